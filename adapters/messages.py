@@ -1,0 +1,90 @@
+"""What crosses between a platform and the bot, in no platform's terms."""
+
+from dataclasses import dataclass
+
+MAX_BUTTON_DATA_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Place:
+    """Somewhere to post."""
+
+    chat: str
+    """With its platform: `slack:C01`, `telegram:-100123`. A person's id stands for a private chat with them."""
+    thread: str = ""
+    """A Slack thread or a Telegram forum topic."""
+
+    @property
+    def platform(self) -> str:
+        return self.chat.partition(":")[0]
+
+    @property
+    def native_id(self) -> str:
+        return self.chat.partition(":")[2]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incoming:
+    """Something that a person did in a chat."""
+
+    id: str
+    """Unique across platforms, and the same each time the platform delivers it."""
+    place: Place
+    """Where a reply belongs."""
+    sender: str
+    """With its platform: `slack:U01`. Empty when the platform hides who it was, as for an anonymous admin."""
+    private: bool
+    ref: str = ""
+    """The message's id within its chat; for a press, that of the card. A Slack slash command has none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Incoming):
+    text: str
+    """As the person typed it: the platform's escapes undone, and the bot's name taken out."""
+    reply_to: str = ""
+    """The `ref` of the message that it replies to. In a Slack thread, that is the thread's first message."""
+    addressed: bool = False
+    """Private, or mentions the bot, or is its slash command, or is a Telegram reply to it."""
+    for_others: bool = False
+    """Mentions someone other than the bot, or is a Telegram reply to someone else."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Press(Incoming):
+    data: str
+    """A `Button.data`, or whatever a modified client chose to send."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph, shown exactly as written: it never becomes markup and pings nobody."""
+
+    text: str
+    monospace: bool = False
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    data: str
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.data.encode()) <= MAX_BUTTON_DATA_BYTES:
+            raise ValueError(f"Button data must be 1 to {MAX_BUTTON_DATA_BYTES} bytes: {self.data!r}")
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Card:
+    """Anything that the bot posts. The title is shown in bold, and is otherwise as literal as the body."""
+
+    title: str = ""
+    body: tuple[Text, ...] = ()
+    buttons: tuple[Button, ...] = ()
+    files: tuple[Attachment, ...] = ()

@@ -1,0 +1,1 @@
+"""Handrail: a chat-bot service for long-running work."""

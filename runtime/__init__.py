@@ -1,0 +1,1 @@
+"""Runs: states, replay, parking and dispatch. Knows no chat platform."""

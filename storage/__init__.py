@@ -1,0 +1,1 @@
+"""Record types, schema, SQL and transactions."""
