@@ -1,0 +1,60 @@
+"""Time, passed in so that tests can move it."""
+
+import asyncio
+import time
+from datetime import timedelta
+from math import isfinite
+from typing import Protocol
+
+Duration = float | timedelta
+
+LONGEST_DURATION = timedelta(days=36_500).total_seconds()
+
+
+class Clock(Protocol):
+    def now(self) -> float:
+        """Unix time."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class SystemClock:
+    def now(self) -> float:
+        return time.time()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class Alarm:
+    """Lets a loop sleep until it is rung or a time has come. A ring while the loop is busy is kept."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, *, until: float | None = None, poll: float | None = None) -> None:
+        """`until` is on the clock. `poll` is in real seconds: it is for noticing what other processes write."""
+        timer = None if until is None else asyncio.create_task(self._ring_at(until))
+        poller = None if poll is None else asyncio.get_running_loop().call_later(poll, self.ring)
+        try:
+            await self._rung.wait()
+            self._rung.clear()
+        finally:
+            for pending in (timer, poller):
+                if pending:
+                    pending.cancel()
+
+    async def _ring_at(self, moment: float) -> None:
+        await self._clock.sleep(moment - self._clock.now())
+        self.ring()
+
+
+def to_seconds(duration: Duration, argument: str) -> float:
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) or not isfinite(seconds) or seconds > LONGEST_DURATION:
+        raise ValueError(f"{argument} must be seconds or a timedelta, up to 100 years, not {duration!r}")
+    return max(seconds, 0)

@@ -1,0 +1,42 @@
+import asyncio
+
+
+class ManualClock:
+    """A clock that moves only when a test says so."""
+
+    def __init__(self, start=1_800_000_000.0):
+        self._now = start
+        self._sleepers = {}
+        self._fell_asleep = asyncio.Event()
+
+    def now(self):
+        return self._now
+
+    async def sleep(self, seconds):
+        if seconds <= 0:
+            return await asyncio.sleep(0)
+        woken = asyncio.Event()
+        self._sleepers[woken] = self._now + seconds
+        self._fell_asleep.set()
+        try:
+            await woken.wait()
+        finally:
+            self._sleepers.pop(woken, None)
+
+    def advance(self, seconds):
+        self._now += seconds
+        for woken, deadline in list(self._sleepers.items()):
+            if deadline <= self._now:
+                del self._sleepers[woken]
+                woken.set()
+
+    async def sleeping(self, count=1):
+        """Wait until at least `count` sleepers are waiting."""
+        while len(self._sleepers) < count:
+            self._fell_asleep.clear()
+            await self._fell_asleep.wait()
+
+    async def skip(self):
+        """Jump to the next deadline, once there is one."""
+        await self.sleeping()
+        self.advance(min(self._sleepers.values()) - self._now)
