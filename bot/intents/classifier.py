@@ -1,0 +1,43 @@
+"""Decides a message's intent, and whether to be sure of it."""
+
+from handrail.bot.intents.commands import Commands
+from handrail.bot.intents.features import Features
+from handrail.bot.intents.files import WEIGHTS
+from handrail.bot.intents.model import LinearModel
+from handrail.bot.intents.normaliser import Normaliser
+from handrail.bot.intents.reading import Intent, Reading
+
+# Of a longer message only the two ends are read, which bounds the time. People put the request first or last.
+_MOST_CHARACTERS = 160
+# Missing a progress question costs more than answering one that was not asked.
+_STATUS_HEAD_START = 0.15
+_SURE_MARGIN = 0.7
+
+
+class Classifier:
+    """Loads its data once; `read` keeps no state, so one instance can serve every chat."""
+
+    def __init__(self, model: LinearModel | None = None) -> None:
+        self._normaliser = Normaliser()
+        self._commands = Commands()
+        self._features = Features()
+        self._model = model or LinearModel.load(WEIGHTS)
+
+    def read(self, text: str) -> Reading:
+        text = text.strip()
+        if not text:
+            return Reading(Intent.OTHER, sure=True)
+        normalised = self._normaliser.normalise(_ends(text))
+        read_whole = max(len(text), len(normalised)) <= _MOST_CHARACTERS
+        if read_whole and (control := self._commands.match(normalised)):
+            return Reading(control, sure=True)
+
+        scores = self._model.scores(self._features.extract(_ends(normalised)))
+        intent = max(Intent, key=lambda each: scores[each] + (_STATUS_HEAD_START if each is Intent.STATUS else 0))
+        margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
+        return Reading(intent, sure=read_whole and not intent.is_control and margin >= _SURE_MARGIN)
+
+
+def _ends(text: str) -> str:
+    half = _MOST_CHARACTERS // 2
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:half]} {text[-half:]}"

@@ -1,0 +1,26 @@
+"""What the classifier answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Intent(StrEnum):
+    STATUS = "status"
+    HISTORY = "history"
+    STOP = "stop"
+    RESUME = "resume"
+    TAKEOVER = "takeover"
+    OTHER = "other"
+
+    @property
+    def is_control(self) -> bool:
+        """Whether acting on this intent changes a run."""
+        return self in (Intent.STOP, Intent.RESUME, Intent.TAKEOVER)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A control may be acted on only if `sure`; otherwise ask first."""
+
+    intent: Intent
+    sure: bool
