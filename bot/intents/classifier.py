@@ -1,7 +1,7 @@
 """Decides a message's intent, and whether to be sure of it."""
 
 from handrail.bot.intents.commands import Commands
-from handrail.bot.intents.features import Features
+from handrail.bot.intents.features import Features, is_small_talk
 from handrail.bot.intents.files import WEIGHTS
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.normaliser import Normaliser
@@ -10,8 +10,8 @@ from handrail.bot.intents.reading import Intent, Reading
 # Of a longer message only the two ends are read, which bounds the time. People put the request first or last.
 _MOST_CHARACTERS = 160
 # Missing a progress question costs more than answering one that was not asked.
-_STATUS_HEAD_START = 0.15
-_SURE_MARGIN = 0.7
+_STATUS_HEAD_START = 0.3
+_SURE_MARGIN = 0.6
 
 
 class Classifier:
@@ -32,10 +32,12 @@ class Classifier:
         if read_whole and (control := self._commands.match(normalised)):
             return Reading(control, sure=True)
 
-        scores = self._model.scores(self._features.extract(_ends(normalised)))
+        features = self._features.extract(_ends(normalised))
+        scores = self._model.scores(features)
         intent = max(Intent, key=lambda each: scores[each] + (_STATUS_HEAD_START if each is Intent.STATUS else 0))
         margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
-        return Reading(intent, sure=read_whole and not intent.is_control and margin >= _SURE_MARGIN)
+        may_be_sure = intent is Intent.OTHER or not (intent.is_control or is_small_talk(features))
+        return Reading(intent, sure=read_whole and may_be_sure and margin >= _SURE_MARGIN)
 
 
 def _ends(text: str) -> str:

@@ -20,31 +20,30 @@ _PERSON = "(?:(?:a |an |the )?(?:human operator|human|operator)|a (?:real |live 
 
 _ZH_WORK = "(?:任务|运行|作业|工作|执行|task|job|run)"
 _ZH_IT = f"(?:它|这个|那个|(?:(?:这个|那个|当前的?|目前的?|该|此) ?)?{_ZH_WORK}|(?:任务 ?)?{RUN_ID})"
-_ZH_FRONTED = f"(?:(?:把 ?{_ZH_IT}|{RUN_ID}|[这那]个(?:任务)?) ?[先给]?)?"
+_ZH_FRONTED = f"(?:(?:把 ?{_ZH_IT}|{RUN_ID}|[这那]个(?:任务)?) ?[先给]? ?)?"
+_ZH_STOP = "(?:停止|停下来|停下|停掉|停手|暂停|取消掉|取消|终止|中止|停一停|停|stop|cancel|pause)"
 _ZH_PERSON = "(?:人工客服|人工|真人|操作员)"
 
 _VERBS = {
     Intent.STOP: (
-        f"(?:stop|cancel|abort|halt|pause|terminate)(?: ?{_IT}| everything)?",
+        f"(?:stop|cancel|abort|halt|pause|terminate)(?: {_IT}| everything)?",
         f"(?:kill|suspend) {_IT}",
         "stop (?:running|working|here|there|right there|what you are doing)",
         f"stop working on {_IT}",
         f"shut {_IT} down",
-        f"{RUN_ID} (?:stop|cancel|abort|pause)",
-        f"{_ZH_FRONTED}(?:停止|停下来|停下|停掉|停手|暂停|取消掉|取消|终止|中止|中断|停一停|停)(?:一下)?(?: ?{_ZH_IT})?",
+        f"{_ZH_FRONTED}{_ZH_STOP}(?:一下)?(?: ?{_ZH_IT})?",
         f"把 ?{_ZH_IT} ?给?(?:停了|停掉了|取消了)(?!吧)",
         f"{_ZH_FRONTED}(?:别|不要|不用)再?(?:做|跑|弄|搞|干|执行|运行)了",
         "打住|住手|全部停止",
     ),
     Intent.RESUME: (
-        f"(?:resume|continue|unpause)(?: ?{_IT})?",
+        f"(?:resume|continue|unpause)(?: {_IT})?",
         f"(?:carry on|keep going|proceed)(?: with {_IT})?",
         f"(?:continue|resume) (?:running|working|with {_IT})",
         f"pick {_IT} back up",
         "(?:pick (?:it )?up|continue|resume|carry on) (?:from )?where (?:you|it|we) (?:left off|stopped)",
-        f"{RUN_ID} (?:resume|continue)",
         f"{_ZH_FRONTED}(?:继续|接着)(?:做|跑|干|弄|搞|来|执行|运行|处理)(?:下去)?(?: ?{_ZH_IT})?",
-        f"{_ZH_FRONTED}(?:继续|恢复)(?:一下)?(?: ?{_ZH_IT})?",
+        f"{_ZH_FRONTED}(?:继续|恢复|resume|continue)(?:一下)?(?: ?{_ZH_IT})?",
     ),
     Intent.TAKEOVER: (
         f"(?:human |manual |operator )?take[ -]?over(?: {_IT})?",
@@ -67,10 +66,9 @@ _CLOSERS = (
     "please|now|right now|right away|immediately|asap|for now|thanks|thank you|bot"
     "|吧|啊|呀|哦|喔|一下|谢谢|麻烦了|拜托|🙏|👍"
 )
-# These mean "stop" themselves, so before any other control they would contradict it. "No" needs its comma.
-_STOP_OPENERS = "wait|hold on|hang on|whoa|oops|never mind|no ?[,!]|等等|等一下|算了|不对|🛑|✋|🚨"
+# These mean "stop" themselves, so before any other control they would contradict it. "No" needs its comma, or it negates.
+_STOP_OPENERS = "wait|hold on|hang on|whoa|oops|(?:no|never mind) ?[,!]|等等|等一下|算了|不对|🛑|✋|🚨"
 _STOP_CLOSERS = "🛑|✋|🚨"
-_GAP = "[ ,.!~-]*+"
 
 
 def _whole_message(intent: Intent) -> re.Pattern[str]:
@@ -78,9 +76,10 @@ def _whole_message(intent: Intent) -> re.Pattern[str]:
     if intent is Intent.STOP:
         openers, closers = f"{openers}|{_STOP_OPENERS}", f"{closers}|{_STOP_CLOSERS}"
     # A word must end where it is matched: "cancel" and "it" are not in "cancelit". Counts are bounded, as is the time.
-    end = "(?:(?<![a-z])|(?![a-z]))"
-    command = f"(?:(?:{openers}){end}{_GAP}){{0,4}}(?:{'|'.join(_VERBS[intent])}){end}{_GAP}(?:(?:{closers}){end}{_GAP}){{0,3}}"
-    return re.compile(f"(?:{command}){{1,4}}")
+    gap = "(?:(?<![a-z])|(?![a-z]))[ ,.!~-]*+"
+    before, after = f"(?:(?:{openers}){gap}){{0,4}}", f"(?:(?:{closers}){gap}){{0,3}}"
+    # Only the same verb may come again: "stop stop" is urgent, but "取消暂停" (cancel the pause) means go on.
+    return re.compile(f"{before}(?P<verb>{'|'.join(_VERBS[intent])}){gap}(?:(?P=verb){gap}){{0,6}}{after}")
 
 
 class Commands:

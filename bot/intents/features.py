@@ -35,6 +35,12 @@ def _slips(word: str) -> Iterator[str]:
             yield word[:at] + word[at + 1 :]
 
 
+def is_small_talk(features: Sequence[str]) -> bool:
+    """Whether a message speaks of people or everyday life, and of no work."""
+    personal = any(name in ("c:life", "c:they", "c:name") for name in features)
+    return personal and not any(name in ("c:run", "c:work", "c:progress") for name in features)
+
+
 class Features:
     """Sees a message twice: as words, and as concepts, so that what is learnt of "deploy" holds for "备份" too."""
 
