@@ -66,7 +66,7 @@ _CLOSERS = (
     "please|now|right now|right away|immediately|asap|for now|thanks|thank you|bot"
     "|吧|啊|呀|哦|喔|一下|谢谢|麻烦了|拜托|🙏|👍"
 )
-# These mean "stop" themselves, so before any other control they would contradict it. "No" needs its comma, or it negates.
+# These lean towards stopping, so they would contradict any other control. Without its comma, "no" negates.
 _STOP_OPENERS = "wait|hold on|hang on|whoa|oops|(?:no|never mind) ?[,!]|等等|等一下|算了|不对|🛑|✋|🚨"
 _STOP_CLOSERS = "🛑|✋|🚨"
 
