@@ -1,0 +1,44 @@
+"""Hands what arrives to the bot, and says whether the platform may be told so."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+from weakref import WeakValueDictionary
+
+from handrail.adapters.adapter import Accept
+from handrail.adapters.messages import Message, Press
+
+logger = logging.getLogger(__name__)
+
+
+class Intake:
+    """Lives for one `listen`. Leaving it cancels the work that was started in the background."""
+
+    def __init__(self, accept: Accept) -> None:
+        self._accept = accept
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._background: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> "Intake":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._background:
+            task.cancel()
+        await asyncio.gather(*self._background, return_exceptions=True)
+
+    async def store(self, incoming: Message | Press) -> bool:
+        """True once it is durable. A chat's messages take turns; different chats do not wait for each other."""
+        async with self._turns.setdefault(incoming.place.chat, asyncio.Lock()):
+            try:
+                await self._accept(incoming)
+            except Exception:
+                logger.exception("Could not store %s, so it is left unacknowledged", incoming.id)
+                return False
+        return True
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)

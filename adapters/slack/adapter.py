@@ -1,0 +1,167 @@
+"""The `Adapter` for Slack."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from aiohttp import web
+
+from handrail.adapters.adapter import Accept, Rate
+from handrail.adapters.errors import Misconfigured, PlatformError, Refused
+from handrail.adapters.health import Health
+from handrail.adapters.intake import Intake
+from handrail.adapters.messages import Card, Message, Place
+from handrail.adapters.redaction import Redactor
+from handrail.adapters.slack import http_events, inbound, rendering
+from handrail.adapters.slack.api import WebApi
+from handrail.adapters.slack.errors import TOKEN_ADVICE
+from handrail.adapters.slack.inbound import Identity, Payload
+from handrail.adapters.slack.socket_mode import SocketMode
+
+logger = logging.getLogger(__name__)
+
+METADATA_TYPE = "handrail_message"
+CLOCK_SKEW = 300.0
+"""How far this machine's clock may be ahead of Slack's without `find` missing a message."""
+LOOKUP_TIMEOUT = 1.5
+"""Half of the three seconds that Slack allows for an acknowledgement."""
+
+
+class SlackAdapter:
+    """Uses Socket Mode if `app_token` is given, and otherwise HTTP events signed with `signing_secret`."""
+
+    platform = "slack"
+
+    def __init__(
+        self,
+        *,
+        bot_token: str,
+        app_token: str | None = None,
+        signing_secret: str | None = None,
+        api_url: str = "https://slack.com/api/",
+        now: Callable[[], float] = time.time,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        bot_token, self._app_token = _token("bot_token", bot_token), app_token and _token("app_token", app_token)
+        self._signing_secret = None if app_token else (signing_secret or "").strip()
+        if not self._app_token and not self._signing_secret:
+            raise Misconfigured("Set slack.app_token for Socket Mode, or slack.signing_secret for HTTP events.")
+        self._redactor = Redactor([bot_token, self._app_token], loggers=["slack_sdk.web.async_base_client"])
+        self._api = WebApi(bot_token, api_url)
+        self._token_health = Health("Signing in to Slack", now, sleep)
+        self._socket_health = Health("Receiving from Slack", now, sleep)
+        self._me: Identity | None = None
+        self._http_events: http_events.HttpEvents | None = None
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post(http_events.PATH, self._handle_request)] if self._signing_secret else []
+
+    async def listen(self, accept: Accept) -> None:
+        self._me = await self._token_health.retry(self._api.identify)
+        async with Intake(accept) as intake:
+            receive = partial(self._receive, intake, self._me)
+            if self._app_token:
+                intake.in_background(self._token_health.watch(self._api.identify))
+                await SocketMode(self._api, self._app_token, intake, receive).run(self._socket_health)
+            elif self._signing_secret:
+                self._http_events = http_events.HttpEvents(self._api.client, self._signing_secret, receive)
+                try:
+                    await self._token_health.watch(self._api.identify)
+                finally:
+                    self._http_events = None
+
+    async def close(self) -> None:
+        await self._api.close()
+        self._redactor.detach()
+
+    def problem(self) -> str | None:
+        return self._token_health.problem() or self._socket_health.problem()
+
+    def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
+        # A burst plus a minute's refill stays within Slack's 50 edits and several hundred posts a minute.
+        if editing:
+            return [Rate("slack:edits", interval=1.5, burst=10)]
+        return [Rate(place.chat, interval=1.0, burst=5), Rate("slack:posts", interval=0.25, burst=50)]
+
+    def split(self, card: Card) -> list[Card]:
+        return rendering.split(card)
+
+    async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
+        channel, thread = await self._destination(place, reply_to)
+        if part.files:
+            await self._api.upload(part.files[0], channel=channel, thread=thread, blocks=rendering.blocks(part))
+            return ""
+        posted = await self._api.call(
+            self._api.client.chat_postMessage,
+            channel=channel,
+            thread_ts=thread or None,
+            text=rendering.notification(part),
+            blocks=rendering.blocks(part),
+            metadata={"event_type": METADATA_TYPE, "event_payload": {"key": key}},
+            parse="none",
+            mrkdwn=False,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        return str(posted["ts"])
+
+    async def edit(self, place: Place, ref: str, part: Card) -> None:
+        await self._api.call(
+            self._api.client.chat_update,
+            channel=await self._api.channel(place.native_id),
+            ts=ref,
+            text=rendering.notification(part),
+            blocks=rendering.blocks(part),
+            parse="none",
+        )
+
+    async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
+        if part.files:
+            raise Refused("Slack keeps no metadata on files, so an upload cannot be looked up.")
+        me = self._me = self._me or await self._api.identify()
+        channel, thread = await self._destination(place, reply_to)
+
+        def is_the_one(message: Payload) -> bool:
+            its_key = message.get("metadata", {}).get("event_payload", {}).get("key")
+            return bool(its_key == key and message.get("bot_id") == me.bot_id)
+
+        return await self._api.search(is_the_one, channel=channel, thread=thread, oldest=max(since - CLOCK_SKEW, 0))
+
+    async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
+        channel = await self._api.channel(place.native_id)
+        return channel, place.thread or ("" if inbound.is_direct(channel) else reply_to)
+
+    async def _handle_request(self, request: web.Request) -> web.Response:
+        if self._http_events is None:
+            return web.Response(status=503, text="Not listening.")
+        return await self._http_events.handle(request)
+
+    async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> bool:
+        """Whether the payload may be acknowledged."""
+        try:
+            incoming = inbound.parse(payload, me)
+        except (LookupError, TypeError, AttributeError) as error:
+            logger.warning("Skipped a payload from Slack that could not be read: %r", error)
+            return True
+        if isinstance(incoming, Message) and incoming.private and not incoming.ref:
+            incoming = await self._moved_to_own_dm(incoming)
+        return incoming is None or await intake.store(incoming)
+
+    async def _moved_to_own_dm(self, command: Message) -> Message:
+        """A slash command also works in a DM between two people, where the bot cannot answer."""
+        with suppress(PlatformError, TimeoutError):
+            async with asyncio.timeout(LOOKUP_TIMEOUT):
+                channel = await self._api.channel(Place(command.sender).native_id)
+            return replace(command, place=Place(f"slack:{channel}"))
+        return command
+
+
+def _token(setting: str, value: str) -> str:
+    token = value.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise Misconfigured(f"slack.{setting} is not a Slack token. {TOKEN_ADVICE[setting]}")
+    return token

@@ -1,0 +1,110 @@
+"""Slack's payloads as neutral messages. Socket Mode and HTTP carry the same ones."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.adapters.messages import Message, Place, Press
+from handrail.adapters.splitting import scrub
+
+Payload = dict[str, Any]
+
+_TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
+_SLACKBOT = "USLACKBOT"
+_MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
+
+
+@dataclass(frozen=True)
+class Identity:
+    user_id: str
+    bot_id: str
+
+
+def is_direct(channel: str) -> bool:
+    return channel.startswith("D")
+
+
+def parse(payload: Payload, me: Identity) -> Message | Press | None:
+    """None for anything that is not a person typing or pressing."""
+    if payload.get("type") == "event_callback":
+        return _message(payload["event"], me)
+    if payload.get("type") == "block_actions":
+        return _press(payload)
+    if "command" in payload:
+        return _command(payload, me)
+    return None
+
+
+def _message(event: Payload, me: Identity) -> Message | None:
+    if event["type"] not in {"message", "app_mention"} or event.get("subtype") not in _TYPED_SUBTYPES:
+        return None
+    if event.get("bot_id") or event.get("user") in {None, me.user_id, _SLACKBOT}:
+        return None
+    if "edited" in event or not event.get("text"):
+        return None
+    channel, ts = event["channel"], event["ts"]
+    text, mentions_me = _without_my_name(event["text"], me)
+    return Message(
+        # Not the event's id: a mention comes as two events.
+        id=f"slack:{channel}:{ts}",
+        place=_place(channel, ts, event.get("thread_ts")),
+        sender=f"slack:{event['user']}",
+        private=is_direct(channel),
+        ref=ts,
+        text=_as_typed(text),
+        reply_to=event.get("thread_ts", ""),
+        addressed=mentions_me or is_direct(channel),
+        for_others=bool(_MENTION.search(text)),
+    )
+
+
+def _command(payload: Payload, me: Identity) -> Message:
+    text, _ = _without_my_name(payload.get("text", ""), me)
+    return Message(
+        id=f"slack:command:{payload['trigger_id']}",
+        place=Place(f"slack:{payload['channel_id']}"),
+        sender=f"slack:{payload['user_id']}",
+        private=is_direct(payload["channel_id"]),
+        text=_as_typed(text) or "help",
+        addressed=True,
+        for_others=bool(_MENTION.search(text)),
+    )
+
+
+def _press(payload: Payload) -> Press:
+    action, card = payload["actions"][0], payload["message"]
+    channel, user = payload["channel"]["id"], payload["user"]["id"]
+    return Press(
+        id=f"slack:press:{channel}:{card['ts']}:{user}:{action['action_id']}:{action['action_ts']}",
+        place=_place(channel, card["ts"], card.get("thread_ts")),
+        sender=f"slack:{user}",
+        private=is_direct(channel),
+        ref=card["ts"],
+        data=scrub(action["value"]),
+    )
+
+
+def _place(channel: str, ts: str, thread_ts: str | None) -> Place:
+    return Place(f"slack:{channel}", thread_ts or ("" if is_direct(channel) else ts))
+
+
+def _without_my_name(text: str, me: Identity) -> tuple[str, bool]:
+    rest, count = re.subn(rf"<@{re.escape(me.user_id)}(?:\|[^<>]*)?>[:,：，]?[ \xa0]*", "", text)
+    return rest, count > 0
+
+
+def _as_typed(text: str) -> str:
+    unwrapped = _MARKUP.sub(_unwrap, text)
+    return scrub(unwrapped.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")).strip()
+
+
+def _unwrap(markup: re.Match[str]) -> str:
+    target, label = markup[1], markup[2]
+    if target.startswith(("@", "#")):
+        return target[0] + (label or target[1:])
+    if target.startswith("!"):
+        return "@" + (label or target[1:]).removeprefix("@")
+    # Slack adds the scheme to a bare domain or address and keeps what was typed as the label.
+    scheme_was_added = label and target in {f"http://{label}", f"https://{label}", f"mailto:{label}", f"tel:{label}"}
+    return label if scheme_was_added else target

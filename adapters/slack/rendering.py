@@ -1,0 +1,62 @@
+"""Cards as Block Kit. Rich text is used because Slack parses nothing inside its text elements."""
+
+import html
+from typing import Any
+
+from handrail.adapters.messages import Button, Card
+from handrail.adapters.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
+
+Block = dict[str, Any]
+
+TEXT_LIMIT = 4000
+"""That of `chat.update`. Posting allows more, but whatever is posted may be edited."""
+BUTTON_LABEL_LIMIT = 75
+BUTTONS_PER_BLOCK = 25
+
+
+def split(card: Card) -> list[Card]:
+    return split_card(card, limit=TEXT_LIMIT, measure=lambda text: utf16_length(_escape(text)))
+
+
+def notification(part: Card) -> str:
+    """The top-level `text`, for notifications and screen readers.
+
+    Slack does not say in what unit it counts, so this copy is held to the strictest one: bytes.
+    """
+    paragraphs = [text for text in (part.title, *(paragraph.text for paragraph in part.body)) if text.strip()]
+    whole = scrub(PARAGRAPH_BREAK.join(paragraphs)) or PLACEHOLDER
+    return _escape(clip(whole, TEXT_LIMIT, lambda text: len(_escape(text).encode())))
+
+
+def blocks(part: Card) -> list[Block]:
+    shown = [_rich_text("rich_text_section", part.title, style={"bold": True})] if part.title.strip() else []
+    shown += [
+        _rich_text("rich_text_preformatted" if paragraph.monospace else "rich_text_section", paragraph.text)
+        for paragraph in part.body
+        if paragraph.text.strip()
+    ]
+    buttons = [_button(button, position) for position, button in enumerate(part.buttons)]
+    shown += [
+        {"type": "actions", "elements": buttons[start : start + BUTTONS_PER_BLOCK]}
+        for start in range(0, len(buttons), BUTTONS_PER_BLOCK)
+    ]
+    return shown if shown or part.files else [_rich_text("rich_text_section", PLACEHOLDER)]
+
+
+def _escape(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
+def _rich_text(kind: str, text: str, **options: object) -> Block:
+    element = {"type": "text", "text": scrub(text), **options}
+    return {"type": "rich_text", "elements": [{"type": kind, "elements": [element]}]}
+
+
+def _button(button: Button, position: int) -> Block:
+    label = clip(scrub(button.label).strip(), BUTTON_LABEL_LIMIT) or PLACEHOLDER
+    return {
+        "type": "button",
+        "action_id": f"button-{position}",
+        "text": {"type": "plain_text", "text": label, "emoji": False},
+        "value": button.data,
+    }

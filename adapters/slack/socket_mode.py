@@ -1,0 +1,94 @@
+"""Socket Mode.
+
+The SDK's socket client is not used: when a handshake fails it logs the URL with its ticket and tries that same URL
+for ever, without telling its caller.
+"""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import aiohttp
+from slack_sdk.socket_mode.response import SocketModeResponse
+
+from handrail.adapters.errors import Unavailable
+from handrail.adapters.health import Health
+from handrail.adapters.intake import Intake
+from handrail.adapters.slack.api import WebApi
+from handrail.adapters.slack.errors import REACH_ADVICE
+from handrail.adapters.slack.inbound import Payload
+
+logger = logging.getLogger(__name__)
+
+HEARTBEAT = 10.0
+HANDSHAKE_TIMEOUT = 15.0
+CLOSE_TIMEOUT = 0.5
+
+_ROUTINE_DISCONNECTS = {"warning", "refresh_requested"}
+_ADVICE = f"Check that Socket Mode is on in the app's settings. {REACH_ADVICE}"
+
+Socket = aiohttp.ClientWebSocketResponse
+
+
+class SocketMode:
+    def __init__(
+        self, api: WebApi, app_token: str, intake: Intake, receive: Callable[[Payload], Awaitable[bool]]
+    ) -> None:
+        self._api = api
+        self._app_token = app_token
+        self._intake = intake
+        self._receive = receive
+
+    async def run(self, health: Health) -> None:
+        while True:
+            socket = await health.retry(self._connect)
+            endings: asyncio.Queue[str] = asyncio.Queue()
+            # The reader outlives Slack's notice of a refresh, so the old socket serves while the new one opens.
+            self._intake.in_background(self._read(socket, endings))
+            if (reason := await endings.get()) not in _ROUTINE_DISCONNECTS:
+                await health.back_off(Unavailable(f"the socket to Slack was lost ({reason}). {_ADVICE}"))
+
+    async def _connect(self) -> Socket:
+        opened = await self._api.call(
+            self._api.client.apps_connections_open, token_setting="app_token", app_token=self._app_token
+        )
+        try:
+            async with asyncio.timeout(HANDSHAKE_TIMEOUT):
+                return await self._api.session().ws_connect(
+                    opened["url"],
+                    heartbeat=HEARTBEAT,
+                    timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_TIMEOUT),
+                    proxy=self._api.client.proxy,
+                )
+        except (aiohttp.ClientError, OSError) as error:
+            kind = type(error).__name__  # its message quotes the ticket
+        raise Unavailable(f"the socket to Slack does not open ({kind}). {_ADVICE}")
+
+    async def _read(self, socket: Socket, endings: asyncio.Queue[str]) -> None:
+        try:
+            async for frame in socket:
+                envelope = _decode(frame)
+                if envelope.get("type") == "disconnect":
+                    endings.put_nowait(str(envelope.get("reason")))
+                elif "envelope_id" in envelope:
+                    self._intake.in_background(self._answer(socket, envelope))
+        finally:
+            endings.put_nowait("closed")
+            await socket.close()
+
+    async def _answer(self, socket: Socket, envelope: Payload) -> None:
+        if await self._receive(envelope.get("payload", {})):
+            # If the socket has gone, Slack sends the event again.
+            with suppress(aiohttp.ClientError, ConnectionError):
+                await socket.send_json(SocketModeResponse(envelope["envelope_id"]).to_dict())
+
+
+def _decode(frame: aiohttp.WSMessage) -> Payload:
+    if frame.type is aiohttp.WSMsgType.TEXT:
+        with suppress(ValueError):
+            if isinstance(envelope := json.loads(frame.data), dict):
+                return envelope
+        logger.warning("Skipped a frame from Slack that is not a JSON object")
+    return {}

@@ -1,0 +1,117 @@
+"""The `Adapter` for Telegram."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+from telegram import InputFile, LinkPreviewOptions, ReplyParameters, User
+
+from handrail.adapters.adapter import Accept, Rate
+from handrail.adapters.errors import Misconfigured, Refused
+from handrail.adapters.health import Health
+from handrail.adapters.intake import Intake
+from handrail.adapters.messages import Card, Place
+from handrail.adapters.splitting import scrub
+from handrail.adapters.telegram import rendering
+from handrail.adapters.telegram.api import BotApi
+from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
+from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
+
+NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
+GENERAL_TOPIC = "1"
+"""Telegram refuses this id. What is sent to no topic lands there."""
+
+
+class TelegramAdapter:
+    """Uses a webhook if `webhook_url` is given, and otherwise long polling."""
+
+    platform = "telegram"
+
+    def __init__(
+        self,
+        *,
+        token: str,
+        api_url: str = "https://api.telegram.org",
+        webhook_url: str | None = None,
+        webhook_secret: str | None = None,
+        now: Callable[[], float] = time.time,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        token, webhook_secret = token.strip(), (webhook_secret or "").strip()
+        if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
+            raise Misconfigured(f"telegram.token is not a bot token: digits, a colon, then a key. {TOKEN_ADVICE}")
+        if webhook_url:
+            Webhook.check_settings(webhook_url, webhook_secret)
+        self._api = BotApi(token, api_url, webhook_secret)
+        self._source = Webhook(self._api, webhook_url, webhook_secret) if webhook_url else Polling(self._api)
+        self._health = Health("Receiving from Telegram", now, sleep)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [self._source.route()] if isinstance(self._source, Webhook) else []
+
+    async def listen(self, accept: Accept) -> None:
+        me = await self._health.retry(self._sign_in)
+        async with Intake(accept) as intake:
+            await self._source.run(Receiver(self._api, intake, me), self._health)
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    def problem(self) -> str | None:
+        return self._health.problem()
+
+    def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
+        # A burst plus the refill stays within Telegram's 30 a second overall and 20 a minute in a group.
+        rates = [Rate(place.chat, interval=1.0, burst=5), Rate("telegram:all", interval=0.05, burst=10)]
+        if place.native_id.startswith("-"):
+            rates.append(Rate(f"{place.chat}:group", interval=5.0, burst=8))
+        return rates
+
+    def split(self, card: Card) -> list[Card]:
+        return rendering.split(card)
+
+    async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
+        if place.thread.isdecimal() and place.thread != GENERAL_TOPIC:
+            with suppress(TopicGone):
+                return await self._send(place.native_id, int(place.thread), part, reply_to)
+            reply_to = ""  # a reply would land in the closed topic again
+        return await self._send(place.native_id, None, part, reply_to)
+
+    async def edit(self, place: Place, ref: str, part: Card) -> None:
+        text, entities = rendering.text_and_entities(part)
+        with suppress(Unchanged):
+            await self._api.call(
+                self._api.bot.edit_message_text,
+                chat_id=place.native_id,
+                message_id=ref,
+                text=text,
+                entities=entities,
+                reply_markup=rendering.keyboard(part),
+                link_preview_options=NO_PREVIEW,
+            )
+
+    async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
+        raise Refused("Telegram does not let a bot read a chat's history.")
+
+    async def _sign_in(self) -> User:
+        me = await self._api.call(self._api.bot.get_me)
+        await self._source.register()
+        return me
+
+    async def _send(self, chat: str, topic: int | None, part: Card, reply_to: str) -> str:
+        bot = self._api.bot
+        text, entities = rendering.text_and_entities(part)
+        if part.files:
+            document = InputFile(part.files[0].content, filename=scrub(part.files[0].name).strip() or "file")
+            method = partial(bot.send_document, document=document, caption=text or None, caption_entities=entities)
+        else:
+            method = partial(bot.send_message, text=text, entities=entities, link_preview_options=NO_PREVIEW)
+        reply = ReplyParameters(int(reply_to), allow_sending_without_reply=True) if reply_to.isdecimal() else None
+        sent = await self._api.call(
+            method, chat_id=chat, message_thread_id=topic, reply_parameters=reply, reply_markup=rendering.keyboard(part)
+        )
+        return str(sent.message_id)

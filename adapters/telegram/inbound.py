@@ -1,0 +1,115 @@
+"""Telegram's updates as neutral messages."""
+
+import telegram
+from telegram import CallbackQuery, Chat, MessageEntity, Update, User
+from telegram.constants import ChatID
+
+from handrail.adapters.messages import Message, Place, Press
+from handrail.adapters.splitting import scrub
+
+UPDATE_KINDS = ("message", "callback_query")
+
+_STAND_INS = {ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT}
+
+
+def parse(update: Update, me: User) -> Message | Press | None:
+    """None for anything that is not a person typing or pressing."""
+    if update.callback_query:
+        return _press(update.callback_query, me)
+    if update.message:
+        return _message(update.message, me)
+    return None
+
+
+def _message(message: telegram.Message, me: User) -> Message | None:
+    written, author = message.text or message.caption, message.from_user
+    if not written or author is None:
+        return None
+    anonymous = message.sender_chat is not None or author.id in _STAND_INS
+    if author.is_bot and not anonymous:
+        return None
+    words = _Words(scrub(written), message.entities or message.caption_entities, me)
+    replied = _replied_to(message)
+    replies_to_me = bool(replied and replied.from_user and replied.from_user.id == me.id)
+    replies_to_other = bool(replied and not replies_to_me and (anonymous or replied.from_user != author))
+    private = message.chat.type == Chat.PRIVATE
+    return Message(
+        # Not the update's id: those start again from a random number after a quiet week.
+        id=f"telegram:{me.id}:{message.chat.id}:{message.message_id}",
+        place=_place(message),
+        sender="" if anonymous else f"telegram:{author.id}",
+        private=private,
+        ref=str(message.message_id),
+        text=words.text,
+        reply_to=str(replied.message_id) if replied else "",
+        addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
+        for_others=words.mention_others or words.commands_another_bot or replies_to_other,
+    )
+
+
+def _press(query: CallbackQuery, me: User) -> Press | None:
+    card = query.message
+    if card is None or query.data is None:
+        return None
+    return Press(
+        id=f"telegram:{me.id}:press:{query.id}",
+        place=_place(card),
+        sender="" if query.from_user.id in _STAND_INS else f"telegram:{query.from_user.id}",
+        private=card.chat.type == Chat.PRIVATE,
+        ref=str(card.message_id),
+        data=scrub(query.data),
+    )
+
+
+def _place(message: telegram.MaybeInaccessibleMessage) -> Place:
+    # An ordinary chain of replies has a thread id too, but nothing can be posted to it.
+    if isinstance(message, telegram.Message) and message.is_topic_message and message.message_thread_id:
+        return Place(f"telegram:{message.chat.id}", str(message.message_thread_id))
+    return Place(f"telegram:{message.chat.id}")
+
+
+def _replied_to(message: telegram.Message) -> telegram.Message | None:
+    """In a topic, a message that replies to nothing is sent as a reply to the topic's opening."""
+    replied = message.reply_to_message
+    if replied is None or replied.forum_topic_created:
+        return None
+    return None if message.is_topic_message and replied.message_id == message.message_thread_id else replied
+
+
+class _Words:
+    """A message's text without the bot's name, and whom it names."""
+
+    def __init__(self, text: str, entities: tuple[MessageEntity, ...], me: User) -> None:
+        self.for_me = self.mention_others = self.commands_another_bot = False
+        self._me = me
+        units = text.encode("utf-16-le")  # entities count in UTF-16
+        for entity in sorted(entities, key=lambda entity: entity.offset, reverse=True):
+            start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
+            if entity.type == MessageEntity.BOT_COMMAND and entity.offset == 0:
+                units = self._command(_decode(units[:end])).encode("utf-16-le") + units[end:]
+            elif self._mentions_me(entity, _decode(units[start:end])):
+                units = units[:start] + _decode(units[end:]).lstrip(":,：，").lstrip(" ").encode("utf-16-le")
+        self.text = _decode(units).strip()
+
+    def _command(self, written: str) -> str:
+        command, _, bot = written.partition("@")
+        if bot and not self._is_my_name(bot):
+            self.commands_another_bot = True
+            return written
+        self.for_me = True
+        return command
+
+    def _mentions_me(self, entity: MessageEntity, written: str) -> bool:
+        if entity.type not in {MessageEntity.MENTION, MessageEntity.TEXT_MENTION}:
+            return False
+        mine = entity.user.id == self._me.id if entity.user else self._is_my_name(written.removeprefix("@"))
+        self.for_me |= mine
+        self.mention_others |= not mine
+        return mine
+
+    def _is_my_name(self, name: str) -> bool:
+        return name.lower() == (self._me.username or "").lower()
+
+
+def _decode(units: bytes) -> str:
+    return units.decode("utf-16-le", "replace")

@@ -1,0 +1,77 @@
+"""Cards as plain text with entities. With no parse mode there is no markup to escape or to get wrong."""
+
+import re
+from typing import NamedTuple
+
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity
+from telegram.constants import MessageLimit
+
+from handrail.adapters.messages import Card
+from handrail.adapters.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
+
+BUTTON_LABEL_LIMIT = 64
+BUTTONS_PER_ROW = 3
+ROW_WIDTH = 30
+"""About as many characters as a row of buttons shows on a phone."""
+
+# Telegram makes these live wherever it finds them, except in code. A path such as /var/log is not a command.
+_LIVE = re.compile(r"((?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/))", re.ASCII)
+
+
+class _Span(NamedTuple):
+    text: str
+    style: str | None
+
+
+def split(card: Card) -> list[Card]:
+    return split_card(card, limit=MessageLimit.MAX_TEXT_LENGTH, measure=utf16_length)
+
+
+def text_and_entities(part: Card) -> tuple[str, list[MessageEntity]]:
+    text, offset, entities = "", 0, []
+    for paragraph in _paragraphs(part):
+        for span in [_Span(PARAGRAPH_BREAK if text else "", None), *paragraph]:
+            length = utf16_length(span.text)
+            if span.style:
+                entities.append(MessageEntity(span.style, offset, length))
+            text, offset = text + span.text, offset + length
+    return text or ("" if part.files else PLACEHOLDER), entities
+
+
+def keyboard(part: Card) -> InlineKeyboardMarkup | None:
+    rows: list[list[InlineKeyboardButton]] = []
+    for button in part.buttons:
+        label = clip(scrub(button.label).strip(), BUTTON_LABEL_LIMIT) or PLACEHOLDER
+        if not rows or not _fits(rows[-1], label):
+            rows.append([])
+        rows[-1].append(InlineKeyboardButton(label, callback_data=button.data))
+    return InlineKeyboardMarkup(rows) if rows else None
+
+
+def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
+    widest = max(len(label), *(len(button.text) for button in row))
+    return len(row) < BUTTONS_PER_ROW and widest * (len(row) + 1) <= ROW_WIDTH
+
+
+def _paragraphs(part: Card) -> list[list[_Span]]:
+    styled = [_Span(part.title, MessageEntity.BOLD)]
+    styled += [_Span(paragraph.text, MessageEntity.PRE if paragraph.monospace else None) for paragraph in part.body]
+    paragraphs = [_made_inert(scrub(text), style) for text, style in styled if text.strip()]
+    # Entities past the limit are dropped, which would bring names back to life. One can cover a whole paragraph.
+    while sum(map(_entity_count, paragraphs)) > MessageLimit.MESSAGE_ENTITIES:
+        busiest = max(paragraphs, key=_entity_count)
+        if _entity_count(busiest) == 1:
+            break
+        busiest[:] = [_Span("".join(span.text for span in busiest), MessageEntity.CODE)]
+    return paragraphs
+
+
+def _entity_count(paragraph: list[_Span]) -> int:
+    return sum(1 for span in paragraph if span.style)
+
+
+def _made_inert(text: str, style: str | None) -> list[_Span]:
+    if style == MessageEntity.PRE:
+        return [_Span(text, style)]
+    pieces = enumerate(_LIVE.split(text))
+    return [_Span(piece, MessageEntity.CODE if position % 2 else style) for position, piece in pieces if piece]
