@@ -1,0 +1,88 @@
+"""What the bot stores about chats. None of it is a fact about a run."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class InboxItem(BaseModel):
+    id: int
+    chat: str
+    payload: dict[str, Any]
+    received_at: float
+
+
+class Purpose(StrEnum):
+    REPLY = "reply"
+    NOTICE = "notice"
+    CARD = "card"
+    """Posts the run's card, which is worded only when its turn comes."""
+    QUESTION_ENDED = "question_ended"
+    """Replaces every copy of a question in the chat."""
+
+
+class Outgoing(BaseModel):
+    """Something to post. It may take several of a platform's messages."""
+
+    chat: str
+    thread: str = ""
+    reply_to: str = ""
+    purpose: Purpose
+    run_id: int | None = None
+    question_id: int | None = None
+    person: str = ""
+    """Who is told in private if the chat cannot be reached."""
+    language: str
+    payload: str = ""
+    created_at: float
+
+
+class OutboxItem(Outgoing):
+    id: int
+    key: str
+    parts_sent: int
+    attempted_at: float | None
+    """Set while an attempt at the next part may have landed unconfirmed."""
+
+
+class RunCard(BaseModel):
+    """The one message that is edited as a run moves."""
+
+    run_id: int
+    chat: str
+    ref: str
+    revision: int
+    shown_digest: str
+
+
+class Link(BaseModel):
+    """Ties a message to the run, and perhaps the question, that it is about."""
+
+    chat: str
+    thread: str
+    ref: str
+    run_id: int
+    question_id: int | None
+
+
+class Topic(BaseModel):
+    at: float
+    person: str
+    command: str
+    run_id: int
+
+
+class Conversation(BaseModel):
+    """What a chat or thread has been about. It orients, and is never read for a run's state."""
+
+    chat: str
+    thread: str
+    language: str
+    topics: list[Topic] = []
+
+
+class DeadChat(BaseModel):
+    chat: str
+    cause: str
+    since: float

@@ -1,0 +1,184 @@
+-- Times are Unix seconds. JSON is stored as text.
+
+-- Run status: is it alive, in which phase, waiting for whom?
+CREATE TABLE runs (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    task         TEXT NOT NULL,
+    goal         TEXT NOT NULL,
+    requester    TEXT NOT NULL,
+    chat         TEXT,
+    origin       TEXT,
+    state        TEXT NOT NULL CHECK (state IN (
+        'queued', 'running', 'waiting', 'blocked', 'failed', 'stopping', 'stopped', 'held', 'completed', 'closed')),
+    live         INTEGER NOT NULL,
+    reason       TEXT,
+    position     TEXT NOT NULL,
+    code_digest  TEXT NOT NULL,
+    code_changed INTEGER NOT NULL DEFAULT 0,
+    claim        INTEGER NOT NULL DEFAULT 0,
+    wake_at      REAL,
+    interrupted  TEXT,
+    created_at   REAL NOT NULL,
+    state_since  REAL NOT NULL,
+    active_at    REAL NOT NULL,
+    CHECK (state NOT IN ('blocked', 'failed', 'closed') OR reason IS NOT NULL),
+    CHECK (state <> 'queued' OR wake_at IS NOT NULL)
+);
+CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_running ON runs (id) WHERE state = 'running';
+CREATE INDEX runs_by_recency ON runs (live, state_since);
+CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
+CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
+
+CREATE TABLE run_data (
+    run_id       INTEGER PRIMARY KEY REFERENCES runs,
+    input        TEXT NOT NULL,
+    input_digest TEXT NOT NULL,
+    result       TEXT
+);
+
+-- The replay log.
+CREATE TABLE calls (
+    run_id         INTEGER NOT NULL REFERENCES runs,
+    name           TEXT NOT NULL,
+    occurrence     INTEGER NOT NULL,
+    kind           TEXT NOT NULL,
+    digest         TEXT NOT NULL,
+    asked_after    INTEGER NOT NULL,
+    started_at     REAL NOT NULL,
+    state          TEXT NOT NULL,
+    attempts       INTEGER NOT NULL,
+    wake_at        REAL,
+    detail         TEXT,
+    sequence       INTEGER,
+    outcome        TEXT,
+    attempt_limit  INTEGER NOT NULL DEFAULT 0,
+    answer         TEXT,
+    PRIMARY KEY (run_id, name, occurrence),
+    CHECK ((state IN ('done', 'failed')) = (sequence IS NOT NULL))
+);
+CREATE INDEX calls_open ON calls (run_id, state, started_at) WHERE state = 'running' OR state = 'waiting';
+
+-- Events: what just happened, and what happened last time?
+CREATE TABLE events (
+    id         INTEGER PRIMARY KEY,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    at         REAL NOT NULL,
+    kind       TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    occurrence INTEGER NOT NULL,
+    actor      TEXT NOT NULL,
+    detail     TEXT NOT NULL
+);
+CREATE INDEX events_by_run ON events (run_id, id);
+CREATE TRIGGER events_are_append_only BEFORE UPDATE ON events
+BEGIN
+    SELECT RAISE(ABORT, 'events are append-only');
+END;
+
+-- Evidence: what has verifiably landed?
+CREATE TABLE evidence (
+    id     INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    name   TEXT NOT NULL,
+    holds  INTEGER NOT NULL,
+    value  TEXT,
+    at     REAL NOT NULL
+);
+CREATE INDEX evidence_by_run ON evidence (run_id, id);
+
+-- Observations: what did the outside system say, at which version, when?
+CREATE TABLE observations (
+    id      INTEGER PRIMARY KEY,
+    run_id  INTEGER NOT NULL REFERENCES runs,
+    name    TEXT NOT NULL,
+    version TEXT NOT NULL,
+    value   TEXT NOT NULL,
+    at      REAL NOT NULL
+);
+CREATE INDEX observations_by_run ON observations (run_id, id);
+
+-- Conversation summary: what is this chat about?
+CREATE TABLE conversations (
+    chat     TEXT NOT NULL,
+    thread   TEXT NOT NULL,
+    language TEXT NOT NULL,
+    topics   TEXT NOT NULL,
+    PRIMARY KEY (chat, thread)
+);
+
+-- Starts and controls that have taken effect, so that a repeat does nothing.
+CREATE TABLE requests (
+    id     TEXT PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES runs
+);
+
+-- A handled message keeps only its id, against redelivery.
+CREATE TABLE inbox (
+    id          INTEGER PRIMARY KEY,
+    message_id  TEXT NOT NULL UNIQUE,
+    chat        TEXT NOT NULL,
+    payload     TEXT,
+    received_at REAL NOT NULL
+);
+CREATE INDEX inbox_pending ON inbox (chat, id) WHERE payload IS NOT NULL;
+
+CREATE TABLE notices (
+    id       INTEGER PRIMARY KEY,
+    run_id   INTEGER NOT NULL REFERENCES runs,
+    event_id INTEGER REFERENCES events
+);
+CREATE UNIQUE INDEX notices_one_move_a_run ON notices (run_id) WHERE event_id IS NULL;
+
+CREATE TABLE outbox (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    key          TEXT NOT NULL,
+    chat         TEXT NOT NULL,
+    thread       TEXT NOT NULL,
+    reply_to     TEXT NOT NULL,
+    purpose      TEXT NOT NULL,
+    run_id       INTEGER REFERENCES runs,
+    question_id  INTEGER REFERENCES events,
+    person       TEXT NOT NULL,
+    language     TEXT NOT NULL,
+    payload      TEXT NOT NULL,
+    created_at   REAL NOT NULL,
+    parts_sent   INTEGER NOT NULL DEFAULT 0,
+    attempted_at REAL
+);
+CREATE INDEX outbox_by_chat ON outbox (chat, id);
+
+CREATE TABLE cards (
+    run_id         INTEGER PRIMARY KEY REFERENCES runs,
+    chat           TEXT NOT NULL,
+    ref            TEXT NOT NULL DEFAULT '',
+    revision       INTEGER NOT NULL DEFAULT 0,
+    shown_revision INTEGER NOT NULL DEFAULT 0,
+    shown_digest   TEXT NOT NULL DEFAULT '',
+    shown_at       REAL NOT NULL DEFAULT 0
+);
+CREATE INDEX cards_stale ON cards (chat, shown_at) WHERE revision > shown_revision AND ref <> '';
+
+CREATE TABLE links (
+    chat        TEXT NOT NULL,
+    thread      TEXT NOT NULL,
+    ref         TEXT NOT NULL,
+    run_id      INTEGER NOT NULL REFERENCES runs,
+    question_id INTEGER REFERENCES events,
+    PRIMARY KEY (chat, ref, run_id)
+);
+CREATE INDEX links_by_question ON links (chat, question_id) WHERE question_id IS NOT NULL;
+
+-- Who has been put a run's question through a role, and so may see the run.
+CREATE TABLE audiences (
+    role   TEXT NOT NULL,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    PRIMARY KEY (role, run_id)
+);
+CREATE INDEX audiences_by_run ON audiences (run_id);
+
+CREATE TABLE dead_chats (
+    chat  TEXT PRIMARY KEY,
+    cause TEXT NOT NULL,
+    since REAL NOT NULL
+);

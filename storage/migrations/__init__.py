@@ -1,0 +1,47 @@
+"""Numbered SQL files, each applied once, in one transaction with the record of it."""
+
+import sqlite3
+from collections.abc import Iterator
+from importlib.resources import files
+
+from handrail.storage.errors import StorageError
+
+APPLICATION_ID = int.from_bytes(b"HDRL")
+
+
+def scripts() -> list[str]:
+    found = (file for file in files("handrail.storage.migrations").iterdir() if file.name.endswith(".sql"))
+    return [file.read_text(encoding="utf-8") for file in sorted(found, key=lambda file: file.name)]
+
+
+def pending(connection: sqlite3.Connection) -> list[tuple[int, str]]:
+    """The migrations that this database lacks, with their numbers. Refuses one that we must not write to."""
+    owner, applied, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    known = scripts()
+    if tables and owner != APPLICATION_ID:
+        raise StorageError("it belongs to another program. Set `database` to a new file")
+    if applied > len(known):
+        raise StorageError(f"a newer Handrail wrote it (format {applied}, not {len(known)}). Upgrade Handrail")
+    return list(enumerate(known, start=1))[applied:]
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for number, script in pending(connection):
+            for statement in _statements(script):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {number}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    # executescript() would commit first, and let two processes both apply the script.
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,90 @@
+"""SQLite connections that run a whole transaction in one visit to their thread."""
+
+import sqlite3
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, cast
+
+import aiosqlite
+from filelock import FileLock
+
+from handrail.storage import migrations
+from handrail.storage.errors import StorageError
+from handrail.storage.transaction import Operation, Result, Signal, Tx
+
+BUSY_SECONDS = 5
+
+
+class Connection(aiosqlite.Connection):
+    """aiosqlite's own methods cross to the thread once a statement, which costs more than the statement."""
+
+    @classmethod
+    async def open(cls, path: Path, *, writer: bool) -> Self:
+        connection = cls(partial(_connect, path, writer), iter_chunk_size=64)
+        try:
+            await connection
+        except (sqlite3.Error, OSError, StorageError) as error:
+            raise StorageError(f"Cannot open the database {path}: {error}.") from error
+        return connection
+
+    async def read(self, operation: Operation[Result]) -> Result:
+        return cast(Result, await self._visit(self._read, operation))
+
+    async def write(self, operations: Sequence[Operation[Any]]) -> tuple[list[Any], list[tuple[Signal, str]]]:
+        """Commit them together. One that raises leaves no trace, and has its exception as its result."""
+        return cast(tuple[list[Any], list[tuple[Signal, str]]], await self._visit(self._write, operations))
+
+    async def _visit(self, function: Any, argument: Any) -> Any:
+        try:
+            return await self._execute(function, argument)  # type: ignore[no-untyped-call]
+        except sqlite3.OperationalError as error:
+            raise StorageError(f"The database failed: {error}.") from error
+
+    def _read(self, operation: Operation[Result]) -> Result:
+        with self._conn:
+            self._conn.execute("BEGIN")  # one snapshot for all of its queries
+            return operation(Tx(self._conn))
+
+    def _write(self, operations: Sequence[Operation[Any]]) -> tuple[list[Any], list[tuple[Signal, str]]]:
+        # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
+        # that fails halfway rolls the commit back and the others are run again without it.
+        failures: dict[int, Exception] = {}
+        while True:
+            tx, results = Tx(self._conn), []
+            with self._conn:
+                self._conn.execute("BEGIN IMMEDIATE")
+                for index, operation in enumerate(operations):
+                    changes = self._conn.total_changes
+                    try:
+                        results.append(failures[index] if index in failures else operation(tx))
+                    except sqlite3.OperationalError:
+                        raise
+                    except Exception as error:
+                        results.append(error)
+                        if self._conn.total_changes != changes:
+                            failures[index] = error
+                            self._conn.rollback()
+                            break
+                else:
+                    return results, list(tx.signals)
+
+
+def _connect(path: Path, writer: bool) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=256)
+    try:
+        if not writer:
+            connection.execute("PRAGMA query_only = ON")
+            return connection
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA foreign_keys = ON")
+        outdated = migrations.pending(connection)
+        if outdated or connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            # SQLite does not wait for a busy database when it changes journal mode.
+            with FileLock(f"{path}.setup.lock", timeout=60):
+                connection.execute("PRAGMA journal_mode = WAL")
+                migrations.migrate(connection)
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,126 @@
+"""The one way in to the database: reads on their own connection, and writes committed in groups."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from handrail.storage.errors import StorageError
+from handrail.storage.sqlite import Connection
+from handrail.storage.transaction import Operation, Result, Signal
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    def __init__(self, path: Path, writer: Connection, reader: Connection) -> None:
+        self.path = path
+        self._writer = writer
+        self._reader = reader
+        self._loop = asyncio.get_running_loop()
+        self._pending: dict[Hashable, tuple[Operation[Any], asyncio.Future[Any] | None]] = {}
+        self._commit_is_due = False
+        self._deadline: asyncio.TimerHandle | None = None
+        self._committing: asyncio.Task[None] | None = None
+        self._listeners: dict[tuple[Signal, str | None], list[Callable[[str], None]]] = {}
+        self._closed = False
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path) -> AsyncIterator[Self]:
+        """Creates the file if need be, and brings it up to date."""
+        if not path.parent.is_dir():
+            raise StorageError(f"Cannot open the database {path}: its folder does not exist. Create the folder.")
+        writer = await Connection.open(path, writer=True)
+        try:
+            reader = await Connection.open(path, writer=False)
+            store = cls(path, writer, reader)
+            try:
+                yield store
+            finally:
+                await store._finish_writing()
+                await reader.close()
+        finally:
+            await writer.close()
+
+    async def read(self, operation: Operation[Result]) -> Result:
+        return await self._reader.read(operation)
+
+    def write(self, operation: Operation[Result]) -> asyncio.Future[Result]:
+        """Resolves once the write is durable. Writes apply in the order given, even if nobody awaits them."""
+        if self._closed:
+            raise StorageError("The database is closed. Use the runtime inside its `async with` block.")
+        future: asyncio.Future[Result] = self._loop.create_future()
+        self._pending[future] = (operation, future)
+        self._start_committing()
+        return future
+
+    def defer(self, key: Hashable, operation: Operation[Any], *, within: float) -> None:
+        """Write with the next commit, or after `within` seconds, replacing any write under this key.
+
+        For what is not worth a commit of its own, and may be lost in a crash.
+        """
+        self.withdraw(key)
+        self._pending[key] = (operation, None)
+        if self._deadline is None or self._deadline.when() > self._loop.time() + within:
+            self._clear_deadline()
+            self._deadline = self._loop.call_later(within, self._start_committing)
+
+    def withdraw(self, key: Hashable) -> None:
+        self._pending.pop(key, None)
+
+    @contextmanager
+    def listening(self, signal: Signal, listener: Callable[[str], None], subject: str | None = None) -> Iterator[None]:
+        """Call `listener(subject)` after each commit of this process that gives the signal, on any or one subject."""
+        listeners = self._listeners.setdefault((signal, subject), [])
+        listeners.append(listener)
+        try:
+            yield
+        finally:
+            listeners.remove(listener)
+            if not listeners:
+                del self._listeners[signal, subject]
+
+    def _start_committing(self) -> None:
+        self._clear_deadline()
+        self._commit_is_due = True
+        if self._committing is None:
+            self._committing = asyncio.create_task(self._commit_all())
+
+    def _clear_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+
+    async def _commit_all(self) -> None:
+        try:
+            while self._commit_is_due and self._pending:
+                await self._commit()
+        finally:
+            self._committing = None
+
+    async def _commit(self) -> None:
+        writes, self._pending, self._commit_is_due = list(self._pending.values()), {}, False
+        try:
+            results, signals = await self._writer.write([operation for operation, _ in writes])
+        except Exception as error:
+            log.error("A commit failed: %s", error)
+            results, signals = [error] * len(writes), []
+        for (_, future), result in zip(writes, results, strict=True):
+            if future is None or future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        for signal, subject in signals:
+            for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
+                listener(subject)
+
+    async def _finish_writing(self) -> None:
+        self._closed = True
+        self._start_committing()
+        if self._committing:
+            await self._committing

@@ -1,0 +1,43 @@
+from typing import Any
+
+from handrail.storage.records import CallRecord, CallState
+from handrail.storage.transaction import Table, Tx, placeholders
+
+ALL = 2**62
+
+_calls = Table("calls", CallRecord, json_columns=("detail", "answer"))
+_KEY = "run_id = ? AND name = ? AND occurrence = ?"
+
+# People write `answer` and `attempt_limit`, so the run's own writes must leave those two alone.
+_WRITTEN_BY_RUN = tuple(column for column in CallRecord.model_fields if column not in ("answer", "attempt_limit"))
+_SAVE = (
+    f"INSERT INTO calls ({', '.join(_WRITTEN_BY_RUN)}) VALUES ({placeholders(_WRITTEN_BY_RUN)}) "
+    "ON CONFLICT (run_id, name, occurrence) DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in _WRITTEN_BY_RUN[3:])
+)
+
+
+def save(tx: Tx, call: CallRecord) -> None:
+    tx.execute(_SAVE, *(getattr(call, column) for column in _WRITTEN_BY_RUN))
+
+
+def update(tx: Tx, call: CallRecord, **values: Any) -> None:
+    _calls.update(tx, _KEY, call.run_id, call.name, call.occurrence, **values)
+
+
+def find(tx: Tx, run_id: int, name: str, occurrence: int) -> CallRecord | None:
+    return _calls.first(tx, f"WHERE {_KEY}", run_id, name, occurrence)
+
+
+def is_done(tx: Tx, run_id: int, name: str, occurrence: int) -> bool:
+    return bool(tx.value(f"SELECT state = 'done' FROM calls WHERE {_KEY}", run_id, name, occurrence))
+
+
+def of_run(tx: Tx, run_id: int) -> list[CallRecord]:
+    return _calls.select(tx, "WHERE run_id = ?", run_id)
+
+
+def in_state(tx: Tx, run_id: int, state: CallState, limit: int = ALL) -> list[CallRecord]:
+    """The running, or the waiting, calls, oldest first."""
+    # The state is spelled out so that the planner can use the partial index.
+    return _calls.select(tx, f"WHERE run_id = ? AND state = '{state}' ORDER BY started_at LIMIT ?", run_id, limit)

@@ -1,0 +1,48 @@
+from handrail.storage.chat_records import RunCard
+from handrail.storage.transaction import Signal, Table, Tx
+
+_cards = Table("cards", RunCard)
+_STALE = "revision > shown_revision AND ref <> ''"
+
+
+def create(tx: Tx, run_id: int, chat: str) -> None:
+    tx.execute("INSERT INTO cards (run_id, chat) VALUES (?, ?)", run_id, chat)
+
+
+def find(tx: Tx, run_id: int) -> RunCard | None:
+    return _cards.first(tx, "WHERE run_id = ?", run_id)
+
+
+def mark_stale(tx: Tx, run_id: int) -> None:
+    for chat in tx.column("UPDATE cards SET revision = revision + 1 WHERE run_id = ? RETURNING chat", run_id):
+        tx.signal(Signal.OUTBOX, chat)
+
+
+def mark_shown(tx: Tx, card: RunCard, now: float) -> None:
+    """`card` is as it was read before rendering, so a move since then leaves it stale."""
+    shown = {"ref": card.ref, "shown_revision": card.revision, "shown_digest": card.shown_digest, "shown_at": now}
+    _cards.update(tx, "run_id = ?", card.run_id, **shown)
+
+
+def stalest_in(tx: Tx, chat: str) -> RunCard | None:
+    return _cards.first(tx, f"WHERE chat = ? AND {_STALE} ORDER BY shown_at", chat)
+
+
+def stale_chats(tx: Tx) -> list[str]:
+    return tx.column(f"SELECT DISTINCT chat FROM cards WHERE {_STALE} AND chat NOT IN (SELECT chat FROM dead_chats)")
+
+
+def forget_content(tx: Tx, run_id: int) -> None:
+    _cards.update(tx, "run_id = ?", run_id, shown_digest="")
+
+
+def forget_message(tx: Tx, run_id: int) -> None:
+    _cards.update(tx, "run_id = ?", run_id, ref="")
+
+
+def move_chat(tx: Tx, old: str, new: str) -> list[int]:
+    """Message ids do not survive a move. Returns the runs that need a new card."""
+    still_moving = "revision > shown_revision OR (SELECT live FROM runs WHERE id = run_id) = 1"
+    lost = tx.column(f"SELECT run_id FROM cards WHERE chat = ? AND ref <> '' AND ({still_moving})", old)
+    _cards.update(tx, "chat = ?", old, chat=new, ref="")
+    return lost

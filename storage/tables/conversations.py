@@ -1,0 +1,19 @@
+from handrail.storage.chat_records import Conversation
+from handrail.storage.transaction import Table, Tx
+
+_conversations = Table("conversations", Conversation, json_columns=("topics",))
+
+
+def find(tx: Tx, chat: str, thread: str) -> Conversation | None:
+    return _conversations.first(tx, "WHERE chat = ? AND thread = ?", chat, thread)
+
+
+def save(tx: Tx, conversation: Conversation) -> None:
+    tx.execute(
+        "INSERT INTO conversations (chat, thread, language, topics) VALUES (?, ?, ?, ?) "
+        "ON CONFLICT (chat, thread) DO UPDATE SET language = excluded.language, topics = excluded.topics",
+        conversation.chat,
+        conversation.thread,
+        conversation.language,
+        conversation.topics,
+    )

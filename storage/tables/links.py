@@ -1,0 +1,23 @@
+from handrail.storage.chat_records import Link
+from handrail.storage.transaction import Table, Tx
+
+_links = Table("links", Link)
+
+
+def add(tx: Tx, link: Link) -> None:
+    sql = "INSERT INTO links (chat, thread, ref, run_id, question_id) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    tx.execute(sql, link.chat, link.thread, link.ref, link.run_id, link.question_id)
+
+
+def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[Link]:
+    return _links.select(tx, "WHERE chat = ? AND ref = ? ORDER BY run_id DESC LIMIT ?", chat, ref, limit)
+
+
+def of_question(tx: Tx, chat: str, question_id: int) -> list[Link]:
+    return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY ref", question_id, chat)
+
+
+def runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
+    """Those behind the latest questions in this chat."""
+    sql = "SELECT run_id FROM links WHERE chat = ? AND question_id IS NOT NULL ORDER BY question_id DESC LIMIT ?"
+    return list(dict.fromkeys(tx.column(sql, chat, limit)))

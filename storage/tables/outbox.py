@@ -1,0 +1,59 @@
+from typing import Any
+from uuid import uuid4
+
+from handrail.storage.chat_records import DeadChat, OutboxItem, Outgoing
+from handrail.storage.transaction import Signal, Table, Tx
+
+_outbox = Table("outbox", OutboxItem)
+_dead_chats = Table("dead_chats", DeadChat)
+
+
+def add(tx: Tx, outgoing: Outgoing) -> None:
+    _outbox.insert(tx, key=uuid4().hex, **dict(outgoing))
+    tx.signal(Signal.OUTBOX, outgoing.chat)
+
+
+def next_in(tx: Tx, chat: str) -> OutboxItem | None:
+    return _outbox.first(tx, "WHERE chat = ? ORDER BY id", chat)
+
+
+def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
+    _outbox.update(tx, "id = ?", item.id, **values)
+
+
+def remove(tx: Tx, item: OutboxItem) -> None:
+    tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
+
+
+def waiting_chats(tx: Tx) -> list[str]:
+    """Those that have something to be posted and can be reached."""
+    return tx.column("SELECT DISTINCT chat FROM outbox WHERE chat NOT IN (SELECT chat FROM dead_chats)")
+
+
+def last_person_in(tx: Tx, chat: str) -> str | None:
+    person: str | None = tx.value(
+        "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1", chat
+    )
+    return person
+
+
+def move_chat(tx: Tx, old: str, new: str) -> None:
+    _outbox.update(tx, "chat = ?", old, chat=new, thread="", reply_to="")
+    tx.signal(Signal.OUTBOX, new)
+
+
+def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:
+    tx.execute("INSERT INTO dead_chats (chat, cause, since) VALUES (?, ?, ?) ON CONFLICT DO NOTHING", chat, cause, now)
+
+
+def revive(tx: Tx, chat: str) -> None:
+    if tx.execute("DELETE FROM dead_chats WHERE chat = ?", chat):
+        tx.signal(Signal.OUTBOX, chat)
+
+
+def dead_chat(tx: Tx, chat: str) -> DeadChat | None:
+    return _dead_chats.first(tx, "WHERE chat = ?", chat)
+
+
+def count_dead_chats(tx: Tx) -> int:
+    return int(tx.value("SELECT count(*) FROM dead_chats"))

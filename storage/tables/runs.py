@@ -1,0 +1,129 @@
+from collections.abc import Collection
+from typing import Any
+
+from handrail.storage.records import Origin, Position, RunData, RunRecord, State
+from handrail.storage.transaction import Signal, Table, Tx, placeholders
+
+_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position"))
+_data = Table("run_data", RunData)
+
+
+def create(
+    tx: Tx, *, task: str, goal: str, requester: str, origin: Origin | None, data: RunData, code_digest: str, now: float
+) -> int:
+    run_id = _runs.insert(
+        tx,
+        task=task,
+        goal=goal,
+        requester=requester,
+        chat=origin and origin.chat,
+        origin=origin,
+        state=State.QUEUED,
+        live=1,
+        position=Position(),
+        code_digest=code_digest,
+        wake_at=now,
+        created_at=now,
+        state_since=now,
+        active_at=now,
+    )
+    tx.execute(
+        "INSERT INTO run_data (run_id, input, input_digest) VALUES (?, ?, ?)", run_id, data.input, data.input_digest
+    )
+    tx.signal(Signal.WAKE)
+    return run_id
+
+
+def find(tx: Tx, run_id: int) -> RunRecord | None:
+    return _runs.first(tx, "WHERE id = ?", run_id)
+
+
+def get(tx: Tx, run_id: int) -> RunRecord:
+    [run] = _runs.select(tx, "WHERE id = ?", run_id)
+    return run
+
+
+def data(tx: Tx, run_id: int) -> RunData:
+    [found] = _data.select(tx, "WHERE run_id = ?", run_id)
+    return found
+
+
+def result(tx: Tx, run_id: int) -> str | None:
+    found: str | None = tx.value("SELECT result FROM run_data WHERE run_id = ?", run_id)
+    return found
+
+
+def set_result(tx: Tx, run_id: int, result: str) -> None:
+    _data.update(tx, "run_id = ?", run_id, result=result)
+
+
+def update_claimed(tx: Tx, run_id: int, claim: int, **values: Any) -> bool:
+    """Changes nothing, and returns False, if the run has since been claimed again or left `running`."""
+    return _runs.update(tx, "id = ? AND claim = ?", run_id, claim, **values)
+
+
+def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
+    """Conditional on the state that it leaves. It also voids the claim under which the run was being advanced."""
+    where = "id = ? AND state = ? AND claim = ?"
+    values |= {"state": state, "live": int(state.live), "claim": run.claim + 1}
+    if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
+        return False
+    tx.signal(Signal.STATE, str(run.id))
+    if values.get("wake_at") is not None:
+        tx.signal(Signal.WAKE)
+    return True
+
+
+def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
+    _runs.update(tx, "id = ?", run_id, wake_at=wake_at)
+    if wake_at is not None:
+        tx.signal(Signal.WAKE)
+
+
+def due(tx: Tx, now: float, limit: int) -> list[RunRecord]:
+    return _runs.select(tx, "WHERE wake_at <= ? ORDER BY wake_at LIMIT ?", now, limit)
+
+
+def next_wake(tx: Tx) -> float | None:
+    wake_at: float | None = tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
+    return wake_at
+
+
+def running(tx: Tx) -> list[RunRecord]:
+    return _runs.select(tx, "WHERE state = 'running'")
+
+
+def newest(tx: Tx, limit: int) -> list[RunRecord]:
+    return _runs.select(tx, "ORDER BY id DESC LIMIT ?", limit)
+
+
+def recent(tx: Tx, *, live: bool, limit: int, chat: str | None = None, requester: str | None = None) -> list[RunRecord]:
+    """The live, or the ended, runs whose state changed last: of one chat, or one requester, or all."""
+    scope = {
+        column: value
+        for column, value in (("chat", chat), ("requester", requester), ("live", int(live)))
+        if value is not None
+    }
+    where = " AND ".join(f"{column} = ?" for column in scope)
+    return _runs.select(tx, f"WHERE {where} ORDER BY state_since DESC, id DESC LIMIT ?", *scope.values(), limit)
+
+
+def add_audience(tx: Tx, run_id: int, role: str) -> None:
+    tx.execute("INSERT INTO audiences (role, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING", role, run_id)
+
+
+def audiences(tx: Tx, run_id: int) -> list[str]:
+    return tx.column("SELECT role FROM audiences WHERE run_id = ?", run_id)
+
+
+def put_to(tx: Tx, roles: Collection[str], limit: int) -> list[RunRecord]:
+    """The latest runs that have asked one of these roles something."""
+    latest = "SELECT run_id FROM audiences WHERE role = ? ORDER BY run_id DESC LIMIT ?"
+    ids = {run_id for role in roles for run_id in tx.column(latest, role, limit)}
+    return _runs.select(tx, f"WHERE id IN ({placeholders(ids)})", *ids) if ids else []
+
+
+def move_chat(tx: Tx, old: str, new: str) -> None:
+    for run in _runs.select(tx, "WHERE chat = ?", old):
+        origin = run.origin and run.origin.model_copy(update={"chat": new, "thread": "", "ref": ""})
+        _runs.update(tx, "id = ?", run.id, chat=new, origin=origin)
