@@ -1,0 +1,1 @@
+"""What each kind of call does when its result is not on record."""

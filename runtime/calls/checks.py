@@ -1,0 +1,58 @@
+"""Evidence: a check made by code."""
+
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.runtime.calls.attempts import back_off, begin_attempt
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.storage.records import CallState, Cause, EventKind
+from handrail.storage.tables import evidence
+from handrail.storage.transaction import Operation
+
+ATTEMPTS = 3
+SHORTEST_POLL, LONGEST_POLL = 0.25, 60.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Return it from a check to say that the check holds, and what was found."""
+
+    value: Any
+
+
+async def verify(invocation: Invocation, codec: Codec, within: float, call: LiveCall) -> None:
+    record = call.record
+    while True:
+        await begin_attempt(call, ATTEMPTS)
+        try:
+            verdict = await invocation.attempt(call)
+        except Exception as error:
+            finding = invocation.describe(error)
+            if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:
+                await back_off(call, ATTEMPTS, error, finding)
+                continue
+        else:
+            try:
+                if verdict is True or isinstance(verdict, Evidence):
+                    outcome = codec.encode(True if verdict is True else verdict.value)
+                    return await call.finish(outcome, _verdict(call, outcome), call.event(EventKind.VERIFIED))
+                finding = {"returned": reprlib.repr(verdict)}
+            except Unstorable as error:
+                finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
+        record.attempts -= 1  # a look that finds nothing is no failed attempt
+        now, deadline = call.clock.now(), record.started_at + within
+        if now >= deadline:
+            record.state = CallState.PENDING
+            await call.save(_verdict(call, None), call.event(EventKind.NOT_VERIFIED, **finding))
+            raise call.blocked(Cause.EVIDENCE_MISSING, **finding)
+        interval = min(max((now - record.started_at) / 4, SHORTEST_POLL), LONGEST_POLL)
+        record.state, record.wake_at = CallState.WAITING, min(now + interval, deadline)
+        await call.save()
+
+
+def _verdict(call: LiveCall, found: str | None) -> Operation[None]:
+    run_id, name, now = call.record.run_id, call.record.name, call.clock.now()
+    return lambda tx: evidence.add(tx, run_id, name, holds=found is not None, value_json=found, at=now)

@@ -1,0 +1,97 @@
+"""Asking a person, and taking their answer."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.shapes import Shape
+from handrail.runtime.values.typed import encode_given
+from handrail.storage.records import CallState, Event, EventKind
+from handrail.storage.tables import calls, runs
+from handrail.storage.transaction import Tx
+
+SHOWN_ANSWER_CHARACTERS = 200
+
+
+class Question(BaseModel):
+    """As stored with the call, and in the events about it."""
+
+    text: str
+    shape: Shape
+    by: str
+    expires_at: float | None = None
+    question_id: int = 0
+    """The id of the event that asked it."""
+
+    @classmethod
+    def of(cls, event: Event) -> Self:
+        return cls.model_validate({**event.detail, "question_id": event.detail["question_id"] or event.id})
+
+
+@dataclass(frozen=True)
+class Asking:
+    text: str
+    codec: Codec
+    by: str
+    expires: float | None
+    remind: float | None
+
+    async def __call__(self, call: LiveCall) -> None:
+        record = call.record
+        question = Question(**record.detail) if record.state is CallState.WAITING and record.detail else None
+        question = question or await self._put(call)
+        while True:
+            now = call.clock.now()
+            # Through the writer, so as to see an answer that was accepted just before the deadline.
+            stored = await call.journal.store.write(lambda tx: calls.find(tx, record.run_id, *call.key))
+            if stored and stored.answer:
+                if await self._take(call, question, stored.answer):
+                    return
+            elif question.expires_at is not None and now >= question.expires_at:
+                return await call.finish("null", call.notice(EventKind.EXPIRED, **question.model_dump()), failed=True)
+            elif record.wake_at is not None and now >= record.wake_at:
+                record.wake_at = self._next_wake(question, now)
+                await call.save(call.notice(EventKind.REMINDED, **question.model_dump()))
+            else:
+                await call.suspend(record.wake_at)
+
+    async def _put(self, call: LiveCall) -> Question:
+        record, now = call.record, call.clock.now()
+        expires_at = None if self.expires is None else now + self.expires
+        question = Question(text=self.text, shape=self.codec.shape, by=self.by, expires_at=expires_at)
+        asked = call.notice(EventKind.ASKED, **question.model_dump())
+
+        def put(tx: Tx) -> None:
+            question.question_id = asked(tx)
+            calls.update(tx, record, detail=question)
+            if self.by != REQUESTER:
+                runs.add_audience(tx, record.run_id, self.by)
+
+        record.state, record.started_at, record.wake_at = CallState.WAITING, now, self._next_wake(question, now)
+        await call.save(put)
+        record.detail = question.model_dump()
+        return question
+
+    async def _take(self, call: LiveCall, question: Question, answer: dict[str, Any]) -> bool:
+        def clear(tx: Tx) -> None:
+            calls.update(tx, call.record, answer=None)
+
+        about = question.model_dump() | {
+            "actor": answer["actor"],
+            "given": str(answer["value"])[:SHOWN_ANSWER_CHARACTERS],
+        }
+        try:
+            outcome, _ = encode_given(self.codec, answer["value"])
+        except Unstorable as error:
+            await call.save(clear, call.notice(EventKind.ANSWER_INVALID, problem=str(error), **about))
+            return False
+        await call.finish(outcome, clear, call.notice(EventKind.ANSWERED, **about))
+        return True
+
+    def _next_wake(self, question: Question, now: float) -> float | None:
+        reminder = None if self.remind is None else now + self.remind
+        return min((moment for moment in (question.expires_at, reminder) if moment is not None), default=None)

@@ -1,0 +1,134 @@
+"""Claims the runs whose wake-up time has come, and advances them in this process.
+
+A run is woken by writing `wake_at` in the same transaction as the reason, so no wake-up can be lost.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
+
+from handrail.runtime import states
+from handrail.runtime.advance import Advance
+from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.task import Task
+from handrail.storage import lock
+from handrail.storage.errors import StorageError
+from handrail.storage.records import RunRecord, State
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+SERVE_LOCK = "serve"
+POLL_SECONDS = 0.5
+CLAIMED_AT_ONCE = 200
+
+
+def sole_server(store: Store) -> AbstractAsyncContextManager[None]:
+    """Raises `InUse` if another process is advancing this database's runs."""
+    refusal = (
+        f"Another Handrail process is already serving {store.path}, and two would run the same steps. "
+        "Stop that one first, or set `database` to another file."
+    )
+    return lock.hold(store.path, SERVE_LOCK, refusal=refusal)
+
+
+def is_served(store: Store) -> bool:
+    return lock.is_held(store.path, SERVE_LOCK)
+
+
+class Dispatcher:
+    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task]) -> None:
+        self._store = store
+        self._clock = clock
+        self._tasks = tasks
+        self._alarm = Alarm(clock)
+        self._advancing: dict[asyncio.Task[None], Advance] = {}
+        self._by_run: dict[int, Advance] = {}
+        self._closing = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Only inside `sole_server`."""
+        await self._store.write(partial(_recover, self._clock.now()))
+        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()):
+            loop = asyncio.create_task(self._dispatch())
+            try:
+                yield
+            finally:
+                self._closing = True
+                self._alarm.ring()
+                self._interrupt_all()
+                await loop
+                self._interrupt_all()  # those that it was just claiming
+                await asyncio.gather(*self._advancing)
+
+    def _interrupt_all(self) -> None:
+        for advance in self._advancing.values():
+            advance.interrupt()
+
+    async def _dispatch(self) -> None:
+        while not self._closing:
+            wake_at = None
+            try:
+                wake_at = await self._store.read(runs.next_wake)
+                if wake_at is not None and wake_at <= self._clock.now():
+                    await self._claim_due()
+                    continue
+            except StorageError as error:
+                log.error("Cannot dispatch runs: %s", error)
+                wake_at = None
+            await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
+
+    async def _claim_due(self) -> None:
+        claimed, poked = await self._store.write(partial(_claim, self._clock.now()))
+        for run_id in poked:
+            if advance := self._by_run.get(run_id):
+                advance.poke()
+        for run in claimed:
+            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, run)
+            task = asyncio.create_task(self._advance(advance))
+            self._advancing[task] = advance
+            task.add_done_callback(self._advancing.pop)
+
+    async def _advance(self, advance: Advance) -> None:
+        run = advance.run
+        try:
+            await advance()
+        except states.Fenced:
+            log.warning("R%d was claimed by another worker", run.id)
+        except Exception as error:
+            log.error("R%d was cut off: %s", run.id, error, exc_info=not isinstance(error, StorageError))
+            await self._requeue(run)
+        finally:
+            if self._by_run.get(run.id) is advance:
+                del self._by_run[run.id]
+
+    async def _requeue(self, run: RunRecord) -> None:
+        """As after a crash, once the database takes writes again. Failing that, the next start does it."""
+        while not self._closing:
+            await Alarm(self._clock).wait(poll=POLL_SECONDS)
+            with suppress(StorageError):
+                with suppress(states.Fenced):
+                    await self._store.write(lambda tx: states.requeue_after_crash(tx, run, self._clock.now()))
+                return
+
+
+def _recover(now: float, tx: Tx) -> None:
+    """We hold the lock, so whatever is still marked as running was left by a process that died."""
+    for run in runs.running(tx):
+        states.requeue_after_crash(tx, run, now)
+
+
+def _claim(now: float, tx: Tx) -> tuple[list[RunRecord], list[int]]:
+    claimed, poked = [], []
+    for run in runs.due(tx, now, CLAIMED_AT_ONCE):
+        if run.state in (State.QUEUED, State.WAITING):
+            claimed.append(states.claim(tx, run, now))
+        else:
+            runs.set_wake(tx, run.id, None)
+            poked.append(run.id)
+    return claimed, poked

@@ -1,0 +1,260 @@
+"""Runs a task function once, from the top, until the run ends, parks, blocks or is interrupted."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+from handrail.runtime import states
+from handrail.runtime.errors import Expired, StepFailed
+from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
+from handrail.runtime.replay.sequencer import Sequencer
+from handrail.runtime.states import CallKey
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.storage.records import (
+    CallKind,
+    CallRecord,
+    CallState,
+    Cause,
+    EventKind,
+    Interruption,
+    Reason,
+    RunRecord,
+    State,
+)
+from handrail.storage.tables import calls, runs
+from handrail.storage.transaction import Operation, Tx
+
+log = logging.getLogger(__name__)
+
+Ending = Callable[[Tx, RunRecord, float], None]
+Work = Callable[[LiveCall], Awaitable[None]]
+
+PATIENCE = 1.0
+WIND_DOWN_SECONDS = 5.0
+REPLAYED_BETWEEN_YIELDS = 200
+
+
+class Sealed(asyncio.CancelledError):
+    """This execution is over, so the call did nothing."""
+
+
+def halting(state: State, reason: Reason) -> Ending:
+    return partial(states.halt, state=state, reason=reason)
+
+
+class Execution:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        # After a deploy a result that nobody asks for is most likely a removed step, and not worth waiting for.
+        patience = 0 if journal.run.code_changed else PATIENCE
+        self.sequencer = Sequencer(journal.sequences, patience=patience, on_quiet=self._park_if_idle)
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self._root: asyncio.Task[None] | None = None
+        self._open_calls = 0
+        self._live: dict[CallKey, LiveCall] = {}
+        self._workers: set[asyncio.Task[None]] = set()
+        self._restart_untold = journal.run.interrupted is not None
+        self._follows_crash = journal.run.interrupted is Interruption.CRASH
+        self._position_is_known = False
+
+    @property
+    def sealed(self) -> bool:
+        return self._ending.done()
+
+    async def run(self, body: Callable[[], Awaitable[Ending]]) -> None:
+        """Returns once the run's new state is durable."""
+
+        async def root() -> None:
+            self.seal(await body(), caught_up=True)
+
+        self._root = asyncio.create_task(root())
+        try:
+            ending = await asyncio.shield(self._ending)
+        finally:
+            await self._wind_down()
+        now, claimed = self.journal.clock.now(), self.journal.run
+
+        def end(tx: Tx) -> None:
+            run = runs.get(tx, claimed.id)
+            if run.claim != claimed.claim:
+                raise states.Fenced
+            if self._position_is_known:
+                runs.update_claimed(tx, run.id, run.claim, position=position)
+            ending(tx, run, now)
+
+        position = self.journal.tracker.position()
+        await self.journal.store.write(end)
+
+    def seal(self, ending: Ending | Exception, *, caught_up: bool = False) -> None:
+        """Decide how this execution ends. From here on calls do nothing, and what the task returns is ignored."""
+        if self.sealed:
+            return
+        self._position_is_known = caught_up and not self.sequencer.replaying
+        if isinstance(ending, Exception):
+            self._ending.set_exception(ending)
+        else:
+            self._ending.set_result(ending)
+        self.sequencer.close()
+        for call in self._live.values():
+            call.abandoned = True
+            if call.worker and not call.in_thread:
+                call.worker.cancel()
+        if self._root and self._root is not asyncio.current_task():
+            self._root.cancel()
+
+    def poke(self) -> None:
+        """Something has arrived for one of the waits."""
+        for call in self._live.values():
+            call.alarm.ring()
+
+    def write_behind(self, operation: Operation[Any]) -> None:
+        """Nobody waits for this write, but the execution must not outlive its failure."""
+
+        def check(write: asyncio.Future[Any]) -> None:
+            if isinstance(error := write.exception(), Exception):
+                self.seal(error)
+
+        self.journal.write(operation).add_done_callback(check)
+
+    async def call(self, kind: CallKind, name: str, digest: str, codec: Codec, work: Work) -> Any:
+        """The recorded outcome of this call, after `work` has produced it if need be."""
+        if self.sealed:
+            await self._refuse()
+        if (outer := inside_call.get()) and outer.journal is self.journal:
+            raise RuntimeError(
+                f"run.{kind}() was called inside the step {outer.record.name!r}, which a replay skips. "
+                "Call it from the task itself."
+            )
+        record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
+        if (record.kind, record.digest) != (kind, digest):
+            change = "arguments" if record.kind is kind else "kind"
+            await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
+        self._open_calls += 1
+        try:
+            if record.sequence is None:
+                await self._carry_out(LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir), work)
+            else:
+                await self._replay(record, record.sequence)
+        finally:
+            self._open_calls -= 1
+            if self._open_calls:
+                self._stir()
+        if self.sealed:
+            await self._refuse()
+        try:
+            return _outcome_of(record, codec)
+        except Unstorable as error:
+            await self._diverge(record, change="result", asked=kind, error=str(error))
+
+    async def _replay(self, record: CallRecord, sequence: int) -> None:
+        if sequence % REPLAYED_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)  # a long replay must not hold up questions
+        await self.sequencer.release(sequence, alone=self._is_alone() and self.journal.ran_alone(record))
+        self.journal.tracker.finished(record)
+
+    async def _carry_out(self, call: LiveCall, work: Work) -> None:
+        await self.sequencer.catch_up()
+        if self.sealed:
+            await self._refuse()
+        self._tell_of_restart(call.record)
+        call.follows_crash = self._follows_crash
+        self._live[call.key] = call
+        call.worker = worker = asyncio.create_task(self._work(call, work))
+        self._workers.add(worker)
+        worker.add_done_callback(self._workers.discard)
+        try:
+            await asyncio.shield(worker)
+        except asyncio.CancelledError:
+            if not self.sealed:
+                self._withdraw(call, worker)
+            raise
+        finally:
+            del self._live[call.key]
+        if call.record.sequence is None or self.sealed:
+            await self._refuse()
+        self._follows_crash = False
+        await self.sequencer.release(call.record.sequence, alone=self._is_alone())
+
+    async def _work(self, call: LiveCall, work: Work) -> None:
+        inside_call.set(call)
+        try:
+            await work(call)
+        except Blocked as blocked:
+            self.seal(halting(State.BLOCKED, blocked.reason), caught_up=True)
+        except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
+            self.seal(error)
+
+    def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
+        """The task cancelled the branch, as after a race."""
+        call.abandoned = True
+        worker.cancel()
+        self.journal.withdraw(call.key)
+        run, now = self.journal.run, self.journal.clock.now()
+
+        def withdraw(tx: Tx) -> None:
+            if (stored := calls.find(tx, run.id, *call.key)) and stored.sequence is None:
+                states.withdraw(tx, run, stored, now)
+
+        self.write_behind(withdraw)
+
+    def _tell_of_restart(self, record: CallRecord) -> None:
+        if not self._restart_untold:
+            return
+        self._restart_untold = False
+        run, now, position = self.journal.run, self.journal.clock.now(), self.journal.tracker.position()
+        detail = {"after": run.interrupted, "done": position.planned_done, "planned": position.planned}
+
+        def tell(tx: Tx) -> None:
+            runs.update_claimed(tx, run.id, run.claim, interrupted=None)
+            states.tell(tx, run, EventKind.RESTARTED, now, detail, call=record)
+
+        self.write_behind(tell)
+
+    def _is_alone(self) -> bool:
+        return self._open_calls == 1 and asyncio.current_task() is self._root
+
+    def _stir(self) -> None:
+        self.sequencer.stir()
+
+    def _park_if_idle(self) -> None:
+        if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
+            self.seal(partial(states.park, waiting_on=set(self._live)), caught_up=True)
+
+    async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
+        detail["recorded"] = record.kind
+        reason = Reason(cause=Cause.DIVERGED, name=record.name, occurrence=record.occurrence, detail=detail)
+        self.seal(halting(State.BLOCKED, reason))
+        await self._refuse()
+
+    async def _refuse(self) -> NoReturn:
+        await asyncio.sleep(0)  # a task that swallows this and tries again must not freeze the loop
+        raise Sealed
+
+    async def _wind_down(self) -> None:
+        """A thread cannot be cancelled, so it is given a while to finish, and its result is recorded."""
+        self.seal(states.requeue_after_shutdown)
+        pending = {task for task in (self._root, *self._workers) if task and not task.done()}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WIND_DOWN_SECONDS):
+                await asyncio.shield(asyncio.gather(*pending, return_exceptions=True))
+        for task in pending:
+            if task.cancel():
+                log.warning(
+                    "R%d: code is still running %g s after the run paused", self.journal.run.id, WIND_DOWN_SECONDS
+                )
+
+
+def _outcome_of(record: CallRecord, codec: Codec) -> Any:
+    outcome = record.outcome or "null"
+    if record.state is CallState.DONE:
+        return codec.decode(outcome)
+    if record.kind is CallKind.ASK:
+        raise Expired(record.name)
+    failure = StepFailed(record.name, **json.loads(outcome))
+    failure._occurrence = record.occurrence
+    raise failure

@@ -1,0 +1,107 @@
+"""Hands results to the task one at a time, in their order of completion, so that a replay takes the same path."""
+
+import asyncio
+import heapq
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+
+SETTLING_TURNS = 10
+"""Turns of the event loop for the task to react to a result. Leaving one `gather` and entering another takes four."""
+
+
+class Sequencer:
+    def __init__(self, recorded: Iterable[int], *, patience: float, on_quiet: Callable[[], None]) -> None:
+        """`patience` is how long to wait, once, for a branch that is busy outside any call before skipping its turn.
+
+        `on_quiet` is called when the task has reacted to everything and there is nothing to hand it.
+        """
+        self.last_released = 0
+        self._unreleased = OrderedDict.fromkeys(sorted(recorded))
+        self._patience = patience
+        self._on_quiet = on_quiet
+        self._loop = asyncio.get_running_loop()
+        self._ready: list[tuple[int, asyncio.Future[None]]] = []
+        self._held: list[asyncio.Future[None]] = []
+        self._turns_left = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._gone_live = False
+        self._closed = False
+
+    @property
+    def replaying(self) -> bool:
+        return bool(self._unreleased) and not self._gone_live
+
+    async def release(self, sequence: int, *, alone: bool) -> None:
+        """Returns when it is this result's turn. `alone` says that no other branch can be affected by the order."""
+        if alone and not self._ready and not self._skips_ahead(sequence):
+            self._mark_released(sequence)
+            return
+        turn = self._loop.create_future()
+        heapq.heappush(self._ready, (sequence, turn))
+        self.stir()
+        await turn
+
+    async def catch_up(self) -> None:
+        """Returns when new work may start: the record has been replayed as far as the task will take it."""
+        if self.replaying:
+            turn = self._loop.create_future()
+            self._held.append(turn)
+            self.stir()
+            await turn
+
+    def stir(self) -> None:
+        """The task has just done something, or is about to: let it settle before anything more happens."""
+        if not self._turns_left:
+            self._loop.call_soon(self._count_down)
+        self._turns_left = SETTLING_TURNS
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop_timer()
+        for turn in [*self._held, *(turn for _, turn in self._ready)]:
+            turn.cancel()
+
+    def _count_down(self) -> None:
+        self._turns_left -= 1
+        if self._turns_left:
+            self._loop.call_soon(self._count_down)
+        elif not self._closed:
+            self._advance()
+
+    def _advance(self) -> None:
+        while self._ready and self._ready[0][1].cancelled():
+            self._unreleased.pop(heapq.heappop(self._ready)[0], None)
+        self._held = [turn for turn in self._held if not turn.cancelled()]
+        stalled = self._skips_ahead(self._ready[0][0]) if self._ready else bool(self._held and self._unreleased)
+        if stalled and self._patience:
+            self._timer = self._timer or self._loop.call_later(self._patience, self._lose_patience)
+        elif self._ready:
+            sequence, turn = heapq.heappop(self._ready)
+            self._mark_released(sequence)
+            turn.set_result(None)
+            self.stir()
+        elif self._held:
+            self._gone_live = True
+            for turn in self._held:
+                turn.set_result(None)
+            self._held = []
+            self.stir()
+        else:
+            self._on_quiet()
+
+    def _skips_ahead(self, sequence: int) -> bool:
+        return bool(self._patience) and sequence > next(iter(self._unreleased), sequence)
+
+    def _mark_released(self, sequence: int) -> None:
+        self._stop_timer()
+        self._unreleased.pop(sequence, None)
+        self.last_released = max(self.last_released, sequence)
+
+    def _lose_patience(self) -> None:
+        self._patience = 0
+        self.stir()
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None

@@ -1,0 +1,32 @@
+from typing import Protocol
+
+from handrail.runtime.errors import NotAllowed
+from handrail.storage.records import RunRecord
+
+MEMBER = "member"
+OPERATOR = "operator"
+REQUESTER = "requester"
+
+
+class Roles(Protocol):
+    def holds(self, person: str, role: str) -> bool:
+        """Anyone who holds any role holds `member`."""
+
+
+class Unrestricted:
+    """For a program that opens the runtime itself, and so has the database in its hands anyway."""
+
+    def holds(self, person: str, role: str) -> bool:
+        return True
+
+
+def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
+    """`requester` is no configured role: it is whoever started this run, for as long as they are listed."""
+    if role == REQUESTER:
+        return isinstance(roles, Unrestricted) or (person == run.requester and roles.holds(person, MEMBER))
+    return roles.holds(person, role)
+
+
+def require(allowed: bool, person: str, role: str) -> None:
+    if not allowed:
+        raise NotAllowed(person, role)

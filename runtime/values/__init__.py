@@ -1,0 +1,1 @@
+"""Values on their way into the records: JSON by annotation, digests, and what people type."""

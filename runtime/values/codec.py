@@ -1,0 +1,121 @@
+"""JSON through pydantic, by annotation, so that a first execution and a replay see the same value."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+
+from handrail.runtime.values.shapes import Shape, shape_of
+
+MAX_VALUE_BYTES = 1_000_000
+SECRET_TYPES = (SecretStr, SecretBytes, Secret)
+
+_CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+_MASK = b"**********"
+
+
+class Unstorable(ValueError):
+    """A value does not fit its annotation, cannot be JSON, or is too large."""
+
+
+class Codec:
+    def __init__(self, annotation: Any) -> None:
+        try:
+            # Wrapped in a tuple because pydantic refuses a config for a bare model or dataclass.
+            self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[annotation], config=_CONFIG)
+        except PydanticUserError as error:
+            raise TypeError(
+                f"{annotation!r} cannot be stored as JSON. Use plain types, a dataclass or a pydantic model."
+            ) from error
+
+    def encode(self, value: Any) -> str:
+        try:
+            valid = self._adapter.validate_python((value,))
+            wrapped = self._adapter.dump_json(valid, round_trip=True, by_alias=True, warnings="error")
+        except ValidationError as error:
+            raise Unstorable(first_complaint(error)) from None
+        except ValueError as error:
+            raise Unstorable(f"{error}. Use plain types, a dataclass or a pydantic model") from None
+        if len(wrapped) - 2 > MAX_VALUE_BYTES:
+            raise Unstorable(
+                f"it is {len(wrapped) - 2:,} bytes of JSON and the limit is {MAX_VALUE_BYTES:,}. "
+                "Write it to a file and pass the path"
+            )
+        if _MASK in wrapped and any(secrets_in(self._adapter.dump_python(valid))):
+            raise Unstorable("it holds a secret, and secrets are never stored. Read it in the step that uses it")
+        return wrapped[1:-1].decode()
+
+    def decode(self, text: str) -> Any:
+        try:
+            return self._adapter.validate_json(f"[{text}]")[0]
+        except ValidationError as error:
+            raise Unstorable(first_complaint(error)) from None
+
+    def round_trip(self, value: Any) -> tuple[str, Any]:
+        text = self.encode(value)
+        return text, self.decode(text)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self._schema["prefixItems"][0], self._schema.get("$defs", {}))
+
+    @property
+    def takes_secret(self) -> bool:
+        return '"writeOnly": true' in json.dumps(self._schema)
+
+    @cached_property
+    def _schema(self) -> dict[str, Any]:
+        return self._adapter.json_schema()
+
+
+def codec_for(annotation: Any) -> Codec:
+    try:
+        hash(annotation)
+    except TypeError:
+        return Codec(annotation)
+    return _shared_codec(annotation)
+
+
+_shared_codec = lru_cache(maxsize=1024)(Codec)
+
+
+def result_codec(fn: Callable[..., Any]) -> Codec:
+    while isinstance(fn, partial):
+        fn = fn.func
+    if inspect.isclass(fn):
+        return codec_for(Any)
+    function = fn if inspect.isroutine(fn) else type(fn).__call__
+    return codec_for(annotation_of(function, "return"))
+
+
+def annotation_of(fn: Callable[..., Any], name: str) -> Any:
+    """Resolves this one annotation only: the others may name types that exist just for the type checker."""
+    annotation = getattr(fn, "__annotations__", {}).get(name, Any)
+    if isinstance(annotation, type):
+        return annotation
+    holder = SimpleNamespace(__annotations__={name: annotation})
+    try:
+        return get_type_hints(holder, getattr(inspect.unwrap(fn), "__globals__", {}), include_extras=True)[name]
+    except NameError as error:
+        raise TypeError(
+            f"Cannot resolve the annotation {annotation!r} of {fn.__qualname__}: {error}. "
+            "Define or import that type at the top of the module."
+        ) from None
+
+
+def secrets_in(value: Any) -> Iterator[SecretStr | SecretBytes | Secret[Any]]:
+    if isinstance(value, SECRET_TYPES):
+        yield value
+    elif isinstance(value, Mapping | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from secrets_in(item)
+
+
+def first_complaint(error: ValidationError) -> str:
+    complaint = error.errors(include_input=False)[0]
+    path = ".".join(str(part) for part in complaint["loc"][1:] if "[" not in str(part))
+    return f"{path}: {complaint['msg']}" if path else complaint["msg"]

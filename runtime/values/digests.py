@@ -1,0 +1,47 @@
+"""Fingerprints that are the same in every process."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from handrail.runtime.values.codec import SECRET_TYPES
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+
+
+def digest_of(value: Any) -> str:
+    """Raises ValueError for what cannot be JSON. A secret counts as its mask, so it can be rotated."""
+    return hashlib.sha256(json.dumps(_canonical(as_plain(value))).encode()).hexdigest()[:32]
+
+
+def as_plain(value: Any) -> Any:
+    """With models and dataclasses turned into dicts."""
+    return _ANY.dump_python(value)
+
+
+def code_digest(fn: Callable[..., Any]) -> str:
+    try:
+        return digest_of(inspect.getsource(fn))
+    except OSError:  # typed at a prompt
+        return digest_of(fn.__code__.co_code.hex())
+
+
+def _canonical(value: Any) -> Any:
+    """The order of a set differs between processes, and that of a dict means nothing."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, dict | set | frozenset):
+        items = value.items() if isinstance(value, dict) else value
+        return {"unordered": sorted(json.dumps(_canonical(item)) for item in items)}
+    if isinstance(value, SECRET_TYPES):
+        return {"secret": True}
+    if isinstance(value, Iterator):
+        raise ValueError("an iterator can be read only once")
+    return to_jsonable_python(value, bytes_mode="base64")

@@ -1,0 +1,31 @@
+"""What sort of value an annotation wants, in terms that can be put to a person."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Kind = Literal["text", "integer", "number", "boolean", "choice", "date", "datetime", "folder", "file", "list", "json"]
+
+_FORMATS: dict[str, Kind] = {"date": "date", "date-time": "datetime", "directory-path": "folder", "file-path": "file"}
+_TYPES: dict[str, Kind] = {
+    "integer": "integer",
+    "number": "number",
+    "boolean": "boolean",
+    "array": "list",
+    "object": "json",
+}
+
+
+class Shape(BaseModel, frozen=True):
+    kind: Kind
+    choices: tuple[Any, ...] = ()
+
+
+def shape_of(schema: dict[str, Any], definitions: dict[str, Any]) -> Shape:
+    if "$ref" in schema:
+        return shape_of(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "anyOf" in schema:
+        return shape_of(next(option for option in schema["anyOf"] if option.get("type") != "null"), definitions)
+    if "enum" in schema or "const" in schema:
+        return Shape(kind="choice", choices=tuple(schema.get("enum") or [schema["const"]]))
+    return Shape(kind=_FORMATS.get(schema.get("format", "")) or _TYPES.get(schema.get("type", ""), "text"))

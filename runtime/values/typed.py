@@ -1,0 +1,53 @@
+"""Reads a value as a person types it."""
+
+import json
+import re
+import unicodedata
+from typing import Any
+
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.shapes import Shape
+
+_YES = {"yes", "y", "true", "ok", "okay", "是", "是的", "对", "對", "好", "好的", "要", "可以"}
+_NO = {"no", "n", "false", "否", "不", "不是", "不要", "不用"}
+_STRAIGHT_QUOTES = str.maketrans("“”", '""')
+
+
+def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
+    """The JSON to store and the value that it reads back as. Raises `Unstorable`."""
+    if isinstance(value, str) and codec.shape.kind not in ("text", "folder", "file"):
+        value = _interpret(codec.shape, unicodedata.normalize("NFKC", value).strip())
+    return codec.round_trip(value)
+
+
+def matching_choice(shape: Shape, text: str) -> list[Any]:
+    """The one choice, or yes or no, that `text` names. Empty if it names none."""
+    word = _fold(text)
+    if shape.kind == "boolean":
+        return [word in _YES] if word in _YES | _NO else []
+    matches = [choice for choice in shape.choices if str(choice) == text] or [
+        choice for choice in shape.choices if _fold(str(choice)) == word
+    ]
+    return matches if len(matches) == 1 else []
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip().rstrip(".!。")
+
+
+def _interpret(shape: Shape, text: str) -> Any:
+    if shape.kind in ("boolean", "choice"):
+        return next(iter(matching_choice(shape, text)), text)
+    if shape.kind == "list" and not text.startswith("["):
+        return [item.strip() for item in re.split("[,、]", text) if item.strip()]
+    if shape.kind in ("list", "json"):
+        try:
+            return json.loads(text.translate(_STRAIGHT_QUOTES))
+        except (ValueError, RecursionError):
+            raise Unstorable("Input should be valid JSON") from None
+    if shape.kind in ("date", "datetime") and not re.match(r"\d{4}-", text):
+        # pydantic would read 20260301 as a count of seconds.
+        raise Unstorable("Input should start with YYYY-MM-DD")
+    if shape.kind in ("integer", "number") and text.casefold().lstrip("+-") in ("nan", "inf", "infinity"):
+        raise Unstorable("Input should be a finite number")
+    return text
