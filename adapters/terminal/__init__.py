@@ -1,0 +1,5 @@
+"""A chat in the terminal."""
+
+from handrail.adapters.terminal.adapter import PLATFORM, TerminalAdapter
+
+__all__ = ["PLATFORM", "TerminalAdapter"]

@@ -1,0 +1,81 @@
+import asyncio
+import re
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from uuid import uuid4
+
+from rich.console import Console
+
+from handrail.adapters.adapter import Accept, Rate
+from handrail.adapters.errors import Refused
+from handrail.adapters.messages import Button, Card, Message, Place, Press
+from handrail.adapters.terminal.rendering import one_line, printable, render
+
+PLATFORM = "terminal"
+
+
+class TerminalAdapter:
+    """One person's private chat. `#2` presses the second button of the latest message that has any."""
+
+    platform = PLATFORM
+
+    def __init__(
+        self, person: str, lines: AsyncIterator[str], console: Console, files: Path, show_edit: Callable[[str], None]
+    ) -> None:
+        """Printed text cannot be changed, so an edit goes to `show_edit`, as one line. Files are saved in `files`."""
+        self.input_ended = asyncio.Event()
+        self._person = person
+        self._lines = lines
+        self._console = console
+        self._files = files
+        self._show_edit = show_edit
+        self._buttons: tuple[Button, ...] = ()
+        self._buttons_ref = ""
+
+    async def listen(self, accept: Accept) -> None:
+        async for line in self._lines:
+            if line.strip():
+                await accept(self._incoming(line.strip()))
+        self.input_ended.set()
+
+    async def close(self) -> None:
+        self._console.file.flush()
+
+    def problem(self) -> str | None:
+        return None
+
+    def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
+        return ()
+
+    def split(self, card: Card) -> list[Card]:
+        return [replace(card, files=()), *(Card(files=(file,)) for file in card.files)]
+
+    async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
+        if text := render(part):
+            self._console.print(text, end="\n\n", soft_wrap=True)
+        for file in part.files:
+            path = self._files / Path(file.name).name
+            try:
+                self._files.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.content)
+            except OSError as error:
+                raise Refused(f"cannot save {path}: {error}") from None
+            self._console.out(f"📎 {printable(str(path))}\n", highlight=False)
+        if part.buttons:
+            self._buttons, self._buttons_ref = part.buttons, key
+        return key
+
+    async def edit(self, place: Place, ref: str, part: Card) -> None:
+        # The buttons on the screen stay as printed, so their numbers must keep their meaning.
+        self._show_edit(one_line(part))
+
+    async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
+        raise Refused("a terminal keeps no history")
+
+    def _incoming(self, line: str) -> Message | Press:
+        identity, place = f"{PLATFORM}:{uuid4().hex}", Place(self._person)
+        if (number := re.fullmatch(r"[#＃](\d)", line)) and 0 < int(number[1]) <= len(self._buttons):
+            data = self._buttons[int(number[1]) - 1].data
+            return Press(id=identity, place=place, sender=self._person, private=True, ref=self._buttons_ref, data=data)
+        return Message(id=identity, place=place, sender=self._person, private=True, text=line, addressed=True)

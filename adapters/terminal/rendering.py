@@ -1,0 +1,26 @@
+"""Cards as terminal text."""
+
+import re
+
+from rich.text import Text
+
+from handrail.adapters.messages import Card
+
+# Escape sequences in a task's text could rewrite the screen, or the window's title.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def render(card: Card) -> Text:
+    body = Text("\n\n".join(printable(paragraph.text) for paragraph in card.body))
+    buttons = "  ".join(f"[#{number} {printable(button.label)}]" for number, button in enumerate(card.buttons, 1))
+    lines = [Text(printable(card.title), style="bold"), body, Text(buttons, style="cyan")]
+    return Text("\n").join(line for line in lines if line)
+
+
+def one_line(card: Card) -> str:
+    lines = [card.title, *(line for paragraph in card.body for line in paragraph.text.splitlines())]
+    return printable(" · ".join(filter(None, lines)))

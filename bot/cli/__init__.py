@@ -1,0 +1,133 @@
+"""The `handrail` command. Each subcommand imports what it needs, so that the others start quickly."""
+
+import asyncio
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handrail.adapters.errors import Misconfigured
+from handrail.bot.service.errors import SetupError
+from handrail.bot.service.logs import start_logging
+from handrail.bot.service.settings import load_settings
+from handrail.bot.service.task_files import load_tasks
+from handrail.runtime.errors import RequestRefused
+from handrail.storage.errors import StorageError
+
+cli = typer.Typer(
+    help="A chat-bot service for long-running work. To try it: handrail demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, tokens among them
+)
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="HANDRAIL_CONFIG", metavar="FILE", help="The settings; by default handrail.toml."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str | None, typer.Argument(help="Such as R42; by default the newest.")]
+
+
+@cli.command()
+def demo(
+    config: Config = None,
+    data: Annotated[Path, typer.Option(help="The demo's own folder.")] = Path(".handrail-demo"),
+) -> None:
+    """Chat with built-in tasks in this terminal. Needs no token; with one, it serves that platform too."""
+    from handrail.bot.demo.session import run_demo
+
+    settings = load_settings(config, search=False)
+    start_logging(settings.secrets(), logging.WARNING if settings.slack or settings.telegram else logging.ERROR)
+    asyncio.run(run_demo(settings, data))
+
+
+@cli.command()
+def serve(config: Config = None) -> None:
+    """Run the tasks, and the bot on each configured platform."""
+    from handrail.bot.service import process
+
+    settings = load_settings(config)
+    tasks = load_tasks(settings)
+    start_logging(settings.secrets(), logging.INFO)
+    asyncio.run(process.serve(settings, tasks))
+
+
+@cli.command()
+def chat(config: Config = None) -> None:
+    """Chat with your tasks in this terminal. If no service is running, they run here."""
+    from handrail.bot.cli.terminal import TerminalChat
+
+    settings = load_settings(config)
+    tasks = load_tasks(settings)
+    start_logging(settings.secrets(), logging.WARNING)
+    asyncio.run(TerminalChat(settings, tasks).run())
+
+
+@cli.command()
+def start(
+    task: str,
+    inputs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    chat: Annotated[str | None, typer.Option(help="Where to post its card, such as slack:C0OPS.")] = None,
+    config: Config = None,
+) -> None:
+    """Queue a run for the service, and print its id."""
+    from handrail.bot.cli import records
+
+    settings = load_settings(config)
+    asyncio.run(records.start(settings, load_tasks(settings), task, inputs or [], chat))
+
+
+@cli.command()
+def runs(
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many.")] = 100,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """List runs, newest first."""
+    from handrail.bot.cli import records
+
+    asyncio.run(records.list_runs(load_settings(config), limit, as_json))
+
+
+@cli.command()
+def status(run: RunId = None, as_json: AsJson = False, config: Config = None) -> None:
+    """Say where a run is."""
+    from handrail.bot.cli import records
+
+    asyncio.run(records.show_status(load_settings(config), run, as_json))
+
+
+@cli.command()
+def history(run: RunId = None, as_json: AsJson = False, config: Config = None) -> None:
+    """Print every event of a run."""
+    from handrail.bot.cli import records
+
+    asyncio.run(records.show_history(load_settings(config), run, as_json))
+
+
+@cli.command()
+def classify(as_json: AsJson = False, config: Config = None) -> None:
+    """Read messages from standard input, one a line, and print each one's intent and `sure` or `guess`."""
+    import json
+
+    from handrail.bot.intents import Classifier
+
+    if config:
+        load_settings(config)
+    classifier = Classifier()
+    with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as lines:
+        for line in lines:
+            reading = classifier.read(line.strip())
+            confidence = "sure" if reading.sure else "guess"
+            fields = {"intent": reading.intent, "confidence": confidence}
+            print(json.dumps(fields) if as_json else "\t".join(fields.values()), flush=True)
+
+
+def main() -> None:
+    try:
+        cli()
+    except (SetupError, Misconfigured, StorageError, RequestRefused) as error:
+        sys.exit(str(error))

@@ -1,0 +1,138 @@
+"""The commands that work on the database directly, with or without a running service."""
+
+import json
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from handrail.adapters.messages import Card, Place
+from handrail.adapters.terminal.rendering import printable, render
+from handrail.bot.conversation.arguments import BadArguments, shell_arguments
+from handrail.bot.conversation.commands import name_among
+from handrail.bot.people import People, local_person
+from handrail.bot.service.errors import SetupError
+from handrail.bot.service.settings import Settings, chat_id
+from handrail.bot.wording import inputs, status
+from handrail.bot.wording.archive import archive_lines
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import paragraphs
+from handrail.runtime.clock import SystemClock
+from handrail.runtime.dispatch import is_served
+from handrail.runtime.errors import InvalidInput, RequestRefused, UnknownTask
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.status import Summary
+from handrail.runtime.task import Task
+from handrail.storage.records import Origin
+from handrail.storage.store import Store
+from handrail.storage.tables import outbox
+
+
+async def start(
+    settings: Settings, tasks: Mapping[str, Task], typed: str, arguments: list[str], chat: str | None
+) -> None:
+    words = _words(settings)
+    if (name := name_among(tasks, typed)) is None:
+        raise RequestRefused(_plain(inputs.unknown_task(words, UnknownTask(typed, sorted(tasks)))))
+    origin = Origin(chat=_configured_chat(settings, chat)) if chat else None
+    task = tasks[name]
+    try:
+        given = shell_arguments(arguments, task.inputs)
+        task.prepare(given)  # before a database is created for it
+    except (BadArguments, InvalidInput) as error:
+        causes = [error.worded(words)] if isinstance(error, BadArguments) else inputs.problems(words, error, task)
+        raise RequestRefused(_plain(inputs.not_started(words, task, causes, "handrail start"))) from None
+    async with Store.open(settings.database_path) as store:
+        runtime = Runtime(store, SystemClock(), tasks, People(settings.roles))
+        print(await runtime.start(name, given, actor=local_person(), origin=origin))
+        if not is_served(store):
+            _warn(words("status.not_served"))
+
+
+async def list_runs(settings: Settings, limit: int, as_json: bool) -> None:
+    words, found = _words(settings), []
+    if settings.database_path.exists():
+        async with _reading(settings) as (store, runtime):
+            found = await runtime.runs(limit)
+            _warn_if_stalled(words, store, found)
+    else:
+        _warn(_no_database(settings))
+    if as_json:
+        _print_json([run.model_dump(mode="json") for run in found])
+    else:
+        print(_plain(Card(body=paragraphs(*status.listing(words, found)))) or words("runs.none_at_all"))
+
+
+async def show_status(settings: Settings, run: str | None, as_json: bool) -> None:
+    async with _reading(settings) as (store, runtime):
+        found = await runtime.status(run or await _latest(runtime))
+        words = _words(settings)
+        if as_json:
+            _print_json(found.model_dump(mode="json"))
+        else:
+            print(_plain(status.answer(words, found)))
+        _warn_if_stalled(words, store, [found])
+        if dead := await store.read(lambda tx: outbox.dead_chat(tx, found.chat or "")):
+            _warn(words("status.undelivered", chat=dead.chat, cause=dead.cause))
+
+
+async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:
+    async with _reading(settings) as (_, runtime):
+        events = [event async for event in runtime.history(run or await _latest(runtime))]
+    if as_json:
+        _print_json([event.model_dump(mode="json") for event in events])
+    else:
+        words = _words(settings)
+        print(printable("\n".join([*archive_lines(words, events), words("history.times")])))
+
+
+@asynccontextmanager
+async def _reading(settings: Settings) -> AsyncIterator[tuple[Store, Runtime]]:
+    if not settings.database_path.exists():
+        raise SetupError(_no_database(settings))
+    async with Store.open(settings.database_path) as store:
+        yield store, Runtime(store, SystemClock(), {}, People(settings.roles))
+
+
+async def _latest(runtime: Runtime) -> str:
+    for run in await runtime.runs(limit=1):
+        return run.id
+    raise RequestRefused("There are no runs yet. Start one with: handrail start TASK name=value")
+
+
+def _configured_chat(settings: Settings, typed: str) -> str:
+    try:
+        chat = chat_id(typed)
+    except ValueError as error:
+        raise SetupError(f"--chat: {error}.") from None
+    if not getattr(settings, platform := Place(chat).platform):
+        raise SetupError(f"--chat is on {platform}, which is not set up. Add [{platform}] to the settings.")
+    return chat
+
+
+def _no_database(settings: Settings) -> str:
+    fix = "If yours is elsewhere, pass --config or set HANDRAIL_DATABASE."
+    return f"There is no database {settings.database_path} yet. {fix}"
+
+
+def _warn_if_stalled(words: Words, store: Store, found: list[Summary]) -> None:
+    """A process that was killed leaves its runs marked as running."""
+    if any(run.state.live for run in found) and not is_served(store):
+        _warn(words("status.not_served"))
+
+
+def _words(settings: Settings) -> Words:
+    return Words(settings.language, time.time(), local_person())
+
+
+def _plain(card: Card) -> str:
+    return render(replace(card, buttons=())).plain
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def _warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)

@@ -1,0 +1,112 @@
+"""`handrail chat` and `handrail demo`: the bot in this terminal."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, suppress
+
+from prompt_toolkit.patch_stdout import patch_stdout
+from rich.console import Console
+
+from handrail.adapters.messages import Card
+from handrail.adapters.terminal import TerminalAdapter
+from handrail.adapters.terminal.prompt import Prompt
+from handrail.adapters.terminal.rendering import printable, render
+from handrail.bot.people import local_person
+from handrail.bot.service.process import serving, stop_on_signals
+from handrail.bot.service.service import Service
+from handrail.bot.service.settings import Settings
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.status import listing
+from handrail.runtime.clock import SystemClock
+from handrail.runtime.dispatch import is_served
+from handrail.runtime.ids import run_name
+from handrail.runtime.task import Task
+from handrail.runtime.threads import in_thread
+from handrail.storage import lock
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+
+PAUSE_BETWEEN_PIPED_LINES = 1.0
+"""At most. A piped `answer` can then find its question, while a piped `status` still catches a long run under way."""
+MOST_AWAITED = 10_000
+
+
+class TerminalChat:
+    def __init__(self, settings: Settings, tasks: Mapping[str, Task]) -> None:
+        self._settings = settings
+        self._tasks = tasks
+        self._person = local_person()
+        self._clock = SystemClock()
+        self._console = Console()
+        self._began = self._clock.now()
+        self._store: Store
+        self._service: Service
+
+    async def run(self, *, greeting: str = "", with_platforms: bool = False) -> None:
+        settings, stop = self._settings, stop_on_signals()
+        commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
+        prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
+        terminal = TerminalAdapter(
+            self._person,
+            prompt.lines() if prompt else self._piped_lines(),
+            self._console,
+            settings.database_path.parent / "handrail-files",
+            prompt.show if prompt else lambda line: None,
+        )
+        async with AsyncExitStack() as stack:
+            self._store = store = await stack.enter_async_context(Store.open(settings.database_path))
+            refusal = f"Another terminal chat is open on {store.path}. Use that one, or close it first."
+            await stack.enter_async_context(lock.hold(store.path, "chat", refusal=refusal))
+            beside_serve = not with_platforms and is_served(store)
+            words = self._words()
+            hints = [words("terminal.beside_serve") if beside_serve else "", words("terminal.hint") if prompt else ""]
+            self._print(Card(body=paragraphs(greeting, hints)))
+            if prompt:
+                stack.enter_context(patch_stdout(raw=True))
+            if with_platforms:
+                self._service = await stack.enter_async_context(
+                    serving(store, self._clock, settings, self._tasks, [terminal])
+                )
+            else:
+                self._service = Service(
+                    store, self._clock, settings, self._tasks, [terminal], advances_runs=not beside_serve
+                )
+                await stack.enter_async_context(self._service.running())
+            # With no keyboard, as under a process manager, the end of input is no reason to leave the platforms.
+            await self._service.until(stop, *([] if with_platforms and not prompt else [terminal.input_ended]))
+            unfinished = await store.read(lambda tx: runs.recent(tx, live=True, limit=1))
+            if prompt and unfinished and not beside_serve:
+                self._print(Card(body=paragraphs(words("terminal.paused"))))
+
+    async def _piped_lines(self) -> AsyncIterator[str]:
+        # A file object of its own, since a thread that is still reading must not hold sys.stdin's lock at exit.
+        stdin = open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False)  # noqa: SIM115
+        while line := await in_thread(stdin.readline):
+            self._console.out(f"> {printable(clip(line, 200))}", highlight=False)
+            yield line
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PAUSE_BETWEEN_PIPED_LINES):
+                    await self._wait_for_runs()
+            await self._service.catch_up(self._person)
+        await self._wait_for_runs()
+        await self._service.catch_up(self._person)
+        await self._show_runs()
+
+    async def _wait_for_runs(self) -> None:
+        await self._service.catch_up(self._person)
+        for run in await self._store.read(lambda tx: runs.recent(tx, live=True, limit=MOST_AWAITED, chat=self._person)):
+            await self._service.runtime.wait(run_name(run.id))
+
+    async def _show_runs(self) -> None:
+        summaries = await self._service.runtime.runs()
+        ours = [run for run in summaries if run.chat == self._person and (run.state.live or run.since >= self._began)]
+        self._print(Card(body=paragraphs(*listing(self._words(), ours[::-1]))))
+
+    def _words(self) -> Words:
+        return Words(self._settings.language, self._clock.now(), self._person)
+
+    def _print(self, card: Card) -> None:
+        if text := render(card):
+            self._console.print(text, end="\n\n", soft_wrap=True)

@@ -1,0 +1,100 @@
+"""`name=value` pairs, as people type them on a phone."""
+
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from handrail.bot.conversation.commands import name_among
+from handrail.bot.wording.catalogue import Words, clip
+
+# Keyboards pick the opening or the closing form by context, and often pick the wrong one.
+_QUOTES = {opening: family for family in ('"“”„＂', "'‘’＇", "`") for opening in family} | {"「": "」", "『": "』"}
+_NAME = re.compile(r"[-–—]{0,2}([^\W\d][\w-]*)\s*[=＝]\s*")
+_SEPARATOR = re.compile(r"[\s,，;；]*")
+_NEXT_NAME = re.compile(r"[,，;；]\s*[^\W\d][\w-]*\s*[=＝]")
+_HALF_WIDTH = {
+    code: code - 0xFEE0
+    for code in range(0xFF01, 0xFF5F)
+    if chr(code - 0xFEE0).isalnum() or chr(code - 0xFEE0) in "./-_@+~"
+}
+
+
+class BadArguments(Exception):
+    def __init__(self, kind: Literal["stray", "unclosed", "twice", "no_value"], text: str) -> None:
+        super().__init__(kind, text)
+        self.kind = kind
+        self.text = text
+
+    def worded(self, words: Words) -> str:
+        return words(f"start.{self.kind}", text=clip(self.text, 60))
+
+
+def parse_arguments(text: str, known: Collection[str]) -> dict[str, str]:
+    """A quoted value is taken exactly. Elsewhere full-width letters and digits become ordinary ones."""
+    arguments: dict[str, str] = {}
+    position = _skip_separators(text, 0)
+    while position < len(text):
+        match = _NAME.match(text, position)
+        if not match:
+            raise BadArguments("stray", text[position:])
+        name = _new_name(match[1], known, arguments)
+        if match.end() == len(text) or (match[0][-1].isspace() and _NAME.match(text, match.end())):
+            raise BadArguments("no_value", name)
+        arguments[name], end = _read_value(text, match.end(), name)
+        position = _skip_separators(text, end)
+    return arguments
+
+
+def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:
+    """The shell has dealt with spaces and quotes already, so each value is taken exactly."""
+    arguments: dict[str, str] = {}
+    for word in words:
+        if not (match := _NAME.match(word)):
+            raise BadArguments("stray", word)
+        arguments[_new_name(match[1], known, arguments)] = word[match.end() :]
+    return arguments
+
+
+def plain_value(text: str) -> str:
+    """A value that is the whole of `text`, and so needs no quotes, though it may have them."""
+    text = text.strip()
+    if (
+        len(text) > 1
+        and (closers := _QUOTES.get(text[0]))
+        and text[-1] in closers
+        and not set(closers) & set(text[1:-1])
+    ):
+        return text[1:-1]
+    return text.translate(_HALF_WIDTH)
+
+
+def _new_name(typed: str, known: Collection[str], given: Collection[str]) -> str:
+    name = name_among(known, typed) or typed
+    if name in given:
+        raise BadArguments("twice", name)
+    return name
+
+
+def _read_value(text: str, start: int, name: str) -> tuple[str, int]:
+    if closers := _QUOTES.get(text[start]):
+        # A quote closes only at the end of a word, so that 'it's fine' is one value.
+        closing = re.compile(rf"[{closers}](?=$|[\s,，;；])").search(text, start + 1)
+        if not closing:
+            raise BadArguments("unclosed", name)
+        return text[start + 1 : closing.start()], closing.end()
+    space = re.compile(r"\s|$").search(text, start)
+    end = space.start() if space else len(text)
+    following = _NEXT_NAME.search(text, start)
+    # In a=1,b=2 the comma separates. In a URL's ?a=1;b=2 it does not.
+    if (
+        following
+        and following.start() < end
+        and ("=" not in text[start : following.start()] or following.start() == end - 1)
+    ):
+        end = following.start()
+    return text[start:end].translate(_HALF_WIDTH), end
+
+
+def _skip_separators(text: str, position: int) -> int:
+    match = _SEPARATOR.match(text, position)
+    return match.end() if match else position

@@ -1,0 +1,108 @@
+"""Answers to questions. They only read records: no tool, no model, and nothing that disturbs a run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from handrail.adapters.messages import Card
+from handrail.bot.conversation.choosing import LISTED, choose, in_view
+from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.wording import archive
+from handrail.bot.wording import status as wording
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.ids import run_name
+from handrail.runtime.status import status_of, summarise
+from handrail.runtime.threads import in_thread
+from handrail.storage.records import Event, RunRecord
+from handrail.storage.store import Store
+from handrail.storage.tables import events, evidence, runs
+from handrail.storage.transaction import Tx
+
+MOST_EVENTS_IN_A_FILE = 20_000
+EVENTS_A_READ = 500
+RUN_BUTTONS = 6
+RECAPPED_RUNS = 4
+
+
+def status(tx: Tx, turn: Turn) -> Outcome:
+    outcome = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run)))
+    if turn.command.sure or outcome.reply is None:
+        return outcome
+    body = outcome.reply.body + paragraphs(turn.words("status.guessed"))
+    return replace(outcome, reply=replace(outcome.reply, body=body))
+
+
+def proof(tx: Tx, turn: Turn) -> Outcome:
+    def describe(run: RunRecord) -> Card:
+        records = evidence.latest(tx, run.id, archive.SHOWN_EVIDENCE + 1)
+        return archive.evidence(turn.words, summarise(tx, run), records)
+
+    return _about_one_run(tx, turn, describe)
+
+
+async def history(store: Store, turn: Turn) -> Outcome:
+    chosen = await store.read(lambda tx: choose(tx, turn))
+    if len(chosen) != 1:
+        return Outcome(await store.read(lambda tx: pick_one(tx, turn, chosen, Verb.HISTORY)))
+    [run] = chosen
+    summary = await store.read(lambda tx: summarise(tx, runs.get(tx, run.id)))
+    archived: list[Event] = []
+    complete = False
+    # A page at a time, so that other people's questions get their turn on the reading connection.
+    while not complete and len(archived) <= MOST_EVENTS_IN_A_FILE:
+        page = await store.read(
+            lambda tx: events.latest(tx, run.id, EVENTS_A_READ, before=archived[0].id if archived else None)
+        )
+        archived[:0], complete = page, len(page) < EVENTS_A_READ
+    complete = len(archived) <= MOST_EVENTS_IN_A_FILE
+    card = await in_thread(
+        lambda: archive.history(turn.words, summary, archived[-MOST_EVENTS_IN_A_FILE:], complete=complete)
+    )
+    return Outcome(card, run.id)
+
+
+def list_runs(tx: Tx, turn: Turn) -> Outcome:
+    return Outcome(pick_one(tx, turn, in_view(tx, turn.viewer, LISTED + 1), Verb.STATUS))
+
+
+def recap(tx: Tx, turn: Turn) -> Outcome:
+    """What the chat was about comes from the summary. How those runs stand never does."""
+    words = turn.words
+    mentioned = dict.fromkeys(topic.run_id for topic in reversed(turn.conversation.topics) if topic.run_id)
+    records = [runs.get(tx, run_id) for run_id in mentioned] or turn.thread.runs
+    visible = [run for run in records if turn.viewer.may_see(tx, run)][:RECAPPED_RUNS]
+    if not visible:
+        return Outcome(note(words("recap.empty")))
+    lines = [
+        words(
+            "recap.line",
+            ago=words.ago(topic.at),
+            topic=words(f"recap.{topic.command}", who=words.person(topic.person), run=run_name(topic.run_id)),
+        )
+        for topic in turn.conversation.topics
+        if topic.run_id in {run.id for run in visible}
+    ]
+    standing = wording.listing(words, [summarise(tx, run) for run in visible])
+    chat = [words("recap.chat"), *lines] if lines else []
+    return Outcome(Card(words("recap.title"), paragraphs(chat, words("recap.records"), *standing)))
+
+
+def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title: str = "") -> Card:
+    """Lists the runs, each with a button that does `verb` to it."""
+    words = turn.words
+    if not candidates:
+        return note(words("runs.none"), buttons=(words.command_button("tasks"),))
+    shown = [summarise(tx, run) for run in candidates[:LISTED]]
+    footer = words.sentences(
+        words("runs.more") if len(candidates) > LISTED else "",
+        words("runs.pick", command=words(f"command.{verb}"), run=shown[0].id),
+    )
+    buttons = tuple(words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id) for run in shown[:RUN_BUTTONS])
+    return Card(title or words("runs.title"), paragraphs(*wording.listing(words, shown), footer), buttons)
+
+
+def _about_one_run(tx: Tx, turn: Turn, describe: Callable[[RunRecord], Card]) -> Outcome:
+    chosen = choose(tx, turn)
+    if len(chosen) == 1:
+        return Outcome(describe(chosen[0]), chosen[0].id)
+    return Outcome(pick_one(tx, turn, chosen, turn.command.verb))

@@ -1,0 +1,120 @@
+"""Which run is meant."""
+
+import re
+from collections.abc import Iterable
+
+from handrail.bot.conversation.commands import Verb, fold, named_runs
+from handrail.bot.conversation.turn import Turn, Viewer
+from handrail.runtime.errors import UnknownRun
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import OPERATOR
+from handrail.storage.records import RunRecord
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+LISTED = 10
+SEARCHED = 50
+"""Words are matched against this many live runs, and as many ended ones, so that the cost has a ceiling."""
+JUST_ENDED = 3600
+STILL_ON_TOPIC = 600
+
+_PAST = re.compile(r"\b(last (time|run|one)|previous|yesterday)|上次|上一[次个個]|上回|昨天|之前那")
+_SAYS_NOTHING_OF_THE_GOAL = frozenset(
+    """a about again all along already an and any are at be been by can did do does doing done evidence far finish
+    finished for from go going has have history how i in is it its job last left long me much my news now of on one
+    our please progress run running runs s show so status still stuck task tell that the there this time to up update
+    updates was we what whats when where why will with yet you your resume continue retry stop cancel
+    现在 現在 到哪 哪了 怎么 怎麼 么样 麼樣 进度 進度 状态 狀態 任务 任務 那个 那個 完成 运行 運行
+    继续 繼續 历史 歷史""".split()  # noqa: SIM905
+)
+
+
+def choose(tx: Tx, turn: Turn) -> list[RunRecord]:
+    """One run if it is clear which, several if it is not, none if there are none. Raises `UnknownRun`."""
+    command = turn.command
+    if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
+        return [named(tx, turn.viewer, number) for number in numbers]
+    if turn.thread.runs:
+        return _narrow(turn, _matching(command.rest, turn.thread.runs) or turn.thread.runs)
+    if _terms(command.rest) and (matching := _matching(command.rest, in_view(tx, turn.viewer, SEARCHED))):
+        return _narrow(turn, matching)
+    nearby = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
+    chosen = _narrow(turn, nearby)
+    if len(chosen) > 1 and command.verb is Verb.STATUS:
+        chosen += [run for run in nearby if not run.state.live and turn.words.now - run.state_since < JUST_ENDED][:3]
+    return chosen
+
+
+def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:
+    """A run that someone may not see is, to them, one that does not exist."""
+    if (run := runs.find(tx, number)) and viewer.may_see(tx, run):
+        return run
+    raise UnknownRun(run_name(number))
+
+
+def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
+    """This chat's runs and, in private, the person's own from elsewhere."""
+    incoming = viewer.incoming
+    found = _recent(tx, limit, chat=incoming.place.chat)
+    if incoming.private:
+        found += _recent(tx, limit, requester=incoming.sender)
+    return _ordered(found)
+
+
+def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
+    """All that may be listed without being named. In a shared chat that is only its own runs, whoever asks."""
+    if not viewer.incoming.private:
+        return here(tx, viewer, limit)
+    others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.roles, limit)
+    return _ordered(here(tx, viewer, limit) + others)
+
+
+def _recent(tx: Tx, limit: int, **scope: str) -> list[RunRecord]:
+    return [run for live in (True, False) for run in runs.recent(tx, live=live, limit=limit, **scope)]
+
+
+def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
+    """Live ones first, then the latest to change state."""
+    distinct = {run.id: run for run in found}.values()
+    return sorted(distinct, key=lambda run: (run.state.live, run.state_since, run.id), reverse=True)
+
+
+def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    ordered = _ordered(candidates)
+    live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
+    if ended and _PAST.search(fold(turn.command.rest)):
+        return ended[:1]
+    return live or [run for run in ended if run.id == _on_topic(turn, ended[0])] or ended[:1]
+
+
+def _on_topic(turn: Turn, latest: RunRecord) -> int | None:
+    """The summary's one say: a run that was being talked about, since anything last happened here."""
+    for topic in reversed(turn.conversation.topics):
+        if topic.run_id and topic.at > max(latest.state_since, turn.words.now - STILL_ON_TOPIC):
+            return topic.run_id
+    return None
+
+
+def _matching(text: str, candidates: list[RunRecord]) -> list[RunRecord]:
+    terms = list(_terms(text))[:20]
+    scores = [
+        sum(_mentions(goal, term) for term in terms) for goal in (fold(f"{run.task} {run.goal}") for run in candidates)
+    ]
+    best = max(scores, default=0)
+    return [run for run, score in zip(candidates, scores, strict=True) if score == best > 0]
+
+
+def _mentions(goal: str, term: str) -> bool:
+    """A stem may match the start of a word, so that "deployment" finds "Deploy". A number matches only whole."""
+    if term not in goal:
+        return False
+    whole = "" if term.isalpha() and len(term) > 3 else "(?![a-z0-9])"
+    return not term.isascii() or bool(re.search(f"(?<![a-z0-9]){term}{whole}", goal))
+
+
+def _terms(text: str) -> dict[str, None]:
+    """English stems and numbers, and each pair of Chinese characters."""
+    folded = fold(text)
+    terms = re.findall("[a-z0-9]+", folded) + re.findall("(?=([\u3400-\u9fff]{2}))", folded)
+    telling = (term for term in terms if term not in _SAYS_NOTHING_OF_THE_GOAL)
+    return dict.fromkeys(re.sub("(?<=[a-z]{4})(ation|ment|ing|ed|es|s)$", "", term) for term in telling)

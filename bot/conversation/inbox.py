@@ -1,0 +1,126 @@
+"""Stores each message before the platform is told that it arrived, then handles it once, in its chat's order."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from handrail.adapters.messages import Message, Place, Press
+from handrail.bot.conversation import summary
+from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
+from handrail.bot.conversation.responder import Responder
+from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.delivery.payloads import pack
+from handrail.bot.lanes import Lanes
+from handrail.bot.wording.layout import note
+from handrail.runtime.clock import Alarm, Clock
+from handrail.storage.chat_records import InboxItem, Link, Outgoing, Purpose
+from handrail.storage.errors import StorageError
+from handrail.storage.store import Store
+from handrail.storage.tables import conversations, inbox, links, outbox
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+_INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
+
+
+class Inbox:
+    def __init__(
+        self, store: Store, clock: Clock, responder: Responder, relay_notices: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._responder = responder
+        self._relay_notices = relay_notices
+        self._lanes = Lanes(clock, self._work_through)
+
+    async def accept(self, incoming: Message | Press) -> None:
+        """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
+        chat = incoming.place.chat
+        if isinstance(incoming, Message):
+            if not incoming.addressed and not await self._store.read(partial(_is_in_a_runs_thread, incoming)):
+                return
+            # One character over is enough to refuse it by.
+            incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
+        payload: dict[str, Any] = asdict(incoming)
+        now = self._clock.now()
+
+        def store(tx: Tx) -> None:
+            inbox.add(tx, incoming.id, chat, payload, now)
+            # Someone can write to us there, so we can probably write back.
+            for reachable in (chat, incoming.sender) if incoming.private else (chat,):
+                outbox.revive(tx, reachable)
+
+        await self._store.write(store)
+
+    @asynccontextmanager
+    async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
+        async with self._lanes:
+            with self._store.listening(Signal.INBOX, self._lanes.kick):
+                for chat in await self._store.read(inbox.waiting_chats):
+                    if Place(chat).platform in platforms:
+                        self._lanes.kick(chat)
+                yield
+
+    async def idle(self, chat: str | None) -> None:
+        await self._lanes.idle(chat)
+
+    async def _work_through(self, chat: str, _: Alarm) -> None:
+        while item := await self._store.read(partial(inbox.next_in, chat=chat)):
+            try:
+                await self._handle(item)
+            except StorageError:
+                raise
+            except Exception:  # it must not block the messages behind it for ever
+                log.exception("Cannot read a stored message in %s", chat)
+                await self._store.write(partial(inbox.mark_handled, item=item))
+
+    async def _handle(self, item: InboxItem) -> None:
+        turn = await self._responder.begin(_INCOMING.validate_python(item.payload))
+        try:
+            outcome = await self._responder.respond(turn, item.received_at)
+        except StorageError:
+            raise
+        except Exception:
+            log.exception("Cannot handle a message in %s", item.chat)
+            outcome = Outcome(note(turn.words("message.broke")))
+        if outcome.acted:
+            await self._relay_notices()  # so that a new run's card comes before the reply to the next message
+        await self._store.write(partial(_conclude, item, turn, outcome))
+
+
+def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
+    chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
+    # The message that starts the run may be just ahead of this one, not yet handled.
+    return any(links.of_message(tx, chat, ref, 1) for ref in parents) or bool(parents and inbox.next_in(tx, chat))
+
+
+def _conclude(item: InboxItem, turn: Turn, outcome: Outcome, tx: Tx) -> None:
+    """The reply is queued in the transaction that marks the message handled, so there is exactly one."""
+    incoming, place = turn.incoming, turn.incoming.place
+    inbox.mark_handled(tx, item)
+    if outcome.reply:
+        reply = Outgoing(
+            chat=place.chat,
+            thread=place.thread,
+            reply_to="" if incoming.private else incoming.ref,
+            purpose=Purpose.REPLY,
+            run_id=outcome.run_id,
+            person="" if incoming.private else incoming.sender,
+            language=turn.words.language,
+            payload=pack(outcome.reply),
+            created_at=turn.words.now,
+        )
+        outbox.add(tx, reply)
+    if turn.viewer.roles and (outcome.reply or outcome.acted):
+        conversations.save(tx, summary.after(turn, outcome))
+    if outcome.run_id is not None and isinstance(incoming, Message):
+        started = turn.command.verb is Verb.RUN
+        for ref in {incoming.ref, place.thread if started else ""} - {""}:
+            links.add(tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, question_id=None))

@@ -1,0 +1,160 @@
+"""Decides whether a message is for the bot, and hands it to whatever deals with it."""
+
+from collections.abc import Mapping
+
+from handrail.adapters.messages import Card, Message, Press
+from handrail.bot.conversation import asking
+from handrail.bot.conversation.answering import Answers
+from handrail.bot.conversation.commands import Command, CommandReader, Verb, read_press
+from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
+from handrail.bot.conversation.steering import Steering
+from handrail.bot.conversation.turn import Outcome, Turn, Viewer, thread_of
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.intents import Classifier
+from handrail.bot.people import People, is_local
+from handrail.bot.wording import inputs
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.clock import Clock
+from handrail.runtime.errors import UnknownRun
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.task import Task
+from handrail.storage.chat_records import Conversation
+from handrail.storage.store import Store
+from handrail.storage.tables import conversations, requests
+from handrail.storage.transaction import Tx
+
+_READS = {
+    Verb.STATUS: asking.status,
+    Verb.EVIDENCE: asking.proof,
+    Verb.RUNS: asking.list_runs,
+    Verb.RECAP: asking.recap,
+}
+
+
+class Responder:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        runtime: Runtime,
+        tasks: Mapping[str, Task],
+        people: People,
+        audiences: Audiences,
+        *,
+        language: str,
+        messages_per_minute: int,
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._tasks = tasks
+        self._people = people
+        self._language = language
+        self._rate = MessageRate(messages_per_minute)
+        self._reader = CommandReader(Classifier(), tasks)
+        self._steering = Steering(store, runtime, tasks)
+        self._answers = Answers(store, runtime, audiences)
+
+    async def begin(self, incoming: Message | Press) -> Turn:
+        if isinstance(incoming, Press):
+            command = read_press(incoming.data) or Command(Verb.OTHER)
+        else:
+            command = self._reader.read(incoming.text, addressed=incoming.addressed)
+        viewer, place = Viewer(incoming, self._people.roles_of(incoming.sender)), incoming.place
+
+        def surroundings(tx: Tx) -> Turn:
+            thread = thread_of(tx, incoming, viewer)
+            # Outside a run's thread the summary is the chat's: on Slack each mention opens a thread of its own.
+            scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
+            conversation = conversations.find(tx, place.chat, scope) or Conversation(
+                chat=place.chat, thread=scope, language=self._language
+            )
+            words = Words(command.language or conversation.language, self._clock.now(), incoming.sender)
+            return Turn(incoming, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id))
+
+        return await self._store.read(surroundings)
+
+    async def respond(self, turn: Turn, received_at: float) -> Outcome:
+        if turn.acted_on is not None:
+            return Outcome(run_id=turn.acted_on, acted=True)
+        if not turn.addressed and not _may_be_for_bot(turn):
+            return Outcome()
+        if not turn.addressed and not _is_for_bot(turn):
+            fits = len(turn.command.rest) <= MAX_MESSAGE_CHARACTERS
+            return (fits and await self._answers.by_plain_reply(turn)) or Outcome()
+        if refusal := self._refusal(turn, received_at):
+            return refusal
+        try:
+            return await self._route(turn)
+        except UnknownRun as error:
+            return Outcome(note(turn.words("runs.unknown", run=error.run)))
+
+    def _refusal(self, turn: Turn, received_at: float) -> Outcome | None:
+        words, incoming = turn.words, turn.incoming
+        if not is_local(incoming.sender) and not self._rate.admit(incoming.sender, received_at):
+            if (wait := self._rate.wait_to_announce(incoming.sender, received_at)) is None:
+                return Outcome()
+            return Outcome(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
+        if not incoming.sender:
+            return Outcome(note(words("person.anonymous")))
+        if not turn.viewer.roles:
+            return Outcome(note(words("person.unlisted", person=incoming.sender)))
+        if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
+            return Outcome(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
+        return None
+
+    async def _route(self, turn: Turn) -> Outcome:
+        words, verb = turn.words, turn.command.verb
+        if turn.command.plain and (answered := await self._answers.by_plain_reply(turn)):
+            return answered
+        match verb:
+            case _ if verb in _READS:
+                return await self._store.read(lambda tx: _READS[verb](tx, turn))
+            case Verb.HISTORY:
+                return await asking.history(self._store, turn)
+            case Verb.RUN:
+                return await self._steering.start(turn)
+            case Verb.ANSWER:
+                return await self._answers.by_command(turn)
+            case Verb.CHOOSE:
+                return await self._answers.by_button(turn)
+            case Verb.RESUME:
+                return await self._steering.resume(turn)
+            case Verb.STOP | Verb.TAKEOVER:
+                return await self._steering.decline_control(turn)
+            case Verb.TASKS:
+                return Outcome(
+                    inputs.task_list(words, self._tasks, lambda role: self._people.holds(turn.incoming.sender, role))
+                )
+            case Verb.WHOAMI:
+                return Outcome(_whoami(turn))
+            case Verb.HELP:
+                buttons = (words.command_button("tasks"), words.command_button("runs"))
+                return Outcome(Card(words("help.title"), paragraphs(*words("help.body").split("\n\n")), buttons))
+            case _ if isinstance(turn.incoming, Press):
+                return Outcome(note(words("message.stale_button")))
+        return await self._steering.decline_text(turn)
+
+
+def _may_be_for_bot(turn: Turn) -> bool:
+    """For a message in a shared chat that does not address the bot."""
+    return bool(turn.thread.runs and turn.viewer.roles) and not (
+        isinstance(turn.incoming, Message) and turn.incoming.for_others
+    )
+
+
+def _is_for_bot(turn: Turn) -> bool:
+    """People talk among themselves in a run's thread, so a guess is enough only when it is the requester."""
+    from_requester = turn.thread.is_reply and any(
+        run.requester == turn.incoming.sender and run.state.live for run in turn.thread.runs
+    )
+    return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
+
+
+def _whoami(turn: Turn) -> Card:
+    words, incoming = turn.words, turn.incoming
+    return note(
+        words("person.id", person=incoming.sender),
+        words("person.roles", roles=words.names(sorted(turn.viewer.roles))),
+        words("person.chat", chat=incoming.place.chat),
+    )

@@ -1,0 +1,78 @@
+"""One message with what is known about its surroundings, and what comes of it."""
+
+from dataclasses import dataclass
+
+from handrail.adapters.messages import Card, Incoming, Message, Press
+from handrail.bot.conversation.commands import Command
+from handrail.bot.wording.catalogue import Words
+from handrail.runtime.roles import OPERATOR
+from handrail.storage.chat_records import Conversation
+from handrail.storage.records import RunRecord
+from handrail.storage.tables import links, runs
+from handrail.storage.transaction import Tx
+
+MOST_LINKED = 20
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Whose eyes, and in which chat."""
+
+    incoming: Incoming
+    roles: frozenset[str]
+
+    def may_see(self, tx: Tx, run: RunRecord) -> bool:
+        return (
+            (run.origin is not None and run.origin.chat == self.incoming.place.chat)
+            or run.requester == self.incoming.sender
+            or OPERATOR in self.roles
+            or not self.roles.isdisjoint(runs.audiences(tx, run.id))
+        )
+
+
+@dataclass(frozen=True)
+class Thread:
+    """The runs that a message is tied to by where it was written."""
+
+    runs: list[RunRecord]
+    is_reply: bool
+    """Tied by a reply or a Slack thread, not merely by sharing a forum topic."""
+    question_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    incoming: Message | Press
+    command: Command
+    words: Words
+    viewer: Viewer
+    thread: Thread
+    conversation: Conversation
+    acted_on: int | None
+    """The run on which this message took effect before a crash kept it from being marked as handled."""
+
+    @property
+    def addressed(self) -> bool:
+        return isinstance(self.incoming, Press) or self.incoming.addressed
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reply: Card | None = None
+    run_id: int | None = None
+    """The one run that it was about."""
+    acted: bool = False
+    """A start or control took effect. Its notices say the rest."""
+
+
+def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
+    if isinstance(incoming, Press):
+        return Thread([], is_reply=False)
+    chat = incoming.place.chat
+    replied = links.of_message(tx, chat, incoming.reply_to, MOST_LINKED) if incoming.reply_to else []
+    in_topic = (
+        links.of_message(tx, chat, incoming.place.thread, MOST_LINKED) if incoming.place.thread and not replied else []
+    )
+    found = [runs.get(tx, link.run_id) for link in replied or in_topic]
+    visible = [run for run in found if (replied or run.state.live) and viewer.may_see(tx, run)]
+    return Thread(visible, bool(replied), replied[0].question_id if replied else None)

@@ -1,0 +1,1 @@
+"""From notices and replies to confirmed messages."""

@@ -1,0 +1,130 @@
+"""Empties the outbox, a lane a chat: messages in order first, then whichever card is furthest behind."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from handrail.adapters.adapter import Adapter
+from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
+from handrail.adapters.messages import Place
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.pacing import Pacer
+from handrail.bot.delivery.payloads import pack
+from handrail.bot.delivery.posting import Poster
+from handrail.bot.lanes import Lanes
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
+from handrail.runtime.clock import Alarm, Clock
+from handrail.storage.chat_records import OutboxItem, Outgoing, Purpose, RunCard
+from handrail.storage.store import Store
+from handrail.storage.tables import cards, outbox, runs
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 30.0
+STUCK_AFTER = 120.0
+FINISH_WITHIN = 3.0
+
+
+class Courier:
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter]) -> None:
+        self._store = store
+        self._clock = clock
+        self._posters = {adapter.platform: Poster(store, clock, audiences, adapter) for adapter in adapters}
+        self._pacer = Pacer(clock)
+        self._lanes = Lanes(clock, self._deliver)
+        self._in_flight: set[asyncio.Task[None]] = set()
+        self._failing: dict[str, tuple[float, str]] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            async with self._lanes:
+                with self._store.listening(Signal.OUTBOX, self._kick):
+                    yield
+        finally:
+            # A call that is cut off would have to be repeated, so those under way get a moment to be confirmed.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(FINISH_WITHIN):
+                    await asyncio.gather(*self._in_flight, return_exceptions=True)
+
+    async def look_for_work(self) -> None:
+        """For what was queued before this start, or by another process."""
+        for chat in await self._store.read(lambda tx: {*outbox.waiting_chats(tx), *cards.stale_chats(tx)}):
+            self._kick(chat)
+
+    async def idle(self, chat: str | None) -> None:
+        await self._lanes.idle(chat)
+
+    def problem(self) -> str | None:
+        for chat, (since, error) in self._failing.items():
+            if (seconds := self._clock.now() - since) >= STUCK_AFTER:
+                return f"Delivery to {chat} has been failing for {seconds:.0f} s: {error}"
+        return None
+
+    def _kick(self, chat: str) -> None:
+        if Place(chat).platform in self._posters:
+            self._lanes.kick(chat)
+
+    async def _deliver(self, chat: str, more_work: Alarm) -> None:
+        place = Place(chat)
+        poster, backoff = self._posters[place.platform], FIRST_BACKOFF
+        while work := await self._store.read(partial(_next_work, chat)):
+            is_card = isinstance(work, RunCard)
+            editing = isinstance(work, RunCard) or work.purpose is Purpose.QUESTION_ENDED
+            if wait := self._pacer.take(poster.adapter.rates(place, editing=editing), spare_only=is_card):
+                await more_work.wait(until=self._clock.now() + wait)
+                continue
+            try:
+                await self._see_through(
+                    poster.refresh(work) if isinstance(work, RunCard) else poster.post_next_part(work)
+                )
+            except Throttled as error:
+                await self._clock.sleep(error.retry_after)
+            except ChatMoved as error:
+                await self._store.write(partial(_move, poster, chat, error.chat))
+            except ChatGone as error:
+                log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
+                await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
+            except PlatformError as error:
+                log.warning("Cannot deliver to %s, and will try again in %g s: %s", chat, backoff, error)
+                self._failing[chat] = (self._failing.get(chat, (self._clock.now(),))[0], str(error))
+                await self._clock.sleep(backoff)
+                backoff = min(backoff * 2, LONGEST_BACKOFF)
+                continue
+            backoff = FIRST_BACKOFF
+            self._failing.pop(chat, None)
+
+    async def _see_through(self, call: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(call)
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
+        await asyncio.shield(task)
+
+
+def _next_work(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
+    return None if outbox.dead_chat(tx, chat) else outbox.next_in(tx, chat) or cards.stalest_in(tx, chat)
+
+
+def _move(poster: Poster, old: str, new: str, tx: Tx) -> None:
+    runs.move_chat(tx, old, new)
+    outbox.move_chat(tx, old, new)
+    for run_id in cards.move_chat(tx, old, new):
+        poster.replace_card(run_id, tx)
+
+
+def _give_up_on(chat: str, work: OutboxItem | RunCard, cause: str, now: float, tx: Tx) -> None:
+    """Its messages are kept. A slash command works where the bot cannot post, so whoever typed it is told."""
+    outbox.mark_dead(tx, chat, cause, now)
+    if isinstance(work, OutboxItem) and (person := outbox.last_person_in(tx, chat)):
+        text = Words(work.language, now)("notice.unreachable", chat=chat, cause=cause)
+        outbox.add(
+            tx,
+            Outgoing(
+                chat=person, purpose=Purpose.REPLY, language=work.language, payload=pack(note(text)), created_at=now
+            ),
+        )

@@ -1,0 +1,32 @@
+"""Keeps to the platforms' rates, so that being throttled is the exception."""
+
+from collections.abc import Sequence
+
+from handrail.adapters.adapter import Rate
+from handrail.runtime.clock import Clock
+
+PRUNE_ABOVE = 10_000
+
+
+class Pacer:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._refilled_at: dict[str, float] = {}
+
+    def take(self, rates: Sequence[Rate], *, spare_only: bool = False) -> float:
+        """Spend one call and return 0, or return how long to wait before asking again.
+
+        `spare_only` leaves half of each burst alone, so that a card's progress never delays an answer.
+        """
+        now = self._clock.now()
+        waits = (
+            self._refilled_at.get(rate.key, now) - now - (rate.burst - 1) // (2 if spare_only else 1) * rate.interval
+            for rate in rates
+        )
+        if (wait := max(waits, default=0)) > 1e-6:
+            return wait
+        if len(self._refilled_at) > PRUNE_ABOVE:
+            self._refilled_at = {key: at for key, at in self._refilled_at.items() if at > now}
+        for rate in rates:
+            self._refilled_at[rate.key] = max(self._refilled_at.get(rate.key, now), now) + rate.interval
+        return 0

@@ -1,0 +1,150 @@
+"""One attempt at one platform call, and the record of how it went."""
+
+import hashlib
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from handrail.adapters.adapter import Adapter
+from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncertain
+from handrail.adapters.messages import Card, Place, Text
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.payloads import pack, unpack
+from handrail.bot.delivery.relay import new_card
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
+from handrail.bot.wording.status import run_card
+from handrail.runtime.clock import Clock
+from handrail.runtime.status import summarise
+from handrail.storage.chat_records import Link, OutboxItem, Purpose, RunCard
+from handrail.storage.store import Store
+from handrail.storage.tables import cards, links, outbox, runs
+from handrail.storage.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+LATE_AFTER = 60.0
+
+
+class Poster:
+    """Raises the adapter's error when the caller should try again."""
+
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self._store = store
+        self._clock = clock
+        self._audiences = audiences
+
+    async def post_next_part(self, item: OutboxItem) -> None:
+        if item.purpose is Purpose.QUESTION_ENDED:
+            return await self._end_next_question(item)
+        card = (
+            await self._store.read(partial(cards.find, run_id=item.run_id))
+            if item.run_id and item.purpose is not Purpose.REPLY
+            else None
+        )
+        if item.purpose is Purpose.CARD and card:
+            _, content = await self._store.read(partial(self._word_card, card))
+            parts = [self._as_one_message(content)]
+            card.shown_digest = "" if item.attempted_at else _digest(content)
+        else:
+            parts = self.adapter.split(unpack(item.payload))
+        if item.parts_sent >= len(parts):
+            return await self._store.write(partial(outbox.remove, item=item))
+        is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
+        reply_to = card.ref if card and is_follow_up else item.reply_to
+        ref = await self._send(item, parts[item.parts_sent], reply_to)
+
+        def confirm(tx: Tx) -> None:
+            _advance(tx, item, len(parts))
+            if ref and item.run_id:
+                question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
+                links.add(
+                    tx, Link(chat=item.chat, thread=item.thread, ref=ref, run_id=item.run_id, question_id=question_id)
+                )
+            if ref and card and item.purpose is Purpose.CARD:
+                # A copy from before a crash may show an older state, so it is left stale.
+                shown = {"ref": ref, "revision": card.revision - (item.attempted_at is not None)}
+                cards.mark_shown(tx, card.model_copy(update=shown), self._clock.now())
+
+        await self._store.write(confirm)
+
+    async def refresh(self, card: RunCard) -> None:
+        place, content = await self._store.read(partial(self._word_card, card))
+        try:
+            if _digest(content) != card.shown_digest:
+                await self.adapter.edit(place, card.ref, self._as_one_message(content))
+        except MessageGone:
+            return await self._store.write(partial(self.replace_card, card.run_id))
+        except Refused as error:
+            log.error("%s refused an edit to the card of R%d: %s", place.chat, card.run_id, error)
+        except Uncertain:
+            await self._store.write(partial(cards.forget_content, run_id=card.run_id))
+            raise
+        card.shown_digest = _digest(content)
+        await self._store.write(partial(cards.mark_shown, card=card, now=self._clock.now()))
+
+    def replace_card(self, run_id: int, tx: Tx) -> None:
+        run = runs.get(tx, run_id)
+        cards.forget_message(tx, run_id)
+        [place] = self._audiences.of_run(run)
+        outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+    async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str:
+        place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"
+        words = Words(item.language, self._clock.now())
+        labels = []
+        if item.attempted_at is None:
+            await self._store.write(partial(outbox.update, item=item, attempted_at=words.now))
+        else:
+            try:
+                ref = await self.adapter.find(place, part, key=key, reply_to=reply_to, since=item.attempted_at)
+                if ref is not None:
+                    return ref
+            except Refused:
+                labels.append(words("notice.repeat"))
+        # "Running for 3 s" must not pass for news after an outage.
+        if item.purpose is not Purpose.CARD and not item.parts_sent and words.now - item.created_at > LATE_AFTER:
+            labels.append(words("notice.late", ago=words.ago(item.created_at)))
+        labelled = replace(part, body=(*part.body, Text(words.sentences(*labels)))) if labels else part
+        try:
+            return await self.adapter.send(place, labelled, key=key, reply_to=reply_to)
+        except (Refused, MessageGone) as error:
+            log.error("%s refused a message: %s", item.chat, error)
+            with suppress(PlatformError):
+                await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
+            return ""
+        except PlatformError as error:
+            if item.attempted_at is None and not isinstance(error, Uncertain):
+                await self._store.write(partial(outbox.update, item=item, attempted_at=None))
+            raise
+
+    async def _end_next_question(self, item: OutboxItem) -> None:
+        copies = await self._store.read(partial(links.of_question, chat=item.chat, question_id=item.question_id or 0))
+        if item.parts_sent < len(copies):
+            copy = copies[item.parts_sent]
+            with suppress(MessageGone, Refused):  # its buttons no longer do anything, so leaving them is harmless
+                await self.adapter.edit(
+                    Place(copy.chat, copy.thread), copy.ref, self._as_one_message(unpack(item.payload))
+                )
+        await self._store.write(lambda tx: _advance(tx, item, len(copies)))
+
+    def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
+        run = runs.get(tx, card.run_id)
+        [place] = self._audiences.of_run(run)
+        return place, run_card(self._audiences.words(run, place, self._clock.now()), summarise(tx, run))
+
+    def _as_one_message(self, content: Card) -> Card:
+        return replace(self.adapter.split(content)[0], buttons=content.buttons)
+
+
+def _advance(tx: Tx, item: OutboxItem, parts: int) -> None:
+    if item.parts_sent + 1 >= parts:
+        outbox.remove(tx, item)
+    else:
+        outbox.update(tx, item, parts_sent=item.parts_sent + 1, attempted_at=None)
+
+
+def _digest(content: Card) -> str:
+    return hashlib.sha256(pack(content).encode()).hexdigest()[:16]

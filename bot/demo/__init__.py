@@ -1,0 +1,1 @@
+"""`handrail demo`: tasks that do real work and need no token."""

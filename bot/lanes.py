@@ -1,0 +1,63 @@
+"""One worker a chat: each chat keeps its order, and none waits for another."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from handrail.runtime.clock import Alarm, Clock
+from handrail.storage.errors import StorageError
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+
+
+class Lanes:
+    def __init__(self, clock: Clock, work: Callable[[str, Alarm], Awaitable[None]]) -> None:
+        """`work(chat, alarm)` returns when the chat has nothing left. The alarm rings when there is more."""
+        self._clock = clock
+        self._work = work
+        self._lanes: dict[str, tuple[asyncio.Task[None], Alarm]] = {}
+        self._kicked: set[str] = set()
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        self._open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = False
+        workers = [worker for worker, _ in self._lanes.values()]
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+    def kick(self, chat: str) -> None:
+        if not self._open:
+            return
+        self._kicked.add(chat)
+        if chat in self._lanes:
+            self._lanes[chat][1].ring()
+        else:
+            alarm = Alarm(self._clock)
+            self._lanes[chat] = (asyncio.create_task(self._run(chat, alarm)), alarm)
+
+    async def idle(self, chat: str | None) -> None:
+        while workers := [worker for name, (worker, _) in self._lanes.items() if chat in (None, name)]:
+            await asyncio.wait(workers)
+
+    async def _run(self, chat: str, alarm: Alarm) -> None:
+        try:
+            while chat in self._kicked:
+                self._kicked.discard(chat)
+                try:
+                    await self._work(chat, alarm)
+                except Exception as error:
+                    log.error(
+                        "Work for %s will be tried again: %s", chat, error, exc_info=not isinstance(error, StorageError)
+                    )
+                    self._kicked.add(chat)
+                    await Alarm(self._clock).wait(poll=RETRY_SECONDS)
+        finally:
+            del self._lanes[chat]

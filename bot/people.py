@@ -1,0 +1,36 @@
+"""Who holds which role. Nobody who is not listed holds any."""
+
+import getpass
+from collections.abc import Collection, Mapping
+
+from handrail.adapters.terminal import PLATFORM as TERMINAL
+from handrail.runtime.roles import MEMBER, OPERATOR
+
+
+class People:
+    def __init__(self, holders: Mapping[str, Collection[str]]) -> None:
+        self._holders = holders
+        self._roles: dict[str, frozenset[str]] = {}
+        for role, people in holders.items():
+            for person in people:
+                self._roles[person] = self._roles.get(person, frozenset()) | {role, MEMBER}
+
+    def roles_of(self, person: str) -> frozenset[str]:
+        if is_local(person):
+            return frozenset({MEMBER, OPERATOR, *self._holders})
+        return self._roles.get(person, frozenset())
+
+    def holds(self, person: str, role: str) -> bool:
+        return is_local(person) or role in self.roles_of(person)
+
+    def holders_of(self, role: str) -> list[str]:
+        return [person for person, roles in self._roles.items() if role in roles]
+
+
+def local_person() -> str:
+    return f"{TERMINAL}:{getpass.getuser()}"
+
+
+def is_local(person: str) -> bool:
+    """Whoever has a terminal here can edit the settings and the database, so no role is kept from them."""
+    return person.startswith(f"{TERMINAL}:")

@@ -1,0 +1,1 @@
+"""Settings, and the wiring that makes one process of the layers."""

@@ -1,0 +1,52 @@
+"""A whole service from its settings."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from handrail.adapters.adapter import Adapter
+from handrail.bot.service.http import serving_http
+from handrail.bot.service.platforms import platforms_of
+from handrail.bot.service.service import Service
+from handrail.bot.service.settings import Settings
+from handrail.runtime.clock import Clock, SystemClock
+from handrail.runtime.task import Task
+from handrail.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings, tasks: Mapping[str, Task]) -> None:
+    stop = stop_on_signals()
+    async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
+        platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
+        log.info("Serving %d tasks from %s on %s", len(tasks), store.path, " and ".join(platforms) or "no platform")
+        await service.until(stop)
+    log.info("Shut down cleanly. Unfinished runs carry on at the next start")
+
+
+@asynccontextmanager
+async def serving(
+    store: Store, clock: Clock, settings: Settings, tasks: Mapping[str, Task], also: Sequence[Adapter] = ()
+) -> AsyncIterator[Service]:
+    """On every configured platform, and `also` on these."""
+    adapters, routes = platforms_of(settings, clock)
+    if adapters and not any(settings.roles.values()):
+        log.warning("Nobody is listed under [roles], so the bot will only tell people their ids")
+    if settings.resources or (settings.http and settings.http.tokens):
+        log.warning("[resources] and http.tokens have no effect in this version")
+    service = Service(store, clock, settings, tasks, [*adapters, *also])
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(service.running())
+        if settings.http:
+            await stack.enter_async_context(serving_http(settings.http.listen, service, routes))
+        yield service
+
+
+def stop_on_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop

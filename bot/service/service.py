@@ -1,0 +1,143 @@
+"""The bot at work: adapters in, runtime behind, courier out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+from handrail.adapters.adapter import Adapter
+from handrail.bot.conversation.inbox import Inbox
+from handrail.bot.conversation.responder import Responder
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.courier import Courier
+from handrail.bot.delivery.relay import Relay
+from handrail.bot.people import People
+from handrail.bot.service.settings import Settings
+from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.dispatch import Dispatcher, sole_server
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.task import Task
+from handrail.storage.errors import StorageError
+from handrail.storage.store import Store
+from handrail.storage.tables import outbox
+from handrail.storage.transaction import Signal
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+"""How often progress reaches the cards, and what other processes have queued is noticed."""
+
+
+class Service:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        settings: Settings,
+        tasks: Mapping[str, Task],
+        adapters: Sequence[Adapter],
+        *,
+        advances_runs: bool = True,
+    ) -> None:
+        """Without `advances_runs` it only talks, and leaves the work to the process that serves the database."""
+        people = People(settings.roles)
+        audiences = Audiences(people, settings.channels, settings.language)
+        self.runtime = Runtime(store, clock, tasks, people)
+        self._store = store
+        self._clock = clock
+        self._adapters = adapters
+        self._platforms = [adapter.platform for adapter in adapters]
+        self._dispatcher = Dispatcher(store, clock, tasks) if advances_runs else None
+        self._relay = Relay(store, clock, audiences, self._platforms, chatless=advances_runs)
+        self._courier = Courier(store, clock, audiences, adapters)
+        responder = Responder(
+            store,
+            clock,
+            self.runtime,
+            tasks,
+            people,
+            audiences,
+            language=settings.language,
+            messages_per_minute=settings.limits.messages_per_minute,
+        )
+        self._inbox = Inbox(store, clock, responder, self._relay.drain)
+        self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Leaving stops listening first, then pauses the runs, and lets go of the database last."""
+        async with AsyncExitStack() as stack:
+            for adapter in self._adapters:
+                stack.push_async_callback(adapter.close)
+            if self._dispatcher:
+                await stack.enter_async_context(sole_server(self._store))
+            await stack.enter_async_context(self._courier.running())
+            await stack.enter_async_context(self._in_background(self._relay_notices()))
+            if self._dispatcher:
+                await stack.enter_async_context(self._dispatcher.running())
+            await stack.enter_async_context(self._inbox.running(self._platforms))
+            await stack.enter_async_context(self._in_background(self._tick()))
+            for adapter in self._adapters:
+                await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
+            yield
+
+    async def until(self, *reasons_to_stop: asyncio.Event) -> None:
+        """Returns when one is set. Raises what broke the service if that comes first, such as a refused token."""
+        waits: list[asyncio.Future[Any]] = [asyncio.create_task(reason.wait()) for reason in reasons_to_stop]
+        try:
+            await asyncio.wait([self._broken, *waits], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+        if self._broken.done():
+            self._broken.result()
+
+    async def catch_up(self, chat: str | None = None) -> None:
+        """Returns when each message so far is handled and all there is to say is delivered, in one chat or all."""
+        await self._inbox.idle(chat)
+        await self._relay.drain(moves=True)
+        await self._courier.look_for_work()
+        await self._courier.idle(chat)
+
+    async def health(self) -> tuple[list[str], int]:
+        """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""
+        problems = list(filter(None, [*(adapter.problem() for adapter in self._adapters), self._courier.problem()]))
+        try:
+            return problems, await self._store.read(outbox.count_dead_chats)
+        except StorageError as error:
+            return [*problems, str(error)], 0
+
+    async def _relay_notices(self) -> None:
+        noticed = Alarm(self._clock)
+        with self._store.listening(Signal.NOTICE, lambda _: noticed.ring()):
+            while True:
+                await noticed.wait()
+                await _outlasting_storage_errors(self._relay.drain())
+
+    async def _tick(self) -> None:
+        while True:
+            await _outlasting_storage_errors(self._relay.drain(moves=True))
+            await _outlasting_storage_errors(self._courier.look_for_work())
+            await asyncio.sleep(TICK_SECONDS)
+
+    @asynccontextmanager
+    async def _in_background(self, work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+        def report(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._broken.done():
+                self._broken.set_exception(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(report)
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+async def _outlasting_storage_errors(work: Coroutine[Any, Any, None]) -> None:
+    try:
+        await work
+    except StorageError as error:
+        log.error("Notices are waiting for the database: %s", error)

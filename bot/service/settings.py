@@ -1,0 +1,215 @@
+"""handrail.toml, overlaid by HANDRAIL_ environment variables."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from handrail.bot.service.errors import SetupError
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.values.codec import secrets_in
+
+DEFAULT_FILE = Path("handrail.toml")
+ENV_PREFIX = "HANDRAIL_"
+
+
+def _as_list(value: Any) -> Any:
+    """A list may be one string, as it must be in the environment: JSON, or separated by commas."""
+    if not isinstance(value, str):
+        return value
+    return (
+        json.loads(value)
+        if value.lstrip().startswith("[")
+        else [item.strip() for item in value.split(",") if item.strip()]
+    )
+
+
+def _platform_id(value: Any, pattern: str, advice: str) -> str:
+    platform, _, native = str(value).strip().partition(":")
+    tidy = f"{platform.strip().lower()}:{native.strip().upper()}"
+    if not re.fullmatch(pattern, tidy):
+        raise ValueError(f"{value!r} is not {advice}")
+    return tidy
+
+
+def _person(value: Any) -> str:
+    advice = 'an id such as "telegram:1001" or "slack:U01AB". The bot tells people theirs when they write to it'
+    return _platform_id(value, r"telegram:\d+|slack:[A-Z0-9]+", advice)
+
+
+def chat_id(value: Any) -> str:
+    advice = 'a chat such as "telegram:-100123" or "slack:C0OPS". Send whoami in the chat to see its id'
+    return _platform_id(value, r"telegram:-?\d+|slack:[A-Z0-9]+", advice)
+
+
+def _role(name: str) -> str:
+    if name == REQUESTER:
+        raise ValueError("`requester` always means whoever started a run. Give the role another name")
+    return name
+
+
+def _address(value: str) -> str:
+    if not (match := re.fullmatch(r".+:(\d{1,5})", value.strip())) or int(match[1]) > 65535:
+        raise ValueError('it must be a host and a port, such as "127.0.0.1:8080"')
+    return value.strip()
+
+
+def _sqlite_file(value: Any) -> Any:
+    if "://" in str(value) or str(value).strip() in ("", ":memory:"):
+        raise ValueError('this version keeps its records in a SQLite file. Give its path, such as "handrail.db"')
+    return value
+
+
+Url = Annotated[str, Field(pattern=r"^https?://")]
+Role = Annotated[str, AfterValidator(_role)]
+
+
+class Section(BaseModel, extra="forbid"):
+    pass
+
+
+class Telegram(Section):
+    token: SecretStr
+    api_url: Url = "https://api.telegram.org"
+    webhook_url: Url | None = None
+    webhook_secret: SecretStr | None = None
+
+
+class Slack(Section):
+    bot_token: SecretStr
+    app_token: SecretStr | None = None
+    signing_secret: SecretStr | None = None
+    api_url: Url = "https://slack.com/api/"
+
+
+class Http(Section):
+    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:8080"
+    tokens: dict[str, SecretStr] = {}
+
+
+class Limits(Section):
+    messages_per_minute: PositiveInt = 60
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False, extra="forbid"
+    )
+
+    tasks: Annotated[list[str], BeforeValidator(_as_list)] = ["tasks.py"]
+    database: Annotated[Path, BeforeValidator(_sqlite_file)] = Path("handrail.db")
+    language: Literal["en", "zh"] = "en"
+    telegram: Telegram | None = None
+    slack: Slack | None = None
+    http: Http | None = None
+    roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_person)]], BeforeValidator(_as_list)]] = {}
+    channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
+    resources: dict[str, PositiveInt] = {}
+    limits: Limits = Limits()
+
+    _folder: Path = Path()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @property
+    def folder(self) -> Path:
+        """What paths are relative to."""
+        return self._folder
+
+    @property
+    def database_path(self) -> Path:
+        return self._folder / self.database.expanduser()
+
+    def secrets(self) -> list[str]:
+        return [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]
+
+
+def load_settings(file: Path | None, *, search: bool = True) -> Settings:
+    """Without a `file`, `search` reads handrail.toml in the current folder if there is one."""
+    path = file or DEFAULT_FILE
+    values = _read(path) if file or (search and path.exists()) else {}
+    problems = list(_misspelt_variables())
+    # Checked here because BaseSettings takes keys such as `_env_file` as instructions.
+    problems += [_unknown_key((key,)) for key in values if key not in Settings.model_fields]
+    try:
+        settings = Settings(**{key: value for key, value in values.items() if key in Settings.model_fields})
+    except ValidationError as error:
+        problems += map(_explain, error.errors(include_input=False))
+    if problems:
+        where = f"{path} or the environment" if values else "the environment"
+        raise SetupError("\n".join([f"Fix the settings in {where}:", *(f"  {problem}" for problem in problems)]))
+    settings._folder = path.absolute().parent
+    return settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"Cannot read the settings {path}: {error.strerror}. Check the path after --config.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f'{path} is not valid TOML: {error}. Text goes in straight quotes: key = "value".') from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    location = tuple(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
+    key = ".".join(location)
+    if error["type"] == "extra_forbidden":
+        return _unknown_key(location)
+    if error["type"] == "missing":
+        return f"{key} is missing. Add it under [{location[0]}], or set {_variable(key)}."
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}."
+
+
+def _unknown_key(location: tuple[str, ...]) -> str:
+    key, known = ".".join(location), list(_keys())
+    misplaced = [name for name in known if name.rpartition(".")[2] == location[-1]]
+    if close := misplaced or get_close_matches(key, known, n=1, cutoff=0.75):
+        return f"{key} is not a setting. Did you mean {close[0]}?"
+    siblings = [name for name in known if name.split(".")[:-1] == list(location[:-1])]
+    return f"{key} is not a setting. The settings there are: {', '.join(siblings)}."
+
+
+def _misspelt_variables() -> Iterator[str]:
+    """A near miss would be ignored in silence. Anything else with the prefix may be the user's own."""
+    known = [_variable(key).removeprefix(ENV_PREFIX) for key in _keys()]
+    for name in os.environ:
+        suffix = name.upper().removeprefix(ENV_PREFIX)
+        if name.upper().startswith(ENV_PREFIX) and suffix.partition("__")[0] not in known:
+            nested = suffix.replace("_", "__", 1)
+            close = (
+                [nested] if nested.startswith(("ROLES__", "CHANNELS__")) else get_close_matches(suffix, known, 1, 0.88)
+            )
+            if close:
+                yield f"{name} is not a setting. Did you mean {ENV_PREFIX}{close[0]}?"
+
+
+def _keys() -> Iterator[str]:
+    for name, field in Settings.model_fields.items():
+        yield name
+        for section in (field.annotation, *get_args(field.annotation)):
+            if isinstance(section, type) and issubclass(section, Section):
+                yield from (f"{name}.{key}" for key in section.model_fields)
+
+
+def _variable(key: str) -> str:
+    return ENV_PREFIX + key.upper().replace(".", "__")

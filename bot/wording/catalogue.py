@@ -1,0 +1,82 @@
+"""The message catalogues, and the small phrases that all messages are made of."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from handrail.adapters.messages import Button
+
+LANGUAGES = ("en", "zh")
+_UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+
+
+@cache
+def catalogue(language: str) -> dict[str, str]:
+    text = files("handrail.bot.wording").joinpath(f"{language}.toml").read_text(encoding="utf-8")
+    return dict(_flatten(tomllib.loads(text)))
+
+
+def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+class Words:
+    """Wording for one reader, in one language, at one moment."""
+
+    def __init__(self, language: str, now: float, reader: str = "") -> None:
+        self.language = language
+        self.now = now
+        self.reader = reader
+        """Who may be called "you". Empty where several people read."""
+        self._catalogue = catalogue(language)
+
+    def __call__(self, key: str, /, **values: Any) -> str:
+        singular = self._catalogue.get(f"{key}_one") if values.get("count") == 1 else None
+        return (singular or self._catalogue[key]).format(**values)
+
+    def sentences(self, *sentences: str) -> str:
+        return ("" if self.language == "zh" else " ").join(filter(None, sentences))
+
+    def duration(self, seconds: float) -> str:
+        """At most two units, and the second only while it still matters: "1 h 35 min", "12 min"."""
+        left = max(round(seconds), 1)
+        parts: list[str] = []
+        for unit, size in _UNITS:
+            count, left = divmod(left, size)
+            if count:
+                parts.append(self(f"time.{unit}", count=count))
+            if len(parts) == 2 or (parts and not 0 < count < 10):
+                break
+        return " ".join(parts)
+
+    def since(self, moment: float) -> str:
+        return self.duration(self.now - moment)
+
+    def ago(self, moment: float) -> str:
+        return self("time.now") if self.now - moment < 1 else self("time.ago", duration=self.since(moment))
+
+    def names(self, names: Sequence[str], total: int = 0) -> str:
+        listed = self("separator").join(clip(name, 60) for name in names)
+        return self("and_more", names=listed, count=total - len(names)) if total > len(names) else listed
+
+    def person(self, person: str) -> str:
+        return self("who.you") if person == self.reader else self("who.other", person=person)
+
+    def button(self, label: str, *command: str | int) -> Button:
+        """A press comes back as this command, and is answered in this language."""
+        return Button(clip(label, 40), " ".join(map(str, (self.language, *command))))
+
+    def command_button(self, command: str, *arguments: str) -> Button:
+        return self.button(self(f"button.{command}"), command, *arguments)
+
+
+def clip(text: str, limit: int) -> str:
+    """On one line, and no longer than `limit`."""
+    line = " ".join(text[: limit * 2].split())
+    return line if len(line) <= limit and len(text) <= limit * 2 else line[: limit - 1] + "…"

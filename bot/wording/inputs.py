@@ -1,0 +1,66 @@
+"""Tasks, what they take, and why one was not started."""
+
+from collections.abc import Callable, Iterable, Mapping
+from difflib import get_close_matches
+
+from handrail.adapters.messages import Card
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.errors import InvalidInput, Problem, UnknownTask
+from handrail.runtime.task import Task
+from handrail.runtime.values.shapes import Shape
+
+SHOWN_PROBLEMS = 8
+
+
+def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
+    entries = [
+        [
+            words("command.run") + f" {task.usage}",
+            clip(task.summary, 200),
+            "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
+        ]
+        for task in tasks.values()
+    ]
+    return Card(words("tasks.title"), paragraphs(*entries) or paragraphs(words("tasks.none")))
+
+
+def unknown_task(words: Words, error: UnknownTask) -> Card:
+    known = words("start.known_tasks", names=words.names(error.known[:20], len(error.known)))
+    hint = _did_you_mean(words, error.name, error.known) or (known if error.known else words("tasks.none"))
+    cause = words.sentences(words("start.unknown_task", name=clip(error.name, 40)), hint)
+    return note(cause, words("start.nothing_started"), buttons=(words.command_button("tasks"),))
+
+
+def problems(words: Words, error: InvalidInput, task: Task) -> list[str]:
+    return [_problem(words, problem, task) for problem in error.problems[:SHOWN_PROBLEMS]]
+
+
+def not_started(words: Words, task: Task, causes: list[str], command: str = "") -> Card:
+    usage = f"{command or words('command.run')} {task.usage}"
+    return note(*causes, words("start.nothing_started"), words("start.usage", usage=usage))
+
+
+def shape_phrase(words: Words, shape: Shape) -> str:
+    return words(f"shape.{shape.kind}", choices=words.names([str(choice) for choice in shape.choices]))
+
+
+def why_invalid(shape: Shape, complaint: str) -> str:
+    """The validator's complaint, if it says more than the shape does, as for a range."""
+    plain = complaint.startswith(("Input should be a valid", "Input should start", "Path does not point"))
+    return "" if plain or shape.choices else clip(complaint, 200)
+
+
+def _problem(words: Words, problem: Problem, task: Task) -> str:
+    if problem.shape is None:
+        unknown = words("start.unknown", task=task.name, name=clip(problem.name, 40))
+        return words.sentences(unknown, _did_you_mean(words, problem.name, task.inputs))
+    given = clip(problem.given, 80)
+    if complaint := why_invalid(problem.shape, problem.detail):
+        return words("start.out_of_bounds", name=problem.name, given=given, complaint=complaint)
+    return words(f"start.{problem.kind}", name=problem.name, shape=shape_phrase(words, problem.shape), given=given)
+
+
+def _did_you_mean(words: Words, typed: str, names: Iterable[str]) -> str:
+    matches = get_close_matches(typed[:100].casefold(), list(names), n=1)
+    return words("start.did_you_mean", name=matches[0]) if matches else ""

@@ -1,0 +1,52 @@
+"""Arranging text on a card."""
+
+import json
+import re
+from itertools import groupby
+from typing import Any
+
+from handrail.adapters.messages import Attachment, Button, Card, Text
+from handrail.bot.wording.catalogue import Words
+
+LONGEST_INLINE = 16_000
+PREVIEW = 1000
+BAR_CELLS = 10
+
+_TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]+)\s*")
+
+
+def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
+    """One paragraph a group of lines. Empty lines and groups are left out."""
+    texts = (group if isinstance(group, str) else "\n".join(filter(None, group)) for group in groups)
+    return tuple(Text(text) for text in texts if text)
+
+
+def note(*lines: str, buttons: tuple[Button, ...] = ()) -> Card:
+    return Card(body=paragraphs(list(lines)), buttons=buttons)
+
+
+def bar(done: float, total: float) -> str:
+    """Full only when everything is done."""
+    filled = int(BAR_CELLS * min(done / total, 1))
+    return "▰" * filled + "▱" * (BAR_CELLS - filled)
+
+
+def as_text(value: Any, *, indent: int | None = None) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
+    """A task's own words, unchanged. Tables and fenced code keep their columns; a very long text becomes a file."""
+    if len(text) > LONGEST_INLINE:
+        preview = (Text(text[:PREVIEW] + "…"), Text(words("notice.long")))
+        return preview, (Attachment(file_name, text.encode()),)
+    fenced, lines = False, []
+    for line in text.split("\n"):
+        is_fence = line.lstrip().startswith("```") and line.count("```") == 1
+        lines.append((fenced or is_fence or bool(_TABLE_ROW.fullmatch(line)), line))
+        fenced ^= is_fence
+    blocks = (
+        Text("\n".join(line for _, line in group).strip("\n"), monospace)
+        for monospace, group in groupby(lines, key=lambda entry: entry[0])
+    )
+    return tuple(block for block in blocks if block.text.strip()), ()

@@ -1,0 +1,228 @@
+"""Where a run is: the answer to a question, the card that is kept up to date, and a line in a list."""
+
+from collections.abc import Sequence
+
+from handrail.adapters.messages import Button, Card
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.events import cause_line, event_line
+from handrail.bot.wording.layout import as_text, bar, paragraphs
+from handrail.runtime.calls.questions import Question
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.status import CurrentCall, Status, Summary, Wait
+from handrail.storage.records import CallKind, EvidenceRecord, State
+
+SHOWN_WAITS = SHOWN_STEPS = 3
+MOST_CHOICE_BUTTONS = 8
+RESUMABLE = (State.FAILED, State.BLOCKED)
+
+_ICONS = {
+    State.QUEUED: "🕓",
+    State.RUNNING: "⏳",
+    State.WAITING: "💤",
+    State.BLOCKED: "🚧",
+    State.FAILED: "❌",
+    State.STOPPING: "🛑",
+    State.STOPPED: "🛑",
+    State.HELD: "🙋",
+    State.COMPLETED: "✅",
+    State.CLOSED: "🚫",
+}
+
+
+def answer(words: Words, status: Status) -> Card:
+    """State and for how long; latest events; what it waits for; evidence; what is left."""
+    state = [state_with_age(words, status), cause(words, status), _current(words, status, timed=True)]
+    if status.state is not State.COMPLETED:
+        state += progress_lines(words, status)
+    if status.position.progress and status.state is State.RUNNING:
+        state.append(words("status.last_progress", ago=words.ago(status.active_at)))
+    waits = [_wait(words, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
+    questions = [wait.question for wait in status.waiting_for if wait.question]
+    choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
+    if questions:
+        waits.append(words("wait.how", run=status.id))
+    result = "" if status.result is None else words("status.result", result=clip(as_text(status.result), 300))
+    body = paragraphs(
+        state,
+        _latest(words, status),
+        waits,
+        [result, *proof_lines(words, status), left_line(words, status)],
+        way_out(words, status),
+    )
+    return Card(title(status), body, choices or buttons(words, status))
+
+
+def run_card(words: Words, run: Summary) -> Card:
+    """It shows no running time, which would be wrong a moment after each edit."""
+    lines = [final_state(words, run), cause(words, run, 150), _current(words, run, timed=False)]
+    lines += progress_lines(words, run) + [_wait(words, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]]
+    return Card(title(run), paragraphs(lines), buttons(words, run))
+
+
+def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
+    """Two lines a run."""
+    entries = []
+    for run in runs:
+        brief = " · ".join(filter(None, [state_with_age(words, run), _in_brief(words, run)]))
+        entries.append(f"{title(run, 60)}\n{brief}")
+    return entries
+
+
+def title(run: Summary, limit: int = 120) -> str:
+    icon = _ICONS[run.state]
+    if run.state is State.COMPLETED and not run.verified:
+        icon = "🏁"
+    elif any(wait.question for wait in run.waiting_for):
+        icon = "❓"
+    return f"{icon} {run.id} · {clip(run.goal, limit)}"
+
+
+def state_name(words: Words, run: Summary) -> str:
+    return words("state.unverified" if run.state is State.COMPLETED and not run.verified else f"state.{run.state}")
+
+
+def final_state(words: Words, run: Summary) -> str:
+    if run.state is not State.COMPLETED:
+        return state_name(words, run)
+    return words("state.took", state=state_name(words, run), duration=words.duration(run.since - run.created_at))
+
+
+def state_with_age(words: Words, run: Summary) -> str:
+    if not run.state.live:
+        return words("state.ended", state=state_name(words, run), ago=words.ago(run.since))
+    since = run.since
+    if run.state is State.WAITING:  # a reminder wakes the run for a moment, and does not end the wait
+        since = min((wait.since for wait in run.waiting_for if wait.question), default=since)
+    return words("state.lasting", state=state_name(words, run), duration=words.since(since))
+
+
+def cause(words: Words, run: Summary, limit: int = 300) -> str:
+    return cause_line(words, run.reason, limit) if run.reason else ""
+
+
+def way_out(words: Words, run: Summary) -> str:
+    return words("status.resume", run=run.id) if run.state in RESUMABLE else ""
+
+
+def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    first = "resume" if run.state in RESUMABLE else "status" if run.state.live else "evidence"
+    return words.command_button(first, run.id), words.command_button("history", run.id)
+
+
+def choice_buttons(words: Words, run: str, asked: Question) -> tuple[Button, ...]:
+    labels = [words("button.yes"), words("button.no")] if asked.shape.kind == "boolean" else asked.shape.choices
+    if len(labels) > MOST_CHOICE_BUTTONS:
+        return ()
+    return tuple(
+        words.button(str(label).strip() or "∅", "choose", run, asked.question_id, index)
+        for index, label in enumerate(labels)
+    )
+
+
+def progress_lines(words: Words, run: Summary) -> list[str]:
+    """One bar: for the progress that the task reports while that is under way, or else for its plan."""
+    position, lines = run.position, []
+    steps = words("status.steps", count=position.steps_done) if position.steps_done else ""
+    if position.planned:
+        steps = words("status.planned", done=position.planned_done, count=position.planned)
+    progress = position.progress
+    if progress and progress.total and (progress.done < progress.total or not position.planned or run.current):
+        lines.append(f"{bar(progress.done, progress.total)} {_counts(words, progress.done, progress.total)}")
+        lines.append(clip(progress.note, 80) if run.state is not State.COMPLETED else "")
+    elif position.planned:
+        steps = f"{bar(position.planned_done, position.planned)} {steps}"
+    return [*lines, steps]
+
+
+def proof_lines(words: Words, status: Status) -> list[str]:
+    position = status.position
+    held = [_proof(record) for record in status.evidence if record.holds]
+    verdicts = {record.name: record.holds for record in status.evidence}
+    failed = [name for name, holds in verdicts.items() if not holds]
+    if position.verified:
+        listed = words("separator").join(held) or "…"
+        more = position.verified - len(held)
+        verified = words("status.verified", names=words("and_more", names=listed, count=more) if more else listed)
+    else:
+        verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
+    return [
+        verified,
+        words("status.check_failed", names=words.names(failed)) if failed else "",
+        unverified_line(words, status),
+    ]
+
+
+def unverified_line(words: Words, run: Summary) -> str:
+    names = list(dict.fromkeys(run.position.unverified_latest))
+    unlisted = run.position.unverified - len(run.position.unverified_latest)
+    return words("status.unverified", names=words.names(names, len(names) + unlisted)) if names else ""
+
+
+def left_line(words: Words, run: Summary) -> str:
+    position = run.position
+    names = words.names(position.planned_next, position.planned - position.planned_done)
+    ended = run.state in (State.COMPLETED, State.CLOSED)
+    return words("status.never_ran" if ended else "status.left", names=names) if names else ""
+
+
+def _proof(record: EvidenceRecord) -> str:
+    return record.name if record.value is True else f"{record.name} ({clip(as_text(record.value), 80)})"
+
+
+def _counts(words: Words, done: float, total: float) -> str:
+    done_text, total_text = (f"{number:,.2f}".rstrip("0").rstrip(".") for number in (done, total))
+    return words("status.progress", done=done_text, total=total_text)
+
+
+def _latest(words: Words, status: Status) -> list[str]:
+    lines = [words("status.recent")]
+    for event in status.events:
+        # The current cause is given in full above.
+        line = event_line(words, event, 80, with_cause=event is not status.events[-1])
+        line = words("status.since_fixed", event=line) if event.since_fixed else line
+        lines.append(words("status.event", ago=words.ago(event.at), event=line))
+    return lines
+
+
+def _current(words: Words, run: Summary, *, timed: bool) -> str:
+    def describe(call: CurrentCall) -> str:
+        name = clip(call.name, 60)
+        name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
+        return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
+
+    steps = [describe(call) for call in run.current if call.kind in (CallKind.STEP, CallKind.VERIFY)]
+    if not steps:
+        return ""
+    listed = words("separator").join(steps[:SHOWN_STEPS])
+    return words("status.now", steps=listed + ("…" if len(steps) > SHOWN_STEPS else ""))
+
+
+def _wait(words: Words, wait: Wait, *, timed: bool) -> str:
+    if wait.question:
+        who = asked_of(words, wait.question.by, wait.who or "")
+        line = words("wait.input", who=who, question=clip(wait.question.text, 150))
+    else:
+        line = words("wait.polling" if wait.polling else f"wait.{wait.kind}", name=clip(wait.name, 60))
+    if timed and wait.until is not None and wait.until > words.now and not wait.polling:
+        return words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
+    return line
+
+
+def asked_of(words: Words, role: str, requester: str) -> str:
+    if role != REQUESTER:
+        return words("who.role", role=role)
+    return words("who.you" if requester == words.reader else "who.requester")
+
+
+def _in_brief(words: Words, run: Summary) -> str:
+    if run.reason:
+        return clip(cause(words, run), 80)
+    if run.state is State.WAITING and run.waiting_for:
+        return clip(_wait(words, run.waiting_for[0], timed=True), 80)
+    if not run.state.live:
+        return ""
+    position = run.position
+    counts = words("status.planned", done=position.planned_done, count=position.planned) if position.planned else ""
+    if position.progress and position.progress.total:
+        counts = _counts(words, position.progress.done, position.progress.total)
+    return " · ".join(filter(None, [_current(words, run, timed=False), counts]))
