@@ -1,5 +1,6 @@
 """SQLite connections that run a whole transaction in one visit to their thread."""
 
+import asyncio
 import sqlite3
 from collections.abc import Sequence
 from functools import partial
@@ -25,6 +26,7 @@ class Connection(aiosqlite.Connection):
         try:
             await connection
         except (sqlite3.Error, OSError, StorageError) as error:
+            await asyncio.to_thread(connection._thread.join)  # or it would report back to a loop that has closed
             raise StorageError(f"Cannot open the database {path}: {error}.") from error
         return connection
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
 from handrail.adapters.messages import Button, Card, Message, Place, Press
-from handrail.adapters.terminal.rendering import one_line, printable, render
+from handrail.adapters.terminal.rendering import printable, render
 
 PLATFORM = "terminal"
 
@@ -21,9 +21,9 @@ class TerminalAdapter:
     platform = PLATFORM
 
     def __init__(
-        self, person: str, lines: AsyncIterator[str], console: Console, files: Path, show_edit: Callable[[str], None]
+        self, person: str, lines: AsyncIterator[str], console: Console, files: Path, show_edit: Callable[[Card], None]
     ) -> None:
-        """Printed text cannot be changed, so an edit goes to `show_edit`, as one line. Files are saved in `files`."""
+        """Printed text cannot be changed, so an edit goes to `show_edit`. Files are saved in `files`."""
         self.input_ended = asyncio.Event()
         self._person = person
         self._lines = lines
@@ -55,7 +55,7 @@ class TerminalAdapter:
         if text := render(part):
             self._console.print(text, end="\n\n", soft_wrap=True)
         for file in part.files:
-            path = self._files / Path(file.name).name
+            path = self._files / Path(printable(file.name)).name
             try:
                 self._files.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(file.content)
@@ -68,7 +68,7 @@ class TerminalAdapter:
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         # The buttons on the screen stay as printed, so their numbers must keep their meaning.
-        self._show_edit(one_line(part))
+        self._show_edit(part)
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("a terminal keeps no history")

@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 
+from handrail.adapters.messages import Card
+from handrail.adapters.terminal.rendering import one_line
+
 
 class Prompt:
     def __init__(self, completions: list[str]) -> None:
@@ -15,8 +18,8 @@ class Prompt:
             reserve_space_for_menu=0,
         )
 
-    def show(self, line: str) -> None:
-        self._session.bottom_toolbar = line
+    def show(self, card: Card) -> None:
+        self._session.bottom_toolbar = one_line(card)
         self._session.app.invalidate()
 
     async def lines(self) -> AsyncIterator[str]:

@@ -53,7 +53,7 @@ class TerminalChat:
             prompt.lines() if prompt else self._piped_lines(),
             self._console,
             settings.database_path.parent / "handrail-files",
-            prompt.show if prompt else lambda line: None,
+            prompt.show if prompt else lambda card: None,
         )
         async with AsyncExitStack() as stack:
             self._store = store = await stack.enter_async_context(Store.open(settings.database_path))

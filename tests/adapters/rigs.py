@@ -3,17 +3,22 @@
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from aiohttp import web
 from aiohttp.test_utils import unused_port
+from rich.console import Console
 
 from handrail.adapters.messages import Card, Place, Text
 from handrail.adapters.slack import SlackAdapter
 from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.terminal import TerminalAdapter
 from tests.clock import ManualClock
 from tests.fakes.platform import LOOPBACK
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
+from tests.fakes.terminal import FakeTerminal
 
 
 def card(*paragraphs, **fields):
@@ -140,11 +145,23 @@ async def network_rig(adapter_class, fake_class, *, over_http):
         yield rig
 
 
+@asynccontextmanager
+async def terminal_rig():
+    with TemporaryDirectory() as folder:
+        screen = FakeTerminal()
+        console = Console(file=screen, force_terminal=False)
+        rig = Rig(TerminalAdapter(screen.person(1), screen.lines(), console, Path(folder), screen.show_edit), screen)
+        try:
+            yield rig
+        finally:
+            await rig.stop()
+
+
 NETWORK_RIGS = {
     "slack-socket": partial(network_rig, SlackAdapter, FakeSlack, over_http=False),
     "slack-http": partial(network_rig, SlackAdapter, FakeSlack, over_http=True),
     "telegram-polling": partial(network_rig, TelegramAdapter, FakeTelegram, over_http=False),
     "telegram-webhook": partial(network_rig, TelegramAdapter, FakeTelegram, over_http=True),
 }
-RIGS = {**NETWORK_RIGS}
+RIGS = {**NETWORK_RIGS, "terminal": terminal_rig}
 """Every adapter. Each value makes an async context manager that gives a `Rig`, not yet listening."""

@@ -1,0 +1,53 @@
+import re
+from pathlib import Path
+from string import Formatter
+from typing import get_args
+
+import pytest
+
+import handrail.bot
+from handrail.bot.wording.catalogue import Words, catalogue
+from handrail.bot.wording.layout import bar
+from handrail.runtime.values.shapes import Kind
+from handrail.storage.records import Cause, EventKind, State
+
+
+def fields(language):
+    return {
+        key: {field for _, field, _, _ in Formatter().parse(text) if field}
+        for key, text in catalogue(language).items()
+        if not key.endswith("_one") or key.removesuffix("_one") not in catalogue(language)
+    }
+
+
+def test_the_catalogues_have_the_same_messages_and_fields():
+    assert fields("zh") == fields("en")
+
+
+def test_every_message_that_the_code_can_ask_for_exists():
+    source = "".join(path.read_text() for path in Path(handrail.bot.__file__).parent.rglob("*.py"))
+    sections = {key.partition(".")[0] for key in catalogue("en")}
+    literal = {key for key in re.findall(r'"([a-z]+\.(?!py")[a-z_]+)"', source) if key.partition(".")[0] in sections}
+    computed = {f"state.{state}" for state in State} | {f"event.{kind}" for kind in EventKind}
+    computed |= {f"shape.{kind}" for kind in get_args(Kind)}
+    computed |= {f"cause.{cause}" for cause in Cause if cause is not Cause.DIVERGED}
+    assert len(literal) > 80
+    assert (literal | computed) - set(catalogue("en")) == set()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "english", "chinese"),
+    [
+        (0.2, "1 s", "1 秒"),
+        (59.7, "1 min", "1 分钟"),
+        (95 * 60, "1 h 35 min", "1 小时 35 分钟"),
+        (12 * 60 + 5, "12 min", "12 分钟"),
+        (86_400 + 120, "1 d", "1 天"),
+    ],
+)
+def test_durations(seconds, english, chinese):
+    assert [Words(language, 0).duration(seconds) for language in ("en", "zh")] == [english, chinese]
+
+
+def test_a_bar_is_full_only_when_all_is_done():
+    assert (bar(999, 1000), bar(1000, 1000), bar(7, 5)) == ("▰" * 9 + "▱", "▰" * 10, "▰" * 10)

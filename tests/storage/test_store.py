@@ -1,0 +1,182 @@
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from handrail.storage import lock, migrations, sqlite
+from handrail.storage.errors import InUse, StorageError
+from handrail.storage.store import Store
+from handrail.storage.tables import outbox
+from handrail.storage.transaction import Signal
+
+
+@pytest.fixture
+async def store(database):
+    async with Store.open(database) as store:
+        yield store
+
+
+def add(name):
+    return lambda tx: outbox.mark_dead(tx, name, "", 0)
+
+
+def names(tx):
+    return tx.column("SELECT chat FROM dead_chats ORDER BY rowid")
+
+
+async def test_it_writes_ahead_and_syncs_fully(store):
+    settings = await store.write(lambda tx: (tx.value("PRAGMA journal_mode"), tx.value("PRAGMA synchronous")))
+    assert settings == ("wal", 2)
+
+
+async def test_the_five_kinds_of_record_have_tables_of_their_own(store):
+    tables = await store.read(lambda tx: tx.column("SELECT name FROM sqlite_master WHERE type = 'table'"))
+    assert {"conversations", "runs", "events", "evidence", "observations"} <= set(tables)
+
+
+async def test_writes_made_together_share_one_commit_and_keep_their_order(store):
+    def write(number):
+        def operation(tx):
+            add(str(number))(tx)
+            return tx
+
+        return store.write(operation)
+
+    transactions = await asyncio.gather(*map(write, range(200)))
+    assert len(set(map(id, transactions))) == 1
+    assert await store.read(names) == [str(number) for number in range(200)]
+
+
+async def test_a_write_that_fails_halfway_leaves_no_trace_and_spares_the_others(store):
+    def half(tx):
+        add("half")(tx)
+        tx.signal(Signal.WAKE)
+        raise KeyError("halfway")
+
+    woken = []
+    with store.listening(Signal.WAKE, woken.append):
+        results = await asyncio.gather(*map(store.write, (add("a"), half, add("b"))), return_exceptions=True)
+    assert [type(result) for result in results] == [type(None), KeyError, type(None)]
+    assert (await store.read(names), woken) == (["a", "b"], [])
+
+
+async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(store):
+    writing, may_finish = threading.Event(), threading.Event()
+
+    def slow(tx):
+        add("slow")(tx)
+        writing.set()
+        may_finish.wait(30)
+
+    write = store.write(slow)
+    await asyncio.to_thread(writing.wait)
+    assert await store.read(names) == []
+    assert not write.done()
+    may_finish.set()
+    await write
+    assert await store.read(names) == ["slow"]
+
+
+async def test_the_reading_connection_cannot_write(store):
+    with pytest.raises(StorageError, match="readonly"):
+        await store.read(add("a"))
+
+
+async def test_a_deferred_write_rides_with_the_next_commit_unless_replaced_or_withdrawn(store):
+    store.defer("kept", add("old"), within=3600)
+    store.defer("kept", add("new"), within=3600)
+    store.defer("dropped", add("dropped"), within=3600)
+    store.withdraw("dropped")
+    await store.write(add("urgent"))
+    assert await store.read(names) == ["new", "urgent"]
+
+
+async def test_a_deferred_write_commits_by_itself_in_the_end(store):
+    committed = asyncio.Event()
+    with store.listening(Signal.WAKE, lambda _: committed.set()):
+        store.defer("key", lambda tx: (add("alone")(tx), tx.signal(Signal.WAKE)), within=0)
+        await committed.wait()
+    assert await store.read(names) == ["alone"]
+
+
+async def test_a_locked_database_fails_the_write_and_then_recovers(database, monkeypatch):
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0)
+    async with Store.open(database) as store:
+        with closing(sqlite3.connect(database, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StorageError, match="locked"):
+                await store.write(add("lost"))
+        await store.write(add("kept"))
+        assert await store.read(names) == ["kept"]
+
+
+async def test_a_new_migration_is_applied_once_and_keeps_the_data(database, monkeypatch):
+    async with Store.open(database) as store:
+        await store.write(add("before"))
+    later = [*migrations.scripts(), "INSERT INTO dead_chats VALUES ('migrated', '', 0);\n"]
+    monkeypatch.setattr(migrations, "scripts", lambda: later)
+    for _ in range(2):
+        async with Store.open(database) as store:
+            assert await store.read(names) == ["before", "migrated"]
+
+
+async def test_a_migration_that_fails_changes_nothing(database, monkeypatch):
+    async with Store.open(database):
+        pass
+    broken = [*migrations.scripts(), "INSERT INTO dead_chats VALUES ('half', '', 0);\nnot sql;\n"]
+    with monkeypatch.context() as patch, pytest.raises(StorageError, match="syntax"):
+        patch.setattr(migrations, "scripts", lambda: broken)
+        async with Store.open(database):
+            pass
+    async with Store.open(database) as store:
+        assert await store.read(names) == []
+
+
+async def test_several_can_create_the_same_database_at_once(database):
+    async def create(name):
+        async with Store.open(database) as store:
+            await store.write(add(name))
+
+    await asyncio.gather(*map(create, "abcd"))
+    async with Store.open(database) as store:
+        assert sorted(await store.read(names)) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("sql", "complaint"),
+    [
+        ("CREATE TABLE customers (name)", "another program"),
+        (f"PRAGMA application_id = {migrations.APPLICATION_ID}; PRAGMA user_version = 99", "Upgrade Handrail"),
+    ],
+)
+async def test_a_database_that_is_not_ours_to_write_is_refused_untouched(database, sql, complaint):
+    with closing(sqlite3.connect(database)) as other:
+        other.executescript(sql)
+    before = database.read_bytes()
+    with pytest.raises(StorageError, match=complaint):
+        async with Store.open(database):
+            pass
+    assert database.read_bytes() == before
+
+
+async def test_a_file_that_is_no_database_and_a_missing_folder_are_named(tmp_path):
+    (tmp_path / "notes.txt").write_text("dear diary " * 100)
+    for path, complaint in (
+        (tmp_path / "notes.txt", "not a database"),
+        (tmp_path / "no" / "x.db", "Create the folder"),
+    ):
+        with pytest.raises(StorageError, match=f"{path.name}.*{complaint}"):
+            async with Store.open(path):
+                pass
+
+
+async def test_the_lock_is_one_a_file_whatever_its_name(database, tmp_path):
+    (alias := tmp_path / "alias.db").symlink_to(database)
+    async with lock.hold(database, "serve", refusal=""):
+        assert lock.is_held(alias, "serve")
+        with pytest.raises(InUse, match="taken"):
+            async with lock.hold(alias, "serve", refusal="taken"):
+                pass
+    assert not lock.is_held(database, "serve")
