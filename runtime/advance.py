@@ -1,13 +1,12 @@
 """Advances one claimed run as far as it will go."""
 
 import logging
-import traceback
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from handrail.runtime import states
-from handrail.runtime.calls.invoke import describe_error
+from handrail.runtime.calls.invoke import describe_error, task_frames
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import Close, Expired, StepFailed
 from handrail.runtime.replay.execution import Ending, Execution, halting
@@ -15,6 +14,7 @@ from handrail.runtime.replay.journal import Journal
 from handrail.runtime.run import Run
 from handrail.runtime.task import Task
 from handrail.runtime.values.codec import Unstorable
+from handrail.storage.errors import Fenced
 from handrail.storage.records import Cause, EventKind, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import calls, events, runs
@@ -54,7 +54,7 @@ class Advance:
 
     def _note_new_code(self, digest: str, now: float, tx: Tx) -> RunRecord:
         if not runs.update_claimed(tx, self.run.id, self.run.claim, code_digest=digest, code_changed=1):
-            raise states.Fenced
+            raise Fenced
         events.append(tx, self.run.id, EventKind.CODE_CHANGED, now, {"was": self.run.code_digest, "now": digest})
         return runs.get(tx, self.run.id)
 
@@ -73,9 +73,7 @@ class Advance:
         except BaseException as error:  # even sys.exit() ends only this run
             ending = _ending_for(error)
             if ending[0] is State.FAILED and not execution.sealed:
-                # Only the frames: a chained error may quote a secret.
-                frames = "".join(traceback.format_tb(error.__traceback__)[1:])
-                log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, frames.rstrip())
+                log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             return halting(*ending)
 
 

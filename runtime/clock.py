@@ -31,26 +31,30 @@ class Alarm:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._rung = asyncio.Event()
+        self._awake = asyncio.Event()
+        self._rung = False
 
     def ring(self) -> None:
-        self._rung.set()
+        self._rung = True
+        self._awake.set()
 
-    async def wait(self, *, until: float | None = None, poll: float | None = None) -> None:
-        """`until` is on the clock. `poll` is in real seconds: it is for noticing what other processes write."""
-        timer = None if until is None else asyncio.create_task(self._ring_at(until))
-        poller = None if poll is None else asyncio.get_running_loop().call_later(poll, self.ring)
+    async def wait(self, *, until: float | None = None, poll: float | None = None) -> bool:
+        """Whether it was rung. `until` is on the clock. `poll` is in real seconds, for what other processes write."""
+        timer = None if until is None else asyncio.create_task(self._wake_at(until))
+        poller = None if poll is None else asyncio.get_running_loop().call_later(poll, self._awake.set)
         try:
-            await self._rung.wait()
-            self._rung.clear()
+            await self._awake.wait()
         finally:
             for pending in (timer, poller):
                 if pending:
                     pending.cancel()
+        self._awake.clear()
+        rung, self._rung = self._rung, False
+        return rung
 
-    async def _ring_at(self, moment: float) -> None:
+    async def _wake_at(self, moment: float) -> None:
         await self._clock.sleep(moment - self._clock.now())
-        self.ring()
+        self._awake.set()
 
 
 def to_seconds(duration: Duration, argument: str) -> float:

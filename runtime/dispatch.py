@@ -14,7 +14,7 @@ from handrail.runtime.advance import Advance
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.task import Task
 from handrail.storage import lock
-from handrail.storage.errors import StorageError
+from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records import RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
@@ -98,7 +98,7 @@ class Dispatcher:
         run = advance.run
         try:
             await advance()
-        except states.Fenced:
+        except Fenced:
             log.warning("R%d was claimed by another worker", run.id)
         except Exception as error:
             log.error("R%d was cut off: %s", run.id, error, exc_info=not isinstance(error, StorageError))
@@ -112,7 +112,7 @@ class Dispatcher:
         while not self._closing:
             await Alarm(self._clock).wait(poll=POLL_SECONDS)
             with suppress(StorageError):
-                with suppress(states.Fenced):
+                with suppress(Fenced):
                     await self._store.write(lambda tx: states.requeue_after_crash(tx, run, self._clock.now()))
                 return
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from handrail.storage.errors import Fenced
 from handrail.storage.records import (
     CallKind,
     CallRecord,
@@ -26,10 +27,6 @@ TRANSITIONS: dict[State, set[State]] = {
     State.BLOCKED: {State.QUEUED},
     State.FAILED: {State.QUEUED},
 }
-
-
-class Fenced(Exception):
-    """The run has moved on since this writer claimed it."""
 
 
 def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
@@ -128,7 +125,7 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
     if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
         raise Fenced
     if run.origin:
-        notices.add_move(tx, run.id)
+        notices.add_moves(tx, [run.id])
 
 
 def _release_attempts(tx: Tx, run: RunRecord) -> None:

@@ -1,25 +1,57 @@
+"""Daemon threads, as many as are needed. An executor would queue steps behind each other, and hold up the exit."""
+
 import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Jobs = SimpleQueue[Callable[[], None]]
+
+IDLE_SECONDS = 10
+
+_idle: dict[Jobs, None] = {}
+"""Starting a thread makes the event loop wait for it, so a finished one stays for the next call."""
 
 
 def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
-    """Call `fn` in a daemon thread of its own: a pool would queue calls behind each other, and hold up the exit."""
-    future: Future[T] = Future()
+    """Cancelling the future does not stop `fn`."""
+    loop, context = asyncio.get_running_loop(), copy_context()
+    future: asyncio.Future[T] = loop.create_future()
 
-    def work() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(fn(*args))
-            except StopIteration:  # an asyncio future cannot carry it
-                future.set_exception(RuntimeError("it raised StopIteration"))
-            except BaseException as error:
-                future.set_exception(error)
+    def settle(how: Callable[[Any], None], outcome: Any) -> None:
+        if not future.done():
+            how(outcome)
 
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    return asyncio.wrap_future(future)
+    def job() -> None:
+        outcome: tuple[Callable[[Any], None], Any]
+        try:
+            outcome = future.set_result, context.run(fn, *args)
+        except StopIteration:  # a future cannot carry it
+            outcome = future.set_exception, RuntimeError("it raised StopIteration")
+        except BaseException as error:
+            outcome = future.set_exception, error
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(settle, *outcome)
+
+    try:
+        jobs, _ = _idle.popitem()
+    except KeyError:
+        jobs = SimpleQueue()
+        threading.Thread(target=_work, args=(jobs,), daemon=True).start()
+    jobs.put(job)
+    return future
+
+
+def _work(jobs: Jobs) -> None:
+    while True:
+        try:
+            jobs.get(timeout=IDLE_SECONDS)()
+            _idle[jobs] = None
+        except Empty:
+            with suppress(KeyError):  # it has just been taken, and a job is on its way
+                del _idle[jobs]
+                return

@@ -2,8 +2,9 @@
 
 from enum import StrEnum
 from typing import Any
+from uuid import uuid4
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class InboxItem(BaseModel):
@@ -25,6 +26,7 @@ class Purpose(StrEnum):
 class Outgoing(BaseModel):
     """Something to post. It may take several of a platform's messages."""
 
+    key: str = Field(default_factory=lambda: uuid4().hex)
     chat: str
     thread: str = ""
     reply_to: str = ""
@@ -40,7 +42,6 @@ class Outgoing(BaseModel):
 
 class OutboxItem(Outgoing):
     id: int
-    key: str
     parts_sent: int
     attempted_at: float | None
     """Set while an attempt at the next part may have landed unconfirmed."""

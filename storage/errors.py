@@ -4,3 +4,7 @@ class StorageError(Exception):
 
 class InUse(StorageError):
     """Another process holds the lock."""
+
+
+class Fenced(Exception):
+    """The run has moved on since this writer claimed it."""

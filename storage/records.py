@@ -1,5 +1,6 @@
 """What the runtime stores about runs."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any
@@ -131,7 +132,8 @@ class CallState(StrEnum):
     FAILED = "failed"
 
 
-class CallRecord(BaseModel):
+@dataclass(slots=True)
+class CallRecord:
     """One entry of a run's replay log."""
 
     run_id: int

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -12,7 +13,7 @@ from filelock import FileLock
 
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
-from handrail.storage.transaction import Operation, Result, Signal, Tx
+from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Tx
 
 BUSY_SECONDS = 5
 
@@ -51,19 +52,24 @@ class Connection(aiosqlite.Connection):
     def _write(self, operations: Sequence[Operation[Any]]) -> tuple[list[Any], list[tuple[Signal, str]]]:
         # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
         # that fails halfway rolls the commit back and the others are run again without it.
+        groups = [
+            list(group)
+            for _, group in groupby(operations, key=lambda op: type(op) if isinstance(op, Mergeable) else object())
+        ]
         failures: dict[int, Exception] = {}
         while True:
-            tx, results = Tx(self._conn), []
+            tx = Tx(self._conn)
+            results: list[Any] = []
             with self._conn:
                 self._conn.execute("BEGIN IMMEDIATE")
-                for index, operation in enumerate(operations):
+                for index, group in enumerate(groups):
                     changes = self._conn.total_changes
                     try:
-                        results.append(failures[index] if index in failures else operation(tx))
+                        results += [failures[index]] * len(group) if index in failures else _apply(tx, group)
                     except sqlite3.OperationalError:
                         raise
                     except Exception as error:
-                        results.append(error)
+                        results += [error] * len(group)
                         if self._conn.total_changes != changes:
                             failures[index] = error
                             self._conn.rollback()
@@ -72,8 +78,12 @@ class Connection(aiosqlite.Connection):
                     return results, list(tx.signals)
 
 
+def _apply(tx: Tx, group: list[Any]) -> list[Any]:
+    return group[0].apply_all(tx, group) if isinstance(group[0], Mergeable) else [group[0](tx)]
+
+
 def _connect(path: Path, writer: bool) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=256)
+    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)
     try:
         if not writer:
             connection.execute("PRAGMA query_only = ON")

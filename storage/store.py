@@ -9,9 +9,12 @@ from typing import Any, Self
 
 from handrail.storage.errors import StorageError
 from handrail.storage.sqlite import Connection
-from handrail.storage.transaction import Operation, Result, Signal
+from handrail.storage.transaction import Mergeable, Operation, Result, Signal
 
 log = logging.getLogger(__name__)
+
+GATHER_SECONDS = 0.004
+"""Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 
 
 class Store:
@@ -22,6 +25,8 @@ class Store:
         self._loop = asyncio.get_running_loop()
         self._pending: dict[Hashable, tuple[Operation[Any], asyncio.Future[Any] | None]] = {}
         self._commit_is_due = False
+        self._last_commit_at = 0.0
+        self._last_writers: set[Hashable] = set()
         self._deadline: asyncio.TimerHandle | None = None
         self._committing: asyncio.Task[None] | None = None
         self._listeners: dict[tuple[Signal, str | None], list[Callable[[str], None]]] = {}
@@ -54,7 +59,13 @@ class Store:
             raise StorageError("The database is closed. Use the runtime inside its `async with` block.")
         future: asyncio.Future[Result] = self._loop.create_future()
         self._pending[future] = (operation, future)
-        self._start_committing()
+        # Once the writers of the last commit are all back, they are waiting on us, and gathering would only slow them.
+        if isinstance(operation, Mergeable):
+            self._last_writers.discard(operation.writer)
+        if isinstance(operation, Mergeable) and self._last_writers:
+            self._commit_by(self._last_commit_at + GATHER_SECONDS)
+        else:
+            self._start_committing()
         return future
 
     def defer(self, key: Hashable, operation: Operation[Any], *, within: float) -> None:
@@ -64,9 +75,7 @@ class Store:
         """
         self.withdraw(key)
         self._pending[key] = (operation, None)
-        if self._deadline is None or self._deadline.when() > self._loop.time() + within:
-            self._clear_deadline()
-            self._deadline = self._loop.call_later(within, self._start_committing)
+        self._commit_by(self._loop.time() + within)
 
     def withdraw(self, key: Hashable) -> None:
         self._pending.pop(key, None)
@@ -82,6 +91,11 @@ class Store:
             listeners.remove(listener)
             if not listeners:
                 del self._listeners[signal, subject]
+
+    def _commit_by(self, moment: float) -> None:
+        if self._deadline is None or self._deadline.when() > moment:
+            self._clear_deadline()
+            self._deadline = self._loop.call_at(moment, self._start_committing)
 
     def _start_committing(self) -> None:
         self._clear_deadline()
@@ -103,6 +117,9 @@ class Store:
 
     async def _commit(self) -> None:
         writes, self._pending, self._commit_is_due = list(self._pending.values()), {}, False
+        self._clear_deadline()
+        self._last_commit_at = self._loop.time()
+        self._last_writers = {write.writer for write, awaited in writes if awaited and isinstance(write, Mergeable)}
         try:
             results, signals = await self._writer.write([operation for operation, _ in writes])
         except Exception as error:

@@ -1,15 +1,22 @@
 """The handle that reads and writes are given, and the mapping between rows and records."""
 
+import inspect
 import json
 import sqlite3
-from collections.abc import Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Sequence
 from enum import Enum, auto
-from typing import Any, Generic, TypeVar
+from itertools import chain
+from typing import Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
-Record = TypeVar("Record", bound=BaseModel)
+Record = TypeVar("Record")
 Result = TypeVar("Result")
+
+ROWS_A_STATEMENT = 32
+_to_json = json.JSONEncoder(ensure_ascii=False, default=BaseModel.model_dump).encode
+_STORED_AS_IS = {int, float, type(None)}
 
 
 class Signal(Enum):
@@ -31,10 +38,22 @@ class Tx:
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
-        return self._connection.execute(sql, [_encode(value) for value in parameters]).rowcount
+        return self._connection.execute(sql, [encode(value) for value in parameters]).rowcount
+
+    def execute_rows(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
+        """`{rows}` in `sql` stands for a VALUES list, and the rows are already encoded.
+
+        `executemany` would have to win back the interpreter's lock for every row.
+        """
+        changed = 0
+        for start in range(0, len(rows), ROWS_A_STATEMENT):
+            chunk = rows[start : start + ROWS_A_STATEMENT]
+            values = ", ".join([f"({placeholders(chunk[0])})"] * len(chunk))
+            changed += self._connection.execute(sql.format(rows=values), tuple(chain.from_iterable(chunk))).rowcount
+        return changed
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return self._connection.execute(sql, [_encode(value) for value in parameters]).fetchall()
+        return self._connection.execute(sql, [encode(value) for value in parameters]).fetchall()
 
     def column(self, sql: str, *parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(sql, *parameters)]
@@ -50,11 +69,29 @@ Operation = Callable[[Tx], Result]
 """A function of the database alone: a write may be run again if another in its commit fails."""
 
 
+class Mergeable(ABC):
+    """A write that is applied together with its neighbours of the same class in a commit."""
+
+    @property
+    @abstractmethod
+    def writer(self) -> Hashable:
+        """Who is waiting for it."""
+
+    @classmethod
+    @abstractmethod
+    def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
+        """For each, the reason why it was refused, if it was."""
+
+    def __call__(self, tx: Tx) -> None:
+        if refusal := self.apply_all(tx, [self])[0]:
+            raise refusal
+
+
 class Table(Generic[Record]):
     def __init__(self, name: str, record: type[Record], *, json_columns: Collection[str] = ()) -> None:
         self._name = name
-        self._record = record
-        self._columns = tuple(record.model_fields)
+        self._record = TypeAdapter(record)
+        self._columns = tuple(inspect.signature(record).parameters)
         self._json_columns = json_columns
         self._select = f"SELECT {', '.join(f'{name}.{column}' for column in self._columns)} FROM {name} "
 
@@ -78,19 +115,21 @@ class Table(Generic[Record]):
         for column in self._json_columns:
             if values[column] is not None:
                 values[column] = json.loads(values[column])
-        return self._record.model_validate(values)
+        return self._record.validate_python(values)
 
 
 def placeholders(values: Collection[Any]) -> str:
     return ", ".join("?" * len(values))
 
 
-def _encode(value: Any) -> Any:
+def encode(value: Any) -> Any:
+    if type(value) in _STORED_AS_IS:
+        return value
+    if isinstance(value, str):
+        # An undecodable file name in an error message must not make the error impossible to record.
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, BaseModel):
         value = value.model_dump()
     if isinstance(value, dict | list):
-        value = json.dumps(value, ensure_ascii=False, default=BaseModel.model_dump)
-    if isinstance(value, str) and not value.isascii():
-        # An undecodable file name in an error message must not make the error impossible to record.
-        return value.encode(errors="replace").decode()
+        return encode(_to_json(value))
     return value

@@ -47,7 +47,7 @@ class Answers:
 
     async def by_command(self, turn: Turn) -> Outcome:
         words, text = turn.words, turn.command.rest
-        candidates = await self._store.read(lambda tx: _open_questions(tx, turn, turn.command.run))
+        candidates = await self._store.read(lambda tx: _meant_by_command(tx, turn))
         if not candidates:
             run = turn.command.run
             return Outcome(note(words("question.not_open", run=run_name(run)) if run else words("question.none_open")))
@@ -84,16 +84,15 @@ class Answers:
     async def by_plain_reply(self, turn: Turn) -> Outcome | None:
         """None unless the message reads as this person's answer to an open question."""
         command, thread = turn.command, turn.thread
-        if not (turn.addressed or thread.is_reply):
-            return None
         text = plain_value(command.rest)
-        theirs = [
-            item for item in await self._store.read(lambda tx: _open_questions(tx, turn, None)) if item.is_for(turn)
-        ]
+        if not (turn.addressed or thread.is_reply) or text.endswith(("?", "？")):
+            return None
+        asked = await self._store.read(lambda tx: _open_questions(tx, _asked_here(tx, turn), thread.question_id))
+        theirs = [item for item in asked if item.is_for(turn)]
         chosen = [item for item in theirs if matching_choice(item.question.shape, text)]
         # An answer cannot be taken back, so whatever might be a question or a control is not taken for one.
         unmistakable = command.verb is Verb.OTHER or (thread.question_id is not None and not command.sure)
-        if not chosen and (not unmistakable or text.endswith(("?", "？"))):
+        if not (chosen or unmistakable):
             return None
         return await self._pass_on(turn, chosen or theirs, text) if theirs else None
 
@@ -118,24 +117,29 @@ class Answers:
         return Outcome(None if hears_outcome else note(words("question.passed_on", run=run)), item.run.id, acted=True)
 
 
-def _open_questions(tx: Tx, turn: Turn, run_id: int | None) -> list[Open]:
-    """Of the named run, else of the thread, else all that this chat has in view or was itself asked."""
-    if run_id is not None:
-        records = [named(tx, turn.viewer, run_id)]
-    elif turn.thread.runs:
-        records = turn.thread.runs
-    else:
-        asked_here = [runs.get(tx, number) for number in links.runs_that_asked(tx, turn.incoming.place.chat, MOST_OPEN)]
-        everything = in_view(tx, turn.viewer, SEARCHED) + [run for run in asked_here if turn.viewer.may_see(tx, run)]
-        records = list({run.id: run for run in everything}.values())
+def _asked_here(tx: Tx, turn: Turn) -> list[RunRecord]:
+    """The thread's runs, or else the live ones that have put a question in this chat."""
+    incoming = turn.incoming
+    chats = {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
+    asked = [runs.get(tx, run_id) for chat in chats for run_id in links.live_runs_that_asked(tx, chat, MOST_OPEN)]
+    return turn.thread.runs or [run for run in asked if turn.viewer.may_see(tx, run)]
+
+
+def _meant_by_command(tx: Tx, turn: Turn) -> list[Open]:
+    if turn.command.run is not None:
+        return _open_questions(tx, [named(tx, turn.viewer, turn.command.run)], None)
+    elsewhere = [] if turn.thread.runs else in_view(tx, turn.viewer, SEARCHED)
+    return _open_questions(tx, _asked_here(tx, turn) + elsewhere, turn.thread.question_id)
+
+
+def _open_questions(tx: Tx, records: list[RunRecord], replied_to: int | None) -> list[Open]:
     found = [
         Open(run, call.name, Question.model_validate(call.detail))
-        for run in records
+        for run in {run.id: run for run in records}.values()
         for call in open_waits(tx, run, MOST_OPEN)
         if call.kind is CallKind.ASK
     ]
-    # A reply to a question that has ended must not answer the next one. In a Slack thread every reply has one parent.
-    replied_to = turn.thread.question_id if run_id is None else None
+    # A reply to a question that has ended must not answer the next one.
     return [item for item in found if replied_to in (None, item.question.question_id)]
 
 

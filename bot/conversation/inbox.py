@@ -1,7 +1,7 @@
 """Stores each message before the platform is told that it arrived, then handles it once, in its chat's order."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -9,13 +9,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from handrail.adapters.messages import Message, Place, Press
+from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.responder import Responder
 from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.payloads import pack
+from handrail.bot.delivery.relay import Relay
 from handrail.bot.lanes import Lanes
 from handrail.bot.wording.layout import note
 from handrail.runtime.clock import Alarm, Clock
@@ -31,13 +33,12 @@ _INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
 
 
 class Inbox:
-    def __init__(
-        self, store: Store, clock: Clock, responder: Responder, relay_notices: Callable[[], Awaitable[None]]
-    ) -> None:
+    def __init__(self, store: Store, clock: Clock, responder: Responder, relay: Relay, courier: Courier) -> None:
         self._store = store
         self._clock = clock
         self._responder = responder
-        self._relay_notices = relay_notices
+        self._relay = relay
+        self._courier = courier
         self._lanes = Lanes(clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> None:
@@ -72,17 +73,14 @@ class Inbox:
         await self._lanes.idle(chat)
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
-        while item := await self._store.read(partial(inbox.next_in, chat=chat)):
-            try:
-                await self._handle(item)
-            except StorageError:
-                raise
-            except Exception:  # it must not block the messages behind it for ever
-                log.exception("Cannot read a stored message in %s", chat)
-                await self._store.write(partial(inbox.mark_handled, item=item))
+        while next_up := await self._store.read(partial(self._next_turn, chat)):
+            await self._handle(*next_up)
 
-    async def _handle(self, item: InboxItem) -> None:
-        turn = await self._responder.begin(_INCOMING.validate_python(item.payload))
+    def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
+        item = inbox.next_in(tx, chat)
+        return (item, self._responder.begin(tx, _INCOMING.validate_python(item.payload))) if item else None
+
+    async def _handle(self, item: InboxItem, turn: Turn) -> None:
         try:
             outcome = await self._responder.respond(turn, item.received_at)
         except StorageError:
@@ -91,8 +89,13 @@ class Inbox:
             log.exception("Cannot handle a message in %s", item.chat)
             outcome = Outcome(note(turn.words("message.broke")))
         if outcome.acted:
-            await self._relay_notices()  # so that a new run's card comes before the reply to the next message
-        await self._store.write(partial(_conclude, item, turn, outcome))
+            await self._relay.drain()  # so that a new run's card comes before the reply to the next message
+        # The reply is queued in the transaction that marks the message handled, so there is exactly one.
+        conclude = partial(_conclude, item, turn, outcome)
+        if outcome.reply:
+            await self._courier.queue_reply(_reply(turn, outcome.reply, outcome.run_id), alongside=conclude)
+        else:
+            await self._store.write(conclude)
 
 
 def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
@@ -101,23 +104,24 @@ def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
     return any(links.of_message(tx, chat, ref, 1) for ref in parents) or bool(parents and inbox.next_in(tx, chat))
 
 
+def _reply(turn: Turn, card: Card, run_id: int | None) -> Outgoing:
+    incoming = turn.incoming
+    return Outgoing(
+        chat=incoming.place.chat,
+        thread=incoming.place.thread,
+        reply_to="" if incoming.private else incoming.ref,
+        purpose=Purpose.REPLY,
+        run_id=run_id,
+        person="" if incoming.private else incoming.sender,
+        language=turn.words.language,
+        payload=pack(card),
+        created_at=turn.words.now,
+    )
+
+
 def _conclude(item: InboxItem, turn: Turn, outcome: Outcome, tx: Tx) -> None:
-    """The reply is queued in the transaction that marks the message handled, so there is exactly one."""
     incoming, place = turn.incoming, turn.incoming.place
     inbox.mark_handled(tx, item)
-    if outcome.reply:
-        reply = Outgoing(
-            chat=place.chat,
-            thread=place.thread,
-            reply_to="" if incoming.private else incoming.ref,
-            purpose=Purpose.REPLY,
-            run_id=outcome.run_id,
-            person="" if incoming.private else incoming.sender,
-            language=turn.words.language,
-            payload=pack(outcome.reply),
-            created_at=turn.words.now,
-        )
-        outbox.add(tx, reply)
     if turn.viewer.roles and (outcome.reply or outcome.acted):
         conversations.save(tx, summary.after(turn, outcome))
     if outcome.run_id is not None and isinstance(incoming, Message):

@@ -55,24 +55,20 @@ class Responder:
         self._steering = Steering(store, runtime, tasks)
         self._answers = Answers(store, runtime, audiences)
 
-    async def begin(self, incoming: Message | Press) -> Turn:
+    def begin(self, tx: Tx, incoming: Message | Press) -> Turn:
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Verb.OTHER)
         else:
             command = self._reader.read(incoming.text, addressed=incoming.addressed)
         viewer, place = Viewer(incoming, self._people.roles_of(incoming.sender)), incoming.place
-
-        def surroundings(tx: Tx) -> Turn:
-            thread = thread_of(tx, incoming, viewer)
-            # Outside a run's thread the summary is the chat's: on Slack each mention opens a thread of its own.
-            scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
-            conversation = conversations.find(tx, place.chat, scope) or Conversation(
-                chat=place.chat, thread=scope, language=self._language
-            )
-            words = Words(command.language or conversation.language, self._clock.now(), incoming.sender)
-            return Turn(incoming, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id))
-
-        return await self._store.read(surroundings)
+        thread = thread_of(tx, incoming, viewer)
+        # Outside a run's thread the summary is the chat's: on Slack each mention opens a thread of its own.
+        scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
+        conversation = conversations.find(tx, place.chat, scope) or Conversation(
+            chat=place.chat, thread=scope, language=self._language
+        )
+        words = Words(command.language or conversation.language, self._clock.now(), incoming.sender)
+        return Turn(incoming, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id))
 
     async def respond(self, turn: Turn, received_at: float) -> Outcome:
         if turn.acted_on is not None:

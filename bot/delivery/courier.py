@@ -21,7 +21,7 @@ from handrail.runtime.clock import Alarm, Clock
 from handrail.storage.chat_records import OutboxItem, Outgoing, Purpose, RunCard
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, outbox, runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Operation, Signal, Tx
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,23 @@ class Courier:
                 async with asyncio.timeout(FINISH_WITHIN):
                     await asyncio.gather(*self._in_flight, return_exceptions=True)
 
+    async def queue_reply(self, reply: Outgoing, alongside: Operation[None]) -> None:
+        """One that can go at once is marked as attempted in this same commit, which saves the asker another."""
+        place = Place(reply.chat)
+        poster = self._posters[place.platform]
+        unhindered = (
+            not self._pacer.delay(poster.adapter.rates(place, editing=False)) and reply.chat not in self._failing
+        )
+
+        def queue(tx: Tx) -> None:
+            alongside(tx)
+            outbox.add(
+                tx, reply, attempted_at=reply.created_at if unhindered and outbox.is_clear(tx, reply.chat) else None
+            )
+
+        poster.untried.add(reply.key)
+        await self._store.write(queue)
+
     async def look_for_work(self) -> None:
         """For what was queued before this start, or by another process."""
         for chat in await self._store.read(lambda tx: {*outbox.waiting_chats(tx), *cards.stale_chats(tx)}):
@@ -74,10 +91,7 @@ class Courier:
         place = Place(chat)
         poster, backoff = self._posters[place.platform], FIRST_BACKOFF
         while work := await self._store.read(partial(_next_work, chat)):
-            is_card = isinstance(work, RunCard)
-            editing = isinstance(work, RunCard) or work.purpose is Purpose.QUESTION_ENDED
-            if wait := self._pacer.take(poster.adapter.rates(place, editing=editing), spare_only=is_card):
-                await more_work.wait(until=self._clock.now() + wait)
+            if not await self._wait_for_budget(poster.adapter, place, work, more_work):
                 continue
             try:
                 await self._see_through(
@@ -98,6 +112,18 @@ class Courier:
                 continue
             backoff = FIRST_BACKOFF
             self._failing.pop(chat, None)
+
+    async def _wait_for_budget(
+        self, adapter: Adapter, place: Place, work: OutboxItem | RunCard, more_work: Alarm
+    ) -> bool:
+        """False if more work came first, since that may be more urgent."""
+        editing = isinstance(work, RunCard) or work.purpose is Purpose.QUESTION_ENDED
+        rates = adapter.rates(place, editing=editing)
+        while wait := self._pacer.delay(rates, spare_only=isinstance(work, RunCard)):
+            if await more_work.wait(until=self._clock.now() + wait):
+                return False
+        self._pacer.spend(rates)
+        return True
 
     async def _see_through(self, call: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(call)

@@ -13,20 +13,18 @@ class Pacer:
         self._clock = clock
         self._refilled_at: dict[str, float] = {}
 
-    def take(self, rates: Sequence[Rate], *, spare_only: bool = False) -> float:
-        """Spend one call and return 0, or return how long to wait before asking again.
-
-        `spare_only` leaves half of each burst alone, so that a card's progress never delays an answer.
-        """
+    def delay(self, rates: Sequence[Rate], *, spare_only: bool = False) -> float:
+        """`spare_only` leaves half of each burst alone, so that a card's progress never delays an answer."""
         now = self._clock.now()
         waits = (
             self._refilled_at.get(rate.key, now) - now - (rate.burst - 1) // (2 if spare_only else 1) * rate.interval
             for rate in rates
         )
-        if (wait := max(waits, default=0)) > 1e-6:
-            return wait
+        return max((wait for wait in waits if wait > 1e-6), default=0)
+
+    def spend(self, rates: Sequence[Rate]) -> None:
+        now = self._clock.now()
         if len(self._refilled_at) > PRUNE_ABOVE:
             self._refilled_at = {key: at for key, at in self._refilled_at.items() if at > now}
         for rate in rates:
             self._refilled_at[rate.key] = max(self._refilled_at.get(rate.key, now), now) + rate.interval
-        return 0

@@ -32,6 +32,8 @@ class Poster:
 
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapter: Adapter) -> None:
         self.adapter = adapter
+        self.untried: set[str] = set()
+        """Keys of replies that this process has queued and knows it has not sent, however they are marked."""
         self._store = store
         self._clock = clock
         self._audiences = audiences
@@ -95,9 +97,11 @@ class Poster:
         place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"
         words = Words(item.language, self._clock.now())
         labels = []
+        may_have_landed = item.attempted_at is not None and item.key not in self.untried
+        self.untried.discard(item.key)
         if item.attempted_at is None:
             await self._store.write(partial(outbox.update, item=item, attempted_at=words.now))
-        else:
+        elif may_have_landed:
             try:
                 ref = await self.adapter.find(place, part, key=key, reply_to=reply_to, since=item.attempted_at)
                 if ref is not None:
@@ -116,7 +120,7 @@ class Poster:
                 await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
             return ""
         except PlatformError as error:
-            if item.attempted_at is None and not isinstance(error, Uncertain):
+            if not may_have_landed and not isinstance(error, Uncertain):
                 await self._store.write(partial(outbox.update, item=item, attempted_at=None))
             raise
 

@@ -21,6 +21,7 @@ from handrail.storage.tables import cards, events, notices, outbox, runs
 from handrail.storage.transaction import Tx
 
 BATCH = 100
+MOST_MOVES = 10_000
 
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
@@ -44,13 +45,9 @@ class Relay:
                 await self._store.write(partial(_queue, worded))
                 if len(worded) < BATCH:
                     break
-            if moves and await self._store.read(lambda tx: bool(self._pending(tx, moves=True, limit=1))):
-                await self._store.write(self._mark_cards_stale)
-
-    def _mark_cards_stale(self, tx: Tx) -> None:
-        for notice in self._pending(tx, moves=True, limit=100_000):
-            cards.mark_stale(tx, notice.run_id)
-            notices.remove(tx, notice)
+            # A move made in between is not lost: the card is worded only after this write.
+            if moves and (moved := await self._store.read(partial(self._pending, moves=True, limit=MOST_MOVES))):
+                await self._store.write(partial(_take, moved))
 
     def _word_pending(self, tx: Tx) -> list[tuple[Notice, list[Outgoing]]]:
         worded = []
@@ -123,9 +120,13 @@ def _outgoing(
 
 def _queue(worded: list[tuple[Notice, list[Outgoing]]], tx: Tx) -> None:
     for notice, messages in worded:
-        notices.remove(tx, notice)
         for outgoing in messages:
             if outgoing.purpose is Purpose.CARD:
                 cards.create(tx, notice.run_id, outgoing.chat)
             outbox.add(tx, outgoing)
-        cards.mark_stale(tx, notice.run_id)
+    _take([notice for notice, _ in worded], tx)
+
+
+def _take(taken: list[Notice], tx: Tx) -> None:
+    cards.mark_stale(tx, {notice.run_id for notice in taken})
+    notices.remove(tx, [notice.id for notice in taken])

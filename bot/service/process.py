@@ -1,6 +1,7 @@
 """A whole service from its settings."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -23,6 +24,7 @@ async def serve(settings: Settings, tasks: Mapping[str, Task]) -> None:
     async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
         platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
         log.info("Serving %d tasks from %s on %s", len(tasks), store.path, " and ".join(platforms) or "no platform")
+        exempt_start_up_from_collection()
         await service.until(stop)
     log.info("Shut down cleanly. Unfinished runs carry on at the next start")
 
@@ -43,6 +45,12 @@ async def serving(
         if settings.http:
             await stack.enter_async_context(serving_http(settings.http.listen, service, routes))
         yield service
+
+
+def exempt_start_up_from_collection() -> None:
+    """A full collection would otherwise walk every imported library, and hold up answers for tens of milliseconds."""
+    gc.collect()
+    gc.freeze()
 
 
 def stop_on_signals() -> asyncio.Event:

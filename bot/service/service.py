@@ -61,7 +61,7 @@ class Service:
             language=settings.language,
             messages_per_minute=settings.limits.messages_per_minute,
         )
-        self._inbox = Inbox(store, clock, responder, self._relay.drain)
+        self._inbox = Inbox(store, clock, responder, self._relay, self._courier)
         self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @asynccontextmanager

@@ -19,7 +19,7 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
     if call.is_new and call.follows_crash and allowed > 1:
         # The start of a first attempt is recorded a moment late, so one that killed the process at once left no trace.
         record.attempts = 1
-        await call.save(call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1))
+        await call.save(event=call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1))
     call.is_new = False
     limit = attempt_limit(call, allowed)
     if record.attempts >= limit:
@@ -41,7 +41,7 @@ async def back_off(call: LiveCall, allowed: int, error: BaseException, described
         asked_for = error.after if isinstance(error, Retry) else None
         record.state = CallState.WAITING
         record.wake_at = call.clock.now() + (backoff if asked_for is None else asked_for)
-    await call.save(call.event(EventKind.ATTEMPT_FAILED, attempt=record.attempts, **described))
+    await call.save(event=call.event(EventKind.ATTEMPT_FAILED, attempt=record.attempts, **described))
 
 
 async def pause(call: LiveCall) -> None:

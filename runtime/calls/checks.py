@@ -38,7 +38,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
             try:
                 if verdict is True or isinstance(verdict, Evidence):
                     outcome = codec.encode(True if verdict is True else verdict.value)
-                    return await call.finish(outcome, _verdict(call, outcome), call.event(EventKind.VERIFIED))
+                    return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
                 finding = {"returned": reprlib.repr(verdict)}
             except Unstorable as error:
                 finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
@@ -46,7 +46,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
         now, deadline = call.clock.now(), record.started_at + within
         if now >= deadline:
             record.state = CallState.PENDING
-            await call.save(_verdict(call, None), call.event(EventKind.NOT_VERIFIED, **finding))
+            await call.save(_verdict(call, None), event=call.event(EventKind.NOT_VERIFIED, **finding))
             raise call.blocked(Cause.EVIDENCE_MISSING, **finding)
         interval = min(max((now - record.started_at) / 4, SHORTEST_POLL), LONGEST_POLL)
         record.state, record.wake_at = CallState.WAITING, min(now + interval, deadline)

@@ -2,8 +2,10 @@
 
 import asyncio
 import inspect
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 from urllib.error import URLError
 
@@ -67,7 +69,7 @@ class Invocation:
         return describe_error(error, message)
 
     async def _call(self, call: LiveCall) -> Any:
-        if inspect.iscoroutinefunction(self.fn):
+        if inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(type(self.fn).__call__):
             return await self.fn(*self.args)
         call.in_thread = True
         try:
@@ -104,6 +106,16 @@ def stop_if_cancelled(call: LiveCall) -> None:
     """What a function makes of being cancelled is not its result."""
     if call.worker and call.worker.cancelling():
         raise asyncio.CancelledError
+
+
+def task_frames(error: BaseException) -> str:
+    """Where in the author's code it was raised. No messages, since those of chained errors may quote a secret."""
+    frames = [entry for entry in traceback.walk_tb(error.__traceback__) if not _is_ours(entry[0])]
+    return "".join(traceback.StackSummary.extract(frames).format()).rstrip()
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("handrail.runtime.")
 
 
 def describe_error(error: BaseException, message: str) -> dict[str, str]:

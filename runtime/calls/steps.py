@@ -2,7 +2,7 @@ import json
 import logging
 
 from handrail.runtime.calls.attempts import back_off, begin_attempt
-from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.invoke import Invocation, task_frames
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.records import EventKind
@@ -17,7 +17,7 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
             value = await invocation.attempt(call)
         except Exception as error:
             if not invocation.is_temporary(error):
-                return await _fail(call, invocation.describe(error))
+                return await _fail(call, invocation.describe(error), task_frames(error))
             await back_off(call, attempts, error, invocation.describe(error))
         else:
             break
@@ -25,9 +25,9 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
         outcome, _ = codec.round_trip(value)
     except Unstorable as error:
         return await _fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
-    await call.finish(outcome, call.event(EventKind.STEP_DONE, attempt=call.record.attempts))
+    await call.finish(outcome, event=call.event(EventKind.STEP_DONE, attempt=call.record.attempts))
 
 
-async def _fail(call: LiveCall, error: dict[str, str]) -> None:
-    log.warning("R%d: step %r failed: %s: %s", call.record.run_id, call.record.name, error["type"], error["message"])
-    await call.finish(json.dumps(error), call.event(EventKind.STEP_FAILED, **error), failed=True)
+async def _fail(call: LiveCall, error: dict[str, str], frames: str = "") -> None:
+    log.warning("R%d: step %r failed: %s: %s\n%s", call.record.run_id, call.record.name, *error.values(), frames)
+    await call.finish(json.dumps(error), event=call.event(EventKind.STEP_FAILED, **error), failed=True)

@@ -11,10 +11,10 @@ async def sleep(seconds: float, call: LiveCall) -> None:
         record.wake_at = call.clock.now() + seconds
     if record.state is not CallState.WAITING:
         record.state = CallState.WAITING
-        await call.save(call.event(EventKind.SLEEPING, seconds=seconds))
+        await call.save(event=call.event(EventKind.SLEEPING, seconds=seconds))
     while call.clock.now() < record.wake_at:
         await call.suspend(record.wake_at)
-    await call.finish("null", call.event(EventKind.WOKE))
+    await call.finish("null", event=call.event(EventKind.WOKE))
 
 
 async def now(codec: Codec, call: LiveCall) -> None:

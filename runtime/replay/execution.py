@@ -15,6 +15,7 @@ from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.states import CallKey
 from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.storage.errors import Fenced
 from handrail.storage.records import (
     CallKind,
     CallRecord,
@@ -82,12 +83,12 @@ class Execution:
         def end(tx: Tx) -> None:
             run = runs.get(tx, claimed.id)
             if run.claim != claimed.claim:
-                raise states.Fenced
+                raise Fenced
             if self._position_is_known:
                 runs.update_claimed(tx, run.id, run.claim, position=position)
             ending(tx, run, now)
 
-        position = self.journal.tracker.position()
+        position = self.journal.tracker.position_json()
         await self.journal.store.write(end)
 
     def seal(self, ending: Ending | Exception, *, caught_up: bool = False) -> None:
@@ -119,7 +120,7 @@ class Execution:
             if isinstance(error := write.exception(), Exception):
                 self.seal(error)
 
-        self.journal.write(operation).add_done_callback(check)
+        self.journal.write(self.journal.entry(), operation).add_done_callback(check)
 
     async def call(self, kind: CallKind, name: str, digest: str, codec: Codec, work: Work) -> Any:
         """The recorded outcome of this call, after `work` has produced it if need be."""
@@ -188,6 +189,8 @@ class Execution:
             self.seal(halting(State.BLOCKED, blocked.reason), caught_up=True)
         except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
             self.seal(error)
+        finally:
+            call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
 
     def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
         """The task cancelled the branch, as after a race."""
@@ -206,8 +209,8 @@ class Execution:
         if not self._restart_untold:
             return
         self._restart_untold = False
-        run, now, position = self.journal.run, self.journal.clock.now(), self.journal.tracker.position()
-        detail = {"after": run.interrupted, "done": position.planned_done, "planned": position.planned}
+        run, now, tracker = self.journal.run, self.journal.clock.now(), self.journal.tracker
+        detail = {"after": run.interrupted, "done": tracker.planned_done, "planned": tracker.planned}
 
         def tell(tx: Tx) -> None:
             runs.update_claimed(tx, run.id, run.claim, interrupted=None)

@@ -3,14 +3,17 @@
 import asyncio
 from collections import Counter
 from collections.abc import Hashable
+from typing import Any
 
 from handrail.runtime.clock import Clock
 from handrail.runtime.replay.tracker import Tracker
-from handrail.runtime.states import Fenced
 from handrail.storage.records import CallKind, CallRecord, RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import notices, runs
-from handrail.storage.transaction import Operation, Result, Tx
+from handrail.storage.tables import calls
+from handrail.storage.tables.journal import Entry
+from handrail.storage.transaction import Operation, Tx
+
+POSITION = "position"
 
 
 class Journal:
@@ -24,7 +27,7 @@ class Journal:
         self._asked_together = Counter(call.asked_after for call in recorded)
         self._occurrences: Counter[str] = Counter()
         self._last_sequence = max(self.sequences, default=0)
-        self._touched = False
+        self._position_is_stale = False
 
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""
@@ -56,34 +59,33 @@ class Journal:
         self._last_sequence += 1
         return self._last_sequence
 
-    def write(self, operation: Operation[Result]) -> asyncio.Future[Result]:
-        return self.store.write(self._fenced(operation))
+    def entry(self, call: CallRecord | None = None, event: tuple[Any, ...] | None = None) -> Entry:
+        """Every write carries one: it checks the claim, and brings the run's position up to date."""
+        self._position_is_stale = False
+        self.withdraw(POSITION)
+        run, row = self.run, calls.as_row(call) if call else None
+        return Entry(run.id, run.claim, self.tracker.position_json(), self.clock.now(), bool(run.origin), row, event)
 
-    def defer(self, key: Hashable, operation: Operation[object], *, within: float) -> None:
-        self.store.defer((self, key), self._fenced(operation), within=within)
+    def write(self, entry: Entry, *alongside: Operation[Any]) -> asyncio.Future[None]:
+        def together(tx: Tx) -> None:
+            entry(tx)
+            for operation in alongside:
+                operation(tx)
 
-    def touch(self, *, within: float) -> None:
-        """Store the position soon. Cheap to call often."""
-        if not self._touched:
-            self._touched = True
-            asyncio.get_running_loop().call_soon(self._defer_position, within)
+        return self.store.write(together if alongside else entry)
+
+    def defer(self, key: Hashable, entry: Entry, *, within: float) -> None:
+        self.store.defer((self, key), entry, within=within)
 
     def withdraw(self, key: Hashable) -> None:
         self.store.withdraw((self, key))
 
+    def touch(self, *, within: float) -> None:
+        """Store the position soon. Cheap to call often."""
+        if not self._position_is_stale:
+            self._position_is_stale = True
+            asyncio.get_running_loop().call_soon(self._defer_position, within)
+
     def _defer_position(self, within: float) -> None:
-        self._touched = False
-        self.defer("position", lambda tx: None, within=within)
-
-    def _fenced(self, operation: Operation[Result]) -> Operation[Result]:
-        """Every write also checks the claim and brings the run's position up to date."""
-        run, now, position = self.run, self.clock.now(), self.tracker.position().model_dump_json()
-
-        def fenced(tx: Tx) -> Result:
-            if not runs.update_claimed(tx, run.id, run.claim, position=position, active_at=now):
-                raise Fenced
-            if run.origin:
-                notices.add_move(tx, run.id)
-            return operation(tx)
-
-        return fenced
+        if self._position_is_stale:
+            self.defer(POSITION, self.entry(), within=within)

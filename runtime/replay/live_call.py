@@ -9,8 +9,8 @@ from handrail.runtime import states
 from handrail.runtime.clock import Alarm
 from handrail.runtime.replay.journal import Journal
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Reason
-from handrail.storage.tables import calls, events
-from handrail.storage.transaction import Operation, Tx
+from handrail.storage.tables import events
+from handrail.storage.transaction import Operation
 
 START_RECORDED_WITHIN = 0.02
 
@@ -38,29 +38,30 @@ class LiveCall:
         self.alarm = Alarm(self.clock)
         self._on_suspend = on_suspend
 
-    def event(self, kind: EventKind, **detail: Any) -> Operation[int]:
-        run_id, now, (name, occurrence) = self.record.run_id, self.clock.now(), self.key
-        return lambda tx: events.append(tx, run_id, kind, now, detail, name=name, occurrence=occurrence)
+    def event(self, kind: EventKind, **detail: Any) -> tuple[Any, ...]:
+        return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key)
 
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
         """An event that people are told of."""
         run, now = self.journal.run, self.clock.now()
         return lambda tx: states.tell(tx, run, kind, now, detail, call=self.record, actor=actor)
 
-    async def save(self, *alongside: Operation[Any]) -> None:
+    async def save(self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None) -> None:
         self.journal.withdraw(self.key)
-        await self.journal.write(self._saving(*alongside))
+        await self.journal.write(self.journal.entry(self.record, event), *alongside)
 
     def save_soon(self) -> None:
         """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
-        self.journal.defer(self.key, self._saving(), within=START_RECORDED_WITHIN)
+        self.journal.defer(self.key, self.journal.entry(self.record), within=START_RECORDED_WITHIN)
 
-    async def finish(self, outcome: str, *alongside: Operation[Any], failed: bool = False) -> None:
+    async def finish(
+        self, outcome: str, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, failed: bool = False
+    ) -> None:
         self.record.state = CallState.FAILED if failed else CallState.DONE
         self.record.outcome, self.record.wake_at = outcome, None
         self.record.sequence = self.journal.next_sequence()
         self.journal.tracker.finished(self.record)
-        await self.save(*alongside)
+        await self.save(*alongside, event=event)
 
     async def suspend(self, until: float | None) -> None:
         """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""
@@ -73,13 +74,3 @@ class LiveCall:
 
     def blocked(self, cause: Cause, **detail: Any) -> Blocked:
         return Blocked(Reason(cause=cause, name=self.record.name, occurrence=self.record.occurrence, detail=detail))
-
-    def _saving(self, *alongside: Operation[Any]) -> Operation[None]:
-        snapshot = self.record.model_copy()
-
-        def saving(tx: Tx) -> None:
-            calls.save(tx, snapshot)
-            for operation in alongside:
-                operation(tx)
-
-        return saving

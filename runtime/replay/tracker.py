@@ -4,8 +4,10 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 from itertools import islice
 
+from pydantic_core import to_json
+
 from handrail.runtime.states import CallKey
-from handrail.storage.records import CallKind, CallRecord, CallState, Position, Progress
+from handrail.storage.records import CallKind, CallRecord, CallState, Progress
 
 NAMES_KEPT = 5
 
@@ -51,14 +53,24 @@ class Tracker:
             self._unverified = 0
             self._unverified_latest.clear()
 
-    def position(self) -> Position:
-        return Position(
-            planned=len(self._plan),
-            planned_done=len(self._plan) - len(self._left),
-            planned_next=[name for name, _ in islice(self._left, NAMES_KEPT)],
-            steps_done=self._steps_done,
-            unverified=self._unverified,
-            unverified_latest=list(self._unverified_latest),
-            verified=self._verified,
-            progress=self._progress,
-        )
+    @property
+    def planned(self) -> int:
+        return len(self._plan)
+
+    @property
+    def planned_done(self) -> int:
+        return len(self._plan) - len(self._left)
+
+    def position_json(self) -> str:
+        """A `Position`. Building the model itself for every step would cost more than the rest of the write."""
+        position = {
+            "planned": self.planned,
+            "planned_done": self.planned_done,
+            "planned_next": [name for name, _ in islice(self._left, NAMES_KEPT)],
+            "steps_done": self._steps_done,
+            "unverified": self._unverified,
+            "unverified_latest": list(self._unverified_latest),
+            "verified": self._verified,
+            "progress": self._progress,
+        }
+        return to_json(position).decode()

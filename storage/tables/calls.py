@@ -1,7 +1,10 @@
+from collections.abc import Sequence
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from handrail.storage.records import CallRecord, CallState
-from handrail.storage.transaction import Table, Tx, placeholders
+from handrail.storage.transaction import Table, Tx, encode
 
 ALL = 2**62
 
@@ -9,16 +12,26 @@ _calls = Table("calls", CallRecord, json_columns=("detail", "answer"))
 _KEY = "run_id = ? AND name = ? AND occurrence = ?"
 
 # People write `answer` and `attempt_limit`, so the run's own writes must leave those two alone.
-_WRITTEN_BY_RUN = tuple(column for column in CallRecord.model_fields if column not in ("answer", "attempt_limit"))
+_WRITTEN_BY_RUN = (
+    *(field.name for field in fields(CallRecord) if field.name not in ("answer", "attempt_limit", "detail")),
+    "detail",
+)
 _SAVE = (
-    f"INSERT INTO calls ({', '.join(_WRITTEN_BY_RUN)}) VALUES ({placeholders(_WRITTEN_BY_RUN)}) "
+    f"INSERT INTO calls ({', '.join(_WRITTEN_BY_RUN)}) VALUES {{rows}} "
     "ON CONFLICT (run_id, name, occurrence) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in _WRITTEN_BY_RUN[3:])
 )
 
+_plain_columns = attrgetter(*_WRITTEN_BY_RUN[:-1])
 
-def save(tx: Tx, call: CallRecord) -> None:
-    tx.execute(_SAVE, *(getattr(call, column) for column in _WRITTEN_BY_RUN))
+
+def as_row(call: CallRecord) -> tuple[Any, ...]:
+    return *_plain_columns(call), encode(call.detail)
+
+
+def save_rows(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Of several rows for one call, the last stands."""
+    tx.execute_rows(_SAVE, list({row[:3]: row for row in rows}.values()))
 
 
 def update(tx: Tx, call: CallRecord, **values: Any) -> None:

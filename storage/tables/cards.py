@@ -1,5 +1,7 @@
+from collections.abc import Collection
+
 from handrail.storage.chat_records import RunCard
-from handrail.storage.transaction import Signal, Table, Tx
+from handrail.storage.transaction import Table, Tx
 
 _cards = Table("cards", RunCard)
 _STALE = "revision > shown_revision AND ref <> ''"
@@ -13,9 +15,9 @@ def find(tx: Tx, run_id: int) -> RunCard | None:
     return _cards.first(tx, "WHERE run_id = ?", run_id)
 
 
-def mark_stale(tx: Tx, run_id: int) -> None:
-    for chat in tx.column("UPDATE cards SET revision = revision + 1 WHERE run_id = ? RETURNING chat", run_id):
-        tx.signal(Signal.OUTBOX, chat)
+def mark_stale(tx: Tx, run_ids: Collection[int]) -> None:
+    sql = "UPDATE cards SET revision = revision + 1 WHERE run_id IN (VALUES {rows})"
+    tx.execute_rows(sql, [(run_id,) for run_id in run_ids])
 
 
 def mark_shown(tx: Tx, card: RunCard, now: float) -> None:

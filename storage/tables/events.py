@@ -1,9 +1,11 @@
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.storage.records import Event, EventKind
-from handrail.storage.transaction import Table, Tx
+from handrail.storage.transaction import Table, Tx, encode, placeholders
 
 _events = Table("events", Event, json_columns=("detail",))
+_INSERT = "INSERT INTO events (run_id, kind, at, detail, name, occurrence, actor) VALUES"
 
 
 def append(
@@ -17,9 +19,18 @@ def append(
     occurrence: int = 0,
     actor: str = "",
 ) -> int:
-    return _events.insert(
-        tx, run_id=run_id, at=at, kind=kind, name=name, occurrence=occurrence, actor=actor, detail=detail or {}
-    )
+    row = as_row(run_id, kind, at, detail or {}, name, occurrence, actor)
+    return int(tx.value(f"{_INSERT} ({placeholders(row)}) RETURNING id", *row))
+
+
+def as_row(
+    run_id: int, kind: EventKind, at: float, detail: dict[str, Any], name: str, occurrence: int, actor: str = ""
+) -> tuple[Any, ...]:
+    return run_id, kind, at, encode(detail), name, occurrence, encode(actor)
+
+
+def append_rows(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> None:
+    tx.execute_rows(_INSERT + " {rows}", rows)
 
 
 def find(tx: Tx, event_id: int) -> Event | None:

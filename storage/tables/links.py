@@ -17,7 +17,7 @@ def of_question(tx: Tx, chat: str, question_id: int) -> list[Link]:
     return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY ref", question_id, chat)
 
 
-def runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
-    """Those behind the latest questions in this chat."""
-    sql = "SELECT run_id FROM links WHERE chat = ? AND question_id IS NOT NULL ORDER BY question_id DESC LIMIT ?"
-    return list(dict.fromkeys(tx.column(sql, chat, limit)))
+def live_runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
+    """Among those behind the latest questions in this chat."""
+    latest = "SELECT run_id FROM links WHERE chat = ? AND question_id IS NOT NULL ORDER BY question_id DESC LIMIT ?"
+    return tx.column(f"SELECT id FROM runs WHERE id IN ({latest}) AND live <> 0", chat, limit)

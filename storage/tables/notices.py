@@ -11,9 +11,11 @@ def add(tx: Tx, run_id: int, event_id: int) -> None:
     tx.signal(Signal.NOTICE)
 
 
-def add_move(tx: Tx, run_id: int) -> None:
+def add_moves(tx: Tx, run_ids: Collection[int]) -> None:
     """Any number of moves collapse into one notice. It gives no signal, since it can wait for the next poll."""
-    tx.execute("INSERT INTO notices (run_id) VALUES (?) ON CONFLICT DO NOTHING", run_id)
+    tx.execute_rows(
+        "INSERT INTO notices (run_id) VALUES {rows} ON CONFLICT DO NOTHING", [(run_id,) for run_id in run_ids]
+    )
 
 
 def pending(tx: Tx, platforms: Collection[str], *, chatless: bool, moves: bool, limit: int) -> list[Notice]:
@@ -24,5 +26,5 @@ def pending(tx: Tx, platforms: Collection[str], *, chatless: bool, moves: bool, 
     return _notices.select(tx, clause, *(f"{platform}:%" for platform in platforms), limit)
 
 
-def remove(tx: Tx, notice: Notice) -> None:
-    tx.execute("DELETE FROM notices WHERE id = ?", notice.id)
+def remove(tx: Tx, ids: Collection[int]) -> None:
+    tx.execute_rows("DELETE FROM notices WHERE id IN (VALUES {rows})", [(notice_id,) for notice_id in ids])

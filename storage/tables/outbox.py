@@ -1,5 +1,4 @@
 from typing import Any
-from uuid import uuid4
 
 from handrail.storage.chat_records import DeadChat, OutboxItem, Outgoing
 from handrail.storage.transaction import Signal, Table, Tx
@@ -8,9 +7,15 @@ _outbox = Table("outbox", OutboxItem)
 _dead_chats = Table("dead_chats", DeadChat)
 
 
-def add(tx: Tx, outgoing: Outgoing) -> None:
-    _outbox.insert(tx, key=uuid4().hex, **dict(outgoing))
+def add(tx: Tx, outgoing: Outgoing, *, attempted_at: float | None = None) -> None:
+    _outbox.insert(tx, attempted_at=attempted_at, **dict(outgoing))
     tx.signal(Signal.OUTBOX, outgoing.chat)
+
+
+def is_clear(tx: Tx, chat: str) -> bool:
+    """Whether a message queued now would be the next to go."""
+    ahead = "SELECT 1 FROM outbox WHERE chat = ? UNION ALL SELECT 1 FROM dead_chats WHERE chat = ? LIMIT 1"
+    return not tx.rows(ahead, chat, chat)
 
 
 def next_in(tx: Tx, chat: str) -> OutboxItem | None:

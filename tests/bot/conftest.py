@@ -107,7 +107,7 @@ def chat_fixture(*platforms, paced=False):
     @pytest.fixture(params=platforms)
     async def fixture(request, app, database, clock, monkeypatch):
         if not paced:  # the test clock stands still, so a budget would never refill
-            monkeypatch.setattr(Pacer, "take", lambda *_, **__: 0)
+            monkeypatch.setattr(Pacer, "delay", lambda *_, **__: 0)
         async with FAKES[request.param](now=clock.now, rate_limits=paced) as fake:
             chat = Chat(fake, app, database, clock)
             yield chat

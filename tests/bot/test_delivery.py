@@ -41,10 +41,9 @@ async def test_ten_minutes_of_503_as_a_run_ends_while_another_chat_is_gone_for_g
     await chat.settle("R2")
     chat.fake.fail(503, times=None)
     gates["a"].open()
-    await attempts_reach(chat, 1, 503)
-    outage_ends = chat.clock.now() + 600
     async with time_flying(chat.clock):
-        await chat.fake.until(lambda: chat.clock.now() >= outage_ends)
+        await attempts_reach(chat, 25, 503)
+    assert chat.clock.now() - chat.fake.calls_to()[-25].at >= 600
     problems, unreachable = await chat.service.health()
     assert (unreachable, any(f"Delivery to {card.chat} has been failing" in problem for problem in problems)) == (
         1,
@@ -198,7 +197,8 @@ async def test_a_deleted_card_is_posted_again(chat, gates):
     chat.fake.delete(await chat.begin("job name=a", gates["a"]))
     gates["a"].open()
     await chat.settle("R1")
-    assert (chat.fake.posts[-1].buttons, "Completed" in chat.fake.posts[-1].text) == (["Evidence", "History"], True)
+    [card] = [post for post in chat.fake.posts if post.buttons and not post.deleted]
+    assert "Completed" in card.text
 
 
 async def test_a_group_that_becomes_a_supergroup_keeps_its_runs(telegram, gates):

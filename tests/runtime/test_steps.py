@@ -14,6 +14,8 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from handrail import Close, Evidence, RequestRefused, Retry, StepFailed
+from handrail.runtime.replay import live_call
+from handrail.storage.sqlite import Connection
 from tests.gate import Gate
 from tests.runtime.helpers import answered, kinds, time_flying
 
@@ -250,6 +252,20 @@ async def test_close_ends_a_run_for_good(app, runtime, finish):
     assert (status.state, status.reason.detail["message"]) == ("closed", "already refunded")
     with pytest.raises(RequestRefused, match="closed"):
         await runtime.resume(status.id)
+
+
+async def test_a_quick_step_costs_one_commit(app, finish, monkeypatch):
+    commits, write = [], Connection.write
+    monkeypatch.setattr(Connection, "write", lambda *arguments: commits.append(1) or write(*arguments))
+    monkeypatch.setattr(live_call, "START_RECORDED_WITHIN", 3600)
+
+    @app.task("Quick")
+    async def quick(run):
+        for _ in range(100):
+            await run.step("step", asyncio.sleep, 0)
+
+    assert (await finish(quick)).position.steps_done == 100
+    assert len(commits) == 100 + len(["start", "claim", "complete"])
 
 
 async def test_a_plan_never_counts_as_done(app, finish):

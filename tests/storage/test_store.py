@@ -2,13 +2,16 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from handrail.storage import lock, migrations, sqlite
-from handrail.storage.errors import InUse, StorageError
+from handrail.storage.errors import Fenced, InUse, StorageError
+from handrail.storage.records import EventKind, RunData
 from handrail.storage.store import Store
-from handrail.storage.tables import outbox
+from handrail.storage.tables import events, outbox, runs
+from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Signal
 
 
@@ -60,6 +63,22 @@ async def test_a_write_that_fails_halfway_leaves_no_trace_and_spares_the_others(
         results = await asyncio.gather(*map(store.write, (add("a"), half, add("b"))), return_exceptions=True)
     assert [type(result) for result in results] == [type(None), KeyError, type(None)]
     assert (await store.read(names), woken) == (["a", "b"], [])
+
+
+async def test_merged_entries_are_fenced_one_by_one(store):
+    data = RunData(input="{}", input_digest="", result=None)
+    create = partial(runs.create, task="", goal="", requester="", origin=None, data=data, code_digest="", now=0)
+    ids = await asyncio.gather(*(store.write(create) for _ in range(70)))
+
+    def entry(run_id):
+        event = events.as_row(run_id, EventKind.STEP_DONE, 1, {}, "step", 0)
+        return Entry(run_id, claim=int(run_id == 40), position="{}", at=1, has_card=True, event=event)
+
+    results = await asyncio.gather(*(store.write(entry(run_id)) for run_id in ids), return_exceptions=True)
+    assert [run_id for run_id, result in zip(ids, results, strict=True) if isinstance(result, Fenced)] == [40]
+    others = [run_id for run_id in ids if run_id != 40]
+    for sql in ("SELECT run_id FROM events", "SELECT run_id FROM notices", "SELECT id FROM runs WHERE active_at = 1"):
+        assert sorted(await store.read(lambda tx, sql=sql: tx.column(sql))) == others
 
 
 async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(store):

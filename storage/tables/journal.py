@@ -1,0 +1,47 @@
+"""What a running run writes. This is the hot path, so the entries of all runs in a commit share their statements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from handrail.storage.errors import Fenced
+from handrail.storage.tables import calls, events, notices
+from handrail.storage.transaction import Mergeable, Tx, placeholders
+
+_ADVANCE = (
+    "UPDATE runs SET position = moved.column3, active_at = moved.column4 FROM (VALUES {rows}) AS moved "
+    "WHERE id = moved.column1 AND claim = moved.column2"
+)
+
+
+@dataclass(slots=True)
+class Entry(Mergeable):
+    """A run's new position and, if given, a call and an event. It is refused unless the claim still stands."""
+
+    run_id: int
+    claim: int
+    position: str
+    at: float
+    has_card: bool
+    call: tuple[Any, ...] | None = None
+    """From `calls.as_row`."""
+    event: tuple[Any, ...] | None = None
+    """From `events.as_row`."""
+
+    @property
+    def writer(self) -> int:
+        return self.run_id
+
+    @classmethod
+    def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
+        latest = {(entry.run_id, entry.claim): entry for entry in writes}
+        moves = [(*key, entry.position, entry.at) for key, entry in latest.items()]
+        if tx.execute_rows(_ADVANCE, moves) < len(moves):
+            ids = [run_id for run_id, _ in latest]
+            standing = set(tx.rows(f"SELECT id, claim FROM runs WHERE id IN ({placeholders(ids)})", *ids))
+            latest = {key: entry for key, entry in latest.items() if key in standing}
+        accepted = [entry for entry in writes if (entry.run_id, entry.claim) in latest]
+        calls.save_rows(tx, [entry.call for entry in accepted if entry.call])
+        events.append_rows(tx, [entry.event for entry in accepted if entry.event])
+        notices.add_moves(tx, [entry.run_id for entry in latest.values() if entry.has_card])
+        return [None if (entry.run_id, entry.claim) in latest else Fenced() for entry in writes]
