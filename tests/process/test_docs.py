@@ -1,0 +1,40 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+from handrail.bot.service.settings import load_settings
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+async def test_the_readmes_task_works(here):
+    (here.folder / "tasks.py").write_text(blocks("README.md", "python")[0])
+    (here.folder / "notes").mkdir()
+    (here.folder / "notes" / "a.txt").write_text("a")
+    assert "needs an answer" in (await here.run("chat", typed="run archive folder=notes")).out
+    assert "Verified: check" in (await here.run("chat", typed="december")).out
+    with ZipFile(here.folder / "december.zip") as archive:
+        assert archive.read("a.txt") == b"a"
+
+
+def test_the_manuals_program_prints_what_it_says(tmp_path):
+    [program] = blocks("docs/tasks.md", "python")
+    (tmp_path / "program.py").write_text(program)
+    printed = subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path, text=True)
+    assert printed.splitlines() == re.findall(r"print\(.*  # (.*)", program) != []
+
+
+def test_every_example_of_settings_loads(tmp_path):
+    examples = [
+        block for page in ("README.md", "docs/running.md", "docs/platforms.md") for block in blocks(page, "toml")
+    ]
+    for example in examples:
+        (tmp_path / "handrail.toml").write_text(example)
+        assert load_settings(tmp_path / "handrail.toml").model_fields_set
+    assert len(examples) >= 6
