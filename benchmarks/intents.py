@@ -9,6 +9,7 @@ from pathlib import Path
 
 from handrail.bot.intents import Classifier, Intent
 from handrail.bot.intents.files import read_examples
+from handrail.bot.intents.training import unseen
 
 HELD_OUT = Path(__file__).parent / "data" / "intents-held-out.tsv"
 LONG_MESSAGES = [(unit * 8000)[:8000] for unit in ("is it done yet? ", "现在到哪了还差哪一步", "stop ", "a", " ?")]
@@ -34,24 +35,30 @@ def main() -> int:
     parser.add_argument("--mistakes", action="store_true", help="list the messages that were read wrongly")
     arguments = parser.parse_args()
     try:
-        examples = read_examples(arguments.file)
+        labelled = read_examples(arguments.file)
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    examples = unseen(labelled)
     if not examples:
-        parser.error(f"{arguments.file} has no messages")
+        parser.error(f"{arguments.file} has no messages that are not training examples")
 
     started = time.perf_counter()
     classifier = Classifier()
     load_seconds = time.perf_counter() - started
     results = [(example, classifier.read(example.text)) for example in examples]
     mistakes = [(example, reading) for example, reading in results if reading.intent is not example.intent]
-    wrong_controls = sum(reading.sure and reading.intent.is_control for _, reading in mistakes)
+    # A wrong sure control counts even on a message that is also a training example.
+    every_reading = [(intent, classifier.read(text)) for intent, text in labelled]
+    wrong_controls = sum(
+        read.sure and read.intent.is_control and read.intent is not intent for intent, read in every_reading
+    )
     questions = [reading for example, reading in results if example.intent is Intent.STATUS]
     controls = [(example, reading) for example, reading in results if example.intent.is_control]
     others = [reading for example, reading in results if example.intent is Intent.OTHER]
     times = [milliseconds(classifier, example.text) for example in examples]
 
     figures = {
+        "Messages": f"{len(examples)}, leaving out {len(labelled) - len(examples)} that are training examples",
         "Overall accuracy": share([reading.intent is example.intent for example, reading in results]),
         "Status recall": share([reading.intent is Intent.STATUS for reading in questions]),
         "Status and sure": share([reading.intent is Intent.STATUS and reading.sure for reading in questions]),

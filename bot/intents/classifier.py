@@ -1,17 +1,19 @@
 """Decides a message's intent, and whether to be sure of it."""
 
 from handrail.bot.intents.commands import Commands
-from handrail.bot.intents.features import Features, is_small_talk
+from handrail.bot.intents.features import Features, is_question, is_small_talk
 from handrail.bot.intents.files import WEIGHTS
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.normaliser import Normaliser
 from handrail.bot.intents.reading import Intent, Reading
 
 # Of a longer message only the two ends are read, which bounds the time. People put the request first or last.
-_MOST_CHARACTERS = 160
+_MOST_CHARACTERS = 240
 # Missing a progress question costs more than answering one that was not asked.
-_STATUS_HEAD_START = 0.3
-_SURE_MARGIN = 0.6
+_STATUS_HEAD_START = 0.35
+# A question about nothing else in particular, put to this bot, is most likely about the run.
+_QUESTION_HEAD_START = 0.6
+_SURE_MARGIN = 0.45
 
 
 class Classifier:
@@ -34,9 +36,11 @@ class Classifier:
 
         features = self._features.extract(_ends(normalised))
         scores = self._model.scores(features)
-        intent = max(Intent, key=lambda each: scores[each] + (_STATUS_HEAD_START if each is Intent.STATUS else 0))
+        small_talk = is_small_talk(features)
+        head_start = _QUESTION_HEAD_START if is_question(features) and not small_talk else _STATUS_HEAD_START
+        intent = max(Intent, key=lambda each: scores[each] + (head_start if each is Intent.STATUS else 0))
         margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
-        may_be_sure = intent is Intent.OTHER or not (intent.is_control or is_small_talk(features))
+        may_be_sure = intent is Intent.OTHER or not (intent.is_control or small_talk)
         return Reading(intent, sure=read_whole and may_be_sure and margin >= _SURE_MARGIN)
 
 

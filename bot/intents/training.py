@@ -4,6 +4,7 @@ python -m handrail.bot.intents.training
 """
 
 import math
+import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -36,6 +37,18 @@ def train(examples: Sequence[Example]) -> LinearModel:
     return LinearModel(
         {name: tuple(round(column[at] * WEIGHT_SCALE) for column in columns) for name, at in index.items()}
     )
+
+
+def wording(text: str, normaliser: Normaliser) -> str:
+    """What is the same in two messages that differ only in spelling, script or punctuation."""
+    return re.sub(r"[\W_]", "", normaliser.normalise(text)) or text
+
+
+def unseen(examples: Sequence[Example]) -> list[Example]:
+    """Those that are not also training examples. Any two sets share a few short messages, such as "stop"."""
+    normaliser = Normaliser()
+    trained = {wording(text, normaliser) for _, text in read_examples(EXAMPLES)}
+    return [example for example in examples if wording(example.text, normaliser) not in trained]
 
 
 def _fit(vectors: Sequence[tuple[list[int], float]], signs: Sequence[int], size: int) -> list[float]:

@@ -36,8 +36,10 @@ PLAIN_COMMANDS = {
             "R42 停一下",
             "先 stop 一下",
         ),
+        *("pull the plug on R4", "put it on hold", "scrap this run", "you can stop now", "唔該停咗佢", "把R2關掉"),
     ],
     Intent.RESUME: [
+        *("false alarm, carry on", "you can continue", "get it going again", "contiune", "沒事了 繼續", "让它接着跑"),
         "resume",
         "ok, continue",
         "keep going pls",
@@ -48,6 +50,7 @@ PLAIN_COMMANDS = {
         "恢复任务",
     ],
     Intent.TAKEOVER: [
+        *("let me talk to a real person", "human please", "escalate R3", "我要找真人", "幫我轉接真人客服"),
         "take over",
         "/takeover R3",
         "pass it to an operator",
@@ -125,6 +128,7 @@ def test_no_sure_control_survives(classifier: Classifier, sure_controls: list[st
         *("取消暂停", "cancel stop", "停止继续", "stop, continue", "wait, continue", "🛑 continue", "never mind stop"),
         *("停不停", "停了", "停了吧", "任务停止", "stopped", "nonstop", "stopit", "résumé", "my resume", "~stop~"),
         *("stop R1 R2", "stop the other one", "继续加油", "人工智能", "the takeover"),
+        *("scrap that", "you can take over", "false alarm, stop", "operator", "唔好停", "唔使繼續", "停咗", "停咗未"),
     ],
 )
 def test_a_look_alike_is_not_a_sure_control(classifier: Classifier, text: str) -> None:
@@ -139,3 +143,11 @@ def test_a_command_is_not_sure_when_part_of_the_message_went_unread(classifier: 
 def test_the_object_decides_between_a_guess_and_other_work(classifier: Classifier) -> None:
     assert classifier.read("cancel the refund") == Reading(Intent.STOP, sure=False)
     assert classifier.read("cancel the hotel booking").intent is Intent.OTHER
+
+
+@pytest.mark.parametrize("request_form", ["could you {} the upload?", "can we {} R3?", "would you maybe {} the build?"])
+@pytest.mark.parametrize(("intent", "verb"), [(Intent.STOP, "pause"), (Intent.RESUME, "resume")])
+def test_a_polite_request_is_a_guessed_control(
+    classifier: Classifier, request_form: str, intent: Intent, verb: str
+) -> None:
+    assert classifier.read(request_form.format(verb)) == Reading(intent, sure=False)

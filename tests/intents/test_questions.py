@@ -40,3 +40,17 @@ def test_steering_answers_and_new_work_are_other(classifier: Classifier, text: s
 @pytest.mark.parametrize("unit", ["stop ", "please ", "停", "a", "?", "\x00", "\ud800", "ﷺ", "@", "R1", "is it done? "])
 def test_a_huge_or_odd_message_is_a_guess(classifier: Classifier, unit: str) -> None:
     assert not classifier.read(unit * 8000).sure
+
+
+@pytest.mark.parametrize(
+    ("intent", "text"),
+    [
+        (Intent.STATUS, "個備份搞掂咗未呀"),
+        (Intent.STATUS, "is the migraiton finsihed"),
+        (Intent.STATUS, "sorry, I was on a train all morning and my phone was flat, so did that export ever finish"),
+        (Intent.STOP, "the prices in that sheet turned out to be last year's, kill it, I'll send new ones"),
+        (Intent.OTHER, 'the banner should say "is it done yet?"'),
+    ],
+)
+def test_dialect_typos_rambling_and_quotations(classifier: Classifier, intent: Intent, text: str) -> None:
+    assert classifier.read(text).intent is intent
