@@ -16,6 +16,7 @@ from handrail.storage.errors import StorageError
 from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Tx
 
 BUSY_SECONDS = 5
+OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 class Connection(aiosqlite.Connection):
@@ -83,6 +84,8 @@ def _apply(tx: Tx, group: list[Any]) -> list[Any]:
 
 
 def _connect(path: Path, writer: bool) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StorageError(f"this Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later")
     connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)
     try:
         if not writer:

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
@@ -41,6 +42,8 @@ class TerminalChat:
         self._clock = SystemClock()
         self._console = Console()
         self._began = self._clock.now()
+        self._awaited_chat: str | None = self._person
+        """Whose runs to wait for at the end of piped input. None is all, for when nothing else would advance them."""
         self._store: Store
         self._service: Service
 
@@ -60,6 +63,8 @@ class TerminalChat:
             refusal = f"Another terminal chat is open on {store.path}. Use that one, or close it first."
             await stack.enter_async_context(lock.hold(store.path, "chat", refusal=refusal))
             beside_serve = not with_platforms and is_served(store)
+            if not (beside_serve or with_platforms):
+                self._awaited_chat = None
             words = self._words()
             hints = [words("terminal.beside_serve") if beside_serve else "", words("terminal.hint") if prompt else ""]
             self._print(Card(body=paragraphs(greeting, hints)))
@@ -96,12 +101,14 @@ class TerminalChat:
 
     async def _wait_for_runs(self) -> None:
         await self._service.catch_up(self._person)
-        for run in await self._store.read(lambda tx: runs.recent(tx, live=True, limit=MOST_AWAITED, chat=self._person)):
+        live = partial(runs.recent, live=True, limit=MOST_AWAITED, chat=self._awaited_chat)
+        for run in await self._store.read(live):
             await self._service.runtime.wait(run_name(run.id))
 
     async def _show_runs(self) -> None:
         summaries = await self._service.runtime.runs()
-        ours = [run for run in summaries if run.chat == self._person and (run.state.live or run.since >= self._began)]
+        recent = [run for run in summaries if run.state.live or run.since >= self._began]
+        ours = [run for run in recent if self._awaited_chat in (None, run.chat)]
         self._print(Card(body=paragraphs(*listing(self._words(), ours[::-1]))))
 
     def _words(self) -> Words:
