@@ -15,12 +15,14 @@ from handrail.runtime.run import Run
 from handrail.runtime.task import Task
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import Fenced
-from handrail.storage.records import Cause, EventKind, Reason, RunData, RunRecord, State
+from handrail.storage.records import CallRecord, Cause, EventKind, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import calls, events, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
+
+CALLS_A_READ = 500
 
 
 class Advance:
@@ -36,7 +38,7 @@ class Advance:
         run, task = self.run, self._task
         if task and task.code_digest != run.code_digest:
             run = await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
-        data, recorded = await self._store.read(lambda tx: (runs.data(tx, run.id), calls.of_run(tx, run.id)))
+        data, recorded = await self._store.read(partial(runs.data, run_id=run.id)), await self._read_record()
         self._execution = execution = Execution(Journal(self._store, self._clock, run, recorded))
         if self._interrupted:
             self.interrupt()
@@ -51,6 +53,19 @@ class Advance:
         self._interrupted = True
         if self._execution:
             self._execution.seal(states.requeue_after_shutdown)
+
+    async def _read_record(self) -> list[CallRecord]:
+        """A page at a time, since questions share the connection."""
+        recorded: list[CallRecord] = []
+        after = ("", 0)
+        while True:
+            page = await self._store.read(
+                partial(calls.page_of_run, run_id=self.run.id, after=after, limit=CALLS_A_READ)
+            )
+            recorded += page
+            if len(page) < CALLS_A_READ:
+                return recorded
+            after = (page[-1].name, page[-1].occurrence)
 
     def _note_new_code(self, digest: str, now: float, tx: Tx) -> RunRecord:
         if not runs.update_claimed(tx, self.run.id, self.run.claim, code_digest=digest, code_changed=1):
@@ -67,11 +82,12 @@ class Advance:
             return halting(State.BLOCKED, Reason(cause=Cause.INPUT_INVALID, detail={"message": str(error)}))
         try:
             value = await self._task.fn(Run(execution), **arguments)
+            execution.journal.tracker.leave_loops()
             return partial(states.complete, result=_encode_result(self._task, value))
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # even sys.exit() ends only this run
-            ending = _ending_for(error)
+            ending = ending_for(error)
             if ending[0] is State.FAILED and not execution.sealed:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             return halting(*ending)
@@ -79,20 +95,24 @@ class Advance:
 
 def _encode_result(task: Task, value: Any) -> str:
     try:
-        return task.result_codec.encode(value)
+        return task.result_codec.round_trip(value)[0]
     except Unstorable as error:
         raise Unstorable(f"the task's result cannot be stored: {error}") from None
 
 
-def _ending_for(error: BaseException) -> tuple[State, Reason]:
+def ending_for(error: BaseException) -> tuple[State, Reason]:
     match error:
         case BaseExceptionGroup():  # from a TaskGroup, where the first error cancelled the rest
-            return _ending_for(error.exceptions[0])
+            return ending_for(error.exceptions[0])
         case Close():
-            return State.CLOSED, Reason(cause=Cause.CLOSED_BY_TASK, detail=describe_error(error, str(error.reason)))
+            return State.CLOSED, Reason(cause=Cause.CLOSED_BY_TASK, detail=describe_error(error))
         case Expired():
             return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name)
         case StepFailed():
             detail = {"type": error.type, "message": error.message}
             return State.FAILED, Reason(cause=Cause.ERROR, name=error.name, occurrence=error._occurrence, detail=detail)
-    return State.FAILED, Reason(cause=Cause.ERROR, detail=describe_error(error, str(error)))
+    reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
+    # After `raise MyError from failure`, it is still that step that a resume must reopen.
+    if isinstance(failure := error.__cause__ or error.__context__, StepFailed):
+        reason.name, reason.occurrence = failure.name, failure._occurrence
+    return State.FAILED, reason

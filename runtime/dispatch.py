@@ -10,12 +10,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from functools import partial
 
 from handrail.runtime import states
-from handrail.runtime.advance import Advance
+from handrail.runtime.advance import Advance, ending_for
 from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.replay.execution import Ending, halting
 from handrail.runtime.task import Task
 from handrail.storage import lock
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.records import RunRecord, State
+from handrail.storage.records import Interruption, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Signal, Tx
@@ -100,27 +101,31 @@ class Dispatcher:
             await advance()
         except Fenced:
             log.warning("R%d was claimed by another worker", run.id)
-        except Exception as error:
-            log.error("R%d was cut off: %s", run.id, error, exc_info=not isinstance(error, StorageError))
-            await self._requeue(run)
+        except StorageError as error:
+            log.error("R%d was cut off: %s", run.id, error)
+            await self._end_anyhow(run, partial(states.requeue_after_fault, fault=Interruption.STORAGE))
+        except Exception as error:  # running it again would only meet the same error
+            log.exception("R%d met an error in the runtime", run.id)
+            await self._end_anyhow(run, halting(*ending_for(error)))
         finally:
             if self._by_run.get(run.id) is advance:
                 del self._by_run[run.id]
 
-    async def _requeue(self, run: RunRecord) -> None:
-        """As after a crash, once the database takes writes again. Failing that, the next start does it."""
+    async def _end_anyhow(self, run: RunRecord, ending: Ending) -> None:
+        """Once the database takes writes again. Failing that, the next start finds the run as after a crash."""
         while not self._closing:
-            await Alarm(self._clock).wait(poll=POLL_SECONDS)
-            with suppress(StorageError):
+            try:
                 with suppress(Fenced):
-                    await self._store.write(lambda tx: states.requeue_after_crash(tx, run, self._clock.now()))
+                    await self._store.write(lambda tx: ending(tx, run, self._clock.now()))
                 return
+            except StorageError:
+                await Alarm(self._clock).wait(poll=POLL_SECONDS)
 
 
 def _recover(now: float, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as running was left by a process that died."""
     for run in runs.running(tx):
-        states.requeue_after_crash(tx, run, now)
+        states.requeue_after_fault(tx, run, now, Interruption.CRASH)
 
 
 def _claim(now: float, tx: Tx) -> tuple[list[RunRecord], list[int]]:

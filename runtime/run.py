@@ -19,7 +19,7 @@ from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.codec import codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records import CallKind, EventKind, Progress
+from handrail.storage.records import CallKind, CallState, EventKind, Progress
 from handrail.storage.tables import events
 
 T = TypeVar("T")
@@ -141,6 +141,7 @@ class Run:
         """Wait for an answer of this type from the requester, or from a role. An invalid one is asked for again."""
         _check_name(name)
         _check_text("A question", question, MAX_QUESTION_CHARACTERS)
+        _check_text("`by`, a role's name,", by, MAX_NAME_CHARACTERS)
         codec = codec_for(type)
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
@@ -157,8 +158,7 @@ class Run:
         async def work(call: LiveCall) -> None:
             await call.finish("null", call.notice(EventKind.SAID, text=text))
 
-        # No digest: rewording a message is no reason to block a run, or to post again.
-        await self._execution.call(CallKind.SAY, _UNNAMED[CallKind.SAY], "", codec_for(None), work)
+        await self._execution.call(CallKind.SAY, _UNNAMED[CallKind.SAY], digest_of(text), codec_for(None), work)
 
     async def sleep(self, name: str, /, duration: Duration) -> None:
         """A timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""
@@ -194,6 +194,8 @@ class Run:
         if self._reported is None or self._execution.sealed:
             return
         done, total, note, call = self._reported
+        if call and call.record.state is CallState.DONE:  # from a thread that outlived its attempt
+            return
         progress = Progress(
             done=done, total=total, note=str(note)[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
         )

@@ -137,7 +137,7 @@ class Runtime:
         require(bool(theirs), actor, matching[0][1].by)
         if len(theirs) > 1:
             raise SeveralQuestions(run_name(run.id), [call.name for call in theirs])
-        calls.update(tx, theirs[0], answer=given)
+        calls.update(tx, theirs[0], answer=given | {"at": now})
         states.wake(tx, run, now)
 
     def _resume(self, actor: str, tx: Tx, run: RunRecord) -> None:

@@ -57,12 +57,12 @@ def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
     _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or Interruption.SHUTDOWN)
 
 
-def requeue_after_crash(tx: Tx, run: RunRecord, now: float) -> None:
+def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
     for call in calls.in_state(tx, run.id, CallState.RUNNING):
         calls.update(tx, call, state=CallState.PENDING)
-        detail = {"attempt": call.attempts}
+        detail = {"attempt": call.attempts, "by": fault}
         events.append(tx, run.id, EventKind.ATTEMPT_CUT_OFF, now, detail, name=call.name, occurrence=call.occurrence)
-    _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=Interruption.CRASH)
+    _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=fault)
 
 
 def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> None:
@@ -87,6 +87,8 @@ def resume(tx: Tx, run: RunRecord, now: float, actor: str) -> None:
     reason = run.reason
     at_fault = reason and reason.cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING)
     if reason and at_fault and (call := calls.find(tx, run.id, reason.name, reason.occurrence)):
+        if call.sequence:
+            calls.doubt_those_after(tx, call)
         reopened = {"state": CallState.PENDING, "sequence": None, "outcome": None, "wake_at": None, "started_at": now}
         calls.update(tx, call, attempt_limit=call.attempts + 1, **reopened)
     _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now)

@@ -64,6 +64,8 @@ class Summary(BaseModel):
     goal: str
     state: State
     since: Timestamp
+    interrupted: bool
+    """The service went down under it, and it has not yet carried on."""
     requester: str
     chat: str | None
     created_at: Timestamp
@@ -97,6 +99,7 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         goal=run.goal,
         state=run.state,
         since=run.state_since,
+        interrupted=run.interrupted is not None,
         requester=run.requester,
         chat=run.origin.chat if run.origin else None,
         created_at=run.created_at,

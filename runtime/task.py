@@ -89,13 +89,15 @@ class Task:
 
 def _inputs_of(fn: Callable[..., Any]) -> dict[str, Input]:
     parameters = list(inspect.signature(fn).parameters.values())
-    if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+    if not parameters or not _could_be_the_run(parameters[0]):
         raise TypeError(f"Task {fn.__name__} must take the run first: async def {fn.__name__}(run: Run, ...).")
     inputs = {}
     for parameter in parameters[1:]:
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(f"Task {fn.__name__} cannot take {parameter}. Give each input a name of its own.")
-        codec = codec_for(annotation_of(fn, parameter.name))
+        # Everything typed in a chat is text, and `dry=False` must not become the true string "false".
+        typed_by_default = parameter.annotation is parameter.empty and parameter.default not in (parameter.empty, None)
+        codec = codec_for(type(parameter.default) if typed_by_default else annotation_of(fn, parameter.name))
         if codec.takes_secret:
             raise TypeError(
                 f"Input {parameter.name} of {fn.__name__} is a secret, and inputs are stored. "
@@ -103,3 +105,8 @@ def _inputs_of(fn: Callable[..., Any]) -> dict[str, Input]:
             )
         inputs[parameter.name] = Input(parameter.name, codec, parameter.default)
     return inputs
+
+
+def _could_be_the_run(first: inspect.Parameter) -> bool:
+    plausible = first.name == "run" or first.annotation is first.empty or "Run" in str(first.annotation)
+    return plausible and first.kind is not first.KEYWORD_ONLY

@@ -64,7 +64,8 @@ class Link(BaseModel):
     thread: str
     ref: str
     run_id: int
-    question_id: int | None
+    question_id: int | None = None
+    at: float
 
 
 class Topic(BaseModel):

@@ -55,6 +55,7 @@ class Reason(BaseModel):
 class Interruption(StrEnum):
     CRASH = "crash"
     SHUTDOWN = "shutdown"
+    STORAGE = "storage"
 
 
 class Origin(BaseModel):
@@ -82,7 +83,8 @@ class Position(BaseModel):
     steps_done: int = 0
     unverified: int = 0
     """Steps finished since the last evidence."""
-    unverified_latest: list[str] = []
+    unverified_latest: dict[str, int] = {}
+    """The last few names among them, with how often each was called."""
     verified: int = 0
     progress: Progress | None = None
 
@@ -152,6 +154,8 @@ class CallRecord:
     """Its place in the order of completion."""
     outcome: str | None = None
     """JSON: the result when done, the error when failed."""
+    provisional: bool = False
+    """Made after a failure that has since been reopened, so the task may no longer make it."""
     attempt_limit: int = 0
     """Set by a person who resumes the run. It counts only if it is above the task's own limit."""
     answer: dict[str, Any] | None = None
@@ -204,11 +208,3 @@ class EvidenceRecord(BaseModel):
     holds: bool
     value: Any
     at: Timestamp
-
-
-class Notice(BaseModel):
-    """Something that people have yet to be told. Without an event, only that the run has moved."""
-
-    id: int
-    run_id: int
-    event_id: int | None

@@ -25,6 +25,9 @@ class Prompt:
     async def lines(self) -> AsyncIterator[str]:
         while True:
             try:
-                yield await self._session.prompt_async(handle_sigint=False)
+                line = await self._session.prompt_async(handle_sigint=False)
             except (EOFError, KeyboardInterrupt):
                 return
+            if line.strip().lstrip("/").casefold() in ("quit", "exit", "退出"):
+                return
+            yield line

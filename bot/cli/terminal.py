@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from functools import partial
 
 from prompt_toolkit.patch_stdout import patch_stdout
@@ -19,10 +20,11 @@ from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.status import listing
+from handrail.bot.wording.status import listing, run_card
 from handrail.runtime.clock import SystemClock
 from handrail.runtime.dispatch import is_served
 from handrail.runtime.ids import run_name
+from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
 from handrail.storage import lock
@@ -31,6 +33,7 @@ from handrail.storage.tables import runs
 
 PAUSE_BETWEEN_PIPED_LINES = 1.0
 """At most. A piped `answer` can then find its question, while a piped `status` still catches a long run under way."""
+MOST_RESHOWN = 10
 MOST_AWAITED = 10_000
 
 
@@ -68,6 +71,7 @@ class TerminalChat:
             words = self._words()
             hints = [words("terminal.beside_serve") if beside_serve else "", words("terminal.hint") if prompt else ""]
             self._print(Card(body=paragraphs(greeting, hints)))
+            await self._show_open_questions()
             if prompt:
                 stack.enter_context(patch_stdout(raw=True))
             if with_platforms:
@@ -104,6 +108,13 @@ class TerminalChat:
         live = partial(runs.recent, live=True, limit=MOST_AWAITED, chat=self._awaited_chat)
         for run in await self._store.read(live):
             await self._service.runtime.wait(run_name(run.id))
+
+    async def _show_open_questions(self) -> None:
+        """They were asked on an earlier screen, and the next line typed may be taken as an answer."""
+        for run in await self._store.read(partial(runs.recent, live=True, limit=MOST_RESHOWN, chat=self._person)):
+            summary = await self._store.read(partial(summarise, run=run))
+            if any(wait.question for wait in summary.waiting_for):
+                self._print(replace(run_card(self._words(), summary), buttons=()))
 
     async def _show_runs(self) -> None:
         summaries = await self._service.runtime.runs()

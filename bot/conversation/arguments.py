@@ -92,7 +92,7 @@ def _read_value(text: str, start: int, name: str) -> tuple[str, int]:
         and ("=" not in text[start : following.start()] or following.start() == end - 1)
     ):
         end = following.start()
-    return text[start:end].translate(_HALF_WIDTH), end
+    return text[start:end].translate(_HALF_WIDTH).removesuffix("。"), end
 
 
 def _skip_separators(text: str, position: int) -> int:

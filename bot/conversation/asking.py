@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from handrail.adapters.messages import Card
 from handrail.bot.conversation.choosing import LISTED, choose, in_view
@@ -47,17 +48,16 @@ async def history(store: Store, turn: Turn) -> Outcome:
     [run] = chosen
     summary = await store.read(lambda tx: summarise(tx, runs.get(tx, run.id)))
     archived: list[Event] = []
-    complete = False
     # A page at a time, so that other people's questions get their turn on the reading connection.
-    while not complete and len(archived) <= MOST_EVENTS_IN_A_FILE:
-        page = await store.read(
-            lambda tx: events.latest(tx, run.id, EVENTS_A_READ, before=archived[0].id if archived else None)
+    while len(archived) <= MOST_EVENTS_IN_A_FILE:
+        before = archived[0].id if archived else None
+        archived[:0] = page = await store.read(
+            partial(events.latest, run_id=run.id, limit=EVENTS_A_READ, before=before)
         )
-        archived[:0], complete = page, len(page) < EVENTS_A_READ
-    complete = len(archived) <= MOST_EVENTS_IN_A_FILE
-    card = await in_thread(
-        lambda: archive.history(turn.words, summary, archived[-MOST_EVENTS_IN_A_FILE:], complete=complete)
-    )
+        if len(page) < EVENTS_A_READ:
+            break
+    kept = archived[-MOST_EVENTS_IN_A_FILE:]
+    card = await in_thread(partial(archive.history, turn.words, summary, kept, complete=len(kept) == len(archived)))
     return Outcome(card, run.id)
 
 

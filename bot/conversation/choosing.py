@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from handrail.bot.conversation.commands import Verb, fold, named_runs
 from handrail.bot.conversation.turn import Turn, Viewer
+from handrail.bot.wording.status import RESUMABLE
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
@@ -19,6 +20,7 @@ JUST_ENDED = 3600
 STILL_ON_TOPIC = 600
 
 _PAST = re.compile(r"\b(last (time|run|one)|previous|yesterday)|上次|上一[次个個]|上回|昨天|之前那")
+_TROUBLE = re.compile(r"\b(fail|error|crash|block|broke|wrong)|失[败敗]|[出报報][错錯]|[挂掛]了|受阻")
 _SAYS_NOTHING_OF_THE_GOAL = frozenset(
     """a about again all along already an and any are at be been by can did do does doing done evidence far finish
     finished for from go going has have history how i in is it its job last left long me much my news now of on one
@@ -82,6 +84,11 @@ def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
 def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     ordered = _ordered(candidates)
     live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
+    # "Why did it fail?" and "resume" are not about a run that is going well.
+    if turn.command.verb is Verb.RESUME or _TROUBLE.search(fold(turn.command.rest)):
+        recent = [run for run in ordered if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
+        if troubled := [run for run in recent if run.state in RESUMABLE]:
+            return troubled
     if ended and _PAST.search(fold(turn.command.rest)):
         return ended[:1]
     return live or [run for run in ended if run.id == _on_topic(turn, ended[0])] or ended[:1]

@@ -88,7 +88,9 @@ class CommandReader:
             if command:
                 return command
         reading = self._classifier.read(text)
-        return Command(Verb(reading.intent), named_run(text), text, reading.sure, _language_of(text), plain=True)
+        verb = Verb(reading.intent)
+        language = _language_of(text, understood=verb is not Verb.OTHER and not slash)
+        return Command(verb, named_run(text), text, reading.sure, language, plain=True)
 
     def _as_command(
         self, verb: Verb, rest: str, language: str | None, *, explicit: bool, addressed: bool
@@ -96,10 +98,11 @@ class CommandReader:
         """None if the first word only happens to be a command's, as in "help me move this"."""
         tail = fold(rest).strip(_PUNCTUATION)
         if verb is Verb.ANSWER:
-            run = _LEADING_RUN_ID.match(rest)
-            return Command(verb, int(run[1]) if run else None, rest[run.end() :] if run else rest, language=language)
+            run, value = split_leading_run(rest)
+            is_a_demand = re.match(r"(me|us|my|the question)\b|我|一下", tail) or rest.endswith(("?", "？"))
+            return None if is_a_demand and not (run or explicit) else Command(verb, run, value, language=language)
         if verb is Verb.RUN:
-            first = next(iter(rest.split(maxsplit=1)), "")
+            first, _ = split_first_word(rest)
             looks_like_a_start = first.isascii() and ("=" in tail or len(tail.split()) <= 1 and "?" not in fold(rest))
             is_start = name_among(self._task_names, first) or explicit or (addressed and looks_like_a_start)
             asks_after_it = rest.endswith(("?", "？")) and "=" not in tail
@@ -121,6 +124,16 @@ def read_press(data: str) -> Command | None:
     if (verb in (Verb.TASKS, Verb.RUNS)) == bool(match[3]) or (verb is Verb.CHOOSE) != bool(match[4]):
         return None
     return Command(verb, int(match[3]) if match[3] else None, match[4] or "", language=match[1])
+
+
+def split_first_word(text: str) -> tuple[str, str]:
+    first, *rest = re.split(r"[\s,，]+", text.strip(), maxsplit=1)
+    return first, "".join(rest)
+
+
+def split_leading_run(text: str) -> tuple[int | None, str]:
+    match = _LEADING_RUN_ID.match(text)
+    return (int(match[1]), text[match.end() :]) if match else (None, text)
 
 
 def named_run(text: str) -> int | None:
@@ -147,10 +160,10 @@ def _is_chinese(text: str) -> bool:
     return bool(re.search(f"[{_HAN}]", text))
 
 
-def _language_of(text: str) -> str | None:
-    """One English word alone is as likely to be a name or a value, in either language."""
+def _language_of(text: str, *, understood: bool) -> str | None:
+    """One English word that means nothing to us is as likely to be a name or a value, in either language."""
     english = len(re.findall("[a-z]{2,}", fold(text)))
     chinese = len(re.findall(f"[{_HAN}]", text))
-    if chinese and chinese >= english:
+    if chinese and (chinese >= english or _is_chinese(text[0])):
         return "zh"
-    return "en" if english > 1 or (english and text.endswith("?")) else None
+    return "en" if english > 1 or (english and understood) else None

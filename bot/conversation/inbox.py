@@ -78,11 +78,15 @@ class Inbox:
 
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
         item = inbox.next_in(tx, chat)
-        return (item, self._responder.begin(tx, _INCOMING.validate_python(item.payload))) if item else None
+        return (
+            (item, self._responder.begin(tx, _INCOMING.validate_python(item.payload), item.received_at))
+            if item
+            else None
+        )
 
     async def _handle(self, item: InboxItem, turn: Turn) -> None:
         try:
-            outcome = await self._responder.respond(turn, item.received_at)
+            outcome = await self._responder.respond(turn)
         except StorageError:
             raise
         except Exception:
@@ -127,4 +131,6 @@ def _conclude(item: InboxItem, turn: Turn, outcome: Outcome, tx: Tx) -> None:
     if outcome.run_id is not None and isinstance(incoming, Message):
         started = turn.command.verb is Verb.RUN
         for ref in {incoming.ref, place.thread if started else ""} - {""}:
-            links.add(tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, question_id=None))
+            links.add(
+                tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at)
+            )

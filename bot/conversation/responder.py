@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation import asking
-from handrail.bot.conversation.answering import Answers
+from handrail.bot.conversation.answering import Answers, with_reminder
 from handrail.bot.conversation.commands import Command, CommandReader, Verb, read_press
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
 from handrail.bot.conversation.steering import Steering
@@ -55,7 +55,7 @@ class Responder:
         self._steering = Steering(store, runtime, tasks)
         self._answers = Answers(store, runtime, audiences)
 
-    def begin(self, tx: Tx, incoming: Message | Press) -> Turn:
+    def begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> Turn:
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Verb.OTHER)
         else:
@@ -68,25 +68,29 @@ class Responder:
             chat=place.chat, thread=scope, language=self._language
         )
         words = Words(command.language or conversation.language, self._clock.now(), incoming.sender)
-        return Turn(incoming, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id))
+        return Turn(
+            incoming, received_at, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id)
+        )
 
-    async def respond(self, turn: Turn, received_at: float) -> Outcome:
+    async def respond(self, turn: Turn) -> Outcome:
         if turn.acted_on is not None:
             return Outcome(run_id=turn.acted_on, acted=True)
         if not turn.addressed and not _may_be_for_bot(turn):
             return Outcome()
-        if not turn.addressed and not _is_for_bot(turn):
-            fits = len(turn.command.rest) <= MAX_MESSAGE_CHARACTERS
-            return (fits and await self._answers.by_plain_reply(turn)) or Outcome()
-        if refusal := self._refusal(turn, received_at):
+        reading = await self._answers.read_as_answer(turn)
+        if not (turn.addressed or _is_for_bot(turn) or reading.answers):
+            return Outcome()
+        if refusal := self._refusal(turn):
             return refusal
+        if reading.answers:
+            return await self._answers.pass_on(turn, reading.answers, reading.text)
         try:
-            return await self._route(turn)
+            return with_reminder(turn, await self._route(turn), reading.passed_over)
         except UnknownRun as error:
             return Outcome(note(turn.words("runs.unknown", run=error.run)))
 
-    def _refusal(self, turn: Turn, received_at: float) -> Outcome | None:
-        words, incoming = turn.words, turn.incoming
+    def _refusal(self, turn: Turn) -> Outcome | None:
+        words, incoming, received_at = turn.words, turn.incoming, turn.received_at
         if not is_local(incoming.sender) and not self._rate.admit(incoming.sender, received_at):
             if (wait := self._rate.wait_to_announce(incoming.sender, received_at)) is None:
                 return Outcome()
@@ -101,8 +105,6 @@ class Responder:
 
     async def _route(self, turn: Turn) -> Outcome:
         words, verb = turn.words, turn.command.verb
-        if turn.command.plain and (answered := await self._answers.by_plain_reply(turn)):
-            return answered
         match verb:
             case _ if verb in _READS:
                 return await self._store.read(lambda tx: _READS[verb](tx, turn))

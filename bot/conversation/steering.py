@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments
 from handrail.bot.conversation.asking import pick_one
 from handrail.bot.conversation.choosing import choose
-from handrail.bot.conversation.commands import Verb, name_among
+from handrail.bot.conversation.commands import Verb, name_among, split_first_word
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
@@ -30,7 +30,7 @@ class Steering:
         words, incoming = turn.words, turn.incoming
         if not turn.command.rest.strip():
             return Outcome(note(words("start.which_task"), buttons=(words.command_button("tasks"),)))
-        typed, *rest = turn.command.rest.split(maxsplit=1)
+        typed, rest = split_first_word(turn.command.rest)
         if (name := name_among(self._tasks, typed)) is None:
             return Outcome(inputs.unknown_task(words, UnknownTask(typed, sorted(self._tasks))))
         task = self._tasks[name]
@@ -41,7 +41,7 @@ class Steering:
             chat=place.chat, thread=place.thread, ref=incoming.ref, private=incoming.private, language=language
         )
         try:
-            given = parse_arguments("".join(rest), known=task.inputs)
+            given = parse_arguments(rest, known=task.inputs)
             run = await self._runtime.start(name, given, actor=incoming.sender, request_id=incoming.id, origin=origin)
         except BadArguments as error:
             return Outcome(inputs.not_started(words, task, [error.worded(words)]))
@@ -54,13 +54,16 @@ class Steering:
     async def resume(self, turn: Turn) -> Outcome:
         words = turn.words
         chosen = await self._store.read(lambda tx: choose(tx, turn))
+        if len(chosen) > 1 and not any(run.state in RESUMABLE for run in chosen):
+            return Outcome(note(words("control.nothing_to_resume")))
         if len(chosen) != 1:
-            offered = [run for run in chosen if run.state in RESUMABLE] or chosen
             return Outcome(
-                await self._store.read(lambda tx: pick_one(tx, turn, offered, Verb.RESUME, words("runs.which")))
+                await self._store.read(lambda tx: pick_one(tx, turn, chosen, Verb.RESUME, words("runs.which")))
             )
         run = await self._store.read(lambda tx: summarise(tx, chosen[0]))
-        if run.state in RESUMABLE and not turn.command.sure:
+        # An operator's bare "continue" in private is no sure reading of somebody else's run.
+        at_hand = turn.command.run or run.chat == turn.incoming.place.chat or run.requester == turn.incoming.sender
+        if run.state in RESUMABLE and not (turn.command.sure and at_hand):
             confirm = (words.command_button("resume", run.id),)
             return Outcome(note(title(run), words("control.confirm_resume", run=run.id), buttons=confirm), chosen[0].id)
         try:
@@ -84,9 +87,9 @@ class Steering:
     async def decline_text(self, turn: Turn) -> Outcome:
         """Says what became of a message that asks for nothing the bot can do."""
         words = turn.words
-        first_word = next(iter(turn.command.rest.lstrip("/").split(maxsplit=1)), "")
+        first_word, _ = split_first_word(turn.command.rest.lstrip("/"))
         if name := name_among(self._tasks, first_word):
-            return Outcome(inputs.not_started(words, self._tasks[name], []))
+            return Outcome(inputs.not_started(words, self._tasks[name], [words("start.needs_run")]))
         if live := await self._store.read(lambda tx: _live_runs_meant(tx, turn)):
             buttons = (words.command_button("status", live[0].id) if len(live) == 1 else words.command_button("runs"),)
             return Outcome(

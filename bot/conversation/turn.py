@@ -43,6 +43,7 @@ class Thread:
 @dataclass(frozen=True)
 class Turn:
     incoming: Message | Press
+    received_at: float
     command: Command
     words: Words
     viewer: Viewer

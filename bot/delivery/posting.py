@@ -56,6 +56,7 @@ class Poster:
             return await self._store.write(partial(outbox.remove, item=item))
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
         reply_to = card.ref if card and is_follow_up else item.reply_to
+        shown_at = self._clock.now()
         ref = await self._send(item, parts[item.parts_sent], reply_to)
 
         def confirm(tx: Tx) -> None:
@@ -63,7 +64,15 @@ class Poster:
             if ref and item.run_id:
                 question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
                 links.add(
-                    tx, Link(chat=item.chat, thread=item.thread, ref=ref, run_id=item.run_id, question_id=question_id)
+                    tx,
+                    Link(
+                        chat=item.chat,
+                        thread=item.thread,
+                        ref=ref,
+                        run_id=item.run_id,
+                        question_id=question_id,
+                        at=shown_at,
+                    ),
                 )
             if ref and card and item.purpose is Purpose.CARD:
                 # A copy from before a crash may show an older state, so it is left stale.

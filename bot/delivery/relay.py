@@ -1,7 +1,8 @@
 """Turns the runtime's notices into things to post. A notice goes in the transaction that queues its message."""
 
 import asyncio
-from collections.abc import Collection, Iterator
+import logging
+from collections.abc import Iterator
 from functools import partial
 
 from handrail.adapters.messages import Card, Place
@@ -15,27 +16,26 @@ from handrail.runtime.clock import Clock
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import status_of
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Event, EventKind, Notice, RunRecord
+from handrail.storage.records import Event, EventKind, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, notices, outbox, runs
 from handrail.storage.transaction import Tx
 
+log = logging.getLogger(__name__)
+
 BATCH = 100
-MOST_MOVES = 10_000
 
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
 
 
 class Relay:
-    def __init__(
-        self, store: Store, clock: Clock, audiences: Audiences, platforms: Collection[str], *, chatless: bool
-    ) -> None:
-        """It takes the notices of runs that began on these platforms, so that `chat` can work beside `serve`."""
+    """Any process may relay any notice, so that `chat` can work beside `serve`."""
+
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences) -> None:
         self._store = store
         self._clock = clock
         self._audiences = audiences
-        self._pending = partial(notices.pending, platforms=platforms, chatless=chatless, limit=BATCH)
         self._one_at_a_time = asyncio.Lock()
 
     async def drain(self, *, moves: bool = False) -> None:
@@ -45,16 +45,25 @@ class Relay:
                 await self._store.write(partial(_queue, worded))
                 if len(worded) < BATCH:
                     break
-            # A move made in between is not lost: the card is worded only after this write.
-            if moves and (moved := await self._store.read(partial(self._pending, moves=True, limit=MOST_MOVES))):
-                await self._store.write(partial(_take, moved))
+            if moves and await self._store.read(notices.any_moves):
+                await self._store.write(notices.take_moves)
 
-    def _word_pending(self, tx: Tx) -> list[tuple[Notice, list[Outgoing]]]:
-        worded = []
-        for notice in self._pending(tx, moves=False):
-            event = events.find(tx, notice.event_id or 0)
-            worded.append((notice, list(self._messages(tx, runs.get(tx, notice.run_id), event)) if event else []))
-        return worded
+    def _word_pending(self, tx: Tx) -> list[tuple[Event, list[Outgoing]]]:
+        pending = (events.find(tx, event_id) for event_id in notices.untold_events(tx, BATCH))
+        return [(event, self._word(tx, runs.get(tx, event.run_id), event)) for event in pending if event]
+
+    def _word(self, tx: Tx, run: RunRecord, event: Event) -> list[Outgoing]:
+        try:
+            return list(self._messages(tx, run, event))
+        except (ValueError, LookupError, TypeError, ArithmeticError):  # one odd record must not silence every run
+            log.exception("Cannot word event %d of R%d", event.id, run.id)
+        apologies = []
+        for place in self._audiences.of_run(run):
+            words = self._audiences.words(run, place, self._clock.now())
+            apologies.append(
+                _outgoing(run, place, words, Purpose.NOTICE, note(words("notice.unworded", run=run_name(run.id))))
+            )
+        return apologies
 
     def _messages(self, tx: Tx, run: RunRecord, event: Event) -> Iterator[Outgoing]:
         is_question = event.kind in _QUESTION_OPEN + _QUESTION_ENDED
@@ -118,15 +127,12 @@ def _outgoing(
     )
 
 
-def _queue(worded: list[tuple[Notice, list[Outgoing]]], tx: Tx) -> None:
-    for notice, messages in worded:
+def _queue(worded: list[tuple[Event, list[Outgoing]]], tx: Tx) -> None:
+    for event, messages in worded:
+        if not notices.take(tx, event.id):
+            continue
         for outgoing in messages:
             if outgoing.purpose is Purpose.CARD:
-                cards.create(tx, notice.run_id, outgoing.chat)
+                cards.create(tx, event.run_id, outgoing.chat)
             outbox.add(tx, outgoing)
-    _take([notice for notice, _ in worded], tx)
-
-
-def _take(taken: list[Notice], tx: Tx) -> None:
-    cards.mark_stale(tx, {notice.run_id for notice in taken})
-    notices.remove(tx, [notice.id for notice in taken])
+        cards.mark_stale(tx, event.run_id)

@@ -1,8 +1,7 @@
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, DirectoryPath
+from pydantic import AfterValidator, DirectoryPath
 
 from handrail.bot.demo.manifests import differences, manifest_of, write_whole
 from handrail.runtime.app import App
@@ -11,7 +10,7 @@ from handrail.runtime.run import Run
 from handrail.runtime.threads import in_thread
 
 # Absolute, so that the run means the same folder after a restart from somewhere else.
-Folder = Annotated[DirectoryPath, BeforeValidator(os.path.expanduser), AfterValidator(Path.resolve)]
+Folder = Annotated[DirectoryPath, AfterValidator(Path.resolve)]
 
 WAITS = {"10 s": 10, "1 min": 60, "10 min": 600}
 SHOWN_CHANGES = 20

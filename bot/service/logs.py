@@ -1,6 +1,7 @@
 """The process's log, on standard error."""
 
 import logging
+import sys
 from collections.abc import Iterable
 
 
@@ -18,11 +19,21 @@ class _Redacting(logging.Formatter):
         return line
 
 
+class _ToCurrentStderr(logging.Handler):
+    """The terminal chat replaces sys.stderr, so as to print above its prompt."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            print(self.format(record), file=sys.stderr, flush=True)
+        except Exception:
+            self.handleError(record)
+
+
 def start_logging(secrets: Iterable[str], level: int) -> None:
     """`level` is for Handrail's own lines. Libraries stay at warnings, unless task code has set them lower."""
     root = logging.getLogger()
     if not root.handlers:
-        root.addHandler(logging.StreamHandler())
+        root.addHandler(_ToCurrentStderr())
     for handler in root.handlers:
         handler.setFormatter(_Redacting(secrets))
     logging.getLogger("handrail").setLevel(level)

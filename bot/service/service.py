@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -25,6 +26,7 @@ from handrail.storage.transaction import Signal
 
 log = logging.getLogger(__name__)
 
+WORRYING_STALL = 2.0
 TICK_SECONDS = 1.0
 """How often progress reaches the cards, and what other processes have queued is noticed."""
 
@@ -49,7 +51,7 @@ class Service:
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
         self._dispatcher = Dispatcher(store, clock, tasks) if advances_runs else None
-        self._relay = Relay(store, clock, audiences, self._platforms, chatless=advances_runs)
+        self._relay = Relay(store, clock, audiences)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
             store,
@@ -119,7 +121,10 @@ class Service:
         while True:
             await _outlasting_storage_errors(self._relay.drain(moves=True))
             await _outlasting_storage_errors(self._courier.look_for_work())
+            due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
+            if (late := time.monotonic() - due) > WORRYING_STALL:
+                log.warning("Nothing was answered for %.0f s. Is blocking code in an `async def` step? Use `def`", late)
 
     @asynccontextmanager
     async def _in_background(self, work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:

@@ -56,10 +56,14 @@ def _role(name: str) -> str:
     return name
 
 
-def _address(value: str) -> str:
-    if not (match := re.fullmatch(r".+:(\d{1,5})", value.strip())) or int(match[1]) > 65535:
+def _address(value: Any) -> str:
+    if not (match := re.fullmatch(r".+:(\d{1,5})", str(value).strip())) or int(match[1]) > 65535:
         raise ValueError('it must be a host and a port, such as "127.0.0.1:8080"')
-    return value.strip()
+    return match[0]
+
+
+def _language(value: Any) -> str:
+    return re.split("[-_]", str(value).strip().lower())[0]
 
 
 def _sqlite_file(value: Any) -> Any:
@@ -91,7 +95,7 @@ class Slack(Section):
 
 
 class Http(Section):
-    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:8080"
+    listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8080"
     tokens: dict[str, SecretStr] = {}
 
 
@@ -106,7 +110,7 @@ class Settings(BaseSettings):
 
     tasks: Annotated[list[str], BeforeValidator(_as_list)] = ["tasks.py"]
     database: Annotated[Path, BeforeValidator(_sqlite_file)] = Path("handrail.db")
-    language: Literal["en", "zh"] = "en"
+    language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
     telegram: Telegram | None = None
     slack: Slack | None = None
     http: Http | None = None
@@ -167,7 +171,9 @@ def _read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f'{path} is not valid TOML: {error}. Text goes in straight quotes: key = "value".') from None
+        raise SetupError(
+            f'{path} is not valid TOML: {error}. Write that line as key = "value", with plain spaces and quotes.'
+        ) from None
 
 
 def _explain(error: ErrorDetails) -> str:
@@ -177,15 +183,19 @@ def _explain(error: ErrorDetails) -> str:
         return _unknown_key(location)
     if error["type"] == "missing":
         return f"{key} is missing. Add it under [{location[0]}], or set {_variable(key)}."
+    if location[0] in ("roles", "channels") and location[-1] in ("tasks", "database", "language"):
+        return _unknown_key(location)
     return f"{key}: {error['msg'].removeprefix('Value error, ')}."
 
 
 def _unknown_key(location: tuple[str, ...]) -> str:
     key, known = ".".join(location), list(_keys())
     misplaced = [name for name in known if name.rpartition(".")[2] == location[-1]]
-    if close := misplaced or get_close_matches(key, known, n=1, cutoff=0.75):
-        return f"{key} is not a setting. Did you mean {close[0]}?"
     siblings = [name for name in known if name.split(".")[:-1] == list(location[:-1])]
+    if location[-1] in misplaced:
+        return f"{location[-1]} is under [{location[0]}]. Move it above the first [section]."
+    if close := get_close_matches(key, siblings, n=1, cutoff=0.75) or misplaced:
+        return f"{key} is not a setting. Did you mean {close[0]}?"
     return f"{key} is not a setting. The settings there are: {', '.join(siblings)}."
 
 

@@ -22,7 +22,8 @@ def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
             return words("cause.evidence_missing", name=reason.name, finding=_finding(words, values))
         case Cause.DIVERGED:
             digests = {side: detail[side][:6] for side in ("was", "now") if side in detail}
-            return words(f"cause.diverged_{detail['change']}", **values | digests)
+            fix = words("cause.restore_code" if detail["new_code"] else "cause.not_repeatable")
+            return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), fix)
     return words(f"cause.{reason.cause}", **values).removesuffix(": ")
 
 
@@ -35,6 +36,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
         key = "event.step_done_late"
     elif event.kind is EventKind.RESTARTED and is_named(event):
         key = "event.restarted_at"
+    elif event.kind is EventKind.ATTEMPT_CUT_OFF:
+        values["by"] = words(f"fault.{values['by']}")
     elif event.kind is EventKind.SLEEPING:
         values["duration"] = words.duration(values["seconds"])
     elif "type" in values or "returned" in values:

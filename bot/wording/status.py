@@ -1,6 +1,8 @@
 """Where a run is: the answer to a question, the card that is kept up to date, and a line in a list."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, clip
@@ -78,6 +80,8 @@ def title(run: Summary, limit: int = 120) -> str:
 
 
 def state_name(words: Words, run: Summary) -> str:
+    if run.state is State.QUEUED and run.interrupted:
+        return words("state.paused")
     return words("state.unverified" if run.state is State.COMPLETED and not run.verified else f"state.{run.state}")
 
 
@@ -93,7 +97,11 @@ def state_with_age(words: Words, run: Summary) -> str:
     since = run.since
     if run.state is State.WAITING:  # a reminder wakes the run for a moment, and does not end the wait
         since = min((wait.since for wait in run.waiting_for if wait.question), default=since)
-    return words("state.lasting", state=state_name(words, run), duration=words.since(since))
+    return words(
+        "state.so_far" if run.state is State.WAITING else "state.lasting",
+        state=state_name(words, run),
+        duration=words.since(since),
+    )
 
 
 def cause(words: Words, run: Summary, limit: int = 300) -> str:
@@ -109,8 +117,13 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     return words.command_button(first, run.id), words.command_button("history", run.id)
 
 
+def choice_labels(words: Words, asked: Question) -> list[Any]:
+    """Each is also a valid answer."""
+    return [words("button.yes"), words("button.no")] if asked.shape.kind == "boolean" else list(asked.shape.choices)
+
+
 def choice_buttons(words: Words, run: str, asked: Question) -> tuple[Button, ...]:
-    labels = [words("button.yes"), words("button.no")] if asked.shape.kind == "boolean" else asked.shape.choices
+    labels = choice_labels(words, asked)
     if len(labels) > MOST_CHOICE_BUTTONS:
         return ()
     return tuple(
@@ -153,8 +166,8 @@ def proof_lines(words: Words, status: Status) -> list[str]:
 
 
 def unverified_line(words: Words, run: Summary) -> str:
-    names = list(dict.fromkeys(run.position.unverified_latest))
-    unlisted = run.position.unverified - len(run.position.unverified_latest)
+    latest = run.position.unverified_latest
+    names, unlisted = _tallied(latest), run.position.unverified - sum(latest.values())
     return words("status.unverified", names=words.names(names, len(names) + unlisted)) if names else ""
 
 
@@ -163,6 +176,10 @@ def left_line(words: Words, run: Summary) -> str:
     names = words.names(position.planned_next, position.planned - position.planned_done)
     ended = run.state in (State.COMPLETED, State.CLOSED)
     return words("status.never_ran" if ended else "status.left", names=names) if names else ""
+
+
+def _tallied(counts: Mapping[str, int]) -> list[str]:
+    return [name if count == 1 else f"{name} ×{count:,}" for name, count in counts.items()]
 
 
 def _proof(record: EvidenceRecord) -> str:
@@ -190,7 +207,7 @@ def _current(words: Words, run: Summary, *, timed: bool) -> str:
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
         return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
 
-    steps = [describe(call) for call in run.current if call.kind in (CallKind.STEP, CallKind.VERIFY)]
+    steps = _tallied(Counter(describe(call) for call in run.current if call.kind in (CallKind.STEP, CallKind.VERIFY)))
     if not steps:
         return ""
     listed = words("separator").join(steps[:SHOWN_STEPS])
@@ -218,7 +235,8 @@ def _in_brief(words: Words, run: Summary) -> str:
     if run.reason:
         return clip(cause(words, run), 80)
     if run.state is State.WAITING and run.waiting_for:
-        return clip(_wait(words, run.waiting_for[0], timed=True), 80)
+        wait = run.waiting_for[0]
+        return clip(wait.question.text if wait.question else _wait(words, wait, timed=True), 80)
     if not run.state.live:
         return ""
     position = run.position

@@ -19,7 +19,7 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
     if call.is_new and call.follows_crash and allowed > 1:
         # The start of a first attempt is recorded a moment late, so one that killed the process at once left no trace.
         record.attempts = 1
-        await call.save(event=call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1))
+        await call.save(event=call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1, by=call.journal.run.interrupted))
     call.is_new = False
     limit = attempt_limit(call, allowed)
     if record.attempts >= limit:

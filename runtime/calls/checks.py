@@ -37,7 +37,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
         else:
             try:
                 if verdict is True or isinstance(verdict, Evidence):
-                    outcome = codec.encode(True if verdict is True else verdict.value)
+                    outcome, _ = codec.round_trip(True if verdict is True else verdict.value)
                     return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
                 finding = {"returned": reprlib.repr(verdict)}
             except Unstorable as error:

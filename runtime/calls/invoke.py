@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -61,12 +61,10 @@ class Invocation:
 
     def describe(self, error: BaseException) -> dict[str, str]:
         """Without any secret that the function was given."""
-        message = str(error)
-        for secret in secrets_in(as_plain(self.args)):
-            value = secret.get_secret_value()
-            if text := value.decode(errors="replace") if isinstance(value, bytes) else str(value):
-                message = message.replace(text, "[secret]")
-        return describe_error(error, message)
+        values = (secret.get_secret_value() for secret in secrets_in(as_plain(self.args)))
+        return describe_error(
+            error, [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
+        )
 
     async def _call(self, call: LiveCall) -> Any:
         if inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(type(self.fn).__call__):
@@ -118,5 +116,11 @@ def _is_ours(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).startswith("handrail.runtime.")
 
 
-def describe_error(error: BaseException, message: str) -> dict[str, str]:
+def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[str, str]:
+    try:
+        message = str(error)
+    except Exception:  # its own __str__ is broken
+        message = ""
+    for secret in filter(None, secrets):
+        message = message.replace(secret, "[secret]")
     return {"type": type(error).__name__, "message": message[:MAX_ERROR_CHARACTERS]}

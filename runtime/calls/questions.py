@@ -1,6 +1,7 @@
 """Asking a person, and taking their answer."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -46,10 +47,10 @@ class Asking:
         question = question or await self._put(call)
         while True:
             now = call.clock.now()
+            answer, record.answer = record.answer, None
             # Through the writer, so as to see an answer that was accepted just before the deadline.
-            stored = await call.journal.store.write(lambda tx: calls.find(tx, record.run_id, *call.key))
-            if stored and stored.answer:
-                if await self._take(call, question, stored.answer):
+            if answer := answer or await call.journal.store.write(partial(_stored_answer, call)):
+                if await self._take(call, question, answer):
                     return
             elif question.expires_at is not None and now >= question.expires_at:
                 return await call.finish("null", call.notice(EventKind.EXPIRED, **question.model_dump()), failed=True)
@@ -95,3 +96,8 @@ class Asking:
     def _next_wake(self, question: Question, now: float) -> float | None:
         reminder = None if self.remind is None else now + self.remind
         return min((moment for moment in (question.expires_at, reminder) if moment is not None), default=None)
+
+
+def _stored_answer(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
+    stored = calls.find(tx, call.record.run_id, *call.key)
+    return stored.answer if stored else None

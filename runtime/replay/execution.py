@@ -60,7 +60,7 @@ class Execution:
         self._live: dict[CallKey, LiveCall] = {}
         self._workers: set[asyncio.Task[None]] = set()
         self._restart_untold = journal.run.interrupted is not None
-        self._follows_crash = journal.run.interrupted is Interruption.CRASH
+        self._follows_crash = journal.run.interrupted not in (None, Interruption.SHUTDOWN)
         self._position_is_known = False
 
     @property
@@ -71,7 +71,10 @@ class Execution:
         """Returns once the run's new state is durable."""
 
         async def root() -> None:
-            self.seal(await body(), caught_up=True)
+            try:
+                self.seal(await body(), caught_up=True)
+            except Exception as error:
+                self.seal(error)
 
         self._root = asyncio.create_task(root())
         try:
@@ -132,10 +135,12 @@ class Execution:
                 "Call it from the task itself."
             )
         record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
-        if (record.kind, record.digest) != (kind, digest):
+        # Rewording a message is no reason to block a run, or to post again.
+        if record.kind is not kind or (record.digest != digest and kind is not CallKind.SAY):
             change = "arguments" if record.kind is kind else "kind"
             await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
         self._open_calls += 1
+        self.journal.tracker.started(record)
         try:
             if record.sequence is None:
                 await self._carry_out(LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir), work)
@@ -143,6 +148,8 @@ class Execution:
                 await self._replay(record, record.sequence)
         finally:
             self._open_calls -= 1
+            if record.sequence is None and not self.sealed:
+                self.journal.tracker.ended(record)
             if self._open_calls:
                 self._stir()
         if self.sealed:
@@ -155,11 +162,14 @@ class Execution:
     async def _replay(self, record: CallRecord, sequence: int) -> None:
         if sequence % REPLAYED_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)  # a long replay must not hold up questions
-        await self.sequencer.release(sequence, alone=self._is_alone() and self.journal.ran_alone(record))
-        self.journal.tracker.finished(record)
+        try:
+            await self.sequencer.release(sequence, alone=self._is_alone() and self.journal.ran_alone(record))
+        finally:
+            self.journal.tracker.ended(record)
 
     async def _carry_out(self, call: LiveCall, work: Work) -> None:
-        await self.sequencer.catch_up()
+        answer = call.record.answer
+        await self.sequencer.catch_up(due=answer["at"] if answer else call.record.wake_at)
         if self.sealed:
             await self._refuse()
         self._tell_of_restart(call.record)
@@ -229,7 +239,7 @@ class Execution:
             self.seal(partial(states.park, waiting_on=set(self._live)), caught_up=True)
 
     async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
-        detail["recorded"] = record.kind
+        detail |= {"recorded": record.kind, "new_code": self.journal.run.code_changed}
         reason = Reason(cause=Cause.DIVERGED, name=record.name, occurrence=record.occurrence, detail=detail)
         self.seal(halting(State.BLOCKED, reason))
         await self._refuse()

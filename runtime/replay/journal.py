@@ -22,18 +22,19 @@ class Journal:
         self.clock = clock
         self.run = run
         self.tracker = Tracker()
-        self.sequences = [call.sequence for call in recorded if call.sequence]
+        self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
         self._asked_together = Counter(call.asked_after for call in recorded)
         self._occurrences: Counter[str] = Counter()
-        self._last_sequence = max(self.sequences, default=0)
+        self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
         self._position_is_stale = False
 
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""
         occurrence = self._occurrences[name]
         self._occurrences[name] += 1
-        if recorded := self._recorded.pop((name, occurrence), None):
+        recorded = self._recorded.pop((name, occurrence), None)
+        if recorded and (not recorded.provisional or (recorded.kind, recorded.digest) == (kind, digest)):
             return recorded, False
         new = CallRecord(
             run_id=self.run.id,
@@ -49,7 +50,7 @@ class Journal:
     @property
     def is_past_record(self) -> bool:
         """Whether the task has now made every call on record, so that what it does next is new."""
-        return not self._recorded
+        return all(call.provisional for call in self._recorded.values())
 
     def ran_alone(self, call: CallRecord) -> bool:
         """Whether the task made no other call between this one and its recorded result."""

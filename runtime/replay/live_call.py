@@ -60,7 +60,7 @@ class LiveCall:
         self.record.state = CallState.FAILED if failed else CallState.DONE
         self.record.outcome, self.record.wake_at = outcome, None
         self.record.sequence = self.journal.next_sequence()
-        self.journal.tracker.finished(self.record)
+        self.journal.tracker.ended(self.record)
         await self.save(*alongside, event=event)
 
     async def suspend(self, until: float | None) -> None:

@@ -4,6 +4,8 @@ import asyncio
 import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from math import inf
+from operator import itemgetter
 
 SETTLING_TURNS = 10
 """Turns of the event loop for the task to react to a result. Leaving one `gather` and entering another takes four."""
@@ -21,7 +23,7 @@ class Sequencer:
         self._on_quiet = on_quiet
         self._loop = asyncio.get_running_loop()
         self._ready: list[tuple[int, asyncio.Future[None]]] = []
-        self._held: list[asyncio.Future[None]] = []
+        self._held: list[tuple[float, asyncio.Future[None]]] = []
         self._turns_left = 0
         self._timer: asyncio.TimerHandle | None = None
         self._gone_live = False
@@ -41,11 +43,14 @@ class Sequencer:
         self.stir()
         await turn
 
-    async def catch_up(self) -> None:
-        """Returns when new work may start: the record has been replayed as far as the task will take it."""
-        if self.replaying:
+    async def catch_up(self, due: float | None) -> None:
+        """Returns when new work may start: the record has been replayed as far as the task will take it.
+
+        Waits that fell `due` while the run was away go on in that order, so that downtime decides no race.
+        """
+        if self.replaying or due is not None:
             turn = self._loop.create_future()
-            self._held.append(turn)
+            self._held.append((inf if due is None else due, turn))
             self.stir()
             await turn
 
@@ -58,7 +63,7 @@ class Sequencer:
     def close(self) -> None:
         self._closed = True
         self._stop_timer()
-        for turn in [*self._held, *(turn for _, turn in self._ready)]:
+        for _, turn in [*self._held, *self._ready]:
             turn.cancel()
 
     def _count_down(self) -> None:
@@ -71,7 +76,7 @@ class Sequencer:
     def _advance(self) -> None:
         while self._ready and self._ready[0][1].cancelled():
             self._unreleased.pop(heapq.heappop(self._ready)[0], None)
-        self._held = [turn for turn in self._held if not turn.cancelled()]
+        self._held = [(due, turn) for due, turn in self._held if not turn.cancelled()]
         stalled = self._skips_ahead(self._ready[0][0]) if self._ready else bool(self._held and self._unreleased)
         if stalled and self._patience:
             self._timer = self._timer or self._loop.call_later(self._patience, self._lose_patience)
@@ -82,7 +87,7 @@ class Sequencer:
             self.stir()
         elif self._held:
             self._gone_live = True
-            for turn in self._held:
+            for _, turn in sorted(self._held, key=itemgetter(0)):
                 turn.set_result(None)
             self._held = []
             self.stir()

@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
@@ -15,6 +16,7 @@ MAX_VALUE_BYTES = 1_000_000
 SECRET_TYPES = (SecretStr, SecretBytes, Secret)
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
+_PATH_COMPLAINTS = {"path_not_file", "path_not_directory", "path_exists", "parent_does_not_exist"}
 _MASK = b"**********"
 
 
@@ -24,15 +26,19 @@ class Unstorable(ValueError):
 
 class Codec:
     def __init__(self, annotation: Any) -> None:
+        self._unannotated = annotation is Any
         try:
             # Wrapped in a tuple because pydantic refuses a config for a bare model or dataclass.
             self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[annotation], config=_CONFIG)
         except PydanticUserError as error:
             raise TypeError(
-                f"{annotation!r} cannot be stored as JSON. Use plain types, a dataclass or a pydantic model."
+                f"{annotation!r} cannot be stored as JSON. "
+                'Use plain types, a dataclass, a pydantic model or, for a choice, Literal["a", "b"].'
             ) from error
 
     def encode(self, value: Any) -> str:
+        if self._unannotated and isinstance(value, bytes):
+            raise Unstorable("bytes would come back as text. Annotate the function with `-> bytes`")
         try:
             valid = self._adapter.validate_python((value,))
             wrapped = self._adapter.dump_json(valid, round_trip=True, by_alias=True, warnings="error")
@@ -40,6 +46,8 @@ class Codec:
             raise Unstorable(first_complaint(error)) from None
         except ValueError as error:
             raise Unstorable(f"{error}. Use plain types, a dataclass or a pydantic model") from None
+        except Exception as error:  # from a validator, or the file system
+            raise Unstorable(f"{type(error).__name__}: {error}") from None
         if len(wrapped) - 2 > MAX_VALUE_BYTES:
             raise Unstorable(
                 f"it is {len(wrapped) - 2:,} bytes of JSON and the limit is {MAX_VALUE_BYTES:,}. "
@@ -53,7 +61,12 @@ class Codec:
         try:
             return self._adapter.validate_json(f"[{text}]")[0]
         except ValidationError as error:
+            # The path was checked when it was stored. The run itself may well have moved or made the file since.
+            if all(complaint["type"] in _PATH_COMPLAINTS and complaint["loc"] == (0,) for complaint in error.errors()):
+                return Path(json.loads(text))
             raise Unstorable(first_complaint(error)) from None
+        except Exception as error:
+            raise Unstorable(f"{type(error).__name__}: {error}") from None
 
     def round_trip(self, value: Any) -> tuple[str, Any]:
         text = self.encode(value)

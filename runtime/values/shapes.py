@@ -4,9 +4,30 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-Kind = Literal["text", "integer", "number", "boolean", "choice", "date", "datetime", "folder", "file", "list", "json"]
+Kind = Literal[
+    "text",
+    "integer",
+    "number",
+    "boolean",
+    "choice",
+    "date",
+    "datetime",
+    "duration",
+    "path",
+    "folder",
+    "file",
+    "list",
+    "json",
+]
 
-_FORMATS: dict[str, Kind] = {"date": "date", "date-time": "datetime", "directory-path": "folder", "file-path": "file"}
+_FORMATS: dict[str, Kind] = {
+    "date": "date",
+    "date-time": "datetime",
+    "directory-path": "folder",
+    "file-path": "file",
+    "path": "path",
+    "duration": "duration",
+}
 _TYPES: dict[str, Kind] = {
     "integer": "integer",
     "number": "number",

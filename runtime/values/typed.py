@@ -1,6 +1,7 @@
 """Reads a value as a person types it."""
 
 import json
+import os
 import re
 import unicodedata
 from typing import Any
@@ -8,14 +9,38 @@ from typing import Any
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.shapes import Shape
 
-_YES = {"yes", "y", "true", "ok", "okay", "是", "是的", "对", "對", "好", "好的", "要", "可以"}
-_NO = {"no", "n", "false", "否", "不", "不是", "不要", "不用"}
+_YES = {
+    "yes",
+    "y",
+    "true",
+    "ok",
+    "okay",
+    "yep",
+    "yeah",
+    "sure",
+    "yes please",
+    "go ahead",
+    "确认",
+    "確認",
+    "同意",
+    "是",
+    "是的",
+    "对",
+    "對",
+    "好",
+    "好的",
+    "要",
+    "可以",
+}
+_NO = {"no", "n", "false", "nope", "no thanks", "否", "不", "不是", "不要", "不用"}
 _STRAIGHT_QUOTES = str.maketrans("“”", '""')
 
 
 def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
     """The JSON to store and the value that it reads back as. Raises `Unstorable`."""
-    if isinstance(value, str) and codec.shape.kind not in ("text", "folder", "file"):
+    if isinstance(value, str) and codec.shape.kind in ("path", "folder", "file"):
+        value = os.path.expanduser(value) if value.isprintable() else value
+    elif isinstance(value, str) and codec.shape.kind != "text":
         value = _interpret(codec.shape, unicodedata.normalize("NFKC", value).strip())
     return codec.round_trip(value)
 
@@ -45,6 +70,8 @@ def _interpret(shape: Shape, text: str) -> Any:
             return json.loads(text.translate(_STRAIGHT_QUOTES))
         except (ValueError, RecursionError):
             raise Unstorable("Input should be valid JSON") from None
+    if shape.kind == "date" and (parts := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)[日号號]?", text)):
+        return f"{parts[1]}-{parts[2]:0>2}-{parts[3]:0>2}"
     if shape.kind in ("date", "datetime") and not re.match(r"\d{4}-", text):
         # pydantic would read 20260301 as a count of seconds.
         raise Unstorable("Input should start with YYYY-MM-DD")

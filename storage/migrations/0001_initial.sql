@@ -52,6 +52,7 @@ CREATE TABLE calls (
     detail         TEXT,
     sequence       INTEGER,
     outcome        TEXT,
+    provisional    INTEGER NOT NULL,
     attempt_limit  INTEGER NOT NULL DEFAULT 0,
     answer         TEXT,
     PRIMARY KEY (run_id, name, occurrence),
@@ -123,10 +124,10 @@ CREATE TABLE inbox (
 );
 CREATE INDEX inbox_pending ON inbox (chat, id) WHERE payload IS NOT NULL;
 
+-- What people have yet to be told. Without an event, only that the run has moved.
 CREATE TABLE notices (
-    id       INTEGER PRIMARY KEY,
     run_id   INTEGER NOT NULL REFERENCES runs,
-    event_id INTEGER REFERENCES events
+    event_id INTEGER UNIQUE REFERENCES events
 );
 CREATE UNIQUE INDEX notices_one_move_a_run ON notices (run_id) WHERE event_id IS NULL;
 
@@ -160,13 +161,16 @@ CREATE TABLE cards (
 CREATE INDEX cards_stale ON cards (chat, shown_at) WHERE revision > shown_revision AND ref <> '';
 
 CREATE TABLE links (
+    id          INTEGER PRIMARY KEY,
     chat        TEXT NOT NULL,
     thread      TEXT NOT NULL,
     ref         TEXT NOT NULL,
     run_id      INTEGER NOT NULL REFERENCES runs,
     question_id INTEGER REFERENCES events,
-    PRIMARY KEY (chat, ref, run_id)
+    at          REAL NOT NULL,
+    UNIQUE (chat, ref, run_id)
 );
+CREATE INDEX links_by_place ON links (chat, thread, id);
 CREATE INDEX links_by_question ON links (chat, question_id) WHERE question_id IS NOT NULL;
 
 -- Who has been put a run's question through a role, and so may see the run.

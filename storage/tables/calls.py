@@ -46,8 +46,16 @@ def is_done(tx: Tx, run_id: int, name: str, occurrence: int) -> bool:
     return bool(tx.value(f"SELECT state = 'done' FROM calls WHERE {_KEY}", run_id, name, occurrence))
 
 
-def of_run(tx: Tx, run_id: int) -> list[CallRecord]:
-    return _calls.select(tx, "WHERE run_id = ?", run_id)
+def page_of_run(tx: Tx, run_id: int, after: tuple[str, int], limit: int) -> list[CallRecord]:
+    clause = "WHERE run_id = ? AND (name, occurrence) > (?, ?) ORDER BY name, occurrence LIMIT ?"
+    return _calls.select(tx, clause, run_id, *after, limit)
+
+
+def doubt_those_after(tx: Tx, failed: CallRecord) -> None:
+    """Calls made once the task had this failure. A check from then says nothing about the next attempt."""
+    later = "run_id = ? AND asked_after >= ?"
+    tx.execute(f"DELETE FROM calls WHERE {later} AND kind = 'verify'", failed.run_id, failed.sequence)
+    _calls.update(tx, later, failed.run_id, failed.sequence, provisional=1)
 
 
 def in_state(tx: Tx, run_id: int, state: CallState, limit: int = ALL) -> list[CallRecord]:

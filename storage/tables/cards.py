@@ -1,5 +1,3 @@
-from collections.abc import Collection
-
 from handrail.storage.chat_records import RunCard
 from handrail.storage.transaction import Table, Tx
 
@@ -15,9 +13,8 @@ def find(tx: Tx, run_id: int) -> RunCard | None:
     return _cards.first(tx, "WHERE run_id = ?", run_id)
 
 
-def mark_stale(tx: Tx, run_ids: Collection[int]) -> None:
-    sql = "UPDATE cards SET revision = revision + 1 WHERE run_id IN (VALUES {rows})"
-    tx.execute_rows(sql, [(run_id,) for run_id in run_ids])
+def mark_stale(tx: Tx, run_id: int) -> None:
+    tx.execute("UPDATE cards SET revision = revision + 1 WHERE run_id = ?", run_id)
 
 
 def mark_shown(tx: Tx, card: RunCard, now: float) -> None:

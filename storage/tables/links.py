@@ -5,8 +5,12 @@ _links = Table("links", Link)
 
 
 def add(tx: Tx, link: Link) -> None:
-    sql = "INSERT INTO links (chat, thread, ref, run_id, question_id) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    tx.execute(sql, link.chat, link.thread, link.ref, link.run_id, link.question_id)
+    sql = "INSERT INTO links (chat, thread, ref, run_id, question_id, at) VALUES (?, ?, ?, ?, ?, ?)"
+    tx.execute(f"{sql} ON CONFLICT DO NOTHING", *dict(link).values())
+
+
+def latest(tx: Tx, chat: str, thread: str) -> Link | None:
+    return _links.first(tx, "WHERE chat = ? AND thread = ? ORDER BY id DESC", chat, thread)
 
 
 def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[Link]:
@@ -14,7 +18,7 @@ def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[Link]:
 
 
 def of_question(tx: Tx, chat: str, question_id: int) -> list[Link]:
-    return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY ref", question_id, chat)
+    return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY id", question_id, chat)
 
 
 def live_runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:

@@ -1,13 +1,10 @@
 from collections.abc import Collection
 
-from handrail.storage.records import Notice
-from handrail.storage.transaction import Signal, Table, Tx
-
-_notices = Table("notices", Notice)
+from handrail.storage.transaction import Signal, Tx
 
 
 def add(tx: Tx, run_id: int, event_id: int) -> None:
-    _notices.insert(tx, run_id=run_id, event_id=event_id)
+    tx.execute("INSERT INTO notices (run_id, event_id) VALUES (?, ?)", run_id, event_id)
     tx.signal(Signal.NOTICE)
 
 
@@ -18,13 +15,21 @@ def add_moves(tx: Tx, run_ids: Collection[int]) -> None:
     )
 
 
-def pending(tx: Tx, platforms: Collection[str], *, chatless: bool, moves: bool, limit: int) -> list[Notice]:
-    """The oldest moves, or other notices, of runs that began on these platforms or, if asked, in no chat at all."""
-    scopes = ["runs.chat LIKE ?"] * len(platforms) + ["runs.chat IS NULL" if chatless else "1 = 0"]
-    where = f"runs.id = notices.run_id AND event_id IS {'' if moves else 'NOT '}NULL AND ({' OR '.join(scopes)})"
-    clause = f"CROSS JOIN runs WHERE {where} ORDER BY notices.id LIMIT ?"
-    return _notices.select(tx, clause, *(f"{platform}:%" for platform in platforms), limit)
+def untold_events(tx: Tx, limit: int) -> list[int]:
+    return tx.column("SELECT event_id FROM notices WHERE event_id IS NOT NULL ORDER BY event_id LIMIT ?", limit)
 
 
-def remove(tx: Tx, ids: Collection[int]) -> None:
-    tx.execute_rows("DELETE FROM notices WHERE id IN (VALUES {rows})", [(notice_id,) for notice_id in ids])
+def take(tx: Tx, event_id: int) -> bool:
+    """False if it has been taken already."""
+    return tx.execute("DELETE FROM notices WHERE event_id = ?", event_id) > 0
+
+
+def any_moves(tx: Tx) -> bool:
+    return bool(tx.rows("SELECT 1 FROM notices WHERE event_id IS NULL LIMIT 1"))
+
+
+def take_moves(tx: Tx) -> None:
+    """Leaves each of those runs' cards stale."""
+    moved = "FROM notices WHERE event_id IS NULL"
+    tx.execute(f"UPDATE cards SET revision = revision + 1 WHERE run_id IN (SELECT run_id {moved})")
+    tx.execute(f"DELETE {moved}")

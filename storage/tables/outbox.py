@@ -35,6 +35,11 @@ def waiting_chats(tx: Tx) -> list[str]:
     return tx.column("SELECT DISTINCT chat FROM outbox WHERE chat NOT IN (SELECT chat FROM dead_chats)")
 
 
+def question_attempted_at(tx: Tx, chat: str, question_id: int) -> float | None:
+    item = next_in(tx, chat)
+    return item.attempted_at if item and item.question_id == question_id else None
+
+
 def last_person_in(tx: Tx, chat: str) -> str | None:
     person: str | None = tx.value(
         "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1", chat

@@ -74,7 +74,7 @@ async def test_questions_during_a_long_step_read_the_records_and_disturb_nothing
         ]
     chinese = await chat.ask("现在到哪了")
     assert "当前步骤：unpack" in chinese
-    assert "1 分钟 35 秒前：download 做完" in chinese
+    assert "1 分钟 35 秒前：download 已完成" in chinese
     assert await kinds(chat.runtime, "R1") == before
     gate.open()
     assert ((await chat.settle("R1")).state, gate.calls) == ("completed", 1)
@@ -154,6 +154,35 @@ async def test_the_right_run_among_one_going_one_finished_and_one_queued(chat, g
     assert picked.text.startswith("⏳ R2")
 
 
+async def test_why_did_it_fail_and_resume_mean_the_run_that_failed(chat, gate):
+    await chat.begin("install", gate)
+    await chat.run("publish")
+    for question in ("why did it fail?", "为什么失败了"):
+        assert (await chat.ask(question)).startswith("❌ R2")
+    assert (await chat.ask("where is it now?")).startswith("⏳ R1")
+    assert (await chat.say("resume"))[0].text == "R2 is going again."
+
+
+async def test_a_planned_step_that_loops_is_not_done_until_the_task_moves_on(telegram, app):
+    gates = [Gate(), Gate()]
+
+    @app.task("Crawl")
+    async def crawl(run):
+        run.plan("fetch", "upload")
+        for _ in range(200):
+            await run.step("fetch", asyncio.sleep, 0)
+        await asyncio.gather(*(run.step("fetch", gates[0]) for _ in range(3)))
+        await run.step("upload", gates[1])
+
+    await telegram.begin("crawl", gates[0])
+    answer = await telegram.ask("status")
+    for part in ("Now: fetch (1 s) ×3", "0 of 2 steps done", "not verified: fetch ×200", "(planned): fetch, upload"):
+        assert part in answer
+    gates[0].open()
+    await gates[1].reached.wait()
+    assert "1 of 2 steps done" in await telegram.ask("status")
+
+
 async def test_without_a_live_run_it_is_the_latest_or_the_one_being_discussed(chat, gate):
     assert "No runs here yet" in await chat.ask("where is it now?")
     await chat.run("publish")
@@ -170,7 +199,7 @@ async def test_without_a_live_run_it_is_the_latest_or_the_one_being_discussed(ch
 @pytest.mark.parametrize("message", ["Don't stop, just tell me when it's done", "use the EU list instead"])
 async def test_a_message_that_is_no_command_changes_nothing_and_says_so(chat, gate, message):
     await chat.begin("install", gate)
-    assert "did not pass it to R1, which carries on unchanged" in await chat.ask(message)
+    assert "I did not act on that, or pass it on. Nothing has changed for R1" in await chat.ask(message)
     gate.open()
     assert (await chat.settle("R1")).state == "completed"
 

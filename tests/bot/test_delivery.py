@@ -4,6 +4,10 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.relay import Relay
+from handrail.bot.people import People
+from handrail.bot.wording import notices
 from tests.bot.conftest import COLLEAGUE
 from tests.gate import Gate
 from tests.runtime.helpers import time_flying
@@ -191,6 +195,27 @@ async def test_runs_in_two_threads_finish_in_reverse_order_after_a_restart(chat,
         await chat.settle(run)
         assert (await chat.fake.post_with(f"Result of {name}")).thread == threads[name]
         assert (await chat.fake.post_with(f"restarted. {run} carries on at work")).thread == threads[name]
+
+
+async def test_a_notice_that_cannot_be_worded_is_owned_up_to_and_blocks_nothing(telegram, gates, monkeypatch):
+    monkeypatch.setattr(notices, "completed", lambda *_: int("odd"))
+    gates["a"].open()
+    _, apology = await telegram.run("job name=a")
+    assert "R1 has news that I could not put into a message" in apology.text
+    assert "Result of a" in await telegram.ask("status")
+
+
+async def test_two_relays_on_one_database_post_each_notice_once(telegram, app):
+    @app.task("Chatter")
+    async def chatter(run):
+        for number in range(50):
+            await run.say(f"line {number}")
+
+    await telegram.send("run chatter")
+    second = Relay(telegram.store, telegram.clock, Audiences(People({}), {}, "en"))
+    while not texts(telegram, "line 49"):
+        await second.drain()
+    assert [text.split()[-1] for text in texts(telegram, "line")] == [str(number) for number in range(50)]
 
 
 async def test_a_deleted_card_is_posted_again(chat, gates):

@@ -36,7 +36,10 @@ def reader():
         ("answer: 42", "answer", None, "en"),
         ("help me write a letter", "other", None, "en"),
         ("write a status report for the board", "other", None, "en"),
-        ("stop R9", "stop", 9, None),
+        ("stop R9", "stop", 9, "en"),
+        ("运行 deploy，a=1", "run", None, "zh"),
+        ("answer me, where is it now?", "status", None, "en"),
+        ("回答我现在到哪了", "status", None, "zh"),
     ],
 )
 def test_commands_as_people_type_them(reader, text, verb, run, language):
@@ -56,6 +59,7 @@ def test_talk_about_a_task_does_not_start_it(reader, text):
         ("a=1   b = 2", {"a": "1", "b": "2"}),
         ("A＝１２　Ｂ＝ｘ", {"a": "12", "b": "x"}),
         ("a=1，b=2", {"a": "1", "b": "2"}),
+        ("a=订单。", {"a": "订单"}),
         ("a=1, b=2", {"a": "1", "b": "2"}),
         ("a=1\nb=2", {"a": "1", "b": "2"}),
         ("--a=1 —b=2 dry-run=yes", {"a": "1", "b": "2", "dry_run": "yes"}),

@@ -71,9 +71,11 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ),
         (
             '[telegram]\ntoken = "1:SECRET"\nlanguage = "zh"',
-            "telegram.language is not a setting. Did you mean language?",
+            "language is under [telegram]. Move it above",
         ),
         ('[slack]\nbot_token = ["SECRET"]', "slack.bot_token: Input should be a valid string"),
+        ('[roles]\nlanguage = "zh"', "language is under [roles]. Move it above"),
+        ('[telegram]\nbot_token = "1:SECRET"', "Did you mean telegram.token?"),
         ("[zzz]", "The settings there are: tasks, database"),
         ('language = "fr"', "'en' or 'zh'"),
         ("[roles]\nmember = [1001]", 'roles.member: 1001 is not an id such as "telegram:1001"'),

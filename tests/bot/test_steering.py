@@ -6,6 +6,7 @@ import pytest
 from handrail.bot.conversation import inbox
 from handrail.storage.errors import StorageError
 from tests.bot.conftest import COLLEAGUE, FINANCE, OPERATOR
+from tests.runtime.helpers import time_flying
 
 
 @pytest.fixture
@@ -117,20 +118,52 @@ class TestAnswering:
         assert "did not act" in await chat.ask("3", reply_to=question)
         assert [wait.name for wait in (await chat.settle("R1")).waiting_for] == ["coats"]
 
-    async def test_a_question_or_a_control_is_not_taken_for_an_answer(self, chat, got):
+    @pytest.fixture
+    async def label(self, chat, got):
+        """A question that any text would answer."""
         await chat.run("paint")
-        for text in ("red", "2"):
+        for text in ("red", "R1 2"):
             await chat.say(text)
             await chat.settle("R1")
+        return chat.fake.posts[-1]
+
+    @pytest.mark.parametrize("text", ["thanks", "谢谢！", "what do you mean", "which label?", "Don't stop now", "继续"])
+    async def test_small_talk_and_questions_are_not_taken_for_an_answer(self, chat, label, got, text):
+        assert " R1 " in await chat.ask(text)
+        assert ((await chat.settle("R1")).state, got) == ("waiting", [])
+
+    async def test_free_text_is_an_answer_only_straight_after_the_question_or_in_reply_to_it(self, chat, label, got):
         assert "Waiting for an answer from you: What goes on the label?" in await chat.ask("what are you waiting for")
-        for text in ("stop", "which label?", "help"):
-            await chat.ask(text)
-        assert got == []
+        assert "I did not take that as your answer" in await chat.ask("use the EU list instead")
+        assert "I did not take that as your answer" in await chat.ask("where is it now", reply_to=label)
+        await chat.say("Fragile", reply_to=label)
+        await chat.settle("R1")
+        assert got == [("red", 2, "Fragile")]
+
+    async def test_a_plain_reply_cannot_answer_a_question_that_has_not_been_shown(self, chat, got):
+        await chat.run("paint")
+        chat.fake.fail(429, containing="How many coats", retry_after=60)
+        await chat.send("red")
+        await chat.clock.sleeping(2 if chat.fake.platform == "slack" else 1)
+        await chat.send("2")
+        async with time_flying(chat.clock):
+            await chat.fake.post_with("I did not act on that")
+        assert [wait.name for wait in (await chat.settle("R1")).waiting_for] == ["coats"]
+
+    async def test_ok_in_the_runs_thread_does_not_answer_a_question_put_in_another_channel(self, slack, got):
+        slack.settings["channels"] = {"finance": slack.fake.group(2)}
+        card, _ = sorted(await slack.run("buy", chat=slack.group, mention=True), key=lambda post: post.chat)
+        assert await slack.say("ok", reply_to=card, person=FINANCE) == []
+        assert (await slack.settle("R1")).state == "waiting"
+
+    async def test_an_answer_in_a_thread_that_is_over_the_limit_is_refused(self, slack, got):
+        _, question = await slack.run("paint", chat=slack.group, mention=True)
+        assert "over the limit" in await slack.ask("x" * 4000 + " y", reply_to=question)
 
     async def test_with_two_runs_asking_it_asks_which(self, chat, got):
         await chat.run("paint")
         _, second = await chat.run("paint")
-        assert "answer R1 colour=…" in await chat.ask("red")
+        assert "R1 · Paint\nWhich colour?\nTo answer: answer R1 YOUR ANSWER" in await chat.ask("red")
         await chat.say("red", reply_to=second)
         await chat.say("answer R1 colour=blue")
         await chat.settle("R1", "R2")
@@ -204,6 +237,7 @@ class TestResuming:
         await chat.run("report")
         [confirmation] = await chat.say("could you maybe resume the upload?")
         assert "Resume R1? Nothing has changed yet." in confirmation.text
+        assert "Resume R1? Nothing has changed yet." in await chat.ask("continue", person=OPERATOR)
         await chat.say("don't resume")
         assert (await chat.settle("R1")).state == "failed"
         await chat.say("继续")

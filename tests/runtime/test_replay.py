@@ -283,6 +283,9 @@ class TestInterruptions:
                 gate.open()
                 await cut_off.wait()
             assert ((await runtime.wait("R1")).result, gate.calls) == ("fine", 2)
+            assert [event.detail["after"] async for event in runtime.history("R1") if event.kind == "restarted"] == [
+                "storage"
+            ]
 
     async def test_a_writer_whose_claim_has_passed_on_records_nothing(self, app, runtime, database):
         gate, ended = Gate(), asyncio.Event()

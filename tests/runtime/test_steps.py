@@ -178,6 +178,33 @@ async def test_resuming_a_failed_run_reopens_only_the_call_that_raised(app, runt
         await runtime.resume(status.id)
 
 
+async def test_what_a_task_did_about_a_failure_does_not_stand_in_for_what_follows_a_resume(app, runtime, finish):
+    deploy, told, checks = failing(ValueError("no")), [], []
+
+    @app.task("Deploy")
+    async def deploying(run):
+        outcome = "failed"
+        try:
+            outcome = await run.step("deploy", deploy)
+        except StepFailed as error:
+            raise RuntimeError("giving up") from error
+        finally:
+            await run.say("Finished")
+            await run.say(outcome)
+            await run.step("tell", lambda text: told.append(text), outcome)
+            await run.verify("up", lambda: not checks.append(outcome))
+
+    await runtime.resume((await finish(deploying)).id)
+    assert (await runtime.wait("R1")).state == "completed"
+    said = [event.detail["text"] async for event in runtime.history("R1") if event.kind == "said"]
+    assert (said, told, checks) == (["Finished", "failed", "fine"], ["failed", "fine"], ["failed", "fine"])
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        return 1
+
+
 def wrong_type() -> int:
     return "many"
 
@@ -189,6 +216,8 @@ def wrong_type() -> int:
         (object, "Use plain types"),
         (wrong_type, "valid integer"),
         (lambda: {"login": Login("me", SecretStr("hunter2"))}, "secrets are never stored"),
+        (lambda: b"\xff", "-> bytes"),
+        (lambda: 10**5000, "out of range"),
         (sys.exit, "sys.exit"),
         (lambda: next(iter([])), "StopIteration"),
     ],
@@ -229,6 +258,8 @@ async def test_a_secret_argument_reaches_the_step_and_no_record_or_log(app, fini
         (lambda run: run.step("outer", lambda: run.step("inner", print)), "inside the step 'outer'"),
         (lambda run: run.sleep("a", "5m"), "seconds or a timedelta"),
         (lambda run: run.ask("a", "Token?", SecretStr), "answers are stored"),
+        (lambda run: run.ask("a", "Who?", by=["x"]), "a role's name"),
+        (lambda run: asyncio.sleep(0, 10**5000), "result cannot be stored"),
         (lambda run: run.say(""), "1 to 100,000 characters"),
         (lambda run: sys.exit("bye"), "bye"),
     ],
@@ -236,11 +267,19 @@ async def test_a_secret_argument_reaches_the_step_and_no_record_or_log(app, fini
 async def test_misuse_fails_the_run_and_names_the_fix(app, finish, misuse, complaint):
     @app.task("Misuse")
     async def misusing(run):
-        await misuse(run)
+        return await misuse(run)
 
     status = await finish(misusing)
     assert status.state == "failed"
     assert complaint in status.reason.detail["message"]
+
+
+async def test_an_error_that_cannot_be_printed_still_fails_the_run(app, finish):
+    @app.task("Odd")
+    async def odd(run):
+        raise Unprintable
+
+    assert (await finish(odd)).reason.detail == {"type": "Unprintable", "message": ""}
 
 
 async def test_close_ends_a_run_for_good(app, runtime, finish):
@@ -293,6 +332,18 @@ async def test_a_later_plan_replaces_what_was_left(app, runtime, finish):
     status = await answered(runtime, (await finish(replan)).id)
     assert (status.position.planned, status.position.planned_done, status.position.planned_next) == (3, 2, ["b"])
     assert (await kinds(runtime, status.id)).count("planned") == 2
+
+
+async def test_planning_the_same_names_again_starts_them_afresh(app, finish):
+    @app.task("Rounds")
+    async def rounds(run):
+        run.plan("load")
+        await run.step("load", int)
+        run.plan("load")
+        await run.step("load", lambda: 1 / 0)
+
+    position = (await finish(rounds)).position
+    assert (position.planned, position.planned_done, position.planned_next) == (2, 1, ["load"])
 
 
 async def test_progress_from_a_thread_is_kept_when_the_step_fails_and_cleared_when_it_ends(app, finish):

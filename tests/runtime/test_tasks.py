@@ -1,10 +1,12 @@
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 
 import pytest
-from pydantic import SecretStr
+from pydantic import FilePath, SecretStr
 
 from handrail import RequestRefused
+from tests.runtime.helpers import answered
 
 
 class Region(Enum):
@@ -29,6 +31,25 @@ async def test_inputs_are_validated_from_the_annotations(got, runtime):
     assert got == [("R1", "007", Decimal("40.1"), Region.EU, False)]
 
 
+async def test_an_input_with_no_annotation_has_the_type_of_its_default(app, finish):
+    @app.task("Plain")
+    async def plain(run, count=3, dry=True, note=None):
+        return [count, dry, note]
+
+    assert (await finish(plain, count="5", dry="false", note="7")).result == [5, False, "7"]
+
+
+async def test_a_run_may_move_the_file_that_it_was_given(app, runtime, finish, tmp_path):
+    @app.task("File away")
+    async def file_away(run, file: FilePath):
+        await run.step("move", Path.unlink, file)
+        await run.ask("pause", "Go on?")
+        return file.name
+
+    (tmp_path / "in.csv").touch()
+    assert (await answered(runtime, (await finish(file_away, file=tmp_path / "in.csv")).id)).result == "in.csv"
+
+
 async def test_bad_input_names_every_problem_and_starts_nothing(got, runtime):
     with pytest.raises(RequestRefused) as refusal:
         await runtime.start("refund", {"amount": "forty", "colour": "red"})
@@ -48,6 +69,7 @@ async def test_an_unknown_run_is_refused(runtime, run):
 
 def not_async(run): ...
 async def no_run(): ...
+async def forgot_run(folder: str): ...
 async def variadic(run, **anything): ...
 async def secret(run, token: SecretStr): ...
 async def unstorable(run, lock: pytest.MonkeyPatch): ...
@@ -60,6 +82,7 @@ async def fine(run, order: str): ...
     [
         ("Goal", not_async, "async def"),
         ("Goal", no_run, "take the run first"),
+        ("Goal", forgot_run, "take the run first"),
         ("Goal", variadic, "a name of its own"),
         ("Goal", secret, "inputs are stored"),
         ("Goal", unstorable, "cannot be stored as JSON"),

@@ -4,13 +4,16 @@ import weakref
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import Field
+from pydantic import DirectoryPath, Field
 
-from handrail import Expired, RequestRefused
+from handrail import Expired, RequestRefused, Runtime
 from handrail.bot.people import People
+from handrail.runtime.roles import Unrestricted
+from handrail.storage.store import Store
 from tests.gate import Gate
 from tests.runtime.helpers import answered, kinds
 
@@ -64,6 +67,8 @@ async def test_a_timer_survives_restarts_and_never_fires_early(app, database, cl
         (Literal["eu", "us"], "asia", "EU.", "eu"),
         (Literal[1, 2], "3", "2", 2),
         (date, "01/02/2026", "2026-02-01", date(2026, 2, 1)),
+        (date, "20260201", "2026年2月1日", date(2026, 2, 1)),
+        (DirectoryPath, "x" * 300, "~", Path.home()),
         (list[int], "1, x", "1，2、3", [1, 2, 3]),
         (Annotated[int, Field(le=5)], "6", "5", 5),
     ],
@@ -172,6 +177,26 @@ async def test_the_loser_of_a_race_is_withdrawn_and_not_asked_again(app, runtime
         "withdrawn",
         "asked",
     ]
+
+
+@pytest.mark.parametrize(("answered_after", "winner"), [(10, "answer"), (None, "short")])
+async def test_downtime_decides_no_race(app, database, clock, answered_after, winner):
+    @app.task("Race")
+    async def race(run):
+        waits = [run.sleep("long", 900), run.sleep("short", 600), run.ask("answer", "Veto?")]
+        names = dict(zip(map(asyncio.ensure_future, waits), ("long", "short", "answer"), strict=True))
+        [first], _ = await asyncio.wait(names, return_when=asyncio.FIRST_COMPLETED)
+        return names[first]
+
+    async with app.open(database, clock=clock) as runtime:
+        await runtime.wait(await runtime.start("race"))
+    if answered_after:
+        clock.advance(answered_after)
+        async with Store.open(database) as store:
+            await Runtime(store, clock, {}, Unrestricted()).answer("R1", "veto")
+    clock.advance(1000)
+    async with app.open(database, clock=clock) as runtime:
+        assert (await runtime.wait("R1")).result == winner
 
 
 async def test_with_two_questions_open_an_answer_must_say_which(app, runtime, finish):
