@@ -29,6 +29,7 @@ from handrail.storage.transaction import Tx
 RUNS, STEPS_A_SECOND, CHATS = 200, 10, 20
 EDITS_A_SECOND = 20
 """As many as the Telegram adapter allows over all chats."""
+WARM_UP_SECONDS = 3
 QUESTIONS = ("status R{run}", "where is R{run} now?", "R{run} 现在到哪了", "any news?", "how is job {run} doing?")
 PERSON = "telegram:1"
 
@@ -126,6 +127,8 @@ async def under_load(folder: str | None, seconds: float, *, threaded: bool) -> N
     async with service(folder) as (_, _, stopwatch):
         for number in range(1, RUNS + 1):
             await stopwatch.ask(f"run busy number={number} threaded={threaded}", number % CHATS)
+
+        await asyncio.sleep(WARM_UP_SECONDS)
 
         async def question(arrives: float) -> float:
             run = random.randint(1, RUNS)

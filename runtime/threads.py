@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[], None]]
@@ -17,25 +19,48 @@ _idle: dict[Jobs, None] = {}
 """Starting a thread makes the event loop wait for it, so a finished one stays for the next call."""
 
 
+class _Returns:
+    """Outcomes on their way back to one event loop. Waking it once for many spares a system call each."""
+
+    def __init__(self) -> None:
+        self._outcomes: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
+        self._loop_is_woken = False
+
+    def put(self, future: asyncio.Future[Any], result: Any, error: BaseException | None) -> None:
+        self._outcomes.append((future, result, error))
+        if not self._loop_is_woken:
+            self._loop_is_woken = True
+            with suppress(RuntimeError):  # the loop has closed
+                future.get_loop().call_soon_threadsafe(self._settle)
+
+    def _settle(self) -> None:
+        self._loop_is_woken = False
+        while self._outcomes:
+            future, result, error = self._outcomes.popleft()
+            if future.done():
+                continue
+            if error is not None:
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+
+
+_returns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Returns] = WeakKeyDictionary()
+
+
 def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     """Cancelling the future does not stop `fn`."""
     loop, context = asyncio.get_running_loop(), copy_context()
     future: asyncio.Future[T] = loop.create_future()
-
-    def settle(how: Callable[[Any], None], outcome: Any) -> None:
-        if not future.done():
-            how(outcome)
+    returns = _returns.get(loop) or _returns.setdefault(loop, _Returns())
 
     def job() -> None:
-        outcome: tuple[Callable[[Any], None], Any]
         try:
-            outcome = future.set_result, context.run(fn, *args)
+            returns.put(future, context.run(fn, *args), None)
         except StopIteration:  # a future cannot carry it
-            outcome = future.set_exception, RuntimeError("it raised StopIteration")
+            returns.put(future, None, RuntimeError("it raised StopIteration"))
         except BaseException as error:
-            outcome = future.set_exception, error
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(settle, *outcome)
+            returns.put(future, None, error)
 
     try:
         jobs, _ = _idle.popitem()

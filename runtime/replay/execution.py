@@ -108,6 +108,7 @@ class Execution:
             call.abandoned = True
             if call.worker and not call.in_thread:
                 call.worker.cancel()
+            call.worked.cancel()
         if self._root and self._root is not asyncio.current_task():
             self._root.cancel()
 
@@ -179,7 +180,7 @@ class Execution:
         self._workers.add(worker)
         worker.add_done_callback(self._workers.discard)
         try:
-            await asyncio.shield(worker)
+            await call.worked
         except asyncio.CancelledError:
             if not self.sealed:
                 self._withdraw(call, worker)
@@ -200,6 +201,8 @@ class Execution:
         except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
             self.seal(error)
         finally:
+            if not call.worked.done():
+                call.worked.set_result(None)
             call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
 
     def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:

@@ -85,7 +85,9 @@ class Journal:
         """Store the position soon. Cheap to call often."""
         if not self._position_is_stale:
             self._position_is_stale = True
-            asyncio.get_running_loop().call_soon(self._defer_position, within)
+            # Two turns of the loop later, by when a step that follows at once has written the position anyway.
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._defer_position, within)
 
     def _defer_position(self, within: float) -> None:
         if self._position_is_stale:

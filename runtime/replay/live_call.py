@@ -35,6 +35,8 @@ class LiveCall:
         self.in_thread = False
         self.abandoned = False
         self.worker: asyncio.Task[Any] | None = None
+        self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """What the task awaits in place of the worker, which cancelling the task must not reach."""
         self.alarm = Alarm(self.clock)
         self._on_suspend = on_suspend
 
