@@ -55,7 +55,7 @@ class Advance:
             self._execution.seal(states.requeue_after_shutdown)
 
     async def _read_record(self) -> list[CallRecord]:
-        """A page at a time, since questions share the connection."""
+        """A page at a time, so that other reads get their turn on the connection."""
         recorded: list[CallRecord] = []
         after = ("", 0)
         while True:

@@ -2,11 +2,12 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import aiosqlite
 from filelock import FileLock
@@ -18,13 +19,16 @@ from handrail.storage.transaction import Mergeable, Operation, Result, Signal, T
 BUSY_SECONDS = 5
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 
+Committed = tuple[list[Any], list[tuple[Signal, str]]]
+"""Each operation's result, and the signals that they gave."""
+
 
 class Connection(aiosqlite.Connection):
     """aiosqlite's own methods cross to the thread once a statement, which costs more than the statement."""
 
     @classmethod
     async def open(cls, path: Path, *, writer: bool) -> Self:
-        connection = cls(partial(_connect, path, writer), iter_chunk_size=64)
+        connection = cls(partial(connect, path, writer=writer), iter_chunk_size=64)
         try:
             await connection
         except (sqlite3.Error, OSError, StorageError) as error:
@@ -33,24 +37,16 @@ class Connection(aiosqlite.Connection):
         return connection
 
     async def read(self, operation: Operation[Result]) -> Result:
-        return cast(Result, await self._visit(self._read, operation))
+        result: Result = await self._execute(read, self._conn, operation)  # type: ignore[no-untyped-call]
+        return result
 
-    async def write(self, operations: Sequence[Operation[Any]]) -> tuple[list[Any], list[tuple[Signal, str]]]:
+    async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
         """Commit them together. One that raises leaves no trace, and has its exception as its result."""
-        return cast(tuple[list[Any], list[tuple[Signal, str]]], await self._visit(self._write, operations))
+        with _as_storage_error():
+            committed: Committed = await self._execute(self._write, operations)  # type: ignore[no-untyped-call]
+        return committed
 
-    async def _visit(self, function: Any, argument: Any) -> Any:
-        try:
-            return await self._execute(function, argument)  # type: ignore[no-untyped-call]
-        except sqlite3.OperationalError as error:
-            raise StorageError(f"The database failed: {error}.") from error
-
-    def _read(self, operation: Operation[Result]) -> Result:
-        with self._conn:
-            self._conn.execute("BEGIN")  # one snapshot for all of its queries
-            return operation(Tx(self._conn))
-
-    def _write(self, operations: Sequence[Operation[Any]]) -> tuple[list[Any], list[tuple[Signal, str]]]:
+    def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
         # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
         # that fails halfway rolls the commit back and the others are run again without it.
         groups = [
@@ -79,11 +75,25 @@ class Connection(aiosqlite.Connection):
                     return results, list(tx.signals)
 
 
+def read(connection: sqlite3.Connection, operation: Operation[Result]) -> Result:
+    with _as_storage_error(), connection:
+        connection.execute("BEGIN")  # one snapshot for all of its queries
+        return operation(Tx(connection))
+
+
+@contextmanager
+def _as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise StorageError(f"The database failed: {error}.") from error
+
+
 def _apply(tx: Tx, group: list[Any]) -> list[Any]:
     return group[0].apply_all(tx, group) if isinstance(group[0], Mergeable) else [group[0](tx)]
 
 
-def _connect(path: Path, writer: bool) -> sqlite3.Connection:
+def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise StorageError(f"this Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later")
     connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)

@@ -1,12 +1,14 @@
-"""The one way in to the database: reads on their own connection, and writes committed in groups."""
+"""The one way in to the database: reads on connections of their own, and writes committed in groups."""
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from handrail.storage import sqlite
 from handrail.storage.errors import StorageError
 from handrail.storage.sqlite import Connection
 from handrail.storage.transaction import Mergeable, Operation, Result, Signal
@@ -18,10 +20,11 @@ GATHER_SECONDS = 0.004
 
 
 class Store:
-    def __init__(self, path: Path, writer: Connection, reader: Connection) -> None:
+    def __init__(self, path: Path, writer: Connection, reader: Connection, glancer: sqlite3.Connection) -> None:
         self.path = path
         self._writer = writer
         self._reader = reader
+        self._glancer = glancer
         self._loop = asyncio.get_running_loop()
         self._pending: dict[Hashable, tuple[Operation[Any], asyncio.Future[Any] | None]] = {}
         self._commit_is_due = False
@@ -38,20 +41,24 @@ class Store:
         """Creates the file if need be, and brings it up to date."""
         if not path.parent.is_dir():
             raise StorageError(f"Cannot open the database {path}: its folder does not exist. Create the folder.")
-        writer = await Connection.open(path, writer=True)
-        try:
+        async with AsyncExitStack() as stack:
+            writer = await Connection.open(path, writer=True)
+            stack.push_async_callback(writer.close)
             reader = await Connection.open(path, writer=False)
-            store = cls(path, writer, reader)
-            try:
-                yield store
-            finally:
-                await store._finish_writing()
-                await reader.close()
-        finally:
-            await writer.close()
+            stack.push_async_callback(reader.close)
+            store = cls(path, writer, reader, stack.enter_context(closing(sqlite.connect(path, writer=False))))
+            stack.push_async_callback(store._finish_writing)
+            yield store
 
     async def read(self, operation: Operation[Result]) -> Result:
         return await self._reader.read(operation)
+
+    async def glance(self, operation: Operation[Result]) -> Result:
+        """A read that someone in a chat is waiting for. It runs on the event loop, so it must be small and indexed.
+
+        On a busy service the trip to the reading thread and back takes several times as long as such a read.
+        """
+        return sqlite.read(self._glancer, operation)
 
     def write(self, operation: Operation[Result]) -> asyncio.Future[Result]:
         """Resolves once the write is durable. Writes apply in the order given, even if nobody awaits them."""

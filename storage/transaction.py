@@ -30,7 +30,7 @@ class Signal(Enum):
 
 
 class Tx:
-    """One transaction. It is used on the database's thread, so code that holds it must not touch the event loop."""
+    """One transaction. It may be used on the database's thread, so code that holds it must not touch the event loop."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

@@ -98,7 +98,7 @@ class Answers:
         plain = turn.command.plain and bool(turn.viewer.roles) and (turn.addressed or turn.thread.is_reply)
         if not plain or (turn.command.rest.endswith(("?", "？")) and turn.command.verb is not Verb.OTHER):
             return PlainReply()
-        return await self._store.read(lambda tx: _read_plain_reply(tx, turn))
+        return await self._store.glance(lambda tx: _read_plain_reply(tx, turn))
 
     async def pass_on(self, turn: Turn, candidates: list[Open], value: Any) -> Outcome:
         words, incoming = turn.words, turn.incoming

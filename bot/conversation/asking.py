@@ -48,7 +48,7 @@ async def history(store: Store, turn: Turn) -> Outcome:
     [run] = chosen
     summary = await store.read(lambda tx: summarise(tx, runs.get(tx, run.id)))
     archived: list[Event] = []
-    # A page at a time, so that other people's questions get their turn on the reading connection.
+    # A page at a time, so that other reads get their turn on the connection.
     while len(archived) <= MOST_EVENTS_IN_A_FILE:
         before = archived[0].id if archived else None
         archived[:0] = page = await store.read(

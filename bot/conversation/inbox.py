@@ -45,7 +45,7 @@ class Inbox:
         """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
         chat = incoming.place.chat
         if isinstance(incoming, Message):
-            if not incoming.addressed and not await self._store.read(partial(_is_in_a_runs_thread, incoming)):
+            if not incoming.addressed and not await self._store.glance(partial(_is_in_a_runs_thread, incoming)):
                 return
             # One character over is enough to refuse it by.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
@@ -73,7 +73,7 @@ class Inbox:
         await self._lanes.idle(chat)
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
-        while next_up := await self._store.read(partial(self._next_turn, chat)):
+        while next_up := await self._store.glance(partial(self._next_turn, chat)):
             await self._handle(*next_up)
 
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:

@@ -107,7 +107,7 @@ class Responder:
         words, verb = turn.words, turn.command.verb
         match verb:
             case _ if verb in _READS:
-                return await self._store.read(lambda tx: _READS[verb](tx, turn))
+                return await self._store.glance(lambda tx: _READS[verb](tx, turn))
             case Verb.HISTORY:
                 return await asking.history(self._store, turn)
             case Verb.RUN:

@@ -90,7 +90,7 @@ class Courier:
     async def _deliver(self, chat: str, more_work: Alarm) -> None:
         place = Place(chat)
         poster, backoff = self._posters[place.platform], FIRST_BACKOFF
-        while work := await self._store.read(partial(_next_work, chat)):
+        while work := await self._store.glance(partial(_next_work, chat)):
             if not await self._wait_for_budget(poster.adapter, place, work, more_work):
                 continue
             try:

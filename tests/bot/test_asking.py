@@ -260,14 +260,14 @@ async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(
         started = await asyncio.gather(*(telegram.runtime.start("steps", {"count": 0}, **origin) for _ in range(runs)))
         await telegram.settle(*started)
         counted = []
-        await telegram.store._reader.set_progress_handler(lambda: counted.append(1), 1)
+        telegram.store._glancer.set_progress_handler(lambda: counted.append(1), 1)
         await telegram.ask("status", reply_to=card)
         await telegram.ask("how is the install going?")
-        await telegram.store._reader.set_progress_handler(None, 1)
+        telegram.store._glancer.set_progress_handler(None, 1)
         return len(counted)
 
     small = await instructions(55, 10)
-    assert await instructions(150, 1000) < small * 1.2
+    assert small / 2 < await instructions(150, 1000) < small * 1.2
 
 
 class TestWhoMay:

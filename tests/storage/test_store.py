@@ -91,16 +91,17 @@ async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(s
 
     write = store.write(slow)
     await asyncio.to_thread(writing.wait)
-    assert await store.read(names) == []
+    assert await store.read(names) == await store.glance(names) == []
     assert not write.done()
     may_finish.set()
     await write
     assert await store.read(names) == ["slow"]
 
 
-async def test_the_reading_connection_cannot_write(store):
-    with pytest.raises(StorageError, match="readonly"):
-        await store.read(add("a"))
+async def test_the_reading_connections_cannot_write(store):
+    for read in (store.read, store.glance):
+        with pytest.raises(StorageError, match="readonly"):
+            await read(add("a"))
 
 
 async def test_a_deferred_write_rides_with_the_next_commit_unless_replaced_or_withdrawn(store):
