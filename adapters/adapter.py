@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.adapters.messages import Card, Message, Place, Press, Upload
 
 Accept = Callable[[Message | Press], Awaitable[None]]
 """Returns once the message is durable. If it raises, the platform must not be told that the message arrived."""
@@ -53,3 +53,9 @@ class Adapter(Protocol):
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         """After an uncertain `send` with these arguments, made no earlier than `since` (Unix time): its `ref`, or
         None if it was not posted. Raises `Refused` where the platform cannot say."""
+
+    async def download(self, upload: Upload) -> bytes:
+        """Raises `Refused` if the file is gone, is kept outside the platform or is over `MAX_UPLOAD_BYTES`.
+
+        Safe to repeat, so any other failure is `Unavailable` or `Throttled`.
+        """

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -28,11 +28,14 @@ class Intake:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
 
-    async def store(self, incoming: Message | Press) -> bool:
-        """True once it is durable. A chat's messages take turns; different chats do not wait for each other."""
+    async def store(self, incoming: Message | Press, complete: Callable[[], Awaitable[Message]] | None = None) -> bool:
+        """True once it is durable. A chat's messages take turns; different chats do not wait for each other.
+
+        `complete` gives a fuller version to store. It runs within the turn, so that no later message overtakes it.
+        """
         async with self._turns.setdefault(incoming.place.chat, asyncio.Lock()):
             try:
-                await self._accept(incoming)
+                await self._accept(await complete() if complete else incoming)
             except Exception:
                 logger.exception("Could not store %s, so it is left unacknowledged", incoming.id)
                 return False

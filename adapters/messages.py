@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 MAX_BUTTON_DATA_BYTES = 64
+MAX_UPLOAD_BYTES = 20_000_000
+"""Telegram hands a bot nothing larger."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,18 @@ class Incoming:
     """The message's id within its chat; for a press, that of the card. A Slack slash command has none."""
 
 
+@dataclass(frozen=True)
+class Upload:
+    """A file that a person attached. Its content is still with the platform."""
+
+    name: str
+    """As the sender's device gave it, so it may hold anything."""
+    size: int
+    """In bytes, or 0 if the platform does not say."""
+    handle: str
+    """For `Adapter.download`. It is stored, so it holds no secret."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Message(Incoming):
     text: str
@@ -48,6 +62,8 @@ class Message(Incoming):
     """Private, or mentions the bot, or is its slash command, or is a Telegram reply to it."""
     for_others: bool = False
     """Mentions someone other than the bot, or is a Telegram reply to someone else."""
+    files: tuple[Upload, ...] = ()
+    """With these, `text` is the caption and may be empty."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +94,8 @@ class Button:
 class Attachment:
     name: str
     content: bytes
+    sha256: str = ""
+    """Stands in for the content of a stored file, until the moment that it is posted."""
 
 
 @dataclass(frozen=True)

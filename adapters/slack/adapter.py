@@ -14,9 +14,9 @@ from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused
 from handrail.adapters.health import Health
 from handrail.adapters.intake import Intake
-from handrail.adapters.messages import Card, Message, Place
+from handrail.adapters.messages import Card, Message, Place, Upload
 from handrail.adapters.redaction import Redactor
-from handrail.adapters.slack import http_events, inbound, rendering
+from handrail.adapters.slack import files, http_events, inbound, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
@@ -131,6 +131,9 @@ class SlackAdapter:
 
         return await self._api.search(is_the_one, channel=channel, thread=thread, oldest=max(since - CLOCK_SKEW, 0))
 
+    async def download(self, upload: Upload) -> bytes:
+        return await files.download(self._api, upload.handle)
+
     async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
         channel = await self._api.channel(place.native_id)
         return channel, place.thread or ("" if inbound.is_direct(channel) else reply_to)
@@ -149,7 +152,21 @@ class SlackAdapter:
             return True
         if isinstance(incoming, Message) and incoming.private and not incoming.ref:
             incoming = await self._moved_to_own_dm(incoming)
+        if isinstance(incoming, Message) and incoming.files and (stubs := inbound.stubs(payload)):
+            return await intake.store(incoming, partial(self._with_stubs_described, incoming, stubs))
         return incoming is None or await intake.store(incoming)
+
+    async def _with_stubs_described(self, message: Message, stubs: set[str]) -> Message:
+        """A file's name is worth a short wait, but not the message. `download` reports whatever is wrong."""
+
+        async def described(upload: Upload) -> Upload:
+            if upload.handle in stubs:
+                with suppress(PlatformError, TimeoutError, LookupError):
+                    async with asyncio.timeout(LOOKUP_TIMEOUT):
+                        return inbound.upload(await files.describe(self._api, upload.handle))
+            return upload
+
+        return replace(message, files=tuple(await asyncio.gather(*map(described, message.files))))
 
     async def _moved_to_own_dm(self, command: Message) -> Message:
         """A slash command also works in a DM between two people, where the bot cannot answer."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from handrail.adapters.errors import ChatGone, Refused, Unavailable, Uncertain
+from handrail.adapters.errors import ChatGone, PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.health import SettingRefused
 from handrail.adapters.messages import Attachment
 from handrail.adapters.slack.errors import TOKEN_ADVICE, translate
@@ -41,6 +41,8 @@ class WebApi:
         self.session()
         try:
             return await method(**arguments)
+        except PlatformError:
+            raise
         except Exception as error:
             failure = translate(error, token_setting)
         # Raised out here so that the original, which holds the request's headers, is not chained to it.

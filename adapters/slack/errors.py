@@ -11,6 +11,7 @@ from handrail.adapters.health import SettingRefused
 
 DEFAULT_RETRY_AFTER = 30.0
 REACH_ADVICE = "Check the network, slack.api_url and Slack's status page."
+FILE_GONE = "The file has been deleted, or Slack does not let the bot see it. Attach it again."
 TOKEN_ADVICE = {
     "bot_token": "Install the app in the workspace and copy its Bot User OAuth Token (xoxb-…).",
     "app_token": "Generate an app-level token (xapp-…) with the connections:write scope, under Basic Information.",
@@ -24,6 +25,7 @@ _BAD_TOKEN = {
     "token_expired",
     "token_revoked",
 }
+_FILE_GONE = {"file_not_found", "file_deleted", "not_visible"}
 _THROTTLED = {"ratelimited", "rate_limited"}
 _BY_CODE: dict[str, type[PlatformError]] = {
     **dict.fromkeys(["internal_error", "fatal_error", "request_timeout"], Uncertain),
@@ -41,11 +43,11 @@ def translate(error: Exception, token_setting: str) -> PlatformError:
     if isinstance(error, SlackApiError):
         response = error.response
         if not isinstance(response, AsyncSlackResponse):
-            return _from_status(response.status, response.headers)
+            return from_status(response.status, response.headers)
         code = response.data.get("error") if isinstance(response.data, dict) else None
         if not code or response.status_code >= 429 or code in _THROTTLED:
-            return _from_status(429 if code in _THROTTLED else response.status_code, response.headers)
-        return _from_code(code, token_setting)
+            return from_status(429 if code in _THROTTLED else response.status_code, response.headers)
+        return _from_code(code, token_setting, response.get("needed"))
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return Unavailable(f"Slack cannot be reached ({type(error).__name__}). {REACH_ADVICE}")
     if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):
@@ -53,15 +55,18 @@ def translate(error: Exception, token_setting: str) -> PlatformError:
     return Uncertain(f"Slack did not answer ({type(error).__name__}). {REACH_ADVICE}")
 
 
-def _from_code(code: str, token_setting: str) -> PlatformError:
+def _from_code(code: str, token_setting: str, needed: str | None) -> PlatformError:
     if code in _BAD_TOKEN or (code == "missing_scope" and token_setting == "app_token"):
         return SettingRefused(f"Slack refuses slack.{token_setting} ({code}). {TOKEN_ADVICE[token_setting]}")
     if code == "missing_scope":
-        return Refused("Slack answered missing_scope. Give the app the scopes in docs/platforms.md and reinstall it.")
+        cause = f"missing_scope ({needed})" if needed else "missing_scope"
+        return Refused(f"Slack answered {cause}. Give the app the scopes in docs/platforms.md and reinstall it.")
+    if code in _FILE_GONE:
+        return Refused(f"Slack answered {code}. {FILE_GONE}")
     return _BY_CODE.get(code, Refused)(f"Slack answered {code}.")
 
 
-def _from_status(status: int, headers: Mapping[str, str]) -> PlatformError:
+def from_status(status: int, headers: Mapping[str, str]) -> PlatformError:
     if status == 429:
         seconds = headers.get("Retry-After", "")
         return Throttled(float(seconds) if seconds.isdecimal() else DEFAULT_RETRY_AFTER)

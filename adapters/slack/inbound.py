@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.adapters.messages import Message, Place, Press
+from handrail.adapters.messages import Message, Place, Press, Upload
 from handrail.adapters.splitting import scrub
 
 Payload = dict[str, Any]
@@ -36,15 +36,28 @@ def parse(payload: Payload, me: Identity) -> Message | Press | None:
     return None
 
 
+def upload(file: Payload) -> Upload:
+    """A stub has only an id, which then serves as its name."""
+    name = file.get("name") or file.get("title") or file["id"]
+    return Upload(scrub(name), file.get("size") or 0, file["id"])
+
+
+def stubs(payload: Payload) -> set[str]:
+    """The ids of a message's files that Slack describes only when asked, as in a shared channel."""
+    files = payload["event"].get("files") or ()
+    return {file["id"] for file in files if file.get("file_access") == "check_file_info" and file.get("id")}
+
+
 def _message(event: Payload, me: Identity) -> Message | None:
     if event["type"] not in {"message", "app_mention"} or event.get("subtype") not in _TYPED_SUBTYPES:
         return None
     if event.get("bot_id") or event.get("user") in {None, me.user_id, _SLACKBOT}:
         return None
-    if "edited" in event or not event.get("text"):
+    files = tuple(upload(file) for file in event.get("files") or () if file.get("id"))
+    if "edited" in event or not (event.get("text") or files):
         return None
     channel, ts = event["channel"], event["ts"]
-    text, mentions_me = _without_my_name(event["text"], me)
+    text, mentions_me = _without_my_name(event.get("text") or "", me)
     return Message(
         # Not the event's id: a mention comes as two events.
         id=f"slack:{channel}:{ts}",
@@ -56,6 +69,7 @@ def _message(event: Payload, me: Identity) -> Message | None:
         reply_to=event.get("thread_ts", ""),
         addressed=mentions_me or is_direct(channel),
         for_others=bool(_MENTION.search(text)),
+        files=files,
     )
 
 

@@ -14,7 +14,7 @@ from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, Refused
 from handrail.adapters.health import Health
 from handrail.adapters.intake import Intake
-from handrail.adapters.messages import Card, Place
+from handrail.adapters.messages import Card, Place, Upload
 from handrail.adapters.splitting import scrub
 from handrail.adapters.telegram import rendering
 from handrail.adapters.telegram.api import BotApi
@@ -96,6 +96,9 @@ class TelegramAdapter:
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("Telegram does not let a bot read a chat's history.")
+
+    async def download(self, upload: Upload) -> bytes:
+        return await self._api.download(upload)
 
     async def _sign_in(self) -> User:
         me = await self._api.call(self._api.bot.get_me)

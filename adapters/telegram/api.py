@@ -1,18 +1,24 @@
 """Telegram's Bot API: each call made once, each failure a `PlatformError`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from telegram import Bot
 from telegram.request import HTTPXRequest
 
+from handrail.adapters.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
+from handrail.adapters.errors import PlatformError, Refused, Unavailable, Uncertain
+from handrail.adapters.messages import Upload
 from handrail.adapters.redaction import Redactor
-from handrail.adapters.telegram.errors import HttpFailure, translate
+from handrail.adapters.telegram.errors import FILE_GONE, HttpFailure, translate
 from handrail.adapters.telegram.inbound import UPDATE_KINDS
 
 READ_TIMEOUT = 20.0
+DOWNLOAD_TIMEOUT = 120.0
 
-_LOGGERS_THAT_QUOTE_THE_TOKEN = ("httpx", "telegram.Bot", "telegram.request.BaseRequest")
+_LOGGERS_THAT_QUOTE_THE_TOKEN = ("httpx", "httpcore.http11", "telegram.Bot", "telegram.request.BaseRequest")
 
 Result = TypeVar("Result")
 
@@ -24,12 +30,26 @@ class _Transport(HTTPXRequest):
             raise HttpFailure(status, body)
         return status, body
 
+    async def fetch(self, url: str) -> bytes:
+        """The SDK's own download reads a body of any size into memory."""
+        async with asyncio.timeout(DOWNLOAD_TIMEOUT), self._client.stream("GET", url, headers=UNCOMPRESSED) as response:
+            if response.status_code in {404, 410}:
+                raise Refused(FILE_GONE)
+            body = await read_capped(response.aiter_bytes())
+        if response.status_code != 200:
+            raise HttpFailure(response.status_code, body)
+        return body
+
 
 class _Bot(Bot):
     async def get_raw_updates(self, *, offset: int | None, wait: int) -> Any:
         """`get_updates` parses the batch as a whole, so one bad update would block all the others for good."""
         query = {"offset": offset, "timeout": wait, "allowed_updates": UPDATE_KINDS}
         return await self._post("getUpdates", query, read_timeout=wait + READ_TIMEOUT)
+
+    async def get_raw_file(self, *, file_id: str) -> Any:
+        """`get_file` looks for the answer's path on this machine. Telegram answers once it has fetched the file."""
+        return await self._post("getFile", {"file_id": file_id}, read_timeout=DOWNLOAD_TIMEOUT)
 
 
 class BotApi:
@@ -51,10 +71,29 @@ class BotApi:
     async def call(self, method: Callable[..., Awaitable[Result]], /, **arguments: Any) -> Result:
         try:
             return await method(**arguments)
+        except PlatformError:
+            raise
         except Exception as error:
             failure = translate(error, self._redactor.redact(str(error)))
         # Raised out here so that the original, whose request has the token in its URL, is not chained to it.
         raise failure
+
+    async def download(self, upload: Upload) -> bytes:
+        check_size(upload.size)
+        try:
+            file = await self.call(self.bot.get_raw_file, file_id=upload.handle)
+            path, size = file.get("file_path"), file.get("file_size") or upload.size
+            check_size(size)
+            if not path:
+                raise Refused(FILE_GONE)
+            if path.startswith("/"):
+                raise Refused("The server at telegram.api_url keeps files on its own disk. Run it without --local.")
+            content = await self.call(self._transport.fetch, url=f"{self.bot.base_file_url}/{quote(path)}")
+        except Uncertain as error:
+            # A download posts nothing, whatever becomes of it.
+            raise Unavailable(str(error)) from None
+        check_whole(content, size, "Telegram")
+        return content
 
     async def close(self) -> None:
         await self._transport.shutdown()

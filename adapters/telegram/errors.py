@@ -5,6 +5,7 @@ import json
 import httpx
 from telegram import error as ptb
 
+from handrail.adapters.downloads import TOO_LARGE
 from handrail.adapters.errors import (
     ChatGone,
     ChatMoved,
@@ -19,6 +20,7 @@ from handrail.adapters.health import SettingRefused
 
 DEFAULT_RETRY_AFTER = 30.0
 TOKEN_ADVICE = "Copy the bot's current token from @BotFather."
+FILE_GONE = "Telegram no longer has the file. Send it again."
 REACH_ADVICE = "Check the network and telegram.api_url."
 
 
@@ -47,6 +49,14 @@ _BY_WORDING: dict[str, type[PlatformError]] = {
     **dict.fromkeys(["chat not found", "peer_id_invalid", "chat was deactivated", "chat_write_forbidden"], ChatGone),
     **dict.fromkeys(["rights to send text", "rights to send a message", "need administrator rights"], ChatGone),
 }
+_ABOUT_A_FILE: dict[str, tuple[type[PlatformError], str]] = {
+    "file is too big": (Refused, TOO_LARGE),
+    "file is temporarily unavailable": (
+        Unavailable,
+        "Telegram cannot fetch the file now. Try again, or send it again.",
+    ),
+    "invalid file_id": (Refused, FILE_GONE),
+}
 
 
 def translate(error: Exception, description: str) -> PlatformError:
@@ -65,6 +75,9 @@ def translate(error: Exception, description: str) -> PlatformError:
     if isinstance(error, ptb.Forbidden):
         return ChatGone(f"Telegram answered: {description}")
     if isinstance(error, ptb.BadRequest):
+        for words, (kind, message) in _ABOUT_A_FILE.items():
+            if words in str(error).lower():
+                return kind(message)
         kind = next((kind for words, kind in _BY_WORDING.items() if words in str(error).lower()), Refused)
         return kind(f"Telegram answered: {description}")
     cause = error.__cause__ or error

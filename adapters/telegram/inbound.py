@@ -1,15 +1,19 @@
 """Telegram's updates as neutral messages."""
 
+import mimetypes
+
 import telegram
 from telegram import CallbackQuery, Chat, MessageEntity, Update, User
 from telegram.constants import ChatID
 
-from handrail.adapters.messages import Message, Place, Press
+from handrail.adapters.messages import Message, Place, Press, Upload
 from handrail.adapters.splitting import scrub
 
 UPDATE_KINDS = ("message", "callback_query")
 
 _STAND_INS = {ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT}
+_USUAL_EXTENSIONS = {"document": "", "audio": ".mp3", "video": ".mp4", "voice": ".ogg", "video_note": ".mp4"}
+"""By the field that holds the file. An animation also comes as a document."""
 
 
 def parse(update: Update, me: User) -> Message | Press | None:
@@ -22,8 +26,9 @@ def parse(update: Update, me: User) -> Message | Press | None:
 
 
 def _message(message: telegram.Message, me: User) -> Message | None:
-    written, author = message.text or message.caption, message.from_user
-    if not written or author is None:
+    written, author = message.text or message.caption or "", message.from_user
+    files = _files(message)
+    if not (written or files) or author is None:
         return None
     anonymous = message.sender_chat is not None or author.id in _STAND_INS
     if author.is_bot and not anonymous:
@@ -44,7 +49,26 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         reply_to=str(replied.message_id) if replied else "",
         addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
         for_others=words.mention_others or words.commands_another_bot or replies_to_other,
+        files=files,
     )
+
+
+def _files(message: telegram.Message) -> tuple[Upload, ...]:
+    """At most one: an album comes as several messages. What has no name is named after its message."""
+    if message.photo:
+        largest = max(message.photo, key=lambda size: (size.width * size.height, size.file_size or 0))
+        return (Upload(f"photo-{message.message_id}.jpg", largest.file_size or 0, largest.file_id),)
+    for kind, usual in _USUAL_EXTENSIONS.items():
+        if file := getattr(message, kind):
+            name = getattr(file, "file_name", None) or f"{kind}-{message.message_id}{_extension(file, usual)}"
+            return (Upload(scrub(name), file.file_size or 0, file.file_id),)
+    return ()
+
+
+def _extension(file: object, usual: str) -> str:
+    mime_type = getattr(file, "mime_type", None) or ""
+    # Python's answer for Ogg depends on the machine.
+    return ".ogg" if mime_type == "audio/ogg" else mimetypes.guess_extension(mime_type) or usual
 
 
 def _press(query: CallbackQuery, me: User) -> Press | None:

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
-from handrail.adapters.messages import Button, Card, Message, Place, Press
+from handrail.adapters.messages import Button, Card, Message, Place, Press, Upload
 from handrail.adapters.terminal.rendering import printable, render
 
 PLATFORM = "terminal"
@@ -72,6 +72,9 @@ class TerminalAdapter:
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("a terminal keeps no history")
+
+    async def download(self, upload: Upload) -> bytes:
+        raise Refused("a terminal has no attachments; give the file's path instead")
 
     def _incoming(self, line: str) -> Message | Press:
         identity, place = f"{PLATFORM}:{uuid4().hex}", Place(self._person)

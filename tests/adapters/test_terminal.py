@@ -1,4 +1,7 @@
-from handrail.adapters.messages import Attachment, Message
+import pytest
+
+from handrail.adapters.errors import Refused
+from handrail.adapters.messages import Attachment, Message, Upload
 from tests.adapters.conftest import rig_fixture
 from tests.adapters.rigs import card
 
@@ -14,6 +17,11 @@ async def test_a_file_cannot_be_saved_outside_its_folder(terminal):
     [post] = await terminal.send(card(files=(Attachment("../../up.txt", b"1"),)))
     assert ".." not in post.text
     assert post.files == {"up.txt": b"1"}
+
+
+async def test_there_is_nothing_to_download(terminal):
+    with pytest.raises(Refused, match="path"):
+        await terminal.adapter.download(Upload("a.txt", 1, "a.txt"))
 
 
 async def test_a_number_with_no_button_is_an_ordinary_message(terminal):

@@ -1,6 +1,7 @@
 """What the fakes share: the interface that tests drive, the call log, faults, rate limits and redelivery."""
 
 import asyncio
+import mimetypes
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -14,6 +15,8 @@ import aiohttp
 from aiohttp import web
 
 LOOPBACK = "127.0.0.1"
+DOWNLOAD = "download"
+"""The method under which a request for a file's content is logged, and by which `fail` finds it."""
 
 
 def utf16_length(text):
@@ -58,6 +61,25 @@ class Post:
 
 
 @dataclass(eq=False)
+class Attached:
+    """A file from a person."""
+
+    id: str
+    chat: str
+    name: str
+    content: bytes = field(repr=False)
+    deleted: bool = False
+    overrides: dict = field(default_factory=dict)
+    """Laid over what the platform says when it is asked about the file."""
+    redirect: str = ""
+    """Where a request for its content is sent on to."""
+
+    @property
+    def mime_type(self):
+        return mimetypes.guess_type(self.name)[0] or "application/octet-stream"
+
+
+@dataclass(eq=False)
 class Delivery:
     payload: dict
     attempts: int = 0
@@ -72,6 +94,7 @@ class Said:
     ref: str = ""
     thread: str = ""
     deliveries: list[Delivery] = field(default_factory=list, repr=False)
+    files: list[Attached] = field(default_factory=list)
 
     @property
     def acknowledged(self):
@@ -122,6 +145,8 @@ class FakePlatform(ABC):
     platform: str
     posting_methods: frozenset[str]
     """The calls that change what a chat shows."""
+    file_lookup: str
+    """The call that comes before a download."""
 
     def __init__(self, *, now=time.time, rate_limits=False):
         self.now = now
@@ -133,6 +158,7 @@ class FakePlatform(ABC):
         self.token_revoked = False
         self._pending: list[Delivery] = []
         self._faults: list[Fault] = []
+        self._attached: dict[str, Attached] = {}
         self._gone = set()
         self._usage = defaultdict(list)
         self._serial = count(1)
@@ -180,10 +206,21 @@ class FakePlatform(ABC):
     def new_thread(self, chat):
         """Open a Slack thread or a Telegram topic, unseen by the bot, and return its id."""
 
-    async def say(self, text, person=1, chat=None, mention=False, reply_to=None, thread=None):
-        """Type `text` in `chat`: by default that of `reply_to`, or else the person's DM."""
+    async def say(self, text, person=1, chat=None, mention=False, reply_to=None, thread=None, files=None):
+        """Type `text` in `chat`: by default that of `reply_to`, or else the person's DM. `files` is bytes by name."""
         chat = chat or (reply_to.chat if reply_to else self.dm(person))
-        return self._say(text, person, chat, mention, reply_to, thread or (reply_to.thread if reply_to else ""))
+        thread = thread or (reply_to.thread if reply_to else "")
+        attached = [self.attach(chat, name, content) for name, content in (files or {}).items()]
+        said = self._say(text, person, chat, mention, reply_to, thread, attached)
+        said.files = attached
+        return said
+
+    def attach(self, chat, name, content):
+        """Give the platform a file without any message, for `inject`."""
+        assert content, "neither platform takes an empty file"
+        file = Attached(f"F{next(self._serial):04}", chat, name, content)
+        self._attached[file.id] = file
+        return file
 
     async def press(self, post, label, person=1, *, stale=False):
         """With `stale`, the button may be one that an edit has since removed."""
@@ -231,8 +268,14 @@ class FakePlatform(ABC):
 
         429, 500 and 503 are answered with nothing done. "drop" and "hang" do the work and never answer.
         `methods` names other calls to hit, or is "all". `containing` picks calls by their text.
+
+        `methods=["download"]` hits requests for a file's content. Two faults hit only those: "cut" breaks off half
+        way through the body, and "short" sends half of it as a complete response.
         """
-        assert how in (429, 500, 502, 503, "drop", "hang")
+        assert how in (429, 500, 502, 503, "drop", "hang", "cut", "short")
+        if how in ("cut", "short"):
+            assert methods is None or list(methods) == [DOWNLOAD]
+            methods = [DOWNLOAD]
         methods = None if methods == "all" else frozenset(methods or self.posting_methods)
         self._faults.append(Fault(how, times, chat, methods, containing, retry_after))
         self._changed()
@@ -249,6 +292,7 @@ class FakePlatform(ABC):
         self._gone.discard(chat)
 
     def delete(self, post):
+        """A `Post`, or one of a `Said`'s files."""
         post.deleted = True
         self._changed()
 
@@ -281,7 +325,7 @@ class FakePlatform(ABC):
     def _routes(self): ...
 
     @abstractmethod
-    def _say(self, text, person, chat, mention, reply_to, thread): ...
+    def _say(self, text, person, chat, mention, reply_to, thread, files): ...
 
     @abstractmethod
     def _press(self, post, data, person):
@@ -290,6 +334,10 @@ class FakePlatform(ABC):
     @abstractmethod
     async def _perform(self, call, request):
         """Carry out an API call and return its response, or raise `ApiError`."""
+
+    @abstractmethod
+    def _download(self, file, request):
+        """The response to a request for a file's content. `file` is None if there is no such file."""
 
     @abstractmethod
     def _refusal(self, error): ...
@@ -351,6 +399,14 @@ class FakePlatform(ABC):
                 self._changed()
                 await asyncio.sleep(self.retry_pause)
 
+    def _live_file(self, file_id):
+        file = self._attached.get(file_id)
+        return None if file is None or file.deleted else file
+
+    async def _serve_download(self, request):
+        file = self._attached.get(request.match_info["file"])
+        return await self._answer(request, DOWNLOAD, file.chat if file else "", {"file": request.match_info["file"]})
+
     async def _answer(self, request, method, chat, arguments):
         call = Call(method, chat, self.now(), arguments)
         self.calls.append(call)
@@ -373,16 +429,31 @@ class FakePlatform(ABC):
             call.outcome = 429
             return self._throttled(wait)
         try:
-            response, call.outcome = await self._perform(call, request), "ok"
+            if call.method == DOWNLOAD:
+                response = self._download(self._live_file(call.arguments["file"]), request)
+            else:
+                response = await self._perform(call, request)
+            call.outcome = "ok"
         except ApiError as error:
             response, call.outcome = self._refusal(error), error.words
         if fault:
             call.outcome = fault.how
             self._changed()
+            if fault.how in ("cut", "short"):
+                return await self._send_half(response, request, admit=fault.how == "cut")
             if fault.how == "hang":
                 await self.until(lambda: fault not in self._faults, timeout=None)
             request.transport.abort()
         return response
+
+    async def _send_half(self, whole, request, *, admit):
+        body = whole.body or b""
+        half = web.StreamResponse(status=whole.status, headers=whole.headers)
+        half.content_length = len(body) if admit else len(body) // 2
+        half.force_close()
+        await half.prepare(request)
+        await half.write(body[: len(body) // 2])
+        return half
 
     def _fault_for(self, call):
         return next((fault for fault in self._faults if fault.hits(call)), None)

@@ -8,12 +8,14 @@ import json
 import re
 import time
 from contextlib import suppress
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
 
 from tests.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
 from tests.fakes.slack_blocks import read_message
+
+SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
 
 
 class FakeSlack(FakePlatform):
@@ -21,6 +23,7 @@ class FakeSlack(FakePlatform):
 
     platform = "slack"
     posting_methods = frozenset({"chat.postMessage", "chat.update", "files.completeUploadExternal"})
+    file_lookup = "files.info"
     bot_token = "xoxb-0000-fake-bot-token"
     app_token = "xapp-1-fake-app-token"
     signing_secret = "fake-signing-secret"
@@ -33,6 +36,12 @@ class FakeSlack(FakePlatform):
         """Real seconds after which an unacknowledged envelope is sent again."""
         self.refuse_history = False
         self.refuse_sockets = False
+        self.can_read_files = True
+        """Whether the app has the files:read scope."""
+        self.downloads_need_sign_in = False
+        """Whether a download gets the sign-in page although files.info answers."""
+        self.shared_chats = set()
+        """Channels shared with another organisation, whose events carry stubs for files."""
         self.page_size = 100
         self.sockets = []
         self.tickets = []
@@ -96,19 +105,24 @@ class FakeSlack(FakePlatform):
 
     # What people do
 
-    def _say(self, text, person, chat, mention, reply_to, thread):
+    def _say(self, text, person, chat, mention, reply_to, thread, files):
         channel, user = _native(chat), _native(self.person(person))
         command, _, rest = text.partition(" ")
         if command == "/handrail":
             assert not thread and not reply_to, "Slack has no slash commands in threads"
+            assert not files, "a slash command carries no files"
             form = {"command": command, "text": _as_stored(rest), "channel_id": channel, "user_id": user}
             return self._deliver(Said(chat), form | {"team_id": "T0001", "trigger_id": f"t.{next(self._serial)}"})
         said = Said(chat, self._next_ts(), thread or (reply_to.ref if reply_to else ""))
         text = f"<@{self.bot_user}> " * mention + _as_stored(text)
         event = {"channel": channel, "user": user, "ts": said.ref, "text": text}
         event |= {"thread_ts": said.thread} if said.thread else {}
+        assert len(files) <= 10, "Slack takes ten files a message"
+        describe = _stub if chat in self.shared_chats else self._file_object
+        event |= {"files": [describe(file) for file in files]} if files else {}
+        subtype = {"subtype": "file_share"} if files else {}
         direct = channel.startswith("D")
-        payloads = [self.event(type="message", channel_type="im" if direct else "channel", **event)]
+        payloads = [self.event(type="message", channel_type="im" if direct else "channel", **subtype, **event)]
         if mention and not direct:
             payloads.append(self.event(type="app_mention", **event))
         return self._deliver(said, *payloads)
@@ -197,6 +211,7 @@ class FakeSlack(FakePlatform):
             web.route("*", "/api/{method}", self._serve_api),
             web.get("/socket", self._serve_socket),
             web.post("/upload/{file}", self._serve_upload),
+            web.get("/files-pri/T0001-{file}/download/{name:.*}", self._serve_download),
         ]
 
     async def _serve_api(self, request):
@@ -231,13 +246,14 @@ class FakeSlack(FakePlatform):
             "chat.update": self._update,
             "files.getUploadURLExternal": self._begin_upload,
             "files.completeUploadExternal": self._complete_upload,
+            "files.info": self._file_info,
         }.get(call.method)
         if handler is None:
             raise ApiError("unknown_method")
         return web.json_response({"ok": True, **handler(call)})
 
     def _refusal(self, error):
-        return web.json_response({"ok": False, "error": error.words})
+        return web.json_response({"ok": False, "error": error.words, **error.parameters})
 
     def _throttled(self, retry_after):
         headers = {"Retry-After": str(retry_after)}
@@ -320,6 +336,34 @@ class FakeSlack(FakePlatform):
         post = self._add_post(call.chat, call.arguments | comment)
         post.files = {upload["filename"]: upload["content"] for upload in uploads}
         return {"files": files}
+
+    def _file_object(self, file):
+        address = f"{self.url}/files-pri/T0001-{file.id}/download/{quote(file.name, safe='', errors='replace')}"
+        described = {"id": file.id, "name": file.name, "size": len(file.content), "mimetype": file.mime_type}
+        return described | {"mode": "hosted", "is_external": False, "url_private_download": address}
+
+    def _file_info(self, call):
+        if not self.can_read_files:
+            raise ApiError("missing_scope", needed="files:read")
+        file = self._attached.get(call.arguments["file"])
+        if file is None or file.deleted:
+            raise ApiError("file_deleted" if file else "file_not_found")
+        return {"file": self._file_object(file) | file.overrides}
+
+    def _download(self, file, request):
+        signed_in = request.headers.get("Authorization") == f"Bearer {self.bot_token}" and not self.token_revoked
+        if not signed_in or not self.can_read_files or self.downloads_need_sign_in:
+            return web.Response(body=SIGN_IN_PAGE, content_type="text/html")
+        if file is None:
+            return web.Response(status=404)
+        if file.redirect:
+            return web.Response(status=302, headers={"Location": file.redirect})
+        headers = {"Content-Disposition": "attachment"}
+        return web.Response(body=file.content, content_type=file.mime_type, headers=headers)
+
+
+def _stub(file):
+    return {"id": file.id, "mode": "file_access", "file_access": "check_file_info", "created": 0, "user": ""}
 
 
 def _native(chat):

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from tests.fakes.platform import LOOPBACK, ApiError, FakePlatform, Post, Said
+from tests.fakes.platform import LOOPBACK, ApiError, FakePlatform, Post, Said, utf16_length
 from tests.fakes.telegram_text import find_entities, read_message
 
 _JSON_ARGUMENTS = {
@@ -25,6 +25,7 @@ class FakeTelegram(FakePlatform):
 
     platform = "telegram"
     posting_methods = frozenset({"sendMessage", "editMessageText", "sendDocument"})
+    file_lookup = "getFile"
     token = "424242:fake-telegram-key_0123456789abcdefgh"
     webhook_secret = "fake-webhook-secret"
     bot = {"id": 424242, "is_bot": True, "first_name": "Handrail", "username": "handrail_bot"}
@@ -33,12 +34,15 @@ class FakeTelegram(FakePlatform):
     def __init__(self, **options):
         super().__init__(**options)
         self.webhook = {}
+        self.unfetchable = set()
+        """The ids of files that getFile calls temporarily unavailable."""
         self._webhook_error = {}
         self._conflict = False
         self._newest_poll = None
         self._offered = set()
         self._authors = {}
         self._migrations = {}
+        self._linked = set()
         self._deleted_topics = set()
         next(self._serial)  # 1 is the General topic
 
@@ -65,6 +69,10 @@ class FakeTelegram(FakePlatform):
         """A message in Telegram's own format, for `inject({"message": …})`."""
         return self._message(chat, next(self._serial), self._user(person), "") | fields
 
+    def file_object(self, file):
+        """What every kind of attachment has in common, for `message`."""
+        return {"file_id": file.id, "file_unique_id": f"unique-{file.id}", "file_size": len(file.content)}
+
     def conflict(self, on=True):
         """Answer polls with 409, as when another process has the token."""
         self._conflict = on
@@ -78,14 +86,21 @@ class FakeTelegram(FakePlatform):
 
     # What people do
 
-    def _say(self, text, person, chat, mention, reply_to, thread):
+    def _say(self, text, person, chat, mention, reply_to, thread, files):
         if mention:
             name = "@" + self.bot["username"]
             text = re.sub(r"^/\w+", rf"\g<0>{name}", text) if text.startswith("/") else f"{name} {text}"
         said = Said(chat, str(next(self._serial)), thread)
         self._authors[said.ref] = self._user(person)
         message = self._message(chat, said.ref, self._user(person), thread)
-        message |= {"text": text, "entities": find_entities(text)}
+        if files:
+            assert len(files) == 1, "Telegram carries one file a message"
+            assert utf16_length(text) <= 1024, "too long for a caption"
+            [file] = files
+            message["document"] = self.file_object(file) | {"file_name": file.name, "mime_type": file.mime_type}
+            message |= {"caption": text, "caption_entities": find_entities(text)} if text else {}
+        else:
+            message |= {"text": text, "entities": find_entities(text)}
         if reply_to:
             author = self._authors.get(reply_to.ref, self.bot)
             message["reply_to_message"] = self._message(chat, reply_to.ref, author, reply_to.thread)
@@ -164,7 +179,10 @@ class FakeTelegram(FakePlatform):
     # The Bot API
 
     def _routes(self):
-        return [web.post("/bot{token}/{method}", self._serve_api)]
+        return [
+            web.post("/bot{token}/{method}", self._serve_api),
+            web.get("/file/bot{token}/documents/{file}", self._serve_download),
+        ]
 
     async def _serve_api(self, request):
         arguments = {}
@@ -193,6 +211,7 @@ class FakeTelegram(FakePlatform):
             "sendDocument": self._send,
             "editMessageText": self._edit,
             "answerCallbackQuery": lambda _: True,
+            "getFile": self._get_file,
         }.get(call.method)
         if handler is None:
             raise ApiError("Not Found", 404)
@@ -250,6 +269,24 @@ class FakeTelegram(FakePlatform):
         self._show(post, arguments)
         self.posts.append(post)
         return self._message(post.chat, post.ref, self.bot, thread)
+
+    def _get_file(self, call):
+        file = self._live_file(call.arguments["file_id"])
+        if file is None:
+            raise ApiError("Bad Request: invalid file_id")
+        if len(file.content) > 20 << 20:
+            raise ApiError("Bad Request: file is too big")
+        if file.id in self.unfetchable:
+            raise ApiError("Bad Request: wrong file_id or the file is temporarily unavailable")
+        self._linked.add(file)
+        return self.file_object(file) | {"file_path": f"documents/{file.id}"} | file.overrides
+
+    def _download(self, file, request):
+        if request.match_info["token"] != self.token or self.token_revoked or file not in self._linked:
+            raise ApiError("Not Found", 404)
+        if file.redirect:
+            return web.Response(status=302, headers={"Location": file.redirect})
+        return web.Response(body=file.content, content_type="application/octet-stream")
 
     def _reply_target(self, call):
         reply = call.arguments.get("reply_parameters")
