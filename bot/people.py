@@ -4,7 +4,7 @@ import getpass
 from collections.abc import Collection, Mapping
 
 from handrail.adapters.terminal import PLATFORM as TERMINAL
-from handrail.runtime.roles import MEMBER, OPERATOR
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR
 
 
 class People:
@@ -33,4 +33,4 @@ def local_person() -> str:
 
 def is_local(person: str) -> bool:
     """Whoever has a terminal here can edit the settings and the database, so no role is kept from them."""
-    return person.startswith(f"{TERMINAL}:")
+    return person == LOCAL or person.startswith(f"{TERMINAL}:")

@@ -1,10 +1,31 @@
-"""Handrail: a chat-bot service for long-running work. These names are its public API."""
+"""Handrail: a chat-bot service for long-running work.
+
+Its public API is these names, and the modules `handrail.checks` and `handrail.testing`.
+"""
 
 from handrail.runtime.app import App
+from handrail.runtime.budget import Budget
 from handrail.runtime.calls.checks import Evidence
-from handrail.runtime.errors import Close, Expired, RequestRefused, Retry, StepFailed
+from handrail.runtime.effects.writes import Action
+from handrail.runtime.errors import Close, Expired, NotApplied, RequestRefused, Retry, StepFailed
 from handrail.runtime.run import Run
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
+from handrail.runtime.values.files import File
 
-__all__ = ["App", "Close", "Evidence", "Expired", "RequestRefused", "Retry", "Run", "Runtime", "Status", "StepFailed"]
+__all__ = [
+    "Action",
+    "App",
+    "Budget",
+    "Close",
+    "Evidence",
+    "Expired",
+    "File",
+    "NotApplied",
+    "RequestRefused",
+    "Retry",
+    "Run",
+    "Runtime",
+    "Status",
+    "StepFailed",
+]

@@ -4,6 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+from handrail.runtime.budget import Budget
 from handrail.runtime.clock import Clock, SystemClock
 from handrail.runtime.dispatch import Dispatcher, sole_server
 from handrail.runtime.roles import Roles, Unrestricted
@@ -20,18 +21,39 @@ class App:
     def __init__(self) -> None:
         self._tasks: dict[str, Task] = {}
 
-    def task(self, goal: str, *, started_by: str | None = None) -> Callable[[TaskFunction], TaskFunction]:
+    def task(
+        self,
+        goal: str,
+        *,
+        started_by: str | None = None,
+        unique: str | None = None,
+        budget: Budget | None = None,
+        version: str | int | None = None,
+    ) -> Callable[[TaskFunction], TaskFunction]:
         """Register an async function as a task, under its own name.
 
-        `goal` is a format string over the inputs. `started_by` is the role that may start it; by default, any.
+        `goal` is a format string over the inputs. So is `unique`: while a run with that value is unfinished, a second
+        start gives the first. `started_by` is the role that may start it; by default, any. A run that began under
+        another `version` blocks until an operator accepts the new one.
         """
+        if unique is not None and not isinstance(unique, str):
+            raise TypeError('unique must be a format string over the inputs, such as unique="{order}".')
+        if budget is not None and not isinstance(budget, Budget):
+            raise TypeError("budget must be a Budget, such as budget=Budget(steps=100, deadline=3600).")
         if not isinstance(goal, str):
             raise TypeError('A task needs a goal: @app.task("Refund {amount} on order {order}").')
 
         def register(fn: TaskFunction) -> TaskFunction:
             if fn.__name__ in self._tasks:
                 raise ValueError(f"There are two tasks named {fn.__name__}. Rename one.")
-            self._tasks[fn.__name__] = Task(fn, goal, started_by)
+            self._tasks[fn.__name__] = Task(
+                fn,
+                goal,
+                started_by=started_by,
+                unique=unique,
+                budget=budget or Budget(),
+                version="" if version is None else str(version),
+            )
             return fn
 
         return register
@@ -41,13 +63,13 @@ class App:
         self, database: str | PathLike[str], *, clock: Clock | None = None, roles: Roles | None = None
     ) -> AsyncIterator[Runtime]:
         """Run these tasks without any chat. Unfinished runs carry on, and leaving the block pauses them cleanly."""
-        clock = clock or SystemClock()
+        clock, roles = clock or SystemClock(), roles or Unrestricted()
         async with (
             Store.open(Path(database)) as store,
             sole_server(store),
-            Dispatcher(store, clock, self._tasks).running(),
+            Dispatcher(store, clock, self._tasks, roles).running(),
         ):
-            yield Runtime(store, clock, self._tasks, roles or Unrestricted())
+            yield Runtime(store, clock, self._tasks, roles)
 
 
 def tasks_of(app: App) -> dict[str, Task]:

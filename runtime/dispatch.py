@@ -13,12 +13,13 @@ from handrail.runtime import states
 from handrail.runtime.advance import Advance, ending_for
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.replay.execution import Ending, halting
+from handrail.runtime.roles import Roles
 from handrail.runtime.task import Task
 from handrail.storage import lock
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records import Interruption, RunRecord, State
 from handrail.storage.store import Store
-from handrail.storage.tables import runs
+from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Signal, Tx
 
 log = logging.getLogger(__name__)
@@ -42,10 +43,11 @@ def is_served(store: Store) -> bool:
 
 
 class Dispatcher:
-    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task]) -> None:
+    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
         self._store = store
         self._clock = clock
         self._tasks = tasks
+        self._roles = roles
         self._alarm = Alarm(clock)
         self._advancing: dict[asyncio.Task[None], Advance] = {}
         self._by_run: dict[int, Advance] = {}
@@ -90,7 +92,7 @@ class Dispatcher:
             if advance := self._by_run.get(run_id):
                 advance.poke()
         for run in claimed:
-            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, run)
+            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run)
             task = asyncio.create_task(self._advance(advance))
             self._advancing[task] = advance
             task.add_done_callback(self._advancing.pop)
@@ -124,6 +126,9 @@ class Dispatcher:
 
 def _recover(now: float, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as running was left by a process that died."""
+    for action in actions.still_alive(tx):
+        # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
+        actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, now))
     for run in runs.running(tx):
         states.requeue_after_fault(tx, run, now, Interruption.CRASH)
 

@@ -5,7 +5,6 @@ from typing import Literal
 
 from handrail.runtime.clock import Duration, to_seconds
 from handrail.runtime.values.shapes import Shape
-from handrail.storage.records import State
 
 
 class StepFailed(Exception):
@@ -17,6 +16,9 @@ class StepFailed(Exception):
         self.type = type
         self.message = message
         self._occurrence = 0
+        self._sort: str | None = None
+        self._others: list[tuple[str, int]] = []
+        """The calls that failed in the same batch."""
 
     def __str__(self) -> str:
         return f"step {self.name!r} failed: {self.type}: {self.message}"
@@ -27,6 +29,18 @@ class Retry(Exception):
 
     def __init__(self, message: str = "", *, after: Duration | None = None) -> None:
         super().__init__(message)
+        self.after = None if after is None else to_seconds(after, "after")
+
+
+class NotApplied(Exception):
+    """Raise it in an action only when it is certain that nothing happened.
+
+    The action is tried again, no sooner than `after`. With `retry=False` the task gets `StepFailed` instead.
+    """
+
+    def __init__(self, message: str = "", *, retry: bool = True, after: Duration | None = None) -> None:
+        super().__init__(message)
+        self.retry = retry
         self.after = None if after is None else to_seconds(after, "after")
 
 
@@ -90,11 +104,35 @@ class NotAllowed(RequestRefused):
         self.role = role
 
 
-class WrongState(RequestRefused):
-    def __init__(self, run: str, state: State, needs: str) -> None:
-        super().__init__(f"{run} is {state}, and {needs}.")
-        self.run = run
-        self.state = state
+_REFUSALS = {
+    "running": "{run} is running. Ask again once it waits, blocks or fails.",
+    "final": "{run} is {state}, which is final. To do it again, start a new run or fork it.",
+    "not_resumable": "{run} is {state}, and only a failed or blocked run can be resumed.",
+    "must_resolve": "Only a person can settle {action} of {run}. Find out whether it happened, then resolve it.",
+    "must_raise": "The budget of {run} is spent. Raise it, and the run goes on.",
+    "bad_outcome": "An outcome is done, not-done or skip, not {outcome!r}.",
+    "nothing_unknown": "{run} has no action whose outcome is unknown, so there is nothing to resolve.",
+    "no_action": "{run} has no action named {action!r}. The unknown ones are: {names}.",
+    "not_unknown": "{action} of {run} is {status}, not unknown, so there is nothing to resolve.",
+    "which_action": "{run} has several such actions. Name one of: {names}.",
+    "still_alive": "{action} of {run} is still running, and may yet take effect. Wait, or restart the service.",
+    "stale": "{run} has moved on since that was offered. Look at its status again.",
+    "outcome_unknown": "The outcome of {action} of {run} is unknown. Resolve it first.",
+    "nothing_to_recheck": "{run} is not blocked by a watched object that changed, so there is nothing to recheck.",
+    "no_step": "{run} has no call named {step!r} in this round. The latest are: {names}.",
+    "already_forked": "{run} has been forked into {other}, whose actions a second fork would not know of. Fork that.",
+    "duplicate": "{other} is unfinished, and is for the same thing. Finish or close it first.",
+    "no_limit": "{run} has no such limit to raise.",
+    "not_higher": "That would not raise the limit of {run}. Give a higher one.",
+    "no_budget_given": "Give the new limit of {run}: steps, deadline or both.",
+}
+
+
+class ControlRefused(RequestRefused):
+    def __init__(self, code: str, run: str, **values: str) -> None:
+        super().__init__(_REFUSALS[code].format(run=run, **values))
+        self.code = code
+        self.values = values | {"run": run}
 
 
 class NoSuchQuestion(RequestRefused):

@@ -6,6 +6,8 @@ from handrail.storage.records import RunRecord
 MEMBER = "member"
 OPERATOR = "operator"
 REQUESTER = "requester"
+LOCAL = "local"
+"""The actor when a program names none."""
 
 
 class Roles(Protocol):

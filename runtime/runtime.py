@@ -2,25 +2,31 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from handrail.runtime import states
-from handrail.runtime.calls.questions import Question
-from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.budget import Budget
+from handrail.runtime.calls.arguments import check_name
+from handrail.runtime.clock import Alarm, Clock, Duration
+from handrail.runtime.controls import replying, resolving, rewinding, starting, unblocking
+from handrail.runtime.controls.request import Request
 from handrail.runtime.dispatch import POLL_SECONDS
-from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions, UnknownTask, WrongState
+from handrail.runtime.effects.receipts import as_stored
+from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import OPERATOR, REQUESTER, Roles, acts_as, require
-from handrail.runtime.status import Status, Summary, find_run, open_waits, status_of, summarise
+from handrail.runtime.roles import LOCAL, Roles, require
+from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
-from handrail.storage.records import CallKind, Event, EventKind, Origin, RunRecord, State
+from handrail.runtime.threads import in_thread
+from handrail.runtime.values.codec import codec_for
+from handrail.runtime.values.files import File, files_from, shelve
+from handrail.storage.records import Event, Origin, RunRecord, State
 from handrail.storage.store import Store
-from handrail.storage.tables import calls, events, requests, runs
+from handrail.storage.tables import events, requests, runs
 from handrail.storage.transaction import Signal, Tx
 
-LOCAL = "local"
 HISTORY_PAGE = 500
 
 
@@ -45,29 +51,20 @@ class Runtime:
         request_id: str | None = None,
         origin: Origin | None = None,
     ) -> str:
-        """Store a new run, and return its id. `origin` is the chat that hears about it."""
+        """Store a new run, and return its id. `origin` is the chat that hears about it.
+
+        If the task is `unique` and a run with that value is unfinished, nothing starts and that run's id is returned.
+        """
         if task not in self._tasks:
             raise UnknownTask(task, sorted(self._tasks))
         chosen = self._tasks[task]
         require(self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
-        goal, data = chosen.prepare(inputs or {})
-        now = self._clock.now()
+        prepared, now = chosen.prepare(inputs or {}), self._clock.now()
+        return await self._once(request_id, lambda tx: starting.start(tx, chosen, prepared, actor, origin, now))
 
-        def create(tx: Tx) -> int:
-            run_id = runs.create(
-                tx,
-                task=task,
-                goal=goal,
-                requester=actor,
-                origin=origin,
-                data=data,
-                code_digest=chosen.code_digest,
-                now=now,
-            )
-            states.tell(tx, runs.get(tx, run_id), EventKind.ACCEPTED, now, actor=actor)
-            return run_id
-
-        return run_name(await self._once(request_id, create))
+    async def save(self, name: str, data: bytes | str | Path) -> File:
+        """Store a file, to be given to a run as an input, an answer or a signal."""
+        return await in_thread(shelve, self._store.files, name, data)
 
     async def answer(
         self,
@@ -82,16 +79,95 @@ class Runtime:
 
         The run checks the value against the question's type, and asks again if it does not fit.
         """
-        given = {"value": to_jsonable_python(value), "actor": actor}
-        await self._control(run, request_id, partial(self._answer, question, given, actor))
+        await self._control(run, actor, request_id, partial(replying.answer, question, to_jsonable_python(value)))
+
+    async def signal(
+        self, run: str, name: str, value: Any = None, *, actor: str = LOCAL, request_id: str | None = None
+    ) -> None:
+        """End a `wait_for` of that name with this value. If the run is not waiting yet, it is kept until it is."""
+        try:
+            check_name(name)
+            stored = codec_for(Any).encode(value)
+        except (TypeError, ValueError) as error:
+            raise RequestRefused(f"Cannot send that signal: {error}") from None
+        await self._control(run, actor, request_id, partial(replying.signal, name, stored))
 
     async def resume(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
-        """Try a failed or blocked run again, from the call at fault. That call gets one more attempt."""
-        await self._control(run, request_id, partial(self._resume, actor))
+        """Try a failed or blocked run again, after a reality check. The call at fault gets one more attempt."""
+        await self._control(run, actor, request_id, lambda asked: unblocking.resume(self._task_of(asked.run), asked))
+
+    async def resolve(
+        self,
+        run: str,
+        action: str,
+        outcome: Literal["done", "not-done", "skip"],
+        receipt: Any = None,
+        *,
+        attempt: int | None = None,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+    ) -> None:
+        """Attest what became of an action, named by its name or key. After `not-done` it is sent again.
+
+        With `attempt`, it is refused unless that is still the action's latest attempt.
+        """
+        verdict = resolving.Verdict(action, outcome, as_stored(receipt), attempt)
+        await self._control(run, actor, request_id, partial(resolving.resolve, verdict))
+
+    async def recheck(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
+        """Rewind a run to its observation of the watched object that has changed."""
+        await self._control(run, actor, request_id, rewinding.recheck)
+
+    async def budget(
+        self,
+        run: str,
+        *,
+        steps: int | None = None,
+        deadline: Duration | None = None,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+    ) -> None:
+        """Raise a budget: `steps` is the new total, and `deadline` the time from now. A run blocked on it goes on."""
+        try:
+            wanted = Budget(steps=steps, deadline=deadline)
+        except ValueError as error:
+            raise RequestRefused(f"Cannot raise the budget: {error}.") from None
+        await self._control(run, actor, request_id, partial(unblocking.raise_budget, wanted))
+
+    async def rewind(
+        self, run: str, to: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
+    ) -> None:
+        """Go back to just before the call named `to`, or to the start of the round. Finished actions are kept."""
+        await self._control(run, actor, request_id, partial(rewinding.rewind, to))
+
+    async def fork(
+        self,
+        run: str,
+        to: str | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        both_may_act: bool = False,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
+    ) -> str:
+        """Start a new run from this one's record, and return its id. Finished actions are kept.
+
+        It begins just before `to`; else at the start if `to` is empty, `inputs` change or the run is completed; else
+        where the run is. An unfinished run is closed, unless `both_may_act`.
+        """
+        wanted = rewinding.Fork(to, inputs or {}, both_may_act, origin)
+        return await self._control(
+            run, actor, request_id, lambda asked: rewinding.fork(self._task_of(asked.run), wanted, asked)
+        )
+
+    async def close(self, run: str, reason: str = "", *, actor: str = LOCAL, request_id: str | None = None) -> None:
+        """End a run for good, without success. Nothing outside is undone."""
+        await self._control(run, actor, request_id, partial(unblocking.close, reason))
 
     async def status(self, run: str) -> Status:
         number = run_number(run)
-        return await self._store.read(lambda tx: status_of(tx, find_run(tx, number)))
+        return await self._store.read(lambda tx: self._status(tx, find_run(tx, number)))
 
     async def wait(self, run: str) -> Status:
         """The status, once the run is neither queued nor running, nor due to wake."""
@@ -100,7 +176,7 @@ class Runtime:
         def settled(tx: Tx) -> Status | None:
             record = find_run(tx, number)
             due = record.wake_at is not None and record.wake_at <= self._clock.now()
-            return None if due or record.state in (State.QUEUED, State.RUNNING) else status_of(tx, record)
+            return None if due or record.state in (State.QUEUED, State.RUNNING) else self._status(tx, record)
 
         with self._store.listening(Signal.STATE, lambda _: changed.ring(), subject=str(number)):
             while not (status := await self._store.read(settled)):
@@ -120,42 +196,24 @@ class Runtime:
                 yield event
             last = page[-1].id
 
-    def _answer(self, which: str | int | None, given: dict[str, Any], actor: str, tx: Tx, run: RunRecord) -> None:
-        now = self._clock.now()
-        asked = [
-            (call, Question.model_validate(call.detail)) for call in open_waits(tx, run) if call.kind is CallKind.ASK
-        ]
-        matching = [
-            (call, question)
-            for call, question in asked
-            if which in (None, call.name, question.question_id)
-            and (question.expires_at is None or now < question.expires_at)
-        ]
-        if not matching:
-            raise NoSuchQuestion(run_name(run.id))
-        theirs = [call for call, question in matching if acts_as(self._roles, actor, question.by, run)]
-        require(bool(theirs), actor, matching[0][1].by)
-        if len(theirs) > 1:
-            raise SeveralQuestions(run_name(run.id), [call.name for call in theirs])
-        calls.update(tx, theirs[0], answer=given | {"at": now})
-        states.wake(tx, run, now)
+    def _status(self, tx: Tx, run: RunRecord) -> Status:
+        with files_from(self._store.files):
+            return status_of(tx, run)
 
-    def _resume(self, actor: str, tx: Tx, run: RunRecord) -> None:
-        require(any(acts_as(self._roles, actor, role, run) for role in (REQUESTER, OPERATOR)), actor, OPERATOR)
-        if run.state not in (State.FAILED, State.BLOCKED):
-            raise WrongState(run_name(run.id), run.state, "only a failed or blocked run can be resumed")
-        states.resume(tx, run, self._clock.now(), actor)
+    def _task_of(self, run: RunRecord) -> Task | None:
+        return self._tasks.get(run.task)
 
-    async def _control(self, run: str, request_id: str | None, effect: Callable[[Tx, RunRecord], None]) -> None:
+    async def _control(
+        self, run: str, actor: str, request_id: str | None, effect: Callable[[Request], int | None]
+    ) -> str:
+        """Returns the run that `effect` gives, or else this one."""
         number = run_number(run)
+        return await self._once(
+            request_id,
+            lambda tx: effect(Request(tx, find_run(tx, number), actor, self._roles, self._clock.now())) or number,
+        )
 
-        def apply(tx: Tx) -> int:
-            effect(tx, find_run(tx, number))
-            return number
-
-        await self._once(request_id, apply)
-
-    async def _once(self, request_id: str | None, effect: Callable[[Tx], int]) -> int:
+    async def _once(self, request_id: str | None, effect: Callable[[Tx], int]) -> str:
         def apply(tx: Tx) -> int:
             if request_id is None:
                 return effect(tx)
@@ -165,4 +223,4 @@ class Runtime:
                 requests.add(tx, request_id, run_id)
             return run_id
 
-        return await self._store.write(apply)
+        return run_name(await self._store.write(apply))

@@ -6,30 +6,41 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from handrail.runtime.calls.questions import Question
+from handrail.runtime.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
+from handrail.runtime.values.files import with_files
+from handrail.storage.outside_records import ActionState, Artifact, Effect, EvidenceRecord, Observation
 from handrail.storage.records import (
+    Batch,
     CallKind,
     CallRecord,
     CallState,
     Event,
     EventKind,
-    EvidenceRecord,
     Position,
     Reason,
     RunRecord,
     State,
     Timestamp,
 )
-from handrail.storage.tables import calls, events, evidence, runs
+from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, runs
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
-RECENT_EVIDENCE = 3
+RECENT_OF_A_KIND = 3
 OPEN_CALLS = 20
 
-_ERRORS = (EventKind.ATTEMPT_FAILED, EventKind.ATTEMPT_CUT_OFF, EventKind.STEP_FAILED, EventKind.NOT_VERIFIED)
+_ERRORS = (
+    EventKind.ATTEMPT_FAILED,
+    EventKind.ATTEMPT_CUT_OFF,
+    EventKind.STEP_FAILED,
+    EventKind.NOT_VERIFIED,
+    EventKind.ACTION_UNKNOWN,
+    EventKind.ACTION_NOT_APPLIED,
+)
+_WAITS: dict[CallKind, Literal["timer", "signal"]] = {CallKind.SLEEP: "timer", CallKind.WAIT_FOR: "signal"}
 
 
 class Wait(BaseModel):
@@ -56,6 +67,18 @@ class RecentEvent(Event):
     """It reports an error, and the call has succeeded since."""
 
 
+class BatchStatus(Batch):
+    unknown: int
+    """Items with an action of unknown outcome. They are not counted in `begun`."""
+    untouched: int
+
+
+class Allowance(BaseModel):
+    steps_used: int
+    steps: int | None
+    deadline: Timestamp | None
+
+
 class Summary(BaseModel):
     """Enough for a line in a list, or a card."""
 
@@ -76,12 +99,26 @@ class Summary(BaseModel):
     reason: Reason | None
     position: Position
     verified: bool
-    """Whether any check has held."""
+    """Whether evidence has followed its last action or, if it has made none, whether there is any."""
+    unsettled: list[Effect]
+    """Actions whose outcome is unknown, or that need a person's confirmation."""
+    batches: list[BatchStatus]
+    budget: Allowance
+    round: int
+    forked_from: str | None
+    revision: int
+    """Rises with every change of state."""
 
 
 class Status(Summary):
     events: list[RecentEvent]
     evidence: list[EvidenceRecord]
+    actions: list[Effect]
+    """The latest that are done, and then those that were skipped, failed or are being sent."""
+    actions_done: int
+    observations: list[Observation]
+    files: list[Artifact]
+    checkpoint: Checkpoint
     result: Any
 
 
@@ -93,6 +130,7 @@ def find_run(tx: Tx, run_id: int) -> RunRecord:
 
 def summarise(tx: Tx, run: RunRecord) -> Summary:
     running = calls.in_state(tx, run.id, CallState.RUNNING, OPEN_CALLS) if run.state is State.RUNNING else []
+    open_actions = unsettled(tx, run.id)
     return Summary(
         id=run_name(run.id),
         task=run.task,
@@ -111,7 +149,13 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         waiting_for=[_wait(run, call) for call in open_waits(tx, run, OPEN_CALLS)],
         reason=run.reason,
         position=run.position,
-        verified=run.position.verified > 0,
+        verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
+        unsettled=open_actions,
+        batches=[_batch(batch, open_actions) for batch in run.position.batches],
+        budget=Allowance(steps_used=run.steps_used, steps=run.step_limit, deadline=run.deadline),
+        round=run.round,
+        forked_from=run_name(run.forked_from) if run.forked_from else None,
+        revision=run.claim,
     )
 
 
@@ -119,10 +163,22 @@ def status_of(tx: Tx, run: RunRecord) -> Status:
     result = runs.result(tx, run.id) if run.state is State.COMPLETED else None
     return Status(
         **dict(summarise(tx, run)),
-        events=[_recent(tx, event) for event in events.latest(tx, run.id, RECENT_EVENTS)],
-        evidence=evidence.latest(tx, run.id, RECENT_EVIDENCE),
-        result=json.loads(result or "null"),
+        events=[_recent(tx, event) for event in events.latest_news(tx, run.id, RECENT_EVENTS)],
+        evidence=evidence.latest(tx, run.id, RECENT_OF_A_KIND),
+        actions=effects(tx, run.id, RECENT_OF_A_KIND),
+        actions_done=actions.count_done(tx, run.id),
+        observations=observations.latest(tx, run.id, RECENT_OF_A_KIND),
+        files=artifacts.latest(tx, run.id, RECENT_OF_A_KIND),
+        checkpoint=checkpoint_of(tx, run),
+        result=with_files(json.loads(result or "null")),
     )
+
+
+def effects(tx: Tx, run_id: int, limit: int) -> list[Effect]:
+    """Up to `limit` in each state that may have changed something, or that stands for a decision."""
+    others = (ActionState.SKIPPED, ActionState.FAILED, ActionState.SENDING)
+    rest = [effect for state in others for effect in actions.shown_in_state(tx, run_id, state, limit)]
+    return actions.latest_done(tx, run_id, limit) + rest
 
 
 def open_waits(tx: Tx, run: RunRecord, limit: int = calls.ALL) -> list[CallRecord]:
@@ -139,12 +195,20 @@ def _wait(run: RunRecord, call: CallRecord) -> Wait:
             kind="input", name=call.name, since=call.started_at, who=who, until=question.expires_at, question=question
         )
     return Wait(
-        kind="timer" if call.kind is CallKind.SLEEP else "retry",
+        kind=_WAITS.get(call.kind, "retry"),
         name=call.name,
         since=call.started_at,
         until=call.wake_at,
         polling=call.kind is CallKind.VERIFY and not call.detail,
     )
+
+
+def _batch(batch: Batch, open_actions: list[Effect]) -> BatchStatus:
+    in_doubt = (effect.name for effect in open_actions if effect.state is ActionState.UNKNOWN)
+    items = {name.partition("]/")[0] for name in in_doubt if name.startswith(f"{batch.name}[")}
+    unknown, untouched = min(len(items), batch.begun), batch.total - batch.done - batch.failed - batch.begun
+    counts = {"begun": batch.begun - unknown, "unknown": unknown, "untouched": untouched}
+    return BatchStatus.model_validate(dict(batch) | counts)
 
 
 def _recent(tx: Tx, event: Event) -> RecentEvent:

@@ -5,14 +5,17 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum
 from string import Formatter
 from typing import Any
 
+from handrail.runtime.budget import Budget
 from handrail.runtime.errors import InvalidInput, Problem
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, codec_for
 from handrail.runtime.values.digests import code_digest, digest_of
+from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records import RunData
 
@@ -33,50 +36,82 @@ class Input:
     def usage(self) -> str:
         shape = self.codec.shape
         hint = "yes|no" if shape.kind == "boolean" else "|".join(map(str, shape.choices)) or shape.kind.upper()
+        hint = {"attachment": "📎", "attachments": "📎…"}.get(shape.kind, hint)
         return f"{self.name}={hint}" if self.required else f"[{self.name}={hint}]"
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A task's inputs, validated and ready to store."""
+
+    goal: str
+    data: RunData
+    unique_key: str | None
+
+
 class Task:
-    def __init__(self, fn: Callable[..., Awaitable[Any]], goal: str, started_by: str | None) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Awaitable[Any]],
+        goal: str,
+        *,
+        started_by: str | None,
+        unique: str | None,
+        budget: Budget,
+        version: str,
+    ) -> None:
         self.name = fn.__name__
         if not inspect.iscoroutinefunction(fn):
             raise TypeError(f"Task {self.name} must be an `async def` function.")
         self.fn = fn
         self.goal = goal
         self.started_by = started_by or MEMBER
+        self.unique = unique
+        self.budget = budget
+        self.version = version
         self.summary = (inspect.getdoc(fn) or "").partition("\n")[0]
         self.code_digest = code_digest(fn)
         self.inputs = _inputs_of(fn)
         self.result_codec = codec_for(annotation_of(fn, "return"))
-        for _, field, _, _ in Formatter().parse(goal):
-            if field is not None and re.split(r"[.\[]", field)[0] not in self.inputs:
-                raise TypeError(f"The goal of {self.name} names {{{field}}}, which is not one of its inputs.")
+        for what, template in (("The goal", goal), ("`unique`", unique or "")):
+            for _, field, _, _ in Formatter().parse(template):
+                if field is not None and re.split(r"[.\[]", field)[0] not in self.inputs:
+                    raise TypeError(f"{what} of {self.name} names {{{field}}}, which is not one of its inputs.")
 
     @property
     def usage(self) -> str:
         return " ".join([self.name, *(item.usage for item in self.inputs.values())])
 
-    def prepare(self, given: Mapping[str, Any]) -> tuple[str, RunData]:
-        """The goal and stored input of a new run. Defaults are stored too, so that a deploy cannot change them."""
+    def prepare(self, given: Mapping[str, Any], earlier: RunData | None = None) -> Prepared:
+        """What is not given stays as in `earlier`. Defaults are stored too, so that a deploy cannot change them."""
+        unchanged = (
+            {name: value for name, value in json.loads(earlier.input).items() if name not in given} if earlier else {}
+        )
         problems = [Problem("unknown", name) for name in given if name not in self.inputs]
         stored, shown = {}, {}
         for name, item in self.inputs.items():
-            if item.required and name not in given:
+            if item.required and name not in given and name not in unchanged:
                 problems.append(Problem("missing", name, item.codec.shape))
                 continue
-            value = given.get(name, item.default)
+            value = given.get(name, unchanged.get(name, item.default))
             try:
-                stored[name], value = encode_given(item.codec, value)
+                if name in unchanged:
+                    stored[name] = json.dumps(value)
+                    value = item.codec.decode(stored[name])
+                else:
+                    stored[name], value = encode_given(item.codec, value)
                 shown[name] = value.value if isinstance(value, Enum) else value
             except Unstorable as error:
                 problems.append(Problem("invalid", name, item.codec.shape, str(value)[:200], str(error)))
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
-        goal = " ".join(self.goal.format(**shown).split())
+        goal = " ".join(self.goal.format(**{name: _as_read(value) for name, value in shown.items()}).split())
         if len(goal) > MAX_GOAL_CHARACTERS:
             goal = goal[: MAX_GOAL_CHARACTERS - 1] + "…"
         text = "{" + ",".join(f'"{name}":{value}' for name, value in stored.items()) + "}"
-        return goal, RunData(input=text, input_digest=digest_of(text), result=None)
+        compared = {name: _as_compared(value) for name, value in shown.items()}
+        unique_key = None if self.unique is None else digest_of(self.unique.format(**compared))
+        return Prepared(goal, RunData(input=text, input_digest=digest_of(text)), unique_key)
 
     def arguments(self, data: RunData) -> dict[str, Any]:
         """Raises `Unstorable` if the stored input no longer fits the task."""
@@ -85,6 +120,18 @@ class Task:
         if changed := (stored.keys() - self.inputs.keys()) | (required - stored.keys()):
             raise Unstorable(f"the task's inputs have changed: {', '.join(sorted(changed))}")
         return {name: self.inputs[name].codec.decode(json.dumps(value)) for name, value in stored.items()}
+
+
+def _as_read(value: Any) -> Any:
+    is_files = isinstance(value, list) and value and all(isinstance(item, File) for item in value)
+    return ", ".join(map(str, value)) if is_files else value
+
+
+def _as_compared(value: Any) -> Any:
+    """40 and 40.00 are one amount, and a file is its content whatever its name."""
+    if isinstance(value, File):
+        return value.model_copy(update={"name": value.sha256})
+    return value.normalize() if isinstance(value, Decimal) else value
 
 
 def _inputs_of(fn: Callable[..., Any]) -> dict[str, Input]:

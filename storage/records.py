@@ -30,16 +30,32 @@ class State(StrEnum):
         """Under way, or about to be once someone attends to it."""
         return self not in (State.FAILED, State.STOPPED, State.COMPLETED, State.CLOSED)
 
+    @property
+    def final(self) -> bool:
+        return self in (State.COMPLETED, State.CLOSED)
+
 
 class Cause(StrEnum):
     ATTEMPTS_SPENT = "attempts_spent"
     EVIDENCE_MISSING = "evidence_missing"
+    OUTCOME_UNKNOWN = "outcome_unknown"
+    UNCONFIRMED = "unconfirmed"
+    RECEIPT_UNSTORABLE = "receipt_unstorable"
+    REALITY_CHANGED = "reality_changed"
+    REALITY_UNREADABLE = "reality_unreadable"
+    ROLE_LOST = "role_lost"
+    ARTIFACT_ALTERED = "artifact_altered"
+    BUDGET_SPENT = "budget_spent"
+    CRASH_LOOP = "crash_loop"
     DIVERGED = "diverged"
+    VERSION_CHANGED = "version_changed"
     TASK_MISSING = "task_missing"
     INPUT_INVALID = "input_invalid"
     ERROR = "error"
     EXPIRED = "expired"
     CLOSED_BY_TASK = "closed_by_task"
+    CLOSED_BY_PERSON = "closed_by_person"
+    FORKED = "forked"
 
 
 class Reason(BaseModel):
@@ -74,6 +90,19 @@ class Progress(BaseModel):
     note: str = ""
 
 
+class Batch(BaseModel):
+    """The items of one `run.each`."""
+
+    name: str
+    total: int
+    done: int = 0
+    failed: int = 0
+    begun: int = 0
+    """They have made a call, and have not ended."""
+    failed_keys: list[str] = []
+    """The first few."""
+
+
 class Position(BaseModel):
     """How far a run has come. Its size is bounded, so that reading it costs the same however long the run."""
 
@@ -86,7 +115,17 @@ class Position(BaseModel):
     unverified_latest: dict[str, int] = {}
     """The last few names among them, with how often each was called."""
     verified: int = 0
+    acted_since_evidence: bool = False
     progress: Progress | None = None
+    batches: list[Batch] = []
+    """The latest few."""
+    watching: dict[str, Any] = {}
+    """The versions of the first few objects that the task itself is watching."""
+
+    def carried(self) -> "Position":
+        """What the next round starts from."""
+        kept = {"steps_done", "unverified", "unverified_latest", "verified", "acted_since_evidence"}
+        return Position(**self.model_dump(include=kept))
 
 
 class RunRecord(BaseModel):
@@ -100,6 +139,17 @@ class RunRecord(BaseModel):
     position: Position
     code_digest: str
     code_changed: bool
+    version: str
+    unique_key: str | None
+    forked_from: int | None
+    round: int
+    step_limit: int | None
+    steps_used: int
+    deadline: float | None
+    crashes: int
+    """Since it last finished a call."""
+    resumed: bool
+    """By a person, and it has not yet read its watched objects again."""
     claim: int
     """Rises whenever the right to write for this run changes hands."""
     wake_at: float | None
@@ -114,12 +164,18 @@ class RunData(BaseModel):
 
     input: str
     input_digest: str
-    result: str | None
+    carried: Position = Position()
+    """Where the earlier rounds left off."""
+    result: str | None = None
 
 
 class CallKind(StrEnum):
     STEP = "step"
+    ACT = "act"
+    OBSERVE = "observe"
     VERIFY = "verify"
+    SAVE = "save"
+    WAIT_FOR = "wait_for"
     ASK = "ask"
     SLEEP = "sleep"
     SAY = "say"
@@ -159,16 +215,28 @@ class CallRecord:
     attempt_limit: int = 0
     """Set by a person who resumes the run. It counts only if it is above the task's own limit."""
     answer: dict[str, Any] | None = None
-    """Given to a question and not yet taken by the run."""
+    """Given to a question, or signalled to a wait, and not yet taken by the run."""
 
 
 class EventKind(StrEnum):
     ACCEPTED = "accepted"
+    ASKED_FOR_AGAIN = "asked_for_again"
     PLANNED = "planned"
     STEP_DONE = "step_done"
     STEP_FAILED = "step_failed"
     ATTEMPT_FAILED = "attempt_failed"
     ATTEMPT_CUT_OFF = "attempt_cut_off"
+    ACTION_SENT = "action_sent"
+    ACTION_DONE = "action_done"
+    ACTION_UNKNOWN = "action_unknown"
+    ACTION_FOUND = "action_found"
+    ACTION_ABSENT = "action_absent"
+    ACTION_NOT_APPLIED = "action_not_applied"
+    ACTION_NOT_NEEDED = "action_not_needed"
+    ACTION_KEPT = "action_kept"
+    RESOLVED = "resolved"
+    OBSERVED = "observed"
+    SAVED = "saved"
     VERIFIED = "verified"
     NOT_VERIFIED = "not_verified"
     ASKED = "asked"
@@ -180,9 +248,18 @@ class EventKind(StrEnum):
     SAID = "said"
     SLEEPING = "sleeping"
     WOKE = "woke"
+    AWAITING_SIGNAL = "awaiting_signal"
+    SIGNALLED = "signalled"
+    SIGNAL_EXPIRED = "signal_expired"
     RESTARTED = "restarted"
     CODE_CHANGED = "code_changed"
+    VERSION_ACCEPTED = "version_accepted"
     RESUMED = "resumed"
+    BUDGET_RAISED = "budget_raised"
+    CHECKPOINT = "checkpoint"
+    REWOUND = "rewound"
+    FORKED = "forked"
+    NEXT_ROUND = "next_round"
     BLOCKED = "blocked"
     FAILED = "failed"
     COMPLETED = "completed"
@@ -199,12 +276,3 @@ class Event(BaseModel):
     occurrence: int
     actor: str
     detail: dict[str, Any]
-
-
-class EvidenceRecord(BaseModel):
-    """The verdict of a check made by code."""
-
-    name: str
-    holds: bool
-    value: Any
-    at: Timestamp

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from handrail.storage import sqlite
 from handrail.storage.errors import StorageError
+from handrail.storage.shelf import Shelf
 from handrail.storage.sqlite import Connection
 from handrail.storage.transaction import Mergeable, Operation, Result, Signal
 
@@ -22,6 +23,7 @@ GATHER_SECONDS = 0.004
 class Store:
     def __init__(self, path: Path, writer: Connection, reader: Connection, glancer: sqlite3.Connection) -> None:
         self.path = path
+        self.files = Shelf(Path(f"{path.resolve()}.files"))
         self._writer = writer
         self._reader = reader
         self._glancer = glancer

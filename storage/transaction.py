@@ -110,6 +110,13 @@ class Table(Generic[Record]):
         changes = ", ".join(f"{column} = ?" for column in values)
         return tx.execute(f"UPDATE {self._name} SET {changes} WHERE {where}", *values.values(), *parameters) > 0
 
+    def copy_run(self, tx: Tx, source: int, target: int, *unlisted: str) -> None:
+        """Give one run a copy of another's rows, in their order. `unlisted` are the columns that the record lacks."""
+        columns = ", ".join(column for column in (*self._columns, *unlisted) if column != "run_id")
+        order = "" if "run_id" in self._columns else "ORDER BY id"
+        copied = f"SELECT ?, {columns} FROM {self._name} WHERE run_id = ? {order}"
+        tx.execute(f"INSERT INTO {self._name} (run_id, {columns}) {copied}", target, source)
+
     def _decode(self, row: Sequence[Any]) -> Record:
         values = dict(zip(self._columns, row, strict=True))
         for column in self._json_columns:

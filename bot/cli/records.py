@@ -10,12 +10,13 @@ from dataclasses import replace
 from handrail.adapters.messages import Card, Place
 from handrail.adapters.terminal.rendering import printable, render
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments
+from handrail.bot.conversation.attachments import BadAttachment, with_local_files
 from handrail.bot.conversation.commands import name_among
 from handrail.bot.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings, chat_id
 from handrail.bot.wording import inputs, status
-from handrail.bot.wording.archive import archive_lines
+from handrail.bot.wording.archive import archive_lines, standing
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.clock import SystemClock
@@ -37,17 +38,27 @@ async def start(
         raise RequestRefused(_plain(inputs.unknown_task(words, UnknownTask(typed, sorted(tasks)))))
     origin = Origin(chat=_configured_chat(settings, chat)) if chat else None
     task = tasks[name]
+    shapes = {name: item.codec.shape for name, item in task.inputs.items()}
     try:
         given = shell_arguments(arguments, task.inputs)
-        task.prepare(given)  # before a database is created for it
-    except (BadArguments, InvalidInput) as error:
-        causes = [error.worded(words)] if isinstance(error, BadArguments) else inputs.problems(words, error, task)
+        if not any(shapes[name].is_attached for name in given.keys() & shapes.keys()):
+            task.prepare(given)  # before a database is created for it
+        async with Store.open(settings.database_path) as store:
+            runtime, began = Runtime(store, SystemClock(), tasks, People(settings.roles)), time.time()
+            given_files = await with_local_files(runtime, words, task, given)
+            run = await runtime.status(await runtime.start(name, given_files, actor=local_person(), origin=origin))
+            served = is_served(store)
+    except (BadArguments, BadAttachment, InvalidInput) as error:
+        if isinstance(error, InvalidInput):
+            causes = inputs.problems(words, error, task)
+        else:
+            causes = [error.worded(words) if isinstance(error, BadArguments) else str(error)]
         raise RequestRefused(_plain(inputs.not_started(words, task, causes, "handrail start"))) from None
-    async with Store.open(settings.database_path) as store:
-        runtime = Runtime(store, SystemClock(), tasks, People(settings.roles))
-        print(await runtime.start(name, given, actor=local_person(), origin=origin))
-        if not is_served(store):
-            _warn(words("status.not_served"))
+    print(run.id)
+    if run.created_at < began:
+        _warn(words("notice.already", run=run.id, who=words.person(run.requester), ago=words.ago(run.created_at)))
+    if not served:
+        _warn(words("status.not_served"))
 
 
 async def list_runs(settings: Settings, limit: int, as_json: bool) -> None:
@@ -79,12 +90,15 @@ async def show_status(settings: Settings, run: str | None, as_json: bool) -> Non
 
 async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:
     async with _reading(settings) as (_, runtime):
-        events = [event async for event in runtime.history(run or await _latest(runtime))]
+        found = await runtime.status(run or await _latest(runtime))
+        events = [event async for event in runtime.history(found.id)]
     if as_json:
         _print_json([event.model_dump(mode="json") for event in events])
     else:
         words = _words(settings)
-        print(printable("\n".join([*archive_lines(words, events), words("history.times")])))
+        print(
+            printable("\n".join([*archive_lines(words, events), words("history.times"), "", *standing(words, found)]))
+        )
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Message
 from handrail.bot.conversation.arguments import plain_value
+from handrail.bot.conversation.attachments import Attachments, BadAttachment, uploads_of
 from handrail.bot.conversation.choosing import SEARCHED, in_view, named
 from handrail.bot.conversation.commands import Verb, fold, split_leading_run
 from handrail.bot.conversation.turn import Outcome, Turn
@@ -59,10 +60,11 @@ class PlainReply:
 
 
 class Answers:
-    def __init__(self, store: Store, runtime: Runtime, audiences: Audiences) -> None:
+    def __init__(self, store: Store, runtime: Runtime, audiences: Audiences, attachments: Attachments) -> None:
         self._store = store
         self._runtime = runtime
         self._audiences = audiences
+        self._attachments = attachments
 
     async def by_command(self, turn: Turn) -> Outcome:
         words, text = turn.words, turn.command.rest
@@ -70,7 +72,9 @@ class Answers:
         if not candidates:
             run = turn.command.run
             return Outcome(note(words("question.not_open", run=run_name(run)) if run else words("question.none_open")))
-        if not text.strip():
+        if uploads_of(turn):
+            candidates = [item for item in candidates if item.question.shape.is_attached] or candidates
+        if not text.strip() and not (uploads_of(turn) and candidates[0].question.shape.is_attached):
             return Outcome(note(words("question.empty", run=run_name(candidates[0].run.id))))
         name, *value = re.split("[=＝]", text, maxsplit=1)
         if value and (by_name := [item for item in candidates if item.name.casefold() == name.strip().casefold()]):
@@ -95,6 +99,10 @@ class Answers:
         return await self.pass_on(turn, [item], choices[index])
 
     async def read_as_answer(self, turn: Turn) -> PlainReply:
+        may_be_its_caption = turn.command.verb in (Verb.OTHER, Verb.HELP) or not turn.command.sure
+        brings_a_file = uploads_of(turn) and may_be_its_caption and turn.viewer.roles
+        if brings_a_file and (wanting_one := await self._store.glance(lambda tx: _wanting_a_file(tx, turn))):
+            return PlainReply(answers=wanting_one)
         plain = turn.command.plain and bool(turn.viewer.roles) and (turn.addressed or turn.thread.is_reply)
         if not plain or (turn.command.rest.endswith(("?", "？")) and turn.command.verb is not Verb.OTHER):
             return PlainReply()
@@ -107,9 +115,12 @@ class Answers:
         [item] = candidates
         run = run_name(item.run.id)
         try:
+            value = await self._attachments.as_answer(turn, item.question.shape, value)
             await self._runtime.answer(
                 run, value, question=item.question.question_id, actor=incoming.sender, request_id=incoming.id
             )
+        except BadAttachment as error:
+            return Outcome(note(str(error), words("question.still_open", run=run)), item.run.id)
         except NoSuchQuestion:
             return Outcome(note(words("question.not_open", run=run)), item.run.id)
         except NotAllowed:
@@ -148,6 +159,14 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
             return PlainReply(text, answers)
     is_aside = command.verb in (Verb.OTHER, Verb.RESUME)
     return PlainReply(passed_over=seen if direct or is_aside else [])
+
+
+def _wanting_a_file(tx: Tx, turn: Turn) -> list[Open]:
+    runs_meant = [run for run in _asked_here(tx, turn) if turn.command.run in (None, run.id)]
+    asked = _open_questions(tx, runs_meant, turn.thread.question_id)
+    return [
+        item for item in asked if item.question.shape.is_attached and item.is_for(turn) and _was_shown(tx, turn, item)
+    ]
 
 
 def _chats(turn: Turn) -> set[str]:

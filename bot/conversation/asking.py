@@ -12,16 +12,17 @@ from handrail.bot.wording import archive
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
-from handrail.runtime.status import status_of, summarise
+from handrail.runtime.status import effects, status_of, summarise
 from handrail.runtime.threads import in_thread
 from handrail.storage.records import Event, RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import events, evidence, runs
+from handrail.storage.tables import artifacts, events, evidence, runs
 from handrail.storage.transaction import Tx
 
 MOST_EVENTS_IN_A_FILE = 20_000
 EVENTS_A_READ = 500
 RUN_BUTTONS = 6
+SHOWN_OF_A_KIND = 8
 RECAPPED_RUNS = 4
 
 
@@ -36,7 +37,8 @@ def status(tx: Tx, turn: Turn) -> Outcome:
 def proof(tx: Tx, turn: Turn) -> Outcome:
     def describe(run: RunRecord) -> Card:
         records = evidence.latest(tx, run.id, archive.SHOWN_EVIDENCE + 1)
-        return archive.evidence(turn.words, summarise(tx, run), records)
+        done, files = effects(tx, run.id, SHOWN_OF_A_KIND), artifacts.latest(tx, run.id, SHOWN_OF_A_KIND)
+        return archive.evidence(turn.words, status_of(tx, run), records, done, files)
 
     return _about_one_run(tx, turn, describe)
 
@@ -46,7 +48,7 @@ async def history(store: Store, turn: Turn) -> Outcome:
     if len(chosen) != 1:
         return Outcome(await store.read(lambda tx: pick_one(tx, turn, chosen, Verb.HISTORY)))
     [run] = chosen
-    summary = await store.read(lambda tx: summarise(tx, runs.get(tx, run.id)))
+    summary = await store.read(lambda tx: status_of(tx, runs.get(tx, run.id)))
     archived: list[Event] = []
     # A page at a time, so that other reads get their turn on the connection.
     while len(archived) <= MOST_EVENTS_IN_A_FILE:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from handrail.bot.conversation.commands import Verb, fold, named_runs
+from handrail.bot.conversation.commands import CONTROLS, Verb, fold, named_runs
 from handrail.bot.conversation.turn import Turn, Viewer
-from handrail.bot.wording.status import RESUMABLE
+from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
@@ -67,7 +67,7 @@ def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     """All that may be listed without being named. In a shared chat that is only its own runs, whoever asks."""
     if not viewer.incoming.private:
         return here(tx, viewer, limit)
-    others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.roles, limit)
+    others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
     return _ordered(here(tx, viewer, limit) + others)
 
 
@@ -84,8 +84,8 @@ def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
 def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     ordered = _ordered(candidates)
     live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
-    # "Why did it fail?" and "resume" are not about a run that is going well.
-    if turn.command.verb is Verb.RESUME or _TROUBLE.search(fold(turn.command.rest)):
+    # "Why did it fail?" and the controls are not about a run that is going well.
+    if turn.command.verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest)):
         recent = [run for run in ordered if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
         if troubled := [run for run in recent if run.state in RESUMABLE]:
             return troubled

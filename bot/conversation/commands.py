@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from handrail.bot.conversation.control_words import names_an_outcome
 from handrail.bot.intents import Classifier
 from handrail.bot.wording.catalogue import LANGUAGES
 
@@ -23,6 +24,12 @@ class Verb(StrEnum):
     ANSWER = auto()
     CHOOSE = auto()
     RESUME = auto()
+    RESOLVE = auto()
+    RECHECK = auto()
+    BUDGET = auto()
+    REWIND = auto()
+    FORK = auto()
+    CLOSE = auto()
     STOP = auto()
     TAKEOVER = auto()
     OTHER = auto()
@@ -53,17 +60,32 @@ _WORDS = {
     Verb.HELP: "help 帮助 幫助 說明 说明",
     Verb.RUN: "run start 运行 運行 执行 執行 启动 啟動",
     Verb.ANSWER: "answer 回答 答复 答覆",
+    Verb.RESOLVE: "resolve 核定",
+    Verb.RECHECK: "recheck 复查 複查",
+    Verb.BUDGET: "budget 预算 預算",
+    Verb.REWIND: "rewind 回退",
+    Verb.FORK: "fork 分叉",
+    Verb.CLOSE: "close 关闭 關閉",
 }
+CONTROLS = (Verb.RESUME, Verb.RESOLVE, Verb.RECHECK, Verb.BUDGET, Verb.REWIND, Verb.FORK, Verb.CLOSE)
 _VERBS = {word: verb for verb, words in _WORDS.items() for word in words.split()}
 _ABOUT_A_RUN = (Verb.STATUS, Verb.HISTORY, Verb.EVIDENCE)
-_BUTTON_VERBS = (*_ABOUT_A_RUN, Verb.RESUME, Verb.TASKS, Verb.RUNS, Verb.CHOOSE)
+_BUTTON_VERBS = (*_ABOUT_A_RUN, *CONTROLS, Verb.TASKS, Verb.RUNS, Verb.CHOOSE)
+_ON_BUTTONS = {
+    Verb.CHOOSE: "[0-9]{1,18} [0-9]",
+    Verb.RESOLVE: "([0-9a-f]{8}@[0-9]+ [-a-z]+)?",
+    Verb.BUDGET: "([a-z]+=[0-9]+h?)?",
+    Verb.REWIND: "(@[0-9]{1,18} [0-9]{1,18})?",
+    Verb.FORK: "(@[0-9]{1,18})?",
+    Verb.CLOSE: "(@[0-9]{1,18})?",
+}
 
 _HAN = "\u3400-\u9fff"
 _CHINESE_WORDS = "|".join(sorted((word for word in _VERBS if not word.isascii()), key=len, reverse=True))
 _FIRST_WORD = re.compile(rf"({_CHINESE_WORDS}|[A-Za-zＡ-Ｚａ-ｚ]+(?![\w-]))[\s:：]*(.*)", re.DOTALL)
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _RUN_ID = re.compile(r"(?<![a-z0-9])r([0-9]{1,18})(?![a-z0-9])")
-_LEADING_RUN_ID = re.compile(r"[RrＲｒ](\d{1,18})(?:[\s:：,，]+|$)")
+_LEADING_RUN_ID = re.compile(rf"[RrＲｒ](\d{{1,18}})(?:[\s:：,，]+|[.。!！]?$|(?=[?？{_HAN}]))")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _PUNCTUATION = " ?!.,。…"
 
@@ -84,8 +106,10 @@ class CommandReader:
         if (match := _FIRST_WORD.fullmatch(bare)) and (verb := _VERBS.get(fold(match[1]))):
             # A slash command is English in every client, so it says nothing about the reader.
             language = "zh" if not match[1].isascii() and _is_chinese(match[1]) else None if slash else "en"
-            command = self._as_command(verb, match[2], language, explicit=bool(slash), addressed=addressed)
-            if command:
+            if verb in CONTROLS:
+                if control := _as_control(verb, text, match[2], language, explicit=bool(slash)):
+                    return control
+            elif command := self._as_command(verb, match[2], language, explicit=bool(slash), addressed=addressed):
                 return command
         reading = self._classifier.read(text)
         verb = Verb(reading.intent)
@@ -115,15 +139,29 @@ class CommandReader:
         return None
 
 
+def _as_control(verb: Verb, text: str, rest: str, language: str | None, *, explicit: bool) -> Command | None:
+    """None if the first word only happens to be a control's, as in "close the ticket"."""
+    run, arguments = split_leading_run(rest)
+    if not fold(rest).strip(_PUNCTUATION):  # one word may yet be the answer to a question
+        return Command(verb, rest=text, sure="?" not in fold(rest), language=language, plain=True)
+    fits = {
+        Verb.RESOLVE: names_an_outcome(arguments) and len(arguments.split()) <= 4,
+        Verb.BUDGET: "=" in fold(arguments),
+        Verb.FORK: "=" in fold(arguments),
+        Verb.REWIND: fold(arguments).startswith(("to ", "到")),
+    }
+    return Command(verb, run, arguments, language=language) if run or explicit or fits.get(verb) else None
+
+
 def read_press(data: str) -> Command | None:
     """None unless it is of the form that `Words.button` writes."""
-    match = re.fullmatch(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([0-9]{1,18} [0-9]))?", data)
+    match = re.fullmatch(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=0-9a-z ]+))?", data)
     if not match or match[1] not in LANGUAGES or match[2] not in _BUTTON_VERBS:
         return None
-    verb = Verb(match[2])
-    if (verb in (Verb.TASKS, Verb.RUNS)) == bool(match[3]) or (verb is Verb.CHOOSE) != bool(match[4]):
+    verb, rest = Verb(match[2]), match[4] or ""
+    if (verb in (Verb.TASKS, Verb.RUNS)) == bool(match[3]) or not re.fullmatch(_ON_BUTTONS.get(verb, ""), rest):
         return None
-    return Command(verb, int(match[3]) if match[3] else None, match[4] or "", language=match[1])
+    return Command(verb, int(match[3]) if match[3] else None, rest, language=match[1])
 
 
 def split_first_word(text: str) -> tuple[str, str]:

@@ -1,11 +1,14 @@
 """Decides whether a message is for the bot, and hands it to whatever deals with it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation import asking
 from handrail.bot.conversation.answering import Answers, with_reminder
-from handrail.bot.conversation.commands import Command, CommandReader, Verb, read_press
+from handrail.bot.conversation.attachments import Attachments, uploads_of
+from handrail.bot.conversation.commands import CONTROLS, Command, CommandReader, Verb, read_press
+from handrail.bot.conversation.controlling import Controls
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
 from handrail.bot.conversation.steering import Steering
 from handrail.bot.conversation.turn import Outcome, Turn, Viewer, thread_of
@@ -41,6 +44,7 @@ class Responder:
         tasks: Mapping[str, Task],
         people: People,
         audiences: Audiences,
+        adapters: Iterable[Adapter],
         *,
         language: str,
         messages_per_minute: int,
@@ -52,8 +56,10 @@ class Responder:
         self._language = language
         self._rate = MessageRate(messages_per_minute)
         self._reader = CommandReader(Classifier(), tasks)
-        self._steering = Steering(store, runtime, tasks)
-        self._answers = Answers(store, runtime, audiences)
+        attachments = Attachments(runtime, adapters)
+        self._steering = Steering(store, runtime, tasks, attachments)
+        self._controls = Controls(store, runtime, tasks, attachments)
+        self._answers = Answers(store, runtime, audiences, attachments)
 
     def begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> Turn:
         if isinstance(incoming, Press):
@@ -116,8 +122,10 @@ class Responder:
                 return await self._answers.by_command(turn)
             case Verb.CHOOSE:
                 return await self._answers.by_button(turn)
-            case Verb.RESUME:
-                return await self._steering.resume(turn)
+            case _ if verb in CONTROLS:
+                return await self._controls.apply(turn)
+            case Verb.HELP | Verb.OTHER if uploads_of(turn):
+                return Outcome(note(words("file.unwanted"), buttons=(words.command_button("tasks"),)))
             case Verb.STOP | Verb.TAKEOVER:
                 return await self._steering.decline_control(turn)
             case Verb.TASKS:
@@ -146,6 +154,8 @@ def _is_for_bot(turn: Turn) -> bool:
     from_requester = turn.thread.is_reply and any(
         run.requester == turn.incoming.sender and run.state.live for run in turn.thread.runs
     )
+    if turn.command.verb in CONTROLS and turn.command.verb is not Verb.RESUME and turn.command.plain:
+        return from_requester  # "close!" is also just a word
     return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
 
 

@@ -1,30 +1,30 @@
-"""Starting and controlling runs from chat. The runtime decides who may; this says what came of it."""
+"""Starting runs from chat, and saying what became of a message that starts nothing."""
 
 from collections.abc import Mapping
 
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments
-from handrail.bot.conversation.asking import pick_one
+from handrail.bot.conversation.attachments import Attachments, BadAttachment
 from handrail.bot.conversation.choosing import choose
-from handrail.bot.conversation.commands import Verb, name_among, split_first_word
+from handrail.bot.conversation.commands import name_among, split_first_word
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
-from handrail.bot.wording.status import RESUMABLE, state_with_age, title
-from handrail.runtime.errors import InvalidInput, NotAllowed, UnknownRun, UnknownTask, WrongState
+from handrail.bot.wording.status import state_with_age
+from handrail.runtime.errors import InvalidInput, NotAllowed, UnknownRun, UnknownTask
 from handrail.runtime.ids import run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Summary, summarise
 from handrail.runtime.task import Task
-from handrail.storage.records import Origin, State
 from handrail.storage.store import Store
 from handrail.storage.transaction import Tx
 
 
 class Steering:
-    def __init__(self, store: Store, runtime: Runtime, tasks: Mapping[str, Task]) -> None:
+    def __init__(self, store: Store, runtime: Runtime, tasks: Mapping[str, Task], attachments: Attachments) -> None:
         self._store = store
         self._runtime = runtime
         self._tasks = tasks
+        self._attachments = attachments
 
     async def start(self, turn: Turn) -> Outcome:
         words, incoming = turn.words, turn.incoming
@@ -34,15 +34,13 @@ class Steering:
         if (name := name_among(self._tasks, typed)) is None:
             return Outcome(inputs.unknown_task(words, UnknownTask(typed, sorted(self._tasks))))
         task = self._tasks[name]
-        # The command words are English whatever people speak, so only Chinese overrides the configured language.
-        language = "zh" if turn.command.language == "zh" else ""
-        place = incoming.place
-        origin = Origin(
-            chat=place.chat, thread=place.thread, ref=incoming.ref, private=incoming.private, language=language
-        )
         try:
-            given = parse_arguments(rest, known=task.inputs)
-            run = await self._runtime.start(name, given, actor=incoming.sender, request_id=incoming.id, origin=origin)
+            given = await self._attachments.as_inputs(turn, task, parse_arguments(rest, known=task.inputs))
+            run = await self._runtime.start(
+                name, given, actor=incoming.sender, request_id=incoming.id, origin=turn.origin
+            )
+        except BadAttachment as error:
+            return Outcome(inputs.not_started(words, task, [str(error)]))
         except BadArguments as error:
             return Outcome(inputs.not_started(words, task, [error.worded(words)]))
         except InvalidInput as error:
@@ -50,32 +48,6 @@ class Steering:
         except NotAllowed as error:
             return Outcome(note(words("start.not_allowed", role=error.role, task=name), words("start.nothing_started")))
         return Outcome(run_id=run_number(run), acted=True)
-
-    async def resume(self, turn: Turn) -> Outcome:
-        words = turn.words
-        chosen = await self._store.read(lambda tx: choose(tx, turn))
-        if len(chosen) > 1 and not any(run.state in RESUMABLE for run in chosen):
-            return Outcome(note(words("control.nothing_to_resume")))
-        if len(chosen) != 1:
-            return Outcome(
-                await self._store.read(lambda tx: pick_one(tx, turn, chosen, Verb.RESUME, words("runs.which")))
-            )
-        run = await self._store.read(lambda tx: summarise(tx, chosen[0]))
-        # An operator's bare "continue" in private is no sure reading of somebody else's run.
-        at_hand = turn.command.run or run.chat == turn.incoming.place.chat or run.requester == turn.incoming.sender
-        if run.state in RESUMABLE and not (turn.command.sure and at_hand):
-            confirm = (words.command_button("resume", run.id),)
-            return Outcome(note(title(run), words("control.confirm_resume", run=run.id), buttons=confirm), chosen[0].id)
-        try:
-            await self._runtime.resume(run.id, actor=turn.incoming.sender, request_id=turn.incoming.id)
-        except NotAllowed:
-            return Outcome(note(words("control.not_allowed", run=run.id)))
-        except WrongState as error:
-            key = "control.ended" if error.state in (State.COMPLETED, State.CLOSED) else "control.not_resumable"
-            current = await self._runtime.status(run.id)
-            return Outcome(note(words(key, run=run.id, state=state_with_age(words, current))), chosen[0].id)
-        hears_notice = run.chat == turn.incoming.place.chat
-        return Outcome(None if hears_notice else note(words("notice.resumed", run=run.id)), chosen[0].id, acted=True)
 
     async def decline_control(self, turn: Turn) -> Outcome:
         """Silence after "stop" would be taken for "stopped"."""

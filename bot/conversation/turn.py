@@ -7,7 +7,7 @@ from handrail.bot.conversation.commands import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.chat_records import Conversation
-from handrail.storage.records import RunRecord
+from handrail.storage.records import Origin, RunRecord
 from handrail.storage.tables import links, runs
 from handrail.storage.transaction import Tx
 
@@ -21,12 +21,17 @@ class Viewer:
     incoming: Incoming
     roles: frozenset[str]
 
+    @property
+    def audiences(self) -> frozenset[str]:
+        """Their roles, and themselves."""
+        return self.roles | {self.incoming.sender}
+
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
         return (
             (run.origin is not None and run.origin.chat == self.incoming.place.chat)
             or run.requester == self.incoming.sender
             or OPERATOR in self.roles
-            or not self.roles.isdisjoint(runs.audiences(tx, run.id))
+            or not self.audiences.isdisjoint(runs.audiences(tx, run.id))
         )
 
 
@@ -55,6 +60,16 @@ class Turn:
     @property
     def addressed(self) -> bool:
         return isinstance(self.incoming, Press) or self.incoming.addressed
+
+    @property
+    def origin(self) -> Origin:
+        """For a run that this message starts."""
+        incoming, place = self.incoming, self.incoming.place
+        # The command words are English whatever people speak, so only Chinese overrides the configured language.
+        language = "zh" if self.command.language == "zh" else ""
+        return Origin(
+            chat=place.chat, thread=place.thread, ref=incoming.ref, private=incoming.private, language=language
+        )
 
 
 @dataclass(frozen=True)

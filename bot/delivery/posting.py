@@ -17,7 +17,9 @@ from handrail.bot.wording.layout import note
 from handrail.bot.wording.status import run_card
 from handrail.runtime.clock import Clock
 from handrail.runtime.status import summarise
+from handrail.runtime.threads import in_thread
 from handrail.storage.chat_records import Link, OutboxItem, Purpose, RunCard
+from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, links, outbox, runs
 from handrail.storage.transaction import Tx
@@ -57,7 +59,7 @@ class Poster:
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
         reply_to = card.ref if card and is_follow_up else item.reply_to
         shown_at = self._clock.now()
-        ref = await self._send(item, parts[item.parts_sent], reply_to)
+        ref = await self._send(item, await self._with_content(item, parts[item.parts_sent]), reply_to)
 
         def confirm(tx: Tx) -> None:
             _advance(tx, item, len(parts))
@@ -101,6 +103,18 @@ class Poster:
         cards.forget_message(tx, run_id)
         [place] = self._audiences.of_run(run)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+    async def _with_content(self, item: OutboxItem, part: Card) -> Card:
+        """A stored file is read, and so checked, only now. One that has been altered is not posted."""
+        if not part.files or not (file := part.files[0]).sha256:
+            return part
+        try:
+            content = await in_thread(self._store.files.read, file.sha256, file.name)
+        except Altered as error:
+            log.error("A file was not posted in %s: %s", item.chat, error)
+            words = Words(item.language, self._clock.now())
+            return note(words("file.not_posted", file=file.name, found=words(f"found.{error.found}")))
+        return replace(part, files=(replace(file, content=content),))
 
     async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str:
         place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"

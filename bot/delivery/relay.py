@@ -16,7 +16,7 @@ from handrail.runtime.clock import Clock
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import status_of
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Event, EventKind, RunRecord
+from handrail.storage.records import Event, EventKind, Origin, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, notices, outbox, runs
 from handrail.storage.transaction import Tx
@@ -66,6 +66,9 @@ class Relay:
         return apologies
 
     def _messages(self, tx: Tx, run: RunRecord, event: Event) -> Iterator[Outgoing]:
+        if event.kind is EventKind.ASKED_FOR_AGAIN:
+            yield from self._to_second_asker(tx, run, event)
+            return
         is_question = event.kind in _QUESTION_OPEN + _QUESTION_ENDED
         places = self._audiences.of_question(run, event.detail["by"]) if is_question else self._audiences.of_run(run)
         for place in places:
@@ -76,6 +79,16 @@ class Relay:
                 yield from _about_question(run, event, place, words)
             else:
                 yield _outgoing(run, place, words, Purpose.NOTICE, _news(tx, run, event, words))
+
+    def _to_second_asker(self, tx: Tx, run: RunRecord, event: Event) -> Iterator[Outgoing]:
+        if event.detail["origin"]:
+            origin = Origin(**event.detail["origin"])
+            place = Place(origin.chat, origin.thread)
+            theirs = run.model_copy(update={"origin": origin, "requester": event.actor})
+            words = self._audiences.words(theirs, place, self._clock.now())
+            card = wording.asked_for_again(words, event, status_of(tx, run))
+            reply_to = "" if origin.private else origin.ref
+            yield _outgoing(run, place, words, Purpose.REPLY, card).model_copy(update={"reply_to": reply_to})
 
 
 def new_card(run: RunRecord, words: Words) -> Outgoing:
@@ -107,6 +120,8 @@ def _news(tx: Tx, run: RunRecord, event: Event, words: Words) -> Card:
             return wording.restarted(words, event)
         case EventKind.RESUMED:
             return note(words("notice.resumed", run=run_name(run.id)))
+        case EventKind.RESOLVED | EventKind.BUDGET_RAISED | EventKind.REWOUND | EventKind.FORKED:
+            return wording.steered(words, event, status_of(tx, run))
         case EventKind.COMPLETED:
             return wording.completed(words, status_of(tx, run))
     return wording.halted(words, event, status_of(tx, run))

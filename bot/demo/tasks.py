@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, DirectoryPath
 
 from handrail.bot.demo.manifests import differences, manifest_of, write_whole
+from handrail.bot.demo.refunds import add_refund_tasks
+from handrail.bot.demo.shop import Shop
 from handrail.runtime.app import App
 from handrail.runtime.calls.checks import Evidence
 from handrail.runtime.run import Run
@@ -53,4 +55,5 @@ def demo_app(data: Path) -> App:
         changed = await run.step("compare", changes_since, run, folder, manifest)
         return "\n".join([f"Files changed: {len(changed):,}", *changed[:SHOWN_CHANGES]])
 
+    add_refund_tasks(app, Shop(data / "shop.db"))
     return app

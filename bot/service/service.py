@@ -50,7 +50,7 @@ class Service:
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
-        self._dispatcher = Dispatcher(store, clock, tasks) if advances_runs else None
+        self._dispatcher = Dispatcher(store, clock, tasks, people) if advances_runs else None
         self._relay = Relay(store, clock, audiences)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
@@ -60,6 +60,7 @@ class Service:
             tasks,
             people,
             audiences,
+            adapters,
             language=settings.language,
             messages_per_minute=settings.limits.messages_per_minute,
         )

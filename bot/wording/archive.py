@@ -4,19 +4,22 @@ from collections.abc import Sequence
 
 from handrail.adapters.messages import Attachment, Card
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.events import history_line
-from handrail.bot.wording.layout import as_text, paragraphs
+from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.outside import effect_lines, finding
 from handrail.bot.wording.status import left_line, state_with_age, unverified_line
 from handrail.runtime.run import MAX_SAID_CHARACTERS
-from handrail.runtime.status import Summary
-from handrail.storage.records import Event, EvidenceRecord
+from handrail.runtime.status import Status
+from handrail.storage.outside_records import Artifact, Effect, EvidenceRecord
+from handrail.storage.records import Event
 
 LONGEST_INLINE_HISTORY = 25
 SHOWN_BESIDE_FILE = 8
 SHOWN_EVIDENCE = 15
 
 
-def history(words: Words, run: Summary, events: Sequence[Event], *, complete: bool) -> Card:
+def history(words: Words, run: Status, events: Sequence[Event], *, complete: bool) -> Card:
     title = words("history.title", run=run.id, goal=clip(run.goal, 80))
     is_long = len(events) > LONGEST_INLINE_HISTORY
     shown = events[-SHOWN_BESIDE_FILE:] if is_long else events
@@ -25,9 +28,17 @@ def history(words: Words, run: Summary, events: Sequence[Event], *, complete: bo
     if is_long:
         key = "history.attached" if complete else "history.attached_part"
         footer.insert(0, words(key, shown=len(shown), count=f"{len(events):,}", run=run.id))
-        whole = [title, words("history.times"), "", *archive_lines(words, events), ""]
+        whole = [title, words("history.times"), "", *archive_lines(words, events), "", *standing(words, run), ""]
         files.append(Attachment(f"{run.id}-history.txt", "\n".join(whole).encode()))
-    return Card(title, paragraphs(state_with_age(words, run), lines, words.sentences(*footer)), files=tuple(files))
+    return Card(
+        title,
+        paragraphs(state_with_age(words, run), lines, words.sentences(*footer), standing(words, run)),
+        files=tuple(files),
+    )
+
+
+def standing(words: Words, run: Status) -> list[str]:
+    return [words("checkpoint.title"), *checkpoint_lines(words, run.checkpoint)]
 
 
 def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
@@ -36,16 +47,25 @@ def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
     return [history_line(impersonal, event, MAX_SAID_CHARACTERS) for event in events]
 
 
-def evidence(words: Words, run: Summary, records: Sequence[EvidenceRecord]) -> Card:
+def evidence(
+    words: Words, run: Status, records: Sequence[EvidenceRecord], effects: Sequence[Effect], files: Sequence[Artifact]
+) -> Card:
     checks = []
     for record in records[-SHOWN_EVIDENCE:]:
         verdict = "evidence.holds" if record.holds else "evidence.fails"
         checks.append(words(verdict, name=record.name, ago=words.ago(record.at)))
-        if record.holds and record.value is not True:
-            checks.append(clip(as_text(record.value), 400))
+        if record.value is not True:
+            checks.append(finding(words, record.value, 400))
     if len(records) > SHOWN_EVIDENCE:
         checks.append(words("evidence.earlier", run=run.id))
-    if not run.verified:
+    if not run.position.verified:
         checks.insert(0, words("status.nothing_verified_yet" if run.state.live else "status.nothing_verified"))
-    body = paragraphs(state_with_age(words, run), checks, [unverified_line(words, run), left_line(words, run)])
+    saved = [
+        words("evidence.file", name=file.name, version=file.version, size=f"{file.size:,}", sha256=file.sha256[:16])
+        for file in files
+    ]
+    done = effect_lines(words, run, effects, run.actions_done, 200)
+    body = paragraphs(
+        state_with_age(words, run), checks, done, saved, [unverified_line(words, run), left_line(words, run)]
+    )
     return Card(words("evidence.title", run=run.id, goal=clip(run.goal, 80)), body)

@@ -1,48 +1,52 @@
-"""Events and causes, each as one line."""
+"""Events, each as one line."""
 
 from datetime import UTC, datetime
 from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.storage.records import Cause, Event, EventKind, Reason
+from handrail.bot.wording.causes import cause_line, clipped, error_of
+from handrail.bot.wording.checkpoints import checkpoint_lines
+from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.outside import finding, with_arguments
+from handrail.runtime.checkpoint import LISTED, Checkpoint
+from handrail.storage.records import Event, EventKind, Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 
 
-def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
-    detail = reason.detail
-    values = _clipped(detail, limit) | {"name": reason.name}
-    match reason.cause:
-        case Cause.ERROR if reason.name:
-            return words("cause.error_in_step", **values).removesuffix(": ")
-        case Cause.ATTEMPTS_SPENT:
-            error = _finding(words, values) if "type" in detail else words("cause.crash")
-            return words("cause.attempts_spent", name=reason.name, count=detail["attempts"], error=error)
-        case Cause.EVIDENCE_MISSING:
-            return words("cause.evidence_missing", name=reason.name, finding=_finding(words, values))
-        case Cause.DIVERGED:
-            digests = {side: detail[side][:6] for side in ("was", "now") if side in detail}
-            fix = words("cause.restore_code" if detail["new_code"] else "cause.not_repeatable")
-            return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), fix)
-    return words(f"cause.{reason.cause}", **values).removesuffix(": ")
-
-
 def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = True) -> str:
-    values: dict[str, Any] = _clipped(event.detail, limit) | {"name": event.name, "actor": words.person(event.actor)}
-    key = f"event.{event.kind}"
-    if event.kind in _HALTS and with_cause:
-        return words("event.with_cause", event=words(key), cause=cause_line(words, Reason(**event.detail), limit))
-    if event.kind is EventKind.STEP_DONE and values["attempt"] > 1:
-        key = "event.step_done_late"
-    elif event.kind is EventKind.RESTARTED and is_named(event):
-        key = "event.restarted_at"
-    elif event.kind is EventKind.ATTEMPT_CUT_OFF:
-        values["by"] = words(f"fault.{values['by']}")
-    elif event.kind is EventKind.SLEEPING:
-        values["duration"] = words.duration(values["seconds"])
-    elif "type" in values or "returned" in values:
-        values["error"] = values["finding"] = _finding(words, values)
-    return words(key, **values)
+    detail, key = event.detail, f"event.{event.kind}"
+    values: dict[str, Any] = clipped(detail, limit) | {"name": event.name, "actor": words.person(event.actor)}
+    match event.kind:
+        case kind if kind in _HALTS and with_cause:
+            cause = cause_line(words, Reason(**detail), limit).replace("\n", " · ")
+            return words("event.with_cause", event=words(key), cause=cause)
+        case EventKind.STEP_DONE if values["attempt"] > 1:
+            key = "event.step_done_late"
+        case EventKind.RESTARTED if is_named(event):
+            key = "event.restarted_at"
+        case EventKind.REWOUND if not event.name:
+            key = "event.rewound_to_start"
+        case EventKind.ATTEMPT_CUT_OFF:
+            values["by"] = words(f"fault.{values['by']}")
+        case EventKind.SLEEPING:
+            values["duration"] = words.duration(values["seconds"])
+        case EventKind.ACTION_SENT:
+            values["name"] = with_arguments(event.name, detail["arguments"], limit)
+        case EventKind.RESOLVED:
+            key = f"resolved.{resolution(event)}"
+        case EventKind.OBSERVED:
+            values["version"] = clip(as_text(detail["version"]), 40)
+        case EventKind.BUDGET_RAISED:
+            values["limits"] = new_limits(words, event)
+        case EventKind.CHECKPOINT:
+            _, *parts = checkpoint_lines(words, Checkpoint(**detail), LISTED)
+            values["parts"] = clip(" · ".join(parts), limit)
+        case _ if detail.keys() & {"type", "returned", "by"}:
+            values["error"] = values["finding"] = error_of(words, values) if "text" not in detail else ""
+    line = words(key, **values)
+    receipt = finding(words, detail.get("receipt"), limit)
+    return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
 
 
 def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -51,12 +55,18 @@ def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-
 
 def is_named(event: Event) -> bool:
     """`say` and `now` are recorded under names in brackets, which mean nothing to a reader."""
-    return not event.name.startswith("(")
+    return not event.name.endswith(("(say)", "(now)"))
 
 
-def _finding(words: Words, values: dict[str, Any]) -> str:
-    return words("cause.returned" if "returned" in values else "cause.error", **values).removesuffix(": ")
+def resolution(event: Event) -> str:
+    outcome = str(event.detail["outcome"]).replace("-", "_")
+    return "released" if (outcome, event.detail["was"]) == ("not_done", "unconfirmed") else outcome
 
 
-def _clipped(detail: dict[str, Any], limit: int) -> dict[str, Any]:
-    return {key: clip(value, limit) if isinstance(value, str) else value for key, value in detail.items()}
+def new_limits(words: Words, event: Event) -> str:
+    steps, deadline = event.detail.get("step_limit"), event.detail.get("deadline")
+    limits = [
+        words("budget.steps", was=f"{event.detail['was']['step_limit']:,}", now=f"{steps:,}") if steps else "",
+        words("budget.deadline", duration=words.duration(deadline - event.at)) if deadline else "",
+    ]
+    return words("separator").join(filter(None, limits))

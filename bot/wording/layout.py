@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
+from handrail.runtime.values.files import File
 
 LONGEST_INLINE = 16_000
 PREVIEW = 1000
@@ -32,7 +34,19 @@ def bar(done: float, total: float) -> str:
 
 
 def as_text(value: Any, *, indent: int | None = None) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
+    return (
+        str(value)
+        if isinstance(value, str | File)
+        else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+    )
+
+
+def tallied(counts: Mapping[str, int]) -> list[str]:
+    return [name if count == 1 else f"{name} ×{count:,}" for name, count in counts.items()]
+
+
+def attached(files: Iterable[File]) -> tuple[Attachment, ...]:
+    return tuple(Attachment(file.name, b"", file.sha256) for file in files)
 
 
 def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:

@@ -1,15 +1,19 @@
 """What the bot says without being asked."""
 
+from dataclasses import replace
+
 from handrail.adapters.messages import Card, Text
+from handrail.bot.wording import outside, ways_out
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.events import cause_line, is_named
+from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
-from handrail.bot.wording.layout import as_text, note, paragraphs, task_text
+from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
 from handrail.runtime.calls.questions import Question
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
+from handrail.runtime.values.files import files_in
 from handrail.storage.records import Event, EventKind, Reason, State
 
 _QUESTION_TITLES = {
@@ -25,7 +29,11 @@ def question(words: Words, event: Event, asked: Question, goal: str) -> Card:
     terms = [
         why_invalid(asked.shape, event.detail.get("problem", "")),
         "" if asked.by == REQUESTER else words("question.from_role", role=asked.by),
-        words("question.how", shape=shape_phrase(words, asked.shape), run=run),
+        words(
+            "question.how_file" if asked.shape.is_attached else "question.how",
+            shape=shape_phrase(words, asked.shape),
+            run=run,
+        ),
         words("question.expires", duration=words.duration(asked.expires_at - words.now)) if asked.expires_at else "",
     ]
     text, _ = task_text(words, asked.text, "")
@@ -45,6 +53,7 @@ def ended_question(words: Words, event: Event, asked: Question) -> Card:
 def said(words: Words, event: Event) -> Card:
     run = run_name(event.run_id)
     body, files = task_text(words, event.detail["text"], f"{run}-message.txt")
+    files += attached(files_in(event.detail["files"]))
     return Card(run, body, files=files)  # the title keeps a task's words apart from the bot's
 
 
@@ -61,23 +70,57 @@ def restarted(words: Words, event: Event) -> Card:
 
 def halted(words: Words, event: Event, status: Status) -> Card:
     """Worded from the event, since the run may have been resumed by now."""
-    then = status.model_copy(update={"state": State(event.kind), "waiting_for": []})
-    state = [run_status.state_name(words, then), cause_line(words, Reason(**event.detail))]
-    body = paragraphs(
-        state + run_status.progress_lines(words, then),
-        run_status.left_line(words, then),
-        run_status.way_out(words, then),
-    )
-    return Card(run_status.title(then), body, run_status.buttons(words, then))
+    then = {"state": State(event.kind), "reason": Reason(**event.detail), "waiting_for": []}
+    return _at_a_halt(words, status.model_copy(update=then))
+
+
+def steered(words: Words, event: Event, status: Status) -> Card:
+    """A person has resolved an action, raised a budget, rewound the run or forked it."""
+    detail = event.detail
+    said = words("notice.steered", run=status.id, event=event_line(words, event, 150))
+    kept = words("notice.actions_kept", count=detail["kept"]) if detail.get("kept") else ""
+    both = words("notice.both_may_act", run=status.id, parent=detail["parent"]) if detail.get("both") else ""
+    still_open = event.kind is EventKind.RESOLVED and status.state is State.BLOCKED and status.unsettled
+    if still_open and any(effect.key != detail["key"] for effect in status.unsettled):
+        card = _at_a_halt(words, status)
+        return replace(card, body=(Text(said), *card.body))
+    is_still_failed = event.kind is EventKind.RESOLVED and status.state is State.FAILED and status.since <= event.at
+    return note(said, kept, both, words("next.then_resume", run=status.id) if is_still_failed else "")
+
+
+def asked_for_again(words: Words, event: Event, status: Status) -> Card:
+    """For the second person to ask. Their start has done nothing."""
+    card = run_status.run_card(words, status)
+    lines = [
+        words("notice.already", run=status.id, who=words.person(status.requester), ago=words.ago(status.created_at)),
+        "" if event.detail["same_input"] else words("notice.other_input", goal=event.detail["goal"], run=status.id),
+    ]
+    buttons = (words.command_button("status", status.id),)
+    return Card(card.title, (*paragraphs(lines), *card.body), buttons)
 
 
 def completed(words: Words, status: Status) -> Card:
-    result = "" if status.result is None else as_text(status.result, indent=2)
-    text, files = task_text(words, result, f"{status.id}-result.txt")
-    proof = run_status.proof_lines(words, status) if status.verified else []
-    body = (
-        Text(run_status.final_state(words, status)),
-        *text,
-        *paragraphs([*proof, run_status.left_line(words, status)]),
+    results = files_in(status.result)
+    is_only_files = status.result is None or status.result == results or [status.result] == results
+    text, files = task_text(words, "" if is_only_files else as_text(status.result, indent=2), f"{status.id}-result.txt")
+    proof = run_status.proof_lines(words, status) if status.position.verified else []
+    rest = paragraphs(
+        run_status.batch_lines(words, status),
+        outside.effects_of(words, status),
+        [*(proof or [outside.files_line(words, status.files)]), run_status.left_line(words, status)],
     )
-    return Card(run_status.title(status), body, files=files)
+    body = (Text(run_status.final_state(words, status)), *text, *rest)
+    return Card(run_status.title(status), body, files=files + attached(results))
+
+
+def _at_a_halt(words: Words, status: Status) -> Card:
+    """What went wrong, what is done, what is not, and the next step."""
+    state = [run_status.state_name(words, status), run_status.cause(words, status)]
+    body = paragraphs(
+        state,
+        run_status.progress_lines(words, status),
+        outside.effects_of(words, status),
+        run_status.left_line(words, status),
+        ways_out.way_out(words, status),
+    )
+    return Card(run_status.title(status), body, ways_out.buttons(words, status))

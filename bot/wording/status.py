@@ -1,21 +1,24 @@
 """Where a run is: the answer to a question, the card that is kept up to date, and a line in a list."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.events import cause_line, event_line
-from handrail.bot.wording.layout import as_text, bar, paragraphs
+from handrail.bot.wording.causes import cause_line
+from handrail.bot.wording.events import event_line
+from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
+from handrail.bot.wording.outside import effects_of, files_line, finding, observation_lines
+from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.calls.questions import Question
 from handrail.runtime.roles import REQUESTER
-from handrail.runtime.status import CurrentCall, Status, Summary, Wait
-from handrail.storage.records import CallKind, EvidenceRecord, State
+from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
+from handrail.storage.outside_records import EvidenceRecord
+from handrail.storage.records import State
 
 SHOWN_WAITS = SHOWN_STEPS = 3
 MOST_CHOICE_BUTTONS = 8
-RESUMABLE = (State.FAILED, State.BLOCKED)
 
 _ICONS = {
     State.QUEUED: "🕓",
@@ -34,20 +37,24 @@ _ICONS = {
 def answer(words: Words, status: Status) -> Card:
     """State and for how long; latest events; what it waits for; evidence; what is left."""
     state = [state_with_age(words, status), cause(words, status), _current(words, status, timed=True)]
-    if status.state is not State.COMPLETED:
-        state += progress_lines(words, status)
+    if status.state is State.COMPLETED:
+        state += batch_lines(words, status)
+    else:
+        state += [*progress_lines(words, status), budget_line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
-    waits = [_wait(words, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
+    waits = [_wait(words, status, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
     questions = [wait.question for wait in status.waiting_for if wait.question]
     choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     if questions:
-        waits.append(words("wait.how", run=status.id))
+        waits.append(words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id))
     result = "" if status.result is None else words("status.result", result=clip(as_text(status.result), 300))
     body = paragraphs(
         state,
+        observation_lines(words, status.observations),
         _latest(words, status),
         waits,
+        effects_of(words, status),
         [result, *proof_lines(words, status), left_line(words, status)],
         way_out(words, status),
     )
@@ -57,7 +64,9 @@ def answer(words: Words, status: Status) -> Card:
 def run_card(words: Words, run: Summary) -> Card:
     """It shows no running time, which would be wrong a moment after each edit."""
     lines = [final_state(words, run), cause(words, run, 150), _current(words, run, timed=False)]
-    lines += progress_lines(words, run) + [_wait(words, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]]
+    lines += progress_lines(words, run) + [
+        _wait(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
+    ]
     return Card(title(run), paragraphs(lines), buttons(words, run))
 
 
@@ -108,15 +117,6 @@ def cause(words: Words, run: Summary, limit: int = 300) -> str:
     return cause_line(words, run.reason, limit) if run.reason else ""
 
 
-def way_out(words: Words, run: Summary) -> str:
-    return words("status.resume", run=run.id) if run.state in RESUMABLE else ""
-
-
-def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
-    first = "resume" if run.state in RESUMABLE else "status" if run.state.live else "evidence"
-    return words.command_button(first, run.id), words.command_button("history", run.id)
-
-
 def choice_labels(words: Words, asked: Question) -> list[Any]:
     """Each is also a valid answer."""
     return [words("button.yes"), words("button.no")] if asked.shape.kind == "boolean" else list(asked.shape.choices)
@@ -139,35 +139,52 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
     if position.planned:
         steps = words("status.planned", done=position.planned_done, count=position.planned)
     progress = position.progress
-    if progress and progress.total and (progress.done < progress.total or not position.planned or run.current):
+    if position.batches and not run.state.final and (batch := run.batches[-1]).done < batch.total:
+        lines.append(f"{bar(batch.done, batch.total)} {_counts(words, batch.done, batch.total)}")
+    elif progress and progress.total and (progress.done < progress.total or not position.planned or run.current):
         lines.append(f"{bar(progress.done, progress.total)} {_counts(words, progress.done, progress.total)}")
         lines.append(clip(progress.note, 80) if run.state is not State.COMPLETED else "")
     elif position.planned:
         steps = f"{bar(position.planned_done, position.planned)} {steps}"
-    return [*lines, steps]
+    return [*lines, *batch_lines(words, run), steps, words("status.round", round=run.round) if run.round > 1 else ""]
+
+
+def batch_lines(words: Words, run: Summary) -> list[str]:
+    return [_batch(words, batch) for batch in run.batches]
+
+
+def budget_line(words: Words, run: Summary) -> str:
+    budget, limits = run.budget, []
+    if budget.steps:
+        limits.append(words("budget.used", used=f"{budget.steps_used:,}", limit=f"{budget.steps:,}"))
+    if budget.deadline:
+        left = budget.deadline - words.now
+        limits.append(words("budget.left" if left > 0 else "budget.overdue", duration=words.duration(abs(left))))
+    return words("budget.line", limits=words("separator").join(limits)) if limits and not run.state.final else ""
 
 
 def proof_lines(words: Words, status: Status) -> list[str]:
     position = status.position
-    held = [_proof(record) for record in status.evidence if record.holds]
+    held = [_proof(words, record) for record in status.evidence if record.holds]
     verdicts = {record.name: record.holds for record in status.evidence}
     failed = [name for name, holds in verdicts.items() if not holds]
     if position.verified:
         listed = words("separator").join(held) or "…"
         more = position.verified - len(held)
-        verified = words("status.verified", names=words("and_more", names=listed, count=more) if more else listed)
+        verified = words("status.verified", names=words("and_more", names=listed, count=more) if more > 0 else listed)
     else:
         verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
     return [
         verified,
         words("status.check_failed", names=words.names(failed)) if failed else "",
         unverified_line(words, status),
+        files_line(words, status.files),
     ]
 
 
 def unverified_line(words: Words, run: Summary) -> str:
     latest = run.position.unverified_latest
-    names, unlisted = _tallied(latest), run.position.unverified - sum(latest.values())
+    names, unlisted = tallied(latest), run.position.unverified - sum(latest.values())
     return words("status.unverified", names=words.names(names, len(names) + unlisted)) if names else ""
 
 
@@ -178,12 +195,20 @@ def left_line(words: Words, run: Summary) -> str:
     return words("status.never_ran" if ended else "status.left", names=names) if names else ""
 
 
-def _tallied(counts: Mapping[str, int]) -> list[str]:
-    return [name if count == 1 else f"{name} ×{count:,}" for name, count in counts.items()]
+def _proof(words: Words, record: EvidenceRecord) -> str:
+    return record.name if record.value is True else f"{record.name} ({finding(words, record.value, 80)})"
 
 
-def _proof(record: EvidenceRecord) -> str:
-    return record.name if record.value is True else f"{record.name} ({clip(as_text(record.value), 80)})"
+def _batch(words: Words, batch: BatchStatus) -> str:
+    counts = {kind: getattr(batch, kind) for kind in ("done", "failed", "unknown", "begun", "untouched")}
+    parts = [
+        words(f"batch.{kind}", number=f"{count:,}", keys=words.names(batch.failed_keys, batch.failed))
+        for kind, count in counts.items()
+        if count or kind == "done"
+    ]
+    return words(
+        "batch.line", name=clip(batch.name, 60), total=f"{batch.total:,}", counts=words("separator").join(parts)
+    )
 
 
 def _counts(words: Words, done: float, total: float) -> str:
@@ -194,8 +219,8 @@ def _counts(words: Words, done: float, total: float) -> str:
 def _latest(words: Words, status: Status) -> list[str]:
     lines = [words("status.recent")]
     for event in status.events:
-        # The current cause is given in full above.
-        line = event_line(words, event, 80, with_cause=event is not status.events[-1])
+        is_given_above = status.reason is not None and event.detail.get("cause") == status.reason.cause
+        line = event_line(words, event, 80, with_cause=not is_given_above)
         line = words("status.since_fixed", event=line) if event.since_fixed else line
         lines.append(words("status.event", ago=words.ago(event.at), event=line))
     return lines
@@ -207,17 +232,19 @@ def _current(words: Words, run: Summary, *, timed: bool) -> str:
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
         return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
 
-    steps = _tallied(Counter(describe(call) for call in run.current if call.kind in (CallKind.STEP, CallKind.VERIFY)))
+    steps = tallied(Counter(describe(call) for call in run.current))
     if not steps:
         return ""
     listed = words("separator").join(steps[:SHOWN_STEPS])
     return words("status.now", steps=listed + ("…" if len(steps) > SHOWN_STEPS else ""))
 
 
-def _wait(words: Words, wait: Wait, *, timed: bool) -> str:
+def _wait(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.question:
         who = asked_of(words, wait.question.by, wait.who or "")
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))
+    elif any(effect.name == wait.name for effect in run.unsettled):
+        line = words("wait.settling", name=clip(wait.name, 60))
     else:
         line = words("wait.polling" if wait.polling else f"wait.{wait.kind}", name=clip(wait.name, 60))
     if timed and wait.until is not None and wait.until > words.now and not wait.polling:
@@ -236,11 +263,13 @@ def _in_brief(words: Words, run: Summary) -> str:
         return clip(cause(words, run), 80)
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
-        return clip(wait.question.text if wait.question else _wait(words, wait, timed=True), 80)
+        return clip(wait.question.text if wait.question else _wait(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""
     position = run.position
     counts = words("status.planned", done=position.planned_done, count=position.planned) if position.planned else ""
-    if position.progress and position.progress.total:
+    if run.batches and run.batches[-1].untouched:
+        counts = _counts(words, run.batches[-1].done, run.batches[-1].total)
+    elif position.progress and position.progress.total:
         counts = _counts(words, position.progress.done, position.progress.total)
     return " · ".join(filter(None, [_current(words, run, timed=False), counts]))

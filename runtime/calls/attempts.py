@@ -1,11 +1,12 @@
 """Counting attempts across restarts, and pausing between them."""
 
-import asyncio
 import random
 
-from handrail.runtime.errors import Retry
-from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.records import CallState, Cause, EventKind
+from handrail.runtime import budget
+from handrail.runtime.errors import NotApplied, Retry
+from handrail.runtime.rehearsal import rehearsal
+from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.storage.records import CallKind, CallState, Cause, EventKind
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 300.0
@@ -16,6 +17,7 @@ LONGEST_PAUSE_IN_MEMORY = 5.0
 async def begin_attempt(call: LiveCall, allowed: int) -> None:
     """Waits out any backoff and counts the attempt, or blocks the run if none is left."""
     record = call.record
+    charge(call, is_new=call.is_new and record.kind is CallKind.STEP)
     if call.is_new and call.follows_crash and allowed > 1:
         # The start of a first attempt is recorded a moment late, so one that killed the process at once left no trace.
         record.attempts = 1
@@ -33,26 +35,51 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
         await call.save()
 
 
+def charge(call: LiveCall, *, is_new: bool) -> None:
+    """Blocks the run if a budget is spent. A new step or action takes one of its steps."""
+    journal, run = call.journal, call.journal.run
+    if budget.is_overdue(run, call.clock.now()):
+        raise Blocked(budget.spent(run, "deadline"))
+    if is_new and run.step_limit is not None and journal.steps_used >= run.step_limit:
+        reason = budget.spent(run, "steps").model_copy(update={"name": call.record.name})
+        raise Blocked(reason, others_go_on=True)  # they have been paid for
+    journal.steps_used += is_new
+
+
 async def back_off(call: LiveCall, allowed: int, error: BaseException, described: dict[str, str]) -> None:
+    call.record.state, call.record.detail = CallState.PENDING, described
+    schedule_retry(call, allowed, error)
+    await call.save(event=call.event(EventKind.ATTEMPT_FAILED, attempt=call.record.attempts, **described))
+
+
+def schedule_retry(call: LiveCall, allowed: int, error: BaseException | None) -> None:
     record = call.record
-    record.state, record.detail = CallState.PENDING, described
     if record.attempts < attempt_limit(call, allowed):
-        backoff = min(FIRST_BACKOFF * 2 ** min(record.attempts - 1, 20), LONGEST_BACKOFF) * random.uniform(0.75, 1)
-        asked_for = error.after if isinstance(error, Retry) else None
+        asked_for = error.after if isinstance(error, Retry | NotApplied) else None
         record.state = CallState.WAITING
-        record.wake_at = call.clock.now() + (backoff if asked_for is None else asked_for)
-    await call.save(event=call.event(EventKind.ATTEMPT_FAILED, attempt=record.attempts, **described))
+        record.wake_at = call.clock.now() + (_backoff(record.attempts) if asked_for is None else asked_for)
 
 
-async def pause(call: LiveCall) -> None:
+async def pause(call: LiveCall, *, even_if_held: bool = False) -> None:
+    """Until the call's `wake_at`."""
     while not call.abandoned and (wake_at := call.record.wake_at) is not None and wake_at > call.clock.now():
-        if wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY:
+        if wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY or rehearsal.get():
             await call.suspend(wake_at)
         else:
             await call.alarm.wait(until=wake_at)
-    if call.abandoned:  # a thread has outlasted its execution, and no new attempt may follow it
-        raise asyncio.CancelledError
+    call.require_go(even_if_held=even_if_held)
+
+
+async def pause_for(call: LiveCall, attempt: int) -> None:
+    """Between reads that are not on record, and so cannot be parked for."""
+    if not rehearsal.get():
+        await call.alarm.wait(until=call.clock.now() + _backoff(attempt))
+    call.require_go()
 
 
 def attempt_limit(call: LiveCall, allowed: int) -> int:
     return max(allowed, call.record.attempt_limit)
+
+
+def _backoff(attempt: int) -> float:
+    return min(FIRST_BACKOFF * 2.0 ** min(attempt - 1, 20), LONGEST_BACKOFF) * random.uniform(0.75, 1)

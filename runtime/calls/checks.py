@@ -1,11 +1,13 @@
 """Evidence: a check made by code."""
 
+import json
 import reprlib
 from dataclasses import dataclass
 from typing import Any
 
 from handrail.runtime.calls.attempts import back_off, begin_attempt
 from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.effects.processes import CommandFailed, ShellResult
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.records import CallState, Cause, EventKind
@@ -28,7 +30,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
     while True:
         await begin_attempt(call, ATTEMPTS)
         try:
-            verdict = await invocation.attempt(call)
+            verdict = await invocation.rehearsed(call)
         except Exception as error:
             finding = invocation.describe(error)
             if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:
@@ -46,13 +48,23 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
         now, deadline = call.clock.now(), record.started_at + within
         if now >= deadline:
             record.state = CallState.PENDING
-            await call.save(_verdict(call, None), event=call.event(EventKind.NOT_VERIFIED, **finding))
+            await call.save(_verdict(call, None, holds=False), event=call.event(EventKind.NOT_VERIFIED, **finding))
             raise call.blocked(Cause.EVIDENCE_MISSING, **finding)
         interval = min(max((now - record.started_at) / 4, SHORTEST_POLL), LONGEST_POLL)
         record.state, record.wake_at = CallState.WAITING, min(now + interval, deadline)
         await call.save()
 
 
-def _verdict(call: LiveCall, found: str | None) -> Operation[None]:
-    run_id, name, now = call.record.run_id, call.record.name, call.clock.now()
-    return lambda tx: evidence.add(tx, run_id, name, holds=found is not None, value_json=found, at=now)
+def exit_evidence(call: LiveCall, outcome: Any) -> list[Operation[None]]:
+    """If that is what a command returned or raised, its exit code and the end of its output."""
+    result = outcome.result if isinstance(outcome, CommandFailed) else outcome
+    if not isinstance(result, ShellResult) or result.exit_code is None:
+        return []
+    if holds := result.exit_code == 0:
+        call.record.detail = {"evidence": True}
+    return [_verdict(call, json.dumps({"exit_code": result.exit_code, "output": result.last_words}), holds=holds)]
+
+
+def _verdict(call: LiveCall, found: str | None, *, holds: bool = True) -> Operation[None]:
+    run_id, now = call.record.run_id, call.clock.now()
+    return lambda tx: evidence.add(tx, run_id, *call.key, holds=holds, value_json=found, at=now)

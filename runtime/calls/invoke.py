@@ -1,30 +1,25 @@
-"""Calls a task author's function, and reads its errors."""
+"""Calls a task author's function."""
 
 import asyncio
 import inspect
-import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from types import FrameType
-from typing import Any
-from urllib.error import URLError
+from typing import Any, Protocol
 
-from handrail.runtime.errors import Retry
-from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime import faults
+from handrail.runtime.rehearsal import mark
+from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.values.digests import as_plain
+from handrail.runtime.values.files import File, check_files
+from handrail.storage.shelf import Altered
 
-MAX_ERROR_CHARACTERS = 1000
 
-# The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
-_TEMPORARY_IN_LIBRARIES = {
-    "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
-    "httpx": {"TimeoutException", "NetworkError", "RemoteProtocolError"},
-    "httpx2": {"TimeoutException", "NetworkError", "RemoteProtocolError"},
-    "requests": {"ConnectionError", "Timeout"},
-    "socket": {"gaierror"},
-}
+class Caller(Protocol):
+    in_thread: bool
+    abandoned: bool
 
 
 @dataclass(frozen=True)
@@ -33,55 +28,58 @@ class Invocation:
     args: tuple[Any, ...]
     timeout: float | None = None
     retry_on: tuple[type[BaseException], ...] = ()
+    files: Sequence[File] = ()
+    """Those among its arguments."""
 
     async def attempt(self, call: LiveCall) -> Any:
+        if self.files:
+            await self.check_files(call)
         try:
-            value = await (self._call(call) if self.timeout is None else self._call_within(call, self.timeout))
-        except SystemExit as error:  # it would take the whole service with it
-            raise RuntimeError(f"it called sys.exit({error.code!r})") from None
+            unlimited = self.timeout is None
+            value = await (call_function(self.fn, self.args, call) if unlimited else self._call_within(call))
         except asyncio.CancelledError:
             if call.abandoned or (call.worker and call.worker.cancelling()):
                 raise
             raise RuntimeError("something that it awaited was cancelled") from None
+        except Altered as error:
+            raise Blocked(faults.altered(error)) from None
         except Exception:
             stop_if_cancelled(call)
             raise
         stop_if_cancelled(call)
         return value
 
+    async def rehearsed(self, call: LiveCall) -> Any:
+        """An attempt at the call's own function, as opposed to a look-up made on the way."""
+        mark("before", call.record.name)
+        value = await self.attempt(call)
+        mark("after", call.record.name)
+        return value
+
+    async def check_files(self, call: LiveCall) -> None:
+        try:
+            await check_files(call.journal.store.files, self.files)
+        except Altered as error:
+            raise Blocked(faults.altered(error)) from None
+
+    def copies(self) -> tuple[Any, ...]:
+        """Of the arguments, so that what one attempt does to them cannot reach the next."""
+        return deepcopy(self.args)
+
     def is_temporary(self, error: BaseException) -> bool:
-        if isinstance(error, (TimeoutError, ConnectionError, Retry, *self.retry_on)):
-            return True
-        if isinstance(error, URLError) and isinstance(error.reason, OSError):
-            return self.is_temporary(error.reason)
-        return any(
-            ancestor.__name__ in _TEMPORARY_IN_LIBRARIES.get(ancestor.__module__.partition(".")[0], ())
-            for ancestor in type(error).__mro__
-        )
+        return faults.is_temporary(error, self.retry_on)
 
     def describe(self, error: BaseException) -> dict[str, str]:
-        """Without any secret that the function was given."""
+        return faults.describe_error(error, self.secrets())
+
+    def secrets(self) -> list[str]:
+        """Those that the function is given."""
         values = (secret.get_secret_value() for secret in secrets_in(as_plain(self.args)))
-        return describe_error(
-            error, [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
-        )
+        return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
 
-    async def _call(self, call: LiveCall) -> Any:
-        if inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(type(self.fn).__call__):
-            return await self.fn(*self.args)
-        call.in_thread = True
-        try:
-            value = await in_thread(self.fn, *self.args)
-        finally:
-            call.in_thread = False
-        if not inspect.iscoroutine(value):
-            return await value if inspect.isawaitable(value) else value
-        if call.abandoned:  # a lambda has only made the coroutine, so nothing has started
-            value.close()
-            raise asyncio.CancelledError
-        return await value
+    async def _call_within(self, call: LiveCall) -> Any:
+        seconds = self.timeout or 0
 
-    async def _call_within(self, call: LiveCall, seconds: float) -> Any:
         async def expire() -> None:
             await call.clock.sleep(deadline - call.clock.now())
             limit.reschedule(0)
@@ -91,7 +89,7 @@ class Invocation:
             async with asyncio.timeout(None) as limit:
                 timer = asyncio.create_task(expire())
                 try:
-                    return await self._call(call)
+                    return await call_function(self.fn, self.args, call)
                 finally:
                     timer.cancel()
         except TimeoutError:
@@ -100,27 +98,27 @@ class Invocation:
             raise
 
 
+async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], caller: Caller) -> Any:
+    """A plain function runs in a thread."""
+    try:
+        if inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__):
+            return await fn(*args)
+        caller.in_thread = True
+        try:
+            value = await in_thread(fn, *args)
+        finally:
+            caller.in_thread = False
+        if not inspect.iscoroutine(value):
+            return await value if inspect.isawaitable(value) else value
+        if caller.abandoned:  # a lambda has only made the coroutine, so nothing has started
+            value.close()
+            raise asyncio.CancelledError
+        return await value
+    except SystemExit as error:  # it would take the whole service with it
+        raise RuntimeError(f"it called sys.exit({error.code!r})") from None
+
+
 def stop_if_cancelled(call: LiveCall) -> None:
     """What a function makes of being cancelled is not its result."""
     if call.worker and call.worker.cancelling():
         raise asyncio.CancelledError
-
-
-def task_frames(error: BaseException) -> str:
-    """Where in the author's code it was raised. No messages, since those of chained errors may quote a secret."""
-    frames = [entry for entry in traceback.walk_tb(error.__traceback__) if not _is_ours(entry[0])]
-    return "".join(traceback.StackSummary.extract(frames).format()).rstrip()
-
-
-def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("handrail.runtime.")
-
-
-def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[str, str]:
-    try:
-        message = str(error)
-    except Exception:  # its own __str__ is broken
-        message = ""
-    for secret in filter(None, secrets):
-        message = message.replace(secret, "[secret]")
-    return {"type": type(error).__name__, "message": message[:MAX_ERROR_CHARACTERS]}

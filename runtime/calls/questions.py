@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.files import files_in
 from handrail.runtime.values.shapes import Shape
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records import CallState, Event, EventKind
@@ -83,7 +84,7 @@ class Asking:
 
         about = question.model_dump() | {
             "actor": answer["actor"],
-            "given": str(answer["value"])[:SHOWN_ANSWER_CHARACTERS],
+            "given": (", ".join(map(str, files_in(answer["value"]))) or str(answer["value"]))[:SHOWN_ANSWER_CHARACTERS],
         }
         try:
             outcome, _ = encode_given(self.codec, answer["value"])

@@ -1,33 +1,44 @@
 import json
 import logging
+from typing import Any
 
 from handrail.runtime.calls.attempts import back_off, begin_attempt
-from handrail.runtime.calls.invoke import Invocation, task_frames
+from handrail.runtime.calls.checks import exit_evidence
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.faults import task_frames
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.records import EventKind
+from handrail.storage.transaction import Operation
 
 log = logging.getLogger(__name__)
 
 
 async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCall) -> None:
-    while True:
-        await begin_attempt(call, attempts)
-        try:
-            value = await invocation.attempt(call)
-        except Exception as error:
-            if not invocation.is_temporary(error):
-                return await _fail(call, invocation.describe(error), task_frames(error))
-            await back_off(call, attempts, error, invocation.describe(error))
-        else:
-            break
+    value = await attempt_until_answered(invocation, attempts, call)
+    if call.record.sequence is not None:
+        return
     try:
         outcome, _ = codec.round_trip(value)
     except Unstorable as error:
-        return await _fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
-    await call.finish(outcome, event=call.event(EventKind.STEP_DONE, attempt=call.record.attempts))
+        return await fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
+    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts)
+    await call.finish(outcome, *exit_evidence(call, value), event=event)
 
 
-async def _fail(call: LiveCall, error: dict[str, str], frames: str = "") -> None:
-    log.warning("R%d: step %r failed: %s: %s\n%s", call.record.run_id, call.record.name, *error.values(), frames)
-    await call.finish(json.dumps(error), event=call.event(EventKind.STEP_FAILED, **error), failed=True)
+async def attempt_until_answered(invocation: Invocation, attempts: int, call: LiveCall) -> Any:
+    """What the function returned. After an error that is not temporary, the call has been finished as failed."""
+    while True:
+        await begin_attempt(call, attempts)
+        try:
+            return await invocation.rehearsed(call)
+        except Exception as error:
+            if not invocation.is_temporary(error):
+                return await fail(call, invocation.describe(error), task_frames(error), *exit_evidence(call, error))
+            await back_off(call, attempts, error, invocation.describe(error))
+
+
+async def fail(call: LiveCall, error: dict[str, str], frames: str = "", *alongside: Operation[Any]) -> None:
+    record = call.record
+    log.warning("R%d: step %r failed: %s: %s\n%s", record.run_id, record.name, error["type"], error["message"], frames)
+    await call.finish(json.dumps(error), *alongside, event=call.event(EventKind.STEP_FAILED, **error), failed=True)

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 from handrail.runtime import states
 from handrail.runtime.errors import Expired, StepFailed
 from handrail.runtime.replay.journal import Journal
-from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
+from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.states import CallKey
-from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import Fenced
 from handrail.storage.records import (
     CallKind,
@@ -33,10 +33,11 @@ from handrail.storage.transaction import Operation, Tx
 log = logging.getLogger(__name__)
 
 Ending = Callable[[Tx, RunRecord, float], None]
-Work = Callable[[LiveCall], Awaitable[None]]
 
 PATIENCE = 1.0
 WIND_DOWN_SECONDS = 5.0
+FINISH_BEFORE_BLOCKING = 1.0
+"""What other branches have under way gets this long, so that the counts in a batch are not left half made."""
 REPLAYED_BETWEEN_YIELDS = 200
 
 
@@ -58,7 +59,10 @@ class Execution:
         self._root: asyncio.Task[None] | None = None
         self._open_calls = 0
         self._live: dict[CallKey, LiveCall] = {}
-        self._workers: set[asyncio.Task[None]] = set()
+        self._workers: dict[asyncio.Task[None], LiveCall] = {}
+        self._blocker: Reason | None = None
+        self._holding: asyncio.TimerHandle | None = None
+        self._shutting_down: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._restart_untold = journal.run.interrupted is not None
         self._follows_crash = journal.run.interrupted not in (None, Interruption.SHUTDOWN)
         self._position_is_known = False
@@ -72,7 +76,7 @@ class Execution:
 
         async def root() -> None:
             try:
-                self.seal(await body(), caught_up=True)
+                self.conclude(await body())
             except Exception as error:
                 self.seal(error)
 
@@ -104,13 +108,52 @@ class Execution:
         else:
             self._ending.set_result(ending)
         self.sequencer.close()
+        if self._holding:
+            self._holding.cancel()
         for call in self._live.values():
             call.abandoned = True
-            if call.worker and not call.in_thread:
+            if call.worker and not (call.in_thread or call.writing):
                 call.worker.cancel()
             call.worked.cancel()
         if self._root and self._root is not asyncio.current_task():
             self._root.cancel()
+
+    def conclude(self, ending: Ending) -> None:
+        """The task has come to an end, or to rest. If any branch has blocked, that is what counts."""
+        self.seal(halting(State.BLOCKED, self._blocker) if self._blocker else ending, caught_up=True)
+
+    def block(self, reason: Reason, *, others_go_on: bool = False) -> None:
+        """Once the other branches are idle. Unless they may go on, they start nothing new and get only a moment."""
+        if self.sealed or self._holding or (self._blocker and others_go_on):
+            return
+        self._blocker = reason
+        if not others_go_on:
+            ending = halting(State.BLOCKED, reason)
+            self._holding = asyncio.get_running_loop().call_later(FINISH_BEFORE_BLOCKING, self.conclude, ending)
+            for call in self._live.values():
+                call.held = True
+        self._stir()
+
+    def shut_down(self) -> None:
+        self.seal(states.requeue_after_shutdown)
+        if not self._shutting_down.done():
+            self._shutting_down.set_result(None)
+
+    def touch(self, *, within: float) -> None:
+        """Store the position soon, unless it is only being replayed."""
+        if not self.sealed and not self.sequencer.replaying:
+            self.journal.touch(within=within)
+
+    async def require_open(self) -> None:
+        if self.sealed:
+            await self._refuse()
+
+    def require_task_code(self, call: str) -> None:
+        if (outer := inside_call.get()) and outer.journal is self.journal:
+            raise RuntimeError(
+                f"run.{call}() was called inside the step {outer.record.name!r}, which a replay skips. "
+                "Call it from the task itself."
+            )
 
     def poke(self) -> None:
         """Something has arrived for one of the waits."""
@@ -126,25 +169,32 @@ class Execution:
 
         self.journal.write(self.journal.entry(), operation).add_done_callback(check)
 
-    async def call(self, kind: CallKind, name: str, digest: str, codec: Codec, work: Work) -> Any:
+    async def call(
+        self,
+        kind: CallKind,
+        name: str,
+        digest: str,
+        decode: Callable[[str], Any],
+        work: Work,
+        on_record: Callable[[], None],
+    ) -> Any:
         """The recorded outcome of this call, after `work` has produced it if need be."""
         if self.sealed:
             await self._refuse()
-        if (outer := inside_call.get()) and outer.journal is self.journal:
-            raise RuntimeError(
-                f"run.{kind}() was called inside the step {outer.record.name!r}, which a replay skips. "
-                "Call it from the task itself."
-            )
+        self.require_task_code(kind)
         record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
         # Rewording a message is no reason to block a run, or to post again.
         if record.kind is not kind or (record.digest != digest and kind is not CallKind.SAY):
             change = "arguments" if record.kind is kind else "kind"
             await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
+        if not is_new:
+            on_record()
         self._open_calls += 1
         self.journal.tracker.started(record)
         try:
             if record.sequence is None:
-                await self._carry_out(LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir), work)
+                call = LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir, on_record=on_record)
+                await self._carry_out(call, work)
             else:
                 await self._replay(record, record.sequence)
         finally:
@@ -156,7 +206,7 @@ class Execution:
         if self.sealed:
             await self._refuse()
         try:
-            return _outcome_of(record, codec)
+            return _outcome_of(record, decode)
         except Unstorable as error:
             await self._diverge(record, change="result", asked=kind, error=str(error))
 
@@ -174,11 +224,11 @@ class Execution:
         if self.sealed:
             await self._refuse()
         self._tell_of_restart(call.record)
-        call.follows_crash = self._follows_crash
+        call.follows_crash, call.held = self._follows_crash, bool(self._holding)
         self._live[call.key] = call
         call.worker = worker = asyncio.create_task(self._work(call, work))
-        self._workers.add(worker)
-        worker.add_done_callback(self._workers.discard)
+        self._workers[worker] = call
+        worker.add_done_callback(self._workers.pop)
         try:
             await call.worked
         except asyncio.CancelledError:
@@ -189,25 +239,33 @@ class Execution:
             del self._live[call.key]
         if call.record.sequence is None or self.sealed:
             await self._refuse()
-        self._follows_crash = False
+        if self._follows_crash:
+            self._follows_crash = False
+            self.write_behind(partial(runs.update, run_id=self.journal.run.id, crashes=0))
         await self.sequencer.release(call.record.sequence, alone=self._is_alone())
 
     async def _work(self, call: LiveCall, work: Work) -> None:
         inside_call.set(call)
         try:
+            call.require_go()
             await work(call)
-        except Blocked as blocked:
-            self.seal(halting(State.BLOCKED, blocked.reason), caught_up=True)
+        except Held as held:
+            call.suspended = True  # for good: the task is not told, so it cannot catch it
+            self._stir()
+            if isinstance(held, Blocked):
+                self.block(held.reason, others_go_on=held.others_go_on)
         except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
             self.seal(error)
         finally:
-            if not call.worked.done():
+            if not call.worked.done() and not call.suspended:
                 call.worked.set_result(None)
             call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
 
     def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
         """The task cancelled the branch, as after a race."""
         call.abandoned = True
+        if call.writing:
+            return
         worker.cancel()
         self.journal.withdraw(call.key)
         run, now = self.journal.run, self.journal.clock.now()
@@ -239,7 +297,7 @@ class Execution:
 
     def _park_if_idle(self) -> None:
         if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
-            self.seal(partial(states.park, waiting_on=set(self._live)), caught_up=True)
+            self.conclude(partial(states.park, waiting_on=set(self._live)))
 
     async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
         detail |= {"recorded": record.kind, "new_code": self.journal.run.code_changed}
@@ -252,8 +310,12 @@ class Execution:
         raise Sealed
 
     async def _wind_down(self) -> None:
-        """A thread cannot be cancelled, so it is given a while to finish, and its result is recorded."""
-        self.seal(states.requeue_after_shutdown)
+        """An action gets until its timeout, and a thread a while, since neither is cancelled. Results are recorded."""
+        if not self.sealed:
+            self.shut_down()
+        if writers := [worker for worker, call in self._workers.items() if call.writing]:
+            written = asyncio.gather(*writers, return_exceptions=True)
+            await asyncio.wait([written, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
         pending = {task for task in (self._root, *self._workers) if task and not task.done()}
         with suppress(TimeoutError):
             async with asyncio.timeout(WIND_DOWN_SECONDS):
@@ -265,12 +327,13 @@ class Execution:
                 )
 
 
-def _outcome_of(record: CallRecord, codec: Codec) -> Any:
+def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
     outcome = record.outcome or "null"
     if record.state is CallState.DONE:
-        return codec.decode(outcome)
-    if record.kind is CallKind.ASK:
+        return decode(outcome)
+    if record.kind in (CallKind.ASK, CallKind.WAIT_FOR):
         raise Expired(record.name)
-    failure = StepFailed(record.name, **json.loads(outcome))
-    failure._occurrence = record.occurrence
+    error = json.loads(outcome)
+    failure = StepFailed(record.name, error["type"], error["message"])
+    failure._occurrence, failure._sort = record.occurrence, error.get("sort")
     raise failure

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from handrail.runtime.clock import Clock
+from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
 from handrail.storage.records import CallKind, CallRecord, RunRecord
 from handrail.storage.store import Store
@@ -17,11 +18,25 @@ POSITION = "position"
 
 
 class Journal:
-    def __init__(self, store: Store, clock: Clock, run: RunRecord, recorded: list[CallRecord]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        run: RunRecord,
+        recorded: list[CallRecord],
+        *,
+        ledger: Ledger,
+        tracker: Tracker,
+        lost_role: Callable[[], str | None],
+    ) -> None:
+        """`lost_role` gives the role that the requester needed to start the run, if they no longer hold it."""
         self.store = store
         self.clock = clock
         self.run = run
-        self.tracker = Tracker()
+        self.ledger = ledger
+        self.tracker = tracker
+        self.lost_role = lost_role
+        self.steps_used = run.steps_used
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
         self._asked_together = Counter(call.asked_after for call in recorded)
@@ -29,11 +44,15 @@ class Journal:
         self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
         self._position_is_stale = False
 
+    def next_occurrence(self, name: str) -> int:
+        return self._occurrences[name]
+
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""
         occurrence = self._occurrences[name]
         self._occurrences[name] += 1
         recorded = self._recorded.pop((name, occurrence), None)
+        self.ledger.asked_for((name, occurrence))
         if recorded and (not recorded.provisional or (recorded.kind, recorded.digest) == (kind, digest)):
             return recorded, False
         new = CallRecord(
@@ -65,7 +84,8 @@ class Journal:
         self._position_is_stale = False
         self.withdraw(POSITION)
         run, row = self.run, calls.as_row(call) if call else None
-        return Entry(run.id, run.claim, self.tracker.position_json(), self.clock.now(), bool(run.origin), row, event)
+        position, now = self.tracker.position_json(), self.clock.now()
+        return Entry(run.id, run.claim, position, self.steps_used, now, bool(run.origin), row, event)
 
     def write(self, entry: Entry, *alongside: Operation[Any]) -> asyncio.Future[None]:
         def together(tx: Tx) -> None:

@@ -1,7 +1,7 @@
 """A call whose result is not on record yet, as the code that carries it out sees it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,13 +17,29 @@ START_RECORDED_WITHIN = 0.02
 inside_call: ContextVar["LiveCall | None"] = ContextVar("inside_call", default=None)
 
 
-class Blocked(Exception):
-    def __init__(self, reason: Reason) -> None:
+Work = Callable[["LiveCall"], Awaitable[None]]
+
+
+class Held(BaseException):
+    """The call goes no further in this execution. It is no `Exception`, so as not to pass for the function's own."""
+
+
+class Blocked(Held):
+    def __init__(self, reason: Reason, *, others_go_on: bool = False) -> None:
         self.reason = reason
+        self.others_go_on = others_go_on
 
 
 class LiveCall:
-    def __init__(self, journal: Journal, record: CallRecord, *, is_new: bool, on_suspend: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        record: CallRecord,
+        *,
+        is_new: bool,
+        on_suspend: Callable[[], None],
+        on_record: Callable[[], None],
+    ) -> None:
         self.journal = journal
         self.clock = journal.clock
         self.record = record
@@ -33,12 +49,17 @@ class LiveCall:
         """No call has finished since the run's process died, so this one may be what killed it."""
         self.suspended = False
         self.in_thread = False
+        self.writing = False
+        """An action is on its way, so the worker is not cancelled but awaited."""
+        self.held = False
+        """The run is about to block, so nothing new may start."""
         self.abandoned = False
         self.worker: asyncio.Task[Any] | None = None
         self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """What the task awaits in place of the worker, which cancelling the task must not reach."""
         self.alarm = Alarm(self.clock)
         self._on_suspend = on_suspend
+        self._on_record = on_record
 
     def event(self, kind: EventKind, **detail: Any) -> tuple[Any, ...]:
         return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key)
@@ -48,22 +69,40 @@ class LiveCall:
         run, now = self.journal.run, self.clock.now()
         return lambda tx: states.tell(tx, run, kind, now, detail, call=self.record, actor=actor)
 
-    async def save(self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None) -> None:
+    def require_go(self, *, even_if_held: bool = False) -> None:
+        if self.abandoned:  # a thread has outlasted its execution, and no new attempt may follow it
+            raise asyncio.CancelledError
+        if self.held and not even_if_held:
+            raise Held
+
+    async def save(
+        self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, regardless: Operation[Any] | None = None
+    ) -> None:
+        """`regardless` goes in the same commit, but stands even if the run has changed hands."""
+        self._on_record()
         self.journal.withdraw(self.key)
-        await self.journal.write(self.journal.entry(self.record, event), *alongside)
+        first = self.journal.store.write(regardless) if regardless else None
+        write = self.journal.write(self.journal.entry(self.record, event), *alongside)
+        await (asyncio.gather(first, write) if first else write)
 
     def save_soon(self) -> None:
         """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
+        self._on_record()
         self.journal.defer(self.key, self.journal.entry(self.record), within=START_RECORDED_WITHIN)
 
     async def finish(
-        self, outcome: str, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, failed: bool = False
+        self,
+        outcome: str,
+        *alongside: Operation[Any],
+        event: tuple[Any, ...] | None = None,
+        failed: bool = False,
+        regardless: Operation[Any] | None = None,
     ) -> None:
         self.record.state = CallState.FAILED if failed else CallState.DONE
         self.record.outcome, self.record.wake_at = outcome, None
         self.record.sequence = self.journal.next_sequence()
         self.journal.tracker.ended(self.record)
-        await self.save(*alongside, event=event)
+        await self.save(*alongside, event=event, regardless=regardless)
 
     async def suspend(self, until: float | None) -> None:
         """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""

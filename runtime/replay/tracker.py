@@ -1,20 +1,26 @@
 """Works out a run's position from its calls. Replay rebuilds it, so only the bounded result is stored."""
 
+import re
 from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from itertools import chain, islice
+from typing import Any
 
 from pydantic_core import to_json
 
 from handrail.runtime.states import CallKey
-from handrail.storage.records import CallKind, CallRecord, CallState, Progress
+from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress
 
 NAMES_KEPT = 5
+BATCHES_KEPT = 3
+
+_ITEM_KEY = re.compile(r"\[.*?\](?=/)")
 
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, carried: Position) -> None:
         self.planned = 0
+        self.watching: dict[str, Any] = {}
         self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
         """A name, and how many calls of that name must have succeeded for it to be ticked off."""
         self._expected: dict[str, int] = {}
@@ -22,8 +28,12 @@ class Tracker:
         """Planned names that are being called more often than planned, as in a loop, and so are not done yet."""
         self._succeeded: Counter[str] = Counter()
         self._open: Counter[str] = Counter()
-        self._steps_done = self._verified = self._unverified = 0
-        self._unverified_latest: dict[str, int] = {}
+        self._steps_done, self._verified, self._unverified = carried.steps_done, carried.verified, carried.unverified
+        self._unverified_latest = dict(carried.unverified_latest)
+        self._acted_since_evidence = carried.acted_since_evidence
+        self._last_action = 0
+        """Its place in the order of completion."""
+        self._batches: list[Batch] = []
         self._progress: Progress | None = None
         self._progress_of: CallKey | None = None
 
@@ -47,32 +57,36 @@ class Tracker:
         self._progress, self._progress_of = progress, inside
 
     def started(self, call: CallRecord) -> None:
-        self._open[call.name] += 1
-        if call.kind not in (CallKind.SAY, CallKind.NOW):
-            self.leave_loops()
-        self._note_repeat(call.name)
+        self._open_one(call.name, moves_on=call.kind not in (CallKind.SAY, CallKind.NOW))
 
     def ended(self, call: CallRecord) -> None:
         """It has an outcome, or the task has given it up."""
-        name = call.name
-        self._open[name] -= 1
-        if call.state is not CallState.DONE:
+        self._close_one(call.name, succeeded=call.state is CallState.DONE)
+        notes = call.detail or {}
+        if call.state is not CallState.DONE or notes.get("skipped"):
+            if call.kind is CallKind.ACT and call.state is CallState.FAILED:  # it may have done part of its work
+                self._acted_since_evidence, self._last_action = True, call.sequence or 0
             return
-        self._succeeded[name] += 1
-        self._left.pop((name, self._succeeded[name]), None)
-        self._note_repeat(name)
-        if (name, call.occurrence) == self._progress_of:
+        if (call.name, call.occurrence) == self._progress_of:
             self._progress = None
-        if call.kind is CallKind.STEP:
-            self._steps_done += 1
-            self._unverified += 1
-            self._unverified_latest[name] = self._unverified_latest.pop(name, 0) + 1
-            if len(self._unverified_latest) > NAMES_KEPT:
-                del self._unverified_latest[next(iter(self._unverified_latest))]
-        elif call.kind is CallKind.VERIFY:
+        follows_actions = call.asked_after >= self._last_action
+        if call.kind in (CallKind.STEP, CallKind.ACT):
+            self._count_step(_ITEM_KEY.sub("", call.name) if "]/" in call.name else call.name)
+        if call.kind is CallKind.ACT:
+            self._acted_since_evidence, self._last_action, follows_actions = True, call.sequence or 0, True
+        if call.kind is CallKind.VERIFY or notes.get("evidence"):
             self._verified += 1
-            self._unverified = 0
-            self._unverified_latest.clear()
+            if follows_actions:  # a check that began before an action ended says nothing about it
+                self._acted_since_evidence, self._unverified = False, 0
+                self._unverified_latest.clear()
+
+    def batch_started(self, batch: Batch) -> None:
+        self._open_one(batch.name, moves_on=True)
+        if "]/" not in batch.name:  # one inside an item is part of that item
+            self._batches = [*self._batches, batch][-BATCHES_KEPT:]
+
+    def batch_ended(self, batch: Batch, *, succeeded: bool) -> None:
+        self._close_one(batch.name, succeeded=succeeded)
 
     def leave_loops(self) -> None:
         """The task has gone on to something else."""
@@ -89,9 +103,32 @@ class Tracker:
             "unverified": self._unverified,
             "unverified_latest": self._unverified_latest,
             "verified": self._verified,
+            "acted_since_evidence": self._acted_since_evidence,
             "progress": self._progress,
+            "batches": self._batches,
+            "watching": self.watching and dict(islice(self.watching.items(), NAMES_KEPT)),
         }
         return to_json(position).decode()
+
+    def _open_one(self, name: str, *, moves_on: bool) -> None:
+        self._open[name] += 1
+        if moves_on:
+            self.leave_loops()
+        self._note_repeat(name)
+
+    def _close_one(self, name: str, *, succeeded: bool) -> None:
+        self._open[name] = max(self._open[name] - 1, 0)  # an action that the task gave up still ends
+        if succeeded:
+            self._succeeded[name] += 1
+            self._left.pop((name, self._succeeded[name]), None)
+            self._note_repeat(name)
+
+    def _count_step(self, name: str) -> None:
+        self._steps_done += 1
+        self._unverified += 1
+        self._unverified_latest[name] = self._unverified_latest.pop(name, 0) + 1
+        if len(self._unverified_latest) > NAMES_KEPT:
+            del self._unverified_latest[next(iter(self._unverified_latest))]
 
     def _note_repeat(self, name: str) -> None:
         expected = self._expected.get(name)

@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
+from handrail.runtime.values.files import MARK, with_files
 from handrail.runtime.values.shapes import Shape, shape_of
 
 MAX_VALUE_BYTES = 1_000_000
@@ -51,7 +52,7 @@ class Codec:
         if len(wrapped) - 2 > MAX_VALUE_BYTES:
             raise Unstorable(
                 f"it is {len(wrapped) - 2:,} bytes of JSON and the limit is {MAX_VALUE_BYTES:,}. "
-                "Write it to a file and pass the path"
+                "Write it to a file and pass the path, or use run.save"
             )
         if _MASK in wrapped and any(secrets_in(self._adapter.dump_python(valid))):
             raise Unstorable("it holds a secret, and secrets are never stored. Read it in the step that uses it")
@@ -59,7 +60,8 @@ class Codec:
 
     def decode(self, text: str) -> Any:
         try:
-            return self._adapter.validate_json(f"[{text}]")[0]
+            value = self._adapter.validate_json(f"[{text}]")[0]
+            return with_files(value) if MARK in text else value
         except ValidationError as error:
             # The path was checked when it was stored. The run itself may well have moved or made the file since.
             if all(complaint["type"] in _PATH_COMPLAINTS and complaint["loc"] == (0,) for complaint in error.errors()):

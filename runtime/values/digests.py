@@ -16,7 +16,11 @@ _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 def digest_of(value: Any) -> str:
     """Raises ValueError for what cannot be JSON. A secret counts as its mask, so it can be rotated."""
-    return hashlib.sha256(json.dumps(_canonical(as_plain(value))).encode()).hexdigest()[:32]
+    return digest_of_plain(as_plain(value))
+
+
+def digest_of_plain(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(_canonical(plain)).encode()).hexdigest()[:32]
 
 
 def as_plain(value: Any) -> Any:
@@ -25,8 +29,9 @@ def as_plain(value: Any) -> Any:
 
 
 def code_digest(fn: Callable[..., Any]) -> str:
+    """Of the function and of its whole file, where the helpers that name its calls most likely are."""
     try:
-        return digest_of(inspect.getsource(fn))
+        return digest_of([inspect.getsource(fn), inspect.findsource(inspect.unwrap(fn))[0]])
     except OSError:  # typed at a prompt
         return digest_of(fn.__code__.co_code.hex())
 

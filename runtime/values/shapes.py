@@ -16,6 +16,8 @@ Kind = Literal[
     "path",
     "folder",
     "file",
+    "attachment",
+    "attachments",
     "list",
     "json",
 ]
@@ -27,6 +29,7 @@ _FORMATS: dict[str, Kind] = {
     "file-path": "file",
     "path": "path",
     "duration": "duration",
+    "attachment": "attachment",
 }
 _TYPES: dict[str, Kind] = {
     "integer": "integer",
@@ -41,6 +44,10 @@ class Shape(BaseModel, frozen=True):
     kind: Kind
     choices: tuple[Any, ...] = ()
 
+    @property
+    def is_attached(self) -> bool:
+        return self.kind in ("attachment", "attachments")
+
 
 def shape_of(schema: dict[str, Any], definitions: dict[str, Any]) -> Shape:
     if "$ref" in schema:
@@ -49,4 +56,10 @@ def shape_of(schema: dict[str, Any], definitions: dict[str, Any]) -> Shape:
         return shape_of(next(option for option in schema["anyOf"] if option.get("type") != "null"), definitions)
     if "enum" in schema or "const" in schema:
         return Shape(kind="choice", choices=tuple(schema.get("enum") or [schema["const"]]))
+    if isinstance(items := schema.get("items"), dict) and _is_attachment(items, definitions):
+        return Shape(kind="attachments")
     return Shape(kind=_FORMATS.get(schema.get("format", "")) or _TYPES.get(schema.get("type", ""), "text"))
+
+
+def _is_attachment(schema: dict[str, Any], definitions: dict[str, Any]) -> bool:
+    return bool(definitions.get(schema.get("$ref", "").rpartition("/")[2], {}).get("format") == "attachment")

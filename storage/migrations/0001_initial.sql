@@ -15,6 +15,15 @@ CREATE TABLE runs (
     position     TEXT NOT NULL,
     code_digest  TEXT NOT NULL,
     code_changed INTEGER NOT NULL DEFAULT 0,
+    version      TEXT NOT NULL DEFAULT '',
+    unique_key   TEXT,
+    forked_from  INTEGER REFERENCES runs,
+    round        INTEGER NOT NULL DEFAULT 1,
+    step_limit   INTEGER,
+    steps_used   INTEGER NOT NULL DEFAULT 0,
+    deadline     REAL,
+    crashes      INTEGER NOT NULL DEFAULT 0,
+    resumed      INTEGER NOT NULL DEFAULT 0,
     claim        INTEGER NOT NULL DEFAULT 0,
     wake_at      REAL,
     interrupted  TEXT,
@@ -29,11 +38,15 @@ CREATE INDEX runs_running ON runs (id) WHERE state = 'running';
 CREATE INDEX runs_by_recency ON runs (live, state_since);
 CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
 CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
+CREATE INDEX runs_by_parent ON runs (forked_from) WHERE forked_from IS NOT NULL;
+CREATE INDEX runs_unfinished ON runs (task, unique_key)
+    WHERE unique_key IS NOT NULL AND state <> 'completed' AND state <> 'closed';
 
 CREATE TABLE run_data (
     run_id       INTEGER PRIMARY KEY REFERENCES runs,
     input        TEXT NOT NULL,
     input_digest TEXT NOT NULL,
+    carried      TEXT NOT NULL,
     result       TEXT
 );
 
@@ -60,6 +73,46 @@ CREATE TABLE calls (
 );
 CREATE INDEX calls_open ON calls (run_id, state, started_at) WHERE state = 'running' OR state = 'waiting';
 
+-- Writes to the outside world. A row outlasts rewinds and rounds, which only untie it from the replay log.
+CREATE TABLE actions (
+    run_id      INTEGER NOT NULL REFERENCES runs,
+    key         TEXT NOT NULL,
+    name        TEXT NOT NULL,
+    occurrence  INTEGER,
+    digest      TEXT NOT NULL,
+    arguments   TEXT NOT NULL,
+    code_digest TEXT NOT NULL,
+    state       TEXT NOT NULL CHECK (state IN (
+        'unconfirmed', 'sending', 'unknown', 'not_applied', 'failed', 'done', 'skipped')),
+    at          REAL NOT NULL,
+    attempts    INTEGER NOT NULL,
+    alive       INTEGER NOT NULL,
+    ended_at    REAL,
+    can_settle  INTEGER NOT NULL,
+    kept        INTEGER NOT NULL,
+    number      INTEGER,
+    settled_by  TEXT NOT NULL,
+    actor       TEXT NOT NULL,
+    error       TEXT,
+    brief       TEXT,
+    receipt     TEXT,
+    PRIMARY KEY (run_id, key),
+    CHECK ((state = 'done') = (number IS NOT NULL))
+);
+CREATE UNIQUE INDEX actions_done ON actions (run_id, number) WHERE number IS NOT NULL;
+CREATE INDEX actions_open ON actions (run_id, state, at) WHERE number IS NULL;
+CREATE INDEX actions_alive ON actions (run_id) WHERE alive = 1;
+
+-- Signals that came before the run waited for them.
+CREATE TABLE signals (
+    id     INTEGER PRIMARY KEY,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    name   TEXT NOT NULL,
+    given  TEXT NOT NULL,
+    at     REAL NOT NULL
+);
+CREATE INDEX signals_by_name ON signals (run_id, name, id);
+
 -- Events: what just happened, and what happened last time?
 CREATE TABLE events (
     id         INTEGER PRIMARY KEY,
@@ -78,26 +131,46 @@ BEGIN
 END;
 
 -- Evidence: what has verifiably landed?
+-- A rewind supersedes it. `occurrence` ties it to its call, until the round ends.
 CREATE TABLE evidence (
-    id     INTEGER PRIMARY KEY,
-    run_id INTEGER NOT NULL REFERENCES runs,
-    name   TEXT NOT NULL,
-    holds  INTEGER NOT NULL,
-    value  TEXT,
-    at     REAL NOT NULL
+    id         INTEGER PRIMARY KEY,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    name       TEXT NOT NULL,
+    occurrence INTEGER,
+    superseded INTEGER NOT NULL DEFAULT 0,
+    holds      INTEGER NOT NULL,
+    value      TEXT,
+    at         REAL NOT NULL
 );
-CREATE INDEX evidence_by_run ON evidence (run_id, id);
+CREATE INDEX evidence_by_run ON evidence (run_id, superseded, id);
 
--- Observations: what did the outside system say, at which version, when?
-CREATE TABLE observations (
+-- The files that a run has saved. Their content is in a folder beside the database.
+CREATE TABLE artifacts (
     id      INTEGER PRIMARY KEY,
     run_id  INTEGER NOT NULL REFERENCES runs,
     name    TEXT NOT NULL,
-    version TEXT NOT NULL,
-    value   TEXT NOT NULL,
-    at      REAL NOT NULL
+    version INTEGER NOT NULL,
+    sha256  TEXT NOT NULL,
+    size    INTEGER NOT NULL,
+    at      REAL NOT NULL,
+    UNIQUE (run_id, name, version)
+);
+CREATE INDEX artifacts_by_run ON artifacts (run_id, id);
+
+-- Observations: what did the outside system say, at which version, when? A row a version.
+CREATE TABLE observations (
+    id         INTEGER PRIMARY KEY,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    name       TEXT NOT NULL,
+    version    TEXT NOT NULL,
+    expected   TEXT NOT NULL,
+    at         REAL NOT NULL,
+    read_at    REAL NOT NULL,
+    changed_by TEXT NOT NULL DEFAULT '',
+    value      TEXT NOT NULL
 );
 CREATE INDEX observations_by_run ON observations (run_id, id);
+CREATE INDEX observations_by_name ON observations (run_id, name, id);
 
 -- Conversation summary: what is this chat about?
 CREATE TABLE conversations (
@@ -173,7 +246,7 @@ CREATE TABLE links (
 CREATE INDEX links_by_place ON links (chat, thread, id);
 CREATE INDEX links_by_question ON links (chat, question_id) WHERE question_id IS NOT NULL;
 
--- Who has been put a run's question through a role, and so may see the run.
+-- Who else may see a run: a role that it has put a question to, or a person who asked for the same work.
 CREATE TABLE audiences (
     role   TEXT NOT NULL,
     run_id INTEGER NOT NULL REFERENCES runs,

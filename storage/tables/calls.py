@@ -51,11 +51,45 @@ def page_of_run(tx: Tx, run_id: int, after: tuple[str, int], limit: int) -> list
     return _calls.select(tx, clause, run_id, *after, limit)
 
 
-def doubt_those_after(tx: Tx, failed: CallRecord) -> None:
-    """Calls made once the task had this failure. A check from then says nothing about the next attempt."""
+def last_named(tx: Tx, run_id: int, name: str) -> CallRecord | None:
+    return _calls.first(tx, "WHERE run_id = ? AND name = ? ORDER BY occurrence DESC", run_id, name)
+
+
+def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
+    """Those with a name of the task's choosing, the last to finish first."""
+    clause = "WHERE run_id = ? AND sequence IS NOT NULL AND kind NOT IN ('say', 'now') ORDER BY sequence DESC LIMIT ?"
+    return _calls.select(tx, clause, run_id, limit)
+
+
+def finished_as(tx: Tx, run_id: int, sequence: int) -> CallRecord | None:
+    return _calls.first(tx, "WHERE run_id = ? AND sequence = ?", run_id, sequence)
+
+
+def doubt_since(tx: Tx, run_id: int, sequence: int) -> None:
+    """Calls made once the task had this failure. A check from then says nothing about the next attempt.
+
+    An action is not matched by its place in the log any more, but by the record of actions.
+    """
     later = "run_id = ? AND asked_after >= ?"
-    tx.execute(f"DELETE FROM calls WHERE {later} AND kind = 'verify'", failed.run_id, failed.sequence)
-    _calls.update(tx, later, failed.run_id, failed.sequence, provisional=1)
+    tx.execute(f"DELETE FROM calls WHERE {later} AND kind IN ('verify', 'act')", run_id, sequence)
+    _calls.update(tx, later, run_id, sequence, provisional=1)
+
+
+def remove_since(tx: Tx, run_id: int, sequence: int, prefix: str = "") -> list[CallRecord]:
+    """The calls made since the task had that result, whose names start so. Returns those that were waiting."""
+    later, parameters = (
+        "run_id = ? AND asked_after >= ? AND substr(name, 1, ?) = ?",
+        (run_id, sequence, len(prefix), prefix),
+    )
+    waiting = _calls.select(tx, f"WHERE {later} AND state = 'waiting'", *parameters)
+    tx.execute(f"DELETE FROM calls WHERE {later}", *parameters)
+    return waiting
+
+
+def copy_finished(tx: Tx, source: int, target: int) -> None:
+    """With the timers too, which would otherwise start again."""
+    _calls.copy_run(tx, source, target)
+    tx.execute("DELETE FROM calls WHERE run_id = ? AND sequence IS NULL AND kind <> 'sleep'", target)
 
 
 def in_state(tx: Tx, run_id: int, state: CallState, limit: int = ALL) -> list[CallRecord]:

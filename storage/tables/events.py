@@ -44,5 +44,10 @@ def latest(tx: Tx, run_id: int, limit: int, before: int | None = None) -> list[E
     ]
 
 
+def latest_news(tx: Tx, run_id: int, limit: int) -> list[Event]:
+    """Oldest first, without the checkpoints, which only sum up the others."""
+    return _events.select(tx, "WHERE run_id = ? AND kind <> 'checkpoint' ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
+
+
 def after(tx: Tx, run_id: int, event_id: int, limit: int) -> list[Event]:
     return _events.select(tx, "WHERE run_id = ? AND id > ? ORDER BY id LIMIT ?", run_id, event_id, limit)

@@ -9,8 +9,8 @@ from handrail.storage.tables import calls, events, notices
 from handrail.storage.transaction import Mergeable, Tx, placeholders
 
 _ADVANCE = (
-    "UPDATE runs SET position = moved.column3, active_at = moved.column4 FROM (VALUES {rows}) AS moved "
-    "WHERE id = moved.column1 AND claim = moved.column2"
+    "UPDATE runs SET position = moved.column3, steps_used = moved.column4, active_at = moved.column5 "
+    "FROM (VALUES {rows}) AS moved WHERE id = moved.column1 AND claim = moved.column2"
 )
 
 
@@ -21,6 +21,7 @@ class Entry(Mergeable):
     run_id: int
     claim: int
     position: str
+    steps_used: int
     at: float
     has_card: bool
     call: tuple[Any, ...] | None = None
@@ -35,7 +36,7 @@ class Entry(Mergeable):
     @classmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         latest = {(entry.run_id, entry.claim): entry for entry in writes}
-        moves = [(*key, entry.position, entry.at) for key, entry in latest.items()]
+        moves = [(*key, entry.position, entry.steps_used, entry.at) for key, entry in latest.items()]
         if tx.execute_rows(_ADVANCE, moves) < len(moves):
             ids = [run_id for run_id, _ in latest]
             standing = set(tx.rows(f"SELECT id, claim FROM runs WHERE id IN ({placeholders(ids)})", *ids))

@@ -1,35 +1,29 @@
 from collections.abc import Collection
 from typing import Any
 
-from handrail.storage.records import Origin, Position, RunData, RunRecord, State
+from handrail.storage.records import Origin, RunData, RunRecord, State
 from handrail.storage.transaction import Signal, Table, Tx, placeholders
 
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position"))
-_data = Table("run_data", RunData)
+_data = Table("run_data", RunData, json_columns=("carried",))
 
 
-def create(
-    tx: Tx, *, task: str, goal: str, requester: str, origin: Origin | None, data: RunData, code_digest: str, now: float
-) -> int:
+def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> int:
     run_id = _runs.insert(
         tx,
-        task=task,
-        goal=goal,
-        requester=requester,
         chat=origin and origin.chat,
         origin=origin,
         state=State.QUEUED,
         live=1,
-        position=Position(),
-        code_digest=code_digest,
+        position=data.carried,
         wake_at=now,
         created_at=now,
         state_since=now,
         active_at=now,
+        **values,
     )
-    tx.execute(
-        "INSERT INTO run_data (run_id, input, input_digest) VALUES (?, ?, ?)", run_id, data.input, data.input_digest
-    )
+    insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
+    tx.execute(insert, run_id, data.input, data.input_digest, data.carried)
     tx.signal(Signal.WAKE)
     return run_id
 
@@ -55,6 +49,24 @@ def result(tx: Tx, run_id: int) -> str | None:
 
 def set_result(tx: Tx, run_id: int, result: str) -> None:
     _data.update(tx, "run_id = ?", run_id, result=result)
+
+
+def set_data(tx: Tx, run_id: int, data: RunData) -> None:
+    _data.update(tx, "run_id = ?", run_id, **dict(data))
+
+
+def unfinished(tx: Tx, task: str, unique_key: str | None) -> list[RunRecord]:
+    """Those that hold this value of the task's `unique`."""
+    clause = "WHERE task = ? AND unique_key = ? AND state <> 'completed' AND state <> 'closed' ORDER BY id"
+    return _runs.select(tx, clause, task, unique_key)
+
+
+def latest_fork(tx: Tx, run_id: int) -> RunRecord | None:
+    return _runs.first(tx, "WHERE forked_from = ? ORDER BY id DESC", run_id)
+
+
+def update(tx: Tx, run_id: int, **values: Any) -> None:
+    _runs.update(tx, "id = ?", run_id, **values)
 
 
 def update_claimed(tx: Tx, run_id: int, claim: int, **values: Any) -> bool:

@@ -14,7 +14,7 @@ from handrail.adapters.messages import Card, Place, Text
 from handrail.adapters.slack import SlackAdapter
 from handrail.adapters.telegram import TelegramAdapter
 from handrail.adapters.terminal import TerminalAdapter
-from tests.clock import ManualClock
+from handrail.testing import ManualClock
 from tests.fakes.platform import LOOPBACK
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram

@@ -90,7 +90,7 @@ async def test_one_card_is_edited_as_the_run_moves(chat, gate):
     await chat.settle("R1")
     assert "✅ R1" in card.text
     assert "▰▰▰▰▰▰▰▰▰▰ 3 of 3 steps done" in card.text
-    assert 'Verified: check ({"version": "1.2"})' in chat.fake.posts[-1].text
+    assert "Verified: check (version: 1.2)" in chat.fake.posts[-1].text
     [evidence] = await chat.press(card, "Evidence")
     assert "✓ check" in evidence.text
 

@@ -198,7 +198,7 @@ class TestAnswering:
         chat.clock.advance(3600)
         await chat.settle("R1")
         assert (question.buttons, "expired unanswered" in question.text) == ([], True)
-        assert "Closed\nNobody answered “allowed” in time." in chat.fake.posts[-1].text
+        assert "Closed\nNothing came for “allowed” in time." in chat.fake.posts[-1].text
 
     @pytest.mark.parametrize("data", ["nonsense", "en choose R1 1 0", "en choose R1 2 7", "en run R1", "fr status R1"])
     async def test_a_button_that_the_bot_never_made_changes_nothing(self, telegram, got, data):

@@ -169,7 +169,10 @@ async def test_resuming_a_failed_run_reopens_only_the_call_that_raised(app, runt
         return await run.step("call", escaping)
 
     status = await finish(three)
-    assert (status.state, status.reason.detail) == ("failed", {"type": "ValueError", "message": "escapes"})
+    assert (status.state, status.reason.detail) == (
+        "failed",
+        {"type": "ValueError", "message": "escapes", "sort": "bad_input"},
+    )
     await runtime.resume(status.id)
     status = await runtime.wait(status.id)
     assert (status.result, first.calls, handled.calls, escaping.calls) == ("fine", 1, 1, 2)

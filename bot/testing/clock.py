@@ -1,18 +1,20 @@
 import asyncio
 
+from handrail.runtime.clock import Duration, to_seconds
+
 
 class ManualClock:
     """A clock that moves only when a test says so."""
 
-    def __init__(self, start=1_800_000_000.0):
+    def __init__(self, start: float = 1_800_000_000.0) -> None:
         self._now = start
-        self._sleepers = {}
+        self._sleepers: dict[asyncio.Event, float] = {}
         self._fell_asleep = asyncio.Event()
 
-    def now(self):
+    def now(self) -> float:
         return self._now
 
-    async def sleep(self, seconds):
+    async def sleep(self, seconds: float) -> None:
         if seconds <= 0:
             return await asyncio.sleep(0)
         woken = asyncio.Event()
@@ -23,20 +25,20 @@ class ManualClock:
         finally:
             self._sleepers.pop(woken, None)
 
-    def advance(self, seconds):
-        self._now += seconds
+    def advance(self, duration: Duration) -> None:
+        self._now += to_seconds(duration, "duration")
         for woken, deadline in list(self._sleepers.items()):
             if deadline <= self._now:
                 del self._sleepers[woken]
                 woken.set()
 
-    async def sleeping(self, count=1):
+    async def sleeping(self, count: int = 1) -> None:
         """Wait until at least `count` sleepers are waiting."""
         while len(self._sleepers) < count:
             self._fell_asleep.clear()
             await self._fell_asleep.wait()
 
-    async def skip(self):
+    async def skip(self) -> None:
         """Jump to the next deadline, once there is one."""
         await self.sleeping()
         self.advance(min(self._sleepers.values()) - self._now)

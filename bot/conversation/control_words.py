@@ -1,0 +1,124 @@
+"""What follows `resolve`, `budget`, `rewind`, `fork` and `close`, typed or on a button."""
+
+import json
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Outcome = Literal["done", "not-done", "skip"]
+
+_OUTCOMES: dict[Outcome, tuple[str, str]] = {
+    "not-done": ("not[-_ –—‑‐]?done", "[未没沒](?:生效|完成)"),
+    "done": ("done", "已生效|已完成"),
+    "skip": ("skip", "跳[过過]"),
+}
+_OUTCOME = re.compile(
+    "|".join(rf"((?<![a-z0-9_'’-])(?:{english})(?![a-z0-9_-])|{chinese})" for english, chinese in _OUTCOMES.values()),
+    re.IGNORECASE,
+)
+_UNSURE = re.compile(
+    r"\?|\b(if|when|once|after|until|unless|later|tomorrow|maybe|probably|think|or|no|not|never)\b|n['’]t\b"
+    r"|如果|要是|等[到它]|之[后後]|以[后後]|明天|可能|也许|也許|[吗嗎呢]|[别別]|不要",
+    re.IGNORECASE,
+)
+_UNITS = {
+    86_400: "d|days?|天",
+    3600: "h|hrs?|hours?|个?小时|個?小時",
+    60: "m|mins?|minutes?|分钟?|分鐘",
+    1: "s|secs?|seconds?|秒",
+}
+_SPAN = re.compile(
+    r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(?:" + "|".join(f"({unit})" for unit in _UNITS.values()) + r")(?![a-z])\s*"
+)
+_LIMIT = re.compile(r"(steps?|步数|步數|deadline|时限|時限)\s*[=:]?\s*(\+?)\s*")
+
+
+class Unreadable(Exception):
+    """The words do not fit the command."""
+
+
+@dataclass(frozen=True)
+class Resolution:
+    action: str
+    attempt: int | None
+    outcome: Outcome
+    receipt: Any
+
+
+@dataclass(frozen=True)
+class Raise:
+    steps: int | None = None
+    more_steps: bool = False
+    deadline: float | None = None
+    more_time: bool = False
+
+
+def is_unsure(text: str) -> bool:
+    """A question, a condition or a denial."""
+    return bool(_UNSURE.search(_narrow(text)))
+
+
+def names_an_outcome(text: str) -> bool:
+    return bool(_OUTCOME.search(_narrow(text)))
+
+
+def read_resolution(text: str) -> Resolution:
+    """The action comes first, and may itself be named `done` or `skip`."""
+    text = _narrow(text).strip()
+    found = list(_OUTCOME.finditer(text))
+    if len(found) > 1 and found[0].start() == 0 and not text[found[0].end() : found[1].start()].strip():
+        del found[0]
+    if not found:
+        raise Unreadable
+    match = found[0]
+    action = re.sub(r"\s+(as|is|was)$", "", text[: match.start()].strip(" :,"), flags=re.IGNORECASE)
+    outcome, receipt = list(_OUTCOMES)[(match.lastindex or 1) - 1], text[match.end() :].strip(" :,.!。")
+    is_prose = not receipt.startswith(("{", "[")) and unquoted(receipt) == receipt and not re.search("[0-9]", receipt)
+    is_doubted = text.endswith("?") or (is_prose and is_unsure(receipt))
+    if is_doubted or (receipt and outcome != "done") or receipt in ("RECEIPT", "回执"):
+        raise Unreadable
+    on_button = re.fullmatch(r"([0-9a-f]{8})@([0-9]{1,9})", action)
+    name, attempt = (on_button[1], int(on_button[2])) if on_button else (unquoted(action), None)
+    return Resolution(name, attempt, outcome, _receipt(receipt))
+
+
+def read_raise(text: str) -> Raise:
+    before, *parts = _LIMIT.split(_narrow(text).casefold().strip(" .。"))
+    if before.strip() or not parts:
+        raise Unreadable
+    values: dict[str, Any] = {}
+    for name, plus, value in zip(parts[::3], parts[1::3], (part.strip(" ,;") for part in parts[2::3]), strict=True):
+        if name.startswith(("step", "步")):
+            if "steps" in values or not re.fullmatch(r"[0-9]{1,12}|[0-9]{1,3}(,[0-9]{3}){1,3}", value):
+                raise Unreadable
+            values |= {"steps": int(value.replace(",", "")), "more_steps": bool(plus)}
+        elif "deadline" in values or not value or _SPAN.sub("", value):
+            raise Unreadable
+        else:
+            spans = (float(span[1]) * list(_UNITS)[(span.lastindex or 2) - 2] for span in _SPAN.finditer(value))
+            values |= {"deadline": sum(spans), "more_time": bool(plus)}
+    return Raise(**values)
+
+
+def split_revision(text: str) -> tuple[int | None, str]:
+    """A button that confirms something names the state of the run that it was offered in."""
+    match = re.fullmatch(r"@([0-9]{1,18})(?: ([0-9]{1,18}))?", text)
+    return (int(match[1]), match[2] or "") if match else (None, text)
+
+
+def unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] in "\"'“”‘’「" and text[-1] in "\"'“”‘’」" else text
+
+
+def _receipt(text: str) -> Any:
+    if text.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text.translate(str.maketrans("“”", '""')))
+    return unquoted(text) or None
+
+
+def _narrow(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)

@@ -1,0 +1,256 @@
+"""Controls from chat. The runtime decides who may and whether it can; this reads the words and says what came of it."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import TypedDict
+
+from handrail.adapters.messages import Button, Card, Press
+from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
+from handrail.bot.conversation.asking import pick_one
+from handrail.bot.conversation.attachments import Attachments, BadAttachment
+from handrail.bot.conversation.choosing import choose
+from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.control_words import Unreadable, is_unsure, read_raise, read_resolution, split_revision
+from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.wording import inputs, ways_out
+from handrail.bot.wording.catalogue import clip
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.outside import effects_of
+from handrail.bot.wording.status import budget_line, state_with_age, title
+from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, RequestRefused, UnknownTask
+from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.status import Status
+from handrail.runtime.task import Task
+from handrail.storage.outside_records import ActionState
+from handrail.storage.records import Cause, RunRecord
+from handrail.storage.store import Store
+from handrail.storage.tables import calls
+
+REWIND_BUTTONS = 6
+
+_TO = re.compile(r"^(?:(?:to|at|from)\b|[到至从從])\s*=?\s*", re.IGNORECASE)
+_THE_START = ("start", "the start", "开头", "開頭")
+_BOTH = re.compile(r"(?:^|\s)(?:both|并行|並行)$", re.IGNORECASE)
+_FIRST_INPUT = re.compile(r"(?:^|\s)[^\W\d][\w-]*\s*[=＝]")
+
+
+class Asker(TypedDict):
+    actor: str
+    request_id: str
+
+
+class Controls:
+    """Each control's method acts and returns None, or returns what to say instead."""
+
+    def __init__(self, store: Store, runtime: Runtime, tasks: Mapping[str, Task], attachments: Attachments) -> None:
+        self._store = store
+        self._runtime = runtime
+        self._tasks = tasks
+        self._attachments = attachments
+        self._controls: dict[Verb, Callable[[Turn, Status, str], Awaitable[Card | Outcome | None]]] = {
+            Verb.RESUME: self._resume,
+            Verb.RESOLVE: self._resolve,
+            Verb.RECHECK: self._recheck,
+            Verb.BUDGET: self._budget,
+            Verb.REWIND: self._rewind,
+            Verb.FORK: self._fork,
+            Verb.CLOSE: self._close,
+        }
+
+    async def apply(self, turn: Turn) -> Outcome:
+        words, command = turn.words, turn.command
+        # What follows a command word is its arguments, and says nothing of which run is meant.
+        searching = turn if command.verb is Verb.RESUME else replace(turn, command=replace(command, rest=""))
+        chosen = await self._store.read(lambda tx: choose(tx, searching))
+        if len(chosen) != 1:
+            return Outcome(await self._ask_which(turn, chosen))
+        run = await self._runtime.status(run_name(chosen[0].id))
+        try:
+            instead = await self._controls[command.verb](turn, run, "" if command.plain else command.rest.strip())
+        except Unreadable:
+            instead = note(words(f"usage.{command.verb}", run=run.id), words("control.nothing_changed"))
+        except NotAllowed as error:
+            instead = note(self._who_may(turn, run, error))
+        except RequestRefused as error:
+            instead = await self._refusal(turn, run, error)
+        if instead:
+            return instead if isinstance(instead, Outcome) else Outcome(instead, chosen[0].id)
+        hears_notice = run.chat == turn.incoming.place.chat
+        done = words("notice.resumed" if command.verb is Verb.RESUME else "control.recorded", run=run.id)
+        return Outcome(None if hears_notice else note(done), chosen[0].id, acted=True)
+
+    async def _resume(self, turn: Turn, run: Status, _: str) -> Card | None:
+        if run.state in ways_out.RESUMABLE and not (turn.command.sure and _is_at_hand(turn, run)):
+            return _confirm(turn, run, turn.words.command_button("resume", run.id))
+        await self._runtime.resume(run.id, **_asker(turn))
+        return None
+
+    async def _resolve(self, turn: Turn, run: Status, text: str) -> Card | None:
+        if not text and run.unsettled:
+            return _with_way_out(turn, run, title(run))
+        if not text:
+            raise ControlRefused("nothing_unknown", run.id)
+        if not _is_at_hand(turn, run):
+            raise Unreadable
+        said = read_resolution(text)
+        await self._runtime.resolve(
+            run.id, said.action, said.outcome, said.receipt, attempt=said.attempt, **_asker(turn)
+        )
+        return None
+
+    async def _recheck(self, turn: Turn, run: Status, text: str) -> Card | None:
+        if text or not (turn.command.sure and _is_at_hand(turn, run)):
+            return _confirm(turn, run, turn.words.command_button("recheck", run.id))
+        await self._runtime.recheck(run.id, **_asker(turn))
+        return None
+
+    async def _budget(self, turn: Turn, run: Status, text: str) -> Card | None:
+        words, budget = turn.words, run.budget
+        if not text:
+            standing = budget_line(words, run)
+            return note(title(run), standing or words("budget.none"), standing and words("usage.budget", run=run.id))
+        if not _is_at_hand(turn, run):
+            raise Unreadable
+        wanted = read_raise(text)
+        steps = wanted.steps and wanted.steps + (budget.steps or 0) * wanted.more_steps
+        time_left = max((budget.deadline or 0) - words.now, 0)
+        deadline = wanted.deadline and wanted.deadline + time_left * wanted.more_time
+        await self._runtime.budget(run.id, steps=steps, deadline=deadline, **_asker(turn))
+        return None
+
+    async def _rewind(self, turn: Turn, run: Status, text: str) -> Card | None:
+        if run.state.final:
+            raise ControlRefused("final", run.id, state=run.state)
+        for action in run.unsettled:
+            if action.state is ActionState.UNKNOWN:
+                raise ControlRefused("outcome_unknown", run.id, action=action.name)
+        if not text or not _is_at_hand(turn, run):
+            return await self._offer_steps(turn, run)
+        if _is_confirmation(turn, run, text):
+            sequence = int(split_revision(text)[1] or 0)
+            call = await self._store.read(lambda tx: calls.finished_as(tx, run_number(run.id), sequence))
+            to = f"{call.name}#{call.occurrence + 1}" if call else None
+        else:
+            to = await self._step_named(run, text)
+        await self._runtime.rewind(run.id, to, **_asker(turn))
+        return None
+
+    async def _fork(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
+        words = turn.words
+        if _is_confirmation(turn, run, text):
+            text = ""
+        elif not text and (turn.command.run is None or isinstance(turn.incoming, Press)):
+            return _confirm(turn, run, words.command_button("fork", run.id, f"@{run.revision}"))
+        elif not _is_at_hand(turn, run):
+            raise Unreadable
+        if (task := self._tasks.get(run.task)) is None:
+            raise UnknownTask(run.task, sorted(self._tasks))
+        text, both = _BOTH.subn("", text)
+        text = _TO.sub("", text) if "to" not in task.inputs and "from" not in task.inputs else text
+        split = match.start() if (match := _FIRST_INPUT.search(text)) else len(text)
+        try:
+            given = await self._attachments.as_inputs(turn, task, parse_arguments(text[split:], known=task.inputs))
+            to = await self._step_named(run, text[:split]) or "" if text[:split].strip() else None
+            fork = await self._runtime.fork(
+                run.id, to, given, both_may_act=bool(both), origin=turn.origin, **_asker(turn)
+            )
+        except BadArguments as error:
+            causes = [error.worded(words)]
+        except BadAttachment as error:
+            causes = [str(error)]
+        except InvalidInput as error:
+            causes = inputs.problems(words, error, task)
+        else:
+            return Outcome(run_id=run_number(fork), acted=True)
+        return note(*causes, words("control.nothing_changed"), words("usage.fork", run=run.id))
+
+    async def _close(self, turn: Turn, run: Status, text: str) -> Card | None:
+        if _is_confirmation(turn, run, text):
+            text = ""
+        elif not run.state.final and (
+            isinstance(turn.incoming, Press) or turn.command.run is None or is_unsure(text) or run.unsettled
+        ):
+            label = turn.words("button.close_for_good")
+            return _confirm(turn, run, turn.words.button(label, "close", run.id, f"@{run.revision}"))
+        await self._runtime.close(run.id, text, **_asker(turn))
+        return None
+
+    async def _step_named(self, run: Status, text: str) -> str | None:
+        """None is the start, unless the task has a call of that name."""
+        step = plain_value(_TO.sub("", text.strip()).rstrip(".。"))
+        is_a_call = await self._store.read(lambda tx: calls.last_named(tx, run_number(run.id), step))
+        return None if step.casefold() in _THE_START and not is_a_call else step
+
+    async def _offer_steps(self, turn: Turn, run: Status) -> Card:
+        words = turn.words
+        latest = await self._store.read(lambda tx: calls.latest_finished(tx, run_number(run.id), REWIND_BUTTONS))
+        points = {words("button.the_start"): 0} | {
+            f"{call.name}#{call.occurrence + 1}".removesuffix("#1"): call.sequence or 0 for call in reversed(latest)
+        }
+        buttons = (words.button(label, "rewind", run.id, f"@{run.revision}", point) for label, point in points.items())
+        return note(title(run), words("control.confirm_rewind", run=run.id), buttons=tuple(buttons))
+
+    async def _ask_which(self, turn: Turn, chosen: list[RunRecord]) -> Card:
+        words, verb = turn.words, turn.command.verb
+        if verb is Verb.RESUME and chosen and not any(run.state in ways_out.RESUMABLE for run in chosen):
+            return note(words("control.nothing_to_resume"))
+        return await self._store.read(lambda tx: pick_one(tx, turn, chosen, verb, words("runs.which")))
+
+    def _who_may(self, turn: Turn, run: Status, error: NotAllowed) -> str:
+        words, is_theirs = turn.words, run.requester == turn.incoming.sender
+        if (
+            turn.command.verb is Verb.FORK
+            and run.task in self._tasks
+            and error.role == self._tasks[run.task].started_by
+        ):
+            return words("start.not_allowed", role=error.role, task=run.task)
+        if is_theirs and run.reason and run.reason.cause is Cause.VERSION_CHANGED:
+            return words("control.operator_only", run=run.id)
+        return words("control.not_allowed", run=run.id, command=words(f"command.{turn.command.verb}"))
+
+    async def _refusal(self, turn: Turn, run: Status, error: RequestRefused) -> Card:
+        words = turn.words
+        if isinstance(error, UnknownTask):
+            return note(words("cause.task_missing", task=error.name))
+        if not isinstance(error, ControlRefused):
+            return note(words(f"usage.{turn.command.verb}", run=run.id), words("control.nothing_changed"))
+        run = await self._runtime.status(run.id)
+        values = {name: clip(value, 300) for name, value in error.values.items()} | {
+            "state": state_with_age(words, run)
+        }
+        if "status" in values:
+            values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
+        text = words(f"refusal.{error.code}", **values)
+        if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale"):
+            return _with_way_out(turn, run, text)
+        return note(text)
+
+
+def _asker(turn: Turn) -> Asker:
+    return {"actor": turn.incoming.sender, "request_id": turn.incoming.id}
+
+
+def _is_at_hand(turn: Turn, run: Status) -> bool:
+    """An operator's bare word in private is no sure reading of somebody else's run."""
+    return bool(turn.command.run) or turn.incoming.place.chat == run.chat or turn.incoming.sender == run.requester
+
+
+def _is_confirmation(turn: Turn, run: Status, text: str) -> bool:
+    revision, _ = split_revision(text)
+    if revision is not None and revision != run.revision:
+        raise ControlRefused("stale", run.id)
+    return revision is not None
+
+
+def _confirm(turn: Turn, run: Status, button: Button) -> Card:
+    words, verb = turn.words, turn.command.verb
+    question = [title(run), words(f"control.confirm_{verb}", run=run.id)]
+    return Card(body=paragraphs(question, effects_of(words, run) if verb is Verb.CLOSE else []), buttons=(button,))
+
+
+def _with_way_out(turn: Turn, run: Status, text: str) -> Card:
+    words = turn.words
+    advice = ways_out.way_out(words, run) or [*effects_of(words, run)]
+    return Card(body=paragraphs(text, advice), buttons=ways_out.buttons(words, run))

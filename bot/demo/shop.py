@@ -1,0 +1,62 @@
+"""A small shop with books of its own. It honours no idempotency key: asked twice, it pays twice."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+ORDERS = {str(1001 + index): total for index, total in enumerate(["40.00", "120.00", "75.50", "300.00", "59.90"])}
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS orders (id TEXT PRIMARY KEY, total TEXT NOT NULL, version INTEGER NOT NULL DEFAULT 1);
+CREATE TABLE IF NOT EXISTS payments (
+    id INTEGER PRIMARY KEY, order_id TEXT NOT NULL REFERENCES orders, amount TEXT NOT NULL, reference TEXT NOT NULL
+);
+"""
+_PAYMENTS = "SELECT 'RF-' || id AS id, order_id, amount FROM payments"
+
+
+class NoSuchOrder(LookupError):
+    status = 404
+
+
+class Shop:
+    def __init__(self, database: Path) -> None:
+        self._database = database
+
+    def order(self, order: str) -> dict[str, Any]:
+        with self._books() as books:
+            found = books.execute("SELECT total, version FROM orders WHERE id = ?", [order]).fetchone()
+        if found is None:
+            raise NoSuchOrder(f"the shop has no order {order}. Its orders are {', '.join(ORDERS)}")
+        return {**found, "refunded": str(sum(Decimal(payment["amount"]) for payment in self.payments(order)))}
+
+    def pay(self, order: str, amount: Decimal, reference: str, *, time_out: bool = False) -> dict[str, str]:
+        """With `time_out`, the money leaves and the answer is lost."""
+        with self._books() as books:
+            insert = "INSERT INTO payments (order_id, amount, reference) VALUES (?, ?, ?)"
+            number = books.execute(insert, [order, str(amount), reference]).lastrowid
+            books.execute("UPDATE orders SET version = version + 1 WHERE id = ?", [order])
+        if time_out:
+            raise TimeoutError("the shop did not answer")
+        return {"id": f"RF-{number}"}
+
+    def payment_with(self, reference: str) -> dict[str, str] | None:
+        with self._books() as books:
+            found = books.execute(f"{_PAYMENTS} WHERE reference = ?", [reference]).fetchone()
+        return {"id": found["id"]} if found else None
+
+    def payments(self, order: str | None = None) -> list[dict[str, str]]:
+        with self._books() as books:
+            return [dict(row) for row in books.execute(f"{_PAYMENTS} WHERE order_id = coalesce(?, order_id)", [order])]
+
+    @contextmanager
+    def _books(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._database)) as books:
+            books.row_factory = sqlite3.Row
+            books.executescript(_SCHEMA)
+            with books:
+                books.executemany("INSERT OR IGNORE INTO orders (id, total) VALUES (?, ?)", ORDERS.items())
+                yield books

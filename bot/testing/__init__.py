@@ -1,0 +1,1 @@
+"""What `handrail.testing` is made of."""

@@ -1,0 +1,75 @@
+"""A platform that is only a list."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from handrail.adapters.adapter import Accept, Rate
+from handrail.adapters.messages import Card, Place, Upload
+
+PLATFORM = "test"
+
+
+@dataclass
+class Post:
+    """One of the bot's messages, as it reads now."""
+
+    _card: Card = field(repr=False)
+    _key: str = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(filter(None, [self._card.title, *(paragraph.text for paragraph in self._card.body)]))
+
+    @property
+    def buttons(self) -> list[str]:
+        return [button.label for button in self._card.buttons]
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {file.name: file.content for file in self._card.files}
+
+    def __repr__(self) -> str:
+        return f"Post({self.text!r}, buttons={self.buttons}, files={list(self.files)})"
+
+
+class ListAdapter:
+    platform = PLATFORM
+
+    def __init__(self, posts: list[Post], uploads: list[bytes]) -> None:
+        self.accept: asyncio.Future[Accept] = asyncio.get_running_loop().create_future()
+        self.cut_off = False
+        """Its process has crashed, so nothing more arrives."""
+        self._posts = posts
+        self._uploads = uploads
+
+    async def listen(self, accept: Accept) -> None:
+        self.accept.set_result(accept)
+
+    async def close(self) -> None:
+        self.cut_off = True
+
+    def problem(self) -> str | None:
+        return None
+
+    def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
+        return ()
+
+    def split(self, card: Card) -> list[Card]:
+        return [replace(card, files=()), *(Card(files=(file,)) for file in card.files)]
+
+    async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
+        if not self.cut_off:
+            self._posts.append(Post(part, key))
+        return key
+
+    async def edit(self, place: Place, ref: str, part: Card) -> None:
+        for post in self._posts:
+            if post._key == ref and not self.cut_off:
+                post._card = part
+
+    async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
+        return key if any(post._key == key for post in self._posts) else None
+
+    async def download(self, upload: Upload) -> bytes:
+        return self._uploads[int(upload.handle)]

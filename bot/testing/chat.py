@@ -1,0 +1,206 @@
+"""Drives an app through chat, time and crashes."""
+
+import asyncio
+import sqlite3
+import tempfile
+from collections.abc import Collection, Mapping
+from contextlib import AsyncExitStack, closing
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from handrail.adapters.messages import Message, Place, Press, Upload
+from handrail.adapters.terminal import PLATFORM as TERMINAL
+from handrail.bot.service.service import Service
+from handrail.bot.service.settings import Limits, Settings
+from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
+from handrail.bot.testing.clock import ManualClock
+from handrail.runtime.app import App, tasks_of
+from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.ids import run_name
+from handrail.runtime.rehearsal import Moment, rehearsal
+from handrail.runtime.replay.live_call import Held
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.status import Status
+from handrail.storage.records import State
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+
+PLACE = Place(f"{PLATFORM}:chat")
+ALL = 10**9
+
+
+class Chat:
+    """One shared chat with the whole service behind it, on a temporary database. Use it with `async with`.
+
+    Each method returns the bot's new posts, once every run has ended or parked. Time stands still but for `advance`.
+    A message with no `person` comes from someone who holds every role; others hold what `roles` gives them.
+    """
+
+    def __init__(
+        self, app: App, *, roles: Mapping[str, Collection[str]] | None = None, language: Literal["en", "zh"] = "en"
+    ) -> None:
+        self.clock = ManualClock()
+        self.posts: list[Post] = []
+        self._app = app
+        holders = {role: [f"{PLATFORM}:{name}" for name in names] for role, names in (roles or {}).items()}
+        # Not validated, so that the environment's own settings and tokens are never read.
+        self._settings = Settings.model_construct(
+            roles=holders, language=language, limits=Limits(messages_per_minute=ALL)
+        )
+        self._uploads: list[bytes] = []
+        self._ids = count(1)
+        self._crash_points: list[tuple[Moment, str]] = []
+        self._crashed = asyncio.Event()
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        self._folder = tempfile.TemporaryDirectory()
+        self._database = Path(self._folder.name) / "handrail.db"
+        await self._start()
+        return self
+
+    async def __aexit__(self, error_type: object, *_: object) -> None:
+        with self._folder:
+            await self._stack.aclose()
+        if self._crash_points and not error_type:
+            moment, name = self._crash_points[0]
+            raise AssertionError(f"The crash {moment} {name!r} never happened: no call of that name was made.")
+
+    @property
+    def runtime(self) -> Runtime:
+        """A new one after each restart."""
+        return self._service.runtime
+
+    async def status(self, run: str | None = None) -> Status:
+        """By default, of the newest run."""
+        newest = await self.runtime.runs(limit=1)
+        if not (run or newest):
+            raise AssertionError(f"No run has started. The bot said: {self.posts[-1:]}")
+        return await self.runtime.status(run or newest[0].id)
+
+    async def say(
+        self, text: str, *, person: str | None = None, files: Mapping[str, bytes] | None = None, wait: bool = True
+    ) -> list[Post]:
+        """Without `wait` it returns once the bot has replied, while the runs go on."""
+        uploads = []
+        for name, content in (files or {}).items():
+            uploads.append(Upload(name, len(content), str(len(self._uploads))))
+            self._uploads.append(content)
+        fields = self._incoming(person)
+        return await self._deliver(
+            Message(**fields, ref=fields["id"], text=text, addressed=True, files=tuple(uploads)), wait
+        )
+
+    async def press(self, label: str, post: Post | None = None, *, person: str | None = None) -> list[Post]:
+        """By default, on the latest post that has such a button."""
+        for candidate in [post] if post else reversed(self.posts):
+            for button in candidate._card.buttons:
+                if button.label == label:
+                    return await self._deliver(
+                        Press(**self._incoming(person), ref=candidate._key, data=button.data), True
+                    )
+        raise AssertionError(f"There is no button {label!r}. The latest post is: {post or self.posts[-1:]}")
+
+    async def advance(self, duration: Duration) -> list[Post]:
+        """Move the clock, stopping at each timer, retry and deadline on the way."""
+        before, target = len(self.posts), self.clock.now() + to_seconds(duration, "duration")
+        while True:
+            wake_at = await self._store.read(runs.next_wake)
+            self.clock.advance(min(target, wake_at or target) - self.clock.now())
+            await self.settle()
+            if self.clock.now() >= target:
+                return self.posts[before:]
+
+    async def settle(self) -> list[Post]:
+        """Wait for the runs, as after a control made on `runtime`."""
+        return await self._until(runs_too=True, before=len(self.posts))
+
+    def crash_before(self, name: str) -> None:
+        """Once, when that call's function is about to start. An action's intent has been stored by then."""
+        self._crash_points.append(("before", name))
+
+    def crash_after(self, name: str) -> None:
+        """Once, when that call's function has returned and its result is not yet stored."""
+        self._crash_points.append(("after", name))
+
+    async def crash(self) -> list[Post]:
+        """Now, as by kill -9. After any crash the service starts again."""
+        self._die()
+        return await self.settle()
+
+    async def restart(self, app: App | None = None) -> list[Post]:
+        """Shut down cleanly and start again: with `app`, as a deploy."""
+        before, self._app = len(self.posts), app or self._app
+        await self._stack.aclose()
+        await self._start()
+        return await self._until(runs_too=True, before=before)
+
+    def _incoming(self, person: str | None) -> dict[str, Any]:
+        sender = f"{TERMINAL}:you" if person is None else f"{PLATFORM}:{person}"
+        return {"id": f"{PLATFORM}:{next(self._ids)}", "place": PLACE, "sender": sender, "private": False}
+
+    async def _deliver(self, incoming: Message | Press, wait: bool) -> list[Post]:
+        before = len(self.posts)
+        if self._crashed.is_set():
+            await self._recover()
+        await (await self._adapter.accept)(incoming)
+        return await self._until(runs_too=wait, before=before)
+
+    async def _until(self, *, runs_too: bool, before: int) -> list[Post]:
+        while True:
+            if self._crashed.is_set():
+                await self._recover()
+            waits = [asyncio.create_task(self._idle(runs_too)), asyncio.create_task(self._service.until(self._crashed))]
+            try:
+                done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for wait in waits:
+                    wait.cancel()
+            if not self._crashed.is_set():
+                done.pop().result()
+                return self.posts[before:]
+
+    async def _idle(self, runs_too: bool) -> None:
+        await self._service.catch_up()
+        while runs_too and (busy := await self._busy_runs()):
+            for run in busy:
+                await self.runtime.wait(run)
+        await self._service.catch_up()
+
+    async def _busy_runs(self) -> list[str]:
+        live, now = await self._store.read(partial(runs.recent, live=True, limit=ALL)), self.clock.now()
+        return [run_name(run.id) for run in live if run.state is State.RUNNING or (run.wake_at or now + 1) <= now]
+
+    async def _start(self) -> None:
+        self._adapter = ListAdapter(self.posts, self._uploads)
+        self._store = await self._stack.enter_async_context(Store.open(self._database))
+        self._service = Service(self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter])
+        token = rehearsal.set(partial(self._reach, self._adapter))
+        try:
+            await self._stack.enter_async_context(self._service.running())
+        finally:
+            rehearsal.reset(token)
+
+    def _reach(self, adapter: ListAdapter, moment: Moment, name: str) -> None:
+        if (moment, name) in self._crash_points and not adapter.cut_off:
+            self._crash_points.remove((moment, name))
+            self._die()
+        if adapter.cut_off:
+            raise Held
+
+    def _die(self) -> None:
+        """What is durable now is all that the next start finds. Until then no task's function starts, and no post."""
+        self._adapter.cut_off = True
+        self._durable = sqlite3.connect(":memory:")
+        with closing(sqlite3.connect(self._database)) as database:
+            database.backup(self._durable)
+        self._crashed.set()
+
+    async def _recover(self) -> None:
+        await self._stack.aclose()
+        with closing(self._durable), closing(sqlite3.connect(self._database)) as database:
+            self._durable.backup(database)
+        self._crashed.clear()
+        await self._start()

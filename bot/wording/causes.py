@@ -1,0 +1,67 @@
+"""Why a run is blocked, failed or closed."""
+
+from typing import Any
+
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.outside import with_arguments
+from handrail.storage.records import Cause, Reason
+
+
+def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
+    text, sort = _cause(words, reason, limit).removesuffix(": ").removesuffix("："), reason.detail.get("sort")
+    return words(f"sort.{sort}", cause=text) if sort and reason.cause is not Cause.OUTCOME_UNKNOWN else text
+
+
+def error_of(words: Words, values: dict[str, Any]) -> str:
+    """What went wrong with an attempt: an error, a check's answer, or whatever cut it off."""
+    if "type" in values or "returned" in values:
+        return words("cause.returned" if "returned" in values else "cause.error", **values).removesuffix(": ")
+    return words("cause.cut_off", by=words(f"fault.{values['by']}")) if "by" in values else words("cause.crash")
+
+
+def clipped(detail: dict[str, Any], limit: int) -> dict[str, Any]:
+    return {key: clip(value, limit) if isinstance(value, str) else value for key, value in detail.items()}
+
+
+def _cause(words: Words, reason: Reason, limit: int) -> str:
+    detail = reason.detail
+    values = clipped(detail, limit) | {"name": reason.name}
+    match reason.cause:
+        case Cause.ERROR if reason.name:
+            return words("cause.error_in_step", **values)
+        case Cause.ATTEMPTS_SPENT:
+            count = detail["attempts"]
+            return words("cause.attempts_spent", name=reason.name, count=count, error=error_of(words, values))
+        case Cause.EVIDENCE_MISSING:
+            return words("cause.evidence_missing", name=reason.name, finding=error_of(words, values))
+        case Cause.DIVERGED:
+            digests = {side: detail[side][:6] for side in ("was", "now") if side in detail}
+            fix = words("cause.restore_code" if detail["new_code"] else "cause.not_repeatable")
+            return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), fix)
+        case Cause.OUTCOME_UNKNOWN:
+            action = with_arguments(reason.name, detail["arguments"])
+            error = error_of(words, clipped(detail["error"] or {}, limit))
+            why = words(f"unknown.{detail['why']}", error=error_of(words, values))
+            return "\n".join(
+                [words("cause.outcome_unknown", action=action, attempt=detail["attempt"], error=error), why]
+            )
+        case Cause.UNCONFIRMED:
+            action = with_arguments(reason.name, detail["arguments"])
+            kept = with_arguments(detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
+            return words.sentences(words("cause.unconfirmed", action=action), kept and words("cause.kept", kept=kept))
+        case Cause.REALITY_CHANGED:
+            versions = {side: clip(as_text(detail[side]), 40) for side in ("was", "now")}
+            changes = [f"{key}: {was} → {now}".removeprefix(": ") for key, was, now in detail["differences"]]
+            return "\n".join([words("cause.reality_changed", **values | versions), *changes])
+        case Cause.ARTIFACT_ALTERED:
+            return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
+        case Cause.BUDGET_SPENT if detail["budget"] == "steps":
+            return words("cause.budget_spent", count=detail["step_limit"])
+        case Cause.BUDGET_SPENT:
+            return words("cause.deadline_passed")
+        case Cause.VERSION_CHANGED:
+            values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
+        case Cause.CLOSED_BY_PERSON | Cause.ROLE_LOST:
+            values["who"] = words.person(detail.get("actor") or detail["person"])
+    return words(f"cause.{reason.cause}", **values)

@@ -1,0 +1,49 @@
+"""A checkpoint, a line for each of its six parts."""
+
+from collections import Counter
+
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import as_text, tallied
+from handrail.bot.wording.outside import finding
+from handrail.runtime.checkpoint import Checkpoint, Condition, Receipt
+
+SHOWN = 5
+
+
+def checkpoint_lines(words: Words, checkpoint: Checkpoint, shown: int = SHOWN) -> list[str]:
+    phase = checkpoint.phase
+    where = [
+        words(f"state.{phase.state}"),
+        words("status.round", round=phase.round) if phase.round > 1 else "",
+        words("checkpoint.at", name=clip(phase.at, 60)) if phase.at and not phase.state.final else "",
+    ]
+    done = checkpoint.actions_done[-shown:]
+    names = tallied(Counter(done))
+    unlisted = checkpoint.earlier_actions + len(checkpoint.actions_done) - len(done)
+    receipts = [_receipt(words, receipt) for receipt in checkpoint.receipts[-shown:]]
+    items = [words(f"open.{item.kind}", name=clip(item.name, 60), count=item.count) for item in checkpoint.open_items]
+    parts = {
+        "goal": clip(checkpoint.goal, 200),
+        "phase": words("separator").join(filter(None, where)),
+        "actions": words.names(names, len(names) + unlisted),
+        "receipts": words("list_break").join(receipts),
+        "open": words.names(items[:shown], len(items)),
+        "conditions": words("list_break").join(
+            _condition(words, item) for item in checkpoint.resume_conditions[-shown:]
+        ),
+    }
+    return [words(f"checkpoint.{part}", text=text or words("checkpoint.none")) for part, text in parts.items()]
+
+
+def _receipt(words: Words, receipt: Receipt) -> str:
+    text = f"{clip(receipt.action, 60)} → {finding(words, receipt.receipt, 80) or words('checkpoint.none')}"
+    return (
+        words("checkpoint.attested", receipt=text, who=words.person(receipt.attested_by))
+        if receipt.attested_by
+        else text
+    )
+
+
+def _condition(words: Words, condition: Condition) -> str:
+    name = words.person(condition.name) if condition.kind == "role" else clip(condition.name, 60)
+    return words(f"condition.{condition.kind}", name=name, version=clip(as_text(condition.version), 40))

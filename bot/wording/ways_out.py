@@ -1,0 +1,117 @@
+"""The next step for a run that is blocked or failed: the words to send, and the same as buttons."""
+
+from handrail.adapters.messages import Button
+from handrail.bot.wording.catalogue import Words
+from handrail.runtime.controls.resolving import SHORT_KEY
+from handrail.runtime.status import Status, Summary
+from handrail.storage.outside_records import ActionState, Effect, SettledBy
+from handrail.storage.records import Cause, Reason, State
+
+RESUMABLE = (State.FAILED, State.BLOCKED)
+MORE_TIME = 3600
+LONGEST_TYPED_NAME = 20
+
+_OWN_ADVICE = (
+    Cause.RECEIPT_UNSTORABLE,
+    Cause.REALITY_CHANGED,
+    Cause.ROLE_LOST,
+    Cause.ARTIFACT_ALTERED,
+    Cause.VERSION_CHANGED,
+    Cause.INPUT_INVALID,
+)
+
+
+def way_out(words: Words, run: Summary) -> list[str]:
+    reason = run.reason
+    if run.state not in RESUMABLE or reason is None:
+        return []
+    if action := _action_in_doubt(run):
+        return _how_to_resolve(words, run, action)
+    if reason.cause is Cause.BUDGET_SPENT:
+        return [words("next.budget", run=run.id, more=_more_budget(run, reason))]
+    if reason.cause in _OWN_ADVICE:
+        return [words(f"next.{reason.cause}", run=run.id)]
+    if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
+        for action in run.actions[-1:]:
+            if action.state is ActionState.DONE and action.settled_by is SettledBy.PERSON:
+                return [
+                    words("next.late_receipt", run=run.id, action=_typed(run, action)),
+                    words("next.or_close", run=run.id),
+                ]
+    if sort := reason.detail.get("sort"):
+        return [words(f"next.{sort}", run=run.id)]
+    return [words("status.resume", run=run.id), words("next.or_rewind", run=run.id) * (reason.cause is Cause.DIVERGED)]
+
+
+def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    history, reason = words.command_button("history", run.id), run.reason
+    if run.state not in RESUMABLE or reason is None:
+        return words.command_button("status" if run.state.live else "evidence", run.id), history
+    if action := _action_in_doubt(run):
+        return _resolve_buttons(words, run, action)
+    close = words.command_button("close", run.id)
+    match reason.cause:
+        case Cause.REALITY_CHANGED:
+            return words.command_button("recheck", run.id), close
+        case Cause.BUDGET_SPENT:
+            steps, time = _doubled(run), words.duration(MORE_TIME)
+            label = words(f"button.more_{reason.detail['budget']}", count=steps, duration=time)
+            return words.button(label, "budget", run.id, _more_budget(run, reason)), close
+        case Cause.VERSION_CHANGED:
+            return words.button(words("button.accept_version"), "resume", run.id), close
+        case Cause.DIVERGED | Cause.ARTIFACT_ALTERED:
+            return words.command_button("resume", run.id), words.command_button("rewind", run.id), history
+    return words.command_button("resume", run.id), history
+
+
+def _action_in_doubt(run: Summary) -> Effect | None:
+    """The one at fault; else, whatever the run is blocked by, one that only a person can move on."""
+    key = run.reason.detail.get("key") if run.reason else None
+    at_fault = (effect for effect in run.unsettled if effect.key == key)
+    stuck = (effect for effect in run.unsettled if effect.state is ActionState.UNKNOWN and not effect.can_settle)
+    return next(at_fault, None) or next(stuck, None)
+
+
+def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
+    named = {"run": run.id, "action": _typed(run, action)}
+    if action.state is ActionState.UNCONFIRMED:
+        return [words("next.confirm", **named)]
+    if action.alive:
+        return [words("next.key", key=action.key), words("next.still_alive", **named)]
+    left = (action.ended_at or 0) - words.now
+    return [
+        words("next.key", key=action.key),
+        words("next.may_still_land", duration=words.duration(left)) if left > 0 else "",
+        words("next.resolve", **named),
+        words("next.look_again", run=run.id) if action.can_settle else "",
+    ]
+
+
+def _typed(run: Summary, action: Effect) -> str:
+    """Its name, if that is easy to type and means no other."""
+    is_easy = len(action.name) <= LONGEST_TYPED_NAME and not set(action.name) & set(" [@")
+    is_shared = any(other.name == action.name and other.key != action.key for other in run.unsettled)
+    return action.name if is_easy and not is_shared else action.key[:SHORT_KEY]
+
+
+def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button, ...]:
+    """Each is for this attempt alone, so that an old card cannot send a later one again."""
+
+    def resolving(label: str, outcome: str) -> Button:
+        return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
+
+    skip = resolving("button.skip", "skip")
+    if action.state is ActionState.UNCONFIRMED:
+        return resolving("button.send_too", "not-done"), skip
+    look_again = (words.button(words("button.look_again"), "resume", run.id),) if action.can_settle else ()
+    if action.alive:
+        return *look_again, resolving("button.happened", "done")
+    return *look_again, resolving("button.happened", "done"), resolving("button.send_again", "not-done"), skip
+
+
+def _doubled(run: Summary) -> int:
+    return 2 * (run.budget.steps or 1)
+
+
+def _more_budget(run: Summary, reason: Reason) -> str:
+    return f"steps={_doubled(run)}" if reason.detail["budget"] == "steps" else f"deadline={MORE_TIME // 3600}h"

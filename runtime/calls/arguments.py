@@ -1,0 +1,101 @@
+"""Checks on what a task passes to `run`, made before anything is recorded or sent."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.values.digests import as_plain, digest_of_plain
+from handrail.runtime.values.files import File, files_in
+
+MAX_NAME_CHARACTERS = 200
+SHOWN_ARGUMENT_CHARACTERS = 200
+
+
+def prepare(
+    name: str,
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    run_type: type,
+    timeout: Duration | None = None,
+    retry_on: type[Exception] | Iterable[type[Exception]] = (),
+) -> tuple[str, Invocation]:
+    """The digest of the arguments, and an invocation with copies of them as they are now."""
+    check_name(name)
+    check_callable(name, "its function", fn)
+    temporary = (retry_on,) if isinstance(retry_on, type) else tuple(retry_on)
+    if not all(isinstance(error, type) and issubclass(error, Exception) for error in temporary):
+        raise TypeError(f"retry_on of step {name!r} must be exception classes, not {retry_on!r}")
+    digest, files = identify(name, [None if isinstance(arg, run_type) else arg for arg in args])
+    return digest, Invocation(fn, deepcopy(tuple(args)), seconds_if_given(timeout, "timeout"), temporary, files)
+
+
+def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:
+    """Their digest, and the files among them."""
+    try:
+        plain = as_plain(values)
+        return digest_of_plain(plain), files_in(plain)
+    except ValueError as error:
+        raise TypeError(
+            f"The arguments of {name!r} must be JSON values, dataclasses or pydantic models: {error}. "
+            "Reach clients and connections through a closure or a bound method."
+        ) from None
+
+
+def shown(args: Iterable[Any]) -> str:
+    """For someone who must look the action up by hand. A secret shows as its mask."""
+    values = (to_jsonable_python(str(arg) if isinstance(arg, File) else arg, bytes_mode="base64") for arg in args)
+    text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
+    return text if len(text) <= SHOWN_ARGUMENT_CHARACTERS else text[: SHOWN_ARGUMENT_CHARACTERS - 1] + "…"
+
+
+def check_callable(name: str, what: str, fn: Any) -> None:
+    if not callable(fn):
+        if inspect.iscoroutine(fn):
+            fn.close()
+        raise TypeError(f"Pass the function and its arguments, not its result: {name!r} got no function as {what}.")
+
+
+def check_signature(name: str, what: str, fn: Any, first: Sequence[str], count: int) -> None:
+    """A look-up is first called after a crash, which is the worst time to find that it cannot be."""
+    check_callable(name, what, fn)
+    try:
+        signature = inspect.signature(fn)
+    except (TypeError, ValueError):  # a built-in that does not say
+        return
+    try:
+        signature.bind(*first, *range(count))
+    except TypeError as error:
+        expected = ", ".join([*first, *(f"arg{number}" for number in range(1, count + 1))])
+        called = getattr(fn, "__name__", "it")
+        raise TypeError(
+            f"{what} of {name!r} is called as {what}({expected}), and {called}{signature} does not fit: {error}. "
+            "Nothing was sent."
+        ) from None
+
+
+def check_count(name: str, argument: str, count: int, least: int = 1) -> None:
+    if not isinstance(count, int) or count < least:
+        raise ValueError(f"{argument} of {name!r} must be {least} or more, not {count!r}")
+
+
+def seconds_if_given(duration: Duration | None, argument: str) -> float | None:
+    return None if duration is None else to_seconds(duration, argument)
+
+
+def check_name(name: str) -> None:
+    check_text("A call's name", name, MAX_NAME_CHARACTERS)
+    if not name.isprintable():
+        raise ValueError(f"A call's name must be printable text on one line, not {name!r}.")
+
+
+def check_text(what: str, text: str, limit: int) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"{what} must be a str, not {type(text).__name__}.")
+    if not text.strip() or len(text) > limit:
+        raise ValueError(f"{what} must have 1 to {limit:,} characters, not {len(text.strip()):,}.")

@@ -1,0 +1,50 @@
+"""The task itself, or one item of a batch: the names that its calls get, and the objects that it watches."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Self
+
+from handrail.runtime.effects.reality import Watch
+from handrail.runtime.replay.tracker import Tracker
+
+
+@dataclass
+class Scope:
+    tracker: Tracker
+    prefix: str = ""
+    parent: Self | None = None
+    begin: Callable[[], None] | None = None
+    _watches: dict[str, Watch] = field(default_factory=dict)
+
+    def on_record(self) -> None:
+        """One of its calls has been stored."""
+        if self.begin and self.parent:
+            self.begin()
+            self.parent.on_record()
+
+    def watches(self) -> list[Watch]:
+        """Those around it and then its own, but not those of other items. An ended one stays, marked as ended."""
+        return [*(self.parent.watches() if self.parent else ()), *self._watches.values()]
+
+    def watch(self, watch: Watch) -> None:
+        if earlier := self._watches.get(watch.label):
+            earlier.ended = True
+        self._watches[watch.label] = watch
+        if self.parent is None:
+            self.tracker.watching[watch.name] = json.loads(watch.version)
+
+    def end(self, watches: Iterable[Watch]) -> None:
+        for watch in watches:
+            if not watch.ended:
+                watch.ended = True
+                self.tracker.watching.pop(watch.name, None)
+
+    def named(self, names: Iterable[str], asker: str) -> list[Watch]:
+        watches, names = {watch.label: watch for watch in self.watches()}, list(names)
+        if unknown := [name for name in names if name not in watches]:
+            raise ValueError(
+                f"{asker} names {unknown[0]!r}, which has not been observed. "
+                f"Observed so far: {', '.join(watches) or 'nothing'}."
+            )
+        return [watches[name] for name in names]

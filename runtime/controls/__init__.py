@@ -1,0 +1,1 @@
+"""What people and programs do to runs. Each is one transaction, and enforces its own permissions."""

@@ -1,0 +1,46 @@
+"""Giving a run what it waits for."""
+
+from typing import Any
+
+from handrail.runtime import states
+from handrail.runtime.calls.questions import Question
+from handrail.runtime.controls.request import Request
+from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import acts_as, require
+from handrail.runtime.status import open_waits
+from handrail.storage.records import CallKind, CallState, EventKind
+from handrail.storage.tables import calls, events, signals
+
+
+def answer(which: str | int | None, value: Any, request: Request) -> None:
+    tx, run, actor, now = request.tx, request.run, request.actor, request.now
+    asked = [(call, Question.model_validate(call.detail)) for call in open_waits(tx, run) if call.kind is CallKind.ASK]
+    matching = [
+        (call, question)
+        for call, question in asked
+        if which in (None, call.name, question.question_id)
+        and (question.expires_at is None or now < question.expires_at)
+    ]
+    if not matching:
+        raise NoSuchQuestion(run_name(run.id))
+    theirs = [call for call, question in matching if acts_as(request.roles, actor, question.by, run)]
+    require(bool(theirs), actor, matching[0][1].by)
+    if len(theirs) > 1:
+        raise SeveralQuestions(run_name(run.id), [call.name for call in theirs])
+    calls.update(tx, theirs[0], answer={"value": value, "actor": actor, "at": now})
+    states.wake(tx, run, now)
+
+
+def signal(name: str, value_json: str, request: Request) -> None:
+    request.require_say()
+    request.require_unfinished()
+    tx, run, now = request.tx, request.run, request.now
+    events.append(tx, run.id, EventKind.SIGNALLED, now, name=name, actor=request.actor)
+    given = {"value": value_json, "actor": request.actor, "at": now}
+    for call in calls.in_state(tx, run.id, CallState.WAITING):
+        is_for_it = (call.kind, call.name) == (CallKind.WAIT_FOR, name)
+        if is_for_it and not call.answer and (call.wake_at is None or now < call.wake_at):
+            calls.update(tx, call, answer=given)
+            return states.wake(tx, run, now)
+    signals.add(tx, run.id, name, given)

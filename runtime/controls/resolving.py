@@ -1,0 +1,104 @@
+"""A person's word on an action that code could not settle."""
+
+import json
+from dataclasses import dataclass
+
+from handrail.runtime import states
+from handrail.runtime.controls.request import Request
+from handrail.runtime.effects import receipts
+from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.records import CallState, Cause, EventKind, Reason, State
+from handrail.storage.tables import actions, calls, runs
+
+OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}
+SHORT_KEY = 8
+LISTED = 10
+
+
+@dataclass(frozen=True)
+class Verdict:
+    action: str
+    outcome: str
+    receipt: str
+    """JSON."""
+    attempt: int | None
+
+
+def resolve(verdict: Verdict, request: Request) -> None:
+    request.require_say()
+    if verdict.outcome not in OUTCOMES:
+        raise request.refusal("bad_outcome", outcome=verdict.outcome)
+    tx, run = request.tx, request.run
+    action = _meant(verdict, request)
+    request.require_at_rest()
+    if verdict.attempt not in (None, action.attempts):
+        raise request.refusal("stale")
+    if action.alive and verdict.outcome != "done":
+        raise request.refusal("still_alive", action=action.name)
+    was = action.state
+    _record(action, verdict, request)
+    detail = {"outcome": verdict.outcome, "was": was, "key": action.key, "receipt": json.loads(action.brief or "null")}
+    states.tell(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
+    if run.state is State.WAITING or was is ActionState.DONE:
+        states.carry_on(tx, run, request.now)
+    elif run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
+        if left := _open_actions(request):
+            runs.update(tx, run.id, reason=_reason_for(left[0], run.reason))
+        else:
+            states.carry_on(tx, run, request.now)
+
+
+def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
+    tx = request.tx
+    if action.state is ActionState.UNCONFIRMED:
+        actions.release_kept(tx, action)
+    action.state, action.settled_by, action.actor = OUTCOMES[verdict.outcome], SettledBy.PERSON, request.actor
+    action.at = request.now
+    if action.state is ActionState.DONE:
+        receipts.mark_done(action, verdict.receipt, SettledBy.PERSON, actor=request.actor)
+    if not actions.save(tx, action):
+        actions.update(tx, action, receipt=action.receipt, brief=action.brief, actor=action.actor)
+    call = None if action.occurrence is None else calls.find(tx, action.run_id, action.name, action.occurrence)
+    if call and call.state is CallState.DONE:
+        calls.update(tx, call, outcome=receipts.outcome_of(action))
+    elif call:
+        calls.update(tx, call, state=CallState.PENDING, wake_at=None, attempt_limit=call.attempts + 1)
+
+
+def _meant(verdict: Verdict, request: Request) -> ActionRecord:
+    typed, candidates = verdict.action.strip(), _open_actions(request)
+    matching = [action for action in candidates if typed in (action.name, action.key)] or [
+        action for action in candidates if typed.casefold() in ("", action.name.casefold(), action.key[:SHORT_KEY])
+    ]
+    if len(matching) == 1:
+        return matching[0]
+    if matching:
+        keys = (f"{action.key[:SHORT_KEY]} ({action.name})" for action in matching[:LISTED])
+        raise request.refusal("which_action", names=", ".join(keys))
+    if settled := actions.latest_named(request.tx, request.run.id, typed):
+        # The task may have failed for want of the receipt that the person left out, or mistyped.
+        was_attested = settled.state is ActionState.DONE and settled.settled_by is SettledBy.PERSON
+        if (
+            was_attested
+            and request.run.state is State.FAILED
+            and verdict.outcome == "done"
+            and verdict.receipt != "null"
+        ):
+            return settled
+        raise request.refusal("not_unknown", action=settled.name, status=settled.state.replace("_", " "))
+    if not candidates:
+        raise request.refusal("nothing_unknown")
+    raise request.refusal("no_action", action=typed[:60], names=", ".join(item.name for item in candidates[:LISTED]))
+
+
+def _open_actions(request: Request) -> list[ActionRecord]:
+    return actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
+
+
+def _reason_for(action: ActionRecord, current: Reason) -> Reason:
+    if current.detail["key"] == action.key:
+        return current
+    if action.state is ActionState.UNKNOWN:
+        return states.outcome_unknown(action, "left")
+    detail = {"key": action.key, "arguments": action.arguments}
+    return Reason(cause=Cause.UNCONFIRMED, name=action.name, occurrence=action.occurrence or 0, detail=detail)

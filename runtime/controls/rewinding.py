@@ -1,0 +1,135 @@
+"""Going back to an earlier point, in the same run or a new one. No history is deleted, and nothing outside undone."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from handrail.runtime import states
+from handrail.runtime.controls.request import Request
+from handrail.runtime.controls.starting import create
+from handrail.runtime.errors import UnknownTask
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import require
+from handrail.runtime.task import Task
+from handrail.storage.outside_records import ActionState
+from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
+from handrail.storage.tables import actions, artifacts, calls, evidence, observations, runs, signals
+from handrail.storage.transaction import Tx
+
+LISTED = 8
+_RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Fork:
+    to: str | None
+    inputs: Mapping[str, Any]
+    both_may_act: bool
+    origin: Origin | None
+
+
+def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
+    """Only the calls at fault. Each keeps its count, and has at least one more attempt."""
+    if reason.cause not in _RETRIED:
+        return
+    keys = [(reason.name, reason.occurrence), *reason.detail.get("others", ())]
+    at_fault = [call for name, occurrence in keys if (call := calls.find(tx, run_id, name, occurrence))]
+    at_fault = [call for call in at_fault if call.state is not CallState.DONE]
+    if failures := [call.sequence for call in at_fault if call.sequence]:
+        calls.doubt_since(tx, run_id, min(failures))
+        _untie(tx, run_id)
+    reopened = {"state": CallState.PENDING, "sequence": None, "outcome": None, "wake_at": None, "started_at": now}
+    for call in at_fault:
+        calls.update(tx, call, attempt_limit=call.attempts + 1, **reopened)
+
+
+def rewind(to: str | None, request: Request) -> None:
+    _require_rewindable(request)
+    request.require_unfinished()
+    _go_back(request, _call_named(to, request) if to else None)
+
+
+def recheck(request: Request) -> None:
+    _require_rewindable(request)
+    reason = request.run.reason
+    if not reason or reason.cause is not Cause.REALITY_CHANGED:
+        raise request.refusal("nothing_to_recheck")
+    observed = calls.find(request.tx, request.run.id, reason.name, reason.occurrence)
+    item, separator, _ = reason.name.rpartition("]/")
+    _go_back(request, observed, item + separator)  # in a batch, the other items are left as they are
+
+
+def fork(task: Task | None, wanted: Fork, request: Request) -> int:
+    _require_rewindable(request)
+    tx, parent, actor, now = request.tx, request.run, request.actor, request.now
+    if task is None:
+        raise UnknownTask(parent.task, [])
+    require(request.roles.holds(actor, task.started_by), actor, task.started_by)
+    earlier = runs.data(tx, parent.id)
+    prepared = task.prepare(wanted.inputs, earlier)
+    prepared = replace(prepared, data=prepared.data.model_copy(update={"carried": earlier.carried}))
+    if not wanted.both_may_act:
+        if sibling := runs.latest_fork(tx, parent.id):
+            raise request.refusal("already_forked", other=run_name(sibling.id))
+        for other in runs.unfinished(tx, task.name, prepared.unique_key):
+            if other.id != parent.id:
+                raise request.refusal("duplicate", other=run_name(other.id))
+    target = _call_named(wanted.to, request) if wanted.to else None
+    from_the_top = target is None and (wanted.to == "" or bool(wanted.inputs) or parent.state is State.COMPLETED)
+    inherited: dict[str, Any] = {"forked_from": parent.id, "round": parent.round, "resumed": 1}
+    if not from_the_top:  # a record made by other code is no more acceptable for having been copied
+        inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
+    child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
+    calls.copy_finished(tx, parent.id, child.id)
+    for table in (actions, evidence, observations, artifacts):
+        table.copy_run(tx, parent.id, child.id)
+    if target or from_the_top:
+        calls.remove_since(tx, child.id, target.asked_after if target else 0)
+    if parent.reason:
+        reopen(tx, child.id, parent.reason, now)
+    _untie(tx, child.id)
+    detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
+    states.tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
+    if not parent.state.final and not wanted.both_may_act:
+        signals.hand_on(tx, parent.id, child.id)
+        states.close(tx, parent, now, Reason(cause=Cause.FORKED, detail={"fork": run_name(child.id)}), actor)
+    return child.id
+
+
+def _require_rewindable(request: Request) -> None:
+    request.require_say()
+    request.require_at_rest()
+    for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
+        raise request.refusal("outcome_unknown", action=action.name)
+
+
+def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> None:
+    tx, run, now = request.tx, request.run, request.now
+    states.save_checkpoint(tx, run.id, now)
+    for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
+        states.withdraw(tx, run, call, now)
+    _untie(tx, run.id)
+    if not prefix:
+        runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
+    states.carry_on(tx, run, now)
+    detail = {"kept": actions.count_done(tx, run.id)}
+    states.tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
+
+
+def _untie(tx: Tx, run_id: int) -> None:
+    actions.keep_those_untied(tx, run_id)
+    evidence.supersede_those_untied(tx, run_id)
+
+
+def _call_named(to: str, request: Request) -> CallRecord:
+    """The latest call of that name, or with `name#2` the second."""
+    run = request.run
+    if found := calls.last_named(request.tx, run.id, to.strip()):
+        return found
+    if (nth := re.fullmatch(r"(.+)#([1-9][0-9]{0,8})", to.strip())) and (
+        call := calls.find(request.tx, run.id, nth[1], int(nth[2]) - 1)
+    ):
+        return call
+    latest = dict.fromkeys(call.name for call in calls.latest_finished(request.tx, run.id, LISTED))
+    raise request.refusal("no_step", step=to[:60], names=", ".join(reversed(latest)) or "-")

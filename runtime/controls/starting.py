@@ -1,0 +1,39 @@
+from typing import Any
+
+from handrail.runtime import states
+from handrail.runtime.budget import limits_of
+from handrail.runtime.task import Prepared, Task
+from handrail.storage.records import EventKind, Origin, RunRecord
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+
+def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float) -> int:
+    """The new run, or the unfinished one that has the same value of `unique`."""
+    for first in runs.unfinished(tx, task.name, prepared.unique_key):
+        same = runs.data(tx, first.id).input_digest == prepared.data.input_digest
+        runs.add_audience(tx, first.id, actor)
+        detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
+        states.tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
+        return first.id
+    return create(tx, task, prepared, actor, origin, now).id
+
+
+def create(
+    tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float, **inherited: Any
+) -> RunRecord:
+    values = {"code_digest": task.code_digest, "version": task.version} | limits_of(task.budget, now) | inherited
+    run_id = runs.create(
+        tx,
+        task=task.name,
+        goal=prepared.goal,
+        requester=actor,
+        origin=origin,
+        data=prepared.data,
+        unique_key=prepared.unique_key,
+        now=now,
+        **values,
+    )
+    run = runs.get(tx, run_id)
+    states.tell(tx, run, EventKind.ACCEPTED, now, actor=actor)
+    return run

@@ -1,0 +1,68 @@
+"""Getting a run past what holds it up, or giving up on it."""
+
+from handrail.runtime import states
+from handrail.runtime.budget import Budget, limits_of
+from handrail.runtime.controls.request import Request
+from handrail.runtime.controls.rewinding import reopen
+from handrail.runtime.roles import OPERATOR, require
+from handrail.runtime.task import Task
+from handrail.storage.outside_records import ActionState
+from handrail.storage.records import Cause, EventKind, Reason
+from handrail.storage.tables import actions, events, runs
+
+MAX_REASON_CHARACTERS = 500
+
+
+def resume(task: Task | None, request: Request) -> None:
+    request.require_say()
+    request.require_unfinished()
+    tx, run, now, reason = request.tx, request.run, request.now, request.run.reason
+    if reason is None:
+        raise request.refusal("not_resumable", state=run.state)
+    if reason.cause is Cause.BUDGET_SPENT:
+        raise request.refusal("must_raise")
+    if reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
+        action = actions.get(tx, run.id, reason.detail["key"])
+        if action.state is ActionState.UNCONFIRMED or not action.can_settle:
+            raise request.refusal("must_resolve", action=action.name)
+    if reason.cause is Cause.VERSION_CHANGED and task and task.version != run.version:
+        require(request.roles.holds(request.actor, OPERATOR), request.actor, OPERATOR)
+        runs.update(tx, run.id, version=task.version)
+        versions = {"was": run.version, "now": task.version}
+        events.append(tx, run.id, EventKind.VERSION_ACCEPTED, now, versions, actor=request.actor)
+    reopen(tx, run.id, reason, now)
+    states.carry_on(tx, run, now)
+    states.tell(tx, run, EventKind.RESUMED, now, actor=request.actor)
+
+
+def raise_budget(wanted: Budget, request: Request) -> None:
+    request.require_say()
+    request.require_unfinished()
+    tx, run, now = request.tx, request.run, request.now
+    limits = {limit: value for limit, value in limits_of(wanted, now).items() if value is not None}
+    if not limits:
+        raise request.refusal("no_budget_given")
+    for limit, value in limits.items():
+        if getattr(run, limit) is None:
+            raise request.refusal("no_limit")
+        if value <= getattr(run, limit):
+            raise request.refusal("not_higher")
+    runs.update(tx, run.id, **limits)
+    spent = run.reason.detail["budget"] if run.reason and run.reason.cause is Cause.BUDGET_SPENT else None
+    goes_on = {"steps": "step_limit", "deadline": "deadline"}.get(spent or "") in limits
+    detail = limits | {"was": {limit: getattr(run, limit) for limit in limits}, "goes_on": goes_on}
+    states.tell(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)
+    if goes_on:
+        states.carry_on(tx, run, now)
+
+
+def close(reason: str, request: Request) -> None:
+    request.require_say()
+    request.require_unfinished()
+    request.require_at_rest()
+    for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
+        if action.alive:  # closing frees `unique`, and a second run could then do it beside this one
+            raise request.refusal("still_alive", action=action.name)
+    detail = {"actor": request.actor, "message": reason.strip()[:MAX_REASON_CHARACTERS]}
+    closed = Reason(cause=Cause.CLOSED_BY_PERSON, detail=detail)
+    states.close(request.tx, request.run, request.now, closed, request.actor)

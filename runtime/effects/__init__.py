@@ -1,0 +1,1 @@
+"""Writes to the outside world, and the checks made before and after them."""

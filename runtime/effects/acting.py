@@ -1,0 +1,318 @@
+"""Carries out one action: the intent first, then the write, and never a second write while the first is in doubt."""
+
+import asyncio
+import json
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from handrail.runtime import states
+from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_retry
+from handrail.runtime.calls.checks import exit_evidence
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.effects import reality, receipts
+from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
+from handrail.runtime.effects.writes import Action, News, Write
+from handrail.runtime.errors import NotApplied
+from handrail.runtime.faults import task_frames
+from handrail.runtime.rehearsal import mark
+from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.storage.errors import StorageError
+from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.records import CallState, Cause, EventKind, State
+from handrail.storage.tables import actions, events, observations, runs
+from handrail.storage.transaction import Operation, Tx
+
+log = logging.getLogger(__name__)
+
+LINGER = 60.0
+"""How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
+
+
+async def act(write: Write, call: LiveCall) -> None:
+    await Acting(write, call).run()
+
+
+class Acting:
+    def __init__(self, write: Write, call: LiveCall) -> None:
+        self._write = write
+        self._call = call
+        self._clock = call.clock
+        self._ledger = call.journal.ledger
+        self._action = action = self._ledger.action_for(call.record, write.arguments)
+        self._flight: Flight | None = None
+        self._was_unknown = False
+        action.can_settle = write.idempotent or write.check is not None
+        if action.state is ActionState.FAILED or (
+            action.state is ActionState.NOT_APPLIED and is_in_the_air(action.key)
+        ):
+            action.state = ActionState.UNKNOWN
+        self._publish()
+
+    async def run(self) -> None:
+        call, action = self._call, self._action
+        try:
+            while call.record.sequence is None:
+                if action.state in (ActionState.DONE, ActionState.SKIPPED):
+                    await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+                elif action.state is ActionState.UNKNOWN:
+                    await self._settle()
+                elif not (action.settled_by is SettledBy.PERSON and await self._found_after_all()):
+                    await self._send()
+        finally:
+            if self._flight:
+                self._leave(self._flight)
+
+    async def _send(self) -> None:
+        call, action, record = self._call, self._action, self._call.record
+        self._was_unknown = action.state is ActionState.UNKNOWN
+        if record.attempts >= attempt_limit(call, self._write.attempts):
+            if self._was_unknown:
+                raise await self._unknown("attempts")
+            raise call.blocked(Cause.ATTEMPTS_SPENT, attempts=record.attempts, **(action.error or {}))
+        await pause(call)
+        if (readings := await self._clear_the_way()) is None:
+            return
+        charge(call, is_new=not action.attempts)
+        call.writing = True
+        try:
+            if await self._store_intent(readings):
+                await self._attempt()
+        finally:
+            call.writing = False
+
+    async def _clear_the_way(self) -> list[Operation[None]] | None:
+        """The reality check. Returns its readings, or None if the action has turned out not to be needed."""
+        call, action, write = self._call, self._action, self._write
+        if divergence := self._ledger.divergence():
+            raise Blocked(divergence)
+        await write.invocation.check_files(call)
+        while True:
+            while self._ledger.holds_up(action, call.alarm):
+                await call.suspend(None)
+                call.require_go()
+            try:
+                readings = await reality.read_again(call, write.watches)
+            except Blocked as blocked:
+                # An attempt of its own may be what moved it, and then there is no going back to the observation.
+                if self._was_unknown and blocked.reason.cause is Cause.REALITY_CHANGED:
+                    raise await self._unknown("moved") from None
+                raise
+            reality.require_role(call)
+            if write.needed and not await reality.ask_outside(call, "needed", self._read_by(write.needed), _yes_or_no):
+                if self._was_unknown:
+                    raise await self._unknown("moved")
+                action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.NEEDED, ""
+                await self._finish((EventKind.ACTION_NOT_NEEDED, {}), *readings)
+                return None
+            await self._require_confirmation()
+            call.require_go()
+            if not self._ledger.holds_up(action, call.alarm):
+                return readings
+
+    async def _require_confirmation(self) -> None:
+        action = self._action
+        is_cleared = self._was_unknown or (action.occurrence is not None and action.state is ActionState.NOT_APPLIED)
+        if is_cleared or not self._ledger.might_repeat(action):
+            return
+        await asyncio.sleep(0)  # other branches claim their own kept actions first
+        if kept := self._ledger.might_repeat(action):
+            action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
+            await self._save()
+            detail = {
+                "key": action.key,
+                "arguments": action.arguments,
+                "kept": kept.name,
+                "kept_arguments": kept.arguments,
+            }
+            raise self._call.blocked(Cause.UNCONFIRMED, **detail)
+
+    async def _store_intent(self, readings: list[Operation[None]]) -> bool:
+        """False if the run was sealed meanwhile, in which case the intent has been taken back."""
+        call, action, record, timeout = self._call, self._action, self._call.record, self._write.invocation.timeout
+        before = replace(action)
+        record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
+        record.attempts += 1
+        action.state, action.settled_by, action.actor = ActionState.SENDING, SettledBy.NOBODY, ""
+        action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
+        action.attempts += 1
+        action.code_digest = call.journal.run.code_digest
+        # In the same write as the run's claim, so that it commits only while the run is still running.
+        event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
+        await call.save(partial(_store_unless_done, self._snapshot()), *readings, event=event)
+        if not call.abandoned:
+            return True
+        record.state, record.attempts = CallState.PENDING, record.attempts - 1
+        action.state = ActionState.UNKNOWN if self._was_unknown else ActionState.NOT_APPLIED
+        action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
+        await self._save((EventKind.ACTION_NOT_APPLIED, {"attempt": before.attempts + 1, "by": "pause"}))
+        return False
+
+    async def _attempt(self) -> None:
+        call, action, invocation = self._call, self._action, self._write.invocation
+        mark("before", action.name)
+        flight = self._flight = Flight(action.key, self._clock, invocation.fn, (self._handle(), *invocation.copies()))
+        if not await flight.wait(action.ended_at):
+            timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
+            flight.cancel(timed_out)
+            if flight.in_thread or not await flight.wait(self._clock.now() + LINGER):
+                action.state, action.error = ActionState.UNKNOWN, invocation.describe(timed_out)
+                call.record.state = CallState.PENDING
+                return await self._save((EventKind.ACTION_UNKNOWN, {"attempt": action.attempts, **action.error}))
+        mark("after", action.name)
+        await self._take_landing(flight)
+
+    async def _take_landing(self, flight: Flight) -> None:
+        call, action, write, landing = self._call, self._action, self._write, flight.landing
+        assert landing, "only a flight that has landed has an outcome"
+        self._flight, error = None, landing.error
+        news = write.land(action, landing, self._clock.now(), was_unknown=self._was_unknown)
+        evidence = exit_evidence(call, error or landing.value)
+        call.record.state = CallState.PENDING
+        if action.state is ActionState.DONE and action.error:
+            # Not an error that the task could catch, since it might take that for a write that failed.
+            await self._save(news)
+            raise call.blocked(Cause.RECEIPT_UNSTORABLE, **action.error)
+        if action.state is ActionState.DONE:
+            return await self._finish(news, *evidence)
+        if error and not isinstance(error, NotApplied):
+            log.warning("R%d: %r raised %s\n%s", action.run_id, action.name, type(error).__name__, task_frames(error))
+        is_refused = isinstance(error, NotApplied) and not error.retry and action.state is ActionState.NOT_APPLIED
+        if is_refused or action.state is ActionState.FAILED:
+            return await self._finish(news, *evidence, failed=True)
+        if isinstance(error, NotApplied) or write.idempotent:
+            schedule_retry(call, write.attempts, error)
+        await self._save(news)
+
+    async def _settle(self) -> None:
+        call, action, write = self._call, self._action, self._write
+        call.require_go(even_if_held=True)
+        if action.alive and not self._flight and not is_in_the_air(action.key):  # its end could not be stored
+            action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
+        if action.occurrence is None:
+            await self._save()
+        asked_at, was_in_the_air = self._clock.now(), bool(self._flight) or is_in_the_air(action.key)
+        doubt = await self._look_up()
+        if action.state is ActionState.DONE:
+            return
+        if was_in_the_air:
+            if self._flight and await self._flight.wait(self._clock.now() + LINGER):
+                return await self._take_landing(self._flight)
+            raise await self._unknown("alive")
+        if write.idempotent:
+            return await self._send()
+        if doubt or write.settle is None or action.ended_at is None:
+            raise await self._unknown(**doubt or {"why": "not_believed"})
+        if asked_at >= action.ended_at + write.settle:
+            action.state, call.record.state, call.record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
+            return await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
+        call.record.state, call.record.wake_at = CallState.WAITING, action.ended_at + write.settle
+        await self._save()
+        await pause(call, even_if_held=True)
+
+    async def _look_up(self) -> dict[str, str] | None:
+        """Finishes the action if its receipt is found. Returns why it cannot tell, or None if there is no trace."""
+        if self._write.check is None:
+            return {"why": "no_check"}
+        invocation = self._read_by(self._write.check, self._handle())
+        try:
+            found = await invocation.attempt(self._call)
+            if found is None or found is False:
+                return None
+            if isinstance(found, int | str | list | tuple | set | dict) and not found:
+                raise TypeError(f"it returned {found!r}, which could mean either. Return the receipt, or None")
+        except Exception as error:
+            return {"why": "check_failed", **invocation.describe(error)}
+        await self._finish(self._write.adopt(self._action, found, SettledBy.CHECK))
+        return None
+
+    async def _found_after_all(self) -> bool:
+        """A person has said that it did not land. If the look-up works again and disagrees, it is the safer word."""
+        if self._action.attempts:
+            await self._look_up()
+        return self._action.state is ActionState.DONE
+
+    async def _unknown(self, why: str, **detail: str) -> Blocked:
+        self._call.record.state, self._call.record.wake_at = CallState.PENDING, None
+        await self._save()
+        return Blocked(states.outcome_unknown(self._action, why, **detail))
+
+    async def _save(self, news: News | None = None) -> None:
+        await self._call.save(event=self._event(news), regardless=partial(_store, self._snapshot()))
+
+    async def _finish(self, news: News | None, *alongside: Operation[Any], failed: bool = False) -> None:
+        call, action = self._call, self._action
+        if action.settled_by is SettledBy.NEEDED:
+            call.record.detail = {"skipped": True}
+        if action.state is ActionState.DONE:
+            changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
+            alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)
+        outcome = json.dumps(action.error) if failed else receipts.outcome_of(action)
+        stored = partial(_store, self._snapshot())
+        await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
+
+    def _event(self, news: News | None) -> tuple[Any, ...] | None:
+        return self._call.event(news[0], **news[1]) if news else None
+
+    def _snapshot(self) -> ActionRecord:
+        self._action.occurrence, self._action.at = self._call.record.occurrence, self._clock.now()
+        self._publish()
+        return replace(self._action)
+
+    def _publish(self) -> None:
+        """To the run's other branches."""
+        self._ledger.note(self._action)
+        for watch in self._write.changes:
+            is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
+            (watch.changing.add if is_sent else watch.changing.discard)(self._call.key)
+
+    def _handle(self) -> Action:
+        versions = {watch.label: json.loads(watch.version) for watch in self._write.watches}
+        return Action(self._action.key, self._action.attempts, versions)
+
+    def _read_by(self, fn: Any, *first: Any) -> Invocation:
+        invocation = self._write.invocation
+        return Invocation(fn, (*first, *invocation.copies()), invocation.timeout or reality.TIMEOUT)
+
+    def _leave(self, flight: Flight) -> None:
+        """The run goes on, or pauses, with this attempt's end still unrecorded."""
+
+        def record(landing: Landing) -> None:
+            with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown
+                stored = self._call.journal.store.write(partial(self._store_late, landing, self._clock.now()))
+                stored.add_done_callback(asyncio.Future.exception)
+
+        flight.cancel(RuntimeError("it was cut off by a shutdown"))
+        if flight.landing:
+            record(flight.landing)
+        flight.on_landing = record
+
+    def _store_late(self, landing: Landing, now: float, tx: Tx) -> None:
+        action = actions.get(tx, self._action.run_id, self._action.key)
+        in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
+        if action.state is ActionState.DONE or (landing.error and not in_doubt):
+            return actions.update(tx, action, alive=0, ended_at=now)
+        kind, detail = self._write.land(action, landing, now, was_unknown=self._was_unknown)
+        actions.save(tx, replace(action, at=now))
+        events.append(tx, action.run_id, kind, now, detail, name=action.name, occurrence=action.occurrence or 0)
+        run = runs.get(tx, action.run_id)
+        if run.state is State.BLOCKED and run.reason and run.reason.detail.get("key") == action.key:
+            states.carry_on(tx, run, now)
+
+
+def _store(action: ActionRecord, tx: Tx) -> None:
+    if not actions.save(tx, action):
+        actions.update(tx, action, occurrence=action.occurrence)
+
+
+def _store_unless_done(action: ActionRecord, tx: Tx) -> None:
+    if not actions.save(tx, action):
+        raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
+
+
+def _yes_or_no(answer: Any) -> bool:
+    if not isinstance(answer, bool):
+        raise TypeError(f"it must return True or False, not {type(answer).__name__}")
+    return answer

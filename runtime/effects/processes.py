@@ -1,0 +1,106 @@
+"""Runs a command in a process group of its own, which ends with the command, the call or this process."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+from handrail.runtime.errors import NotApplied
+from handrail.runtime.faults import blank
+
+KEPT_BYTES = 65_536
+"""Of the end of each stream."""
+SHOWN_CHARACTERS = 300
+TERMINATE_WITHIN = 2.0
+DRAIN_WITHIN = 1.0
+
+# The group's leader. Its input ends when we close it or die, even by kill -9, and it then kills the whole group.
+_WARDEN = "trap '' HUP INT TERM; echo; read line; kill -s KILL 0"
+
+
+@dataclass(frozen=True)
+class ShellResult:
+    exit_code: int | None
+    """None if the command was skipped, or was settled by its look-up or a person."""
+    stdout: str = ""
+    stderr: str = ""
+    truncated: bool = False
+    receipt: Any = None
+    """What the look-up or the person gave."""
+
+    @property
+    def last_words(self) -> str:
+        streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
+        return (streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:]
+
+
+class CommandFailed(Exception):
+    def __init__(self, result: ShellResult) -> None:
+        super().__init__(f"exit code {result.exit_code}: {result.last_words}".removesuffix(": "))
+        self.result = result
+
+
+class _Output(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.streams = {1: bytearray(), 2: bytearray()}
+        self.truncated = False
+        self.exited, self.drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        stream = self.streams[fd]
+        stream += data if isinstance(data, bytes) else data.encode()
+        self.truncated |= len(stream) > KEPT_BYTES
+        del stream[:-KEPT_BYTES]
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_command(
+    argv: Sequence[str], cwd: str | None, env: Mapping[str, str], secrets: Sequence[str] = ()
+) -> ShellResult:
+    """Raises `NotApplied` if it could not be started. Handrail's own settings, tokens among them, are not passed on."""
+    inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("HANDRAIL_")}
+    warden = await asyncio.create_subprocess_exec("/bin/sh", "-c", _WARDEN, stdin=PIPE, stdout=PIPE, process_group=0)
+    assert warden.stdin and warden.stdout
+    try:
+        await warden.stdout.readline()  # from here on it outlasts a command that signals its own group
+        try:
+            command, output = await asyncio.get_running_loop().subprocess_exec(
+                _Output, *argv, stdin=DEVNULL, cwd=cwd, env=inherited | dict(env), process_group=warden.pid
+            )
+        except (OSError, ValueError) as error:
+            raise NotApplied(f"cannot start {argv[0]}: {error}", retry=False) from error
+        try:
+            await output.exited.wait()
+        finally:
+            await _end_group(warden.pid, command, output)
+    finally:
+        warden.stdin.close()
+        await warden.wait()
+    stdout, stderr = (blank(stream.decode(errors="replace"), secrets) for stream in output.streams.values())
+    return ShellResult(command.get_returncode(), stdout, stderr, output.truncated)
+
+
+async def _end_group(group: int, command: asyncio.SubprocessTransport, output: _Output) -> None:
+    """Whatever the command left in the background goes too. The warden keeps the group's id from being reused."""
+    try:
+        if not output.exited.is_set():
+            await _signal(group, signal.SIGTERM, output.exited, TERMINATE_WITHIN)
+        await _signal(group, signal.SIGKILL, output.drained, DRAIN_WITHIN)
+    finally:
+        command.close()
+
+
+async def _signal(group: int, number: int, effect: asyncio.Event, seconds: float) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(effect.wait(), seconds)

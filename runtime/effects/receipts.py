@@ -1,0 +1,56 @@
+"""Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
+
+import json
+import reprlib
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from handrail.runtime.faults import blank
+from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
+from handrail.runtime.values.files import with_files
+from handrail.runtime.values.typed import encode_given
+from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+
+BRIEF_CHARACTERS = 500
+_LOOSE = '{"handrail.loose":'
+
+
+def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
+    action.state, action.settled_by, action.actor = ActionState.DONE, by, actor
+    action.receipt, action.error = receipt, None
+    shown = receipt if brief is None else json.dumps(brief)
+    action.brief = shown if len(shown) <= BRIEF_CHARACTERS else json.dumps(shown[:BRIEF_CHARACTERS] + "…")
+
+
+def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
+    """JSON for any value at all: what cannot be JSON becomes text, and what is too long is cut."""
+    try:
+        text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=reprlib.repr))
+    except Exception:  # it refers to itself, or its own code raised
+        text = json.dumps(f"<{type(value).__name__}>")
+    text = blank(text, [json.dumps(secret)[1:-1] for secret in secrets])
+    return text if len(text) <= MAX_VALUE_BYTES else json.dumps(text[:BRIEF_CHARACTERS] + "…")
+
+
+def outcome_of(action: ActionRecord) -> str:
+    """What the replay log holds for it."""
+    if action.receipt and action.settled_by is SettledBy.RECEIPT and not action.error:
+        return action.receipt
+    return f"{_LOOSE}{action.receipt or 'null'}}}"
+
+
+def decode(codec: Codec, outcome: str) -> Any:
+    if not outcome.startswith(_LOOSE):
+        return codec.decode(outcome)
+    text = outcome.removeprefix(_LOOSE)[:-1]
+    with suppress(Unstorable):
+        return codec.decode(text)
+    value = json.loads(text)
+    if isinstance(value, str):  # as a person typed it, and most likely an id
+        for reading in (value, {"id": value}):
+            with suppress(Unstorable):
+                return encode_given(codec, reading)[1]
+    return with_files(value)

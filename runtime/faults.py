@@ -1,0 +1,77 @@
+"""Reads an error: whether it may pass, what sort it is, and what of it may be stored."""
+
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+from urllib.error import URLError
+
+from handrail.runtime.errors import NotApplied, Retry
+from handrail.storage.records import Cause, Reason
+from handrail.storage.shelf import Altered
+
+MAX_ERROR_CHARACTERS = 1000
+
+# The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
+_TEMPORARY_IN_LIBRARIES = {
+    "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
+    "httpx": {"TimeoutException", "NetworkError", "RemoteProtocolError"},
+    "httpx2": {"TimeoutException", "NetworkError", "RemoteProtocolError"},
+    "requests": {"ConnectionError", "Timeout"},
+    "socket": {"gaierror"},
+}
+_SORTS = {
+    "missing_source": ((FileNotFoundError, NotADirectoryError), (404, 410)),
+    "missing_permission": ((PermissionError,), (401, 403)),
+    "bad_input": ((ValueError,), (400, 422)),
+}
+
+
+def is_temporary(error: BaseException, also: tuple[type[BaseException], ...] = ()) -> bool:
+    if isinstance(error, (TimeoutError, ConnectionError, Retry, *also)):
+        return True
+    if isinstance(error, URLError) and isinstance(error.reason, OSError):
+        return is_temporary(error.reason, also)
+    return any(
+        ancestor.__name__ in _TEMPORARY_IN_LIBRARIES.get(ancestor.__module__.partition(".")[0], ())
+        for ancestor in type(error).__mro__
+    )
+
+
+def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[str, str]:
+    try:
+        message = str(error)
+    except Exception:  # its own __str__ is broken
+        message = ""
+    described = {"type": type(error).__name__, "message": blank(message, secrets)[:MAX_ERROR_CHARACTERS]}
+    return described | {"sort": sort} if (sort := _sort_of(error)) else described
+
+
+def blank(text: str, secrets: Iterable[str]) -> str:
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+def altered(error: Altered) -> Reason:
+    detail = {"file": error.path.name, "path": str(error.path), "found": error.found}
+    return Reason(cause=Cause.ARTIFACT_ALTERED, detail=detail)
+
+
+def task_frames(error: BaseException) -> str:
+    """Where in the author's code it was raised. No messages, since those of chained errors may quote a secret."""
+    frames = [entry for entry in traceback.walk_tb(error.__traceback__) if not _is_ours(entry[0])]
+    return "".join(traceback.StackSummary.extract(frames).format()).rstrip()
+
+
+def _sort_of(error: BaseException) -> str | None:
+    if isinstance(error, NotApplied) and error.__cause__:
+        return _sort_of(error.__cause__)
+    if type(error).__module__.startswith("handrail.runtime."):
+        return None
+    # aiohttp and urllib put the HTTP status on the error; httpx and requests, on its response.
+    status = getattr(error, "status", None) or getattr(getattr(error, "response", None), "status_code", None)
+    return next((sort for sort, (types, codes) in _SORTS.items() if isinstance(error, types) or status in codes), None)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("handrail.runtime.")

@@ -1,0 +1,138 @@
+"""Files as values. The records hold a file's name and digest, and the shelf holds its content."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
+
+from handrail.runtime.threads import in_thread
+from handrail.storage.shelf import Shelf
+
+MAX_FILE_BYTES = 50_000_000
+MAX_NAME_BYTES = 200
+MARK = "handrail.file"
+
+_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]")
+_current_shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
+
+
+class File(BaseModel):
+    """A stored file that never changes. `run.save` makes one, and so does attaching one in a chat."""
+
+    model_config = ConfigDict(frozen=True, json_schema_extra={"format": "attachment"})
+
+    kind: Literal["handrail.file"] = Field(default="handrail.file", repr=False)
+    name: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int
+    _shelf: Shelf | None = PrivateAttr(default_factory=lambda: _current_shelf.get())
+
+    def read(self) -> bytes:
+        """The content, checked against the digest. If it has been altered, the run blocks."""
+        return self._own_shelf().read(self.sha256, self.name)
+
+    @property
+    def path(self) -> Path:
+        """Where the content is, checked as by `read`, for a program that needs a path. Never write to it."""
+        self._own_shelf().check(self.sha256, self.name)
+        return self._own_shelf().path(self.sha256, self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @field_validator("name")
+    @classmethod
+    def _is_plain(cls, name: str) -> str:
+        check_file_name(name)
+        return name
+
+    def _own_shelf(self) -> Shelf:
+        if shelf := self._shelf or _current_shelf.get():
+            return shelf
+        raise ValueError(f"{self.name} is not stored anywhere. Make a File with run.save or runtime.save.")
+
+
+@contextmanager
+def files_from(shelf: Shelf) -> Iterator[None]:
+    """Files that are made or decoded in this block read from that shelf."""
+    token = _current_shelf.set(shelf)
+    try:
+        yield
+    finally:
+        _current_shelf.reset(token)
+
+
+def check_file_name(name: str) -> None:
+    if name != plain_file_name(name):
+        raise ValueError(
+            f"A file's name must have no folder or control character, and at most {MAX_NAME_BYTES} bytes: {name!r}."
+        )
+
+
+def plain_file_name(name: str) -> str:
+    """A name that is safe on the shelf. A long one keeps its end, where the extension is."""
+    plain = _NOT_IN_A_NAME.sub("_", name).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
+    return plain if plain.strip(". ") else "file"
+
+
+def content_of(name: str, data: bytes | str | Path) -> bytes:
+    """It blocks if `data` is a path."""
+    if isinstance(data, Path):
+        with data.open("rb") as source:
+            data = source.read(MAX_FILE_BYTES + 1)
+    if not isinstance(data, bytes | bytearray | str):
+        raise TypeError(f"The content of {name} must be bytes, a str or a Path, not {type(data).__name__}.")
+    content = data.encode() if isinstance(data, str) else bytes(data)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes. Keep it elsewhere, and pass its path.")
+    return content
+
+
+def shelve(shelf: Shelf, name: str, data: bytes | str | Path) -> File:
+    """It blocks."""
+    check_file_name(name)
+    content = content_of(name, data)
+    with files_from(shelf):
+        return File(name=name, sha256=shelf.put(name, content), size=len(content))
+
+
+def with_files(value: Any) -> Any:
+    """A decoded value in which each file is a `File` again, whatever its annotation."""
+    if type(value) is list:
+        return [with_files(item) for item in value]
+    if type(value) is not dict:
+        return value
+    if value.get("kind") == MARK:
+        with suppress(ValidationError):
+            return File.model_validate(value)
+    return {key: with_files(item) for key, item in value.items()}
+
+
+def files_in(value: Any) -> list[File]:
+    """Each once. Models and dataclasses must have been turned into dicts."""
+
+    def walk(part: Any) -> Iterator[File]:
+        if isinstance(part, dict) and part.get("kind") == MARK:
+            part = with_files(part)
+        if isinstance(part, File):
+            yield part
+        elif isinstance(part, dict | list | tuple):
+            for item in part.values() if isinstance(part, dict) else part:
+                yield from walk(item)
+
+    return list({(file.sha256, file.name): file for file in walk(value)}.values())
+
+
+def files_in_json(texts: Iterable[str | None]) -> list[File]:
+    return files_in([json.loads(text) for text in texts if text and MARK in text])
+
+
+async def check_files(shelf: Shelf, files: Iterable[File]) -> None:
+    """Raises `Altered`."""
+    for file in files:
+        await in_thread(shelf.check, file.sha256, file.name)

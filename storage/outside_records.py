@@ -1,0 +1,106 @@
+"""What the runtime stores about the world outside: writes to it, what it said, and what was found there."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel
+
+from handrail.storage.records import Timestamp
+
+
+class ActionState(StrEnum):
+    UNCONFIRMED = "unconfirmed"
+    """Never sent. It may repeat an action that was kept, so a person must release it."""
+    SENDING = "sending"
+    UNKNOWN = "unknown"
+    NOT_APPLIED = "not_applied"
+    FAILED = "failed"
+    """A command that ran and reported failure. It may have done part of its work."""
+    DONE = "done"
+    SKIPPED = "skipped"
+
+
+class SettledBy(StrEnum):
+    NOBODY = ""
+    RECEIPT = "receipt"
+    CHECK = "check"
+    NEEDED = "needed"
+    PERSON = "person"
+
+
+@dataclass(slots=True)
+class ActionRecord:
+    run_id: int
+    key: str
+    name: str
+    occurrence: int | None
+    """With `name`, its call in the replay log. None once that call has left the log."""
+    digest: str
+    arguments: str
+    """For people to read."""
+    code_digest: str
+    state: ActionState
+    at: float
+    attempts: int = 0
+    alive: bool = False
+    """Its latest attempt is still being made."""
+    ended_at: float | None = None
+    """When the latest attempt ended or, while it is alive, must end. None if nothing bounds it."""
+    can_settle: bool = False
+    """It has a look-up or is idempotent, so that code may yet settle it."""
+    kept: bool = False
+    """Across a rewind, a fork or a resume."""
+    settled_by: SettledBy = SettledBy.NOBODY
+    actor: str = ""
+    error: dict[str, Any] | None = None
+    brief: str | None = None
+    """JSON: the receipt, cut short if it is long."""
+    receipt: str | None = None
+
+
+class Effect(BaseModel):
+    """An action, as a status shows it."""
+
+    name: str
+    key: str
+    arguments: str
+    state: ActionState
+    at: Timestamp
+    attempts: int
+    alive: bool
+    ended_at: Timestamp | None
+    can_settle: bool
+    settled_by: SettledBy
+    actor: str
+    """The person who attested it. What a person attests has not been verified by code."""
+    error: dict[str, Any] | None
+    receipt: Any
+
+
+class Observation(BaseModel):
+    name: str
+    version: Any
+    expected: Any
+    """The version that the run is working from."""
+    at: Timestamp
+    read_at: Timestamp
+    changed_by: str
+    """An action of the run's own that has changed the object since."""
+
+
+class EvidenceRecord(BaseModel):
+    """The verdict of a check made by code."""
+
+    name: str
+    holds: bool
+    value: Any
+    at: Timestamp
+
+
+class Artifact(BaseModel):
+    name: str
+    version: int
+    sha256: str
+    size: int
+    at: Timestamp

@@ -1,0 +1,69 @@
+"""Files, kept by their SHA-256 in a folder beside the database. None is ever replaced. Every call here blocks."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from handrail.storage.errors import StorageError
+
+
+class Altered(Exception):
+    """A stored file is not as it was saved. It has been left in place."""
+
+    def __init__(self, path: Path, found: str) -> None:
+        super().__init__(f"{path} is {found}")
+        self.path = path
+        self.found = found
+        """`missing`, `unreadable` or `altered`."""
+
+
+@dataclass(frozen=True)
+class Shelf:
+    folder: Path
+
+    def path(self, sha256: str, name: str) -> Path:
+        return self.folder / sha256 / name
+
+    def put(self, name: str, content: bytes) -> str:
+        """Returns the SHA-256, once the file is durable. A crash leaves all of it under its name, or nothing."""
+        sha256 = hashlib.sha256(content).hexdigest()
+        path = self.path(sha256, name)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".writing-") as draft:
+                draft.write(content)
+                draft.flush()
+                os.fchmod(draft.fileno(), path.parent.stat().st_mode & 0o444)
+                os.fsync(draft.fileno())
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)  # unlike a rename, it never overwrites
+            for folder in (path.parent, self.folder, self.folder.parent):
+                _sync(folder)
+        except OSError as error:
+            raise StorageError(f"Cannot store a file in {self.folder}: {error.strerror}.") from error
+        self.check(sha256, name)
+        return sha256
+
+    def read(self, sha256: str, name: str) -> bytes:
+        path = self.path(sha256, name)
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise Altered(path, "missing" if isinstance(error, FileNotFoundError) else "unreadable") from None
+        if hashlib.sha256(content).hexdigest() != sha256:
+            raise Altered(path, "altered")
+        return content
+
+    def check(self, sha256: str, name: str) -> None:
+        self.read(sha256, name)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,103 @@
+import json
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
+
+from handrail.storage.outside_records import ActionRecord, ActionState, Effect
+from handrail.storage.transaction import Table, Tx, placeholders
+
+_actions = Table("actions", ActionRecord, json_columns=("error",))
+_COLUMNS = tuple(field.name for field in fields(ActionRecord))
+_values = attrgetter(*_COLUMNS)
+# Done actions are numbered in their order, which also counts them.
+_NEXT_NUMBER = "SELECT coalesce(max(number), 0) + 1 FROM actions WHERE run_id = ? AND number IS NOT NULL"
+_SAVE = (
+    f"INSERT INTO actions ({', '.join(_COLUMNS)}, number) VALUES ({placeholders(_COLUMNS)}, ?) "
+    "ON CONFLICT (run_id, key) DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in (*_COLUMNS[2:], "number"))
+    + " WHERE actions.number IS NULL"
+)
+_SHOWN = ", ".join("brief" if name == "receipt" else name for name in Effect.model_fields)
+
+
+def save(tx: Tx, action: ActionRecord) -> bool:
+    """False, and nothing changes, if the action is done already: that is never taken back."""
+    number = tx.value(_NEXT_NUMBER, action.run_id) if action.state is ActionState.DONE else None
+    return tx.execute(_SAVE, *_values(action), number) > 0
+
+
+def update(tx: Tx, action: ActionRecord, **values: Any) -> None:
+    _actions.update(tx, "run_id = ? AND key = ?", action.run_id, action.key, **values)
+
+
+def get(tx: Tx, run_id: int, key: str) -> ActionRecord:
+    [action] = _actions.select(tx, "WHERE run_id = ? AND key = ?", run_id, key)
+    return action
+
+
+def in_state(tx: Tx, run_id: int, *states: ActionState) -> list[ActionRecord]:
+    """Of those that are not done. Oldest first."""
+    clause = f"WHERE run_id = ? AND number IS NULL AND state IN ({placeholders(states)}) ORDER BY at"
+    return _actions.select(tx, clause, run_id, *states)
+
+
+def latest_named(tx: Tx, run_id: int, name_or_key: str) -> ActionRecord | None:
+    clause = "WHERE run_id = ? AND (name = ? OR substr(key, 1, 8) = ?) ORDER BY at DESC"
+    return _actions.first(tx, clause, run_id, name_or_key, name_or_key)
+
+
+def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
+    """The kept ones, and those whose call has no result yet."""
+    unfinished = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
+    clause = (
+        f"LEFT JOIN calls ON {unfinished} WHERE actions.run_id = ? "
+        "AND (kept = 1 OR (actions.occurrence IS NOT NULL AND (sequence IS NULL OR number IS NULL))) "
+        "ORDER BY number IS NULL, number, at"
+    )
+    return _actions.select(tx, clause, run_id)
+
+
+def keep_those_untied(tx: Tx, run_id: int) -> None:
+    """The actions whose calls have just left the replay log."""
+    tied = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
+    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
+    _actions.update(tx, untied, run_id, occurrence=None, kept=1)
+    tx.execute("DELETE FROM actions WHERE run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'", run_id)
+
+
+def release_kept(tx: Tx, action: ActionRecord) -> None:
+    """A person has confirmed this new action, so what has been accounted for need not hold up the next."""
+    _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
+    _actions.update(tx, "run_id = ? AND kept = 1", action.run_id, code_digest=action.code_digest)
+
+
+def end_round(tx: Tx, run_id: int) -> None:
+    _actions.update(tx, "run_id = ? AND (occurrence IS NOT NULL OR kept = 1)", run_id, occurrence=None, kept=0)
+
+
+def still_alive(tx: Tx) -> list[ActionRecord]:
+    """Of all runs."""
+    return _actions.select(tx, "WHERE alive = 1")
+
+
+def copy_run(tx: Tx, source: int, target: int) -> None:
+    _actions.copy_run(tx, source, target, "number")
+
+
+def count_done(tx: Tx, run_id: int) -> int:
+    return int(tx.value(_NEXT_NUMBER, run_id)) - 1
+
+
+def latest_done(tx: Tx, run_id: int, limit: int) -> list[Effect]:
+    """Oldest first."""
+    return _effects(tx, "run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?", run_id, limit)[::-1]
+
+
+def shown_in_state(tx: Tx, run_id: int, state: ActionState, limit: int) -> list[Effect]:
+    return _effects(tx, "run_id = ? AND number IS NULL AND state = ? ORDER BY at LIMIT ?", run_id, state, limit)
+
+
+def _effects(tx: Tx, where: str, *parameters: Any) -> list[Effect]:
+    rows = tx.rows(f"SELECT {_SHOWN} FROM actions WHERE {where}", *parameters)
+    found = (dict(zip(Effect.model_fields, row, strict=True)) for row in rows)
+    return [Effect(**row | {name: json.loads(row[name] or "null") for name in ("error", "receipt")}) for row in found]

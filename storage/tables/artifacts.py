@@ -1,0 +1,21 @@
+from handrail.storage.outside_records import Artifact
+from handrail.storage.transaction import Table, Tx
+
+_artifacts = Table("artifacts", Artifact)
+
+
+def add(tx: Tx, run_id: int, name: str, *, sha256: str, size: int, at: float) -> int:
+    """Returns its version."""
+    last = tx.value("SELECT max(version) FROM artifacts WHERE run_id = ? AND name = ?", run_id, name)
+    version: int = (last or 0) + 1
+    _artifacts.insert(tx, run_id=run_id, name=name, version=version, sha256=sha256, size=size, at=at)
+    return version
+
+
+def latest(tx: Tx, run_id: int, limit: int) -> list[Artifact]:
+    """Oldest first."""
+    return _artifacts.select(tx, "WHERE run_id = ? ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
+
+
+def copy_run(tx: Tx, source: int, target: int) -> None:
+    _artifacts.copy_run(tx, source, target)
