@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import tempfile
+from collections import Counter
 from decimal import Decimal
 from itertools import count
 from pathlib import Path
@@ -21,6 +22,9 @@ from handrail.bot.wording import ways_out
 from handrail.bot.wording.catalogue import Words
 from handrail.storage.sqlite import Connection
 from handrail.testing import Chat
+
+CALLS = ("order", "pay", "payment_with")
+POINTS = ("commit", *(f"{moment} {call}" for call in CALLS for moment in ("before", "after")))
 
 
 class ChatOn(Chat):
@@ -36,12 +40,12 @@ class ChatOn(Chat):
         return self
 
 
-def arm(folder, shop, fatal_point):
-    points = count(1)
+def arm(shop, fatal_point):
+    reached = Counter()
 
     def point(name):
-        if next(points) == fatal_point:
-            (folder / "point").write_text(name)
+        reached[name] += 1
+        if (name, reached[name]) == fatal_point:
             os.kill(os.getpid(), signal.SIGKILL)
 
     async def write(self, operations, original=Connection.write):
@@ -60,13 +64,13 @@ def arm(folder, shop, fatal_point):
         return call
 
     Connection.write = write
-    for name in ("order", "pay", "payment_with"):
+    for name in CALLS:
         setattr(shop, name, watched(name, getattr(shop, name)))
 
 
 async def live(folder, command, fatal_point):
     app, shop = App(), Shop(folder / "shop.db")
-    arm(folder, shop, fatal_point)
+    arm(shop, fatal_point)
     add_refund_tasks(app, shop)
 
     @app.task("Refund in a step, which is the mistake that actions are there to prevent")
@@ -92,14 +96,14 @@ def in_a_process(*arguments):
 def main(root, command):
     classifier = responder.Classifier()
     responder.Classifier = lambda: classifier  # loaded once, not in every child
-    for fatal_point in count(1):
-        folder = Path(root) / str(fatal_point)
-        folder.mkdir()
-        if (code := in_a_process(folder, command, fatal_point)) == 0:
-            return
-        assert (code, in_a_process(folder, command, 0)) == (-signal.SIGKILL, 0)
-        found = {"point": (folder / "point").read_text(), "payments": len(Shop(folder / "shop.db").payments())}
-        print(json.dumps(found | json.loads((folder / "outcome").read_text())), flush=True)
+    for point in POINTS:
+        for nth in count(1):
+            folder = Path(tempfile.mkdtemp(dir=root))
+            if (code := in_a_process(folder, command, (point, nth))) == 0:
+                break
+            assert (code, in_a_process(folder, command, None)) == (-signal.SIGKILL, 0)
+            found = {"point": point, "payments": len(Shop(folder / "shop.db").payments())}
+            print(json.dumps(found | json.loads((folder / "outcome").read_text())), flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from handrail.bot.service.settings import load_settings
+from handrail.testing import Chat
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,6 +29,24 @@ def test_the_manuals_program_prints_what_it_says(tmp_path):
     (tmp_path / "program.py").write_text(program)
     printed = subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path, text=True)
     assert printed.splitlines() == re.findall(r"print\(.*  # (.*)", program) != []
+
+
+def example(page):
+    names = {}
+    exec(blocks(page, "python")[0], names)
+    return names
+
+
+async def test_the_manuals_refund_is_paid_once_though_its_answer_is_lost():
+    async with Chat(example("docs/actions.md")["app"]) as chat:
+        *_, result = await chat.say("run refund number=7 amount=40")
+    assert "Refunded, receipt RF-1" in result.text and "Verified: confirm" in result.text
+
+
+async def test_the_manuals_test_passes():
+    names = example("docs/testing.md")
+    await names["test_a_crash_never_sends_it_twice"]()
+    assert len(names["sent"]) == 1
 
 
 def test_every_example_of_settings_loads(tmp_path):
