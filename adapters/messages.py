@@ -38,6 +38,8 @@ class Incoming:
     private: bool
     ref: str = ""
     """The message's id within its chat; for a press, that of the card. A Slack slash command has none."""
+    outsider: bool = False
+    """From another Slack workspace, as in a channel that is shared with one."""
 
 
 @dataclass(frozen=True)

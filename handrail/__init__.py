@@ -7,7 +7,16 @@ from handrail.runtime.app import App
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.checks import Evidence
 from handrail.runtime.effects.writes import Action
-from handrail.runtime.errors import Close, Expired, NotApplied, RequestRefused, Retry, StepFailed
+from handrail.runtime.errors import (
+    ChangesRequested,
+    Close,
+    Expired,
+    NotApplied,
+    Rejected,
+    RequestRefused,
+    Retry,
+    StepFailed,
+)
 from handrail.runtime.run import Run
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
@@ -17,11 +26,13 @@ __all__ = [
     "Action",
     "App",
     "Budget",
+    "ChangesRequested",
     "Close",
     "Evidence",
     "Expired",
     "File",
     "NotApplied",
+    "Rejected",
     "RequestRefused",
     "Retry",
     "Run",

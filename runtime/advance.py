@@ -1,4 +1,4 @@
-"""Advances one claimed run as far as it will go."""
+"""Advances one claimed run as far as it will go or, if it is asked to stop, to the end of that."""
 
 import asyncio
 import logging
@@ -8,21 +8,27 @@ from functools import partial
 from typing import Any
 
 from handrail.runtime import budget, states
+from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
-from handrail.runtime.errors import Close, Expired, StepFailed
-from handrail.runtime.faults import altered, describe_error, task_frames
-from handrail.runtime.replay.execution import Ending, Execution, halting
+from handrail.runtime.faults import ending_for, task_frames
+from handrail.runtime.ids import run_name
+from handrail.runtime.replay.execution import Execution, halting
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.ledger import Ledger
+from handrail.runtime.replay.live_call import inside_call
 from handrail.runtime.replay.tracker import Tracker
 from handrail.runtime.roles import Roles
 from handrail.runtime.run import Run
+from handrail.runtime.states import Ending
+from handrail.runtime.stopping import survey
+from handrail.runtime.stopping.chain import Chain
 from handrail.runtime.task import Task
+from handrail.runtime.threads import in_thread, on_thread
 from handrail.runtime.values.codec import Unstorable
-from handrail.runtime.values.files import File, check_files, files_from, files_in_json
+from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
 from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.outside_records import ActionState
 from handrail.storage.records import CallRecord, Cause, EventKind, Reason, RunData, RunRecord, State
-from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, calls, events, runs
 from handrail.storage.transaction import Tx
@@ -33,21 +39,96 @@ CALLS_A_READ = 500
 
 
 class Advance:
-    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, run: RunRecord) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, run: RunRecord, activity: Activity
+    ) -> None:
         self.run = run
         self._store = store
         self._clock = clock
         self._roles = roles
+        self._activity = activity
         self._task = tasks.get(run.task)
         self._execution: Execution | None = None
+        self._chain: Chain | None = None
         self._interrupted = False
 
     async def __call__(self) -> None:
-        run, task = self.run, self._task
-        if task and task.code_digest != run.code_digest:
-            run = await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
-        data, known = await self._store.read(lambda tx: (runs.data(tx, run.id), actions.needed_for_replay(tx, run.id)))
+        on_thread.set(lambda: self._activity.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
+        try:
+            if self.run.stop or await self._execute():
+                await self.stop().finish(self._look_around)
+        finally:
+            if self._chain:
+                self._chain.abandon()
+
+    def poke(self) -> None:
+        if self._execution:
+            self._execution.poke()
+
+    def stop(self) -> Chain:
+        """A stop has been stored."""
+        if self._chain is None:
+            cancelled = self._execution.stop() if self._execution else []
+            self._chain = Chain(self._store, self._clock, self.run, self._activity, cancelled)
+        if self._interrupted:
+            self._chain.abandon()
+        return self._chain
+
+    def interrupt(self) -> None:
+        """For a clean shutdown."""
+        self._interrupted = True
+        if self._execution:
+            self._execution.shut_down()
+        if self._chain:
+            self._chain.abandon()
+
+    async def _execute(self) -> bool:
+        """Whether the run has been asked to stop, and so is still ours."""
+        execution, data, files = await self._prepare(surveying=False)
+        if execution.journal.run.stop or self._chain:
+            return True
+        deadline = None if self.run.deadline is None else asyncio.create_task(self._enforce_deadline(execution))
+        try:
+            return await self._run(execution, data, files)
+        finally:
+            if deadline:
+                deadline.cancel()
+
+    async def _look_around(self) -> dict[str, Any]:
+        report: dict[str, Any] = {"items": None, "advice": self._task.advice if self._task else None}
+        # Through the writer, so as to come after the receipt of an action that has only just landed.
+        if not await self._store.write(lambda tx: survey.is_worthwhile(tx, states.still_claimed(tx, self.run))):
+            return report
+        execution, data, files = await self._prepare(surveying=True)
+        limit = asyncio.create_task(self._clock.sleep(survey.TIME_LIMIT))
+        limit.add_done_callback(lambda _: execution.seal(states.requeue_after_shutdown))
+        try:
+            await self._run(execution, data, files)
+            unknown = await self._store.read(lambda tx: actions.in_state(tx, self.run.id, ActionState.UNKNOWN))
+            if items := survey.item_list(execution.journal, [action.name for action in unknown]):
+                name = f"{run_name(self.run.id)}-items.txt"
+                report["items"] = await in_thread(shelve, self._store.files, name, items + "\n")
+        except Fenced:
+            raise
+        except Exception:  # the stop matters more than the detail of its report
+            log.exception("R%d could not be looked over as it stopped", self.run.id)
+        finally:
+            limit.cancel()
+        return report
+
+    async def _prepare(self, *, surveying: bool) -> tuple[Execution, RunData, list[File]]:
+        task, run_id = self._task, self.run.id
+        if task and task.code_digest != self.run.code_digest:
+            await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         recorded = await self._read_record()
+        run, data, known = await self._store.read(
+            lambda tx: (
+                states.still_claimed(tx, self.run),
+                runs.data(tx, run_id),
+                actions.needed_for_replay(tx, run_id),
+            )
+        )
+        self.run = run
         journal = Journal(
             self._store,
             self._clock,
@@ -55,33 +136,21 @@ class Advance:
             recorded,
             ledger=Ledger(run, recorded, known),
             tracker=Tracker(data.carried),
-            lost_role=self._lost_role,
+            roles=self._roles,
+            started_by=task.started_by if task else None,
+            activity=self._activity,
+            input_digest=data.input_digest,
+            surveying=surveying,
         )
-        self._execution = execution = Execution(journal)
+        stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
+        return Execution(journal), data, [] if surveying else files_in_json(stored)
+
+    async def _run(self, execution: Execution, data: RunData, files: list[File]) -> bool:
+        self._execution = execution
         if self._interrupted:
             self.interrupt()
-        stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
-        deadline = None if run.deadline is None else asyncio.create_task(self._enforce_deadline(execution))
-        try:
-            with files_from(self._store.files):
-                await execution.run(partial(self._call_task, execution, data, files_in_json(stored)))
-        finally:
-            if deadline:
-                deadline.cancel()
-
-    def poke(self) -> None:
-        if self._execution:
-            self._execution.poke()
-
-    def interrupt(self) -> None:
-        """For a clean shutdown."""
-        self._interrupted = True
-        if self._execution:
-            self._execution.shut_down()
-
-    def _lost_role(self) -> str | None:
-        role = self._task.started_by if self._task else None
-        return role if role and not self._roles.holds(self.run.requester, role) else None
+        with files_from(self._store.files):
+            return await execution.run(partial(self._call_task, execution, data, files))
 
     async def _enforce_deadline(self, execution: Execution) -> None:
         run = execution.journal.run
@@ -104,11 +173,10 @@ class Advance:
                 return recorded
             after = (page[-1].name, page[-1].occurrence)
 
-    def _note_new_code(self, digest: str, now: float, tx: Tx) -> RunRecord:
+    def _note_new_code(self, digest: str, now: float, tx: Tx) -> None:
         if not runs.update_claimed(tx, self.run.id, self.run.claim, code_digest=digest, code_changed=1):
             raise Fenced
         events.append(tx, self.run.id, EventKind.CODE_CHANGED, now, {"was": self.run.code_digest, "now": digest})
-        return runs.get(tx, self.run.id)
 
     async def _call_task(self, execution: Execution, data: RunData, files: list[File]) -> Ending:
         if self._task is None:
@@ -120,48 +188,28 @@ class Advance:
             arguments = self._task.arguments(data)
         except Unstorable as error:
             return halting(State.BLOCKED, Reason(cause=Cause.INPUT_INVALID, detail={"message": str(error)}))
+        run = Run(execution, partial(self._task.prepare, earlier=data))
         try:
             await check_files(self._store.files, files)
-            value = await self._task.fn(Run(execution, partial(self._task.prepare, earlier=data)), **arguments)
-            execution.journal.tracker.leave_loops()
-            if divergence := execution.journal.ledger.divergence():
-                return halting(State.BLOCKED, divergence)
-            result = _encode_result(self._task, value)
-            await check_files(self._store.files, files_in_json([result]))
-            return partial(states.complete, result=result)
+            ending = await self._completion(self._task, execution, await self._task.fn(run, **arguments))
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:  # even sys.exit() ends only this run
-            ending = ending_for(error)
-            if ending[0] is State.FAILED and not execution.sealed:
+            state, reason = ending_for(error)
+            if state is State.FAILED and not execution.sealed and not execution.journal.surveying:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
-            return halting(*ending)
+            ending = halting(state, reason)
+        if execution.journal.surveying and not execution.sealed:
+            await run.now()  # the task has no call left at which to read what it watches
+        return ending
 
-
-def _encode_result(task: Task, value: Any) -> str:
-    try:
-        return task.result_codec.round_trip(value)[0]
-    except Unstorable as error:
-        raise Unstorable(f"the task's result cannot be stored: {error}") from None
-
-
-def ending_for(error: BaseException) -> tuple[State, Reason]:
-    match error:
-        case BaseExceptionGroup():  # from a TaskGroup, where the first error cancelled the rest
-            return ending_for(error.exceptions[0])
-        case Close():
-            return State.CLOSED, Reason(cause=Cause.CLOSED_BY_TASK, detail=describe_error(error))
-        case Expired():
-            return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name)
-        case Altered():
-            return State.BLOCKED, altered(error)
-    reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
-    if isinstance(error, StepFailed):
-        reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
-    # After `raise MyError from failure`, it is still that step that a resume must reopen.
-    if isinstance(
-        failure := error if isinstance(error, StepFailed) else error.__cause__ or error.__context__, StepFailed
-    ):
-        reason.name, reason.occurrence = failure.name, failure._occurrence
-        reason.detail |= {"others": failure._others} if failure._others else {}
-    return State.FAILED, reason
+    async def _completion(self, task: Task, execution: Execution, value: Any) -> Ending:
+        execution.journal.tracker.leave_loops()
+        if divergence := execution.journal.ledger.divergence():
+            return halting(State.BLOCKED, divergence)
+        try:
+            result = task.result_codec.round_trip(value)[0]
+        except Unstorable as error:
+            raise Unstorable(f"the task's result cannot be stored: {error}") from None
+        await check_files(self._store.files, files_in_json([result]))
+        return partial(states.complete, result=result)

@@ -9,7 +9,7 @@ from handrail.runtime.clock import Clock, SystemClock
 from handrail.runtime.dispatch import Dispatcher, sole_server
 from handrail.runtime.roles import Roles, Unrestricted
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.task import Task
+from handrail.runtime.task import Lines, Task, advice_of
 from handrail.storage.store import Store
 
 TaskFunction = TypeVar("TaskFunction", bound=Callable[..., Awaitable[Any]])
@@ -29,12 +29,16 @@ class App:
         unique: str | None = None,
         budget: Budget | None = None,
         version: str | int | None = None,
+        risks: Lines = (),
+        options: Lines = (),
+        forbidden: Lines = (),
     ) -> Callable[[TaskFunction], TaskFunction]:
         """Register an async function as a task, under its own name.
 
         `goal` is a format string over the inputs. So is `unique`: while a run with that value is unfinished, a second
         start gives the first. `started_by` is the role that may start it; by default, any. A run that began under
-        another `version` blocks until an operator accepts the new one.
+        another `version` blocks until an operator accepts the new one. `risks`, `options` and `forbidden` are added
+        to the package that operators get at a takeover.
         """
         if unique is not None and not isinstance(unique, str):
             raise TypeError('unique must be a format string over the inputs, such as unique="{order}".')
@@ -53,6 +57,7 @@ class App:
                 unique=unique,
                 budget=budget or Budget(),
                 version="" if version is None else str(version),
+                advice=advice_of(risks=risks, options=options, forbidden=forbidden),
             )
             return fn
 

@@ -8,13 +8,19 @@ import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from handrail.runtime import states
-from handrail.runtime.advance import Advance, ending_for
+from handrail.runtime.activity import Activity
+from handrail.runtime.advance import Advance
 from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.replay.execution import Ending, halting
+from handrail.runtime.faults import ending_for
+from handrail.runtime.replay.execution import halting
 from handrail.runtime.roles import Roles
+from handrail.runtime.states import Ending
+from handrail.runtime.stopping import takeovers
 from handrail.runtime.task import Task
+from handrail.runtime.threads import note_default_executor
 from handrail.storage import lock
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records import Interruption, RunRecord, State
@@ -27,6 +33,8 @@ log = logging.getLogger(__name__)
 SERVE_LOCK = "serve"
 POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
+FORGOTTEN_AFTER = 86_400.0
+"""A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
 
 
 def sole_server(store: Store) -> AbstractAsyncContextManager[None]:
@@ -43,7 +51,15 @@ def is_served(store: Store) -> bool:
 
 
 class Dispatcher:
-    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        tasks: Mapping[str, Task],
+        roles: Roles,
+        policy: takeovers.Policy | None = None,
+    ) -> None:
+        self._policy = policy or takeovers.Policy()
         self._store = store
         self._clock = clock
         self._tasks = tasks
@@ -51,13 +67,18 @@ class Dispatcher:
         self._alarm = Alarm(clock)
         self._advancing: dict[asyncio.Task[None], Advance] = {}
         self._by_run: dict[int, Advance] = {}
+        self._activities: WeakValueDictionary[int, Activity] = WeakValueDictionary()
         self._closing = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
-        await self._store.write(partial(_recover, self._clock.now()))
-        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()):
+        note_default_executor()
+        await self._store.write(partial(_recover, self._policy, self._clock.now()))
+        with (
+            self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()),
+            self._store.listening(Signal.STOP, lambda run_id: self._stop(int(run_id))),
+        ):
             loop = asyncio.create_task(self._dispatch())
             try:
                 yield
@@ -68,6 +89,10 @@ class Dispatcher:
                 await loop
                 self._interrupt_all()  # those that it was just claiming
                 await asyncio.gather(*self._advancing)
+
+    def _stop(self, run_id: int) -> None:
+        if advance := self._by_run.get(run_id):
+            advance.stop()
 
     def _interrupt_all(self) -> None:
         for advance in self._advancing.values():
@@ -87,12 +112,15 @@ class Dispatcher:
             await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
 
     async def _claim_due(self) -> None:
-        claimed, poked = await self._store.write(partial(_claim, self._clock.now()))
-        for run_id in poked:
-            if advance := self._by_run.get(run_id):
+        claimed, poked = await self._store.write(partial(_claim, self._policy, self._clock.now()))
+        for run in poked:
+            if run.stop:
+                self._stop(run.id)
+            elif advance := self._by_run.get(run.id):
                 advance.poke()
         for run in claimed:
-            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run)
+            activity = self._activities.setdefault(run.id, Activity())
+            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run, activity)
             task = asyncio.create_task(self._advance(advance))
             self._advancing[task] = advance
             task.add_done_callback(self._advancing.pop)
@@ -118,27 +146,40 @@ class Dispatcher:
         while not self._closing:
             try:
                 with suppress(Fenced):
-                    await self._store.write(lambda tx: ending(tx, run, self._clock.now()))
+                    await self._store.write(partial(_end, run, ending, self._clock.now()))
                 return
             except StorageError:
                 await Alarm(self._clock).wait(poll=POLL_SECONDS)
 
 
-def _recover(now: float, tx: Tx) -> None:
-    """We hold the lock, so whatever is still marked as running was left by a process that died."""
+def _end(claimed: RunRecord, ending: Ending, now: float, tx: Tx) -> None:
+    run = states.still_claimed(tx, claimed)
+    if run.stop:  # whatever went wrong, it must still stop
+        states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+    else:
+        ending(tx, run, now)
+
+
+def _recover(policy: takeovers.Policy, now: float, tx: Tx) -> None:
+    """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
     for action in actions.still_alive(tx):
         # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
         actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, now))
-    for run in runs.running(tx):
-        states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+    for run in runs.under_way(tx):
+        if not run.stop or run.stop.attended:
+            states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+    if policy.after is not None:  # the setting may be new
+        runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
 
 
-def _claim(now: float, tx: Tx) -> tuple[list[RunRecord], list[int]]:
+def _claim(policy: takeovers.Policy, now: float, tx: Tx) -> tuple[list[RunRecord], list[RunRecord]]:
     claimed, poked = [], []
     for run in runs.due(tx, now, CLAIMED_AT_ONCE):
-        if run.state in (State.QUEUED, State.WAITING):
+        if run.state in (State.QUEUED, State.WAITING) or (run.stop and not run.stop.attended):
             claimed.append(states.claim(tx, run, now))
-        else:
+        elif run.state is State.RUNNING or run.stop:
             runs.set_wake(tx, run.id, None)
-            poked.append(run.id)
+            poked.append(run)
+        else:
+            takeovers.tend(tx, run, now, policy)
     return claimed, poked

@@ -50,6 +50,25 @@ class Expired(Exception):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.name = name
+        self._occurrence = 0
+
+
+class Rejected(Exception):
+    """A reviewer said no. If it escapes the task, the run is closed."""
+
+    def __init__(self, name: str, by: str, comment: str) -> None:
+        super().__init__(name, by, comment)
+        self.name = name
+        self.by = by
+        self.comment = comment
+        self._occurrence = 0
+
+    def __str__(self) -> str:
+        return f"{self.by} did not approve {self.name!r}: {self.comment}".removesuffix(": ")
+
+
+class ChangesRequested(Rejected):
+    """A reviewer wants another version, and `comment` says how."""
 
 
 class Close(Exception):
@@ -107,7 +126,7 @@ class NotAllowed(RequestRefused):
 _REFUSALS = {
     "running": "{run} is running. Ask again once it waits, blocks or fails.",
     "final": "{run} is {state}, which is final. To do it again, start a new run or fork it.",
-    "not_resumable": "{run} is {state}, and only a failed or blocked run can be resumed.",
+    "not_resumable": "{run} is {state}, and only a failed, blocked or stopped run can be resumed.",
     "must_resolve": "Only a person can settle {action} of {run}. Find out whether it happened, then resolve it.",
     "must_raise": "The budget of {run} is spent. Raise it, and the run goes on.",
     "bad_outcome": "An outcome is done, not-done or skip, not {outcome!r}.",
@@ -124,6 +143,28 @@ _REFUSALS = {
     "duplicate": "{other} is unfinished, and is for the same thing. Finish or close it first.",
     "no_limit": "{run} has no such limit to raise.",
     "not_higher": "That would not raise the limit of {run}. Give a higher one.",
+    "too_long": "That must be text of at most {limit} characters.",
+    "no_text": "There is no text to put on the record of {run}.",
+    "no_review": "{run} has no such review open. Its status lists what it is waiting for.",
+    "which_review": "{run} has several reviews open. Give the version of one: {names}.",
+    "review_ended": "Version {version} of {run} can no longer be decided: it is {status}.",
+    "not_a_person": "Only a person can decide a review of {run}.",
+    "not_a_reviewer": "Only {role} may decide that review of {run}.",
+    "own_request": "Whoever asked for {run} cannot decide its review. Pass someone else in {role} as actor=.",
+    "approved_already": "That person has approved this version of {run}. It needs somebody else's approval too.",
+    "no_comment": "A request for changes to {run} needs a comment that says which.",
+    "no_decisions": "{run} is {state}, so its review cannot be decided until it goes on.",
+    "stopping": "{run} is in the middle of stopping. Wait until it has.",
+    "stopped_already": "{run} is stopped already.",
+    "held_already": "{run} is with the operators, and nothing of it is running.",
+    "with_operators": "{run} is with the operators, and only one of them can move it.",
+    "hand_back_first": "{run} is with the operators. Hand it back first.",
+    "not_held": "{run} is {state}, and not with the operators.",
+    "owned": "{owner} has {run}. To take it from them, assign it.",
+    "owner_decides": "{owner} may have done that action of {run} by hand, so only they may decide it.",
+    "yours_already": "{owner} has {run} already.",
+    "unclaimed": "Nobody has claimed {run}, so there is no claim to release.",
+    "not_an_operator": "{person} is not an operator, so {run} cannot be assigned to them.",
     "no_budget_given": "Give the new limit of {run}: steps, deadline or both.",
 }
 

@@ -1,12 +1,12 @@
-"""Reads an error: whether it may pass, what sort it is, and what of it may be stored."""
+"""Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
 
 import traceback
 from collections.abc import Iterable
 from types import FrameType
 from urllib.error import URLError
 
-from handrail.runtime.errors import NotApplied, Retry
-from handrail.storage.records import Cause, Reason
+from handrail.runtime.errors import ChangesRequested, Close, Expired, NotApplied, Rejected, Retry, StepFailed
+from handrail.storage.records import Cause, Reason, State
 from handrail.storage.shelf import Altered
 
 MAX_ERROR_CHARACTERS = 1000
@@ -55,6 +55,33 @@ def blank(text: str, secrets: Iterable[str]) -> str:
 def altered(error: Altered) -> Reason:
     detail = {"file": error.path.name, "path": str(error.path), "found": error.found}
     return Reason(cause=Cause.ARTIFACT_ALTERED, detail=detail)
+
+
+def ending_for(error: BaseException) -> tuple[State, Reason]:
+    match error:
+        case BaseExceptionGroup():  # from a TaskGroup, where the first error cancelled the rest
+            return ending_for(error.exceptions[0])
+        case Close():
+            return State.CLOSED, Reason(cause=Cause.CLOSED_BY_TASK, detail=describe_error(error))
+        case Expired():
+            return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name, occurrence=error._occurrence)
+        case Rejected():
+            said = {"actor": error.by, "message": error.comment, "changes": isinstance(error, ChangesRequested)}
+            return State.CLOSED, Reason(
+                cause=Cause.REJECTED, name=error.name, occurrence=error._occurrence, detail=said
+            )
+        case Altered():
+            return State.BLOCKED, altered(error)
+    reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
+    if isinstance(error, StepFailed):
+        reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
+    # After `raise MyError from failure`, it is still that step that a resume must reopen.
+    if isinstance(
+        failure := error if isinstance(error, StepFailed) else error.__cause__ or error.__context__, StepFailed
+    ):
+        reason.name, reason.occurrence = failure.name, failure._occurrence
+        reason.detail |= {"others": failure._others} if failure._others else {}
+    return State.FAILED, reason
 
 
 def task_frames(error: BaseException) -> str:

@@ -29,6 +29,11 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     return roles.holds(person, role)
 
 
+def is_a_person(actor: str) -> bool:
+    """Whatever roles a token or a model is given, it never approves or takes over."""
+    return bool(actor) and not actor.startswith(("token:", "model:"))
+
+
 def require(allowed: bool, person: str, role: str) -> None:
     if not allowed:
         raise NotAllowed(person, role)

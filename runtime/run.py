@@ -14,12 +14,23 @@ from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar, overload
 
 from handrail.runtime import states
-from handrail.runtime.calls import arguments, batches, checks, questions, saving, signals, steps, timers
+from handrail.runtime.calls import (
+    arguments,
+    batches,
+    checks,
+    handing_over,
+    questions,
+    reviews,
+    saving,
+    signals,
+    steps,
+    timers,
+)
 from handrail.runtime.calls.arguments import MAX_NAME_CHARACTERS, check_count, check_name, check_text, seconds_if_given
-from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.invoke import Invocation, require_intact
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.clock import Duration, to_seconds
-from handrail.runtime.effects import acting, reality, receipts
+from handrail.runtime.effects import acting, reality, receipts, standing
 from handrail.runtime.effects.processes import ShellResult
 from handrail.runtime.effects.shell import Command, Word
 from handrail.runtime.effects.writes import Write
@@ -27,11 +38,13 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.replay.execution import Execution, Sealed, halting
 from handrail.runtime.replay.live_call import LiveCall, Work, inside_call
 from handrail.runtime.roles import REQUESTER
-from handrail.runtime.task import Prepared
-from handrail.runtime.values.codec import codec_for, result_codec
+from handrail.runtime.stopping import survey
+from handrail.runtime.task import Lines, Prepared, advice_of
+from handrail.runtime.values.codec import Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File, check_file_name, content_of
 from handrail.storage.records import CallKind, CallState, EventKind, Progress, State
+from handrail.storage.review_records import Pin
 from handrail.storage.tables import events
 
 T = TypeVar("T")
@@ -39,7 +52,6 @@ Item = TypeVar("Item")
 
 MAX_QUESTION_CHARACTERS = 2000
 MAX_SAID_CHARACTERS = 100_000
-SHORTEST_REMINDER = 1.0
 PROGRESS_RECORDED_WITHIN = 0.25
 
 
@@ -74,7 +86,7 @@ class Run:
         if execution.sealed or self._scope.parent:
             return
         self._journal.tracker.plan(names)
-        if self._journal.is_past_record:
+        if self._journal.is_past_record and not self._journal.surveying:
             detail = {"count": len(names), "names": names[:20]}
             execution.write_behind(lambda tx: events.append(tx, run.id, EventKind.PLANNED, now, detail))
 
@@ -277,11 +289,59 @@ class Run:
         codec = codec_for(type)
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
-        every = seconds_if_given(remind, "remind")
-        if every is not None and every < SHORTEST_REMINDER:
-            raise ValueError(f"remind must be at least {SHORTEST_REMINDER:g} second, not {remind!r}")
+        every = arguments.reminder_interval(remind)
         asking = questions.Asking(question, codec, by, seconds_if_given(expires, "expires"), every)
         return await self._call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
+
+    async def review(
+        self,
+        name: str,
+        /,
+        content: Any,
+        by: str = "reviewer",
+        quorum: int = 1,
+        allow_self: bool = False,
+        expires: Duration | None = None,
+        remind: Duration | None = None,
+    ) -> reviews.Approval:
+        """Wait until `quorum` people in that role approve this very content, with the watched objects as they are.
+
+        Raises `Rejected`, its subclass `ChangesRequested`, or `Expired`. `by="requester"` is a plain confirmation.
+        """
+        check_name(name)
+        check_text("`by`, a role's name,", by, MAX_NAME_CHARACTERS)
+        check_count(name, "quorum", quorum)
+        if by == REQUESTER and quorum > 1:
+            raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
+        try:
+            stored = codec_for(Any).encode(content)
+        except Unstorable as error:
+            raise Unstorable(f"the content of the review {name!r} cannot be stored: {error}") from None
+        watches = [watch for watch in self._scope.watches() if not watch.ended]
+        pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
+        terms = [self._scope.prefix + name, by, quorum, bool(allow_self)]
+        digest = digest_of([self.id, self._journal.input_digest, content, pins, terms])
+        work = reviews.Reviewing(
+            content=stored,
+            role=by,
+            quorum=quorum,
+            allow_self=allow_self,
+            pins=pins,
+            expires=seconds_if_given(expires, "expires"),
+            remind=arguments.reminder_interval(remind),
+        )
+        approval: reviews.Approval = await self._call(
+            CallKind.REVIEW, name, digest, codec_for(reviews.Approval).decode, work
+        )
+        self._scope.granted[name] = standing.Granted(approval, by, watches)
+        return approval
+
+    async def hand_over(self, reason: str, *, risks: Lines = (), options: Lines = (), forbidden: Lines = ()) -> str:
+        """Stop, and ask for a human operator. Returns their note when they hand the run back."""
+        check_text("The reason for a hand-over", reason, MAX_QUESTION_CHARACTERS)
+        work = partial(handing_over.hand_over, reason, advice_of(risks=risks, options=options, forbidden=forbidden))
+        note: str = await self._call(CallKind.HAND_OVER, "(hand over)", "", json.loads, work)
+        return note
 
     async def wait_for(self, name: str, /, expires: Duration | None = None) -> Any:
         """Wait for `runtime.signal` with this name, and return its value. Raises `Expired` if none comes in time."""
@@ -297,7 +357,7 @@ class Run:
             raise TypeError("A run can only attach a File. Make one with `await run.save(name, data)`.")
 
         async def work(call: LiveCall) -> None:
-            await Invocation(self.say, (), files=attached).check_files(call)
+            await require_intact(call, attached)
             await call.finish("null", call.notice(EventKind.SAID, text=text, files=attached))
 
         await self._call(CallKind.SAY, "(say)", digest_of(text), json.loads, work)
@@ -356,18 +416,20 @@ class Run:
             settle=seconds_if_given(settle, "settle"),
             watches=[watch for watch in self._scope.watches() if not watch.ended],
             changes=self._scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
+            approvals=self._scope.approvals(),
         )
-        receipt = await self._call(
-            CallKind.ACT, name, digest, partial(receipts.decode, write.codec), partial(acting.act, write)
-        )
+        work = partial(acting.survey if self._journal.surveying else acting.act, write)
+        receipt = await self._call(CallKind.ACT, name, digest, partial(receipts.decode, write.codec), work)
         self._scope.end(write.changes)
         return receipt
 
     def _call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         scope = self._scope
+        if self._journal.surveying:
+            work = partial(survey.look_around, scope.watches(), work if kind is CallKind.ACT else None)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
-        if self._journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE):
-            work = partial(reality.after_resume, scope.watches(), work)
+        elif self._journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
+            work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
         return self._execution.call(kind, scope.prefix + name, digest, decode, work, scope.on_record)
 
     def _note_progress(self) -> None:

@@ -10,19 +10,20 @@ from pydantic_core import to_jsonable_python
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
 from handrail.runtime.clock import Alarm, Clock, Duration
-from handrail.runtime.controls import replying, resolving, rewinding, starting, unblocking
+from handrail.runtime.controls import deciding, holding, replying, resolving, rewinding, starting, stopping, unblocking
 from handrail.runtime.controls.request import Request
 from handrail.runtime.dispatch import POLL_SECONDS
 from handrail.runtime.effects.receipts import as_stored
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import LOCAL, Roles, require
+from handrail.runtime.roles import LOCAL, OPERATOR, Roles, require
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, shelve
 from handrail.storage.records import Event, Origin, RunRecord, State
+from handrail.storage.review_records import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import events, requests, runs
 from handrail.storage.transaction import Signal, Tx
@@ -92,8 +93,94 @@ class Runtime:
             raise RequestRefused(f"Cannot send that signal: {error}") from None
         await self._control(run, actor, request_id, partial(replying.signal, name, stored))
 
+    async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
+        """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""
+        await self._control(run, actor, request_id, partial(deciding.approve, str(version)))
+
+    async def reject(
+        self,
+        run: str,
+        comment: str = "",
+        *,
+        version: str | None = None,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+    ) -> None:
+        """The task gets `Rejected`. `version` is needed only if several reviews are open."""
+        await self._control(run, actor, request_id, partial(deciding.refuse, version, ReviewState.REJECTED, comment))
+
+    async def request_changes(
+        self, run: str, comment: str, *, version: str | None = None, actor: str = LOCAL, request_id: str | None = None
+    ) -> None:
+        """The task gets `ChangesRequested`."""
+        await self._control(run, actor, request_id, partial(deciding.refuse, version, ReviewState.CHANGES, comment))
+
+    async def stop(
+        self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+    ) -> None:
+        """Returns once the request is durable, after which nothing new starts. `wait` returns when it has stopped."""
+        await self._control(run, actor, request_id, partial(stopping.stop, origin))
+
+    async def stop_all(self, *, actor: str = LOCAL, request_id: str | None = None) -> list[str]:
+        """For operators: stop every run that is moving or could, in one commit. Returns their ids."""
+        require(self._roles.holds(actor, OPERATOR), actor, OPERATOR)
+
+        def stop_each(tx: Tx) -> list[str]:
+            found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
+            for run in found:
+                stopping.stop(None, Request(tx, run, actor, self._roles, self._clock.now()))
+            if found and request_id:
+                requests.add(tx, request_id, found[0].id)
+            return [run_name(run.id) for run in found]
+
+        return await self._store.write(stop_each)
+
+    async def takeover(
+        self,
+        run: str,
+        reason: str = "",
+        *,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
+    ) -> None:
+        """Stop the run, and then hand it to the operators."""
+        await self._control(run, actor, request_id, partial(stopping.takeover, reason, origin))
+
+    async def claim(
+        self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+    ) -> None:
+        """Become the owner of a held run. Of several operators, one succeeds."""
+        await self._control(run, actor, request_id, partial(holding.claim, origin))
+
+    async def assign(
+        self, run: str, owner: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+    ) -> None:
+        """Give a held run to that operator, whoever has it now."""
+        await self._control(run, actor, request_id, partial(holding.assign, owner, origin))
+
+    async def release(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
+        """The owner gives up their claim. The run stays held."""
+        await self._control(run, actor, request_id, holding.release)
+
+    async def note(self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
+        """Put an operator's note in the run's history."""
+        await self._control(run, actor, request_id, partial(holding.note, text))
+
+    async def tell(
+        self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+    ) -> None:
+        """Pass a message between a held run's requester and its operators."""
+        await self._control(run, actor, request_id, partial(holding.pass_on, text, origin))
+
+    async def handback(
+        self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None
+    ) -> None:
+        """Let a held run go on. Each action then waits for the owner to `resolve` it, unless they say `send_all`."""
+        await self._control(run, actor, request_id, partial(holding.hand_back, note, send_all))
+
     async def resume(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
-        """Try a failed or blocked run again, after a reality check. The call at fault gets one more attempt."""
+        """Carry a stopped, failed or blocked run on, after a reality check. A call at fault gets one more attempt."""
         await self._control(run, actor, request_id, lambda asked: unblocking.resume(self._task_of(asked.run), asked))
 
     async def resolve(
@@ -170,13 +257,17 @@ class Runtime:
         return await self._store.read(lambda tx: self._status(tx, find_run(tx, number)))
 
     async def wait(self, run: str) -> Status:
-        """The status, once the run is neither queued nor running, nor due to wake."""
+        """The status, once the run is not queued, running or stopping, nor due to wake."""
         number, changed = run_number(run), Alarm(self._clock)
 
         def settled(tx: Tx) -> Status | None:
             record = find_run(tx, number)
             due = record.wake_at is not None and record.wake_at <= self._clock.now()
-            return None if due or record.state in (State.QUEUED, State.RUNNING) else self._status(tx, record)
+            return (
+                None
+                if due or record.state in (State.QUEUED, State.RUNNING, State.STOPPING)
+                else self._status(tx, record)
+            )
 
         with self._store.listening(Signal.STATE, lambda _: changed.ring(), subject=str(number)):
             while not (status := await self._store.read(settled)):

@@ -1,49 +1,56 @@
 """Every change of a run's state. Each is an update conditional on the state it leaves, committed with its notice."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
-from handrail.runtime import budget
-from handrail.runtime.checkpoint import checkpoint_of
+from handrail.runtime import approvals, budget, loose_ends
+from handrail.runtime.checkpoint import LISTED, checkpoint_of
+from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced
-from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import (
-    CallKind,
-    CallRecord,
-    CallState,
-    Cause,
-    EventKind,
-    Interruption,
-    Reason,
-    RunData,
-    RunRecord,
-    State,
-)
-from handrail.storage.tables import actions, calls, events, evidence, notices, runs
-from handrail.storage.transaction import Tx
+from handrail.storage.outside_records import ActionState
+from handrail.storage.records import Cause, EventKind, Hold, Interruption, Reason, RunData, RunRecord, State, Stop
+from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs
+from handrail.storage.transaction import Signal, Tx
 
-CallKey = tuple[str, int]
+Ending = Callable[[Tx, RunRecord, float], None]
 
 MOST_CRASHES = 6
 """In a row, with no call finished in between. Above a step's usual attempts, so that a step at fault is named."""
 
+_FROM_REST = {State.QUEUED, State.STOPPING, State.CLOSED}
 TRANSITIONS: dict[State, set[State]] = {
-    State.QUEUED: {State.QUEUED, State.RUNNING, State.CLOSED},
-    State.RUNNING: {State.QUEUED, State.WAITING, State.BLOCKED, State.FAILED, State.COMPLETED, State.CLOSED},
-    State.WAITING: {State.QUEUED, State.RUNNING, State.CLOSED},
-    State.BLOCKED: {State.QUEUED, State.CLOSED},
-    State.FAILED: {State.QUEUED, State.CLOSED},
+    State.QUEUED: _FROM_REST | {State.RUNNING},
+    State.RUNNING: _FROM_REST | {State.WAITING, State.BLOCKED, State.FAILED, State.COMPLETED},
+    State.WAITING: _FROM_REST | {State.RUNNING},
+    State.BLOCKED: _FROM_REST | {State.STOPPED, State.HELD},  # the last two after a stop that was overdue
+    State.FAILED: _FROM_REST,
+    State.STOPPING: {State.STOPPING, State.BLOCKED, State.STOPPED, State.HELD},
+    State.STOPPED: _FROM_REST,
+    State.HELD: {State.QUEUED, State.CLOSED},
 }
 _AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0}
 
 
 def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
-    _move(tx, run, State.RUNNING, now)
+    if run.stop:
+        attended = run.stop.model_copy(update={"attended": True})
+        _move(tx, run, State.STOPPING, now, stop=attended, state_since=run.stop.at)
+    else:
+        _move(tx, run, State.RUNNING, now)
     return runs.get(tx, run.id)
 
 
+def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
+    """The run as it is now. A stop changes its state and leaves its claim, so that what is in flight is recorded."""
+    run = runs.get(tx, claimed.id)
+    if run.claim != claimed.claim:
+        raise Fenced
+    return run
+
+
 def wake(tx: Tx, run: RunRecord, now: float) -> None:
-    """Something that the run was waiting for has arrived. A blocked or failed run finds it when it is resumed."""
+    """Something that the run was waiting for has arrived. In any other state it finds that when it goes on."""
     if run.state is State.WAITING:
         _move(tx, run, State.QUEUED, now, wake_at=now)
     elif run.state in (State.QUEUED, State.RUNNING):
@@ -56,10 +63,10 @@ def carry_on(tx: Tx, run: RunRecord, now: float) -> None:
 
 
 def park(tx: Tx, run: RunRecord, now: float, waiting_on: Collection[CallKey]) -> None:
-    _release_attempts(tx, run, now)
-    if reason := _unattended_unknown(tx, run, waiting_on):
+    loose_ends.release_attempts(tx, run, now)
+    if reason := loose_ends.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)
-    waits = _withdraw_waits(tx, run, now, keep=waiting_on)
+    waits = loose_ends.withdraw_waits(tx, run, now, keep=waiting_on)
     if any(call.answer for call in waits):  # it came in while the run was winding down
         _move(tx, run, State.QUEUED, now, wake_at=now)
     else:
@@ -68,38 +75,71 @@ def park(tx: Tx, run: RunRecord, now: float, waiting_on: Collection[CallKey]) ->
 
 
 def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
-    _release_attempts(tx, run, now)
+    loose_ends.release_attempts(tx, run, now)
     _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or Interruption.SHUTDOWN)
 
 
 def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
-    for call in calls.in_state(tx, run.id, CallState.RUNNING):
-        calls.update(tx, call, state=CallState.PENDING)
-        if call.kind is not CallKind.ACT:
-            _note(tx, call, EventKind.ATTEMPT_CUT_OFF, now, {"attempt": call.attempts, "by": fault})
-    _cut_off_actions(tx, run, now, fault)
+    loose_ends.cut_off(tx, run, now, fault)
     crashes = run.crashes + (fault is Interruption.CRASH)
-    if crashes >= MOST_CRASHES:
-        return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))
-    _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=fault, crashes=crashes)
+    if run.stop:
+        unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
+        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, crashes=crashes, state_since=run.stop.at)
+    elif crashes >= MOST_CRASHES:
+        halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))
+    else:
+        _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=fault, crashes=crashes)
 
 
 def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> None:
     """The run blocks, fails or closes by itself."""
-    _release_attempts(tx, run, now)
+    loose_ends.release_attempts(tx, run, now)
     if state is State.CLOSED:
-        if not (unknown := _unattended_unknown(tx, run)):
+        if not (unknown := loose_ends.unattended_unknown(tx, run)):
             return close(tx, run, now, reason)
         state, reason = State.BLOCKED, unknown
     if _has_cleared(tx, run, reason):  # while the run was winding down
         return _move(tx, run, State.QUEUED, now, wake_at=now)
-    _move(tx, run, state, now, reason=reason, active_at=now, **_AT_REST)
+    reason = approvals.void_those_behind(tx, run, reason, now)
+    # The wake-up is for the dispatcher, which knows how long a run may stay so before it goes to the operators.
+    _move(tx, run, state, now, reason=reason, active_at=now, wake_at=now, **_AT_REST)
     save_checkpoint(tx, run.id, now)
     tell(tx, run, EventKind(state), now, reason.model_dump())
 
 
+def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Hold | None = None) -> None:
+    """With a `hold`, it ends with the operators."""
+    stop.attended, stop.was = run.state is State.RUNNING, run.reason
+    claim = run.claim + (not stop.attended)
+    _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, stop=stop, hold=hold or run.hold, claim=claim, crashes=0)
+    tx.signal(Signal.STOP, str(run.id))
+
+
+def stop_is_overdue(tx: Tx, run: RunRecord, now: float, detail: dict[str, Any]) -> None:
+    """Something of the run's is still going. The stop goes on, and ends when that does."""
+    if run.state is State.STOPPING:
+        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail)
+        _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim)
+        tell(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
+
+
+def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
+    """Only once nothing of the run's is going."""
+    assert run.stop, "only a run that is stopping can stop"
+    reason, hold = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
+    rest = _AT_REST | {"stop": None, "reason": None if not reason or _has_cleared(tx, run, reason) else reason}
+    _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=hold and now, **rest)
+    save_checkpoint(tx, run.id, now)
+    report = report | {"begun": calls.left_unfinished(tx, run.id, LISTED)}
+    if hold:
+        hold.id = tell(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
+        runs.update(tx, run.id, hold=hold)
+    else:
+        tell(tx, run, EventKind.STOPPED, now, report | {"advice": None, "origin": run.stop.origin}, actor=run.stop.by)
+
+
 def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:
-    _withdraw_waits(tx, run, now)
+    loose_ends.give_up_the_rest(tx, run, now)
     _move(tx, run, State.CLOSED, now, reason=reason, active_at=now, **_AT_REST)
     tell(tx, run, EventKind.CLOSED, now, reason.model_dump(), actor=actor)
 
@@ -118,6 +158,7 @@ def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData) -> 
         calls.remove_since(tx, run.id, 0)
         actions.end_round(tx, run.id)
         evidence.end_round(tx, run.id)
+        reviews.untie(tx, run.id)
         runs.set_data(tx, run.id, data.model_copy(update={"carried": carried}))
         fresh = {"goal": goal, "round": run.round + 1, "position": carried, "code_changed": 0}
         _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, **_AT_REST | fresh)
@@ -128,39 +169,6 @@ def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
     events.append(
         tx, run_id, EventKind.CHECKPOINT, now, checkpoint_of(tx, runs.get(tx, run_id)).model_dump(mode="json")
     )
-
-
-def tell(
-    tx: Tx,
-    run: RunRecord,
-    kind: EventKind,
-    now: float,
-    detail: dict[str, Any] | None = None,
-    *,
-    call: CallRecord | ActionRecord | None = None,
-    actor: str = "",
-) -> int:
-    """Record an event, with a notice if there is anyone to hear it. Returns the event's id."""
-    name, occurrence = (call.name, call.occurrence or 0) if call else ("", 0)
-    event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
-    # A question may be for a role, and a second start may come from a chat, wherever the run began.
-    if run.origin or kind is EventKind.ASKED_FOR_AGAIN or (isinstance(call, CallRecord) and call.kind is CallKind.ASK):
-        notices.add(tx, run.id, event_id)
-    return event_id
-
-
-def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:
-    """The task no longer wants this unfinished call."""
-    if call.kind is CallKind.ASK and call.state is CallState.WAITING and call.detail:
-        tell(tx, run, EventKind.WITHDRAWN, now, call.detail, call=call)
-    attempts = call.attempts - (call.state is CallState.RUNNING)
-    calls.update(tx, call, state=CallState.PENDING, attempts=attempts, answer=None)
-
-
-def outcome_unknown(action: ActionRecord, why: str, **detail: Any) -> Reason:
-    about = {"key": action.key, "arguments": action.arguments, "attempt": action.attempts, "error": action.error}
-    detail |= about | {"why": why}
-    return Reason(cause=Cause.OUTCOME_UNKNOWN, name=action.name, occurrence=action.occurrence or 0, detail=detail)
 
 
 def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> None:
@@ -174,49 +182,15 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
 
 def _may_end(tx: Tx, run: RunRecord, now: float) -> bool:
     """If not, because an outcome is unknown, the run has been blocked."""
-    _release_attempts(tx, run, now)
-    if reason := _unattended_unknown(tx, run):
+    loose_ends.release_attempts(tx, run, now)
+    if reason := loose_ends.unattended_unknown(tx, run):
         halt(tx, run, now, State.BLOCKED, reason)
         return False
-    _withdraw_waits(tx, run, now)
+    loose_ends.give_up_the_rest(tx, run, now)
     return True
-
-
-def _unattended_unknown(tx: Tx, run: RunRecord, attended: Collection[CallKey] = ()) -> Reason | None:
-    for action in actions.in_state(tx, run.id, ActionState.UNKNOWN):
-        if (action.name, action.occurrence) not in attended:
-            return outcome_unknown(action, "left")
-    return None
 
 
 def _has_cleared(tx: Tx, run: RunRecord, reason: Reason) -> bool:
     if reason.cause is Cause.OUTCOME_UNKNOWN:
         return actions.get(tx, run.id, reason.detail["key"]).state is not ActionState.UNKNOWN
     return reason.cause is Cause.BUDGET_SPENT and budget.was_raised_since(run, reason)
-
-
-def _release_attempts(tx: Tx, run: RunRecord, now: float) -> None:
-    """An attempt that the runtime itself cut short does not count."""
-    for call in calls.in_state(tx, run.id, CallState.RUNNING):
-        calls.update(tx, call, state=CallState.PENDING, attempts=call.attempts - 1)
-    _cut_off_actions(tx, run, now, Interruption.SHUTDOWN)
-
-
-def _cut_off_actions(tx: Tx, run: RunRecord, now: float, by: Interruption) -> None:
-    for action in actions.in_state(tx, run.id, ActionState.SENDING):
-        actions.update(tx, action, state=ActionState.UNKNOWN, error={"by": by}, at=now)
-        _note(tx, action, EventKind.ACTION_UNKNOWN, now, {"attempt": action.attempts, "by": by})
-
-
-def _note(tx: Tx, call: CallRecord | ActionRecord, kind: EventKind, now: float, detail: dict[str, Any]) -> None:
-    events.append(tx, call.run_id, kind, now, detail, name=call.name, occurrence=call.occurrence or 0)
-
-
-def _withdraw_waits(tx: Tx, run: RunRecord, now: float, keep: Collection[CallKey] = ()) -> list[CallRecord]:
-    kept = []
-    for call in calls.in_state(tx, run.id, CallState.WAITING):
-        if (call.name, call.occurrence) in keep:
-            kept.append(call)
-        else:
-            withdraw(tx, run, call, now)
-    return kept

@@ -19,13 +19,15 @@ from handrail.storage.records import (
     CallState,
     Event,
     EventKind,
+    Going,
     Position,
     Reason,
     RunRecord,
     State,
     Timestamp,
 )
-from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, runs
+from handrail.storage.review_records import Review
+from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, reviews, runs
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
@@ -51,6 +53,7 @@ class Wait(BaseModel):
     """A person's id, or a role."""
     until: Timestamp | None = None
     question: Question | None = None
+    review: Review | None = None
     polling: bool = False
     """A check that will look again, as opposed to a call that has failed."""
 
@@ -79,6 +82,14 @@ class Allowance(BaseModel):
     deadline: Timestamp | None
 
 
+class Stopping(BaseModel):
+    by: str
+    """Empty if the task or the service began it."""
+    for_takeover: bool
+    awaiting: list[Going]
+    """What could not be cancelled."""
+
+
 class Summary(BaseModel):
     """Enough for a line in a list, or a card."""
 
@@ -97,6 +108,11 @@ class Summary(BaseModel):
     current: list[CurrentCall]
     waiting_for: list[Wait]
     reason: Reason | None
+    stopping: Stopping | None
+    owner: str | None
+    """The operator who has claimed it, while it is held."""
+    releaser: str | None
+    """After a hand-back, the operator whose word each action waits for."""
     position: Position
     verified: bool
     """Whether evidence has followed its last action or, if it has made none, whether there is any."""
@@ -118,6 +134,7 @@ class Status(Summary):
     actions_done: int
     observations: list[Observation]
     files: list[Artifact]
+    reviews: list[Review]
     checkpoint: Checkpoint
     result: Any
 
@@ -130,7 +147,8 @@ def find_run(tx: Tx, run_id: int) -> RunRecord:
 
 def summarise(tx: Tx, run: RunRecord) -> Summary:
     running = calls.in_state(tx, run.id, CallState.RUNNING, OPEN_CALLS) if run.state is State.RUNNING else []
-    open_actions = unsettled(tx, run.id)
+    open_actions, stop, hold = unsettled(tx, run.id), run.stop, run.hold
+    for_takeover = bool(hold and not hold.handed_back)
     return Summary(
         id=run_name(run.id),
         task=run.task,
@@ -146,8 +164,11 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
             CurrentCall(name=call.name, kind=call.kind, attempt=call.attempts, since=call.started_at)
             for call in running
         ],
-        waiting_for=[_wait(run, call) for call in open_waits(tx, run, OPEN_CALLS)],
+        waiting_for=[_wait(tx, run, call) for call in open_waits(tx, run, OPEN_CALLS)],
         reason=run.reason,
+        stopping=Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting) if stop else None,
+        owner=hold.owner or None if hold and run.state is State.HELD else None,
+        releaser=hold.owner if hold and hold.guards and not run.state.final else None,
         position=run.position,
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,
@@ -169,6 +190,7 @@ def status_of(tx: Tx, run: RunRecord) -> Status:
         actions_done=actions.count_done(tx, run.id),
         observations=observations.latest(tx, run.id, RECENT_OF_A_KIND),
         files=artifacts.latest(tx, run.id, RECENT_OF_A_KIND),
+        reviews=reviews.latest(tx, run.id, RECENT_OF_A_KIND),
         checkpoint=checkpoint_of(tx, run),
         result=with_files(json.loads(result or "null")),
     )
@@ -187,7 +209,12 @@ def open_waits(tx: Tx, run: RunRecord, limit: int = calls.ALL) -> list[CallRecor
     return [call for call in calls.in_state(tx, run.id, CallState.WAITING, limit) if not call.answer]
 
 
-def _wait(run: RunRecord, call: CallRecord) -> Wait:
+def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
+    if call.kind is CallKind.REVIEW and (review := reviews.of_call(tx, run.id, call.name, call.occurrence)):
+        who = run.requester if review.role == REQUESTER else review.role
+        return Wait(
+            kind="review", name=call.name, since=review.asked_at, who=who, until=review.expires_at, review=review
+        )
     if call.kind is CallKind.ASK:
         question = Question.model_validate(call.detail)
         who = run.requester if question.by == REQUESTER else question.by

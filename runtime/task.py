@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
@@ -17,9 +17,12 @@ from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, code
 from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.records import RunData
+from handrail.storage.records import Advice, RunData
 
 MAX_GOAL_CHARACTERS = 200
+MAX_ADVICE_LINES, MAX_ADVICE_CHARACTERS = 10, 500
+
+Lines = str | Iterable[str]
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Task:
         unique: str | None,
         budget: Budget,
         version: str,
+        advice: Advice,
     ) -> None:
         self.name = fn.__name__
         if not inspect.iscoroutinefunction(fn):
@@ -69,6 +73,7 @@ class Task:
         self.unique = unique
         self.budget = budget
         self.version = version
+        self.advice = advice
         self.summary = (inspect.getdoc(fn) or "").partition("\n")[0]
         self.code_digest = code_digest(fn)
         self.inputs = _inputs_of(fn)
@@ -120,6 +125,14 @@ class Task:
         if changed := (stored.keys() - self.inputs.keys()) | (required - stored.keys()):
             raise Unstorable(f"the task's inputs have changed: {', '.join(sorted(changed))}")
         return {name: self.inputs[name].codec.decode(json.dumps(value)) for name, value in stored.items()}
+
+
+def advice_of(**given: Lines) -> Advice:
+    advice = Advice(**{part: [lines] if isinstance(lines, str) else list(lines) for part, lines in given.items()})
+    for part, lines in advice:
+        if len(lines) > MAX_ADVICE_LINES or any(len(line) > MAX_ADVICE_CHARACTERS for line in lines):
+            raise ValueError(f"{part} may have {MAX_ADVICE_LINES} entries of up to {MAX_ADVICE_CHARACTERS} characters.")
+    return advice
 
 
 def _as_read(value: Any) -> Any:

@@ -4,8 +4,9 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -13,7 +14,12 @@ from weakref import WeakKeyDictionary
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[], None]]
 
+Ended = Callable[[], None]
+
 IDLE_SECONDS = 10
+
+on_thread: ContextVar[Callable[[], Ended] | None] = ContextVar("on_thread", default=None)
+"""Called when work is given to a thread. What it returns is called when that has ended, awaited or not."""
 
 _idle: dict[Jobs, None] = {}
 """Starting a thread makes the event loop wait for it, so a finished one stays for the next call."""
@@ -23,11 +29,11 @@ class _Returns:
     """Outcomes on their way back to one event loop. Waking it once for many spares a system call each."""
 
     def __init__(self) -> None:
-        self._outcomes: deque[tuple[asyncio.Future[Any], Any, BaseException | None]] = deque()
+        self._outcomes: deque[tuple[asyncio.Future[Any], Ended | None, Any, BaseException | None]] = deque()
         self._loop_is_woken = False
 
-    def put(self, future: asyncio.Future[Any], result: Any, error: BaseException | None) -> None:
-        self._outcomes.append((future, result, error))
+    def put(self, future: asyncio.Future[Any], ended: Ended | None, result: Any, error: BaseException | None) -> None:
+        self._outcomes.append((future, ended, result, error))
         if not self._loop_is_woken:
             self._loop_is_woken = True
             with suppress(RuntimeError):  # the loop has closed
@@ -36,7 +42,9 @@ class _Returns:
     def _settle(self) -> None:
         self._loop_is_woken = False
         while self._outcomes:
-            future, result, error = self._outcomes.popleft()
+            future, ended, result, error = self._outcomes.popleft()
+            if ended:
+                ended()
             if future.done():
                 continue
             if error is not None:
@@ -53,14 +61,15 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     loop, context = asyncio.get_running_loop(), copy_context()
     future: asyncio.Future[T] = loop.create_future()
     returns = _returns.get(loop) or _returns.setdefault(loop, _Returns())
+    ended = note() if (note := on_thread.get()) else None
 
     def job() -> None:
         try:
-            returns.put(future, context.run(fn, *args), None)
+            returns.put(future, ended, context.run(fn, *args), None)
         except StopIteration:  # a future cannot carry it
-            returns.put(future, None, RuntimeError("it raised StopIteration"))
+            returns.put(future, ended, None, RuntimeError("it raised StopIteration"))
         except BaseException as error:
-            returns.put(future, None, error)
+            returns.put(future, ended, None, error)
 
     try:
         jobs, _ = _idle.popitem()
@@ -69,6 +78,25 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
         threading.Thread(target=_work, args=(jobs,), daemon=True).start()
     jobs.put(job)
     return future
+
+
+class _NotingExecutor(ThreadPoolExecutor):
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = super().submit(fn, *args, **kwargs)
+        if note := on_thread.get():
+            loop, ended = asyncio.get_running_loop(), note()
+
+            def report(_: Future[T]) -> None:
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(ended)
+
+            future.add_done_callback(report)
+        return future
+
+
+def note_default_executor() -> None:
+    """From now on `on_thread` also hears of `asyncio.to_thread`, whose thread goes on when its caller is cancelled."""
+    asyncio.get_running_loop().set_default_executor(_NotingExecutor(thread_name_prefix="asyncio"))
 
 
 def _work(jobs: Jobs) -> None:

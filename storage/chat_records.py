@@ -21,6 +21,8 @@ class Purpose(StrEnum):
     """Posts the run's card, which is worded only when its turn comes."""
     QUESTION_ENDED = "question_ended"
     """Replaces every copy of a question in the chat."""
+    UPDATE = "update"
+    """Brings every copy of a review's or a takeover's card in the chat up to date. It is worded when its turn comes."""
 
 
 class Outgoing(BaseModel):
@@ -33,6 +35,9 @@ class Outgoing(BaseModel):
     purpose: Purpose
     run_id: int | None = None
     question_id: int | None = None
+    """The event that put this question, review or takeover to people."""
+    under: int | None = None
+    """It goes in the thread of the card for that event."""
     person: str = ""
     """Who is told in private if the chat cannot be reached."""
     language: str
@@ -82,6 +87,16 @@ class Conversation(BaseModel):
     thread: str
     language: str
     topics: list[Topic] = []
+
+
+class Draft(BaseModel):
+    """A decision that is waiting for its comment."""
+
+    chat: str
+    person: str
+    review: str
+    verb: str
+    at: float
 
 
 class DeadChat(BaseModel):

@@ -8,3 +8,7 @@ class InUse(StorageError):
 
 class Fenced(Exception):
     """The run has moved on since this writer claimed it."""
+
+
+class StopAsked(Exception):
+    """The run is stopping, so an action's intent was not stored."""

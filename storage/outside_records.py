@@ -11,7 +11,7 @@ from handrail.storage.records import Timestamp
 
 class ActionState(StrEnum):
     UNCONFIRMED = "unconfirmed"
-    """Never sent. It may repeat an action that was kept, so a person must release it."""
+    """Not sent. It may repeat a kept action, or an operator's work by hand, so a person must release it."""
     SENDING = "sending"
     UNKNOWN = "unknown"
     NOT_APPLIED = "not_applied"
@@ -51,6 +51,8 @@ class ActionRecord:
     """It has a look-up or is idempotent, so that code may yet settle it."""
     kept: bool = False
     """Across a rewind, a fork or a resume."""
+    released: int = 0
+    """The takeover whose owner has said that it may be sent."""
     settled_by: SettledBy = SettledBy.NOBODY
     actor: str = ""
     error: dict[str, Any] | None = None

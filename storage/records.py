@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, PlainSerializer
 
@@ -44,6 +44,8 @@ class Cause(StrEnum):
     REALITY_CHANGED = "reality_changed"
     REALITY_UNREADABLE = "reality_unreadable"
     ROLE_LOST = "role_lost"
+    APPROVER_LOST = "approver_lost"
+    STILL_RUNNING = "still_running"
     ARTIFACT_ALTERED = "artifact_altered"
     BUDGET_SPENT = "budget_spent"
     CRASH_LOOP = "crash_loop"
@@ -53,13 +55,14 @@ class Cause(StrEnum):
     INPUT_INVALID = "input_invalid"
     ERROR = "error"
     EXPIRED = "expired"
+    REJECTED = "rejected"
     CLOSED_BY_TASK = "closed_by_task"
     CLOSED_BY_PERSON = "closed_by_person"
     FORKED = "forked"
 
 
 class Reason(BaseModel):
-    """Why a run is blocked, failed or closed."""
+    """Why a run is blocked, failed or closed, or was before it was stopped or held."""
 
     cause: Cause
     name: str = ""
@@ -82,6 +85,61 @@ class Origin(BaseModel):
     ref: str = ""
     private: bool = False
     language: str = ""
+
+
+class Going(BaseModel):
+    """Something of a run's that has not ended."""
+
+    name: str
+    """Of its call. Empty for the task's own code."""
+    kind: str
+    """`action`, `thread`, or `code` that has been cancelled and has not returned."""
+
+
+class Stop(BaseModel):
+    """A stop that has been asked for, and is not yet complete."""
+
+    by: str
+    at: float
+    origin: Origin | None = None
+    attended: bool = False
+    """A worker holds the run's claim, and is seeing it through."""
+    awaiting: list[Going] = []
+    was: Reason | None = None
+
+
+class Advice(BaseModel):
+    """What a task adds to the package for operators."""
+
+    risks: list[str] = []
+    options: list[str] = []
+    forbidden: list[str] = []
+
+
+class Hold(BaseModel):
+    """A run's latest takeover, from the request until after the hand-back."""
+
+    cause: Literal["person", "task", "time"]
+    by: str = ""
+    reason: str = ""
+    waited: float = 0
+    """How long the run had been blocked or failed, if that is the cause."""
+    origin: Origin | None = None
+    advice: Advice = Advice()
+    call: tuple[str, int] | None = None
+    """The `hand_over` that is waiting for the operator's note."""
+    id: int = 0
+    """The id of the event with which the run became held."""
+    owner: str = ""
+    owner_origin: Origin | None = None
+    released_at: float | None = None
+    handed_back: bool = False
+    sends_all: bool = False
+
+    @property
+    def guards(self) -> bool:
+        """The owner may have done any of the remaining work by hand, so each action waits for their word."""
+        return self.handed_back and not self.sends_all
 
 
 class Progress(BaseModel):
@@ -154,6 +212,8 @@ class RunRecord(BaseModel):
     """Rises whenever the right to write for this run changes hands."""
     wake_at: float | None
     interrupted: Interruption | None
+    stop: Stop | None
+    hold: Hold | None
     created_at: float
     state_since: float
     active_at: float
@@ -177,6 +237,8 @@ class CallKind(StrEnum):
     SAVE = "save"
     WAIT_FOR = "wait_for"
     ASK = "ask"
+    REVIEW = "review"
+    HAND_OVER = "hand_over"
     SLEEP = "sleep"
     SAY = "say"
     NOW = "now"
@@ -245,6 +307,24 @@ class EventKind(StrEnum):
     ANSWERED = "answered"
     EXPIRED = "expired"
     WITHDRAWN = "withdrawn"
+    REVIEW_ASKED = "review_asked"
+    REVIEW_REMINDED = "review_reminded"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    CHANGES_REQUESTED = "changes_requested"
+    REVIEW_ENDED = "review_ended"
+    STOP_ASKED = "stop_asked"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    TAKEOVER_ASKED = "takeover_asked"
+    HELD = "held"
+    UNCLAIMED = "unclaimed"
+    CLAIMED = "claimed"
+    RELEASED = "released"
+    NOTED = "noted"
+    PASSED_ON = "passed_on"
+    HANDED_BACK = "handed_back"
+    REST_RELEASED = "rest_released"
     SAID = "said"
     SLEEPING = "sleeping"
     WOKE = "woke"

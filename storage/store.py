@@ -5,6 +5,7 @@ import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextvars import Context
 from pathlib import Path
 from typing import Any, Self
 
@@ -110,7 +111,8 @@ class Store:
         self._clear_deadline()
         self._commit_is_due = True
         if self._committing is None:
-            self._committing = asyncio.create_task(self._commit_all())
+            # Not in the context of whichever run wrote first, which all that the listeners start would inherit.
+            self._committing = asyncio.create_task(self._commit_all(), context=Context())
 
     def _clear_deadline(self) -> None:
         if self._deadline:

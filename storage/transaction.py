@@ -24,6 +24,7 @@ class Signal(Enum):
 
     WAKE = auto()
     STATE = auto()
+    STOP = auto()
     NOTICE = auto()
     INBOX = auto()
     OUTBOX = auto()

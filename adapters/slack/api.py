@@ -59,7 +59,9 @@ class WebApi:
         answer = await self.prepare(self.client.auth_test)
         if not answer.get("bot_id"):
             raise SettingRefused(f"slack.bot_token is not a bot's token. {TOKEN_ADVICE['bot_token']}")
-        return Identity(user_id=answer["user_id"], bot_id=answer["bot_id"])
+        return Identity(
+            answer["user_id"], answer["bot_id"], answer.get("team_id") or "", answer.get("enterprise_id") or ""
+        )
 
     async def channel(self, native_id: str) -> str:
         """A user's id becomes that of their DM with the bot, which edits and look-ups need."""

@@ -19,6 +19,8 @@ _MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
 class Identity:
     user_id: str
     bot_id: str
+    team_id: str
+    enterprise_id: str
 
 
 def is_direct(channel: str) -> bool:
@@ -30,7 +32,7 @@ def parse(payload: Payload, me: Identity) -> Message | Press | None:
     if payload.get("type") == "event_callback":
         return _message(payload["event"], me)
     if payload.get("type") == "block_actions":
-        return _press(payload)
+        return _press(payload, me)
     if "command" in payload:
         return _command(payload, me)
     return None
@@ -65,6 +67,7 @@ def _message(event: Payload, me: Identity) -> Message | None:
         sender=f"slack:{event['user']}",
         private=is_direct(channel),
         ref=ts,
+        outsider=_is_outside(me, event.get("user_team") or event.get("team")),
         text=_as_typed(text),
         reply_to=event.get("thread_ts", ""),
         addressed=mentions_me or is_direct(channel),
@@ -86,17 +89,30 @@ def _command(payload: Payload, me: Identity) -> Message:
     )
 
 
-def _press(payload: Payload) -> Press:
+def _press(payload: Payload, me: Identity) -> Press:
     action, card = payload["actions"][0], payload["message"]
     channel, user = payload["channel"]["id"], payload["user"]["id"]
+    teams = (
+        payload["user"].get("team_id"),
+        payload["user"].get("enterprise_id"),
+        (payload.get("team") or {}).get("id"),
+    )
     return Press(
         id=f"slack:press:{channel}:{card['ts']}:{user}:{action['action_id']}:{action['action_ts']}",
         place=_place(channel, card["ts"], card.get("thread_ts")),
         sender=f"slack:{user}",
         private=is_direct(channel),
         ref=card["ts"],
+        outsider=any(_is_outside(me, team) for team in teams),
         data=scrub(action["value"]),
     )
+
+
+def _is_outside(me: Identity, team: str | None) -> bool:
+    """In an enterprise another workspace may be a sister, whose people have the same ids here."""
+    if not team or team in (me.team_id, me.enterprise_id):
+        return False
+    return not me.enterprise_id or team.startswith("E")
 
 
 def _place(channel: str, ts: str, thread_ts: str | None) -> Place:

@@ -25,7 +25,9 @@ class TerminalAdapter:
     ) -> None:
         """Printed text cannot be changed, so an edit goes to `show_edit`. Files are saved in `files`."""
         self.input_ended = asyncio.Event()
-        self._person = person
+        self.sender = person
+        """Who the next line is from. The chat stays the same."""
+        self._chat = person
         self._lines = lines
         self._console = console
         self._files = files
@@ -77,8 +79,8 @@ class TerminalAdapter:
         raise Refused("a terminal has no attachments; give the file's path instead")
 
     def _incoming(self, line: str) -> Message | Press:
-        identity, place = f"{PLATFORM}:{uuid4().hex}", Place(self._person)
+        identity, place = f"{PLATFORM}:{uuid4().hex}", Place(self._chat)
         if (number := re.fullmatch(r"[#＃](\d)", line)) and 0 < int(number[1]) <= len(self._buttons):
             data = self._buttons[int(number[1]) - 1].data
-            return Press(id=identity, place=place, sender=self._person, private=True, ref=self._buttons_ref, data=data)
-        return Message(id=identity, place=place, sender=self._person, private=True, text=line, addressed=True)
+            return Press(id=identity, place=place, sender=self.sender, private=True, ref=self._buttons_ref, data=data)
+        return Message(id=identity, place=place, sender=self.sender, private=True, text=line, addressed=True)

@@ -137,7 +137,7 @@ def _warn_if_stalled(words: Words, store: Store, found: list[Summary]) -> None:
 
 
 def _words(settings: Settings) -> Words:
-    return Words(settings.language, time.time(), local_person())
+    return Words(settings.language, time.time(), local_person(), People(settings.roles))
 
 
 def _plain(card: Card) -> str:

@@ -1,6 +1,7 @@
 """`handrail chat` and `handrail demo`: the bot in this terminal."""
 
 import asyncio
+import re
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -14,7 +15,8 @@ from handrail.adapters.messages import Card
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import printable, render
-from handrail.bot.people import local_person
+from handrail.bot.conversation.commands import name_among
+from handrail.bot.people import People, local_person, playing
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
@@ -36,9 +38,13 @@ PAUSE_BETWEEN_PIPED_LINES = 1.0
 MOST_RESHOWN = 10
 MOST_AWAITED = 10_000
 
+_SWITCH = re.compile(r"\s*/?(?:as\s+|扮演\s*)([\w-]+)(?:\s+([0-9]))?\s*", re.IGNORECASE)
+
 
 class TerminalChat:
-    def __init__(self, settings: Settings, tasks: Mapping[str, Task]) -> None:
+    def __init__(self, settings: Settings, tasks: Mapping[str, Task], *, is_practice: bool = False) -> None:
+        """`is_practice` lets roles be switched even though a platform is set up."""
+        self._may_switch_roles = is_practice or not (settings.slack or settings.telegram)
         self._settings = settings
         self._tasks = tasks
         self._person = local_person()
@@ -54,9 +60,9 @@ class TerminalChat:
         settings, stop = self._settings, stop_on_signals()
         commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
         prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
-        terminal = TerminalAdapter(
+        self._terminal = terminal = TerminalAdapter(
             self._person,
-            prompt.lines() if prompt else self._piped_lines(),
+            self._without_switches(prompt.lines() if prompt else self._piped_lines()),
             self._console,
             settings.database_path.parent / "handrail-files",
             prompt.show if prompt else lambda card: None,
@@ -89,6 +95,24 @@ class TerminalChat:
             if prompt and unfinished and not beside_serve:
                 self._print(Card(body=paragraphs(words("terminal.paused"))))
 
+    async def _without_switches(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
+        """`as finance` makes the following lines come from someone in that role, so one person can try a review."""
+        async for line in lines:
+            if not (match := _SWITCH.fullmatch(line)):
+                yield line
+                continue
+            words, role = self._words(), match[1]
+            if role.casefold() in ("me", "myself", "requester", "我", "自己"):
+                self._terminal.sender, text = self._person, words("terminal.yourself")
+            elif self._may_switch_roles:
+                self._terminal.sender = playing(
+                    self._person, name_among(self._settings.roles, role) or role.casefold(), match[2] or ""
+                )
+                text = words("terminal.playing", person=self._terminal.sender)
+            else:
+                text = words("terminal.no_playing")
+            self._print(Card(body=paragraphs(text)))
+
     async def _piped_lines(self) -> AsyncIterator[str]:
         # A file object of its own, since a thread that is still reading must not hold sys.stdin's lock at exit.
         stdin = open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False)  # noqa: SIM115
@@ -113,7 +137,7 @@ class TerminalChat:
         """They were asked on an earlier screen, and the next line typed may be taken as an answer."""
         for run in await self._store.read(partial(runs.recent, live=True, limit=MOST_RESHOWN, chat=self._person)):
             summary = await self._store.read(partial(summarise, run=run))
-            if any(wait.question for wait in summary.waiting_for):
+            if any(wait.question or wait.review for wait in summary.waiting_for):
                 self._print(replace(run_card(self._words(), summary), buttons=()))
 
     async def _show_runs(self) -> None:
@@ -123,7 +147,7 @@ class TerminalChat:
         self._print(Card(body=paragraphs(*listing(self._words(), ours[::-1]))))
 
     def _words(self) -> Words:
-        return Words(self._settings.language, self._clock.now(), self._person)
+        return Words(self._settings.language, self._clock.now(), self._person, People(self._settings.roles))
 
     def _print(self, card: Card) -> None:
         if text := render(card):

@@ -169,16 +169,10 @@ def _wanting_a_file(tx: Tx, turn: Turn) -> list[Open]:
     ]
 
 
-def _chats(turn: Turn) -> set[str]:
-    """On Slack a private chat goes by the person's id until they write."""
-    incoming = turn.incoming
-    return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
-
-
 def _was_shown(tx: Tx, turn: Turn, item: Open) -> bool:
     """In this chat, before the message came. A quick reply can overtake the platform's confirmation."""
     question_id, received_at = item.question.question_id, turn.received_at
-    for chat in _chats(turn):
+    for chat in turn.viewer.chats:
         attempted_at = outbox.question_attempted_at(tx, chat, question_id)
         if attempted_at is not None and 0 <= received_at - attempted_at < CONFIRMED_WITHIN:
             return True
@@ -195,14 +189,14 @@ def _question_just_asked(tx: Tx, turn: Turn) -> int | None:
     in_the_air = outbox.next_in(tx, incoming.place.chat)
     if in_the_air and in_the_air.question_id:
         return in_the_air.question_id
-    last = [link for chat in _chats(turn) if (link := links.latest(tx, chat, incoming.place.thread))]
+    last = [link for chat in turn.viewer.chats if (link := links.latest(tx, chat, incoming.place.thread))]
     return max(last, key=lambda link: link.at).question_id if last else None
 
 
 def _asked_here(tx: Tx, turn: Turn) -> list[RunRecord]:
     """The thread's runs, or else the live ones that have put a question in this chat."""
     asked = [
-        runs.get(tx, run_id) for chat in _chats(turn) for run_id in links.live_runs_that_asked(tx, chat, MOST_OPEN)
+        runs.get(tx, run_id) for chat in turn.viewer.chats for run_id in links.live_runs_that_asked(tx, chat, MOST_OPEN)
     ]
     return turn.thread.runs or [run for run in asked if turn.viewer.may_see(tx, run)]
 

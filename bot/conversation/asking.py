@@ -8,6 +8,7 @@ from handrail.adapters.messages import Card
 from handrail.bot.conversation.choosing import LISTED, choose, in_view
 from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.waiting import waiting_for_me
 from handrail.bot.wording import archive
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
@@ -64,7 +65,13 @@ async def history(store: Store, turn: Turn) -> Outcome:
 
 
 def list_runs(tx: Tx, turn: Turn) -> Outcome:
-    return Outcome(pick_one(tx, turn, in_view(tx, turn.viewer, LISTED + 1), Verb.STATUS))
+    card = pick_one(tx, turn, listed := in_view(tx, turn.viewer, LISTED + 1), Verb.STATUS)
+    mine = (turn.words.command_button("waiting"),) if any(run.state.live for run in listed) else ()
+    return Outcome(replace(card, buttons=card.buttons + mine))
+
+
+def waiting(tx: Tx, turn: Turn) -> Outcome:
+    return Outcome(waiting_for_me(tx, turn))
 
 
 def recap(tx: Tx, turn: Turn) -> Outcome:
@@ -99,7 +106,8 @@ def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title:
         words("runs.more") if len(candidates) > LISTED else "",
         words("runs.pick", command=words(f"command.{verb}"), run=shown[0].id),
     )
-    buttons = tuple(words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id) for run in shown[:RUN_BUTTONS])
+    offered = [] if verb in (Verb.ASSIGN, Verb.NOTE, Verb.TELL) else shown[:RUN_BUTTONS]  # they need more words
+    buttons = tuple(words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id) for run in offered)
     return Card(title or words("runs.title"), paragraphs(*wording.listing(words, shown), footer), buttons)
 
 

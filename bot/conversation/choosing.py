@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from handrail.bot.conversation.commands import CONTROLS, Verb, fold, named_runs
+from handrail.bot.conversation.commands import CONTROLS, FOR_HELD_RUNS, Verb, fold, named_runs
 from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.records import RunRecord
-from handrail.storage.tables import runs
+from handrail.storage.records import RunRecord, State
+from handrail.storage.tables import links, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 10
@@ -55,16 +55,19 @@ def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:
 
 
 def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
-    """This chat's runs and, in private, the person's own from elsewhere."""
+    """This chat's runs, the live ones that have asked something in it and, in private, the person's own."""
     incoming = viewer.incoming
     found = _recent(tx, limit, chat=incoming.place.chat)
     if incoming.private:
         found += _recent(tx, limit, requester=incoming.sender)
+    asked = {run_id for chat in viewer.chats for run_id in links.live_runs_that_asked(tx, chat, limit)}
+    others = (runs.get(tx, run_id) for run_id in asked - {run.id for run in found})
+    found += [run for run in others if viewer.may_see(tx, run)]
     return _ordered(found)
 
 
 def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
-    """All that may be listed without being named. In a shared chat that is only its own runs, whoever asks."""
+    """All that may be listed without being named. In a shared chat that is only what is `here`, whoever asks."""
     if not viewer.incoming.private:
         return here(tx, viewer, limit)
     others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
@@ -84,11 +87,18 @@ def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
 def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     ordered = _ordered(candidates)
     live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
-    # "Why did it fail?" and the controls are not about a run that is going well.
-    if turn.command.verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest)):
-        recent = [run for run in ordered if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
-        if troubled := [run for run in recent if run.state in RESUMABLE]:
-            return troubled
+    verb = turn.command.verb
+    recent = [run for run in ordered if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
+    if verb is Verb.STOP:
+        return [run for run in live if run.state is not State.HELD and not run.stop] or live[:1] or ended[:1]
+    if verb is Verb.TAKEOVER:
+        return [run for run in recent if not run.state.final and run.state is not State.HELD] or ordered[:1]
+    if verb in FOR_HELD_RUNS and (held := [run for run in live if run.hold]):
+        return [run for run in held if run.state is State.HELD] or held
+    # "Why did it fail?" and the other controls are not about a run that is going well.
+    is_about_trouble = verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest))
+    if is_about_trouble and (troubled := [run for run in recent if run.state in (*RESUMABLE, State.HELD)]):
+        return troubled
     if ended and _PAST.search(fold(turn.command.rest)):
         return ended[:1]
     return live or [run for run in ended if run.id == _on_topic(turn, ended[0])] or ended[:1]

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
-from handrail.bot.conversation.control_words import names_an_outcome
+from handrail.bot.conversation.control_words import names_an_outcome, split_version
 from handrail.bot.intents import Classifier
 from handrail.bot.wording.catalogue import LANGUAGES
 
@@ -31,7 +31,19 @@ class Verb(StrEnum):
     FORK = auto()
     CLOSE = auto()
     STOP = auto()
+    STOPALL = auto()
     TAKEOVER = auto()
+    CLAIM = auto()
+    ASSIGN = auto()
+    RELEASE = auto()
+    NOTE = auto()
+    TELL = auto()
+    HANDBACK = auto()
+    REVIEW = auto()
+    APPROVE = auto()
+    REJECT = auto()
+    CHANGES = auto()
+    WAITING = auto()
     OTHER = auto()
 
 
@@ -46,9 +58,11 @@ class Command:
     """None when the message does not show one."""
     plain: bool = False
     """Read from plain language, with no command word."""
+    otherwise: "Command | None" = None
+    """Its word is a command only where a run is held or under review. This is how it reads anywhere else."""
 
 
-# Stop, resume and takeover are the classifier's: only its rules can tell "stop" from "stop?".
+# Stop and resume are the classifier's: only its rules can tell "stop" from "stop?". So is a takeover with no reason.
 _WORDS = {
     Verb.STATUS: "status 状态 狀態 进度 進度",
     Verb.RUNS: "runs 运行列表 運行列表 所有运行 所有運行 列表",
@@ -66,11 +80,31 @@ _WORDS = {
     Verb.REWIND: "rewind 回退",
     Verb.FORK: "fork 分叉",
     Verb.CLOSE: "close 关闭 關閉",
+    Verb.TAKEOVER: "takeover 接管 转人工 轉人工",
+    Verb.CLAIM: "claim 认领 認領",
+    Verb.ASSIGN: "assign reassign 指派 转派 轉派",
+    Verb.RELEASE: "release unclaim 退回认领 退回認領",
+    Verb.NOTE: "note 备注 備註",
+    Verb.TELL: "tell 转告 轉告",
+    Verb.HANDBACK: "handback 交还 交還",
+    Verb.REVIEW: "review 审核 審核",
+    Verb.APPROVE: "approve approved 批准 同意 通过 通過",
+    Verb.REJECT: "reject rejected 驳回 駁回 拒绝 拒絕",
+    Verb.CHANGES: "changes 要求修改 修改",
 }
-CONTROLS = (Verb.RESUME, Verb.RESOLVE, Verb.RECHECK, Verb.BUDGET, Verb.REWIND, Verb.FORK, Verb.CLOSE)
+_UNBLOCKING = (Verb.RESUME, Verb.RESOLVE, Verb.RECHECK, Verb.BUDGET, Verb.REWIND, Verb.FORK, Verb.CLOSE)
+FOR_HELD_RUNS = (Verb.CLAIM, Verb.ASSIGN, Verb.RELEASE, Verb.NOTE, Verb.TELL, Verb.HANDBACK)
+CONTROLS = (*_UNBLOCKING, Verb.STOP, Verb.TAKEOVER, *FOR_HELD_RUNS)
+DECISIONS = (Verb.REVIEW, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
+_WHERE_THEY_APPLY = (Verb.APPROVE, Verb.REJECT, Verb.CHANGES, Verb.ASSIGN, Verb.NOTE, Verb.TELL, Verb.HANDBACK)
 _VERBS = {word: verb for verb, words in _WORDS.items() for word in words.split()}
 _ABOUT_A_RUN = (Verb.STATUS, Verb.HISTORY, Verb.EVIDENCE)
-_BUTTON_VERBS = (*_ABOUT_A_RUN, *CONTROLS, Verb.TASKS, Verb.RUNS, Verb.CHOOSE)
+_NAME_NO_RUN = (Verb.TASKS, Verb.RUNS, Verb.WAITING, Verb.STOPALL, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
+_BUTTON_VERBS = {*_ABOUT_A_RUN, *CONTROLS, *_NAME_NO_RUN, Verb.REVIEW, Verb.CHOOSE} - {
+    Verb.ASSIGN,
+    Verb.NOTE,
+    Verb.TELL,
+}
 _ON_BUTTONS = {
     Verb.CHOOSE: "[0-9]{1,18} [0-9]",
     Verb.RESOLVE: "([0-9a-f]{8}@[0-9]+ [-a-z]+)?",
@@ -78,6 +112,12 @@ _ON_BUTTONS = {
     Verb.REWIND: "(@[0-9]{1,18} [0-9]{1,18})?",
     Verb.FORK: "(@[0-9]{1,18})?",
     Verb.CLOSE: "(@[0-9]{1,18})?",
+    Verb.HANDBACK: "(@[0-9]{1,18}( send-all)?)?",
+    Verb.STOPALL: "@[0-9]{1,12}",
+    Verb.REVIEW: "([0-9a-f]{8})?",
+    Verb.APPROVE: "[0-9a-f]{8}",
+    Verb.REJECT: "[0-9a-f]{8}( now)?",
+    Verb.CHANGES: "[0-9a-f]{8}",
 }
 
 _HAN = "\u3400-\u9fff"
@@ -88,6 +128,17 @@ _RUN_ID = re.compile(r"(?<![a-z0-9])r([0-9]{1,18})(?![a-z0-9])")
 _LEADING_RUN_ID = re.compile(rf"[RrＲｒ](\d{{1,18}})(?:[\s:：,，]+|[.。!！]?$|(?=[?？{_HAN}]))")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _PUNCTUATION = " ?!.,。…"
+_TWO_WORDS = re.compile(r"^(?:(hand)[- ](?=back\b)|(take)[- ](?=over r[0-9])|request (?=changes\b))", re.IGNORECASE)
+_EVERYTHING = re.compile(r"\b(everything|all)\b|全部|全都|所有")
+_STOP_ALL = re.compile(r"(stop|cancel) ?all( (the )?(runs|tasks|jobs))?|停止(全部|所有)(运行|任务|運行|任務)?")
+_WAITING_FOR_ME = re.compile(
+    r"runs (me|mine|waiting|(waiting )?for me)|(what('?s| is)|anything) waiting (for|on) me"
+    "|todo|我?的?待[办辦]|等我[处處]理的?"
+)
+_NOT_A_CONTROL = re.compile(
+    r"(?:tell (me|us)|note that|changes (looks?|are|were|seem|have|approved|ok|lgtm))\b"
+    "|[转轉]告我|修改(好|完|得|的|了|后|後)"
+)
 
 
 class CommandReader:
@@ -103,17 +154,33 @@ class CommandReader:
         bare = text[slash.end() :] if slash else text
         if fold(bare).strip(_PUNCTUATION) in ("", "start") and addressed:  # Telegram sends /start on first contact
             return Command(Verb.HELP)
+        bare, whole = _TWO_WORDS.sub(r"\1\2", bare), fold(bare).replace("’", "'").strip(_PUNCTUATION)
+        for meant, phrase in ((Verb.WAITING, _WAITING_FOR_ME), (Verb.STOPALL, _STOP_ALL)):
+            if phrase.fullmatch(whole):
+                return Command(
+                    meant, sure="?" not in fold(bare), language="zh" if _is_chinese(bare) else None if slash else "en"
+                )
         if (match := _FIRST_WORD.fullmatch(bare)) and (verb := _VERBS.get(fold(match[1]))):
             # A slash command is English in every client, so it says nothing about the reader.
             language = "zh" if not match[1].isascii() and _is_chinese(match[1]) else None if slash else "en"
-            if verb in CONTROLS:
+            if verb in CONTROLS + DECISIONS:
                 if control := _as_control(verb, text, match[2], language, explicit=bool(slash)):
                     return control
+                if verb in _WHERE_THEY_APPLY and not _NOT_A_CONTROL.match(whole):
+                    loose = Command(
+                        verb, rest=match[2], sure=verb is Verb.CHANGES or "?" not in fold(text), language=language
+                    )
+                    return replace(loose, otherwise=self._as_plain(text, explicit=False))
             elif command := self._as_command(verb, match[2], language, explicit=bool(slash), addressed=addressed):
                 return command
+        return self._as_plain(text, explicit=bool(slash))
+
+    def _as_plain(self, text: str, *, explicit: bool) -> Command:
         reading = self._classifier.read(text)
         verb = Verb(reading.intent)
-        language = _language_of(text, understood=verb is not Verb.OTHER and not slash)
+        language = _language_of(text, understood=verb is not Verb.OTHER and not explicit)
+        if verb is Verb.STOP and reading.sure and _EVERYTHING.search(fold(text)):
+            verb = Verb.STOPALL
         return Command(verb, named_run(text), text, reading.sure, language, plain=True)
 
     def _as_command(
@@ -142,15 +209,22 @@ class CommandReader:
 def _as_control(verb: Verb, text: str, rest: str, language: str | None, *, explicit: bool) -> Command | None:
     """None if the first word only happens to be a control's, as in "close the ticket"."""
     run, arguments = split_leading_run(rest)
+    is_a_question = fold(rest).rstrip().endswith(("?", "吗", "嗎"))
+    if verb is Verb.TAKEOVER and (run is None or not arguments or is_a_question) and not (explicit and rest):
+        return None
     if not fold(rest).strip(_PUNCTUATION):  # one word may yet be the answer to a question
-        return Command(verb, rest=text, sure="?" not in fold(rest), language=language, plain=True)
+        return Command(verb, rest=text, sure=not is_a_question, language=language, plain=True)
     fits = {
         Verb.RESOLVE: names_an_outcome(arguments) and len(arguments.split()) <= 4,
         Verb.BUDGET: "=" in fold(arguments),
         Verb.FORK: "=" in fold(arguments),
         Verb.REWIND: fold(arguments).startswith(("to ", "到")),
-    }
-    return Command(verb, run, arguments, language=language) if run or explicit or fits.get(verb) else None
+    } | dict.fromkeys(DECISIONS, bool(split_version(arguments)[0]))
+    if not (run or explicit or fits.get(verb)):
+        return None
+    # A comment or a message may itself be a question.
+    is_doubted = is_a_question and verb in DECISIONS and not split_version(arguments)[1].strip(_PUNCTUATION + "？吗嗎")
+    return Command(verb, run, arguments, not is_doubted, language)
 
 
 def read_press(data: str) -> Command | None:
@@ -159,7 +233,8 @@ def read_press(data: str) -> Command | None:
     if not match or match[1] not in LANGUAGES or match[2] not in _BUTTON_VERBS:
         return None
     verb, rest = Verb(match[2]), match[4] or ""
-    if (verb in (Verb.TASKS, Verb.RUNS)) == bool(match[3]) or not re.fullmatch(_ON_BUTTONS.get(verb, ""), rest):
+    names_no_run = verb in _NAME_NO_RUN or (verb is Verb.REVIEW and bool(rest))
+    if names_no_run == bool(match[3]) or not re.fullmatch(_ON_BUTTONS.get(verb, ""), rest):
         return None
     return Command(verb, int(match[3]) if match[3] else None, rest, language=match[1])
 

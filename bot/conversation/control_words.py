@@ -1,4 +1,4 @@
-"""What follows `resolve`, `budget`, `rewind`, `fork` and `close`, typed or on a button."""
+"""What follows a control's word, typed or on a button."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _OUTCOME = re.compile(
 )
 _UNSURE = re.compile(
     r"\?|\b(if|when|once|after|until|unless|later|tomorrow|maybe|probably|think|or|no|not|never)\b|n['’]t\b"
-    r"|如果|要是|等[到它]|之[后後]|以[后後]|明天|可能|也许|也許|[吗嗎呢]|[别別]|不要",
+    r"|如果|要是|等[到它]|之[后後]|以[后後]|明天|可能|也许|也許|[吗嗎呢]|[别別]|不要|不[确確]定|不知道|大概|好像",
     re.IGNORECASE,
 )
 _UNITS = {
@@ -33,6 +33,10 @@ _SPAN = re.compile(
     r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(?:" + "|".join(f"({unit})" for unit in _UNITS.values()) + r")(?![a-z])\s*"
 )
 _LIMIT = re.compile(r"(steps?|步数|步數|deadline|时限|時限)\s*[=:]?\s*(\+?)\s*")
+_VERSION = re.compile(
+    r"\s*(?:version|版本)?\s*[#`'\"“]?([0-9a-f０-９ａ-ｆ]{8})(?![0-9a-z])[`'\"”]?[\s:：,，.。]*", re.IGNORECASE
+)
+_SEND_ALL = re.compile(r"(@[0-9]+ )?(?:send[-_ –]?all\b|全部放行)[\s:：,，.。]*", re.IGNORECASE)
 
 
 class Unreadable(Exception):
@@ -75,8 +79,9 @@ def read_resolution(text: str) -> Resolution:
     match = found[0]
     action = re.sub(r"\s+(as|is|was)$", "", text[: match.start()].strip(" :,"), flags=re.IGNORECASE)
     outcome, receipt = list(_OUTCOMES)[(match.lastindex or 1) - 1], text[match.end() :].strip(" :,.!。")
-    is_prose = not receipt.startswith(("{", "[")) and unquoted(receipt) == receipt and not re.search("[0-9]", receipt)
-    is_doubted = text.endswith("?") or (is_prose and is_unsure(receipt))
+    is_literal = receipt.startswith(("{", "[")) or unquoted(receipt) != receipt
+    is_an_id = bool(re.fullmatch(r"[!->@-~][!-~]*", receipt) and re.search("[0-9]", receipt))
+    is_doubted = text.endswith("?") or (not is_literal and not is_an_id and is_unsure(receipt))
     if is_doubted or (receipt and outcome != "done") or receipt in ("RECEIPT", "回执"):
         raise Unreadable
     on_button = re.fullmatch(r"([0-9a-f]{8})@([0-9]{1,9})", action)
@@ -106,6 +111,17 @@ def split_revision(text: str) -> tuple[int | None, str]:
     """A button that confirms something names the state of the run that it was offered in."""
     match = re.fullmatch(r"@([0-9]{1,18})(?: ([0-9]{1,18}))?", text)
     return (int(match[1]), match[2] or "") if match else (None, text)
+
+
+def split_version(text: str) -> tuple[str | None, str]:
+    """The id of a review's version, if the text starts with one, and the rest."""
+    match = _VERSION.match(text)
+    return (_narrow(match[1]).lower(), text[match.end() :].strip()) if match else (None, text.strip(" :：,，"))
+
+
+def split_send_all(text: str) -> tuple[bool, str]:
+    match = _SEND_ALL.match(text)
+    return (True, f"{match[1] or ''}{text[match.end() :]}".strip()) if match else (False, text)
 
 
 def unquoted(text: str) -> str:

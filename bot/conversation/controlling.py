@@ -1,32 +1,34 @@
 """Controls from chat. The runtime decides who may and whether it can; this reads the words and says what came of it."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypedDict
 
-from handrail.adapters.messages import Button, Card, Press
+from handrail.adapters.messages import Card, Press
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
 from handrail.bot.conversation.asking import pick_one
 from handrail.bot.conversation.attachments import Attachments, BadAttachment
 from handrail.bot.conversation.choosing import choose
-from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.commands import FOR_HELD_RUNS, Verb
+from handrail.bot.conversation.confirming import Control, asker, confirm, is_at_hand, is_confirmation
 from handrail.bot.conversation.control_words import Unreadable, is_unsure, read_raise, read_resolution, split_revision
+from handrail.bot.conversation.operating import Operating
 from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.wording import inputs, ways_out
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.outside import effects_of
-from handrail.bot.wording.status import budget_line, state_with_age, title
+from handrail.bot.wording.status import budget_line, in_whose_hands, state_with_age, title
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.runtime.task import Task
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, RunRecord
+from handrail.storage.records import Cause, RunRecord, State
 from handrail.storage.store import Store
-from handrail.storage.tables import calls
+from handrail.storage.tables import calls, runs
 
 REWIND_BUTTONS = 6
 
@@ -36,20 +38,22 @@ _BOTH = re.compile(r"(?:^|\s)(?:both|并行|並行)$", re.IGNORECASE)
 _FIRST_INPUT = re.compile(r"(?:^|\s)[^\W\d][\w-]*\s*[=＝]")
 
 
-class Asker(TypedDict):
-    actor: str
-    request_id: str
-
-
 class Controls:
-    """Each control's method acts and returns None, or returns what to say instead."""
-
-    def __init__(self, store: Store, runtime: Runtime, tasks: Mapping[str, Task], attachments: Attachments) -> None:
+    def __init__(
+        self,
+        store: Store,
+        runtime: Runtime,
+        tasks: Mapping[str, Task],
+        attachments: Attachments,
+        audiences: Audiences,
+        operating: Operating,
+    ) -> None:
+        self._audiences = audiences
         self._store = store
         self._runtime = runtime
         self._tasks = tasks
         self._attachments = attachments
-        self._controls: dict[Verb, Callable[[Turn, Status, str], Awaitable[Card | Outcome | None]]] = {
+        self._controls: dict[Verb, Control] = operating.controls | {
             Verb.RESUME: self._resume,
             Verb.RESOLVE: self._resolve,
             Verb.RECHECK: self._recheck,
@@ -61,8 +65,8 @@ class Controls:
 
     async def apply(self, turn: Turn) -> Outcome:
         words, command = turn.words, turn.command
-        # What follows a command word is its arguments, and says nothing of which run is meant.
-        searching = turn if command.verb is Verb.RESUME else replace(turn, command=replace(command, rest=""))
+        # What follows a command word is its arguments. Nor does "pause" say which run is meant, whatever their goals.
+        searching = turn if command.plain and not command.sure else replace(turn, command=replace(command, rest=""))
         chosen = await self._store.read(lambda tx: choose(tx, searching))
         if len(chosen) != 1:
             return Outcome(await self._ask_which(turn, chosen))
@@ -77,14 +81,18 @@ class Controls:
             instead = await self._refusal(turn, run, error)
         if instead:
             return instead if isinstance(instead, Outcome) else Outcome(instead, chosen[0].id)
-        hears_notice = run.chat == turn.incoming.place.chat
+        record = await self._store.read(lambda tx: runs.get(tx, chosen[0].id))
+        is_owners = command.verb in FOR_HELD_RUNS or (record.hold and record.hold.owner == turn.incoming.sender)
+        is_told_to_owner = is_owners and command.verb not in (Verb.RESUME, Verb.RECHECK, Verb.REWIND)
+        told = self._audiences.of_run(record) + (self._audiences.of_owner(record) if is_told_to_owner else [])
+        hears_notice = any(place.chat in turn.viewer.chats for place in told)
         done = words("notice.resumed" if command.verb is Verb.RESUME else "control.recorded", run=run.id)
         return Outcome(None if hears_notice else note(done), chosen[0].id, acted=True)
 
     async def _resume(self, turn: Turn, run: Status, _: str) -> Card | None:
-        if run.state in ways_out.RESUMABLE and not (turn.command.sure and _is_at_hand(turn, run)):
-            return _confirm(turn, run, turn.words.command_button("resume", run.id))
-        await self._runtime.resume(run.id, **_asker(turn))
+        if run.state in ways_out.RESUMABLE and not (turn.command.sure and is_at_hand(turn, run)):
+            return confirm(turn, run, turn.words.command_button("resume", run.id))
+        await self._runtime.resume(run.id, **asker(turn))
         return None
 
     async def _resolve(self, turn: Turn, run: Status, text: str) -> Card | None:
@@ -92,18 +100,18 @@ class Controls:
             return _with_way_out(turn, run, title(run))
         if not text:
             raise ControlRefused("nothing_unknown", run.id)
-        if not _is_at_hand(turn, run):
+        if not is_at_hand(turn, run):
             raise Unreadable
         said = read_resolution(text)
         await self._runtime.resolve(
-            run.id, said.action, said.outcome, said.receipt, attempt=said.attempt, **_asker(turn)
+            run.id, said.action, said.outcome, said.receipt, attempt=said.attempt, **asker(turn)
         )
         return None
 
     async def _recheck(self, turn: Turn, run: Status, text: str) -> Card | None:
-        if text or not (turn.command.sure and _is_at_hand(turn, run)):
-            return _confirm(turn, run, turn.words.command_button("recheck", run.id))
-        await self._runtime.recheck(run.id, **_asker(turn))
+        if text or not (turn.command.sure and is_at_hand(turn, run)):
+            return confirm(turn, run, turn.words.command_button("recheck", run.id))
+        await self._runtime.recheck(run.id, **asker(turn))
         return None
 
     async def _budget(self, turn: Turn, run: Status, text: str) -> Card | None:
@@ -111,13 +119,13 @@ class Controls:
         if not text:
             standing = budget_line(words, run)
             return note(title(run), standing or words("budget.none"), standing and words("usage.budget", run=run.id))
-        if not _is_at_hand(turn, run):
+        if not is_at_hand(turn, run):
             raise Unreadable
         wanted = read_raise(text)
         steps = wanted.steps and wanted.steps + (budget.steps or 0) * wanted.more_steps
         time_left = max((budget.deadline or 0) - words.now, 0)
         deadline = wanted.deadline and wanted.deadline + time_left * wanted.more_time
-        await self._runtime.budget(run.id, steps=steps, deadline=deadline, **_asker(turn))
+        await self._runtime.budget(run.id, steps=steps, deadline=deadline, **asker(turn))
         return None
 
     async def _rewind(self, turn: Turn, run: Status, text: str) -> Card | None:
@@ -126,24 +134,24 @@ class Controls:
         for action in run.unsettled:
             if action.state is ActionState.UNKNOWN:
                 raise ControlRefused("outcome_unknown", run.id, action=action.name)
-        if not text or not _is_at_hand(turn, run):
+        if not text or not is_at_hand(turn, run):
             return await self._offer_steps(turn, run)
-        if _is_confirmation(turn, run, text):
+        if is_confirmation(turn, run, text):
             sequence = int(split_revision(text)[1] or 0)
             call = await self._store.read(lambda tx: calls.finished_as(tx, run_number(run.id), sequence))
             to = f"{call.name}#{call.occurrence + 1}" if call else None
         else:
             to = await self._step_named(run, text)
-        await self._runtime.rewind(run.id, to, **_asker(turn))
+        await self._runtime.rewind(run.id, to, **asker(turn))
         return None
 
     async def _fork(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
         words = turn.words
-        if _is_confirmation(turn, run, text):
+        if is_confirmation(turn, run, text):
             text = ""
         elif not text and (turn.command.run is None or isinstance(turn.incoming, Press)):
-            return _confirm(turn, run, words.command_button("fork", run.id, f"@{run.revision}"))
-        elif not _is_at_hand(turn, run):
+            return confirm(turn, run, words.command_button("fork", run.id, f"@{run.revision}"))
+        elif not is_at_hand(turn, run):
             raise Unreadable
         if (task := self._tasks.get(run.task)) is None:
             raise UnknownTask(run.task, sorted(self._tasks))
@@ -154,7 +162,7 @@ class Controls:
             given = await self._attachments.as_inputs(turn, task, parse_arguments(text[split:], known=task.inputs))
             to = await self._step_named(run, text[:split]) or "" if text[:split].strip() else None
             fork = await self._runtime.fork(
-                run.id, to, given, both_may_act=bool(both), origin=turn.origin, **_asker(turn)
+                run.id, to, given, both_may_act=bool(both), origin=turn.origin, **asker(turn)
             )
         except BadArguments as error:
             causes = [error.worded(words)]
@@ -167,14 +175,15 @@ class Controls:
         return note(*causes, words("control.nothing_changed"), words("usage.fork", run=run.id))
 
     async def _close(self, turn: Turn, run: Status, text: str) -> Card | None:
-        if _is_confirmation(turn, run, text):
+        # The owner of a held run gives its outcome, which may well be that something was not done.
+        is_an_outcome = run.state is State.HELD and text and not text.endswith(("?", "？"))
+        is_clear = turn.command.run is not None and (is_an_outcome or not (is_unsure(text) or run.unsettled))
+        if is_confirmation(turn, run, text):
             text = ""
-        elif not run.state.final and (
-            isinstance(turn.incoming, Press) or turn.command.run is None or is_unsure(text) or run.unsettled
-        ):
+        elif not run.state.final and (isinstance(turn.incoming, Press) or not is_clear):
             label = turn.words("button.close_for_good")
-            return _confirm(turn, run, turn.words.button(label, "close", run.id, f"@{run.revision}"))
-        await self._runtime.close(run.id, text, **_asker(turn))
+            return confirm(turn, run, turn.words.button(label, "close", run.id, f"@{run.revision}"))
+        await self._runtime.close(run.id, text, **asker(turn))
         return None
 
     async def _step_named(self, run: Status, text: str) -> str | None:
@@ -208,7 +217,12 @@ class Controls:
             return words("start.not_allowed", role=error.role, task=run.task)
         if is_theirs and run.reason and run.reason.cause is Cause.VERSION_CHANGED:
             return words("control.operator_only", run=run.id)
-        return words("control.not_allowed", run=run.id, command=words(f"command.{turn.command.verb}"))
+        is_for_operators = turn.command.verb in FOR_HELD_RUNS and turn.command.verb is not Verb.TELL
+        return words(
+            "control.operators_only" if is_for_operators else "control.not_allowed",
+            run=run.id,
+            command=words(f"command.{turn.command.verb}"),
+        )
 
     async def _refusal(self, turn: Turn, run: Status, error: RequestRefused) -> Card:
         words = turn.words
@@ -220,34 +234,15 @@ class Controls:
         values = {name: clip(value, 300) for name, value in error.values.items()} | {
             "state": state_with_age(words, run)
         }
+        values |= {key: words.person(values[key]) for key in ("owner", "person") if key in values}
+        if error.code in ("held_already", "with_operators"):
+            values["hands"] = in_whose_hands(words, run)
         if "status" in values:
             values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
         text = words(f"refusal.{error.code}", **values)
         if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale"):
             return _with_way_out(turn, run, text)
         return note(text)
-
-
-def _asker(turn: Turn) -> Asker:
-    return {"actor": turn.incoming.sender, "request_id": turn.incoming.id}
-
-
-def _is_at_hand(turn: Turn, run: Status) -> bool:
-    """An operator's bare word in private is no sure reading of somebody else's run."""
-    return bool(turn.command.run) or turn.incoming.place.chat == run.chat or turn.incoming.sender == run.requester
-
-
-def _is_confirmation(turn: Turn, run: Status, text: str) -> bool:
-    revision, _ = split_revision(text)
-    if revision is not None and revision != run.revision:
-        raise ControlRefused("stale", run.id)
-    return revision is not None
-
-
-def _confirm(turn: Turn, run: Status, button: Button) -> Card:
-    words, verb = turn.words, turn.command.verb
-    question = [title(run), words(f"control.confirm_{verb}", run=run.id)]
-    return Card(body=paragraphs(question, effects_of(words, run) if verb is Verb.CLOSE else []), buttons=(button,))
 
 
 def _with_way_out(turn: Turn, run: Status, text: str) -> Card:

@@ -24,7 +24,7 @@ from handrail.runtime.clock import Alarm, Clock
 from handrail.storage.chat_records import InboxItem, Link, Outgoing, Purpose
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, inbox, links, outbox
+from handrail.storage.tables import conversations, drafts, inbox, links, outbox
 from handrail.storage.transaction import Signal, Tx
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class Inbox:
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
         conclude = partial(_conclude, item, turn, outcome)
         if outcome.reply:
-            await self._courier.queue_reply(_reply(turn, outcome.reply, outcome.run_id), alongside=conclude)
+            await self._courier.queue_reply(_reply(turn, outcome.reply, outcome), alongside=conclude)
         else:
             await self._store.write(conclude)
 
@@ -108,17 +108,18 @@ def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
     return any(links.of_message(tx, chat, ref, 1) for ref in parents) or bool(parents and inbox.next_in(tx, chat))
 
 
-def _reply(turn: Turn, card: Card, run_id: int | None) -> Outgoing:
+def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
     incoming = turn.incoming
     return Outgoing(
         chat=incoming.place.chat,
         thread=incoming.place.thread,
         reply_to="" if incoming.private else incoming.ref,
         purpose=Purpose.REPLY,
-        run_id=run_id,
+        run_id=outcome.run_id,
+        question_id=outcome.question_id,
         person="" if incoming.private else incoming.sender,
         language=turn.words.language,
-        payload=pack(card),
+        payload=pack(*outcome.ahead, card),
         created_at=turn.words.now,
     )
 
@@ -126,6 +127,10 @@ def _reply(turn: Turn, card: Card, run_id: int | None) -> Outgoing:
 def _conclude(item: InboxItem, turn: Turn, outcome: Outcome, tx: Tx) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     inbox.mark_handled(tx, item)
+    if outcome.draft:
+        drafts.save(tx, outcome.draft)
+    elif outcome.drops_draft:
+        drafts.remove(tx, place.chat, incoming.sender)
     if turn.viewer.roles and (outcome.reply or outcome.acted):
         conversations.save(tx, summary.after(turn, outcome))
     if outcome.run_id is not None and isinstance(incoming, Message):

@@ -1,17 +1,29 @@
 """Decides whether a message is for the bot, and hands it to whatever deals with it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation import asking
 from handrail.bot.conversation.answering import Answers, with_reminder
 from handrail.bot.conversation.attachments import Attachments, uploads_of
-from handrail.bot.conversation.commands import CONTROLS, Command, CommandReader, Verb, read_press
+from handrail.bot.conversation.choosing import LISTED, here
+from handrail.bot.conversation.commands import (
+    CONTROLS,
+    DECISIONS,
+    FOR_HELD_RUNS,
+    Command,
+    CommandReader,
+    Verb,
+    read_press,
+)
 from handrail.bot.conversation.controlling import Controls
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
+from handrail.bot.conversation.operating import Operating, held_run_meant, is_talk
+from handrail.bot.conversation.reviewing import Reviews
 from handrail.bot.conversation.steering import Steering
-from handrail.bot.conversation.turn import Outcome, Turn, Viewer, thread_of
+from handrail.bot.conversation.turn import Outcome, Thread, Turn, Viewer, thread_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
 from handrail.bot.people import People, is_local
@@ -20,11 +32,12 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import UnknownRun
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.chat_records import Conversation
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, requests
+from handrail.storage.tables import conversations, drafts, requests, reviews
 from handrail.storage.transaction import Tx
 
 _READS = {
@@ -32,6 +45,7 @@ _READS = {
     Verb.EVIDENCE: asking.proof,
     Verb.RUNS: asking.list_runs,
     Verb.RECAP: asking.recap,
+    Verb.WAITING: asking.waiting,
 }
 
 
@@ -58,7 +72,9 @@ class Responder:
         self._reader = CommandReader(Classifier(), tasks)
         attachments = Attachments(runtime, adapters)
         self._steering = Steering(store, runtime, tasks, attachments)
-        self._controls = Controls(store, runtime, tasks, attachments)
+        self._operating = Operating(store, runtime)
+        self._controls = Controls(store, runtime, tasks, attachments, audiences, self._operating)
+        self._reviews = Reviews(store, clock, runtime, people)
         self._answers = Answers(store, runtime, audiences, attachments)
 
     def begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> Turn:
@@ -66,28 +82,36 @@ class Responder:
             command = read_press(incoming.data) or Command(Verb.OTHER)
         else:
             command = self._reader.read(incoming.text, addressed=incoming.addressed)
-        viewer, place = Viewer(incoming, self._people.roles_of(incoming.sender)), incoming.place
+        roles = frozenset() if incoming.outsider else self._people.roles_of(incoming.sender)
+        viewer, place = Viewer(incoming, roles), incoming.place
         thread = thread_of(tx, incoming, viewer)
+        draft = drafts.find(tx, place.chat, incoming.sender)
+        if command.otherwise and not _applies_here(tx, command.verb, viewer, thread):
+            command = command.otherwise
         # Outside a run's thread the summary is the chat's: on Slack each mention opens a thread of its own.
         scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
         conversation = conversations.find(tx, place.chat, scope) or Conversation(
             chat=place.chat, thread=scope, language=self._language
         )
-        words = Words(command.language or conversation.language, self._clock.now(), incoming.sender)
-        return Turn(
-            incoming, received_at, command, words, viewer, thread, conversation, requests.run_of(tx, incoming.id)
-        )
+        words = Words(command.language or conversation.language, self._clock.now(), incoming.sender, self._people)
+        acted_on = requests.run_of(tx, incoming.id)
+        return Turn(incoming, received_at, command, words, viewer, thread, conversation, draft, acted_on)
 
     async def respond(self, turn: Turn) -> Outcome:
         if turn.acted_on is not None:
             return Outcome(run_id=turn.acted_on, acted=True)
         if not turn.addressed and not _may_be_for_bot(turn):
             return Outcome()
+        if self._reviews.is_comment(turn):
+            return self._refusal(turn) or await self._reviews.take_comment(turn)
         reading = await self._answers.read_as_answer(turn)
-        if not (turn.addressed or _is_for_bot(turn) or reading.answers):
+        held = await self._store.glance(lambda tx: held_run_meant(tx, turn)) if is_talk(turn) else None
+        if not (turn.addressed or _is_for_bot(turn) or reading.answers or held):
             return Outcome()
         if refusal := self._refusal(turn):
             return refusal
+        if held and not reading.answers:
+            return await self._operating.pass_on(turn, held)
         if reading.answers:
             return await self._answers.pass_on(turn, reading.answers, reading.text)
         try:
@@ -103,6 +127,8 @@ class Responder:
             return Outcome(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
         if not incoming.sender:
             return Outcome(note(words("person.anonymous")))
+        if incoming.outsider:
+            return Outcome(note(words("person.outsider")))
         if not turn.viewer.roles:
             return Outcome(note(words("person.unlisted", person=incoming.sender)))
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
@@ -126,8 +152,15 @@ class Responder:
                 return await self._controls.apply(turn)
             case Verb.HELP | Verb.OTHER if uploads_of(turn):
                 return Outcome(note(words("file.unwanted"), buttons=(words.command_button("tasks"),)))
-            case Verb.STOP | Verb.TAKEOVER:
-                return await self._steering.decline_control(turn)
+            case _ if verb in DECISIONS:
+                return await self._reviews.apply(turn)
+            case Verb.STOPALL if OPERATOR in turn.viewer.roles:
+                return await self._operating.stop_all(turn)
+            case Verb.STOPALL if isinstance(turn.incoming, Press):
+                return Outcome(note(words("stop.all_for_operators")))
+            case Verb.STOPALL:  # they still mean their own, and urgently
+                outcome = await self._controls.apply(replace(turn, command=replace(turn.command, verb=Verb.STOP)))
+                return replace(outcome, ahead=(note(words("stop.all_for_operators")),))
             case Verb.TASKS:
                 return Outcome(
                     inputs.task_list(words, self._tasks, lambda role: self._people.holds(turn.incoming.sender, role))
@@ -142,6 +175,18 @@ class Responder:
         return await self._steering.decline_text(turn)
 
 
+def _applies_here(tx: Tx, verb: Verb, viewer: Viewer, thread: Thread) -> bool:
+    nearby = thread.runs or here(tx, viewer, LISTED)
+    if verb in DECISIONS:  # a reply to a card that has ended is still told so
+        return (
+            thread.question_id is not None
+            and bool(reviews.asked_by(tx, thread.question_id))
+            or any(reviews.open_in(tx, run.id, 1) for run in nearby)
+        )
+    is_theirs = verb is Verb.TELL or OPERATOR in viewer.roles
+    return is_theirs and any(run.hold and not run.hold.handed_back and run.state.live for run in nearby)
+
+
 def _may_be_for_bot(turn: Turn) -> bool:
     """For a message in a shared chat that does not address the bot."""
     return bool(turn.thread.runs and turn.viewer.roles) and not (
@@ -154,8 +199,9 @@ def _is_for_bot(turn: Turn) -> bool:
     from_requester = turn.thread.is_reply and any(
         run.requester == turn.incoming.sender and run.state.live for run in turn.thread.runs
     )
-    if turn.command.verb in CONTROLS and turn.command.verb is not Verb.RESUME and turn.command.plain:
-        return from_requester  # "close!" is also just a word
+    is_also_just_a_word = turn.command.verb not in (Verb.RESUME, Verb.STOP, Verb.TAKEOVER, *FOR_HELD_RUNS)
+    if turn.command.verb in CONTROLS and turn.command.plain and is_also_just_a_word:  # as in "close!"
+        return from_requester or any(run.hold and run.hold.owner == turn.incoming.sender for run in turn.thread.runs)
     return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
 
 

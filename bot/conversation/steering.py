@@ -9,7 +9,6 @@ from handrail.bot.conversation.commands import name_among, split_first_word
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
-from handrail.bot.wording.status import state_with_age
 from handrail.runtime.errors import InvalidInput, NotAllowed, UnknownRun, UnknownTask
 from handrail.runtime.ids import run_number
 from handrail.runtime.runtime import Runtime
@@ -48,13 +47,6 @@ class Steering:
         except NotAllowed as error:
             return Outcome(note(words("start.not_allowed", role=error.role, task=name), words("start.nothing_started")))
         return Outcome(run_id=run_number(run), acted=True)
-
-    async def decline_control(self, turn: Turn) -> Outcome:
-        """Silence after "stop" would be taken for "stopped"."""
-        words = turn.words
-        live = await self._store.read(lambda tx: _live_runs_meant(tx, turn))
-        states = (words("control.state", run=run.id, state=state_with_age(words, run)) for run in live)
-        return Outcome(note(words(f"control.{turn.command.verb}"), *states))
 
     async def decline_text(self, turn: Turn) -> Outcome:
         """Says what became of a message that asks for nothing the bot can do."""

@@ -1,6 +1,6 @@
 """The conversation summary: who brought up which run, and when. It holds no run's state, so it cannot go stale."""
 
-from handrail.bot.conversation.commands import CONTROLS, Verb
+from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.storage.chat_records import Conversation, Topic
 
@@ -13,7 +13,9 @@ def after(turn: Turn, outcome: Outcome) -> Conversation:
         command = "about"
         if outcome.acted:
             verb = turn.command.verb
-            command = verb if verb in (Verb.RUN, Verb.RESUME) else "steer" if verb in CONTROLS else Verb.ANSWER
+            is_answer = verb in (Verb.ANSWER, Verb.CHOOSE)
+            command = verb if verb in (Verb.RUN, Verb.RESUME, Verb.STOP) else Verb.ANSWER if is_answer else "steer"
+            command = "wrote" if turn.command.plain and verb is Verb.OTHER else command
         new = Topic(at=turn.words.now, person=turn.incoming.sender, command=command, run_id=outcome.run_id)
         topics = [topic for topic in topics if topic.model_copy(update={"at": new.at}) != new] + [new]
     return turn.conversation.model_copy(update={"language": turn.words.language, "topics": topics[-TOPICS_KEPT:]})

@@ -6,7 +6,7 @@ from handrail.adapters.messages import Card, Incoming, Message, Press
 from handrail.bot.conversation.commands import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.chat_records import Conversation
+from handrail.storage.chat_records import Conversation, Draft
 from handrail.storage.records import Origin, RunRecord
 from handrail.storage.tables import links, runs
 from handrail.storage.transaction import Tx
@@ -25,6 +25,12 @@ class Viewer:
     def audiences(self) -> frozenset[str]:
         """Their roles, and themselves."""
         return self.roles | {self.incoming.sender}
+
+    @property
+    def chats(self) -> set[str]:
+        """On Slack a private chat goes by the person's id until they write."""
+        incoming = self.incoming
+        return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
 
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
         return (
@@ -54,6 +60,7 @@ class Turn:
     viewer: Viewer
     thread: Thread
     conversation: Conversation
+    draft: Draft | None
     acted_on: int | None
     """The run on which this message took effect before a crash kept it from being marked as handled."""
 
@@ -79,6 +86,12 @@ class Outcome:
     """The one run that it was about."""
     acted: bool = False
     """A start or control took effect. Its notices say the rest."""
+    ahead: tuple[Card, ...] = ()
+    """Posted before the reply."""
+    question_id: int | None = None
+    """The reply is a copy of the card for that event."""
+    draft: Draft | None = None
+    drops_draft: bool = False
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:

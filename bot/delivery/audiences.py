@@ -1,12 +1,14 @@
 """Where a run's messages go, and in which language."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from handrail.adapters.messages import Place
-from handrail.bot.people import People
+from handrail.bot.people import People, is_local
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.roles import REQUESTER
-from handrail.storage.records import RunRecord
+from handrail.runtime.roles import OPERATOR, REQUESTER
+from handrail.storage.records import Origin, RunRecord
+from handrail.storage.review_records import Review
 
 
 class Audiences:
@@ -15,8 +17,16 @@ class Audiences:
         self._channels = channels
         self._language = language
 
+    @property
+    def has_operators_channel(self) -> bool:
+        return OPERATOR in self._channels
+
     def of_run(self, run: RunRecord) -> list[Place]:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
+
+    def of_run_and(self, run: RunRecord, origin: dict[str, Any] | None) -> list[Place]:
+        """With the chat that something was asked from, if that is another."""
+        return distinct(self.of_run(run) + ([Place(origin["chat"], origin["thread"])] if origin else []))
 
     def of_question(self, run: RunRecord, role: str) -> list[Place]:
         """A role's channel; otherwise the run's chat if it is shared; else each holder in private."""
@@ -28,7 +38,35 @@ class Audiences:
         others = [Place(person) for person in self._people.holders_of(role) if person != run.requester]
         return others + own_chat if not others or self._people.holds(run.requester, role) else others
 
-    def words(self, run: RunRecord, place: Place, now: float) -> Words:
+    def of_review(self, run: RunRecord, review: Review) -> list[Place]:
+        """Not the private chat of a requester who may not decide it, while there is anyone else."""
+        places = self.of_question(run, review.role)
+        is_barred = run.requester in review.barred and not is_local(run.requester)
+        if is_barred and run.origin and run.origin.private:
+            return [place for place in places if place.chat != run.origin.chat] or places
+        return places
+
+    def of_operators(self, run: RunRecord) -> list[Place]:
+        """Their channel; otherwise where the run is and, if they cannot read that, each of them in private."""
+        return distinct(self.of_question(run, OPERATOR) + ([] if self.has_operators_channel else self.of_run(run)))
+
+    def of_owner(self, run: RunRecord) -> list[Place]:
+        """Where the claim was made. Until there is one, wherever the package went."""
+        hold = run.hold
+        if hold and hold.owner_origin:
+            return [Place(hold.owner_origin.chat, hold.owner_origin.thread)]
+        places = self.of_question(run, OPERATOR)
+        return [place for place in places if hold and place.chat == hold.owner] or places
+
+    def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:
+        """`also` is another chat that has asked something of the run, and may be this one."""
         origin = run.origin if run.origin and run.origin.chat == place.chat else None
         reader = run.requester if origin and origin.private else ""
-        return Words((origin and origin.language) or self._language, now, reader)
+        for other in (also, run.hold and run.hold.owner_origin):
+            origin = origin or (other if other and other.chat == place.chat else None)
+        return Words((origin and origin.language) or self._language, now, reader, self._people)
+
+
+def distinct(places: list[Place]) -> list[Place]:
+    """The first in each chat."""
+    return list({place.chat: place for place in reversed(places)}.values())[::-1]

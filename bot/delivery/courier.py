@@ -14,13 +14,15 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.pacing import Pacer
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.posting import Poster
+from handrail.bot.delivery.routing import update
 from handrail.bot.lanes import Lanes
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.runtime.clock import Alarm, Clock
 from handrail.storage.chat_records import OutboxItem, Outgoing, Purpose, RunCard
+from handrail.storage.review_records import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, outbox, runs
+from handrail.storage.tables import cards, outbox, reviews, runs
 from handrail.storage.transaction import Operation, Signal, Tx
 
 log = logging.getLogger(__name__)
@@ -65,6 +67,10 @@ class Courier:
             outbox.add(
                 tx, reply, attempted_at=reply.created_at if unhindered and outbox.is_clear(tx, reply.chat) else None
             )
+            # The review may have ended since this copy was worded, and its end have been told without it.
+            review = reviews.asked_by(tx, reply.question_id) if reply.question_id else None
+            if review and review.state is not ReviewState.OPEN:
+                outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
 
         poster.untried.add(reply.key)
         await self._store.write(queue)
@@ -117,7 +123,7 @@ class Courier:
         self, adapter: Adapter, place: Place, work: OutboxItem | RunCard, more_work: Alarm
     ) -> bool:
         """False if more work came first, since that may be more urgent."""
-        editing = isinstance(work, RunCard) or work.purpose is Purpose.QUESTION_ENDED
+        editing = isinstance(work, RunCard) or work.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE)
         rates = adapter.rates(place, editing=editing)
         while wait := self._pacer.delay(rates, spare_only=isinstance(work, RunCard)):
             if await more_work.wait(until=self._clock.now() + wait):

@@ -4,12 +4,13 @@ from pydantic import ConfigDict, TypeAdapter
 
 from handrail.adapters.messages import Card
 
-_CARD = TypeAdapter(tuple[Card], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
+_CARDS = TypeAdapter(tuple[Card, ...], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
-def pack(card: Card) -> str:
-    return _CARD.dump_json((card,)).decode()[1:-1]
+def pack(*cards: Card) -> str:
+    """Of several, the last is posted only if all before it have been."""
+    return _CARDS.dump_json(cards).decode()
 
 
-def unpack(payload: str) -> Card:
-    return _CARD.validate_json(f"[{payload}]")[0]
+def unpack(payload: str) -> tuple[Card, ...]:
+    return _CARDS.validate_json(payload)

@@ -11,17 +11,18 @@ from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncert
 from handrail.adapters.messages import Card, Place, Text
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack, unpack
-from handrail.bot.delivery.relay import new_card
+from handrail.bot.delivery.routing import new_card, updated_card
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.status import run_card
 from handrail.runtime.clock import Clock
+from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.runtime.threads import in_thread
 from handrail.storage.chat_records import Link, OutboxItem, Purpose, RunCard
 from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, links, outbox, runs
+from handrail.storage.tables import cards, links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,8 @@ class Poster:
         self._audiences = audiences
 
     async def post_next_part(self, item: OutboxItem) -> None:
-        if item.purpose is Purpose.QUESTION_ENDED:
-            return await self._end_next_question(item)
+        if item.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE):
+            return await self._edit_next_copy(item)
         card = (
             await self._store.read(partial(cards.find, run_id=item.run_id))
             if item.run_id and item.purpose is not Purpose.REPLY
@@ -53,16 +54,28 @@ class Poster:
             parts = [self._as_one_message(content)]
             card.shown_digest = "" if item.attempted_at else _digest(content)
         else:
-            parts = self.adapter.split(unpack(item.payload))
+            parts = [part for whole in unpack(item.payload) for part in self.adapter.split(whole)]
         if item.parts_sent >= len(parts):
             return await self._store.write(partial(outbox.remove, item=item))
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
         reply_to = card.ref if card and is_follow_up else item.reply_to
-        shown_at = self._clock.now()
-        ref = await self._send(item, await self._with_content(item, parts[item.parts_sent]), reply_to)
+        if item.under:
+            parents = await self._store.read(partial(links.of_question, chat=item.chat, question_id=item.under))
+            reply_to = parents[0].ref if parents else reply_to
+        shown_at, part = self._clock.now(), parts[item.parts_sent]
+        instead = None
+        try:
+            part = await self._with_content(part)
+        except Altered as error:
+            log.error("A file was not posted in %s: %s", item.chat, error)
+            words = Words(item.language, shown_at)
+            instead = note(words("file.not_posted", file=error.path.name, found=words(f"found.{error.found}")))
+        ref = await self._send(item, instead or part, reply_to)
 
         def confirm(tx: Tx) -> None:
             _advance(tx, item, len(parts))
+            if (instead or ref is None) and item.parts_sent < len(parts) - 1:
+                self._withhold_review(tx, item)
             if ref and item.run_id:
                 question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
                 links.add(
@@ -104,19 +117,21 @@ class Poster:
         [place] = self._audiences.of_run(run)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
 
-    async def _with_content(self, item: OutboxItem, part: Card) -> Card:
-        """A stored file is read, and so checked, only now. One that has been altered is not posted."""
+    async def _with_content(self, part: Card) -> Card:
+        """A stored file is read, and so checked, only now. Raises `Altered`."""
         if not part.files or not (file := part.files[0]).sha256:
             return part
-        try:
-            content = await in_thread(self._store.files.read, file.sha256, file.name)
-        except Altered as error:
-            log.error("A file was not posted in %s: %s", item.chat, error)
-            words = Words(item.language, self._clock.now())
-            return note(words("file.not_posted", file=file.name, found=words(f"found.{error.found}")))
+        content = await in_thread(self._store.files.read, file.sha256, file.name)
         return replace(part, files=(replace(file, content=content),))
 
-    async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str:
+    def _withhold_review(self, tx: Tx, item: OutboxItem) -> None:
+        """Nobody is offered buttons for content that has not all arrived."""
+        if item.question_id and (review := reviews.asked_by(tx, item.question_id)):
+            text = Words(item.language, self._clock.now())("review.not_whole", run=run_name(review.run_id))
+            outbox.update(tx, item, payload=pack(note(text)), parts_sent=0, question_id=None, key=f"{item.key}-cut")
+
+    async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str | None:
+        """The message's ref, or None if the platform refused it."""
         place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"
         words = Words(item.language, self._clock.now())
         labels = []
@@ -141,21 +156,27 @@ class Poster:
             log.error("%s refused a message: %s", item.chat, error)
             with suppress(PlatformError):
                 await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
-            return ""
+            return None
         except PlatformError as error:
             if not may_have_landed and not isinstance(error, Uncertain):
                 await self._store.write(partial(outbox.update, item=item, attempted_at=None))
             raise
 
-    async def _end_next_question(self, item: OutboxItem) -> None:
+    async def _edit_next_copy(self, item: OutboxItem) -> None:
         copies = await self._store.read(partial(links.of_question, chat=item.chat, question_id=item.question_id or 0))
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
+            content = (
+                unpack(item.payload)[0] if item.payload else await self._store.read(partial(self._word_copy, copy))
+            )
             with suppress(MessageGone, Refused):  # its buttons no longer do anything, so leaving them is harmless
-                await self.adapter.edit(
-                    Place(copy.chat, copy.thread), copy.ref, self._as_one_message(unpack(item.payload))
-                )
+                await self.adapter.edit(Place(copy.chat, copy.thread), copy.ref, self._as_one_message(content))
         await self._store.write(lambda tx: _advance(tx, item, len(copies)))
+
+    def _word_copy(self, copy: Link, tx: Tx) -> Card:
+        run = runs.get(tx, copy.run_id)
+        words = self._audiences.words(run, Place(copy.chat), self._clock.now())
+        return updated_card(tx, words, run, copy.question_id or 0)
 
     def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
         run = runs.get(tx, card.run_id)

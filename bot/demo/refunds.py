@@ -22,7 +22,7 @@ def add_refund_tasks(app: App, books: Shop) -> None:
 
     @app.task("Refund {amount} on order {order}", unique="{order}")
     async def refund(run: Run, order: str, amount: Money, timeout: bool = False, lookup: bool = True) -> str:
-        """Pay once. timeout=yes loses the shop's answer after it has paid; lookup=no takes its look-up down too."""
+        """Pay once, if finance agrees. timeout=yes loses the shop's answer; lookup=no takes its look-up down too."""
 
         def pay(action: Action, order: str, amount: Decimal) -> dict[str, str]:
             return books.pay(order, amount, action.key, time_out=timeout)
@@ -32,11 +32,13 @@ def add_refund_tasks(app: App, books: Shop) -> None:
                 raise ConnectionError("the shop's look-up is down. To see its books: run shop")
             return books.payment_with(action.key)
 
-        run.plan("order", "pay", "confirm")
+        run.plan("order", "approve", "pay", "confirm")
         seen = await run.observe("order", books.order, order, version_of=lambda found: found["version"])
         total, refunded = Decimal(seen["total"]), Decimal(seen["refunded"])
         if refunded + amount > total:
             raise Close(f"only {total - refunded} of order {order} is left to refund")
+        content = {"order": order, "order total": total, "refunded so far": refunded, "refund": amount}
+        await run.review("approve", content, by="finance")
         receipt = await run.act("pay", pay, order, amount, check=find_payment, changes=["order"])
         await run.verify("confirm", is_refunded, order, refunded + amount)
         return f"Refunded, receipt {receipt['id']}" if receipt else "Refunded"

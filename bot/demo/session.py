@@ -20,5 +20,5 @@ async def run_demo(settings: Settings, data: Path) -> None:
         ) from None
     settings.database = folder / "handrail.db"
     greeting = Words(settings.language, time.time())("terminal.demo", data=data)
-    chat = TerminalChat(settings, tasks_of(demo_app(folder)))
+    chat = TerminalChat(settings, tasks_of(demo_app(folder)), is_practice=True)
     await chat.run(greeting=greeting, with_platforms=bool(settings.slack or settings.telegram or settings.http))

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from handrail.adapters.adapter import Adapter
+from handrail.adapters.messages import Place
 from handrail.bot.service.http import serving_http
 from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
@@ -37,6 +38,9 @@ async def serving(
     adapters, routes = platforms_of(settings, clock)
     if adapters and not any(settings.roles.values()):
         log.warning("Nobody is listed under [roles], so the bot will only tell people their ids")
+    for role, chat in settings.channels.items():
+        if not getattr(settings, platform := Place(chat).platform):
+            log.warning("channels.%s is on %s, which is not set up, so its cards will not be posted", role, platform)
     if settings.resources or (settings.http and settings.http.tokens):
         log.warning("[resources] and http.tokens have no effect in this version")
     service = Service(store, clock, settings, tasks, [*adapters, *also])

@@ -18,6 +18,7 @@ from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.dispatch import Dispatcher, sole_server
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.stopping.takeovers import Policy
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
@@ -50,7 +51,9 @@ class Service:
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
-        self._dispatcher = Dispatcher(store, clock, tasks, people) if advances_runs else None
+        after = settings.takeover.after_minutes
+        policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
+        self._dispatcher = Dispatcher(store, clock, tasks, people, policy) if advances_runs else None
         self._relay = Relay(store, clock, audiences)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(

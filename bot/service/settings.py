@@ -73,6 +73,7 @@ def _sqlite_file(value: Any) -> Any:
 
 
 Url = Annotated[str, Field(pattern=r"^https?://")]
+Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Role = Annotated[str, AfterValidator(_role)]
 
 
@@ -103,6 +104,11 @@ class Limits(Section):
     messages_per_minute: PositiveInt = 60
 
 
+class Takeover(Section):
+    after_minutes: Minutes | None = None
+    remind_minutes: Minutes = 15
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False, extra="forbid"
@@ -117,6 +123,7 @@ class Settings(BaseSettings):
     roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_person)]], BeforeValidator(_as_list)]] = {}
     channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
+    takeover: Takeover = Takeover()
     limits: Limits = Limits()
 
     _folder: Path = Path()

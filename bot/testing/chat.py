@@ -170,8 +170,8 @@ class Chat:
         await self._service.catch_up()
 
     async def _busy_runs(self) -> list[str]:
-        live, now = await self._store.read(partial(runs.recent, live=True, limit=ALL)), self.clock.now()
-        return [run_name(run.id) for run in live if run.state is State.RUNNING or (run.wake_at or now + 1) <= now]
+        busy = await self._store.read(lambda tx: runs.under_way(tx) + runs.due(tx, self.clock.now(), ALL))
+        return [run_name(run.id) for run in busy if run.state is not State.BLOCKED or run.wake_at]
 
     async def _start(self) -> None:
         self._adapter = ListAdapter(self.posts, self._uploads)

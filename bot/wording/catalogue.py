@@ -2,11 +2,13 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from handrail.adapters.messages import Button
+from handrail.bot.people import People
 
 LANGUAGES = ("en", "zh")
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -26,19 +28,20 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             yield prefix + key, value
 
 
+@dataclass(frozen=True)
 class Words:
     """Wording for one reader, in one language, at one moment."""
 
-    def __init__(self, language: str, now: float, reader: str = "") -> None:
-        self.language = language
-        self.now = now
-        self.reader = reader
-        """Who may be called "you". Empty where several people read."""
-        self._catalogue = catalogue(language)
+    language: str
+    now: float
+    reader: str = ""
+    """Who may be called "you". Empty where several people read."""
+    listed: People | None = None
 
     def __call__(self, key: str, /, **values: Any) -> str:
-        singular = self._catalogue.get(f"{key}_one") if values.get("count") == 1 else None
-        return (singular or self._catalogue[key]).format(**values)
+        texts = catalogue(self.language)
+        singular = texts.get(f"{key}_one") if values.get("count") == 1 else None
+        return (singular or texts[key]).format(**values)
 
     def sentences(self, *sentences: str) -> str:
         return ("" if self.language == "zh" else " ").join(filter(None, sentences))
@@ -67,6 +70,17 @@ class Words:
 
     def person(self, person: str) -> str:
         return self("who.you") if person == self.reader else self("who.other", person=person)
+
+    def people(self, people: Sequence[str], total: int = 0) -> str:
+        """With the spaces that `person` keeps around an id in Chinese only at the ends."""
+        listed = self.names([self.person(person).strip() for person in people], total)
+        return listed if list(people) == [self.reader] else self("who.other", person=listed)
+
+    def holders(self, role: str) -> list[str]:
+        return self.listed.holders_of(role) if self.listed else []
+
+    def reader_holds(self, role: str) -> bool:
+        return bool(self.listed and self.listed.holds(self.reader, role))
 
     def button(self, label: str, *command: str | int) -> Button:
         """A press comes back as this command, and is answered in this language."""

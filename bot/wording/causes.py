@@ -1,11 +1,12 @@
 """Why a run is blocked, failed or closed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import with_arguments
-from handrail.storage.records import Cause, Reason
+from handrail.storage.records import Cause, Going, Reason
 
 
 def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
@@ -18,6 +19,11 @@ def error_of(words: Words, values: dict[str, Any]) -> str:
     if "type" in values or "returned" in values:
         return words("cause.returned" if "returned" in values else "cause.error", **values).removesuffix(": ")
     return words("cause.cut_off", by=words(f"fault.{values['by']}")) if "by" in values else words("cause.crash")
+
+
+def going_names(words: Words, going: Sequence[Going], total: int = 0) -> str:
+    names = [words(f"going.{item.kind}", name=clip(item.name, 40) or words("going.task")) for item in going[:5]]
+    return words.names(names, max(total, len(going)))
 
 
 def clipped(detail: dict[str, Any], limit: int) -> dict[str, Any]:
@@ -49,11 +55,18 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.UNCONFIRMED:
             action = with_arguments(reason.name, detail["arguments"])
             kept = with_arguments(detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
-            return words.sentences(words("cause.unconfirmed", action=action), kept and words("cause.kept", kept=kept))
+            owner = words.person(detail.get("owner", ""))
+            why = words("cause.unreleased" if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
+            return words.sentences(why, kept and words("cause.kept", kept=kept))
         case Cause.REALITY_CHANGED:
             versions = {side: clip(as_text(detail[side]), 40) for side in ("was", "now")}
             changes = [f"{key}: {was} → {now}".removeprefix(": ") for key, was, now in detail["differences"]]
-            return "\n".join([words("cause.reality_changed", **values | versions), *changes])
+            void = [words("cause.approval_void")] if detail.get("voided") else []
+            return "\n".join([words("cause.reality_changed", **values | versions), *changes, *void])
+        case Cause.STILL_RUNNING:
+            values["names"] = going_names(words, [Going(**item) for item in detail["going"]], detail["going_count"])
+        case Cause.REJECTED if detail["changes"]:
+            return words("cause.changes_not_handled", **values, who=words.person(detail["actor"]))
         case Cause.ARTIFACT_ALTERED:
             return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
         case Cause.BUDGET_SPENT if detail["budget"] == "steps":
@@ -62,6 +75,6 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             return words("cause.deadline_passed")
         case Cause.VERSION_CHANGED:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
-        case Cause.CLOSED_BY_PERSON | Cause.ROLE_LOST:
+        case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:
             values["who"] = words.person(detail.get("actor") or detail["person"])
     return words(f"cause.{reason.cause}", **values)

@@ -35,6 +35,14 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["name"] = with_arguments(event.name, detail["arguments"], limit)
         case EventKind.RESOLVED:
             key = f"resolved.{resolution(event)}"
+        case EventKind.REVIEW_ENDED:
+            key = f"review_ended.{next(iter(detail.keys() & {'moved', 'lost'}), detail['state'])}"
+        case EventKind.TAKEOVER_ASKED if detail["cause"] != "person":
+            key = f"event.takeover_by_{detail['cause']}"
+        case EventKind.CLAIMED if detail["owner"] != event.actor:
+            key, values["owner"] = "event.assigned", words.person(detail["owner"])
+        case EventKind.HANDED_BACK if detail["send_all"]:
+            key = "event.handed_back_all"
         case EventKind.OBSERVED:
             values["version"] = clip(as_text(detail["version"]), 40)
         case EventKind.BUDGET_RAISED:
@@ -44,7 +52,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["parts"] = clip(" · ".join(parts), limit)
         case _ if detail.keys() & {"type", "returned", "by"}:
             values["error"] = values["finding"] = error_of(words, values) if "text" not in detail else ""
-    line = words(key, **values)
+    line = words(key, **values).removesuffix(": ").removesuffix("：")
     receipt = finding(words, detail.get("receipt"), limit)
     return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
 

@@ -1,6 +1,7 @@
 """What the bot says without being asked."""
 
 from dataclasses import replace
+from typing import Any
 
 from handrail.adapters.messages import Card, Text
 from handrail.bot.wording import outside, ways_out
@@ -14,7 +15,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
-from handrail.storage.records import Event, EventKind, Reason, State
+from handrail.storage.records import Cause, Event, EventKind, Reason, State
 
 _QUESTION_TITLES = {
     EventKind.ASKED: "question.title",
@@ -70,7 +71,9 @@ def restarted(words: Words, event: Event) -> Card:
 
 def halted(words: Words, event: Event, status: Status) -> Card:
     """Worded from the event, since the run may have been resumed by now."""
-    then = {"state": State(event.kind), "reason": Reason(**event.detail), "waiting_for": []}
+    then: dict[str, Any] = {"state": State(event.kind), "reason": Reason(**event.detail), "waiting_for": []}
+    if event.detail["cause"] != Cause.STILL_RUNNING:
+        then["stopping"] = None
     return _at_a_halt(words, status.model_copy(update=then))
 
 
@@ -84,8 +87,15 @@ def steered(words: Words, event: Event, status: Status) -> Card:
     if still_open and any(effect.key != detail["key"] for effect in status.unsettled):
         card = _at_a_halt(words, status)
         return replace(card, body=(Text(said), *card.body))
-    is_still_failed = event.kind is EventKind.RESOLVED and status.state is State.FAILED and status.since <= event.at
-    return note(said, kept, both, words("next.then_resume", run=status.id) if is_still_failed else "")
+    stays = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED) and status.state in (
+        State.FAILED,
+        State.STOPPED,
+    )
+    return Card(
+        body=paragraphs(
+            [said, kept, both], words("next.then_resume", run=status.id) if stays and status.since <= event.at else ""
+        )
+    )
 
 
 def asked_for_again(words: Words, event: Event, status: Status) -> Card:

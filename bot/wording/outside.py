@@ -11,17 +11,19 @@ from handrail.storage.outside_records import ActionState, Artifact, Effect, Obse
 SHOWN_UNSETTLED = 3
 
 
-def effect_lines(words: Words, run: Summary, effects: Sequence[Effect], done: int, limit: int = 80) -> list[str]:
+def effect_lines(
+    words: Words, run: Summary, effects: Sequence[Effect], done: int, limit: int = 80, title: str = ""
+) -> list[str]:
     """What code recorded, then what a person attested, then what is in doubt. `done` counts the unlisted too."""
-    by_code = [_effect(words, effect, limit) for effect in effects if effect.settled_by is not SettledBy.PERSON]
-    attested = [_effect(words, effect, limit) for effect in effects if effect.settled_by is SettledBy.PERSON]
-    in_doubt = [_effect(words, effect, limit) for effect in run.unsettled[:SHOWN_UNSETTLED]]
+    by_code = [effect_line(words, effect, limit) for effect in effects if effect.settled_by is not SettledBy.PERSON]
+    attested = [effect_line(words, effect, limit) for effect in effects if effect.settled_by is SettledBy.PERSON]
+    in_doubt = [effect_line(words, effect, limit) for effect in run.unsettled[:SHOWN_UNSETTLED]]
     if earlier := done - sum(effect.state is ActionState.DONE for effect in effects):
         by_code.insert(0, words("effect.earlier", count=earlier))
     if len(run.unsettled) > SHOWN_UNSETTLED:
         in_doubt.append(words("effect.more_unsettled", run=run.id))
     return [
-        *([words("effect.title"), *by_code, *in_doubt] if by_code or in_doubt else []),
+        *([title or words("effect.title"), *by_code, *in_doubt] if by_code or in_doubt else []),
         *([words("effect.attested_title"), *attested] if attested else []),
     ]
 
@@ -64,7 +66,7 @@ def finding(words: Words, value: Any, limit: int) -> str:
     return "" if value is None else clip(as_text(value), limit)
 
 
-def _effect(words: Words, effect: Effect, limit: int) -> str:
+def effect_line(words: Words, effect: Effect, limit: int) -> str:
     way = effect.settled_by if effect.state in (ActionState.DONE, ActionState.SKIPPED) else ""
     name, who = with_arguments(effect.name, effect.arguments, limit), words.person(effect.actor)
     line = words(f"effect.{effect.state}_{way}".removesuffix("_"), name=name, who=who)

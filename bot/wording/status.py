@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
+from handrail.bot.wording import reviews
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.causes import cause_line
+from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
 from handrail.bot.wording.outside import effects_of, files_line, finding, observation_lines
@@ -16,6 +17,7 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.storage.outside_records import EvidenceRecord
 from handrail.storage.records import State
+from handrail.storage.review_records import ReviewState
 
 SHOWN_WAITS = SHOWN_STEPS = 3
 MOST_CHOICE_BUTTONS = 8
@@ -36,7 +38,12 @@ _ICONS = {
 
 def answer(words: Words, status: Status) -> Card:
     """State and for how long; latest events; what it waits for; evidence; what is left."""
-    state = [state_with_age(words, status), cause(words, status), _current(words, status, timed=True)]
+    state = [
+        state_with_age(words, status),
+        in_whose_hands(words, status),
+        cause(words, status),
+        _current(words, status, timed=True),
+    ]
     if status.state is State.COMPLETED:
         state += batch_lines(words, status)
     else:
@@ -63,7 +70,12 @@ def answer(words: Words, status: Status) -> Card:
 
 def run_card(words: Words, run: Summary) -> Card:
     """It shows no running time, which would be wrong a moment after each edit."""
-    lines = [final_state(words, run), cause(words, run, 150), _current(words, run, timed=False)]
+    lines = [
+        final_state(words, run),
+        in_whose_hands(words, run),
+        cause(words, run, 150),
+        _current(words, run, timed=False),
+    ]
     lines += progress_lines(words, run) + [
         _wait(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
     ]
@@ -85,6 +97,8 @@ def title(run: Summary, limit: int = 120) -> str:
         icon = "🏁"
     elif any(wait.question for wait in run.waiting_for):
         icon = "❓"
+    elif any(wait.review for wait in run.waiting_for):
+        icon = "📝"
     return f"{icon} {run.id} · {clip(run.goal, limit)}"
 
 
@@ -105,7 +119,7 @@ def state_with_age(words: Words, run: Summary) -> str:
         return words("state.ended", state=state_name(words, run), ago=words.ago(run.since))
     since = run.since
     if run.state is State.WAITING:  # a reminder wakes the run for a moment, and does not end the wait
-        since = min((wait.since for wait in run.waiting_for if wait.question), default=since)
+        since = min((wait.since for wait in run.waiting_for if wait.question or wait.review), default=since)
     return words(
         "state.so_far" if run.state is State.WAITING else "state.lasting",
         state=state_name(words, run),
@@ -114,7 +128,20 @@ def state_with_age(words: Words, run: Summary) -> str:
 
 
 def cause(words: Words, run: Summary, limit: int = 300) -> str:
-    return cause_line(words, run.reason, limit) if run.reason else ""
+    line = cause_line(words, run.reason, limit) if run.reason else ""
+    return words("status.before", cause=line) if line and run.state in (State.STOPPED, State.HELD) else line
+
+
+def in_whose_hands(words: Words, run: Summary) -> str:
+    if run.stopping and run.state is State.STOPPING:
+        asked = words("status.stop_asked", who=words.person(run.stopping.by)) if run.stopping.by else ""
+        going = words("stop.cannot", names=going_names(words, run.stopping.awaiting)) if run.stopping.awaiting else ""
+        return "\n".join(
+            filter(None, [words.sentences(asked, words("status.then_operators") * run.stopping.for_takeover), going])
+        )
+    if run.state is State.HELD:
+        return words("status.owner", who=words.person(run.owner)) if run.owner else words("status.unclaimed")
+    return ""
 
 
 def choice_labels(words: Words, asked: Question) -> list[Any]:
@@ -178,6 +205,11 @@ def proof_lines(words: Words, status: Status) -> list[str]:
         verified,
         words("status.check_failed", names=words.names(failed)) if failed else "",
         unverified_line(words, status),
+        *(
+            words("status.approved", name=clip(review.name, 60), who=words.people(review.approvers), id=review.id)
+            for review in status.reviews
+            if review.state is ReviewState.APPROVED
+        ),
         files_line(words, status.files),
     ]
 
@@ -240,6 +272,11 @@ def _current(words: Words, run: Summary, *, timed: bool) -> str:
 
 
 def _wait(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
+    if wait.review:
+        line = words("wait.review", name=clip(wait.name, 60))
+        if timed and wait.until is not None and wait.until > words.now:
+            line = words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
+        return "\n".join(filter(None, [line, *reviews.awaited(words, wait.review, run.requester)]))
     if wait.question:
         who = asked_of(words, wait.question.by, wait.who or "")
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))
@@ -259,6 +296,8 @@ def asked_of(words: Words, role: str, requester: str) -> str:
 
 
 def _in_brief(words: Words, run: Summary) -> str:
+    if run.state is State.HELD:
+        return in_whose_hands(words, run)
     if run.reason:
         return clip(cause(words, run), 80)
     if run.state is State.WAITING and run.waiting_for:

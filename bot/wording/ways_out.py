@@ -1,13 +1,15 @@
-"""The next step for a run that is blocked or failed: the words to send, and the same as buttons."""
+"""The next step for a run that will not move by itself: the words to send, and the same as buttons."""
 
 from handrail.adapters.messages import Button
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.controls.resolving import SHORT_KEY
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
 from handrail.storage.outside_records import ActionState, Effect, SettledBy
 from handrail.storage.records import Cause, Reason, State
 
-RESUMABLE = (State.FAILED, State.BLOCKED)
+RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
 MORE_TIME = 3600
 LONGEST_TYPED_NAME = 20
 
@@ -15,6 +17,8 @@ _OWN_ADVICE = (
     Cause.RECEIPT_UNSTORABLE,
     Cause.REALITY_CHANGED,
     Cause.ROLE_LOST,
+    Cause.APPROVER_LOST,
+    Cause.STILL_RUNNING,
     Cause.ARTIFACT_ALTERED,
     Cause.VERSION_CHANGED,
     Cause.INPUT_INVALID,
@@ -23,19 +27,23 @@ _OWN_ADVICE = (
 
 def way_out(words: Words, run: Summary) -> list[str]:
     reason = run.reason
-    if run.state not in RESUMABLE or reason is None:
+    if run.state is State.HELD:
+        return for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.write_here")]
+    if run.state not in RESUMABLE:
         return []
     if action := _action_in_doubt(run):
         return _how_to_resolve(words, run, action)
+    if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
+        return [words("next.stopped", run=run.id)]
     if reason.cause is Cause.BUDGET_SPENT:
-        return [words("next.budget", run=run.id, more=_more_budget(run, reason))]
+        return [words("next.budget", run=run.id, more=more_budget(run, reason))]
     if reason.cause in _OWN_ADVICE:
         return [words(f"next.{reason.cause}", run=run.id)]
     if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
         for action in run.actions[-1:]:
             if action.state is ActionState.DONE and action.settled_by is SettledBy.PERSON:
                 return [
-                    words("next.late_receipt", run=run.id, action=_typed(run, action)),
+                    words("next.late_receipt", run=run.id, action=typed_name(run, action)),
                     words("next.or_close", run=run.id),
                 ]
     if sort := reason.detail.get("sort"):
@@ -43,20 +51,48 @@ def way_out(words: Words, run: Summary) -> list[str]:
     return [words("status.resume", run=run.id), words("next.or_rewind", run=run.id) * (reason.cause is Cause.DIVERGED)]
 
 
+def for_operators(words: Words, run: Summary) -> list[str]:
+    """While it is held: one action at a time, and then how it may end."""
+    if not run.owner:
+        return [words("next.claim", run=run.id)]
+    for action in run.unsettled[:1]:
+        name = with_arguments(action.name, action.arguments)
+        return [words(f"next.held_{action.state}", name=name), *_how_to_resolve(words, run, action)]
+    return [words("next.held", run=run.id)]
+
+
+def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    if not run.owner:
+        return words.command_button("claim", run.id), words.command_button("history", run.id)
+    settling = _resolve_buttons(words, run, run.unsettled[0]) if run.unsettled else ()
+    hand_back = words.command_button("handback", run.id, f"@{run.revision}")
+    return *settling, hand_back, words.command_button("close", run.id), words.command_button("release", run.id)
+
+
 def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
-    history, reason = words.command_button("history", run.id), run.reason
-    if run.state not in RESUMABLE or reason is None:
-        return words.command_button("status" if run.state.live else "evidence", run.id), history
+    if run.state is State.HELD and words.reader_holds(OPERATOR):
+        return operator_buttons(words, run)
+    history = words.command_button("history", run.id)
+    if run.state in RESUMABLE and not run.stopping:
+        return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
+    reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
+    stop = [words.command_button("stop", run.id)] if run.state in (State.QUEUED, State.RUNNING, State.WAITING) else []
+    return words.command_button("status" if run.state.live else "evidence", run.id), history, *reviews, *stop
+
+
+def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if action := _action_in_doubt(run):
         return _resolve_buttons(words, run, action)
-    close = words.command_button("close", run.id)
+    history, close, reason = words.command_button("history", run.id), words.command_button("close", run.id), run.reason
+    if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
+        return words.command_button("resume", run.id), close
     match reason.cause:
         case Cause.REALITY_CHANGED:
             return words.command_button("recheck", run.id), close
         case Cause.BUDGET_SPENT:
             steps, time = _doubled(run), words.duration(MORE_TIME)
             label = words(f"button.more_{reason.detail['budget']}", count=steps, duration=time)
-            return words.button(label, "budget", run.id, _more_budget(run, reason)), close
+            return words.button(label, "budget", run.id, more_budget(run, reason)), close
         case Cause.VERSION_CHANGED:
             return words.button(words("button.accept_version"), "resume", run.id), close
         case Cause.DIVERGED | Cause.ARTIFACT_ALTERED:
@@ -66,14 +102,23 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
 
 def _action_in_doubt(run: Summary) -> Effect | None:
     """The one at fault; else, whatever the run is blocked by, one that only a person can move on."""
+    if run.stopping:
+        return None
     key = run.reason.detail.get("key") if run.reason else None
+    is_out_of_reach = run.reason and run.reason.cause is Cause.DIVERGED  # so its look-up is never made
     at_fault = (effect for effect in run.unsettled if effect.key == key)
-    stuck = (effect for effect in run.unsettled if effect.state is ActionState.UNKNOWN and not effect.can_settle)
+    stuck = (
+        effect
+        for effect in run.unsettled
+        if effect.state is ActionState.UNKNOWN and (is_out_of_reach or not effect.can_settle)
+    )
     return next(at_fault, None) or next(stuck, None)
 
 
 def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
-    named = {"run": run.id, "action": _typed(run, action)}
+    named = {"run": run.id, "action": typed_name(run, action)}
+    if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
+        return [words("next.pending", **named), words("next.send_all", run=run.id) if run.releaser else ""]
     if action.state is ActionState.UNCONFIRMED:
         return [words("next.confirm", **named)]
     if action.alive:
@@ -83,11 +128,12 @@ def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
         words("next.key", key=action.key),
         words("next.may_still_land", duration=words.duration(left)) if left > 0 else "",
         words("next.resolve", **named),
-        words("next.look_again", run=run.id) if action.can_settle else "",
+        words("next.look_again", run=run.id) if action.can_settle and not run.owner else "",
+        words("next.then_resume", run=run.id) if run.state is State.STOPPED and not action.can_settle else "",
     ]
 
 
-def _typed(run: Summary, action: Effect) -> str:
+def typed_name(run: Summary, action: Effect) -> str:
     """Its name, if that is easy to type and means no other."""
     is_easy = len(action.name) <= LONGEST_TYPED_NAME and not set(action.name) & set(" [@")
     is_shared = any(other.name == action.name and other.key != action.key for other in run.unsettled)
@@ -101,9 +147,15 @@ def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button
         return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
 
     skip = resolving("button.skip", "skip")
+    if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
+        rest = words.button(words("button.send_all"), "handback", run.id, f"@{run.revision}", "send-all")
+        by_hand, send = resolving("button.by_hand", "done"), resolving("button.let_it_send", "not-done")
+        return by_hand, send, skip, *([rest] if run.releaser else [])
     if action.state is ActionState.UNCONFIRMED:
         return resolving("button.send_too", "not-done"), skip
-    look_again = (words.button(words("button.look_again"), "resume", run.id),) if action.can_settle else ()
+    look_again = (
+        (words.button(words("button.look_again"), "resume", run.id),) if action.can_settle and not run.owner else ()
+    )
     if action.alive:
         return *look_again, resolving("button.happened", "done")
     return *look_again, resolving("button.happened", "done"), resolving("button.send_again", "not-done"), skip
@@ -113,5 +165,5 @@ def _doubled(run: Summary) -> int:
     return 2 * (run.budget.steps or 1)
 
 
-def _more_budget(run: Summary, reason: Reason) -> str:
+def more_budget(run: Summary, reason: Reason) -> str:
     return f"steps={_doubled(run)}" if reason.detail["budget"] == "steps" else f"deadline={MORE_TIME // 3600}h"

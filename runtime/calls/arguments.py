@@ -15,6 +15,7 @@ from handrail.runtime.values.files import File, files_in
 
 MAX_NAME_CHARACTERS = 200
 SHOWN_ARGUMENT_CHARACTERS = 200
+SHORTEST_REMINDER = 1.0
 
 
 def prepare(
@@ -86,6 +87,13 @@ def check_count(name: str, argument: str, count: int, least: int = 1) -> None:
 
 def seconds_if_given(duration: Duration | None, argument: str) -> float | None:
     return None if duration is None else to_seconds(duration, argument)
+
+
+def reminder_interval(remind: Duration | None) -> float | None:
+    every = seconds_if_given(remind, "remind")
+    if every is not None and every < SHORTEST_REMINDER:
+        raise ValueError(f"remind must be at least {SHORTEST_REMINDER:g} second, not {remind!r}")
+    return every
 
 
 def check_name(name: str) -> None:

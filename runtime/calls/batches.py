@@ -72,6 +72,9 @@ class Batching(Generic[Item, Result]):
         self._outcomes: dict[str, Outcome[Item, Result]] = {}
         self._failures: list[StepFailed] = []
         self._last_straw: BaseException | None = None
+        self._fates: dict[str, str] = {}
+        if execution.journal.surveying and "]/" not in name:
+            execution.journal.batches[name] = self._fates = dict.fromkeys(items, "untouched")
 
     async def run(self, limit: int) -> list[Outcome[Item, Result]]:
         execution, tracker = self._execution, self._execution.journal.tracker
@@ -96,8 +99,8 @@ class Batching(Generic[Item, Result]):
 
         def begin() -> None:
             nonlocal has_begun
-            counts.begun += not has_begun
-            has_begun = True
+            if not has_begun:
+                counts.begun, self._fates[key], has_begun = counts.begun + 1, "begun", True
 
         try:
             outcome = Outcome(item, key, await self._do_item(key, item, begin))
@@ -112,7 +115,7 @@ class Batching(Generic[Item, Result]):
             counts.done += 1
         counts.begun -= has_begun
         has_begun = True
-        self._outcomes[key] = outcome
+        self._outcomes[key], self._fates[key] = outcome, "done" if outcome.ok else "failed"
 
     def _failed(self, key: str, error: BaseException) -> Outcome[Item, Any]:
         counts = self._counts

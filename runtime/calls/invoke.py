@@ -33,7 +33,7 @@ class Invocation:
 
     async def attempt(self, call: LiveCall) -> Any:
         if self.files:
-            await self.check_files(call)
+            await require_intact(call, self.files)
         try:
             unlimited = self.timeout is None
             value = await (call_function(self.fn, self.args, call) if unlimited else self._call_within(call))
@@ -55,12 +55,6 @@ class Invocation:
         value = await self.attempt(call)
         mark("after", call.record.name)
         return value
-
-    async def check_files(self, call: LiveCall) -> None:
-        try:
-            await check_files(call.journal.store.files, self.files)
-        except Altered as error:
-            raise Blocked(faults.altered(error)) from None
 
     def copies(self) -> tuple[Any, ...]:
         """Of the arguments, so that what one attempt does to them cannot reach the next."""
@@ -96,6 +90,13 @@ class Invocation:
             if limit.expired():
                 raise TimeoutError(f"no result within {seconds:g} s") from None
             raise
+
+
+async def require_intact(call: LiveCall, files: Sequence[File]) -> None:
+    try:
+        await check_files(call.journal.store.files, files)
+    except Altered as error:
+        raise Blocked(faults.altered(error)) from None
 
 
 async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], caller: Caller) -> Any:

@@ -56,7 +56,7 @@ class Asking:
             elif question.expires_at is not None and now >= question.expires_at:
                 return await call.finish("null", call.notice(EventKind.EXPIRED, **question.model_dump()), failed=True)
             elif record.wake_at is not None and now >= record.wake_at:
-                record.wake_at = self._next_wake(question, now)
+                record.wake_at = next_wake(question.expires_at, self.remind, now)
                 await call.save(call.notice(EventKind.REMINDED, **question.model_dump()))
             else:
                 await call.suspend(record.wake_at)
@@ -73,7 +73,11 @@ class Asking:
             if self.by != REQUESTER:
                 runs.add_audience(tx, record.run_id, self.by)
 
-        record.state, record.started_at, record.wake_at = CallState.WAITING, now, self._next_wake(question, now)
+        record.state, record.started_at, record.wake_at = (
+            CallState.WAITING,
+            now,
+            next_wake(question.expires_at, self.remind, now),
+        )
         await call.save(put)
         record.detail = question.model_dump()
         return question
@@ -94,9 +98,10 @@ class Asking:
         await call.finish(outcome, clear, call.notice(EventKind.ANSWERED, **about))
         return True
 
-    def _next_wake(self, question: Question, now: float) -> float | None:
-        reminder = None if self.remind is None else now + self.remind
-        return min((moment for moment in (question.expires_at, reminder) if moment is not None), default=None)
+
+def next_wake(expires_at: float | None, remind: float | None, now: float) -> float | None:
+    reminder = None if remind is None else now + remind
+    return min((moment for moment in (expires_at, reminder) if moment is not None), default=None)
 
 
 def _stored_answer(call: LiveCall, tx: Tx) -> dict[str, Any] | None:

@@ -1,4 +1,4 @@
-"""The task itself, or one item of a batch: the names that its calls get, and the objects that it watches."""
+"""The task itself, or one item of a batch: the names that its calls get, what it watches, and its approvals."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from handrail.runtime.effects.reality import Watch
+from handrail.runtime.effects.standing import Granted
 from handrail.runtime.replay.tracker import Tracker
 
 
@@ -15,6 +16,8 @@ class Scope:
     prefix: str = ""
     parent: Self | None = None
     begin: Callable[[], None] | None = None
+    granted: dict[str, Granted] = field(default_factory=dict)
+    """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)
 
     def on_record(self) -> None:
@@ -27,9 +30,12 @@ class Scope:
         """Those around it and then its own, but not those of other items. An ended one stays, marked as ended."""
         return [*(self.parent.watches() if self.parent else ()), *self._watches.values()]
 
+    def approvals(self) -> list[Granted]:
+        return [*(self.parent.approvals() if self.parent else ()), *self.granted.values()]
+
     def watch(self, watch: Watch) -> None:
-        if earlier := self._watches.get(watch.label):
-            earlier.ended = True
+        if (earlier := self._watches.get(watch.label)) and not earlier.ended:
+            earlier.ended, earlier.successor = True, watch
         self._watches[watch.label] = watch
         if self.parent is None:
             self.tracker.watching[watch.name] = json.loads(watch.version)

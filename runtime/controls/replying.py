@@ -33,7 +33,7 @@ def answer(which: str | int | None, value: Any, request: Request) -> None:
 
 
 def signal(name: str, value_json: str, request: Request) -> None:
-    request.require_say()
+    request.require_party()
     request.require_unfinished()
     tx, run, now = request.tx, request.run, request.now
     events.append(tx, run.id, EventKind.SIGNALLED, now, name=name, actor=request.actor)

@@ -2,9 +2,13 @@ from dataclasses import dataclass
 
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import OPERATOR, REQUESTER, Roles, acts_as, require
-from handrail.storage.records import RunRecord, State
+from handrail.runtime.roles import OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
+from handrail.runtime.telling import tell
+from handrail.storage.records import EventKind, Origin, RunRecord, State
+from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
+
+MAX_TEXT_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -17,18 +21,61 @@ class Request:
     roles: Roles
     now: float
 
-    def require_say(self) -> None:
-        """A run is steered by its requester and by operators."""
+    def require_party(self) -> None:
         allowed = any(acts_as(self.roles, self.actor, role, self.run) for role in (REQUESTER, OPERATOR))
         require(allowed, self.actor, OPERATOR)
+
+    def require_operator(self) -> None:
+        require(is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR), self.actor, OPERATOR)
+
+    def require_say(self) -> None:
+        """A run is steered by its requester and by operators; while held, by its owner. Steering it claims it."""
+        self.require_party()
+        if self.run.state is State.HELD and self.run.hold:
+            if not (is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR)):
+                raise self.refusal("with_operators")
+            if not self.run.hold.owner:
+                self.give_to(self.actor, None)
+            self.require_owner()
+
+    def require_owner(self) -> None:
+        if self.run.hold and self.run.hold.owner != self.actor:
+            raise self.refusal("owned" if self.run.state is State.HELD else "owner_decides", owner=self.run.hold.owner)
+        self.require_operator()
 
     def require_unfinished(self) -> None:
         if self.run.state.final:
             raise self.refusal("final", state=self.run.state)
 
     def require_at_rest(self) -> None:
+        if self.run.stop:
+            raise self.refusal("stopping")
         if self.run.state is State.RUNNING:
             raise self.refusal("running")
+
+    def require_not_held(self) -> None:
+        if self.run.state is State.HELD:
+            raise self.refusal("hand_back_first")
+
+    def give_to(self, owner: str, origin: Origin | None) -> None:
+        hold = self.run.hold
+        assert hold, "only a held run has an owner"
+        detail = {"owner": owner, "was": hold.owner, "hold": hold.id}
+        hold.owner, hold.owner_origin = owner, origin
+        runs.update(self.tx, self.run.id, hold=hold, wake_at=None)
+        tell(self.tx, self.run, EventKind.CLAIMED, self.now, detail, actor=self.actor)
+
+    def text(self, text: str) -> str:
+        """A comment, reason or note."""
+        if not isinstance(text, str) or len(text) > MAX_TEXT_CHARACTERS:
+            raise self.refusal("too_long", limit=f"{MAX_TEXT_CHARACTERS:,}")
+        return text.strip()
+
+    def words(self, text: str) -> str:
+        """One that must not be empty."""
+        if not (words := self.text(text)):
+            raise self.refusal("no_text")
+        return words
 
     def refusal(self, code: str, **values: str) -> ControlRefused:
         return ControlRefused(code, run_name(self.run.id), **values)

@@ -3,9 +3,10 @@
 import json
 from dataclasses import dataclass
 
-from handrail.runtime import states
+from handrail.runtime import loose_ends, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.effects import receipts
+from handrail.runtime.telling import tell
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallState, Cause, EventKind, Reason, State
 from handrail.storage.tables import actions, calls, runs
@@ -31,6 +32,8 @@ def resolve(verdict: Verdict, request: Request) -> None:
     tx, run = request.tx, request.run
     action = _meant(verdict, request)
     request.require_at_rest()
+    if run.hold and run.hold.guards and not run.state.final:
+        request.require_owner()
     if verdict.attempt not in (None, action.attempts):
         raise request.refusal("stale")
     if action.alive and verdict.outcome != "done":
@@ -38,8 +41,11 @@ def resolve(verdict: Verdict, request: Request) -> None:
     was = action.state
     _record(action, verdict, request)
     detail = {"outcome": verdict.outcome, "was": was, "key": action.key, "receipt": json.loads(action.brief or "null")}
-    states.tell(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
-    if run.state is State.WAITING or was is ActionState.DONE:
+    tell(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
+    if run.state in (State.STOPPED, State.HELD):
+        if run.reason and run.reason.detail.get("key") == action.key:
+            runs.update(tx, run.id, reason=None)
+    elif run.state is State.WAITING or was is ActionState.DONE:
         states.carry_on(tx, run, request.now)
     elif run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
         if left := _open_actions(request):
@@ -53,7 +59,7 @@ def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
     if action.state is ActionState.UNCONFIRMED:
         actions.release_kept(tx, action)
     action.state, action.settled_by, action.actor = OUTCOMES[verdict.outcome], SettledBy.PERSON, request.actor
-    action.at = request.now
+    action.at, action.released = request.now, request.run.hold.id if request.run.hold else 0
     if action.state is ActionState.DONE:
         receipts.mark_done(action, verdict.receipt, SettledBy.PERSON, actor=request.actor)
     if not actions.save(tx, action):
@@ -99,6 +105,7 @@ def _reason_for(action: ActionRecord, current: Reason) -> Reason:
     if current.detail["key"] == action.key:
         return current
     if action.state is ActionState.UNKNOWN:
-        return states.outcome_unknown(action, "left")
+        return loose_ends.outcome_unknown(action, "left")
     detail = {"key": action.key, "arguments": action.arguments}
+    detail |= {"owner": current.detail["owner"]} if "owner" in current.detail else {}
     return Reason(cause=Cause.UNCONFIRMED, name=action.name, occurrence=action.occurrence or 0, detail=detail)

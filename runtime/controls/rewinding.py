@@ -5,20 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from handrail.runtime import states
+from handrail.runtime import loose_ends, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.starting import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import require
 from handrail.runtime.task import Task
+from handrail.runtime.telling import tell
 from handrail.storage.outside_records import ActionState
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
-from handrail.storage.tables import actions, artifacts, calls, evidence, observations, runs, signals
+from handrail.storage.tables import actions, artifacts, calls, evidence, observations, reviews, runs, signals
 from handrail.storage.transaction import Tx
 
 LISTED = 8
 _RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
+_ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED)
+"""They close a run, so only a fork reopens them."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Fork:
 
 def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
     """Only the calls at fault. Each keeps its count, and has at least one more attempt."""
-    if reason.cause not in _RETRIED:
+    if reason.cause not in _RETRIED + _ASKED_AGAIN:
         return
     keys = [(reason.name, reason.occurrence), *reason.detail.get("others", ())]
     at_fault = [call for name, occurrence in keys if (call := calls.find(tx, run_id, name, occurrence))]
@@ -78,6 +81,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     target = _call_named(wanted.to, request) if wanted.to else None
     from_the_top = target is None and (wanted.to == "" or bool(wanted.inputs) or parent.state is State.COMPLETED)
     inherited: dict[str, Any] = {"forked_from": parent.id, "round": parent.round, "resumed": 1}
+    if parent.hold:  # what its operator did by hand, or closed it for, must not be sent by the fork either
+        inherited["hold"] = parent.hold.model_copy(update={"handed_back": True})
     if not from_the_top:  # a record made by other code is no more acceptable for having been copied
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
@@ -90,7 +95,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         reopen(tx, child.id, parent.reason, now)
     _untie(tx, child.id)
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
-    states.tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
+    tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:
         signals.hand_on(tx, parent.id, child.id)
         states.close(tx, parent, now, Reason(cause=Cause.FORKED, detail={"fork": run_name(child.id)}), actor)
@@ -100,6 +105,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
 def _require_rewindable(request: Request) -> None:
     request.require_say()
     request.require_at_rest()
+    request.require_not_held()
     for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
         raise request.refusal("outcome_unknown", action=action.name)
 
@@ -108,18 +114,19 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     tx, run, now = request.tx, request.run, request.now
     states.save_checkpoint(tx, run.id, now)
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
-        states.withdraw(tx, run, call, now)
+        loose_ends.withdraw(tx, run, call, now)
     _untie(tx, run.id)
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     states.carry_on(tx, run, now)
     detail = {"kept": actions.count_done(tx, run.id)}
-    states.tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
+    tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
 
 
 def _untie(tx: Tx, run_id: int) -> None:
     actions.keep_those_untied(tx, run_id)
     evidence.supersede_those_untied(tx, run_id)
+    reviews.untie(tx, run_id)
 
 
 def _call_named(to: str, request: Request) -> CallRecord:

@@ -1,8 +1,8 @@
 from typing import Any
 
-from handrail.runtime import states
 from handrail.runtime.budget import limits_of
 from handrail.runtime.task import Prepared, Task
+from handrail.runtime.telling import tell
 from handrail.storage.records import EventKind, Origin, RunRecord
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -14,7 +14,7 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
         same = runs.data(tx, first.id).input_digest == prepared.data.input_digest
         runs.add_audience(tx, first.id, actor)
         detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
-        states.tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
+        tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
         return first.id
     return create(tx, task, prepared, actor, origin, now).id
 
@@ -35,5 +35,5 @@ def create(
         **values,
     )
     run = runs.get(tx, run_id)
-    states.tell(tx, run, EventKind.ACCEPTED, now, actor=actor)
+    tell(tx, run, EventKind.ACCEPTED, now, actor=actor)
     return run

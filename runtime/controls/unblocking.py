@@ -6,33 +6,40 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewinding import reopen
 from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.task import Task
+from handrail.runtime.telling import tell
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, EventKind, Reason
+from handrail.storage.records import Cause, EventKind, Reason, State
 from handrail.storage.tables import actions, events, runs
-
-MAX_REASON_CHARACTERS = 500
 
 
 def resume(task: Task | None, request: Request) -> None:
     request.require_say()
     request.require_unfinished()
+    request.require_not_held()
     tx, run, now, reason = request.tx, request.run, request.now, request.run.reason
-    if reason is None:
-        raise request.refusal("not_resumable", state=run.state)
+    if run.state not in (State.FAILED, State.BLOCKED, State.STOPPED):
+        raise request.refusal("stopping") if run.stop else request.refusal("not_resumable", state=run.state)
+    request.require_at_rest()
+    if reason:
+        _clear_for_resume(task, reason, request)
+        reopen(tx, run.id, reason, now)
+    states.carry_on(tx, run, now)
+    tell(tx, run, EventKind.RESUMED, now, actor=request.actor)
+
+
+def _clear_for_resume(task: Task | None, reason: Reason, request: Request) -> None:
+    tx, run = request.tx, request.run
     if reason.cause is Cause.BUDGET_SPENT:
         raise request.refusal("must_raise")
     if reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
         action = actions.get(tx, run.id, reason.detail["key"])
-        if action.state is ActionState.UNCONFIRMED or not action.can_settle:
+        if action.state is ActionState.UNCONFIRMED or (action.state is ActionState.UNKNOWN and not action.can_settle):
             raise request.refusal("must_resolve", action=action.name)
     if reason.cause is Cause.VERSION_CHANGED and task and task.version != run.version:
         require(request.roles.holds(request.actor, OPERATOR), request.actor, OPERATOR)
         runs.update(tx, run.id, version=task.version)
         versions = {"was": run.version, "now": task.version}
-        events.append(tx, run.id, EventKind.VERSION_ACCEPTED, now, versions, actor=request.actor)
-    reopen(tx, run.id, reason, now)
-    states.carry_on(tx, run, now)
-    states.tell(tx, run, EventKind.RESUMED, now, actor=request.actor)
+        events.append(tx, run.id, EventKind.VERSION_ACCEPTED, request.now, versions, actor=request.actor)
 
 
 def raise_budget(wanted: Budget, request: Request) -> None:
@@ -49,11 +56,14 @@ def raise_budget(wanted: Budget, request: Request) -> None:
             raise request.refusal("not_higher")
     runs.update(tx, run.id, **limits)
     spent = run.reason.detail["budget"] if run.reason and run.reason.cause is Cause.BUDGET_SPENT else None
-    goes_on = {"steps": "step_limit", "deadline": "deadline"}.get(spent or "") in limits
+    is_cleared = {"steps": "step_limit", "deadline": "deadline"}.get(spent or "") in limits
+    goes_on = is_cleared and run.state is State.BLOCKED
     detail = limits | {"was": {limit: getattr(run, limit) for limit in limits}, "goes_on": goes_on}
-    states.tell(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)
+    tell(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)
     if goes_on:
         states.carry_on(tx, run, now)
+    elif is_cleared:  # it stays stopped, or held
+        runs.update(tx, run.id, reason=None)
 
 
 def close(reason: str, request: Request) -> None:
@@ -63,6 +73,6 @@ def close(reason: str, request: Request) -> None:
     for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
         if action.alive:  # closing frees `unique`, and a second run could then do it beside this one
             raise request.refusal("still_alive", action=action.name)
-    detail = {"actor": request.actor, "message": reason.strip()[:MAX_REASON_CHARACTERS]}
+    detail = {"actor": request.actor, "message": request.text(reason)}
     closed = Reason(cause=Cause.CLOSED_BY_PERSON, detail=detail)
     states.close(request.tx, request.run, request.now, closed, request.actor)

@@ -8,18 +8,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from handrail.runtime import states
+from handrail.runtime import loose_ends, states
 from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_retry
 from handrail.runtime.calls.checks import exit_evidence
-from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.invoke import Invocation, require_intact
 from handrail.runtime.effects import reality, receipts
 from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
+from handrail.runtime.effects.standing import require_standing
 from handrail.runtime.effects.writes import Action, News, Write
 from handrail.runtime.errors import NotApplied
 from handrail.runtime.faults import task_frames
 from handrail.runtime.rehearsal import mark
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.storage.errors import StorageError
+from handrail.storage.errors import StopAsked, StorageError
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallState, Cause, EventKind, State
 from handrail.storage.tables import actions, events, observations, runs
@@ -33,6 +34,10 @@ LINGER = 60.0
 
 async def act(write: Write, call: LiveCall) -> None:
     await Acting(write, call).run()
+
+
+async def survey(write: Write, call: LiveCall) -> None:
+    await Acting(write, call).survey()
 
 
 class Acting:
@@ -65,6 +70,18 @@ class Acting:
             if self._flight:
                 self._leave(self._flight)
 
+    async def survey(self) -> None:
+        """For a stop: it is looked up if it is in doubt, and never sent."""
+        action, hold = self._action, self._call.journal.run.hold
+        if action.state in (ActionState.DONE, ActionState.SKIPPED):
+            return await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+        if action.state is ActionState.UNKNOWN:
+            asked_at = self._clock.now()
+            if not await self._look_up() and action.state is ActionState.UNKNOWN and self._is_settled_by(asked_at):
+                await self._note_absent()
+        if action.state is ActionState.NOT_APPLIED and hold and not hold.handed_back:
+            await self._await_a_person()  # so that the package can name it, and the owner resolve it
+
     async def _send(self) -> None:
         call, action, record = self._call, self._action, self._call.record
         self._was_unknown = action.state is ActionState.UNKNOWN
@@ -88,7 +105,8 @@ class Acting:
         call, action, write = self._call, self._action, self._write
         if divergence := self._ledger.divergence():
             raise Blocked(divergence)
-        await write.invocation.check_files(call)
+        await self._require_release()
+        await require_intact(call, write.invocation.files)
         while True:
             while self._ledger.holds_up(action, call.alarm):
                 await call.suspend(None)
@@ -100,7 +118,7 @@ class Acting:
                 if self._was_unknown and blocked.reason.cause is Cause.REALITY_CHANGED:
                     raise await self._unknown("moved") from None
                 raise
-            reality.require_role(call)
+            require_standing(call, write.approvals)
             if write.needed and not await reality.ask_outside(call, "needed", self._read_by(write.needed), _yes_or_no):
                 if self._was_unknown:
                     raise await self._unknown("moved")
@@ -118,16 +136,23 @@ class Acting:
         if is_cleared or not self._ledger.might_repeat(action):
             return
         await asyncio.sleep(0)  # other branches claim their own kept actions first
+        if self._ledger.might_repeat(action):
+            raise await self._await_a_person()
+
+    async def _require_release(self) -> None:
+        """An operator who has handed the run back may have done this by hand, where no look-up would find it."""
+        hold = self._call.journal.run.hold
+        if hold and hold.guards and self._action.released != hold.id:
+            raise await (self._unknown("handed_back") if self._was_unknown else self._await_a_person(owner=hold.owner))
+
+    async def _await_a_person(self, **detail: str) -> Blocked:
+        action, record = self._action, self._call.record
+        action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
+        action.settled_by, action.actor, record.state, record.wake_at = SettledBy.NOBODY, "", CallState.PENDING, None
+        await self._save()
         if kept := self._ledger.might_repeat(action):
-            action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
-            await self._save()
-            detail = {
-                "key": action.key,
-                "arguments": action.arguments,
-                "kept": kept.name,
-                "kept_arguments": kept.arguments,
-            }
-            raise self._call.blocked(Cause.UNCONFIRMED, **detail)
+            detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
+        return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
 
     async def _store_intent(self, readings: list[Operation[None]]) -> bool:
         """False if the run was sealed meanwhile, in which case the intent has been taken back."""
@@ -139,9 +164,8 @@ class Acting:
         action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
         action.attempts += 1
         action.code_digest = call.journal.run.code_digest
-        # In the same write as the run's claim, so that it commits only while the run is still running.
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
-        await call.save(partial(_store_unless_done, self._snapshot()), *readings, event=event)
+        await call.save(partial(_store_intent, self._snapshot()), *readings, event=event)
         if not call.abandoned:
             return True
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
@@ -153,7 +177,8 @@ class Acting:
     async def _attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._write.invocation
         mark("before", action.name)
-        flight = self._flight = Flight(action.key, self._clock, invocation.fn, (self._handle(), *invocation.copies()))
+        arguments, ended = (self._handle(), *invocation.copies()), call.journal.activity.begin(action.name, "action")
+        flight = self._flight = Flight(action.key, self._clock, invocation.fn, arguments, ended)
         if not await flight.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
             flight.cancel(timed_out)
@@ -205,12 +230,26 @@ class Acting:
             return await self._send()
         if doubt or write.settle is None or action.ended_at is None:
             raise await self._unknown(**doubt or {"why": "not_believed"})
-        if asked_at >= action.ended_at + write.settle:
-            action.state, call.record.state, call.record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
-            return await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
+        if self._is_settled_by(asked_at):
+            return await self._note_absent()
         call.record.state, call.record.wake_at = CallState.WAITING, action.ended_at + write.settle
         await self._save()
         await pause(call, even_if_held=True)
+
+    def _is_settled_by(self, moment: float) -> bool:
+        """Whether a look-up made then, and finding nothing, is to be believed."""
+        ended_at, settle = self._action.ended_at, self._write.settle
+        return (
+            not is_in_the_air(self._action.key)
+            and ended_at is not None
+            and settle is not None
+            and moment >= ended_at + settle
+        )
+
+    async def _note_absent(self) -> None:
+        action, record = self._action, self._call.record
+        action.state, record.state, record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
+        await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
 
     async def _look_up(self) -> dict[str, str] | None:
         """Finishes the action if its receipt is found. Returns why it cannot tell, or None if there is no trace."""
@@ -237,7 +276,7 @@ class Acting:
     async def _unknown(self, why: str, **detail: str) -> Blocked:
         self._call.record.state, self._call.record.wake_at = CallState.PENDING, None
         await self._save()
-        return Blocked(states.outcome_unknown(self._action, why, **detail))
+        return Blocked(loose_ends.outcome_unknown(self._action, why, **detail))
 
     async def _save(self, news: News | None = None) -> None:
         await self._call.save(event=self._event(news), regardless=partial(_store, self._snapshot()))
@@ -307,7 +346,10 @@ def _store(action: ActionRecord, tx: Tx) -> None:
         actions.update(tx, action, occurrence=action.occurrence)
 
 
-def _store_unless_done(action: ActionRecord, tx: Tx) -> None:
+def _store_intent(action: ActionRecord, tx: Tx) -> None:
+    """Beside the check of the claim, which whatever voids an approval takes away."""
+    if runs.is_stopping(tx, action.run_id):
+        raise StopAsked
     if not actions.save(tx, action):
         raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
 

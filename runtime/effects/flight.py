@@ -7,6 +7,7 @@ from typing import Any
 
 from handrail.runtime.calls.invoke import call_function
 from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.threads import Ended, on_thread
 
 _in_the_air: dict[str, "Flight"] = {}
 """By action key. A thread belongs to the process, and can outlive the runtime that started it."""
@@ -19,12 +20,14 @@ class Landing:
 
 
 class Flight:
-    def __init__(self, key: str, clock: Clock, fn: Callable[..., Any], args: tuple[Any, ...]) -> None:
+    def __init__(self, key: str, clock: Clock, fn: Callable[..., Any], args: tuple[Any, ...], ended: Ended) -> None:
         self.in_thread = False
         self.abandoned = False
         self.landing: Landing | None = None
         self.on_landing: Callable[[Landing], None] | None = None
         self._key = key
+        self._ended = ended
+        self._threads = 0
         self._clock = clock
         self._landed = Alarm(clock)
         self._why_cancelled: Exception = RuntimeError("something that it awaited was cancelled")
@@ -45,20 +48,36 @@ class Flight:
                 self._task.cancel()
 
     async def _fly(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> Landing:
+        on_thread.set(self._note_thread)
         try:
             return Landing(await call_function(fn, args, self))
         except Exception as error:
             return Landing(error=error)
 
+    def _note_thread(self) -> Ended:
+        def ended() -> None:
+            self._threads -= 1
+            if self._task.done():
+                self._land(self._task)
+
+        self._threads += 1
+        return ended
+
     def _land(self, task: asyncio.Task[Landing]) -> None:
-        del _in_the_air[self._key]
         if task.cancelled():
-            self.landing = Landing(error=self._why_cancelled)
+            landing = Landing(error=self._why_cancelled)
         else:
-            self.landing = Landing(error=error) if (error := task.exception()) else task.result()
-        self._landed.ring()
-        if self.on_landing:
-            self.on_landing(self.landing)
+            landing = Landing(error=error) if (error := task.exception()) else task.result()
+        # With no receipt, a thread that it left behind, as by `asyncio.to_thread`, may yet make the write.
+        if self.landing is None and not (landing.error and self._threads):
+            del _in_the_air[self._key]
+            self.landing = landing
+            self._landed.ring()
+            if self.on_landing:
+                self.on_landing(landing)
+        if not self._threads:
+            self._ended()
+            self._ended = lambda: None
 
 
 def is_in_the_air(key: str) -> bool:

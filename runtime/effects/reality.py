@@ -8,8 +8,8 @@ from typing import Any
 from handrail.runtime.calls.attempts import pause_for
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.steps import attempt_until_answered, fail
-from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
-from handrail.runtime.states import CallKey
+from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records import Cause, EventKind, Reason
@@ -38,6 +38,8 @@ class Watch:
     fresh: bool = False
     """Read in this execution, and not only replayed."""
     ended: bool = False
+    successor: "Watch | None" = None
+    """A later observation under the same name, which took its place."""
     changing: set[CallKey] = field(default_factory=set)
     """The run's own actions that have been sent to change it."""
 
@@ -96,7 +98,7 @@ async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[Non
         readings.append(watch.noted(call, outcome, version))
         if version != watch.version:
             await call.journal.write(call.journal.entry(), *readings)
-            raise Blocked(_moved(watch, outcome, version, call))
+            raise Blocked(moved(watch, outcome, version, call))
         watch.fresh = True
     return readings
 
@@ -115,19 +117,12 @@ async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: C
 
 
 def require_role(call: LiveCall) -> None:
-    if role := call.journal.lost_role():
-        raise call.blocked(Cause.ROLE_LOST, person=call.journal.run.requester, role=role)
+    requester, role = call.journal.run.requester, call.journal.started_by
+    if role and not call.journal.acts_as(requester, role):
+        raise call.blocked(Cause.ROLE_LOST, person=requester, role=role)
 
 
-async def after_resume(watches: list[Watch], work: Work, call: LiveCall) -> None:
-    """The run may have stood for days, so nothing new is done on the strength of what it saw before."""
-    require_role(call)
-    if readings := await read_again(call, [watch for watch in watches if not watch.fresh]):
-        await call.journal.write(call.journal.entry(), *readings)
-    await work(call)
-
-
-def _moved(watch: Watch, outcome: str, version: str, call: LiveCall) -> Reason:
+def moved(watch: Watch, outcome: str, version: str, call: LiveCall) -> Reason:
     was, now = json.loads(watch.seen), json.loads(outcome)
     if not (isinstance(was, dict) and isinstance(now, dict)):
         was, now = {"": was}, {"": now}

@@ -10,6 +10,7 @@ from handrail.runtime.effects import receipts
 from handrail.runtime.effects.flight import Landing
 from handrail.runtime.effects.processes import CommandFailed, ShellResult
 from handrail.runtime.effects.reality import Watch
+from handrail.runtime.effects.standing import Granted
 from handrail.runtime.errors import NotApplied
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
@@ -41,6 +42,7 @@ class Write:
     settle: float | None
     watches: list[Watch]
     changes: list[Watch]
+    approvals: list[Granted]
 
     def land(self, action: ActionRecord, landing: Landing, now: float, *, was_unknown: bool) -> News:
         """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""

@@ -8,14 +8,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from handrail.runtime import states
-from handrail.runtime.errors import Expired, StepFailed
+from handrail.runtime import loose_ends, states
+from handrail.runtime.errors import ChangesRequested, Expired, Rejected, StepFailed
+from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
 from handrail.runtime.replay.sequencer import Sequencer
-from handrail.runtime.states import CallKey
+from handrail.runtime.states import Ending
+from handrail.runtime.telling import tell
 from handrail.runtime.values.codec import Unstorable
-from handrail.storage.errors import Fenced
+from handrail.storage.errors import StopAsked
 from handrail.storage.records import (
     CallKind,
     CallRecord,
@@ -24,21 +26,21 @@ from handrail.storage.records import (
     EventKind,
     Interruption,
     Reason,
-    RunRecord,
     State,
 )
+from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Operation, Tx
 
 log = logging.getLogger(__name__)
-
-Ending = Callable[[Tx, RunRecord, float], None]
 
 PATIENCE = 1.0
 WIND_DOWN_SECONDS = 5.0
 FINISH_BEFORE_BLOCKING = 1.0
 """What other branches have under way gets this long, so that the counts in a batch are not left half made."""
 REPLAYED_BETWEEN_YIELDS = 200
+_REWORDED_FREELY = (CallKind.SAY, CallKind.REVIEW)
+"""A changed message is not posted again, and a refusal is not asked for again. Neither is a reason to block."""
 
 
 class Sealed(asyncio.CancelledError):
@@ -63,16 +65,17 @@ class Execution:
         self._blocker: Reason | None = None
         self._holding: asyncio.TimerHandle | None = None
         self._shutting_down: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._restart_untold = journal.run.interrupted is not None
+        self._restart_untold = journal.run.interrupted is not None and not journal.surveying
         self._follows_crash = journal.run.interrupted not in (None, Interruption.SHUTDOWN)
         self._position_is_known = False
+        self._cancelled_by_stop: list[str] | None = None
 
     @property
     def sealed(self) -> bool:
         return self._ending.done()
 
-    async def run(self, body: Callable[[], Awaitable[Ending]]) -> None:
-        """Returns once the run's new state is durable."""
+    async def run(self, body: Callable[[], Awaitable[Ending]]) -> bool:
+        """Returns once the run's new state is durable: True if, instead, it is in the middle of a stop."""
 
         async def root() -> None:
             try:
@@ -87,16 +90,15 @@ class Execution:
             await self._wind_down()
         now, claimed = self.journal.clock.now(), self.journal.run
 
-        def end(tx: Tx) -> None:
-            run = runs.get(tx, claimed.id)
-            if run.claim != claimed.claim:
-                raise Fenced
+        def end(tx: Tx) -> bool:
+            run = states.still_claimed(tx, claimed)
             if self._position_is_known:
-                runs.update_claimed(tx, run.id, run.claim, position=position)
-            ending(tx, run, now)
+                runs.update(tx, run.id, position=position)
+            (loose_ends.release_attempts if run.stop else ending)(tx, run, now)
+            return run.stop is not None
 
         position = self.journal.tracker.position_json()
-        await self.journal.store.write(end)
+        return await self.journal.store.write(end)
 
     def seal(self, ending: Ending | Exception, *, caught_up: bool = False) -> None:
         """Decide how this execution ends. From here on calls do nothing, and what the task returns is ignored."""
@@ -133,6 +135,14 @@ class Execution:
             for call in self._live.values():
                 call.held = True
         self._stir()
+
+    def stop(self) -> list[str]:
+        """Returns the names of the calls that were at work, some of which cancelling may not reach."""
+        if self._cancelled_by_stop is None:
+            at_work = [call for call in self._live.values() if call.worker and not call.suspended]
+            self._cancelled_by_stop = [call.record.name for call in at_work if call.record.state is CallState.RUNNING]
+            self.seal(states.requeue_after_shutdown)  # never applied: the stop has its own ending
+        return self._cancelled_by_stop
 
     def shut_down(self) -> None:
         self.seal(states.requeue_after_shutdown)
@@ -183,8 +193,7 @@ class Execution:
             await self._refuse()
         self.require_task_code(kind)
         record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
-        # Rewording a message is no reason to block a run, or to post again.
-        if record.kind is not kind or (record.digest != digest and kind is not CallKind.SAY):
+        if record.kind is not kind or (record.digest != digest and kind not in _REWORDED_FREELY):
             change = "arguments" if record.kind is kind else "kind"
             await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
         if not is_new:
@@ -239,7 +248,7 @@ class Execution:
             del self._live[call.key]
         if call.record.sequence is None or self.sealed:
             await self._refuse()
-        if self._follows_crash:
+        if self._follows_crash and not self.journal.surveying:
             self._follows_crash = False
             self.write_behind(partial(runs.update, run_id=self.journal.run.id, crashes=0))
         await self.sequencer.release(call.record.sequence, alone=self._is_alone())
@@ -254,6 +263,8 @@ class Execution:
             self._stir()
             if isinstance(held, Blocked):
                 self.block(held.reason, others_go_on=held.others_go_on)
+        except StopAsked:
+            self.stop()
         except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
             self.seal(error)
         finally:
@@ -272,7 +283,7 @@ class Execution:
 
         def withdraw(tx: Tx) -> None:
             if (stored := calls.find(tx, run.id, *call.key)) and stored.sequence is None:
-                states.withdraw(tx, run, stored, now)
+                loose_ends.withdraw(tx, run, stored, now)
 
         self.write_behind(withdraw)
 
@@ -283,11 +294,11 @@ class Execution:
         run, now, tracker = self.journal.run, self.journal.clock.now(), self.journal.tracker
         detail = {"after": run.interrupted, "done": tracker.planned_done, "planned": tracker.planned}
 
-        def tell(tx: Tx) -> None:
+        def note(tx: Tx) -> None:
             runs.update_claimed(tx, run.id, run.claim, interrupted=None)
-            states.tell(tx, run, EventKind.RESTARTED, now, detail, call=record)
+            tell(tx, run, EventKind.RESTARTED, now, detail, call=record)
 
-        self.write_behind(tell)
+        self.write_behind(note)
 
     def _is_alone(self) -> bool:
         return self._open_calls == 1 and asyncio.current_task() is self._root
@@ -313,10 +324,15 @@ class Execution:
         """An action gets until its timeout, and a thread a while, since neither is cancelled. Results are recorded."""
         if not self.sealed:
             self.shut_down()
-        if writers := [worker for worker, call in self._workers.items() if call.writing]:
-            written = asyncio.gather(*writers, return_exceptions=True)
-            await asyncio.wait([written, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-        pending = {task for task in (self._root, *self._workers) if task and not task.done()}
+        names = {self._root: ""} | {worker: call.record.name for worker, call in self._workers.items()}
+        for task, name in names.items():
+            if task and not task.done():
+                task.add_done_callback(self.journal.activity.begin(name, "code"))
+        is_stop = self._cancelled_by_stop is not None  # which must outlast a thread anyway, and may as well its result
+        if awaited := [worker for worker, call in self._workers.items() if call.writing or is_stop]:
+            ended = asyncio.gather(*awaited, return_exceptions=True)
+            await asyncio.wait([ended, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        pending = {task for task in names if task and not task.done()}
         with suppress(TimeoutError):
             async with asyncio.timeout(WIND_DOWN_SECONDS):
                 await asyncio.shield(asyncio.gather(*pending, return_exceptions=True))
@@ -331,9 +347,15 @@ def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
     outcome = record.outcome or "null"
     if record.state is CallState.DONE:
         return decode(outcome)
-    if record.kind in (CallKind.ASK, CallKind.WAIT_FOR):
-        raise Expired(record.name)
     error = json.loads(outcome)
-    failure = StepFailed(record.name, error["type"], error["message"])
-    failure._occurrence, failure._sort = record.occurrence, error.get("sort")
+    failure: StepFailed | Rejected | Expired
+    if record.kind is CallKind.REVIEW and error["state"] != ReviewState.EXPIRED:
+        refusal = ChangesRequested if error["state"] == ReviewState.CHANGES else Rejected
+        failure = refusal(record.name, error["by"], error["comment"])
+    elif record.kind in (CallKind.ASK, CallKind.WAIT_FOR, CallKind.REVIEW):
+        failure = Expired(record.name)
+    else:
+        failure = StepFailed(record.name, error["type"], error["message"])
+        failure._sort = error.get("sort")
+    failure._occurrence = record.occurrence
     raise failure

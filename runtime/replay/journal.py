@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
+from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
 from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
-from handrail.storage.records import CallKind, CallRecord, RunRecord
+from handrail.runtime.roles import Roles, acts_as
+from handrail.storage.records import CallKind, CallRecord, CallState, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import calls
 from handrail.storage.tables.journal import Entry
@@ -27,15 +29,25 @@ class Journal:
         *,
         ledger: Ledger,
         tracker: Tracker,
-        lost_role: Callable[[], str | None],
+        roles: Roles,
+        started_by: str | None,
+        activity: Activity,
+        input_digest: str,
+        surveying: bool,
     ) -> None:
-        """`lost_role` gives the role that the requester needed to start the run, if they no longer hold it."""
+        """`surveying` is for the replay that a stop makes, which starts nothing."""
         self.store = store
         self.clock = clock
         self.run = run
         self.ledger = ledger
         self.tracker = tracker
-        self.lost_role = lost_role
+        self.started_by = started_by
+        self.activity = activity
+        self.input_digest = input_digest
+        self.surveying = surveying
+        self.batches: dict[str, dict[str, str]] = {}
+        """While surveying: what has become of each item of each batch."""
+        self._roles = roles
         self.steps_used = run.steps_used
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
@@ -43,6 +55,9 @@ class Journal:
         self._occurrences: Counter[str] = Counter()
         self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
         self._position_is_stale = False
+
+    def acts_as(self, person: str, role: str) -> bool:
+        return acts_as(self._roles, person, role, self.run)
 
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]
@@ -53,7 +68,7 @@ class Journal:
         self._occurrences[name] += 1
         recorded = self._recorded.pop((name, occurrence), None)
         self.ledger.asked_for((name, occurrence))
-        if recorded and (not recorded.provisional or (recorded.kind, recorded.digest) == (kind, digest)):
+        if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _gives_way(recorded, kind)):
             return recorded, False
         new = CallRecord(
             run_id=self.run.id,
@@ -112,3 +127,8 @@ class Journal:
     def _defer_position(self, within: float) -> None:
         if self._position_is_stale:
             self.defer(POSITION, self.entry(), within=within)
+
+
+def _gives_way(recorded: CallRecord, kind: CallKind) -> bool:
+    """To a call that differs from it. Changed content is reviewed again, but a refusal stands as it was given."""
+    return recorded.provisional or (recorded.kind is kind is CallKind.REVIEW and recorded.state is not CallState.FAILED)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from uuid import uuid4
 
 from handrail.runtime.clock import Alarm
-from handrail.runtime.states import CallKey
+from handrail.runtime.loose_ends import CallKey
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunRecord
 

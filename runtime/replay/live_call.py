@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from handrail.runtime import states
 from handrail.runtime.clock import Alarm
 from handrail.runtime.replay.journal import Journal
+from handrail.runtime.telling import tell
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Reason
 from handrail.storage.tables import events
 from handrail.storage.transaction import Operation
@@ -67,7 +67,7 @@ class LiveCall:
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
         """An event that people are told of."""
         run, now = self.journal.run, self.clock.now()
-        return lambda tx: states.tell(tx, run, kind, now, detail, call=self.record, actor=actor)
+        return lambda tx: tell(tx, run, kind, now, detail, call=self.record, actor=actor)
 
     def require_go(self, *, even_if_held: bool = False) -> None:
         if self.abandoned:  # a thread has outlasted its execution, and no new attempt may follow it

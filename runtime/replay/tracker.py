@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from handrail.runtime.states import CallKey
+from handrail.runtime.loose_ends import CallKey
 from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress
 
 NAMES_KEPT = 5

@@ -27,14 +27,19 @@ CREATE TABLE runs (
     claim        INTEGER NOT NULL DEFAULT 0,
     wake_at      REAL,
     interrupted  TEXT,
+    stop         TEXT,
+    hold         TEXT,
     created_at   REAL NOT NULL,
     state_since  REAL NOT NULL,
     active_at    REAL NOT NULL,
     CHECK (state NOT IN ('blocked', 'failed', 'closed') OR reason IS NOT NULL),
-    CHECK (state <> 'queued' OR wake_at IS NOT NULL)
+    CHECK (state <> 'queued' OR wake_at IS NOT NULL),
+    CHECK (state <> 'stopping' OR stop IS NOT NULL),
+    CHECK (state <> 'held' OR hold IS NOT NULL)
 );
 CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
-CREATE INDEX runs_running ON runs (id) WHERE state = 'running';
+CREATE INDEX runs_under_way ON runs (id) WHERE state = 'running' OR stop IS NOT NULL;
+CREATE INDEX runs_with_operators ON runs (id) WHERE hold IS NOT NULL AND live = 1;
 CREATE INDEX runs_by_recency ON runs (live, state_since);
 CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
 CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
@@ -90,6 +95,7 @@ CREATE TABLE actions (
     ended_at    REAL,
     can_settle  INTEGER NOT NULL,
     kept        INTEGER NOT NULL,
+    released    INTEGER NOT NULL,
     number      INTEGER,
     settled_by  TEXT NOT NULL,
     actor       TEXT NOT NULL,
@@ -102,6 +108,33 @@ CREATE TABLE actions (
 CREATE UNIQUE INDEX actions_done ON actions (run_id, number) WHERE number IS NOT NULL;
 CREATE INDEX actions_open ON actions (run_id, state, at) WHERE number IS NULL;
 CREATE INDEX actions_alive ON actions (run_id) WHERE alive = 1;
+
+-- A row for each version that was put to people. `occurrence` ties it to its call, as long as that is in the log.
+CREATE TABLE reviews (
+    id          TEXT PRIMARY KEY,
+    run_id      INTEGER NOT NULL REFERENCES runs,
+    name        TEXT NOT NULL,
+    occurrence  INTEGER,
+    digest      TEXT NOT NULL,
+    previous    TEXT REFERENCES reviews,
+    role        TEXT NOT NULL,
+    quorum      INTEGER NOT NULL,
+    barred      TEXT NOT NULL,
+    pins        TEXT NOT NULL,
+    question_id INTEGER NOT NULL UNIQUE REFERENCES events,
+    asked_at    REAL NOT NULL,
+    expires_at  REAL,
+    state       TEXT NOT NULL CHECK (state IN (
+        'open', 'approved', 'rejected', 'changes', 'expired', 'superseded', 'withdrawn', 'void')),
+    approvers   TEXT NOT NULL,
+    refused_by  TEXT NOT NULL,
+    comment     TEXT NOT NULL,
+    content     TEXT NOT NULL
+);
+CREATE INDEX reviews_by_name ON reviews (run_id, name, question_id);
+CREATE INDEX reviews_in_the_log ON reviews (run_id, question_id) WHERE occurrence IS NOT NULL;
+CREATE INDEX reviews_open_by_run ON reviews (run_id, question_id) WHERE state = 'open';
+CREATE INDEX reviews_open_by_role ON reviews (role, question_id) WHERE state = 'open';
 
 -- Signals that came before the run waited for them.
 CREATE TABLE signals (
@@ -181,6 +214,16 @@ CREATE TABLE conversations (
     PRIMARY KEY (chat, thread)
 );
 
+-- Someone has pressed Reject or Request changes, and their next message is the comment.
+CREATE TABLE drafts (
+    chat   TEXT NOT NULL,
+    person TEXT NOT NULL,
+    review TEXT NOT NULL REFERENCES reviews,
+    verb   TEXT NOT NULL,
+    at     REAL NOT NULL,
+    PRIMARY KEY (chat, person)
+);
+
 -- Starts and controls that have taken effect, so that a repeat does nothing.
 CREATE TABLE requests (
     id     TEXT PRIMARY KEY,
@@ -213,6 +256,7 @@ CREATE TABLE outbox (
     purpose      TEXT NOT NULL,
     run_id       INTEGER REFERENCES runs,
     question_id  INTEGER REFERENCES events,
+    under        INTEGER REFERENCES events,
     person       TEXT NOT NULL,
     language     TEXT NOT NULL,
     payload      TEXT NOT NULL,
@@ -245,6 +289,7 @@ CREATE TABLE links (
 );
 CREATE INDEX links_by_place ON links (chat, thread, id);
 CREATE INDEX links_by_question ON links (chat, question_id) WHERE question_id IS NOT NULL;
+CREATE INDEX links_to_question ON links (question_id) WHERE question_id IS NOT NULL;
 
 -- Who else may see a run: a role that it has put a question to, or a person who asked for the same work.
 CREATE TABLE audiences (

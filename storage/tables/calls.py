@@ -61,6 +61,12 @@ def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
     return _calls.select(tx, clause, run_id, limit)
 
 
+def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:
+    """The names of the steps and checks that were begun, and are neither finished nor waiting."""
+    where = "run_id = ? AND state = 'pending' AND kind IN ('step', 'verify', 'observe')"
+    return tx.column(f"SELECT name FROM calls WHERE {where} ORDER BY started_at LIMIT ?", run_id, limit)
+
+
 def finished_as(tx: Tx, run_id: int, sequence: int) -> CallRecord | None:
     return _calls.first(tx, "WHERE run_id = ? AND sequence = ?", run_id, sequence)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from handrail.storage.errors import Fenced
 from handrail.storage.tables import calls, events, notices
-from handrail.storage.transaction import Mergeable, Tx, placeholders
+from handrail.storage.transaction import Mergeable, Signal, Tx, placeholders
 
 _ADVANCE = (
     "UPDATE runs SET position = moved.column3, steps_used = moved.column4, active_at = moved.column5 "
@@ -37,9 +37,16 @@ class Entry(Mergeable):
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         latest = {(entry.run_id, entry.claim): entry for entry in writes}
         moves = [(*key, entry.position, entry.steps_used, entry.at) for key, entry in latest.items()]
-        if tx.execute_rows(_ADVANCE, moves) < len(moves):
+        if tx.execute_rows(_ADVANCE + " AND state = 'running'", moves) < len(moves):
+            tx.execute_rows(_ADVANCE, moves)
             ids = [run_id for run_id, _ in latest]
-            standing = set(tx.rows(f"SELECT id, claim FROM runs WHERE id IN ({placeholders(ids)})", *ids))
+            standing = set()
+            for run_id, claim, stop in tx.rows(
+                f"SELECT id, claim, stop FROM runs WHERE id IN ({placeholders(ids)})", *ids
+            ):
+                standing.add((run_id, claim))
+                if stop:  # it may be from another process, and the next step must not wait for a poll to hear of it
+                    tx.signal(Signal.STOP, str(run_id))
             latest = {key: entry for key, entry in latest.items() if key in standing}
         accepted = [entry for entry in writes if (entry.run_id, entry.claim) in latest]
         calls.save_rows(tx, [entry.call for entry in accepted if entry.call])

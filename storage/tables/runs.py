@@ -4,7 +4,7 @@ from typing import Any
 from handrail.storage.records import Origin, RunData, RunRecord, State
 from handrail.storage.transaction import Signal, Table, Tx, placeholders
 
-_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position"))
+_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold"))
 _data = Table("run_data", RunData, json_columns=("carried",))
 
 
@@ -75,9 +75,9 @@ def update_claimed(tx: Tx, run_id: int, claim: int, **values: Any) -> bool:
 
 
 def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
-    """Conditional on the state that it leaves. It also voids the claim under which the run was being advanced."""
+    """Conditional on the state that it leaves. Unless a `claim` is given, it voids the one that the run has."""
     where = "id = ? AND state = ? AND claim = ?"
-    values |= {"state": state, "live": int(state.live), "claim": run.claim + 1}
+    values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live)}
     if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
         return False
     tx.signal(Signal.STATE, str(run.id))
@@ -88,6 +88,7 @@ def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
 
 def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
     _runs.update(tx, "id = ?", run_id, wake_at=wake_at)
+    tx.signal(Signal.STATE, str(run_id))
     if wake_at is not None:
         tx.signal(Signal.WAKE)
 
@@ -101,8 +102,31 @@ def next_wake(tx: Tx) -> float | None:
     return wake_at
 
 
-def running(tx: Tx) -> list[RunRecord]:
-    return _runs.select(tx, "WHERE state = 'running'")
+def under_way(tx: Tx) -> list[RunRecord]:
+    """Running, or in the middle of a stop."""
+    return _runs.select(tx, "WHERE state = 'running' OR stop IS NOT NULL")
+
+
+def is_stopping(tx: Tx, run_id: int) -> bool:
+    return bool(tx.value("SELECT stop IS NOT NULL FROM runs WHERE id = ?", run_id))
+
+
+def stoppable(tx: Tx) -> list[RunRecord]:
+    """Those that are moving, or could by themselves."""
+    return _runs.select(tx, "WHERE live = 1 AND state <> 'held' AND stop IS NULL ORDER BY id")
+
+
+def wake_those_held_up(tx: Tx, now: float, failed_since: float) -> None:
+    blocked, failed = (
+        "live = 1 AND state = 'blocked' AND stop IS NULL",
+        "live = 0 AND state_since > ? AND state = 'failed'",
+    )
+    _runs.update(tx, f"({blocked}) OR ({failed})", failed_since, wake_at=now)
+
+
+def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
+    """The latest live runs that are with the operators, or have been."""
+    return _runs.select(tx, "WHERE hold IS NOT NULL AND live = 1 ORDER BY id DESC LIMIT ?", limit)
 
 
 def newest(tx: Tx, limit: int) -> list[RunRecord]:

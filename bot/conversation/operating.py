@@ -1,0 +1,168 @@
+"""Stopping runs and taking them over, from chat."""
+
+import re
+
+from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.choosing import LISTED, here
+from handrail.bot.conversation.commands import Verb, fold
+from handrail.bot.conversation.confirming import Control, asker, confirm, is_at_hand, is_confirmation
+from handrail.bot.conversation.control_words import Unreadable, split_send_all
+from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.wording.catalogue import clip
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.errors import ControlRefused
+from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.status import Status
+from handrail.storage.records import RunRecord, State
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+CONFIRM_WITHIN = 600
+
+_NOT_YET = re.compile(r"(if|when|once|after|later|tomorrow|maybe)\b.*|(如果|等|明天|稍后|稍後).*|.*[?吗嗎]", re.DOTALL)
+
+
+class Operating:
+    def __init__(self, store: Store, runtime: Runtime) -> None:
+        self._store = store
+        self._runtime = runtime
+        self.controls: dict[Verb, Control] = {
+            Verb.STOP: self._stop,
+            Verb.TAKEOVER: self._takeover,
+            Verb.CLAIM: self._claim,
+            Verb.ASSIGN: self._assign,
+            Verb.RELEASE: self._release,
+            Verb.NOTE: self._note,
+            Verb.TELL: self._tell,
+            Verb.HANDBACK: self._hand_back,
+        }
+
+    async def stop_all(self, turn: Turn) -> Outcome:
+        """For an operator. The button that confirms it works once, and not for long."""
+        words, incoming = turn.words, turn.incoming
+        if not isinstance(incoming, Press):
+            if not (found := await self._store.read(runs.stoppable)):
+                return Outcome(note(words("stop.nothing")))
+            lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in found[:LISTED]]
+            more = words("runs.more_waiting", count=len(found) - LISTED) if len(found) > LISTED else ""
+            button = words.button(words("button.stopall"), Verb.STOPALL, f"@{int(words.now)}")
+            return Outcome(
+                Card(body=paragraphs(words("stop.confirm_all", count=len(found)), [*lines, more]), buttons=(button,))
+            )
+        if not 0 <= words.now - int(turn.command.rest.removeprefix("@")) <= CONFIRM_WITHIN:
+            return Outcome(note(words("stop.all_expired")))
+        offer = f"stop all:{incoming.place.chat}:{incoming.ref}"
+        if not (stopped := await self._runtime.stop_all(actor=incoming.sender, request_id=offer)):
+            return Outcome(note(words("stop.all_repeated")))
+        text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))
+        return Outcome(note(text, buttons=(words.command_button("runs"),)))
+
+    async def pass_on(self, turn: Turn, run: RunRecord) -> Outcome:
+        assert isinstance(turn.incoming, Message), "only what is typed is passed on"
+        return await self._tell(turn, await self._runtime.status(run_name(run.id)), turn.incoming.text)
+
+    async def _stop(self, turn: Turn, run: Status, _: str) -> Card | Outcome:
+        if run.state is State.FAILED and turn.command.run is None:
+            return note(turn.words("stop.nothing"))
+        can_stop = run.state.live and run.state is not State.HELD and not run.stopping
+        if can_stop and not (turn.command.sure and is_at_hand(turn, run)):
+            return confirm(turn, run, turn.words.command_button("stop", run.id))
+        await self._runtime.stop(run.id, origin=turn.origin, **asker(turn))
+        return _told_by_notice(run)
+
+    async def _takeover(self, turn: Turn, run: Status, reason: str) -> Card | Outcome:
+        can_be = not run.state.final and run.state is not State.HELD
+        if can_be and not (turn.command.sure and is_at_hand(turn, run)):
+            return confirm(turn, run, turn.words.command_button("takeover", run.id))
+        await self._runtime.takeover(run.id, reason, origin=turn.origin, **asker(turn))
+        return _told_by_notice(run)
+
+    async def _claim(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
+        if run.state is State.HELD and (text or not turn.command.sure):
+            return confirm(turn, run, turn.words.command_button("claim", run.id))
+        await self._runtime.claim(run.id, origin=turn.origin, **asker(turn))
+        return _told_by_notice(run)
+
+    async def _assign(self, turn: Turn, run: Status, text: str) -> None:
+        await self._runtime.assign(run.id, _person(turn, text), origin=turn.origin, **asker(turn))
+
+    async def _release(self, turn: Turn, run: Status, text: str) -> Card | None:
+        if run.owner and (text or not turn.command.sure):
+            return confirm(turn, run, turn.words.command_button("release", run.id))
+        await self._runtime.release(run.id, **asker(turn))
+        return None
+
+    async def _note(self, turn: Turn, run: Status, text: str) -> Outcome:
+        if not text:
+            raise Unreadable
+        await self._runtime.note(run.id, text, **asker(turn))
+        return Outcome(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
+
+    async def _tell(self, turn: Turn, run: Status, text: str) -> Outcome:
+        words, incoming, number = turn.words, turn.incoming, run_number(run.id)
+        without_files = words("takeover.no_files") if uploads_of(turn) else ""
+        if not text.strip():
+            return Outcome(note(without_files or words("usage.tell", run=run.id)), number)
+        try:
+            await self._runtime.tell(run.id, text, origin=turn.origin, **asker(turn))
+        except ControlRefused:
+            return Outcome(note(words("message.not_passed", run=run.id)), number)
+        if incoming.sender == run.requester != run.owner:
+            passed = (
+                words("takeover.passed", who=words.person(run.owner))
+                if run.owner
+                else words("takeover.passed_unclaimed")
+            )
+        else:
+            passed = (
+                words("takeover.passed", who=words("who.requester"))
+                if run.chat
+                else words("takeover.no_chat", run=run.id)
+            )
+        return Outcome(note(passed, without_files), number, acted=True)
+
+    async def _hand_back(self, turn: Turn, run: Status, text: str) -> Card | None:
+        send_all, text = split_send_all(text)
+        if is_confirmation(turn, run, text):
+            text = ""
+        elif run.state is State.HELD and (not turn.command.sure or _NOT_YET.fullmatch(fold(text))):
+            return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
+        await self._runtime.handback(run.id, text, send_all=send_all, **asker(turn))
+        return None
+
+
+def is_talk(turn: Turn) -> bool:
+    """It is no command, or only a guess at one."""
+    command = turn.command
+    is_unsure = command.plain and (command.verb is Verb.OTHER or not command.sure)
+    return bool(turn.viewer.roles) and (is_unsure or (command.verb is Verb.HELP and bool(uploads_of(turn))))
+
+
+def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
+    """The run, if this talk is between its requester and its operators."""
+    incoming = turn.incoming
+    nearby = turn.thread.runs or (
+        [run for run in here(tx, turn.viewer, LISTED) if run.state.live] if turn.addressed else []
+    )
+    if len(nearby) != 1 or not (hold := nearby[0].hold) or hold.handed_back or nearby[0].state.final:
+        return None
+    return nearby[0] if incoming.sender in (nearby[0].requester, hold.owner) else None
+
+
+def _told_by_notice(run: Status) -> Outcome:
+    return Outcome(run_id=run_number(run.id), acted=True)
+
+
+def _person(turn: Turn, text: str) -> str:
+    """As `whoami` gives it, or `me`, or a Slack mention."""
+    typed = re.sub(r"^(to\b|给|給)\s*", "", fold(text).strip(" .。"))
+    if typed in ("me", "myself", "我", "自己"):
+        return turn.incoming.sender
+    platform, _, native = typed.removeprefix("@").rpartition(":")
+    if not re.fullmatch(r"[\w+.-]+", native):
+        raise Unreadable
+    platform = platform.strip() or Place(turn.incoming.sender).platform
+    return f"{platform}:{native.upper() if platform == 'slack' else native}"

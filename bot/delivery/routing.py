@@ -1,0 +1,240 @@
+"""Which messages an event becomes, and for which chats."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from handrail.adapters.messages import Card, Place, Text
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.payloads import pack
+from handrail.bot.wording import notices, package, reviews, stops, takeovers
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
+from handrail.runtime.calls.questions import Question
+from handrail.runtime.ids import run_name
+from handrail.runtime.status import Status, effects, status_of
+from handrail.storage.chat_records import Outgoing, Purpose
+from handrail.storage.records import Cause, Event, EventKind, Origin, RunRecord, State
+from handrail.storage.review_records import ReviewState
+from handrail.storage.tables import reviews as review_table
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+EVERY_COPY = ""
+"""In place of a chat: whichever have a copy of the card by the time that the update is queued."""
+
+_QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
+_QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
+_STEERED = (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.REWOUND, EventKind.FORKED)
+_CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
+_WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.PASSED_ON, EventKind.REST_RELEASED)
+
+
+class Routing:
+    """For one event."""
+
+    def __init__(self, tx: Tx, audiences: Audiences, run: RunRecord, event: Event, now: float) -> None:
+        self._tx = tx
+        self._audiences = audiences
+        self._run = run
+        self._event = event
+        self._now = now
+
+    def messages(self) -> Iterator[Outgoing]:
+        run, event = self._run, self._event
+        if event.kind is EventKind.ACCEPTED:
+            return (new_card(run, self._words(place)) for place in self._audiences.of_run(run))
+        if event.kind is EventKind.ASKED_FOR_AGAIN:
+            return self._to_second_asker()
+        if event.kind in _QUESTION_OPEN + _QUESTION_ENDED:
+            return self._about_question()
+        if "review" in event.detail:
+            return self._about_review()
+        if event.kind is EventKind.HELD:
+            return self._package()
+        return self._about_takeover() if event.kind in _WHILE_HELD else self._about_run()
+
+    def apologies(self) -> Iterator[Outgoing]:
+        name = run_name(self._run.id)
+        return self._to(self._audiences.of_run(self._run), lambda words: note(words("notice.unworded", run=name)))
+
+    @cached_property
+    def _status(self) -> Status:
+        return status_of(self._tx, self._run)
+
+    def _about_run(self) -> Iterator[Outgoing]:
+        run, event, hold = self._run, self._event, self._run.hold
+        places = self._audiences.of_run_and(run, event.detail.get("origin"))
+        if hold and self._concerns_operators():
+            theirs = self._audiences.of_owner(run)
+            yield from self._to(theirs, self._news_for_owner, under=hold.id or None)
+            places = _other_than(places, theirs)
+        yield from self._to(places, self._news)
+        if hold and hold.id and event.kind is EventKind.CLOSED:
+            yield self._update(hold.id)
+
+    def _concerns_operators(self) -> bool:
+        hold, event = self._run.hold, self._event
+        if not hold or hold.sends_all:
+            return False
+        if event.kind is EventKind.BLOCKED:
+            needs_owner = event.detail["cause"] in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN)
+            return needs_owner or not hold.handed_back
+        is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED)
+        return is_steering and event.actor == hold.owner != ""
+
+    def _news(self, words: Words) -> Card:
+        event = self._event
+        match event.kind:
+            case EventKind.SAID:
+                return notices.said(words, event)
+            case EventKind.RESTARTED:
+                return notices.restarted(words, event)
+            case EventKind.RESUMED:
+                return note(words("notice.resumed", run=run_name(event.run_id)))
+            case kind if kind in _STEERED:
+                return notices.steered(words, event, self._status)
+            case EventKind.STOP_ASKED:
+                return stops.asked(words, event)
+            case EventKind.STOPPING:
+                return stops.under_way(words, event)
+            case EventKind.STOPPED:
+                return stops.report(words, event, self._status, effects(self._tx, event.run_id, stops.MOST_IN_A_FILE))
+            case EventKind.TAKEOVER_ASKED:
+                return takeovers.asked(words, event)
+            case EventKind.COMPLETED:
+                return notices.completed(words, self._status)
+        return notices.halted(words, event, self._status)
+
+    def _news_for_owner(self, words: Words) -> Card:
+        card = self._news(words)
+        if self._run.state is State.HELD and self._event.kind in _STEERED:
+            return takeovers.for_owner(words, card.body[0].text, self._status)
+        return card
+
+    def _about_question(self) -> Iterator[Outgoing]:
+        event, asked = self._event, Question.of(self._event)
+        places, about = self._audiences.of_question(self._run, asked.by), {"question_id": asked.question_id}
+        if event.kind in _QUESTION_OPEN:
+            yield from self._to(places, lambda words: notices.question(words, event, asked, self._run.goal), **about)
+            return
+        ended = {"purpose": Purpose.QUESTION_ENDED, **about}
+        yield from self._to(places, lambda words: notices.ended_question(words, event, asked), **ended)
+        if event.kind is EventKind.ANSWERED:
+            yield from self._to(places, lambda words: note(notices.question_outcome(words, event)))
+
+    def _about_review(self) -> Iterator[Outgoing]:
+        tx, run, event = self._tx, self._run, self._event
+        review = review_table.get(tx, event.detail["review"])
+        places, own_chat = self._audiences.of_review(run, review), self._audiences.of_run(run)
+        if event.kind not in (EventKind.REVIEW_ASKED, EventKind.REVIEW_REMINDED):
+            yield self._update(review.question_id)
+            yield from self._to(own_chat if event.actor else [], lambda words: reviews.decided(words, event))
+        elif review.state is ReviewState.OPEN and event.kind is EventKind.REVIEW_ASKED:
+            yield from self._to(places, lambda words: reviews.cards(tx, words, run, review), question_id=event.id)
+            yield from self._to(_other_than(own_chat, places), lambda words: reviews.waiting_note(words, run, review))
+        elif review.state is ReviewState.OPEN:
+            yield from self._to(places, lambda words: reviews.reminder(words, run, review), under=review.question_id)
+
+    def _package(self) -> Iterator[Outgoing]:
+        tx, run, event, has_channel = self._tx, self._run, self._event, self._audiences.has_operators_channel
+        done, inputs = effects(tx, run.id, stops.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
+
+        def whole(words: Words) -> tuple[Card, Card]:
+            card = package.package(words, event, self._status, done, inputs)
+            preface = () if has_channel else (Text(words("takeover.no_channel")),)
+            return Card(card.title, (*preface, *card.body), files=card.files), takeovers.claim_card(
+                words, run, event.id
+            )
+
+        theirs = self._audiences.of_operators(run)
+        yield from self._to(theirs, whole, question_id=event.id)
+        askers = _other_than(self._audiences.of_run_and(run, event.detail["hold"]["origin"]), theirs)
+        yield from self._to(askers, lambda words: takeovers.for_requester(words, self._status))
+
+    def _about_takeover(self) -> Iterator[Outgoing]:
+        run, event, kind = self._run, self._event, self._event.kind
+        theirs, own_chat = self._audiences.of_owner(run), self._audiences.of_run(run)
+        under = run.hold.id or None if run.hold else None
+
+        def news(to_operators: bool) -> Callable[[Words], Card]:
+            return lambda words: note(takeovers.news(words, event, to_operators=to_operators))
+
+        def welcome(words: Words) -> Card:
+            return takeovers.for_owner(words, takeovers.news(words, event, to_operators=True), self._status)
+
+        if kind in _CHANGES_HANDS:
+            yield self._update(event.detail["hold"])
+        if kind is EventKind.PASSED_ON:
+            origin = event.detail["origin"]
+            heard_there = [Place(origin["chat"])] if origin and not origin["private"] else []
+            if event.detail["to"] == "operators":
+                yield from self._to(_other_than(theirs, heard_there), news(True), under=under)
+            else:
+                yield from self._to(_other_than(own_chat, heard_there), news(False))
+        elif kind in (EventKind.UNCLAIMED, EventKind.RELEASED):
+            # Not in the package's thread, which nobody is following.
+            if run.state is State.HELD and run.hold and not run.hold.owner:
+                yield from self._to(theirs, lambda words: takeovers.unclaimed(words, run, event))
+            if kind is EventKind.RELEASED:
+                yield from self._to(_other_than(own_chat, theirs), news(False))
+        elif kind is not EventKind.NOTED:
+            yield from self._to(theirs, welcome if kind is EventKind.CLAIMED else news(True), under=under)
+            yield from self._to(_other_than(own_chat, theirs), news(False))
+
+    def _to_second_asker(self) -> Iterator[Outgoing]:
+        event = self._event
+        if event.detail["origin"]:
+            origin = Origin(**event.detail["origin"])
+            place = Place(origin.chat, origin.thread)
+            theirs = self._run.model_copy(update={"origin": origin, "requester": event.actor})
+            words = self._audiences.words(theirs, place, self._now)
+            about = {"purpose": Purpose.REPLY, "reply_to": "" if origin.private else origin.ref}
+            yield _outgoing(self._run, place, words, pack(notices.asked_for_again(words, event, self._status)), **about)
+
+    def _to(
+        self, places: list[Place], word: Callable[[Words], Card | tuple[Card, ...]], **about: Any
+    ) -> Iterator[Outgoing]:
+        for place in places:
+            cards = word(words := self._words(place))
+            yield _outgoing(self._run, place, words, pack(cards) if isinstance(cards, Card) else pack(*cards), **about)
+
+    def _update(self, question_id: int) -> Outgoing:
+        return update(self._run.id, question_id, EVERY_COPY, self._now)
+
+    def _words(self, place: Place) -> Words:
+        origin = self._event.detail.get("origin")
+        return self._audiences.words(self._run, place, self._now, Origin(**origin) if origin else None)
+
+
+def new_card(run: RunRecord, words: Words) -> Outgoing:
+    origin = run.origin
+    assert origin, "only a run that began in a chat has a card"
+    outgoing = _outgoing(run, Place(origin.chat, origin.thread), words, "", purpose=Purpose.CARD)
+    if not origin.private:
+        outgoing.person = run.requester if Place(run.requester).platform == Place(origin.chat).platform else ""
+        outgoing.reply_to = origin.ref
+    return outgoing
+
+
+def update(run_id: int, question_id: int, chat: str, now: float) -> Outgoing:
+    return Outgoing(
+        chat=chat, purpose=Purpose.UPDATE, run_id=run_id, question_id=question_id, language="en", created_at=now
+    )
+
+
+def updated_card(tx: Tx, words: Words, run: RunRecord, question_id: int) -> Card:
+    """What a copy of the card for that event should say now."""
+    if review := review_table.asked_by(tx, question_id):
+        return reviews.cards(tx, words, run, review)[-1]
+    return takeovers.claim_card(words, run, question_id)
+
+
+def _other_than(places: list[Place], told: list[Place]) -> list[Place]:
+    return [place for place in places if all(place.chat != other.chat for other in told)]
+
+
+def _outgoing(run: RunRecord, place: Place, words: Words, payload: str, **about: Any) -> Outgoing:
+    where: dict[str, Any] = {"chat": place.chat, "thread": place.thread, "purpose": Purpose.NOTICE}
+    return Outgoing(run_id=run.id, language=words.language, payload=payload, created_at=words.now, **where | about)

@@ -1,0 +1,59 @@
+"""A task's data as a reviewer reads it, and what differs between two versions of it."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from os.path import commonprefix
+from typing import Any
+
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.runtime.values.files import File, with_files
+
+SHOWN_CHANGES = 12
+SHOWN_CHARACTERS = 120
+CONTEXT = 20
+
+
+def content_text(words: Words, content: Any) -> str:
+    """All of it. A value's further lines are indented, so that none can pass for a field of its own."""
+    if isinstance(content, str):
+        return content
+    lines = (f"{path}: {value}" if path else value for path, value in _fields(words, with_files(content)))
+    return "\n".join("\n    ".join(line.splitlines()) for line in lines)
+
+
+def changes(words: Words, before: Any, after: Any) -> list[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        was, now = (dict(_fields(words, with_files(side))) for side in (before, after))
+        changed = [path for path in was | now if was.get(path) != now.get(path)]
+        none = words("checkpoint.none")
+        lines = [f"• {clip(path, 60)}: {_arrow(was.get(path, none), now.get(path, none))}" for path in changed]
+    else:
+        old, new = (Counter(content_text(words, side).splitlines()) for side in (before, after))
+        removed, added = list((old - new).elements()), list((new - old).elements())
+        lines = [f"• {_arrow(*pair)}" for pair in zip(removed, added, strict=False)]
+        lines += [f"− {clip(line, SHOWN_CHARACTERS)}" for line in removed[len(added) :]]
+        lines += [f"+ {clip(line, SHOWN_CHARACTERS)}" for line in added[len(removed) :]]
+    if not lines and before != after:
+        return [words("review.reordered")]
+    more = [words("review.more_changes", count=len(lines) - SHOWN_CHANGES)] if len(lines) > SHOWN_CHANGES else []
+    return lines[:SHOWN_CHANGES] + more
+
+
+def _arrow(was: str, now: str) -> str:
+    """Long values are shown from just before where they part."""
+    start = max(len(commonprefix([was, now])) - CONTEXT, 0) if max(len(was), len(now)) > SHOWN_CHARACTERS else 0
+    return " → ".join("…" * bool(start) + clip(side[start:], SHOWN_CHARACTERS) for side in (was, now))
+
+
+def _fields(words: Words, value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, File):
+        yield path, words("review.file", name=value.name, size=f"{value.size:,}", sha256=value.sha256[:12])
+    elif isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _fields(words, item, f"{path}.{key}" if path else key)
+    elif isinstance(value, list) and value:
+        for number, item in enumerate(value, 1):
+            yield from _fields(words, item, f"{path}[{number}]")
+    else:
+        yield path, value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)

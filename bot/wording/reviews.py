@@ -1,0 +1,129 @@
+"""A review: its content, who may decide it, and what became of it."""
+
+import json
+from typing import Any
+
+from handrail.adapters.messages import Card, Text
+from handrail.bot.people import is_local
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.content import changes, content_text
+from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.values.files import files_in
+from handrail.storage.records import Event, RunRecord
+from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.tables import reviews
+from handrail.storage.transaction import Tx
+
+LONGEST_BESIDE_BUTTONS = 400
+"""Longer content is a message of its own, so that the one that is edited fits even if every character is escaped."""
+NAMED = 5
+
+_ICONS = {ReviewState.OPEN: "📝", ReviewState.APPROVED: "👍", ReviewState.CHANGES: "✏️"}
+
+
+def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, ...]:
+    """The whole content, and only then the buttons. The last card is the one that is kept up to date."""
+    name, content = run_name(run.id), json.loads(reviews.content(tx, review.id))
+    text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
+    body = (*_since_last(tx, words, review, content), *text)
+    files += attached(files_in(content))
+    title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
+    if review.state is ReviewState.OPEN:
+        opening, terms = _asks(words, run, review), paragraphs(_terms(words, run, review))
+        buttons = tuple(
+            words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
+        )
+    else:
+        opening, terms, buttons = outcome(words, review), paragraphs(words("review.version", id=review.id)), ()
+    if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
+        return (Card(title, (Text(opening), *body, *terms), buttons),)
+    heading = words("review.content", run=name, name=clip(review.name, 60), id=review.id)
+    above = paragraphs([opening, words("review.above" if files else "review.above_text")])
+    return Card(heading, body, files=files), Card(title, (*above, *terms), buttons)
+
+
+def outcome(words: Words, review: Review) -> str:
+    who = words.people([review.refused_by] if review.refused_by else review.approvers)
+    line = words(f"review.{review.state}", name=clip(review.name, 60), who=who)
+    return words("review.with_comment", line=line, comment=clip(review.comment, 200)) if review.comment else line
+
+
+def awaited(words: Words, review: Review, requester: str) -> list[str]:
+    """Who must still decide it or, if those who are listed are too few, that and the fix."""
+    if review.role == REQUESTER:
+        return [words("review.by_requester", who=words.person(requester))]
+    needed = review.quorum - len(review.approvers)
+    able = [person for person in words.holders(review.role) if person not in (*review.barred, *review.approvers)]
+    names = words.people(able[:NAMED], len(able))
+    lines = [
+        words("review.approved_so_far", who=words.people(review.approvers)) if review.approvers else "",
+        words(
+            "review.needs",
+            count=needed,
+            role=words("review.role", role=review.role, names=names) if able else review.role,
+        ),
+    ]
+    if len(able) < needed:
+        fix = words("review.switch_role", role=review.role) if is_local(requester) else ""
+        lines += [words("review.too_few" if able else "review.nobody", role=review.role), fix]
+    return lines
+
+
+def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
+    """For the run's own chat, when the card has gone elsewhere."""
+    waiting = words("review.sent", run=run_name(run.id), name=clip(review.name, 60))
+    return note(waiting, *awaited(words, review, run.requester))
+
+
+def reminder(words: Words, run: RunRecord, review: Review) -> Card:
+    title = words("review.reminder", run=run_name(run.id), goal=clip(run.goal, 80), ago=words.ago(review.asked_at))
+    lines = [*awaited(words, review, run.requester), _expiry(words, review)]
+    return note(title, *lines, buttons=(words.button(words("button.review"), "review", review.id),))
+
+
+def decided(words: Words, event: Event) -> Card:
+    """With the comment whole, since the task's owner must act on it."""
+    detail, values = event.detail, {"run": run_name(event.run_id), "name": clip(event.name, 60)}
+    line = words(f"decided.{event.kind}", who=words.person(event.actor), **values)
+    count = (
+        words("decided.count", count=detail["count"], quorum=detail["quorum"]) if detail.get("quorum", 1) > 1 else ""
+    )
+    return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
+
+
+def _asks(words: Words, run: RunRecord, review: Review) -> str:
+    return words("review.asks", name=clip(review.name, 60), who=words.person(run.requester))
+
+
+def _terms(words: Words, run: RunRecord, review: Review) -> list[str]:
+    pins = [words("review.pin", name=clip(pin.name, 40), version=clip(as_text(pin.version), 20)) for pin in review.pins]
+    return [
+        words("review.pins", pins=words.names(pins[:2], len(pins))) if pins else "",
+        *awaited(words, review, run.requester),
+        _expiry(words, review),
+        words("review.how", id=review.id),
+    ]
+
+
+def _expiry(words: Words, review: Review) -> str:
+    return (
+        words("question.expires", duration=words.duration(review.expires_at - words.now)) if review.expires_at else ""
+    )
+
+
+def _since_last(tx: Tx, words: Words, review: Review, content: Any) -> tuple[Text, ...]:
+    if not review.previous:
+        return ()
+    last = reviews.get(tx, review.previous)
+    lines, were = (
+        changes(words, json.loads(reviews.content(tx, last.id)), content),
+        {p.name: p.version for p in last.pins},
+    )
+    for pin in review.pins:
+        if were.get(pin.name, pin.version) != pin.version:
+            sides = {"was": clip(as_text(were[pin.name]), 40), "now": clip(as_text(pin.version), 40)}
+            lines.append(words("review.pin_moved", name=clip(pin.name, 60), **sides))
+    asked_for = outcome(words, last) if last.comment else ""
+    return paragraphs([asked_for, words("review.changed" if lines else "review.unchanged", id=last.id), *lines])

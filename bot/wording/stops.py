@@ -1,0 +1,88 @@
+"""Each stage of a stop: who asked, what was cancelled and what cannot be, and the report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from handrail.adapters.messages import Attachment, Card
+from handrail.bot.wording import status as run_status
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.causes import going_names
+from handrail.bot.wording.layout import attached, note, paragraphs
+from handrail.bot.wording.outside import effect_line, effect_lines, observation_lines
+from handrail.bot.wording.ways_out import buttons, way_out
+from handrail.runtime.ids import run_name
+from handrail.runtime.status import Status
+from handrail.runtime.values.files import files_in
+from handrail.storage.outside_records import ActionState, Effect
+from handrail.storage.records import Event, Going, State
+
+SHOWN_EFFECTS = 10
+MOST_IN_A_FILE = 20_000
+
+
+def asked(words: Words, event: Event) -> Card:
+    return note(words("stop.asked", run=run_name(event.run_id), who=words.person(event.actor)))
+
+
+def under_way(words: Words, event: Event) -> Card:
+    detail, going = event.detail, [Going(**item) for item in event.detail["going"]]
+    cancelled = words.names(detail["cancelled"][:5], detail["cancelled_count"])
+    return note(
+        words("stop.under_way", run=run_name(event.run_id)),
+        words("stop.cancelled", names=cancelled) if cancelled else "",
+        words("stop.cannot", names=going_names(words, going, detail["going_count"])) if going else "",
+    )
+
+
+def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]) -> Card:
+    """`effects` are all that may have changed something. It is worded as stopped, though it may be going again."""
+    status = status.model_copy(update={"state": State.STOPPED, "waiting_for": [], "stopping": None})
+    has_begun = (
+        status.position.planned or status.position.steps_done or status.budget.steps_used or status.checkpoint.phase.at
+    )
+    body = paragraphs(
+        [words("stop.stopped", who=words.person(event.actor)), run_status.cause(words, status)],
+        run_status.progress_lines(words, status),
+        residue(words, status, effects),
+        [*unfinished(words, event, status), "" if has_begun else words("stop.not_begun")],
+        observation_lines(words, status.observations),
+        way_out(words, status),
+    )
+    return Card(run_status.title(status), body, buttons(words, status), lists(words, event, status, effects))
+
+
+def residue(words: Words, status: Status, effects: Sequence[Effect]) -> list[str]:
+    """What has happened outside and stays so, then what may have."""
+    settled = status.model_copy(update={"unsettled": []})
+    lines = effect_lines(words, settled, effects[-SHOWN_EFFECTS:], status.actions_done, title=words("stop.remains"))
+    unknown = [effect for effect in status.unsettled if effect.state is ActionState.UNKNOWN]
+    if unknown:
+        lines += [words("stop.unknown"), *(effect_line(words, effect, 80) for effect in unknown)]
+    return lines or [words("stop.no_effects")]
+
+
+def unfinished(words: Words, event: Event, status: Status) -> list[str]:
+    position, cut_short = status.position, event.detail["begun"]
+    waiting = [item.name for item in status.checkpoint.open_items if item.kind == "waiting"]
+    begun = {*waiting, *cut_short, *(effect.name for effect in status.unsettled if effect.attempts)}
+    begun |= {batch.name for batch in status.batches if batch.untouched < batch.total}
+    never = [name for name in position.planned_next if name not in begun]
+    unnamed = position.planned - position.planned_done - len(position.planned_next)
+    in_doubt = {effect.name for effect in status.unsettled}
+    waiting = [name for name in waiting if name not in in_doubt]
+    return [
+        words("stop.cut_short", names=words.names(cut_short[:5], len(cut_short))) if cut_short else "",
+        words("stop.was_waiting", names=words.names(waiting[:5], len(waiting))) if waiting else "",
+        words("stop.never_started", names=words.names(never, len(never) + unnamed)) if never else "",
+    ]
+
+
+def lists(words: Words, event: Event, status: Status, effects: Sequence[Effect]) -> tuple[Attachment, ...]:
+    """What is too long for the message: every item of a batch, and every action with its receipt."""
+    files = attached(files_in(event.detail["items"]))
+    if len(effects) <= SHOWN_EFFECTS:
+        return files
+    impersonal = replace(words, reader="")
+    lines = effect_lines(impersonal, status.model_copy(update={"unsettled": []}), effects, status.actions_done, 500)
+    text = "\n".join([f"{status.id} · {clip(status.goal, 200)}", *lines, ""])
+    return (*files, Attachment(f"{status.id}-actions.txt", text.encode()))

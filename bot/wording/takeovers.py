@@ -1,0 +1,77 @@
+"""A takeover as it goes on: who has the run, and what passes between them and the requester."""
+
+from handrail.adapters.messages import Card
+from handrail.bot.people import is_local
+from handrail.bot.wording import status as run_status
+from handrail.bot.wording import ways_out
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.outside import effects_of
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import OPERATOR
+from handrail.runtime.status import Status
+from handrail.storage.records import Event, EventKind, RunRecord, State
+
+NAMED = 5
+
+
+def asked(words: Words, event: Event) -> Card:
+    values = {"run": run_name(event.run_id), "who": words.person(event.actor)}
+    return note(words(f"takeover.asked_by_{event.detail['cause']}", **values), clip(event.detail["reason"], 500))
+
+
+def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
+    """It follows the package, and is kept up to date."""
+    name, hold = run_name(run.id), run.hold
+    title = f"🙋 {name} · {clip(run.goal, 80)}"
+    if not hold or hold.id != hold_id:
+        return Card(title, paragraphs(words("takeover.over")))
+    if hold.handed_back or run.state is not State.HELD:
+        ending = "takeover.was_handed_back" if hold.handed_back else "takeover.was_closed"
+        return Card(title, paragraphs(words(ending, who=words.person(hold.owner))))
+    if hold.owner:
+        return Card(title, paragraphs(words("takeover.owned", who=words.person(hold.owner), run=name)))
+    return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
+
+
+def for_requester(words: Words, status: Status) -> Card:
+    lines = [words("takeover.held"), words("takeover.write_here")]
+    return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
+
+
+def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:
+    name, waited = run_name(run.id), words.duration(event.detail.get("seconds", 0))
+    opening = words(f"takeover.{event.kind}", run=name, duration=waited, who=words.person(event.actor))
+    return note(opening, clip(run.goal, 120), buttons=(words.command_button("claim", name),))
+
+
+def for_owner(words: Words, opening: str, status: Status) -> Card:
+    """What has just happened, then the next thing to decide."""
+    if status.state is not State.HELD:
+        return note(opening)
+    body = paragraphs(opening, ways_out.for_operators(words, status))
+    return Card(body=body, buttons=ways_out.operator_buttons(words, status))
+
+
+def news(words: Words, event: Event, *, to_operators: bool) -> str:
+    detail = event.detail
+    values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": detail.get("text", "")}
+    match event.kind:
+        case EventKind.CLAIMED:
+            how = "claimed" if detail["owner"] == event.actor else "assigned"
+            line = words(f"takeover.{how}", owner=words.person(detail["owner"]), **values)
+            return "\n".join(
+                [line, words("takeover.owner_writes" if to_operators else "takeover.write_to_owner", **values)]
+            )
+        case EventKind.HANDED_BACK:
+            terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
+            return "\n".join(filter(None, [words("takeover.handed_back", **values), values["text"], terms]))
+        case EventKind.PASSED_ON:
+            return words(f"takeover.to_{detail['to']}", **values)
+    return words(f"takeover.{event.kind}", **values)
+
+
+def _who_decides(words: Words, run: RunRecord) -> list[str]:
+    if operators := words.holders(OPERATOR):
+        return [words("takeover.who_decides", names=words.people(operators[:NAMED], len(operators)))]
+    return [words("takeover.no_operators"), words("review.switch_role", role=OPERATOR) * is_local(run.requester)]

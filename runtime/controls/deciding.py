@@ -1,0 +1,69 @@
+"""A person's decision on one version of a review."""
+
+from handrail.runtime import approvals, states
+from handrail.runtime.controls.request import Request
+from handrail.runtime.roles import acts_as, is_a_person
+from handrail.runtime.telling import tell
+from handrail.storage.records import EventKind, State
+from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.tables import calls, reviews
+
+
+def approve(version: str, request: Request) -> None:
+    review = _open_to_them(version, request)
+    if request.actor in review.approvers:
+        raise request.refusal("approved_already")
+    standing = [person for person in review.approvers if acts_as(request.roles, person, review.role, request.run)]
+    reviews.update(request.tx, review, approvers=[*standing, request.actor])
+    is_enough = len(review.approvers) >= review.quorum
+    counts = {"count": len(review.approvers), "quorum": review.quorum}
+    _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, EventKind.APPROVED, request, **counts)
+
+
+def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
+    """One person is enough, whatever the quorum."""
+    review, comment = _open_to_them(version, request), request.text(comment)
+    if state is ReviewState.CHANGES and not comment:
+        raise request.refusal("no_comment")
+    reviews.update(request.tx, review, refused_by=request.actor, comment=comment)
+    kind = EventKind.CHANGES_REQUESTED if state is ReviewState.CHANGES else EventKind.REJECTED
+    _record(review, state, kind, request, comment=comment)
+
+
+def require_open_to(review: Review, request: Request) -> None:
+    run, actor = request.run, request.actor
+    if not is_a_person(actor):
+        raise request.refusal("not_a_person")
+    if review.state is not ReviewState.OPEN:
+        raise request.refusal("review_ended", version=review.id, status=review.state)
+    if review.expires_at is not None and request.now >= review.expires_at:
+        raise request.refusal("review_ended", version=review.id, status=ReviewState.EXPIRED)
+    if actor in review.barred:
+        raise request.refusal("own_request", role=review.role)
+    if not acts_as(request.roles, actor, review.role, run):
+        raise request.refusal("not_a_reviewer", role=review.role)
+    if run.stop or run.state in (State.STOPPED, State.HELD):
+        raise request.refusal("no_decisions", state=run.state)
+
+
+def _open_to_them(version: str | None, request: Request) -> Review:
+    if version is None:
+        found = reviews.open_in(request.tx, request.run.id, 10)
+        if len(found) > 1:
+            raise request.refusal("which_review", names=", ".join(f"{item.id} ({item.name})" for item in found))
+        review = next(iter(found), None)
+    else:
+        review = reviews.find(request.tx, str(version).strip().lower())
+    if review is None or review.run_id != request.run.id:
+        raise request.refusal("no_review")
+    require_open_to(review, request)
+    return review
+
+
+def _record(review: Review, state: ReviewState, kind: EventKind, request: Request, **detail: object) -> None:
+    tx, run, now = request.tx, request.run, request.now
+    reviews.update(tx, review, state=state)
+    tell(tx, run, kind, now, approvals.about(review) | detail, call=review, actor=request.actor)
+    if state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
+        calls.update(tx, call, answer={"at": now})
+        states.wake(tx, run, now)

@@ -1,0 +1,1 @@
+"""The chain that ends with a run stopped, or with the operators."""

@@ -1,0 +1,65 @@
+"""The replay that a stop makes. It starts nothing: it looks up unknown actions and reads the watched objects."""
+
+import json
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from handrail.runtime import approvals
+from handrail.runtime.effects.reality import Watch
+from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.live_call import Held, LiveCall, Work
+from handrail.storage.outside_records import ActionState
+from handrail.storage.records import RunRecord
+from handrail.storage.tables import actions, calls, observations
+from handrail.storage.transaction import Operation, Tx
+
+TIME_LIMIT = 10.0
+MOST_CRASHES = 3
+"""While stopping. After that the replay itself is taken for their cause."""
+
+
+def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
+    """A run that has made no call is not begun for the sake of stopping it."""
+    if run.crashes >= MOST_CRASHES or not calls.page_of_run(tx, run.id, ("", -1), 1):
+        return False
+    is_for_operators = run.hold and not run.hold.handed_back
+    has_unknown = actions.in_state(tx, run.id, ActionState.UNKNOWN)
+    return bool(is_for_operators or has_unknown or run.position.batches or observations.latest(tx, run.id, 1))
+
+
+async def look_around(watches: list[Watch], look_up: Work | None, call: LiveCall) -> None:
+    """In place of a call's own work. An action that turns out to be done lets the task go on to its next call."""
+    if look_up:
+        await look_up(call)
+        if call.record.sequence is not None:
+            return
+    for watch in watches:
+        if not (watch.ended or watch.fresh):
+            watch.fresh = True
+            await _read(watch, call)
+    raise Held
+
+
+def item_list(journal: Journal, unknown: list[str]) -> str:
+    """Every item of the run's batches, under what became of it. `unknown` are the names of the actions in doubt."""
+    in_doubt = {name.partition("]/")[0] for name in unknown}
+    sections = []
+    for batch, fates in journal.batches.items():
+        keys: dict[str, list[str]] = {fate: [] for fate in ("unknown", "failed", "begun", "done", "untouched")}
+        for key, fate in fates.items():
+            keys["unknown" if f"{batch}[{key}" in in_doubt else fate].append(key)
+        sections += ["\n".join([f"## {batch}: {len(found)} {fate}", *found]) for fate, found in keys.items() if found]
+    return "\n\n".join(sections)
+
+
+async def _read(watch: Watch, call: LiveCall) -> None:
+    reading = None
+    with suppress(Exception):  # the report gives the time at which it was last read
+        reading = watch.reading_of(await watch.invocation.attempt(call))
+    if reading:
+        run, was, now = call.journal.run, json.loads(watch.version), call.clock.now()
+        writes: list[Operation[Any]] = [watch.noted(call, *reading)]
+        if reading[1] != watch.version and not watch.changing:
+            writes.append(partial(approvals.void_those_pinning, run=run, name=watch.name, version=was, now=now))
+        await call.journal.write(call.journal.entry(), *writes)

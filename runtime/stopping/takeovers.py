@@ -1,0 +1,46 @@
+"""Handing a run to the operators, and what time does to one that is held up or unclaimed."""
+
+from dataclasses import dataclass
+
+from handrail.runtime import states
+from handrail.runtime.telling import tell
+from handrail.storage.records import EventKind, Hold, RunRecord, State, Stop
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+LONGEST_SILENCE = 86_400.0
+
+
+@dataclass(frozen=True)
+class Policy:
+    after: float | None = None
+    """How long a run may stay blocked or failed before it goes to the operators. None is for ever."""
+    remind: float = 900.0
+
+
+def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+    """A stop that is under way goes on, and ends with the operators."""
+    if run.stop:
+        runs.update(tx, run.id, hold=hold)
+    else:
+        states.begin_stop(tx, run, Stop(by=hold.by, at=now, origin=hold.origin), hold)
+    run.hold = hold
+    detail = {"reason": hold.reason, "cause": hold.cause, "origin": hold.origin}
+    tell(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
+
+
+def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:
+    """The wake-up of a run that only a person can move."""
+    wake_at = None
+    if run.state in (State.BLOCKED, State.FAILED) and policy.after is not None:
+        if now >= (wake_at := run.state_since + policy.after):
+            return begin(tx, run, now, Hold(cause="time", waited=now - run.state_since))
+    elif run.state is State.HELD and run.hold and not run.hold.owner:
+        unclaimed_for = now - (run.hold.released_at or run.state_since)
+        if unclaimed_for >= policy.remind:
+            tell(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
+            # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
+            wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
+        else:
+            wake_at = now + max(policy.remind - unclaimed_for, 0.001)
+    runs.set_wake(tx, run.id, wake_at)

@@ -1,0 +1,28 @@
+"""Events that people hear of. The notice commits with whatever caused it."""
+
+from typing import Any
+
+from handrail.storage.outside_records import ActionRecord
+from handrail.storage.records import CallRecord, EventKind, RunRecord
+from handrail.storage.review_records import Review
+from handrail.storage.tables import events, notices
+from handrail.storage.transaction import Tx
+
+
+def tell(
+    tx: Tx,
+    run: RunRecord,
+    kind: EventKind,
+    now: float,
+    detail: dict[str, Any] | None = None,
+    *,
+    call: CallRecord | ActionRecord | Review | None = None,
+    actor: str = "",
+) -> int:
+    """Record an event, with a notice if there may be anyone to hear it. Returns the event's id."""
+    name, occurrence = (call.name, call.occurrence or 0) if call else ("", 0)
+    event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
+    # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
+    if run.origin or run.hold or (detail and (detail.get("role") or detail.get("by") or detail.get("origin"))):
+        notices.add(tx, run.id, event_id)
+    return event_id

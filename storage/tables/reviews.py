@@ -1,0 +1,71 @@
+from collections.abc import Collection
+
+from handrail.storage.review_records import Review
+from handrail.storage.transaction import Table, Tx, placeholders
+
+_reviews = Table("reviews", Review, json_columns=("barred", "pins", "approvers"))
+
+
+def add(tx: Tx, review: Review, content_json: str) -> None:
+    values = dict(review) | {"content": content_json}
+    tx.execute(f"INSERT INTO reviews ({', '.join(values)}) VALUES ({placeholders(values)})", *values.values())
+
+
+def update(tx: Tx, review: Review, **values: object) -> None:
+    """The record in hand changes too."""
+    _reviews.update(tx, "id = ?", review.id, **values)
+    for field, value in values.items():
+        setattr(review, field, value)
+
+
+def find(tx: Tx, review_id: str) -> Review | None:
+    return _reviews.first(tx, "WHERE id = ?", review_id)
+
+
+def get(tx: Tx, review_id: str) -> Review:
+    [review] = _reviews.select(tx, "WHERE id = ?", review_id)
+    return review
+
+
+def asked_by(tx: Tx, event_id: int) -> Review | None:
+    return _reviews.first(tx, "WHERE question_id = ?", event_id)
+
+
+def content(tx: Tx, review_id: str) -> str:
+    return str(tx.value("SELECT content FROM reviews WHERE id = ?", review_id))
+
+
+def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> Review | None:
+    return _reviews.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
+
+
+def last_named(tx: Tx, run_id: int, name: str) -> Review | None:
+    return _reviews.first(tx, "WHERE run_id = ? AND name = ? ORDER BY question_id DESC", run_id, name)
+
+
+def latest(tx: Tx, run_id: int, limit: int) -> list[Review]:
+    """Of those in the replay log. Oldest first."""
+    clause = "WHERE run_id = ? AND occurrence IS NOT NULL ORDER BY question_id DESC LIMIT ?"
+    return _reviews.select(tx, clause, run_id, limit)[::-1]
+
+
+def open_in(tx: Tx, run_id: int, limit: int) -> list[Review]:
+    return _reviews.select(tx, "WHERE run_id = ? AND state = 'open' ORDER BY question_id LIMIT ?", run_id, limit)
+
+
+def open_for(tx: Tx, roles: Collection[str], limit: int) -> list[Review]:
+    """The latest for each of these roles."""
+    clause = "WHERE role = ? AND state = 'open' ORDER BY question_id DESC LIMIT ?"
+    return [review for role in roles for review in _reviews.select(tx, clause, role, limit)]
+
+
+def in_force(tx: Tx, run_id: int) -> list[Review]:
+    """Those that an action may yet rely on."""
+    return _reviews.select(tx, "WHERE run_id = ? AND occurrence IS NOT NULL AND state IN ('open', 'approved')", run_id)
+
+
+def untie(tx: Tx, run_id: int) -> None:
+    """The reviews whose calls have just left the replay log."""
+    tied = "calls.run_id = reviews.run_id AND calls.name = reviews.name AND calls.occurrence = reviews.occurrence"
+    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
+    _reviews.update(tx, untied, run_id, occurrence=None)
