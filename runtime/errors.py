@@ -141,6 +141,7 @@ _REFUSALS = {
     "no_step": "{run} has no call named {step!r} in this round. The latest are: {names}.",
     "already_forked": "{run} has been forked into {other}, whose actions a second fork would not know of. Fork that.",
     "duplicate": "{other} is unfinished, and is for the same thing. Finish or close it first.",
+    "left_unknown": "{run} was for the same thing, and was closed with the outcome of {action} unknown. Resolve that.",
     "no_limit": "{run} has no such limit to raise.",
     "not_higher": "That would not raise the limit of {run}. Give a higher one.",
     "too_long": "That must be text of at most {limit} characters.",

@@ -1,5 +1,6 @@
 """Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
 
+import json
 import traceback
 from collections.abc import Iterable
 from types import FrameType
@@ -47,8 +48,10 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
 
 
 def blank(text: str, secrets: Iterable[str]) -> str:
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "[secret]")
+    """Each is also looked for without the newline that it was read with, and as a repr or JSON would escape it."""
+    for secret in filter(None, map(str.strip, secrets)):
+        for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
+            text = text.replace(form, "[secret]")
     return text
 
 
@@ -75,13 +78,17 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
     reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
     if isinstance(error, StepFailed):
         reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
-    # After `raise MyError from failure`, it is still that step that a resume must reopen.
-    if isinstance(
-        failure := error if isinstance(error, StepFailed) else error.__cause__ or error.__context__, StepFailed
-    ):
+    if failure := failure_behind(error):
         reason.name, reason.occurrence = failure.name, failure._occurrence
+        reason.detail |= {} if failure is error else {"after": True}
         reason.detail |= {"others": failure._others} if failure._others else {}
     return State.FAILED, reason
+
+
+def failure_behind(error: BaseException) -> StepFailed | None:
+    """After `raise MyError from failure`, it is still that step that a resume must reopen."""
+    failure = error if isinstance(error, StepFailed) else error.__cause__ or error.__context__
+    return failure if isinstance(failure, StepFailed) else None
 
 
 def task_frames(error: BaseException) -> str:

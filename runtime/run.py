@@ -192,7 +192,7 @@ class Run:
         command = Command(self._journal.store.files, argv, cwd, env)
         digest, files = arguments.identify(name, command.identity)
         fn = command.as_step if repeatable else command.as_action
-        invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files)
+        invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)
         if not repeatable:
             shown = arguments.shown([str(command)])
             found = await self._act(
@@ -381,7 +381,9 @@ class Run:
         self._journal.tracker.leave_loops()
         if divergence := self._journal.ledger.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
-        self._execution.conclude(partial(states.next_round, goal=prepared.goal, data=prepared.data))
+        self._execution.conclude(
+            partial(states.next_round, goal=prepared.goal, data=prepared.data, unique_key=prepared.unique_key)
+        )
         raise Sealed
 
     async def _act(

@@ -5,6 +5,7 @@ from typing import Any
 
 from handrail.runtime import approvals, budget, loose_ends
 from handrail.runtime.checkpoint import LISTED, checkpoint_of
+from handrail.runtime.ids import run_name
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced
@@ -147,11 +148,17 @@ def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -
 def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
     if _may_end(tx, run, now):
         runs.set_result(tx, run.id, result)
-        _move(tx, run, State.COMPLETED, now, active_at=now, **_AT_REST)
+        position, checks = runs.get(tx, run.id).position, evidence.latest(tx, run.id, 1)
+        # A replay does not see an action that a rewind left behind, and a check from before it says nothing of it.
+        done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
+        position.acted_since_evidence |= any(action.at >= check.at for action in done for check in checks)
+        _move(tx, run, State.COMPLETED, now, active_at=now, position=position, **_AT_REST)
         tell(tx, run, EventKind.COMPLETED, now)
 
 
-def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData) -> None:
+def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None) -> None:
+    for other in runs.unfinished(tx, run.task, unique_key) if unique_key != run.unique_key else ():
+        return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.DUPLICATE, detail={"other": run_name(other.id)}))
     if _may_end(tx, run, now):
         save_checkpoint(tx, run.id, now)
         carried = runs.get(tx, run.id).position.carried()
@@ -160,7 +167,7 @@ def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData) -> 
         evidence.end_round(tx, run.id)
         reviews.untie(tx, run.id)
         runs.set_data(tx, run.id, data.model_copy(update={"carried": carried}))
-        fresh = {"goal": goal, "round": run.round + 1, "position": carried, "code_changed": 0}
+        fresh = {"goal": goal, "unique_key": unique_key, "round": run.round + 1, "position": carried, "code_changed": 0}
         _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, **_AT_REST | fresh)
         events.append(tx, run.id, EventKind.NEXT_ROUND, now, {"round": run.round + 1})
 

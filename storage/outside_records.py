@@ -1,6 +1,6 @@
 """What the runtime stores about the world outside: writes to it, what it said, and what was found there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -51,6 +51,8 @@ class ActionRecord:
     """It has a look-up or is idempotent, so that code may yet settle it."""
     kept: bool = False
     """Across a rewind, a fork or a resume."""
+    unlike: list[str] = field(default_factory=list)
+    """If it is kept: the names of the new actions that a person has confirmed are no repeat of it."""
     released: int = 0
     """The takeover whose owner has said that it may be sent."""
     settled_by: SettledBy = SettledBy.NOBODY

@@ -48,6 +48,7 @@ class Cause(StrEnum):
     STILL_RUNNING = "still_running"
     ARTIFACT_ALTERED = "artifact_altered"
     BUDGET_SPENT = "budget_spent"
+    DUPLICATE = "duplicate"
     CRASH_LOOP = "crash_loop"
     DIVERGED = "diverged"
     VERSION_CHANGED = "version_changed"

@@ -9,7 +9,7 @@ from handrail.bot.conversation.commands import name_among, split_first_word
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
-from handrail.runtime.errors import InvalidInput, NotAllowed, UnknownRun, UnknownTask
+from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, UnknownRun, UnknownTask
 from handrail.runtime.ids import run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Summary, summarise
@@ -44,6 +44,8 @@ class Steering:
             return Outcome(inputs.not_started(words, task, [error.worded(words)]))
         except InvalidInput as error:
             return Outcome(inputs.not_started(words, task, inputs.problems(words, error, task)))
+        except ControlRefused as error:
+            return Outcome(note(words(f"refusal.{error.code}", **error.values), words("start.nothing_started")))
         except NotAllowed as error:
             return Outcome(note(words("start.not_allowed", role=error.role, task=name), words("start.nothing_started")))
         return Outcome(run_id=run_number(run), acted=True)

@@ -40,7 +40,8 @@ def add_refund_tasks(app: App, books: Shop) -> None:
         content = {"order": order, "order total": total, "refunded so far": refunded, "refund": amount}
         await run.review("approve", content, by="finance")
         receipt = await run.act("pay", pay, order, amount, check=find_payment, changes=["order"])
-        await run.verify("confirm", is_refunded, order, refunded + amount)
+        is_kept = receipt and receipt["id"] in seen["receipts"]  # from before a rewind or a fork, and so counted
+        await run.verify("confirm", is_refunded, order, refunded + (0 if is_kept else amount))
         return f"Refunded, receipt {receipt['id']}" if receipt else "Refunded"
 
     @app.task("Read the shop's books")

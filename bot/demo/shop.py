@@ -31,7 +31,8 @@ class Shop:
             found = books.execute("SELECT total, version FROM orders WHERE id = ?", [order]).fetchone()
         if found is None:
             raise NoSuchOrder(f"the shop has no order {order}. Its orders are {', '.join(ORDERS)}")
-        return {**found, "refunded": str(sum(Decimal(payment["amount"]) for payment in self.payments(order)))}
+        paid = {payment["id"]: Decimal(payment["amount"]) for payment in self.payments(order)}
+        return {**found, "refunded": str(sum(paid.values())), "receipts": list(paid)}
 
     def pay(self, order: str, amount: Decimal, reference: str, *, time_out: bool = False) -> dict[str, str]:
         """With `time_out`, the money leaves and the answer is lost."""

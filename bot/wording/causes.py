@@ -35,7 +35,7 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
     values = clipped(detail, limit) | {"name": reason.name}
     match reason.cause:
         case Cause.ERROR if reason.name:
-            return words("cause.error_in_step", **values)
+            return words("cause.error_after_step" if detail.get("after") else "cause.error_in_step", **values)
         case Cause.ATTEMPTS_SPENT:
             count = detail["attempts"]
             return words("cause.attempts_spent", name=reason.name, count=count, error=error_of(words, values))

@@ -89,7 +89,7 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect]) -> Iterator[
     for effect in [effect for effect in effects if effect.state is ActionState.FAILED][:SHOWN]:
         yield words("risk.failed", action=_name(effect))
     for values in _moved(status):
-        yield words("risk.moved", **values)
+        yield words("risk.moved_perhaps_by_it" if _in_state(status, ActionState.UNKNOWN) else "risk.moved", **values)
     if any(effect.settled_by is SettledBy.PERSON and effect.state is ActionState.DONE for effect in effects):
         yield words("risk.attested")
     if status.actions_done and status.position.acted_since_evidence:
@@ -112,7 +112,7 @@ def _options(words: Words, status: Status) -> Iterator[str]:
     cause = status.reason.cause if status.reason else None
     if status.reason and cause is Cause.BUDGET_SPENT:
         yield words("option.budget", run=status.id, more=more_budget(status, status.reason))
-    if any(_moved(status)):
+    if any(_moved(status)) and not _in_state(status, ActionState.UNKNOWN):
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
     yield words("option.retry" if retries else "option.handback", run=status.id)

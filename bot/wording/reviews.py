@@ -65,9 +65,10 @@ def awaited(words: Words, review: Review, requester: str) -> list[str]:
             role=words("review.role", role=review.role, names=names) if able else review.role,
         ),
     ]
-    if len(able) < needed:
-        fix = words("review.switch_role", role=review.role) if is_local(requester) else ""
-        lines += [words("review.too_few" if able else "review.nobody", role=review.role), fix]
+    if len(able) < needed and is_local(words.reader):
+        lines.append(words("review.switch_role", role=review.role))
+    elif len(able) < needed:
+        lines.append(words("review.too_few" if able else "review.nobody", role=review.role))
     return lines
 
 

@@ -302,6 +302,10 @@ def _in_brief(words: Words, run: Summary) -> str:
         return clip(cause(words, run), 80)
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
+        if wait.review:
+            return words(
+                "wait.review_by", name=clip(wait.name, 40), who=asked_of(words, wait.review.role, run.requester)
+            )
         return clip(wait.question.text if wait.question else _wait(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""

@@ -74,4 +74,4 @@ def news(words: Words, event: Event, *, to_operators: bool) -> str:
 def _who_decides(words: Words, run: RunRecord) -> list[str]:
     if operators := words.holders(OPERATOR):
         return [words("takeover.who_decides", names=words.people(operators[:NAMED], len(operators)))]
-    return [words("takeover.no_operators"), words("review.switch_role", role=OPERATOR) * is_local(run.requester)]
+    return [words("review.switch_role", role=OPERATOR) if is_local(words.reader) else words("takeover.no_operators")]

@@ -10,6 +10,7 @@ from handrail.storage.outside_records import ActionState, Effect, SettledBy
 from handrail.storage.records import Cause, Reason, State
 
 RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
+_HELD_UP = (State.FAILED, State.BLOCKED)
 MORE_TIME = 3600
 LONGEST_TYPED_NAME = 20
 
@@ -22,6 +23,7 @@ _OWN_ADVICE = (
     Cause.ARTIFACT_ALTERED,
     Cause.VERSION_CHANGED,
     Cause.INPUT_INVALID,
+    Cause.DUPLICATE,
 )
 
 
@@ -128,7 +130,8 @@ def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
         words("next.key", key=action.key),
         words("next.may_still_land", duration=words.duration(left)) if left > 0 else "",
         words("next.resolve", **named),
-        words("next.look_again", run=run.id) if action.can_settle and not run.owner else "",
+        words("next.look_again", run=run.id) if action.can_settle and run.state in _HELD_UP else "",
+        words("next.look_and_go_on", run=run.id) if action.can_settle and run.state is State.STOPPED else "",
         words("next.then_resume", run=run.id) if run.state is State.STOPPED and not action.can_settle else "",
     ]
 
@@ -153,9 +156,8 @@ def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button
         return by_hand, send, skip, *([rest] if run.releaser else [])
     if action.state is ActionState.UNCONFIRMED:
         return resolving("button.send_too", "not-done"), skip
-    look_again = (
-        (words.button(words("button.look_again"), "resume", run.id),) if action.can_settle and not run.owner else ()
-    )
+    label = words("button.look_again" if run.state in _HELD_UP else "button.resume")
+    look_again = (words.button(label, "resume", run.id),) if action.can_settle and not run.owner else ()
     if action.alive:
         return *look_again, resolving("button.happened", "done")
     return *look_again, resolving("button.happened", "done"), resolving("button.send_again", "not-done"), skip

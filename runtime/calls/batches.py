@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from handrail.runtime.errors import Close, StepFailed
-from handrail.runtime.faults import describe_error
+from handrail.runtime.faults import describe_error, failure_behind
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records import Batch
@@ -83,8 +83,8 @@ class Batching(Generic[Item, Result]):
         await asyncio.gather(*(self._work() for _ in range(min(limit, len(self._items)))))
         await execution.require_open()
         tracker.batch_ended(self._counts, succeeded=self._last_straw is None)
-        if isinstance(self._last_straw, StepFailed):
-            self._last_straw._others = [(other.name, other._occurrence) for other in self._failures[:REOPENED_AT_ONCE]]
+        if self._last_straw and (failure := failure_behind(self._last_straw)):
+            failure._others = [(other.name, other._occurrence) for other in self._failures[:REOPENED_AT_ONCE]]
         if self._last_straw:
             raise self._last_straw
         return [self._outcomes[key] for key in self._items]
@@ -123,8 +123,8 @@ class Batching(Generic[Item, Result]):
         counts.failed_keys = [*counts.failed_keys, key][:FAILED_KEYS_KEPT]
         if counts.failed > self._max_failures:
             self._last_straw = self._last_straw or error
-        if isinstance(error, StepFailed):
-            self._failures.append(error)
+        if failure := failure_behind(error):
+            self._failures.append(failure)
         described = vars(error) if isinstance(error, StepFailed) else describe_error(error)
         return Outcome(self._items[key], key, error=f"{described['type']}: {described['message']}")
 

@@ -30,6 +30,7 @@ class Invocation:
     retry_on: tuple[type[BaseException], ...] = ()
     files: Sequence[File] = ()
     """Those among its arguments."""
+    also_secret: Sequence[str] = ()
 
     async def attempt(self, call: LiveCall) -> Any:
         if self.files:
@@ -69,7 +70,8 @@ class Invocation:
     def secrets(self) -> list[str]:
         """Those that the function is given."""
         values = (secret.get_secret_value() for secret in secrets_in(as_plain(self.args)))
-        return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
+        texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
+        return [*texts, *self.also_secret]
 
     async def _call_within(self, call: LiveCall) -> Any:
         seconds = self.timeout or 0

@@ -1,11 +1,14 @@
 """A person's word on an action that code could not settle."""
 
 import json
+import unicodedata
 from dataclasses import dataclass
 
 from handrail.runtime import loose_ends, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.effects import receipts
+from handrail.runtime.names import without_items
+from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallState, Cause, EventKind, Reason, State
@@ -57,7 +60,7 @@ def resolve(verdict: Verdict, request: Request) -> None:
 def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
     tx = request.tx
     if action.state is ActionState.UNCONFIRMED:
-        actions.release_kept(tx, action)
+        _account_for_kept(action, verdict, request)
     action.state, action.settled_by, action.actor = OUTCOMES[verdict.outcome], SettledBy.PERSON, request.actor
     action.at, action.released = request.now, request.run.hold.id if request.run.hold else 0
     if action.state is ActionState.DONE:
@@ -71,10 +74,28 @@ def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
         calls.update(tx, call, state=CallState.PENDING, wake_at=None, attempt_limit=call.attempts + 1)
 
 
+def _account_for_kept(action: ActionRecord, verdict: Verdict, request: Request) -> None:
+    """Their word is about this action alone. Any other new one may still repeat what was kept."""
+    tx, run = request.tx, request.run
+    actions.release_namesakes(tx, action)
+    unclaimed = (kept for kept in actions.unclaimed(tx, run.id) if kept.code_digest != action.code_digest)
+    suspects = [kept for kept in unclaimed if could_repeat(action.name, kept)]
+    if verdict.outcome == "not-done":
+        for kept in suspects:
+            actions.update(tx, kept, unlike=[*kept.unlike, without_items(action.name)])
+    elif suspects and not (run.hold and not run.hold.sends_all):  # it stands for one of them, and not for work by hand
+        twin = next((kept for kept in suspects if kept.name == action.name), suspects[0])
+        actions.update(tx, twin, code_digest=action.code_digest)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 def _meant(verdict: Verdict, request: Request) -> ActionRecord:
     typed, candidates = verdict.action.strip(), _open_actions(request)
     matching = [action for action in candidates if typed in (action.name, action.key)] or [
-        action for action in candidates if typed.casefold() in ("", action.name.casefold(), action.key[:SHORT_KEY])
+        action for action in candidates if _folded(typed) in ("", _folded(action.name), action.key[:SHORT_KEY])
     ]
     if len(matching) == 1:
         return matching[0]

@@ -10,10 +10,11 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.starting import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
+from handrail.runtime.names import may_concern_the_same
 from handrail.runtime.roles import require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
-from handrail.storage.outside_records import ActionState
+from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
 from handrail.storage.tables import actions, artifacts, calls, evidence, observations, reviews, runs, signals
 from handrail.storage.transaction import Tx
@@ -40,11 +41,26 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
     at_fault = [call for name, occurrence in keys if (call := calls.find(tx, run_id, name, occurrence))]
     at_fault = [call for call in at_fault if call.state is not CallState.DONE]
     if failures := [call.sequence for call in at_fault if call.sequence]:
+        earlier = {action.key for action in actions.unclaimed(tx, run_id)}
         calls.doubt_since(tx, run_id, min(failures))
         _untie(tx, run_id)
+        _suspect_fallbacks(
+            tx, [action for action in actions.unclaimed(tx, run_id) if action.key not in earlier], at_fault
+        )
     reopened = {"state": CallState.PENDING, "sequence": None, "outcome": None, "wake_at": None, "started_at": now}
     for call in at_fault:
         calls.update(tx, call, attempt_limit=call.attempts + 1, **reopened)
+
+
+def _suspect_fallbacks(tx: Tx, since: list[ActionRecord], at_fault: list[CallRecord]) -> None:
+    """What the task did about a failure may have been the same thing another way, as a transfer for a card refund."""
+    for call in at_fault:
+        fallbacks = [action for action in since if may_concern_the_same(action.name, call.name)]
+        for action in fallbacks:
+            actions.update(tx, action, code_digest="")
+        own = actions.of_call(tx, call.run_id, call.name, call.occurrence) if fallbacks else None
+        if own and own.state is ActionState.NOT_APPLIED:
+            actions.update(tx, own, state=ActionState.UNCONFIRMED)
 
 
 def rewind(to: str | None, request: Request) -> None:
@@ -89,11 +105,17 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     calls.copy_finished(tx, parent.id, child.id)
     for table in (actions, evidence, observations, artifacts):
         table.copy_run(tx, parent.id, child.id)
+    actions.drop_unsent(tx, child.id)  # so that the two never send under one key
     if target or from_the_top:
         calls.remove_since(tx, child.id, target.asked_after if target else 0)
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
     _untie(tx, child.id)
+    if (
+        prepared.unique_key != parent.unique_key
+    ):  # it is for something else, though an action's arguments may not show it
+        for action in actions.unclaimed(tx, child.id):
+            actions.update(tx, action, digest="")
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
     tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:

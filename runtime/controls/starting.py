@@ -1,10 +1,12 @@
 from typing import Any
 
 from handrail.runtime.budget import limits_of
+from handrail.runtime.errors import ControlRefused
+from handrail.runtime.ids import run_name
 from handrail.runtime.task import Prepared, Task
 from handrail.runtime.telling import tell
 from handrail.storage.records import EventKind, Origin, RunRecord
-from handrail.storage.tables import runs
+from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 
 
@@ -16,6 +18,8 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
         detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
         tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
         return first.id
+    if action := actions.left_unknown(tx, task.name, prepared.unique_key):
+        raise ControlRefused("left_unknown", run_name(action.run_id), action=action.name, key=action.key[:8])
     return create(tx, task, prepared, actor, origin, now).id
 
 

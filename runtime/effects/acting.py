@@ -3,9 +3,11 @@
 import asyncio
 import json
 import logging
+from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Number
 from typing import Any
 
 from handrail.runtime import loose_ends, states
@@ -260,7 +262,7 @@ class Acting:
             found = await invocation.attempt(self._call)
             if found is None or found is False:
                 return None
-            if isinstance(found, int | str | list | tuple | set | dict) and not found:
+            if isinstance(found, Number | Sized) and not found:
                 raise TypeError(f"it returned {found!r}, which could mean either. Return the receipt, or None")
         except Exception as error:
             return {"why": "check_failed", **invocation.describe(error)}
@@ -313,7 +315,8 @@ class Acting:
 
     def _read_by(self, fn: Any, *first: Any) -> Invocation:
         invocation = self._write.invocation
-        return Invocation(fn, (*first, *invocation.copies()), invocation.timeout or reality.TIMEOUT)
+        arguments, timeout = (*first, *invocation.copies()), invocation.timeout or reality.TIMEOUT
+        return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)
 
     def _leave(self, flight: Flight) -> None:
         """The run goes on, or pauses, with this attempt's end still unrecorded."""

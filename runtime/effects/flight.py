@@ -9,8 +9,8 @@ from handrail.runtime.calls.invoke import call_function
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.threads import Ended, on_thread
 
-_in_the_air: dict[str, "Flight"] = {}
-"""By action key. A thread belongs to the process, and can outlive the runtime that started it."""
+_in_the_air: dict["Flight", str] = {}
+"""With their keys. A thread belongs to the process, and can outlive the runtime that started it."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Flight:
         self.abandoned = False
         self.landing: Landing | None = None
         self.on_landing: Callable[[Landing], None] | None = None
-        self._key = key
         self._ended = ended
         self._threads = 0
         self._clock = clock
@@ -33,7 +32,7 @@ class Flight:
         self._why_cancelled: Exception = RuntimeError("something that it awaited was cancelled")
         self._task = asyncio.create_task(self._fly(fn, args))
         self._task.add_done_callback(self._land)
-        _in_the_air[key] = self
+        _in_the_air[self] = key
 
     async def wait(self, until: float | None) -> Landing | None:
         while self.landing is None and (until is None or self._clock.now() < until):
@@ -70,7 +69,7 @@ class Flight:
             landing = Landing(error=error) if (error := task.exception()) else task.result()
         # With no receipt, a thread that it left behind, as by `asyncio.to_thread`, may yet make the write.
         if self.landing is None and not (landing.error and self._threads):
-            del _in_the_air[self._key]
+            del _in_the_air[self]
             self.landing = landing
             self._landed.ring()
             if self.on_landing:
@@ -81,4 +80,4 @@ class Flight:
 
 
 def is_in_the_air(key: str) -> bool:
-    return key in _in_the_air
+    return key in _in_the_air.values()

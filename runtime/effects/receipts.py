@@ -1,6 +1,7 @@
 """Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
 
 import json
+import re
 import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from handrail.runtime.values.typed import encode_given
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 
 BRIEF_CHARACTERS = 500
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _LOOSE = '{"handrail.loose":'
 
 
@@ -31,8 +33,15 @@ def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
         text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=reprlib.repr))
     except Exception:  # it refers to itself, or its own code raised
         text = json.dumps(f"<{type(value).__name__}>")
-    text = blank(text, [json.dumps(secret)[1:-1] for secret in secrets])
+    text = blank_json(text, secrets)
     return text if len(text) <= MAX_VALUE_BYTES else json.dumps(text[:BRIEF_CHARACTERS] + "…")
+
+
+def blank_json(text: str, secrets: Iterable[str]) -> str:
+    """Only inside its strings, so that it stays JSON."""
+    if not (secrets := list(secrets)):
+        return text
+    return _STRING.sub(lambda found: json.dumps(blank(json.loads(found[0]), secrets), ensure_ascii=False), text)
 
 
 def outcome_of(action: ActionRecord) -> str:

@@ -29,6 +29,9 @@ class Command:
         given = {name: _checked(value) for name, value in (env or {}).items()}
         self._env = {name: value for name, value in given.items() if value != os.environ.get(name)}
         self._passed_on = given
+        self.secrets = [
+            word.get_secret_value() for word in (*self._argv, *given.values()) if isinstance(word, SecretStr)
+        ]
 
     @property
     def identity(self) -> list[Any]:
@@ -48,10 +51,8 @@ class Command:
         return await self._run({"HANDRAIL_KEY": action.key})
 
     async def _run(self, extra: dict[str, str]) -> ShellResult:
-        words = [*self._argv, *self._passed_on.values()]
-        secrets = [word.get_secret_value() for word in words if isinstance(word, SecretStr)]
         env = {name: self._revealed(value) for name, value in self._passed_on.items()} | extra
-        result = await run_command([self._revealed(word) for word in self._argv], self._cwd, env, secrets)
+        result = await run_command([self._revealed(word) for word in self._argv], self._cwd, env, self.secrets)
         if result.exit_code:
             raise CommandFailed(result)
         return result

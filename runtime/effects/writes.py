@@ -61,7 +61,8 @@ class Write:
     def adopt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
         try:
             brief = {"exit_code": receipt.exit_code} if isinstance(receipt, ShellResult) else None
-            receipts.mark_done(action, self.codec.round_trip(receipt)[0], by, brief=brief)
+            stored = receipts.blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
+            receipts.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:
             receipts.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)
             if by is SettledBy.RECEIPT:

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from handrail.runtime.clock import Alarm
 from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.names import may_concern_the_same, without_items
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunRecord
 
@@ -20,9 +21,10 @@ class Ledger:
                 self._untied[action.name, action.digest].append(action)
         kept = [action for action in actions if action.kept and _counts(action)]
         self._kept_by_name = {action.name: action for action in kept}
-        self._kept_from_other_code = {
+        self._unaccounted = {
             action.key: action for action in kept if action.occurrence is None and action.code_digest != run.code_digest
         }
+        """Kept from other code, or from the handling of a failure, so a new action under any name may repeat one."""
         harmless = {key for key, action in self._tied.items() if not _counts(action)}
         acts = ((call.name, call.occurrence) for call in recorded if call.kind is CallKind.ACT)
         self._unmatched = dict.fromkeys(key for key in acts if key not in harmless)
@@ -45,7 +47,7 @@ class Ledger:
             return action
         if same := self._untied.get((call.name, call.digest)):
             action = same.popleft()
-            self._kept_from_other_code.pop(action.key, None)
+            self._unaccounted.pop(action.key, None)
             if not _counts(action):
                 action.state, action.kept = ActionState.NOT_APPLIED, False
             return action
@@ -62,8 +64,9 @@ class Ledger:
         )
 
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
-        """A kept action of which this new one could be a second go: with other arguments, or renamed by a deploy."""
-        return self._kept_by_name.get(action.name) or next(iter(self._kept_from_other_code.values()), None)
+        """A kept action of which this new one could be a second go: with other arguments, or under another name."""
+        suspects = (kept for kept in self._unaccounted.values() if could_repeat(action.name, kept))
+        return self._kept_by_name.get(action.name) or next(suspects, None)
 
     def note(self, action: ActionRecord) -> None:
         if action.state is ActionState.UNKNOWN:
@@ -78,6 +81,10 @@ class Ledger:
         if held := bool(self._unknown) and action.key not in self._unknown:
             self._waiting.add(alarm)
         return held
+
+
+def could_repeat(name: str, kept: ActionRecord) -> bool:
+    return may_concern_the_same(name, kept.name) and without_items(name) not in kept.unlike
 
 
 def _counts(action: ActionRecord) -> bool:

@@ -1,6 +1,5 @@
 """Works out a run's position from its calls. Replay rebuilds it, so only the bounded result is stored."""
 
-import re
 from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -9,12 +8,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.names import without_items
 from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress
 
 NAMES_KEPT = 5
 BATCHES_KEPT = 3
-
-_ITEM_KEY = re.compile(r"\[.*?\](?=/)")
 
 
 class Tracker:
@@ -71,7 +69,7 @@ class Tracker:
             self._progress = None
         follows_actions = call.asked_after >= self._last_action
         if call.kind in (CallKind.STEP, CallKind.ACT):
-            self._count_step(_ITEM_KEY.sub("", call.name) if "]/" in call.name else call.name)
+            self._count_step(without_items(call.name))
         if call.kind is CallKind.ACT:
             self._acted_since_evidence, self._last_action, follows_actions = True, call.sequence or 0, True
         if call.kind is CallKind.VERIFY or notes.get("evidence"):

@@ -46,6 +46,7 @@ CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
 CREATE INDEX runs_by_parent ON runs (forked_from) WHERE forked_from IS NOT NULL;
 CREATE INDEX runs_unfinished ON runs (task, unique_key)
     WHERE unique_key IS NOT NULL AND state <> 'completed' AND state <> 'closed';
+CREATE INDEX runs_closed ON runs (task, unique_key) WHERE unique_key IS NOT NULL AND state = 'closed';
 
 CREATE TABLE run_data (
     run_id       INTEGER PRIMARY KEY REFERENCES runs,
@@ -95,6 +96,7 @@ CREATE TABLE actions (
     ended_at    REAL,
     can_settle  INTEGER NOT NULL,
     kept        INTEGER NOT NULL,
+    unlike      TEXT NOT NULL,
     released    INTEGER NOT NULL,
     number      INTEGER,
     settled_by  TEXT NOT NULL,

@@ -6,7 +6,7 @@ from typing import Any
 from handrail.storage.outside_records import ActionRecord, ActionState, Effect
 from handrail.storage.transaction import Table, Tx, placeholders
 
-_actions = Table("actions", ActionRecord, json_columns=("error",))
+_actions = Table("actions", ActionRecord, json_columns=("error", "unlike"))
 _COLUMNS = tuple(field.name for field in fields(ActionRecord))
 _values = attrgetter(*_COLUMNS)
 # Done actions are numbered in their order, which also counts them.
@@ -65,10 +65,30 @@ def keep_those_untied(tx: Tx, run_id: int) -> None:
     tx.execute("DELETE FROM actions WHERE run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'", run_id)
 
 
-def release_kept(tx: Tx, action: ActionRecord) -> None:
-    """A person has confirmed this new action, so what has been accounted for need not hold up the next."""
+def unclaimed(tx: Tx, run_id: int) -> list[ActionRecord]:
+    """The kept ones that may have changed something, and that the task has not asked for again. In their order."""
+    counts = "state NOT IN ('not_applied', 'unconfirmed') AND settled_by <> 'needed'"
+    clause = f"WHERE run_id = ? AND kept = 1 AND occurrence IS NULL AND {counts} ORDER BY number IS NULL, number, at"
+    return _actions.select(tx, clause, run_id)
+
+
+def release_namesakes(tx: Tx, action: ActionRecord) -> None:
+    """A person has confirmed this new action, so those of its name that are accounted for need not hold up the next."""
     _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
-    _actions.update(tx, "run_id = ? AND kept = 1", action.run_id, code_digest=action.code_digest)
+
+
+def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> ActionRecord | None:
+    return _actions.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
+
+
+def drop_unsent(tx: Tx, run_id: int) -> None:
+    tx.execute("DELETE FROM actions WHERE run_id = ? AND state IN ('not_applied', 'unconfirmed')", run_id)
+
+
+def left_unknown(tx: Tx, task: str, unique_key: str | None) -> ActionRecord | None:
+    """In a closed run that had this value of the task's `unique`."""
+    closed = "SELECT id FROM runs WHERE task = ? AND unique_key = ? AND state = 'closed'"
+    return _actions.first(tx, f"WHERE run_id IN ({closed}) AND number IS NULL AND state = 'unknown'", task, unique_key)
 
 
 def end_round(tx: Tx, run_id: int) -> None:
