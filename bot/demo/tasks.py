@@ -1,18 +1,15 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, DirectoryPath
-
+from handrail.bot.demo.inputs import Folder
 from handrail.bot.demo.manifests import differences, manifest_of, write_whole
 from handrail.bot.demo.refunds import add_refund_tasks
+from handrail.bot.demo.reports.task import add_report_task
 from handrail.bot.demo.shop import Shop
 from handrail.runtime.app import App
 from handrail.runtime.calls.checks import Evidence
 from handrail.runtime.run import Run
 from handrail.runtime.threads import in_thread
-
-# Absolute, so that the run means the same folder after a restart from somewhere else.
-Folder = Annotated[DirectoryPath, AfterValidator(Path.resolve)]
 
 WAITS = {"10 s": 10, "1 min": 60, "10 min": 600}
 SHOWN_CHANGES = 20
@@ -56,4 +53,5 @@ def demo_app(data: Path) -> App:
         return "\n".join([f"Files changed: {len(changed):,}", *changed[:SHOWN_CHANGES]])
 
     add_refund_tasks(app, Shop(data / "shop.db"))
+    add_report_task(app, data)
     return app

@@ -1,0 +1,1 @@
+"""The `report` task: six documents and a candidate in, three approved files out."""

@@ -1,0 +1,54 @@
+"""What a candidate is made of."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from handrail.bot.demo.reports.text import CONTROL
+
+MAX_CANDIDATE_BYTES = 200_000
+MAX_RECORDS = 500
+MAX_VALUES = 20
+MAX_TEXT_CHARACTERS = 1000
+
+
+def _readable(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank. Fill it in")
+    if found := CONTROL.search(text):
+        raise ValueError(f"has the control character U+{ord(found[0]):04X}. Remove it")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would read true as line 1
+        raise ValueError("must be a whole number, counted from 1")
+    return value
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_CHARACTERS), AfterValidator(_readable)]
+Line = Annotated[int, Field(ge=1, le=1_000_000), BeforeValidator(_not_boolean)]
+State = Literal["known", "missing", "conflict"]
+
+
+class SourcedValue(BaseModel, extra="forbid"):
+    value: Text
+    document: Text
+    line: Line | None = None
+    quote: Text | None = None
+
+
+class Record(BaseModel, extra="forbid"):
+    name: Text
+    state: Annotated[State, BeforeValidator(_folded)]
+    values: list[SourcedValue] = Field(default=[], max_length=MAX_VALUES)
+    note: Text | None = None
+
+
+class Candidate(BaseModel, extra="forbid"):
+    title: Text = "Report"
+    records: list[Record] = Field(min_length=1, max_length=MAX_RECORDS)

@@ -1,0 +1,37 @@
+"""Copying the approved files to a folder, which appears whole or not at all."""
+
+import os
+from pathlib import Path
+
+from handrail.runtime.calls.checks import Evidence
+from handrail.runtime.effects import probes
+from handrail.runtime.effects.writes import Action
+from handrail.runtime.errors import NotApplied
+from handrail.runtime.values.files import File
+
+
+class Deliveries:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def deliver(self, action: Action, label: str, *files: File) -> str:
+        draft = self.folder / f".{label}.partial"
+        try:
+            draft.mkdir(parents=True, exist_ok=True)
+            for file in files:
+                with (draft / file.name).open("wb") as copy:
+                    copy.write(file.read())
+                    copy.flush()
+                    os.fsync(copy.fileno())
+            draft.rename(self.folder / label)  # refused if an earlier delivery is there
+        except OSError as error:
+            raise NotApplied(f"cannot write {self.folder / label}: {error.strerror}", retry=False) from None
+        return label
+
+    def find(self, action: Action, label: str, *files: File) -> str | None:
+        return label if (self.folder / label).is_dir() else None
+
+    def match(self, label: str, *files: File) -> Evidence:
+        for file in files:
+            probes.file(self.folder / label / file.name, sha256=file.sha256)
+        return Evidence(f"the {len(files)} copies have the SHA-256 of the approved files")

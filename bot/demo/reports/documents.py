@@ -1,0 +1,57 @@
+"""Finding and reading the six documents."""
+
+import os
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from handrail.bot.demo.reports.text import CONTROL, LINE_END, BadInput, quoted, read_text
+
+SAMPLES = Path(__file__).with_name("samples")
+COUNT = 6
+MAX_DOCUMENT_BYTES = 100_000
+CANDIDATE = "candidate.json"
+
+_LITTER = (".*", "~$*", "*~", "#*#", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "*:zone.identifier")
+
+
+@dataclass(frozen=True)
+class Listing:
+    documents: list[str]
+    candidate: str | None
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str
+
+
+def list_folder(folder: Path, given_candidate: str | None) -> Listing:
+    names: list[str] = []
+    candidate = None
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_file() or any(fnmatchcase(entry.name.lower(), pattern) for pattern in _LITTER):
+                continue
+            if entry.name.lower() == CANDIDATE:
+                candidate = entry.name
+            elif entry.name != given_candidate:
+                names.append(entry.name)
+            if len(names) > 2 * COUNT:  # plainly the wrong folder, and it may be huge
+                raise BadInput(f"The folder has over {2 * COUNT} documents. Give one with exactly {COUNT}.")
+    names.sort()
+    if len(names) != COUNT:
+        fix = f"Add {COUNT - len(names)}" if len(names) < COUNT else f"Move {len(names) - COUNT} out"
+        found = ", ".join(map(quoted, names)) or "none"
+        raise BadInput(f"The folder needs exactly {COUNT} documents and has {len(names)}. {fix}. Found: {found}.")
+    for name in filter(CONTROL.search, names):
+        raise BadInput(f"The name {quoted(name)} has a character that is not text. Rename that file.")
+    return Listing(names, candidate)
+
+
+def read_document(path: Path) -> Document:
+    text = read_text(path, MAX_DOCUMENT_BYTES)
+    if "\0" in text:
+        raise BadInput(f"{quoted(path.name)} is not plain text. Save it as plain text in UTF-8.")
+    return Document(path.name, LINE_END.sub("\n", text))

@@ -1,0 +1,85 @@
+"""The three files. They hold no time and no path, so the same candidate always gives the same bytes."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from handrail.bot.demo.reports.candidate import Candidate, State
+from handrail.bot.demo.reports.text import LINE_END
+
+SCOPE = "Structure and source references checked. The facts were not checked."
+
+_COLUMNS = ("name", "state", "value", "document", "line", "quote", "note")
+_BREAK = re.compile(rf"{LINE_END.pattern}|[\u2028\u2029]")
+_BOOLEANS = {"true", "false", "wahr", "falsch", "vrai", "faux", "verdadero", "verdadeiro", "vero", "falso"}
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~#$@]|(?<!\d):(?=\S)|:(?=[^\s\d])|(?<=www)\.", re.IGNORECASE)
+
+
+def render(candidate: Candidate, documents: Sequence[str]) -> dict[str, str]:
+    return {
+        "report.json": _json(candidate, documents),
+        "report.tsv": _tsv(candidate),
+        "report.md": _markdown(candidate, documents),
+    }
+
+
+def tally(candidate: Candidate) -> str:
+    counts = Counter(record.state for record in candidate.records)
+    return "{} known, {} missing, {} in conflict".format(*(counts[state] for state in get_args(State)))
+
+
+def _json(candidate: Candidate, documents: Sequence[str]) -> str:
+    report = {"title": candidate.title, "scope": SCOPE, "documents": documents}
+    return json.dumps(report | candidate.model_dump(exclude_none=True), ensure_ascii=False, indent=2) + "\n"
+
+
+def _tsv(candidate: Candidate) -> str:
+    table = io.StringIO()
+    table.write("\ufeff")  # or Excel reads it in the local code page
+    # Every cell is quoted, so that an import that also splits at commas cannot cut a formula loose.
+    writer = csv.writer(table, dialect="excel-tab", quoting=csv.QUOTE_ALL)
+    writer.writerow([*_COLUMNS, "checked"])
+    writer.writerows([*map(_spreadsheet_text, row), "structure and references only"] for row in _rows(candidate))
+    return table.getvalue()
+
+
+def _markdown(candidate: Candidate, documents: Sequence[str]) -> str:
+    rows = [map(str.capitalize, _COLUMNS), ["---"] * len(_COLUMNS)]
+    rows += [map(_markdown_text, row) for row in _rows(candidate)]
+    parts = [
+        f"# {_markdown_text(candidate.title)}",
+        SCOPE,
+        f"Records: {tally(candidate)}.",
+        "\n".join(f"| {' | '.join(row)} |" for row in rows),
+        f"Documents read: {', '.join(map(_markdown_text, documents))}",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _rows(candidate: Candidate) -> Iterator[list[str | int]]:
+    """One for each value, and one for a record that has none."""
+    for record in candidate.records:
+        values: list[list[str | int]] = [
+            [value.value, value.document, value.line or "", value.quote or ""] for value in record.values
+        ]
+        for cells in values or [[""] * 4]:
+            yield [record.name, record.state, *cells, record.note or ""]
+
+
+def _spreadsheet_text(cell: str | int) -> str:
+    """Only plain words go unmarked. Anything else might be taken for a formula, a number or a date."""
+    if isinstance(cell, int) or not cell:
+        return str(cell)
+    # Some importers end a cell at a tab or a line break even inside quotes.
+    text = _BREAK.sub("↵", cell).replace("\t", "⇥")
+    is_words = text[0].isalpha() and not any(map(str.isnumeric, text)) and text.strip().lower() not in _BOOLEANS
+    return text if is_words else f"'{text}"
+
+
+def _markdown_text(cell: str | int) -> str:
+    """It never starts a line, so only inline markup needs escaping."""
+    return _BREAK.sub("<br>", _MARKUP.sub(r"\\\g<0>", str(cell)))

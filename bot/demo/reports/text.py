@@ -1,0 +1,34 @@
+"""People's text: reading it, comparing it, and showing it back in a message."""
+
+import json
+import re
+import unicodedata
+from pathlib import Path
+
+LINE_END = re.compile(r"\r\n|\r|\n")
+CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class BadInput(ValueError):
+    """Its message names the cause and the fix."""
+
+
+def read_text(path: Path, limit: int) -> str:
+    with path.open("rb") as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise BadInput(f"{quoted(path.name)} is over the limit of {limit:,} bytes. Shorten it.")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{quoted(path.name)} is not UTF-8 text. Save it as plain text in UTF-8.") from None
+
+
+def comparable(text: str) -> str:
+    """Without the differences that a reader cannot see. Case stays: mW is not MW."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def quoted(text: str, limit: int = 40) -> str:
+    short = text if len(text) <= limit else text[: limit - 1] + "…"
+    return json.dumps(short, ensure_ascii=False).encode(errors="replace").decode()
