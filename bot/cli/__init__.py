@@ -109,6 +109,39 @@ def history(run: RunId = None, as_json: AsJson = False, config: Config = None) -
 
 
 @cli.command()
+def stop(
+    run: Annotated[str | None, typer.Argument(help="Such as R42; by default the only one that is going.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Stop every run, after confirming.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm --all.")] = False,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Stop a run, wait until it has stopped, and print what it had done."""
+    from handrail.bot.cli import stopping
+
+    if run and everything:
+        raise RequestRefused(f"Name {run} or pass --all, not both. Nothing was stopped.")
+    settings = load_settings(config)
+    asyncio.run(stopping.stop_all(settings, yes, as_json) if everything else stopping.stop(settings, run, as_json))
+
+
+@cli.command()
+def drill(
+    chat: Annotated[str | None, typer.Option(help="The requester's chat; by default the operators'.")] = None,
+    minutes: Annotated[float, typer.Option(min=0.01, max=1440, help="How long to wait for the operators.")] = 15,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Rehearse a stop and a takeover with a task that changes nothing, and report how long each stage took."""
+    from handrail.bot.drill.session import run_drill
+
+    settings = load_settings(config)
+    start_logging(settings.secrets(), logging.ERROR)
+    if not asyncio.run(run_drill(settings, chat, minutes, as_json)):
+        raise typer.Exit(1)
+
+
+@cli.command()
 def classify(as_json: AsJson = False, config: Config = None) -> None:
     """Read messages from standard input, one a line, and print each one's intent and `sure` or `guess`."""
     import json

@@ -15,7 +15,8 @@ from handrail.bot.conversation.commands import name_among
 from handrail.bot.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings, chat_id
-from handrail.bot.wording import inputs, status
+from handrail.bot.wording import inputs
+from handrail.bot.wording import status as status_wording
 from handrail.bot.wording.archive import archive_lines, standing
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
@@ -33,10 +34,10 @@ from handrail.storage.tables import outbox
 async def start(
     settings: Settings, tasks: Mapping[str, Task], typed: str, arguments: list[str], chat: str | None
 ) -> None:
-    words = _words(settings)
+    words = local_words(settings)
     if (name := name_among(tasks, typed)) is None:
-        raise RequestRefused(_plain(inputs.unknown_task(words, UnknownTask(typed, sorted(tasks)))))
-    origin = Origin(chat=_configured_chat(settings, chat)) if chat else None
+        raise RequestRefused(plain(inputs.unknown_task(words, UnknownTask(typed, sorted(tasks)))))
+    origin = Origin(chat=configured_chat(settings, chat, "--chat")) if chat else None
     task = tasks[name]
     shapes = {name: item.codec.shape for name, item in task.inputs.items()}
     try:
@@ -53,56 +54,56 @@ async def start(
             causes = inputs.problems(words, error, task)
         else:
             causes = [error.worded(words) if isinstance(error, BadArguments) else str(error)]
-        raise RequestRefused(_plain(inputs.not_started(words, task, causes, "handrail start"))) from None
+        raise RequestRefused(plain(inputs.not_started(words, task, causes, "handrail start"))) from None
     print(run.id)
     if run.created_at < began:
-        _warn(words("notice.already", run=run.id, who=words.person(run.requester), ago=words.ago(run.created_at)))
+        warn(words("notice.already", run=run.id, who=words.person(run.requester), ago=words.ago(run.created_at)))
     if not served:
-        _warn(words("status.not_served"))
+        warn(words("status.not_served"))
 
 
 async def list_runs(settings: Settings, limit: int, as_json: bool) -> None:
-    words, found = _words(settings), []
+    words, found = local_words(settings), []
     if settings.database_path.exists():
-        async with _reading(settings) as (store, runtime):
+        async with reading(settings) as (store, runtime):
             found = await runtime.runs(limit)
             _warn_if_stalled(words, store, found)
     else:
-        _warn(_no_database(settings))
+        warn(_no_database(settings))
     if as_json:
-        _print_json([run.model_dump(mode="json") for run in found])
+        print_json([run.model_dump(mode="json") for run in found])
     else:
-        print(_plain(Card(body=paragraphs(*status.listing(words, found)))) or words("runs.none_at_all"))
+        print(plain(Card(body=paragraphs(*status_wording.listing(words, found)))) or words("runs.none_at_all"))
 
 
 async def show_status(settings: Settings, run: str | None, as_json: bool) -> None:
-    async with _reading(settings) as (store, runtime):
+    async with reading(settings) as (store, runtime):
         found = await runtime.status(run or await _latest(runtime))
-        words = _words(settings)
+        words = local_words(settings)
         if as_json:
-            _print_json(found.model_dump(mode="json"))
+            print_json(found.model_dump(mode="json"))
         else:
-            print(_plain(status.answer(words, found)))
+            print(plain(status_wording.answer(words, found)))
         _warn_if_stalled(words, store, [found])
         if dead := await store.read(lambda tx: outbox.dead_chat(tx, found.chat or "")):
-            _warn(words("status.undelivered", chat=dead.chat, cause=dead.cause))
+            warn(words("status.undelivered", chat=dead.chat, cause=dead.cause))
 
 
 async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:
-    async with _reading(settings) as (_, runtime):
+    async with reading(settings) as (_, runtime):
         found = await runtime.status(run or await _latest(runtime))
-        events = [event async for event in runtime.history(found.id)]
+        archived = [event async for event in runtime.history(found.id)]
     if as_json:
-        _print_json([event.model_dump(mode="json") for event in events])
+        print_json([event.model_dump(mode="json") for event in archived])
     else:
-        words = _words(settings)
+        words = local_words(settings)
         print(
-            printable("\n".join([*archive_lines(words, events), words("history.times"), "", *standing(words, found)]))
+            printable("\n".join([*archive_lines(words, archived), words("history.times"), "", *standing(words, found)]))
         )
 
 
 @asynccontextmanager
-async def _reading(settings: Settings) -> AsyncIterator[tuple[Store, Runtime]]:
+async def reading(settings: Settings) -> AsyncIterator[tuple[Store, Runtime]]:
     if not settings.database_path.exists():
         raise SetupError(_no_database(settings))
     async with Store.open(settings.database_path) as store:
@@ -115,13 +116,13 @@ async def _latest(runtime: Runtime) -> str:
     raise RequestRefused("There are no runs yet. Start one with: handrail start TASK name=value")
 
 
-def _configured_chat(settings: Settings, typed: str) -> str:
+def configured_chat(settings: Settings, typed: str, source: str) -> str:
     try:
         chat = chat_id(typed)
     except ValueError as error:
-        raise SetupError(f"--chat: {error}.") from None
+        raise SetupError(f"{source}: {error}.") from None
     if not getattr(settings, platform := Place(chat).platform):
-        raise SetupError(f"--chat is on {platform}, which is not set up. Add [{platform}] to the settings.")
+        raise SetupError(f"{source} is on {platform}, which is not set up. Add [{platform}] to the settings.")
     return chat
 
 
@@ -133,20 +134,20 @@ def _no_database(settings: Settings) -> str:
 def _warn_if_stalled(words: Words, store: Store, found: list[Summary]) -> None:
     """A process that was killed leaves its runs marked as running."""
     if any(run.state.live for run in found) and not is_served(store):
-        _warn(words("status.not_served"))
+        warn(words("status.not_served"))
 
 
-def _words(settings: Settings) -> Words:
+def local_words(settings: Settings) -> Words:
     return Words(settings.language, time.time(), local_person(), People(settings.roles))
 
 
-def _plain(card: Card) -> str:
+def plain(card: Card) -> str:
     return render(replace(card, buttons=())).plain
 
 
-def _print_json(value: object) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
 
 
-def _warn(text: str) -> None:
+def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)

@@ -3,15 +3,14 @@
 import asyncio
 import re
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 
 from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Card, Place
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import printable, render
@@ -26,6 +25,7 @@ from handrail.bot.wording.status import listing, run_card
 from handrail.runtime.clock import SystemClock
 from handrail.runtime.dispatch import is_served
 from handrail.runtime.ids import run_name
+from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
@@ -37,6 +37,9 @@ PAUSE_BETWEEN_PIPED_LINES = 1.0
 """At most. A piped `answer` can then find its question, while a piped `status` still catches a long run under way."""
 MOST_RESHOWN = 10
 MOST_AWAITED = 10_000
+
+Script = Callable[[Store, Runtime], AbstractAsyncContextManager[tuple[asyncio.Event, asyncio.Event]]]
+"""Something that plays beside the person. It gives two events: they may begin typing, and the chat is over."""
 
 _SWITCH = re.compile(r"\s*/?(?:as\s+|扮演\s*)([\w-]+)(?:\s+([0-9]))?\s*", re.IGNORECASE)
 
@@ -53,10 +56,11 @@ class TerminalChat:
         self._began = self._clock.now()
         self._awaited_chat: str | None = self._person
         """Whose runs to wait for at the end of piped input. None is all, for when nothing else would advance them."""
+        self._may_type: asyncio.Future[asyncio.Event | None] = asyncio.get_running_loop().create_future()
         self._store: Store
         self._service: Service
 
-    async def run(self, *, greeting: str = "", with_platforms: bool = False) -> None:
+    async def run(self, *, greeting: str = "", with_platforms: bool = False, script: Script | None = None) -> None:
         settings, stop = self._settings, stop_on_signals()
         commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
         prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
@@ -90,13 +94,22 @@ class TerminalChat:
                 )
                 await stack.enter_async_context(self._service.running())
             # With no keyboard, as under a process manager, the end of input is no reason to leave the platforms.
-            await self._service.until(stop, *([] if with_platforms and not prompt else [terminal.input_ended]))
+            endings = [stop] if with_platforms and not prompt else [stop, terminal.input_ended]
+            if script:
+                async with script(store, self._service.runtime) as (turn_to_type, over):
+                    self._may_type.set_result(turn_to_type)
+                    await self._service.until(over, *endings)
+                return await self._service.finish_posting()
+            self._may_type.set_result(None)
+            await self._service.until(*endings)
             unfinished = await store.read(lambda tx: runs.recent(tx, live=True, limit=1))
             if prompt and unfinished and not beside_serve:
                 self._print(Card(body=paragraphs(words("terminal.paused"))))
 
     async def _without_switches(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
         """`as finance` makes the following lines come from someone in that role, so one person can try a review."""
+        if turn_to_type := await self._may_type:
+            await turn_to_type.wait()
         async for line in lines:
             if not (match := _SWITCH.fullmatch(line)):
                 yield line
@@ -138,7 +151,7 @@ class TerminalChat:
         for run in await self._store.read(partial(runs.recent, live=True, limit=MOST_RESHOWN, chat=self._person)):
             summary = await self._store.read(partial(summarise, run=run))
             if any(wait.question or wait.review for wait in summary.waiting_for):
-                self._print(replace(run_card(self._words(), summary), buttons=()))
+                await self._terminal.send(Place(self._person), run_card(self._words(), summary), key="")
 
     async def _show_runs(self) -> None:
         summaries = await self._service.runtime.runs()

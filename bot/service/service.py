@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from handrail.adapters.adapter import Adapter
@@ -13,6 +13,7 @@ from handrail.bot.conversation.responder import Responder
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.relay import Relay
+from handrail.bot.drill.task import drill_tasks
 from handrail.bot.people import People
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Alarm, Clock
@@ -28,6 +29,7 @@ from handrail.storage.transaction import Signal
 log = logging.getLogger(__name__)
 
 WORRYING_STALL = 2.0
+LAST_WORDS_SECONDS = 10.0
 TICK_SECONDS = 1.0
 """How often progress reaches the cards, and what other processes have queued is noticed."""
 
@@ -46,14 +48,15 @@ class Service:
         """Without `advances_runs` it only talks, and leaves the work to the process that serves the database."""
         people = People(settings.roles)
         audiences = Audiences(people, settings.channels, settings.language)
-        self.runtime = Runtime(store, clock, tasks, people)
+        with_drill = {**drill_tasks(settings.language), **tasks}
+        self.runtime = Runtime(store, clock, with_drill, people)
         self._store = store
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
         after = settings.takeover.after_minutes
         policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
-        self._dispatcher = Dispatcher(store, clock, tasks, people, policy) if advances_runs else None
+        self._dispatcher = Dispatcher(store, clock, with_drill, people, policy) if advances_runs else None
         self._relay = Relay(store, clock, audiences)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
@@ -105,6 +108,12 @@ class Service:
         await self._relay.drain(moves=True)
         await self._courier.look_for_work()
         await self._courier.idle(chat)
+
+    async def finish_posting(self) -> None:
+        """Before leaving. What a platform does not take soon stays queued for the next start."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORDS_SECONDS):
+                await self.catch_up()
 
     async def health(self) -> tuple[list[str], int]:
         """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""

@@ -51,3 +51,8 @@ def latest_news(tx: Tx, run_id: int, limit: int) -> list[Event]:
 
 def after(tx: Tx, run_id: int, event_id: int, limit: int) -> list[Event]:
     return _events.select(tx, "WHERE run_id = ? AND id > ? ORDER BY id LIMIT ?", run_id, event_id, limit)
+
+
+def last_of_kind(tx: Tx, run_id: int, kind: EventKind) -> Event:
+    [event] = _events.select(tx, "WHERE run_id = ? AND kind = ? ORDER BY id DESC LIMIT 1", run_id, kind)
+    return event

@@ -31,3 +31,8 @@ def chats_with(tx: Tx, question_id: int) -> list[str]:
     """Those that have a copy of that card, or are about to."""
     where = "WHERE question_id = ?"
     return tx.column(f"SELECT chat FROM links {where} UNION SELECT chat FROM outbox {where}", question_id, question_id)
+
+
+def first_shown_at(tx: Tx, question_id: int) -> float | None:
+    at: float | None = tx.value("SELECT min(at) FROM links WHERE question_id = ?", question_id)
+    return at

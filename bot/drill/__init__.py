@@ -1,0 +1,1 @@
+"""`handrail drill`: a rehearsal of a stop and a takeover, with a task that changes nothing."""
