@@ -72,6 +72,7 @@ def news(words: Words, event: Event, *, to_operators: bool) -> str:
 
 
 def _who_decides(words: Words, run: RunRecord) -> list[str]:
-    if operators := words.holders(OPERATOR):
+    at_this_terminal = [words.reader] if is_local(words.reader) and words.reader_holds(OPERATOR) else []
+    if operators := words.holders(OPERATOR) + at_this_terminal:
         return [words("takeover.who_decides", names=words.people(operators[:NAMED], len(operators)))]
-    return [words("review.switch_role", role=OPERATOR) if is_local(words.reader) else words("takeover.no_operators")]
+    return [words("takeover.no_operators")]

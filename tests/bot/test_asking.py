@@ -204,11 +204,6 @@ async def test_a_message_that_is_no_command_changes_nothing_and_says_so(chat, ga
     assert (await chat.settle("R1")).state == "completed"
 
 
-async def test_stop_is_never_met_with_silence_or_a_false_stopped(chat, gate):
-    await chat.begin("install", gate)
-    assert await chat.ask("stop") == "I cannot stop a run in this version, so nothing was stopped.\nR1: Running for 1 s"
-
-
 async def test_a_task_saying_done_is_not_evidence(chat, gate):
     _, result = await chat.run("backup")
     assert "Completed, unverified" in result.text

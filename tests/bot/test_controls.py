@@ -23,7 +23,11 @@ def refund(app, shop):
 
 async def test_an_unknown_outcome_is_put_to_a_person_and_settled_by_a_button_after_a_restart(chat, shop, refund):
     card, asked = await chat.run("refund order=A1 amount=40")
-    assert asked.buttons == card.buttons == ["Look again", "It happened", "It did not: send again", "Skip it"]
+    assert (
+        asked.buttons
+        == card.buttons
+        == ["Look again", "It happened", "It did not: send again", "Skip it", "Get an operator"]
+    )
     await chat.restart()
     [refusal] = await chat.press(asked, "It did not: send again", person=COLLEAGUE)
     await chat.press(asked, "It happened")

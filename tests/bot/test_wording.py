@@ -6,10 +6,13 @@ from typing import get_args
 import pytest
 
 import handrail.bot
+from handrail.bot.conversation.commands import CONTROLS
 from handrail.bot.wording.catalogue import Words, catalogue
 from handrail.bot.wording.layout import bar
+from handrail.runtime.errors import _REFUSALS
 from handrail.runtime.values.shapes import Kind
 from handrail.storage.records import Cause, EventKind, State
+from handrail.storage.review_records import ReviewState
 
 
 def fields(language):
@@ -28,7 +31,10 @@ def test_every_message_that_the_code_can_ask_for_exists():
     source = "".join(path.read_text() for path in Path(handrail.bot.__file__).parent.rglob("*.py"))
     sections = {key.partition(".")[0] for key in catalogue("en")}
     literal = {key for key in re.findall(r'"([a-z]+\.(?!py")[a-z_]+)"', source) if key.partition(".")[0] in sections}
-    computed = {f"state.{state}" for state in State} | {f"event.{kind}" for kind in EventKind}
+    computed = {f"state.{state}" for state in State} | {f"event.{kind}" for kind in EventKind if kind != "review_ended"}
+    computed |= {f"review.{state}" for state in ReviewState if state != "open"}
+    computed |= {f"refusal.{code}" for code in _REFUSALS}
+    computed |= {f"{part}.{verb}" for verb in CONTROLS for part in ("command", "usage")}
     computed |= {f"shape.{kind}" for kind in get_args(Kind)}
     computed |= {f"cause.{cause}" for cause in Cause if cause is not Cause.DIVERGED}
     assert len(literal) > 80

@@ -547,3 +547,43 @@ class TestUnique:
 
             @app.task("Other", unique="{id}")
             async def other(run): ...
+
+
+async def test_a_secret_that_comes_back_in_a_receipt_or_a_quoted_error_is_not_stored(app, chat):
+    def fail(action, key):
+        raise RuntimeError([key.get_secret_value()])
+
+    @app.task("Pay")
+    async def pay(run):
+        key = SecretStr("sk-live-123\n")
+        await run.act("pay", lambda action, key: {"url": f"/r?key={key.get_secret_value().strip()}", "n": 123}, key)
+        await run.act("mail", fail, key)
+
+    await chat.say("run pay")
+    assert (await chat.status()).actions[0].receipt == {"url": "/r?key=[secret]", "n": 123}
+    assert not any(b"sk-live" in path.read_bytes() for path in chat._database.parent.glob("*.db*"))
+
+
+@pytest.mark.parametrize("empty", [b"", 0.0, Decimal(0)])
+async def test_no_empty_look_up_passes_for_a_receipt(app, chat, shop, empty):
+    @app.task("Pay")
+    async def pay(run):
+        await run.act("pay", shop.pay, check=lambda action: empty)
+
+    shop.faults = ["lose the request"]
+    await chat.say("run pay")
+    assert (await chat.status()).reason.detail["why"] == "check_failed"
+
+
+@pytest.mark.parametrize("doubt", ["if RF-1 shows up", ", maybe, will check at 5", "? RF-1", "不确定"])
+async def test_a_doubtful_word_attests_nothing(app, chat, shop, doubt):
+    @app.task("Pay")
+    async def pay(run):
+        await run.act("付款（一）", shop.pay)
+
+    shop.faults = ["lose the answer"]
+    await chat.say("run pay")
+    await chat.say(f"resolve R1 付款（一） done {doubt}")
+    assert (await chat.status()).state == "blocked"
+    await chat.say("resolve R1 付款（一） done RF-1")
+    assert (await chat.status()).state == "completed"

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from handrail import App, RequestRefused, StepFailed
+from handrail import App, NotApplied, RequestRefused, StepFailed
 from tests.runtime.helpers import kinds
 from tests.shop import version
 
@@ -362,3 +362,105 @@ class TestClose:
         await chat.say("resolve R1 pay done")
         status = await chat.status()
         assert (status.state, status.unsettled) == ("closed", [])
+
+
+async def test_a_resume_after_a_fallback_asks_before_paying_the_first_way_too(app, chat, shop):
+    declined = [NotApplied("declined", retry=False)]
+
+    async def by_card(action):
+        if declined:
+            raise declined.pop()
+        return await shop.pay(action, "card")
+
+    @app.task("Refund")
+    async def refund(run):
+        try:
+            await run.act("card", by_card)
+        except StepFailed:
+            return (await run.act("bank", shop.pay, "bank"))["misspelt"]
+
+    assert "After card failed, the task raised KeyError" in (await chat.say("run refund"))[-1].text
+    assert "That was bank" in (await chat.say("resume"))[-1].text
+    assert shop.paid == ["bank"]
+
+
+@pytest.mark.parametrize(("word", "paid"), [("Skip it", []), ("Send this too", ["mail"])])
+async def test_a_word_on_one_renamed_action_releases_no_other(app, chat, shop, word, paid):
+    @app.task("Refund")
+    async def refund(run):
+        for name in names:
+            await run.act(name, shop.pay, name.removeprefix("send "))
+        await run.wait_for("go")
+
+    names = ["mail", "pay"]
+    await chat.say("run refund")
+    names, app._tasks["refund"].code_digest = ["send mail", "send pay"], "deployed"
+    await chat.say("rewind R1 start")
+    assert "send pay (pay) has not been sent" in (await chat.press(word))[-1].text
+    assert shop.paid == ["mail", "pay", *paid]
+
+
+async def test_a_round_takes_its_new_unique_value_and_waits_if_another_run_has_it(app, chat):
+    @app.task("Invoice {number}", unique="{number}")
+    async def invoice(run, number: int):
+        await run.wait_for("go")
+        await run.next_round(number=number + 1)
+
+    await chat.say("run invoice number=1")
+    await chat.runtime.signal("R1", "go")
+    await chat.settle()
+    assert "Nothing new was started" in (await chat.say("run invoice number=2"))[-1].text
+    await chat.say("run invoice number=1")
+    await chat.runtime.signal("R2", "go")
+    assert "for the same thing as R1" in (await chat.settle())[-1].text
+
+
+async def test_closing_a_run_does_not_forget_its_unknown_payment(app, chat, shop):
+    @app.task("Refund", unique="{order}")
+    async def refund(run, order: str):
+        await run.act("pay", shop.pay, order)
+
+    shop.faults = ["lose the request"]
+    await chat.say("run refund order=A")
+    await chat.runtime.close("R1")
+    await chat.settle()
+    [refusal] = await chat.say("run refund order=A")
+    assert len(shop.keys) == 1
+    await chat.say(refusal.text.splitlines()[-2])
+    await chat.say("run refund order=A")
+    assert shop.paid == ["A"]
+
+
+async def test_a_fork_for_another_unique_value_takes_no_kept_action_for_its_own(app, chat, shop):
+    @app.task("Refund", unique="{order}")
+    async def refund(run, order: str):
+        await run.act("pay", shop.pay)
+
+    await chat.say("run refund order=A")
+    await chat.say("fork R1 order=B")
+    assert (await chat.status()).reason.cause == "unconfirmed"
+
+
+async def test_a_check_from_before_an_action_that_a_rewind_left_behind_verifies_nothing(app, chat, shop):
+    @app.task("Deploy")
+    async def deploy(run):
+        await run.verify("healthy", lambda: True)
+        if await run.ask("go", "Migrate?", bool):
+            await run.act("migrate", shop.pay)
+            await run.verify("after", lambda: False)
+
+    for message in ("run deploy", "answer yes", "rewind R1 go", "answer no"):
+        await chat.say(message)
+    assert ((await chat.status()).state, (await chat.status()).verified) == ("completed", False)
+
+
+async def test_two_runs_that_may_both_act_never_share_a_key(app, chat, shop):
+    @app.task("Refund")
+    async def refund(run):
+        await run.act("pay", shop.pay)
+
+    shop.faults = ["refuse"]
+    await chat.say("run refund")
+    await chat.say("fork R1 both")
+    await chat.advance(60)
+    assert len({payment[0] for payment in shop.payments}) == 2

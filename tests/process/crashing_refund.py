@@ -31,7 +31,7 @@ class ChatOn(Chat):
     """On a database that outlasts the process."""
 
     def __init__(self, app, database):
-        super().__init__(app)
+        super().__init__(app, roles={"finance": ["fay"]})
         self._database = database
 
     async def __aenter__(self):
@@ -79,6 +79,9 @@ async def live(folder, command, fatal_point):
 
     async with ChatOn(app, folder / "handrail.db") as chat:
         await chat.say(command)  # with the same id each time, as a platform would deliver it again
+        for wait in (await chat.status()).waiting_for:
+            if wait.review:
+                await chat.say(f"approve {wait.review.id}", person="fay")
         await chat.advance(3600)
         [run] = await chat.runtime.runs()
     buttons = [button.label for button in ways_out.buttons(Words("en", 0), run)]
