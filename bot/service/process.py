@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from handrail.adapters.adapter import Adapter
@@ -20,7 +20,7 @@ from handrail.storage.store import Store
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: Settings, tasks: Mapping[str, Task]) -> None:
+async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
     stop = stop_on_signals()
     async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
         platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
@@ -32,7 +32,7 @@ async def serve(settings: Settings, tasks: Mapping[str, Task]) -> None:
 
 @asynccontextmanager
 async def serving(
-    store: Store, clock: Clock, settings: Settings, tasks: Mapping[str, Task], also: Sequence[Adapter] = ()
+    store: Store, clock: Clock, settings: Settings, tasks: dict[str, Task], also: Sequence[Adapter] = ()
 ) -> AsyncIterator[Service]:
     """On every configured platform, and `also` on these."""
     adapters, routes = platforms_of(settings, clock)

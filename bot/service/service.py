@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
@@ -40,7 +41,7 @@ class Service:
         store: Store,
         clock: Clock,
         settings: Settings,
-        tasks: Mapping[str, Task],
+        tasks: dict[str, Task],
         adapters: Sequence[Adapter],
         *,
         advances_runs: bool = True,
@@ -48,7 +49,7 @@ class Service:
         """Without `advances_runs` it only talks, and leaves the work to the process that serves the database."""
         people = People(settings.roles)
         audiences = Audiences(people, settings.channels, settings.language)
-        with_drill = {**drill_tasks(settings.language), **tasks}
+        with_drill = ChainMap(tasks, drill_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_drill, people)
         self._store = store
         self._clock = clock
