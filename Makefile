@@ -20,6 +20,7 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/answers.py
+	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/runs.py
 
 $(BIN)/pip:

@@ -31,7 +31,7 @@ EDITS_A_SECOND = 20
 """As many as the Telegram adapter allows over all chats."""
 WARM_UP_SECONDS = 3
 QUESTIONS = ("status R{run}", "where is R{run} now?", "R{run} 现在到哪了", "any news?", "how is job {run} doing?")
-PERSON = "telegram:1"
+PERSON, APPROVER = "telegram:1", "telegram:2"
 
 app = App()
 steps_taken = count()
@@ -77,11 +77,13 @@ class Stopwatch:
     async def ask(self, text: str, chat: int) -> float:
         ref = str(next(self._ids))
         self._replies[ref] = reply = asyncio.get_running_loop().create_future()
-        message = Message(
-            id=ref, place=Place(f"telegram:-{chat}"), sender=PERSON, private=False, ref=ref, text=text, addressed=True
-        )
-        await (await self.accept)(message)
+        await self.tell(text, chat, PERSON, ref)
         return await reply
+
+    async def tell(self, text: str, chat: int, sender: str, ref: str = "") -> None:
+        ref, place = ref or str(next(self._ids)), Place(f"telegram:-{chat}")
+        message = Message(id=ref, place=place, sender=sender, private=False, ref=ref, text=text, addressed=True)
+        await (await self.accept)(message)
 
     async def listen(self, accept: Accept) -> None:
         self.accept.set_result(accept)
@@ -108,7 +110,7 @@ class Stopwatch:
 
 @asynccontextmanager
 async def service(folder: str | None) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
-    settings = Settings(roles={"member": [PERSON]}, limits=Limits(messages_per_minute=10**6))
+    settings = Settings(roles={"member": [PERSON], "reviewer": [APPROVER]}, limits=Limits(messages_per_minute=10**6))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         async with Store.open(Path(scratch) / "bench.db") as store:
             stopwatch = Stopwatch()
@@ -123,12 +125,15 @@ def report(name: str, seconds: list[float], note: str = "") -> None:
     print(f"{name:<46} p50 {centiles[49] * 1000:5.1f} ms   p99 {centiles[98] * 1000:5.1f} ms   {note}")
 
 
+async def busy_runs(stopwatch: Stopwatch, runs: int, *, threaded: bool) -> None:
+    for number in range(1, runs + 1):
+        await stopwatch.ask(f"run busy number={number} threaded={threaded}", number % CHATS)
+    await asyncio.sleep(WARM_UP_SECONDS)
+
+
 async def under_load(folder: str | None, seconds: float, *, threaded: bool) -> None:
     async with service(folder) as (_, _, stopwatch):
-        for number in range(1, RUNS + 1):
-            await stopwatch.ask(f"run busy number={number} threaded={threaded}", number % CHATS)
-
-        await asyncio.sleep(WARM_UP_SECONDS)
+        await busy_runs(stopwatch, RUNS, threaded=threaded)
 
         async def question(arrives: float) -> float:
             run = random.randint(1, RUNS)

@@ -80,7 +80,7 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
         reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
     if failure := failure_behind(error):
         reason.name, reason.occurrence = failure.name, failure._occurrence
-        reason.detail |= {} if failure is error else {"after": True}
+        reason.detail |= {} if failure in (error, error.__cause__) else {"after": True}
         reason.detail |= {"others": failure._others} if failure._others else {}
     return State.FAILED, reason
 

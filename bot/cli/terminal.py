@@ -38,8 +38,8 @@ PAUSE_BETWEEN_PIPED_LINES = 1.0
 MOST_RESHOWN = 10
 MOST_AWAITED = 10_000
 
-Script = Callable[[Store, Runtime], AbstractAsyncContextManager[tuple[asyncio.Event, asyncio.Event]]]
-"""Something that plays beside the person. It gives two events: they may begin typing, and the chat is over."""
+Script = Callable[[Store, Runtime, asyncio.Event], AbstractAsyncContextManager[asyncio.Event]]
+"""It plays beside the person: it sets the event that it is given when they may type, and its own to end the chat."""
 
 _SWITCH = re.compile(r"\s*/?(?:as\s+|扮演\s*)([\w-]+)(?:\s+([0-9]))?\s*", re.IGNORECASE)
 
@@ -56,7 +56,7 @@ class TerminalChat:
         self._began = self._clock.now()
         self._awaited_chat: str | None = self._person
         """Whose runs to wait for at the end of piped input. None is all, for when nothing else would advance them."""
-        self._may_type: asyncio.Future[asyncio.Event | None] = asyncio.get_running_loop().create_future()
+        self._may_type = asyncio.Event()
         self._store: Store
         self._service: Service
 
@@ -96,11 +96,10 @@ class TerminalChat:
             # With no keyboard, as under a process manager, the end of input is no reason to leave the platforms.
             endings = [stop] if with_platforms and not prompt else [stop, terminal.input_ended]
             if script:
-                async with script(store, self._service.runtime) as (turn_to_type, over):
-                    self._may_type.set_result(turn_to_type)
+                async with script(store, self._service.runtime, self._may_type) as over:
                     await self._service.until(over, *endings)
                 return await self._service.finish_posting()
-            self._may_type.set_result(None)
+            self._may_type.set()
             await self._service.until(*endings)
             unfinished = await store.read(lambda tx: runs.recent(tx, live=True, limit=1))
             if prompt and unfinished and not beside_serve:
@@ -108,8 +107,7 @@ class TerminalChat:
 
     async def _without_switches(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
         """`as finance` makes the following lines come from someone in that role, so one person can try a review."""
-        if turn_to_type := await self._may_type:
-            await turn_to_type.wait()
+        await self._may_type.wait()
         async for line in lines:
             if not (match := _SWITCH.fullmatch(line)):
                 yield line

@@ -8,7 +8,7 @@ from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation.choosing import here, named
 from handrail.bot.conversation.commands import Verb, fold
 from handrail.bot.conversation.control_words import split_version
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Outcome, Turn, links_of
 from handrail.bot.conversation.waiting import may_be_listed, reviews_open_to
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import clip
@@ -24,7 +24,7 @@ from handrail.storage.chat_records import Draft
 from handrail.storage.records import RunRecord
 from handrail.storage.review_records import Review, ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import links, reviews, runs
+from handrail.storage.tables import reviews, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 6
@@ -100,7 +100,7 @@ class Reviews:
         words, number, incoming = turn.words, turn.command.run, turn.incoming
         if version:
             review = reviews.find(tx, version)
-            if isinstance(incoming, Press) and (review is None or _is_on_another_card(tx, incoming, review)):
+            if isinstance(incoming, Press) and (review is None or _is_on_another_card(tx, turn, review)):
                 return Outcome(note(words("message.stale_button")))
             if review is None or number not in (None, review.run_id):
                 return Outcome(note(words("review.no_such_version", id=version)))
@@ -144,9 +144,9 @@ class Reviews:
         return Outcome(note(asking, buttons=(skip,) if verb is Verb.REJECT else ()), review.run_id, draft=draft)
 
 
-def _is_on_another_card(tx: Tx, press: Press, review: Review) -> bool:
+def _is_on_another_card(tx: Tx, turn: Turn, review: Review) -> bool:
     """A modified client can attach any data to any message. One whose posting a crash hid has no link yet."""
-    linked = links.of_message(tx, press.place.chat, press.ref, LISTED)
+    linked = links_of(tx, turn.viewer, turn.incoming.ref)
     return bool(linked) and not any(
         link.run_id == review.run_id and link.question_id in (None, review.question_id) for link in linked
     )

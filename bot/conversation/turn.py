@@ -6,7 +6,7 @@ from handrail.adapters.messages import Card, Incoming, Message, Press
 from handrail.bot.conversation.commands import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.chat_records import Conversation, Draft
+from handrail.storage.chat_records import Conversation, Draft, Link
 from handrail.storage.records import Origin, RunRecord
 from handrail.storage.tables import links, runs
 from handrail.storage.transaction import Tx
@@ -97,11 +97,13 @@ class Outcome:
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
     if isinstance(incoming, Press):
         return Thread([], is_reply=False)
-    chat = incoming.place.chat
-    replied = links.of_message(tx, chat, incoming.reply_to, MOST_LINKED) if incoming.reply_to else []
-    in_topic = (
-        links.of_message(tx, chat, incoming.place.thread, MOST_LINKED) if incoming.place.thread and not replied else []
-    )
+    replied = links_of(tx, viewer, incoming.reply_to)
+    in_topic = [] if replied else links_of(tx, viewer, incoming.place.thread)
     found = [runs.get(tx, link.run_id) for link in replied or in_topic]
     visible = [run for run in found if (replied or run.state.live) and viewer.may_see(tx, run)]
     return Thread(visible, bool(replied), replied[0].question_id if replied else None)
+
+
+def links_of(tx: Tx, viewer: Viewer, ref: str) -> list[Link]:
+    """What a message in the viewer's chat is about."""
+    return [link for chat in viewer.chats for link in links.of_message(tx, chat, ref, MOST_LINKED)] if ref else []

@@ -47,9 +47,11 @@ class Rehearsal:
         return [self._done.get(name, Stage(name)) for name in STAGES]
 
     @asynccontextmanager
-    async def under_way(self, store: Store, runtime: Runtime) -> AsyncIterator[tuple[asyncio.Event, asyncio.Event]]:
-        """Gives two events: it is the operators' turn, and it is over. Leaving closes the run if it is unfinished."""
-        handed_over, over = asyncio.Event(), asyncio.Event()
+    async def under_way(
+        self, store: Store, runtime: Runtime, handed_over: asyncio.Event
+    ) -> AsyncIterator[asyncio.Event]:
+        """Gives an event for when it is over. Leaving closes the run if it is unfinished."""
+        over = asyncio.Event()
         self._last_at = self._clock.now()
         self.run = await runtime.start(NAME, actor=local_person(), origin=self._origin)
         playing = asyncio.create_task(self._play(store, runtime, handed_over))
@@ -57,7 +59,7 @@ class Rehearsal:
         for wait in waits:
             wait.add_done_callback(lambda _: over.set())
         try:
-            yield handed_over, over
+            yield over
         finally:
             for wait in waits:
                 wait.cancel()

@@ -43,7 +43,7 @@ async def run_drill(settings: Settings, chat: str | None, minutes: float, as_jso
     else:
         rehearsal = Rehearsal(SystemClock(), Origin(chat=local_person(), private=True), minutes * 60, lambda _: None)
         with tempfile.TemporaryDirectory() as folder:
-            practice = Settings.model_construct(database=Path(folder) / "drill.db", language=settings.language)
+            practice = Settings.model_construct(database=Path(folder) / "handrail.db", language=settings.language)
             await TerminalChat(practice, {}).run(greeting=words("drill.in_terminal"), script=rehearsal.under_way)
     stages = rehearsal.stages
     missed = next((stage.name for stage in stages if not stage.completed), None)
@@ -69,7 +69,7 @@ async def _on_platforms(settings: Settings, rehearsal: Rehearsal) -> None:
                 serving(store, clock, settings, {} if is_new else load_tasks(settings))
             )
             runtime = service.runtime
-        async with rehearsal.under_way(store, runtime) as (_, over):
+        async with rehearsal.under_way(store, runtime, asyncio.Event()) as over:
             ending = asyncio.create_task(stop.wait())
             ending.add_done_callback(lambda _: over.set())
             try:

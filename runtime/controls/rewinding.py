@@ -44,9 +44,9 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
         earlier = {action.key for action in actions.unclaimed(tx, run_id)}
         calls.doubt_since(tx, run_id, min(failures))
         _untie(tx, run_id)
-        _suspect_fallbacks(
-            tx, [action for action in actions.unclaimed(tx, run_id) if action.key not in earlier], at_fault
-        )
+        if reason.detail.get("after"):  # it had not given up, but went wrong in handling the failure
+            since = [action for action in actions.unclaimed(tx, run_id) if action.key not in earlier]
+            _suspect_fallbacks(tx, since, at_fault)
     reopened = {"state": CallState.PENDING, "sequence": None, "outcome": None, "wake_at": None, "started_at": now}
     for call in at_fault:
         calls.update(tx, call, attempt_limit=call.attempts + 1, **reopened)

@@ -3,6 +3,7 @@
 import pytest
 
 from handrail import ChangesRequested
+from handrail.bot.delivery.pacing import Pacer
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, STRANGER, Chat
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
@@ -25,7 +26,7 @@ def refund(app, shop):
         await run.act("pay", shop.pay, amount, check=shop.find)
 
 
-async def ask_for_review(chat, inputs="", **how):
+async def ask_for_review(chat, inputs="", /, **how):
     return [post for post in await chat.run(f"refund {inputs}", **how) if post.buttons == DECIDE][-1]
 
 
@@ -191,7 +192,8 @@ async def test_what_is_waiting_for_me(chat):
     assert "in other chats: 1" in await chat.ask("runs me", person=FINANCE, chat=chat.group, mention=True)
 
 
-async def test_the_roles_channel_may_be_on_the_other_platform(app, database, clock, shop):
+async def test_the_roles_channel_may_be_on_the_other_platform(app, database, clock, shop, monkeypatch):
+    monkeypatch.setattr(Pacer, "delay", lambda *_, **__: 0)
     async with FakeSlack(now=clock.now) as slack, FakeTelegram(now=clock.now) as telegram:
         chat = Chat(telegram, app, database, clock)
         chat.settings |= {"slack": slack.settings(), "channels": {"finance": slack.group(7)}}

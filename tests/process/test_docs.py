@@ -43,6 +43,15 @@ async def test_the_manuals_refund_is_paid_once_though_its_answer_is_lost():
     assert "Refunded, receipt RF-1" in result.text and "Verified: confirm" in result.text
 
 
+async def test_the_manuals_review_takes_a_round_of_changes():
+    async with Chat(example("docs/reviews.md")["app"], roles={"editor": ["ed"]}) as chat:
+        await chat.say("run announce text=Hi")
+        await chat.say("changes R1 longer", person="ed")
+        await chat.say("answer Hello")
+        await chat.press("Approve", person="ed")
+        assert (await chat.status()).result == "Hello (approved by test:ed)"
+
+
 async def test_the_manuals_test_passes():
     names = example("docs/testing.md")
     await names["test_a_crash_never_sends_it_twice"]()
@@ -50,9 +59,7 @@ async def test_the_manuals_test_passes():
 
 
 def test_every_example_of_settings_loads(tmp_path):
-    examples = [
-        block for page in ("README.md", "docs/running.md", "docs/platforms.md") for block in blocks(page, "toml")
-    ]
+    examples = [block for page in ["README.md", *ROOT.glob("docs/*.md")] for block in blocks(page, "toml")]
     for example in examples:
         (tmp_path / "handrail.toml").write_text(example)
         assert load_settings(tmp_path / "handrail.toml").model_fields_set

@@ -1,0 +1,61 @@
+"""How soon after its arrival does a stop cancel a running step, and an approval start the next one?
+
+The service and its adapter are those of `answers.py`.
+"""
+
+import argparse
+import asyncio
+import time
+
+from answers import APPROVER, PERSON, Stopwatch, app, busy_runs, report, service
+
+from handrail import Run
+from handrail.bot.service.service import Service
+
+reached: asyncio.Queue[float] = asyncio.Queue()
+
+
+async def until_cancelled() -> None:
+    reached.put_nowait(time.perf_counter())
+    try:
+        await asyncio.Event().wait()
+    finally:
+        reached.put_nowait(time.perf_counter())
+
+
+@app.task("Reviewed, then stopped")
+async def reviewed(run: Run) -> None:
+    await run.review("approve", {"amount": 40})
+    await run.step("work", until_cancelled)
+
+
+async def one_run(running: Service, stopwatch: Stopwatch) -> tuple[float, float]:
+    await stopwatch.ask("run reviewed", 0)
+    [newest] = await running.runtime.runs(limit=1)
+    [wait] = (await running.runtime.wait(newest.id)).waiting_for
+    assert wait.review
+    latencies = []
+    for text, sender in ((f"approve {wait.review.id}", APPROVER), (f"stop {newest.id}", PERSON)):
+        await asyncio.sleep(0.05)  # as a person would, and so that the last messages are out
+        arrives = time.perf_counter()
+        await stopwatch.tell(text, 0, sender)
+        latencies.append(await reached.get() - arrives)
+    await running.runtime.wait(newest.id)
+    return latencies[0], latencies[1]
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200, help="how many are approved and stopped")
+    parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
+    options = parser.parse_args()
+    for others in (0, 20, 200):
+        async with service(options.folder) as (running, _, stopwatch):
+            await busy_runs(stopwatch, others, threaded=False)
+            approvals, stops = zip(*[await one_run(running, stopwatch) for _ in range(options.runs)], strict=True)
+        report(f"approval to next step, {others} busy runs", list(approvals))
+        report(f"stop to cancellation, {others} busy runs", list(stops))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
