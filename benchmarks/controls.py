@@ -36,7 +36,7 @@ async def one_run(running: Service, stopwatch: Stopwatch) -> tuple[float, float]
     assert wait.review
     latencies = []
     for text, sender in ((f"approve {wait.review.id}", APPROVER), (f"stop {newest.id}", PERSON)):
-        await asyncio.sleep(0.05)  # as a person would, and so that the last messages are out
+        await running.catch_up("telegram:-0")  # a person acts on what they have been shown
         arrives = time.perf_counter()
         await stopwatch.tell(text, 0, sender)
         latencies.append(await reached.get() - arrives)

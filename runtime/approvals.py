@@ -3,6 +3,7 @@
 from typing import Any
 
 from handrail.runtime.telling import tell
+from handrail.runtime.untying import untie
 from handrail.storage.records import CallState, Cause, EventKind, Reason, RunRecord
 from handrail.storage.review_records import Review, ReviewState
 from handrail.storage.tables import calls, reviews
@@ -20,10 +21,23 @@ def end(tx: Tx, run: RunRecord, review: Review, state: ReviewState, now: float, 
     tell(tx, run, EventKind.REVIEW_ENDED, now, about(review) | why | {"state": state}, call=review)
 
 
+def expire_those_due(tx: Tx, run: RunRecord, now: float) -> float | None:
+    """For a run that is at rest, and so will not do it itself. Returns when the next one is due."""
+    expiring = [review for review in reviews.open_in(tx, run.id, calls.ALL) if review.expires_at is not None]
+    for review in expiring:
+        if now >= (review.expires_at or now):
+            end(tx, run, review, ReviewState.EXPIRED, now)
+    return min((review.expires_at or now for review in expiring if review.state is ReviewState.OPEN), default=None)
+
+
 def void_those_behind(tx: Tx, run: RunRecord, reason: Reason, now: float) -> Reason:
     """The reviews that this reason for blocking undoes. Returns the reason, which then names them."""
     if reason.cause is Cause.APPROVER_LOST and (review := reviews.find(tx, reason.detail["review"])):
         _void(tx, run, review, now, lost=reason.detail["person"])
+        call = calls.find(tx, run.id, review.name, review.occurrence or 0)
+        if call and call.sequence:  # asked again, it may be answered otherwise, and the task take another path
+            calls.doubt_since(tx, run.id, call.sequence)
+            untie(tx, run.id)
     if reason.cause is not Cause.REALITY_CHANGED:
         return reason
     if pinned := void_those_pinning(tx, run, reason.name, reason.detail["was"], now):

@@ -129,7 +129,7 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     assert run.stop, "only a run that is stopping can stop"
     reason, hold = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
     rest = _AT_REST | {"stop": None, "reason": None if not reason or _has_cleared(tx, run, reason) else reason}
-    _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=hold and now, **rest)
+    _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
     report = report | {"begun": calls.left_unfinished(tx, run.id, LISTED)}
     if hold:

@@ -134,6 +134,7 @@ class Hold(BaseModel):
     owner: str = ""
     owner_origin: Origin | None = None
     released_at: float | None = None
+    remind_at: float | None = None
     handed_back: bool = False
     sends_all: bool = False
 

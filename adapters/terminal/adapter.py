@@ -2,6 +2,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
@@ -59,7 +60,9 @@ class TerminalAdapter:
         for file in part.files:
             path = self._files / Path(printable(file.name)).name
             try:
-                self._files.mkdir(parents=True, exist_ok=True)
+                if path.exists() and path.read_bytes() != file.content:  # an earlier message still points to that one
+                    path = self._files / sha256(file.content).hexdigest()[:8] / path.name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(file.content)
             except OSError as error:
                 raise Refused(f"cannot save {path}: {error}") from None

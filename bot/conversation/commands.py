@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
-from handrail.bot.conversation.control_words import names_an_outcome, split_version
+from handrail.bot.conversation.control_words import names_an_outcome, split_send_all, split_version, unquoted
 from handrail.bot.intents import Classifier
 from handrail.bot.wording.catalogue import LANGUAGES
 
@@ -116,8 +116,8 @@ _ON_BUTTONS = {
     Verb.STOPALL: "@[0-9]{1,12}",
     Verb.REVIEW: "([0-9a-f]{8})?",
     Verb.APPROVE: "[0-9a-f]{8}",
-    Verb.REJECT: "[0-9a-f]{8}( now)?",
-    Verb.CHANGES: "[0-9a-f]{8}",
+    Verb.REJECT: "[0-9a-f]{8}( now| cancel)?",
+    Verb.CHANGES: "[0-9a-f]{8}( cancel)?",
 }
 
 _HAN = "\u3400-\u9fff"
@@ -139,6 +139,16 @@ _NOT_A_CONTROL = re.compile(
     r"(?:tell (me|us)|note that|changes (looks?|are|were|seem|have|approved|ok|lgtm))\b"
     "|[转轉]告我|修改(好|完|得|的|了|后|後)"
 )
+_ALSO_JUST_AGREEING = ("approved", "rejected", "同意", "通过", "通過", "拒绝", "拒絕")
+"""In a thread they may answer a colleague, so they decide nothing without an id."""
+_SOUNDS_LIKE = {
+    Verb.APPROVE: re.compile(
+        r"i approve( it| this)?|lgtm|looks good( to me)?|go ahead|ship it|👍|我(同意|批准)了?|[没沒][问問][题題]"
+    ),
+    Verb.CLAIM: re.compile(
+        r"i('?ll| will| can) take (it|this)( one)?|i('?ve)? got (it|this)|(i'?m )?on it|mine|我[来來](处理|處理)?吧?"
+    ),
+}
 
 
 class CommandReader:
@@ -165,15 +175,18 @@ class CommandReader:
             language = "zh" if not match[1].isascii() and _is_chinese(match[1]) else None if slash else "en"
             if verb in CONTROLS + DECISIONS:
                 if control := _as_control(verb, text, match[2], language, explicit=bool(slash)):
-                    return control
+                    is_only_agreeing = control.plain and fold(match[1]) in _ALSO_JUST_AGREEING
+                    return replace(control, sure=False) if is_only_agreeing else control
                 if verb in _WHERE_THEY_APPLY and not _NOT_A_CONTROL.match(whole):
-                    loose = Command(
-                        verb, rest=match[2], sure=verb is Verb.CHANGES or "?" not in fold(text), language=language
-                    )
+                    loose = Command(verb, rest=match[2], sure=_is_plainly_meant(verb, match), language=language)
                     return replace(loose, otherwise=self._as_plain(text, explicit=False))
             elif command := self._as_command(verb, match[2], language, explicit=bool(slash), addressed=addressed):
                 return command
-        return self._as_plain(text, explicit=bool(slash))
+        plain = self._as_plain(text, explicit=bool(slash))
+        for meant, phrase in _SOUNDS_LIKE.items():
+            if phrase.fullmatch(whole):
+                return replace(plain, verb=meant, sure=False, otherwise=plain)
+        return plain
 
     def _as_plain(self, text: str, *, explicit: bool) -> Command:
         reading = self._classifier.read(text)
@@ -204,6 +217,16 @@ class CommandReader:
         if not tail or explicit or names_a_goal or (verb is Verb.EVIDENCE and addressed):
             return Command(verb, named_run(rest), rest, language=language)
         return None
+
+
+def _is_plainly_meant(verb: Verb, match: re.Match[str]) -> bool:
+    """With no id, "reject rate is high" and "hand back is not safe" are talk. A colon or quotes make them commands."""
+    if verb is Verb.APPROVE:  # what follows it is checked where the review is known
+        return fold(match[1]) not in _ALSO_JUST_AGREEING and "?" not in fold(match[2])
+    is_set_off = (
+        bool({":", "："} & set(match.string[match.end(1) : match.start(2)])) or unquoted(match[2]) != match[2].strip()
+    )
+    return is_set_off or verb not in (Verb.REJECT, Verb.CHANGES, Verb.HANDBACK) or split_send_all(match[2])[0]
 
 
 def _as_control(verb: Verb, text: str, rest: str, language: str | None, *, explicit: bool) -> Command | None:

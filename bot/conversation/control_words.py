@@ -36,7 +36,12 @@ _LIMIT = re.compile(r"(steps?|步数|步數|deadline|时限|時限)\s*[=:]?\s*(\
 _VERSION = re.compile(
     r"\s*(?:version|版本)?\s*[#`'\"“]?([0-9a-f０-９ａ-ｆ]{8})(?![0-9a-z])[`'\"”]?[\s:：,，.。]*", re.IGNORECASE
 )
-_SEND_ALL = re.compile(r"(@[0-9]+ )?(?:send[-_ –]?all\b|全部放行)[\s:：,，.。]*", re.IGNORECASE)
+_SEND_ALL = re.compile(r"(@[0-9]+ )?(?:send[-_ –]?all|全部放行)\s*(?:[:：]\s*|[.。!]?$|(?=[\"“'‘「]))", re.IGNORECASE)
+_NOT_YET = re.compile(
+    r"(if|when|once|after|until|unless|only|later|tomorrow|maybe|is|isn.t|don.?t|wait|send.?all|it if)\b.*"
+    r"|.*\bnot (yet|now)\b.*|(如果|要是|的话|的話|等|之前|前|之[后後]|明天|稍[后後]|先[别別不]|全部放行).*|.*[?吗嗎]",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Unreadable(Exception):
@@ -62,6 +67,11 @@ class Raise:
 def is_unsure(text: str) -> bool:
     """A question, a condition or a denial."""
     return bool(_UNSURE.search(_narrow(text)))
+
+
+def puts_it_off(text: str) -> bool:
+    """Whether a note or a reason reads as "not now". In quotes it is only what it says."""
+    return unquoted(text) == text.strip() and bool(_NOT_YET.fullmatch(_narrow(text).strip()))
 
 
 def names_an_outcome(text: str) -> bool:

@@ -11,7 +11,15 @@ from handrail.bot.conversation.attachments import Attachments, BadAttachment
 from handrail.bot.conversation.choosing import choose
 from handrail.bot.conversation.commands import FOR_HELD_RUNS, Verb
 from handrail.bot.conversation.confirming import Control, asker, confirm, is_at_hand, is_confirmation
-from handrail.bot.conversation.control_words import Unreadable, is_unsure, read_raise, read_resolution, split_revision
+from handrail.bot.conversation.control_words import (
+    Unreadable,
+    is_unsure,
+    puts_it_off,
+    read_raise,
+    read_resolution,
+    split_revision,
+    unquoted,
+)
 from handrail.bot.conversation.operating import Operating
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.delivery.audiences import Audiences
@@ -176,14 +184,16 @@ class Controls:
 
     async def _close(self, turn: Turn, run: Status, text: str) -> Card | None:
         # The owner of a held run gives its outcome, which may well be that something was not done.
-        is_an_outcome = run.state is State.HELD and text and not text.endswith(("?", "？"))
-        is_clear = turn.command.run is not None and (is_an_outcome or not (is_unsure(text) or run.unsettled))
+        is_an_outcome = run.state is State.HELD and text and not puts_it_off(text)
+        is_clear = turn.command.run is not None and (
+            is_an_outcome or unquoted(text) != text or not (is_unsure(text) or run.unsettled)
+        )
         if is_confirmation(turn, run, text):
             text = ""
         elif not run.state.final and (isinstance(turn.incoming, Press) or not is_clear):
             label = turn.words("button.close_for_good")
             return confirm(turn, run, turn.words.button(label, "close", run.id, f"@{run.revision}"))
-        await self._runtime.close(run.id, text, **asker(turn))
+        await self._runtime.close(run.id, unquoted(text), **asker(turn))
         return None
 
     async def _step_named(self, run: Status, text: str) -> str | None:

@@ -7,12 +7,14 @@ from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.choosing import LISTED, here
 from handrail.bot.conversation.commands import Verb, fold
 from handrail.bot.conversation.confirming import Control, asker, confirm, is_at_hand, is_confirmation
-from handrail.bot.conversation.control_words import Unreadable, split_send_all
+from handrail.bot.conversation.control_words import Unreadable, puts_it_off, split_send_all, unquoted
 from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.waiting import may_be_listed
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.storage.records import RunRecord, State
@@ -21,8 +23,6 @@ from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 CONFIRM_WITHIN = 600
-
-_NOT_YET = re.compile(r"(if|when|once|after|later|tomorrow|maybe)\b.*|(如果|等|明天|稍后|稍後).*|.*[?吗嗎]", re.DOTALL)
 
 
 class Operating:
@@ -46,8 +46,9 @@ class Operating:
         if not isinstance(incoming, Press):
             if not (found := await self._store.read(runs.stoppable)):
                 return Outcome(note(words("stop.nothing")))
-            lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in found[:LISTED]]
-            more = words("runs.more_waiting", count=len(found) - LISTED) if len(found) > LISTED else ""
+            named = await self._store.read(lambda tx: [run for run in found if may_be_listed(tx, turn, run)][:LISTED])
+            lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in named]
+            more = words("runs.more_waiting", count=len(found) - len(named)) if 0 < len(named) < len(found) else ""
             button = words.button(words("button.stopall"), Verb.STOPALL, f"@{int(words.now)}")
             return Outcome(
                 Card(body=paragraphs(words("stop.confirm_all", count=len(found)), [*lines, more]), buttons=(button,))
@@ -122,23 +123,25 @@ class Operating:
                 if run.chat
                 else words("takeover.no_chat", run=run.id)
             )
-        return Outcome(note(passed, without_files), number, acted=True)
+        is_plea = turn.command.verb in (Verb.STOP, Verb.RESUME)
+        return Outcome(
+            note(words("takeover.only_they", run=run.id) * is_plea, passed, without_files), number, acted=True
+        )
 
     async def _hand_back(self, turn: Turn, run: Status, text: str) -> Card | None:
         send_all, text = split_send_all(text)
         if is_confirmation(turn, run, text):
             text = ""
-        elif run.state is State.HELD and (not turn.command.sure or _NOT_YET.fullmatch(fold(text))):
+        elif run.state is State.HELD and (not turn.command.sure or puts_it_off(text)):
             return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
-        await self._runtime.handback(run.id, text, send_all=send_all, **asker(turn))
+        await self._runtime.handback(run.id, unquoted(text), send_all=send_all, **asker(turn))
         return None
 
 
 def is_talk(turn: Turn) -> bool:
-    """It is no command, or only a guess at one."""
+    """It has no command word."""
     command = turn.command
-    is_unsure = command.plain and (command.verb is Verb.OTHER or not command.sure)
-    return bool(turn.viewer.roles) and (is_unsure or (command.verb is Verb.HELP and bool(uploads_of(turn))))
+    return bool(turn.viewer.roles) and (command.plain or (command.verb is Verb.HELP and bool(uploads_of(turn))))
 
 
 def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
@@ -149,7 +152,14 @@ def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
     )
     if len(nearby) != 1 or not (hold := nearby[0].hold) or hold.handed_back or nearby[0].state.final:
         return None
-    return nearby[0] if incoming.sender in (nearby[0].requester, hold.owner) else None
+    run, command = nearby[0], turn.command
+    if not command.sure or command.verb in (Verb.OTHER, Verb.HELP):
+        return run if incoming.sender in (run.requester, hold.owner) else None
+    # The owner's "still working on it" is for the requester, and the requester's "cancel it" is the owner's to hear.
+    if incoming.sender == hold.owner != run.requester:
+        return run if command.verb in (Verb.STATUS, Verb.HISTORY) else None
+    is_plea = command.verb in (Verb.STOP, Verb.RESUME) and run.state is State.HELD and OPERATOR not in turn.viewer.roles
+    return run if is_plea and incoming.sender == run.requester else None
 
 
 def _told_by_notice(run: Status) -> Outcome:

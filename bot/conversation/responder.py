@@ -102,7 +102,7 @@ class Responder:
             return Outcome(run_id=turn.acted_on, acted=True)
         if not turn.addressed and not _may_be_for_bot(turn):
             return Outcome()
-        if self._reviews.is_comment(turn):
+        if await self._reviews.is_comment(turn):
             return self._refusal(turn) or await self._reviews.take_comment(turn)
         reading = await self._answers.read_as_answer(turn)
         held = await self._store.glance(lambda tx: held_run_meant(tx, turn)) if is_talk(turn) else None
@@ -183,15 +183,18 @@ def _applies_here(tx: Tx, verb: Verb, viewer: Viewer, thread: Thread) -> bool:
             and bool(reviews.asked_by(tx, thread.question_id))
             or any(reviews.open_in(tx, run.id, 1) for run in nearby)
         )
+    if verb is Verb.CLAIM:
+        nearby = [run for run in nearby if run.hold and not run.hold.owner]
     is_theirs = verb is Verb.TELL or OPERATOR in viewer.roles
     return is_theirs and any(run.hold and not run.hold.handed_back and run.state.live for run in nearby)
 
 
 def _may_be_for_bot(turn: Turn) -> bool:
     """For a message in a shared chat that does not address the bot."""
-    return bool(turn.thread.runs and turn.viewer.roles) and not (
-        isinstance(turn.incoming, Message) and turn.incoming.for_others
+    is_for_others = (
+        isinstance(turn.incoming, Message) and turn.incoming.for_others and turn.command.verb is not Verb.ASSIGN
     )
+    return bool(turn.thread.runs and turn.viewer.roles) and not is_for_others
 
 
 def _is_for_bot(turn: Turn) -> bool:
@@ -199,6 +202,12 @@ def _is_for_bot(turn: Turn) -> bool:
     from_requester = turn.thread.is_reply and any(
         run.requester == turn.incoming.sender and run.state.live for run in turn.thread.runs
     )
+    if turn.command.verb in (
+        *DECISIONS,
+        Verb.CLAIM,
+        Verb.HANDBACK,
+    ):  # even a guess, since its writer may take it as done
+        return True
     is_also_just_a_word = turn.command.verb not in (Verb.RESUME, Verb.STOP, Verb.TAKEOVER, *FOR_HELD_RUNS)
     if turn.command.verb in CONTROLS and turn.command.plain and is_also_just_a_word:  # as in "close!"
         return from_requester or any(run.hold and run.hold.owner == turn.incoming.sender for run in turn.thread.runs)

@@ -7,7 +7,7 @@ from functools import partial
 from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation.choosing import here, named
 from handrail.bot.conversation.commands import Verb, fold
-from handrail.bot.conversation.control_words import split_version
+from handrail.bot.conversation.control_words import puts_it_off, split_version, unquoted
 from handrail.bot.conversation.turn import Outcome, Turn, links_of
 from handrail.bot.conversation.waiting import may_be_listed, reviews_open_to
 from handrail.bot.wording import reviews as wording
@@ -24,18 +24,19 @@ from handrail.storage.chat_records import Draft
 from handrail.storage.records import RunRecord
 from handrail.storage.review_records import Review, ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import reviews, runs
+from handrail.storage.tables import links, reviews, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 6
 COMMENT_WITHIN = 900.0
-WITHOUT_COMMENT = "now"
+WITHOUT_COMMENT, CANCEL = "now", "cancel"
 
-_NO_CONDITION = re.compile(
-    r"((it|this|please|thanks?|thank you|ok|lgtm|looks good|吧|了|谢谢|謝謝)|[\s,.!，。！👍✅])*"
-)
+_NO_CONDITION = re.compile(r"((it|this|please|thanks?|thank you|ok|lgtm|looks good|吧|谢谢|謝謝)|[\s,.!。👍✅])*")
 _NEVER_MIND = re.compile(
-    r"(cancel|never ?mind|no|wait|oops|undo|hi|hello|thanks?|取消|算了|不了|点错了|點錯了|等等)\W*"
+    r"(cancel( that)?|no|wait|undo|hi|hello|thanks?|取消|算了|不了|等等|等一下)\W*"
+    r"|.*(never ?mind|\boops\b|no,? wait|wrong button|by (mistake|accident)|(i|didn.t) meant? |(don.?t|do not) reject"
+    r"|[点點按][错錯]|[别別不]要?[驳駁]回).*",
+    re.DOTALL,
 )
 
 
@@ -54,30 +55,52 @@ class Reviews:
             return meant
         review, is_pointed_to = meant
         is_press = isinstance(turn.incoming, Press)
+        if is_press and text == CANCEL:
+            return _never_mind(turn, review)
         if command.verb is Verb.APPROVE:
             is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
+            # An id can be read off the status, though the content has not all arrived anywhere.
+            was_shown = is_press or await self._store.glance(
+                partial(links.first_shown_at, question_id=review.question_id)
+            )
+            is_clear = is_clear and bool(was_shown)
         else:  # a refusal lets nothing through, so naming the run is enough
             is_clear = command.verb is not Verb.REVIEW and command.sure and (is_pointed_to or command.run is not None)
+            is_clear = is_clear and not (command.verb is Verb.REJECT and puts_it_off(text))
         if not is_clear:
             return await self._store.glance(lambda tx: self._show(tx, turn, review))
         if command.verb is not Verb.APPROVE and not text and (is_press or command.verb is Verb.CHANGES):
             return await self._store.glance(lambda tx: self._ask_for_comment(tx, turn, review))
-        return await self._decide(turn, review, command.verb, "" if is_press else text)
+        return await self._decide(turn, review, command.verb, "" if is_press else unquoted(text))
 
-    def is_comment(self, turn: Turn) -> bool:
+    async def is_comment(self, turn: Turn) -> bool:
         """Whether this is what its writer was asked for, after pressing Reject or Request changes."""
-        draft, command, incoming = turn.draft, turn.command, turn.incoming
+        draft, incoming, thread = turn.draft, turn.incoming, turn.thread
         if not draft or not isinstance(incoming, Message) or not 0 <= turn.received_at - draft.at < COMMENT_WITHIN:
             return False
-        is_a_command = not command.plain or (command.sure and command.verb is not Verb.OTHER)
-        return bool(incoming.text.strip()) and (not is_a_command or bool(_NEVER_MIND.fullmatch(fold(incoming.text))))
+        review = await self._store.glance(partial(reviews.get, review_id=draft.review))
+        if thread.question_id not in (None, review.question_id) or review.run_id not in (
+            [run.id for run in thread.runs] or [review.run_id]
+        ):
+            return False
+        command = turn.command.otherwise or turn.command
+        is_a_command = (
+            not command.plain or command.verb is Verb.STOP or (command.sure and command.verb is not Verb.OTHER)
+        )
+        is_taken_back = (
+            _NEVER_MIND.fullmatch(fold(incoming.text)) or turn.command.verb is Verb.APPROVE and not turn.command.sure
+        )
+        return bool(incoming.text.strip()) and (not is_a_command or bool(is_taken_back))
 
     async def take_comment(self, turn: Turn) -> Outcome:
         assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"
         review, text = await self._store.glance(partial(reviews.get, review_id=turn.draft.review)), turn.incoming.text
-        if _NEVER_MIND.fullmatch(fold(text)):
-            return Outcome(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
-        return await self._decide(turn, review, Verb(turn.draft.verb), text)
+        verb = Verb(turn.draft.verb)
+        if _NEVER_MIND.fullmatch(fold(text)) or turn.command.verb is Verb.APPROVE:
+            return _never_mind(turn, review)
+        if verb is Verb.REJECT and puts_it_off(text):
+            return Outcome(_how_to_refuse(turn, verb, review), review.run_id)
+        return await self._decide(turn, review, verb, text)
 
     async def _decide(self, turn: Turn, review: Review, verb: Verb, comment: str) -> Outcome:
         run, incoming = run_name(review.run_id), turn.incoming
@@ -127,11 +150,13 @@ class Reviews:
         return None
 
     def _show(self, tx: Tx, turn: Turn, review: Review) -> Outcome:
-        is_only_looking = turn.command.verb is Verb.REVIEW and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
-        if not (is_only_looking and review.state is ReviewState.OPEN) and (
-            objection := self._objection(tx, turn, review)
-        ):
-            return objection
+        verb = turn.command.verb
+        is_only_looking = verb is Verb.REVIEW and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
+        objection = None if is_only_looking and review.state is ReviewState.OPEN else self._objection(tx, turn, review)
+        if objection:
+            return objection if turn.addressed or turn.command.sure else Outcome()  # others' talk in a thread
+        if verb in (Verb.REJECT, Verb.CHANGES) and not turn.command.plain:
+            return Outcome(_how_to_refuse(turn, verb, review), review.run_id)
         return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
 
     def _ask_for_comment(self, tx: Tx, turn: Turn, review: Review) -> Outcome:
@@ -141,7 +166,17 @@ class Reviews:
         skip = words.button(words("button.no_comment"), verb, review.id, WITHOUT_COMMENT)
         asking = words(f"review.comment_{verb}", run=run_name(review.run_id), id=review.id)
         draft = Draft(chat=incoming.place.chat, person=incoming.sender, review=review.id, verb=verb, at=words.now)
-        return Outcome(note(asking, buttons=(skip,) if verb is Verb.REJECT else ()), review.run_id, draft=draft)
+        cancel = words.button(words("button.cancel"), verb, review.id, CANCEL)
+        buttons = (skip, cancel) if verb is Verb.REJECT else (cancel,)
+        return Outcome(note(asking, buttons=buttons), review.run_id, draft=draft)
+
+
+def _never_mind(turn: Turn, review: Review) -> Outcome:
+    return Outcome(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
+
+
+def _how_to_refuse(turn: Turn, verb: Verb, review: Review) -> Card:
+    return note(turn.words(f"review.how_to_{verb}", run=run_name(review.run_id), id=review.id))
 
 
 def _is_on_another_card(tx: Tx, turn: Turn, review: Review) -> bool:

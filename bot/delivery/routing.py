@@ -15,7 +15,7 @@ from handrail.runtime.calls.questions import Question
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Cause, Event, EventKind, Origin, RunRecord, State
+from handrail.storage.records import Event, EventKind, Origin, RunRecord, State
 from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import reviews as review_table
 from handrail.storage.tables import runs
@@ -78,9 +78,8 @@ class Routing:
         hold, event = self._run.hold, self._event
         if not hold or hold.sends_all:
             return False
-        if event.kind is EventKind.BLOCKED:
-            needs_owner = event.detail["cause"] in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN)
-            return needs_owner or not hold.handed_back
+        if event.kind in (EventKind.BLOCKED, EventKind.FAILED):
+            return True
         is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED)
         return is_steering and event.actor == hold.owner != ""
 
@@ -130,6 +129,10 @@ class Routing:
         places, own_chat = self._audiences.of_review(run, review), self._audiences.of_run(run)
         if event.kind not in (EventKind.REVIEW_ASKED, EventKind.REVIEW_REMINDED):
             yield self._update(review.question_id)
+            is_at_rest = run.state in (State.STOPPED, State.HELD, State.BLOCKED, State.FAILED)
+            if is_at_rest and event.detail.get("state") == ReviewState.EXPIRED:  # the task cannot say so itself
+                name = run_name(run.id)
+                yield from self._to(own_chat, lambda words: note(words("review.expired_at_rest", run=name)))
             yield from self._to(own_chat if event.actor else [], lambda words: reviews.decided(words, event))
         elif review.state is ReviewState.OPEN and event.kind is EventKind.REVIEW_ASKED:
             yield from self._to(places, lambda words: reviews.cards(tx, words, run, review), question_id=event.id)
@@ -158,7 +161,7 @@ class Routing:
         theirs, own_chat = self._audiences.of_owner(run), self._audiences.of_run(run)
         under = run.hold.id or None if run.hold else None
 
-        def news(to_operators: bool) -> Callable[[Words], Card]:
+        def news(to_operators: bool | None) -> Callable[[Words], Card]:
             return lambda words: note(takeovers.news(words, event, to_operators=to_operators))
 
         def welcome(words: Words) -> Card:
@@ -182,6 +185,11 @@ class Routing:
         elif kind is not EventKind.NOTED:
             yield from self._to(theirs, welcome if kind is EventKind.CLAIMED else news(True), under=under)
             yield from self._to(_other_than(own_chat, theirs), news(False))
+            if (was := event.detail.get("was")) and was != event.actor:
+                places = self._audiences.of_operators(run)
+                in_private = [place for place in places if place.chat == was]
+                their_place = in_private or (places if self._audiences.has_operators_channel else [])
+                yield from self._to(_other_than(their_place, theirs + own_chat), news(None), under=under)
 
     def _to_second_asker(self) -> Iterator[Outgoing]:
         event = self._event

@@ -28,7 +28,7 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     name, content = run_name(run.id), json.loads(reviews.content(tx, review.id))
     text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
     body = (*_since_last(tx, words, review, content), *text)
-    files += attached(files_in(content))
+    files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
         opening, terms = _asks(words, run, review), paragraphs(_terms(words, run, review))

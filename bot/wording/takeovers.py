@@ -35,7 +35,7 @@ def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
 
 
 def for_requester(words: Words, status: Status) -> Card:
-    lines = [words("takeover.held"), words("takeover.write_here")]
+    lines = [words("takeover.held"), words("takeover.write_here", run=status.id)]
     return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
 
 
@@ -53,13 +53,16 @@ def for_owner(words: Words, opening: str, status: Status) -> Card:
     return Card(body=body, buttons=ways_out.operator_buttons(words, status))
 
 
-def news(words: Words, event: Event, *, to_operators: bool) -> str:
+def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
+    """`to_operators` is None for one who no longer has the run."""
     detail = event.detail
     values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": detail.get("text", "")}
     match event.kind:
         case EventKind.CLAIMED:
             how = "claimed" if detail["owner"] == event.actor else "assigned"
             line = words(f"takeover.{how}", owner=words.person(detail["owner"]), **values)
+            if to_operators is None:
+                return line
             return "\n".join(
                 [line, words("takeover.owner_writes" if to_operators else "takeover.write_to_owner", **values)]
             )

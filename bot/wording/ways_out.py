@@ -1,6 +1,7 @@
 """The next step for a run that will not move by itself: the words to send, and the same as buttons."""
 
 from handrail.adapters.messages import Button
+from handrail.bot.people import is_local
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.controls.resolving import SHORT_KEY
@@ -30,10 +31,14 @@ _OWN_ADVICE = (
 def way_out(words: Words, run: Summary) -> list[str]:
     reason = run.reason
     if run.state is State.HELD:
-        return for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.write_here")]
+        return (
+            for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.to_reach_them", run=run.id)]
+        )
     if run.state not in RESUMABLE:
         return []
     if action := _action_in_doubt(run):
+        if _is_for_someone_else(words, run):
+            return [words("next.owner_is_asked", who=words.person(run.releaser or ""), run=run.id)]
         return _how_to_resolve(words, run, action)
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return [words("next.stopped", run=run.id)]
@@ -84,7 +89,7 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
 
 def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if action := _action_in_doubt(run):
-        return _resolve_buttons(words, run, action)
+        return () if _is_for_someone_else(words, run) else _resolve_buttons(words, run, action)
     history, close, reason = words.command_button("history", run.id), words.command_button("close", run.id), run.reason
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return words.command_button("resume", run.id), close
@@ -102,12 +107,18 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     return words.command_button("resume", run.id), history
 
 
+def _is_for_someone_else(words: Words, run: Summary) -> bool:
+    """At a terminal the owner may be the reader in another role."""
+    return bool(run.releaser and words.reader) and words.reader != run.releaser and not is_local(words.reader)
+
+
 def _action_in_doubt(run: Summary) -> Effect | None:
     """The one at fault; else, whatever the run is blocked by, one that only a person can move on."""
     if run.stopping:
         return None
     key = run.reason.detail.get("key") if run.reason else None
-    is_out_of_reach = run.reason and run.reason.cause is Cause.DIVERGED  # so its look-up is never made
+    # The replay then ends before the action, so its look-up is never made.
+    is_out_of_reach = run.reason and run.reason.cause in (Cause.DIVERGED, Cause.REALITY_CHANGED)
     at_fault = (effect for effect in run.unsettled if effect.key == key)
     stuck = (
         effect

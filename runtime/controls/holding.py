@@ -31,7 +31,11 @@ def release(request: Request) -> None:
         raise request.refusal("unclaimed")
     request.require_say()
     tx, run, now = request.tx, request.run, request.now
-    runs.update(tx, run.id, hold=hold.model_copy(update={"owner": "", "owner_origin": None, "released_at": now}))
+    runs.update(
+        tx,
+        run.id,
+        hold=hold.model_copy(update={"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}),
+    )
     runs.set_wake(tx, run.id, now)
     tell(tx, run, EventKind.RELEASED, now, {"hold": hold.id}, actor=request.actor)
 

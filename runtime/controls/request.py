@@ -5,7 +5,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
 from handrail.runtime.telling import tell
 from handrail.storage.records import EventKind, Origin, RunRecord, State
-from handrail.storage.tables import runs
+from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 
 MAX_TEXT_CHARACTERS = 4000
@@ -62,7 +62,8 @@ class Request:
         assert hold, "only a held run has an owner"
         detail = {"owner": owner, "was": hold.owner, "hold": hold.id}
         hold.owner, hold.owner_origin = owner, origin
-        runs.update(self.tx, self.run.id, hold=hold, wake_at=None)
+        runs.update(self.tx, self.run.id, hold=hold)
+        actions.take_back_releases(self.tx, self.run.id)  # the new owner may yet do by hand what the last one had not
         tell(self.tx, self.run, EventKind.CLAIMED, self.now, detail, actor=self.actor)
 
     def text(self, text: str) -> str:

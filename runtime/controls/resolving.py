@@ -112,6 +112,13 @@ def _meant(verdict: Verdict, request: Request) -> ActionRecord:
             and verdict.receipt != "null"
         ):
             return settled
+        # The owner had released it, and has since done it by hand after all.
+        if (
+            request.run.state is State.HELD
+            and settled.state is ActionState.NOT_APPLIED
+            and verdict.outcome != "not-done"
+        ):
+            return settled
         raise request.refusal("not_unknown", action=settled.name, status=settled.state.replace("_", " "))
     if not candidates:
         raise request.refusal("nothing_unknown")

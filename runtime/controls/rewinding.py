@@ -14,9 +14,10 @@ from handrail.runtime.names import may_concern_the_same
 from handrail.runtime.roles import require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
+from handrail.runtime.untying import untie
 from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
-from handrail.storage.tables import actions, artifacts, calls, evidence, observations, reviews, runs, signals
+from handrail.storage.tables import actions, artifacts, calls, evidence, observations, runs, signals
 from handrail.storage.transaction import Tx
 
 LISTED = 8
@@ -43,7 +44,7 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
     if failures := [call.sequence for call in at_fault if call.sequence]:
         earlier = {action.key for action in actions.unclaimed(tx, run_id)}
         calls.doubt_since(tx, run_id, min(failures))
-        _untie(tx, run_id)
+        untie(tx, run_id)
         if reason.detail.get("after"):  # it had not given up, but went wrong in handling the failure
             since = [action for action in actions.unclaimed(tx, run_id) if action.key not in earlier]
             _suspect_fallbacks(tx, since, at_fault)
@@ -110,7 +111,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         calls.remove_since(tx, child.id, target.asked_after if target else 0)
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
-    _untie(tx, child.id)
+    untie(tx, child.id)
     if (
         prepared.unique_key != parent.unique_key
     ):  # it is for something else, though an action's arguments may not show it
@@ -137,18 +138,12 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     states.save_checkpoint(tx, run.id, now)
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
         loose_ends.withdraw(tx, run, call, now)
-    _untie(tx, run.id)
+    untie(tx, run.id)
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     states.carry_on(tx, run, now)
     detail = {"kept": actions.count_done(tx, run.id)}
     tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
-
-
-def _untie(tx: Tx, run_id: int) -> None:
-    actions.keep_those_untied(tx, run_id)
-    evidence.supersede_those_untied(tx, run_id)
-    reviews.untie(tx, run_id)
 
 
 def _call_named(to: str, request: Request) -> CallRecord:

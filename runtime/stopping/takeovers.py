@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from handrail.runtime import states
+from handrail.runtime import approvals, states
 from handrail.runtime.telling import tell
 from handrail.storage.records import EventKind, Hold, RunRecord, State, Stop
 from handrail.storage.tables import runs
@@ -36,11 +36,11 @@ def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:
         if now >= (wake_at := run.state_since + policy.after):
             return begin(tx, run, now, Hold(cause="time", waited=now - run.state_since))
     elif run.state is State.HELD and run.hold and not run.hold.owner:
-        unclaimed_for = now - (run.hold.released_at or run.state_since)
-        if unclaimed_for >= policy.remind:
+        since = run.hold.released_at or run.state_since
+        unclaimed_for = now - since
+        if now >= (wake_at := run.hold.remind_at or since + policy.remind):
             tell(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
             # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
             wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
-        else:
-            wake_at = now + max(policy.remind - unclaimed_for, 0.001)
-    runs.set_wake(tx, run.id, wake_at)
+            runs.update(tx, run.id, hold=run.hold.model_copy(update={"remind_at": wake_at}))
+    runs.set_wake(tx, run.id, min(filter(None, [wake_at, approvals.expire_those_due(tx, run, now)]), default=None))

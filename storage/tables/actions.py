@@ -77,6 +77,11 @@ def release_namesakes(tx: Tx, action: ActionRecord) -> None:
     _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
 
 
+def take_back_releases(tx: Tx, run_id: int) -> None:
+    released = "run_id = ? AND number IS NULL AND state = 'not_applied' AND released <> 0 AND occurrence IS NOT NULL"
+    _actions.update(tx, released, run_id, state=ActionState.UNCONFIRMED, released=0, settled_by="", actor="")
+
+
 def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> ActionRecord | None:
     return _actions.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
 

@@ -3,6 +3,8 @@
 import pytest
 
 from handrail import ChangesRequested
+from handrail.adapters.errors import Refused
+from handrail.adapters.telegram import TelegramAdapter
 from handrail.bot.delivery.pacing import Pacer
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, STRANGER, Chat
 from tests.fakes.slack import FakeSlack
@@ -89,6 +91,15 @@ async def test_a_bare_approve_approves_nothing(chat, shop):
         ("approve {id} but only 20", False, False),
         ("don't approve", True, False),
         ("ok", True, False),
+        ("同意", True, False),
+        ("同意 {id}", False, True),
+        ("批准了吧", True, False),
+        ("lgtm", True, False),
+        ("rejected by the bank last time, so let me check", True, False),
+        ("reject it if the order was refunded", True, False),
+        ("reject R1 if it was refunded", False, False),
+        ("拒绝的话客户会投诉的", True, False),
+        ("changes since yesterday?", True, False),
         ("changes look good", True, False),
     ],
 )
@@ -207,3 +218,54 @@ async def test_the_roles_channel_may_be_on_the_other_platform(app, database, clo
             assert shop.paid == [40]
         finally:
             await chat.stop()
+
+
+@pytest.mark.parametrize(
+    "afterthought",
+    [
+        "sorry, wrong button",
+        "oops, I meant approve",
+        "don't reject it",
+        "点错了，不好意思",
+        "what does this do?",
+        "lgtm",
+    ],
+)
+async def test_a_mispressed_reject_is_not_completed_by_an_afterthought(telegram, afterthought):
+    card = await ask_for_review(telegram)
+    await telegram.press(card, "Reject", person=FINANCE)
+    assert await telegram.say(afterthought, person=FINANCE)
+    assert card.buttons == DECIDE
+
+
+async def test_nor_by_an_answer_to_another_runs_question(app, chat):
+    @app.task("Paint")
+    async def paint(run):
+        return await run.ask("colour", "Which colour?", by="finance")
+
+    card = await ask_for_review(chat)
+    [question] = [post for post in await chat.run("paint") if "needs an answer" in post.text]
+    await chat.press(card, "Reject", person=FINANCE)
+    await decide(chat, chat.say("blue", person=FINANCE, reply_to=question))
+    assert ((await chat.runtime.status("R2")).result, card.buttons) == ("blue", DECIDE)
+
+
+async def test_an_id_approves_nothing_until_the_content_has_arrived_whole(app, telegram, shop, monkeypatch):
+    @app.task("Send")
+    async def send(run):
+        files = [await run.save("terms.txt", "4000"), await run.save("empty.txt", "")]
+        await run.review("terms", files, by="finance")
+        await run.act("pay", shop.pay, 4000)
+
+    async def refusing_files(self, place, part, send=TelegramAdapter.send, **how):
+        if part.files:
+            raise Refused("no")
+        return await send(self, place, part, **how)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(TelegramAdapter, "send", refusing_files)
+        posts = await telegram.run("send")
+        version = (await telegram.runtime.status("R1")).waiting_for[0].review.id
+        posts += await decide(telegram, telegram.say(f"approve {version}", person=FINANCE))
+    assert shop.paid == [] and not any(post.buttons == DECIDE for post in posts)
+    assert (await telegram.say("review R1", person=FINANCE))[-1].buttons == DECIDE

@@ -188,7 +188,7 @@ async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     await chat.say("who is on call", person=OPERATOR + SECOND_OPERATOR - winner, reply_to=passed)
     assert not any("who is on call" in post.text for post in fake.posts)
 
-    posts = await settled(chat, chat.say("hand back paid it myself", person=winner, reply_to=passed))
+    posts = await settled(chat, chat.say("hand back: paid it myself", person=winner, reply_to=passed))
     [question] = [post for post in posts if post.chat == desk and "Done by hand" in post.buttons]
     assert "Handed back by" in card.text and len(shop.keys) == 1
     await settled(chat, chat.press(question, "Done by hand", person=winner))
@@ -217,3 +217,20 @@ async def test_a_run_that_stays_blocked_goes_to_the_operators_if_so_configured(c
     clock.advance(60)
     assert (await chat.settle("R1")).state == ("held" if configured else "blocked")
     assert any("automatically, after 30 min" in post.text for post in chat.fake.posts) == configured
+
+
+async def test_stop_all_names_no_private_run_in_a_shared_chat(telegram):
+    await telegram.run("wait what=layoffs")
+    offer = await telegram.ask("stop all", person=OPERATOR, chat=telegram.group, mention=True)
+    assert "Stop the one run" in offer and "layoffs" not in offer
+
+
+async def test_operators_are_heard_in_the_packages_thread_without_addressing_the_bot(slack):
+    slack.settings["roles"]["operator"].append(slack.fake.person(SECOND_OPERATOR))
+    slack.settings["channels"] = {"operator": slack.group}
+    await slack.run("wait")
+    [card] = [post for post in await settled(slack, slack.say("takeover")) if "Claim" in post.buttons]
+    [question] = await slack.say("I'll take it", person=OPERATOR, reply_to=card)
+    assert question.buttons == ["Claim"]
+    await slack.say(f"assign R1 {slack.fake.handle(SECOND_OPERATOR)}", person=OPERATOR, reply_to=card)
+    assert (await slack.runtime.status("R1")).owner == slack.fake.person(SECOND_OPERATOR)

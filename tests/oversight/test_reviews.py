@@ -336,3 +336,12 @@ async def test_decisions_wait_until_a_stopped_or_held_run_goes_on(app, chat, sho
     assert (await kinds(chat)).count("review_asked") == 1
     await chat.press("Approve", card, person="fay")
     assert shop.paid == [40]
+
+
+@pytest.mark.parametrize("control", ["stop", "takeover"])
+async def test_a_review_that_expires_while_its_run_stands_still_says_so(app, chat, shop, control):
+    refunds(app, shop, expires=600)
+    _, card = await chat.say("run refund", person="bob")
+    await chat.say(control, person="bob")
+    assert "has expired while the run stood still" in texts(await chat.advance(600))
+    assert "expired undecided" in card.text and not card.buttons

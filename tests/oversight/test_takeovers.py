@@ -82,7 +82,7 @@ async def test_the_requester_has_no_way_round_that(chat, held, shop, way_round):
 
 @pytest.mark.parametrize("later", [False, True])
 async def test_the_owner_can_release_them_all(chat, held, shop, later):
-    await chat.say("handback R1" if later else "handback R1 send-all nothing done", person="olga")
+    await chat.say("handback R1" if later else "handback R1 send-all: nothing done", person="olga")
     await chat.advance(60)
     if later:
         await chat.press("Send this and all the rest", person="olga")
@@ -198,3 +198,27 @@ async def test_the_package_forbids_what_is_done_unapproved_or_out_of_date(app, c
     assert "Do not repeat reserve (A7): it is done → id: RF-1" in forbidden
     assert "finance has no standing approval" in forbidden and "it is now at 9" in forbidden
     assert "held" in await kinds(chat)
+
+
+@pytest.mark.parametrize(
+    "talk",
+    [
+        "handback R1 send-all is not safe, I shipped by hand",
+        "handback send all of the receipts to me first",
+        "hand back is not safe until the bank replies",
+        "交还之前我先查一下银行",
+        "handback R1 not yet",
+        "close R1 once the bank confirms",
+    ],
+)
+async def test_the_owners_talk_moves_nothing(chat, held, talk):
+    [question] = await chat.say(talk, person="olga")
+    assert ((await chat.status()).state, len(question.buttons)) == ("held", 1)
+
+
+async def test_a_plea_to_stop_reaches_the_owner_and_their_progress_reaches_the_requester(chat, held):
+    await chat.say("please cancel it", person="bob")
+    await chat.say("still working on it, any update from the customer?", person="olga")
+    assert "Owner: test:olga" in texts(await chat.say("where is it now?", person="bob"))
+    passed = [event.detail["to"] async for event in chat.runtime.history("R1") if event.kind == "passed_on"]
+    assert passed == ["operators", "requester"]
