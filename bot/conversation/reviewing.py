@@ -60,10 +60,8 @@ class Reviews:
         if command.verb is Verb.APPROVE:
             is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
             # An id can be read off the status, though the content has not all arrived anywhere.
-            was_shown = is_press or await self._store.glance(
-                partial(links.first_shown_at, question_id=review.question_id)
-            )
-            is_clear = is_clear and bool(was_shown)
+            shown_at = await self._store.glance(lambda tx: links.first_shown_at(tx, review.question_id))
+            is_clear = is_clear and (is_press or shown_at is not None)
         else:  # a refusal lets nothing through, so naming the run is enough
             is_clear = command.verb is not Verb.REVIEW and command.sure and (is_pointed_to or command.run is not None)
             is_clear = is_clear and not (command.verb is Verb.REJECT and puts_it_off(text))

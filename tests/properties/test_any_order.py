@@ -566,7 +566,6 @@ def steps(empty_database):
     machine.clean_up()
 
 
-@pytest.mark.xfail(strict=True, reason="a release outlives the owner who gave it")
 def test_one_owners_release_does_not_send_what_the_next_did_by_hand(steps):
     first, second = OPERATORS
     steps.start(faults=["refused"], head_start=1)
@@ -579,7 +578,6 @@ def test_one_owners_release_does_not_send_what_the_next_did_by_hand(steps):
     steps.finish()
 
 
-@pytest.mark.xfail(strict=True, reason="it offers only recheck, which is refused")
 def test_a_changed_order_and_an_unknown_outcome_have_a_way_out(steps):
     steps.start(faults=["request lost"], head_start=1)
     steps.order_moves(edits=1)
