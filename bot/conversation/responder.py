@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
@@ -40,6 +41,9 @@ from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, requests, reviews
 from handrail.storage.transaction import Tx
 
+_classifier = cache(Classifier)
+"""It never changes, and loading it would take most of the time of a test of someone's task."""
+
 _READS = {
     Verb.STATUS: asking.status,
     Verb.EVIDENCE: asking.proof,
@@ -69,7 +73,7 @@ class Responder:
         self._people = people
         self._language = language
         self._rate = MessageRate(messages_per_minute)
-        self._reader = CommandReader(Classifier(), tasks)
+        self._reader = CommandReader(_classifier(), tasks)
         attachments = Attachments(runtime, adapters)
         self._steering = Steering(store, runtime, tasks, attachments)
         self._operating = Operating(store, runtime)

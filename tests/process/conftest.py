@@ -111,6 +111,12 @@ async def kill_9(process):
     await process.communicate()
 
 
+@pytest.fixture(autouse=True)
+def compiled_once(monkeypatch):
+    """Where this is set, each of some hundred processes would compile the package again."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @pytest.fixture
 async def here(tmp_path):
     installation = Installation(tmp_path)

@@ -97,8 +97,7 @@ def in_a_process(*arguments):
 
 
 def main(root, command):
-    classifier = responder.Classifier()
-    responder.Classifier = lambda: classifier  # loaded once, not in every child
+    responder._classifier()  # loaded once, not in every child
     for point in POINTS:
         for nth in count(1):
             folder = Path(tempfile.mkdtemp(dir=root))
