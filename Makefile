@@ -7,7 +7,7 @@ demo: .venv/.installed
 	@$(BIN)/handrail demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -q -n 3 -m install --timeout 900

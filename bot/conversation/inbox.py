@@ -1,8 +1,9 @@
 """Stores each message before the platform is told that it arrived, then handles it once, in its chat's order."""
 
 import logging
+from collections import Counter
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
-from handrail.bot.conversation.responder import Responder
+from handrail.bot.conversation.responder import Responder, is_a_question
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.payloads import pack
@@ -25,11 +26,15 @@ from handrail.storage.chat_records import InboxItem, Link, Outgoing, Purpose
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, inbox, links, outbox
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Operation, Signal, Tx
 
 log = logging.getLogger(__name__)
 
 _INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
+
+
+class _Repeat(Exception):
+    """Another process has stored the message meanwhile."""
 
 
 class Inbox:
@@ -39,6 +44,7 @@ class Inbox:
         self._responder = responder
         self._relay = relay
         self._courier = courier
+        self._arriving: Counter[str] = Counter()
         self._lanes = Lanes(clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> None:
@@ -49,16 +55,13 @@ class Inbox:
                 return
             # One character over is enough to refuse it by.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
-        payload: dict[str, Any] = asdict(incoming)
-        now = self._clock.now()
-
-        def store(tx: Tx) -> None:
-            inbox.add(tx, incoming.id, chat, payload, now)
-            # Someone can write to us there, so we can probably write back.
-            for reachable in (chat, incoming.sender) if incoming.private else (chat,):
-                outbox.revive(tx, reachable)
-
-        await self._store.write(store)
+        now, is_next = self._clock.now(), chat not in self._arriving
+        self._arriving[chat] += 1
+        try:
+            if not (is_next and await self._answer_at_once(incoming, now)):
+                await self._store.write(partial(_store, incoming, asdict(incoming), now))
+        finally:
+            self._arriving -= Counter([chat])
 
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
@@ -72,9 +75,29 @@ class Inbox:
     async def idle(self, chat: str | None) -> None:
         await self._lanes.idle(chat)
 
+    async def _answer_at_once(self, incoming: Message | Press, now: float) -> bool:
+        """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait."""
+
+        def begin(tx: Tx) -> Turn | None:
+            is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
+            return self._responder.begin(tx, incoming, now) if is_next else None
+
+        turn = await self._store.glance(begin)
+        if not turn or not is_a_question(turn):
+            return False
+
+        def store(tx: Tx) -> None:
+            if not _store(incoming, None, now, tx):
+                raise _Repeat
+
+        with suppress(_Repeat):
+            await self._handle(turn, store)
+        return True
+
     async def _work_through(self, chat: str, _: Alarm) -> None:
         while next_up := await self._store.glance(partial(self._next_turn, chat)):
-            await self._handle(*next_up)
+            item, turn = next_up
+            await self._handle(turn, partial(inbox.mark_handled, item=item))
 
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
         item = inbox.next_in(tx, chat)
@@ -84,22 +107,31 @@ class Inbox:
             else None
         )
 
-    async def _handle(self, item: InboxItem, turn: Turn) -> None:
+    async def _handle(self, turn: Turn, mark_handled: Operation[None]) -> None:
         try:
             outcome = await self._responder.respond(turn)
         except StorageError:
             raise
         except Exception:
-            log.exception("Cannot handle a message in %s", item.chat)
+            log.exception("Cannot handle a message in %s", turn.incoming.place.chat)
             outcome = Outcome(note(turn.words("message.broke")))
         if outcome.acted:
             await self._relay.drain()  # so that a new run's card comes before the reply to the next message
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
-        conclude = partial(_conclude, item, turn, outcome)
+        conclude = partial(_conclude, mark_handled, turn, outcome)
         if outcome.reply:
             await self._courier.queue_reply(_reply(turn, outcome.reply, outcome), alongside=conclude)
         else:
             await self._store.write(conclude)
+
+
+def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float, tx: Tx) -> bool:
+    """False for one that has been seen before."""
+    chat = incoming.place.chat
+    # Someone can write to us there, so we can probably write back.
+    for reachable in (chat, incoming.sender) if incoming.private else (chat,):
+        outbox.revive(tx, reachable)
+    return inbox.add(tx, incoming.id, chat, payload, now)
 
 
 def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
@@ -124,9 +156,9 @@ def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
     )
 
 
-def _conclude(item: InboxItem, turn: Turn, outcome: Outcome, tx: Tx) -> None:
+def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: Tx) -> None:
     incoming, place = turn.incoming, turn.incoming.place
-    inbox.mark_handled(tx, item)
+    mark_handled(tx)
     if outcome.draft:
         drafts.save(tx, outcome.draft)
     elif outcome.drops_draft:

@@ -179,6 +179,11 @@ class Responder:
         return await self._steering.decline_text(turn)
 
 
+def is_a_question(turn: Turn) -> bool:
+    """Its answer takes only a glance at the records."""
+    return turn.command.verb in _READS and not uploads_of(turn)
+
+
 def _applies_here(tx: Tx, verb: Verb, viewer: Viewer, thread: Thread) -> bool:
     nearby = thread.runs or here(tx, viewer, LISTED)
     if verb in DECISIONS:  # a reply to a card that has ended is still told so

@@ -19,6 +19,9 @@ from handrail.storage.store import Store
 
 log = logging.getLogger(__name__)
 
+YOUNG_OBJECTS = 20_000
+"""Before a collection. Busy runs keep more than the default of 700 alive, and would be walked many times a second."""
+
 
 async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
     stop = stop_on_signals()
@@ -55,6 +58,7 @@ def exempt_start_up_from_collection() -> None:
     """A full collection would otherwise walk every imported library, and hold up answers for tens of milliseconds."""
     gc.collect()
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def stop_on_signals() -> asyncio.Event:

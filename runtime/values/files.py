@@ -115,17 +115,18 @@ def with_files(value: Any) -> Any:
 
 def files_in(value: Any) -> list[File]:
     """Each once. Models and dataclasses must have been turned into dicts."""
+    return list({(file.sha256, file.name): file for file in _walk(value)}.values())
 
-    def walk(part: Any) -> Iterator[File]:
-        if isinstance(part, dict) and part.get("kind") == MARK:
-            part = with_files(part)
-        if isinstance(part, File):
-            yield part
-        elif isinstance(part, dict | list | tuple):
-            for item in part.values() if isinstance(part, dict) else part:
-                yield from walk(item)
 
-    return list({(file.sha256, file.name): file for file in walk(value)}.values())
+def _walk(part: Any) -> Iterator[File]:
+    """Not a closure: one that calls itself is a cycle, and one for each step means long collections."""
+    if isinstance(part, dict) and part.get("kind") == MARK:
+        part = with_files(part)
+    if isinstance(part, File):
+        yield part
+    elif isinstance(part, dict | list | tuple):
+        for item in part.values() if isinstance(part, dict) else part:
+            yield from _walk(item)
 
 
 def files_in_json(texts: Iterable[str | None]) -> list[File]:

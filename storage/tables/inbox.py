@@ -6,11 +6,17 @@ from handrail.storage.transaction import Signal, Table, Tx
 _inbox = Table("inbox", InboxItem, json_columns=("payload",))
 
 
-def add(tx: Tx, message_id: str, chat: str, payload: dict[str, Any], now: float) -> None:
-    """Does nothing for a message that has been seen before."""
+def add(tx: Tx, message_id: str, chat: str, payload: dict[str, Any] | None, now: float) -> bool:
+    """With no payload it counts as handled. Does nothing, and returns False, for one that has been seen before."""
     sql = "INSERT INTO inbox (message_id, chat, payload, received_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    if tx.execute(sql, message_id, chat, payload, now):
+    is_new = tx.execute(sql, message_id, chat, payload, now) > 0
+    if is_new and payload:
         tx.signal(Signal.INBOX, chat)
+    return is_new
+
+
+def has(tx: Tx, message_id: str) -> bool:
+    return bool(tx.rows("SELECT 1 FROM inbox WHERE message_id = ?", message_id))
 
 
 def next_in(tx: Tx, chat: str) -> InboxItem | None:
