@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.004
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
+CROWDED = 8
 
 
 class Store:
@@ -32,6 +33,7 @@ class Store:
         self._pending: dict[Hashable, tuple[Operation[Any], asyncio.Future[Any] | None]] = {}
         self._commit_is_due = False
         self._last_commit_at = 0.0
+        self._last_size = 0
         self._last_writers: set[Hashable] = set()
         self._deadline: asyncio.TimerHandle | None = None
         self._committing: asyncio.Task[None] | None = None
@@ -52,6 +54,11 @@ class Store:
             store = cls(path, writer, reader, stack.enter_context(closing(sqlite.connect(path, writer=False))))
             stack.push_async_callback(store._finish_writing)
             yield store
+
+    @property
+    def is_about_to_settle(self) -> bool:
+        """Whether one quick commit would bring the records up to date. Under load they are always a commit behind."""
+        return bool(self._pending or self._committing) and self._last_size < CROWDED
 
     async def read(self, operation: Operation[Result]) -> Result:
         return await self._reader.read(operation)
@@ -129,7 +136,7 @@ class Store:
     async def _commit(self) -> None:
         writes, self._pending, self._commit_is_due = list(self._pending.values()), {}, False
         self._clear_deadline()
-        self._last_commit_at = self._loop.time()
+        self._last_commit_at, self._last_size = self._loop.time(), len(writes)
         self._last_writers = {write.writer for write, awaited in writes if awaited and isinstance(write, Mergeable)}
         try:
             results, signals = await self._writer.write([operation for operation, _ in writes])

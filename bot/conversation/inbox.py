@@ -55,7 +55,7 @@ class Inbox:
                 return
             # One character over is enough to refuse it by.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
-        now, is_next = self._clock.now(), chat not in self._arriving
+        now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
         self._arriving[chat] += 1
         try:
             if not (is_next and await self._answer_at_once(incoming, now)):
