@@ -6,11 +6,16 @@ The service and its adapter are those of `answers.py`.
 import argparse
 import asyncio
 import time
+from functools import partial
 
 from answers import APPROVER, PERSON, Stopwatch, app, busy_runs, report, service
 
 from handrail import Run
 from handrail.bot.service.service import Service
+from handrail.storage.store import Store
+from handrail.storage.tables import links
+
+CHAT = 99
 
 reached: asyncio.Queue[float] = asyncio.Queue()
 
@@ -29,16 +34,18 @@ async def reviewed(run: Run) -> None:
     await run.step("work", until_cancelled)
 
 
-async def one_run(running: Service, stopwatch: Stopwatch) -> tuple[float, float]:
-    await stopwatch.ask("run reviewed", 0)
+async def one_run(running: Service, store: Store, stopwatch: Stopwatch) -> tuple[float, float]:
+    await stopwatch.ask("run reviewed", CHAT)
     [newest] = await running.runtime.runs(limit=1)
     [wait] = (await running.runtime.wait(newest.id)).waiting_for
     assert wait.review
+    while not await store.read(partial(links.first_shown_at, question_id=wait.review.question_id)):
+        await asyncio.sleep(0.005)
     latencies = []
     for text, sender in ((f"approve {wait.review.id}", APPROVER), (f"stop {newest.id}", PERSON)):
-        await running.catch_up("telegram:-0")  # a person acts on what they have been shown
+        await asyncio.sleep(0.02)  # the last messages go out
         arrives = time.perf_counter()
-        await stopwatch.tell(text, 0, sender)
+        await stopwatch.tell(text, CHAT, sender)
         latencies.append(await reached.get() - arrives)
     await running.runtime.wait(newest.id)
     return latencies[0], latencies[1]
@@ -50,9 +57,11 @@ async def main() -> None:
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     options = parser.parse_args()
     for others in (0, 20, 200):
-        async with service(options.folder) as (running, _, stopwatch):
+        async with service(options.folder) as (running, store, stopwatch):
             await busy_runs(stopwatch, others, threaded=False)
-            approvals, stops = zip(*[await one_run(running, stopwatch) for _ in range(options.runs)], strict=True)
+            approvals, stops = zip(
+                *[await one_run(running, store, stopwatch) for _ in range(options.runs)], strict=True
+            )
         report(f"approval to next step, {others} busy runs", list(approvals))
         report(f"stop to cancellation, {others} busy runs", list(stops))
 
