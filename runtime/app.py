@@ -9,7 +9,7 @@ from handrail.runtime.clock import Clock, SystemClock
 from handrail.runtime.dispatch import Dispatcher, sole_server
 from handrail.runtime.roles import Roles, Unrestricted
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.task import Lines, Task, advice_of
+from handrail.runtime.task import Lines, Task, advice_of, default_of
 from handrail.storage.store import Store
 
 TaskFunction = TypeVar("TaskFunction", bound=Callable[..., Awaitable[Any]])
@@ -29,6 +29,7 @@ class App:
         unique: str | None = None,
         budget: Budget | None = None,
         version: str | int | None = None,
+        default: bool = False,
         risks: Lines = (),
         options: Lines = (),
         forbidden: Lines = (),
@@ -37,8 +38,9 @@ class App:
 
         `goal` is a format string over the inputs. So is `unique`: while a run with that value is unfinished, a second
         start gives the first. `started_by` is the role that may start it; by default, any. A run that began under
-        another `version` blocks until an operator accepts the new one. `risks`, `options` and `forbidden` are added
-        to the package that operators get at a takeover.
+        another `version` blocks until an operator accepts the new one. The `default` task is given any text that
+        is no command, as its first input. `risks`, `options` and `forbidden` are added to the package that operators
+        get at a takeover.
         """
         if unique is not None and not isinstance(unique, str):
             raise TypeError('unique must be a format string over the inputs, such as unique="{order}".')
@@ -50,6 +52,8 @@ class App:
         def register(fn: TaskFunction) -> TaskFunction:
             if fn.__name__ in self._tasks:
                 raise ValueError(f"There are two tasks named {fn.__name__}. Rename one.")
+            if default and (first := default_of(self._tasks)):
+                raise ValueError(f"{first.name} and {fn.__name__} both have default=True. Only one can take free text.")
             self._tasks[fn.__name__] = Task(
                 fn,
                 goal,
@@ -57,6 +61,7 @@ class App:
                 unique=unique,
                 budget=budget or Budget(),
                 version="" if version is None else str(version),
+                default=default,
                 advice=advice_of(risks=risks, options=options, forbidden=forbidden),
             )
             return fn

@@ -1,37 +1,70 @@
 """How much a run may do before a person must allow more."""
 
 from dataclasses import dataclass
+from decimal import Decimal
+from math import isfinite
 from typing import Any
 
 from handrail.runtime.clock import Duration, to_seconds
 from handrail.storage.records import Cause, Reason, RunRecord
 
-MOST_STEPS = 10**12
+MOST = 10**12
+DEFAULT_TURNS = 500
+"""So that no model can go round in circles for ever."""
+
+LIMITS = {
+    "steps": "step_limit",
+    "turns": "turn_limit",
+    "tokens": "token_limit",
+    "cost": "cost_limit",
+    "deadline": "deadline",
+}
+"""Each budget, and where a run stores it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """`steps` counts steps, actions and commands over all rounds. `deadline` is the time allowed from the start."""
+    """Over all rounds. `steps` counts steps, actions, commands and tool calls. `deadline` is the time from the start.
+
+    `turns` (500 if left out), `tokens` and `cost`, in US dollars, count a model's calls.
+    """
 
     steps: int | None = None
+    turns: int | None = None
+    tokens: int | None = None
+    cost: float | Decimal | None = None
     deadline: Duration | None = None
 
     def __post_init__(self) -> None:
-        if self.steps is not None and (type(self.steps) is not int or not 0 < self.steps <= MOST_STEPS):
-            raise ValueError(f"steps must be a whole number from 1 to {MOST_STEPS:,}, not {self.steps!r}")
+        for name in ("steps", "turns", "tokens"):
+            if (count := getattr(self, name)) is not None and (type(count) is not int or not 0 < count <= MOST):
+                raise ValueError(f"{name} must be a whole number from 1 to {MOST:,}, not {count!r}")
+        cost = self.cost
+        if cost is not None and not (isinstance(cost, int | float | Decimal) and isfinite(cost) and cost > 0):
+            raise ValueError(f"cost must be a number of US dollars above 0, not {cost!r}")
         if self.deadline is not None and not to_seconds(self.deadline, "deadline"):
             raise ValueError(f"deadline must be more than 0, not {self.deadline!r}")
 
 
 def limits_of(budget: Budget, now: float) -> dict[str, Any]:
-    """As a run stores them."""
-    deadline = None if budget.deadline is None else now + to_seconds(budget.deadline, "deadline")
-    return {"step_limit": budget.steps, "deadline": deadline}
+    """Those that are given, as a run stores them."""
+    values = vars(budget) | {
+        "cost": budget.cost and float(budget.cost),
+        "deadline": budget.deadline and now + to_seconds(budget.deadline, "deadline"),
+    }
+    return {LIMITS[name]: value for name, value in values.items() if value is not None}
 
 
-def spent(run: RunRecord, budget: str) -> Reason:
-    detail = {"budget": budget, "step_limit": run.step_limit, "deadline": run.deadline}
-    return Reason(cause=Cause.BUDGET_SPENT, detail=detail)
+def spent(run: RunRecord, budget: str, call: str = "") -> Reason:
+    return Reason(cause=Cause.BUDGET_SPENT, name=call, detail={"budget": budget, "limit": getattr(run, LIMITS[budget])})
+
+
+def spent_on_models(run: RunRecord) -> str | None:
+    """The budget that allows no further turn."""
+    for budget, used in (("turns", run.turns_used), ("tokens", run.tokens_used), ("cost", run.cost_used)):
+        if (limit := getattr(run, LIMITS[budget])) is not None and used >= limit:
+            return budget
+    return None
 
 
 def is_overdue(run: RunRecord, now: float) -> bool:
@@ -39,5 +72,4 @@ def is_overdue(run: RunRecord, now: float) -> bool:
 
 
 def was_raised_since(run: RunRecord, reason: Reason) -> bool:
-    limit = "step_limit" if reason.detail["budget"] == "steps" else "deadline"
-    return bool(getattr(run, limit) != reason.detail[limit])
+    return bool(getattr(run, LIMITS[reason.detail["budget"]]) != reason.detail["limit"])

@@ -44,6 +44,10 @@ class NotApplied(Exception):
         self.after = None if after is None else to_seconds(after, "after")
 
 
+class ReportedFailure(Exception):
+    """A command or tool ran to its end, and said that it had failed. It may have done part of its work."""
+
+
 class Expired(Exception):
     """A wait ran out of time. If it escapes the task, the run is closed."""
 
@@ -69,6 +73,10 @@ class Rejected(Exception):
 
 class ChangesRequested(Rejected):
     """A reviewer wants another version, and `comment` says how."""
+
+
+class Overtaken(Exception):
+    """An agent has been told something since it chose a tool call, which therefore is not made."""
 
 
 class Close(Exception):
@@ -166,7 +174,7 @@ _REFUSALS = {
     "yours_already": "{owner} has {run} already.",
     "unclaimed": "Nobody has claimed {run}, so there is no claim to release.",
     "not_an_operator": "{person} is not an operator, so {run} cannot be assigned to them.",
-    "no_budget_given": "Give the new limit of {run}: steps, deadline or both.",
+    "no_budget_given": "Give the new limit of {run}: steps, turns, tokens, cost or deadline.",
 }
 
 

@@ -1,8 +1,9 @@
 """Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
 
 import json
+import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import FrameType
 from urllib.error import URLError
 
@@ -11,6 +12,10 @@ from handrail.storage.records import Cause, Reason, State
 from handrail.storage.shelf import Altered
 
 MAX_ERROR_CHARACTERS = 1000
+SHORTEST_SECRET = 6
+
+_NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
+_IN_A_URL = re.compile(r"(?:://[^/:@\s]*:(?=[^/@\s]+@)|[?&][\w-]*(?:key|token|secret)=)([^&@\s]+)", re.IGNORECASE)
 
 # The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
 _TEMPORARY_IN_LIBRARIES = {
@@ -53,6 +58,13 @@ def blank(text: str, secrets: Iterable[str]) -> str:
         for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
             text = text.replace(form, "[secret]")
     return text
+
+
+def secrets_among(values: Mapping[str, str]) -> list[str]:
+    """Of environment variables or headers. To blank them all would garble every text that says "info" or "/usr"."""
+    named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
+    in_urls = [found for value in values.values() for found in _IN_A_URL.findall(value)]
+    return [secret for value in named + in_urls if len(secret := value.rpartition(" ")[2]) >= SHORTEST_SECRET]
 
 
 def altered(error: Altered) -> Reason:

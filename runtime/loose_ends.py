@@ -8,7 +8,7 @@ from handrail.runtime.telling import tell
 from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallKind, CallRecord, CallState, Cause, EventKind, Interruption, Reason, RunRecord
 from handrail.storage.review_records import ReviewState
-from handrail.storage.tables import actions, calls, events, reviews
+from handrail.storage.tables import actions, calls, events, reviews, runs
 from handrail.storage.transaction import Tx
 
 CallKey = tuple[str, int]
@@ -18,6 +18,7 @@ def release_attempts(tx: Tx, run: RunRecord, now: float) -> None:
     """An attempt that the runtime itself cut short does not count."""
     for call in calls.in_state(tx, run.id, CallState.RUNNING):
         calls.update(tx, call, state=CallState.PENDING, attempts=call.attempts - 1)
+        _note_unknown_usage(tx, call)
     _cut_off_actions(tx, run, now, Interruption.SHUTDOWN)
 
 
@@ -25,6 +26,7 @@ def cut_off(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
     """These attempts count, since one of them may have been the cause."""
     for call in calls.in_state(tx, run.id, CallState.RUNNING):
         calls.update(tx, call, state=CallState.PENDING)
+        _note_unknown_usage(tx, call)
         if call.kind is not CallKind.ACT:
             _note(tx, call, EventKind.ATTEMPT_CUT_OFF, now, {"attempt": call.attempts, "by": fault})
     _cut_off_actions(tx, run, now, fault)
@@ -37,6 +39,7 @@ def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:
     review = reviews.of_call(tx, run.id, call.name, call.occurrence) if call.kind is CallKind.REVIEW else None
     if review and review.state is ReviewState.OPEN:
         approvals.end(tx, run, review, ReviewState.WITHDRAWN, now)
+    _note_unknown_usage(tx, call)
     attempts = call.attempts - (call.state is CallState.RUNNING)
     calls.update(tx, call, state=CallState.PENDING, attempts=attempts, answer=None)
 
@@ -75,6 +78,12 @@ def _cut_off_actions(tx: Tx, run: RunRecord, now: float, by: Interruption) -> No
     for action in actions.in_state(tx, run.id, ActionState.SENDING):
         actions.update(tx, action, state=ActionState.UNKNOWN, error={"by": by}, at=now)
         _note(tx, action, EventKind.ACTION_UNKNOWN, now, {"attempt": action.attempts, "by": by})
+
+
+def _note_unknown_usage(tx: Tx, call: CallRecord) -> None:
+    """A provider charges for a call that is cut off, and never says how much."""
+    if (call.kind, call.state) == (CallKind.TURN, CallState.RUNNING):
+        runs.add_to(tx, call.run_id, unmeasured=1, unpriced=1)
 
 
 def _note(tx: Tx, call: CallRecord | ActionRecord, kind: EventKind, now: float, detail: dict[str, Any]) -> None:

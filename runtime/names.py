@@ -1,4 +1,4 @@
-"""A call inside a batch is named `batch[key]/call`."""
+"""A call inside a batch is named `batch[key]/call`, and one of an agent's `agent/turn 5` or `agent/tool`."""
 
 import re
 
@@ -12,3 +12,7 @@ def without_items(name: str) -> str:
 def may_concern_the_same(one: str, other: str) -> bool:
     """Unless they belong to different items."""
     return all(ours == theirs for ours, theirs in zip(_ITEM_KEY.findall(one), _ITEM_KEY.findall(other), strict=False))
+
+
+def turn_name(number: int) -> str:
+    return f"turn {number}"

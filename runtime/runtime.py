@@ -1,6 +1,7 @@
 """Starting, reading and controlling runs. Permissions are enforced here, whoever the caller is."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -170,8 +171,11 @@ class Runtime:
     async def tell(
         self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
-        """Pass a message between a held run's requester and its operators."""
-        await self._control(run, actor, request_id, partial(holding.pass_on, text, origin))
+        """Give a run a message, for `run.messages()` or its agent. It voids the approval of a tool call not yet sent.
+
+        While the run is held, the message passes between its requester and its operators instead.
+        """
+        await self._control(run, actor, request_id, partial(replying.tell, text, origin))
 
     async def handback(
         self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None
@@ -210,13 +214,16 @@ class Runtime:
         run: str,
         *,
         steps: int | None = None,
+        turns: int | None = None,
+        tokens: int | None = None,
+        cost: float | Decimal | None = None,
         deadline: Duration | None = None,
         actor: str = LOCAL,
         request_id: str | None = None,
     ) -> None:
-        """Raise a budget: `steps` is the new total, and `deadline` the time from now. A run blocked on it goes on."""
+        """Raise a budget to a new total or, for `deadline`, a time from now. A run blocked on it goes on."""
         try:
-            wanted = Budget(steps=steps, deadline=deadline)
+            wanted = Budget(steps=steps, turns=turns, tokens=tokens, cost=cost, deadline=deadline)
         except ValueError as error:
             raise RequestRefused(f"Cannot raise the budget: {error}.") from None
         await self._control(run, actor, request_id, partial(unblocking.raise_budget, wanted))

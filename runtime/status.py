@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from handrail.runtime.budget import LIMITS
 from handrail.runtime.calls.questions import Question
 from handrail.runtime.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.errors import UnknownRun
@@ -79,6 +80,17 @@ class BatchStatus(Batch):
 class Allowance(BaseModel):
     steps_used: int
     steps: int | None
+    turns_used: int
+    turns: int
+    tokens_used: int
+    tokens: int | None
+    cost_used: float
+    """In US dollars."""
+    cost: float | None
+    unmeasured: int
+    """Model calls whose tokens are not known, and so are not in `tokens_used`."""
+    unpriced: int
+    """Model calls whose cost is not known, and so is not in `cost_used`."""
     deadline: Timestamp | None
 
 
@@ -120,6 +132,8 @@ class Summary(BaseModel):
     """Actions whose outcome is unknown, or that need a person's confirmation."""
     batches: list[BatchStatus]
     budget: Allowance
+    unread: int
+    """Messages that it has been given, and has not read."""
     round: int
     forked_from: str | None
     revision: int
@@ -173,7 +187,8 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
-        budget=Allowance(steps_used=run.steps_used, steps=run.step_limit, deadline=run.deadline),
+        budget=Allowance.model_validate(dict(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
+        unread=run.told - (run.position.heard or 0),
         round=run.round,
         forked_from=run_name(run.forked_from) if run.forked_from else None,
         revision=run.claim,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
 from string import Formatter
+from types import CodeType
 from typing import Any
 
 from handrail.runtime.budget import Budget
@@ -62,6 +63,7 @@ class Task:
         unique: str | None,
         budget: Budget,
         version: str,
+        default: bool,
         advice: Advice,
     ) -> None:
         self.name = fn.__name__
@@ -75,8 +77,12 @@ class Task:
         self.version = version
         self.advice = advice
         self.summary = (inspect.getdoc(fn) or "").partition("\n")[0]
+        self.listens = not {"agent", "messages"}.isdisjoint(_names_in(inspect.unwrap(fn).__code__))
+        """Going by its own code. One that leaves it to a helper is known to listen once it has."""
         self.code_digest = code_digest(fn)
         self.inputs = _inputs_of(fn)
+        self.free_text = _text_input(self.name, self.inputs) if default else ""
+        """For the default task, the input that is given the message."""
         self.result_codec = codec_for(annotation_of(fn, "return"))
         for what, template in (("The goal", goal), ("`unique`", unique or "")):
             for _, field, _, _ in Formatter().parse(template):
@@ -127,6 +133,10 @@ class Task:
         return {name: self.inputs[name].codec.decode(json.dumps(value)) for name, value in stored.items()}
 
 
+def default_of(tasks: Mapping[str, Task]) -> Task | None:
+    return next((task for task in tasks.values() if task.free_text), None)
+
+
 def advice_of(**given: Lines) -> Advice:
     advice = Advice(**{part: [lines] if isinstance(lines, str) else list(lines) for part, lines in given.items()})
     for part, lines in advice:
@@ -165,6 +175,20 @@ def _inputs_of(fn: Callable[..., Any]) -> dict[str, Input]:
             )
         inputs[parameter.name] = Input(parameter.name, codec, parameter.default)
     return inputs
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def _text_input(task: str, inputs: dict[str, Input]) -> str:
+    items = list(inputs.values())
+    if not items or items[0].codec.shape.kind != "text" or any(item.required for item in items[1:]):
+        raise TypeError(
+            f"With default=True, {task} is given only the message: async def {task}(run: Run, text: str). "
+            "Any further input needs a default value."
+        )
+    return items[0].name
 
 
 def _could_be_the_run(first: inspect.Parameter) -> bool:

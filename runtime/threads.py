@@ -80,7 +80,7 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     return future
 
 
-class _NotingExecutor(ThreadPoolExecutor):
+class NotingExecutor(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future = super().submit(fn, *args, **kwargs)
         if note := on_thread.get():
@@ -96,7 +96,7 @@ class _NotingExecutor(ThreadPoolExecutor):
 
 def note_default_executor() -> None:
     """From now on `on_thread` also hears of `asyncio.to_thread`, whose thread goes on when its caller is cancelled."""
-    asyncio.get_running_loop().set_default_executor(_NotingExecutor(thread_name_prefix="asyncio"))
+    asyncio.get_running_loop().set_default_executor(NotingExecutor(thread_name_prefix="asyncio"))
 
 
 def _work(jobs: Jobs) -> None:

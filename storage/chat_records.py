@@ -87,6 +87,9 @@ class Conversation(BaseModel):
     thread: str
     language: str
     topics: list[Topic] = []
+    gist: str = ""
+    """Written by a model."""
+    gist_until: float = 0
 
 
 class Draft(BaseModel):

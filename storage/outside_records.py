@@ -16,7 +16,7 @@ class ActionState(StrEnum):
     UNKNOWN = "unknown"
     NOT_APPLIED = "not_applied"
     FAILED = "failed"
-    """A command that ran and reported failure. It may have done part of its work."""
+    """A command or tool that ran and reported failure. It may have done part of its work."""
     DONE = "done"
     SKIPPED = "skipped"
 
@@ -26,7 +26,13 @@ class SettledBy(StrEnum):
     RECEIPT = "receipt"
     CHECK = "check"
     NEEDED = "needed"
+    MESSAGE = "message"
+    """Skipped, since the agent had been told something that it had not read when it chose this."""
     PERSON = "person"
+
+    @property
+    def is_skip_by_code(self) -> bool:
+        return self in (SettledBy.NEEDED, SettledBy.MESSAGE)
 
 
 @dataclass(slots=True)

@@ -48,6 +48,7 @@ class Cause(StrEnum):
     STILL_RUNNING = "still_running"
     ARTIFACT_ALTERED = "artifact_altered"
     BUDGET_SPENT = "budget_spent"
+    MODEL_REFUSED = "model_refused"
     DUPLICATE = "duplicate"
     CRASH_LOOP = "crash_loop"
     DIVERGED = "diverged"
@@ -163,6 +164,15 @@ class Batch(BaseModel):
     """The first few."""
 
 
+class Thinking(BaseModel):
+    """Where the latest agent is."""
+
+    turn: int
+    said: str = ""
+    """The start of the model's latest words. They are its claim, and never a result."""
+    ended: bool = False
+
+
 class Position(BaseModel):
     """How far a run has come. Its size is bounded, so that reading it costs the same however long the run."""
 
@@ -181,10 +191,13 @@ class Position(BaseModel):
     """The latest few."""
     watching: dict[str, Any] = {}
     """The versions of the first few objects that the task itself is watching."""
+    agent: Thinking | None = None
+    heard: int | None = None
+    """How many of its messages it has read. None until it first looks."""
 
     def carried(self) -> "Position":
         """What the next round starts from."""
-        kept = {"steps_done", "unverified", "unverified_latest", "verified", "acted_since_evidence"}
+        kept = {"steps_done", "unverified", "unverified_latest", "verified", "acted_since_evidence", "heard"}
         return Position(**self.model_dump(include=kept))
 
 
@@ -205,7 +218,19 @@ class RunRecord(BaseModel):
     round: int
     step_limit: int | None
     steps_used: int
+    turn_limit: int
+    turns_used: int
+    token_limit: int | None
+    tokens_used: int
+    cost_limit: float | None
+    cost_used: float
+    unmeasured: int
+    """Model calls whose tokens are not known, and so are not in `tokens_used`."""
+    unpriced: int
+    """Model calls whose cost is not known, and so is not in `cost_used`."""
     deadline: float | None
+    told: int
+    """How many messages it has been given."""
     crashes: int
     """Since it last finished a call."""
     resumed: bool
@@ -244,6 +269,10 @@ class CallKind(StrEnum):
     SLEEP = "sleep"
     SAY = "say"
     NOW = "now"
+    MESSAGES = "messages"
+    TURN = "turn"
+    SETUP = "setup"
+    """What an agent does between turns, such as listing a server's tools. It is no work of the task's."""
 
 
 class CallState(StrEnum):
@@ -288,6 +317,7 @@ class EventKind(StrEnum):
     PLANNED = "planned"
     STEP_DONE = "step_done"
     STEP_FAILED = "step_failed"
+    TURN_DONE = "turn_done"
     ATTEMPT_FAILED = "attempt_failed"
     ATTEMPT_CUT_OFF = "attempt_cut_off"
     ACTION_SENT = "action_sent"
@@ -297,6 +327,7 @@ class EventKind(StrEnum):
     ACTION_ABSENT = "action_absent"
     ACTION_NOT_APPLIED = "action_not_applied"
     ACTION_NOT_NEEDED = "action_not_needed"
+    ACTION_OVERTAKEN = "action_overtaken"
     ACTION_KEPT = "action_kept"
     RESOLVED = "resolved"
     OBSERVED = "observed"
@@ -327,6 +358,8 @@ class EventKind(StrEnum):
     PASSED_ON = "passed_on"
     HANDED_BACK = "handed_back"
     REST_RELEASED = "rest_released"
+    TOLD = "told"
+    HEARD = "heard"
     SAID = "said"
     SLEEPING = "sleeping"
     WOKE = "woke"

@@ -18,6 +18,8 @@ class ReviewState(StrEnum):
     WITHDRAWN = "withdrawn"
     VOID = "void"
     """What it pinned has moved, or an approver has lost their role."""
+    OVERTAKEN = "overtaken"
+    """It was of a tool call, and the agent has been told something since."""
 
 
 class Pin(BaseModel):
@@ -43,6 +45,7 @@ class Review(BaseModel):
     barred: list[str]
     """Those who asked for the run, unless they may approve it themselves."""
     pins: list[Pin]
+    for_tool: bool
     question_id: int
     """The id of the event that asked for it."""
     asked_at: Timestamp

@@ -74,10 +74,14 @@ def start(
     config: Config = None,
 ) -> None:
     """Queue a run for the service, and print its id."""
+    from handrail.bot.assistant.task import Assistant
     from handrail.bot.cli import records
 
     settings = load_settings(config)
-    asyncio.run(records.start(settings, load_tasks(settings), task, inputs or [], chat))
+    tasks = load_tasks(settings)
+    if settings.agent:
+        tasks = Assistant(settings, settings.agent, tasks).with_tasks()
+    asyncio.run(records.start(settings, tasks, task, inputs or [], chat))
 
 
 @cli.command()

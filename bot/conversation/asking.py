@@ -17,7 +17,7 @@ from handrail.runtime.status import effects, status_of, summarise
 from handrail.runtime.threads import in_thread
 from handrail.storage.records import Event, RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import artifacts, events, evidence, runs
+from handrail.storage.tables import artifacts, conversations, events, evidence, runs
 from handrail.storage.transaction import Tx
 
 MOST_EVENTS_IN_A_FILE = 20_000
@@ -93,7 +93,9 @@ def recap(tx: Tx, turn: Turn) -> Outcome:
     ]
     standing = wording.listing(words, [summarise(tx, run) for run in visible])
     chat = [words("recap.chat"), *lines] if lines else []
-    return Outcome(Card(words("recap.title"), paragraphs(chat, words("recap.records"), *standing)))
+    whole = conversations.find(tx, turn.conversation.chat, "")
+    gist = [words("recap.gist"), whole.gist] if whole and whole.gist else []
+    return Outcome(Card(words("recap.title"), paragraphs(gist, chat, words("recap.records"), *standing)))
 
 
 def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title: str = "") -> Card:

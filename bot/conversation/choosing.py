@@ -37,9 +37,9 @@ def choose(tx: Tx, turn: Turn) -> list[RunRecord]:
     if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
         return [named(tx, turn.viewer, number) for number in numbers]
     if turn.thread.runs:
-        return _narrow(turn, _matching(command.rest, turn.thread.runs) or turn.thread.runs)
-    if _terms(command.rest) and (matching := _matching(command.rest, in_view(tx, turn.viewer, SEARCHED))):
-        return _narrow(turn, matching)
+        return _narrow(turn, matching(command.rest, turn.thread.runs) or turn.thread.runs)
+    if _terms(command.rest) and (found := matching(command.rest, in_view(tx, turn.viewer, SEARCHED))):
+        return _narrow(turn, found)
     nearby = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
     chosen = _narrow(turn, nearby)
     if len(chosen) > 1 and command.verb is Verb.STATUS:
@@ -95,6 +95,8 @@ def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
         return [run for run in recent if not run.state.final and run.state is not State.HELD] or ordered[:1]
     if verb in FOR_HELD_RUNS and (held := [run for run in live if run.hold]):
         return [run for run in held if run.state is State.HELD] or held
+    if verb is Verb.TELL:
+        return live or ended[:1]
     # "Why did it fail?" and the other controls are not about a run that is going well.
     is_about_trouble = verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest))
     if is_about_trouble and (troubled := [run for run in recent if run.state in (*RESUMABLE, State.HELD)]):
@@ -112,7 +114,7 @@ def _on_topic(turn: Turn, latest: RunRecord) -> int | None:
     return None
 
 
-def _matching(text: str, candidates: list[RunRecord]) -> list[RunRecord]:
+def matching(text: str, candidates: list[RunRecord]) -> list[RunRecord]:
     terms = list(_terms(text))[:20]
     scores = [
         sum(_mentions(goal, term) for term in terms) for goal in (fold(f"{run.task} {run.goal}") for run in candidates)

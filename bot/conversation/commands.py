@@ -58,6 +58,8 @@ class Command:
     """None when the message does not show one."""
     plain: bool = False
     """Read from plain language, with no command word."""
+    specific: bool = False
+    """It is plain language, and speaks of something beyond runs in general."""
     otherwise: "Command | None" = None
     """Its word is a command only where a run is held or under review. This is how it reads anywhere else."""
 
@@ -108,7 +110,7 @@ _BUTTON_VERBS = {*_ABOUT_A_RUN, *CONTROLS, *_NAME_NO_RUN, Verb.REVIEW, Verb.CHOO
 _ON_BUTTONS = {
     Verb.CHOOSE: "[0-9]{1,18} [0-9]",
     Verb.RESOLVE: "([0-9a-f]{8}@[0-9]+ [-a-z]+)?",
-    Verb.BUDGET: "([a-z]+=[0-9]+h?)?",
+    Verb.BUDGET: r"([a-z]+=[0-9]+(h|\.[0-9]+)?)?",
     Verb.REWIND: "(@[0-9]{1,18} [0-9]{1,18})?",
     Verb.FORK: "(@[0-9]{1,18})?",
     Verb.CLOSE: "(@[0-9]{1,18})?",
@@ -194,7 +196,7 @@ class CommandReader:
         language = _language_of(text, understood=verb is not Verb.OTHER and not explicit)
         if verb is Verb.STOP and reading.sure and _EVERYTHING.search(fold(text)):
             verb = Verb.STOPALL
-        return Command(verb, named_run(text), text, reading.sure, language, plain=True)
+        return Command(verb, named_run(text), text, reading.sure, language, plain=True, specific=reading.specific)
 
     def _as_command(
         self, verb: Verb, rest: str, language: str | None, *, explicit: bool, addressed: bool
@@ -252,7 +254,7 @@ def _as_control(verb: Verb, text: str, rest: str, language: str | None, *, expli
 
 def read_press(data: str) -> Command | None:
     """None unless it is of the form that `Words.button` writes."""
-    match = re.fullmatch(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=0-9a-z ]+))?", data)
+    match = re.fullmatch(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+))?", data)
     if not match or match[1] not in LANGUAGES or match[2] not in _BUTTON_VERBS:
         return None
     verb, rest = Verb(match[2]), match[4] or ""

@@ -32,7 +32,14 @@ _UNITS = {
 _SPAN = re.compile(
     r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(?:" + "|".join(f"({unit})" for unit in _UNITS.values()) + r")(?![a-z])\s*"
 )
-_LIMIT = re.compile(r"(steps?|步数|步數|deadline|时限|時限)\s*[=:]?\s*(\+?)\s*")
+_BUDGETS = {
+    "steps": "steps?|步[数數]",
+    "turns": "turns?|[轮輪][数數次]",
+    "tokens": "tokens?|[词詞]元",
+    "cost": "cost|[费費]用",
+    "deadline": "deadline|[时時]限",
+}
+_LIMIT = re.compile(rf"({'|'.join(_BUDGETS.values())})\s*[=:]?\s*(\+?)\s*")
 _VERSION = re.compile(
     r"\s*(?:version|版本)?\s*[#`'\"“]?([0-9a-f０-９ａ-ｆ]{8})(?![0-9a-z])[`'\"”]?[\s:：,，.。]*", re.IGNORECASE
 )
@@ -58,10 +65,8 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Raise:
-    steps: int | None = None
-    more_steps: bool = False
-    deadline: float | None = None
-    more_time: bool = False
+    amount: float
+    is_added: bool
 
 
 def is_unsure(text: str) -> bool:
@@ -99,22 +104,18 @@ def read_resolution(text: str) -> Resolution:
     return Resolution(name, attempt, outcome, _receipt(receipt))
 
 
-def read_raise(text: str) -> Raise:
+def read_raise(text: str) -> dict[str, Raise]:
+    """By the name of the budget. A deadline is in seconds."""
     before, *parts = _LIMIT.split(_narrow(text).casefold().strip(" .。"))
     if before.strip() or not parts:
         raise Unreadable
-    values: dict[str, Any] = {}
+    raises = {}
     for name, plus, value in zip(parts[::3], parts[1::3], (part.strip(" ,;") for part in parts[2::3]), strict=True):
-        if name.startswith(("step", "步")):
-            if "steps" in values or not re.fullmatch(r"[0-9]{1,12}|[0-9]{1,3}(,[0-9]{3}){1,3}", value):
-                raise Unreadable
-            values |= {"steps": int(value.replace(",", "")), "more_steps": bool(plus)}
-        elif "deadline" in values or not value or _SPAN.sub("", value):
+        budget = next(budget for budget, names in _BUDGETS.items() if re.fullmatch(names, name))
+        if budget in raises:
             raise Unreadable
-        else:
-            spans = (float(span[1]) * list(_UNITS)[(span.lastindex or 2) - 2] for span in _SPAN.finditer(value))
-            values |= {"deadline": sum(spans), "more_time": bool(plus)}
-    return Raise(**values)
+        raises[budget] = Raise({"deadline": _seconds, "cost": _dollars}.get(budget, _count)(value), bool(plus))
+    return raises
 
 
 def split_revision(text: str) -> tuple[int | None, str]:
@@ -137,6 +138,24 @@ def split_send_all(text: str) -> tuple[bool, str]:
 def unquoted(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] in "\"'“”‘’「" and text[-1] in "\"'“”‘’」" else text
+
+
+def _count(text: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]{1,12}|[0-9]{1,3}(?:,[0-9]{3}){1,3})(k?)", text)):
+        raise Unreadable
+    return int(match[1].replace(",", "")) * (1000 if match[2] else 1)
+
+
+def _dollars(text: str) -> float:
+    if not (match := re.fullmatch(r"\$?([0-9]{1,9}(?:\.[0-9]{1,6})?|\.[0-9]{1,6}) ?(?:\$|usd|美元)?", text)):
+        raise Unreadable
+    return float(match[1])
+
+
+def _seconds(text: str) -> float:
+    if not text or _SPAN.sub("", text):
+        raise Unreadable
+    return sum(float(span[1]) * list(_UNITS)[(span.lastindex or 2) - 2] for span in _SPAN.finditer(text))
 
 
 def _receipt(text: str) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from handrail.adapters.messages import Card, Press
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
@@ -23,11 +24,11 @@ from handrail.bot.conversation.control_words import (
 from handrail.bot.conversation.operating import Operating
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.wording import inputs, ways_out
+from handrail.bot.wording import budgets, inputs, ways_out
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.outside import effects_of
-from handrail.bot.wording.status import budget_line, in_whose_hands, state_with_age, title
+from handrail.bot.wording.status import in_whose_hands, state_with_age, title
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
@@ -125,15 +126,15 @@ class Controls:
     async def _budget(self, turn: Turn, run: Status, text: str) -> Card | None:
         words, budget = turn.words, run.budget
         if not text:
-            standing = budget_line(words, run)
+            standing = budgets.line(words, run)
             return note(title(run), standing or words("budget.none"), standing and words("usage.budget", run=run.id))
         if not is_at_hand(turn, run):
             raise Unreadable
-        wanted = read_raise(text)
-        steps = wanted.steps and wanted.steps + (budget.steps or 0) * wanted.more_steps
-        time_left = max((budget.deadline or 0) - words.now, 0)
-        deadline = wanted.deadline and wanted.deadline + time_left * wanted.more_time
-        await self._runtime.budget(run.id, steps=steps, deadline=deadline, **asker(turn))
+        present = dict(budget) | {"deadline": max((budget.deadline or 0) - words.now, 0)}
+        wanted: dict[str, Any] = {
+            name: more.amount + (present[name] or 0) * more.is_added for name, more in read_raise(text).items()
+        }
+        await self._runtime.budget(run.id, **wanted, **asker(turn))
         return None
 
     async def _rewind(self, turn: Turn, run: Status, text: str) -> Card | None:

@@ -166,7 +166,7 @@ def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: T
     if turn.viewer.roles and (outcome.reply or outcome.acted):
         conversations.save(tx, summary.after(turn, outcome))
     if outcome.run_id is not None and isinstance(incoming, Message):
-        started = turn.command.verb in (Verb.RUN, Verb.FORK)
+        started = outcome.started or turn.command.verb in (Verb.RUN, Verb.FORK)
         for ref in {incoming.ref, place.thread if started else ""} - {""}:
             links.add(
                 tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at)

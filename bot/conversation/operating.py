@@ -8,8 +8,10 @@ from handrail.bot.conversation.choosing import LISTED, here
 from handrail.bot.conversation.commands import Verb, fold
 from handrail.bot.conversation.confirming import Control, asker, confirm, is_at_hand, is_confirmation
 from handrail.bot.conversation.control_words import Unreadable, puts_it_off, split_send_all, unquoted
+from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.conversation.waiting import may_be_listed
+from handrail.bot.wording import told
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import ControlRefused
@@ -26,7 +28,8 @@ CONFIRM_WITHIN = 600
 
 
 class Operating:
-    def __init__(self, store: Store, runtime: Runtime) -> None:
+    def __init__(self, store: Store, runtime: Runtime, free_text: FreeText) -> None:
+        self._free_text = free_text
         self._store = store
         self._runtime = runtime
         self.controls: dict[Verb, Control] = {
@@ -110,7 +113,14 @@ class Operating:
         try:
             await self._runtime.tell(run.id, text, origin=turn.origin, **asker(turn))
         except ControlRefused:
-            return Outcome(note(words("message.not_passed", run=run.id)), number)
+            return Outcome(note(words("message.too_late", run=run.id)), number)
+        record = await self._store.read(lambda tx: runs.get(tx, number))
+        if not record.hold or record.hold.handed_back:
+            is_plea = turn.command.verb in (Verb.STOP, Verb.TAKEOVER)
+            offer = (words.command_button(turn.command.verb, run.id),) if is_plea else ()
+            lines = told.what_became_of_it(words, run, listens=self._free_text.listens(record))
+            card = note(*lines, without_files, words("told.not_stopped") * is_plea, buttons=offer)
+            return Outcome(card, number, acted=True)
         if incoming.sender == run.requester != run.owner:
             passed = (
                 words("takeover.passed", who=words.person(run.owner))

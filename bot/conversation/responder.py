@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
@@ -20,6 +20,7 @@ from handrail.bot.conversation.commands import (
     read_press,
 )
 from handrail.bot.conversation.controlling import Controls
+from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
 from handrail.bot.conversation.operating import Operating, held_run_meant, is_talk
 from handrail.bot.conversation.reviewing import Reviews
@@ -37,6 +38,7 @@ from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.chat_records import Conversation
+from handrail.storage.records import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, requests, reviews
 from handrail.storage.transaction import Tx
@@ -75,8 +77,9 @@ class Responder:
         self._rate = MessageRate(messages_per_minute)
         self._reader = CommandReader(_classifier(), tasks)
         attachments = Attachments(runtime, adapters)
+        self._free_text = FreeText(tasks)
         self._steering = Steering(store, runtime, tasks, attachments)
-        self._operating = Operating(store, runtime)
+        self._operating = Operating(store, runtime, self._free_text)
         self._controls = Controls(store, runtime, tasks, attachments, audiences, self._operating)
         self._reviews = Reviews(store, clock, runtime, people)
         self._answers = Answers(store, runtime, audiences, attachments)
@@ -90,14 +93,19 @@ class Responder:
         viewer, place = Viewer(incoming, roles), incoming.place
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)
-        if command.otherwise and not _applies_here(tx, command.verb, viewer, thread):
+        if command.otherwise and not self._applies_here(tx, command.verb, viewer, thread):
             command = command.otherwise
         # Outside a run's thread the summary is the chat's: on Slack each mention opens a thread of its own.
         scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
         conversation = conversations.find(tx, place.chat, scope) or Conversation(
             chat=place.chat, thread=scope, language=self._language
         )
-        words = Words(command.language or conversation.language, self._clock.now(), incoming.sender, self._people)
+        words = Words(
+            command.language or conversation.language or self._language,
+            self._clock.now(),
+            incoming.sender,
+            self._people,
+        )
         acted_on = requests.run_of(tx, incoming.id)
         return Turn(incoming, received_at, command, words, viewer, thread, conversation, draft, acted_on)
 
@@ -109,19 +117,52 @@ class Responder:
         if await self._reviews.is_comment(turn):
             return self._refusal(turn) or await self._reviews.take_comment(turn)
         reading = await self._answers.read_as_answer(turn)
-        held = await self._store.glance(lambda tx: held_run_meant(tx, turn)) if is_talk(turn) else None
-        if not (turn.addressed or _is_for_bot(turn) or reading.answers or held):
+        hearer, is_request = await self._store.glance(partial(self._for_whom, turn)) if is_talk(turn) else (None, False)
+        if not (turn.addressed or _is_for_bot(turn) or reading.answers or hearer or is_request):
             return Outcome()
         if refusal := self._refusal(turn):
             return refusal
-        if held and not reading.answers:
-            return await self._operating.pass_on(turn, held)
         if reading.answers:
             return await self._answers.pass_on(turn, reading.answers, reading.text)
         try:
-            return with_reminder(turn, await self._route(turn), reading.passed_over)
+            if hearer:
+                outcome = await self._operating.pass_on(turn, hearer)
+            elif is_request:
+                outcome = await self._steering.request(turn)
+            else:
+                outcome = self._with_other_way(turn, await self._route(turn))
+            return with_reminder(turn, outcome, reading.passed_over)
         except UnknownRun as error:
             return Outcome(note(turn.words("runs.unknown", run=error.run)))
+
+    def _for_whom(self, turn: Turn, tx: Tx) -> tuple[RunRecord | None, bool]:
+        """The run to pass this talk to; failing that, whether it is a request for the default task."""
+        if run := held_run_meant(tx, turn) or self._free_text.listener(tx, turn):
+            return run, False
+        return None, not uploads_of(turn) and self._free_text.is_request(tx, turn)
+
+    def _with_other_way(self, turn: Turn, outcome: Outcome) -> Outcome:
+        """Words that were taken for a question or a control may have been meant for the default task."""
+        default, reply = self._free_text.default, outcome.reply
+        if not (default and reply and turn.command.specific and turn.command.verb is not Verb.OTHER):
+            return outcome
+        body = reply.body + paragraphs(turn.words("message.or_default", task=default.name))
+        return replace(outcome, reply=replace(reply, body=body))
+
+    def _applies_here(self, tx: Tx, verb: Verb, viewer: Viewer, thread: Thread) -> bool:
+        nearby = thread.runs or here(tx, viewer, LISTED)
+        if verb in DECISIONS:  # a reply to a card that has ended is still told so
+            return (
+                thread.question_id is not None
+                and bool(reviews.asked_by(tx, thread.question_id))
+                or any(reviews.open_in(tx, run.id, 1) for run in nearby)
+            )
+        if verb is Verb.CLAIM:
+            nearby = [run for run in nearby if run.hold and not run.hold.owner]
+        if verb is Verb.TELL and any(map(self._free_text.listens, nearby)):
+            return True
+        is_theirs = verb is Verb.TELL or OPERATOR in viewer.roles
+        return is_theirs and any(run.hold and not run.hold.handed_back and run.state.live for run in nearby)
 
     def _refusal(self, turn: Turn) -> Outcome | None:
         words, incoming, received_at = turn.words, turn.incoming, turn.received_at
@@ -182,20 +223,6 @@ class Responder:
 def is_a_question(turn: Turn) -> bool:
     """Its answer takes only a glance at the records."""
     return turn.command.verb in _READS and not uploads_of(turn)
-
-
-def _applies_here(tx: Tx, verb: Verb, viewer: Viewer, thread: Thread) -> bool:
-    nearby = thread.runs or here(tx, viewer, LISTED)
-    if verb in DECISIONS:  # a reply to a card that has ended is still told so
-        return (
-            thread.question_id is not None
-            and bool(reviews.asked_by(tx, thread.question_id))
-            or any(reviews.open_in(tx, run.id, 1) for run in nearby)
-        )
-    if verb is Verb.CLAIM:
-        nearby = [run for run in nearby if run.hold and not run.hold.owner]
-    is_theirs = verb is Verb.TELL or OPERATOR in viewer.roles
-    return is_theirs and any(run.hold and not run.hold.handed_back and run.state.live for run in nearby)
 
 
 def _may_be_for_bot(turn: Turn) -> bool:

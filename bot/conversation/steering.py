@@ -1,11 +1,12 @@
 """Starting runs from chat, and saying what became of a message that starts nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments
 from handrail.bot.conversation.attachments import Attachments, BadAttachment
 from handrail.bot.conversation.choosing import choose
-from handrail.bot.conversation.commands import name_among, split_first_word
+from handrail.bot.conversation.commands import fold, name_among, split_first_word
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
@@ -13,7 +14,7 @@ from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Un
 from handrail.runtime.ids import run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Summary, summarise
-from handrail.runtime.task import Task
+from handrail.runtime.task import Task, default_of
 from handrail.storage.store import Store
 from handrail.storage.transaction import Tx
 
@@ -26,15 +27,30 @@ class Steering:
         self._attachments = attachments
 
     async def start(self, turn: Turn) -> Outcome:
-        words, incoming = turn.words, turn.incoming
+        words = turn.words
         if not turn.command.rest.strip():
             return Outcome(note(words("start.which_task"), buttons=(words.command_button("tasks"),)))
         typed, rest = split_first_word(turn.command.rest)
         if (name := name_among(self._tasks, typed)) is None:
             return Outcome(inputs.unknown_task(words, UnknownTask(typed, sorted(self._tasks))))
         task = self._tasks[name]
+        names_an_input = "=" in fold(rest) and name_among(task.inputs, fold(rest).partition("=")[0].strip())
+        if task.free_text and rest.strip() and not names_an_input:
+            return await self._start(turn, task, lambda: {task.free_text: rest})
+        return await self._start(turn, task, lambda: parse_arguments(rest, known=task.inputs))
+
+    async def request(self, turn: Turn) -> Outcome:
+        """For the default task, unless it is only a start that lacks its first word."""
+        default, (first_word, rest) = default_of(self._tasks), split_first_word(turn.command.rest.lstrip("/"))
+        assert default, "without one, no message is a request"
+        if name_among(self._tasks, first_word) and "=" in fold(rest):
+            return await self.decline_text(turn)
+        return replace(await self._start(turn, default, lambda: {default.free_text: turn.command.rest}), started=True)
+
+    async def _start(self, turn: Turn, task: Task, read_inputs: Callable[[], dict[str, str]]) -> Outcome:
+        words, incoming, name = turn.words, turn.incoming, task.name
         try:
-            given = await self._attachments.as_inputs(turn, task, parse_arguments(rest, known=task.inputs))
+            given = await self._attachments.as_inputs(turn, task, read_inputs())
             run = await self._runtime.start(
                 name, given, actor=incoming.sender, request_id=incoming.id, origin=turn.origin
             )

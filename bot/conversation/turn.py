@@ -86,6 +86,8 @@ class Outcome:
     """The one run that it was about."""
     acted: bool = False
     """A start or control took effect. Its notices say the rest."""
+    started: bool = False
+    """It started that run without the word `run`."""
     ahead: tuple[Card, ...] = ()
     """Posted before the reply."""
     question_id: int | None = None

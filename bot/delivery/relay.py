@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from functools import partial
 
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.routing import EVERY_COPY, Routing
+from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
 from handrail.runtime.clock import Clock
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Event, RunRecord
+from handrail.storage.records import Event, EventKind, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, links, notices, outbox, runs
 from handrail.storage.transaction import Tx
@@ -16,30 +17,40 @@ from handrail.storage.transaction import Tx
 log = logging.getLogger(__name__)
 
 BATCH = 100
+QUICK_ANSWER_SECONDS = 5.0
+"""A run of the default task gets no card if it ends within this time, and has had nothing else to say."""
+
+Worded = tuple[RunRecord, Event, list[Outgoing]]
 
 
 class Relay:
     """Any process may relay any notice, so that `chat` can work beside `serve`."""
 
-    def __init__(self, store: Store, clock: Clock, audiences: Audiences) -> None:
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences, on_end: Callable[[RunRecord], None]) -> None:
         self._store = store
         self._clock = clock
         self._audiences = audiences
+        self._on_end = on_end
         self._one_at_a_time = asyncio.Lock()
 
     async def drain(self, *, moves: bool = False) -> None:
         """`moves` includes the notices of mere progress, which are never all gone while runs are busy."""
         async with self._one_at_a_time:
             while worded := await self._store.read(self._word_pending):
-                await self._store.write(partial(_queue, worded))
+                await self._store.write(partial(self._queue, worded))
+                for run, event, _ in worded:
+                    if event.kind in (EventKind.COMPLETED, EventKind.CLOSED):
+                        self._on_end(run)
                 if len(worded) < BATCH:
                     break
-            if moves and await self._store.read(notices.any_moves):
-                await self._store.write(notices.take_moves)
+            now = self._clock.now()
+            if moves and await self._store.read(lambda tx: notices.any_moves(tx) or bool(cards.due(tx, now))):
+                await self._store.write(partial(self._show_moves, now))
 
-    def _word_pending(self, tx: Tx) -> list[tuple[Event, list[Outgoing]]]:
+    def _word_pending(self, tx: Tx) -> list[Worded]:
         pending = (events.find(tx, event_id) for event_id in notices.untold_events(tx, BATCH))
-        return [(event, self._word(tx, runs.get(tx, event.run_id), event)) for event in pending if event]
+        told = [(runs.get(tx, event.run_id), event) for event in pending if event]
+        return [(run, event, self._word(tx, run, event)) for run, event in told]
 
     def _word(self, tx: Tx, run: RunRecord, event: Event) -> list[Outgoing]:
         routing = Routing(tx, self._audiences, run, event, self._clock.now())
@@ -49,17 +60,34 @@ class Relay:
             log.exception("Cannot word event %d of R%d", event.id, run.id)
             return list(routing.apologies())
 
-
-def _queue(worded: list[tuple[Event, list[Outgoing]]], tx: Tx) -> None:
-    for event, messages in worded:
-        if not notices.take(tx, event.id):
-            continue
-        for outgoing in messages:
-            if outgoing.purpose is Purpose.CARD:
-                cards.create(tx, event.run_id, outgoing.chat)
-            if outgoing.chat != EVERY_COPY:
-                outbox.add(tx, outgoing)
+    def _queue(self, worded: list[Worded], tx: Tx) -> None:
+        for run, event, messages in worded:
+            if not notices.take(tx, event.id):
                 continue
-            for chat in links.chats_with(tx, outgoing.question_id or 0):
-                outbox.add(tx, outgoing.model_copy(update={"chat": chat}))
-        cards.mark_stale(tx, event.run_id)
+            if run.origin and event.kind is EventKind.ACCEPTED and event.detail.get("default"):
+                cards.create(tx, run.id, run.origin.chat, due_at=event.at + QUICK_ANSWER_SECONDS)
+                continue
+            if cards.is_held_back(tx, run.id):
+                self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
+            for outgoing in messages:
+                if outgoing.purpose is Purpose.CARD:
+                    cards.create(tx, run.id, outgoing.chat)
+                if outgoing.chat != EVERY_COPY:
+                    outbox.add(tx, outgoing)
+                    continue
+                for chat in links.chats_with(tx, outgoing.question_id or 0):
+                    outbox.add(tx, outgoing.model_copy(update={"chat": chat}))
+            cards.mark_stale(tx, run.id)
+
+    def _show_moves(self, now: float, tx: Tx) -> None:
+        for run_id in cards.due(tx, now):
+            run = runs.get(tx, run_id)
+            self._release_card(tx, run, wanted=not run.state.final)
+        notices.take_moves(tx)
+
+    def _release_card(self, tx: Tx, run: RunRecord, *, wanted: bool) -> None:
+        if not wanted:
+            return cards.remove(tx, run.id)
+        [place] = self._audiences.of_run(run)
+        cards.create(tx, run.id, place.chat)
+        outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))

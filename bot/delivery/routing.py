@@ -17,12 +17,13 @@ from handrail.runtime.status import Status, effects, status_of
 from handrail.storage.chat_records import Outgoing, Purpose
 from handrail.storage.records import Event, EventKind, Origin, RunRecord, State
 from handrail.storage.review_records import ReviewState
+from handrail.storage.tables import messages, runs
 from handrail.storage.tables import reviews as review_table
-from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 EVERY_COPY = ""
 """In place of a chat: whichever have a copy of the card by the time that the update is queued."""
+SHOWN_UNREAD = 3
 
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
@@ -70,7 +71,9 @@ class Routing:
             theirs = self._audiences.of_owner(run)
             yield from self._to(theirs, self._news_for_owner, under=hold.id or None)
             places = _other_than(places, theirs)
-        yield from self._to(places, self._news)
+        # With no card to follow, it follows the message that asked.
+        asked = run.origin.ref if run.origin and not run.origin.private and run.state.final else ""
+        yield from self._to(places, self._news, reply_to=asked if len(places) == 1 else "")
         if hold and hold.id and event.kind is EventKind.CLOSED:
             yield self._update(hold.id)
 
@@ -103,7 +106,8 @@ class Routing:
             case EventKind.TAKEOVER_ASKED:
                 return takeovers.asked(words, event)
             case EventKind.COMPLETED:
-                return notices.completed(words, self._status)
+                unread = messages.after(self._tx, event.run_id, self._run.position.heard or 0, SHOWN_UNREAD)
+                return notices.completed(words, self._status, unread)
         return notices.halted(words, event, self._status)
 
     def _news_for_owner(self, words: Words) -> Card:
@@ -205,8 +209,8 @@ class Routing:
         self, places: list[Place], word: Callable[[Words], Card | tuple[Card, ...]], **about: Any
     ) -> Iterator[Outgoing]:
         for place in places:
-            cards = word(words := self._words(place))
-            yield _outgoing(self._run, place, words, pack(cards) if isinstance(cards, Card) else pack(*cards), **about)
+            said = word(words := self._words(place))
+            yield _outgoing(self._run, place, words, pack(said) if isinstance(said, Card) else pack(*said), **about)
 
     def _update(self, question_id: int) -> Outgoing:
         return update(self._run.id, question_id, EVERY_COPY, self._now)

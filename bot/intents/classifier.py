@@ -1,7 +1,7 @@
 """Decides a message's intent, and whether to be sure of it."""
 
 from handrail.bot.intents.commands import Commands
-from handrail.bot.intents.features import Features, is_question, is_small_talk
+from handrail.bot.intents.features import Features, is_question, is_small_talk, is_specific
 from handrail.bot.intents.files import WEIGHTS
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.normaliser import Normaliser
@@ -41,7 +41,7 @@ class Classifier:
         intent = max(Intent, key=lambda each: scores[each] + (head_start if each is Intent.STATUS else 0))
         margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
         may_be_sure = intent is Intent.OTHER or not (intent.is_control or small_talk)
-        return Reading(intent, sure=read_whole and may_be_sure and margin >= _SURE_MARGIN)
+        return Reading(intent, read_whole and may_be_sure and margin >= _SURE_MARGIN, is_specific(features))
 
 
 def _ends(text: str) -> str:

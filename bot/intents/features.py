@@ -37,6 +37,10 @@ def is_small_talk(features: Sequence[str]) -> bool:
     return personal and not any(name in ("c:run", "c:work", "c:progress") for name in features)
 
 
+def is_specific(features: Sequence[str]) -> bool:
+    return any(name in (f"c:{_UNKNOWN}", "c:work", "c:document", "c:machine", "c:life") for name in features)
+
+
 def is_question(features: Sequence[str]) -> bool:
     return "mood:asking" in features
 

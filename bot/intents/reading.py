@@ -1,6 +1,6 @@
 """What the classifier answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -24,3 +24,5 @@ class Reading:
 
     intent: Intent
     sure: bool
+    specific: bool = field(default=False, compare=False)
+    """It speaks of something in particular, as "is the repo clean?" does and "is it done?" does not."""

@@ -27,7 +27,8 @@ async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
     stop = stop_on_signals()
     async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
         platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
-        log.info("Serving %d tasks from %s on %s", len(tasks), store.path, " and ".join(platforms) or "no platform")
+        count = len(tasks) + bool(settings.agent)
+        log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(platforms) or "no platform")
         exempt_start_up_from_collection()
         await service.until(stop)
     log.info("Shut down cleanly. Unfinished runs carry on at the next start")

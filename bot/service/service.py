@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from handrail.adapters.adapter import Adapter
+from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.responder import Responder
 from handrail.bot.delivery.audiences import Audiences
@@ -49,6 +50,9 @@ class Service:
         """Without `advances_runs` it only talks, and leaves the work to the process that serves the database."""
         people = People(settings.roles)
         audiences = Audiences(people, settings.channels, settings.language)
+        assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
+        tasks = assistant.with_tasks() if assistant else tasks
+        self._memory = assistant.memory(store, clock) if assistant and advances_runs else None
         with_drill = ChainMap(tasks, drill_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_drill, people)
         self._store = store
@@ -58,7 +62,7 @@ class Service:
         after = settings.takeover.after_minutes
         policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
         self._dispatcher = Dispatcher(store, clock, with_drill, people, policy) if advances_runs else None
-        self._relay = Relay(store, clock, audiences)
+        self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
             store,
@@ -82,6 +86,8 @@ class Service:
                 stack.push_async_callback(adapter.close)
             if self._dispatcher:
                 await stack.enter_async_context(sole_server(self._store))
+            if self._memory:
+                await stack.enter_async_context(self._memory.running())
             await stack.enter_async_context(self._courier.running())
             await stack.enter_async_context(self._in_background(self._relay_notices()))
             if self._dispatcher:

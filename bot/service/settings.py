@@ -3,17 +3,30 @@
 import json
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from handrail.bot.service.errors import SetupError
+from handrail.runtime.budget import MOST
+from handrail.runtime.faults import secrets_among
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.codec import secrets_in
 
@@ -30,6 +43,25 @@ def _as_list(value: Any) -> Any:
         if value.lstrip().startswith("[")
         else [item.strip() for item in value.split(",") if item.strip()]
     )
+
+
+def _as_argv(value: Any) -> Any:
+    """A command may be one string, as it is typed in a shell."""
+    if not isinstance(value, str):
+        return value
+    return json.loads(value) if value.lstrip().startswith("[") else shlex.split(value)
+
+
+def _expanded(value: Any) -> Any:
+    """`${NAME}` keeps a secret out of the file."""
+
+    def variable(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ValueError(f"the environment has no {match[1]}. Set it, or write its value here")
+        return os.environ[match[1]]
+
+    text = json.dumps(value) if isinstance(value, bool | int | float) else value
+    return re.sub(r"\$\{(\w+)\}", variable, text) if isinstance(text, str) else text
 
 
 def _platform_id(value: Any, pattern: str, advice: str) -> str:
@@ -74,6 +106,9 @@ def _sqlite_file(value: Any) -> Any:
 
 Url = Annotated[str, Field(pattern=r"^https?://")]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
+Count = Annotated[int, Field(gt=0, le=MOST)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Expanded = Annotated[str, BeforeValidator(_expanded)]
 Role = Annotated[str, AfterValidator(_role)]
 
 
@@ -109,17 +144,57 @@ class Takeover(Section):
     remind_minutes: Minutes = 15
 
 
+class McpServer(Section):
+    command: Annotated[list[str], BeforeValidator(_as_argv)] = []
+    args: Annotated[list[str], BeforeValidator(_as_argv)] = []
+    env: dict[str, Expanded] = {}
+    cwd: Path = Path()
+    url: Annotated[Url, BeforeValidator(_expanded)] | None = None
+    headers: dict[str, Expanded] = {}
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]*$")] = ""
+    trust_hints: bool = True
+    reads: Names = []
+    writes: Names = []
+    unreviewed: Names = []
+
+    @model_validator(mode="after")
+    def _is_unambiguous(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either the command that starts the server, or its url")
+        if both := set(self.reads) & set(self.writes):
+            raise ValueError(f"{min(both)} is in both reads and writes. Leave it in one")
+        return self
+
+
+class Agent(Section):
+    model: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    base_url: Url | None = None
+    api_key: SecretStr | None = None
+    instructions: str = ""
+    approver: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = "reviewer"
+    allow_self: bool = False
+    started_by: Role | None = None
+    confirm_tasks: bool = True
+    turns: Count = 50
+    tokens: Count | None = None
+    cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    tool_timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
+    summaries: bool = True
+    mcp: dict[Annotated[str, Field(pattern=r"^[\w-]{1,40}$")], McpServer] = {}
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False, extra="forbid"
     )
 
-    tasks: Annotated[list[str], BeforeValidator(_as_list)] = ["tasks.py"]
+    tasks: Names = ["tasks.py"]
     database: Annotated[Path, BeforeValidator(_sqlite_file)] = Path("handrail.db")
     language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
     telegram: Telegram | None = None
     slack: Slack | None = None
     http: Http | None = None
+    agent: Agent | None = None
     roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_person)]], BeforeValidator(_as_list)]] = {}
     channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
@@ -149,7 +224,10 @@ class Settings(BaseSettings):
         return self._folder / self.database.expanduser()
 
     def secrets(self) -> list[str]:
-        return [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]
+        found = [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]
+        for server in self.agent.mcp.values() if self.agent else ():
+            found += secrets_among(server.env | server.headers | {"url": server.url or ""})
+        return found
 
 
 def load_settings(file: Path | None, *, search: bool = True) -> Settings:
@@ -197,11 +275,15 @@ def _explain(error: ErrorDetails) -> str:
 
 def _unknown_key(location: tuple[str, ...]) -> str:
     key, known = ".".join(location), list(_keys())
+    if location[:2] == ("agent", "mcp"):
+        known += [".".join([*location[:3], name]) for name in McpServer.model_fields]
     misplaced = [name for name in known if name.rpartition(".")[2] == location[-1]]
     siblings = [name for name in known if name.split(".")[:-1] == list(location[:-1])]
     if location[-1] in misplaced:
         return f"{location[-1]} is under [{location[0]}]. Move it above the first [section]."
-    if close := get_close_matches(key, siblings, n=1, cutoff=0.75) or misplaced:
+    if location[:2] == ("agent", "mcp") and location[-1] in Agent.model_fields:
+        return f"{location[-1]} is under [{'.'.join(location[:-1])}]. Move it up, to just below [agent]."
+    if close := get_close_matches(key, siblings, n=1, cutoff=0.9 if len(location) > 2 else 0.75) or misplaced:
         return f"{key} is not a setting. Did you mean {close[0]}?"
     return f"{key} is not a setting. The settings there are: {', '.join(siblings)}."
 

@@ -15,6 +15,9 @@ from handrail.runtime.task import Task
 
 def load_tasks(settings: Settings) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
+    is_optional = settings.agent and "tasks" not in settings.model_fields_set
+    if is_optional and not (settings.folder / settings.tasks[0]).exists():
+        return tasks
     for source in dict.fromkeys(settings.tasks):
         app = getattr(_load(source, settings.folder), "app", None)
         if not isinstance(app, App):
@@ -22,6 +25,8 @@ def load_tasks(settings: Settings) -> dict[str, Task]:
         for name, task in tasks_of(app).items():
             if tasks.setdefault(name, task) is not task:
                 raise SetupError(f"There are two tasks named {name}, the second in {source}. Rename one.")
+    if len(defaults := [task.name for task in tasks.values() if task.free_text]) > 1:
+        raise SetupError(f"{' and '.join(defaults)} have default=True. Only one can take free text.")
     return tasks
 
 

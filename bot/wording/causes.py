@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from handrail.bot.wording import budgets
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import with_arguments
@@ -69,10 +70,10 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             return words("cause.changes_not_handled", **values, who=words.person(detail["actor"]))
         case Cause.ARTIFACT_ALTERED:
             return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
-        case Cause.BUDGET_SPENT if detail["budget"] == "steps":
-            return words("cause.budget_spent", count=detail["step_limit"])
         case Cause.BUDGET_SPENT:
-            return words("cause.deadline_passed")
+            return budgets.spent(words, detail["budget"], detail["limit"])
+        case Cause.MODEL_REFUSED:
+            return words(f"model_refused.{detail['why']}", error=error_of(words, values), name=reason.name)
         case Cause.VERSION_CHANGED:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
         case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:

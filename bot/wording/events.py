@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from handrail.bot.wording import budgets
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, clipped, error_of
 from handrail.bot.wording.checkpoints import checkpoint_lines
@@ -46,7 +47,9 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
         case EventKind.OBSERVED:
             values["version"] = clip(as_text(detail["version"]), 40)
         case EventKind.BUDGET_RAISED:
-            values["limits"] = new_limits(words, event)
+            values["limits"] = budgets.raised(words, event)
+        case EventKind.TURN_DONE:
+            values["usage"] = budgets.usage_of_turn(words, detail)
         case EventKind.CHECKPOINT:
             _, *parts = checkpoint_lines(words, Checkpoint(**detail), LISTED)
             values["parts"] = clip(" · ".join(parts), limit)
@@ -62,19 +65,10 @@ def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-
 
 
 def is_named(event: Event) -> bool:
-    """`say` and `now` are recorded under names in brackets, which mean nothing to a reader."""
-    return not event.name.endswith(("(say)", "(now)"))
+    """Some calls are recorded under names in brackets, which mean nothing to a reader."""
+    return not event.name.endswith(("(say)", "(now)", "(messages)"))
 
 
 def resolution(event: Event) -> str:
     outcome = str(event.detail["outcome"]).replace("-", "_")
     return "released" if (outcome, event.detail["was"]) == ("not_done", "unconfirmed") else outcome
-
-
-def new_limits(words: Words, event: Event) -> str:
-    steps, deadline = event.detail.get("step_limit"), event.detail.get("deadline")
-    limits = [
-        words("budget.steps", was=f"{event.detail['was']['step_limit']:,}", now=f"{steps:,}") if steps else "",
-        words("budget.deadline", duration=words.duration(deadline - event.at)) if deadline else "",
-    ]
-    return words("separator").join(filter(None, limits))

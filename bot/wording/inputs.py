@@ -16,7 +16,7 @@ SHOWN_PROBLEMS = 8
 def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
     entries = [
         [
-            words("command.run") + f" {task.usage}",
+            words("tasks.default", task=task.name) if task.free_text else words("command.run") + f" {task.usage}",
             clip(task.summary, 200),
             "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
         ]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.wording import outside, ways_out
+from handrail.bot.wording import agents, outside, ways_out
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.events import event_line, is_named
@@ -109,18 +109,31 @@ def asked_for_again(words: Words, event: Event, status: Status) -> Card:
     return Card(card.title, (*paragraphs(lines), *card.body), buttons)
 
 
-def completed(words: Words, status: Status) -> Card:
-    results = files_in(status.result)
+def completed(words: Words, status: Status, unread: list[str]) -> Card:
+    results, agent = files_in(status.result), status.position.agent
     is_only_files = status.result is None or status.result == results or [status.result] == results
     text, files = task_text(words, "" if is_only_files else as_text(status.result, indent=2), f"{status.id}-result.txt")
-    proof = run_status.proof_lines(words, status) if status.position.verified else []
+    missed = (
+        [words("notice.unread", count=status.unread), *(f"• {clip(each, 200)}" for each in unread)] if unread else []
+    )
+    if _is_only_an_answer(status):
+        return Card(body=(*text, *paragraphs(missed, words("agent.only_an_answer", run=status.id))), files=files)
+    proof = run_status.proof_lines(words, status) if status.position.verified or agent else []
     rest = paragraphs(
         run_status.batch_lines(words, status),
         outside.effects_of(words, status),
         [*(proof or [outside.files_line(words, status.files)]), run_status.left_line(words, status)],
+        missed,
     )
-    body = (Text(run_status.final_state(words, status)), *text, *rest)
+    claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
+    body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *rest)
     return Card(run_status.title(status), body, files=files + attached(results))
+
+
+def _is_only_an_answer(status: Status) -> bool:
+    position = status.position
+    has_more = status.actions or status.evidence or status.files or status.reviews or position.planned
+    return agents.result_is_its_claim(status) and not (has_more or position.batches or position.progress)
 
 
 def _at_a_halt(words: Words, status: Status) -> Card:
@@ -130,7 +143,7 @@ def _at_a_halt(words: Words, status: Status) -> Card:
         state,
         run_status.progress_lines(words, status),
         outside.effects_of(words, status),
-        run_status.left_line(words, status),
+        [*agents.standing(words, status), run_status.left_line(words, status)],
         ways_out.way_out(words, status),
     )
     return Card(run_status.title(status), body, ways_out.buttons(words, status))

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from handrail.adapters.messages import Card
+from handrail.bot.wording import agents, budgets, stops
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording import stops
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.layout import as_text, paragraphs
 from handrail.bot.wording.outside import finding, observation_lines, with_arguments
-from handrail.bot.wording.ways_out import more_budget, typed_name
+from handrail.bot.wording.ways_out import typed_name
 from handrail.runtime.status import Status
 from handrail.storage.outside_records import ActionState, Effect, SettledBy
 from handrail.storage.records import Advice, Cause, Event, Hold
@@ -35,7 +35,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
             run_status.cause(words, status),
             *run_status.progress_lines(words, status),
             *stops.unfinished(words, event, status),
-            run_status.budget_line(words, status),
+            *(agents.standing(words, status) or [budgets.line(words, status)]),
         ],
         "evidence": [
             *stops.residue(words, status, effects),
@@ -111,7 +111,7 @@ def _options(words: Words, status: Status) -> Iterator[str]:
         yield words("option.pending", run=status.id, action=typed_name(status, effect))
     cause = status.reason.cause if status.reason else None
     if status.reason and cause is Cause.BUDGET_SPENT:
-        yield words("option.budget", run=status.id, more=more_budget(status, status.reason))
+        yield words("option.budget", run=status.id, more=budgets.more(status.reason))
     if any(_moved(status)) and not _in_state(status, ActionState.UNKNOWN):
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording import reviews
+from handrail.bot.wording import agents, budgets, reviews
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.events import event_line
@@ -16,7 +16,7 @@ from handrail.runtime.calls.questions import Question
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.storage.outside_records import EvidenceRecord
-from handrail.storage.records import State
+from handrail.storage.records import CallKind, State
 from handrail.storage.review_records import ReviewState
 
 SHOWN_WAITS = SHOWN_STEPS = 3
@@ -45,9 +45,9 @@ def answer(words: Words, status: Status) -> Card:
         _current(words, status, timed=True),
     ]
     if status.state is State.COMPLETED:
-        state += batch_lines(words, status)
+        state += [*batch_lines(words, status), budgets.line(words, status)]
     else:
-        state += [*progress_lines(words, status), budget_line(words, status)]
+        state += [*progress_lines(words, status), budgets.line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
     waits = [_wait(words, status, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
@@ -55,14 +55,15 @@ def answer(words: Words, status: Status) -> Card:
     choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     if questions:
         waits.append(words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id))
-    result = "" if status.result is None else words("status.result", result=clip(as_text(status.result), 300))
+    is_the_tasks = status.result is not None and not agents.result_is_its_claim(status)
+    result = words("status.result", result=clip(as_text(status.result), 300)) if is_the_tasks else ""
     body = paragraphs(
         state,
         observation_lines(words, status.observations),
         _latest(words, status),
         waits,
         effects_of(words, status),
-        [result, *proof_lines(words, status), left_line(words, status)],
+        [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
         way_out(words, status),
     )
     return Card(title(status), body, choices or buttons(words, status))
@@ -173,21 +174,17 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
         lines.append(clip(progress.note, 80) if run.state is not State.COMPLETED else "")
     elif position.planned:
         steps = f"{bar(position.planned_done, position.planned)} {steps}"
-    return [*lines, *batch_lines(words, run), steps, words("status.round", round=run.round) if run.round > 1 else ""]
+    return [
+        *lines,
+        *batch_lines(words, run),
+        " · ".join(filter(None, [agents.turn(words, run), steps])),
+        words("status.round", round=run.round) if run.round > 1 else "",
+        words("status.unread", count=run.unread) if run.unread and not run.state.final else "",
+    ]
 
 
 def batch_lines(words: Words, run: Summary) -> list[str]:
     return [_batch(words, batch) for batch in run.batches]
-
-
-def budget_line(words: Words, run: Summary) -> str:
-    budget, limits = run.budget, []
-    if budget.steps:
-        limits.append(words("budget.used", used=f"{budget.steps_used:,}", limit=f"{budget.steps:,}"))
-    if budget.deadline:
-        left = budget.deadline - words.now
-        limits.append(words("budget.left" if left > 0 else "budget.overdue", duration=words.duration(abs(left))))
-    return words("budget.line", limits=words("separator").join(limits)) if limits and not run.state.final else ""
 
 
 def proof_lines(words: Words, status: Status) -> list[str]:
@@ -260,7 +257,7 @@ def _latest(words: Words, status: Status) -> list[str]:
 
 def _current(words: Words, run: Summary, *, timed: bool) -> str:
     def describe(call: CurrentCall) -> str:
-        name = clip(call.name, 60)
+        name = words("agent.model_call") if call.kind is CallKind.TURN else clip(call.name, 60)
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
         return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
 
@@ -315,4 +312,4 @@ def _in_brief(words: Words, run: Summary) -> str:
         counts = _counts(words, run.batches[-1].done, run.batches[-1].total)
     elif position.progress and position.progress.total:
         counts = _counts(words, position.progress.done, position.progress.total)
-    return " · ".join(filter(None, [_current(words, run, timed=False), counts]))
+    return " · ".join(filter(None, [agents.turn(words, run), _current(words, run, timed=False), counts]))

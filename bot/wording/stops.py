@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from handrail.adapters.messages import Attachment, Card
+from handrail.bot.wording import agents
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
@@ -38,13 +39,21 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
     """`effects` are all that may have changed something. It is worded as stopped, though it may be going again."""
     status = status.model_copy(update={"state": State.STOPPED, "waiting_for": [], "stopping": None})
     has_begun = (
-        status.position.planned or status.position.steps_done or status.budget.steps_used or status.checkpoint.phase.at
+        status.position.planned
+        or status.position.steps_done
+        or status.budget.steps_used
+        or status.checkpoint.phase.at
+        or status.position.agent
     )
     body = paragraphs(
         [words("stop.stopped", who=words.person(event.actor)), run_status.cause(words, status)],
         run_status.progress_lines(words, status),
         residue(words, status, effects),
-        [*unfinished(words, event, status), "" if has_begun else words("stop.not_begun")],
+        [
+            *unfinished(words, event, status),
+            *agents.standing(words, status),
+            "" if has_begun else words("stop.not_begun"),
+        ],
         observation_lines(words, status.observations),
         way_out(words, status),
     )

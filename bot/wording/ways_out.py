@@ -2,17 +2,17 @@
 
 from handrail.adapters.messages import Button
 from handrail.bot.people import is_local
+from handrail.bot.wording import budgets
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.controls.resolving import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
 from handrail.storage.outside_records import ActionState, Effect, SettledBy
-from handrail.storage.records import Cause, Reason, State
+from handrail.storage.records import Cause, State
 
 RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
 _HELD_UP = (State.FAILED, State.BLOCKED)
-MORE_TIME = 3600
 LONGEST_TYPED_NAME = 20
 
 _OWN_ADVICE = (
@@ -43,7 +43,9 @@ def way_out(words: Words, run: Summary) -> list[str]:
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return [words("next.stopped", run=run.id)]
     if reason.cause is Cause.BUDGET_SPENT:
-        return [words("next.budget", run=run.id, more=more_budget(run, reason))]
+        return [words("next.budget", run=run.id, more=budgets.more(reason))]
+    if reason.cause is Cause.MODEL_REFUSED:
+        return [words(f"next.model_{reason.detail['why']}", run=run.id)]
     if reason.cause in _OWN_ADVICE:
         return [words(f"next.{reason.cause}", run=run.id)]
     if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
@@ -97,9 +99,9 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         case Cause.REALITY_CHANGED:
             return words.command_button("recheck", run.id), close
         case Cause.BUDGET_SPENT:
-            steps, time = _doubled(run), words.duration(MORE_TIME)
-            label = words(f"button.more_{reason.detail['budget']}", count=steps, duration=time)
-            return words.button(label, "budget", run.id, more_budget(run, reason)), close
+            return words.button(budgets.more_label(words, reason), "budget", run.id, budgets.more(reason)), close
+        case Cause.MODEL_REFUSED if reason.detail["why"] == "context":
+            return words.command_button("rewind", run.id), words.command_button("resume", run.id), close
         case Cause.VERSION_CHANGED:
             return words.button(words("button.accept_version"), "resume", run.id), close
         case Cause.DIVERGED | Cause.ARTIFACT_ALTERED:
@@ -172,11 +174,3 @@ def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button
     if action.alive:
         return *look_again, resolving("button.happened", "done")
     return *look_again, resolving("button.happened", "done"), resolving("button.send_again", "not-done"), skip
-
-
-def _doubled(run: Summary) -> int:
-    return 2 * (run.budget.steps or 1)
-
-
-def more_budget(run: Summary, reason: Reason) -> str:
-    return f"steps={_doubled(run)}" if reason.detail["budget"] == "steps" else f"deadline={MORE_TIME // 3600}h"

@@ -102,6 +102,10 @@ def check_name(name: str) -> None:
         raise ValueError(f"A call's name must be printable text on one line, not {name!r}.")
 
 
+def check_role(by: str) -> None:
+    check_text("`by`, a role's name,", by, MAX_NAME_CHARACTERS)
+
+
 def check_text(what: str, text: str, limit: int) -> None:
     if not isinstance(text, str):
         raise TypeError(f"{what} must be a str, not {type(text).__name__}.")

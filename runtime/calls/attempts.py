@@ -1,12 +1,14 @@
 """Counting attempts across restarts, and pausing between them."""
 
 import random
+from typing import Any
 
 from handrail.runtime import budget
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.rehearsal import rehearsal
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.storage.records import CallKind, CallState, Cause, EventKind
+from handrail.storage.transaction import Operation
 
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 300.0
@@ -41,15 +43,18 @@ def charge(call: LiveCall, *, is_new: bool) -> None:
     if budget.is_overdue(run, call.clock.now()):
         raise Blocked(budget.spent(run, "deadline"))
     if is_new and run.step_limit is not None and journal.steps_used >= run.step_limit:
-        reason = budget.spent(run, "steps").model_copy(update={"name": call.record.name})
-        raise Blocked(reason, others_go_on=True)  # they have been paid for
+        raise Blocked(budget.spent(run, "steps", call.record.name), others_go_on=True)  # they have been paid for
+    if call.record.kind is CallKind.TURN and (spent := budget.spent_on_models(run)):
+        raise Blocked(budget.spent(run, spent, call.record.name), others_go_on=True)
     journal.steps_used += is_new
 
 
-async def back_off(call: LiveCall, allowed: int, error: BaseException, described: dict[str, str]) -> None:
+async def back_off(
+    call: LiveCall, allowed: int, error: BaseException, described: dict[str, str], *alongside: Operation[Any]
+) -> None:
     call.record.state, call.record.detail = CallState.PENDING, described
     schedule_retry(call, allowed, error)
-    await call.save(event=call.event(EventKind.ATTEMPT_FAILED, attempt=call.record.attempts, **described))
+    await call.save(*alongside, event=call.event(EventKind.ATTEMPT_FAILED, attempt=call.record.attempts, **described))
 
 
 def schedule_retry(call: LiveCall, allowed: int, error: BaseException | None) -> None:

@@ -14,7 +14,7 @@ from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in_json
 from handrail.storage.records import CallState, EventKind, RunRecord
 from handrail.storage.review_records import Pin, Review, ReviewState
-from handrail.storage.tables import calls, reviews, runs
+from handrail.storage.tables import calls, messages, reviews, runs
 from handrail.storage.transaction import Tx
 
 ID_CHARACTERS = 8
@@ -39,11 +39,15 @@ class Reviewing:
     pins: list[Pin]
     expires: float | None
     remind: float | None
+    heard: int | None
+    """For a tool call: how many messages the agent had read when it chose it."""
 
     async def __call__(self, call: LiveCall) -> None:
         record = call.record
         await require_intact(call, files_in_json([self.content]))
         if record.state is not CallState.WAITING:
+            if await self._is_overtaken(call):
+                return await call.finish(json.dumps({"state": ReviewState.OVERTAKEN}), failed=True)
             now = call.clock.now()
             expires_at = None if self.expires is None else now + self.expires
             record.state, record.started_at = CallState.WAITING, now
@@ -61,10 +65,16 @@ class Reviewing:
             else:
                 await call.suspend(record.wake_at)
 
+    async def _is_overtaken(self, call: LiveCall) -> bool:
+        count = partial(messages.count, run_id=call.record.run_id)
+        return self.heard is not None and await call.journal.store.glance(count) > self.heard
+
     def _put(self, call: LiveCall, expires_at: float | None, tx: Tx) -> None:
         run, record, now = call.journal.run, call.record, call.record.started_at
         lineage = _lineage(tx, run)
         previous = next(filter(None, (reviews.last_named(tx, each.id, record.name) for each in lineage)), None)
+        if previous and self.heard is not None and previous.state is ReviewState.APPROVED:
+            previous = None  # that was another call of the tool, and no draft of this one
         if replaced := reviews.of_call(tx, run.id, *call.key):
             if replaced.state in (ReviewState.OPEN, ReviewState.APPROVED):
                 approvals.end(tx, run, replaced, ReviewState.SUPERSEDED, now)
@@ -84,6 +94,7 @@ class Reviewing:
             quorum=self.quorum,
             barred=[] if may_approve_own else list(dict.fromkeys(each.requester for each in lineage)),
             pins=self.pins,
+            for_tool=self.heard is not None,
             question_id=0,
             asked_at=now,
             expires_at=expires_at,
@@ -91,6 +102,8 @@ class Reviewing:
         review.question_id = tell(tx, run, EventKind.REVIEW_ASKED, now, approvals.about(review), call=record)
         reviews.add(tx, review, self.content)
         calls.update(tx, record, answer=None)
+        if self.heard is not None and messages.count(tx, run.id) > self.heard:
+            approvals.end(tx, run, review, ReviewState.OVERTAKEN, now)
         if self.role != REQUESTER:
             runs.add_audience(tx, run.id, self.role)
 

@@ -20,10 +20,15 @@ async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
         raise Blocked(faults.altered(error)) from None
     except (OSError, ValueError, StorageError) as error:
         return await fail(call, faults.describe_error(error))
+    await keep(file, call)
+
+
+async def keep(file: File, call: LiveCall) -> None:
+    """It is on the shelf already."""
     run_id, now = call.record.run_id, call.clock.now()
 
     def record(tx: Tx) -> None:
-        version = artifacts.add(tx, run_id, name, sha256=file.sha256, size=file.size, at=now)
+        version = artifacts.add(tx, run_id, file.name, sha256=file.sha256, size=file.size, at=now)
         detail = {"version": version, "sha256": file.sha256, "size": file.size}
         events.append(tx, run_id, EventKind.SAVED, now, detail, name=call.record.name, occurrence=call.key[1])
 

@@ -22,8 +22,9 @@ class Scope:
 
     def on_record(self) -> None:
         """One of its calls has been stored."""
-        if self.begin and self.parent:
+        if self.begin:
             self.begin()
+        if self.parent:
             self.parent.on_record()
 
     def watches(self) -> list[Watch]:

@@ -8,7 +8,7 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.faults import task_frames
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
-from handrail.storage.records import EventKind
+from handrail.storage.records import CallKind, EventKind
 from handrail.storage.transaction import Operation
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,8 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
         outcome, _ = codec.round_trip(value)
     except Unstorable as error:
         return await fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
-    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts)
+    is_news = call.record.kind is not CallKind.SETUP or call.record.attempts > 1
+    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts) if is_news else None
     await call.finish(outcome, *exit_evidence(call, value), event=event)
 
 

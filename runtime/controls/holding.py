@@ -45,13 +45,10 @@ def note(text: str, request: Request) -> None:
     tell(request.tx, request.run, EventKind.NOTED, request.now, {"text": request.words(text)}, actor=request.actor)
 
 
-def pass_on(text: str, origin: Origin | None, request: Request) -> None:
+def pass_on(text: str, origin: Origin | None, hold: Hold, request: Request) -> None:
     """Between the requester and the operators."""
-    request.require_party()
     run = request.run
-    if not run.hold or run.hold.handed_back or run.state.final:
-        raise request.refusal("not_held", state=run.state)
-    is_from_requester = request.actor == run.requester and request.actor != run.hold.owner
+    is_from_requester = request.actor == run.requester and request.actor != hold.owner
     detail = {"text": request.words(text), "to": "operators" if is_from_requester else "requester", "origin": origin}
     tell(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
 

@@ -1,16 +1,18 @@
-"""Giving a run what it waits for."""
+"""Giving a run what it waits for, or has not asked for."""
 
 from typing import Any
 
-from handrail.runtime import states
+from handrail.runtime import approvals, states
 from handrail.runtime.calls.questions import Question
+from handrail.runtime.controls import holding
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import acts_as, require
 from handrail.runtime.status import open_waits
-from handrail.storage.records import CallKind, CallState, EventKind
-from handrail.storage.tables import calls, events, signals
+from handrail.storage.records import CallKind, CallState, EventKind, Origin
+from handrail.storage.review_records import ReviewState
+from handrail.storage.tables import calls, events, messages, reviews, runs, signals
 
 
 def answer(which: str | int | None, value: Any, request: Request) -> None:
@@ -44,3 +46,18 @@ def signal(name: str, value_json: str, request: Request) -> None:
             calls.update(tx, call, answer=given)
             return states.wake(tx, run, now)
     signals.add(tx, run.id, name, given)
+
+
+def tell(text: str, origin: Origin | None, request: Request) -> None:
+    request.require_party()
+    request.require_unfinished()
+    tx, run, now = request.tx, request.run, request.now
+    if run.hold and not run.hold.handed_back:
+        return holding.pass_on(text, origin, run.hold, request)
+    messages.add(tx, run.id, words := request.words(text))
+    events.append(tx, run.id, EventKind.TOLD, now, {"text": words}, actor=request.actor)
+    for review in reviews.open_in(tx, run.id, calls.ALL):
+        if review.for_tool and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
+            approvals.end(tx, run, review, ReviewState.OVERTAKEN, now)
+            calls.update(tx, call, answer={"at": now})
+            states.wake(tx, runs.get(tx, run.id), now)

@@ -10,18 +10,19 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.starting import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
-from handrail.runtime.names import may_concern_the_same
+from handrail.runtime.names import may_concern_the_same, turn_name
 from handrail.runtime.roles import require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
 from handrail.runtime.untying import untie
 from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
-from handrail.storage.tables import actions, artifacts, calls, evidence, observations, runs, signals
+from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
 from handrail.storage.transaction import Tx
 
 LISTED = 8
-_RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
+_TURN = re.compile(r"turn ?#?([0-9]{1,9})|第? ?([0-9]{1,9}) ?[轮輪]", re.IGNORECASE)
+_RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.MODEL_REFUSED, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
 _ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED)
 """They close a run, so only a fork reopens them."""
 
@@ -104,7 +105,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
     calls.copy_finished(tx, parent.id, child.id)
-    for table in (actions, evidence, observations, artifacts):
+    for table in (actions, evidence, observations, artifacts, messages):
         table.copy_run(tx, parent.id, child.id)
     actions.drop_unsent(tx, child.id)  # so that the two never send under one key
     if target or from_the_top:
@@ -147,12 +148,16 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
 
 
 def _call_named(to: str, request: Request) -> CallRecord:
-    """The latest call of that name, or with `name#2` the second."""
+    """The latest call of that name, or with `name#2` the second, or with `turn 5` that turn of an agent."""
     run = request.run
     if found := calls.last_named(request.tx, run.id, to.strip()):
         return found
     if (nth := re.fullmatch(r"(.+)#([1-9][0-9]{0,8})", to.strip())) and (
         call := calls.find(request.tx, run.id, nth[1], int(nth[2]) - 1)
+    ):
+        return call
+    if (turn := _TURN.fullmatch(to.strip())) and (
+        call := calls.last_turn(request.tx, run.id, turn_name(int(turn[1] or turn[2])))
     ):
         return call
     latest = dict.fromkeys(call.name for call in calls.latest_finished(request.tx, run.id, LISTED))

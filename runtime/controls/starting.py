@@ -1,6 +1,6 @@
 from typing import Any
 
-from handrail.runtime.budget import limits_of
+from handrail.runtime.budget import DEFAULT_TURNS, limits_of
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.task import Prepared, Task
@@ -26,7 +26,8 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
 def create(
     tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float, **inherited: Any
 ) -> RunRecord:
-    values = {"code_digest": task.code_digest, "version": task.version} | limits_of(task.budget, now) | inherited
+    values = {"code_digest": task.code_digest, "version": task.version, "turn_limit": DEFAULT_TURNS}
+    values |= limits_of(task.budget, now) | inherited
     run_id = runs.create(
         tx,
         task=task.name,
@@ -39,5 +40,5 @@ def create(
         **values,
     )
     run = runs.get(tx, run_id)
-    tell(tx, run, EventKind.ACCEPTED, now, actor=actor)
+    tell(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
     return run

@@ -1,7 +1,7 @@
 """Getting a run past what holds it up, or giving up on it."""
 
 from handrail.runtime import states
-from handrail.runtime.budget import Budget, limits_of
+from handrail.runtime.budget import LIMITS, Budget, limits_of
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewinding import reopen
 from handrail.runtime.roles import OPERATOR, require
@@ -46,8 +46,7 @@ def raise_budget(wanted: Budget, request: Request) -> None:
     request.require_say()
     request.require_unfinished()
     tx, run, now = request.tx, request.run, request.now
-    limits = {limit: value for limit, value in limits_of(wanted, now).items() if value is not None}
-    if not limits:
+    if not (limits := limits_of(wanted, now)):
         raise request.refusal("no_budget_given")
     for limit, value in limits.items():
         if getattr(run, limit) is None:
@@ -56,7 +55,7 @@ def raise_budget(wanted: Budget, request: Request) -> None:
             raise request.refusal("not_higher")
     runs.update(tx, run.id, **limits)
     spent = run.reason.detail["budget"] if run.reason and run.reason.cause is Cause.BUDGET_SPENT else None
-    is_cleared = {"steps": "step_limit", "deadline": "deadline"}.get(spent or "") in limits
+    is_cleared = LIMITS.get(spent or "") in limits
     goes_on = is_cleared and run.state is State.BLOCKED
     detail = limits | {"was": {limit: getattr(run, limit) for limit in limits}, "goes_on": goes_on}
     tell(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)

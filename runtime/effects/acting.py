@@ -18,14 +18,14 @@ from handrail.runtime.effects import reality, receipts
 from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
 from handrail.runtime.effects.standing import require_standing
 from handrail.runtime.effects.writes import Action, News, Write
-from handrail.runtime.errors import NotApplied
+from handrail.runtime.errors import NotApplied, Overtaken
 from handrail.runtime.faults import task_frames
 from handrail.runtime.rehearsal import mark
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.storage.errors import StopAsked, StorageError
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallState, Cause, EventKind, State
-from handrail.storage.tables import actions, events, observations, runs
+from handrail.storage.tables import actions, events, messages, observations, runs
 from handrail.storage.transaction import Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -95,10 +95,14 @@ class Acting:
         if (readings := await self._clear_the_way()) is None:
             return
         charge(call, is_new=not action.attempts)
-        call.writing = True
+        call.writing, before = True, replace(action)
         try:
             if await self._store_intent(readings):
                 await self._attempt()
+        except Overtaken:
+            action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
+            action.state, action.settled_by = ActionState.SKIPPED, SettledBy.MESSAGE
+            await self._finish((EventKind.ACTION_OVERTAKEN, {}))
         finally:
             call.writing = False
 
@@ -167,7 +171,8 @@ class Acting:
         action.attempts += 1
         action.code_digest = call.journal.run.code_digest
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
-        await call.save(partial(_store_intent, self._snapshot()), *readings, event=event)
+        heard = None if self._was_unknown else self._write.heard
+        await call.save(partial(_store_intent, self._snapshot(), heard), *readings, event=event)
         if not call.abandoned:
             return True
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
@@ -285,7 +290,7 @@ class Acting:
 
     async def _finish(self, news: News | None, *alongside: Operation[Any], failed: bool = False) -> None:
         call, action = self._call, self._action
-        if action.settled_by is SettledBy.NEEDED:
+        if action.settled_by.is_skip_by_code:
             call.record.detail = {"skipped": True}
         if action.state is ActionState.DONE:
             changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
@@ -349,10 +354,12 @@ def _store(action: ActionRecord, tx: Tx) -> None:
         actions.update(tx, action, occurrence=action.occurrence)
 
 
-def _store_intent(action: ActionRecord, tx: Tx) -> None:
+def _store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
     """Beside the check of the claim, which whatever voids an approval takes away."""
     if runs.is_stopping(tx, action.run_id):
         raise StopAsked
+    if heard is not None and messages.count(tx, action.run_id) > heard:
+        raise Overtaken
     if not actions.save(tx, action):
         raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
 

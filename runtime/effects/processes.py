@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from handrail.runtime.errors import NotApplied
+from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.runtime.faults import blank
 
 KEPT_BYTES = 65_536
@@ -33,12 +33,16 @@ class ShellResult:
     """What the look-up or the person gave."""
 
     @property
+    def brief(self) -> Any:
+        return {"exit_code": self.exit_code}
+
+    @property
     def last_words(self) -> str:
         streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
         return (streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:]
 
 
-class CommandFailed(Exception):
+class CommandFailed(ReportedFailure):
     def __init__(self, result: ShellResult) -> None:
         super().__init__(f"exit code {result.exit_code}: {result.last_words}".removesuffix(": "))
         self.result = result

@@ -18,6 +18,7 @@ from handrail.storage.outside_records import ActionRecord, ActionState, SettledB
 BRIEF_CHARACTERS = 500
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _LOOSE = '{"handrail.loose":'
+_SKIPPED = '{"handrail.skipped":'
 
 
 def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
@@ -48,10 +49,18 @@ def outcome_of(action: ActionRecord) -> str:
     """What the replay log holds for it."""
     if action.receipt and action.settled_by is SettledBy.RECEIPT and not action.error:
         return action.receipt
+    if action.state is ActionState.SKIPPED:
+        return f'{_SKIPPED}"{action.settled_by}"}}'
     return f"{_LOOSE}{action.receipt or 'null'}}}"
 
 
+def skipped_by(outcome: str) -> SettledBy | None:
+    return SettledBy(json.loads(outcome.removeprefix(_SKIPPED)[:-1])) if outcome.startswith(_SKIPPED) else None
+
+
 def decode(codec: Codec, outcome: str) -> Any:
+    if skipped_by(outcome):
+        return None
     if not outcome.startswith(_LOOSE):
         return codec.decode(outcome)
     text = outcome.removeprefix(_LOOSE)[:-1]

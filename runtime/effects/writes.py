@@ -8,11 +8,12 @@ from typing import Any
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.effects import receipts
 from handrail.runtime.effects.flight import Landing
-from handrail.runtime.effects.processes import CommandFailed, ShellResult
+from handrail.runtime.effects.processes import ShellResult
 from handrail.runtime.effects.reality import Watch
 from handrail.runtime.effects.standing import Granted
-from handrail.runtime.errors import NotApplied
+from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.tool_output import ToolOutput
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import EventKind
 
@@ -43,6 +44,8 @@ class Write:
     watches: list[Watch]
     changes: list[Watch]
     approvals: list[Granted]
+    heard: int | None = None
+    """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
 
     def land(self, action: ActionRecord, landing: Landing, now: float, *, was_unknown: bool) -> News:
         """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
@@ -52,7 +55,7 @@ class Write:
         action.error = self.invocation.describe(landing.error)
         if isinstance(landing.error, NotApplied) and not was_unknown:
             action.state, kind = ActionState.NOT_APPLIED, EventKind.ACTION_NOT_APPLIED
-        elif isinstance(landing.error, CommandFailed):
+        elif isinstance(landing.error, ReportedFailure):
             action.state, kind = ActionState.FAILED, EventKind.STEP_FAILED
         else:
             action.state, kind = ActionState.UNKNOWN, EventKind.ACTION_UNKNOWN
@@ -60,7 +63,7 @@ class Write:
 
     def adopt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
         try:
-            brief = {"exit_code": receipt.exit_code} if isinstance(receipt, ShellResult) else None
+            brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
             stored = receipts.blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
             receipts.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:

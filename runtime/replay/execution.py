@@ -3,13 +3,13 @@
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn
 
 from handrail.runtime import loose_ends, states
-from handrail.runtime.errors import ChangesRequested, Expired, Rejected, StepFailed
+from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Rejected, StepFailed
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
@@ -60,6 +60,7 @@ class Execution:
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._root: asyncio.Task[None] | None = None
         self._open_calls = 0
+        self._between_calls = 0
         self._live: dict[CallKey, LiveCall] = {}
         self._workers: dict[asyncio.Task[None], LiveCall] = {}
         self._blocker: Reason | None = None
@@ -164,6 +165,17 @@ class Execution:
                 f"run.{call}() was called inside the step {outer.record.name!r}, which a replay skips. "
                 "Call it from the task itself."
             )
+
+    @contextmanager
+    def counting_busy(self, branches: int) -> Iterator[None]:
+        """An agent takes many turns of the loop from one call to the next, and the run must not park meanwhile."""
+        self._between_calls += branches
+        self._stir_if_waiting()
+        try:
+            yield
+        finally:
+            self._between_calls -= branches
+            self._stir_if_waiting()
 
     def poke(self) -> None:
         """Something has arrived for one of the waits."""
@@ -306,7 +318,13 @@ class Execution:
     def _stir(self) -> None:
         self.sequencer.stir()
 
+    def _stir_if_waiting(self) -> None:
+        if self._live:
+            self._stir()
+
     def _park_if_idle(self) -> None:
+        if self._between_calls > 0:
+            return
         if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
             self.conclude(partial(states.park, waiting_on=set(self._live)))
 
@@ -349,6 +367,8 @@ def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
         return decode(outcome)
     error = json.loads(outcome)
     failure: StepFailed | Rejected | Expired
+    if record.kind is CallKind.REVIEW and error["state"] == ReviewState.OVERTAKEN:
+        raise Overtaken
     if record.kind is CallKind.REVIEW and error["state"] != ReviewState.EXPIRED:
         refusal = ChangesRequested if error["state"] == ReviewState.CHANGES else Rejected
         failure = refusal(record.name, error["by"], error["comment"])

@@ -62,6 +62,10 @@ class Journal:
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]
 
+    def upcoming(self, name: str, ahead: int = 0) -> CallRecord | None:
+        """The record for the task's next call of this name, or for a later one."""
+        return self._recorded.get((name, self._occurrences[name] + ahead))
+
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""
         occurrence = self._occurrences[name]

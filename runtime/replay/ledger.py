@@ -7,7 +7,7 @@ from uuid import uuid4
 from handrail.runtime.clock import Alarm
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.names import may_concern_the_same, without_items
-from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunRecord
 
 
@@ -63,6 +63,11 @@ class Ledger:
             at=call.started_at,
         )
 
+    def has_kept(self, name: str, digest: str) -> bool:
+        """Whether a new action of that name and those arguments would turn out to be done already."""
+        same = self._untied.get((name, digest))
+        return bool(same and same[0].state is ActionState.DONE)
+
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
         """A kept action of which this new one could be a second go: with other arguments, or under another name."""
         suspects = (kept for kept in self._unaccounted.values() if could_repeat(action.name, kept))
@@ -90,4 +95,4 @@ def could_repeat(name: str, kept: ActionRecord) -> bool:
 def _counts(action: ActionRecord) -> bool:
     """Whether it may have changed something, or a person has ruled it out."""
     never_landed = action.state in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED)
-    return not never_landed and action.settled_by is not SettledBy.NEEDED
+    return not never_landed and not action.settled_by.is_skip_by_code

@@ -98,11 +98,13 @@ class LiveCall:
         failed: bool = False,
         regardless: Operation[Any] | None = None,
     ) -> None:
-        self.record.state = CallState.FAILED if failed else CallState.DONE
-        self.record.outcome, self.record.wake_at = outcome, None
-        self.record.sequence = self.journal.next_sequence()
-        self.journal.tracker.ended(self.record)
+        self._end(CallState.FAILED if failed else CallState.DONE, outcome)
         await self.save(*alongside, event=event, regardless=regardless)
+
+    def finish_soon(self, outcome: str) -> None:
+        """For a result that may be lost in a crash, since whatever follows from it is stored with it or after it."""
+        self._end(CallState.DONE, outcome)
+        self.save_soon()
 
     async def suspend(self, until: float | None) -> None:
         """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""
@@ -115,3 +117,8 @@ class LiveCall:
 
     def blocked(self, cause: Cause, **detail: Any) -> Blocked:
         return Blocked(Reason(cause=cause, name=self.record.name, occurrence=self.record.occurrence, detail=detail))
+
+    def _end(self, state: CallState, outcome: str) -> None:
+        self.record.state, self.record.outcome, self.record.wake_at = state, outcome, None
+        self.record.sequence = self.journal.next_sequence()
+        self.journal.tracker.ended(self.record)

@@ -54,6 +54,10 @@ class Sequencer:
             self.stir()
             await turn
 
+    def be_patient(self, seconds: float) -> None:
+        """A branch has begun that is slow to come to its next call."""
+        self._patience = seconds
+
     def stir(self) -> None:
         """The task has just done something, or is about to: let it settle before anything more happens."""
         if not self._turns_left:

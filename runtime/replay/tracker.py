@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.names import without_items
-from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress
+from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress, Thinking
 
 NAMES_KEPT = 5
 BATCHES_KEPT = 3
@@ -19,6 +19,8 @@ class Tracker:
     def __init__(self, carried: Position) -> None:
         self.planned = 0
         self.watching: dict[str, Any] = {}
+        self.agent: Thinking | None = None
+        self.heard = carried.heard
         self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
         """A name, and how many calls of that name must have succeeded for it to be ticked off."""
         self._expected: dict[str, int] = {}
@@ -54,8 +56,11 @@ class Tracker:
     def report(self, progress: Progress, inside: CallKey | None) -> None:
         self._progress, self._progress_of = progress, inside
 
+    def progress_of(self, call: CallKey) -> Progress | None:
+        return self._progress if self._progress_of == call else None
+
     def started(self, call: CallRecord) -> None:
-        self._open_one(call.name, moves_on=call.kind not in (CallKind.SAY, CallKind.NOW))
+        self._open_one(call.name, moves_on=call.kind not in (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES))
 
     def ended(self, call: CallRecord) -> None:
         """It has an outcome, or the task has given it up."""
@@ -67,6 +72,10 @@ class Tracker:
             return
         if (call.name, call.occurrence) == self._progress_of:
             self._progress = None
+        if call.kind is CallKind.MESSAGES:
+            self.heard = max(self.heard or 0, notes["heard"])
+        if call.kind is CallKind.TURN:
+            self.agent = Thinking(**notes)
         follows_actions = call.asked_after >= self._last_action
         if call.kind in (CallKind.STEP, CallKind.ACT):
             self._count_step(without_items(call.name))
@@ -104,6 +113,8 @@ class Tracker:
             "acted_since_evidence": self._acted_since_evidence,
             "progress": self._progress,
             "batches": self._batches,
+            "agent": self.agent,
+            "heard": self.heard,
             "watching": self.watching and dict(islice(self.watching.items(), NAMES_KEPT)),
         }
         return to_json(position).decode()

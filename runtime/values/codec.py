@@ -76,14 +76,15 @@ class Codec:
 
     @cached_property
     def shape(self) -> Shape:
-        return shape_of(self._schema["prefixItems"][0], self._schema.get("$defs", {}))
+        return shape_of(self.schema["prefixItems"][0], self.schema.get("$defs", {}))
 
     @property
     def takes_secret(self) -> bool:
-        return '"writeOnly": true' in json.dumps(self._schema)
+        return '"writeOnly": true' in json.dumps(self.schema)
 
     @cached_property
-    def _schema(self) -> dict[str, Any]:
+    def schema(self) -> dict[str, Any]:
+        """Of a tuple that holds the value."""
         return self._adapter.json_schema()
 
 

@@ -24,7 +24,7 @@ _current_shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
 class File(BaseModel):
     """A stored file that never changes. `run.save` makes one, and so does attaching one in a chat."""
 
-    model_config = ConfigDict(frozen=True, json_schema_extra={"format": "attachment"})
+    model_config = ConfigDict(frozen=True, extra="forbid", json_schema_extra={"format": "attachment"})
 
     kind: Literal["handrail.file"] = Field(default="handrail.file", repr=False)
     name: str

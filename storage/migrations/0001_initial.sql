@@ -21,7 +21,16 @@ CREATE TABLE runs (
     round        INTEGER NOT NULL DEFAULT 1,
     step_limit   INTEGER,
     steps_used   INTEGER NOT NULL DEFAULT 0,
+    turn_limit   INTEGER NOT NULL,
+    turns_used   INTEGER NOT NULL DEFAULT 0,
+    token_limit  INTEGER,
+    tokens_used  INTEGER NOT NULL DEFAULT 0,
+    cost_limit   REAL,
+    cost_used    REAL NOT NULL DEFAULT 0,
+    unmeasured   INTEGER NOT NULL DEFAULT 0,
+    unpriced     INTEGER NOT NULL DEFAULT 0,
     deadline     REAL,
+    told         INTEGER NOT NULL DEFAULT 0,
     crashes      INTEGER NOT NULL DEFAULT 0,
     resumed      INTEGER NOT NULL DEFAULT 0,
     claim        INTEGER NOT NULL DEFAULT 0,
@@ -123,11 +132,12 @@ CREATE TABLE reviews (
     quorum      INTEGER NOT NULL,
     barred      TEXT NOT NULL,
     pins        TEXT NOT NULL,
+    for_tool    INTEGER NOT NULL,
     question_id INTEGER NOT NULL UNIQUE REFERENCES events,
     asked_at    REAL NOT NULL,
     expires_at  REAL,
     state       TEXT NOT NULL CHECK (state IN (
-        'open', 'approved', 'rejected', 'changes', 'expired', 'superseded', 'withdrawn', 'void')),
+        'open', 'approved', 'rejected', 'changes', 'expired', 'superseded', 'withdrawn', 'void', 'overtaken')),
     approvers   TEXT NOT NULL,
     refused_by  TEXT NOT NULL,
     comment     TEXT NOT NULL,
@@ -147,6 +157,14 @@ CREATE TABLE signals (
     at     REAL NOT NULL
 );
 CREATE INDEX signals_by_name ON signals (run_id, name, id);
+
+-- What people have told a run. They are numbered from 1, and the replay log holds how far the run has read.
+CREATE TABLE messages (
+    run_id INTEGER NOT NULL REFERENCES runs,
+    number INTEGER NOT NULL,
+    text   TEXT NOT NULL,
+    PRIMARY KEY (run_id, number)
+);
 
 -- Events: what just happened, and what happened last time?
 CREATE TABLE events (
@@ -207,12 +225,14 @@ CREATE TABLE observations (
 CREATE INDEX observations_by_run ON observations (run_id, id);
 CREATE INDEX observations_by_name ON observations (run_id, name, id);
 
--- Conversation summary: what is this chat about?
+-- Conversation summary: what is this chat about? A model's `gist` covers the runs that had ended by `gist_until`.
 CREATE TABLE conversations (
-    chat     TEXT NOT NULL,
-    thread   TEXT NOT NULL,
-    language TEXT NOT NULL,
-    topics   TEXT NOT NULL,
+    chat       TEXT NOT NULL,
+    thread     TEXT NOT NULL,
+    language   TEXT NOT NULL,
+    topics     TEXT NOT NULL,
+    gist       TEXT NOT NULL DEFAULT '',
+    gist_until REAL NOT NULL DEFAULT 0,
     PRIMARY KEY (chat, thread)
 );
 
@@ -268,6 +288,7 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_by_chat ON outbox (chat, id);
 
+-- With `due_at`, the card is held back until then, in case the run ends first.
 CREATE TABLE cards (
     run_id         INTEGER PRIMARY KEY REFERENCES runs,
     chat           TEXT NOT NULL,
@@ -275,8 +296,10 @@ CREATE TABLE cards (
     revision       INTEGER NOT NULL DEFAULT 0,
     shown_revision INTEGER NOT NULL DEFAULT 0,
     shown_digest   TEXT NOT NULL DEFAULT '',
-    shown_at       REAL NOT NULL DEFAULT 0
+    shown_at       REAL NOT NULL DEFAULT 0,
+    due_at         REAL
 );
+CREATE INDEX cards_held_back ON cards (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX cards_stale ON cards (chat, shown_at) WHERE revision > shown_revision AND ref <> '';
 
 CREATE TABLE links (

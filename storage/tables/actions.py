@@ -67,7 +67,7 @@ def keep_those_untied(tx: Tx, run_id: int) -> None:
 
 def unclaimed(tx: Tx, run_id: int) -> list[ActionRecord]:
     """The kept ones that may have changed something, and that the task has not asked for again. In their order."""
-    counts = "state NOT IN ('not_applied', 'unconfirmed') AND settled_by <> 'needed'"
+    counts = "state NOT IN ('not_applied', 'unconfirmed') AND settled_by NOT IN ('needed', 'message')"
     clause = f"WHERE run_id = ? AND kept = 1 AND occurrence IS NULL AND {counts} ORDER BY number IS NULL, number, at"
     return _actions.select(tx, clause, run_id)
 

@@ -55,15 +55,23 @@ def last_named(tx: Tx, run_id: int, name: str) -> CallRecord | None:
     return _calls.first(tx, "WHERE run_id = ? AND name = ? ORDER BY occurrence DESC", run_id, name)
 
 
+def last_turn(tx: Tx, run_id: int, name: str) -> CallRecord | None:
+    """Such as `turn 5`, of whichever agent took it last."""
+    ends_so = "substr('/' || name, length(name) + 2 - ?) = ?"
+    clause = f"WHERE run_id = ? AND kind = 'turn' AND {ends_so} ORDER BY asked_after DESC"
+    return _calls.first(tx, clause, run_id, len(name) + 1, f"/{name}")
+
+
 def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
     """Those with a name of the task's choosing, the last to finish first."""
-    clause = "WHERE run_id = ? AND sequence IS NOT NULL AND kind NOT IN ('say', 'now') ORDER BY sequence DESC LIMIT ?"
+    named = "kind NOT IN ('say', 'now', 'messages', 'setup')"
+    clause = f"WHERE run_id = ? AND sequence IS NOT NULL AND {named} ORDER BY sequence DESC LIMIT ?"
     return _calls.select(tx, clause, run_id, limit)
 
 
 def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:
     """The names of the steps and checks that were begun, and are neither finished nor waiting."""
-    where = "run_id = ? AND state = 'pending' AND kind IN ('step', 'verify', 'observe')"
+    where = "run_id = ? AND state = 'pending' AND kind IN ('step', 'verify', 'observe', 'turn')"
     return tx.column(f"SELECT name FROM calls WHERE {where} ORDER BY started_at LIMIT ?", run_id, limit)
 
 

@@ -5,8 +5,23 @@ _cards = Table("cards", RunCard)
 _STALE = "revision > shown_revision AND ref <> ''"
 
 
-def create(tx: Tx, run_id: int, chat: str) -> None:
-    tx.execute("INSERT INTO cards (run_id, chat) VALUES (?, ?)", run_id, chat)
+def create(tx: Tx, run_id: int, chat: str, due_at: float | None = None) -> None:
+    """One that was held back no longer is."""
+    insert = "INSERT INTO cards (run_id, chat, due_at) VALUES (?, ?, ?)"
+    tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = NULL", run_id, chat, due_at)
+
+
+def is_held_back(tx: Tx, run_id: int) -> bool:
+    return bool(tx.value("SELECT due_at IS NOT NULL FROM cards WHERE run_id = ?", run_id))
+
+
+def due(tx: Tx, now: float) -> list[int]:
+    """The runs whose cards have been held back for long enough."""
+    return tx.column("SELECT run_id FROM cards WHERE due_at <= ?", now)
+
+
+def remove(tx: Tx, run_id: int) -> None:
+    tx.execute("DELETE FROM cards WHERE run_id = ?", run_id)
 
 
 def find(tx: Tx, run_id: int) -> RunCard | None:

@@ -17,3 +17,14 @@ def save(tx: Tx, conversation: Conversation) -> None:
         conversation.language,
         conversation.topics,
     )
+
+
+def save_gist(tx: Tx, chat: str, gist: str, until: float) -> None:
+    """It is the whole chat's. If nobody has written there outside a thread, no language is known yet."""
+    tx.execute(
+        "INSERT INTO conversations (chat, thread, language, topics, gist, gist_until) VALUES (?, '', '', '[]', ?, ?) "
+        "ON CONFLICT (chat, thread) DO UPDATE SET gist = excluded.gist, gist_until = excluded.gist_until",
+        chat,
+        gist,
+        until,
+    )

@@ -69,6 +69,11 @@ def update(tx: Tx, run_id: int, **values: Any) -> None:
     _runs.update(tx, "id = ?", run_id, **values)
 
 
+def add_to(tx: Tx, run_id: int, **amounts: float) -> None:
+    sums = ", ".join(f"{column} = {column} + ?" for column in amounts)
+    tx.execute(f"UPDATE runs SET {sums} WHERE id = ?", *amounts.values(), run_id)
+
+
 def update_claimed(tx: Tx, run_id: int, claim: int, **values: Any) -> bool:
     """Changes nothing, and returns False, if the run has since been claimed again or left `running`."""
     return _runs.update(tx, "id = ? AND claim = ?", run_id, claim, **values)

@@ -197,11 +197,14 @@ def test_a_resolution_in_doubt_is_not_read(text):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("steps=200", Raise(200)),
-        ("Steps ＝ ＋１,０００", Raise(1000, True)),
-        ("deadline=1h30m, steps 5", Raise(5, deadline=5400)),
-        ("时限=+2小时", Raise(deadline=7200, more_time=True)),
-        ("deadline: 1.5 days", Raise(deadline=129_600)),
+        ("steps=200", {"steps": Raise(200, False)}),
+        ("Steps ＝ ＋１,０００", {"steps": Raise(1000, True)}),
+        ("deadline=1h30m, steps 5", {"steps": Raise(5, False), "deadline": Raise(5400, False)}),
+        ("时限=+2小时", {"deadline": Raise(7200, True)}),
+        ("deadline: 1.5 days", {"deadline": Raise(129_600, False)}),
+        ("turns=80 tokens=+50k", {"turns": Raise(80, False), "tokens": Raise(50_000, True)}),
+        ("cost=$2.50", {"cost": Raise(2.5, False)}),
+        ("费用 +1 美元", {"cost": Raise(1, True)}),
     ],
 )
 def test_a_budget_as_people_type_it(text, expected):
@@ -209,7 +212,8 @@ def test_a_budget_as_people_type_it(text, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["200", "deadline=30", "steps=-5", "steps=1 steps=2", "steps=1.5", "deadline=2 months"]
+    "text",
+    ["200", "deadline=30", "steps=-5", "steps=1 steps=2", "steps=1.5", "deadline=2 months", "cost=2,50", "cost=5€"],
 )
 def test_a_budget_in_doubt_is_not_read(text):
     with pytest.raises(Unreadable):

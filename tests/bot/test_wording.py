@@ -9,6 +9,8 @@ import handrail.bot
 from handrail.bot.conversation.commands import CONTROLS
 from handrail.bot.wording.catalogue import Words, catalogue
 from handrail.bot.wording.layout import bar
+from handrail.runtime.agents import turns
+from handrail.runtime.budget import LIMITS
 from handrail.runtime.errors import _REFUSALS
 from handrail.runtime.values.shapes import Kind
 from handrail.storage.records import Cause, EventKind, State
@@ -36,7 +38,10 @@ def test_every_message_that_the_code_can_ask_for_exists():
     computed |= {f"refusal.{code}" for code in _REFUSALS}
     computed |= {f"{part}.{verb}" for verb in CONTROLS for part in ("command", "usage")}
     computed |= {f"shape.{kind}" for kind in get_args(Kind)}
-    computed |= {f"cause.{cause}" for cause in Cause if cause is not Cause.DIVERGED}
+    worded_by_detail = (Cause.DIVERGED, Cause.BUDGET_SPENT, Cause.MODEL_REFUSED)
+    computed |= {f"cause.{cause}" for cause in Cause if cause not in worded_by_detail}
+    computed |= {f"{part}{budget}" for budget in LIMITS for part in ("spent.", "raised.", "button.more_")}
+    computed |= {f"{part}{why}" for why in turns._REFUSALS for part in ("model_refused.", "next.model_")}
     assert len(literal) > 80
     assert (literal | computed) - set(catalogue("en")) == set()
 

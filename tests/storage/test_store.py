@@ -67,7 +67,9 @@ async def test_a_write_that_fails_halfway_leaves_no_trace_and_spares_the_others(
 
 async def test_merged_entries_are_fenced_one_by_one(store):
     data = RunData(input="{}", input_digest="", result=None)
-    create = partial(runs.create, task="", goal="", requester="", origin=None, data=data, code_digest="", now=0)
+    create = partial(
+        runs.create, task="", goal="", requester="", origin=None, data=data, code_digest="", turn_limit=1, now=0
+    )
     ids = await asyncio.gather(*(store.write(create) for _ in range(70)))
 
     def entry(run_id):

@@ -1,0 +1,1 @@
+"""The built-in assistant, made from the [agent] section."""

@@ -1,0 +1,57 @@
+"""A tool for each of the app's tasks. It starts a run in the requester's name, and does nothing else to it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolFailed
+
+from handrail.runtime.agents.tools import current_action
+from handrail.runtime.errors import InvalidInput, NotAllowed, NotApplied, RequestRefused
+from handrail.runtime.replay.journal import Journal
+from handrail.runtime.roles import Roles
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.task import Task
+
+
+def toolset(journal: Journal, tasks: Mapping[str, Task], roles: Roles) -> FunctionToolset[object]:
+    runtime = Runtime(journal.store, journal.clock, tasks, roles)
+    typed = (task for task in tasks.values() if not _needs_a_file(task))
+    return FunctionToolset([_tool(task, runtime, journal, roles) for task in typed], id="tasks")
+
+
+def _tool(task: Task, runtime: Runtime, journal: Journal, roles: Roles) -> Tool[object]:
+    run = journal.run
+
+    async def check(_: RunContext[object], /, **inputs: Any) -> None:
+        """Before anyone is asked to confirm it."""
+        if not roles.holds(run.requester, task.started_by):
+            raise ToolFailed(f"Not started: {NotAllowed(run.requester, task.started_by)}")
+        try:
+            task.prepare(inputs)
+        except InvalidInput as error:
+            raise ModelRetry(str(error)) from None
+
+    async def start(**inputs: Any) -> str:
+        key = current_action.get().key
+        try:
+            name = await runtime.start(task.name, inputs, actor=run.requester, request_id=key, origin=run.origin)
+        except RequestRefused as error:
+            raise NotApplied(str(error), retry=False) from None
+        return f"{name} is under way for this, and reports for itself."
+
+    description = f"Start the task “{task.goal}”, without waiting for its result. {task.summary}"
+    return Tool.from_schema(start, f"start_{task.name}", description, _schema_of(task), args_validator=check)
+
+
+def _needs_a_file(task: Task) -> bool:
+    return any(item.required and item.codec.shape.is_attached for item in task.inputs.values())
+
+
+def _schema_of(task: Task) -> dict[str, Any]:
+    inputs = {name: item for name, item in task.inputs.items() if not item.codec.shape.is_attached}
+    return {
+        "type": "object",
+        "properties": {name: item.codec.schema["prefixItems"][0] for name, item in inputs.items()},
+        "required": [name for name, item in inputs.items() if item.required],
+        "$defs": {name: each for item in inputs.values() for name, each in item.codec.schema.get("$defs", {}).items()},
+    }

@@ -1,0 +1,33 @@
+"""Where an agent is, and what its model says. That is its claim, and is always marked as one."""
+
+from handrail.bot.wording import budgets
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.runtime.status import Status, Summary
+
+
+def turn(words: Words, run: Summary) -> str:
+    agent = run.position.agent
+    if agent is None:
+        return ""
+    return words("agent.took", count=agent.turn) if agent.ended else words("agent.turn", turn=agent.turn)
+
+
+def claim(words: Words, run: Summary) -> str:
+    agent = run.position.agent
+    return words("agent.says", text=clip(agent.said, 200)) if agent and agent.said else ""
+
+
+def result_is_its_claim(status: Status) -> bool:
+    """Whether the task has returned the model's last words as they are."""
+    agent = status.position.agent
+    return bool(
+        agent and agent.said and isinstance(status.result, str) and status.result.strip().startswith(agent.said)
+    )
+
+
+def standing(words: Words, run: Summary) -> list[str]:
+    """For a run that has come to a halt."""
+    agent = run.position.agent
+    if agent is None:
+        return []
+    return [claim(words, run), "" if agent.ended else words("agent.unfinished"), budgets.line(words, run)]

@@ -1,0 +1,13 @@
+"""Runs a pydantic-ai agent on a run's replay log. Nothing imports this package until an agent is run."""
+
+import os
+
+try:
+    import pydantic_ai
+except ImportError as error:
+    raise ImportError("Agents need an extra. Install it: pip install 'handrail[agent]'") from error
+
+# Otherwise each library asks its makers' server, daily, whether there is a newer version.
+pydantic_ai.BANNER_ENABLED = False
+os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+os.environ.setdefault("FASTMCP_CHECK_FOR_UPDATES", "off")

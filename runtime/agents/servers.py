@@ -1,0 +1,97 @@
+"""An agent's MCP servers: connected only when a call needs one, and never mistaken for a tool that said no."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import copy
+from functools import partial
+from typing import Any
+
+from fastmcp.exceptions import ToolError
+from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR, REQUEST_TIMEOUT
+from pydantic_ai import ModelRetry, RunContext, ToolFailed
+from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
+
+from handrail.runtime.faults import secrets_among
+
+# The client reports its own troubles, and a proxy's 502, in the form of a server's answer.
+_MADE_BY_THE_CLIENT = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)
+_HTTP_ERROR = "Server returned an error response"
+
+
+class ServerDown(ConnectionError):
+    pass
+
+
+class Server:
+    def __init__(self, theirs: MCPToolset[Any], toolset_id: str) -> None:
+        self.toolset = copy(theirs)
+        self.toolset.id = toolset_id
+        self.toolset.process_tool_call = partial(self._call_tool, theirs.process_tool_call)
+        transport = theirs.client.transport
+        settings = (getattr(transport, "env", None) or {}) | (getattr(transport, "headers", None) or {})
+        self.secrets = secrets_among(settings | {"url": getattr(transport, "url", "")})
+        self._is_connected = False
+
+    async def connect(self) -> None:
+        if not self._is_connected:
+            try:
+                await self.toolset.__aenter__()
+            except Exception as error:
+                raise self._down("cannot be reached", error) from None
+            self._is_connected = True
+
+    async def disconnect(self) -> None:
+        """A write in flight has its own hold on the connection, which therefore lasts until that ends."""
+        if self._is_connected:
+            self._is_connected = False
+            with suppress(Exception):  # it repeats what broke the connection
+                await self.toolset.__aexit__(None, None, None)
+
+    async def ask(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        """For what is no tool call, where any error is the server's."""
+        await self.connect()
+        try:
+            return await request()
+        except Exception as error:
+            await self.disconnect()
+            raise self._down("did not answer", error) from None
+
+    async def _call_tool(
+        self,
+        theirs: ProcessToolCallback | None,
+        context: RunContext[Any],
+        call: CallToolFunc,
+        name: str,
+        arguments: dict[str, Any],
+    ) -> Any:
+        """pydantic-ai tells the model to try again after a lost connection, which for a write would be blind."""
+
+        async def watched(name: str, args: dict[str, Any], *, metadata: dict[str, Any] | None = None) -> Any:
+            try:
+                return await call(name, args, metadata=metadata)
+            except Exception as error:
+                if _is_an_answer(error):
+                    raise
+                await self.disconnect()
+                raise self._down("did not answer", error) from None
+
+        return await (theirs(context, watched, name, arguments) if theirs else watched(name, arguments))
+
+    def _down(self, what: str, error: BaseException) -> ServerDown:
+        error = _root_of(error)
+        return ServerDown(f"the MCP server “{self.toolset.id}” {what}: {str(error) or type(error).__name__}")
+
+
+def _is_an_answer(error: BaseException) -> bool:
+    """From the server itself, as opposed to the transport."""
+    if isinstance(error, ModelRetry | ToolFailed):
+        return error.__cause__ is None or _is_an_answer(_root_of(error.__cause__))
+    if isinstance(error, MCPError):
+        is_from_client = error.code in _MADE_BY_THE_CLIENT or error.message == _HTTP_ERROR
+        return not (is_from_client or isinstance(error, SessionNotFoundError))
+    return isinstance(error, ToolError)
+
+
+def _root_of(error: BaseException) -> BaseException:
+    return _root_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,0 +1,162 @@
+"""One call of a tool, as a step or an action, and what the model is told of it."""
+
+import json
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, ModelRetry, ToolFailed
+
+from handrail.runtime.agents.engine import Body
+from handrail.runtime.agents.servers import Server, ServerDown
+from handrail.runtime.agents.treatments import Treatment
+from handrail.runtime.calls import arguments, saving, steps
+from handrail.runtime.calls.caller import Caller
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.effects import receipts
+from handrail.runtime.effects.writes import Action
+from handrail.runtime.errors import NotApplied, Overtaken, ReportedFailure, StepFailed
+from handrail.runtime.replay.live_call import inside_call
+from handrail.runtime.threads import in_thread
+from handrail.runtime.values.codec import Codec, codec_for
+from handrail.runtime.values.digests import digest_of
+from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, shelve
+from handrail.runtime.values.tool_output import ToolOutput
+from handrail.storage.outside_records import SettledBy
+from handrail.storage.records import CallKind
+
+ATTEMPTS = 3
+SETTLE = 10
+MOST_CHARACTERS = 30_000
+"""Of a tool's output, for the model."""
+MOST_WITH_AN_IMAGE = 700_000
+BRIEF_CHARACTERS = 200
+
+current_action: ContextVar[Action] = ContextVar("current_action")
+
+
+class ToolError(ReportedFailure):
+    """The tool's own error, for which the model may not simply try again."""
+
+
+class ToolRefused(ReportedFailure):
+    """The tool asks the model to try again."""
+
+
+class ApprovalWanted(NotApplied):
+    pass
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    calls: Caller
+    name: str
+    arguments: dict[str, Any]
+    treatment: Treatment
+    timeout: float | None
+    secrets: list[str]
+    heard: int
+
+    async def make(self, body: Body, server: Server | None) -> Any:
+        """Returns pydantic-ai's record of the result. Raises `Overtaken`."""
+        output = await (self._read(body, server) if self.treatment.reads else self._write(body, server))
+        if output.progress:
+            self.calls.journal.tracker.report(output.progress, None)
+        if file := output.whole:
+            await self.calls.call(CallKind.SAVE, file.name, file.sha256, json.loads, partial(saving.keep, file))
+        return json.loads(output.payload)
+
+    async def _read(self, body: Body, server: Server | None) -> ToolOutput:
+        async def read() -> ToolOutput:
+            if server:
+                await server.connect()
+            return await self._output_of(await body())
+
+        codec, invocation = codec_for(ToolOutput), Invocation(read, (), self.timeout, also_secret=self.secrets)
+        work = partial(steps.step, invocation, codec, ATTEMPTS)
+        output: ToolOutput = await self.calls.call(
+            CallKind.STEP, self.name, digest_of(self.arguments), codec.decode, work
+        )
+        return output
+
+    async def _write(self, body: Body, server: Server | None) -> ToolOutput:
+        async def write(action: Action) -> ToolOutput:
+            current_action.set(action)
+            try:
+                if server:
+                    await server.connect()
+            except ServerDown as error:
+                raise NotApplied(str(error)) from None
+            return await self._output_of(_unless_failed(await body()))
+
+        invocation = Invocation(write, (), self.timeout, also_secret=self.secrets)
+        shown = arguments.shown(f"{key}={_as_text(value)}" for key, value in self.arguments.items())
+        digest, check, idempotent = digest_of(self.arguments), self._check(), self.treatment.idempotent
+        try:
+            output: ToolOutput = await self.calls.act(
+                self.name, digest, invocation, shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
+                heard=self.heard, decode=_decode_receipt,
+            )  # fmt: skip
+        except StepFailed as failure:
+            if failure.type == ApprovalWanted.__name__:
+                raise ApprovalRequired from None
+            if failure.type == ToolRefused.__name__:
+                raise ModelRetry(failure.message) from None
+            raise ToolFailed(failure.message) from None
+        return output
+
+    def _check(self) -> Callable[..., Any] | None:
+        check = self.treatment.check
+        return None if check is None else partial(check, **self.arguments)
+
+    async def _output_of(self, payload: dict[str, Any]) -> ToolOutput:
+        text = receipts.blank_json(json.dumps(payload), self.secrets)
+        payload = json.loads(text)
+        field = "result" if "result" in payload else "message"
+        result, whole = _as_text(payload.get(field, "")), None
+        if len(result) > (MOST_WITH_AN_IMAGE if '"kind": "binary"' in text else MOST_CHARACTERS):
+            content = result.encode(errors="replace")[:MAX_FILE_BYTES]
+            name = plain_file_name(f"{self.name[:100]}-output.txt")
+            whole = await in_thread(shelve, self.calls.journal.store.files, name, content)
+            note = f"\n[Cut after {MOST_CHARACTERS:,} of {len(result):,} characters. Ask for less at a time.]"
+            text = json.dumps(payload | {field: result[:MOST_CHARACTERS] + note})
+        brief = result[:BRIEF_CHARACTERS].encode(errors="replace").decode()
+        progress = self.calls.journal.tracker.progress_of(call.key) if (call := inside_call.get()) else None
+        return ToolOutput(payload=text, brief=brief, whole=whole, progress=progress)
+
+
+def _unless_failed(payload: dict[str, Any]) -> dict[str, Any]:
+    """pydantic-ai records a failure as one more result, and a write that failed must not be listed as done."""
+    match payload:
+        case {"kind": "approval_required"}:
+            raise ApprovalWanted("it asks for an approval first", retry=False)
+        case {"kind": "model_retry", "message": str(message)} if message.startswith("Timed out after"):
+            raise TimeoutError(message)  # the tool's own `timeout`, after which nobody knows
+        case {"kind": "model_retry", "message": message}:
+            raise ToolRefused(message)
+        case {"kind": "validation_error", "errors": errors}:
+            raise ToolRefused("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors))
+        case {"kind": "tool_failed" | "run_cancelled", "message": message}:
+            raise ToolError(message)
+    return payload
+
+
+def _decode_receipt(codec: Codec, outcome: str) -> ToolOutput:
+    if (skipped := receipts.skipped_by(outcome)) is SettledBy.MESSAGE:
+        raise Overtaken
+    if skipped:
+        return _told({"kind": "tool_failed", "message": "A person had this call skipped. Do not make it again."})
+    if isinstance(receipt := receipts.decode(codec, outcome), ToolOutput):
+        return receipt
+    found = "" if receipt is None else f" Its receipt: {_as_text(receipt)[:MOST_CHARACTERS]}"
+    return _told({"kind": "tool_return", "result": f"This call's answer was lost, but it did take effect.{found}"})
+
+
+def _told(payload: dict[str, str]) -> ToolOutput:
+    return ToolOutput(payload=json.dumps(payload), brief="")
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

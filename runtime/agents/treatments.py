@@ -1,0 +1,48 @@
+"""Which tools only read, and who approves the others."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import ToolDefinition
+
+from handrail.runtime.calls.arguments import check_callable, check_role
+
+Tools = str | Iterable[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Treatment:
+    reads: bool
+    reviewed: bool
+    by: str
+    """Also for a tool that is not `reviewed`, if the agent's own code asks for an approval."""
+    allow_self: bool = False
+    check: Callable[..., Any] | None = None
+    idempotent: bool = False
+
+
+Treat = Callable[[ToolDefinition], Treatment]
+
+
+def by_name(
+    agent: str, reads: Tools, unreviewed: Tools, checks: Mapping[str, Callable[..., Any]], by: str, allow_self: bool
+) -> Treat:
+    check_role(by)
+    for tool, check in checks.items():
+        check_callable(agent, f"the check of {tool}", check)
+    only_read = _names("reads", reads)
+    trusted = only_read | _names("unreviewed", unreviewed)
+
+    def treat(tool: ToolDefinition) -> Treatment:
+        is_read, reviewed = tool.name in only_read, tool.name not in trusted
+        return Treatment(reads=is_read, reviewed=reviewed, by=by, allow_self=allow_self, check=checks.get(tool.name))
+
+    return treat
+
+
+def _names(argument: str, tools: Tools) -> set[str]:
+    names: set[Any] = {tools} if isinstance(tools, str) or callable(tools) else set(tools)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f'{argument} takes the names of tools, such as {argument}=["git_log"], not the functions.')
+    return names

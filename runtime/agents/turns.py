@@ -1,0 +1,184 @@
+"""One call of a model: its attempts, what it used, and whether an error may pass."""
+
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, UnexpectedModelBehavior
+from pydantic_ai import exceptions as errors
+from pydantic_ai.durable_exec import JSON_CODEC, model_error_retry_after
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.wrapper import WrapperModel
+
+from handrail.runtime import faults
+from handrail.runtime.calls.attempts import back_off, begin_attempt
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.steps import fail
+from handrail.runtime.errors import Retry, StepFailed
+from handrail.runtime.replay.live_call import LiveCall
+from handrail.storage.records import CallState, Cause, EventKind
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Operation
+
+ATTEMPTS = 5
+TIMEOUT = 600.0
+LONGEST_RETRY_AFTER = 3600.0
+SAID_CHARACTERS = 300
+
+_REFUSALS: dict[str, type[Exception]] = {
+    "key": errors.ModelAuthenticationError,
+    "context": errors.ModelContextWindowExceededError,
+    "quota": errors.ModelQuotaExceededError,
+    "model": errors.ModelNotFoundError,
+    "request": errors.ModelRequestRejectedError,
+}
+
+
+class Streaming(WrapperModel):
+    """Asks for a stream though only the whole is wanted: closing it ends the generation, and a long one stays alive."""
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        async with self.wrapped.request_stream(messages, model_settings, model_request_parameters) as stream:
+            async for _ in stream:
+                pass
+        return stream.get()
+
+
+def streaming(model: Model) -> Model | None:
+    """None for a model that is wrapped already, or is no provider's and may well be unable to stream."""
+    only_streams = isinstance(model, FunctionModel) and model.function is None
+    return Streaming(model) if (model.base_url or only_streams) and not isinstance(model, Streaming) else None
+
+
+def secrets_of(model: Model) -> Iterator[str]:
+    """A provider may quote a key that it refuses."""
+    if isinstance(model, FallbackModel):
+        yield from (secret for each in model.models for secret in secrets_of(each))
+    elif isinstance(key := getattr(getattr(model, "client", None), "api_key", None), str):
+        yield from faults.secrets_among({"key": key, "url": model.base_url or ""})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    number: int
+    said: str
+    """What the model said last, which stands until it says something else."""
+    request: Callable[[], Awaitable[Any]]
+    secrets: list[str]
+    has_fallback: bool
+    """The agent has another model to turn to, so a provider's error is for it to deal with."""
+
+    async def __call__(self, call: LiveCall) -> None:
+        invocation = Invocation(self.request, (), TIMEOUT, also_secret=self.secrets)
+        while call.record.sequence is None:
+            await begin_attempt(call, ATTEMPTS)
+            began = call.clock.now()
+            try:
+                payload = await invocation.rehearsed(call)
+                response = _whole(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
+            except Exception as error:
+                await self._after_failure(error, invocation, call)
+            else:
+                await self._finish(payload, response, call.clock.now() - began, call)
+
+    async def _finish(self, payload: dict[str, Any], response: ModelResponse, seconds: float, call: LiveCall) -> None:
+        usage, cost = response.usage, _cost_of(response)
+        measured = not usage.unmeasured_requests and usage.total_tokens > 0
+        used = _use(
+            call,
+            turns_used=1,
+            tokens_used=usage.total_tokens,
+            cost_used=cost or 0,
+            unmeasured=int(not measured),
+            unpriced=int(cost is None),
+        )
+        event = call.event(
+            EventKind.TURN_DONE,
+            turn=self.number,
+            model=response.model_name,
+            input_tokens=usage.input_tokens if measured else None,
+            output_tokens=usage.output_tokens if measured else None,
+            cost=cost,
+            seconds=seconds,
+        )
+        call.record.detail = {"turn": self.number, "said": said_in(payload) or self.said}
+        # Text inside JSON, so that nothing a model writes can pass for one of our files.
+        await call.finish(json.dumps(json.dumps(payload)), used, event=event)
+
+    async def _after_failure(self, error: Exception, invocation: Invocation, call: LiveCall) -> None:
+        """It blocks rather than fails, or the task could go on as if the agent had had its say."""
+        if isinstance(error, errors.FallbackExceptionGroup):
+            error = min(error.exceptions, key=lambda each: _refusal(each) is not None)
+        described = invocation.describe(error)
+        described.pop("sort", None)
+        was_turned_away = isinstance(error, errors.ModelHTTPError) or getattr(error, "phase", None) == "connect"
+        unknown = [] if was_turned_away else [_use(call, unmeasured=1, unpriced=1)]
+        if self.has_fallback and isinstance(error, errors.ModelAPIError):
+            return await fail(call, described, "", *unknown)
+        if why := _refusal(error):
+            call.record.state = CallState.PENDING
+            event = call.event(EventKind.ATTEMPT_FAILED, attempt=call.record.attempts, **described)
+            await call.save(*unknown, event=event)
+            raise call.blocked(Cause.MODEL_REFUSED, why=why, **described)
+        after = model_error_retry_after(error, maximum=LONGEST_RETRY_AFTER)
+        await back_off(call, ATTEMPTS, Retry(after=after), described, *unknown)
+
+
+def as_providers_error(failure: StepFailed, model: str) -> errors.ModelAPIError:
+    """For the agent's `ModelFallback` to judge."""
+    kind: type[errors.ModelAPIError] = getattr(errors, failure.type, errors.ModelAPIError)
+    if status := re.match("status_code: ([0-9]+)", failure.message):
+        bases: list[type] = [errors.ModelHTTPError, kind]  # it is of its category too
+        error: errors.ModelAPIError = type(failure.type, tuple(dict.fromkeys(bases)), {})(int(status[1]), model)
+        return error
+    return (kind if issubclass(kind, errors.ModelConnectionError) else errors.ModelAPIError)(model, failure.message)
+
+
+def said_in(payload: dict[str, Any]) -> str:
+    texts = (part["content"] for part in payload.get("response", payload)["parts"] if part["part_kind"] == "text")
+    return " ".join(texts).strip()[:SAID_CHARACTERS].encode(errors="replace").decode()
+
+
+def _whole(response: ModelResponse) -> ModelResponse:
+    """The clients take a stream that a proxy has ended early for a complete answer."""
+    has_reason = "finish_reason" in (response.provider_details or {})
+    counts_come_last = response.provider_name != "anthropic"
+    if response.provider_url and not has_reason and not (counts_come_last and response.usage.total_tokens):
+        raise errors.ModelConnectionError(response.model_name or "", "The stream ended before the answer did.")
+    return response
+
+
+def _refusal(error: Exception) -> str | None:
+    """Why trying again would not help, if it would not."""
+    if why := next((why for why, kind in _REFUSALS.items() if isinstance(error, kind)), None):
+        return why
+    if isinstance(error, errors.ModelHTTPError):
+        return None if error.status_code in (408, 409, 429) or error.status_code >= 500 else "request"
+    may_pass = isinstance(error, errors.ModelAPIError) or type(error) is UnexpectedModelBehavior
+    return None if may_pass or faults.is_temporary(error) else "request"
+
+
+def _cost_of(response: ModelResponse) -> float | None:
+    """As the provider reports it, or else from the price list that pydantic-ai ships."""
+    if response.usage.cost is not None:
+        return float(response.usage.cost)
+    with suppress(LookupError, ValueError):
+        return float(response.cost().total_price) if response.usage.total_tokens else None
+    return None
+
+
+def _use(call: LiveCall, **amounts: float) -> Operation[None]:
+    run = call.journal.run
+    for column, amount in amounts.items():
+        setattr(run, column, getattr(run, column) + amount)
+    return lambda tx: runs.add_to(tx, run.id, **amounts)

@@ -1,0 +1,135 @@
+"""Makes the calls of a task, of an item of its batch or of its agent: each with that scope's watches and approvals."""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any
+
+from handrail.runtime.calls import arguments, listening, reviews
+from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.scope import Scope
+from handrail.runtime.clock import Duration
+from handrail.runtime.effects import acting, receipts, standing
+from handrail.runtime.effects.writes import Write
+from handrail.runtime.ids import run_name
+from handrail.runtime.replay.execution import Execution
+from handrail.runtime.replay.live_call import Work
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.stopping import survey
+from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
+from handrail.runtime.values.digests import digest_of
+from handrail.storage.records import CallKind
+from handrail.storage.review_records import Pin
+
+
+class Caller:
+    def __init__(self, execution: Execution, scope: Scope) -> None:
+        self.execution = execution
+        self.journal = execution.journal
+        self.scope = scope
+
+    def within(self, prefix: str, begin: Callable[[], None] | None = None) -> "Caller":
+        """What is watched or approved there counts only there."""
+        return Caller(self.execution, Scope(self.journal.tracker, self.scope.prefix + prefix, self.scope, begin))
+
+    def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
+        scope = self.scope
+        if self.journal.surveying:
+            work = partial(survey.look_around, scope.watches(), work if kind is CallKind.ACT else None)
+        # An action makes its own reality check, once it knows whether it was the one that changed things.
+        elif self.journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
+            work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
+        return self.execution.call(kind, scope.prefix + name, digest, decode, work, scope.on_record)
+
+    async def act(
+        self,
+        name: str,
+        digest: str,
+        invocation: Invocation,
+        shown: str,
+        check: Callable[..., Any] | None,
+        idempotent: bool,
+        needed: Callable[..., Any] | None,
+        changes: str | Iterable[str],
+        attempts: int,
+        settle: Duration | None,
+        *,
+        heard: int | None = None,
+        decode: Callable[[Codec, str], Any] = receipts.decode,
+    ) -> Any:
+        check_count(name, "attempts", attempts)
+        for what, fn, first in (
+            ("fn", invocation.fn, ["action"]),
+            ("check", check, ["action"]),
+            ("needed", needed, []),
+        ):
+            if fn is not None:
+                arguments.check_signature(name, what, fn, first, len(invocation.args))
+        write = Write(
+            invocation=invocation,
+            codec=result_codec(invocation.fn),
+            arguments=shown,
+            check=check,
+            needed=needed,
+            idempotent=idempotent,
+            attempts=attempts,
+            settle=seconds_if_given(settle, "settle"),
+            watches=[watch for watch in self.scope.watches() if not watch.ended],
+            changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
+            approvals=self.scope.approvals(),
+            heard=heard,
+        )
+        work = partial(acting.survey if self.journal.surveying else acting.act, write)
+        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, write.codec), work)
+        self.scope.end(write.changes)
+        return receipt
+
+    async def review(
+        self,
+        name: str,
+        content: Any,
+        by: str,
+        quorum: int = 1,
+        allow_self: bool = False,
+        expires: Duration | None = None,
+        remind: Duration | None = None,
+        *,
+        heard: int | None = None,
+    ) -> reviews.Approval:
+        check_name(name)
+        check_role(by)
+        check_count(name, "quorum", quorum)
+        if by == REQUESTER and quorum > 1:
+            raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
+        try:
+            stored = codec_for(Any).encode(content)
+        except Unstorable as error:
+            raise Unstorable(f"the content of the review {name!r} cannot be stored: {error}") from None
+        watches = [watch for watch in self.scope.watches() if not watch.ended]
+        pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
+        terms = [self.scope.prefix + name, by, quorum, bool(allow_self)]
+        digest = digest_of([run_name(self.journal.run.id), self.journal.input_digest, content, pins, terms])
+        work = reviews.Reviewing(
+            content=stored,
+            role=by,
+            quorum=quorum,
+            allow_self=allow_self,
+            pins=pins,
+            expires=seconds_if_given(expires, "expires"),
+            remind=arguments.reminder_interval(remind),
+            heard=heard,
+        )
+        approval: reviews.Approval = await self.call(
+            CallKind.REVIEW, name, digest, codec_for(reviews.Approval).decode, work
+        )
+        self.scope.granted[name] = standing.Granted(approval, by, watches)
+        return approval
+
+    async def messages(self, heard: int) -> listening.Heard:
+        """Those after the first `heard`."""
+        work = partial(listening.listen, heard)
+        found: listening.Heard = await self.call(
+            CallKind.MESSAGES, "(messages)", "", listening.Heard.model_validate_json, work
+        )
+        return found
