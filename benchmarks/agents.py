@@ -13,6 +13,7 @@ from pydantic_ai import Agent, ModelMessage, ModelResponse, TextPart, ToolCallPa
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
 from handrail import App, Run
+from handrail.bot.service.process import exempt_start_up_from_collection
 
 ROUNDS = 5
 
@@ -60,6 +61,7 @@ async def main() -> None:
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     folder = parser.parse_args().folder
     await recorded(folder, 2)  # the imports
+    exempt_start_up_from_collection()  # as `serve` does
     for turns in (40, 400):
         rounds = [(await alone(turns), *await recorded(folder, turns)) for _ in range(ROUNDS)]
         bare, ours, size = (statistics.median(column) for column in zip(*rounds, strict=True))

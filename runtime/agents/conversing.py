@@ -22,7 +22,6 @@ from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.errors import ChangesRequested, Overtaken, Rejected, StepFailed
 from handrail.runtime.names import turn_name
-from handrail.runtime.replay.execution import PATIENCE
 from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.threads import NotingExecutor
 from handrail.runtime.values.codec import codec_for
@@ -48,11 +47,10 @@ async def converse(
     execution = calls.execution
     await execution.require_open()
     execution.require_task_code("agent")
-    execution.sequencer.be_patient(PATIENCE)
     conversation = Conversation(calls.within(prefix), agent, digest_of(prompt), treat, timeout)
     # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
     threads = NotingExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
-    with execution.counting_busy(1), agent.using_thread_executor(threads):
+    with execution.running_agent(), agent.using_thread_executor(threads):
         try:
             limits = UsageLimits(request_limit=None)  # the run's budget takes its place, and survives a restart
             result = await agent.run(prompt, deps=deps, usage_limits=limits, capabilities=[Engine(conversation)])

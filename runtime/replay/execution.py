@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn
 
@@ -41,6 +42,9 @@ FINISH_BEFORE_BLOCKING = 1.0
 REPLAYED_BETWEEN_YIELDS = 200
 _REWORDED_FREELY = (CallKind.SAY, CallKind.REVIEW)
 """A changed message is not posted again, and a refusal is not asked for again. Neither is a reason to block."""
+
+_agent_of: ContextVar[asyncio.Task[Any] | None] = ContextVar("agent_of", default=None)
+"""The branch that awaits the agent which this code is part of."""
 
 
 class Sealed(asyncio.CancelledError):
@@ -165,6 +169,17 @@ class Execution:
                 f"run.{call}() was called inside the step {outer.record.name!r}, which a replay skips. "
                 "Call it from the task itself."
             )
+
+    @contextmanager
+    def running_agent(self) -> Iterator[None]:
+        """It makes its calls one at a time, from tasks of its own, and is slow to come to the next."""
+        self.sequencer.be_patient(PATIENCE)
+        token = _agent_of.set(asyncio.current_task())
+        try:
+            with self.counting_busy(1):
+                yield
+        finally:
+            _agent_of.reset(token)
 
     @contextmanager
     def counting_busy(self, branches: int) -> Iterator[None]:
@@ -313,7 +328,7 @@ class Execution:
         self.write_behind(note)
 
     def _is_alone(self) -> bool:
-        return self._open_calls == 1 and asyncio.current_task() is self._root
+        return self._open_calls == 1 and self._root in (asyncio.current_task(), _agent_of.get())
 
     def _stir(self) -> None:
         self.sequencer.stir()

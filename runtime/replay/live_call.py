@@ -85,10 +85,10 @@ class LiveCall:
         write = self.journal.write(self.journal.entry(self.record, event), *alongside)
         await (asyncio.gather(first, write) if first else write)
 
-    def save_soon(self) -> None:
+    def save_soon(self, within: float = START_RECORDED_WITHIN) -> None:
         """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
         self._on_record()
-        self.journal.defer(self.key, self.journal.entry(self.record), within=START_RECORDED_WITHIN)
+        self.journal.defer(self.key, self.journal.entry(self.record), within=within)
 
     async def finish(
         self,
@@ -104,7 +104,7 @@ class LiveCall:
     def finish_soon(self, outcome: str) -> None:
         """For a result that may be lost in a crash, since whatever follows from it is stored with it or after it."""
         self._end(CallState.DONE, outcome)
-        self.save_soon()
+        self.save_soon(within=1.0)
 
     async def suspend(self, until: float | None) -> None:
         """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""

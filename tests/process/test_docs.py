@@ -64,3 +64,12 @@ def test_every_example_of_settings_loads(tmp_path):
         (tmp_path / "handrail.toml").write_text(example)
         assert load_settings(tmp_path / "handrail.toml").model_fields_set
     assert len(examples) >= 6
+
+
+async def test_the_manuals_agent_refunds_once_though_it_crashes():
+    names = example("docs/agents.md")
+    async with Chat(names["app"], roles={"finance": ["fay"]}) as chat:
+        await chat.say("run handle complaint=broken")
+        chat.crash_after("support/refund")
+        *_, result = await chat.press("Approve", person="fay")
+    assert "found by its look-up → RF-1" in result.text and "Verified: refunded" in result.text
