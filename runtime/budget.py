@@ -59,9 +59,10 @@ def spent(run: RunRecord, budget: str, call: str = "") -> Reason:
     return Reason(cause=Cause.BUDGET_SPENT, name=call, detail={"budget": budget, "limit": getattr(run, LIMITS[budget])})
 
 
-def spent_on_models(run: RunRecord) -> str | None:
+def spent_on_models(run: RunRecord, under_way: int) -> str | None:
     """The budget that allows no further turn."""
-    for budget, used in (("turns", run.turns_used), ("tokens", run.tokens_used), ("cost", run.cost_used)):
+    turns = run.turns_used + under_way
+    for budget, used in (("turns", turns), ("tokens", run.tokens_used), ("cost", run.cost_used)):
         if (limit := getattr(run, LIMITS[budget])) is not None and used >= limit:
             return budget
     return None

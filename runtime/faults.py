@@ -14,6 +14,7 @@ from handrail.storage.shelf import Altered
 MAX_ERROR_CHARACTERS = 1000
 SHORTEST_SECRET = 6
 
+_BLAMED = "_handrail_turn"
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
 _IN_A_URL = re.compile(r"(?:://[^/:@\s]*:(?=[^/@\s]+@)|[?&][\w-]*(?:key|token|secret)=)([^&@\s]+)", re.IGNORECASE)
 
@@ -90,11 +91,19 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
     reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
     if isinstance(error, StepFailed):
         reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
-    if failure := failure_behind(error):
+    if turn := getattr(error, _BLAMED, None):
+        reason.name, reason.occurrence = turn
+        reason.detail["redo"] = True
+    elif failure := failure_behind(error):
         reason.name, reason.occurrence = failure.name, failure._occurrence
         reason.detail |= {} if failure in (error, error.__cause__) else {"after": True}
         reason.detail |= {"others": failure._others} if failure._others else {}
     return State.FAILED, reason
+
+
+def blame(error: BaseException, turn: tuple[str, int]) -> None:
+    """It comes of what a model said in that turn. If it ends the run, a resume asks the model again."""
+    setattr(error, _BLAMED, turn)
 
 
 def failure_behind(error: BaseException) -> StepFailed | None:

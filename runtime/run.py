@@ -253,11 +253,11 @@ class Run:
         arguments.check_signature(name, "fn", fn, ["run", "item"], 0)
         check_count(name, "limit", limit)
         check_count(name, "max_failures", max_failures, least=0)
-        full_name = self._calls.scope.prefix + name
+        full_name, heard = self._calls.scope.prefix + name, self._calls.scope.heard_before()
 
         async def do_item(item_key: str, item: Item, begin: Callable[[], None]) -> T:
             run = copy(self)
-            run._calls = self._calls.within(f"{name}[{item_key}]/", begin)
+            run._calls = self._calls.within(f"{name}[{item_key}]/", begin, heard)
             return await fn(run, item)
 
         keyed = batches.keyed(name, items, key)

@@ -1,22 +1,26 @@
 """The assistant's agent: its instructions, its servers, and how each tool is treated."""
 
 import json
+import logging
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
+from difflib import get_close_matches
+from functools import cache, partial
 from pathlib import Path
 
 import pydantic_ai
 from fastmcp.client.transports import StdioTransport
-from pydantic_ai import AbstractToolset, ToolDefinition
+from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, UserError
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models import Model
 
 from handrail.bot.assistant import memory, starting
 from handrail.bot.people import People
+from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Agent, McpServer, Settings
 from handrail.runtime.agents.conversing import converse
 from handrail.runtime.agents.treatments import Treatment
@@ -25,6 +29,8 @@ from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.task import Task
 from handrail.storage.records import CallKind
+
+log = logging.getLogger(__name__)
 
 MISTAKES = 10
 """Calls in a row that fit no tool, before the run fails."""
@@ -56,7 +62,14 @@ async def answer(
     )
     background = await calls.call(CallKind.SETUP, "(background)", "", json.loads, _read_background)
     prompt = [background, request] if background else request
-    return await converse(calls, "", agent, prompt, partial(_treat, section), None, section.tool_timeout)
+    try:
+        return await converse(calls, "", agent, prompt, partial(_treat, section), None, section.tool_timeout)
+    except UserError as error:
+        if shared := re.search("name conflicts with existing tool .*?: ('[^']+')", str(error)):
+            raise SetupError(
+                f"Two servers have a tool {shared[1]}. Give one a prefix under [agent.mcp.NAME]."
+            ) from None
+        raise
 
 
 async def _read_background(call: LiveCall) -> None:
@@ -73,8 +86,27 @@ def _toolset(name: str, server: McpServer, folder: Path, section: Agent) -> Abst
         tool_error_behavior="failed",
         init_timeout=START_WITHIN,
         read_timeout=section.tool_timeout + START_WITHIN,
-    ).with_metadata(server=name)
-    return toolset.prefixed(server.prefix) if server.prefix else toolset
+    )
+    named = toolset.with_metadata(server=name).prepared(partial(_check_names, name, server))
+    return named.prefixed(server.prefix) if server.prefix else named
+
+
+async def _check_names(
+    name: str, server: McpServer, _: RunContext[object], tools: list[ToolDefinition]
+) -> list[ToolDefinition]:
+    """A misspelt name in `writes` would leave that tool unreviewed."""
+    known = tuple(tool.name for tool in tools)
+    for setting in ("reads", "writes", "unreviewed"):
+        for tool in getattr(server, setting):
+            if tool not in known and tool.removeprefix(f"{server.prefix}_") not in known:
+                _warn_once(f"agent.mcp.{name}.{setting}", tool, known)
+    return tools
+
+
+@cache
+def _warn_once(setting: str, tool: str, known: tuple[str, ...]) -> None:
+    advice = "".join(f" Did you mean {close}?" for close in get_close_matches(tool, known, 1))
+    log.warning("%s names %s, and the server has no such tool.%s", setting, tool, advice)
 
 
 def _process(server: McpServer, folder: Path) -> StdioTransport:

@@ -30,7 +30,7 @@ def open_model(section: Agent) -> Model:
         model = infer_model(name, provider if given else infer_provider)
     except (UserError, ValueError, TypeError, ImportError) as error:
         raise SetupError(
-            f"Cannot use agent.model = {section.model!r}: {error}\n"
+            f"Cannot use agent.model = {section.model!r}: {str(error).partition(' or pass it via')[0]}\n"
             'Write it as "provider:model", with api_key. For an OpenAI-compatible server, give base_url too.'
         ) from None
     if hasattr(client := getattr(model, "client", None), "max_retries"):

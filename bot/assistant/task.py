@@ -57,5 +57,5 @@ class Assistant:
             import handrail.runtime.agents  # noqa: F401
             from handrail.bot.assistant import agent, models  # noqa: F401  (slow, so not left to the first request)
         except ImportError as error:
-            raise SetupError(f"[agent] needs an extra. Install it: pip install 'handrail[agent]' ({error})") from None
+            raise SetupError("[agent] needs an extra. Install it: pip install '.[agent]'") from error
         return models.open_model(self._section)

@@ -59,7 +59,7 @@ class Command:
     plain: bool = False
     """Read from plain language, with no command word."""
     specific: bool = False
-    """It is plain language, and speaks of something beyond runs in general."""
+    """It speaks of something beyond runs in general."""
     otherwise: "Command | None" = None
     """Its word is a command only where a run is held or under review. This is how it reads anywhere else."""
 
@@ -131,6 +131,7 @@ _LEADING_RUN_ID = re.compile(rf"[RrＲｒ](\d{{1,18}})(?:[\s:：,，]+|[.。!！
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _PUNCTUATION = " ?!.,。…"
 _TWO_WORDS = re.compile(r"^(?:(hand)[- ](?=back\b)|(take)[- ](?=over r[0-9])|request (?=changes\b))", re.IGNORECASE)
+_A_TURN = re.compile(r"((at|from) )?(\S+/)?turn [0-9]+\W*")
 _EVERYTHING = re.compile(r"\b(everything|all)\b|全部|全都|所有")
 _STOP_ALL = re.compile(r"(stop|cancel) ?all( (the )?(runs|tasks|jobs))?|停止(全部|所有)(运行|任务|運行|任務)?")
 _WAITING_FOR_ME = re.compile(
@@ -146,6 +147,7 @@ _ALSO_JUST_AGREEING = ("approved", "rejected", "同意", "通过", "通過", "�
 _SOUNDS_LIKE = {
     Verb.APPROVE: re.compile(
         r"i approve( it| this)?|lgtm|looks good( to me)?|go ahead|ship it|👍|我(同意|批准)了?|[没沒][问問][题題]"
+        r"|(yes|y|yep|ok|okay|sure)(,? (please|do it|go ahead))?|do it|好的?|是的?|可以|行|[确確][认認]"
     ),
     Verb.CLAIM: re.compile(
         r"i('?ll| will| can) take (it|this)( one)?|i('?ve)? got (it|this)|(i'?m )?on it|mine|我[来來](处理|處理)?吧?"
@@ -187,7 +189,7 @@ class CommandReader:
         plain = self._as_plain(text, explicit=bool(slash))
         for meant, phrase in _SOUNDS_LIKE.items():
             if phrase.fullmatch(whole):
-                return replace(plain, verb=meant, sure=False, otherwise=plain)
+                return replace(plain, verb=meant, sure=False, specific=False, otherwise=plain)
         return plain
 
     def _as_plain(self, text: str, *, explicit: bool) -> Command:
@@ -217,7 +219,8 @@ class CommandReader:
             return Command(verb, int(number[1]), language=language)
         names_a_goal = verb in _ABOUT_A_RUN and addressed and len(tail.split()) <= 3 and language != "zh"
         if not tail or explicit or names_a_goal or (verb is Verb.EVIDENCE and addressed):
-            return Command(verb, named_run(rest), rest, language=language)
+            specific = verb in _ABOUT_A_RUN and tail.startswith("of ") and not named_runs(rest)
+            return Command(verb, named_run(rest), rest, language=language, specific=specific)
         return None
 
 
@@ -242,8 +245,8 @@ def _as_control(verb: Verb, text: str, rest: str, language: str | None, *, expli
     fits = {
         Verb.RESOLVE: names_an_outcome(arguments) and len(arguments.split()) <= 4,
         Verb.BUDGET: "=" in fold(arguments),
-        Verb.FORK: "=" in fold(arguments),
-        Verb.REWIND: fold(arguments).startswith(("to ", "到")),
+        Verb.FORK: "=" in fold(arguments) or bool(_A_TURN.fullmatch(fold(arguments))),
+        Verb.REWIND: fold(arguments).startswith(("to ", "到")) or bool(_A_TURN.fullmatch(fold(arguments))),
     } | dict.fromkeys(DECISIONS, bool(split_version(arguments)[0]))
     if not (run or explicit or fits.get(verb)):
         return None

@@ -1,9 +1,10 @@
 """Whom a message with no command word is for: a run that listens, the default task, or else the records."""
 
+import re
 from collections.abc import Mapping
 
 from handrail.bot.conversation.choosing import JUST_ENDED, LISTED, here, matching
-from handrail.bot.conversation.commands import Verb, named_runs
+from handrail.bot.conversation.commands import Verb, fold, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.runtime.task import Task, default_of
 from handrail.storage.records import RunRecord, State
@@ -11,6 +12,10 @@ from handrail.storage.transaction import Tx
 
 _MOVING = (State.QUEUED, State.RUNNING, State.WAITING)
 _QUESTIONS = (Verb.STATUS, Verb.HISTORY)
+_THANKS = re.compile(r"((ok(ay)?|great|cool|nice|好的?)\W*)?(thanks?( a lot)?|thank you|thx|ty|谢谢|謝謝|多谢|收到)\W*")
+_GOES_ON = re.compile(
+    r"(why( not)?|how( so| come)?|continue|go on|more|and( then)?|[为為]什[么麼]|继续|繼續|然[后後]呢)\W*"
+)
 
 
 class FreeText:
@@ -23,16 +28,20 @@ class FreeText:
         by_its_code = task is not None and task.listens
         return not run.state.final and (by_its_code or run.position.heard is not None)
 
+    def listening_near(self, tx: Tx, turn: Turn) -> list[RunRecord]:
+        """The runs that this message could be meant for."""
+        nearby = turn.thread.runs or (here(tx, turn.viewer, LISTED) if turn.incoming.private else [])
+        return [run for run in nearby if self.listens(run)]
+
     def listener(self, tx: Tx, turn: Turn) -> RunRecord | None:
         """The sender's own run, if they are in its thread or, in private, it is the only one that is under way."""
         command, incoming = turn.command, turn.incoming
         if command.verb in _QUESTIONS or not (command.verb is Verb.OTHER or (command.specific and not command.sure)):
             return None
-        if turn.thread.runs:
-            nearby = turn.thread.runs
-        else:
-            nearby = [run for run in here(tx, turn.viewer, LISTED) if run.state in _MOVING] if incoming.private else []
-        theirs = [run for run in nearby if run.requester == incoming.sender and self.listens(run)]
+        if _THANKS.fullmatch(fold(command.rest)):  # it would void a pending approval
+            return None
+        nearby = [run for run in self.listening_near(tx, turn) if turn.thread.runs or run.state in _MOVING]
+        theirs = [run for run in nearby if run.requester == incoming.sender]
         return theirs[0] if len(theirs) == 1 and set(named_runs(command.rest)) <= {theirs[0].id} else None
 
     def is_request(self, tx: Tx, turn: Turn) -> bool:
@@ -40,12 +49,14 @@ class FreeText:
         command = turn.command
         if not self.default or not (turn.addressed or self._is_follow_up(turn)):
             return False
-        if command.verb is Verb.OTHER:
+        nearby = turn.thread.runs or here(tx, turn.viewer, LISTED)
+        if _THANKS.fullmatch(fold(command.rest)):
+            return not any(run.state.live for run in nearby)
+        if command.verb is Verb.OTHER or (_GOES_ON.fullmatch(fold(command.rest)) and self._has_answered(turn, nearby)):
             return True
         is_question = command.verb in _QUESTIONS
         if named_runs(command.rest) or not (command.specific if is_question else not command.sure):
             return False
-        nearby = turn.thread.runs or here(tx, turn.viewer, LISTED)
         if any(self._may_be_on_their_mind(turn, run) for run in nearby):
             return False
         return not matching(command.rest, [run for run in nearby if is_question or not run.state.final])
@@ -58,7 +69,11 @@ class FreeText:
 
     def _is_follow_up(self, turn: Turn) -> bool:
         """An answer may well end in a question, and the reply to that needs no mention."""
-        latest = max(turn.thread.runs, key=lambda run: run.id, default=None) if turn.thread.is_reply else None
+        return turn.thread.is_reply and self._has_answered(turn, turn.thread.runs)
+
+    def _has_answered(self, turn: Turn, nearby: list[RunRecord]) -> bool:
+        """Whether the last thing to happen here was the default task's answer to this person."""
+        latest = max(nearby, key=lambda run: (run.state.live, run.state_since, run.id), default=None)
         is_answered = latest and self.default and (latest.task, latest.state) == (self.default.name, State.COMPLETED)
         return bool(
             latest and is_answered and latest.requester == turn.incoming.sender and self._is_recent(turn, latest)

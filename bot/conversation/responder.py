@@ -34,6 +34,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import UnknownRun
+from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
@@ -128,7 +129,7 @@ class Responder:
             if hearer:
                 outcome = await self._operating.pass_on(turn, hearer)
             elif is_request:
-                outcome = await self._steering.request(turn)
+                outcome = await self._request(turn)
             else:
                 outcome = self._with_other_way(turn, await self._route(turn))
             return with_reminder(turn, outcome, reading.passed_over)
@@ -141,10 +142,22 @@ class Responder:
             return run, False
         return None, not uploads_of(turn) and self._free_text.is_request(tx, turn)
 
+    async def _request(self, turn: Turn) -> Outcome:
+        """It may have been meant as a correction to a run, and its writer must not believe that it was one."""
+        passed_over = await self._store.glance(lambda tx: self._free_text.listening_near(tx, turn))
+        outcome = await self._steering.request(turn)
+        if not (outcome.acted and passed_over):
+            return outcome
+        names, is_theirs = [run_name(run.id) for run in passed_over], passed_over[0].requester == turn.incoming.sender
+        how = turn.words("told.how" if is_theirs else "told.how_to_change", run=names[0])
+        return replace(outcome, reply=note(turn.words("told.new_request", runs=turn.words.names(names)), how))
+
     def _with_other_way(self, turn: Turn, outcome: Outcome) -> Outcome:
         """Words that were taken for a question or a control may have been meant for the default task."""
-        default, reply = self._free_text.default, outcome.reply
-        if not (default and reply and turn.command.specific and turn.command.verb is not Verb.OTHER):
+        default, reply, command = self._free_text.default, outcome.reply, turn.command
+        is_a_guess = command.specific or (command.plain and not command.sure and command.verb in CONTROLS)
+        is_stray = command.verb is Verb.ANSWER and command.run is None and outcome.run_id is None
+        if not (default and reply and (is_a_guess or is_stray) and command.verb is not Verb.OTHER):
             return outcome
         body = reply.body + paragraphs(turn.words("message.or_default", task=default.name))
         return replace(outcome, reply=replace(reply, body=body))
@@ -214,7 +227,9 @@ class Responder:
                 return Outcome(_whoami(turn))
             case Verb.HELP:
                 buttons = (words.command_button("tasks"), words.command_button("runs"))
-                return Outcome(Card(words("help.title"), paragraphs(*words("help.body").split("\n\n")), buttons))
+                default = self._free_text.default
+                body = [*words("help.body").split("\n\n"), words("tasks.default", task=default.name) if default else ""]
+                return Outcome(Card(words("help.title"), paragraphs(*body), buttons))
             case _ if isinstance(turn.incoming, Press):
                 return Outcome(note(words("message.stale_button")))
         return await self._steering.decline_text(turn)

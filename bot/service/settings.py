@@ -109,6 +109,7 @@ Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Count = Annotated[int, Field(gt=0, le=MOST)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Expanded = Annotated[str, BeforeValidator(_expanded)]
+Secret = Annotated[SecretStr, BeforeValidator(_expanded)]
 Role = Annotated[str, AfterValidator(_role)]
 
 
@@ -117,22 +118,22 @@ class Section(BaseModel, extra="forbid"):
 
 
 class Telegram(Section):
-    token: SecretStr
+    token: Secret
     api_url: Url = "https://api.telegram.org"
     webhook_url: Url | None = None
-    webhook_secret: SecretStr | None = None
+    webhook_secret: Secret | None = None
 
 
 class Slack(Section):
-    bot_token: SecretStr
-    app_token: SecretStr | None = None
-    signing_secret: SecretStr | None = None
+    bot_token: Secret
+    app_token: Secret | None = None
+    signing_secret: Secret | None = None
     api_url: Url = "https://slack.com/api/"
 
 
 class Http(Section):
     listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8080"
-    tokens: dict[str, SecretStr] = {}
+    tokens: dict[str, Secret] = {}
 
 
 class Limits(Section):
@@ -168,8 +169,8 @@ class McpServer(Section):
 
 class Agent(Section):
     model: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    base_url: Url | None = None
-    api_key: SecretStr | None = None
+    base_url: Annotated[Url, BeforeValidator(_expanded)] | None = None
+    api_key: Secret | None = None
     instructions: str = ""
     approver: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = "reviewer"
     allow_self: bool = False

@@ -66,7 +66,7 @@ def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-
 
 def is_named(event: Event) -> bool:
     """Some calls are recorded under names in brackets, which mean nothing to a reader."""
-    return not event.name.endswith(("(say)", "(now)", "(messages)"))
+    return not (event.name.endswith(")") and event.name.rpartition("/")[2].startswith("("))
 
 
 def resolution(event: Event) -> str:

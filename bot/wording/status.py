@@ -207,6 +207,11 @@ def proof_lines(words: Words, status: Status) -> list[str]:
             for review in status.reviews
             if review.state is ReviewState.APPROVED
         ),
+        *(
+            words("status.refused", name=clip(review.name, 60), outcome=reviews.outcome(words, review))
+            for review in status.reviews
+            if review.for_tool and review.state in (ReviewState.REJECTED, ReviewState.CHANGES)
+        ),
         files_line(words, status.files),
     ]
 

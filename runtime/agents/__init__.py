@@ -5,7 +5,7 @@ import os
 try:
     import pydantic_ai
 except ImportError as error:
-    raise ImportError("Agents need an extra. Install it: pip install 'handrail[agent]'") from error
+    raise ImportError("Agents need an extra. Install it: pip install '.[agent]'") from error
 
 # Otherwise each library asks its makers' server, daily, whether there is a newer version.
 pydantic_ai.BANNER_ENABLED = False

@@ -42,6 +42,8 @@ class Recorder(Protocol):
 
     async def news(self) -> list[str]: ...
 
+    async def last_news(self) -> list[str]: ...
+
 
 class _Backend(JournalCallableOperationBackend[None]):
     def __init__(self, recorder: Recorder) -> None:
@@ -84,7 +86,7 @@ class Engine(BaseDurabilityCapability[Any]):
             return super().for_agent(agent)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        return super().get_wrapper_toolset(toolset.visit_and_replace(self._recorder.stand_ins.swap))
+        return super().get_wrapper_toolset(self._recorder.stand_ins.swap(toolset))
 
     def get_wrapper_model(self, model: Model) -> Model | None:
         return streaming(model)
@@ -98,7 +100,7 @@ class Engine(BaseDurabilityCapability[Any]):
         self, ctx: RunContext[Any], *, node: AgentNode[Any], result: NodeResult[Any]
     ) -> NodeResult[Any]:
         if isinstance(result, End):  # a message that came during the last turn earns another
-            ctx.enqueue(*await self._recorder.news())
+            ctx.enqueue(*await self._recorder.last_news())
         return result
 
     async def handle_deferred_tool_calls(

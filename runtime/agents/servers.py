@@ -1,11 +1,15 @@
 """An agent's MCP servers: connected only when a call needs one, and never mistaken for a tool that said no."""
 
+import os
+import tempfile
+import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, TextIO
 
+from fastmcp.client.transports import StdioTransport
 from fastmcp.exceptions import ToolError
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR, REQUEST_TIMEOUT
@@ -17,6 +21,7 @@ from handrail.runtime.faults import secrets_among
 # The client reports its own troubles, and a proxy's 502, in the form of a server's answer.
 _MADE_BY_THE_CLIENT = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)
 _HTTP_ERROR = "Server returned an error response"
+_TAIL_BYTES = 8192
 
 
 class ServerDown(ConnectionError):
@@ -29,6 +34,13 @@ class Server:
         self.toolset.id = toolset_id
         self.toolset.process_tool_call = partial(self._call_tool, theirs.process_tool_call)
         transport = theirs.client.transport
+        self._stderr: TextIO | None = None
+        if not theirs.is_running:  # a connection of its own, which it can replace if it dies, and must end
+            self.toolset.client = theirs.client.new()
+            if isinstance(transport, StdioTransport):
+                process = (transport.command, transport.args, transport.env, transport.cwd)
+                log_file = transport.log_file or self._keep_stderr()
+                self.toolset.client.transport = StdioTransport(*process, keep_alive=False, log_file=log_file)
         settings = (getattr(transport, "env", None) or {}) | (getattr(transport, "headers", None) or {})
         self.secrets = secrets_among(settings | {"url": getattr(transport, "url", "")})
         self._is_connected = False
@@ -78,9 +90,23 @@ class Server:
 
         return await (theirs(context, watched, name, arguments) if theirs else watched(name, arguments))
 
+    def _keep_stderr(self) -> TextIO:
+        """Out of our log, since a server may print its secrets."""
+        self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        weakref.finalize(self, self._stderr.close)
+        return self._stderr
+
+    def _last_words(self) -> str:
+        if self._stderr is None:
+            return ""
+        file = self._stderr.fileno()
+        tail = os.pread(file, _TAIL_BYTES, max(os.fstat(file).st_size - _TAIL_BYTES, 0))
+        return tail.decode(errors="replace").strip().rpartition("\n")[2]
+
     def _down(self, what: str, error: BaseException) -> ServerDown:
         error = _root_of(error)
-        return ServerDown(f"the MCP server “{self.toolset.id}” {what}: {str(error) or type(error).__name__}")
+        cause = f"It last printed: {printed}" if (printed := self._last_words()) else str(error) or type(error).__name__
+        return ServerDown(f"the MCP server “{self.toolset.id}” {what}{'.' if printed else ':'} {cause}")
 
 
 def _is_an_answer(error: BaseException) -> bool:

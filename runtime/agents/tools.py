@@ -54,6 +54,8 @@ class ToolCall:
     calls: Caller
     name: str
     arguments: dict[str, Any]
+    """As JSON values."""
+    check: Callable[[Action], Any] | None
     treatment: Treatment
     timeout: float | None
     secrets: list[str]
@@ -89,11 +91,11 @@ class ToolCall:
                     await server.connect()
             except ServerDown as error:
                 raise NotApplied(str(error)) from None
-            return await self._output_of(_unless_failed(await body()))
+            return await self._output_of(_unless_failed(self.name, await body()))
 
         invocation = Invocation(write, (), self.timeout, also_secret=self.secrets)
         shown = arguments.shown(f"{key}={_as_text(value)}" for key, value in self.arguments.items())
-        digest, check, idempotent = digest_of(self.arguments), self._check(), self.treatment.idempotent
+        digest, check, idempotent = digest_of(self.arguments), self.check, self.treatment.idempotent
         try:
             output: ToolOutput = await self.calls.act(
                 self.name, digest, invocation, shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
@@ -106,10 +108,6 @@ class ToolCall:
                 raise ModelRetry(failure.message) from None
             raise ToolFailed(failure.message) from None
         return output
-
-    def _check(self) -> Callable[..., Any] | None:
-        check = self.treatment.check
-        return None if check is None else partial(check, **self.arguments)
 
     async def _output_of(self, payload: dict[str, Any]) -> ToolOutput:
         text = receipts.blank_json(json.dumps(payload), self.secrets)
@@ -127,7 +125,7 @@ class ToolCall:
         return ToolOutput(payload=text, brief=brief, whole=whole, progress=progress)
 
 
-def _unless_failed(payload: dict[str, Any]) -> dict[str, Any]:
+def _unless_failed(tool: str, payload: dict[str, Any]) -> dict[str, Any]:
     """pydantic-ai records a failure as one more result, and a write that failed must not be listed as done."""
     match payload:
         case {"kind": "approval_required"}:
@@ -136,8 +134,12 @@ def _unless_failed(payload: dict[str, Any]) -> dict[str, Any]:
             raise TimeoutError(message)  # the tool's own `timeout`, after which nobody knows
         case {"kind": "model_retry", "message": message}:
             raise ToolRefused(message)
-        case {"kind": "validation_error", "errors": errors}:
-            raise ToolRefused("; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors))
+        case {"kind": "validation_error", "title": title, "errors": errors}:
+            message = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors)
+            # Unless it is about the tool's arguments, the tool has run, and could not read some answer.
+            raise ToolRefused(message) if title == tool else ValueError(f"{title}: {message}")
+        case {"kind": "call_deferred"}:
+            raise RuntimeError("it has left its work to something else, which has not reported")
         case {"kind": "tool_failed" | "run_cancelled", "message": message}:
             raise ToolError(message)
     return payload

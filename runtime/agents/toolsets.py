@@ -1,13 +1,18 @@
 """pydantic-ai records only toolsets that have an id and are of its own kinds. These stand in for all of an agent's."""
 
+import inspect
+from collections.abc import Callable
+from copy import copy
 from typing import Any
 
-from pydantic_ai import AbstractToolset, FunctionToolset, ToolDefinition
+from pydantic_ai import AbstractToolset, CombinedToolset, FunctionToolset, RunContext, ToolDefinition, WrapperToolset
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.toolsets import DynamicToolset
 
 from handrail.runtime.agents.servers import Server
+
+Toolset = AbstractToolset[Any]
 
 _MARK = "handrail_records_it"
 
@@ -15,35 +20,78 @@ _MARK = "handrail_records_it"
 class StandIns:
     def __init__(self, agent: AbstractAgent[Any, Any]) -> None:
         self.servers: dict[str, Server] = {}
-        self._theirs: list[AbstractToolset[Any]] = []
+        self.secrets: list[str] = []
+        """It grows, since a function may give a server at any turn."""
+        self._pairs: list[tuple[Toolset, Toolset]] = []
         for toolset in agent.toolsets:
-            toolset.apply(self._theirs.append)
-        self._ours = [self._stand_in(leaf, leaf.id or f"tools {number}") for number, leaf in enumerate(self._theirs)]
+            _replace_units(toolset, self._add)
 
     @property
-    def given(self) -> list[AbstractToolset[Any]]:
+    def given(self) -> list[Toolset]:
         """All but the first, which holds the agent's own functions."""
-        return self._ours[1:]
+        return [ours for _, ours in self._pairs[1:]]
 
-    def swap(self, leaf: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        for theirs, ours in zip(self._theirs, self._ours, strict=True):
-            if leaf is theirs or (isinstance(leaf, DynamicToolset) and leaf == theirs):
-                return ours.with_metadata(**{_MARK: True})
-        return leaf
+    def swap(self, toolset: Toolset) -> Toolset:
+        def stand_in(unit: Toolset) -> Toolset:
+            for theirs, ours in self._pairs:
+                if unit is theirs or (isinstance(unit, DynamicToolset) and unit == theirs):
+                    return ours.with_metadata(**{_MARK: True})
+            return unit
 
-    def _stand_in(self, leaf: AbstractToolset[Any], toolset_id: str) -> AbstractToolset[Any]:
-        if isinstance(leaf, MCPToolset):
-            while toolset_id in self.servers:  # one that is not given comes from the host's name
-                toolset_id += "+"
-            self.servers[toolset_id] = Server(leaf, toolset_id)
+        return _replace_units(toolset, stand_in)
+
+    def _add(self, unit: Toolset) -> Toolset:
+        toolset_id = unit.id or f"tools {len(self._pairs)}"
+        while any(ours.id == toolset_id for _, ours in self._pairs):  # a server's may come from its host's name
+            toolset_id += "+"
+        self._pairs.append((unit, self._stand_in(unit, toolset_id)))
+        return unit
+
+    def _stand_in(self, unit: Toolset, toolset_id: str) -> Toolset:
+        if isinstance(unit, MCPToolset):
+            self.servers[toolset_id] = self._server(unit, toolset_id)
             return self.servers[toolset_id].toolset
-        if isinstance(leaf, FunctionToolset) and leaf.id:
-            return leaf
-        if isinstance(leaf, DynamicToolset):
-            return DynamicToolset(leaf.toolset_func, per_run_step=leaf.per_run_step, id=toolset_id)
-        return DynamicToolset(lambda _: leaf, per_run_step=False, id=toolset_id)
+        if isinstance(unit, FunctionToolset):
+            if unit.id:
+                return unit
+            named = copy(unit)
+            named._id = toolset_id
+            return named
+        if not isinstance(unit, DynamicToolset):
+            return DynamicToolset(lambda _: self._guarded(unit), per_run_step=False, id=toolset_id)
+
+        async def make(context: RunContext[Any]) -> Toolset | None:
+            made = unit.toolset_func(context)
+            toolset = await made if inspect.isawaitable(made) else made
+            return toolset and self._guarded(toolset)
+
+        return DynamicToolset(make, per_run_step=unit.per_run_step, id=toolset_id)
+
+    def _guarded(self, toolset: Toolset) -> Toolset:
+        """With the servers inside it watched too."""
+        return toolset.visit_and_replace(
+            lambda leaf: self._server(leaf, leaf.id or "mcp").toolset if isinstance(leaf, MCPToolset) else leaf
+        )
+
+    def _server(self, theirs: MCPToolset[Any], toolset_id: str) -> Server:
+        server = Server(theirs, toolset_id)
+        self.secrets += [secret for secret in server.secrets if secret not in self.secrets]
+        return server
 
 
 def is_recorded(tool: ToolDefinition) -> bool:
     """If not, it runs in the task's own code, and so again on every replay."""
     return _MARK in (tool.metadata or {}) and tool.durable is not False
+
+
+def _replace_units(toolset: Toolset, replacement: Callable[[Toolset], Toolset]) -> Toolset:
+    """A unit is recorded as a whole. That is a leaf, or a wrapper of the user's, which may do the write itself."""
+    is_theirs = not type(toolset).call_tool.__module__.startswith("pydantic_ai.")
+    if is_theirs or not isinstance(toolset, WrapperToolset | CombinedToolset):
+        return replacement(toolset)
+    changed = copy(toolset)
+    if isinstance(changed, WrapperToolset):
+        changed.wrapped = _replace_units(changed.wrapped, replacement)
+    else:
+        changed.toolsets = [_replace_units(each, replacement) for each in changed.toolsets]
+    return changed

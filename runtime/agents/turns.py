@@ -79,7 +79,12 @@ class Turn:
     """The agent has another model to turn to, so a provider's error is for it to deal with."""
 
     async def __call__(self, call: LiveCall) -> None:
-        invocation = Invocation(self.request, (), TIMEOUT, also_secret=self.secrets)
+        try:
+            await self._take(Invocation(self.request, (), TIMEOUT, also_secret=self.secrets), call)
+        finally:
+            call.journal.turning.discard(call.key)
+
+    async def _take(self, invocation: Invocation, call: LiveCall) -> None:
         while call.record.sequence is None:
             await begin_attempt(call, ATTEMPTS)
             began = call.clock.now()
@@ -94,6 +99,7 @@ class Turn:
     async def _finish(self, payload: dict[str, Any], response: ModelResponse, seconds: float, call: LiveCall) -> None:
         usage, cost = response.usage, _cost_of(response)
         measured = not usage.unmeasured_requests and usage.total_tokens > 0
+        call.journal.turning.discard(call.key)
         used = _use(
             call,
             turns_used=1,
@@ -121,6 +127,8 @@ class Turn:
             error = min(error.exceptions, key=lambda each: _refusal(each) is not None)
         described = invocation.describe(error)
         described.pop("sort", None)
+        if isinstance(error, errors.ModelHTTPError) and not self.has_fallback and (said := _explanation(error.body)):
+            described["message"] = invocation.describe(Exception(f"{error.status_code} {said}"))["message"]
         was_turned_away = isinstance(error, errors.ModelHTTPError) or getattr(error, "phase", None) == "connect"
         unknown = [] if was_turned_away else [_use(call, unmeasured=1, unpriced=1)]
         if self.has_fallback and isinstance(error, errors.ModelAPIError):
@@ -147,6 +155,13 @@ def as_providers_error(failure: StepFailed, model: str) -> errors.ModelAPIError:
 def said_in(payload: dict[str, Any]) -> str:
     texts = (part["content"] for part in payload.get("response", payload)["parts"] if part["part_kind"] == "text")
     return " ".join(texts).strip()[:SAID_CHARACTERS].encode(errors="replace").decode()
+
+
+def _explanation(body: object) -> str:
+    """The sentence in a provider's error, without the JSON around it."""
+    if isinstance(body, dict):
+        return _explanation(body.get("error") or body.get("message"))
+    return body if isinstance(body, str) else ""
 
 
 def _whole(response: ModelResponse) -> ModelResponse:

@@ -44,8 +44,10 @@ def charge(call: LiveCall, *, is_new: bool) -> None:
         raise Blocked(budget.spent(run, "deadline"))
     if is_new and run.step_limit is not None and journal.steps_used >= run.step_limit:
         raise Blocked(budget.spent(run, "steps", call.record.name), others_go_on=True)  # they have been paid for
-    if call.record.kind is CallKind.TURN and (spent := budget.spent_on_models(run)):
-        raise Blocked(budget.spent(run, spent, call.record.name), others_go_on=True)
+    if call.record.kind is CallKind.TURN:
+        if spent := budget.spent_on_models(run, len(journal.turning - {call.key})):
+            raise Blocked(budget.spent(run, spent, call.record.name), others_go_on=True)
+        journal.turning.add(call.key)
     journal.steps_used += is_new
 
 

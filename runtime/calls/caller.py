@@ -29,9 +29,9 @@ class Caller:
         self.journal = execution.journal
         self.scope = scope
 
-    def within(self, prefix: str, begin: Callable[[], None] | None = None) -> "Caller":
+    def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """What is watched or approved there counts only there."""
-        return Caller(self.execution, Scope(self.journal.tracker, self.scope.prefix + prefix, self.scope, begin))
+        return Caller(self.execution, Scope(self.journal.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         scope = self.scope
@@ -126,10 +126,8 @@ class Caller:
         self.scope.granted[name] = standing.Granted(approval, by, watches)
         return approval
 
-    async def messages(self, heard: int) -> listening.Heard:
+    async def messages(self, heard: int, name: str = "(messages)") -> listening.Heard:
         """Those after the first `heard`."""
         work = partial(listening.listen, heard)
-        found: listening.Heard = await self.call(
-            CallKind.MESSAGES, "(messages)", "", listening.Heard.model_validate_json, work
-        )
+        found: listening.Heard = await self.call(CallKind.MESSAGES, name, "", listening.Heard.model_validate_json, work)
         return found

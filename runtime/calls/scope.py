@@ -16,6 +16,8 @@ class Scope:
     prefix: str = ""
     parent: Self | None = None
     begin: Callable[[], None] | None = None
+    heard: int | None = None
+    """For an item: how many messages had been read when its batch began."""
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)
@@ -26,6 +28,12 @@ class Scope:
             self.begin()
         if self.parent:
             self.parent.on_record()
+
+    def heard_before(self) -> int:
+        """Where an agent starts reading. What a batch is told is for the agents of all its items."""
+        if self.heard is not None:
+            return self.heard
+        return self.parent.heard_before() if self.parent else self.tracker.heard or 0
 
     def watches(self) -> list[Watch]:
         """Those around it and then its own, but not those of other items. An ended one stays, marked as ended."""

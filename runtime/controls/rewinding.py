@@ -41,6 +41,10 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
         return
     keys = [(reason.name, reason.occurrence), *reason.detail.get("others", ())]
     at_fault = [call for name, occurrence in keys if (call := calls.find(tx, run_id, name, occurrence))]
+    if reason.detail.get("redo"):
+        for turn in at_fault:
+            calls.remove_since(tx, run_id, turn.asked_after, "".join(turn.name.rpartition("/")[:2]))
+        return untie(tx, run_id)
     at_fault = [call for call in at_fault if call.state is not CallState.DONE]
     if failures := [call.sequence for call in at_fault if call.sequence]:
         earlier = {action.key for action in actions.unclaimed(tx, run_id)}

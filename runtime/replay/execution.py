@@ -65,6 +65,7 @@ class Execution:
         self._root: asyncio.Task[None] | None = None
         self._open_calls = 0
         self._between_calls = 0
+        self._agents: set[str] = set()
         self._live: dict[CallKey, LiveCall] = {}
         self._workers: dict[asyncio.Task[None], LiveCall] = {}
         self._blocker: Reason | None = None
@@ -171,15 +172,19 @@ class Execution:
             )
 
     @contextmanager
-    def running_agent(self) -> Iterator[None]:
+    def running_agent(self, prefix: str) -> Iterator[None]:
         """It makes its calls one at a time, from tasks of its own, and is slow to come to the next."""
-        self.sequencer.be_patient(PATIENCE)
+        if prefix in self._agents:
+            raise ValueError(f"Two agents named {prefix[:-1]!r} are running at once. Give each its own name.")
+        self._agents.add(prefix)
+        self.sequencer.be_patient(PATIENCE, lambda: self._between_calls > 0)
         token = _agent_of.set(asyncio.current_task())
         try:
             with self.counting_busy(1):
                 yield
         finally:
             _agent_of.reset(token)
+            self._agents.remove(prefix)
 
     @contextmanager
     def counting_busy(self, branches: int) -> Iterator[None]:

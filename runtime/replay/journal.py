@@ -49,6 +49,8 @@ class Journal:
         """While surveying: what has become of each item of each batch."""
         self._roles = roles
         self.steps_used = run.steps_used
+        self.turning: set[tuple[str, int]] = set()
+        """Model calls under way, which the budget must leave room for."""
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
         self._asked_together = Counter(call.asked_after for call in recorded)
@@ -135,4 +137,6 @@ class Journal:
 
 def _gives_way(recorded: CallRecord, kind: CallKind) -> bool:
     """To a call that differs from it. Changed content is reviewed again, but a refusal stands as it was given."""
+    if recorded.kind is kind is CallKind.TURN and recorded.sequence is None:  # the model has been told more since
+        return True
     return recorded.provisional or (recorded.kind is kind is CallKind.REVIEW and recorded.state is not CallState.FAILED)

@@ -9,6 +9,7 @@ from operator import itemgetter
 
 SETTLING_TURNS = 10
 """Turns of the event loop for the task to react to a result. Leaving one `gather` and entering another takes four."""
+MOST_EXTENSIONS = 120
 
 
 class Sequencer:
@@ -20,6 +21,8 @@ class Sequencer:
         self.last_released = 0
         self._unreleased = OrderedDict.fromkeys(sorted(recorded))
         self._patience = patience
+        self._is_on_its_way: Callable[[], bool] = lambda: False
+        self._extensions = 0
         self._on_quiet = on_quiet
         self._loop = asyncio.get_running_loop()
         self._ready: list[tuple[int, asyncio.Future[None]]] = []
@@ -54,9 +57,9 @@ class Sequencer:
             self.stir()
             await turn
 
-    def be_patient(self, seconds: float) -> None:
-        """A branch has begun that is slow to come to its next call."""
-        self._patience = seconds
+    def be_patient(self, seconds: float, is_on_its_way: Callable[[], bool]) -> None:
+        """A branch has begun that is slow to come to its next call, and is waited for longer while it says so."""
+        self._patience, self._is_on_its_way = seconds, is_on_its_way
 
     def stir(self) -> None:
         """The task has just done something, or is about to: let it settle before anything more happens."""
@@ -103,11 +106,14 @@ class Sequencer:
 
     def _mark_released(self, sequence: int) -> None:
         self._stop_timer()
+        self._extensions = 0
         self._unreleased.pop(sequence, None)
         self.last_released = max(self.last_released, sequence)
 
     def _lose_patience(self) -> None:
-        self._patience = 0
+        self._timer, self._extensions = None, self._extensions + 1
+        if not self._is_on_its_way() or self._extensions > MOST_EXTENSIONS:
+            self._patience = 0
         self.stir()
 
     def _stop_timer(self) -> None:

@@ -42,11 +42,11 @@ async def test_a_read_is_a_step_and_a_write_waits_for_a_review_of_its_arguments(
         ("ops/pay", "order=1, amount=40", '{"id": "P1"}')
     ]
     # Stored runs replay by these names.
-    messages = ("messages", "ops/(messages)")
+    first, second, third = (("messages", f"ops/(messages for {turn})") for turn in (1, 2, 3))
     assert recorded(database) == [
-        *(messages, ("turn", "ops/turn 1"), ("step", "ops/look")),
-        *(messages, ("turn", "ops/turn 2"), ("review", "ops/pay"), ("act", "ops/pay")),
-        *(messages, ("turn", "ops/turn 3"), messages),
+        *(first, ("turn", "ops/turn 1"), ("step", "ops/look")),
+        *(second, ("turn", "ops/turn 2"), ("review", "ops/pay"), ("act", "ops/pay")),
+        *(third, ("turn", "ops/turn 3"), ("messages", "ops/(messages)")),
     ]
 
 
@@ -361,7 +361,7 @@ async def test_a_fork_at_a_turn_keeps_what_was_done_before_it_and_what_the_run_w
     await approved(runtime, await finish(task_of(app, script.agent(till.pay))))
     await runtime.tell("R1", "not order 2")
     await runtime.wait("R1")
-    script.replies[1:] = ["That is all.", "Understood."]
+    script.replies[1:] = ["Understood."]
     status = await runtime.wait(await runtime.fork("R1", "ops/turn 2"))
     assert (status.result, script.turns[1], till.paid) == ("Understood.", 1, [("1", 40)])
     assert script.heard == ["Sort it out", "not order 2"]

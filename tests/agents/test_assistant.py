@@ -232,3 +232,42 @@ async def test_a_default_task_of_ones_own_takes_free_text_and_reads_its_thread(a
     await only_slack.say("yes")
     assert (await only_slack.settle("R1")).result == ["the printer is on fire", "the one upstairs"]
     assert "It ended without reading this:\n• hurry" in only_slack.fake.posts[-1].text
+
+
+async def test_yes_and_thanks_void_no_approval_and_a_rejection_is_in_the_result(plain, provider, url):
+    plain.settings["agent"] |= {"approver": "requester", "mcp": {"shop": {"url": url}}}
+    provider.script = [Call("pay", {"order": "7"}), "I did not pay."]
+    await request(plain, "pay order 7")
+    for agreeing in ("yes", "好的"):
+        *_, review = await plain.say(agreeing)
+        assert "order: 7" in review.text and review.buttons
+    assert "Nothing has changed for R1" in await plain.ask("thank you!")
+    await plain.say("reject R1 not today")
+    await plain.settle("R1")
+    assert "Not run: “pay”. Rejected by you: not today" in plain.fake.posts[-1].text and len(provider.asked) == 2
+
+
+async def test_a_request_beside_a_blocked_one_says_that_it_is_new_and_a_turn_needs_no_run_id(plain, provider):
+    plain.settings["agent"]["turns"] = 1
+    provider.script = [Call("nothing")]
+    await request(plain, "tidy the branch")
+    assert "rewound it to turn 1" in (await plain.say("rewind turn 1"))[0].text
+    await plain.settle("R1")
+    posts = await request(plain, "use the EU list instead")
+    assert any("new request, and was not passed to R1.\nTo pass something on: tell R1" in post.text for post in posts)
+
+
+async def test_a_short_follow_up_to_an_answer_is_a_request_and_a_doubtful_command_points_the_way(plain, provider):
+    provider.script = ["It is not."]
+    for text in ("is the repo clean?", "why?", "continue"):
+        await request(plain, text)
+        assert provider.asked[-1].said[-1] == text
+    for text in ("history of a.txt", "answer in French: is it clean"):
+        assert (await plain.ask(text)).endswith("run assistant YOUR WORDS")
+    assert len(provider.asked) == 3
+
+
+async def test_mistakes_in_the_servers_settings_are_named(plain, provider, url, caplog):
+    plain.settings["agent"]["mcp"] = {"a": {"url": url, "writes": "loook"}, "b": {"url": url}}
+    assert "Give one a prefix under [agent.mcp.NAME]" in (await request(plain, "pay order 7"))[-1].text
+    assert "agent.mcp.a.writes names loook, and the server has no such tool. Did you mean look?" in caplog.text

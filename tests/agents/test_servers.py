@@ -50,10 +50,13 @@ async def test_a_stop_keeps_the_connection_until_a_write_has_its_receipt(app, ru
     assert (status.state, status.actions[0].receipt, script.turns.total()) == ("stopped", "paid slow", 1)
 
 
-async def test_a_server_that_dies_is_started_again_for_a_read_but_leaves_a_write_unknown(app, finish, ledger):
+@pytest.mark.parametrize("given", [lambda server: server, lambda server: lambda _: server], ids=["itself", "function"])
+async def test_a_server_that_dies_is_started_again_for_a_read_but_leaves_a_write_unknown(app, finish, ledger, given):
     process = StdioTransport(sys.executable, ["-P", mcp_server.__file__, str(ledger)], {"SHOP_TOKEN": "s3cret-t0ken"})
     script = Script(look("fatal"), pay("fatal"), pay("fatal"))
-    status = await finish(task_of(app, script.agent(toolsets=[MCPToolset(process, id="shop")]), unreviewed="pay"))
+    status = await finish(
+        task_of(app, script.agent(toolsets=[given(MCPToolset(process, id="shop"))]), unreviewed="pay")
+    )
     assert ledger.read_text() == "look fatal\nlook fatal\npay fatal\n"
     assert (status.reason.cause, script.results) == ("outcome_unknown", ["order fatal is paid [secret]"])
     assert "the MCP server “shop” did not answer" in status.reason.detail["error"]["message"]
@@ -95,3 +98,11 @@ async def test_a_dead_server_blocks_the_run_by_name_and_no_turn_is_lost(app, run
         await runtime.resume("R1")
         assert (await runtime.wait("R1")).result == "Done."
     assert (ledger.read_text(), script.turns.total()) == ("pay 1\n", 2)
+
+
+async def test_a_server_that_cannot_start_is_quoted_without_its_secret(app, finish, capfd):
+    program = "import os, sys; sys.exit('bad token ' + os.environ['TOKEN'])"
+    process = StdioTransport(sys.executable, ["-c", program], {"TOKEN": "s3cret-t0ken"})
+    status = await finish(task_of(app, Script().agent(toolsets=[MCPToolset(process, id="shop")])))
+    assert status.reason.detail["message"].endswith("cannot be reached. It last printed: bad token [secret]")
+    assert "s3cret" not in capfd.readouterr().err
