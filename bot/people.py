@@ -4,7 +4,7 @@ import getpass
 from collections.abc import Collection, Mapping
 
 from handrail.adapters.terminal import PLATFORM as TERMINAL
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, is_a_person
 
 
 class People:
@@ -20,13 +20,18 @@ class People:
             return frozenset({MEMBER, role})
         if is_local(person):
             return frozenset({MEMBER, OPERATOR, *self._holders})
+        # The HTTP server has checked a token by now.
+        return self.given_to(person) | ({MEMBER} if person.startswith(TOKEN) else set())
+
+    def given_to(self, person: str) -> frozenset[str]:
+        """By the settings."""
         return self._roles.get(person, frozenset())
 
     def holds(self, person: str, role: str) -> bool:
         return (is_local(person) and not _role_played_by(person)) or role in self.roles_of(person)
 
     def holders_of(self, role: str) -> list[str]:
-        return [person for person, roles in self._roles.items() if role in roles]
+        return [person for person, roles in self._roles.items() if role in roles and is_a_person(person)]
 
 
 def local_person() -> str:

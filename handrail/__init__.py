@@ -19,6 +19,7 @@ from handrail.runtime.errors import (
 )
 from handrail.runtime.run import Run
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.scheduling.schedule import Schedule
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import File
 
@@ -37,6 +38,7 @@ __all__ = [
     "Retry",
     "Run",
     "Runtime",
+    "Schedule",
     "Status",
     "StepFailed",
 ]

@@ -27,10 +27,11 @@ from handrail.runtime.threads import in_thread, on_thread
 from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
 from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import CallRecord, Cause, EventKind, Reason, RunData, RunRecord, State
+from handrail.storage.records import CallRecord, Cause, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
-from handrail.storage.tables import actions, calls, events, runs
+from handrail.storage.tables import actions, calls, events, places, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -121,11 +122,12 @@ class Advance:
         if task and task.code_digest != self.run.code_digest:
             await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         recorded = await self._read_record()
-        run, data, known = await self._store.read(
+        run, data, known, queues = await self._store.read(
             lambda tx: (
                 states.still_claimed(tx, self.run),
                 runs.data(tx, run_id),
                 actions.needed_for_replay(tx, run_id),
+                places.of_run(tx, run_id),
             )
         )
         self.run = run
@@ -140,6 +142,7 @@ class Advance:
             started_by=task.started_by if task else None,
             activity=self._activity,
             input_digest=data.input_digest,
+            places={(place.name, place.occurrence) for place in queues},
             surveying=surveying,
         )
         stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
@@ -188,7 +191,7 @@ class Advance:
             arguments = self._task.arguments(data)
         except Unstorable as error:
             return halting(State.BLOCKED, Reason(cause=Cause.INPUT_INVALID, detail={"message": str(error)}))
-        run = Run(execution, partial(self._task.prepare, earlier=data))
+        run = Run(execution, partial(self._task.prepare, earlier=data), self._task.result_codec)
         try:
             await check_files(self._store.files, files)
             ending = await self._completion(self._task, execution, await self._task.fn(run, **arguments))

@@ -1,4 +1,4 @@
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from os import PathLike
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 from handrail.runtime.budget import Budget
 from handrail.runtime.clock import Clock, SystemClock
-from handrail.runtime.dispatch import Dispatcher, sole_server
+from handrail.runtime.dispatch import RUNS_AT_ONCE, Dispatcher, Room, sole_server
 from handrail.runtime.roles import Roles, Unrestricted
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.scheduling.schedule import Schedule
+from handrail.runtime.scheduling.scheduler import Scheduler
 from handrail.runtime.task import Lines, Task, advice_of, default_of
 from handrail.storage.store import Store
 
@@ -30,6 +32,7 @@ class App:
         budget: Budget | None = None,
         version: str | int | None = None,
         default: bool = False,
+        schedule: Schedule | None = None,
         risks: Lines = (),
         options: Lines = (),
         forbidden: Lines = (),
@@ -46,6 +49,8 @@ class App:
             raise TypeError('unique must be a format string over the inputs, such as unique="{order}".')
         if budget is not None and not isinstance(budget, Budget):
             raise TypeError("budget must be a Budget, such as budget=Budget(steps=100, deadline=3600).")
+        if schedule is not None and not isinstance(schedule, Schedule):
+            raise TypeError('schedule must be a Schedule, such as schedule=Schedule("0 9 * * *", tz="Europe/Berlin").')
         if not isinstance(goal, str):
             raise TypeError('A task needs a goal: @app.task("Refund {amount} on order {order}").')
 
@@ -62,6 +67,7 @@ class App:
                 budget=budget or Budget(),
                 version="" if version is None else str(version),
                 default=default,
+                schedule=schedule,
                 advice=advice_of(risks=risks, options=options, forbidden=forbidden),
             )
             return fn
@@ -70,14 +76,25 @@ class App:
 
     @asynccontextmanager
     async def open(
-        self, database: str | PathLike[str], *, clock: Clock | None = None, roles: Roles | None = None
+        self,
+        database: str | PathLike[str],
+        *,
+        clock: Clock | None = None,
+        roles: Roles | None = None,
+        resources: Mapping[str, int] | None = None,
+        runs_at_once: int = RUNS_AT_ONCE,
     ) -> AsyncIterator[Runtime]:
-        """Run these tasks without any chat. Unfinished runs carry on, and leaving the block pauses them cleanly."""
+        """Run these tasks without any chat. Unfinished runs carry on, and leaving the block pauses them cleanly.
+
+        `resources` gives capacities above one. Runs beyond `runs_at_once` stay queued until another waits or ends.
+        """
         clock, roles = clock or SystemClock(), roles or Unrestricted()
+        room = Room(runs=runs_at_once, resources=resources or {})
         async with (
             Store.open(Path(database)) as store,
             sole_server(store),
-            Dispatcher(store, clock, self._tasks, roles).running(),
+            Dispatcher(store, clock, self._tasks, roles, room=room).running(),
+            Scheduler(store, clock, self._tasks, {}).running(),
         ):
             yield Runtime(store, clock, self._tasks, roles)
 

@@ -62,7 +62,8 @@ def checkpoint_of(tx: Tx, run: RunRecord) -> Checkpoint:
     done, open_actions, position = actions.latest_done(tx, run.id, LISTED), unsettled(tx, run.id), run.position
     waiting = [call.name for call in calls.in_state(tx, run.id, CallState.WAITING, LISTED)]
     running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)]
-    places = [run.reason.name if run.reason else "", *running, *waiting, *position.planned_next]
+    reported = run.reporter.step if run.reporter else ""
+    places = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
     items += [OpenItem(kind="waiting", name=name) for name in waiting]
     for batch in position.batches:

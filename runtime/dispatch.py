@@ -7,15 +7,17 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
 
-from handrail.runtime import states
+from handrail.runtime import resources, states
 from handrail.runtime.activity import Activity
 from handrail.runtime.advance import Advance
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.faults import ending_for
 from handrail.runtime.replay.execution import halting
+from handrail.runtime.reporting import following
 from handrail.runtime.roles import Roles
 from handrail.runtime.states import Ending
 from handrail.runtime.stopping import takeovers
@@ -33,8 +35,21 @@ log = logging.getLogger(__name__)
 SERVE_LOCK = "serve"
 POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
+RUNS_AT_ONCE = 500
 FORGOTTEN_AFTER = 86_400.0
 """A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    runs: int = RUNS_AT_ONCE
+    """That may advance at once."""
+    resources: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, count in {"runs_at_once": self.runs, **self.resources}.items():
+            if type(count) is not int or count < 1:
+                raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
 
 
 def sole_server(store: Store) -> AbstractAsyncContextManager[None]:
@@ -58,7 +73,9 @@ class Dispatcher:
         tasks: Mapping[str, Task],
         roles: Roles,
         policy: takeovers.Policy | None = None,
+        room: Room | None = None,
     ) -> None:
+        self._room = room or Room()
         self._policy = policy or takeovers.Policy()
         self._store = store
         self._clock = clock
@@ -74,7 +91,7 @@ class Dispatcher:
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
         note_default_executor()
-        await self._store.write(partial(_recover, self._policy, self._clock.now()))
+        await self._store.write(partial(_recover, self._policy, self._room, self._clock.now()))
         with (
             self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()),
             self._store.listening(Signal.STOP, lambda run_id: self._stop(int(run_id))),
@@ -90,6 +107,15 @@ class Dispatcher:
                 self._interrupt_all()  # those that it was just claiming
                 await asyncio.gather(*self._advancing)
 
+    @property
+    def _vacancies(self) -> int:
+        return self._room.runs - len(self._advancing)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        del self._advancing[task]
+        if self._vacancies == 1:
+            self._alarm.ring()
+
     def _stop(self, run_id: int) -> None:
         if advance := self._by_run.get(run_id):
             advance.stop()
@@ -102,7 +128,7 @@ class Dispatcher:
         while not self._closing:
             wake_at = None
             try:
-                wake_at = await self._store.read(runs.next_wake)
+                wake_at = await self._store.read(partial(runs.next_wake, queued=self._vacancies > 0))
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
                     continue
@@ -112,7 +138,7 @@ class Dispatcher:
             await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
 
     async def _claim_due(self) -> None:
-        claimed, poked = await self._store.write(partial(_claim, self._policy, self._clock.now()))
+        claimed, poked = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
         for run in poked:
             if run.stop:
                 self._stop(run.id)
@@ -123,7 +149,7 @@ class Dispatcher:
             self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run, activity)
             task = asyncio.create_task(self._advance(advance))
             self._advancing[task] = advance
-            task.add_done_callback(self._advancing.pop)
+            task.add_done_callback(self._forget)
 
     async def _advance(self, advance: Advance) -> None:
         run = advance.run
@@ -160,22 +186,30 @@ def _end(claimed: RunRecord, ending: Ending, now: float, tx: Tx) -> None:
         ending(tx, run, now)
 
 
-def _recover(policy: takeovers.Policy, now: float, tx: Tx) -> None:
+def _recover(policy: takeovers.Policy, room: Room, now: float, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
     for action in actions.still_alive(tx):
         # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
         actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, now))
     for run in runs.under_way(tx):
-        if not run.stop or run.stop.attended:
+        if not run.reporter and (not run.stop or run.stop.attended):
             states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+    following.after_downtime(tx, now)
+    resources.configure(tx, room.resources, now)
     if policy.after is not None:  # the setting may be new
         runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
 
 
-def _claim(policy: takeovers.Policy, now: float, tx: Tx) -> tuple[list[RunRecord], list[RunRecord]]:
-    claimed, poked = [], []
-    for run in runs.due(tx, now, CLAIMED_AT_ONCE):
-        if run.state in (State.QUEUED, State.WAITING) or (run.stop and not run.stop.attended):
+def _claim(policy: takeovers.Policy, vacancies: int, now: float, tx: Tx) -> tuple[list[RunRecord], list[RunRecord]]:
+    """A stop does not wait for a vacancy."""
+    claimed: list[RunRecord] = []
+    poked = []
+    for run in runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0):
+        if run.reporter:
+            following.tend(tx, run, now, policy)
+        elif run.state in (State.QUEUED, State.WAITING) and len(claimed) >= vacancies:
+            states.queue(tx, run, now)
+        elif run.state in (State.QUEUED, State.WAITING) or (run.stop and not run.stop.attended):
             claimed.append(states.claim(tx, run, now))
         elif run.state is State.RUNNING or run.stop:
             runs.set_wake(tx, run.id, None)

@@ -98,6 +98,11 @@ class UnknownTask(RequestRefused):
         self.known = known
 
 
+class UnknownPerson(RequestRefused):
+    def __init__(self, person: str) -> None:
+        super().__init__(f"{person} is not listed, so nothing can be run for them. Add them under [roles].")
+
+
 class UnknownRun(RequestRefused):
     def __init__(self, run: str) -> None:
         super().__init__(f"There is no run {run}. `handrail runs` lists them, with ids such as R42.")
@@ -165,7 +170,7 @@ _REFUSALS = {
     "no_decisions": "{run} is {state}, so its review cannot be decided until it goes on.",
     "stopping": "{run} is in the middle of stopping. Wait until it has.",
     "stopped_already": "{run} is stopped already.",
-    "held_already": "{run} is with the operators, and nothing of it is running.",
+    "held_already": "{run} is with the operators already.",
     "with_operators": "{run} is with the operators, and only one of them can move it.",
     "hand_back_first": "{run} is with the operators. Hand it back first.",
     "not_held": "{run} is {state}, and not with the operators.",
@@ -174,13 +179,24 @@ _REFUSALS = {
     "yours_already": "{owner} has {run} already.",
     "unclaimed": "Nobody has claimed {run}, so there is no claim to release.",
     "not_an_operator": "{person} is not an operator, so {run} cannot be assigned to them.",
+    "not_holding": "{run} does not hold a resource named {resource!r}.",
+    "using_it": "{run} may be using {resource}. It can be freed once the run is blocked or held. Or stop the run.",
+    "reported": "{run} is the work of a script, which Handrail cannot replay. Run the script again.",
     "no_budget_given": "Give the new limit of {run}: steps, turns, tokens, cost or deadline.",
+}
+
+_TO_SCRIPTS = {
+    "not_reported": "{run} is the run of a task, and takes no reports.",
+    "not_wrapped": "{run} was not begun by `handrail exec`, so it has no exit code. Report done or fail.",
+    "not_its_reporter": "{run} was begun by another reporter, and takes only its reports.",
+    "reporter_ended": "The script of {run} has said that it ended. To go on, report start again.",
+    "reported_already": "{run} is completed, and takes no more reports. To do the work again, start with another key.",
 }
 
 
 class ControlRefused(RequestRefused):
     def __init__(self, code: str, run: str, **values: str) -> None:
-        super().__init__(_REFUSALS[code].format(run=run, **values))
+        super().__init__((_REFUSALS | _TO_SCRIPTS)[code].format(run=run, **values))
         self.code = code
         self.values = values | {"run": run}
 

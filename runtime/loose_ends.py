@@ -5,8 +5,9 @@ from typing import Any
 
 from handrail.runtime import approvals
 from handrail.runtime.telling import tell
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallKind, CallRecord, CallState, Cause, EventKind, Interruption, Reason, RunRecord
+from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, RunRecord
 from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import actions, calls, events, reviews, runs
 from handrail.storage.transaction import Tx

@@ -8,6 +8,8 @@ OPERATOR = "operator"
 REQUESTER = "requester"
 LOCAL = "local"
 """The actor when a program names none."""
+TOKEN, SCHEDULE = "token:", "schedule:"
+"""What the name of an actor that is no person starts with."""
 
 
 class Roles(Protocol):
@@ -29,9 +31,14 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     return roles.holds(person, role)
 
 
+def standing_in(role: str, run: RunRecord) -> str:
+    """What a run would ask its requester, it asks the operators if that is a token or a schedule."""
+    return OPERATOR if role == REQUESTER and not is_a_person(run.requester) else role
+
+
 def is_a_person(actor: str) -> bool:
     """Whatever roles a token or a model is given, it never approves or takes over."""
-    return bool(actor) and not actor.startswith(("token:", "model:"))
+    return bool(actor) and not actor.startswith((TOKEN, SCHEDULE, "model:"))
 
 
 def require(allowed: bool, person: str, role: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from copy import copy
 from datetime import datetime
 from functools import partial
@@ -25,7 +26,7 @@ from handrail.runtime.calls import (
 )
 from handrail.runtime.calls.arguments import check_count, check_name, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
-from handrail.runtime.calls.invoke import Invocation, require_intact
+from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.progress import Reporter
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.clock import Duration, to_seconds
@@ -34,13 +35,14 @@ from handrail.runtime.effects.processes import ShellResult
 from handrail.runtime.effects.shell import Command, Word
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.execution import Execution, Sealed, halting
-from handrail.runtime.replay.live_call import LiveCall
-from handrail.runtime.roles import REQUESTER
+from handrail.runtime.roles import REQUESTER, standing_in
+from handrail.runtime.scheduling import results
 from handrail.runtime.task import Lines, Prepared, advice_of
-from handrail.runtime.values.codec import codec_for, result_codec
+from handrail.runtime.values.codec import Codec, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File, check_file_name, content_of
-from handrail.storage.records import CallKind, EventKind, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallKind, State
 from handrail.storage.tables import events
 
 if TYPE_CHECKING:
@@ -60,7 +62,10 @@ class Run:
     After a pause the task runs again from the top, and each recorded call returns what it returned before.
     """
 
-    def __init__(self, execution: Execution, prepare_round: Callable[[Mapping[str, Any]], Prepared]) -> None:
+    def __init__(
+        self, execution: Execution, prepare_round: Callable[[Mapping[str, Any]], Prepared], results: Codec
+    ) -> None:
+        self._results = results
         self._execution = execution
         self._prepare_round = prepare_round
         self._journal = execution.journal
@@ -280,7 +285,7 @@ class Run:
         codec = codec_for(type)
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
-        every = arguments.reminder_interval(remind)
+        by, every = standing_in(by, self._journal.run), arguments.reminder_interval(remind)
         asking = questions.Asking(question, codec, by, seconds_if_given(expires, "expires"), every)
         return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
 
@@ -332,6 +337,15 @@ class Run:
         """What the run has been told, with `tell` or in its thread, since this was last called. It does not wait."""
         return (await self._calls.messages(self._journal.tracker.heard or 0)).texts
 
+    def resource(self, name: str, /) -> AbstractAsyncContextManager[None]:
+        """For `async with`. It queues for the named resource, and holds it until the block ends, even while waiting."""
+        return self._calls.resource(name)
+
+    async def previous(self) -> Any:
+        """The result of the last run that this task's schedule completed, or None."""
+        outcome = await self._calls.call(CallKind.PREVIOUS, "(previous)", "", str, results.previous)
+        return results.decode(self._results, outcome)
+
     async def hand_over(self, reason: str, *, risks: Lines = (), options: Lines = (), forbidden: Lines = ()) -> str:
         """Stop, and ask for a human operator. Returns their note when they hand the run back."""
         check_text("The reason for a hand-over", reason, MAX_QUESTION_CHARACTERS)
@@ -351,12 +365,7 @@ class Run:
         attached = [files] if isinstance(files, File) else list(files)
         if not all(isinstance(file, File) for file in attached):
             raise TypeError("A run can only attach a File. Make one with `await run.save(name, data)`.")
-
-        async def work(call: LiveCall) -> None:
-            await require_intact(call, attached)
-            await call.finish("null", call.notice(EventKind.SAID, text=text, files=attached))
-
-        await self._calls.call(CallKind.SAY, "(say)", digest_of(text), json.loads, work)
+        await self._calls.call(CallKind.SAY, "(say)", digest_of(text), json.loads, partial(saving.say, text, attached))
 
     async def sleep(self, name: str, /, duration: Duration) -> None:
         """A timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""

@@ -12,18 +12,21 @@ from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
 from handrail.runtime.clock import Alarm, Clock, Duration
 from handrail.runtime.controls import deciding, holding, replying, resolving, rewinding, starting, stopping, unblocking
-from handrail.runtime.controls.request import Request
+from handrail.runtime.controls.request import Request, once
 from handrail.runtime.dispatch import POLL_SECONDS
 from handrail.runtime.effects.receipts import as_stored
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import LOCAL, OPERATOR, Roles, require
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, require
+from handrail.runtime.scheduling import firings
+from handrail.runtime.scheduling.firings import ScheduleStatus
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, shelve
-from handrail.storage.records import Event, Origin, RunRecord, State
+from handrail.storage.event_records import Event
+from handrail.storage.records import Origin, RunRecord, State
 from handrail.storage.review_records import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import events, requests, runs
@@ -160,9 +163,11 @@ class Runtime:
         """Give a held run to that operator, whoever has it now."""
         await self._control(run, actor, request_id, partial(holding.assign, owner, origin))
 
-    async def release(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
-        """The owner gives up their claim. The run stays held."""
-        await self._control(run, actor, request_id, holding.release)
+    async def release(
+        self, run: str, resource: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
+    ) -> None:
+        """Free a resource that a blocked or held run has. With none named, the owner gives up their claim."""
+        await self._control(run, actor, request_id, partial(unblocking.free, resource) if resource else holding.release)
 
     async def note(self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Put an operator's note in the run's history."""
@@ -259,6 +264,17 @@ class Runtime:
         """End a run for good, without success. Nothing outside is undone."""
         await self._control(run, actor, request_id, partial(unblocking.close, reason))
 
+    async def schedules(self) -> list[ScheduleStatus]:
+        return await self._store.read(partial(firings.standing, self._tasks, self._clock.now()))
+
+    async def pause(self, task: str, *, actor: str = LOCAL) -> None:
+        """The task's schedule fires no more. A run that it has started is left alone."""
+        await self._set_paused(task, actor, paused_by=actor)
+
+    async def unpause(self, task: str, *, actor: str = LOCAL) -> None:
+        """It fires again from its next time. Those that fell in the pause do not count as missed."""
+        await self._set_paused(task, actor, paused_by="")
+
     async def status(self, run: str) -> Status:
         number = run_number(run)
         return await self._store.read(lambda tx: self._status(tx, find_run(tx, number)))
@@ -294,6 +310,15 @@ class Runtime:
                 yield event
             last = page[-1].id
 
+    async def _set_paused(self, name: str, actor: str, paused_by: str) -> None:
+        scheduled = {each: task for each, task in self._tasks.items() if task.schedule}
+        if not (task := scheduled.get(name)):
+            known = ", ".join(scheduled) or "none"
+            raise RequestRefused(f"No task named {name!r} has a schedule. Those that do: {known}.")
+        is_theirs = task.started_by != MEMBER and self._roles.holds(actor, task.started_by)
+        require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
+        await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
+
     def _status(self, tx: Tx, run: RunRecord) -> Status:
         with files_from(self._store.files):
             return status_of(tx, run)
@@ -312,13 +337,4 @@ class Runtime:
         )
 
     async def _once(self, request_id: str | None, effect: Callable[[Tx], int]) -> str:
-        def apply(tx: Tx) -> int:
-            if request_id is None:
-                return effect(tx)
-            run_id = requests.run_of(tx, request_id)
-            if run_id is None:
-                run_id = effect(tx)
-                requests.add(tx, request_id, run_id)
-            return run_id
-
-        return run_name(await self._store.write(apply))
+        return run_name(await self._store.write(partial(once, request_id, effect)))

@@ -1,17 +1,19 @@
 """Every change of a run's state. Each is an update conditional on the state it leaves, committed with its notice."""
 
+import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from handrail.runtime import approvals, budget, loose_ends
+from handrail.runtime import approvals, budget, loose_ends, resources
 from handrail.runtime.checkpoint import LISTED, checkpoint_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, EventKind, Hold, Interruption, Reason, RunData, RunRecord, State, Stop
-from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs
+from handrail.storage.records import Cause, Hold, Interruption, Reason, RunData, RunRecord, State, Stop
+from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
 from handrail.storage.transaction import Signal, Tx
 
 Ending = Callable[[Tx, RunRecord, float], None]
@@ -30,7 +32,7 @@ TRANSITIONS: dict[State, set[State]] = {
     State.STOPPED: _FROM_REST,
     State.HELD: {State.QUEUED, State.CLOSED},
 }
-_AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0}
+_AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0, "stop": None}
 
 
 def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
@@ -52,10 +54,24 @@ def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
 
 def wake(tx: Tx, run: RunRecord, now: float) -> None:
     """Something that the run was waiting for has arrived. In any other state it finds that when it goes on."""
-    if run.state is State.WAITING:
+    if run.state is State.WAITING and not run.reporter:
         _move(tx, run, State.QUEUED, now, wake_at=now)
-    elif run.state in (State.QUEUED, State.RUNNING):
+    elif run.state in (State.QUEUED, State.RUNNING, State.WAITING):
         runs.set_wake(tx, run.id, now)
+
+
+def follow_script(tx: Tx, run: RunRecord, now: float, state: State, wake_at: float | None) -> None:
+    """Running or waiting, with no worker."""
+    if run.state is state:
+        runs.set_wake(tx, run.id, wake_at)
+    else:
+        _move(tx, run, state, now, wake_at=wake_at)
+
+
+def queue(tx: Tx, run: RunRecord, now: float) -> None:
+    """It is due, and there is no room for it yet. It keeps its place in the order."""
+    if run.state is State.WAITING:
+        _move(tx, run, State.QUEUED, now, wake_at=run.wake_at)
 
 
 def carry_on(tx: Tx, run: RunRecord, now: float) -> None:
@@ -63,12 +79,23 @@ def carry_on(tx: Tx, run: RunRecord, now: float) -> None:
     _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=1)
 
 
-def park(tx: Tx, run: RunRecord, now: float, waiting_on: Collection[CallKey]) -> None:
+def park(
+    tx: Tx,
+    run: RunRecord,
+    now: float,
+    waiting_on: Collection[CallKey],
+    queueing: Collection[CallKey],
+    claimed: Collection[CallKey],
+) -> None:
+    """Of the calls that it is waiting on, some are `queueing` for a resource. `claimed` are the blocks it entered."""
+    resources.give_up(tx, run.id, now, lambda place: (place.name, place.occurrence) not in claimed)
     loose_ends.release_attempts(tx, run, now)
     if reason := loose_ends.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)
     waits = loose_ends.withdraw_waits(tx, run, now, keep=waiting_on)
-    if any(call.answer for call in waits):  # it came in while the run was winding down
+    waits = [call for call in waits if (call.name, call.occurrence) not in queueing]
+    has_come = any(call.answer for call in waits) or (queueing and resources.has_a_turn(tx, run.id))
+    if has_come:  # while the run was winding down
         _move(tx, run, State.QUEUED, now, wake_at=now)
     else:
         moments = [run.deadline, *(call.wake_at for call in waits)]
@@ -116,22 +143,21 @@ def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Hold | None = None) -> 
     tx.signal(Signal.STOP, str(run.id))
 
 
-def stop_is_overdue(tx: Tx, run: RunRecord, now: float, detail: dict[str, Any]) -> None:
+def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:
     """Something of the run's is still going. The stop goes on, and ends when that does."""
     if run.state is State.STOPPING:
-        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail)
-        _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim)
+        _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim, wake_at=now if run.reporter else None)
         tell(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
 
 
 def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
-    """Only once nothing of the run's is going."""
+    """Only once nothing of the run's is going, unless it is for the operators to find a script that may be."""
     assert run.stop, "only a run that is stopping can stop"
     reason, hold = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
-    rest = _AT_REST | {"stop": None, "reason": None if not reason or _has_cleared(tx, run, reason) else reason}
+    rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
     _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
-    report = report | {"begun": calls.left_unfinished(tx, run.id, LISTED)}
+    report = {"begun": calls.left_unfinished(tx, run.id, LISTED)} | report
     if hold:
         hold.id = tell(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
         runs.update(tx, run.id, hold=hold)
@@ -153,7 +179,7 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
         done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
         position.acted_since_evidence |= any(action.at >= check.at for action in done for check in checks)
         _move(tx, run, State.COMPLETED, now, active_at=now, position=position, **_AT_REST)
-        tell(tx, run, EventKind.COMPLETED, now)
+        tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 
 def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None) -> None:
@@ -166,6 +192,7 @@ def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, uni
         actions.end_round(tx, run.id)
         evidence.end_round(tx, run.id)
         reviews.untie(tx, run.id)
+        resources.give_up(tx, run.id, now)
         runs.set_data(tx, run.id, data.model_copy(update={"carried": carried}))
         fresh = {"goal": goal, "unique_key": unique_key, "round": run.round + 1, "position": carried, "code_changed": 0}
         _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, **_AT_REST | fresh)
@@ -179,12 +206,22 @@ def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
 
 
 def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> None:
-    if state not in TRANSITIONS.get(run.state, ()):
+    follows_its_script = run.reporter and not run.state.final  # which may report anything at any time
+    if state not in TRANSITIONS.get(run.state, ()) and not follows_its_script:
         raise ValueError(f"A run cannot go from {run.state} to {state}.")
     if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
         raise Fenced
+    if run.firing and state in (State.BLOCKED, State.FAILED):
+        schedules.update(tx, run.task, troubled=1)
+    resources.follow_state(tx, run.id, state, now)
     if run.origin:
         notices.add_moves(tx, [run.id])
+
+
+def _note_result(tx: Tx, run: RunRecord, result: str) -> dict[str, Any]:
+    record, last = schedules.find(tx, run.task), schedules.result(tx, run.task)
+    schedules.update(tx, run.task, result=result, troubled=0)
+    return {"unchanged": bool(record and not record.troubled and last and json.loads(last) == json.loads(result))}
 
 
 def _may_end(tx: Tx, run: RunRecord, now: float) -> bool:

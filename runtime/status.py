@@ -12,23 +12,25 @@ from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.files import with_files
+from handrail.storage.event_records import Event, EventKind
 from handrail.storage.outside_records import ActionState, Artifact, Effect, EvidenceRecord, Observation
 from handrail.storage.records import (
     Batch,
     CallKind,
     CallRecord,
     CallState,
-    Event,
-    EventKind,
+    Firing,
     Going,
     Position,
     Reason,
+    Reporter,
     RunRecord,
     State,
     Timestamp,
 )
 from handrail.storage.review_records import Review
-from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, reviews, runs
+from handrail.storage.sharing_records import PlaceRecord, PlaceState
+from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, places, reviews, runs
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
@@ -46,17 +48,27 @@ _ERRORS = (
 _WAITS: dict[CallKind, Literal["timer", "signal"]] = {CallKind.SLEEP: "timer", CallKind.WAIT_FOR: "signal"}
 
 
+class Holder(BaseModel):
+    id: str
+    state: State
+
+
 class Wait(BaseModel):
     kind: Literal["input", "review", "resource", "signal", "timer", "retry"]
     name: str
     since: Timestamp
     who: str | None = None
-    """A person's id, or a role."""
+    """A person's id, a role, or the run that holds a resource."""
     until: Timestamp | None = None
     question: Question | None = None
     review: Review | None = None
     polling: bool = False
     """A check that will look again, as opposed to a call that has failed."""
+    holders: list[Holder] = []
+    """Of a resource: the first few."""
+    place: int | None = None
+    """In the queue for it, from 1."""
+    deadlocked: bool = False
 
 
 class CurrentCall(BaseModel):
@@ -119,6 +131,10 @@ class Summary(BaseModel):
     """When the run last recorded anything, progress included."""
     current: list[CurrentCall]
     waiting_for: list[Wait]
+    resources: list[str]
+    """Those that it holds."""
+    firing: Firing | None
+    reporter: Reporter | None
     reason: Reason | None
     stopping: Stopping | None
     owner: str | None
@@ -160,8 +176,8 @@ def find_run(tx: Tx, run_id: int) -> RunRecord:
 
 
 def summarise(tx: Tx, run: RunRecord) -> Summary:
-    running = calls.in_state(tx, run.id, CallState.RUNNING, OPEN_CALLS) if run.state is State.RUNNING else []
     open_actions, stop, hold = unsettled(tx, run.id), run.stop, run.hold
+    queues = places.of_run(tx, run.id, OPEN_CALLS)
     for_takeover = bool(hold and not hold.handed_back)
     return Summary(
         id=run_name(run.id),
@@ -174,11 +190,12 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         chat=run.origin.chat if run.origin else None,
         created_at=run.created_at,
         active_at=run.active_at,
-        current=[
-            CurrentCall(name=call.name, kind=call.kind, attempt=call.attempts, since=call.started_at)
-            for call in running
-        ],
-        waiting_for=[_wait(tx, run, call) for call in open_waits(tx, run, OPEN_CALLS)],
+        current=_current(tx, run) if run.state is State.RUNNING else [],
+        waiting_for=[_wait(tx, run, call) for call in open_waits(tx, run, OPEN_CALLS)]
+        + [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING],
+        resources=list(dict.fromkeys(place.resource for place in queues if place.state is PlaceState.HELD)),
+        firing=run.firing,
+        reporter=run.reporter,
         reason=run.reason,
         stopping=Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting) if stop else None,
         owner=hold.owner or None if hold and run.state is State.HELD else None,
@@ -224,6 +241,15 @@ def open_waits(tx: Tx, run: RunRecord, limit: int = calls.ALL) -> list[CallRecor
     return [call for call in calls.in_state(tx, run.id, CallState.WAITING, limit) if not call.answer]
 
 
+def _current(tx: Tx, run: RunRecord) -> list[CurrentCall]:
+    if run.reporter and run.reporter.step:
+        return [CurrentCall(name=run.reporter.step, kind=CallKind.STEP, attempt=1, since=run.reporter.step_at)]
+    return [
+        CurrentCall(name=call.name, kind=call.kind, attempt=call.attempts, since=call.started_at)
+        for call in calls.in_state(tx, run.id, CallState.RUNNING, OPEN_CALLS)
+    ]
+
+
 def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
     if call.kind is CallKind.REVIEW and (review := reviews.of_call(tx, run.id, call.name, call.occurrence)):
         who = run.requester if review.role == REQUESTER else review.role
@@ -242,6 +268,20 @@ def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
         since=call.started_at,
         until=call.wake_at,
         polling=call.kind is CallKind.VERIFY and not call.detail,
+    )
+
+
+def _queueing(tx: Tx, place: PlaceRecord) -> Wait:
+    holding = dict.fromkeys(each.run_id for each in places.holders(tx, place.resource, RECENT_OF_A_KIND))
+    holders = [Holder(id=run_name(run_id), state=runs.get(tx, run_id).state) for run_id in holding]
+    return Wait(
+        kind="resource",
+        name=place.resource,
+        since=place.since,
+        who=holders[0].id if holders else None,
+        holders=holders,
+        place=places.number_in_line(tx, place),
+        deadlocked=place.stuck,
     )
 
 

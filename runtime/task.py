@@ -14,6 +14,7 @@ from typing import Any
 from handrail.runtime.budget import Budget
 from handrail.runtime.errors import InvalidInput, Problem
 from handrail.runtime.roles import MEMBER
+from handrail.runtime.scheduling.schedule import Schedule
 from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, codec_for
 from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File
@@ -64,6 +65,7 @@ class Task:
         budget: Budget,
         version: str,
         default: bool,
+        schedule: Schedule | None,
         advice: Advice,
     ) -> None:
         self.name = fn.__name__
@@ -88,6 +90,11 @@ class Task:
             for _, field, _, _ in Formatter().parse(template):
                 if field is not None and re.split(r"[.\[]", field)[0] not in self.inputs:
                     raise TypeError(f"{what} of {self.name} names {{{field}}}, which is not one of its inputs.")
+        self.schedule = schedule
+        try:
+            self.scheduled = self.prepare(schedule.inputs or {}) if schedule else None
+        except InvalidInput as error:
+            raise ValueError(f"The schedule's inputs do not fit. {error}") from None
 
     @property
     def usage(self) -> str:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord
-from handrail.storage.records import CallRecord, EventKind, RunRecord
+from handrail.storage.records import CallRecord, RunRecord
 from handrail.storage.review_records import Review
 from handrail.storage.tables import events, notices
 from handrail.storage.transaction import Tx

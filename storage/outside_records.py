@@ -104,6 +104,8 @@ class EvidenceRecord(BaseModel):
 
     name: str
     holds: bool
+    reported: bool
+    """It is only a script's word, and verifies nothing."""
     value: Any
     at: Timestamp
 

@@ -61,6 +61,12 @@ class Cause(StrEnum):
     CLOSED_BY_TASK = "closed_by_task"
     CLOSED_BY_PERSON = "closed_by_person"
     FORKED = "forked"
+    MISSED = "missed"
+    OVERLAPPED = "overlapped"
+    REPORTER_QUIET = "reporter_quiet"
+    REPORTER_ENDED = "reporter_ended"
+    REPORTER_FAILED = "reporter_failed"
+    STOP_UNCONFIRMED = "stop_unconfirmed"
 
 
 class Reason(BaseModel):
@@ -95,7 +101,7 @@ class Going(BaseModel):
     name: str
     """Of its call. Empty for the task's own code."""
     kind: str
-    """`action`, `thread`, or `code` that has been cancelled and has not returned."""
+    """`action`, `thread`, `script`, or `code` that has been cancelled and has not returned."""
 
 
 class Stop(BaseModel):
@@ -143,6 +149,42 @@ class Hold(BaseModel):
     def guards(self) -> bool:
         """The owner may have done any of the remaining work by hand, so each action waits for their word."""
         return self.handed_back and not self.sends_all
+
+
+class Firing(BaseModel):
+    """The time of a schedule's that a run is for."""
+
+    at: Timestamp
+    late: bool = False
+    quiet: bool = False
+    """Nothing is posted unless its result differs from the last, or it has something else to say."""
+
+
+class Reporter(BaseModel):
+    """The script that does a run's work, somewhere else. All that Handrail knows of it is what it reports."""
+
+    wrapped: bool
+    """By `handrail exec`, which sees its output and exit code, and can stop it."""
+    keyed: bool
+    """If it is run again, it finds this run."""
+    quiet_after: float
+    heard_at: Timestamp
+    due_at: Timestamp
+    """When it must next have been heard from."""
+    also_for: list[str] = []
+    """Those for whom it has been run again, who count as requesters in its reviews."""
+    step: str = ""
+    step_at: Timestamp = 0
+    left: list[str] = []
+    """Of its plan."""
+    output: str = ""
+    """The last lines."""
+    refused: str = ""
+    """The review that was not approved, until it goes on to something else."""
+    outcome: Literal["", "done", "fail", "stopped"] = ""
+    message: str = ""
+    exit_code: int | None = None
+    ended: bool = False
 
 
 class Progress(BaseModel):
@@ -206,6 +248,8 @@ class RunRecord(BaseModel):
     task: str
     goal: str
     requester: str
+    starter: str
+    """The requester, or else the script that reports on their behalf."""
     origin: Origin | None
     state: State
     reason: Reason | None
@@ -241,6 +285,8 @@ class RunRecord(BaseModel):
     interrupted: Interruption | None
     stop: Stop | None
     hold: Hold | None
+    firing: Firing | None
+    reporter: Reporter | None
     created_at: float
     state_since: float
     active_at: float
@@ -269,6 +315,8 @@ class CallKind(StrEnum):
     SLEEP = "sleep"
     SAY = "say"
     NOW = "now"
+    PREVIOUS = "previous"
+    RESOURCE = "resource"
     MESSAGES = "messages"
     TURN = "turn"
     SETUP = "setup"
@@ -309,85 +357,3 @@ class CallRecord:
     """Set by a person who resumes the run. It counts only if it is above the task's own limit."""
     answer: dict[str, Any] | None = None
     """Given to a question, or signalled to a wait, and not yet taken by the run."""
-
-
-class EventKind(StrEnum):
-    ACCEPTED = "accepted"
-    ASKED_FOR_AGAIN = "asked_for_again"
-    PLANNED = "planned"
-    STEP_DONE = "step_done"
-    STEP_FAILED = "step_failed"
-    TURN_DONE = "turn_done"
-    ATTEMPT_FAILED = "attempt_failed"
-    ATTEMPT_CUT_OFF = "attempt_cut_off"
-    ACTION_SENT = "action_sent"
-    ACTION_DONE = "action_done"
-    ACTION_UNKNOWN = "action_unknown"
-    ACTION_FOUND = "action_found"
-    ACTION_ABSENT = "action_absent"
-    ACTION_NOT_APPLIED = "action_not_applied"
-    ACTION_NOT_NEEDED = "action_not_needed"
-    ACTION_OVERTAKEN = "action_overtaken"
-    ACTION_KEPT = "action_kept"
-    RESOLVED = "resolved"
-    OBSERVED = "observed"
-    SAVED = "saved"
-    VERIFIED = "verified"
-    NOT_VERIFIED = "not_verified"
-    ASKED = "asked"
-    REMINDED = "reminded"
-    ANSWER_INVALID = "answer_invalid"
-    ANSWERED = "answered"
-    EXPIRED = "expired"
-    WITHDRAWN = "withdrawn"
-    REVIEW_ASKED = "review_asked"
-    REVIEW_REMINDED = "review_reminded"
-    APPROVED = "approved"
-    REJECTED = "rejected"
-    CHANGES_REQUESTED = "changes_requested"
-    REVIEW_ENDED = "review_ended"
-    STOP_ASKED = "stop_asked"
-    STOPPING = "stopping"
-    STOPPED = "stopped"
-    TAKEOVER_ASKED = "takeover_asked"
-    HELD = "held"
-    UNCLAIMED = "unclaimed"
-    CLAIMED = "claimed"
-    RELEASED = "released"
-    NOTED = "noted"
-    PASSED_ON = "passed_on"
-    HANDED_BACK = "handed_back"
-    REST_RELEASED = "rest_released"
-    TOLD = "told"
-    HEARD = "heard"
-    SAID = "said"
-    SLEEPING = "sleeping"
-    WOKE = "woke"
-    AWAITING_SIGNAL = "awaiting_signal"
-    SIGNALLED = "signalled"
-    SIGNAL_EXPIRED = "signal_expired"
-    RESTARTED = "restarted"
-    CODE_CHANGED = "code_changed"
-    VERSION_ACCEPTED = "version_accepted"
-    RESUMED = "resumed"
-    BUDGET_RAISED = "budget_raised"
-    CHECKPOINT = "checkpoint"
-    REWOUND = "rewound"
-    FORKED = "forked"
-    NEXT_ROUND = "next_round"
-    BLOCKED = "blocked"
-    FAILED = "failed"
-    COMPLETED = "completed"
-    CLOSED = "closed"
-
-
-class Event(BaseModel):
-    id: int
-    run_id: int
-    at: Timestamp
-    kind: EventKind
-    name: str
-    """With `occurrence`, the call that it is about, if any."""
-    occurrence: int
-    actor: str
-    detail: dict[str, Any]

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 from handrail.adapters.errors import Misconfigured
+from handrail.bot.cli import scripts
+from handrail.bot.cli.options import AsJson, Config
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.logs import start_logging
 from handrail.bot.service.settings import load_settings
@@ -23,11 +25,6 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,  # they can print local variables, tokens among them
 )
 
-Config = Annotated[
-    Path | None,
-    typer.Option("--config", envvar="HANDRAIL_CONFIG", metavar="FILE", help="The settings; by default handrail.toml."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 RunId = Annotated[str | None, typer.Argument(help="Such as R42; by default the newest.")]
 
 
@@ -161,6 +158,10 @@ def classify(as_json: AsJson = False, config: Config = None) -> None:
             confidence = "sure" if reading.sure else "guess"
             fields = {"intent": reading.intent, "confidence": confidence}
             print(json.dumps(fields) if as_json else "\t".join(fields.values()), flush=True)
+
+
+cli.command("exec", context_settings={"allow_interspersed_args": False})(scripts.wrap)
+cli.add_typer(scripts.report, name="report")
 
 
 def main() -> None:

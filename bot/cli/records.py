@@ -7,14 +7,15 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from handrail.adapters.messages import Card, Place
+from handrail.adapters.messages import Card
 from handrail.adapters.terminal.rendering import printable, render
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments
 from handrail.bot.conversation.attachments import BadAttachment, with_local_files
 from handrail.bot.conversation.commands import name_among
 from handrail.bot.people import People, local_person
 from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Settings, chat_id
+from handrail.bot.service.places import configured_chat
+from handrail.bot.service.settings import Settings
 from handrail.bot.wording import inputs
 from handrail.bot.wording import status as status_wording
 from handrail.bot.wording.archive import archive_lines, standing
@@ -114,16 +115,6 @@ async def _latest(runtime: Runtime) -> str:
     for run in await runtime.runs(limit=1):
         return run.id
     raise RequestRefused("There are no runs yet. Start one with: handrail start TASK name=value")
-
-
-def configured_chat(settings: Settings, typed: str, source: str) -> str:
-    try:
-        chat = chat_id(typed)
-    except ValueError as error:
-        raise SetupError(f"{source}: {error}.") from None
-    if not getattr(settings, platform := Place(chat).platform):
-        raise SetupError(f"{source} is on {platform}, which is not set up. Add [{platform}] to the settings.")
-    return chat
 
 
 def _no_database(settings: Settings) -> str:

@@ -19,7 +19,8 @@ from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status, effects
-from handrail.storage.records import EventKind, RunRecord, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx

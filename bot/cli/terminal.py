@@ -86,11 +86,17 @@ class TerminalChat:
                 stack.enter_context(patch_stdout(raw=True))
             if with_platforms:
                 self._service = await stack.enter_async_context(
-                    serving(store, self._clock, settings, self._tasks, [terminal])
+                    serving(store, self._clock, settings, self._tasks, [terminal], own_chat=self._person)
                 )
             else:
                 self._service = Service(
-                    store, self._clock, settings, self._tasks, [terminal], advances_runs=not beside_serve
+                    store,
+                    self._clock,
+                    settings,
+                    self._tasks,
+                    [terminal],
+                    advances_runs=not beside_serve,
+                    own_chat=self._person,
                 )
                 await stack.enter_async_context(self._service.running())
             # With no keyboard, as under a process manager, the end of input is no reason to leave the platforms.

@@ -21,7 +21,8 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import open_waits
 from handrail.runtime.values.typed import matching_choice
-from handrail.storage.records import CallKind, EventKind, RunRecord
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallKind, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import events, links, outbox, runs
 from handrail.storage.transaction import Tx

@@ -44,6 +44,9 @@ class Verb(StrEnum):
     REJECT = auto()
     CHANGES = auto()
     WAITING = auto()
+    SCHEDULES = auto()
+    PAUSE = auto()
+    UNPAUSE = auto()
     OTHER = auto()
 
 
@@ -72,6 +75,7 @@ _WORDS = {
     Verb.EVIDENCE: "evidence 证据 證據",
     Verb.RECAP: "recap 回顾 回顧 摘要 总结 總結",
     Verb.TASKS: "tasks 任务 任務 任务列表 任務列表",
+    Verb.SCHEDULES: "schedules 定时 定時 定时任务 定時任務 定时计划 定時計劃 排程",
     Verb.WHOAMI: "whoami 我是谁 我是誰",
     Verb.HELP: "help 帮助 幫助 說明 说明",
     Verb.RUN: "run start 运行 運行 执行 執行 启动 啟動",
@@ -85,7 +89,7 @@ _WORDS = {
     Verb.TAKEOVER: "takeover 接管 转人工 轉人工",
     Verb.CLAIM: "claim 认领 認領",
     Verb.ASSIGN: "assign reassign 指派 转派 轉派",
-    Verb.RELEASE: "release unclaim 退回认领 退回認領",
+    Verb.RELEASE: "release unclaim 退回认领 退回認領 释放 釋放",
     Verb.NOTE: "note 备注 備註",
     Verb.TELL: "tell 转告 轉告",
     Verb.HANDBACK: "handback 交还 交還",
@@ -101,7 +105,8 @@ DECISIONS = (Verb.REVIEW, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
 _WHERE_THEY_APPLY = (Verb.APPROVE, Verb.REJECT, Verb.CHANGES, Verb.ASSIGN, Verb.NOTE, Verb.TELL, Verb.HANDBACK)
 _VERBS = {word: verb for verb, words in _WORDS.items() for word in words.split()}
 _ABOUT_A_RUN = (Verb.STATUS, Verb.HISTORY, Verb.EVIDENCE)
-_NAME_NO_RUN = (Verb.TASKS, Verb.RUNS, Verb.WAITING, Verb.STOPALL, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
+SCHEDULING = (Verb.SCHEDULES, Verb.PAUSE, Verb.UNPAUSE)
+_NAME_NO_RUN = (*SCHEDULING, Verb.TASKS, Verb.RUNS, Verb.WAITING, Verb.STOPALL, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
 _BUTTON_VERBS = {*_ABOUT_A_RUN, *CONTROLS, *_NAME_NO_RUN, Verb.REVIEW, Verb.CHOOSE} - {
     Verb.ASSIGN,
     Verb.NOTE,
@@ -117,6 +122,8 @@ _ON_BUTTONS = {
     Verb.HANDBACK: "(@[0-9]{1,18}( send-all)?)?",
     Verb.STOPALL: "@[0-9]{1,12}",
     Verb.REVIEW: "([0-9a-f]{8})?",
+    Verb.PAUSE: "[0-9a-f]{12}",
+    Verb.UNPAUSE: "[0-9a-f]{12}",
     Verb.APPROVE: "[0-9a-f]{8}",
     Verb.REJECT: "[0-9a-f]{8}( now| cancel)?",
     Verb.CHANGES: "[0-9a-f]{8}( cancel)?",
@@ -138,6 +145,12 @@ _WAITING_FOR_ME = re.compile(
     r"runs (me|mine|waiting|(waiting )?for me)|(what('?s| is)|anything) waiting (for|on) me"
     "|todo|我?的?待[办辦]|等我[处處]理的?"
 )
+_SCHEDULE = r"(?:(?:the )?schedules?\b|定[时時](?:任[务務]|[计計][划劃])?|排程)"
+_SWITCHES = re.compile(
+    rf"(?P<before>{_SCHEDULE})? ?"
+    r"(?:(?P<pause>pause\b|[暂暫]停)|(?P<unpause>unpause\b|[启啟]用)|resume\b|恢[复復]|[继繼][续續])"
+    rf" ?(?P<between>{_SCHEDULE})? ?(?:the )?(?P<task>[\w-]*?) ?(?P<after>{_SCHEDULE})?"
+)
 _NOT_A_CONTROL = re.compile(
     r"(?:tell (me|us)|note that|changes (looks?|are|were|seem|have|approved|ok|lgtm))\b"
     "|[转轉]告我|修改(好|完|得|的|了|后|後)"
@@ -156,7 +169,8 @@ _SOUNDS_LIKE = {
 
 
 class CommandReader:
-    def __init__(self, classifier: Classifier, task_names: Collection[str]) -> None:
+    def __init__(self, classifier: Classifier, task_names: Collection[str], scheduled: Collection[str] = ()) -> None:
+        self._scheduled = scheduled
         self._classifier = classifier
         self._task_names = task_names
 
@@ -169,11 +183,12 @@ class CommandReader:
         if fold(bare).strip(_PUNCTUATION) in ("", "start") and addressed:  # Telegram sends /start on first contact
             return Command(Verb.HELP)
         bare, whole = _TWO_WORDS.sub(r"\1\2", bare), fold(bare).replace("’", "'").strip(_PUNCTUATION)
+        language, sure = "zh" if _is_chinese(bare) else None if slash else "en", "?" not in fold(bare)
         for meant, phrase in ((Verb.WAITING, _WAITING_FOR_ME), (Verb.STOPALL, _STOP_ALL)):
             if phrase.fullmatch(whole):
-                return Command(
-                    meant, sure="?" not in fold(bare), language="zh" if _is_chinese(bare) else None if slash else "en"
-                )
+                return Command(meant, sure=sure, language=language)
+        if sure and (switch := self._as_switch(whole)):
+            return replace(switch, language=language)
         if (match := _FIRST_WORD.fullmatch(bare)) and (verb := _VERBS.get(fold(match[1]))):
             # A slash command is English in every client, so it says nothing about the reader.
             language = "zh" if not match[1].isascii() and _is_chinese(match[1]) else None if slash else "en"
@@ -191,6 +206,15 @@ class CommandReader:
             if phrase.fullmatch(whole):
                 return replace(plain, verb=meant, sure=False, specific=False, otherwise=plain)
         return plain
+
+    def _as_switch(self, text: str) -> Command | None:
+        """A bare "pause" is a stop, and "resume nightly" may be about that task's run."""
+        if not (match := _SWITCHES.fullmatch(text)):
+            return None
+        names_one = (match["pause"] or match["unpause"]) and name_among(self._scheduled, match["task"])
+        if names_one or any(match.group("before", "between", "after")):
+            return Command(Verb.PAUSE if match["pause"] else Verb.UNPAUSE, rest=match["task"])
+        return None
 
     def _as_plain(self, text: str, *, explicit: bool) -> Command:
         reading = self._classifier.read(text)
@@ -217,6 +241,8 @@ class CommandReader:
             return Command(verb, rest=rest, language=language) if is_start and not asks_after_it else None
         if verb in _ABOUT_A_RUN and (number := re.fullmatch(r"#?r? ?([0-9]{1,18})", tail)):
             return Command(verb, int(number[1]), language=language)
+        if verb is Verb.SCHEDULES and name_among(self._task_names, rest):
+            return Command(verb, rest=rest, language=language)
         names_a_goal = verb in _ABOUT_A_RUN and addressed and len(tail.split()) <= 3 and language != "zh"
         if not tail or explicit or names_a_goal or (verb is Verb.EVIDENCE and addressed):
             specific = verb in _ABOUT_A_RUN and tail.startswith("of ") and not named_runs(rest)

@@ -138,8 +138,8 @@ class Controls:
         return None
 
     async def _rewind(self, turn: Turn, run: Status, text: str) -> Card | None:
-        if run.state.final:
-            raise ControlRefused("final", run.id, state=run.state)
+        if run.reporter or run.state.final:
+            raise ControlRefused("reported" if run.reporter else "final", run.id, state=run.state)
         for action in run.unsettled:
             if action.state is ActionState.UNKNOWN:
                 raise ControlRefused("outcome_unknown", run.id, action=action.name)
@@ -156,6 +156,8 @@ class Controls:
 
     async def _fork(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
         words = turn.words
+        if run.reporter:
+            raise ControlRefused("reported", run.id)
         if is_confirmation(turn, run, text):
             text = ""
         elif not text and (turn.command.run is None or isinstance(turn.incoming, Press)):

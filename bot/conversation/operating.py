@@ -19,7 +19,7 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
-from handrail.storage.records import RunRecord, State
+from handrail.storage.records import Origin, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -74,14 +74,14 @@ class Operating:
         can_stop = run.state.live and run.state is not State.HELD and not run.stopping
         if can_stop and not (turn.command.sure and is_at_hand(turn, run)):
             return confirm(turn, run, turn.words.command_button("stop", run.id))
-        await self._runtime.stop(run.id, origin=turn.origin, **asker(turn))
+        await self._runtime.stop(run.id, origin=_elsewhere(turn, run), **asker(turn))
         return _told_by_notice(run)
 
     async def _takeover(self, turn: Turn, run: Status, reason: str) -> Card | Outcome:
         can_be = not run.state.final and run.state is not State.HELD
         if can_be and not (turn.command.sure and is_at_hand(turn, run)):
             return confirm(turn, run, turn.words.command_button("takeover", run.id))
-        await self._runtime.takeover(run.id, reason, origin=turn.origin, **asker(turn))
+        await self._runtime.takeover(run.id, reason, origin=_elsewhere(turn, run), **asker(turn))
         return _told_by_notice(run)
 
     async def _claim(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
@@ -94,9 +94,12 @@ class Operating:
         await self._runtime.assign(run.id, _person(turn, text), origin=turn.origin, **asker(turn))
 
     async def _release(self, turn: Turn, run: Status, text: str) -> Card | None:
-        if run.owner and (text or not turn.command.sure):
+        resource = next((name for name in run.resources if fold(name) == fold(unquoted(text)).strip(" .。")), None)
+        if not resource and run.owner and (text or not turn.command.sure):
             return confirm(turn, run, turn.words.command_button("release", run.id))
-        await self._runtime.release(run.id, **asker(turn))
+        if not resource and run.resources and not run.owner and not text:
+            raise Unreadable
+        await self._runtime.release(run.id, resource or text or None, **asker(turn))
         return None
 
     async def _note(self, turn: Turn, run: Status, text: str) -> Outcome:
@@ -170,6 +173,11 @@ def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
         return run if command.verb in (Verb.STATUS, Verb.HISTORY) else None
     is_plea = command.verb in (Verb.STOP, Verb.RESUME) and run.state is State.HELD and OPERATOR not in turn.viewer.roles
     return run if is_plea and incoming.sender == run.requester else None
+
+
+def _elsewhere(turn: Turn, run: Status) -> Origin | None:
+    """Where it was asked from, unless that is the run's own private chat under its other id."""
+    return None if turn.incoming.private and run.chat == turn.incoming.sender else turn.origin
 
 
 def _told_by_notice(run: Status) -> Outcome:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
-from handrail.bot.conversation import asking
+from handrail.bot.conversation import asking, scheduling
 from handrail.bot.conversation.answering import Answers, with_reminder
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.choosing import LISTED, here
@@ -14,6 +14,7 @@ from handrail.bot.conversation.commands import (
     CONTROLS,
     DECISIONS,
     FOR_HELD_RUNS,
+    SCHEDULING,
     Command,
     CommandReader,
     Verb,
@@ -72,11 +73,12 @@ class Responder:
     ) -> None:
         self._store = store
         self._clock = clock
+        self._runtime = runtime
         self._tasks = tasks
         self._people = people
         self._language = language
         self._rate = MessageRate(messages_per_minute)
-        self._reader = CommandReader(_classifier(), tasks)
+        self._reader = CommandReader(_classifier(), tasks, [name for name, task in tasks.items() if task.schedule])
         attachments = Attachments(runtime, adapters)
         self._free_text = FreeText(tasks)
         self._steering = Steering(store, runtime, tasks, attachments)
@@ -223,6 +225,8 @@ class Responder:
                 return Outcome(
                     inputs.task_list(words, self._tasks, lambda role: self._people.holds(turn.incoming.sender, role))
                 )
+            case _ if verb in SCHEDULING:
+                return Outcome(await scheduling.respond(self._runtime, turn))
             case Verb.WHOAMI:
                 return Outcome(_whoami(turn))
             case Verb.HELP:

@@ -112,7 +112,7 @@ class Reviews:
             refused = await self._store.glance(partial(_refusal, turn, review.id, error))
             return replace(refused, drops_draft=True)
         origin = (await self._store.glance(partial(runs.get, run_id=review.run_id))).origin
-        hears_notice = origin and origin.chat == incoming.place.chat
+        hears_notice = origin and origin.chat in turn.viewer.chats
         recorded = note(turn.words(f"review.recorded_{verb}", run=run, id=review.id))
         return Outcome(None if hears_notice else recorded, review.run_id, acted=True, drops_draft=True)
 

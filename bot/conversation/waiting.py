@@ -5,7 +5,7 @@ from handrail.bot.conversation.choosing import LISTED, SEARCHED
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.runtime.roles import OPERATOR, REQUESTER
+from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
 from handrail.runtime.status import Summary, summarise
 from handrail.storage.records import RunRecord, State
 from handrail.storage.review_records import Review
@@ -20,7 +20,9 @@ def waiting_for_me(tx: Tx, turn: Turn) -> Card:
     words, person, roles = turn.words, turn.incoming.sender, turn.viewer.roles
     candidates = [runs.get(tx, review.run_id) for review in reviews_open_to(tx, turn)]
     candidates += runs.recent(tx, live=True, limit=SEARCHED, requester=person) + runs.put_to(tx, roles, SEARCHED)
-    candidates += runs.taken_over(tx, SEARCHED) if OPERATOR in roles else []
+    candidates += (
+        runs.taken_over(tx, SEARCHED) + runs.recent(tx, live=True, limit=SEARCHED) if OPERATOR in roles else []
+    )
     live = {run.id: run for run in candidates if run.state.live}
     theirs = [(run, summary) for run in live.values() if _awaits(turn, summary := summarise(tx, run))]
     listed = [summary for run, summary in sorted(theirs, key=lambda pair: pair[0].id) if may_be_listed(tx, turn, run)]
@@ -62,7 +64,8 @@ def _awaits(turn: Turn, run: Summary) -> bool:
     if run.state is State.HELD:
         return run.owner == person if run.owner else OPERATOR in turn.viewer.roles
     if run.state is State.BLOCKED:
-        return not run.stopping and person == (run.releaser if run.releaser and run.unsettled else run.requester)
+        theirs = run.releaser if run.releaser and run.unsettled else run.requester
+        return not run.stopping and (person == theirs if is_a_person(theirs) else OPERATOR in turn.viewer.roles)
     return any(
         (wait.review and _may_decide(turn, wait.review, run.requester))
         or (wait.question and _holds(turn, wait.question.by, run.requester))

@@ -9,7 +9,8 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
 from handrail.runtime.clock import Clock
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Event, EventKind, RunRecord
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, links, notices, outbox, runs
 from handrail.storage.transaction import Tx
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 BATCH = 100
 QUICK_ANSWER_SECONDS = 5.0
 """A run of the default task gets no card if it ends within this time, and has had nothing else to say."""
+NEVER = 1e18
 
 Worded = tuple[RunRecord, Event, list[Outgoing]]
 
@@ -39,7 +41,7 @@ class Relay:
             while worded := await self._store.read(self._word_pending):
                 await self._store.write(partial(self._queue, worded))
                 for run, event, _ in worded:
-                    if event.kind in (EventKind.COMPLETED, EventKind.CLOSED):
+                    if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
                         self._on_end(run)
                 if len(worded) < BATCH:
                     break
@@ -64,11 +66,15 @@ class Relay:
         for run, event, messages in worded:
             if not notices.take(tx, event.id):
                 continue
-            if run.origin and event.kind is EventKind.ACCEPTED and event.detail.get("default"):
-                cards.create(tx, run.id, run.origin.chat, due_at=event.at + QUICK_ANSWER_SECONDS)
+            if run.origin and event.kind is EventKind.ACCEPTED and (due_at := _card_due(run, event)):
+                cards.create(tx, run.id, run.origin.chat, due_at=due_at)
                 continue
             if cards.is_held_back(tx, run.id):
+                if run.firing and event.kind is EventKind.RESTARTED:
+                    continue
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
+                if event.detail.get("unchanged"):
+                    continue
             for outgoing in messages:
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)
@@ -91,3 +97,10 @@ class Relay:
         [place] = self._audiences.of_run(run)
         cards.create(tx, run.id, place.chat)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+
+def _card_due(run: RunRecord, accepted: Event) -> float | None:
+    """If it is held back. It comes sooner if the run has anything else to say."""
+    if run.firing:
+        return NEVER if run.firing.quiet else None
+    return accepted.at + QUICK_ANSWER_SECONDS if accepted.detail.get("default") else None

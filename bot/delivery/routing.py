@@ -15,7 +15,8 @@ from handrail.runtime.calls.questions import Question
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
 from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.records import Event, EventKind, Origin, RunRecord, State
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import Origin, RunRecord, State
 from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import messages, runs
 from handrail.storage.tables import reviews as review_table
@@ -28,6 +29,14 @@ SHOWN_UNREAD = 3
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
 _STEERED = (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.REWOUND, EventKind.FORKED)
+_MENTIONED = (
+    EventKind.FREED,
+    EventKind.LATE,
+    EventKind.RUN_AGAIN,
+    EventKind.HEARD_AGAIN,
+    EventKind.OUTRAN_STOP,
+    EventKind.REPORTED_END,
+)
 _CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
 _WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.PASSED_ON, EventKind.REST_RELEASED)
 
@@ -81,9 +90,9 @@ class Routing:
         hold, event = self._run.hold, self._event
         if not hold or hold.sends_all:
             return False
-        if event.kind in (EventKind.BLOCKED, EventKind.FAILED):
+        if event.kind in (EventKind.BLOCKED, EventKind.FAILED, EventKind.REPORTED_END):
             return True
-        is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED)
+        is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED, EventKind.FREED)
         return is_steering and event.actor == hold.owner != ""
 
     def _news(self, words: Words) -> Card:
@@ -98,7 +107,11 @@ class Routing:
             case kind if kind in _STEERED:
                 return notices.steered(words, event, self._status)
             case EventKind.STOP_ASKED:
-                return stops.asked(words, event)
+                return stops.asked(words, event, self._run.reporter)
+            case kind if kind in _MENTIONED:
+                return notices.mentioned(words, event)
+            case EventKind.DEADLOCKED:
+                return notices.deadlocked(words, event, self._status)
             case EventKind.STOPPING:
                 return stops.under_way(words, event)
             case EventKind.STOPPED:

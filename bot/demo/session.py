@@ -2,6 +2,7 @@ import time
 from pathlib import Path
 
 from handrail.bot.cli.terminal import TerminalChat
+from handrail.bot.demo.publishing.host import Host
 from handrail.bot.demo.tasks import demo_app
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings
@@ -20,5 +21,7 @@ async def run_demo(settings: Settings, data: Path) -> None:
         ) from None
     settings.database = folder / "handrail.db"
     greeting = Words(settings.language, time.time())("terminal.demo", data=data)
-    chat = TerminalChat(settings, tasks_of(demo_app(folder)), is_practice=True)
-    await chat.run(greeting=greeting, with_platforms=bool(settings.slack or settings.telegram or settings.http))
+    host = Host(folder / "site.zip")
+    chat = TerminalChat(settings, tasks_of(demo_app(folder, host)), is_practice=True)
+    async with host.serving():
+        await chat.run(greeting=greeting, with_platforms=bool(settings.slack or settings.telegram or settings.http))

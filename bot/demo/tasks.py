@@ -3,6 +3,8 @@ from typing import Literal
 
 from handrail.bot.demo.inputs import Folder
 from handrail.bot.demo.manifests import differences, manifest_of, write_whole
+from handrail.bot.demo.publishing.host import Host
+from handrail.bot.demo.publishing.task import add_publish_task
 from handrail.bot.demo.refunds import add_refund_tasks
 from handrail.bot.demo.reports.task import add_report_task
 from handrail.bot.demo.shop import Shop
@@ -15,7 +17,7 @@ WAITS = {"10 s": 10, "1 min": 60, "10 min": 600}
 SHOWN_CHANGES = 20
 
 
-def demo_app(data: Path) -> App:
+def demo_app(data: Path, host: Host) -> App:
     app = App()
 
     async def write_manifest(run: Run, folder: Path, manifest: Path) -> int:
@@ -54,4 +56,5 @@ def demo_app(data: Path) -> App:
 
     add_refund_tasks(app, Shop(data / "shop.db"))
     add_report_task(app, data)
+    add_publish_task(app, data, host)
     return app

@@ -11,7 +11,8 @@ from handrail.bot.people import local_person
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.runtime import Runtime
-from handrail.storage.records import EventKind, Origin, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Origin, State
 from handrail.storage.store import Store
 from handrail.storage.tables import links
 

@@ -1,23 +1,41 @@
-"""The one HTTP server: the platforms' routes, and the health check."""
+"""The one HTTP server: the platforms' routes, the API, the health check and the metrics."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from handrail.bot.api.calls import Operation
+from handrail.bot.api.protocol import sub_application
 from handrail.bot.service.errors import SetupError
+from handrail.bot.service.metrics import Metrics
 from handrail.bot.service.service import Service
+from handrail.bot.service.settings import Http
+from handrail.runtime.clock import Clock
+from handrail.storage.store import Store
 
 
-@asynccontextmanager
-async def serving_http(listen: str, service: Service, routes: Iterable[web.RouteDef]) -> AsyncIterator[None]:
+def application(
+    store: Store,
+    clock: Clock,
+    service: Service,
+    section: Http,
+    operations: Sequence[Operation],
+    routes: Iterable[web.RouteDef],
+) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         problems, unreachable = await service.health()
         report = {"ok": not problems, "problems": problems, "unreachable_chats": unreachable}
         return web.json_response(report, status=503 if problems else 200)
 
-    app = web.Application()
-    app.add_routes([web.get("/healthz", health), *routes])
+    app, metrics = web.Application(), Metrics(store, clock, service)
+    app.add_routes([web.get("/healthz", health), web.get("/metrics", metrics.respond), *routes])
+    app.add_subapp("/v1", sub_application(store, section.tokens, operations, metrics.count_request))
+    return app
+
+
+@asynccontextmanager
+async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -26,6 +44,6 @@ async def serving_http(listen: str, service: Service, routes: Iterable[web.Route
             await web.TCPSite(runner, host.strip("[]"), int(port)).start()
         except OSError as error:
             raise SetupError(f"Cannot listen on {listen}: {error.strerror}. Change http.listen.") from None
-        yield
+        yield [address[:2] for address in runner.addresses]
     finally:
         await runner.cleanup()

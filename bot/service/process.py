@@ -4,21 +4,24 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Place
-from handrail.bot.service.http import serving_http
+from handrail.bot.api.operations import Api
+from handrail.bot.service.http import application, listening
 from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Clock, SystemClock
+from handrail.runtime.roles import TOKEN
 from handrail.runtime.task import Task
 from handrail.storage.store import Store
 
 log = logging.getLogger(__name__)
 
+SHORTEST_TOKEN = 16
 YOUNG_OBJECTS = 20_000
 """Before a collection. Busy runs keep more than the default of 700 alive, and would be walked many times a second."""
 
@@ -28,6 +31,8 @@ async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
     async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
         platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
         count = len(tasks) + bool(settings.agent)
+        for host, port in service.addresses:
+            log.info("Listening on %s:%d", host, port)
         log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(platforms) or "no platform")
         exempt_start_up_from_collection()
         await service.until(stop)
@@ -36,7 +41,12 @@ async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
 
 @asynccontextmanager
 async def serving(
-    store: Store, clock: Clock, settings: Settings, tasks: dict[str, Task], also: Sequence[Adapter] = ()
+    store: Store,
+    clock: Clock,
+    settings: Settings,
+    tasks: dict[str, Task],
+    also: Sequence[Adapter] = (),
+    own_chat: str | None = None,
 ) -> AsyncIterator[Service]:
     """On every configured platform, and `also` on these."""
     adapters, routes = platforms_of(settings, clock)
@@ -45,14 +55,26 @@ async def serving(
     for role, chat in settings.channels.items():
         if not getattr(settings, platform := Place(chat).platform):
             log.warning("channels.%s is on %s, which is not set up, so its cards will not be posted", role, platform)
-    if settings.resources or (settings.http and settings.http.tokens):
-        log.warning("[resources] and http.tokens have no effect in this version")
-    service = Service(store, clock, settings, tasks, [*adapters, *also])
+    for warning in _about_tokens(settings):
+        log.warning(warning)
+    service = Service(store, clock, settings, tasks, [*adapters, *also], own_chat=own_chat)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service.running())
         if settings.http:
-            await stack.enter_async_context(serving_http(settings.http.listen, service, routes))
+            api = Api(store, clock, service.runtime, service.people, settings)
+            web_app = application(store, clock, service, settings.http, api.operations(), routes)
+            service.addresses = await stack.enter_async_context(listening(settings.http.listen, web_app))
         yield service
+
+
+def _about_tokens(settings: Settings) -> Iterator[str]:
+    tokens = settings.http.tokens if settings.http else {}
+    for name, token in tokens.items():
+        if len(token.get_secret_value()) < SHORTEST_TOKEN:
+            yield f"http.tokens.{name} is short enough to guess. Make one with: openssl rand -hex 32"
+    for holder in {holder for holders in settings.roles.values() for holder in holders}:
+        if holder.startswith(TOKEN) and holder.removeprefix(TOKEN) not in tokens:
+            yield f"[roles] names {holder}, which is not among http.tokens"
 
 
 def exempt_start_up_from_collection() -> None:

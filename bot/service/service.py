@@ -17,10 +17,12 @@ from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.drill.task import drill_tasks
 from handrail.bot.people import People
+from handrail.bot.service.places import chats_of_schedules
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.dispatch import Dispatcher, sole_server
+from handrail.runtime.dispatch import Dispatcher, Room, sole_server
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.scheduling.scheduler import Scheduler
 from handrail.runtime.stopping.takeovers import Policy
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
@@ -46,22 +48,31 @@ class Service:
         adapters: Sequence[Adapter],
         *,
         advances_runs: bool = True,
+        own_chat: str | None = None,
     ) -> None:
-        """Without `advances_runs` it only talks, and leaves the work to the process that serves the database."""
-        people = People(settings.roles)
+        """Without `advances_runs` it only talks, and leaves the work to the process that serves the database.
+
+        `own_chat` hears of the scheduled runs that no platform can.
+        """
+        self.people = people = People(settings.roles)
         audiences = Audiences(people, settings.channels, settings.language)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
         self._memory = assistant.memory(store, clock) if assistant and advances_runs else None
         with_drill = ChainMap(tasks, drill_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_drill, people)
+        self.addresses: list[tuple[str, int]] = []
+        """Where its HTTP server listens."""
         self._store = store
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
         after = settings.takeover.after_minutes
         policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
-        self._dispatcher = Dispatcher(store, clock, with_drill, people, policy) if advances_runs else None
+        room = Room(runs=settings.limits.runs_at_once, resources=settings.resources)
+        self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, room) if advances_runs else None
+        chats = chats_of_schedules(settings, tasks, own_chat)
+        self._scheduler = Scheduler(store, clock, tasks, chats) if advances_runs else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
@@ -92,6 +103,8 @@ class Service:
             await stack.enter_async_context(self._in_background(self._relay_notices()))
             if self._dispatcher:
                 await stack.enter_async_context(self._dispatcher.running())
+            if self._scheduler:
+                await stack.enter_async_context(self._scheduler.running())
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._tick()))
             for adapter in self._adapters:
@@ -112,6 +125,8 @@ class Service:
     async def catch_up(self, chat: str | None = None) -> None:
         """Returns when each message so far is handled and all there is to say is delivered, in one chat or all."""
         await self._inbox.idle(chat)
+        if self._scheduler:
+            await self._scheduler.catch_up()
         await self._relay.drain(moves=True)
         await self._courier.look_for_work()
         await self._courier.idle(chat)

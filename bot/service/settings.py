@@ -19,6 +19,7 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_core import ErrorDetails
@@ -26,8 +27,9 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.budget import MOST
+from handrail.runtime.dispatch import RUNS_AT_ONCE
 from handrail.runtime.faults import secrets_among
-from handrail.runtime.roles import REQUESTER
+from handrail.runtime.roles import REQUESTER, TOKEN
 from handrail.runtime.values.codec import secrets_in
 
 DEFAULT_FILE = Path("handrail.toml")
@@ -72,9 +74,14 @@ def _platform_id(value: Any, pattern: str, advice: str) -> str:
     return tidy
 
 
-def _person(value: Any) -> str:
+def person_id(value: Any) -> str:
     advice = 'an id such as "telegram:1001" or "slack:U01AB". The bot tells people theirs when they write to it'
     return _platform_id(value, r"telegram:\d+|slack:[A-Z0-9]+", advice)
+
+
+def _holder(value: Any) -> str:
+    kind, _, name = str(value).strip().lower().partition(":")
+    return TOKEN + name.strip() if f"{kind.strip()}:" == TOKEN else person_id(value)
 
 
 def chat_id(value: Any) -> str:
@@ -133,11 +140,21 @@ class Slack(Section):
 
 class Http(Section):
     listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8080"
-    tokens: dict[str, Secret] = {}
+    tokens: dict[Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]{1,40}$")], Secret] = {}
+
+    @field_validator("tokens")
+    @classmethod
+    def _tell_callers_apart(cls, tokens: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        values = [token.get_secret_value().strip() for token in tokens.values()]
+        for name, value in zip(tokens, values, strict=True):
+            if not re.fullmatch("[!-~]+", value) or values.count(value) > 1:
+                raise ValueError(f"{name} needs a value of its own, in ASCII with no spaces. Try: openssl rand -hex 32")
+        return dict(zip(tokens, map(SecretStr, values), strict=True))
 
 
 class Limits(Section):
     messages_per_minute: PositiveInt = 60
+    runs_at_once: PositiveInt = RUNS_AT_ONCE
 
 
 class Takeover(Section):
@@ -196,13 +213,14 @@ class Settings(BaseSettings):
     slack: Slack | None = None
     http: Http | None = None
     agent: Agent | None = None
-    roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_person)]], BeforeValidator(_as_list)]] = {}
+    roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_list)]] = {}
     channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
     takeover: Takeover = Takeover()
     limits: Limits = Limits()
 
     _folder: Path = Path()
+    _file: Path | None = None
 
     @classmethod
     def settings_customise_sources(
@@ -219,6 +237,10 @@ class Settings(BaseSettings):
     def folder(self) -> Path:
         """What paths are relative to."""
         return self._folder
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
 
     @property
     def database_path(self) -> Path:
@@ -245,7 +267,7 @@ def load_settings(file: Path | None, *, search: bool = True) -> Settings:
     if problems:
         where = f"{path} or the environment" if values else "the environment"
         raise SetupError("\n".join([f"Fix the settings in {where}:", *(f"  {problem}" for problem in problems)]))
-    settings._folder = path.absolute().parent
+    settings._folder, settings._file = path.absolute().parent, path.absolute() if values else None
     return settings
 
 

@@ -25,7 +25,7 @@ from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.storage.records import State
 from handrail.storage.store import Store
-from handrail.storage.tables import runs
+from handrail.storage.tables import runs, schedules
 
 PLACE = Place(f"{PLATFORM}:chat")
 ALL = 10**9
@@ -39,7 +39,12 @@ class Chat:
     """
 
     def __init__(
-        self, app: App, *, roles: Mapping[str, Collection[str]] | None = None, language: Literal["en", "zh"] = "en"
+        self,
+        app: App,
+        *,
+        roles: Mapping[str, Collection[str]] | None = None,
+        language: Literal["en", "zh"] = "en",
+        resources: Mapping[str, int] | None = None,
     ) -> None:
         self.clock = ManualClock()
         self.posts: list[Post] = []
@@ -47,7 +52,7 @@ class Chat:
         holders = {role: [f"{PLATFORM}:{name}" for name in names] for role, names in (roles or {}).items()}
         # Not validated, so that the environment's own settings and tokens are never read.
         self._settings = Settings.model_construct(
-            roles=holders, language=language, limits=Limits(messages_per_minute=ALL)
+            roles=holders, language=language, resources=dict(resources or {}), limits=Limits(messages_per_minute=ALL)
         )
         self._uploads: list[bytes] = []
         self._ids = count(1)
@@ -104,11 +109,11 @@ class Chat:
         raise AssertionError(f"There is no button {label!r}. The latest post is: {post or self.posts[-1:]}")
 
     async def advance(self, duration: Duration) -> list[Post]:
-        """Move the clock, stopping at each timer, retry and deadline on the way."""
+        """Move the clock, stopping at each timer, retry, deadline and scheduled time on the way."""
         before, target = len(self.posts), self.clock.now() + to_seconds(duration, "duration")
         while True:
-            wake_at = await self._store.read(runs.next_wake)
-            self.clock.advance(min(target, wake_at or target) - self.clock.now())
+            moments = await self._store.read(lambda tx: (runs.next_wake(tx), schedules.next_due(tx)[0]))
+            self.clock.advance(min(filter(None, (target, *moments))) - self.clock.now())
             await self.settle()
             if self.clock.now() >= target:
                 return self.posts[before:]
@@ -167,6 +172,7 @@ class Chat:
         while runs_too and (busy := await self._busy_runs()):
             for run in busy:
                 await self.runtime.wait(run)
+            await self._service.catch_up()
         await self._service.catch_up()
 
     async def _busy_runs(self) -> list[str]:
@@ -176,7 +182,9 @@ class Chat:
     async def _start(self) -> None:
         self._adapter = ListAdapter(self.posts, self._uploads)
         self._store = await self._stack.enter_async_context(Store.open(self._database))
-        self._service = Service(self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter])
+        self._service = Service(
+            self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter], own_chat=PLACE.chat
+        )
         token = rehearsal.set(partial(self._reach, self._adapter))
         try:
             await self._stack.enter_async_context(self._service.running())

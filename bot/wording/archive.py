@@ -11,8 +11,8 @@ from handrail.bot.wording.outside import effect_lines, finding
 from handrail.bot.wording.status import left_line, state_with_age, unverified_line
 from handrail.runtime.run import MAX_SAID_CHARACTERS
 from handrail.runtime.status import Status
+from handrail.storage.event_records import Event
 from handrail.storage.outside_records import Artifact, Effect, EvidenceRecord
-from handrail.storage.records import Event
 
 LONGEST_INLINE_HISTORY = 25
 SHOWN_BESIDE_FILE = 8
@@ -52,7 +52,7 @@ def evidence(
 ) -> Card:
     checks = []
     for record in records[-SHOWN_EVIDENCE:]:
-        verdict = "evidence.holds" if record.holds else "evidence.fails"
+        verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
         checks.append(words(verdict, name=record.name, ago=words.ago(record.at)))
         if record.value is not True:
             checks.append(finding(words, record.value, 400))

@@ -3,12 +3,15 @@
 import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from handrail.adapters.messages import Button
 from handrail.bot.people import People
+from handrail.runtime.roles import SCHEDULE
 
 LANGUAGES = ("en", "zh")
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
@@ -69,6 +72,8 @@ class Words:
         return self("and_more", names=listed, count=total - len(names)) if total > len(names) else listed
 
     def person(self, person: str) -> str:
+        if person.startswith(SCHEDULE):
+            return self("who.schedule")
         return self("who.you") if person == self.reader else self("who.other", person=person)
 
     def people(self, people: Sequence[str], total: int = 0) -> str:
@@ -88,6 +93,10 @@ class Words:
 
     def command_button(self, command: str, *arguments: str) -> Button:
         return self.button(self(f"button.{command}"), command, *arguments)
+
+
+def local_time(moment: float, zone: str) -> str:
+    return f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%Y-%m-%d %H:%M} {zone}"
 
 
 def clip(text: str, limit: int) -> str:

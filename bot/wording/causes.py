@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording import budgets
-from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import with_arguments
 from handrail.storage.records import Cause, Going, Reason
@@ -74,6 +74,13 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             return budgets.spent(words, detail["budget"], detail["limit"])
         case Cause.MODEL_REFUSED:
             return words(f"model_refused.{detail['why']}", error=error_of(words, values), name=reason.name)
+        case Cause.MISSED:
+            values["first"] = local_time(detail["first"], detail["tz"])
+        case Cause.REPORTER_QUIET | Cause.STOP_UNCONFIRMED:
+            values["ago"] = words.ago(detail["heard_at"])
+        case Cause.REPORTER_FAILED:
+            how = "script.exited" if detail["exit_code"] else "script.failed"
+            values["what"] = words(f"{how}_in" if reason.name else how, name=reason.name, code=detail["exit_code"])
         case Cause.VERSION_CHANGED:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
         case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:

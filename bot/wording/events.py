@@ -4,13 +4,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from handrail.bot.wording import budgets
-from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.causes import cause_line, clipped, error_of
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import finding, with_arguments
 from handrail.runtime.checkpoint import LISTED, Checkpoint
-from handrail.storage.records import Event, EventKind, Reason
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 
@@ -50,6 +51,12 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["limits"] = budgets.raised(words, event)
         case EventKind.TURN_DONE:
             values["usage"] = budgets.usage_of_turn(words, detail)
+        case EventKind.LATE:
+            values["at"] = local_time(detail["at"], detail["tz"])
+        case EventKind.DEADLOCKED:
+            values["others"] = words.names(detail["others"])
+        case EventKind.REPORTED_END:
+            key = f"script_end.{detail['outcome'] if detail['exit_code'] is None else 'exit'}"
         case EventKind.CHECKPOINT:
             _, *parts = checkpoint_lines(words, Checkpoint(**detail), LISTED)
             values["parts"] = clip(" · ".join(parts), limit)

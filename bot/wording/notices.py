@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.wording import agents, outside, ways_out
+from handrail.bot.wording import agents, outside, scripts, ways_out
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.events import event_line, is_named
@@ -15,7 +15,8 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
-from handrail.storage.records import Cause, Event, EventKind, Reason, State
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import Cause, Reason, State
 
 _QUESTION_TITLES = {
     EventKind.ASKED: "question.title",
@@ -72,9 +73,20 @@ def restarted(words: Words, event: Event) -> Card:
 def halted(words: Words, event: Event, status: Status) -> Card:
     """Worded from the event, since the run may have been resumed by now."""
     then: dict[str, Any] = {"state": State(event.kind), "reason": Reason(**event.detail), "waiting_for": []}
-    if event.detail["cause"] != Cause.STILL_RUNNING:
+    if event.detail["cause"] not in (Cause.STILL_RUNNING, Cause.STOP_UNCONFIRMED):
         then["stopping"] = None
     return _at_a_halt(words, status.model_copy(update=then))
+
+
+def mentioned(words: Words, event: Event) -> Card:
+    """An event that says all there is to say."""
+    return note(words("notice.steered", run=run_name(event.run_id), event=event_line(words, event, 150)))
+
+
+def deadlocked(words: Words, event: Event, status: Status) -> Card:
+    values = {"name": event.detail["resource"], "others": words.names(event.detail["others"]), "run": status.id}
+    body = paragraphs(words("resource.stuck", **values), words("resource.way_out", **values))
+    return Card(run_status.title(status), body, (words.command_button("stop", status.id),))
 
 
 def steered(words: Words, event: Event, status: Status) -> Card:
@@ -118,7 +130,7 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     )
     if _is_only_an_answer(status):
         return Card(body=(*text, *paragraphs(missed, words("agent.only_an_answer", run=status.id))), files=files)
-    proof = run_status.proof_lines(words, status) if status.position.verified or agent else []
+    proof = run_status.proof_lines(words, status) if status.position.verified or agent or status.reporter else []
     rest = paragraphs(
         run_status.batch_lines(words, status),
         outside.effects_of(words, status),
@@ -126,7 +138,8 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
         missed,
     )
     claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
-    body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *rest)
+    claim = words("script.says", result="").strip() if status.reporter and text else claim
+    body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *scripts.output(words, status), *rest)
     return Card(run_status.title(status), body, files=files + attached(results))
 
 
@@ -139,10 +152,9 @@ def _is_only_an_answer(status: Status) -> bool:
 def _at_a_halt(words: Words, status: Status) -> Card:
     """What went wrong, what is done, what is not, and the next step."""
     state = [run_status.state_name(words, status), run_status.cause(words, status)]
-    body = paragraphs(
-        state,
-        run_status.progress_lines(words, status),
-        outside.effects_of(words, status),
+    body = paragraphs(state, run_status.progress_lines(words, status)) + scripts.output(words, status)
+    body += paragraphs(
+        run_status.unverified_line(words, status) if status.reporter else outside.effects_of(words, status),
         [*agents.standing(words, status), run_status.left_line(words, status)],
         ways_out.way_out(words, status),
     )

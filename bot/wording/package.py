@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from handrail.adapters.messages import Card
-from handrail.bot.wording import agents, budgets, stops
+from handrail.bot.wording import agents, budgets, scripts, sharing, stops
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
@@ -12,8 +12,9 @@ from handrail.bot.wording.layout import as_text, paragraphs
 from handrail.bot.wording.outside import finding, observation_lines, with_arguments
 from handrail.bot.wording.ways_out import typed_name
 from handrail.runtime.status import Status
+from handrail.storage.event_records import Event
 from handrail.storage.outside_records import ActionState, Effect, SettledBy
-from handrail.storage.records import Advice, Cause, Event, Hold
+from handrail.storage.records import Advice, Cause, Hold
 from handrail.storage.review_records import ReviewState
 
 SHOWN = 5
@@ -31,7 +32,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
         "goal": _goal(words, status, inputs),
         "state": [
             why_handed_over(words, hold),
-            words("package.nothing_running"),
+            scripts.how_it_stands(words, status) if status.reporter else words("package.nothing_running"),
             run_status.cause(words, status),
             *run_status.progress_lines(words, status),
             *stops.unfinished(words, event, status),
@@ -47,6 +48,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
         entries = [*lines, *(line for given in advice for line in getattr(given, part))]
         sections[part] = [f"• {entry}" for entry in entries or [words("package.none")]]
     body = paragraphs(*([words(f"package.{part}"), *lines] for part, lines in sections.items()))
+    body += scripts.output(words, status)
     return Card(words("package.title", run=status.id), body, files=stops.lists(words, event, status, effects))
 
 
@@ -58,7 +60,10 @@ def why_handed_over(words: Words, hold: Hold) -> str:
 def _goal(words: Words, status: Status, inputs: dict[str, Any]) -> list[str]:
     given = [clip(line, 200) for line in content_text(words, inputs).splitlines()] if inputs else []
     asked = words(
-        "package.asked", who=words.person(status.requester), ago=words.ago(status.created_at), task=status.task
+        "script.asked" if status.reporter else "package.asked",
+        who=words.person(status.requester),
+        ago=words.ago(status.created_at),
+        task=status.task,
     )
     return [status.goal, asked, words("package.inputs", inputs=words("list_break").join(given[:10])) if given else ""]
 
@@ -92,6 +97,10 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect]) -> Iterator[
         yield words("risk.moved_perhaps_by_it" if _in_state(status, ActionState.UNKNOWN) else "risk.moved", **values)
     if any(effect.settled_by is SettledBy.PERSON and effect.state is ActionState.DONE for effect in effects):
         yield words("risk.attested")
+    if status.reporter and not status.reporter.ended:
+        yield words("script.risk")
+    if status.resources:
+        yield words("resource.risk", names=words.names(status.resources))
     if status.actions_done and status.position.acted_since_evidence:
         yield words("risk.unverified")
     if status.actions_done and (status.position.planned_next or any(batch.untouched for batch in status.batches)):
@@ -116,6 +125,7 @@ def _options(words: Words, status: Status) -> Iterator[str]:
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
     yield words("option.retry" if retries else "option.handback", run=status.id)
+    yield from filter(None, [sharing.how_to_free(words, status)])
     yield words("option.close", run=status.id)
 
 
@@ -133,4 +143,4 @@ def _forbidden(words: Words, status: Status, effects: Sequence[Effect]) -> Itera
             yield words("forbidden.unapproved", name=clip(review.name, 60), role=review.role)
     for values in _moved(status):
         yield words("forbidden.moved", **values)
-    yield words("forbidden.new_run", task=status.task, run=status.id)
+    yield words("script.forbidden" if status.reporter else "forbidden.new_run", task=status.task, run=status.id)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording import agents, budgets, reviews
+from handrail.bot.wording import agents, budgets, reviews, scripts, sharing
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.events import event_line
@@ -43,6 +43,7 @@ def answer(words: Words, status: Status) -> Card:
         in_whose_hands(words, status),
         cause(words, status),
         _current(words, status, timed=True),
+        scripts.last_heard(words, status),
     ]
     if status.state is State.COMPLETED:
         state += [*batch_lines(words, status), budgets.line(words, status)]
@@ -56,9 +57,9 @@ def answer(words: Words, status: Status) -> Card:
     if questions:
         waits.append(words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id))
     is_the_tasks = status.result is not None and not agents.result_is_its_claim(status)
-    result = words("status.result", result=clip(as_text(status.result), 300)) if is_the_tasks else ""
-    body = paragraphs(
-        state,
+    says = "script.says" if status.reporter else "status.result"
+    result = words(says, result=clip(as_text(status.result), 300)) if is_the_tasks else ""
+    rest = paragraphs(
         observation_lines(words, status.observations),
         _latest(words, status),
         waits,
@@ -66,7 +67,9 @@ def answer(words: Words, status: Status) -> Card:
         [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
         way_out(words, status),
     )
-    return Card(title(status), body, choices or buttons(words, status))
+    return Card(
+        title(status), paragraphs(state) + scripts.output(words, status) + rest, choices or buttons(words, status)
+    )
 
 
 def run_card(words: Words, run: Summary) -> Card:
@@ -137,11 +140,13 @@ def in_whose_hands(words: Words, run: Summary) -> str:
     if run.stopping and run.state is State.STOPPING:
         asked = words("status.stop_asked", who=words.person(run.stopping.by)) if run.stopping.by else ""
         going = words("stop.cannot", names=going_names(words, run.stopping.awaiting)) if run.stopping.awaiting else ""
+        going = words("script.not_confirmed") if run.reporter and not run.reporter.ended else going
         return "\n".join(
             filter(None, [words.sentences(asked, words("status.then_operators") * run.stopping.for_takeover), going])
         )
     if run.state is State.HELD:
-        return words("status.owner", who=words.person(run.owner)) if run.owner else words("status.unclaimed")
+        owner = words("status.owner", who=words.person(run.owner)) if run.owner else words("status.unclaimed")
+        return f"{owner}\n{scripts.how_it_stands(words, run)}" if run.reporter else owner
     return ""
 
 
@@ -178,6 +183,8 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
         *lines,
         *batch_lines(words, run),
         " · ".join(filter(None, [agents.turn(words, run), steps])),
+        sharing.holding(words, run),
+        words("schedule.late") if run.firing and run.firing.late else "",
         words("status.round", round=run.round) if run.round > 1 else "",
         words("status.unread", count=run.unread) if run.unread and not run.state.final else "",
     ]
@@ -188,19 +195,8 @@ def batch_lines(words: Words, run: Summary) -> list[str]:
 
 
 def proof_lines(words: Words, status: Status) -> list[str]:
-    position = status.position
-    held = [_proof(words, record) for record in status.evidence if record.holds]
-    verdicts = {record.name: record.holds for record in status.evidence}
-    failed = [name for name, holds in verdicts.items() if not holds]
-    if position.verified:
-        listed = words("separator").join(held) or "…"
-        more = position.verified - len(held)
-        verified = words("status.verified", names=words("and_more", names=listed, count=more) if more > 0 else listed)
-    else:
-        verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
     return [
-        verified,
-        words("status.check_failed", names=words.names(failed)) if failed else "",
+        *(scripts.proof_lines if status.reporter else _checks)(words, status),
         unverified_line(words, status),
         *(
             words("status.approved", name=clip(review.name, 60), who=words.people(review.approvers), id=review.id)
@@ -219,14 +215,30 @@ def proof_lines(words: Words, status: Status) -> list[str]:
 def unverified_line(words: Words, run: Summary) -> str:
     latest = run.position.unverified_latest
     names, unlisted = tallied(latest), run.position.unverified - sum(latest.values())
-    return words("status.unverified", names=words.names(names, len(names) + unlisted)) if names else ""
+    key = "script.steps" if run.reporter else "status.unverified"
+    return words(key, names=words.names(names, len(names) + unlisted)) if names else ""
 
 
 def left_line(words: Words, run: Summary) -> str:
     position = run.position
     names = words.names(position.planned_next, position.planned - position.planned_done)
     ended = run.state in (State.COMPLETED, State.CLOSED)
-    return words("status.never_ran" if ended else "status.left", names=names) if names else ""
+    never = "script.never_reported" if run.reporter else "status.never_ran"
+    return words(never if ended else "status.left", names=names) if names else ""
+
+
+def _checks(words: Words, status: Status) -> list[str]:
+    position = status.position
+    held = [_proof(words, record) for record in status.evidence if record.holds]
+    verdicts = {record.name: record.holds for record in status.evidence}
+    failed = [name for name, holds in verdicts.items() if not holds]
+    if position.verified:
+        listed = words("separator").join(held) or "…"
+        more = position.verified - len(held)
+        verified = words("status.verified", names=words("and_more", names=listed, count=more) if more > 0 else listed)
+    else:
+        verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
+    return [verified, words("status.check_failed", names=words.names(failed)) if failed else ""]
 
 
 def _proof(words: Words, record: EvidenceRecord) -> str:
@@ -279,6 +291,8 @@ def _wait(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
         if timed and wait.until is not None and wait.until > words.now:
             line = words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
         return "\n".join(filter(None, [line, *reviews.awaited(words, wait.review, run.requester)]))
+    if wait.kind == "resource":
+        return sharing.queueing(words, wait, timed=timed)
     if wait.question:
         who = asked_of(words, wait.question.by, wait.who or "")
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))

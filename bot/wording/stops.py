@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from handrail.adapters.messages import Attachment, Card
-from handrail.bot.wording import agents
+from handrail.bot.wording import agents, scripts
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
@@ -14,15 +14,17 @@ from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
+from handrail.storage.event_records import Event
 from handrail.storage.outside_records import ActionState, Effect
-from handrail.storage.records import Event, Going, State
+from handrail.storage.records import Going, Reporter, State
 
 SHOWN_EFFECTS = 10
 MOST_IN_A_FILE = 20_000
 
 
-def asked(words: Words, event: Event) -> Card:
-    return note(words("stop.asked", run=run_name(event.run_id), who=words.person(event.actor)))
+def asked(words: Words, event: Event, reporter: Reporter | None) -> Card:
+    key = "stop.asked" if not reporter else "script.signalling" if reporter.wrapped else "script.asking_to_stop"
+    return note(words(key, run=run_name(event.run_id), who=words.person(event.actor)))
 
 
 def under_way(words: Words, event: Event) -> Card:
@@ -44,11 +46,13 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         or status.budget.steps_used
         or status.checkpoint.phase.at
         or status.position.agent
+        or status.reporter
     )
-    body = paragraphs(
-        [words("stop.stopped", who=words.person(event.actor)), run_status.cause(words, status)],
-        run_status.progress_lines(words, status),
-        residue(words, status, effects),
+    nothing_runs = scripts.how_it_stands(words, status) if status.reporter else words("stop.nothing_runs")
+    stopped = words.sentences(words("stop.stopped", who=words.person(event.actor)), nothing_runs)
+    opening = paragraphs([stopped, run_status.cause(words, status)], run_status.progress_lines(words, status))
+    rest = paragraphs(
+        [*residue(words, status, effects), *(run_status.proof_lines(words, status) if status.reporter else ())],
         [
             *unfinished(words, event, status),
             *agents.standing(words, status),
@@ -57,6 +61,7 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         observation_lines(words, status.observations),
         way_out(words, status),
     )
+    body = opening + scripts.output(words, status) + rest
     return Card(run_status.title(status), body, buttons(words, status), lists(words, event, status, effects))
 
 
@@ -67,7 +72,7 @@ def residue(words: Words, status: Status, effects: Sequence[Effect]) -> list[str
     unknown = [effect for effect in status.unsettled if effect.state is ActionState.UNKNOWN]
     if unknown:
         lines += [words("stop.unknown"), *(effect_line(words, effect, 80) for effect in unknown)]
-    return lines or [words("stop.no_effects")]
+    return lines or [words("script.effects_unknown" if status.reporter else "stop.no_effects")]
 
 
 def unfinished(words: Words, event: Event, status: Status) -> list[str]:
@@ -77,12 +82,13 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     begun |= {batch.name for batch in status.batches if batch.untouched < batch.total}
     never = [name for name in position.planned_next if name not in begun]
     unnamed = position.planned - position.planned_done - len(position.planned_next)
+    not_begun = "script.never_reported" if status.reporter else "stop.never_started"
     in_doubt = {effect.name for effect in status.unsettled}
     waiting = [name for name in waiting if name not in in_doubt]
     return [
         words("stop.cut_short", names=words.names(cut_short[:5], len(cut_short))) if cut_short else "",
         words("stop.was_waiting", names=words.names(waiting[:5], len(waiting))) if waiting else "",
-        words("stop.never_started", names=words.names(never, len(never) + unnamed)) if never else "",
+        words(not_begun, names=words.names(never, len(never) + unnamed)) if never else "",
     ]
 
 

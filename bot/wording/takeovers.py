@@ -2,15 +2,16 @@
 
 from handrail.adapters.messages import Card
 from handrail.bot.people import is_local
+from handrail.bot.wording import scripts, ways_out
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording import ways_out
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.outside import effects_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
-from handrail.storage.records import Event, EventKind, RunRecord, State
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import RunRecord, State
 
 NAMED = 5
 
@@ -35,7 +36,8 @@ def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
 
 
 def for_requester(words: Words, status: Status) -> Card:
-    lines = [words("takeover.held"), words("takeover.write_here", run=status.id)]
+    stands = scripts.how_it_stands(words, status) if status.reporter else words("takeover.has_stopped")
+    lines = [words.sentences(stands, words("takeover.held")), words("takeover.write_here", run=status.id)]
     return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
 
 
@@ -68,7 +70,10 @@ def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
             )
         case EventKind.HANDED_BACK:
             terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
-            return "\n".join(filter(None, [words("takeover.handed_back", **values), values["text"], terms]))
+            lines = [words("takeover.handed_back", **values), values["text"], terms]
+            if detail["script"]:
+                lines = [words("script.handed_back", **values), values["text"]]
+            return "\n".join(filter(None, lines))
         case EventKind.PASSED_ON:
             return words(f"takeover.to_{detail['to']}", **values)
     return words(f"takeover.{event.kind}", **values)

@@ -2,7 +2,7 @@
 
 from handrail.adapters.messages import Button
 from handrail.bot.people import is_local
-from handrail.bot.wording import budgets
+from handrail.bot.wording import budgets, scripts, sharing
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.controls.resolving import SHORT_KEY
@@ -29,6 +29,10 @@ _OWN_ADVICE = (
 
 
 def way_out(words: Words, run: Summary) -> list[str]:
+    return list(filter(None, [*_advice(words, run), sharing.how_to_free(words, run)]))
+
+
+def _advice(words: Words, run: Summary) -> list[str]:
     reason = run.reason
     if run.state is State.HELD:
         return (
@@ -36,6 +40,8 @@ def way_out(words: Words, run: Summary) -> list[str]:
         )
     if run.state not in RESUMABLE:
         return []
+    if run.reporter:
+        return scripts.way_out(words, run)
     if action := _action_in_doubt(run):
         if _is_for_someone_else(words, run):
             return [words("next.owner_is_asked", who=words.person(run.releaser or ""), run=run.id)]
@@ -82,7 +88,7 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if run.state is State.HELD and words.reader_holds(OPERATOR):
         return operator_buttons(words, run)
     history = words.command_button("history", run.id)
-    if run.state in RESUMABLE and not run.stopping:
+    if run.state in RESUMABLE and (run.reporter or not run.stopping):
         return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
     reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
     stop = [words.command_button("stop", run.id)] if run.state in (State.QUEUED, State.RUNNING, State.WAITING) else []
@@ -93,6 +99,8 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if action := _action_in_doubt(run):
         return () if _is_for_someone_else(words, run) else _resolve_buttons(words, run, action)
     history, close, reason = words.command_button("history", run.id), words.command_button("close", run.id), run.reason
+    if run.reporter and not (run.reporter.keyed and run.state is State.STOPPED):
+        return history, close
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return words.command_button("resume", run.id), close
     match reason.cause:

@@ -21,7 +21,8 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.records import CallState, Cause, EventKind
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallState, Cause
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Operation
 

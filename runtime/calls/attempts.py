@@ -7,7 +7,8 @@ from handrail.runtime import budget
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.rehearsal import rehearsal
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.storage.records import CallKind, CallState, Cause, EventKind
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallKind, CallState, Cause
 from handrail.storage.transaction import Operation
 
 FIRST_BACKOFF = 0.5

@@ -1,11 +1,12 @@
 """Makes the calls of a task, of an item of its batch or of its agent: each with that scope's watches and approvals."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from handrail.runtime.calls import arguments, listening, reviews
+from handrail.runtime.calls import arguments, claims, listening, reviews
 from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
@@ -15,7 +16,7 @@ from handrail.runtime.effects.writes import Write
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import Work
-from handrail.runtime.roles import REQUESTER
+from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.stopping import survey
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
@@ -40,6 +41,8 @@ class Caller:
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         elif self.journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
+        if not self.journal.surveying and kind is not CallKind.HAND_OVER and (held := claims.around(self.execution)):
+            work = partial(claims.holding, held, work)
         return self.execution.call(kind, scope.prefix + name, digest, decode, work, scope.on_record)
 
     async def act(
@@ -102,6 +105,7 @@ class Caller:
         check_count(name, "quorum", quorum)
         if by == REQUESTER and quorum > 1:
             raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
+        by = standing_in(by, self.journal.run)
         try:
             stored = codec_for(Any).encode(content)
         except Unstorable as error:
@@ -131,3 +135,15 @@ class Caller:
         work = partial(listening.listen, heard)
         found: listening.Heard = await self.call(CallKind.MESSAGES, name, "", listening.Heard.model_validate_json, work)
         return found
+
+    @asynccontextmanager
+    async def resource(self, resource: str) -> AsyncIterator[None]:
+        check_name(resource)
+        if any(claim.resource == resource for claim in claims.around(self.execution)):
+            yield
+            return
+        name = f"(resource {resource})"
+        key = (self.scope.prefix + name, self.journal.next_occurrence(self.scope.prefix + name))
+        with claims.claiming(self.execution, resource, key):
+            await self.call(CallKind.RESOURCE, name, "", json.loads, lambda call: call.finish("null"))
+            yield

@@ -10,7 +10,8 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.effects.processes import CommandFailed, ShellResult
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
-from handrail.storage.records import CallState, Cause, EventKind
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallState, Cause
 from handrail.storage.tables import evidence
 from handrail.storage.transaction import Operation
 

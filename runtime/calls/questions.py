@@ -12,7 +12,8 @@ from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.files import files_in
 from handrail.runtime.values.shapes import Shape
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.records import CallState, Event, EventKind
+from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records import CallState
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 

@@ -12,7 +12,8 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.telling import tell
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in_json
-from handrail.storage.records import CallState, EventKind, RunRecord
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallRecord, CallState, RunRecord
 from handrail.storage.review_records import Pin, Review, ReviewState
 from handrail.storage.tables import calls, messages, reviews, runs
 from handrail.storage.transaction import Tx
@@ -52,7 +53,7 @@ class Reviewing:
             expires_at = None if self.expires is None else now + self.expires
             record.state, record.started_at = CallState.WAITING, now
             record.wake_at = next_wake(expires_at, self.remind, now)
-            await call.save(partial(self._put, call, expires_at))
+            await call.save(partial(self.put, call.journal.run, record, expires_at))
         while True:
             now = call.clock.now()
             # Through the writer, so that of a decision and the deadline only one counts.
@@ -69,13 +70,13 @@ class Reviewing:
         count = partial(messages.count, run_id=call.record.run_id)
         return self.heard is not None and await call.journal.store.glance(count) > self.heard
 
-    def _put(self, call: LiveCall, expires_at: float | None, tx: Tx) -> None:
-        run, record, now = call.journal.run, call.record, call.record.started_at
-        lineage = _lineage(tx, run)
+    def put(self, run: RunRecord, record: CallRecord, expires_at: float | None, tx: Tx) -> Review:
+        now, lineage = record.started_at, _lineage(tx, run)
+        requesters = [each.requester for each in lineage] + (run.reporter.also_for if run.reporter else [])
         previous = next(filter(None, (reviews.last_named(tx, each.id, record.name) for each in lineage)), None)
         if previous and self.heard is not None and previous.state is ReviewState.APPROVED:
             previous = None  # that was another call of the tool, and no draft of this one
-        if replaced := reviews.of_call(tx, run.id, *call.key):
+        if replaced := reviews.of_call(tx, run.id, record.name, record.occurrence):
             if replaced.state in (ReviewState.OPEN, ReviewState.APPROVED):
                 approvals.end(tx, run, replaced, ReviewState.SUPERSEDED, now)
             reviews.update(tx, replaced, occurrence=None)
@@ -92,7 +93,7 @@ class Reviewing:
             previous=previous.id if previous else None,
             role=self.role,
             quorum=self.quorum,
-            barred=[] if may_approve_own else list(dict.fromkeys(each.requester for each in lineage)),
+            barred=[] if may_approve_own else list(dict.fromkeys(requesters)),
             pins=self.pins,
             for_tool=self.heard is not None,
             question_id=0,
@@ -106,6 +107,7 @@ class Reviewing:
             approvals.end(tx, run, review, ReviewState.OVERTAKEN, now)
         if self.role != REQUESTER:
             runs.add_audience(tx, run.id, self.role)
+        return review
 
 
 def _lineage(tx: Tx, run: RunRecord) -> list[RunRecord]:

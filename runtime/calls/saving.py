@@ -1,12 +1,15 @@
+"""What a run leaves for people: files, and words in its chat."""
+
 from pathlib import Path
 
 from handrail.runtime import faults
+from handrail.runtime.calls.invoke import require_intact
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.files import File, content_of, shelve
 from handrail.storage.errors import StorageError
-from handrail.storage.records import EventKind
+from handrail.storage.event_records import EventKind
 from handrail.storage.shelf import Altered
 from handrail.storage.tables import artifacts, events
 from handrail.storage.transaction import Tx
@@ -33,3 +36,8 @@ async def keep(file: File, call: LiveCall) -> None:
         events.append(tx, run_id, EventKind.SAVED, now, detail, name=call.record.name, occurrence=call.key[1])
 
     await call.finish(file.model_dump_json(), record)
+
+
+async def say(text: str, files: list[File], call: LiveCall) -> None:
+    await require_intact(call, files)
+    await call.finish("null", call.notice(EventKind.SAID, text=text, files=files))

@@ -4,7 +4,8 @@ from functools import partial
 from typing import Any
 
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.records import CallState, EventKind
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallState
 from handrail.storage.tables import calls, signals
 from handrail.storage.transaction import Tx
 

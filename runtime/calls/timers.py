@@ -2,7 +2,8 @@ from datetime import UTC, datetime
 
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec
-from handrail.storage.records import CallState, EventKind
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallState
 
 
 async def sleep(seconds: float, call: LiveCall) -> None:

@@ -4,7 +4,8 @@ from handrail.runtime import approvals, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.roles import acts_as, is_a_person
 from handrail.runtime.telling import tell
-from handrail.storage.records import EventKind, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import State
 from handrail.storage.review_records import Review, ReviewState
 from handrail.storage.tables import calls, reviews
 

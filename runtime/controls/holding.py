@@ -3,9 +3,11 @@
 from handrail.runtime import states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewinding import reopen
+from handrail.runtime.reporting import following
 from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.telling import tell
-from handrail.storage.records import Cause, EventKind, Hold, Origin, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Cause, Hold, Origin, State
 from handrail.storage.tables import calls, runs
 
 
@@ -60,15 +62,17 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
         return _release_the_rest(run.hold, request)
     hold = _hold(request)
     request.require_say()
-    hold.handed_back, hold.sends_all = True, send_all
+    hold.handed_back, hold.sends_all = True, send_all or bool(run.reporter)
     runs.update(tx, run.id, hold=hold)
+    detail = {"text": note, "send_all": send_all, "hold": hold.id, "script": bool(run.reporter)}
+    tell(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
+    if run.reporter:
+        return following.let_go_on(tx, run, now)
     if hold.call and (call := calls.find(tx, run.id, *hold.call)):
         calls.update(tx, call, answer={"note": note, "at": now})
     if run.reason:
         reopen(tx, run.id, run.reason, now)
     states.carry_on(tx, run, now)
-    detail = {"text": note, "send_all": send_all, "hold": hold.id}
-    tell(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
 
 
 def _release_the_rest(hold: Hold, request: Request) -> None:

@@ -10,7 +10,8 @@ from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import acts_as, require
 from handrail.runtime.status import open_waits
-from handrail.storage.records import CallKind, CallState, EventKind, Origin
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallKind, CallState, Origin
 from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import calls, events, messages, reviews, runs, signals
 

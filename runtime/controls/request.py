@@ -1,11 +1,13 @@
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
+from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
 from handrail.runtime.telling import tell
-from handrail.storage.records import EventKind, Origin, RunRecord, State
-from handrail.storage.tables import actions, runs
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Origin, RunRecord, State
+from handrail.storage.tables import actions, requests, runs
 from handrail.storage.transaction import Tx
 
 MAX_TEXT_CHARACTERS = 4000
@@ -23,6 +25,7 @@ class Request:
 
     def require_party(self) -> None:
         allowed = any(acts_as(self.roles, self.actor, role, self.run) for role in (REQUESTER, OPERATOR))
+        allowed |= self.actor == self.run.starter and self.roles.holds(self.actor, MEMBER)
         require(allowed, self.actor, OPERATOR)
 
     def require_operator(self) -> None:
@@ -80,3 +83,14 @@ class Request:
 
     def refusal(self, code: str, **values: str) -> ControlRefused:
         return ControlRefused(code, run_name(self.run.id), **values)
+
+
+def once(request_id: str | None, effect: Callable[[Tx], int], tx: Tx) -> int:
+    """Returns the run that it had its effect on, now or before."""
+    if request_id is None:
+        return effect(tx)
+    run_id = requests.run_of(tx, request_id)
+    if run_id is None:
+        run_id = effect(tx)
+        requests.add(tx, request_id, run_id)
+    return run_id

@@ -10,8 +10,9 @@ from handrail.runtime.effects import receipts
 from handrail.runtime.names import without_items
 from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
-from handrail.storage.records import CallState, Cause, EventKind, Reason, State
+from handrail.storage.records import CallState, Cause, Reason, State
 from handrail.storage.tables import actions, calls, runs
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}

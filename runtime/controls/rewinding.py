@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from handrail.runtime import loose_ends, states
+from handrail.runtime import loose_ends, resources, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.starting import create
 from handrail.runtime.errors import UnknownTask
@@ -15,8 +15,9 @@ from handrail.runtime.roles import require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
 from handrail.runtime.untying import untie
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Origin, Reason, State
+from handrail.storage.records import CallRecord, CallState, Cause, Origin, Reason, State
 from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
 from handrail.storage.transaction import Tx
 
@@ -132,6 +133,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
 
 def _require_rewindable(request: Request) -> None:
     request.require_say()
+    if request.run.reporter:
+        raise request.refusal("reported")
     request.require_at_rest()
     request.require_not_held()
     for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
@@ -144,6 +147,7 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
         loose_ends.withdraw(tx, run, call, now)
     untie(tx, run.id)
+    resources.give_up(tx, run.id, now, lambda place: not calls.find(tx, run.id, place.name, place.occurrence))
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     states.carry_on(tx, run, now)

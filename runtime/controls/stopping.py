@@ -4,7 +4,8 @@ from handrail.runtime import states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.stopping import takeovers
 from handrail.runtime.telling import tell
-from handrail.storage.records import EventKind, Hold, Origin, State, Stop
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Hold, Origin, State, Stop
 
 
 def stop(origin: Origin | None, request: Request) -> None:

@@ -1,15 +1,18 @@
 """Getting a run past what holds it up, or giving up on it."""
 
-from handrail.runtime import states
+from handrail.runtime import resources, states
 from handrail.runtime.budget import LIMITS, Budget, limits_of
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewinding import reopen
+from handrail.runtime.reporting import following
 from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, EventKind, Reason, State
-from handrail.storage.tables import actions, events, runs
+from handrail.storage.records import Cause, Reason, State
+from handrail.storage.sharing_records import PlaceState
+from handrail.storage.tables import actions, events, places, runs
 
 
 def resume(task: Task | None, request: Request) -> None:
@@ -20,6 +23,11 @@ def resume(task: Task | None, request: Request) -> None:
     if run.state not in (State.FAILED, State.BLOCKED, State.STOPPED):
         raise request.refusal("stopping") if run.stop else request.refusal("not_resumable", state=run.state)
     request.require_at_rest()
+    if run.reporter:
+        if not (run.state is State.STOPPED and run.reporter.keyed):
+            raise request.refusal("reported")
+        events.append(tx, run.id, EventKind.RESUMED, now, actor=request.actor)
+        return following.let_go_on(tx, run, now)
     if reason:
         _clear_for_resume(task, reason, request)
         reopen(tx, run.id, reason, now)
@@ -68,10 +76,26 @@ def raise_budget(wanted: Budget, request: Request) -> None:
 def close(reason: str, request: Request) -> None:
     request.require_say()
     request.require_unfinished()
-    request.require_at_rest()
+    if not (request.run.reporter and request.run.state is State.BLOCKED):  # its script may never confirm a stop
+        request.require_at_rest()
     for action in actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN):
         if action.alive:  # closing frees `unique`, and a second run could then do it beside this one
             raise request.refusal("still_alive", action=action.name)
     detail = {"actor": request.actor, "message": request.text(reason)}
     closed = Reason(cause=Cause.CLOSED_BY_PERSON, detail=detail)
     states.close(request.tx, request.run, request.now, closed, request.actor)
+
+
+def free(resource: str, request: Request) -> None:
+    """If the run goes on, it queues for it again."""
+    request.require_operator()
+    tx, run = request.tx, request.run
+    if not any(place.resource == resource and place.state is PlaceState.HELD for place in places.of_run(tx, run.id)):
+        raise request.refusal("not_holding", resource=resource[:60])
+    if run.state not in (State.BLOCKED, State.HELD) or run.stop:
+        raise request.refusal("using_it", resource=resource)
+    for action in actions.in_state(tx, run.id, ActionState.UNKNOWN):
+        if action.alive:
+            raise request.refusal("still_alive", action=action.name)
+    resources.give_up(tx, run.id, request.now, lambda place: place.resource == resource)
+    tell(tx, run, EventKind.FREED, request.now, {"resource": resource}, actor=request.actor)

@@ -23,8 +23,9 @@ from handrail.runtime.faults import task_frames
 from handrail.runtime.rehearsal import mark
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.storage.errors import StopAsked, StorageError
+from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
-from handrail.storage.records import CallState, Cause, EventKind, State
+from handrail.storage.records import CallState, Cause, State
 from handrail.storage.tables import actions, events, messages, observations, runs
 from handrail.storage.transaction import Operation, Tx
 

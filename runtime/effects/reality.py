@@ -10,9 +10,11 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.steps import attempt_until_answered, fail
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.runtime.roles import SCHEDULE
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records import Cause, EventKind, Reason
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Cause, Reason
 from handrail.storage.tables import observations
 from handrail.storage.transaction import Operation
 
@@ -118,7 +120,7 @@ async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: C
 
 def require_role(call: LiveCall) -> None:
     requester, role = call.journal.run.requester, call.journal.started_by
-    if role and not call.journal.acts_as(requester, role):
+    if role and not requester.startswith(SCHEDULE) and not call.journal.acts_as(requester, role):
         raise call.blocked(Cause.ROLE_LOST, person=requester, role=role)
 
 

@@ -1,7 +1,6 @@
 """Runs a task function once, from the top, until the run ends, parks, blocks or is interrupted."""
 
 import asyncio
-import json
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,26 +9,17 @@ from functools import partial
 from typing import Any, NoReturn
 
 from handrail.runtime import loose_ends, states
-from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Rejected, StepFailed
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
+from handrail.runtime.replay.outcomes import outcome_of
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.states import Ending
 from handrail.runtime.telling import tell
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
-from handrail.storage.records import (
-    CallKind,
-    CallRecord,
-    CallState,
-    Cause,
-    EventKind,
-    Interruption,
-    Reason,
-    State,
-)
-from handrail.storage.review_records import ReviewState
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, State
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Operation, Tx
 
@@ -247,7 +237,7 @@ class Execution:
         if self.sealed:
             await self._refuse()
         try:
-            return _outcome_of(record, decode)
+            return outcome_of(record, decode)
         except Unstorable as error:
             await self._diverge(record, change="result", asked=kind, error=str(error))
 
@@ -346,7 +336,10 @@ class Execution:
         if self._between_calls > 0:
             return
         if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
-            self.conclude(partial(states.park, waiting_on=set(self._live)))
+            queueing = {key for key, call in self._live.items() if call.is_queueing}
+            self.conclude(
+                partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed)
+            )
 
     async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
         detail |= {"recorded": record.kind, "new_code": self.journal.run.code_changed}
@@ -379,23 +372,3 @@ class Execution:
                 log.warning(
                     "R%d: code is still running %g s after the run paused", self.journal.run.id, WIND_DOWN_SECONDS
                 )
-
-
-def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
-    outcome = record.outcome or "null"
-    if record.state is CallState.DONE:
-        return decode(outcome)
-    error = json.loads(outcome)
-    failure: StepFailed | Rejected | Expired
-    if record.kind is CallKind.REVIEW and error["state"] == ReviewState.OVERTAKEN:
-        raise Overtaken
-    if record.kind is CallKind.REVIEW and error["state"] != ReviewState.EXPIRED:
-        refusal = ChangesRequested if error["state"] == ReviewState.CHANGES else Rejected
-        failure = refusal(record.name, error["by"], error["comment"])
-    elif record.kind in (CallKind.ASK, CallKind.WAIT_FOR, CallKind.REVIEW):
-        failure = Expired(record.name)
-    else:
-        failure = StepFailed(record.name, error["type"], error["message"])
-        failure._sort = error.get("sort")
-    failure._occurrence = record.occurrence
-    raise failure

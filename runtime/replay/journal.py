@@ -7,6 +7,7 @@ from typing import Any
 
 from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
+from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
 from handrail.runtime.roles import Roles, acts_as
@@ -33,6 +34,7 @@ class Journal:
         started_by: str | None,
         activity: Activity,
         input_digest: str,
+        places: set[CallKey],
         surveying: bool,
     ) -> None:
         """`surveying` is for the replay that a stop makes, which starts nothing."""
@@ -44,6 +46,10 @@ class Journal:
         self.started_by = started_by
         self.activity = activity
         self.input_digest = input_digest
+        self.places = places
+        """The calls for which the run may be in a resource's queue."""
+        self.claimed: set[CallKey] = set()
+        """Those among them that the task has made in this execution."""
         self.surveying = surveying
         self.batches: dict[str, dict[str, str]] = {}
         """While surveying: what has become of each item of each batch."""

@@ -8,7 +8,8 @@ from typing import Any
 from handrail.runtime.clock import Alarm
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.telling import tell
-from handrail.storage.records import CallRecord, CallState, Cause, EventKind, Reason
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import CallRecord, CallState, Cause, Reason
 from handrail.storage.tables import events
 from handrail.storage.transaction import Operation
 
@@ -48,6 +49,8 @@ class LiveCall:
         self.follows_crash = False
         """No call has finished since the run's process died, so this one may be what killed it."""
         self.suspended = False
+        self.is_queueing = False
+        """For a resource, so its own timer or answer cannot move it on."""
         self.in_thread = False
         self.writing = False
         """An action is on its way, so the worker is not cancelled but awaited."""

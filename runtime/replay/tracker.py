@@ -14,6 +14,8 @@ from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Pos
 NAMES_KEPT = 5
 BATCHES_KEPT = 3
 
+_ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
+
 
 class Tracker:
     def __init__(self, carried: Position) -> None:
@@ -60,7 +62,7 @@ class Tracker:
         return self._progress if self._progress_of == call else None
 
     def started(self, call: CallRecord) -> None:
-        self._open_one(call.name, moves_on=call.kind not in (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES))
+        self._open_one(call.name, moves_on=call.kind not in _ASIDES)
 
     def ended(self, call: CallRecord) -> None:
         """It has an outcome, or the task has given it up."""

@@ -12,7 +12,8 @@ from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.records import EventKind, Going, RunRecord
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Cause, Going, Reason, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -83,4 +84,5 @@ class Chain:
 
     def _overdue(self, going: list[Going], now: float, tx: Tx) -> None:
         detail = {"going": [item.model_dump() for item in going[:NAMED]], "going_count": len(going)}
-        states.stop_is_overdue(tx, states.still_claimed(tx, self._claimed), now, detail)
+        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail)
+        states.stop_is_overdue(tx, states.still_claimed(tx, self._claimed), now, reason)

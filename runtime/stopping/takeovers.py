@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from handrail.runtime import approvals, states
 from handrail.runtime.telling import tell
-from handrail.storage.records import EventKind, Hold, RunRecord, State, Stop
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Hold, RunRecord, State, Stop
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
@@ -22,6 +23,7 @@ def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
     """A stop that is under way goes on, and ends with the operators."""
     if run.stop:
         runs.update(tx, run.id, hold=hold)
+        runs.set_wake(tx, run.id, now)
     else:
         states.begin_stop(tx, run, Stop(by=hold.by, at=now, origin=hold.origin), hold)
     run.hold = hold

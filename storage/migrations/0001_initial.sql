@@ -6,6 +6,7 @@ CREATE TABLE runs (
     task         TEXT NOT NULL,
     goal         TEXT NOT NULL,
     requester    TEXT NOT NULL,
+    starter      TEXT NOT NULL,
     chat         TEXT,
     origin       TEXT,
     state        TEXT NOT NULL CHECK (state IN (
@@ -38,6 +39,8 @@ CREATE TABLE runs (
     interrupted  TEXT,
     stop         TEXT,
     hold         TEXT,
+    firing       TEXT,
+    reporter     TEXT,
     created_at   REAL NOT NULL,
     state_since  REAL NOT NULL,
     active_at    REAL NOT NULL,
@@ -47,11 +50,13 @@ CREATE TABLE runs (
     CHECK (state <> 'held' OR hold IS NOT NULL)
 );
 CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_due_unqueued ON runs (wake_at) WHERE wake_at IS NOT NULL AND state <> 'queued';
 CREATE INDEX runs_under_way ON runs (id) WHERE state = 'running' OR stop IS NOT NULL;
 CREATE INDEX runs_with_operators ON runs (id) WHERE hold IS NOT NULL AND live = 1;
 CREATE INDEX runs_by_recency ON runs (live, state_since);
 CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
 CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
+CREATE INDEX runs_by_starter ON runs (starter, id);
 CREATE INDEX runs_by_parent ON runs (forked_from) WHERE forked_from IS NOT NULL;
 CREATE INDEX runs_unfinished ON runs (task, unique_key)
     WHERE unique_key IS NOT NULL AND state <> 'completed' AND state <> 'closed';
@@ -158,6 +163,48 @@ CREATE TABLE signals (
 );
 CREATE INDEX signals_by_name ON signals (run_id, name, id);
 
+-- The queues for resources. A row is tied to the call that entered its block, and is there until that block ends.
+CREATE TABLE places (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    resource   TEXT NOT NULL,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    name       TEXT NOT NULL,
+    occurrence INTEGER NOT NULL,
+    state      TEXT NOT NULL CHECK (state IN ('waiting', 'granted', 'held')),
+    since      REAL NOT NULL,
+    within     TEXT NOT NULL,
+    stuck      INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (run_id, name, occurrence)
+);
+CREATE INDEX places_in_order ON places (resource, state, id);
+CREATE INDEX places_nested ON places (id) WHERE state = 'waiting' AND within <> '[]';
+
+-- From the settings of the process that serves the database, so that any process can hand a resource on.
+CREATE TABLE capacities (
+    resource TEXT PRIMARY KEY,
+    capacity INTEGER NOT NULL
+);
+
+CREATE TABLE schedules (
+    task       TEXT PRIMARY KEY,
+    timing     TEXT NOT NULL,
+    next_at    REAL NOT NULL,
+    queued_at  REAL,
+    paused_by  TEXT NOT NULL DEFAULT '',
+    run_id     INTEGER REFERENCES runs,
+    skipped    INTEGER NOT NULL DEFAULT 0,
+    troubled   INTEGER NOT NULL DEFAULT 0,
+    result     TEXT
+);
+
+-- The key by which a script that is run again finds its run.
+CREATE TABLE report_keys (
+    owner  TEXT NOT NULL,
+    key    TEXT NOT NULL,
+    run_id INTEGER NOT NULL REFERENCES runs,
+    PRIMARY KEY (owner, key)
+);
+
 -- What people have told a run. They are numbered from 1, and the replay log holds how far the run has read.
 CREATE TABLE messages (
     run_id INTEGER NOT NULL REFERENCES runs,
@@ -192,6 +239,7 @@ CREATE TABLE evidence (
     occurrence INTEGER,
     superseded INTEGER NOT NULL DEFAULT 0,
     holds      INTEGER NOT NULL,
+    reported   INTEGER NOT NULL DEFAULT 0,
     value      TEXT,
     at         REAL NOT NULL
 );

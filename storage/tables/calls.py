@@ -64,7 +64,7 @@ def last_turn(tx: Tx, run_id: int, name: str) -> CallRecord | None:
 
 def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
     """Those with a name of the task's choosing, the last to finish first."""
-    named = "kind NOT IN ('say', 'now', 'messages', 'setup')"
+    named = "kind NOT IN ('say', 'now', 'messages', 'setup', 'previous', 'resource')"
     clause = f"WHERE run_id = ? AND sequence IS NOT NULL AND {named} ORDER BY sequence DESC LIMIT ?"
     return _calls.select(tx, clause, run_id, limit)
 

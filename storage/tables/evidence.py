@@ -8,6 +8,10 @@ def add(tx: Tx, run_id: int, name: str, occurrence: int, *, holds: bool, value_j
     _evidence.insert(tx, run_id=run_id, name=name, occurrence=occurrence, holds=int(holds), value=value_json, at=at)
 
 
+def add_reported(tx: Tx, run_id: int, name: str, value_json: str, at: float) -> None:
+    _evidence.insert(tx, run_id=run_id, name=name, holds=1, reported=1, value=value_json, at=at)
+
+
 def latest(tx: Tx, run_id: int, limit: int) -> list[EvidenceRecord]:
     """Oldest first."""
     return _evidence.select(tx, "WHERE run_id = ? AND superseded = 0 ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]

@@ -9,3 +9,9 @@ def run_of(tx: Tx, request_id: str) -> int | None:
 
 def add(tx: Tx, request_id: str, run_id: int) -> None:
     tx.execute("INSERT INTO requests (id, run_id) VALUES (?, ?)", request_id, run_id)
+
+
+def first_under(tx: Tx, prefix: str) -> str | None:
+    """The id of a request that starts so, and goes on in hex digits."""
+    found: str | None = tx.value("SELECT id FROM requests WHERE id > ? AND id < ? LIMIT 1", prefix, prefix + "g")
+    return found

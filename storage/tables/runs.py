@@ -4,7 +4,7 @@ from typing import Any
 from handrail.storage.records import Origin, RunData, RunRecord, State
 from handrail.storage.transaction import Signal, Table, Tx, placeholders
 
-_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold"))
+_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
 _data = Table("run_data", RunData, json_columns=("carried",))
 
 
@@ -20,7 +20,7 @@ def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values
         created_at=now,
         state_since=now,
         active_at=now,
-        **values,
+        **{"starter": values["requester"]} | values,
     )
     insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
     tx.execute(insert, run_id, data.input, data.input_digest, data.carried)
@@ -98,13 +98,18 @@ def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
         tx.signal(Signal.WAKE)
 
 
-def due(tx: Tx, now: float, limit: int) -> list[RunRecord]:
-    return _runs.select(tx, "WHERE wake_at <= ? ORDER BY wake_at LIMIT ?", now, limit)
+def due(tx: Tx, now: float, limit: int, *, queued: bool = True) -> list[RunRecord]:
+    """Those that have been due for longest. Without `queued`, only those in other states."""
+    return _runs.select(tx, f"WHERE wake_at <= ? {_unless(queued)} ORDER BY wake_at, id LIMIT ?", now, limit)
 
 
-def next_wake(tx: Tx) -> float | None:
-    wake_at: float | None = tx.value("SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL")
+def next_wake(tx: Tx, *, queued: bool = True) -> float | None:
+    wake_at: float | None = tx.value(f"SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL {_unless(queued)}")
     return wake_at
+
+
+def _unless(queued: bool) -> str:
+    return "" if queued else "AND state <> 'queued'"
 
 
 def under_way(tx: Tx) -> list[RunRecord]:
@@ -136,6 +141,30 @@ def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
 
 def newest(tx: Tx, limit: int) -> list[RunRecord]:
     return _runs.select(tx, "ORDER BY id DESC LIMIT ?", limit)
+
+
+def page(tx: Tx, before: int, limit: int, seen_by: Collection[str] | None, **equal: str) -> list[RunRecord]:
+    """Newest first. `seen_by` keeps those that one of these actors or roles started, or has been shown."""
+    where, parameters = "".join(f" AND {column} = ?" for column in equal), [*equal.values()]
+    if seen_by is not None:
+        among = placeholders(seen_by)
+        shown = f"SELECT run_id FROM audiences WHERE role IN ({among})"
+        where += f" AND id IN (SELECT id FROM runs WHERE starter IN ({among}) UNION {shown})"
+        parameters += [*seen_by, *seen_by]
+    return _runs.select(tx, f"WHERE id < ?{where} ORDER BY id DESC LIMIT ?", before, *parameters, limit)
+
+
+def following_a_script(tx: Tx) -> list[RunRecord]:
+    return _runs.select(tx, "WHERE live = 1 AND reporter IS NOT NULL AND state IN ('running', 'waiting')")
+
+
+def by_report_key(tx: Tx, owner: str, key: str) -> RunRecord | None:
+    run_id = tx.value("SELECT run_id FROM report_keys WHERE owner = ? AND key = ?", owner, key)
+    return get(tx, run_id) if run_id else None
+
+
+def add_report_key(tx: Tx, owner: str, key: str, run_id: int) -> None:
+    tx.execute("INSERT INTO report_keys (owner, key, run_id) VALUES (?, ?, ?)", owner, key, run_id)
 
 
 def recent(tx: Tx, *, live: bool, limit: int, chat: str | None = None, requester: str | None = None) -> list[RunRecord]:

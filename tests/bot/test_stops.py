@@ -165,7 +165,7 @@ async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     assert f"Do not send pay (40) again: attempt 1 may have landed. Look up key {shop.keys[0]}" in package.text
     assert (
         fake.person(SECOND_OPERATOR) in card.text
-        and "the operators have been told" in (await fake.post_with("I will say who")).text
+        and "It has stopped. The operators have been told" in (await fake.post_with("I will say who")).text
     )
 
     presses = [await fake.press(card, "Claim", person=person) for person in (OPERATOR, SECOND_OPERATOR)]

@@ -13,7 +13,8 @@ from handrail.runtime.agents import turns
 from handrail.runtime.budget import LIMITS
 from handrail.runtime.errors import _REFUSALS
 from handrail.runtime.values.shapes import Kind
-from handrail.storage.records import Cause, EventKind, State
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import Cause, State
 from handrail.storage.review_records import ReviewState
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from handrail.bot.demo.publishing.host import Host
 from handrail.bot.demo.reports import task
 from handrail.bot.demo.reports.candidate import MAX_CANDIDATE_BYTES, Candidate
 from handrail.bot.demo.reports.checking import check_candidate
@@ -34,7 +35,7 @@ def folder(tmp_path):
 
 @pytest.fixture
 async def chat(data):
-    async with Chat(demo_app(data), roles={"reviewer": ["rita"]}) as chat:
+    async with Chat(demo_app(data, Host(data / "site.zip")), roles={"reviewer": ["rita"]}) as chat:
         yield chat
 
 
@@ -169,7 +170,7 @@ async def test_a_delivery_that_cannot_be_written_is_resumed(chat, data):
 async def test_once_is_once_across_a_restart_and_for_each_run(chat, data, reads):
     await chat.say("run report timeout=once")
     assert reads == Counter(NAMES[:3])
-    await chat.restart(demo_app(data))
+    await chat.restart(demo_app(data, Host(data / "site.zip")))
     await chat.advance(60)
     assert (await timeouts(chat), reads, await waits_for(chat)) == (1, Counter(NAMES), ["review"])
     await chat.say("run report timeout=once")
@@ -180,7 +181,7 @@ async def test_three_tries_is_the_limit_across_restarts(chat, data, reads):
     await chat.say("run report timeout=always")
     for _ in range(4):
         await chat.crash()
-        await chat.restart(demo_app(data))
+        await chat.restart(demo_app(data, Host(data / "site.zip")))
         await chat.advance(0.6)
     await chat.advance(3600)
     assert ((await chat.status()).state, await timeouts(chat), reads) == ("blocked", 3, Counter(NAMES[:3]))

@@ -41,6 +41,11 @@ async def forty(run: Run) -> str:
     run.plan(*(f"step-{number}" for number in range(1, 41)))
     return f"Total {sum([await run.step(f'step-{number}', work, number) for number in range(1, 41)])}"
 
+@app.task("Stage {number}")
+async def stage(run: Run, number: int) -> None:
+    async with run.resource("staging"):
+        await run.step("work", work, number, attempts=5)
+
 @app.task("Fatal")
 async def fatal(run: Run) -> None:
     await run.step("die", die)

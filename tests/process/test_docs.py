@@ -73,3 +73,9 @@ async def test_the_manuals_agent_refunds_once_though_it_crashes():
         chat.crash_after("support/refund")
         *_, result = await chat.press("Approve", person="fay")
     assert "found by its look-up → RF-1" in result.text and "Verified: refunded" in result.text
+
+
+async def test_the_manuals_schedule_posts_its_first_result_and_no_more():
+    async with Chat(example("docs/schedules.md")["app"]) as chat:
+        [result] = await chat.advance(7 * 86_400)
+        assert "Check the disk" in result.text and len(await chat.runtime.runs()) == 5

@@ -8,7 +8,8 @@ import pytest
 
 from handrail.storage import lock, migrations, sqlite
 from handrail.storage.errors import Fenced, InUse, StorageError
-from handrail.storage.records import EventKind, RunData
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import RunData
 from handrail.storage.store import Store
 from handrail.storage.tables import events, outbox, runs
 from handrail.storage.tables.journal import Entry

@@ -1,0 +1,64 @@
+"""What is sent and answered, beside a script's reports and a run's status."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, JsonValue
+
+from handrail.runtime.reporting.reports import Body, Name
+from handrail.runtime.status import Summary
+from handrail.storage.event_records import Event
+from handrail.storage.records import State
+
+Cursor = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class Nothing(Body):
+    pass
+
+
+class StartTask(Body):
+    task: Name
+    inputs: dict[str, JsonValue] = {}
+    chat: str | None = None
+    """Where its card goes, such as `slack:C0OPS`."""
+
+
+class Signal(Body):
+    name: Name
+    value: JsonValue = None
+
+
+class WhichRuns(Body):
+    state: State | None = None
+    task: str | None = None
+    limit: Annotated[int, Field(ge=1, le=200)] = 50
+    before: Cursor | None = None
+    """The `next` of the page before."""
+
+
+class RunPage(BaseModel, use_attribute_docstrings=True):
+    runs: list[Summary]
+    next: int | None
+    """Null on the last page."""
+
+
+class FromEvent(Body):
+    after: Cursor = 0
+    """The id of the last event that you have."""
+
+
+class WhichEvents(FromEvent):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 200
+
+
+class EventPage(BaseModel, use_attribute_docstrings=True):
+    events: list[Event]
+    next: int | None
+    """For `after`. Null if there are no more for now."""
+
+
+class Refusal(BaseModel, use_attribute_docstrings=True):
+    error: str
+    """A code that stays the same, such as `unknown_run`."""
+    message: str
+    """The cause and the fix."""

@@ -1,0 +1,132 @@
+"""`handrail report`. Each method returns the code to exit with, which is 0 only if the script may go on."""
+
+import asyncio
+import math
+import os
+import time
+import uuid
+from enum import IntEnum
+from functools import partial
+
+from handrail.adapters.terminal.rendering import printable
+from handrail.bot.scripts import unsent
+from handrail.bot.scripts.lines import BETWEEN_TRIES, Line, Unreachable, patiently
+from handrail.bot.scripts.telling import say, secrets_around
+from handrail.bot.scripts.wrapping import WRAPPED_BY
+from handrail.bot.service.errors import SetupError
+from handrail.runtime.errors import RequestRefused
+from handrail.runtime.faults import blank
+from handrail.runtime.reporting.reports import Alive, AskForReview, Done, Fail, Report, Standing, Start
+from handrail.storage.records import State
+from handrail.storage.review_records import ReviewState
+
+
+class Code(IntEnum):
+    GO_ON = 0
+    REFUSED = 1
+    REJECTED = 10
+    CHANGES = 11
+    LAPSED = 12
+    UNDECIDED = 13
+    STOP = 20
+
+
+_DECISIONS = {
+    ReviewState.OPEN: (Code.UNDECIDED, "is not decided yet"),
+    ReviewState.REJECTED: (Code.REJECTED, "was rejected by {who}"),
+    ReviewState.CHANGES: (Code.CHANGES, "needs changes, says {who}"),
+}
+
+
+class Script:
+    def __init__(self, line: Line, run: str | None, retry_for: float) -> None:
+        self._line = line
+        self._run = run
+        self._retry_for = retry_for
+        self._secrets = secrets_around(line.secrets)
+        wrapped_by = os.environ.get(WRAPPED_BY)
+        self._wrapper = Start.model_validate_json(wrapped_by) if wrapped_by else None
+
+    def public(self, text: str) -> str:
+        return blank(text, self._secrets).encode(errors="replace").decode()
+
+    async def start(self, report: Start) -> Code:
+        """Inside `handrail exec` there is a run already."""
+        report = self._wrapper.model_copy(update={"plan": report.plan}) if self._wrapper else report
+        standing = await patiently(partial(self._line.start, report, uuid.uuid4().hex), self._retry_for)
+        print(standing.id)
+        if standing.state is State.COMPLETED:
+            say(f"{standing.id} has this key, and is completed. It takes no more reports.")
+        say(self._line.warning())
+        return _whether_to_go_on(standing)
+
+    async def send(self, report: Report) -> Code:
+        standing = await self._send(report, self._retry_for)
+        return Code.GO_ON if isinstance(report, Done | Fail) else _whether_to_go_on(standing)
+
+    async def review(self, report: AskForReview, *, wait: bool, timeout: float | None) -> Code:
+        give_up_at = time.monotonic() + (timeout or math.inf if wait else self._retry_for)
+        standing = await self._send(report, give_up_at - time.monotonic())
+        if wait and _is_open(standing):
+            say(f"{standing.id} is waiting for the review “{report.name}”.")
+            say(self._line.warning())
+        while wait and _is_open(standing) and standing.review and time.monotonic() < give_up_at:
+            await asyncio.sleep(BETWEEN_TRIES)
+            standing = await self._send(Alive(review=standing.review.id), give_up_at - time.monotonic())
+        if standing.stop or not (decision := standing.review):
+            return _whether_to_go_on(standing) or Code.LAPSED
+        code, outcome = _DECISIONS.get(decision.state, (Code.LAPSED, f"ended undecided: {decision.state}"))
+        if decision.approved:
+            code, outcome = Code.GO_ON, "was approved by {who}"
+        say(f"“{report.name}” {outcome.format(who=', '.join(decision.by))}.")
+        if decision.comment:
+            print(printable(decision.comment))
+        return code
+
+    async def flush(self) -> Code:
+        code, paths = Code.GO_ON, unsent.kept_for(self._line)
+        for path in paths:
+            try:
+                print(await patiently(partial(unsent.send_kept, self._line, path), self._retry_for))
+            except Unreachable:
+                raise
+            except (RequestRefused, SetupError, OSError, ValueError) as error:
+                say(f"{path} is still not sent: {error}")
+                code = Code.REFUSED
+        say("" if paths else f"No result is waiting to be sent to {self._line.address}.")
+        return code
+
+    async def _send(self, report: Report, retry_for: float) -> Standing:
+        """A review and a poll need no id: a repeat of either changes nothing."""
+        request_id, has_warned = None if isinstance(report, Alive | AskForReview) else uuid.uuid4().hex, False
+
+        async def attempt() -> Standing:
+            nonlocal has_warned
+            try:
+                return await self._line.report(await self._which_run(), report, request_id)
+            except Unreachable as error:
+                say("" if has_warned or retry_for < BETWEEN_TRIES else f"{error} Trying again.")
+                has_warned = True
+                raise
+
+        return await patiently(attempt, retry_for)
+
+    async def _which_run(self) -> str:
+        if not self._run and self._wrapper:  # the service was out of reach when the command began
+            self._run = (await self._line.start(self._wrapper)).id
+        if not self._run:
+            raise RequestRefused(
+                "Which run? Pass --run, or export HANDRAIL_RUN, as `handrail report start` printed it."
+            )
+        return self._run
+
+
+def _is_open(standing: Standing) -> bool:
+    return not standing.stop and standing.review is not None and standing.review.state is ReviewState.OPEN
+
+
+def _whether_to_go_on(standing: Standing) -> Code:
+    if standing.stop:
+        state = "being stopped" if standing.state in (State.STOPPING, State.BLOCKED) else standing.state
+        say(f"{standing.id} is {state}, so the script must not go on.")
+    return Code.STOP if standing.stop else Code.GO_ON

@@ -1,0 +1,45 @@
+"""What these commands print of their own, and what they keep out of their reports."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from handrail.adapters.terminal.rendering import printable
+from handrail.runtime.errors import RequestRefused
+from handrail.runtime.faults import secrets_among
+from handrail.runtime.reporting.reports import Body, explain
+
+B = TypeVar("B", bound=Body)
+
+
+def say(text: str) -> None:
+    if text:
+        with suppress(OSError):  # its reader has gone, and the work goes on
+            print(f"handrail: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def secrets_around(known: Iterable[str], argv: Sequence[str] = ()) -> list[str]:
+    """With those in the environment and in a command's arguments, longest first."""
+    options = [(name, value) for name, value in pairwise(argv) if name.startswith("--") and "=" not in name]
+    named = [*os.environ.items(), *options, *(word.split("=", 1) for word in argv if "=" in word)]
+    named += [("", word) for word in argv]
+    found = {secret for name, value in named for secret in secrets_among({name: value})}
+    # A key of several lines is printed a line at a time.
+    lines = {line for name, value in named if "\n" in value for line in _secret_lines(name, value)}
+    return sorted({*known, *found, *lines}, key=len, reverse=True)
+
+
+def checked(model: type[B], **fields: Any) -> B:
+    try:
+        return model(**{name: value for name, value in fields.items() if value is not None})
+    except ValidationError as error:
+        raise RequestRefused(f"Nothing was reported. {explain(error, model)}") from None
+
+
+def _secret_lines(name: str, value: str) -> list[str]:
+    return [secret for line in value.splitlines() if " " not in line.strip() for secret in secrets_among({name: line})]

@@ -1,0 +1,62 @@
+"""Figures for Prometheus. They are counts alone: no goal, person or chat is named."""
+
+from contextlib import suppress
+
+import prometheus_client as prometheus
+from aiohttp import web
+
+from handrail.bot.service.service import Service
+from handrail.runtime.clock import Clock
+from handrail.storage.errors import StorageError
+from handrail.storage.records import State
+from handrail.storage.store import Store
+from handrail.storage.tables import totals
+from handrail.storage.transaction import Tx
+
+_GAUGES = {
+    "healthy": "1 if /healthz passes",
+    "chats_unreachable": "Chats whose messages are being held",
+    "reviews_open": "Reviews that nobody has decided",
+    "actions_unknown": "Actions whose outcome is unknown",
+    "resource_waiters": "Places in the queues for resources",
+    "messages_unsent": "Messages waiting to be posted to chats that can be reached",
+    "oldest_unsent_seconds": "How long the oldest of those has waited",
+}
+
+
+class Metrics:
+    def __init__(self, store: Store, clock: Clock, service: Service) -> None:
+        self._store = store
+        self._clock = clock
+        self._service = service
+        self._registry = registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=registry)
+        self._gauges = {
+            name: prometheus.Gauge(f"handrail_{name}", means, registry=registry) for name, means in _GAUGES.items()
+        }
+        self._runs = prometheus.Gauge("handrail_runs", "Runs in each state", ["state"], registry=registry)
+        self._requests = prometheus.Counter(
+            "handrail_api_requests", "Requests to /v1", ["operation", "status"], registry=registry
+        )
+
+    def count_request(self, operation: str, status: int) -> None:
+        self._requests.labels(operation, status).inc()
+
+    async def respond(self, _: web.Request) -> web.Response:
+        problems, unreachable = await self._service.health()
+        self._gauges["healthy"].set(not problems)
+        self._gauges["chats_unreachable"].set(unreachable)
+        with suppress(StorageError):  # `healthy` says so
+            await self._store.read(self._count)
+        page = prometheus.generate_latest(self._registry)
+        return web.Response(body=page, headers={"Content-Type": prometheus.CONTENT_TYPE_PLAIN_0_0_4})
+
+    def _count(self, tx: Tx) -> None:
+        by_state, (unsent, oldest) = totals.runs_by_state(tx), totals.unsent(tx)
+        for state in State:
+            self._runs.labels(state).set(by_state.get(state, 0))
+        self._gauges["reviews_open"].set(totals.open_reviews(tx))
+        self._gauges["actions_unknown"].set(totals.unknown_actions(tx))
+        self._gauges["resource_waiters"].set(totals.waiting_for_resources(tx))
+        self._gauges["messages_unsent"].set(unsent)
+        self._gauges["oldest_unsent_seconds"].set(self._clock.now() - oldest if oldest else 0)

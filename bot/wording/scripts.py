@@ -1,0 +1,61 @@
+"""A run whose work a script does. What the script says is always marked as reported."""
+
+from handrail.adapters.messages import Text
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.outside import finding
+from handrail.runtime.status import Status, Summary
+from handrail.storage.outside_records import EvidenceRecord
+from handrail.storage.records import Cause, State
+
+SHOWN_LINES = 8
+LINE_CHARACTERS = 160
+
+
+def last_heard(words: Words, run: Summary) -> str:
+    is_in_the_cause = run.reason and "heard_at" in run.reason.detail
+    if not run.reporter or run.reporter.ended or is_in_the_cause:
+        return ""
+    return words("script.last_heard", ago=words.ago(run.reporter.heard_at))
+
+
+def output(words: Words, run: Summary) -> tuple[Text, ...]:
+    lines = run.reporter.output.splitlines()[-SHOWN_LINES:] if run.reporter else []
+    shown = "\n".join(line if len(line) <= LINE_CHARACTERS else line[: LINE_CHARACTERS - 1] + "…" for line in lines)
+    return (*paragraphs(words("script.output")), Text(shown, True)) if shown.strip() else ()
+
+
+def proof_lines(words: Words, status: Status) -> list[str]:
+    """The exit code of a wrapped command is all that Handrail has seen for itself."""
+    assert status.reporter
+    code, reported = status.reporter.exit_code, [_said(words, record) for record in status.evidence if record.reported]
+    seen = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
+    return [
+        seen if code is None else words("script.exit_code", code=code),
+        words("script.evidence", names=words("list_break").join(reported)) if reported else "",
+    ]
+
+
+def how_it_stands(words: Words, run: Summary) -> str:
+    """Once it has been stopped or held. Only a process group that is gone is known not to be running."""
+    assert run.reporter
+    if not run.reporter.ended:
+        return words("script.may_be_running", ago=words.ago(run.reporter.heard_at))
+    if not run.reporter.wrapped:
+        return words("script.says_finished" if run.reporter.outcome == "done" else "script.says_ended")
+    return words("script.gone" if run.reporter.outcome == "stopped" else "script.had_exited")
+
+
+def way_out(words: Words, run: Summary) -> list[str]:
+    assert run.reporter
+    close, cause = words("next.or_close", run=run.id), run.reason.cause if run.reason else None
+    if cause in (Cause.REPORTER_QUIET, Cause.STOP_UNCONFIRMED):
+        return [words(f"next.{cause}", run=run.id), close]
+    if not run.reporter.keyed:
+        return [words("next.script_anew")]
+    return [words("next.script_resume" if run.state is State.STOPPED else "next.script_again", run=run.id), close]
+
+
+def _said(words: Words, record: EvidenceRecord) -> str:
+    name = clip(record.name, 60)
+    return name if record.value is True else f"{name} ({finding(words, record.value, 120)})"

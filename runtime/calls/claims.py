@@ -1,0 +1,85 @@
+"""The block of `run.resource`. No live call is made inside it unless the run has the resource."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+
+from handrail.runtime import resources
+from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.replay.execution import Execution
+from handrail.runtime.replay.live_call import LiveCall, Work
+from handrail.storage.transaction import Tx
+
+
+@dataclass
+class Claim:
+    execution: Execution
+    resource: str
+    key: CallKey
+    hold: int | None = None
+    """Once this execution has seen that the run has it."""
+    users: int = 1
+    """The block, and its calls that are under way. An action outlasts a block that is cancelled."""
+
+    def leave(self) -> None:
+        self.users -= 1
+        journal = self.execution.journal
+        if not self.users and not self.execution.sealed and self.key in journal.places:
+            journal.places.remove(self.key)
+            run_id, now = journal.run.id, journal.clock.now()
+            self.execution.write_behind(
+                lambda tx: resources.give_up(tx, run_id, now, lambda place: (place.name, place.occurrence) == self.key)
+            )
+
+
+_around: ContextVar[tuple[Claim, ...]] = ContextVar("claims", default=())
+
+
+def around(execution: Execution) -> list[Claim]:
+    """Outermost first."""
+    return [claim for claim in _around.get() if claim.execution is execution and claim.users]
+
+
+@contextmanager
+def claiming(execution: Execution, resource: str, key: CallKey) -> Iterator[None]:
+    claim = Claim(execution, resource, key)
+    execution.journal.claimed.add(key)
+    token = _around.set((*around(execution), claim))
+    try:
+        yield
+    finally:
+        _around.reset(token)
+        claim.leave()
+
+
+async def holding(claims: list[Claim], work: Work, call: LiveCall) -> None:
+    """The run may have lost a hold since it entered the block, as by a stop, and then queues again."""
+    for claim in claims:
+        claim.users += 1
+    try:
+        for depth, claim in enumerate(claims):
+            await _acquire(claim, [outer.hold for outer in claims[:depth] if outer.hold], call)
+        await work(call)
+    finally:
+        for claim in claims:
+            claim.leave()
+
+
+async def _acquire(claim: Claim, within: list[int], call: LiveCall) -> None:
+    journal = call.journal
+
+    def take(now: float, tx: Tx) -> int | None:
+        entry(tx)
+        return resources.take(tx, journal.run.id, claim.resource, claim.key, within, now)
+
+    while claim.hold is None:
+        entry = journal.entry()
+        journal.places.add(claim.key)
+        claim.hold = await journal.store.write(partial(take, call.clock.now())) or claim.hold
+        if claim.hold is None:
+            call.is_queueing = True
+            await call.suspend(None)
+            call.is_queueing = False
+            call.require_go()

@@ -1,0 +1,1 @@
+"""Runs whose work is done by a script somewhere else, which reports in."""

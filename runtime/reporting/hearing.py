@@ -1,0 +1,271 @@
+"""What each report does to the records."""
+
+import json
+from typing import Any
+
+from handrail.runtime import approvals, states
+from handrail.runtime.budget import DEFAULT_TURNS
+from handrail.runtime.calls.reviews import Reviewing
+from handrail.runtime.controls.request import Request
+from handrail.runtime.replay.tracker import NAMES_KEPT
+from handrail.runtime.reporting import reports
+from handrail.runtime.reporting.following import must_stop, reporter_of, settle
+from handrail.runtime.roles import acts_as, standing_in
+from handrail.runtime.telling import tell
+from handrail.runtime.values.digests import digest_of
+from handrail.storage.event_records import EventKind
+from handrail.storage.records import (
+    CallKind,
+    CallRecord,
+    CallState,
+    Origin,
+    Position,
+    Progress,
+    Reporter,
+    RunData,
+    RunRecord,
+    State,
+)
+from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.tables import calls, events, evidence, notices, reviews, runs
+from handrail.storage.transaction import Tx
+
+TASK = "(script)"
+EXIT = "command"
+_DECIDED_OR_DUE_TO_BE = (ReviewState.OPEN, ReviewState.APPROVED, ReviewState.REJECTED, ReviewState.CHANGES)
+
+
+def start(report: reports.Start, actor: str, origin: Origin | None, now: float, tx: Tx) -> int:
+    if report.key and (run := runs.by_report_key(tx, actor, report.key)):
+        _start_again(tx, run, report, now)
+        return run.id
+    run_id = runs.create(
+        tx,
+        task=TASK,
+        goal=report.goal,
+        requester=report.person or actor,
+        starter=actor,
+        origin=origin,
+        data=RunData(input="{}", input_digest="", carried=_at_the_start(report)),
+        now=now,
+        reporter=_new_reporter(report, now),
+        code_digest="",
+        version="",
+        turn_limit=DEFAULT_TURNS,
+    )
+    if report.key:
+        runs.add_report_key(tx, actor, report.key, run_id)
+    tell(tx, run := runs.get(tx, run_id), EventKind.ACCEPTED, now, actor=actor)
+    settle(tx, run, now)
+    return run_id
+
+
+def _start_again(tx: Tx, run: RunRecord, report: reports.Start, now: float) -> None:
+    """A retry must not undo a person's stop."""
+    reporter = reporter_of(run)
+    if run.state.final or must_stop(run):
+        return
+    if reporter.wrapped:  # it is the same command, which may have a plan to give
+        if report.plan and not reporter.ended:
+            position = run.position.model_copy(update=_at_the_start(report).model_dump(exclude_defaults=True))
+            runs.update(tx, run.id, reporter=reporter.model_copy(update={"left": report.plan}), position=position)
+        return
+    also_for = list(dict.fromkeys(filter(None, [*reporter.also_for, report.person])))
+    for review in reviews.open_in(tx, run.id, calls.ALL):
+        if review.barred:
+            reviews.update(tx, review, barred=list(dict.fromkeys(review.barred + also_for)))
+    fresh = _new_reporter(report, now).model_copy(update={"also_for": also_for})
+    runs.update(tx, run.id, reporter=fresh, position=_at_the_start(report), active_at=now)
+    if run.reason:
+        tell(tx, run, EventKind.RUN_AGAIN, now)
+        states.carry_on(tx, run, now)
+    else:
+        events.append(tx, run.id, EventKind.RUN_AGAIN, now)
+    settle(tx, runs.get(tx, run.id), now)
+
+
+def _new_reporter(report: reports.Start, now: float) -> Reporter:
+    return Reporter(
+        wrapped=report.wrapped,
+        keyed=bool(report.key) and not report.wrapped,
+        quiet_after=report.quiet_after,
+        heard_at=now,
+        due_at=now + report.quiet_after,
+        left=report.plan,
+    )
+
+
+def _at_the_start(report: reports.Start) -> Position:
+    return Position(planned=len(report.plan), planned_next=report.plan[:NAMES_KEPT])
+
+
+class Hearing:
+    """One report, inside its transaction."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._tx, self._run, self._now = request.tx, request.run, request.now
+        self._reporter = reporter_of(request.run)
+
+    def hear(self, report: reports.Report) -> None:
+        tx, run, reporter, now = self._tx, self._run, self._reporter, self._now
+        if reporter.ended:
+            return self._after_the_end(report)
+        reporter.heard_at, reporter.due_at = now, now + reporter.quiet_after
+        match report:
+            case reports.Step():
+                self._step(report)
+            case reports.Progress():
+                run.position.progress = Progress(
+                    done=min(report.done, report.total), total=report.total, note=report.note
+                )
+            case reports.Evidence():
+                evidence.add_reported(tx, run.id, report.name, json.dumps(report.value), now)
+                self._note(
+                    EventKind.REPORTED_EVIDENCE, report.name, receipt=None if report.value is True else report.value
+                )
+            case reports.AskForReview() if not must_stop(run):
+                self._ask(report)
+            case reports.Alive() if report.output is not None:
+                reporter.output = report.output
+            case reports.Done() | reports.Fail():
+                self._conclude(report)
+            case reports.Exit():
+                self._exit(report)
+        is_news = not isinstance(report, reports.Alive)
+        runs.update(tx, run.id, reporter=reporter, position=run.position, active_at=now if is_news else run.active_at)
+        if is_news and run.origin:
+            notices.add_moves(tx, [run.id])
+        # A running run's wake-up stays where it was, and is put off when it comes.
+        if run.state is not State.RUNNING or reporter.ended or isinstance(report, reports.AskForReview):
+            settle(tx, run, now)
+
+    def decision(self, report: reports.Report) -> reports.Decision | None:
+        """On the review that the report is about, if any."""
+        tx, run = self._tx, self._run
+        if isinstance(report, reports.Alive) and report.review:
+            review = reviews.find(tx, report.review)
+            if review is None or review.run_id != run.id:
+                raise self._request.refusal("no_review")
+        elif isinstance(report, reports.AskForReview):
+            review = reviews.of_call(tx, run.id, report.name, 0)
+            if review is None or review.digest != self._digest(report):  # it came during a stop, or is a late repeat
+                return None
+        else:
+            return None
+        self._void_if_an_approver_has_gone(review)
+        approved = review.state is ReviewState.APPROVED and run.state.live and not must_stop(run)
+        by = [review.refused_by] if review.refused_by else review.approvers
+        return reports.Decision(id=review.id, state=review.state, approved=approved, by=by, comment=review.comment)
+
+    def _after_the_end(self, report: reports.Report) -> None:
+        """An exit trap reports `fail` however the script ended."""
+        is_a_repeat = isinstance(report, reports.Done) and self._reporter.outcome == "done"
+        if not (is_a_repeat or isinstance(report, reports.Fail | reports.Exit) or must_stop(self._run)):
+            raise self._request.refusal("reported_already" if self._run.state.final else "reporter_ended")
+
+    def _step(self, report: reports.Step) -> None:
+        reporter = self._reporter
+        reporter.refused = ""
+        if not report.done or reporter.step != report.name:
+            self._finish_step()
+        if must_stop(self._run) and not report.done:
+            return self._note(EventKind.TOLD_TO_STOP, report.name)
+        reporter.step, reporter.step_at = report.name, self._now
+        if report.done:
+            self._note(EventKind.REPORTED_DONE, report.name)
+            self._finish_step()
+        else:
+            self._note(EventKind.REPORTED_STEP, report.name)
+
+    def _finish_step(self) -> None:
+        reporter, position = self._reporter, self._run.position
+        name, reporter.step, position.progress = reporter.step, "", None
+        if not name:
+            return
+        if name in reporter.left:
+            reporter.left.remove(name)
+            position.planned_done += 1
+            position.planned_next = reporter.left[:NAMES_KEPT]
+        position.steps_done += 1
+        position.unverified += 1
+        latest = position.unverified_latest
+        latest[name] = latest.pop(name, 0) + 1
+        position.unverified_latest = dict(list(latest.items())[-NAMES_KEPT:])
+
+    def _ask(self, report: reports.AskForReview) -> None:
+        tx, run, now, digest = self._tx, self._run, self._now, self._digest(report)
+        if (last := reviews.of_call(tx, run.id, report.name, 0)) and last.digest == digest:
+            self._void_if_an_approver_has_gone(last)
+            if last.state in _DECIDED_OR_DUE_TO_BE:
+                return
+        self._reporter.refused = ""
+        call = CallRecord(
+            run_id=run.id,
+            name=report.name,
+            occurrence=0,
+            kind=CallKind.REVIEW,
+            digest=digest,
+            asked_after=0,
+            started_at=now,
+            state=CallState.WAITING,
+        )
+        calls.save_rows(tx, [calls.as_row(call)])
+        Reviewing(
+            content=json.dumps(report.content),
+            role=standing_in(report.by, run),
+            quorum=report.quorum,
+            allow_self=report.allow_self,
+            pins=[],
+            expires=report.expires,
+            remind=None,
+            heard=None,
+        ).put(run, call, report.expires and now + report.expires, tx)
+
+    def _digest(self, report: reports.AskForReview) -> str:
+        return digest_of([self._run.id, report.model_dump(exclude={"expires"})])
+
+    def _void_if_an_approver_has_gone(self, review: Review) -> None:
+        for person in review.approvers:
+            if review.state is ReviewState.APPROVED and not acts_as(
+                self._request.roles, person, review.role, self._run
+            ):
+                approvals.end(self._tx, self._run, review, ReviewState.VOID, self._now, lost=person)
+
+    def _conclude(self, report: reports.Done | reports.Fail) -> None:
+        """A wrapped command has not ended until it has exited, whatever it says."""
+        reporter = self._reporter
+        if not reporter.outcome:
+            reporter.outcome, reporter.message = "done" if isinstance(report, reports.Done) else "fail", report.message
+        if not reporter.wrapped:
+            self._end()
+
+    def _exit(self, report: reports.Exit) -> None:
+        reporter, holds = self._reporter, not (report.code or report.stopped)
+        if not reporter.wrapped:
+            raise self._request.refusal("not_wrapped")
+        reporter.exit_code, reporter.output = report.code, report.output
+        if report.stopped:
+            reporter.outcome = "stopped"
+        elif report.code and reporter.outcome == "done":
+            reporter.outcome, reporter.message = "fail", ""
+        else:
+            reporter.outcome = reporter.outcome or ("done" if holds else "fail")
+        value = json.dumps({"exit_code": report.code, "output": report.output})
+        evidence.add(self._tx, self._run.id, EXIT, 0, holds=holds, value_json=value, at=self._now)
+        self._run.position.verified += holds
+        self._end()
+
+    def _end(self) -> None:
+        reporter = self._reporter
+        reporter.ended = True
+        if reporter.outcome == "done":
+            self._finish_step()
+        detail = reporter.model_dump(include={"outcome", "message", "exit_code"})
+        if self._run.state in (State.HELD, State.CLOSED):  # no change of state will tell of it
+            tell(self._tx, self._run, EventKind.REPORTED_END, self._now, detail)
+        else:
+            self._note(EventKind.REPORTED_END, "", **detail)
+
+    def _note(self, kind: EventKind, name: str, **detail: Any) -> None:
+        events.append(self._tx, self._run.id, kind, self._now, detail, name=name)

@@ -1,0 +1,21 @@
+"""A schedule's last result, for the next run to read."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.storage.tables import schedules
+
+
+async def previous(call: LiveCall) -> None:
+    result = await call.journal.store.read(partial(schedules.result, task=call.journal.run.task))
+    await call.finish(result or "null")
+
+
+def decode(codec: Codec, outcome: str) -> Any:
+    """None if there was none, or the task now returns something else."""
+    with suppress(Unstorable):
+        return codec.decode(outcome)
+    return None

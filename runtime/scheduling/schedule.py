@@ -1,0 +1,69 @@
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from time import time
+from typing import Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+_CHOICES = {"overlap": ("skip", "queue", "allow"), "missed": ("skip", "once"), "notify": ("changes", "always")}
+_HOW = 'Give five fields: minute, hour, day, month and weekday, such as "0 9 * * MON-FRI".'
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """When a task starts by itself, by a cron line in the time zone `tz`. `to` is the chat that hears of it.
+
+    `overlap` is for a time that comes before the last run has ended, and `missed` for those when the service was down.
+    With `notify="changes"`, a run whose result is the same as the last posts nothing.
+    """
+
+    cron: str
+    _: KW_ONLY
+    tz: str = "UTC"
+    to: str | None = None
+    inputs: Mapping[str, Any] | None = None
+    overlap: Literal["skip", "queue", "allow"] = "skip"
+    missed: Literal["skip", "once"] = "skip"
+    notify: Literal["changes", "always"] = "changes"
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        try:
+            ZoneInfo(str(self.tz))
+        except (LookupError, ValueError, OSError):
+            close = get_close_matches(str(self.tz).title(), available_timezones(), 1, 0.5) or ["Europe/Berlin"]
+            raise ValueError(f"{self.tz!r} is no time zone. Give its name, such as {close[0]!r}.") from None
+        if not isinstance(self.cron, str) or len(_line(self).split()) != 5:
+            raise ValueError(f"{self.cron!r} is no cron line. {_HOW}")
+        try:
+            next(times_after(self, time()))
+        except CronSimError as error:
+            raise ValueError(f"{self.cron!r} is no cron line: {str(error).lower()}. {_HOW}") from None
+        except StopIteration:
+            raise ValueError(f"The cron line {self.cron!r} names a day that never comes.") from None
+
+
+def times_after(schedule: Schedule, moment: float) -> Iterator[float]:
+    """A time of day that a clock change skips comes when the gap ends, and one that it repeats comes the first time."""
+    times = CronSim(_line(schedule), datetime.fromtimestamp(moment, ZoneInfo(str(schedule.tz))))
+    return (at for each in times if (at := each.timestamp()) > moment)
+
+
+def timing_of(schedule: Schedule) -> str:
+    return f"{_line(schedule)} {schedule.tz}"
+
+
+def _line(schedule: Schedule) -> str:
+    return " ".join(_SHORTHANDS.get(schedule.cron.strip().lower(), schedule.cron).split())

@@ -1,0 +1,57 @@
+from collections.abc import Mapping
+from typing import Any
+
+from handrail.storage.sharing_records import PlaceRecord
+from handrail.storage.transaction import Table, Tx
+
+ALL = 2**62
+
+_places = Table("places", PlaceRecord, json_columns=("within",))
+_HAS_IT = "state IN ('granted', 'held')"
+
+
+def add(tx: Tx, **values: Any) -> None:
+    _places.insert(tx, state="waiting", **values)
+
+
+def update(tx: Tx, place: PlaceRecord, **values: Any) -> None:
+    _places.update(tx, "id = ?", place.id, **values)
+
+
+def remove(tx: Tx, place: PlaceRecord) -> None:
+    tx.execute("DELETE FROM places WHERE id = ?", place.id)
+
+
+def find(tx: Tx, run_id: int, name: str, occurrence: int) -> PlaceRecord | None:
+    return _places.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
+
+
+def of_run(tx: Tx, run_id: int, limit: int = ALL) -> list[PlaceRecord]:
+    return _places.select(tx, "WHERE run_id = ? ORDER BY id LIMIT ?", run_id, limit)
+
+
+def holders(tx: Tx, resource: str, limit: int = ALL) -> list[PlaceRecord]:
+    return _places.select(tx, f"WHERE resource = ? AND {_HAS_IT} LIMIT ?", resource, limit)
+
+
+def next_in_line(tx: Tx, resource: str) -> list[PlaceRecord]:
+    """As many as there is room for."""
+    capacity = tx.value("SELECT capacity FROM capacities WHERE resource = ?", resource) or 1
+    room = capacity - tx.value(f"SELECT count(*) FROM places WHERE resource = ? AND {_HAS_IT}", resource)
+    return _places.select(tx, "WHERE resource = ? AND state = 'waiting' ORDER BY id LIMIT ?", resource, max(room, 0))
+
+
+def number_in_line(tx: Tx, place: PlaceRecord) -> int:
+    ahead = "SELECT count(*) FROM places WHERE resource = ? AND state = 'waiting' AND id <= ?"
+    return int(tx.value(ahead, place.resource, place.id))
+
+
+def waiting_with_a_hold(tx: Tx) -> list[PlaceRecord]:
+    return _places.select(tx, "WHERE state = 'waiting' AND within <> '[]'")
+
+
+def set_capacities(tx: Tx, capacities: Mapping[str, int]) -> list[str]:
+    """Returns the resources that anyone is waiting for."""
+    tx.execute("DELETE FROM capacities")
+    tx.execute_rows("INSERT INTO capacities (resource, capacity) VALUES {rows}", list(capacities.items()))
+    return tx.column("SELECT DISTINCT resource FROM places WHERE state = 'waiting'")

@@ -1,0 +1,45 @@
+from typing import Any
+
+from handrail.storage.sharing_records import ScheduleRecord
+from handrail.storage.transaction import Table, Tx
+
+_schedules = Table("schedules", ScheduleRecord)
+
+
+def find(tx: Tx, task: str) -> ScheduleRecord | None:
+    return _schedules.first(tx, "WHERE task = ?", task)
+
+
+def every(tx: Tx) -> list[ScheduleRecord]:
+    return _schedules.select(tx, "ORDER BY task")
+
+
+def due(tx: Tx, now: float) -> list[ScheduleRecord]:
+    return _schedules.select(tx, "WHERE timing <> '' AND (next_at <= ? OR queued_at IS NOT NULL) ORDER BY next_at", now)
+
+
+def next_due(tx: Tx) -> tuple[float | None, bool]:
+    """And whether any has a firing queued."""
+    [(moment, queued)] = tx.rows("SELECT min(next_at), count(queued_at) FROM schedules WHERE timing <> ''")
+    return moment, bool(queued)
+
+
+def set_timing(tx: Tx, task: str, timing: str, next_at: float) -> None:
+    """An empty one is for a task that has lost its schedule. Its pause and its last result are kept."""
+    tx.execute(
+        "INSERT INTO schedules (task, timing, next_at) VALUES (?, ?, ?) "
+        "ON CONFLICT (task) DO UPDATE SET timing = excluded.timing, next_at = excluded.next_at, queued_at = NULL",
+        task,
+        timing,
+        next_at,
+    )
+
+
+def update(tx: Tx, task: str, /, **values: Any) -> None:
+    _schedules.update(tx, "task = ?", task, **values)
+
+
+def result(tx: Tx, task: str) -> str | None:
+    """JSON, of its last completed run."""
+    found: str | None = tx.value("SELECT result FROM schedules WHERE task = ?", task)
+    return found
