@@ -43,7 +43,7 @@ def serving(folder: Path, schedules: int) -> Iterator[str]:
     with subprocess.Popen([HANDRAIL, "serve"], cwd=folder, stderr=subprocess.PIPE, text=True) as service:
         assert service.stderr
         try:
-            yield "http://" + next(line for line in service.stderr if "Listening on" in line).split()[-1]
+            yield next(line for line in service.stderr if "Serving" in line).split()[-1]
         finally:
             service.terminate()
 
@@ -96,9 +96,8 @@ def main() -> None:
         folder = Path(scratch)
         with serving(folder, 0) as url:
             for scripts in (1, SCRIPTS):
-                print(
-                    f"{scripts:>2} scripts over HTTP    {asyncio.run(reports_a_second(url, scripts)):,.0f} steps a second"
-                )
+                rate = asyncio.run(reports_a_second(url, scripts))
+                print(f"{scripts:>2} scripts over HTTP    {rate:,.0f} steps a second")
             for size in (10**6, 10**9):
                 memory, seconds = wrapped(folder, size)
                 print(f"exec of {size // 10**6:>5,} MB         {memory:.0f} MB at the peak, {seconds:.1f} s")

@@ -31,9 +31,8 @@ async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
     async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
         platforms = [name for name in ("slack", "telegram") if getattr(settings, name)]
         count = len(tasks) + bool(settings.agent)
-        for host, port in service.addresses:
-            log.info("Listening on %s:%d", host, port)
-        log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(platforms) or "no platform")
+        where = platforms + [f"http://{host}:{port}" for host, port in service.addresses]
+        log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(where) or "no platform")
         exempt_start_up_from_collection()
         await service.until(stop)
     log.info("Shut down cleanly. Unfinished runs carry on at the next start")

@@ -34,7 +34,7 @@ def _load(source: str, folder: Path) -> ModuleType:
     path = folder / Path(source).expanduser() if source.endswith(".py") else None
     if path and not path.is_file():
         raise SetupError(
-            f"There is no task file {path}. Create it, or set `tasks` in handrail.toml. "
+            f"There is no task file {path}. Create it, or set `tasks` in handrail.toml; for scripts alone, to []. "
             "To try the built-in tasks: handrail demo"
         )
     # As for a script, so that it can import its neighbours. At the end, so that they cannot shadow what we import.

@@ -46,17 +46,14 @@ def remote(url):
     return "--url", url, "--token", TOKEN
 
 
-@pytest.mark.parametrize("where", ["beside the service", "elsewhere"])
-async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_second_run(here, fake, url, where):
+async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_second_run(here, fake, url):
     (job := here.folder / "job").mkdir()
     (job / "release.sh").write_text(blocks("docs/scripts.md", "bash")[0])
     for step in ("build", "test", "deploy"):
         (job / f"{step}.sh").write_text(f"#!/bin/sh\necho {step} $VERSION >>done; echo {step} >&2; read go\n")
         (job / f"{step}.sh").chmod(0o755)
-    service = {"HANDRAIL_URL": url, "HANDRAIL_TOKEN": TOKEN}
-    service = service if where == "elsewhere" else {"HANDRAIL_CONFIG": str(here.folder / "handrail.toml")}
 
-    async def release(version):
+    async def release(version, **service):
         variables = os.environ | service | {"VERSION": version, "REQUESTER": fake.person(1), "JOB_ID": version}
         script = await asyncio.create_subprocess_exec(
             "bash", "release.sh", cwd=job, env=variables, stdin=PIPE, stderr=PIPE
@@ -64,7 +61,7 @@ async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_sec
         here.processes.append(script)
         return script
 
-    serve, first = await here.serve(), await release("1.4")
+    serve, first = await here.serve(), await release("1.4", HANDRAIL_URL=url, HANDRAIL_TOKEN=TOKEN)
     first.stdin.write(b"\n\n\n")
     card = await fake.post_with("Deploy 1.4 to production")
     await logged(first, "is waiting for the review")
@@ -75,7 +72,7 @@ async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_sec
     result = (await fake.post_with("1.4 is live")).text
     assert await first.wait() == 0 and "Reported done, not verified: build, test, deploy" in result
 
-    second = await release("1.5")
+    second = await release("1.5", HANDRAIL_CONFIG=str(here.folder / "handrail.toml"))
     await logged(second, "build")
     await fake.say("stop")
     await fake.post_with("Stopping R2")
