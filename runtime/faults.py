@@ -16,6 +16,7 @@ SHORTEST_SECRET = 6
 
 _BLAMED = "_handrail_turn"
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
+_SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
 _IN_A_URL = re.compile(r"(?:://[^/:@\s]*:(?=[^/@\s]+@)|[?&][\w-]*(?:key|token|secret)=)([^&@\s]+)", re.IGNORECASE)
 
 # The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
@@ -65,7 +66,7 @@ def secrets_among(values: Mapping[str, str]) -> list[str]:
     """Of environment variables or headers. To blank them all would garble every text that says "info" or "/usr"."""
     named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
     in_urls = [found for value in values.values() for found in _IN_A_URL.findall(value)]
-    return [secret for value in named + in_urls if len(secret := value.rpartition(" ")[2]) >= SHORTEST_SECRET]
+    return [secret for value in named + in_urls if len(secret := _SCHEME.sub("", value)) >= SHORTEST_SECRET]
 
 
 def altered(error: Altered) -> Reason:

@@ -181,6 +181,7 @@ class Reporter(BaseModel):
     """The last lines."""
     refused: str = ""
     """The review that was not approved, until it goes on to something else."""
+    told_to_stop: bool = False
     outcome: Literal["", "done", "fail", "stopped"] = ""
     message: str = ""
     exit_code: int | None = None

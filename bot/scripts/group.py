@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from handrail.bot.scripts.output import Passage, Tail
 
@@ -53,17 +54,19 @@ class Group:
     def _spawn(self, argv: Sequence[str], environment: Mapping[str, str]) -> None:
         if sys.platform == "linux":  # in a container nobody else may reap its orphans, and a zombie is still a member
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self._id = os.posix_spawn(
-            "/bin/sh",  # for the search, the message and the exit code that a shell would have given
-            ["sh", "-c", 'exec "$@"', "handrail", *argv],
-            environment,
-            file_actions=[
-                (os.POSIX_SPAWN_DUP2, self._passages[0].entrance, 1),
-                (os.POSIX_SPAWN_DUP2, self._passages[-1].entrance, 2),
-            ],
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if we were started ignoring it, no exit code would come
+        entrances = (self._passages[0].entrance, self._passages[-1].entrance)
+        spawn = partial(
+            os.posix_spawnp,
+            file_actions=[(os.POSIX_SPAWN_DUP2, entrance, stream) for stream, entrance in enumerate(entrances, 1)],
             setpgroup=0,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
         )
+        try:
+            self._id = spawn(argv[0], list(argv), environment)
+        except (OSError, ValueError):
+            # A shell runs a script that has no #! line, or else gives the usual message and exit code.
+            self._id = spawn("/bin/sh", ["sh", "-c", 'exec "$@"', "handrail", *argv], environment)
         for passage in self._passages:
             passage.begin()
         threading.Thread(target=self._reap, daemon=True).start()

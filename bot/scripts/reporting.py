@@ -52,7 +52,9 @@ class Script:
 
     async def start(self, report: Start) -> Code:
         """Inside `handrail exec` there is a run already."""
-        report = self._wrapper.model_copy(update={"plan": report.plan}) if self._wrapper else report
+        if self._wrapper:
+            await patiently(self._which_run, self._retry_for)
+            report = self._wrapper.model_copy(update={"plan": report.plan, "person": report.person, "chat": None})
         standing = await patiently(partial(self._line.start, report, uuid.uuid4().hex), self._retry_for)
         print(standing.id)
         if standing.state is State.COMPLETED:
@@ -65,7 +67,8 @@ class Script:
         return Code.GO_ON if isinstance(report, Done | Fail) else _whether_to_go_on(standing)
 
     async def review(self, report: AskForReview, *, wait: bool, timeout: float | None) -> Code:
-        give_up_at = time.monotonic() + (timeout or math.inf if wait else self._retry_for)
+        patience = math.inf if timeout is None else timeout
+        give_up_at = time.monotonic() + (patience if wait else self._retry_for)
         standing = await self._send(report, give_up_at - time.monotonic())
         if wait and _is_open(standing):
             say(f"{standing.id} is waiting for the review “{report.name}”.")

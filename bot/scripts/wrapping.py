@@ -23,14 +23,18 @@ WRAPPED_BY = "HANDRAIL_EXEC"
 """Holds the start of the run, with which `handrail report` finds it from inside the command."""
 BEAT_EVERY = 0.5
 QUIET_AFTER = 120.0
-OUTPUT_WITHIN = 2.0
+OUTPUT_WITHIN = LAST_BEAT_WITHIN = 2.0
 TERMINATED = 143
 
 
 class Wrapper:
     def __init__(self, line: Line, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None) -> None:
         secrets = secrets_around(line.secrets, argv)
-        goal = clip(blank(goal or shlex.join(argv), secrets), 300).encode(errors="replace").decode()
+        goal = (
+            clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
+            .encode(errors="replace")
+            .decode()
+        )
         key = uuid.uuid4().hex
         self._start = checked(
             Start, goal=goal, person=person, chat=chat, key=key, quiet_after=QUIET_AFTER, wrapped=True
@@ -40,6 +44,7 @@ class Wrapper:
         self._tail = Tail(secrets)
         self._run: str | None = None
         self._told_to_stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._gave_way = False
         self._trouble = ""
 
     async def begin(self) -> None:
@@ -60,10 +65,11 @@ class Wrapper:
         beating = asyncio.create_task(self._keep_beating())
         with group.running(self._argv, os.environ | self._line.environment | ours):
             await asyncio.wait([group.exit_code, self._told_to_stop], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-            if group.exit_code.done() and group.exit_code.result() and not self._trouble:
-                await self._beat()  # a report from inside may have heard of a stop before we did
-            stopped = self._told_to_stop.done() and not (group.exit_code.done() and group.exit_code.result() == 0)
-            if stopped:
+            if group.exit_code.done() and not self._trouble:  # a report from inside may have heard of a stop first
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._beat(), LAST_BEAT_WITHIN)
+            has_finished = group.exit_code.done() and group.exit_code.result() == 0 and not self._gave_way
+            if stopped := self._told_to_stop.done() and not has_finished:
                 say(f"{self._run} has been stopped from outside. Ending the command.")
                 await group.end(kill_after)
             code = await group.exit_code
@@ -85,7 +91,7 @@ class Wrapper:
             standing = await self._line.report(self._run, Alive(output=self._tail.text()))
         except (RequestRefused, SetupError) as error:
             return self._note_trouble(error)
-        self._trouble = ""
+        self._trouble, self._gave_way = "", standing.gave_way
         if standing.stop and not self._told_to_stop.done():
             self._told_to_stop.set_result(None)
 
@@ -95,9 +101,7 @@ class Wrapper:
         self._trouble = str(error)
 
     async def _deliver(self, result: unsent.Result, retry_for: float) -> None:
-        with suppress(RequestRefused, SetupError):
-            await result.send(self._line)
-            return
+        """It is kept first, since we may be killed while a service that hangs is being tried."""
         path = None
         try:
             path = result.keep(self._line)

@@ -40,12 +40,14 @@ def chats_of_schedules(settings: Settings, tasks: Mapping[str, Task], instead: s
     for name, task in tasks.items():
         if not task.schedule:
             continue
-        wanted = [_chat(task.schedule.to, f"`to` in the schedule of {name}")] if task.schedule.to else operators
-        reachable = (chat for chat in wanted if chat and getattr(settings, Place(chat).platform, None))
+        own = task.schedule.to and _chat(task.schedule.to, f"`to` in the schedule of {name}")
+        reachable = (chat for chat in (own, *operators) if chat and getattr(settings, Place(chat).platform, None))
         if chat := next(reachable, instead):
             chats[name] = chat
-        else:
+        if not chat:
             log.warning("Nobody will hear of %s's scheduled runs. Give it a `to` on a platform that is set up", name)
+        elif own and chat not in (own, instead):
+            log.warning("The schedule of %s posts to %s, since the platform of %s is not set up", name, chat, own)
     return chats
 
 

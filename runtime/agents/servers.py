@@ -9,6 +9,7 @@ from copy import copy
 from functools import partial
 from typing import Any, TextIO
 
+import fastmcp
 from fastmcp.client.transports import StdioTransport
 from fastmcp.exceptions import ToolError
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
@@ -17,6 +18,8 @@ from pydantic_ai import ModelRetry, RunContext, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
 
 from handrail.runtime.faults import secrets_among
+
+fastmcp.settings.check_for_updates = "off"  # it may have read the environment before we set it
 
 # The client reports its own troubles, and a proxy's 502, in the form of a server's answer.
 _MADE_BY_THE_CLIENT = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)

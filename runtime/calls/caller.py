@@ -139,8 +139,9 @@ class Caller:
     @asynccontextmanager
     async def resource(self, resource: str) -> AsyncIterator[None]:
         check_name(resource)
-        if any(claim.resource == resource for claim in claims.around(self.execution)):
-            yield
+        if same := [claim for claim in claims.around(self.execution) if claim.resource == resource]:
+            with claims.using(same):
+                yield
             return
         name = f"(resource {resource})"
         key = (self.scope.prefix + name, self.journal.next_occurrence(self.scope.prefix + name))

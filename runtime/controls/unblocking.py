@@ -87,15 +87,16 @@ def close(reason: str, request: Request) -> None:
 
 
 def free(resource: str, request: Request) -> None:
-    """If the run goes on, it queues for it again."""
+    """With those taken inside its block, so that if the run goes on, it queues for them again in the same order."""
     request.require_operator()
     tx, run = request.tx, request.run
-    if not any(place.resource == resource and place.state is PlaceState.HELD for place in places.of_run(tx, run.id)):
+    held = {each.id for each in places.of_run(tx, run.id) if (each.resource, each.state) == (resource, PlaceState.HELD)}
+    if not held:
         raise request.refusal("not_holding", resource=resource[:60])
     if run.state not in (State.BLOCKED, State.HELD) or run.stop:
         raise request.refusal("using_it", resource=resource)
     for action in actions.in_state(tx, run.id, ActionState.UNKNOWN):
         if action.alive:
             raise request.refusal("still_alive", action=action.name)
-    resources.give_up(tx, run.id, request.now, lambda place: place.resource == resource)
+    resources.give_up(tx, run.id, request.now, lambda place: not held.isdisjoint([place.id, *place.within]))
     tell(tx, run, EventKind.FREED, request.now, {"resource": resource}, actor=request.actor)

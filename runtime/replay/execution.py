@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from handrail.runtime import loose_ends, states
+from handrail.runtime.activity import Activity
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
@@ -56,6 +57,9 @@ class Execution:
         self._open_calls = 0
         self._between_calls = 0
         self._agents: set[str] = set()
+        self.using_resources = Activity()
+        self._stays_for: set[CallKey] = set()
+        self._is_parking = False
         self._live: dict[CallKey, LiveCall] = {}
         self._workers: dict[asyncio.Task[None], LiveCall] = {}
         self._blocker: Reason | None = None
@@ -186,6 +190,12 @@ class Execution:
         finally:
             self._between_calls -= branches
             self._stir_if_waiting()
+
+    def stay_for(self, block: CallKey, stays: bool) -> None:
+        """A thread has outlasted a resource's block, and a parked run could not free that when the thread ends."""
+        if stays != (block in self._stays_for):
+            self._stays_for ^= {block}
+            self._stir()
 
     def poke(self) -> None:
         """Something has arrived for one of the waits."""
@@ -333,9 +343,10 @@ class Execution:
             self._stir()
 
     def _park_if_idle(self) -> None:
-        if self._between_calls > 0:
+        if self._between_calls > 0 or self._stays_for:
             return
         if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
+            self._is_parking = True
             queueing = {key for key, call in self._live.items() if call.is_queueing}
             self.conclude(
                 partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed)
@@ -363,6 +374,10 @@ class Execution:
         if awaited := [worker for worker, call in self._workers.items() if call.writing or is_stop]:
             ended = asyncio.gather(*awaited, return_exceptions=True)
             await asyncio.wait([ended, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        if self.using_resources.going() and not (self._is_parking or self._blocker):  # this ending frees them
+            quiet = asyncio.ensure_future(self.using_resources.quiet())
+            await asyncio.wait([quiet, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)
+            quiet.cancel()
         pending = {task for task in names if task and not task.done()}
         with suppress(TimeoutError):
             async with asyncio.timeout(WIND_DOWN_SECONDS):

@@ -7,7 +7,7 @@ from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.reporting import hearing
-from handrail.runtime.reporting.following import must_stop
+from handrail.runtime.reporting.following import gave_way, must_stop
 from handrail.runtime.reporting.reports import Decision, Report, Standing, Start
 from handrail.runtime.roles import MEMBER, OPERATOR, Roles, is_a_person, require
 from handrail.runtime.status import find_run
@@ -53,4 +53,4 @@ class Desk:
 
 
 def _standing(run: RunRecord, decision: Decision | None = None) -> Standing:
-    return Standing(id=run_name(run.id), state=run.state, stop=must_stop(run), review=decision)
+    return Standing(id=run_name(run.id), state=run.state, stop=must_stop(run), gave_way=gave_way(run), review=decision)

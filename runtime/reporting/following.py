@@ -16,6 +16,11 @@ def must_stop(run: RunRecord) -> bool:
     return bool(run.stop) or run.state in (State.STOPPED, State.HELD, State.CLOSED)
 
 
+def gave_way(run: RunRecord) -> bool:
+    reporter = reporter_of(run)
+    return must_stop(run) and reporter.outcome != "done" and (reporter.told_to_stop or reporter.outcome == "fail")
+
+
 def tend(tx: Tx, run: RunRecord, now: float, policy: takeovers.Policy) -> None:
     """Its wake-up has come."""
     settle(tx, run, now)
@@ -65,7 +70,7 @@ def _await_word(tx: Tx, run: RunRecord, now: float, is_waiting: bool, expiry: fl
             tell(tx, run, EventKind.HEARD_AGAIN, now)
         wake_at = min(filter(None, [due_at, expiry]), default=None)
         states.follow_script(tx, run, now, State.WAITING if is_waiting else State.RUNNING, wake_at)
-    elif not reporter.wrapped and (refusal := _refusal(tx, reporter)):
+    elif not reporter.wrapped and (refusal := refusal_of(tx, reporter)):
         states.close(tx, run, now, refusal)
     elif run.state is not State.BLOCKED:
         detail = {"heard_at": reporter.heard_at}
@@ -95,7 +100,7 @@ def _end(tx: Tx, run: RunRecord, now: float) -> None:
     elif reporter.outcome == "stopped":
         if not run.reason or run.reason.cause is not Cause.REPORTER_ENDED:
             states.halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_ENDED))
-    elif refusal := _refusal(tx, reporter):
+    elif refusal := refusal_of(tx, reporter):
         states.close(tx, run, now, refusal)
     else:
         detail = {"message": reporter.message, "exit_code": reporter.exit_code}
@@ -124,13 +129,14 @@ def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
         runs.set_wake(tx, run.id, run.stop.at + GRACE)
 
 
-def _refusal(tx: Tx, reporter: Reporter) -> Reason | None:
+def refusal_of(tx: Tx, reporter: Reporter) -> Reason | None:
     """A script that ends because its review was refused has not failed."""
     review = reviews.find(tx, reporter.refused) if reporter.refused else None
     if review and review.state is ReviewState.EXPIRED:
         return Reason(cause=Cause.EXPIRED, name=review.name)
-    if review and review.state is ReviewState.REJECTED:
-        detail = {"actor": review.refused_by, "message": review.comment, "changes": False}
+    changes = bool(review and review.state is ReviewState.CHANGES)
+    if review and (review.state is ReviewState.REJECTED or (changes and not reporter.keyed)):
+        detail = {"actor": review.refused_by, "message": review.comment, "changes": changes}
         return Reason(cause=Cause.REJECTED, name=review.name, detail=detail)
     return None
 

@@ -9,7 +9,7 @@ from handrail.runtime.calls.reviews import Reviewing
 from handrail.runtime.controls.request import Request
 from handrail.runtime.replay.tracker import NAMES_KEPT
 from handrail.runtime.reporting import reports
-from handrail.runtime.reporting.following import must_stop, reporter_of, settle
+from handrail.runtime.reporting.following import gave_way, must_stop, refusal_of, reporter_of, settle
 from handrail.runtime.roles import acts_as, standing_in
 from handrail.runtime.telling import tell
 from handrail.runtime.values.digests import digest_of
@@ -65,17 +65,17 @@ def _start_again(tx: Tx, run: RunRecord, report: reports.Start, now: float) -> N
     reporter = reporter_of(run)
     if run.state.final or must_stop(run):
         return
-    if reporter.wrapped:  # it is the same command, which may have a plan to give
-        if report.plan and not reporter.ended:
-            position = run.position.model_copy(update=_at_the_start(report).model_dump(exclude_defaults=True))
-            runs.update(tx, run.id, reporter=reporter.model_copy(update={"left": report.plan}), position=position)
-        return
-    also_for = list(dict.fromkeys(filter(None, [*reporter.also_for, report.person])))
+    reporter.also_for = list(dict.fromkeys(filter(None, [*reporter.also_for, report.person])))
     for review in reviews.open_in(tx, run.id, calls.ALL):
         if review.barred:
-            reviews.update(tx, review, barred=list(dict.fromkeys(review.barred + also_for)))
-    fresh = _new_reporter(report, now).model_copy(update={"also_for": also_for})
-    runs.update(tx, run.id, reporter=fresh, position=_at_the_start(report), active_at=now)
+            reviews.update(tx, review, barred=list(dict.fromkeys(review.barred + reporter.also_for)))
+    if reporter.wrapped:  # it is the same command, which may have a plan to give
+        if report.plan and not reporter.ended:
+            reporter.left = report.plan
+            run.position = run.position.model_copy(update=_at_the_start(report).model_dump(exclude_defaults=True))
+        return runs.update(tx, run.id, reporter=reporter, position=run.position)
+    fresh = _new_reporter(report, now).model_copy(update={"also_for": reporter.also_for})
+    runs.update(tx, run.id, goal=report.goal, reporter=fresh, position=_at_the_start(report), active_at=now)
     if run.reason:
         tell(tx, run, EventKind.RUN_AGAIN, now)
         states.carry_on(tx, run, now)
@@ -112,6 +112,8 @@ class Hearing:
         if reporter.ended:
             return self._after_the_end(report)
         reporter.heard_at, reporter.due_at = now, now + reporter.quiet_after
+        is_the_wrappers = isinstance(report, reports.Exit) or (isinstance(report, reports.Alive) and not report.review)
+        reporter.told_to_stop |= must_stop(run) and not is_the_wrappers
         match report:
             case reports.Step():
                 self._step(report)
@@ -223,7 +225,7 @@ class Hearing:
         ).put(run, call, report.expires and now + report.expires, tx)
 
     def _digest(self, report: reports.AskForReview) -> str:
-        return digest_of([self._run.id, report.model_dump(exclude={"expires"})])
+        return digest_of([self._run.id, self._run.goal, report.model_dump(exclude={"expires"})])
 
     def _void_if_an_approver_has_gone(self, review: Review) -> None:
         for person in review.approvers:
@@ -241,7 +243,9 @@ class Hearing:
             self._end()
 
     def _exit(self, report: reports.Exit) -> None:
-        reporter, holds = self._reporter, not (report.code or report.stopped)
+        reporter = self._reporter
+        was_refused = not reporter.outcome and refusal_of(self._tx, reporter) is not None
+        holds = not (report.code or report.stopped or gave_way(self._run) or was_refused)
         if not reporter.wrapped:
             raise self._request.refusal("not_wrapped")
         reporter.exit_code, reporter.output = report.code, report.output

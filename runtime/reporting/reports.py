@@ -161,4 +161,6 @@ class Standing(BaseModel, use_attribute_docstrings=True):
     state: State
     stop: bool
     """The script must start nothing more, and should report `fail` as it ends."""
+    gave_way: bool
+    """For `handrail exec`: the script inside has heard of the stop, so an exit code of 0 does not mean done."""
     review: Decision | None = None

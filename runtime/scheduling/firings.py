@@ -1,6 +1,7 @@
 """What becomes of each of a schedule's times. Its run and the next time commit together, so none fires twice."""
 
 from collections.abc import Mapping
+from itertools import islice, takewhile
 from typing import Any
 
 from pydantic import BaseModel
@@ -97,25 +98,19 @@ class Firer:
         self._update(next_at=next(times_after(self._schedule, now)))
         if record.paused_by:
             return
-        count, latest = self._passed_since(first)
-        is_on_time = now - latest <= GRACE
-        if not is_on_time and self._schedule.missed == "once":
-            return self._fire(latest, missed=count)
-        if missed := count - is_on_time:
+        missed, latest = self._passed_since(first)
+        if missed and self._schedule.missed == "once":
+            return self._fire(latest, missed=missed)
+        if missed:
             self._skip(first, Cause.MISSED, count=missed, first=first, tz=str(self._schedule.tz))
-        if is_on_time:
+        if now - latest <= GRACE:
             self._fire(latest)
 
     def _passed_since(self, first: float) -> tuple[int, float]:
-        """How many times have passed, and the latest."""
-        count, latest = 1, first
-        for at in times_after(self._schedule, first):
-            if at > self._now:
-                break
-            count, latest = count + 1, at
-            if count == MOST_COUNTED:
-                break
-        return count, latest
+        """How many times have been missed, and the latest that has passed."""
+        later = takewhile(lambda at: at <= self._now, times_after(self._schedule, first))
+        passed = [first, *islice(later, MOST_COUNTED - 1)]
+        return sum(self._now - at > GRACE for at in passed), passed[-1]
 
     def _fire(self, at: float, missed: int = 0) -> None:
         if not (other := self._in_the_way()):

@@ -101,6 +101,6 @@ def test_the_libraries_version_checks_are_off():
     import fastmcp
     from pydantic_ai import _version_check
 
-    import handrail.runtime.agents  # noqa: F401
+    import handrail.runtime.agents.servers  # noqa: F401
 
     assert (_version_check.version_check_enabled(), fastmcp.settings.check_for_updates) == (False, "off")

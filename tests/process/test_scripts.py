@@ -83,13 +83,13 @@ async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_sec
 
 
 async def test_exec_passes_everything_through_and_keeps_secrets_out_of_the_records(here, fake, monkeypatch):
-    monkeypatch.setenv("DEPLOY_TOKEN", "hunter2-hunter2")
+    monkeypatch.setenv("DEPLOY_TOKEN", "hunter2 and more")
     program = r"""cat; printf '\033[31m10%%\r90%%\033[0m\n'; echo "$DEPLOY_TOKEN $1" >&2;"""
     program += " cd /; handrail report step up; exit 3"
-    command = "--for", fake.person(1), "--", "sh", "-c", program, "sh", "--password=opensesame"
+    command = "--for", fake.person(1), "--", "sh", "-c", program, "sh", "--password=opensesame's"
     done = await here.run("exec", *command, typed="in\n")
     assert (done.code, done.out) == (3, "in\n\033[31m10%\r90%\033[0m\n")
-    assert done.err.endswith("hunter2-hunter2 --password=opensesame\n") and "No service is running" in done.err
+    assert done.err.endswith("hunter2 and more --password=opensesame's\n") and "No service is running" in done.err
     await here.serve()
     failed = (await fake.post_with("Last output")).text
     assert "exited with code 3, in up" in failed and "\n90%" in failed and "[secret] --password=[secret]" in failed
@@ -178,3 +178,9 @@ async def test_kill_9_while_one_run_holds_staging_and_another_waits(here):
     while (await here.json("status"))["state"] != "completed":
         pass
     assert here.calls() == ["23", "23", "23", "24"]
+
+
+async def test_the_command_gets_the_whole_environment_or_a_shells_refusal(here, fake, monkeypatch):
+    monkeypatch.setenv("INPUT_DRY-RUN", "true")
+    assert (await here.run("exec", "printenv", "INPUT_DRY-RUN")).out == "true\n"
+    assert (await here.run("exec", "./missing.sh")).code == 127

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 
 REVIEW = {"name": "release", "content": "Deploy 1.4", "by": "finance"}
@@ -162,3 +164,23 @@ async def test_a_wrapped_command_ends_by_its_exit_code_whatever_it_says(script):
     await script.report("exit", code=3, output="disk full")
     failed = script.chat.fake.posts[-1].text
     assert "The command exited with code 3" in failed and "disk full" in failed and "All good" not in failed
+
+
+@pytest.mark.parametrize(("refusal", "state"), [("stop R1", "stopped"), ("reject R1 no", "closed")])
+async def test_a_wrapped_script_that_gives_way_with_exit_code_0_is_not_done(api, refusal, state):
+    await api.start(wrapped=True)
+    await api.report("review", **REVIEW)
+    await api.chat.say(refusal, person=MEMBER if state == "stopped" else FINANCE)
+    assert (await api.report("review", **REVIEW))["gave_way"] is (state == "stopped")
+    assert (await api.report("exit", code=0))["state"] == state
+
+
+async def test_a_retry_for_another_goal_asks_again_and_a_requester_named_inside_exec_is_barred(api):
+    await api.start(key="job-7")
+    await api.chat.say(f"approve {(await api.report('review', **REVIEW))['review']['id']}", person=FINANCE)
+    await api.start(key="job-7", goal="Deploy 2.0")
+    assert (await api.report("review", **REVIEW))["review"]["state"] == "open"
+    for person in (MEMBER, FINANCE):
+        await api.start(key="exec", wrapped=True, **{"for": api.chat.fake.person(person)})
+    version = (await api.report("review", "R2", **REVIEW))["review"]["id"]
+    assert "someone else must decide" in await api.chat.ask(f"approve {version}", person=FINANCE)

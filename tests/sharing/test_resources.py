@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import pytest
 
@@ -205,3 +206,57 @@ async def test_runs_beyond_the_limit_stay_queued_in_order_and_can_be_stopped(app
         gate.open()
         assert [(await runtime.wait(run)).state for run in runs] == ["completed", "completed", "stopped", "completed"]
     assert began == [0, 1, 3]
+
+
+@pytest.mark.parametrize("ending", ["raises", "moves on"])
+async def test_it_is_kept_until_a_thread_from_its_block_has_ended(app, runtime, used, ending):
+    began, may_end, left = threading.Event(), threading.Event(), asyncio.Event()
+
+    @app.task("Race")
+    async def race(run: Run) -> None:
+        async with run.resource("staging"):
+            slow = asyncio.ensure_future(run.step("slow", lambda: began.set() or may_end.wait()))
+            await run.step("quick", began.wait)
+            slow.cancel()
+        left.set()
+        await (run.step("fail", lambda: 1 / 0) if ending == "raises" else run.wait_for("end"))
+
+    await runtime.start("race")
+    await left.wait()
+    assert (await runtime.wait(await runtime.start("use", {"who": "b"}))).waiting_for[0].who == "R1"
+    may_end.set()
+    assert (await runtime.wait("R1")).state == ("failed" if ending == "raises" else "waiting")
+    assert (await runtime.wait("R2")).resources == ["staging"]
+
+
+async def test_an_inner_block_keeps_it_after_the_outer_has_ended(app, runtime, used):
+    @app.task("Branch")
+    async def branch(run: Run) -> None:
+        async def inner():
+            async with run.resource("staging"):
+                await run.step("first", int)
+                await run.step("second", int)
+                await run.wait_for("end")
+
+        async with run.resource("staging"):
+            later = asyncio.create_task(inner())
+            await run.step("own", int)
+        await later
+
+    assert (await runtime.wait(await runtime.start("branch"))).resources == ["staging"]
+
+
+async def test_freeing_the_outer_of_two_makes_no_deadlock(app, runtime):
+    fixed = []
+
+    @app.task("Both")
+    async def both(run: Run) -> None:
+        async with run.resource("a"), run.resource("b"):
+            await run.verify("ready", lambda: bool(fixed))
+
+    for _ in range(2):
+        await runtime.wait(await runtime.start("both"))
+    fixed.append(True)
+    await runtime.release("R1", "a")
+    await runtime.resume("R1")
+    assert [(await runtime.wait(run)).state for run in ("R2", "R1")] == ["completed", "completed"]

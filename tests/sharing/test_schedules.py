@@ -177,3 +177,9 @@ async def test_a_bad_chat_stops_the_start(app):
     with pytest.raises(SetupError, match="`to` in the schedule of nightly: '#ops' is not a chat"):
         async with Chat(app):
             pass
+
+
+async def test_a_short_restart_misses_nothing_and_makes_no_burst(app, database):
+    scheduled(app, cron="* * * * *")
+    await serve_at(app, database, at("2027-03-01T09:00:50"))
+    assert [run.state for run in await serve_at(app, database, at("2027-03-01T09:03:05"))] == ["completed"]
