@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-install lint bench
+.PHONY: demo test test-browser test-install lint bench
 
 demo: .venv/.installed
 	@$(BIN)/handrail demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+test-browser: .venv/.installed-dev
+	$(BIN)/pytest -q -m browser tests/console
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -q -n 3 -m install --timeout 900

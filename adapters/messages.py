@@ -80,6 +80,8 @@ class Text:
 
     text: str
     monospace: bool = False
+    is_link: bool = False
+    """The text is an address of our own, to be opened by a tap."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class App:
             Store.open(Path(database)) as store,
             sole_server(store),
             Dispatcher(store, clock, self._tasks, roles, room=room).running(),
-            Scheduler(store, clock, self._tasks, {}).running(),
+            Scheduler(store, clock, self._tasks, lambda _: None).running(),
         ):
             yield Runtime(store, clock, self._tasks, roles)
 

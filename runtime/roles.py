@@ -1,4 +1,4 @@
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
 from handrail.storage.records import RunRecord
@@ -17,6 +17,12 @@ class Roles(Protocol):
         """Anyone who holds any role holds `member`."""
 
 
+@runtime_checkable
+class KnowsAccounts(Protocol):
+    def person_of(self, account: str) -> str:
+        """The same for all of one person's accounts."""
+
+
 class Unrestricted:
     """For a program that opens the runtime itself, and so has the database in its hands anyway."""
 
@@ -29,6 +35,10 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     if role == REQUESTER:
         return isinstance(roles, Unrestricted) or (person == run.requester and roles.holds(person, MEMBER))
     return roles.holds(person, role)
+
+
+def person_of(roles: Roles, account: str) -> str:
+    return roles.person_of(account) if isinstance(roles, KnowsAccounts) else account
 
 
 def standing_in(role: str, run: RunRecord) -> str:

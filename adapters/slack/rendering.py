@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-from handrail.adapters.messages import Button, Card
+from handrail.adapters.messages import Button, Card, Text
 from handrail.adapters.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 Block = dict[str, Any]
@@ -30,11 +30,7 @@ def notification(part: Card) -> str:
 
 def blocks(part: Card) -> list[Block]:
     shown = [_rich_text("rich_text_section", part.title, style={"bold": True})] if part.title.strip() else []
-    shown += [
-        _rich_text("rich_text_preformatted" if paragraph.monospace else "rich_text_section", paragraph.text)
-        for paragraph in part.body
-        if paragraph.text.strip()
-    ]
+    shown += [_paragraph(paragraph) for paragraph in part.body if paragraph.text.strip()]
     buttons = [_button(button, position) for position, button in enumerate(part.buttons)]
     shown += [
         {"type": "actions", "elements": buttons[start : start + BUTTONS_PER_BLOCK]}
@@ -45,6 +41,11 @@ def blocks(part: Card) -> list[Block]:
 
 def _escape(text: str) -> str:
     return html.escape(text, quote=False)
+
+
+def _paragraph(paragraph: Text) -> Block:
+    link = {"type": "link", "url": paragraph.text} if paragraph.is_link else {}
+    return _rich_text("rich_text_preformatted" if paragraph.monospace else "rich_text_section", paragraph.text, **link)
 
 
 def _rich_text(kind: str, text: str, **options: object) -> Block:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity
 from telegram.constants import MessageLimit
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Card, Text
 from handrail.adapters.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 BUTTON_LABEL_LIMIT = 64
@@ -55,7 +55,7 @@ def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
 
 def _paragraphs(part: Card) -> list[list[_Span]]:
     styled = [_Span(part.title, MessageEntity.BOLD)]
-    styled += [_Span(paragraph.text, MessageEntity.PRE if paragraph.monospace else None) for paragraph in part.body]
+    styled += [_Span(paragraph.text, _style_of(paragraph)) for paragraph in part.body]
     paragraphs = [_made_inert(scrub(text), style) for text, style in styled if text.strip()]
     # Entities past the limit are dropped, which would bring names back to life. One can cover a whole paragraph.
     while sum(map(_entity_count, paragraphs)) > MessageLimit.MESSAGE_ENTITIES:
@@ -66,12 +66,16 @@ def _paragraphs(part: Card) -> list[list[_Span]]:
     return paragraphs
 
 
+def _style_of(paragraph: Text) -> str | None:
+    return MessageEntity.URL if paragraph.is_link else MessageEntity.PRE if paragraph.monospace else None
+
+
 def _entity_count(paragraph: list[_Span]) -> int:
     return sum(1 for span in paragraph if span.style)
 
 
 def _made_inert(text: str, style: str | None) -> list[_Span]:
-    if style == MessageEntity.PRE:
+    if style in (MessageEntity.PRE, MessageEntity.URL):
         return [_Span(text, style)]
     pieces = enumerate(_LIVE.split(text))
     return [_Span(piece, MessageEntity.CODE if position % 2 else style) for position, piece in pieces if piece]

@@ -7,9 +7,9 @@ from itertools import count
 
 from aiohttp import web
 
+from handrail.bot.access.people import People
 from handrail.bot.api import bodies
 from handrail.bot.api.calls import Call, Operation
-from handrail.bot.people import People
 from handrail.bot.service.places import configured_chat, placed
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Clock

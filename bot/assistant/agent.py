@@ -19,7 +19,6 @@ from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models import Model
 
 from handrail.bot.assistant import memory, starting
-from handrail.bot.people import People
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Agent, McpServer, Settings
 from handrail.runtime.agents.conversing import converse
@@ -57,7 +56,7 @@ async def answer(
         model,
         name="assistant",
         instructions=[ours, section.instructions],
-        toolsets=[starting.toolset(calls.journal, tasks, People(settings.roles)), *servers],
+        toolsets=[starting.toolset(calls.journal, tasks), *servers],
         retries=MISTAKES,
     )
     background = await calls.call(CallKind.SETUP, "(background)", "", json.loads, _read_background)

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Card
 from handrail.adapters.terminal.rendering import printable, render
+from handrail.bot.access.people import People, local_person
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments
 from handrail.bot.conversation.attachments import BadAttachment, with_local_files
 from handrail.bot.conversation.commands import name_among
-from handrail.bot.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.places import configured_chat
 from handrail.bot.service.settings import Settings

@@ -7,8 +7,8 @@ from functools import partial
 import typer
 
 from handrail.adapters.messages import Card
+from handrail.bot.access.people import local_person
 from handrail.bot.cli.records import local_words, plain, print_json, reading, warn
-from handrail.bot.people import local_person
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording import status as status_wording
 from handrail.bot.wording import stops

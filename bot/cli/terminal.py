@@ -14,8 +14,8 @@ from handrail.adapters.messages import Card, Place
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import printable, render
+from handrail.bot.access.people import People, local_person, playing
 from handrail.bot.conversation.commands import name_among
-from handrail.bot.people import People, local_person, playing
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings

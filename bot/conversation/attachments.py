@@ -7,8 +7,8 @@ from typing import Any
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import PlatformError
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, Message, Upload
+from handrail.bot.access.people import is_local
 from handrail.bot.conversation.turn import Turn
-from handrail.bot.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
+from handrail.bot.access.people import People, is_local
 from handrail.bot.conversation import asking, scheduling
 from handrail.bot.conversation.answering import Answers, with_reminder
 from handrail.bot.conversation.attachments import Attachments, uploads_of
@@ -29,7 +30,6 @@ from handrail.bot.conversation.steering import Steering
 from handrail.bot.conversation.turn import Outcome, Thread, Turn, Viewer, thread_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
-from handrail.bot.people import People, is_local
 from handrail.bot.wording import inputs
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs

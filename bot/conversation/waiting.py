@@ -56,7 +56,9 @@ def _holds(turn: Turn, role: str, requester: str) -> bool:
 
 
 def _may_decide(turn: Turn, review: Review, requester: str) -> bool:
-    return _holds(turn, review.role, requester) and turn.incoming.sender not in (*review.barred, *review.approvers)
+    sender, people = turn.incoming.sender, turn.words.listed
+    theirs = {sender, *(people.accounts_of(sender) if people else ())}
+    return _holds(turn, review.role, requester) and theirs.isdisjoint([*review.barred, *review.approvers])
 
 
 def _awaits(turn: Turn, run: Summary) -> bool:

@@ -1,10 +1,9 @@
 """Where a run's messages go, and in which language."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from handrail.adapters.messages import Place
-from handrail.bot.people import People, is_local
+from handrail.bot.access.people import People, is_local
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR, REQUESTER
 from handrail.storage.records import Origin, RunRecord
@@ -12,14 +11,14 @@ from handrail.storage.review_records import Review
 
 
 class Audiences:
-    def __init__(self, people: People, channels: Mapping[str, str], language: str) -> None:
+    def __init__(self, people: People, language: str, public_url: str) -> None:
         self._people = people
-        self._channels = channels
+        self._public_url = public_url
         self._language = language
 
     @property
     def has_operators_channel(self) -> bool:
-        return OPERATOR in self._channels
+        return OPERATOR in self._people.channels
 
     def of_run(self, run: RunRecord) -> list[Place]:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
@@ -31,8 +30,10 @@ class Audiences:
     def of_question(self, run: RunRecord, role: str) -> list[Place]:
         """A role's channel; otherwise the run's chat if it is shared; else each holder in private."""
         own_chat = self.of_run(run)
-        if role != REQUESTER and role in self._channels:
-            return [place for place in own_chat if place.chat == self._channels[role]] or [Place(self._channels[role])]
+        if role != REQUESTER and role in self._people.channels:
+            return [place for place in own_chat if place.chat == self._people.channels[role]] or [
+                Place(self._people.channels[role])
+            ]
         if role == REQUESTER or (run.origin and not run.origin.private):
             return own_chat
         others = [Place(person) for person in self._people.holders_of(role) if person != run.requester]
@@ -64,7 +65,7 @@ class Audiences:
         reader = run.requester if origin and origin.private else ""
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
-        return Words((origin and origin.language) or self._language, now, reader, self._people)
+        return Words((origin and origin.language) or self._language, now, reader, self._people, self._public_url)
 
 
 def distinct(places: list[Place]) -> list[Place]:

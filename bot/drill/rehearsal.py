@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
+from handrail.bot.access.people import local_person
 from handrail.bot.drill.task import NAME
-from handrail.bot.people import local_person
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.runtime import Runtime

@@ -10,10 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from handrail.adapters.terminal.rendering import printable
+from handrail.bot.access.people import People, local_person
 from handrail.bot.cli.terminal import TerminalChat
 from handrail.bot.drill.rehearsal import Rehearsal, Stage
 from handrail.bot.drill.task import drill_tasks
-from handrail.bot.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.places import configured_chat
 from handrail.bot.service.process import serving, stop_on_signals

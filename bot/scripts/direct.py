@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from handrail.bot.people import People, local_person
+from handrail.bot.access.people import People, local_person
 from handrail.bot.scripts.lines import Unreachable
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.places import placed
@@ -32,7 +32,8 @@ class Direct:
         if not (self._settings.file or self._settings.roles or self._settings.database_path.exists()):
             raise SetupError("There is no handrail.toml here. Pass --config FILE, or from elsewhere --url and --token.")
         report, origin = placed(self._settings, report, "--")
-        if report.person and not self._people.roles_of(report.person):  # before a database is created for it
+        is_listed = not report.person or self._people.roles_of(report.person)
+        if report.person and not (is_listed or self._settings.database_path.exists()):  # before one is created for it
             raise UnknownPerson(report.person)
         async with self._desk() as desk:
             return await desk.start(report, origin, actor=local_person(), request_id=request_id)
@@ -51,6 +52,6 @@ class Direct:
     async def _desk(self) -> AsyncIterator[Desk]:
         try:
             self._store = self._store or await self._stack.enter_async_context(Store.open(Path(self.address)))
-            yield Desk(self._store, SystemClock(), self._people)
+            yield Desk(self._store, SystemClock(), await self._store.glance(self._people.load))
         except StorageError as error:
             raise Unreachable(str(error)) from None

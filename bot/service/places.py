@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from handrail.adapters.messages import Place
-from handrail.bot.people import People
+from handrail.bot.access.people import People
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings, chat_id, person_id
 from handrail.runtime.reporting.reports import Start
@@ -33,22 +33,27 @@ def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, 
     return report.model_copy(update={"person": person}), Origin(chat=chat, private=chat == person) if chat else None
 
 
-def chats_of_schedules(settings: Settings, tasks: Mapping[str, Task], instead: str | None) -> dict[str, str]:
-    """A schedule's own; else the operators'. `instead` is for when that is on no platform that is set up."""
-    operators = [settings.channels.get(OPERATOR), *People(settings.roles).holders_of(OPERATOR)]
-    chats = {}
-    for name, task in tasks.items():
-        if not task.schedule:
-            continue
-        own = task.schedule.to and _chat(task.schedule.to, f"`to` in the schedule of {name}")
-        reachable = (chat for chat in (own, *operators) if chat and getattr(settings, Place(chat).platform, None))
-        if chat := next(reachable, instead):
-            chats[name] = chat
-        if not chat:
-            log.warning("Nobody will hear of %s's scheduled runs. Give it a `to` on a platform that is set up", name)
-        elif own and chat not in (own, instead):
-            log.warning("The schedule of %s posts to %s, since the platform of %s is not set up", name, chat, own)
-    return chats
+class ScheduleChats:
+    def __init__(self, settings: Settings, tasks: Mapping[str, Task], people: People, instead: str | None) -> None:
+        """`instead` is for when no platform that is set up would hear of a run."""
+        self._settings = settings
+        self._people = people
+        self._instead = instead
+        self._own = {
+            name: _chat(task.schedule.to, f"`to` in the schedule of {name}")
+            for name, task in tasks.items()
+            if task.schedule and task.schedule.to
+        }
+
+    def of(self, task: str) -> str | None:
+        """The schedule's own; else the operators'."""
+        own, operators = self._own.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
+        reachable = (chat for chat in (own, *operators) if chat and getattr(self._settings, Place(chat).platform, None))
+        if (chat := next(reachable, self._instead)) is None:
+            log.warning(
+                "Nobody will hear of this run of %s. Give its schedule a `to` on a platform that is set up", task
+            )
+        return chat
 
 
 def _chat(typed: str, source: str) -> str:

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Place
-from handrail.bot.api.operations import Api
 from handrail.bot.service.http import application, listening
 from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
@@ -60,8 +59,7 @@ async def serving(
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(service.running())
         if settings.http:
-            api = Api(store, clock, service.runtime, service.people, settings)
-            web_app = application(store, clock, service, settings.http, api.operations(), routes)
+            web_app = application(store, clock, service, settings, routes)
             service.addresses = await stack.enter_async_context(listening(settings.http.listen, web_app))
         yield service
 

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from handrail.adapters.adapter import Adapter
+from handrail.bot.access.people import People
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.responder import Responder
@@ -16,8 +17,7 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.drill.task import drill_tasks
-from handrail.bot.people import People
-from handrail.bot.service.places import chats_of_schedules
+from handrail.bot.service.places import ScheduleChats
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.dispatch import Dispatcher, Room, sole_server
@@ -54,8 +54,8 @@ class Service:
 
         `own_chat` hears of the scheduled runs that no platform can.
         """
-        self.people = people = People(settings.roles)
-        audiences = Audiences(people, settings.channels, settings.language)
+        self.people = people = People(settings.roles, settings.channels)
+        audiences = Audiences(people, settings.language, settings.public_url)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
         self._memory = assistant.memory(store, clock) if assistant and advances_runs else None
@@ -71,7 +71,7 @@ class Service:
         policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
         room = Room(runs=settings.limits.runs_at_once, resources=settings.resources)
         self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, room) if advances_runs else None
-        chats = chats_of_schedules(settings, tasks, own_chat)
+        chats = ScheduleChats(settings, tasks, people, own_chat).of
         self._scheduler = Scheduler(store, clock, tasks, chats) if advances_runs else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._courier = Courier(store, clock, audiences, adapters)
@@ -97,6 +97,7 @@ class Service:
                 stack.push_async_callback(adapter.close)
             if self._dispatcher:
                 await stack.enter_async_context(sole_server(self._store))
+            await self._store.glance(self.people.load)
             if self._memory:
                 await stack.enter_async_context(self._memory.running())
             await stack.enter_async_context(self._courier.running())
@@ -154,6 +155,7 @@ class Service:
 
     async def _tick(self) -> None:
         while True:
+            await _outlasting_storage_errors(self._store.glance(self.people.load))  # another process may have set it
             await _outlasting_storage_errors(self._relay.drain(moves=True))
             await _outlasting_storage_errors(self._courier.look_for_work())
             due = time.monotonic() + TICK_SECONDS
@@ -176,7 +178,7 @@ class Service:
             await asyncio.wait([task])
 
 
-async def _outlasting_storage_errors(work: Coroutine[Any, Any, None]) -> None:
+async def _outlasting_storage_errors(work: Coroutine[Any, Any, object]) -> None:
     try:
         await work
     except StorageError as error:

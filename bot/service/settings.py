@@ -101,6 +101,12 @@ def _address(value: Any) -> str:
     return match[0]
 
 
+def _origin(value: str) -> str:
+    if not re.fullmatch(r"(https?://[^\s/?#@]+)?", url := value.strip().rstrip("/")):
+        raise ValueError('it must be a scheme and a host with no path, such as "https://handrail.example.com"')
+    return url
+
+
 def _language(value: Any) -> str:
     return re.split("[-_]", str(value).strip().lower())[0]
 
@@ -140,6 +146,7 @@ class Slack(Section):
 
 class Http(Section):
     listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8080"
+    public_url: Annotated[str, AfterValidator(_origin)] = ""
     tokens: dict[Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]{1,40}$")], Secret] = {}
 
     @field_validator("tokens")
@@ -241,6 +248,10 @@ class Settings(BaseSettings):
     @property
     def file(self) -> Path | None:
         return self._file
+
+    @property
+    def public_url(self) -> str:
+        return self.http.public_url if self.http else ""
 
     @property
     def database_path(self) -> Path:

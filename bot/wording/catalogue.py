@@ -9,8 +9,8 @@ from importlib.resources import files
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from handrail.adapters.messages import Button
-from handrail.bot.people import People
+from handrail.adapters.messages import Button, Text
+from handrail.bot.access.people import People
 from handrail.runtime.roles import SCHEDULE
 
 LANGUAGES = ("en", "zh")
@@ -40,6 +40,7 @@ class Words:
     reader: str = ""
     """Who may be called "you". Empty where several people read."""
     listed: People | None = None
+    public_url: str = ""
 
     def __call__(self, key: str, /, **values: Any) -> str:
         texts = catalogue(self.language)
@@ -86,6 +87,9 @@ class Words:
 
     def reader_holds(self, role: str) -> bool:
         return bool(self.listed and self.listed.holds(self.reader, role))
+
+    def link_to(self, run: str) -> tuple[Text, ...]:
+        return (Text(f"{self.public_url}/console/runs/{run}", is_link=True),) if self.public_url else ()
 
     def button(self, label: str, *command: str | int) -> Button:
         """A press comes back as this command, and is answered in this language."""

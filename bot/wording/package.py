@@ -48,7 +48,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
         entries = [*lines, *(line for given in advice for line in getattr(given, part))]
         sections[part] = [f"• {entry}" for entry in entries or [words("package.none")]]
     body = paragraphs(*([words(f"package.{part}"), *lines] for part, lines in sections.items()))
-    body += scripts.output(words, status)
+    body += scripts.output(words, status) + words.link_to(status.id)
     return Card(words("package.title", run=status.id), body, files=stops.lists(words, event, status, effects))
 
 

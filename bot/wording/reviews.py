@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.people import is_local
+from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
@@ -32,7 +32,7 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
-        opening, terms = _asks(words, run, review), paragraphs(_terms(words, run, review))
+        opening, terms = _asks(words, run, review), paragraphs(_terms(words, run, review)) + words.link_to(name)
         buttons = tuple(
             words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
         )
@@ -56,7 +56,7 @@ def awaited(words: Words, review: Review, requester: str) -> list[str]:
     if review.role == REQUESTER:
         return [words("review.by_requester", who=words.person(requester))]
     needed = review.quorum - len(review.approvers)
-    able = [person for person in words.holders(review.role) if person not in (*review.barred, *review.approvers)]
+    able = words.listed.able_to_approve(review.role, [*review.barred, *review.approvers]) if words.listed else []
     names = words.people(able[:NAMED], len(able))
     lines = [
         words("review.approved_so_far", who=words.people(review.approvers)) if review.approvers else "",

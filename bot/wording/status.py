@@ -83,7 +83,7 @@ def run_card(words: Words, run: Summary) -> Card:
     lines += progress_lines(words, run) + [
         _wait(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
     ]
-    return Card(title(run), paragraphs(lines), buttons(words, run))
+    return Card(title(run), paragraphs(lines) + words.link_to(run.id), buttons(words, run))
 
 
 def listing(words: Words, runs: Sequence[Summary]) -> list[str]:

@@ -1,7 +1,7 @@
 """A takeover as it goes on: who has the run, and what passes between them and the requester."""
 
 from handrail.adapters.messages import Card
-from handrail.bot.people import is_local
+from handrail.bot.access.people import is_local
 from handrail.bot.wording import scripts, ways_out
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip

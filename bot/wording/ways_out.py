@@ -1,7 +1,7 @@
 """The next step for a run that will not move by itself: the words to send, and the same as buttons."""
 
 from handrail.adapters.messages import Button
-from handrail.bot.people import is_local
+from handrail.bot.access.people import is_local
 from handrail.bot.wording import budgets, scripts, sharing
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.outside import with_arguments

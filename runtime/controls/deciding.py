@@ -2,7 +2,7 @@
 
 from handrail.runtime import approvals, states
 from handrail.runtime.controls.request import Request
-from handrail.runtime.roles import acts_as, is_a_person
+from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import State
@@ -12,10 +12,16 @@ from handrail.storage.tables import calls, reviews
 
 def approve(version: str, request: Request) -> None:
     review = _open_to_them(version, request)
-    if request.actor in review.approvers:
+    roles = request.roles
+    # Accounts may have been linked, or have lost the role, since they approved.
+    standing = {
+        person_of(roles, account): account
+        for account in review.approvers
+        if acts_as(roles, account, review.role, request.run) and not _is_barred(account, review, roles)
+    }
+    if person_of(roles, request.actor) in standing:
         raise request.refusal("approved_already")
-    standing = [person for person in review.approvers if acts_as(request.roles, person, review.role, request.run)]
-    reviews.update(request.tx, review, approvers=[*standing, request.actor])
+    reviews.update(request.tx, review, approvers=[*standing.values(), request.actor])
     is_enough = len(review.approvers) >= review.quorum
     counts = {"count": len(review.approvers), "quorum": review.quorum}
     _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, EventKind.APPROVED, request, **counts)
@@ -39,12 +45,16 @@ def require_open_to(review: Review, request: Request) -> None:
         raise request.refusal("review_ended", version=review.id, status=review.state)
     if review.expires_at is not None and request.now >= review.expires_at:
         raise request.refusal("review_ended", version=review.id, status=ReviewState.EXPIRED)
-    if actor in review.barred:
+    if _is_barred(actor, review, request.roles):
         raise request.refusal("own_request", role=review.role)
     if not acts_as(request.roles, actor, review.role, run):
         raise request.refusal("not_a_reviewer", role=review.role)
     if run.stop or run.state in (State.STOPPED, State.HELD):
         raise request.refusal("no_decisions", state=run.state)
+
+
+def _is_barred(account: str, review: Review, roles: Roles) -> bool:
+    return person_of(roles, account) in {person_of(roles, requester) for requester in review.barred}
 
 
 def _open_to_them(version: str | None, request: Request) -> Review:

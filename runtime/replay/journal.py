@@ -53,7 +53,7 @@ class Journal:
         self.surveying = surveying
         self.batches: dict[str, dict[str, str]] = {}
         """While surveying: what has become of each item of each batch."""
-        self._roles = roles
+        self.roles = roles
         self.steps_used = run.steps_used
         self.turning: set[tuple[str, int]] = set()
         """Model calls under way, which the budget must leave room for."""
@@ -65,7 +65,7 @@ class Journal:
         self._position_is_stale = False
 
     def acts_as(self, person: str, role: str) -> bool:
-        return acts_as(self._roles, person, role, self.run)
+        return acts_as(self.roles, person, role, self.run)
 
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]

@@ -1,6 +1,6 @@
 """What becomes of each of a schedule's times. Its run and the next time commit together, so none fires twice."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice, takewhile
 from typing import Any
 
@@ -78,14 +78,14 @@ def standing(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStat
 class Firer:
     """For one schedule, inside one transaction."""
 
-    def __init__(self, tx: Tx, task: Task, record: ScheduleRecord, chat: str | None, now: float) -> None:
+    def __init__(self, tx: Tx, task: Task, record: ScheduleRecord, chat: Callable[[], str | None], now: float) -> None:
         assert task.schedule and task.scheduled
         self._tx = tx
         self._task = task
         self._schedule: Schedule = task.schedule
         self._prepared: Prepared = task.scheduled
         self._record = record
-        self._origin = Origin(chat=chat) if chat else None
+        self._chat = chat
         self._now = now
 
     def tend(self) -> None:
@@ -148,7 +148,8 @@ class Firer:
 
     def _create(self, firing: Firing) -> RunRecord:
         requester = SCHEDULE + self._task.name
-        return create(self._tx, self._task, self._prepared, requester, self._origin, self._now, firing=firing)
+        origin = Origin(chat=chat) if (chat := self._chat()) else None
+        return create(self._tx, self._task, self._prepared, requester, origin, self._now, firing=firing)
 
     def _update(self, **values: Any) -> None:
         schedules.update(self._tx, self._task.name, **values)

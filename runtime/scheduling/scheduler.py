@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -22,12 +22,14 @@ LOOK_AGAIN = 1.0
 
 
 class Scheduler:
-    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], chats: Mapping[str, str]) -> None:
-        """`chats` is where each task's scheduled runs are told of."""
+    def __init__(
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], chat_of: Callable[[str], str | None]
+    ) -> None:
+        """`chat_of` says where a task's scheduled runs are told of."""
         self._store = store
         self._clock = clock
         self._tasks = tasks
-        self._chats = chats
+        self._chat_of = chat_of
         self._alarm = Alarm(clock)
         self._has_queued = False
 
@@ -69,7 +71,7 @@ class Scheduler:
     def _fire(self, now: float, tx: Tx) -> tuple[float | None, bool]:
         for record in schedules.due(tx, now):
             if (task := self._tasks.get(record.task)) and task.schedule:
-                firings.Firer(tx, task, record, self._chats.get(task.name), now).tend()
+                firings.Firer(tx, task, record, partial(self._chat_of, task.name), now).tend()
             else:  # another process, with other tasks, has paused it
                 schedules.set_timing(tx, record.task, "", 0)
         return schedules.next_due(tx)

@@ -57,6 +57,7 @@ CREATE INDEX runs_by_recency ON runs (live, state_since);
 CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
 CREATE INDEX runs_by_requester ON runs (requester, live, state_since);
 CREATE INDEX runs_by_starter ON runs (starter, id);
+CREATE INDEX runs_by_state ON runs (state, id);
 CREATE INDEX runs_by_parent ON runs (forked_from) WHERE forked_from IS NOT NULL;
 CREATE INDEX runs_unfinished ON runs (task, unique_key)
     WHERE unique_key IS NOT NULL AND state <> 'completed' AND state <> 'closed';
@@ -376,4 +377,42 @@ CREATE TABLE dead_chats (
     chat  TEXT PRIMARY KEY,
     cause TEXT NOT NULL,
     since REAL NOT NULL
+);
+
+-- What operators have set from chat. The settings add to it.
+CREATE TABLE grants (
+    role    TEXT NOT NULL,
+    account TEXT NOT NULL,
+    PRIMARY KEY (role, account)
+);
+
+CREATE TABLE role_channels (
+    role TEXT PRIMARY KEY,
+    chat TEXT NOT NULL
+);
+
+-- Accounts that are one person's have the same `person`, which is one of them.
+CREATE TABLE accounts (
+    account TEXT PRIMARY KEY,
+    person  TEXT NOT NULL
+);
+
+-- Who changed those three, and when. Append-only.
+CREATE TABLE access_changes (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    at         REAL NOT NULL,
+    actor      TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    subject    TEXT NOT NULL,
+    object     TEXT NOT NULL,
+    request_id TEXT UNIQUE
+);
+
+-- Pairing codes, sign-in links and sessions. Only the digest of each is kept.
+CREATE TABLE passes (
+    digest     TEXT PRIMARY KEY,
+    purpose    TEXT NOT NULL,
+    person     TEXT NOT NULL,
+    expires_at REAL NOT NULL,
+    misses     INTEGER NOT NULL DEFAULT 0
 );

@@ -4,9 +4,9 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 
+from handrail.bot.access.people import People
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.relay import Relay
-from handrail.bot.people import People
 from handrail.bot.wording import notices
 from tests.bot.conftest import COLLEAGUE
 from tests.gate import Gate

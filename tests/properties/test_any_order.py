@@ -27,7 +27,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from handrail.bot.people import People
+from handrail.bot.access.people import People
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.status import answer
 from handrail.runtime.app import tasks_of

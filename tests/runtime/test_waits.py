@@ -11,7 +11,7 @@ import pytest
 from pydantic import DirectoryPath, Field
 
 from handrail import Expired, RequestRefused, Runtime
-from handrail.bot.people import People
+from handrail.bot.access.people import People
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store
 from tests.gate import Gate

@@ -1,0 +1,1 @@
+"""Who is who: roles, linked accounts, and the passes that prove it."""

@@ -1,0 +1,60 @@
+"""Secrets that stand for a person for a while. Each function works inside the caller's transaction."""
+
+import hashlib
+import secrets
+from enum import Enum
+
+from handrail.storage.tables import passes
+from handrail.storage.transaction import Tx
+
+ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
+"""For a code that is typed: nothing that reads as something else."""
+MOST_MISSES = 50
+"""Wrong codes, from anyone, after which a typed code is void."""
+
+
+class Purpose(Enum):
+    """With its lifetime in seconds."""
+
+    PAIR = ("pair", 900)
+    LINK = ("link", 600)
+    SIGN_IN = ("sign_in", 600)
+    SESSION = ("session", 12 * 3600)
+
+    def __init__(self, key: str, lifetime: int) -> None:
+        self.key = key
+        self.lifetime = lifetime
+
+    @property
+    def is_typed(self) -> bool:
+        return self in (Purpose.PAIR, Purpose.LINK)
+
+
+def issue(tx: Tx, purpose: Purpose, person: str, now: float) -> str:
+    """A new one replaces the person's last, unless it is a session."""
+    if purpose.is_typed:
+        secret = "-".join("".join(secrets.choice(ALPHABET) for _ in range(4)) for _ in range(2))
+    else:
+        secret = secrets.token_hex(24)
+    if purpose is not Purpose.SESSION:
+        passes.remove_all(tx, purpose.key, person)
+    passes.add(tx, _digest(secret), purpose.key, person, now, now + purpose.lifetime)
+    return secret
+
+
+def holder(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
+    """It only reads."""
+    return passes.holder(tx, _digest(secret), purpose.key, now)
+
+
+def redeem(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
+    """Returns whom it was for. It cannot be used again."""
+    if (person := holder(tx, purpose, secret, now)) is not None:
+        passes.remove(tx, _digest(secret))
+    elif purpose.is_typed:
+        passes.count_miss(tx, purpose.key, MOST_MISSES)
+    return person
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256("".join(filter(str.isalnum, secret)).upper().encode(errors="replace")).hexdigest()

@@ -1,0 +1,87 @@
+"""Who holds which role. Nobody who is not listed holds any."""
+
+import getpass
+from collections.abc import Collection, Mapping
+from typing import Self
+
+from handrail.adapters.terminal import PLATFORM as TERMINAL
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, is_a_person
+from handrail.storage.tables import access
+from handrail.storage.transaction import Tx
+
+
+class People:
+    """The settings' word stands, and operators add to it from chat. It is asked on any thread, so it never reads."""
+
+    def __init__(self, holders: Mapping[str, Collection[str]], channels: Mapping[str, str] | None = None) -> None:
+        self.fixed = [(role, person) for role, people in holders.items() for person in people]
+        self.fixed_channels = dict(channels or {})
+        self._named_roles = set(holders)
+        self._revision = 0
+        self._take([], {}, {})
+
+    def load(self, tx: Tx) -> Self:
+        """Cheap if nothing has changed."""
+        if (revision := access.revision(tx)) != self._revision:
+            self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
+            self._revision = revision
+        return self
+
+    @property
+    def role_names(self) -> set[str]:
+        return {MEMBER, OPERATOR, *self._named_roles, *self.channels}.union(*self._roles.values())
+
+    def person_of(self, account: str) -> str:
+        """The same for all of one person's linked accounts."""
+        return self._accounts.get(account, account)
+
+    def accounts_of(self, account: str) -> list[str]:
+        return sorted(other for other, person in self._accounts.items() if person == self.person_of(account))
+
+    def roles_of(self, person: str) -> frozenset[str]:
+        if role := _role_played_by(person):
+            return frozenset({MEMBER, role})
+        if is_local(person):
+            return frozenset(self.role_names)
+        # The HTTP server has checked a token by now.
+        return self.given_to(person) | ({MEMBER} if person.startswith(TOKEN) else set())
+
+    def given_to(self, person: str) -> frozenset[str]:
+        """By the settings or by an operator."""
+        return self._roles.get(person, frozenset())
+
+    def holds(self, person: str, role: str) -> bool:
+        return (is_local(person) and not _role_played_by(person)) or role in self.roles_of(person)
+
+    def holders_of(self, role: str) -> list[str]:
+        return [person for person, roles in self._roles.items() if role in roles and is_a_person(person)]
+
+    def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]:
+        """One account a person."""
+        excluded = set(map(self.person_of, but))
+        people = {self.person_of(account): account for account in reversed(self.holders_of(role))}
+        return [account for person, account in reversed(people.items()) if person not in excluded]
+
+    def _take(self, granted: list[tuple[str, str]], channels: dict[str, str], accounts: dict[str, str]) -> None:
+        roles: dict[str, frozenset[str]] = {}
+        for role, person in self.fixed + granted:
+            roles[person] = roles.get(person, frozenset()) | {role, MEMBER}
+        self._roles, self.channels, self._accounts = roles, channels | self.fixed_channels, accounts
+
+
+def local_person() -> str:
+    return f"{TERMINAL}:{getpass.getuser()}"
+
+
+def is_local(person: str) -> bool:
+    """Whoever has a terminal here can edit the settings and the database, so no role is kept from them."""
+    return person == LOCAL or person.startswith(f"{TERMINAL}:")
+
+
+def playing(person: str, role: str, number: str = "") -> str:
+    """Someone at a terminal who acts as a holder of that role alone. The records still show who it was."""
+    return f"{person}+{role}+{number}".removesuffix("+")
+
+
+def _role_played_by(person: str) -> str:
+    return person.partition("+")[2].partition("+")[0] if is_local(person) else ""

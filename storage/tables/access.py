@@ -1,0 +1,84 @@
+"""Roles, channels and linked accounts that were set from chat. Each is changed only by recording the change."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from handrail.storage.transaction import Table, Tx
+
+
+class Kind(StrEnum):
+    PAIR = "pair"
+    GRANT = "grant"
+    REVOKE = "revoke"
+    CHANNEL = "channel"
+    NO_CHANNEL = "no_channel"
+    LINK = "link"
+    UNLINK = "unlink"
+
+
+class Change(BaseModel):
+    at: float
+    actor: str
+    kind: Kind
+    subject: str
+    """An account or, for a channel, a role."""
+    object: str = ""
+    """A role, a chat, or the other account."""
+    request_id: str | None = None
+
+
+_changes = Table("access_changes", Change)
+
+
+def apply(tx: Tx, change: Change) -> None:
+    _changes.insert(tx, **dict(change))
+    subject, other = change.subject, change.object
+    match change.kind:
+        case Kind.PAIR | Kind.GRANT:
+            tx.execute("INSERT INTO grants (role, account) VALUES (?, ?) ON CONFLICT DO NOTHING", other, subject)
+        case Kind.REVOKE:
+            tx.execute("DELETE FROM grants WHERE account = ? AND ? IN (role, '')", subject, other)
+        case Kind.CHANNEL:
+            insert = "INSERT INTO role_channels (role, chat) VALUES (?, ?)"
+            tx.execute(f"{insert} ON CONFLICT (role) DO UPDATE SET chat = excluded.chat", subject, other)
+        case Kind.NO_CHANNEL:
+            tx.execute("DELETE FROM role_channels WHERE role = ?", subject)
+        case Kind.LINK:
+            _link(tx, subject, other)
+        case Kind.UNLINK:
+            person = accounts(tx).get(subject, subject)
+            tx.execute("DELETE FROM accounts WHERE person = ?", person)
+
+
+def made_by(tx: Tx, request_id: str) -> Change | None:
+    return _changes.first(tx, "WHERE request_id = ?", request_id)
+
+
+def latest(tx: Tx, limit: int) -> list[Change]:
+    """Oldest first."""
+    return _changes.select(tx, "ORDER BY id DESC LIMIT ?", limit)[::-1]
+
+
+def revision(tx: Tx) -> int:
+    return int(tx.value("SELECT max(id) FROM access_changes") or 0)
+
+
+def grants(tx: Tx) -> list[tuple[str, str]]:
+    return tx.rows("SELECT role, account FROM grants ORDER BY role, account")
+
+
+def channels(tx: Tx) -> dict[str, str]:
+    return dict(tx.rows("SELECT role, chat FROM role_channels"))
+
+
+def accounts(tx: Tx) -> dict[str, str]:
+    return dict(tx.rows("SELECT account, person FROM accounts"))
+
+
+def _link(tx: Tx, first: str, second: str) -> None:
+    known = accounts(tx)
+    person = known.get(first, first)
+    tx.execute("UPDATE accounts SET person = ? WHERE person = ?", person, known.get(second, second))
+    for account in (first, second):
+        tx.execute("INSERT INTO accounts (account, person) VALUES (?, ?) ON CONFLICT DO NOTHING", account, person)

@@ -1,0 +1,27 @@
+from handrail.storage.transaction import Tx
+
+
+def add(tx: Tx, digest: str, purpose: str, person: str, now: float, expires_at: float) -> None:
+    tx.execute("DELETE FROM passes WHERE expires_at <= ?", now)
+    insert = "INSERT INTO passes (digest, purpose, person, expires_at) VALUES (?, ?, ?, ?)"
+    tx.execute(insert, digest, purpose, person, expires_at)
+
+
+def holder(tx: Tx, digest: str, purpose: str, now: float) -> str | None:
+    query = "SELECT person FROM passes WHERE digest = ? AND purpose = ? AND expires_at > ?"
+    person: str | None = tx.value(query, digest, purpose, now)
+    return person
+
+
+def remove(tx: Tx, digest: str) -> None:
+    tx.execute("DELETE FROM passes WHERE digest = ?", digest)
+
+
+def remove_all(tx: Tx, purpose: str, person: str) -> None:
+    tx.execute("DELETE FROM passes WHERE purpose = ? AND person = ?", purpose, person)
+
+
+def count_miss(tx: Tx, purpose: str, most: int) -> None:
+    """A wrong guess counts against every pass that it could have been."""
+    tx.execute("UPDATE passes SET misses = misses + 1 WHERE purpose = ?", purpose)
+    tx.execute("DELETE FROM passes WHERE purpose = ? AND misses >= ?", purpose, most)
