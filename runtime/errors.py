@@ -138,7 +138,7 @@ class NotAllowed(RequestRefused):
 
 _REFUSALS = {
     "running": "{run} is running. Ask again once it waits, blocks or fails.",
-    "final": "{run} is {state}, which is final. To do it again, start a new run or fork it.",
+    "final": "{run} is {state}, which is final. To do it again, start a new run.",
     "not_resumable": "{run} is {state}, and only a failed, blocked or stopped run can be resumed.",
     "must_resolve": "Only a person can settle {action} of {run}. Find out whether it happened, then resolve it.",
     "must_raise": "The budget of {run} is spent. Raise it, and the run goes on.",
@@ -189,6 +189,7 @@ _TO_SCRIPTS = {
     "not_reported": "{run} is the run of a task, and takes no reports.",
     "not_wrapped": "{run} was not begun by `handrail exec`, so it has no exit code. Report done or fail.",
     "not_its_reporter": "{run} was begun by another reporter, and takes only its reports.",
+    "key_taken": "That key belongs to {run}, “{goal}”, which is under way. Give other work a key of its own.",
     "reporter_ended": "The script of {run} has said that it ended. To go on, report start again.",
     "reported_already": "{run} is completed, and takes no more reports. To do the work again, start with another key.",
 }

@@ -1,3 +1,4 @@
+from collections.abc import Collection
 from typing import Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
@@ -21,6 +22,8 @@ class Roles(Protocol):
 class KnowsAccounts(Protocol):
     def person_of(self, account: str) -> str:
         """The same for all of one person's accounts."""
+
+    def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]: ...
 
 
 class Unrestricted:

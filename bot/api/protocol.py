@@ -29,7 +29,6 @@ MAX_BODY_BYTES = 1_000_000
 MAX_KEY_CHARACTERS = 255
 
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
-    errors.UnknownRun: (404, "unknown_run"),
     errors.UnknownTask: (404, "unknown_task"),
     errors.NotAllowed: (403, "not_allowed"),
     errors.UnknownPerson: (422, "unknown_person"),
@@ -148,6 +147,9 @@ def _refusal(error: Exception, request: web.Request) -> web.Response:
     match error:
         case Refused():
             status, code = error.status, error.code
+        case errors.UnknownRun():
+            status, code = 404, "unknown_run"
+            message = f"There is no run {error.run} that this token may see. GET /v1/runs lists them."
         case errors.ControlRefused():
             status, code = 409, error.code
         case web.HTTPRequestEntityTooLarge():

@@ -156,7 +156,7 @@ async def review(
     version = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()  # blanking may make two texts alike
     terms = {"by": by, "quorum": quorum, "allow_self": allow_self, "expires": expires, "version": version}
     asked = checked(reports.AskForReview, name=script.public(name), content=script.public(text), **terms)
-    return await script.review(asked, wait=wait, timeout=timeout)
+    return await script.review(asked, wait=wait or timeout is not None, timeout=timeout)
 
 
 @_verb

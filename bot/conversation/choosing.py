@@ -99,6 +99,8 @@ def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
         return live or ended[:1]
     # "Why did it fail?" and the other controls are not about a run that is going well.
     is_about_trouble = verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest))
+    if verb is Verb.RESUME:
+        recent = [run for run in recent if not run.reporter or (run.reporter.keyed and run.state is State.STOPPED)]
     if is_about_trouble and (troubled := [run for run in recent if run.state in (*RESUMABLE, State.HELD)]):
         return troubled
     if ended and _PAST.search(fold(turn.command.rest)):

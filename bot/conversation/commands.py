@@ -8,6 +8,7 @@ from enum import StrEnum, auto
 
 from handrail.bot.conversation.control_words import names_an_outcome, split_send_all, split_version, unquoted
 from handrail.bot.intents import Classifier
+from handrail.bot.intents.reading import Intent, Reading
 from handrail.bot.wording.catalogue import LANGUAGES
 
 
@@ -75,7 +76,7 @@ _WORDS = {
     Verb.EVIDENCE: "evidence 证据 證據",
     Verb.RECAP: "recap 回顾 回顧 摘要 总结 總結",
     Verb.TASKS: "tasks 任务 任務 任务列表 任務列表",
-    Verb.SCHEDULES: "schedules 定时 定時 定时任务 定時任務 定时计划 定時計劃 排程",
+    Verb.SCHEDULES: "schedules schedule 定时 定時 定时任务 定時任務 定时计划 定時計劃 排程",
     Verb.WHOAMI: "whoami 我是谁 我是誰",
     Verb.HELP: "help 帮助 幫助 說明 说明",
     Verb.RUN: "run start 运行 運行 执行 執行 启动 啟動",
@@ -208,13 +209,16 @@ class CommandReader:
         return plain
 
     def _as_switch(self, text: str) -> Command | None:
-        """A bare "pause" is a stop, and "resume nightly" may be about that task's run."""
+        """A bare "pause" is a stop. "resume nightly" may be about that task's run, so it only shows the schedule."""
         if not (match := _SWITCHES.fullmatch(text)):
             return None
-        names_one = (match["pause"] or match["unpause"]) and name_among(self._scheduled, match["task"])
-        if names_one or any(match.group("before", "between", "after")):
-            return Command(Verb.PAUSE if match["pause"] else Verb.UNPAUSE, rest=match["task"])
-        return None
+        name, says_schedule = match["task"], any(match.group("before", "between", "after"))
+        switch = Command(Verb.PAUSE if match["pause"] else Verb.UNPAUSE, rest=name)
+        if name_among(self._scheduled, name):
+            return switch if says_schedule or match["pause"] or match["unpause"] else Command(Verb.SCHEDULES, rest=name)
+        could_be_misspelt = self._scheduled and name and (match["pause"] or match["unpause"]) and not named_runs(name)
+        is_a_stop = name_among(self._task_names, name) or self._classifier.read(text) == Reading(Intent.STOP, sure=True)
+        return switch if says_schedule or (could_be_misspelt and not is_a_stop) else None
 
     def _as_plain(self, text: str, *, explicit: bool) -> Command:
         reading = self._classifier.read(text)

@@ -253,7 +253,7 @@ class Controls:
         if "status" in values:
             values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
         text = words(f"refusal.{error.code}", **values)
-        if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale"):
+        if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale", "reported"):
             return _with_way_out(turn, run, text)
         return note(text)
 

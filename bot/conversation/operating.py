@@ -11,7 +11,7 @@ from handrail.bot.conversation.control_words import Unreadable, puts_it_off, spl
 from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.bot.conversation.waiting import may_be_listed
-from handrail.bot.wording import told
+from handrail.bot.wording import sharing, told
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import ControlRefused
@@ -93,13 +93,16 @@ class Operating:
     async def _assign(self, turn: Turn, run: Status, text: str) -> None:
         await self._runtime.assign(run.id, _person(turn, text), origin=turn.origin, **asker(turn))
 
-    async def _release(self, turn: Turn, run: Status, text: str) -> Card | None:
+    async def _release(self, turn: Turn, run: Status, text: str) -> Card | Outcome | None:
         resource = next((name for name in run.resources if fold(name) == fold(unquoted(text)).strip(" .。")), None)
         if not resource and run.owner and (text or not turn.command.sure):
             return confirm(turn, run, turn.words.command_button("release", run.id))
         if not resource and run.resources and not run.owner and not text:
-            raise Unreadable
+            return note(sharing.holding(turn.words, run), sharing.how_to_free(turn.words, run))
         await self._runtime.release(run.id, resource or text or None, **asker(turn))
+        if resource and run.chat not in turn.viewer.chats and run.owner != turn.incoming.sender:
+            freed = note(turn.words("resource.freed", name=resource, run=run.id))
+            return Outcome(freed, run_number(run.id), acted=True)
         return None
 
     async def _note(self, turn: Turn, run: Status, text: str) -> Outcome:

@@ -1,7 +1,7 @@
 """Listing and pausing schedules from chat."""
 
 from handrail.adapters.messages import Card, Press
-from handrail.bot.conversation.commands import Verb, name_among
+from handrail.bot.conversation.commands import Verb, fold, name_among
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.wording import schedules as wording
 from handrail.bot.wording.catalogue import clip
@@ -17,10 +17,12 @@ async def respond(runtime: Runtime, turn: Turn) -> Card:
     if isinstance(turn.incoming, Press):
         name = next((each.task for each in found if wording.tag_of(each.task) == typed), None)
     else:
-        name = name_among([each.task for each in found], typed)
+        by_goal = (each.task for each in found if fold(each.goal) == fold(typed))
+        name = name_among([each.task for each in found], typed) or next(by_goal, None)
     if typed and name is None:
-        is_press = isinstance(turn.incoming, Press)
-        return note(words("message.stale_button") if is_press else words("schedule.unknown", name=clip(typed, 60)))
+        names = words.names([each.task for each in found[: wording.LISTED]], len(found)) or words("checkpoint.none")
+        unknown = words("schedule.unknown", name=clip(typed, 60), names=names)
+        return note(words("message.stale_button") if isinstance(turn.incoming, Press) else unknown)
     if verb is Verb.SCHEDULES or name is None:
         shown = [each for each in found if name in (None, each.task)]
         return wording.listing(words, shown, shown if OPERATOR in turn.viewer.roles else [])

@@ -20,7 +20,7 @@ class Remote:
     def __init__(self, url: str, token: str | None) -> None:
         self.address, token = url.strip().rstrip("/").removesuffix("/v1"), (token or "").strip()
         if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", self.address):
-            raise SetupError("--url must be the service's address alone, such as https://handrail.example.com")
+            raise SetupError("--url must be the service's address alone, starting with http:// or https://.")
         if not re.fullmatch("[!-~]+", token):
             raise SetupError("--url needs a token from the service's http.tokens. Set HANDRAIL_TOKEN, or pass --token.")
         self.secrets = [token]
@@ -48,7 +48,9 @@ class Remote:
         except aiohttp.InvalidURL:
             raise SetupError(f"--url: {self.address} is no valid address.") from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Unreachable(f"Cannot reach {self.address}: {str(error) or 'it does not answer'}.") from None
+            is_refused = isinstance(getattr(error, "os_error", None), ConnectionRefusedError)
+            cause = "nothing is listening" if is_refused else str(error) or "it does not answer"
+            raise Unreachable(f"Cannot reach {self.address}: {cause}.") from None
         try:
             if status < 300:
                 return Standing.model_validate_json(answer)

@@ -70,6 +70,8 @@ class Script:
         patience = math.inf if timeout is None else timeout
         give_up_at = time.monotonic() + (patience if wait else self._retry_for)
         standing = await self._send(report, give_up_at - time.monotonic())
+        if _is_open(standing) and standing.review and standing.review.too_few:
+            say(f"Too few people are in the role “{report.by}” to approve it. Check --by and --quorum, or add someone.")
         if wait and _is_open(standing):
             say(f"{standing.id} is waiting for the review “{report.name}”.")
             say(self._line.warning())
@@ -94,9 +96,13 @@ class Script:
             except Unreachable:
                 raise
             except (RequestRefused, SetupError, OSError, ValueError) as error:
-                say(f"{path} is still not sent: {error}")
+                say(f"{path} is still not sent: {error} To give it up, delete that file.")
                 code = Code.REFUSED
-        say("" if paths else f"No result is waiting to be sent to {self._line.address}.")
+        say(
+            ""
+            if paths
+            else f"No result is waiting to be sent to {self._line.address}. For another service, pass --url."
+        )
         return code
 
     async def _send(self, report: Report, retry_for: float) -> Standing:
@@ -131,5 +137,6 @@ def _is_open(standing: Standing) -> bool:
 def _whether_to_go_on(standing: Standing) -> Code:
     if standing.stop:
         state = "being stopped" if standing.state in (State.STOPPING, State.BLOCKED) else standing.state
-        say(f"{standing.id} is {state}, so the script must not go on.")
+        how = " To do the work anew, use another --key." * (standing.state is State.CLOSED)
+        say(f"{standing.id} is {state}, so the script must not go on.{how}")
     return Code.STOP if standing.stop else Code.GO_ON

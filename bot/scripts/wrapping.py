@@ -53,6 +53,10 @@ class Wrapper:
             self._run = (await self._line.start(self._start)).id
         except Unreachable as error:
             return self._note_trouble(error)
+        if not (chat := self._start.chat or self._start.person):
+            say(f"This is {self._run}, and has no card. For one, put --for or --chat before the command.")
+        elif os.isatty(2):
+            say(f"This is {self._run}. Its card goes to {chat}.")
         say(self._line.warning())
         for path in unsent.kept_for(self._line):
             with suppress(RequestRefused, SetupError, OSError, ValueError):  # `handrail report flush` says why
@@ -105,7 +109,8 @@ class Wrapper:
         path = None
         try:
             path = result.keep(self._line)
-            kept = f"It is kept in {path}. The next handrail exec sends it, and so does: handrail report flush"
+            flush = "handrail report flush" + f" --url {self._line.address}" * ("://" in self._line.address)
+            kept = f"It is kept in {path}. The next handrail exec sends it, and so does: {flush}"
         except OSError as error:
             kept = f"It cannot be kept either ({error}). Set XDG_STATE_HOME to a folder that can be written."
         try:

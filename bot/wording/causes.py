@@ -67,7 +67,8 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.STILL_RUNNING:
             values["names"] = going_names(words, [Going(**item) for item in detail["going"]], detail["going_count"])
         case Cause.REJECTED if detail["changes"]:
-            return words("cause.changes_not_handled", **values, who=words.person(detail["actor"]))
+            key = "script.changes_asked" if "script" in detail else "cause.changes_not_handled"
+            return words(key, **values, who=words.person(detail["actor"]))
         case Cause.ARTIFACT_ALTERED:
             return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
         case Cause.BUDGET_SPENT:

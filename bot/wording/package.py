@@ -124,7 +124,10 @@ def _options(words: Words, status: Status) -> Iterator[str]:
     if any(_moved(status)) and not _in_state(status, ActionState.UNKNOWN):
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
-    yield words("option.retry" if retries else "option.handback", run=status.id)
+    if status.reporter and status.reporter.ended:
+        yield from [words("option.run_again", run=status.id)] * status.reporter.keyed
+    else:
+        yield words("option.retry" if retries else "option.handback", run=status.id)
     yield from filter(None, [sharing.how_to_free(words, status)])
     yield words("option.close", run=status.id)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording.catalogue import Words, local_time
+from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.scheduling.firings import ScheduleStatus
 from handrail.runtime.values.digests import digest_of
@@ -39,10 +39,12 @@ def _entry(words: Words, schedule: ScheduleStatus) -> list[str]:
     state = words(f"state.{schedule.last_state}") if schedule.last_state else ""
     return [
         f"{'⏸' if schedule.paused_by else '⏰'} {schedule.task} · {schedule.cron}",
+        clip(schedule.goal, 80),
         words("schedule.paused_by", who=words.person(schedule.paused_by))
         if schedule.paused_by
         else _next(words, schedule),
         words("schedule.last", run=schedule.last_run, state=state) if state else "",
+        words("schedule.skipping", count=schedule.skipped) if schedule.skipped else "",
         words("schedule.queued") if schedule.queued else "",
     ]
 

@@ -7,6 +7,7 @@ from handrail.bot.wording.outside import finding
 from handrail.runtime.status import Status, Summary
 from handrail.storage.outside_records import EvidenceRecord
 from handrail.storage.records import Cause, State
+from handrail.storage.review_records import ReviewState
 
 SHOWN_LINES = 8
 LINE_CHARACTERS = 160
@@ -30,10 +31,19 @@ def proof_lines(words: Words, status: Status) -> list[str]:
     assert status.reporter
     code, reported = status.reporter.exit_code, [_said(words, record) for record in status.evidence if record.reported]
     seen = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
+    unapproved = [review.name for review in status.reviews if review.state is not ReviewState.APPROVED]
+    went_past = status.state is State.COMPLETED and unapproved
     return [
+        words("script.unapproved", names=words.names(unapproved)) if went_past else "",
         seen if code is None else words("script.exit_code", code=code),
         words("script.evidence", names=words("list_break").join(reported)) if reported else "",
     ]
+
+
+def under_way(words: Words, run: Summary) -> str:
+    """For a run that has come to a halt in the middle of a step."""
+    step = run.reporter.step if run.reporter and run.state is not State.RUNNING else ""
+    return words("script.begun", name=clip(step, 60)) if step else ""
 
 
 def how_it_stands(words: Words, run: Summary) -> str:
@@ -51,6 +61,10 @@ def way_out(words: Words, run: Summary) -> list[str]:
     close, cause = words("next.or_close", run=run.id), run.reason.cause if run.reason else None
     if cause in (Cause.REPORTER_QUIET, Cause.STOP_UNCONFIRMED):
         return [words(f"next.{cause}", run=run.id), close]
+    if run.state.final:
+        return [] if run.reporter.ended else [words("script.closed_unheard")]
+    if cause is Cause.REJECTED:
+        return [words("next.script_changed"), close]
     if not run.reporter.keyed:
         return [words("next.script_anew")]
     return [words("next.script_resume" if run.state is State.STOPPED else "next.script_again", run=run.id), close]

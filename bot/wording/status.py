@@ -16,7 +16,7 @@ from handrail.runtime.calls.questions import Question
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.storage.outside_records import EvidenceRecord
-from handrail.storage.records import CallKind, State
+from handrail.storage.records import CallKind, Cause, State
 from handrail.storage.review_records import ReviewState
 
 SHOWN_WAITS = SHOWN_STEPS = 3
@@ -67,9 +67,8 @@ def answer(words: Words, status: Status) -> Card:
         [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
         way_out(words, status),
     )
-    return Card(
-        title(status), paragraphs(state) + scripts.output(words, status) + rest, choices or buttons(words, status)
-    )
+    body = paragraphs(state) + scripts.output(words, status) + rest + words.link_to(status.id)
+    return Card(title(status), body, choices or buttons(words, status))
 
 
 def run_card(words: Words, run: Summary) -> Card:
@@ -109,6 +108,8 @@ def title(run: Summary, limit: int = 120) -> str:
 def state_name(words: Words, run: Summary) -> str:
     if run.state is State.QUEUED and run.interrupted:
         return words("state.paused")
+    if run.reason and run.reason.cause in (Cause.MISSED, Cause.OVERLAPPED):
+        return words("state.skipped")
     return words("state.unverified" if run.state is State.COMPLETED and not run.verified else f"state.{run.state}")
 
 
@@ -221,10 +222,13 @@ def unverified_line(words: Words, run: Summary) -> str:
 
 def left_line(words: Words, run: Summary) -> str:
     position = run.position
-    names = words.names(position.planned_next, position.planned - position.planned_done)
+    begun = run.reporter.step if run.reporter and run.state is not State.RUNNING else ""
+    ahead = [name for name in position.planned_next if name != begun]
+    names = words.names(ahead, position.planned - position.planned_done - (begun in position.planned_next))
     ended = run.state in (State.COMPLETED, State.CLOSED)
     never = "script.never_reported" if run.reporter else "status.never_ran"
-    return words(never if ended else "status.left", names=names) if names else ""
+    left = words(never if ended else "status.left", names=names) if names else ""
+    return "\n".join(filter(None, [scripts.under_way(words, run), left]))
 
 
 def _checks(words: Words, status: Status) -> list[str]:

@@ -86,7 +86,12 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     in_doubt = {effect.name for effect in status.unsettled}
     waiting = [name for name in waiting if name not in in_doubt]
     return [
-        words("stop.cut_short", names=words.names(cut_short[:5], len(cut_short))) if cut_short else "",
+        words(
+            "script.cut_short" if status.reporter else "stop.cut_short",
+            names=words.names(cut_short[:5], len(cut_short)),
+        )
+        if cut_short
+        else "",
         words("stop.was_waiting", names=words.names(waiting[:5], len(waiting))) if waiting else "",
         words(not_begun, names=words.names(never, len(never) + unnamed)) if never else "",
     ]

@@ -38,10 +38,10 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return (
             for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.to_reach_them", run=run.id)]
         )
+    if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
+        return scripts.way_out(words, run)
     if run.state not in RESUMABLE:
         return []
-    if run.reporter:
-        return scripts.way_out(words, run)
     if action := _action_in_doubt(run):
         if _is_for_someone_else(words, run):
             return [words("next.owner_is_asked", who=words.person(run.releaser or ""), run=run.id)]

@@ -71,7 +71,9 @@ def _await_word(tx: Tx, run: RunRecord, now: float, is_waiting: bool, expiry: fl
         wake_at = min(filter(None, [due_at, expiry]), default=None)
         states.follow_script(tx, run, now, State.WAITING if is_waiting else State.RUNNING, wake_at)
     elif not reporter.wrapped and (refusal := refusal_of(tx, reporter)):
-        states.close(tx, run, now, refusal)
+        reporter.ended, reporter.outcome = True, "fail"
+        runs.update(tx, run.id, reporter=reporter)
+        _end_by(refusal, tx, run, now)
     elif run.state is not State.BLOCKED:
         detail = {"heard_at": reporter.heard_at}
         states.halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_QUIET, name=reporter.step, detail=detail))
@@ -101,10 +103,16 @@ def _end(tx: Tx, run: RunRecord, now: float) -> None:
         if not run.reason or run.reason.cause is not Cause.REPORTER_ENDED:
             states.halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_ENDED))
     elif refusal := refusal_of(tx, reporter):
-        states.close(tx, run, now, refusal)
+        _end_by(refusal, tx, run, now)
     else:
         detail = {"message": reporter.message, "exit_code": reporter.exit_code}
         states.halt(tx, run, now, State.FAILED, Reason(cause=Cause.REPORTER_FAILED, name=reporter.step, detail=detail))
+
+
+def _end_by(refusal: Reason, tx: Tx, run: RunRecord, now: float) -> None:
+    """A job that can find its run again may come back with the changes."""
+    may_come_back = refusal.detail.get("changes") and reporter_of(run).keyed
+    states.halt(tx, run, now, State.FAILED if may_come_back else State.CLOSED, refusal)
 
 
 def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
@@ -135,8 +143,8 @@ def refusal_of(tx: Tx, reporter: Reporter) -> Reason | None:
     if review and review.state is ReviewState.EXPIRED:
         return Reason(cause=Cause.EXPIRED, name=review.name)
     changes = bool(review and review.state is ReviewState.CHANGES)
-    if review and (review.state is ReviewState.REJECTED or (changes and not reporter.keyed)):
-        detail = {"actor": review.refused_by, "message": review.comment, "changes": changes}
+    if review and (review.state is ReviewState.REJECTED or changes):
+        detail = {"actor": review.refused_by, "message": review.comment, "changes": changes, "script": True}
         return Reason(cause=Cause.REJECTED, name=review.name, detail=detail)
     return None
 

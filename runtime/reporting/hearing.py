@@ -7,10 +7,12 @@ from handrail.runtime import approvals, states
 from handrail.runtime.budget import DEFAULT_TURNS
 from handrail.runtime.calls.reviews import Reviewing
 from handrail.runtime.controls.request import Request
+from handrail.runtime.errors import ControlRefused
+from handrail.runtime.ids import run_name
 from handrail.runtime.replay.tracker import NAMES_KEPT
 from handrail.runtime.reporting import reports
 from handrail.runtime.reporting.following import gave_way, must_stop, refusal_of, reporter_of, settle
-from handrail.runtime.roles import acts_as, standing_in
+from handrail.runtime.roles import REQUESTER, KnowsAccounts, acts_as, standing_in
 from handrail.runtime.telling import tell
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.event_records import EventKind
@@ -65,6 +67,8 @@ def _start_again(tx: Tx, run: RunRecord, report: reports.Start, now: float) -> N
     reporter = reporter_of(run)
     if run.state.final or must_stop(run):
         return
+    if report.goal != run.goal and run.state in (State.RUNNING, State.WAITING):
+        raise ControlRefused("key_taken", run_name(run.id), goal=run.goal)
     reporter.also_for = list(dict.fromkeys(filter(None, [*reporter.also_for, report.person])))
     for review in reviews.open_in(tx, run.id, calls.ALL):
         if review.barred:
@@ -158,7 +162,17 @@ class Hearing:
         self._void_if_an_approver_has_gone(review)
         approved = review.state is ReviewState.APPROVED and run.state.live and not must_stop(run)
         by = [review.refused_by] if review.refused_by else review.approvers
-        return reports.Decision(id=review.id, state=review.state, approved=approved, by=by, comment=review.comment)
+        roles = self._request.roles
+        can_be = review.role == REQUESTER or not isinstance(roles, KnowsAccounts)
+        able = roles.able_to_approve(review.role, review.barred) if isinstance(roles, KnowsAccounts) else []
+        return reports.Decision(
+            id=review.id,
+            state=review.state,
+            approved=approved,
+            by=by,
+            comment=review.comment,
+            too_few=not can_be and len(able) < review.quorum,
+        )
 
     def _after_the_end(self, report: reports.Report) -> None:
         """An exit trap reports `fail` however the script ended."""
@@ -168,6 +182,8 @@ class Hearing:
 
     def _step(self, report: reports.Step) -> None:
         reporter = self._reporter
+        if reporter.outcome == "fail":  # the step at fault stays the one that it failed in
+            return self._note(EventKind.REPORTED_STEP, report.name)
         reporter.refused = ""
         if not report.done or reporter.step != report.name:
             self._finish_step()
@@ -200,6 +216,7 @@ class Hearing:
         if (last := reviews.of_call(tx, run.id, report.name, 0)) and last.digest == digest:
             self._void_if_an_approver_has_gone(last)
             if last.state in _DECIDED_OR_DUE_TO_BE:
+                self._reporter.refused = last.id if last.refused_by else ""
                 return
         self._reporter.refused = ""
         call = CallRecord(
@@ -257,7 +274,8 @@ class Hearing:
             reporter.outcome = reporter.outcome or ("done" if holds else "fail")
         value = json.dumps({"exit_code": report.code, "output": report.output})
         evidence.add(self._tx, self._run.id, EXIT, 0, holds=holds, value_json=value, at=self._now)
-        self._run.position.verified += holds
+        reviewed = reviews.latest(self._tx, self._run.id, calls.ALL)
+        self._run.position.verified += holds and all(review.state is ReviewState.APPROVED for review in reviewed)
         self._end()
 
     def _end(self) -> None:

@@ -154,6 +154,8 @@ class Decision(BaseModel, use_attribute_docstrings=True):
     """Whether the script may go ahead. It is false while the script must stop, whatever the state."""
     by: list[str]
     comment: str
+    too_few: bool
+    """Too few people hold the role for it ever to be approved."""
 
 
 class Standing(BaseModel, use_attribute_docstrings=True):

@@ -26,11 +26,14 @@ MOST_COUNTED = 10_000
 
 class ScheduleStatus(BaseModel):
     task: str
+    goal: str
     cron: str
     tz: str
     next_at: Timestamp
     paused_by: str
     queued: bool
+    skipped: int
+    """Times since the last run began, because it has not ended."""
     last_run: str | None
     last_state: State | None
 
@@ -63,6 +66,8 @@ def standing(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStat
             found.append(
                 ScheduleStatus(
                     task=name,
+                    goal=task.scheduled.goal if task.scheduled else task.goal,
+                    skipped=record.skipped if record and last and not last.state.final else 0,
                     cron=schedule.cron,
                     tz=str(schedule.tz),
                     next_at=record.next_at if record and is_current else next(times_after(schedule, now)),

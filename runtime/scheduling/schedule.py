@@ -43,8 +43,11 @@ class Schedule:
         try:
             ZoneInfo(str(self.tz))
         except (LookupError, ValueError, OSError):
-            close = get_close_matches(str(self.tz).title(), available_timezones(), 1, 0.5) or ["Europe/Berlin"]
-            raise ValueError(f"{self.tz!r} is no time zone. Give its name, such as {close[0]!r}.") from None
+            # Only a near miss: "Etc/GMT+8" is close to "UTC+8", and sixteen hours from it.
+            places = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
+            close = get_close_matches(str(self.tz).title(), places, 1, 0.85) or ["Asia/Shanghai", "Europe/Berlin"]
+            examples = " or ".join(map(repr, close))
+            raise ValueError(f"{self.tz!r} is no time zone. Give its name, such as {examples}.") from None
         if not isinstance(self.cron, str) or len(_line(self).split()) != 5:
             raise ValueError(f"{self.cron!r} is no cron line. {_HOW}")
         try:

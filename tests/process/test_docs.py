@@ -58,7 +58,9 @@ async def test_the_manuals_test_passes():
     assert len(names["sent"]) == 1
 
 
-def test_every_example_of_settings_loads(tmp_path):
+def test_every_example_of_settings_loads(tmp_path, monkeypatch):
+    for name in ("CI_TOKEN", "DASHBOARD_TOKEN"):
+        monkeypatch.setenv(name, name.lower())
     examples = [block for page in ["README.md", *ROOT.glob("docs/*.md")] for block in blocks(page, "toml")]
     for example in examples:
         (tmp_path / "handrail.toml").write_text(example)

@@ -48,7 +48,9 @@ async def test_a_quiet_script_blocks_and_goes_on_when_heard_but_an_outage_of_our
     assert "Running" in await api.chat.ask("status")
     assert "gone quiet: last heard 1 h 15 min ago. It may still be running" in await reaches(api, "blocked", 900)
     for control in ("resume R1", "rewind R1 start", "fork R1"):
-        assert "a script's work, which I cannot redo" in await api.chat.ask(control)
+        assert "a script's work, which I cannot move. Nothing changed.\n\nLook where it runs" in await api.chat.ask(
+            control
+        )
     assert (await api.report("step", name="build"))["state"] == "running"
     assert api.chat.fake.posts[-1].text == "R1: heard from its script again."
     assert len(await api.chat.runtime.runs()) == 1
@@ -178,9 +180,25 @@ async def test_a_wrapped_script_that_gives_way_with_exit_code_0_is_not_done(api,
 async def test_a_retry_for_another_goal_asks_again_and_a_requester_named_inside_exec_is_barred(api):
     await api.start(key="job-7")
     await api.chat.say(f"approve {(await api.report('review', **REVIEW))['review']['id']}", person=FINANCE)
+    assert (await api.start(key="job-7", goal="Deploy 2.0"))["error"] == "key_taken"
+    await api.report("fail")
     await api.start(key="job-7", goal="Deploy 2.0")
     assert (await api.report("review", **REVIEW))["review"]["state"] == "open"
     for person in (MEMBER, FINANCE):
         await api.start(key="exec", wrapped=True, **{"for": api.chat.fake.person(person)})
     version = (await api.report("review", "R2", **REVIEW))["review"]["id"]
     assert "someone else must decide" in await api.chat.ask(f"approve {version}", person=FINANCE)
+
+
+async def test_a_request_for_changes_is_the_cause_and_going_past_a_review_is_flagged(api):
+    for attempt in range(2):
+        await api.start(key="job-7")
+        await api.report("review", **REVIEW)
+        if not attempt:
+            await api.chat.say("changes R1 bump the changelog", person=FINANCE)
+        await api.report("fail")
+        assert "asked for changes: bump the changelog" in api.chat.fake.posts[-1].text
+    await api.start(key="job-7")
+    assert (await api.report("review", **REVIEW | {"by": "finace"}))["review"]["too_few"] is True
+    await api.report("done")
+    assert "It finished without approval of release" in api.chat.fake.posts[-1].text

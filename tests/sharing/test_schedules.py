@@ -79,7 +79,7 @@ async def test_after_48_hours_down_one_skips_visibly_and_one_runs_once_late(app,
     await chat.settle("R1", "R2")
     said = "\n".join(post.text for post in chat.fake.posts)
     assert (len(skipping), len(catching_up), len(await chat.runtime.runs())) == (0, 1, 2)
-    assert "Skipped: the service was down at 48 of its times, from 2027-01-15 09:00 UTC" in said
+    assert "Skipped\nThe service was down at 48 of its times, from 2027-01-15 09:00 UTC" in said
     assert "started late, once, for 48 missed times" in said and {post.chat for post in chat.fake.posts} == {to}
 
 
@@ -113,7 +113,7 @@ async def test_with_notify_always_each_run_has_a_card_and_a_result(app):
 async def test_overlap(app, overlap, during, after):
     seen = scheduled(app, ["wait"], overlap=overlap)
     async with Chat(app) as chat:
-        skips = [post for post in await chat.advance(4 * HOUR) if "Skipped: R1 is not finished" in post.text]
+        skips = [post for post in await chat.advance(4 * HOUR) if "Skipped\nR1 is not finished" in post.text]
         assert (len(seen), len(skips)) == (during, overlap != "allow")
         await chat.runtime.signal("R1", "go")
         await chat.settle()
@@ -126,7 +126,9 @@ async def test_a_pause_lasts_and_leaves_the_current_run_alone(app, chat):
     chat.clock.advance(HOUR)
     await chat.settle("R1")
     [listed] = await chat.say("schedules", person=OPERATOR)
-    assert "nightly · 0 * * * *\nNext: 2027-01-15 18:00 Asia/Shanghai, in 1 h\nLast: R1, Waiting" in listed.text
+    assert (
+        "nightly · 0 * * * *\nNightly\nNext: 2027-01-15 18:00 Asia/Shanghai, in 1 h\nLast: R1, Waiting" in listed.text
+    )
     assert "Only an operator" in await chat.ask("pause nightly")
     [paused] = await chat.press(listed, "Pause nightly", person=OPERATOR)
     assert "R1 has already started, and is left alone" in paused.text
@@ -136,7 +138,8 @@ async def test_a_pause_lasts_and_leaves_the_current_run_alone(app, chat):
     await chat.stop()
     chat.clock.advance(5 * HOUR)
     assert "暂停" in await chat.ask("定时") and len(await chat.runtime.runs()) == 1
-    assert "No task named “nighty”" in await chat.ask("unpause schedule nighty", person=OPERATOR)
+    assert "No schedule is called “nighty”" in await chat.ask("pause nighty", person=OPERATOR)
+    assert "Paused by you" in await chat.ask("resume nightly", person=OPERATOR)
     assert "nightly is on" in await chat.ask("resume the nightly schedule", person=OPERATOR)
     chat.clock.advance(HOUR)
     assert (await chat.settle("R2")).state == "completed" and len(seen) == 2
@@ -163,6 +166,7 @@ async def test_with_no_chat_named_the_operators_hear_and_answer_for_the_requeste
         ({"cron": "0 9 * *"}, "five fields"),
         ({"cron": "0 0 30 2 *"}, "bad day-of-month"),
         ({"tz": "Asia/Shangai"}, "such as 'Asia/Shanghai'"),
+        ({"tz": "UTC+8"}, "such as 'Asia/Shanghai' or"),
         ({"overlap": "wait"}, "skip, queue, allow"),
         ({"inputs": {"day": 1}}, "day is unknown"),
     ],
