@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+TERMINAL = "terminal"
+"""The platform of whoever is on this machine."""
 MAX_BUTTON_DATA_BYTES = 64
 MAX_UPLOAD_BYTES = 20_000_000
 """Telegram hands a bot nothing larger."""
@@ -38,6 +40,8 @@ class Incoming:
     private: bool
     ref: str = ""
     """The message's id within its chat; for a press, that of the card. A Slack slash command has none."""
+    name: str = ""
+    """What the sender calls themselves, if the platform says. Anyone can take any name."""
     outsider: bool = False
     """From another Slack workspace, as in a channel that is shared with one."""
 
@@ -64,6 +68,8 @@ class Message(Incoming):
     """Private, or mentions the bot, or is its slash command, or is a Telegram reply to it."""
     for_others: bool = False
     """Mentions someone other than the bot, or is a Telegram reply to someone else."""
+    mentions: tuple[str, ...] = ()
+    """The ids of those others, where the platform gives them."""
     files: tuple[Upload, ...] = ()
     """With these, `text` is the caption and may be empty."""
 

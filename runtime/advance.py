@@ -17,6 +17,7 @@ from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.live_call import inside_call
 from handrail.runtime.replay.tracker import Tracker
+from handrail.runtime.replay.trial import Trial
 from handrail.runtime.roles import Roles
 from handrail.runtime.run import Run
 from handrail.runtime.states import Ending
@@ -24,6 +25,7 @@ from handrail.runtime.stopping import survey
 from handrail.runtime.stopping.chain import Chain
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread, on_thread
+from handrail.runtime.tracing import current_run, span
 from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
 from handrail.storage.errors import Fenced, StorageError
@@ -55,9 +57,11 @@ class Advance:
 
     async def __call__(self) -> None:
         on_thread.set(lambda: self._activity.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
+        current_run.set(run_name(self.run.id))
         try:
-            if self.run.stop or await self._execute():
-                await self.stop().finish(self._look_around)
+            with span("advance", self.run):
+                if self.run.stop or await self._execute():
+                    await self.stop().finish(self._look_around)
         finally:
             if self._chain:
                 self._chain.abandon()
@@ -82,6 +86,16 @@ class Advance:
             self._execution.shut_down()
         if self._chain:
             self._chain.abandon()
+
+    async def try_out(self) -> Trial:
+        """Only on a copy of the database, since the run's state is written as if this were real."""
+        trial, (execution, data, files) = Trial(), await self._prepare(surveying=True)
+        execution.journal.instead = trial.go_no_further
+        await self._run(execution, data, files)
+        ended = await self._store.read(partial(runs.get, run_id=self.run.id))
+        is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
+        trial.fault = ended.reason if is_new_fault else execution.journal.ledger.divergence()
+        return trial
 
     async def _execute(self) -> bool:
         """Whether the run has been asked to stop, and so is still ours."""

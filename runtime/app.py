@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 
 from handrail.runtime.budget import Budget
 from handrail.runtime.clock import Clock, SystemClock
-from handrail.runtime.dispatch import RUNS_AT_ONCE, Dispatcher, Room, sole_server
+from handrail.runtime.dispatch import Dispatcher, Room
 from handrail.runtime.roles import Roles, Unrestricted
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.scheduling.schedule import Schedule
 from handrail.runtime.scheduling.scheduler import Scheduler
+from handrail.runtime.serving import RUNS_AT_ONCE, sole_server
 from handrail.runtime.task import Lines, Task, advice_of, default_of
 from handrail.storage.store import Store
 

@@ -6,7 +6,7 @@ A run is woken by writing `wake_at` in the same transaction as the reason, so no
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakValueDictionary
@@ -19,11 +19,11 @@ from handrail.runtime.faults import ending_for
 from handrail.runtime.replay.execution import halting
 from handrail.runtime.reporting import following
 from handrail.runtime.roles import Roles
+from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.states import Ending
 from handrail.runtime.stopping import takeovers
 from handrail.runtime.task import Task
 from handrail.runtime.threads import note_default_executor
-from handrail.storage import lock
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records import Interruption, RunRecord, State
 from handrail.storage.store import Store
@@ -32,10 +32,8 @@ from handrail.storage.transaction import Signal, Tx
 
 log = logging.getLogger(__name__)
 
-SERVE_LOCK = "serve"
 POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
-RUNS_AT_ONCE = 500
 FORGOTTEN_AFTER = 86_400.0
 """A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
 
@@ -50,19 +48,6 @@ class Room:
         for name, count in {"runs_at_once": self.runs, **self.resources}.items():
             if type(count) is not int or count < 1:
                 raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
-
-
-def sole_server(store: Store) -> AbstractAsyncContextManager[None]:
-    """Raises `InUse` if another process is advancing this database's runs."""
-    refusal = (
-        f"Another Handrail process is already serving {store.path}, and two would run the same steps. "
-        "Stop that one first, or set `database` to another file."
-    )
-    return lock.hold(store.path, SERVE_LOCK, refusal=refusal)
-
-
-def is_served(store: Store) -> bool:
-    return lock.is_held(store.path, SERVE_LOCK)
 
 
 class Dispatcher:

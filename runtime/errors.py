@@ -100,7 +100,7 @@ class UnknownTask(RequestRefused):
 
 class UnknownPerson(RequestRefused):
     def __init__(self, person: str) -> None:
-        super().__init__(f"{person} is not listed, so nothing can be run for them. Add them under [roles].")
+        super().__init__(f"{person} is not listed, so nothing can be run for them. An operator can grant them a role.")
 
 
 class UnknownRun(RequestRefused):

@@ -5,6 +5,9 @@ import unicodedata
 
 from handrail.runtime.errors import UnknownRun
 
+SHORT_KEY = 8
+"""Characters of an action's key that are enough to name it."""
+
 
 def run_name(number: int) -> str:
     return f"R{number}"

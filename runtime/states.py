@@ -211,6 +211,7 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
         raise ValueError(f"A run cannot go from {run.state} to {state}.")
     if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
         raise Fenced
+    tx.signal(Signal.MOVED, f"{run_name(run.id)} {state}")
     if run.firing and state in (State.BLOCKED, State.FAILED):
         schedules.update(tx, run.task, troubled=1)
     resources.follow_state(tx, run.id, state, now)

@@ -127,7 +127,7 @@ class Advice(BaseModel):
 class Hold(BaseModel):
     """A run's latest takeover, from the request until after the hand-back."""
 
-    cause: Literal["person", "task", "time"]
+    cause: Literal["person", "task", "time", "restore"]
     by: str = ""
     reason: str = ""
     waited: float = 0

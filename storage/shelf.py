@@ -2,10 +2,13 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from handrail.storage.errors import StorageError
 
@@ -24,6 +27,10 @@ class Altered(Exception):
 class Shelf:
     folder: Path
 
+    @classmethod
+    def beside(cls, database: Path) -> Self:
+        return cls(Path(f"{database.resolve()}.files"))
+
     def path(self, sha256: str, name: str) -> Path:
         return self.folder / sha256 / name
 
@@ -33,6 +40,7 @@ class Shelf:
         path = self.path(sha256, name)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            os.utime(path.parent)  # a sweep spares what has just been stored, though it was here before
             with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".writing-") as draft:
                 draft.write(content)
                 draft.flush()
@@ -56,6 +64,11 @@ class Shelf:
         if hashlib.sha256(content).hexdigest() != sha256:
             raise Altered(path, "altered")
         return content
+
+    def sweep(self, in_use: Collection[str], stored_before: float) -> None:
+        for folder in self.folder.glob("[0-9a-f]" * 64):
+            if folder.name not in in_use and folder.stat().st_mtime < stored_before:
+                shutil.rmtree(folder)
 
     def check(self, sha256: str, name: str) -> None:
         self.read(sha256, name)

@@ -25,7 +25,7 @@ CROWDED = 8
 class Store:
     def __init__(self, path: Path, writer: Connection, reader: Connection, glancer: sqlite3.Connection) -> None:
         self.path = path
-        self.files = Shelf(Path(f"{path.resolve()}.files"))
+        self.files = Shelf.beside(path)
         self._writer = writer
         self._reader = reader
         self._glancer = glancer

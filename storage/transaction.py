@@ -24,6 +24,8 @@ class Signal(Enum):
 
     WAKE = auto()
     STATE = auto()
+    MOVED = auto()
+    """With the run and its new state, for the log."""
     STOP = auto()
     NOTICE = auto()
     INBOX = auto()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,12 @@ from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused
+from handrail.adapters.findings import Finding
 from handrail.adapters.health import Health
 from handrail.adapters.intake import Intake
 from handrail.adapters.messages import Card, Message, Place, Upload
 from handrail.adapters.redaction import Redactor
-from handrail.adapters.slack import files, http_events, inbound, rendering
+from handrail.adapters.slack import files, http_events, inbound, rendering, setup
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
@@ -59,6 +60,9 @@ class SlackAdapter:
 
     def routes(self) -> list[web.RouteDef]:
         return [web.post(http_events.PATH, self._handle_request)] if self._signing_secret else []
+
+    def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
+        return setup.check(self._api, self._app_token, chats)
 
     async def listen(self, accept: Accept) -> None:
         self._me = await self._token_health.retry(self._api.identify)

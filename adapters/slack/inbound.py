@@ -72,6 +72,7 @@ def _message(event: Payload, me: Identity) -> Message | None:
         reply_to=event.get("thread_ts", ""),
         addressed=mentions_me or is_direct(channel),
         for_others=bool(_MENTION.search(text)),
+        mentions=_mentioned(text),
         files=files,
     )
 
@@ -86,6 +87,7 @@ def _command(payload: Payload, me: Identity) -> Message:
         text=_as_typed(text) or "help",
         addressed=True,
         for_others=bool(_MENTION.search(text)),
+        mentions=_mentioned(text),
     )
 
 
@@ -103,6 +105,7 @@ def _press(payload: Payload, me: Identity) -> Press:
         sender=f"slack:{user}",
         private=is_direct(channel),
         ref=card["ts"],
+        name=scrub(payload["user"].get("username") or ""),
         outsider=any(_is_outside(me, team) for team in teams),
         data=scrub(action["value"]),
     )
@@ -113,6 +116,10 @@ def _is_outside(me: Identity, team: str | None) -> bool:
     if not team or team in (me.team_id, me.enterprise_id):
         return False
     return not me.enterprise_id or team.startswith("E")
+
+
+def _mentioned(text: str) -> tuple[str, ...]:
+    return tuple(f"slack:{user}" for user in re.findall(r"<@([A-Z0-9]+)", text))
 
 
 def _place(channel: str, ts: str, thread_ts: str | None) -> Place:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,11 +12,12 @@ from telegram import InputFile, LinkPreviewOptions, ReplyParameters, User
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, Refused
+from handrail.adapters.findings import Finding
 from handrail.adapters.health import Health
 from handrail.adapters.intake import Intake
 from handrail.adapters.messages import Card, Place, Upload
 from handrail.adapters.splitting import scrub
-from handrail.adapters.telegram import rendering
+from handrail.adapters.telegram import rendering, setup
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
@@ -48,10 +49,14 @@ class TelegramAdapter:
             Webhook.check_settings(webhook_url, webhook_secret)
         self._api = BotApi(token, api_url, webhook_secret)
         self._source = Webhook(self._api, webhook_url, webhook_secret) if webhook_url else Polling(self._api)
+        self._webhook_url = webhook_url
         self._health = Health("Receiving from Telegram", now, sleep)
 
     def routes(self) -> list[web.RouteDef]:
         return [self._source.route()] if isinstance(self._source, Webhook) else []
+
+    def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
+        return setup.check(self._api, self._webhook_url, chats)
 
     async def listen(self, accept: Accept) -> None:
         me = await self._health.retry(self._sign_in)

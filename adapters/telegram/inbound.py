@@ -38,6 +38,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
     replies_to_me = bool(replied and replied.from_user and replied.from_user.id == me.id)
     replies_to_other = bool(replied and not replies_to_me and (anonymous or replied.from_user != author))
     private = message.chat.type == Chat.PRIVATE
+    named = [entity.user for entity in message.entities] + [replied.from_user if replied and replies_to_other else None]
     return Message(
         # Not the update's id: those start again from a random number after a quiet week.
         id=f"telegram:{me.id}:{message.chat.id}:{message.message_id}",
@@ -49,6 +50,9 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         reply_to=str(replied.message_id) if replied else "",
         addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
         for_others=words.mention_others or words.commands_another_bot or replies_to_other,
+        mentions=tuple(
+            f"telegram:{user.id}" for user in named if user and not user.is_bot and user.id not in _STAND_INS
+        ),
         files=files,
     )
 
@@ -81,6 +85,7 @@ def _press(query: CallbackQuery, me: User) -> Press | None:
         sender="" if query.from_user.id in _STAND_INS else f"telegram:{query.from_user.id}",
         private=card.chat.type == Chat.PRIVATE,
         ref=str(card.message_id),
+        name=scrub(" ".join(filter(None, [query.from_user.full_name, query.from_user.username]))),
         data=scrub(query.data),
     )
 

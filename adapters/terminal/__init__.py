@@ -1,5 +1,5 @@
 """A chat in the terminal."""
 
-from handrail.adapters.terminal.adapter import PLATFORM, TerminalAdapter
+from handrail.adapters.terminal.adapter import TerminalAdapter
 
-__all__ = ["PLATFORM", "TerminalAdapter"]
+__all__ = ["TerminalAdapter"]

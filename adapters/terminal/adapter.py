@@ -10,16 +10,15 @@ from rich.console import Console
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
-from handrail.adapters.messages import Button, Card, Message, Place, Press, Upload
-from handrail.adapters.terminal.rendering import printable, render
-
-PLATFORM = "terminal"
+from handrail.adapters.messages import TERMINAL, Button, Card, Message, Place, Press, Upload
+from handrail.adapters.plain import printable
+from handrail.adapters.terminal.rendering import render
 
 
 class TerminalAdapter:
     """One person's private chat. `#2` presses the second button of the latest message that has any."""
 
-    platform = PLATFORM
+    platform = TERMINAL
 
     def __init__(
         self, person: str, lines: AsyncIterator[str], console: Console, files: Path, show_edit: Callable[[Card], None]
@@ -82,7 +81,7 @@ class TerminalAdapter:
         raise Refused("a terminal has no attachments; give the file's path instead")
 
     def _incoming(self, line: str) -> Message | Press:
-        identity, place = f"{PLATFORM}:{uuid4().hex}", Place(self._chat)
+        identity, place = f"{TERMINAL}:{uuid4().hex}", Place(self._chat)
         if (number := re.fullmatch(r"[#＃](\d)", line)) and 0 < int(number[1]) <= len(self._buttons):
             data = self._buttons[int(number[1]) - 1].data
             return Press(id=identity, place=place, sender=self.sender, private=True, ref=self._buttons_ref, data=data)

@@ -1,17 +1,9 @@
 """Cards as terminal text."""
 
-import re
-
 from rich.text import Text
 
 from handrail.adapters.messages import Card
-
-# Escape sequences in a task's text could rewrite the screen, or the window's title.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+from handrail.adapters.plain import printable
 
 
 def render(card: Card) -> Text:

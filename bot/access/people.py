@@ -1,10 +1,10 @@
 """Who holds which role. Nobody who is not listed holds any."""
 
 import getpass
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Self
 
-from handrail.adapters.terminal import PLATFORM as TERMINAL
+from handrail.adapters.messages import TERMINAL
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, is_a_person
 from handrail.storage.tables import access
 from handrail.storage.transaction import Tx
@@ -13,10 +13,16 @@ from handrail.storage.transaction import Tx
 class People:
     """The settings' word stands, and operators add to it from chat. It is asked on any thread, so it never reads."""
 
-    def __init__(self, holders: Mapping[str, Collection[str]], channels: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        holders: Mapping[str, Collection[str]],
+        channels: Mapping[str, str] | None = None,
+        wanted: Iterable[str] = (),
+    ) -> None:
+        """`wanted` are roles that tasks ask for, though nobody may hold them yet."""
         self.fixed = [(role, person) for role, people in holders.items() for person in people]
         self.fixed_channels = dict(channels or {})
-        self._named_roles = set(holders)
+        self._named_roles = {*holders, *wanted}
         self._revision = 0
         self._take([], {}, {})
 

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from functools import cache, partial
@@ -76,36 +76,39 @@ async def _read_background(call: LiveCall) -> None:
     await call.finish(json.dumps(background))
 
 
-def _toolset(name: str, server: McpServer, folder: Path, section: Agent) -> AbstractToolset[object]:
-    folder /= server.cwd.expanduser()
-    toolset = MCPToolset[object](
-        server.url or _process(server, folder),
+def connection(name: str, server: McpServer, folder: Path, section: Agent) -> MCPToolset[object]:
+    return MCPToolset[object](
+        server.url or _process(server, folder / server.cwd.expanduser()),
         id=name,
         headers=server.headers if server.url and server.headers else None,
         tool_error_behavior="failed",
         init_timeout=START_WITHIN,
         read_timeout=section.tool_timeout + START_WITHIN,
     )
-    named = toolset.with_metadata(server=name).prepared(partial(_check_names, name, server))
+
+
+def misspelt(name: str, server: McpServer, tools: Sequence[str]) -> Iterator[str]:
+    """A misspelt name in `writes` would leave that tool unreviewed."""
+    for setting in ("reads", "writes", "unreviewed"):
+        for tool in getattr(server, setting):
+            if tool not in tools and tool.removeprefix(f"{server.prefix}_") not in tools:
+                advice = next((f"Did you mean {close}?" for close in get_close_matches(tool, tools, 1)), "Remove it.")
+                yield f"agent.mcp.{name}.{setting} names {tool}, and the server has no such tool. {advice}"
+
+
+def _toolset(name: str, server: McpServer, folder: Path, section: Agent) -> AbstractToolset[object]:
+    async def check_names(_: RunContext[object], tools: list[ToolDefinition]) -> list[ToolDefinition]:
+        for mistake in misspelt(name, server, [tool.name for tool in tools]):
+            _warn_once(mistake)
+        return tools
+
+    named = connection(name, server, folder, section).with_metadata(server=name).prepared(check_names)
     return named.prefixed(server.prefix) if server.prefix else named
 
 
-async def _check_names(
-    name: str, server: McpServer, _: RunContext[object], tools: list[ToolDefinition]
-) -> list[ToolDefinition]:
-    """A misspelt name in `writes` would leave that tool unreviewed."""
-    known = tuple(tool.name for tool in tools)
-    for setting in ("reads", "writes", "unreviewed"):
-        for tool in getattr(server, setting):
-            if tool not in known and tool.removeprefix(f"{server.prefix}_") not in known:
-                _warn_once(f"agent.mcp.{name}.{setting}", tool, known)
-    return tools
-
-
 @cache
-def _warn_once(setting: str, tool: str, known: tuple[str, ...]) -> None:
-    advice = "".join(f" Did you mean {close}?" for close in get_close_matches(tool, known, 1))
-    log.warning("%s names %s, and the server has no such tool.%s", setting, tool, advice)
+def _warn_once(text: str) -> None:
+    log.warning(text)
 
 
 def _process(server: McpServer, folder: Path) -> StdioTransport:

@@ -51,6 +51,9 @@ class Assistant:
 
         return Memory(store, clock, model, writes=self._section.summaries)
 
+    def require_model(self) -> "Model":
+        return self._model
+
     @cached_property
     def _model(self) -> "Model":
         try:

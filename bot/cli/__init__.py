@@ -1,27 +1,19 @@
 """The `handrail` command. Each subcommand imports what it needs, so that the others start quickly."""
 
-import asyncio
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from handrail.adapters.errors import Misconfigured
-from handrail.bot.cli import scripts
-from handrail.bot.cli.options import AsJson, Config
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.logs import start_logging
-from handrail.bot.service.settings import load_settings
-from handrail.bot.service.task_files import load_tasks
-from handrail.runtime.errors import RequestRefused
-from handrail.storage.errors import StorageError
+from handrail.bot.cli import scripts, setup
+from handrail.bot.cli.options import AsJson, Config, carry_out, settings_of, tasks_with_a_log
 
 cli = typer.Typer(
-    help="A chat-bot service for long-running work. To try it: handrail demo",
+    help="A chat-bot service for long-running work. To try it: handrail demo. To set it up: handrail init",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # drawing boxes would double the time that --help takes
     pretty_exceptions_enable=False,  # they can print local variables, tokens among them
 )
 
@@ -35,10 +27,11 @@ def demo(
 ) -> None:
     """Chat with built-in tasks in this terminal. Needs no token; with one, it serves that platform too."""
     from handrail.bot.demo.session import run_demo
+    from handrail.bot.service.logs import start_logging
 
-    settings = load_settings(config, search=False)
-    start_logging(settings.secrets(), logging.WARNING if settings.slack or settings.telegram else logging.ERROR)
-    asyncio.run(run_demo(settings, data))
+    settings = settings_of(config, search=False)
+    start_logging(settings, "WARNING" if settings.platforms else "ERROR")
+    carry_out(run_demo(settings, data))
 
 
 @cli.command()
@@ -46,10 +39,9 @@ def serve(config: Config = None) -> None:
     """Run the tasks, and the bot on each configured platform."""
     from handrail.bot.service import process
 
-    settings = load_settings(config)
-    tasks = load_tasks(settings)
-    start_logging(settings.secrets(), logging.INFO)
-    asyncio.run(process.serve(settings, tasks))
+    settings = settings_of(config)
+    tasks = tasks_with_a_log(settings, "INFO")
+    carry_out(process.serve(settings, tasks))
 
 
 @cli.command()
@@ -57,10 +49,9 @@ def chat(config: Config = None) -> None:
     """Chat with your tasks in this terminal. If no service is running, they run here."""
     from handrail.bot.cli.terminal import TerminalChat
 
-    settings = load_settings(config)
-    tasks = load_tasks(settings)
-    start_logging(settings.secrets(), logging.WARNING)
-    asyncio.run(TerminalChat(settings, tasks).run())
+    settings = settings_of(config)
+    tasks = tasks_with_a_log(settings, "WARNING")
+    carry_out(TerminalChat(settings, tasks).run())
 
 
 @cli.command()
@@ -72,13 +63,14 @@ def start(
 ) -> None:
     """Queue a run for the service, and print its id."""
     from handrail.bot.assistant.task import Assistant
-    from handrail.bot.cli import records
+    from handrail.bot.cli import starting
+    from handrail.bot.service.task_files import load_tasks
 
-    settings = load_settings(config)
+    settings = settings_of(config)
     tasks = load_tasks(settings)
     if settings.agent:
         tasks = Assistant(settings, settings.agent, tasks).with_tasks()
-    asyncio.run(records.start(settings, tasks, task, inputs or [], chat))
+    carry_out(starting.start(settings, tasks, task, inputs or [], chat))
 
 
 @cli.command()
@@ -90,7 +82,7 @@ def runs(
     """List runs, newest first."""
     from handrail.bot.cli import records
 
-    asyncio.run(records.list_runs(load_settings(config), limit, as_json))
+    carry_out(records.list_runs(settings_of(config), limit, as_json))
 
 
 @cli.command()
@@ -98,7 +90,7 @@ def status(run: RunId = None, as_json: AsJson = False, config: Config = None) ->
     """Say where a run is."""
     from handrail.bot.cli import records
 
-    asyncio.run(records.show_status(load_settings(config), run, as_json))
+    carry_out(records.show_status(settings_of(config), run, as_json))
 
 
 @cli.command()
@@ -106,7 +98,7 @@ def history(run: RunId = None, as_json: AsJson = False, config: Config = None) -
     """Print every event of a run."""
     from handrail.bot.cli import records
 
-    asyncio.run(records.show_history(load_settings(config), run, as_json))
+    carry_out(records.show_history(settings_of(config), run, as_json))
 
 
 @cli.command()
@@ -119,11 +111,12 @@ def stop(
 ) -> None:
     """Stop a run, wait until it has stopped, and print what it had done."""
     from handrail.bot.cli import stopping
+    from handrail.runtime.errors import RequestRefused
 
     if run and everything:
         raise RequestRefused(f"Name {run} or pass --all, not both. Nothing was stopped.")
-    settings = load_settings(config)
-    asyncio.run(stopping.stop_all(settings, yes, as_json) if everything else stopping.stop(settings, run, as_json))
+    settings = settings_of(config)
+    carry_out(stopping.stop_all(settings, yes, as_json) if everything else stopping.stop(settings, run, as_json))
 
 
 @cli.command()
@@ -135,10 +128,11 @@ def drill(
 ) -> None:
     """Rehearse a stop and a takeover with a task that changes nothing, and report how long each stage took."""
     from handrail.bot.drill.session import run_drill
+    from handrail.bot.service.logs import start_logging
 
-    settings = load_settings(config)
-    start_logging(settings.secrets(), logging.ERROR)
-    if not asyncio.run(run_drill(settings, chat, minutes, as_json)):
+    settings = settings_of(config)
+    start_logging(settings, "ERROR")
+    if not carry_out(run_drill(settings, chat, minutes, as_json)):
         raise typer.Exit(1)
 
 
@@ -150,7 +144,7 @@ def classify(as_json: AsJson = False, config: Config = None) -> None:
     from handrail.bot.intents import Classifier
 
     if config:
-        load_settings(config)
+        settings_of(config)
     classifier = Classifier()
     with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as lines:
         for line in lines:
@@ -162,10 +156,18 @@ def classify(as_json: AsJson = False, config: Config = None) -> None:
 
 cli.command("exec", context_settings={"allow_interspersed_args": False})(scripts.wrap)
 cli.add_typer(scripts.report, name="report")
+cli.add_typer(setup.commands)
 
 
 def main() -> None:
     try:
         cli()
-    except (SetupError, Misconfigured, StorageError, RequestRefused) as error:
+    except Exception as error:
+        from handrail.adapters.errors import Misconfigured
+        from handrail.bot.service.errors import SetupError
+        from handrail.runtime.errors import RequestRefused
+        from handrail.storage.errors import StorageError
+
+        if not isinstance(error, SetupError | Misconfigured | StorageError | RequestRefused):
+            raise
         sys.exit(str(error))

@@ -7,17 +7,19 @@ from functools import partial
 import typer
 
 from handrail.adapters.messages import Card
+from handrail.adapters.plain import plain
 from handrail.bot.access.people import local_person
-from handrail.bot.cli.records import local_words, plain, print_json, reading, warn
+from handrail.bot.cli.opening import opened, print_json, warn
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording import status as status_wording
 from handrail.bot.wording import stops
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
-from handrail.runtime.dispatch import is_served
+from handrail.runtime.clock import SystemClock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.serving import is_served
 from handrail.runtime.status import Status, effects
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import RunRecord, State
@@ -30,13 +32,14 @@ POLL_SECONDS = 0.05
 
 async def stop(settings: Settings, run: str | None, as_json: bool) -> None:
     """Waits for the report, as long as a service is there to finish the stop."""
-    async with reading(settings) as (store, runtime):
+    async with opened(settings) as database:
+        store, runtime = database.store, Runtime(database.store, SystemClock(), {}, database.people)
         status = await runtime.status(run or _only_one(await store.read(runs.stoppable)))
         if not status.stopping and status.state is not State.STOPPED:
             await runtime.stop(status.id, actor=local_person())
-        warn(local_words(settings)("stop.under_way", run=status.id))
+        warn(database.words("stop.under_way", run=status.id))
         [status] = await _when_stopped(store, runtime, [status.id])
-        words = local_words(settings)
+        words = database.words
         if as_json:
             print_json(status.model_dump(mode="json"))
         elif status.state is State.STOPPED:
@@ -47,13 +50,14 @@ async def stop(settings: Settings, run: str | None, as_json: bool) -> None:
 
 
 async def stop_all(settings: Settings, confirmed: bool, as_json: bool) -> None:
-    async with reading(settings) as (store, runtime):
+    async with opened(settings) as database:
+        store, runtime = database.store, Runtime(database.store, SystemClock(), {}, database.people)
         if not confirmed and (count := len(await store.read(runs.stoppable))):
             if not sys.stdin.isatty():
                 raise RequestRefused(f"That would stop every unfinished run ({count}). To confirm it, add --yes.")
-            typer.confirm(local_words(settings)("stop.confirm_all", count=count), abort=True, err=True)
+            typer.confirm(database.words("stop.confirm_all", count=count), abort=True, err=True)
         found = await _when_stopped(store, runtime, await runtime.stop_all(actor=local_person()))
-        words = local_words(settings)
+        words = database.words
         if as_json:
             print_json([status.model_dump(mode="json") for status in found])
         else:

@@ -11,11 +11,14 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
 
 from handrail.adapters.messages import Card, Place
+from handrail.adapters.plain import printable
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
-from handrail.adapters.terminal.rendering import printable, render
+from handrail.adapters.terminal.rendering import render
 from handrail.bot.access.people import People, local_person, playing
 from handrail.bot.conversation.commands import name_among
+from handrail.bot.conversation.joining import sign_in_link
+from handrail.bot.service.http import application, listening
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
@@ -23,9 +26,9 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.status import listing, run_card
 from handrail.runtime.clock import SystemClock
-from handrail.runtime.dispatch import is_served
 from handrail.runtime.ids import run_name
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.serving import is_served
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
@@ -60,7 +63,14 @@ class TerminalChat:
         self._store: Store
         self._service: Service
 
-    async def run(self, *, greeting: str = "", with_platforms: bool = False, script: Script | None = None) -> None:
+    async def run(
+        self,
+        *,
+        greeting: str = "",
+        with_platforms: bool = False,
+        with_console: bool = False,
+        script: Script | None = None,
+    ) -> None:
         settings, stop = self._settings, stop_on_signals()
         commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
         prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
@@ -99,6 +109,8 @@ class TerminalChat:
                     own_chat=self._person,
                 )
                 await stack.enter_async_context(self._service.running())
+            if with_console:
+                await self._offer_console(stack)
             # With no keyboard, as under a process manager, the end of input is no reason to leave the platforms.
             endings = [stop] if with_platforms and not prompt else [stop, terminal.input_ended]
             if script:
@@ -110,6 +122,14 @@ class TerminalChat:
             unfinished = await store.read(lambda tx: runs.recent(tx, live=True, limit=1))
             if prompt and unfinished and not beside_serve:
                 self._print(Card(body=paragraphs(words("terminal.paused"))))
+
+    async def _offer_console(self, stack: AsyncExitStack) -> None:
+        store, service, now = self._store, self._service, self._clock.now()
+        if not service.addresses:
+            app = application(store, self._clock, service, self._settings, ())
+            service.addresses = await stack.enter_async_context(listening("127.0.0.1:0", app))
+        link = await store.write(lambda tx: sign_in_link(tx, service.console_url(), self._person, now))
+        self._print(Card(body=paragraphs([self._words()("terminal.console"), link])))
 
     async def _without_switches(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
         """`as finance` makes the following lines come from someone in that role, so one person can try a review."""

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
+from handrail.bot.conversation import access_words
 from handrail.bot.conversation.control_words import names_an_outcome, split_send_all, split_version, unquoted
 from handrail.bot.intents import Classifier
 from handrail.bot.intents.reading import Intent, Reading
@@ -48,6 +49,15 @@ class Verb(StrEnum):
     SCHEDULES = auto()
     PAUSE = auto()
     UNPAUSE = auto()
+    PAIR = auto()
+    JOIN = auto()
+    ROLES = auto()
+    GRANT = auto()
+    REVOKE = auto()
+    CHANNEL = auto()
+    LINK = auto()
+    UNLINK = auto()
+    CONSOLE = auto()
     OTHER = auto()
 
 
@@ -77,6 +87,14 @@ _WORDS = {
     Verb.RECAP: "recap 回顾 回顧 摘要 总结 總結",
     Verb.TASKS: "tasks 任务 任務 任务列表 任務列表",
     Verb.SCHEDULES: "schedules schedule 定时 定時 定时任务 定時任務 定时计划 定時計劃 排程",
+    Verb.PAIR: "pair 配对 配對",
+    Verb.ROLES: "roles 角色 角色列表",
+    Verb.GRANT: "grant 授权 授權",
+    Verb.REVOKE: "revoke 撤销授权 撤銷授權",
+    Verb.CHANNEL: "channel 频道 頻道",
+    Verb.LINK: "link 关联 關聯",
+    Verb.UNLINK: "unlink 取消关联 取消關聯",
+    Verb.CONSOLE: "console 控制台",
     Verb.WHOAMI: "whoami 我是谁 我是誰",
     Verb.HELP: "help 帮助 幫助 說明 说明",
     Verb.RUN: "run start 运行 運行 执行 執行 启动 啟動",
@@ -107,7 +125,19 @@ _WHERE_THEY_APPLY = (Verb.APPROVE, Verb.REJECT, Verb.CHANGES, Verb.ASSIGN, Verb.
 _VERBS = {word: verb for verb, words in _WORDS.items() for word in words.split()}
 _ABOUT_A_RUN = (Verb.STATUS, Verb.HISTORY, Verb.EVIDENCE)
 SCHEDULING = (Verb.SCHEDULES, Verb.PAUSE, Verb.UNPAUSE)
-_NAME_NO_RUN = (*SCHEDULING, Verb.TASKS, Verb.RUNS, Verb.WAITING, Verb.STOPALL, Verb.APPROVE, Verb.REJECT, Verb.CHANGES)
+ABOUT_ACCESS = (Verb.PAIR, Verb.JOIN, Verb.ROLES, Verb.GRANT, Verb.REVOKE, Verb.CHANNEL, Verb.LINK, Verb.UNLINK)
+_NAME_NO_RUN = (
+    *SCHEDULING,
+    Verb.JOIN,
+    Verb.GRANT,
+    Verb.TASKS,
+    Verb.RUNS,
+    Verb.WAITING,
+    Verb.STOPALL,
+    Verb.APPROVE,
+    Verb.REJECT,
+    Verb.CHANGES,
+)
 _BUTTON_VERBS = {*_ABOUT_A_RUN, *CONTROLS, *_NAME_NO_RUN, Verb.REVIEW, Verb.CHOOSE} - {
     Verb.ASSIGN,
     Verb.NOTE,
@@ -123,6 +153,7 @@ _ON_BUTTONS = {
     Verb.HANDBACK: "(@[0-9]{1,18}( send-all)?)?",
     Verb.STOPALL: "@[0-9]{1,12}",
     Verb.REVIEW: "([0-9a-f]{8})?",
+    Verb.GRANT: r"[a-z]+\.[0-9a-z]+ [0-9a-f]{12}",
     Verb.PAUSE: "[0-9a-f]{12}",
     Verb.UNPAUSE: "[0-9a-f]{12}",
     Verb.APPROVE: "[0-9a-f]{8}",
@@ -175,7 +206,7 @@ class CommandReader:
         self._classifier = classifier
         self._task_names = task_names
 
-    def read(self, message: str, *, addressed: bool) -> Command:
+    def read(self, message: str, *, addressed: bool, mentions: bool = False) -> Command:
         text = message.translate(_INVISIBLE).strip()
         if text.startswith("`") and text.endswith("`"):  # copied from somewhere that shows commands as code
             text = text.strip("`").strip()
@@ -193,7 +224,12 @@ class CommandReader:
         if (match := _FIRST_WORD.fullmatch(bare)) and (verb := _VERBS.get(fold(match[1]))):
             # A slash command is English in every client, so it says nothing about the reader.
             language = "zh" if not match[1].isascii() and _is_chinese(match[1]) else None if slash else "en"
-            if verb in CONTROLS + DECISIONS:
+            if verb is Verb.RUN and slash and access_words.is_a_code(match[2]):  # Telegram's start link
+                return Command(Verb.PAIR, rest=match[2])
+            if verb in ABOUT_ACCESS:
+                if addressed and (slash or access_words.fits(verb, fold(match[2]), mentions=mentions)):
+                    return Command(verb, rest=match[2], language=language)
+            elif verb in CONTROLS + DECISIONS:
                 if control := _as_control(verb, text, match[2], language, explicit=bool(slash)):
                     is_only_agreeing = control.plain and fold(match[1]) in _ALSO_JUST_AGREEING
                     return replace(control, sure=False) if is_only_agreeing else control

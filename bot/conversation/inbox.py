@@ -159,6 +159,9 @@ def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
 def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: Tx) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     mark_handled(tx)
+    for chat, card in outcome.elsewhere:
+        when = {"language": turn.words.language, "created_at": turn.words.now}
+        outbox.add(tx, Outgoing.model_validate({"chat": chat, "purpose": Purpose.NOTICE, "payload": pack(card)} | when))
     if outcome.draft:
         drafts.save(tx, outcome.draft)
     elif outcome.drops_draft:

@@ -1,6 +1,6 @@
 """Decides whether a message is for the bot, and hands it to whatever deals with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
@@ -8,10 +8,12 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.access.people import People, is_local
 from handrail.bot.conversation import asking, scheduling
+from handrail.bot.conversation.access_words import is_a_code
 from handrail.bot.conversation.answering import Answers, with_reminder
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.choosing import LISTED, here
 from handrail.bot.conversation.commands import (
+    ABOUT_ACCESS,
     CONTROLS,
     DECISIONS,
     FOR_HELD_RUNS,
@@ -23,6 +25,8 @@ from handrail.bot.conversation.commands import (
 )
 from handrail.bot.conversation.controlling import Controls
 from handrail.bot.conversation.free_text import FreeText
+from handrail.bot.conversation.granting import Granting
+from handrail.bot.conversation.joining import Joining
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
 from handrail.bot.conversation.operating import Operating, held_run_meant, is_talk
 from handrail.bot.conversation.reviewing import Reviews
@@ -70,6 +74,8 @@ class Responder:
         *,
         language: str,
         messages_per_minute: int,
+        platforms: Collection[str],
+        console_url: Callable[[], str],
     ) -> None:
         self._store = store
         self._clock = clock
@@ -85,14 +91,19 @@ class Responder:
         self._operating = Operating(store, runtime, self._free_text)
         self._controls = Controls(store, runtime, tasks, attachments, audiences, self._operating)
         self._reviews = Reviews(store, clock, runtime, people)
+        self._audiences = audiences
+        self._joining = Joining(store, people, language, console_url)
+        self._granting = Granting(store, people, self._joining, platforms)
         self._answers = Answers(store, runtime, audiences, attachments)
 
     def begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> Turn:
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Verb.OTHER)
         else:
-            command = self._reader.read(incoming.text, addressed=incoming.addressed)
+            command = self._reader.read(incoming.text, addressed=incoming.addressed, mentions=bool(incoming.mentions))
         roles = frozenset() if incoming.outsider else self._people.roles_of(incoming.sender)
+        if not roles and command.plain and is_a_code(command.rest.upper()):
+            command = Command(Verb.PAIR, rest=command.rest)
         viewer, place = Viewer(incoming, roles), incoming.place
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)
@@ -108,6 +119,7 @@ class Responder:
             self._clock.now(),
             incoming.sender,
             self._people,
+            self._audiences.public_url,
         )
         acted_on = requests.run_of(tx, incoming.id)
         return Turn(incoming, received_at, command, words, viewer, thread, conversation, draft, acted_on)
@@ -189,8 +201,8 @@ class Responder:
             return Outcome(note(words("person.anonymous")))
         if incoming.outsider:
             return Outcome(note(words("person.outsider")))
-        if not turn.viewer.roles:
-            return Outcome(note(words("person.unlisted", person=incoming.sender)))
+        if not turn.viewer.roles and turn.command.verb not in (Verb.PAIR, Verb.JOIN):
+            return self._joining.turn_away(turn)
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             return Outcome(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
         return None
@@ -227,8 +239,16 @@ class Responder:
                 )
             case _ if verb in SCHEDULING:
                 return Outcome(await scheduling.respond(self._runtime, turn))
+            case Verb.PAIR:
+                return await self._joining.pair(turn)
+            case Verb.JOIN:
+                return self._joining.ask_for_access(turn)
+            case Verb.CONSOLE:
+                return await self._joining.sign_in(turn)
+            case _ if verb in ABOUT_ACCESS:
+                return await self._granting.apply(turn)
             case Verb.WHOAMI:
-                return Outcome(_whoami(turn))
+                return Outcome(_whoami(turn, self._people.accounts_of(turn.incoming.sender)))
             case Verb.HELP:
                 buttons = (words.command_button("tasks"), words.command_button("runs"))
                 default = self._free_text.default
@@ -269,10 +289,11 @@ def _is_for_bot(turn: Turn) -> bool:
     return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
 
 
-def _whoami(turn: Turn) -> Card:
+def _whoami(turn: Turn, accounts: list[str]) -> Card:
     words, incoming = turn.words, turn.incoming
     return note(
         words("person.id", person=incoming.sender),
         words("person.roles", roles=words.names(sorted(turn.viewer.roles))),
+        words("person.linked", names=words.names(accounts)) if accounts else "",
         words("person.chat", chat=incoming.place.chat),
     )

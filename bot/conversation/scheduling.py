@@ -5,7 +5,7 @@ from handrail.bot.conversation.commands import Verb, fold, name_among
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.wording import schedules as wording
 from handrail.bot.wording.catalogue import clip
-from handrail.bot.wording.layout import note
+from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.errors import NotAllowed
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
@@ -15,7 +15,7 @@ async def respond(runtime: Runtime, turn: Turn) -> Card:
     words, verb, typed = turn.words, turn.command.verb, turn.command.rest.strip()
     found = await runtime.schedules()
     if isinstance(turn.incoming, Press):
-        name = next((each.task for each in found if wording.tag_of(each.task) == typed), None)
+        name = next((each.task for each in found if tag_of(each.task) == typed), None)
     else:
         by_goal = (each.task for each in found if fold(each.goal) == fold(typed))
         name = name_among([each.task for each in found], typed) or next(by_goal, None)

@@ -94,6 +94,8 @@ class Outcome:
     """The reply is a copy of the card for that event."""
     draft: Draft | None = None
     drops_draft: bool = False
+    elsewhere: tuple[tuple[str, Card], ...] = ()
+    """For other chats."""
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:

@@ -13,7 +13,7 @@ from handrail.storage.review_records import Review
 class Audiences:
     def __init__(self, people: People, language: str, public_url: str) -> None:
         self._people = people
-        self._public_url = public_url
+        self.public_url = public_url
         self._language = language
 
     @property
@@ -65,7 +65,7 @@ class Audiences:
         reader = run.requester if origin and origin.private else ""
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
-        return Words((origin and origin.language) or self._language, now, reader, self._people, self._public_url)
+        return Words((origin and origin.language) or self._language, now, reader, self._people, self.public_url)
 
 
 def distinct(places: list[Place]) -> list[Place]:

@@ -22,7 +22,7 @@ from handrail.runtime.clock import Alarm, Clock
 from handrail.storage.chat_records import OutboxItem, Outgoing, Purpose, RunCard
 from handrail.storage.review_records import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, outbox, reviews, runs
+from handrail.storage.tables import access, cards, outbox, reviews, runs
 from handrail.storage.transaction import Operation, Signal, Tx
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ class Courier:
             except Throttled as error:
                 await self._clock.sleep(error.retry_after)
             except ChatMoved as error:
-                await self._store.write(partial(_move, poster, chat, error.chat))
+                await self._store.write(partial(_move, poster, chat, error.chat, self._clock.now()))
             except ChatGone as error:
                 log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
                 await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
@@ -142,9 +142,13 @@ def _next_work(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
     return None if outbox.dead_chat(tx, chat) else outbox.next_in(tx, chat) or cards.stalest_in(tx, chat)
 
 
-def _move(poster: Poster, old: str, new: str, tx: Tx) -> None:
+def _move(poster: Poster, old: str, new: str, now: float, tx: Tx) -> None:
     runs.move_chat(tx, old, new)
     outbox.move_chat(tx, old, new)
+    for role in [role for role, chat in access.channels(tx).items() if chat == old]:
+        access.apply(
+            tx, access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
+        )
     for run_id in cards.move_chat(tx, old, new):
         poster.replace_card(run_id, tx)
 

@@ -24,4 +24,8 @@ async def run_demo(settings: Settings, data: Path) -> None:
     host = Host(folder / "site.zip")
     chat = TerminalChat(settings, tasks_of(demo_app(folder, host)), is_practice=True)
     async with host.serving():
-        await chat.run(greeting=greeting, with_platforms=bool(settings.slack or settings.telegram or settings.http))
+        await chat.run(
+            greeting=greeting,
+            with_console=True,
+            with_platforms=bool(settings.slack or settings.telegram or settings.http),
+        )

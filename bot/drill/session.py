@@ -9,8 +9,9 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from handrail.adapters.terminal.rendering import printable
+from handrail.adapters.plain import printable
 from handrail.bot.access.people import People, local_person
+from handrail.bot.cli.opening import people_on_record
 from handrail.bot.cli.terminal import TerminalChat
 from handrail.bot.drill.rehearsal import Rehearsal, Stage
 from handrail.bot.drill.task import drill_tasks
@@ -21,9 +22,9 @@ from handrail.bot.service.settings import Settings
 from handrail.bot.service.task_files import load_tasks
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.clock import SystemClock
-from handrail.runtime.dispatch import is_served
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.serving import is_served
 from handrail.storage.records import Origin
 from handrail.storage.store import Store
 
@@ -32,10 +33,11 @@ async def run_drill(settings: Settings, chat: str | None, minutes: float, as_jso
     """Whether every stage was completed."""
     words = Words(settings.language, time.time())
     if settings.slack or settings.telegram or chat:
-        origin = _origin(settings, chat)
+        people = await people_on_record(settings)
+        origin = _origin(settings, people, chat)
         _say(
             words(
-                "drill.begins", chat=settings.channels.get(OPERATOR, origin.chat), duration=words.duration(minutes * 60)
+                "drill.begins", chat=people.channels.get(OPERATOR, origin.chat), duration=words.duration(minutes * 60)
             )
         )
         rehearsal = Rehearsal(SystemClock(), origin, minutes * 60, lambda stage: _say(_line(words, stage)))
@@ -80,13 +82,13 @@ async def _on_platforms(settings: Settings, rehearsal: Rehearsal) -> None:
             await service.finish_posting()
 
 
-def _origin(settings: Settings, chat: str | None) -> Origin:
-    operators = settings.roles.get(OPERATOR)
+def _origin(settings: Settings, people: People, chat: str | None) -> Origin:
+    operators = people.holders_of(OPERATOR)
     if not operators:
-        raise SetupError('Nobody could claim the drill\'s run. List someone under [roles]: operator = ["slack:U01AB"].')
+        raise SetupError("Nobody could claim the drill's run. To make an operator: handrail pair")
     if chat:
         return Origin(chat=configured_chat(settings, chat, "--chat"))
-    if channel := settings.channels.get(OPERATOR):
+    if channel := people.channels.get(OPERATOR):
         return Origin(chat=configured_chat(settings, channel, "channels.operator"))
     return Origin(chat=configured_chat(settings, operators[0], "The first operator"), private=True)
 

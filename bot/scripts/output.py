@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from handrail.adapters.terminal.rendering import printable
+from handrail.adapters.plain import printable
 from handrail.runtime.faults import SHORTEST_SECRET, blank
 from handrail.runtime.reporting.reports import MAX_OUTPUT_CHARACTERS
 

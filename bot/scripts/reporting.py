@@ -1,22 +1,33 @@
 """`handrail report`. Each method returns the code to exit with, which is 0 only if the script may go on."""
 
 import asyncio
+import hashlib
 import math
 import os
 import time
 import uuid
 from enum import IntEnum
 from functools import partial
+from typing import Any, BinaryIO
 
-from handrail.adapters.terminal.rendering import printable
+from handrail.adapters.plain import printable
 from handrail.bot.scripts import unsent
 from handrail.bot.scripts.lines import BETWEEN_TRIES, Line, Unreachable, patiently
-from handrail.bot.scripts.telling import say, secrets_around
-from handrail.bot.scripts.wrapping import WRAPPED_BY
+from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_around
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.faults import blank
-from handrail.runtime.reporting.reports import Alive, AskForReview, Done, Fail, Report, Standing, Start
+from handrail.runtime.reporting.reports import (
+    MAX_CONTENT_BYTES,
+    MAX_TEXT_CHARACTERS,
+    VERBS,
+    Alive,
+    AskForReview,
+    Report,
+    Standing,
+    Start,
+    Verb,
+)
 from handrail.storage.records import State
 from handrail.storage.review_records import ReviewState
 
@@ -31,6 +42,7 @@ class Code(IntEnum):
     STOP = 20
 
 
+_MODELS = {verb: model for model, verb in VERBS.items()}
 _DECISIONS = {
     ReviewState.OPEN: (Code.UNDECIDED, "is not decided yet"),
     ReviewState.REJECTED: (Code.REJECTED, "was rejected by {who}"),
@@ -47,11 +59,10 @@ class Script:
         wrapped_by = os.environ.get(WRAPPED_BY)
         self._wrapper = Start.model_validate_json(wrapped_by) if wrapped_by else None
 
-    def public(self, text: str) -> str:
-        return blank(text, self._secrets).encode(errors="replace").decode()
-
-    async def start(self, report: Start) -> Code:
+    async def start(self, goal: str, plan: str, **options: Any) -> Code:
         """Inside `handrail exec` there is a run already."""
+        steps = [name for name in self._public(plan).replace("，", ",").split(",") if name.strip()]
+        report = checked(Start, goal=self._public(goal), plan=steps, **options)
         if self._wrapper:
             await patiently(self._which_run, self._retry_for)
             report = self._wrapper.model_copy(update={"plan": report.plan, "person": report.person, "chat": None})
@@ -62,11 +73,22 @@ class Script:
         say(self._line.warning())
         return _whether_to_go_on(standing)
 
-    async def send(self, report: Report) -> Code:
-        standing = await self._send(report, self._retry_for)
-        return Code.GO_ON if isinstance(report, Done | Fail) else _whether_to_go_on(standing)
+    async def send(self, verb: Verb, **fields: Any) -> Code:
+        public = {name: self._public(value) if isinstance(value, str) else value for name, value in fields.items()}
+        return _whether_to_go_on(await self._send(checked(_MODELS[verb], **public), self._retry_for))
 
-    async def review(self, report: AskForReview, *, wait: bool, timeout: float | None) -> Code:
+    async def end(self, verb: Verb, message: str) -> Code:
+        """A message that is too long must not keep a run from ending."""
+        await self._send(checked(_MODELS[verb], message=self._public(message)[-MAX_TEXT_CHARACTERS:]), self._retry_for)
+        return Code.GO_ON
+
+    async def review(
+        self, content: str, file: BinaryIO | None, terms: dict[str, Any], *, wait: bool, timeout: float | None
+    ) -> Code:
+        text = "\n\n".join(filter(None, [content, _text_of(file) if file else ""])) or terms["name"]
+        version = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()  # blanking may make two texts alike
+        public = {"name": self._public(terms["name"]), "content": self._public(text), "version": version}
+        report = checked(AskForReview, **terms | public)
         patience = math.inf if timeout is None else timeout
         give_up_at = time.monotonic() + (patience if wait else self._retry_for)
         standing = await self._send(report, give_up_at - time.monotonic())
@@ -105,6 +127,9 @@ class Script:
         )
         return code
 
+    def _public(self, text: str) -> str:
+        return blank(text, self._secrets).encode(errors="replace").decode()
+
     async def _send(self, report: Report, retry_for: float) -> Standing:
         """A review and a poll need no id: a repeat of either changes nothing."""
         request_id, has_warned = None if isinstance(report, Alive | AskForReview) else uuid.uuid4().hex, False
@@ -140,3 +165,15 @@ def _whether_to_go_on(standing: Standing) -> Code:
         how = " To do the work anew, use another --key." * (standing.state is State.CLOSED)
         say(f"{standing.id} is {state}, so the script must not go on.{how}")
     return Code.STOP if standing.stop else Code.GO_ON
+
+
+def _text_of(file: BinaryIO) -> str:
+    if len(content := file.read(MAX_CONTENT_BYTES + 1)) > MAX_CONTENT_BYTES:
+        raise RequestRefused(f"--file is over the limit of {MAX_CONTENT_BYTES:,} bytes. Nobody was asked.")
+    try:
+        text = content.decode("utf-8-sig").replace("\r\n", "\n").rstrip()
+    except UnicodeDecodeError:
+        raise RequestRefused("--file is not UTF-8 text. Save it again as UTF-8. Nobody was asked.") from None
+    if not text:
+        raise RequestRefused("--file is empty, so there is nothing to approve. Nobody was asked.")
+    return text

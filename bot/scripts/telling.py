@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from handrail.adapters.terminal.rendering import printable
+from handrail.adapters.plain import printable
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.faults import secrets_among
 from handrail.runtime.reporting.reports import Body, explain
 
 B = TypeVar("B", bound=Body)
+
+WRAPPED_BY = "HANDRAIL_EXEC"
+"""Holds the start of the run, with which `handrail report` finds it from inside the command."""
 
 
 def say(text: str) -> None:

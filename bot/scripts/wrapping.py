@@ -12,15 +12,13 @@ from handrail.bot.scripts import unsent
 from handrail.bot.scripts.group import Group
 from handrail.bot.scripts.lines import Line, Unreachable, patiently
 from handrail.bot.scripts.output import Tail
-from handrail.bot.scripts.telling import checked, say, secrets_around
+from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_around
 from handrail.bot.service.errors import SetupError
 from handrail.bot.wording.catalogue import clip
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.faults import blank
 from handrail.runtime.reporting.reports import Alive, Exit, Start
 
-WRAPPED_BY = "HANDRAIL_EXEC"
-"""Holds the start of the run, with which `handrail report` finds it from inside the command."""
 BEAT_EVERY = 0.5
 QUIET_AFTER = 120.0
 OUTPUT_WITHIN = LAST_BEAT_WITHIN = 2.0

@@ -1,22 +1,40 @@
 """The process's log, on standard error."""
 
+import json
 import logging
+import re
 import sys
 from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from handrail.bot.service.settings import Settings
+from handrail.runtime.tracing import current_run
+
+log = logging.getLogger(__name__)
+
+_NAMES_A_RUN = re.compile(r"\bR[0-9]+\b")
 
 
 class _Redacting(logging.Formatter):
-    """Works on the finished line, so it also covers tracebacks and what task code logs."""
+    """Works on the finished message, so it also covers tracebacks and what task code logs."""
 
-    def __init__(self, secrets: Iterable[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s %(message)s")
+    def __init__(self, secrets: Iterable[str], as_json: bool) -> None:
+        super().__init__()
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        line = super().format(record)
+        message = super().format(record)
         for secret in self._secrets:
-            line = line.replace(secret, "[redacted]")
-        return line
+            message = message.replace(secret, "[redacted]")
+        named = _NAMES_A_RUN.search(message) if record.name.startswith("handrail.") else None
+        if not self._as_json:
+            run = f"{current_run.get()}: " if current_run.get() and not named else ""
+            return f"{self.formatTime(record)} {record.levelname} {run}{message}"
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        run = current_run.get() or (named[0] if named else "")
+        fields = {"time": time, "level": record.levelname.lower(), "logger": record.name, "run": run or None}
+        return json.dumps(fields | {"message": message}, ensure_ascii=False)
 
 
 class _ToCurrentStderr(logging.Handler):
@@ -29,11 +47,17 @@ class _ToCurrentStderr(logging.Handler):
             self.handleError(record)
 
 
-def start_logging(secrets: Iterable[str], level: int) -> None:
+def start_logging(settings: Settings, level: str) -> None:
     """`level` is for Handrail's own lines. Libraries stay at warnings, unless task code has set them lower."""
     root = logging.getLogger()
     if not root.handlers:
         root.addHandler(_ToCurrentStderr())
     for handler in root.handlers:
-        handler.setFormatter(_Redacting(secrets))
+        handler.setFormatter(_Redacting(settings.secrets(), as_json=settings.log.format == "json"))
     logging.getLogger("handrail").setLevel(level)
+
+
+def log_move(move: str) -> None:
+    run, state = move.split()
+    if state != "queued":
+        log.info("%s is %s", run, state)

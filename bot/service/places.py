@@ -39,7 +39,7 @@ class ScheduleChats:
         self._settings = settings
         self._people = people
         self._instead = instead
-        self._own = {
+        self.named = {
             name: _chat(task.schedule.to, f"`to` in the schedule of {name}")
             for name, task in tasks.items()
             if task.schedule and task.schedule.to
@@ -47,7 +47,7 @@ class ScheduleChats:
 
     def of(self, task: str) -> str | None:
         """The schedule's own; else the operators'."""
-        own, operators = self._own.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
+        own, operators = self.named.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
         reachable = (chat for chat in (own, *operators) if chat and getattr(self._settings, Place(chat).platform, None))
         if (chat := next(reachable, self._instead)) is None:
             log.warning(

@@ -1,37 +1,43 @@
 """The adapters that the settings ask for. Each SDK is imported only if it is used."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 from pydantic import BaseModel, SecretStr
 
 from handrail.adapters.adapter import Adapter
 from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Settings
+from handrail.bot.service.settings import Settings, Slack, Telegram
 from handrail.runtime.clock import Clock
+
+if TYPE_CHECKING:
+    from handrail.adapters.slack import SlackAdapter
+    from handrail.adapters.telegram import TelegramAdapter
 
 
 def platforms_of(settings: Settings, clock: Clock) -> tuple[list[Adapter], list[web.RouteDef]]:
-    adapters: list[Adapter] = []
-    routes: list[web.RouteDef] = []
-    if settings.slack:
-        from handrail.adapters.slack import SlackAdapter
+    adapters = [adapter_for(section, clock) for section in (settings.slack, settings.telegram) if section]
+    routes = [route for adapter in adapters for route in adapter.routes()]
+    require_listener(settings, routes)
+    return [*adapters], routes
 
-        slack = SlackAdapter(**_revealed(settings.slack), now=clock.now, sleep=clock.sleep)
-        adapters.append(slack)
-        routes += slack.routes()
-    if settings.telegram:
-        from handrail.adapters.telegram import TelegramAdapter
 
-        telegram = TelegramAdapter(**_revealed(settings.telegram), now=clock.now, sleep=clock.sleep)
-        adapters.append(telegram)
-        routes += telegram.routes()
+def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
     if routes and not settings.http:
         raise SetupError(
             f"A platform is set to deliver to {routes[0].path} over HTTP, but nothing listens. "
             'Add [http] with listen = "127.0.0.1:8080" to the settings.'
         )
-    return adapters, routes
+
+
+def adapter_for(section: Slack | Telegram, clock: Clock) -> "SlackAdapter | TelegramAdapter":
+    if isinstance(section, Slack):
+        from handrail.adapters.slack import SlackAdapter
+
+        return SlackAdapter(**_revealed(section), now=clock.now, sleep=clock.sleep)
+    from handrail.adapters.telegram import TelegramAdapter
+
+    return TelegramAdapter(**_revealed(section), now=clock.now, sleep=clock.sleep)
 
 
 def _revealed(section: BaseModel) -> dict[str, Any]:

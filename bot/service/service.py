@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections import ChainMap
 from collections.abc import AsyncIterator, Coroutine, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 from handrail.adapters.adapter import Adapter
 from handrail.bot.access.people import People
+from handrail.bot.access.wanted import wanted_by
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.responder import Responder
@@ -19,10 +21,13 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.drill.task import drill_tasks
 from handrail.bot.service.places import ScheduleChats
 from handrail.bot.service.settings import Settings
+from handrail.bot.upkeep.retention import keep_pruning
 from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.dispatch import Dispatcher, Room, sole_server
+from handrail.runtime.dispatch import Dispatcher, Room
+from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.scheduling.scheduler import Scheduler
+from handrail.runtime.serving import sole_server
 from handrail.runtime.stopping.takeovers import Policy
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
@@ -54,7 +59,9 @@ class Service:
 
         `own_chat` hears of the scheduled runs that no platform can.
         """
-        self.people = people = People(settings.roles, settings.channels)
+        wanted = [each.role for each in wanted_by(tasks)] + [settings.agent.approver if settings.agent else None]
+        self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
+        self._settings = settings
         audiences = Audiences(people, settings.language, settings.public_url)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
@@ -85,6 +92,8 @@ class Service:
             adapters,
             language=settings.language,
             messages_per_minute=settings.limits.messages_per_minute,
+            platforms=settings.platforms,
+            console_url=self.console_url,
         )
         self._inbox = Inbox(store, clock, responder, self._relay, self._courier)
         self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -106,11 +115,20 @@ class Service:
                 await stack.enter_async_context(self._dispatcher.running())
             if self._scheduler:
                 await stack.enter_async_context(self._scheduler.running())
+                pruning = keep_pruning(self._store, self._clock, self._settings.retention)
+                await stack.enter_async_context(self._in_background(pruning))
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._tick()))
             for adapter in self._adapters:
                 await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
             yield
+
+    def console_url(self) -> str:
+        """Empty if there is none. Beside a `serve`, it is that one's."""
+        listening = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.addresses]
+        address = next(iter(listening), self._settings.http.listen if self._settings.http else "")
+        local = re.sub(r"^(0\.0\.0\.0|\[::\]):", "localhost:", address)
+        return self._settings.public_url or (local and f"http://{local}")
 
     async def until(self, *reasons_to_stop: asyncio.Event) -> None:
         """Returns when one is set. Raises what broke the service if that comes first, such as a refused token."""

@@ -1,14 +1,11 @@
-"""handrail.toml, overlaid by HANDRAIL_ environment variables."""
+"""What can be set, in handrail.toml or by HANDRAIL_ environment variables."""
 
 import json
 import os
 import re
 import shlex
-import tomllib
-from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,21 +15,17 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     StringConstraints,
-    ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from handrail.bot.service.errors import SetupError
 from handrail.runtime.budget import MOST
-from handrail.runtime.dispatch import RUNS_AT_ONCE
 from handrail.runtime.faults import secrets_among
 from handrail.runtime.roles import REQUESTER, TOKEN
+from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.values.codec import secrets_in
 
-DEFAULT_FILE = Path("handrail.toml")
 ENV_PREFIX = "HANDRAIL_"
 
 
@@ -45,6 +38,15 @@ def _as_list(value: Any) -> Any:
         if value.lstrip().startswith("[")
         else [item.strip() for item in value.split(",") if item.strip()]
     )
+
+
+def _as_people(value: Any) -> Any:
+    return [value] if isinstance(value, int) else _as_list(value)
+
+
+def _without_spaces(value: Any) -> Any:
+    """A token that was pasted may have been wrapped, or have brought its neighbours along."""
+    return re.sub(r"[\s\u200b\ufeff]", "", value) if isinstance(value := _expanded(value), str) else value
 
 
 def _as_argv(value: Any) -> Any:
@@ -69,6 +71,8 @@ def _expanded(value: Any) -> Any:
 def _platform_id(value: Any, pattern: str, advice: str) -> str:
     platform, _, native = str(value).strip().partition(":")
     tidy = f"{platform.strip().lower()}:{native.strip().upper()}"
+    if re.fullmatch(pattern, meant := f"telegram:{str(value).strip()}"):
+        raise ValueError(f'{value} needs its platform, and quotes. Write "{meant}"')
     if not re.fullmatch(pattern, tidy):
         raise ValueError(f"{value!r} is not {advice}")
     return tidy
@@ -122,7 +126,7 @@ Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Count = Annotated[int, Field(gt=0, le=MOST)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Expanded = Annotated[str, BeforeValidator(_expanded)]
-Secret = Annotated[SecretStr, BeforeValidator(_expanded)]
+Secret = Annotated[SecretStr, BeforeValidator(_without_spaces)]
 Role = Annotated[str, AfterValidator(_role)]
 
 
@@ -167,6 +171,16 @@ class Limits(Section):
 class Takeover(Section):
     after_minutes: Minutes | None = None
     remind_minutes: Minutes = 15
+
+
+class Retention(Section):
+    runs_days: Annotated[float, Field(ge=1, le=36_500)] | None = None
+    messages_days: Annotated[float, Field(ge=2, le=36_500)] = 30
+    """At least two, since a platform may deliver a message again for a day."""
+
+
+class Log(Section):
+    format: Literal["text", "json"] = "text"
 
 
 class McpServer(Section):
@@ -215,16 +229,19 @@ class Settings(BaseSettings):
 
     tasks: Names = ["tasks.py"]
     database: Annotated[Path, BeforeValidator(_sqlite_file)] = Path("handrail.db")
+    secrets_file: Path | None = None
     language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
     telegram: Telegram | None = None
     slack: Slack | None = None
     http: Http | None = None
     agent: Agent | None = None
-    roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_list)]] = {}
+    roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_people)]] = {}
     channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
     takeover: Takeover = Takeover()
     limits: Limits = Limits()
+    retention: Retention = Retention()
+    log: Log = Log()
 
     _folder: Path = Path()
     _file: Path | None = None
@@ -257,92 +274,12 @@ class Settings(BaseSettings):
     def database_path(self) -> Path:
         return self._folder / self.database.expanduser()
 
+    @property
+    def platforms(self) -> list[str]:
+        return [name for name in ("slack", "telegram") if getattr(self, name)]
+
     def secrets(self) -> list[str]:
         found = [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]
         for server in self.agent.mcp.values() if self.agent else ():
             found += secrets_among(server.env | server.headers | {"url": server.url or ""})
         return found
-
-
-def load_settings(file: Path | None, *, search: bool = True) -> Settings:
-    """Without a `file`, `search` reads handrail.toml in the current folder if there is one."""
-    path = file or DEFAULT_FILE
-    values = _read(path) if file or (search and path.exists()) else {}
-    problems = list(_misspelt_variables())
-    # Checked here because BaseSettings takes keys such as `_env_file` as instructions.
-    problems += [_unknown_key((key,)) for key in values if key not in Settings.model_fields]
-    try:
-        settings = Settings(**{key: value for key, value in values.items() if key in Settings.model_fields})
-    except ValidationError as error:
-        problems += map(_explain, error.errors(include_input=False))
-    if problems:
-        where = f"{path} or the environment" if values else "the environment"
-        raise SetupError("\n".join([f"Fix the settings in {where}:", *(f"  {problem}" for problem in problems)]))
-    settings._folder, settings._file = path.absolute().parent, path.absolute() if values else None
-    return settings
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SetupError(f"Cannot read the settings {path}: {error.strerror}. Check the path after --config.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(
-            f'{path} is not valid TOML: {error}. Write that line as key = "value", with plain spaces and quotes.'
-        ) from None
-
-
-def _explain(error: ErrorDetails) -> str:
-    location = tuple(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
-    key = ".".join(location)
-    if error["type"] == "extra_forbidden":
-        return _unknown_key(location)
-    if error["type"] == "missing":
-        return f"{key} is missing. Add it under [{location[0]}], or set {_variable(key)}."
-    if location[0] in ("roles", "channels") and location[-1] in ("tasks", "database", "language"):
-        return _unknown_key(location)
-    return f"{key}: {error['msg'].removeprefix('Value error, ')}."
-
-
-def _unknown_key(location: tuple[str, ...]) -> str:
-    key, known = ".".join(location), list(_keys())
-    if location[:2] == ("agent", "mcp"):
-        known += [".".join([*location[:3], name]) for name in McpServer.model_fields]
-    misplaced = [name for name in known if name.rpartition(".")[2] == location[-1]]
-    siblings = [name for name in known if name.split(".")[:-1] == list(location[:-1])]
-    if location[-1] in misplaced:
-        return f"{location[-1]} is under [{location[0]}]. Move it above the first [section]."
-    if location[:2] == ("agent", "mcp") and location[-1] in Agent.model_fields:
-        return f"{location[-1]} is under [{'.'.join(location[:-1])}]. Move it up, to just below [agent]."
-    if close := get_close_matches(key, siblings, n=1, cutoff=0.9 if len(location) > 2 else 0.75) or misplaced:
-        return f"{key} is not a setting. Did you mean {close[0]}?"
-    return f"{key} is not a setting. The settings there are: {', '.join(siblings)}."
-
-
-def _misspelt_variables() -> Iterator[str]:
-    """A near miss would be ignored in silence. Anything else with the prefix may be the user's own."""
-    known = [_variable(key).removeprefix(ENV_PREFIX) for key in _keys()]
-    for name in os.environ:
-        suffix = name.upper().removeprefix(ENV_PREFIX)
-        if name.upper().startswith(ENV_PREFIX) and suffix.partition("__")[0] not in known:
-            nested = suffix.replace("_", "__", 1)
-            close = (
-                [nested] if nested.startswith(("ROLES__", "CHANNELS__")) else get_close_matches(suffix, known, 1, 0.88)
-            )
-            if close:
-                yield f"{name} is not a setting. Did you mean {ENV_PREFIX}{close[0]}?"
-
-
-def _keys() -> Iterator[str]:
-    for name, field in Settings.model_fields.items():
-        yield name
-        for section in (field.annotation, *get_args(field.annotation)):
-            if isinstance(section, type) and issubclass(section, Section):
-                yield from (f"{name}.{key}" for key in section.model_fields)
-
-
-def _variable(key: str) -> str:
-    return ENV_PREFIX + key.upper().replace(".", "__")

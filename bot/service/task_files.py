@@ -35,7 +35,7 @@ def _load(source: str, folder: Path) -> ModuleType:
     if path and not path.is_file():
         raise SetupError(
             f"There is no task file {path}. Create it, or set `tasks` in handrail.toml; for scripts alone, to []. "
-            "To try the built-in tasks: handrail demo"
+            "To set up a folder: handrail init. To try the built-in tasks: handrail demo"
         )
     # As for a script, so that it can import its neighbours. At the end, so that they cannot shadow what we import.
     if (search := str(path.parent if path else folder)) not in sys.path:

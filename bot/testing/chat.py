@@ -10,8 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from handrail.adapters.messages import Message, Place, Press, Upload
-from handrail.adapters.terminal import PLATFORM as TERMINAL
+from handrail.adapters.messages import TERMINAL, Message, Place, Press, Upload
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post

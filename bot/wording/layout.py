@@ -8,6 +8,7 @@ from typing import Any
 
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
+from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File
 
 LONGEST_INLINE = 16_000
@@ -25,6 +26,11 @@ def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
 
 def note(*lines: str, buttons: tuple[Button, ...] = ()) -> Card:
     return Card(body=paragraphs(list(lines)), buttons=buttons)
+
+
+def tag_of(name: str) -> str:
+    """For a button, on which a task's or a role's name may not fit."""
+    return digest_of(name)[:12]
 
 
 def bar(done: float, total: float) -> str:

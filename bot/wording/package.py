@@ -24,7 +24,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
     hold = Hold(**event.detail["hold"])
     advice = (Advice(**event.detail["advice"] or {}), hold.advice)
     derived = {
-        "risks": _risks(words, status, effects),
+        "risks": _risks(words, status, effects, hold),
         "options": _options(words, status),
         "forbidden": _forbidden(words, status, effects),
     }
@@ -86,7 +86,7 @@ def _moved(status: Status) -> Iterator[dict[str, str]]:
             }
 
 
-def _risks(words: Words, status: Status, effects: Sequence[Effect]) -> Iterator[str]:
+def _risks(words: Words, status: Status, effects: Sequence[Effect], hold: Hold) -> Iterator[str]:
     for effect in _in_state(status, ActionState.UNKNOWN):
         left = (effect.ended_at or 0) - words.now
         late = words("next.may_still_land", duration=words.duration(left)) if left > 0 else ""
@@ -97,6 +97,8 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect]) -> Iterator[
         yield words("risk.moved_perhaps_by_it" if _in_state(status, ActionState.UNKNOWN) else "risk.moved", **values)
     if any(effect.settled_by is SettledBy.PERSON and effect.state is ActionState.DONE for effect in effects):
         yield words("risk.attested")
+    if hold.cause == "restore":
+        yield words("risk.restored")
     if status.reporter and not status.reporter.ended:
         yield words("script.risk")
     if status.resources:

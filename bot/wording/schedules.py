@@ -4,17 +4,11 @@ from collections.abc import Sequence
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, clip, local_time
-from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.scheduling.firings import ScheduleStatus
-from handrail.runtime.values.digests import digest_of
 
 LISTED = 20
 BUTTONS = 6
-
-
-def tag_of(task: str) -> str:
-    """A task's name may not fit on a button."""
-    return digest_of(task)[:12]
 
 
 def listing(words: Words, schedules: Sequence[ScheduleStatus], changeable: Sequence[ScheduleStatus]) -> Card:

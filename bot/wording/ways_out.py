@@ -5,7 +5,7 @@ from handrail.bot.access.people import is_local
 from handrail.bot.wording import budgets, scripts, sharing
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.outside import with_arguments
-from handrail.runtime.controls.resolving import SHORT_KEY
+from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
 from handrail.storage.outside_records import ActionState, Effect, SettledBy

@@ -125,7 +125,7 @@ class Turn:
     async def _after_failure(self, error: Exception, invocation: Invocation, call: LiveCall) -> None:
         """It blocks rather than fails, or the task could go on as if the agent had had its say."""
         if isinstance(error, errors.FallbackExceptionGroup):
-            error = min(error.exceptions, key=lambda each: _refusal(each) is not None)
+            error = min(error.exceptions, key=lambda each: refusal(each) is not None)
         described = invocation.describe(error)
         described.pop("sort", None)
         if isinstance(error, errors.ModelHTTPError) and not self.has_fallback and (said := _explanation(error.body)):
@@ -134,7 +134,7 @@ class Turn:
         unknown = [] if was_turned_away else [_use(call, unmeasured=1, unpriced=1)]
         if self.has_fallback and isinstance(error, errors.ModelAPIError):
             return await fail(call, described, "", *unknown)
-        if why := _refusal(error):
+        if why := refusal(error):
             call.record.state = CallState.PENDING
             event = call.event(EventKind.ATTEMPT_FAILED, attempt=call.record.attempts, **described)
             await call.save(*unknown, event=event)
@@ -174,7 +174,7 @@ def _whole(response: ModelResponse) -> ModelResponse:
     return response
 
 
-def _refusal(error: Exception) -> str | None:
+def refusal(error: Exception) -> str | None:
     """Why trying again would not help, if it would not."""
     if why := next((why for why, kind in _REFUSALS.items() if isinstance(error, kind)), None):
         return why

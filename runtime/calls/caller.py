@@ -37,7 +37,8 @@ class Caller:
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         scope = self.scope
         if self.journal.surveying:
-            work = partial(survey.look_around, scope.watches(), work if kind is CallKind.ACT else None)
+            look_up = work if kind is CallKind.ACT else None
+            work = self.journal.instead or partial(survey.look_around, scope.watches(), look_up)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         elif self.journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from handrail.runtime import loose_ends, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.effects import receipts
+from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.names import without_items
 from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
@@ -16,7 +17,6 @@ from handrail.storage.records import CallState, Cause, Reason, State
 from handrail.storage.tables import actions, calls, runs
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}
-SHORT_KEY = 8
 LISTED = 10
 
 

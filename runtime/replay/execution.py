@@ -17,6 +17,7 @@ from handrail.runtime.replay.outcomes import outcome_of
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.states import Ending
 from handrail.runtime.telling import tell
+from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
 from handrail.storage.event_records import EventKind
@@ -289,7 +290,8 @@ class Execution:
         inside_call.set(call)
         try:
             call.require_go()
-            await work(call)
+            with span(call.record.kind, self.journal.run, call.record):
+                await work(call)
         except Held as held:
             call.suspended = True  # for good: the task is not told, so it cannot catch it
             self._stir()

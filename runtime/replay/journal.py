@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from handrail.runtime.activity import Activity
@@ -58,6 +58,10 @@ class Journal:
         self.turning: set[tuple[str, int]] = set()
         """Model calls under way, which the budget must leave room for."""
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
+        self.given_way: set[CallKey] = set()
+        """The calls on record that the task has now made otherwise."""
+        self.instead: Callable[[Any], Awaitable[None]] | None = None
+        """Takes the place of every call's work, for a trial of new code."""
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
         self._asked_together = Counter(call.asked_after for call in recorded)
         self._occurrences: Counter[str] = Counter()
@@ -82,6 +86,8 @@ class Journal:
         self.ledger.asked_for((name, occurrence))
         if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _gives_way(recorded, kind)):
             return recorded, False
+        if recorded and recorded.digest and not recorded.provisional:
+            self.given_way.add((name, occurrence))
         new = CallRecord(
             run_id=self.run.id,
             name=name,

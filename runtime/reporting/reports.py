@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
 from pydantic_core import to_json
 
-from handrail.runtime.controls.request import MAX_TEXT_CHARACTERS as MAX_TEXT_CHARACTERS
 from handrail.runtime.values.files import files_in
 from handrail.storage.records import State
 from handrail.storage.review_records import ReviewState
 
 MOST_PLANNED = 100
+MAX_TEXT_CHARACTERS = 4000
 MAX_OUTPUT_CHARACTERS = 2000
 MAX_EVIDENCE_BYTES = 16_000
 MAX_CONTENT_BYTES = 200_000
@@ -36,7 +36,9 @@ Seconds = Annotated[float, Field(gt=0, le=A_YEAR)]
 
 
 class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, validate_by_name=True)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, validate_by_name=True, defer_build=True
+    )
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:

@@ -149,6 +149,7 @@ CREATE TABLE reviews (
     comment     TEXT NOT NULL,
     content     TEXT NOT NULL
 );
+CREATE INDEX reviews_by_previous ON reviews (previous) WHERE previous IS NOT NULL;
 CREATE INDEX reviews_by_name ON reviews (run_id, name, question_id);
 CREATE INDEX reviews_in_the_log ON reviews (run_id, question_id) WHERE occurrence IS NOT NULL;
 CREATE INDEX reviews_open_by_run ON reviews (run_id, question_id) WHERE state = 'open';
@@ -205,6 +206,7 @@ CREATE TABLE report_keys (
     run_id INTEGER NOT NULL REFERENCES runs,
     PRIMARY KEY (owner, key)
 );
+CREATE INDEX report_keys_by_run ON report_keys (run_id);
 
 -- What people have told a run. They are numbered from 1, and the replay log holds how far the run has read.
 CREATE TABLE messages (
@@ -300,6 +302,7 @@ CREATE TABLE requests (
     id     TEXT PRIMARY KEY,
     run_id INTEGER NOT NULL REFERENCES runs
 );
+CREATE INDEX requests_by_run ON requests (run_id);
 
 -- A handled message keeps only its id, against redelivery.
 CREATE TABLE inbox (
@@ -361,6 +364,7 @@ CREATE TABLE links (
     at          REAL NOT NULL,
     UNIQUE (chat, ref, run_id)
 );
+CREATE INDEX links_by_run ON links (run_id);
 CREATE INDEX links_by_place ON links (chat, thread, id);
 CREATE INDEX links_by_question ON links (chat, question_id) WHERE question_id IS NOT NULL;
 CREATE INDEX links_to_question ON links (question_id) WHERE question_id IS NOT NULL;

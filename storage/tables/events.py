@@ -56,3 +56,8 @@ def after(tx: Tx, run_id: int, event_id: int, limit: int) -> list[Event]:
 def last_of_kind(tx: Tx, run_id: int, kind: EventKind) -> Event:
     [event] = _events.select(tx, "WHERE run_id = ? AND kind = ? ORDER BY id DESC LIMIT 1", run_id, kind)
     return event
+
+
+def about_reviews(tx: Tx, kinds: Sequence[EventKind], since: float) -> list[Event]:
+    clause = f"WHERE run_id IN (SELECT run_id FROM reviews) AND kind IN ({placeholders(kinds)}) AND at >= ? ORDER BY id"
+    return _events.select(tx, clause, *kinds, since)

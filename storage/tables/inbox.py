@@ -29,3 +29,7 @@ def waiting_chats(tx: Tx) -> list[str]:
 
 def mark_handled(tx: Tx, item: InboxItem) -> None:
     _inbox.update(tx, "id = ?", item.id, payload=None)
+
+
+def mark_all_handled(tx: Tx) -> None:
+    _inbox.update(tx, "payload IS NOT NULL", payload=None)

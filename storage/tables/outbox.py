@@ -67,3 +67,7 @@ def dead_chat(tx: Tx, chat: str) -> DeadChat | None:
 
 def count_dead_chats(tx: Tx) -> int:
     return int(tx.value("SELECT count(*) FROM dead_chats"))
+
+
+def dead_chats(tx: Tx) -> list[DeadChat]:
+    return _dead_chats.select(tx, "ORDER BY chat")

@@ -25,3 +25,7 @@ def count_miss(tx: Tx, purpose: str, most: int) -> None:
     """A wrong guess counts against every pass that it could have been."""
     tx.execute("UPDATE passes SET misses = misses + 1 WHERE purpose = ?", purpose)
     tx.execute("DELETE FROM passes WHERE purpose = ? AND misses >= ?", purpose, most)
+
+
+def clear(tx: Tx) -> None:
+    tx.execute("DELETE FROM passes")

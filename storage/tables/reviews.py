@@ -59,6 +59,10 @@ def open_for(tx: Tx, roles: Collection[str], limit: int) -> list[Review]:
     return [review for role in roles for review in _reviews.select(tx, clause, role, limit)]
 
 
+def all_open(tx: Tx, limit: int) -> list[Review]:
+    return _reviews.select(tx, "WHERE state = 'open' ORDER BY run_id LIMIT ?", limit)
+
+
 def in_force(tx: Tx, run_id: int) -> list[Review]:
     """Those that an action may yet rely on."""
     return _reviews.select(tx, "WHERE run_id = ? AND occurrence IS NOT NULL AND state IN ('open', 'approved')", run_id)

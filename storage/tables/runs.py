@@ -154,6 +154,10 @@ def page(tx: Tx, before: int, limit: int, seen_by: Collection[str] | None, **equ
     return _runs.select(tx, f"WHERE id < ?{where} ORDER BY id DESC LIMIT ?", before, *parameters, limit)
 
 
+def unfinished_after(tx: Tx, run_id: int, limit: int) -> list[RunRecord]:
+    return _runs.select(tx, "WHERE id > ? AND state NOT IN ('completed', 'closed') ORDER BY id LIMIT ?", run_id, limit)
+
+
 def following_a_script(tx: Tx) -> list[RunRecord]:
     return _runs.select(tx, "WHERE live = 1 AND reporter IS NOT NULL AND state IN ('running', 'waiting')")
 

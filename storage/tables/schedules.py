@@ -43,3 +43,8 @@ def result(tx: Tx, task: str) -> str | None:
     """JSON, of its last completed run."""
     found: str | None = tx.value("SELECT result FROM schedules WHERE task = ?", task)
     return found
+
+
+def start_afresh(tx: Tx) -> None:
+    """Each then counts from the next start, and has missed nothing."""
+    _schedules.update(tx, "timing <> ''", timing="", queued_at=None)

@@ -7,7 +7,8 @@ from handrail import App, Run
 from handrail.bot.assistant.models import open_model
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Agent, load_settings
+from handrail.bot.service.settings import Agent
+from handrail.bot.service.settings_file import load_settings
 from handrail.runtime.app import tasks_of
 
 

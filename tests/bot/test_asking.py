@@ -268,10 +268,7 @@ async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(
 class TestWhoMay:
     async def test_an_unlisted_person_learns_only_their_id(self, chat, gate):
         card = await chat.begin("install", gate, chat=chat.group, mention=True)
-        expected = (
-            f"You are not on this bot's list. Your id is {chat.fake.person(STRANGER)}. "
-            "Ask whoever runs it to add that id under [roles] in handrail.toml."
-        )
+        expected = f"You are not on this bot's list. Your id is {chat.fake.person(STRANGER)}."
         for text in ("status R1", "tasks", "help", "run backup", "whoami"):
             assert await chat.ask(text, person=STRANGER) == expected
         assert [post.text for post in await chat.press(card, "Status", person=STRANGER)] == [expected]

@@ -1,7 +1,7 @@
 import pytest
 
 from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import load_settings
+from handrail.bot.service.settings_file import load_settings
 from handrail.bot.service.task_files import load_tasks
 
 WHOLE = """
@@ -64,7 +64,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
     ("text", "complaint"),
     [
         ('databse = "x.db"', "databse is not a setting. Did you mean database?"),
-        ('[telegram]\ntokn = "1:SECRET"', "Did you mean telegram.token?"),
+        ('[telegram]\ntokn = "1:SECRET"', "line 2: telegram.tokn is not a setting. Did you mean telegram.token?"),
         (
             '[telegram]\napi_url = "http://x"',
             "telegram.token is missing. Add it under [telegram], or set HANDRAIL_TELEGRAM__TOKEN",
@@ -78,7 +78,13 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('[telegram]\nbot_token = "1:SECRET"', "Did you mean telegram.token?"),
         ("[zzz]", "The settings there are: tasks, database"),
         ('language = "fr"', "'en' or 'zh'"),
-        ("[roles]\nmember = [1001]", 'roles.member: 1001 is not an id such as "telegram:1001"'),
+        (
+            "[roles]\nmember = [1001]",
+            'line 2: roles.member: 1001 needs its platform, and quotes. Write "telegram:1001"',
+        ),
+        ("\n[channels]\n# ops\noperator = -100", "line 4: channels.operator: -100 needs its platform"),
+        ('database = "C:\\data"', "line 1, column 17). Write a path with /"),
+        ('secrets_file = "gone.toml"', "gone.toml: No such file or directory. Run as its owner, or correct"),
         ('[roles]\nrequester = ["telegram:1"]', "another name"),
         ('[channels]\noperator = "#ops"', "Send whoami in the chat"),
         ('[http]\nlisten = "8080"', "a host and a port"),
@@ -123,3 +129,12 @@ def test_a_bad_task_file_is_named(load, tmp_path, monkeypatch, files, complaint)
             (tmp_path / name).write_text(text)
     with pytest.raises(SetupError, match=complaint):
         load_tasks(load(f"tasks = {list(files)}"))
+
+
+def test_secrets_come_from_their_own_file_however_they_were_pasted(load, tmp_path):
+    (tmp_path / "secrets.toml").write_text('[telegram]\ntoken = " 1:abc def\u00a0"')
+    settings = load('secrets_file = "secrets.toml"\n[telegram]\napi_url = "http://127.0.0.1:1"')
+    assert (settings.secrets(), settings.telegram.api_url) == (["1:abcdef"], "http://127.0.0.1:1")
+    (tmp_path / "secrets.toml").write_text('\n[telegram]\ntokn = "1:abc"')
+    with pytest.raises(SetupError, match=r"secrets.toml, line 3: telegram.tokn is not a setting"):
+        load('secrets_file = "secrets.toml"\n[telegram]')

@@ -16,6 +16,7 @@ from handrail.runtime.values.shapes import Kind
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import Cause, State
 from handrail.storage.review_records import ReviewState
+from handrail.storage.tables import access
 
 
 def fields(language):
@@ -39,6 +40,10 @@ def test_every_message_that_the_code_can_ask_for_exists():
     computed |= {f"refusal.{code}" for code in _REFUSALS}
     computed |= {f"{part}.{verb}" for verb in CONTROLS for part in ("command", "usage")}
     computed |= {f"shape.{kind}" for kind in get_args(Kind)}
+    computed |= {f"access_change.{kind}" for kind in access.Kind} | {
+        f"access.usage_{verb}" for verb in ("grant", "link")
+    }
+    computed |= {f"access.{key}" for key in re.findall(r' Refused\("([a-z_]+)"', source)}
     worded_by_detail = (Cause.DIVERGED, Cause.BUDGET_SPENT, Cause.MODEL_REFUSED)
     computed |= {f"cause.{cause}" for cause in Cause if cause not in worded_by_detail}
     computed |= {f"{part}{budget}" for budget in LIMITS for part in ("spent.", "raised.", "button.more_")}

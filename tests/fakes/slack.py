@@ -34,6 +34,8 @@ class FakeSlack(FakePlatform):
         super().__init__(**options)
         self.ack_deadline = 3.0
         """Real seconds after which an unacknowledged envelope is sent again."""
+        self.scopes = None
+        """What auth.test says that the app has. None leaves the header out."""
         self.refuse_history = False
         self.refuse_sockets = False
         self.can_read_files = True
@@ -250,7 +252,8 @@ class FakeSlack(FakePlatform):
         }.get(call.method)
         if handler is None:
             raise ApiError("unknown_method")
-        return web.json_response({"ok": True, **handler(call)})
+        headers = {} if self.scopes is None else {"x-oauth-scopes": ",".join(self.scopes)}
+        return web.json_response({"ok": True, **handler(call)}, headers=headers)
 
     def _refusal(self, error):
         return web.json_response({"ok": False, "error": error.words, **error.parameters})

@@ -18,6 +18,8 @@ _JSON_ARGUMENTS = {
     "reply_markup",
     "reply_parameters",
 }
+_GIFTS = ("unlimited_gifts", "limited_gifts", "unique_gifts", "premium_subscription", "gifts_from_channels")
+_REST_OF_A_CHAT = {"accent_color_id": 0, "max_reaction_count": 1, "accepted_gift_types": dict.fromkeys(_GIFTS, False)}
 
 
 class FakeTelegram(FakePlatform):
@@ -34,6 +36,7 @@ class FakeTelegram(FakePlatform):
     def __init__(self, **options):
         super().__init__(**options)
         self.webhook = {}
+        self.says_privacy_is_on = False
         self.unfetchable = set()
         """The ids of files that getFile calls temporarily unavailable."""
         self._webhook_error = {}
@@ -203,7 +206,9 @@ class FakeTelegram(FakePlatform):
         if call.chat:
             self._check_chat(call.chat)
         handler = {
-            "getMe": lambda _: self.bot,
+            "getMe": lambda _: self.bot | {"can_read_all_group_messages": not self.says_privacy_is_on},
+            "getChat": lambda call: {"id": _native(call.chat), "type": "private", **_REST_OF_A_CHAT},
+            "getChatMember": lambda _: {"status": "member", "user": self.bot},
             "setWebhook": self._set_webhook,
             "deleteWebhook": self._set_webhook,
             "getWebhookInfo": self._webhook_info,

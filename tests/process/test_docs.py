@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from zipfile import ZipFile
 
-from handrail.bot.service.settings import load_settings
+from handrail.bot.service.settings_file import load_settings
 from handrail.testing import Chat
 
 ROOT = Path(__file__).parents[2]

@@ -1,0 +1,17 @@
+"""Cards as plain text."""
+
+import re
+
+from handrail.adapters.messages import Card
+
+# Escape sequences in a task's text could rewrite the screen, or the window's title.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def plain(card: Card) -> str:
+    """Without its buttons."""
+    return printable("\n".join(filter(None, [card.title, "\n\n".join(paragraph.text for paragraph in card.body)])))

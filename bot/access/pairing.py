@@ -1,0 +1,14 @@
+"""The code that makes an operator. Only someone on the host ever sees one."""
+
+import time
+
+from handrail.bot.access import passes
+from handrail.bot.access.passes import Purpose
+from handrail.storage.store import Store
+
+
+async def invitation(store: Store) -> str:
+    """An earlier code is void from now on."""
+    code = await store.write(lambda tx: passes.issue(tx, Purpose.PAIR, "", time.time()))
+    minutes = Purpose.PAIR.lifetime // 60
+    return f"To become one, send this to the bot in private, within {minutes} minutes:\n\n    pair {code}\n"

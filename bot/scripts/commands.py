@@ -1,0 +1,57 @@
+"""From the command line's options to a line that is open. Each returns the code to exit with."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from handrail.bot.scripts.lines import Line
+from handrail.bot.scripts.telling import say
+from handrail.bot.service.errors import SetupError
+from handrail.runtime.errors import RequestRefused
+
+Service = tuple[Path | None, str | None, str | None]
+"""--config, --url and --token."""
+
+NOT_RUN = 125
+"""As `timeout` and `docker run` have it."""
+
+
+async def wrap(
+    service: Service, argv: Sequence[str], options: dict[str, str | None], kill_after: float, retry_for: float
+) -> int:
+    from handrail.bot.scripts.wrapping import Wrapper
+
+    async with AsyncExitStack() as stack:
+        try:
+            wrapper = Wrapper(await stack.enter_async_context(_open_line(*service)), argv, **options)
+            await wrapper.begin()
+        except (RequestRefused, SetupError) as error:
+            say(f"{error} The command was not run.")
+            return NOT_RUN
+        return await wrapper.run(kill_after=kill_after, retry_for=retry_for)
+
+
+async def report(
+    service: Service, run: str | None, retry_for: float, work: Callable[..., Awaitable[int]], arguments: dict[str, Any]
+) -> int:
+    from handrail.bot.scripts.reporting import Script
+
+    async with _open_line(*service) as line:
+        return await work(Script(line, run, retry_for), **arguments)
+
+
+@asynccontextmanager
+async def _open_line(config: Path | None, url: str | None, token: str | None) -> AsyncIterator[Line]:
+    """A script calls us many times, so only the way that it uses is imported."""
+    async with AsyncExitStack() as stack:
+        if url:
+            from handrail.bot.scripts.remote import Remote
+
+            await stack.enter_async_context((remote := Remote(url, token)).session)
+            yield remote
+        else:
+            from handrail.bot.scripts.direct import Direct
+            from handrail.bot.service.settings_file import load_settings
+
+            yield Direct(load_settings(config), stack)

@@ -1,0 +1,149 @@
+"""`handrail doctor`. It only reads, so it can be run beside a service."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+
+from handrail.adapters.errors import Misconfigured
+from handrail.adapters.findings import Finding
+from handrail.adapters.messages import Place
+from handrail.bot.access.people import People
+from handrail.bot.assistant.task import Assistant
+from handrail.bot.drill.task import drill_tasks
+from handrail.bot.service.errors import SetupError
+from handrail.bot.service.places import ScheduleChats
+from handrail.bot.service.platforms import adapter_for, require_listener
+from handrail.bot.service.settings import Settings
+from handrail.bot.service.settings_file import load_settings
+from handrail.bot.service.task_files import load_tasks
+from handrail.bot.service.warnings import warnings_about
+from handrail.bot.setup import replaying, roles
+from handrail.runtime.clock import SystemClock
+from handrail.runtime.roles import MEMBER
+from handrail.runtime.serving import SERVE_LOCK
+from handrail.runtime.task import Task
+from handrail.storage import lock, snapshots
+from handrail.storage.errors import StorageError
+from handrail.storage.review_records import Review
+from handrail.storage.tables import calls, outbox, reviews
+from handrail.storage.transaction import Tx
+
+MOST_PEOPLE_TRIED = 20
+
+
+async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding]:
+    """What depends on something that is broken is left out, and the rest is still checked."""
+    try:
+        settings = load_settings(config)
+    except SetupError as error:
+        yield Finding("error", str(error))
+        return
+    yield Finding("ok", f"The settings in {settings.file or 'the environment'} are valid.")
+    doctor = _Doctor(settings)
+    for warning in warnings_about(settings):
+        yield Finding("warning", warning)
+    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.platforms]
+    for check in (*checks, doctor.people, doctor.assistant, *[doctor.replay] * replay):
+        try:
+            async for finding in check():
+                yield finding
+        except (SetupError, Misconfigured, StorageError) as error:
+            yield Finding("error", str(error))
+
+
+class _Doctor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._people = People(settings.roles, settings.channels)
+        self._tasks: dict[str, Task] | None = None
+        self._open_reviews: list[Review] = []
+        self._has_records = False
+
+    async def tasks(self) -> AsyncIterator[Finding]:
+        settings = self._settings
+        tasks = load_tasks(settings)
+        self._tasks = Assistant(settings, settings.agent, tasks).with_tasks() if settings.agent else tasks
+        yield Finding("ok", f"Tasks: {', '.join(self._tasks) or 'none'}.")
+
+    async def database(self) -> AsyncIterator[Finding]:
+        path = self._settings.database_path
+        if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise StorageError(f"Cannot write {path}. Create its folder, and run as the user who owns it.")
+        is_served = False
+        if not path.exists():
+            yield Finding("ok", f"The database {path} will be created at the first start.")
+        elif await asyncio.to_thread(snapshots.examine, path):
+            self._has_records = True
+            yield Finding("warning", f"{path} will be migrated at the next start. First run: handrail backup FILE")
+        else:
+            self._has_records, is_served = True, lock.is_held(path, SERVE_LOCK)
+            yield Finding("ok", f"The database {path} is sound, and {'a' if is_served else 'no'} service is using it.")
+            for finding in await asyncio.to_thread(snapshots.read, path, self._read_records):
+                yield finding
+        for finding in self._listening() if not is_served else ():
+            yield finding
+
+    async def platforms(self) -> AsyncIterator[Finding]:
+        settings, people = self._settings, self._people
+        if not settings.platforms:
+            yield Finding(
+                "warning", "No platform is set up, so only `handrail chat` can talk. Add [telegram] or [slack]."
+            )
+        named = ScheduleChats(settings, self._tasks or {}, people, None).named.values()
+        chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MOST_PEOPLE_TRIED]])
+        for chat in (chat for chat in named if Place(chat).platform not in settings.platforms):
+            yield Finding("warning", f"A schedule posts to {chat}, whose platform is not set up. Correct its `to`.")
+        for section in (each for each in (settings.slack, settings.telegram) if each):
+            try:
+                adapter = adapter_for(section, SystemClock())
+            except Misconfigured as error:
+                yield Finding("error", str(error))
+                continue
+            try:
+                async for finding in adapter.check(chat for chat in chats if Place(chat).platform == adapter.platform):
+                    yield finding
+                require_listener(settings, adapter.routes())
+            finally:
+                await adapter.close()
+
+    async def people(self) -> AsyncIterator[Finding]:
+        for finding in roles.check(self._settings, self._people, self._tasks or {}, self._open_reviews):
+            yield finding
+
+    async def assistant(self) -> AsyncIterator[Finding]:
+        if section := self._settings.agent:
+            Assistant(self._settings, section, {}).require_model()
+            from handrail.bot.assistant import checking
+
+            async for finding in checking.check(self._settings, section):
+                yield finding
+
+    async def replay(self) -> AsyncIterator[Finding]:
+        if self._tasks is None or not self._has_records:
+            yield Finding("warning", "No run was replayed, for want of the tasks or a database. Check --config.")
+            return
+        tasks = self._tasks | drill_tasks(self._settings.language)
+        async for finding in replaying.check(self._settings.database_path, tasks):
+            yield finding
+
+    def _read_records(self, tx: Tx) -> list[Finding]:
+        self._people.load(tx)
+        self._open_reviews = reviews.all_open(tx, calls.ALL)
+        return [
+            Finding("warning", f"Messages to {dead.chat} are held: {dead.cause} Add the bot there, and write to it.")
+            for dead in outbox.dead_chats(tx)
+        ]
+
+    def _listening(self) -> Iterator[Finding]:
+        if http := self._settings.http:
+            host, _, port = http.listen.rpartition(":")
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            try:
+                socket.create_server((host.strip("[]"), int(port)), family=family).close()
+            except OSError as error:
+                cause = str(error.strerror).partition(" (")[0]
+                yield Finding("error", f"Cannot listen on {http.listen}: {cause}. Change http.listen.")
+            else:
+                yield Finding("ok", f"{http.listen} is free to listen on.")

@@ -1,0 +1,83 @@
+"""`handrail doctor --replay`: each unfinished run against the code as it is now, on a copy of the database."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+from pathlib import Path
+
+from handrail.adapters.findings import Finding
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.causes import cause_line
+from handrail.runtime.activity import Activity
+from handrail.runtime.advance import Advance
+from handrail.runtime.clock import SystemClock
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import Unrestricted
+from handrail.runtime.task import Task
+from handrail.storage import snapshots
+from handrail.storage.records import Cause, Reason, RunRecord, State
+from handrail.storage.shelf import Shelf
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+TIME_LIMIT = 60.0
+A_PAGE = 200
+
+_FIXES = {
+    Cause.VERSION_CHANGED: "It will block until an operator accepts the new version.",
+    Cause.TASK_MISSING: "Keep the task until the run has ended, or close the run.",
+}
+
+
+async def check(database: Path, tasks: Mapping[str, Task]) -> AsyncIterator[Finding]:
+    with tempfile.TemporaryDirectory() as folder:
+        await asyncio.to_thread(snapshots.copy, database, copy := Path(folder, "copy.db"))
+        async with Store.open(copy) as store:
+            store.files = Shelf.beside(database)  # only read, since saving a file is a call
+            count = faults = last = 0
+            while page := await store.read(partial(runs.unfinished_after, run_id=last, limit=A_PAGE)):
+                last = page[-1].id
+                for run in (run for run in page if not run.reporter):
+                    count += 1
+                    if finding := await _replay(store, tasks, run):
+                        faults += 1
+                        yield finding
+    yield Finding("ok", f"{count - faults} of {count} unfinished runs replay as they were recorded.")
+
+
+async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Finding | None:
+    name, claimed = f"{run_name(run.id)} ({run.task}, {run.state})", await store.write(partial(_as_if_running, run))
+    advance = Advance(store, SystemClock(), tasks, Unrestricted(), claimed, Activity())
+    try:
+        trial = await asyncio.wait_for(advance.try_out(), TIME_LIMIT)
+    except TimeoutError:
+        return Finding("warning", f"Could not check {name} in {TIME_LIMIT:g} s. Move slow work into a step.")
+    if trial.fault and not _is_as_before(trial.fault, run.reason):
+        cause = cause_line(Words("en", claimed.active_at), trial.fault).rstrip(".")
+        text = f"{name}: {cause}. {_FIXES.get(trial.fault.cause, 'Correct the code, or let that run end first.')}"
+        return Finding("warning" if trial.fault.cause is Cause.VERSION_CHANGED else "error", text)
+    if trial.asked_again:
+        reviews = ", ".join(trial.asked_again)
+        return Finding(
+            "warning", f"{name}: the content of the review {reviews} has changed, so it will be asked again."
+        )
+    return None
+
+
+def _as_if_running(run: RunRecord, tx: Tx) -> RunRecord:
+    runs.change_state(tx, run, State.RUNNING, reason=None, stop=None, wake_at=None, interrupted=None)
+    return runs.get(tx, run.id)
+
+
+def _is_as_before(found: Reason, known: Reason | None) -> bool:
+    """A recorded failure is raised again. And a run may simply have come to its end, as after a rejection."""
+    if found.cause in (Cause.REJECTED, Cause.EXPIRED, Cause.CLOSED_BY_TASK):
+        return True
+    is_the_same = known and (found.cause, found.name, found.detail.get("type")) == (
+        known.cause,
+        known.name,
+        known.detail.get("type"),
+    )
+    return found.cause is Cause.ERROR and bool(is_the_same)

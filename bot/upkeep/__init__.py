@@ -1,0 +1,1 @@
+"""Looking after the records: backups, retention and exports."""

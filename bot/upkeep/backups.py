@@ -1,0 +1,96 @@
+"""A backup is a zip of the database at one moment, and of the stored files."""
+
+import asyncio
+import os
+import re
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zlib import error as DamagedStream
+
+from handrail.bot.service.errors import SetupError
+from handrail.runtime.stopping import takeovers
+from handrail.storage import snapshots
+from handrail.storage.records import Hold
+from handrail.storage.shelf import Altered, Shelf
+from handrail.storage.store import Store
+from handrail.storage.tables import calls, inbox, passes, runs, schedules
+from handrail.storage.transaction import Tx
+
+DATABASE = "handrail.db"
+_STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
+
+
+def back_up(database: Path, target: Path) -> tuple[Path, int, list[str]]:
+    """Returns where it is, how many files it has, and what is wrong with any that were left out."""
+    target = target / time.strftime("handrail-%Y%m%d-%H%M%S.zip") if target.is_dir() else target
+    if os.path.lexists(target):
+        raise SetupError(f"{target} exists, and was left as it is. Give another name, or a folder.")
+    shelf, count, faults = Shelf.beside(database), 0, []
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
+            snapshots.copy(database, copy := Path(folder, DATABASE))
+            snapshots.examine(copy)
+            with open(draft := Path(folder, "draft"), "xb") as file:
+                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.write(copy, DATABASE)
+                    # After the database, since a file is stored before any record names it.
+                    for path in shelf.folder.glob("*/*"):
+                        try:
+                            archive.writestr(
+                                f"files/{path.parent.name}/{path.name}", shelf.read(path.parent.name, path.name)
+                            )
+                            count += 1
+                        except Altered as error:
+                            faults += [str(error)] * (error.found != "missing")
+                file.flush()
+                os.fchmod(file.fileno(), 0o600)
+                os.fsync(file.fileno())
+            draft.rename(target)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write {target}: {error.strerror}. Choose a folder that exists and has room."
+        ) from None
+    return target, count, faults
+
+
+def restore(backup: Path, database: Path, *, is_latest: bool) -> int:
+    """Returns how many runs go to the operators. The database appears last, and whole."""
+    for taken in filter(Path.exists, (database, Path(f"{database}-wal"))):
+        raise SetupError(f"{taken} exists, and was left as it is. Stop the service, and move {database.name}* away.")
+    try:
+        with tempfile.TemporaryDirectory(dir=database.parent, prefix=".restore-") as folder, ZipFile(backup) as archive:
+            copy, shelf = Path(archive.extract(DATABASE, folder)), Shelf.beside(database)
+            snapshots.examine(copy)
+            for stored in filter(None, map(_STORED_FILE.fullmatch, archive.namelist())):
+                if shelf.put(stored[2], archive.read(stored[0])) != stored[1]:
+                    raise BadZipFile(f"{stored[2]} does not match its digest")
+            held = asyncio.run(_prepare(copy, is_latest))
+            snapshots.copy(copy, whole := Path(folder, "whole.db"))
+            whole.rename(database)
+    except (BadZipFile, DamagedStream, KeyError, Altered) as error:
+        raise SetupError(
+            f"{backup} is no whole Handrail backup ({error}). No database was written. Try another."
+        ) from None
+    except OSError as error:
+        raise SetupError(f"Cannot restore: {error.filename}: {error.strerror}. No database was written.") from None
+    return held
+
+
+async def _prepare(copy: Path, is_latest: bool) -> int:
+    async with Store.open(copy) as store:
+        return 0 if is_latest else await store.write(partial(_doubt_what_came_after, time.time()))
+
+
+def _doubt_what_came_after(now: float, tx: Tx) -> int:
+    """Any unfinished run may have paid since, and these records would not know. So a person decides each action."""
+    unfinished = runs.unfinished_after(tx, 0, calls.ALL)
+    for run in unfinished:
+        if not run.hold or run.hold.handed_back:
+            takeovers.begin(tx, run, now, Hold(cause="restore"))
+    inbox.mark_all_handled(tx)
+    schedules.start_afresh(tx)
+    passes.clear(tx)
+    return len(unfinished)

@@ -1,0 +1,70 @@
+"""Who has which role, and each change to that."""
+
+from collections.abc import Collection, Sequence
+
+from handrail.adapters.messages import Card, Incoming
+from handrail.bot.access.people import People
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import note, paragraphs, tag_of
+from handrail.runtime.roles import MEMBER, OPERATOR
+from handrail.storage.tables.access import Change, Kind
+
+NAMED = 10
+ROLE_BUTTONS = 5
+
+
+def welcome(words: Words) -> Card:
+    body = paragraphs(words("access.paired"), words("access.first_steps"))
+    return Card(body=body, buttons=(words.command_button("tasks"),))
+
+
+def done(words: Words, change: Change, is_new_role: bool = False) -> Card:
+    more = {Kind.LINK: "access.count_once", Kind.REVOKE: "access.approvals_void", Kind.CHANNEL: "access.from_now"}
+    return note(
+        words("access.recorded", change=_line(words, change)),
+        words(more[change.kind]) if change.kind in more else "",
+        words("access.new_role", role=change.object) if is_new_role else "",
+    )
+
+
+def granted(words: Words, change: Change) -> Card:
+    text = words("access.granted", who=words.person(change.actor), role=change.object)
+    return note(text, buttons=(words.command_button("tasks"),))
+
+
+def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
+    """The name is theirs to choose, so the id stands first."""
+    offered = [MEMBER, *sorted(set(roles) - {MEMBER, OPERATOR})][:ROLE_BUTTONS]
+    account = asker.sender.lower().replace(":", ".")
+    return note(
+        words("access.request", person=asker.sender),
+        words("access.calls_themselves", name=clip(asker.name, 60)) if asker.name else "",
+        words("access.or_grant", person=asker.sender),
+        buttons=tuple(
+            words.button(words("button.grant", role=role), "grant", account, tag_of(role)) for role in offered
+        ),
+    )
+
+
+def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
+    entries = []
+    for role in sorted(people.role_names):
+        holders = people.holders_of(role)
+        names = words.people(holders[:NAMED], len(holders)) if holders else words("access.nobody")
+        channel = words("access.its_channel", chat=people.channels[role]) if role in people.channels else ""
+        entries.append(words("access.role", role=role, names=names) + channel)
+    linked = {" = ".join(people.accounts_of(account)) for account in people.holders_of(MEMBER)} - {""}
+    latest = [words("status.event", ago=words.ago(change.at), event=_line(words, change)) for change in changes]
+    body = paragraphs(
+        entries,
+        words("access.linked", names=words("list_break").join(sorted(linked)[:NAMED])) if linked else "",
+        [words("status.recent"), *latest] if latest else "",
+        words("access.how"),
+    )
+    return Card(words("access.title"), body)
+
+
+def _line(words: Words, change: Change) -> str:
+    key = "revoke_all" if change.kind is Kind.REVOKE and not change.object else change.kind
+    values = {"actor": words.person(change.actor), "person": words.person(change.subject)}
+    return words(f"access_change.{key}", subject=change.subject, object=change.object, **values)

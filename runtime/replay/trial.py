@@ -1,0 +1,19 @@
+"""Would a run still replay under this code? No function that the task gives to a call is called."""
+
+from dataclasses import dataclass, field
+
+from handrail.runtime.replay.live_call import Held, LiveCall
+from handrail.storage.records import CallKind, Reason
+
+
+@dataclass
+class Trial:
+    fault: Reason | None = None
+    asked_again: list[str] = field(default_factory=list)
+    """The reviews whose content has changed."""
+
+    async def go_no_further(self, call: LiveCall) -> None:
+        """In place of each call that has no result on record."""
+        if call.is_new and call.record.kind is CallKind.REVIEW and call.key in call.journal.given_way:
+            self.asked_again.append(call.record.name)
+        raise Held

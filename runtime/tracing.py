@@ -1,0 +1,42 @@
+"""Which run some code is working for: for the log, and for OpenTelemetry once its SDK is set up."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from handrail.runtime.ids import run_name
+from handrail.storage.records import CallRecord, CallState, RunRecord
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
+
+current_run: ContextVar[str] = ContextVar("current_run", default="")
+
+_NOTHING = nullcontext()
+
+
+def span(name: str, run: RunRecord, call: CallRecord | None = None) -> AbstractContextManager[None]:
+    """It holds names alone: no input, result or error's text, any of which may be private."""
+    trace = sys.modules.get("opentelemetry.trace")
+    # An SDK that nobody has set up exports nothing, and its spans would only cost time.
+    if trace is None or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider):
+        return _NOTHING
+    return _span(trace.get_tracer("handrail"), name, run, call)
+
+
+@contextmanager
+def _span(tracer: "Tracer", name: str, run: RunRecord, call: CallRecord | None) -> Iterator[None]:
+    from opentelemetry.trace import StatusCode
+
+    about = {"handrail.run": run_name(run.id), "handrail.task": run.task}
+    options = {"record_exception": False, "set_status_on_exception": False}
+    with tracer.start_as_current_span(f"handrail {name}", attributes=about, **options) as opened:  # type: ignore[arg-type]
+        try:
+            yield
+        finally:
+            if call:
+                opened.set_attributes({"handrail.call": call.name, "handrail.attempts": call.attempts})
+                opened.set_attribute("handrail.state", call.state.value)
+                opened.set_status(StatusCode.ERROR if call.state is CallState.FAILED else StatusCode.UNSET)

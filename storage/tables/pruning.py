@@ -1,0 +1,75 @@
+"""Removing old records, a batch a transaction."""
+
+import re
+
+from handrail.storage.transaction import Tx, placeholders
+
+# Children before their parents.
+_OF_A_RUN = (
+    "links",
+    "cards",
+    "notices",
+    "requests",
+    "audiences",
+    "report_keys",
+    "messages",
+    "signals",
+    "places",
+    "reviews",
+    "calls",
+    "actions",
+    "evidence",
+    "artifacts",
+    "observations",
+    "events",
+    "run_data",
+)
+_MAY_NAME_A_FILE = {
+    "run_data": "input || coalesce(result, '')",
+    "calls": "coalesce(outcome, '') || coalesce(answer, '') || coalesce(detail, '')",
+    "actions": "receipt",
+    "reviews": "content",
+    "signals": "given",
+    "events": "detail",
+    "evidence": "value",
+    "observations": "value",
+    "schedules": "result",
+    "outbox": "payload",
+}
+_STILL_NEEDED = """
+    EXISTS (SELECT 1 FROM runs AS fork WHERE fork.forked_from = runs.id)
+    OR EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id AND number IS NULL AND state = 'unknown')
+    OR id IN (SELECT run_id FROM schedules WHERE run_id IS NOT NULL)
+    OR id IN (SELECT run_id FROM outbox WHERE run_id IS NOT NULL)
+    OR id IN (SELECT run_id FROM notices WHERE event_id IS NOT NULL)
+"""
+
+
+def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
+    """Completed and closed ones alone. Returns how many have gone."""
+    old = "live = 0 AND state_since < ? AND +state IN ('completed', 'closed')"
+    if ids := tx.column(f"SELECT id FROM runs WHERE {old} AND NOT ({_STILL_NEEDED}) LIMIT ?", moment, limit):
+        among = f"IN ({placeholders(ids)})"
+        tx.execute(f"DELETE FROM drafts WHERE review IN (SELECT id FROM reviews WHERE run_id {among})", *ids)
+        tx.execute(
+            f"UPDATE reviews SET previous = NULL WHERE previous IN (SELECT id FROM reviews WHERE run_id {among})", *ids
+        )
+        for table in _OF_A_RUN:
+            tx.execute(f"DELETE FROM {table} WHERE run_id {among}", *ids)
+        tx.execute(f"DELETE FROM runs WHERE id {among}", *ids)
+    return len(ids)
+
+
+def messages_handled_before(tx: Tx, moment: float, limit: int) -> int:
+    """They are in order of arrival, so only the oldest are looked at."""
+    oldest = "SELECT id FROM inbox WHERE payload IS NULL ORDER BY id LIMIT ?"
+    return tx.execute(f"DELETE FROM inbox WHERE id IN ({oldest}) AND received_at < ?", limit, moment)
+
+
+def digests_in_use(tx: Tx) -> set[str]:
+    """Of stored files, and perhaps of other things. It reads every table."""
+    found = set(tx.column("SELECT sha256 FROM artifacts"))
+    for table, text in _MAY_NAME_A_FILE.items():
+        for row in tx.column(f"SELECT {text} FROM {table} WHERE instr({text}, 'sha256')"):
+            found.update(re.findall("[0-9a-f]{64}", row))
+    return found
