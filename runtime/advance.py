@@ -216,7 +216,7 @@ class Advance:
             if state is State.FAILED and not execution.sealed and not execution.journal.surveying:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             ending = halting(state, reason)
-        if execution.journal.surveying and not execution.sealed:
+        if execution.journal.surveying and not (execution.sealed or execution.journal.instead):
             await run.now()  # the task has no call left at which to read what it watches
         return ending
 
