@@ -60,7 +60,7 @@ def _from_code(code: str, token_setting: str, needed: str | None) -> PlatformErr
         return SettingRefused(f"Slack refuses slack.{token_setting} ({code}). {TOKEN_ADVICE[token_setting]}")
     if code == "missing_scope":
         cause = f"missing_scope ({needed})" if needed else "missing_scope"
-        return Refused(f"Slack answered {cause}. Give the app the scopes in docs/platforms.md and reinstall it.")
+        return Refused(f"Slack answered {cause}. Add the scopes that `handrail doctor` names, and reinstall the app.")
     if code in _FILE_GONE:
         return Refused(f"Slack answered {code}. {FILE_GONE}")
     return _BY_CODE.get(code, Refused)(f"Slack answered {code}.")

@@ -1,5 +1,7 @@
 """The `handrail` command. Each subcommand imports what it needs, so that the others start quickly."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -160,6 +162,9 @@ cli.add_typer(setup.commands)
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them, and again at exit, is a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         cli()
     except Exception as error:

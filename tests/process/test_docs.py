@@ -1,13 +1,19 @@
 import re
 import subprocess
 import sys
+from configparser import ConfigParser
 from pathlib import Path
 from zipfile import ZipFile
 
+import typer
+import yaml
+
+from handrail.bot.cli import cli
 from handrail.bot.service.settings_file import load_settings
 from handrail.testing import Chat
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 
 def blocks(page, language):
@@ -61,7 +67,7 @@ async def test_the_manuals_test_passes():
 def test_every_example_of_settings_loads(tmp_path, monkeypatch):
     for name in ("CI_TOKEN", "DASHBOARD_TOKEN"):
         monkeypatch.setenv(name, name.lower())
-    examples = [block for page in ["README.md", *ROOT.glob("docs/*.md")] for block in blocks(page, "toml")]
+    examples = [block for page in PAGES for block in blocks(page, "toml")]
     for example in examples:
         (tmp_path / "handrail.toml").write_text(example)
         assert load_settings(tmp_path / "handrail.toml").model_fields_set
@@ -81,3 +87,39 @@ async def test_the_manuals_schedule_posts_its_first_result_and_no_more():
     async with Chat(example("docs/schedules.md")["app"]) as chat:
         [result] = await chat.advance(7 * 86_400)
         assert "Check the disk" in result.text and len(await chat.runtime.runs()) == 5
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), f"{page.name}: {link}"
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (page, link)
+    assert {page.name for page in PAGES[1:]} <= {Path(link).name for page, link in links if page == PAGES[0]}
+
+
+def test_every_command_and_flag_that_the_manual_names_exists():
+    named = [line for page in PAGES for line in re.findall(r"(?:^|`)handrail ([a-z][^`#\n]*)", page.read_text(), re.M)]
+    for line in named:
+        command, words = typer.main.get_command(cli), line.partition(" -- ")[0].split()
+        while hasattr(command, "commands") and words:
+            command = command.commands[words.pop(0)]
+        flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
+        assert set(re.findall(r"--[a-z-]+", " ".join(words))) <= flags | {"--help"}, line
+    assert len(named) > 30
+
+
+def test_the_unit_and_the_compose_file_start_the_service_as_it_is(monkeypatch, tmp_path):
+    unit = ConfigParser()
+    unit.read_string(blocks("docs/operating.md", "ini")[0])
+    assert unit["Service"]["ExecStart"].endswith("/handrail serve")
+    service = yaml.safe_load(blocks("docs/operating.md", "yaml")[0])["services"]["handrail"]
+    image = (ROOT / "Dockerfile").read_text()
+    assert all(re.search(f"(WORKDIR|VOLUME) {volume.split(':')[1]}\n", image) for volume in service["volumes"])
+    assert f"EXPOSE {service['ports'][0].rpartition(':')[2]}" in image
+    monkeypatch.chdir(tmp_path)
+    for name, value in service["environment"].items():
+        monkeypatch.setenv(name, value)
+    assert load_settings(None).log.format == "json"
