@@ -1,0 +1,27 @@
+"""A run's files, which a browser saves and never shows."""
+
+from urllib.parse import quote
+
+from aiohttp import web
+
+from handrail.runtime.threads import in_thread
+from handrail.runtime.values.files import files_in_json
+from handrail.storage.shelf import Shelf
+from handrail.storage.tables import browsing
+from handrail.storage.transaction import Tx
+
+
+def belongs_to(tx: Tx, run_id: int, name: str, sha256: str) -> bool:
+    if browsing.has_saved(tx, run_id, name, sha256):
+        return True
+    values = browsing.values_given(tx, run_id, sha256) + browsing.values_posted(tx, run_id, sha256)
+    return any((file.name, file.sha256) == (name, sha256) for file in files_in_json(values))
+
+
+async def attachment(shelf: Shelf, name: str, sha256: str) -> web.Response:
+    """Raises `Altered`. The bytes that are sent are the ones that were checked."""
+    return web.Response(
+        body=await in_thread(shelf.read, sha256, name),
+        content_type="application/octet-stream",
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"},
+    )

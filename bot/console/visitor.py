@@ -1,0 +1,46 @@
+"""Who is looking, and at which runs they may look."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from handrail.runtime.errors import UnknownRun
+from handrail.runtime.ids import run_number
+from handrail.runtime.roles import OPERATOR
+from handrail.storage.records import RunRecord
+from handrail.storage.tables import runs
+from handrail.storage.tables.browsing import Sight
+from handrail.storage.transaction import Tx
+
+
+@dataclass(frozen=True)
+class Visitor:
+    person: str
+    roles: frozenset[str]
+
+    @property
+    def is_operator(self) -> bool:
+        return OPERATOR in self.roles
+
+    @property
+    def audiences(self) -> frozenset[str]:
+        return self.roles | {self.person}
+
+    @property
+    def sight(self) -> Sight | None:
+        """None for someone who sees every run."""
+        return None if self.is_operator else Sight(self.person, self.audiences)
+
+    def run_named(self, tx: Tx, name: str) -> RunRecord:
+        """A run that they may not see gets the same answer as one that does not exist."""
+        try:
+            run = runs.find(tx, run_number(name))
+        except UnknownRun:
+            run = None
+        if run is None or not self._may_see(tx, run):
+            raise web.HTTPNotFound
+        return run
+
+    def _may_see(self, tx: Tx, run: RunRecord) -> bool:
+        is_theirs = self.is_operator or run.requester == self.person
+        return is_theirs or not self.audiences.isdisjoint(runs.audiences(tx, run.id))
