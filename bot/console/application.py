@@ -4,6 +4,7 @@ from aiohttp import web
 
 from handrail.bot.access.people import People
 from handrail.bot.console.pages import Pages
+from handrail.bot.console.rendering import compile_templates
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import Clock
 from handrail.storage.store import Store
@@ -21,6 +22,7 @@ HEADERS = {
 
 def console(store: Store, clock: Clock, people: People, settings: Settings) -> web.Application:
     """To be mounted at /console."""
+    compile_templates()
     pages = Pages(store, clock, people, settings)
     app = web.Application(middlewares=[pages.explain_refusals])
     app.add_routes([*pages.routes(), web.static("/assets", Path(__file__).with_name("assets"))])

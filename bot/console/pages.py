@@ -12,7 +12,7 @@ from handrail.bot.access.people import People
 from handrail.bot.console import downloads
 from handrail.bot.console.language import preferred
 from handrail.bot.console.rendering import render
-from handrail.bot.console.run_list import ALL, VIEWS, run_list
+from handrail.bot.console.run_list import ALL, ENDED, VIEWS, run_list
 from handrail.bot.console.run_page import run_page
 from handrail.bot.console.sessions import Sessions, see_other
 from handrail.bot.console.visitor import Visitor
@@ -81,7 +81,7 @@ class Pages:
         if view not in VIEWS:
             raise web.HTTPNotFound
         listed = await self._store.read(lambda tx: run_list(tx, words, visitor, view, before))
-        return render(request, words, "runs", listed=listed)
+        return render(request, words, "runs", listed=listed, ended=ENDED)
 
     async def _run(self, request: web.Request, visitor: Visitor) -> web.Response:
         words, name, before = self._words(request, visitor), request.match_info["run"], partial(_before, request)

@@ -24,6 +24,12 @@ def render(request: web.Request, words: Words, template: str, *, status: int = 2
     return web.Response(body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
 
 
+def compile_templates() -> None:
+    """At start-up, since on a first visit it would hold up that page, and every chat's answer with it."""
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(

@@ -9,7 +9,6 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import as_text, task_text
 from handrail.runtime.values.files import File, files_in
-from handrail.storage.records import RunRecord
 from handrail.storage.review_records import Review, ReviewState
 from handrail.storage.tables import reviews
 from handrail.storage.transaction import Tx
@@ -23,10 +22,10 @@ class ReviewView:
     changes: list[str]
     content: tuple[Text, ...]
     files: list[File]
-    terms: list[str]
+    pins: str
 
 
-def review_view(tx: Tx, words: Words, run: RunRecord, review: Review) -> ReviewView:
+def review_view(tx: Tx, words: Words, review: Review) -> ReviewView:
     content, is_open = json.loads(reviews.content(tx, review.id)), review.state is ReviewState.OPEN
     text = content_text(words, content)
     blocks, too_long_for_chat = task_text(words, text, review.id)
@@ -34,14 +33,11 @@ def review_view(tx: Tx, words: Words, run: RunRecord, review: Review) -> ReviewV
     if review.previous and (lines := changes(words, json.loads(reviews.content(tx, review.previous)), content)):
         changed = [words("review.changed", id=review.previous), *lines]
     pins = [words("review.pin", name=pin.name, version=as_text(pin.version)) for pin in review.pins]
-    terms = [words("review.pins", pins=words("separator").join(pins))] if pins else []
-    if is_open:
-        terms += filter(None, wording.awaited(words, review, run.requester))
     return ReviewView(
         review=review,
         outcome="" if is_open else wording.outcome(words, review),
         changes=changed,
         content=(Text(text),) if too_long_for_chat else blocks,
         files=files_in(content),
-        terms=terms,
+        pins=words("review.pins", pins=words("separator").join(pins)) if pins else "",
     )

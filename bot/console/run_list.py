@@ -12,7 +12,9 @@ from handrail.storage.tables.browsing import NEWEST, Page
 from handrail.storage.transaction import Tx
 
 ALL, AWAITING = "all", "person"
-VIEWS = (ALL, AWAITING, *State)
+COUNTED = (AWAITING, *(state for state in State if state.live))
+ENDED = tuple(state for state in State if not state.live)
+VIEWS = (ALL, *COUNTED, *ENDED)
 PAGE_SIZE = 30
 AWAITING_ON_TOP = 5
 
@@ -29,7 +31,7 @@ class Row:
 class RunList:
     view: str
     counts: dict[str, int]
-    """For every view, in order. Those that hold ended runs are not counted."""
+    """By view."""
     awaiting: Page[Row] | None
     """Above the first page of all runs."""
     page: Page[Row]
@@ -40,7 +42,7 @@ def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> 
         return Page.of([(run_id, _row(words, summarise(tx, runs.get(tx, run_id)))) for run_id in ids], size)
 
     sight, awaiting = visitor.sight, None
-    counts = dict.fromkeys(VIEWS, 0) | browsing.count_live(tx, sight)
+    counts = dict.fromkeys(COUNTED, 0) | browsing.count_live(tx, sight)
     counts[AWAITING] = browsing.count_awaiting_a_person(tx, sight)
     if view == AWAITING:
         ids = browsing.ids_awaiting_a_person(tx, sight, before, PAGE_SIZE + 1)

@@ -14,7 +14,7 @@ from handrail.bot.wording.content import content_text
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.outside import effect_lines, finding, observation_lines
 from handrail.bot.wording.ways_out import way_out
-from handrail.runtime.status import Allowance, Status, effects, status_of
+from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.files import MARK, File, files_in, files_in_json
 from handrail.storage.event_records import Event, EventKind
 from handrail.storage.outside_records import Artifact, EvidenceRecord
@@ -86,7 +86,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
 
     def reviews(name: str, *, still_open: bool) -> Page[ReviewView]:
         versions = browsing.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
-        return versions.map(lambda review: review_view(tx, words, run, review))
+        return versions.map(lambda review: review_view(tx, words, review))
 
     status = status_of(tx, run)
     given = files_in_json(browsing.values_given(tx, run.id, MARK))
@@ -104,7 +104,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         proof=_lines(*_proof(words, status)),
         evidence=browsing.evidence(tx, run.id, before("evidence"), RECORDS_A_PAGE).map(lambda it: _check(words, it)),
         budget=budgets.line(words, status),
-        meters=_meters(status.budget),
+        meters=_meters(status),
         saved=browsing.artifacts(tx, run.id, before("files"), RECORDS_A_PAGE),
         given=[file for file in given if not browsing.has_saved(tx, run.id, file.name, file.sha256)],
         open_reviews=reviews("open", still_open=True),
@@ -121,7 +121,10 @@ def _lines(*lines: str) -> list[str]:
 def _standing(words: Words, status: Status) -> Iterator[str]:
     yield wording.in_whose_hands(words, status)
     yield wording.cause(words, status, LONGEST_LINE)
-    yield from (wording._wait(words, status, wait, timed=True) for wait in status.waiting_for)
+    for wait in status.waiting_for:
+        yield (line := wording._wait(words, status, wait, timed=True))
+        if wait.question and wait.question.text not in line:  # chat's line cuts a long one short
+            yield wait.question.text
     if questions := [wait.question for wait in status.waiting_for if wait.question]:
         yield words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id)
     yield from way_out(words, status)
@@ -171,10 +174,11 @@ def _event(words: Words, event: Event) -> Entry:
     return Entry(event.at, _EVENT_TONES.get(event.kind, "quiet"), line, files=tuple(files))
 
 
-def _meters(budget: Allowance) -> dict[str, float]:
+def _meters(status: Status) -> dict[str, float]:
     """The share used of each limit. There is none for a total that is not wholly known."""
+    budget = status.budget
     limits = {
-        "steps": (budget.steps_used, budget.steps),
+        "steps": (budget.steps_used, None if status.state.final else budget.steps),
         "turns": (budget.turns_used, budget.turns if budget.turns_used else None),
         "tokens": (budget.tokens_used, None if budget.unmeasured else budget.tokens),
         "cost": (budget.cost_used, None if budget.unpriced else budget.cost),

@@ -12,6 +12,7 @@ from handrail.storage.tables import events, reviews
 from handrail.storage.transaction import Record, Result, Table, Tx, placeholders
 
 NEWEST = 2**62
+SEARCHED_FIRST = 1000
 
 _evidence = Table("evidence", EvidenceRecord, json_columns=("value",))
 _artifacts = Table("artifacts", Artifact)
@@ -55,14 +56,10 @@ def run_ids(tx: Tx, sight: Sight | None, state: State | None, before: int, limit
     where, values = ("state = ?", [state]) if state else ("1 = 1", [])
     if sight is None or (state and state.live):
         return _newest(tx, sight, where, values, before, limit)
-    # Ended runs pile up, so start from the person's own. The idle `|| ''` and `+ 0` rule out the indexes of everyone's.
-    where = "state || '' = ?" if state else where
-    own = f"SELECT id FROM runs WHERE requester = ? AND live IN (0, ?) AND {where} AND id + 0 < ? ORDER BY id + 0 DESC"
-    ids = set(tx.column(f"{own} LIMIT ?", sight.person, int(state is None), *values, before, limit))
-    shown = f"SELECT run_id FROM audiences CROSS JOIN runs WHERE id = run_id AND role = ? AND {where} AND run_id < ?"
-    for audience in sight.audiences:
-        ids.update(tx.column(f"{shown} ORDER BY run_id DESC LIMIT ?", audience, *values, before, limit))
-    return sorted(ids, reverse=True)[:limit]
+    # Ended runs pile up. Someone who sees many finds a page among the latest; for others, their own are few.
+    floor = min(before, tx.value("SELECT max(id) FROM runs") or 0) - SEARCHED_FIRST
+    ids = _newest(tx, sight, f"{where} AND id > ?", [*values, floor], before, limit)
+    return ids if len(ids) == limit else _among_their_own(tx, sight, state, before, limit)
 
 
 def ids_awaiting_a_person(tx: Tx, sight: Sight | None, before: int, limit: int) -> list[int]:
@@ -96,8 +93,8 @@ def artifacts(tx: Tx, run_id: int, before: int, size: int) -> Page[Artifact]:
 
 def review_versions(tx: Tx, run_id: int, before: int, size: int, *, still_open: bool) -> Page[Review]:
     state = "state = 'open'" if still_open else "state <> 'open'"
-    query = f"SELECT question_id, id FROM reviews WHERE run_id = ? AND {state} AND question_id + 0 < ?"
-    found = tx.rows(f"{query} ORDER BY question_id + 0 DESC LIMIT ?", run_id, before, size + 1)
+    query = f"SELECT question_id, id FROM reviews WHERE run_id = ? AND {state} AND question_id < ?"
+    found = tx.rows(f"{query} ORDER BY question_id DESC LIMIT ?", run_id, before, size + 1)
     return Page.of([(number, reviews.get(tx, version)) for number, version in found], size)
 
 
@@ -144,6 +141,17 @@ def _newest(tx: Tx, sight: Sight | None, where: str, values: Sequence[Any], befo
     visible, theirs = _visible(sight)
     query = f"SELECT id FROM runs WHERE id < ? AND {visible} AND {where} ORDER BY id DESC LIMIT ?"
     return tx.column(query, before, *theirs, *values, limit)
+
+
+def _among_their_own(tx: Tx, sight: Sight, ended: State | None, before: int, limit: int) -> list[int]:
+    """The idle `|| ''` and `+ 0` keep the database off the indexes that hold everyone's runs."""
+    where, values = ("live = 0 AND state || '' = ?", [ended]) if ended else ("1 = 1", [])
+    asked_for = f"SELECT id FROM runs WHERE requester = ? AND {where} AND id + 0 < ? ORDER BY id + 0 DESC LIMIT ?"
+    ids = set(tx.column(asked_for, sight.person, *values, before, limit))
+    shown = f"SELECT run_id FROM audiences CROSS JOIN runs WHERE id = run_id AND role = ? AND {where} AND run_id < ?"
+    for audience in sight.audiences:
+        ids.update(tx.column(f"{shown} ORDER BY run_id DESC LIMIT ?", audience, *values, before, limit))
+    return sorted(ids, reverse=True)[:limit]
 
 
 def _page(tx: Tx, table: Table[Record], name: str, where: str, run_id: int, before: int, size: int) -> Page[Record]:
