@@ -27,6 +27,7 @@ bench: .venv/.installed-dev
 	$(BIN)/python benchmarks/runs.py
 	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/scripts.py
+	$(BIN)/python benchmarks/console.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Handrail needs Python 3.11 or later: make PYTHON=python3.11")'

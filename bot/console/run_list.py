@@ -65,4 +65,4 @@ def tone(run: Summary) -> str:
 
 
 def _row(words: Words, run: Summary) -> Row:
-    return Row(run, tone(run), wording.state_with_age(words, run), wording._in_brief(words, run))
+    return Row(run, tone(run), wording.state_with_age(words, run), wording.in_brief(words, run))

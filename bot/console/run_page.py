@@ -122,7 +122,7 @@ def _standing(words: Words, status: Status) -> Iterator[str]:
     yield wording.in_whose_hands(words, status)
     yield wording.cause(words, status, LONGEST_LINE)
     for wait in status.waiting_for:
-        yield (line := wording._wait(words, status, wait, timed=True))
+        yield (line := wording.wait_line(words, status, wait, timed=True))
         if wait.question and wait.question.text not in line:  # chat's line cuts a long one short
             yield wait.question.text
     if questions := [wait.question for wait in status.waiting_for if wait.question]:
@@ -131,7 +131,7 @@ def _standing(words: Words, status: Status) -> Iterator[str]:
 
 
 def _progress(words: Words, status: Status) -> Iterator[str]:
-    yield wording._current(words, status, timed=True)
+    yield wording.current_line(words, status, timed=True)
     yield scripts.last_heard(words, status)
     yield from wording.progress_lines(words, status)
     if status.position.progress and status.state is State.RUNNING:

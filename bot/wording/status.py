@@ -42,7 +42,7 @@ def answer(words: Words, status: Status) -> Card:
         state_with_age(words, status),
         in_whose_hands(words, status),
         cause(words, status),
-        _current(words, status, timed=True),
+        current_line(words, status, timed=True),
         scripts.last_heard(words, status),
     ]
     if status.state is State.COMPLETED:
@@ -51,7 +51,7 @@ def answer(words: Words, status: Status) -> Card:
         state += [*progress_lines(words, status), budgets.line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
-    waits = [_wait(words, status, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
+    waits = [wait_line(words, status, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
     questions = [wait.question for wait in status.waiting_for if wait.question]
     choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     if questions:
@@ -77,10 +77,10 @@ def run_card(words: Words, run: Summary) -> Card:
         final_state(words, run),
         in_whose_hands(words, run),
         cause(words, run, 150),
-        _current(words, run, timed=False),
+        current_line(words, run, timed=False),
     ]
     lines += progress_lines(words, run) + [
-        _wait(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
+        wait_line(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
     ]
     return Card(title(run), paragraphs(lines) + words.link_to(run.id), buttons(words, run))
 
@@ -89,7 +89,7 @@ def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
     """Two lines a run."""
     entries = []
     for run in runs:
-        brief = " · ".join(filter(None, [state_with_age(words, run), _in_brief(words, run)]))
+        brief = " · ".join(filter(None, [state_with_age(words, run), in_brief(words, run)]))
         entries.append(f"{title(run, 60)}\n{brief}")
     return entries
 
@@ -276,7 +276,7 @@ def _latest(words: Words, status: Status) -> list[str]:
     return lines
 
 
-def _current(words: Words, run: Summary, *, timed: bool) -> str:
+def current_line(words: Words, run: Summary, *, timed: bool) -> str:
     def describe(call: CurrentCall) -> str:
         name = words("agent.model_call") if call.kind is CallKind.TURN else clip(call.name, 60)
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
@@ -289,7 +289,7 @@ def _current(words: Words, run: Summary, *, timed: bool) -> str:
     return words("status.now", steps=listed + ("…" if len(steps) > SHOWN_STEPS else ""))
 
 
-def _wait(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
+def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.review:
         line = words("wait.review", name=clip(wait.name, 60))
         if timed and wait.until is not None and wait.until > words.now:
@@ -315,7 +315,7 @@ def asked_of(words: Words, role: str, requester: str) -> str:
     return words("who.you" if requester == words.reader else "who.requester")
 
 
-def _in_brief(words: Words, run: Summary) -> str:
+def in_brief(words: Words, run: Summary) -> str:
     if run.state is State.HELD:
         return in_whose_hands(words, run)
     if run.reason:
@@ -326,7 +326,7 @@ def _in_brief(words: Words, run: Summary) -> str:
             return words(
                 "wait.review_by", name=clip(wait.name, 40), who=asked_of(words, wait.review.role, run.requester)
             )
-        return clip(wait.question.text if wait.question else _wait(words, run, wait, timed=True), 80)
+        return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""
     position = run.position
@@ -335,4 +335,4 @@ def _in_brief(words: Words, run: Summary) -> str:
         counts = _counts(words, run.batches[-1].done, run.batches[-1].total)
     elif position.progress and position.progress.total:
         counts = _counts(words, position.progress.done, position.progress.total)
-    return " · ".join(filter(None, [agents.turn(words, run), _current(words, run, timed=False), counts]))
+    return " · ".join(filter(None, [agents.turn(words, run), current_line(words, run, timed=False), counts]))

@@ -103,7 +103,7 @@ def test_every_link_leads_to_a_page_and_a_heading():
 def test_every_command_and_flag_that_the_manual_names_exists():
     named = [line for page in PAGES for line in re.findall(r"(?:^|`)handrail ([a-z][^`#\n]*)", page.read_text(), re.M)]
     for line in named:
-        command, words = typer.main.get_command(cli), line.partition(" -- ")[0].split()
+        command, words = typer.main.get_command(cli), line.partition(" -- ")[0].rstrip("…").split()
         while hasattr(command, "commands") and words:
             command = command.commands[words.pop(0)]
         flags = {flag for option in command.params for flag in option.opts + option.secondary_opts}
