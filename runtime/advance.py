@@ -31,7 +31,7 @@ from handrail.runtime.values.files import File, check_files, files_from, files_i
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import CallRecord, Cause, Reason, RunData, RunRecord, State
+from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, calls, events, places, runs
 from handrail.storage.transaction import Tx
@@ -95,6 +95,8 @@ class Advance:
         ended = await self._store.read(partial(runs.get, run_id=self.run.id))
         is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
         trial.fault = ended.reason if is_new_fault else execution.journal.ledger.divergence()
+        if trial.fault and not is_new_fault and trial.new_calls and CallKind.ACT not in trial.new_calls.values():
+            trial.unreached, trial.fault = trial.fault.name, None
         return trial
 
     async def _execute(self) -> bool:
@@ -135,13 +137,14 @@ class Advance:
         task, run_id = self._task, self.run.id
         if task and task.code_digest != self.run.code_digest:
             await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
-        recorded = await self._read_record()
-        run, data, known, queues = await self._store.read(
+        is_new = self.run.claim == 1 and not (self.run.forked_from or surveying)  # so there is little to read
+        recorded = [] if is_new else await self._read_record()
+        run, data, known, queues = await (self._store.glance if is_new else self._store.read)(
             lambda tx: (
                 states.still_claimed(tx, self.run),
                 runs.data(tx, run_id),
-                actions.needed_for_replay(tx, run_id),
-                places.of_run(tx, run_id),
+                [] if is_new else actions.needed_for_replay(tx, run_id),
+                [] if is_new else places.of_run(tx, run_id),
             )
         )
         self.run = run

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from handrail.storage.outside_records import ActionState, Effect
 from handrail.storage.records import CallState, Cause, RunRecord, State
 from handrail.storage.tables import actions, calls
+from handrail.storage.tables.contents import Contents
 from handrail.storage.transaction import Tx
 
 LISTED = 20
@@ -58,10 +59,11 @@ def unsettled(tx: Tx, run_id: int) -> list[Effect]:
     return [effect for state in states for effect in actions.shown_in_state(tx, run_id, state, LISTED)]
 
 
-def checkpoint_of(tx: Tx, run: RunRecord) -> Checkpoint:
-    done, open_actions, position = actions.latest_done(tx, run.id, LISTED), unsettled(tx, run.id), run.position
-    waiting = [call.name for call in calls.in_state(tx, run.id, CallState.WAITING, LISTED)]
-    running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)]
+def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
+    done, open_actions = (actions.latest_done(tx, run.id, LISTED), unsettled(tx, run.id)) if has.actions else ([], [])
+    waiting = [call.name for call in calls.in_state(tx, run.id, CallState.WAITING, LISTED)] if has.open_calls else []
+    running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)] if has.open_calls else []
+    position = run.position
     reported = run.reporter.step if run.reporter else ""
     places = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
@@ -79,7 +81,7 @@ def checkpoint_of(tx: Tx, run: RunRecord) -> Checkpoint:
             state=run.state, round=run.round, at=next(filter(None, places), ""), steps_done=position.steps_done
         ),
         actions_done=[effect.name for effect in done],
-        earlier_actions=actions.count_done(tx, run.id) - len(done),
+        earlier_actions=actions.count_done(tx, run.id) - len(done) if len(done) == LISTED else 0,
         receipts=[Receipt(action=e.name, key=e.key, receipt=e.receipt, attested_by=e.actor) for e in done],
         open_items=[item for item in items if item.count],
         resume_conditions=_conditions(run, open_actions),

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
+BEGUN_A_TURN = 4
+"""Of the event loop, so that a burst of runs holds up no question."""
 FORGOTTEN_AFTER = 86_400.0
 """A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
 
@@ -129,7 +131,9 @@ class Dispatcher:
                 self._stop(run.id)
             elif advance := self._by_run.get(run.id):
                 advance.poke()
-        for run in claimed:
+        for count, run in enumerate(claimed, start=1):
+            if count % BEGUN_A_TURN == 0:
+                await asyncio.sleep(0)
             activity = self._activities.setdefault(run.id, Activity())
             self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run, activity)
             task = asyncio.create_task(self._advance(advance))

@@ -1,5 +1,6 @@
 """Starting, reading and controlling runs. Permissions are enforced here, whoever the caller is."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from decimal import Decimal
 from functools import partial
@@ -26,7 +27,7 @@ from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, shelve
 from handrail.storage.event_records import Event
-from handrail.storage.records import Origin, RunRecord, State
+from handrail.storage.records import Origin, RunRecord
 from handrail.storage.review_records import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import events, requests, runs
@@ -46,6 +47,7 @@ class Runtime:
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
+        self._one_a_turn = asyncio.Lock()
 
     async def start(
         self,
@@ -277,25 +279,23 @@ class Runtime:
 
     async def status(self, run: str) -> Status:
         number = run_number(run)
-        return await self._store.read(lambda tx: self._status(tx, find_run(tx, number)))
+        await asyncio.sleep(0)  # or a caller who polls would starve the run
+        return await self._store.glance(lambda tx: self._status(tx, find_run(tx, number)))
 
     async def wait(self, run: str) -> Status:
         """The status, once the run is not queued, running or stopping, nor due to wake."""
         number, changed = run_number(run), Alarm(self._clock)
 
         def settled(tx: Tx) -> Status | None:
-            record = find_run(tx, number)
-            due = record.wake_at is not None and record.wake_at <= self._clock.now()
-            return (
-                None
-                if due or record.state in (State.QUEUED, State.RUNNING, State.STOPPING)
-                else self._status(tx, record)
-            )
+            return self._status(tx, find_run(tx, number)) if runs.is_settled(tx, number, self._clock.now()) else None
 
         with self._store.listening(Signal.STATE, lambda _: changed.ring(), subject=str(number)):
-            while not (status := await self._store.read(settled)):
+            while True:
+                async with self._one_a_turn:  # so that runs which end together hold up no question
+                    await asyncio.sleep(0)
+                if status := await self._store.glance(settled):
+                    return status
                 await changed.wait(poll=POLL_SECONDS)
-        return status
 
     async def runs(self, limit: int = 20) -> list[Summary]:
         """Newest first."""

@@ -14,6 +14,7 @@ from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
 from handrail.storage.records import Cause, Hold, Interruption, Reason, RunData, RunRecord, State, Stop
 from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
+from handrail.storage.tables.contents import contents_of
 from handrail.storage.transaction import Signal, Tx
 
 Ending = Callable[[Tx, RunRecord, float], None]
@@ -39,9 +40,10 @@ def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
     if run.stop:
         attended = run.stop.model_copy(update={"attended": True})
         _move(tx, run, State.STOPPING, now, stop=attended, state_since=run.stop.at)
-    else:
-        _move(tx, run, State.RUNNING, now)
-    return runs.get(tx, run.id)
+        return runs.get(tx, run.id)
+    _move(tx, run, State.RUNNING, now)
+    claimed = {"state": State.RUNNING, "claim": run.claim + 1, "state_since": now, "wake_at": None, "reason": None}
+    return run.model_copy(update=claimed)
 
 
 def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
@@ -172,14 +174,16 @@ def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -
 
 
 def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
-    if _may_end(tx, run, now):
-        runs.set_result(tx, run.id, result)
-        position, checks = runs.get(tx, run.id).position, evidence.latest(tx, run.id, 1)
+    has, position = contents_of(tx, run.id), run.position
+    if (has.open_calls or has.actions) and not _may_end(tx, run, now):
+        return
+    runs.set_result(tx, run.id, result)
+    if has.actions and has.evidence:
         # A replay does not see an action that a rewind left behind, and a check from before it says nothing of it.
         done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
-        position.acted_since_evidence |= any(action.at >= check.at for action in done for check in checks)
-        _move(tx, run, State.COMPLETED, now, active_at=now, position=position, **_AT_REST)
-        tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
+        position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
+    _move(tx, run, State.COMPLETED, now, active_at=now, position=position, **_AT_REST)
+    tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 
 def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None) -> None:
@@ -200,9 +204,8 @@ def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, uni
 
 
 def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
-    events.append(
-        tx, run_id, EventKind.CHECKPOINT, now, checkpoint_of(tx, runs.get(tx, run_id)).model_dump(mode="json")
-    )
+    checkpoint = checkpoint_of(tx, runs.get(tx, run_id), contents_of(tx, run_id))
+    events.append(tx, run_id, EventKind.CHECKPOINT, now, checkpoint.model_dump(mode="json"))
 
 
 def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> None:

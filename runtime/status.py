@@ -31,6 +31,7 @@ from handrail.storage.records import (
 from handrail.storage.review_records import Review
 from handrail.storage.sharing_records import PlaceRecord, PlaceState
 from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, places, reviews, runs
+from handrail.storage.tables.contents import Contents, contents_of
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
@@ -176,10 +177,15 @@ def find_run(tx: Tx, run_id: int) -> RunRecord:
 
 
 def summarise(tx: Tx, run: RunRecord) -> Summary:
-    open_actions, stop, hold = unsettled(tx, run.id), run.stop, run.hold
-    queues = places.of_run(tx, run.id, OPEN_CALLS)
+    return Summary(**_summary(tx, run, contents_of(tx, run.id)))
+
+
+def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
+    open_actions, stop, hold = unsettled(tx, run.id) if has.actions else [], run.stop, run.hold
+    queues = places.of_run(tx, run.id, OPEN_CALLS) if has.places else []
+    waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
     for_takeover = bool(hold and not hold.handed_back)
-    return Summary(
+    return dict(
         id=run_name(run.id),
         task=run.task,
         goal=run.goal,
@@ -191,7 +197,7 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         created_at=run.created_at,
         active_at=run.active_at,
         current=_current(tx, run) if run.state is State.RUNNING else [],
-        waiting_for=[_wait(tx, run, call) for call in open_waits(tx, run, OPEN_CALLS)]
+        waiting_for=[_wait(tx, run, call) for call in waits]
         + [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING],
         resources=list(dict.fromkeys(place.resource for place in queues if place.state is PlaceState.HELD)),
         firing=run.firing,
@@ -204,7 +210,7 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
-        budget=Allowance.model_validate(dict(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
+        budget=Allowance.model_validate(vars(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
         unread=run.told - (run.position.heard or 0),
         round=run.round,
         forked_from=run_name(run.forked_from) if run.forked_from else None,
@@ -213,17 +219,17 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
 
 
 def status_of(tx: Tx, run: RunRecord) -> Status:
-    result = runs.result(tx, run.id) if run.state is State.COMPLETED else None
+    result, has = runs.result(tx, run.id) if run.state is State.COMPLETED else None, contents_of(tx, run.id)
     return Status(
-        **dict(summarise(tx, run)),
+        **_summary(tx, run, has),
         events=[_recent(tx, event) for event in events.latest_news(tx, run.id, RECENT_EVENTS)],
-        evidence=evidence.latest(tx, run.id, RECENT_OF_A_KIND),
-        actions=effects(tx, run.id, RECENT_OF_A_KIND),
-        actions_done=actions.count_done(tx, run.id),
-        observations=observations.latest(tx, run.id, RECENT_OF_A_KIND),
-        files=artifacts.latest(tx, run.id, RECENT_OF_A_KIND),
-        reviews=reviews.latest(tx, run.id, RECENT_OF_A_KIND),
-        checkpoint=checkpoint_of(tx, run),
+        evidence=evidence.latest(tx, run.id, RECENT_OF_A_KIND) if has.evidence else [],
+        actions=effects(tx, run.id, RECENT_OF_A_KIND) if has.actions else [],
+        actions_done=actions.count_done(tx, run.id) if has.actions else 0,
+        observations=observations.latest(tx, run.id, RECENT_OF_A_KIND) if has.observations else [],
+        files=artifacts.latest(tx, run.id, RECENT_OF_A_KIND) if has.artifacts else [],
+        reviews=reviews.latest(tx, run.id, RECENT_OF_A_KIND) if has.reviews else [],
+        checkpoint=checkpoint_of(tx, run, has),
         result=with_files(json.loads(result or "null")),
     )
 
@@ -295,4 +301,4 @@ def _batch(batch: Batch, open_actions: list[Effect]) -> BatchStatus:
 
 def _recent(tx: Tx, event: Event) -> RecentEvent:
     fixed = event.kind in _ERRORS and calls.is_done(tx, event.run_id, event.name, event.occurrence)
-    return RecentEvent(**dict(event), since_fixed=fixed)
+    return RecentEvent(**vars(event), since_fixed=fixed)

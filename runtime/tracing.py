@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from handrail.runtime.ids import run_name
+from handrail.runtime.names import without_items
 from handrail.storage.records import CallRecord, CallState, RunRecord
 
 if TYPE_CHECKING:
@@ -37,6 +38,6 @@ def _span(tracer: "Tracer", name: str, run: RunRecord, call: CallRecord | None) 
             yield
         finally:
             if call:
-                opened.set_attributes({"handrail.call": call.name, "handrail.attempts": call.attempts})
+                opened.set_attributes({"handrail.call": without_items(call.name), "handrail.attempts": call.attempts})
                 opened.set_attribute("handrail.state", call.state.value)
                 opened.set_status(StatusCode.ERROR if call.state is CallState.FAILED else StatusCode.UNSET)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from contextvars import Context
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from handrail.storage import sqlite
 from handrail.storage.errors import StorageError
@@ -20,6 +20,14 @@ log = logging.getLogger(__name__)
 GATHER_SECONDS = 0.004
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 CROWDED = 8
+WOKEN_A_TURN = 16
+"""A large commit wakes its writers over several turns of the loop, so that a question gets in between."""
+
+
+class Late(NamedTuple):
+    """A deferred write that is made only as its commit begins, since most are withdrawn before."""
+
+    make: Callable[[], Operation[Any]]
 
 
 class Store:
@@ -30,7 +38,7 @@ class Store:
         self._reader = reader
         self._glancer = glancer
         self._loop = asyncio.get_running_loop()
-        self._pending: dict[Hashable, tuple[Operation[Any], asyncio.Future[Any] | None]] = {}
+        self._pending: dict[Hashable, tuple[Any, asyncio.Future[Any] | None]] = {}
         self._commit_is_due = False
         self._last_commit_at = 0.0
         self._last_size = 0
@@ -77,20 +85,20 @@ class Store:
         future: asyncio.Future[Result] = self._loop.create_future()
         self._pending[future] = (operation, future)
         # Once the writers of the last commit are all back, they are waiting on us, and gathering would only slow them.
-        if isinstance(operation, Mergeable):
+        if is_mergeable := isinstance(operation, Mergeable):
             self._last_writers.discard(operation.writer)
-        if isinstance(operation, Mergeable) and self._last_writers:
+        if is_mergeable and self._last_writers:
             self._commit_by(self._last_commit_at + GATHER_SECONDS)
         else:
             self._start_committing()
         return future
 
-    def defer(self, key: Hashable, operation: Operation[Any], *, within: float) -> None:
+    def defer(self, key: Hashable, operation: Operation[Any] | Late, *, within: float) -> None:
         """Write with the next commit, or after `within` seconds, replacing any write under this key.
 
         For what is not worth a commit of its own, and may be lost in a crash.
         """
-        self.withdraw(key)
+        self._pending.pop(key, None)
         self._pending[key] = (operation, None)
         self._commit_by(self._loop.time() + within)
 
@@ -139,20 +147,20 @@ class Store:
         self._last_commit_at, self._last_size = self._loop.time(), len(writes)
         self._last_writers = {write.writer for write, awaited in writes if awaited and isinstance(write, Mergeable)}
         try:
-            results, signals = await self._writer.write([operation for operation, _ in writes])
+            operations = [write.make() if type(write) is Late else write for write, _ in writes]
+            results, signals = await self._writer.write(operations)
         except Exception as error:
             log.error("A commit failed: %s", error)
             results, signals = [error] * len(writes), []
-        for (_, future), result in zip(writes, results, strict=True):
-            if future is None or future.cancelled():
-                continue
-            if isinstance(result, Exception):
-                future.set_exception(result)
-            else:
-                future.set_result(result)
         for signal, subject in signals:
             for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
                 listener(subject)
+        awaited = ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
+        for count, (future, result) in enumerate(awaited):
+            if count and count % WOKEN_A_TURN == 0:
+                await asyncio.sleep(0)
+            if not future.cancelled():
+                future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
 
     async def _finish_writing(self) -> None:
         self._closed = True

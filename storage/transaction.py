@@ -3,7 +3,7 @@
 import inspect
 import json
 import sqlite3
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from enum import Enum, auto
 from itertools import chain
@@ -41,7 +41,7 @@ class Tx:
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
-        return self._connection.execute(sql, [encode(value) for value in parameters]).rowcount
+        return self._connection.execute(sql, _encoded(parameters)).rowcount
 
     def execute_rows(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
         """`{rows}` in `sql` stands for a VALUES list, and the rows are already encoded.
@@ -56,13 +56,14 @@ class Tx:
         return changed
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return self._connection.execute(sql, [encode(value) for value in parameters]).fetchall()
+        return self._connection.execute(sql, _encoded(parameters)).fetchall()
 
     def column(self, sql: str, *parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(sql, *parameters)]
 
     def value(self, sql: str, *parameters: Any) -> Any:
-        return next(iter(self.column(sql, *parameters)), None)
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
 
     def signal(self, signal: Signal, subject: str = "") -> None:
         self.signals[signal, subject] = None
@@ -72,8 +73,10 @@ Operation = Callable[[Tx], Result]
 """A function of the database alone: a write may be run again if another in its commit fails."""
 
 
-class Mergeable(ABC):
-    """A write that is applied together with its neighbours of the same class in a commit."""
+class Mergeable:
+    """A write that is applied together with its neighbours of the same class. No ABC, whose `isinstance` is slow."""
+
+    __slots__ = ()
 
     @property
     @abstractmethod
@@ -93,7 +96,7 @@ class Mergeable(ABC):
 class Table(Generic[Record]):
     def __init__(self, name: str, record: type[Record], *, json_columns: Collection[str] = ()) -> None:
         self._name = name
-        self._record = TypeAdapter(record)
+        self._validate = TypeAdapter(record).validate_python
         self._columns = tuple(inspect.signature(record).parameters)
         self._json_columns = json_columns
         self._select = f"SELECT {', '.join(f'{name}.{column}' for column in self._columns)} FROM {name} "
@@ -125,11 +128,15 @@ class Table(Generic[Record]):
         for column in self._json_columns:
             if values[column] is not None:
                 values[column] = json.loads(values[column])
-        return self._record.validate_python(values)
+        return self._validate(values)
 
 
 def placeholders(values: Collection[Any]) -> str:
     return ", ".join("?" * len(values))
+
+
+def _encoded(values: Sequence[Any]) -> list[Any]:
+    return [value if type(value) in _STORED_AS_IS else encode(value) for value in values]
 
 
 def encode(value: Any) -> Any:

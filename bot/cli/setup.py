@@ -40,12 +40,15 @@ def pair(config: Config = None) -> None:
     """Print a code that makes whoever sends it to the bot an operator."""
     from handrail.bot.access.pairing import invitation
     from handrail.bot.cli.opening import opened
+    from handrail.bot.service.errors import SetupError
 
     async def invite() -> str:
-        async with opened(settings, create=bool(settings.platforms)) as database:
+        async with opened(settings, create=True) as database:
             return await invitation(database.store)
 
     settings = settings_of(config)
+    if not settings.platforms:
+        raise SetupError("No platform is set up, so nobody could send the code. Add [telegram] or [slack].")
     print(f"This code makes an operator. {carry_out(invite())}")
 
 
@@ -112,6 +115,8 @@ def restore(
     database = settings_of(config).database_path
     held = restore(file, database, is_latest=is_latest)
     print(f"Restored {database}." + f" At the next start, {held} unfinished runs go to the operators." * bool(held))
+    if not is_latest:
+        print("Any schedule is paused. Check what it did after the backup, then send the bot: unpause NAME")
 
 
 @commands.command()

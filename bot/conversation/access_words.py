@@ -5,20 +5,21 @@ import unicodedata
 
 _CODE = re.compile(r"[A-Z0-9]{4}-[A-Z0-9]{4}")
 _ID = re.compile(r"(slack|telegram)[:.]([a-z0-9]+)", re.IGNORECASE)
+_LIKE_A_PERSON = re.compile(r"@|(slack|telegram)[:.]|[0-9]{4,}$|[uw]0[a-z0-9]+$", re.IGNORECASE)
 _FILLER = {"to", "from", "as", "the", "role", "and", "with", "here", "给", "給", "为", "為", "和"}
 _MYSELF = {"me", "myself", "我", "自己"}
 
 
 def fits(verb: str, text: str, *, mentions: bool) -> bool:
     words = words_of(text)
-    names_someone = any(word.startswith("@") or word in _MYSELF or _ID.fullmatch(word) for word in words)
+    names_someone = any(word in _MYSELF or _LIKE_A_PERSON.match(word) for word in words)
     if not words:
         return True
     if verb == "pair":
         return len(words) <= 2 and 6 <= len("".join(words)) <= 11 and "with" not in text.split()
     if verb == "channel":
         return len(words) == 1 or (len(words) == 2 and (words[1] in ("off", "关闭", "關閉") or ":" in words[1]))
-    is_about_someone = len(words) <= 4 and (names_someone or mentions)
+    is_about_someone = len(words) <= 6 and (names_someone or mentions)
     return verb != "roles" and (is_about_someone or (verb == "link" and is_a_code(text.upper())))
 
 
@@ -43,6 +44,6 @@ def people_and_rest(text: str, sender: str, mentions: tuple[str, ...]) -> tuple[
         elif not word.startswith("@"):
             rest.append(word)
     # A Telegram @name comes with no id, and whoever was replied to may be someone else.
-    has_unknown_name = sender.startswith("telegram:") and "@" in text
+    has_unknown_name = sender.startswith("telegram:") and "@" in unicodedata.normalize("NFKC", text)
     is_only_a_reply = sender.startswith("telegram:") and people
     return list(dict.fromkeys([*people, *(() if has_unknown_name or is_only_a_reply else mentions)])), rest

@@ -79,7 +79,7 @@ def recap(tx: Tx, turn: Turn) -> Outcome:
     """What the chat was about comes from the summary. How those runs stand never does."""
     words = turn.words
     mentioned = dict.fromkeys(topic.run_id for topic in reversed(turn.conversation.topics) if topic.run_id)
-    records = [runs.get(tx, run_id) for run_id in mentioned] or turn.thread.runs
+    records = [run for run_id in mentioned if (run := runs.find(tx, run_id))] or turn.thread.runs
     visible = [run for run in records if turn.viewer.may_see(tx, run)][:RECAPPED_RUNS]
     if not visible:
         return Outcome(note(words("recap.empty")))

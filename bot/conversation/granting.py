@@ -1,5 +1,6 @@
 """Roles, their channels and linked accounts, from chat. What the settings say is not changed from here."""
 
+import asyncio
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -38,8 +39,13 @@ class Granting:
         self._people = people
         self._joining = joining
         self._platforms = platforms
+        self._one_at_a_time = asyncio.Lock()
 
     async def apply(self, turn: Turn) -> Outcome:
+        async with self._one_at_a_time:  # or the last two operators could both step down
+            return await self._apply(turn)
+
+    async def _apply(self, turn: Turn) -> Outcome:
         words, verb, incoming = turn.words, turn.command.verb, turn.incoming
         mentions = incoming.mentions if isinstance(incoming, Message) else ()
         named, rest = access_words.people_and_rest(turn.command.rest, incoming.sender, mentions)
@@ -54,7 +60,10 @@ class Granting:
             change = self._channel(turn) if verb is Verb.CHANNEL else self._about(turn, named, rest)
         except Refused as refusal:
             return Outcome(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
-        is_new_role = change.kind is Kind.GRANT and change.object not in self._people.role_names
+        is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
+        if is_by_card and await self._store.glance(partial(access.was_revoked, account=change.subject)):
+            return Outcome(note(words("access.revoked_since", person=change.subject, role=change.object)))
+        is_new_role = change.kind is Kind.GRANT and change.object not in {*self._people.role_names, "reviewer"}
         await self._store.write(partial(_apply_once, change))
         await self._store.glance(self._people.load)
         is_news = change.kind is Kind.GRANT and change.subject != incoming.sender
@@ -63,7 +72,10 @@ class Granting:
 
     def _about(self, turn: Turn, named: list[str], rest: list[str]) -> Change:
         verb, people = turn.command.verb, self._people
-        if len(named) != (2 if verb is Verb.LINK else 1) or (verb is Verb.GRANT and not rest):
+        # Any other word may be a name, or a "not", and a guess here would give someone a role.
+        roles_named = {Verb.GRANT: (1,), Verb.REVOKE: (0, 1)}.get(verb, (0,))
+        is_a_question = "?" in fold(turn.command.rest)
+        if len(named) != (2 if verb is Verb.LINK else 1) or len(rest) not in roles_named or is_a_question:
             raise Refused(f"usage_{verb}")
         for account in named:
             self._require_platform(account, r"telegram:[0-9]+|slack:[UW][A-Z0-9]+")
@@ -74,7 +86,7 @@ class Granting:
             if not people.accounts_of(person):
                 raise Refused("not_linked", person=person)
             return change_by(turn, Kind.UNLINK, person)
-        role = self._role(turn, rest) if rest else ""
+        role = self._role(turn, rest[0]) if rest else ""
         if verb is Verb.GRANT:
             if people.holds(person, role):
                 raise Refused("holds_already", person=person, role=role)
@@ -96,27 +108,28 @@ class Granting:
         words = access_words.words_of(turn.command.rest)
         if not 0 < len(words) <= 2 or (len(words) == 1 and turn.incoming.private):
             raise Refused("usage_channel")
-        role, chat = self._role(turn, words[:1]), words[1] if words[1:] else turn.incoming.place.chat
+        role, chat = self._role(turn, words[0]), words[1] if words[1:] else turn.incoming.place.chat
         if role in self._people.fixed_channels:
             raise Refused("fixed_channel", role=role)
         if fold(chat) in _OFF:
+            if role not in self._people.channels:
+                raise Refused("has_no_channel", role=role)
             return change_by(turn, Kind.NO_CHANNEL, role)
         chat = f"{Place(chat).platform.lower()}:{Place(chat).native_id.upper()}"
         self._require_platform(chat, r"telegram:-?[0-9]+|slack:[A-Z0-9]+")
         return change_by(turn, Kind.CHANNEL, role, chat)
 
-    def _role(self, turn: Turn, words: list[str]) -> str:
-        """Beside a Telegram mention there are the words of the person's name."""
+    def _role(self, turn: Turn, word: str) -> str:
         known = self._people.role_names
         if isinstance(turn.incoming, Press):
-            if (tagged := next((role for role in known if tag_of(role) == words[-1]), None)) is None:
+            if (tagged := next((role for role in known if tag_of(role) == word), None)) is None:
                 raise Refused("usage_grant")
             return tagged
-        if role := next(filter(None, (name_among(known, word) for word in reversed(words))), None):
+        if role := name_among(known, word):
             return role
-        if close := get_close_matches(typed := fold(words[-1]), known, 1, 0.8):
+        if close := get_close_matches(typed := fold(word), known, 1, 0.8):
             raise Refused("did_you_mean", typed=typed, role=close[0])
-        if len(words) > 1 or typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
+        if typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
             raise Refused("no_such_role", typed=typed[:40], names=turn.words.names(sorted(known)))
         return typed
 

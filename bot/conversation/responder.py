@@ -6,6 +6,8 @@ from functools import cache, partial
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Card, Message, Press
+from handrail.bot.access import passes
+from handrail.bot.access.passes import Purpose
 from handrail.bot.access.people import People, is_local
 from handrail.bot.conversation import asking, scheduling
 from handrail.bot.conversation.access_words import is_a_code
@@ -102,8 +104,12 @@ class Responder:
         else:
             command = self._reader.read(incoming.text, addressed=incoming.addressed, mentions=bool(incoming.mentions))
         roles = frozenset() if incoming.outsider else self._people.roles_of(incoming.sender)
-        if not roles and command.plain and is_a_code(command.rest.upper()):
-            command = Command(Verb.PAIR, rest=command.rest)
+        if command.plain and is_a_code(code := command.rest.upper()):
+            # From someone with a role it may be an answer, such as an order number.
+            if not roles or passes.holder(tx, Purpose.PAIR, code, received_at) is not None:
+                command = Command(Verb.PAIR, rest=code)
+            elif passes.holder(tx, Purpose.LINK, code, received_at):
+                command = Command(Verb.LINK, rest=code)
         viewer, place = Viewer(incoming, roles), incoming.place
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)

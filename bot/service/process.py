@@ -36,8 +36,10 @@ async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
         where = platforms + [f"http://{host}:{port}" for host, port in service.addresses]
         log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(where) or "no platform")
         if platforms and not service.people.holders_of(OPERATOR):
-            # Not through the log, which may be sent elsewhere.
-            print(f"This bot has no operator yet. {await invitation(store)}", file=sys.stderr, flush=True)
+            if sys.stdout.isatty():  # anything else may be a log, which others read
+                print(f"This bot has no operator yet. {await invitation(store)}", flush=True)
+            else:
+                log.warning("This bot has no operator yet. For a code that makes one, run: handrail pair")
         exempt_start_up_from_collection()
         await service.until(stop)
     log.info("Shut down cleanly. Unfinished runs carry on at the next start")

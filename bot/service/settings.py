@@ -15,6 +15,7 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     StringConstraints,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -115,6 +116,18 @@ def _language(value: Any) -> str:
     return re.split("[-_]", str(value).strip().lower())[0]
 
 
+def _path(value: Any) -> Any:
+    if re.search(r"[\x00-\x1f]", str(value)):
+        raise ValueError("it has a tab or a line break, most likely from a backslash. Write a path with /")
+    return value
+
+
+def _slack_token(value: SecretStr, info: ValidationInfo) -> SecretStr:
+    if value.get_secret_value().startswith("xapp-" if info.field_name == "bot_token" else "xoxb-"):
+        raise ValueError("the bot token starts with xoxb- and the app token with xapp-. Swap them")
+    return value
+
+
 def _sqlite_file(value: Any) -> Any:
     if "://" in str(value) or str(value).strip() in ("", ":memory:"):
         raise ValueError('this version keeps its records in a SQLite file. Give its path, such as "handrail.db"')
@@ -142,8 +155,8 @@ class Telegram(Section):
 
 
 class Slack(Section):
-    bot_token: Secret
-    app_token: Secret | None = None
+    bot_token: Annotated[Secret, AfterValidator(_slack_token)]
+    app_token: Annotated[Secret, AfterValidator(_slack_token)] | None = None
     signing_secret: Secret | None = None
     api_url: Url = "https://slack.com/api/"
 
@@ -173,9 +186,18 @@ class Takeover(Section):
     remind_minutes: Minutes = 15
 
 
+def _no_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number of days, or leave it out")
+    return value
+
+
+Days = Annotated[float, Field(le=36_500), BeforeValidator(_no_switch)]
+
+
 class Retention(Section):
-    runs_days: Annotated[float, Field(ge=1, le=36_500)] | None = None
-    messages_days: Annotated[float, Field(ge=2, le=36_500)] = 30
+    runs_days: Annotated[Days, Field(ge=1)] | None = None
+    messages_days: Annotated[Days, Field(ge=2)] = 30
     """At least two, since a platform may deliver a message again for a day."""
 
 
@@ -227,8 +249,8 @@ class Settings(BaseSettings):
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False, extra="forbid"
     )
 
-    tasks: Names = ["tasks.py"]
-    database: Annotated[Path, BeforeValidator(_sqlite_file)] = Path("handrail.db")
+    tasks: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)] = ["tasks.py"]
+    database: Annotated[Path, BeforeValidator(_sqlite_file), AfterValidator(_path)] = Path("handrail.db")
     secrets_file: Path | None = None
     language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
     telegram: Telegram | None = None

@@ -47,7 +47,8 @@ def load_settings(file: Path | None, *, search: bool = True) -> Settings:
     """Without a `file`, `search` reads handrail.toml in the current folder if there is one."""
     path = file or DEFAULT_FILE
     files = [_read(path, "Check the path after --config.")] if file or (search and path.exists()) else []
-    if files and isinstance(secrets := files[0].values.get("secrets_file"), str):
+    secrets = os.environ.get("HANDRAIL_SECRETS_FILE") or (files and files[0].values.get("secrets_file"))
+    if isinstance(secrets, str):
         files.append(_read(path.parent / Path(secrets).expanduser(), "Run as its owner, or correct secrets_file."))
     values: dict[str, Any] = {}
     for each in files:

@@ -52,6 +52,7 @@ def init(config: Path, answers: Answers) -> None:
         raise SetupError(f"{taken} exists, so nothing was written. Edit it, or move it away. To check: handrail doctor")
     has_flags = bool(answers.platform or any(answers.tokens.values()))
     platforms, language = _platforms(answers), _choose("language", answers.language, ["en", "zh"], not has_flags)
+    first_message = "tasks" if (folder / TASKS).exists() else "run hello"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if "slack" in platforms:
@@ -81,7 +82,7 @@ def init(config: Path, answers: Answers) -> None:
         ) from None
     option = "" if config == Path("handrail.toml") else f" --config {config}"
     print(f"\nNext: handrail serve{option}" if platforms else f"\nNext: handrail chat{option}")
-    print("It prints a line for you to send to the bot. Then send: run hello" if platforms else "Then send: run hello")
+    print("It prints a line for you to send to the bot. " * bool(platforms) + f"Then send: {first_message}")
 
 
 def _platforms(answers: Answers) -> list[str]:
@@ -115,7 +116,9 @@ def _tokens(platform: str, answers: Answers) -> dict[str, str]:
             print(f"\n{_WHERE_FROM[name]}")
         for _ in range(1 if given else TRIES):
             token = "".join((given or _ask(name, flag)).split()).strip("\"'`<>")
-            if not answers.check or _works(platform, accepted | {key: token}, answers.api_urls[platform]):
+            if token.startswith({"slack_bot_token": "xapp-", "slack_app_token": "xoxb-"}.get(name, ())):
+                print("That is the other token: the bot's starts with xoxb- and the app's with xapp-.", file=sys.stderr)
+            elif not answers.check or _works(platform, accepted | {key: token}, answers.api_urls[platform]):
                 accepted[key] = token
                 break
         else:

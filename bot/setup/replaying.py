@@ -63,6 +63,9 @@ async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Fi
         return Finding(
             "warning", f"{name}: the content of the review {reviews} has changed, so it will be asked again."
         )
+    if trial.unreached:
+        beyond = f"Could not check {name} past the new call {next(iter(trial.new_calls))}."
+        return Finding("warning", f"{beyond} It will block unless it still comes to its action {trial.unreached}.")
     return None
 
 

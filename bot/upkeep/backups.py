@@ -11,15 +11,20 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from zlib import error as DamagedStream
 
 from handrail.bot.service.errors import SetupError
+from handrail.runtime.checkpoint import checkpoint_of
+from handrail.runtime.roles import LOCAL
 from handrail.runtime.stopping import takeovers
 from handrail.storage import snapshots
+from handrail.storage.event_records import EventKind
 from handrail.storage.records import Hold
 from handrail.storage.shelf import Altered, Shelf
 from handrail.storage.store import Store
-from handrail.storage.tables import calls, inbox, passes, runs, schedules
+from handrail.storage.tables import artifacts, calls, events, inbox, passes, runs, schedules
+from handrail.storage.tables.contents import contents_of
 from handrail.storage.transaction import Tx
 
 DATABASE = "handrail.db"
+RUN_IDS_SKIPPED = 100_000
 _STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
 
 
@@ -37,14 +42,13 @@ def back_up(database: Path, target: Path) -> tuple[Path, int, list[str]]:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
                     archive.write(copy, DATABASE)
                     # After the database, since a file is stored before any record names it.
-                    for path in shelf.folder.glob("*/*"):
+                    saved = set(snapshots.read(copy, artifacts.every_file))
+                    for digest, name in saved | {(path.parent.name, path.name) for path in shelf.folder.glob("*/*")}:
                         try:
-                            archive.writestr(
-                                f"files/{path.parent.name}/{path.name}", shelf.read(path.parent.name, path.name)
-                            )
+                            archive.writestr(f"files/{digest}/{name}", shelf.read(digest, name))
                             count += 1
-                        except Altered as error:
-                            faults += [str(error)] * (error.found != "missing")
+                        except Altered as error:  # any other that is missing has just been swept away
+                            faults += [str(error)] * (error.found != "missing" or (digest, name) in saved)
                 file.flush()
                 os.fchmod(file.fileno(), 0o600)
                 os.fsync(file.fileno())
@@ -86,11 +90,15 @@ async def _prepare(copy: Path, is_latest: bool) -> int:
 
 def _doubt_what_came_after(now: float, tx: Tx) -> int:
     """Any unfinished run may have paid since, and these records would not know. So a person decides each action."""
+    # Cards from after the backup are still in the chats, and their buttons must not fit a new run or question.
+    runs.skip_ids(tx, RUN_IDS_SKIPPED)
+    for newest in runs.newest(tx, 1):
+        checkpoint = checkpoint_of(tx, newest, contents_of(tx, newest.id)).model_dump(mode="json")
+        events.append_from(tx, int(now * 1000), newest.id, EventKind.CHECKPOINT, now, checkpoint)
     unfinished = runs.unfinished_after(tx, 0, calls.ALL)
     for run in unfinished:
-        if not run.hold or run.hold.handed_back:
-            takeovers.begin(tx, run, now, Hold(cause="restore"))
+        takeovers.begin_afresh(tx, run, now, Hold(cause="restore"))
     inbox.mark_all_handled(tx)
-    schedules.start_afresh(tx)
+    schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
     passes.clear(tx)
     return len(unfinished)

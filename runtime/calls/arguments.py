@@ -10,12 +10,13 @@ from pydantic_core import to_jsonable_python
 
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.clock import Duration, to_seconds
-from handrail.runtime.values.digests import as_plain, digest_of_plain
+from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
 
 MAX_NAME_CHARACTERS = 200
 SHOWN_ARGUMENT_CHARACTERS = 200
 SHORTEST_REMINDER = 1.0
+SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def prepare(
@@ -30,10 +31,13 @@ def prepare(
     check_name(name)
     check_callable(name, "its function", fn)
     temporary = (retry_on,) if isinstance(retry_on, type) else tuple(retry_on)
-    if not all(isinstance(error, type) and issubclass(error, Exception) for error in temporary):
+    if temporary and not all(isinstance(error, type) and issubclass(error, Exception) for error in temporary):
         raise TypeError(f"retry_on of step {name!r} must be exception classes, not {retry_on!r}")
+    seconds = seconds_if_given(timeout, "timeout")
+    if SCALARS.issuperset(map(type, args)):
+        return digest_of_json(args), Invocation(fn, tuple(args), seconds, temporary)
     digest, files = identify(name, [None if isinstance(arg, run_type) else arg for arg in args])
-    return digest, Invocation(fn, deepcopy(tuple(args)), seconds_if_given(timeout, "timeout"), temporary, files)
+    return digest, Invocation(fn, deepcopy(tuple(args)), seconds, temporary, files)
 
 
 def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:

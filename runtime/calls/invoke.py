@@ -22,7 +22,7 @@ class Caller(Protocol):
     abandoned: bool
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Invocation:
     fn: Callable[..., Any]
     args: tuple[Any, ...]

@@ -13,6 +13,8 @@ from handrail.storage.transaction import Tx
 
 def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float) -> int:
     """The new run, or the unfinished one that has the same value of `unique`."""
+    if prepared.unique_key is None:
+        return create(tx, task, prepared, actor, origin, now).id
     for first in runs.unfinished(tx, task.name, prepared.unique_key):
         same = runs.data(tx, first.id).input_digest == prepared.data.input_digest
         runs.add_audience(tx, first.id, actor)

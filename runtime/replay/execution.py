@@ -21,7 +21,7 @@ from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
 from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, State
+from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Position, Reason, State
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Operation, Tx
 
@@ -95,6 +95,7 @@ class Execution:
             run = states.still_claimed(tx, claimed)
             if self._position_is_known:
                 runs.update(tx, run.id, position=position)
+                run.position = Position.model_validate_json(position)
             (loose_ends.release_attempts if run.stop else ending)(tx, run, now)
             return run.stop is not None
 
@@ -270,7 +271,6 @@ class Execution:
         self._live[call.key] = call
         call.worker = worker = asyncio.create_task(self._work(call, work))
         self._workers[worker] = call
-        worker.add_done_callback(self._workers.pop)
         try:
             await call.worked
         except asyncio.CancelledError:
@@ -279,6 +279,7 @@ class Execution:
             raise
         finally:
             del self._live[call.key]
+            self._workers.pop(worker) if worker.done() else worker.add_done_callback(self._workers.pop)
         if call.record.sequence is None or self.sealed:
             await self._refuse()
         if self._follows_crash and not self.journal.surveying:
@@ -380,7 +381,8 @@ class Execution:
             quiet = asyncio.ensure_future(self.using_resources.quiet())
             await asyncio.wait([quiet, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)
             quiet.cancel()
-        pending = {task for task in names if task and not task.done()}
+        if not (pending := {task for task in names if task and not task.done()}):
+            return
         with suppress(TimeoutError):
             async with asyncio.timeout(WIND_DOWN_SECONDS):
                 await asyncio.shield(asyncio.gather(*pending, return_exceptions=True))

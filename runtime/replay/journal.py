@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 from typing import Any
 
 from handrail.runtime.activity import Activity
@@ -12,7 +13,7 @@ from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
 from handrail.runtime.roles import Roles, acts_as
 from handrail.storage.records import CallKind, CallRecord, CallState, RunRecord
-from handrail.storage.store import Store
+from handrail.storage.store import Late, Store
 from handrail.storage.tables import calls
 from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Operation, Tx
@@ -81,23 +82,14 @@ class Journal:
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""
         occurrence = self._occurrences[name]
-        self._occurrences[name] += 1
+        self._occurrences[name] = occurrence + 1
         recorded = self._recorded.pop((name, occurrence), None)
         self.ledger.asked_for((name, occurrence))
         if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _gives_way(recorded, kind)):
             return recorded, False
         if recorded and recorded.digest and not recorded.provisional:
             self.given_way.add((name, occurrence))
-        new = CallRecord(
-            run_id=self.run.id,
-            name=name,
-            occurrence=occurrence,
-            kind=kind,
-            digest=digest,
-            asked_after=asked_after,
-            started_at=self.clock.now(),
-        )
-        return new, True
+        return CallRecord(self.run.id, name, occurrence, kind, digest, asked_after, self.clock.now()), True
 
     @property
     def is_past_record(self) -> bool:
@@ -115,21 +107,26 @@ class Journal:
     def entry(self, call: CallRecord | None = None, event: tuple[Any, ...] | None = None) -> Entry:
         """Every write carries one: it checks the claim, and brings the run's position up to date."""
         self._position_is_stale = False
-        self.withdraw(POSITION)
-        run, row = self.run, calls.as_row(call) if call else None
-        position, now = self.tracker.position_json(), self.clock.now()
-        return Entry(run.id, run.claim, position, self.steps_used, now, bool(run.origin), row, event)
+        self.store.withdraw((self, POSITION))
+        return self._entry(calls.as_row(call) if call else None, event)
+
+    def _entry(self, row: tuple[Any, ...] | None, event: tuple[Any, ...] | None = None) -> Entry:
+        run, position, now = self.run, self.tracker.position_json(), self.clock.now()
+        return Entry(run.id, run.claim, position, self.steps_used, now, run.origin is not None, row, event)
 
     def write(self, entry: Entry, *alongside: Operation[Any]) -> asyncio.Future[None]:
+        if not alongside:
+            return self.store.write(entry)
+
         def together(tx: Tx) -> None:
             entry(tx)
             for operation in alongside:
                 operation(tx)
 
-        return self.store.write(together if alongside else entry)
+        return self.store.write(together)
 
-    def defer(self, key: Hashable, entry: Entry, *, within: float) -> None:
-        self.store.defer((self, key), entry, within=within)
+    def defer(self, key: Hashable, call: CallRecord, *, within: float) -> None:
+        self.store.defer((self, key), Late(partial(self._entry, calls.as_row(call))), within=within)
 
     def withdraw(self, key: Hashable) -> None:
         self.store.withdraw((self, key))
@@ -144,7 +141,7 @@ class Journal:
 
     def _defer_position(self, within: float) -> None:
         if self._position_is_stale:
-            self.defer(POSITION, self.entry(), within=within)
+            self.store.defer((self, POSITION), self.entry(), within=within)
 
 
 def _gives_way(recorded: CallRecord, kind: CallKind) -> bool:

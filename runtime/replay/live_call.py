@@ -60,9 +60,14 @@ class LiveCall:
         self.worker: asyncio.Task[Any] | None = None
         self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """What the task awaits in place of the worker, which cancelling the task must not reach."""
-        self.alarm = Alarm(self.clock)
+        self._alarm: Alarm | None = None
         self._on_suspend = on_suspend
         self._on_record = on_record
+
+    @property
+    def alarm(self) -> Alarm:
+        self._alarm = self._alarm or Alarm(self.clock)
+        return self._alarm
 
     def event(self, kind: EventKind, **detail: Any) -> tuple[Any, ...]:
         return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key)
@@ -91,7 +96,7 @@ class LiveCall:
     def save_soon(self, within: float = START_RECORDED_WITHIN) -> None:
         """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
         self._on_record()
-        self.journal.defer(self.key, self.journal.entry(self.record), within=within)
+        self.journal.defer(self.key, self.record, within=within)
 
     async def finish(
         self,

@@ -104,10 +104,7 @@ class Tracker:
 
     def position_json(self) -> str:
         """A `Position`. Building the model itself for every step would cost more than the rest of the write."""
-        position = {
-            "planned": self.planned,
-            "planned_done": self.planned_done,
-            "planned_next": list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT)),
+        position: dict[str, Any] = {
             "steps_done": self._steps_done,
             "unverified": self._unverified,
             "unverified_latest": self._unverified_latest,
@@ -117,20 +114,26 @@ class Tracker:
             "batches": self._batches,
             "agent": self.agent,
             "heard": self.heard,
-            "watching": self.watching and dict(islice(self.watching.items(), NAMES_KEPT)),
         }
+        if self.planned:
+            upcoming = list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT))
+            position |= {"planned": self.planned, "planned_done": self.planned_done, "planned_next": upcoming}
+        if self.watching:
+            position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
         return to_json(position).decode()
 
     def _open_one(self, name: str, *, moves_on: bool) -> None:
         self._open[name] += 1
-        if moves_on:
-            self.leave_loops()
-        self._note_repeat(name)
+        if self._expected:
+            if moves_on:
+                self.leave_loops()
+            self._note_repeat(name)
 
     def _close_one(self, name: str, *, succeeded: bool) -> None:
         self._open[name] = max(self._open[name] - 1, 0)  # an action that the task gave up still ends
         if succeeded:
             self._succeeded[name] += 1
+        if succeeded and self._expected:
             self._left.pop((name, self._succeeded[name]), None)
             self._note_repeat(name)
 

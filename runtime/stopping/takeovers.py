@@ -6,7 +6,7 @@ from handrail.runtime import approvals, states
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import Hold, RunRecord, State, Stop
-from handrail.storage.tables import runs
+from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 
 LONGEST_SILENCE = 86_400.0
@@ -29,6 +29,16 @@ def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
     run.hold = hold
     detail = {"reason": hold.reason, "cause": hold.cause, "origin": hold.origin}
     tell(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
+
+
+def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+    """Even if it is with the operators already: no claim stands, and no action that was released."""
+    if run.hold and not run.hold.handed_back:
+        hold.call, hold.advice = run.hold.call, run.hold.advice
+    if run.state is State.HELD:
+        runs.change_state(tx, run, State.STOPPED)
+    actions.take_back_releases(tx, run.id)
+    begin(tx, runs.get(tx, run.id), now, hold)
 
 
 def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:

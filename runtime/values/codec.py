@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, get_type_hints
+from weakref import WeakKeyDictionary
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 
@@ -41,8 +42,8 @@ class Codec:
         if self._unannotated and isinstance(value, bytes):
             raise Unstorable("bytes would come back as text. Annotate the function with `-> bytes`")
         try:
-            valid = self._adapter.validate_python((value,))
-            wrapped = self._adapter.dump_json(valid, round_trip=True, by_alias=True, warnings="error")
+            valid = self._adapter.validator.validate_python((value,))
+            wrapped = self._adapter.serializer.to_json(valid, round_trip=True, by_alias=True, warnings="error")
         except ValidationError as error:
             raise Unstorable(first_complaint(error)) from None
         except ValueError as error:
@@ -60,7 +61,7 @@ class Codec:
 
     def decode(self, text: str) -> Any:
         try:
-            value = self._adapter.validate_json(f"[{text}]")[0]
+            value = self._adapter.validator.validate_json(f"[{text}]")[0]
             return with_files(value) if MARK in text else value
         except ValidationError as error:
             # The path was checked when it was stored. The run itself may well have moved or made the file since.
@@ -97,15 +98,17 @@ def codec_for(annotation: Any) -> Codec:
 
 
 _shared_codec = lru_cache(maxsize=1024)(Codec)
+_result_codecs: WeakKeyDictionary[FunctionType, Codec] = WeakKeyDictionary()
 
 
 def result_codec(fn: Callable[..., Any]) -> Codec:
-    while isinstance(fn, partial):
-        fn = fn.func
+    while isinstance(fn, partial | MethodType):
+        fn = fn.func if isinstance(fn, partial) else fn.__func__
+    if type(fn) is FunctionType:  # resolving an annotation takes longer than the rest of a step
+        return _result_codecs.get(fn) or _result_codecs.setdefault(fn, codec_for(annotation_of(fn, "return")))
     if inspect.isclass(fn):
         return codec_for(Any)
-    function = fn if inspect.isroutine(fn) else type(fn).__call__
-    return codec_for(annotation_of(function, "return"))
+    return codec_for(annotation_of(fn if inspect.isroutine(fn) else type(fn).__call__, "return"))
 
 
 def annotation_of(fn: Callable[..., Any], name: str) -> Any:

@@ -20,7 +20,11 @@ def digest_of(value: Any) -> str:
 
 
 def digest_of_plain(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(_canonical(plain)).encode()).hexdigest()[:32]
+    return digest_of_json(_canonical(plain))
+
+
+def digest_of_json(canonical: Any) -> str:
+    return hashlib.sha256(json.dumps(canonical).encode()).hexdigest()[:32]
 
 
 def as_plain(value: Any) -> Any:

@@ -47,12 +47,17 @@ def apply(tx: Tx, change: Change) -> None:
         case Kind.LINK:
             _link(tx, subject, other)
         case Kind.UNLINK:
-            person = accounts(tx).get(subject, subject)
-            tx.execute("DELETE FROM accounts WHERE person = ?", person)
+            _unlink(tx, subject)
 
 
 def made_by(tx: Tx, request_id: str) -> Change | None:
     return _changes.first(tx, "WHERE request_id = ?", request_id)
+
+
+def was_revoked(tx: Tx, account: str) -> bool:
+    """As the last thing that was done to its roles."""
+    last = _changes.first(tx, "WHERE subject = ? AND kind IN ('pair', 'grant', 'revoke') ORDER BY id DESC", account)
+    return bool(last and last.kind is Kind.REVOKE)
 
 
 def latest(tx: Tx, limit: int) -> list[Change]:
@@ -82,3 +87,12 @@ def _link(tx: Tx, first: str, second: str) -> None:
     tx.execute("UPDATE accounts SET person = ? WHERE person = ?", person, known.get(second, second))
     for account in (first, second):
         tx.execute("INSERT INTO accounts (account, person) VALUES (?, ?) ON CONFLICT DO NOTHING", account, person)
+
+
+def _unlink(tx: Tx, leaving: str) -> None:
+    """The person's other accounts stay linked to each other."""
+    known = accounts(tx)
+    others = [account for account, person in known.items() if person == known.get(leaving) and account != leaving]
+    tx.execute("DELETE FROM accounts WHERE person = ?", known.get(leaving))
+    for other in others[1:]:
+        _link(tx, others[0], other)

@@ -19,3 +19,7 @@ def latest(tx: Tx, run_id: int, limit: int) -> list[Artifact]:
 
 def copy_run(tx: Tx, source: int, target: int) -> None:
     _artifacts.copy_run(tx, source, target)
+
+
+def every_file(tx: Tx) -> list[tuple[str, str]]:
+    return tx.rows("SELECT DISTINCT sha256, name FROM artifacts")

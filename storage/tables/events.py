@@ -23,6 +23,12 @@ def append(
     return int(tx.value(f"{_INSERT} ({placeholders(row)}) RETURNING id", *row))
 
 
+def append_from(tx: Tx, first_id: int, run_id: int, kind: EventKind, at: float, detail: dict[str, Any]) -> None:
+    """This event, and so each later one, has at least that id."""
+    event_id = max(first_id, tx.value("SELECT coalesce(max(id), 0) + 1 FROM events"))
+    _events.insert(tx, id=event_id, run_id=run_id, kind=kind, at=at, detail=detail, name="", occurrence=0, actor="")
+
+
 def as_row(
     run_id: int, kind: EventKind, at: float, detail: dict[str, Any], name: str, occurrence: int, actor: str = ""
 ) -> tuple[Any, ...]:

@@ -37,8 +37,7 @@ _MAY_NAME_A_FILE = {
     "outbox": "payload",
 }
 _STILL_NEEDED = """
-    EXISTS (SELECT 1 FROM runs AS fork WHERE fork.forked_from = runs.id)
-    OR EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id AND number IS NULL AND state = 'unknown')
+    EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id AND number IS NULL AND state = 'unknown')
     OR id IN (SELECT run_id FROM schedules WHERE run_id IS NOT NULL)
     OR id IN (SELECT run_id FROM outbox WHERE run_id IS NOT NULL)
     OR id IN (SELECT run_id FROM notices WHERE event_id IS NOT NULL)
@@ -46,9 +45,20 @@ _STILL_NEEDED = """
 
 
 def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
-    """Completed and closed ones alone. Returns how many have gone."""
-    old = "live = 0 AND state_since < ? AND +state IN ('completed', 'closed')"
-    if ids := tx.column(f"SELECT id FROM runs WHERE {old} AND NOT ({_STILL_NEEDED}) LIMIT ?", moment, limit):
+    """Completed and closed ones alone. Returns how many have gone.
+
+    A run and its forks go together, since each holds actions that the others must not repeat.
+    """
+    removable = f"live = 0 AND state_since < ? AND state || '' IN ('completed', 'closed') AND NOT ({_STILL_NEEDED})"
+    families = f"""WITH RECURSIVE
+        kept (id) AS (
+            SELECT forked_from FROM runs WHERE forked_from IS NOT NULL AND NOT ({removable})
+            UNION SELECT forked_from FROM runs JOIN kept USING (id) WHERE forked_from IS NOT NULL),
+        firsts AS (
+            SELECT id FROM runs WHERE {removable} AND forked_from IS NULL AND id NOT IN (SELECT id FROM kept) LIMIT ?),
+        going (id) AS (SELECT id FROM firsts UNION SELECT runs.id FROM runs JOIN going ON forked_from = going.id)
+        SELECT id FROM going"""
+    if ids := tx.column(families, moment, moment, limit):
         among = f"IN ({placeholders(ids)})"
         tx.execute(f"DELETE FROM drafts WHERE review IN (SELECT id FROM reviews WHERE run_id {among})", *ids)
         tx.execute(

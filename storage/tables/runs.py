@@ -28,6 +28,11 @@ def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values
     return run_id
 
 
+def skip_ids(tx: Tx, count: int) -> None:
+    if not tx.execute("UPDATE sqlite_sequence SET seq = seq + ? WHERE name = 'runs'", count):
+        tx.execute("INSERT INTO sqlite_sequence (name, seq) VALUES ('runs', ?)", count)
+
+
 def find(tx: Tx, run_id: int) -> RunRecord | None:
     return _runs.first(tx, "WHERE id = ?", run_id)
 
@@ -35,6 +40,12 @@ def find(tx: Tx, run_id: int) -> RunRecord | None:
 def get(tx: Tx, run_id: int) -> RunRecord:
     [run] = _runs.select(tx, "WHERE id = ?", run_id)
     return run
+
+
+def is_settled(tx: Tx, run_id: int, now: float) -> bool:
+    """Not queued, running or stopping, nor due to wake. One that does not exist counts as settled."""
+    moving = "state IN ('queued', 'running', 'stopping') OR wake_at <= ?"
+    return not tx.rows(f"SELECT 1 FROM runs WHERE id = ? AND ({moving})", run_id, now)
 
 
 def data(tx: Tx, run_id: int) -> RunData:

@@ -45,6 +45,5 @@ def result(tx: Tx, task: str) -> str | None:
     return found
 
 
-def start_afresh(tx: Tx) -> None:
-    """Each then counts from the next start, and has missed nothing."""
-    _schedules.update(tx, "timing <> ''", timing="", queued_at=None)
+def pause_all(tx: Tx, by: str) -> None:
+    _schedules.update(tx, "paused_by = ''", paused_by=by, queued_at=None)

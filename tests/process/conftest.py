@@ -86,9 +86,9 @@ class Installation:
     def calls(self):
         return (self.folder / "calls.log").read_text().split()
 
-    async def spawn(self, *arguments):
+    async def spawn(self, *arguments, stdout=PIPE):
         process = await asyncio.create_subprocess_exec(
-            HANDRAIL, *arguments, cwd=self.folder, stdin=PIPE, stdout=PIPE, stderr=PIPE
+            HANDRAIL, *arguments, cwd=self.folder, stdin=PIPE, stdout=stdout, stderr=PIPE
         )
         self.processes.append(process)
         return process

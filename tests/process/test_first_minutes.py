@@ -1,4 +1,6 @@
+import asyncio
 import json
+import pty
 import re
 import subprocess
 import sys
@@ -25,9 +27,14 @@ async def test_from_an_empty_folder_to_a_first_answer_with_no_file_edited(here, 
         if platform is FakeSlack:
             assert json.loads((here.folder / "slack-manifest.json").read_text())["settings"]["socket_mode_enabled"]
 
-        serve = await here.serve()
-        await logged(serve, "minutes:\n\n")
-        await fake.say((await serve.stderr.readline()).decode())
+        if platform is FakeSlack:  # under a process manager, where the output is a log
+            await logged(await here.serve(), "run: handrail pair")
+            await fake.say((await here.run("pair")).out.split("\n\n")[1])
+        else:
+            screen, terminal = pty.openpty()
+            await here.spawn("serve", stdout=terminal)
+            with open(screen) as lines, open(terminal):
+                await fake.say(await asyncio.to_thread(next, (line for line in lines if "  pair " in line)))
         await fake.post_with("You are now an operator")
         await fake.say("run hello")
         await fake.post_with("Waiting on the timer")

@@ -153,3 +153,37 @@ async def test_the_consoles_link_is_sent_only_in_private_and_cards_link_to_it(ch
     assert private.chat == chat.fake.dm(MEMBER) and not private.previews
     card, *_ = await chat.run("pay")
     assert card.text.endswith("https://handrail.example.com/console/runs/R1")
+
+
+@pytest.mark.parametrize(
+    "typed", ["grant Bob operator", "grant ＠bob operator", "grant finance, not operator", "grant operator?"]
+)
+async def test_a_grant_that_could_mean_something_else_gives_nothing(telegram, typed):
+    theirs = await telegram.send("Bob should be an operator", chat=telegram.group, person=STRANGER)
+    await telegram.say(typed, reply_to=theirs, chat=telegram.group, mention=True, person=OPERATOR)
+    assert not telegram.service.people.roles_of(telegram.fake.person(STRANGER))
+
+
+async def test_unlinking_one_of_three_accounts_leaves_the_other_two_one_person(telegram):
+    a, b, c = (telegram.fake.person(number) for number in (4, 5, 6))
+    for typed in (f"link {a} {b}", f"link {a} {c}", f"unlink {a}"):
+        await telegram.ask(typed, person=OPERATOR)
+    assert c in telegram.service.people.accounts_of(b) and not telegram.service.people.accounts_of(a)
+
+
+async def test_a_code_sent_alone_by_a_member_is_used_and_becomes_no_run(app, telegram):
+    @app.task("{text}", default=True)
+    async def talk(run, text: str): ...
+
+    await telegram.ask(re.search(r"link (\w{4}-\w{4})", await telegram.ask("link"))[1], person=OPERATOR)
+    assert telegram.service.people.accounts_of(telegram.fake.person(OPERATOR))
+    assert await telegram.runtime.runs() == []
+
+
+async def test_an_old_request_card_does_not_undo_a_revocation(telegram):
+    [refusal] = await telegram.say("hello", person=STRANGER)
+    card = next(post for post in await telegram.press(refusal, "Ask for access", person=STRANGER) if post.buttons)
+    await telegram.press(card, card.buttons[0], person=OPERATOR)
+    await telegram.ask(f"revoke {telegram.fake.person(STRANGER)}", person=OPERATOR)
+    assert "no longer counts" in (await telegram.press(card, card.buttons[0], person=OPERATOR))[0].text
+    assert "such as telegram:1001" in await telegram.ask("grant 1002 member", person=OPERATOR)

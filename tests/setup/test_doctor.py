@@ -136,6 +136,12 @@ async def test_the_model_and_its_servers(here, tmp_path):
         ('"paid"', '"paid twice"', "error", "“pay” was recorded with other arguments"),
         ("def refund", "def repay", "error", "The task refund is not in this service's code"),
         ("    await run.review", "    {}['x']\n    await run.review", "error", "R1 (refund, waiting): KeyError"),
+        (
+            '    await run.act("pay"',
+            '    await run.now()\n    await run.act("pay"',
+            "warning",
+            "still comes to its action",
+        ),
         ("We paid", "We have paid", "warning", "the review tell has changed, so it will be asked again"),
         ('"Refund")', '"Refund", version=2)', "warning", "until an operator accepts"),
     ],
@@ -149,3 +155,17 @@ async def test_a_replay_beside_a_service_finds_what_a_deploy_would_break_and_doe
         assert words in " ".join(await found(here, level, replay=True))
         assert [await runtime.status(run) for run in ("R1", "R2")] == before
     assert here.calls() == ["read", "read", "paid"]
+
+
+@pytest.mark.parametrize(
+    ("saved", "advice"),
+    [
+        ('database = "data\\new.db"', "Write a path with /"),
+        ('[slack]\nbot_token = "xapp-1"\napp_token = "xoxb-1"', "Swap them"),
+        ('[roles]\noperater = ["telegram:1"]', "and not operator"),
+        ("[retention]\nruns_days = true", "a number of days"),
+    ],
+)
+async def test_a_slip_that_is_valid_toml_is_named(here, saved, advice):
+    (here.folder / "handrail.toml").write_text(saved)
+    assert advice in " ".join(await found(here))
