@@ -5,6 +5,7 @@ The engines take turns, each in a new process with a new database, so that a noi
 
 import argparse
 import asyncio
+import gc
 import importlib
 import multiprocessing
 import random
@@ -60,6 +61,8 @@ async def reads_under_load(engine: Engine, runs: int, steps: int) -> list[float]
 async def measure(name: str, database: str, runs: int, steps: int, reading: bool) -> list[float]:
     async with importlib.import_module(f"engines.on_{name}").opened(database) as engine:
         await load(engine, 2, 5, [])  # imports and caches
+        gc.freeze()  # as `handrail serve` does, and for every engine
+        gc.set_threshold(20_000)
         return await reads_under_load(engine, runs, steps) if reading else [await load(engine, runs, steps, [])]
 
 

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
-BEGUN_A_TURN = 4
+BEGUN_A_TURN = 2
 """Of the event loop, so that a burst of runs holds up no question."""
 FORGOTTEN_AFTER = 86_400.0
 """A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""

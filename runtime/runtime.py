@@ -34,6 +34,7 @@ from handrail.storage.tables import events, requests, runs
 from handrail.storage.transaction import Signal, Tx
 
 HISTORY_PAGE = 500
+CALLERS_A_TURN = 4
 
 
 class Runtime:
@@ -47,7 +48,7 @@ class Runtime:
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
-        self._one_a_turn = asyncio.Lock()
+        self._few_a_turn = asyncio.Semaphore(CALLERS_A_TURN)
 
     async def start(
         self,
@@ -66,6 +67,7 @@ class Runtime:
             raise UnknownTask(task, sorted(self._tasks))
         chosen = self._tasks[task]
         require(self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
+        await self._take_a_turn()
         prepared, now = chosen.prepare(inputs or {}), self._clock.now()
         return await self._once(request_id, lambda tx: starting.start(tx, chosen, prepared, actor, origin, now))
 
@@ -291,8 +293,7 @@ class Runtime:
 
         with self._store.listening(Signal.STATE, lambda _: changed.ring(), subject=str(number)):
             while True:
-                async with self._one_a_turn:  # so that runs which end together hold up no question
-                    await asyncio.sleep(0)
+                await self._take_a_turn()
                 if status := await self._store.glance(settled):
                     return status
                 await changed.wait(poll=POLL_SECONDS)
@@ -318,6 +319,11 @@ class Runtime:
         is_theirs = task.started_by != MEMBER and self._roles.holds(actor, task.started_by)
         require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
         await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
+
+    async def _take_a_turn(self) -> None:
+        """Of the event loop, so that runs which start or end together hold up no question."""
+        async with self._few_a_turn:
+            await asyncio.sleep(0)
 
     def _status(self, tx: Tx, run: RunRecord) -> Status:
         with files_from(self._store.files):

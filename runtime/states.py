@@ -174,15 +174,17 @@ def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -
 
 
 def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
-    has, position = contents_of(tx, run.id), run.position
+    has = contents_of(tx, run.id)
     if (has.open_calls or has.actions) and not _may_end(tx, run, now):
         return
     runs.set_result(tx, run.id, result)
     if has.actions and has.evidence:
+        position = runs.get(tx, run.id).position
         # A replay does not see an action that a rewind left behind, and a check from before it says nothing of it.
         done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
         position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
-    _move(tx, run, State.COMPLETED, now, active_at=now, position=position, **_AT_REST)
+        runs.update(tx, run.id, position=position)
+    _move(tx, run, State.COMPLETED, now, active_at=now, **_AT_REST)
     tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 

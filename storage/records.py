@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, PlainSerializer
+from pydantic import BaseModel, Field, PlainSerializer
 
 Timestamp = Annotated[
     float, PlainSerializer(lambda at: datetime.fromtimestamp(at, UTC), return_type=datetime, when_used="json")
@@ -221,18 +221,18 @@ class Position(BaseModel):
 
     planned: int = 0
     planned_done: int = 0
-    planned_next: list[str] = []
+    planned_next: list[str] = Field(default_factory=list)  # a plain default is deep-copied for every row read
     steps_done: int = 0
     unverified: int = 0
     """Steps finished since the last evidence."""
-    unverified_latest: dict[str, int] = {}
+    unverified_latest: dict[str, int] = Field(default_factory=dict)
     """The last few names among them, with how often each was called."""
     verified: int = 0
     acted_since_evidence: bool = False
     progress: Progress | None = None
-    batches: list[Batch] = []
+    batches: list[Batch] = Field(default_factory=list)
     """The latest few."""
-    watching: dict[str, Any] = {}
+    watching: dict[str, Any] = Field(default_factory=dict)
     """The versions of the first few objects that the task itself is watching."""
     agent: Thinking | None = None
     heard: int | None = None
@@ -298,7 +298,7 @@ class RunData(BaseModel):
 
     input: str
     input_digest: str
-    carried: Position = Position()
+    carried: Position = Field(default_factory=Position)
     """Where the earlier rounds left off."""
     result: str | None = None
 

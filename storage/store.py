@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sqlite3
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from contextvars import Context
@@ -20,8 +21,9 @@ log = logging.getLogger(__name__)
 GATHER_SECONDS = 0.004
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 CROWDED = 8
-WOKEN_A_TURN = 16
-"""A large commit wakes its writers over several turns of the loop, so that a question gets in between."""
+WOKEN_A_TURN = 8
+"""A large commit wakes its writers over several turns of the loop, so that a question gets in between,
+and the next commit is written while the rest are still at work."""
 
 
 class Late(NamedTuple):
@@ -39,6 +41,7 @@ class Store:
         self._glancer = glancer
         self._loop = asyncio.get_running_loop()
         self._pending: dict[Hashable, tuple[Any, asyncio.Future[Any] | None]] = {}
+        self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
         self._commit_is_due = False
         self._last_commit_at = 0.0
         self._last_size = 0
@@ -155,15 +158,23 @@ class Store:
         for signal, subject in signals:
             for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
                 listener(subject)
-        awaited = ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
-        for count, (future, result) in enumerate(awaited):
-            if count and count % WOKEN_A_TURN == 0:
-                await asyncio.sleep(0)
+        is_waking = bool(self._to_wake)
+        self._to_wake += ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
+        if not is_waking:
+            self._wake()
+
+    def _wake(self) -> None:
+        for _ in range(min(WOKEN_A_TURN, len(self._to_wake))):
+            future, result = self._to_wake.popleft()
             if not future.cancelled():
                 future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+        if self._to_wake:
+            self._loop.call_soon(self._wake)
 
     async def _finish_writing(self) -> None:
         self._closed = True
         self._start_committing()
         if self._committing:
             await self._committing
+        while self._to_wake:
+            self._wake()

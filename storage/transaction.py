@@ -96,7 +96,7 @@ class Mergeable:
 class Table(Generic[Record]):
     def __init__(self, name: str, record: type[Record], *, json_columns: Collection[str] = ()) -> None:
         self._name = name
-        self._validate = TypeAdapter(record).validate_python
+        self._validate = TypeAdapter(record).validator.validate_python
         self._columns = tuple(inspect.signature(record).parameters)
         self._json_columns = json_columns
         self._select = f"SELECT {', '.join(f'{name}.{column}' for column in self._columns)} FROM {name} "
@@ -105,7 +105,8 @@ class Table(Generic[Record]):
         return [self._decode(row) for row in tx.rows(self._select + clause, *parameters)]
 
     def first(self, tx: Tx, clause: str, *parameters: Any) -> Record | None:
-        return next(iter(self.select(tx, clause + " LIMIT 1", *parameters)), None)
+        rows = tx.rows(f"{self._select}{clause} LIMIT 1", *parameters)
+        return self._decode(rows[0]) if rows else None
 
     def insert(self, tx: Tx, **values: Any) -> int:
         """Returns the new row's id."""
@@ -128,7 +129,8 @@ class Table(Generic[Record]):
         for column in self._json_columns:
             if values[column] is not None:
                 values[column] = json.loads(values[column])
-        return self._validate(values)
+        record: Record = self._validate(values)
+        return record
 
 
 def placeholders(values: Collection[Any]) -> str:
@@ -145,8 +147,6 @@ def encode(value: Any) -> Any:
     if isinstance(value, str):
         # An undecodable file name in an error message must not make the error impossible to record.
         return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, BaseModel):
-        value = value.model_dump()
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         return encode(_to_json(value))
-    return value
+    return encode(value.model_dump()) if isinstance(value, BaseModel) else value

@@ -21,7 +21,7 @@ from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
 from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Position, Reason, State
+from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, State
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Operation, Tx
 
@@ -95,7 +95,6 @@ class Execution:
             run = states.still_claimed(tx, claimed)
             if self._position_is_known:
                 runs.update(tx, run.id, position=position)
-                run.position = Position.model_validate_json(position)
             (loose_ends.release_attempts if run.stop else ending)(tx, run, now)
             return run.stop is not None
 

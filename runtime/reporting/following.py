@@ -98,7 +98,7 @@ def _end(tx: Tx, run: RunRecord, now: float) -> None:
     reporter = reporter_of(run)
     loose_ends.withdraw_waits(tx, run, now)
     if reporter.outcome == "done":
-        states.complete(tx, runs.get(tx, run.id), now, codec_for(str | None).encode(reporter.message or None))
+        states.complete(tx, run, now, codec_for(str | None).encode(reporter.message or None))
     elif reporter.outcome == "stopped":
         if not run.reason or run.reason.cause is not Cause.REPORTER_ENDED:
             states.halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_ENDED))

@@ -10,6 +10,7 @@ from typing import Any, get_type_hints
 from weakref import WeakKeyDictionary
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from handrail.runtime.values.files import MARK, with_files
 from handrail.runtime.values.shapes import Shape, shape_of
@@ -29,6 +30,8 @@ class Unstorable(ValueError):
 class Codec:
     def __init__(self, annotation: Any) -> None:
         self._unannotated = annotation is Any
+        self._as_is = {kind for kind in (bool, int, type(None)) if annotation is Any or annotation is kind}
+        """Types of result that need neither validating nor reading back."""
         try:
             # Wrapped in a tuple because pydantic refuses a config for a bare model or dataclass.
             self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[annotation], config=_CONFIG)
@@ -72,6 +75,8 @@ class Codec:
             raise Unstorable(f"{type(error).__name__}: {error}") from None
 
     def round_trip(self, value: Any) -> tuple[str, Any]:
+        if type(value) in self._as_is and abs(value or 0) < 2**63:
+            return to_json(value).decode(), value
         text = self.encode(value)
         return text, self.decode(text)
 
