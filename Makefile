@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-browser test-install lint bench
+.PHONY: demo test test-slow chaos test-browser test-install lint bench
 
 demo: .venv/.installed
 	@$(BIN)/handrail demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -n 4 --dist worksteal
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q -n 2 -m slow --dist worksteal
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 test-browser: .venv/.installed-dev
 	$(BIN)/pytest -q -m browser tests/console

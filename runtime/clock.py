@@ -8,6 +8,7 @@ from typing import Protocol
 
 Duration = float | timedelta
 
+SMALLEST_JUMP = 0.25
 LONGEST_DURATION = timedelta(days=36_500).total_seconds()
 
 
@@ -17,6 +18,9 @@ class Clock(Protocol):
 
     async def sleep(self, seconds: float) -> None: ...
 
+    def origin(self) -> float:
+        """It stays the same, in every process, until the clock is set. It then moves by as much as the clock."""
+
 
 class SystemClock:
     def now(self) -> float:
@@ -24,6 +28,15 @@ class SystemClock:
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
+
+    def origin(self) -> float:
+        return time.time() - time.monotonic()
+
+
+def jump_since(clock: Clock, origin: float | None) -> float:
+    """How far the clock has been set forward, or back if negative. A reboot or a suspend looks like the former."""
+    jump = 0 if origin is None else clock.origin() - origin
+    return jump if abs(jump) > SMALLEST_JUMP else 0
 
 
 class Alarm:

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from handrail.runtime import resources, states
 from handrail.runtime.activity import Activity
 from handrail.runtime.advance import Advance
-from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.clock import Alarm, Clock, jump_since
 from handrail.runtime.faults import ending_for
 from handrail.runtime.replay.execution import halting
 from handrail.runtime.reporting import following
@@ -73,12 +73,13 @@ class Dispatcher:
         self._by_run: dict[int, Advance] = {}
         self._activities: WeakValueDictionary[int, Activity] = WeakValueDictionary()
         self._closing = False
+        self._origin: float | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
         note_default_executor()
-        await self._store.write(partial(_recover, self._policy, self._room, self._clock.now()))
+        await self._store.write(partial(_recover, self._policy, self._room, self._clock))
         with (
             self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()),
             self._store.listening(Signal.STOP, lambda run_id: self._stop(int(run_id))),
@@ -115,6 +116,7 @@ class Dispatcher:
         while not self._closing:
             wake_at = None
             try:
+                await self._allow_for_a_jump()
                 wake_at = await self._store.read(partial(runs.next_wake, queued=self._vacancies > 0))
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
@@ -123,6 +125,13 @@ class Dispatcher:
                 log.error("Cannot dispatch runs: %s", error)
                 wake_at = None
             await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
+
+    async def _allow_for_a_jump(self) -> None:
+        """After the clock is set back, a run that was due at once would be due in the future."""
+        origin = self._clock.origin()
+        if self._origin is None or jump_since(self._clock, self._origin):
+            await self._store.write(partial(_wake_those_ahead, self._clock))
+            self._origin = origin
 
     async def _claim_due(self) -> None:
         claimed, poked = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
@@ -175,11 +184,13 @@ def _end(claimed: RunRecord, ending: Ending, now: float, tx: Tx) -> None:
         ending(tx, run, now)
 
 
-def _recover(policy: takeovers.Policy, room: Room, now: float, tx: Tx) -> None:
+def _recover(policy: takeovers.Policy, room: Room, clock: Clock, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
+    now = clock.now()
     for action in actions.still_alive(tx):
         # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
-        actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, now))
+        by_its_clock = now - jump_since(clock, action.timed_by)
+        actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, by_its_clock))
     for run in runs.under_way(tx):
         if not run.reporter and (not run.stop or run.stop.attended):
             states.requeue_after_fault(tx, run, now, Interruption.CRASH)
@@ -187,6 +198,12 @@ def _recover(policy: takeovers.Policy, room: Room, now: float, tx: Tx) -> None:
     resources.configure(tx, room.resources, now)
     if policy.after is not None:  # the setting may be new
         runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
+
+
+def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
+    now = clock.now()
+    for run_id in runs.ahead_of(tx, now):
+        runs.set_wake(tx, run_id, now)
 
 
 def _claim(policy: takeovers.Policy, vacancies: int, now: float, tx: Tx) -> tuple[list[RunRecord], list[RunRecord]]:

@@ -53,6 +53,8 @@ class ActionRecord:
     """Its latest attempt is still being made."""
     ended_at: float | None = None
     """When the latest attempt ended or, while it is alive, must end. None if nothing bounds it."""
+    timed_by: float | None = None
+    """The origin of the clock that gave `ended_at`."""
     can_settle: bool = False
     """It has a look-up or is idempotent, so that code may yet settle it."""
     kept: bool = False

@@ -347,6 +347,8 @@ class CallRecord:
     state: CallState = CallState.PENDING
     attempts: int = 0
     wake_at: float | None = None
+    timed_by: float | None = None
+    """For a pause between attempts, the origin of the clock that gave `wake_at`."""
     detail: dict[str, Any] | None = None
     sequence: int | None = None
     """Its place in the order of completion."""

@@ -87,9 +87,12 @@ class WebApi:
     async def search(
         self, matches: Callable[[dict[str, Any]], bool], *, channel: str, thread: str, oldest: float
     ) -> str | None:
-        """The `ts` of a matching message in a thread, or at the top level of a channel."""
+        """The `ts` of a matching message in a thread, or at the top level of a channel as far back as `oldest`.
+
+        A channel's newest page is searched in any case, since `oldest` is by this machine's clock.
+        """
         method = self.client.conversations_replies if thread else self.client.conversations_history
-        query = {"channel": channel, "oldest": f"{oldest:.6f}", "limit": PAGE_SIZE, "include_all_metadata": True}
+        query = {"channel": channel, "limit": PAGE_SIZE, "include_all_metadata": True}
         if thread:
             query["ts"] = thread
         while True:
@@ -101,7 +104,7 @@ class WebApi:
             if found := next(filter(matches, page["messages"]), None):
                 return str(found["ts"])
             query["cursor"] = (page["response_metadata"] or {}).get("next_cursor")
-            if not query["cursor"]:
+            if not query["cursor"] or (not thread and any(float(each["ts"]) < oldest for each in page["messages"])):
                 return None
 
     async def _post_bytes(self, url: str, content: bytes) -> int:

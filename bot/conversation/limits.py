@@ -19,6 +19,8 @@ class MessageRate:
         self._senders: OrderedDict[str, _Sender] = OrderedDict()
 
     def admit(self, person: str, at: float) -> bool:
+        if person in self._senders and self._senders[person].admitted[-1] > at + WINDOW:  # the clock has been set back
+            del self._senders[person]
         while self._senders and next(iter(self._senders.values())).admitted[-1] <= at - WINDOW:
             self._senders.popitem(last=False)
         sender = self._senders.setdefault(person, _Sender())

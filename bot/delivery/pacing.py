@@ -15,7 +15,7 @@ class Pacer:
 
     def delay(self, rates: Sequence[Rate], *, spare_only: bool = False) -> float:
         """`spare_only` leaves half of each burst alone, so that a card's progress never delays an answer."""
-        now = self._clock.now()
+        now = self._now()
         waits = (
             self._refilled_at.get(rate.key, now) - now - (rate.burst - 1) // (2 if spare_only else 1) * rate.interval
             for rate in rates
@@ -23,8 +23,12 @@ class Pacer:
         return max((wait for wait in waits if wait > 1e-6), default=0)
 
     def spend(self, rates: Sequence[Rate]) -> None:
-        now = self._clock.now()
+        now = self._now()
         if len(self._refilled_at) > PRUNE_ABOVE:
             self._refilled_at = {key: at for key, at in self._refilled_at.items() if at > now}
         for rate in rates:
             self._refilled_at[rate.key] = max(self._refilled_at.get(rate.key, now), now) + rate.interval
+
+    def _now(self) -> float:
+        """Setting the clock back must not hold up delivery for as long."""
+        return self._clock.now() - self._clock.origin()

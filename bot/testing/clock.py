@@ -25,6 +25,9 @@ class ManualClock:
         finally:
             self._sleepers.pop(woken, None)
 
+    def origin(self) -> float:
+        return 0
+
     def advance(self, duration: Duration) -> None:
         self._now += to_seconds(duration, "duration")
         for woken, deadline in list(self._sleepers.items()):

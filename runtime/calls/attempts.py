@@ -4,6 +4,7 @@ import random
 from typing import Any
 
 from handrail.runtime import budget
+from handrail.runtime.clock import jump_since
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.rehearsal import rehearsal
 from handrail.runtime.replay.live_call import Blocked, LiveCall
@@ -64,14 +65,20 @@ def schedule_retry(call: LiveCall, allowed: int, error: BaseException | None) ->
     record = call.record
     if record.attempts < attempt_limit(call, allowed):
         asked_for = error.after if isinstance(error, Retry | NotApplied) else None
-        record.state = CallState.WAITING
-        record.wake_at = call.clock.now() + (_backoff(record.attempts) if asked_for is None else asked_for)
+        schedule_pause(call, call.clock.now() + (_backoff(record.attempts) if asked_for is None else asked_for))
+
+
+def schedule_pause(call: LiveCall, until: float) -> None:
+    call.record.state, call.record.wake_at, call.record.timed_by = CallState.WAITING, until, call.clock.origin()
 
 
 async def pause(call: LiveCall, *, even_if_held: bool = False) -> None:
     """Until the call's `wake_at`."""
     while not call.abandoned and (wake_at := call.record.wake_at) is not None and wake_at > call.clock.now():
-        if wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY or rehearsal.get():
+        if (jump := jump_since(call.clock, call.record.timed_by)) < 0:
+            schedule_pause(call, wake_at + jump)
+            await call.save()
+        elif wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY or rehearsal.get():
             await call.suspend(wake_at)
         else:
             await call.alarm.wait(until=wake_at)

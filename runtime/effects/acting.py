@@ -11,9 +11,10 @@ from numbers import Number
 from typing import Any
 
 from handrail.runtime import loose_ends, states
-from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_retry
+from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_pause, schedule_retry
 from handrail.runtime.calls.checks import exit_evidence
 from handrail.runtime.calls.invoke import Invocation, require_intact
+from handrail.runtime.clock import jump_since
 from handrail.runtime.effects import reality, receipts
 from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
 from handrail.runtime.effects.standing import require_standing
@@ -169,7 +170,7 @@ class Acting:
         record.attempts += 1
         action.state, action.settled_by, action.actor = ActionState.SENDING, SettledBy.NOBODY, ""
         action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
-        action.attempts += 1
+        action.attempts, action.timed_by = action.attempts + 1, self._clock.origin()
         action.code_digest = call.journal.run.code_digest
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
         heard = None if self._was_unknown else self._write.heard
@@ -201,7 +202,7 @@ class Acting:
         call, action, write, landing = self._call, self._action, self._write, flight.landing
         assert landing, "only a flight that has landed has an outcome"
         self._flight, error = None, landing.error
-        news = write.land(action, landing, self._clock.now(), was_unknown=self._was_unknown)
+        news = write.land(action, landing, self._clock, was_unknown=self._was_unknown)
         evidence = exit_evidence(call, error or landing.value)
         call.record.state = CallState.PENDING
         if action.state is ActionState.DONE and action.error:
@@ -223,6 +224,7 @@ class Acting:
         call, action, write = self._call, self._action, self._write
         call.require_go(even_if_held=True)
         if action.alive and not self._flight and not is_in_the_air(action.key):  # its end could not be stored
+            self._allow_for_a_jump()
             action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
         if action.occurrence is None:
             await self._save()
@@ -240,19 +242,27 @@ class Acting:
             raise await self._unknown(**doubt or {"why": "not_believed"})
         if self._is_settled_by(asked_at):
             return await self._note_absent()
-        call.record.state, call.record.wake_at = CallState.WAITING, action.ended_at + write.settle
+        schedule_pause(call, action.ended_at + write.settle)
         await self._save()
         await pause(call, even_if_held=True)
 
     def _is_settled_by(self, moment: float) -> bool:
         """Whether a look-up made then, and finding nothing, is to be believed."""
+        self._allow_for_a_jump()
         ended_at, settle = self._action.ended_at, self._write.settle
         return (
             not is_in_the_air(self._action.key)
             and ended_at is not None
             and settle is not None
-            and moment >= ended_at + settle
+            and min(moment, self._clock.now()) >= ended_at + settle
         )
+
+    def _allow_for_a_jump(self) -> None:
+        """Setting the clock forward lets no time pass for a write that is on its way."""
+        action, timeout = self._action, self._write.invocation.timeout or 0
+        if action.ended_at is not None and (jump := jump_since(self._clock, action.timed_by)):
+            action.ended_at = min(action.ended_at + max(jump, 0), self._clock.now() + timeout)
+            action.timed_by = self._clock.origin()
 
     async def _note_absent(self) -> None:
         action, record = self._action, self._call.record
@@ -342,7 +352,7 @@ class Acting:
         in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
         if action.state is ActionState.DONE or (landing.error and not in_doubt):
             return actions.update(tx, action, alive=0, ended_at=now)
-        kind, detail = self._write.land(action, landing, now, was_unknown=self._was_unknown)
+        kind, detail = self._write.land(action, landing, self._clock, was_unknown=self._was_unknown)
         actions.save(tx, replace(action, at=now))
         events.append(tx, action.run_id, kind, now, detail, name=action.name, occurrence=action.occurrence or 0)
         run = runs.get(tx, action.run_id)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.clock import Clock
 from handrail.runtime.effects import receipts
 from handrail.runtime.effects.flight import Landing
 from handrail.runtime.effects.processes import ShellResult
@@ -47,9 +48,9 @@ class Write:
     heard: int | None = None
     """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
 
-    def land(self, action: ActionRecord, landing: Landing, now: float, *, was_unknown: bool) -> News:
+    def land(self, action: ActionRecord, landing: Landing, clock: Clock, *, was_unknown: bool) -> News:
         """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
-        action.alive, action.ended_at = False, now
+        action.alive, action.ended_at, action.timed_by = False, clock.now(), clock.origin()
         if landing.error is None:
             return self.adopt(action, landing.value, SettledBy.RECEIPT)
         action.error = self.invocation.describe(landing.error)

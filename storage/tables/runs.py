@@ -123,6 +123,13 @@ def _unless(queued: bool) -> str:
     return "" if queued else "AND state <> 'queued'"
 
 
+def ahead_of(tx: Tx, moment: float) -> list[int]:
+    """Those with a wake-up that is still to come, and that was set after this moment by the clock of the time."""
+    set_later = "SELECT id FROM runs WHERE live = 1 AND state_since > ? AND wake_at > ?"
+    at_once = "SELECT id FROM runs WHERE (state = 'running' OR stop IS NOT NULL) AND reporter IS NULL AND wake_at > ?"
+    return tx.column(f"{set_later} UNION {at_once}", moment, moment, moment)
+
+
 def under_way(tx: Tx) -> list[RunRecord]:
     """Running, or in the middle of a stop."""
     return _runs.select(tx, "WHERE state = 'running' OR stop IS NOT NULL")

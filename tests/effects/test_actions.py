@@ -587,3 +587,37 @@ async def test_a_doubtful_word_attests_nothing(app, chat, shop, doubt):
     assert (await chat.status()).state == "blocked"
     await chat.say("resolve R1 付款（一） done RF-1")
     assert (await chat.status()).state == "completed"
+
+
+class TestAClockThatIsSet:
+    @pytest.fixture
+    def set_clock(self, clock):
+        def set_clock(by):
+            origin = clock.origin() + by
+            clock._now, clock.origin = clock.now() + by, lambda: origin
+
+        return set_clock
+
+    @pytest.fixture
+    async def in_doubt(self, app, shop, finish):
+        @app.task("Pay")
+        async def task(run):
+            return await run.act("pay", shop.pay, check=shop.find, timeout=5, settle=30)
+
+        shop.faults, shop.look_up_lags = ["lose the answer"], True
+        assert (await finish(task)).state == "waiting"
+
+    async def test_forward_lets_no_time_pass_for_a_write_on_its_way(self, runtime, clock, shop, in_doubt, set_clock):
+        set_clock(7200)
+        assert (await runtime.wait("R1")).state == "waiting"
+        shop.look_up_lags = False
+        clock.advance(35)
+        assert ((await runtime.wait("R1")).state, len(shop.payments)) == ("completed", 1)
+
+    async def test_back_does_not_hold_the_run_for_as_long(self, runtime, clock, shop, in_doubt, set_clock):
+        set_clock(-7200)
+        while (await runtime.wait("R1")).waiting_for[0].until > clock.now() + 60:
+            pass
+        shop.look_up_lags = False
+        clock.advance(60)
+        assert ((await runtime.wait("R1")).state, len(shop.payments)) == ("completed", 1)

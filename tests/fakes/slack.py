@@ -87,6 +87,10 @@ class FakeSlack(FakePlatform):
         """Answer the next call of `method` with one of Slack's error codes."""
         self._errors[method] = error
 
+    def reorder(self, random):
+        """What has yet to be delivered."""
+        random.shuffle(self._pending)
+
     async def drop_socket(self):
         for _, transport in list(self.sockets):
             transport.abort()

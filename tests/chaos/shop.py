@@ -1,0 +1,66 @@
+"""Pays whenever it is asked to, whatever the key, and keeps its own record."""
+
+import asyncio
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from aiohttp import web
+
+TIMEOUT, SETTLE = 1.0, 2.0
+"""Of the tasks' actions."""
+LATEST_LANDING = TIMEOUT + SETTLE / 2
+
+
+@dataclass
+class Payment:
+    job: int
+    item: int
+    amount: int
+    received_at: float
+    last_asked_at: float
+    """When the run last asked whether it is needed, which is before it stores the intent."""
+
+
+class Shop:
+    def __init__(self, random):
+        self.payments = defaultdict(list)
+        self.amounts = defaultdict(lambda: 40)
+        self.fault_rate = 0.25
+        self._random = random
+        self._asked_at = {}
+
+    async def __aenter__(self):
+        app = web.Application()
+        app.router.add_post("/{call}/{job}/{item}", self._serve)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+
+    def paid(self, job, item):
+        return [payment for payment in self.payments[job] if payment.item == item]
+
+    async def _serve(self, request):
+        call, job, item = request.match_info["call"], int(request.match_info["job"]), int(request.match_info["item"])
+        is_faulty = self._random.random() < self.fault_rate
+        if call == "order":
+            return web.json_response({"amount": self.amounts[job]})
+        if call == "needed":
+            self._asked_at[job, item] = time.monotonic()
+            return web.json_response(True)
+        if call == "find":
+            found = {"id": f"RF-{job}-{item}"} if self.paid(job, item) else None
+            return web.Response(status=503) if is_faulty and self._random.random() < 0.3 else web.json_response(found)
+        payment = Payment(job, item, int(request.query["amount"]), time.monotonic(), self._asked_at.get((job, item), 0))
+        fault = self._random.choice(["lost", "late", "unanswered"]) if is_faulty else None
+        if fault == "late":
+            await asyncio.sleep(LATEST_LANDING)
+        if fault != "lost":
+            self.payments[job].append(payment)
+        await asyncio.sleep(TIMEOUT * 2 if fault else self._random.uniform(0, 0.15))
+        return web.json_response({"id": f"RF-{job}-{item}"})
