@@ -20,21 +20,21 @@ class Lanes:
         self._work = work
         self._lanes: dict[str, tuple[asyncio.Task[None], Alarm]] = {}
         self._kicked: set[str] = set()
-        self._open = False
+        self.is_open = False
 
     async def __aenter__(self) -> Self:
-        self._open = True
+        self.is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._open = False
+        self.is_open = False
         workers = [worker for worker, _ in self._lanes.values()]
         for worker in workers:
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
 
     def kick(self, chat: str) -> None:
-        if not self._open:
+        if not self.is_open:
             return
         self._kicked.add(chat)
         if chat in self._lanes:

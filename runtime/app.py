@@ -1,7 +1,6 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from os import PathLike
-from pathlib import Path
 from typing import Any, TypeVar
 
 from handrail.runtime.budget import Budget
@@ -87,12 +86,14 @@ class App:
     ) -> AsyncIterator[Runtime]:
         """Run these tasks without any chat. Unfinished runs carry on, and leaving the block pauses them cleanly.
 
+        `database` is a file, or a `postgresql://` URL.
+
         `resources` gives capacities above one. Runs beyond `runs_at_once` stay queued until another waits or ends.
         """
         clock, roles = clock or SystemClock(), roles or Unrestricted()
         room = Room(runs=runs_at_once, resources=resources or {})
         async with (
-            Store.open(Path(database)) as store,
+            Store.open(database) as store,
             sole_server(store),
             Dispatcher(store, clock, self._tasks, roles, room=room).running(),
             Scheduler(store, clock, self._tasks, lambda _: None).running(),

@@ -33,6 +33,13 @@ class SystemClock:
         return time.time() - time.monotonic()
 
 
+class SharedClock(SystemClock):
+    """For several machines, whose origins cannot be compared. Their clocks are taken to be in step."""
+
+    def origin(self) -> float:
+        return 0
+
+
 def jump_since(clock: Clock, origin: float | None) -> float:
     """How far the clock has been set forward, or back if negative. A reboot or a suspend looks like the former."""
     jump = 0 if origin is None else clock.origin() - origin

@@ -6,25 +6,19 @@ A run is woken by writing `wake_at` in the same transaction as the reason, so no
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from weakref import WeakValueDictionary
 
 from handrail.runtime import resources, states
-from handrail.runtime.activity import Activity
-from handrail.runtime.advance import Advance
+from handrail.runtime.advancing import POLL_SECONDS, Advancing
 from handrail.runtime.clock import Alarm, Clock, jump_since
-from handrail.runtime.faults import ending_for
-from handrail.runtime.replay.execution import halting
 from handrail.runtime.reporting import following
 from handrail.runtime.roles import Roles
 from handrail.runtime.serving import RUNS_AT_ONCE
-from handrail.runtime.states import Ending
 from handrail.runtime.stopping import takeovers
 from handrail.runtime.task import Task
-from handrail.runtime.threads import note_default_executor
-from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.errors import StorageError
 from handrail.storage.records import Interruption, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, runs
@@ -32,7 +26,6 @@ from handrail.storage.transaction import Signal, Tx
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.5
 CLAIMED_AT_ONCE = 200
 BEGUN_A_TURN = 2
 """Of the event loop, so that a burst of runs holds up no question."""
@@ -66,54 +59,40 @@ class Dispatcher:
         self._policy = policy or takeovers.Policy()
         self._store = store
         self._clock = clock
-        self._tasks = tasks
-        self._roles = roles
         self._alarm = Alarm(clock)
-        self._advancing: dict[asyncio.Task[None], Advance] = {}
-        self._by_run: dict[int, Advance] = {}
-        self._activities: WeakValueDictionary[int, Activity] = WeakValueDictionary()
-        self._closing = False
+        self._advancing = Advancing(store, clock, tasks, roles)
+        self._under_way: set[asyncio.Task[None]] = set()
         self._origin: float | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
-        note_default_executor()
         await self._store.write(partial(_recover, self._policy, self._room, self._clock))
-        with (
-            self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()),
-            self._store.listening(Signal.STOP, lambda run_id: self._stop(int(run_id))),
-        ):
+        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
             loop = asyncio.create_task(self._dispatch())
             try:
                 yield
             finally:
-                self._closing = True
+                self._advancing.close()
                 self._alarm.ring()
-                self._interrupt_all()
                 await loop
-                self._interrupt_all()  # those that it was just claiming
-                await asyncio.gather(*self._advancing)
+                await asyncio.gather(*self._under_way)
+
+    def problem(self) -> str | None:
+        """All that it depends on is the database."""
+        return None
 
     @property
     def _vacancies(self) -> int:
-        return self._room.runs - len(self._advancing)
+        return self._room.runs - len(self._under_way)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
-        del self._advancing[task]
+        self._under_way.remove(task)
         if self._vacancies == 1:
             self._alarm.ring()
 
-    def _stop(self, run_id: int) -> None:
-        if advance := self._by_run.get(run_id):
-            advance.stop()
-
-    def _interrupt_all(self) -> None:
-        for advance in self._advancing.values():
-            advance.interrupt()
-
     async def _dispatch(self) -> None:
-        while not self._closing:
+        while not self._advancing.is_closing:
             wake_at = None
             try:
                 await self._allow_for_a_jump()
@@ -134,54 +113,34 @@ class Dispatcher:
             self._origin = origin
 
     async def _claim_due(self) -> None:
-        claimed, poked = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
-        for run in poked:
-            if run.stop:
-                self._stop(run.id)
-            elif advance := self._by_run.get(run.id):
-                advance.poke()
+        claimed = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
         for count, run in enumerate(claimed, start=1):
             if count % BEGUN_A_TURN == 0:
                 await asyncio.sleep(0)
-            activity = self._activities.setdefault(run.id, Activity())
-            self._by_run[run.id] = advance = Advance(self._store, self._clock, self._tasks, self._roles, run, activity)
-            task = asyncio.create_task(self._advance(advance))
-            self._advancing[task] = advance
+            self._under_way.add(task := asyncio.create_task(self._advancing.begin(run)))
             task.add_done_callback(self._forget)
 
-    async def _advance(self, advance: Advance) -> None:
-        run = advance.run
-        try:
-            await advance()
-        except Fenced:
-            log.warning("R%d was claimed by another worker", run.id)
-        except StorageError as error:
-            log.error("R%d was cut off: %s", run.id, error)
-            await self._end_anyhow(run, partial(states.requeue_after_fault, fault=Interruption.STORAGE))
-        except Exception as error:  # running it again would only meet the same error
-            log.exception("R%d met an error in the runtime", run.id)
-            await self._end_anyhow(run, halting(*ending_for(error)))
-        finally:
-            if self._by_run.get(run.id) is advance:
-                del self._by_run[run.id]
 
-    async def _end_anyhow(self, run: RunRecord, ending: Ending) -> None:
-        """Once the database takes writes again. Failing that, the next start finds the run as after a crash."""
-        while not self._closing:
-            try:
-                with suppress(Fenced):
-                    await self._store.write(partial(_end, run, ending, self._clock.now()))
-                return
-            except StorageError:
-                await Alarm(self._clock).wait(poll=POLL_SECONDS)
+def take_settings(policy: takeovers.Policy, room: Room, now: float, tx: Tx) -> None:
+    resources.configure(tx, room.resources, now)
+    if policy.after is not None:  # the setting may be new
+        runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
 
 
-def _end(claimed: RunRecord, ending: Ending, now: float, tx: Tx) -> None:
-    run = states.still_claimed(tx, claimed)
-    if run.stop:  # whatever went wrong, it must still stop
-        states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+def needs_a_worker(run: RunRecord) -> bool:
+    """Once it is due."""
+    return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
+
+
+def tend(tx: Tx, run: RunRecord, now: float, policy: takeovers.Policy) -> None:
+    """One that is due, and needs no worker."""
+    if run.reporter:
+        following.tend(tx, run, now, policy)
+    elif run.state is State.RUNNING or run.stop:
+        runs.set_wake(tx, run.id, None)
+        tx.signal(Signal.STOP if run.stop else Signal.POKE, f"{run.id} {run.claim}")
     else:
-        ending(tx, run, now)
+        takeovers.tend(tx, run, now, policy)
 
 
 def _recover(policy: takeovers.Policy, room: Room, clock: Clock, tx: Tx) -> None:
@@ -195,9 +154,7 @@ def _recover(policy: takeovers.Policy, room: Room, clock: Clock, tx: Tx) -> None
         if not run.reporter and (not run.stop or run.stop.attended):
             states.requeue_after_fault(tx, run, now, Interruption.CRASH)
     following.after_downtime(tx, now)
-    resources.configure(tx, room.resources, now)
-    if policy.after is not None:  # the setting may be new
-        runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
+    take_settings(policy, room, now, tx)
 
 
 def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
@@ -206,20 +163,13 @@ def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
         runs.set_wake(tx, run_id, now)
 
 
-def _claim(policy: takeovers.Policy, vacancies: int, now: float, tx: Tx) -> tuple[list[RunRecord], list[RunRecord]]:
-    """A stop does not wait for a vacancy."""
+def _claim(policy: takeovers.Policy, vacancies: int, now: float, tx: Tx) -> list[RunRecord]:
     claimed: list[RunRecord] = []
-    poked = []
     for run in runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0):
-        if run.reporter:
-            following.tend(tx, run, now, policy)
-        elif run.state in (State.QUEUED, State.WAITING) and len(claimed) >= vacancies:
-            states.queue(tx, run, now)
-        elif run.state in (State.QUEUED, State.WAITING) or (run.stop and not run.stop.attended):
+        if not needs_a_worker(run):
+            tend(tx, run, now, policy)
+        elif run.stop or len(claimed) < vacancies:  # a stop does not wait for a vacancy
             claimed.append(states.claim(tx, run, now))
-        elif run.state is State.RUNNING or run.stop:
-            runs.set_wake(tx, run.id, None)
-            poked.append(run)
         else:
-            takeovers.tend(tx, run, now, policy)
-    return claimed, poked
+            states.queue(tx, run, now)
+    return claimed

@@ -192,7 +192,7 @@ class Run:
         if not repeatable:
             shown = arguments.shown([str(command)])
             found = await self._calls.act(
-                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle
+                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, is_command=True
             )
             return found if isinstance(found, ShellResult) else ShellResult(None, receipt=found)
         if check or needed or changes or idempotent:

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from handrail.runtime.advancing import POLL_SECONDS
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
 from handrail.runtime.clock import Alarm, Clock, Duration
 from handrail.runtime.controls import deciding, holding, replying, resolving, rewinding, starting, stopping, unblocking
 from handrail.runtime.controls.request import Request, once
-from handrail.runtime.dispatch import POLL_SECONDS
 from handrail.runtime.effects.receipts import as_stored
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number

@@ -142,7 +142,7 @@ def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Hold | None = None) -> 
     stop.attended, stop.was = run.state is State.RUNNING, run.reason
     claim = run.claim + (not stop.attended)
     _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, stop=stop, hold=hold or run.hold, claim=claim, crashes=0)
-    tx.signal(Signal.STOP, str(run.id))
+    tx.signal(Signal.STOP, f"{run.id} {claim}")
 
 
 def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:

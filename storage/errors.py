@@ -2,6 +2,10 @@ class StorageError(Exception):
     """The database could not be opened, read or written. Nothing of the failed write was stored."""
 
 
+class Unreachable(StorageError, ConnectionError):
+    """The database's server does not answer. A step that was reading a stored file is tried again."""
+
+
 class InUse(StorageError):
     """Another process holds the lock."""
 

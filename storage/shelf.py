@@ -65,10 +65,14 @@ class Shelf:
             raise Altered(path, "altered")
         return content
 
+    def listed(self) -> list[tuple[str, str]]:
+        """Each file's SHA-256 and name."""
+        return [(path.parent.name, path.name) for path in self.folder.glob("*/*")]
+
     def sweep(self, in_use: Collection[str], stored_before: float) -> None:
         for folder in self.folder.glob("[0-9a-f]" * 64):
             if folder.name not in in_use and folder.stat().st_mtime < stored_before:
-                shutil.rmtree(folder)
+                shutil.rmtree(folder, ignore_errors=True)
 
     def check(self, sha256: str, name: str) -> None:
         self.read(sha256, name)

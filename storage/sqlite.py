@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,13 +13,11 @@ from filelock import FileLock
 
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
-from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Tx
+from handrail.storage.grouping import Committed, apply_together
+from handrail.storage.transaction import Operation, Result, Tx
 
 BUSY_SECONDS = 5
 OLDEST_SQLITE = (3, 35)  # for RETURNING
-
-Committed = tuple[list[Any], list[tuple[Signal, str]]]
-"""Each operation's result, and the signals that they gave."""
 
 
 class Connection(aiosqlite.Connection):
@@ -41,38 +38,17 @@ class Connection(aiosqlite.Connection):
         return result
 
     async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        """Commit them together. One that raises leaves no trace, and has its exception as its result."""
         with _as_storage_error():
             committed: Committed = await self._execute(self._write, operations)  # type: ignore[no-untyped-call]
         return committed
 
+    def give_up(self) -> None:
+        """Every wait for a file is short."""
+
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
-        # that fails halfway rolls the commit back and the others are run again without it.
-        groups = [
-            list(group)
-            for _, group in groupby(operations, key=lambda op: type(op) if isinstance(op, Mergeable) else object())
-        ]
-        failures: dict[int, Exception] = {}
-        while True:
-            tx = Tx(self._conn)
-            results: list[Any] = []
-            with self._conn:
-                self._conn.execute("BEGIN IMMEDIATE")
-                for index, group in enumerate(groups):
-                    changes = self._conn.total_changes
-                    try:
-                        results += [failures[index]] * len(group) if index in failures else _apply(tx, group)
-                    except sqlite3.OperationalError:
-                        raise
-                    except Exception as error:
-                        results += [error] * len(group)
-                        if self._conn.total_changes != changes:
-                            failures[index] = error
-                            self._conn.rollback()
-                            break
-                else:
-                    return results, list(tx.signals)
+        with self._conn:
+            begin = partial(self._conn.execute, "BEGIN IMMEDIATE")
+            return apply_together(self._conn, operations, begin, sqlite3.OperationalError)
 
 
 def read(connection: sqlite3.Connection, operation: Operation[Result]) -> Result:
@@ -87,10 +63,6 @@ def _as_storage_error() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise StorageError(f"The database failed: {error}.") from error
-
-
-def _apply(tx: Tx, group: list[Any]) -> list[Any]:
-    return group[0].apply_all(tx, group) if isinstance(group[0], Mergeable) else [group[0](tx)]
 
 
 def connect(path: Path, *, writer: bool) -> sqlite3.Connection:

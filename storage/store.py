@@ -2,18 +2,16 @@
 
 import asyncio
 import logging
-import sqlite3
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import Context
-from pathlib import Path
+from os import PathLike
 from typing import Any, NamedTuple, Self
 
-from handrail.storage import sqlite
+from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
-from handrail.storage.shelf import Shelf
-from handrail.storage.sqlite import Connection
+from handrail.storage.grouping import Signals
 from handrail.storage.transaction import Mergeable, Operation, Result, Signal
 
 log = logging.getLogger(__name__)
@@ -33,12 +31,10 @@ class Late(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path, writer: Connection, reader: Connection, glancer: sqlite3.Connection) -> None:
-        self.path = path
-        self.files = Shelf.beside(path)
-        self._writer = writer
-        self._reader = reader
-        self._glancer = glancer
+    def __init__(self, database: Database, connections: Connections) -> None:
+        self.database = database
+        self.files = database.files
+        self._writer, self._reader, self._glance = connections
         self._loop = asyncio.get_running_loop()
         self._pending: dict[Hashable, tuple[Any, asyncio.Future[Any] | None]] = {}
         self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
@@ -53,18 +49,15 @@ class Store:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, path: Path) -> AsyncIterator[Self]:
-        """Creates the file if need be, and brings it up to date."""
-        if not path.parent.is_dir():
-            raise StorageError(f"Cannot open the database {path}: its folder does not exist. Create the folder.")
-        async with AsyncExitStack() as stack:
-            writer = await Connection.open(path, writer=True)
-            stack.push_async_callback(writer.close)
-            reader = await Connection.open(path, writer=False)
-            stack.push_async_callback(reader.close)
-            store = cls(path, writer, reader, stack.enter_context(closing(sqlite.connect(path, writer=False))))
-            stack.push_async_callback(store._finish_writing)
-            yield store
+    async def open(cls, where: Database | str | PathLike[str]) -> AsyncIterator[Self]:
+        """Creates the database if need be, and brings it up to date."""
+        database = database_at(where) if isinstance(where, str | PathLike) else where
+        async with database.connected(lambda signals: store._tell(signals)) as connections:
+            store = cls(database, connections)
+            try:
+                yield store
+            finally:
+                await store._finish_writing()
 
     @property
     def is_about_to_settle(self) -> bool:
@@ -75,11 +68,9 @@ class Store:
         return await self._reader.read(operation)
 
     async def glance(self, operation: Operation[Result]) -> Result:
-        """A read that someone in a chat is waiting for. It runs on the event loop, so it must be small and indexed.
-
-        On a busy service the trip to the reading thread and back takes several times as long as such a read.
-        """
-        return sqlite.read(self._glancer, operation)
+        """A read that someone is waiting for. It may run on the event loop, so it must be small and indexed."""
+        result: Result = await self._glance(operation)
+        return result
 
     def write(self, operation: Operation[Result]) -> asyncio.Future[Result]:
         """Resolves once the write is durable. Writes apply in the order given, even if nobody awaits them."""
@@ -110,7 +101,7 @@ class Store:
 
     @contextmanager
     def listening(self, signal: Signal, listener: Callable[[str], None], subject: str | None = None) -> Iterator[None]:
-        """Call `listener(subject)` after each commit of this process that gives the signal, on any or one subject."""
+        """Call `listener(subject)` after each commit that gives the signal, on any or one subject."""
         listeners = self._listeners.setdefault((signal, subject), [])
         listeners.append(listener)
         try:
@@ -155,13 +146,16 @@ class Store:
         except Exception as error:
             log.error("A commit failed: %s", error)
             results, signals = [error] * len(writes), []
-        for signal, subject in signals:
-            for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
-                listener(subject)
+        self._tell(signals)
         is_waking = bool(self._to_wake)
         self._to_wake += ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
         if not is_waking:
             self._wake()
+
+    def _tell(self, signals: Signals) -> None:
+        for signal, subject in signals:
+            for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
+                listener(subject)
 
     def _wake(self) -> None:
         for _ in range(min(WOKEN_A_TURN, len(self._to_wake))):
@@ -173,6 +167,7 @@ class Store:
 
     async def _finish_writing(self) -> None:
         self._closed = True
+        self._writer.give_up()
         self._start_committing()
         if self._committing:
             await self._committing

@@ -2,12 +2,11 @@
 
 import inspect
 import json
-import sqlite3
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from enum import Enum, auto
 from itertools import chain
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -20,22 +19,37 @@ _STORED_AS_IS = {int, float, type(None)}
 
 
 class Signal(Enum):
-    """What a commit can tell the rest of this process. Other processes find out by polling."""
+    """What a commit tells the rest of this process and, on PostgreSQL, the others. They all poll as well."""
 
     WAKE = auto()
     STATE = auto()
     MOVED = auto()
     """With the run and its new state, for the log."""
     STOP = auto()
+    """With the run and its claim, so that one which comes late cannot stop it after a resume."""
+    POKE = auto()
+    """Likewise: something has come for a run that is advancing."""
     NOTICE = auto()
     INBOX = auto()
     OUTBOX = auto()
 
 
+class Outcome(Protocol):
+    @property
+    def rowcount(self) -> int: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+
+class Session(Protocol):
+    def execute(self, sql: str, parameters: Sequence[Any], /) -> Outcome:
+        """`?` stands for each parameter."""
+
+
 class Tx:
     """One transaction. It may be used on the database's thread, so code that holds it must not touch the event loop."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: Session) -> None:
         self._connection = connection
         self.signals: dict[tuple[Signal, str], None] = {}
 
@@ -74,7 +88,10 @@ Operation = Callable[[Tx], Result]
 
 
 class Mergeable:
-    """A write that is applied together with its neighbours of the same class. No ABC, whose `isinstance` is slow."""
+    """A write that is applied together with its neighbours of the same class. No ABC, whose `isinstance` is slow.
+
+    It touches only the rows of a run that its writer has claimed, so other processes may commit theirs meanwhile.
+    """
 
     __slots__ = ()
 

@@ -25,9 +25,33 @@ def app():
     return App()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="give tests a PostgreSQL database in place of a file")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("postgres"):
+        kept = lambda item: "database" in item.fixturenames or "postgres" in item.fixturenames  # noqa: E731
+        items[:] = [item for item in items if kept(item) and not item.get_closest_marker("sqlite")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.cluster.servers import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
 @pytest.fixture
-def database(tmp_path):
-    return tmp_path / "handrail.db"
+def database(request, tmp_path, monkeypatch):
+    if not request.config.getoption("postgres"):
+        yield tmp_path / "handrail.db"
+        return
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    server = request.getfixturevalue("postgres")
+    yield (url := server.new_database())
+    server.run(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import atexit
 import gc
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -37,13 +37,21 @@ def demo(
 
 
 @cli.command()
-def serve(config: Config = None) -> None:
+def serve(
+    role: Annotated[
+        Literal["gateway", "worker"] | None, typer.Option(help="With [temporal]: only talk, or only run the tasks.")
+    ] = None,
+    config: Config = None,
+) -> None:
     """Run the tasks, and the bot on each configured platform."""
     from handrail.bot.service import process
+    from handrail.bot.service.errors import SetupError
 
     settings = settings_of(config)
+    if role and not settings.temporal:
+        raise SetupError("--role is for several machines. Add [temporal] and a PostgreSQL database, or leave it out.")
     tasks = tasks_with_a_log(settings, "INFO")
-    carry_out(process.serve(settings, tasks))
+    carry_out(process.serve(settings, tasks, role))
 
 
 @cli.command()

@@ -28,14 +28,14 @@ class Opened:
 
 @asynccontextmanager
 async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[Opened]:
-    if not (create or settings.database_path.exists()):
+    if not (create or settings.records.exists()):
         raise SetupError(no_database(settings))
-    async with Store.open(settings.database_path) as store:
+    async with Store.open(settings.records) as store:
         yield Opened(store, await store.glance(People(settings.roles, settings.channels).load), settings.language)
 
 
 async def people_on_record(settings: Settings) -> People:
-    if not settings.database_path.exists():
+    if not settings.records.exists():
         return People(settings.roles, settings.channels)
     async with opened(settings) as database:
         return database.people
@@ -43,7 +43,7 @@ async def people_on_record(settings: Settings) -> People:
 
 def no_database(settings: Settings) -> str:
     fix = "If yours is elsewhere, pass --config or set HANDRAIL_DATABASE."
-    return f"There is no database {settings.database_path} yet. {fix}"
+    return f"There is no database {settings.records} yet. {fix}"
 
 
 def print_json(value: object) -> None:

@@ -19,7 +19,7 @@ from handrail.storage.transaction import Tx
 
 async def list_runs(settings: Settings, limit: int, as_json: bool) -> None:
     words, found = Words(settings.language, 0), []
-    if settings.database_path.exists():
+    if settings.records.exists():
         async with opened(settings) as database:
             found = await database.store.read(lambda tx: [summarise(tx, run) for run in runs.newest(tx, limit)])
             words = database.words

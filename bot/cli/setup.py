@@ -95,7 +95,7 @@ def backup(
     from handrail.bot.service.errors import SetupError
     from handrail.bot.upkeep.backups import back_up
 
-    written, count, faults = back_up(settings_of(config).database_path, file)
+    written, count, faults = back_up(settings_of(config).records, file)
     print(f"Wrote {written}: the database and {count} stored files. The settings and tasks are not in it.")
     if faults:
         raise SetupError("\n".join(["These were left out. Put them back from an earlier backup:", *faults]))
@@ -110,13 +110,37 @@ def restore(
     config: Config = None,
 ) -> None:
     """Make the database from a backup. Unfinished runs go to the operators, since they may have acted after it."""
+    from handrail.bot.service.errors import SetupError
     from handrail.bot.upkeep.backups import restore
+    from handrail.storage.sqlite_file import SqliteFile
 
-    database = settings_of(config).database_path
-    held = restore(file, database, is_latest=is_latest)
+    database = settings_of(config).records
+    if not isinstance(database, SqliteFile):
+        raise SetupError(
+            "A backup is restored to a file, and copied on from there:\n"
+            f"  HANDRAIL_DATABASE=restored.db handrail restore {file}\n"
+            "  HANDRAIL_DATABASE=restored.db handrail copy --to postgresql://…"
+        )
+    held = restore(file, database.path, is_latest=is_latest)
     print(f"Restored {database}." + f" At the next start, {held} unfinished runs go to the operators." * bool(held))
     if not is_latest:
         print("Any schedule is paused. Check what it did after the backup, then send the bot: unpause NAME")
+
+
+@commands.command()
+def copy(
+    to: Annotated[str, typer.Option(metavar="URL", envvar="HANDRAIL_COPY_TO", help="An empty PostgreSQL database.")],
+    config: Config = None,
+) -> None:
+    """Copy a SQLite installation, with its unfinished runs and its files, to PostgreSQL. Stop the service first."""
+    from handrail.bot.upkeep.moving import move
+
+    source = settings_of(config).records
+    target, rows, files = carry_out(move(source, to.strip()))
+    print(
+        f"Copied {rows:,} rows and {files:,} stored files to {target}, and read them all back. {source} is as it was."
+    )
+    print("Now set `database` to that URL. Never serve the old file again: both would carry on the same runs.")
 
 
 @commands.command()
@@ -129,9 +153,8 @@ def approvals(
     from functools import partial
 
     from handrail.bot.upkeep.approvals import export
-    from handrail.storage import snapshots
 
-    database, start = settings_of(config).database_path, since.replace(tzinfo=UTC).timestamp() if since else 0
+    database, start = settings_of(config).records, since.replace(tzinfo=UTC).timestamp() if since else 0
     # The mark at the start is how Excel knows that it is UTF-8.
     with open(sys.stdout.fileno(), "w", encoding="utf-8-sig", newline="", closefd=False) as output:
-        snapshots.read(database, partial(export, output, start))
+        database.read(partial(export, output, start))

@@ -32,7 +32,7 @@ from handrail.runtime.serving import is_served
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
-from handrail.storage import lock
+from handrail.storage.sqlite_file import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 
@@ -74,18 +74,19 @@ class TerminalChat:
         settings, stop = self._settings, stop_on_signals()
         commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
         prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
+        records = settings.records
         self._terminal = terminal = TerminalAdapter(
             self._person,
             self._without_switches(prompt.lines() if prompt else self._piped_lines()),
             self._console,
-            settings.database_path.parent / "handrail-files",
+            (records.path.parent if isinstance(records, SqliteFile) else settings.folder) / "handrail-files",
             prompt.show if prompt else lambda card: None,
         )
         async with AsyncExitStack() as stack:
-            self._store = store = await stack.enter_async_context(Store.open(settings.database_path))
-            refusal = f"Another terminal chat is open on {store.path}. Use that one, or close it first."
-            await stack.enter_async_context(lock.hold(store.path, "chat", refusal=refusal))
-            beside_serve = not with_platforms and is_served(store)
+            self._store = store = await stack.enter_async_context(Store.open(records))
+            refusal = f"Another terminal chat is open on {store.database}. Use that one, or close it first."
+            await stack.enter_async_context(records.hold("chat", refusal=refusal))
+            beside_serve = not with_platforms and (bool(settings.temporal) or is_served(store))
             if not (beside_serve or with_platforms):
                 self._awaited_chat = None
             words = self._words()

@@ -34,7 +34,7 @@ _INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
 
 
 class _Repeat(Exception):
-    """Another process has stored the message meanwhile."""
+    """Another process has stored or handled the message meanwhile."""
 
 
 class Inbox:
@@ -58,7 +58,7 @@ class Inbox:
         now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
         self._arriving[chat] += 1
         try:
-            if not (is_next and await self._answer_at_once(incoming, now)):
+            if not (is_next and self._lanes.is_open and await self._answer_at_once(incoming, now)):
                 await self._store.write(partial(_store, incoming, asdict(incoming), now))
         finally:
             self._arriving -= Counter([chat])
@@ -66,11 +66,18 @@ class Inbox:
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
         async with self._lanes:
-            with self._store.listening(Signal.INBOX, self._lanes.kick):
-                for chat in await self._store.read(inbox.waiting_chats):
-                    if Place(chat).platform in platforms:
-                        self._lanes.kick(chat)
+            with self._store.listening(Signal.INBOX, partial(self._kick, platforms)):
+                await self.look_for_work(platforms)
                 yield
+
+    async def look_for_work(self, platforms: Collection[str]) -> None:
+        """For what was stored before this start, or by another gateway."""
+        for chat in await self._store.read(inbox.waiting_chats):
+            self._kick(platforms, chat)
+
+    def _kick(self, platforms: Collection[str], chat: str) -> None:
+        if Place(chat).platform in platforms:
+            self._lanes.kick(chat)
 
     async def idle(self, chat: str | None) -> None:
         await self._lanes.idle(chat)
@@ -97,7 +104,8 @@ class Inbox:
     async def _work_through(self, chat: str, _: Alarm) -> None:
         while next_up := await self._store.glance(partial(self._next_turn, chat)):
             item, turn = next_up
-            await self._handle(turn, partial(inbox.mark_handled, item=item))
+            with suppress(_Repeat):
+                await self._handle(turn, partial(_mark_handled, item))
 
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
         item = inbox.next_in(tx, chat)
@@ -132,6 +140,11 @@ def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float
     for reachable in (chat, incoming.sender) if incoming.private else (chat,):
         outbox.revive(tx, reachable)
     return inbox.add(tx, incoming.id, chat, payload, now)
+
+
+def _mark_handled(item: InboxItem, tx: Tx) -> None:
+    if not inbox.mark_handled(tx, item):
+        raise _Repeat
 
 
 def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:

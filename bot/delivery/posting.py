@@ -20,6 +20,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.runtime.threads import in_thread
 from handrail.storage.chat_records import Link, OutboxItem, Purpose, RunCard
+from handrail.storage.errors import InUse
 from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, links, outbox, reviews, runs
@@ -138,7 +139,8 @@ class Poster:
         may_have_landed = item.attempted_at is not None and item.key not in self.untried
         self.untried.discard(item.key)
         if item.attempted_at is None:
-            await self._store.write(partial(outbox.update, item=item, attempted_at=words.now))
+            if not await self._store.write(partial(outbox.begin_attempt, item=item, now=words.now)):
+                raise InUse("another gateway is posting there")
         elif may_have_landed:
             try:
                 ref = await self.adapter.find(place, part, key=key, reply_to=reply_to, since=item.attempted_at)

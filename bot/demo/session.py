@@ -19,7 +19,7 @@ async def run_demo(settings: Settings, data: Path) -> None:
         raise SetupError(
             f"Cannot create the demo's folder {folder}: {error.strerror}. Pass another with --data."
         ) from None
-    settings.database = folder / "handrail.db"
+    settings.database, settings.temporal = folder / "handrail.db", None
     greeting = Words(settings.language, time.time())("terminal.demo", data=data)
     host = Host(folder / "site.zip")
     chat = TerminalChat(settings, tasks_of(demo_app(folder, host)), is_practice=True)

@@ -61,10 +61,10 @@ async def run_drill(settings: Settings, chat: str | None, minutes: float, as_jso
 
 
 async def _on_platforms(settings: Settings, rehearsal: Rehearsal) -> None:
-    stop, clock, is_new = stop_on_signals(), SystemClock(), not settings.database_path.exists()
+    stop, clock, is_new = stop_on_signals(), SystemClock(), not settings.records.exists()
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(Store.open(settings.database_path))
-        if is_served(store):
+        store = await stack.enter_async_context(Store.open(settings.records))
+        if settings.temporal or is_served(store):
             service, runtime = None, Runtime(store, clock, drill_tasks(settings.language), People(settings.roles))
         else:  # runs that are on record would block without their tasks
             service = await stack.enter_async_context(

@@ -20,26 +20,28 @@ from handrail.storage.store import Store
 
 class Direct:
     def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
-        self.address = str(settings.database_path)
+        self.address = str(settings.records)
         self.secrets = settings.secrets()
-        self.environment = {"HANDRAIL_DATABASE": self.address, "HANDRAIL_CONFIG": str(settings.file or "")}
+        self.environment = {"HANDRAIL_CONFIG": str(settings.file or "")}
+        if isinstance(settings.database, Path):  # a URL is found again in the settings, with its password
+            self.environment["HANDRAIL_DATABASE"] = self.address
         self._settings = settings
         self._people = People(settings.roles)
         self._stack = stack
         self._store: Store | None = None
 
     async def start(self, report: Start, request_id: str | None = None) -> Standing:
-        if not (self._settings.file or self._settings.roles or self._settings.database_path.exists()):
+        if not (self._settings.file or self._settings.roles or self._settings.records.exists()):
             raise SetupError("There is no handrail.toml here. Pass --config FILE, or from elsewhere --url and --token.")
         report, origin = placed(self._settings, report, "--")
         is_listed = not report.person or self._people.roles_of(report.person)
-        if report.person and not (is_listed or self._settings.database_path.exists()):  # before one is created for it
+        if report.person and not (is_listed or self._settings.records.exists()):  # before one is created for it
             raise UnknownPerson(report.person)
         async with self._desk() as desk:
             return await desk.start(report, origin, actor=local_person(), request_id=request_id)
 
     async def report(self, run: str, report: Report, request_id: str | None = None) -> Standing:
-        if not self._settings.database_path.exists():
+        if not self._settings.records.exists():
             raise SetupError(f"There is no database {self.address}. Pass the same --config, or --url, as at the start.")
         async with self._desk() as desk:
             return await desk.report(run, report, actor=local_person(), request_id=request_id)
@@ -51,7 +53,7 @@ class Direct:
     @asynccontextmanager
     async def _desk(self) -> AsyncIterator[Desk]:
         try:
-            self._store = self._store or await self._stack.enter_async_context(Store.open(Path(self.address)))
+            self._store = self._store or await self._stack.enter_async_context(Store.open(self._settings.records))
             yield Desk(self._store, SystemClock(), await self._store.glance(self._people.load))
         except StorageError as error:
             raise Unreachable(str(error)) from None

@@ -16,7 +16,7 @@ from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
 from handrail.bot.service.warnings import warnings_about
-from handrail.runtime.clock import Clock, SystemClock
+from handrail.runtime.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task
 from handrail.storage.store import Store
@@ -28,13 +28,17 @@ YOUNG_OBJECTS = 20_000
 """Before a collection. Busy runs keep more than the default of 700 alive, and would be walked many times a second."""
 
 
-async def serve(settings: Settings, tasks: dict[str, Task]) -> None:
-    stop = stop_on_signals()
-    async with Store.open(settings.database_path) as store, serving(store, SystemClock(), settings, tasks) as service:
-        platforms = settings.platforms
+async def serve(settings: Settings, tasks: dict[str, Task], role: str | None = None) -> None:
+    """`role` is `gateway` or `worker`. With none it is both."""
+    stop, clock = stop_on_signals(), SharedClock() if settings.temporal else SystemClock()
+    async with Store.open(settings.records) as store, serving(store, clock, settings, tasks, role=role) as service:
+        platforms = settings.platforms if role != "worker" else []
         count = len(tasks) + bool(settings.agent)
         where = platforms + [f"http://{host}:{port}" for host, port in service.addresses]
-        log.info("Serving %d tasks from %s on %s", count, store.path, " and ".join(where) or "no platform")
+        as_what = f" as a {role}" if role else ""
+        log.info(
+            "Serving %d tasks from %s%s on %s", count, store.database, as_what, " and ".join(where) or "no platform"
+        )
         if platforms and not service.people.holders_of(OPERATOR):
             if sys.stdout.isatty():  # anything else may be a log, which others read
                 print(f"This bot has no operator yet. {await invitation(store)}", flush=True)
@@ -53,12 +57,22 @@ async def serving(
     tasks: dict[str, Task],
     also: Sequence[Adapter] = (),
     own_chat: str | None = None,
+    role: str | None = None,
 ) -> AsyncIterator[Service]:
     """On every configured platform, and `also` on these."""
-    adapters, routes = platforms_of(settings, clock)
+    adapters, routes = platforms_of(settings, clock) if role != "worker" else ([], [])
     for warning in warnings_about(settings):
         log.warning(warning)
-    service = Service(store, clock, settings, tasks, [*adapters, *also], own_chat=own_chat)
+    service = Service(
+        store,
+        clock,
+        settings,
+        tasks,
+        [*adapters, *also],
+        advances_runs=role != "gateway",
+        talks=role != "worker",
+        own_chat=own_chat,
+    )
     async with AsyncExitStack() as stack:
         stack.enter_context(store.listening(Signal.MOVED, log_move))
         await stack.enter_async_context(service.running())

@@ -6,8 +6,9 @@ import re
 import time
 from collections import ChainMap
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from handrail.adapters.adapter import Adapter
 from handrail.bot.access.people import People
@@ -21,19 +22,24 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.drill.task import drill_tasks
 from handrail.bot.service.places import ScheduleChats
 from handrail.bot.service.settings import Settings
+from handrail.bot.service.temporal import link_to
 from handrail.bot.upkeep.retention import keep_pruning
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.dispatch import Dispatcher, Room
+from handrail.runtime.reporting.following import after_downtime
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.scheduling.scheduler import Scheduler
-from handrail.runtime.serving import sole_server
+from handrail.runtime.serving import one_of_the_workers, sole_server
 from handrail.runtime.stopping.takeovers import Policy
 from handrail.runtime.task import Task
-from handrail.storage.errors import StorageError
+from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
 from handrail.storage.transaction import Signal
+
+if TYPE_CHECKING:
+    from handrail.runtime.cluster.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +59,12 @@ class Service:
         adapters: Sequence[Adapter],
         *,
         advances_runs: bool = True,
+        talks: bool = True,
         own_chat: str | None = None,
     ) -> None:
         """Without `advances_runs` it only talks, and leaves the work to the process that serves the database.
 
-        `own_chat` hears of the scheduled runs that no platform can.
+        Without `talks` it is only a worker. `own_chat` hears of the scheduled runs that no platform can.
         """
         wanted = [each.role for each in wanted_by(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
@@ -65,7 +72,11 @@ class Service:
         audiences = Audiences(people, settings.language, settings.public_url)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
-        self._memory = assistant.memory(store, clock) if assistant and advances_runs else None
+        self._talks = talks
+        self._takes_turns = bool(settings.temporal and talks and not own_chat)
+        """With other gateways, at answering and posting."""
+        keeps_house = self._takes_turns or (advances_runs and talks)
+        self._memory = assistant.memory(store, clock) if assistant and keeps_house else None
         with_drill = ChainMap(tasks, drill_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_drill, people)
         self.addresses: list[tuple[str, int]] = []
@@ -77,9 +88,16 @@ class Service:
         after = settings.takeover.after_minutes
         policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
         room = Room(runs=settings.limits.runs_at_once, resources=settings.resources)
-        self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, room) if advances_runs else None
+        self._dispatcher: Dispatcher | Worker | None = None
+        if advances_runs and settings.temporal:
+            link = link_to(settings.temporal, settings.folder)
+            from handrail.runtime.cluster import worker
+
+            self._dispatcher = worker.Worker(store, clock, with_drill, people, policy, room, link)
+        elif advances_runs:
+            self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, room)
         chats = ScheduleChats(settings, tasks, people, own_chat).of
-        self._scheduler = Scheduler(store, clock, tasks, chats) if advances_runs else None
+        self._scheduler = Scheduler(store, clock, tasks, chats) if keeps_house else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._courier = Courier(store, clock, audiences, adapters)
         responder = Responder(
@@ -105,23 +123,71 @@ class Service:
             for adapter in self._adapters:
                 stack.push_async_callback(adapter.close)
             if self._dispatcher:
-                await stack.enter_async_context(sole_server(self._store))
+                lock = one_of_the_workers if self._settings.temporal else sole_server
+                lost = await stack.enter_async_context(lock(self._store))
+                await stack.enter_async_context(self._in_background(self._leave_once(lost)))
             await self._store.glance(self.people.load)
-            if self._memory:
-                await stack.enter_async_context(self._memory.running())
-            await stack.enter_async_context(self._courier.running())
-            await stack.enter_async_context(self._in_background(self._relay_notices()))
+            speaks_now = self._talks and not self._takes_turns
+            if speaks_now:
+                await stack.enter_async_context(self._posting())
             if self._dispatcher:
                 await stack.enter_async_context(self._dispatcher.running())
+            await stack.enter_async_context(self._in_background(self._tick()))
+            if speaks_now:
+                await stack.enter_async_context(self._answering())
+            elif self._talks:
+                await stack.enter_async_context(self._in_background(self._take_turns()))
+            await stack.enter_async_context(self._listening(polling=False))
+            yield
+
+    @asynccontextmanager
+    async def _posting(self) -> AsyncIterator[None]:
+        async with (
+            self._memory.running() if self._memory else nullcontext(),
+            self._courier.running(),
+            self._in_background(self._relay_notices()),
+        ):
+            yield
+
+    @asynccontextmanager
+    async def _answering(self) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
             if self._scheduler:
                 await stack.enter_async_context(self._scheduler.running())
                 pruning = keep_pruning(self._store, self._clock, self._settings.retention)
                 await stack.enter_async_context(self._in_background(pruning))
             await stack.enter_async_context(self._inbox.running(self._platforms))
-            await stack.enter_async_context(self._in_background(self._tick()))
-            for adapter in self._adapters:
-                await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
+            await stack.enter_async_context(self._in_background(self._look_for_work()))
+            await stack.enter_async_context(self._listening(polling=True))
             yield
+
+    @asynccontextmanager
+    async def _listening(self, *, polling: bool) -> AsyncIterator[None]:
+        """Telegram lets one process at a time poll. Every gateway listens in all the other ways."""
+        polls = self._settings.telegram and not self._settings.telegram.webhook_url
+        async with AsyncExitStack() as stack:
+            for adapter in self._adapters:
+                if polling == bool(polls and adapter.platform == "telegram"):
+                    await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
+            yield
+
+    async def _take_turns(self) -> None:
+        while True:
+            try:
+                async with self._store.database.hold("speak", refusal="", retake=False) as lost:
+                    log.info("This gateway now answers and posts")
+                    await self._store.write(partial(after_downtime, now=self._clock.now()))
+                    async with self._posting(), self._answering():
+                        await lost.wait()
+                        log.warning("This gateway was cut off from the database, and leaves the talking to another")
+            except StorageError as error:
+                if not isinstance(error, InUse):
+                    log.error("This gateway is waiting for the database: %s", error)
+            await asyncio.sleep(TICK_SECONDS / 2)
+
+    async def _leave_once(self, lost: asyncio.Event) -> None:
+        await lost.wait()
+        raise InUse(f"Another process began to serve {self._store.database} while this one was cut off from it.")
 
     def console_url(self) -> str:
         """Empty if there is none. Beside a `serve`, it is that one's."""
@@ -159,6 +225,7 @@ class Service:
     async def health(self) -> tuple[list[str], int]:
         """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""
         problems = list(filter(None, [*(adapter.problem() for adapter in self._adapters), self._courier.problem()]))
+        problems += filter(None, [self._dispatcher.problem()] if self._dispatcher else [])
         try:
             return problems, await self._store.read(outbox.count_dead_chats)
         except StorageError as error:
@@ -171,11 +238,16 @@ class Service:
                 await noticed.wait()
                 await _outlasting_storage_errors(self._relay.drain())
 
+    async def _look_for_work(self) -> None:
+        while True:
+            await _outlasting_storage_errors(self._relay.drain(moves=True))
+            await _outlasting_storage_errors(self._courier.look_for_work())
+            await asyncio.sleep(TICK_SECONDS)
+            await _outlasting_storage_errors(self._inbox.look_for_work(self._platforms))
+
     async def _tick(self) -> None:
         while True:
             await _outlasting_storage_errors(self._store.glance(self.people.load))  # another process may have set it
-            await _outlasting_storage_errors(self._relay.drain(moves=True))
-            await _outlasting_storage_errors(self._courier.look_for_work())
             due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
             if (late := time.monotonic() - due) > WORRYING_STALL:
@@ -200,4 +272,4 @@ async def _outlasting_storage_errors(work: Coroutine[Any, Any, object]) -> None:
     try:
         await work
     except StorageError as error:
-        log.error("Notices are waiting for the database: %s", error)
+        log.error("Waiting for the database: %s", error)

@@ -6,6 +6,7 @@ import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
@@ -26,6 +27,7 @@ from handrail.runtime.faults import secrets_among
 from handrail.runtime.roles import REQUESTER, TOKEN
 from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.values.codec import secrets_in
+from handrail.storage.database import URL_SCHEMES, Database, database_at
 
 ENV_PREFIX = "HANDRAIL_"
 
@@ -128,10 +130,13 @@ def _slack_token(value: SecretStr, info: ValidationInfo) -> SecretStr:
     return value
 
 
-def _sqlite_file(value: Any) -> Any:
-    if "://" in str(value) or str(value).strip() in ("", ":memory:"):
-        raise ValueError('this version keeps its records in a SQLite file. Give its path, such as "handrail.db"')
-    return value
+def _database(value: Any) -> Any:
+    text = _expanded(value.get_secret_value() if isinstance(value, SecretStr) else str(value)).strip()
+    if text.startswith(URL_SCHEMES):
+        return SecretStr(text)
+    if "://" in text or text in ("", ":memory:"):
+        raise ValueError('give the path of a SQLite file, such as "handrail.db", or a postgresql:// URL')
+    return Path(_path(text))
 
 
 Url = Annotated[str, Field(pattern=r"^https?://")]
@@ -201,6 +206,24 @@ class Retention(Section):
     """At least two, since a platform may deliver a message again for a day."""
 
 
+class Temporal(Section):
+    address: Annotated[str, BeforeValidator(_address)] = "localhost:7233"
+    namespace: str = "default"
+    task_queue: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "handrail"
+    api_key: Secret | None = None
+    tls: bool = False
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    heartbeat_seconds: Annotated[float, Field(ge=2, le=600)] = 10
+
+    @model_validator(mode="after")
+    def _has_both_halves(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("give both tls_cert and tls_key, or neither")
+        return self
+
+
 class Log(Section):
     format: Literal["text", "json"] = "text"
 
@@ -250,13 +273,14 @@ class Settings(BaseSettings):
     )
 
     tasks: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)] = ["tasks.py"]
-    database: Annotated[Path, BeforeValidator(_sqlite_file), AfterValidator(_path)] = Path("handrail.db")
+    database: Annotated[Path | SecretStr, BeforeValidator(_database)] = Path("handrail.db")
     secrets_file: Path | None = None
     language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
     telegram: Telegram | None = None
     slack: Slack | None = None
     http: Http | None = None
     agent: Agent | None = None
+    temporal: Temporal | None = None
     roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_people)]] = {}
     channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
@@ -267,6 +291,13 @@ class Settings(BaseSettings):
 
     _folder: Path = Path()
     _file: Path | None = None
+
+    @field_validator("temporal")
+    @classmethod
+    def _has_a_shared_database(cls, section: Temporal | None, info: ValidationInfo) -> Temporal | None:
+        if section and isinstance(info.data.get("database"), Path):
+            raise ValueError('several machines cannot share a SQLite file. Set database = "postgresql://…"')
+        return section
 
     @classmethod
     def settings_customise_sources(
@@ -293,8 +324,11 @@ class Settings(BaseSettings):
         return self.http.public_url if self.http else ""
 
     @property
-    def database_path(self) -> Path:
-        return self._folder / self.database.expanduser()
+    def records(self) -> Database:
+        where = self.database
+        return database_at(
+            where.get_secret_value() if isinstance(where, SecretStr) else self._folder / where.expanduser()
+        )
 
     @property
     def platforms(self) -> list[str]:
@@ -302,6 +336,9 @@ class Settings(BaseSettings):
 
     def secrets(self) -> list[str]:
         found = [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]
+        if isinstance(self.database, SecretStr):
+            passwords = re.findall(r"(?:://[^:@/]*:(?=[^@]*@)|password=)([^@&]+)", self.database.get_secret_value())
+            found += [*passwords, *map(unquote, passwords)]
         for server in self.agent.mcp.values() if self.agent else ():
             found += secrets_among(server.env | server.headers | {"url": server.url or ""})
         return found

@@ -18,15 +18,17 @@ from handrail.bot.service.platforms import adapter_for, require_listener
 from handrail.bot.service.settings import Settings
 from handrail.bot.service.settings_file import load_settings
 from handrail.bot.service.task_files import load_tasks
+from handrail.bot.service.temporal import link_to
 from handrail.bot.service.warnings import warnings_about
 from handrail.bot.setup import replaying, roles
 from handrail.runtime.clock import SystemClock
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.serving import SERVE_LOCK
 from handrail.runtime.task import Task
-from handrail.storage import lock, snapshots
+from handrail.storage import migrations
 from handrail.storage.errors import StorageError
 from handrail.storage.review_records import Review
+from handrail.storage.sqlite_file import SqliteFile
 from handrail.storage.tables import calls, outbox, reviews
 from handrail.storage.transaction import Tx
 
@@ -44,8 +46,8 @@ async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding
     doctor = _Doctor(settings)
     for warning in warnings_about(settings):
         yield Finding("warning", warning)
-    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.platforms]
-    for check in (*checks, doctor.people, doctor.assistant, *[doctor.replay] * replay):
+    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.temporal]
+    for check in (*checks, doctor.platforms, doctor.people, doctor.assistant, *[doctor.replay] * replay):
         try:
             async for finding in check():
                 yield finding
@@ -68,22 +70,36 @@ class _Doctor:
         yield Finding("ok", f"Tasks: {', '.join(self._tasks) or 'none'}.")
 
     async def database(self) -> AsyncIterator[Finding]:
-        path = self._settings.database_path
-        if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-            raise StorageError(f"Cannot write {path}. Create its folder, and run as the user who owns it.")
-        is_served = False
-        if not path.exists():
-            yield Finding("ok", f"The database {path} will be created at the first start.")
-        elif await asyncio.to_thread(snapshots.examine, path):
+        records, is_served = self._settings.records, False
+        if isinstance(records, SqliteFile) and not all(
+            os.access(path, os.W_OK) for path in (records.path.parent, *[records.path] * records.exists())
+        ):
+            raise StorageError(f"Cannot write {records}. Create its folder, and run as the user who owns it.")
+        lacking = await asyncio.to_thread(records.examine) if records.exists() else len(migrations.scripts())
+        if lacking == len(migrations.scripts()):
+            yield Finding("ok", f"The database {records} will be created at the first start.")
+        elif lacking:
             self._has_records = True
-            yield Finding("warning", f"{path} will be migrated at the next start. First run: handrail backup FILE")
+            yield Finding("warning", f"{records} will be migrated at the next start. Back it up first.")
         else:
-            self._has_records, is_served = True, lock.is_held(path, SERVE_LOCK)
-            yield Finding("ok", f"The database {path} is sound, and {'a' if is_served else 'no'} service is using it.")
-            for finding in await asyncio.to_thread(snapshots.read, path, self._read_records):
+            self._has_records, is_served = True, records.is_held(SERVE_LOCK)
+            using = "a" if is_served else "no"
+            yield Finding("ok", f"The database {records} is sound, and {using} service is using it.")
+            for finding in await asyncio.to_thread(records.read, self._read_records):
                 yield finding
         for finding in self._listening() if not is_served else ():
             yield finding
+
+    async def temporal(self) -> AsyncIterator[Finding]:
+        if section := self._settings.temporal:
+            link = link_to(section, self._settings.folder)
+            from handrail.runtime.cluster.link import FAILURES
+
+            try:
+                await link.connect()
+            except FAILURES as error:
+                raise SetupError(link.complaint(error)) from None
+            yield Finding("ok", f"Temporal at {link.address} has the namespace {link.namespace}.")
 
     async def platforms(self) -> AsyncIterator[Finding]:
         settings, people = self._settings, self._people
@@ -125,7 +141,7 @@ class _Doctor:
             yield Finding("warning", "No run was replayed, for want of the tasks or a database. Check --config.")
             return
         tasks = self._tasks | drill_tasks(self._settings.language)
-        async for finding in replaying.check(self._settings.database_path, tasks):
+        async for finding in replaying.check(self._settings.records, tasks):
             yield finding
 
     def _read_records(self, tx: Tx) -> list[Finding]:

@@ -15,9 +15,8 @@ from handrail.runtime.clock import SystemClock
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import Unrestricted
 from handrail.runtime.task import Task
-from handrail.storage import snapshots
+from handrail.storage.database import Database
 from handrail.storage.records import Cause, Reason, RunRecord, State
-from handrail.storage.shelf import Shelf
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -31,11 +30,11 @@ _FIXES = {
 }
 
 
-async def check(database: Path, tasks: Mapping[str, Task]) -> AsyncIterator[Finding]:
+async def check(database: Database, tasks: Mapping[str, Task]) -> AsyncIterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
-        await asyncio.to_thread(snapshots.copy, database, copy := Path(folder, "copy.db"))
+        await asyncio.to_thread(database.snapshot, copy := Path(folder, "copy.db"))
         async with Store.open(copy) as store:
-            store.files = Shelf.beside(database)  # only read, since saving a file is a call
+            store.files = database.files  # only read, since saving a file is a call
             count = faults = last = 0
             while page := await store.read(partial(runs.unfinished_after, run_id=last, limit=A_PAGE)):
                 last = page[-1].id

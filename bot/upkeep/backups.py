@@ -14,10 +14,11 @@ from handrail.bot.service.errors import SetupError
 from handrail.runtime.checkpoint import checkpoint_of
 from handrail.runtime.roles import LOCAL
 from handrail.runtime.stopping import takeovers
-from handrail.storage import snapshots
+from handrail.storage.database import Database
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import Hold
 from handrail.storage.shelf import Altered, Shelf
+from handrail.storage.sqlite_file import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import artifacts, calls, events, inbox, passes, runs, schedules
 from handrail.storage.tables.contents import contents_of
@@ -28,22 +29,22 @@ RUN_IDS_SKIPPED = 100_000
 _STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
 
 
-def back_up(database: Path, target: Path) -> tuple[Path, int, list[str]]:
+def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
     """Returns where it is, how many files it has, and what is wrong with any that were left out."""
     target = target / time.strftime("handrail-%Y%m%d-%H%M%S.zip") if target.is_dir() else target
     if os.path.lexists(target):
         raise SetupError(f"{target} exists, and was left as it is. Give another name, or a folder.")
-    shelf, count, faults = Shelf.beside(database), 0, []
+    shelf, count, faults = database.files, 0, []
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
-            snapshots.copy(database, copy := Path(folder, DATABASE))
-            snapshots.examine(copy)
+            database.snapshot(copy := Path(folder, DATABASE))
+            SqliteFile(copy).examine()
             with open(draft := Path(folder, "draft"), "xb") as file:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
                     archive.write(copy, DATABASE)
                     # After the database, since a file is stored before any record names it.
-                    saved = set(snapshots.read(copy, artifacts.every_file))
-                    for digest, name in saved | {(path.parent.name, path.name) for path in shelf.folder.glob("*/*")}:
+                    saved = set(SqliteFile(copy).read(artifacts.every_file))
+                    for digest, name in saved | set(shelf.listed()):
                         try:
                             archive.writestr(f"files/{digest}/{name}", shelf.read(digest, name))
                             count += 1
@@ -67,12 +68,12 @@ def restore(backup: Path, database: Path, *, is_latest: bool) -> int:
     try:
         with tempfile.TemporaryDirectory(dir=database.parent, prefix=".restore-") as folder, ZipFile(backup) as archive:
             copy, shelf = Path(archive.extract(DATABASE, folder)), Shelf.beside(database)
-            snapshots.examine(copy)
+            SqliteFile(copy).examine()
             for stored in filter(None, map(_STORED_FILE.fullmatch, archive.namelist())):
                 if shelf.put(stored[2], archive.read(stored[0])) != stored[1]:
                     raise BadZipFile(f"{stored[2]} does not match its digest")
             held = asyncio.run(_prepare(copy, is_latest))
-            snapshots.copy(copy, whole := Path(folder, "whole.db"))
+            SqliteFile(copy).snapshot(whole := Path(folder, "whole.db"))
             whole.rename(database)
     except (BadZipFile, DamagedStream, KeyError, Altered) as error:
         raise SetupError(

@@ -8,7 +8,6 @@ from functools import partial
 
 from handrail.bot.service.settings import Retention
 from handrail.runtime.clock import Clock
-from handrail.storage import snapshots
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import pruning
@@ -39,9 +38,9 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     before = now - retention.runs_days * DAY
     if count := await _in_batches(store, partial(pruning.runs_ended_before, moment=before, limit=RUNS_A_BATCH)):
         log.info("Removed %d runs that ended over %g days ago", count, retention.runs_days)
-        if store.files.folder.exists():
+        if await asyncio.to_thread(store.files.listed):
             a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
-            in_use = await asyncio.to_thread(snapshots.read, store.path, pruning.digests_in_use)
+            in_use = await asyncio.to_thread(store.database.read, pruning.digests_in_use)
             await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)
 
 

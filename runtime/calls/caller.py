@@ -59,6 +59,7 @@ class Caller:
         attempts: int,
         settle: Duration | None,
         *,
+        is_command: bool = False,
         heard: int | None = None,
         decode: Callable[[Codec, str], Any] = receipts.decode,
     ) -> Any:
@@ -82,6 +83,7 @@ class Caller:
             watches=[watch for watch in self.scope.watches() if not watch.ended],
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
+            is_command=is_command,
             heard=heard,
         )
         work = partial(acting.survey if self.journal.surveying else acting.act, write)

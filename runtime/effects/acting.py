@@ -32,6 +32,7 @@ from handrail.storage.transaction import Operation, Tx
 
 log = logging.getLogger(__name__)
 
+STALE_AFTER = 1.0
 LINGER = 60.0
 """How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
 
@@ -53,7 +54,7 @@ class Acting:
         self._action = action = self._ledger.action_for(call.record, write.arguments)
         self._flight: Flight | None = None
         self._was_unknown = False
-        action.can_settle = write.idempotent or write.check is not None
+        action.can_settle, action.is_command = write.idempotent or write.check is not None, write.is_command
         if action.state is ActionState.FAILED or (
             action.state is ActionState.NOT_APPLIED and is_in_the_air(action.key)
         ):
@@ -163,7 +164,7 @@ class Acting:
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
 
     async def _store_intent(self, readings: list[Operation[None]]) -> bool:
-        """False if the run was sealed meanwhile, in which case the intent has been taken back."""
+        """False if the run was sealed meanwhile or its time is up, in which case the intent has been taken back."""
         call, action, record, timeout = self._call, self._action, self._call.record, self._write.invocation.timeout
         before = replace(action)
         record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
@@ -175,7 +176,9 @@ class Acting:
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
         heard = None if self._was_unknown else self._write.heard
         await call.save(partial(_store_intent, self._snapshot(), heard), *readings, event=event)
-        if not call.abandoned:
+        # After a freeze or a slow commit, another worker may have outwaited this attempt already.
+        is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
+        if not (call.abandoned or is_stale):
             return True
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
         action.state = ActionState.UNKNOWN if self._was_unknown else ActionState.NOT_APPLIED

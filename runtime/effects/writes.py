@@ -45,6 +45,7 @@ class Write:
     watches: list[Watch]
     changes: list[Watch]
     approvals: list[Granted]
+    is_command: bool = False
     heard: int | None = None
     """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
 

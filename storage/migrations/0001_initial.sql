@@ -1,4 +1,4 @@
--- Times are Unix seconds. JSON is stored as text.
+-- Times are Unix seconds. JSON is stored as text. PostgreSQL gets this too, through postgres/schema.py.
 
 -- Run status: is it alive, in which phase, waiting for whom?
 CREATE TABLE runs (
@@ -36,6 +36,7 @@ CREATE TABLE runs (
     resumed      INTEGER NOT NULL DEFAULT 0,
     claim        INTEGER NOT NULL DEFAULT 0,
     wake_at      REAL,
+    attempt_at   REAL,
     interrupted  TEXT,
     stop         TEXT,
     hold         TEXT,
@@ -70,6 +71,23 @@ CREATE TABLE run_data (
     carried      TEXT NOT NULL,
     result       TEXT
 );
+
+-- Events: what just happened, and what happened last time?
+CREATE TABLE events (
+    id         INTEGER PRIMARY KEY,
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    at         REAL NOT NULL,
+    kind       TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    occurrence INTEGER NOT NULL,
+    actor      TEXT NOT NULL,
+    detail     TEXT NOT NULL
+);
+CREATE INDEX events_by_run ON events (run_id, id);
+CREATE TRIGGER events_are_append_only BEFORE UPDATE ON events
+BEGIN
+    SELECT RAISE(ABORT, 'events are append-only');
+END;
 
 -- The replay log.
 CREATE TABLE calls (
@@ -111,6 +129,7 @@ CREATE TABLE actions (
     alive       INTEGER NOT NULL,
     ended_at    REAL,
     timed_by    REAL,
+    is_command  INTEGER NOT NULL,
     can_settle  INTEGER NOT NULL,
     kept        INTEGER NOT NULL,
     unlike      TEXT NOT NULL,
@@ -217,23 +236,6 @@ CREATE TABLE messages (
     text   TEXT NOT NULL,
     PRIMARY KEY (run_id, number)
 );
-
--- Events: what just happened, and what happened last time?
-CREATE TABLE events (
-    id         INTEGER PRIMARY KEY,
-    run_id     INTEGER NOT NULL REFERENCES runs,
-    at         REAL NOT NULL,
-    kind       TEXT NOT NULL,
-    name       TEXT NOT NULL,
-    occurrence INTEGER NOT NULL,
-    actor      TEXT NOT NULL,
-    detail     TEXT NOT NULL
-);
-CREATE INDEX events_by_run ON events (run_id, id);
-CREATE TRIGGER events_are_append_only BEFORE UPDATE ON events
-BEGIN
-    SELECT RAISE(ABORT, 'events are append-only');
-END;
 
 -- Evidence: what has verifiably landed?
 -- A rewind supersedes it. `occurrence` ties it to its call, until the round ends.

@@ -19,9 +19,13 @@ def pending(connection: sqlite3.Connection) -> list[tuple[int, str]]:
     owner, applied, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    known = scripts()
     if tables and owner != APPLICATION_ID:
         raise StorageError("it belongs to another program. Set `database` to a new file")
+    return after(applied)
+
+
+def after(applied: int) -> list[tuple[int, str]]:
+    known = scripts()
     if applied > len(known):
         raise StorageError(f"a newer Handrail wrote it (format {applied}, not {len(known)}). Upgrade Handrail")
     return list(enumerate(known, start=1))[applied:]
@@ -31,13 +35,13 @@ def migrate(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         for number, script in pending(connection):
-            for statement in _statements(script):
+            for statement in statements(script):
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             connection.execute(f"PRAGMA user_version = {number}")
 
 
-def _statements(script: str) -> Iterator[str]:
+def statements(script: str) -> Iterator[str]:
     # executescript() would commit first, and let two processes both apply the script.
     statement = ""
     for line in script.splitlines(keepends=True):

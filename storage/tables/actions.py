@@ -105,6 +105,10 @@ def still_alive(tx: Tx) -> list[ActionRecord]:
     return _actions.select(tx, "WHERE alive = 1")
 
 
+def alive_in(tx: Tx, run_id: int) -> list[ActionRecord]:
+    return _actions.select(tx, "WHERE run_id = ? AND alive = 1", run_id)
+
+
 def copy_run(tx: Tx, source: int, target: int) -> None:
     _actions.copy_run(tx, source, target, "number")
 

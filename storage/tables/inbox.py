@@ -27,8 +27,9 @@ def waiting_chats(tx: Tx) -> list[str]:
     return tx.column("SELECT DISTINCT chat FROM inbox WHERE payload IS NOT NULL")
 
 
-def mark_handled(tx: Tx, item: InboxItem) -> None:
-    _inbox.update(tx, "id = ?", item.id, payload=None)
+def mark_handled(tx: Tx, item: InboxItem) -> bool:
+    """False if it has been already."""
+    return _inbox.update(tx, "id = ? AND payload IS NOT NULL", item.id, payload=None)
 
 
 def mark_all_handled(tx: Tx) -> None:

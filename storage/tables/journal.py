@@ -9,8 +9,9 @@ from handrail.storage.tables import calls, events, notices
 from handrail.storage.transaction import Mergeable, Signal, Tx, placeholders
 
 _ADVANCE = (
-    "UPDATE runs SET position = moved.column3, steps_used = moved.column4, active_at = moved.column5 "
-    "FROM (VALUES {rows}) AS moved WHERE id = moved.column1 AND claim = moved.column2"
+    "UPDATE runs SET position = moved.column3, steps_used = CAST(moved.column4 AS BIGINT), "
+    "active_at = CAST(moved.column5 AS DOUBLE PRECISION) FROM (VALUES {rows}) AS moved "
+    "WHERE id = CAST(moved.column1 AS BIGINT) AND claim = CAST(moved.column2 AS BIGINT)"
 )
 
 
@@ -46,7 +47,7 @@ class Entry(Mergeable):
             ):
                 standing.add((run_id, claim))
                 if stop:  # it may be from another process, and the next step must not wait for a poll to hear of it
-                    tx.signal(Signal.STOP, str(run_id))
+                    tx.signal(Signal.STOP, f"{run_id} {claim}")
             latest = {key: entry for key, entry in latest.items() if key in standing}
         accepted = [entry for entry in writes if (entry.run_id, entry.claim) in latest]
         calls.save_rows(tx, [entry.call for entry in accepted if entry.call])

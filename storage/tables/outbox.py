@@ -26,6 +26,12 @@ def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
     _outbox.update(tx, "id = ?", item.id, **values)
 
 
+def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
+    """False if another gateway has got to it since it was read."""
+    untouched = "id = ? AND parts_sent = ? AND attempted_at IS NULL"
+    return _outbox.update(tx, untouched, item.id, item.parts_sent, attempted_at=now)
+
+
 def remove(tx: Tx, item: OutboxItem) -> None:
     tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
 

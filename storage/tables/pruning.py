@@ -80,6 +80,6 @@ def digests_in_use(tx: Tx) -> set[str]:
     """Of stored files, and perhaps of other things. It reads every table."""
     found = set(tx.column("SELECT sha256 FROM artifacts"))
     for table, text in _MAY_NAME_A_FILE.items():
-        for row in tx.column(f"SELECT {text} FROM {table} WHERE instr({text}, 'sha256')"):
+        for row in tx.column(f"SELECT {text} FROM {table} WHERE {text} LIKE '%sha256%'"):
             found.update(re.findall("[0-9a-f]{64}", row))
     return found

@@ -135,6 +135,17 @@ def under_way(tx: Tx) -> list[RunRecord]:
     return _runs.select(tx, "WHERE state = 'running' OR stop IS NOT NULL")
 
 
+def standing_claims(tx: Tx, claims: Collection[tuple[int, int]]) -> dict[tuple[int, int], bool]:
+    """Those that still stand, each with whether its run is stopping."""
+    found = tx.rows("SELECT id, claim, stop IS NOT NULL FROM runs WHERE state = 'running' OR stop IS NOT NULL")
+    return {(run_id, claim): bool(stopping) for run_id, claim, stopping in found if (run_id, claim) in claims}
+
+
+def attempt_at(tx: Tx, run_id: int) -> float:
+    """When Temporal scheduled the latest attempt that came for it."""
+    return float(tx.value("SELECT attempt_at FROM runs WHERE id = ?", run_id) or 0)
+
+
 def is_stopping(tx: Tx, run_id: int) -> bool:
     return bool(tx.value("SELECT stop IS NOT NULL FROM runs WHERE id = ?", run_id))
 

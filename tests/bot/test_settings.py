@@ -43,7 +43,7 @@ def test_paths_are_relative_to_the_file_and_the_environment_wins(load, tmp_path,
     monkeypatch.setenv("HANDRAIL_ROLES__FINANCE", '["telegram:3"]')
     monkeypatch.setenv("HANDRAIL_SOMETHING_OF_MINE", "1")
     settings = load(WHOLE)
-    assert settings.database_path == tmp_path / "data" / "handrail.db"
+    assert settings.records.path == tmp_path / "data" / "handrail.db"
     assert (settings.telegram.token.get_secret_value(), settings.telegram.api_url) == (
         "2:from-env",
         "http://127.0.0.1:1",

@@ -10,6 +10,8 @@ import selectors
 from handrail.runtime.dispatch import Dispatcher
 from handrail.runtime.runtime import Runtime
 from handrail.storage import sqlite
+from handrail.storage.database import Connections
+from handrail.storage.sqlite_file import SqliteFile
 from handrail.storage.store import Store
 from handrail.testing import ManualClock
 
@@ -55,6 +57,11 @@ class InlineConnection:
 
     async def write(self, operations):
         return await self._trip(sqlite.Connection._write, self, operations)
+
+    async def glance(self, operation):
+        return sqlite.read(self._conn, operation)
+
+    def give_up(self): ...
 
     async def _trip(self, fn, *args):
         await asyncio.sleep(0)
@@ -131,7 +138,7 @@ class Process:
         self._writer._conn.close()
 
     async def _start(self, path, clock, tasks, roles, policy):
-        self._store = Store(path, self._writer, self._reader, self._reader._conn)
+        self._store = Store(SqliteFile(path), Connections(self._writer, self._reader, self._reader.glance))
         self.runtime = Runtime(self._store, clock, tasks, roles)
         self._serving = Dispatcher(self._store, clock, tasks, roles, policy).running()
         await self._serving.__aenter__()

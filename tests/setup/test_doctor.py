@@ -149,7 +149,7 @@ async def test_the_model_and_its_servers(here, tmp_path):
 async def test_a_replay_beside_a_service_finds_what_a_deploy_would_break_and_does_nothing(here, was, now, level, words):
     settings, app = load_settings(here.folder / "handrail.toml"), App()
     app._tasks = load_tasks(settings)
-    async with app.open(settings.database_path) as runtime:
+    async with app.open(settings.records.path) as runtime:
         before = [await runtime.wait(await runtime.start(task)) for task in ("refund", "broken")]
         deploy(here, REFUND.replace(was, now))
         assert words in " ".join(await found(here, level, replay=True))

@@ -22,7 +22,7 @@ from handrail.bot.service.errors import SetupError
 from handrail.bot.service.logs import start_logging
 from handrail.bot.service.settings import Retention, Settings
 from handrail.bot.upkeep import approvals, backups, retention
-from handrail.storage import snapshots
+from handrail.storage.database import database_at
 from tests.bot.conftest import FINANCE, chat_fixture
 
 DAY = 86_400
@@ -53,7 +53,7 @@ async def backup(app, runtime, database, tmp_path, paid):
     """Made while the service runs, with R1 completed and R2 waiting."""
     await approve(runtime, await runtime.start("pay", {"order": "1"}))
     await runtime.wait(await runtime.start("pay", {"order": "2"}))
-    written, count, faults = await asyncio.to_thread(backups.back_up, database, tmp_path)
+    written, count, faults = await asyncio.to_thread(backups.back_up, database_at(database), tmp_path)
     assert (count, faults, written.stat().st_mode & 0o777) == (2, [], 0o600)
     return written
 
@@ -76,7 +76,7 @@ async def test_a_payment_made_after_the_backup_is_not_made_again(app, runtime, b
 
 async def test_nothing_is_overwritten_and_a_damaged_backup_writes_no_database(backup, database, tmp_path):
     with pytest.raises(SetupError, match="exists, and was left"):
-        backups.back_up(database, backup)
+        backups.back_up(database_at(database), backup)
     with pytest.raises(SetupError, match="exists, and was left"):
         backups.restore(backup, database, is_latest=True)
     (tmp_path / "cut.zip").write_bytes(backup.read_bytes()[:-100])
@@ -124,7 +124,7 @@ async def test_the_export_says_who_decided_what_and_holds_no_formula(app, runtim
     await approve(runtime, await runtime.start("post", {"text": '=HYPERLINK("x");-2+3'}))
     await runtime.wait(await runtime.start("post", {"text": '你好, "world"\nagain'}))
     await runtime.reject("R2", "@SUM(A1)", actor="test:ed")
-    snapshots.read(database, partial(approvals.export, text := io.StringIO(newline=""), 0))
+    database_at(database).read(partial(approvals.export, text := io.StringIO(newline=""), 0))
     rows = list(csv.DictReader(io.StringIO(text.getvalue(), newline="")))
     assert [(row["decision"], row["person"], row["content"], row["comment"]) for row in rows] == [
         ("approved", "test:fay", "'=HYPERLINK(\"x\");'-2+3", ""),

@@ -7,6 +7,7 @@ import pytest
 from handrail import Schedule
 from handrail.bot.service.settings import Retention
 from handrail.bot.upkeep import backups, retention
+from handrail.storage.database import database_at
 from tests.bot.conftest import chat_fixture
 
 DAY = 86_400
@@ -18,7 +19,7 @@ def back_up(database, tmp_path):
     """Gives what restores that backup, to a new file."""
 
     async def back_up():
-        written, _, faults = await asyncio.to_thread(backups.back_up, database, tmp_path)
+        written, _, faults = await asyncio.to_thread(backups.back_up, database_at(database), tmp_path)
         assert not faults
 
         async def restore():
@@ -105,4 +106,4 @@ async def test_a_backup_names_a_saved_file_that_is_missing(app, finish, database
 
     await finish(keep)
     next(tmp_path.glob("handrail.db.files/*/*")).unlink()
-    assert "invoice.txt" in (await asyncio.to_thread(backups.back_up, database, tmp_path))[2][0]
+    assert "invoice.txt" in (await asyncio.to_thread(backups.back_up, database_at(database), tmp_path))[2][0]

@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 
-from handrail.storage import lock, migrations, sqlite
+from handrail.storage import migrations, sqlite
+from handrail.storage.database import database_at
 from handrail.storage.errors import Fenced, InUse, StorageError
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import RunData
@@ -23,18 +24,20 @@ async def store(database):
 
 
 def add(name):
-    return lambda tx: outbox.mark_dead(tx, name, "", 0)
+    return lambda tx: outbox.mark_dead(tx, name, "", len(names(tx)))
 
 
 def names(tx):
-    return tx.column("SELECT chat FROM dead_chats ORDER BY rowid")
+    return tx.column("SELECT chat FROM dead_chats ORDER BY since")
 
 
+@pytest.mark.sqlite
 async def test_it_writes_ahead_and_syncs_fully(store):
     settings = await store.write(lambda tx: (tx.value("PRAGMA journal_mode"), tx.value("PRAGMA synchronous")))
     assert settings == ("wal", 2)
 
 
+@pytest.mark.sqlite
 async def test_the_five_kinds_of_record_have_tables_of_their_own(store):
     tables = await store.read(lambda tx: tx.column("SELECT name FROM sqlite_master WHERE type = 'table'"))
     assert {"conversations", "runs", "events", "evidence", "observations"} <= set(tables)
@@ -103,7 +106,7 @@ async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(s
 
 async def test_the_reading_connections_cannot_write(store):
     for read in (store.read, store.glance):
-        with pytest.raises(StorageError, match="readonly"):
+        with pytest.raises(StorageError, match="read-?only"):
             await read(add("a"))
 
 
@@ -124,6 +127,7 @@ async def test_a_deferred_write_commits_by_itself_in_the_end(store):
     assert await store.read(names) == ["alone"]
 
 
+@pytest.mark.sqlite
 async def test_a_locked_database_fails_the_write_and_then_recovers(database, monkeypatch):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0)
     async with Store.open(database) as store:
@@ -138,7 +142,7 @@ async def test_a_locked_database_fails_the_write_and_then_recovers(database, mon
 async def test_a_new_migration_is_applied_once_and_keeps_the_data(database, monkeypatch):
     async with Store.open(database) as store:
         await store.write(add("before"))
-    later = [*migrations.scripts(), "INSERT INTO dead_chats VALUES ('migrated', '', 0);\n"]
+    later = [*migrations.scripts(), "INSERT INTO dead_chats VALUES ('migrated', '', 9);\n"]
     monkeypatch.setattr(migrations, "scripts", lambda: later)
     for _ in range(2):
         async with Store.open(database) as store:
@@ -174,6 +178,7 @@ async def test_several_can_create_the_same_database_at_once(database):
         (f"PRAGMA application_id = {migrations.APPLICATION_ID}; PRAGMA user_version = 99", "Upgrade Handrail"),
     ],
 )
+@pytest.mark.sqlite
 async def test_a_database_that_is_not_ours_to_write_is_refused_untouched(database, sql, complaint):
     with closing(sqlite3.connect(database)) as other:
         other.executescript(sql)
@@ -195,11 +200,46 @@ async def test_a_file_that_is_no_database_and_a_missing_folder_are_named(tmp_pat
                 pass
 
 
+@pytest.mark.sqlite
 async def test_the_lock_is_one_a_file_whatever_its_name(database, tmp_path):
     (alias := tmp_path / "alias.db").symlink_to(database)
-    async with lock.hold(database, "serve", refusal=""):
-        assert lock.is_held(alias, "serve")
+    async with database_at(database).hold("serve", refusal=""):
+        assert database_at(alias).is_held("serve")
+
+
+async def test_a_lock_has_one_holder_until_it_lets_go(database):
+    async with (records := database_at(database)).hold("serve", refusal=""):
+        assert records.is_held("serve") and not records.is_held("chat")
         with pytest.raises(InUse, match="taken"):
-            async with lock.hold(alias, "serve", refusal="taken"):
+            async with database_at(database).hold("serve", refusal="taken"):
                 pass
-    assert not lock.is_held(database, "serve")
+    async with records.hold("serve", refusal=""):
+        pass
+
+
+async def test_text_and_numbers_come_back_as_they_went(store):
+    cause = "'); ? %s $1 \\ 订单 🙂"
+    await store.write(lambda tx: outbox.mark_dead(tx, "b", cause, 1798281087.1830182))
+    [dead] = await store.read(outbox.dead_chats)
+    assert (dead.cause, dead.since) == (cause, 1798281087.1830182)
+
+
+async def test_a_statement_that_is_refused_fails_only_its_own_write(store):
+    def orphan(tx):
+        events.append(tx, 404, EventKind.STEP_DONE, 0)
+
+    results = await asyncio.gather(*map(store.write, (add("a"), orphan, add("b"))), return_exceptions=True)
+    assert "foreign key" in str(results[1]).lower() and await store.read(names) == ["a", "b"]
+
+
+async def test_two_processes_never_interleave_a_read_and_its_write(store, database):
+    def count_up(tx):
+        add(f"{len(names(tx)):03}")(tx)
+
+    async def keep_counting(store):
+        for _ in range(50):
+            await store.write(count_up)
+
+    async with Store.open(database) as other:
+        await asyncio.gather(keep_counting(store), keep_counting(other))
+    assert len(await store.read(names)) == 100

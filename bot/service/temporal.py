@@ -1,0 +1,35 @@
+"""From `[temporal]` to a link, with the SDK imported only then."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from handrail.bot.service.errors import SetupError
+from handrail.bot.service.settings import Temporal
+
+if TYPE_CHECKING:
+    from handrail.runtime.cluster.link import Link
+
+
+def link_to(section: Temporal, folder: Path) -> "Link":
+    def content(key: str) -> bytes | None:
+        try:
+            return (folder / path.expanduser()).read_bytes() if (path := getattr(section, key)) else None
+        except OSError as error:
+            raise SetupError(f"Cannot read temporal.{key}, {error.filename}: {error.strerror}.") from None
+
+    try:
+        from temporalio.client import TLSConfig
+
+        from handrail.runtime.cluster.link import Link
+    except ImportError as error:
+        raise SetupError(f"[temporal] needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
+    authority, certificate, key = map(content, ("tls_ca", "tls_cert", "tls_key"))
+    tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
+    return Link(
+        address=section.address,
+        namespace=section.namespace,
+        task_queue=section.task_queue,
+        heartbeat_seconds=section.heartbeat_seconds,
+        api_key=section.api_key.get_secret_value() if section.api_key else None,
+        tls=tls if section.tls or section.api_key or authority or certificate else False,
+    )

@@ -1,0 +1,205 @@
+"""One of several workers. It sends the journal's wake-ups to Temporal, and advances the runs that Temporal gives it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from contextvars import Context
+from datetime import timedelta
+from functools import partial
+
+from temporalio import activity, worker
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from handrail.runtime.advancing import POLL_SECONDS, Advancing
+from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.cluster import claiming
+from handrail.runtime.cluster.link import FAILURES, Link
+from handrail.runtime.cluster.workflow import ACTIVITY, Dispatch
+from handrail.runtime.dispatch import Room, take_settings
+from handrail.runtime.roles import Roles
+from handrail.runtime.stopping.takeovers import Policy
+from handrail.runtime.task import Task
+from handrail.storage.errors import StorageError
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1.0
+CHECK_SECONDS = 5.0
+LEAVE_WITHIN = 10.0
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        tasks: Mapping[str, Task],
+        roles: Roles,
+        policy: Policy,
+        room: Room,
+        link: Link,
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._policy = policy
+        self._room = room
+        self._link = link
+        self._beat = link.heartbeat_seconds / 4
+        self._advancing = Advancing(store, clock, tasks, roles)
+        self._attending: dict[int, asyncio.Task[bool]] = {}
+        self._client: Client | None = None
+        self._polling: worker.Worker | None = None
+        self._problem: str | None = None
+        self._alarm = Alarm(clock)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Only inside `one_of_the_workers`. Leaving hands its runs on, and charges them no attempt."""
+        await self._store.write(partial(take_settings, self._policy, self._room, self._clock.now()))
+        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
+            loops = [asyncio.create_task(loop) for loop in (self._stay_connected(), self._relay(), self._check())]
+            try:
+                yield
+            finally:
+                self._advancing.close()
+                leaving = [asyncio.create_task(self._polling.shutdown())] if self._polling else []
+                await asyncio.gather(*self._attending.values(), return_exceptions=True)
+                if leaving:
+                    await asyncio.wait(leaving, timeout=LEAVE_WITHIN)
+                for task in (*loops, *leaving):
+                    task.cancel()
+                await asyncio.wait([*loops, *leaving], timeout=RETRY_SECONDS)
+
+    def problem(self) -> str | None:
+        return self._problem
+
+    async def _stay_connected(self) -> None:
+        while not self._advancing.is_closing:
+            try:
+                self._client = client = await self._link.connect()
+                # Temporal may not know of those that a single process, or a server that has lost its data, left.
+                for run in await self._store.read(runs.under_way):
+                    await self._link.wake(client, run.id)
+                await self._poll(client)
+            except StorageError as error:
+                log.error("Cannot dispatch runs: %s", error)
+            except FAILURES as error:
+                self._note(error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _poll(self, client: Client) -> None:
+        self._polling = worker.Worker(
+            client,
+            task_queue=self._link.task_queue,
+            workflows=[Dispatch],
+            activities=[self._advance],
+            max_concurrent_activities=self._room.runs,
+            max_cached_workflows=0,  # or a workflow would first wait for the worker that had it, which may be lost
+            max_heartbeat_throttle_interval=timedelta(seconds=self._beat),
+            graceful_shutdown_timeout=timedelta(seconds=LEAVE_WITHIN),
+            disable_eager_activity_execution=True,
+        )
+        self._note(None)
+        watching = asyncio.create_task(self._watch(client))
+        try:
+            await self._polling.run()
+        finally:
+            watching.cancel()
+            self._polling = None
+
+    async def _watch(self, client: Client) -> None:
+        """The SDK retries its polls in silence."""
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            try:
+                await self._link.check(client)
+                self._note(None)
+            except FAILURES as error:
+                self._note(error)
+
+    def _note(self, error: BaseException | None) -> None:
+        if bool(error) != bool(self._problem):
+            log.error(self._link.complaint(error)) if error else log.info("Temporal answers again")
+        self._problem = self._link.complaint(error) if error else None
+
+    async def _relay(self) -> None:
+        while True:
+            try:
+                wake_at = await self._store.read(runs.next_wake)
+                if wake_at is None or wake_at > self._clock.now():
+                    await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
+                elif not await self._send_due():
+                    await asyncio.sleep(RETRY_SECONDS)
+            except StorageError as error:
+                log.error("Cannot dispatch runs: %s", error)
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _send_due(self) -> bool:
+        """Whether Temporal took them all."""
+        due = [run.id for run in await self._store.write(partial(claiming.take_due, self._policy, self._clock.now()))]
+        sent = await asyncio.gather(*map(self._send, due))
+        if unsent := [run_id for run_id, is_sent in zip(due, sent, strict=True) if not is_sent]:
+            await self._store.write(partial(claiming.put_back, unsent, self._clock.now()))
+        return not unsent
+
+    async def _send(self, run_id: int) -> bool:
+        try:
+            if self._client:
+                await self._link.wake(self._client, run_id)
+        except FAILURES as error:
+            self._note(error)
+            return False
+        return self._client is not None
+
+    async def _check(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._beat, RETRY_SECONDS))
+            with suppress(StorageError):
+                await self._advancing.check_claims()
+
+    @activity.defn(name=ACTIVITY)
+    async def _advance(self, run_id: int) -> None:
+        """If Temporal cancels it, the run goes on here until another worker has claimed it."""
+        scheduled_at = activity.info().current_attempt_scheduled_time.timestamp()
+        if earlier := self._attending.get(run_id):  # Temporal took it for lost, and it is not
+            await self._beating_until(earlier)
+        self._attending[run_id] = task = asyncio.create_task(self._attend(run_id, scheduled_at), context=Context())
+        task.add_done_callback(lambda _: self._attending.get(run_id) is task and self._attending.pop(run_id))
+        await self._beating_until(task)
+        if not task.result():
+            raise ApplicationError("it is left to another attempt", category=ApplicationErrorCategory.BENIGN)
+
+    async def _beating_until(self, task: asyncio.Task[bool]) -> None:
+        while not (await asyncio.wait([task], timeout=self._beat))[0]:
+            activity.heartbeat()
+
+    async def _attend(self, run_id: int, scheduled_at: float) -> bool:
+        """Whether the run has come to rest. It stays here while a thread of its lives, which no other worker sees."""
+        leftovers, may_claim = self._advancing.activity_of(run_id), True
+        while not self._advancing.is_closing:
+            try:
+                claim = partial(claiming.claim, run_id, scheduled_at, self._clock.now())
+                if may_claim and (run := await self._store.write(claim)):
+                    await self._advancing.begin(run)
+                may_claim = await self._store.read(partial(self._needs_attending, run_id, scheduled_at))
+                if not (may_claim or leftovers.going()):
+                    return True
+            except claiming.Superseded:
+                return False
+            except StorageError as error:
+                log.error("R%d is waiting for the database: %s", run_id, error)
+                await asyncio.sleep(RETRY_SECONDS)
+            if not may_claim:
+                await asyncio.sleep(POLL_SECONDS)
+        return False
+
+    def _needs_attending(self, run_id: int, scheduled_at: float, tx: Tx) -> bool:
+        if runs.attempt_at(tx, run_id) > scheduled_at:
+            raise claiming.Superseded
+        run = runs.find(tx, run_id)
+        return bool(run and claiming.is_claimable(run, self._clock.now()))

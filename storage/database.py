@@ -1,0 +1,76 @@
+"""Where the records are kept: what a SQLite file and a PostgreSQL database both offer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from handrail.storage.errors import StorageError
+from handrail.storage.grouping import Committed, Signals
+from handrail.storage.shelf import Shelf
+from handrail.storage.transaction import Operation, Result
+
+URL_SCHEMES = ("postgresql://", "postgres://")
+
+
+class Reader(Protocol):
+    async def read(self, operation: Operation[Result]) -> Result:
+        """All of its queries see the same moment."""
+
+
+class Writer(Protocol):
+    async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
+        """Commit them together, as if nobody else were writing. One that raises leaves no trace."""
+
+    def give_up(self) -> None:
+        """The store is closing, so nothing more is to wait for a server that is away."""
+
+
+class Connections(NamedTuple):
+    writer: Writer
+    reader: Reader
+    glance: Callable[[Operation[Any]], Awaitable[Any]]
+
+
+class Database(Protocol):
+    """Its `str` names it, without any password. The methods that are not async block."""
+
+    files: Shelf
+
+    def exists(self) -> bool: ...
+
+    def connected(self, hear: Callable[[Signals], None]) -> AbstractAsyncContextManager[Connections]:
+        """Creates or migrates it if need be. `hear` may be given the signals of other processes' commits."""
+
+    def read(self, operation: Operation[Result]) -> Result:
+        """On a connection of its own, for what is too long to hold up the store's. Nothing is created or migrated."""
+
+    def examine(self) -> int:
+        """Raises if it is damaged. Returns how many migrations it lacks."""
+
+    def snapshot(self, target: Path) -> None:
+        """Its records at one moment, as a SQLite file."""
+
+    def hold(
+        self, purpose: str, *, refusal: str, shared: bool = False, retake: bool = True
+    ) -> AbstractAsyncContextManager[asyncio.Event]:
+        """A lock that dies with this process, or else `InUse`.
+
+        The event is set if it is lost, as when a server restarts: with `retake`, only if another process has it.
+        """
+
+    def is_held(self, purpose: str) -> bool: ...
+
+
+def database_at(address: str | PathLike[str]) -> Database:
+    if not str(address).startswith(URL_SCHEMES):
+        from handrail.storage.sqlite_file import SqliteFile
+
+        return SqliteFile(Path(address))
+    try:
+        from handrail.storage.postgres.database import Postgres
+    except ImportError as error:
+        raise StorageError(f"PostgreSQL needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
+    return Postgres(str(address))

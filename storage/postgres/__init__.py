@@ -1,0 +1,1 @@
+"""The same records in PostgreSQL. Nothing imports this unless `database` is a URL."""

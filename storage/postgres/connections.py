@@ -1,0 +1,124 @@
+"""A store's connections. Each has a thread, and opens again after it is lost."""
+
+import asyncio
+import json
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import psycopg
+
+from handrail.storage.errors import StorageError, Unreachable
+from handrail.storage.grouping import Committed, Signals, apply_together
+from handrail.storage.postgres.locks import key_of
+from handrail.storage.postgres.session import Failed, Session
+from handrail.storage.transaction import Mergeable, Operation, Result, Signal
+
+CHANNEL = "handrail"
+SIGNALS_A_NOTIFICATION = 50
+RETRY_SECONDS = 0.5
+_WRITING = key_of("writing")
+_GIVES_WAY = b"SET idle_in_transaction_session_timeout = '3s'"
+"""A process that freezes in the middle of a commit would otherwise hold up all the others."""
+
+
+class Connection:
+    def __init__(self, conninfo: str) -> None:
+        self._conninfo = conninfo
+        self._session: Session | None = None
+        self._thread = ThreadPoolExecutor(1, "postgres")
+
+    async def read(self, operation: Operation[Result]) -> Result:
+        return await self._on_its_thread(self._twice_if_lost, lambda session: session.read(operation))
+
+    async def close(self) -> None:
+        await self._on_its_thread(lambda: self._session.close() if self._session else None)
+        self._thread.shutdown(wait=False)
+
+    async def _on_its_thread(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+    def _connect(self) -> Session:
+        return Session(self._conninfo)
+
+    def _twice_if_lost(self, work: Callable[[Session], Result]) -> Result:
+        """That a server has restarted shows only when the old connection is next used."""
+        if self._session and not self._session.is_lost:
+            with suppress(Unreachable):
+                return work(self._session)
+        self._session = self._connect()
+        return work(self._session)
+
+
+class Writer(Connection):
+    """One lock puts the commits of all processes in a row. Those that hold nothing but steps share it."""
+
+    def __init__(self, conninfo: str) -> None:
+        super().__init__(conninfo)
+        self.name = secrets.token_hex(8)
+        self._leaving = threading.Event()
+        self._commits = 0
+
+    async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
+        return await self._on_its_thread(self._write, operations)
+
+    def give_up(self) -> None:
+        self._leaving.set()
+
+    def _connect(self) -> Session:
+        (session := super()._connect()).script(_GIVES_WAY)
+        return session
+
+    def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
+        session, (results, signals) = self._twice_if_lost(partial(self._apply, operations))
+        self._commits += 1
+        note = f"INSERT INTO writers VALUES ('{self.name}', {self._commits}, now()) ON CONFLICT (name) DO UPDATE"
+        try:
+            session.script(f"{note} SET commits = excluded.commits, at = excluded.at; COMMIT".encode())
+        except Unreachable:
+            if not self._has_landed():
+                raise
+        except StorageError:
+            session.close()
+            raise
+        return results, signals
+
+    def _apply(self, operations: Sequence[Operation[Any]], session: Session) -> tuple[Session, Committed]:
+        mode = "_shared" if all(isinstance(operation, Mergeable) for operation in operations) else ""
+        begin = partial(session.script, f"BEGIN; SELECT pg_advisory_xact_lock{mode}({_WRITING})".encode())
+        try:
+            results, signals = apply_together(session, operations, begin, Failed, Unreachable)
+            for_others = [(signal.name, subject) for signal, subject in signals if signal is not Signal.MOVED]
+            for start in range(0, len(for_others), SIGNALS_A_NOTIFICATION):
+                payload = json.dumps([self.name, for_others[start : start + SIGNALS_A_NOTIFICATION]])
+                session.execute("SELECT pg_notify(?, ?)", [CHANNEL, payload])
+        except Exception:
+            session.close()
+            raise
+        return session, (results, signals)
+
+    def _has_landed(self) -> bool:
+        """The answer to a commit was lost. Its writers must not be told either thing until the server can say."""
+        last = f"SELECT pg_advisory_xact_lock({_WRITING}); SELECT commits FROM writers WHERE name = '{self.name}'"
+        while True:
+            with suppress(StorageError):
+                return self._twice_if_lost(lambda session: session.script(last.encode())).rows == [(self._commits,)]
+            if self._leaving.wait(RETRY_SECONDS):
+                return False  # the next start finds out, as after a crash
+
+
+async def listen(conninfo: str, own_name: str, hear: Callable[[Signals], None]) -> None:
+    """What is missed while the server is away is made up for by polling."""
+    while True:
+        with suppress(psycopg.Error):
+            async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as connection:
+                await connection.execute(f"LISTEN {CHANNEL}")
+                async for notification in connection.notifies():
+                    name, signals = json.loads(notification.payload)
+                    if name != own_name:  # a newer Handrail may have more of them
+                        hear([(Signal[each], subject) for each, subject in signals if each in Signal.__members__])
+        await asyncio.sleep(RETRY_SECONDS)

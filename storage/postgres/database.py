@@ -1,0 +1,103 @@
+"""A PostgreSQL database, named by its URL."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, contextmanager
+from functools import partial
+from pathlib import Path
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from handrail.storage import migrations, sqlite, whole
+from handrail.storage.database import Connections
+from handrail.storage.errors import StorageError, Unreachable
+from handrail.storage.grouping import Signals
+from handrail.storage.postgres import locks, schema
+from handrail.storage.postgres.connections import Connection, Writer, listen
+from handrail.storage.postgres.session import Session, with_defaults
+from handrail.storage.postgres.shelf import SharedShelf
+from handrail.storage.shelf import Shelf
+from handrail.storage.transaction import Operation, Result, Tx
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        try:
+            self._conninfo = with_defaults(url)
+        except psycopg.Error:  # its message would quote the password
+            raise StorageError(
+                "The database's URL is not valid. Write postgresql://USER:PASSWORD@HOST:5432/NAME, "
+                "with any @, / or % in the password as %40, %2F or %25."
+            ) from None
+        self._shelf = SharedShelf.in_database(self._conninfo)
+        self.files: Shelf = self._shelf
+
+    def __str__(self) -> str:
+        parts = conninfo_to_dict(self._conninfo)
+        port = f":{parts['port']}" if "port" in parts else ""
+        return f"postgresql://{str(parts.get('host', '')).rpartition('@')[2]}{port}/{parts.get('dbname', '')}"
+
+    def exists(self) -> bool:
+        """Handrail makes its tables, but not the database."""
+        return True
+
+    @asynccontextmanager
+    async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
+        await asyncio.to_thread(self._prepare)
+        async with AsyncExitStack() as stack:
+            writer, reader, glancer = Writer(self._conninfo), Connection(self._conninfo), Connection(self._conninfo)
+            for connection in (writer, reader, glancer):
+                stack.push_async_callback(connection.close)
+            listening = asyncio.create_task(listen(self._conninfo, writer.name, hear))
+            stack.push_async_callback(asyncio.wait, [listening])
+            stack.callback(listening.cancel)
+            yield Connections(writer, reader, glancer.read)
+
+    def read(self, operation: Operation[Result]) -> Result:
+        with self.session() as session:
+            if schema.applied(session) is None:
+                raise StorageError("it has no records yet. Check `database`, or start the service")
+            return session.read(operation)
+
+    def examine(self) -> int:
+        with self.session() as session:
+            return len(migrations.after(schema.applied(session) or 0))
+
+    def snapshot(self, target: Path) -> None:
+        if self.examine():
+            raise StorageError(
+                f"{self} is not in this Handrail's format yet. Use pg_dump, or the version that wrote it."
+            )
+        with closing(sqlite.connect(target, writer=True)) as connection, connection:
+            connection.execute("BEGIN")
+            self.read(partial(_copy_to, Tx(connection)))
+
+    def hold(
+        self, purpose: str, *, refusal: str, shared: bool = False, retake: bool = True
+    ) -> AbstractAsyncContextManager[asyncio.Event]:
+        return locks.hold(self._conninfo, purpose, refusal, shared, retake)
+
+    def is_held(self, purpose: str) -> bool:
+        with self.session() as session:
+            return locks.is_held(session, purpose)
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            with closing(Session(self._conninfo)) as session:
+                yield session
+        except (StorageError, psycopg.Error) as error:
+            fix = " Check the URL, and that the server is running." * isinstance(error, Unreachable)
+            raise StorageError(f"Cannot use the database {self}: {str(error).rstrip('.')}.{fix}") from None
+
+    def _prepare(self) -> None:
+        with self.session() as session:
+            schema.migrate(session)
+        self._shelf.trim_cache()
+
+
+def _copy_to(target: Tx, source: Tx) -> None:
+    whole.copy(source, target)
+    last_run = source.value("SELECT last_value FROM runs_id_seq")  # retention may have removed the newest
+    target.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'runs'", last_run)

@@ -1,0 +1,100 @@
+"""A SQLite file, with its locks and its stored files beside it."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from handrail.storage import migrations, sqlite
+from handrail.storage.database import Connections
+from handrail.storage.errors import InUse, StorageError
+from handrail.storage.grouping import Signals
+from handrail.storage.shelf import Shelf
+from handrail.storage.sqlite import Connection
+from handrail.storage.transaction import Operation, Result
+
+PROBE_ALLOWANCE = 0.5
+"""How long to wait for a lock, since `is_held` takes it for a moment."""
+
+
+class SqliteFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = Shelf.beside(path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    @asynccontextmanager
+    async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
+        async def glance(operation: Operation[Result]) -> Result:
+            """On the event loop: on a busy service, the trip to a thread and back takes several times as long."""
+            return sqlite.read(glancer, operation)
+
+        if not self.path.parent.is_dir():
+            raise StorageError(f"Cannot open the database {self}: its folder does not exist. Create the folder.")
+        async with AsyncExitStack() as stack:
+            writer = await Connection.open(self.path, writer=True)
+            stack.push_async_callback(writer.close)
+            reader = await Connection.open(self.path, writer=False)
+            stack.push_async_callback(reader.close)
+            glancer = stack.enter_context(closing(sqlite.connect(self.path, writer=False)))
+            yield Connections(writer, reader, glance)
+
+    def read(self, operation: Operation[Result]) -> Result:
+        with self._opened() as connection:
+            return sqlite.read(connection, operation)
+
+    def examine(self) -> int:
+        with self._opened() as connection:
+            if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise StorageError(f"it is damaged ({' '.join(verdict.split())}). Restore a backup")
+            return len(migrations.pending(connection))
+
+    def snapshot(self, target: Path) -> None:
+        with self._opened() as connection, closing(sqlite3.connect(target)) as written:
+            connection.backup(written)
+
+    @asynccontextmanager
+    async def hold(
+        self, purpose: str, *, refusal: str, shared: bool = False, retake: bool = True
+    ) -> AsyncIterator[asyncio.Event]:
+        assert not shared, "several machines cannot share a file"
+        lock = self._lock(purpose)
+        try:
+            await asyncio.to_thread(lock.acquire, timeout=PROBE_ALLOWANCE)
+        except Timeout:
+            raise InUse(refusal) from None
+        except OSError as error:
+            raise StorageError(f"Cannot lock the database {self}: {error}. Its folder must be writable.") from error
+        try:
+            yield asyncio.Event()
+        finally:
+            lock.release()
+
+    def is_held(self, purpose: str) -> bool:
+        try:
+            with self._lock(purpose).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
+
+    def _lock(self, purpose: str) -> FileLock:
+        return FileLock(f"{self.path.resolve()}.{purpose}.lock", thread_local=False, fallback_to_soft=False)
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        if not self.path.is_file():
+            raise StorageError(f"There is no database {self}. Pass --config, or set HANDRAIL_DATABASE.")
+        try:
+            with closing(sqlite.connect(self.path, writer=False)) as connection:
+                migrations.pending(connection)
+                yield connection
+        except (sqlite3.Error, StorageError) as error:
+            raise StorageError(f"Cannot read the database {self}: {str(error).rstrip('.')}.") from error
