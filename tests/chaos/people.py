@@ -54,7 +54,8 @@ class Job:
 
 
 class People:
-    def __init__(self, random, slack, telegram, shop):
+    def __init__(self, random, slack, telegram, shop, longest_freeze):
+        self._longest_way = LATEST_LANDING + longest_freeze + 0.5
         self.jobs = []
         self.said = []
         self._random, self._slack, self._telegram, self._shop = random, slack, telegram, shop
@@ -139,7 +140,7 @@ class People:
 
     async def _attest(self, job, post):
         """They look in the shop, once whatever was on its way must have landed."""
-        await asyncio.sleep(LATEST_LANDING + 0.5)
+        await asyncio.sleep(self._longest_way)
         named = re.search(r"items\[(\d+)]/pay", post.versions[0].partition("Latest")[0])
         is_paid = self._shop.paid(job.number, int(named[1]) if named else 0)
         label = "It happened" if is_paid else "It did not: send again"

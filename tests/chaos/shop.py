@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-TIMEOUT, SETTLE = 1.0, 2.0
+TIMEOUT = 1.0
 """Of the tasks' actions."""
-LATEST_LANDING = TIMEOUT + SETTLE / 2
+LATEST_LANDING = 2.0
 
 
 @dataclass

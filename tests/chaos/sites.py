@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import resource
+import signal
 import sqlite3
 import threading
 from contextlib import closing, suppress
@@ -26,7 +27,8 @@ class Node:
 
     async def start(self):
         site, (lines, log) = self._site, FORKS.Pipe(duplex=False)
-        given = (site.folder, self._arguments, site.environment, log, site.clock_offset, site.sabotage)
+        environment = site.environment | {"XDG_CACHE_HOME": str(site.folder / f"{self.name}-cache")}
+        given = (site.folder, self._arguments, environment, log, site.clock_offset, site.sabotage)
         self.process, self.is_serving = FORKS.Process(target=_serve, args=given, daemon=True), False
         await asyncio.to_thread(self.process.start)
         log.close()
@@ -47,21 +49,23 @@ class Node:
                 self.is_serving |= "Serving" in line and process is self.process
 
 
-class OneMachine:
-    """One process on SQLite."""
+class Site:
+    settle = 2.0
+    """For the tasks' actions."""
+    longest_freeze = 0.0
 
-    def __init__(self, folder, sabotage=None):
-        self.folder, self.sabotage = folder, sabotage
-        self.database = str(folder / "handrail.db")
-        self.environment = {}
+    def __init__(self, folder, database, sabotage=None):
+        self.folder, self.database, self.sabotage = folder, database, sabotage
+        self.environment = {"CHAOS_SETTLE": str(self.settle)}
         self.clock_offset = FORKS.RawValue("d", 0)
-        self.nodes = [Node(self, "serve")]
-        self.faults = {self.full_disk: 3, self.locked_database: 2, self.clock_jump: 3}
+        self.nodes = []
+        self.sections = {}
+        self.faults = {}
         """With their weights, beside those of the platforms."""
 
     def configure(self, **sections):
         lines = ['tasks = ["tests.chaos.tasks"]', f"database = {json.dumps(self.database)}"]
-        for name, section in sections.items():
+        for name, section in (self.sections | sections).items():
             lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in section.items())]
         (self.folder / "handrail.toml").write_text("\n".join(lines))
 
@@ -76,6 +80,21 @@ class OneMachine:
         for node in self.nodes:
             await node.kill()
 
+    async def heal(self):
+        self.clock_offset.value = 0
+        for node in self.nodes:
+            if not node.process.is_alive():  # as a process manager would
+                await node.start()
+
+
+class OneMachine(Site):
+    """One process on SQLite."""
+
+    def __init__(self, folder, sabotage=None):
+        super().__init__(folder, str(folder / "handrail.db"), sabotage)
+        self.nodes = [Node(self, "serve")]
+        self.faults = {self.full_disk: 3, self.locked_database: 2, self.clock_jump: 3}
+
     async def crash(self, random):
         """After a while, which may end during its start-up."""
         [node] = self.nodes
@@ -84,12 +103,7 @@ class OneMachine:
         await asyncio.sleep(random.uniform(0, 3) if random.random() < 0.15 else random.uniform(0, 0.5))
         await node.kill()
         await node.start()
-
-    async def heal(self):
-        self.clock_offset.value = 0
-        for node in self.nodes:
-            if not node.process.is_alive():  # as a process manager would
-                await node.start()
+        return "kill -9"
 
     async def full_disk(self, random):
         """Every write to a file fails."""
@@ -112,3 +126,36 @@ class OneMachine:
             await asyncio.sleep(random.uniform(0.5, 3))
         finally:
             self.clock_offset.value = 0
+
+
+class Cluster(Site):
+    """Two gateways and two workers."""
+
+    longest_freeze = 7.0
+    settle = 8.0
+    """A worker that is frozen for longer than this, just as it sends a write, can double it."""
+
+    def __init__(self, folder, postgres, temporal, crashes):
+        super().__init__(folder, postgres.new_database())
+        self.nodes = [Node(self, f"{role}-{n}", "--role", role) for role in ("gateway", "worker") for n in (1, 2)]
+        self.sections = {"temporal": {"address": temporal.address, "task_queue": folder.name, "heartbeat_seconds": 3}}
+        self._restarts = {crashes // 3: postgres, crashes * 2 // 3: temporal}
+        self._crashes = 0
+
+    async def crash(self, random):
+        await asyncio.sleep(random.uniform(0.5, 2.5))
+        node, self._crashes = random.choice(self.nodes), self._crashes + 1
+        if server := self._restarts.get(self._crashes):
+            await asyncio.to_thread(server.stop)
+            await asyncio.sleep(4)
+            await asyncio.to_thread(server.start)
+            await self.heal()
+            return f"restart of {type(server).__name__}"
+        if random.random() < 0.6 or not node.process.is_alive():
+            await node.kill()
+            await node.start()
+            return "kill -9"
+        os.kill(node.process.pid, signal.SIGSTOP)
+        await asyncio.sleep(random.uniform(0.5, self.longest_freeze))
+        os.kill(node.process.pid, signal.SIGCONT)
+        return "freeze"

@@ -7,8 +7,9 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from handrail import App, Run
-from tests.chaos.shop import SETTLE, TIMEOUT
+from tests.chaos.shop import TIMEOUT
 
+SETTLE = float(os.environ["CHAOS_SETTLE"])
 app = App()
 agent = Agent(OpenAIChatModel("fake", provider=OpenAIProvider(base_url=os.environ["CHAOS_MODEL"], api_key="none")))
 

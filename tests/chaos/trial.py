@@ -44,7 +44,7 @@ async def run_trial(site, *, crashes, seed, patience=90):
     random, findings, model = Random(seed), Findings(), FakeProvider()
     model.script = _clerk
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
-        people = People(Random(seed + 2), slack, telegram, shop)
+        people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
         members = [fake.person(FIRST_MEMBER + number) for fake in (slack, telegram) for number in range(MOST_JOBS)]
         site.environment |= {"CHAOS_SHOP": shop.url, "CHAOS_MODEL": model.settings()["base_url"]}
         site.configure(
@@ -72,7 +72,7 @@ async def run_trial(site, *, crashes, seed, patience=90):
             working = [group.create_task(keep_working()) for _ in range(JOBS_AT_ONCE)]
             failing = group.create_task(keep_failing(Random(seed + 3)))
             for _ in range(crashes):
-                findings.faults[await site.crash(random) or "kill -9"] += 1
+                findings.faults[await site.crash(random)] += 1
             is_stormy, shop.fault_rate = False, 0
             await failing
             for each in (slack, telegram):

@@ -1,0 +1,121 @@
+import asyncio
+import signal
+
+import pytest
+
+from tests.cluster.conftest import until
+from tests.process.conftest import kill_9, logged
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture
+async def workers(machines):
+    return [await machines.start("worker") for _ in range(2)]
+
+
+async def test_after_kill_9_another_worker_goes_on_with_the_runs_files(machines, desk, workers):
+    release = machines.hold("a")
+    await desk.start("job")
+    await kill_9(lost := await machines.maker("a"))
+    assert await machines.maker("a", 2) is not lost
+    release()
+    assert (await desk.wait("R1")).result == "by a" and machines.made("first") == [lost]
+
+
+async def test_a_thawed_worker_records_nothing_and_lets_go(machines, desk, workers):
+    release = machines.hold("a")
+    await desk.start("job")
+    (frozen := await machines.maker("a")).send_signal(signal.SIGSTOP)
+    await machines.maker("a", 2)
+    frozen.send_signal(signal.SIGCONT)
+    assert await machines.maker("cancelled") is frozen
+    release()
+    assert (await desk.wait("R1")).state == "completed"
+    assert [event.name async for event in desk.history("R1") if event.kind == "step_done"] == ["first", "work"]
+
+
+async def test_a_stop_reaches_a_step_on_a_worker_and_a_resume_carries_on(machines, desk, workers):
+    release = machines.hold("a")
+    await desk.start("job")
+    await machines.maker("a")
+    await desk.stop("R1")
+    assert (await desk.wait("R1")).state == "stopped" and machines.made("cancelled")
+    release()
+    await desk.resume("R1")
+    assert (await desk.wait("R1")).state == "completed"
+
+
+async def test_a_worker_that_is_drained_charges_its_runs_no_attempt(machines, desk, workers):
+    release = machines.hold("a")
+    await desk.start("job", {"attempts": 1})
+    (leaving := await machines.maker("a")).terminate()
+    assert await machines.maker("a", 2) is not leaving and await leaving.wait() == 0
+    release()
+    assert (await desk.wait("R1")).state == "completed"
+
+
+async def test_a_command_on_a_lost_worker_is_never_taken_for_gone(machines, desk, workers):
+    await desk.start("deploy")
+    (await machines.maker("deploy")).send_signal(signal.SIGSTOP)
+    status = await desk.wait("R1")
+    assert (status.state, status.reason.detail["why"], len(machines.made("deploy"))) == ("blocked", "not_believed", 1)
+
+
+async def test_a_resource_and_a_limit_hold_across_workers(machines, desk):
+    machines.configure(limits={"runs_at_once": 1})
+    for _ in range(2):
+        await machines.start("worker")
+    release_a, release_c = machines.hold("a"), machines.hold("c")
+    await desk.start("stage", {"name": "a"})
+    holder = await machines.maker("a")
+    assert (await desk.wait(await desk.start("stage", {"name": "b"}))).waiting_for[0].who == "R1"
+    await desk.start("job", {"name": "c"})
+    assert await machines.maker("c") is not holder and not machines.made("b")
+    release_a(), release_c()
+    await machines.maker("b")
+
+
+async def test_unique_quorum_and_claims_hold_between_processes(machines, desk, workers):
+    machines.hold("a")
+    started = await asyncio.gather(*(machines.run("start", "job") for _ in range(3)))
+    assert {done.out for done in started} == {"R1\n"}
+    review = (await desk.wait(run := await desk.start("pay", {"quorum": 2}))).waiting_for[0].review
+    await desk.approve(run, review.id, actor="slack:U1")
+    assert (await desk.wait(run)).state == "waiting"
+    await desk.approve(run, review.id, actor="slack:U2")
+    assert ((await desk.wait(run)).result, len(machines.made("paid"))) == ("Paid in full", 1)
+
+
+async def test_timers_and_rounds(desk, workers):
+    await desk.start("rounds", {"left": 3})
+
+    async def ended():
+        return (await desk.wait("R1")).result
+
+    assert await until(ended) == "over"
+
+
+async def test_a_single_process_and_workers_never_serve_together(machines, desk):
+    machines.configure(temporal=False)
+    release, alone = machines.hold("a"), await machines.start()
+    await desk.start("job")
+    await machines.maker("a")
+    assert "already serving postgresql://127.0.0.1" in (await machines.run("serve")).err
+    assert "--role is for several machines" in (await machines.run("serve", "--role", "worker")).err
+    machines.configure()
+    assert "Stop that one first" in (await machines.run("serve")).err
+    await kill_9(alone)
+    await machines.start("worker")
+    await machines.maker("a", 2)
+    release()
+    assert (await desk.wait("R1")).state == "completed"
+
+
+async def test_a_wrong_namespace_is_named_by_the_doctor_and_in_the_log(machines):
+    assert "has the namespace default" in (await machines.run("doctor")).out
+    with open(machines.folder / "handrail.toml", "a") as settings:
+        settings.write('\nnamespace = "nowhere"')
+    doctor = await machines.run("doctor")
+    assert doctor.code == 1 and "nowhere" in doctor.out and "not-for-the-log" not in doctor.out
+    await logged(await machines.start("worker"), "Cannot use Temporal at")
