@@ -9,9 +9,10 @@ from handrail.bot.wording.catalogue import Words, clip
 
 # Keyboards pick the opening or the closing form by context, and often pick the wrong one.
 _QUOTES = {opening: family for family in ('"“”„＂', "'‘’＇", "`") for opening in family} | {"「": "」", "『": "』"}
-_NAME = re.compile(r"[-–—]{0,2}([^\W\d][\w-]*)\s*[=＝]\s*")
+_WORD = r"[^\W\d][\w＿－-]*"
+_NAME = re.compile(rf"[-–—]{{0,2}}({_WORD})\s*[=＝]\s*")
 _SEPARATOR = re.compile(r"[\s,，;；]*")
-_NEXT_NAME = re.compile(r"[,，;；]\s*[^\W\d][\w-]*\s*[=＝]")
+_NEXT_NAME = re.compile(rf"[,，;；]\s*{_WORD}\s*[=＝]")
 _HALF_WIDTH = {
     code: code - 0xFEE0
     for code in range(0xFF01, 0xFF5F)
@@ -51,7 +52,7 @@ def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:
     for word in words:
         if not (match := _NAME.match(word)):
             raise BadArguments("stray", word)
-        arguments[_new_name(match[1], known, arguments)] = word[match.end() :]
+        arguments[_new_name(match[1], known, arguments)] = word[len(match[0].rstrip()) :]
     return arguments
 
 
