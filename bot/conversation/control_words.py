@@ -85,14 +85,14 @@ def names_an_outcome(text: str) -> bool:
 
 def read_resolution(text: str) -> Resolution:
     """The action comes first, and may itself be named `done` or `skip`."""
-    text = _narrow(text).strip()
+    typed, text = text, _narrow(text).strip()
     found = list(_OUTCOME.finditer(text))
     if len(found) > 1 and found[0].start() == 0 and not text[found[0].end() : found[1].start()].strip():
         del found[0]
     if not found:
         raise Unreadable
     match = found[0]
-    action = re.sub(r"\s+(as|is|was)$", "", text[: match.start()].strip(" :,"), flags=re.IGNORECASE)
+    action = re.sub(r"(?<!\s)\s++(as|is|was)$", "", text[: match.start()].strip(" :,"), flags=re.IGNORECASE)
     outcome, receipt = list(_OUTCOMES)[(match.lastindex or 1) - 1], text[match.end() :].strip(" :,.!。")
     is_literal = receipt.startswith(("{", "[")) or unquoted(receipt) != receipt
     is_an_id = bool(re.fullmatch(r"[!->@-~][!-~]*", receipt) and re.search("[0-9]", receipt))
@@ -101,7 +101,8 @@ def read_resolution(text: str) -> Resolution:
         raise Unreadable
     on_button = re.fullmatch(r"([0-9a-f]{8})@([0-9]{1,9})", action)
     name, attempt = (on_button[1], int(on_button[2])) if on_button else (unquoted(action), None)
-    return Resolution(name, attempt, outcome, _receipt(receipt))
+    exact = _as_typed(receipt, typed, before=text[: match.end()]) if is_literal else receipt
+    return Resolution(name, attempt, outcome, _receipt(exact))
 
 
 def read_raise(text: str) -> dict[str, Raise]:
@@ -158,10 +159,20 @@ def _seconds(text: str) -> float:
     return sum(float(span[1]) * list(_UNITS)[(span.lastindex or 2) - 2] for span in _SPAN.finditer(text))
 
 
+def _as_typed(literal: str, typed: str, *, before: str) -> str:
+    """What is in quotes or brackets, as it was before the message was narrowed."""
+    opening = literal[0]
+    exact = opening + typed.split(opening, before.count(opening) + 1)[-1].rstrip().rstrip(" :,.!。：，．！")
+    return exact if _narrow(exact) == literal else literal
+
+
 def _receipt(text: str) -> Any:
     if text.startswith(("{", "[")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text.translate(str.maketrans("“”", '""')))
+        for reading in (text, _narrow(text).translate(str.maketrans("“”", '""'))):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(reading)
+                json.dumps(value, ensure_ascii=False, allow_nan=False).encode()  # Python also reads NaN and surrogates
+                return value
     return unquoted(text) or None
 
 
