@@ -12,6 +12,7 @@ from handrail.runtime.values.files import File, with_files
 SHOWN_CHANGES = 12
 SHOWN_CHARACTERS = 120
 CONTEXT = 20
+LONGEST_REPEATED_PATH = 120
 
 
 def content_text(words: Words, content: Any) -> str:
@@ -48,7 +49,10 @@ def _arrow(was: str, now: str) -> str:
 
 def _fields(words: Words, value: Any, path: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, File):
-        yield path, words("review.file", name=value.name, size=f"{value.size:,}", sha256=value.sha256[:12])
+        yield path, _file(words, value)
+    elif isinstance(value, dict | list) and len(path) > LONGEST_REPEATED_PATH:
+        # With the path on a line for each item, 200 kB of content could come to gigabytes.
+        yield path, json.dumps(value, ensure_ascii=False, default=lambda file: _file(words, file))
     elif isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _fields(words, item, f"{path}.{key}" if path else key)
@@ -57,3 +61,7 @@ def _fields(words: Words, value: Any, path: str = "") -> Iterator[tuple[str, str
             yield from _fields(words, item, f"{path}[{number}]")
     else:
         yield path, value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
+
+
+def _file(words: Words, file: File) -> str:
+    return words("review.file", name=file.name, size=f"{file.size:,}", sha256=file.sha256[:12])

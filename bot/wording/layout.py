@@ -15,7 +15,7 @@ LONGEST_INLINE = 16_000
 PREVIEW = 1000
 BAR_CELLS = 10
 
-_TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]+)\s*")
+_TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]++)\s*")
 
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
