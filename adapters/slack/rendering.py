@@ -1,6 +1,7 @@
 """Cards as Block Kit. Rich text is used because Slack parses nothing inside its text elements."""
 
 import html
+import re
 from typing import Any
 
 from handrail.adapters.messages import Button, Card, Text
@@ -12,6 +13,8 @@ TEXT_LIMIT = 4000
 """That of `chat.update`. Posting allows more, but whatever is posted may be edited."""
 BUTTON_LABEL_LIMIT = 75
 BUTTONS_PER_BLOCK = 25
+
+_READ_AS_AN_ESCAPE = re.compile("&(?=amp;|lt;|gt;)")
 
 
 def split(card: Card) -> list[Card]:
@@ -54,7 +57,7 @@ def _rich_text(kind: str, text: str, **options: object) -> Block:
 
 
 def _button(button: Button, position: int) -> Block:
-    label = clip(scrub(button.label).strip(), BUTTON_LABEL_LIMIT) or PLACEHOLDER
+    label = clip(_READ_AS_AN_ESCAPE.sub("&amp;", scrub(button.label).strip()), BUTTON_LABEL_LIMIT) or PLACEHOLDER
     return {
         "type": "button",
         "action_id": f"button-{position}",

@@ -82,7 +82,7 @@ class TerminalAdapter:
 
     def _incoming(self, line: str) -> Message | Press:
         identity, place = f"{TERMINAL}:{uuid4().hex}", Place(self._chat)
-        if (number := re.fullmatch(r"[#＃](\d)", line)) and 0 < int(number[1]) <= len(self._buttons):
+        if (number := re.fullmatch(r"[#＃](\d\d?)", line)) and 0 < int(number[1]) <= len(self._buttons):
             data = self._buttons[int(number[1]) - 1].data
             return Press(id=identity, place=place, sender=self.sender, private=True, ref=self._buttons_ref, data=data)
         return Message(id=identity, place=place, sender=self.sender, private=True, text=line, addressed=True)

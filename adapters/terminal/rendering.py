@@ -14,5 +14,5 @@ def render(card: Card) -> Text:
 
 
 def one_line(card: Card) -> str:
-    lines = [card.title, *(line for paragraph in card.body for line in paragraph.text.splitlines())]
+    lines = [*card.title.splitlines(), *(line for paragraph in card.body for line in paragraph.text.splitlines())]
     return printable(" · ".join(filter(None, lines)))
