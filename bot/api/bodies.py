@@ -19,7 +19,7 @@ class Nothing(Body):
 class StartTask(Body):
     task: Name
     inputs: dict[str, JsonValue] = {}
-    chat: str | None = None
+    chat: Annotated[str, Field(max_length=200)] | None = None
     """Where its card goes, such as `slack:C0OPS`."""
 
 

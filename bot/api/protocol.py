@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 1_000_000
 MAX_KEY_CHARACTERS = 255
+MAX_REFUSAL_CHARACTERS = 1500
 
 _STATUSES: dict[type[Exception], tuple[int, str]] = {
     errors.UnknownTask: (404, "unknown_task"),
@@ -162,10 +163,16 @@ def _refusal(error: Exception, request: web.Request) -> web.Response:
         case _:
             log.error("%s %s failed", request.method, request.match_info.route.name, exc_info=error)
             status, code, message = 500, "internal", "Something went wrong, and it is in the service's log."
-    response = _json(Refusal(error=code, message=message.encode(errors="replace").decode()), status)
+    response = _json(Refusal(error=code, message=_shortened(message).encode(errors="replace").decode()), status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
+
+
+def _shortened(message: str) -> str:
+    """It may quote a field that fills the body. The cause comes first and the fix last, so both ends are kept."""
+    half = MAX_REFUSAL_CHARACTERS // 2
+    return message if len(message) <= MAX_REFUSAL_CHARACTERS else f"{message[:half]}…{message[-half:]}"
 
 
 def _json(answer: BaseModel, status: int) -> web.Response:
