@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow chaos test-browser test-install lint bench
+.PHONY: demo test test-slow test-cluster chaos test-browser test-install lint bench
 
 demo: .venv/.installed
 	@$(BIN)/handrail demo
@@ -11,6 +11,11 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 -m slow --dist worksteal
+
+test-cluster: .venv/.installed-dev
+	@$(BIN)/python -m tests.cluster.servers
+	$(BIN)/pytest -q -n 3 --dist worksteal --postgres
+	$(BIN)/pytest -q -n 2 --dist worksteal -m cluster tests/cluster
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)

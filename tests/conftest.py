@@ -31,8 +31,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("postgres"):
-        kept = lambda item: "database" in item.fixturenames or "postgres" in item.fixturenames  # noqa: E731
-        items[:] = [item for item in items if kept(item) and not item.get_closest_marker("sqlite")]
+        items[:] = [item for item in items if "database" in item.fixturenames and not item.get_closest_marker("sqlite")]
 
 
 @pytest.fixture(scope="session")

@@ -77,13 +77,13 @@ def _platform_id(value: Any, pattern: str, advice: str) -> str:
     if re.fullmatch(pattern, meant := f"telegram:{str(value).strip()}"):
         raise ValueError(f'{value} needs its platform, and quotes. Write "{meant}"')
     if not re.fullmatch(pattern, tidy):
-        raise ValueError(f"{value!r} is not {advice}")
+        raise ValueError(f"{value!r:.80} is not {advice}")
     return tidy
 
 
 def person_id(value: Any) -> str:
     advice = 'an id such as "telegram:1001" or "slack:U01AB". The bot tells people theirs when they write to it'
-    return _platform_id(value, r"telegram:\d+|slack:[A-Z0-9]+", advice)
+    return _platform_id(value, r"telegram:[0-9]{1,20}|slack:[A-Z0-9]{1,32}", advice)
 
 
 def _holder(value: Any) -> str:
@@ -93,7 +93,7 @@ def _holder(value: Any) -> str:
 
 def chat_id(value: Any) -> str:
     advice = 'a chat such as "telegram:-100123" or "slack:C0OPS". Send whoami in the chat to see its id'
-    return _platform_id(value, r"telegram:-?\d+|slack:[A-Z0-9]+", advice)
+    return _platform_id(value, r"telegram:-?[0-9]{1,20}|slack:[A-Z0-9]{1,32}", advice)
 
 
 def _role(name: str) -> str:

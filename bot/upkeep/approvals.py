@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import TextIO
 
+from handrail.adapters.splitting import clip
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.runtime.ids import run_name
@@ -63,5 +64,5 @@ def _row(tx: Tx, event: Event) -> list[str]:
 def _as_text(cell: str) -> str:
     """A leading apostrophe tells a spreadsheet that it is text."""
     cell = _FORMULA_AFTER_A_SPLIT.sub("'", cell.replace("\0", ""))
-    cell = cell if len(cell) <= MOST_IN_A_CELL else cell[:MOST_IN_A_CELL] + "…"
+    cell = clip(cell, MOST_IN_A_CELL)
     return f"'{cell}" if _READ_AS_A_FORMULA.match(cell) or _READ_AS_A_NUMBER.fullmatch(cell) else cell

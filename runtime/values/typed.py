@@ -4,6 +4,7 @@ import json
 import os
 import re
 import unicodedata
+from math import isfinite
 from typing import Any
 
 from handrail.runtime.values.codec import Codec, Unstorable
@@ -42,7 +43,10 @@ def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
         value = os.path.expanduser(value) if value.isprintable() else value
     elif isinstance(value, str) and codec.shape.kind != "text":
         value = _interpret(codec.shape, unicodedata.normalize("NFKC", value).strip())
-    return codec.round_trip(value)
+    stored, value = codec.round_trip(value)
+    if isinstance(value, float) and not isfinite(value):
+        raise Unstorable("it must be a finite number")
+    return stored, value
 
 
 def matching_choice(shape: Shape, text: str) -> list[Any]:

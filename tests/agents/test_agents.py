@@ -334,6 +334,7 @@ async def test_a_stop_waits_for_a_tool_in_a_thread(app, runtime):
     assert ((await runtime.wait("R1")).state, script.turns.total()) == ("stopped", 1)
 
 
+@pytest.mark.sqlite
 async def test_oversized_output_is_kept_as_a_file_and_cut_for_the_model(app, runtime, finish, till, database):
     async def look(order: str):
         return "长" * 2_000_000

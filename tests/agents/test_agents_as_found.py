@@ -93,6 +93,7 @@ async def test_a_message_to_a_blocked_run_is_read_before_its_next_turn(app, runt
     assert (script.turns.total(), script.heard[-1]) == (2, "wrap up now")
 
 
+@pytest.mark.sqlite
 async def test_a_secret_in_deps_is_not_stored(app, finish, database):
     @dataclass
     class Deps:

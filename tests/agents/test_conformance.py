@@ -54,6 +54,7 @@ class Handrail:
         return EngineRun(run, self._output, done, failed=failed)
 
 
+@pytest.mark.sqlite
 class TestConformance(DurableEngineSuite):
     @pytest.fixture
     def engine(self, app, runtime, database):

@@ -239,6 +239,7 @@ async def test_a_long_history_comes_as_a_file(chat, app):
     assert [line.split()[2] for line in lines if line.endswith(" done")] == [f"step-{number}" for number in range(520)]
 
 
+@pytest.mark.sqlite
 async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(telegram, app):
     """Counts SQLite's own instructions, which do not depend on the machine."""
     telegram.settings["limits"] = {"messages_per_minute": 1000}
@@ -255,10 +256,11 @@ async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(
         started = await asyncio.gather(*(telegram.runtime.start("steps", {"count": 0}, **origin) for _ in range(runs)))
         await telegram.settle(*started)
         counted = []
-        telegram.store._glancer.set_progress_handler(lambda: counted.append(1), 1)
+        glancer = await telegram.store.glance(lambda tx: tx._connection)
+        glancer.set_progress_handler(lambda: counted.append(1), 1)
         await telegram.ask("status", reply_to=card)
         await telegram.ask("how is the install going?")
-        telegram.store._glancer.set_progress_handler(None, 1)
+        glancer.set_progress_handler(None, 1)
         return len(counted)
 
     small = await instructions(55, 10)

@@ -153,6 +153,7 @@ class TestFiles:
         await slack.run("compare old=b", files=files)
         assert (await slack.settle("R1")).result == ["b", 2]
 
+    @pytest.mark.sqlite
     async def test_a_file_altered_before_its_delivery_is_not_posted(self, telegram, clock):
         await telegram.start()
         telegram.fake.fail(503)

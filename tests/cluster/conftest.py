@@ -83,6 +83,7 @@ class Machines(Installation):
         self.configure()
 
     def configure(self, temporal=True, **sections):
+        sections = {"roles": {"reviewer": ["slack:U1", "slack:U2"]}} | sections
         super().configure(**sections, **{"temporal": self._temporal} if temporal else {})
         settings = self.folder / "handrail.toml"
         settings.write_text(f"database = {json.dumps(self.url)}\n{settings.read_text()}")

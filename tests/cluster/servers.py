@@ -110,3 +110,7 @@ class Temporal(Server):
     def _answers(self):
         ask = [program("temporal"), "operator", "namespace", "describe", "-n", "default", "--address", self.address]
         return subprocess.run(ask, capture_output=True).returncode == 0
+
+
+if __name__ == "__main__":
+    print("Using", *map(program, HOW_TO_INSTALL))

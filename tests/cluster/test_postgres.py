@@ -2,12 +2,15 @@
 
 import asyncio
 import hashlib
+import shutil
+import time
 from zipfile import ZipFile
 
 import pytest
 
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.postgres.session import Session
+from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
 
@@ -98,3 +101,21 @@ async def test_copy_moves_parked_runs_and_files_and_leaves_the_source_alone(mach
     settings.write_text('database = "restored.db"')
     await machines.run("restore", "b.zip", "--nothing-ran-since")
     assert [run["id"] for run in await machines.json("runs")] == ["R3", "R2", "R1"]
+
+
+async def test_a_cached_file_is_fetched_again_and_one_altered_in_the_database_is_refused(
+    postgres, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    async with Store.open(url := postgres.new_database()) as store:
+        shelf = store.files
+        kept, unused = shelf.put("a.txt", b"kept"), shelf.put("b.txt", b"unused")
+        shelf.path(kept, "a.txt").unlink()
+        shelf.path(kept, "a.txt").write_text("tampered")
+        assert shelf.read(kept, "a.txt") == shelf.path(kept, "a.txt").read_bytes() == b"kept"
+        shelf.sweep({kept}, time.time())
+        postgres.run("UPDATE files SET content = 'other'", url)
+        shutil.rmtree(shelf.folder)
+        for sha256, name, found in ((kept, "a.txt", "altered"), (unused, "b.txt", "missing")):
+            with pytest.raises(Altered, match=found):
+                shelf.read(sha256, name)

@@ -44,6 +44,7 @@ async def test_a_review_is_shown_whole_as_text_and_evidence_only_once_there_is_s
     assert (await browser.get("/?show=completed")).runs == ["R1"] and not (await browser.get("/?show=person")).runs
 
 
+@pytest.mark.sqlite
 async def test_files_are_downloads_and_an_altered_one_is_refused(app, site):
     @app.task("Read")
     async def read(run: Run, document: File) -> None: ...

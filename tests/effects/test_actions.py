@@ -47,6 +47,7 @@ async def test_the_intent_is_durable_before_the_write_and_the_receipt_after(app,
     assert (after.state, after.receipt, after.settled_by, status.result) == ("done", "RF-1", "receipt", "RF-1")
 
 
+@pytest.mark.sqlite
 async def test_an_action_costs_two_commits(app, finish, shop, monkeypatch):
     commits, write = [], sqlite.Connection.write
 
@@ -247,6 +248,7 @@ class TestErrors:
         await chat.press("Resume")
         assert (await outcome(chat), len(shop.payments)) == (("completed", "RF-1"), 1)
 
+    @pytest.mark.sqlite
     async def test_a_secret_argument_reaches_no_record(self, app, runtime, finish, database):
         def pay(action, token):
             raise ConnectionError(f"bad {token.get_secret_value()}")

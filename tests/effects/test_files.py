@@ -75,6 +75,7 @@ async def test_a_spoilt_file_blocks_the_run_and_is_left_in_place(app, chat, shop
 
 
 @pytest.mark.parametrize("use", ["step", "action", "read in a step", "read", "say", "result", "save"])
+@pytest.mark.sqlite
 async def test_every_reuse_is_checked(app, finish, shop, use):
     @app.task("Report")
     async def task(run):
@@ -114,6 +115,7 @@ async def test_a_spoilt_file_can_be_moved_away_and_made_again(app, chat):
     assert chat.posts[-1].files == {"report.txt": b"total 40"}
 
 
+@pytest.mark.sqlite
 async def test_a_write_that_fails_halfway_leaves_nothing_under_the_name(app, finish, runtime, database, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

@@ -77,6 +77,7 @@ async def test_after_a_crash_its_look_up_supplies_the_receipt(app, chat, tmp_pat
     assert (status.result, status.verified) == ([None, "found"], False)
 
 
+@pytest.mark.sqlite
 async def test_only_the_end_of_the_output_is_kept_and_secrets_are_blanked(app, finish, database):
     @app.task("Noise")
     async def task(run):

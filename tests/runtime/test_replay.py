@@ -264,6 +264,7 @@ class TestInterruptions:
 
         assert (await finish(linger)).state == "waiting"
 
+    @pytest.mark.sqlite
     async def test_a_run_goes_on_after_the_database_refused_a_write(self, app, database, monkeypatch, caplog):
         monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0)
         gate, cut_off = Gate(), asyncio.Event()
@@ -287,6 +288,7 @@ class TestInterruptions:
                 "storage"
             ]
 
+    @pytest.mark.sqlite
     async def test_a_writer_whose_claim_has_passed_on_records_nothing(self, app, runtime, database):
         gate, ended = Gate(), asyncio.Event()
 

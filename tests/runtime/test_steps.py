@@ -235,6 +235,7 @@ async def test_a_step_that_gives_nothing_storable_fails_and_says_why(app, finish
     assert complaint in status.reason.detail["message"]
 
 
+@pytest.mark.sqlite
 async def test_a_secret_argument_reaches_the_step_and_no_record_or_log(app, finish, database, caplog):
     def sign_in(login):
         raise ValueError(f"bad password {login.password.get_secret_value()}")
@@ -296,6 +297,7 @@ async def test_close_ends_a_run_for_good(app, runtime, finish):
         await runtime.resume(status.id)
 
 
+@pytest.mark.sqlite
 async def test_a_quick_step_costs_one_commit(app, finish, monkeypatch):
     commits, write = [], Connection.write
     monkeypatch.setattr(Connection, "write", lambda *arguments: commits.append(1) or write(*arguments))

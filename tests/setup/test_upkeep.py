@@ -74,6 +74,7 @@ async def test_a_payment_made_after_the_backup_is_not_made_again(app, runtime, b
         assert ((await approve(restored, "R2")).reason.cause, paid) == ("unconfirmed", ["1", "2"])
 
 
+@pytest.mark.sqlite
 async def test_nothing_is_overwritten_and_a_damaged_backup_writes_no_database(backup, database, tmp_path):
     with pytest.raises(SetupError, match="exists, and was left"):
         backups.back_up(database_at(database), backup)
@@ -88,6 +89,7 @@ async def test_nothing_is_overwritten_and_a_damaged_backup_writes_no_database(ba
     assert not (tmp_path / "new.db").exists()
 
 
+@pytest.mark.sqlite
 async def test_retention_removes_only_what_has_ended_and_only_if_asked(chat, paid, database):
     for order in ("1", "2", "3", "?"):
         *_, review = [post for post in await chat.run(f"pay order={order}") if "Approve" in post.buttons]

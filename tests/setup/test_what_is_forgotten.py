@@ -99,6 +99,7 @@ async def test_a_run_and_its_fork_are_removed_only_together(app, chat, clock):
     assert await left_after_pruning() == []
 
 
+@pytest.mark.sqlite
 async def test_a_backup_names_a_saved_file_that_is_missing(app, finish, database, tmp_path):
     @app.task("Keep")
     async def keep(run):
