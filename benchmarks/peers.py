@@ -66,16 +66,16 @@ async def measure(name: str, database: str, runs: int, steps: int, reading: bool
         return await reads_under_load(engine, runs, steps) if reading else [await load(engine, runs, steps, [])]
 
 
-def in_this_process(name: str, folder: str | None, runs: int, steps: int, reading: bool) -> list[float]:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        return asyncio.run(measure(name, str(Path(scratch, "bench.db")), runs, steps, reading))
+def in_this_process(name: str, database: str, runs: int, steps: int, reading: bool) -> list[float]:
+    return asyncio.run(measure(name, database, runs, steps, reading))
 
 
 def take_turns(options: argparse.Namespace, names: list[str], *work: object) -> dict[str, list[float]]:
     found = defaultdict(list)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for name in names * options.rounds:
-            found[name] += pool.submit(in_this_process, name, options.folder, *work).result()
+            with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
+                found[name] += pool.submit(in_this_process, name, str(Path(scratch, "bench.db")), *work).result()
     return found
 
 

@@ -1,11 +1,14 @@
 """How to reach Temporal."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import RPCError
 
 from handrail.runtime.cluster.workflow import WAKE, WORKFLOW
@@ -25,9 +28,18 @@ class Link:
     api_key: str | None = field(default=None, repr=False)
     tls: TLSConfig | bool = field(default=False, repr=False)
 
+    @cached_property
+    def _runtime(self) -> Runtime:
+        """By itself the SDK prints each retry to standard output, past our log and its redaction."""
+        forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+        logs = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"), forwarding)
+        return Runtime(telemetry=TelemetryConfig(logging=logs))
+
     async def connect(self) -> Client:
         async with asyncio.timeout(CALL_TIMEOUT.total_seconds()):
-            client = await Client.connect(self.address, namespace=self.namespace, api_key=self.api_key, tls=self.tls)
+            client = await Client.connect(
+                self.address, namespace=self.namespace, api_key=self.api_key, tls=self.tls, runtime=self._runtime
+            )
         await self.check(client)
         return client
 

@@ -54,6 +54,7 @@ CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX runs_due_unqueued ON runs (wake_at) WHERE wake_at IS NOT NULL AND state <> 'queued';
 CREATE INDEX runs_under_way ON runs (id) WHERE state = 'running' OR stop IS NOT NULL;
 CREATE INDEX runs_with_operators ON runs (id) WHERE hold IS NOT NULL AND live = 1;
+CREATE INDEX runs_of_scripts ON runs (live, state) WHERE reporter IS NOT NULL;
 CREATE INDEX runs_by_recency ON runs (live, state_since);
 CREATE INDEX runs_by_chat ON runs (chat, live, state_since);
 CREATE INDEX runs_by_requester ON runs (requester, live, state_since);

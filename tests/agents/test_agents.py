@@ -1,9 +1,7 @@
 """`run.agent`, with a scripted model and plain functions for tools."""
 
 import asyncio
-import sqlite3
 import threading
-from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -12,6 +10,7 @@ from pydantic import BaseModel
 from pydantic_ai import AbstractToolset, Agent, ApprovalRequired, FunctionToolset, ModelRetry, RunContext, Tool
 
 from handrail import Budget, NotApplied, RequestRefused, Run
+from handrail.storage.database import database_at
 from handrail.testing import Chat
 from tests.agents.conftest import Script, approved, look, pay
 from tests.fakes.models import Call
@@ -27,8 +26,7 @@ def task_of(app, agent, budget=None, **options):
 
 
 def recorded(database):
-    with closing(sqlite3.connect(database)) as connection:
-        return connection.execute("SELECT kind, name FROM calls ORDER BY sequence").fetchall()
+    return database_at(database).read(lambda tx: tx.rows("SELECT kind, name FROM calls ORDER BY sequence NULLS FIRST"))
 
 
 async def test_a_read_is_a_step_and_a_write_waits_for_a_review_of_its_arguments(app, runtime, finish, till, database):

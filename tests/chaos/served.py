@@ -6,7 +6,6 @@ import os
 import sys
 import time
 
-import openai.resources.chat
 import pydantic_ai.models.openai  # noqa: F401
 
 import handrail.bot.service.process
