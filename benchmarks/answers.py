@@ -11,9 +11,11 @@ import statistics
 import tempfile
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
+
+from copies import copy_run
 
 from handrail import App, Run
 from handrail.adapters.adapter import Accept, Rate
@@ -24,7 +26,6 @@ from handrail.bot.service.settings import Limits, Settings
 from handrail.runtime.app import tasks_of
 from handrail.runtime.clock import SystemClock
 from handrail.storage.store import Store
-from handrail.storage.transaction import Tx
 
 RUNS, STEPS_A_SECOND, CHATS = 200, 10, 20
 EDITS_A_SECOND = 20
@@ -32,8 +33,13 @@ EDITS_A_SECOND = 20
 WARM_UP_SECONDS = 3
 QUESTIONS = ("status R{run}", "where is R{run} now?", "R{run} 现在到哪了", "any news?", "how is job {run} doing?")
 PERSON, APPROVER = "telegram:1", "telegram:2"
+EVENTS_A_RUN = 10
+IDLE_CASES = ((10, 0), (10, 100_000), (10, 1_000_000), (10_000, 0))
+"""The steps of the run that is asked about, and how many old runs are stored. The first is the yardstick."""
+IDLE_QUESTIONS = 1000
 
 app = App()
+message_ids = count(1)  # shared, or a database that is opened again would take new messages for repeats
 steps_taken = count()
 
 
@@ -64,6 +70,11 @@ async def parked(run: Run, steps: int) -> None:
     await run.ask("go", "Go on?")
 
 
+@app.task("Old job")
+async def old(run: Run) -> None:
+    await run.step("work", asyncio.sleep, 0)
+
+
 class Stopwatch:
     """An adapter that times replies."""
 
@@ -71,17 +82,16 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.accept: asyncio.Future[Accept] = asyncio.get_running_loop().create_future()
-        self._ids = count(1)
         self._replies: dict[str, asyncio.Future[float]] = {}
 
     async def ask(self, text: str, chat: int) -> float:
-        ref = str(next(self._ids))
+        ref = str(next(message_ids))
         self._replies[ref] = reply = asyncio.get_running_loop().create_future()
         await self.tell(text, chat, PERSON, ref)
         return await reply
 
     async def tell(self, text: str, chat: int, sender: str, ref: str = "") -> None:
-        ref, place = ref or str(next(self._ids)), Place(f"telegram:-{chat}")
+        ref, place = ref or str(next(message_ids)), Place(f"telegram:-{chat}")
         message = Message(id=ref, place=place, sender=sender, private=False, ref=ref, text=text, addressed=True)
         await (await self.accept)(message)
 
@@ -91,7 +101,7 @@ class Stopwatch:
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
         if reply := self._replies.pop(reply_to, None):
             reply.set_result(time.perf_counter())
-        return str(next(self._ids))
+        return str(next(message_ids))
 
     async def edit(self, place: Place, ref: str, part: Card) -> None: ...
 
@@ -109,15 +119,30 @@ class Stopwatch:
 
 
 @asynccontextmanager
-async def service(folder: str | None) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
+async def service_on(database: Path, app: App = app) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
     settings = Settings(roles={"member": [PERSON], "reviewer": [APPROVER]}, limits=Limits(messages_per_minute=10**6))
+    async with Store.open(database) as store:
+        stopwatch = Stopwatch()
+        running = Service(store, SystemClock(), settings, tasks_of(app), [stopwatch])
+        async with running.running():
+            exempt_start_up_from_collection()
+            yield running, store, stopwatch
+
+
+@asynccontextmanager
+async def service(folder: str | None) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        async with Store.open(Path(scratch) / "bench.db") as store:
-            stopwatch = Stopwatch()
-            running = Service(store, SystemClock(), settings, tasks_of(app), [stopwatch])
-            async with running.running():
-                exempt_start_up_from_collection()
-                yield running, store, stopwatch
+        async with service_on(Path(scratch) / "bench.db") as parts:
+            yield parts
+
+
+async def start_in_chat(running: Service, stopwatch: Stopwatch, task: str) -> str:
+    """Gives the run's id, once it has ended or parked and the chat has been told."""
+    await stopwatch.ask(f"run {task}", 1)
+    [newest] = await running.runtime.runs(limit=1)
+    await running.runtime.wait(newest.id)
+    await running.catch_up()
+    return newest.id
 
 
 def report(name: str, seconds: list[float], note: str = "") -> None:
@@ -151,44 +176,50 @@ async def under_load(folder: str | None, seconds: float, *, threaded: bool) -> N
         report(name, latencies, f"({len(latencies)} questions, {rate:,.0f} steps/s)")
 
 
-def add_old_runs(tx: Tx, runs: int) -> None:
-    """Ended copies of the first run, in the same chat, with ten events each."""
-    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
-    copied = "task, goal, requester, chat, origin, position, code_digest, created_at, state_since, active_at"
-    tx.execute(
-        f"{numbers} INSERT INTO runs (state, live, {copied}) SELECT 'completed', 0, {copied} FROM runs, n WHERE id = 1",
-        runs,
-    )
-    tx.execute(
-        f"{numbers} INSERT INTO events (run_id, at, kind, name, occurrence, actor, detail) "
-        "SELECT id, created_at, 'step_done', 'old', i, '', '{\"attempt\": 1}' FROM runs, n WHERE id > 1",
-        10,
-    )
+async def add_old_runs(database: Path, runs: int) -> None:
+    """Completed, and in the chat where the questions are asked."""
+    async with service_on(database) as (running, _, stopwatch):
+        await start_in_chat(running, stopwatch, "old")
+    copy_run(database, 1, runs - 1, events=EVENTS_A_RUN)
 
 
-async def by_size(folder: str | None, steps: int, old_runs: int) -> None:
-    async with service(folder) as (running, store, stopwatch):
-        await stopwatch.ask(f"run parked steps={steps}", 1)
-        await running.runtime.wait("R1")
-        await store.write(lambda tx: add_old_runs(tx, old_runs))
-        await running.catch_up()
-        latencies = []
-        for index in range(1000):
-            arrives = time.perf_counter()
-            latencies.append(await stopwatch.ask(QUESTIONS[index % len(QUESTIONS)].format(run=1), 1) - arrives)
-        report(f"idle, run of {steps:,} steps, {old_runs:,} other runs", latencies)
+async def when_idle(folder: str | None) -> None:
+    """Each case has a service of its own, and they take turns at each question, so that noise falls on all alike."""
+    async with AsyncExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=folder))
+        databases = {case: Path(scratch, f"{number}.db") for number, case in enumerate(IDLE_CASES)}
+        for (_, old_runs), database in databases.items():
+            if old_runs:
+                await add_old_runs(database, old_runs)
+        asked = {}
+        for case, database in databases.items():
+            running, _, stopwatch = await stack.enter_async_context(service_on(database))
+            asked[case] = stopwatch, await start_in_chat(running, stopwatch, f"parked steps={case[0]}")
+        latencies: dict[tuple[int, int], list[float]] = {case: [] for case in IDLE_CASES}
+        for index in range(IDLE_QUESTIONS):
+            for case in random.sample(IDLE_CASES, len(IDLE_CASES)):
+                stopwatch, run = asked[case]
+                question = QUESTIONS[index % len(QUESTIONS)].format(run=run.removeprefix("R"))
+                await asyncio.sleep(0.002)  # the last service records that its reply went out
+                arrives = time.perf_counter()
+                latencies[case].append(await stopwatch.ask(question, 1) - arrives)
+    empty = statistics.median(latencies[IDLE_CASES[0]])
+    print("Question in to reply out, when idle. The target is within 1.5 times the empty database's median")
+    for (steps, old_runs), seconds in latencies.items():
+        stored = f"{old_runs:,} runs, {old_runs * EVENTS_A_RUN:,} events" if old_runs else "empty"
+        report(f"{steps:,} steps, {stored}", seconds, f"{statistics.median(seconds) / empty:.2f} times")
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="how long each test under load lasts")
+    parser.add_argument("--idle", action="store_true", help="leave out the tests under load")
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     options = parser.parse_args()
     random.seed(1)
-    for threaded in (False, True):
+    for threaded in () if options.idle else (False, True):
         await under_load(options.folder, options.seconds, threaded=threaded)
-    for steps, old_runs in ((10, 100), (10_000, 100), (10, 100_000)):
-        await by_size(options.folder, steps, old_runs)
+    await when_idle(options.folder)
 
 
 if __name__ == "__main__":

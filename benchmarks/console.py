@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from copies import copy_run
 
 from handrail import App, Run
 from handrail.bot.access import passes
@@ -22,7 +23,7 @@ from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.service.settings import Settings
 from handrail.runtime.clock import SystemClock
 from handrail.storage.store import Store
-from handrail.storage.transaction import Tx
+from handrail.storage.tables import runs
 
 RUNS, STEPS, REQUESTS = 100_000, 10_000, 30
 OPERATOR, MEMBER, BUSY, REVIEWER = "telegram:1", "telegram:2", "telegram:3", "telegram:4"
@@ -46,35 +47,13 @@ async def job(run: Run, steps: int) -> None:
     await run.review("release", {"notes": "A line to be read.\n" * 200})
 
 
-def add_copies(tx: Tx) -> None:
+def add_copies(database: Path) -> None:
     """Of R2, with ten events each. One in fifty is still waiting for its review, and the rest are completed."""
-    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
-    copied = "task, goal, position, code_digest, turn_limit, created_at, state_since, active_at"
-    requester = "CASE WHEN i % 2 = 0 THEN ? WHEN i % 1000 = 1 THEN ? ELSE 'slack:U' || (i % 500) END"
-    tx.execute(
-        f"{numbers} INSERT INTO runs (requester, starter, state, live, {copied}) "
-        f"SELECT {requester}, '', iif(i % 100 < 2, 'waiting', 'completed'), i % 100 < 2, {copied} "
-        "FROM runs, n WHERE id = 2",
-        *(RUNS - 2, BUSY, MEMBER),
-    )
-    call = "name, occurrence, kind, digest, asked_after, started_at, attempts, provisional"
-    tx.execute(
-        f"INSERT INTO calls (run_id, state, {call}) SELECT id, 'waiting', {call} FROM runs, calls "
-        "WHERE id > 2 AND live = 1 AND run_id = 2 AND kind = 'review'"
-    )
-    tx.execute(
-        f"{numbers} INSERT INTO events (run_id, at, kind, name, occurrence, actor, detail) "
-        "SELECT id, created_at, 'step_done', 'old', i, '', '{\"attempt\": 1}' FROM runs, n WHERE id > 2",
-        10,
-    )
-    review = "name, occurrence, digest, role, quorum, barred, pins, for_tool, asked_at, state, approvers, refused_by"
-    tx.execute(
-        f"INSERT INTO reviews (id, run_id, question_id, comment, content, {review}) "
-        "SELECT 'v' || copy, copy, (SELECT max(id) FROM events WHERE run_id = copy), comment, content, "
-        f"{review} FROM reviews, (SELECT id AS copy FROM runs WHERE id > 2 AND live = 1) WHERE run_id = 2"
-    )
-    tx.execute("INSERT INTO audiences SELECT 'reviewer', id FROM runs WHERE id > 2 AND id % 2 = 1")
-    tx.execute("INSERT INTO audiences VALUES (?, 1), (?, 1)", MEMBER, BUSY)
+    waits = "i % 100 < 2"
+    requester = f"CASE WHEN i % 2 = 0 THEN '{BUSY}' WHEN i % 1000 = 1 THEN '{MEMBER}' ELSE 'slack:U' || (i % 500) END"
+    changed = {"requester": requester, "starter": "''", "state": f"iif({waits}, 'waiting', 'completed')", "live": waits}
+    only = {"calls": waits, "reviews": waits, "audiences": "i % 2 = 1"}
+    copy_run(database, 2, RUNS - 2, events=10, changed=changed, only=only)
 
 
 async def milliseconds(client: TestClient[web.Request, web.Application], path: str, session: str) -> float:
@@ -88,8 +67,9 @@ async def measure(database: Path) -> None:
     async with app.open(database) as runtime:
         for steps in (STEPS, 1):
             await runtime.wait(await runtime.start("job", {"steps": steps}))
+    add_copies(database)
     async with Store.open(database) as store:
-        await store.write(add_copies)
+        await store.write(lambda tx: [runs.add_audience(tx, 1, person) for person in (MEMBER, BUSY)])
         sessions = await store.write(
             lambda tx: [passes.issue(tx, passes.Purpose.SESSION, person, time.time()) for person in VISITORS.values()]
         )
