@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from handrail.runtime.advancing import POLL_SECONDS
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
 from handrail.runtime.clock import Alarm, Clock, Duration
@@ -34,6 +33,8 @@ from handrail.storage.tables import events, requests, runs
 from handrail.storage.transaction import Signal, Tx
 
 HISTORY_PAGE = 500
+POLL_SECONDS = 1.5
+"""For a change by another process that gives no signal here."""
 CALLERS_A_TURN = 4
 
 

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from handrail.runtime.budget import LIMITS
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.files import with_files
+from handrail.runtime.values.question import Question
 from handrail.storage.event_records import Event, EventKind
 from handrail.storage.outside_records import ActionState, Artifact, Effect, EvidenceRecord, Observation
 from handrail.storage.records import (

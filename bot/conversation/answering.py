@@ -14,12 +14,12 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.status import asked_of, choice_labels
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.errors import NoSuchQuestion, NotAllowed
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import open_waits
+from handrail.runtime.values.question import Question
 from handrail.runtime.values.typed import matching_choice
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallKind, RunRecord

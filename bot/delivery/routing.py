@@ -11,9 +11,9 @@ from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import notices, package, reviews, stops, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
+from handrail.runtime.values.question import Question
 from handrail.storage.chat_records import Outgoing, Purpose
 from handrail.storage.event_records import Event, EventKind
 from handrail.storage.records import Origin, RunRecord, State

@@ -148,7 +148,7 @@ Secret = Annotated[SecretStr, BeforeValidator(_without_spaces)]
 Role = Annotated[str, AfterValidator(_role)]
 
 
-class Section(BaseModel, extra="forbid"):
+class Section(BaseModel, extra="forbid", defer_build=True):
     pass
 
 
@@ -169,7 +169,7 @@ class Slack(Section):
 class Http(Section):
     listen: Annotated[str, BeforeValidator(_address)] = "127.0.0.1:8080"
     public_url: Annotated[str, AfterValidator(_origin)] = ""
-    tokens: dict[Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w-]{1,40}$")], Secret] = {}
+    tokens: dict[Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9_-]{1,40}$")], Secret] = {}
 
     @field_validator("tokens")
     @classmethod
@@ -209,7 +209,7 @@ class Retention(Section):
 class Temporal(Section):
     address: Annotated[str, BeforeValidator(_address)] = "localhost:7233"
     namespace: str = "default"
-    task_queue: Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")] = "handrail"
+    task_queue: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")] = "handrail"
     api_key: Secret | None = None
     tls: bool = False
     tls_ca: Path | None = None
@@ -264,7 +264,7 @@ class Agent(Section):
     cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     tool_timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     summaries: bool = True
-    mcp: dict[Annotated[str, Field(pattern=r"^[\w-]{1,40}$")], McpServer] = {}
+    mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,40}$")], McpServer] = {}
 
 
 class Settings(BaseSettings):

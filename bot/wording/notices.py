@@ -10,11 +10,11 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
+from handrail.runtime.values.question import Question
 from handrail.storage.event_records import Event, EventKind
 from handrail.storage.records import Cause, Reason, State
 

@@ -12,9 +12,9 @@ from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
 from handrail.bot.wording.outside import effects_of, files_line, finding, observation_lines
 from handrail.bot.wording.ways_out import buttons, way_out
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
+from handrail.runtime.values.question import Question
 from handrail.storage.outside_records import EvidenceRecord
 from handrail.storage.records import CallKind, Cause, State
 from handrail.storage.review_records import ReviewState

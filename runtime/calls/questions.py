@@ -2,37 +2,20 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
-
-from pydantic import BaseModel
+from typing import Any
 
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.files import files_in
-from handrail.runtime.values.shapes import Shape
+from handrail.runtime.values.question import Question
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.event_records import Event, EventKind
+from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 
 SHOWN_ANSWER_CHARACTERS = 200
-
-
-class Question(BaseModel):
-    """As stored with the call, and in the events about it."""
-
-    text: str
-    shape: Shape
-    by: str
-    expires_at: float | None = None
-    question_id: int = 0
-    """The id of the event that asked it."""
-
-    @classmethod
-    def of(cls, event: Event) -> Self:
-        return cls.model_validate({**event.detail, "question_id": event.detail["question_id"] or event.id})
 
 
 @dataclass(frozen=True)

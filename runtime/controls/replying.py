@@ -3,13 +3,13 @@
 from typing import Any
 
 from handrail.runtime import approvals, states
-from handrail.runtime.calls.questions import Question
 from handrail.runtime.controls import holding
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import acts_as, require
 from handrail.runtime.status import open_waits
+from handrail.runtime.values.question import Question
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallKind, CallState, Origin
 from handrail.storage.review_records import ReviewState

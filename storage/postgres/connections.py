@@ -4,8 +4,9 @@ import asyncio
 import json
 import secrets
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.grouping import Committed, Signals, apply_together
 from handrail.storage.postgres.locks import key_of
 from handrail.storage.postgres.session import Failed, Session
-from handrail.storage.transaction import Mergeable, Operation, Result, Signal
+from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Tx
 
 CHANNEL = "handrail"
 SIGNALS_A_NOTIFICATION = 50
@@ -31,9 +32,6 @@ class Connection:
         self._conninfo = conninfo
         self._session: Session | None = None
         self._thread = ThreadPoolExecutor(1, "postgres")
-
-    async def read(self, operation: Operation[Result]) -> Result:
-        return await self._on_its_thread(self._twice_if_lost, lambda session: session.read(operation))
 
     async def close(self) -> None:
         await self._on_its_thread(lambda: self._session.close() if self._session else None)
@@ -52,6 +50,35 @@ class Connection:
                 return work(self._session)
         self._session = self._connect()
         return work(self._session)
+
+
+class Reader(Connection):
+    """Reads that are waiting share a snapshot, which spares each of them two round trips."""
+
+    def __init__(self, conninfo: str) -> None:
+        super().__init__(conninfo)
+        self._waiting: deque[tuple[Operation[Any], Future[Any]]] = deque()
+
+    async def read(self, operation: Operation[Result]) -> Result:
+        outcome: Future[Result] = Future()
+        self._waiting.append((operation, outcome))
+        self._thread.submit(self._read_those_waiting)
+        return await asyncio.wrap_future(outcome)
+
+    def _read_those_waiting(self) -> None:
+        def read_all(tx: Tx) -> None:
+            while taken:
+                result = taken[0][0](tx)
+                taken.popleft()[1].set_result(result)
+
+        waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        taken = deque(each for each in waiting if each[1].set_running_or_notify_cancel())
+        while taken:
+            try:
+                self._twice_if_lost(lambda session: session.read(read_all))
+            except Exception as error:
+                for _ in range(len(taken) if isinstance(error, Unreachable) else 1):
+                    taken.popleft()[1].set_exception(error)
 
 
 class Writer(Connection):

@@ -14,7 +14,7 @@ from handrail.storage.database import Connections
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.grouping import Signals
 from handrail.storage.postgres import locks, schema
-from handrail.storage.postgres.connections import Connection, Writer, listen
+from handrail.storage.postgres.connections import Reader, Writer, listen
 from handrail.storage.postgres.session import Session, with_defaults
 from handrail.storage.postgres.shelf import SharedShelf
 from handrail.storage.shelf import Shelf
@@ -46,7 +46,7 @@ class Postgres:
     async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
         await asyncio.to_thread(self._prepare)
         async with AsyncExitStack() as stack:
-            writer, reader, glancer = Writer(self._conninfo), Connection(self._conninfo), Connection(self._conninfo)
+            writer, reader, glancer = Writer(self._conninfo), Reader(self._conninfo), Reader(self._conninfo)
             for connection in (writer, reader, glancer):
                 stack.push_async_callback(connection.close)
             listening = asyncio.create_task(listen(self._conninfo, writer.name, hear))

@@ -60,6 +60,8 @@ def migrate(session: Session) -> None:
         for number, script in migrations.after(count or 0):
             session.script("".join(_translated(script)).encode())
             session.execute("UPDATE handrail_format SET migrations = ?", [number])
+        # With room on its page, the row that every step rewrites needs no new entry in a dozen indexes.
+        session.script(b"ALTER TABLE runs SET (fillfactor = 60)")
 
 
 def _translated(script: str) -> Iterator[str]:

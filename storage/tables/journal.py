@@ -38,7 +38,8 @@ class Entry(Mergeable):
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         latest = {(entry.run_id, entry.claim): entry for entry in writes}
         moves = [(*key, entry.position, entry.steps_used, entry.at) for key, entry in latest.items()]
-        if tx.execute_rows(_ADVANCE + " AND state = 'running'", moves) < len(moves):
+        # The idle `|| ''` keeps the planner from going through every running run.
+        if tx.execute_rows(_ADVANCE + " AND state || '' = 'running'", moves) < len(moves):
             tx.execute_rows(_ADVANCE, moves)
             ids = [run_id for run_id, _ in latest]
             standing = set()
