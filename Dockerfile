@@ -7,7 +7,7 @@ COPY adapters adapters
 COPY bot bot
 COPY runtime runtime
 COPY storage storage
-RUN pip install --no-cache-dir -c constraints.txt .[agent]
+RUN pip install --no-cache-dir -c constraints.txt .[agent,cluster]
 
 RUN useradd --create-home --uid 10001 handrail && install -d -o handrail /data /app
 USER handrail

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-cluster chaos test-browser test-install lint bench
+.PHONY: demo test test-slow test-cluster chaos test-browser test-install lint bench bench-cluster soak
 
 demo: .venv/.installed
 	@$(BIN)/handrail demo
@@ -32,13 +32,21 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.installed-dev
+bench: .venv/.installed-peers
+	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/answers.py
+	$(BIN)/python benchmarks/parked.py
 	$(BIN)/python benchmarks/controls.py
 	$(BIN)/python benchmarks/runs.py
 	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/scripts.py
 	$(BIN)/python benchmarks/console.py
+
+bench-cluster: .venv/.installed-peers
+	PYTHONPATH=. $(BIN)/python benchmarks/cluster.py
+
+soak: .venv/.installed-dev
+	$(BIN)/python benchmarks/soak.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Handrail needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -51,3 +59,7 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]' </dev/null
 	@touch $@ .venv/.installed
+
+.venv/.installed-peers: .venv/.installed-dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,peers]' </dev/null
+	@touch $@

@@ -43,6 +43,7 @@ class Advancing:
         note_default_executor()
         with (
             self._store.listening(Signal.STOP, partial(self._tell, Advance.stop)),
+            self._store.listening(Signal.RELEASE, partial(self._tell, Advance.interrupt)),
             self._store.listening(Signal.POKE, partial(self._tell, Advance.poke)),
         ):
             yield
@@ -61,6 +62,7 @@ class Advancing:
     def close(self) -> None:
         """Pauses them cleanly."""
         self.is_closing = True
+        self._store.stop_waiting()
         for advance in self._by_claim.values():
             advance.interrupt()
 

@@ -13,6 +13,7 @@ from functools import partial
 from handrail.runtime import resources, states
 from handrail.runtime.advancing import POLL_SECONDS, Advancing
 from handrail.runtime.clock import Alarm, Clock, jump_since
+from handrail.runtime.effects.recording import write_off
 from handrail.runtime.reporting import following
 from handrail.runtime.roles import Roles
 from handrail.runtime.serving import RUNS_AT_ONCE
@@ -67,7 +68,8 @@ class Dispatcher:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
-        await self._store.write(partial(_recover, self._policy, self._room, self._clock))
+        is_dead = self._store.database.locks_until_death
+        await self._store.write(partial(_recover, self._policy, self._room, self._clock, is_dead))
         with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
             loop = asyncio.create_task(self._dispatch())
             try:
@@ -143,16 +145,14 @@ def tend(tx: Tx, run: RunRecord, now: float, policy: takeovers.Policy) -> None:
         takeovers.tend(tx, run, now, policy)
 
 
-def _recover(policy: takeovers.Policy, room: Room, clock: Clock, tx: Tx) -> None:
+def _recover(policy: takeovers.Policy, room: Room, clock: Clock, is_dead: bool, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
     now = clock.now()
     for action in actions.still_alive(tx):
-        # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
-        by_its_clock = now - jump_since(clock, action.timed_by)
-        actions.update(tx, action, alive=0, ended_at=action.ended_at and max(action.ended_at, by_its_clock))
+        write_off(tx, action, now - jump_since(clock, action.timed_by), is_dead=is_dead)
     for run in runs.under_way(tx):
         if not run.reporter and (not run.stop or run.stop.attended):
-            states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+            states.requeue_after_fault(tx, run, now, Interruption.CRASH if is_dead else Interruption.LOST)
     following.after_downtime(tx, now)
     take_settings(policy, room, now, tx)
 

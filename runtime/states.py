@@ -111,7 +111,7 @@ def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
 
 def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
     loose_ends.cut_off(tx, run, now, fault)
-    crashes = run.crashes + (fault is Interruption.CRASH)
+    crashes = run.crashes + (fault in (Interruption.CRASH, Interruption.LOST))
     if run.stop:
         unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
         _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, crashes=crashes, state_since=run.stop.at)
@@ -159,7 +159,7 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
     _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
-    report = {"begun": calls.left_unfinished(tx, run.id, LISTED)} | report
+    report = {"begun": calls.left_unfinished(tx, run.id, LISTED), "lost": events.lost_calls(tx, run.id, 5)} | report
     if hold:
         hold.id = tell(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
         runs.update(tx, run.id, hold=hold)

@@ -38,6 +38,8 @@ class Database(Protocol):
     """Its `str` names it, without any password. The methods that are not async block."""
 
     files: Shelf
+    locks_until_death: bool
+    """Otherwise a lock also lapses when its process is frozen or cut off."""
 
     def exists(self) -> bool: ...
 

@@ -55,8 +55,8 @@ class ActionRecord:
     """When the latest attempt ended or, while it is alive, must end. None if nothing bounds it."""
     timed_by: float | None = None
     """The origin of the clock that gave `ended_at`."""
-    is_command: bool = False
-    """A subprocess, which nothing bounds if its machine is lost."""
+    may_linger: bool = False
+    """It is made by a command or a thread, which no timeout ends if its machine is lost."""
     can_settle: bool = False
     """It has a look-up or is idempotent, so that code may yet settle it."""
     kept: bool = False

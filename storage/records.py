@@ -83,6 +83,8 @@ class Interruption(StrEnum):
     CRASH = "crash"
     SHUTDOWN = "shutdown"
     STORAGE = "storage"
+    LOST = "lost"
+    """Its process fell silent on another machine, and is not known to have died."""
 
 
 class Origin(BaseModel):

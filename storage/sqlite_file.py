@@ -21,6 +21,8 @@ PROBE_ALLOWANCE = 0.5
 
 
 class SqliteFile:
+    locks_until_death = True
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files = Shelf.beside(path)

@@ -96,6 +96,10 @@ class Store:
         self._pending[key] = (operation, None)
         self._commit_by(self._loop.time() + within)
 
+    def stop_waiting(self) -> None:
+        """For a shutdown: a write whose fate only a server that is away could tell now fails."""
+        self._writer.give_up()
+
     def withdraw(self, key: Hashable) -> None:
         self._pending.pop(key, None)
 
@@ -167,7 +171,7 @@ class Store:
 
     async def _finish_writing(self) -> None:
         self._closed = True
-        self._writer.give_up()
+        self.stop_waiting()
         self._start_committing()
         if self._committing:
             await self._committing

@@ -29,6 +29,8 @@ class Signal(Enum):
     """With the run and its claim, so that one which comes late cannot stop it after a resume."""
     POKE = auto()
     """Likewise: something has come for a run that is advancing."""
+    RELEASE = auto()
+    """Likewise: another worker is about to take the run."""
     NOTICE = auto()
     INBOX = auto()
     OUTBOX = auto()

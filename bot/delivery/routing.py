@@ -171,7 +171,7 @@ class Routing:
         theirs = self._audiences.of_operators(run)
         yield from self._to(theirs, whole, question_id=event.id)
         askers = _other_than(self._audiences.of_run_and(run, event.detail["hold"]["origin"]), theirs)
-        yield from self._to(askers, lambda words: takeovers.for_requester(words, self._status))
+        yield from self._to(askers, lambda words: takeovers.for_requester(words, event, self._status))
 
     def _about_takeover(self) -> Iterator[Outgoing]:
         run, event, kind = self._run, self._event, self._event.kind

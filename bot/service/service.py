@@ -45,6 +45,7 @@ log = logging.getLogger(__name__)
 
 WORRYING_STALL = 2.0
 LAST_WORDS_SECONDS = 10.0
+HEALTH_SECONDS = 4.0
 TICK_SECONDS = 1.0
 """How often progress reaches the cards, and what other processes have queued is noticed."""
 
@@ -227,7 +228,9 @@ class Service:
         problems = list(filter(None, [*(adapter.problem() for adapter in self._adapters), self._courier.problem()]))
         problems += filter(None, [self._dispatcher.problem()] if self._dispatcher else [])
         try:
-            return problems, await self._store.read(outbox.count_dead_chats)
+            return problems, await asyncio.wait_for(self._store.read(outbox.count_dead_chats), HEALTH_SECONDS)
+        except TimeoutError:
+            return [*problems, f"The database has not answered in {HEALTH_SECONDS:g} s."], 0
         except StorageError as error:
             return [*problems, str(error)], 0
 

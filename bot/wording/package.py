@@ -32,7 +32,7 @@ def package(words: Words, event: Event, status: Status, effects: Sequence[Effect
         "goal": _goal(words, status, inputs),
         "state": [
             why_handed_over(words, hold),
-            scripts.how_it_stands(words, status) if status.reporter else words("package.nothing_running"),
+            stops.what_runs(words, event, status, "package.nothing_running"),
             run_status.cause(words, status),
             *run_status.progress_lines(words, status),
             *stops.unfinished(words, event, status),

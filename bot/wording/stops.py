@@ -48,7 +48,7 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         or status.position.agent
         or status.reporter
     )
-    nothing_runs = scripts.how_it_stands(words, status) if status.reporter else words("stop.nothing_runs")
+    nothing_runs = what_runs(words, event, status, "stop.nothing_runs")
     stopped = words.sentences(words("stop.stopped", who=words.person(event.actor)), nothing_runs)
     opening = paragraphs([stopped, run_status.cause(words, status)], run_status.progress_lines(words, status))
     rest = paragraphs(
@@ -63,6 +63,12 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
     )
     body = opening + scripts.output(words, status) + rest
     return Card(run_status.title(status), body, buttons(words, status), lists(words, event, status, effects))
+
+
+def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> str:
+    if status.reporter:
+        return scripts.how_it_stands(words, status)
+    return words("stop.may_run", names=words.names(lost)) if (lost := event.detail.get("lost")) else words(if_nothing)
 
 
 def residue(words: Words, status: Status, effects: Sequence[Effect]) -> list[str]:

@@ -2,11 +2,12 @@
 
 from handrail.adapters.messages import Card
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import scripts, ways_out
 from handrail.bot.wording import status as run_status
+from handrail.bot.wording import ways_out
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.outside import effects_of
+from handrail.bot.wording.stops import what_runs
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
@@ -35,8 +36,8 @@ def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
     return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
 
 
-def for_requester(words: Words, status: Status) -> Card:
-    stands = scripts.how_it_stands(words, status) if status.reporter else words("takeover.has_stopped")
+def for_requester(words: Words, event: Event, status: Status) -> Card:
+    stands = what_runs(words, event, status, "takeover.has_stopped")
     lines = [words.sentences(stands, words("takeover.held")), words("takeover.write_here", run=status.id)]
     return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
 

@@ -101,10 +101,14 @@ async def require_intact(call: LiveCall, files: Sequence[File]) -> None:
         raise Blocked(faults.altered(error)) from None
 
 
+def is_async(fn: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
+
+
 async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], caller: Caller) -> Any:
     """A plain function runs in a thread."""
     try:
-        if inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__):
+        if is_async(fn):
             return await fn(*args)
         caller.in_thread = True
         try:

@@ -1,13 +1,15 @@
 """The transactions by which a wake-up leaves for Temporal, and comes back as a claim."""
 
+from math import nextafter
+
 from handrail.runtime import states
 from handrail.runtime.dispatch import CLAIMED_AT_ONCE, needs_a_worker, tend
 from handrail.runtime.effects.flight import is_in_the_air
+from handrail.runtime.effects.recording import write_off
 from handrail.runtime.stopping.takeovers import Policy
-from handrail.storage.outside_records import ActionState
 from handrail.storage.records import Interruption, RunRecord, State
 from handrail.storage.tables import actions, runs
-from handrail.storage.transaction import Tx
+from handrail.storage.transaction import Signal, Tx
 
 SOONEST_AGAIN, LATEST_AGAIN = 5.0, 60.0
 
@@ -41,6 +43,17 @@ def is_claimable(run: RunRecord, now: float) -> bool:
     return needs_a_worker(run) and not is_parked
 
 
+def is_claimed(run: RunRecord) -> bool:
+    return not run.reporter and (run.state is State.RUNNING or bool(run.stop and run.stop.attended))
+
+
+def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:
+    """Temporal also takes a worker for lost when it is itself restarted. One that hears this lets go cleanly."""
+    if (run := runs.find(tx, run_id)) and is_claimed(run) and scheduled_at > runs.attempt_at(tx, run_id):
+        runs.update(tx, run_id, attempt_at=nextafter(scheduled_at, 0))
+        tx.signal(Signal.RELEASE, f"{run.id} {run.claim}")
+
+
 def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | None:
     """None if there is nothing to do. Temporal schedules an attempt only once the one before has ended or is lost."""
     if not (run := runs.find(tx, run_id)) or run.reporter:
@@ -56,10 +69,8 @@ def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | N
 def _take_from_a_lost_worker(tx: Tx, run: RunRecord, now: float) -> RunRecord:
     for action in actions.alive_in(tx, run.id):
         if not is_in_the_air(action.key):
-            # Its machine may be cut off and not dead. No timeout ends a command there, or a thread that has outrun one.
-            is_bounded = action.ended_at and action.state is ActionState.SENDING and not action.is_command
-            actions.update(tx, action, alive=0, ended_at=max(action.ended_at or 0, now) if is_bounded else None)
-    if run.state is State.RUNNING or (run.stop and run.stop.attended):
-        states.requeue_after_fault(tx, run, now, Interruption.CRASH)
+            write_off(tx, action, now, is_dead=False)
+    if is_claimed(run):
+        states.requeue_after_fault(tx, run, now, Interruption.LOST)
         return runs.get(tx, run.id)
     return run

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from contextvars import Context
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from temporalio import activity, worker
 from temporalio.client import Client
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1.0
 CHECK_SECONDS = 5.0
 LEAVE_WITHIN = 10.0
+LET_GO_WITHIN = 1.0
 
 
 class Worker:
@@ -62,7 +64,7 @@ class Worker:
         """Only inside `one_of_the_workers`. Leaving hands its runs on, and charges them no attempt."""
         await self._store.write(partial(take_settings, self._policy, self._room, self._clock.now()))
         with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
-            loops = [asyncio.create_task(loop) for loop in (self._stay_connected(), self._relay(), self._check())]
+            loops = [asyncio.create_task(_for_ever(turn)) for turn in (self._serve, self._relay, self._check)]
             try:
                 yield
             finally:
@@ -78,19 +80,14 @@ class Worker:
     def problem(self) -> str | None:
         return self._problem
 
-    async def _stay_connected(self) -> None:
-        while not self._advancing.is_closing:
-            try:
+    async def _serve(self) -> None:
+        try:
+            if not self._advancing.is_closing:
                 self._client = client = await self._link.connect()
-                # Temporal may not know of those that a single process, or a server that has lost its data, left.
-                for run in await self._store.read(runs.under_way):
-                    await self._link.wake(client, run.id)
                 await self._poll(client)
-            except StorageError as error:
-                log.error("Cannot dispatch runs: %s", error)
-            except FAILURES as error:
-                self._note(error)
-            await asyncio.sleep(RETRY_SECONDS)
+        except FAILURES as error:
+            self._note(error)
+        await asyncio.sleep(RETRY_SECONDS)
 
     async def _poll(self, client: Client) -> None:
         self._polling = worker.Worker(
@@ -114,13 +111,20 @@ class Worker:
 
     async def _watch(self, client: Client) -> None:
         """The SDK retries its polls in silence."""
+        was_away = True
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
             try:
                 await self._link.check(client)
+                # It may not know of the runs that a single process left, or have come back without its data.
+                for run in await self._store.read(runs.under_way) if was_away or self._problem else ():
+                    await self._link.wake(client, run.id)
+                was_away = False
                 self._note(None)
             except FAILURES as error:
                 self._note(error)
+            except StorageError as error:
+                log.error("Cannot dispatch runs: %s", error)
+            await asyncio.sleep(CHECK_SECONDS)
 
     def _note(self, error: BaseException | None) -> None:
         if bool(error) != bool(self._problem):
@@ -128,16 +132,11 @@ class Worker:
         self._problem = self._link.complaint(error) if error else None
 
     async def _relay(self) -> None:
-        while True:
-            try:
-                wake_at = await self._store.read(runs.next_wake)
-                if wake_at is None or wake_at > self._clock.now():
-                    await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
-                elif not await self._send_due():
-                    await asyncio.sleep(RETRY_SECONDS)
-            except StorageError as error:
-                log.error("Cannot dispatch runs: %s", error)
-                await asyncio.sleep(RETRY_SECONDS)
+        wake_at = await self._store.read(runs.next_wake)
+        if wake_at is None or wake_at > self._clock.now():
+            await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
+        elif not await self._send_due():
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def _send_due(self) -> bool:
         """Whether Temporal took them all."""
@@ -157,26 +156,34 @@ class Worker:
         return self._client is not None
 
     async def _check(self) -> None:
-        while True:
-            await asyncio.sleep(min(self._beat, RETRY_SECONDS))
-            with suppress(StorageError):
-                await self._advancing.check_claims()
+        await asyncio.sleep(min(self._beat, RETRY_SECONDS))
+        await self._advancing.check_claims()
 
     @activity.defn(name=ACTIVITY)
     async def _advance(self, run_id: int) -> None:
         """If Temporal cancels it, the run goes on here until another worker has claimed it."""
-        scheduled_at = activity.info().current_attempt_scheduled_time.timestamp()
+        attempt = activity.info()
+        scheduled_at = attempt.current_attempt_scheduled_time.timestamp()
         if earlier := self._attending.get(run_id):  # Temporal took it for lost, and it is not
             await self._beating_until(earlier)
+        elif attempt.attempt > 1:
+            await self._beating_until(asyncio.create_task(self._ask_for(run_id, scheduled_at)))
         self._attending[run_id] = task = asyncio.create_task(self._attend(run_id, scheduled_at), context=Context())
         task.add_done_callback(lambda _: self._attending.get(run_id) is task and self._attending.pop(run_id))
         await self._beating_until(task)
         if not task.result():
             raise ApplicationError("it is left to another attempt", category=ApplicationErrorCategory.BENIGN)
 
-    async def _beating_until(self, task: asyncio.Task[bool]) -> None:
+    async def _beating_until(self, task: asyncio.Task[Any]) -> None:
         while not (await asyncio.wait([task], timeout=self._beat))[0]:
             activity.heartbeat()
+
+    async def _ask_for(self, run_id: int, scheduled_at: float) -> None:
+        with suppress(StorageError, TimeoutError):
+            await self._store.write(partial(claiming.ask_for, run_id, scheduled_at))
+            async with asyncio.timeout(LET_GO_WITHIN):
+                while (run := await self._store.read(partial(runs.find, run_id=run_id))) and claiming.is_claimed(run):
+                    await asyncio.sleep(LET_GO_WITHIN / 10)
 
     async def _attend(self, run_id: int, scheduled_at: float) -> bool:
         """Whether the run has come to rest. It stays here while a thread of its lives, which no other worker sees."""
@@ -199,7 +206,17 @@ class Worker:
         return False
 
     def _needs_attending(self, run_id: int, scheduled_at: float, tx: Tx) -> bool:
-        if runs.attempt_at(tx, run_id) > scheduled_at:
-            raise claiming.Superseded
         run = runs.find(tx, run_id)
+        # One that is still claimed was given up halfway, as by a shutdown, and only a later attempt may take it.
+        if runs.attempt_at(tx, run_id) > scheduled_at or (run and claiming.is_claimed(run)):
+            raise claiming.Superseded
         return bool(run and claiming.is_claimable(run, self._clock.now()))
+
+
+async def _for_ever(turn: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await turn()
+        except Exception as error:
+            log.error("Cannot dispatch runs: %s", error, exc_info=not isinstance(error, StorageError))
+            await asyncio.sleep(RETRY_SECONDS)

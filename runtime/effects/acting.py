@@ -13,9 +13,9 @@ from typing import Any
 from handrail.runtime import loose_ends, states
 from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_pause, schedule_retry
 from handrail.runtime.calls.checks import exit_evidence
-from handrail.runtime.calls.invoke import Invocation, require_intact
+from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
 from handrail.runtime.clock import jump_since
-from handrail.runtime.effects import reality, receipts
+from handrail.runtime.effects import reality, receipts, recording
 from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
 from handrail.runtime.effects.standing import require_standing
 from handrail.runtime.effects.writes import Action, News, Write
@@ -23,11 +23,11 @@ from handrail.runtime.errors import NotApplied, Overtaken
 from handrail.runtime.faults import task_frames
 from handrail.runtime.rehearsal import mark
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.storage.errors import StopAsked, StorageError
+from handrail.storage.errors import StorageError
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
 from handrail.storage.records import CallState, Cause, State
-from handrail.storage.tables import actions, events, messages, observations, runs
+from handrail.storage.tables import actions, events, observations, runs
 from handrail.storage.transaction import Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,8 @@ class Acting:
         self._action = action = self._ledger.action_for(call.record, write.arguments)
         self._flight: Flight | None = None
         self._was_unknown = False
-        action.can_settle, action.is_command = write.idempotent or write.check is not None, write.is_command
+        self._own_attempt = 0
+        action.can_settle = write.idempotent or write.check is not None
         if action.state is ActionState.FAILED or (
             action.state is ActionState.NOT_APPLIED and is_in_the_air(action.key)
         ):
@@ -172,10 +173,11 @@ class Acting:
         action.state, action.settled_by, action.actor = ActionState.SENDING, SettledBy.NOBODY, ""
         action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
         action.attempts, action.timed_by = action.attempts + 1, self._clock.origin()
-        action.code_digest = call.journal.run.code_digest
+        action.may_linger = self._write.is_command or not is_async(self._write.invocation.fn)
+        action.code_digest, self._own_attempt = call.journal.run.code_digest, action.attempts
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
         heard = None if self._was_unknown else self._write.heard
-        await call.save(partial(_store_intent, self._snapshot(), heard), *readings, event=event)
+        await call.save(partial(recording.store_intent, self._snapshot(), heard), *readings, event=event)
         # After a freeze or a slow commit, another worker may have outwaited this attempt already.
         is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
         if not (call.abandoned or is_stale):
@@ -300,7 +302,7 @@ class Acting:
         return Blocked(loose_ends.outcome_unknown(self._action, why, **detail))
 
     async def _save(self, news: News | None = None) -> None:
-        await self._call.save(event=self._event(news), regardless=partial(_store, self._snapshot()))
+        await self._call.save(event=self._event(news), regardless=self._storing())
 
     async def _finish(self, news: News | None, *alongside: Operation[Any], failed: bool = False) -> None:
         call, action = self._call, self._action
@@ -310,8 +312,11 @@ class Acting:
             changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
             alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)
         outcome = json.dumps(action.error) if failed else receipts.outcome_of(action)
-        stored = partial(_store, self._snapshot())
+        stored = self._storing()
         await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
+
+    def _storing(self) -> Operation[None]:
+        return partial(recording.store, self._snapshot(), self._call.journal.run.claim, self._own_attempt)
 
     def _event(self, news: News | None) -> tuple[Any, ...] | None:
         return self._call.event(news[0], **news[1]) if news else None
@@ -352,6 +357,8 @@ class Acting:
 
     def _store_late(self, landing: Landing, now: float, tx: Tx) -> None:
         action = actions.get(tx, self._action.run_id, self._action.key)
+        if landing.error and action.attempts > self._own_attempt:  # another worker has made a later one
+            return
         in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
         if action.state is ActionState.DONE or (landing.error and not in_doubt):
             return actions.update(tx, action, alive=0, ended_at=now)
@@ -361,21 +368,6 @@ class Acting:
         run = runs.get(tx, action.run_id)
         if run.state is State.BLOCKED and run.reason and run.reason.detail.get("key") == action.key:
             states.carry_on(tx, run, now)
-
-
-def _store(action: ActionRecord, tx: Tx) -> None:
-    if not actions.save(tx, action):
-        actions.update(tx, action, occurrence=action.occurrence)
-
-
-def _store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
-    """Beside the check of the claim, which whatever voids an approval takes away."""
-    if runs.is_stopping(tx, action.run_id):
-        raise StopAsked
-    if heard is not None and messages.count(tx, action.run_id) > heard:
-        raise Overtaken
-    if not actions.save(tx, action):
-        raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
 
 
 def _yes_or_no(answer: Any) -> bool:

@@ -130,7 +130,7 @@ CREATE TABLE actions (
     alive       INTEGER NOT NULL,
     ended_at    REAL,
     timed_by    REAL,
-    is_command  INTEGER NOT NULL,
+    may_linger  INTEGER NOT NULL,
     can_settle  INTEGER NOT NULL,
     kept        INTEGER NOT NULL,
     unlike      TEXT NOT NULL,

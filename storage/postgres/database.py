@@ -1,6 +1,7 @@
 """A PostgreSQL database, named by its URL."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, contextmanager
 from functools import partial
@@ -22,10 +23,15 @@ from handrail.storage.transaction import Operation, Result, Tx
 
 
 class Postgres:
+    locks_until_death = False
+
     def __init__(self, url: str) -> None:
         try:
             self._conninfo = with_defaults(url)
-        except psycopg.Error:  # its message would quote the password
+            where = [str(conninfo_to_dict(url).get(part, "")) for part in ("host", "port", "dbname")]
+            if "@" in "".join(where) or not re.fullmatch("[0-9,]*", where[1]):
+                raise ValueError("part of the password has been read as the address")
+        except (psycopg.Error, ValueError):  # libpq's message would quote the password
             raise StorageError(
                 "The database's URL is not valid. Write postgresql://USER:PASSWORD@HOST:5432/NAME, "
                 "with any @, / or % in the password as %40, %2F or %25."
@@ -36,7 +42,7 @@ class Postgres:
     def __str__(self) -> str:
         parts = conninfo_to_dict(self._conninfo)
         port = f":{parts['port']}" if "port" in parts else ""
-        return f"postgresql://{str(parts.get('host', '')).rpartition('@')[2]}{port}/{parts.get('dbname', '')}"
+        return f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
 
     def exists(self) -> bool:
         """Handrail makes its tables, but not the database."""

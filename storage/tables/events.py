@@ -64,6 +64,13 @@ def last_of_kind(tx: Tx, run_id: int, kind: EventKind) -> Event:
     return event
 
 
+def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:
+    """The names of the latest that were under way on a machine which fell silent."""
+    cut_off = "kind IN ('attempt_cut_off', 'action_unknown') AND detail LIKE '%\"by\": \"lost\"%'"
+    names = tx.column(f"SELECT name FROM events WHERE run_id = ? AND {cut_off} ORDER BY id DESC LIMIT ?", run_id, limit)
+    return list(dict.fromkeys(names))
+
+
 def about_reviews(tx: Tx, kinds: Sequence[EventKind], since: float) -> list[Event]:
     clause = f"WHERE run_id IN (SELECT run_id FROM reviews) AND kind IN ({placeholders(kinds)}) AND at >= ? ORDER BY id"
     return _events.select(tx, clause, *kinds, since)

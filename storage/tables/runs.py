@@ -141,6 +141,10 @@ def standing_claims(tx: Tx, claims: Collection[tuple[int, int]]) -> dict[tuple[i
     return {(run_id, claim): bool(stopping) for run_id, claim, stopping in found if (run_id, claim) in claims}
 
 
+def claim_of(tx: Tx, run_id: int) -> int:
+    return int(tx.value("SELECT claim FROM runs WHERE id = ?", run_id))
+
+
 def attempt_at(tx: Tx, run_id: int) -> float:
     """When Temporal scheduled the latest attempt that came for it."""
     return float(tx.value("SELECT attempt_at FROM runs WHERE id = ?", run_id) or 0)

@@ -15,7 +15,7 @@ from tests.cluster.servers import Temporal
 from tests.process.conftest import HANDRAIL, Installation, compiled_once, kill_9, logged  # noqa: F401
 
 TASKS = """
-import asyncio, os, threading, time
+import asyncio, os, signal, time
 from pathlib import Path
 from handrail import App, Run, Schedule
 
@@ -66,6 +66,42 @@ async def rounds(run: Run, left: int) -> str:
 async def lines(run: Run, count: int) -> None:
     for number in range(count):
         await run.say(f"line {number}")
+
+@app.task("Watch")
+async def watch(run: Run) -> None:
+    await run.observe("look", work, "look")
+    await run.wait_for("go")
+
+def send_in_a_thread(action):
+    note("sending")
+    time.sleep(600)
+
+@app.task("Slow")
+async def slow(run: Run) -> None:
+    await run.act("pay", send_in_a_thread, check=lambda action: None, timeout=60, settle=0)
+
+async def lose_the_answer(action):
+    note("paid")
+    raise TimeoutError
+
+def look_up(action):
+    if action.attempt > 1:
+        raise ConnectionError
+
+@app.task("Lossy")
+async def lossy(run: Run) -> None:
+    await run.act("pay", lose_the_answer, check=look_up, timeout=1, settle=0)
+
+if os.environ.get("FREEZE_AFTER_INTENT"):
+    from handrail.runtime.replay.live_call import LiveCall
+
+    async def save_and_freeze(call, *arguments, save=LiveCall.save, **options):
+        await save(call, *arguments, **options)
+        LiveCall.save = save
+        note("intent")
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    LiveCall.save = save_and_freeze
 
 if os.environ.get("WITH_A_SCHEDULE"):
     @app.task("Tick", schedule=Schedule("0 0 1 1 *"))

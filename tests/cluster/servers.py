@@ -16,8 +16,8 @@ import psycopg
 
 OWN_PROGRAMS = Path(__file__).parents[2] / ".venv" / "servers" / "bin"
 HOW_TO_INSTALL = {
-    "postgres": "apt install postgresql, or: micromamba create -p .venv/servers -c conda-forge postgresql",
-    "temporal": "micromamba create -p .venv/servers -c conda-forge postgresql temporalio-cli",
+    "postgres": "apt install postgresql, or put conda-forge's `postgresql` on the PATH",
+    "temporal": "micromamba create -p $PWD/.venv/servers -c conda-forge temporalio-cli",
 }
 
 

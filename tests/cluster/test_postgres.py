@@ -60,7 +60,9 @@ async def test_a_database_that_is_not_ours_to_write_is_refused(postgres, sql, co
             pass
 
 
-@pytest.mark.parametrize("url", ["postgresql://me:s3cret@127.0.0.1:1/x", "postgresql://me:s3cret%zz@127.0.0.1:1/x"])
+@pytest.mark.parametrize(
+    "url", [f"postgresql://me:{each}@127.0.0.1:1/x" for each in ("s3cret", "s3cret%zz", "a/s3cret", "a@s3cret")]
+)
 async def test_a_url_that_does_not_work_is_explained_without_its_password(url):
     with pytest.raises(StorageError, match="URL") as refusal:
         async with Store.open(url):

@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from handrail.storage.database import database_at
 from tests.cluster.conftest import until
 from tests.process.conftest import kill_9, logged
 
@@ -119,3 +120,59 @@ async def test_a_wrong_namespace_is_named_by_the_doctor_and_in_the_log(machines)
     doctor = await machines.run("doctor")
     assert doctor.code == 1 and "nowhere" in doctor.out and "not-for-the-log" not in doctor.out
     await logged(await machines.start("worker"), "Cannot use Temporal at")
+
+
+async def test_a_worker_that_thaws_after_its_intent_neither_sends_nor_undoes_a_later_attempt(machines, desk):
+    frozen = await machines.start("worker", FREEZE_AFTER_INTENT="1")
+    await desk.start("lossy")
+    await machines.maker("intent")
+    other = await machines.start("worker")
+    await machines.maker("paid")
+    before = (await desk.wait("R1")).unsettled
+    frozen.send_signal(signal.SIGCONT)
+    await logged(frozen, "claimed by another worker")
+    assert (await desk.status("R1")).unsettled == before != [] and machines.made("paid") == [other]
+
+
+async def test_a_thread_on_a_lost_worker_is_not_taken_for_ended_nor_its_run_for_quiet(machines, desk, workers):
+    await desk.start("slow")
+    (await machines.maker("sending")).send_signal(signal.SIGSTOP)
+    assert (await desk.wait("R1")).reason.detail["why"] == "not_believed"
+    report = (await machines.run("stop", "R1")).out
+    assert "pay, which may still be running there" in report and "Nothing of it is running" not in report
+
+
+async def test_a_stop_that_is_cut_short_by_a_drain_is_finished_elsewhere(machines, desk, workers):
+    await desk.wait(await desk.start("watch"))
+    release = machines.hold("look")
+    await desk.stop("R1")
+    (leaving := await machines.maker("look", 2)).terminate()
+    await leaving.wait()
+    release()
+    assert (await desk.wait("R1")).state == "stopped"
+
+
+async def test_a_restart_of_temporal_charges_a_healthy_workers_run_no_attempt(machines, desk, temporal):
+    machines.configure(limits={"runs_at_once": 1})
+    release, first = machines.hold("a"), await machines.start("worker")
+    await desk.start("job", {"attempts": 1})
+    await machines.maker("a")
+    await machines.start("worker")
+    await asyncio.to_thread(temporal.stop)
+    await logged(first, "Cannot use Temporal")
+    await asyncio.to_thread(temporal.start)
+    await machines.maker("a", 2)
+    release()
+    assert (await desk.wait("R1")).state == "completed"
+
+
+async def test_without_temporal_a_frozen_process_is_not_taken_for_dead_either(machines, desk):
+    machines.configure(temporal=False)
+    frozen = await machines.start()
+    await desk.start("deploy")
+    (await machines.maker("deploy")).send_signal(signal.SIGSTOP)
+    await until(lambda: not database_at(machines.url).is_held("serve"))
+    await machines.start()
+    assert (await desk.wait("R1")).state == "blocked" and machines.made("deploy") == [frozen]
+    frozen.send_signal(signal.SIGCONT)
+    await logged(frozen, "Another process began to serve")

@@ -15,6 +15,7 @@ DEVELOPMENT = BENCHMARK_DATA / "intents-development.tsv"
 HELD_OUT = BENCHMARK_DATA / "intents-held-out.tsv"
 
 
+@pytest.mark.slow
 def test_the_weights_are_those_of_the_examples() -> None:
     up_to_date = train(read_examples(EXAMPLES)) == LinearModel.load(WEIGHTS)
     assert up_to_date, "run: python -m handrail.bot.intents.training"

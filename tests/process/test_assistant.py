@@ -2,10 +2,13 @@
 
 import subprocess
 
+import pytest
+
 from tests.fakes.models import Call, FakeProvider
 from tests.process.conftest import kill_9
 
 
+@pytest.mark.slow
 async def test_a_commit_asked_for_in_plain_words_survives_kill_9_and_is_made_once(here, fake):
     repository = here.folder / "repository"
 

@@ -65,7 +65,7 @@ async def test_the_manuals_test_passes():
 
 
 def test_every_example_of_settings_loads(tmp_path, monkeypatch):
-    for name in ("CI_TOKEN", "DASHBOARD_TOKEN"):
+    for name in ("CI_TOKEN", "DASHBOARD_TOKEN", "DATABASE_PASSWORD"):
         monkeypatch.setenv(name, name.lower())
     examples = [block for page in PAGES for block in blocks(page, "toml")]
     for example in examples:
@@ -123,3 +123,14 @@ def test_the_unit_and_the_compose_file_start_the_service_as_it_is(monkeypatch, t
     for name, value in service["environment"].items():
         monkeypatch.setenv(name, value)
     assert load_settings(None).log.format == "json"
+
+
+def test_the_clusters_compose_file_gives_each_role_settings_that_load(monkeypatch, tmp_path):
+    services = yaml.safe_load(blocks("docs/cluster.md", "yaml")[0])["services"]
+    monkeypatch.chdir(tmp_path)
+    for role in ("gateway", "worker"):
+        for name, value in (services[role]["environment"] | {"DATABASE_PASSWORD": "s3cret"}).items():
+            monkeypatch.setenv(name, value)
+        settings = load_settings(None)
+        assert services[role]["command"] == f"handrail serve --role {role}" and "s3cret" in settings.secrets()
+        assert (str(settings.records), settings.temporal.address) == ("postgresql://postgres/handrail", "temporal:7233")

@@ -47,6 +47,7 @@ def staffed(here, fake):
     here.configure(**{fake.platform: fake.settings()}, roles=roles, channels={"operator": fake.group(1)})
 
 
+@pytest.mark.slow
 async def test_kill_9_after_the_card_after_the_decision_and_while_stopping(here, fake, staffed):
     (here.folder / "tasks.py").write_text(TASKS)
     (here.folder / "before").touch()
@@ -95,6 +96,7 @@ async def test_stop_from_the_command_line(here):
 
 
 @pytest.mark.parametrize("beside_serve", [False, True])
+@pytest.mark.slow
 async def test_the_drill_reports_who_did_each_stage(here, fake, staffed, beside_serve):
     if beside_serve:
         await here.serve()

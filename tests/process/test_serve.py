@@ -46,6 +46,7 @@ async def test_kill_9_at_step_23_of_40(here, fake, over_http):
     assert [event["detail"]["attempt"] for event in done] == [1] * 22 + [2] + [1] * 17
 
 
+@pytest.mark.slow
 async def test_kill_9_just_after_the_platform_accepted_a_reply_and_three_restarts(here, fake):
     serve = await here.serve()
     fake.fail("hang", containing="You are")
@@ -70,6 +71,7 @@ async def test_kill_9_just_after_the_platform_accepted_a_reply_and_three_restart
     assert copies("You are") == ([False] if fake.platform == "slack" else [False, True])
 
 
+@pytest.mark.slow
 async def test_a_step_that_kills_the_process_every_time_ends_blocked(here):
     await here.run("start", "fatal")
     for _ in range(3):

@@ -543,6 +543,7 @@ def empty_database(tmp_path):
     return tmp_path / "empty.db"
 
 
+@pytest.mark.slow
 def test_no_write_without_approval_none_after_a_stop_and_no_run_stuck(empty_database, caplog):
     caplog.set_level(logging.ERROR, "handrail")  # each lost answer is a warning, and they would bury the steps
     budget = settings(
