@@ -88,7 +88,8 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('[roles]\nrequester = ["telegram:1"]', "another name"),
         ('[channels]\noperator = "#ops"', "Send whoami in the chat"),
         ('[http]\nlisten = "8080"', "a host and a port"),
-        ('database = "postgresql://me:SECRET@db/x"', "a SQLite file"),
+        ('database = "mysql://me:SECRET@db/x"', "a SQLite file"),
+        ('[temporal]\napi_key = "SECRET"', "cannot share a SQLite file"),
         ("language = “en”", "line 1"),
     ],
 )

@@ -7,7 +7,7 @@ from hypothesis import example
 
 from handrail import Run
 from handrail.bot.upkeep import approvals
-from handrail.storage import snapshots
+from handrail.storage.database import database_at
 from tests.inputs.searching import for_all, made_of
 
 cells = made_of("=1+1", "+A1", "-2", "@SUM(A1)", "＝1", ";", "\t", "\r\n", '"', " ", "12e3", "007", "word", most=5)
@@ -32,7 +32,7 @@ def test_the_export_keeps_every_word_and_no_cell_is_a_formula(loop, app, databas
     @example("007", "12e3")
     def search(content, comment):
         loop.run(decide(content, comment))
-        snapshots.read(database, partial(approvals.export, file := io.StringIO(newline=""), clock.now()))
+        database_at(database).read(partial(approvals.export, file := io.StringIO(newline=""), clock.now()))
         [row] = csv.DictReader(io.StringIO(file.getvalue(), newline=""))
         assert tuple(row) == approvals.COLUMNS
         assert (ink(row["content"]), ink(row["comment"])) == (ink(content), ink(comment))
