@@ -27,6 +27,7 @@ class Shop:
         self.payments = defaultdict(list)
         self.amounts = defaultdict(lambda: 40)
         self.fault_rate = 0.25
+        self.paid_in_silence = 0
         self._random = random
         self._asked_at = {}
 
@@ -62,5 +63,6 @@ class Shop:
             await asyncio.sleep(LATEST_LANDING)
         if fault != "lost":
             self.payments[job].append(payment)
+            self.paid_in_silence += bool(fault)
         await asyncio.sleep(TIMEOUT * 2 if fault else self._random.uniform(0, 0.15))
         return web.json_response({"id": f"RF-{job}-{item}"})

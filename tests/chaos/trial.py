@@ -15,6 +15,7 @@ from tests.fakes.telegram import FakeTelegram
 
 JOBS_AT_ONCE = 30
 MOST_JOBS = 5000
+MOST_EXTRA_CRASHES = 150
 
 
 @dataclass
@@ -39,8 +40,12 @@ def _clerk(asked):
     return [Call("get_order", job), Call("pay_back", job | {"amount": 40}), "Paid."][min(len(asked.results), 2)]
 
 
-async def run_trial(site, *, crashes, seed, patience=90):
-    """The seed fixes the choices, and not the timing. `patience` is the most seconds for the quiet time."""
+async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
+    """The seed fixes the choices, and not the timing. `patience` is the most seconds for the quiet time.
+
+    The crashes go on until the shop has left `paid_in_silence` payments unanswered: on a slow host, a few crashes can
+    be over before the first payment.
+    """
     random, findings, model = Random(seed), Findings(), FakeProvider()
     model.script = _clerk
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
@@ -71,7 +76,9 @@ async def run_trial(site, *, crashes, seed, patience=90):
             reading = group.create_task(people.read_the_chats())
             working = [group.create_task(keep_working()) for _ in range(JOBS_AT_ONCE)]
             failing = group.create_task(keep_failing(Random(seed + 3)))
-            for _ in range(crashes):
+            for done in range(crashes + MOST_EXTRA_CRASHES):
+                if done >= crashes and shop.paid_in_silence >= paid_in_silence:
+                    break
                 findings.faults[await site.crash(random)] += 1
             is_stormy, shop.fault_rate = False, 0
             await failing
