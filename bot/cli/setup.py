@@ -110,18 +110,9 @@ def restore(
     config: Config = None,
 ) -> None:
     """Make the database from a backup. Unfinished runs go to the operators, since they may have acted after it."""
-    from handrail.bot.service.errors import SetupError
     from handrail.bot.upkeep.backups import restore
-    from handrail.storage.sqlite_file import SqliteFile
 
-    database = settings_of(config).records
-    if not isinstance(database, SqliteFile):
-        raise SetupError(
-            "A backup is restored to a file, and copied on from there:\n"
-            f"  HANDRAIL_DATABASE=restored.db handrail restore {file}\n"
-            "  HANDRAIL_DATABASE=restored.db handrail copy --to postgresql://…"
-        )
-    held = restore(file, database.path, is_latest=is_latest)
+    held = restore(file, database := settings_of(config).records, is_latest=is_latest)
     print(f"Restored {database}." + f" At the next start, {held} unfinished runs go to the operators." * bool(held))
     if not is_latest:
         print("Any schedule is paused. Check what it did after the backup, then send the bot: unpause NAME")

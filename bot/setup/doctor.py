@@ -160,6 +160,9 @@ class _Doctor:
                 socket.create_server((host.strip("[]"), int(port)), family=family).close()
             except OSError as error:
                 cause = str(error.strerror).partition(" (")[0]
-                yield Finding("error", f"Cannot listen on {http.listen}: {cause}. Change http.listen.")
+                if self._settings.temporal:  # a gateway takes no lock by which to know it
+                    yield Finding("warning", f"Cannot listen on {http.listen}: {cause}. Is that a gateway of yours?")
+                else:
+                    yield Finding("error", f"Cannot listen on {http.listen}: {cause}. Change http.listen.")
             else:
                 yield Finding("ok", f"{http.listen} is free to listen on.")

@@ -11,6 +11,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from zlib import error as DamagedStream
 
 from handrail.bot.service.errors import SetupError
+from handrail.bot.upkeep.moving import copy_into
 from handrail.runtime.checkpoint import checkpoint_of
 from handrail.runtime.roles import LOCAL
 from handrail.runtime.stopping import takeovers
@@ -61,8 +62,18 @@ def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
     return target, count, faults
 
 
-def restore(backup: Path, database: Path, *, is_latest: bool) -> int:
-    """Returns how many runs go to the operators. The database appears last, and whole."""
+def restore(backup: Path, database: Database, *, is_latest: bool) -> int:
+    """Returns how many runs go to the operators."""
+    if isinstance(database, SqliteFile):
+        return _unpack(backup, database.path, is_latest)
+    with tempfile.TemporaryDirectory() as folder:
+        held = _unpack(backup, unpacked := Path(folder, DATABASE), is_latest)
+        asyncio.run(copy_into(database, SqliteFile(unpacked)))
+    return held
+
+
+def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
+    """The database appears last, and whole."""
     for taken in filter(Path.exists, (database, Path(f"{database}-wal"))):
         raise SetupError(f"{taken} exists, and was left as it is. Stop the service, and move {database.name}* away.")
     try:

@@ -17,7 +17,10 @@ async def move(source: Database, url: str) -> tuple[Database, int, int]:
     """Returns the target, and how many rows and files it now has."""
     if not isinstance(source, SqliteFile) or not url.startswith(URL_SCHEMES):
         raise SetupError("It copies from the SQLite file that `database` names, to a postgresql:// URL given as --to.")
-    target = database_at(url)
+    return (target := database_at(url)), *await copy_into(target, source)
+
+
+async def copy_into(target: Database, source: SqliteFile) -> tuple[int, int]:
     from handrail.storage.postgres.database import Postgres
     from handrail.storage.postgres.moving import move_in
 
@@ -36,4 +39,4 @@ async def move(source: Database, url: str) -> tuple[Database, int, int]:
                     rows = await migrated.read(partial(move_in, target, source.files, files))
                 except Altered as error:
                     raise SetupError(f"{error}, so nothing was copied. Put it back from a backup.") from None
-    return target, rows, len(files)
+    return rows, len(files)

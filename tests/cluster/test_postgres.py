@@ -70,7 +70,7 @@ async def test_a_url_that_does_not_work_is_explained_without_its_password(url):
     assert "s3cret" not in str(refusal.value)
 
 
-async def test_copy_moves_parked_runs_and_files_and_leaves_the_source_alone(machines, desk):
+async def test_copy_moves_parked_runs_and_files_and_leaves_the_source_alone(machines, desk, postgres):
     settings, source = machines.folder / "handrail.toml", machines.folder / "handrail.db"
     for_postgres, release = settings.read_text(), machines.hold("a")
     settings.write_text("")
@@ -99,9 +99,11 @@ async def test_copy_moves_parked_runs_and_files_and_leaves_the_source_alone(mach
     assert (await machines.run("backup", "b.zip")).code == 0
     with ZipFile(machines.folder / "b.zip") as backup:
         assert [name.rpartition("/")[2] for name in backup.namelist()] == ["handrail.db", "made.txt"]
-    assert "handrail copy --to" in (await machines.run("restore", "b.zip")).err
-    settings.write_text('database = "restored.db"')
-    await machines.run("restore", "b.zip", "--nothing-ran-since")
+    await machines.run("start", "pay")
+    assert "Stop it first" in (await machines.run("restore", "b.zip")).err
+    settings.write_text(for_postgres.replace(machines.url, postgres.new_database()))
+    assert (await machines.run("restore", "b.zip", "--nothing-ran-since")).code == 0
+    assert "not empty" in (await machines.run("restore", "b.zip")).err
     assert [run["id"] for run in await machines.json("runs")] == ["R3", "R2", "R1"]
 
 

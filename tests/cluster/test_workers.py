@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import socket
 
 import pytest
 
@@ -120,6 +121,13 @@ async def test_a_wrong_namespace_is_named_by_the_doctor_and_in_the_log(machines)
     doctor = await machines.run("doctor")
     assert doctor.code == 1 and "nowhere" in doctor.out and "not-for-the-log" not in doctor.out
     await logged(await machines.start("worker"), "Cannot use Temporal at")
+
+
+async def test_the_doctor_does_not_fault_a_port_that_may_be_a_gateways(machines):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        machines.configure(http={"listen": f"127.0.0.1:{taken.getsockname()[1]}"})
+        doctor = await machines.run("doctor")
+    assert doctor.code == 0 and "a gateway of yours" in doctor.out
 
 
 async def test_a_worker_that_thaws_after_its_intent_neither_sends_nor_undoes_a_later_attempt(machines, desk):

@@ -59,7 +59,7 @@ async def backup(app, runtime, database, tmp_path, paid):
 
 
 async def test_a_restore_on_another_machine_carries_on_with_its_files(app, backup, tmp_path, clock, paid):
-    await asyncio.to_thread(backups.restore, backup, new := tmp_path / "new.db", is_latest=True)
+    await asyncio.to_thread(backups.restore, backup, new := database_at(tmp_path / "new.db"), is_latest=True)
     async with app.open(new, clock=clock) as restored:
         assert (await restored.status("R1")).result.read() == b"Invoice 1"
         assert ((await approve(restored, "R2")).result.read(), paid) == (b"Invoice 2", ["1", "2"])
@@ -67,7 +67,9 @@ async def test_a_restore_on_another_machine_carries_on_with_its_files(app, backu
 
 async def test_a_payment_made_after_the_backup_is_not_made_again(app, runtime, backup, tmp_path, paid):
     await approve(runtime, "R2")
-    assert await asyncio.to_thread(backups.restore, backup, new := tmp_path / "new.db", is_latest=False) == 1
+    assert (
+        await asyncio.to_thread(backups.restore, backup, new := database_at(tmp_path / "new.db"), is_latest=False) == 1
+    )
     async with app.open(new) as restored:
         assert (await restored.wait("R2")).state == "held"
         await restored.handback("R2")
@@ -79,13 +81,13 @@ async def test_nothing_is_overwritten_and_a_damaged_backup_writes_no_database(ba
     with pytest.raises(SetupError, match="exists, and was left"):
         backups.back_up(database_at(database), backup)
     with pytest.raises(SetupError, match="exists, and was left"):
-        backups.restore(backup, database, is_latest=True)
+        backups.restore(backup, database_at(database), is_latest=True)
     (tmp_path / "cut.zip").write_bytes(backup.read_bytes()[:-100])
     with ZipFile(backup, "a") as archive:
         archive.writestr(f"files/{'0' * 64}/a.txt", "other")
     for damaged in (tmp_path / "cut.zip", backup):
         with pytest.raises(SetupError, match="no whole Handrail backup"):
-            backups.restore(damaged, tmp_path / "new.db", is_latest=True)
+            backups.restore(damaged, database_at(tmp_path / "new.db"), is_latest=True)
     assert not (tmp_path / "new.db").exists()
 
 

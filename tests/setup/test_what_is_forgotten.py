@@ -23,7 +23,7 @@ def back_up(database, tmp_path):
         assert not faults
 
         async def restore():
-            await asyncio.to_thread(backups.restore, written, tmp_path / "new.db", is_latest=False)
+            await asyncio.to_thread(backups.restore, written, database_at(tmp_path / "new.db"), is_latest=False)
             return tmp_path / "new.db"
 
         return restore
