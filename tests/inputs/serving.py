@@ -1,9 +1,10 @@
 import sqlite3
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import aiohttp
+import psycopg
 
 from handrail import App, Run
 from handrail.bot.delivery.pacing import Pacer
@@ -33,10 +34,12 @@ async def served(database):
                 await chat.stop()
 
 
+@contextmanager
 def watching(database):
-    return closing(sqlite3.connect(database))
-
-
-def commits(connection):
-    """It moves whenever another connection changes the file."""
-    return connection.execute("PRAGMA data_version").fetchone()
+    """Gives what reads a count that moves with every commit."""
+    if str(database).startswith("postgresql"):
+        with psycopg.connect(database, autocommit=True) as connection:
+            yield lambda: connection.execute("SELECT sum(commits) FROM writers").fetchone()
+    else:
+        with closing(sqlite3.connect(database)) as connection:
+            yield lambda: connection.execute("PRAGMA data_version").fetchone()

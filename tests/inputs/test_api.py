@@ -6,7 +6,7 @@ import pytest
 from hypothesis import strategies as st
 
 from tests.inputs.searching import for_all, made_of
-from tests.inputs.serving import commits, served, watching
+from tests.inputs.serving import served, watching
 
 texts = made_of("x", "R1", "telegram:", "slack:", "1", "9" * 30, "handrail.file", "{0}", "%s", "x" * 300, most=3)
 edges = st.sampled_from([None, True, 0, -1, 1, 2**63, 10**400, 5e-324, 1e308, float("nan"), float("inf"), "\ud800"])
@@ -85,11 +85,11 @@ def test_a_body_is_taken_and_can_be_shown_or_is_refused_and_changes_nothing(loop
     async def send(path, body):
         caplog.clear()
         runs.update(runs or await begin(api))
-        before = commits(connection)
+        before = commits()
         answer = await api.call("POST", path.format(**runs), data=body)
         if answer["http"] >= 400:
             check_refusal(answer)
-            assert commits(connection) == before
+            assert commits() == before
         else:
             await api.chat.settle(answer["id"] if path == "/runs" else runs["task"])
             if "{" in path and path.endswith(("signal", "stop", "review", "done", "fail")):
@@ -102,7 +102,7 @@ def test_a_body_is_taken_and_can_be_shown_or_is_refused_and_changes_nothing(loop
     def search(post):
         loop.run(send(*post))
 
-    with watching(database) as connection:
+    with watching(database) as commits:
         search()
 
 
@@ -121,9 +121,9 @@ def test_a_query_is_answered_or_refused_and_changes_nothing(loop, api, database)
             check_refusal(answer)
         elif query.get("limit") == "1":
             assert len(answer.get("runs", answer.get("events"))) <= 1
-        assert commits(connection) == before
+        assert commits() == before
 
     loop.run(begin(api))
-    with watching(database) as connection:
-        before = commits(connection)
+    with watching(database) as commits:
+        before = commits()
         search()
