@@ -1,8 +1,11 @@
 import asyncio
 import signal
 import socket
+from contextlib import suppress
 
 import pytest
+from temporalio.client import Client
+from temporalio.service import RPCError
 
 from handrail.storage.database import database_at
 from tests.cluster.conftest import until
@@ -160,16 +163,21 @@ async def test_a_stop_that_is_cut_short_by_a_drain_is_finished_elsewhere(machine
     assert (await desk.wait("R1")).state == "stopped"
 
 
-async def test_a_restart_of_temporal_charges_a_healthy_workers_run_no_attempt(machines, desk, temporal):
+async def test_a_healthy_worker_that_temporal_takes_for_lost_is_charged_no_attempt(machines, desk, temporal):
+    """A restart of Temporal does that too, but only if the timeout fires before the next heartbeat arrives."""
     machines.configure(limits={"runs_at_once": 1})
-    release, first = machines.hold("a"), await machines.start("worker")
+    release, _ = machines.hold("a"), await machines.start("worker")
     await desk.start("job", {"attempts": 1})
     await machines.maker("a")
     await machines.start("worker")
-    await asyncio.to_thread(temporal.stop)
-    await logged(first, "Cannot use Temporal")
-    await asyncio.to_thread(temporal.start)
-    await machines.maker("a", 2)
+    activity = (await Client.connect(temporal.address)).get_async_activity_handle(
+        workflow_id=f"{machines.folder.name}/R1", run_id=None, activity_id="1"
+    )
+    while not machines.made("a")[1:]:  # the next attempt may go to the same worker, which just carries on
+        with suppress(RPCError):
+            await activity.fail(TimeoutError("no heartbeat"))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(machines.maker("a", 2), 5)
     release()
     assert (await desk.wait("R1")).state == "completed"
 
