@@ -141,7 +141,8 @@ class People:
     async def _attest(self, job, post):
         """They look in the shop, once whatever was on its way must have landed."""
         await asyncio.sleep(self._longest_way)
-        named = re.search(r"items\[(\d+)]/pay", post.versions[0].partition("Latest")[0])
+        doubt = post.versions[0].rpartition("\nBlocked")[2].partition("Latest")[0]  # not what was attested just before
+        named = re.search(r"items\[(\d+)]/pay", doubt)
         is_paid = self._shop.paid(job.number, int(named[1]) if named else 0)
         label = "It happened" if is_paid else "It did not: send again"
         if not job.is_halted:
