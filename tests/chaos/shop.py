@@ -65,4 +65,5 @@ class Shop:
             self.payments[job].append(payment)
             self.paid_in_silence += bool(fault)
         await asyncio.sleep(TIMEOUT * 2 if fault else self._random.uniform(0, 0.15))
-        return web.json_response({"id": f"RF-{job}-{item}"})
+        # A worker that was frozen meanwhile may still read this, so a lost write must not be given a receipt.
+        return web.Response(status=504) if fault == "lost" else web.json_response({"id": f"RF-{job}-{item}"})
