@@ -8,7 +8,7 @@ from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import Cause, Hold, Origin, State
-from handrail.storage.tables import calls, runs
+from handrail.storage.tables import actions, calls, runs
 
 
 def claim(origin: Origin | None, request: Request) -> None:
@@ -72,6 +72,8 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
         calls.update(tx, call, answer={"note": note, "at": now})
     if run.reason:
         reopen(tx, run.id, run.reason, now)
+    if send_all:
+        actions.release_all(tx, run.id)
     states.carry_on(tx, run, now)
 
 
@@ -81,6 +83,7 @@ def _release_the_rest(hold: Hold, request: Request) -> None:
     request.require_owner()
     request.require_at_rest()
     runs.update(tx, run.id, hold=hold.model_copy(update={"sends_all": True}))
+    actions.release_all(tx, run.id)
     if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
         states.carry_on(tx, run, now)
     tell(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)

@@ -13,7 +13,7 @@ from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
-from handrail.storage.records import CallState, Cause, Reason, State
+from handrail.storage.records import CallState, Cause, Hold, Reason, State
 from handrail.storage.tables import actions, calls, runs
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}
@@ -53,7 +53,7 @@ def resolve(verdict: Verdict, request: Request) -> None:
         states.carry_on(tx, run, request.now)
     elif run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
         if left := _open_actions(request):
-            runs.update(tx, run.id, reason=_reason_for(left[0], run.reason))
+            runs.update(tx, run.id, reason=_reason_for(left[0], run.reason, run.hold))
         else:
             states.carry_on(tx, run, request.now)
 
@@ -130,11 +130,11 @@ def _open_actions(request: Request) -> list[ActionRecord]:
     return actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
 
 
-def _reason_for(action: ActionRecord, current: Reason) -> Reason:
+def _reason_for(action: ActionRecord, current: Reason, hold: Hold | None) -> Reason:
     if current.detail["key"] == action.key:
         return current
     if action.state is ActionState.UNKNOWN:
         return loose_ends.outcome_unknown(action, "left")
     detail = {"key": action.key, "arguments": action.arguments}
-    detail |= {"owner": current.detail["owner"]} if "owner" in current.detail else {}
+    detail |= {"owner": hold.owner} if hold and hold.guards else {}
     return Reason(cause=Cause.UNCONFIRMED, name=action.name, occurrence=action.occurrence or 0, detail=detail)

@@ -77,6 +77,13 @@ def release_namesakes(tx: Tx, action: ActionRecord) -> None:
     _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
 
 
+def release_all(tx: Tx, run_id: int) -> None:
+    """Unless the run has kept actions, which one of these may repeat: its replay then decides."""
+    none_kept = "NOT EXISTS (SELECT 1 FROM actions AS other WHERE other.run_id = ? AND other.kept = 1)"
+    awaited = f"run_id = ? AND state = 'unconfirmed' AND {none_kept}"
+    _actions.update(tx, awaited, run_id, run_id, state=ActionState.NOT_APPLIED)
+
+
 def take_back_releases(tx: Tx, run_id: int) -> None:
     released = "run_id = ? AND number IS NULL AND state = 'not_applied' AND released <> 0 AND occurrence IS NOT NULL"
     _actions.update(tx, released, run_id, state=ActionState.UNCONFIRMED, released=0, settled_by="", actor="")

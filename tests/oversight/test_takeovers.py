@@ -1,5 +1,7 @@
 """While a run is held nothing moves it but its owner, and afterwards nothing is sent without their word."""
 
+import asyncio
+
 import pytest
 
 from handrail import Budget
@@ -87,6 +89,39 @@ async def test_the_owner_can_release_them_all(chat, held, shop, later):
     if later:
         await chat.press("Send this and all the rest", person="olga")
     assert shop.paid == [40, "mail"]
+
+
+@pytest.fixture
+async def held_with_one_in_doubt(app, chat, shop):
+    """The mail is waiting for the payment's outcome, which nothing can look up."""
+
+    @app.task("Refund")
+    async def refund(run):
+        async def mail():
+            await run.sleep("grace", 1)
+            await run.act("mail", shop.pay, "mail")
+
+        await asyncio.gather(run.act("pay", shop.pay, 40, check=shop.find), mail())
+
+    shop.faults = ["lose the request"]
+    await chat.say("run refund", person="bob")
+    await chat.advance(2)
+    shop.look_up_is_down = True
+    await chat.say("takeover", person="bob")
+
+
+async def test_what_the_owner_released_is_not_asked_about_again(chat, held_with_one_in_doubt, shop):
+    await chat.say("handback R1 send-all", person="olga")
+    assert "needs confirming" not in texts(await chat.say("status", person="bob"))
+    await chat.say("resolve R1 pay not-done", person="bob")
+    assert ((await chat.status()).state, sorted(shop.paid, key=str)) == ("completed", [40, "mail"])
+
+
+async def test_what_they_did_not_release_still_names_them_once_the_doubt_is_settled(chat, held_with_one_in_doubt, shop):
+    await chat.say("handback R1", person="olga")
+    await chat.say("resolve R1 pay done", person="olga")
+    assert "mail (mail) has not been sent: test:olga may have done it" in texts(await chat.say("status", person="bob"))
+    assert shop.paid == []
 
 
 @pytest.mark.parametrize("idempotent", [False, True])
