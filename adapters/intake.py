@@ -42,6 +42,19 @@ class Intake:
         return True
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._background.add(task)
+        """For one piece of work, whose failure is only logged."""
+        self._start(work).add_done_callback(_log_failure)
+
+    async def side_by_side(self, *loops: Coroutine[Any, Any, None]) -> None:
+        """Raises what the first of them dies of."""
+        await asyncio.gather(*map(self._start, loops))
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._background.add(task := asyncio.create_task(work))
         task.add_done_callback(self._background.discard)
+        return task
+
+
+def _log_failure(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        logger.error("Receiving a message failed", exc_info=error)

@@ -1,5 +1,6 @@
 """What crosses between a platform and the bot, in no platform's terms."""
 
+import re
 from dataclasses import dataclass
 
 TERMINAL = "terminal"
@@ -7,6 +8,8 @@ TERMINAL = "terminal"
 MAX_BUTTON_DATA_BYTES = 64
 MAX_UPLOAD_BYTES = 20_000_000
 """Telegram hands a bot nothing larger."""
+
+_QUOTED_LINE = re.compile(r"\s*>(\s|$)")
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ class Upload:
 @dataclass(frozen=True, kw_only=True)
 class Message(Incoming):
     text: str
-    """As the person typed it: the platform's escapes undone, and the bot's name taken out."""
+    """As the person typed it: the platform's escapes undone, and the bot's name taken out.
+
+    Each line that was forwarded or quoted starts with `> `, however the platform marks it.
+    """
     reply_to: str = ""
     """The `ref` of the message that it replies to. In a Slack thread, that is the thread's first message."""
     addressed: bool = False
@@ -72,6 +78,20 @@ class Message(Incoming):
     """The ids of those others, where the platform gives them."""
     files: tuple[Upload, ...] = ()
     """With these, `text` is the caption and may be empty."""
+
+    @property
+    def own_words(self) -> str:
+        """Only these can be the sender's command, answer or decision."""
+        return without_quotations(self.text)
+
+
+def as_quotation(text: str) -> str:
+    return "\n".join(f"> {line}" for line in text.split("\n"))
+
+
+def without_quotations(text: str) -> str:
+    own = [line for line in text.split("\n") if not _QUOTED_LINE.match(line)]
+    return text if len(own) > text.count("\n") else "\n".join(own).strip()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,26 +1,23 @@
 """One worker a chat: each chat keeps its order, and none waits for another."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Self
 
 from handrail.runtime.clock import Alarm, Clock
-from handrail.storage.errors import StorageError
-
-log = logging.getLogger(__name__)
-
-RETRY_SECONDS = 1.0
+from handrail.runtime.supervisor import Supervisor
 
 
 class Lanes:
-    def __init__(self, clock: Clock, work: Callable[[str, Alarm], Awaitable[None]]) -> None:
+    def __init__(self, name: str, clock: Clock, work: Callable[[str, Alarm], Awaitable[None]]) -> None:
         """`work(chat, alarm)` returns when the chat has nothing left. The alarm rings when there is more."""
         self._clock = clock
         self._work = work
         self._lanes: dict[str, tuple[asyncio.Task[None], Alarm]] = {}
         self._kicked: set[str] = set()
         self.is_open = False
+        self.supervisor = Supervisor(name)
 
     async def __aenter__(self) -> Self:
         self.is_open = True
@@ -51,13 +48,6 @@ class Lanes:
         try:
             while chat in self._kicked:
                 self._kicked.discard(chat)
-                try:
-                    await self._work(chat, alarm)
-                except Exception as error:
-                    log.error(
-                        "Work for %s will be tried again: %s", chat, error, exc_info=not isinstance(error, StorageError)
-                    )
-                    self._kicked.add(chat)
-                    await Alarm(self._clock).wait(poll=RETRY_SECONDS)
+                await self.supervisor.run(partial(self._work, chat, alarm))
         finally:
             del self._lanes[chat]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,7 @@ from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
 from handrail.runtime.faults import ending_for, task_frames
 from handrail.runtime.ids import run_name
+from handrail.runtime.loop_hooks import following_task_code
 from handrail.runtime.replay.execution import Execution, halting
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.ledger import Ledger
@@ -23,6 +25,7 @@ from handrail.runtime.run import Run
 from handrail.runtime.states import Ending
 from handrail.runtime.stopping import survey
 from handrail.runtime.stopping.chain import Chain
+from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread, on_thread
 from handrail.runtime.tracing import current_run, span
@@ -91,7 +94,8 @@ class Advance:
         """Only on a copy of the database, since the run's state is written as if this were real."""
         trial, (execution, data, files) = Trial(), await self._prepare(surveying=True)
         execution.journal.instead = trial.go_no_further
-        await self._run(execution, data, files)
+        with following_task_code():
+            await self._run(execution, data, files)
         ended = await self._store.read(partial(runs.get, run_id=self.run.id))
         is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
         trial.fault = ended.reason if is_new_fault else execution.journal.ledger.divergence()
@@ -104,7 +108,9 @@ class Advance:
         execution, data, files = await self._prepare(surveying=False)
         if execution.journal.run.stop or self._chain:
             return True
-        deadline = None if self.run.deadline is None else asyncio.create_task(self._enforce_deadline(execution))
+        deadline = None
+        if self.run.deadline is not None:
+            deadline = Supervisor(f"The deadline of R{self.run.id}").start(partial(self._enforce_deadline, execution))
         try:
             return await self._run(execution, data, files)
         finally:
@@ -163,7 +169,8 @@ class Advance:
             surveying=surveying,
         )
         stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
-        return Execution(journal), data, [] if surveying else files_in_json(stored)
+        package = str(task and task.fn.__module__).partition(".")[0]
+        return Execution(journal, package), data, [] if surveying else files_in_json(stored)
 
     async def _run(self, execution: Execution, data: RunData, files: list[File]) -> bool:
         self._execution = execution
@@ -216,14 +223,18 @@ class Advance:
             raise
         except BaseException as error:  # even sys.exit() ends only this run
             state, reason = ending_for(error)
+            if not execution.sealed:  # `receipt = run.act(…)` fails only where the receipt is used
+                execution.look_for_unawaited_calls(frame for frame, _ in traceback.walk_tb(error.__traceback__))
             if state is State.FAILED and not execution.sealed and not execution.journal.surveying:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             ending = halting(state, reason)
-        if execution.journal.surveying and not (execution.sealed or execution.journal.instead):
+        if execution.journal.is_for_a_stop and not execution.sealed:
             await run.now()  # the task has no call left at which to read what it watches
         return ending
 
     async def _completion(self, task: Task, execution: Execution, value: Any) -> Ending:
+        execution.unawaited.look_at_result(value)
+        await execution.finish_background_actions()
         execution.journal.tracker.leave_loops()
         if divergence := execution.journal.ledger.divergence():
             return halting(State.BLOCKED, divergence)
@@ -231,5 +242,6 @@ class Advance:
             result = task.result_codec.round_trip(value)[0]
         except Unstorable as error:
             raise Unstorable(f"the task's result cannot be stored: {error}") from None
-        await check_files(self._store.files, files_in_json([result]))
+        with execution.counting_busy(1):
+            await check_files(self._store.files, files_in_json([result]))
         return partial(states.complete, result=result)

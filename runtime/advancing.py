@@ -12,11 +12,11 @@ from handrail.runtime.activity import Activity
 from handrail.runtime.advance import Advance
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.faults import ending_for
+from handrail.runtime.loop_hooks import following_task_code
 from handrail.runtime.replay.execution import halting
 from handrail.runtime.roles import Roles
 from handrail.runtime.states import Ending
 from handrail.runtime.task import Task
-from handrail.runtime.threads import note_default_executor
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records import Interruption, RunRecord
 from handrail.storage.store import Store
@@ -40,8 +40,8 @@ class Advancing:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        note_default_executor()
         with (
+            following_task_code(),
             self._store.listening(Signal.STOP, partial(self._tell, Advance.stop)),
             self._store.listening(Signal.RELEASE, partial(self._tell, Advance.interrupt)),
             self._store.listening(Signal.POKE, partial(self._tell, Advance.poke)),
@@ -104,7 +104,9 @@ class Advancing:
                 with suppress(Fenced):
                     await self._store.write(partial(_end, run, ending, self._clock.now()))
                 return
-            except StorageError:
+            except Exception as error:
+                if not isinstance(error, StorageError):
+                    log.exception("R%d cannot be brought to rest", run.id)
                 await Alarm(self._clock).wait(poll=POLL_SECONDS)
 
 

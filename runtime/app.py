@@ -91,6 +91,8 @@ class App:
         `resources` gives capacities above one. Runs beyond `runs_at_once` stay queued until another waits or ends.
         """
         clock, roles = clock or SystemClock(), roles or Unrestricted()
+        if not (callable(getattr(clock, "now", None)) and callable(getattr(clock, "sleep", None))):
+            raise TypeError("clock must have now(), which gives Unix time, and async sleep(seconds).")
         room = Room(runs=runs_at_once, resources=resources or {})
         async with (
             Store.open(database) as store,

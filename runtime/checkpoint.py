@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from handrail.runtime.remaining import remaining_in
 from handrail.storage.outside_records import ActionState, Effect
 from handrail.storage.records import CallState, Cause, RunRecord, State
 from handrail.storage.tables import actions, calls
@@ -63,7 +64,7 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
     done, open_actions = (actions.latest_done(tx, run.id, LISTED), unsettled(tx, run.id)) if has.actions else ([], [])
     waiting = [call.name for call in calls.in_state(tx, run.id, CallState.WAITING, LISTED)] if has.open_calls else []
     running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)] if has.open_calls else []
-    position = run.position
+    position, remaining = run.position, remaining_in(tx, run, has_actions=has.actions)
     reported = run.reporter.step if run.reporter else ""
     places = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
@@ -72,9 +73,8 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
         items.append(OpenItem(kind="failed_items", name=batch.name, count=batch.failed))
         items.append(OpenItem(kind="items", name=batch.name, count=batch.total - batch.done - batch.failed))
     named = {item.name for item in items if item.count}
-    items += [OpenItem(kind="planned", name=name) for name in position.planned_next if name not in named]
-    unnamed = position.planned - position.planned_done - len(position.planned_next)
-    items.append(OpenItem(kind="more_planned", count=unnamed))
+    items += [OpenItem(kind="planned", name=name) for name in remaining.names if name not in named]
+    items.append(OpenItem(kind="more_planned", count=remaining.count - len(remaining.names)))
     return Checkpoint(
         goal=run.goal,
         phase=Phase(

@@ -18,9 +18,6 @@ class Clock(Protocol):
 
     async def sleep(self, seconds: float) -> None: ...
 
-    def origin(self) -> float:
-        """It stays the same, in every process, until the clock is set. It then moves by as much as the clock."""
-
 
 class SystemClock:
     def now(self) -> float:
@@ -40,9 +37,17 @@ class SharedClock(SystemClock):
         return 0
 
 
+def origin_of(clock: Clock) -> float:
+    """It stays the same, in every process, until the clock is set. It then moves by as much as the clock.
+
+    A clock with no `origin` is taken never to be set.
+    """
+    return float(getattr(clock, "origin", int)())
+
+
 def jump_since(clock: Clock, origin: float | None) -> float:
     """How far the clock has been set forward, or back if negative. A reboot or a suspend looks like the former."""
-    jump = 0 if origin is None else clock.origin() - origin
+    jump = 0 if origin is None else origin_of(clock) - origin
     return jump if abs(jump) > SMALLEST_JUMP else 0
 
 
@@ -69,11 +74,17 @@ class Alarm:
                 if pending:
                     pending.cancel()
         self._awake.clear()
+        if timer and timer.done() and not timer.cancelled():
+            timer.result()  # the clock may be a user's, and have raised
         rung, self._rung = self._rung, False
         return rung
 
     async def _wake_at(self, moment: float) -> None:
-        await self._clock.sleep(moment - self._clock.now())
+        try:
+            await self._clock.sleep(moment - self._clock.now())
+        except Exception:
+            self._awake.set()
+            raise
         self._awake.set()
 
 

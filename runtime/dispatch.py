@@ -12,12 +12,13 @@ from functools import partial
 
 from handrail.runtime import resources, states
 from handrail.runtime.advancing import POLL_SECONDS, Advancing
-from handrail.runtime.clock import Alarm, Clock, jump_since
+from handrail.runtime.clock import Alarm, Clock, jump_since, origin_of
 from handrail.runtime.effects.recording import write_off
 from handrail.runtime.reporting import following
 from handrail.runtime.roles import Roles
 from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.stopping import takeovers
+from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
 from handrail.storage.records import Interruption, RunRecord, State
@@ -63,6 +64,7 @@ class Dispatcher:
         self._alarm = Alarm(clock)
         self._advancing = Advancing(store, clock, tasks, roles)
         self._under_way: set[asyncio.Task[None]] = set()
+        self._supervisor = Supervisor("The dispatcher")
         self._origin: float | None = None
 
     @asynccontextmanager
@@ -71,7 +73,7 @@ class Dispatcher:
         is_dead = self._store.database.locks_until_death
         await self._store.write(partial(_recover, self._policy, self._room, self._clock, is_dead))
         with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
-            loop = asyncio.create_task(self._dispatch())
+            loop = self._supervisor.start(self._dispatch)
             try:
                 yield
             finally:
@@ -81,8 +83,7 @@ class Dispatcher:
                 await asyncio.gather(*self._under_way)
 
     def problem(self) -> str | None:
-        """All that it depends on is the database."""
-        return None
+        return self._supervisor.problem()
 
     @property
     def _vacancies(self) -> int:
@@ -109,7 +110,7 @@ class Dispatcher:
 
     async def _allow_for_a_jump(self) -> None:
         """After the clock is set back, a run that was due at once would be due in the future."""
-        origin = self._clock.origin()
+        origin = origin_of(self._clock)
         if self._origin is None or jump_since(self._clock, self._origin):
             await self._store.write(partial(_wake_those_ahead, self._clock))
             self._origin = origin

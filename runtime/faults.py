@@ -1,23 +1,18 @@
 """Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
 
-import json
-import re
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from types import FrameType
 from urllib.error import URLError
 
 from handrail.runtime.errors import ChangesRequested, Close, Expired, NotApplied, Rejected, Retry, StepFailed
 from handrail.storage.records import Cause, Reason, State
+from handrail.storage.secrets import blank
 from handrail.storage.shelf import Altered
 
 MAX_ERROR_CHARACTERS = 1000
-SHORTEST_SECRET = 6
 
 _BLAMED = "_handrail_turn"
-_NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
-_SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
-_IN_A_URL = re.compile(r"(?:://[^/:@\s]*:(?=[^/@\s]+@)|[?&][\w-]*(?:key|token|secret)=)([^&@\s]+)", re.IGNORECASE)
 
 # The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
 _TEMPORARY_IN_LIBRARIES = {
@@ -52,21 +47,6 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
         message = ""
     described = {"type": type(error).__name__, "message": blank(message, secrets)[:MAX_ERROR_CHARACTERS]}
     return described | {"sort": sort} if (sort := _sort_of(error)) else described
-
-
-def blank(text: str, secrets: Iterable[str]) -> str:
-    """Each is also looked for without the newline that it was read with, and as a repr or JSON would escape it."""
-    for secret in filter(None, map(str.strip, secrets)):
-        for form in (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1]):
-            text = text.replace(form, "[secret]")
-    return text
-
-
-def secrets_among(values: Mapping[str, str]) -> list[str]:
-    """Of environment variables or headers. To blank them all would garble every text that says "info" or "/usr"."""
-    named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
-    in_urls = [found for value in values.values() for found in _IN_A_URL.findall(value)]
-    return [secret for value in named + in_urls if len(secret := _SCHEME.sub("", value)) >= SHORTEST_SECRET]
 
 
 def altered(error: Altered) -> Reason:

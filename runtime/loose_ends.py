@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from handrail.runtime import approvals
+from handrail.runtime import approvals, inputs
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState
@@ -35,6 +35,7 @@ def cut_off(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
 
 def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:
     """The task no longer wants this unfinished call."""
+    inputs.give_back(tx, call)
     if call.kind is CallKind.ASK and call.state is CallState.WAITING and call.detail:
         tell(tx, run, EventKind.WITHDRAWN, now, call.detail, call=call)
     review = reviews.of_call(tx, run.id, call.name, call.occurrence) if call.kind is CallKind.REVIEW else None

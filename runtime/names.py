@@ -2,6 +2,9 @@
 
 import re
 
+AGAIN = " (again)"
+"""Ends the name of an action that a retried block would do a second time."""
+
 _ITEM_KEY = re.compile(r"\[.*?\](?=/)")
 
 

@@ -1,8 +1,10 @@
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
 from handrail.storage.records import RunRecord
+from handrail.storage.transaction import Tx
 
 MEMBER = "member"
 OPERATOR = "operator"
@@ -26,11 +28,23 @@ class KnowsAccounts(Protocol):
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]: ...
 
 
+class StoredRoles(ABC):
+    """Roles that are kept in the database, of which a process has a copy that may be a moment old."""
+
+    @abstractmethod
+    def as_of(self, tx: Tx) -> Roles: ...
+
+
 class Unrestricted:
     """For a program that opens the runtime itself, and so has the database in its hands anyway."""
 
     def holds(self, person: str, role: str) -> bool:
         return True
+
+
+def as_of(tx: Tx, roles: Roles) -> Roles:
+    """For a decision that commits in that transaction."""
+    return roles.as_of(tx) if isinstance(roles, StoredRoles) else roles
 
 
 def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:

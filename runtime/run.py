@@ -263,7 +263,10 @@ class Run:
         async def do_item(item_key: str, item: Item, begin: Callable[[], None]) -> T:
             run = copy(self)
             run._calls = self._calls.within(f"{name}[{item_key}]/", begin, heard)
-            return await fn(run, item)
+            try:
+                return await fn(run, item)
+            finally:
+                run._calls.scope.close()
 
         keyed = batches.keyed(name, items, key)
         return await batches.Batching(self._execution, full_name, keyed, do_item, max_failures).run(limit)
@@ -385,12 +388,12 @@ class Run:
         await self._execution.require_open()
         self._execution.require_task_code("next_round")
         prepared = self._prepare_round(inputs)
+        await self._execution.finish_background_actions()
         self._journal.tracker.leave_loops()
         if divergence := self._journal.ledger.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
-        self._execution.conclude(
-            partial(states.next_round, goal=prepared.goal, data=prepared.data, unique_key=prepared.unique_key)
-        )
+        untaken = self._execution.repeats.untaken_inputs()
+        self._execution.conclude(partial(states.next_round, **vars(prepared), untaken=untaken))
         raise Sealed
 
 

@@ -17,7 +17,7 @@ from handrail.runtime.controls.request import Request, once
 from handrail.runtime.effects.receipts import as_stored
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, require
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, require
 from handrail.runtime.scheduling import firings
 from handrail.runtime.scheduling.firings import ScheduleStatus
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
@@ -137,7 +137,7 @@ class Runtime:
         def stop_each(tx: Tx) -> list[str]:
             found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
             for run in found:
-                stopping.stop(None, Request(tx, run, actor, self._roles, self._clock.now()))
+                stopping.stop(None, self._request(tx, run, actor))
             if found and request_id:
                 requests.add(tx, request_id, found[0].id)
             return [run_name(run.id) for run in found]
@@ -338,10 +338,10 @@ class Runtime:
     ) -> str:
         """Returns the run that `effect` gives, or else this one."""
         number = run_number(run)
-        return await self._once(
-            request_id,
-            lambda tx: effect(Request(tx, find_run(tx, number), actor, self._roles, self._clock.now())) or number,
-        )
+        return await self._once(request_id, lambda tx: effect(self._request(tx, find_run(tx, number), actor)) or number)
+
+    def _request(self, tx: Tx, run: RunRecord, actor: str) -> Request:
+        return Request(tx, run, actor, as_of(tx, self._roles), self._clock.now())
 
     async def _once(self, request_id: str | None, effect: Callable[[Tx], int]) -> str:
         return run_name(await self._store.write(partial(once, request_id, effect)))

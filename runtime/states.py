@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection
 from typing import Any
 
-from handrail.runtime import approvals, budget, loose_ends, resources
+from handrail.runtime import approvals, budget, inputs, loose_ends, resources
 from handrail.runtime.checkpoint import LISTED, checkpoint_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.loose_ends import CallKey
@@ -12,7 +12,18 @@ from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, Hold, Interruption, Reason, RunData, RunRecord, State, Stop
+from handrail.storage.records import (
+    CallRecord,
+    Cause,
+    Hold,
+    Interruption,
+    Reason,
+    Resumed,
+    RunData,
+    RunRecord,
+    State,
+    Stop,
+)
 from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
 from handrail.storage.tables.contents import contents_of
 from handrail.storage.transaction import Signal, Tx
@@ -76,9 +87,9 @@ def queue(tx: Tx, run: RunRecord, now: float) -> None:
         _move(tx, run, State.QUEUED, now, wake_at=run.wake_at)
 
 
-def carry_on(tx: Tx, run: RunRecord, now: float) -> None:
+def carry_on(tx: Tx, run: RunRecord, now: float, resumed: Resumed = Resumed.RUN) -> None:
     """After a time in which the world may have changed, so the run starts with a reality check."""
-    _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=1)
+    _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=int(resumed))
 
 
 def park(
@@ -95,6 +106,7 @@ def park(
     if reason := loose_ends.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)
     waits = loose_ends.withdraw_waits(tx, run, now, keep=waiting_on)
+    inputs.deliver_kept(tx, run.id, waits, is_parked=True)
     waits = [call for call in waits if (call.name, call.occurrence) not in queueing]
     has_come = any(call.answer for call in waits) or (queueing and resources.has_a_turn(tx, run.id))
     if has_come:  # while the run was winding down
@@ -107,6 +119,11 @@ def park(
 def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
     loose_ends.release_attempts(tx, run, now)
     _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or Interruption.SHUTDOWN)
+
+
+def replay_again(tx: Tx, run: RunRecord, now: float) -> None:
+    loose_ends.release_attempts(tx, run, now)
+    _move(tx, run, State.QUEUED, now, wake_at=now)
 
 
 def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
@@ -188,12 +205,17 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
     tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 
-def next_round(tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None) -> None:
+def next_round(
+    tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None, untaken: list[CallRecord]
+) -> None:
+    """`untaken` are the waits that have a signal or an answer which the task has not had."""
     for other in runs.unfinished(tx, run.task, unique_key) if unique_key != run.unique_key else ():
         return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.DUPLICATE, detail={"other": run_name(other.id)}))
     if _may_end(tx, run, now):
         save_checkpoint(tx, run.id, now)
         carried = runs.get(tx, run.id).position.carried()
+        for call in untaken:
+            inputs.keep_outcome_of(tx, call, now)
         calls.remove_since(tx, run.id, 0)
         actions.end_round(tx, run.id)
         evidence.end_round(tx, run.id)

@@ -1,6 +1,7 @@
 """Where a run is, from its records alone. Every query here is bounded and indexed."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -9,6 +10,8 @@ from handrail.runtime.budget import LIMITS
 from handrail.runtime.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
+from handrail.runtime.inputs import is_a_signal
+from handrail.runtime.remaining import Remaining, remaining_in
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.question import Question
@@ -30,12 +33,25 @@ from handrail.storage.records import (
 )
 from handrail.storage.review_records import Review
 from handrail.storage.sharing_records import PlaceRecord, PlaceState
-from handrail.storage.tables import actions, artifacts, calls, events, evidence, observations, places, reviews, runs
+from handrail.storage.tables import (
+    actions,
+    artifacts,
+    calls,
+    events,
+    evidence,
+    observations,
+    places,
+    reviews,
+    runs,
+    signals,
+)
 from handrail.storage.tables.contents import Contents, contents_of
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
 RECENT_OF_A_KIND = 3
+AT_A_HALT = 10
+"""Of the actions and observations of a run that somebody must now decide about."""
 OPEN_CALLS = 20
 
 _ERRORS = (
@@ -47,6 +63,10 @@ _ERRORS = (
     EventKind.ACTION_NOT_APPLIED,
 )
 _WAITS: dict[CallKind, Literal["timer", "signal"]] = {CallKind.SLEEP: "timer", CallKind.WAIT_FOR: "signal"}
+
+
+_DECIDED_OR_GOING = (ActionState.SKIPPED, ActionState.FAILED, ActionState.SENDING)
+_MOVING_OR_DONE = (State.QUEUED, State.RUNNING, State.WAITING, State.COMPLETED)
 
 
 class Holder(BaseModel):
@@ -132,6 +152,8 @@ class Summary(BaseModel):
     """When the run last recorded anything, progress included."""
     current: list[CurrentCall]
     waiting_for: list[Wait]
+    waits: int
+    """How many it has. `waiting_for` has the first 20."""
     resources: list[str]
     """Those that it holds."""
     firing: Firing | None
@@ -147,6 +169,11 @@ class Summary(BaseModel):
     """Whether evidence has followed its last action or, if it has made none, whether there is any."""
     unsettled: list[Effect]
     """Actions whose outcome is unknown, or that need a person's confirmation."""
+    in_doubt: int
+    """How many actions have an unknown outcome. `unsettled` has the first 20."""
+    actions_done: int
+    actions_on_record: int
+    """Whatever their outcome."""
     batches: list[BatchStatus]
     budget: Allowance
     unread: int
@@ -162,10 +189,16 @@ class Status(Summary):
     evidence: list[EvidenceRecord]
     actions: list[Effect]
     """The latest that are done, and then those that were skipped, failed or are being sent."""
-    actions_done: int
+    not_applied: list[Effect]
+    """Those that were sent, and did not take effect."""
+    remaining: Remaining
     observations: list[Observation]
     files: list[Artifact]
     reviews: list[Review]
+    kept_signals: list[str]
+    """The names of those that have come, and that no wait has taken."""
+    cut: list[str]
+    """Which of `observations`, `files` and `reviews` have more entries than are given."""
     checkpoint: Checkpoint
     result: Any
 
@@ -181,10 +214,13 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
 
 
 def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
-    open_actions, stop, hold = unsettled(tx, run.id) if has.actions else [], run.stop, run.hold
+    stop, hold = run.stop, run.hold
     queues = places.of_run(tx, run.id, OPEN_CALLS) if has.places else []
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
+    queueing = [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING]
     for_takeover = bool(hold and not hold.handed_back)
+    done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
+    open_actions = unsettled(tx, run.id) if counts else []
     return dict(
         id=run_name(run.id),
         task=run.task,
@@ -197,8 +233,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         created_at=run.created_at,
         active_at=run.active_at,
         current=_current(tx, run) if run.state is State.RUNNING else [],
-        waiting_for=[_wait(tx, run, call) for call in waits]
-        + [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING],
+        waiting_for=[_wait(tx, run, call) for call in waits] + queueing,
+        waits=(calls.count_waiting(tx, run.id) if len(waits) == OPEN_CALLS else len(waits)) + len(queueing),
         resources=list(dict.fromkeys(place.resource for place in queues if place.state is PlaceState.HELD)),
         firing=run.firing,
         reporter=run.reporter,
@@ -209,6 +245,9 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         position=run.position,
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,
+        in_doubt=counts.get(ActionState.UNKNOWN, 0),
+        actions_done=done,
+        actions_on_record=done + sum(counts.values()),
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
         budget=Allowance.model_validate(vars(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
         unread=run.told - (run.position.heard or 0),
@@ -220,25 +259,39 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
 
 def status_of(tx: Tx, run: RunRecord) -> Status:
     result, has = runs.result(tx, run.id) if run.state is State.COMPLETED else None, contents_of(tx, run.id)
+    most = RECENT_OF_A_KIND if run.state in _MOVING_OR_DONE else AT_A_HALT
+    summary = _summary(tx, run, has)
+    has_others = summary["actions_on_record"] > summary["actions_done"]
+    done = actions.latest_done(tx, run.id, most) if has.actions else []
+    # One more than is given shows that there are more.
+    latest: dict[str, tuple[list[Any], int]] = {
+        "observations": (observations.latest(tx, run.id, most + 1) if has.observations else [], most),
+        "files": (artifacts.latest(tx, run.id, RECENT_OF_A_KIND + 1) if has.artifacts else [], RECENT_OF_A_KIND),
+        "reviews": (reviews.latest(tx, run.id, RECENT_OF_A_KIND + 1) if has.reviews else [], RECENT_OF_A_KIND),
+    }
+    summary.update({name: found[-limit:] for name, (found, limit) in latest.items()})
     return Status(
-        **_summary(tx, run, has),
+        **summary,
+        cut=[name for name, (found, limit) in latest.items() if len(found) > limit],
         events=[_recent(tx, event) for event in events.latest_news(tx, run.id, RECENT_EVENTS)],
         evidence=evidence.latest(tx, run.id, RECENT_OF_A_KIND) if has.evidence else [],
-        actions=effects(tx, run.id, RECENT_OF_A_KIND) if has.actions else [],
-        actions_done=actions.count_done(tx, run.id) if has.actions else 0,
-        observations=observations.latest(tx, run.id, RECENT_OF_A_KIND) if has.observations else [],
-        files=artifacts.latest(tx, run.id, RECENT_OF_A_KIND) if has.artifacts else [],
-        reviews=reviews.latest(tx, run.id, RECENT_OF_A_KIND) if has.reviews else [],
+        actions=done + (_in_states(tx, run.id, _DECIDED_OR_GOING, RECENT_OF_A_KIND) if has_others else []),
+        not_applied=_in_states(tx, run.id, [ActionState.NOT_APPLIED], RECENT_OF_A_KIND) if has_others else [],
+        remaining=remaining_in(tx, run, has_actions=has.actions),
+        kept_signals=list(filter(is_a_signal, signals.names(tx, run.id, OPEN_CALLS))) if has.signals else [],
         checkpoint=checkpoint_of(tx, run, has),
         result=with_files(json.loads(result or "null")),
     )
 
 
 def effects(tx: Tx, run_id: int, limit: int) -> list[Effect]:
-    """Up to `limit` in each state that may have changed something, or that stands for a decision."""
-    others = (ActionState.SKIPPED, ActionState.FAILED, ActionState.SENDING)
-    rest = [effect for state in others for effect in actions.shown_in_state(tx, run_id, state, limit)]
-    return actions.latest_done(tx, run_id, limit) + rest
+    """Up to `limit` in each state: the latest that are done, and the first of the others."""
+    others = (*_DECIDED_OR_GOING, ActionState.NOT_APPLIED, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
+    return actions.latest_done(tx, run_id, limit) + _in_states(tx, run_id, others, limit)
+
+
+def _in_states(tx: Tx, run_id: int, states: Iterable[ActionState], limit: int) -> list[Effect]:
+    return [effect for state in states for effect in actions.shown_in_state(tx, run_id, state, limit)]
 
 
 def open_waits(tx: Tx, run: RunRecord, limit: int = calls.ALL) -> list[CallRecord]:

@@ -20,6 +20,7 @@ from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records import Advice, RunData
+from handrail.storage.secrets import for_people
 
 MAX_GOAL_CHARACTERS = 200
 MAX_ADVICE_LINES, MAX_ADVICE_CHARACTERS = 10, 500
@@ -124,6 +125,7 @@ class Task:
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
         goal = " ".join(self.goal.format(**{name: _as_read(value) for name, value in shown.items()}).split())
+        goal = for_people(goal)
         if len(goal) > MAX_GOAL_CHARACTERS:
             goal = goal[: MAX_GOAL_CHARACTERS - 1] + "…"
         text = "{" + ",".join(f'"{name}":{value}' for name, value in stored.items()) + "}"

@@ -94,11 +94,6 @@ class NotingExecutor(ThreadPoolExecutor):
         return future
 
 
-def note_default_executor() -> None:
-    """From now on `on_thread` also hears of `asyncio.to_thread`, whose thread goes on when its caller is cancelled."""
-    asyncio.get_running_loop().set_default_executor(NotingExecutor(thread_name_prefix="asyncio"))
-
-
 def _work(jobs: Jobs) -> None:
     while True:
         try:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from handrail.storage.errors import StorageError
 from handrail.storage.grouping import Committed, Signals
 from handrail.storage.shelf import Shelf
-from handrail.storage.transaction import Operation, Result
+from handrail.storage.transaction import Operation, Result, Tx
 
 URL_SCHEMES = ("postgresql://", "postgres://")
 
@@ -48,6 +48,9 @@ class Database(Protocol):
 
     def read(self, operation: Operation[Result]) -> Result:
         """On a connection of its own, for what is too long to hold up the store's. Nothing is created or migrated."""
+
+    def probe(self, tx: Tx) -> None:
+        """A write that changes no record, and whose commit still has to reach the disk."""
 
     def examine(self) -> int:
         """Raises if it is damaged. Returns how many migrations it lacks."""

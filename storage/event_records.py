@@ -48,6 +48,8 @@ class EventKind(StrEnum):
     STOPPED = "stopped"
     TAKEOVER_ASKED = "takeover_asked"
     HELD = "held"
+    PACKAGE_SENT = "package_sent"
+    PACKAGE_UNDELIVERED = "package_undelivered"
     UNCLAIMED = "unclaimed"
     CLAIMED = "claimed"
     RELEASED = "released"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 from handrail.storage.records import Timestamp
 
@@ -33,6 +33,21 @@ class SettledBy(StrEnum):
     @property
     def is_skip_by_code(self) -> bool:
         return self in (SettledBy.NEEDED, SettledBy.MESSAGE)
+
+
+class ActionOutcome(StrEnum):
+    """What became of an action, as far as the records show. It is derived, and never stored."""
+
+    NEVER_SENT = "never_sent"
+    IN_FLIGHT = "in_flight"
+    UNKNOWN = "unknown"
+    DONE = "done"
+    FAILED = "failed"
+    NOT_APPLIED = "not_applied"
+    """It was sent, and code knows that it did not take effect."""
+    ATTESTED_DONE = "attested_done"
+    ATTESTED_NOT_DONE = "attested_not_done"
+    SKIPPED = "skipped"
 
 
 @dataclass(slots=True)
@@ -91,6 +106,20 @@ class Effect(BaseModel):
     error: dict[str, Any] | None
     receipt: Any
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def outcome(self) -> ActionOutcome:
+        match self.state:
+            case ActionState.DONE if self.settled_by is SettledBy.PERSON:
+                return ActionOutcome.ATTESTED_DONE
+            case ActionState.SENDING:
+                return ActionOutcome.IN_FLIGHT
+            case ActionState.NOT_APPLIED | ActionState.UNCONFIRMED if not self.attempts:
+                return ActionOutcome.NEVER_SENT
+            case ActionState.NOT_APPLIED | ActionState.UNCONFIRMED:
+                return ActionOutcome.ATTESTED_NOT_DONE if self.actor else ActionOutcome.NOT_APPLIED
+        return ActionOutcome(self.state)
+
 
 class Observation(BaseModel):
     name: str
@@ -101,6 +130,8 @@ class Observation(BaseModel):
     read_at: Timestamp
     changed_by: str
     """An action of the run's own that has changed the object since."""
+    value: Any
+    """As it was last read, or the start of its JSON if it is long."""
 
 
 class EvidenceRecord(BaseModel):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PlainSerializer
@@ -52,6 +52,7 @@ class Cause(StrEnum):
     DUPLICATE = "duplicate"
     CRASH_LOOP = "crash_loop"
     DIVERGED = "diverged"
+    NOT_AWAITED = "not_awaited"
     VERSION_CHANGED = "version_changed"
     TASK_MISSING = "task_missing"
     INPUT_INVALID = "input_invalid"
@@ -144,6 +145,8 @@ class Hold(BaseModel):
     owner_origin: Origin | None = None
     released_at: float | None = None
     remind_at: float | None = None
+    delivery: Literal["", "sent", "failed"] = ""
+    """Of its package, to where the operators read."""
     handed_back: bool = False
     sends_all: bool = False
 
@@ -207,6 +210,8 @@ class Batch(BaseModel):
     """They have made a call, and have not ended."""
     failed_keys: list[str] = []
     """The first few."""
+    landed: int = 0
+    """The actions of its items that are done, whatever has become of the items."""
 
 
 class Thinking(BaseModel):
@@ -246,6 +251,15 @@ class Position(BaseModel):
         return Position(**self.model_dump(include=kept))
 
 
+class Resumed(IntEnum):
+    """What a person has set going again, of a run that has not yet read its watched objects again."""
+
+    NOTHING = 0
+    RUN = 1
+    ITEM = 2
+    """One item of a batch. The objects of the others are left alone."""
+
+
 class RunRecord(BaseModel):
     id: int
     task: str
@@ -280,8 +294,7 @@ class RunRecord(BaseModel):
     """How many messages it has been given."""
     crashes: int
     """Since it last finished a call."""
-    resumed: bool
-    """By a person, and it has not yet read its watched objects again."""
+    resumed: Resumed
     claim: int
     """Rises whenever the right to write for this run changes hands."""
     wake_at: float | None

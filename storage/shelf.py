@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from handrail.storage import disk
 from handrail.storage.errors import StorageError
 
 
@@ -45,7 +46,7 @@ class Shelf:
                 draft.write(content)
                 draft.flush()
                 os.fchmod(draft.fileno(), path.parent.stat().st_mode & 0o444)
-                os.fsync(draft.fileno())
+                disk.flush(draft.fileno())
                 with suppress(FileExistsError):
                     os.link(draft.name, path)  # unlike a rename, it never overwrites
             for folder in (path.parent, self.folder, self.folder.parent):
@@ -81,6 +82,6 @@ class Shelf:
 def _sync(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        disk.flush(descriptor)
     finally:
         os.close(descriptor)

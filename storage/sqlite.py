@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from filelock import FileLock
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
 from handrail.storage.grouping import Committed, apply_together
-from handrail.storage.transaction import Operation, Result, Tx
+from handrail.storage.transaction import Mergeable, Operation, Result, Tx
 
 BUSY_SECONDS = 5
 OLDEST_SQLITE = (3, 35)  # for RETURNING
@@ -22,6 +22,9 @@ OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 class Connection(aiosqlite.Connection):
     """aiosqlite's own methods cross to the thread once a statement, which costs more than the statement."""
+
+    require_files: Callable[[], None]
+    """Raises if the files that it has open are no longer the database."""
 
     @classmethod
     async def open(cls, path: Path, *, writer: bool) -> Self:
@@ -39,11 +42,17 @@ class Connection(aiosqlite.Connection):
 
     async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
         with _as_storage_error():
-            committed: Committed = await self._execute(self._write, operations)  # type: ignore[no-untyped-call]
+            committed: Committed = await self._execute(self._checked_write, operations)  # type: ignore[no-untyped-call]
         return committed
 
     def give_up(self) -> None:
         """Every wait for a file is short."""
+
+    def _checked_write(self, operations: Sequence[Operation[Any]]) -> Committed:
+        """Steps alone are spared the system calls. No action's intent is one of those."""
+        if not all(isinstance(operation, Mergeable) for operation in operations):
+            self.require_files()
+        return self._write(operations)
 
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
         with self._conn:
@@ -74,6 +83,7 @@ def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
             connection.execute("PRAGMA query_only = ON")
             return connection
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")  # only macOS has it, and needs it
         connection.execute("PRAGMA foreign_keys = ON")
         outdated = migrations.pending(connection)
         if outdated or connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):

@@ -1,8 +1,9 @@
 """A SQLite file, with its locks and its stored files beside it."""
 
 import asyncio
+import os
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from handrail.storage.errors import InUse, StorageError
 from handrail.storage.grouping import Signals
 from handrail.storage.shelf import Shelf
 from handrail.storage.sqlite import Connection
-from handrail.storage.transaction import Operation, Result
+from handrail.storage.transaction import Operation, Result, Tx
 
 PROBE_ALLOWANCE = 0.5
 """How long to wait for a lock, since `is_held` takes it for a moment."""
@@ -26,6 +27,9 @@ class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files = Shelf.beside(path)
+        self._in_use: dict[str, os.stat_result] = {}
+        """The files that this process has open or locked, as they were then."""
+        self._lost = ""
 
     def __str__(self) -> str:
         return str(self.path)
@@ -47,11 +51,16 @@ class SqliteFile:
             reader = await Connection.open(self.path, writer=False)
             stack.push_async_callback(reader.close)
             glancer = stack.enter_context(closing(sqlite.connect(self.path, writer=False)))
+            writer.require_files = self._require_files
+            stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
             yield Connections(writer, reader, glance)
 
     def read(self, operation: Operation[Result]) -> Result:
         with self._opened() as connection:
             return sqlite.read(connection, operation)
+
+    def probe(self, tx: Tx) -> None:
+        tx.execute(f"PRAGMA user_version = {tx.value('PRAGMA user_version')}")
 
     def examine(self) -> int:
         with self._opened() as connection:
@@ -76,7 +85,8 @@ class SqliteFile:
         except OSError as error:
             raise StorageError(f"Cannot lock the database {self}: {error}. Its folder must be writable.") from error
         try:
-            yield asyncio.Event()
+            with self._using([lock.lock_file]):
+                yield asyncio.Event()
         finally:
             lock.release()
 
@@ -86,6 +96,29 @@ class SqliteFile:
                 return False
         except Timeout:
             return True
+
+    @contextmanager
+    def _using(self, paths: Iterable[str]) -> Iterator[None]:
+        found = {path: os.stat(path) for path in paths if os.path.exists(path)}
+        self._in_use = self._in_use | found
+        try:
+            yield
+        finally:
+            self._in_use = {path: was for path, was in self._in_use.items() if path not in found}
+
+    def _require_files(self) -> None:
+        """SQLite goes on writing to a deleted file, where no later start would find the record of a payment."""
+        for path, was in self._in_use.items():
+            try:
+                is_in_place = os.path.samestat(was, os.stat(path))
+            except FileNotFoundError:
+                is_in_place = False
+            self._lost = self._lost or ("" if is_in_place else path)
+        if self._lost:
+            raise StorageError(
+                f"{self._lost} was deleted or replaced while it was in use, so nothing more is stored or sent. "
+                "Stop this process, put the right database in place, and start it again."
+            )
 
     def _lock(self, purpose: str) -> FileLock:
         return FileLock(f"{self.path.resolve()}.{purpose}.lock", thread_local=False, fallback_to_soft=False)

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import Context
+from math import inf
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,9 @@ CROWDED = 8
 WOKEN_A_TURN = 8
 """A large commit wakes its writers over several turns of the loop, so that a question gets in between,
 and the next commit is written while the rest are still at work."""
+PROBE_EVERY = 2.0
+FAILURE_COUNTS_FOR = 10.0
+"""A nearly full disk takes a probe, and refuses the next real write."""
 
 
 class Late(NamedTuple):
@@ -46,6 +50,8 @@ class Store:
         self._committing: asyncio.Task[None] | None = None
         self._listeners: dict[tuple[Signal, str | None], list[Callable[[str], None]]] = {}
         self._closed = False
+        self._probed_at = -inf
+        self._last_failure = (-inf, "")
 
     @classmethod
     @asynccontextmanager
@@ -86,6 +92,15 @@ class Store:
         else:
             self._start_committing()
         return future
+
+    async def problem(self) -> str | None:
+        """Why writes are failing, if they are. It tries one, so that an idle service knows too."""
+        if self._loop.time() - self._probed_at >= PROBE_EVERY:
+            with suppress(StorageError):  # it has been noted
+                await self.write(self.database.probe)
+            self._probed_at = self._loop.time()
+        failed_at, error = self._last_failure
+        return f"Writes are failing: {error}" if self._loop.time() - failed_at < FAILURE_COUNTS_FOR else None
 
     def defer(self, key: Hashable, operation: Operation[Any] | Late, *, within: float) -> None:
         """Write with the next commit, or after `within` seconds, replacing any write under this key.
@@ -149,6 +164,7 @@ class Store:
             results, signals = await self._writer.write(operations)
         except Exception as error:
             log.error("A commit failed: %s", error)
+            self._last_failure = (self._loop.time(), str(error))
             results, signals = [error] * len(writes), []
         self._tell(signals)
         is_waking = bool(self._to_wake)
@@ -159,7 +175,10 @@ class Store:
     def _tell(self, signals: Signals) -> None:
         for signal, subject in signals:
             for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
-                listener(subject)
+                try:
+                    listener(subject)
+                except Exception:  # the commit's writers must still be told
+                    log.exception("A listener failed on %s", signal.name)
 
     def _wake(self) -> None:
         for _ in range(min(WOKEN_A_TURN, len(self._to_wake))):

@@ -10,6 +10,8 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
+from handrail.storage.secrets import for_table
+
 Record = TypeVar("Record")
 Result = TypeVar("Result")
 
@@ -57,7 +59,7 @@ class Tx:
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
-        return self._connection.execute(sql, _encoded(parameters)).rowcount
+        return self._connection.execute(sql, for_table(sql, _encoded(parameters))).rowcount
 
     def execute_rows(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
         """`{rows}` in `sql` stands for a VALUES list, and the rows are already encoded.
@@ -68,11 +70,12 @@ class Tx:
         for start in range(0, len(rows), ROWS_A_STATEMENT):
             chunk = rows[start : start + ROWS_A_STATEMENT]
             values = ", ".join([f"({placeholders(chunk[0])})"] * len(chunk))
-            changed += self._connection.execute(sql.format(rows=values), tuple(chain.from_iterable(chunk))).rowcount
+            parameters = for_table(sql, list(chain.from_iterable(chunk)))
+            changed += self._connection.execute(sql.format(rows=values), parameters).rowcount
         return changed
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return self._connection.execute(sql, _encoded(parameters)).fetchall()
+        return self._connection.execute(sql, for_table(sql, _encoded(parameters))).fetchall()
 
     def column(self, sql: str, *parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(sql, *parameters)]

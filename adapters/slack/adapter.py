@@ -69,8 +69,8 @@ class SlackAdapter:
         async with Intake(accept) as intake:
             receive = partial(self._receive, intake, self._me)
             if self._app_token:
-                intake.in_background(self._token_health.watch(self._api.identify))
-                await SocketMode(self._api, self._app_token, intake, receive).run(self._socket_health)
+                socket = SocketMode(self._api, self._app_token, intake, receive)
+                await intake.side_by_side(socket.run(self._socket_health), self._token_health.watch(self._api.identify))
             elif self._signing_secret:
                 self._http_events = http_events.HttpEvents(self._api.client, self._signing_secret, receive)
                 try:

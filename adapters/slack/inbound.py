@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.adapters.messages import Message, Place, Press, Upload
+from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
 from handrail.adapters.splitting import scrub
 
 Payload = dict[str, Any]
@@ -12,6 +12,8 @@ Payload = dict[str, Any]
 _TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
 _SLACKBOT = "USLACKBOT"
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_QUOTATION = re.compile(r"^ *(?:(?:&gt;){3} ?((?s:.*))|&gt; ?(.*))", re.MULTILINE)
+"""`>` quotes a line, and `>>>` all that follows."""
 _MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
 
 
@@ -30,7 +32,7 @@ def is_direct(channel: str) -> bool:
 def parse(payload: Payload, me: Identity) -> Message | Press | None:
     """None for anything that is not a person typing or pressing."""
     if payload.get("type") == "event_callback":
-        return _message(payload["event"], me)
+        return _message(payload["event"], payload.get("team_id"), me)
     if payload.get("type") == "block_actions":
         return _press(payload, me)
     if "command" in payload:
@@ -50,7 +52,7 @@ def stubs(payload: Payload) -> set[str]:
     return {file["id"] for file in files if file.get("file_access") == "check_file_info" and file.get("id")}
 
 
-def _message(event: Payload, me: Identity) -> Message | None:
+def _message(event: Payload, team: str | None, me: Identity) -> Message | None:
     if event["type"] not in {"message", "app_mention"} or event.get("subtype") not in _TYPED_SUBTYPES:
         return None
     if event.get("bot_id") or event.get("user") in {None, me.user_id, _SLACKBOT}:
@@ -60,6 +62,7 @@ def _message(event: Payload, me: Identity) -> Message | None:
         return None
     channel, ts = event["channel"], event["ts"]
     text, mentions_me = _without_my_name(event.get("text") or "", me)
+    own = _QUOTATION.sub("", text)
     return Message(
         # Not the event's id: a mention comes as two events.
         id=f"slack:{channel}:{ts}",
@@ -67,12 +70,12 @@ def _message(event: Payload, me: Identity) -> Message | None:
         sender=f"slack:{event['user']}",
         private=is_direct(channel),
         ref=ts,
-        outsider=_is_outside(me, event.get("user_team") or event.get("team")),
+        outsider=_is_outside(me, event.get("user_team") or event.get("team") or team),
         text=_as_typed(text),
         reply_to=event.get("thread_ts", ""),
         addressed=mentions_me or is_direct(channel),
-        for_others=bool(_MENTION.search(text)),
-        mentions=_mentioned(text),
+        for_others=bool(_MENTION.search(own)),
+        mentions=_mentioned(own),
         files=files,
     )
 
@@ -84,6 +87,7 @@ def _command(payload: Payload, me: Identity) -> Message:
         place=Place(f"slack:{payload['channel_id']}"),
         sender=f"slack:{payload['user_id']}",
         private=is_direct(payload["channel_id"]),
+        outsider=_is_outside(me, payload.get("team_id")) or _is_in_another_enterprise(me, payload),
         text=_as_typed(text) or "help",
         addressed=True,
         for_others=bool(_MENTION.search(text)),
@@ -118,6 +122,12 @@ def _is_outside(me: Identity, team: str | None) -> bool:
     return not me.enterprise_id or team.startswith("E")
 
 
+def _is_in_another_enterprise(me: Identity, command: Payload) -> bool:
+    """Or in none. A slash command names both, so there a sister workspace can be told from a stranger."""
+    is_elsewhere = command.get("team_id") not in (None, me.team_id)
+    return bool(me.enterprise_id) and is_elsewhere and command.get("enterprise_id") != me.enterprise_id
+
+
 def _mentioned(text: str) -> tuple[str, ...]:
     return tuple(f"slack:{user}" for user in re.findall(r"<@([A-Z0-9]+)", text))
 
@@ -132,7 +142,7 @@ def _without_my_name(text: str, me: Identity) -> tuple[str, bool]:
 
 
 def _as_typed(text: str) -> str:
-    unwrapped = _MARKUP.sub(_unwrap, text)
+    unwrapped = _MARKUP.sub(_unwrap, _QUOTATION.sub(lambda quoted: as_quotation(quoted[1] or quoted[2] or ""), text))
     return scrub(unwrapped.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")).strip()
 
 

@@ -6,12 +6,13 @@ import telegram
 from telegram import CallbackQuery, Chat, MessageEntity, Update, User
 from telegram.constants import ChatID
 
-from handrail.adapters.messages import Message, Place, Press, Upload
+from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
 from handrail.adapters.splitting import scrub
 
 UPDATE_KINDS = ("message", "callback_query")
 
 _STAND_INS = {ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT}
+_QUOTATIONS = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
 _USUAL_EXTENSIONS = {"document": "", "audio": ".mp3", "video": ".mp4", "voice": ".ogg", "video_note": ".mp4"}
 """By the field that holds the file. An animation also comes as a document."""
 
@@ -33,12 +34,15 @@ def _message(message: telegram.Message, me: User) -> Message | None:
     anonymous = message.sender_chat is not None or author.id in _STAND_INS
     if author.is_bot and not anonymous:
         return None
-    words = _Words(scrub(written), message.entities or message.caption_entities, me)
+    # What an inline bot composes is sent under the name of whoever picked it.
+    is_anothers = bool(message.forward_origin or message.via_bot)
+    entities = _own_entities(() if is_anothers else message.entities or message.caption_entities)
+    words = _Words(scrub(written), entities, me)
     replied = _replied_to(message)
     replies_to_me = bool(replied and replied.from_user and replied.from_user.id == me.id)
     replies_to_other = bool(replied and not replies_to_me and (anonymous or replied.from_user != author))
     private = message.chat.type == Chat.PRIVATE
-    named = [entity.user for entity in message.entities] + [replied.from_user if replied and replies_to_other else None]
+    named = [entity.user for entity in entities] + [replied.from_user if replied and replies_to_other else None]
     return Message(
         # Not the update's id: those start again from a random number after a quiet week.
         id=f"telegram:{me.id}:{message.chat.id}:{message.message_id}",
@@ -46,7 +50,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         sender="" if anonymous else f"telegram:{author.id}",
         private=private,
         ref=str(message.message_id),
-        text=words.text,
+        text=as_quotation(words.text) if is_anothers and words.text else words.text,
         reply_to=str(replied.message_id) if replied else "",
         addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
         for_others=words.mention_others or words.commands_another_bot or replies_to_other,
@@ -55,6 +59,12 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         ),
         files=files,
     )
+
+
+def _own_entities(entities: tuple[MessageEntity, ...]) -> tuple[MessageEntity, ...]:
+    """With the quotations, and without the mentions and commands inside them."""
+    quoted = [range(each.offset, each.offset + each.length) for each in entities if each.type in _QUOTATIONS]
+    return tuple(each for each in entities if each.type in _QUOTATIONS or not any(each.offset in it for it in quoted))
 
 
 def _files(message: telegram.Message) -> tuple[Upload, ...]:
@@ -114,7 +124,10 @@ class _Words:
         units = text.encode("utf-16-le")  # entities count in UTF-16
         for entity in sorted(entities, key=lambda entity: entity.offset, reverse=True):
             start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
-            if entity.type == MessageEntity.BOT_COMMAND and entity.offset == 0:
+            if entity.type in _QUOTATIONS:
+                before, after = _decode(units[:start]).removesuffix("\n"), _decode(units[end:]).removeprefix("\n")
+                units = "\n".join([before, as_quotation(_decode(units[start:end])), after]).encode("utf-16-le")
+            elif entity.type == MessageEntity.BOT_COMMAND and entity.offset == 0:
                 units = self._command(_decode(units[:end])).encode("utf-16-le") + units[end:]
             elif self._mentions_me(entity, _decode(units[start:end])):
                 units = units[:start] + _decode(units[end:]).lstrip(":,：，").lstrip(" ").encode("utf-16-le")

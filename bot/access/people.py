@@ -2,15 +2,16 @@
 
 import getpass
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from typing import Self
 
 from handrail.adapters.messages import TERMINAL
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, is_a_person
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, StoredRoles, is_a_person
 from handrail.storage.tables import access
 from handrail.storage.transaction import Tx
 
 
-class People:
+class People(StoredRoles):
     """The settings' word stands, and operators add to it from chat. It is asked on any thread, so it never reads."""
 
     def __init__(
@@ -32,6 +33,10 @@ class People:
             self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
             self._revision = revision
         return self
+
+    def as_of(self, tx: Tx) -> Self:
+        """A copy, since the transaction may yet be rolled back."""
+        return copy(self).load(tx)
 
     @property
     def role_names(self) -> set[str]:
@@ -56,6 +61,10 @@ class People:
         """By the settings or by an operator."""
         return self._roles.get(person, frozenset())
 
+    def was_given(self, person: str, role: str) -> bool:
+        """That very role. `member` also comes with any other, and goes with the last of those."""
+        return (role, person) in self._given
+
     def holds(self, person: str, role: str) -> bool:
         return (is_local(person) and not _role_played_by(person)) or role in self.roles_of(person)
 
@@ -70,7 +79,8 @@ class People:
 
     def _take(self, granted: list[tuple[str, str]], channels: dict[str, str], accounts: dict[str, str]) -> None:
         roles: dict[str, frozenset[str]] = {}
-        for role, person in self.fixed + granted:
+        self._given = self.fixed + granted
+        for role, person in self._given:
             roles[person] = roles.get(person, frozenset()) | {role, MEMBER}
         self._roles, self.channels, self._accounts = roles, channels | self.fixed_channels, accounts
 

@@ -11,9 +11,9 @@ from pydantic_ai.direct import model_request
 from handrail.adapters.findings import Finding
 from handrail.bot.assistant import agent, models
 from handrail.bot.service.settings import Agent, Settings
-from handrail.runtime import faults
 from handrail.runtime.agents import turns
 from handrail.runtime.agents.servers import Server, ServerDown
+from handrail.storage.secrets import blank
 
 ANSWER_WITHIN = 60.0
 
@@ -32,7 +32,7 @@ async def check(settings: Settings, section: Agent) -> AsyncIterator[Finding]:
         try:
             tools = tuple(tool.name for tool in await server.ask(server.toolset.list_tools))
         except ServerDown as error:
-            cause = faults.blank(str(error), settings.secrets()).rstrip(".")
+            cause = blank(str(error), settings.secrets()).rstrip(".")
             yield Finding(
                 "error", f"{cause[0].upper()}{cause[1:]}. Correct its command or url under [agent.mcp.{name}]."
             )
@@ -54,9 +54,7 @@ async def _model(settings: Settings, section: Agent) -> Finding:
     try:
         await asyncio.wait_for(asking, ANSWER_WITHIN)
     except (errors.AgentRunError, OSError) as error:
-        cause = faults.blank(str(error) or "no answer", [*turns.secrets_of(model), *settings.secrets()])[:300].rstrip(
-            "."
-        )
+        cause = blank(str(error) or "no answer", [*turns.secrets_of(model), *settings.secrets()])[:300].rstrip(".")
         if why := turns.refusal(error):
             return Finding("error", f"{section.model} refuses: {cause}. {_FIXES.get(why, 'Check [agent].')}")
         return Finding("warning", f"Could not check {section.model}: {cause}. Check the network and agent.base_url.")

@@ -16,9 +16,9 @@ from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.agents.turns import secrets_of, streaming
 from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.faults import blank
 from handrail.runtime.ids import run_name
 from handrail.storage.records import RunRecord
+from handrail.storage.secrets import blank
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, runs
 from handrail.storage.transaction import Tx
@@ -43,7 +43,7 @@ class Memory:
         self._store = store
         self._model = model
         self._writes = writes
-        self._lanes = Lanes(clock, self._write)
+        self._lanes = Lanes("A summary", clock, self._write)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

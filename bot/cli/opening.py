@@ -12,6 +12,7 @@ from handrail.bot.access.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording.catalogue import Words
+from handrail.storage import secrets
 from handrail.storage.store import Store
 
 
@@ -30,8 +31,9 @@ class Opened:
 async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[Opened]:
     if not (create or settings.records.exists()):
         raise SetupError(no_database(settings))
-    async with Store.open(settings.records) as store:
-        yield Opened(store, await store.glance(People(settings.roles, settings.channels).load), settings.language)
+    with secrets.known(settings.secrets()):
+        async with Store.open(settings.records) as store:
+            yield Opened(store, await store.glance(People(settings.roles, settings.channels).load), settings.language)
 
 
 async def people_on_record(settings: Settings) -> People:

@@ -86,7 +86,7 @@ async def _when_stopped(store: Store, runtime: Runtime, names: list[str]) -> lis
 def _stop_report(words: Words, status: Status, tx: Tx) -> Card:
     number = run_number(status.id)
     event = events.last_of_kind(tx, number, EventKind.STOPPED)
-    return stops.report(words, event, status, effects(tx, number, stops.SHOWN_EFFECTS))
+    return stops.report(words, event, status, effects(tx, number, stops.SHOWN_EFFECTS), has_files=False)
 
 
 def _require_stopped(words: Words, store: Store, found: list[Status]) -> None:

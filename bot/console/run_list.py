@@ -55,7 +55,7 @@ def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> 
 
 def tone(run: Summary) -> str:
     """The colour of a run. Only what is verified is green."""
-    if run.state in (State.BLOCKED, State.FAILED):
+    if run.state in (State.BLOCKED, State.FAILED) or (run.state is State.CLOSED and run.in_doubt):
         return "trouble"
     if run.state is State.HELD or any(wait.review or wait.question for wait in run.waiting_for):
         return "person"

@@ -90,6 +90,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
 
     status = status_of(tx, run)
     given = files_in_json(browsing.values_given(tx, run.id, MARK))
+    in_timeline = words("effect.in_timeline")
     return RunPage(
         status=status,
         tone=tone(status),
@@ -97,8 +98,8 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         standing=_lines(*_standing(words, status)),
         progress=_lines(*_progress(words, status)),
         outside=_lines(
-            *observation_lines(words, observations.latest(tx, run.id, RECORDS_A_PAGE)),
-            *effect_lines(words, status, effects(tx, run.id, RECORDS_A_PAGE), status.actions_done, 200),
+            *observation_lines(words, status, observations.latest(tx, run.id, RECORDS_A_PAGE)),
+            *effect_lines(words, status, effects(tx, run.id, RECORDS_A_PAGE), 200, rest=in_timeline),
         ),
         said=list(_said(words, status)),
         proof=_lines(*_proof(words, status)),
@@ -127,6 +128,7 @@ def _standing(words: Words, status: Status) -> Iterator[str]:
             yield wait.question.text
     if questions := [wait.question for wait in status.waiting_for if wait.question]:
         yield words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id)
+    yield wording.kept_signals(words, status)
     yield from way_out(words, status)
 
 
@@ -190,7 +192,7 @@ def _package(tx: Tx, words: Words, run: RunRecord, status: Status) -> Package | 
     if run.state is not State.HELD or not run.hold or not (held := events.find(tx, run.hold.id)):
         return None
     done, inputs = effects(tx, run.id, stops.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
-    body = package.package(words, held, status, done, inputs).body
+    body = package.package(words, held, status, done, inputs, has_files=False).body
     output = scripts.output(words, status)  # it has its own place on the page
     parts = (paragraph.text.split("\n") for paragraph in body if paragraph not in output)
     return Package({heading: lines for heading, *lines in parts}, files_in(held.detail["items"]))

@@ -2,15 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 _CODE = re.compile(r"[A-Z0-9]{4}-[A-Z0-9]{4}")
 _ID = re.compile(r"(slack|telegram)[:.]([a-z0-9]+)", re.IGNORECASE)
-_LIKE_A_PERSON = re.compile(r"@|(slack|telegram)[:.]|[0-9]{4,}$|[uw]0[a-z0-9]+$", re.IGNORECASE)
+_LIKE_A_PERSON = re.compile(r"@|(slack|telegram)\.|[a-z]+:[^\s/]|[0-9]{4,}$|[uw]0[a-z0-9]+$", re.IGNORECASE)
 _FILLER = {"to", "from", "as", "the", "role", "and", "with", "here", "给", "給", "为", "為", "和"}
 _MYSELF = {"me", "myself", "我", "自己"}
 
 
-def fits(verb: str, text: str, *, mentions: bool) -> bool:
+def fits(verb: str, text: str, roles: Collection[str], *, mentions: bool) -> bool:
     words = words_of(text)
     names_someone = any(word in _MYSELF or _LIKE_A_PERSON.match(word) for word in words)
     if not words:
@@ -19,7 +20,8 @@ def fits(verb: str, text: str, *, mentions: bool) -> bool:
         return len(words) <= 2 and 6 <= len("".join(words)) <= 11 and "with" not in text.split()
     if verb == "channel":
         return len(words) == 1 or (len(words) == 2 and (words[1] in ("off", "关闭", "關閉") or ":" in words[1]))
-    is_about_someone = len(words) <= 6 and (names_someone or mentions)
+    names_a_role = verb in ("grant", "revoke") and len(words) <= 3 and words[-1] in roles
+    is_about_someone = len(words) <= 6 and (names_someone or mentions or names_a_role)
     return verb != "roles" and (is_about_someone or (verb == "link" and is_a_code(text.upper())))
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Card
-from handrail.bot.conversation.choosing import LISTED, choose, in_view
-from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.choosing import LISTED, SEARCHED, choose, in_view
+from handrail.bot.conversation.commands import CONTROLS, Verb
+from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.turn import Outcome, Turn
-from handrail.bot.conversation.waiting import waiting_for_me
+from handrail.bot.conversation.waiting import may_be_listed, waiting_for_me
 from handrail.bot.wording import archive
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
@@ -66,7 +67,10 @@ async def history(store: Store, turn: Turn) -> Outcome:
 
 
 def list_runs(tx: Tx, turn: Turn) -> Outcome:
-    card = pick_one(tx, turn, listed := in_view(tx, turn.viewer, LISTED + 1), Verb.STATUS)
+    in_doubt = [run for run in runs.closed_in_doubt(tx, SEARCHED) if turn.viewer.may_see(tx, run)]
+    flagged = [run for run in in_doubt if may_be_listed(tx, turn, run)]  # however long ago they ended
+    listed = list({run.id: run for run in flagged + in_view(tx, turn.viewer, LISTED + 1)}.values())
+    card = pick_one(tx, turn, listed, Verb.STATUS)
     mine = (turn.words.command_button("waiting"),) if any(run.state.live for run in listed) else ()
     return Outcome(replace(card, buttons=card.buttons + mine))
 
@@ -97,6 +101,15 @@ def recap(tx: Tx, turn: Turn) -> Outcome:
     whole = conversations.find(tx, turn.conversation.chat, "")
     gist = [words("recap.gist"), whole.gist] if whole and whole.gist else []
     return Outcome(Card(words("recap.title"), paragraphs(gist, chat, words("recap.records"), *standing)))
+
+
+def not_mentioned(turn: Turn, missing: NotMentioned) -> Card:
+    words, names = turn.words, turn.words.names(missing.identifiers)
+    names = words("runs.together", names=names) if len(missing.identifiers) > 1 else names
+    answer = words("runs.not_mentioned" if missing.searched_all else "runs.not_mentioned_lately", names=names)
+    unchanged = words("control.nothing_changed") * (turn.command.verb in CONTROLS)
+    scope = words("runs.only_here") * (not turn.incoming.private)
+    return note(words.sentences(answer, scope, unchanged), buttons=(words.command_button("runs"),))
 
 
 def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title: str = "") -> Card:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from handrail.bot.conversation.commands import CONTROLS, FOR_HELD_RUNS, Verb, fold, named_runs
+from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in
 from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.errors import UnknownRun
@@ -32,19 +33,34 @@ _SAYS_NOTHING_OF_THE_GOAL = frozenset(
 
 
 def choose(tx: Tx, turn: Turn) -> list[RunRecord]:
-    """One run if it is clear which, several if it is not, none if there are none. Raises `UnknownRun`."""
+    """One run if it is clear which, several if it is not, none if there are none.
+
+    Raises `UnknownRun`, and `NotMentioned`.
+    """
     command = turn.command
     if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
         return [named(tx, turn.viewer, number) for number in numbers]
+    searched = in_view(tx, turn.viewer, SEARCHED) if _terms(command.rest) else []
+    if wanted := identifiers_in(command.rest, turn.thread.runs + searched):
+        found = _having(tx, wanted, turn.thread.runs) or _having(tx, wanted, searched)
+        if not found:
+            lacking = [each for each in wanted if not _having(tx, [each], searched)] or wanted
+            raise NotMentioned(lacking, searched_all=len(searched) < SEARCHED)
+        return _narrow(turn, matching(command.rest, found) or found)
     if turn.thread.runs:
         return _narrow(turn, matching(command.rest, turn.thread.runs) or turn.thread.runs)
-    if _terms(command.rest) and (found := matching(command.rest, in_view(tx, turn.viewer, SEARCHED))):
+    if found := matching(command.rest, searched):
         return _narrow(turn, found)
     nearby = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
     chosen = _narrow(turn, nearby)
     if len(chosen) > 1 and command.verb is Verb.STATUS:
-        chosen += [run for run in nearby if not run.state.live and turn.words.now - run.state_since < JUST_ENDED][:3]
+        ended = (run for run in nearby if not run.state.live and turn.words.now - run.state_since < JUST_ENDED)
+        chosen += [run for run in ended if run not in chosen][:3]
     return chosen
+
+
+def _having(tx: Tx, wanted: list[str], candidates: list[RunRecord]) -> list[RunRecord]:
+    return [run for run in candidates if all(has(tx, run, identifier) for identifier in wanted)]
 
 
 def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:

@@ -5,7 +5,9 @@ import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from functools import partial
 
+from handrail.adapters.messages import Message
 from handrail.bot.conversation import access_words
 from handrail.bot.conversation.control_words import names_an_outcome, split_send_all, split_version, unquoted
 from handrail.bot.intents import Classifier
@@ -76,6 +78,8 @@ class Command:
     """It speaks of something beyond runs in general."""
     otherwise: "Command | None" = None
     """Its word is a command only where a run is held or under review. This is how it reads anywhere else."""
+    malformed: Verb | None = None
+    """It begins with the word of this command, and what follows does not fit."""
 
 
 # Stop and resume are the classifier's: only its rules can tell "stop" from "stop?". So is a takeover with no reason.
@@ -126,6 +130,8 @@ _VERBS = {word: verb for verb, words in _WORDS.items() for word in words.split()
 _ABOUT_A_RUN = (Verb.STATUS, Verb.HISTORY, Verb.EVIDENCE)
 SCHEDULING = (Verb.SCHEDULES, Verb.PAUSE, Verb.UNPAUSE)
 ABOUT_ACCESS = (Verb.PAIR, Verb.JOIN, Verb.ROLES, Verb.GRANT, Verb.REVOKE, Verb.CHANNEL, Verb.LINK, Verb.UNLINK)
+_TAKE_TEXT = (Verb.RUN, Verb.ANSWER, Verb.TELL, Verb.NOTE, Verb.TAKEOVER, Verb.REJECT, Verb.CHANGES)
+_HAVE_A_USAGE = {*_UNBLOCKING, Verb.CLAIM, Verb.RELEASE, Verb.GRANT, Verb.REVOKE, Verb.LINK, Verb.UNLINK, Verb.CHANNEL}
 _NAME_NO_RUN = (
     *SCHEDULING,
     Verb.JOIN,
@@ -206,7 +212,18 @@ class CommandReader:
         self._classifier = classifier
         self._task_names = task_names
 
-    def read(self, message: str, *, addressed: bool, mentions: bool = False) -> Command:
+    def read_message(self, message: Message, roles: Collection[str]) -> Command:
+        """Quoted words decide nothing. They can only be more text for a command that takes text. `roles` are all."""
+        read = partial(self.read, addressed=message.addressed, mentions=bool(message.mentions), roles=roles)
+        if (own := message.own_words) == message.text:
+            return read(own)
+        if not own:
+            return Command(Verb.OTHER, language=_language_of(message.text, understood=False), plain=True)
+        command, whole = read(own), read(message.text)
+        takes_text = command.verb in _TAKE_TEXT and (command.rest or command.verb is not Verb.ANSWER)
+        return whole if takes_text and (whole.verb, whole.run) == (command.verb, command.run) else command
+
+    def read(self, message: str, *, addressed: bool, mentions: bool = False, roles: Collection[str] = ()) -> Command:
         text = message.translate(_INVISIBLE).strip()
         if text.startswith("`") and text.endswith("`"):  # copied from somewhere that shows commands as code
             text = text.strip("`").strip()
@@ -227,7 +244,7 @@ class CommandReader:
             if verb is Verb.RUN and slash and access_words.is_a_code(match[2]):  # Telegram's start link
                 return Command(Verb.PAIR, rest=match[2])
             if verb in ABOUT_ACCESS:
-                if addressed and (slash or access_words.fits(verb, fold(match[2]), mentions=mentions)):
+                if addressed and (slash or access_words.fits(verb, fold(match[2]), roles, mentions=mentions)):
                     return Command(verb, rest=match[2], language=language)
             elif verb in CONTROLS + DECISIONS:
                 if control := _as_control(verb, text, match[2], language, explicit=bool(slash)):
@@ -242,7 +259,9 @@ class CommandReader:
         for meant, phrase in _SOUNDS_LIKE.items():
             if phrase.fullmatch(whole):
                 return replace(plain, verb=meant, sure=False, specific=False, otherwise=plain)
-        return plain
+        is_terse = match and addressed and sure and len(match[2].split()) <= 3 and not _is_chinese(match[2])
+        first = _VERBS.get(fold(match[1])) if match and is_terse else None
+        return replace(plain, malformed=first) if first in _HAVE_A_USAGE else plain
 
     def _as_switch(self, text: str) -> Command | None:
         """A bare "pause" is a stop. "resume nightly" may be about that task's run, so it only shows the schedule."""

@@ -38,7 +38,7 @@ class FreeText:
         command, incoming = turn.command, turn.incoming
         if command.verb in _QUESTIONS or not (command.verb is Verb.OTHER or (command.specific and not command.sure)):
             return None
-        if _THANKS.fullmatch(fold(command.rest)):  # it would void a pending approval
+        if turn.is_only_quoted or _THANKS.fullmatch(fold(command.rest)):  # it would void a pending approval
             return None
         nearby = [run for run in self.listening_near(tx, turn) if turn.thread.runs or run.state in _MOVING]
         theirs = [run for run in nearby if run.requester == incoming.sender]

@@ -88,7 +88,7 @@ class Granting:
             return change_by(turn, Kind.UNLINK, person)
         role = self._role(turn, rest[0]) if rest else ""
         if verb is Verb.GRANT:
-            if people.holds(person, role):
+            if people.was_given(person, role):
                 raise Refused("holds_already", person=person, role=role)
             return change_by(turn, Kind.GRANT, person, role)
         return self._revoke(turn, person, "" if role == MEMBER else role)

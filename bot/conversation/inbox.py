@@ -45,7 +45,7 @@ class Inbox:
         self._relay = relay
         self._courier = courier
         self._arriving: Counter[str] = Counter()
-        self._lanes = Lanes(clock, self._work_through)
+        self._lanes = Lanes("Answering a chat", clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> None:
         """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
@@ -78,6 +78,9 @@ class Inbox:
     def _kick(self, platforms: Collection[str], chat: str) -> None:
         if Place(chat).platform in platforms:
             self._lanes.kick(chat)
+
+    def problem(self) -> str | None:
+        return self._lanes.supervisor.problem()
 
     async def idle(self, chat: str | None) -> None:
         await self._lanes.idle(chat)

@@ -28,6 +28,7 @@ from handrail.bot.conversation.commands import (
 from handrail.bot.conversation.controlling import Controls
 from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.granting import Granting
+from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.joining import Joining
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
 from handrail.bot.conversation.operating import Operating, held_run_meant, is_talk
@@ -102,7 +103,7 @@ class Responder:
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Verb.OTHER)
         else:
-            command = self._reader.read(incoming.text, addressed=incoming.addressed, mentions=bool(incoming.mentions))
+            command = self._reader.read_message(incoming, self._people.role_names)
         roles = frozenset() if incoming.outsider else self._people.roles_of(incoming.sender)
         if command.plain and is_a_code(code := command.rest.upper()):
             # From someone with a role it may be an answer, such as an order number.
@@ -155,6 +156,8 @@ class Responder:
             return with_reminder(turn, outcome, reading.passed_over)
         except UnknownRun as error:
             return Outcome(note(turn.words("runs.unknown", run=error.run)))
+        except NotMentioned as error:
+            return self._with_other_way(turn, Outcome(asking.not_mentioned(turn, error)))
 
     def _for_whom(self, turn: Turn, tx: Tx) -> tuple[RunRecord | None, bool]:
         """The run to pass this talk to; failing that, whether it is a request for the default task."""
@@ -216,6 +219,10 @@ class Responder:
     async def _route(self, turn: Turn) -> Outcome:
         words, verb = turn.words, turn.command.verb
         match verb:
+            case _ if turn.is_only_quoted and not uploads_of(turn):
+                return Outcome(note(words("message.quoted")))
+            case _ if turn.command.malformed and (verb is Verb.OTHER or not turn.command.sure or turn.command.specific):
+                return await self._store.glance(partial(_usage, turn))
             case _ if verb in _READS:
                 return await self._store.glance(lambda tx: _READS[verb](tx, turn))
             case Verb.HISTORY:
@@ -293,6 +300,12 @@ def _is_for_bot(turn: Turn) -> bool:
     if turn.command.verb in CONTROLS and turn.command.plain and is_also_just_a_word:  # as in "close!"
         return from_requester or any(run.hold and run.hold.owner == turn.incoming.sender for run in turn.thread.runs)
     return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
+
+
+def _usage(turn: Turn, tx: Tx) -> Outcome:
+    words, verb, nearby = turn.words, turn.command.malformed, turn.thread.runs or here(tx, turn.viewer, 1)
+    key = f"access.usage_{verb}" if verb in ABOUT_ACCESS else f"usage.{verb}"
+    return Outcome(note(words("message.not_acted"), words(key, run=run_name(nearby[0].id if nearby else 1))))
 
 
 def _whoami(turn: Turn, accounts: list[str]) -> Card:

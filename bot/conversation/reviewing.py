@@ -88,7 +88,7 @@ class Reviews:
         is_taken_back = (
             _NEVER_MIND.fullmatch(fold(incoming.text)) or turn.command.verb is Verb.APPROVE and not turn.command.sure
         )
-        return bool(incoming.text.strip()) and (not is_a_command or bool(is_taken_back))
+        return bool(incoming.own_words.strip()) and (not is_a_command or bool(is_taken_back))
 
     async def take_comment(self, turn: Turn) -> Outcome:
         assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"

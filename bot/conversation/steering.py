@@ -7,7 +7,9 @@ from handrail.bot.conversation.arguments import BadArguments, parse_arguments
 from handrail.bot.conversation.attachments import Attachments, BadAttachment
 from handrail.bot.conversation.choosing import choose
 from handrail.bot.conversation.commands import fold, name_among, split_first_word
+from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, UnknownRun, UnknownTask
@@ -45,7 +47,7 @@ class Steering:
         assert default, "without one, no message is a request"
         if name_among(self._tasks, first_word) and "=" in fold(rest):
             return await self.decline_text(turn)
-        return replace(await self._start(turn, default, lambda: {default.free_text: turn.command.rest}), started=True)
+        return replace(await self._start(turn, default, lambda: {default.free_text: turn.whole_text}), started=True)
 
     async def _start(self, turn: Turn, task: Task, read_inputs: Callable[[], dict[str, str]]) -> Outcome:
         words, incoming, name = turn.words, turn.incoming, task.name
@@ -72,6 +74,8 @@ class Steering:
         first_word, _ = split_first_word(turn.command.rest.lstrip("/"))
         if name := name_among(self._tasks, first_word):
             return Outcome(inputs.not_started(words, self._tasks[name], [words("start.needs_run")]))
+        if asks_for_a_reversal(turn.command.rest):
+            return Outcome(note(words("message.cannot_undo")))
         if live := await self._store.read(lambda tx: _live_runs_meant(tx, turn)):
             buttons = (words.command_button("status", live[0].id) if len(live) == 1 else words.command_button("runs"),)
             return Outcome(
@@ -84,5 +88,5 @@ class Steering:
 def _live_runs_meant(tx: Tx, turn: Turn) -> list[Summary]:
     try:
         return [summarise(tx, run) for run in choose(tx, turn)[:5] if run.state.live]
-    except UnknownRun:  # "R2" may well have been part of a sentence about something else
+    except (UnknownRun, NotMentioned):  # "R2" may well have been part of a sentence about something else
         return []

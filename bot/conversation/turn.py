@@ -69,6 +69,17 @@ class Turn:
         return isinstance(self.incoming, Press) or self.incoming.addressed
 
     @property
+    def is_only_quoted(self) -> bool:
+        """It has words, and none of them is the sender's own."""
+        return isinstance(self.incoming, Message) and bool(self.incoming.text) and not self.incoming.own_words
+
+    @property
+    def whole_text(self) -> str:
+        """Plain language, with whatever it quotes."""
+        said = self.incoming
+        return said.text if isinstance(said, Message) and said.own_words != said.text else self.command.rest
+
+    @property
     def origin(self) -> Origin:
         """For a run that this message starts."""
         incoming, place = self.incoming, self.incoming.place

@@ -24,6 +24,7 @@ def waiting_for_me(tx: Tx, turn: Turn) -> Card:
         runs.taken_over(tx, SEARCHED) + runs.recent(tx, live=True, limit=SEARCHED) if OPERATOR in roles else []
     )
     live = {run.id: run for run in candidates if run.state.live}
+    live |= {run.id: run for run in runs.closed_in_doubt(tx, SEARCHED)}
     theirs = [(run, summary) for run in live.values() if _awaits(turn, summary := summarise(tx, run))]
     listed = [summary for run, summary in sorted(theirs, key=lambda pair: pair[0].id) if may_be_listed(tx, turn, run)]
     elsewhere = words("runs.waiting_elsewhere", count=len(theirs) - len(listed)) if len(theirs) > len(listed) else ""
@@ -65,6 +66,8 @@ def _awaits(turn: Turn, run: Summary) -> bool:
     person = turn.incoming.sender
     if run.state is State.HELD:
         return run.owner == person if run.owner else OPERATOR in turn.viewer.roles
+    if run.state is State.CLOSED:  # with an action in doubt, which either of them can resolve
+        return person == run.requester or OPERATOR in turn.viewer.roles
     if run.state is State.BLOCKED:
         theirs = run.releaser if run.releaser and run.unsettled else run.requester
         return not run.stopping and (person == theirs if is_a_person(theirs) else OPERATOR in turn.viewer.roles)

@@ -51,12 +51,23 @@ class Audiences:
         """Their channel; otherwise where the run is and, if they cannot read that, each of them in private."""
         return distinct(self.of_question(run, OPERATOR) + ([] if self.has_operators_channel else self.of_run(run)))
 
+    def read_by_operators(self, run: RunRecord) -> list[Place]:
+        """Those of `of_operators` that are not just the requester's private chat."""
+        places, origin = self.of_operators(run), run.origin
+        if origin and origin.private and not self._people.holds(run.requester, OPERATOR):
+            return [place for place in places if place.chat != origin.chat]
+        return places
+
+    def of_operators_in_private(self) -> list[Place]:
+        return [Place(person) for person in self._people.holders_of(OPERATOR)]
+
     def of_owner(self, run: RunRecord) -> list[Place]:
         """Where the claim was made. Until there is one, wherever the package went."""
         hold = run.hold
         if hold and hold.owner_origin:
             return [Place(hold.owner_origin.chat, hold.owner_origin.thread)]
-        places = self.of_question(run, OPERATOR)
+        is_undelivered = hold and hold.delivery == "failed"
+        places = self.of_operators_in_private() if is_undelivered else self.of_question(run, OPERATOR)
         return [place for place in places if hold and place.chat == hold.owner] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:

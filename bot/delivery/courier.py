@@ -38,7 +38,7 @@ class Courier:
         self._clock = clock
         self._posters = {adapter.platform: Poster(store, clock, audiences, adapter) for adapter in adapters}
         self._pacer = Pacer(clock)
-        self._lanes = Lanes(clock, self._deliver)
+        self._lanes = Lanes("Posting to a chat", clock, self._deliver)
         self._in_flight: set[asyncio.Task[None]] = set()
         self._failing: dict[str, tuple[float, str]] = {}
 
@@ -87,7 +87,7 @@ class Courier:
         for chat, (since, error) in self._failing.items():
             if (seconds := self._clock.now() - since) >= STUCK_AFTER:
                 return f"Delivery to {chat} has been failing for {seconds:.0f} s: {error}"
-        return None
+        return self._lanes.supervisor.problem()
 
     def _kick(self, chat: str) -> None:
         if Place(chat).platform in self._posters:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from handrail.adapters.adapter import Rate
-from handrail.runtime.clock import Clock
+from handrail.runtime.clock import Clock, origin_of
 
 PRUNE_ABOVE = 10_000
 
@@ -31,4 +31,4 @@ class Pacer:
 
     def _now(self) -> float:
         """Setting the clock back must not hold up delivery for as long."""
-        return self._clock.now() - self._clock.origin()
+        return self._clock.now() - origin_of(self._clock)

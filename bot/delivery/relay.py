@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
 from handrail.runtime.clock import Clock
+from handrail.runtime.stopping.takeovers import note_delivery
 from handrail.storage.chat_records import Outgoing, Purpose
 from handrail.storage.event_records import Event, EventKind
 from handrail.storage.records import RunRecord
@@ -34,6 +36,8 @@ class Relay:
         self._audiences = audiences
         self._on_end = on_end
         self._one_at_a_time = asyncio.Lock()
+        self.packages_followed = 0
+        """Rises whenever there has been news of one."""
 
     async def drain(self, *, moves: bool = False) -> None:
         """`moves` includes the notices of mere progress, which are never all gone while runs are busy."""
@@ -48,6 +52,18 @@ class Relay:
             now = self._clock.now()
             if moves and await self._store.read(lambda tx: notices.any_moves(tx) or bool(cards.due(tx, now))):
                 await self._store.write(partial(self._show_moves, now))
+
+    async def follow_packages(self) -> None:
+        news = partial(packages.news_of_packages, audiences=self._audiences, now=(now := self._clock.now()))
+
+        def note(tx: Tx) -> None:
+            for run, is_delivered in news(tx):
+                note_delivery(tx, run, now, is_delivered=is_delivered)
+
+        async with self._one_at_a_time:
+            if await self._store.read(news):
+                await self._store.write(note)
+                self.packages_followed += 1
 
     def _word_pending(self, tx: Tx) -> list[Worded]:
         pending = (events.find(tx, event_id) for event_id in notices.untold_events(tx, BATCH))

@@ -2,23 +2,25 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
-from handrail.adapters.messages import Card, Place, Text
+from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import notices, package, reviews, stops, takeovers
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.layout import note
+from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.question import Question
 from handrail.storage.chat_records import Outgoing, Purpose
 from handrail.storage.event_records import Event, EventKind
+from handrail.storage.outside_records import Effect
 from handrail.storage.records import Origin, RunRecord, State
 from handrail.storage.review_records import ReviewState
-from handrail.storage.tables import messages, runs
+from handrail.storage.tables import events, messages, runs
 from handrail.storage.tables import reviews as review_table
 from handrail.storage.transaction import Tx
 
@@ -61,8 +63,8 @@ class Routing:
             return self._about_question()
         if "review" in event.detail:
             return self._about_review()
-        if event.kind is EventKind.HELD:
-            return self._package()
+        if event.kind in (EventKind.HELD, EventKind.PACKAGE_SENT, EventKind.PACKAGE_UNDELIVERED):
+            return self._about_package()
         return self._about_takeover() if event.kind in _WHILE_HELD else self._about_run()
 
     def apologies(self) -> Iterator[Outgoing]:
@@ -72,6 +74,10 @@ class Routing:
     @cached_property
     def _status(self) -> Status:
         return status_of(self._tx, self._run)
+
+    @cached_property
+    def _effects(self) -> list[Effect]:
+        return effects(self._tx, self._run.id, stops.MOST_IN_A_FILE)
 
     def _about_run(self) -> Iterator[Outgoing]:
         run, event, hold = self._run, self._event, self._run.hold
@@ -115,7 +121,7 @@ class Routing:
             case EventKind.STOPPING:
                 return stops.under_way(words, event)
             case EventKind.STOPPED:
-                return stops.report(words, event, self._status, effects(self._tx, event.run_id, stops.MOST_IN_A_FILE))
+                return stops.report(words, event, self._status, self._effects)
             case EventKind.TAKEOVER_ASKED:
                 return takeovers.asked(words, event)
             case EventKind.COMPLETED:
@@ -157,21 +163,39 @@ class Routing:
         elif review.state is ReviewState.OPEN:
             yield from self._to(places, lambda words: reviews.reminder(words, run, review), under=review.question_id)
 
-    def _package(self) -> Iterator[Outgoing]:
-        tx, run, event, has_channel = self._tx, self._run, self._event, self._audiences.has_operators_channel
-        done, inputs = effects(tx, run.id, stops.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
-
-        def whole(words: Words) -> tuple[Card, Card]:
-            card = package.package(words, event, self._status, done, inputs)
-            preface = () if has_channel else (Text(words("takeover.no_channel")),)
-            return Card(card.title, (*preface, *card.body), files=card.files), takeovers.claim_card(
-                words, run, event.id
-            )
-
+    def _about_package(self) -> Iterator[Outgoing]:
+        tx, run, kind = self._tx, self._run, self._event.kind
+        held = self._event if kind is EventKind.HELD else events.find(tx, self._event.detail["hold"])
+        assert held, "a takeover's id is that of an event"
         theirs = self._audiences.of_operators(run)
-        yield from self._to(theirs, whole, question_id=event.id)
-        askers = _other_than(self._audiences.of_run_and(run, event.detail["hold"]["origin"]), theirs)
-        yield from self._to(askers, lambda words: takeovers.for_requester(words, event, self._status))
+        askers = _other_than(self._audiences.of_run_and(run, held.detail["hold"]["origin"]), theirs)
+        # Those who asked have a message of their own, which is brought up to date like a question's.
+        asked: dict[str, Any] = {
+            "question_id": events.last_of_kind(tx, run.id, EventKind.TAKEOVER_ASKED, before=held.id).id
+        }
+        if kind is EventKind.HELD:
+            preface = "" if self._audiences.has_operators_channel else "takeover.no_channel"
+            yield from self._to(theirs, partial(self._package, held, preface), question_id=held.id)
+        else:
+            asked["purpose"] = Purpose.QUESTION_ENDED
+        for place in askers:
+            hears_more = any(place.chat == own.chat for own in self._audiences.of_run(run))
+            worded = partial(takeovers.for_requester, held=held, news=kind, status=self._status, hears_more=hears_more)
+            yield from self._to([place], worded, **asked)
+        if kind is EventKind.PACKAGE_UNDELIVERED:
+            operators = _other_than(self._audiences.of_operators_in_private(), theirs)
+            yield from self._to(operators, partial(self._package, held, "takeover.in_private"), question_id=held.id)
+            is_reachable = Place(run.requester).platform == Place(run.origin.chat if run.origin else "").platform
+            requester = self._audiences.of_run(run) if run.origin and run.origin.private else [Place(run.requester)]
+            told = partial(takeovers.undelivered, status=self._status, has_others=bool(operators))
+            yield from self._to(_other_than(requester, operators) if is_reachable else [], told)
+
+    def _package(self, held: Event, preface: str, words: Words) -> tuple[Card, Card]:
+        card = package.package(
+            words, held, self._status, self._effects, json.loads(runs.data(self._tx, held.run_id).input)
+        )
+        body = (*paragraphs(preface and words(preface)), *card.body)
+        return replace(card, body=body), takeovers.claim_card(words, self._run, held.id)
 
     def _about_takeover(self) -> Iterator[Outgoing]:
         run, event, kind = self._run, self._event, self._event.kind

@@ -1,5 +1,7 @@
 """Decides a message's intent, and whether to be sure of it."""
 
+import re
+
 from handrail.bot.intents.commands import Commands
 from handrail.bot.intents.features import Features, is_question, is_small_talk, is_specific
 from handrail.bot.intents.files import WEIGHTS
@@ -14,6 +16,13 @@ _STATUS_HEAD_START = 0.35
 # A question about nothing else in particular, put to this bot, is most likely about the run.
 _QUESTION_HEAD_START = 0.6
 _SURE_MARGIN = 0.45
+_REVERSAL = re.compile(
+    r"\b(roll(ing|ed)?[ -]?((it|this|that|everything|them|(the|that|this|my) \w+|run|r\d+) )?back|revert|undo|reverse"
+    r"|unwind|downgrade|back (it |this |that )?out|(put|set|change|switch|take) (it|this|that|them|everything) back"
+    r"|(previous|old|last good|earlier) (version|release|build))\b(?! (the |my |that )?(stop|pause|cancel|and carry))"
+    r"|回[滚滾退]|撤[销銷回](?!停止|[暂暫]停)|[还還]原|退回去|改回|切回|恢[复復](到|成|原|上一|之前|[旧舊])",
+    re.IGNORECASE,
+)
 
 
 class Classifier:
@@ -39,9 +48,15 @@ class Classifier:
         small_talk = is_small_talk(features)
         head_start = _QUESTION_HEAD_START if is_question(features) and not small_talk else _STATUS_HEAD_START
         intent = max(Intent, key=lambda each: scores[each] + (head_start if each is Intent.STATUS else 0))
+        if intent is Intent.RESUME and asks_for_a_reversal(_ends(text)):  # going on is the opposite of what they want
+            return Reading(Intent.OTHER, sure=False, specific=is_specific(features))
         margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
         may_be_sure = intent is Intent.OTHER or not (intent.is_control or small_talk)
         return Reading(intent, read_whole and may_be_sure and margin >= _SURE_MARGIN, is_specific(features))
+
+
+def asks_for_a_reversal(text: str) -> bool:
+    return bool(_REVERSAL.search(text))
 
 
 def _ends(text: str) -> str:

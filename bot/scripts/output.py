@@ -13,8 +13,8 @@ from contextlib import suppress
 from rich.text import Text
 
 from handrail.adapters.plain import printable
-from handrail.runtime.faults import SHORTEST_SECRET, blank
 from handrail.runtime.reporting.reports import MAX_OUTPUT_CHARACTERS
+from handrail.storage.secrets import SHORTEST_SECRET, blank
 
 CHUNK_BYTES = 65_536
 KEPT_BYTES = 32_768

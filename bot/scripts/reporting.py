@@ -16,7 +16,6 @@ from handrail.bot.scripts.lines import BETWEEN_TRIES, Line, Unreachable, patient
 from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_around
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.faults import blank
 from handrail.runtime.reporting.reports import (
     MAX_CONTENT_BYTES,
     MAX_TEXT_CHARACTERS,
@@ -30,6 +29,7 @@ from handrail.runtime.reporting.reports import (
 )
 from handrail.storage.records import State
 from handrail.storage.review_records import ReviewState
+from handrail.storage.secrets import blank
 
 
 class Code(IntEnum):

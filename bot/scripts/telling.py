@@ -11,8 +11,8 @@ from pydantic import ValidationError
 
 from handrail.adapters.plain import printable
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.faults import secrets_among
 from handrail.runtime.reporting.reports import Body, explain
+from handrail.storage.secrets import secrets_among
 
 B = TypeVar("B", bound=Body)
 

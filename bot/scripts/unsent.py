@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from handrail.bot.scripts.lines import Line
 from handrail.runtime.reporting.reports import Exit, Start
 from handrail.runtime.values.digests import digest_of
+from handrail.storage import disk
 
 
 class Result(BaseModel):
@@ -26,7 +27,7 @@ class Result(BaseModel):
         with open(part := path.with_suffix(".part"), "w", encoding="utf-8") as file:
             file.write(self.model_dump_json())
             file.flush()
-            os.fsync(file.fileno())
+            disk.flush(file.fileno())
         return part.replace(path)
 
 

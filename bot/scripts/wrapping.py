@@ -16,8 +16,8 @@ from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_aroun
 from handrail.bot.service.errors import SetupError
 from handrail.bot.wording.catalogue import clip
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.faults import blank
 from handrail.runtime.reporting.reports import Alive, Exit, Start
+from handrail.storage.secrets import blank
 
 BEAT_EVERY = 0.5
 QUIET_AFTER = 120.0
@@ -85,7 +85,10 @@ class Wrapper:
     async def _keep_beating(self) -> None:
         while True:
             await asyncio.sleep(BEAT_EVERY)
-            await self._beat()
+            try:
+                await self._beat()
+            except Exception as error:  # without the next beat, no stop would reach the command
+                self._note_trouble(error)
 
     async def _beat(self) -> None:
         try:

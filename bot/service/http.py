@@ -1,13 +1,16 @@
 """The one HTTP server: the platforms' routes, the API, the console, the health check and the metrics."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
 
 from aiohttp import web
 
 from handrail.bot.api.operations import Api
 from handrail.bot.api.protocol import sub_application
 from handrail.bot.console.application import console
+from handrail.bot.service.connections import Connections
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.metrics import Metrics
 from handrail.bot.service.service import Service
@@ -42,14 +45,19 @@ def application(
 
 @asynccontextmanager
 async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    connections, (host, _, port) = Connections(), listen.rpartition(":")
+    app.middlewares.append(connections.middleware)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=connections.patience)
     await runner.setup()
     try:
-        host, _, port = listen.rpartition(":")
+        assert runner.server, "it has been set up"
         try:
-            await web.TCPSite(runner, host.strip("[]"), int(port)).start()
+            server = await asyncio.get_running_loop().create_server(
+                partial(connections.accept, runner.server), host.strip("[]"), int(port), backlog=connections.backlog
+            )
         except OSError as error:
             raise SetupError(f"Cannot listen on {listen}: {error.strerror}. Change http.listen.") from None
-        yield [address[:2] for address in runner.addresses]
+        with closing(server):
+            yield [socket.getsockname()[:2] for socket in server.sockets]
     finally:
         await runner.cleanup()

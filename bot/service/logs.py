@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from handrail.bot.service.settings import Settings
 from handrail.runtime.tracing import current_run
+from handrail.storage.secrets import blank
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +21,11 @@ class _Redacting(logging.Formatter):
 
     def __init__(self, secrets: Iterable[str], as_json: bool) -> None:
         super().__init__()
-        self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
+        self._secrets = list(secrets)
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        message = super().format(record)
-        for secret in self._secrets:
-            message = message.replace(secret, "[redacted]")
+        message = blank(super().format(record), self._secrets, "[redacted]")
         named = _NAMES_A_RUN.search(message) if record.name.startswith("handrail.") else None
         if not self._as_json:
             run = f"{current_run.get()}: " if current_run.get() and not named else ""

@@ -16,6 +16,7 @@ from handrail.bot.access.wanted import wanted_by
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.responder import Responder
+from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.courier import Courier
 from handrail.bot.delivery.relay import Relay
@@ -33,6 +34,7 @@ from handrail.runtime.scheduling.scheduler import Scheduler
 from handrail.runtime.serving import one_of_the_workers, sole_server
 from handrail.runtime.stopping.takeovers import Policy
 from handrail.runtime.task import Task
+from handrail.storage import secrets
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
@@ -121,6 +123,7 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         """Leaving stops listening first, then pauses the runs, and lets go of the database last."""
         async with AsyncExitStack() as stack:
+            stack.enter_context(secrets.known(self._settings.secrets()))
             for adapter in self._adapters:
                 stack.push_async_callback(adapter.close)
             if self._dispatcher:
@@ -213,9 +216,14 @@ class Service:
         await self._inbox.idle(chat)
         if self._scheduler:
             await self._scheduler.catch_up()
-        await self._relay.drain(moves=True)
-        await self._courier.look_for_work()
-        await self._courier.idle(chat)
+        while True:
+            followed = self._relay.packages_followed
+            await self._relay.drain(moves=True)
+            await self._courier.look_for_work()
+            await self._courier.idle(chat)
+            await self._relay.follow_packages()
+            if self._relay.packages_followed == followed:  # or there is more to say
+                return
 
     async def finish_posting(self) -> None:
         """Before leaving. What a platform does not take soon stays queued for the next start."""
@@ -225,14 +233,20 @@ class Service:
 
     async def health(self) -> tuple[list[str], int]:
         """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""
-        problems = list(filter(None, [*(adapter.problem() for adapter in self._adapters), self._courier.problem()]))
-        problems += filter(None, [self._dispatcher.problem()] if self._dispatcher else [])
+        parts = [*self._adapters, self._courier, self._inbox, self._dispatcher, self._scheduler]
+        problems, unreachable = [part.problem() for part in parts if part], 0
+        if self._broken.done():
+            problems.append(f"The service is ending: {self._broken.exception()}")
         try:
-            return problems, await asyncio.wait_for(self._store.read(outbox.count_dead_chats), HEALTH_SECONDS)
+            async with asyncio.timeout(HEALTH_SECONDS):
+                problems.append(await self._store.problem())
+                problems.append(await self._store.read(packages.undelivered))
+                unreachable = await self._store.read(outbox.count_dead_chats)
         except TimeoutError:
-            return [*problems, f"The database has not answered in {HEALTH_SECONDS:g} s."], 0
+            problems.append(f"The database has not answered in {HEALTH_SECONDS:g} s.")
         except StorageError as error:
-            return [*problems, str(error)], 0
+            problems.append(str(error))
+        return [secrets.blank(problem) for problem in problems if problem], unreachable
 
     async def _relay_notices(self) -> None:
         noticed = Alarm(self._clock)
@@ -243,6 +257,7 @@ class Service:
 
     async def _look_for_work(self) -> None:
         while True:
+            await _outlasting_storage_errors(self._relay.follow_packages())
             await _outlasting_storage_errors(self._relay.drain(moves=True))
             await _outlasting_storage_errors(self._courier.look_for_work())
             await asyncio.sleep(TICK_SECONDS)
@@ -260,9 +275,10 @@ class Service:
     async def _in_background(self, work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         def report(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()) and not self._broken.done():
+                log.error("The service must end, since %s has died of %s", name, type(error).__name__)
                 self._broken.set_exception(error)
 
-        task = asyncio.create_task(work)
+        task, name = asyncio.create_task(work), getattr(work, "__qualname__", "a task")
         task.add_done_callback(report)
         try:
             yield

@@ -23,11 +23,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from handrail.runtime.budget import MOST
-from handrail.runtime.faults import secrets_among
 from handrail.runtime.roles import REQUESTER, TOKEN
 from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.values.codec import secrets_in
 from handrail.storage.database import URL_SCHEMES, Database, database_at
+from handrail.storage.secrets import secrets_among
 
 ENV_PREFIX = "HANDRAIL_"
 

@@ -20,7 +20,7 @@ from handrail.bot.service.settings_file import load_settings
 from handrail.bot.service.task_files import load_tasks
 from handrail.bot.service.temporal import link_to
 from handrail.bot.service.warnings import warnings_about
-from handrail.bot.setup import replaying, roles
+from handrail.bot.setup import awaits, replaying, roles
 from handrail.runtime.clock import SystemClock
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.serving import SERVE_LOCK
@@ -68,6 +68,8 @@ class _Doctor:
         tasks = load_tasks(settings)
         self._tasks = Assistant(settings, settings.agent, tasks).with_tasks() if settings.agent else tasks
         yield Finding("ok", f"Tasks: {', '.join(self._tasks) or 'none'}.")
+        for finding in awaits.check(tasks, settings.folder):
+            yield finding
 
     async def database(self) -> AsyncIterator[Finding]:
         records, is_served = self._settings.records, False

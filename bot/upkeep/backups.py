@@ -15,6 +15,7 @@ from handrail.bot.upkeep.moving import copy_into
 from handrail.runtime.checkpoint import checkpoint_of
 from handrail.runtime.roles import LOCAL
 from handrail.runtime.stopping import takeovers
+from handrail.storage import disk
 from handrail.storage.database import Database
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import Hold
@@ -53,7 +54,7 @@ def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
                             faults += [str(error)] * (error.found != "missing" or (digest, name) in saved)
                 file.flush()
                 os.fchmod(file.fileno(), 0o600)
-                os.fsync(file.fileno())
+                disk.flush(file.fileno())
             draft.rename(target)
     except OSError as error:
         raise SetupError(

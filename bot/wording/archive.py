@@ -64,7 +64,7 @@ def evidence(
         words("evidence.file", name=file.name, version=file.version, size=f"{file.size:,}", sha256=file.sha256[:16])
         for file in files
     ]
-    done = effect_lines(words, run, effects, run.actions_done, 200)
+    done = effect_lines(words, run, effects, 200)
     body = paragraphs(
         state_with_age(words, run), checks, done, saved, [unverified_line(words, run), left_line(words, run)]
     )

@@ -7,6 +7,7 @@ from handrail.bot.wording import budgets
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import with_arguments
+from handrail.runtime.names import AGAIN
 from handrail.storage.records import Cause, Going, Reason
 
 
@@ -53,11 +54,15 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             return "\n".join(
                 [words("cause.outcome_unknown", action=action, attempt=detail["attempt"], error=error), why]
             )
+        case Cause.UNCONFIRMED if "line" in detail:
+            action = with_arguments(reason.name.removesuffix(AGAIN), detail["arguments"])
+            return words("cause.retried", action=action, file=detail["file"], line=detail["line"])
         case Cause.UNCONFIRMED:
             action = with_arguments(reason.name, detail["arguments"])
             kept = with_arguments(detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
             owner = words.person(detail.get("owner", ""))
-            why = words("cause.unreleased" if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
+            unreleased = "cause.unreleased_again" if "attempts" in detail else "cause.unreleased"
+            why = words(unreleased if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
             return words.sentences(why, kept and words("cause.kept", kept=kept))
         case Cause.REALITY_CHANGED:
             versions = {side: clip(as_text(detail[side]), 40) for side in ("was", "now")}

@@ -78,4 +78,6 @@ def is_named(event: Event) -> bool:
 
 def resolution(event: Event) -> str:
     outcome = str(event.detail["outcome"]).replace("-", "_")
+    if outcome == "not_done" and event.detail.get("is_final"):
+        return "not_done_closed"
     return "released" if (outcome, event.detail["was"]) == ("not_done", "unconfirmed") else outcome

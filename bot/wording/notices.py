@@ -134,7 +134,7 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     rest = paragraphs(
         run_status.batch_lines(words, status),
         outside.effects_of(words, status),
-        [*(proof or [outside.files_line(words, status.files)]), run_status.left_line(words, status)],
+        [*(proof or [outside.files_line(words, status)]), run_status.left_line(words, status)],
         missed,
     )
     claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
@@ -145,7 +145,7 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
 
 def _is_only_an_answer(status: Status) -> bool:
     position = status.position
-    has_more = status.actions or status.evidence or status.files or status.reviews or position.planned
+    has_more = status.actions_on_record or status.evidence or status.files or status.reviews or position.planned
     return agents.result_is_its_claim(status) and not (has_more or position.batches or position.progress)
 
 

@@ -1,4 +1,4 @@
-"""What a run has done to the world outside, and what it last saw there."""
+"""What a run has done to the world outside, and what it last saw there. Every word on an action is from its outcome."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,53 +6,80 @@ from typing import Any
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.status import Status, Summary
-from handrail.storage.outside_records import ActionState, Artifact, Effect, Observation, SettledBy
+from handrail.storage.outside_records import ActionOutcome, Effect, Observation, SettledBy
 
 SHOWN_UNSETTLED = 3
+LANDED = (ActionOutcome.DONE, ActionOutcome.ATTESTED_DONE)
+
+_ATTESTED = (ActionOutcome.ATTESTED_DONE, ActionOutcome.ATTESTED_NOT_DONE)
+_HEADINGS_AT_A_STOP = {
+    ActionOutcome.DONE: "stop.remains",
+    ActionOutcome.FAILED: "stop.remains",
+    ActionOutcome.IN_FLIGHT: "stop.unknown",
+    ActionOutcome.UNKNOWN: "stop.unknown",
+}
 
 
 def effect_lines(
-    words: Words, run: Summary, effects: Sequence[Effect], done: int, limit: int = 80, title: str = ""
+    words: Words, run: Status, effects: Sequence[Effect], limit: int = 80, *, at_a_stop: bool = False, rest: str = ""
 ) -> list[str]:
-    """What code recorded, then what a person attested, then what is in doubt. `done` counts the unlisted too."""
-    by_code = [effect_line(words, effect, limit) for effect in effects if effect.settled_by is not SettledBy.PERSON]
-    attested = [effect_line(words, effect, limit) for effect in effects if effect.settled_by is SettledBy.PERSON]
-    in_doubt = [effect_line(words, effect, limit) for effect in run.unsettled[:SHOWN_UNSETTLED]]
-    if earlier := done - sum(effect.state is ActionState.DONE for effect in effects):
-        by_code.insert(0, words("effect.earlier", count=earlier))
-    if len(run.unsettled) > SHOWN_UNSETTLED:
-        in_doubt.append(words("effect.more_unsettled", run=run.id))
-    return [
-        *([title or words("effect.title"), *by_code, *in_doubt] if by_code or in_doubt else []),
-        *([words("effect.attested_title"), *attested] if attested else []),
-    ]
+    """What code recorded, then what a person attested, and how many are left out. `rest` is where those are."""
+    headings = ("stop.remains", "stop.unknown", "stop.not_done") if at_a_stop else ("effect.title",)
+    groups: dict[str, list[str]] = {heading: [] for heading in (*headings, "effect.attested_title")}
+    rest = rest or words("effect.in_history", run=run.id)
+    if earlier := run.actions_done - sum(effect.outcome in LANDED for effect in effects):
+        groups[headings[0]].append(words("effect.earlier", count=earlier, rest=rest))
+    for effect in effects:
+        is_attested = effect.outcome in _ATTESTED or effect.settled_by is SettledBy.PERSON
+        heading = _HEADINGS_AT_A_STOP.get(effect.outcome, "stop.not_done") if at_a_stop else "effect.title"
+        groups["effect.attested_title" if is_attested else heading].append(effect_line(words, effect, limit))
+    lines = [line for heading, entries in groups.items() if entries for line in (words(heading), *entries)]
+    if (in_doubt := run.in_doubt - sum(effect.outcome is ActionOutcome.UNKNOWN for effect in effects)) > 0:
+        lines.append(words("effect.more_in_doubt", count=in_doubt, rest=rest))
+    if (others := run.actions_on_record - len(effects) - earlier - max(in_doubt, 0)) > 0:
+        lines.append(words("effect.more", count=others, rest=rest))
+    return lines
 
 
 def effects_of(words: Words, status: Status) -> list[str]:
-    return effect_lines(words, status, status.actions, status.actions_done)
+    return effect_lines(words, status, [*status.actions, *status.not_applied, *status.unsettled[:SHOWN_UNSETTLED]])
+
+
+def landed_line(words: Words, run: Summary) -> str:
+    """For a run that has come to a halt, whose counts of steps and items say nothing of its writes."""
+    return words("effect.landed", count=run.actions_done) if run.actions_done else ""
+
+
+def doubt_line(words: Words, run: Summary) -> str:
+    names = [effect.name for effect in run.unsettled if effect.outcome is ActionOutcome.UNKNOWN][:SHOWN_UNSETTLED]
+    return words("effect.in_doubt", names=words.names(names, run.in_doubt)) if names else ""
 
 
 def with_arguments(name: str, arguments: str, limit: int = 80) -> str:
     return f"{clip(name, 80)} ({clip(arguments, limit)})" if arguments else clip(name, 80)
 
 
-def observation_lines(words: Words, observations: Sequence[Observation]) -> list[str]:
+def observation_lines(words: Words, run: Status, observations: Sequence[Observation] | None = None) -> list[str]:
+    """By default, those of the status."""
     lines = []
-    for seen in observations:
+    for seen in run.observations if observations is None else observations:
         values = {"name": clip(seen.name, 60), "version": _version(seen.version), "ago": words.ago(seen.read_at)}
         if seen.changed_by:
-            lines.append(words("seen.changed", action=clip(seen.changed_by, 60), **values))
+            line = words("seen.changed", action=clip(seen.changed_by, 60), **values)
         elif seen.version != seen.expected:
-            lines.append(words("seen.moved", expected=_version(seen.expected), **values))
+            line = words("seen.moved", expected=_version(seen.expected), **values)
         else:
-            lines.append(words("seen.line", **values))
-    return [words("seen.title"), *lines] if lines else []
+            line = words("seen.line", **values)
+        value = finding(words, seen.value, 120) if seen.value != seen.version else ""
+        lines.append(words("seen.with_value", line=line, value=value) if value else line)
+    is_cut = "observations" in run.cut and len(lines) <= len(run.observations)
+    return [words("seen.title"), *lines, *[words("seen.more", run=run.id)] * is_cut] if lines else []
 
 
-def files_line(words: Words, files: Sequence[Artifact]) -> str:
-    latest = {file.name: file for file in files}.values()
-    names = [file.name if file.version == 1 else f"{file.name} v{file.version}" for file in latest]
-    return words("status.files", names=words.names(names)) if names else ""
+def files_line(words: Words, run: Status) -> str:
+    latest = {file.name: file for file in run.files}.values()
+    names = words.names([file.name if file.version == 1 else f"{file.name} v{file.version}" for file in latest])
+    return words("status.latest_files" if "files" in run.cut else "status.files", names=names, run=run.id) * bool(names)
 
 
 def finding(words: Words, value: Any, limit: int) -> str:
@@ -67,9 +94,12 @@ def finding(words: Words, value: Any, limit: int) -> str:
 
 
 def effect_line(words: Words, effect: Effect, limit: int) -> str:
-    way = effect.settled_by if effect.state in (ActionState.DONE, ActionState.SKIPPED) else ""
-    name, who = with_arguments(effect.name, effect.arguments, limit), words.person(effect.actor)
-    line = words(f"effect.{effect.state}_{way}".removesuffix("_"), name=name, who=who)
+    key, name = f"outcome.{effect.outcome}", with_arguments(effect.name, effect.arguments, limit)
+    if effect.outcome in (ActionOutcome.SKIPPED, ActionOutcome.ATTESTED_DONE) and effect.actor and effect.attempts:
+        key += "_after_sending"
+    elif effect.outcome in (ActionOutcome.DONE, ActionOutcome.SKIPPED):
+        key += f"_{effect.settled_by}"
+    line = words(key, name=name, who=words.person(effect.actor), attempt=effect.attempts, key=effect.key)
     receipt = finding(words, effect.receipt, limit)
     return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
 

@@ -10,7 +10,7 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
-from handrail.bot.wording.outside import effects_of, files_line, finding, observation_lines
+from handrail.bot.wording.outside import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
 from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
@@ -22,6 +22,7 @@ from handrail.storage.review_records import ReviewState
 SHOWN_WAITS = SHOWN_STEPS = 3
 MOST_CHOICE_BUTTONS = 8
 
+_HALTED = (State.BLOCKED, State.FAILED, State.STOPPED, State.HELD, State.CLOSED)
 _ICONS = {
     State.QUEUED: "🕓",
     State.RUNNING: "⏳",
@@ -51,7 +52,7 @@ def answer(words: Words, status: Status) -> Card:
         state += [*progress_lines(words, status), budgets.line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
-    waits = [wait_line(words, status, wait, timed=True) for wait in status.waiting_for[:SHOWN_WAITS]]
+    waits = _wait_lines(words, status, timed=True)
     questions = [wait.question for wait in status.waiting_for if wait.question]
     choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     if questions:
@@ -60,9 +61,9 @@ def answer(words: Words, status: Status) -> Card:
     says = "script.says" if status.reporter else "status.result"
     result = words(says, result=clip(as_text(status.result), 300)) if is_the_tasks else ""
     rest = paragraphs(
-        observation_lines(words, status.observations),
+        observation_lines(words, status),
         _latest(words, status),
-        waits,
+        [*waits, kept_signals(words, status)],
         effects_of(words, status),
         [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
         way_out(words, status),
@@ -79,9 +80,8 @@ def run_card(words: Words, run: Summary) -> Card:
         cause(words, run, 150),
         current_line(words, run, timed=False),
     ]
-    lines += progress_lines(words, run) + [
-        wait_line(words, run, wait, timed=False) for wait in run.waiting_for[:SHOWN_WAITS]
-    ]
+    lines += [doubt_line(words, run) * _is_in_doubt_unsaid(run), *progress_lines(words, run)]
+    lines += _wait_lines(words, run, timed=False)
     return Card(title(run), paragraphs(lines) + words.link_to(run.id), buttons(words, run))
 
 
@@ -98,6 +98,8 @@ def title(run: Summary, limit: int = 120) -> str:
     icon = _ICONS[run.state]
     if run.state is State.COMPLETED and not run.verified:
         icon = "🏁"
+    elif run.state is State.CLOSED and run.in_doubt:
+        icon = "⚠️"
     elif any(wait.question for wait in run.waiting_for):
         icon = "❓"
     elif any(wait.review for wait in run.waiting_for):
@@ -108,6 +110,8 @@ def title(run: Summary, limit: int = 120) -> str:
 def state_name(words: Words, run: Summary) -> str:
     if run.state is State.QUEUED and run.interrupted:
         return words("state.paused")
+    if run.state is State.CLOSED and run.in_doubt:
+        return words("state.closed_in_doubt")
     if run.reason and run.reason.cause in (Cause.MISSED, Cause.OVERLAPPED):
         return words("state.skipped")
     return words("state.unverified" if run.state is State.COMPLETED and not run.verified else f"state.{run.state}")
@@ -183,7 +187,7 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
     return [
         *lines,
         *batch_lines(words, run),
-        " · ".join(filter(None, [agents.turn(words, run), steps])),
+        " · ".join(filter(None, [agents.turn(words, run), steps, landed_line(words, run) * (run.state in _HALTED)])),
         sharing.holding(words, run),
         words("schedule.late") if run.firing and run.firing.late else "",
         words("status.round", round=run.round) if run.round > 1 else "",
@@ -209,7 +213,8 @@ def proof_lines(words: Words, status: Status) -> list[str]:
             for review in status.reviews
             if review.for_tool and review.state in (ReviewState.REJECTED, ReviewState.CHANGES)
         ),
-        files_line(words, status.files),
+        words("status.more_reviews", run=status.id) * ("reviews" in status.cut),
+        files_line(words, status),
     ]
 
 
@@ -220,11 +225,11 @@ def unverified_line(words: Words, run: Summary) -> str:
     return words(key, names=words.names(names, len(names) + unlisted)) if names else ""
 
 
-def left_line(words: Words, run: Summary) -> str:
-    position = run.position
+def left_line(words: Words, run: Status) -> str:
     begun = run.reporter.step if run.reporter and run.state is not State.RUNNING else ""
-    ahead = [name for name in position.planned_next if name != begun]
-    names = words.names(ahead, position.planned - position.planned_done - (begun in position.planned_next))
+    ahead = [name for name in run.remaining.names if name != begun]
+    names = words.names(ahead, run.remaining.count - (begun in run.remaining.names))
+    names = names if ahead else words("open.more_planned", count=run.remaining.count) * bool(names)
     ended = run.state in (State.COMPLETED, State.CLOSED)
     never = "script.never_reported" if run.reporter else "status.never_ran"
     left = words(never if ended else "status.left", names=names) if names else ""
@@ -256,9 +261,12 @@ def _batch(words: Words, batch: BatchStatus) -> str:
         for kind, count in counts.items()
         if count or kind == "done"
     ]
-    return words(
+    line = words(
         "batch.line", name=clip(batch.name, 60), total=f"{batch.total:,}", counts=words("separator").join(parts)
     )
+    if batch.landed and not batch.done:
+        return words("batch.landed", line=line, landed=words("effect.landed", count=batch.landed))
+    return line
 
 
 def _counts(words: Words, done: float, total: float) -> str:
@@ -289,6 +297,18 @@ def current_line(words: Words, run: Summary, *, timed: bool) -> str:
     return words("status.now", steps=listed + ("…" if len(steps) > SHOWN_STEPS else ""))
 
 
+def _wait_lines(words: Words, run: Summary, *, timed: bool) -> list[str]:
+    lines = [wait_line(words, run, wait, timed=timed) for wait in run.waiting_for[:SHOWN_WAITS]]
+    more = run.waits - SHOWN_WAITS
+    return lines + [words("status.more_waits", count=more, run=run.id)] * (bool(lines) and more > 0)
+
+
+def _is_in_doubt_unsaid(run: Summary) -> bool:
+    """Whether it has an action in doubt that neither its cause nor its wait speaks of."""
+    is_the_cause = run.reason and run.reason.cause is Cause.OUTCOME_UNKNOWN and run.state is not State.HELD
+    return bool(run.in_doubt) and run.state in _HALTED and not is_the_cause
+
+
 def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.review:
         line = words("wait.review", name=clip(wait.name, 60))
@@ -309,6 +329,10 @@ def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     return line
 
 
+def kept_signals(words: Words, status: Status) -> str:
+    return words("status.kept_signals", names=words.names(status.kept_signals)) if status.kept_signals else ""
+
+
 def asked_of(words: Words, role: str, requester: str) -> str:
     if role != REQUESTER:
         return words("who.role", role=role)
@@ -316,6 +340,11 @@ def asked_of(words: Words, role: str, requester: str) -> str:
 
 
 def in_brief(words: Words, run: Summary) -> str:
+    doubt, landed = doubt_line(words, run) * _is_in_doubt_unsaid(run), landed_line(words, run) * (run.state in _HALTED)
+    return " · ".join(filter(None, [doubt, _gist(words, run), landed]))
+
+
+def _gist(words: Words, run: Summary) -> str:
     if run.state is State.HELD:
         return in_whose_hands(words, run)
     if run.reason:

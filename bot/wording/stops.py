@@ -1,5 +1,6 @@
 """Each stage of a stop: who asked, what was cancelled and what cannot be, and the report."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,13 +10,13 @@ from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
 from handrail.bot.wording.layout import attached, note, paragraphs
-from handrail.bot.wording.outside import effect_line, effect_lines, observation_lines
+from handrail.bot.wording.outside import LANDED, effect_lines, observation_lines
 from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
 from handrail.storage.event_records import Event
-from handrail.storage.outside_records import ActionState, Effect
+from handrail.storage.outside_records import ActionOutcome, Effect
 from handrail.storage.records import Going, Reporter, State
 
 SHOWN_EFFECTS = 10
@@ -37,8 +38,8 @@ def under_way(words: Words, event: Event) -> Card:
     )
 
 
-def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]) -> Card:
-    """`effects` are all that may have changed something. It is worded as stopped, though it may be going again."""
+def report(words: Words, event: Event, status: Status, effects: Sequence[Effect], *, has_files: bool = True) -> Card:
+    """`effects` are all that are on record. It is worded as stopped, though it may be going again."""
     status = status.model_copy(update={"state": State.STOPPED, "waiting_for": [], "stopping": None})
     has_begun = (
         status.position.planned
@@ -48,21 +49,27 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         or status.position.agent
         or status.reporter
     )
+    elsewhere = where_the_rest_are(words, status, effects, has_files=has_files)
     nothing_runs = what_runs(words, event, status, "stop.nothing_runs")
     stopped = words.sentences(words("stop.stopped", who=words.person(event.actor)), nothing_runs)
     opening = paragraphs([stopped, run_status.cause(words, status)], run_status.progress_lines(words, status))
     rest = paragraphs(
-        [*residue(words, status, effects), *(run_status.proof_lines(words, status) if status.reporter else ())],
+        [
+            *residue(words, status, effects, elsewhere),
+            *(run_status.proof_lines(words, status) if status.reporter else ()),
+        ],
         [
             *unfinished(words, event, status),
             *agents.standing(words, status),
             "" if has_begun else words("stop.not_begun"),
         ],
-        observation_lines(words, status.observations),
+        observation_lines(words, status),
         way_out(words, status),
     )
     body = opening + scripts.output(words, status) + rest
-    return Card(run_status.title(status), body, buttons(words, status), lists(words, event, status, effects))
+    return Card(
+        run_status.title(status), body, buttons(words, status), lists(words, event, status, effects) * has_files
+    )
 
 
 def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> str:
@@ -71,23 +78,43 @@ def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> st
     return words("stop.may_run", names=words.names(lost)) if (lost := event.detail.get("lost")) else words(if_nothing)
 
 
-def residue(words: Words, status: Status, effects: Sequence[Effect]) -> list[str]:
-    """What has happened outside and stays so, then what may have."""
-    settled = status.model_copy(update={"unsettled": []})
-    lines = effect_lines(words, settled, effects[-SHOWN_EFFECTS:], status.actions_done, title=words("stop.remains"))
-    unknown = [effect for effect in status.unsettled if effect.state is ActionState.UNKNOWN]
-    if unknown:
-        lines += [words("stop.unknown"), *(effect_line(words, effect, 80) for effect in unknown)]
-    return lines or [words("script.effects_unknown" if status.reporter else "stop.no_effects")]
+def residue(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> list[str]:
+    """What has happened outside and stays so, what may have, and what was sent in vain."""
+    shown = first_of_each_outcome(effects)
+    lines = effect_lines(words, status, shown, at_a_stop=True, rest=rest)
+    if any(
+        each.outcome in LANDED or (each.attempts and each.outcome is not ActionOutcome.NOT_APPLIED) for each in effects
+    ):
+        return lines
+    return [words("script.effects_unknown" if status.reporter else "stop.no_effects"), *lines]
+
+
+def first_of_each_outcome(effects: Sequence[Effect]) -> list[Effect]:
+    """And of those that have landed, the latest."""
+    counts: Counter[ActionOutcome] = Counter()
+    shown = [effect for effect in effects if effect.outcome in LANDED][-SHOWN_EFFECTS:]
+    for effect in effects:
+        counts[effect.outcome] += 1
+        if effect.outcome not in LANDED and counts[effect.outcome] <= SHOWN_EFFECTS:
+            shown.append(effect)
+    return shown
+
+
+def where_the_rest_are(words: Words, status: Status, effects: Sequence[Effect], *, has_files: bool) -> str:
+    if has_files and _fill_a_file(effects):
+        return words("effect.in_file", file=f"{status.id}-actions.txt")
+    return words("effect.in_history", run=status.id)
+
+
+def _fill_a_file(effects: Sequence[Effect]) -> bool:
+    return len(effects) > SHOWN_EFFECTS
 
 
 def unfinished(words: Words, event: Event, status: Status) -> list[str]:
-    position, cut_short = status.position, event.detail["begun"]
+    cut_short, remaining = event.detail["begun"], status.remaining
     waiting = [item.name for item in status.checkpoint.open_items if item.kind == "waiting"]
-    begun = {*waiting, *cut_short, *(effect.name for effect in status.unsettled if effect.attempts)}
-    begun |= {batch.name for batch in status.batches if batch.untouched < batch.total}
-    never = [name for name in position.planned_next if name not in begun]
-    unnamed = position.planned - position.planned_done - len(position.planned_next)
+    begun = {*waiting, *cut_short, *(batch.name for batch in status.batches if batch.untouched < batch.total)}
+    never, unnamed = [name for name in remaining.names if name not in begun], remaining.count - len(remaining.names)
     not_begun = "script.never_reported" if status.reporter else "stop.never_started"
     in_doubt = {effect.name for effect in status.unsettled}
     waiting = [name for name in waiting if name not in in_doubt]
@@ -106,9 +133,12 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
 def lists(words: Words, event: Event, status: Status, effects: Sequence[Effect]) -> tuple[Attachment, ...]:
     """What is too long for the message: every item of a batch, and every action with its receipt."""
     files = attached(files_in(event.detail["items"]))
-    if len(effects) <= SHOWN_EFFECTS:
+    if not _fill_a_file(effects):
         return files
     impersonal = replace(words, reader="")
-    lines = effect_lines(impersonal, status.model_copy(update={"unsettled": []}), effects, status.actions_done, 500)
+    lines = effect_lines(impersonal, status, effects, 500, at_a_stop=True)
+    lines += [
+        words("effect.key", name=each.name, key=each.key) for each in effects if each.outcome is ActionOutcome.UNKNOWN
+    ]
     text = "\n".join([f"{status.id} · {clip(status.goal, 200)}", *lines, ""])
     return (*files, Attachment(f"{status.id}-actions.txt", text.encode()))

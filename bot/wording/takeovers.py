@@ -36,10 +36,19 @@ def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
     return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
 
 
-def for_requester(words: Words, event: Event, status: Status) -> Card:
-    stands = what_runs(words, event, status, "takeover.has_stopped")
-    lines = [words.sentences(stands, words("takeover.held")), words("takeover.write_here", run=status.id)]
+def for_requester(words: Words, held: Event, news: EventKind, status: Status, *, hears_more: bool) -> Card:
+    """`news` is the latest of the package. Only the run's own chat `hears_more`, or is heard by the operators."""
+    stands, will_say = what_runs(words, held, status, "takeover.has_stopped"), words("takeover.will_say") * hears_more
+    lines = [
+        words.sentences(stands, words(f"takeover.{news}"), will_say),
+        words("takeover.write_here", run=status.id) * hears_more,
+    ]
     return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
+
+
+def undelivered(words: Words, status: Status, *, has_others: bool) -> Card:
+    way = words("takeover.writing_in_private" if has_others else "takeover.reach_them", run=status.id)
+    return Card(run_status.title(status), paragraphs(words.sentences(words("takeover.package_undelivered"), way)))
 
 
 def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:

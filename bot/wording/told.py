@@ -3,7 +3,7 @@
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.status import Status
-from handrail.storage.outside_records import ActionState
+from handrail.storage.outside_records import ActionOutcome
 from handrail.storage.review_records import ReviewState
 
 
@@ -12,7 +12,7 @@ def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
     agent = run.position.agent
     when = "not_listening" if not listens else "agent" if agent and not agent.ended else "task"
     voided = [review.name for review in run.reviews if review.for_tool and review.state is ReviewState.OPEN]
-    sending = [action.name for action in run.actions if action.state is ActionState.SENDING]
+    sending = [action.name for action in run.actions if action.outcome is ActionOutcome.IN_FLIGHT]
     return [
         words(f"told.{when}", run=run.id),
         words("told.voided", names=words.names(voided)) if voided else "",

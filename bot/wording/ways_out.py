@@ -1,5 +1,7 @@
 """The next step for a run that will not move by itself: the words to send, and the same as buttons."""
 
+from functools import partial
+
 from handrail.adapters.messages import Button
 from handrail.bot.access.people import is_local
 from handrail.bot.wording import budgets, scripts, sharing
@@ -25,6 +27,7 @@ _OWN_ADVICE = (
     Cause.VERSION_CHANGED,
     Cause.INPUT_INVALID,
     Cause.DUPLICATE,
+    Cause.NOT_AWAITED,
 )
 
 
@@ -40,6 +43,8 @@ def _advice(words: Words, run: Summary) -> list[str]:
         )
     if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
         return scripts.way_out(words, run)
+    if action := _left_in_doubt(run):
+        return [words("next.closed_in_doubt", run=run.id, key=action.key, action=typed_name(run, action))]
     if run.state not in RESUMABLE:
         return []
     if action := _action_in_doubt(run):
@@ -72,8 +77,15 @@ def for_operators(words: Words, run: Summary) -> list[str]:
         return [words("next.claim", run=run.id)]
     for action in run.unsettled[:1]:
         name = with_arguments(action.name, action.arguments)
-        return [words(f"next.held_{action.state}", name=name), *_how_to_resolve(words, run, action)]
+        return [
+            words(f"next.held_{action.state}{'_again' * _was_sent_before(action)}", name=name),
+            *_how_to_resolve(words, run, action),
+        ]
     return [words("next.held", run=run.id)]
+
+
+def _was_sent_before(action: Effect) -> bool:
+    return action.state is ActionState.UNCONFIRMED and action.attempts > 0
 
 
 def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
@@ -88,6 +100,9 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if run.state is State.HELD and words.reader_holds(OPERATOR):
         return operator_buttons(words, run)
     history = words.command_button("history", run.id)
+    if action := _left_in_doubt(run):
+        happened = _resolving(words, run, action, "button.happened", "done")
+        return happened, _resolving(words, run, action, "button.did_not_happen", "not-done"), history
     if run.state in RESUMABLE and (run.reporter or not run.stopping):
         return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
     reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
@@ -120,6 +135,10 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
 def _is_for_someone_else(words: Words, run: Summary) -> bool:
     """At a terminal the owner may be the reader in another role."""
     return bool(run.releaser and words.reader) and words.reader != run.releaser and not is_local(words.reader)
+
+
+def _left_in_doubt(run: Summary) -> Effect | None:
+    return run.unsettled[0] if run.state is State.CLOSED and run.in_doubt else None
 
 
 def _action_in_doubt(run: Summary) -> Effect | None:
@@ -164,12 +183,13 @@ def typed_name(run: Summary, action: Effect) -> str:
     return action.name if is_easy and not is_shared else action.key[:SHORT_KEY]
 
 
+def _resolving(words: Words, run: Summary, action: Effect, label: str, outcome: str) -> Button:
+    """It is for this attempt alone, so that an old card cannot send a later one again."""
+    return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
+
+
 def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button, ...]:
-    """Each is for this attempt alone, so that an old card cannot send a later one again."""
-
-    def resolving(label: str, outcome: str) -> Button:
-        return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
-
+    resolving = partial(_resolving, words, run, action)
     skip = resolving("button.skip", "skip")
     if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
         rest = words.button(words("button.send_all"), "handback", run.id, f"@{run.revision}", "send-all")

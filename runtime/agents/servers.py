@@ -17,7 +17,7 @@ from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR, REQUEST_T
 from pydantic_ai import ModelRetry, RunContext, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
 
-from handrail.runtime.faults import secrets_among
+from handrail.storage.secrets import secrets_among
 
 fastmcp.settings.check_for_updates = "off"  # it may have read the environment before we set it
 

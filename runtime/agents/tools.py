@@ -26,6 +26,7 @@ from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, shelv
 from handrail.runtime.values.tool_output import ToolOutput
 from handrail.storage.outside_records import SettledBy
 from handrail.storage.records import CallKind
+from handrail.storage.secrets import blank_json
 
 ATTEMPTS = 3
 SETTLE = 10
@@ -110,7 +111,7 @@ class ToolCall:
         return output
 
     async def _output_of(self, payload: dict[str, Any]) -> ToolOutput:
-        text = receipts.blank_json(json.dumps(payload), self.secrets)
+        text = blank_json(json.dumps(payload), self.secrets)
         payload = json.loads(text)
         field = "result" if "result" in payload else "message"
         result, whole = _as_text(payload.get(field, "")), None

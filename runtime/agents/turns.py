@@ -23,6 +23,7 @@ from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState, Cause
+from handrail.storage.secrets import secrets_among
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Operation
 
@@ -66,7 +67,7 @@ def secrets_of(model: Model) -> Iterator[str]:
     if isinstance(model, FallbackModel):
         yield from (secret for each in model.models for secret in secrets_of(each))
     elif isinstance(key := getattr(getattr(model, "client", None), "api_key", None), str):
-        yield from faults.secrets_among({"key": key, "url": model.base_url or ""})
+        yield from secrets_among({"key": key, "url": model.base_url or ""})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.clock import Duration, to_seconds
 from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
+from handrail.storage.secrets import for_people
 
 MAX_NAME_CHARACTERS = 200
 SHOWN_ARGUMENT_CHARACTERS = 200
@@ -56,6 +57,7 @@ def shown(args: Iterable[Any]) -> str:
     """For someone who must look the action up by hand. A secret shows as its mask."""
     values = (to_jsonable_python(str(arg) if isinstance(arg, File) else arg, bytes_mode="base64") for arg in args)
     text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
+    text = for_people(text)
     return text if len(text) <= SHOWN_ARGUMENT_CHARACTERS else text[: SHOWN_ARGUMENT_CHARACTERS - 1] + "…"
 
 

@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from handrail.runtime import budget
-from handrail.runtime.clock import jump_since
+from handrail.runtime.clock import jump_since, origin_of
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.rehearsal import rehearsal
 from handrail.runtime.replay.live_call import Blocked, LiveCall
@@ -69,7 +69,7 @@ def schedule_retry(call: LiveCall, allowed: int, error: BaseException | None) ->
 
 
 def schedule_pause(call: LiveCall, until: float) -> None:
-    call.record.state, call.record.wake_at, call.record.timed_by = CallState.WAITING, until, call.clock.origin()
+    call.record.state, call.record.wake_at, call.record.timed_by = CallState.WAITING, until, origin_of(call.clock)
 
 
 async def pause(call: LiveCall, *, even_if_held: bool = False) -> None:

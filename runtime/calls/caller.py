@@ -20,7 +20,7 @@ from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.stopping import survey
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records import CallKind
+from handrail.storage.records import CallKind, Resumed
 from handrail.storage.review_records import Pin
 
 
@@ -38,10 +38,13 @@ class Caller:
         scope = self.scope
         if self.journal.surveying:
             look_up = work if kind is CallKind.ACT else None
-            work = self.journal.instead or partial(survey.look_around, scope.watches(), look_up)
+            work = self.journal.instead or partial(survey.look_around, scope, look_up)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         elif self.journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
+        is_resumed = self.journal.run.resumed is Resumed.RUN and not self.journal.surveying
+        if is_resumed and (ended := scope.no_longer_watched()):
+            work = partial(standing.after_a_look, ended, work)
         if not self.journal.surveying and kind is not CallKind.HAND_OVER and (held := claims.around(self.execution)):
             work = partial(claims.holding, held, work)
         return self.execution.call(kind, scope.prefix + name, digest, decode, work, scope.on_record)

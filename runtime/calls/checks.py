@@ -12,6 +12,7 @@ from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState, Cause
+from handrail.storage.secrets import blank, for_people
 from handrail.storage.tables import evidence
 from handrail.storage.transaction import Operation
 
@@ -42,7 +43,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
                 if verdict is True or isinstance(verdict, Evidence):
                     outcome, _ = codec.round_trip(True if verdict is True else verdict.value)
                     return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
-                finding = {"returned": reprlib.repr(verdict)}
+                finding = {"returned": blank(reprlib.repr(verdict))}
             except Unstorable as error:
                 finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
         record.attempts -= 1  # a look that finds nothing is no failed attempt
@@ -68,4 +69,4 @@ def exit_evidence(call: LiveCall, outcome: Any) -> list[Operation[None]]:
 
 def _verdict(call: LiveCall, found: str | None, *, holds: bool = True) -> Operation[None]:
     run_id, now = call.record.run_id, call.clock.now()
-    return lambda tx: evidence.add(tx, run_id, *call.key, holds=holds, value_json=found, at=now)
+    return lambda tx: evidence.add(tx, run_id, *call.key, holds=holds, value_json=found and for_people(found), at=now)

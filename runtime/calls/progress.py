@@ -8,6 +8,7 @@ from handrail.runtime.calls.arguments import MAX_NAME_CHARACTERS
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.storage.records import CallState, Progress
+from handrail.storage.secrets import for_people
 
 RECORDED_WITHIN = 0.25
 
@@ -38,7 +39,7 @@ class Reporter:
         if call and call.record.state is CallState.DONE:  # from a thread that outlived its attempt
             return
         progress = Progress(
-            done=done, total=total, note=str(note)[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
+            done=done, total=total, note=for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
         )
         self._execution.journal.tracker.report(progress, call.key if call else None)
         self._execution.touch(within=RECORDED_WITHIN)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from handrail.runtime import inputs
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.codec import Codec, Unstorable
@@ -90,4 +91,4 @@ def next_wake(expires_at: float | None, remind: float | None, now: float) -> flo
 
 def _stored_answer(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
     stored = calls.find(tx, call.record.run_id, *call.key)
-    return stored.answer if stored else None
+    return inputs.take(tx, stored) if stored and stored.state is CallState.WAITING else None

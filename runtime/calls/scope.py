@@ -1,11 +1,12 @@
 """The task itself, or one item of a batch: the names that its calls get, what it watches, and its approvals."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from handrail.runtime.effects.reality import Watch
+from handrail.runtime.effects.reality import READ_FOR_THE_RECORD, Watch
 from handrail.runtime.effects.standing import Granted
 from handrail.runtime.replay.tracker import Tracker
 
@@ -21,6 +22,7 @@ class Scope:
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)
+    _of_ended_items: deque[Watch] = field(default_factory=lambda: deque(maxlen=READ_FOR_THE_RECORD))
 
     def on_record(self) -> None:
         """One of its calls has been stored."""
@@ -38,6 +40,16 @@ class Scope:
     def watches(self) -> list[Watch]:
         """Those around it and then its own, but not those of other items. An ended one stays, marked as ended."""
         return [*(self.parent.watches() if self.parent else ()), *self._watches.values()]
+
+    def no_longer_watched(self) -> list[Watch]:
+        """Those that have ended, by themselves or with their item."""
+        around = self.parent.no_longer_watched() if self.parent else []
+        return [*around, *self._of_ended_items, *(watch for watch in self._watches.values() if watch.ended)]
+
+    def close(self) -> None:
+        """Its item has ended."""
+        if self.parent:
+            self.parent._of_ended_items += [*self._of_ended_items, *self._watches.values()]
 
     def approvals(self) -> list[Granted]:
         return [*(self.parent.approvals() if self.parent else ()), *self.granted.values()]

@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+from handrail.runtime import inputs
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState
-from handrail.storage.tables import calls, signals
+from handrail.storage.tables import calls
 from handrail.storage.transaction import Tx
 
 
@@ -27,8 +28,4 @@ async def wait_for(expires: float | None, call: LiveCall) -> None:
 
 def _signal_for(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
     stored = calls.find(tx, call.record.run_id, *call.key)
-    if stored is None or stored.answer or stored.state is not CallState.WAITING:
-        return stored.answer if stored else None
-    if given := signals.take(tx, stored.run_id, stored.name, before=stored.wake_at):
-        calls.update(tx, stored, answer=given)
-    return given
+    return inputs.take(tx, stored) if stored and stored.state is CallState.WAITING else None

@@ -21,6 +21,7 @@ from handrail.runtime.cluster.workflow import ACTIVITY, Dispatch
 from handrail.runtime.dispatch import Room, take_settings
 from handrail.runtime.roles import Roles
 from handrail.runtime.stopping.takeovers import Policy
+from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
@@ -58,13 +59,16 @@ class Worker:
         self._polling: worker.Worker | None = None
         self._problem: str | None = None
         self._alarm = Alarm(clock)
+        self._supervisor = Supervisor("The dispatcher")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `one_of_the_workers`. Leaving hands its runs on, and charges them no attempt."""
         await self._store.write(partial(take_settings, self._policy, self._room, self._clock.now()))
         with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
-            loops = [asyncio.create_task(_for_ever(turn)) for turn in (self._serve, self._relay, self._check)]
+            loops = [
+                self._supervisor.start(partial(_for_ever, turn)) for turn in (self._serve, self._relay, self._check)
+            ]
             try:
                 yield
             finally:
@@ -78,7 +82,7 @@ class Worker:
                 await asyncio.wait([*loops, *leaving], timeout=RETRY_SECONDS)
 
     def problem(self) -> str | None:
-        return self._problem
+        return self._problem or self._supervisor.problem()
 
     async def _serve(self) -> None:
         try:
@@ -102,7 +106,7 @@ class Worker:
             disable_eager_activity_execution=True,
         )
         self._note(None)
-        watching = asyncio.create_task(self._watch(client))
+        watching = self._supervisor.start(partial(self._watch, client))
         try:
             await self._polling.run()
         finally:
@@ -215,8 +219,4 @@ class Worker:
 
 async def _for_ever(turn: Callable[[], Awaitable[None]]) -> None:
     while True:
-        try:
-            await turn()
-        except Exception as error:
-            log.error("Cannot dispatch runs: %s", error, exc_info=not isinstance(error, StorageError))
-            await asyncio.sleep(RETRY_SECONDS)
+        await turn()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from handrail.runtime import approvals, states
+from handrail.runtime import approvals, inputs, states
 from handrail.runtime.controls import holding
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
@@ -11,7 +11,7 @@ from handrail.runtime.roles import acts_as, require
 from handrail.runtime.status import open_waits
 from handrail.runtime.values.question import Question
 from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallState, Origin
+from handrail.storage.records import CallKind, CallState, Origin, State
 from handrail.storage.review_records import ReviewState
 from handrail.storage.tables import calls, events, messages, reviews, runs, signals
 
@@ -40,13 +40,11 @@ def signal(name: str, value_json: str, request: Request) -> None:
     request.require_unfinished()
     tx, run, now = request.tx, request.run, request.now
     events.append(tx, run.id, EventKind.SIGNALLED, now, name=name, actor=request.actor)
-    given = {"value": value_json, "actor": request.actor, "at": now}
-    for call in calls.in_state(tx, run.id, CallState.WAITING):
-        is_for_it = (call.kind, call.name) == (CallKind.WAIT_FOR, name)
-        if is_for_it and not call.answer and (call.wake_at is None or now < call.wake_at):
-            calls.update(tx, call, answer=given)
-            return states.wake(tx, run, now)
-    signals.add(tx, run.id, name, given)
+    signals.add(tx, run.id, name, {"value": value_json, "actor": request.actor, "at": now})
+    waiting = [call for call in calls.in_state(tx, run.id, CallState.WAITING) if not call.answer]
+    exact = (inputs.take(tx, call) for call in waiting if (call.kind, call.name) == (CallKind.WAIT_FOR, name))
+    if any(exact) or inputs.deliver_kept(tx, run.id, waiting, is_parked=run.state is State.WAITING):
+        states.wake(tx, run, now)
 
 
 def tell(text: str, origin: Origin | None, request: Request) -> None:

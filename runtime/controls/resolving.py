@@ -3,12 +3,13 @@
 import json
 import unicodedata
 from dataclasses import dataclass
+from typing import Any
 
 from handrail.runtime import loose_ends, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.effects import receipts
 from handrail.runtime.ids import SHORT_KEY
-from handrail.runtime.names import without_items
+from handrail.runtime.names import AGAIN, without_items
 from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
@@ -44,7 +45,13 @@ def resolve(verdict: Verdict, request: Request) -> None:
         raise request.refusal("still_alive", action=action.name)
     was = action.state
     _record(action, verdict, request)
-    detail = {"outcome": verdict.outcome, "was": was, "key": action.key, "receipt": json.loads(action.brief or "null")}
+    detail: dict[str, Any] = {
+        "outcome": verdict.outcome,
+        "was": was,
+        "key": action.key,
+        "receipt": json.loads(action.brief or "null"),
+    }
+    detail |= {"is_final": True} if run.state.final else {}
     tell(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
     if run.state in (State.STOPPED, State.HELD):
         if run.reason and run.reason.detail.get("key") == action.key:
@@ -93,10 +100,14 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def _names_of(action: ActionRecord) -> tuple[str, ...]:
+    return _folded(action.name), _folded(action.name.removesuffix(AGAIN))
+
+
 def _meant(verdict: Verdict, request: Request) -> ActionRecord:
     typed, candidates = verdict.action.strip(), _open_actions(request)
     matching = [action for action in candidates if typed in (action.name, action.key)] or [
-        action for action in candidates if _folded(typed) in ("", _folded(action.name), action.key[:SHORT_KEY])
+        action for action in candidates if _folded(typed) in ("", action.key[:SHORT_KEY], *_names_of(action))
     ]
     if len(matching) == 1:
         return matching[0]
@@ -117,6 +128,7 @@ def _meant(verdict: Verdict, request: Request) -> ActionRecord:
         if (
             request.run.state is State.HELD
             and settled.state is ActionState.NOT_APPLIED
+            and settled.occurrence is not None
             and verdict.outcome != "not-done"
         ):
             return settled
@@ -135,6 +147,7 @@ def _reason_for(action: ActionRecord, current: Reason, hold: Hold | None) -> Rea
         return current
     if action.state is ActionState.UNKNOWN:
         return loose_ends.outcome_unknown(action, "left")
-    detail = {"key": action.key, "arguments": action.arguments}
+    detail: dict[str, Any] = {"key": action.key, "arguments": action.arguments}
+    detail |= {"attempts": action.attempts} if action.attempts else {}
     detail |= {"owner": hold.owner} if hold and hold.guards else {}
     return Reason(cause=Cause.UNCONFIRMED, name=action.name, occurrence=action.occurrence or 0, detail=detail)

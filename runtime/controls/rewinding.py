@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from handrail.runtime import loose_ends, resources, states
+from handrail.runtime import inputs, loose_ends, resources, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.starting import create
 from handrail.runtime.errors import UnknownTask
@@ -17,7 +17,7 @@ from handrail.runtime.telling import tell
 from handrail.runtime.untying import untie
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallRecord, CallState, Cause, Origin, Reason, State
+from handrail.storage.records import CallRecord, CallState, Cause, Origin, Reason, Resumed, State
 from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
 from handrail.storage.transaction import Tx
 
@@ -110,11 +110,15 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
     calls.copy_finished(tx, parent.id, child.id)
-    for table in (actions, evidence, observations, artifacts, messages):
+    for table in (actions, evidence, observations, artifacts, messages, signals):
         table.copy_run(tx, parent.id, child.id)
-    actions.drop_unsent(tx, child.id)  # so that the two never send under one key
+    for call in calls.in_state(tx, parent.id, CallState.WAITING):
+        inputs.give_back(tx, call, child.id)
+    actions.retire_not_applied(tx, child.id)  # so that the two never send under one key
     if target or from_the_top:
         calls.remove_since(tx, child.id, target.asked_after if target else 0)
+    if target or from_the_top or task.version != parent.version:
+        inputs.drop_answers(tx, child.id)
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
     untie(tx, child.id)
@@ -126,7 +130,6 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
     tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:
-        signals.hand_on(tx, parent.id, child.id)
         states.close(tx, parent, now, Reason(cause=Cause.FORKED, detail={"fork": run_name(child.id)}), actor)
     return child.id
 
@@ -146,11 +149,13 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     states.save_checkpoint(tx, run.id, now)
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
         loose_ends.withdraw(tx, run, call, now)
+    if not prefix:
+        inputs.drop_answers(tx, run.id)
     untie(tx, run.id)
     resources.give_up(tx, run.id, now, lambda place: not calls.find(tx, run.id, place.name, place.occurrence))
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
-    states.carry_on(tx, run, now)
+    states.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
     detail = {"kept": actions.count_done(tx, run.id)}
     tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
 

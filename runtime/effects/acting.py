@@ -14,10 +14,10 @@ from handrail.runtime import loose_ends, states
 from handrail.runtime.calls.attempts import attempt_limit, charge, pause, schedule_pause, schedule_retry
 from handrail.runtime.calls.checks import exit_evidence
 from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
-from handrail.runtime.clock import jump_since
+from handrail.runtime.clock import jump_since, origin_of
 from handrail.runtime.effects import reality, receipts, recording
 from handrail.runtime.effects.flight import Flight, Landing, is_in_the_air
-from handrail.runtime.effects.standing import require_standing
+from handrail.runtime.effects.standing import RoleLost, require_roles_in, require_standing
 from handrail.runtime.effects.writes import Action, News, Write
 from handrail.runtime.errors import NotApplied, Overtaken
 from handrail.runtime.faults import task_frames
@@ -103,6 +103,10 @@ class Acting:
         try:
             if await self._store_intent(readings):
                 await self._attempt()
+        except RoleLost as lost:
+            self._take_back(before)
+            call.journal.steps_used -= not action.attempts
+            raise Blocked(lost.reason) from None
         except Overtaken:
             action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
             action.state, action.settled_by = ActionState.SKIPPED, SettledBy.MESSAGE
@@ -143,7 +147,11 @@ class Acting:
     async def _require_confirmation(self) -> None:
         action = self._action
         is_cleared = self._was_unknown or (action.occurrence is not None and action.state is ActionState.NOT_APPLIED)
-        if is_cleared or not self._ledger.might_repeat(action):
+        if is_cleared:
+            return
+        if self._call.repeats:
+            raise await self._await_a_person(**self._call.repeats[1].detail())
+        if not self._ledger.might_repeat(action):
             return
         await asyncio.sleep(0)  # other branches claim their own kept actions first
         if self._ledger.might_repeat(action):
@@ -155,11 +163,13 @@ class Acting:
         if hold and hold.guards and self._action.released != hold.id:
             raise await (self._unknown("handed_back") if self._was_unknown else self._await_a_person(owner=hold.owner))
 
-    async def _await_a_person(self, **detail: str) -> Blocked:
+    async def _await_a_person(self, **detail: Any) -> Blocked:
         action, record = self._action, self._call.record
         action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
-        action.settled_by, action.actor, record.state, record.wake_at = SettledBy.NOBODY, "", CallState.PENDING, None
+        action.settled_by, record.state, record.wake_at = SettledBy.NOBODY, CallState.PENDING, None
+        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
         await self._save()
+        detail |= {"attempts": action.attempts} if action.attempts else {}
         if kept := self._ledger.might_repeat(action):
             detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
@@ -172,21 +182,29 @@ class Acting:
         record.attempts += 1
         action.state, action.settled_by, action.actor = ActionState.SENDING, SettledBy.NOBODY, ""
         action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
-        action.attempts, action.timed_by = action.attempts + 1, self._clock.origin()
+        action.attempts, action.timed_by = action.attempts + 1, origin_of(self._clock)
         action.may_linger = self._write.is_command or not is_async(self._write.invocation.fn)
         action.code_digest, self._own_attempt = call.journal.run.code_digest, action.attempts
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
         heard = None if self._was_unknown else self._write.heard
-        await call.save(partial(recording.store_intent, self._snapshot(), heard), *readings, event=event)
+        roles = partial(require_roles_in, call, self._write.approvals)
+        await call.save(roles, partial(recording.store_intent, self._snapshot(), heard), *readings, event=event)
         # After a freeze or a slow commit, another worker may have outwaited this attempt already.
         is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
         if not (call.abandoned or is_stale):
             return True
+        self._take_back(before)
+        await self._save((EventKind.ACTION_NOT_APPLIED, {"attempt": before.attempts + 1, "by": "pause"}))
+        return False
+
+    def _take_back(self, before: ActionRecord) -> None:
+        """An intent whose attempt has not been made."""
+        action, record = self._action, self._call.record
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
         action.state = ActionState.UNKNOWN if self._was_unknown else ActionState.NOT_APPLIED
         action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
-        await self._save((EventKind.ACTION_NOT_APPLIED, {"attempt": before.attempts + 1, "by": "pause"}))
-        return False
+        action.settled_by, action.actor = before.settled_by, before.actor
+        self._publish()
 
     async def _attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._write.invocation
@@ -267,7 +285,7 @@ class Acting:
         action, timeout = self._action, self._write.invocation.timeout or 0
         if action.ended_at is not None and (jump := jump_since(self._clock, action.timed_by)):
             action.ended_at = min(action.ended_at + max(jump, 0), self._clock.now() + timeout)
-            action.timed_by = self._clock.origin()
+            action.timed_by = origin_of(self._clock)
 
     async def _note_absent(self) -> None:
         action, record = self._action, self._call.record
@@ -312,6 +330,8 @@ class Acting:
             changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
             alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)
         outcome = json.dumps(action.error) if failed else receipts.outcome_of(action)
+        if call.repeats and action.state is ActionState.SKIPPED:  # the task goes on with the first receipt
+            outcome = call.repeats[0].outcome or outcome
         stored = self._storing()
         await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
 

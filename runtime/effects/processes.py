@@ -10,7 +10,7 @@ from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from handrail.runtime.errors import NotApplied, ReportedFailure
-from handrail.runtime.faults import blank
+from handrail.storage.secrets import blank, for_tasks
 
 KEPT_BYTES = 65_536
 """Of the end of each stream."""
@@ -39,7 +39,7 @@ class ShellResult:
     @property
     def last_words(self) -> str:
         streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
-        return (streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:]
+        return blank(streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:]
 
 
 class CommandFailed(ReportedFailure):
@@ -89,7 +89,7 @@ async def run_command(
     finally:
         warden.stdin.close()
         await warden.wait()
-    stdout, stderr = (blank(stream.decode(errors="replace"), secrets) for stream in output.streams.values())
+    stdout, stderr = (for_tasks(stream.decode(errors="replace"), secrets) for stream in output.streams.values())
     return ShellResult(command.get_returncode(), stdout, stderr, output.truncated)
 
 

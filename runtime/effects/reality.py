@@ -1,8 +1,9 @@
 """Watching outside objects, and checking that the world is still as the run saw it."""
 
+import asyncio
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from handrail.runtime.calls.attempts import pause_for
@@ -10,7 +11,6 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.steps import attempt_until_answered, fail
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.runtime.roles import SCHEDULE
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.event_records import EventKind
@@ -22,6 +22,8 @@ ATTEMPTS = 3
 TIMEOUT = 60.0
 MAX_VERSION_CHARACTERS = 200
 SHOWN_DIFFERENCES = 3
+READ_FOR_THE_RECORD = 50
+FOR_THE_RECORD_TIMEOUT = 5.0
 
 
 @dataclass(eq=False)
@@ -57,7 +59,8 @@ class Watch:
         return outcome, self._version(stored)
 
     def noted(self, call: LiveCall, outcome: str, version: str) -> Operation[None]:
-        run_id, expected, now = call.record.run_id, self.version or version, call.clock.now()
+        """Nothing is expected of an object whose watch has ended."""
+        run_id, expected, now = call.record.run_id, version if self.ended else self.version or version, call.clock.now()
         return lambda tx: observations.note(
             tx, run_id, self.name, version=version, expected=expected, value=outcome, at=now
         )
@@ -105,6 +108,29 @@ async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[Non
     return readings
 
 
+async def read_for_the_record(call: LiveCall, watch: Watch) -> tuple[str, str] | None:
+    """Its JSON and its version, or None if it cannot be read. The status then gives the time of the last reading."""
+    watch.fresh = True
+    try:
+        return watch.reading_of(await watch.invocation.attempt(call))
+    except Exception:
+        return None
+
+
+async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> None:
+    """So that people see each object as it is now. What is found blocks nothing, nor does an object that is slow."""
+    unread = [watch for watch in watches if not watch.fresh][-READ_FOR_THE_RECORD:]
+    for watch in watches:
+        watch.fresh = True
+
+    async def read(watch: Watch) -> None:
+        limited = replace(watch, ended=True, invocation=replace(watch.invocation, timeout=FOR_THE_RECORD_TIMEOUT))
+        if reading := await read_for_the_record(call, limited):
+            await call.journal.write(call.journal.entry(), limited.noted(call, *reading))
+
+    await asyncio.gather(*map(read, unread))
+
+
 async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: Callable[[Any], Any]) -> Any:
     """A read that must be answered before the run goes on. `read` interprets the answer."""
     attempt = 0
@@ -116,12 +142,6 @@ async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: C
             if attempt == ATTEMPTS or not invocation.is_temporary(error):
                 raise call.blocked(Cause.REALITY_UNREADABLE, what=what, **invocation.describe(error)) from None
         await pause_for(call, attempt)
-
-
-def require_role(call: LiveCall) -> None:
-    requester, role = call.journal.run.requester, call.journal.started_by
-    if role and not requester.startswith(SCHEDULE) and not call.journal.acts_as(requester, role):
-        raise call.blocked(Cause.ROLE_LOST, person=requester, role=role)
 
 
 def moved(watch: Watch, outcome: str, version: str, call: LiveCall) -> Reason:

@@ -1,7 +1,6 @@
 """Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
 
 import json
-import re
 import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,14 +8,13 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from handrail.runtime.faults import blank
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.secrets import blank_json, for_people
 
 BRIEF_CHARACTERS = 500
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _LOOSE = '{"handrail.loose":'
 _SKIPPED = '{"handrail.skipped":'
 
@@ -24,7 +22,7 @@ _SKIPPED = '{"handrail.skipped":'
 def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
     action.state, action.settled_by, action.actor = ActionState.DONE, by, actor
     action.receipt, action.error = receipt, None
-    shown = receipt if brief is None else json.dumps(brief)
+    shown = for_people(receipt if brief is None else json.dumps(brief))
     action.brief = shown if len(shown) <= BRIEF_CHARACTERS else json.dumps(shown[:BRIEF_CHARACTERS] + "…")
 
 
@@ -36,13 +34,6 @@ def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
         text = json.dumps(f"<{type(value).__name__}>")
     text = blank_json(text, secrets)
     return text if len(text) <= MAX_VALUE_BYTES else json.dumps(text[:BRIEF_CHARACTERS] + "…")
-
-
-def blank_json(text: str, secrets: Iterable[str]) -> str:
-    """Only inside its strings, so that it stays JSON."""
-    if not (secrets := list(secrets)):
-        return text
-    return _STRING.sub(lambda found: json.dumps(blank(json.loads(found[0]), secrets), ensure_ascii=False), text)
 
 
 def outcome_of(action: ActionRecord) -> str:

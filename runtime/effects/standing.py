@@ -3,9 +3,16 @@
 from dataclasses import dataclass
 
 from handrail.runtime.calls.reviews import Approval
-from handrail.runtime.effects.reality import Watch, moved, read_again, require_role
+from handrail.runtime.effects.reality import Watch, moved, read_again, read_those_no_longer_watched
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
-from handrail.storage.records import Cause
+from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of
+from handrail.storage.records import Cause, Reason
+from handrail.storage.transaction import Tx
+
+
+class RoleLost(Exception):
+    def __init__(self, reason: Reason) -> None:
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,29 @@ async def after_resume(watches: list[Watch], granted: list[Granted], work: Work,
     await work(call)
 
 
+async def after_a_look(ended: list[Watch], work: Work, call: LiveCall) -> None:
+    """After a resume, the objects that the run no longer watches are read once too."""
+    await read_those_no_longer_watched(call, ended)
+    await work(call)
+
+
+def require_roles_in(call: LiveCall, granted: list[Granted], tx: Tx) -> None:
+    """With the commit of an intent, since a role may have been taken away while the outside world was being read."""
+    if reason := _lost_role(as_of(tx, call.journal.roles), call, granted):
+        raise RoleLost(reason)
+
+
 def _require_roles(call: LiveCall, granted: list[Granted]) -> None:
-    require_role(call)
+    if reason := _lost_role(call.journal.roles, call, granted):
+        raise Blocked(reason)
+
+
+def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason | None:
+    run, role = call.journal.run, call.journal.started_by
+    if role and not run.requester.startswith(SCHEDULE) and not acts_as(roles, run.requester, role, run):
+        return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason
     for each in granted:
         for person in each.approval.by:
-            if not call.journal.acts_as(person, each.role):
-                raise call.blocked(Cause.APPROVER_LOST, person=person, role=each.role, review=each.approval.id)
+            if not acts_as(roles, person, each.role, run):
+                return call.blocked(Cause.APPROVER_LOST, person=person, role=each.role, review=each.approval.id).reason
+    return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.clock import Clock
+from handrail.runtime.clock import Clock, origin_of
 from handrail.runtime.effects import receipts
 from handrail.runtime.effects.flight import Landing
 from handrail.runtime.effects.processes import ShellResult
@@ -17,6 +17,7 @@ from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.tool_output import ToolOutput
 from handrail.storage.event_records import EventKind
 from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.secrets import blank_json
 
 News = tuple[EventKind, dict[str, Any]]
 
@@ -51,7 +52,7 @@ class Write:
 
     def land(self, action: ActionRecord, landing: Landing, clock: Clock, *, was_unknown: bool) -> News:
         """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
-        action.alive, action.ended_at, action.timed_by = False, clock.now(), clock.origin()
+        action.alive, action.ended_at, action.timed_by = False, clock.now(), origin_of(clock)
         if landing.error is None:
             return self.adopt(action, landing.value, SettledBy.RECEIPT)
         action.error = self.invocation.describe(landing.error)
@@ -66,7 +67,7 @@ class Write:
     def adopt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
         try:
             brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
-            stored = receipts.blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
+            stored = blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
             receipts.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:
             receipts.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)

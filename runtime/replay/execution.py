@@ -2,19 +2,27 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import copy_context
 from functools import partial
+from math import inf
+from types import FrameType
 from typing import Any, NoReturn
 
 from handrail.runtime import loose_ends, states
 from handrail.runtime.activity import Activity
+from handrail.runtime.ids import run_name
+from handrail.runtime.loop_hooks import agent_of, task_owner
 from handrail.runtime.loose_ends import CallKey
+from handrail.runtime.names import AGAIN
+from handrail.runtime.replay.branches import Branches, site_of
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
 from handrail.runtime.replay.outcomes import outcome_of
+from handrail.runtime.replay.repeats import JOINED, CallSite, Repeats, SharedCall
 from handrail.runtime.replay.sequencer import Sequencer
+from handrail.runtime.replay.unawaited import Unawaited
 from handrail.runtime.states import Ending
 from handrail.runtime.telling import tell
 from handrail.runtime.tracing import span
@@ -34,9 +42,8 @@ FINISH_BEFORE_BLOCKING = 1.0
 REPLAYED_BETWEEN_YIELDS = 200
 _REWORDED_FREELY = (CallKind.SAY, CallKind.REVIEW)
 """A changed message is not posted again, and a refusal is not asked for again. Neither is a reason to block."""
-
-_agent_of: ContextVar[asyncio.Task[Any] | None] = ContextVar("agent_of", default=None)
-"""The branch that awaits the agent which this code is part of."""
+_WAITS = (CallKind.SLEEP, CallKind.WAIT_FOR, CallKind.ASK, CallKind.REVIEW)
+_REACH_THE_OUTSIDE = (CallKind.ACT, CallKind.SAY)
 
 
 class Sealed(asyncio.CancelledError):
@@ -48,11 +55,15 @@ def halting(state: State, reason: Reason) -> Ending:
 
 
 class Execution:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, package: str) -> None:
+        """`package` is the one that the task is in."""
         self.journal = journal
+        self.unawaited = Unawaited()
+        self.branches = Branches(self.unawaited.note_started, package)
+        self.repeats = Repeats(self.branches)
         # After a deploy a result that nobody asks for is most likely a removed step, and not worth waiting for.
         patience = 0 if journal.run.code_changed else PATIENCE
-        self.sequencer = Sequencer(journal.sequences, patience=patience, on_quiet=self._park_if_idle)
+        self.sequencer = Sequencer(journal.sequences, self.branches, patience=patience, on_quiet=self._park_if_idle)
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._root: asyncio.Task[None] | None = None
         self._open_calls = 0
@@ -70,6 +81,10 @@ class Execution:
         self._follows_crash = journal.run.interrupted not in (None, Interruption.SHUTDOWN)
         self._position_is_known = False
         self._cancelled_by_stop: list[str] | None = None
+        self._last_due: LiveCall | None = None
+        self._is_off_course = False
+        """The task has made calls in the belief that an action did not happen, which a replay may not make."""
+        self._is_ending = False
 
     @property
     def sealed(self) -> bool:
@@ -84,7 +99,7 @@ class Execution:
             except Exception as error:
                 self.seal(error)
 
-        self._root = asyncio.create_task(root())
+        self._root = self.branches.start(root())
         try:
             ending = await asyncio.shield(self._ending)
         finally:
@@ -123,7 +138,24 @@ class Execution:
 
     def conclude(self, ending: Ending) -> None:
         """The task has come to an end, or to rest. If any branch has blocked, that is what counts."""
-        self.seal(halting(State.BLOCKED, self._blocker) if self._blocker else ending, caught_up=True)
+        reason = self._blocker or (None if self.journal.is_for_a_stop else self.unawaited.first)
+        self.seal(halting(State.BLOCKED, reason) if reason else ending, caught_up=True)
+
+    async def finish_background_actions(self) -> None:
+        """The task has reached its end. An action that it started and left to itself is seen through first."""
+        self.look_for_unawaited_calls()
+        if len(self.branches.alive) == 1 or self.journal.surveying:
+            return
+        self._is_ending = True
+        await self.sequencer.catch_up(due=inf)
+        while actions := self.repeats.in_background():
+            async with actions[0].one_at_a_time:
+                await self.require_open()
+
+    def look_for_unawaited_calls(self, frames: Iterable[FrameType] = ()) -> None:
+        """In the code that is running, and in these frames."""
+        running = filter(None, (entry.frame.live for entry in CallSite.here().stack if entry.frame.is_authors))
+        self.unawaited.look_through([*running, *frames], self.branches.alive)
 
     def block(self, reason: Reason, *, others_go_on: bool = False) -> None:
         """Once the other branches are idle. Unless they may go on, they start nothing new and get only a moment."""
@@ -173,12 +205,12 @@ class Execution:
             raise ValueError(f"Two agents named {prefix[:-1]!r} are running at once. Give each its own name.")
         self._agents.add(prefix)
         self.sequencer.be_patient(PATIENCE, lambda: self._between_calls > 0)
-        token = _agent_of.set(asyncio.current_task())
+        token = agent_of.set(asyncio.current_task())
         try:
             with self.counting_busy(1):
                 yield
         finally:
-            _agent_of.reset(token)
+            agent_of.reset(token)
             self._agents.remove(prefix)
 
     @contextmanager
@@ -225,32 +257,91 @@ class Execution:
         if self.sealed:
             await self._refuse()
         self.require_task_code(kind)
-        record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
-        if record.kind is not kind or (record.digest != digest and kind not in _REWORDED_FREELY):
-            change = "arguments" if record.kind is kind else "kind"
-            await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
-        if not is_new:
-            on_record()
-        self._open_calls += 1
-        self.journal.tracker.started(record)
-        try:
-            if record.sequence is None:
-                call = LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir, on_record=on_record)
-                await self._carry_out(call, work)
-            else:
-                await self._replay(record, record.sequence)
-        finally:
-            self._open_calls -= 1
-            if record.sequence is None and not self.sealed:
-                self.journal.tracker.ended(record)
-            if self._open_calls:
-                self._stir()
+        self.branches.calls_made += 1
+        if kind in JOINED:
+            record = await self._call_or_join(kind, name, digest, work, on_record)
+        else:
+            record, is_new = await self._identify(kind, name, digest)
+            await self._obtain_result(record, is_new, work, on_record)
         if self.sealed:
             await self._refuse()
         try:
             return outcome_of(record, decode)
         except Unstorable as error:
             await self._diverge(record, change="result", asked=kind, error=str(error))
+
+    async def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
+        record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
+        if record.kind is not kind or (record.digest != digest and kind not in _REWORDED_FREELY):
+            change = "arguments" if record.kind is kind else "kind"
+            await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
+        if is_new and kind is not CallKind.ACT and self.repeats.cancelled_in_flight(name):
+            record.provisional = self._is_off_course = True
+        return record, is_new
+
+    async def _call_or_join(
+        self, kind: CallKind, name: str, digest: str, work: Work, on_record: Callable[[], None]
+    ) -> CallRecord:
+        """A call that is joined takes no place of its own in the log, which a replay with no retry would lack."""
+        site, is_new = CallSite.here(), False
+        may_repeat = not self.journal.was_made_here(kind, name, digest, self.sequencer.last_released)
+        if not (may_repeat and (shared := self.repeats.to_join(kind, name, digest, site))):
+            if kind is CallKind.ACT:
+                await self._replay_if_one_has_landed(name)
+            repeats = self.repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
+            record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
+            self.repeats.add(name, shared := SharedCall(record, repeats=repeats))
+        record, is_joined = shared.record, bool(shared.sites)
+        with self.repeats.asking(shared, site):
+            async with shared.one_at_a_time:
+                if shared.worker:
+                    await asyncio.wait([shared.worker])
+                await self._obtain_result(record, is_new, work, on_record, shared)
+        if is_joined and self._is_off_course:
+            self.conclude(states.replay_again)
+        return record
+
+    async def _replay_if_one_has_landed(self, name: str) -> None:
+        """A fallback would double the action that the task gave up. A replay gives the task that one's result."""
+        for call in self.repeats.cancelled_in_flight(name):
+            async with call.one_at_a_time:
+                if call.worker:
+                    await asyncio.wait([call.worker])
+            if call.record.sequence is not None:
+                self.conclude(states.replay_again)
+            await self.require_open()
+
+    async def _obtain_result(
+        self,
+        record: CallRecord,
+        is_new: bool,
+        work: Work,
+        on_record: Callable[[], None],
+        shared: SharedCall | None = None,
+    ) -> None:
+        is_joined = bool(shared and len(shared.sites) > 1)
+        is_counted = not (is_joined and record.sequence)
+        if not is_new:
+            on_record()
+        self._open_calls += 1
+        if is_counted:
+            self.journal.tracker.started(record)
+        try:
+            if record.sequence is None:
+                call = LiveCall(self.journal, record, is_new=is_new, on_suspend=self._stir, on_record=on_record)
+                if shared and shared.repeats:
+                    call.repeats = (shared.repeats, site_of(shared.sites[0].stack))
+                await self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared)
+            elif is_counted:
+                await self._replay(record, record.sequence)
+            else:
+                await self.sequencer.release(record.sequence, alone=self._is_alone())
+        finally:
+            self._open_calls -= 1
+            if record.sequence is None and not self.sealed:
+                self.journal.tracker.ended(record)
+            if self._open_calls:
+                self._stir()
 
     async def _replay(self, record: CallRecord, sequence: int) -> None:
         if sequence % REPLAYED_BETWEEN_YIELDS == 0:
@@ -260,16 +351,28 @@ class Execution:
         finally:
             self.journal.tracker.ended(record)
 
-    async def _carry_out(self, call: LiveCall, work: Work) -> None:
-        answer = call.record.answer
-        await self.sequencer.catch_up(due=answer["at"] if answer else call.record.wake_at)
+    async def _carry_out(self, call: LiveCall, work: Work, shared: SharedCall | None) -> None:
+        record = call.record
+        due = record.answer["at"] if record.answer else record.wake_at
+        await self.sequencer.catch_up(due=due)
+        if record.kind in _REACH_THE_OUTSIDE:
+            self.look_for_unawaited_calls()
+        if self.unawaited.first and not self.journal.is_for_a_stop:
+            self.block(self.unawaited.first)
         if self.sealed:
             await self._refuse()
-        self._tell_of_restart(call.record)
-        call.follows_crash, call.held = self._follows_crash, bool(self._holding)
+        self._tell_of_restart(record)
+        call.follows_crash = self._follows_crash
+        call.held = bool(self._holding) or (self._is_ending and record.kind is not CallKind.ACT)
+        if due is not None and record.kind in _WAITS and due <= call.clock.now():
+            work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self._live[call.key] = call
-        call.worker = worker = asyncio.create_task(self._work(call, work))
+        context = copy_context()
+        context.run(task_owner.set, None)
+        call.worker = worker = asyncio.Task(self._work(call, work), context=context)
         self._workers[worker] = call
+        if shared:
+            shared.worker = worker
         try:
             await call.worked
         except asyncio.CancelledError:
@@ -278,7 +381,7 @@ class Execution:
             raise
         finally:
             del self._live[call.key]
-            self._workers.pop(worker) if worker.done() else worker.add_done_callback(self._workers.pop)
+            self._workers.pop(worker) if worker.done() else worker.add_done_callback(self._forget_worker)
         if call.record.sequence is None or self.sealed:
             await self._refuse()
         if self._follows_crash and not self.journal.surveying:
@@ -302,9 +405,14 @@ class Execution:
         except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
             self.seal(error)
         finally:
+            call.note_decided()
             if not call.worked.done() and not call.suspended:
                 call.worked.set_result(None)
             call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
+
+    def _forget_worker(self, worker: asyncio.Task[None]) -> None:
+        del self._workers[worker]
+        self._stir_if_waiting()
 
     def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
         """The task cancelled the branch, as after a race."""
@@ -312,6 +420,7 @@ class Execution:
         if call.writing:
             return
         worker.cancel()
+        call.note_decided()
         self.journal.withdraw(call.key)
         run, now = self.journal.run, self.journal.clock.now()
 
@@ -335,7 +444,7 @@ class Execution:
         self.write_behind(note)
 
     def _is_alone(self) -> bool:
-        return self._open_calls == 1 and self._root in (asyncio.current_task(), _agent_of.get())
+        return self._open_calls == 1 and self._root in (asyncio.current_task(), agent_of.get())
 
     def _stir(self) -> None:
         self.sequencer.stir()
@@ -345,14 +454,18 @@ class Execution:
             self._stir()
 
     def _park_if_idle(self) -> None:
-        if self._between_calls > 0 or self._stays_for:
+        """No branch can run at this moment. None ever will by itself if every call that is open waits for a wake-up."""
+        if self.sealed or self._between_calls > 0 or self._stays_for or not 0 < len(self._live) == self._open_calls:
             return
-        if self._live and len(self._live) == self._open_calls and all(call.suspended for call in self._live.values()):
-            self._is_parking = True
-            queueing = {key for key, call in self._live.items() if call.is_queueing}
-            self.conclude(
-                partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed)
-            )
+        if not all(call.suspended for call in self._live.values()):
+            return
+        if any(call.writing for call in self._workers.values()):  # the task has cancelled it, and may be joining it
+            return
+        if not self.journal.surveying and self.branches.is_waiting_outside(run_name(self.journal.run.id), self._stir):
+            return
+        self._is_parking = True
+        queueing = {key for key, call in self._live.items() if call.is_queueing}
+        self.conclude(partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed))
 
     async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
         detail |= {"recorded": record.kind, "new_code": self.journal.run.code_changed}
@@ -390,3 +503,17 @@ class Execution:
                 log.warning(
                     "R%d: code is still running %g s after the run paused", self.journal.run.id, WIND_DOWN_SECONDS
                 )
+
+
+async def _after_the_other(earlier: LiveCall | None, work: Work, call: LiveCall) -> None:
+    """Of two waits that fell due while the run was away, the earlier wins, however long it takes to read."""
+    if earlier:
+        await earlier.decided()
+    await work(call)
+
+
+async def _after_saving(work: Work, call: LiveCall) -> None:
+    """Its row was withdrawn when the task cancelled it."""
+    if call.record.state is CallState.WAITING:
+        await call.save()
+    await work(call)

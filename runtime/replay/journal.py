@@ -11,7 +11,7 @@ from handrail.runtime.clock import Clock
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
-from handrail.runtime.roles import Roles, acts_as
+from handrail.runtime.roles import Roles
 from handrail.storage.records import CallKind, CallRecord, CallState, RunRecord
 from handrail.storage.store import Late, Store
 from handrail.storage.tables import calls
@@ -69,8 +69,9 @@ class Journal:
         self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
         self._position_is_stale = False
 
-    def acts_as(self, person: str, role: str) -> bool:
-        return acts_as(self.roles, person, role, self.run)
+    @property
+    def is_for_a_stop(self) -> bool:
+        return self.surveying and not self.instead
 
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]
@@ -78,6 +79,13 @@ class Journal:
     def upcoming(self, name: str, ahead: int = 0) -> CallRecord | None:
         """The record for the task's next call of this name, or for a later one."""
         return self._recorded.get((name, self._occurrences[name] + ahead))
+
+    def was_made_here(self, kind: CallKind, name: str, digest: str, last_released: int) -> bool:
+        """Whether the log has such a call of its own at this point, so that it is not taken for an earlier one."""
+        recorded = self.upcoming(name)
+        if not recorded or recorded.provisional or (kind is not CallKind.ACT and recorded.sequence is None):
+            return False
+        return (recorded.kind, recorded.digest) == (kind, digest) and recorded.asked_after <= last_released
 
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """The record for the task's next call of this name, and whether it is new."""

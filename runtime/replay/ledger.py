@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from handrail.runtime.clock import Alarm
 from handrail.runtime.loose_ends import CallKey
-from handrail.runtime.names import may_concern_the_same, without_items
+from handrail.runtime.names import AGAIN, may_concern_the_same, without_items
 from handrail.storage.outside_records import ActionRecord, ActionState
 from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunRecord
 
@@ -26,6 +26,7 @@ class Ledger:
         }
         """Kept from other code, or from the handling of a failure, so a new action under any name may repeat one."""
         harmless = {key for key, action in self._tied.items() if not _counts(action)}
+        harmless |= {key for key, action in self._tied.items() if action.name.endswith(AGAIN) and not action.attempts}
         acts = ((call.name, call.occurrence) for call in recorded if call.kind is CallKind.ACT)
         self._unmatched = dict.fromkeys(key for key in acts if key not in harmless)
         self._unknown = {action.key for action in actions if action.state is ActionState.UNKNOWN}
@@ -43,8 +44,10 @@ class Ledger:
 
     def action_for(self, call: CallRecord, arguments: str) -> ActionRecord:
         """The call's own; else a kept one of that name and those arguments, each once; else a new one."""
-        if action := self._tied.pop((call.name, call.occurrence), None):
-            return action
+        key = (call.name, call.occurrence)
+        return self._tied.get(key) or self._tied.setdefault(key, self._kept_or_new(call, arguments))
+
+    def _kept_or_new(self, call: CallRecord, arguments: str) -> ActionRecord:
         if same := self._untied.get((call.name, call.digest)):
             action = same.popleft()
             self._unaccounted.pop(action.key, None)

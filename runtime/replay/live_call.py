@@ -7,6 +7,7 @@ from typing import Any
 
 from handrail.runtime.clock import Alarm
 from handrail.runtime.replay.journal import Journal
+from handrail.runtime.task_source import Site
 from handrail.runtime.telling import tell
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallRecord, CallState, Cause, Reason
@@ -57,10 +58,14 @@ class LiveCall:
         self.held = False
         """The run is about to block, so nothing new may start."""
         self.abandoned = False
+        self.repeats: tuple[CallRecord, Site] | None = None
+        """For an action in a block that is being retried: the equal one that is done, and the line of both."""
         self.worker: asyncio.Task[Any] | None = None
         self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """What the task awaits in place of the worker, which cancelling the task must not reach."""
         self._alarm: Alarm | None = None
+        self._is_decided = False
+        self._on_decided: asyncio.Event | None = None
         self._on_suspend = on_suspend
         self._on_record = on_record
 
@@ -117,11 +122,23 @@ class LiveCall:
     async def suspend(self, until: float | None) -> None:
         """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""
         self.suspended = True
+        self.note_decided()
         self._on_suspend()
         try:
             await self.alarm.wait(until=until)
         finally:
             self.suspended = False
+
+    async def decided(self) -> None:
+        """Returns once it has its place in the order of completion, or has turned out not to be ready."""
+        if not self._is_decided:
+            self._on_decided = asyncio.Event()
+            await self._on_decided.wait()
+
+    def note_decided(self) -> None:
+        self._is_decided = True
+        if self._on_decided:
+            self._on_decided.set()
 
     def blocked(self, cause: Cause, **detail: Any) -> Blocked:
         return Blocked(Reason(cause=cause, name=self.record.name, occurrence=self.record.occurrence, detail=detail))
@@ -130,3 +147,4 @@ class LiveCall:
         self.record.state, self.record.outcome, self.record.wake_at = state, outcome, None
         self.record.sequence = self.journal.next_sequence()
         self.journal.tracker.ended(self.record)
+        self.note_decided()

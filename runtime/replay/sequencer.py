@@ -4,16 +4,19 @@ import asyncio
 import heapq
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from itertools import count
 from math import inf
 from operator import itemgetter
 
-SETTLING_TURNS = 10
-"""Turns of the event loop for the task to react to a result. Leaving one `gather` and entering another takes four."""
+from handrail.runtime.replay.branches import Branches
+
 MOST_EXTENSIONS = 120
 
 
 class Sequencer:
-    def __init__(self, recorded: Iterable[int], *, patience: float, on_quiet: Callable[[], None]) -> None:
+    def __init__(
+        self, recorded: Iterable[int], branches: Branches, *, patience: float, on_quiet: Callable[[], None]
+    ) -> None:
         """`patience` is how long to wait, once, for a branch that is busy outside any call before skipping its turn.
 
         `on_quiet` is called when the task has reacted to everything and there is nothing to hand it.
@@ -25,9 +28,11 @@ class Sequencer:
         self._extensions = 0
         self._on_quiet = on_quiet
         self._loop = asyncio.get_running_loop()
-        self._ready: list[tuple[int, asyncio.Future[None]]] = []
+        self._ready: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = count()
+        """Orders the callers that have joined one call, and so ask for the same result."""
         self._held: list[tuple[float, asyncio.Future[None]]] = []
-        self._turns_left = 0
+        self._branches = branches
         self._timer: asyncio.TimerHandle | None = None
         self._gone_live = False
         self._closed = False
@@ -42,7 +47,7 @@ class Sequencer:
             self._mark_released(sequence)
             return
         turn = self._loop.create_future()
-        heapq.heappush(self._ready, (sequence, turn))
+        heapq.heappush(self._ready, (sequence, next(self._arrivals), turn))
         self.stir()
         await turn
 
@@ -63,32 +68,26 @@ class Sequencer:
 
     def stir(self) -> None:
         """The task has just done something, or is about to: let it settle before anything more happens."""
-        if not self._turns_left:
-            self._loop.call_soon(self._count_down)
-        self._turns_left = SETTLING_TURNS
+        if not self._closed:
+            self._branches.when_settled(self._advance)
 
     def close(self) -> None:
         self._closed = True
         self._stop_timer()
-        for _, turn in [*self._held, *self._ready]:
+        for turn in [each[1] for each in self._held] + [each[2] for each in self._ready]:
             turn.cancel()
 
-    def _count_down(self) -> None:
-        self._turns_left -= 1
-        if self._turns_left:
-            self._loop.call_soon(self._count_down)
-        elif not self._closed:
-            self._advance()
-
     def _advance(self) -> None:
-        while self._ready and self._ready[0][1].cancelled():
+        if self._closed:
+            return
+        while self._ready and self._ready[0][-1].cancelled():
             self._unreleased.pop(heapq.heappop(self._ready)[0], None)
         self._held = [(due, turn) for due, turn in self._held if not turn.cancelled()]
         stalled = self._skips_ahead(self._ready[0][0]) if self._ready else bool(self._held and self._unreleased)
         if stalled and self._patience:
             self._timer = self._timer or self._loop.call_later(self._patience, self._lose_patience)
         elif self._ready:
-            sequence, turn = heapq.heappop(self._ready)
+            sequence, _, turn = heapq.heappop(self._ready)
             self._mark_released(sequence)
             turn.set_result(None)
             self.stir()

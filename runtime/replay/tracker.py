@@ -83,6 +83,10 @@ class Tracker:
             self._count_step(without_items(call.name))
         if call.kind is CallKind.ACT:
             self._acted_since_evidence, self._last_action, follows_actions = True, call.sequence or 0, True
+            for batch in self._batches[::-1]:
+                if call.name.startswith(f"{batch.name}["):
+                    batch.landed += 1
+                    break
         if call.kind is CallKind.VERIFY or notes.get("evidence"):
             self._verified += 1
             if follows_actions:  # a check that began before an action ended says nothing about it

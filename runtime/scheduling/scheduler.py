@@ -1,20 +1,17 @@
 """One timer for all schedules, set for whichever is next."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.scheduling import firings
+from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.task import Task
-from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import schedules
 from handrail.storage.transaction import Signal, Tx
-
-log = logging.getLogger(__name__)
 
 LOOK_AT_THE_CLOCK = 30.0
 """A timer does not notice that the machine has slept, or that its clock has been set."""
@@ -32,6 +29,7 @@ class Scheduler:
         self._chat_of = chat_of
         self._alarm = Alarm(clock)
         self._has_queued = False
+        self._supervisor = Supervisor("The scheduler")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -40,13 +38,16 @@ class Scheduler:
             yield
             return
         await self.catch_up()
-        loop = asyncio.create_task(self._loop())
+        loop = self._supervisor.start(self._loop)
         try:
             with self._store.listening(Signal.STATE, self._on_move):
                 yield
         finally:
             loop.cancel()
             await asyncio.wait([loop])
+
+    def problem(self) -> str | None:
+        return self._supervisor.problem()
 
     async def catch_up(self) -> float | None:
         """Fires whatever is due. Returns when the next one is."""
@@ -57,12 +58,8 @@ class Scheduler:
 
     async def _loop(self) -> None:
         while True:
-            try:
-                next_at = await self.catch_up()
-                await self._alarm.wait(until=next_at, poll=LOOK_AGAIN if self._has_queued else LOOK_AT_THE_CLOCK)
-            except StorageError as error:
-                log.error("Schedules are waiting for the database: %s", error)
-                await self._alarm.wait(poll=LOOK_AGAIN)
+            next_at = await self.catch_up()
+            await self._alarm.wait(until=next_at, poll=LOOK_AGAIN if self._has_queued else LOOK_AT_THE_CLOCK)
 
     def _on_move(self, _: str) -> None:
         if self._has_queued:

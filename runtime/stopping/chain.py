@@ -10,6 +10,7 @@ from typing import Any
 from handrail.runtime import states
 from handrail.runtime.activity import Activity
 from handrail.runtime.clock import Clock
+from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.event_records import EventKind
@@ -40,7 +41,7 @@ class Chain:
             store.write(partial(self._announce, cancelled, going, clock.now())).add_done_callback(
                 asyncio.Future.exception
             )
-        self._watchdog = asyncio.create_task(self._watch(clock.now()))
+        self._watchdog = Supervisor(f"The watch on the stop of R{claimed.id}").start(partial(self._watch, clock.now()))
 
     async def finish(self, look_around: Callable[[], Awaitable[dict[str, Any]]]) -> None:
         """`look_around` gives what the report needs beside the records. After a shutdown, the next start does this."""

@@ -1,12 +1,12 @@
 """The replay that a stop makes. It starts nothing: it looks up unknown actions and reads the watched objects."""
 
 import json
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from handrail.runtime import approvals
-from handrail.runtime.effects.reality import Watch
+from handrail.runtime.calls.scope import Scope
+from handrail.runtime.effects.reality import Watch, read_for_the_record, read_those_no_longer_watched
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Held, LiveCall, Work
 from handrail.storage.outside_records import ActionState
@@ -28,16 +28,16 @@ def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
     return bool(is_for_operators or has_unknown or run.position.batches or observations.latest(tx, run.id, 1))
 
 
-async def look_around(watches: list[Watch], look_up: Work | None, call: LiveCall) -> None:
+async def look_around(scope: Scope, look_up: Work | None, call: LiveCall) -> None:
     """In place of a call's own work. An action that turns out to be done lets the task go on to its next call."""
     if look_up:
         await look_up(call)
         if call.record.sequence is not None:
             return
-    for watch in watches:
+    for watch in scope.watches():
         if not (watch.ended or watch.fresh):
-            watch.fresh = True
             await _read(watch, call)
+    await read_those_no_longer_watched(call, scope.no_longer_watched())
     raise Held
 
 
@@ -54,10 +54,7 @@ def item_list(journal: Journal, unknown: list[str]) -> str:
 
 
 async def _read(watch: Watch, call: LiveCall) -> None:
-    reading = None
-    with suppress(Exception):  # the report gives the time at which it was last read
-        reading = watch.reading_of(await watch.invocation.attempt(call))
-    if reading:
+    if reading := await read_for_the_record(call, watch):
         run, was, now = call.journal.run, json.loads(watch.version), call.clock.now()
         writes: list[Operation[Any]] = [watch.noted(call, *reading)]
         if reading[1] != watch.version and not watch.changing:

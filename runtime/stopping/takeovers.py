@@ -41,6 +41,13 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
     begin(tx, runs.get(tx, run.id), now, hold)
 
 
+def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> None:
+    """Of its package. One that has failed may still arrive."""
+    assert run.hold, "only a held run has a package"
+    runs.update(tx, run.id, hold=run.hold.model_copy(update={"delivery": "sent" if is_delivered else "failed"}))
+    tell(tx, run, EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED, now, {"hold": run.hold.id})
+
+
 def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:
     """The wake-up of a run that only a person can move."""
     wake_at = None

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -14,6 +15,9 @@ from pydantic_core import to_json
 
 from handrail.runtime.values.files import MARK, with_files
 from handrail.runtime.values.shapes import Shape, shape_of
+from handrail.storage.secrets import for_tasks
+
+log = logging.getLogger(__name__)
 
 MAX_VALUE_BYTES = 1_000_000
 SECRET_TYPES = (SecretStr, SecretBytes, Secret)
@@ -60,7 +64,10 @@ class Codec:
             )
         if _MASK in wrapped and any(secrets_in(self._adapter.dump_python(valid))):
             raise Unstorable("it holds a secret, and secrets are never stored. Read it in the step that uses it")
-        return wrapped[1:-1].decode()
+        # Here as well as at the database, so that the task gets the same value now as on a replay.
+        if (blanked := for_tasks(text := wrapped[1:-1].decode())) != text:
+            log.warning("A value holds a secret from the settings, which is blanked. Read it in the step that uses it")
+        return blanked
 
     def decode(self, text: str) -> Any:
         try:

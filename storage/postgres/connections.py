@@ -141,7 +141,7 @@ class Writer(Connection):
 async def listen(conninfo: str, own_name: str, hear: Callable[[Signals], None]) -> None:
     """What is missed while the server is away is made up for by polling."""
     while True:
-        with suppress(psycopg.Error, ValueError):  # anyone may notify the channel
+        with suppress(psycopg.Error, ValueError, TypeError):  # anyone may notify the channel
             async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as connection:
                 await connection.execute(f"LISTEN {CHANNEL}")
                 async for notification in connection.notifies():

@@ -66,6 +66,9 @@ class Postgres:
                 raise StorageError("it has no records yet. Check `database`, or start the service")
             return session.read(operation)
 
+    def probe(self, tx: Tx) -> None:
+        """Every commit writes its writer's row."""
+
     def examine(self) -> int:
         with self.session() as session:
             return len(migrations.after(schema.applied(session) or 0))

@@ -5,6 +5,7 @@ import hashlib
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -70,9 +71,16 @@ async def hold(conninfo: str, purpose: str, refusal: str, shared: bool, retake: 
     except psycopg.Error as error:
         raise unreachable(error) from None
     keeping = asyncio.create_task(keep())
+    keeping.add_done_callback(partial(_lose_if_it_died, purpose, lost))
     try:
         yield lost
     finally:
         keeping.cancel()
         await asyncio.wait([keeping])
         await connection.close()
+
+
+def _lose_if_it_died(purpose: str, lost: asyncio.Event, keeping: asyncio.Task[None]) -> None:
+    if not keeping.cancelled() and (error := keeping.exception()):
+        log.error("The lock %r is no longer being kept", purpose, exc_info=error)
+        lost.set()

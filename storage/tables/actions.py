@@ -17,6 +17,9 @@ _SAVE = (
     + ", ".join(f"{column} = excluded.{column}" for column in (*_COLUMNS[2:], "number"))
     + " WHERE actions.number IS NULL"
 )
+_TIED = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
+_WORTH_SHOWING = "(state <> 'not_applied' OR attempts > 0)"
+MOST_COUNTED = 20_000
 _SHOWN = ", ".join("brief" if name == "receipt" else name for name in Effect.model_fields)
 
 
@@ -48,9 +51,8 @@ def latest_named(tx: Tx, run_id: int, name_or_key: str) -> ActionRecord | None:
 
 def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
     """The kept ones, and those whose call has no result yet."""
-    unfinished = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
     clause = (
-        f"LEFT JOIN calls ON {unfinished} WHERE actions.run_id = ? "
+        f"LEFT JOIN calls ON {_TIED} WHERE actions.run_id = ? "
         "AND (kept = 1 OR (actions.occurrence IS NOT NULL AND (sequence IS NULL OR number IS NULL))) "
         "ORDER BY number IS NULL, number, at"
     )
@@ -59,10 +61,11 @@ def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
 
 def keep_those_untied(tx: Tx, run_id: int) -> None:
     """The actions whose calls have just left the replay log."""
-    tied = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
-    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
+    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {_TIED})"
     _actions.update(tx, untied, run_id, occurrence=None, kept=1)
-    tx.execute("DELETE FROM actions WHERE run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'", run_id)
+    unconfirmed = "run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'"
+    tx.execute(f"DELETE FROM actions WHERE {unconfirmed} AND attempts = 0", run_id)
+    _actions.update(tx, unconfirmed, run_id, state=ActionState.NOT_APPLIED)
 
 
 def unclaimed(tx: Tx, run_id: int) -> list[ActionRecord]:
@@ -86,15 +89,33 @@ def release_all(tx: Tx, run_id: int) -> None:
 
 def take_back_releases(tx: Tx, run_id: int) -> None:
     released = "run_id = ? AND number IS NULL AND state = 'not_applied' AND released <> 0 AND occurrence IS NOT NULL"
-    _actions.update(tx, released, run_id, state=ActionState.UNCONFIRMED, released=0, settled_by="", actor="")
+    _actions.update(tx, f"{released} AND attempts = 0", run_id, actor="")
+    _actions.update(tx, released, run_id, state=ActionState.UNCONFIRMED, released=0, settled_by="")
 
 
 def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> ActionRecord | None:
     return _actions.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
 
 
-def drop_unsent(tx: Tx, run_id: int) -> None:
-    tx.execute("DELETE FROM actions WHERE run_id = ? AND state IN ('not_applied', 'unconfirmed')", run_id)
+def retire_not_applied(tx: Tx, run_id: int) -> None:
+    """None of their keys is used again. An attempt that was made stays on record."""
+    not_applied = "run_id = ? AND state IN ('not_applied', 'unconfirmed')"
+    tx.execute(f"DELETE FROM actions WHERE {not_applied} AND attempts = 0", run_id)
+    _actions.update(tx, not_applied, run_id, state=ActionState.NOT_APPLIED, occurrence=None, kept=0)
+
+
+def ahead_of_the_log(tx: Tx, run_id: int, limit: int) -> list[str]:
+    """The names of those that were sent or decided, and whose results the task has not had. `limit` of each sort."""
+    finished = f"SELECT 1 FROM calls WHERE {_TIED} AND calls.state = 'done'"
+    ahead = f"(kept = 1 OR occurrence IS NOT NULL) AND NOT EXISTS ({finished})"
+    columns = "SELECT run_id, name, occurrence, kept FROM actions WHERE run_id = ?"
+    done = f"{columns} AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
+    others = f"{columns} AND number IS NULL AND (attempts > 0 OR state = 'skipped') ORDER BY state DESC LIMIT ?"
+    return [
+        name
+        for latest in (done, others)
+        for name in tx.column(f"SELECT name FROM ({latest}) AS actions WHERE {ahead}", run_id, limit)
+    ]
 
 
 def left_unknown(tx: Tx, task: str, unique_key: str | None) -> ActionRecord | None:
@@ -130,7 +151,25 @@ def latest_done(tx: Tx, run_id: int, limit: int) -> list[Effect]:
 
 
 def shown_in_state(tx: Tx, run_id: int, state: ActionState, limit: int) -> list[Effect]:
-    return _effects(tx, "run_id = ? AND number IS NULL AND state = ? ORDER BY at LIMIT ?", run_id, state, limit)
+    where = f"run_id = ? AND number IS NULL AND state = ? AND {_WORTH_SHOWING} ORDER BY at LIMIT ?"
+    return _effects(tx, where, run_id, state, limit)
+
+
+def count_by_state(tx: Tx, run_id: int) -> dict[ActionState, int]:
+    """Of those that are not done, and that `shown_in_state` gives. Those in doubt are the first to be counted."""
+    rows = f"SELECT state FROM actions WHERE run_id = ? AND number IS NULL AND {_WORTH_SHOWING} ORDER BY state DESC"
+    counts = tx.rows(f"SELECT state, count(*) FROM ({rows} LIMIT ?) AS open GROUP BY state", run_id, MOST_COUNTED)
+    return {ActionState(state): count for state, count in counts}
+
+
+def mentions(tx: Tx, run_id: int, text: str, limit: int) -> list[str]:
+    """The names, arguments and receipts that contain this text, among `limit` done actions and as many others."""
+    words = "SELECT name || ' ' || arguments || ' ' || coalesce(brief, '') AS words FROM actions WHERE run_id = ? AND"
+    found = []
+    for which in ("number IS NOT NULL ORDER BY number DESC", "number IS NULL"):
+        query = f"SELECT words FROM ({words} {which} LIMIT ?) AS latest WHERE lower(words) LIKE ?"
+        found += tx.column(query, run_id, limit, f"%{text}%")
+    return found
 
 
 def _effects(tx: Tx, where: str, *parameters: Any) -> list[Effect]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Generic
 
 from handrail.storage.event_records import Event
@@ -9,6 +10,7 @@ from handrail.storage.outside_records import Artifact, EvidenceRecord
 from handrail.storage.records import State
 from handrail.storage.review_records import Review
 from handrail.storage.tables import events, reviews
+from handrail.storage.tables.runs import CLOSED_IN_DOUBT
 from handrail.storage.transaction import Record, Result, Table, Tx, placeholders
 
 NEWEST = 2**62
@@ -63,13 +65,15 @@ def run_ids(tx: Tx, sight: Sight | None, state: State | None, before: int, limit
 
 
 def ids_awaiting_a_person(tx: Tx, sight: Sight | None, before: int, limit: int) -> list[int]:
-    """Blocked, with the operators, or with a review or a question open."""
-    return _newest(tx, sight, _AWAITS_A_PERSON, [], before, limit)
+    """Blocked, with the operators, with a review or a question open, or closed with an action in doubt."""
+    found = (_newest(tx, sight, where, [], before, limit) for where in (_AWAITS_A_PERSON, CLOSED_IN_DOUBT))
+    return sorted(chain(*found), reverse=True)[:limit]
 
 
 def count_awaiting_a_person(tx: Tx, sight: Sight | None) -> int:
     visible, values = _visible(sight)
-    return int(tx.value(f"SELECT count(*) FROM runs WHERE {visible} AND {_AWAITS_A_PERSON}", *values))
+    counts = (f"SELECT count(*) FROM runs WHERE {visible} AND {where}" for where in (_AWAITS_A_PERSON, CLOSED_IN_DOUBT))
+    return sum(tx.value(count, *values) for count in counts)
 
 
 def count_live(tx: Tx, sight: Sight | None) -> dict[str, int]:

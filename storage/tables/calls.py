@@ -110,3 +110,7 @@ def in_state(tx: Tx, run_id: int, state: CallState, limit: int = ALL) -> list[Ca
     """The running, or the waiting, calls, oldest first."""
     # The state is spelled out so that the planner can use the partial index.
     return _calls.select(tx, f"WHERE run_id = ? AND state = '{state}' ORDER BY started_at LIMIT ?", run_id, limit)
+
+
+def count_waiting(tx: Tx, run_id: int) -> int:
+    return int(tx.value("SELECT count(*) FROM calls WHERE run_id = ? AND state = 'waiting'", run_id))

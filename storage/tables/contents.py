@@ -13,6 +13,7 @@ class Contents(NamedTuple):
     observations: bool
     artifacts: bool
     reviews: bool
+    signals: bool
 
 
 _OPEN_CALLS = "calls WHERE (state = 'running' OR state = 'waiting') AND"

@@ -51,16 +51,19 @@ def latest(tx: Tx, run_id: int, limit: int, before: int | None = None) -> list[E
 
 
 def latest_news(tx: Tx, run_id: int, limit: int) -> list[Event]:
-    """Oldest first, without the checkpoints, which only sum up the others."""
-    return _events.select(tx, "WHERE run_id = ? AND kind <> 'checkpoint' ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
+    """Oldest first, without those that only sum up or confirm the others."""
+    news = "kind NOT IN ('checkpoint', 'package_sent')"
+    return _events.select(tx, f"WHERE run_id = ? AND {news} ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
 
 
 def after(tx: Tx, run_id: int, event_id: int, limit: int) -> list[Event]:
     return _events.select(tx, "WHERE run_id = ? AND id > ? ORDER BY id LIMIT ?", run_id, event_id, limit)
 
 
-def last_of_kind(tx: Tx, run_id: int, kind: EventKind) -> Event:
-    [event] = _events.select(tx, "WHERE run_id = ? AND kind = ? ORDER BY id DESC LIMIT 1", run_id, kind)
+def last_of_kind(tx: Tx, run_id: int, kind: EventKind, before: int = 2**62) -> Event:
+    [event] = _events.select(
+        tx, "WHERE run_id = ? AND kind = ? AND id < ? ORDER BY id DESC LIMIT 1", run_id, kind, before
+    )
     return event
 
 

@@ -19,6 +19,10 @@ def untold_events(tx: Tx, limit: int) -> list[int]:
     return tx.column("SELECT event_id FROM notices WHERE event_id IS NOT NULL ORDER BY event_id LIMIT ?", limit)
 
 
+def is_untold(tx: Tx, event_id: int) -> bool:
+    return bool(tx.rows("SELECT 1 FROM notices WHERE event_id = ?", event_id))
+
+
 def take(tx: Tx, event_id: int) -> bool:
     """False if it has been taken already."""
     return tx.execute("DELETE FROM notices WHERE event_id = ?", event_id) > 0

@@ -46,6 +46,13 @@ def question_attempted_at(tx: Tx, chat: str, question_id: int) -> float | None:
     return item.attempted_at if item and item.question_id == question_id else None
 
 
+def queued_at(tx: Tx, chat: str, question_id: int) -> float | None:
+    at: float | None = tx.value(
+        "SELECT min(created_at) FROM outbox WHERE chat = ? AND question_id = ?", chat, question_id
+    )
+    return at
+
+
 def last_person_in(tx: Tx, chat: str) -> str | None:
     person: str | None = tx.value(
         "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1", chat

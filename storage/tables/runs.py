@@ -7,6 +7,9 @@ from handrail.storage.transaction import Signal, Table, Tx, placeholders
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
 _data = Table("run_data", RunData, json_columns=("carried",))
 
+CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AND state || '' = 'closed'"
+"""The idle `|| ''` keeps the planner from going through every closed run."""
+
 
 def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> int:
     run_id = _runs.insert(
@@ -170,6 +173,21 @@ def wake_those_held_up(tx: Tx, now: float, failed_since: float) -> None:
 def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
     """The latest live runs that are with the operators, or have been."""
     return _runs.select(tx, "WHERE hold IS NOT NULL AND live = 1 ORDER BY id DESC LIMIT ?", limit)
+
+
+def closed_in_doubt(tx: Tx, limit: int) -> list[RunRecord]:
+    """The latest that were closed with an action whose outcome is still unknown."""
+    return _runs.select(tx, f"WHERE {CLOSED_IN_DOUBT} ORDER BY id + 0 DESC LIMIT ?", limit)
+
+
+def held_undelivered(tx: Tx) -> list[RunRecord]:
+    """Those that no operator has claimed, and whose package is not known to have been posted."""
+    held = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold NOT LIKE '%\"delivery\": \"sent\"%'"
+    return [run for run in _runs.select(tx, f"WHERE {held}") if run.hold and not run.hold.owner]
+
+
+def input_start(tx: Tx, run_id: int, characters: int) -> str:
+    return str(tx.value("SELECT substr(input, 1, ?) FROM run_data WHERE run_id = ?", characters, run_id))
 
 
 def newest(tx: Tx, limit: int) -> list[RunRecord]:

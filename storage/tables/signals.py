@@ -1,20 +1,52 @@
+"""Signals, and answers, that no call has taken yet."""
+
 import json
 from math import inf
 from typing import Any
 
-from handrail.storage.transaction import Tx
+from pydantic import BaseModel
+
+from handrail.storage.transaction import Table, Tx
+
+
+class Kept(BaseModel):
+    id: int
+    name: str
+    given: dict[str, Any]
+    at: float
+
+
+_signals = Table("signals", Kept, json_columns=("given",))
 
 
 def add(tx: Tx, run_id: int, name: str, given: dict[str, Any]) -> None:
-    tx.execute("INSERT INTO signals (run_id, name, given, at) VALUES (?, ?, ?, ?)", run_id, name, given, given["at"])
+    _signals.insert(tx, run_id=run_id, name=name, given=given, at=given["at"])
 
 
 def take(tx: Tx, run_id: int, name: str, before: float | None) -> dict[str, Any] | None:
     """The oldest of that name, if it came before that time."""
-    oldest = "SELECT min(id) FROM signals WHERE run_id = ? AND name = ? AND at < ?"
+    oldest = "SELECT id FROM signals WHERE run_id = ? AND name = ? AND at < ? ORDER BY at, id LIMIT 1"
     given = tx.value(f"DELETE FROM signals WHERE id = ({oldest}) RETURNING given", run_id, name, before or inf)
     return json.loads(given) if given else None
 
 
-def hand_on(tx: Tx, source: int, target: int) -> None:
-    tx.execute("UPDATE signals SET run_id = ? WHERE run_id = ?", target, source)
+def of_run(tx: Tx, run_id: int, limit: int) -> list[Kept]:
+    """Oldest first."""
+    return _signals.select(tx, "WHERE run_id = ? ORDER BY at, id LIMIT ?", run_id, limit)
+
+
+def names(tx: Tx, run_id: int, limit: int) -> list[str]:
+    return tx.column("SELECT DISTINCT name FROM signals WHERE run_id = ? ORDER BY name LIMIT ?", run_id, limit)
+
+
+def update(tx: Tx, kept: Kept, given: dict[str, Any]) -> None:
+    _signals.update(tx, "id = ?", kept.id, given=given)
+
+
+def remove(tx: Tx, kept: Kept) -> None:
+    tx.execute("DELETE FROM signals WHERE id = ?", kept.id)
+
+
+def copy_run(tx: Tx, source: int, target: int) -> None:
+    copied = "SELECT ?, name, given, at FROM signals WHERE run_id = ? ORDER BY id"
+    tx.execute(f"INSERT INTO signals (run_id, name, given, at) {copied}", target, source)

@@ -1,0 +1,32 @@
+"""What is left of a run's plan. Its position is as of the last replay, and an action's row may have moved on since."""
+
+from collections import Counter
+
+from pydantic import BaseModel
+
+from handrail.storage.records import RunRecord
+from handrail.storage.tables import actions
+from handrail.storage.transaction import Tx
+
+SEARCHED = 50
+
+
+class Remaining(BaseModel):
+    """Of the plan. No action that has been sent, skipped or attested is among it."""
+
+    names: list[str]
+    """The next few."""
+    count: int
+
+
+def remaining_in(tx: Tx, run: RunRecord, *, has_actions: bool) -> Remaining:
+    position, names = run.position, []
+    passed = actions.ahead_of_the_log(tx, run.id, SEARCHED) if has_actions and position.planned_next else []
+    unticked, batches = Counter(passed), {name.partition("[")[0] for name in passed if "]/" in name}
+    batches |= {batch.name for batch in position.batches if batch.landed or batch.begun}
+    for name in position.planned_next:
+        unticked[name] -= 1
+        if unticked[name] < 0 and name not in batches:
+            names.append(name)
+    unnamed = position.planned - position.planned_done - len(position.planned_next)
+    return Remaining(names=names, count=len(names) + unnamed)

@@ -1,0 +1,117 @@
+"""Where task code is, read from its frames."""
+
+import asyncio
+import dis
+import gc
+import inspect
+import sysconfig
+from collections.abc import Iterator
+from types import AsyncGeneratorType, CoroutineType, FrameType
+from typing import Any, NamedTuple
+
+from handrail.runtime.task_source import Site
+
+_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_HAVE_FRAMES = (CoroutineType, AsyncGeneratorType)
+_BETWEEN_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
+
+
+class Frame:
+    """One call of a coroutine function. Python's frame is let go once it has ended, since it holds the locals."""
+
+    __slots__ = ("has_raised", "live", "path", "is_authors")
+
+    def __init__(self, frame: FrameType) -> None:
+        self.live: FrameType | None = frame
+        self.path = frame.f_code.co_filename
+        self.is_authors = not is_plumbing(frame)
+        self.has_raised = False
+
+    def end(self) -> None:
+        if frame := self.live:
+            self.live, self.has_raised = None, not dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
+
+
+class StackEntry(NamedTuple):
+    frame: Frame
+    instruction: int
+    line: int
+    calls_before: int
+    """How many calls the task had made when the frame was here. The branches of one `gather` have the same."""
+
+    @property
+    def site(self) -> Site:
+        return Site(self.frame.path, self.line)
+
+
+Stack = tuple[StackEntry, ...]
+"""Outermost first."""
+
+
+def running_frames(top: FrameType | None) -> list[FrameType]:
+    """The coroutines that are running now, from `top` inwards."""
+    frames, frame = [], inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_flags & inspect.CO_COROUTINE:
+            frames.append(frame)
+        if frame is top:
+            break
+    return frames[::-1]
+
+
+def origin_of(coroutine: "CoroutineType[Any, Any, Any]") -> Site:
+    """The line that made it."""
+    code = coroutine.cr_code
+    return Site(*coroutine.cr_origin[0][:2]) if coroutine.cr_origin else Site(code.co_filename, code.co_firstlineno)
+
+
+class OutsideWait(NamedTuple):
+    """For something other than a call or another branch, such as `asyncio.sleep`, a socket or a thread."""
+
+    site: Site
+    awaited: object
+    at_least: float
+
+
+def outside_wait(task: asyncio.Task[Any], package: str) -> OutsideWait | None:
+    """`package` is the task's own, which may be installed among the libraries."""
+    frames, awaited = list(_suspended_frames(task.get_coro())), getattr(task, "_fut_waiter", None)
+    if not frames or any(_module_of(frame).startswith("handrail.runtime.agents") for frame in frames):
+        return None
+    theirs = [frame for frame in frames if not is_plumbing(frame) and not _is_library(frame, package)] or frames
+    site, last = Site(theirs[-1].f_code.co_filename, theirs[-1].f_lineno), frames[-1]
+    if last.f_code is asyncio.sleep.__code__:
+        return OutsideWait(site, awaited or object(), last.f_locals["delay"])
+    callbacks = getattr(awaited, "_callbacks", None) or ()
+    is_a_thread = any(getattr(callback, "__qualname__", "").startswith("_chain_future") for callback, _ in callbacks)
+    waiter = next((frame for frame in reversed(frames) if _module_of(frame) not in _BETWEEN_TASKS), None)
+    is_for_tasks = type(awaited) is not asyncio.Future or waiter is None or waiter.f_code.co_name == "__aexit__"
+    if is_a_thread or (waiter and not is_for_tasks and _is_library(waiter, package)):
+        return OutsideWait(site, awaited, 0)
+    return None
+
+
+def _suspended_frames(awaitable: object) -> Iterator[FrameType]:
+    while awaitable is not None:
+        if isinstance(awaitable, CoroutineType):
+            frame, awaitable = awaitable.cr_frame, awaitable.cr_await
+        elif isinstance(awaitable, AsyncGeneratorType):
+            frame, awaitable = awaitable.ag_frame, awaitable.ag_await
+        else:  # `async for` and `__await__` put an object in between, which has no attribute for what it wraps
+            wrapped = (each for each in gc.get_referents(awaitable) if type(each) in _HAVE_FRAMES)
+            frame, awaitable = None, next(wrapped, None)
+        if frame:
+            yield frame
+
+
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def is_plumbing(frame: FrameType) -> bool:
+    return _module_of(frame).startswith(("handrail.runtime.", "asyncio."))
+
+
+def _is_library(frame: FrameType, package: str) -> bool:
+    is_installed = frame.f_code.co_filename.startswith(_LIBRARIES)
+    return is_installed and _module_of(frame).partition(".")[0] not in ("handrail", package)

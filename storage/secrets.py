@@ -1,0 +1,120 @@
+"""Keeps secrets out of the records and the log. Every write passes `for_table` on its way to the database."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from urllib.parse import quote
+
+BLANK = "[secret]"
+SHORTEST_SECRET = 6
+
+_READ_BY_PEOPLE_ALONE = ("events", "outbox", "conversations")
+"""No value goes back to a task from these tables, so an address there need not work."""
+
+_NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
+_SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+
+
+def _in_addresses(parameters: str) -> re.Pattern[str]:
+    """The first group is what comes before the credential. None takes in a quote or a backslash, so JSON stays JSON."""
+    before = (
+        r"://[^/:@\s\"\\]{0,200}:(?=[^/?#\s\"\\]{1,500}@)",
+        r"/bot[0-9]+(?::|%3A)(?=[\w-]{20})",
+        r"hooks\.slack\.com/services/\w+/\w+/",
+        rf"[?&](?:amp;)?[\w.-]{{0,40}}?(?:{parameters})=",
+    )
+    password, value = r"(?<=:)[^/?#\s\"\\]+(?=@)", r"(?<!=)[\w-]+|[^&#\s\"'\\<>)]+"
+    return re.compile(f"({'|'.join(before)})(?:{password}|{value})", re.IGNORECASE)
+
+
+_OF_AN_ACCOUNT = _in_addresses("api_?-?key|access_?token|auth_?token|private_token|secret|password|passwd")
+_OF_ANY_KIND = _in_addresses("key|token|secret|password|passwd|pwd|signature|sig|credential|auth")
+"""These take in the signatures of links that are made to be passed on, which only an error has no use for."""
+
+_registered: Counter[str] = Counter()
+_unmistakable: list[str] = []
+"""The forms of those that cannot be an ordinary word or number, and so can be blanked inside any value."""
+
+
+@contextmanager
+def known(secrets: Iterable[str]) -> Iterator[None]:
+    """In this block the whole process blanks them."""
+    added = Counter(secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SECRET)
+    _register(_registered + added)
+    try:
+        yield
+    finally:
+        _register(_registered - added)
+
+
+def blank(text: str, secrets: Iterable[str] = (), mark: str = BLANK) -> str:
+    """For an error or a line of the log: those secrets, the known ones, and any credential in an address."""
+    return _OF_ANY_KIND.sub(rf"\1{mark}", _without(text, _forms_of([*secrets, *_registered]), mark))
+
+
+def for_people(text: str) -> str:
+    """For what a task shows on purpose. A signed link still works."""
+    return _OF_AN_ACCOUNT.sub(rf"\1{BLANK}", for_tasks(text)) if "=" in text or "/" in text else for_tasks(text)
+
+
+def for_tasks(text: str, secrets: Iterable[str] = ()) -> str:
+    """For a value that a task gets back, whose addresses must still work."""
+    return _without(text, _forms_of(secrets) + _unmistakable if secrets else _unmistakable, BLANK)
+
+
+def blank_json(text: str, secrets: Iterable[str]) -> str:
+    """As `for_tasks`. A short secret could be part of a number, so only the strings are looked at."""
+    if not (secrets := list(secrets)):
+        return for_tasks(text)
+    return _JSON_STRING.sub(lambda it: json.dumps(for_tasks(json.loads(it[0]), secrets), ensure_ascii=False), text)
+
+
+def for_table(sql: str, parameters: list[object]) -> list[object]:
+    """The parameters of a statement, as they may be stored."""
+    table = _table_written_by(sql)
+    if not table or not ((is_for_people := table in _READ_BY_PEOPLE_ALONE) or _unmistakable):
+        return parameters
+    clean = for_people if is_for_people else for_tasks
+    whole = "\n".join([value for value in parameters if type(value) is str])
+    if clean(whole) == whole:
+        return parameters
+    return [clean(value) if type(value) is str else value for value in parameters]
+
+
+def secrets_among(values: Mapping[str, str]) -> list[str]:
+    """Of environment variables or headers. To blank them all would garble every text that says "info" or "/usr"."""
+    named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
+    in_urls = [found[0][len(found[1]) :] for value in values.values() for found in _OF_ANY_KIND.finditer(value)]
+    return [secret for value in named + in_urls if len(secret := _SCHEME.sub("", value)) >= SHORTEST_SECRET]
+
+
+def _register(secrets: Counter[str]) -> None:
+    global _registered, _unmistakable
+    _registered, _unmistakable = secrets, _forms_of(filter(_is_unmistakable, secrets))
+
+
+def _is_unmistakable(secret: str) -> bool:
+    return len(secret) >= (16 if secret.isalpha() or secret.isdigit() else 8)
+
+
+def _forms_of(secrets: Iterable[str]) -> list[str]:
+    """Each without the newline that it was read with, and as a repr, JSON or an address would escape it."""
+    forms = set()
+    for secret in filter(None, map(str.strip, secrets)):
+        forms |= {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")}
+    return sorted(forms, key=len, reverse=True)
+
+
+def _without(text: str, forms: list[str], mark: str) -> str:
+    for form in forms:
+        text = text.replace(form, mark)
+    return text
+
+
+@lru_cache(maxsize=1024)
+def _table_written_by(sql: str) -> str:
+    return found[1] if (found := re.match(r"(?:INSERT INTO|UPDATE) (\w+)", sql)) else ""

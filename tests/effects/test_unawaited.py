@@ -1,0 +1,240 @@
+"""A forgotten `await`. Each task marks the line that must be named."""
+
+import asyncio
+import inspect
+
+import pytest
+
+from handrail import App
+from tests.gate import Gate
+
+pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+
+
+async def ask_finance(run):
+    await run.review("ok", 40)
+
+
+class Refunds:
+    def __init__(self, run):
+        self.run = run
+
+    async def approve(self):
+        await self.run.review("ok", 40)
+
+
+async def a_review(run, pay):
+    run.review("ok", 40)  # here
+    await run.act("pay", pay)
+
+
+async def a_review_in_a_variable(run, pay):
+    approval = run.review("ok", 40)  # here
+    if approval:
+        await run.act("pay", pay)
+
+
+async def a_review_awaited_too_late(run, pay):
+    approval = run.review("ok", 40)  # here
+    await run.act("pay", pay)
+    await approval
+
+
+async def a_question_as_a_condition(run, pay):
+    if run.ask("sure", "Pay?", bool):  # here
+        await run.act("pay", pay)
+
+
+async def a_review_in_a_task_that_is_dropped(run, pay):
+    asyncio.create_task(run.review("ok", 40))  # here  # noqa: RUF006
+    await run.act("pay", pay)
+
+
+async def a_gather(run, pay):
+    asyncio.gather(run.review("ok", 40), run.ask("sure", "Pay?"))  # here
+    await run.act("pay", pay)
+
+
+async def a_wait_for(run, pay):
+    asyncio.wait_for(run.review("ok", 40), 5)  # here
+    await run.act("pay", pay)
+
+
+async def a_helper(run, pay):
+    ask_finance(run)  # here
+    await run.act("pay", pay)
+
+
+async def a_helper_in_a_variable(run, pay):
+    approval = ask_finance(run)  # here
+    print(approval)
+    await asyncio.gather(run.act("pay", pay))
+
+
+async def a_method(run, pay):
+    Refunds(run).approve()  # here
+    await run.act("pay", pay)
+
+
+async def a_check_in_a_batch(run, pay):
+    async def item(run, _):
+        run.verify("in stock", bool)  # here
+        await run.act("pay", pay)
+
+    await run.each("orders", [1, 2], item)
+
+
+async def a_review_in_a_helper_that_has_returned(run, pay):
+    async def checks():
+        await asyncio.gather(run.step("one", int), run.step("two", int))
+        approval = run.review("ok", 40)  # here  # noqa: F841
+
+    await checks()
+    await run.act("pay", pay)
+
+
+async def an_action(run, pay):
+    run.act("pay", pay)  # here
+
+
+async def an_action_in_a_variable(run, pay):
+    receipt = run.act("pay", pay)  # here  # noqa: F841
+    return "paid"
+
+
+async def an_action_that_is_returned(run, pay):
+    return run.act("pay", pay)  # here
+
+
+async def an_action_whose_receipt_is_read(run, pay):
+    receipt = run.act("pay", pay)  # here
+    return receipt["id"]
+
+
+async def an_action_that_is_announced(run, pay):
+    receipt = run.act("pay", pay)  # here
+    await run.say(f"Refunded: {receipt}")
+
+
+async def a_list_of_actions(run, pay):
+    payments = [run.act("pay", pay, order) for order in (1, 2)]  # here
+    return len(payments)
+
+
+async def an_action_before_the_next_round(run, pay):
+    receipt = run.act("pay", pay)  # here  # noqa: F841
+    await run.next_round()
+
+
+MISTAKES = [fn for name, fn in list(globals().items()) if name.startswith(("a_", "an_"))]
+
+
+def marked_line(fn):
+    lines, first = inspect.getsourcelines(fn)
+    return first + next(number for number, line in enumerate(lines) if "# here" in line)
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+async def test_no_action_starts_and_the_line_is_named(app, chat, shop, mistake):
+    @app.task("Refund")
+    async def refund(run):
+        return await mistake(run, shop.pay)
+
+    posts = await chat.say("run refund")
+    assert ((await chat.status()).state, shop.payments) == ("blocked", [])
+    assert f"test_unawaited.py, line {marked_line(mistake)}." in posts[-1].text
+    assert not any("Refunded" in post.text for post in posts)
+
+
+async def test_the_run_goes_on_once_the_await_is_added(app, chat, shop):
+    @app.task("Refund")
+    async def refund(run):
+        await a_review(run, shop.pay)
+
+    [*_, halt] = await chat.say("run refund", person="ann")
+    assert "The task never awaits run.review('ok')" in halt.text
+    mended = App()
+
+    @mended.task("Refund")
+    async def refund(run):  # noqa: F811
+        await run.review("ok", 40, by="operator")
+        await run.act("pay", shop.pay)
+
+    await chat.restart(mended)
+    await chat.press("Resume")
+    assert shop.payments == []
+    await chat.press("Approve", person="olga")
+    assert ((await chat.status()).state, len(shop.payments)) == ("completed", 1)
+
+
+async def made_first_and_awaited_in_turn(run, pay):
+    for payment in [run.act("pay", pay, order) for order in (1, 2)]:
+        await payment
+
+
+async def awaited_in_another_order(run, pay):
+    later = run.act("pay", pay, 2)
+    await run.act("pay", pay, 1)
+    await later
+
+
+async def awaited_on_another_path(run, pay):
+    report = run.step("report", int)
+    if await run.act("pay", pay, 1) and await run.act("pay", pay, 2):
+        return
+    await report
+
+
+async def closed_on_purpose(run, pay):
+    spare = run.act("pay", pay, 3)
+    await run.act("pay", pay, 1)
+    spare.close()
+    await run.act("pay", pay, 2)
+
+
+async def behind_a_semaphore(run, pay):
+    one_at_a_time = asyncio.Semaphore()
+
+    async def limited(call):
+        async with one_at_a_time:
+            await call
+
+    await asyncio.gather(*(limited(run.act("pay", pay, order)) for order in (1, 2)))
+
+
+async def cancelled_before_it_began(run, pay):
+    asyncio.create_task(run.step("spare", int)).cancel()
+    await run.act("pay", pay, 1)
+    await run.act("pay", pay, 2)
+
+
+async def beside_a_step_that_is_left_to_itself(run, pay):
+    asyncio.create_task(run.step("notify", Gate()))  # noqa: RUF006
+    await run.act("pay", pay, 1)
+    await run.act("pay", pay, 2)
+
+
+async def with_an_action_that_is_left_to_itself(run, pay):
+    await run.act("pay", pay, 1)
+    asyncio.create_task(run.act("pay", pay, 2))  # noqa: RUF006
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        made_first_and_awaited_in_turn,
+        awaited_in_another_order,
+        awaited_on_another_path,
+        closed_on_purpose,
+        behind_a_semaphore,
+        cancelled_before_it_began,
+        beside_a_step_that_is_left_to_itself,
+        with_an_action_that_is_left_to_itself,
+    ],
+)
+async def test_what_only_looks_like_one_completes(app, finish, shop, habit):
+    @app.task("Refund")
+    async def refund(run):
+        await habit(run, shop.pay)
+
+    assert ((await finish(refund)).state, shop.paid) == ("completed", [1, 2])
