@@ -242,6 +242,7 @@ class Advance:
             result = task.result_codec.round_trip(value)[0]
         except Unstorable as error:
             raise Unstorable(f"the task's result cannot be stored: {error}") from None
-        with execution.counting_busy(1):
-            await check_files(self._store.files, files_in_json([result]))
+        if files := files_in_json([result]):
+            with execution.counting_busy(1):
+                await check_files(self._store.files, files)
         return partial(states.complete, result=result)

@@ -1,7 +1,6 @@
 """What the runtime must hear of from the event loop. The loop may be a host program's, and is left as it was found."""
 
 import asyncio
-import sys
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor
@@ -79,9 +78,6 @@ def _follow_task_code(loop: Any) -> Callable[[], object]:
     undo.callback(_override(loop, "run_in_executor", run_in_executor))
     undo.callback(lambda: loop.get_task_factory() is create_task and loop.set_task_factory(theirs))
     loop.set_task_factory(create_task)
-    # So that a call which was never awaited can be traced to its line.
-    undo.callback(sys.set_coroutine_origin_tracking_depth, depth := sys.get_coroutine_origin_tracking_depth())
-    sys.set_coroutine_origin_tracking_depth(depth or 1)
     return undo.close
 
 

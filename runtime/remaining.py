@@ -21,12 +21,14 @@ class Remaining(BaseModel):
 
 def remaining_in(tx: Tx, run: RunRecord, *, has_actions: bool) -> Remaining:
     position, names = run.position, []
-    passed = actions.ahead_of_the_log(tx, run.id, SEARCHED) if has_actions and position.planned_next else []
+    unnamed = position.planned - position.planned_done - len(position.planned_next)
+    if not position.planned_next:
+        return Remaining(names=[], count=unnamed)
+    passed = actions.ahead_of_the_log(tx, run.id, SEARCHED) if has_actions else []
     unticked, batches = Counter(passed), {name.partition("[")[0] for name in passed if "]/" in name}
     batches |= {batch.name for batch in position.batches if batch.landed or batch.begun}
     for name in position.planned_next:
         unticked[name] -= 1
         if unticked[name] < 0 and name not in batches:
             names.append(name)
-    unnamed = position.planned - position.planned_done - len(position.planned_next)
     return Remaining(names=names, count=len(names) + unnamed)

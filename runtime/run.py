@@ -388,6 +388,7 @@ class Run:
         await self._execution.require_open()
         self._execution.require_task_code("next_round")
         prepared = self._prepare_round(inputs)
+        self._execution.look_for_unawaited_calls()
         await self._execution.finish_background_actions()
         self._journal.tracker.leave_loops()
         if divergence := self._journal.ledger.divergence():

@@ -170,5 +170,5 @@ def encode(value: Any) -> Any:
         # An undecodable file name in an error message must not make the error impossible to record.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, (dict, list)):
-        return encode(_to_json(value))
+        return text if (text := _to_json(value)).isascii() else encode(text)
     return encode(value.model_dump()) if isinstance(value, BaseModel) else value

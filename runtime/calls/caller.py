@@ -35,19 +35,22 @@ class Caller:
         return Caller(self.execution, Scope(self.journal.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
-        scope = self.scope
+        work = self._with_checks(kind, work)
+        return self.execution.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record)
+
+    def _with_checks(self, kind: CallKind, work: Work) -> Work:
+        """Those that must come first after a resume or inside a resource's block, or instead during a stop."""
+        scope, resumed = self.scope, self.journal.run.resumed
         if self.journal.surveying:
-            look_up = work if kind is CallKind.ACT else None
-            work = self.journal.instead or partial(survey.look_around, scope, look_up)
+            return self.journal.instead or partial(survey.look_around, scope, work if kind is CallKind.ACT else None)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
-        elif self.journal.run.resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
+        if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
-        is_resumed = self.journal.run.resumed is Resumed.RUN and not self.journal.surveying
-        if is_resumed and (ended := scope.no_longer_watched()):
+        if resumed and resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
             work = partial(standing.after_a_look, ended, work)
-        if not self.journal.surveying and kind is not CallKind.HAND_OVER and (held := claims.around(self.execution)):
+        if (held := claims.around(self.execution)) and kind is not CallKind.HAND_OVER:
             work = partial(claims.holding, held, work)
-        return self.execution.call(kind, scope.prefix + name, digest, decode, work, scope.on_record)
+        return work
 
     async def act(
         self,

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any, Protocol
 
 from handrail.runtime import faults
@@ -102,6 +103,8 @@ async def require_intact(call: LiveCall, files: Sequence[File]) -> None:
 
 
 def is_async(fn: Callable[..., Any]) -> bool:
+    if type(fn) is FunctionType and fn.__code__.co_flags & inspect.CO_COROUTINE:  # the usual case, and much cheaper
+        return True
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 

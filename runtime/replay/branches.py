@@ -9,7 +9,15 @@ from types import CoroutineType
 from typing import Any
 
 from handrail.runtime.loop_hooks import CallbackWatch, task_owner
-from handrail.runtime.replay.stacks import Frame, Stack, StackEntry, is_plumbing, outside_wait, running_frames
+from handrail.runtime.replay.stacks import (
+    Frame,
+    Stack,
+    StackEntry,
+    TrackingOrigins,
+    is_plumbing,
+    outside_wait,
+    running_frames,
+)
 from handrail.runtime.task_source import Site
 
 log = logging.getLogger(__name__)
@@ -36,8 +44,12 @@ class Branch(asyncio.Task[Any]):
         self._had_a_waiter = self._is_shielded = False
         self.is_seen = False
         """The task has looked at its result, or at least seen that it has one."""
-        super().__init__(coroutine, **options)
+        self._coroutine = coroutine
+        super().__init__(TrackingOrigins(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
         super().add_done_callback(Branch._end, context=Context())
+
+    def get_coro(self) -> Coroutine[Any, Any, Any]:
+        return self._coroutine
 
     def stack(self) -> Stack:
         """Of the code that is running in it now, and before that of the code that started it."""

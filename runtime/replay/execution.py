@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
 from functools import partial
 from math import inf
 from types import FrameType
@@ -85,10 +85,7 @@ class Execution:
         self._is_off_course = False
         """The task has made calls in the belief that an action did not happen, which a replay may not make."""
         self._is_ending = False
-
-    @property
-    def sealed(self) -> bool:
-        return self._ending.done()
+        self.sealed = False
 
     async def run(self, body: Callable[[], Awaitable[Ending]]) -> bool:
         """Returns once the run's new state is durable: True if, instead, it is in the middle of a stop."""
@@ -120,6 +117,7 @@ class Execution:
         """Decide how this execution ends. From here on calls do nothing, and what the task returns is ignored."""
         if self.sealed:
             return
+        self.sealed = True
         self._position_is_known = caught_up and not self.sequencer.replaying
         if isinstance(ending, Exception):
             self._ending.set_exception(ending)
@@ -143,7 +141,6 @@ class Execution:
 
     async def finish_background_actions(self) -> None:
         """The task has reached its end. An action that it started and left to itself is seen through first."""
-        self.look_for_unawaited_calls()
         if len(self.branches.alive) == 1 or self.journal.surveying:
             return
         self._is_ending = True
@@ -258,11 +255,16 @@ class Execution:
             await self._refuse()
         self.require_task_code(kind)
         self.branches.calls_made += 1
-        if kind in JOINED:
-            record = await self._call_or_join(kind, name, digest, work, on_record)
-        else:
-            record, is_new = await self._identify(kind, name, digest)
-            await self._obtain_result(record, is_new, work, on_record)
+        depth = sys.get_coroutine_origin_tracking_depth()
+        sys.set_coroutine_origin_tracking_depth(0)  # only the task's own coroutines need their lines noted
+        try:
+            if kind in JOINED:
+                record = await self._call_or_join(kind, name, digest, work, on_record)
+            else:
+                record, is_new = await self._identify(kind, name, digest)
+                await self._obtain_result(record, is_new, work, on_record)
+        finally:
+            sys.set_coroutine_origin_tracking_depth(depth)
         if self.sealed:
             await self._refuse()
         try:
@@ -275,7 +277,7 @@ class Execution:
         if record.kind is not kind or (record.digest != digest and kind not in _REWORDED_FREELY):
             change = "arguments" if record.kind is kind else "kind"
             await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
-        if is_new and kind is not CallKind.ACT and self.repeats.cancelled_in_flight(name):
+        if is_new and self.repeats.cancelled_in_flight(name) and kind is not CallKind.ACT:
             record.provisional = self._is_off_course = True
         return record, is_new
 
@@ -367,9 +369,7 @@ class Execution:
         if due is not None and record.kind in _WAITS and due <= call.clock.now():
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self._live[call.key] = call
-        context = copy_context()
-        context.run(task_owner.set, None)
-        call.worker = worker = asyncio.Task(self._work(call, work), context=context)
+        call.worker = worker = asyncio.Task(self._work(call, work), name=record.name)
         self._workers[worker] = call
         if shared:
             shared.worker = worker
@@ -391,6 +391,7 @@ class Execution:
 
     async def _work(self, call: LiveCall, work: Work) -> None:
         inside_call.set(call)
+        task_owner.set(None)
         try:
             call.require_go()
             with span(call.record.kind, self.journal.run, call.record):

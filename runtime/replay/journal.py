@@ -116,9 +116,10 @@ class Journal:
         """Every write carries one: it checks the claim, and brings the run's position up to date."""
         self._position_is_stale = False
         self.store.withdraw((self, POSITION))
-        return self._entry(calls.as_row(call) if call else None, event)
+        return self._entry(call, event)
 
-    def _entry(self, row: tuple[Any, ...] | None, event: tuple[Any, ...] | None = None) -> Entry:
+    def _entry(self, call: CallRecord | None, event: tuple[Any, ...] | None = None) -> Entry:
+        row = calls.as_row(call) if call else None
         run, position, now = self.run, self.tracker.position_json(), self.clock.now()
         return Entry(run.id, run.claim, position, self.steps_used, now, run.origin is not None, row, event)
 
@@ -134,7 +135,7 @@ class Journal:
         return self.store.write(together)
 
     def defer(self, key: Hashable, call: CallRecord, *, within: float) -> None:
-        self.store.defer((self, key), Late(partial(self._entry, calls.as_row(call))), within=within)
+        self.store.defer((self, key), Late(partial(self._entry, call)), within=within)
 
     def withdraw(self, key: Hashable) -> None:
         self.store.withdraw((self, key))

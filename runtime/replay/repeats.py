@@ -151,9 +151,11 @@ class Repeats:
 
     def cancelled_in_flight(self, name: str) -> list[SharedCall]:
         """The actions that the task takes for not done, though they were sent. Other items' are left out."""
-        suspects = self._untaken_actions if self._branches.has_cancelled else ()
-        sent = (call for call in suspects if call.record.attempts and may_concern_the_same(name, call.record.name))
-        return [call for call in sent if all(site.was_cancelled for site in call.sites)]
+        if not self._branches.has_cancelled:
+            return []
+        sent = (call for call in self._untaken_actions if call.record.attempts)
+        related = (call for call in sent if may_concern_the_same(name, call.record.name))
+        return [call for call in related if all(site.was_cancelled for site in call.sites)]
 
     def in_background(self) -> list[SharedCall]:
         """The unfinished actions that the task has started, and has never given up."""

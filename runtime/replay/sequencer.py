@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import count
 from math import inf
 from operator import itemgetter
@@ -28,6 +28,8 @@ class Sequencer:
         self._extensions = 0
         self._on_quiet = on_quiet
         self._loop = asyncio.get_running_loop()
+        self._at_once = self._loop.create_future()
+        self._at_once.set_result(None)
         self._ready: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = count()
         """Orders the callers that have joined one call, and so ask for the same result."""
@@ -41,26 +43,25 @@ class Sequencer:
     def replaying(self) -> bool:
         return bool(self._unreleased) and not self._gone_live
 
-    async def release(self, sequence: int, *, alone: bool) -> None:
-        """Returns when it is this result's turn. `alone` says that no other branch can be affected by the order."""
+    def release(self, sequence: int, *, alone: bool) -> Awaitable[None]:
+        """Done when it is this result's turn. `alone` says that no other branch can be affected by the order."""
         if alone and not self._ready and not self._skips_ahead(sequence):
             self._mark_released(sequence)
-            return
-        turn = self._loop.create_future()
-        heapq.heappush(self._ready, (sequence, next(self._arrivals), turn))
+            return self._at_once
+        heapq.heappush(self._ready, (sequence, next(self._arrivals), turn := self._loop.create_future()))
         self.stir()
-        await turn
+        return turn
 
-    async def catch_up(self, due: float | None) -> None:
-        """Returns when new work may start: the record has been replayed as far as the task will take it.
+    def catch_up(self, due: float | None) -> Awaitable[None]:
+        """Done when new work may start: the record has been replayed as far as the task will take it.
 
         Waits that fell `due` while the run was away go on in that order, so that downtime decides no race.
         """
-        if self.replaying or due is not None:
-            turn = self._loop.create_future()
-            self._held.append((inf if due is None else due, turn))
-            self.stir()
-            await turn
+        if due is None and not self.replaying:
+            return self._at_once
+        self._held.append((inf if due is None else due, turn := self._loop.create_future()))
+        self.stir()
+        return turn
 
     def be_patient(self, seconds: float, is_on_its_way: Callable[[], bool]) -> None:
         """A branch has begun that is slow to come to its next call, and is waited for longer while it says so."""

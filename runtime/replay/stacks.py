@@ -4,8 +4,9 @@ import asyncio
 import dis
 import gc
 import inspect
+import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Coroutine, Generator, Iterator
 from types import AsyncGeneratorType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
@@ -57,6 +58,30 @@ def running_frames(top: FrameType | None) -> list[FrameType]:
         if frame is top:
             break
     return frames[::-1]
+
+
+class TrackingOrigins(Coroutine[Any, Any, Any]):
+    """While it runs, each new coroutine notes its line. Left on for the whole thread, that would slow every step."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.coroutine = coroutine
+
+    def send(self, value: Any, error: BaseException | None = None) -> Any:
+        depth = sys.get_coroutine_origin_tracking_depth()
+        sys.set_coroutine_origin_tracking_depth(depth or 1)
+        try:
+            return self.coroutine.send(value) if error is None else self.coroutine.throw(error)
+        finally:
+            sys.set_coroutine_origin_tracking_depth(depth)
+
+    def throw(self, error: Any, *_: Any) -> Any:
+        return self.send(None, error)
+
+    def close(self) -> None:
+        self.coroutine.close()
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self.coroutine.__await__()
 
 
 def origin_of(coroutine: "CoroutineType[Any, Any, Any]") -> Site:

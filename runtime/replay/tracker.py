@@ -74,6 +74,8 @@ class Tracker:
             return
         if (call.name, call.occurrence) == self._progress_of:
             self._progress = None
+        if call.kind is CallKind.STEP and not notes:
+            return self._count_step(without_items(call.name))
         if call.kind is CallKind.MESSAGES:
             self.heard = max(self.heard or 0, notes["heard"])
         if call.kind is CallKind.TURN:
@@ -114,11 +116,9 @@ class Tracker:
             "unverified_latest": self._unverified_latest,
             "verified": self._verified,
             "acted_since_evidence": self._acted_since_evidence,
-            "progress": self._progress,
-            "batches": self._batches,
-            "agent": self.agent,
-            "heard": self.heard,
         }
+        if self._progress or self._batches or self.agent or self.heard is not None:
+            position |= {"progress": self._progress, "batches": self._batches, "agent": self.agent, "heard": self.heard}
         if self.planned:
             upcoming = list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT))
             position |= {"planned": self.planned, "planned_done": self.planned_done, "planned_next": upcoming}

@@ -114,7 +114,7 @@ _result_codecs: WeakKeyDictionary[FunctionType, Codec] = WeakKeyDictionary()
 
 
 def result_codec(fn: Callable[..., Any]) -> Codec:
-    while isinstance(fn, partial | MethodType):
+    while isinstance(fn, (partial, MethodType)):
         fn = fn.func if isinstance(fn, partial) else fn.__func__
     if type(fn) is FunctionType:  # resolving an annotation takes longer than the rest of a step
         return _result_codecs.get(fn) or _result_codecs.setdefault(fn, codec_for(annotation_of(fn, "return")))
