@@ -1,5 +1,6 @@
 """Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
 
+import reprlib
 import traceback
 from collections.abc import Iterable
 from types import FrameType
@@ -10,6 +11,7 @@ from handrail.storage.records import Cause, Reason, State
 from handrail.storage.secrets import blank
 from handrail.storage.shelf import Altered
 
+BRIEF_CHARACTERS = 200
 MAX_ERROR_CHARACTERS = 1000
 
 _BLAMED = "_handrail_turn"
@@ -47,6 +49,13 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
         message = ""
     described = {"type": type(error).__name__, "message": blank(message, secrets)[:MAX_ERROR_CHARACTERS]}
     return described | {"sort": sort} if (sort := _sort_of(error)) else described
+
+
+def short_repr(value: object) -> str:
+    """Its repr, blanked before it is cut, so that no part of a secret is left."""
+    (shortener := reprlib.Repr()).maxstring = shortener.maxother = 10_000
+    text = blank(shortener.repr(value))
+    return text if len(text) <= BRIEF_CHARACTERS else text[: BRIEF_CHARACTERS - 1] + "…"
 
 
 def altered(error: Altered) -> Reason:

@@ -180,7 +180,7 @@ _A_TURN = re.compile(r"((at|from) )?(\S+/)?turn [0-9]+\W*")
 _EVERYTHING = re.compile(r"\b(everything|all)\b|全部|全都|所有")
 _STOP_ALL = re.compile(r"(stop|cancel) ?all( (the )?(runs|tasks|jobs))?|停止(全部|所有)(运行|任务|運行|任務)?")
 _WAITING_FOR_ME = re.compile(
-    r"runs (me|mine|waiting|(waiting )?for me)|(what('?s| is)|anything) waiting (for|on) me"
+    r"runs (me|mine|waiting|(waiting )?for me)|((what('?s| is)|anything) )?waiting (for|on) me"
     "|todo|我?的?待[办辦]|等我[处處]理的?"
 )
 _SCHEDULE = r"(?:(?:the )?schedules?\b|定[时時](?:任[务務]|[计計][划劃])?|排程)"

@@ -37,6 +37,7 @@ from handrail.bot.conversation.steering import Steering
 from handrail.bot.conversation.turn import Outcome, Thread, Turn, Viewer, thread_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
+from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.wording import inputs
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
@@ -233,6 +234,8 @@ class Responder:
                 return await self._answers.by_command(turn)
             case Verb.CHOOSE:
                 return await self._answers.by_button(turn)
+            case Verb.STOP if turn.command.plain and not turn.command.sure and asks_for_a_reversal(turn.command.rest):
+                return await self._steering.decline_reversal(turn)
             case _ if verb in CONTROLS:
                 return await self._controls.apply(turn)
             case Verb.HELP | Verb.OTHER if uploads_of(turn):

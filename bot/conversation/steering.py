@@ -68,6 +68,12 @@ class Steering:
             return Outcome(note(words("start.not_allowed", role=error.role, task=name), words("start.nothing_started")))
         return Outcome(run_id=run_number(run), acted=True)
 
+    async def decline_reversal(self, turn: Turn) -> Outcome:
+        """Stopping is the nearest thing that can be done, and may be urgent."""
+        live = await self._store.read(lambda tx: _live_runs_meant(tx, turn))
+        buttons = (turn.words.command_button("stop", live[0].id),) if len(live) == 1 else ()
+        return Outcome(note(turn.words("message.cannot_undo"), buttons=buttons))
+
     async def decline_text(self, turn: Turn) -> Outcome:
         """Says what became of a message that asks for nothing the bot can do."""
         words = turn.words
@@ -75,7 +81,7 @@ class Steering:
         if name := name_among(self._tasks, first_word):
             return Outcome(inputs.not_started(words, self._tasks[name], [words("start.needs_run")]))
         if asks_for_a_reversal(turn.command.rest):
-            return Outcome(note(words("message.cannot_undo")))
+            return await self.decline_reversal(turn)
         if live := await self._store.read(lambda tx: _live_runs_meant(tx, turn)):
             buttons = (words.command_button("status", live[0].id) if len(live) == 1 else words.command_button("runs"),)
             return Outcome(

@@ -23,7 +23,7 @@ from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState, Cause
-from handrail.storage.secrets import secrets_among
+from handrail.storage.secrets import for_people, secrets_among
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Operation
 
@@ -156,7 +156,7 @@ def as_providers_error(failure: StepFailed, model: str) -> errors.ModelAPIError:
 
 def said_in(payload: dict[str, Any]) -> str:
     texts = (part["content"] for part in payload.get("response", payload)["parts"] if part["part_kind"] == "text")
-    return " ".join(texts).strip()[:SAID_CHARACTERS].encode(errors="replace").decode()
+    return for_people(" ".join(texts).strip())[:SAID_CHARACTERS].encode(errors="replace").decode()
 
 
 def _explanation(body: object) -> str:

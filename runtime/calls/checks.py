@@ -1,18 +1,18 @@
 """Evidence: a check made by code."""
 
 import json
-import reprlib
 from dataclasses import dataclass
 from typing import Any
 
 from handrail.runtime.calls.attempts import back_off, begin_attempt
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.effects.processes import CommandFailed, ShellResult
+from handrail.runtime.faults import short_repr
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.event_records import EventKind
 from handrail.storage.records import CallState, Cause
-from handrail.storage.secrets import blank, for_people
+from handrail.storage.secrets import for_people
 from handrail.storage.tables import evidence
 from handrail.storage.transaction import Operation
 
@@ -43,7 +43,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
                 if verdict is True or isinstance(verdict, Evidence):
                     outcome, _ = codec.round_trip(True if verdict is True else verdict.value)
                     return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
-                finding = {"returned": blank(reprlib.repr(verdict))}
+                finding = {"returned": short_repr(verdict)}
             except Unstorable as error:
                 finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
         record.attempts -= 1  # a look that finds nothing is no failed attempt

@@ -1,13 +1,13 @@
 """Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
 
 import json
-import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from handrail.runtime.faults import short_repr
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
@@ -29,7 +29,7 @@ def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any =
 def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
     """JSON for any value at all: what cannot be JSON becomes text, and what is too long is cut."""
     try:
-        text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=reprlib.repr))
+        text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=short_repr))
     except Exception:  # it refers to itself, or its own code raised
         text = json.dumps(f"<{type(value).__name__}>")
     text = blank_json(text, secrets)

@@ -6,9 +6,10 @@ from handrail import ChangesRequested
 from handrail.adapters.errors import Refused
 from handrail.adapters.telegram import TelegramAdapter
 from handrail.bot.delivery.pacing import Pacer
-from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, STRANGER, Chat
+from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, Chat
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
+from tests.gate import Gate
 
 DECIDE = ["Approve", "Reject", "Request changes"]
 SECOND_IN_FINANCE = 5
@@ -269,3 +270,25 @@ async def test_an_id_approves_nothing_until_the_content_has_arrived_whole(app, t
         posts += await decide(telegram, telegram.say(f"approve {version}", person=FINANCE))
     assert shop.paid == [] and not any(post.buttons == DECIDE for post in posts)
     assert (await telegram.say("review R1", person=FINANCE))[-1].buttons == DECIDE
+
+
+@pytest.mark.parametrize("role", ["finance", "member"])
+async def test_a_role_that_is_lost_while_the_world_is_being_read_stops_the_payment(app, chat, shop, role):
+    gate, person = Gate(), chat.fake.person(STRANGER)
+
+    @app.task("Pay")
+    async def guarded(run):
+        await run.review("ok", 40, by="finance")
+        await run.act("pay", shop.pay, 40, needed=lambda _: gate(True))
+
+    requester, approver = (MEMBER, STRANGER) if role == "finance" else (STRANGER, FINANCE)
+    await chat.say(f"grant {person} {role}", person=OPERATOR)
+    await chat.run("guarded", person=requester)
+    [wait] = (await chat.runtime.status("R1")).waiting_for
+    await chat.say(f"approve {wait.review.id}", person=approver)
+    await gate.reached.wait()
+    await chat.say(f"revoke {person} {role}", person=OPERATOR)
+    gate.open()
+    status = await chat.settle("R1")
+    assert (shop.keys, status.state, status.in_doubt) == ([], "blocked", 0)
+    assert (status.reason.detail["person"], status.reason.detail["role"]) == (person, role)

@@ -149,3 +149,16 @@ async def test_the_language_is_the_browsers_or_else_the_settings(site):
 )
 def test_preferences_are_weighed(header, language):
     assert preferred(header, "en") == language
+
+
+async def test_a_run_closed_with_a_payment_in_doubt_is_flagged(app, site, shop):
+    @app.task("Pay")
+    async def pay(run):
+        await run.act("pay", shop.pay, 40)
+
+    shop.faults = ["lose the answer"]
+    await site.run("pay")
+    await site.chat.runtime.close("R1", "given up", actor=site.chat.fake.person(MEMBER))
+    browser = await site.signed_in(MEMBER)
+    for path in ("/", "/runs/R1"):
+        assert "Closed, with an outcome unknown" in (await browser.get(path)).html

@@ -1,6 +1,8 @@
 import asyncio
+import resource
 import signal
 
+import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 
@@ -120,3 +122,24 @@ async def test_a_refused_token_ends_the_service_with_the_fix(here, fake):
     fake.revoke_token()
     refused = await here.run("serve")
     assert (refused.code, "token" in refused.err, "Traceback" in refused.err) == (1, True, False)
+
+
+@pytest.mark.slow
+async def test_more_unfinished_connections_than_it_may_open_files(here):
+    here.configure(http={"listen": f"127.0.0.1:{(port := unused_port())}"})
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))
+    try:
+        service = await here.serve()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    flood = [await asyncio.open_connection("127.0.0.1", port) for _ in range(1050)]
+    for _, writer in flood:
+        writer.write(b"GET /healthz HTTP/1.1\r\nHost:")
+    await asyncio.gather(*(reader.read() for reader, _ in flood), return_exceptions=True)
+    for _, writer in flood:
+        writer.close()
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}/healthz") as response:
+        assert response.status == 200
+    service.terminate()
+    assert len((await service.communicate())[1]) < 1000

@@ -65,3 +65,32 @@ async def test_a_value_that_cannot_be_stored_is_refused(runtime, finish, twice):
     await finish(twice)
     with pytest.raises(RequestRefused, match="Cannot send that signal"):
         await runtime.signal("R1", "built", object())
+
+
+@pytest.fixture
+def regions(app):
+    @app.task("Deploy")
+    async def regions(run, names: list[str]):
+        return [outcome.result for outcome in await run.each("deploy", names, lambda run, _: run.wait_for("ci"))]
+
+    return regions
+
+
+@pytest.mark.parametrize("name", ["ci", "CI", "ｃｉ", "deploy[eu]/ci", "Deploy[EU]/ci"])
+async def test_a_name_that_can_mean_only_one_wait_reaches_it(runtime, finish, regions, name):
+    await finish(regions, names=["eu"])
+    await runtime.signal("R1", name, "green")
+    assert (await runtime.wait("R1")).result == ["green"]
+
+
+async def test_it_does_so_though_it_came_before_the_wait(runtime, regions):
+    await runtime.signal(await runtime.start("regions", {"names": ["eu"]}), "CI", "green")
+    assert (await runtime.wait("R1")).result == ["green"]
+
+
+async def test_a_name_that_could_mean_two_is_kept_and_goes_to_neither(runtime, finish, regions):
+    await finish(regions, names=["eu", "us"])
+    await runtime.signal("R1", "ci", "green")
+    await runtime.signal("R1", "deploy[eu]/ci", "red")
+    status = await runtime.wait("R1")
+    assert ([wait.name for wait in status.waiting_for], status.kept_signals) == (["deploy[us]/ci"], ["ci"])

@@ -169,3 +169,25 @@ async def test_a_replay_beside_a_service_finds_what_a_deploy_would_break_and_doe
 async def test_a_slip_that_is_valid_toml_is_named(here, saved, advice):
     (here.folder / "handrail.toml").write_text(saved)
     assert advice in " ".join(await found(here))
+
+
+@pytest.mark.parametrize(
+    ("line", "finding"),
+    [
+        ('run.review("ok", 40)', "run.review() is never awaited"),
+        ('receipt = run.act("pay", note, "paid")', "run.act() is never awaited"),
+        ('asyncio.create_task(run.ask("ok", "Pay?"))', "run.ask() is never awaited"),
+        ("helper(run)", "helper() is never awaited"),
+        ('run.resource("till")', "Write `async with` before it"),
+        ('await asyncio.wait_for(run.wait_for("ci"), 60)', "Use expires= instead"),
+        ('await asyncio.gather(run.step("a", note), helper(run))', ""),
+        ('asyncio.create_task(run.step("a", note))', ""),
+    ],
+)
+async def test_a_missing_await_is_found_with_its_line(here, line, finding):
+    task = f'async def helper(run):\n    pass\n@app.task("Hurried")\nasync def hurried(run):\n    {line}'
+    deploy(here, source := f"import asyncio\n{REFUND}\n{task}")
+    about_it = [text for text in await found(here) if "my-tasks.py" in text]
+    assert [finding in text and f"line {len(source.splitlines())}:" in text for text in about_it] == [True] * bool(
+        finding
+    )

@@ -1,4 +1,6 @@
 import asyncio
+import fcntl
+import os
 import sqlite3
 import threading
 from contextlib import closing
@@ -33,8 +35,17 @@ def names(tx):
 
 @pytest.mark.sqlite
 async def test_it_writes_ahead_and_syncs_fully(store):
-    settings = await store.write(lambda tx: (tx.value("PRAGMA journal_mode"), tx.value("PRAGMA synchronous")))
-    assert settings == ("wal", 2)
+    names = ("journal_mode", "synchronous", "fullfsync")
+    assert await store.write(lambda tx: [tx.value(f"PRAGMA {name}") for name in names]) == ["wal", 2, 1]
+
+
+@pytest.mark.sqlite
+async def test_a_file_and_its_folder_are_flushed_as_macos_needs(runtime, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda file, command: flushed.append((os.path.isdir(file), command)))
+    await runtime.save("note.txt", "words")
+    assert set(flushed) == {(False, 51), (True, 51)}
 
 
 @pytest.mark.sqlite

@@ -1,0 +1,125 @@
+"""A signal or an answer that loses a race is not lost with it."""
+
+import asyncio
+
+import pytest
+
+from handrail import Expired
+from tests.gate import Gate
+from tests.runtime.helpers import answered
+
+
+async def race(**calls):
+    """The name and result of each that has ended. The losers are cancelled."""
+    names = {asyncio.ensure_future(call): name for name, call in calls.items()}
+    done, pending = await asyncio.wait(names, return_when=asyncio.FIRST_COMPLETED)
+    for loser in pending:
+        loser.cancel()
+    return sorted([names[task], task.result()] for task in done)
+
+
+@pytest.fixture
+def listening(app):
+    @app.task("Listen")
+    async def task(run):
+        heard = []
+        while len(heard) < 2:
+            heard += await race(a=run.wait_for("a"), b=run.wait_for("b"))
+        await run.ask("replay", "Go on?")
+        return sorted(heard)
+
+    return task
+
+
+@pytest.mark.parametrize("order", ["ab", "ba", "aa"])
+async def test_signals_that_come_together_all_reach_the_task(runtime, finish, listening, order):
+    await finish(listening)
+    await asyncio.gather(*(runtime.signal("R1", name, number) for number, name in enumerate(order)))
+    assert [wait.name for wait in (await runtime.wait("R1")).waiting_for] == ["replay"]
+    assert (await answered(runtime, "R1")).result == sorted([name, number] for number, name in enumerate(order))
+
+
+async def test_signals_that_come_while_it_is_stopped_all_reach_the_task(runtime, finish, listening):
+    await finish(listening)
+    await runtime.stop("R1")
+    await runtime.wait("R1")
+    await runtime.signal("R1", "b", 1)
+    await runtime.signal("R1", "a", 2)
+    await runtime.resume("R1")
+    await runtime.wait("R1")
+    assert (await answered(runtime, "R1")).result == [["a", 2], ["b", 1]]
+
+
+@pytest.mark.parametrize("wait", ["wait_for", "ask"])
+async def test_what_comes_just_after_a_timer_has_won_reaches_the_next_wait(app, database, clock, wait):
+    @app.task("Poll")
+    async def task(run):
+        for tick in range(5):
+            waiting = run.wait_for("ci") if wait == "wait_for" else run.ask("ci", "Is it green?")
+            if "ci" in (won := dict(await race(ci=waiting, timer=run.sleep("tick", 60)))):
+                return won["ci"]
+            await run.step("look", str, tick)
+
+    async with app.open(database, clock=clock) as runtime:
+        await runtime.wait(await runtime.start("task"))
+        clock.advance(61)
+        await (runtime.signal("R1", "ci", "green") if wait == "wait_for" else runtime.answer("R1", "green"))
+        assert (await runtime.wait("R1")).result == "green"
+
+
+async def test_a_signal_that_lost_in_one_round_reaches_the_next(app, runtime, finish):
+    @app.task("Listen")
+    async def task(run, heard: list[str] = []):  # noqa: B006
+        heard = heard + [name for name, _ in await race(a=run.wait_for("a"), b=run.wait_for("b"))]
+        return sorted(heard) if len(heard) == 2 else await run.next_round(heard=heard)
+
+    await finish(task)
+    await asyncio.gather(runtime.signal("R1", "a"), runtime.signal("R1", "b"))
+    assert (await runtime.wait("R1")).result == ["a", "b"]
+
+
+async def test_a_signal_that_came_too_late_for_one_wait_is_kept_for_the_next(app, runtime, finish, clock):
+    @app.task("Wait twice")
+    async def task(run):
+        with pytest.raises(Expired):
+            await run.wait_for("ci", expires=60)
+        return await run.wait_for("ci")
+
+    await finish(task)
+    clock.advance(61)
+    await runtime.signal("R1", "ci", "green")
+    assert (await runtime.wait("R1")).result == "green"
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_a_fork_has_the_signal_that_came_during_the_stop(app, runtime, finish, is_early):
+    @app.task("Deploy")
+    async def task(run):
+        if is_early:
+            await run.sleep("grace", 0)
+            await run.ask("ready", "Ready?")
+        return await run.wait_for("ci")
+
+    await finish(task)
+    await runtime.stop("R1")
+    await runtime.wait("R1")
+    await runtime.signal("R1", "ci", "green")
+    status = await runtime.wait(fork := await runtime.fork("R1"))
+    assert (await answered(runtime, fork) if is_early else status).result == "green"
+
+
+async def test_a_signal_that_comes_while_another_branch_works_is_taken_once(app, runtime):
+    gate = Gate()
+
+    @app.task("Wait")
+    async def task(run):
+        first, _ = await asyncio.gather(run.wait_for("ci"), run.step("build", gate))
+        return [first, await run.wait_for("ci")]
+
+    await runtime.start("task")
+    await gate.reached.wait()
+    await runtime.signal("R1", "ci", 1)
+    gate.open()
+    assert (await runtime.wait("R1")).state == "waiting"
+    await runtime.signal("R1", "ci", 2)
+    assert (await runtime.wait("R1")).result == [1, 2]
