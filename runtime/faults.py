@@ -53,7 +53,8 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
 
 def short_repr(value: object) -> str:
     """Its repr, blanked before it is cut, so that no part of a secret is left."""
-    (shortener := reprlib.Repr()).maxstring = shortener.maxother = 10_000
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 10_000
     text = blank(shortener.repr(value))
     return text if len(text) <= BRIEF_CHARACTERS else text[: BRIEF_CHARACTERS - 1] + "…"
 

@@ -264,7 +264,8 @@ class Run:
             run = copy(self)
             run._calls = self._calls.within(f"{name}[{item_key}]/", begin, heard)
             try:
-                return await fn(run, item)
+                self._execution.unawaited.look_at_result(result := await fn(run, item))
+                return result
             finally:
                 run._calls.scope.close()
 
@@ -389,6 +390,7 @@ class Run:
         self._execution.require_task_code("next_round")
         prepared = self._prepare_round(inputs)
         self._execution.look_for_unawaited_calls()
+        await self._execution.replay_if_one_has_landed()
         await self._execution.finish_background_actions()
         self._journal.tracker.leave_loops()
         if divergence := self._journal.ledger.divergence():

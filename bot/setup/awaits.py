@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from handrail.adapters.findings import Finding
-from handrail.runtime.replay.unawaited import ONLY_FOR_THEIR_RESULT
+from handrail.runtime.replay.unawaited import is_a_mistake_to_start
 from handrail.runtime.run import Run
 from handrail.runtime.task import Task
 from handrail.runtime.task_source import Source, Use, name_of, source_of
@@ -48,7 +48,7 @@ def _missing_await(source: Source, node: ast.AST, runs: set[str], helpers: set[s
     if method not in _AWAITED and not (name_of(node.func) in helpers and is_given_the_run):
         return ""
     use = source.use_of(node)
-    if use is Use.DROPPED or (use is Use.IN_BACKGROUND and method in ONLY_FOR_THEIR_RESULT):
+    if use is Use.DROPPED or is_a_mistake_to_start(method, use):
         return f"{called}() is never awaited, so a run that comes to it will block. Write `await` before it."
     return ""
 

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Coroutine, Generator, Iterator
+from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
 from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any
@@ -18,7 +18,7 @@ from handrail.runtime.replay.stacks import (
     outside_wait,
     running_frames,
 )
-from handrail.runtime.task_source import Site
+from handrail.runtime.task_source import Site, source_of
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +41,14 @@ class Branch(asyncio.Task[Any]):
         self._branches = branches
         self._frames: list[Frame] = []
         self._waiters: list[Callable[..., object]] = []
-        self._had_a_waiter = self._is_shielded = False
-        self.is_seen = False
+        self._had_a_waiter = self._is_shielded = self._has_timed_out = False
+        self._is_seen = False
         """The task has looked at its result, or at least seen that it has one."""
+        self._is_discarded = False
+        """It was given up, ended, and has been cancelled since. Awaiting it only to tidy up does not change that."""
+        self._was_in_background = False
+        self.is_in_a_wait = False
+        """For a timer, a signal or a person. It stays so if it is cancelled there."""
         self._coroutine = coroutine
         super().__init__(TrackingOrigins(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
         super().add_done_callback(Branch._end, context=Context())
@@ -79,17 +84,38 @@ class Branch(asyncio.Task[Any]):
     @property
     def is_given_up(self) -> bool:
         """Something waited for it and has stopped, as at the timeout of `asyncio.wait`, without seeing it end."""
-        return self._had_a_waiter and not self.is_seen and not any(map(_still_waits, self._waiters))
+        return self._is_discarded or (self._had_a_waiter and not self._is_seen and not self.is_awaited)
+
+    @property
+    def is_awaited(self) -> bool:
+        return any(map(_still_waits, self._waiters))
+
+    @property
+    def has_timed_out(self) -> bool:
+        """It was not merely passed over by `FIRST_COMPLETED`, as each worker of a pool is again and again."""
+        return self._has_timed_out and self.is_given_up
 
     @property
     def outlives_a_cancellation(self) -> bool:
         """It is given up, and only `asyncio.shield` has kept it going."""
         return self._is_shielded and self.is_given_up
 
+    @property
+    def was_dismissed(self) -> bool:
+        """It was left with no work under way, as a reminder or a heartbeat is. Starting another is no retry."""
+        return self.is_in_a_wait or self._was_in_background
+
+    def cancel(self, msg: Any = None) -> bool:
+        self._branches.has_cancelled = True
+        self._was_in_background |= not self._had_a_waiter
+        self._is_discarded |= super().done() and self.is_given_up
+        return super().cancel(msg)
+
     def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
         if not _comes_from(fn, "_log_on_exception"):
             self._had_a_waiter = True
             self._waiters.append(fn)
+            self._note_use()
         super().add_done_callback(fn, context=context or copy_context())
 
     def remove_done_callback(self, fn: Callable[..., object], /) -> int:
@@ -97,21 +123,30 @@ class Branch(asyncio.Task[Any]):
             self._waiters = [waiter for waiter in self._waiters if waiter != fn]
             if _comes_from(fn, "shield."):
                 self._is_shielded = self._branches.has_cancelled = True
+            self._has_timed_out = not _comes_from(fn, "_wait.") or bool(_enclosed_by(fn).get("timeout_handle"))
         return super().remove_done_callback(fn)
 
     def done(self) -> bool:
-        if is_done := super().done():
+        if (is_done := super().done()) and self.is_given_up:
             caller = (frame := inspect.currentframe()) and frame.f_back
-            self.is_seen |= bool(caller and not is_plumbing(caller))
+            if caller and not is_plumbing(caller):
+                self._is_seen = not source_of(caller.f_code.co_filename).only_cancels_at(caller.f_lineno)
         return is_done
 
     def result(self) -> Any:
-        self.is_seen |= super().done()
+        self._is_seen |= super().done()
+        self._note_use()
         return super().result()
 
     def __await__(self) -> Generator[Any, None, Any]:
-        self.is_seen |= super().done()
+        self._is_seen |= super().done()
+        self._note_use()
         return super().__await__()
+
+    def _note_use(self) -> None:
+        if self._is_discarded and (user := current_branch()):
+            path, line = site_of(user.stack())
+            self._is_discarded = source_of(path).discards_at(line)
 
     def _end(self) -> None:
         self._branches.alive.discard(self)
@@ -126,6 +161,8 @@ class Branches:
         """`package` is the one that the task is in."""
         self.alive: set[Branch] = set()
         self.calls_made = 0
+        self.failure: tuple[int, type[BaseException]] = (-1, Exception)
+        """The latest error that a call has raised, with how many calls had been made by then."""
         self.has_cancelled = False
         """The task has cancelled a wait for something that may go on regardless."""
         self.has_scheduled = False
@@ -199,12 +236,19 @@ def site_of(stack: Stack) -> Site:
 
 
 def _still_waits(callback: Callable[..., object]) -> bool:
-    """`gather`, `shield` and `as_completed` leave their callbacks behind when their caller has gone on."""
+    """`gather`, `shield`, `as_completed` and a group leave their callbacks behind when their caller has gone on."""
+    owner = getattr(callback, "__self__", None)
+    if isinstance(owner, asyncio.TaskGroup):
+        return not vars(owner).get("_aborting")
     if _comes_from(callback, "as_completed.", "_AsCompletedIterator."):
-        return False
-    is_wrapped = _comes_from(callback, "gather.", "shield.")
-    outer = inspect.getclosurevars(callback).nonlocals.get("outer") if is_wrapped else None  # what the caller awaits
+        finished = vars(owner)["_done"] if owner else _enclosed_by(callback)["done"]
+        return bool(finished._getters)
+    outer = _enclosed_by(callback).get("outer") if _comes_from(callback, "gather.", "shield.") else None
     return not (outer and outer.done() and (outer.cancelled() or outer.exception()))
+
+
+def _enclosed_by(callback: Callable[..., object]) -> Mapping[str, Any]:
+    return inspect.getclosurevars(callback).nonlocals
 
 
 def _comes_from(callback: Callable[..., object], *names: str) -> bool:

@@ -10,13 +10,13 @@ from math import inf
 from types import FrameType
 from typing import Any, NoReturn
 
-from handrail.runtime import loose_ends, states
+from handrail.runtime import inputs, loose_ends, states
 from handrail.runtime.activity import Activity
 from handrail.runtime.ids import run_name
 from handrail.runtime.loop_hooks import agent_of, task_owner
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.names import AGAIN
-from handrail.runtime.replay.branches import Branches, site_of
+from handrail.runtime.replay.branches import Branches, current_branch, site_of
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
 from handrail.runtime.replay.outcomes import outcome_of
@@ -58,7 +58,7 @@ class Execution:
     def __init__(self, journal: Journal, package: str) -> None:
         """`package` is the one that the task is in."""
         self.journal = journal
-        self.unawaited = Unawaited()
+        self.unawaited = Unawaited(lambda: not journal.is_past_record, self._has_had_an_error)
         self.branches = Branches(self.unawaited.note_started, package)
         self.repeats = Repeats(self.branches)
         # After a deploy a result that nobody asks for is most likely a removed step, and not worth waiting for.
@@ -149,10 +149,10 @@ class Execution:
             async with actions[0].one_at_a_time:
                 await self.require_open()
 
-    def look_for_unawaited_calls(self, frames: Iterable[FrameType] = ()) -> None:
+    def look_for_unawaited_calls(self, frames: Iterable[FrameType] = (), *, before_a_write: bool = False) -> None:
         """In the code that is running, and in these frames."""
         running = filter(None, (entry.frame.live for entry in CallSite.here().stack if entry.frame.is_authors))
-        self.unawaited.look_through([*running, *frames], self.branches.alive)
+        self.unawaited.look_through([*running, *frames], self.branches.alive, before_a_write=before_a_write)
 
     def block(self, reason: Reason, *, others_go_on: bool = False) -> None:
         """Once the other branches are idle. Unless they may go on, they start nothing new and get only a moment."""
@@ -255,6 +255,8 @@ class Execution:
             await self._refuse()
         self.require_task_code(kind)
         self.branches.calls_made += 1
+        if waiting := kind in _WAITS and current_branch():
+            waiting.is_in_a_wait = True
         depth = sys.get_coroutine_origin_tracking_depth()
         sys.set_coroutine_origin_tracking_depth(0)  # only the task's own coroutines need their lines noted
         try:
@@ -265,12 +267,17 @@ class Execution:
                 await self._obtain_result(record, is_new, work, on_record)
         finally:
             sys.set_coroutine_origin_tracking_depth(depth)
+        if waiting:
+            waiting.is_in_a_wait = False
         if self.sealed:
             await self._refuse()
         try:
             return outcome_of(record, decode)
         except Unstorable as error:
             await self._diverge(record, change="result", asked=kind, error=str(error))
+        except Exception as error:
+            self.branches.failure = (self.branches.calls_made, type(error))
+            raise
 
     async def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
         record, is_new = self.journal.identify(kind, name, digest, self.sequencer.last_released)
@@ -289,9 +296,12 @@ class Execution:
         may_repeat = not self.journal.was_made_here(kind, name, digest, self.sequencer.last_released)
         if not (may_repeat and (shared := self.repeats.to_join(kind, name, digest, site))):
             if kind is CallKind.ACT:
-                await self._replay_if_one_has_landed(name)
+                await self.replay_if_one_has_landed(name)
+            is_another_item = kind is CallKind.ASK and self.repeats.asks_about_another_item(name, digest, site)
             repeats = self.repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
             record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
+            if is_another_item and is_new:
+                self.write_behind(partial(inputs.drop_answers, run_id=self.journal.run.id))
             self.repeats.add(name, shared := SharedCall(record, repeats=repeats))
         record, is_joined = shared.record, bool(shared.sites)
         with self.repeats.asking(shared, site):
@@ -303,7 +313,7 @@ class Execution:
             self.conclude(states.replay_again)
         return record
 
-    async def _replay_if_one_has_landed(self, name: str) -> None:
+    async def replay_if_one_has_landed(self, name: str = "") -> None:
         """A fallback would double the action that the task gave up. A replay gives the task that one's result."""
         for call in self.repeats.cancelled_in_flight(name):
             async with call.one_at_a_time:
@@ -358,7 +368,7 @@ class Execution:
         due = record.answer["at"] if record.answer else record.wake_at
         await self.sequencer.catch_up(due=due)
         if record.kind in _REACH_THE_OUTSIDE:
-            self.look_for_unawaited_calls()
+            self.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
         if self.unawaited.first and not self.journal.is_for_a_stop:
             self.block(self.unawaited.first)
         if self.sealed:
@@ -443,6 +453,9 @@ class Execution:
             tell(tx, run, EventKind.RESTARTED, now, detail, call=record)
 
         self.write_behind(note)
+
+    def _has_had_an_error(self) -> bool:
+        return self.branches.has_cancelled or self.branches.failure[0] >= 0
 
     def _is_alone(self) -> bool:
         return self._open_calls == 1 and self._root in (asyncio.current_task(), agent_of.get())

@@ -1,14 +1,18 @@
 """Tells a second action, or a second wait, from the first one being asked for again."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import takewhile
 
+from handrail.runtime.errors import Expired, Rejected
 from handrail.runtime.loop_hooks import agent_of
 from handrail.runtime.names import may_concern_the_same
 from handrail.runtime.replay.branches import Branch, Branches, current_branch, site_of
+from handrail.runtime.replay.loops import expects_a_decision_at, goes_through_items_at, retries_at
 from handrail.runtime.replay.stacks import Stack
 from handrail.runtime.task_source import source_of
 from handrail.storage.records import CallKind, CallRecord, CallState
@@ -25,7 +29,7 @@ class CallSite:
 
     branch: Branch | None
     stack: Stack
-    is_cancelled: bool = False
+    got_cancelled: bool = False
     has_result: bool = False
 
     @classmethod
@@ -38,6 +42,11 @@ class CallSite:
         return list(self.branch.lineage()) if self.branch else []
 
     @property
+    def is_cancelled(self) -> bool:
+        """A cancellation takes a turn of the loop to arrive, in which the task may have made its next call."""
+        return self.got_cancelled or bool(self.branch and self.branch.cancelling() and not self.has_result)
+
+    @property
     def was_cancelled(self) -> bool:
         return self.is_cancelled or any(branch.outlives_a_cancellation for branch in self.lineage)
 
@@ -45,38 +54,57 @@ class CallSite:
     def is_wanted(self) -> bool:
         return not (self.is_cancelled or any(branch.is_given_up for branch in self.lineage))
 
-    @property
-    def is_result_taken(self) -> bool:
-        """A branch that is only the call may have had the result, and have been left before anything read it."""
-        return self.has_result and not (self.branch and self._is_all_of(self.branch) and not self.branch.is_seen)
+    def is_replaced_by(self, new: "CallSite", kind: CallKind) -> bool:
+        """Whether the task waits for `new` in its place, so that its own result reaches nothing that counts."""
+        left = next((branch for branch in self._branches_apart_from(new) if branch.is_given_up), None)
+        if not left or not all(branch.is_awaited or branch.has_timed_out for branch in new._branches_apart_from(self)):
+            return False
+        own_code = [entry.site for entry in self.stack[len(left.origin) :] if entry.frame.is_authors]
+        if all(source_of(path).only_returns_at(line) for path, line in own_code):
+            return True
+        if self.has_result and (kind is not CallKind.ACT or self._was_dismissed_before(new)):
+            return False  # its helper has had the result, and may have acted on it
+        return (left.has_timed_out and kind is CallKind.ACT) or site_of(self.stack) == site_of(new.stack)
 
-    def _is_all_of(self, branch: Branch) -> bool:
-        return not any(entry.frame.is_authors for entry in self.stack[len(branch.origin) :])
+    def is_overtaken_by(self, earlier: "CallSite") -> bool:
+        """Whether it is a try that timed out, and has come to its call only after a later try."""
+        is_late = any(branch.has_timed_out for branch in self._branches_apart_from(earlier))
+        return is_late and site_of(self.stack) == site_of(earlier.stack)
 
-    def is_given_up_for(self, other: "CallSite") -> bool:
-        """Whether the task has gone on to `other` without it, so that its result reaches nothing that counts."""
-        theirs = other.lineage
-        for branch in self.lineage:
-            if any(branch.is_sibling_of(each) for each in theirs):
-                break
-            if branch.is_given_up:
-                # A branch with code of its own may be making calls for its own sake.
-                return self._is_all_of(branch) or site_of(self.stack) == site_of(other.stack)
-        return False
+    def is_for_the_next_item(self, earlier: "CallSite", *, to_the_end: bool = False) -> bool:
+        shared = self._frames_shared_with(earlier)
+        return bool(shared) and goes_through_items_at(earlier.stack[shared - 1].site, to_the_end=to_the_end)
 
-    def retries(self, earlier: "CallSite") -> bool:
+    def retries(self, earlier: "CallSite", branches: Branches) -> bool:
         """Whether the task has come here again because the block that made the earlier call raised."""
-        shared = sum(one.frame is other.frame for one, other in zip(earlier.stack, self.stack, strict=False))
-        if not shared:
+        shared = self._frames_shared_with(earlier)
+        if not shared or site_of(self.stack) != site_of(earlier.stack) or earlier._was_dismissed_before(self):
             return False
         then, now = earlier.stack[shared - 1], self.stack[shared - 1]
         if then.calls_before == now.calls_before:
             return False
-        for depth in range(shared, len(earlier.stack)):
-            if earlier.stack[depth].frame.has_raised:
-                path, line = site_of(earlier.stack[:depth])
-                return not source_of(path).catches_only_decisions_at(line)
-        return then.instruction == now.instruction and source_of(then.frame.path).retries_at(then.line)
+        failed_at, failure = branches.failure
+        has_failed = failed_at >= earlier.stack[-1].calls_before
+        has_been_refused = has_failed and issubclass(failure, Expired | Rejected)
+        if has_been_refused and any(expects_a_decision_at(entry.site) for entry in earlier.stack):
+            return False
+        if any(entry.frame.has_raised for entry in earlier.stack[shared:]):
+            return not self.is_for_the_next_item(earlier, to_the_end=True)
+        if then.instruction == now.instruction:
+            return retries_at(then.site, after_a_failure=has_failed)
+        is_recursive = then.site == site_of(earlier.stack) and len(self.stack) > len(earlier.stack)
+        return is_recursive and sys.exception() is not None
+
+    def _frames_shared_with(self, other: "CallSite") -> int:
+        return sum(one.frame is two.frame for one, two in zip(self.stack, other.stack, strict=False))
+
+    def _branches_apart_from(self, other: "CallSite") -> list[Branch]:
+        """Innermost first, up to those that were started together with one of the other's."""
+        theirs = other.lineage
+        return list(takewhile(lambda branch: not any(map(branch.is_sibling_of, theirs)), self.lineage))
+
+    def _was_dismissed_before(self, new: "CallSite") -> bool:
+        return any(branch.was_dismissed for branch in self._branches_apart_from(new))
 
 
 @dataclass(eq=False)
@@ -98,15 +126,18 @@ class SharedCall:
         return has_nothing and all(site.is_cancelled for site in self.sites)
 
     def is_meant_by(self, new: CallSite) -> bool:
-        waiting = [site for site in self.sites if not site.is_cancelled]
-        if self.is_withdrawn or any(site.branch is new.branch for site in waiting):
+        kind, waiting = self.record.kind, [site for site in self.sites if not site.is_cancelled]
+        has_raised = self.record.state is CallState.FAILED and any(site.has_result for site in self.sites)
+        if self.is_withdrawn or has_raised or any(site.branch is new.branch for site in waiting):
             return False
-        return all(
-            site.is_given_up_for(new)
-            or (new.is_given_up_for(site) and site_of(new.stack) == site_of(site.stack))
-            or (not site.is_result_taken and new.retries(site))
-            for site in waiting
-        )
+        # An answer is about its item. So is an action that has gone through.
+        if kind is CallKind.ASK and new.is_for_the_next_item(self.sites[-1]):
+            return False
+        if kind is CallKind.ACT and any(
+            site.has_result and new.is_for_the_next_item(site, to_the_end=True) for site in waiting
+        ):
+            return False
+        return all(site.is_replaced_by(new, kind) or new.is_overtaken_by(site) for site in waiting)
 
 
 class Repeats:
@@ -131,7 +162,7 @@ class Repeats:
         try:
             yield
         except asyncio.CancelledError:
-            site.is_cancelled = self._branches.has_cancelled = True
+            site.got_cancelled = self._branches.has_cancelled = True
             raise
         site.has_result = True
         if not site.was_cancelled:
@@ -141,11 +172,16 @@ class Repeats:
         """The equal call that the task stopped waiting for."""
         return next((call for call in self._equal.get((kind, name, digest), ()) if call.is_meant_by(site)), None)
 
+    def asks_about_another_item(self, name: str, digest: str, site: CallSite) -> bool:
+        """In the words of an earlier question, whose late answer may be kept."""
+        earlier = self._equal.get((CallKind.ASK, name, digest), [])[-1:]
+        return any(site.is_for_the_next_item(call.sites[-1]) for call in earlier)
+
     def retried_by(self, name: str, digest: str, site: CallSite) -> CallRecord | None:
         """The equal action that is done, in a block that has raised since and is now being tried again."""
         for call in reversed(self._equal.get((CallKind.ACT, name, digest), ())):
             is_done = call.record.state is CallState.DONE and not (call.record.detail or {}).get("skipped")
-            if is_done and site.retries(call.sites[-1]):
+            if is_done and site.retries(call.sites[-1], self._branches):
                 return call.record
         return None
 

@@ -107,7 +107,8 @@ def outside_wait(task: asyncio.Task[Any], package: str) -> OutsideWait | None:
     site, last = Site(theirs[-1].f_code.co_filename, theirs[-1].f_lineno), frames[-1]
     if last.f_code is asyncio.sleep.__code__:
         return OutsideWait(site, awaited or object(), last.f_locals["delay"])
-    callbacks = getattr(awaited, "_callbacks", None) or ()
+    gathered = [each for each in getattr(awaited, "_children", ()) if not each.done()]
+    callbacks = [entry for each in (awaited, *gathered) for entry in getattr(each, "_callbacks", None) or ()]
     is_a_thread = any(getattr(callback, "__qualname__", "").startswith("_chain_future") for callback, _ in callbacks)
     waiter = next((frame for frame in reversed(frames) if _module_of(frame) not in _BETWEEN_TASKS), None)
     is_for_tasks = type(awaited) is not asyncio.Future or waiter is None or waiter.f_code.co_name == "__aexit__"

@@ -159,6 +159,38 @@ async def test_no_fallback_follows_an_action_that_timed_out_and_then_landed(app,
     assert ((await finish(refund)).result, shop.paid) == ({"id": "RF-1"}, ["card"])
 
 
+async def test_nor_does_one_that_follows_a_cancellation_at_once_or_comes_in_the_next_round(app, runtime, shop, slow):
+    @app.task("Refund")
+    async def refund(run, then: str):
+        paying = asyncio.create_task(run.act("card", slow.pay, then))
+        if not slow.gate.opened.is_set():
+            await slow.gate.reached.wait()
+            paying.cancel()
+            slow.gate.open()
+            await (run.next_round(then=then) if then == "round" else run.act("transfer", shop.pay, "transfer"))
+        await paying
+
+    for then in ("fallback", "round"):
+        slow.gate = Gate()
+        assert (await runtime.wait(await runtime.start("refund", {"then": then}))).state == "completed"
+    assert shop.paid == ["fallback", "round"]
+
+
+async def test_a_crash_while_a_joined_action_is_in_flight_pays_once(app, chat, shop, slow):
+    @app.task("Refund")
+    async def refund(run):
+        for seconds in LONGER_AND_LONGER:
+            try:
+                return await by_wait_for(run.act("pay", slow.pay, "order-1", check=shop.find), seconds)
+            except TimeoutError:
+                slow.timed_out()
+
+    chat.crash_after("pay")
+    await chat.say("run refund")
+    await chat.advance(600)
+    assert ((await chat.status()).result, shop.paid) == ({"id": "RF-1"}, ["order-1"])
+
+
 async def test_another_action_still_follows_one_that_was_given_up(app, finish, shop, slow):
     @app.task("Refund")
     async def refund(run):
@@ -270,6 +302,28 @@ async def in_a_loop_with_a_flag(run, pay, mail):
     return receipt
 
 
+async def in_a_loop_that_ends_on_a_condition(run, pay, mail):
+    for _ in range(3):
+        try:
+            async with asyncio.timeout(60):
+                for order in ["order-1"]:
+                    receipt = await run.act("pay", lambda *args: pay(*args), order)  # here
+                await run.step("mail", mail)
+            if receipt:
+                return receipt
+        except StepFailed:
+            await run.say("Retrying")
+
+
+async def by_calling_itself(run, pay, mail):
+    try:
+        receipt = await run.act("pay", pay, "order-1")  # here
+        await run.step("mail", mail)
+        return receipt
+    except StepFailed:
+        return await by_calling_itself(run, pay, mail)
+
+
 async def in_a_batch_that_is_run_again(run, pay, mail):
     async def item(run, order):
         receipt = await run.act("pay", pay, order)  # here
@@ -292,6 +346,8 @@ def marked_line(fn):
         under_a_decorator_with_its_own_error,
         in_a_loop,
         in_a_loop_with_a_flag,
+        in_a_loop_that_ends_on_a_condition,
+        by_calling_itself,
         in_a_batch_that_is_run_again,
     ],
 )
@@ -372,6 +428,66 @@ async def until_somebody_answers(run, pay):
             continue
 
 
+async def until_somebody_answers_whatever_fails(run, pay):
+    for _ in range(2):
+        try:
+            await run.act("pay", pay)
+            return await run.wait_for("answer", expires=0)
+        except (Expired, StepFailed):
+            continue
+
+
+async def in_two_rounds_of_as_completed(run, pay):
+    for _ in range(2):
+        await as_they_complete(run.act("pay", pay))
+
+
+async def in_a_pool(run, pay):
+    gate, pending = Gate(), set()
+
+    async def held(action):
+        await gate()
+        return await pay(action)
+
+    for number in range(2):
+        pending.add(asyncio.create_task(run.act("pay", held)))
+        await run.step("log", str, number)
+        pending.add(asyncio.create_task(run.step("other work", int)))
+        _, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+    gate.open()
+    await asyncio.gather(*pending)
+
+
+async def paid_and_failed(run, pay):
+    await run.act("pay", pay)
+    await run.step("check", int, "x")
+
+
+async def once_more_to_roll_back(run, pay):
+    try:
+        await paid_and_failed(run, pay)
+    except StepFailed:
+        await run.act("pay", pay)
+
+
+async def once_for_each_item_though_one_fails(run, pay):
+    for _ in ("eu", "us"):
+        with suppress(StepFailed):
+            await paid_and_failed(run, pay)
+
+
+async def as_a_reminder_that_is_cancelled(run, pay):
+    async def remind(sent):
+        await run.act("pay", pay)
+        sent.set()
+        await run.wait_for("paid")
+
+    for _ in range(2):
+        tasks = [asyncio.create_task(remind(sent := asyncio.Event())), asyncio.create_task(sent.wait())]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        tasks[0].cancel()
+
+
 @pytest.mark.parametrize("wrap", [lambda habit: habit, retried])
 @pytest.mark.parametrize(
     "habit",
@@ -386,6 +502,12 @@ async def until_somebody_answers(run, pay):
         around_a_failure_that_is_handled,
         in_a_loop_that_survives_failures,
         until_somebody_answers,
+        until_somebody_answers_whatever_fails,
+        in_two_rounds_of_as_completed,
+        in_a_pool,
+        once_more_to_roll_back,
+        once_for_each_item_though_one_fails,
+        as_a_reminder_that_is_cancelled,
     ],
 )
 async def test_two_deliberate_equal_actions_are_two(app, runtime, finish, shop, habit, wrap):

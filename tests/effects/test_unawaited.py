@@ -2,10 +2,11 @@
 
 import asyncio
 import inspect
+from contextlib import suppress
 
 import pytest
 
-from handrail import App
+from handrail import App, Expired, StepFailed
 from tests.gate import Gate
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
@@ -91,6 +92,53 @@ async def a_review_in_a_helper_that_has_returned(run, pay):
 
     await checks()
     await run.act("pay", pay)
+
+
+async def a_list_of_reviews(run, pay):
+    approvals = [run.review(role, 40, by=role) for role in ("finance", "legal")]  # here
+    if all(approvals):
+        await run.act("pay", pay)
+
+
+async def a_review_in_an_attribute(run, pay):
+    refunds = Refunds(run)
+    refunds.approval = run.review("ok", 40)  # here
+    await run.act("pay", pay)
+
+
+async def a_pair_of_questions(run, pay):
+    sure, really = run.ask("sure", "Pay?", bool), run.ask("really", "Really?", bool)  # here
+    if sure and really:
+        await run.act("pay", pay)
+
+
+async def a_question_whose_answer_is_tested(run, pay):
+    if answer := run.ask("sure", "Pay?"):  # here
+        is_sure = answer != "no"
+        if is_sure:
+            await run.act("pay", pay)
+
+
+async def a_gather_of_helpers(run, pay):
+    approvals = asyncio.gather(ask_finance(run), ask_finance(run))  # here
+    if approvals:
+        await run.act("pay", pay)
+
+
+async def a_decorated_helper(run, pay):
+    async def wrapper(*args):
+        await ask_finance(*args)
+
+    wrapper(run)  # here
+    await run.act("pay", pay)
+
+
+async def an_item_that_returns_its_action(run, pay):
+    async def item(run, order):
+        return run.act("pay", pay, order)  # here
+
+    await run.each("orders", [1, 2], item)
+    await run.say("Refunded")
 
 
 async def an_action(run, pay):
@@ -185,6 +233,27 @@ async def awaited_on_another_path(run, pay):
     await report
 
 
+async def awaited_after_a_lambda(run, pay):
+    later = run.act("pay", pay, 2)
+    await run.act("pay", lambda action, order: pay(action, order), 1)
+    await later
+
+
+async def left_by_a_failure(run, pay):
+    with suppress(StepFailed):
+        for check in [run.step("one", int, "x"), run.step("two", int)]:
+            await check
+    await made_first_and_awaited_in_turn(run, pay)
+
+
+async def announced_and_then_awaited(run, pay):
+    review = run.review("ok", 40, expires=0)
+    await run.say("Asking")
+    with suppress(Expired):
+        await review
+    await made_first_and_awaited_in_turn(run, pay)
+
+
 async def closed_on_purpose(run, pay):
     spare = run.act("pay", pay, 3)
     await run.act("pay", pay, 1)
@@ -225,6 +294,9 @@ async def with_an_action_that_is_left_to_itself(run, pay):
         made_first_and_awaited_in_turn,
         awaited_in_another_order,
         awaited_on_another_path,
+        awaited_after_a_lambda,
+        left_by_a_failure,
+        announced_and_then_awaited,
         closed_on_purpose,
         behind_a_semaphore,
         cancelled_before_it_began,
@@ -238,3 +310,22 @@ async def test_what_only_looks_like_one_completes(app, finish, shop, habit):
         await habit(run, shop.pay)
 
     assert ((await finish(refund)).state, shop.paid) == ("completed", [1, 2])
+
+
+async def test_a_message_that_was_never_awaited_does_not_block_a_run_that_is_past_it(app, chat, shop):
+    def refund_task(app, says):
+        @app.task("Refund")
+        async def refund(run):
+            if says:
+                run.say("Starting")
+            await run.wait_for("go")
+            await run.act("pay", shop.pay, 40)
+
+        return app
+
+    refund_task(app, says=False)
+    await chat.say("run refund")
+    await chat.restart(refund_task(App(), says=True))
+    await chat.runtime.signal("R1", "go", actor="test:olga")
+    await chat.settle()
+    assert ((await chat.status()).state, shop.paid) == ("completed", [40])

@@ -29,9 +29,14 @@ async def after_many_turns(run, inner):
 @pytest.fixture
 def beside_a_wait(app, finish):
     async def beside_a_wait(branch):
+        async def once_the_wait_has_begun(run):
+            for _ in range(5):
+                await run.step("early", int)
+            await branch(run)
+
         @app.task("Work while waiting")
         async def task(run):
-            await asyncio.gather(run.wait_for("go"), branch(run))
+            await asyncio.gather(run.wait_for("go"), once_the_wait_has_begun(run))
 
         status = await finish(task)
         assert (status.state, [wait.name for wait in status.waiting_for]) == ("waiting", ["go"])
@@ -53,6 +58,10 @@ async def test_a_branch_at_any_depth_goes_on_first(beside_a_wait, shop, nest, de
     assert shop.reads == 2
 
 
+def in_threads():
+    return asyncio.gather(*(asyncio.get_running_loop().run_in_executor(None, sum, range(10**7)) for _ in range(2)))
+
+
 async def read_a_socket():
     server = await asyncio.start_server(
         lambda _, writer: asyncio.get_running_loop().call_later(0.05, writer.close), "127.0.0.1", 0
@@ -63,9 +72,7 @@ async def read_a_socket():
         writer.close()
 
 
-@pytest.mark.parametrize(
-    "wait", [lambda: asyncio.sleep(0.05), lambda: asyncio.to_thread(sum, range(10**6)), read_a_socket]
-)
+@pytest.mark.parametrize("wait", [lambda: asyncio.sleep(0.05), in_threads, read_a_socket])
 async def test_so_does_one_that_waits_outside_any_call(beside_a_wait, shop, wait):
     async def branch(run):
         await wait()

@@ -1,10 +1,11 @@
 """A signal or an answer that loses a race is not lost with it."""
 
 import asyncio
+from itertools import count
 
 import pytest
 
-from handrail import Expired
+from handrail import Expired, StepFailed
 from tests.gate import Gate
 from tests.runtime.helpers import answered
 
@@ -123,3 +124,100 @@ async def test_a_signal_that_comes_while_another_branch_works_is_taken_once(app,
     assert (await runtime.wait("R1")).state == "waiting"
     await runtime.signal("R1", "ci", 2)
     assert (await runtime.wait("R1")).result == [1, 2]
+
+
+async def with_no_cancelling(run):
+    return [await next(iter(asyncio.as_completed([run.wait_for("a"), run.wait_for("b")]))) for _ in range(2)]
+
+
+async def through_a_helper(run):
+    async def listen(name):
+        value = await run.wait_for(name)
+        return name, value
+
+    [[_, (name, first)]] = await race(a=listen("a"), b=listen("b"))
+    return [first, await run.wait_for("b" if name == "a" else "a")]
+
+
+async def tidying_up_after_a_step(run):
+    heard = []
+    for _ in range(2):
+        tasks = [asyncio.create_task(run.wait_for(name)) for name in "ab"]
+        done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        heard += [task.result() for task in done]
+        await run.step("handle", int)
+        for task in pending:
+            if not task.done():
+                task.cancel()
+        for task in pending:
+            task.cancel()
+        await asyncio.gather(*pending, return_exceptions=True)
+    return heard
+
+
+@pytest.mark.parametrize("habit", [with_no_cancelling, through_a_helper, tidying_up_after_a_step])
+async def test_each_signal_reaches_the_task_once_however_it_races(app, runtime, finish, habit):
+    @app.task("Listen")
+    async def task(run):
+        return sorted(await habit(run))
+
+    await finish(task)
+    await asyncio.gather(runtime.signal("R1", "a", 1), runtime.signal("R1", "b", 2))
+    assert (await runtime.wait("R1")).result == [1, 2]
+
+
+async def test_a_pool_of_equal_waits_takes_each_signal_once(app, runtime, finish, shop):
+    @app.task("Serve")
+    async def task(run):
+        pending = {asyncio.create_task(run.wait_for("order")) for _ in range(2)}
+        while True:
+            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+            for each in done:
+                pending.add(asyncio.create_task(run.wait_for("order")))
+                await run.act("pay", shop.pay, each.result())
+
+    await finish(task)
+    for order in (1, 2, 3):
+        await runtime.signal("R1", "order", order)
+        await runtime.wait("R1")
+    assert shop.paid == [1, 2, 3]
+
+
+async def test_a_retry_needs_new_signals_and_an_expired_wait_begins_anew(app, runtime, finish, clock):
+    @app.task("Release")
+    async def task(run):
+        for tries in count(1):
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for name in "ab":
+                        group.create_task(run.wait_for(name, expires=60))
+                await run.step("check", int, "x" if tries == 1 else "1")
+                return tries
+            except* (Expired, StepFailed):
+                pass
+
+    await finish(task)
+    for seconds in (0, 61):
+        clock.advance(seconds)
+        assert (await runtime.wait("R1")).state == "waiting"
+        await asyncio.gather(runtime.signal("R1", "a"), runtime.signal("R1", "b"))
+        status = await runtime.wait("R1")
+    assert status.result == 3
+
+
+@pytest.mark.parametrize("cancels", [False, True])
+async def test_a_late_answer_about_one_item_is_not_taken_for_the_next(app, runtime, finish, clock, shop, cancels):
+    @app.task("Pay")
+    async def task(run):
+        for order in (1, 2):
+            answer, timer = map(asyncio.ensure_future, (run.ask("sure", "Pay it?", bool), run.sleep("limit", 60)))
+            done, _ = await asyncio.wait([answer, timer], return_when=asyncio.FIRST_COMPLETED)
+            if answer in done:
+                await run.act("pay", shop.pay, order)
+            elif cancels:
+                answer.cancel()
+
+    await finish(task)
+    clock.advance(61)
+    await runtime.answer("R1", True)
+    assert ((await runtime.wait("R1")).state, shop.paid) == ("waiting", [])
