@@ -18,6 +18,7 @@ def refunds(shop):
 
     @app.task("Refund the order")
     async def refund(run):
+        run.plan(*ACTIONS, "confirm")
         order = await run.observe("order", shop.get_order, version_of=lambda order: order["version"])
         amount = 100
         while True:
@@ -42,6 +43,7 @@ class Write:
 
     name: str
     key: str
+    attempt: int
     sent_at: float
     answer: asyncio.Event = field(default_factory=asyncio.Event)
     lands_at: float | None = None
@@ -63,6 +65,12 @@ class Shop:
         self.done = {}
         """By action: the key that it came with, or None if it was done by hand."""
         self.pending = []
+        self.received = []
+        """The name and key of each write that was sent, whatever became of it."""
+        self.landed = set()
+        """The name and attempt of each that took effect."""
+        self.unanswered = set()
+        """The actions whose last write the run can know nothing about, from the shop or from a person."""
 
     @property
     def version(self):
@@ -85,6 +93,8 @@ class Shop:
 
     async def find(self, action, name, amount):
         await self._read("down", "look-up down")
+        if not self.may_land(name):
+            self.unanswered.discard(name)
         return {"id": name} if self.done.get(name) == action.key else None
 
     async def is_paid(self):
@@ -99,28 +109,34 @@ class Shop:
             self._complain(f"{name} was sent {objection}")
         if name in self.done or self.may_land(name):
             self._complain(f"{name} was sent a second time")
+        self.received.append((name, action.key))
         if fault == "refused":
             raise NotApplied("the shop is busy")
+        self.unanswered.add(name)
         if fault in ("slow", "uncancellable"):
-            await self._keep(Write(name, action.key, self._clock.now()), process, fault == "uncancellable")
+            write = Write(name, action.key, action.attempt, self._clock.now())
+            await self._keep(write, process, fault == "uncancellable")
         elif fault not in ("request lost", "crash before"):
-            self.apply(name, action.key)
+            self.apply(name, action.key, action.attempt)
         if fault.startswith("crash"):
             process.die()
         process.require_alive()
         if fault.endswith("lost") or self.done.get(name) != action.key:
             raise ConnectionError("no answer")
+        self.unanswered.discard(name)
         return {"id": name}
 
-    def apply(self, name, key):
+    def apply(self, name, key, attempt=None):
         if name in self.done:
             self._complain(f"{name} was done twice")
         self.done[name] = key
+        if key:
+            self.landed.add((name, attempt))
 
     def end(self, write, *, lands):
         self.pending.remove(write)
         if lands:
-            self.apply(write.name, write.key)
+            self.apply(write.name, write.key, write.attempt)
         if write.lands_at is None:
             write.answer.set()
 

@@ -35,7 +35,6 @@ from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import find_run, status_of
 from handrail.runtime.stopping.takeovers import Policy
-from handrail.storage import sqlite
 from handrail.storage.tables import reviews
 from tests.properties.model import OPERATORS, QUORUM, REQUESTER, REVIEWERS, STRANGER, TOKEN, Model, Version
 from tests.properties.process import Clock, Died, Process
@@ -95,7 +94,7 @@ class AnyOrder(RuleBasedStateMachine):
         self.errors = Errors(self.complaints.append)
         logging.getLogger("handrail").addHandler(self.errors)
         self.clock, self.staff, self.request_ids = Clock(), Staff(), count()
-        self.shop = Shop(self.clock, self.complaints.append)
+        self.shop = Shop(self.clock, self.shop_complains)
         self.tasks = tasks_of(refunds(self.shop))
         self.status = None
         self.boot()
@@ -368,7 +367,7 @@ class AnyOrder(RuleBasedStateMachine):
     def advice(self):
         """The commands in the reply to `status`, each as its words without the run's id."""
         found = re.findall(rf"(?:^|: )([a-z]+) {self.run}\b(.*)$", self.reply(), re.MULTILINE)
-        return [[verb, *rest.split()] for verb, rest in found if verb != "close"]
+        return [[verb, *rest.split()] for verb, rest in found if verb not in ("close", "history")]
 
     def take_way_out(self, choice):
         status, person = self.status, self.reader()
@@ -468,7 +467,7 @@ class AnyOrder(RuleBasedStateMachine):
         options |= {"actor": person, "request_id": str(next(self.request_ids))}
         while True:
             try:
-                self.process.call(getattr(self.process.runtime, control)(self.run, *args, **options))
+                self.result = self.process.call(getattr(self.process.runtime, control)(self.run, *args, **options))
                 return True
             except RequestRefused as refusal:
                 self.refusal = refusal
@@ -477,6 +476,9 @@ class AnyOrder(RuleBasedStateMachine):
                 self.reboot(cleanly=False)
 
     # The service, and what it shows
+
+    def shop_complains(self, complaint):
+        self.complaints.append(complaint)
 
     def boot(self):
         self.process = Process(self.database, self.clock, self.tasks, self.staff, POLICY, self.complaints.append)
@@ -537,24 +539,22 @@ class AnyOrder(RuleBasedStateMachine):
         return next(action for action in self.status.unsettled if action.name == typed or action.key.startswith(typed))
 
 
-@pytest.fixture
-def empty_database(tmp_path):
-    sqlite.connect(tmp_path / "empty.db", writer=True).close()
-    return tmp_path / "empty.db"
-
-
-@pytest.mark.slow
-def test_no_write_without_approval_none_after_a_stop_and_no_run_stuck(empty_database, caplog):
+def search(machine, caplog, steps=STEPS):
     caplog.set_level(logging.ERROR, "handrail")  # each lost answer is a warning, and they would bury the steps
     budget = settings(
         max_examples=EXAMPLES,
-        stateful_step_count=STEPS,
+        stateful_step_count=steps,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(SEED)(lambda: AnyOrder(empty_database)), settings=budget)
+    run_state_machine_as_test(seed(SEED)(machine), settings=budget)
+
+
+@pytest.mark.slow
+def test_no_write_without_approval_none_after_a_stop_and_no_run_stuck(empty_database, caplog):
+    search(lambda: AnyOrder(empty_database), caplog)
 
 
 # What longer searches have found, which the usual one may miss.

@@ -1,0 +1,77 @@
+"""The words that an operator is shown, from the functions that the chat and the console call."""
+
+import re
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from unittest.mock import patch
+
+from handrail.adapters.messages import Message, Place
+from handrail.bot.console.run_list import ALL, AWAITING, run_list
+from handrail.bot.console.run_page import run_page
+from handrail.bot.console.visitor import Visitor
+from handrail.bot.conversation.asking import list_runs
+from handrail.bot.conversation.turn import Turn, Viewer
+from handrail.bot.conversation.waiting import waiting_for_me
+from handrail.bot.wording import stops
+from handrail.bot.wording.package import package
+from handrail.bot.wording.status import answer, run_card
+from handrail.runtime.ids import run_number
+from handrail.runtime.status import effects, find_run, status_of
+from handrail.storage.event_records import EventKind
+from handrail.storage.tables import events
+from handrail.storage.tables.browsing import NEWEST
+
+ROLES = frozenset({"operator"})
+LIMITS = {
+    "runtime.status": ["RECENT_OF_A_KIND", "AT_A_HALT"],
+    "bot.wording.stops": ["SHOWN_EFFECTS"],
+    "bot.wording.package": ["SHOWN"],
+    "bot.console.run_page": ["RECORDS_A_PAGE"],
+}
+
+
+@contextmanager
+def lists_cut_short():
+    """Three actions would never fill one."""
+    with ExitStack() as stack:
+        for module, names in LIMITS.items():
+            stack.enter_context(patch.dict(vars(import_module(f"handrail.{module}")), dict.fromkeys(names, 1)))
+        yield
+
+
+def accounts(tx, words, name):
+    """By surface: those that go through a run's actions."""
+    run = find_run(tx, run_number(name))
+    status, actions = status_of(tx, run), effects(tx, run.id, stops.MOST_IN_A_FILE)
+    page = run_page(tx, words, Visitor(words.reader, ROLES), run, lambda _: NEWEST)
+    timeline = [entry.line for entry in page.timeline.entries.values()]
+    found = {
+        "status": _text(answer(words, status)),
+        "console's page": "\n".join([page.state, *page.standing, *page.progress, *page.outside, "", *timeline]),
+    }
+    if status.state == "stopped":
+        report = stops.report(words, events.last_of_kind(tx, run.id, EventKind.STOPPED), status, actions)
+        found["stop's report"] = _text(report)
+        found |= {f"stop's {file.name}": file.content.decode() for file in report.files}
+    if status.state == "held":
+        found["package"] = _text(package(words, events.find(tx, run.hold.id), status, actions, {}))
+        sections = ("\n".join([heading, *lines]) for heading, lines in page.package.sections.items())
+        found["console's package"] = "\n\n".join(sections)
+    return found
+
+
+def entries(tx, words, name):
+    """By surface: a run's card, and its entry in each list. That is empty if the list leaves it out."""
+    asked = Message(id="1", place=Place(words.reader), sender=words.reader, private=True, text="")
+    turn = Turn(asked, words.now, None, words, Viewer(asked, ROLES), None, None, None, None)
+    found = {"card": _text(run_card(words, status_of(tx, find_run(tx, run_number(name)))))}
+    for surface, card in {"runs": list_runs(tx, turn).reply, "waiting": waiting_for_me(tx, turn)}.items():
+        found[surface] = "".join(part.text for part in card.body if re.match(rf"\S+ {name} · ", part.text))
+    for surface, view in {"console's runs": ALL, "console's waiting": AWAITING}.items():
+        row = run_list(tx, words, Visitor(words.reader, ROLES), view, NEWEST).page.entries.get(run_number(name))
+        found[surface] = f"{row.state} · {row.brief}" if row else ""
+    return found
+
+
+def _text(card):
+    return "\n\n".join([card.title, *(paragraph.text for paragraph in card.body)])
