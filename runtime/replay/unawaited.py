@@ -48,6 +48,7 @@ class Unawaited:
         """As of `return run.act(…)`."""
         for coroutine in self._unstarted_among([result]):
             self._note(coroutine)
+            coroutine.close()
 
     def look_through(
         self, frames: Iterable[FrameType], tasks: Collection[asyncio.Task[Any]], *, before_a_write: bool
