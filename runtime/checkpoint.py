@@ -31,7 +31,9 @@ class Receipt(BaseModel):
 
 
 class OpenItem(BaseModel):
-    kind: Literal["unknown", "unconfirmed", "waiting", "failed_items", "items", "planned", "more_planned"]
+    kind: Literal[
+        "unknown", "unconfirmed", "more_unknown", "waiting", "failed_items", "items", "planned", "more_planned"
+    ]
     name: str = ""
     count: int = 1
 
@@ -68,6 +70,9 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
     reported = run.reporter.step if run.reporter else ""
     places = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
+    if len(open_actions) >= LISTED:
+        in_doubt = actions.count_by_state(tx, run.id).get(ActionState.UNKNOWN, 0)
+        items.append(OpenItem(kind="more_unknown", count=max(in_doubt - LISTED, 0)))
     items += [OpenItem(kind="waiting", name=name) for name in waiting]
     for batch in position.batches:
         items.append(OpenItem(kind="failed_items", name=batch.name, count=batch.failed))

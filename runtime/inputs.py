@@ -1,6 +1,5 @@
 """Signals and answers on their way to a task. One that no call has taken is kept for the run."""
 
-import json
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -32,13 +31,12 @@ def give_back(tx: Tx, call: CallRecord, run_id: int | None = None) -> None:
 
 
 def keep_outcome_of(tx: Tx, call: CallRecord, now: float) -> None:
-    """The call has ended, and the task had stopped waiting for it."""
-    value = call.outcome if call.kind is CallKind.WAIT_FOR else json.loads(call.outcome or "null")
-    signals.add(tx, call.run_id, address_of(call), {"value": value, "actor": "", "at": min(call.started_at, now)})
+    """The wait has had its signal, and the task had stopped waiting for it."""
+    signals.add(tx, call.run_id, call.name, {"value": call.outcome, "actor": "", "at": min(call.started_at, now)})
 
 
 def drop_answers(tx: Tx, run_id: int) -> None:
-    """After a rewind, or under another version of the task, the same question may be about something else."""
+    """After a rewind or a deploy, in a new round or for another item, the same question may be about something else."""
     for kept in signals.of_run(tx, run_id, calls.ALL):
         if not is_a_signal(kept.name):
             signals.remove(tx, kept)

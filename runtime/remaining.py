@@ -24,7 +24,9 @@ def remaining_in(tx: Tx, run: RunRecord, *, has_actions: bool) -> Remaining:
     unnamed = position.planned - position.planned_done - len(position.planned_next)
     if not position.planned_next:
         return Remaining(names=[], count=unnamed)
-    passed = actions.ahead_of_the_log(tx, run.id, SEARCHED) if has_actions else []
+    sent = actions.sent_or_decided(tx, run.id, SEARCHED, with_retired=bool(run.forked_from)) if has_actions else []
+    ticked = position.planned_ticked
+    passed = [name for name, occurrence in sent if occurrence is None or occurrence >= ticked.get(name, 0)]
     unticked, batches = Counter(passed), {name.partition("[")[0] for name in passed if "]/" in name}
     batches |= {batch.name for batch in position.batches if batch.landed or batch.begun}
     for name in position.planned_next:

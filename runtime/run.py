@@ -395,7 +395,7 @@ class Run:
         self._journal.tracker.leave_loops()
         if divergence := self._journal.ledger.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
-        untaken = self._execution.repeats.untaken_inputs()
+        untaken = self._execution.repeats.untaken_signals()
         self._execution.conclude(partial(states.next_round, **vars(prepared), untaken=untaken))
         raise Sealed
 

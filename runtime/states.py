@@ -208,7 +208,7 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
 def next_round(
     tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None, untaken: list[CallRecord]
 ) -> None:
-    """`untaken` are the waits that have a signal or an answer which the task has not had."""
+    """`untaken` are the waits that have a signal which the task has not had."""
     for other in runs.unfinished(tx, run.task, unique_key) if unique_key != run.unique_key else ():
         return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.DUPLICATE, detail={"other": run_name(other.id)}))
     if _may_end(tx, run, now):
@@ -216,6 +216,7 @@ def next_round(
         carried = runs.get(tx, run.id).position.carried()
         for call in untaken:
             inputs.keep_outcome_of(tx, call, now)
+        inputs.drop_answers(tx, run.id)
         calls.remove_since(tx, run.id, 0)
         actions.end_round(tx, run.id)
         evidence.end_round(tx, run.id)

@@ -172,6 +172,8 @@ class Summary(BaseModel):
     in_doubt: int
     """How many actions have an unknown outcome. `unsettled` has the first 20."""
     actions_done: int
+    actions_attested: int
+    """Of those that are done, how many rest on a person's word. It is counted only once the run has halted."""
     actions_on_record: int
     """Whatever their outcome."""
     batches: list[BatchStatus]
@@ -247,6 +249,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         unsettled=open_actions,
         in_doubt=counts.get(ActionState.UNKNOWN, 0),
         actions_done=done,
+        actions_attested=actions.count_attested(tx, run.id, 1000) if done and run.state not in _MOVING_OR_DONE else 0,
         actions_on_record=done + sum(counts.values()),
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
         budget=Allowance.model_validate(vars(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),

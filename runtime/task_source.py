@@ -1,20 +1,21 @@
 """What the source of task code shows, without running it, of where a call or its result goes."""
 
 import ast
+import asyncio
 import linecache
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from pathlib import Path
+from types import CoroutineType
 from typing import NamedTuple
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Set, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.Starred)
 _USES_AS_A_VALUE = (ast.If, ast.While, ast.Assert, ast.Match, ast.UnaryOp, ast.Compare, ast.FormattedValue)
-_STARTS_A_TASK = ("create_task", "ensure_future", "shield")
 _ONLY_SHOWS = ("print", "str", "repr", "bool", "format", "debug", "info", "warning", "error")
-_KEEPS_IT = ("close", "cancel", "done", "result", "add_done_callback", "add", "append", "extend", "pop", "get")
-_GIVES_ITEMS = ("values", "items")
+_GIVES_THE_ITEMS = ("values", "items", "keys", "copy", "enumerate", "zip", "list", "tuple", "reversed")
+_MAY_KEEP_IT = {name for kind in (list, set, dict, asyncio.Task, CoroutineType) for name in dir(kind)}
 
 
 class Site(NamedTuple):
@@ -52,22 +53,17 @@ class Source:
         match parent := self._parents.get(node):
             case ast.Await():
                 return Use.AWAITED
-            case (
-                ast.Assign(targets=[ast.Name(id=name)])
-                | ast.AnnAssign(target=ast.Name(id=name))
-                | ast.For(target=ast.Name(id=name))
-                | ast.comprehension(target=ast.Name(id=name))
-            ):
-                return self._use_of_variable(name, parent, followed)
-            case ast.NamedExpr(target=ast.Name(id=name)):
-                return _most_hopeful({self._use_of_variable(name, parent, followed), self.use_of(parent, followed)})
-            case ast.Assign(targets=[ast.Tuple(elts=names)]) if all(isinstance(name, ast.Name) for name in names):
-                return _most_hopeful({self._use_of_variable(name_of(name), parent, followed) for name in names})
+            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) | ast.NamedExpr(target=target):
+                return self._use_when_bound(target, followed)
+            case ast.For(target=target) | ast.comprehension(target=target):
+                return self._use_when_bound(target, followed)
             case ast.Call() if node is not parent.func:
                 return self._use_as_argument(parent, followed)
+            case ast.Attribute(attr=attribute) if attribute in _GIVES_THE_ITEMS:
+                return self.use_of(self._parents[parent], followed)
             case ast.Attribute(attr=attribute):
-                return Use.HANDED_ON if attribute in _KEEPS_IT + _GIVES_ITEMS else Use.DROPPED
-            case ast.Return():
+                return Use.HANDED_ON if attribute in _MAY_KEEP_IT else Use.DROPPED
+            case ast.Return() if isinstance(node, ast.Call | ast.Subscript) and not _starts_a_task(node):
                 return Use.DROPPED if isinstance(self._function_of(parent), ast.AsyncFunctionDef) else Use.HANDED_ON
             case ast.IfExp() if node is parent.test:
                 return Use.DROPPED
@@ -83,6 +79,13 @@ class Source:
         """Of the call of that function on that line. None if the source does not show one."""
         calls = (node for node in self.around(line) if isinstance(node, ast.Call) and name_of(node.func) == function)
         return next(map(self.use_of, calls), None)
+
+    def awaited_after(self, line: int) -> set[str]:
+        """The variables that its function mentions in an `await` on a later line."""
+        nodes = ast.walk(self._function_of(statement)) if (statement := self._statement_at(line)) else ()
+        awaits = (node for node in nodes if isinstance(node, ast.Await) and node.lineno > line)
+        used = (node for node in awaits if "return_exceptions" not in ast.unparse(node))  # that only tidies up
+        return {part.id for node in used for part in ast.walk(node) if isinstance(part, ast.Name)}
 
     def discards_at(self, line: int) -> bool:
         """Whether that line does nothing with what it awaits."""
@@ -124,32 +127,28 @@ class Source:
             if isinstance(node, ast.Name) and node.id == variable and isinstance(node.ctx, ast.Load):
                 yield node
 
-    def _use_of_variable(self, variable: str, near: ast.AST, followed: frozenset[str]) -> Use:
-        if variable in followed:  # as in `calls = [*calls, call]`, where its other uses decide
-            return Use.DROPPED
-        if any(isinstance(node, ast.Nonlocal | ast.Global) for node in ast.walk(self._function_of(near))):
+    def _use_when_bound(self, target: ast.expr, followed: frozenset[str]) -> Use:
+        names = target.elts if isinstance(target, ast.Tuple) else [target]
+        is_shared = any(isinstance(node, ast.Nonlocal | ast.Global) for node in ast.walk(self._function_of(target)))
+        if is_shared or not all(isinstance(name, ast.Name) for name in names):
             return Use.HANDED_ON
-        return _most_hopeful({self.use_of(node, followed | {variable}) for node in self._loads(variable, near)})
+        variables = set(map(name_of, names)) - followed  # in `calls = [*calls, call]`, its other uses decide
+        nodes: list[ast.AST] = [node for variable in variables for node in self._loads(variable, target)]
+        nodes += [parent] if isinstance(parent := self._parents[target], ast.NamedExpr) else []
+        uses = {self.use_of(node, followed | variables) for node in nodes}
+        return next((use for use in Use if use in uses), Use.DROPPED)
 
     def _use_as_argument(self, call: ast.Call, followed: frozenset[str]) -> Use:
         function, owner = name_of(call.func), name_of(getattr(call.func, "value", call.func))
         if owner in ("asyncio", "loop", function):
-            if function in (*_STARTS_A_TASK, "gather"):
-                is_returned = any(isinstance(node, ast.Return) for node in self._statements_using(call))
-                if is_returned or self.use_of(call, followed) is not Use.DROPPED:
+            if _starts_a_task(call):
+                if self.use_of(call, followed) is not Use.DROPPED:
                     return Use.HANDED_ON
                 return Use.IN_A_DROPPED_GATHER if function == "gather" else Use.IN_BACKGROUND
-            if function in ("wait_for", "wait", "as_completed"):
+            if function in ("wait_for", "wait", "as_completed", *_GIVES_THE_ITEMS):
                 return self.use_of(call, followed)
         is_only_tested = isinstance(self._parents[call], _USES_AS_A_VALUE)
         return Use.DROPPED if function in _ONLY_SHOWS or owner == "run" or is_only_tested else Use.HANDED_ON
-
-    def _statements_using(self, call: ast.Call) -> list[ast.stmt | None]:
-        """Its own, or those that read the variable which it is assigned to."""
-        match statement := self._statement_at(call.lineno):
-            case ast.Assign(targets=[ast.Name(id=name)]):
-                return [self._statement_at(node.lineno) for node in self._loads(name, statement)]
-        return [statement]
 
 
 def source_of(path: str) -> Source:
@@ -168,8 +167,8 @@ def spans(node: ast.AST, line: int) -> bool:
     return bool(getattr(node, "lineno", line + 1) <= line <= getattr(node, "end_lineno", 0))
 
 
-def _most_hopeful(uses: set[Use]) -> Use:
-    return next((use for use in Use if use in uses), Use.DROPPED)
+def _starts_a_task(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and name_of(node.func) in ("create_task", "ensure_future", "shield", "gather")
 
 
 def _passes_on_a_result(statement: ast.stmt) -> bool:

@@ -229,6 +229,8 @@ class Position(BaseModel):
     planned: int = 0
     planned_done: int = 0
     planned_next: list[str] = Field(default_factory=list)  # a plain default is deep-copied for every row read
+    planned_ticked: dict[str, int] = Field(default_factory=dict)
+    """Of the names in `planned_next` that the task has had results for already: how many."""
     steps_done: int = 0
     unverified: int = 0
     """Steps finished since the last evidence."""

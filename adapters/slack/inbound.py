@@ -12,8 +12,8 @@ Payload = dict[str, Any]
 _TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
 _SLACKBOT = "USLACKBOT"
 _MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
-_QUOTATION = re.compile(r"^ *(?:(?:&gt;){3} ?((?s:.*))|&gt; ?(.*))", re.MULTILINE)
-"""`>` quotes a line, and `>>>` all that follows."""
+_QUOTATION = re.compile(r"^ *(?:(?:&gt;){3} ?((?s:.*))|&gt;(?![0-9=]) ?(.*))", re.MULTILINE)
+"""`>` quotes a line, and `>>>` all that follows. `>100` and `>=2` are comparisons."""
 _MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
 
 

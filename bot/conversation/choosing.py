@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from handrail.bot.conversation.commands import CONTROLS, FOR_HELD_RUNS, Verb, fold, named_runs
-from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in
+from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in, without_the_reason
 from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.errors import UnknownRun
@@ -41,7 +41,8 @@ def choose(tx: Tx, turn: Turn) -> list[RunRecord]:
     if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
         return [named(tx, turn.viewer, number) for number in numbers]
     searched = in_view(tx, turn.viewer, SEARCHED) if _terms(command.rest) else []
-    if wanted := identifiers_in(command.rest, turn.thread.runs + searched):
+    about = without_the_reason(command.rest) if command.verb in CONTROLS else command.rest
+    if wanted := identifiers_in(about, turn.thread.runs + searched):
         found = _having(tx, wanted, turn.thread.runs) or _having(tx, wanted, searched)
         if not found:
             lacking = [each for each in wanted if not _having(tx, [each], searched)] or wanted

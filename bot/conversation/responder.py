@@ -222,7 +222,7 @@ class Responder:
         match verb:
             case _ if turn.is_only_quoted and not uploads_of(turn):
                 return Outcome(note(words("message.quoted")))
-            case _ if turn.command.malformed and (verb is Verb.OTHER or not turn.command.sure or turn.command.specific):
+            case _ if _needs_its_usage(turn.command):
                 return await self._store.glance(partial(_usage, turn))
             case _ if verb in _READS:
                 return await self._store.glance(lambda tx: _READS[verb](tx, turn))
@@ -303,6 +303,12 @@ def _is_for_bot(turn: Turn) -> bool:
     if turn.command.verb in CONTROLS and turn.command.plain and is_also_just_a_word:  # as in "close!"
         return from_requester or any(run.hold and run.hold.owner == turn.incoming.sender for run in turn.thread.runs)
     return turn.command.verb is not Verb.OTHER and (turn.command.sure or from_requester)
+
+
+def _needs_its_usage(command: Command) -> bool:
+    """Most of these words are nouns too, as in "release status"."""
+    is_a_question = command.sure and command.verb is not Verb.OTHER
+    return command.malformed in (Verb.GRANT, Verb.REVOKE) or bool(command.malformed and not is_a_question)
 
 
 def _usage(turn: Turn, tx: Tx) -> Outcome:

@@ -61,7 +61,7 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             action = with_arguments(reason.name, detail["arguments"])
             kept = with_arguments(detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
             owner = words.person(detail.get("owner", ""))
-            unreleased = "cause.unreleased_again" if "attempts" in detail else "cause.unreleased"
+            unreleased = "cause.unreleased" + ("_again" if "attempts" in detail else "_by_fork" * ("fork" in detail))
             why = words(unreleased if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
             return words.sentences(why, kept and words("cause.kept", kept=kept))
         case Cause.REALITY_CHANGED:

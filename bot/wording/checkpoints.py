@@ -21,18 +21,24 @@ def checkpoint_lines(words: Words, checkpoint: Checkpoint, shown: int = SHOWN) -
     names = tallied(Counter(done))
     unlisted = checkpoint.earlier_actions + len(checkpoint.actions_done) - len(done)
     receipts = [_receipt(words, receipt) for receipt in checkpoint.receipts[-shown:]]
-    items = [words(f"open.{item.kind}", name=clip(item.name, 60), count=item.count) for item in checkpoint.open_items]
+    listed = [item for item in checkpoint.open_items if item.kind != "more_unknown"]
+    in_doubt = sum(item.count for item in checkpoint.open_items if item.kind == "more_unknown")
+    items = [words(f"open.{item.kind}", name=clip(item.name, 60), count=item.count) for item in listed]
+    conditions = [_condition(words, item) for item in checkpoint.resume_conditions]
     parts = {
         "goal": clip(checkpoint.goal, 200),
         "phase": words("separator").join(filter(None, where)),
         "actions": words.names(names, len(names) + unlisted),
-        "receipts": words("list_break").join(receipts),
-        "open": words.names(items[:shown], len(items)),
-        "conditions": words("list_break").join(
-            _condition(words, item) for item in checkpoint.resume_conditions[-shown:]
-        ),
+        "receipts": _with_the_rest_counted(words, receipts, unlisted),
+        "open": words.names(items[:shown], len(items) + in_doubt),
+        "conditions": _with_the_rest_counted(words, conditions[-shown:], len(conditions[:-shown]) + in_doubt),
     }
     return [words(f"checkpoint.{part}", text=text or words("checkpoint.none")) for part, text in parts.items()]
+
+
+def _with_the_rest_counted(words: Words, parts: list[str], others: int) -> str:
+    text = words("list_break").join(parts)
+    return words("and_more", names=text, count=others) if others else text
 
 
 def _receipt(words: Words, receipt: Receipt) -> str:

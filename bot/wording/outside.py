@@ -17,6 +17,7 @@ _HEADINGS_AT_A_STOP = {
     ActionOutcome.FAILED: "stop.remains",
     ActionOutcome.IN_FLIGHT: "stop.unknown",
     ActionOutcome.UNKNOWN: "stop.unknown",
+    ActionOutcome.NEVER_SENT: "stop.pending",
 }
 
 
@@ -24,7 +25,7 @@ def effect_lines(
     words: Words, run: Status, effects: Sequence[Effect], limit: int = 80, *, at_a_stop: bool = False, rest: str = ""
 ) -> list[str]:
     """What code recorded, then what a person attested, and how many are left out. `rest` is where those are."""
-    headings = ("stop.remains", "stop.unknown", "stop.not_done") if at_a_stop else ("effect.title",)
+    headings = ("stop.remains", "stop.unknown", "stop.not_done", "stop.pending") if at_a_stop else ("effect.title",)
     groups: dict[str, list[str]] = {heading: [] for heading in (*headings, "effect.attested_title")}
     rest = rest or words("effect.in_history", run=run.id)
     if earlier := run.actions_done - sum(effect.outcome in LANDED for effect in effects):
@@ -32,7 +33,8 @@ def effect_lines(
     for effect in effects:
         is_attested = effect.outcome in _ATTESTED or effect.settled_by is SettledBy.PERSON
         heading = _HEADINGS_AT_A_STOP.get(effect.outcome, "stop.not_done") if at_a_stop else "effect.title"
-        groups["effect.attested_title" if is_attested else heading].append(effect_line(words, effect, limit))
+        line = effect_line(words, effect, limit, in_a_fork=bool(run.forked_from))
+        groups["effect.attested_title" if is_attested else heading].append(line)
     lines = [line for heading, entries in groups.items() if entries for line in (words(heading), *entries)]
     if (in_doubt := run.in_doubt - sum(effect.outcome is ActionOutcome.UNKNOWN for effect in effects)) > 0:
         lines.append(words("effect.more_in_doubt", count=in_doubt, rest=rest))
@@ -47,7 +49,8 @@ def effects_of(words: Words, status: Status) -> list[str]:
 
 def landed_line(words: Words, run: Summary) -> str:
     """For a run that has come to a halt, whose counts of steps and items say nothing of its writes."""
-    return words("effect.landed", count=run.actions_done) if run.actions_done else ""
+    line = words("effect.landed", count=run.actions_done) if run.actions_done else ""
+    return words("effect.some_attested", line=line, count=run.actions_attested) if run.actions_attested else line
 
 
 def doubt_line(words: Words, run: Summary) -> str:
@@ -93,12 +96,14 @@ def finding(words: Words, value: Any, limit: int) -> str:
     return "" if value is None else clip(as_text(value), limit)
 
 
-def effect_line(words: Words, effect: Effect, limit: int) -> str:
+def effect_line(words: Words, effect: Effect, limit: int, *, in_a_fork: bool = False) -> str:
     key, name = f"outcome.{effect.outcome}", with_arguments(effect.name, effect.arguments, limit)
     if effect.outcome in (ActionOutcome.SKIPPED, ActionOutcome.ATTESTED_DONE) and effect.actor and effect.attempts:
         key += "_after_sending"
     elif effect.outcome in (ActionOutcome.DONE, ActionOutcome.SKIPPED):
         key += f"_{effect.settled_by}"
+    elif effect.outcome is ActionOutcome.NEVER_SENT and in_a_fork:  # its parent may have made an attempt
+        key += "_by_fork"
     line = words(key, name=name, who=words.person(effect.actor), attempt=effect.attempts, key=effect.key)
     receipt = finding(words, effect.receipt, limit)
     return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line

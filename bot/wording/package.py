@@ -187,7 +187,8 @@ def _forbidden(words: Words, status: Status, effects: Sequence[Effect], rest: st
     if status.in_doubt > SHOWN:
         yield words("forbidden.more_unknown", count=status.in_doubt - SHOWN, rest=rest)
     for effect in _with(effects, *LANDED)[-SHOWN:]:
-        line, receipt = words("forbidden.done", action=_name(effect)), finding(words, effect.receipt, 80)
+        line = words(f"forbidden.{effect.outcome}", action=_name(effect), who=words.person(effect.actor))
+        receipt = finding(words, effect.receipt, 80)
         yield words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
     if status.actions_done > SHOWN:
         yield words("forbidden.earlier", count=status.actions_done - SHOWN, rest=rest)

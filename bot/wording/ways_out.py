@@ -76,9 +76,13 @@ def for_operators(words: Words, run: Summary) -> list[str]:
     if not run.owner:
         return [words("next.claim", run=run.id)]
     for action in run.unsettled[:1]:
-        name = with_arguments(action.name, action.arguments)
+        name, key = with_arguments(action.name, action.arguments), f"next.held_{action.state}"
+        if _was_sent_before(action):
+            key += "_attested" if action.actor else "_again"
+        elif action.state is ActionState.UNCONFIRMED and run.forked_from:
+            key += "_by_fork"
         return [
-            words(f"next.held_{action.state}{'_again' * _was_sent_before(action)}", name=name),
+            words(key, name=name, who=words.person(action.actor)),
             *_how_to_resolve(words, run, action),
         ]
     return [words("next.held", run=run.id)]

@@ -109,7 +109,7 @@ class Acting:
             raise Blocked(lost.reason) from None
         except Overtaken:
             action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
-            action.state, action.settled_by = ActionState.SKIPPED, SettledBy.MESSAGE
+            action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.MESSAGE, ""
             await self._finish((EventKind.ACTION_OVERTAKEN, {}))
         finally:
             call.writing = False
@@ -170,6 +170,7 @@ class Acting:
         action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
         await self._save()
         detail |= {"attempts": action.attempts} if action.attempts else {}
+        detail |= {"fork": True} if self._call.journal.run.forked_from else {}
         if kept := self._ledger.might_repeat(action):
             detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
@@ -180,7 +181,8 @@ class Acting:
         before = replace(action)
         record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
         record.attempts += 1
-        action.state, action.settled_by, action.actor = ActionState.SENDING, SettledBy.NOBODY, ""
+        action.state, action.settled_by = ActionState.SENDING, SettledBy.NOBODY
+        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
         action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
         action.attempts, action.timed_by = action.attempts + 1, origin_of(self._clock)
         action.may_linger = self._write.is_command or not is_async(self._write.invocation.fn)
@@ -290,6 +292,7 @@ class Acting:
     async def _note_absent(self) -> None:
         action, record = self._action, self._call.record
         action.state, record.state, record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
+        action.actor = ""  # the look-up speaks for every attempt
         await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
 
     async def _look_up(self) -> dict[str, str] | None:
@@ -326,6 +329,8 @@ class Acting:
         call, action = self._call, self._action
         if action.settled_by.is_skip_by_code:
             call.record.detail = {"skipped": True}
+        elif action.settled_by is SettledBy.PERSON:
+            call.record.detail = {"attested": True}
         if action.state is ActionState.DONE:
             changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
             alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)

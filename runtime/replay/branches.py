@@ -6,9 +6,10 @@ import logging
 from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
 from contextvars import Context, copy_context
 from types import CoroutineType
-from typing import Any
+from typing import Any, NamedTuple
 
 from handrail.runtime.loop_hooks import CallbackWatch, task_owner
+from handrail.runtime.replay.references import reachable_from
 from handrail.runtime.replay.stacks import (
     Frame,
     Stack,
@@ -29,6 +30,14 @@ POLLING_SECONDS = 5.0
 OUTSIDE_WAIT_SECONDS = 60.0
 """How long a single wait for something else does."""
 LOOK_AGAIN = 0.02
+
+
+class Failure(NamedTuple):
+    """An error that a call has raised."""
+
+    kind: type[Exception]
+    calls_before: int
+    stack: Stack
 
 
 class Branch(asyncio.Task[Any]):
@@ -69,6 +78,15 @@ class Branch(asyncio.Task[Any]):
         return self.origin + tuple(
             StackEntry(frame, live.f_lasti, live.f_lineno, calls) for frame, live in zip(known, running, strict=True)
         )
+
+    def is_awaited_after(self, stack: Stack) -> bool:
+        """Whether that code still holds it in a variable, and comes back to it further down."""
+        for entry in stack:
+            if entry.frame.is_authors and (frame := entry.frame.live):
+                names = source_of(entry.frame.path).awaited_after(entry.line) & frame.f_locals.keys()
+                if any(value is self for value in reachable_from(frame.f_locals[name] for name in names)):
+                    return True
+        return False
 
     def lineage(self) -> Iterator["Branch"]:
         branch: Branch | None = self
@@ -161,8 +179,10 @@ class Branches:
         """`package` is the one that the task is in."""
         self.alive: set[Branch] = set()
         self.calls_made = 0
-        self.failure: tuple[int, type[BaseException]] = (-1, Exception)
-        """The latest error that a call has raised, with how many calls had been made by then."""
+        self.spoke_at = 0
+        """How many calls had been made by the latest message or action."""
+        self.failure: Failure | None = None
+        """The latest."""
         self.has_cancelled = False
         """The task has cancelled a wait for something that may go on regardless."""
         self.has_scheduled = False
@@ -186,6 +206,13 @@ class Branches:
         if isinstance(coroutine, CoroutineType) and branch.parent:
             self._on_start(coroutine)
         return branch
+
+    def note_failure(self, error: Exception) -> None:
+        branch = current_branch()
+        self.failure = Failure(type(error), self.calls_made, branch.stack() if branch else ())
+
+    def failure_since(self, calls_before: int) -> Failure | None:
+        return self.failure if self.failure and self.failure.calls_before >= calls_before else None
 
     def when_settled(self, then: Callable[[], None]) -> None:
         """Calls it once none of them has a callback in the event loop's queue. Asking again meanwhile changes nothing.

@@ -84,6 +84,8 @@ class Execution:
         self._last_due: LiveCall | None = None
         self._is_off_course = False
         """The task has made calls in the belief that an action did not happen, which a replay may not make."""
+        self._joined_live: list[CallRecord] = []
+        """Actions whose results a replay gives at once. Only that shows whether the task means a second one too."""
         self._is_ending = False
         self.sealed = False
 
@@ -255,6 +257,8 @@ class Execution:
             await self._refuse()
         self.require_task_code(kind)
         self.branches.calls_made += 1
+        if kind in _REACH_THE_OUTSIDE:
+            self.branches.spoke_at = self.branches.calls_made
         if waiting := kind in _WAITS and current_branch():
             waiting.is_in_a_wait = True
         depth = sys.get_coroutine_origin_tracking_depth()
@@ -276,7 +280,7 @@ class Execution:
         except Unstorable as error:
             await self._diverge(record, change="result", asked=kind, error=str(error))
         except Exception as error:
-            self.branches.failure = (self.branches.calls_made, type(error))
+            self.branches.note_failure(error)
             raise
 
     async def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
@@ -297,13 +301,15 @@ class Execution:
         if not (may_repeat and (shared := self.repeats.to_join(kind, name, digest, site))):
             if kind is CallKind.ACT:
                 await self.replay_if_one_has_landed(name)
-            is_another_item = kind is CallKind.ASK and self.repeats.asks_about_another_item(name, digest, site)
+            is_another_matter = kind is CallKind.ASK and self.repeats.asks_about_something_else(name, digest, site)
             repeats = self.repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
             record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
-            if is_another_item and is_new:
+            if is_another_matter and is_new:
                 self.write_behind(partial(inputs.drop_answers, run_id=self.journal.run.id))
             self.repeats.add(name, shared := SharedCall(record, repeats=repeats))
         record, is_joined = shared.record, bool(shared.sites)
+        if is_joined and kind is CallKind.ACT and shared.worker:
+            self._joined_live.append(record)
         with self.repeats.asking(shared, site):
             async with shared.one_at_a_time:
                 if shared.worker:
@@ -321,6 +327,9 @@ class Execution:
                     await asyncio.wait([call.worker])
             if call.record.sequence is not None:
                 self.conclude(states.replay_again)
+            await self.require_open()
+        if any(record.sequence for record in self._joined_live):
+            self.conclude(states.replay_again)
             await self.require_open()
 
     async def _obtain_result(
@@ -455,7 +464,7 @@ class Execution:
         self.write_behind(note)
 
     def _has_had_an_error(self) -> bool:
-        return self.branches.has_cancelled or self.branches.failure[0] >= 0
+        return self.branches.has_cancelled or bool(self.branches.failure)
 
     def _is_alone(self) -> bool:
         return self._open_calls == 1 and self._root in (asyncio.current_task(), agent_of.get())
@@ -477,6 +486,9 @@ class Execution:
             return
         if not self.journal.surveying and self.branches.is_waiting_outside(run_name(self.journal.run.id), self._stir):
             return
+        given_up = [call.record for call in self.repeats.cancelled_in_flight("")]
+        if any(record.sequence for record in self._joined_live + given_up):  # or its next waking would take a new path
+            return self.conclude(states.replay_again)
         self._is_parking = True
         queueing = {key for key, call in self._live.items() if call.is_queueing}
         self.conclude(partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed))

@@ -10,16 +10,17 @@ _LOOPS = (*_STATEMENT_LOOPS, ast.ListComp, ast.SetComp, ast.DictComp, ast.Genera
 _DECISIONS = {"Expired", "Rejected", "ChangesRequested"}
 
 
-def retries_at(site: Site, *, after_a_failure: bool) -> bool:
+def retries_at(site: Site, failed_line: int | None) -> bool:
     """Whether a loop has come back to that line for another try.
 
-    Unless a call is known to have failed, the source must show that nothing but an error leads back there.
+    Unless a call has failed in the same block, the source must show that nothing but an error leads back there.
     """
     around = _around(site)
     for depth, guard in enumerate(around):
         loop = next((node for node in around[depth:] if isinstance(node, _STATEMENT_LOOPS)), None)
         if loop and _caught_by(guard, site.line) - _DECISIONS:
-            if after_a_failure and (_can_end_early(loop) or name_of(_manager_of(guard)) == "attempt"):
+            has_failed = failed_line and _caught_by(guard, failed_line)
+            if has_failed and (_can_end_early(loop) or name_of(_manager_of(guard)) == "attempt"):
                 return True
             is_in_an_inner_loop = any(isinstance(node, _LOOPS) for node in around[:depth])
             if not is_in_an_inner_loop and _success_ends(loop, guard):
@@ -28,7 +29,6 @@ def retries_at(site: Site, *, after_a_failure: bool) -> bool:
 
 
 def expects_a_decision_at(site: Site) -> bool:
-    """Going round again after a rejection or an expiry that it names is how a task asks again, and no retry."""
     return any(_caught_by(node, site.line) & _DECISIONS for node in _around(site))
 
 
@@ -57,7 +57,9 @@ def _success_ends(loop: ast.AST, guard: ast.AST) -> bool:
     if guard in block and handlers and all(isinstance(each.body[-1], ast.Continue | ast.Raise) for each in handlers):
         on_success += block[block.index(guard) + 1 :]
     return name_of(_manager_of(guard)) == "attempt" or any(
-        isinstance(node, ast.Return | ast.Break) or _sets_a_flag(node, loop) for node in on_success
+        isinstance(node, ast.Return | ast.Break)
+        or (_sets_a_flag(node, loop) and isinstance(getattr(node, "value", None), ast.Constant))
+        for node in on_success
     )
 
 

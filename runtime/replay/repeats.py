@@ -11,7 +11,7 @@ from itertools import takewhile
 from handrail.runtime.errors import Expired, Rejected
 from handrail.runtime.loop_hooks import agent_of
 from handrail.runtime.names import may_concern_the_same
-from handrail.runtime.replay.branches import Branch, Branches, current_branch, site_of
+from handrail.runtime.replay.branches import Branch, Branches, Failure, current_branch, site_of
 from handrail.runtime.replay.loops import expects_a_decision_at, goes_through_items_at, retries_at
 from handrail.runtime.replay.stacks import Stack
 from handrail.runtime.task_source import source_of
@@ -29,13 +29,19 @@ class CallSite:
 
     branch: Branch | None
     stack: Stack
+    cancellations_before: int
+    """Of its branch, for a call that is made in a `finally`."""
     got_cancelled: bool = False
     has_result: bool = False
 
     @classmethod
     def here(cls) -> "CallSite":
         branch = None if agent_of.get() else current_branch()  # a model repeats a call only on purpose
-        return cls(branch, branch.stack() if branch else ())
+        return cls(branch, branch.stack(), branch.cancelling()) if branch else cls(None, (), 0)
+
+    @property
+    def calls_before(self) -> int:
+        return self.stack[-1].calls_before if self.stack else 0
 
     @property
     def lineage(self) -> list[Branch]:
@@ -44,54 +50,61 @@ class CallSite:
     @property
     def is_cancelled(self) -> bool:
         """A cancellation takes a turn of the loop to arrive, in which the task may have made its next call."""
-        return self.got_cancelled or bool(self.branch and self.branch.cancelling() and not self.has_result)
-
-    @property
-    def was_cancelled(self) -> bool:
-        return self.is_cancelled or any(branch.outlives_a_cancellation for branch in self.lineage)
+        is_on_its_way = self.branch and self.branch.cancelling() > self.cancellations_before
+        return self.got_cancelled or bool(is_on_its_way and not self.has_result)
 
     @property
     def is_wanted(self) -> bool:
         return not (self.is_cancelled or any(branch.is_given_up for branch in self.lineage))
 
-    def is_replaced_by(self, new: "CallSite", kind: CallKind) -> bool:
-        """Whether the task waits for `new` in its place, so that its own result reaches nothing that counts."""
+    def was_cancelled_before(self, stack: Stack) -> bool:
+        """Or would have been, but for a shield."""
+        shielded = (branch for branch in self.lineage if branch.outlives_a_cancellation)
+        return self.is_cancelled or any(not branch.is_awaited_after(stack) for branch in shielded)
+
+    def left_for(self, new: "CallSite") -> Branch | None:
+        """Its branch that the task has given up, if the task now waits for `new` instead."""
         left = next((branch for branch in self._branches_apart_from(new) if branch.is_given_up), None)
         if not left or not all(branch.is_awaited or branch.has_timed_out for branch in new._branches_apart_from(self)):
+            return None
+        return left if self.is_on_the_line_of(new) or not left.is_awaited_after(new.stack) else None
+
+    def is_replaced_by(self, new: "CallSite", kind: CallKind) -> bool:
+        """Whether its own result reaches nothing that counts."""
+        if not (left := self.left_for(new)):
             return False
         own_code = [entry.site for entry in self.stack[len(left.origin) :] if entry.frame.is_authors]
         if all(source_of(path).only_returns_at(line) for path, line in own_code):
             return True
-        if self.has_result and (kind is not CallKind.ACT or self._was_dismissed_before(new)):
-            return False  # its helper has had the result, and may have acted on it
-        return (left.has_timed_out and kind is CallKind.ACT) or site_of(self.stack) == site_of(new.stack)
+        if kind is CallKind.ACT and left.has_timed_out and not self._was_dismissed_before(new):
+            return True
+        return self.is_on_the_line_of(new) and not self.has_result  # a helper that has had it may have acted on it
 
     def is_overtaken_by(self, earlier: "CallSite") -> bool:
         """Whether it is a try that timed out, and has come to its call only after a later try."""
         is_late = any(branch.has_timed_out for branch in self._branches_apart_from(earlier))
-        return is_late and site_of(self.stack) == site_of(earlier.stack)
+        return is_late and self.is_on_the_line_of(earlier)
+
+    def is_on_the_line_of(self, other: "CallSite") -> bool:
+        return site_of(self.stack) == site_of(other.stack)
 
     def is_for_the_next_item(self, earlier: "CallSite", *, to_the_end: bool = False) -> bool:
         shared = self._frames_shared_with(earlier)
         return bool(shared) and goes_through_items_at(earlier.stack[shared - 1].site, to_the_end=to_the_end)
 
-    def retries(self, earlier: "CallSite", branches: Branches) -> bool:
-        """Whether the task has come here again because the block that made the earlier call raised."""
+    def retries(self, earlier: "CallSite", failure: Failure | None) -> bool:
+        """Whether the task has come here again because the block that made the earlier call raised, or was left."""
         shared = self._frames_shared_with(earlier)
-        if not shared or site_of(self.stack) != site_of(earlier.stack) or earlier._was_dismissed_before(self):
+        if not shared or not self.is_on_the_line_of(earlier) or earlier._was_dismissed_before(self):
             return False
         then, now = earlier.stack[shared - 1], self.stack[shared - 1]
-        if then.calls_before == now.calls_before:
+        if then.calls_before == now.calls_before or _is_expected(failure):
             return False
-        failed_at, failure = branches.failure
-        has_failed = failed_at >= earlier.stack[-1].calls_before
-        has_been_refused = has_failed and issubclass(failure, Expired | Rejected)
-        if has_been_refused and any(expects_a_decision_at(entry.site) for entry in earlier.stack):
-            return False
-        if any(entry.frame.has_raised for entry in earlier.stack[shared:]):
+        if earlier.left_for(self) or any(entry.frame.has_raised for entry in earlier.stack[shared:]):
             return not self.is_for_the_next_item(earlier, to_the_end=True)
         if then.instruction == now.instruction:
-            return retries_at(then.site, after_a_failure=has_failed)
+            failed_lines = (entry.line for entry in (failure.stack if failure else ()) if entry.frame is then.frame)
+            return retries_at(then.site, next(failed_lines, None))
         is_recursive = then.site == site_of(earlier.stack) and len(self.stack) > len(earlier.stack)
         return is_recursive and sys.exception() is not None
 
@@ -125,19 +138,25 @@ class SharedCall:
         has_nothing = self.record.kind is not CallKind.ACT and self.record.state is not CallState.DONE
         return has_nothing and all(site.is_cancelled for site in self.sites)
 
-    def is_meant_by(self, new: CallSite) -> bool:
+    def is_meant_by(self, new: CallSite, branches: Branches) -> bool:
         kind, waiting = self.record.kind, [site for site in self.sites if not site.is_cancelled]
-        has_raised = self.record.state is CallState.FAILED and any(site.has_result for site in self.sites)
-        if self.is_withdrawn or has_raised or any(site.branch is new.branch for site in waiting):
+        if self.is_withdrawn or any(site.branch is new.branch for site in waiting):
             return False
-        # An answer is about its item. So is an action that has gone through.
-        if kind is CallKind.ASK and new.is_for_the_next_item(self.sites[-1]):
+        if kind is CallKind.ASK and self.is_about_something_else(new, branches):
             return False
-        if kind is CallKind.ACT and any(
-            site.has_result and new.is_for_the_next_item(site, to_the_end=True) for site in waiting
-        ):
+        if kind is CallKind.ACT and new.is_for_the_next_item(self.sites[-1], to_the_end=True):
             return False
+        # It has ended in a `gather` or a group that then raised. Only an action's is kept, and only for a retry.
+        failure = branches.failure_since(self.sites[-1].calls_before)
+        if failure and any(site.has_result for site in self.sites):
+            is_retried = kind is CallKind.ACT and self.record.state is CallState.DONE and not _is_expected(failure)
+            if not is_retried:
+                return False
         return all(site.is_replaced_by(new, kind) or new.is_overtaken_by(site) for site in waiting)
+
+    def is_about_something_else(self, new: CallSite, branches: Branches) -> bool:
+        """The same words may ask about another item, or about what the task has said or done since."""
+        return branches.spoke_at > self.sites[-1].calls_before or new.is_for_the_next_item(self.sites[-1])
 
 
 class Repeats:
@@ -165,23 +184,24 @@ class Repeats:
             site.got_cancelled = self._branches.has_cancelled = True
             raise
         site.has_result = True
-        if not site.was_cancelled:
+        if not site.was_cancelled_before(()):
             self._untaken_actions.pop(call, None)
 
     def to_join(self, kind: CallKind, name: str, digest: str, site: CallSite) -> SharedCall | None:
         """The equal call that the task stopped waiting for."""
-        return next((call for call in self._equal.get((kind, name, digest), ()) if call.is_meant_by(site)), None)
+        equal = self._equal.get((kind, name, digest), ())
+        return next((call for call in equal if call.is_meant_by(site, self._branches)), None)
 
-    def asks_about_another_item(self, name: str, digest: str, site: CallSite) -> bool:
+    def asks_about_something_else(self, name: str, digest: str, site: CallSite) -> bool:
         """In the words of an earlier question, whose late answer may be kept."""
         earlier = self._equal.get((CallKind.ASK, name, digest), [])[-1:]
-        return any(site.is_for_the_next_item(call.sites[-1]) for call in earlier)
+        return any(call.is_about_something_else(site, self._branches) for call in earlier)
 
     def retried_by(self, name: str, digest: str, site: CallSite) -> CallRecord | None:
         """The equal action that is done, in a block that has raised since and is now being tried again."""
-        for call in reversed(self._equal.get((CallKind.ACT, name, digest), ())):
+        for call in self._equal.get((CallKind.ACT, name, digest), [])[-1:]:
             is_done = call.record.state is CallState.DONE and not (call.record.detail or {}).get("skipped")
-            if is_done and site.retries(call.sites[-1], self._branches):
+            if is_done and site.retries(call.sites[-1], self._branches.failure_since(call.sites[-1].calls_before)):
                 return call.record
         return None
 
@@ -191,15 +211,23 @@ class Repeats:
             return []
         sent = (call for call in self._untaken_actions if call.record.attempts)
         related = (call for call in sent if may_concern_the_same(name, call.record.name))
-        return [call for call in related if all(site.was_cancelled for site in call.sites)]
+        stack = CallSite.here().stack if self._untaken_actions else ()
+        return [call for call in related if all(site.was_cancelled_before(stack) for site in call.sites)]
 
     def in_background(self) -> list[SharedCall]:
         """The unfinished actions that the task has started, and has never given up."""
         unfinished = (call for call in self._untaken_actions if call.record.sequence is None)
         return [call for call in unfinished if any(site.is_wanted for site in call.sites)]
 
-    def untaken_inputs(self) -> list[CallRecord]:
-        """The signals and answers that are on record, and that the task has not had."""
-        inputs = (call for equal in self._equal.values() for call in equal if call.record.kind is not CallKind.ACT)
-        here = CallSite.here()
-        return [call.record for call in inputs if call.record.state is CallState.DONE and call.is_meant_by(here)]
+    def untaken_signals(self) -> list[CallRecord]:
+        """Those that are on record, and that the task has not had."""
+        waits = (call for equal in self._equal.values() for call in equal if call.record.kind is CallKind.WAIT_FOR)
+        here, ended = CallSite.here(), (call for call in waits if call.record.state is CallState.DONE)
+        return [call.record for call in ended if call.is_meant_by(here, self._branches)]
+
+
+def _is_expected(failure: Failure | None) -> bool:
+    """Going round again after a rejection or an expiry that it catches by name is how a task asks again."""
+    if not failure or not issubclass(failure.kind, Expired | Rejected):
+        return False
+    return any(expects_a_decision_at(entry.site) for entry in failure.stack if entry.frame.is_authors)

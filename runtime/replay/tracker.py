@@ -81,7 +81,9 @@ class Tracker:
         if call.kind is CallKind.TURN:
             self.agent = Thinking(**notes)
         follows_actions = call.asked_after >= self._last_action
-        if call.kind in (CallKind.STEP, CallKind.ACT):
+        if notes.get("attested"):  # it is listed with the actions, where the line says whose word it is
+            self._steps_done += 1
+        elif call.kind in (CallKind.STEP, CallKind.ACT):
             self._count_step(without_items(call.name))
         if call.kind is CallKind.ACT:
             self._acted_since_evidence, self._last_action, follows_actions = True, call.sequence or 0, True
@@ -122,6 +124,8 @@ class Tracker:
         if self.planned:
             upcoming = list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT))
             position |= {"planned": self.planned, "planned_done": self.planned_done, "planned_next": upcoming}
+            if ticked := {name: self._succeeded[name] for name in upcoming if name in self._succeeded}:
+                position["planned_ticked"] = ticked
         if self.watching:
             position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
         return to_json(position).decode()

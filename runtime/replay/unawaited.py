@@ -1,29 +1,22 @@
 """Calls that a task has made and not awaited. They have done nothing, and the task goes on as if they had."""
 
 import asyncio
-import gc
 import inspect
 import warnings
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
-from itertools import islice
-from types import CodeType, CoroutineType, FrameType, FunctionType, ModuleType
+from types import CoroutineType, FrameType
 from typing import Any, TypeAlias
 
+from handrail.runtime.replay.references import RUN_MODULE, reachable_from
 from handrail.runtime.replay.stacks import origin_of
 from handrail.runtime.task_source import Use, source_of
 from handrail.storage.records import Cause, Reason
 
 Unstarted: TypeAlias = "CoroutineType[Any, Any, Any]"
 
-SEARCHED = 1000
-"""Objects, the nearest first, when looking for a coroutine among variables or for the run among its arguments."""
-
 _ONLY_FOR_THEIR_RESULT = ("review", "ask", "wait_for", "hand_over")
 _DECIDE_NOTHING = ("step", "say", "sleep")
-_RUN_MODULE = "handrail.runtime.run"
-_NOT_ENTERED = (type, ModuleType, FrameType, CodeType, asyncio.Future, asyncio.AbstractEventLoop)
 
 
 class Unawaited:
@@ -61,7 +54,7 @@ class Unawaited:
                 self._note(coroutine)
 
     def _unstarted_among(self, values: list[Any]) -> Iterator[Unstarted]:
-        for value in _reachable_from(values):
+        for value in reachable_from(values):
             is_new = type(value) is CoroutineType and inspect.getcoroutinestate(value) == inspect.CORO_CREATED
             if is_new and _tracker_of(value) is self:
                 yield value
@@ -88,7 +81,7 @@ def _use_of(coroutine: Unstarted) -> Use | None:
 
 
 def _method_of(coroutine: Unstarted) -> str:
-    is_a_call = coroutine.cr_frame and coroutine.cr_frame.f_globals.get("__name__") == _RUN_MODULE
+    is_a_call = coroutine.cr_frame and coroutine.cr_frame.f_globals.get("__name__") == RUN_MODULE
     return coroutine.__name__ if is_a_call else ""
 
 
@@ -101,25 +94,8 @@ def _is_held_alone(coroutine: Unstarted, values: list[Any]) -> bool:
 def _tracker_of(coroutine: Unstarted) -> Unawaited | None:
     """That of the run, if it is one of the run's methods or a helper that can reach the run."""
     values = list(coroutine.cr_frame.f_locals.values()) if coroutine.cr_frame else []
-    runs = (value for value in _reachable_from(values) if type(value).__module__ == _RUN_MODULE)
+    runs = (value for value in reachable_from(values) if type(value).__module__ == RUN_MODULE)
     return next((run._execution.unawaited for run in runs), None)
-
-
-def _reachable_from(values: list[Any]) -> Iterator[Any]:
-    """Through containers, attributes and closures, but not through globals or the run itself."""
-    queue, seen = deque(values), set[int]()
-    while queue and len(seen) < SEARCHED:
-        if not gc.is_tracked(value := queue.popleft()) or id(value) in seen:
-            continue
-        seen.add(id(value))
-        yield value
-        kind = type(value)
-        if kind is FunctionType:
-            queue += value.__closure__ or ()
-        elif kind in (list, tuple, set, dict):
-            queue += islice(value.values() if kind is dict else value, SEARCHED // 10)
-        elif not (issubclass(kind, _NOT_ENTERED) or str(kind.__module__) == _RUN_MODULE):
-            queue += gc.get_referents(value)[: SEARCHED // 10]
 
 
 @cache

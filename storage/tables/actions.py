@@ -104,18 +104,14 @@ def retire_not_applied(tx: Tx, run_id: int) -> None:
     _actions.update(tx, not_applied, run_id, state=ActionState.NOT_APPLIED, occurrence=None, kept=0)
 
 
-def ahead_of_the_log(tx: Tx, run_id: int, limit: int) -> list[str]:
-    """The names of those that were sent or decided, and whose results the task has not had. `limit` of each sort."""
-    finished = f"SELECT 1 FROM calls WHERE {_TIED} AND calls.state = 'done'"
-    ahead = f"(kept = 1 OR occurrence IS NOT NULL) AND NOT EXISTS ({finished})"
-    columns = "SELECT run_id, name, occurrence, kept FROM actions WHERE run_id = ?"
+def sent_or_decided(tx: Tx, run_id: int, limit: int, *, with_retired: bool) -> list[tuple[str, int | None]]:
+    """The name and occurrence of those of this round, `limit` of each sort. A fork retires what did not land."""
+    current = "kept = 1 OR occurrence IS NOT NULL" + " OR state = 'not_applied'" * with_retired
+    columns = "SELECT name, occurrence, kept, state FROM actions WHERE run_id = ?"
     done = f"{columns} AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
     others = f"{columns} AND number IS NULL AND (attempts > 0 OR state = 'skipped') ORDER BY state DESC LIMIT ?"
-    return [
-        name
-        for latest in (done, others)
-        for name in tx.column(f"SELECT name FROM ({latest}) AS actions WHERE {ahead}", run_id, limit)
-    ]
+    queries = (f"SELECT name, occurrence FROM ({latest}) AS actions WHERE {current}" for latest in (done, others))
+    return [(name, occurrence) for query in queries for name, occurrence in tx.rows(query, run_id, limit)]
 
 
 def left_unknown(tx: Tx, task: str, unique_key: str | None) -> ActionRecord | None:
@@ -143,6 +139,12 @@ def copy_run(tx: Tx, source: int, target: int) -> None:
 
 def count_done(tx: Tx, run_id: int) -> int:
     return int(tx.value(_NEXT_NUMBER, run_id)) - 1
+
+
+def count_attested(tx: Tx, run_id: int, among: int) -> int:
+    """Of the latest that are done."""
+    latest = "SELECT settled_by FROM actions WHERE run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
+    return int(tx.value(f"SELECT count(*) FROM ({latest}) AS done WHERE settled_by = 'person'", run_id, among))
 
 
 def latest_done(tx: Tx, run_id: int, limit: int) -> list[Effect]:

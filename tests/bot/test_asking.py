@@ -240,6 +240,7 @@ async def test_a_long_history_comes_as_a_file(chat, app):
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(telegram, app):
     """Counts SQLite's own instructions, which do not depend on the machine."""
     telegram.settings["limits"] = {"messages_per_minute": 1000}

@@ -23,7 +23,7 @@ async def desk(app, shop):
 
     @app.task("Import")
     async def broken(run):
-        raise ValueError("no such file")
+        raise ValueError("HTTP 503")
 
     async with Chat(app, roles=ROLES) as chat:
         yield chat
@@ -40,6 +40,9 @@ async def reply(chat, words, person="bob"):
         ("is order 1002 refunded?", "1002"),
         ("is order 100 refunded?", "100"),
         ("status of order 7?", "7"),
+        ("what about 1002?", "1002"),
+        ("is the refund of 1002 done?", "1002"),
+        ("1002号订单退了吗", "1002"),
         ("did the refund for li@example.org go through?", "li@example.org"),
         ("订单 1002 退了吗？", "1002"),
         ("订单１００２退款完成了吗", "1002"),
@@ -53,11 +56,35 @@ async def test_an_identifier_that_the_run_lacks_rules_it_out(desk, question, mis
 
 @pytest.mark.parametrize(
     "question",
-    ["is order 1001 refunded?", "is #1,001 done?", "is wu@example.org refunded?", "is it done after 120 seconds?"],
+    [
+        "is order 1001 refunded?",
+        "is #1,001 done?",
+        "is wu@example.org refunded?",
+        "is it done after 120 seconds?",
+        "is order-1001 done?",
+        "is it done? it's been 1.5 hours",
+        "will it be done by 12/31?",
+    ],
 )
 async def test_one_that_it_has_does_not_nor_does_a_count(desk, question):
     await desk.say("run refund order=1001 customer=wu@example.org", person="bob")
     assert "R1 · Refund order 1001" in (await reply(desk, question)).text
+
+
+async def test_a_number_in_its_error_is_one_that_it_has(desk):
+    await desk.say("run broken", person="bob")
+    assert "R1 · Import" in (await reply(desk, "why did it fail with 503?")).text
+
+
+@pytest.mark.parametrize("words", ["please stop the deploy, we are seeing 500 errors", "停止部署，线上报 500 了"])
+async def test_a_number_in_the_reason_for_a_stop_rules_nothing_out(desk, words):
+    await desk.say("run rollout", person="bob")
+    assert {"Stop", "停止"} & set((await reply(desk, words)).buttons)
+
+
+async def test_a_question_that_begins_with_a_commands_word_is_answered(desk):
+    await desk.say("run rollout", person="bob")
+    assert "R1 · Roll out" in (await reply(desk, "release status")).text
 
 
 async def test_another_orders_run_is_not_offered_for_stopping(desk):

@@ -74,6 +74,13 @@ async def test_they_answer_no_question(chat, refund):
     assert (await chat.settle("R1")).result == "blue"
 
 
+@pytest.mark.parametrize("words", [">100", ">=2.0"])
+async def test_a_comparison_is_no_quotation(chat, refund, words):
+    await chat.run("asking")
+    await chat.say(words)
+    assert (await chat.settle("R1")).result == words
+
+
 async def test_the_senders_own_words_beside_them_count_and_a_command_can_take_them_as_text(app, refund):
     async with Chat(app) as chat:
         await chat.say("run refund")

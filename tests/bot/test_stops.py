@@ -81,6 +81,7 @@ async def test_a_write_in_flight_is_awaited_and_listed_and_the_next_is_not_sent(
     assert "pay: done → id: RF-1" in report and "Never started: mail" in report and shop.paid == [40]
 
 
+@pytest.mark.slow
 async def test_a_stop_in_a_batch_of_500_counts_and_lists_and_a_resume_sends_the_rest(app, chat, shop, gate):
     async def send(action, number):
         if number == 212 and not gate.calls:

@@ -191,6 +191,31 @@ async def test_a_crash_while_a_joined_action_is_in_flight_pays_once(app, chat, s
     assert ((await chat.status()).result, shop.paid) == ({"id": "RF-1"}, ["order-1"])
 
 
+async def test_a_slow_action_that_is_still_awaited_can_be_escalated(app, finish, shop, slow):
+    @app.task("Refund")
+    async def refund(run):
+        paying = asyncio.create_task(run.act("pay", slow.pay, "order-1"))
+        with suppress(TimeoutError):
+            await timed_out_in_flight(asyncio.shield(paying), slow)
+        await run.act("page", shop.pay, "page")
+        slow.gate.open()
+        await paying
+
+    assert ((await finish(refund)).state, shop.paid) == ("completed", ["page", "order-1"])
+
+
+async def test_a_second_action_that_was_meant_is_not_left_for_a_later_waking(app, finish, shop, slow):
+    @app.task("Flush")
+    async def flush(run):
+        for _ in range(2):
+            with suppress(TimeoutError):
+                await timed_out_in_flight(run.act("flush", slow.pay), slow)
+            slow.gate.open()
+        await run.wait_for("go")
+
+    assert ((await finish(flush)).state, len(shop.payments)) == ("waiting", 2)
+
+
 async def test_another_action_still_follows_one_that_was_given_up(app, finish, shop, slow):
     @app.task("Refund")
     async def refund(run):
@@ -488,6 +513,46 @@ async def as_a_reminder_that_is_cancelled(run, pay):
         tasks[0].cancel()
 
 
+async def as_each_cancelled_worker_cleans_up(run, pay):
+    async def worker():
+        try:
+            await run.sleep("hold", 3600)
+        finally:
+            await run.act("pay", pay)
+
+    workers = [asyncio.create_task(worker()) for _ in range(2)]
+    await run.step("work", int)
+    for each in workers:
+        each.cancel()
+    await asyncio.gather(*workers, return_exceptions=True)
+
+
+async def expire_after_a_payment(run):
+    for _ in range(5):
+        await run.step("meanwhile", int)
+    await run.wait_for("answer", expires=0)
+
+
+async def beside_a_wait_that_expires(run, pay):
+    for _ in range(2):
+        with suppress(Expired):
+            return await asyncio.gather(run.act("pay", pay), expire_after_a_payment(run))
+
+
+async def while_there_is_more(run, pay):
+    has_more = True
+    while has_more:
+        with suppress(StepFailed):
+            has_more = await run.act("pay", pay) == {"id": "RF-1"}
+
+
+async def beside_one_that_is_awaited_later(run, pay):
+    first = asyncio.create_task(run.act("pay", pay))
+    await asyncio.wait([first, asyncio.create_task(asyncio.sleep(0))], return_when=asyncio.FIRST_COMPLETED)
+    await run.act("pay", pay)
+    await first
+
+
 @pytest.mark.parametrize("wrap", [lambda habit: habit, retried])
 @pytest.mark.parametrize(
     "habit",
@@ -508,6 +573,10 @@ async def as_a_reminder_that_is_cancelled(run, pay):
         once_more_to_roll_back,
         once_for_each_item_though_one_fails,
         as_a_reminder_that_is_cancelled,
+        as_each_cancelled_worker_cleans_up,
+        beside_a_wait_that_expires,
+        while_there_is_more,
+        beside_one_that_is_awaited_later,
     ],
 )
 async def test_two_deliberate_equal_actions_are_two(app, runtime, finish, shop, habit, wrap):

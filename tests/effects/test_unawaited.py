@@ -254,6 +254,16 @@ async def announced_and_then_awaited(run, pay):
     await made_first_and_awaited_in_turn(run, pay)
 
 
+async def built_by_a_helper(run, pay):
+    async def build():
+        return {order: run.act("pay", pay, order) for order in (1, 2)}
+
+    payments = await build()
+    await run.say("Starting")
+    for _, payment in payments.items():
+        await payment
+
+
 async def closed_on_purpose(run, pay):
     spare = run.act("pay", pay, 3)
     await run.act("pay", pay, 1)
@@ -297,6 +307,7 @@ async def with_an_action_that_is_left_to_itself(run, pay):
         awaited_after_a_lambda,
         left_by_a_failure,
         announced_and_then_awaited,
+        built_by_a_helper,
         closed_on_purpose,
         behind_a_semaphore,
         cancelled_before_it_began,

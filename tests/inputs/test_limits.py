@@ -7,6 +7,7 @@ import pytest
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@pytest.mark.slow
 def test_each_limit_holds_within_a_cap_on_memory_and_cpu_time(tmp_path):
     trials = subprocess.run(
         [sys.executable, "-m", "tests.inputs.trials", tmp_path],

@@ -1,5 +1,7 @@
 """Status, the stop's report, the takeover package and lists all say the same of an action, and it is true."""
 
+import asyncio
+
 import pytest
 
 from handrail.testing import Chat
@@ -96,6 +98,19 @@ async def test_every_list_that_is_cut_says_so_and_where_the_rest_is(app, chat, s
     assert "more lines of inputs (see R1-inputs.txt)" in package
     assert all(key in files["R1-actions.txt"] for key in shop.keys)
     assert all(name in files["R1-inputs.txt"] for name in inputs)
+
+
+async def test_the_history_counts_every_payment_in_doubt(app, chat, shop):
+    @app.task("Pay all")
+    async def task(run):
+        await asyncio.gather(*(run.act("pay", shop.pay, number) for number in range(25)))
+
+    shop.faults = ["lose the answer"] * 25
+    await chat.say("run task", person="bob")
+    posts = await chat.say("history R1", person="bob")
+    history = texts(posts) + "".join(data.decode() for post in posts for data in post.files.values())
+    *_, line = lines_with("Open:", history)
+    assert line.count("(unknown)") + int(line.split()[-2]) == len(shop.keys) == 25
 
 
 async def test_a_halted_run_counts_the_writes_that_have_landed(app, chat, shop):

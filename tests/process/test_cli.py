@@ -8,6 +8,8 @@ import pytest
 
 from tests.process.conftest import HANDRAIL
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def photos(here):

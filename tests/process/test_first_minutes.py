@@ -12,6 +12,8 @@ from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.process.conftest import logged
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("platform", [FakeSlack, FakeTelegram], ids=["slack", "telegram"])
 async def test_from_an_empty_folder_to_a_first_answer_with_no_file_edited(here, platform):

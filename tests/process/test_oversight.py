@@ -6,6 +6,8 @@ import pytest
 
 from tests.process.conftest import kill_9, logged
 
+pytestmark = pytest.mark.slow
+
 TASKS = """
 import asyncio, logging
 from pathlib import Path
@@ -47,7 +49,6 @@ def staffed(here, fake):
     here.configure(**{fake.platform: fake.settings()}, roles=roles, channels={"operator": fake.group(1)})
 
 
-@pytest.mark.slow
 async def test_kill_9_after_the_card_after_the_decision_and_while_stopping(here, fake, staffed):
     (here.folder / "tasks.py").write_text(TASKS)
     (here.folder / "before").touch()
@@ -96,7 +97,6 @@ async def test_stop_from_the_command_line(here):
 
 
 @pytest.mark.parametrize("beside_serve", [False, True])
-@pytest.mark.slow
 async def test_the_drill_reports_who_did_each_stage(here, fake, staffed, beside_serve):
     if beside_serve:
         await here.serve()

@@ -14,6 +14,8 @@ from tests.fakes.telegram import FakeTelegram
 from tests.process.conftest import HANDRAIL, kill_9, logged
 from tests.process.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "ci-0123456789abcdef"
 
 
@@ -46,7 +48,6 @@ def remote(url):
     return "--url", url, "--token", TOKEN
 
 
-@pytest.mark.slow
 async def test_the_manuals_script_waits_across_a_restart_and_is_stopped_in_a_second_run(here, fake, url):
     (job := here.folder / "job").mkdir()
     (job / "release.sh").write_text(blocks("docs/scripts.md", "bash")[0])
@@ -161,7 +162,6 @@ def test_on_a_terminal_the_command_sees_one_and_can_ask(tmp_path):
         assert os.waitpid(process, 0)[1] == 0
 
 
-@pytest.mark.slow
 async def test_kill_9_while_one_run_holds_staging_and_another_waits(here):
     here.hold_at_23()
     serve = await here.serve()

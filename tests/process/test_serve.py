@@ -8,6 +8,8 @@ from aiohttp.test_utils import unused_port
 
 from tests.process.conftest import kill_9, logged
 
+pytestmark = pytest.mark.slow
+
 EACH_ONCE_BUT_23 = [str(number) for number in [*range(1, 24), *range(23, 41)]]
 
 
@@ -48,7 +50,6 @@ async def test_kill_9_at_step_23_of_40(here, fake, over_http):
     assert [event["detail"]["attempt"] for event in done] == [1] * 22 + [2] + [1] * 17
 
 
-@pytest.mark.slow
 async def test_kill_9_just_after_the_platform_accepted_a_reply_and_three_restarts(here, fake):
     serve = await here.serve()
     fake.fail("hang", containing="You are")
@@ -73,7 +74,6 @@ async def test_kill_9_just_after_the_platform_accepted_a_reply_and_three_restart
     assert copies("You are") == ([False] if fake.platform == "slack" else [False, True])
 
 
-@pytest.mark.slow
 async def test_a_step_that_kills_the_process_every_time_ends_blocked(here):
     await here.run("start", "fatal")
     for _ in range(3):
@@ -124,7 +124,6 @@ async def test_a_refused_token_ends_the_service_with_the_fix(here, fake):
     assert (refused.code, "token" in refused.err, "Traceback" in refused.err) == (1, True, False)
 
 
-@pytest.mark.slow
 async def test_more_unfinished_connections_than_it_may_open_files(here):
     here.configure(http={"listen": f"127.0.0.1:{(port := unused_port())}"})
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

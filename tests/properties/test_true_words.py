@@ -125,7 +125,6 @@ class TrueWords(AnyOrder):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="it finds the faults that are marked below", run=False)
 def test_all_that_is_said_of_an_action_is_true(empty_database, caplog):
     search(lambda: TrueWords(empty_database), caplog, steps=12)
 
@@ -133,10 +132,6 @@ def test_all_that_is_said_of_an_action_is_true(empty_database, caplog):
 # Short paths, for the usual suite.
 
 PAY_IN_DOUBT, PAY_LOST = ["none", "answer lost"], ["none", "request lost"]
-
-
-def wrong(reason, *path):
-    return pytest.param(*path, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -150,13 +145,13 @@ def wrong(reason, *path):
         (PAY_IN_DOUBT, "close, not-done"),
         (PAY_LOST, "takeover, not-done, advice, takeover"),
         (["none", "none", "answer lost"], "stop, takeover, close, done"),
-        wrong("a replay that halts early leaves a done action in the plan", PAY_IN_DOUBT, "done, fork at pay, stop"),
-        wrong("a fork has never started what its parent sent", ["answer lost"], "takeover, not-done, close, fork anew"),
-        wrong("and calls it not sent", ["answer lost"], "takeover, not-done, close, fork, advice, takeover, reassign"),
-        wrong("a skipped action is called done", PAY_LOST, "skip"),
-        wrong("a person's word that it is done passes for a fact", PAY_LOST, "done, takeover"),
-        wrong("and so does their word that it is not", PAY_IN_DOUBT, "takeover, not-done, reassign"),
-        wrong("a later attempt erases that word", ["answer lost", "refused"], "not-done, stop"),
+        (PAY_IN_DOUBT, "done, fork at pay, stop"),
+        (["answer lost"], "takeover, not-done, close, fork anew"),
+        (["answer lost"], "takeover, not-done, close, fork, advice, takeover, reassign"),
+        (PAY_LOST, "skip"),
+        (PAY_LOST, "done, takeover"),
+        (PAY_IN_DOUBT, "takeover, not-done, reassign"),
+        (["answer lost", "refused"], "not-done, stop"),
     ],
 )
 def test_along_one_path(empty_database, faults, moves):

@@ -1,6 +1,7 @@
 """A signal or an answer that loses a race is not lost with it."""
 
 import asyncio
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -221,3 +222,36 @@ async def test_a_late_answer_about_one_item_is_not_taken_for_the_next(app, runti
     clock.advance(61)
     await runtime.answer("R1", True)
     assert ((await runtime.wait("R1")).state, shop.paid) == ("waiting", [])
+
+
+@pytest.mark.parametrize("wait", ["wait_for", "ask"])
+async def test_what_came_for_an_order_that_expired_is_not_used_for_the_next(app, runtime, finish, clock, shop, wait):
+    @app.task("Pay")
+    async def task(run):
+        orders = [1, 2]
+        while orders:
+            order, go = orders.pop(0), run.wait_for("go") if wait == "wait_for" else run.ask("go", "Pay it?")
+            with suppress(Expired):
+                await asyncio.gather(go, run.wait_for("stock", expires=60))
+                await run.act("pay", shop.pay, order)
+
+    await finish(task)
+    await (runtime.signal("R1", "go") if wait == "wait_for" else runtime.answer("R1", "yes"))
+    await runtime.wait("R1")
+    clock.advance(60)
+    await runtime.wait("R1")
+    await runtime.signal("R1", "stock")
+    assert ((await runtime.wait("R1")).state, shop.paid) == ("waiting", [])
+
+
+async def test_nor_is_a_late_answer_used_in_the_next_round(app, runtime, finish, clock, shop):
+    @app.task("Pay")
+    async def task(run, order: int = 1):
+        if "sure" in dict(await race(sure=run.ask("sure", "Pay it?"), timer=run.sleep("limit", 60))):
+            await run.act("pay", shop.pay, order)
+        await run.next_round(order=order + 1)
+
+    await finish(task)
+    clock.advance(61)
+    await runtime.answer("R1", "yes")
+    assert ((await runtime.wait("R1")).round, shop.paid) == (2, [])
