@@ -12,6 +12,8 @@ from tests.agents.test_agents import task_of
 from tests.fakes import mcp_server
 from tests.fakes.models import Call
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.usefixtures("no_backoff")
 
 

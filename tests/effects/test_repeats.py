@@ -10,8 +10,6 @@ from handrail import Expired, StepFailed
 from tests.gate import Gate
 from tests.runtime.helpers import answered
 
-LONGER_AND_LONGER = [0.001 * 2**number for number in range(16)]
-
 
 class SlowShop:
     """Its answers wait until the task has given up a number of times, with a payment in flight."""
@@ -24,6 +22,11 @@ class SlowShop:
     async def pay(self, action, *what):
         await self.gate()
         return await self.shop.pay(action, *what)
+
+    def timeouts(self):
+        """They are too short until the shop is ready to answer, and never after that, however slow the machine."""
+        for number in range(16):
+            yield 60 if self.gate.opened.is_set() else 0.001 * 2**number
 
     def timed_out(self):
         self.patience -= self.gate.reached.is_set()
@@ -81,7 +84,7 @@ TIMEOUTS = [by_wait_for, by_timeout, by_shield, by_wait, by_as_completed, by_a_t
 async def test_an_action_that_timed_out_is_joined_also_on_replay(app, runtime, finish, shop, slow, limited):
     @app.task("Refund")
     async def refund(run):
-        for seconds in LONGER_AND_LONGER:
+        for seconds in slow.timeouts():
             try:
                 first = await limited(run.act("pay", slow.pay, "order-1"), seconds)
                 break
@@ -98,7 +101,7 @@ async def test_an_action_that_timed_out_is_joined_also_on_replay(app, runtime, f
 async def test_what_the_task_said_between_its_tries_does_not_upset_the_replay(app, chat, shop, slow):
     @app.task("Refund")
     async def refund(run):
-        for seconds in LONGER_AND_LONGER:
+        for seconds in slow.timeouts():
             try:
                 await by_wait_for(run.act("pay", slow.pay, "order-1"), seconds)
                 break
@@ -179,7 +182,7 @@ async def test_nor_does_one_that_follows_a_cancellation_at_once_or_comes_in_the_
 async def test_a_crash_while_a_joined_action_is_in_flight_pays_once(app, chat, shop, slow):
     @app.task("Refund")
     async def refund(run):
-        for seconds in LONGER_AND_LONGER:
+        for seconds in slow.timeouts():
             try:
                 return await by_wait_for(run.act("pay", slow.pay, "order-1", check=shop.find), seconds)
             except TimeoutError:

@@ -1,6 +1,7 @@
 """A forgotten `await`. Each task marks the line that must be named."""
 
 import asyncio
+import gc
 import inspect
 from contextlib import suppress
 
@@ -10,6 +11,13 @@ from handrail import App, Expired, StepFailed
 from tests.gate import Gate
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def freed_here():
+    """Or Python's warnings about them would come in other modules' tests."""
+    yield
+    gc.collect()
 
 
 async def ask_finance(run):

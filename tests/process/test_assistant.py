@@ -7,8 +7,9 @@ import pytest
 from tests.fakes.models import Call, FakeProvider
 from tests.process.conftest import kill_9
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 async def test_a_commit_asked_for_in_plain_words_survives_kill_9_and_is_made_once(here, fake):
     repository = here.folder / "repository"
 

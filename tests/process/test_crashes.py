@@ -16,7 +16,6 @@ def crash_everywhere(tmp_path, command):
 
 
 @pytest.mark.parametrize("switches", ["", "timeout=yes", "lookup=no"])
-@pytest.mark.slow
 def test_wherever_the_refund_is_killed_it_pays_once_or_asks_a_person(tmp_path, switches):
     outcomes = crash_everywhere(tmp_path, f"run refund order=1001 amount=40 {switches}")
     points = [outcome["point"] for outcome in outcomes]
@@ -31,7 +30,6 @@ def test_wherever_the_refund_is_killed_it_pays_once_or_asks_a_person(tmp_path, s
     assert {outcome["payments"] for outcome in asking} == ({0, 1} if switches == "lookup=no" else set())
 
 
-@pytest.mark.slow
 def test_the_same_trial_catches_a_payment_made_in_a_step(tmp_path):
     outcomes = crash_everywhere(tmp_path, "run careless")
     assert [outcome["payments"] for outcome in outcomes if outcome["point"] == "after pay"] == [2]
@@ -69,6 +67,8 @@ def test_no_process_of_a_command_is_left_after_a_kill_and_it_is_not_run_again(tm
 POISON = """
 import asyncio, os, sys
 from handrail import App
+
+pytestmark = pytest.mark.slow
 app = App()
 
 @app.task("Poison")
