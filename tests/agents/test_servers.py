@@ -12,9 +12,7 @@ from tests.agents.test_agents import task_of
 from tests.fakes import mcp_server
 from tests.fakes.models import Call
 
-pytestmark = pytest.mark.slow
-
-pytestmark = pytest.mark.usefixtures("no_backoff")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_backoff")]
 
 
 def look(order):

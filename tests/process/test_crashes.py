@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def crash_everywhere(tmp_path, command):
     driver = [sys.executable, Path(__file__).with_name("crashing_refund.py"), tmp_path, command]
@@ -68,7 +70,6 @@ POISON = """
 import asyncio, os, sys
 from handrail import App
 
-pytestmark = pytest.mark.slow
 app = App()
 
 @app.task("Poison")
