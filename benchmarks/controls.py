@@ -13,7 +13,7 @@ from answers import APPROVER, PERSON, Stopwatch, app, busy_runs, report, service
 from handrail import Run
 from handrail.bot.service.service import Service
 from handrail.storage.store import Store
-from handrail.storage.tables import links
+from handrail.storage.tables import message_links
 
 CHAT = 99
 
@@ -39,7 +39,7 @@ async def one_run(running: Service, store: Store, stopwatch: Stopwatch) -> tuple
     [newest] = await running.runtime.runs(limit=1)
     [wait] = (await running.runtime.wait(newest.id)).waiting_for
     assert wait.review
-    while not await store.read(partial(links.first_shown_at, question_id=wait.review.question_id)):
+    while not await store.read(partial(message_links.first_shown_at, question_id=wait.review.question_id)):
         await asyncio.sleep(0.005)
     latencies = []
     for text, sender in ((f"approve {wait.review.id}", APPROVER), (f"stop {newest.id}", PERSON)):

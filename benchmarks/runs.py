@@ -12,7 +12,7 @@ from typing import Any
 from unittest.mock import patch
 
 from handrail import Action, App, Run, Runtime
-from handrail.storage.sqlite import Connection
+from handrail.storage.sqlite.connection import Connection
 
 CALLS = 1000
 REPLAYED = 10_000

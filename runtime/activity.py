@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from handrail.storage.records import Going
+from handrail.storage.records.runs import Going
 
 
 class Activity:

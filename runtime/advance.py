@@ -32,11 +32,12 @@ from handrail.runtime.tracing import current_run, span
 from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionState
-from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunData, RunRecord, State
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.calls import CallKind, CallRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
-from handrail.storage.tables import actions, calls, events, places, runs
+from handrail.storage.tables import actions, calls, events, resource_queue, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -150,7 +151,7 @@ class Advance:
                 states.still_claimed(tx, self.run),
                 runs.data(tx, run_id),
                 [] if is_new else actions.needed_for_replay(tx, run_id),
-                [] if is_new else places.of_run(tx, run_id),
+                [] if is_new else resource_queue.of_run(tx, run_id),
             )
         )
         self.run = run

@@ -18,7 +18,7 @@ from handrail.runtime.roles import Roles
 from handrail.runtime.states import Ending
 from handrail.runtime.task import Task
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.records import Interruption, RunRecord
+from handrail.storage.records.runs import Interruption, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Signal, Tx

@@ -4,9 +4,10 @@ from typing import Any
 
 from handrail.runtime.telling import tell
 from handrail.runtime.untying import untie
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState, Cause, Reason, RunRecord
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import Cause, Reason, RunRecord
 from handrail.storage.tables import calls, reviews
 from handrail.storage.transaction import Tx
 

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any
 
 from handrail.runtime.clock import Duration, to_seconds
-from handrail.storage.records import Cause, Reason, RunRecord
+from handrail.storage.records.runs import Cause, Reason, RunRecord
 
 MOST = 10**12
 DEFAULT_TURNS = 500

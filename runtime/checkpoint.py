@@ -5,10 +5,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from handrail.runtime.remaining import remaining_in
-from handrail.storage.outside_records import ActionState, Effect
-from handrail.storage.records import CallState, Cause, RunRecord, State
+from handrail.storage.records.actions import ActionState, Effect
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.runs import Cause, RunRecord, State
 from handrail.storage.tables import actions, calls
-from handrail.storage.tables.contents import Contents
+from handrail.storage.tables.runs import Contents
 from handrail.storage.transaction import Tx
 
 LISTED = 20

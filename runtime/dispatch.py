@@ -21,7 +21,7 @@ from handrail.runtime.stopping import takeovers
 from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.task import Task
 from handrail.storage.errors import StorageError
-from handrail.storage.records import Interruption, RunRecord, State
+from handrail.storage.records.runs import Interruption, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Signal, Tx

@@ -7,9 +7,9 @@ from types import FrameType
 from urllib.error import URLError
 
 from handrail.runtime.errors import ChangesRequested, Close, Expired, NotApplied, Rejected, Retry, StepFailed
-from handrail.storage.records import Cause, Reason, State
+from handrail.storage.blobs import Altered
+from handrail.storage.records.runs import Cause, Reason, State
 from handrail.storage.secrets import blank
-from handrail.storage.shelf import Altered
 
 BRIEF_CHARACTERS = 200
 MAX_ERROR_CHARACTERS = 1000

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.storage.records import CallKind, CallRecord
+from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.tables import calls, signals
 from handrail.storage.transaction import Tx
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from handrail.runtime import approvals, inputs
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, RunRecord
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, Interruption, Reason, RunRecord
 from handrail.storage.tables import actions, calls, events, reviews, runs
 from handrail.storage.transaction import Tx
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from handrail.storage.records import RunRecord
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import actions
 from handrail.storage.transaction import Tx
 

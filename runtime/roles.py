@@ -3,7 +3,7 @@ from collections.abc import Collection
 from typing import Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
-from handrail.storage.records import RunRecord
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.transaction import Tx
 
 MEMBER = "member"

@@ -41,8 +41,9 @@ from handrail.runtime.task import Lines, Prepared, advice_of
 from handrail.runtime.values.codec import Codec, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File, check_file_name, content_of
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, State
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import State
 from handrail.storage.tables import events
 
 if TYPE_CHECKING:

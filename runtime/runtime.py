@@ -25,9 +25,9 @@ from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, shelve
-from handrail.storage.event_records import Event
-from handrail.storage.records import Origin, RunRecord
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.events import Event
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import events, requests, runs
 from handrail.storage.transaction import Signal, Tx

@@ -10,22 +10,12 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionState
-from handrail.storage.records import (
-    CallRecord,
-    Cause,
-    Hold,
-    Interruption,
-    Reason,
-    Resumed,
-    RunData,
-    RunRecord,
-    State,
-    Stop,
-)
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.calls import CallRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Hold, Interruption, Reason, Resumed, RunData, RunRecord, State, Stop
 from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
-from handrail.storage.tables.contents import contents_of
+from handrail.storage.tables.runs import contents_of
 from handrail.storage.transaction import Signal, Tx
 
 Ending = Callable[[Tx, RunRecord, float], None]

@@ -15,24 +15,14 @@ from handrail.runtime.remaining import Remaining, remaining_in
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.question import Question
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.outside_records import ActionState, Artifact, Effect, EvidenceRecord, Observation
-from handrail.storage.records import (
-    Batch,
-    CallKind,
-    CallRecord,
-    CallState,
-    Firing,
-    Going,
-    Position,
-    Reason,
-    Reporter,
-    RunRecord,
-    State,
-    Timestamp,
-)
-from handrail.storage.review_records import Review
-from handrail.storage.sharing_records import PlaceRecord, PlaceState
+from handrail.storage.records.actions import ActionState, Effect
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
+from handrail.storage.records.observations import Observation
+from handrail.storage.records.resources import PlaceRecord, PlaceState
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import Batch, Firing, Going, Position, Reason, Reporter, RunRecord, State, Timestamp
 from handrail.storage.tables import (
     actions,
     artifacts,
@@ -40,12 +30,12 @@ from handrail.storage.tables import (
     events,
     evidence,
     observations,
-    places,
+    resource_queue,
     reviews,
     runs,
     signals,
 )
-from handrail.storage.tables.contents import Contents, contents_of
+from handrail.storage.tables.runs import Contents, contents_of
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
@@ -217,7 +207,7 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
 
 def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
     stop, hold = run.stop, run.hold
-    queues = places.of_run(tx, run.id, OPEN_CALLS) if has.places else []
+    queues = resource_queue.of_run(tx, run.id, OPEN_CALLS) if has.places else []
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
     queueing = [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING]
     for_takeover = bool(hold and not hold.handed_back)
@@ -334,7 +324,7 @@ def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
 
 
 def _queueing(tx: Tx, place: PlaceRecord) -> Wait:
-    holding = dict.fromkeys(each.run_id for each in places.holders(tx, place.resource, RECENT_OF_A_KIND))
+    holding = dict.fromkeys(each.run_id for each in resource_queue.holders(tx, place.resource, RECENT_OF_A_KIND))
     holders = [Holder(id=run_name(run_id), state=runs.get(tx, run_id).state) for run_id in holding]
     return Wait(
         kind="resource",
@@ -342,7 +332,7 @@ def _queueing(tx: Tx, place: PlaceRecord) -> Wait:
         since=place.since,
         who=holders[0].id if holders else None,
         holders=holders,
-        place=places.number_in_line(tx, place),
+        place=resource_queue.number_in_line(tx, place),
         deadlocked=place.stuck,
     )
 

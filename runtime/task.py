@@ -19,7 +19,7 @@ from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, code
 from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.records import Advice, RunData
+from handrail.storage.records.runs import Advice, RunData
 from handrail.storage.secrets import for_people
 
 MAX_GOAL_CHARACTERS = 200

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord
-from handrail.storage.records import CallRecord, RunRecord
-from handrail.storage.review_records import Review
+from handrail.storage.records.actions import ActionRecord
+from handrail.storage.records.calls import CallRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import events, notices
 from handrail.storage.transaction import Tx
 

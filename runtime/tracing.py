@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from handrail.runtime.ids import run_name
 from handrail.runtime.names import without_items
-from handrail.storage.records import CallRecord, CallState, RunRecord
+from handrail.storage.records.calls import CallRecord, CallState
+from handrail.storage.records.runs import RunRecord
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer

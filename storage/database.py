@@ -7,10 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from handrail.storage.blobs import Shelf
 from handrail.storage.errors import StorageError
-from handrail.storage.grouping import Committed, Signals
-from handrail.storage.shelf import Shelf
-from handrail.storage.transaction import Operation, Result, Tx
+from handrail.storage.transaction import Committed, Operation, Result, Signals, Tx
 
 URL_SCHEMES = ("postgresql://", "postgres://")
 
@@ -71,7 +70,7 @@ class Database(Protocol):
 
 def database_at(address: str | PathLike[str]) -> Database:
     if not str(address).startswith(URL_SCHEMES):
-        from handrail.storage.sqlite_file import SqliteFile
+        from handrail.storage.sqlite.database import SqliteFile
 
         return SqliteFile(Path(address))
     try:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
-from handrail.storage.grouping import Signals
-from handrail.storage.transaction import Mergeable, Operation, Result, Signal
+from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Signals
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,11 @@
-"""The handle that reads and writes are given, and the mapping between rows and records."""
+"""The handle that reads and writes are given, the mapping of rows to records, and several writes in one commit."""
 
 import inspect
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from enum import Enum, auto
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
@@ -172,3 +172,50 @@ def encode(value: Any) -> Any:
     if isinstance(value, (dict, list)):
         return text if (text := _to_json(value)).isascii() else encode(text)
     return encode(value.model_dump()) if isinstance(value, BaseModel) else value
+
+
+Signals = list[tuple[Signal, str]]
+Committed = tuple[list[Any], Signals]
+"""Each operation's result or exception, and the signals that they gave."""
+
+
+class WritingSession(Session, Protocol):
+    @property
+    def total_changes(self) -> int:
+        """Rises with every statement that must be rolled back to leave no trace."""
+
+    def rollback(self) -> None: ...
+
+
+def apply_together(
+    session: WritingSession, operations: Sequence[Operation[Any]], begin: Callable[[], object], *fatal: type[Exception]
+) -> Committed:
+    """Leaves the transaction open. A `fatal` error is the database's, and fails them all."""
+    # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
+    # that fails halfway rolls the transaction back and the others are run again without it.
+    groups = [
+        list(group) for _, group in groupby(operations, lambda op: type(op) if isinstance(op, Mergeable) else object())
+    ]
+    failures: dict[int, Exception] = {}
+    while True:
+        tx = Tx(session)
+        results: list[Any] = []
+        begin()
+        for index, group in enumerate(groups):
+            changes = session.total_changes
+            try:
+                results += [failures[index]] * len(group) if index in failures else _apply(tx, group)
+            except fatal:
+                raise
+            except Exception as error:
+                results += [error] * len(group)
+                if session.total_changes != changes:
+                    failures[index] = error
+                    session.rollback()
+                    break
+        else:
+            return results, list(tx.signals)
+
+
+def _apply(tx: Tx, group: list[Any]) -> list[Any]:
+    return group[0].apply_all(tx, group) if isinstance(group[0], Mergeable) else [group[0](tx)]

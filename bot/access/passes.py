@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from enum import Enum
 
-from handrail.storage.tables import passes
+from handrail.storage.tables import auth_tokens
 from handrail.storage.transaction import Tx
 
 ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
@@ -37,22 +37,22 @@ def issue(tx: Tx, purpose: Purpose, person: str, now: float) -> str:
     else:
         secret = secrets.token_hex(24)
     if purpose is not Purpose.SESSION:
-        passes.remove_all(tx, purpose.key, person)
-    passes.add(tx, _digest(secret), purpose.key, person, now, now + purpose.lifetime)
+        auth_tokens.remove_all(tx, purpose.key, person)
+    auth_tokens.add(tx, _digest(secret), purpose.key, person, now, now + purpose.lifetime)
     return secret
 
 
 def holder(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
     """It only reads."""
-    return passes.holder(tx, _digest(secret), purpose.key, now)
+    return auth_tokens.holder(tx, _digest(secret), purpose.key, now)
 
 
 def redeem(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
     """Returns whom it was for. It cannot be used again."""
     if (person := holder(tx, purpose, secret, now)) is not None:
-        passes.remove(tx, _digest(secret))
+        auth_tokens.remove(tx, _digest(secret))
     elif purpose.is_typed:
-        passes.count_miss(tx, purpose.key, MOST_MISSES)
+        auth_tokens.count_miss(tx, purpose.key, MOST_MISSES)
     return person
 
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field, JsonValue
 
 from handrail.runtime.reporting.reports import Body, Name
 from handrail.runtime.status import Summary
-from handrail.storage.event_records import Event
-from handrail.storage.records import State
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import State
 
 Cursor = Annotated[int, Field(ge=0, lt=2**62)]
 

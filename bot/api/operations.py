@@ -21,8 +21,8 @@ from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status, find_run, summarise
 from handrail.storage.errors import StorageError
-from handrail.storage.event_records import Event
-from handrail.storage.records import Origin
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
 from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx

@@ -27,7 +27,7 @@ from handrail.runtime.calls.caller import Caller
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.task import Task
-from handrail.storage.records import CallKind
+from handrail.storage.records.calls import CallKind
 
 log = logging.getLogger(__name__)
 

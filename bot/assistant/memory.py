@@ -17,7 +17,7 @@ from handrail.bot.wording.layout import as_text
 from handrail.runtime.agents.turns import secrets_of, streaming
 from handrail.runtime.clock import Alarm, Clock
 from handrail.runtime.ids import run_name
-from handrail.storage.records import RunRecord
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.secrets import blank
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, runs

@@ -18,7 +18,7 @@ from handrail.runtime.errors import InvalidInput, RequestRefused, UnknownTask
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.serving import is_served
 from handrail.runtime.task import Task
-from handrail.storage.records import Origin
+from handrail.storage.records.runs import Origin
 
 
 async def start(

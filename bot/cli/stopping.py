@@ -21,8 +21,8 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.serving import is_served
 from handrail.runtime.status import Status, effects
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import RunRecord, State
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx

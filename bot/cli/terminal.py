@@ -32,7 +32,7 @@ from handrail.runtime.serving import is_served
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.threads import in_thread
-from handrail.storage.sqlite_file import SqliteFile
+from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 

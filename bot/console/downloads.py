@@ -6,15 +6,15 @@ from aiohttp import web
 
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.files import files_in_json
-from handrail.storage.shelf import Shelf
-from handrail.storage.tables import browsing
+from handrail.storage.blobs import Shelf
+from handrail.storage.tables import pages
 from handrail.storage.transaction import Tx
 
 
 def belongs_to(tx: Tx, run_id: int, name: str, sha256: str) -> bool:
-    if browsing.has_saved(tx, run_id, name, sha256):
+    if pages.has_saved(tx, run_id, name, sha256):
         return True
-    values = browsing.values_given(tx, run_id, sha256) + browsing.values_posted(tx, run_id, sha256)
+    values = pages.values_given(tx, run_id, sha256) + pages.values_posted(tx, run_id, sha256)
     return any((file.name, file.sha256) == (name, sha256) for file in files_in_json(values))
 
 

@@ -19,10 +19,10 @@ from handrail.bot.console.visitor import Visitor
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.clock import Clock
+from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
-from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
-from handrail.storage.tables.browsing import NEWEST
+from handrail.storage.tables.pages import NEWEST
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import as_text, task_text
 from handrail.runtime.values.files import File, files_in
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.tables import reviews
 from handrail.storage.transaction import Tx
 

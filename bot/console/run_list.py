@@ -6,9 +6,9 @@ from handrail.bot.console.visitor import Visitor
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.status import Summary, summarise
-from handrail.storage.records import State
-from handrail.storage.tables import browsing, runs
-from handrail.storage.tables.browsing import NEWEST, Page
+from handrail.storage.records.runs import State
+from handrail.storage.tables import pages, runs
+from handrail.storage.tables.pages import NEWEST, Page
 from handrail.storage.transaction import Tx
 
 ALL, AWAITING = "all", "person"
@@ -42,14 +42,14 @@ def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> 
         return Page.of([(run_id, _row(words, summarise(tx, runs.get(tx, run_id)))) for run_id in ids], size)
 
     sight, awaiting = visitor.sight, None
-    counts = dict.fromkeys(COUNTED, 0) | browsing.count_live(tx, sight)
-    counts[AWAITING] = browsing.count_awaiting_a_person(tx, sight)
+    counts = dict.fromkeys(COUNTED, 0) | pages.count_live(tx, sight)
+    counts[AWAITING] = pages.count_awaiting_a_person(tx, sight)
     if view == AWAITING:
-        ids = browsing.ids_awaiting_a_person(tx, sight, before, PAGE_SIZE + 1)
+        ids = pages.ids_awaiting_a_person(tx, sight, before, PAGE_SIZE + 1)
     else:
-        ids = browsing.run_ids(tx, sight, None if view == ALL else State(view), before, PAGE_SIZE + 1)
+        ids = pages.run_ids(tx, sight, None if view == ALL else State(view), before, PAGE_SIZE + 1)
     if view == ALL and before == NEWEST and counts[AWAITING]:
-        awaiting = rows(browsing.ids_awaiting_a_person(tx, sight, NEWEST, AWAITING_ON_TOP + 1), AWAITING_ON_TOP)
+        awaiting = rows(pages.ids_awaiting_a_person(tx, sight, NEWEST, AWAITING_ON_TOP + 1), AWAITING_ON_TOP)
     return RunList(view, counts, awaiting, rows(ids, PAGE_SIZE))
 
 

@@ -16,11 +16,11 @@ from handrail.bot.wording.outside import effect_lines, finding, observation_line
 from handrail.bot.wording.ways_out import way_out
 from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.files import MARK, File, files_in, files_in_json
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.outside_records import Artifact, EvidenceRecord
-from handrail.storage.records import RunRecord, State
-from handrail.storage.tables import browsing, events, observations, runs
-from handrail.storage.tables.browsing import Page
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import events, observations, pages, runs
+from handrail.storage.tables.pages import Page
 from handrail.storage.transaction import Tx
 
 EVENTS_A_PAGE, RECORDS_A_PAGE, REVIEWS_A_PAGE = 50, 20, 5
@@ -85,11 +85,11 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
     """`before` says where the page of a list with that name begins."""
 
     def reviews(name: str, *, still_open: bool) -> Page[ReviewView]:
-        versions = browsing.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
+        versions = pages.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
         return versions.map(lambda review: review_view(tx, words, review))
 
     status = status_of(tx, run)
-    given = files_in_json(browsing.values_given(tx, run.id, MARK))
+    given = files_in_json(pages.values_given(tx, run.id, MARK))
     in_timeline = words("effect.in_timeline")
     return RunPage(
         status=status,
@@ -103,15 +103,15 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         ),
         said=list(_said(words, status)),
         proof=_lines(*_proof(words, status)),
-        evidence=browsing.evidence(tx, run.id, before("evidence"), RECORDS_A_PAGE).map(lambda it: _check(words, it)),
+        evidence=pages.evidence(tx, run.id, before("evidence"), RECORDS_A_PAGE).map(lambda it: _check(words, it)),
         budget=budgets.line(words, status),
         meters=_meters(status),
-        saved=browsing.artifacts(tx, run.id, before("files"), RECORDS_A_PAGE),
-        given=[file for file in given if not browsing.has_saved(tx, run.id, file.name, file.sha256)],
+        saved=pages.artifacts(tx, run.id, before("files"), RECORDS_A_PAGE),
+        given=[file for file in given if not pages.has_saved(tx, run.id, file.name, file.sha256)],
         open_reviews=reviews("open", still_open=True),
         past_reviews=reviews("reviews", still_open=False),
         package=_package(tx, words, run, status) if visitor.is_operator else None,
-        timeline=browsing.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
+        timeline=pages.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
     )
 
 

@@ -7,9 +7,9 @@ from aiohttp import web
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_number
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.records import RunRecord
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import runs
-from handrail.storage.tables.browsing import Sight
+from handrail.storage.tables.pages import Sight
 from handrail.storage.transaction import Tx
 
 

@@ -21,10 +21,11 @@ from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import open_waits
 from handrail.runtime.values.question import Question
 from handrail.runtime.values.typed import matching_choice
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, RunRecord
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import events, links, outbox, runs
+from handrail.storage.tables import events, message_links, outbox, runs
 from handrail.storage.transaction import Tx
 
 MOST_OPEN = 20
@@ -177,7 +178,7 @@ def _was_shown(tx: Tx, turn: Turn, item: Open) -> bool:
         attempted_at = outbox.question_attempted_at(tx, chat, question_id)
         if attempted_at is not None and 0 <= received_at - attempted_at < CONFIRMED_WITHIN:
             return True
-        if any(copy.at <= received_at for copy in links.of_question(tx, chat, question_id)):
+        if any(copy.at <= received_at for copy in message_links.of_question(tx, chat, question_id)):
             return True
     return False
 
@@ -190,14 +191,16 @@ def _question_just_asked(tx: Tx, turn: Turn) -> int | None:
     in_the_air = outbox.next_in(tx, incoming.place.chat)
     if in_the_air and in_the_air.question_id:
         return in_the_air.question_id
-    last = [link for chat in turn.viewer.chats if (link := links.latest(tx, chat, incoming.place.thread))]
+    last = [link for chat in turn.viewer.chats if (link := message_links.latest(tx, chat, incoming.place.thread))]
     return max(last, key=lambda link: link.at).question_id if last else None
 
 
 def _asked_here(tx: Tx, turn: Turn) -> list[RunRecord]:
     """The thread's runs, or else the live ones that have put a question in this chat."""
     asked = [
-        runs.get(tx, run_id) for chat in turn.viewer.chats for run_id in links.live_runs_that_asked(tx, chat, MOST_OPEN)
+        runs.get(tx, run_id)
+        for chat in turn.viewer.chats
+        for run_id in message_links.live_runs_that_asked(tx, chat, MOST_OPEN)
     ]
     return turn.thread.runs or [run for run in asked if turn.viewer.may_see(tx, run)]
 

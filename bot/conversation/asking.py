@@ -16,8 +16,8 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import effects, status_of, summarise
 from handrail.runtime.threads import in_thread
-from handrail.storage.event_records import Event
-from handrail.storage.records import RunRecord
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import artifacts, conversations, events, evidence, runs
 from handrail.storage.transaction import Tx

@@ -14,8 +14,8 @@ from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.runtime.values.files import File, plain_file_name
 from handrail.runtime.values.shapes import Shape
+from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
-from handrail.storage.shelf import Altered
 
 
 class BadAttachment(Exception):

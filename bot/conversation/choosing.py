@@ -10,8 +10,8 @@ from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.records import RunRecord, State
-from handrail.storage.tables import links, runs
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 10
@@ -77,7 +77,7 @@ def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     found = _recent(tx, limit, chat=incoming.place.chat)
     if incoming.private:
         found += _recent(tx, limit, requester=incoming.sender)
-    asked = {run_id for chat in viewer.chats for run_id in links.live_runs_that_asked(tx, chat, limit)}
+    asked = {run_id for chat in viewer.chats for run_id in message_links.live_runs_that_asked(tx, chat, limit)}
     others = (runs.get(tx, run_id) for run_id in asked - {run.id for run in found})
     found += [run for run in others if viewer.may_see(tx, run)]
     return _ordered(found)

@@ -34,8 +34,8 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.runtime.task import Task
-from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, RunRecord, State
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.runs import Cause, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import calls, runs
 

@@ -7,7 +7,7 @@ from handrail.bot.conversation.choosing import JUST_ENDED, LISTED, here, matchin
 from handrail.bot.conversation.commands import Verb, fold, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.runtime.task import Task, default_of
-from handrail.storage.records import RunRecord, State
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.transaction import Tx
 
 _MOVING = (State.QUEUED, State.RUNNING, State.WAITING)

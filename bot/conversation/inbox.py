@@ -22,10 +22,10 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.lanes import Lanes
 from handrail.bot.wording.layout import note
 from handrail.runtime.clock import Alarm, Clock
-from handrail.storage.chat_records import InboxItem, Link, Outgoing, Purpose
 from handrail.storage.errors import StorageError
+from handrail.storage.records.chats import InboxItem, Link, Outgoing, Purpose
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, drafts, inbox, links, outbox
+from handrail.storage.tables import conversations, drafts, inbox, message_links, outbox
 from handrail.storage.transaction import Operation, Signal, Tx
 
 log = logging.getLogger(__name__)
@@ -153,7 +153,9 @@ def _mark_handled(item: InboxItem, tx: Tx) -> None:
 def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
     chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
     # The message that starts the run may be just ahead of this one, not yet handled.
-    return any(links.of_message(tx, chat, ref, 1) for ref in parents) or bool(parents and inbox.next_in(tx, chat))
+    return any(message_links.of_message(tx, chat, ref, 1) for ref in parents) or bool(
+        parents and inbox.next_in(tx, chat)
+    )
 
 
 def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
@@ -187,6 +189,6 @@ def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: T
     if outcome.run_id is not None and isinstance(incoming, Message):
         started = outcome.started or turn.command.verb in (Verb.RUN, Verb.FORK)
         for ref in {incoming.ref, place.thread if started else ""} - {""}:
-            links.add(
+            message_links.add(
                 tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at)
             )

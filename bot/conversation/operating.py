@@ -19,7 +19,7 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
-from handrail.storage.records import Origin, RunRecord, State
+from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx

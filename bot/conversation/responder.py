@@ -47,8 +47,8 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
-from handrail.storage.chat_records import Conversation
-from handrail.storage.records import RunRecord
+from handrail.storage.records.chats import Conversation
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, requests, reviews
 from handrail.storage.transaction import Tx

@@ -20,11 +20,11 @@ from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER, Roles
 from handrail.runtime.runtime import Runtime
-from handrail.storage.chat_records import Draft
-from handrail.storage.records import RunRecord
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.chats import Draft
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import links, reviews, runs
+from handrail.storage.tables import message_links, reviews, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 6
@@ -60,7 +60,7 @@ class Reviews:
         if command.verb is Verb.APPROVE:
             is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
             # An id can be read off the status, though the content has not all arrived anywhere.
-            shown_at = await self._store.glance(lambda tx: links.first_shown_at(tx, review.question_id))
+            shown_at = await self._store.glance(lambda tx: message_links.first_shown_at(tx, review.question_id))
             is_clear = is_clear and (is_press or shown_at is not None)
         else:  # a refusal lets nothing through, so naming the run is enough
             is_clear = command.verb is not Verb.REVIEW and command.sure and (is_pointed_to or command.run is not None)

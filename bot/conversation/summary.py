@@ -2,7 +2,7 @@
 
 from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.turn import Outcome, Turn
-from handrail.storage.chat_records import Conversation, Topic
+from handrail.storage.records.chats import Conversation, Topic
 
 TOPICS_KEPT = 8
 

@@ -6,9 +6,9 @@ from handrail.adapters.messages import Card, Incoming, Message, Press
 from handrail.bot.conversation.commands import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.chat_records import Conversation, Draft, Link
-from handrail.storage.records import Origin, RunRecord
-from handrail.storage.tables import links, runs
+from handrail.storage.records.chats import Conversation, Draft, Link
+from handrail.storage.records.runs import Origin, RunRecord
+from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Tx
 
 MOST_LINKED = 20
@@ -121,4 +121,6 @@ def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
 
 def links_of(tx: Tx, viewer: Viewer, ref: str) -> list[Link]:
     """What a message in the viewer's chat is about."""
-    return [link for chat in viewer.chats for link in links.of_message(tx, chat, ref, MOST_LINKED)] if ref else []
+    return (
+        [link for chat in viewer.chats for link in message_links.of_message(tx, chat, ref, MOST_LINKED)] if ref else []
+    )

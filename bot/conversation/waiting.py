@@ -7,9 +7,9 @@ from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
 from handrail.runtime.status import Summary, summarise
-from handrail.storage.records import RunRecord, State
-from handrail.storage.review_records import Review
-from handrail.storage.tables import links, reviews, runs
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import message_links, reviews, runs
 from handrail.storage.transaction import Tx
 
 MOST_REVIEWS = 200
@@ -49,7 +49,7 @@ def may_be_listed(tx: Tx, turn: Turn, run: RunRecord) -> bool:
     chat = turn.incoming.place.chat
     if turn.incoming.private or (run.origin and run.origin.chat == chat):
         return True
-    return run.id in links.live_runs_that_asked(tx, chat, MOST_REVIEWS)
+    return run.id in message_links.live_runs_that_asked(tx, chat, MOST_REVIEWS)
 
 
 def _holds(turn: Turn, role: str, requester: str) -> bool:

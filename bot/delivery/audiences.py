@@ -6,8 +6,8 @@ from handrail.adapters.messages import Place
 from handrail.bot.access.people import People, is_local
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR, REQUESTER
-from handrail.storage.records import Origin, RunRecord
-from handrail.storage.review_records import Review
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import Origin, RunRecord
 
 
 class Audiences:

@@ -19,8 +19,8 @@ from handrail.bot.lanes import Lanes
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.runtime.clock import Alarm, Clock
-from handrail.storage.chat_records import OutboxItem, Outgoing, Purpose, RunCard
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard
+from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import access, cards, outbox, reviews, runs
 from handrail.storage.transaction import Operation, Signal, Tx

@@ -2,8 +2,8 @@
 
 from handrail.bot.delivery.audiences import Audiences
 from handrail.runtime.ids import run_name
-from handrail.storage.records import RunRecord
-from handrail.storage.tables import links, notices, outbox, runs
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import message_links, notices, outbox, runs
 from handrail.storage.transaction import Tx
 
 GIVEN_UP_AFTER = 60.0
@@ -16,7 +16,7 @@ def news_of_packages(tx: Tx, audiences: Audiences, now: float) -> list[tuple[Run
     for run in runs.held_undelivered(tx):
         assert run.hold, "a held run has its takeover"
         chats = [place.chat for place in audiences.read_by_operators(run)]
-        if any(links.of_question(tx, chat, run.hold.id) for chat in chats):
+        if any(message_links.of_question(tx, chat, run.hold.id) for chat in chats):
             news.append((run, True))
         elif not (run.hold.delivery or _is_on_its_way(tx, run.hold.id, chats, now)):
             news.append((run, False))

@@ -19,11 +19,11 @@ from handrail.runtime.clock import Clock
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.runtime.threads import in_thread
-from handrail.storage.chat_records import Link, OutboxItem, Purpose, RunCard
+from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
-from handrail.storage.shelf import Altered
+from handrail.storage.records.chats import Link, OutboxItem, Purpose, RunCard
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, links, outbox, reviews, runs
+from handrail.storage.tables import cards, message_links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Poster:
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
         reply_to = card.ref if card and is_follow_up else item.reply_to
         if item.under:
-            parents = await self._store.read(partial(links.of_question, chat=item.chat, question_id=item.under))
+            parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
             reply_to = parents[0].ref if parents else reply_to
         shown_at, part = self._clock.now(), parts[item.parts_sent]
         instead = None
@@ -79,7 +79,7 @@ class Poster:
                 self._withhold_review(tx, item)
             if ref and item.run_id:
                 question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
-                links.add(
+                message_links.add(
                     tx,
                     Link(
                         chat=item.chat,
@@ -165,7 +165,9 @@ class Poster:
             raise
 
     async def _edit_next_copy(self, item: OutboxItem) -> None:
-        copies = await self._store.read(partial(links.of_question, chat=item.chat, question_id=item.question_id or 0))
+        copies = await self._store.read(
+            partial(message_links.of_question, chat=item.chat, question_id=item.question_id or 0)
+        )
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
             content = (

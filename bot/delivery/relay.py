@@ -10,11 +10,11 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
 from handrail.runtime.clock import Clock
 from handrail.runtime.stopping.takeovers import note_delivery
-from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.records import RunRecord
+from handrail.storage.records.chats import Outgoing, Purpose
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, events, links, notices, outbox, runs
+from handrail.storage.tables import cards, events, message_links, notices, outbox, runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class Relay:
                 if outgoing.chat != EVERY_COPY:
                     outbox.add(tx, outgoing)
                     continue
-                for chat in links.chats_with(tx, outgoing.question_id or 0):
+                for chat in message_links.chats_with(tx, outgoing.question_id or 0):
                     outbox.add(tx, outgoing.model_copy(update={"chat": chat}))
             cards.mark_stale(tx, run.id)
 

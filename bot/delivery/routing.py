@@ -15,11 +15,11 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.question import Question
-from handrail.storage.chat_records import Outgoing, Purpose
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.outside_records import Effect
-from handrail.storage.records import Origin, RunRecord, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.actions import Effect
+from handrail.storage.records.chats import Outgoing, Purpose
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.tables import events, messages, runs
 from handrail.storage.tables import reviews as review_table
 from handrail.storage.transaction import Tx

@@ -11,10 +11,10 @@ from handrail.bot.drill.task import NAME
 from handrail.runtime.clock import Clock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.runtime import Runtime
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Origin, State
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Origin, State
 from handrail.storage.store import Store
-from handrail.storage.tables import links
+from handrail.storage.tables import message_links
 
 POLL_SECONDS = 0.1
 
@@ -78,7 +78,7 @@ class Rehearsal:
         await runtime.takeover(self.run, actor=local_person())
         await runtime.wait(self.run)
         [held] = [event async for event in runtime.history(self.run) if event.kind is EventKind.HELD][-1:]
-        while not (delivered_at := await store.read(partial(links.first_shown_at, question_id=held.id))):
+        while not (delivered_at := await store.read(partial(message_links.first_shown_at, question_id=held.id))):
             await asyncio.sleep(POLL_SECONDS)
         self._reach("package", delivered_at)
         handed_over.set()

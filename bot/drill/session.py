@@ -25,7 +25,7 @@ from handrail.runtime.clock import SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.serving import is_served
-from handrail.storage.records import Origin
+from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
 
 

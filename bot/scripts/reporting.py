@@ -27,8 +27,8 @@ from handrail.runtime.reporting.reports import (
     Start,
     Verb,
 )
-from handrail.storage.records import State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import State
 from handrail.storage.secrets import blank
 
 

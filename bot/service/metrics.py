@@ -8,7 +8,7 @@ from aiohttp import web
 from handrail.bot.service.service import Service
 from handrail.runtime.clock import Clock
 from handrail.storage.errors import StorageError
-from handrail.storage.records import State
+from handrail.storage.records.runs import State
 from handrail.storage.store import Store
 from handrail.storage.tables import totals
 from handrail.storage.transaction import Tx

@@ -10,7 +10,7 @@ from handrail.bot.service.settings import Settings, chat_id, person_id
 from handrail.runtime.reporting.reports import Start
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task
-from handrail.storage.records import Origin
+from handrail.storage.records.runs import Origin
 
 log = logging.getLogger(__name__)
 

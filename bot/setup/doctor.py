@@ -27,8 +27,8 @@ from handrail.runtime.serving import SERVE_LOCK
 from handrail.runtime.task import Task
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
-from handrail.storage.review_records import Review
-from handrail.storage.sqlite_file import SqliteFile
+from handrail.storage.records.reviews import Review
+from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.tables import calls, outbox, reviews
 from handrail.storage.transaction import Tx
 

@@ -16,7 +16,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import Unrestricted
 from handrail.runtime.task import Task
 from handrail.storage.database import Database
-from handrail.storage.records import Cause, Reason, RunRecord, State
+from handrail.storage.records.runs import Cause, Reason, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx

@@ -10,7 +10,7 @@ from handrail.bot.service.settings import Settings
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
 from handrail.runtime.task import Task
-from handrail.storage.review_records import Review
+from handrail.storage.records.reviews import Review
 
 
 def check(

@@ -22,7 +22,7 @@ from handrail.runtime.rehearsal import Moment, rehearsal
 from handrail.runtime.replay.live_call import Held
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
-from handrail.storage.records import State
+from handrail.storage.records.runs import State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs, schedules
 

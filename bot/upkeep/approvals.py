@@ -10,7 +10,7 @@ from handrail.adapters.splitting import clip
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.runtime.ids import run_name
-from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records.events import Event, EventKind
 from handrail.storage.tables import events, reviews, runs
 from handrail.storage.transaction import Tx
 

@@ -16,14 +16,14 @@ from handrail.runtime.checkpoint import checkpoint_of
 from handrail.runtime.roles import LOCAL
 from handrail.runtime.stopping import takeovers
 from handrail.storage import disk
+from handrail.storage.blobs import Altered, Shelf
 from handrail.storage.database import Database
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Hold
-from handrail.storage.shelf import Altered, Shelf
-from handrail.storage.sqlite_file import SqliteFile
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold
+from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
-from handrail.storage.tables import artifacts, calls, events, inbox, passes, runs, schedules
-from handrail.storage.tables.contents import contents_of
+from handrail.storage.tables import artifacts, auth_tokens, calls, events, inbox, runs, schedules
+from handrail.storage.tables.runs import contents_of
 from handrail.storage.transaction import Tx
 
 DATABASE = "handrail.db"
@@ -113,5 +113,5 @@ def _doubt_what_came_after(now: float, tx: Tx) -> int:
         takeovers.begin_afresh(tx, run, now, Hold(cause="restore"))
     inbox.mark_all_handled(tx)
     schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
-    passes.clear(tx)
+    auth_tokens.clear(tx)
     return len(unfinished)

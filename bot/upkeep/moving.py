@@ -6,9 +6,9 @@ from pathlib import Path
 
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.serving import SERVE_LOCK
+from handrail.storage.blobs import Altered
 from handrail.storage.database import URL_SCHEMES, Database, database_at
-from handrail.storage.shelf import Altered
-from handrail.storage.sqlite_file import SqliteFile
+from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import artifacts
 
@@ -22,7 +22,7 @@ async def move(source: Database, url: str) -> tuple[Database, int, int]:
 
 async def copy_into(target: Database, source: SqliteFile) -> tuple[int, int]:
     from handrail.storage.postgres.database import Postgres
-    from handrail.storage.postgres.moving import move_in
+    from handrail.storage.postgres.importer import move_in
 
     assert isinstance(target, Postgres)
     source.examine()

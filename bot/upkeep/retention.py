@@ -10,7 +10,7 @@ from handrail.bot.service.settings import Retention
 from handrail.runtime.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import pruning
+from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -32,15 +32,15 @@ async def keep_pruning(store: Store, clock: Clock, retention: Retention) -> None
 
 async def prune(store: Store, now: float, retention: Retention) -> None:
     before = now - retention.messages_days * DAY
-    await _in_batches(store, partial(pruning.messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
+    await _in_batches(store, partial(messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
     if retention.runs_days is None:
         return
     before = now - retention.runs_days * DAY
-    if count := await _in_batches(store, partial(pruning.runs_ended_before, moment=before, limit=RUNS_A_BATCH)):
+    if count := await _in_batches(store, partial(runs_ended_before, moment=before, limit=RUNS_A_BATCH)):
         log.info("Removed %d runs that ended over %g days ago", count, retention.runs_days)
         if await asyncio.to_thread(store.files.listed):
             a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
-            in_use = await asyncio.to_thread(store.database.read, pruning.digests_in_use)
+            in_use = await asyncio.to_thread(store.database.read, digests_in_use)
             await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)
 
 

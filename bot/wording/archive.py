@@ -11,8 +11,9 @@ from handrail.bot.wording.outside import effect_lines, finding
 from handrail.bot.wording.status import left_line, state_with_age, unverified_line
 from handrail.runtime.run import MAX_SAID_CHARACTERS
 from handrail.runtime.status import Status
-from handrail.storage.event_records import Event
-from handrail.storage.outside_records import Artifact, Effect, EvidenceRecord
+from handrail.storage.records.actions import Effect
+from handrail.storage.records.events import Event
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
 
 LONGEST_INLINE_HISTORY = 25
 SHOWN_BESIDE_FILE = 8

@@ -6,8 +6,8 @@ from typing import Any
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.budget import LIMITS
 from handrail.runtime.status import Allowance, Summary
-from handrail.storage.event_records import Event
-from handrail.storage.records import Reason
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import Reason
 
 MORE_TIME = 3600
 

@@ -8,7 +8,7 @@ from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.names import AGAIN
-from handrail.storage.records import Cause, Going, Reason
+from handrail.storage.records.runs import Cause, Going, Reason
 
 
 def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:

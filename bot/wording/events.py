@@ -10,8 +10,8 @@ from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import finding, with_arguments
 from handrail.runtime.checkpoint import LISTED, Checkpoint
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.records import Reason
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 

@@ -15,8 +15,8 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
 from handrail.runtime.values.question import Question
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.records import Cause, Reason, State
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import Cause, Reason, State
 
 _QUESTION_TITLES = {
     EventKind.ASKED: "question.title",

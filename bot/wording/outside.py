@@ -6,7 +6,8 @@ from typing import Any
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.status import Status, Summary
-from handrail.storage.outside_records import ActionOutcome, Effect, Observation, SettledBy
+from handrail.storage.records.actions import ActionOutcome, Effect, SettledBy
+from handrail.storage.records.observations import Observation
 
 SHOWN_UNSETTLED = 3
 LANDED = (ActionOutcome.DONE, ActionOutcome.ATTESTED_DONE)

@@ -12,10 +12,10 @@ from handrail.bot.wording.layout import as_text, paragraphs
 from handrail.bot.wording.outside import LANDED, finding, observation_lines, with_arguments
 from handrail.bot.wording.ways_out import typed_name
 from handrail.runtime.status import Status
-from handrail.storage.event_records import Event
-from handrail.storage.outside_records import ActionOutcome, ActionState, Effect
-from handrail.storage.records import Advice, Cause, Hold
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
+from handrail.storage.records.events import Event
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Advice, Cause, Hold
 
 SHOWN = stops.SHOWN_EFFECTS
 SHOWN_OPTIONS = 3

@@ -11,9 +11,9 @@ from handrail.bot.wording.layout import as_text, attached, note, paragraphs, tas
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.files import files_in
-from handrail.storage.event_records import Event
-from handrail.storage.records import RunRecord
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.events import Event
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import reviews
 from handrail.storage.transaction import Tx
 

@@ -5,9 +5,9 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.outside import finding
 from handrail.runtime.status import Status, Summary
-from handrail.storage.outside_records import EvidenceRecord
-from handrail.storage.records import Cause, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.evidence import EvidenceRecord
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, State
 
 SHOWN_LINES = 8
 LINE_CHARACTERS = 160

@@ -2,7 +2,7 @@
 
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.runtime.status import Summary, Wait
-from handrail.storage.records import State
+from handrail.storage.records.runs import State
 
 
 def queueing(words: Words, wait: Wait, *, timed: bool) -> str:

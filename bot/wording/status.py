@@ -15,9 +15,10 @@ from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.question import Question
-from handrail.storage.outside_records import EvidenceRecord
-from handrail.storage.records import CallKind, Cause, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.evidence import EvidenceRecord
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, State
 
 SHOWN_WAITS = SHOWN_STEPS = 3
 MOST_CHOICE_BUTTONS = 8

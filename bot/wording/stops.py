@@ -15,9 +15,9 @@ from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
-from handrail.storage.event_records import Event
-from handrail.storage.outside_records import ActionOutcome, Effect
-from handrail.storage.records import Going, Reporter, State
+from handrail.storage.records.actions import ActionOutcome, Effect
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import Going, Reporter, State
 
 SHOWN_EFFECTS = 10
 MOST_IN_A_FILE = 20_000

@@ -11,8 +11,8 @@ from handrail.bot.wording.stops import what_runs
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
-from handrail.storage.event_records import Event, EventKind
-from handrail.storage.records import RunRecord, State
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import RunRecord, State
 
 NAMED = 5
 

@@ -3,8 +3,8 @@
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.ways_out import RESUMABLE
 from handrail.runtime.status import Status
-from handrail.storage.outside_records import ActionOutcome
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.actions import ActionOutcome
+from handrail.storage.records.reviews import ReviewState
 
 
 def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:

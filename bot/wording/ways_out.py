@@ -10,8 +10,8 @@ from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
-from handrail.storage.outside_records import ActionState, Effect, SettledBy
-from handrail.storage.records import Cause, State
+from handrail.storage.records.actions import ActionState, Effect, SettledBy
+from handrail.storage.records.runs import Cause, State
 
 RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
 _HELD_UP = (State.FAILED, State.BLOCKED)

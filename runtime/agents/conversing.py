@@ -39,7 +39,8 @@ from handrail.runtime.threads import NotingExecutor
 from handrail.runtime.values.codec import codec_for, secrets_in
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in
-from handrail.storage.records import CallKind, CallRecord, CallState, Thinking
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.runs import Thinking
 
 T = TypeVar("T")
 

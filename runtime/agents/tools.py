@@ -24,8 +24,8 @@ from handrail.runtime.values.codec import Codec, codec_for
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, shelve
 from handrail.runtime.values.tool_output import ToolOutput
-from handrail.storage.outside_records import SettledBy
-from handrail.storage.records import CallKind
+from handrail.storage.records.actions import SettledBy
+from handrail.storage.records.calls import CallKind
 from handrail.storage.secrets import blank_json
 
 ATTEMPTS = 3

@@ -21,8 +21,9 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState, Cause
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause
 from handrail.storage.secrets import for_people, secrets_among
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Operation

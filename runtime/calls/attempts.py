@@ -8,8 +8,9 @@ from handrail.runtime.clock import jump_since, origin_of
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.rehearsal import rehearsal
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallState, Cause
+from handrail.storage.records.calls import CallKind, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause
 from handrail.storage.transaction import Operation
 
 FIRST_BACKOFF = 0.5

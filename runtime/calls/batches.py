@@ -9,8 +9,8 @@ from handrail.runtime.errors import Close, StepFailed
 from handrail.runtime.faults import describe_error, failure_behind
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records import Batch
-from handrail.storage.shelf import Altered
+from handrail.storage.blobs import Altered
+from handrail.storage.records.runs import Batch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

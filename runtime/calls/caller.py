@@ -20,8 +20,9 @@ from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.stopping import survey
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records import CallKind, Resumed
-from handrail.storage.review_records import Pin
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.reviews import Pin
+from handrail.storage.records.runs import Resumed
 
 
 class Caller:

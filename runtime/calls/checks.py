@@ -10,8 +10,9 @@ from handrail.runtime.effects.processes import CommandFailed, ShellResult
 from handrail.runtime.faults import short_repr
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState, Cause
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause
 from handrail.storage.secrets import for_people
 from handrail.storage.tables import evidence
 from handrail.storage.transaction import Operation

@@ -5,7 +5,8 @@ from functools import partial
 
 from handrail.runtime.replay.live_call import Held, LiveCall
 from handrail.runtime.stopping import takeovers
-from handrail.storage.records import Advice, CallState, Hold
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.runs import Advice, Hold
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 

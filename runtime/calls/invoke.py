@@ -15,7 +15,7 @@ from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.values.digests import as_plain
 from handrail.runtime.values.files import File, check_files
-from handrail.storage.shelf import Altered
+from handrail.storage.blobs import Altered
 
 
 class Caller(Protocol):

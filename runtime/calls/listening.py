@@ -5,7 +5,7 @@ from functools import partial
 from pydantic import BaseModel
 
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.event_records import EventKind
+from handrail.storage.records.events import EventKind
 from handrail.storage.tables import calls, messages
 
 

@@ -7,7 +7,8 @@ from math import isfinite
 from handrail.runtime.calls.arguments import MAX_NAME_CHARACTERS
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import LiveCall, inside_call
-from handrail.storage.records import CallState, Progress
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.runs import Progress
 from handrail.storage.secrets import for_people
 
 RECORDED_WITHIN = 0.25

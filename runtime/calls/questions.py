@@ -11,8 +11,8 @@ from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.files import files_in
 from handrail.runtime.values.question import Question
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 

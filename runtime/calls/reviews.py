@@ -12,9 +12,10 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.telling import tell
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in_json
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallRecord, CallState, RunRecord
-from handrail.storage.review_records import Pin, Review, ReviewState
+from handrail.storage.records.calls import CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Pin, Review, ReviewState
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import calls, messages, reviews, runs
 from handrail.storage.transaction import Tx
 

@@ -8,9 +8,9 @@ from handrail.runtime.calls.steps import fail
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.threads import in_thread
 from handrail.runtime.values.files import File, content_of, shelve
+from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
-from handrail.storage.event_records import EventKind
-from handrail.storage.shelf import Altered
+from handrail.storage.records.events import EventKind
 from handrail.storage.tables import artifacts, events
 from handrail.storage.transaction import Tx
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from handrail.runtime import inputs
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
 from handrail.storage.tables import calls
 from handrail.storage.transaction import Tx
 

@@ -8,8 +8,8 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.faults import task_frames
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.events import EventKind
 from handrail.storage.transaction import Operation
 
 log = logging.getLogger(__name__)

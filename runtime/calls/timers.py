@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
 
 
 async def sleep(seconds: float, call: LiveCall) -> None:

@@ -7,7 +7,7 @@ from handrail.runtime.dispatch import CLAIMED_AT_ONCE, needs_a_worker, tend
 from handrail.runtime.effects.flight import is_in_the_air
 from handrail.runtime.effects.recording import write_off
 from handrail.runtime.stopping.takeovers import Policy
-from handrail.storage.records import Interruption, RunRecord, State
+from handrail.storage.records.runs import Interruption, RunRecord, State
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Signal, Tx
 

@@ -4,9 +4,9 @@ from handrail.runtime import approvals, states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import State
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import State
 from handrail.storage.tables import calls, reviews
 
 

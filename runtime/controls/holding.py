@@ -6,8 +6,8 @@ from handrail.runtime.controls.rewinding import reopen
 from handrail.runtime.reporting import following
 from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Cause, Hold, Origin, State
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Hold, Origin, State
 from handrail.storage.tables import actions, calls, runs
 
 

@@ -10,9 +10,10 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import acts_as, require
 from handrail.runtime.status import open_waits
 from handrail.runtime.values.question import Question
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallState, Origin, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.calls import CallKind, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Origin, State
 from handrail.storage.tables import calls, events, messages, reviews, runs, signals
 
 

@@ -12,9 +12,10 @@ from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.names import AGAIN, without_items
 from handrail.runtime.replay.ledger import could_repeat
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
-from handrail.storage.records import CallState, Cause, Hold, Reason, State
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Hold, Reason, State
 from handrail.storage.tables import actions, calls, runs
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}

@@ -15,9 +15,10 @@ from handrail.runtime.roles import require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
 from handrail.runtime.untying import untie
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallRecord, CallState, Cause, Origin, Reason, Resumed, State
+from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.calls import CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Origin, Reason, Resumed, State
 from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
 from handrail.storage.transaction import Tx
 

@@ -5,8 +5,8 @@ from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.task import Prepared, Task
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Origin, RunRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 

@@ -4,8 +4,8 @@ from handrail.runtime import states
 from handrail.runtime.controls.request import Request
 from handrail.runtime.stopping import takeovers
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Hold, Origin, State, Stop
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold, Origin, State, Stop
 
 
 def stop(origin: Origin | None, request: Request) -> None:

@@ -8,11 +8,11 @@ from handrail.runtime.reporting import following
 from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.task import Task
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionState
-from handrail.storage.records import Cause, Reason, State
-from handrail.storage.sharing_records import PlaceState
-from handrail.storage.tables import actions, events, places, runs
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.resources import PlaceState
+from handrail.storage.records.runs import Cause, Reason, State
+from handrail.storage.tables import actions, events, resource_queue, runs
 
 
 def resume(task: Task | None, request: Request) -> None:
@@ -90,7 +90,11 @@ def free(resource: str, request: Request) -> None:
     """With those taken inside its block, so that if the run goes on, it queues for them again in the same order."""
     request.require_operator()
     tx, run = request.tx, request.run
-    held = {each.id for each in places.of_run(tx, run.id) if (each.resource, each.state) == (resource, PlaceState.HELD)}
+    held = {
+        each.id
+        for each in resource_queue.of_run(tx, run.id)
+        if (each.resource, each.state) == (resource, PlaceState.HELD)
+    }
     if not held:
         raise request.refusal("not_holding", resource=resource[:60])
     if run.state not in (State.BLOCKED, State.HELD) or run.stop:

@@ -24,9 +24,10 @@ from handrail.runtime.faults import task_frames
 from handrail.runtime.rehearsal import mark
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.storage.errors import StorageError
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
-from handrail.storage.records import CallState, Cause, State
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, State
 from handrail.storage.tables import actions, events, observations, runs
 from handrail.storage.transaction import Operation, Tx
 

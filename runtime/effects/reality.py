@@ -13,8 +13,8 @@ from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Cause, Reason
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.tables import observations
 from handrail.storage.transaction import Operation
 

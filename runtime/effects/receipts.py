@@ -11,7 +11,7 @@ from handrail.runtime.faults import short_repr
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
-from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.secrets import blank_json, for_people
 
 BRIEF_CHARACTERS = 500

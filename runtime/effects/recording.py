@@ -2,7 +2,7 @@
 
 from handrail.runtime.errors import Overtaken
 from handrail.storage.errors import StopAsked, StorageError
-from handrail.storage.outside_records import ActionRecord, ActionState
+from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.tables import actions, messages, runs
 from handrail.storage.transaction import Tx
 

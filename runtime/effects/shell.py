@@ -11,7 +11,7 @@ from handrail.runtime.effects.processes import CommandFailed, ShellResult, run_c
 from handrail.runtime.effects.writes import Action
 from handrail.runtime.errors import NotApplied
 from handrail.runtime.values.files import File
-from handrail.storage.shelf import Shelf
+from handrail.storage.blobs import Shelf
 
 Word = str | int | os.PathLike[str] | SecretStr | File
 

@@ -6,7 +6,7 @@ from handrail.runtime.calls.reviews import Approval
 from handrail.runtime.effects.reality import Watch, moved, read_again, read_those_no_longer_watched
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
 from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of
-from handrail.storage.records import Cause, Reason
+from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.transaction import Tx
 
 

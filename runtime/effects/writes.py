@@ -15,8 +15,8 @@ from handrail.runtime.effects.standing import Granted
 from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.tool_output import ToolOutput
-from handrail.storage.event_records import EventKind
-from handrail.storage.outside_records import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.events import EventKind
 from handrail.storage.secrets import blank_json
 
 News = tuple[EventKind, dict[str, Any]]

@@ -28,8 +28,9 @@ from handrail.runtime.telling import tell
 from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallKind, CallRecord, CallState, Cause, Interruption, Reason, State
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Interruption, Reason, State
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Operation, Tx
 

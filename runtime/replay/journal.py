@@ -12,7 +12,8 @@ from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.replay.ledger import Ledger
 from handrail.runtime.replay.tracker import Tracker
 from handrail.runtime.roles import Roles
-from handrail.storage.records import CallKind, CallRecord, CallState, RunRecord
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Late, Store
 from handrail.storage.tables import calls
 from handrail.storage.tables.journal import Entry

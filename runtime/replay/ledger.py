@@ -7,8 +7,9 @@ from uuid import uuid4
 from handrail.runtime.clock import Alarm
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.names import AGAIN, may_concern_the_same, without_items
-from handrail.storage.outside_records import ActionRecord, ActionState
-from handrail.storage.records import CallKind, CallRecord, Cause, Reason, RunRecord
+from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.calls import CallKind, CallRecord
+from handrail.storage.records.runs import Cause, Reason, RunRecord
 
 
 class Ledger:

@@ -9,8 +9,9 @@ from handrail.runtime.clock import Alarm
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.task_source import Site
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallRecord, CallState, Cause, Reason
+from handrail.storage.records.calls import CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.tables import events
 from handrail.storage.transaction import Operation
 

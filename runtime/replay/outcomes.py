@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Rejected, StepFailed
-from handrail.storage.records import CallKind, CallRecord, CallState
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.reviews import ReviewState
 
 
 def outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:

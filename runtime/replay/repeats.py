@@ -15,7 +15,7 @@ from handrail.runtime.replay.branches import Branch, Branches, Failure, current_
 from handrail.runtime.replay.loops import expects_a_decision_at, goes_through_items_at, retries_at
 from handrail.runtime.replay.stacks import Stack
 from handrail.runtime.task_source import source_of
-from handrail.storage.records import CallKind, CallRecord, CallState
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
 
 JOINED = (CallKind.ACT, CallKind.WAIT_FOR, CallKind.ASK)
 """Asking for one of these twice would repeat a write, or lose what a person or a program has sent."""

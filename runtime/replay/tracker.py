@@ -9,7 +9,8 @@ from pydantic_core import to_json
 
 from handrail.runtime.loose_ends import CallKey
 from handrail.runtime.names import without_items
-from handrail.storage.records import Batch, CallKind, CallRecord, CallState, Position, Progress, Thinking
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.runs import Batch, Position, Progress, Thinking
 
 NAMES_KEPT = 5
 BATCHES_KEPT = 3

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from handrail.runtime.replay.live_call import Held, LiveCall
-from handrail.storage.records import CallKind, Reason
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.runs import Reason
 
 
 @dataclass

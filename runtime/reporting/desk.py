@@ -11,7 +11,7 @@ from handrail.runtime.reporting.following import gave_way, must_stop
 from handrail.runtime.reporting.reports import Decision, Report, Standing, Start
 from handrail.runtime.roles import MEMBER, OPERATOR, Roles, is_a_person, require
 from handrail.runtime.status import find_run
-from handrail.storage.records import Origin, RunRecord, State
+from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx

@@ -5,9 +5,10 @@ from handrail.runtime.stopping import takeovers
 from handrail.runtime.stopping.chain import GRACE
 from handrail.runtime.telling import tell
 from handrail.runtime.values.codec import codec_for
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import CallState, Cause, Reason, Reporter, RunRecord, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, Reason, Reporter, RunRecord, State
 from handrail.storage.tables import calls, reviews, runs
 from handrail.storage.transaction import Tx
 

@@ -15,20 +15,10 @@ from handrail.runtime.reporting.following import gave_way, must_stop, refusal_of
 from handrail.runtime.roles import REQUESTER, KnowsAccounts, acts_as, standing_in
 from handrail.runtime.telling import tell
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import (
-    CallKind,
-    CallRecord,
-    CallState,
-    Origin,
-    Position,
-    Progress,
-    Reporter,
-    RunData,
-    RunRecord,
-    State,
-)
-from handrail.storage.review_records import Review, ReviewState
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import Origin, Position, Progress, Reporter, RunData, RunRecord, State
 from handrail.storage.tables import calls, events, evidence, notices, reviews, runs
 from handrail.storage.transaction import Tx
 

@@ -6,8 +6,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, St
 from pydantic_core import to_json
 
 from handrail.runtime.values.files import files_in
-from handrail.storage.records import State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import State
 
 MOST_PLANNED = 100
 MAX_TEXT_CHARACTERS = 4000

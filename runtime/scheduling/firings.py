@@ -13,9 +13,9 @@ from handrail.runtime.roles import SCHEDULE
 from handrail.runtime.scheduling.schedule import Schedule, times_after, timing_of
 from handrail.runtime.task import Prepared, Task
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Cause, Firing, Origin, Reason, RunRecord, State, Timestamp
-from handrail.storage.sharing_records import ScheduleRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Firing, Origin, Reason, RunRecord, State, Timestamp
+from handrail.storage.records.schedules import ScheduleRecord
 from handrail.storage.tables import actions, runs, schedules
 from handrail.storage.transaction import Tx
 

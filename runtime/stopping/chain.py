@@ -13,8 +13,8 @@ from handrail.runtime.clock import Clock
 from handrail.runtime.supervisor import Supervisor
 from handrail.runtime.telling import tell
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Cause, Going, Reason, RunRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Going, Reason, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx

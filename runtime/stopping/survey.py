@@ -9,8 +9,8 @@ from handrail.runtime.calls.scope import Scope
 from handrail.runtime.effects.reality import Watch, read_for_the_record, read_those_no_longer_watched
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Held, LiveCall, Work
-from handrail.storage.outside_records import ActionState
-from handrail.storage.records import RunRecord
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import actions, calls, observations
 from handrail.storage.transaction import Operation, Tx
 

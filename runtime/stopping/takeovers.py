@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from handrail.runtime import approvals, states
 from handrail.runtime.telling import tell
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Hold, RunRecord, State, Stop
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold, RunRecord, State, Stop
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 

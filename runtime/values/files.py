@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
 from handrail.runtime.threads import in_thread
-from handrail.storage.shelf import Shelf
+from handrail.storage.blobs import Shelf
 
 MAX_FILE_BYTES = 50_000_000
 MAX_NAME_BYTES = 200

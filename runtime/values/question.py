@@ -3,7 +3,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from handrail.runtime.values.shapes import Shape
-from handrail.storage.event_records import Event
+from handrail.storage.records.events import Event
 
 
 class Question(BaseModel):

@@ -1,7 +1,7 @@
 from pydantic import BaseModel
 
 from handrail.runtime.values.files import File
-from handrail.storage.records import Progress
+from handrail.storage.records.runs import Progress
 
 
 class ToolOutput(BaseModel, extra="forbid"):

@@ -14,10 +14,9 @@ from typing import Any
 import psycopg
 
 from handrail.storage.errors import StorageError, Unreachable
-from handrail.storage.grouping import Committed, Signals, apply_together
 from handrail.storage.postgres.locks import key_of
 from handrail.storage.postgres.session import Failed, Session
-from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Tx
+from handrail.storage.transaction import Committed, Mergeable, Operation, Result, Signal, Signals, Tx, apply_together
 
 CHANNEL = "handrail"
 SIGNALS_A_NOTIFICATION = 50

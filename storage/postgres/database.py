@@ -10,16 +10,16 @@ from pathlib import Path
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from handrail.storage import migrations, sqlite, whole
+from handrail.storage import export, migrations
+from handrail.storage.blobs import Shelf
 from handrail.storage.database import Connections
 from handrail.storage.errors import StorageError, Unreachable
-from handrail.storage.grouping import Signals
 from handrail.storage.postgres import locks, schema
+from handrail.storage.postgres.blobs import SharedShelf
 from handrail.storage.postgres.connections import Reader, Writer, listen
 from handrail.storage.postgres.session import Session, with_defaults
-from handrail.storage.postgres.shelf import SharedShelf
-from handrail.storage.shelf import Shelf
-from handrail.storage.transaction import Operation, Result, Tx
+from handrail.storage.sqlite.connection import connect
+from handrail.storage.transaction import Operation, Result, Signals, Tx
 
 
 class Postgres:
@@ -78,7 +78,7 @@ class Postgres:
             raise StorageError(
                 f"{self} is not in this Handrail's format yet. Use pg_dump, or the version that wrote it."
             )
-        with closing(sqlite.connect(target, writer=True)) as connection, connection:
+        with closing(connect(target, writer=True)) as connection, connection:
             connection.execute("BEGIN")
             self.read(partial(_copy_to, Tx(connection)))
 
@@ -107,6 +107,6 @@ class Postgres:
 
 
 def _copy_to(target: Tx, source: Tx) -> None:
-    whole.copy(source, target)
+    export.copy(source, target)
     last_run = source.value("SELECT last_value FROM runs_id_seq")  # retention may have removed the newest
     target.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'runs'", last_run)

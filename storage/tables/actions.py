@@ -3,7 +3,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from handrail.storage.outside_records import ActionRecord, ActionState, Effect
+from handrail.storage.records.actions import ActionRecord, ActionState, Effect
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _actions = Table("actions", ActionRecord, json_columns=("error", "unlike"))

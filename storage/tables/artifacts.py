@@ -1,4 +1,4 @@
-from handrail.storage.outside_records import Artifact
+from handrail.storage.records.evidence import Artifact
 from handrail.storage.transaction import Table, Tx
 
 _artifacts = Table("artifacts", Artifact)

@@ -3,7 +3,7 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from handrail.storage.records import CallRecord, CallState
+from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.transaction import Table, Tx, encode
 
 ALL = 2**62

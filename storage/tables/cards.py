@@ -1,4 +1,4 @@
-from handrail.storage.chat_records import RunCard
+from handrail.storage.records.chats import RunCard
 from handrail.storage.transaction import Table, Tx
 
 _cards = Table("cards", RunCard)

@@ -1,4 +1,4 @@
-from handrail.storage.chat_records import Conversation
+from handrail.storage.records.chats import Conversation
 from handrail.storage.transaction import Table, Tx
 
 _conversations = Table("conversations", Conversation, json_columns=("topics",))

@@ -1,4 +1,4 @@
-from handrail.storage.chat_records import Draft
+from handrail.storage.records.chats import Draft
 from handrail.storage.transaction import Table, Tx
 
 _drafts = Table("drafts", Draft)

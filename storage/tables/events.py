@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.storage.event_records import Event, EventKind
+from handrail.storage.records.events import Event, EventKind
 from handrail.storage.transaction import Table, Tx, encode, placeholders
 
 _events = Table("events", Event, json_columns=("detail",))

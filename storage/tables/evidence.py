@@ -1,4 +1,4 @@
-from handrail.storage.outside_records import EvidenceRecord
+from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.transaction import Table, Tx
 
 _evidence = Table("evidence", EvidenceRecord, json_columns=("value",))

@@ -1,6 +1,6 @@
 from typing import Any
 
-from handrail.storage.chat_records import InboxItem
+from handrail.storage.records.chats import InboxItem
 from handrail.storage.transaction import Signal, Table, Tx
 
 _inbox = Table("inbox", InboxItem, json_columns=("payload",))

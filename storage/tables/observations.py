@@ -1,6 +1,6 @@
 import json
 
-from handrail.storage.outside_records import Observation
+from handrail.storage.records.observations import Observation
 from handrail.storage.secrets import for_people
 from handrail.storage.transaction import Table, Tx
 

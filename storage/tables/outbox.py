@@ -1,6 +1,6 @@
 from typing import Any
 
-from handrail.storage.chat_records import DeadChat, OutboxItem, Outgoing
+from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing
 from handrail.storage.transaction import Signal, Table, Tx
 
 _outbox = Table("outbox", OutboxItem)

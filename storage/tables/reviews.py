@@ -1,6 +1,6 @@
 from collections.abc import Collection
 
-from handrail.storage.review_records import Review
+from handrail.storage.records.reviews import Review
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _reviews = Table("reviews", Review, json_columns=("barred", "pins", "approvers"))

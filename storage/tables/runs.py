@@ -1,7 +1,7 @@
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
-from handrail.storage.records import Origin, RunData, RunRecord, State
+from handrail.storage.records.runs import Origin, RunData, RunRecord, State
 from handrail.storage.transaction import Signal, Table, Tx, placeholders
 
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
@@ -252,3 +252,23 @@ def move_chat(tx: Tx, old: str, new: str) -> None:
     for run in _runs.select(tx, "WHERE chat = ?", old):
         origin = run.origin and run.origin.model_copy(update={"chat": new, "thread": "", "ref": ""})
         _runs.update(tx, "id = ?", run.id, chat=new, origin=origin)
+
+
+class Contents(NamedTuple):
+    open_calls: bool
+    actions: bool
+    places: bool
+    evidence: bool
+    observations: bool
+    artifacts: bool
+    reviews: bool
+    signals: bool
+
+
+_OPEN_CALLS = "calls WHERE (state = 'running' OR state = 'waiting') AND"
+_SOURCES = (_OPEN_CALLS, *(f"{table} WHERE" for table in Contents._fields[1:]))
+_QUERY = "SELECT " + ", ".join(f"EXISTS (SELECT 1 FROM {source} run_id = ?)" for source in _SOURCES)
+
+
+def contents_of(tx: Tx, run_id: int) -> Contents:
+    return Contents(*tx.rows(_QUERY, *[run_id] * len(_SOURCES))[0])

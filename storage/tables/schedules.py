@@ -1,6 +1,6 @@
 from typing import Any
 
-from handrail.storage.sharing_records import ScheduleRecord
+from handrail.storage.records.schedules import ScheduleRecord
 from handrail.storage.transaction import Table, Tx
 
 _schedules = Table("schedules", ScheduleRecord)

@@ -4,8 +4,8 @@ import pytest
 
 from handrail import Evidence
 from handrail.runtime.dispatch import Dispatcher
-from handrail.storage.chat_records import Conversation, Topic
-from handrail.storage.records import Origin
+from handrail.storage.records.chats import Conversation, Topic
+from handrail.storage.records.runs import Origin
 from handrail.storage.tables import conversations
 from tests.bot.conftest import COLLEAGUE, FINANCE, OPERATOR, STRANGER
 from tests.gate import Gate

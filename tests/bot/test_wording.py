@@ -13,9 +13,9 @@ from handrail.runtime.agents import turns
 from handrail.runtime.budget import LIMITS
 from handrail.runtime.errors import _REFUSALS
 from handrail.runtime.values.shapes import Kind
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import Cause, State
-from handrail.storage.review_records import ReviewState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, State
 from handrail.storage.tables import access
 
 

@@ -8,9 +8,9 @@ from zipfile import ZipFile
 
 import pytest
 
+from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.postgres.session import Session
-from handrail.storage.shelf import Altered
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
 

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from handrail import Close, NotApplied, RequestRefused, StepFailed
-from handrail.storage import sqlite
+from handrail.storage.sqlite import connection
 from tests.gate import Gate
 from tests.runtime.helpers import kinds
 
@@ -49,13 +49,13 @@ async def test_the_intent_is_durable_before_the_write_and_the_receipt_after(app,
 
 @pytest.mark.sqlite
 async def test_an_action_costs_two_commits(app, finish, shop, monkeypatch):
-    commits, write = [], sqlite.Connection.write
+    commits, write = [], connection.Connection.write
 
     def counting(self, operations):
         commits.append(operations)
         return write(self, operations)
 
-    monkeypatch.setattr(sqlite.Connection, "write", counting)
+    monkeypatch.setattr(connection.Connection, "write", counting)
 
     @app.task("Pay")
     async def task(run):

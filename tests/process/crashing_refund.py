@@ -20,7 +20,7 @@ from handrail.bot.demo.refunds import add_refund_tasks
 from handrail.bot.demo.shop import Shop
 from handrail.bot.wording import ways_out
 from handrail.bot.wording.catalogue import Words
-from handrail.storage.sqlite import Connection
+from handrail.storage.sqlite.connection import Connection
 from handrail.testing import Chat
 
 CALLS = ("order", "pay", "payment_with")

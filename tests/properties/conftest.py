@@ -1,9 +1,9 @@
 import pytest
 
-from handrail.storage import sqlite
+from handrail.storage.sqlite import connection
 
 
 @pytest.fixture
 def empty_database(tmp_path):
-    sqlite.connect(tmp_path / "empty.db", writer=True).close()
+    connection.connect(tmp_path / "empty.db", writer=True).close()
     return tmp_path / "empty.db"

@@ -9,9 +9,9 @@ import selectors
 
 from handrail.runtime.dispatch import Dispatcher
 from handrail.runtime.runtime import Runtime
-from handrail.storage import sqlite
 from handrail.storage.database import Connections
-from handrail.storage.sqlite_file import SqliteFile
+from handrail.storage.sqlite import connection
+from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.testing import ManualClock
 
@@ -49,17 +49,17 @@ class InlineConnection:
 
     def __init__(self, process, path, *, writer):
         self._process = process
-        self._conn = sqlite.connect(path, writer=writer)
+        self._conn = connection.connect(path, writer=writer)
         self._conn.execute("PRAGMA synchronous = OFF")  # only the process dies here, never the machine
 
     async def read(self, operation):
-        return await self._trip(sqlite.read, self._conn, operation)
+        return await self._trip(connection.read, self._conn, operation)
 
     async def write(self, operations):
-        return await self._trip(sqlite.Connection._write, self, operations)
+        return await self._trip(connection.Connection._write, self, operations)
 
     async def glance(self, operation):
-        return sqlite.read(self._conn, operation)
+        return connection.read(self._conn, operation)
 
     def give_up(self): ...
 
@@ -106,7 +106,7 @@ class Process:
 
     def peek(self, operation):
         """Reads what is durable, without turning the loop."""
-        return sqlite.read(self._reader._conn, operation)
+        return connection.read(self._reader._conn, operation)
 
     def die(self):
         """As by kill -9: nothing more of it reaches the database or the shop."""

@@ -17,9 +17,9 @@ from handrail.bot.wording.package import package
 from handrail.bot.wording.status import answer, run_card
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import effects, find_run, status_of
-from handrail.storage.event_records import EventKind
+from handrail.storage.records.events import EventKind
 from handrail.storage.tables import events
-from handrail.storage.tables.browsing import NEWEST
+from handrail.storage.tables.pages import NEWEST
 
 ROLES = frozenset({"operator"})
 LIMITS = {

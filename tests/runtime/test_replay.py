@@ -8,8 +8,8 @@ import pytest
 
 from handrail import App
 from handrail.runtime.replay import execution
-from handrail.storage import sqlite
 from handrail.storage.errors import InUse
+from handrail.storage.sqlite import connection
 from tests.gate import Gate
 from tests.runtime.helpers import answered, kinds
 
@@ -266,7 +266,7 @@ class TestInterruptions:
 
     @pytest.mark.sqlite
     async def test_a_run_goes_on_after_the_database_refused_a_write(self, app, database, monkeypatch, caplog):
-        monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0)
+        monkeypatch.setattr(connection, "BUSY_SECONDS", 0)
         gate, cut_off = Gate(), asyncio.Event()
 
         @app.task("Locked")

@@ -15,7 +15,7 @@ from pydantic import BaseModel, SecretStr
 
 from handrail import Close, Evidence, RequestRefused, Retry, StepFailed
 from handrail.runtime.replay import live_call
-from handrail.storage.sqlite import Connection
+from handrail.storage.sqlite.connection import Connection
 from tests.gate import Gate
 from tests.runtime.helpers import answered, kinds, time_flying
 

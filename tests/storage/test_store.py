@@ -8,11 +8,12 @@ from functools import partial
 
 import pytest
 
-from handrail.storage import migrations, sqlite
+from handrail.storage import migrations
 from handrail.storage.database import database_at
 from handrail.storage.errors import Fenced, InUse, StorageError
-from handrail.storage.event_records import EventKind
-from handrail.storage.records import RunData
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import RunData
+from handrail.storage.sqlite import connection
 from handrail.storage.store import Store
 from handrail.storage.tables import events, outbox, runs
 from handrail.storage.tables.journal import Entry
@@ -140,7 +141,7 @@ async def test_a_deferred_write_commits_by_itself_in_the_end(store):
 
 @pytest.mark.sqlite
 async def test_a_locked_database_fails_the_write_and_then_recovers(database, monkeypatch):
-    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0)
+    monkeypatch.setattr(connection, "BUSY_SECONDS", 0)
     async with Store.open(database) as store:
         with closing(sqlite3.connect(database, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")

@@ -9,13 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from handrail.storage import migrations, sqlite
+from handrail.storage import migrations
+from handrail.storage.blobs import Shelf
 from handrail.storage.database import Connections
 from handrail.storage.errors import InUse, StorageError
-from handrail.storage.grouping import Signals
-from handrail.storage.shelf import Shelf
-from handrail.storage.sqlite import Connection
-from handrail.storage.transaction import Operation, Result, Tx
+from handrail.storage.sqlite.connection import Connection, connect, read
+from handrail.storage.transaction import Operation, Result, Signals, Tx
 
 PROBE_ALLOWANCE = 0.5
 """How long to wait for a lock, since `is_held` takes it for a moment."""
@@ -41,7 +40,7 @@ class SqliteFile:
     async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
         async def glance(operation: Operation[Result]) -> Result:
             """On the event loop: on a busy service, the trip to a thread and back takes several times as long."""
-            return sqlite.read(glancer, operation)
+            return read(glancer, operation)
 
         if not self.path.parent.is_dir():
             raise StorageError(f"Cannot open the database {self}: its folder does not exist. Create the folder.")
@@ -50,14 +49,14 @@ class SqliteFile:
             stack.push_async_callback(writer.close)
             reader = await Connection.open(self.path, writer=False)
             stack.push_async_callback(reader.close)
-            glancer = stack.enter_context(closing(sqlite.connect(self.path, writer=False)))
+            glancer = stack.enter_context(closing(connect(self.path, writer=False)))
             writer.require_files = self._require_files
             stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
             yield Connections(writer, reader, glance)
 
     def read(self, operation: Operation[Result]) -> Result:
         with self._opened() as connection:
-            return sqlite.read(connection, operation)
+            return read(connection, operation)
 
     def probe(self, tx: Tx) -> None:
         tx.execute(f"PRAGMA user_version = {tx.value('PRAGMA user_version')}")
@@ -128,7 +127,7 @@ class SqliteFile:
         if not self.path.is_file():
             raise StorageError(f"There is no database {self}. Pass --config, or set HANDRAIL_DATABASE.")
         try:
-            with closing(sqlite.connect(self.path, writer=False)) as connection:
+            with closing(connect(self.path, writer=False)) as connection:
                 migrations.pending(connection)
                 yield connection
         except (sqlite3.Error, StorageError) as error:

@@ -1,4 +1,4 @@
-"""What the runtime stores about the world outside: writes to it, what it said, and what was found there."""
+"""What the runtime stores about actions, which are writes to the outside world."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, computed_field
 
-from handrail.storage.records import Timestamp
+from handrail.storage.records.runs import Timestamp
 
 
 class ActionState(StrEnum):
@@ -119,35 +119,3 @@ class Effect(BaseModel):
             case ActionState.NOT_APPLIED | ActionState.UNCONFIRMED:
                 return ActionOutcome.ATTESTED_NOT_DONE if self.actor else ActionOutcome.NOT_APPLIED
         return ActionOutcome(self.state)
-
-
-class Observation(BaseModel):
-    name: str
-    version: Any
-    expected: Any
-    """The version that the run is working from."""
-    at: Timestamp
-    read_at: Timestamp
-    changed_by: str
-    """An action of the run's own that has changed the object since."""
-    value: Any
-    """As it was last read, or the start of its JSON if it is long."""
-
-
-class EvidenceRecord(BaseModel):
-    """The verdict of a check made by code."""
-
-    name: str
-    holds: bool
-    reported: bool
-    """It is only a script's word, and verifies nothing."""
-    value: Any
-    at: Timestamp
-
-
-class Artifact(BaseModel):
-    name: str
-    version: int
-    sha256: str
-    size: int
-    at: Timestamp

@@ -1,4 +1,4 @@
-from handrail.storage.chat_records import Link
+from handrail.storage.records.chats import Link
 from handrail.storage.transaction import Table, Tx
 
 _links = Table("links", Link)

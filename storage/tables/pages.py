@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Generic
 
-from handrail.storage.event_records import Event
-from handrail.storage.outside_records import Artifact, EvidenceRecord
-from handrail.storage.records import State
-from handrail.storage.review_records import Review
+from handrail.storage.records.events import Event
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import State
 from handrail.storage.tables import events, reviews
 from handrail.storage.tables.runs import CLOSED_IN_DOUBT
 from handrail.storage.transaction import Record, Result, Table, Tx, placeholders

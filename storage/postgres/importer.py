@@ -4,14 +4,14 @@ import hashlib
 import time
 from itertools import chain, zip_longest
 
-from handrail.storage import whole
+from handrail.storage import export
+from handrail.storage.blobs import Shelf
 from handrail.storage.errors import StorageError
 from handrail.storage.postgres import schema
+from handrail.storage.postgres.blobs import KEEP
 from handrail.storage.postgres.database import Postgres
 from handrail.storage.postgres.locks import key_of
 from handrail.storage.postgres.session import Session, storable
-from handrail.storage.postgres.shelf import KEEP
-from handrail.storage.shelf import Shelf
 from handrail.storage.transaction import Tx
 
 
@@ -21,11 +21,11 @@ def move_in(target: Postgres, shelf: Shelf, files: list[tuple[str, str]], source
         schema.migrate(session)
         with session.transaction() as tx:
             tx.rows("SELECT pg_advisory_xact_lock(?)", key_of("writing"))
-            for name in ("files", *(table.name for table in whole.layouts())):
+            for name in ("files", *(table.name for table in export.layouts())):
                 if tx.rows(f"SELECT 1 FROM {name} LIMIT 1"):
                     raise StorageError(f"it is not empty (see its table {name}), so nothing was copied. Make a new one")
-            count = whole.copy(source, tx)
-            for table in whole.layouts():
+            count = export.copy(source, tx)
+            for table in export.layouts():
                 _compare(table, source, tx)
             _carry_ids_on(source, tx)
             for sha256, name in files:
@@ -33,8 +33,8 @@ def move_in(target: Postgres, shelf: Shelf, files: list[tuple[str, str]], source
     return count
 
 
-def _compare(table: whole.Layout, source: Tx, target: Tx) -> None:
-    for ours, theirs in zip_longest(*(chain.from_iterable(whole.pages(tx, table)) for tx in (source, target))):
+def _compare(table: export.Layout, source: Tx, target: Tx) -> None:
+    for ours, theirs in zip_longest(*(chain.from_iterable(export.pages(tx, table)) for tx in (source, target))):
         if tuple(storable(value) if isinstance(value, str) else value for value in ours or ()) != theirs:
             raise StorageError(f"its table {table.name} did not read back as it was written, so nothing was copied")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from handrail.storage.records import Timestamp
+from handrail.storage.records.runs import Timestamp
 
 
 class ReviewState(StrEnum):

@@ -1,4 +1,4 @@
-"""What the runtime stores about what runs share: resources and schedules."""
+"""What the runtime stores about the queues for resources."""
 
 from enum import StrEnum
 
@@ -26,19 +26,3 @@ class PlaceRecord(BaseModel):
     """The run's holds whose blocks are around this one, and so cannot end before it."""
     stuck: bool
     """Its turn can never come, since each holder is itself waiting for what another of them holds."""
-
-
-class ScheduleRecord(BaseModel):
-    task: str
-    timing: str
-    """The cron line and time zone that `next_at` was worked out from."""
-    next_at: float
-    queued_at: float | None
-    """A firing that is waiting for the last run to end."""
-    paused_by: str
-    run_id: int | None
-    """The last that it started."""
-    skipped: int
-    """Firings since then, because that run had not ended."""
-    troubled: bool
-    """People have been told of a problem since the last result, so the next is news even if it is the same."""

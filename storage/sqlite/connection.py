@@ -13,8 +13,7 @@ from filelock import FileLock
 
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
-from handrail.storage.grouping import Committed, apply_together
-from handrail.storage.transaction import Mergeable, Operation, Result, Tx
+from handrail.storage.transaction import Committed, Mergeable, Operation, Result, Tx, apply_together
 
 BUSY_SECONDS = 5
 OLDEST_SQLITE = (3, 35)  # for RETURNING

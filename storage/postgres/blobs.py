@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import psycopg
 
+from handrail.storage.blobs import Altered, Shelf
 from handrail.storage.postgres.session import Session, unreachable
-from handrail.storage.shelf import Altered, Shelf
 
 CACHED_FOR = 7 * 86_400
 KEEP = (

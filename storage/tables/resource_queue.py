@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from handrail.storage.sharing_records import PlaceRecord
+from handrail.storage.records.resources import PlaceRecord
 from handrail.storage.transaction import Table, Tx
 
 ALL = 2**62

@@ -1,0 +1,1 @@
+"""The types of the rows, one module a feature."""

@@ -1,0 +1,1 @@
+"""The records in a SQLite file, which is the default."""
