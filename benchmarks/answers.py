@@ -24,7 +24,7 @@ from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Limits, Settings
 from handrail.runtime.app import tasks_of
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.storage.store import Store
 
 RUNS, STEPS_A_SECOND, CHATS = 200, 10, 20

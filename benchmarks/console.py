@@ -21,7 +21,7 @@ from handrail.bot.console.application import console
 from handrail.bot.console.sessions import SESSION_COOKIE
 from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.service.settings import Settings
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
 

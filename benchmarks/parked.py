@@ -18,7 +18,7 @@ from answers import APPROVER, PERSON, service_on, start_in_chat
 from copies import copy_run
 
 from handrail import Runtime
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store
 

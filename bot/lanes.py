@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Self
 
-from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.supervisor import Supervisor
+from handrail.runtime.base.clock import Alarm, Clock
+from handrail.runtime.base.supervisor import Supervisor
 
 
 class Lanes:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from handrail.runtime.app import App
     from handrail.runtime.budget import Budget
-    from handrail.runtime.calls.checks import Evidence
-    from handrail.runtime.effects.writes import Action
+    from handrail.runtime.calls.actions.spec import Action
+    from handrail.runtime.calls.evidence import Evidence
     from handrail.runtime.errors import (
         ChangesRequested,
         Close,
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     )
     from handrail.runtime.run import Run
     from handrail.runtime.runtime import Runtime
-    from handrail.runtime.scheduling.schedule import Schedule
+    from handrail.runtime.schedule import Schedule
     from handrail.runtime.status import Status
     from handrail.runtime.values.files import File
 
@@ -48,14 +48,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Action": "effects.writes",
+    "Action": "calls.actions.spec",
     "App": "app",
     "Budget": "budget",
-    "Evidence": "calls.checks",
+    "Evidence": "calls.evidence",
     "File": "values.files",
     "Run": "run",
     "Runtime": "runtime",
-    "Schedule": "scheduling.schedule",
+    "Schedule": "schedule",
     "Status": "status",
 }
 

@@ -3,15 +3,15 @@ from contextlib import asynccontextmanager
 from os import PathLike
 from typing import Any, TypeVar
 
+from handrail.runtime.base.clock import Clock, SystemClock
 from handrail.runtime.budget import Budget
-from handrail.runtime.clock import Clock, SystemClock
-from handrail.runtime.dispatch import Dispatcher, Room
 from handrail.runtime.roles import Roles, Unrestricted
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.scheduling.schedule import Schedule
-from handrail.runtime.scheduling.scheduler import Scheduler
-from handrail.runtime.serving import RUNS_AT_ONCE, sole_server
+from handrail.runtime.schedule import Schedule
+from handrail.runtime.schedules.scheduler import Scheduler
 from handrail.runtime.task import Lines, Task, advice_of, default_of
+from handrail.runtime.worker.dispatcher import Dispatcher, Room
+from handrail.runtime.worker.locks import RUNS_AT_ONCE, sole_server
 from handrail.storage.store import Store
 
 TaskFunction = TypeVar("TaskFunction", bound=Callable[..., Awaitable[Any]])

@@ -5,7 +5,7 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any
 
-from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.storage.records.runs import Cause, Reason, RunRecord
 
 MOST = 10**12

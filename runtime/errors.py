@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.values.shapes import Shape
 
 

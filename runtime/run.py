@@ -11,32 +11,30 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, overload
 
-from handrail.runtime import states
+from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.calls import (
     arguments,
     batches,
-    checks,
-    handing_over,
-    questions,
+    evidence,
+    observations,
+    output,
+    previous,
     reviews,
-    saving,
-    signals,
     steps,
-    timers,
+    takeovers,
+    waits,
 )
 from handrail.runtime.calls.arguments import check_count, check_name, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.calls.progress import Reporter
+from handrail.runtime.calls.output import Reporter
+from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.calls.scope import Scope
-from handrail.runtime.clock import Duration, to_seconds
-from handrail.runtime.effects import reality
-from handrail.runtime.effects.processes import ShellResult
-from handrail.runtime.effects.shell import Command, Word
+from handrail.runtime.calls.shell import Command, Word
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.execution import Execution, Sealed, halting
 from handrail.runtime.roles import REQUESTER, standing_in
-from handrail.runtime.scheduling import results
+from handrail.runtime.state import runs as run_state
 from handrail.runtime.task import Lines, Prepared, advice_of
 from handrail.runtime.values.codec import Codec, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
@@ -210,13 +208,13 @@ class Run:
         self, name: str, fn: Callable[..., Any], /, *args: Any, version_of: Callable[[Any], Any] | None = None
     ) -> Any:
         """Read an outside object, and watch it: if its version has moved before an action, the run blocks."""
-        digest, invocation = arguments.prepare(name, fn, args, Run, reality.TIMEOUT)
+        digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
         full_name = self._calls.scope.prefix + name
         occurrence = self._journal.next_occurrence(full_name)
-        watch = reality.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
-        value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(reality.observe, watch))
+        watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
+        value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(observations.observe, watch))
         self._calls.scope.watch(watch)
         return value
 
@@ -227,7 +225,7 @@ class Run:
     async def verify(self, name: str, fn: Callable[..., Any], /, *args: Any, within: Duration = 0) -> Any:
         """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
         digest, invocation = arguments.prepare(name, fn, args, Run)
-        work = partial(checks.verify, invocation, codec_for(Any), to_seconds(within, "within"))
+        work = partial(evidence.verify, invocation, codec_for(Any), to_seconds(within, "within"))
         return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work)
 
     async def save(self, name: str, /, data: bytes | str | Path) -> File:
@@ -236,7 +234,7 @@ class Run:
         check_file_name(name)
         source = data if isinstance(data, Path) else content_of(name, data)
         digest = digest_of(source) if isinstance(source, Path) else sha256(source).hexdigest()
-        work = partial(saving.save, name, source)
+        work = partial(output.save, name, source)
         file: File = await self._calls.call(CallKind.SAVE, name, digest, codec_for(File).decode, work)
         return file
 
@@ -291,7 +289,7 @@ class Run:
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
         by, every = standing_in(by, self._journal.run), arguments.reminder_interval(remind)
-        asking = questions.Asking(question, codec, by, seconds_if_given(expires, "expires"), every)
+        asking = waits.Asking(question, codec, by, seconds_if_given(expires, "expires"), every)
         return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
 
     async def review(
@@ -331,12 +329,15 @@ class Run:
         The tools in `reads` are steps. Every other is an action, which `by` must first approve with its arguments
         unless it is in `unreviewed`. `checks[tool](action, **arguments)` looks it up. `timeout` is for each tool call.
         """
-        from handrail.runtime.agents import conversing, treatments  # they need the extra, which is slow to import
+        from handrail.runtime.agents import (
+            loop,
+            tool_policy,  # they need the extra, which is slow to import
+        )
 
         check_name(name)
-        treat = treatments.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
+        treat = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
         seconds = seconds_if_given(timeout, "timeout")
-        return await conversing.converse(self._calls, f"{name}/", agent, prompt, treat, deps, seconds)
+        return await loop.converse(self._calls, f"{name}/", agent, prompt, treat, deps, seconds)
 
     async def messages(self) -> list[str]:
         """What the run has been told, with `tell` or in its thread, since this was last called. It does not wait."""
@@ -348,20 +349,20 @@ class Run:
 
     async def previous(self) -> Any:
         """The result of the last run that this task's schedule completed, or None."""
-        outcome = await self._calls.call(CallKind.PREVIOUS, "(previous)", "", str, results.previous)
-        return results.decode(self._results, outcome)
+        outcome = await self._calls.call(CallKind.PREVIOUS, "(previous)", "", str, previous.previous)
+        return previous.decode(self._results, outcome)
 
     async def hand_over(self, reason: str, *, risks: Lines = (), options: Lines = (), forbidden: Lines = ()) -> str:
         """Stop, and ask for a human operator. Returns their note when they hand the run back."""
         check_text("The reason for a hand-over", reason, MAX_QUESTION_CHARACTERS)
-        work = partial(handing_over.hand_over, reason, advice_of(risks=risks, options=options, forbidden=forbidden))
+        work = partial(takeovers.hand_over, reason, advice_of(risks=risks, options=options, forbidden=forbidden))
         note: str = await self._calls.call(CallKind.HAND_OVER, "(hand over)", "", json.loads, work)
         return note
 
     async def wait_for(self, name: str, /, expires: Duration | None = None) -> Any:
         """Wait for `runtime.signal` with this name, and return its value. Raises `Expired` if none comes in time."""
         check_name(name)
-        work = partial(signals.wait_for, seconds_if_given(expires, "expires"))
+        work = partial(waits.wait_for, seconds_if_given(expires, "expires"))
         return await self._calls.call(CallKind.WAIT_FOR, name, "", codec_for(Any).decode, work)
 
     async def say(self, text: str, files: File | Iterable[File] = ()) -> None:
@@ -370,19 +371,19 @@ class Run:
         attached = [files] if isinstance(files, File) else list(files)
         if not all(isinstance(file, File) for file in attached):
             raise TypeError("A run can only attach a File. Make one with `await run.save(name, data)`.")
-        await self._calls.call(CallKind.SAY, "(say)", digest_of(text), json.loads, partial(saving.say, text, attached))
+        await self._calls.call(CallKind.SAY, "(say)", digest_of(text), json.loads, partial(output.say, text, attached))
 
     async def sleep(self, name: str, /, duration: Duration) -> None:
         """A timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""
         check_name(name)
         await self._calls.call(
-            CallKind.SLEEP, name, "", json.loads, partial(timers.sleep, to_seconds(duration, "duration"))
+            CallKind.SLEEP, name, "", json.loads, partial(waits.sleep, to_seconds(duration, "duration"))
         )
 
     async def now(self) -> datetime:
         """The time in UTC, recorded so that a replay sees the same."""
         codec = codec_for(datetime)
-        moment: datetime = await self._calls.call(CallKind.NOW, "(now)", "", codec.decode, partial(timers.now, codec))
+        moment: datetime = await self._calls.call(CallKind.NOW, "(now)", "", codec.decode, partial(waits.now, codec))
         return moment
 
     async def next_round(self, **inputs: Any) -> NoReturn:
@@ -397,7 +398,7 @@ class Run:
         if divergence := self._journal.ledger.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
         untaken = self._execution.repeats.untaken_signals()
-        self._execution.conclude(partial(states.next_round, **vars(prepared), untaken=untaken))
+        self._execution.conclude(partial(run_state.next_round, **vars(prepared), untaken=untaken))
         raise Sealed
 
 

@@ -9,20 +9,21 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from handrail.runtime.base.clock import Alarm, Clock, Duration
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
-from handrail.runtime.clock import Alarm, Clock, Duration
-from handrail.runtime.controls import deciding, holding, replying, resolving, rewinding, starting, stopping, unblocking
+from handrail.runtime.controls import recovery, resolve, reviews, rewind, start, stop, takeovers
+from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
-from handrail.runtime.effects.receipts import as_stored
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, require
-from handrail.runtime.scheduling import firings
-from handrail.runtime.scheduling.firings import ScheduleStatus
+from handrail.runtime.schedules import firings
+from handrail.runtime.schedules.firings import ScheduleStatus
+from handrail.runtime.state.receipts import as_stored
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
-from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, shelve
 from handrail.storage.records.events import Event
@@ -70,7 +71,7 @@ class Runtime:
         require(self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
         await self._take_a_turn()
         prepared, now = chosen.prepare(inputs or {}), self._clock.now()
-        return await self._once(request_id, lambda tx: starting.start(tx, chosen, prepared, actor, origin, now))
+        return await self._once(request_id, lambda tx: start.start(tx, chosen, prepared, actor, origin, now))
 
     async def save(self, name: str, data: bytes | str | Path) -> File:
         """Store a file, to be given to a run as an input, an answer or a signal."""
@@ -89,7 +90,7 @@ class Runtime:
 
         The run checks the value against the question's type, and asks again if it does not fit.
         """
-        await self._control(run, actor, request_id, partial(replying.answer, question, to_jsonable_python(value)))
+        await self._control(run, actor, request_id, partial(answer, question, to_jsonable_python(value)))
 
     async def signal(
         self, run: str, name: str, value: Any = None, *, actor: str = LOCAL, request_id: str | None = None
@@ -100,11 +101,11 @@ class Runtime:
             stored = codec_for(Any).encode(value)
         except (TypeError, ValueError) as error:
             raise RequestRefused(f"Cannot send that signal: {error}") from None
-        await self._control(run, actor, request_id, partial(replying.signal, name, stored))
+        await self._control(run, actor, request_id, partial(signal, name, stored))
 
     async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""
-        await self._control(run, actor, request_id, partial(deciding.approve, str(version)))
+        await self._control(run, actor, request_id, partial(reviews.approve, str(version)))
 
     async def reject(
         self,
@@ -116,19 +117,19 @@ class Runtime:
         request_id: str | None = None,
     ) -> None:
         """The task gets `Rejected`. `version` is needed only if several reviews are open."""
-        await self._control(run, actor, request_id, partial(deciding.refuse, version, ReviewState.REJECTED, comment))
+        await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.REJECTED, comment))
 
     async def request_changes(
         self, run: str, comment: str, *, version: str | None = None, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """The task gets `ChangesRequested`."""
-        await self._control(run, actor, request_id, partial(deciding.refuse, version, ReviewState.CHANGES, comment))
+        await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.CHANGES, comment))
 
     async def stop(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
         """Returns once the request is durable, after which nothing new starts. `wait` returns when it has stopped."""
-        await self._control(run, actor, request_id, partial(stopping.stop, origin))
+        await self._control(run, actor, request_id, partial(stop.stop, origin))
 
     async def stop_all(self, *, actor: str = LOCAL, request_id: str | None = None) -> list[str]:
         """For operators: stop every run that is moving or could, in one commit. Returns their ids."""
@@ -137,7 +138,7 @@ class Runtime:
         def stop_each(tx: Tx) -> list[str]:
             found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
             for run in found:
-                stopping.stop(None, self._request(tx, run, actor))
+                stop.stop(None, self._request(tx, run, actor))
             if found and request_id:
                 requests.add(tx, request_id, found[0].id)
             return [run_name(run.id) for run in found]
@@ -154,29 +155,29 @@ class Runtime:
         origin: Origin | None = None,
     ) -> None:
         """Stop the run, and then hand it to the operators."""
-        await self._control(run, actor, request_id, partial(stopping.takeover, reason, origin))
+        await self._control(run, actor, request_id, partial(stop.takeover, reason, origin))
 
     async def claim(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
         """Become the owner of a held run. Of several operators, one succeeds."""
-        await self._control(run, actor, request_id, partial(holding.claim, origin))
+        await self._control(run, actor, request_id, partial(takeovers.claim, origin))
 
     async def assign(
         self, run: str, owner: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
         """Give a held run to that operator, whoever has it now."""
-        await self._control(run, actor, request_id, partial(holding.assign, owner, origin))
+        await self._control(run, actor, request_id, partial(takeovers.assign, owner, origin))
 
     async def release(
         self, run: str, resource: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Free a resource that a blocked or held run has. With none named, the owner gives up their claim."""
-        await self._control(run, actor, request_id, partial(unblocking.free, resource) if resource else holding.release)
+        await self._control(run, actor, request_id, partial(recovery.free, resource) if resource else takeovers.release)
 
     async def note(self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Put an operator's note in the run's history."""
-        await self._control(run, actor, request_id, partial(holding.note, text))
+        await self._control(run, actor, request_id, partial(takeovers.note, text))
 
     async def tell(
         self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
@@ -185,17 +186,17 @@ class Runtime:
 
         While the run is held, the message passes between its requester and its operators instead.
         """
-        await self._control(run, actor, request_id, partial(replying.tell, text, origin))
+        await self._control(run, actor, request_id, partial(tell, text, origin))
 
     async def handback(
         self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Let a held run go on. Each action then waits for the owner to `resolve` it, unless they say `send_all`."""
-        await self._control(run, actor, request_id, partial(holding.hand_back, note, send_all))
+        await self._control(run, actor, request_id, partial(takeovers.hand_back, note, send_all))
 
     async def resume(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Carry a stopped, failed or blocked run on, after a reality check. A call at fault gets one more attempt."""
-        await self._control(run, actor, request_id, lambda asked: unblocking.resume(self._task_of(asked.run), asked))
+        await self._control(run, actor, request_id, lambda asked: recovery.resume(self._task_of(asked.run), asked))
 
     async def resolve(
         self,
@@ -212,12 +213,12 @@ class Runtime:
 
         With `attempt`, it is refused unless that is still the action's latest attempt.
         """
-        verdict = resolving.Verdict(action, outcome, as_stored(receipt), attempt)
-        await self._control(run, actor, request_id, partial(resolving.resolve, verdict))
+        verdict = resolve.Verdict(action, outcome, as_stored(receipt), attempt)
+        await self._control(run, actor, request_id, partial(resolve.resolve, verdict))
 
     async def recheck(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Rewind a run to its observation of the watched object that has changed."""
-        await self._control(run, actor, request_id, rewinding.recheck)
+        await self._control(run, actor, request_id, rewind.recheck)
 
     async def budget(
         self,
@@ -236,13 +237,13 @@ class Runtime:
             wanted = Budget(steps=steps, turns=turns, tokens=tokens, cost=cost, deadline=deadline)
         except ValueError as error:
             raise RequestRefused(f"Cannot raise the budget: {error}.") from None
-        await self._control(run, actor, request_id, partial(unblocking.raise_budget, wanted))
+        await self._control(run, actor, request_id, partial(recovery.raise_budget, wanted))
 
     async def rewind(
         self, run: str, to: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Go back to just before the call named `to`, or to the start of the round. Finished actions are kept."""
-        await self._control(run, actor, request_id, partial(rewinding.rewind, to))
+        await self._control(run, actor, request_id, partial(rewind.rewind, to))
 
     async def fork(
         self,
@@ -260,14 +261,14 @@ class Runtime:
         It begins just before `to`; else at the start if `to` is empty, `inputs` change or the run is completed; else
         where the run is. An unfinished run is closed, unless `both_may_act`.
         """
-        wanted = rewinding.Fork(to, inputs or {}, both_may_act, origin)
+        wanted = rewind.Fork(to, inputs or {}, both_may_act, origin)
         return await self._control(
-            run, actor, request_id, lambda asked: rewinding.fork(self._task_of(asked.run), wanted, asked)
+            run, actor, request_id, lambda asked: rewind.fork(self._task_of(asked.run), wanted, asked)
         )
 
     async def close(self, run: str, reason: str = "", *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """End a run for good, without success. Nothing outside is undone."""
-        await self._control(run, actor, request_id, partial(unblocking.close, reason))
+        await self._control(run, actor, request_id, partial(recovery.close, reason))
 
     async def schedules(self) -> list[ScheduleStatus]:
         return await self._store.read(partial(firings.standing, self._tasks, self._clock.now()))

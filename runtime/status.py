@@ -7,14 +7,14 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from handrail.runtime.budget import LIMITS
-from handrail.runtime.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
-from handrail.runtime.inputs import is_a_signal
-from handrail.runtime.remaining import Remaining, remaining_in
 from handrail.runtime.roles import REQUESTER
+from handrail.runtime.state.checkpoint import Checkpoint, checkpoint_of, unsettled
+from handrail.runtime.state.inputs import is_a_signal
+from handrail.runtime.state.remaining import Remaining, remaining_in
 from handrail.runtime.values.files import with_files
-from handrail.runtime.values.question import Question
+from handrail.runtime.values.payloads import Question
 from handrail.storage.records.actions import ActionState, Effect
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import Event, EventKind

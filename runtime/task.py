@@ -14,7 +14,7 @@ from typing import Any
 from handrail.runtime.budget import Budget
 from handrail.runtime.errors import InvalidInput, Problem
 from handrail.runtime.roles import MEMBER
-from handrail.runtime.scheduling.schedule import Schedule
+from handrail.runtime.schedule import Schedule
 from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, codec_for
 from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File

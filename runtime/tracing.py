@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from handrail.runtime.base.names import without_items
 from handrail.runtime.ids import run_name
-from handrail.runtime.names import without_items
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.runs import RunRecord
 

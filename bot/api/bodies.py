@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, JsonValue
 
-from handrail.runtime.reporting.reports import Body, Name
+from handrail.runtime.scripts.messages import Body, Name
 from handrail.runtime.status import Summary
 from handrail.storage.records.events import Event
 from handrail.storage.records.runs import State

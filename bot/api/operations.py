@@ -12,13 +12,13 @@ from handrail.bot.api import bodies
 from handrail.bot.api.calls import Call, Operation
 from handrail.bot.service.places import configured_chat, placed
 from handrail.bot.service.settings import Settings
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import ControlRefused, UnknownRun
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.reporting.desk import Desk
-from handrail.runtime.reporting.reports import VERBS, Report, Standing, Start
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.scripts.messages import VERBS, Report, Standing, Start
+from handrail.runtime.scripts.service import Desk
 from handrail.runtime.status import Status, find_run, summarise
 from handrail.storage.errors import StorageError
 from handrail.storage.records.events import Event

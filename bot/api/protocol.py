@@ -16,8 +16,8 @@ from handrail.bot.api.calls import KEY_HEADER, Call, Operation
 from handrail.bot.api.openapi import document
 from handrail.bot.service.errors import SetupError
 from handrail.runtime import errors
-from handrail.runtime.reporting.reports import explain
 from handrail.runtime.roles import TOKEN
+from handrail.runtime.scripts.messages import explain
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store

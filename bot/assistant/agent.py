@@ -21,8 +21,8 @@ from pydantic_ai.models import Model
 from handrail.bot.assistant import memory, starting
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Agent, McpServer, Settings
-from handrail.runtime.agents.conversing import converse
-from handrail.runtime.agents.treatments import Treatment
+from handrail.runtime.agents.loop import converse
+from handrail.runtime.agents.tool_policy import Treatment
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER

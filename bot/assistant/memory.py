@@ -15,7 +15,7 @@ from handrail.bot.lanes import Lanes
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.agents.turns import secrets_of, streaming
-from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.ids import run_name
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.secrets import blank

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Agent, Settings
 from handrail.runtime.app import App, tasks_of
+from handrail.runtime.base.clock import Clock
 from handrail.runtime.budget import Budget
-from handrail.runtime.clock import Clock
 from handrail.runtime.run import Run, calls_of
 from handrail.runtime.task import Task, default_of
 from handrail.storage.store import Store

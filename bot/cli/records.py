@@ -11,8 +11,8 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_number
-from handrail.runtime.serving import is_served
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.tables import calls, events, outbox, runs
 from handrail.storage.transaction import Tx
 

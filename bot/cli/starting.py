@@ -13,11 +13,11 @@ from handrail.bot.service.places import configured_chat
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording import inputs
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.errors import InvalidInput, RequestRefused, UnknownTask
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.serving import is_served
 from handrail.runtime.task import Task
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.records.runs import Origin
 
 

@@ -15,12 +15,12 @@ from handrail.bot.wording import status as status_wording
 from handrail.bot.wording import stops
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.serving import is_served
 from handrail.runtime.status import Status, effects
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.store import Store

@@ -25,13 +25,13 @@ from handrail.bot.service.settings import Settings
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.status import listing, run_card
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.serving import is_served
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
-from handrail.runtime.threads import in_thread
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import runs

@@ -6,7 +6,7 @@ from handrail.bot.access.people import People
 from handrail.bot.console.pages import Pages
 from handrail.bot.console.rendering import compile_templates
 from handrail.bot.service.settings import Settings
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.store import Store
 
 HEADERS = {

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from handrail.runtime.threads import in_thread
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.values.files import files_in_json
 from handrail.storage.blobs import Shelf
 from handrail.storage.tables import pages

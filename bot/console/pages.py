@@ -18,7 +18,7 @@ from handrail.bot.console.sessions import Sessions, see_other
 from handrail.bot.console.visitor import Visitor
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store

@@ -9,7 +9,7 @@ from handrail.bot.access.passes import Purpose
 from handrail.bot.access.people import People
 from handrail.bot.console.rendering import ROOT
 from handrail.bot.console.visitor import Visitor
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.store import Store
 from handrail.storage.transaction import Tx
 

@@ -19,7 +19,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import open_waits
-from handrail.runtime.values.question import Question
+from handrail.runtime.values.payloads import Question
 from handrail.runtime.values.typed import matching_choice
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.events import EventKind

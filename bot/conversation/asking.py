@@ -13,9 +13,9 @@ from handrail.bot.conversation.waiting import may_be_listed, waiting_for_me
 from handrail.bot.wording import archive
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import effects, status_of, summarise
-from handrail.runtime.threads import in_thread
 from handrail.storage.records.events import Event
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store

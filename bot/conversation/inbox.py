@@ -21,7 +21,7 @@ from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.lanes import Lanes
 from handrail.bot.wording.layout import note
-from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.chats import InboxItem, Link, Outgoing, Purpose
 from handrail.storage.store import Store

@@ -41,7 +41,7 @@ from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.wording import inputs
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR

@@ -13,9 +13,9 @@ from handrail.bot.conversation.waiting import may_be_listed, reviews_open_to
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.runtime.clock import Clock
-from handrail.runtime.controls.deciding import require_open_to
+from handrail.runtime.base.clock import Clock
 from handrail.runtime.controls.request import Request
+from handrail.runtime.controls.reviews import require_open_to
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER, Roles

@@ -18,7 +18,7 @@ from handrail.bot.delivery.routing import update
 from handrail.bot.lanes import Lanes
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
-from handrail.runtime.clock import Alarm, Clock
+from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store

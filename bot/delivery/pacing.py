@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from handrail.adapters.adapter import Rate
-from handrail.runtime.clock import Clock, origin_of
+from handrail.runtime.base.clock import Clock, origin_of
 
 PRUNE_ABOVE = 10_000
 

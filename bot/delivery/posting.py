@@ -15,10 +15,10 @@ from handrail.bot.delivery.routing import new_card, updated_card
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.status import run_card
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
-from handrail.runtime.threads import in_thread
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
 from handrail.storage.records.chats import Link, OutboxItem, Purpose, RunCard

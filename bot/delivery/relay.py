@@ -8,8 +8,8 @@ from functools import partial
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
-from handrail.runtime.clock import Clock
-from handrail.runtime.stopping.takeovers import note_delivery
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.state.takeovers import note_delivery
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord

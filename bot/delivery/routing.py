@@ -14,7 +14,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status, effects, status_of
-from handrail.runtime.values.question import Question
+from handrail.runtime.values.payloads import Question
 from handrail.storage.records.actions import Effect
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from handrail.runtime.threads import in_thread
+from handrail.runtime.base.threads import in_thread
 
 Report = Callable[[float, float, str], None]
 

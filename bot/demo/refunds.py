@@ -5,8 +5,8 @@ from pydantic import Field
 
 from handrail.bot.demo.shop import ORDERS, Shop
 from handrail.runtime.app import App
-from handrail.runtime.calls.checks import Evidence
-from handrail.runtime.effects.writes import Action
+from handrail.runtime.calls.actions.spec import Action
+from handrail.runtime.calls.evidence import Evidence
 from handrail.runtime.errors import Close
 from handrail.runtime.run import Run
 

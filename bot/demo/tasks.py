@@ -9,9 +9,9 @@ from handrail.bot.demo.refunds import add_refund_tasks
 from handrail.bot.demo.reports.task import add_report_task
 from handrail.bot.demo.shop import Shop
 from handrail.runtime.app import App
-from handrail.runtime.calls.checks import Evidence
+from handrail.runtime.base.threads import in_thread
+from handrail.runtime.calls.evidence import Evidence
 from handrail.runtime.run import Run
-from handrail.runtime.threads import in_thread
 
 WAITS = {"10 s": 10, "1 min": 60, "10 min": 600}
 SHOWN_CHANGES = 20

@@ -8,7 +8,7 @@ from functools import partial
 
 from handrail.bot.access.people import local_person
 from handrail.bot.drill.task import NAME
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.runtime import Runtime
 from handrail.storage.records.events import EventKind

@@ -21,10 +21,10 @@ from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.settings import Settings
 from handrail.bot.service.task_files import load_tasks
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.serving import is_served
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
 

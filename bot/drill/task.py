@@ -2,7 +2,7 @@
 
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.app import App, tasks_of
-from handrail.runtime.effects.writes import Action
+from handrail.runtime.calls.actions.spec import Action
 from handrail.runtime.run import Run
 from handrail.runtime.task import Task
 

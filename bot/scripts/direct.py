@@ -9,11 +9,11 @@ from handrail.bot.scripts.lines import Unreachable
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.places import placed
 from handrail.bot.service.settings import Settings
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.errors import UnknownPerson
-from handrail.runtime.reporting.desk import Desk
-from handrail.runtime.reporting.reports import Report, Standing, Start
-from handrail.runtime.serving import is_served
+from handrail.runtime.scripts.messages import Report, Standing, Start
+from handrail.runtime.scripts.service import Desk
+from handrail.runtime.worker.locks import is_served
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 

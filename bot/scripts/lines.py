@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.reporting.reports import Report, Standing, Start
+from handrail.runtime.scripts.messages import Report, Standing, Start
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from rich.text import Text
 
 from handrail.adapters.plain import printable
-from handrail.runtime.reporting.reports import MAX_OUTPUT_CHARACTERS
+from handrail.runtime.scripts.messages import MAX_OUTPUT_CHARACTERS
 from handrail.storage.secrets import SHORTEST_SECRET, blank
 
 CHUNK_BYTES = 65_536

@@ -11,7 +11,7 @@ from handrail.bot.scripts.lines import Unreachable
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.reporting.reports import VERBS, Body, Report, Standing, Start
+from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Start
 
 ANSWER_WITHIN = 10.0
 

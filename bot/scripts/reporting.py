@@ -16,7 +16,7 @@ from handrail.bot.scripts.lines import BETWEEN_TRIES, Line, Unreachable, patient
 from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_around
 from handrail.bot.service.errors import SetupError
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.reporting.reports import (
+from handrail.runtime.scripts.messages import (
     MAX_CONTENT_BYTES,
     MAX_TEXT_CHARACTERS,
     VERBS,

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from handrail.adapters.plain import printable
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.reporting.reports import Body, explain
+from handrail.runtime.scripts.messages import Body, explain
 from handrail.storage.secrets import secrets_among
 
 B = TypeVar("B", bound=Body)

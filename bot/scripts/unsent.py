@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from handrail.bot.scripts.lines import Line
-from handrail.runtime.reporting.reports import Exit, Start
+from handrail.runtime.scripts.messages import Exit, Start
 from handrail.runtime.values.digests import digest_of
 from handrail.storage import disk
 

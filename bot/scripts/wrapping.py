@@ -16,7 +16,7 @@ from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_aroun
 from handrail.bot.service.errors import SetupError
 from handrail.bot.wording.catalogue import clip
 from handrail.runtime.errors import RequestRefused
-from handrail.runtime.reporting.reports import Alive, Exit, Start
+from handrail.runtime.scripts.messages import Alive, Exit, Start
 from handrail.storage.secrets import blank
 
 BEAT_EVERY = 0.5

@@ -15,7 +15,7 @@ from handrail.bot.service.errors import SetupError
 from handrail.bot.service.metrics import Metrics
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.store import Store
 
 

@@ -6,7 +6,7 @@ import prometheus_client as prometheus
 from aiohttp import web
 
 from handrail.bot.service.service import Service
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import State
 from handrail.storage.store import Store

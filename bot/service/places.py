@@ -7,8 +7,8 @@ from handrail.adapters.messages import Place
 from handrail.bot.access.people import People
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings, chat_id, person_id
-from handrail.runtime.reporting.reports import Start
 from handrail.runtime.roles import OPERATOR
+from handrail.runtime.scripts.messages import Start
 from handrail.runtime.task import Task
 from handrail.storage.records.runs import Origin
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, SecretStr
 from handrail.adapters.adapter import Adapter
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings, Slack, Telegram
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 
 if TYPE_CHECKING:
     from handrail.adapters.slack import SlackAdapter

@@ -16,7 +16,7 @@ from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
 from handrail.bot.service.settings import Settings
 from handrail.bot.service.warnings import warnings_about
-from handrail.runtime.clock import Clock, SharedClock, SystemClock
+from handrail.runtime.base.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task
 from handrail.storage.store import Store

@@ -25,15 +25,15 @@ from handrail.bot.service.places import ScheduleChats
 from handrail.bot.service.settings import Settings
 from handrail.bot.service.temporal import link_to
 from handrail.bot.upkeep.retention import keep_pruning
-from handrail.runtime.clock import Alarm, Clock
-from handrail.runtime.dispatch import Dispatcher, Room
-from handrail.runtime.reporting.following import after_downtime
+from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.scheduling.scheduler import Scheduler
-from handrail.runtime.serving import one_of_the_workers, sole_server
-from handrail.runtime.stopping.takeovers import Policy
+from handrail.runtime.schedules.scheduler import Scheduler
+from handrail.runtime.scripts.lifecycle import after_downtime
+from handrail.runtime.state.takeovers import Policy
 from handrail.runtime.task import Task
+from handrail.runtime.worker.dispatcher import Dispatcher, Room
+from handrail.runtime.worker.locks import one_of_the_workers, sole_server
 from handrail.storage import secrets
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
@@ -41,7 +41,7 @@ from handrail.storage.tables import outbox
 from handrail.storage.transaction import Signal
 
 if TYPE_CHECKING:
-    from handrail.runtime.cluster.worker import Worker
+    from handrail.runtime.worker.temporal.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Service:
         self._dispatcher: Dispatcher | Worker | None = None
         if advances_runs and settings.temporal:
             link = link_to(settings.temporal, settings.folder)
-            from handrail.runtime.cluster import worker
+            from handrail.runtime.worker.temporal import worker
 
             self._dispatcher = worker.Worker(store, clock, with_drill, people, policy, room, link)
         elif advances_runs:

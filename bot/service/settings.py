@@ -24,8 +24,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import REQUESTER, TOKEN
-from handrail.runtime.serving import RUNS_AT_ONCE
 from handrail.runtime.values.codec import secrets_in
+from handrail.runtime.worker.locks import RUNS_AT_ONCE
 from handrail.storage.database import URL_SCHEMES, Database, database_at
 from handrail.storage.secrets import secrets_among
 

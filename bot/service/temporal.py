@@ -7,7 +7,7 @@ from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Temporal
 
 if TYPE_CHECKING:
-    from handrail.runtime.cluster.link import Link
+    from handrail.runtime.worker.temporal.client import Link
 
 
 def link_to(section: Temporal, folder: Path) -> "Link":
@@ -20,7 +20,7 @@ def link_to(section: Temporal, folder: Path) -> "Link":
     try:
         from temporalio.client import TLSConfig
 
-        from handrail.runtime.cluster.link import Link
+        from handrail.runtime.worker.temporal.client import Link
     except ImportError as error:
         raise SetupError(f"[temporal] needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
     authority, certificate, key = map(content, ("tls_ca", "tls_cert", "tls_key"))

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from handrail.adapters.findings import Finding
+from handrail.runtime.replay.task_source import Source, Use, name_of, source_of
 from handrail.runtime.replay.unawaited import is_a_mistake_to_start
 from handrail.runtime.run import Run
 from handrail.runtime.task import Task
-from handrail.runtime.task_source import Source, Use, name_of, source_of
 
 _AWAITED = {name for name, method in vars(Run).items() if inspect.iscoroutinefunction(method)}
 _PARK = {"review", "ask", "wait_for", "sleep"}

@@ -21,10 +21,10 @@ from handrail.bot.service.task_files import load_tasks
 from handrail.bot.service.temporal import link_to
 from handrail.bot.service.warnings import warnings_about
 from handrail.bot.setup import awaits, replaying, roles
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.roles import MEMBER
-from handrail.runtime.serving import SERVE_LOCK
 from handrail.runtime.task import Task
+from handrail.runtime.worker.locks import SERVE_LOCK
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
 from handrail.storage.records.reviews import Review
@@ -95,7 +95,7 @@ class _Doctor:
     async def temporal(self) -> AsyncIterator[Finding]:
         if section := self._settings.temporal:
             link = link_to(section, self._settings.folder)
-            from handrail.runtime.cluster.link import FAILURES
+            from handrail.runtime.worker.temporal.client import FAILURES
 
             try:
                 await link.connect()

@@ -19,7 +19,7 @@ from handrail.bot.service.errors import SetupError
 from handrail.bot.service.platforms import adapter_for
 from handrail.bot.service.settings import Slack, Telegram
 from handrail.bot.setup.report import show
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
 
 SECRETS, MANIFEST, TASKS = "secrets.toml", "slack-manifest.json", "tasks.py"
 PLATFORMS = {"telegram": ["telegram"], "slack": ["slack"], "both": ["telegram", "slack"], "none": []}

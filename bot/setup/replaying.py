@@ -9,12 +9,12 @@ from pathlib import Path
 from handrail.adapters.findings import Finding
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.causes import cause_line
-from handrail.runtime.activity import Activity
-from handrail.runtime.advance import Advance
-from handrail.runtime.clock import SystemClock
+from handrail.runtime.base.clock import SystemClock
+from handrail.runtime.base.in_flight import Activity
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import Unrestricted
 from handrail.runtime.task import Task
+from handrail.runtime.worker.executor import Advance
 from handrail.storage.database import Database
 from handrail.storage.records.runs import Cause, Reason, RunRecord, State
 from handrail.storage.store import Store

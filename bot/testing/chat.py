@@ -16,9 +16,9 @@ from handrail.bot.service.settings import Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
 from handrail.runtime.app import App, tasks_of
-from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.base.clock import Duration, to_seconds
+from handrail.runtime.base.test_hooks import Moment, rehearsal
 from handrail.runtime.ids import run_name
-from handrail.runtime.rehearsal import Moment, rehearsal
 from handrail.runtime.replay.live_call import Held
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status

@@ -1,6 +1,6 @@
 import asyncio
 
-from handrail.runtime.clock import Duration, to_seconds
+from handrail.runtime.base.clock import Duration, to_seconds
 
 
 class ManualClock:

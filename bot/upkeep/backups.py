@@ -12,9 +12,9 @@ from zlib import error as DamagedStream
 
 from handrail.bot.service.errors import SetupError
 from handrail.bot.upkeep.moving import copy_into
-from handrail.runtime.checkpoint import checkpoint_of
 from handrail.runtime.roles import LOCAL
-from handrail.runtime.stopping import takeovers
+from handrail.runtime.state import takeovers as takeover_state
+from handrail.runtime.state.checkpoint import checkpoint_of
 from handrail.storage import disk
 from handrail.storage.blobs import Altered, Shelf
 from handrail.storage.database import Database
@@ -110,7 +110,7 @@ def _doubt_what_came_after(now: float, tx: Tx) -> int:
         events.append_from(tx, int(now * 1000), newest.id, EventKind.CHECKPOINT, now, checkpoint)
     unfinished = runs.unfinished_after(tx, 0, calls.ALL)
     for run in unfinished:
-        takeovers.begin_afresh(tx, run, now, Hold(cause="restore"))
+        takeover_state.begin_afresh(tx, run, now, Hold(cause="restore"))
     inbox.mark_all_handled(tx)
     schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
     auth_tokens.clear(tx)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from handrail.bot.service.errors import SetupError
-from handrail.runtime.serving import SERVE_LOCK
+from handrail.runtime.worker.locks import SERVE_LOCK
 from handrail.storage.blobs import Altered
 from handrail.storage.database import URL_SCHEMES, Database, database_at
 from handrail.storage.sqlite.database import SqliteFile

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from handrail.bot.service.settings import Retention
-from handrail.runtime.clock import Clock
+from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before

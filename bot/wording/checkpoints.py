@@ -5,7 +5,7 @@ from collections import Counter
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text, tallied
 from handrail.bot.wording.outside import finding
-from handrail.runtime.checkpoint import Checkpoint, Condition, Receipt
+from handrail.runtime.state.checkpoint import Checkpoint, Condition, Receipt
 
 SHOWN = 5
 

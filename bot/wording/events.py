@@ -9,7 +9,7 @@ from handrail.bot.wording.causes import cause_line, clipped, error_of
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.outside import finding, with_arguments
-from handrail.runtime.checkpoint import LISTED, Checkpoint
+from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Reason
 

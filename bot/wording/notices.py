@@ -14,7 +14,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
-from handrail.runtime.values.question import Question
+from handrail.runtime.values.payloads import Question
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Cause, Reason, State
 

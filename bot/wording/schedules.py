@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import note, paragraphs, tag_of
-from handrail.runtime.scheduling.firings import ScheduleStatus
+from handrail.runtime.schedules.firings import ScheduleStatus
 
 LISTED = 20
 BUTTONS = 6

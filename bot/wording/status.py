@@ -14,7 +14,7 @@ from handrail.bot.wording.outside import doubt_line, effects_of, files_line, fin
 from handrail.bot.wording.ways_out import buttons, way_out
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
-from handrail.runtime.values.question import Question
+from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.records.reviews import ReviewState

@@ -11,19 +11,20 @@ from pydantic_ai import ApprovalRequired, ModelRetry, ToolFailed
 
 from handrail.runtime.agents.engine import Body
 from handrail.runtime.agents.servers import Server, ServerDown
-from handrail.runtime.agents.treatments import Treatment
-from handrail.runtime.calls import arguments, saving, steps
+from handrail.runtime.agents.tool_policy import Treatment
+from handrail.runtime.base.threads import in_thread
+from handrail.runtime.calls import arguments, steps
+from handrail.runtime.calls.actions.spec import Action
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.effects import receipts
-from handrail.runtime.effects.writes import Action
+from handrail.runtime.calls.output import keep
 from handrail.runtime.errors import NotApplied, Overtaken, ReportedFailure, StepFailed
 from handrail.runtime.replay.live_call import inside_call
-from handrail.runtime.threads import in_thread
+from handrail.runtime.state import receipts
 from handrail.runtime.values.codec import Codec, codec_for
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, shelve
-from handrail.runtime.values.tool_output import ToolOutput
+from handrail.runtime.values.payloads import ToolOutput
 from handrail.storage.records.actions import SettledBy
 from handrail.storage.records.calls import CallKind
 from handrail.storage.secrets import blank_json
@@ -68,7 +69,7 @@ class ToolCall:
         if output.progress:
             self.calls.journal.tracker.report(output.progress, None)
         if file := output.whole:
-            await self.calls.call(CallKind.SAVE, file.name, file.sha256, json.loads, partial(saving.keep, file))
+            await self.calls.call(CallKind.SAVE, file.name, file.sha256, json.loads, partial(keep, file))
         return json.loads(output.payload)
 
     async def _read(self, body: Body, server: Server | None) -> ToolOutput:

@@ -15,9 +15,9 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 
-from handrail.runtime import faults
-from handrail.runtime.calls.attempts import back_off, begin_attempt
+from handrail.runtime import failures
 from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.retries import back_off, begin_attempt
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
@@ -183,7 +183,7 @@ def refusal(error: Exception) -> str | None:
     if isinstance(error, errors.ModelHTTPError):
         return None if error.status_code in (408, 409, 429) or error.status_code >= 500 else "request"
     may_pass = isinstance(error, errors.ModelAPIError) or type(error) is UnexpectedModelBehavior
-    return None if may_pass or faults.is_temporary(error) else "request"
+    return None if may_pass or failures.is_temporary(error) else "request"
 
 
 def _cost_of(response: ModelResponse) -> float | None:

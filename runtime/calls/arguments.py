@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.clock import Duration, to_seconds
 from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
 from handrail.storage.secrets import for_people

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from handrail.runtime.errors import Close, StepFailed
-from handrail.runtime.faults import describe_error, failure_behind
+from handrail.runtime.failures import describe_error, failure_behind
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.blobs import Altered

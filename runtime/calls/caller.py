@@ -6,18 +6,18 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from handrail.runtime.calls import arguments, claims, listening, reviews
+from handrail.runtime.base.clock import Duration
+from handrail.runtime.calls import arguments, resources, reviews, stop_inspection, waits
+from handrail.runtime.calls.actions import execute, preconditions
+from handrail.runtime.calls.actions.spec import Write
 from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
-from handrail.runtime.clock import Duration
-from handrail.runtime.effects import acting, receipts, standing
-from handrail.runtime.effects.writes import Write
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import Work
 from handrail.runtime.roles import REQUESTER, standing_in
-from handrail.runtime.stopping import survey
+from handrail.runtime.state import receipts
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind
@@ -43,14 +43,16 @@ class Caller:
         """Those that must come first after a resume or inside a resource's block, or instead during a stop."""
         scope, resumed = self.scope, self.journal.run.resumed
         if self.journal.surveying:
-            return self.journal.instead or partial(survey.look_around, scope, work if kind is CallKind.ACT else None)
+            return self.journal.instead or partial(
+                stop_inspection.look_around, scope, work if kind is CallKind.ACT else None
+            )
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
-            work = partial(standing.after_resume, scope.watches(), scope.approvals(), work)
+            work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)
         if resumed and resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
-            work = partial(standing.after_a_look, ended, work)
-        if (held := claims.around(self.execution)) and kind is not CallKind.HAND_OVER:
-            work = partial(claims.holding, held, work)
+            work = partial(preconditions.after_a_look, ended, work)
+        if (held := resources.around(self.execution)) and kind is not CallKind.HAND_OVER:
+            work = partial(resources.holding, held, work)
         return work
 
     async def act(
@@ -93,7 +95,7 @@ class Caller:
             is_command=is_command,
             heard=heard,
         )
-        work = partial(acting.survey if self.journal.surveying else acting.act, write)
+        work = partial(execute.survey if self.journal.surveying else execute.act, write)
         receipt = await self.call(CallKind.ACT, name, digest, partial(decode, write.codec), work)
         self.scope.end(write.changes)
         return receipt
@@ -137,24 +139,24 @@ class Caller:
         approval: reviews.Approval = await self.call(
             CallKind.REVIEW, name, digest, codec_for(reviews.Approval).decode, work
         )
-        self.scope.granted[name] = standing.Granted(approval, by, watches)
+        self.scope.granted[name] = preconditions.Granted(approval, by, watches)
         return approval
 
-    async def messages(self, heard: int, name: str = "(messages)") -> listening.Heard:
+    async def messages(self, heard: int, name: str = "(messages)") -> waits.Heard:
         """Those after the first `heard`."""
-        work = partial(listening.listen, heard)
-        found: listening.Heard = await self.call(CallKind.MESSAGES, name, "", listening.Heard.model_validate_json, work)
+        work = partial(waits.listen, heard)
+        found: waits.Heard = await self.call(CallKind.MESSAGES, name, "", waits.Heard.model_validate_json, work)
         return found
 
     @asynccontextmanager
     async def resource(self, resource: str) -> AsyncIterator[None]:
         check_name(resource)
-        if same := [claim for claim in claims.around(self.execution) if claim.resource == resource]:
-            with claims.using(same):
+        if same := [claim for claim in resources.around(self.execution) if claim.resource == resource]:
+            with resources.using(same):
                 yield
             return
         name = f"(resource {resource})"
         key = (self.scope.prefix + name, self.journal.next_occurrence(self.scope.prefix + name))
-        with claims.claiming(self.execution, resource, key):
+        with resources.claiming(self.execution, resource, key):
             await self.call(CallKind.RESOURCE, name, "", json.loads, lambda call: call.finish("null"))
             yield

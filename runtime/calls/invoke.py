@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Protocol
 
-from handrail.runtime import faults
-from handrail.runtime.rehearsal import mark
+from handrail.runtime import failures
+from handrail.runtime.base.test_hooks import mark
+from handrail.runtime.base.threads import in_thread
 from handrail.runtime.replay.live_call import Blocked, LiveCall
-from handrail.runtime.threads import in_thread
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.values.digests import as_plain
 from handrail.runtime.values.files import File, check_files
@@ -44,7 +44,7 @@ class Invocation:
                 raise
             raise RuntimeError("something that it awaited was cancelled") from None
         except Altered as error:
-            raise Blocked(faults.altered(error)) from None
+            raise Blocked(failures.altered(error)) from None
         except Exception:
             stop_if_cancelled(call)
             raise
@@ -63,10 +63,10 @@ class Invocation:
         return deepcopy(self.args)
 
     def is_temporary(self, error: BaseException) -> bool:
-        return faults.is_temporary(error, self.retry_on)
+        return failures.is_temporary(error, self.retry_on)
 
     def describe(self, error: BaseException) -> dict[str, str]:
-        return faults.describe_error(error, self.secrets())
+        return failures.describe_error(error, self.secrets())
 
     def secrets(self) -> list[str]:
         """Those that the function is given."""
@@ -99,7 +99,7 @@ async def require_intact(call: LiveCall, files: Sequence[File]) -> None:
     try:
         await check_files(call.journal.store.files, files)
     except Altered as error:
-        raise Blocked(faults.altered(error)) from None
+        raise Blocked(failures.altered(error)) from None
 
 
 def is_async(fn: Callable[..., Any]) -> bool:

@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from functools import partial
 
-from handrail.runtime import approvals
 from handrail.runtime.calls.invoke import require_intact
-from handrail.runtime.calls.questions import next_wake
+from handrail.runtime.calls.waits import next_wake
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
-from handrail.runtime.telling import tell
+from handrail.runtime.state import reviews as review_state
+from handrail.runtime.state.notices import tell
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in_json
 from handrail.storage.records.calls import CallRecord, CallState
@@ -63,7 +63,7 @@ class Reviewing:
                 return await _take(call, review)
             if record.wake_at is not None and now >= record.wake_at:
                 record.wake_at = next_wake(review.expires_at, self.remind, now)
-                await call.save(call.notice(EventKind.REVIEW_REMINDED, **approvals.about(review)))
+                await call.save(call.notice(EventKind.REVIEW_REMINDED, **review_state.about(review)))
             else:
                 await call.suspend(record.wake_at)
 
@@ -79,7 +79,7 @@ class Reviewing:
             previous = None  # that was another call of the tool, and no draft of this one
         if replaced := reviews.of_call(tx, run.id, record.name, record.occurrence):
             if replaced.state in (ReviewState.OPEN, ReviewState.APPROVED):
-                approvals.end(tx, run, replaced, ReviewState.SUPERSEDED, now)
+                review_state.end(tx, run, replaced, ReviewState.SUPERSEDED, now)
             reviews.update(tx, replaced, occurrence=None)
         review_id = record.digest[:ID_CHARACTERS]
         while reviews.find(tx, review_id):  # the same content again, for which an old button must not count
@@ -101,11 +101,11 @@ class Reviewing:
             asked_at=now,
             expires_at=expires_at,
         )
-        review.question_id = tell(tx, run, EventKind.REVIEW_ASKED, now, approvals.about(review), call=record)
+        review.question_id = tell(tx, run, EventKind.REVIEW_ASKED, now, review_state.about(review), call=record)
         reviews.add(tx, review, self.content)
         calls.update(tx, record, answer=None)
         if self.heard is not None and messages.count(tx, run.id) > self.heard:
-            approvals.end(tx, run, review, ReviewState.OVERTAKEN, now)
+            review_state.end(tx, run, review, ReviewState.OVERTAKEN, now)
         if self.role != REQUESTER:
             runs.add_audience(tx, run.id, self.role)
         return review
@@ -123,7 +123,7 @@ def _as_of(call: LiveCall, now: float, tx: Tx) -> Review:
     review = reviews.of_call(tx, call.record.run_id, *call.key)
     assert review, "a waiting call has its review"
     if review.state is ReviewState.OPEN and review.expires_at is not None and now >= review.expires_at:
-        approvals.end(tx, call.journal.run, review, ReviewState.EXPIRED, now)
+        review_state.end(tx, call.journal.run, review, ReviewState.EXPIRED, now)
     return review
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from handrail.runtime.effects.reality import READ_FOR_THE_RECORD, Watch
-from handrail.runtime.effects.standing import Granted
-from handrail.runtime.replay.tracker import Tracker
+from handrail.runtime.calls.actions.preconditions import Granted
+from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
+from handrail.runtime.replay.position import Tracker
 
 
 @dataclass

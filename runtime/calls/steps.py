@@ -2,10 +2,10 @@ import json
 import logging
 from typing import Any
 
-from handrail.runtime.calls.attempts import back_off, begin_attempt
-from handrail.runtime.calls.checks import exit_evidence
+from handrail.runtime.calls.evidence import exit_evidence
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.faults import task_frames
+from handrail.runtime.calls.retries import back_off, begin_attempt
+from handrail.runtime.failures import task_frames
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.records.calls import CallKind

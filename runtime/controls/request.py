@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
-from handrail.runtime.telling import tell
+from handrail.runtime.state.notices import tell
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.tables import actions, requests, runs

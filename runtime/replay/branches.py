@@ -8,7 +8,7 @@ from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any, NamedTuple
 
-from handrail.runtime.loop_hooks import CallbackWatch, task_owner
+from handrail.runtime.base.loop_hooks import CallbackWatch, task_owner
 from handrail.runtime.replay.references import reachable_from
 from handrail.runtime.replay.stacks import (
     Frame,
@@ -19,7 +19,7 @@ from handrail.runtime.replay.stacks import (
     outside_wait,
     running_frames,
 )
-from handrail.runtime.task_source import Site, source_of
+from handrail.runtime.replay.task_source import Site, source_of
 
 log = logging.getLogger(__name__)
 

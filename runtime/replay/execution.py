@@ -10,12 +10,10 @@ from math import inf
 from types import FrameType
 from typing import Any, NoReturn
 
-from handrail.runtime import inputs, loose_ends, states
-from handrail.runtime.activity import Activity
+from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.loop_hooks import agent_of, task_owner
+from handrail.runtime.base.names import AGAIN
 from handrail.runtime.ids import run_name
-from handrail.runtime.loop_hooks import agent_of, task_owner
-from handrail.runtime.loose_ends import CallKey
-from handrail.runtime.names import AGAIN
 from handrail.runtime.replay.branches import Branches, current_branch, site_of
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
@@ -23,8 +21,12 @@ from handrail.runtime.replay.outcomes import outcome_of
 from handrail.runtime.replay.repeats import JOINED, CallSite, Repeats, SharedCall
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.replay.unawaited import Unawaited
-from handrail.runtime.states import Ending
-from handrail.runtime.telling import tell
+from handrail.runtime.state import cleanup
+from handrail.runtime.state import inputs as input_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.cleanup import CallKey
+from handrail.runtime.state.notices import tell
+from handrail.runtime.state.runs import Ending
 from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.errors import StopAsked
@@ -52,7 +54,7 @@ class Sealed(asyncio.CancelledError):
 
 
 def halting(state: State, reason: Reason) -> Ending:
-    return partial(states.halt, state=state, reason=reason)
+    return partial(run_state.halt, state=state, reason=reason)
 
 
 class Execution:
@@ -107,10 +109,10 @@ class Execution:
         now, claimed = self.journal.clock.now(), self.journal.run
 
         def end(tx: Tx) -> bool:
-            run = states.still_claimed(tx, claimed)
+            run = run_state.still_claimed(tx, claimed)
             if self._position_is_known:
                 runs.update(tx, run.id, position=position)
-            (loose_ends.release_attempts if run.stop else ending)(tx, run, now)
+            (cleanup.release_attempts if run.stop else ending)(tx, run, now)
             return run.stop is not None
 
         position = self.journal.tracker.position_json()
@@ -174,11 +176,11 @@ class Execution:
         if self._cancelled_by_stop is None:
             at_work = [call for call in self._live.values() if call.worker and not call.suspended]
             self._cancelled_by_stop = [call.record.name for call in at_work if call.record.state is CallState.RUNNING]
-            self.seal(states.requeue_after_shutdown)  # never applied: the stop has its own ending
+            self.seal(run_state.requeue_after_shutdown)  # never applied: the stop has its own ending
         return self._cancelled_by_stop
 
     def shut_down(self) -> None:
-        self.seal(states.requeue_after_shutdown)
+        self.seal(run_state.requeue_after_shutdown)
         if not self._shutting_down.done():
             self._shutting_down.set_result(None)
 
@@ -306,7 +308,7 @@ class Execution:
             repeats = self.repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
             record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
             if is_another_matter and is_new:
-                self.write_behind(partial(inputs.drop_answers, run_id=self.journal.run.id))
+                self.write_behind(partial(input_state.drop_answers, run_id=self.journal.run.id))
             self.repeats.add(name, shared := SharedCall(record, repeats=repeats))
         record, is_joined = shared.record, bool(shared.sites)
         if is_joined and kind is CallKind.ACT and shared.worker:
@@ -317,7 +319,7 @@ class Execution:
                     await asyncio.wait([shared.worker])
                 await self._obtain_result(record, is_new, work, on_record, shared)
         if is_joined and self._is_off_course:
-            self.conclude(states.replay_again)
+            self.conclude(run_state.replay_again)
         return record
 
     async def replay_if_one_has_landed(self, name: str = "") -> None:
@@ -327,10 +329,10 @@ class Execution:
                 if call.worker:
                     await asyncio.wait([call.worker])
             if call.record.sequence is not None:
-                self.conclude(states.replay_again)
+                self.conclude(run_state.replay_again)
             await self.require_open()
         if any(record.sequence for record in self._joined_live):
-            self.conclude(states.replay_again)
+            self.conclude(run_state.replay_again)
             await self.require_open()
 
     async def _obtain_result(
@@ -447,7 +449,7 @@ class Execution:
 
         def withdraw(tx: Tx) -> None:
             if (stored := calls.find(tx, run.id, *call.key)) and stored.sequence is None:
-                loose_ends.withdraw(tx, run, stored, now)
+                cleanup.withdraw(tx, run, stored, now)
 
         self.write_behind(withdraw)
 
@@ -489,10 +491,12 @@ class Execution:
             return
         given_up = [call.record for call in self.repeats.cancelled_in_flight("")]
         if any(record.sequence for record in self._joined_live + given_up):  # or its next waking would take a new path
-            return self.conclude(states.replay_again)
+            return self.conclude(run_state.replay_again)
         self._is_parking = True
         queueing = {key for key, call in self._live.items() if call.is_queueing}
-        self.conclude(partial(states.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed))
+        self.conclude(
+            partial(run_state.park, waiting_on=set(self._live), queueing=queueing, claimed=self.journal.claimed)
+        )
 
     async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
         detail |= {"recorded": record.kind, "new_code": self.journal.run.code_changed}

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any
 
-from handrail.runtime.activity import Activity
-from handrail.runtime.clock import Clock
-from handrail.runtime.loose_ends import CallKey
-from handrail.runtime.replay.ledger import Ledger
-from handrail.runtime.replay.tracker import Tracker
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.replay.action_index import Ledger
+from handrail.runtime.replay.position import Tracker
 from handrail.runtime.roles import Roles
+from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Late, Store

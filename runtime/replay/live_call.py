@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
 
-from handrail.runtime.clock import Alarm
+from handrail.runtime.base.clock import Alarm
 from handrail.runtime.replay.journal import Journal
-from handrail.runtime.task_source import Site
-from handrail.runtime.telling import tell
+from handrail.runtime.replay.task_source import Site
+from handrail.runtime.state.notices import tell
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from handrail.runtime.task_source import FUNCTIONS, Site, name_of, source_of, spans
+from handrail.runtime.replay.task_source import FUNCTIONS, Site, name_of, source_of, spans
 
 _STATEMENT_LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _LOOPS = (*_STATEMENT_LOOPS, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from handrail.runtime.base.loop_hooks import agent_of
+from handrail.runtime.base.names import may_concern_the_same
 from handrail.runtime.errors import Expired, Rejected
-from handrail.runtime.loop_hooks import agent_of
-from handrail.runtime.names import may_concern_the_same
 from handrail.runtime.replay.branches import Branch, Branches, Failure, current_branch, site_of
 from handrail.runtime.replay.loops import expects_a_decision_at, goes_through_items_at, retries_at
 from handrail.runtime.replay.stacks import Stack
-from handrail.runtime.task_source import source_of
+from handrail.runtime.replay.task_source import source_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 
 JOINED = (CallKind.ACT, CallKind.WAIT_FOR, CallKind.ASK)

@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Generator, Iterator
 from types import AsyncGeneratorType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
-from handrail.runtime.task_source import Site
+from handrail.runtime.replay.task_source import Site
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _HAVE_FRAMES = (CoroutineType, AsyncGeneratorType)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from handrail.runtime.replay.references import RUN_MODULE, reachable_from
 from handrail.runtime.replay.stacks import origin_of
-from handrail.runtime.task_source import Use, source_of
+from handrail.runtime.replay.task_source import Use, source_of
 from handrail.storage.records.runs import Cause, Reason
 
 Unstarted: TypeAlias = "CoroutineType[Any, Any, Any]"

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
-from handrail.runtime.threads import in_thread
+from handrail.runtime.base.threads import in_thread
 from handrail.storage.blobs import Shelf
 
 MAX_FILE_BYTES = 50_000_000

@@ -8,7 +8,7 @@ import uvicorn
 from pydantic_ai import Agent, ModelResponse, RequestUsage, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 from pydantic_ai.models.function import FunctionModel
 
-from handrail.runtime.calls import attempts
+from handrail.runtime.calls import retries
 from tests.fakes import mcp_server
 from tests.fakes.models import Call, FakeProvider
 from tests.gate import Gate
@@ -105,7 +105,7 @@ async def provider():
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(attempts, "FIRST_BACKOFF", 0)
+    monkeypatch.setattr(retries, "FIRST_BACKOFF", 0)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from handrail import Evidence
-from handrail.runtime.dispatch import Dispatcher
+from handrail.runtime.worker.dispatcher import Dispatcher
 from handrail.storage.records.chats import Conversation, Topic
 from handrail.storage.records.runs import Origin
 from handrail.storage.tables import conversations

@@ -9,12 +9,12 @@ import time
 import pydantic_ai.models.openai  # noqa: F401
 
 import handrail.bot.service.process
-import handrail.runtime.agents.conversing  # noqa: F401
+import handrail.runtime.agents.loop  # noqa: F401
 from handrail.adapters.slack import SlackAdapter
 from handrail.adapters.telegram import TelegramAdapter
 from handrail.bot.cli import main
 from handrail.bot.conversation.inbox import Inbox
-from handrail.runtime.effects.acting import Acting
+from handrail.runtime.calls.actions.execute import Acting
 
 SPEED_UP = 50
 """Of the platforms' rates. The fakes throttle at random instead."""

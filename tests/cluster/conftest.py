@@ -8,7 +8,7 @@ import pytest
 from handrail import Runtime
 from handrail.bot.service.settings_file import load_settings
 from handrail.bot.service.task_files import load_tasks
-from handrail.runtime.clock import SharedClock
+from handrail.runtime.base.clock import SharedClock
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store
 from tests.cluster.servers import Temporal

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 from pydantic import SecretStr
 
 from handrail import StepFailed, checks
-from handrail.runtime.effects.processes import KEPT_BYTES
+from handrail.runtime.calls.processes import KEPT_BYTES
 
 
 def sh(script, *arguments):

@@ -7,10 +7,10 @@ from functools import partial
 import pytest
 
 from handrail import RequestRefused
+from handrail.runtime.calls.stop_inspection import TIME_LIMIT
 from handrail.runtime.roles import Unrestricted
 from handrail.runtime.runtime import Runtime
-from handrail.runtime.stopping.chain import GRACE
-from handrail.runtime.stopping.survey import TIME_LIMIT
+from handrail.runtime.state.runs import STOP_GRACE
 from handrail.storage.store import Store
 from tests.gate import Gate
 from tests.oversight.conftest import kinds, texts
@@ -82,7 +82,7 @@ async def test_it_is_not_stopped_while_a_thread_lives_and_then_says_so(app, runt
     await runtime.stop("R1")
     while not (await runtime.status("R1")).stopping.awaiting:
         await asyncio.sleep(0)
-    clock.advance(GRACE)
+    clock.advance(STOP_GRACE)
     status = await until(runtime, "blocked")
     assert (status.reason.cause, status.reason.detail["going"]) == (
         "still_running",
@@ -115,7 +115,7 @@ async def test_code_that_swallows_the_cancellation_is_named(app, chat):
     await gate.reached.wait()
     await chat.say("stop", wait=False)
     await second.reached.wait()
-    chat.clock.advance(GRACE)
+    chat.clock.advance(STOP_GRACE)
     await until(chat.runtime, "blocked")
     told = texts(await chat.say("status"))
     assert "Not stopped yet" in told and "think (cancelled, not yet returned)" in told and "restart the service" in told

@@ -7,8 +7,8 @@ and needs the same steps to take the same path, or it cannot shrink a failure.
 import asyncio
 import selectors
 
-from handrail.runtime.dispatch import Dispatcher
 from handrail.runtime.runtime import Runtime
+from handrail.runtime.worker.dispatcher import Dispatcher
 from handrail.storage.database import Connections
 from handrail.storage.sqlite import connection
 from handrail.storage.sqlite.database import SqliteFile

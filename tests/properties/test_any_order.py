@@ -33,8 +33,8 @@ from handrail.bot.wording.status import answer
 from handrail.runtime.app import tasks_of
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_number
+from handrail.runtime.state.takeovers import Policy
 from handrail.runtime.status import find_run, status_of
-from handrail.runtime.stopping.takeovers import Policy
 from handrail.storage.tables import reviews
 from tests.properties.model import OPERATORS, QUORUM, REQUESTER, REVIEWERS, STRANGER, TOKEN, Model, Version
 from tests.properties.process import Clock, Died, Process

@@ -68,7 +68,7 @@ async def test_it_fails_when_the_dispatcher_has_died_and_runs_go_on(app, api, mo
         raise ValueError("a fault")
 
     assert await health(api) == (200, "")
-    monkeypatch.setattr("handrail.runtime.dispatch.Dispatcher._claim_due", fail_once)
+    monkeypatch.setattr("handrail.runtime.worker.dispatcher.Dispatcher._claim_due", fail_once)
     assert (await api.chat.settle((await api.post("/runs", {"task": "add"}, token="admin"))["id"])).result == 3
     status, problems = await health(api)
     assert (status, "The dispatcher died" in problems, "ValueError: a fault" in caplog.text) == (503, True, True)

@@ -10,8 +10,8 @@ from pydantic import Field
 from handrail.bot.demo.inputs import Folder
 from handrail.bot.demo.publishing.host import Host
 from handrail.runtime.app import App
-from handrail.runtime.calls.checks import Evidence
-from handrail.runtime.effects.writes import Action
+from handrail.runtime.calls.actions.spec import Action
+from handrail.runtime.calls.evidence import Evidence
 from handrail.runtime.run import Run
 from handrail.runtime.values.files import File
 

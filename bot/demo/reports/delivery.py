@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from handrail.runtime.calls.checks import Evidence
-from handrail.runtime.effects import probes
-from handrail.runtime.effects.writes import Action
+from handrail.runtime.calls import builtin_checks
+from handrail.runtime.calls.actions.spec import Action
+from handrail.runtime.calls.evidence import Evidence
 from handrail.runtime.errors import NotApplied
 from handrail.runtime.values.files import File
 
@@ -33,5 +33,5 @@ class Deliveries:
 
     def match(self, label: str, *files: File) -> Evidence:
         for file in files:
-            probes.file(self.folder / label / file.name, sha256=file.sha256)
+            builtin_checks.file(self.folder / label / file.name, sha256=file.sha256)
         return Evidence(f"the {len(files)} copies have the SHA-256 of the approved files")

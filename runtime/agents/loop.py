@@ -1,0 +1,284 @@
+"""One run of an agent, from its prompt to its output, as calls in the replay log."""
+
+import json
+import sys
+from collections.abc import Awaitable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter
+from pydantic_ai import (
+    ApprovalRequired,
+    ToolCallPart,
+    ToolDefinition,
+    ToolFailed,
+    UnexpectedModelBehavior,
+    UsageLimits,
+    UserContent,
+)
+from pydantic_ai import durable_exec as units
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import ModelFallback
+from pydantic_ai.models import Model
+
+from handrail.runtime.agents import turns
+from handrail.runtime.agents.engine import Body, Engine
+from handrail.runtime.agents.servers import Server
+from handrail.runtime.agents.tool_policy import Treat, Treatment
+from handrail.runtime.agents.tools import ATTEMPTS, ToolCall
+from handrail.runtime.agents.toolsets import StandIns, is_recorded
+from handrail.runtime.base.names import turn_name
+from handrail.runtime.base.threads import NotingExecutor
+from handrail.runtime.calls import steps
+from handrail.runtime.calls.arguments import check_signature
+from handrail.runtime.calls.caller import Caller
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.errors import ChangesRequested, Overtaken, Rejected, StepFailed
+from handrail.runtime.failures import blame
+from handrail.runtime.replay.live_call import LiveCall, inside_call
+from handrail.runtime.values.codec import codec_for, secrets_in
+from handrail.runtime.values.digests import digest_of
+from handrail.runtime.values.files import files_in
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.runs import Thinking
+
+T = TypeVar("T")
+
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_OVERTAKEN = "Not run: the user has written since you chose this call. Read that, then decide again."
+
+
+async def converse(
+    calls: Caller,
+    prefix: str,
+    agent: AbstractAgent[Any, T],
+    prompt: str | Sequence[UserContent],
+    treat: Treat,
+    deps: Any,
+    timeout: float | None,
+) -> T:
+    if not isinstance(agent, AbstractAgent):
+        raise TypeError(f"run.agent takes a name, a pydantic-ai Agent and a prompt, not a {type(agent).__name__}.")
+    execution = calls.execution
+    await execution.require_open()
+    execution.require_task_code("agent")
+    conversation = Conversation(calls.within(prefix), agent, digest_of(prompt), treat, timeout)
+    conversation.stand_ins.secrets += _secrets_of(deps)
+    # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
+    threads = NotingExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
+    with execution.running_agent(calls.scope.prefix + prefix), agent.using_thread_executor(threads):
+        try:
+            limits = UsageLimits(request_limit=None)  # the run's budget takes its place, and survives a restart
+            result = await agent.run(prompt, deps=deps, usage_limits=limits, capabilities=[Engine(conversation)])
+        except BaseException as error:
+            await execution.require_open()  # whatever pydantic-ai has made of being cancelled
+            if conversation.unanswered:  # so that a resume tries that call again
+                raise conversation.unanswered from None
+            if isinstance(error, UnexpectedModelBehavior):
+                blame(error, conversation.last_turn)
+            raise
+        finally:
+            threads.shutdown(wait=False)
+            for server in conversation.stand_ins.servers.values():
+                await server.disconnect()
+    conversation.end()
+    return result.output
+
+
+class _Chosen(NamedTuple):
+    call: ToolCallPart
+    name: str
+    treatment: Treatment
+    asks: bool
+    """The agent's own code wants an approval, whatever the task says."""
+
+
+class Conversation:
+    def __init__(
+        self, calls: Caller, agent: AbstractAgent[Any, Any], digest: str, treat: Treat, timeout: float | None
+    ) -> None:
+        self.stand_ins = StandIns(agent)
+        self.unanswered: StepFailed | None = None
+        """The latest turn, if it was left to a fallback."""
+        self.last_turn = ("", 0)
+        capabilities: list[object] = []
+        agent.root_capability.apply(capabilities.append)
+        self._falls_back = any(isinstance(each, ModelFallback) for each in capabilities)
+        self._calls = calls
+        self._tracker = calls.journal.tracker
+        self._digest = digest
+        """Of all that has been said, so that a recorded turn never answers another conversation."""
+        self._treat = treat
+        self._timeout = timeout
+        self._secrets = self.stand_ins.secrets
+        self._turn = 0
+        self._said = ""
+        self._heard = calls.scope.heard_before()
+        self._chosen: _Chosen | None = None
+        self._approved: dict[str, Caller] = {}
+        """This turn's calls. A tool may come back to ask for an approval that it has had."""
+
+    async def news(self) -> list[str]:
+        """The run may have stood between looking and the turn, as at a spent budget, and then it looks again."""
+        name, journal, prefix = f"(messages for {self._turn + 1})", self._calls.journal, self._calls.scope.prefix
+        texts: list[str] = []
+        while (recorded := journal.upcoming(prefix + name)) and recorded.sequence and not recorded.provisional:
+            texts += await self._listen(name)
+        turn = journal.upcoming(prefix + turn_name(self._turn + 1))
+        return texts if turn and turn.sequence and not turn.provisional else texts + await self._listen(name)
+
+    async def last_news(self) -> list[str]:
+        return await self._listen("(messages)")
+
+    async def record(self, operation: units.DurableOperationId, body: Body, cache_key: tuple[Any, ...]) -> Any:
+        if (outer := inside_call.get()) and outer.journal is self._calls.journal:
+            return await body()  # such as an agent that a tool runs: it is part of that call
+        server = self.stand_ins.servers.get(getattr(operation, "toolset_id", ""))
+        if isinstance(operation, units.ModelRequestId):
+            return await self._take_turn(body, cache_key[-1].model)
+        if isinstance(operation, units.ToolsetCallToolId):
+            assert self._chosen, "every call of a tool comes through use_tool"
+            return await self._call_tool(self._chosen, cache_key[1], body, server)
+        return await self._set_up(_name_of(operation), partial(server.ask, body) if server else body)
+
+    async def use_tool(self, call: ToolCallPart, tool: ToolDefinition, *, asks: bool, use: Body) -> Any:
+        if not is_recorded(tool) and tool.tool_kind:  # pydantic-ai's own, such as its search for tools
+            return await use()
+        chosen = _Chosen(call, tool.name, self._treat(tool), asks)
+        if not (is_recorded(tool) or chosen.treatment.reads):
+            raise TypeError(
+                f"The tool {tool.name} cannot be recorded, so every replay would call it again. Give it to the Agent "
+                "in tools= or toolsets=, without durable=False. If it only reads, name it in reads=."
+            )
+        outer, self._chosen = self._chosen, chosen
+        try:
+            return await use()
+        finally:
+            self._chosen = outer
+
+    def end(self) -> None:
+        self._tracker.agent = Thinking(turn=self._turn, said=self._said, ended=True)
+
+    async def _call_tool(self, chosen: _Chosen, given: dict[str, Any], body: Body, server: Server | None) -> Any:
+        """`given` is what the tool will get, after the agent's hooks, so that is what a person reviews."""
+        name, treatment = chosen.name, chosen.treatment
+        arguments, check = _as_json(chosen.call.args_as_dict() if treatment.reads else given), None
+        if treatment.check:
+            check = partial(treatment.check, **given)
+            check_signature(name, "check", check, ["action"], 0)
+        identity = digest_of([chosen.call.tool_call_id, name, arguments])
+        calls = self._approved.pop(identity, None)
+        try:
+            if calls is None and (treatment.reviewed or chosen.asks):
+                calls = await self._reviewed(name, arguments, treatment)
+            tool = ToolCall(
+                calls or self._calls, name, arguments, check, treatment, self._timeout, self._secrets, self._heard
+            )
+            return await self._calling(tool.make(body, server))
+        except ApprovalRequired:
+            if calls:
+                self._approved[identity] = calls
+            raise
+        except Overtaken:
+            raise ToolFailed(_OVERTAKEN) from None
+        except Rejected as refusal:
+            self._digest = digest_of([self._digest, refusal.comment])
+            raise ToolFailed(_refused(refusal)) from None
+
+    async def _listen(self, name: str) -> list[str]:
+        found = await self._calling(self._calls.messages(self._heard, name))
+        self._heard = found.count
+        if found.texts:
+            self._digest = digest_of([self._digest, found.texts])
+        return found.texts
+
+    async def _reviewed(self, tool: str, arguments: dict[str, Any], treatment: Treatment) -> Caller:
+        """Returns the scope that holds the approval. After a rewind or a fork, nobody is asked about what is done."""
+        calls, digest = self._calls.within(""), digest_of(arguments)
+        journal, name = calls.journal, calls.scope.prefix + tool
+        first, second = journal.upcoming(name), journal.upcoming(name, 1)
+        if _is_made(first, digest) or (first is None and journal.ledger.has_kept(name, digest)):
+            return calls
+        if first and first.kind is CallKind.REVIEW and first.state is CallState.DONE and _is_made(second, digest):
+            await self._calling(calls.call(CallKind.REVIEW, tool, first.digest, json.loads, _never))
+        else:
+            by, allow_self = treatment.by, treatment.allow_self
+            await self._calling(calls.review(tool, arguments, by, allow_self=allow_self, heard=self._heard))
+        return calls
+
+    async def _take_turn(self, request: Body, model: Model) -> Any:
+        number, secrets = self._turn + 1, [*turns.secrets_of(model), *self._secrets]
+        self._approved.clear()
+        self._tracker.agent = Thinking(turn=number, said=self._said)
+        turn = turns.Turn(
+            number=number, said=self._said, request=request, secrets=secrets, has_fallback=self._falls_back
+        )
+        name = self._calls.scope.prefix + turn_name(number)
+        self.last_turn = (name, self._calls.journal.next_occurrence(name))
+        try:
+            text = await self._calling(
+                self._calls.call(CallKind.TURN, turn_name(number), self._digest, json.loads, turn)
+            )
+        except StepFailed as failure:
+            self.unanswered = failure
+            raise turns.as_providers_error(failure, model.model_name) from None
+        payload, self._turn, self.unanswered = json.loads(text), number, None
+        self._digest, self._said = digest_of([self._digest, text]), turns.said_in(payload) or self._said
+        return payload
+
+    async def _set_up(self, name: str, body: Body) -> Any:
+        async def as_text() -> str:
+            return json.dumps(await body())
+
+        invocation = Invocation(as_text, (), self._timeout, also_secret=self._secrets)
+        work = partial(steps.step, invocation, codec_for(str), ATTEMPTS)
+        return json.loads(await self._calling(self._calls.call(CallKind.SETUP, name, "", json.loads, work)))
+
+    async def _calling(self, call: Awaitable[T]) -> T:
+        with self._calls.execution.counting_busy(-1):
+            return await call
+
+
+def _as_json(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Without the defaults inside a model, which may be a new id or time on every replay."""
+    try:
+        plain: dict[str, Any] = _ANY.dump_python(arguments, mode="json", exclude_unset=True, fallback=str)
+        codec_for(Any).encode(plain)
+    except ValueError as error:
+        raise ToolFailed(f"Not run: its arguments cannot be recorded: {ascii(str(error))}") from None
+    if files_in(plain):
+        raise ToolFailed("Not run: its arguments name one of Handrail's stored files.")
+    return plain
+
+
+def _secrets_of(deps: Any) -> list[str]:
+    fields = deps if isinstance(deps, Mapping) else getattr(deps, "__dict__", {})
+    return [str(secret.get_secret_value()) for secret in secrets_in([deps, fields])]
+
+
+def _is_made(call: CallRecord | None, digest: str) -> bool:
+    return bool(call and call.sequence and call.kind is not CallKind.REVIEW and call.digest == digest)
+
+
+async def _never(call: LiveCall) -> None:
+    raise AssertionError("a finished call is only replayed")
+
+
+def _name_of(operation: units.DurableOperationId) -> str:
+    match operation:
+        case units.ToolsetGetToolsId(toolset_id=toolset):
+            return f"{toolset}: list tools"
+        case units.ToolsetGetInstructionsId(toolset_id=toolset):
+            return f"{toolset}: instructions"
+        case units.ToolsetValidateToolArgumentsId():
+            return "(check arguments)"
+        case units.CapabilityOperationId(capability_id=capability, operation=name):
+            return f"{capability}: {name}"
+    return f"({type(operation).__name__.removesuffix('Id')})"
+
+
+def _refused(refusal: Rejected) -> str:
+    comment = f" Their comment: {refusal.comment}" if refusal.comment else ""
+    if isinstance(refusal, ChangesRequested):
+        return f"Not run: the person who reviews this call asked for changes.{comment}"
+    return f"Not run: the person who reviews this call rejected it. Do not look for another way to do it.{comment}"

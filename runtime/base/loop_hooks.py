@@ -1,0 +1,105 @@
+"""What the runtime must hear of from the event loop. The loop may be a host program's, and is left as it was found."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from contextvars import Context, ContextVar
+from typing import Any, Protocol
+
+from handrail.runtime.base.threads import NotingExecutor, on_thread
+
+
+class TaskOwner(Protocol):
+    has_scheduled: bool
+
+    def create_task(self, coroutine: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]: ...
+
+
+task_owner: ContextVar[TaskOwner | None] = ContextVar("task_owner", default=None)
+"""Set in a task's own code, and not in the functions that it gives to calls."""
+agent_of: ContextVar[asyncio.Task[Any] | None] = ContextVar("agent_of", default=None)
+"""The branch that awaits the agent which this code is part of."""
+
+
+class _SharedHook:
+    """It is on a loop for as long as anything there needs it, whatever the order in which they leave."""
+
+    def __init__(self, install: Callable[[Any], Callable[[], object]]) -> None:
+        """`install` returns what undoes it."""
+        self._install = install
+        self._users: Counter[asyncio.AbstractEventLoop] = Counter()
+        self._undo: dict[asyncio.AbstractEventLoop, Callable[[], object]] = {}
+
+    def acquire(self, loop: asyncio.AbstractEventLoop) -> None:
+        if loop not in self._users:
+            self._undo[loop] = self._install(loop)
+        self._users[loop] += 1
+
+    def release(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._users[loop] -= 1
+        if not self._users[loop]:
+            del self._users[loop]
+            self._undo.pop(loop)()
+
+
+def _override(loop: Any, name: str, method: Callable[..., Any]) -> Callable[[], object]:
+    earlier = vars(loop).get(name)
+    setattr(loop, name, method)
+    return lambda: setattr(loop, name, earlier) if earlier else delattr(loop, name)
+
+
+def _watch_callbacks(loop: Any) -> Callable[[], object]:
+    schedule = loop.call_soon
+
+    def call_soon(callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:
+        if owner := task_owner.get() if context is None else context.get(task_owner):
+            owner.has_scheduled = True
+        return schedule(callback, *args, context=context)
+
+    return _override(loop, "call_soon", call_soon)
+
+
+def _follow_task_code(loop: Any) -> Callable[[], object]:
+    theirs, in_executor, executor = loop.get_task_factory(), loop.run_in_executor, NotingExecutor(None, "asyncio")
+
+    def create_task(loop: Any, coroutine: Any, **options: Any) -> Any:
+        if (owner := task_owner.get()) and not agent_of.get():
+            return owner.create_task(coroutine, loop=loop, **options)
+        return theirs(loop, coroutine, **options) if theirs else asyncio.Task(coroutine, loop=loop, **options)
+
+    def run_in_executor(chosen: Executor | None, fn: Callable[..., Any], *args: Any) -> Any:
+        """A thread of `asyncio.to_thread` goes on when its caller is cancelled, so its run must know of it."""
+        return in_executor(chosen or (executor if on_thread.get() else None), fn, *args)
+
+    undo = ExitStack()
+    undo.callback(executor.shutdown, wait=False)
+    undo.callback(_override(loop, "run_in_executor", run_in_executor))
+    undo.callback(lambda: loop.get_task_factory() is create_task and loop.set_task_factory(theirs))
+    loop.set_task_factory(create_task)
+    return undo.close
+
+
+_callbacks, _task_code = _SharedHook(_watch_callbacks), _SharedHook(_follow_task_code)
+
+
+class CallbackWatch:
+    """Until it ends, each task owner is told when a callback of its own is scheduled. It lasts a few turns."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        _callbacks.acquire(loop)
+
+    def end(self) -> None:
+        _callbacks.release(self._loop)
+
+
+@contextmanager
+def following_task_code() -> Iterator[None]:
+    """In this block, the tasks and threads that task code starts are known to its run."""
+    _task_code.acquire(loop := asyncio.get_running_loop())
+    try:
+        yield
+    finally:
+        _task_code.release(loop)

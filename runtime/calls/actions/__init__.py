@@ -1,0 +1,1 @@
+"""`run.act`: a write to the outside world, made at most once."""

@@ -1,0 +1,404 @@
+"""Carries out one action: the intent first, then the write, and never a second write while the first is in doubt."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Sized
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from numbers import Number
+from typing import Any
+
+from handrail.runtime.base.clock import jump_since, origin_of
+from handrail.runtime.base.test_hooks import mark
+from handrail.runtime.calls.actions.attempt import Flight, Landing, is_in_the_air
+from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles_in, require_standing
+from handrail.runtime.calls.actions.spec import Action, News, Write
+from handrail.runtime.calls.evidence import exit_evidence
+from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
+from handrail.runtime.calls.observations import TIMEOUT, ask_outside, read_again
+from handrail.runtime.calls.retries import attempt_limit, charge, pause, schedule_pause, schedule_retry
+from handrail.runtime.errors import NotApplied, Overtaken
+from handrail.runtime.failures import task_frames
+from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.runtime.state import actions as action_state
+from handrail.runtime.state import cleanup, receipts
+from handrail.runtime.state import runs as run_state
+from handrail.storage.errors import StorageError
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, State
+from handrail.storage.tables import actions, events, observations, runs
+from handrail.storage.transaction import Operation, Tx
+
+log = logging.getLogger(__name__)
+
+STALE_AFTER = 1.0
+LINGER = 60.0
+"""How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
+
+
+async def act(write: Write, call: LiveCall) -> None:
+    await Acting(write, call).run()
+
+
+async def survey(write: Write, call: LiveCall) -> None:
+    await Acting(write, call).survey()
+
+
+class Acting:
+    def __init__(self, write: Write, call: LiveCall) -> None:
+        self._write = write
+        self._call = call
+        self._clock = call.clock
+        self._ledger = call.journal.ledger
+        self._action = action = self._ledger.action_for(call.record, write.arguments)
+        self._flight: Flight | None = None
+        self._was_unknown = False
+        self._own_attempt = 0
+        action.can_settle = write.idempotent or write.check is not None
+        if action.state is ActionState.FAILED or (
+            action.state is ActionState.NOT_APPLIED and is_in_the_air(action.key)
+        ):
+            action.state = ActionState.UNKNOWN
+        self._publish()
+
+    async def run(self) -> None:
+        call, action = self._call, self._action
+        try:
+            while call.record.sequence is None:
+                if action.state in (ActionState.DONE, ActionState.SKIPPED):
+                    await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+                elif action.state is ActionState.UNKNOWN:
+                    await self._settle()
+                elif not (action.settled_by is SettledBy.PERSON and await self._found_after_all()):
+                    await self._send()
+        finally:
+            if self._flight:
+                self._leave(self._flight)
+
+    async def survey(self) -> None:
+        """For a stop: it is looked up if it is in doubt, and never sent."""
+        action, hold = self._action, self._call.journal.run.hold
+        if action.state in (ActionState.DONE, ActionState.SKIPPED):
+            return await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+        if action.state is ActionState.UNKNOWN:
+            asked_at = self._clock.now()
+            if not await self._look_up() and action.state is ActionState.UNKNOWN and self._is_settled_by(asked_at):
+                await self._note_absent()
+        if action.state is ActionState.NOT_APPLIED and hold and not hold.handed_back:
+            await self._await_a_person()  # so that the package can name it, and the owner resolve it
+
+    async def _send(self) -> None:
+        call, action, record = self._call, self._action, self._call.record
+        self._was_unknown = action.state is ActionState.UNKNOWN
+        if record.attempts >= attempt_limit(call, self._write.attempts):
+            if self._was_unknown:
+                raise await self._unknown("attempts")
+            raise call.blocked(Cause.ATTEMPTS_SPENT, attempts=record.attempts, **(action.error or {}))
+        await pause(call)
+        if (readings := await self._clear_the_way()) is None:
+            return
+        charge(call, is_new=not action.attempts)
+        call.writing, before = True, replace(action)
+        try:
+            if await self._store_intent(readings):
+                await self._attempt()
+        except RoleLost as lost:
+            self._take_back(before)
+            call.journal.steps_used -= not action.attempts
+            raise Blocked(lost.reason) from None
+        except Overtaken:
+            action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
+            action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.MESSAGE, ""
+            await self._finish((EventKind.ACTION_OVERTAKEN, {}))
+        finally:
+            call.writing = False
+
+    async def _clear_the_way(self) -> list[Operation[None]] | None:
+        """The reality check. Returns its readings, or None if the action has turned out not to be needed."""
+        call, action, write = self._call, self._action, self._write
+        if divergence := self._ledger.divergence():
+            raise Blocked(divergence)
+        await self._require_release()
+        await require_intact(call, write.invocation.files)
+        while True:
+            while self._ledger.holds_up(action, call.alarm):
+                await call.suspend(None)
+                call.require_go()
+            try:
+                readings = await read_again(call, write.watches)
+            except Blocked as blocked:
+                # An attempt of its own may be what moved it, and then there is no going back to the observation.
+                if self._was_unknown and blocked.reason.cause is Cause.REALITY_CHANGED:
+                    raise await self._unknown("moved") from None
+                raise
+            require_standing(call, write.approvals)
+            if write.needed and not await ask_outside(call, "needed", self._read_by(write.needed), _yes_or_no):
+                if self._was_unknown:
+                    raise await self._unknown("moved")
+                action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.NEEDED, ""
+                await self._finish((EventKind.ACTION_NOT_NEEDED, {}), *readings)
+                return None
+            await self._require_confirmation()
+            call.require_go()
+            if not self._ledger.holds_up(action, call.alarm):
+                return readings
+
+    async def _require_confirmation(self) -> None:
+        action = self._action
+        is_cleared = self._was_unknown or (action.occurrence is not None and action.state is ActionState.NOT_APPLIED)
+        if is_cleared:
+            return
+        if self._call.repeats:
+            raise await self._await_a_person(**self._call.repeats[1].detail())
+        if not self._ledger.might_repeat(action):
+            return
+        await asyncio.sleep(0)  # other branches claim their own kept actions first
+        if self._ledger.might_repeat(action):
+            raise await self._await_a_person()
+
+    async def _require_release(self) -> None:
+        """An operator who has handed the run back may have done this by hand, where no look-up would find it."""
+        hold = self._call.journal.run.hold
+        if hold and hold.guards and self._action.released != hold.id:
+            raise await (self._unknown("handed_back") if self._was_unknown else self._await_a_person(owner=hold.owner))
+
+    async def _await_a_person(self, **detail: Any) -> Blocked:
+        action, record = self._action, self._call.record
+        action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
+        action.settled_by, record.state, record.wake_at = SettledBy.NOBODY, CallState.PENDING, None
+        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
+        await self._save()
+        detail |= {"attempts": action.attempts} if action.attempts else {}
+        detail |= {"fork": True} if self._call.journal.run.forked_from else {}
+        if kept := self._ledger.might_repeat(action):
+            detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
+        return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
+
+    async def _store_intent(self, readings: list[Operation[None]]) -> bool:
+        """False if the run was sealed meanwhile or its time is up, in which case the intent has been taken back."""
+        call, action, record, timeout = self._call, self._action, self._call.record, self._write.invocation.timeout
+        before = replace(action)
+        record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
+        record.attempts += 1
+        action.state, action.settled_by = ActionState.SENDING, SettledBy.NOBODY
+        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
+        action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
+        action.attempts, action.timed_by = action.attempts + 1, origin_of(self._clock)
+        action.may_linger = self._write.is_command or not is_async(self._write.invocation.fn)
+        action.code_digest, self._own_attempt = call.journal.run.code_digest, action.attempts
+        event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
+        heard = None if self._was_unknown else self._write.heard
+        roles = partial(require_roles_in, call, self._write.approvals)
+        await call.save(roles, partial(action_state.store_intent, self._snapshot(), heard), *readings, event=event)
+        # After a freeze or a slow commit, another worker may have outwaited this attempt already.
+        is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
+        if not (call.abandoned or is_stale):
+            return True
+        self._take_back(before)
+        await self._save((EventKind.ACTION_NOT_APPLIED, {"attempt": before.attempts + 1, "by": "pause"}))
+        return False
+
+    def _take_back(self, before: ActionRecord) -> None:
+        """An intent whose attempt has not been made."""
+        action, record = self._action, self._call.record
+        record.state, record.attempts = CallState.PENDING, record.attempts - 1
+        action.state = ActionState.UNKNOWN if self._was_unknown else ActionState.NOT_APPLIED
+        action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
+        action.settled_by, action.actor = before.settled_by, before.actor
+        self._publish()
+
+    async def _attempt(self) -> None:
+        call, action, invocation = self._call, self._action, self._write.invocation
+        mark("before", action.name)
+        arguments, ended = (self._handle(), *invocation.copies()), call.journal.activity.begin(action.name, "action")
+        flight = self._flight = Flight(action.key, self._clock, invocation.fn, arguments, ended)
+        if not await flight.wait(action.ended_at):
+            timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
+            flight.cancel(timed_out)
+            if flight.in_thread or not await flight.wait(self._clock.now() + LINGER):
+                action.state, action.error = ActionState.UNKNOWN, invocation.describe(timed_out)
+                call.record.state = CallState.PENDING
+                return await self._save((EventKind.ACTION_UNKNOWN, {"attempt": action.attempts, **action.error}))
+        mark("after", action.name)
+        await self._take_landing(flight)
+
+    async def _take_landing(self, flight: Flight) -> None:
+        call, action, write, landing = self._call, self._action, self._write, flight.landing
+        assert landing, "only a flight that has landed has an outcome"
+        self._flight, error = None, landing.error
+        news = write.land(action, landing, self._clock, was_unknown=self._was_unknown)
+        evidence = exit_evidence(call, error or landing.value)
+        call.record.state = CallState.PENDING
+        if action.state is ActionState.DONE and action.error:
+            # Not an error that the task could catch, since it might take that for a write that failed.
+            await self._save(news)
+            raise call.blocked(Cause.RECEIPT_UNSTORABLE, **action.error)
+        if action.state is ActionState.DONE:
+            return await self._finish(news, *evidence)
+        if error and not isinstance(error, NotApplied):
+            log.warning("R%d: %r raised %s\n%s", action.run_id, action.name, type(error).__name__, task_frames(error))
+        is_refused = isinstance(error, NotApplied) and not error.retry and action.state is ActionState.NOT_APPLIED
+        if is_refused or action.state is ActionState.FAILED:
+            return await self._finish(news, *evidence, failed=True)
+        if isinstance(error, NotApplied) or write.idempotent:
+            schedule_retry(call, write.attempts, error)
+        await self._save(news)
+
+    async def _settle(self) -> None:
+        call, action, write = self._call, self._action, self._write
+        call.require_go(even_if_held=True)
+        if action.alive and not self._flight and not is_in_the_air(action.key):  # its end could not be stored
+            self._allow_for_a_jump()
+            action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
+        if action.occurrence is None:
+            await self._save()
+        asked_at, was_in_the_air = self._clock.now(), bool(self._flight) or is_in_the_air(action.key)
+        doubt = await self._look_up()
+        if action.state is ActionState.DONE:
+            return
+        if was_in_the_air:
+            if self._flight and await self._flight.wait(self._clock.now() + LINGER):
+                return await self._take_landing(self._flight)
+            raise await self._unknown("alive")
+        if write.idempotent:
+            return await self._send()
+        if doubt or write.settle is None or action.ended_at is None:
+            raise await self._unknown(**doubt or {"why": "not_believed"})
+        if self._is_settled_by(asked_at):
+            return await self._note_absent()
+        schedule_pause(call, action.ended_at + write.settle)
+        await self._save()
+        await pause(call, even_if_held=True)
+
+    def _is_settled_by(self, moment: float) -> bool:
+        """Whether a look-up made then, and finding nothing, is to be believed."""
+        self._allow_for_a_jump()
+        ended_at, settle = self._action.ended_at, self._write.settle
+        return (
+            not is_in_the_air(self._action.key)
+            and ended_at is not None
+            and settle is not None
+            and min(moment, self._clock.now()) >= ended_at + settle
+        )
+
+    def _allow_for_a_jump(self) -> None:
+        """Setting the clock forward lets no time pass for a write that is on its way."""
+        action, timeout = self._action, self._write.invocation.timeout or 0
+        if action.ended_at is not None and (jump := jump_since(self._clock, action.timed_by)):
+            action.ended_at = min(action.ended_at + max(jump, 0), self._clock.now() + timeout)
+            action.timed_by = origin_of(self._clock)
+
+    async def _note_absent(self) -> None:
+        action, record = self._action, self._call.record
+        action.state, record.state, record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
+        action.actor = ""  # the look-up speaks for every attempt
+        await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
+
+    async def _look_up(self) -> dict[str, str] | None:
+        """Finishes the action if its receipt is found. Returns why it cannot tell, or None if there is no trace."""
+        if self._write.check is None:
+            return {"why": "no_check"}
+        invocation = self._read_by(self._write.check, self._handle())
+        try:
+            found = await invocation.attempt(self._call)
+            if found is None or found is False:
+                return None
+            if isinstance(found, Number | Sized) and not found:
+                raise TypeError(f"it returned {found!r}, which could mean either. Return the receipt, or None")
+        except Exception as error:
+            return {"why": "check_failed", **invocation.describe(error)}
+        await self._finish(self._write.adopt(self._action, found, SettledBy.CHECK))
+        return None
+
+    async def _found_after_all(self) -> bool:
+        """A person has said that it did not land. If the look-up works again and disagrees, it is the safer word."""
+        if self._action.attempts:
+            await self._look_up()
+        return self._action.state is ActionState.DONE
+
+    async def _unknown(self, why: str, **detail: str) -> Blocked:
+        self._call.record.state, self._call.record.wake_at = CallState.PENDING, None
+        await self._save()
+        return Blocked(cleanup.outcome_unknown(self._action, why, **detail))
+
+    async def _save(self, news: News | None = None) -> None:
+        await self._call.save(event=self._event(news), regardless=self._storing())
+
+    async def _finish(self, news: News | None, *alongside: Operation[Any], failed: bool = False) -> None:
+        call, action = self._call, self._action
+        if action.settled_by.is_skip_by_code:
+            call.record.detail = {"skipped": True}
+        elif action.settled_by is SettledBy.PERSON:
+            call.record.detail = {"attested": True}
+        if action.state is ActionState.DONE:
+            changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
+            alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)
+        outcome = json.dumps(action.error) if failed else receipts.outcome_of(action)
+        if call.repeats and action.state is ActionState.SKIPPED:  # the task goes on with the first receipt
+            outcome = call.repeats[0].outcome or outcome
+        stored = self._storing()
+        await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
+
+    def _storing(self) -> Operation[None]:
+        return partial(action_state.store, self._snapshot(), self._call.journal.run.claim, self._own_attempt)
+
+    def _event(self, news: News | None) -> tuple[Any, ...] | None:
+        return self._call.event(news[0], **news[1]) if news else None
+
+    def _snapshot(self) -> ActionRecord:
+        self._action.occurrence, self._action.at = self._call.record.occurrence, self._clock.now()
+        self._publish()
+        return replace(self._action)
+
+    def _publish(self) -> None:
+        """To the run's other branches."""
+        self._ledger.note(self._action)
+        for watch in self._write.changes:
+            is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
+            (watch.changing.add if is_sent else watch.changing.discard)(self._call.key)
+
+    def _handle(self) -> Action:
+        versions = {watch.label: json.loads(watch.version) for watch in self._write.watches}
+        return Action(self._action.key, self._action.attempts, versions)
+
+    def _read_by(self, fn: Any, *first: Any) -> Invocation:
+        invocation = self._write.invocation
+        arguments, timeout = (*first, *invocation.copies()), invocation.timeout or TIMEOUT
+        return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)
+
+    def _leave(self, flight: Flight) -> None:
+        """The run goes on, or pauses, with this attempt's end still unrecorded."""
+
+        def record(landing: Landing) -> None:
+            with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown
+                stored = self._call.journal.store.write(partial(self._store_late, landing, self._clock.now()))
+                stored.add_done_callback(asyncio.Future.exception)
+
+        flight.cancel(RuntimeError("it was cut off by a shutdown"))
+        if flight.landing:
+            record(flight.landing)
+        flight.on_landing = record
+
+    def _store_late(self, landing: Landing, now: float, tx: Tx) -> None:
+        action = actions.get(tx, self._action.run_id, self._action.key)
+        if landing.error and action.attempts > self._own_attempt:  # another worker has made a later one
+            return
+        in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
+        if action.state is ActionState.DONE or (landing.error and not in_doubt):
+            return actions.update(tx, action, alive=0, ended_at=now)
+        kind, detail = self._write.land(action, landing, self._clock, was_unknown=self._was_unknown)
+        actions.save(tx, replace(action, at=now))
+        events.append(tx, action.run_id, kind, now, detail, name=action.name, occurrence=action.occurrence or 0)
+        run = runs.get(tx, action.run_id)
+        if run.state is State.BLOCKED and run.reason and run.reason.detail.get("key") == action.key:
+            run_state.carry_on(tx, run, now)
+
+
+def _yes_or_no(answer: Any) -> bool:
+    if not isinstance(answer, bool):
+        raise TypeError(f"it must return True or False, not {type(answer).__name__}")
+    return answer

@@ -1,0 +1,77 @@
+"""An action as its author declared it, and what an attempt's end makes of its record."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.runtime.base.clock import Clock, origin_of
+from handrail.runtime.calls.actions.attempt import Landing
+from handrail.runtime.calls.actions.preconditions import Granted
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.observations import Watch
+from handrail.runtime.calls.processes import ShellResult
+from handrail.runtime.errors import NotApplied, ReportedFailure
+from handrail.runtime.state import receipts
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.payloads import ToolOutput
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.events import EventKind
+from handrail.storage.secrets import blank_json
+
+News = tuple[EventKind, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Action:
+    """What a write and its look-up are given first."""
+
+    key: str
+    """The same on every attempt. Send it with the write, as an idempotency key or a reference, and look it up by."""
+    attempt: int
+    versions: Mapping[str, Any]
+    """Of the watched objects, by name, for a conditional write."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Write:
+    invocation: Invocation
+    codec: Codec
+    arguments: str
+    check: Callable[..., Any] | None
+    needed: Callable[..., Any] | None
+    idempotent: bool
+    attempts: int
+    settle: float | None
+    watches: list[Watch]
+    changes: list[Watch]
+    approvals: list[Granted]
+    is_command: bool = False
+    heard: int | None = None
+    """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
+
+    def land(self, action: ActionRecord, landing: Landing, clock: Clock, *, was_unknown: bool) -> News:
+        """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
+        action.alive, action.ended_at, action.timed_by = False, clock.now(), origin_of(clock)
+        if landing.error is None:
+            return self.adopt(action, landing.value, SettledBy.RECEIPT)
+        action.error = self.invocation.describe(landing.error)
+        if isinstance(landing.error, NotApplied) and not was_unknown:
+            action.state, kind = ActionState.NOT_APPLIED, EventKind.ACTION_NOT_APPLIED
+        elif isinstance(landing.error, ReportedFailure):
+            action.state, kind = ActionState.FAILED, EventKind.STEP_FAILED
+        else:
+            action.state, kind = ActionState.UNKNOWN, EventKind.ACTION_UNKNOWN
+        return kind, {"attempt": action.attempts, **action.error}
+
+    def adopt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
+        try:
+            brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
+            stored = blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
+            receipts.mark_done(action, stored, by, brief=brief)
+        except Unstorable as error:
+            receipts.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)
+            if by is SettledBy.RECEIPT:
+                action.error = self.invocation.describe(error)
+        kind = EventKind.ACTION_DONE if by is SettledBy.RECEIPT else EventKind.ACTION_FOUND
+        return kind, {"key": action.key, "receipt": json.loads(action.brief or "null")}

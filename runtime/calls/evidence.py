@@ -1,0 +1,73 @@
+"""Evidence: a check made by code."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.processes import CommandFailed, ShellResult
+from handrail.runtime.calls.retries import back_off, begin_attempt
+from handrail.runtime.failures import short_repr
+from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause
+from handrail.storage.secrets import for_people
+from handrail.storage.tables import evidence
+from handrail.storage.transaction import Operation
+
+ATTEMPTS = 3
+SHORTEST_POLL, LONGEST_POLL = 0.25, 60.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Return it from a check to say that the check holds, and what was found."""
+
+    value: Any
+
+
+async def verify(invocation: Invocation, codec: Codec, within: float, call: LiveCall) -> None:
+    record = call.record
+    while True:
+        await begin_attempt(call, ATTEMPTS)
+        try:
+            verdict = await invocation.rehearsed(call)
+        except Exception as error:
+            finding = invocation.describe(error)
+            if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:
+                await back_off(call, ATTEMPTS, error, finding)
+                continue
+        else:
+            try:
+                if verdict is True or isinstance(verdict, Evidence):
+                    outcome, _ = codec.round_trip(True if verdict is True else verdict.value)
+                    return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
+                finding = {"returned": short_repr(verdict)}
+            except Unstorable as error:
+                finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
+        record.attempts -= 1  # a look that finds nothing is no failed attempt
+        now, deadline = call.clock.now(), record.started_at + within
+        if now >= deadline:
+            record.state = CallState.PENDING
+            await call.save(_verdict(call, None, holds=False), event=call.event(EventKind.NOT_VERIFIED, **finding))
+            raise call.blocked(Cause.EVIDENCE_MISSING, **finding)
+        interval = min(max((now - record.started_at) / 4, SHORTEST_POLL), LONGEST_POLL)
+        record.state, record.wake_at = CallState.WAITING, min(now + interval, deadline)
+        await call.save()
+
+
+def exit_evidence(call: LiveCall, outcome: Any) -> list[Operation[None]]:
+    """If that is what a command returned or raised, its exit code and the end of its output."""
+    result = outcome.result if isinstance(outcome, CommandFailed) else outcome
+    if not isinstance(result, ShellResult) or result.exit_code is None:
+        return []
+    if holds := result.exit_code == 0:
+        call.record.detail = {"evidence": True}
+    return [_verdict(call, json.dumps({"exit_code": result.exit_code, "output": result.last_words}), holds=holds)]
+
+
+def _verdict(call: LiveCall, found: str | None, *, holds: bool = True) -> Operation[None]:
+    run_id, now = call.record.run_id, call.clock.now()
+    return lambda tx: evidence.add(tx, run_id, *call.key, holds=holds, value_json=found and for_people(found), at=now)

@@ -1,0 +1,160 @@
+"""Watching outside objects, and checking that the world is still as the run saw it."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.retries import pause_for
+from handrail.runtime.calls.steps import attempt_until_answered, fail
+from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.runtime.state.cleanup import CallKey
+from handrail.runtime.values.codec import Codec, Unstorable, codec_for
+from handrail.runtime.values.digests import digest_of
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Reason
+from handrail.storage.tables import observations
+from handrail.storage.transaction import Operation
+
+ATTEMPTS = 3
+TIMEOUT = 60.0
+MAX_VERSION_CHARACTERS = 200
+SHOWN_DIFFERENCES = 3
+READ_FOR_THE_RECORD = 50
+FOR_THE_RECORD_TIMEOUT = 5.0
+
+
+@dataclass(eq=False)
+class Watch:
+    name: str
+    """With the batch item that it belongs to, if any."""
+    label: str
+    """As the task wrote it."""
+    occurrence: int
+    invocation: Invocation
+    codec: Codec
+    version_of: Callable[[Any], Any] | None
+    seen: str = ""
+    """JSON, as is `version`."""
+    version: str = ""
+    fresh: bool = False
+    """Read in this execution, and not only replayed."""
+    ended: bool = False
+    successor: "Watch | None" = None
+    """A later observation under the same name, which took its place."""
+    changing: set[CallKey] = field(default_factory=set)
+    """The run's own actions that have been sent to change it."""
+
+    def take(self, outcome: str) -> Any:
+        """The task has been given this reading."""
+        value = self.codec.decode(outcome)
+        self.seen, self.version = outcome, self._version(value)
+        return value
+
+    def reading_of(self, value: Any) -> tuple[str, str]:
+        """Its JSON and its version."""
+        outcome, stored = self.codec.round_trip(value)
+        return outcome, self._version(stored)
+
+    def noted(self, call: LiveCall, outcome: str, version: str) -> Operation[None]:
+        """Nothing is expected of an object whose watch has ended."""
+        run_id, expected, now = call.record.run_id, version if self.ended else self.version or version, call.clock.now()
+        return lambda tx: observations.note(
+            tx, run_id, self.name, version=version, expected=expected, value=outcome, at=now
+        )
+
+    def _version(self, value: Any) -> str:
+        try:
+            version = digest_of(value)[:8] if self.version_of is None else self.version_of(value)
+        except Exception as error:
+            raise Unstorable(
+                "version_of raised {type}: {message}".format_map(self.invocation.describe(error))
+            ) from None
+        text = codec_for(Any).encode(version)
+        if version is None or len(text) > MAX_VERSION_CHARACTERS:
+            raise Unstorable(f"version_of must give a short value that is not None, not {text[:40]}")
+        return text
+
+
+async def observe(watch: Watch, call: LiveCall) -> None:
+    value = await attempt_until_answered(watch.invocation, ATTEMPTS, call)
+    if call.record.sequence is not None:
+        return
+    try:
+        outcome, version = watch.reading_of(value)
+    except Unstorable as error:
+        return await fail(call, {"type": "Unstorable", "message": f"what it read cannot be used: {error}"})
+    watch.fresh = True
+    event = call.event(EventKind.OBSERVED, version=json.loads(version))
+    await call.finish(outcome, watch.noted(call, outcome, version), event=event)
+
+
+async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[None]]:
+    """Blocks the run if one has moved. Otherwise returns the readings, to be stored with the caller's next write."""
+    readings = []
+    for watch in watches:
+        if watch.ended:
+            continue
+        outcome, version = await ask_outside(call, watch.name, watch.invocation, watch.reading_of)
+        if watch.ended or watch.changing - {call.key}:
+            continue
+        readings.append(watch.noted(call, outcome, version))
+        if version != watch.version:
+            await call.journal.write(call.journal.entry(), *readings)
+            raise Blocked(moved(watch, outcome, version, call))
+        watch.fresh = True
+    return readings
+
+
+async def read_for_the_record(call: LiveCall, watch: Watch) -> tuple[str, str] | None:
+    """Its JSON and its version, or None if it cannot be read. The status then gives the time of the last reading."""
+    watch.fresh = True
+    try:
+        return watch.reading_of(await watch.invocation.attempt(call))
+    except Exception:
+        return None
+
+
+async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> None:
+    """So that people see each object as it is now. What is found blocks nothing, nor does an object that is slow."""
+    unread = [watch for watch in watches if not watch.fresh][-READ_FOR_THE_RECORD:]
+    for watch in watches:
+        watch.fresh = True
+
+    async def read(watch: Watch) -> None:
+        limited = replace(watch, ended=True, invocation=replace(watch.invocation, timeout=FOR_THE_RECORD_TIMEOUT))
+        if reading := await read_for_the_record(call, limited):
+            await call.journal.write(call.journal.entry(), limited.noted(call, *reading))
+
+    await asyncio.gather(*map(read, unread))
+
+
+async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: Callable[[Any], Any]) -> Any:
+    """A read that must be answered before the run goes on. `read` interprets the answer."""
+    attempt = 0
+    while True:
+        attempt += 1
+        try:
+            return read(await invocation.attempt(call))
+        except Exception as error:
+            if attempt == ATTEMPTS or not invocation.is_temporary(error):
+                raise call.blocked(Cause.REALITY_UNREADABLE, what=what, **invocation.describe(error)) from None
+        await pause_for(call, attempt)
+
+
+def moved(watch: Watch, outcome: str, version: str, call: LiveCall) -> Reason:
+    was, now = json.loads(watch.seen), json.loads(outcome)
+    if not (isinstance(was, dict) and isinstance(now, dict)):
+        was, now = {"": was}, {"": now}
+    versions = [json.loads(watch.version), json.loads(version)]
+    changed = {key: [was.get(key), now.get(key)] for key in was | now if was.get(key) != now.get(key)}
+    differences = [
+        [key[:60], *(json.dumps(side, ensure_ascii=False)[:80] for side in sides)]
+        for key, sides in changed.items()
+        if sides != versions
+    ]
+    detail = {"was": versions[0], "now": versions[1], "before": call.record.name}
+    detail["differences"] = differences[:SHOWN_DIFFERENCES]
+    return Reason(cause=Cause.REALITY_CHANGED, name=watch.name, occurrence=watch.occurrence, detail=detail)

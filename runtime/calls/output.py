@@ -1,0 +1,93 @@
+"""What a run leaves for people: files, words in its chat, and its progress."""
+
+import asyncio
+from contextlib import suppress
+from math import isfinite
+from pathlib import Path
+
+from handrail.runtime import failures
+from handrail.runtime.base.threads import in_thread
+from handrail.runtime.calls.arguments import MAX_NAME_CHARACTERS
+from handrail.runtime.calls.invoke import require_intact
+from handrail.runtime.calls.steps import fail
+from handrail.runtime.replay.execution import Execution
+from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
+from handrail.runtime.values.files import File, content_of, shelve
+from handrail.storage.blobs import Altered
+from handrail.storage.errors import StorageError
+from handrail.storage.records.calls import CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Progress
+from handrail.storage.secrets import for_people
+from handrail.storage.tables import artifacts, events
+from handrail.storage.transaction import Tx
+
+
+async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
+    try:
+        content = await in_thread(content_of, name, data)
+        file: File = await in_thread(shelve, call.journal.store.files, name, content)
+    except Altered as error:
+        raise Blocked(failures.altered(error)) from None
+    except (OSError, ValueError, StorageError) as error:
+        return await fail(call, failures.describe_error(error))
+    await keep(file, call)
+
+
+async def keep(file: File, call: LiveCall) -> None:
+    """It is on the shelf already."""
+    run_id, now = call.record.run_id, call.clock.now()
+
+    def record(tx: Tx) -> None:
+        version = artifacts.add(tx, run_id, file.name, sha256=file.sha256, size=file.size, at=now)
+        detail = {"version": version, "sha256": file.sha256, "size": file.size}
+        events.append(tx, run_id, EventKind.SAVED, now, detail, name=call.record.name, occurrence=call.key[1])
+
+    await call.finish(file.model_dump_json(), record)
+
+
+async def say(text: str, files: list[File], call: LiveCall) -> None:
+    await require_intact(call, files)
+    await call.finish("null", call.notice(EventKind.SAID, text=text, files=files))
+
+
+RECORDED_WITHIN = 0.25
+
+
+class Reporter:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._loop = asyncio.get_running_loop()
+        self._reported: tuple[float, float, str, LiveCall | None] | None = None
+        self._is_due = False
+
+    def report(self, done: float, total: float, note: str) -> None:
+        if not (isfinite(done) and isfinite(total) and done >= 0 and total >= 0):
+            raise ValueError(f"progress needs two numbers that are not negative, not {done!r} of {total!r}")
+        self._reported = (done, total, note, inside_call.get())
+        if _running_loop() is self._loop:
+            self._note()
+        elif not self._is_due:
+            self._is_due = True
+            with suppress(RuntimeError):  # the service has shut down under this thread
+                self._loop.call_soon_threadsafe(self._note)
+
+    def _note(self) -> None:
+        self._is_due = False
+        if self._reported is None or self._execution.sealed:
+            return
+        done, total, note, call = self._reported
+        if call and call.record.state is CallState.DONE:  # from a thread that outlived its attempt
+            return
+        progress = Progress(
+            done=done, total=total, note=for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
+        )
+        self._execution.journal.tracker.report(progress, call.key if call else None)
+        self._execution.touch(within=RECORDED_WITHIN)
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

@@ -1,0 +1,65 @@
+"""Giving a run what it waits for, or has not asked for."""
+
+from typing import Any
+
+from handrail.runtime.controls import takeovers
+from handrail.runtime.controls.request import Request
+from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import acts_as, require
+from handrail.runtime.state import inputs as input_state
+from handrail.runtime.state import reviews as review_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.status import open_waits
+from handrail.runtime.values.payloads import Question
+from handrail.storage.records.calls import CallKind, CallState
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Origin, State
+from handrail.storage.tables import calls, events, messages, reviews, runs, signals
+
+
+def answer(which: str | int | None, value: Any, request: Request) -> None:
+    tx, run, actor, now = request.tx, request.run, request.actor, request.now
+    asked = [(call, Question.model_validate(call.detail)) for call in open_waits(tx, run) if call.kind is CallKind.ASK]
+    matching = [
+        (call, question)
+        for call, question in asked
+        if which in (None, call.name, question.question_id)
+        and (question.expires_at is None or now < question.expires_at)
+    ]
+    if not matching:
+        raise NoSuchQuestion(run_name(run.id))
+    theirs = [call for call, question in matching if acts_as(request.roles, actor, question.by, run)]
+    require(bool(theirs), actor, matching[0][1].by)
+    if len(theirs) > 1:
+        raise SeveralQuestions(run_name(run.id), [call.name for call in theirs])
+    calls.update(tx, theirs[0], answer={"value": value, "actor": actor, "at": now})
+    run_state.wake(tx, run, now)
+
+
+def signal(name: str, value_json: str, request: Request) -> None:
+    request.require_party()
+    request.require_unfinished()
+    tx, run, now = request.tx, request.run, request.now
+    events.append(tx, run.id, EventKind.SIGNALLED, now, name=name, actor=request.actor)
+    signals.add(tx, run.id, name, {"value": value_json, "actor": request.actor, "at": now})
+    waiting = [call for call in calls.in_state(tx, run.id, CallState.WAITING) if not call.answer]
+    exact = (input_state.take(tx, call) for call in waiting if (call.kind, call.name) == (CallKind.WAIT_FOR, name))
+    if any(exact) or input_state.deliver_kept(tx, run.id, waiting, is_parked=run.state is State.WAITING):
+        run_state.wake(tx, run, now)
+
+
+def tell(text: str, origin: Origin | None, request: Request) -> None:
+    request.require_party()
+    request.require_unfinished()
+    tx, run, now = request.tx, request.run, request.now
+    if run.hold and not run.hold.handed_back:
+        return takeovers.pass_on(text, origin, run.hold, request)
+    messages.add(tx, run.id, words := request.words(text))
+    events.append(tx, run.id, EventKind.TOLD, now, {"text": words}, actor=request.actor)
+    for review in reviews.open_in(tx, run.id, calls.ALL):
+        if review.for_tool and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
+            review_state.end(tx, run, review, ReviewState.OVERTAKEN, now)
+            calls.update(tx, call, answer={"at": now})
+            run_state.wake(tx, runs.get(tx, run.id), now)

@@ -1,0 +1,81 @@
+"""A person's decision on one version of a review."""
+
+from handrail.runtime.controls.request import Request
+from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
+from handrail.runtime.state import reviews as review_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.notices import tell
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.runs import State
+from handrail.storage.tables import calls, reviews
+
+
+def approve(version: str, request: Request) -> None:
+    review = _open_to_them(version, request)
+    roles = request.roles
+    # Accounts may have been linked, or have lost the role, since they approved.
+    standing = {
+        person_of(roles, account): account
+        for account in review.approvers
+        if acts_as(roles, account, review.role, request.run) and not _is_barred(account, review, roles)
+    }
+    if person_of(roles, request.actor) in standing:
+        raise request.refusal("approved_already")
+    reviews.update(request.tx, review, approvers=[*standing.values(), request.actor])
+    is_enough = len(review.approvers) >= review.quorum
+    counts = {"count": len(review.approvers), "quorum": review.quorum}
+    _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, EventKind.APPROVED, request, **counts)
+
+
+def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
+    """One person is enough, whatever the quorum."""
+    review, comment = _open_to_them(version, request), request.text(comment)
+    if state is ReviewState.CHANGES and not comment:
+        raise request.refusal("no_comment")
+    reviews.update(request.tx, review, refused_by=request.actor, comment=comment)
+    kind = EventKind.CHANGES_REQUESTED if state is ReviewState.CHANGES else EventKind.REJECTED
+    _record(review, state, kind, request, comment=comment)
+
+
+def require_open_to(review: Review, request: Request) -> None:
+    run, actor = request.run, request.actor
+    if not is_a_person(actor):
+        raise request.refusal("not_a_person")
+    if review.state is not ReviewState.OPEN:
+        raise request.refusal("review_ended", version=review.id, status=review.state)
+    if review.expires_at is not None and request.now >= review.expires_at:
+        raise request.refusal("review_ended", version=review.id, status=ReviewState.EXPIRED)
+    if _is_barred(actor, review, request.roles):
+        raise request.refusal("own_request", role=review.role)
+    if not acts_as(request.roles, actor, review.role, run):
+        raise request.refusal("not_a_reviewer", role=review.role)
+    if run.stop or run.state in (State.STOPPED, State.HELD):
+        raise request.refusal("no_decisions", state=run.state)
+
+
+def _is_barred(account: str, review: Review, roles: Roles) -> bool:
+    return person_of(roles, account) in {person_of(roles, requester) for requester in review.barred}
+
+
+def _open_to_them(version: str | None, request: Request) -> Review:
+    if version is None:
+        found = reviews.open_in(request.tx, request.run.id, 10)
+        if len(found) > 1:
+            raise request.refusal("which_review", names=", ".join(f"{item.id} ({item.name})" for item in found))
+        review = next(iter(found), None)
+    else:
+        review = reviews.find(request.tx, str(version).strip().lower())
+    if review is None or review.run_id != request.run.id:
+        raise request.refusal("no_review")
+    require_open_to(review, request)
+    return review
+
+
+def _record(review: Review, state: ReviewState, kind: EventKind, request: Request, **detail: object) -> None:
+    tx, run, now = request.tx, request.run, request.now
+    reviews.update(tx, review, state=state)
+    tell(tx, run, kind, now, review_state.about(review) | detail, call=review, actor=request.actor)
+    if state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
+        calls.update(tx, call, answer={"at": now})
+        run_state.wake(tx, run, now)

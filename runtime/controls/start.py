@@ -1,0 +1,47 @@
+from typing import Any
+
+from handrail.runtime.budget import DEFAULT_TURNS, limits_of
+from handrail.runtime.errors import ControlRefused
+from handrail.runtime.ids import run_name
+from handrail.runtime.state.notices import tell
+from handrail.runtime.task import Prepared, Task
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Origin, RunRecord
+from handrail.storage.tables import actions, runs
+from handrail.storage.transaction import Tx
+
+
+def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float) -> int:
+    """The new run, or the unfinished one that has the same value of `unique`."""
+    if prepared.unique_key is None:
+        return create(tx, task, prepared, actor, origin, now).id
+    for first in runs.unfinished(tx, task.name, prepared.unique_key):
+        same = runs.data(tx, first.id).input_digest == prepared.data.input_digest
+        runs.add_audience(tx, first.id, actor)
+        detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
+        tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
+        return first.id
+    if action := actions.left_unknown(tx, task.name, prepared.unique_key):
+        raise ControlRefused("left_unknown", run_name(action.run_id), action=action.name, key=action.key[:8])
+    return create(tx, task, prepared, actor, origin, now).id
+
+
+def create(
+    tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float, **inherited: Any
+) -> RunRecord:
+    values = {"code_digest": task.code_digest, "version": task.version, "turn_limit": DEFAULT_TURNS}
+    values |= limits_of(task.budget, now) | inherited
+    run_id = runs.create(
+        tx,
+        task=task.name,
+        goal=prepared.goal,
+        requester=actor,
+        origin=origin,
+        data=prepared.data,
+        unique_key=prepared.unique_key,
+        now=now,
+        **values,
+    )
+    run = runs.get(tx, run_id)
+    tell(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
+    return run

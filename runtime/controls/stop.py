@@ -1,0 +1,30 @@
+"""Asking for a stop or a takeover. The rest of the chain is the work of whoever advances the run."""
+
+from handrail.runtime.controls.request import Request
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import takeovers as takeover_state
+from handrail.runtime.state.notices import tell
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold, Origin, State, Stop
+
+
+def stop(origin: Origin | None, request: Request) -> None:
+    request.require_party()
+    request.require_unfinished()
+    run, actor, now = request.run, request.actor, request.now
+    if run.stop:
+        raise request.refusal("stopping")
+    if run.state in (State.STOPPED, State.HELD):
+        raise request.refusal(f"{run.state}_already")
+    run_state.begin_stop(request.tx, run, Stop(by=actor, at=now, origin=origin))
+    tell(request.tx, run, EventKind.STOP_ASKED, now, {"origin": origin}, actor=actor)
+
+
+def takeover(reason: str, origin: Origin | None, request: Request) -> None:
+    request.require_party()
+    request.require_unfinished()
+    run = request.run
+    if run.hold and not run.hold.handed_back:
+        raise request.refusal("held_already" if run.state is State.HELD else "stopping")
+    hold = Hold(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
+    takeover_state.begin(request.tx, run, request.now, hold)

@@ -1,0 +1,96 @@
+"""What operators do with a run that has been handed to them."""
+
+from handrail.runtime.controls.request import Request
+from handrail.runtime.controls.rewind import reopen
+from handrail.runtime.roles import OPERATOR, is_a_person
+from handrail.runtime.scripts import lifecycle
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.notices import tell
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Hold, Origin, State
+from handrail.storage.tables import actions, calls, runs
+
+
+def claim(origin: Origin | None, request: Request) -> None:
+    if owner := _hold(request).owner:
+        raise request.refusal("yours_already" if owner == request.actor else "owned", owner=owner)
+    request.give_to(request.actor, origin)
+
+
+def assign(person: str, origin: Origin | None, request: Request) -> None:
+    """By any operator, so that a run is never stuck with someone who is away."""
+    hold = _hold(request)
+    if not (is_a_person(person) and request.roles.holds(person, OPERATOR)):
+        raise request.refusal("not_an_operator", person=person)
+    if person == hold.owner:
+        raise request.refusal("yours_already" if person == request.actor else "owned", owner=person)
+    request.give_to(person, origin if person == request.actor else None)
+
+
+def release(request: Request) -> None:
+    hold = _hold(request)
+    if not hold.owner:
+        raise request.refusal("unclaimed")
+    request.require_say()
+    tx, run, now = request.tx, request.run, request.now
+    runs.update(
+        tx,
+        run.id,
+        hold=hold.model_copy(update={"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}),
+    )
+    runs.set_wake(tx, run.id, now)
+    tell(tx, run, EventKind.RELEASED, now, {"hold": hold.id}, actor=request.actor)
+
+
+def note(text: str, request: Request) -> None:
+    request.require_operator()
+    tell(request.tx, request.run, EventKind.NOTED, request.now, {"text": request.words(text)}, actor=request.actor)
+
+
+def pass_on(text: str, origin: Origin | None, hold: Hold, request: Request) -> None:
+    """Between the requester and the operators."""
+    run = request.run
+    is_from_requester = request.actor == run.requester and request.actor != hold.owner
+    detail = {"text": request.words(text), "to": "operators" if is_from_requester else "requester", "origin": origin}
+    tell(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
+
+
+def hand_back(note: str, send_all: bool, request: Request) -> None:
+    """Without `send_all`, no action is sent from here on until the owner has released it."""
+    tx, run, now, note = request.tx, request.run, request.now, request.text(note)
+    if send_all and run.hold and run.hold.guards and not run.state.final:
+        return _release_the_rest(run.hold, request)
+    hold = _hold(request)
+    request.require_say()
+    hold.handed_back, hold.sends_all = True, send_all or bool(run.reporter)
+    runs.update(tx, run.id, hold=hold)
+    detail = {"text": note, "send_all": send_all, "hold": hold.id, "script": bool(run.reporter)}
+    tell(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
+    if run.reporter:
+        return lifecycle.let_go_on(tx, run, now)
+    if hold.call and (call := calls.find(tx, run.id, *hold.call)):
+        calls.update(tx, call, answer={"note": note, "at": now})
+    if run.reason:
+        reopen(tx, run.id, run.reason, now)
+    if send_all:
+        actions.release_all(tx, run.id)
+    run_state.carry_on(tx, run, now)
+
+
+def _release_the_rest(hold: Hold, request: Request) -> None:
+    tx, run, now = request.tx, request.run, request.now
+    request.require_operator()
+    request.require_owner()
+    request.require_at_rest()
+    runs.update(tx, run.id, hold=hold.model_copy(update={"sends_all": True}))
+    actions.release_all(tx, run.id)
+    if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
+        run_state.carry_on(tx, run, now)
+    tell(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)
+
+
+def _hold(request: Request) -> Hold:
+    request.require_operator()
+    if request.run.state is not State.HELD or not request.run.hold:
+        raise request.refusal("not_held", state=request.run.state)
+    return request.run.hold

@@ -1,1 +1,0 @@
-"""Writes to the outside world, and the checks made before and after them."""

@@ -1,0 +1,102 @@
+"""A run's actions as one execution knows them: which is which, and which stand in the way of a new one."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from uuid import uuid4
+
+from handrail.runtime.base.clock import Alarm
+from handrail.runtime.base.names import AGAIN, may_concern_the_same, without_items
+from handrail.runtime.state.cleanup import CallKey
+from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.calls import CallKind, CallRecord
+from handrail.storage.records.runs import Cause, Reason, RunRecord
+
+
+class Ledger:
+    def __init__(self, run: RunRecord, recorded: Iterable[CallRecord], actions: list[ActionRecord]) -> None:
+        self._run = run
+        self._tied = {(action.name, action.occurrence): action for action in actions if action.occurrence is not None}
+        self._untied: dict[tuple[str, str], deque[ActionRecord]] = defaultdict(deque)
+        for action in actions:
+            if action.occurrence is None:
+                self._untied[action.name, action.digest].append(action)
+        kept = [action for action in actions if action.kept and _counts(action)]
+        self._kept_by_name = {action.name: action for action in kept}
+        self._unaccounted = {
+            action.key: action for action in kept if action.occurrence is None and action.code_digest != run.code_digest
+        }
+        """Kept from other code, or from the handling of a failure, so a new action under any name may repeat one."""
+        harmless = {key for key, action in self._tied.items() if not _counts(action)}
+        harmless |= {key for key, action in self._tied.items() if action.name.endswith(AGAIN) and not action.attempts}
+        acts = ((call.name, call.occurrence) for call in recorded if call.kind is CallKind.ACT)
+        self._unmatched = dict.fromkeys(key for key in acts if key not in harmless)
+        self._unknown = {action.key for action in actions if action.state is ActionState.UNKNOWN}
+        self._waiting: set[Alarm] = set()
+
+    def asked_for(self, call: CallKey) -> None:
+        self._unmatched.pop(call, None)
+
+    def divergence(self) -> Reason | None:
+        """An action on record that the task has not asked for again. It may be about to, under another name."""
+        for name, occurrence in self._unmatched:
+            detail = {"change": "unmatched", "new_code": self._run.code_changed}
+            return Reason(cause=Cause.DIVERGED, name=name, occurrence=occurrence, detail=detail)
+        return None
+
+    def action_for(self, call: CallRecord, arguments: str) -> ActionRecord:
+        """The call's own; else a kept one of that name and those arguments, each once; else a new one."""
+        key = (call.name, call.occurrence)
+        return self._tied.get(key) or self._tied.setdefault(key, self._kept_or_new(call, arguments))
+
+    def _kept_or_new(self, call: CallRecord, arguments: str) -> ActionRecord:
+        if same := self._untied.get((call.name, call.digest)):
+            action = same.popleft()
+            self._unaccounted.pop(action.key, None)
+            if not _counts(action):
+                action.state, action.kept = ActionState.NOT_APPLIED, False
+            return action
+        return ActionRecord(
+            run_id=call.run_id,
+            key=str(uuid4()),
+            name=call.name,
+            occurrence=None,
+            digest=call.digest,
+            arguments=arguments,
+            code_digest=self._run.code_digest,
+            state=ActionState.NOT_APPLIED,
+            at=call.started_at,
+        )
+
+    def has_kept(self, name: str, digest: str) -> bool:
+        """Whether a new action of that name and those arguments would turn out to be done already."""
+        same = self._untied.get((name, digest))
+        return bool(same and same[0].state is ActionState.DONE)
+
+    def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
+        """A kept action of which this new one could be a second go: with other arguments, or under another name."""
+        suspects = (kept for kept in self._unaccounted.values() if could_repeat(action.name, kept))
+        return self._kept_by_name.get(action.name) or next(suspects, None)
+
+    def note(self, action: ActionRecord) -> None:
+        if action.state is ActionState.UNKNOWN:
+            self._unknown.add(action.key)
+        elif action.state is not ActionState.SENDING and action.key in self._unknown:
+            self._unknown.remove(action.key)
+            while self._waiting:
+                self._waiting.pop().ring()
+
+    def holds_up(self, action: ActionRecord, alarm: Alarm) -> bool:
+        """Whether another action's outcome is unknown. If so, `alarm` is rung when one is settled."""
+        if held := bool(self._unknown) and action.key not in self._unknown:
+            self._waiting.add(alarm)
+        return held
+
+
+def could_repeat(name: str, kept: ActionRecord) -> bool:
+    return may_concern_the_same(name, kept.name) and without_items(name) not in kept.unlike
+
+
+def _counts(action: ActionRecord) -> bool:
+    """Whether it may have changed something, or a person has ruled it out."""
+    never_landed = action.state in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED)
+    return not never_landed and not action.settled_by.is_skip_by_code

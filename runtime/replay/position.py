@@ -1,0 +1,159 @@
+"""Works out a run's position from its calls. Replay rebuilds it, so only the bounded result is stored."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Any
+
+from pydantic_core import to_json
+
+from handrail.runtime.base.names import without_items
+from handrail.runtime.state.cleanup import CallKey
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.runs import Batch, Position, Progress, Thinking
+
+NAMES_KEPT = 5
+BATCHES_KEPT = 3
+
+_ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
+
+
+class Tracker:
+    def __init__(self, carried: Position) -> None:
+        self.planned = 0
+        self.watching: dict[str, Any] = {}
+        self.agent: Thinking | None = None
+        self.heard = carried.heard
+        self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
+        """A name, and how many calls of that name must have succeeded for it to be ticked off."""
+        self._expected: dict[str, int] = {}
+        self._repeating: dict[str, None] = {}
+        """Planned names that are being called more often than planned, as in a loop, and so are not done yet."""
+        self._succeeded: Counter[str] = Counter()
+        self._open: Counter[str] = Counter()
+        self._steps_done, self._verified, self._unverified = carried.steps_done, carried.verified, carried.unverified
+        self._unverified_latest = dict(carried.unverified_latest)
+        self._acted_since_evidence = carried.acted_since_evidence
+        self._last_action = 0
+        """Its place in the order of completion."""
+        self._batches: list[Batch] = []
+        self._progress: Progress | None = None
+        self._progress_of: CallKey | None = None
+
+    @property
+    def planned_done(self) -> int:
+        return self.planned - len(self._left) - len(self._repeating)
+
+    def plan(self, names: Sequence[str]) -> None:
+        """A later plan replaces what was left of the one before. The first may include steps already done."""
+        counts = Counter(self._succeeded) if self.planned else Counter[str]()
+        self.planned += len(names) - len(self._left)
+        self._left.clear()
+        self._repeating.clear()
+        for name in names:
+            counts[name] += 1
+            if counts[name] > self._succeeded[name]:
+                self._left[name, counts[name]] = None
+        self._expected = {name: counts[name] for name in names}
+
+    def report(self, progress: Progress, inside: CallKey | None) -> None:
+        self._progress, self._progress_of = progress, inside
+
+    def progress_of(self, call: CallKey) -> Progress | None:
+        return self._progress if self._progress_of == call else None
+
+    def started(self, call: CallRecord) -> None:
+        self._open_one(call.name, moves_on=call.kind not in _ASIDES)
+
+    def ended(self, call: CallRecord) -> None:
+        """It has an outcome, or the task has given it up."""
+        self._close_one(call.name, succeeded=call.state is CallState.DONE)
+        notes = call.detail or {}
+        if call.state is not CallState.DONE or notes.get("skipped"):
+            if call.kind is CallKind.ACT and call.state is CallState.FAILED:  # it may have done part of its work
+                self._acted_since_evidence, self._last_action = True, call.sequence or 0
+            return
+        if (call.name, call.occurrence) == self._progress_of:
+            self._progress = None
+        if call.kind is CallKind.STEP and not notes:
+            return self._count_step(without_items(call.name))
+        if call.kind is CallKind.MESSAGES:
+            self.heard = max(self.heard or 0, notes["heard"])
+        if call.kind is CallKind.TURN:
+            self.agent = Thinking(**notes)
+        follows_actions = call.asked_after >= self._last_action
+        if notes.get("attested"):  # it is listed with the actions, where the line says whose word it is
+            self._steps_done += 1
+        elif call.kind in (CallKind.STEP, CallKind.ACT):
+            self._count_step(without_items(call.name))
+        if call.kind is CallKind.ACT:
+            self._acted_since_evidence, self._last_action, follows_actions = True, call.sequence or 0, True
+            for batch in self._batches[::-1]:
+                if call.name.startswith(f"{batch.name}["):
+                    batch.landed += 1
+                    break
+        if call.kind is CallKind.VERIFY or notes.get("evidence"):
+            self._verified += 1
+            if follows_actions:  # a check that began before an action ended says nothing about it
+                self._acted_since_evidence, self._unverified = False, 0
+                self._unverified_latest.clear()
+
+    def batch_started(self, batch: Batch) -> None:
+        self._open_one(batch.name, moves_on=True)
+        if "]/" not in batch.name:  # one inside an item is part of that item
+            self._batches = [*self._batches, batch][-BATCHES_KEPT:]
+
+    def batch_ended(self, batch: Batch, *, succeeded: bool) -> None:
+        self._close_one(batch.name, succeeded=succeeded)
+
+    def leave_loops(self) -> None:
+        """The task has gone on to something else."""
+        if self._repeating:
+            self._repeating = {name: None for name in self._repeating if self._open[name]}
+
+    def position_json(self) -> str:
+        """A `Position`. Building the model itself for every step would cost more than the rest of the write."""
+        position: dict[str, Any] = {
+            "steps_done": self._steps_done,
+            "unverified": self._unverified,
+            "unverified_latest": self._unverified_latest,
+            "verified": self._verified,
+            "acted_since_evidence": self._acted_since_evidence,
+        }
+        if self._progress or self._batches or self.agent or self.heard is not None:
+            position |= {"progress": self._progress, "batches": self._batches, "agent": self.agent, "heard": self.heard}
+        if self.planned:
+            upcoming = list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT))
+            position |= {"planned": self.planned, "planned_done": self.planned_done, "planned_next": upcoming}
+            if ticked := {name: self._succeeded[name] for name in upcoming if name in self._succeeded}:
+                position["planned_ticked"] = ticked
+        if self.watching:
+            position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
+        return to_json(position).decode()
+
+    def _open_one(self, name: str, *, moves_on: bool) -> None:
+        self._open[name] += 1
+        if self._expected:
+            if moves_on:
+                self.leave_loops()
+            self._note_repeat(name)
+
+    def _close_one(self, name: str, *, succeeded: bool) -> None:
+        self._open[name] = max(self._open[name] - 1, 0)  # an action that the task gave up still ends
+        if succeeded:
+            self._succeeded[name] += 1
+        if succeeded and self._expected:
+            self._left.pop((name, self._succeeded[name]), None)
+            self._note_repeat(name)
+
+    def _count_step(self, name: str) -> None:
+        self._steps_done += 1
+        self._unverified += 1
+        self._unverified_latest[name] = self._unverified_latest.pop(name, 0) + 1
+        if len(self._unverified_latest) > NAMES_KEPT:
+            del self._unverified_latest[next(iter(self._unverified_latest))]
+
+    def _note_repeat(self, name: str) -> None:
+        expected = self._expected.get(name)
+        if expected and expected <= self._succeeded[name] and expected < self._succeeded[name] + self._open[name]:
+            self._repeating[name] = None

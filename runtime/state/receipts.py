@@ -1,0 +1,65 @@
+"""Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from handrail.runtime.failures import short_repr
+from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
+from handrail.runtime.values.files import with_files
+from handrail.runtime.values.typed import encode_given
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.secrets import blank_json, for_people
+
+BRIEF_CHARACTERS = 500
+_LOOSE = '{"handrail.loose":'
+_SKIPPED = '{"handrail.skipped":'
+
+
+def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
+    action.state, action.settled_by, action.actor = ActionState.DONE, by, actor
+    action.receipt, action.error = receipt, None
+    shown = for_people(receipt if brief is None else json.dumps(brief))
+    action.brief = shown if len(shown) <= BRIEF_CHARACTERS else json.dumps(shown[:BRIEF_CHARACTERS] + "…")
+
+
+def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
+    """JSON for any value at all: what cannot be JSON becomes text, and what is too long is cut."""
+    try:
+        text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=short_repr))
+    except Exception:  # it refers to itself, or its own code raised
+        text = json.dumps(f"<{type(value).__name__}>")
+    text = blank_json(text, secrets)
+    return text if len(text) <= MAX_VALUE_BYTES else json.dumps(text[:BRIEF_CHARACTERS] + "…")
+
+
+def outcome_of(action: ActionRecord) -> str:
+    """What the replay log holds for it."""
+    if action.receipt and action.settled_by is SettledBy.RECEIPT and not action.error:
+        return action.receipt
+    if action.state is ActionState.SKIPPED:
+        return f'{_SKIPPED}"{action.settled_by}"}}'
+    return f"{_LOOSE}{action.receipt or 'null'}}}"
+
+
+def skipped_by(outcome: str) -> SettledBy | None:
+    return SettledBy(json.loads(outcome.removeprefix(_SKIPPED)[:-1])) if outcome.startswith(_SKIPPED) else None
+
+
+def decode(codec: Codec, outcome: str) -> Any:
+    if skipped_by(outcome):
+        return None
+    if not outcome.startswith(_LOOSE):
+        return codec.decode(outcome)
+    text = outcome.removeprefix(_LOOSE)[:-1]
+    with suppress(Unstorable):
+        return codec.decode(text)
+    value = json.loads(text)
+    if isinstance(value, str):  # as a person typed it, and most likely an id
+        for reading in (value, {"id": value}):
+            with suppress(Unstorable):
+                return encode_given(codec, reading)[1]
+    return with_files(value)

@@ -1,0 +1,265 @@
+"""Every change of a run's state. Each is an update conditional on the state it leaves, committed with its notice."""
+
+import json
+from collections.abc import Callable, Collection
+from typing import Any
+
+from handrail.runtime import budget
+from handrail.runtime.ids import run_name
+from handrail.runtime.state import cleanup
+from handrail.runtime.state import inputs as input_state
+from handrail.runtime.state import resources as resource_state
+from handrail.runtime.state import reviews as review_state
+from handrail.runtime.state.checkpoint import LISTED, checkpoint_of
+from handrail.runtime.state.cleanup import CallKey
+from handrail.runtime.state.notices import tell
+from handrail.storage.errors import Fenced
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.calls import CallRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Hold, Interruption, Reason, Resumed, RunData, RunRecord, State, Stop
+from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
+from handrail.storage.tables.runs import contents_of
+from handrail.storage.transaction import Signal, Tx
+
+Ending = Callable[[Tx, RunRecord, float], None]
+
+STOP_GRACE = 30.0
+"""Seconds that a stop may take before people are told that something of the run is still going."""
+MOST_CRASHES = 6
+"""In a row, with no call finished in between. Above a step's usual attempts, so that a step at fault is named."""
+
+_FROM_REST = {State.QUEUED, State.STOPPING, State.CLOSED}
+TRANSITIONS: dict[State, set[State]] = {
+    State.QUEUED: _FROM_REST | {State.RUNNING},
+    State.RUNNING: _FROM_REST | {State.WAITING, State.BLOCKED, State.FAILED, State.COMPLETED},
+    State.WAITING: _FROM_REST | {State.RUNNING},
+    State.BLOCKED: _FROM_REST | {State.STOPPED, State.HELD},  # the last two after a stop that was overdue
+    State.FAILED: _FROM_REST,
+    State.STOPPING: {State.STOPPING, State.BLOCKED, State.STOPPED, State.HELD},
+    State.STOPPED: _FROM_REST,
+    State.HELD: {State.QUEUED, State.CLOSED},
+}
+_AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0, "stop": None}
+
+
+def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
+    if run.stop:
+        attended = run.stop.model_copy(update={"attended": True})
+        _move(tx, run, State.STOPPING, now, stop=attended, state_since=run.stop.at)
+        return runs.get(tx, run.id)
+    _move(tx, run, State.RUNNING, now)
+    claimed = {"state": State.RUNNING, "claim": run.claim + 1, "state_since": now, "wake_at": None, "reason": None}
+    return run.model_copy(update=claimed)
+
+
+def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
+    """The run as it is now. A stop changes its state and leaves its claim, so that what is in flight is recorded."""
+    run = runs.get(tx, claimed.id)
+    if run.claim != claimed.claim:
+        raise Fenced
+    return run
+
+
+def wake(tx: Tx, run: RunRecord, now: float) -> None:
+    """Something that the run was waiting for has arrived. In any other state it finds that when it goes on."""
+    if run.state is State.WAITING and not run.reporter:
+        _move(tx, run, State.QUEUED, now, wake_at=now)
+    elif run.state in (State.QUEUED, State.RUNNING, State.WAITING):
+        runs.set_wake(tx, run.id, now)
+
+
+def follow_script(tx: Tx, run: RunRecord, now: float, state: State, wake_at: float | None) -> None:
+    """Running or waiting, with no worker."""
+    if run.state is state:
+        runs.set_wake(tx, run.id, wake_at)
+    else:
+        _move(tx, run, state, now, wake_at=wake_at)
+
+
+def queue(tx: Tx, run: RunRecord, now: float) -> None:
+    """It is due, and there is no room for it yet. It keeps its place in the order."""
+    if run.state is State.WAITING:
+        _move(tx, run, State.QUEUED, now, wake_at=run.wake_at)
+
+
+def carry_on(tx: Tx, run: RunRecord, now: float, resumed: Resumed = Resumed.RUN) -> None:
+    """After a time in which the world may have changed, so the run starts with a reality check."""
+    _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=int(resumed))
+
+
+def park(
+    tx: Tx,
+    run: RunRecord,
+    now: float,
+    waiting_on: Collection[CallKey],
+    queueing: Collection[CallKey],
+    claimed: Collection[CallKey],
+) -> None:
+    """Of the calls that it is waiting on, some are `queueing` for a resource. `claimed` are the blocks it entered."""
+    resource_state.give_up(tx, run.id, now, lambda place: (place.name, place.occurrence) not in claimed)
+    cleanup.release_attempts(tx, run, now)
+    if reason := cleanup.unattended_unknown(tx, run, waiting_on):
+        return halt(tx, run, now, State.BLOCKED, reason)
+    waits = cleanup.withdraw_waits(tx, run, now, keep=waiting_on)
+    input_state.deliver_kept(tx, run.id, waits, is_parked=True)
+    waits = [call for call in waits if (call.name, call.occurrence) not in queueing]
+    has_come = any(call.answer for call in waits) or (queueing and resource_state.has_a_turn(tx, run.id))
+    if has_come:  # while the run was winding down
+        _move(tx, run, State.QUEUED, now, wake_at=now)
+    else:
+        moments = [run.deadline, *(call.wake_at for call in waits)]
+        _move(tx, run, State.WAITING, now, wake_at=min(filter(None, moments), default=None), crashes=0, resumed=0)
+
+
+def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
+    cleanup.release_attempts(tx, run, now)
+    _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or Interruption.SHUTDOWN)
+
+
+def replay_again(tx: Tx, run: RunRecord, now: float) -> None:
+    cleanup.release_attempts(tx, run, now)
+    _move(tx, run, State.QUEUED, now, wake_at=now)
+
+
+def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
+    cleanup.cut_off(tx, run, now, fault)
+    crashes = run.crashes + (fault in (Interruption.CRASH, Interruption.LOST))
+    if run.stop:
+        unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
+        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, crashes=crashes, state_since=run.stop.at)
+    elif crashes >= MOST_CRASHES:
+        halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))
+    else:
+        _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=fault, crashes=crashes)
+
+
+def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> None:
+    """The run blocks, fails or closes by itself."""
+    cleanup.release_attempts(tx, run, now)
+    if state is State.CLOSED:
+        if not (unknown := cleanup.unattended_unknown(tx, run)):
+            return close(tx, run, now, reason)
+        state, reason = State.BLOCKED, unknown
+    if _has_cleared(tx, run, reason):  # while the run was winding down
+        return _move(tx, run, State.QUEUED, now, wake_at=now)
+    reason = review_state.void_those_behind(tx, run, reason, now)
+    # The wake-up is for the dispatcher, which knows how long a run may stay so before it goes to the operators.
+    _move(tx, run, state, now, reason=reason, active_at=now, wake_at=now, **_AT_REST)
+    save_checkpoint(tx, run.id, now)
+    tell(tx, run, EventKind(state), now, reason.model_dump())
+
+
+def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Hold | None = None) -> None:
+    """With a `hold`, it ends with the operators."""
+    stop.attended, stop.was = run.state is State.RUNNING, run.reason
+    claim = run.claim + (not stop.attended)
+    _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, stop=stop, hold=hold or run.hold, claim=claim, crashes=0)
+    tx.signal(Signal.STOP, f"{run.id} {claim}")
+
+
+def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:
+    """Something of the run's is still going. The stop goes on, and ends when that does."""
+    if run.state is State.STOPPING:
+        _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim, wake_at=now if run.reporter else None)
+        tell(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
+
+
+def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
+    """Only once nothing of the run's is going, unless it is for the operators to find a script that may be."""
+    assert run.stop, "only a run that is stopping can stop"
+    reason, hold = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
+    rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
+    _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=now, **rest)
+    save_checkpoint(tx, run.id, now)
+    report = {"begun": calls.left_unfinished(tx, run.id, LISTED), "lost": events.lost_calls(tx, run.id, 5)} | report
+    if hold:
+        hold.id = tell(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
+        runs.update(tx, run.id, hold=hold)
+    else:
+        tell(tx, run, EventKind.STOPPED, now, report | {"advice": None, "origin": run.stop.origin}, actor=run.stop.by)
+
+
+def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:
+    cleanup.give_up_the_rest(tx, run, now)
+    _move(tx, run, State.CLOSED, now, reason=reason, active_at=now, **_AT_REST)
+    tell(tx, run, EventKind.CLOSED, now, reason.model_dump(), actor=actor)
+
+
+def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
+    has = contents_of(tx, run.id)
+    if (has.open_calls or has.actions) and not _may_end(tx, run, now):
+        return
+    runs.set_result(tx, run.id, result)
+    if has.actions and has.evidence:
+        position = runs.get(tx, run.id).position
+        # A replay does not see an action that a rewind left behind, and a check from before it says nothing of it.
+        done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
+        position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
+        runs.update(tx, run.id, position=position)
+    _move(tx, run, State.COMPLETED, now, active_at=now, **_AT_REST)
+    tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
+
+
+def next_round(
+    tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None, untaken: list[CallRecord]
+) -> None:
+    """`untaken` are the waits that have a signal which the task has not had."""
+    for other in runs.unfinished(tx, run.task, unique_key) if unique_key != run.unique_key else ():
+        return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.DUPLICATE, detail={"other": run_name(other.id)}))
+    if _may_end(tx, run, now):
+        save_checkpoint(tx, run.id, now)
+        carried = runs.get(tx, run.id).position.carried()
+        for call in untaken:
+            input_state.keep_outcome_of(tx, call, now)
+        input_state.drop_answers(tx, run.id)
+        calls.remove_since(tx, run.id, 0)
+        actions.end_round(tx, run.id)
+        evidence.end_round(tx, run.id)
+        reviews.untie(tx, run.id)
+        resource_state.give_up(tx, run.id, now)
+        runs.set_data(tx, run.id, data.model_copy(update={"carried": carried}))
+        fresh = {"goal": goal, "unique_key": unique_key, "round": run.round + 1, "position": carried, "code_changed": 0}
+        _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, **_AT_REST | fresh)
+        events.append(tx, run.id, EventKind.NEXT_ROUND, now, {"round": run.round + 1})
+
+
+def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
+    checkpoint = checkpoint_of(tx, runs.get(tx, run_id), contents_of(tx, run_id))
+    events.append(tx, run_id, EventKind.CHECKPOINT, now, checkpoint.model_dump(mode="json"))
+
+
+def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> None:
+    follows_its_script = run.reporter and not run.state.final  # which may report anything at any time
+    if state not in TRANSITIONS.get(run.state, ()) and not follows_its_script:
+        raise ValueError(f"A run cannot go from {run.state} to {state}.")
+    if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
+        raise Fenced
+    tx.signal(Signal.MOVED, f"{run_name(run.id)} {state}")
+    if run.firing and state in (State.BLOCKED, State.FAILED):
+        schedules.update(tx, run.task, troubled=1)
+    resource_state.follow_state(tx, run.id, state, now)
+    if run.origin:
+        notices.add_moves(tx, [run.id])
+
+
+def _note_result(tx: Tx, run: RunRecord, result: str) -> dict[str, Any]:
+    record, last = schedules.find(tx, run.task), schedules.result(tx, run.task)
+    schedules.update(tx, run.task, result=result, troubled=0)
+    return {"unchanged": bool(record and not record.troubled and last and json.loads(last) == json.loads(result))}
+
+
+def _may_end(tx: Tx, run: RunRecord, now: float) -> bool:
+    """If not, because an outcome is unknown, the run has been blocked."""
+    cleanup.release_attempts(tx, run, now)
+    if reason := cleanup.unattended_unknown(tx, run):
+        halt(tx, run, now, State.BLOCKED, reason)
+        return False
+    cleanup.give_up_the_rest(tx, run, now)
+    return True
+
+
+def _has_cleared(tx: Tx, run: RunRecord, reason: Reason) -> bool:
+    if reason.cause is Cause.OUTCOME_UNKNOWN:
+        return actions.get(tx, run.id, reason.detail["key"]).state is not ActionState.UNKNOWN
+    return reason.cause is Cause.BUDGET_SPENT and budget.was_raised_since(run, reason)

@@ -1,0 +1,66 @@
+"""Handing a run to the operators, and what time does to one that is held up or unclaimed."""
+
+from dataclasses import dataclass
+
+from handrail.runtime.state import reviews as review_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.notices import tell
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold, RunRecord, State, Stop
+from handrail.storage.tables import actions, runs
+from handrail.storage.transaction import Tx
+
+LONGEST_SILENCE = 86_400.0
+
+
+@dataclass(frozen=True)
+class Policy:
+    after: float | None = None
+    """How long a run may stay blocked or failed before it goes to the operators. None is for ever."""
+    remind: float = 900.0
+
+
+def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+    """A stop that is under way goes on, and ends with the operators."""
+    if run.stop:
+        runs.update(tx, run.id, hold=hold)
+        runs.set_wake(tx, run.id, now)
+    else:
+        run_state.begin_stop(tx, run, Stop(by=hold.by, at=now, origin=hold.origin), hold)
+    run.hold = hold
+    detail = {"reason": hold.reason, "cause": hold.cause, "origin": hold.origin}
+    tell(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
+
+
+def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+    """Even if it is with the operators already: no claim stands, and no action that was released."""
+    if run.hold and not run.hold.handed_back:
+        hold.call, hold.advice = run.hold.call, run.hold.advice
+    if run.state is State.HELD:
+        runs.change_state(tx, run, State.STOPPED)
+    actions.take_back_releases(tx, run.id)
+    begin(tx, runs.get(tx, run.id), now, hold)
+
+
+def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> None:
+    """Of its package. One that has failed may still arrive."""
+    assert run.hold, "only a held run has a package"
+    runs.update(tx, run.id, hold=run.hold.model_copy(update={"delivery": "sent" if is_delivered else "failed"}))
+    tell(tx, run, EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED, now, {"hold": run.hold.id})
+
+
+def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:
+    """The wake-up of a run that only a person can move."""
+    wake_at = None
+    if run.state in (State.BLOCKED, State.FAILED) and policy.after is not None:
+        if now >= (wake_at := run.state_since + policy.after):
+            return begin(tx, run, now, Hold(cause="time", waited=now - run.state_since))
+    elif run.state is State.HELD and run.hold and not run.hold.owner:
+        since = run.hold.released_at or run.state_since
+        unclaimed_for = now - since
+        if now >= (wake_at := run.hold.remind_at or since + policy.remind):
+            tell(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
+            # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
+            wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
+            runs.update(tx, run.id, hold=run.hold.model_copy(update={"remind_at": wake_at}))
+    runs.set_wake(tx, run.id, min(filter(None, [wake_at, review_state.expire_those_due(tx, run, now)]), default=None))

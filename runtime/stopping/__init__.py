@@ -1,1 +1,0 @@
-"""The chain that ends with a run stopped, or with the operators."""

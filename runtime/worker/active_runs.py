@@ -1,0 +1,118 @@
+"""The runs that this process has claimed, whoever dispatched them."""
+
+import logging
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from handrail.runtime.base.clock import Alarm, Clock
+from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.loop_hooks import following_task_code
+from handrail.runtime.failures import ending_for
+from handrail.runtime.replay.execution import halting
+from handrail.runtime.roles import Roles
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.runs import Ending
+from handrail.runtime.task import Task
+from handrail.runtime.worker.executor import Advance
+from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.records.runs import Interruption, RunRecord
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.5
+
+
+class Advancing:
+    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
+        self.is_closing = False
+        self._store = store
+        self._clock = clock
+        self._tasks = tasks
+        self._roles = roles
+        self._by_claim: dict[tuple[int, int], Advance] = {}
+        self._activities: WeakValueDictionary[int, Activity] = WeakValueDictionary()
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        with (
+            following_task_code(),
+            self._store.listening(Signal.STOP, partial(self._tell, Advance.stop)),
+            self._store.listening(Signal.RELEASE, partial(self._tell, Advance.interrupt)),
+            self._store.listening(Signal.POKE, partial(self._tell, Advance.poke)),
+        ):
+            yield
+
+    def activity_of(self, run_id: int) -> Activity:
+        return self._activities.setdefault(run_id, Activity())
+
+    def begin(self, run: RunRecord) -> Coroutine[Any, Any, None]:
+        """It can be stopped or interrupted from now on, before what is returned has been awaited."""
+        advance = Advance(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
+        self._by_claim[run.id, run.claim] = advance
+        if self.is_closing:
+            advance.interrupt()
+        return self._see_through(advance)
+
+    def close(self) -> None:
+        """Pauses them cleanly."""
+        self.is_closing = True
+        self._store.stop_waiting()
+        for advance in self._by_claim.values():
+            advance.interrupt()
+
+    async def check_claims(self) -> None:
+        """In case a signal from another machine was missed."""
+        ours = dict(self._by_claim)
+        stopping = await self._store.read(partial(runs.standing_claims, claims=ours)) if ours else {}
+        for claim, advance in ours.items():
+            if claim not in stopping:
+                advance.interrupt()
+            elif claim in self._by_claim:
+                advance.stop() if stopping[claim] else advance.poke()
+
+    def _tell(self, method: Callable[[Advance], object], claim: str) -> None:
+        run_id, number = claim.split()
+        if advance := self._by_claim.get((int(run_id), int(number))):
+            method(advance)
+
+    async def _see_through(self, advance: Advance) -> None:
+        run = advance.run
+        try:
+            await advance()
+        except Fenced:
+            log.warning("R%d was claimed by another worker", run.id)
+        except StorageError as error:
+            log.error("R%d was cut off: %s", run.id, error)
+            await self._end_anyhow(run, partial(run_state.requeue_after_fault, fault=Interruption.STORAGE))
+        except Exception as error:  # running it again would only meet the same error
+            log.exception("R%d met an error in the runtime", run.id)
+            await self._end_anyhow(run, halting(*ending_for(error)))
+        finally:
+            del self._by_claim[run.id, run.claim]
+
+    async def _end_anyhow(self, run: RunRecord, ending: Ending) -> None:
+        """Once the database takes writes again. Failing that, the next start finds the run as after a crash."""
+        self._by_claim[run.id, run.claim].interrupt()  # so that a stop which comes now begins nothing
+        while not self.is_closing:
+            try:
+                with suppress(Fenced):
+                    await self._store.write(partial(_end, run, ending, self._clock.now()))
+                return
+            except Exception as error:
+                if not isinstance(error, StorageError):
+                    log.exception("R%d cannot be brought to rest", run.id)
+                await Alarm(self._clock).wait(poll=POLL_SECONDS)
+
+
+def _end(claimed: RunRecord, ending: Ending, now: float, tx: Tx) -> None:
+    run = run_state.still_claimed(tx, claimed)
+    if run.stop:  # whatever went wrong, it must still stop
+        run_state.requeue_after_fault(tx, run, now, Interruption.CRASH)
+    else:
+        ending(tx, run, now)

@@ -1,0 +1,177 @@
+"""Claims the runs whose wake-up time has come, and advances them in this process.
+
+A run is woken by writing `wake_at` in the same transaction as the reason, so no wake-up can be lost.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from handrail.runtime.base.clock import Alarm, Clock, jump_since, origin_of
+from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.roles import Roles
+from handrail.runtime.scripts import lifecycle
+from handrail.runtime.state import resources as resource_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import takeovers as takeover_state
+from handrail.runtime.state.actions import write_off
+from handrail.runtime.task import Task
+from handrail.runtime.worker.active_runs import POLL_SECONDS, Advancing
+from handrail.runtime.worker.locks import RUNS_AT_ONCE
+from handrail.storage.errors import StorageError
+from handrail.storage.records.runs import Interruption, RunRecord, State
+from handrail.storage.store import Store
+from handrail.storage.tables import actions, runs
+from handrail.storage.transaction import Signal, Tx
+
+log = logging.getLogger(__name__)
+
+CLAIMED_AT_ONCE = 200
+BEGUN_A_TURN = 2
+"""Of the event loop, so that a burst of runs holds up no question."""
+FORGOTTEN_AFTER = 86_400.0
+"""A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Room:
+    runs: int = RUNS_AT_ONCE
+    """That may advance at once."""
+    resources: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, count in {"runs_at_once": self.runs, **self.resources}.items():
+            if type(count) is not int or count < 1:
+                raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        tasks: Mapping[str, Task],
+        roles: Roles,
+        policy: takeover_state.Policy | None = None,
+        room: Room | None = None,
+    ) -> None:
+        self._room = room or Room()
+        self._policy = policy or takeover_state.Policy()
+        self._store = store
+        self._clock = clock
+        self._alarm = Alarm(clock)
+        self._advancing = Advancing(store, clock, tasks, roles)
+        self._under_way: set[asyncio.Task[None]] = set()
+        self._supervisor = Supervisor("The dispatcher")
+        self._origin: float | None = None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Only inside `sole_server`."""
+        is_dead = self._store.database.locks_until_death
+        await self._store.write(partial(_recover, self._policy, self._room, self._clock, is_dead))
+        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
+            loop = self._supervisor.start(self._dispatch)
+            try:
+                yield
+            finally:
+                self._advancing.close()
+                self._alarm.ring()
+                await loop
+                await asyncio.gather(*self._under_way)
+
+    def problem(self) -> str | None:
+        return self._supervisor.problem()
+
+    @property
+    def _vacancies(self) -> int:
+        return self._room.runs - len(self._under_way)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._under_way.remove(task)
+        if self._vacancies == 1:
+            self._alarm.ring()
+
+    async def _dispatch(self) -> None:
+        while not self._advancing.is_closing:
+            wake_at = None
+            try:
+                await self._allow_for_a_jump()
+                wake_at = await self._store.read(partial(runs.next_wake, queued=self._vacancies > 0))
+                if wake_at is not None and wake_at <= self._clock.now():
+                    await self._claim_due()
+                    continue
+            except StorageError as error:
+                log.error("Cannot dispatch runs: %s", error)
+                wake_at = None
+            await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
+
+    async def _allow_for_a_jump(self) -> None:
+        """After the clock is set back, a run that was due at once would be due in the future."""
+        origin = origin_of(self._clock)
+        if self._origin is None or jump_since(self._clock, self._origin):
+            await self._store.write(partial(_wake_those_ahead, self._clock))
+            self._origin = origin
+
+    async def _claim_due(self) -> None:
+        claimed = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
+        for count, run in enumerate(claimed, start=1):
+            if count % BEGUN_A_TURN == 0:
+                await asyncio.sleep(0)
+            self._under_way.add(task := asyncio.create_task(self._advancing.begin(run)))
+            task.add_done_callback(self._forget)
+
+
+def take_settings(policy: takeover_state.Policy, room: Room, now: float, tx: Tx) -> None:
+    resource_state.configure(tx, room.resources, now)
+    if policy.after is not None:  # the setting may be new
+        runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
+
+
+def needs_a_worker(run: RunRecord) -> bool:
+    """Once it is due."""
+    return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
+
+
+def tend(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Policy) -> None:
+    """One that is due, and needs no worker."""
+    if run.reporter:
+        lifecycle.tend(tx, run, now, policy)
+    elif run.state is State.RUNNING or run.stop:
+        runs.set_wake(tx, run.id, None)
+        tx.signal(Signal.STOP if run.stop else Signal.POKE, f"{run.id} {run.claim}")
+    else:
+        takeover_state.tend(tx, run, now, policy)
+
+
+def _recover(policy: takeover_state.Policy, room: Room, clock: Clock, is_dead: bool, tx: Tx) -> None:
+    """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
+    now = clock.now()
+    for action in actions.still_alive(tx):
+        write_off(tx, action, now - jump_since(clock, action.timed_by), is_dead=is_dead)
+    for run in runs.under_way(tx):
+        if not run.reporter and (not run.stop or run.stop.attended):
+            run_state.requeue_after_fault(tx, run, now, Interruption.CRASH if is_dead else Interruption.LOST)
+    lifecycle.after_downtime(tx, now)
+    take_settings(policy, room, now, tx)
+
+
+def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
+    now = clock.now()
+    for run_id in runs.ahead_of(tx, now):
+        runs.set_wake(tx, run_id, now)
+
+
+def _claim(policy: takeover_state.Policy, vacancies: int, now: float, tx: Tx) -> list[RunRecord]:
+    claimed: list[RunRecord] = []
+    for run in runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0):
+        if not needs_a_worker(run):
+            tend(tx, run, now, policy)
+        elif run.stop or len(claimed) < vacancies:  # a stop does not wait for a vacancy
+            claimed.append(run_state.claim(tx, run, now))
+        else:
+            run_state.queue(tx, run, now)
+    return claimed

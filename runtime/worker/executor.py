@@ -1,0 +1,252 @@
+"""Advances one claimed run as far as it will go or, if it is asked to stop, to the end of that."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from handrail.runtime import budget
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.loop_hooks import following_task_code
+from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.base.threads import in_thread, on_thread
+from handrail.runtime.calls import stop_inspection
+from handrail.runtime.failures import ending_for, task_frames
+from handrail.runtime.ids import run_name
+from handrail.runtime.replay.action_index import Ledger
+from handrail.runtime.replay.dry_run import Trial
+from handrail.runtime.replay.execution import Execution, halting
+from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.live_call import inside_call
+from handrail.runtime.replay.position import Tracker
+from handrail.runtime.roles import Roles
+from handrail.runtime.run import Run
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.runs import Ending
+from handrail.runtime.task import Task
+from handrail.runtime.tracing import current_run, span
+from handrail.runtime.values.codec import Unstorable
+from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
+from handrail.runtime.worker.stop import Chain
+from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.calls import CallKind, CallRecord
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Reason, RunData, RunRecord, State
+from handrail.storage.store import Store
+from handrail.storage.tables import actions, calls, events, resource_queue, runs
+from handrail.storage.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+CALLS_A_READ = 500
+
+
+class Advance:
+    def __init__(
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, run: RunRecord, activity: Activity
+    ) -> None:
+        self.run = run
+        self._store = store
+        self._clock = clock
+        self._roles = roles
+        self._activity = activity
+        self._task = tasks.get(run.task)
+        self._execution: Execution | None = None
+        self._chain: Chain | None = None
+        self._interrupted = False
+
+    async def __call__(self) -> None:
+        on_thread.set(lambda: self._activity.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
+        current_run.set(run_name(self.run.id))
+        try:
+            with span("advance", self.run):
+                if self.run.stop or await self._execute():
+                    await self.stop().finish(self._look_around)
+        finally:
+            if self._chain:
+                self._chain.abandon()
+
+    def poke(self) -> None:
+        if self._execution:
+            self._execution.poke()
+
+    def stop(self) -> Chain:
+        """A stop has been stored."""
+        if self._chain is None:
+            cancelled = self._execution.stop() if self._execution else []
+            self._chain = Chain(self._store, self._clock, self.run, self._activity, cancelled)
+        if self._interrupted:
+            self._chain.abandon()
+        return self._chain
+
+    def interrupt(self) -> None:
+        """For a clean shutdown."""
+        self._interrupted = True
+        if self._execution:
+            self._execution.shut_down()
+        if self._chain:
+            self._chain.abandon()
+
+    async def try_out(self) -> Trial:
+        """Only on a copy of the database, since the run's state is written as if this were real."""
+        trial, (execution, data, files) = Trial(), await self._prepare(surveying=True)
+        execution.journal.instead = trial.go_no_further
+        with following_task_code():
+            await self._run(execution, data, files)
+        ended = await self._store.read(partial(runs.get, run_id=self.run.id))
+        is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
+        trial.fault = ended.reason if is_new_fault else execution.journal.ledger.divergence()
+        if trial.fault and not is_new_fault and trial.new_calls and CallKind.ACT not in trial.new_calls.values():
+            trial.unreached, trial.fault = trial.fault.name, None
+        return trial
+
+    async def _execute(self) -> bool:
+        """Whether the run has been asked to stop, and so is still ours."""
+        execution, data, files = await self._prepare(surveying=False)
+        if execution.journal.run.stop or self._chain:
+            return True
+        deadline = None
+        if self.run.deadline is not None:
+            deadline = Supervisor(f"The deadline of R{self.run.id}").start(partial(self._enforce_deadline, execution))
+        try:
+            return await self._run(execution, data, files)
+        finally:
+            if deadline:
+                deadline.cancel()
+
+    async def _look_around(self) -> dict[str, Any]:
+        report: dict[str, Any] = {"items": None, "advice": self._task.advice if self._task else None}
+        # Through the writer, so as to come after the receipt of an action that has only just landed.
+        if not await self._store.write(
+            lambda tx: stop_inspection.is_worthwhile(tx, run_state.still_claimed(tx, self.run))
+        ):
+            return report
+        execution, data, files = await self._prepare(surveying=True)
+        limit = asyncio.create_task(self._clock.sleep(stop_inspection.TIME_LIMIT))
+        limit.add_done_callback(lambda _: execution.seal(run_state.requeue_after_shutdown))
+        try:
+            await self._run(execution, data, files)
+            unknown = await self._store.read(lambda tx: actions.in_state(tx, self.run.id, ActionState.UNKNOWN))
+            if items := stop_inspection.item_list(execution.journal, [action.name for action in unknown]):
+                name = f"{run_name(self.run.id)}-items.txt"
+                report["items"] = await in_thread(shelve, self._store.files, name, items + "\n")
+        except Fenced:
+            raise
+        except Exception:  # the stop matters more than the detail of its report
+            log.exception("R%d could not be looked over as it stopped", self.run.id)
+        finally:
+            limit.cancel()
+        return report
+
+    async def _prepare(self, *, surveying: bool) -> tuple[Execution, RunData, list[File]]:
+        task, run_id = self._task, self.run.id
+        if task and task.code_digest != self.run.code_digest:
+            await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
+        is_new = self.run.claim == 1 and not (self.run.forked_from or surveying)  # so there is little to read
+        recorded = [] if is_new else await self._read_record()
+        run, data, known, queues = await (self._store.glance if is_new else self._store.read)(
+            lambda tx: (
+                run_state.still_claimed(tx, self.run),
+                runs.data(tx, run_id),
+                [] if is_new else actions.needed_for_replay(tx, run_id),
+                [] if is_new else resource_queue.of_run(tx, run_id),
+            )
+        )
+        self.run = run
+        journal = Journal(
+            self._store,
+            self._clock,
+            run,
+            recorded,
+            ledger=Ledger(run, recorded, known),
+            tracker=Tracker(data.carried),
+            roles=self._roles,
+            started_by=task.started_by if task else None,
+            activity=self._activity,
+            input_digest=data.input_digest,
+            places={(place.name, place.occurrence) for place in queues},
+            surveying=surveying,
+        )
+        stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
+        package = str(task and task.fn.__module__).partition(".")[0]
+        return Execution(journal, package), data, [] if surveying else files_in_json(stored)
+
+    async def _run(self, execution: Execution, data: RunData, files: list[File]) -> bool:
+        self._execution = execution
+        if self._interrupted:
+            self.interrupt()
+        with files_from(self._store.files):
+            return await execution.run(partial(self._call_task, execution, data, files))
+
+    async def _enforce_deadline(self, execution: Execution) -> None:
+        run = execution.journal.run
+        while run.deadline and not budget.is_overdue(run, self._clock.now()):
+            await self._clock.sleep(run.deadline - self._clock.now())
+            with suppress(StorageError):  # a person may have raised it meanwhile
+                run.deadline = (await self._store.read(partial(runs.get, run_id=run.id))).deadline
+        execution.block(budget.spent(run, "deadline"))
+
+    async def _read_record(self) -> list[CallRecord]:
+        """A page at a time, so that other reads get their turn on the connection."""
+        recorded: list[CallRecord] = []
+        after = ("", 0)
+        while True:
+            page = await self._store.read(
+                partial(calls.page_of_run, run_id=self.run.id, after=after, limit=CALLS_A_READ)
+            )
+            recorded += page
+            if len(page) < CALLS_A_READ:
+                return recorded
+            after = (page[-1].name, page[-1].occurrence)
+
+    def _note_new_code(self, digest: str, now: float, tx: Tx) -> None:
+        if not runs.update_claimed(tx, self.run.id, self.run.claim, code_digest=digest, code_changed=1):
+            raise Fenced
+        events.append(tx, self.run.id, EventKind.CODE_CHANGED, now, {"was": self.run.code_digest, "now": digest})
+
+    async def _call_task(self, execution: Execution, data: RunData, files: list[File]) -> Ending:
+        if self._task is None:
+            return halting(State.BLOCKED, Reason(cause=Cause.TASK_MISSING, detail={"task": self.run.task}))
+        if self._task.version != self.run.version:
+            versions = {"was": self.run.version, "now": self._task.version}
+            return halting(State.BLOCKED, Reason(cause=Cause.VERSION_CHANGED, detail=versions))
+        try:
+            arguments = self._task.arguments(data)
+        except Unstorable as error:
+            return halting(State.BLOCKED, Reason(cause=Cause.INPUT_INVALID, detail={"message": str(error)}))
+        run = Run(execution, partial(self._task.prepare, earlier=data), self._task.result_codec)
+        try:
+            await check_files(self._store.files, files)
+            ending = await self._completion(self._task, execution, await self._task.fn(run, **arguments))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # even sys.exit() ends only this run
+            state, reason = ending_for(error)
+            if not execution.sealed:  # `receipt = run.act(…)` fails only where the receipt is used
+                execution.look_for_unawaited_calls(frame for frame, _ in traceback.walk_tb(error.__traceback__))
+            if state is State.FAILED and not execution.sealed and not execution.journal.surveying:
+                log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
+            ending = halting(state, reason)
+        if execution.journal.is_for_a_stop and not execution.sealed:
+            await run.now()  # the task has no call left at which to read what it watches
+        return ending
+
+    async def _completion(self, task: Task, execution: Execution, value: Any) -> Ending:
+        execution.unawaited.look_at_result(value)
+        await execution.finish_background_actions()
+        execution.journal.tracker.leave_loops()
+        if divergence := execution.journal.ledger.divergence():
+            return halting(State.BLOCKED, divergence)
+        try:
+            result = task.result_codec.round_trip(value)[0]
+        except Unstorable as error:
+            raise Unstorable(f"the task's result cannot be stored: {error}") from None
+        if files := files_in_json([result]):
+            with execution.counting_busy(1):
+                await check_files(self._store.files, files)
+        return partial(run_state.complete, result=result)

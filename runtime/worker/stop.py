@@ -1,0 +1,88 @@
+"""From the request to the report: say what is still going, outlast it, look at the world, and only then stop."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.notices import tell
+from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Cause, Going, Reason, RunRecord
+from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+log = logging.getLogger(__name__)
+
+NAMED = 20
+
+
+class Chain:
+    def __init__(
+        self, store: Store, clock: Clock, claimed: RunRecord, activity: Activity, cancelled: list[str]
+    ) -> None:
+        """Made the moment that the run's execution, if it has one, has been sealed."""
+        self._store = store
+        self._clock = clock
+        self._claimed = claimed
+        self._activity = activity
+        self._abandoned: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        going = activity.going()
+        cancelled = [name for name in cancelled if all(name != item.name for item in going)]
+        if cancelled or going:
+            store.write(partial(self._announce, cancelled, going, clock.now())).add_done_callback(
+                asyncio.Future.exception
+            )
+        self._watchdog = Supervisor(f"The watch on the stop of R{claimed.id}").start(partial(self._watch, clock.now()))
+
+    async def finish(self, look_around: Callable[[], Awaitable[dict[str, Any]]]) -> None:
+        """`look_around` gives what the report needs beside the records. After a shutdown, the next start does this."""
+        if not await self._outlast():
+            return
+        report = await look_around()
+        if await self._outlast():  # a look-up in a thread is something of ours too
+            now = self._clock.now()
+            await self._store.write(
+                lambda tx: run_state.finish_stop(tx, run_state.still_claimed(tx, self._claimed), now, report)
+            )
+
+    def abandon(self) -> None:
+        self._watchdog.cancel()
+        if not self._abandoned.done():
+            self._abandoned.set_result(None)
+
+    async def _outlast(self) -> bool:
+        quiet = asyncio.create_task(self._activity.quiet())
+        try:
+            await asyncio.wait([quiet, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            quiet.cancel()
+        return not self._abandoned.done()
+
+    def _announce(self, cancelled: list[str], going: list[Going], now: float, tx: Tx) -> None:
+        run = run_state.still_claimed(tx, self._claimed)
+        if run.stop:
+            runs.update(tx, run.id, stop=run.stop.model_copy(update={"awaiting": going[:NAMED]}))
+            counts = {"cancelled_count": len(cancelled), "going_count": len(going), "origin": run.stop.origin}
+            tell(tx, run, EventKind.STOPPING, now, {"cancelled": cancelled[:NAMED], "going": going[:NAMED]} | counts)
+
+    async def _watch(self, since: float) -> None:
+        while True:
+            await self._clock.sleep(since + run_state.STOP_GRACE - self._clock.now())
+            since = self._clock.now()
+            if going := self._activity.going():
+                with suppress(Fenced, StorageError):  # it looks again after another period
+                    await self._store.write(partial(self._overdue, going, since))
+                    return
+
+    def _overdue(self, going: list[Going], now: float, tx: Tx) -> None:
+        detail = {"going": [item.model_dump() for item in going[:NAMED]], "going_count": len(going)}
+        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail)
+        run_state.stop_is_overdue(tx, run_state.still_claimed(tx, self._claimed), now, reason)

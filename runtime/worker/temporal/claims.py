@@ -1,0 +1,76 @@
+"""The transactions by which a wake-up leaves for Temporal, and comes back as a claim."""
+
+from math import nextafter
+
+from handrail.runtime.calls.actions.attempt import is_in_the_air
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.actions import write_off
+from handrail.runtime.state.takeovers import Policy
+from handrail.runtime.worker.dispatcher import CLAIMED_AT_ONCE, needs_a_worker, tend
+from handrail.storage.records.runs import Interruption, RunRecord, State
+from handrail.storage.tables import actions, runs
+from handrail.storage.transaction import Signal, Tx
+
+SOONEST_AGAIN, LATEST_AGAIN = 5.0, 60.0
+
+
+class Superseded(Exception):
+    """A later attempt has come for the run. This one was held up, as in a worker that was frozen."""
+
+
+def take_due(policy: Policy, now: float, tx: Tx) -> list[RunRecord]:
+    """Those to be sent. Each stays due at a later time until it is claimed, so a relay that dies loses none."""
+    sending = []
+    for run in runs.due(tx, now, CLAIMED_AT_ONCE):
+        if needs_a_worker(run):
+            waited = 0 if run.state is State.WAITING else now - run.state_since
+            run_state.queue(tx, run, now)
+            runs.update(tx, run.id, wake_at=now + min(max(waited, SOONEST_AGAIN), LATEST_AGAIN))
+            sending.append(run)
+        else:
+            tend(tx, run, now, policy)
+    return sending
+
+
+def put_back(run_ids: list[int], moment: float, tx: Tx) -> None:
+    for run in filter(None, (runs.find(tx, run_id) for run_id in run_ids)):
+        if needs_a_worker(run) and run.state is not State.WAITING:
+            runs.update(tx, run.id, wake_at=moment)
+
+
+def is_claimable(run: RunRecord, now: float) -> bool:
+    is_parked = run.state is State.WAITING and (run.wake_at is None or run.wake_at > now)
+    return needs_a_worker(run) and not is_parked
+
+
+def is_claimed(run: RunRecord) -> bool:
+    return not run.reporter and (run.state is State.RUNNING or bool(run.stop and run.stop.attended))
+
+
+def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:
+    """Temporal also takes a worker for lost when it is itself restarted. One that hears this lets go cleanly."""
+    if (run := runs.find(tx, run_id)) and is_claimed(run) and scheduled_at > runs.attempt_at(tx, run_id):
+        runs.update(tx, run_id, attempt_at=nextafter(scheduled_at, 0))
+        tx.signal(Signal.RELEASE, f"{run.id} {run.claim}")
+
+
+def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | None:
+    """None if there is nothing to do. Temporal schedules an attempt only once the one before has ended or is lost."""
+    if not (run := runs.find(tx, run_id)) or run.reporter:
+        return None
+    if scheduled_at < (latest := runs.attempt_at(tx, run_id)):
+        raise Superseded
+    if scheduled_at > latest:
+        runs.update(tx, run_id, attempt_at=scheduled_at)
+        run = _take_from_a_lost_worker(tx, run, now)
+    return run_state.claim(tx, run, now) if is_claimable(run, now) else None
+
+
+def _take_from_a_lost_worker(tx: Tx, run: RunRecord, now: float) -> RunRecord:
+    for action in actions.alive_in(tx, run.id):
+        if not is_in_the_air(action.key):
+            write_off(tx, action, now, is_dead=False)
+    if is_claimed(run):
+        run_state.requeue_after_fault(tx, run, now, Interruption.LOST)
+        return runs.get(tx, run.id)
+    return run

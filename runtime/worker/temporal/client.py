@@ -1,0 +1,63 @@
+"""How to reach Temporal."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property
+
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client, TLSConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+from temporalio.service import RPCError
+
+from handrail.runtime.ids import run_name
+from handrail.runtime.worker.temporal.workflow import WAKE, WORKFLOW
+
+CALL_TIMEOUT = timedelta(seconds=5)
+FAILURES = (RPCError, RuntimeError, TimeoutError)
+"""What a call to Temporal raises when it cannot be made."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Link:
+    address: str
+    namespace: str
+    task_queue: str
+    heartbeat_seconds: float
+    api_key: str | None = field(default=None, repr=False)
+    tls: TLSConfig | bool = field(default=False, repr=False)
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        """By itself the SDK prints each retry to standard output, past our log and its redaction."""
+        forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
+        logs = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"), forwarding)
+        return Runtime(telemetry=TelemetryConfig(logging=logs))
+
+    async def connect(self) -> Client:
+        async with asyncio.timeout(CALL_TIMEOUT.total_seconds()):
+            client = await Client.connect(
+                self.address, namespace=self.namespace, api_key=self.api_key, tls=self.tls, runtime=self._runtime
+            )
+        await self.check(client)
+        return client
+
+    async def check(self, client: Client) -> None:
+        request = DescribeNamespaceRequest(namespace=self.namespace)
+        await client.workflow_service.describe_namespace(request, timeout=CALL_TIMEOUT)
+
+    async def wake(self, client: Client, run_id: int) -> None:
+        await client.start_workflow(
+            WORKFLOW,
+            args=[run_id, self.heartbeat_seconds],
+            id=f"{self.task_queue}/{run_name(run_id)}",
+            task_queue=self.task_queue,
+            start_signal=WAKE,
+            task_timeout=timedelta(seconds=min(self.heartbeat_seconds, 10)),
+            rpc_timeout=CALL_TIMEOUT,
+        )
+
+    def complaint(self, error: BaseException) -> str:
+        cause = " ".join(str(error).split())[:200].rstrip(".") or "no answer"
+        return f"Cannot use Temporal at {self.address} ({cause}). Check that it is running, and [temporal]."
