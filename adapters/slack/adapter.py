@@ -12,11 +12,11 @@ from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused
-from handrail.adapters.findings import Finding
-from handrail.adapters.health import Health
-from handrail.adapters.intake import Intake
 from handrail.adapters.messages import Card, Message, Place, Upload
-from handrail.adapters.redaction import Redactor
+from handrail.adapters.shared.findings import Finding
+from handrail.adapters.shared.intake import Intake
+from handrail.adapters.shared.redaction import Redactor
+from handrail.adapters.shared.retry import Health
 from handrail.adapters.slack import files, http_events, inbound, rendering, setup
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE

@@ -7,7 +7,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from handrail.adapters.errors import ChatGone, MessageGone, PlatformError, Refused, Throttled, Unavailable, Uncertain
-from handrail.adapters.health import SettingRefused
+from handrail.adapters.shared.retry import SettingRefused
 
 DEFAULT_RETRY_AFTER = 30.0
 REACH_ADVICE = "Check the network, slack.api_url and Slack's status page."

@@ -3,8 +3,8 @@
 import aiohttp
 from yarl import URL
 
-from handrail.adapters.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
 from handrail.adapters.errors import Refused
+from handrail.adapters.shared.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import FILE_GONE, from_status
 from handrail.adapters.slack.inbound import Payload

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
-from handrail.adapters.splitting import scrub
+from handrail.adapters.shared.splitting import scrub
 
 Payload = dict[str, Any]
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from handrail.adapters.messages import Button, Card, Text
-from handrail.adapters.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
+from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 Block = dict[str, Any]
 

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any
 
 from handrail.adapters.errors import PlatformError
-from handrail.adapters.findings import Finding
 from handrail.adapters.messages import Place
+from handrail.adapters.shared.findings import Finding
 from handrail.adapters.slack.api import WebApi
 
 SCOPES = (

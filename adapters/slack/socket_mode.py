@@ -14,8 +14,8 @@ import aiohttp
 from slack_sdk.socket_mode.response import SocketModeResponse
 
 from handrail.adapters.errors import Unavailable
-from handrail.adapters.health import Health
-from handrail.adapters.intake import Intake
+from handrail.adapters.shared.intake import Intake
+from handrail.adapters.shared.retry import Health
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import REACH_ADVICE
 from handrail.adapters.slack.inbound import Payload

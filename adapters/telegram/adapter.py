@@ -12,11 +12,11 @@ from telegram import InputFile, LinkPreviewOptions, ReplyParameters, User
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, Refused
-from handrail.adapters.findings import Finding
-from handrail.adapters.health import Health
-from handrail.adapters.intake import Intake
 from handrail.adapters.messages import Card, Place, Upload
-from handrail.adapters.splitting import scrub
+from handrail.adapters.shared.findings import Finding
+from handrail.adapters.shared.intake import Intake
+from handrail.adapters.shared.retry import Health
+from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.telegram import rendering, setup
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged

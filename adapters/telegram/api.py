@@ -8,10 +8,10 @@ from urllib.parse import quote
 from telegram import Bot
 from telegram.request import HTTPXRequest
 
-from handrail.adapters.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
 from handrail.adapters.errors import PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Upload
-from handrail.adapters.redaction import Redactor
+from handrail.adapters.shared.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
+from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.telegram.errors import FILE_GONE, HttpFailure, translate
 from handrail.adapters.telegram.inbound import UPDATE_KINDS
 

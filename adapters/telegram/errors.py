@@ -5,7 +5,6 @@ import json
 import httpx
 from telegram import error as ptb
 
-from handrail.adapters.downloads import TOO_LARGE
 from handrail.adapters.errors import (
     ChatGone,
     ChatMoved,
@@ -16,7 +15,8 @@ from handrail.adapters.errors import (
     Unavailable,
     Uncertain,
 )
-from handrail.adapters.health import SettingRefused
+from handrail.adapters.shared.downloads import TOO_LARGE
+from handrail.adapters.shared.retry import SettingRefused
 
 DEFAULT_RETRY_AFTER = 30.0
 TOKEN_ADVICE = "Copy the bot's current token from @BotFather."

@@ -7,7 +7,7 @@ from telegram import CallbackQuery, Chat, MessageEntity, Update, User
 from telegram.constants import ChatID
 
 from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
-from handrail.adapters.splitting import scrub
+from handrail.adapters.shared.splitting import scrub
 
 UPDATE_KINDS = ("message", "callback_query")
 

@@ -11,8 +11,8 @@ from aiohttp import web
 from telegram import Update, User
 
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
-from handrail.adapters.health import Health, SettingRefused
-from handrail.adapters.intake import Intake
+from handrail.adapters.shared.intake import Intake
+from handrail.adapters.shared.retry import Health, SettingRefused
 from handrail.adapters.telegram import inbound
 from handrail.adapters.telegram.api import BotApi
 

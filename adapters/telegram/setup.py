@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from telegram import ChatMember, User, WebhookInfo
 
 from handrail.adapters.errors import ChatGone, PlatformError
-from handrail.adapters.findings import Finding
 from handrail.adapters.messages import Place
+from handrail.adapters.shared.findings import Finding
 from handrail.adapters.telegram.api import BotApi
 
 _PRIVACY = "Turn it off with /setprivacy at @BotFather and add the bot again, or make the bot an admin there."

@@ -11,7 +11,7 @@ from rich.console import Console
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
 from handrail.adapters.messages import TERMINAL, Button, Card, Message, Place, Press, Upload
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.terminal.rendering import render
 
 

@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from handrail.adapters.messages import Card
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 
 
 def render(card: Card) -> Text:

@@ -8,7 +8,7 @@ from pydantic_ai import ModelRequest
 from pydantic_ai import exceptions as errors
 from pydantic_ai.direct import model_request
 
-from handrail.adapters.findings import Finding
+from handrail.adapters.shared.findings import Finding
 from handrail.bot.assistant import agent, models
 from handrail.bot.service.settings import Agent, Settings
 from handrail.runtime.agents import turns

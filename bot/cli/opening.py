@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.settings import Settings

@@ -3,7 +3,7 @@
 from functools import partial
 
 from handrail.adapters.messages import Card
-from handrail.adapters.plain import plain, printable
+from handrail.adapters.shared.plain_text import plain, printable
 from handrail.bot.cli.opening import Opened, no_database, opened, print_json, warn
 from handrail.bot.service.settings import Settings
 from handrail.bot.wording import status as status_wording

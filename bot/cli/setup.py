@@ -64,7 +64,7 @@ def doctor(
     import logging
     from dataclasses import asdict
 
-    from handrail.adapters.findings import Finding
+    from handrail.adapters.shared.findings import Finding
     from handrail.bot.cli.opening import print_json
     from handrail.bot.setup.doctor import examine
     from handrail.bot.setup.report import show

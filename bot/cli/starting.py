@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from handrail.adapters.plain import plain
+from handrail.adapters.shared.plain_text import plain
 from handrail.bot.access.people import local_person
 from handrail.bot.cli.opening import opened, warn
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments

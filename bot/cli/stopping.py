@@ -7,7 +7,7 @@ from functools import partial
 import typer
 
 from handrail.adapters.messages import Card
-from handrail.adapters.plain import plain
+from handrail.adapters.shared.plain_text import plain
 from handrail.bot.access.people import local_person
 from handrail.bot.cli.opening import opened, print_json, warn
 from handrail.bot.service.settings import Settings

@@ -11,7 +11,7 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
 
 from handrail.adapters.messages import Card, Place
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import render

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict
 from pathlib import Path
 
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.cli.opening import people_on_record
 from handrail.bot.cli.terminal import TerminalChat

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from rich.text import Text
 
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.runtime.scripts.messages import MAX_OUTPUT_CHARACTERS
 from handrail.storage.secrets import SHORTEST_SECRET, blank
 

@@ -10,7 +10,7 @@ from enum import IntEnum
 from functools import partial
 from typing import Any, BinaryIO
 
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.bot.scripts import unsent
 from handrail.bot.scripts.lines import BETWEEN_TRIES, Line, Unreachable, patiently
 from handrail.bot.scripts.telling import WRAPPED_BY, checked, say, secrets_around

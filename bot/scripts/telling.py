@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.plain_text import printable
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import Body, explain
 from handrail.storage.secrets import secrets_among

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from handrail.adapters.findings import Finding
+from handrail.adapters.shared.findings import Finding
 from handrail.runtime.replay.task_source import Source, Use, name_of, source_of
 from handrail.runtime.replay.unawaited import is_a_mistake_to_start
 from handrail.runtime.run import Run

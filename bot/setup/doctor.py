@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
 from handrail.adapters.errors import Misconfigured
-from handrail.adapters.findings import Finding
 from handrail.adapters.messages import Place
+from handrail.adapters.shared.findings import Finding
 from handrail.bot.access.people import People
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.drill.task import drill_tasks

@@ -14,7 +14,7 @@ import typer
 from pydantic import ValidationError
 
 from handrail.adapters.errors import Misconfigured
-from handrail.adapters.findings import Finding
+from handrail.adapters.shared.findings import Finding
 from handrail.bot.service.errors import SetupError
 from handrail.bot.service.platforms import adapter_for
 from handrail.bot.service.settings import Slack, Telegram

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from handrail.adapters.findings import Finding
+from handrail.adapters.shared.findings import Finding
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.causes import cause_line
 from handrail.runtime.base.clock import SystemClock

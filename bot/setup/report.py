@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 
-from handrail.adapters.findings import Finding
-from handrail.adapters.plain import printable
+from handrail.adapters.shared.findings import Finding
+from handrail.adapters.shared.plain_text import printable
 
 
 def show(findings: Iterable[Finding]) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from handrail.adapters.findings import Finding
 from handrail.adapters.messages import Place
+from handrail.adapters.shared.findings import Finding
 from handrail.bot.access.people import People
 from handrail.bot.access.wanted import Wanted, wanted_by
 from handrail.bot.service.settings import Settings

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import TextIO
 
-from handrail.adapters.splitting import clip
+from handrail.adapters.shared.splitting import clip
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.runtime.ids import run_name

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from handrail.adapters.messages import Attachment, Button, Card, Text
-from handrail.adapters.splitting import clip, split_card, utf16_length
+from handrail.adapters.shared.splitting import clip, split_card, utf16_length
 from tests.adapters.rigs import card
 
 LIMIT = 1000

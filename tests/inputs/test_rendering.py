@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from handrail.adapters.messages import Button, Card, Press, Text
+from handrail.adapters.shared.splitting import LABEL_LENGTH, scrub, utf16_length
 from handrail.adapters.slack import inbound
 from handrail.adapters.slack import rendering as slack
-from handrail.adapters.splitting import LABEL_LENGTH, scrub, utf16_length
 from handrail.adapters.telegram import rendering as telegram
 from handrail.adapters.terminal import rendering as terminal
 from handrail.adapters.terminal.adapter import TerminalAdapter

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from handrail import App, File, Run
-from handrail.adapters.downloads import read_capped
 from handrail.adapters.errors import Refused
+from handrail.adapters.shared.downloads import read_capped
 from handrail.bot.demo.reports import documents
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import task_text

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from handrail.adapters.errors import ChatGone, ChatMoved, Misconfigured, PlatformError
-from handrail.adapters.health import SettingRefused
+from handrail.adapters.shared.retry import SettingRefused
 
 
 @dataclass(frozen=True)
