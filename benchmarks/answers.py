@@ -22,7 +22,7 @@ from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.messages import Card, Message, Place
 from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
-from handrail.bot.service.settings import Limits, Settings
+from handrail.bot.settings.schema import Limits, Settings
 from handrail.runtime.app import tasks_of
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.store import Store

@@ -15,12 +15,12 @@ from aiohttp.test_utils import TestClient, TestServer
 from copies import copy_run
 
 from handrail import App, Run
-from handrail.bot.access import passes
+from handrail.bot.access import tokens
 from handrail.bot.access.people import People
-from handrail.bot.console.application import console
-from handrail.bot.console.sessions import SESSION_COOKIE
 from handrail.bot.service.process import exempt_start_up_from_collection
-from handrail.bot.service.settings import Settings
+from handrail.bot.settings.schema import Settings
+from handrail.bot.web.console.application import console
+from handrail.bot.web.console.sessions import SESSION_COOKIE
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
@@ -71,7 +71,7 @@ async def measure(database: Path) -> None:
     async with Store.open(database) as store:
         await store.write(lambda tx: [runs.add_audience(tx, 1, person) for person in (MEMBER, BUSY)])
         sessions = await store.write(
-            lambda tx: [passes.issue(tx, passes.Purpose.SESSION, person, time.time()) for person in VISITORS.values()]
+            lambda tx: [tokens.issue(tx, tokens.Purpose.SESSION, person, time.time()) for person in VISITORS.values()]
         )
         site = web.Application()
         site.add_subapp("/console", console(store, SystemClock(), People(ROLES), Settings()))

@@ -2,13 +2,13 @@
 
 import time
 
-from handrail.bot.access import passes
-from handrail.bot.access.passes import Purpose
+from handrail.bot.access import tokens
+from handrail.bot.access.tokens import Purpose
 from handrail.storage.store import Store
 
 
 async def invitation(store: Store) -> str:
     """An earlier code is void from now on."""
-    code = await store.write(lambda tx: passes.issue(tx, Purpose.PAIR, "", time.time()))
+    code = await store.write(lambda tx: tokens.issue(tx, Purpose.PAIR, "", time.time()))
     minutes = Purpose.PAIR.lifetime // 60
     return f"To become one, send this to the bot in private, within {minutes} minutes:\n\n    pair {code}\n"

@@ -18,9 +18,9 @@ from pydantic_ai import AbstractToolset, RunContext, ToolDefinition, UserError
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.models import Model
 
-from handrail.bot.assistant import memory, starting
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Agent, McpServer, Settings
+from handrail.bot.assistant import memory, task_tools
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Agent, McpServer, Settings
 from handrail.runtime.agents.loop import converse
 from handrail.runtime.agents.tool_policy import Treatment
 from handrail.runtime.calls.caller import Caller
@@ -56,7 +56,7 @@ async def answer(
         model,
         name="assistant",
         instructions=[ours, section.instructions],
-        toolsets=[starting.toolset(calls.journal, tasks), *servers],
+        toolsets=[task_tools.toolset(calls.journal, tasks), *servers],
         retries=MISTAKES,
     )
     background = await calls.call(CallKind.SETUP, "(background)", "", json.loads, _read_background)

@@ -11,7 +11,7 @@ from pydantic_ai import ModelRequest, ModelSettings
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model
 
-from handrail.bot.lanes import Lanes
+from handrail.bot.delivery.chat_workers import Lanes
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.agents.turns import secrets_of, streaming

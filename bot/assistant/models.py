@@ -6,8 +6,8 @@ from pydantic_ai import UserError
 from pydantic_ai.models import Model, infer_model
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Agent
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Agent
 
 
 def open_model(section: Agent) -> Model:

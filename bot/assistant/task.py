@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Agent, Settings
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Agent, Settings
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.budget import Budget

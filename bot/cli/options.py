@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from handrail.bot.service.settings import Settings
+    from handrail.bot.settings.schema import Settings
     from handrail.runtime.task import Task
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def carry_out(work: Coroutine[Any, Any, T]) -> T:
 
 
 def settings_of(config: Path | None, *, search: bool = True) -> "Settings":
-    from handrail.bot.service.settings_file import load_settings
+    from handrail.bot.settings.load import load_settings
 
     return load_settings(config, search=search)
 
@@ -44,7 +44,7 @@ def settings_of(config: Path | None, *, search: bool = True) -> "Settings":
 def tasks_with_a_log(settings: "Settings", level: str) -> "dict[str, Task]":
     """The log is set up last, since a task file may add handlers that must keep secrets too."""
     from handrail.bot.service.logs import start_logging
-    from handrail.bot.service.task_files import load_tasks
+    from handrail.bot.settings.task_files import load_tasks
 
     tasks = load_tasks(settings)
     start_logging(settings, level)

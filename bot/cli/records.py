@@ -4,8 +4,8 @@ from functools import partial
 
 from handrail.adapters.messages import Card
 from handrail.adapters.shared.plain_text import plain, printable
-from handrail.bot.cli.opening import Opened, no_database, opened, print_json, warn
-from handrail.bot.service.settings import Settings
+from handrail.bot.cli.context import Opened, no_database, opened, print_json, warn
+from handrail.bot.settings.schema import Settings
 from handrail.bot.wording import status as status_wording
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
@@ -45,7 +45,7 @@ async def show_status(settings: Settings, run: str | None, as_json: bool) -> Non
 
 
 async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:
-    from handrail.bot.wording.archive import archive_lines, standing
+    from handrail.bot.wording.history import archive_lines, standing
 
     async with opened(settings) as database:
         found, words = await database.store.read(partial(_status, run)), database.words

@@ -10,7 +10,7 @@ import typer
 from handrail.bot.cli.options import Config, carry_out, seconds
 
 if TYPE_CHECKING:
-    from handrail.bot.scripts.reporting import Script
+    from handrail.bot.scripts.report import Script
 
 RETRY_FOR = 20.0
 

@@ -28,7 +28,7 @@ def init(
     config: Config = None,
 ) -> None:
     """Write the settings and a first task, after a few questions. It overwrites nothing."""
-    from handrail.bot.setup.init import Answers, init
+    from handrail.bot.cli.init import Answers, init
 
     tokens = {"telegram_token": telegram_token, "slack_bot_token": slack_bot_token, "slack_app_token": slack_app_token}
     api_urls = {"telegram": telegram_api_url, "slack": slack_api_url}
@@ -39,8 +39,8 @@ def init(
 def pair(config: Config = None) -> None:
     """Print a code that makes whoever sends it to the bot an operator."""
     from handrail.bot.access.pairing import invitation
-    from handrail.bot.cli.opening import opened
-    from handrail.bot.service.errors import SetupError
+    from handrail.bot.cli.context import opened
+    from handrail.bot.settings.errors import SetupError
 
     async def invite() -> str:
         async with opened(settings, create=True) as database:
@@ -65,9 +65,9 @@ def doctor(
     from dataclasses import asdict
 
     from handrail.adapters.shared.findings import Finding
-    from handrail.bot.cli.opening import print_json
-    from handrail.bot.setup.doctor import examine
-    from handrail.bot.setup.report import show
+    from handrail.bot.cli.context import print_json
+    from handrail.bot.cli.doctor.checks import examine
+    from handrail.bot.cli.findings import show
 
     async def collect() -> list[Finding]:
         found = []
@@ -92,8 +92,8 @@ def backup(
     config: Config = None,
 ) -> None:
     """Copy the database and its files into one zip, while the service goes on."""
-    from handrail.bot.service.errors import SetupError
-    from handrail.bot.upkeep.backups import back_up
+    from handrail.bot.maintenance.backups import back_up
+    from handrail.bot.settings.errors import SetupError
 
     written, count, faults = back_up(settings_of(config).records, file)
     print(f"Wrote {written}: the database and {count} stored files. The settings and tasks are not in it.")
@@ -110,7 +110,7 @@ def restore(
     config: Config = None,
 ) -> None:
     """Make the database from a backup. Unfinished runs go to the operators, since they may have acted after it."""
-    from handrail.bot.upkeep.backups import restore
+    from handrail.bot.maintenance.backups import restore
 
     held = restore(file, database := settings_of(config).records, is_latest=is_latest)
     print(f"Restored {database}." + f" At the next start, {held} unfinished runs go to the operators." * bool(held))
@@ -124,7 +124,7 @@ def copy(
     config: Config = None,
 ) -> None:
     """Copy a SQLite installation, with its unfinished runs and its files, to PostgreSQL. Stop the service first."""
-    from handrail.bot.upkeep.moving import move
+    from handrail.bot.maintenance.copy import move
 
     source = settings_of(config).records
     target, rows, files = carry_out(move(source, to.strip()))
@@ -143,7 +143,7 @@ def approvals(
     import sys
     from functools import partial
 
-    from handrail.bot.upkeep.approvals import export
+    from handrail.bot.maintenance.review_export import export
 
     database, start = settings_of(config).records, since.replace(tzinfo=UTC).timestamp() if since else 0
     # The mark at the start is how Excel knows that it is UTF-8.

@@ -16,12 +16,12 @@ from handrail.adapters.terminal import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import render
 from handrail.bot.access.people import People, local_person, playing
-from handrail.bot.conversation.commands import name_among
-from handrail.bot.conversation.joining import sign_in_link
+from handrail.bot.conversation.commands.sign_in import sign_in_link
+from handrail.bot.conversation.parser import name_among
 from handrail.bot.service.http import application, listening
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
-from handrail.bot.service.settings import Settings
+from handrail.bot.settings.schema import Settings
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.status import listing, run_card

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
-from handrail.bot.conversation.commands import name_among
+from handrail.bot.conversation.parser import name_among
 from handrail.bot.wording.catalogue import Words, clip
 
 # Keyboards pick the opening or the closing form by context, and often pick the wrong one.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from handrail.bot.conversation.choosing import JUST_ENDED, LISTED, here, matching
-from handrail.bot.conversation.commands import Verb, fold, named_runs
+from handrail.bot.conversation.parser import Verb, fold, named_runs
+from handrail.bot.conversation.target import JUST_ENDED, LISTED, here, matching
 from handrail.bot.conversation.turn import Turn
 from handrail.runtime.task import Task, default_of
 from handrail.storage.records.runs import RunRecord, State

@@ -2,7 +2,7 @@
 
 import re
 
-from handrail.bot.conversation.commands import fold
+from handrail.bot.conversation.parser import fold
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import actions, events, runs
 from handrail.storage.transaction import Tx

@@ -12,14 +12,14 @@ from pydantic import TypeAdapter
 
 from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.conversation import summary
-from handrail.bot.conversation.commands import Verb
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
-from handrail.bot.conversation.responder import Responder, is_a_question
+from handrail.bot.conversation.parser import Verb
+from handrail.bot.conversation.router import Responder, is_a_question
 from handrail.bot.conversation.turn import Outcome, Turn
-from handrail.bot.delivery.courier import Courier
+from handrail.bot.delivery.chat_workers import Lanes
+from handrail.bot.delivery.outbox_worker import Courier
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.relay import Relay
-from handrail.bot.lanes import Lanes
 from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.errors import StorageError

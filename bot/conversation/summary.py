@@ -1,6 +1,6 @@
 """The conversation summary: who brought up which run, and when. It holds no run's state, so it cannot go stale."""
 
-from handrail.bot.conversation.commands import Verb
+from handrail.bot.conversation.parser import Verb
 from handrail.bot.conversation.turn import Outcome, Turn
 from handrail.storage.records.chats import Conversation, Topic
 

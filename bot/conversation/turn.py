@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from handrail.adapters.messages import Card, Incoming, Message, Press
-from handrail.bot.conversation.commands import Command
+from handrail.bot.conversation.parser import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.chats import Conversation, Draft, Link

@@ -9,7 +9,7 @@ from typing import Any
 from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack
-from handrail.bot.wording import notices, package, reviews, stops, takeovers
+from handrail.bot.wording import notices, reviews, stops, takeover_brief, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
@@ -191,7 +191,7 @@ class Routing:
             yield from self._to(_other_than(requester, operators) if is_reachable else [], told)
 
     def _package(self, held: Event, preface: str, words: Words) -> tuple[Card, Card]:
-        card = package.package(
+        card = takeover_brief.package(
             words, held, self._status, self._effects, json.loads(runs.data(self._tx, held.run_id).input)
         )
         body = (*paragraphs(preface and words(preface)), *card.body)

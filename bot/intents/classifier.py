@@ -2,12 +2,12 @@
 
 import re
 
-from handrail.bot.intents.commands import Commands
 from handrail.bot.intents.features import Features, is_question, is_small_talk, is_specific
 from handrail.bot.intents.files import WEIGHTS
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.normaliser import Normaliser
 from handrail.bot.intents.reading import Intent, Reading
+from handrail.bot.intents.rules import Commands
 
 # Of a longer message only the two ends are read, which bounds the time. People put the request first or last.
 _MOST_CHARACTERS = 240

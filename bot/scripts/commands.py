@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from handrail.bot.scripts.lines import Line
-from handrail.bot.scripts.telling import say
-from handrail.bot.service.errors import SetupError
+from handrail.bot.scripts.messages import say
+from handrail.bot.scripts.transport import Line
+from handrail.bot.settings.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 
 Service = tuple[Path | None, str | None, str | None]
@@ -20,7 +20,7 @@ NOT_RUN = 125
 async def wrap(
     service: Service, argv: Sequence[str], options: dict[str, str | None], kill_after: float, retry_for: float
 ) -> int:
-    from handrail.bot.scripts.wrapping import Wrapper
+    from handrail.bot.scripts.exec import Wrapper
 
     async with AsyncExitStack() as stack:
         try:
@@ -35,7 +35,7 @@ async def wrap(
 async def report(
     service: Service, run: str | None, retry_for: float, work: Callable[..., Awaitable[int]], arguments: dict[str, Any]
 ) -> int:
-    from handrail.bot.scripts.reporting import Script
+    from handrail.bot.scripts.report import Script
 
     async with _open_line(*service) as line:
         return await work(Script(line, run, retry_for), **arguments)
@@ -46,12 +46,12 @@ async def _open_line(config: Path | None, url: str | None, token: str | None) ->
     """A script calls us many times, so only the way that it uses is imported."""
     async with AsyncExitStack() as stack:
         if url:
-            from handrail.bot.scripts.remote import Remote
+            from handrail.bot.scripts.http_transport import Remote
 
             await stack.enter_async_context((remote := Remote(url, token)).session)
             yield remote
         else:
-            from handrail.bot.scripts.direct import Direct
-            from handrail.bot.service.settings_file import load_settings
+            from handrail.bot.scripts.database_transport import Direct
+            from handrail.bot.settings.load import load_settings
 
             yield Direct(load_settings(config), stack)

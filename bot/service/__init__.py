@@ -1,1 +1,1 @@
-"""Settings, and the wiring that makes one process of the layers."""
+"""The wiring that makes one process of the layers: its HTTP server, log and metrics."""

@@ -7,14 +7,14 @@ from functools import partial
 
 from aiohttp import web
 
-from handrail.bot.api.operations import Api
-from handrail.bot.api.protocol import sub_application
-from handrail.bot.console.application import console
 from handrail.bot.service.connections import Connections
-from handrail.bot.service.errors import SetupError
 from handrail.bot.service.metrics import Metrics
 from handrail.bot.service.service import Service
-from handrail.bot.service.settings import Settings
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings
+from handrail.bot.web.api.operations import Api
+from handrail.bot.web.api.protocol import sub_application
+from handrail.bot.web.console.application import console
 from handrail.runtime.base.clock import Clock
 from handrail.storage.store import Store
 

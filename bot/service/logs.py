@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from handrail.bot.service.settings import Settings
+from handrail.bot.settings.schema import Settings
 from handrail.runtime.tracing import current_run
 from handrail.storage.secrets import blank
 

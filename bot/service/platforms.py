@@ -6,8 +6,8 @@ from aiohttp import web
 from pydantic import BaseModel, SecretStr
 
 from handrail.adapters.adapter import Adapter
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Settings, Slack, Telegram
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings, Slack, Telegram
 from handrail.runtime.base.clock import Clock
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from handrail.bot.service.http import application, listening
 from handrail.bot.service.logs import log_move
 from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
-from handrail.bot.service.settings import Settings
-from handrail.bot.service.warnings import warnings_about
+from handrail.bot.settings.schema import Settings
+from handrail.bot.settings.warnings import warnings_about
 from handrail.runtime.base.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task

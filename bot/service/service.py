@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.adapters.adapter import Adapter
 from handrail.bot.access.people import People
-from handrail.bot.access.wanted import wanted_by
+from handrail.bot.access.required_roles import wanted_by
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
-from handrail.bot.conversation.responder import Responder
+from handrail.bot.conversation.router import Responder
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.courier import Courier
+from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.delivery.outbox_worker import Courier
 from handrail.bot.delivery.relay import Relay
-from handrail.bot.drill.task import drill_tasks
-from handrail.bot.service.places import ScheduleChats
-from handrail.bot.service.settings import Settings
+from handrail.bot.maintenance.retention import keep_pruning
+from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.temporal import link_to
-from handrail.bot.upkeep.retention import keep_pruning
+from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Temporal
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Temporal
 
 if TYPE_CHECKING:
     from handrail.runtime.worker.temporal.client import Link

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 
 from handrail.adapters.messages import TERMINAL, Message, Place, Press, Upload
 from handrail.bot.service.service import Service
-from handrail.bot.service.settings import Limits, Settings
+from handrail.bot.settings.schema import Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
 from handrail.runtime.app import App, tasks_of

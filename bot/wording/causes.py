@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording import budgets
+from handrail.bot.wording.actions import with_arguments
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import as_text
-from handrail.bot.wording.outside import with_arguments
 from handrail.runtime.base.names import AGAIN
 from handrail.storage.records.runs import Cause, Going, Reason
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
+from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text, tallied
-from handrail.bot.wording.outside import finding
 from handrail.runtime.state.checkpoint import Checkpoint, Condition, Receipt
 
 SHOWN = 5

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from handrail.bot.wording import budgets
+from handrail.bot.wording.actions import finding, with_arguments
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.causes import cause_line, clipped, error_of
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
-from handrail.bot.wording.outside import finding, with_arguments
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Reason

@@ -4,18 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.wording import agents, outside, scripts, ways_out
+from handrail.bot.wording import actions, agents, next_steps, scripts
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
+from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
 from handrail.runtime.values.payloads import Question
+from handrail.storage.records.actions import ActionOutcome
 from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Cause, Reason, State
 
 _QUESTION_TITLES = {
@@ -133,8 +136,8 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     proof = run_status.proof_lines(words, status) if status.position.verified or agent or status.reporter else []
     rest = paragraphs(
         run_status.batch_lines(words, status),
-        outside.effects_of(words, status),
-        [*(proof or [outside.files_line(words, status)]), run_status.left_line(words, status)],
+        actions.effects_of(words, status),
+        [*(proof or [actions.files_line(words, status)]), run_status.left_line(words, status)],
         missed,
     )
     claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
@@ -154,8 +157,22 @@ def _at_a_halt(words: Words, status: Status) -> Card:
     state = [run_status.state_name(words, status), run_status.cause(words, status)]
     body = paragraphs(state, run_status.progress_lines(words, status)) + scripts.output(words, status)
     body += paragraphs(
-        run_status.unverified_line(words, status) if status.reporter else outside.effects_of(words, status),
+        run_status.unverified_line(words, status) if status.reporter else actions.effects_of(words, status),
         [*agents.standing(words, status), run_status.left_line(words, status)],
-        ways_out.way_out(words, status),
+        next_steps.way_out(words, status),
     )
-    return Card(run_status.title(status), body, ways_out.buttons(words, status))
+    return Card(run_status.title(status), body, next_steps.buttons(words, status))
+
+
+def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
+    """`run` is as it was just before."""
+    agent = run.position.agent
+    when = "not_listening" if not listens else "agent" if agent and not agent.ended else "task"
+    voided = [review.name for review in run.reviews if review.for_tool and review.state is ReviewState.OPEN]
+    sending = [action.name for action in run.actions if action.outcome is ActionOutcome.IN_FLIGHT]
+    return [
+        words(f"told.{when}", run=run.id),
+        words("told.voided", names=words.names(voided)) if voided else "",
+        words("told.sending", names=words.names(sending)) if sending else "",
+        words("told.at_rest", state=words(f"state.{run.state}"), run=run.id) if run.state in RESUMABLE else "",
+    ]

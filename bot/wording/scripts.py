@@ -1,9 +1,9 @@
 """A run whose work a script does. What the script says is always marked as reported."""
 
 from handrail.adapters.messages import Text
+from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.outside import finding
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.records.reviews import ReviewState

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording import agents, budgets, reviews, scripts, sharing
+from handrail.bot.wording import agents, budgets, resources, reviews, scripts
+from handrail.bot.wording.actions import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
-from handrail.bot.wording.outside import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
-from handrail.bot.wording.ways_out import buttons, way_out
+from handrail.bot.wording.next_steps import buttons, way_out
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
@@ -189,7 +189,7 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
         *lines,
         *batch_lines(words, run),
         " · ".join(filter(None, [agents.turn(words, run), steps, landed_line(words, run) * (run.state in _HALTED)])),
-        sharing.holding(words, run),
+        resources.holding(words, run),
         words("schedule.late") if run.firing and run.firing.late else "",
         words("status.round", round=run.round) if run.round > 1 else "",
         words("status.unread", count=run.unread) if run.unread and not run.state.final else "",
@@ -317,7 +317,7 @@ def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
             line = words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
         return "\n".join(filter(None, [line, *reviews.awaited(words, wait.review, run.requester)]))
     if wait.kind == "resource":
-        return sharing.queueing(words, wait, timed=timed)
+        return resources.queueing(words, wait, timed=timed)
     if wait.question:
         who = asked_of(words, wait.question.by, wait.who or "")
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))

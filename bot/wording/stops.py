@@ -7,11 +7,11 @@ from dataclasses import replace
 from handrail.adapters.messages import Attachment, Card
 from handrail.bot.wording import agents, scripts
 from handrail.bot.wording import status as run_status
+from handrail.bot.wording.actions import LANDED, effect_lines, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
 from handrail.bot.wording.layout import attached, note, paragraphs
-from handrail.bot.wording.outside import LANDED, effect_lines, observation_lines
-from handrail.bot.wording.ways_out import buttons, way_out
+from handrail.bot.wording.next_steps import buttons, way_out
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in

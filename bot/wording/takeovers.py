@@ -2,11 +2,11 @@
 
 from handrail.adapters.messages import Card
 from handrail.bot.access.people import is_local
+from handrail.bot.wording import next_steps
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording import ways_out
+from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.bot.wording.outside import effects_of
 from handrail.bot.wording.stops import what_runs
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
@@ -61,8 +61,8 @@ def for_owner(words: Words, opening: str, status: Status) -> Card:
     """What has just happened, then the next thing to decide."""
     if status.state is not State.HELD:
         return note(opening)
-    body = paragraphs(opening, ways_out.for_operators(words, status))
-    return Card(body=body, buttons=ways_out.operator_buttons(words, status))
+    body = paragraphs(opening, next_steps.for_operators(words, status))
+    return Card(body=body, buttons=next_steps.operator_buttons(words, status))
 
 
 def news(words: Words, event: Event, *, to_operators: bool | None) -> str:

@@ -6,7 +6,7 @@ from pydantic_ai.capabilities import ModelFallback, ResolveModelId
 from pydantic_ai.exceptions import ModelRateLimitError
 
 from handrail.bot.assistant.models import open_model
-from handrail.bot.service.settings import Agent as Section
+from handrail.bot.settings.schema import Agent as Section
 from tests.agents.conftest import look
 from tests.agents.test_agents import task_of
 from tests.fakes.models import CUT_SHORT, DROP, HANG, KEY, Refusal

@@ -6,9 +6,9 @@ import pytest
 from handrail import App, Run
 from handrail.bot.assistant.models import open_model
 from handrail.bot.assistant.task import Assistant
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings import Agent
-from handrail.bot.service.settings_file import load_settings
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.load import load_settings
+from handrail.bot.settings.schema import Agent
 from handrail.runtime.app import tasks_of
 
 

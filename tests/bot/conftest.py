@@ -2,9 +2,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from handrail.bot.delivery.pacing import Pacer
+from handrail.bot.delivery.rate_limit import Pacer
 from handrail.bot.service.process import serving
-from handrail.bot.service.settings import Settings
+from handrail.bot.settings.schema import Settings
 from handrail.runtime.app import tasks_of
 from handrail.storage.store import Store
 from tests.fakes.slack import FakeSlack

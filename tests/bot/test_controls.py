@@ -6,8 +6,8 @@ from typing import Literal
 import pytest
 
 from handrail import Budget, File
-from handrail.bot.conversation.commands import CommandReader, read_press
 from handrail.bot.conversation.control_words import Raise, Resolution, Unreadable, read_raise, read_resolution
+from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.intents import Classifier
 from tests.bot.conftest import COLLEAGUE, OPERATOR
 

@@ -1,7 +1,7 @@
 import pytest
 
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, shell_arguments
-from handrail.bot.conversation.commands import CommandReader
+from handrail.bot.conversation.parser import CommandReader
 from handrail.bot.intents import Classifier
 
 

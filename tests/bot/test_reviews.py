@@ -5,7 +5,7 @@ import pytest
 from handrail import ChangesRequested
 from handrail.adapters.errors import Refused
 from handrail.adapters.telegram import TelegramAdapter
-from handrail.bot.delivery.pacing import Pacer
+from handrail.bot.delivery.rate_limit import Pacer
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, Chat
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram

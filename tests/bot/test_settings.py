@@ -1,8 +1,8 @@
 import pytest
 
-from handrail.bot.service.errors import SetupError
-from handrail.bot.service.settings_file import load_settings
-from handrail.bot.service.task_files import load_tasks
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.load import load_settings
+from handrail.bot.settings.task_files import load_tasks
 
 WHOLE = """
 tasks = ["tasks.py"]

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 import handrail.bot
-from handrail.bot.conversation.commands import CONTROLS
+from handrail.bot.conversation.parser import CONTROLS
 from handrail.bot.wording.catalogue import Words, catalogue
 from handrail.bot.wording.layout import bar
 from handrail.runtime.agents import turns

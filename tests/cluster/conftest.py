@@ -6,8 +6,8 @@ from asyncio.subprocess import PIPE
 import pytest
 
 from handrail import Runtime
-from handrail.bot.service.settings_file import load_settings
-from handrail.bot.service.task_files import load_tasks
+from handrail.bot.settings.load import load_settings
+from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import SharedClock
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store

@@ -18,10 +18,10 @@ from pydantic import BaseModel
 import handrail
 import handrail.checks
 import handrail.testing
-from handrail.bot.cli import cli
+from handrail.bot.cli.commands import cli
 from handrail.bot.service.http import application
 from handrail.bot.service.platforms import platforms_of
-from handrail.bot.service.settings import Http, Settings, Slack
+from handrail.bot.settings.schema import Http, Settings, Slack
 
 PINNED = Path(__file__).with_name("surface.txt")
 REWRITE = "python -m tests.compatibility.surface"

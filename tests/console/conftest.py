@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from handrail import Budget, Run
-from handrail.bot.access import passes
+from handrail.bot.access import tokens
 from tests.bot.conftest import MEMBER, chat_fixture
 
 TOKEN = "ci-0123456789abcdef"
@@ -69,7 +69,7 @@ class Site:
     async def link(self, person):
         await self.chat.start()
         who, now = self.chat.fake.person(person), self.chat.clock.now()
-        secret = await self.chat.store.write(lambda tx: passes.issue(tx, passes.Purpose.SIGN_IN, who, now))
+        secret = await self.chat.store.write(lambda tx: tokens.issue(tx, tokens.Purpose.SIGN_IN, who, now))
         return f"/sign-in?pass={secret}"
 
     def browser(self):

@@ -1,8 +1,8 @@
 import pytest
 
 from handrail import File, Run, Schedule
-from handrail.bot.console import run_list
-from handrail.bot.console.language import labels, preferred
+from handrail.bot.web.console import run_list
+from handrail.bot.web.console.language import labels, preferred
 from tests.agents.conftest import Script
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 from tests.console.conftest import MARKUP

@@ -1,4 +1,4 @@
-from handrail.bot.access.passes import Purpose
+from handrail.bot.access.tokens import Purpose
 from handrail.storage.tables import access
 from tests.bot.conftest import MEMBER, OPERATOR, STRANGER
 

@@ -7,7 +7,7 @@ import aiohttp
 import psycopg
 
 from handrail import App, Run
-from handrail.bot.delivery.pacing import Pacer
+from handrail.bot.delivery.rate_limit import Pacer
 from handrail.testing import ManualClock
 from tests.bot.conftest import Chat
 from tests.fakes.telegram import FakeTelegram

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from handrail.bot.conversation import access_words, control_words
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value, shell_arguments
-from handrail.bot.conversation.commands import ABOUT_ACCESS, CommandReader, Verb, fold, read_press
 from handrail.bot.conversation.control_words import Raise, Resolution, Unreadable
+from handrail.bot.conversation.parser import ABOUT_ACCESS, CommandReader, Verb, fold, read_press
 from handrail.bot.intents import Classifier
 from handrail.bot.wording.catalogue import LANGUAGES, Words
 from handrail.bot.wording.layout import tag_of

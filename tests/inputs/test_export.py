@@ -6,7 +6,7 @@ from functools import partial
 from hypothesis import example
 
 from handrail import Run
-from handrail.bot.upkeep import approvals
+from handrail.bot.maintenance import review_export
 from handrail.storage.database import database_at
 from tests.inputs.searching import for_all, made_of
 
@@ -32,9 +32,9 @@ def test_the_export_keeps_every_word_and_no_cell_is_a_formula(loop, app, databas
     @example("007", "12e3")
     def search(content, comment):
         loop.run(decide(content, comment))
-        database_at(database).read(partial(approvals.export, file := io.StringIO(newline=""), clock.now()))
+        database_at(database).read(partial(review_export.export, file := io.StringIO(newline=""), clock.now()))
         [row] = csv.DictReader(io.StringIO(file.getvalue(), newline=""))
-        assert tuple(row) == approvals.COLUMNS
+        assert tuple(row) == review_export.COLUMNS
         assert (ink(row["content"]), ink(row["comment"])) == (ink(content), ink(comment))
         for cell in row.values():
             # A spreadsheet may split at any of these, and drops the zeros that lead a number.

@@ -15,10 +15,10 @@ from itertools import count
 from pathlib import Path
 
 from handrail import App
-from handrail.bot.conversation import responder
+from handrail.bot.conversation import router
 from handrail.bot.demo.refunds import add_refund_tasks
 from handrail.bot.demo.shop import Shop
-from handrail.bot.wording import ways_out
+from handrail.bot.wording import next_steps
 from handrail.bot.wording.catalogue import Words
 from handrail.storage.sqlite.connection import Connection
 from handrail.testing import Chat
@@ -84,7 +84,7 @@ async def live(folder, command, fatal_point):
                 await chat.say(f"approve {wait.review.id}", person="fay")
         await chat.advance(3600)
         [run] = await chat.runtime.runs()
-    buttons = [button.label for button in ways_out.buttons(Words("en", 0), run)]
+    buttons = [button.label for button in next_steps.buttons(Words("en", 0), run)]
     outcome = {"state": run.state, "verified": run.verified, "buttons": buttons}
     (folder / "outcome").write_text(json.dumps(outcome))
 
@@ -97,7 +97,7 @@ def in_a_process(*arguments):
 
 
 def main(root, command):
-    responder._classifier()  # loaded once, not in every child
+    router._classifier()  # loaded once, not in every child
     for point in POINTS:
         for nth in count(1):
             folder = Path(tempfile.mkdtemp(dir=root))

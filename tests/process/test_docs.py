@@ -8,8 +8,8 @@ from zipfile import ZipFile
 import typer
 import yaml
 
-from handrail.bot.cli import cli
-from handrail.bot.service.settings_file import load_settings
+from handrail.bot.cli.commands import cli
+from handrail.bot.settings.load import load_settings
 from handrail.testing import Chat
 
 ROOT = Path(__file__).parents[2]

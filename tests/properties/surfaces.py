@@ -6,15 +6,14 @@ from importlib import import_module
 from unittest.mock import patch
 
 from handrail.adapters.messages import Message, Place
-from handrail.bot.console.run_list import ALL, AWAITING, run_list
-from handrail.bot.console.run_page import run_page
-from handrail.bot.console.visitor import Visitor
-from handrail.bot.conversation.asking import list_runs
+from handrail.bot.conversation.commands.status import list_runs, waiting_for_me
 from handrail.bot.conversation.turn import Turn, Viewer
-from handrail.bot.conversation.waiting import waiting_for_me
+from handrail.bot.web.console.run_list import ALL, AWAITING, run_list
+from handrail.bot.web.console.run_page import run_page
+from handrail.bot.web.console.visitor import Visitor
 from handrail.bot.wording import stops
-from handrail.bot.wording.package import package
 from handrail.bot.wording.status import answer, run_card
+from handrail.bot.wording.takeover_brief import package
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import effects, find_run, status_of
 from handrail.storage.records.events import EventKind

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from handrail import Run
-from handrail.bot.access import passes
+from handrail.bot.access import tokens
 from tests.bot.conftest import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, chat_fixture
 from tests.fakes.slack import FakeSlack
 
@@ -28,7 +28,7 @@ def tasks(app):
 
 async def code_of(chat):
     await chat.start()
-    return await chat.store.write(lambda tx: passes.issue(tx, passes.Purpose.PAIR, "", chat.clock.now()))
+    return await chat.store.write(lambda tx: tokens.issue(tx, tokens.Purpose.PAIR, "", chat.clock.now()))
 
 
 @pytest.mark.parametrize("typed", ["pair {}", "/start {}", "配对{}", " {} "])
@@ -47,7 +47,7 @@ async def test_a_code_expires_and_cannot_be_guessed_at_speed(telegram, monkeypat
     code = await code_of(telegram)
     telegram.clock.advance(900)
     assert "expired" in await telegram.ask(f"pair {code}")
-    monkeypatch.setattr(passes, "MOST_MISSES", 5)
+    monkeypatch.setattr(tokens, "MOST_MISSES", 5)
     code = await code_of(telegram)
     for guess in ("AAAA-AAAA", "BBBB-BBBB", "CCCC-CCCC", code):
         answer = await telegram.ask(f"pair {guess}", person=STRANGER)

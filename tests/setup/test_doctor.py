@@ -1,9 +1,9 @@
 import pytest
 
 from handrail.adapters.slack.setup import SCOPES
-from handrail.bot.service.settings_file import load_settings
-from handrail.bot.service.task_files import load_tasks
-from handrail.bot.setup.doctor import examine
+from handrail.bot.cli.doctor.checks import examine
+from handrail.bot.settings.load import load_settings
+from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.app import App
 from tests.agents.conftest import over_http
 from tests.fakes import mcp_server

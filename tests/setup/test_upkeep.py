@@ -18,10 +18,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from handrail import File, Run
-from handrail.bot.service.errors import SetupError
+from handrail.bot.maintenance import backups, retention, review_export
 from handrail.bot.service.logs import start_logging
-from handrail.bot.service.settings import Retention, Settings
-from handrail.bot.upkeep import approvals, backups, retention
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Retention, Settings
 from handrail.storage.database import database_at
 from tests.bot.conftest import FINANCE, chat_fixture
 
@@ -128,7 +128,7 @@ async def test_the_export_says_who_decided_what_and_holds_no_formula(app, runtim
     await approve(runtime, await runtime.start("post", {"text": '=HYPERLINK("x");-2+3'}))
     await runtime.wait(await runtime.start("post", {"text": '你好, "world"\nagain'}))
     await runtime.reject("R2", "@SUM(A1)", actor="test:ed")
-    database_at(database).read(partial(approvals.export, text := io.StringIO(newline=""), 0))
+    database_at(database).read(partial(review_export.export, text := io.StringIO(newline=""), 0))
     rows = list(csv.DictReader(io.StringIO(text.getvalue(), newline="")))
     assert [(row["decision"], row["person"], row["content"], row["comment"]) for row in rows] == [
         ("approved", "test:fay", "'=HYPERLINK(\"x\");'-2+3", ""),

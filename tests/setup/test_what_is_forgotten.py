@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from handrail import Schedule
-from handrail.bot.service.settings import Retention
-from handrail.bot.upkeep import backups, retention
+from handrail.bot.maintenance import backups, retention
+from handrail.bot.settings.schema import Retention
 from handrail.storage.database import database_at
 from tests.bot.conftest import chat_fixture
 

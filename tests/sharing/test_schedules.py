@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from handrail import Run, Schedule
-from handrail.bot.service.errors import SetupError
+from handrail.bot.settings.errors import SetupError
 from handrail.testing import Chat, ManualClock
 from tests.bot.conftest import OPERATOR, chat_fixture
 

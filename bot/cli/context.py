@@ -1,0 +1,56 @@
+"""What the commands that work on the database share, with or without a running service."""
+
+import json
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from handrail.adapters.shared.plain_text import printable
+from handrail.bot.access.people import People, local_person
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings
+from handrail.bot.wording.catalogue import Words
+from handrail.storage import secrets
+from handrail.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Opened:
+    store: Store
+    people: People
+    language: str
+
+    @property
+    def words(self) -> Words:
+        return Words(self.language, time.time(), local_person(), self.people)
+
+
+@asynccontextmanager
+async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[Opened]:
+    if not (create or settings.records.exists()):
+        raise SetupError(no_database(settings))
+    with secrets.known(settings.secrets()):
+        async with Store.open(settings.records) as store:
+            yield Opened(store, await store.glance(People(settings.roles, settings.channels).load), settings.language)
+
+
+async def people_on_record(settings: Settings) -> People:
+    if not settings.records.exists():
+        return People(settings.roles, settings.channels)
+    async with opened(settings) as database:
+        return database.people
+
+
+def no_database(settings: Settings) -> str:
+    fix = "If yours is elsewhere, pass --config or set HANDRAIL_DATABASE."
+    return f"There is no database {settings.records} yet. {fix}"
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)

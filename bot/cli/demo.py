@@ -1,0 +1,31 @@
+import time
+from pathlib import Path
+
+from handrail.bot.cli.terminal import TerminalChat
+from handrail.bot.demo.publishing.host import Host
+from handrail.bot.demo.tasks import demo_app
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings
+from handrail.bot.wording.catalogue import Words
+from handrail.runtime.app import tasks_of
+
+
+async def run_demo(settings: Settings, data: Path) -> None:
+    """It always has a database of its own: a real one has runs whose tasks the demo lacks."""
+    folder = data.expanduser().resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot create the demo's folder {folder}: {error.strerror}. Pass another with --data."
+        ) from None
+    settings.database, settings.temporal = folder / "handrail.db", None
+    greeting = Words(settings.language, time.time())("terminal.demo", data=data)
+    host = Host(folder / "site.zip")
+    chat = TerminalChat(settings, tasks_of(demo_app(folder, host)), is_practice=True)
+    async with host.serving():
+        await chat.run(
+            greeting=greeting,
+            with_console=True,
+            with_platforms=bool(settings.slack or settings.telegram or settings.http),
+        )

@@ -1,0 +1,1 @@
+"""`handrail doctor`: finding what is wrong with a set-up."""

@@ -1,0 +1,171 @@
+"""`handrail doctor`. It only reads, so it can be run beside a service."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from pathlib import Path
+
+from handrail.adapters.errors import Misconfigured
+from handrail.adapters.messages import Place
+from handrail.adapters.shared.findings import Finding
+from handrail.bot.access.people import People
+from handrail.bot.assistant.task import Assistant
+from handrail.bot.cli.doctor import awaits, roles
+from handrail.bot.cli.doctor.replay import check as check_replay
+from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.service.drill_task import drill_tasks
+from handrail.bot.service.platforms import adapter_for, require_listener
+from handrail.bot.service.temporal import link_to
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.load import load_settings
+from handrail.bot.settings.schema import Settings
+from handrail.bot.settings.task_files import load_tasks
+from handrail.bot.settings.warnings import warnings_about
+from handrail.runtime.base.clock import SystemClock
+from handrail.runtime.roles import MEMBER
+from handrail.runtime.task import Task
+from handrail.runtime.worker.locks import SERVE_LOCK
+from handrail.storage import migrations
+from handrail.storage.errors import StorageError
+from handrail.storage.records.reviews import Review
+from handrail.storage.sqlite.database import SqliteFile
+from handrail.storage.tables import calls, outbox, reviews
+from handrail.storage.transaction import Tx
+
+MOST_PEOPLE_TRIED = 20
+
+
+async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding]:
+    """What depends on something that is broken is left out, and the rest is still checked."""
+    try:
+        settings = load_settings(config)
+    except SetupError as error:
+        yield Finding("error", str(error))
+        return
+    yield Finding("ok", f"The settings in {settings.file or 'the environment'} are valid.")
+    doctor = _Doctor(settings)
+    for warning in warnings_about(settings):
+        yield Finding("warning", warning)
+    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.temporal]
+    for check in (*checks, doctor.platforms, doctor.people, doctor.assistant, *[doctor.replay] * replay):
+        try:
+            async for finding in check():
+                yield finding
+        except (SetupError, Misconfigured, StorageError) as error:
+            yield Finding("error", str(error))
+
+
+class _Doctor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._people = People(settings.roles, settings.channels)
+        self._tasks: dict[str, Task] | None = None
+        self._open_reviews: list[Review] = []
+        self._has_records = False
+
+    async def tasks(self) -> AsyncIterator[Finding]:
+        settings = self._settings
+        tasks = load_tasks(settings)
+        self._tasks = Assistant(settings, settings.agent, tasks).with_tasks() if settings.agent else tasks
+        yield Finding("ok", f"Tasks: {', '.join(self._tasks) or 'none'}.")
+        for finding in awaits.check(tasks, settings.folder):
+            yield finding
+
+    async def database(self) -> AsyncIterator[Finding]:
+        records, is_served = self._settings.records, False
+        if isinstance(records, SqliteFile) and not all(
+            os.access(path, os.W_OK) for path in (records.path.parent, *[records.path] * records.exists())
+        ):
+            raise StorageError(f"Cannot write {records}. Create its folder, and run as the user who owns it.")
+        lacking = await asyncio.to_thread(records.examine) if records.exists() else len(migrations.scripts())
+        if lacking == len(migrations.scripts()):
+            yield Finding("ok", f"The database {records} will be created at the first start.")
+        elif lacking:
+            self._has_records = True
+            yield Finding("warning", f"{records} will be migrated at the next start. Back it up first.")
+        else:
+            self._has_records, is_served = True, records.is_held(SERVE_LOCK)
+            using = "a" if is_served else "no"
+            yield Finding("ok", f"The database {records} is sound, and {using} service is using it.")
+            for finding in await asyncio.to_thread(records.read, self._read_records):
+                yield finding
+        for finding in self._listening() if not is_served else ():
+            yield finding
+
+    async def temporal(self) -> AsyncIterator[Finding]:
+        if section := self._settings.temporal:
+            link = link_to(section, self._settings.folder)
+            from handrail.runtime.worker.temporal.client import FAILURES
+
+            try:
+                await link.connect()
+            except FAILURES as error:
+                raise SetupError(link.complaint(error)) from None
+            yield Finding("ok", f"Temporal at {link.address} has the namespace {link.namespace}.")
+
+    async def platforms(self) -> AsyncIterator[Finding]:
+        settings, people = self._settings, self._people
+        if not settings.platforms:
+            yield Finding(
+                "warning", "No platform is set up, so only `handrail chat` can talk. Add [telegram] or [slack]."
+            )
+        named = ScheduleChats(settings, self._tasks or {}, people, None).named.values()
+        chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MOST_PEOPLE_TRIED]])
+        for chat in (chat for chat in named if Place(chat).platform not in settings.platforms):
+            yield Finding("warning", f"A schedule posts to {chat}, whose platform is not set up. Correct its `to`.")
+        for section in (each for each in (settings.slack, settings.telegram) if each):
+            try:
+                adapter = adapter_for(section, SystemClock())
+            except Misconfigured as error:
+                yield Finding("error", str(error))
+                continue
+            try:
+                async for finding in adapter.check(chat for chat in chats if Place(chat).platform == adapter.platform):
+                    yield finding
+                require_listener(settings, adapter.routes())
+            finally:
+                await adapter.close()
+
+    async def people(self) -> AsyncIterator[Finding]:
+        for finding in roles.check(self._settings, self._people, self._tasks or {}, self._open_reviews):
+            yield finding
+
+    async def assistant(self) -> AsyncIterator[Finding]:
+        if section := self._settings.agent:
+            Assistant(self._settings, section, {}).require_model()
+            from handrail.bot.assistant.doctor import check as check_assistant
+
+            async for finding in check_assistant(self._settings, section):
+                yield finding
+
+    async def replay(self) -> AsyncIterator[Finding]:
+        if self._tasks is None or not self._has_records:
+            yield Finding("warning", "No run was replayed, for want of the tasks or a database. Check --config.")
+            return
+        tasks = self._tasks | drill_tasks(self._settings.language)
+        async for finding in check_replay(self._settings.records, tasks):
+            yield finding
+
+    def _read_records(self, tx: Tx) -> list[Finding]:
+        self._people.load(tx)
+        self._open_reviews = reviews.all_open(tx, calls.ALL)
+        return [
+            Finding("warning", f"Messages to {dead.chat} are held: {dead.cause} Add the bot there, and write to it.")
+            for dead in outbox.dead_chats(tx)
+        ]
+
+    def _listening(self) -> Iterator[Finding]:
+        if http := self._settings.http:
+            host, _, port = http.listen.rpartition(":")
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            try:
+                socket.create_server((host.strip("[]"), int(port)), family=family).close()
+            except OSError as error:
+                cause = str(error.strerror).partition(" (")[0]
+                if self._settings.temporal:  # a gateway takes no lock by which to know it
+                    yield Finding("warning", f"Cannot listen on {http.listen}: {cause}. Is that a gateway of yours?")
+                else:
+                    yield Finding("error", f"Cannot listen on {http.listen}: {cause}. Change http.listen.")
+            else:
+                yield Finding("ok", f"{http.listen} is free to listen on.")

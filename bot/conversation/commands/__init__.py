@@ -1,0 +1,1 @@
+"""What each chat command does, one module a family of commands."""

@@ -1,0 +1,63 @@
+"""The chats of runs that do not begin in one."""
+
+import logging
+from collections.abc import Mapping
+
+from handrail.adapters.messages import Place
+from handrail.bot.access.people import People
+from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings, chat_id, person_id
+from handrail.runtime.roles import OPERATOR
+from handrail.runtime.scripts.messages import Start
+from handrail.runtime.task import Task
+from handrail.storage.records.runs import Origin
+
+log = logging.getLogger(__name__)
+
+
+def configured_chat(settings: Settings, typed: str, source: str) -> str:
+    chat = _chat(typed, source)
+    if not getattr(settings, platform := Place(chat).platform):
+        raise SetupError(f"{source} is on {platform}, which is not set up. Add [{platform}] to the settings.")
+    return chat
+
+
+def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, Origin | None]:
+    """With its requester's id tidied. `prefix` is what the names of its fields are typed with."""
+    try:
+        person = person_id(report.person) if report.person else None
+    except ValueError as error:
+        raise SetupError(f"{prefix}for: {error}.") from None
+    typed, source = (report.chat, "chat") if report.chat else (person, "for")
+    chat = configured_chat(settings, typed, prefix + source) if typed else None
+    return report.model_copy(update={"person": person}), Origin(chat=chat, private=chat == person) if chat else None
+
+
+class ScheduleChats:
+    def __init__(self, settings: Settings, tasks: Mapping[str, Task], people: People, instead: str | None) -> None:
+        """`instead` is for when no platform that is set up would hear of a run."""
+        self._settings = settings
+        self._people = people
+        self._instead = instead
+        self.named = {
+            name: _chat(task.schedule.to, f"`to` in the schedule of {name}")
+            for name, task in tasks.items()
+            if task.schedule and task.schedule.to
+        }
+
+    def of(self, task: str) -> str | None:
+        """The schedule's own; else the operators'."""
+        own, operators = self.named.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
+        reachable = (chat for chat in (own, *operators) if chat and getattr(self._settings, Place(chat).platform, None))
+        if (chat := next(reachable, self._instead)) is None:
+            log.warning(
+                "Nobody will hear of this run of %s. Give its schedule a `to` on a platform that is set up", task
+            )
+        return chat
+
+
+def _chat(typed: str, source: str) -> str:
+    try:
+        return chat_id(typed)
+    except ValueError as error:
+        raise SetupError(f"{source}: {error}.") from None

@@ -1,1 +1,0 @@
-"""`handrail drill`: a rehearsal of a stop and a takeover, with a task that changes nothing."""

@@ -1,0 +1,117 @@
+"""A backup is a zip of the database at one moment, and of the stored files."""
+
+import asyncio
+import os
+import re
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from zlib import error as DamagedStream
+
+from handrail.bot.maintenance.copy import copy_into
+from handrail.bot.settings.errors import SetupError
+from handrail.runtime.roles import LOCAL
+from handrail.runtime.state import takeovers as takeover_state
+from handrail.runtime.state.checkpoint import checkpoint_of
+from handrail.storage import disk
+from handrail.storage.blobs import Altered, Shelf
+from handrail.storage.database import Database
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Hold
+from handrail.storage.sqlite.database import SqliteFile
+from handrail.storage.store import Store
+from handrail.storage.tables import artifacts, auth_tokens, calls, events, inbox, runs, schedules
+from handrail.storage.tables.runs import contents_of
+from handrail.storage.transaction import Tx
+
+DATABASE = "handrail.db"
+RUN_IDS_SKIPPED = 100_000
+_STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
+
+
+def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
+    """Returns where it is, how many files it has, and what is wrong with any that were left out."""
+    target = target / time.strftime("handrail-%Y%m%d-%H%M%S.zip") if target.is_dir() else target
+    if os.path.lexists(target):
+        raise SetupError(f"{target} exists, and was left as it is. Give another name, or a folder.")
+    shelf, count, faults = database.files, 0, []
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
+            database.snapshot(copy := Path(folder, DATABASE))
+            SqliteFile(copy).examine()
+            with open(draft := Path(folder, "draft"), "xb") as file:
+                with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                    archive.write(copy, DATABASE)
+                    # After the database, since a file is stored before any record names it.
+                    saved = set(SqliteFile(copy).read(artifacts.every_file))
+                    for digest, name in saved | set(shelf.listed()):
+                        try:
+                            archive.writestr(f"files/{digest}/{name}", shelf.read(digest, name))
+                            count += 1
+                        except Altered as error:  # any other that is missing has just been swept away
+                            faults += [str(error)] * (error.found != "missing" or (digest, name) in saved)
+                file.flush()
+                os.fchmod(file.fileno(), 0o600)
+                disk.flush(file.fileno())
+            draft.rename(target)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write {target}: {error.strerror}. Choose a folder that exists and has room."
+        ) from None
+    return target, count, faults
+
+
+def restore(backup: Path, database: Database, *, is_latest: bool) -> int:
+    """Returns how many runs go to the operators."""
+    if isinstance(database, SqliteFile):
+        return _unpack(backup, database.path, is_latest)
+    with tempfile.TemporaryDirectory() as folder:
+        held = _unpack(backup, unpacked := Path(folder, DATABASE), is_latest)
+        asyncio.run(copy_into(database, SqliteFile(unpacked)))
+    return held
+
+
+def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
+    """The database appears last, and whole."""
+    for taken in filter(Path.exists, (database, Path(f"{database}-wal"))):
+        raise SetupError(f"{taken} exists, and was left as it is. Stop the service, and move {database.name}* away.")
+    try:
+        with tempfile.TemporaryDirectory(dir=database.parent, prefix=".restore-") as folder, ZipFile(backup) as archive:
+            copy, shelf = Path(archive.extract(DATABASE, folder)), Shelf.beside(database)
+            SqliteFile(copy).examine()
+            for stored in filter(None, map(_STORED_FILE.fullmatch, archive.namelist())):
+                if shelf.put(stored[2], archive.read(stored[0])) != stored[1]:
+                    raise BadZipFile(f"{stored[2]} does not match its digest")
+            held = asyncio.run(_prepare(copy, is_latest))
+            SqliteFile(copy).snapshot(whole := Path(folder, "whole.db"))
+            whole.rename(database)
+    except (BadZipFile, DamagedStream, KeyError, Altered) as error:
+        raise SetupError(
+            f"{backup} is no whole Handrail backup ({error}). No database was written. Try another."
+        ) from None
+    except OSError as error:
+        raise SetupError(f"Cannot restore: {error.filename}: {error.strerror}. No database was written.") from None
+    return held
+
+
+async def _prepare(copy: Path, is_latest: bool) -> int:
+    async with Store.open(copy) as store:
+        return 0 if is_latest else await store.write(partial(_doubt_what_came_after, time.time()))
+
+
+def _doubt_what_came_after(now: float, tx: Tx) -> int:
+    """Any unfinished run may have paid since, and these records would not know. So a person decides each action."""
+    # Cards from after the backup are still in the chats, and their buttons must not fit a new run or question.
+    runs.skip_ids(tx, RUN_IDS_SKIPPED)
+    for newest in runs.newest(tx, 1):
+        checkpoint = checkpoint_of(tx, newest, contents_of(tx, newest.id)).model_dump(mode="json")
+        events.append_from(tx, int(now * 1000), newest.id, EventKind.CHECKPOINT, now, checkpoint)
+    unfinished = runs.unfinished_after(tx, 0, calls.ALL)
+    for run in unfinished:
+        takeover_state.begin_afresh(tx, run, now, Hold(cause="restore"))
+    inbox.mark_all_handled(tx)
+    schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
+    auth_tokens.clear(tx)
+    return len(unfinished)

@@ -1,0 +1,1 @@
+"""What the HTTP server offers to programs and browsers."""

@@ -1,0 +1,148 @@
+"""What a token can do. Nothing here decides a review, answers a question or takes a run over."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from itertools import count
+
+from aiohttp import web
+
+from handrail.bot.access.people import People
+from handrail.bot.delivery.default_chats import configured_chat, placed
+from handrail.bot.settings.schema import Settings
+from handrail.bot.web.api import bodies
+from handrail.bot.web.api.calls import Call, Operation
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.errors import ControlRefused, UnknownRun
+from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.roles import OPERATOR
+from handrail.runtime.runtime import Runtime
+from handrail.runtime.scripts.messages import VERBS, Report, Standing, Start
+from handrail.runtime.scripts.service import Desk
+from handrail.runtime.status import Status, find_run, summarise
+from handrail.storage.errors import StorageError
+from handrail.storage.records.events import Event
+from handrail.storage.records.runs import Origin
+from handrail.storage.store import Store
+from handrail.storage.tables import events, runs
+from handrail.storage.transaction import Tx
+
+LOOK_FOR_EVENTS = 0.25
+LOOKS_BETWEEN_KEEP_ALIVES = 60
+STREAMED_AT_ONCE = 500
+
+
+class Api:
+    def __init__(self, store: Store, clock: Clock, runtime: Runtime, people: People, settings: Settings) -> None:
+        self._store = store
+        self._runtime = runtime
+        self._people = people
+        self._settings = settings
+        self._desk = Desk(store, clock, people)
+
+    def operations(self) -> list[Operation]:
+        run, post, get = "/runs/{run}", partial(Operation, "POST"), partial(Operation, "GET")
+        return [
+            post("start", "/runs", "Start a task.", bodies.StartTask, Status, self._start, 201),
+            get("list", "/runs", "List runs, newest first.", bodies.WhichRuns, bodies.RunPage, self._list),
+            get("status", run, "Where a run is.", bodies.Nothing, Status, self._status),
+            get("events", f"{run}/events", "Oldest first.", bodies.WhichEvents, bodies.EventPage, self._events),
+            get("stream", f"{run}/events/stream", "Events, until the run ends.", bodies.FromEvent, None, self._stream),
+            post("signal", f"{run}/signal", "End a wait_for.", bodies.Signal, Status, self._signal),
+            post("stop", f"{run}/stop", "Ask for a stop.", bodies.Nothing, Status, self._stop, 202),
+            post("report_start", "/reports", str(Start.__doc__), Start, Standing, self._report_start, 201),
+            *(
+                post(f"report_{verb}", f"/reports/{{run}}/{verb}", str(model.__doc__), model, Standing, self._report)
+                for model, verb in VERBS.items()
+            ),
+        ]
+
+    async def _start(self, call: Call, body: bodies.StartTask) -> Status:
+        origin = Origin(chat=configured_chat(self._settings, body.chat, "chat")) if body.chat else None
+        run = await self._runtime.start(
+            body.task, body.inputs, actor=call.actor, request_id=call.request_id, origin=origin
+        )
+        return await self._runtime.status(run)
+
+    async def _list(self, call: Call, query: bodies.WhichRuns) -> bodies.RunPage:
+        wanted = query.model_dump(mode="json", include={"state", "task"}, exclude_none=True)
+        before = 2**62 if query.before is None else query.before
+
+        def page(tx: Tx) -> bodies.RunPage:
+            found = runs.page(tx, before, query.limit + 1, self._audiences(call), **wanted)
+            shown = [summarise(tx, run) for run in found[: query.limit]]
+            return bodies.RunPage(runs=shown, next=found[query.limit - 1].id if found[query.limit :] else None)
+
+        return await self._store.read(page)
+
+    async def _status(self, call: Call, _: bodies.Nothing) -> Status:
+        return await self._runtime.status(run_name(await self._visible(call)))
+
+    async def _events(self, call: Call, query: bodies.WhichEvents) -> bodies.EventPage:
+        number = await self._visible(call)
+        found = await self._store.read(lambda tx: events.after(tx, number, query.after, query.limit + 1))
+        shown = found[: query.limit]
+        return bodies.EventPage(events=shown, next=shown[-1].id if found[query.limit :] else None)
+
+    async def _stream(self, call: Call, query: bodies.FromEvent) -> web.StreamResponse:
+        number, last = await self._visible(call), call.request.headers.get("Last-Event-ID", "")
+        after = int(last) if last.isdecimal() and len(last) < 19 else query.after
+
+        def news(tx: Tx) -> tuple[list[Event], bool]:
+            return events.after(tx, number, after, STREAMED_AT_ONCE), runs.get(tx, number).state.final
+
+        if await self._store.read(news) == ([], True):
+            return web.Response(status=204)  # which tells an EventSource not to connect again
+        headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        stream = web.StreamResponse(headers=headers)
+        with suppress(ConnectionError, StorageError):
+            await stream.prepare(call.request)
+            for look in count(1):
+                found, has_ended = await self._store.read(news)
+                if found:
+                    lines = (f"id: {event.id}\ndata: {event.model_dump_json()}\n\n" for event in found)
+                    await stream.write("".join(lines).encode())
+                    after = found[-1].id
+                elif has_ended or call.request.transport is None:
+                    break
+                else:
+                    await stream.write(b":\n\n" * (look % LOOKS_BETWEEN_KEEP_ALIVES == 0))
+                    await asyncio.sleep(LOOK_FOR_EVENTS)
+        return stream
+
+    async def _signal(self, call: Call, body: bodies.Signal) -> Status:
+        run = run_name(await self._visible(call))
+        await self._runtime.signal(run, body.name, body.value, actor=call.actor, request_id=call.request_id)
+        return await self._runtime.status(run)
+
+    async def _stop(self, call: Call, _: bodies.Nothing) -> Status:
+        run = run_name(await self._visible(call))
+        await self._runtime.stop(run, actor=call.actor, request_id=call.request_id)
+        return await self._runtime.status(run)
+
+    async def _report_start(self, call: Call, body: Start) -> Standing:
+        return await self._desk.start(*placed(self._settings, body), actor=call.actor, request_id=call.request_id)
+
+    async def _report(self, call: Call, body: Report) -> Standing:
+        try:
+            return await self._desk.report(call.run, body, actor=call.actor, request_id=call.request_id)
+        except ControlRefused:
+            await self._visible(call)
+            raise
+
+    def _audiences(self, call: Call) -> frozenset[str] | None:
+        """None for a token that sees every run."""
+        roles = self._people.given_to(call.actor)
+        return None if OPERATOR in roles else roles | {call.actor}
+
+    async def _visible(self, call: Call) -> int:
+        """A run that a token may not see is, to it, one that does not exist."""
+        number, audiences = run_number(call.run), self._audiences(call)
+
+        def may_see(tx: Tx) -> bool:
+            starter = find_run(tx, number).starter
+            return audiences is None or not audiences.isdisjoint([starter, *runs.audiences(tx, number)])
+
+        if not await self._store.glance(may_see):
+            raise UnknownRun(run_name(number))
+        return number

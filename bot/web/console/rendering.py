@@ -1,0 +1,55 @@
+"""Templates, and the few ways in which they show a value."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from handrail.bot.web.console.language import labels
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import BAR_CELLS
+
+ROOT = "/console"
+
+_BAR = re.compile(f"([▰▱]{{{BAR_CELLS}}}) (.*)", re.DOTALL)
+
+
+def render(request: web.Request, words: Words, template: str, *, status: int = 200, **values: Any) -> web.Response:
+    page = _environment().get_template(f"{template}.html")
+    html = page.render(url=request.rel_url, words=words, labels=labels(words.language), **values)
+    # A task's JSON can hold half of a surrogate pair.
+    return web.Response(body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
+
+
+def compile_templates() -> None:
+    """At start-up, since on a first visit it would hold up that page, and every chat's answer with it."""
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("handrail.bot.web.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals["root"] = ROOT
+    environment.filters.update(utc=_utc, as_bar=_as_bar, clip=clip)
+    return environment
+
+
+def _utc(moment: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime(pattern)
+
+
+def _as_bar(line: str) -> tuple[float, str] | None:
+    """The share that is done and the caption, if chat would draw a bar on this line."""
+    match = _BAR.fullmatch(line)
+    return (match[1].count("▰") / BAR_CELLS, match[2]) if match else None

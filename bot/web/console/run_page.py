@@ -1,0 +1,198 @@
+"""What one run's page shows. The sentences are chat's own, so that the two never disagree."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from handrail.bot.web.console.review_view import ReviewView, review_view
+from handrail.bot.web.console.run_list import tone
+from handrail.bot.web.console.visitor import Visitor
+from handrail.bot.wording import agents, budgets, scripts, stops, takeover_brief
+from handrail.bot.wording import status as wording
+from handrail.bot.wording.actions import effect_lines, finding, observation_lines
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.content import content_text
+from handrail.bot.wording.events import event_line
+from handrail.bot.wording.next_steps import way_out
+from handrail.runtime.status import Status, effects, status_of
+from handrail.runtime.values.files import MARK, File, files_in, files_in_json
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import events, observations, pages, runs
+from handrail.storage.tables.pages import Page
+from handrail.storage.transaction import Tx
+
+EVENTS_A_PAGE, RECORDS_A_PAGE, REVIEWS_A_PAGE = 50, 20, 5
+LONGEST_LINE = 1000
+
+_EVENT_TONES = {
+    EventKind.VERIFIED: "verified",
+    **dict.fromkeys((EventKind.ASKED, EventKind.REVIEW_ASKED, EventKind.HELD), "person"),
+    **dict.fromkeys((EventKind.ATTEMPT_FAILED, EventKind.STEP_FAILED, EventKind.NOT_VERIFIED), "trouble"),
+    **dict.fromkeys((EventKind.ACTION_UNKNOWN, EventKind.BLOCKED, EventKind.FAILED), "trouble"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: float
+    tone: str
+    line: str
+    detail: str = ""
+    files: tuple[File, ...] = ()
+
+
+@dataclass(frozen=True)
+class Quotation:
+    """From a task, a model or a script. It is never evidence."""
+
+    whose: str
+    text: str
+    is_output: bool = False
+
+
+@dataclass(frozen=True)
+class Package:
+    sections: dict[str, list[str]]
+    """Lines, by heading."""
+    files: list[File]
+
+
+@dataclass(frozen=True)
+class RunPage:
+    status: Status
+    tone: str
+    state: str
+    standing: list[str]
+    """Why it is where it is, and what would move it."""
+    progress: list[str]
+    outside: list[str]
+    said: list[Quotation]
+    proof: list[str]
+    evidence: Page[Entry]
+    budget: str
+    meters: dict[str, float]
+    saved: Page[Artifact]
+    given: list[File]
+    open_reviews: Page[ReviewView]
+    past_reviews: Page[ReviewView]
+    package: Package | None
+    timeline: Page[Entry]
+
+
+def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Callable[[str], int]) -> RunPage:
+    """`before` says where the page of a list with that name begins."""
+
+    def reviews(name: str, *, still_open: bool) -> Page[ReviewView]:
+        versions = pages.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
+        return versions.map(lambda review: review_view(tx, words, review))
+
+    status = status_of(tx, run)
+    given = files_in_json(pages.values_given(tx, run.id, MARK))
+    in_timeline = words("effect.in_timeline")
+    return RunPage(
+        status=status,
+        tone=tone(status),
+        state=wording.state_with_age(words, status),
+        standing=_lines(*_standing(words, status)),
+        progress=_lines(*_progress(words, status)),
+        outside=_lines(
+            *observation_lines(words, status, observations.latest(tx, run.id, RECORDS_A_PAGE)),
+            *effect_lines(words, status, effects(tx, run.id, RECORDS_A_PAGE), 200, rest=in_timeline),
+        ),
+        said=list(_said(words, status)),
+        proof=_lines(*_proof(words, status)),
+        evidence=pages.evidence(tx, run.id, before("evidence"), RECORDS_A_PAGE).map(lambda it: _check(words, it)),
+        budget=budgets.line(words, status),
+        meters=_meters(status),
+        saved=pages.artifacts(tx, run.id, before("files"), RECORDS_A_PAGE),
+        given=[file for file in given if not pages.has_saved(tx, run.id, file.name, file.sha256)],
+        open_reviews=reviews("open", still_open=True),
+        past_reviews=reviews("reviews", still_open=False),
+        package=_package(tx, words, run, status) if visitor.is_operator else None,
+        timeline=pages.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
+    )
+
+
+def _lines(*lines: str) -> list[str]:
+    return list(filter(None, lines))
+
+
+def _standing(words: Words, status: Status) -> Iterator[str]:
+    yield wording.in_whose_hands(words, status)
+    yield wording.cause(words, status, LONGEST_LINE)
+    for wait in status.waiting_for:
+        yield (line := wording.wait_line(words, status, wait, timed=True))
+        if wait.question and wait.question.text not in line:  # chat's line cuts a long one short
+            yield wait.question.text
+    if questions := [wait.question for wait in status.waiting_for if wait.question]:
+        yield words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id)
+    yield wording.kept_signals(words, status)
+    yield from way_out(words, status)
+
+
+def _progress(words: Words, status: Status) -> Iterator[str]:
+    yield wording.current_line(words, status, timed=True)
+    yield scripts.last_heard(words, status)
+    yield from wording.progress_lines(words, status)
+    if status.position.progress and status.state is State.RUNNING:
+        yield words("status.last_progress", ago=words.ago(status.active_at))
+    yield wording.unverified_line(words, status)
+    yield wording.left_line(words, status)
+
+
+def _said(words: Words, status: Status) -> Iterator[Quotation]:
+    if agents.result_is_its_claim(status):
+        yield Quotation(words("agent.claim"), status.result)
+        return
+    if (agent := status.position.agent) and agent.said:
+        yield Quotation(words("agent.claim"), agent.said)
+    if status.result is not None:
+        whose = words("script.says" if status.reporter else "status.result", result="")
+        yield Quotation(whose, content_text(words, status.result))
+    if status.reporter and status.reporter.output.strip():
+        yield Quotation(words("script.output"), status.reporter.output, is_output=True)
+
+
+def _proof(words: Words, status: Status) -> list[str]:
+    if status.reporter:  # what it reported is listed in full below these lines
+        return scripts.proof_lines(words, status.model_copy(update={"evidence": []}))
+    nothing = "status.nothing_verified_yet" if status.state.live else "status.nothing_verified"
+    return [] if status.position.verified else [words(nothing)]
+
+
+def _check(words: Words, record: EvidenceRecord) -> Entry:
+    verdict, colour = ("holds", "verified") if record.holds else ("fails", "trouble")
+    if record.reported:
+        verdict, colour = "reported", "quiet"
+    line = words(f"evidence.{verdict}", name=record.name, ago=words.ago(record.at))
+    return Entry(record.at, colour, line, "" if record.value is True else finding(words, record.value, LONGEST_LINE))
+
+
+def _event(words: Words, event: Event) -> Entry:
+    files = files_in(event.detail["files"]) if event.kind is EventKind.SAID else []
+    line = event_line(words, event, LONGEST_LINE)
+    return Entry(event.at, _EVENT_TONES.get(event.kind, "quiet"), line, files=tuple(files))
+
+
+def _meters(status: Status) -> dict[str, float]:
+    """The share used of each limit. There is none for a total that is not wholly known."""
+    budget = status.budget
+    limits = {
+        "steps": (budget.steps_used, None if status.state.final else budget.steps),
+        "turns": (budget.turns_used, budget.turns if budget.turns_used else None),
+        "tokens": (budget.tokens_used, None if budget.unmeasured else budget.tokens),
+        "cost": (budget.cost_used, None if budget.unpriced else budget.cost),
+    }
+    return {name: used / limit for name, (used, limit) in limits.items() if limit}
+
+
+def _package(tx: Tx, words: Words, run: RunRecord, status: Status) -> Package | None:
+    if run.state is not State.HELD or not run.hold or not (held := events.find(tx, run.hold.id)):
+        return None
+    done, inputs = effects(tx, run.id, stops.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
+    body = takeover_brief.package(words, held, status, done, inputs, has_files=False).body
+    output = scripts.output(words, status)  # it has its own place on the page
+    parts = (paragraph.text.split("\n") for paragraph in body if paragraph not in output)
+    return Package({heading: lines for heading, *lines in parts}, files_in(held.detail["items"]))

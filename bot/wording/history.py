@@ -1,0 +1,72 @@
+"""A run's history and evidence."""
+
+from collections.abc import Sequence
+
+from handrail.adapters.messages import Attachment, Card
+from handrail.bot.wording.actions import effect_lines, finding
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.checkpoints import checkpoint_lines
+from handrail.bot.wording.events import history_line
+from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.status import left_line, state_with_age, unverified_line
+from handrail.runtime.run import MAX_SAID_CHARACTERS
+from handrail.runtime.status import Status
+from handrail.storage.records.actions import Effect
+from handrail.storage.records.events import Event
+from handrail.storage.records.evidence import Artifact, EvidenceRecord
+
+LONGEST_INLINE_HISTORY = 25
+SHOWN_BESIDE_FILE = 8
+SHOWN_EVIDENCE = 15
+
+
+def history(words: Words, run: Status, events: Sequence[Event], *, complete: bool) -> Card:
+    title = words("history.title", run=run.id, goal=clip(run.goal, 80))
+    is_long = len(events) > LONGEST_INLINE_HISTORY
+    shown = events[-SHOWN_BESIDE_FILE:] if is_long else events
+    lines = [history_line(words, event, 150, "%m-%d %H:%M:%S") for event in shown]
+    footer, files = [words("history.times")], []
+    if is_long:
+        key = "history.attached" if complete else "history.attached_part"
+        footer.insert(0, words(key, shown=len(shown), count=f"{len(events):,}", run=run.id))
+        whole = [title, words("history.times"), "", *archive_lines(words, events), "", *standing(words, run), ""]
+        files.append(Attachment(f"{run.id}-history.txt", "\n".join(whole).encode()))
+    return Card(
+        title,
+        paragraphs(state_with_age(words, run), lines, words.sentences(*footer), standing(words, run)),
+        files=tuple(files),
+    )
+
+
+def standing(words: Words, run: Status) -> list[str]:
+    return [words("checkpoint.title"), *checkpoint_lines(words, run.checkpoint)]
+
+
+def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
+    """With nothing cut, and everybody named, since a file is passed around."""
+    impersonal = Words(words.language, words.now)
+    return [history_line(impersonal, event, MAX_SAID_CHARACTERS) for event in events]
+
+
+def evidence(
+    words: Words, run: Status, records: Sequence[EvidenceRecord], effects: Sequence[Effect], files: Sequence[Artifact]
+) -> Card:
+    checks = []
+    for record in records[-SHOWN_EVIDENCE:]:
+        verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
+        checks.append(words(verdict, name=record.name, ago=words.ago(record.at)))
+        if record.value is not True:
+            checks.append(finding(words, record.value, 400))
+    if len(records) > SHOWN_EVIDENCE:
+        checks.append(words("evidence.earlier", run=run.id))
+    if not run.position.verified:
+        checks.insert(0, words("status.nothing_verified_yet" if run.state.live else "status.nothing_verified"))
+    saved = [
+        words("evidence.file", name=file.name, version=file.version, size=f"{file.size:,}", sha256=file.sha256[:16])
+        for file in files
+    ]
+    done = effect_lines(words, run, effects, 200)
+    body = paragraphs(
+        state_with_age(words, run), checks, done, saved, [unverified_line(words, run), left_line(words, run)]
+    )
+    return Card(words("evidence.title", run=run.id, goal=clip(run.goal, 80)), body)

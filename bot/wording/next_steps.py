@@ -1,0 +1,208 @@
+"""The next step for a run that will not move by itself: the words to send, and the same as buttons."""
+
+from functools import partial
+
+from handrail.adapters.messages import Button
+from handrail.bot.access.people import is_local
+from handrail.bot.wording import budgets, resources, scripts
+from handrail.bot.wording.actions import with_arguments
+from handrail.bot.wording.catalogue import Words
+from handrail.runtime.ids import SHORT_KEY
+from handrail.runtime.roles import OPERATOR
+from handrail.runtime.status import Status, Summary
+from handrail.storage.records.actions import ActionState, Effect, SettledBy
+from handrail.storage.records.runs import Cause, State
+
+RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
+_HELD_UP = (State.FAILED, State.BLOCKED)
+LONGEST_TYPED_NAME = 20
+
+_OWN_ADVICE = (
+    Cause.RECEIPT_UNSTORABLE,
+    Cause.REALITY_CHANGED,
+    Cause.ROLE_LOST,
+    Cause.APPROVER_LOST,
+    Cause.STILL_RUNNING,
+    Cause.ARTIFACT_ALTERED,
+    Cause.VERSION_CHANGED,
+    Cause.INPUT_INVALID,
+    Cause.DUPLICATE,
+    Cause.NOT_AWAITED,
+)
+
+
+def way_out(words: Words, run: Summary) -> list[str]:
+    return list(filter(None, [*_advice(words, run), resources.how_to_free(words, run)]))
+
+
+def _advice(words: Words, run: Summary) -> list[str]:
+    reason = run.reason
+    if run.state is State.HELD:
+        return (
+            for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.to_reach_them", run=run.id)]
+        )
+    if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
+        return scripts.way_out(words, run)
+    if action := _left_in_doubt(run):
+        return [words("next.closed_in_doubt", run=run.id, key=action.key, action=typed_name(run, action))]
+    if run.state not in RESUMABLE:
+        return []
+    if action := _action_in_doubt(run):
+        if _is_for_someone_else(words, run):
+            return [words("next.owner_is_asked", who=words.person(run.releaser or ""), run=run.id)]
+        return _how_to_resolve(words, run, action)
+    if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
+        return [words("next.stopped", run=run.id)]
+    if reason.cause is Cause.BUDGET_SPENT:
+        return [words("next.budget", run=run.id, more=budgets.more(reason))]
+    if reason.cause is Cause.MODEL_REFUSED:
+        return [words(f"next.model_{reason.detail['why']}", run=run.id)]
+    if reason.cause in _OWN_ADVICE:
+        return [words(f"next.{reason.cause}", run=run.id)]
+    if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
+        for action in run.actions[-1:]:
+            if action.state is ActionState.DONE and action.settled_by is SettledBy.PERSON:
+                return [
+                    words("next.late_receipt", run=run.id, action=typed_name(run, action)),
+                    words("next.or_close", run=run.id),
+                ]
+    if sort := reason.detail.get("sort"):
+        return [words(f"next.{sort}", run=run.id)]
+    return [words("status.resume", run=run.id), words("next.or_rewind", run=run.id) * (reason.cause is Cause.DIVERGED)]
+
+
+def for_operators(words: Words, run: Summary) -> list[str]:
+    """While it is held: one action at a time, and then how it may end."""
+    if not run.owner:
+        return [words("next.claim", run=run.id)]
+    for action in run.unsettled[:1]:
+        name, key = with_arguments(action.name, action.arguments), f"next.held_{action.state}"
+        if _was_sent_before(action):
+            key += "_attested" if action.actor else "_again"
+        elif action.state is ActionState.UNCONFIRMED and run.forked_from:
+            key += "_by_fork"
+        return [
+            words(key, name=name, who=words.person(action.actor)),
+            *_how_to_resolve(words, run, action),
+        ]
+    return [words("next.held", run=run.id)]
+
+
+def _was_sent_before(action: Effect) -> bool:
+    return action.state is ActionState.UNCONFIRMED and action.attempts > 0
+
+
+def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    if not run.owner:
+        return words.command_button("claim", run.id), words.command_button("history", run.id)
+    settling = _resolve_buttons(words, run, run.unsettled[0]) if run.unsettled else ()
+    hand_back = words.command_button("handback", run.id, f"@{run.revision}")
+    return *settling, hand_back, words.command_button("close", run.id), words.command_button("release", run.id)
+
+
+def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    if run.state is State.HELD and words.reader_holds(OPERATOR):
+        return operator_buttons(words, run)
+    history = words.command_button("history", run.id)
+    if action := _left_in_doubt(run):
+        happened = _resolving(words, run, action, "button.happened", "done")
+        return happened, _resolving(words, run, action, "button.did_not_happen", "not-done"), history
+    if run.state in RESUMABLE and (run.reporter or not run.stopping):
+        return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
+    reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
+    stop = [words.command_button("stop", run.id)] if run.state in (State.QUEUED, State.RUNNING, State.WAITING) else []
+    return words.command_button("status" if run.state.live else "evidence", run.id), history, *reviews, *stop
+
+
+def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
+    if action := _action_in_doubt(run):
+        return () if _is_for_someone_else(words, run) else _resolve_buttons(words, run, action)
+    history, close, reason = words.command_button("history", run.id), words.command_button("close", run.id), run.reason
+    if run.reporter and not (run.reporter.keyed and run.state is State.STOPPED):
+        return history, close
+    if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
+        return words.command_button("resume", run.id), close
+    match reason.cause:
+        case Cause.REALITY_CHANGED:
+            return words.command_button("recheck", run.id), close
+        case Cause.BUDGET_SPENT:
+            return words.button(budgets.more_label(words, reason), "budget", run.id, budgets.more(reason)), close
+        case Cause.MODEL_REFUSED if reason.detail["why"] == "context":
+            return words.command_button("rewind", run.id), words.command_button("resume", run.id), close
+        case Cause.VERSION_CHANGED:
+            return words.button(words("button.accept_version"), "resume", run.id), close
+        case Cause.DIVERGED | Cause.ARTIFACT_ALTERED:
+            return words.command_button("resume", run.id), words.command_button("rewind", run.id), history
+    return words.command_button("resume", run.id), history
+
+
+def _is_for_someone_else(words: Words, run: Summary) -> bool:
+    """At a terminal the owner may be the reader in another role."""
+    return bool(run.releaser and words.reader) and words.reader != run.releaser and not is_local(words.reader)
+
+
+def _left_in_doubt(run: Summary) -> Effect | None:
+    return run.unsettled[0] if run.state is State.CLOSED and run.in_doubt else None
+
+
+def _action_in_doubt(run: Summary) -> Effect | None:
+    """The one at fault; else, whatever the run is blocked by, one that only a person can move on."""
+    if run.stopping:
+        return None
+    key = run.reason.detail.get("key") if run.reason else None
+    # The replay then ends before the action, so its look-up is never made.
+    is_out_of_reach = run.reason and run.reason.cause in (Cause.DIVERGED, Cause.REALITY_CHANGED)
+    at_fault = (effect for effect in run.unsettled if effect.key == key)
+    stuck = (
+        effect
+        for effect in run.unsettled
+        if effect.state is ActionState.UNKNOWN and (is_out_of_reach or not effect.can_settle)
+    )
+    return next(at_fault, None) or next(stuck, None)
+
+
+def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
+    named = {"run": run.id, "action": typed_name(run, action)}
+    if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
+        return [words("next.pending", **named), words("next.send_all", run=run.id) if run.releaser else ""]
+    if action.state is ActionState.UNCONFIRMED:
+        return [words("next.confirm", **named)]
+    if action.alive:
+        return [words("next.key", key=action.key), words("next.still_alive", **named)]
+    left = (action.ended_at or 0) - words.now
+    return [
+        words("next.key", key=action.key),
+        words("next.may_still_land", duration=words.duration(left)) if left > 0 else "",
+        words("next.resolve", **named),
+        words("next.look_again", run=run.id) if action.can_settle and run.state in _HELD_UP else "",
+        words("next.look_and_go_on", run=run.id) if action.can_settle and run.state is State.STOPPED else "",
+        words("next.then_resume", run=run.id) if run.state is State.STOPPED and not action.can_settle else "",
+    ]
+
+
+def typed_name(run: Summary, action: Effect) -> str:
+    """Its name, if that is easy to type and means no other."""
+    is_easy = len(action.name) <= LONGEST_TYPED_NAME and not set(action.name) & set(" [@")
+    is_shared = any(other.name == action.name and other.key != action.key for other in run.unsettled)
+    return action.name if is_easy and not is_shared else action.key[:SHORT_KEY]
+
+
+def _resolving(words: Words, run: Summary, action: Effect, label: str, outcome: str) -> Button:
+    """It is for this attempt alone, so that an old card cannot send a later one again."""
+    return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
+
+
+def _resolve_buttons(words: Words, run: Summary, action: Effect) -> tuple[Button, ...]:
+    resolving = partial(_resolving, words, run, action)
+    skip = resolving("button.skip", "skip")
+    if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
+        rest = words.button(words("button.send_all"), "handback", run.id, f"@{run.revision}", "send-all")
+        by_hand, send = resolving("button.by_hand", "done"), resolving("button.let_it_send", "not-done")
+        return by_hand, send, skip, *([rest] if run.releaser else [])
+    if action.state is ActionState.UNCONFIRMED:
+        return resolving("button.send_too", "not-done"), skip
+    label = words("button.look_again" if run.state in _HELD_UP else "button.resume")
+    look_again = (words.button(label, "resume", run.id),) if action.can_settle and not run.owner else ()
+    if action.alive:
+        return *look_again, resolving("button.happened", "done")
+    return *look_again, resolving("button.happened", "done"), resolving("button.send_again", "not-done"), skip
