@@ -13,15 +13,15 @@ test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 -m slow --dist worksteal
 
 test-cluster: .venv/.installed-dev
-	@$(BIN)/python -m tests.cluster.servers
+	@$(BIN)/python -m tests.support.servers
 	$(BIN)/pytest -q -n 3 --dist worksteal --postgres
-	$(BIN)/pytest -q -n 2 --dist worksteal -m cluster tests/cluster
+	$(BIN)/pytest -q -n 2 --dist worksteal -m cluster tests/system/cluster
 
 chaos: .venv/.installed-dev
-	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/python -m tests.system.chaos $(ARGS)
 
 test-browser: .venv/.installed-dev
-	$(BIN)/pytest -q -m browser tests/console
+	$(BIN)/pytest -q -m browser tests/bot/web/console
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -q -n 3 -m install --timeout 900

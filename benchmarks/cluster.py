@@ -21,7 +21,7 @@ from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import SharedClock
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store
-from tests.cluster.servers import Postgres, Temporal
+from tests.support.servers import Postgres, Temporal
 
 ROUNDS, SAMPLES = 3, 30
 TASKS = """

@@ -21,9 +21,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from tests.fakes.platform import FakePlatform, Post
-from tests.fakes.slack import FakeSlack
-from tests.fakes.telegram import FakeTelegram
+from tests.support.fakes.platform import FakePlatform, Post
+from tests.support.fakes.slack import FakeSlack
+from tests.support.fakes.telegram import FakeTelegram
 
 HANDRAIL = str(Path(sys.executable).with_name("handrail"))
 APPROVER, MEMBERS = 1, range(10, 20)

@@ -4,7 +4,7 @@ import pytest
 
 from handrail import App
 from handrail.testing import ManualClock
-from tests.shop import Shop
+from tests.support.shop import Shop
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.cluster.servers import Postgres
+    from tests.support.servers import Postgres
 
     with Postgres() as server:
         yield server

@@ -1,16 +1,6 @@
 import pytest
 
-from tests.adapters.rigs import NETWORK_RIGS, RIGS
-
-
-def rig_fixture(*names):
-    @pytest.fixture(params=names)
-    async def fixture(request):
-        async with RIGS[request.param]() as rig:
-            yield rig
-
-    return fixture
-
+from tests.adapters.rigs import NETWORK_RIGS, RIGS, rig_fixture
 
 rig = rig_fixture(*RIGS)
 network = rig_fixture(*NETWORK_RIGS)

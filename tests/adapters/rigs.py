@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import unused_port
 from rich.console import Console
@@ -15,10 +16,10 @@ from handrail.adapters.slack import SlackAdapter
 from handrail.adapters.telegram import TelegramAdapter
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.testing import ManualClock
-from tests.fakes.platform import LOOPBACK
-from tests.fakes.slack import FakeSlack
-from tests.fakes.telegram import FakeTelegram
-from tests.fakes.terminal import FakeTerminal
+from tests.support.fakes.platform import LOOPBACK
+from tests.support.fakes.slack import FakeSlack
+from tests.support.fakes.telegram import FakeTelegram
+from tests.support.fakes.terminal import FakeTerminal
 
 
 def card(*paragraphs, **fields):
@@ -165,3 +166,12 @@ NETWORK_RIGS = {
 }
 RIGS = {**NETWORK_RIGS, "terminal": terminal_rig}
 """Every adapter. Each value makes an async context manager that gives a `Rig`, not yet listening."""
+
+
+def rig_fixture(*names):
+    @pytest.fixture(params=names)
+    async def fixture(request):
+        async with RIGS[request.param]() as rig:
+            yield rig
+
+    return fixture

@@ -13,8 +13,8 @@ from handrail.adapters.errors import Refused, Throttled, Unavailable
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, Upload
 from handrail.adapters.slack.files import may_see_token
 from tests.adapters.test_contract import assert_no_secret, whole_story
-from tests.fakes.platform import DOWNLOAD, LOOPBACK
-from tests.fakes.slack import SIGN_IN_PAGE
+from tests.support.fakes.platform import DOWNLOAD, LOOPBACK
+from tests.support.fakes.slack import SIGN_IN_PAGE
 
 CONTENT = bytes(range(256)) * 1000
 

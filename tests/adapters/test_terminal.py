@@ -2,8 +2,7 @@ import pytest
 
 from handrail.adapters.errors import Refused
 from handrail.adapters.messages import Attachment, Message, Upload
-from tests.adapters.conftest import rig_fixture
-from tests.adapters.rigs import card
+from tests.adapters.rigs import card, rig_fixture
 
 terminal = rig_fixture("terminal")
 

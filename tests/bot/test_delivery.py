@@ -8,9 +8,9 @@ from handrail.bot.access.people import People
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.wording import notices
-from tests.bot.conftest import COLLEAGUE
-from tests.gate import Gate
-from tests.runtime.helpers import time_flying
+from tests.support.chats import COLLEAGUE
+from tests.support.gate import Gate
+from tests.support.runs import time_flying
 
 
 @pytest.fixture

@@ -1,0 +1,101 @@
+"""Forwarded and quoted words are never the sender's command, answer or decision."""
+
+import html
+
+import pytest
+
+from handrail.testing import Chat
+from tests.support.chats import FINANCE, OPERATOR, STRANGER
+from tests.support.fakes.telegram_text import find_entities
+
+ELSEWHERE = {"type": "hidden_user", "date": 1, "sender_user_name": "A stranger"}
+ON_TELEGRAM = {
+    "forwarded": lambda words: {"forward_origin": ELSEWHERE, "entities": find_entities(words)},
+    "by an inline bot": lambda words: {"via_bot": {"id": 7, "is_bot": True, "first_name": "Other"}},
+    "quoted": lambda words: {"entities": [{"type": "blockquote", "offset": 0, "length": len(words)}]},
+}
+ON_SLACK = {
+    "shared": lambda words: {"text": "", "attachments": [{"is_share": True, "text": html.escape(words)}]},
+    "a line": lambda words: {"text": f"&gt; {words}"},
+    "all that follows": lambda words: {"text": f"&gt;&gt;&gt; \n{words}"},
+}
+
+
+def payloads(fake, words):
+    """Each way in which the operator can pass on someone else's words."""
+    if fake.platform == "telegram":
+        for way in ON_TELEGRAM.values():
+            yield {"message": fake.message(fake.dm(OPERATOR), OPERATOR, text=words, **way(words))}
+    else:
+        for way in ON_SLACK.values():
+            where = {"channel": fake.dm(OPERATOR)[6:], "user": fake.person(OPERATOR)[6:], "ts": fake.new_thread("")}
+            yield fake.event(type="message", channel_type="im", **where, **way(words))
+
+
+async def inject(chat, payload):
+    async def injecting():
+        await chat.fake.acknowledged(await chat.fake.inject(payload))
+
+    return await chat.posts_after(injecting())
+
+
+@pytest.fixture
+def refund(app, shop):
+    @app.task("Refund")
+    async def refund(run):
+        await run.review("ok", 40, by="finance", allow_self=True)
+        await run.act("pay", shop.pay, 40)
+
+    @app.task("Ask")
+    async def asking(run):
+        return await run.ask("colour", "Which colour?")
+
+
+@pytest.mark.parametrize(
+    "words", ["grant {stranger} operator", "approve {review}", "run refund", "/run refund", "please stop it", "stop R1"]
+)
+async def test_they_command_nothing(chat, refund, shop, words):
+    chat.settings["roles"]["finance"].append(chat.fake.person(OPERATOR))
+    await chat.run("refund", person=OPERATOR)
+    [wait] = (await chat.runtime.status("R1")).waiting_for
+    words = words.format(stranger=chat.fake.person(STRANGER), review=wait.review.id)
+    for payload in payloads(chat.fake, words):
+        for reply in await inject(chat, payload):
+            assert "forwarded or quoted words, so I did not act on them" in reply.text
+    assert [(await chat.settle(run.id)).state for run in await chat.runtime.runs()] == ["waiting"]
+    assert (shop.paid, chat.service.people.roles_of(chat.fake.person(STRANGER))) == ([], frozenset())
+
+
+async def test_they_answer_no_question(chat, refund):
+    await chat.run("asking", person=OPERATOR)
+    for payload in [*payloads(chat.fake, "red"), *payloads(chat.fake, "answer red")]:
+        await inject(chat, payload)
+    await chat.say("answer blue", person=OPERATOR)
+    assert (await chat.settle("R1")).result == "blue"
+
+
+@pytest.mark.parametrize("words", [">100", ">=2.0"])
+async def test_a_comparison_is_no_quotation(chat, refund, words):
+    await chat.run("asking")
+    await chat.say(words)
+    assert (await chat.settle("R1")).result == words
+
+
+async def test_the_senders_own_words_beside_them_count_and_a_command_can_take_them_as_text(app, refund):
+    async with Chat(app) as chat:
+        await chat.say("run refund")
+        await chat.say("> approve\nstop")
+        assert (await chat.status()).state == "stopped"
+        posts = await chat.say("takeover R1 they wrote:\n> close R1")
+        assert (await chat.status()).state == "held"
+        assert any("> close R1" in post.text for post in posts)
+
+
+@pytest.mark.parametrize(("team", "paid"), [("T0001", [40]), ("T6666", [])])
+async def test_a_slash_command_counts_only_from_our_own_workspace(slack, refund, shop, team, paid):
+    await slack.run("refund")
+    [wait] = (await slack.runtime.status("R1")).waiting_for
+    who = {"channel_id": slack.fake.dm(FINANCE)[6:], "user_id": slack.fake.person(FINANCE)[6:], "team_id": team}
+    await inject(slack, {"command": "/handrail", "text": f"approve {wait.review.id}", "trigger_id": "t.1", **who})
+    await slack.settle("R1")
+    assert shop.paid == paid

@@ -1,0 +1,90 @@
+import shutil
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.support.chats import MEMBER
+from tests.support.console import MARKUP
+
+pytestmark = pytest.mark.browser
+
+NO_BACKGROUND_NETWORKING = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-pings",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PHONE = {"width": 360, "height": 640}
+PATIENCE_MS = 20_000
+
+
+@pytest.fixture
+async def chromium():
+    program = shutil.which("chromium")
+    assert program, "These tests need chromium on PATH"
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=NO_BACKGROUND_NETWORKING)
+        yield browser
+        await browser.close()
+
+
+async def signed_in(chromium, site, person=MEMBER, **options):
+    page = await chromium.new_page(**{"viewport": PHONE, "locale": "en"} | options)
+    await page.goto(await site.url("/runs/R1"))
+    await page.goto(await site.url(await site.link(person)))
+    await page.locator("button.primary").click()
+    await page.wait_for_url("**/runs/R1")
+    return page
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+async def test_on_a_phone_task_text_stays_text_and_a_file_is_saved(chromium, site, scripts):
+    await site.run("refund", order=MARKUP + "x" * 80, note=f"{MARKUP}\n| {'wide | ' * 40}")
+    page = await signed_in(chromium, site, java_script_enabled=scripts)
+    await expect(page.locator("h1")).to_contain_text(MARKUP)
+    async with page.expect_download() as download:
+        await page.locator("#files a").click()
+    assert (await download.value).suggested_filename == "退款 form.html"
+    for path in ("/runs/R1", "/"):
+        await page.goto(await site.url(path))
+        assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    await page.get_by_role("button", name="Sign out").click()
+    await expect(page.locator("h1")).to_have_text("Sign in from chat")
+
+
+async def test_the_page_follows_the_run_and_keeps_the_readers_place(chromium, site):
+    await site.run("count", steps=30)
+    page, complaints = await signed_in(chromium, site), []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    await page.reload()
+    row = page.locator("#timeline li", has_text="step 15 ")
+    await row.evaluate("row => row.scrollIntoView()")
+    await page.locator("#progress p").first.evaluate("line => getSelection().selectAllChildren(line)")
+    place, selected = await row.bounding_box(), await page.evaluate("String(getSelection())")
+    await site.chat.runtime.signal("R1", "more", actor=site.chat.fake.person(MEMBER))
+    await expect(page.locator(".badge")).to_contain_text("Completed", timeout=PATIENCE_MS)
+    await expect(page.locator("#timeline")).to_contain_text("one more")
+    assert (await row.bounding_box())["y"] == pytest.approx(place["y"], abs=1)
+    assert await page.evaluate("String(getSelection())") == selected == "30 steps done"
+    await expect(page.locator("#selected")).to_be_visible()
+    await page.evaluate("getSelection().removeAllRanges()")
+    await expect(page.locator("#progress")).to_contain_text("31 steps done", timeout=PATIENCE_MS)
+    updated = await page.locator("main").inner_text()
+    await page.reload()
+    assert await page.locator("main").inner_text() == updated and complaints == []
+
+
+async def test_the_page_says_when_the_service_is_gone_and_when_the_session_is(chromium, site):
+    await site.run("count")
+    page = await signed_in(chromium, site)
+    [(host, port)] = site.chat.service.addresses
+    site.chat.settings["http"]["listen"] = f"{host}:{port}"
+    await site.chat.stop()
+    await expect(page.locator("#lost")).to_be_visible(timeout=PATIENCE_MS)
+    await site.chat.start()
+    await expect(page.locator("#lost")).to_be_hidden(timeout=PATIENCE_MS)
+    site.chat.clock.advance(86_400)
+    await expect(page.locator("h1")).to_have_text("Sign in from chat", timeout=PATIENCE_MS)

@@ -1,0 +1,124 @@
+"""The whole service behind a fake Slack or Telegram, reached through the real SDKs."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+
+from handrail.bot.delivery.rate_limit import Pacer
+from handrail.bot.service.process import serving
+from handrail.bot.settings.schema import Settings
+from handrail.runtime.app import tasks_of
+from handrail.storage.store import Store
+from tests.support.fakes.slack import FakeSlack
+from tests.support.fakes.telegram import FakeTelegram
+
+FAKES = {"slack": FakeSlack, "telegram": FakeTelegram}
+MEMBER, COLLEAGUE, OPERATOR, FINANCE, STRANGER = 1, 2, 3, 4, 9
+
+
+class Chat:
+    """The whole service, through the real SDK, against a fake platform. It starts when it is first spoken to."""
+
+    def __init__(self, fake, app, database, clock):
+        self.fake = fake
+        self.clock = clock
+        self.group = fake.group(1)
+        self.settings = {
+            fake.platform: fake.settings(),
+            "roles": {
+                "member": [fake.person(MEMBER), fake.person(COLLEAGUE)],
+                "operator": [fake.person(OPERATOR)],
+                "finance": [fake.person(FINANCE)],
+            },
+        }
+        self.service = None
+        self._app = app
+        self._database = database
+        self._stack = AsyncExitStack()
+
+    @property
+    def runtime(self):
+        return self.service.runtime
+
+    async def start(self):
+        if not self.service:
+            self.store = await self._stack.enter_async_context(Store.open(self._database))
+            running = serving(self.store, self.clock, Settings(**self.settings), tasks_of(self._app))
+            self.service = await self._stack.enter_async_context(running)
+
+    async def stop(self):
+        self.service = None
+        await self._stack.aclose()
+
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    async def send(self, text, **how):
+        """Returns once the message is stored."""
+        await self.start()
+        said = await self.fake.say(text, **how)
+        await self.fake.acknowledged(said)
+        return said
+
+    async def posts_after(self, doing):
+        before = len(self.fake.posts)
+        await doing
+        await self.service.catch_up()
+        return self.fake.posts[before:]
+
+    async def say(self, text, **how):
+        """Everything that the bot posts in return."""
+        return await self.posts_after(self.send(text, **how))
+
+    async def ask(self, text, **how):
+        """The text of the one reply."""
+        [reply] = await self.say(text, **how)
+        return reply.text
+
+    async def press(self, post, label, **how):
+        async def pressing():
+            await self.fake.acknowledged(await self.fake.press(post, label, **how))
+
+        return await self.posts_after(pressing())
+
+    async def settle(self, *runs):
+        """Wait until these have ended or parked, and the chat has been told."""
+        await self.service.catch_up()
+        statuses = [await self.runtime.wait(run) for run in runs]
+        await self.service.catch_up()
+        return statuses[-1]
+
+    async def run(self, command, **how):
+        """Start a run, and give all that was posted by the time it ended or parked. The first is its card."""
+
+        async def running():
+            await self.say(f"run {command}", **how)
+            await self.settle((await self.runtime.runs())[0].id)
+
+        return await self.posts_after(running())
+
+    async def begin(self, command, gate, **how):
+        """Start a run, and give its card once it is inside this step."""
+        [card] = await self.say(f"run {command}", **how)
+        await gate.reached.wait()
+        return card
+
+
+def chat_fixture(*platforms, paced=False):
+    @pytest.fixture(params=platforms)
+    async def fixture(request, app, database, clock, monkeypatch):
+        if not paced:  # the test clock stands still, so a budget would never refill
+            monkeypatch.setattr(Pacer, "delay", lambda *_, **__: 0)
+        async with FAKES[request.param](now=clock.now, rate_limits=paced) as fake:
+            chat = Chat(fake, app, database, clock)
+            yield chat
+            await chat.stop()
+
+    return fixture
+
+
+chat = chat_fixture("slack", "telegram")
+paced_chat = chat_fixture("slack", "telegram", paced=True)
+slack = chat_fixture("slack")
+telegram = chat_fixture("telegram")

@@ -1,0 +1,389 @@
+"""Slack on loopback: the Web API, Socket Mode and signed HTTP events."""
+
+import asyncio
+import hashlib
+import hmac
+import html
+import json
+import re
+import time
+from contextlib import suppress
+from urllib.parse import quote, urlencode
+
+from aiohttp import web
+
+from tests.support.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
+from tests.support.fakes.slack_blocks import read_message
+
+SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
+
+
+class FakeSlack(FakePlatform):
+    """Saying "/handrail …" sends a slash command. Unlike Slack, it also redelivers commands and clicks."""
+
+    platform = "slack"
+    posting_methods = frozenset({"chat.postMessage", "chat.update", "files.completeUploadExternal"})
+    file_lookup = "files.info"
+    bot_token = "xoxb-0000-fake-bot-token"
+    app_token = "xapp-1-fake-app-token"
+    signing_secret = "fake-signing-secret"
+    bot_user = "UHANDRAIL"
+    bot_id = "BHANDRAIL"
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.ack_deadline = 3.0
+        """Real seconds after which an unacknowledged envelope is sent again."""
+        self.scopes = None
+        """What auth.test says that the app has. None leaves the header out."""
+        self.refuse_history = False
+        self.refuse_sockets = False
+        self.can_read_files = True
+        """Whether the app has the files:read scope."""
+        self.downloads_need_sign_in = False
+        """Whether a download gets the sign-in page although files.info answers."""
+        self.shared_chats = set()
+        """Channels shared with another organisation, whose events carry stubs for files."""
+        self.page_size = 100
+        self.sockets = []
+        self.tickets = []
+        self._unused_tickets = set()
+        self._events_url = None
+        self._envelopes = {}
+        self._in_flight = {}
+        self._uploads = {}
+        self._errors = {}
+        self._last_microsecond = 0
+
+    @property
+    def secrets(self):
+        return [self.bot_token, self.app_token, self.signing_secret, *self.tickets]
+
+    def settings(self, base_url=None):
+        self._events_url = base_url and f"{base_url}/slack/events"
+        mode = {"signing_secret": self.signing_secret} if base_url else {"app_token": self.app_token}
+        return {"bot_token": self.bot_token, "api_url": f"{self.url}/api/", **mode}
+
+    def person(self, number):
+        return f"slack:U{number:04}"
+
+    def dm(self, number):
+        return f"slack:D{number:04}"
+
+    def group(self, number):
+        return f"slack:C{number:04}"
+
+    def handle(self, number):
+        return f"@U{number:04}"
+
+    def new_thread(self, chat):
+        return self._next_ts()
+
+    def event(self, **event):
+        """The payload that carries an event, for `inject`."""
+        return {"type": "event_callback", "team_id": "T0001", "event_id": f"Ev{next(self._serial)}", "event": event}
+
+    def answer_once(self, method, error):
+        """Answer the next call of `method` with one of Slack's error codes."""
+        self._errors[method] = error
+
+    def reorder(self, random):
+        """What has yet to be delivered."""
+        random.shuffle(self._pending)
+
+    async def drop_socket(self):
+        for _, transport in list(self.sockets):
+            transport.abort()
+
+    async def send_frame(self, text):
+        """Write to the newest socket, for instance a `disconnect` notice."""
+        await self.sockets[-1][0].send_str(text)
+
+    def signed_headers(self, body, *, at=None):
+        # Real time, because that is what the SDK compares it with.
+        timestamp = str(int(at or time.time()))
+        digest = hmac.new(self.signing_secret.encode(), f"v0:{timestamp}:{body}".encode(), hashlib.sha256)
+        return {
+            "X-Slack-Request-Timestamp": timestamp,
+            "X-Slack-Signature": f"v0={digest.hexdigest()}",
+            "Content-Type": "application/json" if body.startswith("{") else "application/x-www-form-urlencoded",
+        }
+
+    # What people do
+
+    def _say(self, text, person, chat, mention, reply_to, thread, files):
+        channel, user = _native(chat), _native(self.person(person))
+        command, _, rest = text.partition(" ")
+        if command == "/handrail":
+            assert not thread and not reply_to, "Slack has no slash commands in threads"
+            assert not files, "a slash command carries no files"
+            form = {"command": command, "text": _as_stored(rest), "channel_id": channel, "user_id": user}
+            return self._deliver(Said(chat), form | {"team_id": "T0001", "trigger_id": f"t.{next(self._serial)}"})
+        said = Said(chat, self._next_ts(), thread or (reply_to.ref if reply_to else ""))
+        text = f"<@{self.bot_user}> " * mention + _as_stored(text)
+        event = {"channel": channel, "user": user, "ts": said.ref, "text": text}
+        event |= {"thread_ts": said.thread} if said.thread else {}
+        assert len(files) <= 10, "Slack takes ten files a message"
+        describe = _stub if chat in self.shared_chats else self._file_object
+        event |= {"files": [describe(file) for file in files]} if files else {}
+        subtype = {"subtype": "file_share"} if files else {}
+        direct = channel.startswith("D")
+        payloads = [self.event(type="message", channel_type="im" if direct else "channel", **subtype, **event)]
+        if mention and not direct:
+            payloads.append(self.event(type="app_mention", **event))
+        return self._deliver(said, *payloads)
+
+    def _press(self, post, data, person):
+        return {
+            "type": "block_actions",
+            "team": {"id": "T0001"},
+            "user": {"id": _native(self.person(person))},
+            "channel": {"id": _native(post.chat)},
+            "message": self._stored(post),
+            "actions": [{"type": "button", "action_id": "pressed", "value": data, "action_ts": self._next_ts()}],
+        }
+
+    def _next_ts(self):
+        self._last_microsecond = max(self._last_microsecond + 1, int(self.now() * 1_000_000))
+        return "{}.{:06}".format(*divmod(self._last_microsecond, 1_000_000))
+
+    # Delivery
+
+    def _push_target(self):
+        return self._events_url
+
+    async def _push(self, url, delivery):
+        payload = delivery.payload
+        body = {
+            "events_api": json.dumps(payload),
+            "interactive": urlencode({"payload": json.dumps(payload)}),
+            "slash_commands": "command" in payload and urlencode(payload),
+        }[_envelope_type(payload)]
+        retry = {"X-Slack-Retry-Num": str(delivery.attempts), "X-Slack-Retry-Reason": "http_error"}
+        headers = self.signed_headers(body) | (retry if delivery.attempts else {})
+        async with self._client.post(url, data=body, headers=headers) as response:
+            return response.status == 200
+
+    def _enqueue(self, delivery):
+        self._in_flight.pop(delivery, None)
+        super()._enqueue(delivery)
+
+    async def _serve_socket(self, request):
+        ticket = request.query.get("ticket")
+        if self.refuse_sockets or ticket not in self._unused_tickets:
+            raise web.HTTPForbidden
+        self._unused_tickets.remove(ticket)
+        socket = web.WebSocketResponse()
+        await socket.prepare(request)
+        await socket.send_json({"type": "hello"})
+        entry = (socket, request.transport)
+        self.sockets.append(entry)
+        self._changed()
+        feeder = asyncio.create_task(self._feed(socket))
+        try:
+            async for frame in socket:
+                if frame.type is web.WSMsgType.TEXT:
+                    self._acknowledge(self._envelopes[frame.json()["envelope_id"]])
+        finally:
+            feeder.cancel()
+            self.sockets.remove(entry)
+            self._in_flight = {sent: over for sent, over in self._in_flight.items() if over is not socket}
+            self._changed()
+        return socket
+
+    async def _feed(self, socket):
+        def next_due():
+            newest = self.sockets[-1][0] is socket
+            return newest and next((delivery for delivery in self._pending if delivery not in self._in_flight), None)
+
+        with suppress(ConnectionError):
+            while delivery := await self.until(next_due, timeout=None):
+                envelope_id = f"envelope-{next(self._serial)}"
+                self._envelopes[envelope_id], self._in_flight[delivery] = delivery, socket
+                envelope = {"type": _envelope_type(delivery.payload), "retry_attempt": delivery.attempts}
+                delivery.attempts += 1
+                asyncio.get_running_loop().call_later(self.ack_deadline, self._expire, delivery, delivery.attempts)
+                await socket.send_json(envelope | {"envelope_id": envelope_id, "payload": delivery.payload})
+                self._changed()
+
+    def _expire(self, delivery, attempt):
+        if not delivery.acknowledged and delivery.attempts == attempt:
+            self._enqueue(delivery)
+
+    # The Web API
+
+    def _routes(self):
+        return [
+            web.route("*", "/api/{method}", self._serve_api),
+            web.get("/socket", self._serve_socket),
+            web.post("/upload/{file}", self._serve_upload),
+            web.get("/files-pri/T0001-{file}/download/{name:.*}", self._serve_download),
+        ]
+
+    async def _serve_api(self, request):
+        body = await request.json() if request.content_type == "application/json" else await request.post()
+        arguments = {**request.query, **body}
+        channel = arguments.get("channel") or arguments.get("channel_id")
+        return await self._answer(
+            request, request.match_info["method"], f"slack:{channel}" if channel else "", arguments
+        )
+
+    async def _serve_upload(self, request):
+        self._uploads[request.match_info["file"]]["content"] = await request.read()
+        return web.Response(text="OK")
+
+    async def _perform(self, call, request):
+        token = self.app_token if call.method == "apps.connections.open" else self.bot_token
+        if request.headers.get("Authorization") != f"Bearer {token}":
+            raise ApiError("invalid_auth")
+        if self.token_revoked and token == self.bot_token:
+            raise ApiError("token_revoked")
+        if call.method in self._errors:
+            raise ApiError(self._errors.pop(call.method))
+        if call.chat in self._gone or (call.chat and not call.chat.startswith(("slack:C", "slack:D", "slack:G"))):
+            raise ApiError("channel_not_found")
+        handler = {
+            "auth.test": lambda _: {"user_id": self.bot_user, "bot_id": self.bot_id, "team_id": "T0001"},
+            "apps.connections.open": self._issue_socket_url,
+            "conversations.open": lambda call: {"channel": {"id": "D" + call.arguments["users"][1:]}},
+            "conversations.history": self._history,
+            "conversations.replies": self._history,
+            "chat.postMessage": self._post_message,
+            "chat.update": self._update,
+            "files.getUploadURLExternal": self._begin_upload,
+            "files.completeUploadExternal": self._complete_upload,
+            "files.info": self._file_info,
+        }.get(call.method)
+        if handler is None:
+            raise ApiError("unknown_method")
+        headers = {} if self.scopes is None else {"x-oauth-scopes": ",".join(self.scopes)}
+        return web.json_response({"ok": True, **handler(call)}, headers=headers)
+
+    def _refusal(self, error):
+        return web.json_response({"ok": False, "error": error.words, **error.parameters})
+
+    def _throttled(self, retry_after):
+        headers = {"Retry-After": str(retry_after)}
+        return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers=headers)
+
+    def _limits(self, call):
+        if call.method == "chat.postMessage":
+            return [(call.chat, 7, 1), (call.chat, 16, 10), ("posts", 300, 60)]
+        return [("edits", 50, 60)] if call.method == "chat.update" else []
+
+    def _issue_socket_url(self, _):
+        self.tickets.append(f"fake-ticket-{next(self._serial)}")
+        self._unused_tickets.add(self.tickets[-1])
+        return {"url": f"{self.url.replace('http', 'ws')}/socket?ticket={self.tickets[-1]}&app_id=A0001"}
+
+    def _post_message(self, call):
+        arguments = call.arguments
+        if not arguments.get("text") and not arguments.get("blocks"):
+            raise ApiError("no_text")
+        post = self._add_post(call.chat, arguments)
+        unfurls = (arguments.get("unfurl_links"), arguments.get("unfurl_media")) != (False, False)
+        post.previews = unfurls and "://" in post.text
+        return {"channel": arguments["channel"], "ts": post.ref}
+
+    def _add_post(self, chat, arguments):
+        thread = arguments.get("thread_ts", "")
+        post = Post(chat, self._next_ts(), thread=thread, reply_to=thread)
+        post.show(*read_message(arguments), arguments)
+        self.posts.append(post)
+        return post
+
+    def _update(self, call):
+        post = self._live_post(call.chat, call.arguments["ts"])
+        if post is None:
+            raise ApiError("message_not_found")
+        if utf16_length(call.arguments.get("text", "")) > 4000:
+            raise ApiError("msg_too_long")
+        post.show(*read_message(call.arguments), call.arguments)
+        return {"channel": call.arguments["channel"], "ts": post.ref}
+
+    def _stored(self, post, with_metadata=False):
+        message = {"type": "message", "ts": post.ref, "user": self.bot_user, "bot_id": self.bot_id}
+        message |= {"thread_ts": post.thread} if post.thread else {}
+        metadata = post.wire.get("metadata")
+        if with_metadata and metadata and re.fullmatch(r"[\w-]+", metadata["event_type"]):
+            message["metadata"] = metadata
+        return message
+
+    def _history(self, call):
+        if self.refuse_history:
+            raise ApiError("missing_scope")
+        query = call.arguments
+        messages = [
+            self._stored(post, with_metadata=query.get("include_all_metadata") == "1")
+            for post in self.posts
+            if (post.chat, post.thread, post.deleted) == (call.chat, query.get("ts", ""), False)
+            and float(post.ref) > float(query.get("oldest", 0))
+        ]
+        if call.method == "conversations.history":
+            messages.reverse()
+        start = int(query.get("cursor", 0))
+        end = start + min(int(query.get("limit", 100)), self.page_size)
+        more = {"response_metadata": {"next_cursor": str(end)}} if end < len(messages) else {}
+        return {"messages": messages[start:end], "has_more": bool(more), **more}
+
+    def _begin_upload(self, call):
+        if int(call.arguments["length"]) < 1:
+            raise ApiError("invalid_arguments")
+        file_id = f"F{next(self._serial):04}"
+        self._uploads[file_id] = dict(call.arguments)
+        return {"file_id": file_id, "upload_url": f"{self.url}/upload/{file_id}"}
+
+    def _complete_upload(self, call):
+        files = json.loads(call.arguments["files"])
+        uploads = [self._uploads.pop(file["id"], {}) for file in files]
+        if any(len(upload.get("content", b"")) != int(upload.get("length", -1)) for upload in uploads):
+            raise ApiError("file_not_found")
+        comment = {"text": call.arguments.get("initial_comment", "")}
+        comment["blocks"] = json.loads(call.arguments.get("blocks", "[]"))
+        post = self._add_post(call.chat, call.arguments | comment)
+        post.files = {upload["filename"]: upload["content"] for upload in uploads}
+        return {"files": files}
+
+    def _file_object(self, file):
+        address = f"{self.url}/files-pri/T0001-{file.id}/download/{quote(file.name, safe='', errors='replace')}"
+        described = {"id": file.id, "name": file.name, "size": len(file.content), "mimetype": file.mime_type}
+        return described | {"mode": "hosted", "is_external": False, "url_private_download": address}
+
+    def _file_info(self, call):
+        if not self.can_read_files:
+            raise ApiError("missing_scope", needed="files:read")
+        file = self._attached.get(call.arguments["file"])
+        if file is None or file.deleted:
+            raise ApiError("file_deleted" if file else "file_not_found")
+        return {"file": self._file_object(file) | file.overrides}
+
+    def _download(self, file, request):
+        signed_in = request.headers.get("Authorization") == f"Bearer {self.bot_token}" and not self.token_revoked
+        if not signed_in or not self.can_read_files or self.downloads_need_sign_in:
+            return web.Response(body=SIGN_IN_PAGE, content_type="text/html")
+        if file is None:
+            return web.Response(status=404)
+        if file.redirect:
+            return web.Response(status=302, headers={"Location": file.redirect})
+        headers = {"Content-Disposition": "attachment"}
+        return web.Response(body=file.content, content_type=file.mime_type, headers=headers)
+
+
+def _stub(file):
+    return {"id": file.id, "mode": "file_access", "file_access": "check_file_info", "created": 0, "user": ""}
+
+
+def _native(chat):
+    return chat.removeprefix("slack:")
+
+
+def _as_stored(typed):
+    """What Slack makes of typed text."""
+    linked = re.sub(r"https?://\S+", r"<\g<0>>", html.escape(typed, quote=False))
+    return re.sub(r"@(here|channel)\b", r"<!\1>", re.sub(r"@U\d{4}\b", r"<\g<0>>", linked))
+
+
+def _envelope_type(payload):
+    if "command" in payload:
+        return "slash_commands"
+    return "interactive" if payload.get("type") == "block_actions" else "events_api"

@@ -1,0 +1,63 @@
+"""Checks a Telegram message against the documented limits, and reads it as a person would."""
+
+import re
+
+from tests.support.fakes.platform import ApiError, utf16_length
+
+_FOUND_BY_TELEGRAM = re.compile(
+    r"(?<![\w/<>])(?P<bot_command>/[A-Za-z0-9_]{1,64}(?:@[A-Za-z0-9_]{3,32})?)(?![\w/<>])"
+    r"|(?<!\w)(?P<mention>@[A-Za-z0-9_]{3,32})(?!\w)"
+)
+MAX_ENTITIES = 100
+
+
+def find_entities(text):
+    """The mentions and commands that Telegram marks by itself."""
+    return [
+        {"type": match.lastgroup, "offset": utf16_length(text[: match.start()]), "length": len(match[0])}
+        for match in _FOUND_BY_TELEGRAM.finditer(text)
+    ]
+
+
+def read_message(arguments):
+    """Its text, its buttons' data by label, and the mentions and commands that are live in it."""
+    assert "parse_mode" not in arguments, "this fake reads entities only"
+    if "document" in arguments:
+        text, entities, limit = arguments.get("caption", ""), arguments.get("caption_entities", []), 1024
+    else:
+        text, entities, limit = arguments.get("text", ""), arguments.get("entities", []), 4096
+        _require(text.strip(), "message text is empty")
+    _require(utf16_length(text) <= limit, "message is too long")
+    _require("\0" not in text, "strings must be encoded in UTF-8")
+    for entity in entities:
+        _covered_text(text, entity)
+    inert = [entity for entity in entities[:MAX_ENTITIES] if entity["type"] in ("code", "pre")]
+    live = [found for found in find_entities(text) if not any(_overlap(found, entity) for entity in inert)]
+    live += [entity for entity in entities if entity["type"] == "text_mention"]
+    return text.strip(), _buttons(arguments), [_covered_text(text, entity) for entity in live]
+
+
+def _require(condition, complaint):
+    if not condition:
+        raise ApiError(f"Bad Request: {complaint}")
+
+
+def _covered_text(text, entity):
+    start, end = entity["offset"], entity["offset"] + entity["length"]
+    _require(0 <= start < end <= utf16_length(text), "can't parse entities: entity is outside the text")
+    covered = text.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le", "surrogatepass")
+    _require(not re.search("[\ud800-\udfff]", covered), "can't parse entities: entity cuts a UTF-16 symbol")
+    return covered
+
+
+def _overlap(one, other):
+    return one["offset"] < other["offset"] + other["length"] and other["offset"] < one["offset"] + one["length"]
+
+
+def _buttons(arguments):
+    rows = arguments.get("reply_markup", {}).get("inline_keyboard", [])
+    buttons = [button for row in rows for button in row]
+    _require(len(buttons) <= 100 and all(len(row) <= 8 for row in rows), "reply markup is too long")
+    _require(all(button["text"] for button in buttons), "inline keyboard button text is empty")
+    _require(all(0 < len(button["callback_data"].encode()) <= 64 for button in buttons), "BUTTON_DATA_INVALID")
+    return {button["text"]: button["callback_data"] for button in buttons}

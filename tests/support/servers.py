@@ -1,0 +1,118 @@
+"""A PostgreSQL and a Temporal dev server of our own, on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from glob import glob
+from itertools import count
+from pathlib import Path
+
+import psycopg
+
+from tests.support import ROOT
+
+OWN_PROGRAMS = ROOT / ".venv" / "servers" / "bin"
+HOW_TO_INSTALL = {
+    "postgres": "apt install postgresql, or put conda-forge's `postgresql` on the PATH",
+    "temporal": "micromamba create -p $PWD/.venv/servers -c conda-forge temporalio-cli",
+}
+
+
+def program(name):
+    folders = [str(OWN_PROGRAMS), os.environ["PATH"], *glob("/usr/lib/postgresql/*/bin")]
+    if not (found := shutil.which(name, path=os.pathsep.join(folders))):
+        raise SystemExit(f"There is no `{name}` here. To install it: {HOW_TO_INSTALL[name]}")
+    return Path(found).resolve()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+class Server:
+    def __enter__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="handrail-server-")), free_port()
+        self.prepare()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def _spawn(self, command, **options):
+        with open(self.folder / "log", "a") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=self.folder, **options)
+        while not self._answers():
+            assert self.process.poll() is None, (self.folder / "log").read_text()
+            time.sleep(0.05)
+
+
+class Postgres(Server):
+    _numbers = count()
+
+    def prepare(self):
+        self._programs = program("postgres").parent
+        self._as = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to be root
+        if self._as:
+            shutil.chown(self.folder, "nobody")
+        create = [self._programs / "initdb", "-D", "data", "-U", "handrail", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(create, cwd=self.folder, check=True, capture_output=True, **self._as)
+
+    def start(self):
+        where = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        self._spawn([self._programs / "postgres", "-D", "data", *where, "-N", "200"], **self._as)
+
+    def stop(self):
+        """As in a crash: it recovers from its log at the next start."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+
+    def url(self, name="postgres"):
+        return f"postgresql://handrail:not-for-the-log@127.0.0.1:{self.port}/{name}"
+
+    def run(self, sql, url=None):
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_database(self):
+        self.run(f"CREATE DATABASE {(name := f'd{next(self._numbers)}')}")
+        return self.url(name)
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError):
+            return self.run("SELECT 1")
+
+
+class Temporal(Server):
+    def prepare(self):
+        program("temporal")
+
+    @property
+    def address(self):
+        return f"127.0.0.1:{self.port}"
+
+    def start(self):
+        command = [program("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "-p", str(self.port)]
+        storage = ["-f", "temporal.db", "--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"]
+        offline = ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+        self._spawn([*command, *storage, *offline], env=os.environ | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"})
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        ask = [program("temporal"), "operator", "namespace", "describe", "-n", "default", "--address", self.address]
+        return subprocess.run(ask, capture_output=True).returncode == 0
+
+
+if __name__ == "__main__":
+    print("Using", *map(program, HOW_TO_INSTALL))

@@ -1,0 +1,177 @@
+"""Each job is one person's run, which they see through from what the chats show them."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from math import inf
+
+from tests.system.chaos.shop import LATEST_LANDING
+
+APPROVER, OPERATOR, FIRST_MEMBER = 1, 2, 10
+WAYS_ON = ("Recheck", "Look again", "Resume")
+
+
+@dataclass
+class Halt:
+    """A stop or a takeover, as its requester saw it."""
+
+    confirmed_at: float = inf
+    complete_at: float = inf
+    lifted_at: float = inf
+
+
+@dataclass(eq=False)
+class Job:
+    number: int
+    fake: object
+    task: str
+    items: int
+    verdict: str
+    interruption: str | None
+    run: str = ""
+    posts: list = field(default_factory=list)
+    """About its run, in any chat."""
+    approvals: list = field(default_factory=list)
+    """When, and for which amount."""
+    halt: Halt | None = None
+    probe: str = ""
+    news: asyncio.Queue = field(default_factory=asyncio.Queue)
+    ending: str = ""
+
+    @property
+    def person(self):
+        return FIRST_MEMBER + self.number
+
+    @property
+    def is_halted(self):
+        return self.halt and self.halt.lifted_at == inf
+
+    @property
+    def chat(self):
+        return self.fake.dm(self.person)
+
+
+class People:
+    def __init__(self, random, slack, telegram, shop, longest_freeze):
+        self._longest_way = LATEST_LANDING + longest_freeze + 0.5
+        self.jobs = []
+        self.said = []
+        self._random, self._slack, self._telegram, self._shop = random, slack, telegram, shop
+        self._by_run, self._by_chat = {}, {}
+
+    async def read_the_chats(self):
+        read, unplaced = {self._slack: 0, self._telegram: 0}, []
+        while True:
+            for fake, count in read.items():
+                unplaced += fake.posts[count:]
+                read[fake] = len(fake.posts)
+            unplaced = [post for post in unplaced if not self._place(post)]
+            await asyncio.sleep(0.02)
+
+    async def do_a_job(self):
+        choose = self._random.choice
+        task = choose(["refund", "refund", "batch", "ask_agent"])
+        fake, verdict = choose([self._slack, self._telegram]), choose(["Approve"] * 7 + ["Reject"])
+        job = Job(len(self.jobs), fake, task, 6 if task == "batch" else 1, verdict, choose([None, "stop", "takeover"]))
+        self.jobs.append(job)
+        self._by_chat[job.chat] = job
+        await self._say(job, f"run {task} job={job.number}" + f" items={job.items}" * (task == "batch"))
+        job.probe = f"R{9_000_000 + job.number}"
+        await self._say(job, f"status {job.probe}")
+        while not job.ending:
+            try:
+                await self._react(job, await asyncio.wait_for(job.news.get(), 3))
+            except TimeoutError:  # a decision is refused while a run is stopped, and its card stays as it is
+                for post in [post for post in job.posts if "Approve" in post.buttons][-1:]:
+                    await self._decide(job, post)
+
+    def _place(self, post):
+        job, named = self._by_chat.get(post.chat), re.search(r"\bR\d{1,6}\b", post.versions[0])
+        if job and named and not job.run:
+            job.run, self._by_run[named[0]] = named[0], job
+        if job := job or (named and self._by_run.get(named[0])):
+            job.posts.append(post)
+            job.news.put_nowait(post)
+            if job.is_halted and post.chat == job.chat:
+                _note_halt(job.halt, post.versions[0])
+        return job or not named
+
+    async def _react(self, job, post):
+        text, buttons = post.versions[0], post.past_button_data
+        if is_card(job, post) or (post.chat == job.chat and len(post.versions) > 1):
+            return
+        post = replace(post, past_button_data=dict(buttons))  # they press what they saw, though it may be edited
+        if f"Result of job {job.number}" in text or re.search(r"^Closed", text, re.MULTILINE):
+            job.ending = text
+        elif "Approve" in buttons:
+            await self._decide(job, post)
+        elif "Claim" in buttons:
+            await self._operate(job, post)
+        elif post.chat != job.chat:
+            return
+        elif "It happened" in buttons and "Stopped, as" not in text:
+            await self._attest(job, post)
+        elif (ways_on := [label for label in WAYS_ON if label in buttons]) and (
+            not job.is_halted or "Stopped, as" in text
+        ):
+            await asyncio.sleep(self._random.uniform(0, 1))
+            await self._press(job, post, ways_on[0], job.person, lifts=True)
+
+    async def _decide(self, job, post):
+        if job.task == "refund" and not job.approvals and self._shop.amounts[job.number] == 40:
+            self._shop.amounts[job.number] += self._random.choice([0, 0, 0, 5])
+        if job.verdict == "Reject" and job.task != "ask_agent":
+            return await self._acknowledged(self._slack, self._slack.say(f"reject {job.run} no", APPROVER))
+        job.approvals.append((time.monotonic(), int(re.search(r"^amount: (\d+)$", post.versions[0], re.MULTILINE)[1])))
+        await self._press(job, post, "Approve", APPROVER)
+        if job.interruption and not job.halt:
+            await asyncio.sleep(self._random.uniform(0, 0.3))
+            job.halt = Halt()
+            await self._say(job, f"{job.interruption} {job.run}")
+
+    async def _operate(self, job, post):
+        await self._press(job, post, "Claim", OPERATOR)
+        await asyncio.sleep(self._random.uniform(0, 1))
+        job.halt.lifted_at = min(job.halt.lifted_at, time.monotonic())
+        handback = self._telegram.say(f"handback {job.run} send-all", OPERATOR, post.chat, mention=True)
+        await self._acknowledged(self._telegram, handback)
+
+    async def _attest(self, job, post):
+        """They look in the shop, once whatever was on its way must have landed."""
+        await asyncio.sleep(self._longest_way)
+        doubt = post.versions[0].rpartition("\nBlocked")[2].partition("Latest")[0]  # not what was attested just before
+        named = re.search(r"items\[(\d+)]/pay", doubt)
+        is_paid = self._shop.paid(job.number, int(named[1]) if named else 0)
+        label = "It happened" if is_paid else "It did not: send again"
+        if not job.is_halted:
+            await self._press(job, post, label, job.person)
+
+    async def _press(self, job, post, label, person, lifts=False):
+        if lifts and job.halt:
+            job.halt.lifted_at = min(job.halt.lifted_at, time.monotonic())
+        fake = self._slack if post.chat.startswith("slack") else self._telegram
+        await self._acknowledged(fake, fake.press(post, label, person, stale=True))
+
+    async def _say(self, job, text):
+        await self._acknowledged(job.fake, job.fake.say(text, job.person))
+
+    async def _acknowledged(self, fake, saying):
+        self.said.append((fake, said := await saying))
+        while not said.acknowledged:
+            with suppress(AssertionError):
+                await fake.acknowledged(said)
+
+
+def is_card(job, post):
+    """The first thing that the requester is shown of the run, which is edited from then on."""
+    return post is next((each for each in job.posts if each.chat == job.chat and job.run in each.versions[0]), None)
+
+
+def _note_halt(halt, text):
+    now = time.monotonic()
+    if re.search("Stopping|is stopping|It stops first|Stopped, as|It has stopped", text):
+        halt.confirmed_at = min(halt.confirmed_at, now)
+    if re.search("Stopped, as|It has stopped", text):
+        halt.complete_at = min(halt.complete_at, now)

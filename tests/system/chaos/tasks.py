@@ -1,0 +1,71 @@
+import asyncio
+import os
+
+import aiohttp
+from pydantic_ai import Agent
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from handrail import App, Run
+from tests.system.chaos.shop import TIMEOUT
+
+SETTLE = float(os.environ["CHAOS_SETTLE"])
+app = App()
+agent = Agent(OpenAIChatModel("fake", provider=OpenAIProvider(base_url=os.environ["CHAOS_MODEL"], api_key="none")))
+
+
+async def shop(call, job, item=0, **query):
+    async with aiohttp.request("POST", f"{os.environ['CHAOS_SHOP']}/{call}/{job}/{item}", params=query) as response:
+        if response.status != 200:
+            raise ConnectionError(f"the shop answered {response.status}")
+        return await response.json()
+
+
+async def send(action, job, item, amount):
+    return await shop("pay", job, item, amount=amount)
+
+
+async def find(action, job, item, amount):
+    return await shop("find", job, item)
+
+
+async def is_needed(job, item, amount):
+    return await shop("needed", job, item)
+
+
+def pay(run, job, item, amount):
+    return run.act("pay", send, job, item, amount, check=find, needed=is_needed, timeout=TIMEOUT, settle=SETTLE)
+
+
+@app.task("Job {job}")
+async def refund(run: Run, job: int) -> str:
+    order = await run.observe("order", shop, "order", job)
+    await run.review("approve", order, by="finance")
+    await pay(run, job, 0, order["amount"])
+    await run.step("tidy", asyncio.sleep, 0.1)
+    return f"Result of job {job}"
+
+
+@app.task("Job {job}")
+async def batch(run: Run, job: int, items: int) -> str:
+    await run.save("items.txt", f"{items} items of job {job}")
+    await run.review("approve", {"amount": 40}, by="finance")
+    await run.each("items", range(items), lambda run, item: pay(run, job, item, 40), limit=3)
+    return f"Result of job {job}"
+
+
+@agent.tool_plain
+async def get_order(job: int) -> dict:
+    return await shop("order", job)
+
+
+@agent.tool_plain
+async def pay_back(job: int, amount: int) -> dict:
+    return await shop("pay", job, amount=amount)
+
+
+@app.task("Job {job}")
+async def ask_agent(run: Run, job: int) -> str:
+    checks = {"pay_back": lambda action, job, amount: shop("find", job)}
+    await run.agent("clerk", agent, str(job), reads=["get_order"], checks=checks, by="finance", timeout=TIMEOUT)
+    return f"Result of job {job}"

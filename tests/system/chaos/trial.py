@@ -1,0 +1,127 @@
+"""One trial: people at work while things go wrong, then a quiet time in which everything must come to its end."""
+
+import asyncio
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from random import Random
+
+from tests.support.fakes.models import DROP, Call, FakeProvider
+from tests.support.fakes.slack import FakeSlack
+from tests.support.fakes.telegram import FakeTelegram
+from tests.system.chaos import judge
+from tests.system.chaos.people import APPROVER, FIRST_MEMBER, OPERATOR, People
+from tests.system.chaos.shop import Shop
+
+JOBS_AT_ONCE = 30
+MOST_JOBS = 5000
+MOST_EXTRA_CRASHES = 150
+
+
+@dataclass
+class Findings:
+    faults: Counter = field(default_factory=Counter)
+    jobs: list = field(default_factory=list)
+    payments: int = 0
+    violations: list = field(default_factory=list)
+    """Each a kind, a job and the details."""
+
+    def __str__(self):
+        found = Counter(kind for kind, _, _ in self.violations)
+        lines = [f"{kind}: job {job.number}, {job.run}: {details}" for kind, job, details in self.violations[:20]]
+        lines.append("Faults: " + ", ".join(f"{count} {name}" for name, count in self.faults.most_common()))
+        halts = sum(bool(job.halt and job.halt.complete_at < job.halt.lifted_at) for job in self.jobs)
+        lines.append(f"{len(self.jobs)} runs, {halts} stops and takeovers, {self.payments} payments")
+        return "\n".join(lines + [f"{found[kind]:>4} × {kind}" for kind in judge.KINDS])
+
+
+def _clerk(asked):
+    job = {"job": int(asked.said[0])}
+    return [Call("get_order", job), Call("pay_back", job | {"amount": 40}), "Paid."][min(len(asked.results), 2)]
+
+
+async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
+    """The seed fixes the choices, and not the timing. `patience` is the most seconds for the quiet time.
+
+    The crashes go on until the shop has left `paid_in_silence` payments unanswered: on a slow host, a few crashes can
+    be over before the first payment.
+    """
+    random, findings, model = Random(seed), Findings(), FakeProvider()
+    model.script = _clerk
+    async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
+        people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
+        members = [fake.person(FIRST_MEMBER + number) for fake in (slack, telegram) for number in range(MOST_JOBS)]
+        site.environment |= {"CHAOS_SHOP": shop.url, "CHAOS_MODEL": model.settings()["base_url"]}
+        site.configure(
+            slack=slack.settings(),
+            telegram=telegram.settings(),
+            roles={"member": members, "finance": [slack.person(APPROVER)], "operator": [telegram.person(OPERATOR)]},
+            channels={"finance": slack.group(1), "operator": telegram.group(1)},
+            limits={"messages_per_minute": 100_000},
+        )
+        is_stormy, faults = True, site.faults | _faults_of(slack, telegram, model, people)
+
+        async def keep_working():
+            while is_stormy and len(people.jobs) < MOST_JOBS:
+                await people.do_a_job()
+
+        async def keep_failing(random):
+            while is_stormy:
+                [fault] = random.choices(list(faults), list(faults.values()))
+                await fault(random)
+                findings.faults[fault.__name__.replace("_", " ")] += 1
+                await asyncio.sleep(random.uniform(0, 1))
+
+        async with site, asyncio.TaskGroup() as group:
+            reading = group.create_task(people.read_the_chats())
+            working = [group.create_task(keep_working()) for _ in range(JOBS_AT_ONCE)]
+            failing = group.create_task(keep_failing(Random(seed + 3)))
+            for done in range(crashes + MOST_EXTRA_CRASHES):
+                if done >= crashes and shop.paid_in_silence >= paid_in_silence:
+                    break
+                findings.faults[await site.crash(random)] += 1
+            is_stormy, shop.fault_rate = False, 0
+            await failing
+            for each in (slack, telegram):
+                each.heal()
+            await site.heal()
+            deadline = time.monotonic() + patience
+            while _judged(findings, people, shop) and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
+            for task in (reading, *working):
+                task.cancel()
+    return findings
+
+
+def _judged(findings, people, shop):
+    """Whether anything is amiss that time may yet put right."""
+    findings.jobs, findings.payments = people.jobs, sum(map(len, shop.payments.values()))
+    findings.violations = [(kind, job, details) for job in people.jobs for kind, details in judge.violations(job, shop)]
+    return any(kind in (judge.LOST, judge.UNDELIVERED, judge.UNTRUE) for kind, _, _ in findings.violations)
+
+
+def _faults_of(slack, telegram, model, people):
+    async def throttling(random):
+        random.choice([slack, telegram]).fail(429, random.randint(1, 3))
+
+    async def server_error(random):
+        random.choice([slack, telegram]).fail(random.choice([500, 502, 503]), 2, methods=random.choice([None, "all"]))
+
+    async def lost_response(random):
+        random.choice([slack, telegram]).fail("drop", methods=random.choice([None, "all"]))
+
+    async def dropped_socket(random):
+        await slack.drop_socket()
+
+    async def repeated_delivery(random):
+        for fake, said in random.sample(people.said[-40:], min(len(people.said), 4)):
+            await fake.redeliver(said)
+
+    async def reordered_deliveries(random):
+        slack.reorder(random)  # Telegram numbers its updates, and gives them in that order
+
+    async def cut_model_stream(random):
+        model.faults[:] = [DROP]
+
+    kinds = (throttling, server_error, lost_response, dropped_socket, repeated_delivery, reordered_deliveries)
+    return dict.fromkeys(kinds, 3) | {cut_model_stream: 1}

@@ -1,0 +1,76 @@
+"""Today's code must finish the runs in every database that an earlier version left."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from handrail.testing import ManualClock
+from tests.system.compatibility.frozen_tasks import World, app_in
+from tests.system.compatibility.stored import DATABASE, GRANTED, STATES, WORLD, ChatOn, at_rest, standing
+
+FORMATS = sorted({"format-1", *(folder.name for folder in Path(__file__).parent.glob("format-*"))})
+OPERATOR = "terminal:you"
+GIVEN = {"question": 7, "signal": "now", "holder": "now", "stopped": "now", "held": "all yours"}
+
+
+class Old:
+    def __init__(self, folder):
+        outside = json.loads((folder / WORLD).read_text())
+        self.database, self.now, self.runs = folder / DATABASE, outside["now"], outside["runs"]
+        self.world = World(is_mended=True, reads=outside["reads"], payments=outside["payments"])
+        self.app = app_in(self.world)
+
+    def chat(self):
+        return ChatOn(self.database, self.app, self.now + 60)
+
+
+@pytest.fixture(params=FORMATS)
+def old(request, tmp_path):
+    return Old(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "copy"))
+
+
+async def test_each_run_reads_as_it_was_left(old):
+    async with at_rest(old.database, old.app, ManualClock(old.now)) as runtime:
+        assert await standing(runtime, old.runs) == STATES
+        for run in old.runs.values():
+            assert [event async for event in runtime.history(run)]
+
+
+async def test_each_run_finishes_and_nothing_is_done_twice(old):
+    runs = old.runs
+    async with old.chat() as chat:
+        await chat.settle()
+        runtime = chat.runtime
+        [wait] = (await runtime.status(runs["review"])).waiting_for
+        await runtime.approve(runs["review"], wait.review.id, actor=GRANTED)
+        await runtime.answer(runs["question"], GIVEN["question"], actor=OPERATOR)
+        await runtime.resolve(runs["blocked"], "pay", "done", {"id": "paid-blocked"}, actor=OPERATOR)
+        await runtime.handback(runs["held"], GIVEN["held"], send_all=True, actor=OPERATOR)
+        for case in ("failed", "stopped", "stopping"):
+            await runtime.resume(runs[case], actor=OPERATOR)
+        for case in ("signal", "holder", "stopped"):
+            await runtime.signal(runs[case], "go", GIVEN[case], actor=OPERATOR)
+        await chat.advance(3600)
+        ended = {case: await runtime.status(run) for case, run in runs.items()}
+
+    assert ended.pop("closed").state == "closed"
+    assert {case: (status.state, status.result) for case, status in ended.items()} == {
+        case: ("completed", f"Decimal('40.50'), paid-{case}, note of {case}, {GIVEN.get(case)!r}") for case in ended
+    }
+    assert Counter(old.world.reads) == Counter(list(runs))
+    assert Counter(case for case, _ in old.world.payments) == Counter([*runs, *(f"{case} again" for case in ended)])
+
+
+async def test_the_schedule_goes_on_from_its_last_result(old):
+    async with old.chat() as chat:
+        await chat.advance(86_400)
+        newest = await chat.status()
+    assert (newest.task, newest.result) == ("daily", 2)
+
+
+async def test_an_unfinished_run_still_holds_its_unique_value(old):
+    async with old.chat() as chat:
+        assert await chat.runtime.start("job", {"case": "review"}, actor=OPERATOR) == old.runs["review"]

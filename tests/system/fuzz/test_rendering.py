@@ -1,0 +1,138 @@
+import html
+import io
+import json
+import re
+
+from hypothesis import assume, example
+from hypothesis import strategies as st
+from rich.console import Console
+
+from handrail.adapters.messages import Button, Card, Press, Text
+from handrail.adapters.shared.splitting import LABEL_LENGTH, scrub, utf16_length
+from handrail.adapters.slack import inbound
+from handrail.adapters.slack import rendering as slack
+from handrail.adapters.telegram import rendering as telegram
+from handrail.adapters.terminal import rendering as terminal
+from handrail.adapters.terminal.adapter import TerminalAdapter
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.content import changes, content_text
+from handrail.bot.wording.layout import task_text
+from tests.support.fakes import slack_blocks, telegram_text
+from tests.system.fuzz.searching import for_all, made_of
+
+WORDS = Words("en", 0)
+LIVE = ["<!channel>", "<@U1>", "@here", "@ann_b ", "/stop", "/stop@a_bot", "&lt;", "&amp;", "*b*", "[red]", "```"]
+
+short = made_of(*LIVE, "\ud83d", "\x1b[2J", "word ", "👩🏽‍💻", most=6)
+long = st.builds(lambda unit, count, end: unit * count + end, short, st.sampled_from([1, 1, 60, 101, 700]), short)
+bodies = st.builds(
+    lambda texts, count: tuple(texts * count)[:60],
+    st.lists(st.builds(Text, long, st.booleans()), max_size=3),
+    st.sampled_from([1, 1, 1, 20]),
+)
+buttons = st.builds(
+    lambda label, count: tuple(Button(f"{n}.{label}", f"b{n}") for n in range(count)),
+    long,
+    st.sampled_from([0, 1, 4, 26]),
+)
+cards = st.builds(Card, long, bodies, buttons)
+
+
+def ink(*texts):
+    return "".join("".join(texts).split())
+
+
+def ink_of(card):
+    return ink(card.title, *(paragraph.text for paragraph in card.body))
+
+
+def on_slack(part):
+    notification = slack.notification(part)
+    assert len(notification.encode()) <= 4000 and not set(notification) & set("<>")
+    text, buttons, pings = slack_blocks.read_message({"text": notification, "blocks": slack.blocks(part)})
+    assert utf16_length(html.escape(text, quote=False)) <= 4000
+    return text, buttons, pings
+
+
+def on_telegram(part):
+    (text, entities), keyboard = telegram.text_and_entities(part), telegram.keyboard(part)
+    sent = {"text": text, "entities": [entity.to_dict() for entity in entities]}
+    return telegram_text.read_message(sent | {"reply_markup": keyboard.to_dict() if keyboard else {}})
+
+
+def check_posted(card, parts, shown):
+    texts, buttons, pings = zip(*map(shown, parts), strict=True)
+    assert not any(pings)
+    assert ink(*texts) == (scrub(ink_of(card)) or ("" if card.buttons and shown is on_slack else "…"))
+    assert [list(each.values()) for each in buttons] == [[]] * len(parts[1:]) + [[each.data for each in card.buttons]]
+    # A possible repeat is labelled after it has been split.
+    shown(Card(parts[0].title, (Text("😀" * LABEL_LENGTH), *parts[0].body)))
+
+
+@for_all(cards)
+def test_slack_gets_the_whole_card_within_its_limits_and_inert(card):
+    check_posted(card, slack.split(card), on_slack)
+
+
+@for_all(cards)
+def test_telegram_gets_the_whole_card_within_its_limits_and_inert(card):
+    check_posted(card, telegram.split(card), on_telegram)
+
+
+@for_all(short.map("a{}z".format))
+@example("a &lt; b & c")
+def test_a_buttons_label_is_literal(label):
+    assume(utf16_length(html.escape(label)) <= 64)  # or it is clipped
+    for shown in (on_slack, on_telegram):
+        assert list(shown(Card("Pick", buttons=(Button(label, "go"),)))[1]) == [scrub(label)]
+
+
+@for_all(st.builds(Card, short, st.lists(st.builds(Text, short), max_size=3).map(tuple)))
+@example(Card("two\nlines"))
+def test_the_terminal_shows_the_whole_card_and_no_control_character(card):
+    console = Console(file=io.StringIO(), width=20, color_system=None)
+    console.print(terminal.render(card), soft_wrap=True)
+    unsafe = "[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+    shown, line = console.file.getvalue(), terminal.one_line(card)
+    assert not re.search(unsafe, shown + line) and "\n" not in line
+    assert ink(shown).replace("�", "") == re.sub(f"{unsafe}|�", "", ink_of(card))
+
+
+@for_all(short)
+def test_what_slack_escapes_arrives_as_typed(text):
+    event = {"type": "message", "user": "U1", "channel": "D1", "ts": "1.0", "text": html.escape(f"a{text}z", False)}
+    message = inbound.parse({"type": "event_callback", "event": event}, inbound.Identity("U0", "B0", "T0", ""))
+    assert (message.text, message.mentions, message.for_others) == (scrub(f"a{text}z"), (), False)
+
+
+@for_all(made_of("```", "\n", "| a | b |", "+--+", "word", most=12), st.sampled_from([1, 1, 2000]))
+def test_a_tasks_text_is_all_in_the_card_or_all_in_its_file(unit, count):
+    body, files = task_text(WORDS, unit * count, "said.txt")
+    assert files[0].content.decode() == unit * count if files else ink_of(Card(body=body)) == ink(unit * count)
+
+
+@for_all(st.dictionaries(st.sampled_from("abc"), made_of("\nb: 1", "\u2028", "x"), min_size=1))
+def test_no_value_under_review_passes_for_a_field(content):
+    lines = content_text(WORDS, content).splitlines()
+    assert [line[0] for line in lines if not line.startswith("    ")] == list(content)
+
+
+def test_a_long_key_is_shown_whole_and_not_once_for_each_item():
+    key = "k" * 5000 + "end"
+    before, after = {key: [0] * 1000}, {key: [0] * 999 + [1]}
+    text = content_text(WORDS, before)
+    assert key in text and len(text) < 10 * len(json.dumps(before))
+    assert re.search(r"0\] → .*1\]$", changes(WORDS, before, after)[0])
+
+
+async def test_the_terminal_can_press_its_tenth_button(tmp_path):
+    async def lines():
+        yield "#10"
+
+    async def accept(incoming):
+        heard.append(incoming)
+
+    heard, adapter = [], TerminalAdapter("terminal:you", lines(), Console(file=io.StringIO()), tmp_path, print)
+    await adapter.send(None, Card(buttons=tuple(Button("Go", f"b{n}") for n in range(1, 11))), key="k")
+    await adapter.listen(accept)
+    assert isinstance(heard[0], Press) and heard[0].data == "b10"
