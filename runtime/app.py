@@ -10,7 +10,7 @@ from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedule import Schedule
 from handrail.runtime.schedules.scheduler import Scheduler
 from handrail.runtime.task import Lines, Task, advice_of, default_of
-from handrail.runtime.worker.dispatcher import Dispatcher, Room
+from handrail.runtime.worker.dispatcher import Capacity, Dispatcher
 from handrail.runtime.worker.locks import RUNS_AT_ONCE, sole_server
 from handrail.storage.store import Store
 
@@ -93,11 +93,11 @@ class App:
         clock, roles = clock or SystemClock(), roles or Unrestricted()
         if not (callable(getattr(clock, "now", None)) and callable(getattr(clock, "sleep", None))):
             raise TypeError("clock must have now(), which gives Unix time, and async sleep(seconds).")
-        room = Room(runs=runs_at_once, resources=resources or {})
+        capacity = Capacity(runs=runs_at_once, resources=resources or {})
         async with (
             Store.open(database) as store,
             sole_server(store),
-            Dispatcher(store, clock, self._tasks, roles, room=room).running(),
+            Dispatcher(store, clock, self._tasks, roles, capacity=capacity).running(),
             Scheduler(store, clock, self._tasks, lambda _: None).running(),
         ):
             yield Runtime(store, clock, self._tasks, roles)

@@ -27,7 +27,7 @@ from handrail.runtime.calls import (
 from handrail.runtime.calls.arguments import check_count, check_name, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
-from handrail.runtime.calls.output import Reporter
+from handrail.runtime.calls.output import ProgressReporter
 from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.calls.shell import Command, Word
@@ -69,7 +69,7 @@ class Run:
         self._prepare_round = prepare_round
         self._journal = execution.journal
         self._calls = Caller(execution, Scope(execution.journal.tracker))
-        self._reporter = Reporter(execution)
+        self._reporter = ProgressReporter(execution)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # a step gets copies of its arguments, and may be given the run
@@ -269,7 +269,7 @@ class Run:
                 run._calls.scope.close()
 
         keyed = batches.keyed(name, items, key)
-        return await batches.Batching(self._execution, full_name, keyed, do_item, max_failures).run(limit)
+        return await batches.BatchCall(self._execution, full_name, keyed, do_item, max_failures).run(limit)
 
     async def ask(
         self,
@@ -289,7 +289,7 @@ class Run:
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
         by, every = standing_in(by, self._journal.run), arguments.reminder_interval(remind)
-        asking = waits.Asking(question, codec, by, seconds_if_given(expires, "expires"), every)
+        asking = waits.QuestionCall(question, codec, by, seconds_if_given(expires, "expires"), every)
         return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
 
     async def review(
@@ -395,7 +395,7 @@ class Run:
         await self._execution.replay_if_one_has_landed()
         await self._execution.finish_background_actions()
         self._journal.tracker.leave_loops()
-        if divergence := self._journal.ledger.divergence():
+        if divergence := self._journal.action_index.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
         untaken = self._execution.repeats.untaken_signals()
         self._execution.conclude(partial(run_state.next_round, **vars(prepared), untaken=untaken))

@@ -25,13 +25,13 @@ from handrail.runtime.state.receipts import as_stored
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
 from handrail.runtime.values.codec import codec_for
-from handrail.runtime.values.files import File, files_from, shelve
+from handrail.runtime.values.files import File, files_from, put_blob
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import events, requests, runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 HISTORY_PAGE = 500
 POLL_SECONDS = 1.5
@@ -75,7 +75,7 @@ class Runtime:
 
     async def save(self, name: str, data: bytes | str | Path) -> File:
         """Store a file, to be given to a run as an input, an answer or a signal."""
-        return await in_thread(shelve, self._store.files, name, data)
+        return await in_thread(put_blob, self._store.files, name, data)
 
     async def answer(
         self,
@@ -284,7 +284,7 @@ class Runtime:
     async def status(self, run: str) -> Status:
         number = run_number(run)
         await asyncio.sleep(0)  # or a caller who polls would starve the run
-        return await self._store.glance(lambda tx: self._status(tx, find_run(tx, number)))
+        return await self._store.quick_read(lambda tx: self._status(tx, find_run(tx, number)))
 
     async def wait(self, run: str) -> Status:
         """The status, once the run is not queued, running or stopping, nor due to wake."""
@@ -293,10 +293,10 @@ class Runtime:
         def settled(tx: Tx) -> Status | None:
             return self._status(tx, find_run(tx, number)) if runs.is_settled(tx, number, self._clock.now()) else None
 
-        with self._store.listening(Signal.STATE, lambda _: changed.ring(), subject=str(number)):
+        with self._store.listening(Notification.STATE, lambda _: changed.ring(), subject=str(number)):
             while True:
                 await self._take_a_turn()
-                if status := await self._store.glance(settled):
+                if status := await self._store.quick_read(settled):
                     return status
                 await changed.wait(poll=POLL_SECONDS)
 

@@ -20,7 +20,7 @@ from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
 from handrail.storage.records.observations import Observation
-from handrail.storage.records.resources import PlaceRecord, PlaceState
+from handrail.storage.records.resources import QueueEntry, QueueState
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import Batch, Firing, Going, Position, Reason, Reporter, RunRecord, State, Timestamp
 from handrail.storage.tables import (
@@ -209,7 +209,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
     stop, hold = run.stop, run.hold
     queues = resource_queue.of_run(tx, run.id, OPEN_CALLS) if has.places else []
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
-    queueing = [_queueing(tx, place) for place in queues if place.state is PlaceState.WAITING]
+    queueing = [_queueing(tx, place) for place in queues if place.state is QueueState.WAITING]
     for_takeover = bool(hold and not hold.handed_back)
     done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
     open_actions = unsettled(tx, run.id) if counts else []
@@ -227,7 +227,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         current=_current(tx, run) if run.state is State.RUNNING else [],
         waiting_for=[_wait(tx, run, call) for call in waits] + queueing,
         waits=(calls.count_waiting(tx, run.id) if len(waits) == OPEN_CALLS else len(waits)) + len(queueing),
-        resources=list(dict.fromkeys(place.resource for place in queues if place.state is PlaceState.HELD)),
+        resources=list(dict.fromkeys(place.resource for place in queues if place.state is QueueState.HELD)),
         firing=run.firing,
         reporter=run.reporter,
         reason=run.reason,
@@ -323,7 +323,7 @@ def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
     )
 
 
-def _queueing(tx: Tx, place: PlaceRecord) -> Wait:
+def _queueing(tx: Tx, place: QueueEntry) -> Wait:
     holding = dict.fromkeys(each.run_id for each in resource_queue.holders(tx, place.resource, RECENT_OF_A_KIND))
     holders = [Holder(id=run_name(run_id), state=runs.get(tx, run_id).state) for run_id in holding]
     return Wait(

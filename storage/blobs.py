@@ -25,7 +25,7 @@ class Altered(Exception):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class BlobStore:
     folder: Path
 
     @classmethod

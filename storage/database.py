@@ -7,9 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 from handrail.storage.errors import StorageError
-from handrail.storage.transaction import Committed, Operation, Result, Signals, Tx
+from handrail.storage.transaction import Committed, Notifications, Operation, Result, Tx
 
 URL_SCHEMES = ("postgresql://", "postgres://")
 
@@ -30,20 +30,20 @@ class Writer(Protocol):
 class Connections(NamedTuple):
     writer: Writer
     reader: Reader
-    glance: Callable[[Operation[Any]], Awaitable[Any]]
+    quick_read: Callable[[Operation[Any]], Awaitable[Any]]
 
 
 class Database(Protocol):
     """Its `str` names it, without any password. The methods that are not async block."""
 
-    files: Shelf
+    files: BlobStore
     locks_until_death: bool
     """Otherwise a lock also lapses when its process is frozen or cut off."""
 
     def exists(self) -> bool: ...
 
-    def connected(self, hear: Callable[[Signals], None]) -> AbstractAsyncContextManager[Connections]:
-        """Creates or migrates it if need be. `hear` may be given the signals of other processes' commits."""
+    def connected(self, hear: Callable[[Notifications], None]) -> AbstractAsyncContextManager[Connections]:
+        """Creates or migrates it if need be. `hear` may be given the notifications of other processes' commits."""
 
     def read(self, operation: Operation[Result]) -> Result:
         """On a connection of its own, for what is too long to hold up the store's. Nothing is created or migrated."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
-from handrail.storage.transaction import Mergeable, Operation, Result, Signal, Signals
+from handrail.storage.transaction import Mergeable, Notification, Notifications, Operation, Result
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Store:
     def __init__(self, database: Database, connections: Connections) -> None:
         self.database = database
         self.files = database.files
-        self._writer, self._reader, self._glance = connections
+        self._writer, self._reader, self._quick_read = connections
         self._loop = asyncio.get_running_loop()
         self._pending: dict[Hashable, tuple[Any, asyncio.Future[Any] | None]] = {}
         self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
@@ -47,7 +47,7 @@ class Store:
         self._last_writers: set[Hashable] = set()
         self._deadline: asyncio.TimerHandle | None = None
         self._committing: asyncio.Task[None] | None = None
-        self._listeners: dict[tuple[Signal, str | None], list[Callable[[str], None]]] = {}
+        self._listeners: dict[tuple[Notification, str | None], list[Callable[[str], None]]] = {}
         self._closed = False
         self._probed_at = -inf
         self._last_failure = (-inf, "")
@@ -57,7 +57,7 @@ class Store:
     async def open(cls, where: Database | str | PathLike[str]) -> AsyncIterator[Self]:
         """Creates the database if need be, and brings it up to date."""
         database = database_at(where) if isinstance(where, str | PathLike) else where
-        async with database.connected(lambda signals: store._tell(signals)) as connections:
+        async with database.connected(lambda notifications: store._notify(notifications)) as connections:
             store = cls(database, connections)
             try:
                 yield store
@@ -72,9 +72,9 @@ class Store:
     async def read(self, operation: Operation[Result]) -> Result:
         return await self._reader.read(operation)
 
-    async def glance(self, operation: Operation[Result]) -> Result:
+    async def quick_read(self, operation: Operation[Result]) -> Result:
         """A read that someone is waiting for. It may run on the event loop, so it must be small and indexed."""
-        result: Result = await self._glance(operation)
+        result: Result = await self._quick_read(operation)
         return result
 
     def write(self, operation: Operation[Result]) -> asyncio.Future[Result]:
@@ -118,16 +118,18 @@ class Store:
         self._pending.pop(key, None)
 
     @contextmanager
-    def listening(self, signal: Signal, listener: Callable[[str], None], subject: str | None = None) -> Iterator[None]:
-        """Call `listener(subject)` after each commit that gives the signal, on any or one subject."""
-        listeners = self._listeners.setdefault((signal, subject), [])
+    def listening(
+        self, notification: Notification, listener: Callable[[str], None], subject: str | None = None
+    ) -> Iterator[None]:
+        """Call `listener(subject)` after each commit that gives the notification, on any or one subject."""
+        listeners = self._listeners.setdefault((notification, subject), [])
         listeners.append(listener)
         try:
             yield
         finally:
             listeners.remove(listener)
             if not listeners:
-                del self._listeners[signal, subject]
+                del self._listeners[notification, subject]
 
     def _commit_by(self, moment: float) -> None:
         if self._deadline is None or self._deadline.when() > moment:
@@ -160,24 +162,26 @@ class Store:
         self._last_writers = {write.writer for write, awaited in writes if awaited and isinstance(write, Mergeable)}
         try:
             operations = [write.make() if type(write) is Late else write for write, _ in writes]
-            results, signals = await self._writer.write(operations)
+            results, notifications = await self._writer.write(operations)
         except Exception as error:
             log.error("A commit failed: %s", error)
             self._last_failure = (self._loop.time(), str(error))
-            results, signals = [error] * len(writes), []
-        self._tell(signals)
+            results, notifications = [error] * len(writes), []
+        self._notify(notifications)
         is_waking = bool(self._to_wake)
         self._to_wake += ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
         if not is_waking:
             self._wake()
 
-    def _tell(self, signals: Signals) -> None:
-        for signal, subject in signals:
-            for listener in self._listeners.get((signal, None), []) + self._listeners.get((signal, subject), []):
+    def _notify(self, notifications: Notifications) -> None:
+        for notification, subject in notifications:
+            for listener in self._listeners.get((notification, None), []) + self._listeners.get(
+                (notification, subject), []
+            ):
                 try:
                     listener(subject)
                 except Exception:  # the commit's writers must still be told
-                    log.exception("A listener failed on %s", signal.name)
+                    log.exception("A listener failed on %s", notification.name)
 
     def _wake(self) -> None:
         for _ in range(min(WOKEN_A_TURN, len(self._to_wake))):

@@ -20,7 +20,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, default=BaseModel.model_dump).en
 _STORED_AS_IS = {int, float, type(None)}
 
 
-class Signal(Enum):
+class Notification(Enum):
     """What a commit tells the rest of this process and, on PostgreSQL, the others. They all poll as well."""
 
     WAKE = auto()
@@ -29,7 +29,7 @@ class Signal(Enum):
     """With the run and its new state, for the log."""
     STOP = auto()
     """With the run and its claim, so that one which comes late cannot stop it after a resume."""
-    POKE = auto()
+    WAKE_WAITERS = auto()
     """Likewise: something has come for a run that is advancing."""
     RELEASE = auto()
     """Likewise: another worker is about to take the run."""
@@ -38,7 +38,7 @@ class Signal(Enum):
     OUTBOX = auto()
 
 
-class Outcome(Protocol):
+class Cursor(Protocol):
     @property
     def rowcount(self) -> int: ...
 
@@ -46,7 +46,7 @@ class Outcome(Protocol):
 
 
 class Session(Protocol):
-    def execute(self, sql: str, parameters: Sequence[Any], /) -> Outcome:
+    def execute(self, sql: str, parameters: Sequence[Any], /) -> Cursor:
         """`?` stands for each parameter."""
 
 
@@ -55,7 +55,7 @@ class Tx:
 
     def __init__(self, connection: Session) -> None:
         self._connection = connection
-        self.signals: dict[tuple[Signal, str], None] = {}
+        self.notifications: dict[tuple[Notification, str], None] = {}
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
@@ -84,8 +84,8 @@ class Tx:
         rows = self.rows(sql, *parameters)
         return rows[0][0] if rows else None
 
-    def signal(self, signal: Signal, subject: str = "") -> None:
-        self.signals[signal, subject] = None
+    def notify(self, notification: Notification, subject: str = "") -> None:
+        self.notifications[notification, subject] = None
 
 
 Operation = Callable[[Tx], Result]
@@ -174,9 +174,9 @@ def encode(value: Any) -> Any:
     return encode(value.model_dump()) if isinstance(value, BaseModel) else value
 
 
-Signals = list[tuple[Signal, str]]
-Committed = tuple[list[Any], Signals]
-"""Each operation's result or exception, and the signals that they gave."""
+Notifications = list[tuple[Notification, str]]
+Committed = tuple[list[Any], Notifications]
+"""Each operation's result or exception, and the notifications that they gave."""
 
 
 class WritingSession(Session, Protocol):
@@ -214,7 +214,7 @@ def apply_together(
                     session.rollback()
                     break
         else:
-            return results, list(tx.signals)
+            return results, list(tx.notifications)
 
 
 def _apply(tx: Tx, group: list[Any]) -> list[Any]:

@@ -22,7 +22,7 @@ from handrail.bot.assistant import memory, task_tools
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Agent, McpServer, Settings
 from handrail.runtime.agents.loop import converse
-from handrail.runtime.agents.tool_policy import Treatment
+from handrail.runtime.agents.tool_policy import ToolPolicy
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
@@ -119,12 +119,12 @@ def _process(server: McpServer, folder: Path) -> StdioTransport:
     return StdioTransport(program, arguments, env=server.env, cwd=str(folder), keep_alive=False)
 
 
-def _treat(section: Agent, tool: ToolDefinition) -> Treatment:
+def _treat(section: Agent, tool: ToolDefinition) -> ToolPolicy:
     if (server := section.mcp.get((tool.metadata or {}).get("server", ""))) is None:
         # The requester may start it anyway. They confirm what the model has made of their words.
-        return Treatment(reads=False, reviewed=section.confirm_tasks, by=REQUESTER, idempotent=True)
+        return ToolPolicy(reads=False, reviewed=section.confirm_tasks, by=REQUESTER, idempotent=True)
     names = {tool.name, tool.name.removeprefix(f"{server.prefix}_") if server.prefix else tool.name}
     is_hinted = server.trust_hints and bool(tool.annotations and tool.annotations.read_only)
     reads = names.isdisjoint(server.writes) and (is_hinted or not names.isdisjoint(server.reads))
     reviewed = not reads and names.isdisjoint(server.unreviewed)
-    return Treatment(reads=reads, reviewed=reviewed, by=section.approver, allow_self=section.allow_self)
+    return ToolPolicy(reads=reads, reviewed=reviewed, by=section.approver, allow_self=section.allow_self)

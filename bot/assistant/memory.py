@@ -11,7 +11,7 @@ from pydantic_ai import ModelRequest, ModelSettings
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model
 
-from handrail.bot.delivery.chat_workers import Lanes
+from handrail.bot.delivery.chat_workers import ChatWorkers
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.agents.turns import secrets_of, streaming
@@ -43,16 +43,16 @@ class Memory:
         self._store = store
         self._model = model
         self._writes = writes
-        self._lanes = Lanes("A summary", clock, self._write)
+        self._workers = ChatWorkers("A summary", clock, self._write)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with self._model, self._lanes:  # the model keeps its connections for as long as someone holds it
+        async with self._model, self._workers:  # the model keeps its connections for as long as someone holds it
             yield
 
     def note(self, ended: RunRecord) -> None:
         if self._writes and ended.origin:
-            self._lanes.kick(ended.origin.chat)
+            self._workers.kick(ended.origin.chat)
 
     async def _write(self, chat: str, _: Alarm) -> None:
         text, until = await self._store.read(partial(_news, chat))

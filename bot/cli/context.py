@@ -33,7 +33,9 @@ async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[O
         raise SetupError(no_database(settings))
     with secrets.known(settings.secrets()):
         async with Store.open(settings.records) as store:
-            yield Opened(store, await store.glance(People(settings.roles, settings.channels).load), settings.language)
+            yield Opened(
+                store, await store.quick_read(People(settings.roles, settings.channels).load), settings.language
+            )
 
 
 async def people_on_record(settings: Settings) -> People:

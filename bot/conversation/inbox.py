@@ -14,19 +14,19 @@ from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.parser import Verb
-from handrail.bot.conversation.router import Responder, is_a_question
-from handrail.bot.conversation.turn import Outcome, Turn
-from handrail.bot.delivery.chat_workers import Lanes
-from handrail.bot.delivery.outbox_worker import Courier
+from handrail.bot.conversation.router import Router, is_a_question
+from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery.chat_workers import ChatWorkers
+from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.errors import StorageError
-from handrail.storage.records.chats import InboxItem, Link, Outgoing, Purpose
+from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, inbox, message_links, outbox
-from handrail.storage.transaction import Operation, Signal, Tx
+from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
 
@@ -38,35 +38,35 @@ class _Repeat(Exception):
 
 
 class Inbox:
-    def __init__(self, store: Store, clock: Clock, responder: Responder, relay: Relay, courier: Courier) -> None:
+    def __init__(self, store: Store, clock: Clock, router: Router, relay: Relay, outbox_worker: OutboxWorker) -> None:
         self._store = store
         self._clock = clock
-        self._responder = responder
+        self._router = router
         self._relay = relay
-        self._courier = courier
+        self._outbox_worker = outbox_worker
         self._arriving: Counter[str] = Counter()
-        self._lanes = Lanes("Answering a chat", clock, self._work_through)
+        self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> None:
         """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
         chat = incoming.place.chat
         if isinstance(incoming, Message):
-            if not incoming.addressed and not await self._store.glance(partial(_is_in_a_runs_thread, incoming)):
+            if not incoming.addressed and not await self._store.quick_read(partial(_is_in_a_runs_thread, incoming)):
                 return
             # One character over is enough to refuse it by.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
         now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
         self._arriving[chat] += 1
         try:
-            if not (is_next and self._lanes.is_open and await self._answer_at_once(incoming, now)):
+            if not (is_next and self._workers.is_open and await self._answer_at_once(incoming, now)):
                 await self._store.write(partial(_store, incoming, asdict(incoming), now))
         finally:
             self._arriving -= Counter([chat])
 
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
-        async with self._lanes:
-            with self._store.listening(Signal.INBOX, partial(self._kick, platforms)):
+        async with self._workers:
+            with self._store.listening(Notification.INBOX, partial(self._kick, platforms)):
                 await self.look_for_work(platforms)
                 yield
 
@@ -77,22 +77,22 @@ class Inbox:
 
     def _kick(self, platforms: Collection[str], chat: str) -> None:
         if Place(chat).platform in platforms:
-            self._lanes.kick(chat)
+            self._workers.kick(chat)
 
     def problem(self) -> str | None:
-        return self._lanes.supervisor.problem()
+        return self._workers.supervisor.problem()
 
     async def idle(self, chat: str | None) -> None:
-        await self._lanes.idle(chat)
+        await self._workers.idle(chat)
 
     async def _answer_at_once(self, incoming: Message | Press, now: float) -> bool:
         """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait."""
 
         def begin(tx: Tx) -> Turn | None:
             is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
-            return self._responder.begin(tx, incoming, now) if is_next else None
+            return self._router.begin(tx, incoming, now) if is_next else None
 
-        turn = await self._store.glance(begin)
+        turn = await self._store.quick_read(begin)
         if not turn or not is_a_question(turn):
             return False
 
@@ -105,7 +105,7 @@ class Inbox:
         return True
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
-        while next_up := await self._store.glance(partial(self._next_turn, chat)):
+        while next_up := await self._store.quick_read(partial(self._next_turn, chat)):
             item, turn = next_up
             with suppress(_Repeat):
                 await self._handle(turn, partial(_mark_handled, item))
@@ -113,25 +113,23 @@ class Inbox:
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
         item = inbox.next_in(tx, chat)
         return (
-            (item, self._responder.begin(tx, _INCOMING.validate_python(item.payload), item.received_at))
-            if item
-            else None
+            (item, self._router.begin(tx, _INCOMING.validate_python(item.payload), item.received_at)) if item else None
         )
 
     async def _handle(self, turn: Turn, mark_handled: Operation[None]) -> None:
         try:
-            outcome = await self._responder.respond(turn)
+            outcome = await self._router.respond(turn)
         except StorageError:
             raise
         except Exception:
             log.exception("Cannot handle a message in %s", turn.incoming.place.chat)
-            outcome = Outcome(note(turn.words("message.broke")))
+            outcome = Response(note(turn.words("message.broke")))
         if outcome.acted:
             await self._relay.drain()  # so that a new run's card comes before the reply to the next message
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
         conclude = partial(_conclude, mark_handled, turn, outcome)
         if outcome.reply:
-            await self._courier.queue_reply(_reply(turn, outcome.reply, outcome), alongside=conclude)
+            await self._outbox_worker.queue_reply(_reply(turn, outcome.reply, outcome), alongside=conclude)
         else:
             await self._store.write(conclude)
 
@@ -158,7 +156,7 @@ def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
     )
 
 
-def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
+def _reply(turn: Turn, card: Card, outcome: Response) -> Outgoing:
     incoming = turn.incoming
     return Outgoing(
         chat=incoming.place.chat,
@@ -174,7 +172,7 @@ def _reply(turn: Turn, card: Card, outcome: Outcome) -> Outgoing:
     )
 
 
-def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: Tx) -> None:
+def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Response, tx: Tx) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     mark_handled(tx)
     for chat, card in outcome.elsewhere:
@@ -190,5 +188,6 @@ def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Outcome, tx: T
         started = outcome.started or turn.command.verb in (Verb.RUN, Verb.FORK)
         for ref in {incoming.ref, place.thread if started else ""} - {""}:
             message_links.add(
-                tx, Link(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at)
+                tx,
+                MessageLink(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at),
             )

@@ -34,7 +34,7 @@ from handrail.bot.conversation.parser import (
     read_press,
 )
 from handrail.bot.conversation.target import LISTED, here
-from handrail.bot.conversation.turn import Outcome, Thread, Turn, Viewer, thread_of
+from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer, thread_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
 from handrail.bot.intents.classifier import asks_for_a_reversal
@@ -65,7 +65,7 @@ _READS = {
 }
 
 
-class Responder:
+class Router:
     def __init__(
         self,
         store: Store,
@@ -132,17 +132,19 @@ class Responder:
         acted_on = requests.run_of(tx, incoming.id)
         return Turn(incoming, received_at, command, words, viewer, thread, conversation, draft, acted_on)
 
-    async def respond(self, turn: Turn) -> Outcome:
+    async def respond(self, turn: Turn) -> Response:
         if turn.acted_on is not None:
-            return Outcome(run_id=turn.acted_on, acted=True)
+            return Response(run_id=turn.acted_on, acted=True)
         if not turn.addressed and not _may_be_for_bot(turn):
-            return Outcome()
+            return Response()
         if await self._reviews.is_comment(turn):
             return self._refusal(turn) or await self._reviews.take_comment(turn)
         reading = await self._answers.read_as_answer(turn)
-        hearer, is_request = await self._store.glance(partial(self._for_whom, turn)) if is_talk(turn) else (None, False)
+        hearer, is_request = (
+            await self._store.quick_read(partial(self._for_whom, turn)) if is_talk(turn) else (None, False)
+        )
         if not (turn.addressed or _is_for_bot(turn) or reading.answers or hearer or is_request):
-            return Outcome()
+            return Response()
         if refusal := self._refusal(turn):
             return refusal
         if reading.answers:
@@ -156,9 +158,9 @@ class Responder:
                 outcome = self._with_other_way(turn, await self._route(turn))
             return with_reminder(turn, outcome, reading.passed_over)
         except UnknownRun as error:
-            return Outcome(note(turn.words("runs.unknown", run=error.run)))
+            return Response(note(turn.words("runs.unknown", run=error.run)))
         except NotMentioned as error:
-            return self._with_other_way(turn, Outcome(status.not_mentioned(turn, error)))
+            return self._with_other_way(turn, Response(status.not_mentioned(turn, error)))
 
     def _for_whom(self, turn: Turn, tx: Tx) -> tuple[RunRecord | None, bool]:
         """The run to pass this talk to; failing that, whether it is a request for the default task."""
@@ -166,9 +168,9 @@ class Responder:
             return run, False
         return None, not uploads_of(turn) and self._free_text.is_request(tx, turn)
 
-    async def _request(self, turn: Turn) -> Outcome:
+    async def _request(self, turn: Turn) -> Response:
         """It may have been meant as a correction to a run, and its writer must not believe that it was one."""
-        passed_over = await self._store.glance(lambda tx: self._free_text.listening_near(tx, turn))
+        passed_over = await self._store.quick_read(lambda tx: self._free_text.listening_near(tx, turn))
         outcome = await self._steering.request(turn)
         if not (outcome.acted and passed_over):
             return outcome
@@ -176,7 +178,7 @@ class Responder:
         how = turn.words("told.how" if is_theirs else "told.how_to_change", run=names[0])
         return replace(outcome, reply=note(turn.words("told.new_request", runs=turn.words.names(names)), how))
 
-    def _with_other_way(self, turn: Turn, outcome: Outcome) -> Outcome:
+    def _with_other_way(self, turn: Turn, outcome: Response) -> Response:
         """Words that were taken for a question or a control may have been meant for the default task."""
         default, reply, command = self._free_text.default, outcome.reply, turn.command
         is_a_guess = command.specific or (command.plain and not command.sure and command.verb in CONTROLS)
@@ -201,31 +203,31 @@ class Responder:
         is_theirs = verb is Verb.TELL or OPERATOR in viewer.roles
         return is_theirs and any(run.hold and not run.hold.handed_back and run.state.live for run in nearby)
 
-    def _refusal(self, turn: Turn) -> Outcome | None:
+    def _refusal(self, turn: Turn) -> Response | None:
         words, incoming, received_at = turn.words, turn.incoming, turn.received_at
         if not is_local(incoming.sender) and not self._rate.admit(incoming.sender, received_at):
             if (wait := self._rate.wait_to_announce(incoming.sender, received_at)) is None:
-                return Outcome()
-            return Outcome(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
+                return Response()
+            return Response(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
         if not incoming.sender:
-            return Outcome(note(words("person.anonymous")))
+            return Response(note(words("person.anonymous")))
         if incoming.outsider:
-            return Outcome(note(words("person.outsider")))
+            return Response(note(words("person.outsider")))
         if not turn.viewer.roles and turn.command.verb not in (Verb.PAIR, Verb.JOIN):
             return self._joining.turn_away(turn)
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
-            return Outcome(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
+            return Response(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
         return None
 
-    async def _route(self, turn: Turn) -> Outcome:
+    async def _route(self, turn: Turn) -> Response:
         words, verb = turn.words, turn.command.verb
         match verb:
             case _ if turn.is_only_quoted and not uploads_of(turn):
-                return Outcome(note(words("message.quoted")))
+                return Response(note(words("message.quoted")))
             case _ if _needs_its_usage(turn.command):
-                return await self._store.glance(partial(_usage, turn))
+                return await self._store.quick_read(partial(_usage, turn))
             case _ if verb in _READS:
-                return await self._store.glance(lambda tx: _READS[verb](tx, turn))
+                return await self._store.quick_read(lambda tx: _READS[verb](tx, turn))
             case Verb.HISTORY:
                 return await status.history(self._store, turn)
             case Verb.RUN:
@@ -239,22 +241,22 @@ class Responder:
             case _ if verb in CONTROLS:
                 return await self._controls.apply(turn)
             case Verb.HELP | Verb.OTHER if uploads_of(turn):
-                return Outcome(note(words("file.unwanted"), buttons=(words.command_button("tasks"),)))
+                return Response(note(words("file.unwanted"), buttons=(words.command_button("tasks"),)))
             case _ if verb in DECISIONS:
                 return await self._reviews.apply(turn)
             case Verb.STOPALL if OPERATOR in turn.viewer.roles:
                 return await self._operating.stop_all(turn)
             case Verb.STOPALL if isinstance(turn.incoming, Press):
-                return Outcome(note(words("stop.all_for_operators")))
+                return Response(note(words("stop.all_for_operators")))
             case Verb.STOPALL:  # they still mean their own, and urgently
                 outcome = await self._controls.apply(replace(turn, command=replace(turn.command, verb=Verb.STOP)))
                 return replace(outcome, ahead=(note(words("stop.all_for_operators")),))
             case Verb.TASKS:
-                return Outcome(
+                return Response(
                     inputs.task_list(words, self._tasks, lambda role: self._people.holds(turn.incoming.sender, role))
                 )
             case _ if verb in SCHEDULING:
-                return Outcome(await schedules.respond(self._runtime, turn))
+                return Response(await schedules.respond(self._runtime, turn))
             case Verb.PAIR:
                 return await self._joining.pair(turn)
             case Verb.JOIN:
@@ -264,19 +266,19 @@ class Responder:
             case _ if verb in ABOUT_ACCESS:
                 return await self._granting.apply(turn)
             case Verb.WHOAMI:
-                return Outcome(_whoami(turn, self._people.accounts_of(turn.incoming.sender)))
+                return Response(_whoami(turn, self._people.accounts_of(turn.incoming.sender)))
             case Verb.HELP:
                 buttons = (words.command_button("tasks"), words.command_button("runs"))
                 default = self._free_text.default
                 body = [*words("help.body").split("\n\n"), words("tasks.default", task=default.name) if default else ""]
-                return Outcome(Card(words("help.title"), paragraphs(*body), buttons))
+                return Response(Card(words("help.title"), paragraphs(*body), buttons))
             case _ if isinstance(turn.incoming, Press):
-                return Outcome(note(words("message.stale_button")))
+                return Response(note(words("message.stale_button")))
         return await self._steering.decline_text(turn)
 
 
 def is_a_question(turn: Turn) -> bool:
-    """Its answer takes only a glance at the records."""
+    """Its answer takes only one quick read of the records."""
     return turn.command.verb in _READS and not uploads_of(turn)
 
 
@@ -311,10 +313,10 @@ def _needs_its_usage(command: Command) -> bool:
     return command.malformed in (Verb.GRANT, Verb.REVOKE) or bool(command.malformed and not is_a_question)
 
 
-def _usage(turn: Turn, tx: Tx) -> Outcome:
+def _usage(turn: Turn, tx: Tx) -> Response:
     words, verb, nearby = turn.words, turn.command.malformed, turn.thread.runs or here(tx, turn.viewer, 1)
     key = f"access.usage_{verb}" if verb in ABOUT_ACCESS else f"usage.{verb}"
-    return Outcome(note(words("message.not_acted"), words(key, run=run_name(nearby[0].id if nearby else 1))))
+    return Response(note(words("message.not_acted"), words(key, run=run_name(nearby[0].id if nearby else 1))))
 
 
 def _whoami(turn: Turn, accounts: list[str]) -> Card:

@@ -1,13 +1,13 @@
 """The conversation summary: who brought up which run, and when. It holds no run's state, so it cannot go stale."""
 
 from handrail.bot.conversation.parser import Verb
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.storage.records.chats import Conversation, Topic
 
 TOPICS_KEPT = 8
 
 
-def after(turn: Turn, outcome: Outcome) -> Conversation:
+def after(turn: Turn, outcome: Response) -> Conversation:
     topics = turn.conversation.topics
     if outcome.run_id is not None:
         command = "about"

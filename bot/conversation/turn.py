@@ -6,7 +6,7 @@ from handrail.adapters.messages import Card, Incoming, Message, Press
 from handrail.bot.conversation.parser import Command
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.records.chats import Conversation, Draft, Link
+from handrail.storage.records.chats import Conversation, Draft, MessageLink
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Tx
@@ -91,7 +91,7 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Response:
     reply: Card | None = None
     run_id: int | None = None
     """The one run that it was about."""
@@ -119,7 +119,7 @@ def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
     return Thread(visible, bool(replied), replied[0].question_id if replied else None)
 
 
-def links_of(tx: Tx, viewer: Viewer, ref: str) -> list[Link]:
+def links_of(tx: Tx, viewer: Viewer, ref: str) -> list[MessageLink]:
     """What a message in the viewer's chat is about."""
     return (
         [link for chat in viewer.chats for link in message_links.of_message(tx, chat, ref, MOST_LINKED)] if ref else []

@@ -9,12 +9,12 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.supervisor import Supervisor
 
 
-class Lanes:
+class ChatWorkers:
     def __init__(self, name: str, clock: Clock, work: Callable[[str, Alarm], Awaitable[None]]) -> None:
         """`work(chat, alarm)` returns when the chat has nothing left. The alarm rings when there is more."""
         self._clock = clock
         self._work = work
-        self._lanes: dict[str, tuple[asyncio.Task[None], Alarm]] = {}
+        self._workers: dict[str, tuple[asyncio.Task[None], Alarm]] = {}
         self._kicked: set[str] = set()
         self.is_open = False
         self.supervisor = Supervisor(name)
@@ -25,7 +25,7 @@ class Lanes:
 
     async def __aexit__(self, *_: object) -> None:
         self.is_open = False
-        workers = [worker for worker, _ in self._lanes.values()]
+        workers = [worker for worker, _ in self._workers.values()]
         for worker in workers:
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
@@ -34,14 +34,14 @@ class Lanes:
         if not self.is_open:
             return
         self._kicked.add(chat)
-        if chat in self._lanes:
-            self._lanes[chat][1].ring()
+        if chat in self._workers:
+            self._workers[chat][1].ring()
         else:
             alarm = Alarm(self._clock)
-            self._lanes[chat] = (asyncio.create_task(self._run(chat, alarm)), alarm)
+            self._workers[chat] = (asyncio.create_task(self._run(chat, alarm)), alarm)
 
     async def idle(self, chat: str | None) -> None:
-        while workers := [worker for name, (worker, _) in self._lanes.items() if chat in (None, name)]:
+        while workers := [worker for name, (worker, _) in self._workers.items() if chat in (None, name)]:
             await asyncio.wait(workers)
 
     async def _run(self, chat: str, alarm: Alarm) -> None:
@@ -50,4 +50,4 @@ class Lanes:
                 self._kicked.discard(chat)
                 await self.supervisor.run(partial(self._work, chat, alarm))
         finally:
-            del self._lanes[chat]
+            del self._workers[chat]

@@ -1,4 +1,4 @@
-"""Empties the outbox, a lane a chat: messages in order first, then whichever card is furthest behind."""
+"""Empties the outbox, with one worker for each chat: messages in order first, then the stalest card."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
 from handrail.adapters.messages import Place
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.chat_workers import Lanes
+from handrail.bot.delivery.chat_workers import ChatWorkers
 from handrail.bot.delivery.payloads import pack
-from handrail.bot.delivery.rate_limit import Pacer
+from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.routing import update
-from handrail.bot.delivery.sender import Poster
+from handrail.bot.delivery.sender import Sender
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Alarm, Clock
@@ -23,7 +23,7 @@ from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCar
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import access, cards, outbox, reviews, runs
-from handrail.storage.transaction import Operation, Signal, Tx
+from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
 
@@ -32,21 +32,21 @@ STUCK_AFTER = 120.0
 FINISH_WITHIN = 3.0
 
 
-class Courier:
+class OutboxWorker:
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter]) -> None:
         self._store = store
         self._clock = clock
-        self._posters = {adapter.platform: Poster(store, clock, audiences, adapter) for adapter in adapters}
-        self._pacer = Pacer(clock)
-        self._lanes = Lanes("Posting to a chat", clock, self._deliver)
+        self._posters = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
+        self._rate_limiter = RateLimiter(clock)
+        self._workers = ChatWorkers("Posting to a chat", clock, self._deliver)
         self._in_flight: set[asyncio.Task[None]] = set()
         self._failing: dict[str, tuple[float, str]] = {}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with self._lanes:
-                with self._store.listening(Signal.OUTBOX, self._kick):
+            async with self._workers:
+                with self._store.listening(Notification.OUTBOX, self._kick):
                     yield
         finally:
             # A call that is cut off would have to be repeated, so those under way get a moment to be confirmed.
@@ -57,9 +57,9 @@ class Courier:
     async def queue_reply(self, reply: Outgoing, alongside: Operation[None]) -> None:
         """One that can go at once is marked as attempted in this same commit, which saves the asker another."""
         place = Place(reply.chat)
-        poster = self._posters[place.platform]
+        sender = self._posters[place.platform]
         unhindered = (
-            not self._pacer.delay(poster.adapter.rates(place, editing=False)) and reply.chat not in self._failing
+            not self._rate_limiter.delay(sender.adapter.rates(place, editing=False)) and reply.chat not in self._failing
         )
 
         def queue(tx: Tx) -> None:
@@ -72,7 +72,7 @@ class Courier:
             if review and review.state is not ReviewState.OPEN:
                 outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
 
-        poster.untried.add(reply.key)
+        sender.untried.add(reply.key)
         await self._store.write(queue)
 
     async def look_for_work(self) -> None:
@@ -81,32 +81,32 @@ class Courier:
             self._kick(chat)
 
     async def idle(self, chat: str | None) -> None:
-        await self._lanes.idle(chat)
+        await self._workers.idle(chat)
 
     def problem(self) -> str | None:
         for chat, (since, error) in self._failing.items():
             if (seconds := self._clock.now() - since) >= STUCK_AFTER:
                 return f"Delivery to {chat} has been failing for {seconds:.0f} s: {error}"
-        return self._lanes.supervisor.problem()
+        return self._workers.supervisor.problem()
 
     def _kick(self, chat: str) -> None:
         if Place(chat).platform in self._posters:
-            self._lanes.kick(chat)
+            self._workers.kick(chat)
 
     async def _deliver(self, chat: str, more_work: Alarm) -> None:
         place = Place(chat)
-        poster, backoff = self._posters[place.platform], FIRST_BACKOFF
-        while work := await self._store.glance(partial(_next_work, chat)):
-            if not await self._wait_for_budget(poster.adapter, place, work, more_work):
+        sender, backoff = self._posters[place.platform], FIRST_BACKOFF
+        while work := await self._store.quick_read(partial(_next_work, chat)):
+            if not await self._wait_for_budget(sender.adapter, place, work, more_work):
                 continue
             try:
                 await self._see_through(
-                    poster.refresh(work) if isinstance(work, RunCard) else poster.post_next_part(work)
+                    sender.refresh(work) if isinstance(work, RunCard) else sender.post_next_part(work)
                 )
             except Throttled as error:
                 await self._clock.sleep(error.retry_after)
             except ChatMoved as error:
-                await self._store.write(partial(_move, poster, chat, error.chat, self._clock.now()))
+                await self._store.write(partial(_move, sender, chat, error.chat, self._clock.now()))
             except ChatGone as error:
                 log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
                 await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
@@ -125,10 +125,10 @@ class Courier:
         """False if more work came first, since that may be more urgent."""
         editing = isinstance(work, RunCard) or work.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE)
         rates = adapter.rates(place, editing=editing)
-        while wait := self._pacer.delay(rates, spare_only=isinstance(work, RunCard)):
+        while wait := self._rate_limiter.delay(rates, spare_only=isinstance(work, RunCard)):
             if await more_work.wait(until=self._clock.now() + wait):
                 return False
-        self._pacer.spend(rates)
+        self._rate_limiter.spend(rates)
         return True
 
     async def _see_through(self, call: Coroutine[Any, Any, None]) -> None:
@@ -142,7 +142,7 @@ def _next_work(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
     return None if outbox.dead_chat(tx, chat) else outbox.next_in(tx, chat) or cards.stalest_in(tx, chat)
 
 
-def _move(poster: Poster, old: str, new: str, now: float, tx: Tx) -> None:
+def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:
     runs.move_chat(tx, old, new)
     outbox.move_chat(tx, old, new)
     for role in [role for role, chat in access.channels(tx).items() if chat == old]:
@@ -150,7 +150,7 @@ def _move(poster: Poster, old: str, new: str, now: float, tx: Tx) -> None:
             tx, access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
         )
     for run_id in cards.move_chat(tx, old, new):
-        poster.replace_card(run_id, tx)
+        sender.replace_card(run_id, tx)
 
 
 def _give_up_on(chat: str, work: OutboxItem | RunCard, cause: str, now: float, tx: Tx) -> None:

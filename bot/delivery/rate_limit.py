@@ -8,7 +8,7 @@ from handrail.runtime.base.clock import Clock, origin_of
 PRUNE_ABOVE = 10_000
 
 
-class Pacer:
+class RateLimiter:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._refilled_at: dict[str, float] = {}

@@ -21,7 +21,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import Link, OutboxItem, Purpose, RunCard
+from handrail.storage.records.chats import MessageLink, OutboxItem, Purpose, RunCard
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, message_links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 LATE_AFTER = 60.0
 
 
-class Poster:
+class Sender:
     """Raises the adapter's error when the caller should try again."""
 
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapter: Adapter) -> None:
@@ -81,7 +81,7 @@ class Poster:
                 question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
                 message_links.add(
                     tx,
-                    Link(
+                    MessageLink(
                         chat=item.chat,
                         thread=item.thread,
                         ref=ref,
@@ -177,7 +177,7 @@ class Poster:
                 await self.adapter.edit(Place(copy.chat, copy.thread), copy.ref, self._as_one_message(content))
         await self._store.write(lambda tx: _advance(tx, item, len(copies)))
 
-    def _word_copy(self, copy: Link, tx: Tx) -> Card:
+    def _word_copy(self, copy: MessageLink, tx: Tx) -> Card:
         run = runs.get(tx, copy.run_id)
         words = self._audiences.words(run, Place(copy.chat), self._clock.now())
         return updated_card(tx, words, run, copy.question_id or 0)

@@ -16,10 +16,10 @@ from handrail.runtime.roles import LOCAL
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.checkpoint import checkpoint_of
 from handrail.storage import disk
-from handrail.storage.blobs import Altered, Shelf
+from handrail.storage.blobs import Altered, BlobStore
 from handrail.storage.database import Database
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Hold
+from handrail.storage.records.runs import Takeover
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import artifacts, auth_tokens, calls, events, inbox, runs, schedules
@@ -36,7 +36,7 @@ def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
     target = target / time.strftime("handrail-%Y%m%d-%H%M%S.zip") if target.is_dir() else target
     if os.path.lexists(target):
         raise SetupError(f"{target} exists, and was left as it is. Give another name, or a folder.")
-    shelf, count, faults = database.files, 0, []
+    blobs, count, faults = database.files, 0, []
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
             database.snapshot(copy := Path(folder, DATABASE))
@@ -46,9 +46,9 @@ def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
                     archive.write(copy, DATABASE)
                     # After the database, since a file is stored before any record names it.
                     saved = set(SqliteFile(copy).read(artifacts.every_file))
-                    for digest, name in saved | set(shelf.listed()):
+                    for digest, name in saved | set(blobs.listed()):
                         try:
-                            archive.writestr(f"files/{digest}/{name}", shelf.read(digest, name))
+                            archive.writestr(f"files/{digest}/{name}", blobs.read(digest, name))
                             count += 1
                         except Altered as error:  # any other that is missing has just been swept away
                             faults += [str(error)] * (error.found != "missing" or (digest, name) in saved)
@@ -79,10 +79,10 @@ def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
         raise SetupError(f"{taken} exists, and was left as it is. Stop the service, and move {database.name}* away.")
     try:
         with tempfile.TemporaryDirectory(dir=database.parent, prefix=".restore-") as folder, ZipFile(backup) as archive:
-            copy, shelf = Path(archive.extract(DATABASE, folder)), Shelf.beside(database)
+            copy, blobs = Path(archive.extract(DATABASE, folder)), BlobStore.beside(database)
             SqliteFile(copy).examine()
             for stored in filter(None, map(_STORED_FILE.fullmatch, archive.namelist())):
-                if shelf.put(stored[2], archive.read(stored[0])) != stored[1]:
+                if blobs.put(stored[2], archive.read(stored[0])) != stored[1]:
                     raise BadZipFile(f"{stored[2]} does not match its digest")
             held = asyncio.run(_prepare(copy, is_latest))
             SqliteFile(copy).snapshot(whole := Path(folder, "whole.db"))
@@ -110,7 +110,7 @@ def _doubt_what_came_after(now: float, tx: Tx) -> int:
         events.append_from(tx, int(now * 1000), newest.id, EventKind.CHECKPOINT, now, checkpoint)
     unfinished = runs.unfinished_after(tx, 0, calls.ALL)
     for run in unfinished:
-        takeover_state.begin_afresh(tx, run, now, Hold(cause="restore"))
+        takeover_state.begin_afresh(tx, run, now, Takeover(cause="restore"))
     inbox.mark_all_handled(tx)
     schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
     auth_tokens.clear(tx)

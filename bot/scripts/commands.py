@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.bot.scripts.messages import say
-from handrail.bot.scripts.transport import Line
+from handrail.bot.scripts.transport import Transport
 from handrail.bot.settings.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 
@@ -42,16 +42,16 @@ async def report(
 
 
 @asynccontextmanager
-async def _open_line(config: Path | None, url: str | None, token: str | None) -> AsyncIterator[Line]:
+async def _open_line(config: Path | None, url: str | None, token: str | None) -> AsyncIterator[Transport]:
     """A script calls us many times, so only the way that it uses is imported."""
     async with AsyncExitStack() as stack:
         if url:
-            from handrail.bot.scripts.http_transport import Remote
+            from handrail.bot.scripts.http_transport import HttpTransport
 
-            await stack.enter_async_context((remote := Remote(url, token)).session)
+            await stack.enter_async_context((remote := HttpTransport(url, token)).session)
             yield remote
         else:
-            from handrail.bot.scripts.database_transport import Direct
+            from handrail.bot.scripts.database_transport import DatabaseTransport
             from handrail.bot.settings.load import load_settings
 
-            yield Direct(load_settings(config), stack)
+            yield DatabaseTransport(load_settings(config), stack)

@@ -12,13 +12,13 @@ from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.scripts.messages import Report, Standing, Start
-from handrail.runtime.scripts.service import Desk
+from handrail.runtime.scripts.service import ScriptService
 from handrail.runtime.worker.locks import is_served
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 
 
-class Direct:
+class DatabaseTransport:
     def __init__(self, settings: Settings, stack: AsyncExitStack) -> None:
         self.address = str(settings.records)
         self.secrets = settings.secrets()
@@ -37,23 +37,23 @@ class Direct:
         is_listed = not report.person or self._people.roles_of(report.person)
         if report.person and not (is_listed or self._settings.records.exists()):  # before one is created for it
             raise UnknownPerson(report.person)
-        async with self._desk() as desk:
-            return await desk.start(report, origin, actor=local_person(), request_id=request_id)
+        async with self._scripts() as scripts:
+            return await scripts.start(report, origin, actor=local_person(), request_id=request_id)
 
     async def report(self, run: str, report: Report, request_id: str | None = None) -> Standing:
         if not self._settings.records.exists():
             raise SetupError(f"There is no database {self.address}. Pass the same --config, or --url, as at the start.")
-        async with self._desk() as desk:
-            return await desk.report(run, report, actor=local_person(), request_id=request_id)
+        async with self._scripts() as scripts:
+            return await scripts.report(run, report, actor=local_person(), request_id=request_id)
 
     def warning(self) -> str:
         is_heard = self._store is None or is_served(self._store)
         return "" if is_heard else "No service is running on this database. It is on record, and is posted once one is."
 
     @asynccontextmanager
-    async def _desk(self) -> AsyncIterator[Desk]:
+    async def _scripts(self) -> AsyncIterator[ScriptService]:
         try:
             self._store = self._store or await self._stack.enter_async_context(Store.open(self._settings.records))
-            yield Desk(self._store, SystemClock(), await self._store.glance(self._people.load))
+            yield ScriptService(self._store, SystemClock(), await self._store.quick_read(self._people.load))
         except StorageError as error:
             raise Unreachable(str(error)) from None

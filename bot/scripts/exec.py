@@ -11,8 +11,8 @@ from functools import partial
 from handrail.bot.scripts import spool
 from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_around
 from handrail.bot.scripts.output import Tail
-from handrail.bot.scripts.process_group import Group
-from handrail.bot.scripts.transport import Line, Unreachable, patiently
+from handrail.bot.scripts.process_group import ProcessGroup
+from handrail.bot.scripts.transport import Transport, Unreachable, patiently
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.wording.catalogue import clip
 from handrail.runtime.errors import RequestRefused
@@ -26,7 +26,9 @@ TERMINATED = 143
 
 
 class Wrapper:
-    def __init__(self, line: Line, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None) -> None:
+    def __init__(
+        self, line: Transport, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None
+    ) -> None:
         secrets = secrets_around(line.secrets, argv)
         goal = (
             clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
@@ -63,7 +65,7 @@ class Wrapper:
     async def run(self, *, kill_after: float, retry_for: float) -> int:
         """Returns the code to exit with."""
         ours = {WRAPPED_BY: self._start.model_dump_json(), "HANDRAIL_RUN": self._run or ""}
-        group = Group(self._tail)
+        group = ProcessGroup(self._tail)
         beating = asyncio.create_task(self._keep_beating())
         with group.running(self._argv, os.environ | self._line.environment | ours):
             await asyncio.wait([group.exit_code, self._told_to_stop], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]

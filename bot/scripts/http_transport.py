@@ -16,7 +16,7 @@ from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Sta
 ANSWER_WITHIN = 10.0
 
 
-class Remote:
+class HttpTransport:
     def __init__(self, url: str, token: str | None) -> None:
         self.address, token = url.strip().rstrip("/").removesuffix("/v1"), (token or "").strip()
         if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", self.address):

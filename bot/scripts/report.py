@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from handrail.adapters.shared.plain_text import printable
 from handrail.bot.scripts import spool
 from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_around
-from handrail.bot.scripts.transport import BETWEEN_TRIES, Line, Unreachable, patiently
+from handrail.bot.scripts.transport import BETWEEN_TRIES, Transport, Unreachable, patiently
 from handrail.bot.settings.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import (
@@ -51,7 +51,7 @@ _DECISIONS = {
 
 
 class Script:
-    def __init__(self, line: Line, run: str | None, retry_for: float) -> None:
+    def __init__(self, line: Transport, run: str | None, retry_for: float) -> None:
         self._line = line
         self._run = run
         self._retry_for = retry_for

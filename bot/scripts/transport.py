@@ -17,7 +17,7 @@ class Unreachable(RequestRefused):
     """It may pass. Whether the report arrived is not known, so it is sent again under the same id."""
 
 
-class Line(Protocol):
+class Transport(Protocol):
     address: str
     secrets: list[str]
     environment: dict[str, str]

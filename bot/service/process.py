@@ -20,7 +20,7 @@ from handrail.runtime.base.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task
 from handrail.storage.store import Store
-from handrail.storage.transaction import Signal
+from handrail.storage.transaction import Notification
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ async def serving(
         own_chat=own_chat,
     )
     async with AsyncExitStack() as stack:
-        stack.enter_context(store.listening(Signal.MOVED, log_move))
+        stack.enter_context(store.listening(Notification.MOVED, log_move))
         await stack.enter_async_context(service.running())
         if settings.http:
             web_app = application(store, clock, service, settings, routes)

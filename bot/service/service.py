@@ -1,4 +1,4 @@
-"""The bot at work: adapters in, runtime behind, courier out."""
+"""The running service: it connects the adapters, the inbox, the runtime and the outbox worker."""
 
 import asyncio
 import logging
@@ -15,30 +15,30 @@ from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import wanted_by
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
-from handrail.bot.conversation.router import Responder
+from handrail.bot.conversation.router import Router
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.default_chats import ScheduleChats
-from handrail.bot.delivery.outbox_worker import Courier
+from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.drill_task import drill_tasks
-from handrail.bot.service.temporal import link_to
+from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedules.scheduler import Scheduler
 from handrail.runtime.scripts.lifecycle import after_downtime
-from handrail.runtime.state.takeovers import Policy
+from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.task import Task
-from handrail.runtime.worker.dispatcher import Dispatcher, Room
+from handrail.runtime.worker.dispatcher import Capacity, Dispatcher
 from handrail.runtime.worker.locks import one_of_the_workers, sole_server
 from handrail.storage import secrets
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
-from handrail.storage.transaction import Signal
+from handrail.storage.transaction import Notification
 
 if TYPE_CHECKING:
     from handrail.runtime.worker.temporal.worker import Worker
@@ -89,21 +89,21 @@ class Service:
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
         after = settings.takeover.after_minutes
-        policy = Policy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
-        room = Room(runs=settings.limits.runs_at_once, resources=settings.resources)
+        policy = TakeoverPolicy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
+        capacity = Capacity(runs=settings.limits.runs_at_once, resources=settings.resources)
         self._dispatcher: Dispatcher | Worker | None = None
         if advances_runs and settings.temporal:
-            link = link_to(settings.temporal, settings.folder)
+            temporal = temporal_client(settings.temporal, settings.folder)
             from handrail.runtime.worker.temporal import worker
 
-            self._dispatcher = worker.Worker(store, clock, with_drill, people, policy, room, link)
+            self._dispatcher = worker.Worker(store, clock, with_drill, people, policy, capacity, temporal)
         elif advances_runs:
-            self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, room)
+            self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, capacity)
         chats = ScheduleChats(settings, tasks, people, own_chat).of
         self._scheduler = Scheduler(store, clock, tasks, chats) if keeps_house else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
-        self._courier = Courier(store, clock, audiences, adapters)
-        responder = Responder(
+        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters)
+        router = Router(
             store,
             clock,
             self.runtime,
@@ -116,7 +116,7 @@ class Service:
             platforms=settings.platforms,
             console_url=self.console_url,
         )
-        self._inbox = Inbox(store, clock, responder, self._relay, self._courier)
+        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker)
         self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @asynccontextmanager
@@ -130,7 +130,7 @@ class Service:
                 lock = one_of_the_workers if self._settings.temporal else sole_server
                 lost = await stack.enter_async_context(lock(self._store))
                 await stack.enter_async_context(self._in_background(self._leave_once(lost)))
-            await self._store.glance(self.people.load)
+            await self._store.quick_read(self.people.load)
             speaks_now = self._talks and not self._takes_turns
             if speaks_now:
                 await stack.enter_async_context(self._posting())
@@ -148,7 +148,7 @@ class Service:
     async def _posting(self) -> AsyncIterator[None]:
         async with (
             self._memory.running() if self._memory else nullcontext(),
-            self._courier.running(),
+            self._outbox_worker.running(),
             self._in_background(self._relay_notices()),
         ):
             yield
@@ -219,8 +219,8 @@ class Service:
         while True:
             followed = self._relay.packages_followed
             await self._relay.drain(moves=True)
-            await self._courier.look_for_work()
-            await self._courier.idle(chat)
+            await self._outbox_worker.look_for_work()
+            await self._outbox_worker.idle(chat)
             await self._relay.follow_packages()
             if self._relay.packages_followed == followed:  # or there is more to say
                 return
@@ -233,7 +233,7 @@ class Service:
 
     async def health(self) -> tuple[list[str], int]:
         """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""
-        parts = [*self._adapters, self._courier, self._inbox, self._dispatcher, self._scheduler]
+        parts = [*self._adapters, self._outbox_worker, self._inbox, self._dispatcher, self._scheduler]
         problems, unreachable = [part.problem() for part in parts if part], 0
         if self._broken.done():
             problems.append(f"The service is ending: {self._broken.exception()}")
@@ -250,7 +250,7 @@ class Service:
 
     async def _relay_notices(self) -> None:
         noticed = Alarm(self._clock)
-        with self._store.listening(Signal.NOTICE, lambda _: noticed.ring()):
+        with self._store.listening(Notification.NOTICE, lambda _: noticed.ring()):
             while True:
                 await noticed.wait()
                 await _outlasting_storage_errors(self._relay.drain())
@@ -259,13 +259,15 @@ class Service:
         while True:
             await _outlasting_storage_errors(self._relay.follow_packages())
             await _outlasting_storage_errors(self._relay.drain(moves=True))
-            await _outlasting_storage_errors(self._courier.look_for_work())
+            await _outlasting_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)
             await _outlasting_storage_errors(self._inbox.look_for_work(self._platforms))
 
     async def _tick(self) -> None:
         while True:
-            await _outlasting_storage_errors(self._store.glance(self.people.load))  # another process may have set it
+            await _outlasting_storage_errors(
+                self._store.quick_read(self.people.load)
+            )  # another process may have set it
             due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
             if (late := time.monotonic() - due) > WORRYING_STALL:

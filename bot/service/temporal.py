@@ -1,4 +1,4 @@
-"""From `[temporal]` to a link, with the SDK imported only then."""
+"""From `[temporal]` to a client, with the SDK imported only then."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,10 +7,10 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Temporal
 
 if TYPE_CHECKING:
-    from handrail.runtime.worker.temporal.client import Link
+    from handrail.runtime.worker.temporal.client import TemporalClient
 
 
-def link_to(section: Temporal, folder: Path) -> "Link":
+def temporal_client(section: Temporal, folder: Path) -> "TemporalClient":
     def content(key: str) -> bytes | None:
         try:
             return (folder / path.expanduser()).read_bytes() if (path := getattr(section, key)) else None
@@ -20,12 +20,12 @@ def link_to(section: Temporal, folder: Path) -> "Link":
     try:
         from temporalio.client import TLSConfig
 
-        from handrail.runtime.worker.temporal.client import Link
+        from handrail.runtime.worker.temporal.client import TemporalClient
     except ImportError as error:
         raise SetupError(f"[temporal] needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
     authority, certificate, key = map(content, ("tls_ca", "tls_cert", "tls_key"))
     tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
-    return Link(
+    return TemporalClient(
         address=section.address,
         namespace=section.namespace,
         task_queue=section.task_queue,

@@ -19,7 +19,7 @@ from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.base.test_hooks import Moment, rehearsal
 from handrail.runtime.ids import run_name
-from handrail.runtime.replay.live_call import Held
+from handrail.runtime.replay.live_call import Suspended
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.storage.records.runs import State
@@ -195,7 +195,7 @@ class Chat:
             self._crash_points.remove((moment, name))
             self._die()
         if adapter.cut_off:
-            raise Held
+            raise Suspended
 
     def _die(self) -> None:
         """What is durable now is all that the next start finds. Until then no task's function starts, and no post."""

@@ -15,7 +15,7 @@ from handrail.runtime.status import Status
 from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
-from handrail.storage.records.runs import Advice, Cause, Hold
+from handrail.storage.records.runs import Advice, Cause, Takeover
 
 SHOWN = stops.SHOWN_EFFECTS
 SHOWN_OPTIONS = 3
@@ -39,7 +39,7 @@ def package(
 ) -> Card:
     """Without files, as on a page, the inputs are given whole."""
     rest = stops.where_the_rest_are(words, status, effects, has_files=has_files)
-    hold = Hold(**event.detail["hold"])
+    hold = Takeover(**event.detail["hold"])
     advice = (Advice(**event.detail["advice"] or {}), hold.advice)
     given = content_text(words, inputs).splitlines() if inputs else []
     derived = {
@@ -74,7 +74,7 @@ def package(
     return Card(words("package.title", run=status.id), body, files=files)
 
 
-def why_handed_over(words: Words, hold: Hold) -> str:
+def why_handed_over(words: Words, hold: Takeover) -> str:
     line = words(f"takeover.by_{hold.cause}", who=words.person(hold.by), duration=words.duration(hold.waited))
     return words("review.with_comment", line=line, comment=hold.reason) if hold.reason else line
 
@@ -127,7 +127,7 @@ def _moved(status: Status) -> Iterator[dict[str, str]]:
             }
 
 
-def _risks(words: Words, status: Status, effects: Sequence[Effect], hold: Hold, rest: str) -> Iterator[str]:
+def _risks(words: Words, status: Status, effects: Sequence[Effect], hold: Takeover, rest: str) -> Iterator[str]:
     in_doubt = []
     for effect in _with(effects, ActionOutcome.UNKNOWN):
         left = (effect.ended_at or 0) - words.now

@@ -24,7 +24,7 @@ from pydantic_ai.models import Model
 from handrail.runtime.agents import turns
 from handrail.runtime.agents.engine import Body, Engine
 from handrail.runtime.agents.servers import Server
-from handrail.runtime.agents.tool_policy import Treat, Treatment
+from handrail.runtime.agents.tool_policy import ToolPolicy, Treat
 from handrail.runtime.agents.tools import ATTEMPTS, ToolCall
 from handrail.runtime.agents.toolsets import StandIns, is_recorded
 from handrail.runtime.base.names import turn_name
@@ -62,7 +62,7 @@ async def converse(
     execution = calls.execution
     await execution.require_open()
     execution.require_task_code("agent")
-    conversation = Conversation(calls.within(prefix), agent, digest_of(prompt), treat, timeout)
+    conversation = AgentLoop(calls.within(prefix), agent, digest_of(prompt), treat, timeout)
     conversation.stand_ins.secrets += _secrets_of(deps)
     # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
     threads = NotingExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
@@ -88,12 +88,12 @@ async def converse(
 class _Chosen(NamedTuple):
     call: ToolCallPart
     name: str
-    treatment: Treatment
+    policy: ToolPolicy
     asks: bool
     """The agent's own code wants an approval, whatever the task says."""
 
 
-class Conversation:
+class AgentLoop:
     def __init__(
         self, calls: Caller, agent: AbstractAgent[Any, Any], digest: str, treat: Treat, timeout: float | None
     ) -> None:
@@ -145,7 +145,7 @@ class Conversation:
         if not is_recorded(tool) and tool.tool_kind:  # pydantic-ai's own, such as its search for tools
             return await use()
         chosen = _Chosen(call, tool.name, self._treat(tool), asks)
-        if not (is_recorded(tool) or chosen.treatment.reads):
+        if not (is_recorded(tool) or chosen.policy.reads):
             raise TypeError(
                 f"The tool {tool.name} cannot be recorded, so every replay would call it again. Give it to the Agent "
                 "in tools= or toolsets=, without durable=False. If it only reads, name it in reads=."
@@ -161,18 +161,18 @@ class Conversation:
 
     async def _call_tool(self, chosen: _Chosen, given: dict[str, Any], body: Body, server: Server | None) -> Any:
         """`given` is what the tool will get, after the agent's hooks, so that is what a person reviews."""
-        name, treatment = chosen.name, chosen.treatment
-        arguments, check = _as_json(chosen.call.args_as_dict() if treatment.reads else given), None
-        if treatment.check:
-            check = partial(treatment.check, **given)
+        name, policy = chosen.name, chosen.policy
+        arguments, check = _as_json(chosen.call.args_as_dict() if policy.reads else given), None
+        if policy.check:
+            check = partial(policy.check, **given)
             check_signature(name, "check", check, ["action"], 0)
         identity = digest_of([chosen.call.tool_call_id, name, arguments])
         calls = self._approved.pop(identity, None)
         try:
-            if calls is None and (treatment.reviewed or chosen.asks):
-                calls = await self._reviewed(name, arguments, treatment)
+            if calls is None and (policy.reviewed or chosen.asks):
+                calls = await self._reviewed(name, arguments, policy)
             tool = ToolCall(
-                calls or self._calls, name, arguments, check, treatment, self._timeout, self._secrets, self._heard
+                calls or self._calls, name, arguments, check, policy, self._timeout, self._secrets, self._heard
             )
             return await self._calling(tool.make(body, server))
         except ApprovalRequired:
@@ -192,17 +192,17 @@ class Conversation:
             self._digest = digest_of([self._digest, found.texts])
         return found.texts
 
-    async def _reviewed(self, tool: str, arguments: dict[str, Any], treatment: Treatment) -> Caller:
+    async def _reviewed(self, tool: str, arguments: dict[str, Any], policy: ToolPolicy) -> Caller:
         """Returns the scope that holds the approval. After a rewind or a fork, nobody is asked about what is done."""
         calls, digest = self._calls.within(""), digest_of(arguments)
         journal, name = calls.journal, calls.scope.prefix + tool
         first, second = journal.upcoming(name), journal.upcoming(name, 1)
-        if _is_made(first, digest) or (first is None and journal.ledger.has_kept(name, digest)):
+        if _is_made(first, digest) or (first is None and journal.action_index.has_kept(name, digest)):
             return calls
         if first and first.kind is CallKind.REVIEW and first.state is CallState.DONE and _is_made(second, digest):
             await self._calling(calls.call(CallKind.REVIEW, tool, first.digest, json.loads, _never))
         else:
-            by, allow_self = treatment.by, treatment.allow_self
+            by, allow_self = policy.by, policy.allow_self
             await self._calling(calls.review(tool, arguments, by, allow_self=allow_self, heard=self._heard))
         return calls
 
@@ -210,7 +210,7 @@ class Conversation:
         number, secrets = self._turn + 1, [*turns.secrets_of(model), *self._secrets]
         self._approved.clear()
         self._tracker.agent = Thinking(turn=number, said=self._said)
-        turn = turns.Turn(
+        turn = turns.ModelTurn(
             number=number, said=self._said, request=request, secrets=secrets, has_fallback=self._falls_back
         )
         name = self._calls.scope.prefix + turn_name(number)

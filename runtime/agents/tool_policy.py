@@ -12,7 +12,7 @@ Tools = str | Iterable[str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Treatment:
+class ToolPolicy:
     reads: bool
     reviewed: bool
     by: str
@@ -22,7 +22,7 @@ class Treatment:
     idempotent: bool = False
 
 
-Treat = Callable[[ToolDefinition], Treatment]
+Treat = Callable[[ToolDefinition], ToolPolicy]
 
 
 def by_name(
@@ -34,9 +34,9 @@ def by_name(
     only_read = _names("reads", reads)
     trusted = only_read | _names("unreviewed", unreviewed)
 
-    def treat(tool: ToolDefinition) -> Treatment:
+    def treat(tool: ToolDefinition) -> ToolPolicy:
         is_read, reviewed = tool.name in only_read, tool.name not in trusted
-        return Treatment(reads=is_read, reviewed=reviewed, by=by, allow_self=allow_self, check=checks.get(tool.name))
+        return ToolPolicy(reads=is_read, reviewed=reviewed, by=by, allow_self=allow_self, check=checks.get(tool.name))
 
     return treat
 

@@ -11,7 +11,7 @@ from pydantic_ai import ApprovalRequired, ModelRetry, ToolFailed
 
 from handrail.runtime.agents.engine import Body
 from handrail.runtime.agents.servers import Server, ServerDown
-from handrail.runtime.agents.tool_policy import Treatment
+from handrail.runtime.agents.tool_policy import ToolPolicy
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.calls import arguments, steps
 from handrail.runtime.calls.actions.spec import Action
@@ -23,7 +23,7 @@ from handrail.runtime.replay.live_call import inside_call
 from handrail.runtime.state import receipts
 from handrail.runtime.values.codec import Codec, codec_for
 from handrail.runtime.values.digests import digest_of
-from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, shelve
+from handrail.runtime.values.files import MAX_FILE_BYTES, plain_file_name, put_blob
 from handrail.runtime.values.payloads import ToolOutput
 from handrail.storage.records.actions import SettledBy
 from handrail.storage.records.calls import CallKind
@@ -58,14 +58,14 @@ class ToolCall:
     arguments: dict[str, Any]
     """As JSON values."""
     check: Callable[[Action], Any] | None
-    treatment: Treatment
+    policy: ToolPolicy
     timeout: float | None
     secrets: list[str]
     heard: int
 
     async def make(self, body: Body, server: Server | None) -> Any:
         """Returns pydantic-ai's record of the result. Raises `Overtaken`."""
-        output = await (self._read(body, server) if self.treatment.reads else self._write(body, server))
+        output = await (self._read(body, server) if self.policy.reads else self._write(body, server))
         if output.progress:
             self.calls.journal.tracker.report(output.progress, None)
         if file := output.whole:
@@ -97,7 +97,7 @@ class ToolCall:
 
         invocation = Invocation(write, (), self.timeout, also_secret=self.secrets)
         shown = arguments.shown(f"{key}={_as_text(value)}" for key, value in self.arguments.items())
-        digest, check, idempotent = digest_of(self.arguments), self.check, self.treatment.idempotent
+        digest, check, idempotent = digest_of(self.arguments), self.check, self.policy.idempotent
         try:
             output: ToolOutput = await self.calls.act(
                 self.name, digest, invocation, shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
@@ -119,7 +119,7 @@ class ToolCall:
         if len(result) > (MOST_WITH_AN_IMAGE if '"kind": "binary"' in text else MOST_CHARACTERS):
             content = result.encode(errors="replace")[:MAX_FILE_BYTES]
             name = plain_file_name(f"{self.name[:100]}-output.txt")
-            whole = await in_thread(shelve, self.calls.journal.store.files, name, content)
+            whole = await in_thread(put_blob, self.calls.journal.store.files, name, content)
             note = f"\n[Cut after {MOST_CHARACTERS:,} of {len(result):,} characters. Ask for less at a time.]"
             text = json.dumps(payload | {field: result[:MOST_CHARACTERS] + note})
         brief = result[:BRIEF_CHARACTERS].encode(errors="replace").decode()

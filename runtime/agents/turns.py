@@ -72,7 +72,7 @@ def secrets_of(model: Model) -> Iterator[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class ModelTurn:
     number: int
     said: str
     """What the model said last, which stands until it says something else."""

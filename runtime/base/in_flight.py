@@ -6,7 +6,7 @@ from collections.abc import Callable
 from handrail.storage.records.runs import Going
 
 
-class Activity:
+class InFlight:
     def __init__(self) -> None:
         self._going: dict[object, tuple[str, str]] = {}
         self._quiet = asyncio.Event()

@@ -53,7 +53,7 @@ def keyed(name: str, items: Iterable[Item], key: Callable[[Item], Any]) -> dict[
     return dict(sorted(found.items())) if isinstance(items, set | frozenset) else found
 
 
-class Batching(Generic[Item, Result]):
+class BatchCall(Generic[Item, Result]):
     def __init__(
         self,
         execution: Execution,

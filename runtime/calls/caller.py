@@ -9,7 +9,7 @@ from typing import Any
 from handrail.runtime.base.clock import Duration
 from handrail.runtime.calls import arguments, resources, reviews, stop_inspection, waits
 from handrail.runtime.calls.actions import execute, preconditions
-from handrail.runtime.calls.actions.spec import Write
+from handrail.runtime.calls.actions.spec import ActionSpec
 from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
@@ -80,7 +80,7 @@ class Caller:
         ):
             if fn is not None:
                 arguments.check_signature(name, what, fn, first, len(invocation.args))
-        write = Write(
+        write = ActionSpec(
             invocation=invocation,
             codec=result_codec(invocation.fn),
             arguments=shown,
@@ -126,7 +126,7 @@ class Caller:
         pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
         terms = [self.scope.prefix + name, by, quorum, bool(allow_self)]
         digest = digest_of([run_name(self.journal.run.id), self.journal.input_digest, content, pins, terms])
-        work = reviews.Reviewing(
+        work = reviews.ReviewCall(
             content=stored,
             role=by,
             quorum=quorum,

@@ -12,7 +12,7 @@ from handrail.runtime.calls.invoke import require_intact
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
-from handrail.runtime.values.files import File, content_of, shelve
+from handrail.runtime.values.files import File, content_of, put_blob
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
 from handrail.storage.records.calls import CallState
@@ -26,7 +26,7 @@ from handrail.storage.transaction import Tx
 async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
     try:
         content = await in_thread(content_of, name, data)
-        file: File = await in_thread(shelve, call.journal.store.files, name, content)
+        file: File = await in_thread(put_blob, call.journal.store.files, name, content)
     except Altered as error:
         raise Blocked(failures.altered(error)) from None
     except (OSError, ValueError, StorageError) as error:
@@ -35,7 +35,7 @@ async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
 
 
 async def keep(file: File, call: LiveCall) -> None:
-    """It is on the shelf already."""
+    """It is in the blob store already."""
     run_id, now = call.record.run_id, call.clock.now()
 
     def record(tx: Tx) -> None:
@@ -54,7 +54,7 @@ async def say(text: str, files: list[File], call: LiveCall) -> None:
 RECORDED_WITHIN = 0.25
 
 
-class Reporter:
+class ProgressReporter:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._loop = asyncio.get_running_loop()

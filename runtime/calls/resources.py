@@ -15,7 +15,7 @@ from handrail.storage.transaction import Tx
 
 
 @dataclass
-class Claim:
+class ResourceLease:
     execution: Execution
     resource: str
     key: CallKey
@@ -40,17 +40,17 @@ class Claim:
             )
 
 
-_around: ContextVar[tuple[Claim, ...]] = ContextVar("claims", default=())
+_around: ContextVar[tuple[ResourceLease, ...]] = ContextVar("claims", default=())
 
 
-def around(execution: Execution) -> list[Claim]:
+def around(execution: Execution) -> list[ResourceLease]:
     """Outermost first."""
     return [claim for claim in _around.get() if claim.execution is execution and claim.users]
 
 
 @contextmanager
 def claiming(execution: Execution, resource: str, key: CallKey) -> Iterator[None]:
-    claim = Claim(execution, resource, key)
+    claim = ResourceLease(execution, resource, key)
     execution.journal.claimed.add(key)
     token = _around.set((*around(execution), claim))
     try:
@@ -62,7 +62,7 @@ def claiming(execution: Execution, resource: str, key: CallKey) -> Iterator[None
 
 
 @contextmanager
-def using(claims: list[Claim]) -> Iterator[None]:
+def using(claims: list[ResourceLease]) -> Iterator[None]:
     for claim in claims:
         claim.users += 1
     try:
@@ -72,7 +72,7 @@ def using(claims: list[Claim]) -> Iterator[None]:
             claim.leave()
 
 
-async def holding(claims: list[Claim], work: Work, call: LiveCall) -> None:
+async def holding(claims: list[ResourceLease], work: Work, call: LiveCall) -> None:
     """The run may have lost a hold since it entered the block, as by a stop, and then queues again."""
     on_thread.set(partial(_note_thread, claims, on_thread.get()))
     with using(claims):
@@ -81,7 +81,7 @@ async def holding(claims: list[Claim], work: Work, call: LiveCall) -> None:
         await work(call)
 
 
-def _note_thread(claims: list[Claim], tell_the_run: Callable[[], Ended] | None) -> Ended:
+def _note_thread(claims: list[ResourceLease], tell_the_run: Callable[[], Ended] | None) -> Ended:
     endings = [claims[0].execution.using_resources.begin("", "thread"), *([tell_the_run()] if tell_the_run else [])]
     for claim in claims:
         claim.users, claim.threads = claim.users + 1, claim.threads + 1
@@ -96,7 +96,7 @@ def _note_thread(claims: list[Claim], tell_the_run: Callable[[], Ended] | None) 
     return ended
 
 
-async def _acquire(claim: Claim, within: list[int], call: LiveCall) -> None:
+async def _acquire(claim: ResourceLease, within: list[int], call: LiveCall) -> None:
     journal = call.journal
 
     def take(now: float, tx: Tx) -> int | None:

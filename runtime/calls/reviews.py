@@ -9,7 +9,7 @@ from handrail.runtime.calls.waits import next_wake
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state import reviews as review_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import files_in_json
 from handrail.storage.records.calls import CallRecord, CallState
@@ -32,7 +32,7 @@ class Approval:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reviewing:
+class ReviewCall:
     content: str
     """JSON."""
     role: str
@@ -69,7 +69,7 @@ class Reviewing:
 
     async def _is_overtaken(self, call: LiveCall) -> bool:
         count = partial(messages.count, run_id=call.record.run_id)
-        return self.heard is not None and await call.journal.store.glance(count) > self.heard
+        return self.heard is not None and await call.journal.store.quick_read(count) > self.heard
 
     def put(self, run: RunRecord, record: CallRecord, expires_at: float | None, tx: Tx) -> Review:
         now, lineage = record.started_at, _lineage(tx, run)
@@ -101,7 +101,9 @@ class Reviewing:
             asked_at=now,
             expires_at=expires_at,
         )
-        review.question_id = tell(tx, run, EventKind.REVIEW_ASKED, now, review_state.about(review), call=record)
+        review.question_id = record_notice(
+            tx, run, EventKind.REVIEW_ASKED, now, review_state.about(review), call=record
+        )
         reviews.add(tx, review, self.content)
         calls.update(tx, record, answer=None)
         if self.heard is not None and messages.count(tx, run.id) > self.heard:

@@ -8,12 +8,12 @@ from typing import Self
 
 from handrail.runtime.calls.actions.preconditions import Granted
 from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
-from handrail.runtime.replay.position import Tracker
+from handrail.runtime.replay.position import PositionTracker
 
 
 @dataclass
 class Scope:
-    tracker: Tracker
+    tracker: PositionTracker
     prefix: str = ""
     parent: Self | None = None
     begin: Callable[[], None] | None = None

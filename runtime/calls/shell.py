@@ -11,18 +11,18 @@ from handrail.runtime.calls.actions.spec import Action
 from handrail.runtime.calls.processes import CommandFailed, ShellResult, run_command
 from handrail.runtime.errors import NotApplied
 from handrail.runtime.values.files import File
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 
 Word = str | int | os.PathLike[str] | SecretStr | File
 
 
 class Command:
     def __init__(
-        self, shelf: Shelf, argv: Sequence[Word], cwd: str | os.PathLike[str] | None, env: Mapping[str, Word] | None
+        self, blobs: BlobStore, argv: Sequence[Word], cwd: str | os.PathLike[str] | None, env: Mapping[str, Word] | None
     ) -> None:
         if isinstance(argv, str | bytes) or not argv:
             raise TypeError('argv must be a list of words, such as ["git", "push"]. For a shell: ["sh", "-c", "…"].')
-        self._shelf = shelf
+        self._blobs = blobs
         self._argv = [_checked(word) for word in argv]
         self._cwd = None if cwd is None else os.fspath(cwd)
         # What the service has anyway is left out, since it may differ after a restart.
@@ -59,7 +59,7 @@ class Command:
 
     def _revealed(self, word: str | SecretStr | File) -> str:
         if isinstance(word, File):
-            return str(self._shelf.path(word.sha256, word.name))
+            return str(self._blobs.path(word.sha256, word.name))
         return word if isinstance(word, str) else word.get_secret_value()
 
 

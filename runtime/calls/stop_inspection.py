@@ -7,7 +7,7 @@ from typing import Any
 from handrail.runtime.calls.observations import Watch, read_for_the_record, read_those_no_longer_watched
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.replay.journal import Journal
-from handrail.runtime.replay.live_call import Held, LiveCall, Work
+from handrail.runtime.replay.live_call import LiveCall, Suspended, Work
 from handrail.runtime.state import reviews as review_state
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.runs import RunRecord
@@ -38,7 +38,7 @@ async def look_around(scope: Scope, look_up: Work | None, call: LiveCall) -> Non
         if not (watch.ended or watch.fresh):
             await _read(watch, call)
     await read_those_no_longer_watched(call, scope.no_longer_watched())
-    raise Held
+    raise Suspended
 
 
 def item_list(journal: Journal, unknown: list[str]) -> str:

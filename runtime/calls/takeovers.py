@@ -3,10 +3,10 @@
 import json
 from functools import partial
 
-from handrail.runtime.replay.live_call import Held, LiveCall
+from handrail.runtime.replay.live_call import LiveCall, Suspended
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.storage.records.calls import CallState
-from handrail.storage.records.runs import Advice, Hold
+from handrail.storage.records.runs import Advice, Takeover
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 
@@ -19,8 +19,8 @@ async def hand_over(reason: str, advice: Advice, call: LiveCall) -> None:
     def ask(tx: Tx) -> None:
         run = runs.get(tx, record.run_id)
         if not run.stop:  # otherwise someone was first, and the task asks again when it goes on
-            takeover_state.begin(tx, run, now, Hold(cause="task", reason=reason, advice=advice, call=call.key))
+            takeover_state.begin(tx, run, now, Takeover(cause="task", reason=reason, advice=advice, call=call.key))
 
     record.state = CallState.PENDING
     await call.save(ask)
-    raise Held
+    raise Suspended

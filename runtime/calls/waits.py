@@ -23,7 +23,7 @@ SHOWN_ANSWER_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
-class Asking:
+class QuestionCall:
     text: str
     codec: Codec
     by: str
@@ -141,7 +141,7 @@ class Heard(BaseModel):
 
 async def listen(heard: int, call: LiveCall) -> None:
     unread = partial(messages.after, run_id=call.record.run_id, number=heard, limit=calls.ALL)
-    texts = await call.journal.store.glance(unread)
+    texts = await call.journal.store.quick_read(unread)
     found = Heard(texts=texts, count=heard + len(texts))
     call.record.detail = {"heard": found.count}
     if not texts:

@@ -7,11 +7,11 @@ from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.scripts import lifecycle
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.resources import PlaceState
+from handrail.storage.records.resources import QueueState
 from handrail.storage.records.runs import Cause, Reason, State
 from handrail.storage.tables import actions, events, resource_queue, runs
 
@@ -33,7 +33,7 @@ def resume(task: Task | None, request: Request) -> None:
         _clear_for_resume(task, reason, request)
         reopen(tx, run.id, reason, now)
     run_state.carry_on(tx, run, now)
-    tell(tx, run, EventKind.RESUMED, now, actor=request.actor)
+    record_notice(tx, run, EventKind.RESUMED, now, actor=request.actor)
 
 
 def _clear_for_resume(task: Task | None, reason: Reason, request: Request) -> None:
@@ -67,7 +67,7 @@ def raise_budget(wanted: Budget, request: Request) -> None:
     is_cleared = LIMITS.get(spent or "") in limits
     goes_on = is_cleared and run.state is State.BLOCKED
     detail = limits | {"was": {limit: getattr(run, limit) for limit in limits}, "goes_on": goes_on}
-    tell(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)
+    record_notice(tx, run, EventKind.BUDGET_RAISED, now, detail, actor=request.actor)
     if goes_on:
         run_state.carry_on(tx, run, now)
     elif is_cleared:  # it stays stopped, or held
@@ -94,7 +94,7 @@ def free(resource: str, request: Request) -> None:
     held = {
         each.id
         for each in resource_queue.of_run(tx, run.id)
-        if (each.resource, each.state) == (resource, PlaceState.HELD)
+        if (each.resource, each.state) == (resource, QueueState.HELD)
     }
     if not held:
         raise request.refusal("not_holding", resource=resource[:60])
@@ -104,4 +104,4 @@ def free(resource: str, request: Request) -> None:
         if action.alive:
             raise request.refusal("still_alive", action=action.name)
     resource_state.give_up(tx, run.id, request.now, lambda place: not held.isdisjoint([place.id, *place.within]))
-    tell(tx, run, EventKind.FREED, request.now, {"resource": resource}, actor=request.actor)
+    record_notice(tx, run, EventKind.FREED, request.now, {"resource": resource}, actor=request.actor)

@@ -11,11 +11,11 @@ from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.replay.action_index import could_repeat
 from handrail.runtime.state import cleanup, receipts
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Cause, Hold, Reason, State
+from handrail.storage.records.runs import Cause, Reason, State, Takeover
 from handrail.storage.tables import actions, calls, runs
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}
@@ -53,7 +53,7 @@ def resolve(verdict: Verdict, request: Request) -> None:
         "receipt": json.loads(action.brief or "null"),
     }
     detail |= {"is_final": True} if run.state.final else {}
-    tell(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
+    record_notice(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
     if run.state in (State.STOPPED, State.HELD):
         if run.reason and run.reason.detail.get("key") == action.key:
             runs.update(tx, run.id, reason=None)
@@ -143,7 +143,7 @@ def _open_actions(request: Request) -> list[ActionRecord]:
     return actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
 
 
-def _reason_for(action: ActionRecord, current: Reason, hold: Hold | None) -> Reason:
+def _reason_for(action: ActionRecord, current: Reason, hold: Takeover | None) -> Reason:
     if current.detail["key"] == action.key:
         return current
     if action.state is ActionState.UNKNOWN:

@@ -4,7 +4,7 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import State
@@ -75,7 +75,7 @@ def _open_to_them(version: str | None, request: Request) -> Review:
 def _record(review: Review, state: ReviewState, kind: EventKind, request: Request, **detail: object) -> None:
     tx, run, now = request.tx, request.run, request.now
     reviews.update(tx, review, state=state)
-    tell(tx, run, kind, now, review_state.about(review) | detail, call=review, actor=request.actor)
+    record_notice(tx, run, kind, now, review_state.about(review) | detail, call=review, actor=request.actor)
     if state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
         calls.update(tx, call, answer={"at": now})
         run_state.wake(tx, run, now)

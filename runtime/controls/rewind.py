@@ -15,8 +15,8 @@ from handrail.runtime.state import cleanup
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.calls import untie
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.calls import detach_from_log
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallRecord, CallState
@@ -49,12 +49,12 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
     if reason.detail.get("redo"):
         for turn in at_fault:
             calls.remove_since(tx, run_id, turn.asked_after, "".join(turn.name.rpartition("/")[:2]))
-        return untie(tx, run_id)
+        return detach_from_log(tx, run_id)
     at_fault = [call for call in at_fault if call.state is not CallState.DONE]
     if failures := [call.sequence for call in at_fault if call.sequence]:
         earlier = {action.key for action in actions.unclaimed(tx, run_id)}
         calls.doubt_since(tx, run_id, min(failures))
-        untie(tx, run_id)
+        detach_from_log(tx, run_id)
         if reason.detail.get("after"):  # it had not given up, but went wrong in handling the failure
             since = [action for action in actions.unclaimed(tx, run_id) if action.key not in earlier]
             _suspect_fallbacks(tx, since, at_fault)
@@ -125,14 +125,14 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         input_state.drop_answers(tx, child.id)
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
-    untie(tx, child.id)
+    detach_from_log(tx, child.id)
     if (
         prepared.unique_key != parent.unique_key
     ):  # it is for something else, though an action's arguments may not show it
         for action in actions.unclaimed(tx, child.id):
             actions.update(tx, action, digest="")
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
-    tell(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
+    record_notice(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:
         run_state.close(tx, parent, now, Reason(cause=Cause.FORKED, detail={"fork": run_name(child.id)}), actor)
     return child.id
@@ -155,13 +155,13 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
         cleanup.withdraw(tx, run, call, now)
     if not prefix:
         input_state.drop_answers(tx, run.id)
-    untie(tx, run.id)
+    detach_from_log(tx, run.id)
     resource_state.give_up(tx, run.id, now, lambda place: not calls.find(tx, run.id, place.name, place.occurrence))
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     run_state.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
     detail = {"kept": actions.count_done(tx, run.id)}
-    tell(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
+    record_notice(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
 
 
 def _call_named(to: str, request: Request) -> CallRecord:

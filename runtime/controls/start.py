@@ -3,7 +3,7 @@ from typing import Any
 from handrail.runtime.budget import DEFAULT_TURNS, limits_of
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import Prepared, Task
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, RunRecord
@@ -19,7 +19,7 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
         same = runs.data(tx, first.id).input_digest == prepared.data.input_digest
         runs.add_audience(tx, first.id, actor)
         detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
-        tell(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
+        record_notice(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
         return first.id
     if action := actions.left_unknown(tx, task.name, prepared.unique_key):
         raise ControlRefused("left_unknown", run_name(action.run_id), action=action.name, key=action.key[:8])
@@ -43,5 +43,5 @@ def create(
         **values,
     )
     run = runs.get(tx, run_id)
-    tell(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
+    record_notice(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
     return run

@@ -3,9 +3,9 @@
 from handrail.runtime.controls.request import Request
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Hold, Origin, State, Stop
+from handrail.storage.records.runs import Origin, State, Stop, Takeover
 
 
 def stop(origin: Origin | None, request: Request) -> None:
@@ -17,7 +17,7 @@ def stop(origin: Origin | None, request: Request) -> None:
     if run.state in (State.STOPPED, State.HELD):
         raise request.refusal(f"{run.state}_already")
     run_state.begin_stop(request.tx, run, Stop(by=actor, at=now, origin=origin))
-    tell(request.tx, run, EventKind.STOP_ASKED, now, {"origin": origin}, actor=actor)
+    record_notice(request.tx, run, EventKind.STOP_ASKED, now, {"origin": origin}, actor=actor)
 
 
 def takeover(reason: str, origin: Origin | None, request: Request) -> None:
@@ -26,5 +26,5 @@ def takeover(reason: str, origin: Origin | None, request: Request) -> None:
     run = request.run
     if run.hold and not run.hold.handed_back:
         raise request.refusal("held_already" if run.state is State.HELD else "stopping")
-    hold = Hold(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
+    hold = Takeover(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
     takeover_state.begin(request.tx, run, request.now, hold)

@@ -5,9 +5,9 @@ from handrail.runtime.controls.rewind import reopen
 from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.scripts import lifecycle
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Cause, Hold, Origin, State
+from handrail.storage.records.runs import Cause, Origin, State, Takeover
 from handrail.storage.tables import actions, calls, runs
 
 
@@ -39,20 +39,22 @@ def release(request: Request) -> None:
         hold=hold.model_copy(update={"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}),
     )
     runs.set_wake(tx, run.id, now)
-    tell(tx, run, EventKind.RELEASED, now, {"hold": hold.id}, actor=request.actor)
+    record_notice(tx, run, EventKind.RELEASED, now, {"hold": hold.id}, actor=request.actor)
 
 
 def note(text: str, request: Request) -> None:
     request.require_operator()
-    tell(request.tx, request.run, EventKind.NOTED, request.now, {"text": request.words(text)}, actor=request.actor)
+    record_notice(
+        request.tx, request.run, EventKind.NOTED, request.now, {"text": request.words(text)}, actor=request.actor
+    )
 
 
-def pass_on(text: str, origin: Origin | None, hold: Hold, request: Request) -> None:
+def pass_on(text: str, origin: Origin | None, hold: Takeover, request: Request) -> None:
     """Between the requester and the operators."""
     run = request.run
     is_from_requester = request.actor == run.requester and request.actor != hold.owner
     detail = {"text": request.words(text), "to": "operators" if is_from_requester else "requester", "origin": origin}
-    tell(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
+    record_notice(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
 
 
 def hand_back(note: str, send_all: bool, request: Request) -> None:
@@ -65,7 +67,7 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
     hold.handed_back, hold.sends_all = True, send_all or bool(run.reporter)
     runs.update(tx, run.id, hold=hold)
     detail = {"text": note, "send_all": send_all, "hold": hold.id, "script": bool(run.reporter)}
-    tell(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
+    record_notice(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
     if run.reporter:
         return lifecycle.let_go_on(tx, run, now)
     if hold.call and (call := calls.find(tx, run.id, *hold.call)):
@@ -77,7 +79,7 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
     run_state.carry_on(tx, run, now)
 
 
-def _release_the_rest(hold: Hold, request: Request) -> None:
+def _release_the_rest(hold: Takeover, request: Request) -> None:
     tx, run, now = request.tx, request.run, request.now
     request.require_operator()
     request.require_owner()
@@ -86,10 +88,10 @@ def _release_the_rest(hold: Hold, request: Request) -> None:
     actions.release_all(tx, run.id)
     if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
         run_state.carry_on(tx, run, now)
-    tell(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)
+    record_notice(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)
 
 
-def _hold(request: Request) -> Hold:
+def _hold(request: Request) -> Takeover:
     request.require_operator()
     if request.run.state is not State.HELD or not request.run.hold:
         raise request.refusal("not_held", state=request.run.state)

@@ -12,14 +12,14 @@ from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.records.runs import Cause, Reason, RunRecord
 
 
-class Ledger:
+class ActionIndex:
     def __init__(self, run: RunRecord, recorded: Iterable[CallRecord], actions: list[ActionRecord]) -> None:
         self._run = run
         self._tied = {(action.name, action.occurrence): action for action in actions if action.occurrence is not None}
-        self._untied: dict[tuple[str, str], deque[ActionRecord]] = defaultdict(deque)
+        self._detached: dict[tuple[str, str], deque[ActionRecord]] = defaultdict(deque)
         for action in actions:
             if action.occurrence is None:
-                self._untied[action.name, action.digest].append(action)
+                self._detached[action.name, action.digest].append(action)
         kept = [action for action in actions if action.kept and _counts(action)]
         self._kept_by_name = {action.name: action for action in kept}
         self._unaccounted = {
@@ -49,7 +49,7 @@ class Ledger:
         return self._tied.get(key) or self._tied.setdefault(key, self._kept_or_new(call, arguments))
 
     def _kept_or_new(self, call: CallRecord, arguments: str) -> ActionRecord:
-        if same := self._untied.get((call.name, call.digest)):
+        if same := self._detached.get((call.name, call.digest)):
             action = same.popleft()
             self._unaccounted.pop(action.key, None)
             if not _counts(action):
@@ -69,7 +69,7 @@ class Ledger:
 
     def has_kept(self, name: str, digest: str) -> bool:
         """Whether a new action of that name and those arguments would turn out to be done already."""
-        same = self._untied.get((name, digest))
+        same = self._detached.get((name, digest))
         return bool(same and same[0].state is ActionState.DONE)
 
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from handrail.runtime.replay.live_call import Held, LiveCall
+from handrail.runtime.replay.live_call import LiveCall, Suspended
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.runs import Reason
 
 
 @dataclass
-class Trial:
+class DryRun:
     fault: Reason | None = None
     asked_again: list[str] = field(default_factory=list)
     """The reviews whose content has changed."""
@@ -23,4 +23,4 @@ class Trial:
             self.asked_again.append(call.record.name)
         if call.is_new:
             self.new_calls[call.record.name] = call.record.kind
-        raise Held
+        raise Suspended

@@ -10,13 +10,13 @@ from math import inf
 from types import FrameType
 from typing import Any, NoReturn
 
-from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import agent_of, task_owner
 from handrail.runtime.base.names import AGAIN
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.branches import Branches, current_branch, site_of
 from handrail.runtime.replay.journal import Journal
-from handrail.runtime.replay.live_call import Blocked, Held, LiveCall, Work, inside_call
+from handrail.runtime.replay.live_call import Blocked, LiveCall, Suspended, Work, inside_call
 from handrail.runtime.replay.outcomes import outcome_of
 from handrail.runtime.replay.repeats import JOINED, CallSite, Repeats, SharedCall
 from handrail.runtime.replay.sequencer import Sequencer
@@ -25,7 +25,7 @@ from handrail.runtime.state import cleanup
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.cleanup import CallKey
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.state.runs import Ending
 from handrail.runtime.tracing import span
 from handrail.runtime.values.codec import Unstorable
@@ -72,7 +72,7 @@ class Execution:
         self._open_calls = 0
         self._between_calls = 0
         self._agents: set[str] = set()
-        self.using_resources = Activity()
+        self.using_resources = InFlight()
         self._stays_for: set[CallKey] = set()
         self._is_parking = False
         self._live: dict[CallKey, LiveCall] = {}
@@ -232,7 +232,7 @@ class Execution:
             self._stays_for ^= {block}
             self._stir()
 
-    def poke(self) -> None:
+    def wake_waiters(self) -> None:
         """Something has arrived for one of the waits."""
         for call in self._live.values():
             call.alarm.ring()
@@ -418,7 +418,7 @@ class Execution:
             call.require_go()
             with span(call.record.kind, self.journal.run, call.record):
                 await work(call)
-        except Held as held:
+        except Suspended as held:
             call.suspended = True  # for good: the task is not told, so it cannot catch it
             self._stir()
             if isinstance(held, Blocked):
@@ -462,7 +462,7 @@ class Execution:
 
         def note(tx: Tx) -> None:
             runs.update_claimed(tx, run.id, run.claim, interrupted=None)
-            tell(tx, run, EventKind.RESTARTED, now, detail, call=record)
+            record_notice(tx, run, EventKind.RESTARTED, now, detail, call=record)
 
         self.write_behind(note)
 
@@ -473,7 +473,7 @@ class Execution:
         return self._open_calls == 1 and self._root in (asyncio.current_task(), agent_of.get())
 
     def _stir(self) -> None:
-        self.sequencer.stir()
+        self.sequencer.reset_idle()
 
     def _stir_if_waiting(self) -> None:
         if self._live:
@@ -515,7 +515,7 @@ class Execution:
         names = {self._root: ""} | {worker: call.record.name for worker, call in self._workers.items()}
         for task, name in names.items():
             if task and not task.done():
-                task.add_done_callback(self.journal.activity.begin(name, "code"))
+                task.add_done_callback(self.journal.in_flight.begin(name, "code"))
         is_stop = self._cancelled_by_stop is not None  # which must outlast a thread anyway, and may as well its result
         if awaited := [worker for worker, call in self._workers.items() if call.writing or is_stop]:
             ended = asyncio.gather(*awaited, return_exceptions=True)

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.base.in_flight import Activity
-from handrail.runtime.replay.action_index import Ledger
-from handrail.runtime.replay.position import Tracker
+from handrail.runtime.base.in_flight import InFlight
+from handrail.runtime.replay.action_index import ActionIndex
+from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.roles import Roles
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
@@ -30,11 +30,11 @@ class Journal:
         run: RunRecord,
         recorded: list[CallRecord],
         *,
-        ledger: Ledger,
-        tracker: Tracker,
+        action_index: ActionIndex,
+        tracker: PositionTracker,
         roles: Roles,
         started_by: str | None,
-        activity: Activity,
+        in_flight: InFlight,
         input_digest: str,
         places: set[CallKey],
         surveying: bool,
@@ -43,10 +43,10 @@ class Journal:
         self.store = store
         self.clock = clock
         self.run = run
-        self.ledger = ledger
+        self.action_index = action_index
         self.tracker = tracker
         self.started_by = started_by
-        self.activity = activity
+        self.in_flight = in_flight
         self.input_digest = input_digest
         self.places = places
         """The calls for which the run may be in a resource's queue."""
@@ -93,7 +93,7 @@ class Journal:
         occurrence = self._occurrences[name]
         self._occurrences[name] = occurrence + 1
         recorded = self._recorded.pop((name, occurrence), None)
-        self.ledger.asked_for((name, occurrence))
+        self.action_index.asked_for((name, occurrence))
         if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _gives_way(recorded, kind)):
             return recorded, False
         if recorded and recorded.digest and not recorded.provisional:

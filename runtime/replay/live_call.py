@@ -8,7 +8,7 @@ from typing import Any
 from handrail.runtime.base.clock import Alarm
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.task_source import Site
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason
@@ -23,11 +23,11 @@ inside_call: ContextVar["LiveCall | None"] = ContextVar("inside_call", default=N
 Work = Callable[["LiveCall"], Awaitable[None]]
 
 
-class Held(BaseException):
+class Suspended(BaseException):
     """The call goes no further in this execution. It is no `Exception`, so as not to pass for the function's own."""
 
 
-class Blocked(Held):
+class Blocked(Suspended):
     def __init__(self, reason: Reason, *, others_go_on: bool = False) -> None:
         self.reason = reason
         self.others_go_on = others_go_on
@@ -81,13 +81,13 @@ class LiveCall:
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
         """An event that people are told of."""
         run, now = self.journal.run, self.clock.now()
-        return lambda tx: tell(tx, run, kind, now, detail, call=self.record, actor=actor)
+        return lambda tx: record_notice(tx, run, kind, now, detail, call=self.record, actor=actor)
 
     def require_go(self, *, even_if_held: bool = False) -> None:
         if self.abandoned:  # a thread has outlasted its execution, and no new attempt may follow it
             raise asyncio.CancelledError
         if self.held and not even_if_held:
-            raise Held
+            raise Suspended
 
     async def save(
         self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, regardless: Operation[Any] | None = None

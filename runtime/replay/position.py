@@ -18,7 +18,7 @@ BATCHES_KEPT = 3
 _ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
 
 
-class Tracker:
+class PositionTracker:
     def __init__(self, carried: Position) -> None:
         self.planned = 0
         self.watching: dict[str, Any] = {}

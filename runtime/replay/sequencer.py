@@ -49,7 +49,7 @@ class Sequencer:
             self._mark_released(sequence)
             return self._at_once
         heapq.heappush(self._ready, (sequence, next(self._arrivals), turn := self._loop.create_future()))
-        self.stir()
+        self.reset_idle()
         return turn
 
     def catch_up(self, due: float | None) -> Awaitable[None]:
@@ -60,14 +60,14 @@ class Sequencer:
         if due is None and not self.replaying:
             return self._at_once
         self._held.append((inf if due is None else due, turn := self._loop.create_future()))
-        self.stir()
+        self.reset_idle()
         return turn
 
     def be_patient(self, seconds: float, is_on_its_way: Callable[[], bool]) -> None:
         """A branch has begun that is slow to come to its next call, and is waited for longer while it says so."""
         self._patience, self._is_on_its_way = seconds, is_on_its_way
 
-    def stir(self) -> None:
+    def reset_idle(self) -> None:
         """The task has just done something, or is about to: let it settle before anything more happens."""
         if not self._closed:
             self._branches.when_settled(self._advance)
@@ -91,13 +91,13 @@ class Sequencer:
             sequence, _, turn = heapq.heappop(self._ready)
             self._mark_released(sequence)
             turn.set_result(None)
-            self.stir()
+            self.reset_idle()
         elif self._held:
             self._gone_live = True
             for _, turn in sorted(self._held, key=itemgetter(0)):
                 turn.set_result(None)
             self._held = []
-            self.stir()
+            self.reset_idle()
         else:
             self._on_quiet()
 
@@ -114,7 +114,7 @@ class Sequencer:
         self._timer, self._extensions = None, self._extensions + 1
         if not self._is_on_its_way() or self._extensions > MOST_EXTENSIONS:
             self._patience = 0
-        self.stir()
+        self.reset_idle()
 
     def _stop_timer(self) -> None:
         if self._timer:

@@ -11,7 +11,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import SCHEDULE
 from handrail.runtime.schedule import Schedule, times_after, timing_of
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import Prepared, Task
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Firing, Origin, Reason, RunRecord, State, Timestamp
@@ -93,7 +93,7 @@ class Firer:
         self._chat = chat
         self._now = now
 
-    def tend(self) -> None:
+    def on_timer(self) -> None:
         record, now = self._record, self._now
         if record.queued_at is not None and not self._in_the_way():
             self._start(record.queued_at, late=False)
@@ -121,7 +121,7 @@ class Firer:
         if not (other := self._in_the_way()):
             run = self._start(at, late=bool(missed))
             if missed:
-                tell(
+                record_notice(
                     self._tx, run, EventKind.LATE, self._now, {"count": missed, "at": at, "tz": str(self._schedule.tz)}
                 )
         elif self._schedule.overlap == "queue" and self._record.queued_at is None:

@@ -11,7 +11,7 @@ from handrail.runtime.schedules import firings
 from handrail.runtime.task import Task
 from handrail.storage.store import Store
 from handrail.storage.tables import schedules
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 LOOK_AT_THE_CLOCK = 30.0
 """A timer does not notice that the machine has slept, or that its clock has been set."""
@@ -40,7 +40,7 @@ class Scheduler:
         await self.catch_up()
         loop = self._supervisor.start(self._loop)
         try:
-            with self._store.listening(Signal.STATE, self._on_move):
+            with self._store.listening(Notification.STATE, self._on_move):
                 yield
         finally:
             loop.cancel()
@@ -68,7 +68,7 @@ class Scheduler:
     def _fire(self, now: float, tx: Tx) -> tuple[float | None, bool]:
         for record in schedules.due(tx, now):
             if (task := self._tasks.get(record.task)) and task.schedule:
-                firings.Firer(tx, task, record, partial(self._chat_of, task.name), now).tend()
+                firings.Firer(tx, task, record, partial(self._chat_of, task.name), now).on_timer()
             else:  # another process, with other tasks, has paused it
                 schedules.set_timing(tx, record.task, "", 0)
         return schedules.next_due(tx)

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from handrail.runtime.budget import DEFAULT_TURNS
-from handrail.runtime.calls.reviews import Reviewing
+from handrail.runtime.calls.reviews import ReviewCall
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
@@ -14,7 +14,7 @@ from handrail.runtime.scripts import messages
 from handrail.runtime.scripts.lifecycle import gave_way, must_stop, refusal_of, reporter_of, settle
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import EventKind
@@ -48,7 +48,7 @@ def start(report: messages.Start, actor: str, origin: Origin | None, now: float,
     )
     if report.key:
         runs.add_report_key(tx, actor, report.key, run_id)
-    tell(tx, run := runs.get(tx, run_id), EventKind.ACCEPTED, now, actor=actor)
+    record_notice(tx, run := runs.get(tx, run_id), EventKind.ACCEPTED, now, actor=actor)
     settle(tx, run, now)
     return run_id
 
@@ -72,7 +72,7 @@ def _start_again(tx: Tx, run: RunRecord, report: messages.Start, now: float) -> 
     fresh = _new_reporter(report, now).model_copy(update={"also_for": reporter.also_for})
     runs.update(tx, run.id, goal=report.goal, reporter=fresh, position=_at_the_start(report), active_at=now)
     if run.reason:
-        tell(tx, run, EventKind.RUN_AGAIN, now)
+        record_notice(tx, run, EventKind.RUN_AGAIN, now)
         run_state.carry_on(tx, run, now)
     else:
         events.append(tx, run.id, EventKind.RUN_AGAIN, now)
@@ -94,7 +94,7 @@ def _at_the_start(report: messages.Start) -> Position:
     return Position(planned=len(report.plan), planned_next=report.plan[:NAMES_KEPT])
 
 
-class Hearing:
+class ReportHandler:
     """One report, inside its transaction."""
 
     def __init__(self, request: Request) -> None:
@@ -223,7 +223,7 @@ class Hearing:
             state=CallState.WAITING,
         )
         calls.save_rows(tx, [calls.as_row(call)])
-        Reviewing(
+        ReviewCall(
             content=json.dumps(report.content),
             role=standing_in(report.by, run),
             quorum=report.quorum,
@@ -278,7 +278,7 @@ class Hearing:
             self._finish_step()
         detail = reporter.model_dump(include={"outcome", "message", "exit_code"})
         if self._run.state in (State.HELD, State.CLOSED):  # no change of state will tell of it
-            tell(self._tx, self._run, EventKind.REPORTED_END, self._now, detail)
+            record_notice(self._tx, self._run, EventKind.REPORTED_END, self._now, detail)
         else:
             self._note(EventKind.REPORTED_END, "", **detail)
 

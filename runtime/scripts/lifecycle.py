@@ -4,7 +4,7 @@ from handrail.runtime.state import cleanup
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.runtime.values.codec import codec_for
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
@@ -23,11 +23,11 @@ def gave_way(run: RunRecord) -> bool:
     return must_stop(run) and reporter.outcome != "done" and (reporter.told_to_stop or reporter.outcome == "fail")
 
 
-def tend(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Policy) -> None:
+def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:
     """Its wake-up has come."""
     settle(tx, run, now)
     if (run := runs.get(tx, run.id)).wake_at is not None and run.wake_at <= now:
-        takeover_state.tend(tx, run, now, policy)
+        takeover_state.on_timer(tx, run, now, policy)
 
 
 def after_downtime(tx: Tx, now: float) -> None:
@@ -69,7 +69,7 @@ def _await_word(tx: Tx, run: RunRecord, now: float, is_waiting: bool, expiry: fl
     due_at = None if is_waiting and not reporter.wrapped else reporter.due_at
     if due_at is None or now < due_at:
         if run.reason and run.reason.cause is Cause.REPORTER_QUIET:
-            tell(tx, run, EventKind.HEARD_AGAIN, now)
+            record_notice(tx, run, EventKind.HEARD_AGAIN, now)
         wake_at = min(filter(None, [due_at, expiry]), default=None)
         run_state.follow_script(tx, run, now, State.WAITING if is_waiting else State.RUNNING, wake_at)
     elif not reporter.wrapped and (refusal := refusal_of(tx, reporter)):
@@ -126,7 +126,7 @@ def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
     reporter, for_takeover = reporter_of(run), bool(run.hold and not run.hold.handed_back)
     is_overdue = now >= run.stop.at + run_state.STOP_GRACE
     if reporter.ended and reporter.outcome == "done" and not for_takeover:
-        tell(tx, run, EventKind.OUTRAN_STOP, now, {"origin": run.stop.origin})
+        record_notice(tx, run, EventKind.OUTRAN_STOP, now, {"origin": run.stop.origin})
         _end(tx, run, now)
     elif reporter.ended or (is_overdue and for_takeover):
         if reporter.ended:

@@ -17,7 +17,7 @@ from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 
-class Desk:
+class ScriptService:
     def __init__(self, store: Store, clock: Clock, roles: Roles) -> None:
         self._store = store
         self._clock = clock
@@ -40,7 +40,7 @@ class Desk:
             raise request.refusal("not_reported")
         if actor != run.starter and not (is_a_person(actor) and self._roles.holds(actor, OPERATOR)):
             raise request.refusal("not_its_reporter")
-        heard = handlers.Hearing(request)
+        heard = handlers.ReportHandler(request)
 
         def hear(_: Tx) -> int:
             heard.hear(report)

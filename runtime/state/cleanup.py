@@ -5,7 +5,7 @@ from typing import Any
 
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import reviews as review_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import EventKind
@@ -39,7 +39,7 @@ def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:
     """The task no longer wants this unfinished call."""
     input_state.give_back(tx, call)
     if call.kind is CallKind.ASK and call.state is CallState.WAITING and call.detail:
-        tell(tx, run, EventKind.WITHDRAWN, now, call.detail, call=call)
+        record_notice(tx, run, EventKind.WITHDRAWN, now, call.detail, call=call)
     review = reviews.of_call(tx, run.id, call.name, call.occurrence) if call.kind is CallKind.REVIEW else None
     if review and review.state is ReviewState.OPEN:
         review_state.end(tx, run, review, ReviewState.WITHDRAWN, now)

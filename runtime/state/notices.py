@@ -11,7 +11,7 @@ from handrail.storage.tables import events, notices
 from handrail.storage.transaction import Tx
 
 
-def tell(
+def record_notice(
     tx: Tx,
     run: RunRecord,
     kind: EventKind,

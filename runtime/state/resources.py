@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from handrail.runtime.ids import run_name
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.resources import PlaceRecord, PlaceState
+from handrail.storage.records.resources import QueueEntry, QueueState
 from handrail.storage.records.runs import State
 from handrail.storage.tables import events, notices, resource_queue, runs
 from handrail.storage.transaction import Tx
@@ -29,16 +29,16 @@ def take(tx: Tx, run_id: int, resource: str, call: tuple[str, int], within: list
         _hand_on(tx, resource, now, but_for=run_id)
     place = resource_queue.find(tx, run_id, *call)
     assert place, "it has just been added"
-    if place.state is PlaceState.GRANTED:
-        resource_queue.update(tx, place, state=PlaceState.HELD)
+    if place.state is QueueState.GRANTED:
+        resource_queue.update(tx, place, state=QueueState.HELD)
         events.append(tx, run_id, EventKind.ACQUIRED, now, name=resource)
-    elif place.state is PlaceState.WAITING and is_new:
+    elif place.state is QueueState.WAITING and is_new:
         events.append(tx, run_id, EventKind.QUEUED_FOR, now, name=resource)
         _look_for_deadlock(tx, now)
-    return None if place.state is PlaceState.WAITING else place.id
+    return None if place.state is QueueState.WAITING else place.id
 
 
-def give_up(tx: Tx, run_id: int, now: float, which: Callable[[PlaceRecord], bool] = lambda _: True) -> None:
+def give_up(tx: Tx, run_id: int, now: float, which: Callable[[QueueEntry], bool] = lambda _: True) -> None:
     if leaving := list(filter(which, resource_queue.of_run(tx, run_id))):
         for place in leaving:
             resource_queue.remove(tx, place)
@@ -50,16 +50,16 @@ def give_up(tx: Tx, run_id: int, now: float, which: Callable[[PlaceRecord], bool
 def follow_state(tx: Tx, run_id: int, state: State, now: float) -> None:
     """A run that only a person can move keeps what it holds, but not a turn that it could not take."""
     if state not in _MOVING:
-        give_up(tx, run_id, now, lambda place: state not in _KEEPING or place.state is not PlaceState.HELD)
+        give_up(tx, run_id, now, lambda place: state not in _KEEPING or place.state is not QueueState.HELD)
 
 
 def has_a_turn(tx: Tx, run_id: int) -> bool:
-    return any(place.state is PlaceState.GRANTED for place in resource_queue.of_run(tx, run_id))
+    return any(place.state is QueueState.GRANTED for place in resource_queue.of_run(tx, run_id))
 
 
 def _hand_on(tx: Tx, resource: str, now: float, but_for: int | None = None) -> None:
     for place in resource_queue.next_in_line(tx, resource):
-        resource_queue.update(tx, place, state=PlaceState.GRANTED, since=now, stuck=0)
+        resource_queue.update(tx, place, state=QueueState.GRANTED, since=now, stuck=0)
         if place.run_id != but_for:
             runs.set_wake(tx, place.run_id, now)
 
@@ -81,4 +81,4 @@ def _look_for_deadlock(tx: Tx, now: float) -> None:
             if not place.stuck:
                 others = list(dict.fromkeys(run_name(holder.run_id) for holder in holders[place.resource]))
                 detail = {"resource": place.resource, "others": others}
-                tell(tx, runs.get(tx, place.run_id), EventKind.DEADLOCKED, now, detail)
+                record_notice(tx, runs.get(tx, place.run_id), EventKind.DEADLOCKED, now, detail)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from handrail.runtime.state.calls import untie
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.calls import detach_from_log
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Review, ReviewState
@@ -20,7 +20,7 @@ def about(review: Review) -> dict[str, Any]:
 def end(tx: Tx, run: RunRecord, review: Review, state: ReviewState, now: float, **why: Any) -> None:
     """For any end but a person's decision."""
     reviews.update(tx, review, state=state)
-    tell(tx, run, EventKind.REVIEW_ENDED, now, about(review) | why | {"state": state}, call=review)
+    record_notice(tx, run, EventKind.REVIEW_ENDED, now, about(review) | why | {"state": state}, call=review)
 
 
 def expire_those_due(tx: Tx, run: RunRecord, now: float) -> float | None:
@@ -39,7 +39,7 @@ def void_those_behind(tx: Tx, run: RunRecord, reason: Reason, now: float) -> Rea
         call = calls.find(tx, run.id, review.name, review.occurrence or 0)
         if call and call.sequence:  # asked again, it may be answered otherwise, and the task take another path
             calls.doubt_since(tx, run.id, call.sequence)
-            untie(tx, run.id)
+            detach_from_log(tx, run.id)
     if reason.cause is not Cause.REALITY_CHANGED:
         return reason
     if pinned := void_those_pinning(tx, run, reason.name, reason.detail["was"], now):

@@ -12,15 +12,25 @@ from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state.checkpoint import LISTED, checkpoint_of
 from handrail.runtime.state.cleanup import CallKey
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.errors import Fenced
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Cause, Hold, Interruption, Reason, Resumed, RunData, RunRecord, State, Stop
+from handrail.storage.records.runs import (
+    Cause,
+    Interruption,
+    Reason,
+    Resumed,
+    RunData,
+    RunRecord,
+    State,
+    Stop,
+    Takeover,
+)
 from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
 from handrail.storage.tables.runs import contents_of
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 Ending = Callable[[Tx, RunRecord, float], None]
 
@@ -147,22 +157,22 @@ def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> No
     # The wake-up is for the dispatcher, which knows how long a run may stay so before it goes to the operators.
     _move(tx, run, state, now, reason=reason, active_at=now, wake_at=now, **_AT_REST)
     save_checkpoint(tx, run.id, now)
-    tell(tx, run, EventKind(state), now, reason.model_dump())
+    record_notice(tx, run, EventKind(state), now, reason.model_dump())
 
 
-def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Hold | None = None) -> None:
+def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Takeover | None = None) -> None:
     """With a `hold`, it ends with the operators."""
     stop.attended, stop.was = run.state is State.RUNNING, run.reason
     claim = run.claim + (not stop.attended)
     _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, stop=stop, hold=hold or run.hold, claim=claim, crashes=0)
-    tx.signal(Signal.STOP, f"{run.id} {claim}")
+    tx.notify(Notification.STOP, f"{run.id} {claim}")
 
 
 def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:
     """Something of the run's is still going. The stop goes on, and ends when that does."""
     if run.state is State.STOPPING:
         _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim, wake_at=now if run.reporter else None)
-        tell(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
+        record_notice(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
 
 
 def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
@@ -174,16 +184,18 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     save_checkpoint(tx, run.id, now)
     report = {"begun": calls.left_unfinished(tx, run.id, LISTED), "lost": events.lost_calls(tx, run.id, 5)} | report
     if hold:
-        hold.id = tell(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
+        hold.id = record_notice(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
         runs.update(tx, run.id, hold=hold)
     else:
-        tell(tx, run, EventKind.STOPPED, now, report | {"advice": None, "origin": run.stop.origin}, actor=run.stop.by)
+        record_notice(
+            tx, run, EventKind.STOPPED, now, report | {"advice": None, "origin": run.stop.origin}, actor=run.stop.by
+        )
 
 
 def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:
     cleanup.give_up_the_rest(tx, run, now)
     _move(tx, run, State.CLOSED, now, reason=reason, active_at=now, **_AT_REST)
-    tell(tx, run, EventKind.CLOSED, now, reason.model_dump(), actor=actor)
+    record_notice(tx, run, EventKind.CLOSED, now, reason.model_dump(), actor=actor)
 
 
 def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
@@ -198,7 +210,7 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
         position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
         runs.update(tx, run.id, position=position)
     _move(tx, run, State.COMPLETED, now, active_at=now, **_AT_REST)
-    tell(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
+    record_notice(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 
 def next_round(
@@ -216,7 +228,7 @@ def next_round(
         calls.remove_since(tx, run.id, 0)
         actions.end_round(tx, run.id)
         evidence.end_round(tx, run.id)
-        reviews.untie(tx, run.id)
+        reviews.detach_from_log(tx, run.id)
         resource_state.give_up(tx, run.id, now)
         runs.set_data(tx, run.id, data.model_copy(update={"carried": carried}))
         fresh = {"goal": goal, "unique_key": unique_key, "round": run.round + 1, "position": carried, "code_changed": 0}
@@ -235,7 +247,7 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
         raise ValueError(f"A run cannot go from {run.state} to {state}.")
     if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
         raise Fenced
-    tx.signal(Signal.MOVED, f"{run_name(run.id)} {state}")
+    tx.notify(Notification.MOVED, f"{run_name(run.id)} {state}")
     if run.firing and state in (State.BLOCKED, State.FAILED):
         schedules.update(tx, run.task, troubled=1)
     resource_state.follow_state(tx, run.id, state, now)

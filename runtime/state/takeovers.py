@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Hold, RunRecord, State, Stop
+from handrail.storage.records.runs import RunRecord, State, Stop, Takeover
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 
@@ -14,13 +14,13 @@ LONGEST_SILENCE = 86_400.0
 
 
 @dataclass(frozen=True)
-class Policy:
+class TakeoverPolicy:
     after: float | None = None
     """How long a run may stay blocked or failed before it goes to the operators. None is for ever."""
     remind: float = 900.0
 
 
-def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+def begin(tx: Tx, run: RunRecord, now: float, hold: Takeover) -> None:
     """A stop that is under way goes on, and ends with the operators."""
     if run.stop:
         runs.update(tx, run.id, hold=hold)
@@ -29,10 +29,10 @@ def begin(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
         run_state.begin_stop(tx, run, Stop(by=hold.by, at=now, origin=hold.origin), hold)
     run.hold = hold
     detail = {"reason": hold.reason, "cause": hold.cause, "origin": hold.origin}
-    tell(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
+    record_notice(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
 
 
-def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Hold) -> None:
+def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Takeover) -> None:
     """Even if it is with the operators already: no claim stands, and no action that was released."""
     if run.hold and not run.hold.handed_back:
         hold.call, hold.advice = run.hold.call, run.hold.advice
@@ -46,20 +46,22 @@ def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> 
     """Of its package. One that has failed may still arrive."""
     assert run.hold, "only a held run has a package"
     runs.update(tx, run.id, hold=run.hold.model_copy(update={"delivery": "sent" if is_delivered else "failed"}))
-    tell(tx, run, EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED, now, {"hold": run.hold.id})
+    record_notice(
+        tx, run, EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED, now, {"hold": run.hold.id}
+    )
 
 
-def tend(tx: Tx, run: RunRecord, now: float, policy: Policy) -> None:
+def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None:
     """The wake-up of a run that only a person can move."""
     wake_at = None
     if run.state in (State.BLOCKED, State.FAILED) and policy.after is not None:
         if now >= (wake_at := run.state_since + policy.after):
-            return begin(tx, run, now, Hold(cause="time", waited=now - run.state_since))
+            return begin(tx, run, now, Takeover(cause="time", waited=now - run.state_since))
     elif run.state is State.HELD and run.hold and not run.hold.owner:
         since = run.hold.released_at or run.state_since
         unclaimed_for = now - since
         if now >= (wake_at := run.hold.remind_at or since + policy.remind):
-            tell(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
+            record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
             # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
             wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
             runs.update(tx, run.id, hold=run.hold.model_copy(update={"remind_at": wake_at}))

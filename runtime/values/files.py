@@ -1,4 +1,4 @@
-"""Files as values. The records hold a file's name and digest, and the shelf holds its content."""
+"""Files as values. The records hold a file's name and digest, and the blob store holds its content."""
 
 import json
 import re
@@ -11,14 +11,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator
 
 from handrail.runtime.base.threads import in_thread
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 
 MAX_FILE_BYTES = 50_000_000
 MAX_NAME_BYTES = 200
 MARK = "handrail.file"
 
 _NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]")
-_current_shelf: ContextVar[Shelf | None] = ContextVar("shelf", default=None)
+_current_blobs: ContextVar[BlobStore | None] = ContextVar("blobs", default=None)
 
 
 class File(BaseModel):
@@ -30,7 +30,7 @@ class File(BaseModel):
     name: str
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
     size: int
-    _shelf: Shelf | None = PrivateAttr(default_factory=lambda: _current_shelf.get())
+    _blobs: BlobStore | None = PrivateAttr(default_factory=lambda: _current_blobs.get())
 
     def read(self) -> bytes:
         """The content, checked against the digest. If it has been altered, the run blocks."""
@@ -51,20 +51,20 @@ class File(BaseModel):
         check_file_name(name)
         return name
 
-    def _own_shelf(self) -> Shelf:
-        if shelf := self._shelf or _current_shelf.get():
-            return shelf
+    def _own_shelf(self) -> BlobStore:
+        if blobs := self._blobs or _current_blobs.get():
+            return blobs
         raise ValueError(f"{self.name} is not stored anywhere. Make a File with run.save or runtime.save.")
 
 
 @contextmanager
-def files_from(shelf: Shelf) -> Iterator[None]:
-    """Files that are made or decoded in this block read from that shelf."""
-    token = _current_shelf.set(shelf)
+def files_from(blobs: BlobStore) -> Iterator[None]:
+    """Files that are made or decoded in this block read from that blob store."""
+    token = _current_blobs.set(blobs)
     try:
         yield
     finally:
-        _current_shelf.reset(token)
+        _current_blobs.reset(token)
 
 
 def check_file_name(name: str) -> None:
@@ -75,7 +75,7 @@ def check_file_name(name: str) -> None:
 
 
 def plain_file_name(name: str) -> str:
-    """A name that is safe on the shelf. A long one keeps its end, where the extension is."""
+    """A name that is safe in the blob store. A long one keeps its end, where the extension is."""
     plain = _NOT_IN_A_NAME.sub("_", name).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
     return plain if plain.strip(". ") else "file"
 
@@ -93,12 +93,12 @@ def content_of(name: str, data: bytes | str | Path) -> bytes:
     return content
 
 
-def shelve(shelf: Shelf, name: str, data: bytes | str | Path) -> File:
+def put_blob(blobs: BlobStore, name: str, data: bytes | str | Path) -> File:
     """It blocks."""
     check_file_name(name)
     content = content_of(name, data)
-    with files_from(shelf):
-        return File(name=name, sha256=shelf.put(name, content), size=len(content))
+    with files_from(blobs):
+        return File(name=name, sha256=blobs.put(name, content), size=len(content))
 
 
 def with_files(value: Any) -> Any:
@@ -133,7 +133,7 @@ def files_in_json(texts: Iterable[str | None]) -> list[File]:
     return files_in([json.loads(text) for text in texts if text and MARK in text])
 
 
-async def check_files(shelf: Shelf, files: Iterable[File]) -> None:
+async def check_files(blobs: BlobStore, files: Iterable[File]) -> None:
     """Raises `Altered`."""
     for file in files:
-        await in_thread(shelf.check, file.sha256, file.name)
+        await in_thread(blobs.check, file.sha256, file.name)

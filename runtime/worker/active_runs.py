@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from handrail.runtime.base.clock import Alarm, Clock
-from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import following_task_code
 from handrail.runtime.failures import ending_for
 from handrail.runtime.replay.execution import halting
@@ -16,44 +16,44 @@ from handrail.runtime.roles import Roles
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.runs import Ending
 from handrail.runtime.task import Task
-from handrail.runtime.worker.executor import Advance
+from handrail.runtime.worker.executor import RunExecutor
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.runs import Interruption, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 
 
-class Advancing:
+class ActiveRuns:
     def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
         self.is_closing = False
         self._store = store
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
-        self._by_claim: dict[tuple[int, int], Advance] = {}
-        self._activities: WeakValueDictionary[int, Activity] = WeakValueDictionary()
+        self._by_claim: dict[tuple[int, int], RunExecutor] = {}
+        self._activities: WeakValueDictionary[int, InFlight] = WeakValueDictionary()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         with (
             following_task_code(),
-            self._store.listening(Signal.STOP, partial(self._tell, Advance.stop)),
-            self._store.listening(Signal.RELEASE, partial(self._tell, Advance.interrupt)),
-            self._store.listening(Signal.POKE, partial(self._tell, Advance.poke)),
+            self._store.listening(Notification.STOP, partial(self._tell, RunExecutor.stop)),
+            self._store.listening(Notification.RELEASE, partial(self._tell, RunExecutor.interrupt)),
+            self._store.listening(Notification.WAKE_WAITERS, partial(self._tell, RunExecutor.wake_waiters)),
         ):
             yield
 
-    def activity_of(self, run_id: int) -> Activity:
-        return self._activities.setdefault(run_id, Activity())
+    def activity_of(self, run_id: int) -> InFlight:
+        return self._activities.setdefault(run_id, InFlight())
 
     def begin(self, run: RunRecord) -> Coroutine[Any, Any, None]:
         """It can be stopped or interrupted from now on, before what is returned has been awaited."""
-        advance = Advance(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
+        advance = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
         self._by_claim[run.id, run.claim] = advance
         if self.is_closing:
             advance.interrupt()
@@ -74,14 +74,14 @@ class Advancing:
             if claim not in stopping:
                 advance.interrupt()
             elif claim in self._by_claim:
-                advance.stop() if stopping[claim] else advance.poke()
+                advance.stop() if stopping[claim] else advance.wake_waiters()
 
-    def _tell(self, method: Callable[[Advance], object], claim: str) -> None:
+    def _tell(self, method: Callable[[RunExecutor], object], claim: str) -> None:
         run_id, number = claim.split()
         if advance := self._by_claim.get((int(run_id), int(number))):
             method(advance)
 
-    async def _see_through(self, advance: Advance) -> None:
+    async def _see_through(self, advance: RunExecutor) -> None:
         run = advance.run
         try:
             await advance()

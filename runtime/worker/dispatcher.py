@@ -19,13 +19,13 @@ from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.actions import write_off
 from handrail.runtime.task import Task
-from handrail.runtime.worker.active_runs import POLL_SECONDS, Advancing
+from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import Interruption, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ FORGOTTEN_AFTER = 86_400.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Room:
+class Capacity:
     runs: int = RUNS_AT_ONCE
     """That may advance at once."""
     resources: Mapping[str, int] = field(default_factory=dict)
@@ -55,15 +55,15 @@ class Dispatcher:
         clock: Clock,
         tasks: Mapping[str, Task],
         roles: Roles,
-        policy: takeover_state.Policy | None = None,
-        room: Room | None = None,
+        policy: takeover_state.TakeoverPolicy | None = None,
+        capacity: Capacity | None = None,
     ) -> None:
-        self._room = room or Room()
-        self._policy = policy or takeover_state.Policy()
+        self._capacity = capacity or Capacity()
+        self._policy = policy or takeover_state.TakeoverPolicy()
         self._store = store
         self._clock = clock
         self._alarm = Alarm(clock)
-        self._advancing = Advancing(store, clock, tasks, roles)
+        self._active_runs = ActiveRuns(store, clock, tasks, roles)
         self._under_way: set[asyncio.Task[None]] = set()
         self._supervisor = Supervisor("The dispatcher")
         self._origin: float | None = None
@@ -72,13 +72,13 @@ class Dispatcher:
     async def running(self) -> AsyncIterator[None]:
         """Only inside `sole_server`."""
         is_dead = self._store.database.locks_until_death
-        await self._store.write(partial(_recover, self._policy, self._room, self._clock, is_dead))
-        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
+        await self._store.write(partial(_recover, self._policy, self._capacity, self._clock, is_dead))
+        with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
             loop = self._supervisor.start(self._dispatch)
             try:
                 yield
             finally:
-                self._advancing.close()
+                self._active_runs.close()
                 self._alarm.ring()
                 await loop
                 await asyncio.gather(*self._under_way)
@@ -88,7 +88,7 @@ class Dispatcher:
 
     @property
     def _vacancies(self) -> int:
-        return self._room.runs - len(self._under_way)
+        return self._capacity.runs - len(self._under_way)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._under_way.remove(task)
@@ -96,7 +96,7 @@ class Dispatcher:
             self._alarm.ring()
 
     async def _dispatch(self) -> None:
-        while not self._advancing.is_closing:
+        while not self._active_runs.is_closing:
             wake_at = None
             try:
                 await self._allow_for_a_jump()
@@ -121,12 +121,12 @@ class Dispatcher:
         for count, run in enumerate(claimed, start=1):
             if count % BEGUN_A_TURN == 0:
                 await asyncio.sleep(0)
-            self._under_way.add(task := asyncio.create_task(self._advancing.begin(run)))
+            self._under_way.add(task := asyncio.create_task(self._active_runs.begin(run)))
             task.add_done_callback(self._forget)
 
 
-def take_settings(policy: takeover_state.Policy, room: Room, now: float, tx: Tx) -> None:
-    resource_state.configure(tx, room.resources, now)
+def take_settings(policy: takeover_state.TakeoverPolicy, capacity: Capacity, now: float, tx: Tx) -> None:
+    resource_state.configure(tx, capacity.resources, now)
     if policy.after is not None:  # the setting may be new
         runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
 
@@ -136,18 +136,18 @@ def needs_a_worker(run: RunRecord) -> bool:
     return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
 
 
-def tend(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Policy) -> None:
+def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:
     """One that is due, and needs no worker."""
     if run.reporter:
-        lifecycle.tend(tx, run, now, policy)
+        lifecycle.on_timer(tx, run, now, policy)
     elif run.state is State.RUNNING or run.stop:
         runs.set_wake(tx, run.id, None)
-        tx.signal(Signal.STOP if run.stop else Signal.POKE, f"{run.id} {run.claim}")
+        tx.notify(Notification.STOP if run.stop else Notification.WAKE_WAITERS, f"{run.id} {run.claim}")
     else:
-        takeover_state.tend(tx, run, now, policy)
+        takeover_state.on_timer(tx, run, now, policy)
 
 
-def _recover(policy: takeover_state.Policy, room: Room, clock: Clock, is_dead: bool, tx: Tx) -> None:
+def _recover(policy: takeover_state.TakeoverPolicy, capacity: Capacity, clock: Clock, is_dead: bool, tx: Tx) -> None:
     """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
     now = clock.now()
     for action in actions.still_alive(tx):
@@ -156,7 +156,7 @@ def _recover(policy: takeover_state.Policy, room: Room, clock: Clock, is_dead: b
         if not run.reporter and (not run.stop or run.stop.attended):
             run_state.requeue_after_fault(tx, run, now, Interruption.CRASH if is_dead else Interruption.LOST)
     lifecycle.after_downtime(tx, now)
-    take_settings(policy, room, now, tx)
+    take_settings(policy, capacity, now, tx)
 
 
 def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
@@ -165,11 +165,11 @@ def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
         runs.set_wake(tx, run_id, now)
 
 
-def _claim(policy: takeover_state.Policy, vacancies: int, now: float, tx: Tx) -> list[RunRecord]:
+def _claim(policy: takeover_state.TakeoverPolicy, vacancies: int, now: float, tx: Tx) -> list[RunRecord]:
     claimed: list[RunRecord] = []
     for run in runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0):
         if not needs_a_worker(run):
-            tend(tx, run, now, policy)
+            on_timer(tx, run, now, policy)
         elif run.stop or len(claimed) < vacancies:  # a stop does not wait for a vacancy
             claimed.append(run_state.claim(tx, run, now))
         else:

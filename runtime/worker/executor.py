@@ -10,19 +10,19 @@ from typing import Any
 
 from handrail.runtime import budget
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import following_task_code
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.base.threads import in_thread, on_thread
 from handrail.runtime.calls import stop_inspection
 from handrail.runtime.failures import ending_for, task_frames
 from handrail.runtime.ids import run_name
-from handrail.runtime.replay.action_index import Ledger
-from handrail.runtime.replay.dry_run import Trial
+from handrail.runtime.replay.action_index import ActionIndex
+from handrail.runtime.replay.dry_run import DryRun
 from handrail.runtime.replay.execution import Execution, halting
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import inside_call
-from handrail.runtime.replay.position import Tracker
+from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.roles import Roles
 from handrail.runtime.run import Run
 from handrail.runtime.state import runs as run_state
@@ -30,8 +30,8 @@ from handrail.runtime.state.runs import Ending
 from handrail.runtime.task import Task
 from handrail.runtime.tracing import current_run, span
 from handrail.runtime.values.codec import Unstorable
-from handrail.runtime.values.files import File, check_files, files_from, files_in_json, shelve
-from handrail.runtime.worker.stop import Chain
+from handrail.runtime.values.files import File, check_files, files_from, files_in_json, put_blob
+from handrail.runtime.worker.stop import StopSequence
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.calls import CallKind, CallRecord
@@ -46,69 +46,69 @@ log = logging.getLogger(__name__)
 CALLS_A_READ = 500
 
 
-class Advance:
+class RunExecutor:
     def __init__(
-        self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, run: RunRecord, activity: Activity
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, run: RunRecord, in_flight: InFlight
     ) -> None:
         self.run = run
         self._store = store
         self._clock = clock
         self._roles = roles
-        self._activity = activity
+        self._in_flight = in_flight
         self._task = tasks.get(run.task)
         self._execution: Execution | None = None
-        self._chain: Chain | None = None
+        self._sequence: StopSequence | None = None
         self._interrupted = False
 
     async def __call__(self) -> None:
-        on_thread.set(lambda: self._activity.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
+        on_thread.set(lambda: self._in_flight.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
         current_run.set(run_name(self.run.id))
         try:
             with span("advance", self.run):
                 if self.run.stop or await self._execute():
                     await self.stop().finish(self._look_around)
         finally:
-            if self._chain:
-                self._chain.abandon()
+            if self._sequence:
+                self._sequence.abandon()
 
-    def poke(self) -> None:
+    def wake_waiters(self) -> None:
         if self._execution:
-            self._execution.poke()
+            self._execution.wake_waiters()
 
-    def stop(self) -> Chain:
+    def stop(self) -> StopSequence:
         """A stop has been stored."""
-        if self._chain is None:
+        if self._sequence is None:
             cancelled = self._execution.stop() if self._execution else []
-            self._chain = Chain(self._store, self._clock, self.run, self._activity, cancelled)
+            self._sequence = StopSequence(self._store, self._clock, self.run, self._in_flight, cancelled)
         if self._interrupted:
-            self._chain.abandon()
-        return self._chain
+            self._sequence.abandon()
+        return self._sequence
 
     def interrupt(self) -> None:
         """For a clean shutdown."""
         self._interrupted = True
         if self._execution:
             self._execution.shut_down()
-        if self._chain:
-            self._chain.abandon()
+        if self._sequence:
+            self._sequence.abandon()
 
-    async def try_out(self) -> Trial:
+    async def try_out(self) -> DryRun:
         """Only on a copy of the database, since the run's state is written as if this were real."""
-        trial, (execution, data, files) = Trial(), await self._prepare(surveying=True)
-        execution.journal.instead = trial.go_no_further
+        dry_run, (execution, data, files) = DryRun(), await self._prepare(surveying=True)
+        execution.journal.instead = dry_run.go_no_further
         with following_task_code():
             await self._run(execution, data, files)
         ended = await self._store.read(partial(runs.get, run_id=self.run.id))
         is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
-        trial.fault = ended.reason if is_new_fault else execution.journal.ledger.divergence()
-        if trial.fault and not is_new_fault and trial.new_calls and CallKind.ACT not in trial.new_calls.values():
-            trial.unreached, trial.fault = trial.fault.name, None
-        return trial
+        dry_run.fault = ended.reason if is_new_fault else execution.journal.action_index.divergence()
+        if dry_run.fault and not is_new_fault and dry_run.new_calls and CallKind.ACT not in dry_run.new_calls.values():
+            dry_run.unreached, dry_run.fault = dry_run.fault.name, None
+        return dry_run
 
     async def _execute(self) -> bool:
         """Whether the run has been asked to stop, and so is still ours."""
         execution, data, files = await self._prepare(surveying=False)
-        if execution.journal.run.stop or self._chain:
+        if execution.journal.run.stop or self._sequence:
             return True
         deadline = None
         if self.run.deadline is not None:
@@ -134,7 +134,7 @@ class Advance:
             unknown = await self._store.read(lambda tx: actions.in_state(tx, self.run.id, ActionState.UNKNOWN))
             if items := stop_inspection.item_list(execution.journal, [action.name for action in unknown]):
                 name = f"{run_name(self.run.id)}-items.txt"
-                report["items"] = await in_thread(shelve, self._store.files, name, items + "\n")
+                report["items"] = await in_thread(put_blob, self._store.files, name, items + "\n")
         except Fenced:
             raise
         except Exception:  # the stop matters more than the detail of its report
@@ -149,7 +149,7 @@ class Advance:
             await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         is_new = self.run.claim == 1 and not (self.run.forked_from or surveying)  # so there is little to read
         recorded = [] if is_new else await self._read_record()
-        run, data, known, queues = await (self._store.glance if is_new else self._store.read)(
+        run, data, known, queues = await (self._store.quick_read if is_new else self._store.read)(
             lambda tx: (
                 run_state.still_claimed(tx, self.run),
                 runs.data(tx, run_id),
@@ -163,11 +163,11 @@ class Advance:
             self._clock,
             run,
             recorded,
-            ledger=Ledger(run, recorded, known),
-            tracker=Tracker(data.carried),
+            action_index=ActionIndex(run, recorded, known),
+            tracker=PositionTracker(data.carried),
             roles=self._roles,
             started_by=task.started_by if task else None,
-            activity=self._activity,
+            in_flight=self._in_flight,
             input_digest=data.input_digest,
             places={(place.name, place.occurrence) for place in queues},
             surveying=surveying,
@@ -240,7 +240,7 @@ class Advance:
         execution.unawaited.look_at_result(value)
         await execution.finish_background_actions()
         execution.journal.tracker.leave_loops()
-        if divergence := execution.journal.ledger.divergence():
+        if divergence := execution.journal.action_index.divergence():
             return halting(State.BLOCKED, divergence)
         try:
             result = task.result_codec.round_trip(value)[0]

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import tell
+from handrail.runtime.state.notices import record_notice
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Going, Reason, RunRecord
@@ -24,17 +24,17 @@ log = logging.getLogger(__name__)
 NAMED = 20
 
 
-class Chain:
+class StopSequence:
     def __init__(
-        self, store: Store, clock: Clock, claimed: RunRecord, activity: Activity, cancelled: list[str]
+        self, store: Store, clock: Clock, claimed: RunRecord, in_flight: InFlight, cancelled: list[str]
     ) -> None:
         """Made the moment that the run's execution, if it has one, has been sealed."""
         self._store = store
         self._clock = clock
         self._claimed = claimed
-        self._activity = activity
+        self._in_flight = in_flight
         self._abandoned: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        going = activity.going()
+        going = in_flight.going()
         cancelled = [name for name in cancelled if all(name != item.name for item in going)]
         if cancelled or going:
             store.write(partial(self._announce, cancelled, going, clock.now())).add_done_callback(
@@ -59,7 +59,7 @@ class Chain:
             self._abandoned.set_result(None)
 
     async def _outlast(self) -> bool:
-        quiet = asyncio.create_task(self._activity.quiet())
+        quiet = asyncio.create_task(self._in_flight.quiet())
         try:
             await asyncio.wait([quiet, self._abandoned], return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -71,13 +71,15 @@ class Chain:
         if run.stop:
             runs.update(tx, run.id, stop=run.stop.model_copy(update={"awaiting": going[:NAMED]}))
             counts = {"cancelled_count": len(cancelled), "going_count": len(going), "origin": run.stop.origin}
-            tell(tx, run, EventKind.STOPPING, now, {"cancelled": cancelled[:NAMED], "going": going[:NAMED]} | counts)
+            record_notice(
+                tx, run, EventKind.STOPPING, now, {"cancelled": cancelled[:NAMED], "going": going[:NAMED]} | counts
+            )
 
     async def _watch(self, since: float) -> None:
         while True:
             await self._clock.sleep(since + run_state.STOP_GRACE - self._clock.now())
             since = self._clock.now()
-            if going := self._activity.going():
+            if going := self._in_flight.going():
                 with suppress(Fenced, StorageError):  # it looks again after another period
                     await self._store.write(partial(self._overdue, going, since))
                     return

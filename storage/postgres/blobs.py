@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import psycopg
 
-from handrail.storage.blobs import Altered, Shelf
+from handrail.storage.blobs import Altered, BlobStore
 from handrail.storage.postgres.session import Session, unreachable
 
 CACHED_FOR = 7 * 86_400
@@ -21,7 +21,7 @@ KEEP = (
 
 
 @dataclass(frozen=True)
-class SharedShelf(Shelf):
+class SharedBlobStore(BlobStore):
     conninfo: str = field(repr=False)
 
     @classmethod
@@ -50,10 +50,10 @@ class SharedShelf(Shelf):
         self._run("DELETE FROM files WHERE sha256 = ANY(%s) AND stored_at < %s", unused, stored_before)
 
     def trim_cache(self) -> None:
-        Shelf(self.folder).sweep((), time.time() - CACHED_FOR)
+        BlobStore(self.folder).sweep((), time.time() - CACHED_FOR)
 
     def _cache(self, name: str, content: bytes) -> str:
-        cache = Shelf(self.folder)
+        cache = BlobStore(self.folder)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             return cache.put(name, content)

@@ -16,7 +16,16 @@ import psycopg
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.postgres.locks import key_of
 from handrail.storage.postgres.session import Failed, Session
-from handrail.storage.transaction import Committed, Mergeable, Operation, Result, Signal, Signals, Tx, apply_together
+from handrail.storage.transaction import (
+    Committed,
+    Mergeable,
+    Notification,
+    Notifications,
+    Operation,
+    Result,
+    Tx,
+    apply_together,
+)
 
 CHANNEL = "handrail"
 SIGNALS_A_NOTIFICATION = 50
@@ -100,7 +109,7 @@ class Writer(Connection):
         return session
 
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        session, (results, signals) = self._twice_if_lost(partial(self._apply, operations))
+        session, (results, notifications) = self._twice_if_lost(partial(self._apply, operations))
         self._commits += 1
         note = f"INSERT INTO writers VALUES ('{self.name}', {self._commits}, now()) ON CONFLICT (name) DO UPDATE"
         try:
@@ -111,21 +120,25 @@ class Writer(Connection):
         except StorageError:
             session.close()
             raise
-        return results, signals
+        return results, notifications
 
     def _apply(self, operations: Sequence[Operation[Any]], session: Session) -> tuple[Session, Committed]:
         mode = "_shared" if all(isinstance(operation, Mergeable) for operation in operations) else ""
         begin = partial(session.script, f"BEGIN; SELECT pg_advisory_xact_lock{mode}({_WRITING})".encode())
         try:
-            results, signals = apply_together(session, operations, begin, Failed, Unreachable)
-            for_others = [(signal.name, subject) for signal, subject in signals if signal is not Signal.MOVED]
+            results, notifications = apply_together(session, operations, begin, Failed, Unreachable)
+            for_others = [
+                (notification.name, subject)
+                for notification, subject in notifications
+                if notification is not Notification.MOVED
+            ]
             for start in range(0, len(for_others), SIGNALS_A_NOTIFICATION):
                 payload = json.dumps([self.name, for_others[start : start + SIGNALS_A_NOTIFICATION]])
                 session.execute("SELECT pg_notify(?, ?)", [CHANNEL, payload])
         except Exception:
             session.close()
             raise
-        return session, (results, signals)
+        return session, (results, notifications)
 
     def _has_landed(self) -> bool:
         """The answer to a commit was lost. Its writers must not be told either thing until the server can say."""
@@ -137,14 +150,20 @@ class Writer(Connection):
                 return False  # the next start finds out, as after a crash
 
 
-async def listen(conninfo: str, own_name: str, hear: Callable[[Signals], None]) -> None:
+async def listen(conninfo: str, own_name: str, hear: Callable[[Notifications], None]) -> None:
     """What is missed while the server is away is made up for by polling."""
     while True:
         with suppress(psycopg.Error, ValueError, TypeError):  # anyone may notify the channel
             async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as connection:
                 await connection.execute(f"LISTEN {CHANNEL}")
                 async for notification in connection.notifies():
-                    name, signals = json.loads(notification.payload)
+                    name, notifications = json.loads(notification.payload)
                     if name != own_name:  # a newer Handrail may have more of them
-                        hear([(Signal[each], subject) for each, subject in signals if each in Signal.__members__])
+                        hear(
+                            [
+                                (Notification[each], subject)
+                                for each, subject in notifications
+                                if each in Notification.__members__
+                            ]
+                        )
         await asyncio.sleep(RETRY_SECONDS)

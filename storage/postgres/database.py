@@ -11,15 +11,15 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from handrail.storage import export, migrations
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 from handrail.storage.database import Connections
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.postgres import locks, schema
-from handrail.storage.postgres.blobs import SharedShelf
+from handrail.storage.postgres.blobs import SharedBlobStore
 from handrail.storage.postgres.connections import Reader, Writer, listen
 from handrail.storage.postgres.session import Session, with_defaults
 from handrail.storage.sqlite.connection import connect
-from handrail.storage.transaction import Operation, Result, Signals, Tx
+from handrail.storage.transaction import Notifications, Operation, Result, Tx
 
 
 class Postgres:
@@ -36,8 +36,8 @@ class Postgres:
                 "The database's URL is not valid. Write postgresql://USER:PASSWORD@HOST:5432/NAME, "
                 "with any @, / or % in the password as %40, %2F or %25."
             ) from None
-        self._shelf = SharedShelf.in_database(self._conninfo)
-        self.files: Shelf = self._shelf
+        self._blobs = SharedBlobStore.in_database(self._conninfo)
+        self.files: BlobStore = self._blobs
 
     def __str__(self) -> str:
         parts = conninfo_to_dict(self._conninfo)
@@ -49,7 +49,7 @@ class Postgres:
         return True
 
     @asynccontextmanager
-    async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
+    async def connected(self, hear: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
         await asyncio.to_thread(self._prepare)
         async with AsyncExitStack() as stack:
             writer, reader, glancer = Writer(self._conninfo), Reader(self._conninfo), Reader(self._conninfo)
@@ -103,7 +103,7 @@ class Postgres:
     def _prepare(self) -> None:
         with self.session() as session:
             schema.migrate(session)
-        self._shelf.trim_cache()
+        self._blobs.trim_cache()
 
 
 def _copy_to(target: Tx, source: Tx) -> None:

@@ -5,7 +5,7 @@ import time
 from itertools import chain, zip_longest
 
 from handrail.storage import export
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 from handrail.storage.errors import StorageError
 from handrail.storage.postgres import schema
 from handrail.storage.postgres.blobs import KEEP
@@ -15,7 +15,7 @@ from handrail.storage.postgres.session import Session, storable
 from handrail.storage.transaction import Tx
 
 
-def move_in(target: Postgres, shelf: Shelf, files: list[tuple[str, str]], source: Tx) -> int:
+def move_in(target: Postgres, blobs: BlobStore, files: list[tuple[str, str]], source: Tx) -> int:
     """Returns how many rows. Raises `Altered` for a file that is not as it was saved."""
     with target.session() as session:
         schema.migrate(session)
@@ -29,7 +29,7 @@ def move_in(target: Postgres, shelf: Shelf, files: list[tuple[str, str]], source
                 _compare(table, source, tx)
             _carry_ids_on(source, tx)
             for sha256, name in files:
-                _move_file(session, sha256, name, shelf.read(sha256, name))
+                _move_file(session, sha256, name, blobs.read(sha256, name))
     return count
 
 

@@ -36,7 +36,7 @@ class Failed(StorageError):
     """The server refused, for a reason of its own."""
 
 
-class Outcome(NamedTuple):
+class PgCursor(NamedTuple):
     rowcount: int
     rows: list[Any]
 
@@ -73,11 +73,11 @@ class Session:
     def close(self) -> None:
         self.connection.close()
 
-    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Outcome:
+    def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> PgCursor:
         name = self._prepared.get(sql) or self._prepare(sql)
         return self._outcome(self._call(self._libpq.exec_prepared, name, [_as_text(value) for value in parameters]))
 
-    def script(self, statements: bytes) -> Outcome:
+    def script(self, statements: bytes) -> PgCursor:
         """In one round trip. The outcome is the last one's."""
         return self._outcome(self._call(self._libpq.exec_, statements))
 
@@ -127,13 +127,13 @@ class Session:
             raise unreachable(message)
         raise Failed(f"The database failed: {message}.") if state.startswith(_TROUBLE) else psycopg.DataError(message)
 
-    def _outcome(self, result: PGresult) -> Outcome:
+    def _outcome(self, result: PGresult) -> PgCursor:
         changed = 0 if (result.command_status or b"").startswith(b"SELECT") else result.command_tuples or 0
         self.total_changes += changed
         if not result.ntuples:
-            return Outcome(changed, [])
+            return PgCursor(changed, [])
         self._rows.set_pgresult(result)
-        return Outcome(changed, self._rows.load_rows(0, result.ntuples, tuple))
+        return PgCursor(changed, self._rows.load_rows(0, result.ntuples, tuple))
 
 
 def storable(text: str) -> str:

@@ -62,7 +62,7 @@ class RunCard(BaseModel):
     shown_digest: str
 
 
-class Link(BaseModel):
+class MessageLink(BaseModel):
     """Ties a message to the run, and perhaps the question, that it is about."""
 
     chat: str

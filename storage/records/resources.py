@@ -5,14 +5,14 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 
-class PlaceState(StrEnum):
+class QueueState(StrEnum):
     WAITING = "waiting"
     GRANTED = "granted"
     """Its turn has come, and the run has yet to see that."""
     HELD = "held"
 
 
-class PlaceRecord(BaseModel):
+class QueueEntry(BaseModel):
     """In the queue for a resource, or at its head."""
 
     id: int
@@ -20,7 +20,7 @@ class PlaceRecord(BaseModel):
     run_id: int
     name: str
     occurrence: int
-    state: PlaceState
+    state: QueueState
     since: float
     within: list[int]
     """The run's holds whose blocks are around this one, and so cannot end before it."""

@@ -126,7 +126,7 @@ class Advice(BaseModel):
     forbidden: list[str] = []
 
 
-class Hold(BaseModel):
+class Takeover(BaseModel):
     """A run's latest takeover, from the request until after the hand-back."""
 
     cause: Literal["person", "task", "time", "restore"]
@@ -301,7 +301,7 @@ class RunRecord(BaseModel):
     wake_at: float | None
     interrupted: Interruption | None
     stop: Stop | None
-    hold: Hold | None
+    hold: Takeover | None
     firing: Firing | None
     reporter: Reporter | None
     created_at: float

@@ -10,11 +10,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from handrail.storage import migrations
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 from handrail.storage.database import Connections
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.sqlite.connection import Connection, connect, read
-from handrail.storage.transaction import Operation, Result, Signals, Tx
+from handrail.storage.transaction import Notifications, Operation, Result, Tx
 
 PROBE_ALLOWANCE = 0.5
 """How long to wait for a lock, since `is_held` takes it for a moment."""
@@ -25,7 +25,7 @@ class SqliteFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.files = Shelf.beside(path)
+        self.files = BlobStore.beside(path)
         self._in_use: dict[str, os.stat_result] = {}
         """The files that this process has open or locked, as they were then."""
         self._lost = ""
@@ -37,8 +37,8 @@ class SqliteFile:
         return self.path.exists()
 
     @asynccontextmanager
-    async def connected(self, hear: Callable[[Signals], None]) -> AsyncIterator[Connections]:
-        async def glance(operation: Operation[Result]) -> Result:
+    async def connected(self, hear: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
+        async def quick_read(operation: Operation[Result]) -> Result:
             """On the event loop: on a busy service, the trip to a thread and back takes several times as long."""
             return read(glancer, operation)
 
@@ -52,7 +52,7 @@ class SqliteFile:
             glancer = stack.enter_context(closing(connect(self.path, writer=False)))
             writer.require_files = self._require_files
             stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
-            yield Connections(writer, reader, glance)
+            yield Connections(writer, reader, quick_read)
 
     def read(self, operation: Operation[Result]) -> Result:
         with self._opened() as connection:

@@ -59,10 +59,10 @@ def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
     return _actions.select(tx, clause, run_id)
 
 
-def keep_those_untied(tx: Tx, run_id: int) -> None:
+def keep_detached(tx: Tx, run_id: int) -> None:
     """The actions whose calls have just left the replay log."""
-    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {_TIED})"
-    _actions.update(tx, untied, run_id, occurrence=None, kept=1)
+    detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {_TIED})"
+    _actions.update(tx, detached, run_id, occurrence=None, kept=1)
     unconfirmed = "run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'"
     tx.execute(f"DELETE FROM actions WHERE {unconfirmed} AND attempts = 0", run_id)
     _actions.update(tx, unconfirmed, run_id, state=ActionState.NOT_APPLIED)

@@ -17,11 +17,11 @@ def latest(tx: Tx, run_id: int, limit: int) -> list[EvidenceRecord]:
     return _evidence.select(tx, "WHERE run_id = ? AND superseded = 0 ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
 
 
-def supersede_those_untied(tx: Tx, run_id: int) -> None:
+def supersede_detached(tx: Tx, run_id: int) -> None:
     """The evidence whose calls have just left the replay log."""
     tied = "calls.run_id = evidence.run_id AND calls.name = evidence.name AND calls.occurrence = evidence.occurrence"
-    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
-    _evidence.update(tx, untied, run_id, occurrence=None, superseded=1)
+    detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
+    _evidence.update(tx, detached, run_id, occurrence=None, superseded=1)
 
 
 def end_round(tx: Tx, run_id: int) -> None:

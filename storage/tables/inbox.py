@@ -1,7 +1,7 @@
 from typing import Any
 
 from handrail.storage.records.chats import InboxItem
-from handrail.storage.transaction import Signal, Table, Tx
+from handrail.storage.transaction import Notification, Table, Tx
 
 _inbox = Table("inbox", InboxItem, json_columns=("payload",))
 
@@ -11,7 +11,7 @@ def add(tx: Tx, message_id: str, chat: str, payload: dict[str, Any] | None, now:
     sql = "INSERT INTO inbox (message_id, chat, payload, received_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
     is_new = tx.execute(sql, message_id, chat, payload, now) > 0
     if is_new and payload:
-        tx.signal(Signal.INBOX, chat)
+        tx.notify(Notification.INBOX, chat)
     return is_new
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from handrail.storage.errors import Fenced
 from handrail.storage.tables import calls, events, notices
-from handrail.storage.transaction import Mergeable, Signal, Tx, placeholders
+from handrail.storage.transaction import Mergeable, Notification, Tx, placeholders
 
 _ADVANCE = (
     "UPDATE runs SET position = moved.column3, steps_used = CAST(moved.column4 AS BIGINT), "
@@ -48,7 +48,7 @@ class Entry(Mergeable):
             ):
                 standing.add((run_id, claim))
                 if stop:  # it may be from another process, and the next step must not wait for a poll to hear of it
-                    tx.signal(Signal.STOP, f"{run_id} {claim}")
+                    tx.notify(Notification.STOP, f"{run_id} {claim}")
             latest = {key: entry for key, entry in latest.items() if key in standing}
         accepted = [entry for entry in writes if (entry.run_id, entry.claim) in latest]
         calls.save_rows(tx, [entry.call for entry in accepted if entry.call])

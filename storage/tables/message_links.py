@@ -1,23 +1,23 @@
-from handrail.storage.records.chats import Link
+from handrail.storage.records.chats import MessageLink
 from handrail.storage.transaction import Table, Tx
 
-_links = Table("links", Link)
+_links = Table("links", MessageLink)
 
 
-def add(tx: Tx, link: Link) -> None:
+def add(tx: Tx, link: MessageLink) -> None:
     sql = "INSERT INTO links (chat, thread, ref, run_id, question_id, at) VALUES (?, ?, ?, ?, ?, ?)"
     tx.execute(f"{sql} ON CONFLICT DO NOTHING", *dict(link).values())
 
 
-def latest(tx: Tx, chat: str, thread: str) -> Link | None:
+def latest(tx: Tx, chat: str, thread: str) -> MessageLink | None:
     return _links.first(tx, "WHERE chat = ? AND thread = ? ORDER BY id DESC", chat, thread)
 
 
-def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[Link]:
+def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[MessageLink]:
     return _links.select(tx, "WHERE chat = ? AND ref = ? ORDER BY run_id DESC LIMIT ?", chat, ref, limit)
 
 
-def of_question(tx: Tx, chat: str, question_id: int) -> list[Link]:
+def of_question(tx: Tx, chat: str, question_id: int) -> list[MessageLink]:
     return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY id", question_id, chat)
 
 

@@ -1,11 +1,11 @@
 from collections.abc import Collection
 
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 
 def add(tx: Tx, run_id: int, event_id: int) -> None:
     tx.execute("INSERT INTO notices (run_id, event_id) VALUES (?, ?)", run_id, event_id)
-    tx.signal(Signal.NOTICE)
+    tx.notify(Notification.NOTICE)
 
 
 def add_moves(tx: Tx, run_ids: Collection[int]) -> None:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing
-from handrail.storage.transaction import Signal, Table, Tx
+from handrail.storage.transaction import Notification, Table, Tx
 
 _outbox = Table("outbox", OutboxItem)
 _dead_chats = Table("dead_chats", DeadChat)
@@ -9,7 +9,7 @@ _dead_chats = Table("dead_chats", DeadChat)
 
 def add(tx: Tx, outgoing: Outgoing, *, attempted_at: float | None = None) -> None:
     _outbox.insert(tx, attempted_at=attempted_at, **dict(outgoing))
-    tx.signal(Signal.OUTBOX, outgoing.chat)
+    tx.notify(Notification.OUTBOX, outgoing.chat)
 
 
 def is_clear(tx: Tx, chat: str) -> bool:
@@ -62,7 +62,7 @@ def last_person_in(tx: Tx, chat: str) -> str | None:
 
 def move_chat(tx: Tx, old: str, new: str) -> None:
     _outbox.update(tx, "chat = ?", old, chat=new, thread="", reply_to="")
-    tx.signal(Signal.OUTBOX, new)
+    tx.notify(Notification.OUTBOX, new)
 
 
 def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:
@@ -71,7 +71,7 @@ def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:
 
 def revive(tx: Tx, chat: str) -> None:
     if tx.execute("DELETE FROM dead_chats WHERE chat = ?", chat):
-        tx.signal(Signal.OUTBOX, chat)
+        tx.notify(Notification.OUTBOX, chat)
 
 
 def dead_chat(tx: Tx, chat: str) -> DeadChat | None:

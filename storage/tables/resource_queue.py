@@ -1,12 +1,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from handrail.storage.records.resources import PlaceRecord
+from handrail.storage.records.resources import QueueEntry
 from handrail.storage.transaction import Table, Tx
 
 ALL = 2**62
 
-_places = Table("places", PlaceRecord, json_columns=("within",))
+_places = Table("places", QueueEntry, json_columns=("within",))
 _HAS_IT = "state IN ('granted', 'held')"
 
 
@@ -14,39 +14,39 @@ def add(tx: Tx, **values: Any) -> None:
     _places.insert(tx, state="waiting", **values)
 
 
-def update(tx: Tx, place: PlaceRecord, **values: Any) -> None:
+def update(tx: Tx, place: QueueEntry, **values: Any) -> None:
     _places.update(tx, "id = ?", place.id, **values)
 
 
-def remove(tx: Tx, place: PlaceRecord) -> None:
+def remove(tx: Tx, place: QueueEntry) -> None:
     tx.execute("DELETE FROM places WHERE id = ?", place.id)
 
 
-def find(tx: Tx, run_id: int, name: str, occurrence: int) -> PlaceRecord | None:
+def find(tx: Tx, run_id: int, name: str, occurrence: int) -> QueueEntry | None:
     return _places.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
 
 
-def of_run(tx: Tx, run_id: int, limit: int = ALL) -> list[PlaceRecord]:
+def of_run(tx: Tx, run_id: int, limit: int = ALL) -> list[QueueEntry]:
     return _places.select(tx, "WHERE run_id = ? ORDER BY id LIMIT ?", run_id, limit)
 
 
-def holders(tx: Tx, resource: str, limit: int = ALL) -> list[PlaceRecord]:
+def holders(tx: Tx, resource: str, limit: int = ALL) -> list[QueueEntry]:
     return _places.select(tx, f"WHERE resource = ? AND {_HAS_IT} LIMIT ?", resource, limit)
 
 
-def next_in_line(tx: Tx, resource: str) -> list[PlaceRecord]:
+def next_in_line(tx: Tx, resource: str) -> list[QueueEntry]:
     """As many as there is room for."""
     capacity = tx.value("SELECT capacity FROM capacities WHERE resource = ?", resource) or 1
     room = capacity - tx.value(f"SELECT count(*) FROM places WHERE resource = ? AND {_HAS_IT}", resource)
     return _places.select(tx, "WHERE resource = ? AND state = 'waiting' ORDER BY id LIMIT ?", resource, max(room, 0))
 
 
-def number_in_line(tx: Tx, place: PlaceRecord) -> int:
+def number_in_line(tx: Tx, place: QueueEntry) -> int:
     ahead = "SELECT count(*) FROM places WHERE resource = ? AND state = 'waiting' AND id <= ?"
     return int(tx.value(ahead, place.resource, place.id))
 
 
-def waiting_with_a_hold(tx: Tx) -> list[PlaceRecord]:
+def waiting_with_a_hold(tx: Tx) -> list[QueueEntry]:
     return _places.select(tx, "WHERE state = 'waiting' AND within <> '[]'")
 
 

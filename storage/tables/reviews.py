@@ -68,8 +68,8 @@ def in_force(tx: Tx, run_id: int) -> list[Review]:
     return _reviews.select(tx, "WHERE run_id = ? AND occurrence IS NOT NULL AND state IN ('open', 'approved')", run_id)
 
 
-def untie(tx: Tx, run_id: int) -> None:
+def detach_from_log(tx: Tx, run_id: int) -> None:
     """The reviews whose calls have just left the replay log."""
     tied = "calls.run_id = reviews.run_id AND calls.name = reviews.name AND calls.occurrence = reviews.occurrence"
-    untied = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
-    _reviews.update(tx, untied, run_id, occurrence=None)
+    detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
+    _reviews.update(tx, detached, run_id, occurrence=None)

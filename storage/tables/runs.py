@@ -2,7 +2,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
-from handrail.storage.transaction import Signal, Table, Tx, placeholders
+from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
 _data = Table("run_data", RunData, json_columns=("carried",))
@@ -27,7 +27,7 @@ def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values
     )
     insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
     tx.execute(insert, run_id, data.input, data.input_digest, data.carried)
-    tx.signal(Signal.WAKE)
+    tx.notify(Notification.WAKE)
     return run_id
 
 
@@ -99,17 +99,17 @@ def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
     values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live)}
     if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
         return False
-    tx.signal(Signal.STATE, str(run.id))
+    tx.notify(Notification.STATE, str(run.id))
     if values.get("wake_at") is not None:
-        tx.signal(Signal.WAKE)
+        tx.notify(Notification.WAKE)
     return True
 
 
 def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
     _runs.update(tx, "id = ?", run_id, wake_at=wake_at)
-    tx.signal(Signal.STATE, str(run_id))
+    tx.notify(Notification.STATE, str(run_id))
     if wake_at is not None:
-        tx.signal(Signal.WAKE)
+        tx.notify(Notification.WAKE)
 
 
 def due(tx: Tx, now: float, limit: int, *, queued: bool = True) -> list[RunRecord]:

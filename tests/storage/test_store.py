@@ -17,7 +17,7 @@ from handrail.storage.sqlite import connection
 from handrail.storage.store import Store
 from handrail.storage.tables import events, outbox, runs
 from handrail.storage.tables.journal import Entry
-from handrail.storage.transaction import Signal
+from handrail.storage.transaction import Notification
 
 
 @pytest.fixture
@@ -71,11 +71,11 @@ async def test_writes_made_together_share_one_commit_and_keep_their_order(store)
 async def test_a_write_that_fails_halfway_leaves_no_trace_and_spares_the_others(store):
     def half(tx):
         add("half")(tx)
-        tx.signal(Signal.WAKE)
+        tx.notify(Notification.WAKE)
         raise KeyError("halfway")
 
     woken = []
-    with store.listening(Signal.WAKE, woken.append):
+    with store.listening(Notification.WAKE, woken.append):
         results = await asyncio.gather(*map(store.write, (add("a"), half, add("b"))), return_exceptions=True)
     assert [type(result) for result in results] == [type(None), KeyError, type(None)]
     assert (await store.read(names), woken) == (["a", "b"], [])
@@ -109,7 +109,7 @@ async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(s
 
     write = store.write(slow)
     await asyncio.to_thread(writing.wait)
-    assert await store.read(names) == await store.glance(names) == []
+    assert await store.read(names) == await store.quick_read(names) == []
     assert not write.done()
     may_finish.set()
     await write
@@ -117,7 +117,7 @@ async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(s
 
 
 async def test_the_reading_connections_cannot_write(store):
-    for read in (store.read, store.glance):
+    for read in (store.read, store.quick_read):
         with pytest.raises(StorageError, match="read-?only"):
             await read(add("a"))
 
@@ -133,8 +133,8 @@ async def test_a_deferred_write_rides_with_the_next_commit_unless_replaced_or_wi
 
 async def test_a_deferred_write_commits_by_itself_in_the_end(store):
     committed = asyncio.Event()
-    with store.listening(Signal.WAKE, lambda _: committed.set()):
-        store.defer("key", lambda tx: (add("alone")(tx), tx.signal(Signal.WAKE)), within=0)
+    with store.listening(Notification.WAKE, lambda _: committed.set()):
+        store.defer("key", lambda tx: (add("alone")(tx), tx.notify(Notification.WAKE)), within=0)
         await committed.wait()
     assert await store.read(names) == ["alone"]
 

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from handrail.bot.delivery.rate_limit import Pacer
+from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.service.process import serving
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.app import tasks_of
@@ -109,7 +109,7 @@ def chat_fixture(*platforms, paced=False):
     @pytest.fixture(params=platforms)
     async def fixture(request, app, database, clock, monkeypatch):
         if not paced:  # the test clock stands still, so a budget would never refill
-            monkeypatch.setattr(Pacer, "delay", lambda *_, **__: 0)
+            monkeypatch.setattr(RateLimiter, "delay", lambda *_, **__: 0)
         async with FAKES[request.param](now=clock.now, rate_limits=paced) as fake:
             chat = Chat(fake, app, database, clock)
             yield chat

@@ -16,7 +16,7 @@ from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.platforms import adapter_for, require_listener
-from handrail.bot.service.temporal import link_to
+from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.schema import Settings
@@ -95,7 +95,7 @@ class _Doctor:
 
     async def temporal(self) -> AsyncIterator[Finding]:
         if section := self._settings.temporal:
-            link = link_to(section, self._settings.folder)
+            link = temporal_client(section, self._settings.folder)
             from handrail.runtime.worker.temporal.client import FAILURES
 
             try:

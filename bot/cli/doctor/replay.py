@@ -10,11 +10,11 @@ from handrail.adapters.shared.findings import Finding
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.causes import cause_line
 from handrail.runtime.base.clock import SystemClock
-from handrail.runtime.base.in_flight import Activity
+from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import Unrestricted
 from handrail.runtime.task import Task
-from handrail.runtime.worker.executor import Advance
+from handrail.runtime.worker.executor import RunExecutor
 from handrail.storage.database import Database
 from handrail.storage.records.runs import Cause, Reason, RunRecord, State
 from handrail.storage.store import Store
@@ -48,23 +48,23 @@ async def check(database: Database, tasks: Mapping[str, Task]) -> AsyncIterator[
 
 async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Finding | None:
     name, claimed = f"{run_name(run.id)} ({run.task}, {run.state})", await store.write(partial(_as_if_running, run))
-    advance = Advance(store, SystemClock(), tasks, Unrestricted(), claimed, Activity())
+    advance = RunExecutor(store, SystemClock(), tasks, Unrestricted(), claimed, InFlight())
     try:
-        trial = await asyncio.wait_for(advance.try_out(), TIME_LIMIT)
+        dry_run = await asyncio.wait_for(advance.try_out(), TIME_LIMIT)
     except TimeoutError:
         return Finding("warning", f"Could not check {name} in {TIME_LIMIT:g} s. Move slow work into a step.")
-    if trial.fault and not _is_as_before(trial.fault, run.reason):
-        cause = cause_line(Words("en", claimed.active_at), trial.fault).rstrip(".")
-        text = f"{name}: {cause}. {_FIXES.get(trial.fault.cause, 'Correct the code, or let that run end first.')}"
-        return Finding("warning" if trial.fault.cause is Cause.VERSION_CHANGED else "error", text)
-    if trial.asked_again:
-        reviews = ", ".join(trial.asked_again)
+    if dry_run.fault and not _is_as_before(dry_run.fault, run.reason):
+        cause = cause_line(Words("en", claimed.active_at), dry_run.fault).rstrip(".")
+        text = f"{name}: {cause}. {_FIXES.get(dry_run.fault.cause, 'Correct the code, or let that run end first.')}"
+        return Finding("warning" if dry_run.fault.cause is Cause.VERSION_CHANGED else "error", text)
+    if dry_run.asked_again:
+        reviews = ", ".join(dry_run.asked_again)
         return Finding(
             "warning", f"{name}: the content of the review {reviews} has changed, so it will be asked again."
         )
-    if trial.unreached:
-        beyond = f"Could not check {name} past the new call {next(iter(trial.new_calls))}."
-        return Finding("warning", f"{beyond} It will block unless it still comes to its action {trial.unreached}.")
+    if dry_run.unreached:
+        beyond = f"Could not check {name} past the new call {next(iter(dry_run.new_calls))}."
+        return Finding("warning", f"{beyond} It will block unless it still comes to its action {dry_run.unreached}.")
     return None
 
 

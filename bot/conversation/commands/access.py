@@ -14,7 +14,7 @@ from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation import access_words
 from handrail.bot.conversation.commands.sign_in import Joining, change_by, privately
 from handrail.bot.conversation.parser import Verb, fold, name_among
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
@@ -41,34 +41,34 @@ class Granting:
         self._platforms = platforms
         self._one_at_a_time = asyncio.Lock()
 
-    async def apply(self, turn: Turn) -> Outcome:
+    async def apply(self, turn: Turn) -> Response:
         async with self._one_at_a_time:  # or the last two operators could both step down
             return await self._apply(turn)
 
-    async def _apply(self, turn: Turn) -> Outcome:
+    async def _apply(self, turn: Turn) -> Response:
         words, verb, incoming = turn.words, turn.command.verb, turn.incoming
         mentions = incoming.mentions if isinstance(incoming, Message) else ()
         named, rest = access_words.people_and_rest(turn.command.rest, incoming.sender, mentions)
         if verb is Verb.LINK and not named:
             return await self._link_own(turn)
         if OPERATOR not in turn.viewer.roles:
-            return Outcome(note(words("access.operators_only")))
+            return Response(note(words("access.operators_only")))
         if verb is Verb.ROLES:
-            changes = await self._store.glance(partial(access.latest, limit=SHOWN_CHANGES))
-            return Outcome(wording.roles(words, self._people, changes))
+            changes = await self._store.quick_read(partial(access.latest, limit=SHOWN_CHANGES))
+            return Response(wording.roles(words, self._people, changes))
         try:
             change = self._channel(turn) if verb is Verb.CHANNEL else self._about(turn, named, rest)
         except Refused as refusal:
-            return Outcome(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
+            return Response(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
         is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
-        if is_by_card and await self._store.glance(partial(access.was_revoked, account=change.subject)):
-            return Outcome(note(words("access.revoked_since", person=change.subject, role=change.object)))
+        if is_by_card and await self._store.quick_read(partial(access.was_revoked, account=change.subject)):
+            return Response(note(words("access.revoked_since", person=change.subject, role=change.object)))
         is_new_role = change.kind is Kind.GRANT and change.object not in {*self._people.role_names, "reviewer"}
         await self._store.write(partial(_apply_once, change))
-        await self._store.glance(self._people.load)
+        await self._store.quick_read(self._people.load)
         is_news = change.kind is Kind.GRANT and change.subject != incoming.sender
         theirs = wording.granted(replace(words, reader=change.subject), change)
-        return Outcome(wording.done(words, change, is_new_role), elsewhere=((change.subject, theirs),) * is_news)
+        return Response(wording.done(words, change, is_new_role), elsewhere=((change.subject, theirs),) * is_news)
 
     def _about(self, turn: Turn, named: list[str], rest: list[str]) -> Change:
         verb, people = turn.command.verb, self._people
@@ -139,7 +139,7 @@ class Granting:
         if Place(account).platform not in self._platforms:
             raise Refused("no_platform", platform=Place(account).platform)
 
-    async def _link_own(self, turn: Turn) -> Outcome:
+    async def _link_own(self, turn: Turn) -> Response:
         """The code proves that one person has both accounts."""
         words, sender = turn.words, turn.incoming.sender
 

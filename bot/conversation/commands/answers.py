@@ -9,7 +9,7 @@ from handrail.bot.conversation.arguments import plain_value
 from handrail.bot.conversation.attachments import Attachments, BadAttachment, uploads_of
 from handrail.bot.conversation.parser import Verb, fold, split_leading_run
 from handrail.bot.conversation.target import SEARCHED, in_view, named
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
@@ -68,16 +68,16 @@ class Answers:
         self._audiences = audiences
         self._attachments = attachments
 
-    async def by_command(self, turn: Turn) -> Outcome:
+    async def by_command(self, turn: Turn) -> Response:
         words, text = turn.words, turn.command.rest
         candidates = await self._store.read(lambda tx: _meant_by_command(tx, turn))
         if not candidates:
             run = turn.command.run
-            return Outcome(note(words("question.not_open", run=run_name(run)) if run else words("question.none_open")))
+            return Response(note(words("question.not_open", run=run_name(run)) if run else words("question.none_open")))
         if uploads_of(turn):
             candidates = [item for item in candidates if item.question.shape.is_attached] or candidates
         if not text.strip() and not (uploads_of(turn) and candidates[0].question.shape.is_attached):
-            return Outcome(note(words("question.empty", run=run_name(candidates[0].run.id))))
+            return Response(note(words("question.empty", run=run_name(candidates[0].run.id))))
         name, *value = re.split("[=＝]", text, maxsplit=1)
         if value and (by_name := [item for item in candidates if item.name.casefold() == name.strip().casefold()]):
             candidates, text = by_name, value[0]
@@ -85,7 +85,7 @@ class Answers:
             turn, [item for item in candidates if item.is_for(turn)] or candidates[:1], plain_value(text)
         )
 
-    async def by_button(self, turn: Turn) -> Outcome:
+    async def by_button(self, turn: Turn) -> Response:
         question_id, index = map(int, turn.command.rest.split())
 
         def asked(tx: Tx) -> Open | None:
@@ -97,23 +97,23 @@ class Answers:
         item = await self._store.read(asked)
         choices = choice_labels(turn.words, item.question) if item else []
         if item is None or index >= len(choices):
-            return Outcome(note(turn.words("message.stale_button")))
+            return Response(note(turn.words("message.stale_button")))
         return await self.pass_on(turn, [item], choices[index])
 
     async def read_as_answer(self, turn: Turn) -> PlainReply:
         may_be_its_caption = turn.command.verb in (Verb.OTHER, Verb.HELP) or not turn.command.sure
         brings_a_file = uploads_of(turn) and may_be_its_caption and turn.viewer.roles
-        if brings_a_file and (wanting_one := await self._store.glance(lambda tx: _wanting_a_file(tx, turn))):
+        if brings_a_file and (wanting_one := await self._store.quick_read(lambda tx: _wanting_a_file(tx, turn))):
             return PlainReply(answers=wanting_one)
         plain = turn.command.plain and bool(turn.viewer.roles) and (turn.addressed or turn.thread.is_reply)
         if not plain or (turn.command.rest.endswith(("?", "？")) and turn.command.verb is not Verb.OTHER):
             return PlainReply()
-        return await self._store.glance(lambda tx: _read_plain_reply(tx, turn))
+        return await self._store.quick_read(lambda tx: _read_plain_reply(tx, turn))
 
-    async def pass_on(self, turn: Turn, candidates: list[Open], value: Any) -> Outcome:
+    async def pass_on(self, turn: Turn, candidates: list[Open], value: Any) -> Response:
         words, incoming = turn.words, turn.incoming
         if len(candidates) > 1:
-            return Outcome(Card(body=paragraphs(words("question.which"), *_how_to_answer(turn, candidates))))
+            return Response(Card(body=paragraphs(words("question.which"), *_how_to_answer(turn, candidates))))
         [item] = candidates
         run = run_name(item.run.id)
         try:
@@ -122,24 +122,26 @@ class Answers:
                 run, value, question=item.question.question_id, actor=incoming.sender, request_id=incoming.id
             )
         except BadAttachment as error:
-            return Outcome(note(str(error), words("question.still_open", run=run)), item.run.id)
+            return Response(note(str(error), words("question.still_open", run=run)), item.run.id)
         except NoSuchQuestion:
-            return Outcome(note(words("question.not_open", run=run)), item.run.id)
+            return Response(note(words("question.not_open", run=run)), item.run.id)
         except NotAllowed:
-            return Outcome(note(words("question.not_yours", who=asked_of(words, item.question.by, item.run.requester))))
+            return Response(
+                note(words("question.not_yours", who=asked_of(words, item.question.by, item.run.requester)))
+            )
         hears_outcome = any(
             place.chat == incoming.place.chat or (incoming.private and place.chat == incoming.sender)
             for place in self._audiences.of_question(item.run, item.question.by)
         )
-        return Outcome(None if hears_outcome else note(words("question.passed_on", run=run)), item.run.id, acted=True)
+        return Response(None if hears_outcome else note(words("question.passed_on", run=run)), item.run.id, acted=True)
 
 
-def with_reminder(turn: Turn, outcome: Outcome, passed_over: list[Open]) -> Outcome:
+def with_reminder(turn: Turn, outcome: Response, passed_over: list[Open]) -> Response:
     if not passed_over or outcome.acted:
         return outcome
     reminder = Card(body=paragraphs(turn.words("question.not_taken"), *_how_to_answer(turn, passed_over)))
     if turn.command.verb in (Verb.OTHER, Verb.RESUME) or outcome.reply is None:
-        return Outcome(reminder, passed_over[0].run.id if len(passed_over) == 1 else None)
+        return Response(reminder, passed_over[0].run.id if len(passed_over) == 1 else None)
     return replace(outcome, reply=replace(outcome.reply, body=outcome.reply.body + reminder.body))
 
 

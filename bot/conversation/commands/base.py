@@ -6,14 +6,14 @@ from typing import TypedDict
 from handrail.adapters.messages import Button, Card
 from handrail.bot.conversation.control_words import split_revision
 from handrail.bot.conversation.parser import Verb
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.status import title
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.status import Status
 
-Control = Callable[[Turn, Status, str], Awaitable[Card | Outcome | None]]
+Control = Callable[[Turn, Status, str], Awaitable[Card | Response | None]]
 """Given the words after the command, it acts and returns None, or returns what to say."""
 
 

@@ -22,7 +22,7 @@ from handrail.bot.conversation.control_words import (
 )
 from handrail.bot.conversation.parser import FOR_HELD_RUNS, Verb
 from handrail.bot.conversation.target import choose
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.wording import budgets, inputs, next_steps
 from handrail.bot.wording.actions import effects_of
@@ -72,13 +72,13 @@ class Controls:
             Verb.CLOSE: self._close,
         }
 
-    async def apply(self, turn: Turn) -> Outcome:
+    async def apply(self, turn: Turn) -> Response:
         words, command = turn.words, turn.command
         # What follows a command word is its arguments. Nor does "pause" say which run is meant, whatever their goals.
         searching = turn if command.plain and not command.sure else replace(turn, command=replace(command, rest=""))
         chosen = await self._store.read(lambda tx: choose(tx, searching))
         if len(chosen) != 1:
-            return Outcome(await self._ask_which(turn, chosen))
+            return Response(await self._ask_which(turn, chosen))
         run = await self._runtime.status(run_name(chosen[0].id))
         try:
             instead = await self._controls[command.verb](turn, run, "" if command.plain else command.rest.strip())
@@ -89,14 +89,14 @@ class Controls:
         except RequestRefused as error:
             instead = await self._refusal(turn, run, error)
         if instead:
-            return instead if isinstance(instead, Outcome) else Outcome(instead, chosen[0].id)
+            return instead if isinstance(instead, Response) else Response(instead, chosen[0].id)
         record = await self._store.read(lambda tx: runs.get(tx, chosen[0].id))
         is_owners = command.verb in FOR_HELD_RUNS or (record.hold and record.hold.owner == turn.incoming.sender)
         is_told_to_owner = is_owners and command.verb not in (Verb.RESUME, Verb.RECHECK, Verb.REWIND)
         told = self._audiences.of_run(record) + (self._audiences.of_owner(record) if is_told_to_owner else [])
         hears_notice = any(place.chat in turn.viewer.chats for place in told)
         done = words("notice.resumed" if command.verb is Verb.RESUME else "control.recorded", run=run.id)
-        return Outcome(None if hears_notice else note(done), chosen[0].id, acted=True)
+        return Response(None if hears_notice else note(done), chosen[0].id, acted=True)
 
     async def _resume(self, turn: Turn, run: Status, _: str) -> Card | None:
         if run.state in next_steps.RESUMABLE and not (turn.command.sure and is_at_hand(turn, run)):
@@ -154,7 +154,7 @@ class Controls:
         await self._runtime.rewind(run.id, to, **asker(turn))
         return None
 
-    async def _fork(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
+    async def _fork(self, turn: Turn, run: Status, text: str) -> Card | Response:
         words = turn.words
         if run.reporter:
             raise ControlRefused("reported", run.id)
@@ -182,7 +182,7 @@ class Controls:
         except InvalidInput as error:
             causes = inputs.problems(words, error, task)
         else:
-            return Outcome(run_id=run_number(fork), acted=True)
+            return Response(run_id=run_number(fork), acted=True)
         return note(*causes, words("control.nothing_changed"), words("usage.fork", run=run.id))
 
     async def _close(self, turn: Turn, run: Status, text: str) -> Card | None:

@@ -9,7 +9,7 @@ from handrail.bot.conversation.commands.status import may_be_listed, reviews_ope
 from handrail.bot.conversation.control_words import puts_it_off, split_version, unquoted
 from handrail.bot.conversation.parser import Verb, fold
 from handrail.bot.conversation.target import here, named
-from handrail.bot.conversation.turn import Outcome, Turn, links_of
+from handrail.bot.conversation.turn import Response, Turn, links_of
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
@@ -47,11 +47,11 @@ class Reviews:
         self._runtime = runtime
         self._roles = roles
 
-    async def apply(self, turn: Turn) -> Outcome:
+    async def apply(self, turn: Turn) -> Response:
         command = turn.command
         version, text = (None, "") if command.plain else split_version(command.rest)
-        meant = await self._store.glance(lambda tx: self._meant(tx, turn, version))
-        if isinstance(meant, Outcome):
+        meant = await self._store.quick_read(lambda tx: self._meant(tx, turn, version))
+        if isinstance(meant, Response):
             return meant
         review, is_pointed_to = meant
         is_press = isinstance(turn.incoming, Press)
@@ -60,15 +60,15 @@ class Reviews:
         if command.verb is Verb.APPROVE:
             is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
             # An id can be read off the status, though the content has not all arrived anywhere.
-            shown_at = await self._store.glance(lambda tx: message_links.first_shown_at(tx, review.question_id))
+            shown_at = await self._store.quick_read(lambda tx: message_links.first_shown_at(tx, review.question_id))
             is_clear = is_clear and (is_press or shown_at is not None)
         else:  # a refusal lets nothing through, so naming the run is enough
             is_clear = command.verb is not Verb.REVIEW and command.sure and (is_pointed_to or command.run is not None)
             is_clear = is_clear and not (command.verb is Verb.REJECT and puts_it_off(text))
         if not is_clear:
-            return await self._store.glance(lambda tx: self._show(tx, turn, review))
+            return await self._store.quick_read(lambda tx: self._show(tx, turn, review))
         if command.verb is not Verb.APPROVE and not text and (is_press or command.verb is Verb.CHANGES):
-            return await self._store.glance(lambda tx: self._ask_for_comment(tx, turn, review))
+            return await self._store.quick_read(lambda tx: self._ask_for_comment(tx, turn, review))
         return await self._decide(turn, review, command.verb, "" if is_press else unquoted(text))
 
     async def is_comment(self, turn: Turn) -> bool:
@@ -76,7 +76,7 @@ class Reviews:
         draft, incoming, thread = turn.draft, turn.incoming, turn.thread
         if not draft or not isinstance(incoming, Message) or not 0 <= turn.received_at - draft.at < COMMENT_WITHIN:
             return False
-        review = await self._store.glance(partial(reviews.get, review_id=draft.review))
+        review = await self._store.quick_read(partial(reviews.get, review_id=draft.review))
         if thread.question_id not in (None, review.question_id) or review.run_id not in (
             [run.id for run in thread.runs] or [review.run_id]
         ):
@@ -90,17 +90,20 @@ class Reviews:
         )
         return bool(incoming.own_words.strip()) and (not is_a_command or bool(is_taken_back))
 
-    async def take_comment(self, turn: Turn) -> Outcome:
+    async def take_comment(self, turn: Turn) -> Response:
         assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"
-        review, text = await self._store.glance(partial(reviews.get, review_id=turn.draft.review)), turn.incoming.text
+        review, text = (
+            await self._store.quick_read(partial(reviews.get, review_id=turn.draft.review)),
+            turn.incoming.text,
+        )
         verb = Verb(turn.draft.verb)
         if _NEVER_MIND.fullmatch(fold(text)) or turn.command.verb is Verb.APPROVE:
             return _never_mind(turn, review)
         if verb is Verb.REJECT and puts_it_off(text):
-            return Outcome(_how_to_refuse(turn, verb, review), review.run_id)
+            return Response(_how_to_refuse(turn, verb, review), review.run_id)
         return await self._decide(turn, review, verb, text)
 
-    async def _decide(self, turn: Turn, review: Review, verb: Verb, comment: str) -> Outcome:
+    async def _decide(self, turn: Turn, review: Review, verb: Verb, comment: str) -> Response:
         run, incoming = run_name(review.run_id), turn.incoming
         try:
             if verb is Verb.APPROVE:
@@ -109,22 +112,22 @@ class Reviews:
                 refuse = self._runtime.reject if verb is Verb.REJECT else self._runtime.request_changes
                 await refuse(run, comment, version=review.id, actor=incoming.sender, request_id=incoming.id)
         except ControlRefused as error:
-            refused = await self._store.glance(partial(_refusal, turn, review.id, error))
+            refused = await self._store.quick_read(partial(_refusal, turn, review.id, error))
             return replace(refused, drops_draft=True)
-        origin = (await self._store.glance(partial(runs.get, run_id=review.run_id))).origin
+        origin = (await self._store.quick_read(partial(runs.get, run_id=review.run_id))).origin
         hears_notice = origin and origin.chat in turn.viewer.chats
         recorded = note(turn.words(f"review.recorded_{verb}", run=run, id=review.id))
-        return Outcome(None if hears_notice else recorded, review.run_id, acted=True, drops_draft=True)
+        return Response(None if hears_notice else recorded, review.run_id, acted=True, drops_draft=True)
 
-    def _meant(self, tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Outcome:
+    def _meant(self, tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
         """The review, and whether the message points to that very version; or else what to say."""
         words, number, incoming = turn.words, turn.command.run, turn.incoming
         if version:
             review = reviews.find(tx, version)
             if isinstance(incoming, Press) and (review is None or _is_on_another_card(tx, turn, review)):
-                return Outcome(note(words("message.stale_button")))
+                return Response(note(words("message.stale_button")))
             if review is None or number not in (None, review.run_id):
-                return Outcome(note(words("review.no_such_version", id=version)))
+                return Response(note(words("review.no_such_version", id=version)))
             return review, True
         replied = reviews.asked_by(tx, turn.thread.question_id) if turn.thread.question_id else None
         if replied and number in (None, replied.run_id):
@@ -137,9 +140,9 @@ class Reviews:
         ]
         if len(found) == 1:
             return found[0], False
-        return Outcome(_which(tx, turn, found) if found else note(words("review.none_open")))
+        return Response(_which(tx, turn, found) if found else note(words("review.none_open")))
 
-    def _objection(self, tx: Tx, turn: Turn, review: Review) -> Outcome | None:
+    def _objection(self, tx: Tx, turn: Turn, review: Review) -> Response | None:
         request = Request(tx, runs.get(tx, review.run_id), turn.incoming.sender, self._roles, self._clock.now())
         try:
             require_open_to(review, request)
@@ -147,17 +150,17 @@ class Reviews:
             return _refusal(turn, review.id, error, tx)
         return None
 
-    def _show(self, tx: Tx, turn: Turn, review: Review) -> Outcome:
+    def _show(self, tx: Tx, turn: Turn, review: Review) -> Response:
         verb = turn.command.verb
         is_only_looking = verb is Verb.REVIEW and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
         objection = None if is_only_looking and review.state is ReviewState.OPEN else self._objection(tx, turn, review)
         if objection:
-            return objection if turn.addressed or turn.command.sure else Outcome()  # others' talk in a thread
+            return objection if turn.addressed or turn.command.sure else Response()  # others' talk in a thread
         if verb in (Verb.REJECT, Verb.CHANGES) and not turn.command.plain:
-            return Outcome(_how_to_refuse(turn, verb, review), review.run_id)
+            return Response(_how_to_refuse(turn, verb, review), review.run_id)
         return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
 
-    def _ask_for_comment(self, tx: Tx, turn: Turn, review: Review) -> Outcome:
+    def _ask_for_comment(self, tx: Tx, turn: Turn, review: Review) -> Response:
         if objection := self._objection(tx, turn, review):
             return objection
         words, verb, incoming = turn.words, turn.command.verb, turn.incoming
@@ -166,11 +169,11 @@ class Reviews:
         draft = Draft(chat=incoming.place.chat, person=incoming.sender, review=review.id, verb=verb, at=words.now)
         cancel = words.button(words("button.cancel"), verb, review.id, CANCEL)
         buttons = (skip, cancel) if verb is Verb.REJECT else (cancel,)
-        return Outcome(note(asking, buttons=buttons), review.run_id, draft=draft)
+        return Response(note(asking, buttons=buttons), review.run_id, draft=draft)
 
 
-def _never_mind(turn: Turn, review: Review) -> Outcome:
-    return Outcome(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
+def _never_mind(turn: Turn, review: Review) -> Response:
+    return Response(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
 
 
 def _how_to_refuse(turn: Turn, verb: Verb, review: Review) -> Card:
@@ -197,13 +200,13 @@ def _which(tx: Tx, turn: Turn, found: list[Review]) -> Card:
     return Card(body=paragraphs(words("review.which"), lines, more), buttons=tuple(buttons))
 
 
-def _with_card(tx: Tx, turn: Turn, review: Review, preface: str) -> Outcome:
+def _with_card(tx: Tx, turn: Turn, review: Review, preface: str) -> Response:
     *content, last = wording.cards(tx, turn.words, runs.get(tx, review.run_id), review)
     ahead = (note(preface), *content) if preface else tuple(content)
-    return Outcome(last, review.run_id, ahead=ahead, question_id=review.question_id)
+    return Response(last, review.run_id, ahead=ahead, question_id=review.question_id)
 
 
-def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Outcome:
+def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Response:
     words, review = turn.words, reviews.get(tx, version)
     run = runs.get(tx, review.run_id)
     if error.code != "review_ended":
@@ -211,13 +214,13 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Outcome
             "role": words("who.requester") if review.role == REQUESTER else words("who.people_in", role=review.role),
             "state": words(f"state.{run.state}"),
         }
-        return Outcome(note(words(f"refusal.{error.code}", **error.values | values)), run.id)
+        return Response(note(words(f"refusal.{error.code}", **error.values | values)), run.id)
     review.state = ReviewState(error.values["status"])
     text = words("refusal.review_ended", outcome=wording.outcome(words, review), version=version)
     current = _successor(tx, run, review)
     if current and turn.viewer.may_see(tx, runs.get(tx, current.run_id)):
         return _with_card(tx, turn, current, "\n".join([text, words("review.current")]))
-    return Outcome(note(text), run.id)
+    return Response(note(text), run.id)
 
 
 def _successor(tx: Tx, run: RunRecord, review: Review) -> Review | None:

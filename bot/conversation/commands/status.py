@@ -8,7 +8,7 @@ from handrail.adapters.messages import Card
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.parser import CONTROLS, Verb
 from handrail.bot.conversation.target import LISTED, SEARCHED, choose, in_view
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import history as history_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
@@ -30,7 +30,7 @@ SHOWN_OF_A_KIND = 8
 RECAPPED_RUNS = 4
 
 
-def status(tx: Tx, turn: Turn) -> Outcome:
+def status(tx: Tx, turn: Turn) -> Response:
     outcome = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run)))
     if turn.command.sure or outcome.reply is None:
         return outcome
@@ -38,7 +38,7 @@ def status(tx: Tx, turn: Turn) -> Outcome:
     return replace(outcome, reply=replace(outcome.reply, body=body))
 
 
-def proof(tx: Tx, turn: Turn) -> Outcome:
+def proof(tx: Tx, turn: Turn) -> Response:
     def describe(run: RunRecord) -> Card:
         records = evidence.latest(tx, run.id, history_wording.SHOWN_EVIDENCE + 1)
         done, files = effects(tx, run.id, SHOWN_OF_A_KIND), artifacts.latest(tx, run.id, SHOWN_OF_A_KIND)
@@ -47,10 +47,10 @@ def proof(tx: Tx, turn: Turn) -> Outcome:
     return _about_one_run(tx, turn, describe)
 
 
-async def history(store: Store, turn: Turn) -> Outcome:
+async def history(store: Store, turn: Turn) -> Response:
     chosen = await store.read(lambda tx: choose(tx, turn))
     if len(chosen) != 1:
-        return Outcome(await store.read(lambda tx: pick_one(tx, turn, chosen, Verb.HISTORY)))
+        return Response(await store.read(lambda tx: pick_one(tx, turn, chosen, Verb.HISTORY)))
     [run] = chosen
     summary = await store.read(lambda tx: status_of(tx, runs.get(tx, run.id)))
     archived: list[Event] = []
@@ -66,30 +66,30 @@ async def history(store: Store, turn: Turn) -> Outcome:
     card = await in_thread(
         partial(history_wording.history, turn.words, summary, kept, complete=len(kept) == len(archived))
     )
-    return Outcome(card, run.id)
+    return Response(card, run.id)
 
 
-def list_runs(tx: Tx, turn: Turn) -> Outcome:
+def list_runs(tx: Tx, turn: Turn) -> Response:
     in_doubt = [run for run in runs.closed_in_doubt(tx, SEARCHED) if turn.viewer.may_see(tx, run)]
     flagged = [run for run in in_doubt if may_be_listed(tx, turn, run)]  # however long ago they ended
     listed = list({run.id: run for run in flagged + in_view(tx, turn.viewer, LISTED + 1)}.values())
     card = pick_one(tx, turn, listed, Verb.STATUS)
     mine = (turn.words.command_button("waiting"),) if any(run.state.live for run in listed) else ()
-    return Outcome(replace(card, buttons=card.buttons + mine))
+    return Response(replace(card, buttons=card.buttons + mine))
 
 
-def waiting(tx: Tx, turn: Turn) -> Outcome:
-    return Outcome(waiting_for_me(tx, turn))
+def waiting(tx: Tx, turn: Turn) -> Response:
+    return Response(waiting_for_me(tx, turn))
 
 
-def recap(tx: Tx, turn: Turn) -> Outcome:
+def recap(tx: Tx, turn: Turn) -> Response:
     """What the chat was about comes from the summary. How those runs stand never does."""
     words = turn.words
     mentioned = dict.fromkeys(topic.run_id for topic in reversed(turn.conversation.topics) if topic.run_id)
     records = [run for run_id in mentioned if (run := runs.find(tx, run_id))] or turn.thread.runs
     visible = [run for run in records if turn.viewer.may_see(tx, run)][:RECAPPED_RUNS]
     if not visible:
-        return Outcome(note(words("recap.empty")))
+        return Response(note(words("recap.empty")))
     lines = [
         words(
             "recap.line",
@@ -103,7 +103,7 @@ def recap(tx: Tx, turn: Turn) -> Outcome:
     chat = [words("recap.chat"), *lines] if lines else []
     whole = conversations.find(tx, turn.conversation.chat, "")
     gist = [words("recap.gist"), whole.gist] if whole and whole.gist else []
-    return Outcome(Card(words("recap.title"), paragraphs(gist, chat, words("recap.records"), *standing)))
+    return Response(Card(words("recap.title"), paragraphs(gist, chat, words("recap.records"), *standing)))
 
 
 def not_mentioned(turn: Turn, missing: NotMentioned) -> Card:
@@ -130,11 +130,11 @@ def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title:
     return Card(title or words("runs.title"), paragraphs(*wording.listing(words, shown), footer), buttons)
 
 
-def _about_one_run(tx: Tx, turn: Turn, describe: Callable[[RunRecord], Card]) -> Outcome:
+def _about_one_run(tx: Tx, turn: Turn, describe: Callable[[RunRecord], Card]) -> Response:
     chosen = choose(tx, turn)
     if len(chosen) == 1:
-        return Outcome(describe(chosen[0]), chosen[0].id)
-    return Outcome(pick_one(tx, turn, chosen, turn.command.verb))
+        return Response(describe(chosen[0]), chosen[0].id)
+    return Response(pick_one(tx, turn, chosen, turn.command.verb))
 
 
 MOST_REVIEWS = 200

@@ -10,7 +10,7 @@ from handrail.bot.conversation.control_words import Unreadable, puts_it_off, spl
 from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.parser import Verb, fold
 from handrail.bot.conversation.target import LISTED, here
-from handrail.bot.conversation.turn import Outcome, Turn
+from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import notices, resources
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
@@ -43,32 +43,32 @@ class Operating:
             Verb.HANDBACK: self._hand_back,
         }
 
-    async def stop_all(self, turn: Turn) -> Outcome:
+    async def stop_all(self, turn: Turn) -> Response:
         """For an operator. The button that confirms it works once, and not for long."""
         words, incoming = turn.words, turn.incoming
         if not isinstance(incoming, Press):
             if not (found := await self._store.read(runs.stoppable)):
-                return Outcome(note(words("stop.nothing")))
+                return Response(note(words("stop.nothing")))
             named = await self._store.read(lambda tx: [run for run in found if may_be_listed(tx, turn, run)][:LISTED])
             lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in named]
             more = words("runs.more_waiting", count=len(found) - len(named)) if 0 < len(named) < len(found) else ""
             button = words.button(words("button.stopall"), Verb.STOPALL, f"@{int(words.now)}")
-            return Outcome(
+            return Response(
                 Card(body=paragraphs(words("stop.confirm_all", count=len(found)), [*lines, more]), buttons=(button,))
             )
         if not 0 <= words.now - int(turn.command.rest.removeprefix("@")) <= CONFIRM_WITHIN:
-            return Outcome(note(words("stop.all_expired")))
+            return Response(note(words("stop.all_expired")))
         offer = f"stop all:{incoming.place.chat}:{incoming.ref}"
         if not (stopped := await self._runtime.stop_all(actor=incoming.sender, request_id=offer)):
-            return Outcome(note(words("stop.all_repeated")))
+            return Response(note(words("stop.all_repeated")))
         text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))
-        return Outcome(note(text, buttons=(words.command_button("runs"),)))
+        return Response(note(text, buttons=(words.command_button("runs"),)))
 
-    async def pass_on(self, turn: Turn, run: RunRecord) -> Outcome:
+    async def pass_on(self, turn: Turn, run: RunRecord) -> Response:
         assert isinstance(turn.incoming, Message), "only what is typed is passed on"
         return await self._tell(turn, await self._runtime.status(run_name(run.id)), turn.incoming.text)
 
-    async def _stop(self, turn: Turn, run: Status, _: str) -> Card | Outcome:
+    async def _stop(self, turn: Turn, run: Status, _: str) -> Card | Response:
         if run.state is State.FAILED and turn.command.run is None:
             return note(turn.words("stop.nothing"))
         can_stop = run.state.live and run.state is not State.HELD and not run.stopping
@@ -77,14 +77,14 @@ class Operating:
         await self._runtime.stop(run.id, origin=_elsewhere(turn, run), **asker(turn))
         return _told_by_notice(run)
 
-    async def _takeover(self, turn: Turn, run: Status, reason: str) -> Card | Outcome:
+    async def _takeover(self, turn: Turn, run: Status, reason: str) -> Card | Response:
         can_be = not run.state.final and run.state is not State.HELD
         if can_be and not (turn.command.sure and is_at_hand(turn, run)):
             return confirm(turn, run, turn.words.command_button("takeover", run.id))
         await self._runtime.takeover(run.id, reason, origin=_elsewhere(turn, run), **asker(turn))
         return _told_by_notice(run)
 
-    async def _claim(self, turn: Turn, run: Status, text: str) -> Card | Outcome:
+    async def _claim(self, turn: Turn, run: Status, text: str) -> Card | Response:
         if run.state is State.HELD and (text or not turn.command.sure):
             return confirm(turn, run, turn.words.command_button("claim", run.id))
         await self._runtime.claim(run.id, origin=turn.origin, **asker(turn))
@@ -93,7 +93,7 @@ class Operating:
     async def _assign(self, turn: Turn, run: Status, text: str) -> None:
         await self._runtime.assign(run.id, _person(turn, text), origin=turn.origin, **asker(turn))
 
-    async def _release(self, turn: Turn, run: Status, text: str) -> Card | Outcome | None:
+    async def _release(self, turn: Turn, run: Status, text: str) -> Card | Response | None:
         resource = next((name for name in run.resources if fold(name) == fold(unquoted(text)).strip(" .。")), None)
         if not resource and run.owner and (text or not turn.command.sure):
             return confirm(turn, run, turn.words.command_button("release", run.id))
@@ -102,31 +102,31 @@ class Operating:
         await self._runtime.release(run.id, resource or text or None, **asker(turn))
         if resource and run.chat not in turn.viewer.chats and run.owner != turn.incoming.sender:
             freed = note(turn.words("resource.freed", name=resource, run=run.id))
-            return Outcome(freed, run_number(run.id), acted=True)
+            return Response(freed, run_number(run.id), acted=True)
         return None
 
-    async def _note(self, turn: Turn, run: Status, text: str) -> Outcome:
+    async def _note(self, turn: Turn, run: Status, text: str) -> Response:
         if not text:
             raise Unreadable
         await self._runtime.note(run.id, text, **asker(turn))
-        return Outcome(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
+        return Response(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
 
-    async def _tell(self, turn: Turn, run: Status, text: str) -> Outcome:
+    async def _tell(self, turn: Turn, run: Status, text: str) -> Response:
         words, incoming, number = turn.words, turn.incoming, run_number(run.id)
         without_files = words("takeover.no_files") if uploads_of(turn) else ""
         if not text.strip():
-            return Outcome(note(without_files or words("usage.tell", run=run.id)), number)
+            return Response(note(without_files or words("usage.tell", run=run.id)), number)
         try:
             await self._runtime.tell(run.id, text, origin=turn.origin, **asker(turn))
         except ControlRefused:
-            return Outcome(note(words("message.too_late", run=run.id)), number)
+            return Response(note(words("message.too_late", run=run.id)), number)
         record = await self._store.read(lambda tx: runs.get(tx, number))
         if not record.hold or record.hold.handed_back:
             is_plea = turn.command.verb in (Verb.STOP, Verb.TAKEOVER)
             offer = (words.command_button(turn.command.verb, run.id),) if is_plea else ()
             lines = notices.what_became_of_it(words, run, listens=self._free_text.listens(record))
             card = note(*lines, without_files, words("told.not_stopped") * is_plea, buttons=offer)
-            return Outcome(card, number, acted=True)
+            return Response(card, number, acted=True)
         if incoming.sender == run.requester != run.owner:
             passed = (
                 words("takeover.passed", who=words.person(run.owner))
@@ -140,7 +140,7 @@ class Operating:
                 else words("takeover.no_chat", run=run.id)
             )
         is_plea = turn.command.verb in (Verb.STOP, Verb.RESUME)
-        return Outcome(
+        return Response(
             note(words("takeover.only_they", run=run.id) * is_plea, passed, without_files), number, acted=True
         )
 
@@ -183,8 +183,8 @@ def _elsewhere(turn: Turn, run: Status) -> Origin | None:
     return None if turn.incoming.private and run.chat == turn.incoming.sender else turn.origin
 
 
-def _told_by_notice(run: Status) -> Outcome:
-    return Outcome(run_id=run_number(run.id), acted=True)
+def _told_by_notice(run: Status) -> Response:
+    return Response(run_id=run_number(run.id), acted=True)
 
 
 def _person(turn: Turn, text: str) -> str:

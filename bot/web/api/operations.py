@@ -18,7 +18,7 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.scripts.messages import VERBS, Report, Standing, Start
-from handrail.runtime.scripts.service import Desk
+from handrail.runtime.scripts.service import ScriptService
 from handrail.runtime.status import Status, find_run, summarise
 from handrail.storage.errors import StorageError
 from handrail.storage.records.events import Event
@@ -38,7 +38,7 @@ class Api:
         self._runtime = runtime
         self._people = people
         self._settings = settings
-        self._desk = Desk(store, clock, people)
+        self._scripts = ScriptService(store, clock, people)
 
     def operations(self) -> list[Operation]:
         run, post, get = "/runs/{run}", partial(Operation, "POST"), partial(Operation, "GET")
@@ -121,11 +121,11 @@ class Api:
         return await self._runtime.status(run)
 
     async def _report_start(self, call: Call, body: Start) -> Standing:
-        return await self._desk.start(*placed(self._settings, body), actor=call.actor, request_id=call.request_id)
+        return await self._scripts.start(*placed(self._settings, body), actor=call.actor, request_id=call.request_id)
 
     async def _report(self, call: Call, body: Report) -> Standing:
         try:
-            return await self._desk.report(call.run, body, actor=call.actor, request_id=call.request_id)
+            return await self._scripts.report(call.run, body, actor=call.actor, request_id=call.request_id)
         except ControlRefused:
             await self._visible(call)
             raise
@@ -143,6 +143,6 @@ class Api:
             starter = find_run(tx, number).starter
             return audiences is None or not audiences.isdisjoint([starter, *runs.audiences(tx, number)])
 
-        if not await self._store.glance(may_see):
+        if not await self._store.quick_read(may_see):
             raise UnknownRun(run_name(number))
         return number

@@ -114,7 +114,7 @@ class _Gate:
 
     async def _request_id(self, prefix: str, request: web.Request, body: BaseModel) -> str:
         request_id = prefix + digest_of([request.path, body.model_dump()])[:16]
-        if await self._store.glance(partial(requests.first_under, prefix=prefix)) not in (None, request_id):
+        if await self._store.quick_read(partial(requests.first_under, prefix=prefix)) not in (None, request_id):
             raise Refused(422, "key_reused", f"That {KEY_HEADER} was used for another request. Give each its own.")
         return request_id
 

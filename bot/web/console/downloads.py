@@ -6,7 +6,7 @@ from aiohttp import web
 
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.values.files import files_in_json
-from handrail.storage.blobs import Shelf
+from handrail.storage.blobs import BlobStore
 from handrail.storage.tables import pages
 from handrail.storage.transaction import Tx
 
@@ -18,10 +18,10 @@ def belongs_to(tx: Tx, run_id: int, name: str, sha256: str) -> bool:
     return any((file.name, file.sha256) == (name, sha256) for file in files_in_json(values))
 
 
-async def attachment(shelf: Shelf, name: str, sha256: str) -> web.Response:
+async def attachment(blobs: BlobStore, name: str, sha256: str) -> web.Response:
     """Raises `Altered`. The bytes that are sent are the ones that were checked."""
     return web.Response(
-        body=await in_thread(shelf.read, sha256, name),
+        body=await in_thread(blobs.read, sha256, name),
         content_type="application/octet-stream",
         headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"},
     )

@@ -53,7 +53,7 @@ class Sessions:
 
     async def end(self, request: web.Request) -> web.Response:
         now, secret = self._clock.now(), request.cookies.get(SESSION_COOKIE, "")
-        if await self._store.glance(lambda tx: tokens.holder(tx, Purpose.SESSION, secret, now)):
+        if await self._store.quick_read(lambda tx: tokens.holder(tx, Purpose.SESSION, secret, now)):
             await self._store.write(lambda tx: tokens.redeem(tx, Purpose.SESSION, secret, now))
         response = see_other("/")
         response.del_cookie(SESSION_COOKIE, path=ROOT)
@@ -69,7 +69,7 @@ class Sessions:
             person = tokens.holder(tx, purpose, secret, self._clock.now())
             return Visitor(person, roles) if person and (roles := self._people.load(tx).roles_of(person)) else None
 
-        return await self._store.glance(look_up)
+        return await self._store.quick_read(look_up)
 
     def _set_cookie(self, response: web.Response, name: str, value: str, seconds: int) -> None:
         response.set_cookie(name, value, max_age=seconds, path=ROOT, httponly=True, samesite="Lax", secure=self._secure)

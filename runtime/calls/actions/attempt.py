@@ -9,22 +9,22 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.threads import Ended, on_thread
 from handrail.runtime.calls.invoke import call_function
 
-_in_the_air: dict["Flight", str] = {}
+_in_the_air: dict["Attempt", str] = {}
 """With their keys. A thread belongs to the process, and can outlive the runtime that started it."""
 
 
 @dataclass(frozen=True)
-class Landing:
+class AttemptResult:
     value: Any = None
     error: BaseException | None = None
 
 
-class Flight:
+class Attempt:
     def __init__(self, key: str, clock: Clock, fn: Callable[..., Any], args: tuple[Any, ...], ended: Ended) -> None:
         self.in_thread = False
         self.abandoned = False
-        self.landing: Landing | None = None
-        self.on_landing: Callable[[Landing], None] | None = None
+        self.landing: AttemptResult | None = None
+        self.on_landing: Callable[[AttemptResult], None] | None = None
         self._ended = ended
         self._threads = 0
         self._clock = clock
@@ -34,7 +34,7 @@ class Flight:
         self._task.add_done_callback(self._land)
         _in_the_air[self] = key
 
-    async def wait(self, until: float | None) -> Landing | None:
+    async def wait(self, until: float | None) -> AttemptResult | None:
         while self.landing is None and (until is None or self._clock.now() < until):
             await self._landed.wait(until=until)
         return self.landing
@@ -46,12 +46,12 @@ class Flight:
             if not self.in_thread:
                 self._task.cancel()
 
-    async def _fly(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> Landing:
+    async def _fly(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> AttemptResult:
         on_thread.set(self._note_thread)
         try:
-            return Landing(await call_function(fn, args, self))
+            return AttemptResult(await call_function(fn, args, self))
         except Exception as error:
-            return Landing(error=error)
+            return AttemptResult(error=error)
 
     def _note_thread(self) -> Ended:
         def ended() -> None:
@@ -62,11 +62,11 @@ class Flight:
         self._threads += 1
         return ended
 
-    def _land(self, task: asyncio.Task[Landing]) -> None:
+    def _land(self, task: asyncio.Task[AttemptResult]) -> None:
         if task.cancelled():
-            landing = Landing(error=self._why_cancelled)
+            landing = AttemptResult(error=self._why_cancelled)
         else:
-            landing = Landing(error=error) if (error := task.exception()) else task.result()
+            landing = AttemptResult(error=error) if (error := task.exception()) else task.result()
         # With no receipt, a thread that it left behind, as by `asyncio.to_thread`, may yet make the write.
         if self.landing is None and not (landing.error and self._threads):
             del _in_the_air[self]
@@ -79,5 +79,5 @@ class Flight:
             self._ended = lambda: None
 
 
-def is_in_the_air(key: str) -> bool:
+def is_in_flight(key: str) -> bool:
     return key in _in_the_air.values()

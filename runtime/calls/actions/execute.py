@@ -12,9 +12,9 @@ from typing import Any
 
 from handrail.runtime.base.clock import jump_since, origin_of
 from handrail.runtime.base.test_hooks import mark
-from handrail.runtime.calls.actions.attempt import Flight, Landing, is_in_the_air
+from handrail.runtime.calls.actions.attempt import Attempt, AttemptResult, is_in_flight
 from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles_in, require_standing
-from handrail.runtime.calls.actions.spec import Action, News, Write
+from handrail.runtime.calls.actions.spec import Action, ActionSpec, News
 from handrail.runtime.calls.evidence import exit_evidence
 from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
 from handrail.runtime.calls.observations import TIMEOUT, ask_outside, read_again
@@ -40,28 +40,26 @@ LINGER = 60.0
 """How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
 
 
-async def act(write: Write, call: LiveCall) -> None:
-    await Acting(write, call).run()
+async def act(write: ActionSpec, call: LiveCall) -> None:
+    await ActionExecutor(write, call).run()
 
 
-async def survey(write: Write, call: LiveCall) -> None:
-    await Acting(write, call).survey()
+async def survey(write: ActionSpec, call: LiveCall) -> None:
+    await ActionExecutor(write, call).survey()
 
 
-class Acting:
-    def __init__(self, write: Write, call: LiveCall) -> None:
+class ActionExecutor:
+    def __init__(self, write: ActionSpec, call: LiveCall) -> None:
         self._write = write
         self._call = call
         self._clock = call.clock
-        self._ledger = call.journal.ledger
-        self._action = action = self._ledger.action_for(call.record, write.arguments)
-        self._flight: Flight | None = None
+        self._action_index = call.journal.action_index
+        self._action = action = self._action_index.action_for(call.record, write.arguments)
+        self._flight: Attempt | None = None
         self._was_unknown = False
         self._own_attempt = 0
         action.can_settle = write.idempotent or write.check is not None
-        if action.state is ActionState.FAILED or (
-            action.state is ActionState.NOT_APPLIED and is_in_the_air(action.key)
-        ):
+        if action.state is ActionState.FAILED or (action.state is ActionState.NOT_APPLIED and is_in_flight(action.key)):
             action.state = ActionState.UNKNOWN
         self._publish()
 
@@ -120,12 +118,12 @@ class Acting:
     async def _clear_the_way(self) -> list[Operation[None]] | None:
         """The reality check. Returns its readings, or None if the action has turned out not to be needed."""
         call, action, write = self._call, self._action, self._write
-        if divergence := self._ledger.divergence():
+        if divergence := self._action_index.divergence():
             raise Blocked(divergence)
         await self._require_release()
         await require_intact(call, write.invocation.files)
         while True:
-            while self._ledger.holds_up(action, call.alarm):
+            while self._action_index.holds_up(action, call.alarm):
                 await call.suspend(None)
                 call.require_go()
             try:
@@ -144,7 +142,7 @@ class Acting:
                 return None
             await self._require_confirmation()
             call.require_go()
-            if not self._ledger.holds_up(action, call.alarm):
+            if not self._action_index.holds_up(action, call.alarm):
                 return readings
 
     async def _require_confirmation(self) -> None:
@@ -154,10 +152,10 @@ class Acting:
             return
         if self._call.repeats:
             raise await self._await_a_person(**self._call.repeats[1].detail())
-        if not self._ledger.might_repeat(action):
+        if not self._action_index.might_repeat(action):
             return
         await asyncio.sleep(0)  # other branches claim their own kept actions first
-        if self._ledger.might_repeat(action):
+        if self._action_index.might_repeat(action):
             raise await self._await_a_person()
 
     async def _require_release(self) -> None:
@@ -174,7 +172,7 @@ class Acting:
         await self._save()
         detail |= {"attempts": action.attempts} if action.attempts else {}
         detail |= {"fork": True} if self._call.journal.run.forked_from else {}
-        if kept := self._ledger.might_repeat(action):
+        if kept := self._action_index.might_repeat(action):
             detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
 
@@ -214,8 +212,8 @@ class Acting:
     async def _attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._write.invocation
         mark("before", action.name)
-        arguments, ended = (self._handle(), *invocation.copies()), call.journal.activity.begin(action.name, "action")
-        flight = self._flight = Flight(action.key, self._clock, invocation.fn, arguments, ended)
+        arguments, ended = (self._handle(), *invocation.copies()), call.journal.in_flight.begin(action.name, "action")
+        flight = self._flight = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
         if not await flight.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
             flight.cancel(timed_out)
@@ -226,7 +224,7 @@ class Acting:
         mark("after", action.name)
         await self._take_landing(flight)
 
-    async def _take_landing(self, flight: Flight) -> None:
+    async def _take_landing(self, flight: Attempt) -> None:
         call, action, write, landing = self._call, self._action, self._write, flight.landing
         assert landing, "only a flight that has landed has an outcome"
         self._flight, error = None, landing.error
@@ -251,12 +249,12 @@ class Acting:
     async def _settle(self) -> None:
         call, action, write = self._call, self._action, self._write
         call.require_go(even_if_held=True)
-        if action.alive and not self._flight and not is_in_the_air(action.key):  # its end could not be stored
+        if action.alive and not self._flight and not is_in_flight(action.key):  # its end could not be stored
             self._allow_for_a_jump()
             action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
         if action.occurrence is None:
             await self._save()
-        asked_at, was_in_the_air = self._clock.now(), bool(self._flight) or is_in_the_air(action.key)
+        asked_at, was_in_the_air = self._clock.now(), bool(self._flight) or is_in_flight(action.key)
         doubt = await self._look_up()
         if action.state is ActionState.DONE:
             return
@@ -279,7 +277,7 @@ class Acting:
         self._allow_for_a_jump()
         ended_at, settle = self._action.ended_at, self._write.settle
         return (
-            not is_in_the_air(self._action.key)
+            not is_in_flight(self._action.key)
             and ended_at is not None
             and settle is not None
             and min(moment, self._clock.now()) >= ended_at + settle
@@ -356,7 +354,7 @@ class Acting:
 
     def _publish(self) -> None:
         """To the run's other branches."""
-        self._ledger.note(self._action)
+        self._action_index.note(self._action)
         for watch in self._write.changes:
             is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
             (watch.changing.add if is_sent else watch.changing.discard)(self._call.key)
@@ -370,10 +368,10 @@ class Acting:
         arguments, timeout = (*first, *invocation.copies()), invocation.timeout or TIMEOUT
         return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)
 
-    def _leave(self, flight: Flight) -> None:
+    def _leave(self, flight: Attempt) -> None:
         """The run goes on, or pauses, with this attempt's end still unrecorded."""
 
-        def record(landing: Landing) -> None:
+        def record(landing: AttemptResult) -> None:
             with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown
                 stored = self._call.journal.store.write(partial(self._store_late, landing, self._clock.now()))
                 stored.add_done_callback(asyncio.Future.exception)
@@ -383,7 +381,7 @@ class Acting:
             record(flight.landing)
         flight.on_landing = record
 
-    def _store_late(self, landing: Landing, now: float, tx: Tx) -> None:
+    def _store_late(self, landing: AttemptResult, now: float, tx: Tx) -> None:
         action = actions.get(tx, self._action.run_id, self._action.key)
         if landing.error and action.attempts > self._own_attempt:  # another worker has made a later one
             return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.runtime.base.clock import Clock, origin_of
-from handrail.runtime.calls.actions.attempt import Landing
+from handrail.runtime.calls.actions.attempt import AttemptResult
 from handrail.runtime.calls.actions.preconditions import Granted
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.observations import Watch
@@ -34,7 +34,7 @@ class Action:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Write:
+class ActionSpec:
     invocation: Invocation
     codec: Codec
     arguments: str
@@ -50,7 +50,7 @@ class Write:
     heard: int | None = None
     """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
 
-    def land(self, action: ActionRecord, landing: Landing, clock: Clock, *, was_unknown: bool) -> News:
+    def land(self, action: ActionRecord, landing: AttemptResult, clock: Clock, *, was_unknown: bool) -> News:
         """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
         action.alive, action.ended_at, action.timed_by = False, clock.now(), origin_of(clock)
         if landing.error is None:

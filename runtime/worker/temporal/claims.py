@@ -2,14 +2,14 @@
 
 from math import nextafter
 
-from handrail.runtime.calls.actions.attempt import is_in_the_air
+from handrail.runtime.calls.actions.attempt import is_in_flight
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.actions import write_off
-from handrail.runtime.state.takeovers import Policy
-from handrail.runtime.worker.dispatcher import CLAIMED_AT_ONCE, needs_a_worker, tend
+from handrail.runtime.state.takeovers import TakeoverPolicy
+from handrail.runtime.worker.dispatcher import CLAIMED_AT_ONCE, needs_a_worker, on_timer
 from handrail.storage.records.runs import Interruption, RunRecord, State
 from handrail.storage.tables import actions, runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 SOONEST_AGAIN, LATEST_AGAIN = 5.0, 60.0
 
@@ -18,7 +18,7 @@ class Superseded(Exception):
     """A later attempt has come for the run. This one was held up, as in a worker that was frozen."""
 
 
-def take_due(policy: Policy, now: float, tx: Tx) -> list[RunRecord]:
+def take_due(policy: TakeoverPolicy, now: float, tx: Tx) -> list[RunRecord]:
     """Those to be sent. Each stays due at a later time until it is claimed, so a relay that dies loses none."""
     sending = []
     for run in runs.due(tx, now, CLAIMED_AT_ONCE):
@@ -28,7 +28,7 @@ def take_due(policy: Policy, now: float, tx: Tx) -> list[RunRecord]:
             runs.update(tx, run.id, wake_at=now + min(max(waited, SOONEST_AGAIN), LATEST_AGAIN))
             sending.append(run)
         else:
-            tend(tx, run, now, policy)
+            on_timer(tx, run, now, policy)
     return sending
 
 
@@ -51,7 +51,7 @@ def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:
     """Temporal also takes a worker for lost when it is itself restarted. One that hears this lets go cleanly."""
     if (run := runs.find(tx, run_id)) and is_claimed(run) and scheduled_at > runs.attempt_at(tx, run_id):
         runs.update(tx, run_id, attempt_at=nextafter(scheduled_at, 0))
-        tx.signal(Signal.RELEASE, f"{run.id} {run.claim}")
+        tx.notify(Notification.RELEASE, f"{run.id} {run.claim}")
 
 
 def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | None:
@@ -68,7 +68,7 @@ def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | N
 
 def _take_from_a_lost_worker(tx: Tx, run: RunRecord, now: float) -> RunRecord:
     for action in actions.alive_in(tx, run.id):
-        if not is_in_the_air(action.key):
+        if not is_in_flight(action.key):
             write_off(tx, action, now, is_dead=False)
     if is_claimed(run):
         run_state.requeue_after_fault(tx, run, now, Interruption.LOST)

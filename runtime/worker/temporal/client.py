@@ -20,7 +20,7 @@ FAILURES = (RPCError, RuntimeError, TimeoutError)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Link:
+class TemporalClient:
     address: str
     namespace: str
     task_queue: str

@@ -16,17 +16,17 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.roles import Roles
-from handrail.runtime.state.takeovers import Policy
+from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.task import Task
-from handrail.runtime.worker.active_runs import POLL_SECONDS, Advancing
-from handrail.runtime.worker.dispatcher import Room, take_settings
+from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
+from handrail.runtime.worker.dispatcher import Capacity, take_settings
 from handrail.runtime.worker.temporal import claims
-from handrail.runtime.worker.temporal.client import FAILURES, Link
+from handrail.runtime.worker.temporal.client import FAILURES, TemporalClient
 from handrail.runtime.worker.temporal.workflow import ACTIVITY, Dispatch
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
-from handrail.storage.transaction import Signal, Tx
+from handrail.storage.transaction import Notification, Tx
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +43,17 @@ class Worker:
         clock: Clock,
         tasks: Mapping[str, Task],
         roles: Roles,
-        policy: Policy,
-        room: Room,
-        link: Link,
+        policy: TakeoverPolicy,
+        capacity: Capacity,
+        temporal: TemporalClient,
     ) -> None:
         self._store = store
         self._clock = clock
         self._policy = policy
-        self._room = room
-        self._link = link
-        self._beat = link.heartbeat_seconds / 4
-        self._advancing = Advancing(store, clock, tasks, roles)
+        self._capacity = capacity
+        self._temporal = temporal
+        self._beat = temporal.heartbeat_seconds / 4
+        self._active_runs = ActiveRuns(store, clock, tasks, roles)
         self._attending: dict[int, asyncio.Task[bool]] = {}
         self._client: Client | None = None
         self._polling: worker.Worker | None = None
@@ -64,15 +64,15 @@ class Worker:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Only inside `one_of_the_workers`. Leaving hands its runs on, and charges them no attempt."""
-        await self._store.write(partial(take_settings, self._policy, self._room, self._clock.now()))
-        with self._store.listening(Signal.WAKE, lambda _: self._alarm.ring()), self._advancing.listening():
+        await self._store.write(partial(take_settings, self._policy, self._capacity, self._clock.now()))
+        with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
             loops = [
                 self._supervisor.start(partial(_for_ever, turn)) for turn in (self._serve, self._relay, self._check)
             ]
             try:
                 yield
             finally:
-                self._advancing.close()
+                self._active_runs.close()
                 leaving = [asyncio.create_task(self._polling.shutdown())] if self._polling else []
                 await asyncio.gather(*self._attending.values(), return_exceptions=True)
                 if leaving:
@@ -86,8 +86,8 @@ class Worker:
 
     async def _serve(self) -> None:
         try:
-            if not self._advancing.is_closing:
-                self._client = client = await self._link.connect()
+            if not self._active_runs.is_closing:
+                self._client = client = await self._temporal.connect()
                 await self._poll(client)
         except FAILURES as error:
             self._note(error)
@@ -96,10 +96,10 @@ class Worker:
     async def _poll(self, client: Client) -> None:
         self._polling = worker.Worker(
             client,
-            task_queue=self._link.task_queue,
+            task_queue=self._temporal.task_queue,
             workflows=[Dispatch],
             activities=[self._advance],
-            max_concurrent_activities=self._room.runs,
+            max_concurrent_activities=self._capacity.runs,
             max_cached_workflows=0,  # or a workflow would first wait for the worker that had it, which may be lost
             max_heartbeat_throttle_interval=timedelta(seconds=self._beat),
             graceful_shutdown_timeout=timedelta(seconds=LEAVE_WITHIN),
@@ -118,10 +118,10 @@ class Worker:
         was_away = True
         while True:
             try:
-                await self._link.check(client)
+                await self._temporal.check(client)
                 # It may not know of the runs that a single process left, or have come back without its data.
                 for run in await self._store.read(runs.under_way) if was_away or self._problem else ():
-                    await self._link.wake(client, run.id)
+                    await self._temporal.wake(client, run.id)
                 was_away = False
                 self._note(None)
             except FAILURES as error:
@@ -132,8 +132,8 @@ class Worker:
 
     def _note(self, error: BaseException | None) -> None:
         if bool(error) != bool(self._problem):
-            log.error(self._link.complaint(error)) if error else log.info("Temporal answers again")
-        self._problem = self._link.complaint(error) if error else None
+            log.error(self._temporal.complaint(error)) if error else log.info("Temporal answers again")
+        self._problem = self._temporal.complaint(error) if error else None
 
     async def _relay(self) -> None:
         wake_at = await self._store.read(runs.next_wake)
@@ -153,7 +153,7 @@ class Worker:
     async def _send(self, run_id: int) -> bool:
         try:
             if self._client:
-                await self._link.wake(self._client, run_id)
+                await self._temporal.wake(self._client, run_id)
         except FAILURES as error:
             self._note(error)
             return False
@@ -161,7 +161,7 @@ class Worker:
 
     async def _check(self) -> None:
         await asyncio.sleep(min(self._beat, RETRY_SECONDS))
-        await self._advancing.check_claims()
+        await self._active_runs.check_claims()
 
     @activity.defn(name=ACTIVITY)
     async def _advance(self, run_id: int) -> None:
@@ -191,12 +191,12 @@ class Worker:
 
     async def _attend(self, run_id: int, scheduled_at: float) -> bool:
         """Whether the run has come to rest. It stays here while a thread of its lives, which no other worker sees."""
-        leftovers, may_claim = self._advancing.activity_of(run_id), True
-        while not self._advancing.is_closing:
+        leftovers, may_claim = self._active_runs.activity_of(run_id), True
+        while not self._active_runs.is_closing:
             try:
                 claim = partial(claims.claim, run_id, scheduled_at, self._clock.now())
                 if may_claim and (run := await self._store.write(claim)):
-                    await self._advancing.begin(run)
+                    await self._active_runs.begin(run)
                 may_claim = await self._store.read(partial(self._needs_attending, run_id, scheduled_at))
                 if not (may_claim or leftovers.going()):
                     return True

@@ -5,7 +5,7 @@ import pytest
 from handrail import ChangesRequested
 from handrail.adapters.errors import Refused
 from handrail.adapters.telegram import TelegramAdapter
-from handrail.bot.delivery.rate_limit import Pacer
+from handrail.bot.delivery.rate_limit import RateLimiter
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, Chat
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
@@ -205,7 +205,7 @@ async def test_what_is_waiting_for_me(chat):
 
 
 async def test_the_roles_channel_may_be_on_the_other_platform(app, database, clock, shop, monkeypatch):
-    monkeypatch.setattr(Pacer, "delay", lambda *_, **__: 0)
+    monkeypatch.setattr(RateLimiter, "delay", lambda *_, **__: 0)
     async with FakeSlack(now=clock.now) as slack, FakeTelegram(now=clock.now) as telegram:
         chat = Chat(telegram, app, database, clock)
         chat.settings |= {"slack": slack.settings(), "channels": {"finance": slack.group(7)}}

@@ -257,7 +257,7 @@ async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(
         started = await asyncio.gather(*(telegram.runtime.start("steps", {"count": 0}, **origin) for _ in range(runs)))
         await telegram.settle(*started)
         counted = []
-        glancer = await telegram.store.glance(lambda tx: tx._connection)
+        glancer = await telegram.store.quick_read(lambda tx: tx._connection)
         glancer.set_progress_handler(lambda: counted.append(1), 1)
         await telegram.ask("status", reply_to=card)
         await telegram.ask("how is the install going?")

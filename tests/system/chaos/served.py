@@ -14,7 +14,7 @@ from handrail.adapters.slack import SlackAdapter
 from handrail.adapters.telegram import TelegramAdapter
 from handrail.bot.cli import main
 from handrail.bot.conversation.inbox import Inbox
-from handrail.runtime.calls.actions.execute import Acting
+from handrail.runtime.calls.actions.execute import ActionExecutor
 
 SPEED_UP = 50
 """Of the platforms' rates. The fakes throttle at random instead."""
@@ -47,7 +47,7 @@ def _never_find_a_payment():
     async def nothing(_):
         return None
 
-    Acting._look_up = nothing
+    ActionExecutor._look_up = nothing
 
 
 def _acknowledge_before_storing():

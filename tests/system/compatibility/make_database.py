@@ -1,4 +1,6 @@
-"""Stores a database with a run in each state, as today's code leaves it: python -m tests.system.compatibility.make_database
+"""Stores a database with a run in each state, as today's code leaves it.
+
+Run it as: python -m tests.system.compatibility.make_database
 
 It replaces the folder of today's format, so once that format is released, do not run it until there is a newer one.
 """

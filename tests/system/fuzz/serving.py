@@ -7,7 +7,7 @@ import aiohttp
 import psycopg
 
 from handrail import App, Run
-from handrail.bot.delivery.rate_limit import Pacer
+from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.testing import ManualClock
 from tests.support.api import Client
 from tests.support.chats import Chat
@@ -25,7 +25,7 @@ async def keep(run: Run, text: str = "", count: int = 0, share: float = 0, data:
 async def served(database):
     clock = ManualClock()
     # The clock stands still, so a chat's budget of posts would never refill.
-    with patch.object(Pacer, "delay", lambda *_, **__: 0):
+    with patch.object(RateLimiter, "delay", lambda *_, **__: 0):
         async with FakeTelegram(now=clock.now, rate_limits=False) as fake, aiohttp.ClientSession() as session:
             chat = Chat(fake, app, database, clock)
             try:

@@ -58,7 +58,7 @@ class InlineConnection:
     async def write(self, operations):
         return await self._trip(connection.Connection._write, self, operations)
 
-    async def glance(self, operation):
+    async def quick_read(self, operation):
         return connection.read(self._conn, operation)
 
     def give_up(self): ...
@@ -138,7 +138,7 @@ class Process:
         self._writer._conn.close()
 
     async def _start(self, path, clock, tasks, roles, policy):
-        self._store = Store(SqliteFile(path), Connections(self._writer, self._reader, self._reader.glance))
+        self._store = Store(SqliteFile(path), Connections(self._writer, self._reader, self._reader.quick_read))
         self.runtime = Runtime(self._store, clock, tasks, roles)
         self._serving = Dispatcher(self._store, clock, tasks, roles, policy).running()
         await self._serving.__aenter__()

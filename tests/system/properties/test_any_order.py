@@ -33,7 +33,7 @@ from handrail.bot.wording.status import answer
 from handrail.runtime.app import tasks_of
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_number
-from handrail.runtime.state.takeovers import Policy
+from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.status import find_run, status_of
 from handrail.storage.tables import reviews
 from tests.system.properties.model import OPERATORS, QUORUM, REQUESTER, REVIEWERS, STRANGER, TOKEN, Model, Version
@@ -44,7 +44,7 @@ EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 70))
 SEED = int(os.environ.get("PROPERTY_SEED", 1))
 STEPS = 40
 LONGEST_WAY_OUT = 30
-POLICY = Policy(after=1800)
+POLICY = TakeoverPolicy(after=1800)
 IN_DOUBT = ("sending", "unknown")
 
 operators = st.sampled_from(OPERATORS)
