@@ -12,7 +12,7 @@ from handrail.bot.conversation import access_words
 from handrail.bot.conversation.control_words import names_an_outcome, split_send_all, split_version, unquoted
 from handrail.bot.intents import Classifier
 from handrail.bot.intents.reading import Intent, Reading
-from handrail.bot.wording.catalogue import LANGUAGES
+from handrail.bot.locales import LANGUAGES
 
 
 class Verb(StrEnum):

@@ -1,26 +1,23 @@
 """The message catalogues, and the small phrases that all messages are made of."""
 
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from importlib.resources import files
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from handrail.adapters.messages import Button, Text
+from handrail.bot import locales
 from handrail.bot.access.people import People
 from handrail.runtime.roles import SCHEDULE
 
-LANGUAGES = ("en", "zh")
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    text = files("handrail.bot.wording").joinpath(f"{language}.toml").read_text(encoding="utf-8")
-    return dict(_flatten(tomllib.loads(text)))
+    return dict(_flatten(locales.load(language, "messages")))
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -1,11 +1,8 @@
 """The reader's language, and the console's own labels in it."""
 
 import re
-import tomllib
-from functools import cache
-from importlib.resources import files
 
-from handrail.bot.wording.catalogue import LANGUAGES
+from handrail.bot.locales import LANGUAGES, load
 
 _PREFERENCE = re.compile(r"\s*([a-z]+)[\w-]*\s*(?:;\s*q=([01](?:\.[0-9]*)?)\s*)?")
 
@@ -17,6 +14,5 @@ def preferred(accept_language: str, default: str) -> str:
     return language if weight else default
 
 
-@cache
 def labels(language: str) -> dict[str, dict[str, str]]:
-    return tomllib.loads(files("handrail.bot.web.console").joinpath(f"{language}.toml").read_text(encoding="utf-8"))
+    return load(language, "console")

@@ -11,7 +11,8 @@ from handrail.bot.conversation.arguments import BadArguments, parse_arguments, p
 from handrail.bot.conversation.control_words import Raise, Resolution, Unreadable
 from handrail.bot.conversation.parser import ABOUT_ACCESS, CommandReader, Verb, fold, read_press
 from handrail.bot.intents import Classifier
-from handrail.bot.wording.catalogue import LANGUAGES, Words
+from handrail.bot.locales import LANGUAGES
+from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import tag_of
 from tests.system.fuzz.searching import for_all, full_width, made_of
 
