@@ -24,8 +24,8 @@ ROLES = frozenset({"operator"})
 LIMITS = {
     "runtime.status": ["RECENT_OF_A_KIND", "AT_A_HALT"],
     "bot.wording.stops": ["SHOWN_EFFECTS"],
-    "bot.wording.package": ["SHOWN"],
-    "bot.console.run_page": ["RECORDS_A_PAGE"],
+    "bot.wording.takeover_brief": ["SHOWN"],
+    "bot.web.console.run_page": ["RECORDS_A_PAGE"],
 }
 
 
