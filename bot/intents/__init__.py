@@ -1,4 +1,4 @@
-"""Reads what a chat message asks for, in English and Chinese, without a language model."""
+"""Reads what a chat message asks for, in any language of `bot/locales`, without a language model."""
 
 from handrail.bot.intents.classifier import Classifier
 from handrail.bot.intents.reading import Intent, Reading

@@ -3,34 +3,28 @@
 import re
 
 from handrail.bot.intents.features import Features, is_question, is_small_talk, is_specific
-from handrail.bot.intents.files import WEIGHTS
+from handrail.bot.intents.files import WEIGHTS, pattern
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.normaliser import Normaliser
 from handrail.bot.intents.reading import Intent, Reading
-from handrail.bot.intents.rules import Commands
+from handrail.bot.intents.rules import Rules
 
-# Of a longer message only the two ends are read, which bounds the time. People put the request first or last.
+# Only the two ends of a longer message are read, which bounds the time. People put their request first or last.
 _MOST_CHARACTERS = 240
 # Missing a progress question costs more than answering one that was not asked.
 _STATUS_HEAD_START = 0.35
 # A question about nothing else in particular, put to this bot, is most likely about the run.
 _QUESTION_HEAD_START = 0.6
 _SURE_MARGIN = 0.45
-_REVERSAL = re.compile(
-    r"\b(roll(ing|ed)?[ -]?((it|this|that|everything|them|(the|that|this|my) \w+|run|r\d+) )?back|revert|undo|reverse"
-    r"|unwind|downgrade|back (it |this |that )?out|(put|set|change|switch|take) (it|this|that|them|everything) back"
-    r"|(previous|old|last good|earlier) (version|release|build))\b(?! (the |my |that )?(stop|pause|cancel|and carry))"
-    r"|回[滚滾退]|撤[销銷回](?!停止|[暂暫]停)|[还還]原|退回去|改回|切回|恢[复復](到|成|原|上一|之前|[旧舊])",
-    re.IGNORECASE,
-)
+_REVERSAL = re.compile(pattern("reversal"), re.IGNORECASE)
 
 
 class Classifier:
-    """Loads its data once; `read` keeps no state, so one instance can serve every chat."""
+    """Reads the intent of a message. It loads its data once and keeps no state, so one can serve every chat."""
 
     def __init__(self, model: LinearModel | None = None) -> None:
         self._normaliser = Normaliser()
-        self._commands = Commands()
+        self._rules = Rules()
         self._features = Features()
         self._model = model or LinearModel.load(WEIGHTS)
 
@@ -40,7 +34,7 @@ class Classifier:
             return Reading(Intent.OTHER, sure=True)
         normalised = self._normaliser.normalise(_ends(text))
         read_whole = max(len(text), len(normalised)) <= _MOST_CHARACTERS
-        if read_whole and (control := self._commands.match(normalised)):
+        if read_whole and (control := self._rules.match(normalised)):
             return Reading(control, sure=True)
 
         features = self._features.extract(_ends(normalised))
@@ -48,7 +42,8 @@ class Classifier:
         small_talk = is_small_talk(features)
         head_start = _QUESTION_HEAD_START if is_question(features) and not small_talk else _STATUS_HEAD_START
         intent = max(Intent, key=lambda each: scores[each] + (head_start if each is Intent.STATUS else 0))
-        if intent is Intent.RESUME and asks_for_a_reversal(_ends(text)):  # going on is the opposite of what they want
+        # Someone who asks to undo the work wants the opposite of resuming it.
+        if intent is Intent.RESUME and asks_for_a_reversal(_ends(text)):
             return Reading(Intent.OTHER, sure=False, specific=is_specific(features))
         margin = scores[intent] - max(score for rival, score in scores.items() if rival is not intent)
         may_be_sure = intent is Intent.OTHER or not (intent.is_control or small_talk)

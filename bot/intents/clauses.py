@@ -1,9 +1,12 @@
-"""Features of single clauses, so that a request counts for as much inside a rambling message as on its own."""
+"""Makes features of single clauses, so that a request counts for as much inside a long message as on its own.
+
+The names in this module are concepts from `concepts.toml`, which all languages share. They are not English words.
+"""
 
 from collections.abc import Iterator, Sequence
 
 _CONTROLS = frozenset({"stop", "hold", "resume", "take_over", "human"})
-# What a bare order may hold besides its verb.
+# A bare order may contain these concepts besides its verb.
 _ORDER_WORDS = frozenset(
     {"the", "a", "my", "it", "run", "work", "now", "at_once", "first", "again", "take_object", "fetch", "to", "ba"}
     | {"le", "of", "whole", "modal", "you", "we", "want", "asks"}
@@ -42,7 +45,7 @@ def _mood(clause: Sequence[str]) -> str:
     # "Could you stop it?" has only the form of a question.
     if clause[0] == "modal" and "it" not in clause[:2] and not _CONTROLS.isdisjoint(clause[1:3]):
         return "ordering"
-    # Chinese also asks by ending on a negative: "到账没".
+    # Some languages, such as Chinese, also ask a question by ending on a negative.
     if clause[0] in _QUESTION_OPENERS or clause[-1] == "not" or not _QUESTION_WORDS.isdisjoint(clause):
         return "asking"
     return "requesting" if clause[0] == "make" else "stating"

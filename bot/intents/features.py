@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from handrail.bot.intents.clauses import clause_features
-from handrail.bot.intents.files import read_toml
+from handrail.bot.intents.files import tables
 from handrail.bot.intents.tokens import corrections, split, tokenise
 
 _UNKNOWN = "_"
 _SHORTEST_SPELLED_WORD = 4
+_SHORTEST_STEM = 3
 _MOST_PAIRED_CONCEPTS = 10
 
 
@@ -21,18 +22,8 @@ def _letter_trigrams(word: str) -> Iterator[str]:
     return (bounded[at : at + 3] for at in range(len(word)))
 
 
-def _concept_by_form(words: Sequence[str], at: int) -> str:
-    """What the form of an unlisted word gives away: "patched", "copying", or the question in "顺不顺"."""
-    word = words[at]
-    if words[at + 1 : at + 3] in (["不", word], ["没", word]):
-        return "asks"
-    if len(word) > 4 and word.endswith("ed"):
-        return "participle"
-    return "gerund" if len(word) > 5 and word.endswith("ing") else _UNKNOWN
-
-
 def is_small_talk(features: Sequence[str]) -> bool:
-    """Whether a message speaks of people or everyday life, and of no work."""
+    """Return whether a message speaks of people or everyday life, and of no work."""
     personal = any(name in ("c:life", "c:they", "c:name", "c:mention") for name in features)
     return personal and not any(name in ("c:run", "c:work", "c:progress") for name in features)
 
@@ -46,19 +37,24 @@ def is_question(features: Sequence[str]) -> bool:
 
 
 class Features:
-    """Sees a message twice: as words, and as concepts, so that what is learnt of "deploy" holds for "备份" too."""
+    """Describes a message by its words and by their concepts, so that what is learnt of "deploy" holds for "backup"."""
 
     def __init__(self) -> None:
         self._concepts: dict[tuple[str, ...], str] = {
             tuple(split(phrase)): concept
-            for concept, phrases in read_toml("concepts.toml").items()
+            for table in tables("concepts")
+            for concept, phrases in table.items()
             for phrase in phrases.split()
         }
         self._prefixes = {phrase[:size] for phrase in self._concepts for size in range(1, len(phrase) + 1)}
         self._corrections = corrections(word for phrase in self._concepts for word in phrase)
+        self._question_infixes = {word for table in tables("intents") for word in table.get("question_infixes", ())}
+        self._endings: list[tuple[str, str]] = [
+            pair for table in tables("intents") for pair in table.get("endings", {}).items()
+        ]
 
     def extract(self, normalised: str) -> list[str]:
-        """Distinct features in a fixed order, which keeps sums of their weights reproducible."""
+        """Return the distinct features in a fixed order, which keeps the sums of their weights reproducible."""
         words = [self._corrections.get(token, token) for token in tokenise(normalised)]
         long_words = [word for word in words if len(word) >= _SHORTEST_SPELLED_WORD]
         concepts = self._to_concepts(words)
@@ -79,11 +75,11 @@ class Features:
         return list(dict.fromkeys(features))
 
     def _to_concepts(self, words: Sequence[str]) -> list[str]:
-        """Replace the longest known phrase at each place; a stretch of other words becomes one unknown."""
+        """Replace the longest known phrase at each place with its concept. Adjacent unknown words count as one."""
         concepts: list[str] = []
         start = 0
         while start < len(words):
-            concept, after = _concept_by_form(words, start), start + 1
+            concept, after = self._concept_by_form(words, start), start + 1
             for end in range(start + 1, len(words) + 1):
                 phrase = tuple(words[start:end])
                 if phrase not in self._prefixes:
@@ -94,3 +90,13 @@ class Features:
                 concepts.append(concept)
             start = after
         return concepts
+
+    def _concept_by_form(self, words: Sequence[str], at: int) -> str:
+        """Guess the concept of an unlisted word from its ending, or from its being repeated to ask a question."""
+        word = words[at]
+        if at + 2 < len(words) and words[at + 2] == word and words[at + 1] in self._question_infixes:
+            return "asks"
+        for ending, concept in self._endings:
+            if word.endswith(ending) and len(word) - len(ending) >= _SHORTEST_STEM:
+                return concept
+        return _UNKNOWN

@@ -1,14 +1,16 @@
-"""Where the classifier's data lives, and how labelled messages are read."""
+"""Reads the classifier's data from the locale folders, and labelled messages from any file."""
 
-import tomllib
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from handrail.bot import locales
 from handrail.bot.intents.reading import Intent
 
-DATA = Path(__file__).parent / "data"
-EXAMPLES = DATA / "examples.tsv"
-WEIGHTS = DATA / "weights.tsv"
+WEIGHTS = Path(__file__).with_name("weights.tsv")
+
+_TERM = re.compile(r"\{([a-z_]+)\}")
+_NEVER = "(?!)"
 
 
 class Example(NamedTuple):
@@ -16,8 +18,23 @@ class Example(NamedTuple):
     text: str
 
 
-def read_toml(name: str) -> dict[str, Any]:
-    return tomllib.loads((DATA / name).read_text(encoding="utf-8"))
+def tables(name: str) -> list[dict[str, Any]]:
+    """Read the TOML file of that name from every language that has one."""
+    return [locales.load(path.parent.name, name) for path in sorted(locales.FOLDER.glob(f"*/{name}.toml"))]
+
+
+def pattern(*keys: str) -> str:
+    """Join what every `intents.toml` lists under these keys into one regular expression."""
+    found = [_expand(each, table) for table in tables("intents") for key in keys for each in table.get(key, ())]
+    return "|".join(found) or _NEVER
+
+
+def _expand(text: str, table: dict[str, Any]) -> str:
+    return _TERM.sub(lambda name: f"(?:{_expand(table['terms'][name[1]], table)})", text)
+
+
+def training_examples() -> list[Example]:
+    return [example for path in sorted(locales.FOLDER.glob("*/examples.tsv")) for example in read_examples(path)]
 
 
 def read_examples(path: Path) -> list[Example]:

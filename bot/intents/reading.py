@@ -1,4 +1,4 @@
-"""What the classifier answers."""
+"""The types in which the classifier answers."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -20,9 +20,9 @@ class Intent(StrEnum):
 
 @dataclass(frozen=True)
 class Reading:
-    """A control may be acted on only if `sure`; otherwise ask first."""
+    """The intent of one message. The bot acts on a control only if the reading is `sure`, and otherwise asks first."""
 
     intent: Intent
     sure: bool
     specific: bool = field(default=False, compare=False)
-    """It speaks of something in particular, as "is the repo clean?" does and "is it done?" does not."""
+    """The message speaks of something in particular, as "is the repo clean?" does and "is it done?" does not."""

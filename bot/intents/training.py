@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from handrail.bot.intents.features import Features
-from handrail.bot.intents.files import EXAMPLES, WEIGHTS, Example, read_examples
+from handrail.bot.intents.files import WEIGHTS, Example, training_examples
 from handrail.bot.intents.model import WEIGHT_SCALE, LinearModel
 from handrail.bot.intents.normaliser import Normaliser
 from handrail.bot.intents.reading import Intent
@@ -22,7 +22,7 @@ _FEWEST_OCCURRENCES = 2
 
 
 def train(examples: Sequence[Example]) -> LinearModel:
-    """One linear support-vector machine an intent, each against the rest."""
+    """Train one linear support-vector machine for each intent, to tell it from all the others."""
     normaliser, features = Normaliser(), Features()
     # A checksum shuffles the same way on every version of Python.
     shuffled = sorted(examples, key=lambda example: (zlib.crc32(example.text.encode()), example))
@@ -40,19 +40,19 @@ def train(examples: Sequence[Example]) -> LinearModel:
 
 
 def wording(text: str, normaliser: Normaliser) -> str:
-    """What is the same in two messages that differ only in spelling, script or punctuation."""
+    """Return a form that is equal for two messages that differ only in spelling, script or punctuation."""
     return re.sub(r"[\W_]", "", normaliser.normalise(text)) or text
 
 
 def unseen(examples: Sequence[Example]) -> list[Example]:
-    """Those that are not also training examples. Any two sets share a few short messages, such as "stop"."""
+    """Leave out the training examples. Any two sets share a few short messages, such as "stop"."""
     normaliser = Normaliser()
-    trained = {wording(text, normaliser) for _, text in read_examples(EXAMPLES)}
+    trained = {wording(text, normaliser) for _, text in training_examples()}
     return [example for example in examples if wording(example.text, normaliser) not in trained]
 
 
 def _fit(vectors: Sequence[tuple[list[int], float]], signs: Sequence[int], size: int) -> list[float]:
-    """Dual coordinate descent on the squared hinge loss. A vector is its non-zero positions and their one value."""
+    """Run dual coordinate descent on the squared hinge loss. A vector is its non-zero positions and their value."""
     weights = [0.0] * size
     multipliers = [0.0] * len(vectors)
     ridge = 1 / (2 * _ERROR_COST)
@@ -69,4 +69,4 @@ def _fit(vectors: Sequence[tuple[list[int], float]], signs: Sequence[int], size:
 
 
 if __name__ == "__main__":
-    train(read_examples(EXAMPLES)).save(WEIGHTS)
+    train(training_examples()).save(WEIGHTS)

@@ -4,12 +4,12 @@ import re
 import tomllib
 import unicodedata
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-_FOLDER = files(__name__)
+FOLDER = Path(__file__).parent
 
-LANGUAGES = tuple(sorted(each.name for each in _FOLDER.iterdir() if each.joinpath("messages.toml").is_file()))
+LANGUAGES = tuple(sorted(path.parent.name for path in FOLDER.glob("*/messages.toml")))
 DEFAULT = "en"
 """People type this language's command words, names and values whichever language they speak."""
 
@@ -17,7 +17,7 @@ DEFAULT = "en"
 @cache
 def load(language: str, name: str) -> dict[str, Any]:
     """Read one of a language's files, such as `messages`."""
-    return tomllib.loads(_FOLDER.joinpath(language, f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(FOLDER.joinpath(language, f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def language_of(text: str, *, understood: bool) -> str | None:

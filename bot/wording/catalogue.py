@@ -30,12 +30,12 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
 
 @dataclass(frozen=True)
 class Words:
-    """Wording for one reader, in one language, at one moment."""
+    """Words messages for one reader, in one language, at one moment."""
 
     language: str
     now: float
     reader: str = ""
-    """Who may be called "you". Empty where several people read."""
+    """The person who may be called "you". It is empty where several people read the message."""
     listed: People | None = None
     public_url: str = ""
 
@@ -45,10 +45,10 @@ class Words:
         return (singular or texts[key]).format(**values)
 
     def sentences(self, *sentences: str) -> str:
-        return ("" if self.language == "zh" else " ").join(filter(None, sentences))
+        return self("sentence_break").join(filter(None, sentences))
 
     def duration(self, seconds: float) -> str:
-        """At most two units, and the second only while it still matters: "1 h 35 min", "12 min"."""
+        """Word a duration in at most two units. From ten of the first, the second is left out: "1 h 5 min", "12 h"."""
         left = max(round(seconds), 1)
         parts: list[str] = []
         for unit, size in _UNITS:
@@ -75,7 +75,7 @@ class Words:
         return self("who.you") if person == self.reader else self("who.other", person=person)
 
     def people(self, people: Sequence[str], total: int = 0) -> str:
-        """With the spaces that `person` keeps around an id in Chinese only at the ends."""
+        """List several people. If the language puts spaces around an id, they go around the whole list instead."""
         listed = self.names([self.person(person).strip() for person in people], total)
         return listed if list(people) == [self.reader] else self("who.other", person=listed)
 
@@ -89,7 +89,7 @@ class Words:
         return (Text(f"{self.public_url}/console/runs/{run}", is_link=True),) if self.public_url else ()
 
     def button(self, label: str, *command: str | int) -> Button:
-        """A press comes back as this command, and is answered in this language."""
+        """Make a button. A press of it comes back as this command, and is answered in this language."""
         return Button(clip(label, 40), " ".join(map(str, (self.language, *command))))
 
     def command_button(self, command: str, *arguments: str) -> Button:
@@ -101,6 +101,6 @@ def local_time(moment: float, zone: str) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """On one line, and no longer than `limit`."""
+    """Put the text on one line, and shorten it to at most `limit` characters."""
     line = " ".join(text[: limit * 2].split())
     return line if len(line) <= limit and len(text) <= limit * 2 else line[: limit - 1] + "…"

@@ -3,7 +3,7 @@
 import pytest
 
 from handrail.bot.intents import Classifier, Intent, Reading
-from handrail.bot.intents.files import EXAMPLES, read_examples
+from handrail.bot.intents.files import training_examples
 
 PLAIN_COMMANDS = {
     Intent.STOP: [
@@ -107,7 +107,7 @@ def is_sure_control(reading: Reading) -> bool:
 
 @pytest.fixture(scope="module")
 def sure_controls(classifier: Classifier) -> list[str]:
-    examples = [text for _, text in read_examples(EXAMPLES) if is_sure_control(classifier.read(text))]
+    examples = [text for _, text in training_examples() if is_sure_control(classifier.read(text))]
     return examples + [text for texts in PLAIN_COMMANDS.values() for text in texts]
 
 

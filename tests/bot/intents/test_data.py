@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from handrail.bot import locales
 from handrail.bot.intents import Classifier, Intent
-from handrail.bot.intents.files import EXAMPLES, WEIGHTS, Example, read_examples, read_toml
+from handrail.bot.intents.files import WEIGHTS, Example, read_examples, tables, training_examples
 from handrail.bot.intents.model import LinearModel
 from handrail.bot.intents.training import train, unseen
 from tests.support import ROOT
 
+EXAMPLES = sorted(locales.FOLDER.glob("*/examples.tsv"))
 BENCHMARK_DATA = ROOT / "benchmarks" / "data"
 DEVELOPMENT = BENCHMARK_DATA / "intents-development.tsv"
 HELD_OUT = BENCHMARK_DATA / "intents-held-out.tsv"
@@ -18,7 +20,7 @@ HELD_OUT = BENCHMARK_DATA / "intents-held-out.tsv"
 
 @pytest.mark.slow
 def test_the_weights_are_those_of_the_examples() -> None:
-    up_to_date = train(read_examples(EXAMPLES)) == LinearModel.load(WEIGHTS)
+    up_to_date = train(training_examples()) == LinearModel.load(WEIGHTS)
     assert up_to_date, "run: python -m handrail.bot.intents.training"
 
 
@@ -33,7 +35,7 @@ def test_a_respelt_training_example_is_not_unseen() -> None:
 
 
 def test_a_phrase_has_one_concept() -> None:
-    phrases = Counter(phrase for listed in read_toml("concepts.toml").values() for phrase in listed.split())
+    phrases = Counter(phrase for table in tables("concepts") for phrase in " ".join(table.values()).split())
     assert [phrase for phrase, count in phrases.items() if count > 1] == []
 
 
@@ -47,7 +49,7 @@ def test_accuracy_floor_on_unseen_messages(classifier: Classifier, path: Path) -
     assert right.count(Intent.STATUS) >= 0.92 * sum(intent is Intent.STATUS for intent, _ in examples)
 
 
-@pytest.mark.parametrize("path", [EXAMPLES, DEVELOPMENT, HELD_OUT], ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", [*EXAMPLES, DEVELOPMENT, HELD_OUT], ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_no_wrong_sure_control(classifier: Classifier, path: Path) -> None:
     results = [(intent, text, classifier.read(text)) for intent, text in read_examples(path)]
     sure_controls = [(intent, text, read) for intent, text, read in results if read.sure and read.intent.is_control]
