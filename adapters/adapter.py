@@ -1,10 +1,17 @@
-"""What the bot needs from a platform."""
+"""What the bot needs from a chat platform: an `Adapter` that carries messages, and a `Platform` that describes it."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pydantic import SecretStr
 
 from handrail.adapters.messages import Card, Message, Place, Press, Upload
+from handrail.adapters.shared.findings import Finding
+from handrail.adapters.shared.settings import Section
+
+if TYPE_CHECKING:
+    from aiohttp import web
 
 Accept = Callable[[Message | Press], Awaitable[None]]
 """Returns once the message is durable. If it raises, the platform must not be told that the message arrived."""
@@ -59,3 +66,64 @@ class Adapter(Protocol):
 
         Safe to repeat, so any other failure is `Unavailable` or `Throttled`.
         """
+
+
+class PlatformAdapter(Adapter, Protocol):
+    """The adapter of a registered platform. The terminal's and the test chat's do without these two methods."""
+
+    def routes(self) -> "list[web.RouteDef]":
+        """The HTTP routes that the platform delivers to. There are none if the adapter polls or opens a socket."""
+
+    def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
+        """Try the credentials and these chats, for `handrail doctor` and `handrail init`. It must post nothing."""
+
+
+@dataclass(frozen=True)
+class IdFormat:
+    """What follows the colon in an id such as `slack:U01AB`."""
+
+    pattern: str
+    example: str
+
+
+@dataclass(frozen=True)
+class InitPrompt:
+    """A setting that `handrail init` asks for, and writes to the secrets file."""
+
+    key: str
+    instructions: str
+    wrong_prefixes: Mapping[str, str] = field(default_factory=dict)
+    """An answer that starts with one of these is refused with that message."""
+    placeholders: Mapping[str, str] = field(default_factory=dict)
+    """Other settings that the adapter needs before it can check this answer. Findings that name them are dropped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Platform:
+    """All that the bot knows of a platform. Every command imports it, so its module must not import the SDK."""
+
+    name: str
+    """The name of its section in the settings, and the prefix of its ids."""
+    settings: type[Section]
+    adapter: Callable[..., PlatformAdapter]
+    """Called with each setting as a keyword argument, and with the clock's `now` and `sleep`."""
+    person_id: IdFormat
+    chat_id: IdFormat
+    """It must match people's ids too, since they stand for private chats."""
+    person_id_prefixes: tuple[str, ...] = ("",)
+    """`grant` and `link` accept only ids that start with one of these."""
+    normalise_id: Callable[[str], str] = str
+    """Corrects the case of a typed id. By default an id keeps its case."""
+    mentions_have_ids: bool = True
+    """False if an @name can arrive with no id, and `Message.mentions` can hold whoever was replied to."""
+    single_listener: Callable[[Any], bool] = lambda section: False
+    """Whether, with these settings, only one process at a time may listen."""
+    init_prompts: Sequence[InitPrompt] = ()
+    init_files: Mapping[str, str] = field(default_factory=dict)
+    """Files that `handrail init` writes before it asks, by name."""
+
+    def open(
+        self, section: Section, now: Callable[[], float], sleep: Callable[[float], Awaitable[None]]
+    ) -> PlatformAdapter:
+        values = {key: value.get_secret_value() if isinstance(value, SecretStr) else value for key, value in section}
+        return self.adapter(**values, now=now, sleep=sleep)

@@ -39,8 +39,8 @@ TASKS = """
 import asyncio, time
 from dataclasses import replace
 from handrail import App
-from handrail.adapters.slack import SlackAdapter
-from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.slack.adapter import SlackAdapter
+from handrail.adapters.telegram.adapter import TelegramAdapter
 
 def quickened(rates):
     return lambda *given, **named: [replace(rate, interval=rate.interval / 50) for rate in rates(*given, **named)]

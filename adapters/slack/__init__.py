@@ -1,5 +1,1 @@
 """Slack, through Socket Mode or signed HTTP events."""
-
-from handrail.adapters.slack.adapter import SlackAdapter
-
-__all__ = ["SlackAdapter"]

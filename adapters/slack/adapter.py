@@ -17,7 +17,7 @@ from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import files, http_events, inbound, rendering, setup
+from handrail.adapters.slack import doctor, files, http_events, inbound, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
@@ -62,7 +62,7 @@ class SlackAdapter:
         return [web.post(http_events.PATH, self._handle_request)] if self._signing_secret else []
 
     def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
-        return setup.check(self._api, self._app_token, chats)
+        return doctor.check(self._api, self._app_token, chats)
 
     async def listen(self, accept: Accept) -> None:
         self._me = await self._token_health.retry(self._api.identify)

@@ -1,5 +1,1 @@
 """Telegram, through long polling or a webhook."""
-
-from handrail.adapters.telegram.adapter import TelegramAdapter
-
-__all__ = ["TelegramAdapter"]

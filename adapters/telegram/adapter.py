@@ -17,7 +17,7 @@ from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
 from handrail.adapters.shared.splitting import scrub
-from handrail.adapters.telegram import rendering, setup
+from handrail.adapters.telegram import doctor, rendering
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
@@ -56,7 +56,7 @@ class TelegramAdapter:
         return [self._source.route()] if isinstance(self._source, Webhook) else []
 
     def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
-        return setup.check(self._api, self._webhook_url, chats)
+        return doctor.check(self._api, self._webhook_url, chats)
 
     async def listen(self, accept: Accept) -> None:
         me = await self._health.retry(self._sign_in)

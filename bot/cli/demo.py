@@ -27,5 +27,5 @@ async def run_demo(settings: Settings, data: Path) -> None:
         await chat.run(
             greeting=greeting,
             with_console=True,
-            with_platforms=bool(settings.slack or settings.telegram or settings.http),
+            with_platforms=bool(settings.platforms or settings.http),
         )

@@ -124,7 +124,7 @@ class Rehearsal:
 async def run_drill(settings: Settings, chat: str | None, minutes: float, as_json: bool) -> bool:
     """Whether every stage was completed."""
     words = Words(settings.language, time.time())
-    if settings.slack or settings.telegram or chat:
+    if settings.platforms or chat:
         people = await people_on_record(settings)
         origin = _origin(settings, people, chat)
         _say(

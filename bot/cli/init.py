@@ -4,62 +4,64 @@ import asyncio
 import json
 import os
 import sys
+import time
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
 
 import typer
 from pydantic import ValidationError
 
+from handrail.adapters import registry
+from handrail.adapters.adapter import InitPrompt, Platform
 from handrail.adapters.errors import Misconfigured
 from handrail.adapters.shared.findings import Finding
 from handrail.bot.cli.findings import show
-from handrail.bot.service.platforms import adapter_for
+from handrail.bot.locales import LANGUAGES
 from handrail.bot.settings.errors import SetupError
-from handrail.bot.settings.schema import Slack, Telegram
-from handrail.runtime.base.clock import SystemClock
+from handrail.bot.settings.load import variable_for
 
-SECRETS, MANIFEST, TASKS = "secrets.toml", "slack-manifest.json", "tasks.py"
-PLATFORMS = {"telegram": ["telegram"], "slack": ["slack"], "both": ["telegram", "slack"], "none": []}
+SECRETS, TASKS = "secrets.toml", "tasks.py"
 TRIES = 3
-
-_WHERE_FROM = {
-    "telegram_token": "Send /newbot to @BotFather in Telegram, and copy the token that it gives you.",
-    "slack_bot_token": (
-        f"At https://api.slack.com/apps choose Create New App, From a manifest, and paste {MANIFEST}.\n"
-        "Install it to your workspace, and copy the Bot User OAuth Token (xoxb-…)."
-    ),
-    "slack_app_token": "Under Basic Information, make an app-level token (xapp-…) with the scope connections:write.",
-}
 
 
 @dataclass(frozen=True)
 class Answers:
-    """None for what has not been given."""
+    """What the command line gave. A value is None if it was not given."""
 
     platform: str | None
     language: str | None
-    tokens: dict[str, str | None]
-    api_urls: dict[str, str | None]
+    flags: dict[str, dict[str, str | None]]
+    """By platform, and then by setting."""
     check: bool
+
+    def value(self, platform: Platform, key: str) -> str | None:
+        return self.flags.get(platform.name, {}).get(key) or os.environ.get(variable_for(f"{platform.name}.{key}"))
+
+    def source(self, platform: Platform, key: str) -> str:
+        """The flag that gives this setting or, if it has none, the environment variable."""
+        if key in self.flags.get(platform.name, {}):
+            return f"--{platform.name}-{key}".replace("_", "-")
+        return variable_for(f"{platform.name}.{key}")
 
 
 def init(config: Path, answers: Answers) -> None:
     folder = config.parent
     for taken in (path for path in (config, folder / SECRETS) if os.path.lexists(path)):
         raise SetupError(f"{taken} exists, so nothing was written. Edit it, or move it away. To check: handrail doctor")
-    has_flags = bool(answers.platform or any(answers.tokens.values()))
-    platforms, language = _platforms(answers), _choose("language", answers.language, ["en", "zh"], not has_flags)
+    platforms = [each for each in registry.platforms().values() if _has_answers(each, answers)]
+    has_flags = bool(answers.platform or platforms)
+    if answers.platform is not None or not platforms:
+        platforms = _choose_platforms(answers)
+    language = _choose("language", answers.language, list(dict.fromkeys(["en", *LANGUAGES])), not has_flags)
     first_message = "tasks" if (folder / TASKS).exists() else "run hello"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if "slack" in platforms:
-            from handrail.adapters.slack.setup import manifest
-
-            _create(folder / MANIFEST, json.dumps(manifest(), indent=2) + "\n")
-        sections = {platform: _tokens(platform, answers) for platform in platforms}
+        for platform in platforms:
+            for name, text in platform.init_files.items():
+                _create(folder / name, text)
+        sections = {platform.name: _credentials(platform, answers) for platform in platforms}
         _create(folder / TASKS, _text("starter.txt"))
         _create(
             folder / ".gitignore",
@@ -71,7 +73,7 @@ def init(config: Path, answers: Answers) -> None:
             "# Keep this file to yourself, and out of version control.\n" + _toml(sections),
             mode=0o600,
         )
-        urls = {platform: {"api_url": url} for platform in platforms if (url := answers.api_urls[platform])}
+        urls = {each.name: {"api_url": url} for each in platforms if (url := answers.value(each, "api_url"))}
         _create(
             config,
             Template(_text("settings.txt")).substitute(language=language, secrets=SECRETS, platforms=_toml(urls)),
@@ -85,11 +87,14 @@ def init(config: Path, answers: Answers) -> None:
     print("It prints a line for you to send to the bot. " * bool(platforms) + f"Then send: {first_message}")
 
 
-def _platforms(answers: Answers) -> list[str]:
-    given = [name for name in PLATFORMS["both"] if any(v for k, v in answers.tokens.items() if k.startswith(name))]
-    if given and answers.platform is None:
-        return given
-    return PLATFORMS[_choose("platform", answers.platform, list(PLATFORMS), True)]
+def _has_answers(platform: Platform, answers: Answers) -> bool:
+    return any(answers.value(platform, prompt.key) for prompt in platform.init_prompts)
+
+
+def _choose_platforms(answers: Answers) -> list[Platform]:
+    """`both` means the two platforms that have flags, however many are registered."""
+    choices = {name: [name] for name in registry.MODULES} | {"both": list(answers.flags), "none": []}
+    return [registry.platforms()[name] for name in choices[_choose("platform", answers.platform, list(choices), True)]]
 
 
 def _choose(what: str, given: str | None, choices: list[str], may_ask: bool) -> str:
@@ -107,56 +112,52 @@ def _choose(what: str, given: str | None, choices: list[str], may_ask: bool) -> 
     raise SetupError("Nothing was written.")
 
 
-def _tokens(platform: str, answers: Answers) -> dict[str, str]:
+def _credentials(platform: Platform, answers: Answers) -> dict[str, str]:
+    """Check each answer as it is given, so that a wrong one can be typed again at once."""
     accepted: dict[str, str] = {}
-    for name in (name for name in _WHERE_FROM if name.startswith(platform)):
-        key, flag = name.removeprefix(f"{platform}_"), f"--{name.replace('_', '-')}"
-        given = answers.tokens[name]
+    shown: list[Finding] = []
+    for prompt in platform.init_prompts:
+        given, source = answers.value(platform, prompt.key), answers.source(platform, prompt.key)
         if not given:
-            print(f"\n{_WHERE_FROM[name]}")
+            print(f"\n{prompt.instructions}")
         for _ in range(1 if given else TRIES):
-            token = "".join((given or _ask(name, flag)).split()).strip("\"'`<>")
-            if token.startswith({"slack_bot_token": "xapp-", "slack_app_token": "xoxb-"}.get(name, ())):
-                print("That is the other token: the bot's starts with xoxb- and the app's with xapp-.", file=sys.stderr)
-            elif not answers.check or _works(platform, accepted | {key: token}, answers.api_urls[platform]):
-                accepted[key] = token
+            typed = "".join((given or _ask(f"{platform.name} {prompt.key}", source)).split()).strip("\"'`<>")
+            if mistakes := [text for prefix, text in prompt.wrong_prefixes.items() if typed.startswith(prefix)]:
+                print(mistakes[0], file=sys.stderr)
+                continue
+            values = accepted | {prompt.key: typed}
+            found = asyncio.run(_check(platform, prompt, values, answers)) if answers.check else []
+            show(each for each in found if each not in shown)
+            if all(each.level != "error" for each in found):
+                accepted, shown = values, found
                 break
         else:
-            raise SetupError(f"No settings were written. Correct {flag} and run this again, or pass --no-check.")
+            raise SetupError(f"No settings were written. Correct {source} and run this again, or pass --no-check.")
     return accepted
 
 
-def _ask(name: str, flag: str) -> str:
+def _ask(name: str, source: str) -> str:
     try:
         return str(typer.prompt(name.replace("_", " ").capitalize(), hide_input=sys.stdin.isatty()))
     except typer.Abort:
-        raise SetupError(f"\nNo settings were written. Type the token when asked, or pass {flag}.") from None
+        raise SetupError(f"\nNo settings were written. Type the token when asked, or pass {source}.") from None
 
 
-def _works(platform: str, tokens: dict[str, str], api_url: str | None) -> bool:
-    """Slack's bot token is checked alone first, and then with the app's."""
-    values: dict[str, Any] = tokens | ({"api_url": api_url} if api_url else {})
+async def _check(platform: Platform, prompt: InitPrompt, values: dict[str, str], answers: Answers) -> list[Finding]:
+    """Finds nothing while a required setting has yet to be asked for, since no adapter can be made."""
+    url = {"api_url": given} if (given := answers.value(platform, "api_url")) else {}
     try:
-        section = (
-            Telegram(**values) if platform == "telegram" else Slack.model_validate(values | {"signing_secret": "none"})
-        )
-        found = asyncio.run(_check(section))
+        section = platform.settings.model_validate({**prompt.placeholders, **values, **url})
+        adapter = platform.open(section, time.time, asyncio.sleep)
     except Misconfigured as error:
-        found = [Finding("error", str(error))]
-    except ValidationError:
-        raise SetupError(
-            f"--{platform}-api-url must start with http:// or https://. No settings were written."
-        ) from None
-    wanted = "app_token" in tokens
-    found = [each for each in found if "signing_secret" not in each.text and ("app_token" in each.text) == wanted]
-    show(found)
-    return all(each.level != "error" for each in found)
-
-
-async def _check(section: Slack | Telegram) -> list[Finding]:
-    adapter = adapter_for(section, SystemClock())
+        return [Finding("error", str(error))]
+    except ValidationError as error:
+        if any(each["loc"] == ("api_url",) for each in error.errors()):
+            source = answers.source(platform, "api_url")
+            raise SetupError(f"{source} must start with http:// or https://. No settings were written.") from None
+        return [Finding("error", each["msg"]) for each in error.errors() if each["type"] != "missing"]
     try:
-        return [finding async for finding in adapter.check(())]
+        return [each async for each in adapter.check(()) if not any(key in each.text for key in prompt.placeholders)]
     finally:
         await adapter.close()
 

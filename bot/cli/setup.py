@@ -17,8 +17,10 @@ def _token(variable: str) -> Any:
 
 @commands.command()
 def init(
-    platform: Annotated[str | None, typer.Option(metavar="telegram|slack|both|none")] = None,
-    language: Annotated[str | None, typer.Option(metavar="en|zh", help="For cards and notices.")] = None,
+    platform: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as telegram or slack; or both, or none.")
+    ] = None,
+    language: Annotated[str | None, typer.Option(metavar="CODE", help="For cards and notices, such as en.")] = None,
     telegram_token: Annotated[str | None, _token("TELEGRAM__TOKEN")] = None,
     slack_bot_token: Annotated[str | None, _token("SLACK__BOT_TOKEN")] = None,
     slack_app_token: Annotated[str | None, _token("SLACK__APP_TOKEN")] = None,
@@ -30,14 +32,18 @@ def init(
     """Write the settings and a first task, after a few questions. It overwrites nothing."""
     from handrail.bot.cli.init import Answers, init
 
-    tokens = {"telegram_token": telegram_token, "slack_bot_token": slack_bot_token, "slack_app_token": slack_app_token}
-    api_urls = {"telegram": telegram_api_url, "slack": slack_api_url}
-    init(config or Path("handrail.toml"), Answers(platform, language, tokens, api_urls, check))
+    # Other platforms have no flags, since --help would have to import them. They take HANDRAIL_NAME__KEY instead.
+    flags = {
+        "telegram": {"token": telegram_token, "api_url": telegram_api_url},
+        "slack": {"bot_token": slack_bot_token, "app_token": slack_app_token, "api_url": slack_api_url},
+    }
+    init(config or Path("handrail.toml"), Answers(platform, language, flags, check))
 
 
 @commands.command()
 def pair(config: Config = None) -> None:
     """Print a code that makes whoever sends it to the bot an operator."""
+    from handrail.adapters.registry import section_names
     from handrail.bot.access.pairing import invitation
     from handrail.bot.cli.context import opened
     from handrail.bot.settings.errors import SetupError
@@ -48,7 +54,7 @@ def pair(config: Config = None) -> None:
 
     settings = settings_of(config)
     if not settings.platforms:
-        raise SetupError("No platform is set up, so nobody could send the code. Add [telegram] or [slack].")
+        raise SetupError(f"No platform is set up, so nobody could send the code. Add {section_names()}.")
     print(f"This code makes an operator. {carry_out(invite())}")
 
 

@@ -50,7 +50,7 @@ _SWITCH = re.compile(r"\s*/?(?:as\s+|扮演\s*)([\w-]+)(?:\s+([0-9]))?\s*", re.I
 class TerminalChat:
     def __init__(self, settings: Settings, tasks: dict[str, Task], *, is_practice: bool = False) -> None:
         """`is_practice` lets roles be switched even though a platform is set up."""
-        self._may_switch_roles = is_practice or not (settings.slack or settings.telegram)
+        self._may_switch_roles = is_practice or not settings.platforms
         self._settings = settings
         self._tasks = tasks
         self._person = local_person()

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Mapping
 
 from handrail.adapters.messages import Place
+from handrail.adapters.registry import chat_id, person_id
 from handrail.bot.access.people import People
 from handrail.bot.settings.errors import SetupError
-from handrail.bot.settings.schema import Settings, chat_id, person_id
+from handrail.bot.settings.schema import Settings
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.scripts.messages import Start
 from handrail.runtime.task import Task

@@ -43,6 +43,14 @@ def application(
     return app
 
 
+def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
+    if routes and not settings.http:
+        raise SetupError(
+            f"A platform is set to deliver to {routes[0].path} over HTTP, but nothing listens. "
+            'Add [http] with listen = "127.0.0.1:8080" to the settings.'
+        )
+
+
 @asynccontextmanager
 async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
     connections, (host, _, port) = Connections(), listen.rpartition(":")

@@ -9,10 +9,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from handrail.adapters.adapter import Adapter
+from handrail.adapters.registry import platforms
 from handrail.bot.access.pairing import invitation
-from handrail.bot.service.http import application, listening
+from handrail.bot.service.http import application, listening, require_listener
 from handrail.bot.service.logs import log_move
-from handrail.bot.service.platforms import platforms_of
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.warnings import warnings_about
@@ -32,14 +32,14 @@ async def serve(settings: Settings, tasks: dict[str, Task], role: str | None = N
     """`role` is `gateway` or `worker`. With none it is both."""
     stop, clock = stop_on_signals(), SharedClock() if settings.temporal else SystemClock()
     async with Store.open(settings.records) as store, serving(store, clock, settings, tasks, role=role) as service:
-        platforms = settings.platforms if role != "worker" else []
+        names = list(settings.platforms) if role != "worker" else []
         count = len(tasks) + bool(settings.agent)
-        where = platforms + [f"http://{host}:{port}" for host, port in service.addresses]
+        where = names + [f"http://{host}:{port}" for host, port in service.addresses]
         as_what = f" as a {role}" if role else ""
         log.info(
             "Serving %d tasks from %s%s on %s", count, store.database, as_what, " and ".join(where) or "no platform"
         )
-        if platforms and not service.people.holders_of(OPERATOR):
+        if names and not service.people.holders_of(OPERATOR):
             if sys.stdout.isatty():  # anything else may be a log, which others read
                 print(f"This bot has no operator yet. {await invitation(store)}\n", end="", flush=True)
             else:
@@ -60,7 +60,10 @@ async def serving(
     role: str | None = None,
 ) -> AsyncIterator[Service]:
     """On every configured platform, and `also` on these."""
-    adapters, routes = platforms_of(settings, clock) if role != "worker" else ([], [])
+    sections = settings.platforms if role != "worker" else {}
+    adapters = [platforms()[name].open(section, clock.now, clock.sleep) for name, section in sections.items()]
+    routes = [route for adapter in adapters for route in adapter.routes()]
+    require_listener(settings, routes)
     for warning in warnings_about(settings):
         log.warning(warning)
     service = Service(

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from handrail.adapters.adapter import Adapter
+from handrail.adapters.registry import platforms
 from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import wanted_by
 from handrail.bot.assistant.task import Assistant
@@ -113,7 +114,7 @@ class Service:
             adapters,
             language=settings.language,
             messages_per_minute=settings.limits.messages_per_minute,
-            platforms=settings.platforms,
+            platforms=list(settings.platforms),
             console_url=self.console_url,
         )
         self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker)
@@ -141,7 +142,7 @@ class Service:
                 await stack.enter_async_context(self._answering())
             elif self._talks:
                 await stack.enter_async_context(self._in_background(self._take_turns()))
-            await stack.enter_async_context(self._listening(polling=False))
+            await stack.enter_async_context(self._listening(single_listener=False))
             yield
 
     @asynccontextmanager
@@ -162,16 +163,17 @@ class Service:
                 await stack.enter_async_context(self._in_background(pruning))
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._look_for_work()))
-            await stack.enter_async_context(self._listening(polling=True))
+            await stack.enter_async_context(self._listening(single_listener=True))
             yield
 
     @asynccontextmanager
-    async def _listening(self, *, polling: bool) -> AsyncIterator[None]:
-        """Telegram lets one process at a time poll. Every gateway listens in all the other ways."""
-        polls = self._settings.telegram and not self._settings.telegram.webhook_url
+    async def _listening(self, *, single_listener: bool) -> AsyncIterator[None]:
+        """Only the leader listens to a platform that allows a single listener. Every gateway listens to the rest."""
+        sections = self._settings.platforms
+        single = {name for name, section in sections.items() if platforms()[name].single_listener(section)}
         async with AsyncExitStack() as stack:
             for adapter in self._adapters:
-                if polling == bool(polls and adapter.platform == "telegram"):
+                if single_listener == (adapter.platform in single):
                     await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
             yield
 

@@ -12,8 +12,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from handrail.adapters.shared.settings import Section
 from handrail.bot.settings.errors import SetupError
-from handrail.bot.settings.schema import ENV_PREFIX, Agent, McpServer, Section, Settings
+from handrail.bot.settings.schema import ENV_PREFIX, Agent, McpServer, Settings
 
 DEFAULT_FILE = Path("handrail.toml")
 
@@ -93,7 +94,7 @@ def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:
 
 
 def _where(files: list[_File], location: Location) -> str:
-    if (variable := _variable(".".join(location))) in os.environ:
+    if (variable := variable_for(".".join(location))) in os.environ:
         return f"{variable}: "
     found = [(*each.line_of(location), each.path) for each in files]
     shared, line, path = max(found, key=lambda each: each[0], default=(0, 0, None))
@@ -110,7 +111,7 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
         return _unknown_key(location)
     if error["type"] == "missing":
-        return f"{key} is missing. Add it under [{location[0]}], or set {_variable(key)}."
+        return f"{key} is missing. Add it under [{location[0]}], or set {variable_for(key)}."
     if location[0] in ("roles", "channels") and location[-1] in ("tasks", "database", "language", "secrets_file"):
         return _unknown_key(location)
     return f"{key}: {error['msg'].removeprefix('Value error, ')}."
@@ -133,7 +134,7 @@ def _unknown_key(location: tuple[str, ...]) -> str:
 
 def _misspelt_variables() -> Iterator[str]:
     """A near miss would be ignored in silence. Anything else with the prefix may be the user's own."""
-    known = [_variable(key).removeprefix(ENV_PREFIX) for key in _keys()]
+    known = [variable_for(key).removeprefix(ENV_PREFIX) for key in _keys()]
     for name in os.environ:
         suffix = name.upper().removeprefix(ENV_PREFIX)
         if name.upper().startswith(ENV_PREFIX) and suffix.partition("__")[0] not in known:
@@ -153,5 +154,5 @@ def _keys() -> Iterator[str]:
                 yield from (f"{name}.{key}" for key in section.model_fields)
 
 
-def _variable(key: str) -> str:
+def variable_for(key: str) -> str:
     return ENV_PREFIX + key.upper().replace(".", "__")

@@ -1,27 +1,29 @@
 """What can be set, in handrail.toml or by HANDRAIL_ environment variables."""
 
 import json
-import os
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     Field,
     PositiveInt,
     SecretStr,
     StringConstraints,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from handrail.adapters import registry
+from handrail.adapters.shared.settings import Secret, Section, Url, expand_variables
+from handrail.bot.locales import LANGUAGES
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import REQUESTER, TOKEN
 from handrail.runtime.values.codec import secrets_in
@@ -30,6 +32,8 @@ from handrail.storage.database import URL_SCHEMES, Database, database_at
 from handrail.storage.secrets import secrets_among
 
 ENV_PREFIX = "HANDRAIL_"
+
+Model = TypeVar("Model", bound=BaseSettings)
 
 
 def _as_list(value: Any) -> Any:
@@ -47,11 +51,6 @@ def _as_people(value: Any) -> Any:
     return [value] if isinstance(value, int) else _as_list(value)
 
 
-def _without_spaces(value: Any) -> Any:
-    """A token that was pasted may have been wrapped, or have brought its neighbours along."""
-    return re.sub(r"[\s\u200b\ufeff]", "", value) if isinstance(value := _expanded(value), str) else value
-
-
 def _as_argv(value: Any) -> Any:
     """A command may be one string, as it is typed in a shell."""
     if not isinstance(value, str):
@@ -59,41 +58,9 @@ def _as_argv(value: Any) -> Any:
     return json.loads(value) if value.lstrip().startswith("[") else shlex.split(value)
 
 
-def _expanded(value: Any) -> Any:
-    """`${NAME}` keeps a secret out of the file."""
-
-    def variable(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise ValueError(f"the environment has no {match[1]}. Set it, or write its value here")
-        return os.environ[match[1]]
-
-    text = json.dumps(value) if isinstance(value, bool | int | float) else value
-    return re.sub(r"\$\{(\w+)\}", variable, text) if isinstance(text, str) else text
-
-
-def _platform_id(value: Any, pattern: str, advice: str) -> str:
-    platform, _, native = str(value).strip().partition(":")
-    tidy = f"{platform.strip().lower()}:{native.strip().upper()}"
-    if re.fullmatch(pattern, meant := f"telegram:{str(value).strip()}"):
-        raise ValueError(f'{value} needs its platform, and quotes. Write "{meant}"')
-    if not re.fullmatch(pattern, tidy):
-        raise ValueError(f"{value!r:.80} is not {advice}")
-    return tidy
-
-
-def person_id(value: Any) -> str:
-    advice = 'an id such as "telegram:1001" or "slack:U01AB". The bot tells people theirs when they write to it'
-    return _platform_id(value, r"telegram:[0-9]{1,20}|slack:[A-Z0-9]{1,32}", advice)
-
-
 def _holder(value: Any) -> str:
     kind, _, name = str(value).strip().lower().partition(":")
-    return TOKEN + name.strip() if f"{kind.strip()}:" == TOKEN else person_id(value)
-
-
-def chat_id(value: Any) -> str:
-    advice = 'a chat such as "telegram:-100123" or "slack:C0OPS". Send whoami in the chat to see its id'
-    return _platform_id(value, r"telegram:-?[0-9]{1,20}|slack:[A-Z0-9]{1,32}", advice)
+    return TOKEN + name.strip() if f"{kind.strip()}:" == TOKEN else registry.person_id(value)
 
 
 def _role(name: str) -> str:
@@ -124,14 +91,8 @@ def _path(value: Any) -> Any:
     return value
 
 
-def _slack_token(value: SecretStr, info: ValidationInfo) -> SecretStr:
-    if value.get_secret_value().startswith("xapp-" if info.field_name == "bot_token" else "xoxb-"):
-        raise ValueError("the bot token starts with xoxb- and the app token with xapp-. Swap them")
-    return value
-
-
 def _database(value: Any) -> Any:
-    text = _expanded(value.get_secret_value() if isinstance(value, SecretStr) else str(value)).strip()
+    text = expand_variables(value.get_secret_value() if isinstance(value, SecretStr) else str(value)).strip()
     if text.startswith(URL_SCHEMES):
         return SecretStr(text)
     if "://" in text or text in ("", ":memory:"):
@@ -139,31 +100,15 @@ def _database(value: Any) -> Any:
     return Path(_path(text))
 
 
-Url = Annotated[str, Field(pattern=r"^https?://")]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Count = Annotated[int, Field(gt=0, le=MOST)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
-Expanded = Annotated[str, BeforeValidator(_expanded)]
-Secret = Annotated[SecretStr, BeforeValidator(_without_spaces)]
+Expanded = Annotated[str, BeforeValidator(expand_variables)]
 Role = Annotated[str, AfterValidator(_role)]
-
-
-class Section(BaseModel, extra="forbid", defer_build=True):
-    pass
-
-
-class Telegram(Section):
-    token: Secret
-    api_url: Url = "https://api.telegram.org"
-    webhook_url: Url | None = None
-    webhook_secret: Secret | None = None
-
-
-class Slack(Section):
-    bot_token: Annotated[Secret, AfterValidator(_slack_token)]
-    app_token: Annotated[Secret, AfterValidator(_slack_token)] | None = None
-    signing_secret: Secret | None = None
-    api_url: Url = "https://slack.com/api/"
+if TYPE_CHECKING:
+    Language = str
+else:
+    Language = Literal[LANGUAGES]
 
 
 class Http(Section):
@@ -233,7 +178,7 @@ class McpServer(Section):
     args: Annotated[list[str], BeforeValidator(_as_argv)] = []
     env: dict[str, Expanded] = {}
     cwd: Path = Path()
-    url: Annotated[Url, BeforeValidator(_expanded)] | None = None
+    url: Annotated[Url, BeforeValidator(expand_variables)] | None = None
     headers: dict[str, Expanded] = {}
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]*$")] = ""
     trust_hints: bool = True
@@ -252,7 +197,7 @@ class McpServer(Section):
 
 class Agent(Section):
     model: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    base_url: Annotated[Url, BeforeValidator(_expanded)] | None = None
+    base_url: Annotated[Url, BeforeValidator(expand_variables)] | None = None
     api_key: Secret | None = None
     instructions: str = ""
     approver: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = "reviewer"
@@ -267,7 +212,14 @@ class Agent(Section):
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,40}$")], McpServer] = {}
 
 
-class Settings(BaseSettings):
+def _with_platform_sections(model: type[Model]) -> type[Model]:
+    """Add an optional section for each registered platform."""
+    sections: dict[str, Any] = {name: (each.settings | None, None) for name, each in registry.platforms().items()}
+    return create_model(model.__name__, __base__=model, __module__=__name__, **sections)
+
+
+@_with_platform_sections
+class Settings(BaseSettings, defer_build=True):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, enable_decoding=False, extra="forbid"
     )
@@ -275,14 +227,12 @@ class Settings(BaseSettings):
     tasks: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)] = ["tasks.py"]
     database: Annotated[Path | SecretStr, BeforeValidator(_database)] = Path("handrail.db")
     secrets_file: Path | None = None
-    language: Annotated[Literal["en", "zh"], BeforeValidator(_language)] = "en"
-    telegram: Telegram | None = None
-    slack: Slack | None = None
+    language: Annotated[Language, BeforeValidator(_language)] = "en"
     http: Http | None = None
     agent: Agent | None = None
     temporal: Temporal | None = None
     roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_people)]] = {}
-    channels: dict[Role, Annotated[str, BeforeValidator(chat_id)]] = {}
+    channels: dict[Role, Annotated[str, BeforeValidator(registry.chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
     takeover: Takeover = Takeover()
     limits: Limits = Limits()
@@ -331,8 +281,9 @@ class Settings(BaseSettings):
         )
 
     @property
-    def platforms(self) -> list[str]:
-        return [name for name in ("slack", "telegram") if getattr(self, name)]
+    def platforms(self) -> dict[str, Section]:
+        """The section of each platform that is set up."""
+        return {name: section for name in sorted(registry.MODULES) if (section := getattr(self, name))}
 
     def secrets(self) -> list[str]:
         found = [str(secret.get_secret_value()).strip() for secret in secrets_in(self.model_dump())]

@@ -12,8 +12,8 @@ from aiohttp.test_utils import unused_port
 from rich.console import Console
 
 from handrail.adapters.messages import Card, Place, Text
-from handrail.adapters.slack import SlackAdapter
-from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.slack.adapter import SlackAdapter
+from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.adapters.terminal import TerminalAdapter
 from handrail.testing import ManualClock
 from tests.support.fakes.platform import LOOPBACK

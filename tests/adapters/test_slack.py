@@ -7,7 +7,7 @@ import pytest
 
 from handrail.adapters.errors import ChatGone, MessageGone, Misconfigured, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Attachment, Button, Card, Place
-from handrail.adapters.slack import SlackAdapter
+from handrail.adapters.slack.adapter import SlackAdapter
 from tests.adapters.rigs import card
 
 EVENT = {"type": "message", "channel": "C0001", "user": "U0001", "ts": "1.000001", "text": "hello"}

@@ -3,7 +3,7 @@ import pytest
 
 from handrail.adapters.errors import ChatMoved, Misconfigured, Refused
 from handrail.adapters.messages import Button, Place
-from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.telegram.adapter import TelegramAdapter
 from tests.adapters.rigs import card
 
 

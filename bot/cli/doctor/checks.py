@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
+from handrail.adapters import registry
 from handrail.adapters.errors import Misconfigured
 from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
@@ -15,7 +16,7 @@ from handrail.bot.cli.doctor import awaits, roles
 from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.service.drill_task import drill_tasks
-from handrail.bot.service.platforms import adapter_for, require_listener
+from handrail.bot.service.http import require_listener
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.load import load_settings
@@ -108,20 +109,21 @@ class _Doctor:
         settings, people = self._settings, self._people
         if not settings.platforms:
             yield Finding(
-                "warning", "No platform is set up, so only `handrail chat` can talk. Add [telegram] or [slack]."
+                "warning", f"No platform is set up, so only `handrail chat` can talk. Add {registry.section_names()}."
             )
         named = ScheduleChats(settings, self._tasks or {}, people, None).named.values()
         chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MOST_PEOPLE_TRIED]])
         for chat in (chat for chat in named if Place(chat).platform not in settings.platforms):
             yield Finding("warning", f"A schedule posts to {chat}, whose platform is not set up. Correct its `to`.")
-        for section in (each for each in (settings.slack, settings.telegram) if each):
+        clock = SystemClock()
+        for name, section in settings.platforms.items():
             try:
-                adapter = adapter_for(section, SystemClock())
+                adapter = registry.platforms()[name].open(section, clock.now, clock.sleep)
             except Misconfigured as error:
                 yield Finding("error", str(error))
                 continue
             try:
-                async for finding in adapter.check(chat for chat in chats if Place(chat).platform == adapter.platform):
+                async for finding in adapter.check(chat for chat in chats if Place(chat).platform == name):
                     yield finding
                 require_listener(settings, adapter.routes())
             finally:

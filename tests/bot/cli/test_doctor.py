@@ -1,6 +1,6 @@
 import pytest
 
-from handrail.adapters.slack.setup import SCOPES
+from handrail.adapters.slack.manifest import SCOPES
 from handrail.bot.cli.doctor.checks import examine
 from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.task_files import load_tasks

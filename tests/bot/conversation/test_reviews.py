@@ -4,7 +4,7 @@ import pytest
 
 from handrail import ChangesRequested
 from handrail.adapters.errors import Refused
-from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.bot.delivery.rate_limit import RateLimiter
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, Chat
 from tests.support.fakes.slack import FakeSlack

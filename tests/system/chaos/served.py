@@ -10,8 +10,8 @@ import pydantic_ai.models.openai  # noqa: F401
 
 import handrail.bot.service.process
 import handrail.runtime.agents.loop  # noqa: F401
-from handrail.adapters.slack import SlackAdapter
-from handrail.adapters.telegram import TelegramAdapter
+from handrail.adapters.slack.adapter import SlackAdapter
+from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.bot.cli import main
 from handrail.bot.conversation.inbox import Inbox
 from handrail.runtime.calls.actions.execute import ActionExecutor

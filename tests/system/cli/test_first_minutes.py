@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from handrail.adapters.slack.setup import SCOPES
+from handrail.adapters.slack.manifest import SCOPES
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.support.processes import logged

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 
 from handrail import Runtime
-from handrail.bot.settings.schema import Telegram
+from handrail.adapters.telegram.platform import Telegram
 from handrail.runtime.app import tasks_of
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store

@@ -18,10 +18,10 @@ from pydantic import BaseModel
 import handrail
 import handrail.checks
 import handrail.testing
+from handrail.adapters.slack.platform import PLATFORM, Slack
 from handrail.bot.cli.commands import cli
 from handrail.bot.service.http import application
-from handrail.bot.service.platforms import platforms_of
-from handrail.bot.settings.schema import Http, Settings, Slack
+from handrail.bot.settings.schema import Http, Settings
 
 PINNED = Path(__file__).with_name("surface.txt")
 REWRITE = "python -m tests.system.compatibility.surface"
@@ -155,8 +155,8 @@ async def route_lines():
     slack = Slack(bot_token="xoxb-unused", signing_secret="unused", api_url="http://127.0.0.1/")
     settings = Settings.model_construct(slack=slack, http=Http())
     async with handrail.testing.Chat(handrail.App()) as chat:
-        [adapter], routes = platforms_of(settings, chat.clock)
-        site = application(chat._store, chat.clock, chat._service, settings, routes)
+        adapter = PLATFORM.open(slack, chat.clock.now, chat.clock.sleep)
+        site = application(chat._store, chat.clock, chat._service, settings, adapter.routes())
         await adapter.close()
     return [
         f"http {route.method} {route.resource.canonical}" for route in site.router.routes() if route.method != "HEAD"

@@ -1,46 +1,12 @@
-"""The app's manifest, and a check that a workspace matches it. The check posts nothing and opens no socket."""
+"""Checks the tokens, scopes and chats for `handrail doctor`. It posts nothing and opens no socket."""
 
 from collections.abc import AsyncIterator, Iterable
-from typing import Any
 
 from handrail.adapters.errors import PlatformError
 from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.slack.api import WebApi
-
-SCOPES = (
-    "app_mentions:read",
-    "channels:history",
-    "chat:write",
-    "chat:write.public",
-    "commands",
-    "files:read",
-    "files:write",
-    "groups:history",
-    "im:history",
-    "im:write",
-    "mpim:history",
-)
-
-
-def manifest() -> dict[str, Any]:
-    """For Socket Mode."""
-    command = {"command": "/handrail", "description": "Start a task or ask where it is", "usage_hint": "status"}
-    events = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
-    return {
-        "display_information": {"name": "Handrail"},
-        "features": {
-            "bot_user": {"display_name": "handrail"},
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
-            "slash_commands": [command | {"should_escape": True}],
-        },
-        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
-        "settings": {
-            "socket_mode_enabled": True,
-            "interactivity": {"is_enabled": True},
-            "event_subscriptions": {"bot_events": events},
-        },
-    }
+from handrail.adapters.slack.manifest import SCOPES
 
 
 async def check(api: WebApi, app_token: str | None, chats: Iterable[str]) -> AsyncIterator[Finding]:

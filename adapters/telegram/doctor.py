@@ -1,4 +1,4 @@
-"""A check of a bot's set-up. It posts nothing, takes no update and leaves the webhook as it is."""
+"""Checks the token, webhook and chats for `handrail doctor`. It posts nothing, and changes nothing."""
 
 from collections.abc import AsyncIterator, Iterable
 from urllib.parse import urlsplit

@@ -1,0 +1,54 @@
+"""The chat platforms that the settings can name, and the ids of their people and chats."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+
+from handrail.adapters.adapter import IdFormat, Platform
+
+MODULES = {
+    "telegram": "handrail.adapters.telegram.platform",
+    "slack": "handrail.adapters.slack.platform",
+}
+"""Each module defines `PLATFORM`. `handrail init` offers the first by default."""
+
+
+@cache
+def platforms() -> dict[str, Platform]:
+    return {name: import_module(module).PLATFORM for name, module in MODULES.items()}
+
+
+def section_names() -> str:
+    """For messages that say which section to add."""
+    return " or ".join(f"[{name}]" for name in MODULES)
+
+
+def normalise_id(typed: str) -> str:
+    """Turn ` Slack:u01ab` into `slack:U01AB`. It does not check that the result is a valid id."""
+    name, _, native = (part.strip() for part in typed.partition(":"))
+    platform = platforms().get(name.lower())
+    return f"{name.lower()}:{platform.normalise_id(native) if platform else native}"
+
+
+def person_id(value: object) -> str:
+    """Return the id in its normal form, or raise a `ValueError` that says how to write one."""
+    advice = "an id such as {}. The bot tells people theirs when they write to it"
+    return _valid_id(value, lambda platform: platform.person_id, advice)
+
+
+def chat_id(value: object) -> str:
+    """Return the id in its normal form, or raise a `ValueError` that says how to write one."""
+    advice = "a chat such as {}. Send whoami in the chat to see its id"
+    return _valid_id(value, lambda platform: platform.chat_id, advice)
+
+
+def _valid_id(value: object, format_of: Callable[[Platform], IdFormat], advice: str) -> str:
+    typed, formats = str(value).strip(), {name: format_of(platform) for name, platform in platforms().items()}
+    for name, id_format in formats.items():
+        if re.fullmatch(f"{name}:(?:{id_format.pattern})", normal := normalise_id(typed)):
+            return normal
+        if re.fullmatch("-?[0-9]+", typed) and re.fullmatch(id_format.pattern, typed):
+            raise ValueError(f'{value} needs its platform, and quotes. Write "{name}:{typed}"')
+    examples = " or ".join(f'"{name}:{id_format.example}"' for name, id_format in formats.items())
+    raise ValueError(f"{value!r:.80} is not {advice.format(examples)}")
