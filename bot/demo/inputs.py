@@ -3,5 +3,5 @@ from typing import Annotated
 
 from pydantic import AfterValidator, DirectoryPath
 
-# Absolute, so that the run means the same folder after a restart from somewhere else.
+# The path is made absolute, so that the run means the same folder after a restart from somewhere else.
 Folder = Annotated[DirectoryPath, AfterValidator(Path.resolve)]

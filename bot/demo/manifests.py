@@ -14,7 +14,7 @@ SECONDS_A_BATCH = 0.1
 
 
 def files_in(folder: Path, skip: Path) -> list[str]:
-    """Regular files, relative to `folder`. Links are not followed, and the folder `skip` is left out."""
+    """List the regular files, relative to `folder`. Links are not followed, and the folder `skip` is left out."""
 
     def walk(directory: str) -> Iterator[str]:
         with os.scandir(directory) as entries:
@@ -28,7 +28,7 @@ def files_in(folder: Path, skip: Path) -> list[str]:
 
 
 async def manifest_of(folder: Path, skip: Path, report: Report) -> list[bytes]:
-    """A line a file. It works in short batches, since a thread cannot be cancelled."""
+    """Return one line for each file. The files are hashed in short batches, because a thread cannot be cancelled."""
     names = await in_thread(files_in, folder, skip)
     lines: list[bytes] = []
 
@@ -46,7 +46,7 @@ async def manifest_of(folder: Path, skip: Path, report: Report) -> list[bytes]:
 
 
 def write_whole(path: Path, lines: list[bytes]) -> None:
-    """A crash leaves either no file or all of it."""
+    """Write the file so that a crash leaves either all of it or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
@@ -57,7 +57,7 @@ def write_whole(path: Path, lines: list[bytes]) -> None:
 
 
 def differences(manifest: Path, lines: list[bytes]) -> list[str]:
-    """The files that were added, removed or changed."""
+    """List the files that were added, removed or changed since the manifest was written."""
     with manifest.open("rb") as file:
         unlike = set(file) ^ set(lines)
     return sorted({line.partition(b"  ")[2].removesuffix(b"\n").decode(errors="replace") for line in unlike})

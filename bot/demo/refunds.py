@@ -15,7 +15,7 @@ Money = Annotated[Decimal, Field(gt=0, decimal_places=2)]
 
 def add_refund_tasks(app: App, books: Shop) -> None:
     def is_refunded(order: str, expected: Decimal) -> Evidence:
-        """The sum shows a payment made twice as surely as one never made."""
+        """Check the total refunded, which reveals both a missing payment and a duplicate one."""
         if (refunded := Decimal(books.order(order)["refunded"])) != expected:
             raise ValueError(f"the shop has paid back {refunded} on this order, not {expected}")
         return Evidence(f"the shop has paid back {refunded} in all")
@@ -40,7 +40,8 @@ def add_refund_tasks(app: App, books: Shop) -> None:
         content = {"order": order, "order total": total, "refunded so far": refunded, "refund": amount}
         await run.review("approve", content, by="finance")
         receipt = await run.act("pay", pay, order, amount, check=find_payment, changes=["order"])
-        is_kept = receipt and receipt["id"] in seen["receipts"]  # from before a rewind or a fork, and so counted
+        # A payment made before a rewind or a fork is already part of `refunded`.
+        is_kept = receipt and receipt["id"] in seen["receipts"]
         await run.verify("confirm", is_refunded, order, refunded + (0 if is_kept else amount))
         return f"Refunded, receipt {receipt['id']}" if receipt else "Refunded"
 

@@ -1,4 +1,4 @@
-"""A small shop with books of its own. It honours no idempotency key: asked twice, it pays twice."""
+"""A small shop with its own database. It ignores idempotency keys, so it pays twice if it is asked twice."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ class Shop:
         return {**found, "refunded": str(sum(paid.values())), "receipts": list(paid)}
 
     def pay(self, order: str, amount: Decimal, reference: str, *, time_out: bool = False) -> dict[str, str]:
-        """With `time_out`, the money leaves and the answer is lost."""
+        """Pay a refund. With `time_out`, the payment is made but the caller gets a timeout instead of the receipt."""
         with self._books() as books:
             insert = "INSERT INTO payments (order_id, amount, reference) VALUES (?, ?, ?)"
             number = books.execute(insert, [order, str(amount), reference]).lastrowid

@@ -1,4 +1,4 @@
-"""A program of its own: build.py FOLDER SITE.zip. The same pages always give the same bytes."""
+"""Builds a site when run as `build.py FOLDER SITE.zip`. The same pages always give the same bytes."""
 
 import html
 import re

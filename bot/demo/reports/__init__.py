@@ -1,1 +1,1 @@
-"""The `report` task: six documents and a candidate in, three approved files out."""
+"""The `report` task, which turns six documents and a candidate into three approved files."""

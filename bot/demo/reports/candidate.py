@@ -1,4 +1,4 @@
-"""What a candidate is made of."""
+"""The schema of a candidate, which is the JSON file of records proposed for the report."""
 
 from typing import Annotated, Any, Literal
 

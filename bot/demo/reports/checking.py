@@ -43,7 +43,7 @@ _COMPLAINTS = {
 class Refusal:
     count: int
     problems: list[str]
-    """The first few."""
+    """Only the first few problems are listed."""
 
 
 def check_candidate(source: File | Path, documents: list[Document]) -> Candidate | Refusal:
@@ -117,7 +117,7 @@ def _shape_problem(error: ErrorDetails) -> _Problem:
 
 
 def _meaning_problems(data: Any, sources: Sources) -> Iterator[_Problem]:
-    """Of each record that is well formed, so that a slip in one does not hide the faults of the others."""
+    """Check each well-formed record, so that a malformed one does not hide the problems of the others."""
     entries = data.get("records") if isinstance(data, dict) else None
     if not isinstance(entries, list) or len(entries) > MAX_RECORDS:
         return

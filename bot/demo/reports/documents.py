@@ -38,7 +38,7 @@ def list_folder(folder: Path, given_candidate: str | None) -> Listing:
                 candidate = entry.name
             elif entry.name != given_candidate:
                 names.append(entry.name)
-            if len(names) > 2 * COUNT:  # plainly the wrong folder, and it may be huge
+            if len(names) > 2 * COUNT:  # Stop early, because this is the wrong folder and it may be huge.
                 raise BadInput(f"The folder has over {2 * COUNT} documents. Give one with exactly {COUNT}.")
     names.sort()
     if len(names) != COUNT:

@@ -6,7 +6,7 @@ from handrail.bot.demo.reports.text import quoted
 from handrail.bot.wording.catalogue import clip
 from handrail.runtime.run import MAX_QUESTION_CHARACTERS
 
-# What is left of a question once its fixed words are in.
+# This many characters of a question remain after its fixed words.
 _ROOM = MAX_QUESTION_CHARACTERS - 400
 
 FOR_A_FIRST = (

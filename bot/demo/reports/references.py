@@ -1,4 +1,4 @@
-"""Whether a reference points at something that was read. Never whether that supports the value."""
+"""Checks that a reference points at something that was read. It does not check that the source supports the value."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Sources:
 
 
 class _Searchable:
-    """The lines joined by single spaces, so that a quote is found however the text was wrapped."""
+    """A document with its lines joined by single spaces, so that a quote is found however the text was wrapped."""
 
     def __init__(self, document: Document) -> None:
         lines = [comparable(line) for line in document.text.removesuffix("\n").split("\n")]

@@ -1,4 +1,4 @@
-"""The three files. They hold no time and no path, so the same candidate always gives the same bytes."""
+"""Renders the three files. They hold no time and no path, so the same candidate always gives the same bytes."""
 
 import csv
 import io
@@ -39,8 +39,8 @@ def _json(candidate: Candidate, documents: Sequence[str]) -> str:
 
 def _tsv(candidate: Candidate) -> str:
     table = io.StringIO()
-    table.write("\ufeff")  # or Excel reads it in the local code page
-    # Every cell is quoted, so that an import that also splits at commas cannot cut a formula loose.
+    table.write("\ufeff")  # Without this mark, Excel reads the file in the local code page.
+    # Every cell is quoted, so that an import that also splits at commas cannot turn part of one into a formula.
     writer = csv.writer(table, dialect="excel-tab", quoting=csv.QUOTE_ALL)
     writer.writerow([*_COLUMNS, "checked"])
     writer.writerows([*map(_spreadsheet_text, row), "structure and references only"] for row in _rows(candidate))
@@ -61,7 +61,7 @@ def _markdown(candidate: Candidate, documents: Sequence[str]) -> str:
 
 
 def _rows(candidate: Candidate) -> Iterator[list[str | int]]:
-    """One for each value, and one for a record that has none."""
+    """Yield one row for each value, and one for a record that has no values."""
     for record in candidate.records:
         values: list[list[str | int]] = [
             [value.value, value.document, value.line or "", value.quote or ""] for value in record.values
@@ -71,7 +71,7 @@ def _rows(candidate: Candidate) -> Iterator[list[str | int]]:
 
 
 def _spreadsheet_text(cell: str | int) -> str:
-    """Only plain words go unmarked. Anything else might be taken for a formula, a number or a date."""
+    """Prefix an apostrophe unless the cell is plain words, so that it is not read as a formula, number or date."""
     if isinstance(cell, int) or not cell:
         return str(cell)
     # Some importers end a cell at a tab or a line break even inside quotes.
@@ -81,5 +81,5 @@ def _spreadsheet_text(cell: str | int) -> str:
 
 
 def _markdown_text(cell: str | int) -> str:
-    """It never starts a line, so only inline markup needs escaping."""
+    """Escape inline markup only, which is enough because a cell never starts a line."""
     return _BREAK.sub("<br>", _MARKUP.sub(r"\\\g<0>", str(cell)))

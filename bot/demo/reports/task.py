@@ -16,7 +16,8 @@ from handrail.runtime.values.files import File
 
 TRIES = 3
 SECONDS_A_TRY = 30
-SLOW_DOCUMENT = 3  # the fourth, so that some reads are finished and some are still to come
+# The fourth document is the slow one, so that some reads have finished and some are still to come.
+SLOW_DOCUMENT = 3
 
 
 def add_report_task(app: App, data: Path) -> None:
@@ -29,7 +30,7 @@ def add_report_task(app: App, data: Path) -> None:
         """Read six documents, check a candidate's structure and references, and deliver three files once approved."""
         run.plan("label", "list", "read", "check structure", "approve", "deliver", "compare copies")
         source = folder or SAMPLES
-        # An id alone would meet an older run's files once the database has been deleted.
+        # Run ids start again if the database is deleted, so an id alone could collide with an older run's files.
         label = await run.step("label", lambda: f"{run.id}-{token_hex(3)}")
         listing = await run.step("list", list_folder, source, candidate.name if candidate else None)
         documents = await _read_all(run, source, listing.documents, timeout, data / "timeouts" / label)
@@ -38,7 +39,7 @@ def add_report_task(app: App, data: Path) -> None:
         files = await _approved_files(run, first, documents)
         await run.act("deliver", deliveries.deliver, label, *files, check=deliveries.find, timeout=10, settle=0)
         await run.verify("compare copies", deliveries.match, label, *files)
-        # The scope comes first, so that a long path cannot push its "not" out of a clipped line of history.
+        # History clips long lines, so the statement of what was not checked comes before the path.
         await run.say(f"{SCOPE}\nDelivered to {deliveries.folder / label}")
         return files
 

@@ -1,4 +1,4 @@
-"""People's text: reading it, comparing it, and showing it back in a message."""
+"""Reads and compares the text that people supply, and quotes it in messages."""
 
 import json
 import re
@@ -10,7 +10,7 @@ CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class BadInput(ValueError):
-    """Its message names the cause and the fix."""
+    """An input cannot be used. The message names the cause and the fix."""
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -25,7 +25,7 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def comparable(text: str) -> str:
-    """Without the differences that a reader cannot see. Case stays: mW is not MW."""
+    """Remove the differences that a reader cannot see. Case is kept, because mW is not MW."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 

@@ -1,4 +1,4 @@
-"""The read that is made to time out."""
+"""Makes a read time out on purpose, to demonstrate retries."""
 
 from pathlib import Path
 from typing import Literal
@@ -7,7 +7,7 @@ Timeout = Literal["no", "once", "always"]
 
 
 def time_out(when: Timeout, marker: Path) -> None:
-    """That it has happened is noted on disk, since memory would forget it at a restart."""
+    """Raise a timeout if `when` asks for one. The marker file remembers a single timeout across a restart."""
     if when == "no" or (when == "once" and marker.exists()):
         return
     if when == "once":
