@@ -10,6 +10,7 @@ import tomllib
 import pytest
 from aiohttp.test_utils import unused_port
 
+from handrail.bot import locales
 from tests.support import ROOT
 
 LAYERS = ("adapters", "bot", "runtime", "storage")
@@ -18,6 +19,8 @@ LAYERS = ("adapters", "bot", "runtime", "storage")
 def test_every_source_and_data_file_is_shipped():
     config = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
     files = [file for layer in LAYERS for file in (ROOT / layer).rglob("*.*") if file.suffix != ".pyc"]
+    in_locales = {file for glob in config["package-data"]["handrail.bot.locales"] for file in locales.FOLDER.glob(glob)}
+    files = set(files) - {file.resolve() for file in in_locales}
     assert {".".join(("handrail", *file.parent.relative_to(ROOT).parts)) for file in files} | {"handrail"} == set(
         config["packages"]
     )
