@@ -1,6 +1,7 @@
 """Reads the classifier's data from the locale folders, and labelled messages from any file."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ class Example(NamedTuple):
     text: str
 
 
+@cache
 def tables(name: str) -> list[dict[str, Any]]:
     """Read the TOML file of that name from every language that has one."""
     return [locales.load(path.parent.name, name) for path in sorted(locales.FOLDER.glob(f"*/{name}.toml"))]

@@ -1,5 +1,6 @@
 """A linear model over features, and its file format."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,11 +20,10 @@ class LinearModel:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        # Converting a column at a time is faster than a row at a time, and every start of the service waits for it.
-        width = 1 + len(Intent)
-        cells = path.read_text(encoding="utf-8").replace("\n", "\t").split("\t")[width:-1]
-        columns = (map(int, cells[at::width]) for at in range(1, width))
-        return cls(dict(zip(cells[::width], zip(*columns, strict=True), strict=True)))
+        rows = dict(line.split("\t", 1) for line in path.read_text(encoding="utf-8").splitlines()[1:])
+        # Every start of the service waits for this, and one JSON parse is faster than a call of int() for each number.
+        numbers = json.loads("[[" + "],[".join(rows.values()).replace("\t", ",") + "]]")
+        return cls(dict(zip(rows, map(tuple, numbers), strict=True)))
 
     def save(self, path: Path) -> None:
         rows = [("feature", *Intent), *((name, *map(str, self.weights[name])) for name in sorted(self.weights))]
