@@ -11,8 +11,14 @@ from handrail.adapters.messages import Button, Text
 from handrail.bot import locales
 from handrail.bot.access.people import People
 from handrail.runtime.roles import SCHEDULE
+from handrail.runtime.values.typed import accept_as_boolean
 
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+
+# The runtime reads the answers to the questions that the bot words, but it may not import the locale folders.
+for _language in locales.LANGUAGES:
+    accept_as_boolean(locales.load(_language, "language")["yes"], True)
+    accept_as_boolean(locales.load(_language, "language")["no"], False)
 
 
 @cache

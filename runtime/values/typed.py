@@ -4,41 +4,28 @@ import json
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from math import isfinite
 from typing import Any
 
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.shapes import Shape
 
-_YES = {
-    "yes",
-    "y",
-    "true",
-    "ok",
-    "okay",
-    "yep",
-    "yeah",
-    "sure",
-    "yes please",
-    "go ahead",
-    "确认",
-    "確認",
-    "同意",
-    "是",
-    "是的",
-    "对",
-    "對",
-    "好",
-    "好的",
-    "要",
-    "可以",
-}
-_NO = {"no", "n", "false", "nope", "no thanks", "否", "不", "不是", "不要", "不用"}
+# Programs rely on these words in `runtime.answer`, so they must work without the bot and its locale folders.
+_YES = "yes,y,true,ok,okay,yep,yeah,sure,yes please,go ahead,确认,確認,同意,是,是的,对,對,好,好的,要,可以"
+_NO = "no,n,false,nope,no thanks,否,不,不是,不要,不用"
+_BOOLEANS = dict.fromkeys(_YES.split(","), True) | dict.fromkeys(_NO.split(","), False)
 _STRAIGHT_QUOTES = str.maketrans("“”", '""')
 
 
+def accept_as_boolean(words: Iterable[str], meaning: bool) -> None:
+    """Accept more words for yes or for no in this process. A word that is already known keeps its meaning."""
+    for word in words:
+        _BOOLEANS.setdefault(_fold(word), meaning)
+
+
 def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
-    """The JSON to store and the value that it reads back as. Raises `Unstorable`."""
+    """Return the JSON to store and the value that it reads back as. Raise `Unstorable` if the value does not fit."""
     if isinstance(value, str) and codec.shape.kind in ("path", "folder", "file"):
         value = os.path.expanduser(value) if value.isprintable() else value
     elif isinstance(value, str) and codec.shape.kind != "text":
@@ -50,10 +37,10 @@ def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
 
 
 def matching_choice(shape: Shape, text: str) -> list[Any]:
-    """The one choice, or yes or no, that `text` names. Empty if it names none."""
+    """Return a list of the one choice, or the yes or no, that `text` names. The list is empty if it names none."""
     word = _fold(text)
     if shape.kind == "boolean":
-        return [word in _YES] if word in _YES | _NO else []
+        return [_BOOLEANS[word]] if word in _BOOLEANS else []
     matches = [choice for choice in shape.choices if str(choice) == text] or [
         choice for choice in shape.choices if _fold(str(choice)) == word
     ]

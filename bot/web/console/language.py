@@ -1,4 +1,4 @@
-"""The reader's language, and the console's own labels in it."""
+"""Chooses the reader's language, and gives the console's own labels in that language."""
 
 import re
 
