@@ -76,5 +76,5 @@ def database_at(address: str | PathLike[str]) -> Database:
     try:
         from handrail.storage.postgres.database import Postgres
     except ImportError as error:
-        raise StorageError(f"PostgreSQL needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
+        raise StorageError(f"PostgreSQL needs its driver ({error}): pip install 'psycopg[binary]>=3.3,<4'") from None
     return Postgres(str(address))

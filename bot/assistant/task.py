@@ -8,6 +8,7 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Agent, Settings
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.extras import install_command
 from handrail.runtime.budget import Budget
 from handrail.runtime.run import Run, calls_of
 from handrail.runtime.task import Task, default_of
@@ -60,5 +61,5 @@ class Assistant:
             import handrail.runtime.agents  # noqa: F401
             from handrail.bot.assistant import agent, models  # noqa: F401  (slow, so not left to the first request)
         except ImportError as error:
-            raise SetupError("[agent] needs an extra. Install it: pip install '.[agent]'") from error
+            raise SetupError(f"[agent] needs an extra. Install it: {install_command('agent')}") from error
         return models.open_model(self._section)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Temporal
+from handrail.runtime.base.extras import install_command
 
 if TYPE_CHECKING:
     from handrail.runtime.worker.temporal.client import TemporalClient
@@ -22,7 +23,7 @@ def temporal_client(section: Temporal, folder: Path) -> "TemporalClient":
 
         from handrail.runtime.worker.temporal.client import TemporalClient
     except ImportError as error:
-        raise SetupError(f"[temporal] needs the extra `cluster` ({error}): pip install 'handrail[cluster]'") from None
+        raise SetupError(f"[temporal] needs the extra `cluster` ({error}): {install_command('cluster')}") from None
     authority, certificate, key = map(content, ("tls_ca", "tls_cert", "tls_key"))
     tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
     return TemporalClient(

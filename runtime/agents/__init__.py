@@ -2,10 +2,12 @@
 
 import os
 
+from handrail.runtime.base.extras import install_command
+
 try:
     import pydantic_ai
 except ImportError as error:
-    raise ImportError("Agents need an extra. Install it: pip install '.[agent]'") from error
+    raise ImportError(f"Agents need an extra. Install it: {install_command('agent')}") from error
 
 # Otherwise each library asks its makers' server, daily, whether there is a newer version.
 pydantic_ai.BANNER_ENABLED = False
