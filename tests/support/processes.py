@@ -71,6 +71,7 @@ class Finished:
 class Installation:
     def __init__(self, folder):
         self.folder = folder
+        self.command = [HANDRAIL]
         self.processes = []
         (folder / "tasks.py").write_text(TASKS)
 
@@ -88,7 +89,7 @@ class Installation:
 
     async def spawn(self, *arguments, stdout=PIPE):
         process = await asyncio.create_subprocess_exec(
-            HANDRAIL, *arguments, cwd=self.folder, stdin=PIPE, stdout=stdout, stderr=PIPE
+            *self.command, *arguments, cwd=self.folder, stdin=PIPE, stdout=stdout, stderr=PIPE
         )
         self.processes.append(process)
         return process
