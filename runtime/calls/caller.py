@@ -18,6 +18,7 @@ from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import Work
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import receipts
+from handrail.runtime.state.reviews import ReviewTerms
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind
@@ -80,7 +81,7 @@ class Caller:
         ):
             if fn is not None:
                 arguments.check_signature(name, what, fn, first, len(invocation.args))
-        write = ActionSpec(
+        spec = ActionSpec(
             invocation=invocation,
             codec=result_codec(invocation.fn),
             arguments=shown,
@@ -95,9 +96,9 @@ class Caller:
             is_command=is_command,
             heard=heard,
         )
-        work = partial(execute.survey if self.journal.surveying else execute.act, write)
-        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, write.codec), work)
-        self.scope.end(write.changes)
+        work = partial(execute.inspect if self.journal.surveying else execute.act, spec)
+        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), work)
+        self.scope.end(spec.changes)
         return receipt
 
     async def review(
@@ -126,16 +127,16 @@ class Caller:
         pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
         terms = [self.scope.prefix + name, by, quorum, bool(allow_self)]
         digest = digest_of([run_name(self.journal.run.id), self.journal.input_digest, content, pins, terms])
-        work = reviews.ReviewCall(
+        asked = ReviewTerms(
             content=stored,
             role=by,
             quorum=quorum,
             allow_self=allow_self,
             pins=pins,
             expires=seconds_if_given(expires, "expires"),
-            remind=arguments.reminder_interval(remind),
             heard=heard,
         )
+        work = reviews.ReviewCall(asked, arguments.reminder_interval(remind))
         approval: reviews.Approval = await self.call(
             CallKind.REVIEW, name, digest, codec_for(reviews.Approval).decode, work
         )

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, RunRecord, State
-from handrail.storage.tables import actions, requests, runs
+from handrail.storage.tables import requests, runs
 from handrail.storage.transaction import Tx
 
 MAX_TEXT_CHARACTERS = 4000
@@ -66,7 +67,7 @@ class Request:
         detail = {"owner": owner, "was": hold.owner, "hold": hold.id}
         hold.owner, hold.owner_origin = owner, origin
         runs.update(self.tx, self.run.id, hold=hold)
-        actions.take_back_releases(self.tx, self.run.id)  # the new owner may yet do by hand what the last one had not
+        action_state.take_back_releases(self.tx, self.run.id)
         record_notice(self.tx, self.run, EventKind.CLAIMED, self.now, detail, actor=self.actor)
 
     def text(self, text: str) -> str:

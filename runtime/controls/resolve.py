@@ -9,6 +9,7 @@ from handrail.runtime.base.names import AGAIN, without_items
 from handrail.runtime.controls.request import Request
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.replay.action_index import could_repeat
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup, receipts
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
@@ -70,12 +71,8 @@ def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
     tx = request.tx
     if action.state is ActionState.UNCONFIRMED:
         _account_for_kept(action, verdict, request)
-    action.state, action.settled_by, action.actor = OUTCOMES[verdict.outcome], SettledBy.PERSON, request.actor
     action.at, action.released = request.now, request.run.hold.id if request.run.hold else 0
-    if action.state is ActionState.DONE:
-        receipts.mark_done(action, verdict.receipt, SettledBy.PERSON, actor=request.actor)
-    if not actions.save(tx, action):
-        actions.update(tx, action, receipt=action.receipt, brief=action.brief, actor=action.actor)
+    action_state.attest(tx, action, OUTCOMES[verdict.outcome], verdict.receipt, request.actor)
     call = None if action.occurrence is None else calls.find(tx, action.run_id, action.name, action.occurrence)
     if call and call.state is CallState.DONE:
         calls.update(tx, call, outcome=receipts.outcome_of(action))

@@ -4,8 +4,6 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.state.notices import record_notice
-from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import State
 from handrail.storage.tables import calls, reviews
@@ -25,7 +23,7 @@ def approve(version: str, request: Request) -> None:
     reviews.update(request.tx, review, approvers=[*standing.values(), request.actor])
     is_enough = len(review.approvers) >= review.quorum
     counts = {"count": len(review.approvers), "quorum": review.quorum}
-    _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, EventKind.APPROVED, request, **counts)
+    _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, request, **counts)
 
 
 def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
@@ -34,8 +32,7 @@ def refuse(version: str | None, state: ReviewState, comment: str, request: Reque
     if state is ReviewState.CHANGES and not comment:
         raise request.refusal("no_comment")
     reviews.update(request.tx, review, refused_by=request.actor, comment=comment)
-    kind = EventKind.CHANGES_REQUESTED if state is ReviewState.CHANGES else EventKind.REJECTED
-    _record(review, state, kind, request, comment=comment)
+    _record(review, state, request, comment=comment)
 
 
 def require_open_to(review: Review, request: Request) -> None:
@@ -72,10 +69,9 @@ def _open_to_them(version: str | None, request: Request) -> Review:
     return review
 
 
-def _record(review: Review, state: ReviewState, kind: EventKind, request: Request, **detail: object) -> None:
+def _record(review: Review, state: ReviewState, request: Request, **detail: object) -> None:
     tx, run, now = request.tx, request.run, request.now
-    reviews.update(tx, review, state=state)
-    record_notice(tx, run, kind, now, review_state.about(review) | detail, call=review, actor=request.actor)
+    review_state.decide(tx, run, review, state, request.actor, now, **detail)
     if state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
         calls.update(tx, call, answer={"at": now})
         run_state.wake(tx, run, now)

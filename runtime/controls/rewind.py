@@ -11,6 +11,7 @@ from handrail.runtime.controls.start import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import require
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import resources as resource_state
@@ -71,7 +72,7 @@ def _suspect_fallbacks(tx: Tx, since: list[ActionRecord], at_fault: list[CallRec
             actions.update(tx, action, code_digest="")
         own = actions.of_call(tx, call.run_id, call.name, call.occurrence) if fallbacks else None
         if own and own.state is ActionState.NOT_APPLIED:
-            actions.update(tx, own, state=ActionState.UNCONFIRMED)
+            action_state.move(tx, own, ActionState.UNCONFIRMED)
 
 
 def rewind(to: str | None, request: Request) -> None:
@@ -118,7 +119,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         table.copy_run(tx, parent.id, child.id)
     for call in calls.in_state(tx, parent.id, CallState.WAITING):
         input_state.give_back(tx, call, child.id)
-    actions.retire_not_applied(tx, child.id)  # so that the two never send under one key
+    for action in actions.in_state(tx, child.id, ActionState.NOT_APPLIED, ActionState.UNCONFIRMED):
+        action_state.retire(tx, action, kept=0)  # so that the two never send under one key
     if target or from_the_top:
         calls.remove_since(tx, child.id, target.asked_after if target else 0)
     if target or from_the_top or task.version != parent.version:
@@ -126,9 +128,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
     detach_from_log(tx, child.id)
-    if (
-        prepared.unique_key != parent.unique_key
-    ):  # it is for something else, though an action's arguments may not show it
+    if prepared.unique_key != parent.unique_key:  # it is for something else, which the arguments may not show
         for action in actions.unclaimed(tx, child.id):
             actions.update(tx, action, digest="")
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}

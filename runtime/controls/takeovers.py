@@ -4,11 +4,13 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
 from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.scripts import lifecycle
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, State, Takeover
 from handrail.storage.tables import actions, calls, runs
+from handrail.storage.transaction import Tx
 
 
 def claim(origin: Origin | None, request: Request) -> None:
@@ -75,7 +77,7 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
     if run.reason:
         reopen(tx, run.id, run.reason, now)
     if send_all:
-        actions.release_all(tx, run.id)
+        _release_all(tx, run.id)
     run_state.carry_on(tx, run, now)
 
 
@@ -85,10 +87,15 @@ def _release_the_rest(hold: Takeover, request: Request) -> None:
     request.require_owner()
     request.require_at_rest()
     runs.update(tx, run.id, hold=hold.model_copy(update={"sends_all": True}))
-    actions.release_all(tx, run.id)
+    _release_all(tx, run.id)
     if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
         run_state.carry_on(tx, run, now)
     record_notice(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)
+
+
+def _release_all(tx: Tx, run_id: int) -> None:
+    if not actions.has_kept(tx, run_id):  # one of them may repeat a kept action, which only its replay can tell
+        action_state.release_unconfirmed(tx, run_id)
 
 
 def _hold(request: Request) -> Takeover:

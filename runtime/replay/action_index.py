@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from handrail.runtime.base.clock import Alarm
 from handrail.runtime.base.names import AGAIN, may_concern_the_same, without_items
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallKind, CallRecord
@@ -53,7 +54,8 @@ class ActionIndex:
             action = same.popleft()
             self._unaccounted.pop(action.key, None)
             if not _counts(action):
-                action.state, action.kept = ActionState.NOT_APPLIED, False
+                action_state.mark(action, ActionState.NOT_APPLIED)
+                action.kept = False
             return action
         return ActionRecord(
             run_id=call.run_id,

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from handrail.runtime.budget import DEFAULT_TURNS
-from handrail.runtime.calls.reviews import ReviewCall
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
@@ -15,6 +14,7 @@ from handrail.runtime.scripts.lifecycle import gave_way, must_stop, refusal_of, 
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.state.reviews import ReviewTerms
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import EventKind
@@ -223,16 +223,16 @@ class ReportHandler:
             state=CallState.WAITING,
         )
         calls.save_rows(tx, [calls.as_row(call)])
-        ReviewCall(
+        terms = ReviewTerms(
             content=json.dumps(report.content),
             role=standing_in(report.by, run),
             quorum=report.quorum,
             allow_self=report.allow_self,
             pins=[],
             expires=report.expires,
-            remind=None,
             heard=None,
-        ).put(run, call, report.expires and now + report.expires, tx)
+        )
+        review_state.ask(terms, run, call, report.expires and now + report.expires, tx)
 
     def _digest(self, report: messages.AskForReview) -> str:
         return digest_of([self._run.id, self._run.goal, report.model_dump(exclude={"expires"})])

@@ -1,14 +1,74 @@
-"""The writes of an action's own row, and who may make them."""
+"""Every change of an action's state, and who may store one.
+
+An action's state is what Handrail promises about a write to the outside world, so it changes only here, and only
+along `TRANSITIONS`. The functions named `mark_…` change the record in hand, and leave storing it to the caller, who
+commits it together with the call's own record. The functions that take `tx` first store their change themselves.
+"""
+
+import json
+from typing import Any
 
 from handrail.runtime.errors import Overtaken
 from handrail.storage.errors import StopAsked, StorageError
-from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.secrets import for_people
 from handrail.storage.tables import actions, messages, runs
 from handrail.storage.transaction import Tx
 
+BRIEF_CHARACTERS = 500
+
+NOT_APPLIED, UNCONFIRMED, SENDING = ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.SENDING
+UNKNOWN, FAILED, SKIPPED, DONE = ActionState.UNKNOWN, ActionState.FAILED, ActionState.SKIPPED, ActionState.DONE
+
+TRANSITIONS: dict[ActionState, set[ActionState]] = {
+    NOT_APPLIED: {SENDING, UNCONFIRMED, SKIPPED, UNKNOWN, DONE},
+    UNCONFIRMED: {SENDING, NOT_APPLIED, SKIPPED, DONE},
+    SENDING: {NOT_APPLIED, UNKNOWN, FAILED, DONE},
+    UNKNOWN: {SENDING, NOT_APPLIED, SKIPPED, FAILED, DONE},
+    FAILED: {UNKNOWN, DONE},
+    SKIPPED: {NOT_APPLIED, DONE},
+    DONE: set(),
+}
+"""An action begins as not applied. Every state leads to done, since a late receipt outranks anyone's word. Unknown
+leads to sending only for an idempotent action, whose second attempt carries the same key."""
+
+
+def mark(action: ActionRecord, state: ActionState) -> None:
+    if state is not action.state and state not in TRANSITIONS[action.state]:
+        raise ValueError(f"An action cannot go from {action.state} to {state}.")
+    action.state = state
+
+
+def mark_sending(action: ActionRecord, must_end_at: float | None, timed_by: float) -> None:
+    _mark_unsettled(action, SENDING)
+    action.attempts, action.alive, action.ended_at, action.timed_by = action.attempts + 1, True, must_end_at, timed_by
+
+
+def mark_not_sent(action: ActionRecord, before: ActionRecord) -> None:
+    """Takes back `mark_sending`, for an attempt that was never made."""
+    mark(action, UNKNOWN if before.state is UNKNOWN else NOT_APPLIED)
+    action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
+    action.settled_by, action.actor = before.settled_by, before.actor
+
+
+def mark_unconfirmed(action: ActionRecord) -> None:
+    _mark_unsettled(action, UNCONFIRMED)
+
+
+def mark_settled(action: ActionRecord, state: ActionState, by: SettledBy, actor: str = "") -> None:
+    mark(action, state)
+    action.settled_by, action.actor = by, actor
+
+
+def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
+    mark_settled(action, DONE, by, actor)
+    action.receipt, action.error = receipt, None
+    shown = for_people(receipt if brief is None else json.dumps(brief))
+    action.brief = shown if len(shown) <= BRIEF_CHARACTERS else json.dumps(shown[:BRIEF_CHARACTERS] + "…")
+
 
 def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
-    """Beside the check of the claim, which whatever voids an approval takes away."""
+    """This commits with a check of the fencing token, which anything that voids an approval has raised."""
     if runs.is_stopping(tx, action.run_id):
         raise StopAsked
     if heard is not None and messages.count(tx, action.run_id) > heard:
@@ -17,9 +77,9 @@ def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
         raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
 
 
-def store(action: ActionRecord, claim: int, own_attempt: int, tx: Tx) -> None:
-    """Without the claim, only a receipt, or the end of one's own attempt while the row still awaits it."""
-    if action.state is not ActionState.DONE and runs.claim_of(tx, action.run_id) != claim:
+def store(action: ActionRecord, fencing_token: int, own_attempt: int, tx: Tx) -> None:
+    """A worker that has lost the run may store only a receipt, or the end of its own attempt if that is awaited."""
+    if action.state is not DONE and runs.claim_of(tx, action.run_id) != fencing_token:
         awaited = {(each.key, each.attempts) for each in actions.alive_in(tx, action.run_id)}
         if (action.key, own_attempt) not in awaited:
             return
@@ -27,8 +87,45 @@ def store(action: ActionRecord, claim: int, own_attempt: int, tx: Tx) -> None:
         actions.update(tx, action, occurrence=action.occurrence)
 
 
+def move(tx: Tx, action: ActionRecord, state: ActionState, **values: Any) -> None:
+    mark(action, state)
+    actions.update(tx, action, state=state, **values)
+
+
+def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor: str) -> None:
+    """Stores a person's word. For an action that is done already, that can only correct its receipt."""
+    if state is DONE:
+        mark_done(action, receipt, SettledBy.PERSON, actor=actor)
+    mark_settled(action, state, SettledBy.PERSON, actor)
+    if not actions.save(tx, action):
+        actions.update(tx, action, receipt=action.receipt, brief=action.brief, actor=actor)
+
+
+def release_unconfirmed(tx: Tx, run_id: int) -> None:
+    """Nobody is to be asked about them any more. A run that goes on will send them."""
+    for action in actions.in_state(tx, run_id, UNCONFIRMED):
+        move(tx, action, NOT_APPLIED)
+
+
+def take_back_releases(tx: Tx, run_id: int) -> None:
+    """The run has a new owner, who may yet do by hand what the last one had released for sending."""
+    for action in actions.in_state(tx, run_id, NOT_APPLIED):
+        if action.released and action.occurrence is not None:
+            move(tx, action, UNCONFIRMED, released=0, settled_by="", actor=action.actor if action.attempts else "")
+
+
+def retire(tx: Tx, action: ActionRecord, **values: Any) -> None:
+    """No call will send this unapplied action. An attempt that was made stays on record."""
+    move(tx, action, NOT_APPLIED, occurrence=None, **values) if action.attempts else actions.remove(tx, action)
+
+
 def write_off(tx: Tx, action: ActionRecord, now: float, *, is_dead: bool) -> None:
-    """Its process has gone. One that is only known to be silent may be cut off or frozen, and still at it."""
-    can_go_on = not is_dead and (action.may_linger or action.state is not ActionState.SENDING)
+    """The process that was making the attempt has gone. If it is only silent, it may be frozen and go on later."""
+    can_go_on = not is_dead and (action.may_linger or action.state is not SENDING)
     # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
     actions.update(tx, action, alive=0, ended_at=None if can_go_on else action.ended_at and max(action.ended_at, now))
+
+
+def _mark_unsettled(action: ActionRecord, state: ActionState) -> None:
+    # It is still that person's word that the last attempt did not land.
+    mark_settled(action, state, SettledBy.NOBODY, action.actor if action.attempts else "")

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state.notices import record_notice
@@ -61,8 +62,7 @@ def withdraw_waits(tx: Tx, run: RunRecord, now: float, keep: Collection[CallKey]
 def give_up_the_rest(tx: Tx, run: RunRecord, now: float) -> None:
     """The run or its round has ended, so nothing more is awaited or sent."""
     withdraw_waits(tx, run, now)
-    for action in actions.in_state(tx, run.id, ActionState.UNCONFIRMED):
-        actions.update(tx, action, state=ActionState.NOT_APPLIED)
+    action_state.release_unconfirmed(tx, run.id)
 
 
 def outcome_unknown(action: ActionRecord, why: str, **detail: Any) -> Reason:
@@ -80,7 +80,7 @@ def unattended_unknown(tx: Tx, run: RunRecord, attended: Collection[CallKey] = (
 
 def _cut_off_actions(tx: Tx, run: RunRecord, now: float, by: Interruption) -> None:
     for action in actions.in_state(tx, run.id, ActionState.SENDING):
-        actions.update(tx, action, state=ActionState.UNKNOWN, error={"by": by}, at=now)
+        action_state.move(tx, action, ActionState.UNKNOWN, error={"by": by}, at=now)
         _note(tx, action, EventKind.ACTION_UNKNOWN, now, {"attempt": action.attempts, "by": by})
 
 

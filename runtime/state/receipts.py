@@ -8,22 +8,15 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from handrail.runtime.failures import short_repr
+from handrail.runtime.state.actions import BRIEF_CHARACTERS
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
-from handrail.storage.secrets import blank_json, for_people
+from handrail.storage.secrets import blank_json
 
-BRIEF_CHARACTERS = 500
 _LOOSE = '{"handrail.loose":'
 _SKIPPED = '{"handrail.skipped":'
-
-
-def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any = None, actor: str = "") -> None:
-    action.state, action.settled_by, action.actor = ActionState.DONE, by, actor
-    action.receipt, action.error = receipt, None
-    shown = for_people(receipt if brief is None else json.dumps(brief))
-    action.brief = shown if len(shown) <= BRIEF_CHARACTERS else json.dumps(shown[:BRIEF_CHARACTERS] + "…")
 
 
 def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:

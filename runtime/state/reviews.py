@@ -1,15 +1,39 @@
-"""What becomes of a review's record. Each change is told, so that every copy of its card can say so."""
+"""Every change of a review's state. Each commits with a notice, so that every copy of its card can be updated."""
 
+from dataclasses import dataclass
 from typing import Any
 
+from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state.calls import detach_from_log
 from handrail.runtime.state.notices import record_notice
-from handrail.storage.records.calls import CallState
+from handrail.runtime.values.digests import digest_of
+from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.reviews import Review, ReviewState
+from handrail.storage.records.reviews import Pin, Review, ReviewState
 from handrail.storage.records.runs import Cause, Reason, RunRecord
-from handrail.storage.tables import calls, reviews
+from handrail.storage.tables import calls, messages, reviews, runs
 from handrail.storage.transaction import Tx
+
+ID_CHARACTERS = 8
+_DECISIONS = {
+    ReviewState.OPEN: EventKind.APPROVED,
+    ReviewState.APPROVED: EventKind.APPROVED,
+    ReviewState.REJECTED: EventKind.REJECTED,
+    ReviewState.CHANGES: EventKind.CHANGES_REQUESTED,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewTerms:
+    content: str
+    """JSON."""
+    role: str
+    quorum: int
+    allow_self: bool
+    pins: list[Pin]
+    expires: float | None
+    heard: int | None
+    """For a tool call: how many messages the agent had read when it chose it."""
 
 
 def about(review: Review) -> dict[str, Any]:
@@ -17,14 +41,60 @@ def about(review: Review) -> dict[str, Any]:
     return {"review": review.id, "digest": review.digest, "role": review.role}
 
 
+def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, expires_at: float | None, tx: Tx) -> None:
+    """Opens a new version for this call, in place of any that it had."""
+    now, lineage = record.started_at, _lineage(tx, run)
+    requesters = [each.requester for each in lineage] + (run.reporter.also_for if run.reporter else [])
+    previous = next(filter(None, (reviews.last_named(tx, each.id, record.name) for each in lineage)), None)
+    if previous and terms.heard is not None and previous.state is ReviewState.APPROVED:
+        previous = None  # that was another call of the tool, and no draft of this one
+    if replaced := reviews.of_call(tx, run.id, record.name, record.occurrence):
+        if replaced.state in (ReviewState.OPEN, ReviewState.APPROVED):
+            end(tx, run, replaced, ReviewState.SUPERSEDED, now)
+        reviews.update(tx, replaced, occurrence=None)
+    review_id = record.digest[:ID_CHARACTERS]
+    while reviews.find(tx, review_id):  # the same content again, for which an old button must not count
+        review_id = digest_of([record.digest, review_id])[:ID_CHARACTERS]
+    may_approve_own = terms.allow_self or terms.role == REQUESTER
+    review = Review(
+        id=review_id,
+        run_id=run.id,
+        name=record.name,
+        occurrence=record.occurrence,
+        digest=record.digest,
+        previous=previous.id if previous else None,
+        role=terms.role,
+        quorum=terms.quorum,
+        barred=[] if may_approve_own else list(dict.fromkeys(requesters)),
+        pins=terms.pins,
+        for_tool=terms.heard is not None,
+        question_id=0,
+        asked_at=now,
+        expires_at=expires_at,
+    )
+    review.question_id = record_notice(tx, run, EventKind.REVIEW_ASKED, now, about(review), call=record)
+    reviews.add(tx, review, terms.content)
+    calls.update(tx, record, answer=None)
+    if terms.heard is not None and messages.count(tx, run.id) > terms.heard:
+        end(tx, run, review, ReviewState.OVERTAKEN, now)
+    if terms.role != REQUESTER:
+        runs.add_audience(tx, run.id, terms.role)
+
+
+def decide(tx: Tx, run: RunRecord, review: Review, state: ReviewState, actor: str, now: float, **detail: Any) -> None:
+    """Records a person's decision. An approval that is short of the quorum leaves the review open."""
+    reviews.update(tx, review, state=state)
+    record_notice(tx, run, _DECISIONS[state], now, about(review) | detail, call=review, actor=actor)
+
+
 def end(tx: Tx, run: RunRecord, review: Review, state: ReviewState, now: float, **why: Any) -> None:
-    """For any end but a person's decision."""
+    """Ends a review that no person has decided, because it has expired or no longer applies."""
     reviews.update(tx, review, state=state)
     record_notice(tx, run, EventKind.REVIEW_ENDED, now, about(review) | why | {"state": state}, call=review)
 
 
 def expire_those_due(tx: Tx, run: RunRecord, now: float) -> float | None:
-    """For a run that is at rest, and so will not do it itself. Returns when the next one is due."""
+    """A run at rest cannot expire its own reviews, so this does. Returns when the next one is due."""
     expiring = [review for review in reviews.open_in(tx, run.id, calls.ALL) if review.expires_at is not None]
     for review in expiring:
         if now >= (review.expires_at or now):
@@ -33,7 +103,7 @@ def expire_those_due(tx: Tx, run: RunRecord, now: float) -> float | None:
 
 
 def void_those_behind(tx: Tx, run: RunRecord, reason: Reason, now: float) -> Reason:
-    """The reviews that this reason for blocking undoes. Returns the reason, which then names them."""
+    """Voids the reviews that this reason for blocking invalidates. Returns the reason, changed to say so."""
     if reason.cause is Cause.APPROVER_LOST and (review := reviews.find(tx, reason.detail["review"])):
         _void(tx, run, review, now, lost=reason.detail["person"])
         call = calls.find(tx, run.id, review.name, review.occurrence or 0)
@@ -49,7 +119,7 @@ def void_those_behind(tx: Tx, run: RunRecord, reason: Reason, now: float) -> Rea
 
 
 def void_those_pinning(tx: Tx, run: RunRecord, name: str, version: Any, now: float) -> list[int]:
-    """That object has left that version. Returns the occurrences of its observation that were pinned."""
+    """Voids the reviews that saw this version of an object. Returns which of its observations they had pinned."""
     pinned = []
     for review in reviews.in_force(tx, run.id):
         if pins := [pin.occurrence for pin in review.pins if (pin.name, pin.version) == (name, version)]:
@@ -64,3 +134,11 @@ def _void(tx: Tx, run: RunRecord, review: Review, now: float, **why: str) -> Non
         # No content has this digest, so a replay that comes this way asks again.
         state = CallState.PENDING if call.state is CallState.WAITING else call.state
         calls.update(tx, call, digest="", state=state, answer=None)
+
+
+def _lineage(tx: Tx, run: RunRecord) -> list[RunRecord]:
+    """The run, and those that it was forked from."""
+    found = [run]
+    while parent := found[-1].forked_from:
+        found.append(runs.get(tx, parent))
+    return found

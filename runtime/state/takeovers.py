@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord, State, Stop, Takeover
-from handrail.storage.tables import actions, runs
+from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 LONGEST_SILENCE = 86_400.0
@@ -38,7 +39,7 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Takeover) -> None:
         hold.call, hold.advice = run.hold.call, run.hold.advice
     if run.state is State.HELD:
         runs.change_state(tx, run, State.STOPPED)
-    actions.take_back_releases(tx, run.id)
+    action_state.take_back_releases(tx, run.id)
     begin(tx, runs.get(tx, run.id), now, hold)
 
 

@@ -33,6 +33,10 @@ def update(tx: Tx, action: ActionRecord, **values: Any) -> None:
     _actions.update(tx, "run_id = ? AND key = ?", action.run_id, action.key, **values)
 
 
+def remove(tx: Tx, action: ActionRecord) -> None:
+    tx.execute("DELETE FROM actions WHERE run_id = ? AND key = ?", action.run_id, action.key)
+
+
 def get(tx: Tx, run_id: int, key: str) -> ActionRecord:
     [action] = _actions.select(tx, "WHERE run_id = ? AND key = ?", run_id, key)
     return action
@@ -63,9 +67,6 @@ def keep_detached(tx: Tx, run_id: int) -> None:
     """The actions whose calls have just left the replay log."""
     detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {_TIED})"
     _actions.update(tx, detached, run_id, occurrence=None, kept=1)
-    unconfirmed = "run_id = ? AND occurrence IS NULL AND state = 'unconfirmed'"
-    tx.execute(f"DELETE FROM actions WHERE {unconfirmed} AND attempts = 0", run_id)
-    _actions.update(tx, unconfirmed, run_id, state=ActionState.NOT_APPLIED)
 
 
 def unclaimed(tx: Tx, run_id: int) -> list[ActionRecord]:
@@ -80,28 +81,12 @@ def release_namesakes(tx: Tx, action: ActionRecord) -> None:
     _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
 
 
-def release_all(tx: Tx, run_id: int) -> None:
-    """Unless the run has kept actions, which one of these may repeat: its replay then decides."""
-    none_kept = "NOT EXISTS (SELECT 1 FROM actions AS other WHERE other.run_id = ? AND other.kept = 1)"
-    awaited = f"run_id = ? AND state = 'unconfirmed' AND {none_kept}"
-    _actions.update(tx, awaited, run_id, run_id, state=ActionState.NOT_APPLIED)
-
-
-def take_back_releases(tx: Tx, run_id: int) -> None:
-    released = "run_id = ? AND number IS NULL AND state = 'not_applied' AND released <> 0 AND occurrence IS NOT NULL"
-    _actions.update(tx, f"{released} AND attempts = 0", run_id, actor="")
-    _actions.update(tx, released, run_id, state=ActionState.UNCONFIRMED, released=0, settled_by="")
+def has_kept(tx: Tx, run_id: int) -> bool:
+    return bool(tx.value("SELECT 1 FROM actions WHERE run_id = ? AND kept = 1 LIMIT 1", run_id))
 
 
 def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> ActionRecord | None:
     return _actions.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
-
-
-def retire_not_applied(tx: Tx, run_id: int) -> None:
-    """None of their keys is used again. An attempt that was made stays on record."""
-    not_applied = "run_id = ? AND state IN ('not_applied', 'unconfirmed')"
-    tx.execute(f"DELETE FROM actions WHERE {not_applied} AND attempts = 0", run_id)
-    _actions.update(tx, not_applied, run_id, state=ActionState.NOT_APPLIED, occurrence=None, kept=0)
 
 
 def sent_or_decided(tx: Tx, run_id: int, limit: int, *, with_retired: bool) -> list[tuple[str, int | None]]:

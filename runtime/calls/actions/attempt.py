@@ -9,7 +9,7 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.threads import Ended, on_thread
 from handrail.runtime.calls.invoke import call_function
 
-_in_the_air: dict["Attempt", str] = {}
+_in_flight: dict["Attempt", str] = {}
 """With their keys. A thread belongs to the process, and can outlive the runtime that started it."""
 
 
@@ -23,30 +23,30 @@ class Attempt:
     def __init__(self, key: str, clock: Clock, fn: Callable[..., Any], args: tuple[Any, ...], ended: Ended) -> None:
         self.in_thread = False
         self.abandoned = False
-        self.landing: AttemptResult | None = None
-        self.on_landing: Callable[[AttemptResult], None] | None = None
+        self.result: AttemptResult | None = None
+        self.on_result: Callable[[AttemptResult], None] | None = None
         self._ended = ended
         self._threads = 0
         self._clock = clock
-        self._landed = Alarm(clock)
+        self._has_ended = Alarm(clock)
         self._why_cancelled: Exception = RuntimeError("something that it awaited was cancelled")
-        self._task = asyncio.create_task(self._fly(fn, args))
-        self._task.add_done_callback(self._land)
-        _in_the_air[self] = key
+        self._task = asyncio.create_task(self._make(fn, args))
+        self._task.add_done_callback(self._note_end)
+        _in_flight[self] = key
 
     async def wait(self, until: float | None) -> AttemptResult | None:
-        while self.landing is None and (until is None or self._clock.now() < until):
-            await self._landed.wait(until=until)
-        return self.landing
+        while self.result is None and (until is None or self._clock.now() < until):
+            await self._has_ended.wait(until=until)
+        return self.result
 
     def cancel(self, why: Exception) -> None:
-        """A thread goes on regardless, and lands when it ends."""
+        """A thread goes on regardless, and has its result when it ends."""
         if not self.abandoned:
             self.abandoned, self._why_cancelled = True, why
             if not self.in_thread:
                 self._task.cancel()
 
-    async def _fly(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> AttemptResult:
+    async def _make(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> AttemptResult:
         on_thread.set(self._note_thread)
         try:
             return AttemptResult(await call_function(fn, args, self))
@@ -57,27 +57,27 @@ class Attempt:
         def ended() -> None:
             self._threads -= 1
             if self._task.done():
-                self._land(self._task)
+                self._note_end(self._task)
 
         self._threads += 1
         return ended
 
-    def _land(self, task: asyncio.Task[AttemptResult]) -> None:
+    def _note_end(self, task: asyncio.Task[AttemptResult]) -> None:
         if task.cancelled():
-            landing = AttemptResult(error=self._why_cancelled)
+            result = AttemptResult(error=self._why_cancelled)
         else:
-            landing = AttemptResult(error=error) if (error := task.exception()) else task.result()
+            result = AttemptResult(error=error) if (error := task.exception()) else task.result()
         # With no receipt, a thread that it left behind, as by `asyncio.to_thread`, may yet make the write.
-        if self.landing is None and not (landing.error and self._threads):
-            del _in_the_air[self]
-            self.landing = landing
-            self._landed.ring()
-            if self.on_landing:
-                self.on_landing(landing)
+        if self.result is None and not (result.error and self._threads):
+            del _in_flight[self]
+            self.result = result
+            self._has_ended.ring()
+            if self.on_result:
+                self.on_result(result)
         if not self._threads:
             self._ended()
             self._ended = lambda: None
 
 
 def is_in_flight(key: str) -> bool:
-    return key in _in_the_air.values()
+    return key in _in_flight.values()

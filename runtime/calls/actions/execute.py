@@ -1,4 +1,21 @@
-"""Carries out one action: the intent first, then the write, and never a second write while the first is in doubt."""
+"""The action protocol: how one write to the outside world is made at most once.
+
+The problem. A write and the record of it cannot commit together, because they are in different systems. If the process
+dies between the two, or the answer is lost, nobody knows whether the money left. Sending again may pay twice, and
+giving up may not pay at all.
+
+The invariant. No attempt begins until the intent to make it is on disk, and no second attempt begins while an earlier
+one may have taken effect, unless the author has declared the action idempotent. So the record is never behind the
+world: it says done, or not applied, or else unknown.
+
+How it is kept. `run` is a loop over the action's state. An action that is not applied passes its preconditions, stores
+its intent with an idempotency key, and makes an attempt. An unknown one is looked up by that key, with the author's
+`check`. Finding nothing is believed only once `settle` seconds have passed since the attempt ended, since a request can
+arrive after its sender has given up. Whatever code cannot settle blocks the run, and a person decides. Blocking is
+never an exception that the task could catch, because a task would take that for a failure and pay another way.
+
+The states, and the changes allowed between them, are in `state/actions.py`.
+"""
 
 import asyncio
 import json
@@ -40,27 +57,27 @@ LINGER = 60.0
 """How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
 
 
-async def act(write: ActionSpec, call: LiveCall) -> None:
-    await ActionExecutor(write, call).run()
+async def act(spec: ActionSpec, call: LiveCall) -> None:
+    await ActionExecutor(spec, call).run()
 
 
-async def survey(write: ActionSpec, call: LiveCall) -> None:
-    await ActionExecutor(write, call).survey()
+async def inspect(spec: ActionSpec, call: LiveCall) -> None:
+    await ActionExecutor(spec, call).inspect()
 
 
 class ActionExecutor:
-    def __init__(self, write: ActionSpec, call: LiveCall) -> None:
-        self._write = write
+    def __init__(self, spec: ActionSpec, call: LiveCall) -> None:
+        self._spec = spec
         self._call = call
         self._clock = call.clock
         self._action_index = call.journal.action_index
-        self._action = action = self._action_index.action_for(call.record, write.arguments)
-        self._flight: Attempt | None = None
+        self._action = action = self._action_index.action_for(call.record, spec.arguments)
+        self._attempt: Attempt | None = None
         self._was_unknown = False
         self._own_attempt = 0
-        action.can_settle = write.idempotent or write.check is not None
+        action.can_settle = spec.idempotent or spec.check is not None
         if action.state is ActionState.FAILED or (action.state is ActionState.NOT_APPLIED and is_in_flight(action.key)):
-            action.state = ActionState.UNKNOWN
+            action_state.mark(action, ActionState.UNKNOWN)
         self._publish()
 
     async def run(self) -> None:
@@ -74,10 +91,10 @@ class ActionExecutor:
                 elif not (action.settled_by is SettledBy.PERSON and await self._found_after_all()):
                     await self._send()
         finally:
-            if self._flight:
-                self._leave(self._flight)
+            if self._attempt:
+                self._leave(self._attempt)
 
-    async def survey(self) -> None:
+    async def inspect(self) -> None:
         """For a stop: it is looked up if it is in doubt, and never sent."""
         action, hold = self._action, self._call.journal.run.hold
         if action.state in (ActionState.DONE, ActionState.SKIPPED):
@@ -92,52 +109,52 @@ class ActionExecutor:
     async def _send(self) -> None:
         call, action, record = self._call, self._action, self._call.record
         self._was_unknown = action.state is ActionState.UNKNOWN
-        if record.attempts >= attempt_limit(call, self._write.attempts):
+        if record.attempts >= attempt_limit(call, self._spec.attempts):
             if self._was_unknown:
                 raise await self._unknown("attempts")
             raise call.blocked(Cause.ATTEMPTS_SPENT, attempts=record.attempts, **(action.error or {}))
         await pause(call)
-        if (readings := await self._clear_the_way()) is None:
+        if (readings := await self._check_preconditions()) is None:
             return
         charge(call, is_new=not action.attempts)
         call.writing, before = True, replace(action)
         try:
             if await self._store_intent(readings):
-                await self._attempt()
+                await self._make_attempt()
         except RoleLost as lost:
             self._take_back(before)
             call.journal.steps_used -= not action.attempts
             raise Blocked(lost.reason) from None
         except Overtaken:
-            action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
-            action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.MESSAGE, ""
+            action_state.mark_not_sent(action, before)
+            action_state.mark_settled(action, ActionState.SKIPPED, SettledBy.MESSAGE)
             await self._finish((EventKind.ACTION_OVERTAKEN, {}))
         finally:
             call.writing = False
 
-    async def _clear_the_way(self) -> list[Operation[None]] | None:
+    async def _check_preconditions(self) -> list[Operation[None]] | None:
         """The reality check. Returns its readings, or None if the action has turned out not to be needed."""
-        call, action, write = self._call, self._action, self._write
+        call, action, spec = self._call, self._action, self._spec
         if divergence := self._action_index.divergence():
             raise Blocked(divergence)
         await self._require_release()
-        await require_intact(call, write.invocation.files)
+        await require_intact(call, spec.invocation.files)
         while True:
             while self._action_index.holds_up(action, call.alarm):
                 await call.suspend(None)
                 call.require_go()
             try:
-                readings = await read_again(call, write.watches)
+                readings = await read_again(call, spec.watches)
             except Blocked as blocked:
                 # An attempt of its own may be what moved it, and then there is no going back to the observation.
                 if self._was_unknown and blocked.reason.cause is Cause.REALITY_CHANGED:
                     raise await self._unknown("moved") from None
                 raise
-            require_standing(call, write.approvals)
-            if write.needed and not await ask_outside(call, "needed", self._read_by(write.needed), _yes_or_no):
+            require_standing(call, spec.approvals)
+            if spec.needed and not await ask_outside(call, "needed", self._read_by(spec.needed), _yes_or_no):
                 if self._was_unknown:
                     raise await self._unknown("moved")
-                action.state, action.settled_by, action.actor = ActionState.SKIPPED, SettledBy.NEEDED, ""
+                action_state.mark_settled(action, ActionState.SKIPPED, SettledBy.NEEDED)
                 await self._finish((EventKind.ACTION_NOT_NEEDED, {}), *readings)
                 return None
             await self._require_confirmation()
@@ -166,9 +183,8 @@ class ActionExecutor:
 
     async def _await_a_person(self, **detail: Any) -> Blocked:
         action, record = self._action, self._call.record
-        action.state, action.code_digest = ActionState.UNCONFIRMED, self._call.journal.run.code_digest
-        action.settled_by, record.state, record.wake_at = SettledBy.NOBODY, CallState.PENDING, None
-        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
+        action_state.mark_unconfirmed(action)
+        action.code_digest, record.state, record.wake_at = self._call.journal.run.code_digest, CallState.PENDING, None
         await self._save()
         detail |= {"attempts": action.attempts} if action.attempts else {}
         detail |= {"fork": True} if self._call.journal.run.forked_from else {}
@@ -178,19 +194,17 @@ class ActionExecutor:
 
     async def _store_intent(self, readings: list[Operation[None]]) -> bool:
         """False if the run was sealed meanwhile or its time is up, in which case the intent has been taken back."""
-        call, action, record, timeout = self._call, self._action, self._call.record, self._write.invocation.timeout
+        call, action, record, timeout = self._call, self._action, self._call.record, self._spec.invocation.timeout
         before = replace(action)
         record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
         record.attempts += 1
-        action.state, action.settled_by = ActionState.SENDING, SettledBy.NOBODY
-        action.actor = action.actor if action.attempts else ""  # it is still their word that the last did not land
-        action.alive, action.ended_at = True, None if timeout is None else self._clock.now() + timeout
-        action.attempts, action.timed_by = action.attempts + 1, origin_of(self._clock)
-        action.may_linger = self._write.is_command or not is_async(self._write.invocation.fn)
+        must_end_at = None if timeout is None else self._clock.now() + timeout
+        action_state.mark_sending(action, must_end_at, origin_of(self._clock))
+        action.may_linger = self._spec.is_command or not is_async(self._spec.invocation.fn)
         action.code_digest, self._own_attempt = call.journal.run.code_digest, action.attempts
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
-        heard = None if self._was_unknown else self._write.heard
-        roles = partial(require_roles_in, call, self._write.approvals)
+        heard = None if self._was_unknown else self._spec.heard
+        roles = partial(require_roles_in, call, self._spec.approvals)
         await call.save(roles, partial(action_state.store_intent, self._snapshot(), heard), *readings, event=event)
         # After a freeze or a slow commit, another worker may have outwaited this attempt already.
         is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
@@ -202,34 +216,32 @@ class ActionExecutor:
 
     def _take_back(self, before: ActionRecord) -> None:
         """An intent whose attempt has not been made."""
-        action, record = self._action, self._call.record
+        record = self._call.record
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
-        action.state = ActionState.UNKNOWN if self._was_unknown else ActionState.NOT_APPLIED
-        action.alive, action.ended_at, action.attempts = False, before.ended_at, before.attempts
-        action.settled_by, action.actor = before.settled_by, before.actor
+        action_state.mark_not_sent(self._action, before)
         self._publish()
 
-    async def _attempt(self) -> None:
-        call, action, invocation = self._call, self._action, self._write.invocation
+    async def _make_attempt(self) -> None:
+        call, action, invocation = self._call, self._action, self._spec.invocation
         mark("before", action.name)
         arguments, ended = (self._handle(), *invocation.copies()), call.journal.in_flight.begin(action.name, "action")
-        flight = self._flight = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
-        if not await flight.wait(action.ended_at):
+        attempt = self._attempt = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
+        if not await attempt.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
-            flight.cancel(timed_out)
-            if flight.in_thread or not await flight.wait(self._clock.now() + LINGER):
-                action.state, action.error = ActionState.UNKNOWN, invocation.describe(timed_out)
-                call.record.state = CallState.PENDING
+            attempt.cancel(timed_out)
+            if attempt.in_thread or not await attempt.wait(self._clock.now() + LINGER):
+                action_state.mark(action, ActionState.UNKNOWN)
+                action.error, call.record.state = invocation.describe(timed_out), CallState.PENDING
                 return await self._save((EventKind.ACTION_UNKNOWN, {"attempt": action.attempts, **action.error}))
         mark("after", action.name)
-        await self._take_landing(flight)
+        await self._take_result(attempt)
 
-    async def _take_landing(self, flight: Attempt) -> None:
-        call, action, write, landing = self._call, self._action, self._write, flight.landing
-        assert landing, "only a flight that has landed has an outcome"
-        self._flight, error = None, landing.error
-        news = write.land(action, landing, self._clock, was_unknown=self._was_unknown)
-        evidence = exit_evidence(call, error or landing.value)
+    async def _take_result(self, attempt: Attempt) -> None:
+        call, action, spec, result = self._call, self._action, self._spec, attempt.result
+        assert result, "only an attempt that has ended has a result"
+        self._attempt, error = None, result.error
+        news = spec.record_result(action, result, self._clock, was_unknown=self._was_unknown)
+        evidence = exit_evidence(call, error or result.value)
         call.record.state = CallState.PENDING
         if action.state is ActionState.DONE and action.error:
             # Not an error that the task could catch, since it might take that for a write that failed.
@@ -242,40 +254,40 @@ class ActionExecutor:
         is_refused = isinstance(error, NotApplied) and not error.retry and action.state is ActionState.NOT_APPLIED
         if is_refused or action.state is ActionState.FAILED:
             return await self._finish(news, *evidence, failed=True)
-        if isinstance(error, NotApplied) or write.idempotent:
-            schedule_retry(call, write.attempts, error)
+        if isinstance(error, NotApplied) or spec.idempotent:
+            schedule_retry(call, spec.attempts, error)
         await self._save(news)
 
     async def _settle(self) -> None:
-        call, action, write = self._call, self._action, self._write
+        call, action, spec = self._call, self._action, self._spec
         call.require_go(even_if_held=True)
-        if action.alive and not self._flight and not is_in_flight(action.key):  # its end could not be stored
+        if action.alive and not self._attempt and not is_in_flight(action.key):  # its end could not be stored
             self._allow_for_a_jump()
             action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
         if action.occurrence is None:
             await self._save()
-        asked_at, was_in_the_air = self._clock.now(), bool(self._flight) or is_in_flight(action.key)
+        asked_at, was_in_flight = self._clock.now(), bool(self._attempt) or is_in_flight(action.key)
         doubt = await self._look_up()
         if action.state is ActionState.DONE:
             return
-        if was_in_the_air:
-            if self._flight and await self._flight.wait(self._clock.now() + LINGER):
-                return await self._take_landing(self._flight)
+        if was_in_flight:
+            if self._attempt and await self._attempt.wait(self._clock.now() + LINGER):
+                return await self._take_result(self._attempt)
             raise await self._unknown("alive")
-        if write.idempotent:
+        if spec.idempotent:
             return await self._send()
-        if doubt or write.settle is None or action.ended_at is None:
+        if doubt or spec.settle is None or action.ended_at is None:
             raise await self._unknown(**doubt or {"why": "not_believed"})
         if self._is_settled_by(asked_at):
             return await self._note_absent()
-        schedule_pause(call, action.ended_at + write.settle)
+        schedule_pause(call, action.ended_at + spec.settle)
         await self._save()
         await pause(call, even_if_held=True)
 
     def _is_settled_by(self, moment: float) -> bool:
         """Whether a look-up made then, and finding nothing, is to be believed."""
         self._allow_for_a_jump()
-        ended_at, settle = self._action.ended_at, self._write.settle
+        ended_at, settle = self._action.ended_at, self._spec.settle
         return (
             not is_in_flight(self._action.key)
             and ended_at is not None
@@ -285,22 +297,23 @@ class ActionExecutor:
 
     def _allow_for_a_jump(self) -> None:
         """Setting the clock forward lets no time pass for a write that is on its way."""
-        action, timeout = self._action, self._write.invocation.timeout or 0
+        action, timeout = self._action, self._spec.invocation.timeout or 0
         if action.ended_at is not None and (jump := jump_since(self._clock, action.timed_by)):
             action.ended_at = min(action.ended_at + max(jump, 0), self._clock.now() + timeout)
             action.timed_by = origin_of(self._clock)
 
     async def _note_absent(self) -> None:
         action, record = self._action, self._call.record
-        action.state, record.state, record.wake_at = ActionState.NOT_APPLIED, CallState.PENDING, None
+        action_state.mark(action, ActionState.NOT_APPLIED)
         action.actor = ""  # the look-up speaks for every attempt
+        record.state, record.wake_at = CallState.PENDING, None
         await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
 
     async def _look_up(self) -> dict[str, str] | None:
         """Finishes the action if its receipt is found. Returns why it cannot tell, or None if there is no trace."""
-        if self._write.check is None:
+        if self._spec.check is None:
             return {"why": "no_check"}
-        invocation = self._read_by(self._write.check, self._handle())
+        invocation = self._read_by(self._spec.check, self._handle())
         try:
             found = await invocation.attempt(self._call)
             if found is None or found is False:
@@ -309,7 +322,7 @@ class ActionExecutor:
                 raise TypeError(f"it returned {found!r}, which could mean either. Return the receipt, or None")
         except Exception as error:
             return {"why": "check_failed", **invocation.describe(error)}
-        await self._finish(self._write.adopt(self._action, found, SettledBy.CHECK))
+        await self._finish(self._spec.record_receipt(self._action, found, SettledBy.CHECK))
         return None
 
     async def _found_after_all(self) -> bool:
@@ -334,7 +347,7 @@ class ActionExecutor:
             call.record.detail = {"attested": True}
         if action.state is ActionState.DONE:
             changed = partial(observations.mark_changed, run_id=action.run_id, action=action.name)
-            alongside += tuple(partial(changed, name=watch.name) for watch in self._write.changes)
+            alongside += tuple(partial(changed, name=watch.name) for watch in self._spec.changes)
         outcome = json.dumps(action.error) if failed else receipts.outcome_of(action)
         if call.repeats and action.state is ActionState.SKIPPED:  # the task goes on with the first receipt
             outcome = call.repeats[0].outcome or outcome
@@ -355,40 +368,40 @@ class ActionExecutor:
     def _publish(self) -> None:
         """To the run's other branches."""
         self._action_index.note(self._action)
-        for watch in self._write.changes:
+        for watch in self._spec.changes:
             is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
             (watch.changing.add if is_sent else watch.changing.discard)(self._call.key)
 
     def _handle(self) -> Action:
-        versions = {watch.label: json.loads(watch.version) for watch in self._write.watches}
+        versions = {watch.label: json.loads(watch.version) for watch in self._spec.watches}
         return Action(self._action.key, self._action.attempts, versions)
 
     def _read_by(self, fn: Any, *first: Any) -> Invocation:
-        invocation = self._write.invocation
+        invocation = self._spec.invocation
         arguments, timeout = (*first, *invocation.copies()), invocation.timeout or TIMEOUT
         return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)
 
-    def _leave(self, flight: Attempt) -> None:
+    def _leave(self, attempt: Attempt) -> None:
         """The run goes on, or pauses, with this attempt's end still unrecorded."""
 
-        def record(landing: AttemptResult) -> None:
+        def record(result: AttemptResult) -> None:
             with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown
-                stored = self._call.journal.store.write(partial(self._store_late, landing, self._clock.now()))
+                stored = self._call.journal.store.write(partial(self._store_late, result, self._clock.now()))
                 stored.add_done_callback(asyncio.Future.exception)
 
-        flight.cancel(RuntimeError("it was cut off by a shutdown"))
-        if flight.landing:
-            record(flight.landing)
-        flight.on_landing = record
+        attempt.cancel(RuntimeError("it was cut off by a shutdown"))
+        if attempt.result:
+            record(attempt.result)
+        attempt.on_result = record
 
-    def _store_late(self, landing: AttemptResult, now: float, tx: Tx) -> None:
+    def _store_late(self, result: AttemptResult, now: float, tx: Tx) -> None:
         action = actions.get(tx, self._action.run_id, self._action.key)
-        if landing.error and action.attempts > self._own_attempt:  # another worker has made a later one
+        if result.error and action.attempts > self._own_attempt:  # another worker has made a later one
             return
         in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
-        if action.state is ActionState.DONE or (landing.error and not in_doubt):
+        if action.state is ActionState.DONE or (result.error and not in_doubt):
             return actions.update(tx, action, alive=0, ended_at=now)
-        kind, detail = self._write.land(action, landing, self._clock, was_unknown=self._was_unknown)
+        kind, detail = self._spec.record_result(action, result, self._clock, was_unknown=self._was_unknown)
         actions.save(tx, replace(action, at=now))
         events.append(tx, action.run_id, kind, now, detail, name=action.name, occurrence=action.occurrence or 0)
         run = runs.get(tx, action.run_id)

@@ -12,6 +12,7 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.observations import Watch
 from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.errors import NotApplied, ReportedFailure
+from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import receipts
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.payloads import ToolOutput
@@ -50,27 +51,31 @@ class ActionSpec:
     heard: int | None = None
     """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
 
-    def land(self, action: ActionRecord, landing: AttemptResult, clock: Clock, *, was_unknown: bool) -> News:
-        """`was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo."""
+    def record_result(self, action: ActionRecord, result: AttemptResult, clock: Clock, *, was_unknown: bool) -> News:
+        """Changes the record to say how an attempt ended.
+
+        `was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo.
+        """
         action.alive, action.ended_at, action.timed_by = False, clock.now(), origin_of(clock)
-        if landing.error is None:
-            return self.adopt(action, landing.value, SettledBy.RECEIPT)
-        action.error = self.invocation.describe(landing.error)
-        if isinstance(landing.error, NotApplied) and not was_unknown:
-            action.state, kind = ActionState.NOT_APPLIED, EventKind.ACTION_NOT_APPLIED
-        elif isinstance(landing.error, ReportedFailure):
-            action.state, kind = ActionState.FAILED, EventKind.STEP_FAILED
+        if result.error is None:
+            return self.record_receipt(action, result.value, SettledBy.RECEIPT)
+        action.error = self.invocation.describe(result.error)
+        if isinstance(result.error, NotApplied) and not was_unknown:
+            state, kind = ActionState.NOT_APPLIED, EventKind.ACTION_NOT_APPLIED
+        elif isinstance(result.error, ReportedFailure):
+            state, kind = ActionState.FAILED, EventKind.STEP_FAILED
         else:
-            action.state, kind = ActionState.UNKNOWN, EventKind.ACTION_UNKNOWN
+            state, kind = ActionState.UNKNOWN, EventKind.ACTION_UNKNOWN
+        action_state.mark(action, state)
         return kind, {"attempt": action.attempts, **action.error}
 
-    def adopt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
+    def record_receipt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
         try:
             brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
             stored = blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
-            receipts.mark_done(action, stored, by, brief=brief)
+            action_state.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:
-            receipts.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)
+            action_state.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)
             if by is SettledBy.RECEIPT:
                 action.error = self.invocation.describe(error)
         kind = EventKind.ACTION_DONE if by is SettledBy.RECEIPT else EventKind.ACTION_FOUND
