@@ -32,6 +32,8 @@ from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.calls.shell import Command, Word
 from handrail.runtime.ids import run_name
+from handrail.runtime.replay.call_runner import CallRunner
+from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution, Sealed, halting
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import runs as run_state
@@ -67,8 +69,8 @@ class Run:
         self._results = results
         self._execution = execution
         self._prepare_round = prepare_round
-        self._journal = execution.journal
-        self._calls = Caller(execution, Scope(execution.journal.tracker))
+        self._context = execution.context
+        self._calls = Caller(CallRunner(execution), Scope(execution.context.tracker))
         self._reporter = ProgressReporter(execution)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -77,17 +79,17 @@ class Run:
     @property
     def id(self) -> str:
         """Such as `R42`."""
-        return run_name(self._journal.run.id)
+        return run_name(self._context.run.id)
 
     def plan(self, *names: str) -> None:
         """Declare the steps ahead, for "3 of 5" and "what is left". A plan never counts as done."""
         for name in names:
             check_name(name)
-        execution, run, now = self._execution, self._journal.run, self._journal.clock.now()
+        execution, run, now = self._execution, self._context.run, self._context.clock.now()
         if execution.sealed or self._calls.scope.parent:
             return
-        self._journal.tracker.plan(names)
-        if self._journal.is_past_record and not self._journal.surveying:
+        self._context.tracker.plan(names)
+        if self._context.log.is_past_record and self._context.mode is Mode.LIVE:
             detail = {"count": len(names), "names": names[:20]}
             execution.write_behind(lambda tx: events.append(tx, run.id, EventKind.PLANNED, now, detail))
 
@@ -184,7 +186,7 @@ class Run:
     ) -> ShellResult:
         """Run a command as an action or, if it is `repeatable`, as a step. A non-zero exit raises `StepFailed`."""
         check_name(name)
-        command = Command(self._journal.store.files, argv, cwd, env)
+        command = Command(self._context.store.files, argv, cwd, env)
         digest, files = arguments.identify(name, command.identity)
         fn = command.as_step if repeatable else command.as_action
         invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)
@@ -212,7 +214,7 @@ class Run:
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
         full_name = self._calls.scope.prefix + name
-        occurrence = self._journal.next_occurrence(full_name)
+        occurrence = self._context.log.next_occurrence(full_name)
         watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
         value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(observations.observe, watch))
         self._calls.scope.watch(watch)
@@ -288,7 +290,7 @@ class Run:
         codec = codec_for(type)
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
-        by, every = standing_in(by, self._journal.run), arguments.reminder_interval(remind)
+        by, every = standing_in(by, self._context.run), arguments.reminder_interval(remind)
         asking = waits.QuestionCall(question, codec, by, seconds_if_given(expires, "expires"), every)
         return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
 
@@ -341,7 +343,7 @@ class Run:
 
     async def messages(self) -> list[str]:
         """What the run has been told, with `tell` or in its thread, since this was last called. It does not wait."""
-        return (await self._calls.messages(self._journal.tracker.heard or 0)).texts
+        return (await self._calls.messages(self._context.tracker.heard or 0)).texts
 
     def resource(self, name: str, /) -> AbstractAsyncContextManager[None]:
         """For `async with`. It queues for the named resource, and holds it until the block ends, even while waiting."""
@@ -394,8 +396,8 @@ class Run:
         self._execution.look_for_unawaited_calls()
         await self._execution.replay_if_one_has_landed()
         await self._execution.finish_background_actions()
-        self._journal.tracker.leave_loops()
-        if divergence := self._journal.action_index.divergence():
+        self._context.tracker.leave_loops()
+        if divergence := self._context.action_index.divergence():
             self._execution.conclude(halting(State.BLOCKED, divergence))
         untaken = self._execution.repeats.untaken_signals()
         self._execution.conclude(partial(run_state.next_round, **vars(prepared), untaken=untaken))

@@ -49,14 +49,14 @@ async def answer(
     calls: Caller, request: str, model: Model, settings: Settings, section: Agent, tasks: Mapping[str, Task]
 ) -> str:
     """The agent is made anew for each execution, so that no run shares a server's process with another."""
-    run = calls.journal.run
+    run = calls.context.run
     ours = _INSTRUCTIONS.format(now=datetime.fromtimestamp(run.created_at, UTC), folder=settings.folder)
     servers = [_toolset(name, server, settings.folder, section) for name, server in section.mcp.items()]
     agent = pydantic_ai.Agent(
         model,
         name="assistant",
         instructions=[ours, section.instructions],
-        toolsets=[task_tools.toolset(calls.journal, tasks), *servers],
+        toolsets=[task_tools.toolset(calls.context, tasks), *servers],
         retries=MISTAKES,
     )
     background = await calls.call(CallKind.SETUP, "(background)", "", json.loads, _read_background)
@@ -72,7 +72,7 @@ async def answer(
 
 
 async def _read_background(call: LiveCall) -> None:
-    background = await call.journal.store.read(partial(memory.background, run=call.journal.run))
+    background = await call.context.store.read(partial(memory.background, run=call.context.run))
     await call.finish(json.dumps(background))
 
 

@@ -7,23 +7,23 @@ from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolFaile
 
 from handrail.runtime.agents.tools import current_action
 from handrail.runtime.errors import InvalidInput, NotAllowed, NotApplied, RequestRefused
-from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.context import ExecutionContext
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 
 
-def toolset(journal: Journal, tasks: Mapping[str, Task]) -> FunctionToolset[object]:
-    runtime = Runtime(journal.store, journal.clock, tasks, journal.roles)
+def toolset(context: ExecutionContext, tasks: Mapping[str, Task]) -> FunctionToolset[object]:
+    runtime = Runtime(context.store, context.clock, tasks, context.roles)
     typed = (task for task in tasks.values() if not _needs_a_file(task))
-    return FunctionToolset([_tool(task, runtime, journal) for task in typed], id="tasks")
+    return FunctionToolset([_tool(task, runtime, context) for task in typed], id="tasks")
 
 
-def _tool(task: Task, runtime: Runtime, journal: Journal) -> Tool[object]:
-    run = journal.run
+def _tool(task: Task, runtime: Runtime, context: ExecutionContext) -> Tool[object]:
+    run = context.run
 
     async def check(_: RunContext[object], /, **inputs: Any) -> None:
         """Before anyone is asked to confirm it."""
-        if not journal.roles.holds(run.requester, task.started_by):
+        if not context.roles.holds(run.requester, task.started_by):
             raise ToolFailed(f"Not started: {NotAllowed(run.requester, task.started_by)}")
         try:
             task.prepare(inputs)

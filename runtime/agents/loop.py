@@ -105,7 +105,7 @@ class AgentLoop:
         agent.root_capability.apply(capabilities.append)
         self._falls_back = any(isinstance(each, ModelFallback) for each in capabilities)
         self._calls = calls
-        self._tracker = calls.journal.tracker
+        self._tracker = calls.context.tracker
         self._digest = digest
         """Of all that has been said, so that a recorded turn never answers another conversation."""
         self._treat = treat
@@ -120,18 +120,18 @@ class AgentLoop:
 
     async def news(self) -> list[str]:
         """The run may have stood between looking and the turn, as at a spent budget, and then it looks again."""
-        name, journal, prefix = f"(messages for {self._turn + 1})", self._calls.journal, self._calls.scope.prefix
+        name, context, prefix = f"(messages for {self._turn + 1})", self._calls.context, self._calls.scope.prefix
         texts: list[str] = []
-        while (recorded := journal.upcoming(prefix + name)) and recorded.sequence and not recorded.provisional:
+        while (recorded := context.log.upcoming(prefix + name)) and recorded.sequence and not recorded.provisional:
             texts += await self._listen(name)
-        turn = journal.upcoming(prefix + turn_name(self._turn + 1))
+        turn = context.log.upcoming(prefix + turn_name(self._turn + 1))
         return texts if turn and turn.sequence and not turn.provisional else texts + await self._listen(name)
 
     async def last_news(self) -> list[str]:
         return await self._listen("(messages)")
 
     async def record(self, operation: units.DurableOperationId, body: Body, cache_key: tuple[Any, ...]) -> Any:
-        if (outer := inside_call.get()) and outer.journal is self._calls.journal:
+        if (outer := inside_call.get()) and outer.context is self._calls.context:
             return await body()  # such as an agent that a tool runs: it is part of that call
         server = self.stand_ins.servers.get(getattr(operation, "toolset_id", ""))
         if isinstance(operation, units.ModelRequestId):
@@ -195,9 +195,9 @@ class AgentLoop:
     async def _reviewed(self, tool: str, arguments: dict[str, Any], policy: ToolPolicy) -> Caller:
         """Returns the scope that holds the approval. After a rewind or a fork, nobody is asked about what is done."""
         calls, digest = self._calls.within(""), digest_of(arguments)
-        journal, name = calls.journal, calls.scope.prefix + tool
-        first, second = journal.upcoming(name), journal.upcoming(name, 1)
-        if _is_made(first, digest) or (first is None and journal.action_index.has_kept(name, digest)):
+        context, name = calls.context, calls.scope.prefix + tool
+        first, second = context.log.upcoming(name), context.log.upcoming(name, 1)
+        if _is_made(first, digest) or (first is None and context.action_index.has_kept(name, digest)):
             return calls
         if first and first.kind is CallKind.REVIEW and first.state is CallState.DONE and _is_made(second, digest):
             await self._calling(calls.call(CallKind.REVIEW, tool, first.digest, json.loads, _never))
@@ -214,7 +214,7 @@ class AgentLoop:
             number=number, said=self._said, request=request, secrets=secrets, has_fallback=self._falls_back
         )
         name = self._calls.scope.prefix + turn_name(number)
-        self.last_turn = (name, self._calls.journal.next_occurrence(name))
+        self.last_turn = (name, self._calls.context.log.next_occurrence(name))
         try:
             text = await self._calling(
                 self._calls.call(CallKind.TURN, turn_name(number), self._digest, json.loads, turn)

@@ -67,7 +67,7 @@ class ToolCall:
         """Returns pydantic-ai's record of the result. Raises `Overtaken`."""
         output = await (self._read(body, server) if self.policy.reads else self._write(body, server))
         if output.progress:
-            self.calls.journal.tracker.report(output.progress, None)
+            self.calls.context.tracker.report(output.progress, None)
         if file := output.whole:
             await self.calls.call(CallKind.SAVE, file.name, file.sha256, json.loads, partial(keep, file))
         return json.loads(output.payload)
@@ -119,11 +119,11 @@ class ToolCall:
         if len(result) > (MOST_WITH_AN_IMAGE if '"kind": "binary"' in text else MOST_CHARACTERS):
             content = result.encode(errors="replace")[:MAX_FILE_BYTES]
             name = plain_file_name(f"{self.name[:100]}-output.txt")
-            whole = await in_thread(put_blob, self.calls.journal.store.files, name, content)
+            whole = await in_thread(put_blob, self.calls.context.store.files, name, content)
             note = f"\n[Cut after {MOST_CHARACTERS:,} of {len(result):,} characters. Ask for less at a time.]"
             text = json.dumps(payload | {field: result[:MOST_CHARACTERS] + note})
         brief = result[:BRIEF_CHARACTERS].encode(errors="replace").decode()
-        progress = self.calls.journal.tracker.progress_of(call.key) if (call := inside_call.get()) else None
+        progress = self.calls.context.tracker.progress_of(call.key) if (call := inside_call.get()) else None
         return ToolOutput(payload=text, brief=brief, whole=whole, progress=progress)
 
 

@@ -85,7 +85,7 @@ class ModelTurn:
         try:
             await self._take(Invocation(self.request, (), TIMEOUT, also_secret=self.secrets), call)
         finally:
-            call.journal.turning.discard(call.key)
+            call.context.model_calls.discard(call.key)
 
     async def _take(self, invocation: Invocation, call: LiveCall) -> None:
         while call.record.sequence is None:
@@ -102,7 +102,7 @@ class ModelTurn:
     async def _finish(self, payload: dict[str, Any], response: ModelResponse, seconds: float, call: LiveCall) -> None:
         usage, cost = response.usage, _cost_of(response)
         measured = not usage.unmeasured_requests and usage.total_tokens > 0
-        call.journal.turning.discard(call.key)
+        call.context.model_calls.discard(call.key)
         used = _use(
             call,
             turns_used=1,
@@ -196,7 +196,7 @@ def _cost_of(response: ModelResponse) -> float | None:
 
 
 def _use(call: LiveCall, **amounts: float) -> Operation[None]:
-    run = call.journal.run
+    run = call.context.run
     for column, amount in amounts.items():
         setattr(run, column, getattr(run, column) + amount)
     return lambda tx: runs.add_to(tx, run.id, **amounts)

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from handrail.runtime.errors import Close, StepFailed
 from handrail.runtime.failures import describe_error, failure_behind
+from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.blobs import Altered
@@ -73,11 +74,11 @@ class BatchCall(Generic[Item, Result]):
         self._failures: list[StepFailed] = []
         self._last_straw: BaseException | None = None
         self._fates: dict[str, str] = {}
-        if execution.journal.surveying and "]/" not in name:
-            execution.journal.batches[name] = self._fates = dict.fromkeys(items, "untouched")
+        if execution.context.mode is not Mode.LIVE and "]/" not in name:
+            execution.context.batches[name] = self._fates = dict.fromkeys(items, "untouched")
 
     async def run(self, limit: int) -> list[Outcome[Item, Result]]:
-        execution, tracker = self._execution, self._execution.journal.tracker
+        execution, tracker = self._execution, self._execution.context.tracker
         tracker.batch_started(self._counts)
         self._report()
         await asyncio.gather(*(self._work() for _ in range(min(limit, len(self._items)))))

@@ -14,7 +14,9 @@ from handrail.runtime.calls.arguments import check_count, check_name, check_role
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.ids import run_name
-from handrail.runtime.replay.execution import Execution
+from handrail.runtime.replay.call_runner import CallRunner
+from handrail.runtime.replay.context import Mode
+from handrail.runtime.replay.dry_run import go_no_further
 from handrail.runtime.replay.live_call import Work
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import receipts
@@ -27,26 +29,27 @@ from handrail.storage.records.runs import Resumed
 
 
 class Caller:
-    def __init__(self, execution: Execution, scope: Scope) -> None:
-        self.execution = execution
-        self.journal = execution.journal
+    def __init__(self, runner: CallRunner, scope: Scope) -> None:
+        self.execution = runner.execution
+        self.context = runner.execution.context
+        self._runner = runner
         self.scope = scope
 
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """What is watched or approved there counts only there."""
-        return Caller(self.execution, Scope(self.journal.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
+        return Caller(self._runner, Scope(self.context.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         work = self._with_checks(kind, work)
-        return self.execution.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record)
+        return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record)
 
     def _with_checks(self, kind: CallKind, work: Work) -> Work:
         """Those that must come first after a resume or inside a resource's block, or instead during a stop."""
-        scope, resumed = self.scope, self.journal.run.resumed
-        if self.journal.surveying:
-            return self.journal.instead or partial(
-                stop_inspection.look_around, scope, work if kind is CallKind.ACT else None
-            )
+        scope, resumed = self.scope, self.context.run.resumed
+        if self.context.mode is Mode.DRY_RUN:
+            return go_no_further
+        if self.context.mode is Mode.STOPPING:
+            return partial(stop_inspection.look_around, scope, work if kind is CallKind.ACT else None)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)
@@ -96,7 +99,7 @@ class Caller:
             is_command=is_command,
             heard=heard,
         )
-        work = partial(execute.inspect if self.journal.surveying else execute.act, spec)
+        work = partial(execute.act if self.context.mode is Mode.LIVE else execute.inspect, spec)
         receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), work)
         self.scope.end(spec.changes)
         return receipt
@@ -118,7 +121,7 @@ class Caller:
         check_count(name, "quorum", quorum)
         if by == REQUESTER and quorum > 1:
             raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
-        by = standing_in(by, self.journal.run)
+        by = standing_in(by, self.context.run)
         try:
             stored = codec_for(Any).encode(content)
         except Unstorable as error:
@@ -126,7 +129,7 @@ class Caller:
         watches = [watch for watch in self.scope.watches() if not watch.ended]
         pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
         terms = [self.scope.prefix + name, by, quorum, bool(allow_self)]
-        digest = digest_of([run_name(self.journal.run.id), self.journal.input_digest, content, pins, terms])
+        digest = digest_of([run_name(self.context.run.id), self.context.input_digest, content, pins, terms])
         asked = ReviewTerms(
             content=stored,
             role=by,
@@ -157,7 +160,7 @@ class Caller:
                 yield
             return
         name = f"(resource {resource})"
-        key = (self.scope.prefix + name, self.journal.next_occurrence(self.scope.prefix + name))
+        key = (self.scope.prefix + name, self.context.log.next_occurrence(self.scope.prefix + name))
         with resources.claiming(self.execution, resource, key):
             await self.call(CallKind.RESOURCE, name, "", json.loads, lambda call: call.finish("null"))
             yield

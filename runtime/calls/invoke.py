@@ -97,7 +97,7 @@ class Invocation:
 
 async def require_intact(call: LiveCall, files: Sequence[File]) -> None:
     try:
-        await check_files(call.journal.store.files, files)
+        await check_files(call.context.store.files, files)
     except Altered as error:
         raise Blocked(failures.altered(error)) from None
 

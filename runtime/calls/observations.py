@@ -102,7 +102,7 @@ async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[Non
             continue
         readings.append(watch.noted(call, outcome, version))
         if version != watch.version:
-            await call.journal.write(call.journal.entry(), *readings)
+            await call.context.journal.write(*readings)
             raise Blocked(moved(watch, outcome, version, call))
         watch.fresh = True
     return readings
@@ -126,7 +126,7 @@ async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> 
     async def read(watch: Watch) -> None:
         limited = replace(watch, ended=True, invocation=replace(watch.invocation, timeout=FOR_THE_RECORD_TIMEOUT))
         if reading := await read_for_the_record(call, limited):
-            await call.journal.write(call.journal.entry(), limited.noted(call, *reading))
+            await call.context.journal.write(limited.noted(call, *reading))
 
     await asyncio.gather(*map(read, unread))
 

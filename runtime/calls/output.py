@@ -26,7 +26,7 @@ from handrail.storage.transaction import Tx
 async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
     try:
         content = await in_thread(content_of, name, data)
-        file: File = await in_thread(put_blob, call.journal.store.files, name, content)
+        file: File = await in_thread(put_blob, call.context.store.files, name, content)
     except Altered as error:
         raise Blocked(failures.altered(error)) from None
     except (OSError, ValueError, StorageError) as error:
@@ -82,7 +82,7 @@ class ProgressReporter:
         progress = Progress(
             done=done, total=total, note=for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
         )
-        self._execution.journal.tracker.report(progress, call.key if call else None)
+        self._execution.context.tracker.report(progress, call.key if call else None)
         self._execution.touch(within=RECORDED_WITHIN)
 
 

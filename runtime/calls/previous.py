@@ -10,7 +10,7 @@ from handrail.storage.tables import schedules
 
 
 async def previous(call: LiveCall) -> None:
-    result = await call.journal.store.read(partial(schedules.result, task=call.journal.run.task))
+    result = await call.context.store.read(partial(schedules.result, task=call.context.run.task))
     await call.finish(result or "null")
 
 

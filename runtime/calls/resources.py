@@ -29,10 +29,10 @@ class ResourceLease:
     def leave(self) -> None:
         self.users -= 1
         self.execution.stay_for(self.key, self.has_ended and self.threads > 0)
-        journal = self.execution.journal
-        if not self.users and not self.execution.sealed and self.key in journal.places:
-            journal.places.remove(self.key)
-            run_id, now = journal.run.id, journal.clock.now()
+        context = self.execution.context
+        if not self.users and not self.execution.sealed and self.key in context.queued:
+            context.queued.remove(self.key)
+            run_id, now = context.run.id, context.clock.now()
             self.execution.write_behind(
                 lambda tx: resource_state.give_up(
                     tx, run_id, now, lambda place: (place.name, place.occurrence) == self.key
@@ -51,7 +51,7 @@ def around(execution: Execution) -> list[ResourceLease]:
 @contextmanager
 def claiming(execution: Execution, resource: str, key: CallKey) -> Iterator[None]:
     claim = ResourceLease(execution, resource, key)
-    execution.journal.claimed.add(key)
+    execution.context.leased.add(key)
     token = _around.set((*around(execution), claim))
     try:
         yield
@@ -97,16 +97,16 @@ def _note_thread(claims: list[ResourceLease], tell_the_run: Callable[[], Ended] 
 
 
 async def _acquire(claim: ResourceLease, within: list[int], call: LiveCall) -> None:
-    journal = call.journal
+    context = call.context
 
     def take(now: float, tx: Tx) -> int | None:
         entry(tx)
-        return resource_state.take(tx, journal.run.id, claim.resource, claim.key, within, now)
+        return resource_state.take(tx, context.run.id, claim.resource, claim.key, within, now)
 
     while claim.hold is None:
-        entry = journal.entry()
-        journal.places.add(claim.key)
-        claim.hold = await journal.store.write(partial(take, call.clock.now())) or claim.hold
+        entry = context.journal.entry()
+        context.queued.add(claim.key)
+        claim.hold = await context.store.write(partial(take, call.clock.now())) or claim.hold
         if claim.hold is None:
             call.is_queueing = True
             await call.suspend(None)

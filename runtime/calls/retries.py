@@ -26,7 +26,7 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
     if call.is_new and call.follows_crash and allowed > 1:
         # The start of a first attempt is recorded a moment late, so one that killed the process at once left no trace.
         record.attempts = 1
-        await call.save(event=call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1, by=call.journal.run.interrupted))
+        await call.save(event=call.event(EventKind.ATTEMPT_CUT_OFF, attempt=1, by=call.context.run.interrupted))
     call.is_new = False
     limit = attempt_limit(call, allowed)
     if record.attempts >= limit:
@@ -42,16 +42,16 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
 
 def charge(call: LiveCall, *, is_new: bool) -> None:
     """Blocks the run if a budget is spent. A new step or action takes one of its steps."""
-    journal, run = call.journal, call.journal.run
+    context, run = call.context, call.context.run
     if budget.is_overdue(run, call.clock.now()):
         raise Blocked(budget.spent(run, "deadline"))
-    if is_new and run.step_limit is not None and journal.steps_used >= run.step_limit:
+    if is_new and run.step_limit is not None and context.journal.steps_used >= run.step_limit:
         raise Blocked(budget.spent(run, "steps", call.record.name), others_go_on=True)  # they have been paid for
     if call.record.kind is CallKind.TURN:
-        if spent := budget.spent_on_models(run, len(journal.turning - {call.key})):
+        if spent := budget.spent_on_models(run, len(context.model_calls - {call.key})):
             raise Blocked(budget.spent(run, spent, call.record.name), others_go_on=True)
-        journal.turning.add(call.key)
-    journal.steps_used += is_new
+        context.model_calls.add(call.key)
+    context.journal.steps_used += is_new
 
 
 async def back_off(
@@ -73,7 +73,7 @@ def schedule_pause(call: LiveCall, until: float) -> None:
     call.record.state, call.record.wake_at, call.record.timed_by = CallState.WAITING, until, origin_of(call.clock)
 
 
-async def pause(call: LiveCall, *, even_if_held: bool = False) -> None:
+async def pause(call: LiveCall, *, even_if_blocking: bool = False) -> None:
     """Until the call's `wake_at`."""
     while not call.abandoned and (wake_at := call.record.wake_at) is not None and wake_at > call.clock.now():
         if (jump := jump_since(call.clock, call.record.timed_by)) < 0:
@@ -83,7 +83,7 @@ async def pause(call: LiveCall, *, even_if_held: bool = False) -> None:
             await call.suspend(wake_at)
         else:
             await call.alarm.wait(until=wake_at)
-    call.require_go(even_if_held=even_if_held)
+    call.require_go(even_if_blocking=even_if_blocking)
 
 
 async def pause_for(call: LiveCall, attempt: int) -> None:

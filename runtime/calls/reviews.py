@@ -41,11 +41,11 @@ class ReviewCall:
             expires_at = None if self.terms.expires is None else now + self.terms.expires
             record.state, record.started_at = CallState.WAITING, now
             record.wake_at = next_wake(expires_at, self.remind, now)
-            await call.save(partial(review_state.ask, self.terms, call.journal.run, record, expires_at))
+            await call.save(partial(review_state.ask, self.terms, call.context.run, record, expires_at))
         while True:
             now = call.clock.now()
             # Through the writer, so that of a decision and the deadline only one counts.
-            review = await call.journal.store.write(partial(_as_of, call, now))
+            review = await call.context.store.write(partial(_as_of, call, now))
             if review.state is not ReviewState.OPEN:
                 return await _take(call, review)
             if record.wake_at is not None and now >= record.wake_at:
@@ -56,14 +56,14 @@ class ReviewCall:
 
     async def _is_overtaken(self, call: LiveCall) -> bool:
         count = partial(messages.count, run_id=call.record.run_id)
-        return self.terms.heard is not None and await call.journal.store.quick_read(count) > self.terms.heard
+        return self.terms.heard is not None and await call.context.store.quick_read(count) > self.terms.heard
 
 
 def _as_of(call: LiveCall, now: float, tx: Tx) -> Review:
     review = reviews.of_call(tx, call.record.run_id, *call.key)
     assert review, "a waiting call has its review"
     if review.state is ReviewState.OPEN and review.expires_at is not None and now >= review.expires_at:
-        review_state.end(tx, call.journal.run, review, ReviewState.EXPIRED, now)
+        review_state.end(tx, call.context.run, review, ReviewState.EXPIRED, now)
     return review
 
 

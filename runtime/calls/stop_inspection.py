@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.runtime.calls.observations import Watch, read_for_the_record, read_those_no_longer_watched
 from handrail.runtime.calls.scope import Scope
-from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.context import ExecutionContext
 from handrail.runtime.replay.live_call import LiveCall, Suspended, Work
 from handrail.runtime.state import reviews as review_state
 from handrail.storage.records.actions import ActionState
@@ -41,11 +41,11 @@ async def look_around(scope: Scope, look_up: Work | None, call: LiveCall) -> Non
     raise Suspended
 
 
-def item_list(journal: Journal, unknown: list[str]) -> str:
+def item_list(context: ExecutionContext, unknown: list[str]) -> str:
     """Every item of the run's batches, under what became of it. `unknown` are the names of the actions in doubt."""
     in_doubt = {name.partition("]/")[0] for name in unknown}
     sections = []
-    for batch, fates in journal.batches.items():
+    for batch, fates in context.batches.items():
         keys: dict[str, list[str]] = {fate: [] for fate in ("unknown", "failed", "begun", "done", "untouched")}
         for key, fate in fates.items():
             keys["unknown" if f"{batch}[{key}" in in_doubt else fate].append(key)
@@ -55,8 +55,8 @@ def item_list(journal: Journal, unknown: list[str]) -> str:
 
 async def _read(watch: Watch, call: LiveCall) -> None:
     if reading := await read_for_the_record(call, watch):
-        run, was, now = call.journal.run, json.loads(watch.version), call.clock.now()
+        run, was, now = call.context.run, json.loads(watch.version), call.clock.now()
         writes: list[Operation[Any]] = [watch.noted(call, *reading)]
         if reading[1] != watch.version and not watch.changing:
             writes.append(partial(review_state.void_those_pinning, run=run, name=watch.name, version=was, now=now))
-        await call.journal.write(call.journal.entry(), *writes)
+        await call.context.journal.write(*writes)

@@ -38,7 +38,7 @@ class QuestionCall:
             now = call.clock.now()
             answer, record.answer = record.answer, None
             # Through the writer, so as to see an answer that was accepted just before the deadline.
-            if answer := answer or await call.journal.store.write(partial(_stored_answer, call)):
+            if answer := answer or await call.context.store.write(partial(_stored_answer, call)):
                 if await self._take(call, question, answer):
                     return
             elif question.expires_at is not None and now >= question.expires_at:
@@ -105,7 +105,7 @@ async def wait_for(expires: float | None, call: LiveCall) -> None:
     while True:
         now = call.clock.now()
         # Through the writer, so as to see a signal that was accepted just before the deadline.
-        if given := await call.journal.store.write(partial(_signal_for, call)):
+        if given := await call.context.store.write(partial(_signal_for, call)):
             return await call.finish(given["value"], partial(calls.update, call=record, answer=None))
         if record.wake_at is not None and now >= record.wake_at:
             return await call.finish("null", event=call.event(EventKind.SIGNAL_EXPIRED), failed=True)
@@ -141,7 +141,7 @@ class Heard(BaseModel):
 
 async def listen(heard: int, call: LiveCall) -> None:
     unread = partial(messages.after, run_id=call.record.run_id, number=heard, limit=calls.ALL)
-    texts = await call.journal.store.quick_read(unread)
+    texts = await call.context.store.quick_read(unread)
     found = Heard(texts=texts, count=heard + len(texts))
     call.record.detail = {"heard": found.count}
     if not texts:

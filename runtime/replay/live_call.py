@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from handrail.runtime.base.clock import Alarm
-from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.context import ExecutionContext
 from handrail.runtime.replay.task_source import Site
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.calls import CallRecord, CallState
@@ -36,15 +36,15 @@ class Blocked(Suspended):
 class LiveCall:
     def __init__(
         self,
-        journal: Journal,
+        context: ExecutionContext,
         record: CallRecord,
         *,
         is_new: bool,
         on_suspend: Callable[[], None],
         on_record: Callable[[], None],
     ) -> None:
-        self.journal = journal
-        self.clock = journal.clock
+        self.context = context
+        self.clock = context.clock
         self.record = record
         self.key = (record.name, record.occurrence)
         self.is_new = is_new
@@ -56,7 +56,7 @@ class LiveCall:
         self.in_thread = False
         self.writing = False
         """An action is on its way, so the worker is not cancelled but awaited."""
-        self.held = False
+        self.must_not_start = False
         """The run is about to block, so nothing new may start."""
         self.abandoned = False
         self.repeats: tuple[CallRecord, Site] | None = None
@@ -80,13 +80,13 @@ class LiveCall:
 
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
         """An event that people are told of."""
-        run, now = self.journal.run, self.clock.now()
+        run, now = self.context.run, self.clock.now()
         return lambda tx: record_notice(tx, run, kind, now, detail, call=self.record, actor=actor)
 
-    def require_go(self, *, even_if_held: bool = False) -> None:
+    def require_go(self, *, even_if_blocking: bool = False) -> None:
         if self.abandoned:  # a thread has outlasted its execution, and no new attempt may follow it
             raise asyncio.CancelledError
-        if self.held and not even_if_held:
+        if self.must_not_start and not even_if_blocking:
             raise Suspended
 
     async def save(
@@ -94,15 +94,15 @@ class LiveCall:
     ) -> None:
         """`regardless` goes in the same commit, but stands even if the run has changed hands."""
         self._on_record()
-        self.journal.withdraw(self.key)
-        first = self.journal.store.write(regardless) if regardless else None
-        write = self.journal.write(self.journal.entry(self.record, event), *alongside)
+        self.context.journal.withdraw(self.key)
+        first = self.context.store.write(regardless) if regardless else None
+        write = self.context.journal.write(*alongside, call=self.record, event=event)
         await (asyncio.gather(first, write) if first else write)
 
     def save_soon(self, within: float = START_RECORDED_WITHIN) -> None:
         """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
         self._on_record()
-        self.journal.defer(self.key, self.record, within=within)
+        self.context.journal.defer(self.key, self.record, within=within)
 
     async def finish(
         self,
@@ -146,6 +146,6 @@ class LiveCall:
 
     def _end(self, state: CallState, outcome: str) -> None:
         self.record.state, self.record.outcome, self.record.wake_at = state, outcome, None
-        self.record.sequence = self.journal.next_sequence()
-        self.journal.tracker.ended(self.record)
+        self.record.sequence = self.context.log.next_sequence()
+        self.context.tracker.ended(self.record)
         self.note_decided()

@@ -9,13 +9,11 @@ from pydantic_core import to_json
 
 from handrail.runtime.base.names import without_items
 from handrail.runtime.state.cleanup import CallKey
-from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
 from handrail.storage.records.runs import Batch, Position, Progress, Thinking
 
 NAMES_KEPT = 5
 BATCHES_KEPT = 3
-
-_ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
 
 
 class PositionTracker:
@@ -63,7 +61,7 @@ class PositionTracker:
         return self._progress if self._progress_of == call else None
 
     def started(self, call: CallRecord) -> None:
-        self._open_one(call.name, moves_on=call.kind not in _ASIDES)
+        self._open_one(call.name, moves_on=call.kind not in ASIDES)
 
     def ended(self, call: CallRecord) -> None:
         """It has an outcome, or the task has given it up."""

@@ -17,8 +17,6 @@ from handrail.runtime.replay.stacks import Stack
 from handrail.runtime.replay.task_source import source_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 
-JOINED = (CallKind.ACT, CallKind.WAIT_FOR, CallKind.ASK)
-"""Asking for one of these twice would repeat a write, or lose what a person or a program has sent."""
 REMEMBERED = 20
 """Of equal calls whose results the task has had."""
 

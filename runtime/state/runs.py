@@ -63,6 +63,12 @@ def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
     return run.model_copy(update=claimed)
 
 
+def pretend_running(tx: Tx, run: RunRecord) -> RunRecord:
+    """For a dry run on a copy of the database, which replays a run whatever its state."""
+    runs.change_state(tx, run, State.RUNNING, reason=None, stop=None, wake_at=None, interrupted=None)
+    return runs.get(tx, run.id)
+
+
 def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
     """The run as it is now. A stop changes its state and leaves its claim, so that what is in flight is recorded."""
     run = runs.get(tx, claimed.id)

@@ -53,38 +53,38 @@ class ActiveRuns:
 
     def begin(self, run: RunRecord) -> Coroutine[Any, Any, None]:
         """It can be stopped or interrupted from now on, before what is returned has been awaited."""
-        advance = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
-        self._by_claim[run.id, run.claim] = advance
+        executor = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
+        self._by_claim[run.id, run.claim] = executor
         if self.is_closing:
-            advance.interrupt()
-        return self._see_through(advance)
+            executor.interrupt()
+        return self._see_through(executor)
 
     def close(self) -> None:
         """Pauses them cleanly."""
         self.is_closing = True
         self._store.stop_waiting()
-        for advance in self._by_claim.values():
-            advance.interrupt()
+        for executor in self._by_claim.values():
+            executor.interrupt()
 
     async def check_claims(self) -> None:
         """In case a signal from another machine was missed."""
         ours = dict(self._by_claim)
         stopping = await self._store.read(partial(runs.standing_claims, claims=ours)) if ours else {}
-        for claim, advance in ours.items():
+        for claim, executor in ours.items():
             if claim not in stopping:
-                advance.interrupt()
+                executor.interrupt()
             elif claim in self._by_claim:
-                advance.stop() if stopping[claim] else advance.wake_waiters()
+                executor.stop() if stopping[claim] else executor.wake_waiters()
 
     def _tell(self, method: Callable[[RunExecutor], object], claim: str) -> None:
         run_id, number = claim.split()
-        if advance := self._by_claim.get((int(run_id), int(number))):
-            method(advance)
+        if executor := self._by_claim.get((int(run_id), int(number))):
+            method(executor)
 
-    async def _see_through(self, advance: RunExecutor) -> None:
-        run = advance.run
+    async def _see_through(self, executor: RunExecutor) -> None:
+        run = executor.run
         try:
-            await advance()
+            await executor()
         except Fenced:
             log.warning("R%d was claimed by another worker", run.id)
         except StorageError as error:

@@ -18,10 +18,12 @@ from handrail.runtime.calls import stop_inspection
 from handrail.runtime.failures import ending_for, task_frames
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.action_index import ActionIndex
+from handrail.runtime.replay.context import ExecutionContext, Mode
 from handrail.runtime.replay.dry_run import DryRun
 from handrail.runtime.replay.execution import Execution, halting
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import inside_call
+from handrail.runtime.replay.log import ReplayLog
 from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.roles import Roles
 from handrail.runtime.run import Run
@@ -34,7 +36,7 @@ from handrail.runtime.values.files import File, check_files, files_from, files_i
 from handrail.runtime.worker.stop import StopSequence
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.actions import ActionState
-from handrail.storage.records.calls import CallKind, CallRecord
+from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
@@ -92,23 +94,18 @@ class RunExecutor:
         if self._sequence:
             self._sequence.abandon()
 
-    async def try_out(self) -> DryRun:
+    async def dry_run(self) -> DryRun:
         """Only on a copy of the database, since the run's state is written as if this were real."""
-        dry_run, (execution, data, files) = DryRun(), await self._prepare(surveying=True)
-        execution.journal.instead = dry_run.go_no_further
+        self.run = await self._store.write(partial(run_state.pretend_running, run=self.run))
+        execution, data, files = await self._prepare(Mode.DRY_RUN)
         with following_task_code():
             await self._run(execution, data, files)
-        ended = await self._store.read(partial(runs.get, run_id=self.run.id))
-        is_new_fault = ended.reason and ended.reason.cause is not Cause.OUTCOME_UNKNOWN
-        dry_run.fault = ended.reason if is_new_fault else execution.journal.action_index.divergence()
-        if dry_run.fault and not is_new_fault and dry_run.new_calls and CallKind.ACT not in dry_run.new_calls.values():
-            dry_run.unreached, dry_run.fault = dry_run.fault.name, None
-        return dry_run
+        return DryRun(execution.context, (await self._store.read(partial(runs.get, run_id=self.run.id))).reason)
 
     async def _execute(self) -> bool:
         """Whether the run has been asked to stop, and so is still ours."""
-        execution, data, files = await self._prepare(surveying=False)
-        if execution.journal.run.stop or self._sequence:
+        execution, data, files = await self._prepare(Mode.LIVE)
+        if execution.context.run.stop or self._sequence:
             return True
         deadline = None
         if self.run.deadline is not None:
@@ -126,13 +123,13 @@ class RunExecutor:
             lambda tx: stop_inspection.is_worthwhile(tx, run_state.still_claimed(tx, self.run))
         ):
             return report
-        execution, data, files = await self._prepare(surveying=True)
+        execution, data, files = await self._prepare(Mode.STOPPING)
         limit = asyncio.create_task(self._clock.sleep(stop_inspection.TIME_LIMIT))
         limit.add_done_callback(lambda _: execution.seal(run_state.requeue_after_shutdown))
         try:
             await self._run(execution, data, files)
             unknown = await self._store.read(lambda tx: actions.in_state(tx, self.run.id, ActionState.UNKNOWN))
-            if items := stop_inspection.item_list(execution.journal, [action.name for action in unknown]):
+            if items := stop_inspection.item_list(execution.context, [action.name for action in unknown]):
                 name = f"{run_name(self.run.id)}-items.txt"
                 report["items"] = await in_thread(put_blob, self._store.files, name, items + "\n")
         except Fenced:
@@ -143,11 +140,11 @@ class RunExecutor:
             limit.cancel()
         return report
 
-    async def _prepare(self, *, surveying: bool) -> tuple[Execution, RunData, list[File]]:
+    async def _prepare(self, mode: Mode) -> tuple[Execution, RunData, list[File]]:
         task, run_id = self._task, self.run.id
         if task and task.code_digest != self.run.code_digest:
             await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
-        is_new = self.run.claim == 1 and not (self.run.forked_from or surveying)  # so there is little to read
+        is_new = self.run.claim == 1 and mode is Mode.LIVE and not self.run.forked_from  # so there is little to read
         recorded = [] if is_new else await self._read_record()
         run, data, known, queues = await (self._store.quick_read if is_new else self._store.read)(
             lambda tx: (
@@ -157,24 +154,25 @@ class RunExecutor:
                 [] if is_new else resource_queue.of_run(tx, run_id),
             )
         )
-        self.run = run
-        journal = Journal(
-            self._store,
-            self._clock,
-            run,
-            recorded,
+        self.run, tracker = run, PositionTracker(data.carried)
+        context = ExecutionContext(
+            store=self._store,
+            clock=self._clock,
+            run=run,
+            mode=mode,
+            log=ReplayLog(run_id, self._clock, recorded),
+            journal=Journal(self._store, self._clock, run, tracker),
             action_index=ActionIndex(run, recorded, known),
-            tracker=PositionTracker(data.carried),
+            tracker=tracker,
             roles=self._roles,
             started_by=task.started_by if task else None,
             in_flight=self._in_flight,
             input_digest=data.input_digest,
-            places={(place.name, place.occurrence) for place in queues},
-            surveying=surveying,
+            queued={(entry.name, entry.occurrence) for entry in queues},
         )
         stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
         package = str(task and task.fn.__module__).partition(".")[0]
-        return Execution(journal, package), data, [] if surveying else files_in_json(stored)
+        return Execution(context, package), data, files_in_json(stored) if mode is Mode.LIVE else []
 
     async def _run(self, execution: Execution, data: RunData, files: list[File]) -> bool:
         self._execution = execution
@@ -184,7 +182,7 @@ class RunExecutor:
             return await execution.run(partial(self._call_task, execution, data, files))
 
     async def _enforce_deadline(self, execution: Execution) -> None:
-        run = execution.journal.run
+        run = execution.context.run
         while run.deadline and not budget.is_overdue(run, self._clock.now()):
             await self._clock.sleep(run.deadline - self._clock.now())
             with suppress(StorageError):  # a person may have raised it meanwhile
@@ -229,18 +227,18 @@ class RunExecutor:
             state, reason = ending_for(error)
             if not execution.sealed:  # `receipt = run.act(…)` fails only where the receipt is used
                 execution.look_for_unawaited_calls(frame for frame, _ in traceback.walk_tb(error.__traceback__))
-            if state is State.FAILED and not execution.sealed and not execution.journal.surveying:
+            if state is State.FAILED and not execution.sealed and execution.context.mode is Mode.LIVE:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             ending = halting(state, reason)
-        if execution.journal.is_for_a_stop and not execution.sealed:
+        if execution.context.mode is Mode.STOPPING and not execution.sealed:
             await run.now()  # the task has no call left at which to read what it watches
         return ending
 
     async def _completion(self, task: Task, execution: Execution, value: Any) -> Ending:
         execution.unawaited.look_at_result(value)
         await execution.finish_background_actions()
-        execution.journal.tracker.leave_loops()
-        if divergence := execution.journal.action_index.divergence():
+        execution.context.tracker.leave_loops()
+        if divergence := execution.context.action_index.divergence():
             return halting(State.BLOCKED, divergence)
         try:
             result = task.result_codec.round_trip(value)[0]

@@ -26,6 +26,17 @@ class CallKind(StrEnum):
     """What an agent does between turns, such as listing a server's tools. It is no work of the task's."""
 
 
+# What sets each kind apart. A new kind of call is added to the groups that it belongs in.
+WAITS = (CallKind.SLEEP, CallKind.WAIT_FOR, CallKind.ASK, CallKind.REVIEW)
+REACH_THE_OUTSIDE = (CallKind.ACT, CallKind.SAY)
+JOINED = (CallKind.ACT, CallKind.WAIT_FOR, CallKind.ASK)
+"""Asking for one of these twice would repeat a write, or lose what a person or a program has sent."""
+REWORDED_FREELY = (CallKind.SAY, CallKind.REVIEW)
+"""A changed message is not posted again, and a refusal is not asked for again. Neither is a reason to block."""
+ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
+"""The task gives these no name, and they do not move its plan on."""
+
+
 class CallState(StrEnum):
     PENDING = "pending"
     RUNNING = "running"

@@ -3,8 +3,8 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from handrail.storage.records.calls import CallRecord, CallState
-from handrail.storage.transaction import Table, Tx, encode
+from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
+from handrail.storage.transaction import Table, Tx, encode, placeholders
 
 ALL = 2**62
 
@@ -64,9 +64,9 @@ def last_turn(tx: Tx, run_id: int, name: str) -> CallRecord | None:
 
 def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
     """Those with a name of the task's choosing, the last to finish first."""
-    named = "kind NOT IN ('say', 'now', 'messages', 'setup', 'previous', 'resource')"
-    clause = f"WHERE run_id = ? AND sequence IS NOT NULL AND {named} ORDER BY sequence DESC LIMIT ?"
-    return _calls.select(tx, clause, run_id, limit)
+    unnamed = (*ASIDES, CallKind.SETUP)
+    where = f"run_id = ? AND sequence IS NOT NULL AND kind NOT IN ({placeholders(unnamed)})"
+    return _calls.select(tx, f"WHERE {where} ORDER BY sequence DESC LIMIT ?", run_id, *unnamed, limit)
 
 
 def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:

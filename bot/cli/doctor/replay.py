@@ -16,10 +16,9 @@ from handrail.runtime.roles import Unrestricted
 from handrail.runtime.task import Task
 from handrail.runtime.worker.executor import RunExecutor
 from handrail.storage.database import Database
-from handrail.storage.records.runs import Cause, Reason, RunRecord, State
+from handrail.storage.records.runs import Cause, Reason, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
-from handrail.storage.transaction import Tx
 
 TIME_LIMIT = 60.0
 A_PAGE = 200
@@ -47,14 +46,14 @@ async def check(database: Database, tasks: Mapping[str, Task]) -> AsyncIterator[
 
 
 async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Finding | None:
-    name, claimed = f"{run_name(run.id)} ({run.task}, {run.state})", await store.write(partial(_as_if_running, run))
-    advance = RunExecutor(store, SystemClock(), tasks, Unrestricted(), claimed, InFlight())
+    name = f"{run_name(run.id)} ({run.task}, {run.state})"
+    executor = RunExecutor(store, SystemClock(), tasks, Unrestricted(), run, InFlight())
     try:
-        dry_run = await asyncio.wait_for(advance.try_out(), TIME_LIMIT)
+        dry_run = await asyncio.wait_for(executor.dry_run(), TIME_LIMIT)
     except TimeoutError:
         return Finding("warning", f"Could not check {name} in {TIME_LIMIT:g} s. Move slow work into a step.")
     if dry_run.fault and not _is_as_before(dry_run.fault, run.reason):
-        cause = cause_line(Words("en", claimed.active_at), dry_run.fault).rstrip(".")
+        cause = cause_line(Words("en", run.active_at), dry_run.fault).rstrip(".")
         text = f"{name}: {cause}. {_FIXES.get(dry_run.fault.cause, 'Correct the code, or let that run end first.')}"
         return Finding("warning" if dry_run.fault.cause is Cause.VERSION_CHANGED else "error", text)
     if dry_run.asked_again:
@@ -66,11 +65,6 @@ async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Fi
         beyond = f"Could not check {name} past the new call {next(iter(dry_run.new_calls))}."
         return Finding("warning", f"{beyond} It will block unless it still comes to its action {dry_run.unreached}.")
     return None
-
-
-def _as_if_running(run: RunRecord, tx: Tx) -> RunRecord:
-    runs.change_state(tx, run, State.RUNNING, reason=None, stop=None, wake_at=None, interrupted=None)
-    return runs.get(tx, run.id)
 
 
 def _is_as_before(found: Reason, known: Reason | None) -> bool:

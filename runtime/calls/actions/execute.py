@@ -70,7 +70,7 @@ class ActionExecutor:
         self._spec = spec
         self._call = call
         self._clock = call.clock
-        self._action_index = call.journal.action_index
+        self._action_index = call.context.action_index
         self._action = action = self._action_index.action_for(call.record, spec.arguments)
         self._attempt: Attempt | None = None
         self._was_unknown = False
@@ -96,7 +96,7 @@ class ActionExecutor:
 
     async def inspect(self) -> None:
         """For a stop: it is looked up if it is in doubt, and never sent."""
-        action, hold = self._action, self._call.journal.run.hold
+        action, hold = self._action, self._call.context.run.hold
         if action.state in (ActionState.DONE, ActionState.SKIPPED):
             return await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
         if action.state is ActionState.UNKNOWN:
@@ -123,7 +123,7 @@ class ActionExecutor:
                 await self._make_attempt()
         except RoleLost as lost:
             self._take_back(before)
-            call.journal.steps_used -= not action.attempts
+            call.context.journal.steps_used -= not action.attempts
             raise Blocked(lost.reason) from None
         except Overtaken:
             action_state.mark_not_sent(action, before)
@@ -177,17 +177,17 @@ class ActionExecutor:
 
     async def _require_release(self) -> None:
         """An operator who has handed the run back may have done this by hand, where no look-up would find it."""
-        hold = self._call.journal.run.hold
+        hold = self._call.context.run.hold
         if hold and hold.guards and self._action.released != hold.id:
             raise await (self._unknown("handed_back") if self._was_unknown else self._await_a_person(owner=hold.owner))
 
     async def _await_a_person(self, **detail: Any) -> Blocked:
         action, record = self._action, self._call.record
         action_state.mark_unconfirmed(action)
-        action.code_digest, record.state, record.wake_at = self._call.journal.run.code_digest, CallState.PENDING, None
+        action.code_digest, record.state, record.wake_at = self._call.context.run.code_digest, CallState.PENDING, None
         await self._save()
         detail |= {"attempts": action.attempts} if action.attempts else {}
-        detail |= {"fork": True} if self._call.journal.run.forked_from else {}
+        detail |= {"fork": True} if self._call.context.run.forked_from else {}
         if kept := self._action_index.might_repeat(action):
             detail |= {"kept": kept.name, "kept_arguments": kept.arguments}
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
@@ -201,7 +201,7 @@ class ActionExecutor:
         must_end_at = None if timeout is None else self._clock.now() + timeout
         action_state.mark_sending(action, must_end_at, origin_of(self._clock))
         action.may_linger = self._spec.is_command or not is_async(self._spec.invocation.fn)
-        action.code_digest, self._own_attempt = call.journal.run.code_digest, action.attempts
+        action.code_digest, self._own_attempt = call.context.run.code_digest, action.attempts
         event = call.event(EventKind.ACTION_SENT, attempt=action.attempts, key=action.key, arguments=action.arguments)
         heard = None if self._was_unknown else self._spec.heard
         roles = partial(require_roles_in, call, self._spec.approvals)
@@ -224,7 +224,7 @@ class ActionExecutor:
     async def _make_attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._spec.invocation
         mark("before", action.name)
-        arguments, ended = (self._handle(), *invocation.copies()), call.journal.in_flight.begin(action.name, "action")
+        arguments, ended = (self._handle(), *invocation.copies()), call.context.in_flight.begin(action.name, "action")
         attempt = self._attempt = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
         if not await attempt.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
@@ -260,7 +260,7 @@ class ActionExecutor:
 
     async def _settle(self) -> None:
         call, action, spec = self._call, self._action, self._spec
-        call.require_go(even_if_held=True)
+        call.require_go(even_if_blocking=True)
         if action.alive and not self._attempt and not is_in_flight(action.key):  # its end could not be stored
             self._allow_for_a_jump()
             action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
@@ -282,7 +282,7 @@ class ActionExecutor:
             return await self._note_absent()
         schedule_pause(call, action.ended_at + spec.settle)
         await self._save()
-        await pause(call, even_if_held=True)
+        await pause(call, even_if_blocking=True)
 
     def _is_settled_by(self, moment: float) -> bool:
         """Whether a look-up made then, and finding nothing, is to be believed."""
@@ -355,7 +355,7 @@ class ActionExecutor:
         await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
 
     def _storing(self) -> Operation[None]:
-        return partial(action_state.store, self._snapshot(), self._call.journal.run.claim, self._own_attempt)
+        return partial(action_state.store, self._snapshot(), self._call.context.run.claim, self._own_attempt)
 
     def _event(self, news: News | None) -> tuple[Any, ...] | None:
         return self._call.event(news[0], **news[1]) if news else None
@@ -386,7 +386,7 @@ class ActionExecutor:
 
         def record(result: AttemptResult) -> None:
             with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown
-                stored = self._call.journal.store.write(partial(self._store_late, result, self._clock.now()))
+                stored = self._call.context.store.write(partial(self._store_late, result, self._clock.now()))
                 stored.add_done_callback(asyncio.Future.exception)
 
         attempt.cancel(RuntimeError("it was cut off by a shutdown"))

@@ -39,7 +39,7 @@ async def after_resume(watches: list[Watch], granted: list[Granted], work: Work,
     """The run may have stood for days, so nothing new is done on the strength of what it saw before."""
     _require_roles(call, granted)
     if readings := await read_again(call, [watch for watch in watches if not watch.fresh]):
-        await call.journal.write(call.journal.entry(), *readings)
+        await call.context.journal.write(*readings)
     await work(call)
 
 
@@ -51,17 +51,17 @@ async def after_a_look(ended: list[Watch], work: Work, call: LiveCall) -> None:
 
 def require_roles_in(call: LiveCall, granted: list[Granted], tx: Tx) -> None:
     """With the commit of an intent, since a role may have been taken away while the outside world was being read."""
-    if reason := _lost_role(as_of(tx, call.journal.roles), call, granted):
+    if reason := _lost_role(as_of(tx, call.context.roles), call, granted):
         raise RoleLost(reason)
 
 
 def _require_roles(call: LiveCall, granted: list[Granted]) -> None:
-    if reason := _lost_role(call.journal.roles, call, granted):
+    if reason := _lost_role(call.context.roles, call, granted):
         raise Blocked(reason)
 
 
 def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason | None:
-    run, role = call.journal.run, call.journal.started_by
+    run, role = call.context.run, call.context.started_by
     if role and not run.requester.startswith(SCHEDULE) and not acts_as(roles, run.requester, role, run):
         return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason
     for each in granted:

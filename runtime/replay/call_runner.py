@@ -1,0 +1,312 @@
+"""Takes one call of a task to its result: from the replay log if it is there, and otherwise by carrying it out.
+
+The work of a call runs in an asyncio task of its own, and not in the task's branch that asked for it. The branch may be
+cancelled, as by a timeout, but an action that has been sent must still be seen to its end and recorded.
+"""
+
+import asyncio
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from handrail.runtime.base.loop_hooks import agent_of, task_owner
+from handrail.runtime.base.names import AGAIN
+from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Rejected, StepFailed
+from handrail.runtime.replay.branches import current_branch, site_of
+from handrail.runtime.replay.context import Mode
+from handrail.runtime.replay.execution import Execution, halting
+from handrail.runtime.replay.live_call import Blocked, LiveCall, Suspended, Work, inside_call
+from handrail.runtime.replay.repeats import CallSite, SharedCall
+from handrail.runtime.state import cleanup
+from handrail.runtime.state import inputs as input_state
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.notices import record_notice
+from handrail.runtime.tracing import span
+from handrail.runtime.values.codec import Unstorable
+from handrail.storage.errors import StopAsked
+from handrail.storage.records.calls import (
+    JOINED,
+    REACH_THE_OUTSIDE,
+    REWORDED_FREELY,
+    WAITS,
+    CallKind,
+    CallRecord,
+    CallState,
+)
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.runs import Cause, Interruption, Reason, State
+from handrail.storage.tables import calls, runs
+from handrail.storage.transaction import Tx
+
+REPLAYED_BETWEEN_YIELDS = 200
+
+
+class CallRunner:
+    def __init__(self, execution: Execution) -> None:
+        self.execution = execution
+        self._context = context = execution.context
+        self._branches, self._repeats, self._sequencer = execution.branches, execution.repeats, execution.sequencer
+        self._restart_is_unreported = context.run.interrupted is not None and context.mode is Mode.LIVE
+        self._follows_crash = context.run.interrupted not in (None, Interruption.SHUTDOWN)
+        self._last_due: LiveCall | None = None
+        self._is_off_course = False
+        """The task has made calls in the belief that an action did not happen, which a replay may not make."""
+
+    async def call(
+        self,
+        kind: CallKind,
+        name: str,
+        digest: str,
+        decode: Callable[[str], Any],
+        work: Work,
+        on_record: Callable[[], None],
+    ) -> Any:
+        """The recorded outcome of this call, after `work` has produced it if need be."""
+        if self.execution.sealed:
+            await self.execution.refuse()
+        self.execution.require_task_code(kind)
+        self._branches.calls_made += 1
+        if kind in REACH_THE_OUTSIDE:
+            self._branches.spoke_at = self._branches.calls_made
+        if waiting := kind in WAITS and current_branch():
+            waiting.is_in_a_wait = True
+        depth = sys.get_coroutine_origin_tracking_depth()
+        sys.set_coroutine_origin_tracking_depth(0)  # only the task's own coroutines need their lines noted
+        try:
+            if kind in JOINED:
+                record = await self._call_or_join(kind, name, digest, work, on_record)
+            else:
+                record, is_new = await self._identify(kind, name, digest)
+                await self._obtain_result(record, is_new, work, on_record)
+        finally:
+            sys.set_coroutine_origin_tracking_depth(depth)
+        if waiting:
+            waiting.is_in_a_wait = False
+        if self.execution.sealed:
+            await self.execution.refuse()
+        try:
+            return _outcome_of(record, decode)
+        except Unstorable as error:
+            await self._diverge(record, change="result", asked=kind, error=str(error))
+        except Exception as error:
+            self._branches.note_failure(error)
+            raise
+
+    async def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
+        record, is_new = self._context.log.identify(kind, name, digest, self._sequencer.last_released)
+        self._context.action_index.asked_for((name, record.occurrence))
+        if record.kind is not kind or (record.digest != digest and kind not in REWORDED_FREELY):
+            change = "arguments" if record.kind is kind else "kind"
+            await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
+        if is_new and self._repeats.cancelled_in_flight(name) and kind is not CallKind.ACT:
+            record.provisional = self._is_off_course = True
+        return record, is_new
+
+    async def _call_or_join(
+        self, kind: CallKind, name: str, digest: str, work: Work, on_record: Callable[[], None]
+    ) -> CallRecord:
+        """A call that is joined takes no place of its own in the log, which a replay with no retry would lack."""
+        site, is_new = CallSite.here(), False
+        may_repeat = not self._context.log.was_made_here(kind, name, digest, self._sequencer.last_released)
+        if not (may_repeat and (shared := self._repeats.to_join(kind, name, digest, site))):
+            if kind is CallKind.ACT:
+                await self.execution.replay_if_one_has_landed(name)
+            is_another_matter = kind is CallKind.ASK and self._repeats.asks_about_something_else(name, digest, site)
+            repeats = self._repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
+            record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
+            if is_another_matter and is_new:
+                self.execution.write_behind(partial(input_state.drop_answers, run_id=self._context.run.id))
+            self._repeats.add(name, shared := SharedCall(record, repeats=repeats))
+        record, is_joined = shared.record, bool(shared.sites)
+        if is_joined and kind is CallKind.ACT and shared.worker:
+            self.execution.joined_live.append(record)
+        with self._repeats.asking(shared, site):
+            async with shared.one_at_a_time:
+                if shared.worker:
+                    await asyncio.wait([shared.worker])
+                await self._obtain_result(record, is_new, work, on_record, shared)
+        if is_joined and self._is_off_course:
+            self.execution.conclude(run_state.replay_again)
+        return record
+
+    async def _obtain_result(
+        self,
+        record: CallRecord,
+        is_new: bool,
+        work: Work,
+        on_record: Callable[[], None],
+        shared: SharedCall | None = None,
+    ) -> None:
+        is_joined = bool(shared and len(shared.sites) > 1)
+        is_counted = not (is_joined and record.sequence)
+        if not is_new:
+            on_record()
+        self.execution.open_calls += 1
+        if is_counted:
+            self._context.tracker.started(record)
+        try:
+            if record.sequence is None:
+                call = LiveCall(
+                    self._context, record, is_new=is_new, on_suspend=self._sequencer.reset_idle, on_record=on_record
+                )
+                if shared and shared.repeats:
+                    call.repeats = (shared.repeats, site_of(shared.sites[0].stack))
+                await self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared)
+            elif is_counted:
+                await self._replay(record, record.sequence)
+            else:
+                await self._sequencer.release(record.sequence, alone=self._is_alone())
+        finally:
+            self.execution.open_calls -= 1
+            if record.sequence is None and not self.execution.sealed:
+                self._context.tracker.ended(record)
+            if self.execution.open_calls:
+                self._sequencer.reset_idle()
+
+    async def _replay(self, record: CallRecord, sequence: int) -> None:
+        if sequence % REPLAYED_BETWEEN_YIELDS == 0:
+            await asyncio.sleep(0)  # a long replay must not hold up questions
+        try:
+            await self._sequencer.release(sequence, alone=self._is_alone() and self._context.log.ran_alone(record))
+        finally:
+            self._context.tracker.ended(record)
+
+    async def _carry_out(self, call: LiveCall, work: Work, shared: SharedCall | None) -> None:
+        record = call.record
+        due = record.answer["at"] if record.answer else record.wake_at
+        await self._sequencer.catch_up(due=due)
+        if record.kind in REACH_THE_OUTSIDE:
+            self.execution.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
+        if self.execution.unawaited.first and self._context.mode is not Mode.STOPPING:
+            self.execution.block(self.execution.unawaited.first)
+        if self.execution.sealed:
+            await self.execution.refuse()
+        self._report_restart(record)
+        call.follows_crash = self._follows_crash
+        call.must_not_start = bool(self.execution.block_timer) or (
+            self.execution.is_ending and record.kind is not CallKind.ACT
+        )
+        if due is not None and record.kind in WAITS and due <= call.clock.now():
+            work, self._last_due = partial(_after_the_other, self._last_due, work), call
+        self.execution.live[call.key] = call
+        call.worker = worker = asyncio.Task(self._work(call, work), name=record.name)
+        self.execution.workers[worker] = call
+        if shared:
+            shared.worker = worker
+        try:
+            await call.worked
+        except asyncio.CancelledError:
+            if not self.execution.sealed:
+                self._withdraw(call, worker)
+            raise
+        finally:
+            del self.execution.live[call.key]
+            self.execution.workers.pop(worker) if worker.done() else worker.add_done_callback(self._forget_worker)
+        if call.record.sequence is None or self.execution.sealed:
+            await self.execution.refuse()
+        if self._follows_crash and self._context.mode is Mode.LIVE:
+            self._follows_crash = False
+            self.execution.write_behind(partial(runs.update, run_id=self._context.run.id, crashes=0))
+        await self._sequencer.release(call.record.sequence, alone=self._is_alone())
+
+    async def _work(self, call: LiveCall, work: Work) -> None:
+        inside_call.set(call)
+        task_owner.set(None)
+        try:
+            call.require_go()
+            with span(call.record.kind, self._context.run, call.record):
+                await work(call)
+        except Suspended as suspension:
+            call.suspended = True  # for good: the task is not told, so it cannot catch it
+            self._sequencer.reset_idle()
+            if isinstance(suspension, Blocked):
+                self.execution.block(suspension.reason, others_go_on=suspension.others_go_on)
+        except StopAsked:
+            self.execution.stop()
+        except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
+            self.execution.seal(error)
+        finally:
+            call.note_decided()
+            if not call.worked.done() and not call.suspended:
+                call.worked.set_result(None)
+            call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
+
+    def _forget_worker(self, worker: asyncio.Task[None]) -> None:
+        del self.execution.workers[worker]
+        self.execution.reset_idle_if_waiting()
+
+    def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
+        """The task cancelled the branch, as after a race."""
+        call.abandoned = True
+        if call.writing:
+            return
+        worker.cancel()
+        call.note_decided()
+        self._context.journal.withdraw(call.key)
+        run, now = self._context.run, self._context.clock.now()
+
+        def withdraw(tx: Tx) -> None:
+            if (stored := calls.find(tx, run.id, *call.key)) and stored.sequence is None:
+                cleanup.withdraw(tx, run, stored, now)
+
+        self.execution.write_behind(withdraw)
+
+    def _report_restart(self, record: CallRecord) -> None:
+        if not self._restart_is_unreported:
+            return
+        self._restart_is_unreported = False
+        run, now, tracker = self._context.run, self._context.clock.now(), self._context.tracker
+        detail = {"after": run.interrupted, "done": tracker.planned_done, "planned": tracker.planned}
+
+        def note(tx: Tx) -> None:
+            runs.update_claimed(tx, run.id, run.claim, interrupted=None)
+            record_notice(tx, run, EventKind.RESTARTED, now, detail, call=record)
+
+        self.execution.write_behind(note)
+
+    def _is_alone(self) -> bool:
+        return self.execution.open_calls == 1 and self.execution.root in (asyncio.current_task(), agent_of.get())
+
+    async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
+        detail |= {"recorded": record.kind, "new_code": self._context.run.code_changed}
+        reason = Reason(cause=Cause.DIVERGED, name=record.name, occurrence=record.occurrence, detail=detail)
+        self.execution.seal(halting(State.BLOCKED, reason))
+        await self.execution.refuse()
+
+
+def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
+    """A recorded outcome as the task gets it: a value, or an error."""
+    outcome = record.outcome or "null"
+    if record.state is CallState.DONE:
+        return decode(outcome)
+    error = json.loads(outcome)
+    failure: StepFailed | Rejected | Expired
+    if record.kind is CallKind.REVIEW and error["state"] == ReviewState.OVERTAKEN:
+        raise Overtaken
+    if record.kind is CallKind.REVIEW and error["state"] != ReviewState.EXPIRED:
+        refusal = ChangesRequested if error["state"] == ReviewState.CHANGES else Rejected
+        failure = refusal(record.name, error["by"], error["comment"])
+    elif record.kind in (CallKind.ASK, CallKind.WAIT_FOR, CallKind.REVIEW):
+        failure = Expired(record.name)
+    else:
+        failure = StepFailed(record.name, error["type"], error["message"])
+        failure._sort = error.get("sort")
+    failure._occurrence = record.occurrence
+    raise failure
+
+
+async def _after_the_other(earlier: LiveCall | None, work: Work, call: LiveCall) -> None:
+    """Of two waits that fell due while the run was away, the earlier wins, however long it takes to read."""
+    if earlier:
+        await earlier.decided()
+    await work(call)
+
+
+async def _after_saving(work: Work, call: LiveCall) -> None:
+    """Its row was withdrawn when the task cancelled it."""
+    if call.record.state is CallState.WAITING:
+        await call.save()
+    await work(call)

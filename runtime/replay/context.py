@@ -1,0 +1,53 @@
+"""What the calls of one execution share."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.in_flight import InFlight
+from handrail.runtime.replay.action_index import ActionIndex
+from handrail.runtime.replay.journal import Journal
+from handrail.runtime.replay.log import ReplayLog
+from handrail.runtime.replay.position import PositionTracker
+from handrail.runtime.roles import Roles
+from handrail.runtime.state.cleanup import CallKey
+from handrail.storage.records.calls import CallRecord
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.store import Store
+
+
+class Mode(Enum):
+    """What becomes of a call that has no result on record."""
+
+    LIVE = auto()
+    """It is carried out."""
+    STOPPING = auto()
+    """It starts nothing. An unknown action is looked up, and the watched objects are read for the stop's report."""
+    DRY_RUN = auto()
+    """It is only noted, to find out whether new code can replay the run."""
+
+
+@dataclass(kw_only=True)
+class ExecutionContext:
+    store: Store
+    clock: Clock
+    run: RunRecord
+    mode: Mode
+    log: ReplayLog
+    journal: Journal
+    action_index: ActionIndex
+    tracker: PositionTracker
+    roles: Roles
+    started_by: str | None
+    in_flight: InFlight
+    input_digest: str
+    queued: set[CallKey]
+    """The calls for which the run may be in a resource's queue."""
+    leased: set[CallKey] = field(default_factory=set)
+    """Those among them that the task has made in this execution."""
+    model_calls: set[CallKey] = field(default_factory=set)
+    """Those under way, which the budget must leave room for."""
+    batches: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Unless the mode is live: what has become of each item of each batch."""
+    new_calls: list[CallRecord] = field(default_factory=list)
+    """In a dry run: the calls that the log does not have."""

@@ -1,0 +1,70 @@
+"""A run's replay log, as one execution reads it: which recorded call each of the task's calls is.
+
+A call is identified by its name and by how many calls of that name came before it, and not by its place in the whole
+log. So adding or removing a step in a deploy leaves the other steps matched, and concurrent branches may ask in any
+order.
+"""
+
+from collections import Counter
+
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.state.cleanup import CallKey
+from handrail.storage.records.calls import CallKind, CallRecord, CallState
+
+
+class ReplayLog:
+    def __init__(self, run_id: int, clock: Clock, recorded: list[CallRecord]) -> None:
+        self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
+        self.replaced: set[CallKey] = set()
+        """The calls on record that the task has now made differently."""
+        self._run_id = run_id
+        self._clock = clock
+        self._recorded = {(call.name, call.occurrence): call for call in recorded}
+        self._asked_together = Counter(call.asked_after for call in recorded)
+        self._occurrences: Counter[str] = Counter()
+        self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
+
+    def next_occurrence(self, name: str) -> int:
+        return self._occurrences[name]
+
+    def upcoming(self, name: str, ahead: int = 0) -> CallRecord | None:
+        """The record for the task's next call of this name, or for a later one."""
+        return self._recorded.get((name, self._occurrences[name] + ahead))
+
+    def was_made_here(self, kind: CallKind, name: str, digest: str, last_released: int) -> bool:
+        """Whether the log has such a call of its own at this point, so that it is not taken for an earlier one."""
+        recorded = self.upcoming(name)
+        if not recorded or recorded.provisional or (kind is not CallKind.ACT and recorded.sequence is None):
+            return False
+        return (recorded.kind, recorded.digest) == (kind, digest) and recorded.asked_after <= last_released
+
+    def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
+        """The record for the task's next call of this name, and whether it is new."""
+        occurrence = self._occurrences[name]
+        self._occurrences[name] = occurrence + 1
+        recorded = self._recorded.pop((name, occurrence), None)
+        if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _is_replaceable(recorded, kind)):
+            return recorded, False
+        if recorded and recorded.digest and not recorded.provisional:
+            self.replaced.add((name, occurrence))
+        return CallRecord(self._run_id, name, occurrence, kind, digest, asked_after, self._clock.now()), True
+
+    @property
+    def is_past_record(self) -> bool:
+        """Whether the task has now made every call on record, so that what it does next is new."""
+        return all(call.provisional for call in self._recorded.values())
+
+    def ran_alone(self, call: CallRecord) -> bool:
+        """Whether the task made no other call between this one and its recorded result."""
+        return call.sequence == call.asked_after + 1 and self._asked_together[call.asked_after] == 1
+
+    def next_sequence(self) -> int:
+        self._last_sequence += 1
+        return self._last_sequence
+
+
+def _is_replaceable(recorded: CallRecord, kind: CallKind) -> bool:
+    """Whether a different call may take its place. Changed content is reviewed again, but a refusal stands."""
+    if recorded.kind is kind is CallKind.TURN and recorded.sequence is None:  # the model has been told more since
+        return True
+    return recorded.provisional or (recorded.kind is kind is CallKind.REVIEW and recorded.state is not CallState.FAILED)
