@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from handrail.runtime.app import App
     from handrail.runtime.budget import Budget
     from handrail.runtime.calls.actions.spec import Action
+    from handrail.runtime.calls.batches import Outcome
     from handrail.runtime.calls.evidence import Evidence
+    from handrail.runtime.calls.processes import ShellResult
+    from handrail.runtime.calls.reviews import Approval
     from handrail.runtime.errors import (
         ChangesRequested,
         Close,
@@ -24,39 +27,53 @@ if TYPE_CHECKING:
     from handrail.runtime.run import Run
     from handrail.runtime.runtime import Runtime
     from handrail.runtime.schedule import Schedule
-    from handrail.runtime.status import Status
+    from handrail.runtime.schedules.firings import ScheduleStatus
+    from handrail.runtime.status import Status, Summary
     from handrail.runtime.values.files import File
+    from handrail.storage.records.events import Event
 
 __all__ = [
     "Action",
     "App",
+    "Approval",
     "Budget",
     "ChangesRequested",
     "Close",
+    "Event",
     "Evidence",
     "Expired",
     "File",
     "NotApplied",
+    "Outcome",
     "Rejected",
     "RequestRefused",
     "Retry",
     "Run",
     "Runtime",
     "Schedule",
+    "ScheduleStatus",
+    "ShellResult",
     "Status",
     "StepFailed",
+    "Summary",
 ]
 
 _HOMES = {
-    "Action": "calls.actions.spec",
-    "App": "app",
-    "Budget": "budget",
-    "Evidence": "calls.evidence",
-    "File": "values.files",
-    "Run": "run",
-    "Runtime": "runtime",
-    "Schedule": "schedule",
-    "Status": "status",
+    "Action": "runtime.calls.actions.spec",
+    "App": "runtime.app",
+    "Approval": "runtime.calls.reviews",
+    "Budget": "runtime.budget",
+    "Event": "storage.records.events",
+    "Evidence": "runtime.calls.evidence",
+    "File": "runtime.values.files",
+    "Outcome": "runtime.calls.batches",
+    "Run": "runtime.run",
+    "Runtime": "runtime.runtime",
+    "Schedule": "runtime.schedule",
+    "ScheduleStatus": "runtime.schedules.firings",
+    "ShellResult": "runtime.calls.processes",
+    "Status": "runtime.status",
+    "Summary": "runtime.status",
 }
 
 if not TYPE_CHECKING:
@@ -65,7 +82,7 @@ if not TYPE_CHECKING:
         """Each is imported when it is first used, or every command would wait for the whole runtime."""
         if name not in __all__:
             raise AttributeError(f"module 'handrail' has no attribute {name!r}")
-        return getattr(import_module(f"handrail.runtime.{_HOMES.get(name, 'errors')}"), name)
+        return getattr(import_module(f"handrail.{_HOMES.get(name, 'runtime.errors')}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -27,6 +27,15 @@ PINNED = Path(__file__).with_name("surface.txt")
 REWRITE = "python -m tests.system.compatibility.surface"
 MADE_BY_HANDRAIL = (handrail.Run, handrail.Runtime)
 """Their constructors are not public."""
+RESULTS = (
+    handrail.Approval,
+    handrail.Event,
+    handrail.Outcome,
+    handrail.ScheduleStatus,
+    handrail.ShellResult,
+    handrail.Summary,
+)
+"""Exported only for annotations. Users read them and never make one, so they are pinned as records."""
 PROTOCOLS = ("__aenter__", "__aexit__", "__bool__", "__call__", "__fspath__", "__getitem__", "__iter__", "__len__")
 
 
@@ -117,7 +126,9 @@ def python_lines():
     """The exports, and as `record` the types that are reached through them, such as that of `status.waiting_for`."""
     modules = (handrail, handrail.checks, handrail.testing)
     names = {getattr(module, name): f"{module.__name__}.{name}" for module in modules for name in module.__all__}
-    exported, pending = set(names), list(names)
+    yield from (f"python {names[kind]}" for kind in RESULTS)
+    names |= {kind: kind.__name__ for kind in RESULTS}
+    exported, pending = set(names) - set(RESULTS), list(names)
     for thing in pending:
         if not inspect.isclass(thing):
             yield f"python {names[thing]}{signature(thing)}"
