@@ -30,6 +30,8 @@ SHOWN_UNREAD = 3
 
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _QUESTION_ENDED = (EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
+_REVIEW_OPEN = (EventKind.REVIEW_ASKED, EventKind.REVIEW_REMINDED)
+_REVIEW_CHANGED = (EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED, EventKind.REVIEW_ENDED)
 _STEERED = (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.REWOUND, EventKind.FORKED)
 _MENTIONED = (
     EventKind.FREED,
@@ -61,7 +63,7 @@ class Routing:
             return self._to_second_asker()
         if event.kind in _QUESTION_OPEN + _QUESTION_ENDED:
             return self._about_question()
-        if "review" in event.detail:
+        if event.kind in _REVIEW_OPEN + _REVIEW_CHANGED:
             return self._about_review()
         if event.kind in (EventKind.HELD, EventKind.PACKAGE_SENT, EventKind.PACKAGE_UNDELIVERED):
             return self._about_package()
@@ -150,7 +152,7 @@ class Routing:
         tx, run, event = self._tx, self._run, self._event
         review = review_table.get(tx, event.detail["review"])
         places, own_chat = self._audiences.of_review(run, review), self._audiences.of_run(run)
-        if event.kind not in (EventKind.REVIEW_ASKED, EventKind.REVIEW_REMINDED):
+        if event.kind in _REVIEW_CHANGED:
             yield self._update(review.question_id)
             is_at_rest = run.state in (State.STOPPED, State.HELD, State.BLOCKED, State.FAILED)
             if is_at_rest and event.detail.get("state") == ReviewState.EXPIRED:  # the task cannot say so itself

@@ -30,7 +30,7 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedules.scheduler import Scheduler
-from handrail.runtime.scripts.lifecycle import after_downtime
+from handrail.runtime.state.scripts import after_downtime
 from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.task import Task
 from handrail.runtime.worker.dispatcher import Capacity, Dispatcher

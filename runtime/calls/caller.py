@@ -49,7 +49,7 @@ class Caller:
         if self.context.mode is Mode.DRY_RUN:
             return go_no_further
         if self.context.mode is Mode.STOPPING:
-            return partial(stop_inspection.look_around, scope, work if kind is CallKind.ACT else None)
+            return partial(stop_inspection.inspect, scope, work if kind is CallKind.ACT else None)
         # An action makes its own reality check, once it knows whether it was the one that changed things.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)

@@ -28,7 +28,7 @@ def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
     return bool(is_for_operators or has_unknown or run.position.batches or observations.latest(tx, run.id, 1))
 
 
-async def look_around(scope: Scope, look_up: Work | None, call: LiveCall) -> None:
+async def inspect(scope: Scope, look_up: Work | None, call: LiveCall) -> None:
     """In place of a call's own work. An action that turns out to be done lets the task go on to its next call."""
     if look_up:
         await look_up(call)

@@ -4,9 +4,9 @@ from handrail.runtime.budget import LIMITS, Budget, limits_of
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
 from handrail.runtime.roles import OPERATOR, require
-from handrail.runtime.scripts import lifecycle
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import scripts as script_state
 from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
@@ -28,7 +28,7 @@ def resume(task: Task | None, request: Request) -> None:
         if not (run.state is State.STOPPED and run.reporter.keyed):
             raise request.refusal("reported")
         events.append(tx, run.id, EventKind.RESUMED, now, actor=request.actor)
-        return lifecycle.let_go_on(tx, run, now)
+        return script_state.let_go_on(tx, run, now)
     if reason:
         _clear_for_resume(task, reason, request)
         reopen(tx, run.id, reason, now)

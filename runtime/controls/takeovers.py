@@ -3,9 +3,9 @@
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
 from handrail.runtime.roles import OPERATOR, is_a_person
-from handrail.runtime.scripts import lifecycle
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import scripts as script_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, State, Takeover
@@ -71,7 +71,7 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
     detail = {"text": note, "send_all": send_all, "hold": hold.id, "script": bool(run.reporter)}
     record_notice(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
     if run.reporter:
-        return lifecycle.let_go_on(tx, run, now)
+        return script_state.let_go_on(tx, run, now)
     if hold.call and (call := calls.find(tx, run.id, *hold.call)):
         calls.update(tx, call, answer={"note": note, "at": now})
     if run.reason:

@@ -10,11 +10,11 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.replay.position import NAMES_KEPT
 from handrail.runtime.roles import REQUESTER, KnowsAccounts, acts_as, standing_in
 from handrail.runtime.scripts import messages
-from handrail.runtime.scripts.lifecycle import gave_way, must_stop, refusal_of, reporter_of, settle
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
 from handrail.runtime.state.reviews import ReviewTerms
+from handrail.runtime.state.scripts import gave_way, must_stop, refusal_of, reporter_of, settle
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import EventKind

@@ -8,8 +8,8 @@ from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import MEMBER, OPERATOR, Roles, is_a_person, require
 from handrail.runtime.scripts import handlers
-from handrail.runtime.scripts.lifecycle import gave_way, must_stop
 from handrail.runtime.scripts.messages import Decision, Report, Standing, Start
+from handrail.runtime.state.scripts import gave_way, must_stop
 from handrail.runtime.status import find_run
 from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.store import Store

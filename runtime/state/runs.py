@@ -53,6 +53,15 @@ TRANSITIONS: dict[State, set[State]] = {
 _AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0, "stop": None}
 
 
+def needs_a_worker(run: RunRecord) -> bool:
+    """Whether a worker must claim it once it is due. A script's run never has one."""
+    return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
+
+
+def is_claimed(run: RunRecord) -> bool:
+    return not run.reporter and (run.state is State.RUNNING or bool(run.stop and run.stop.attended))
+
+
 def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
     if run.stop:
         attended = run.stop.model_copy(update={"attended": True})

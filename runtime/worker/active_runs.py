@@ -36,24 +36,24 @@ class ActiveRuns:
         self._tasks = tasks
         self._roles = roles
         self._by_claim: dict[tuple[int, int], RunExecutor] = {}
-        self._activities: WeakValueDictionary[int, InFlight] = WeakValueDictionary()
+        self._in_flight: WeakValueDictionary[int, InFlight] = WeakValueDictionary()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         with (
             following_task_code(),
-            self._store.listening(Notification.STOP, partial(self._tell, RunExecutor.stop)),
-            self._store.listening(Notification.RELEASE, partial(self._tell, RunExecutor.interrupt)),
-            self._store.listening(Notification.WAKE_WAITERS, partial(self._tell, RunExecutor.wake_waiters)),
+            self._store.listening(Notification.STOP, partial(self._forward, RunExecutor.stop)),
+            self._store.listening(Notification.RELEASE, partial(self._forward, RunExecutor.interrupt)),
+            self._store.listening(Notification.WAKE_WAITERS, partial(self._forward, RunExecutor.wake_waiters)),
         ):
             yield
 
-    def activity_of(self, run_id: int) -> InFlight:
-        return self._activities.setdefault(run_id, InFlight())
+    def in_flight_of(self, run_id: int) -> InFlight:
+        return self._in_flight.setdefault(run_id, InFlight())
 
     def begin(self, run: RunRecord) -> Coroutine[Any, Any, None]:
         """It can be stopped or interrupted from now on, before what is returned has been awaited."""
-        executor = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.activity_of(run.id))
+        executor = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.in_flight_of(run.id))
         self._by_claim[run.id, run.claim] = executor
         if self.is_closing:
             executor.interrupt()
@@ -76,7 +76,7 @@ class ActiveRuns:
             elif claim in self._by_claim:
                 executor.stop() if stopping[claim] else executor.wake_waiters()
 
-    def _tell(self, method: Callable[[RunExecutor], object], claim: str) -> None:
+    def _forward(self, method: Callable[[RunExecutor], object], claim: str) -> None:
         run_id, number = claim.split()
         if executor := self._by_claim.get((int(run_id), int(number))):
             method(executor)

@@ -13,11 +13,12 @@ from functools import partial
 from handrail.runtime.base.clock import Alarm, Clock, jump_since, origin_of
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.roles import Roles
-from handrail.runtime.scripts import lifecycle
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import scripts as script_state
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.actions import write_off
+from handrail.runtime.state.runs import is_claimed, needs_a_worker
 from handrail.runtime.task import Task
 from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
@@ -131,15 +132,10 @@ def take_settings(policy: takeover_state.TakeoverPolicy, capacity: Capacity, now
         runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
 
 
-def needs_a_worker(run: RunRecord) -> bool:
-    """Once it is due."""
-    return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
-
-
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:
     """One that is due, and needs no worker."""
     if run.reporter:
-        lifecycle.on_timer(tx, run, now, policy)
+        script_state.on_timer(tx, run, now, policy)
     elif run.state is State.RUNNING or run.stop:
         runs.set_wake(tx, run.id, None)
         tx.notify(Notification.STOP if run.stop else Notification.WAKE_WAITERS, f"{run.id} {run.claim}")
@@ -153,9 +149,9 @@ def _recover(policy: takeover_state.TakeoverPolicy, capacity: Capacity, clock: C
     for action in actions.still_alive(tx):
         write_off(tx, action, now - jump_since(clock, action.timed_by), is_dead=is_dead)
     for run in runs.under_way(tx):
-        if not run.reporter and (not run.stop or run.stop.attended):
+        if is_claimed(run):
             run_state.requeue_after_fault(tx, run, now, Interruption.CRASH if is_dead else Interruption.LOST)
-    lifecycle.after_downtime(tx, now)
+    script_state.after_downtime(tx, now)
     take_settings(policy, capacity, now, tx)
 
 

@@ -68,7 +68,7 @@ class RunExecutor:
         try:
             with span("advance", self.run):
                 if self.run.stop or await self._execute():
-                    await self.stop().finish(self._look_around)
+                    await self.stop().finish(self._inspect)
         finally:
             if self._sequence:
                 self._sequence.abandon()
@@ -116,7 +116,7 @@ class RunExecutor:
             if deadline:
                 deadline.cancel()
 
-    async def _look_around(self) -> dict[str, Any]:
+    async def _inspect(self) -> dict[str, Any]:
         report: dict[str, Any] = {"items": None, "advice": self._task.advice if self._task else None}
         # Through the writer, so as to come after the receipt of an action that has only just landed.
         if not await self._store.write(

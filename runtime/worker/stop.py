@@ -1,4 +1,20 @@
-"""From the request to the report: say what is still going, outlast it, look at the world, and only then stop."""
+"""The stop sequence: from a stored request to a run that has stopped, with a report of what it had done.
+
+The problem. Cancelling an asyncio task is only a request. A thread cannot be cancelled, a payment that has been sent
+cannot be recalled, and task code may catch the cancellation and go on. A bot that says "stopped" at the moment of
+asking is therefore wrong whenever it matters.
+
+The invariant. A run is called stopped only when nothing of its own is still running, and no action starts after the
+request has committed. The second half is kept by `state/actions.py`, where storing an intent fails once a stop is
+stored.
+
+The sequence. The request commits, and the run is `stopping`. Its execution is sealed, which cancels what can be
+cancelled, and people are told what is still in flight. The sequence waits for that to end and to be recorded. It then
+replays the task in `Mode.STOPPING`, to look up any action in doubt and to read the watched objects, since only the task
+has the functions for that. Last, it commits `stopped`, or `held` for a takeover. If something is still running after
+`STOP_GRACE`, the run is shown as blocked with its name, and the wait goes on. The request is a row, so after a crash
+the next worker carries on from it.
+"""
 
 import asyncio
 import logging
@@ -42,12 +58,12 @@ class StopSequence:
             )
         self._watchdog = Supervisor(f"The watch on the stop of R{claimed.id}").start(partial(self._watch, clock.now()))
 
-    async def finish(self, look_around: Callable[[], Awaitable[dict[str, Any]]]) -> None:
-        """`look_around` gives what the report needs beside the records. After a shutdown, the next start does this."""
-        if not await self._outlast():
+    async def finish(self, inspect: Callable[[], Awaitable[dict[str, Any]]]) -> None:
+        """`inspect` gives what the report needs beside the records. After a shutdown, the next start does this."""
+        if not await self._wait_until_quiet():
             return
-        report = await look_around()
-        if await self._outlast():  # a look-up in a thread is something of ours too
+        report = await inspect()
+        if await self._wait_until_quiet():  # a look-up in a thread is something of ours too
             now = self._clock.now()
             await self._store.write(
                 lambda tx: run_state.finish_stop(tx, run_state.still_claimed(tx, self._claimed), now, report)
@@ -58,7 +74,7 @@ class StopSequence:
         if not self._abandoned.done():
             self._abandoned.set_result(None)
 
-    async def _outlast(self) -> bool:
+    async def _wait_until_quiet(self) -> bool:
         quiet = asyncio.create_task(self._in_flight.quiet())
         try:
             await asyncio.wait([quiet, self._abandoned], return_when=asyncio.FIRST_COMPLETED)

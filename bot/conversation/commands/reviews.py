@@ -215,7 +215,7 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respons
             "state": words(f"state.{run.state}"),
         }
         return Response(note(words(f"refusal.{error.code}", **error.values | values)), run.id)
-    review.state = ReviewState(error.values["status"])
+    review = review.model_copy(update={"state": ReviewState(error.values["status"])})
     text = words("refusal.review_ended", outcome=wording.outcome(words, review), version=version)
     current = _successor(tx, run, review)
     if current and turn.viewer.may_see(tx, runs.get(tx, current.run_id)):

@@ -5,8 +5,9 @@ from math import nextafter
 from handrail.runtime.calls.actions.attempt import is_in_flight
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.actions import write_off
+from handrail.runtime.state.runs import is_claimed, needs_a_worker
 from handrail.runtime.state.takeovers import TakeoverPolicy
-from handrail.runtime.worker.dispatcher import CLAIMED_AT_ONCE, needs_a_worker, on_timer
+from handrail.runtime.worker.dispatcher import CLAIMED_AT_ONCE, on_timer
 from handrail.storage.records.runs import Interruption, RunRecord, State
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Notification, Tx
@@ -41,10 +42,6 @@ def put_back(run_ids: list[int], moment: float, tx: Tx) -> None:
 def is_claimable(run: RunRecord, now: float) -> bool:
     is_parked = run.state is State.WAITING and (run.wake_at is None or run.wake_at > now)
     return needs_a_worker(run) and not is_parked
-
-
-def is_claimed(run: RunRecord) -> bool:
-    return not run.reporter and (run.state is State.RUNNING or bool(run.stop and run.stop.attended))
 
 
 def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:

@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.roles import Roles
+from handrail.runtime.state.runs import is_claimed
 from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.task import Task
 from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
@@ -186,12 +187,12 @@ class Worker:
         with suppress(StorageError, TimeoutError):
             await self._store.write(partial(claims.ask_for, run_id, scheduled_at))
             async with asyncio.timeout(LET_GO_WITHIN):
-                while (run := await self._store.read(partial(runs.find, run_id=run_id))) and claims.is_claimed(run):
+                while (run := await self._store.read(partial(runs.find, run_id=run_id))) and is_claimed(run):
                     await asyncio.sleep(LET_GO_WITHIN / 10)
 
     async def _attend(self, run_id: int, scheduled_at: float) -> bool:
         """Whether the run has come to rest. It stays here while a thread of its lives, which no other worker sees."""
-        leftovers, may_claim = self._active_runs.activity_of(run_id), True
+        leftovers, may_claim = self._active_runs.in_flight_of(run_id), True
         while not self._active_runs.is_closing:
             try:
                 claim = partial(claims.claim, run_id, scheduled_at, self._clock.now())
@@ -212,7 +213,7 @@ class Worker:
     def _needs_attending(self, run_id: int, scheduled_at: float, tx: Tx) -> bool:
         run = runs.find(tx, run_id)
         # One that is still claimed was given up halfway, as by a shutdown, and only a later attempt may take it.
-        if runs.attempt_at(tx, run_id) > scheduled_at or (run and claims.is_claimed(run)):
+        if runs.attempt_at(tx, run_id) > scheduled_at or (run and is_claimed(run)):
             raise claims.Superseded
         return bool(run and claims.is_claimable(run, self._clock.now()))
 

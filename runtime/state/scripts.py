@@ -1,4 +1,4 @@
-"""The state of a run follows from what its script has said, from people's decisions, and from time."""
+"""The state of a script's run, which follows from the script's reports, people's decisions and the time."""
 
 from handrail.runtime.state import cleanup
 from handrail.runtime.state import reviews as review_state
