@@ -10,7 +10,8 @@ from handrail.adapters.terminal.rendering import one_line
 
 
 class Prompt:
-    def __init__(self, completions: list[str]) -> None:
+    def __init__(self, completions: list[str], quit_words: list[str]) -> None:
+        self._quit_words = quit_words
         self._session: PromptSession[str] = PromptSession(
             "> ",
             completer=WordCompleter(completions, sentence=True),
@@ -28,6 +29,6 @@ class Prompt:
                 line = await self._session.prompt_async(handle_sigint=False)
             except (EOFError, KeyboardInterrupt):
                 return
-            if line.strip().lstrip("/").casefold() in ("quit", "exit", "退出"):
+            if line.strip().lstrip("/").casefold() in self._quit_words:
                 return
             yield line

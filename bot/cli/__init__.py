@@ -1,4 +1,4 @@
-"""The `handrail` command. `commands.py` declares the subcommands, and each has a module that does its work."""
+"""The `handrail` command. `commands.py` declares the subcommands, and each has a module of the same name."""
 
 from handrail.bot.cli.commands import main
 

@@ -1,15 +1,16 @@
-"""The subcommands and their flags. Each imports what it needs when it is called, so that the others start quickly."""
+"""Declares the commands and their flags. Each imports its module only when it is called, so that start-up is quick."""
 
 import atexit
 import gc
 import sys
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from handrail.bot.cli import scripts, setup
-from handrail.bot.cli.options import AsJson, Config, carry_out, settings_of, tasks_with_a_log
+from handrail.bot.cli import scripts
+from handrail.bot.cli.options import AsJson, Config, run_async, settings_of, tasks_with_a_log
 
 cli = typer.Typer(
     help="A chat-bot service for long-running work. To try it: handrail demo. To set it up: handrail init",
@@ -33,7 +34,7 @@ def demo(
 
     settings = settings_of(config, search=False)
     start_logging(settings, "WARNING" if settings.platforms else "ERROR")
-    carry_out(run_demo(settings, data))
+    run_async(run_demo(settings, data))
 
 
 @cli.command()
@@ -51,17 +52,17 @@ def serve(
     if role and not settings.temporal:
         raise SetupError("--role is for several machines. Add [temporal] and a PostgreSQL database, or leave it out.")
     tasks = tasks_with_a_log(settings, "INFO")
-    carry_out(process.serve(settings, tasks, role))
+    run_async(process.serve(settings, tasks, role))
 
 
 @cli.command()
 def chat(config: Config = None) -> None:
     """Chat with your tasks in this terminal. If no service is running, they run here."""
-    from handrail.bot.cli.terminal import TerminalChat
+    from handrail.bot.cli.chat import TerminalChat
 
     settings = settings_of(config)
     tasks = tasks_with_a_log(settings, "WARNING")
-    carry_out(TerminalChat(settings, tasks).run())
+    run_async(TerminalChat(settings, tasks).run())
 
 
 @cli.command()
@@ -80,7 +81,7 @@ def start(
     tasks = load_tasks(settings)
     if settings.agent:
         tasks = Assistant(settings, settings.agent, tasks).with_tasks()
-    carry_out(start_run(settings, tasks, task, inputs or [], chat))
+    run_async(start_run(settings, tasks, task, inputs or [], chat))
 
 
 @cli.command()
@@ -90,25 +91,25 @@ def runs(
     config: Config = None,
 ) -> None:
     """List runs, newest first."""
-    from handrail.bot.cli import records
+    from handrail.bot.cli.runs import list_runs
 
-    carry_out(records.list_runs(settings_of(config), limit, as_json))
+    run_async(list_runs(settings_of(config), limit, as_json))
 
 
 @cli.command()
 def status(run: RunId = None, as_json: AsJson = False, config: Config = None) -> None:
     """Say where a run is."""
-    from handrail.bot.cli import records
+    from handrail.bot.cli.status import show_status
 
-    carry_out(records.show_status(settings_of(config), run, as_json))
+    run_async(show_status(settings_of(config), run, as_json))
 
 
 @cli.command()
 def history(run: RunId = None, as_json: AsJson = False, config: Config = None) -> None:
     """Print every event of a run."""
-    from handrail.bot.cli import records
+    from handrail.bot.cli.history import show_history
 
-    carry_out(records.show_history(settings_of(config), run, as_json))
+    run_async(show_history(settings_of(config), run, as_json))
 
 
 @cli.command()
@@ -126,7 +127,7 @@ def stop(
     if run and everything:
         raise RequestRefused(f"Name {run} or pass --all, not both. Nothing was stopped.")
     settings = settings_of(config)
-    carry_out(stop_all(settings, yes, as_json) if everything else stop_run(settings, run, as_json))
+    run_async(stop_all(settings, yes, as_json) if everything else stop_run(settings, run, as_json))
 
 
 @cli.command()
@@ -142,31 +143,121 @@ def drill(
 
     settings = settings_of(config)
     start_logging(settings, "ERROR")
-    if not carry_out(run_drill(settings, chat, minutes, as_json)):
+    if not run_async(run_drill(settings, chat, minutes, as_json)):
         raise typer.Exit(1)
 
 
 @cli.command()
 def classify(as_json: AsJson = False, config: Config = None) -> None:
     """Read messages from standard input, one a line, and print each one's intent and `sure` or `guess`."""
-    import json
-
-    from handrail.bot.intents import Classifier
+    from handrail.bot.cli.classify import classify_lines
 
     if config:
         settings_of(config)
-    classifier = Classifier()
-    with open(sys.stdin.fileno(), encoding="utf-8-sig", errors="replace", closefd=False) as lines:
-        for line in lines:
-            reading = classifier.read(line.strip())
-            confidence = "sure" if reading.sure else "guess"
-            fields = {"intent": reading.intent, "confidence": confidence}
-            print(json.dumps(fields) if as_json else "\t".join(fields.values()), flush=True)
+    classify_lines(as_json)
 
 
 cli.command("exec", context_settings={"allow_interspersed_args": False})(scripts.wrap)
 cli.add_typer(scripts.report, name="report")
-cli.add_typer(setup.commands)
+
+
+def _token(variable: str) -> Any:
+    return typer.Option(envvar=f"HANDRAIL_{variable}", metavar="TOKEN", help="Asked for if it is not given.")
+
+
+@cli.command()
+def init(
+    platform: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as telegram or slack; or both, or none.")
+    ] = None,
+    language: Annotated[str | None, typer.Option(metavar="CODE", help="For cards and notices, such as en.")] = None,
+    telegram_token: Annotated[str | None, _token("TELEGRAM__TOKEN")] = None,
+    slack_bot_token: Annotated[str | None, _token("SLACK__BOT_TOKEN")] = None,
+    slack_app_token: Annotated[str | None, _token("SLACK__APP_TOKEN")] = None,
+    telegram_api_url: Annotated[str | None, typer.Option(envvar="HANDRAIL_TELEGRAM__API_URL", metavar="URL")] = None,
+    slack_api_url: Annotated[str | None, typer.Option(envvar="HANDRAIL_SLACK__API_URL", metavar="URL")] = None,
+    check: Annotated[bool, typer.Option(help="Try each token as it is given.")] = True,
+    config: Config = None,
+) -> None:
+    """Write the settings and a first task, after a few questions. It overwrites nothing."""
+    from handrail.bot.cli.init import Answers, init
+
+    # Other platforms have no flags, since --help would have to import them. They take HANDRAIL_NAME__KEY instead.
+    flags = {
+        "telegram": {"token": telegram_token, "api_url": telegram_api_url},
+        "slack": {"bot_token": slack_bot_token, "app_token": slack_app_token, "api_url": slack_api_url},
+    }
+    init(config or Path("handrail.toml"), Answers(platform, language, flags, check))
+
+
+@cli.command()
+def pair(config: Config = None) -> None:
+    """Print a code that makes whoever sends it to the bot an operator."""
+    from handrail.bot.cli.pair import print_pairing_code
+
+    run_async(print_pairing_code(settings_of(config)))
+
+
+@cli.command()
+def doctor(
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Also try unfinished runs against the code as it is.")
+    ] = False,
+    as_json: AsJson = False,
+    config: Config = None,
+) -> None:
+    """Check the settings, tasks, database, platforms, roles and model. Exits with 1 if it finds an error."""
+    from handrail.bot.cli.doctor.command import run_doctor
+
+    if not run_async(run_doctor(config, replay, as_json)):
+        raise typer.Exit(1)
+
+
+@cli.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="A new file, or a folder to put one in.")] = Path(),
+    config: Config = None,
+) -> None:
+    """Copy the database and its files into one zip, while the service goes on."""
+    from handrail.bot.cli.backup import run_backup
+
+    run_backup(settings_of(config), file)
+
+
+@cli.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="As `handrail backup` wrote it.")],
+    is_latest: Annotated[
+        bool, typer.Option("--nothing-ran-since", help="No service has run since, so unfinished runs just go on.")
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Make the database from a backup. Unfinished runs go to the operators, since they may have acted after it."""
+    from handrail.bot.cli.restore import run_restore
+
+    run_restore(settings_of(config), file, is_latest)
+
+
+@cli.command()
+def copy(
+    to: Annotated[str, typer.Option(metavar="URL", envvar="HANDRAIL_COPY_TO", help="An empty PostgreSQL database.")],
+    config: Config = None,
+) -> None:
+    """Copy a SQLite installation, with its unfinished runs and its files, to PostgreSQL. Stop the service first."""
+    from handrail.bot.cli.copy import run_copy
+
+    run_async(run_copy(settings_of(config), to.strip()))
+
+
+@cli.command()
+def approvals(
+    since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="From this day, in UTC.")] = None,
+    config: Config = None,
+) -> None:
+    """Print who approved or refused what, as CSV."""
+    from handrail.bot.cli.approvals import print_approvals
+
+    print_approvals(settings_of(config), since)
 
 
 def main() -> None:

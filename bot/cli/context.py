@@ -3,10 +3,11 @@
 import json
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.settings.errors import SetupError
@@ -52,6 +53,11 @@ def no_database(settings: Settings) -> str:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        print(f"{finding.level:<8} " + printable(finding.text).replace("\n", "\n" + " " * 9), flush=True)
 
 
 def warn(text: str) -> None:

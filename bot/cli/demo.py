@@ -1,7 +1,7 @@
 import time
 from pathlib import Path
 
-from handrail.bot.cli.terminal import TerminalChat
+from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.demo.publishing.host import Host
 from handrail.bot.demo.tasks import demo_app
 from handrail.bot.settings.errors import SetupError

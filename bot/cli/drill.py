@@ -13,8 +13,8 @@ from pathlib import Path
 
 from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
+from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.cli.context import people_on_record
-from handrail.bot.cli.terminal import TerminalChat
 from handrail.bot.delivery.default_chats import configured_chat
 from handrail.bot.service.drill_task import NAME, drill_tasks
 from handrail.bot.service.process import serving, stop_on_signals

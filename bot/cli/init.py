@@ -17,8 +17,8 @@ from handrail.adapters import registry
 from handrail.adapters.adapter import InitPrompt, Platform
 from handrail.adapters.errors import Misconfigured
 from handrail.adapters.shared.findings import Finding
-from handrail.bot.cli.findings import show
-from handrail.bot.locales import LANGUAGES
+from handrail.bot.cli.context import print_findings
+from handrail.bot.locales import DEFAULT, LANGUAGES
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.load import variable_for
 
@@ -54,7 +54,7 @@ def init(config: Path, answers: Answers) -> None:
     has_flags = bool(answers.platform or platforms)
     if answers.platform is not None or not platforms:
         platforms = _choose_platforms(answers)
-    language = _choose("language", answers.language, list(dict.fromkeys(["en", *LANGUAGES])), not has_flags)
+    language = _choose("language", answers.language, list(dict.fromkeys([DEFAULT, *LANGUAGES])), not has_flags)
     first_message = "tasks" if (folder / TASKS).exists() else "run hello"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,7 +127,7 @@ def _credentials(platform: Platform, answers: Answers) -> dict[str, str]:
                 continue
             values = accepted | {prompt.key: typed}
             found = asyncio.run(_check(platform, prompt, values, answers)) if answers.check else []
-            show(each for each in found if each not in shown)
+            print_findings(each for each in found if each not in shown)
             if all(each.level != "error" for each in found):
                 accepted, shown = values, found
                 break

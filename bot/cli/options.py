@@ -29,7 +29,7 @@ def seconds(typed: str | float) -> float:
     return float(match[1]) * _UNITS[match[2]]
 
 
-def carry_out(work: Coroutine[Any, Any, T]) -> T:
+def run_async(work: Coroutine[Any, Any, T]) -> T:
     import asyncio
 
     return asyncio.run(work)

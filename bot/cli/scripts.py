@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from handrail.bot.cli.options import Config, carry_out, seconds
+from handrail.bot.cli.options import Config, run_async, seconds
 
 if TYPE_CHECKING:
     from handrail.bot.scripts.report import Script
@@ -45,7 +45,7 @@ def wrap(
     from handrail.bot.scripts import commands
 
     options = {"goal": goal, "person": person, "chat": chat}
-    raise typer.Exit(carry_out(commands.wrap((config, url, token), command, options, kill_after, retry_for)))
+    raise typer.Exit(run_async(commands.wrap((config, url, token), command, options, kill_after, retry_for)))
 
 
 @report.callback()
@@ -70,7 +70,7 @@ def _verb(work: Callable[..., Awaitable[int]]) -> None:
     ) -> None:
         from handrail.bot.scripts import commands
 
-        raise typer.Exit(carry_out(commands.report((config, url, token), run, retry_for, work, arguments)))
+        raise typer.Exit(run_async(commands.report((config, url, token), run, retry_for, work, arguments)))
 
     (_, *own), (*shared, _) = (inspect.signature(each).parameters.values() for each in (work, command))
     command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]

@@ -7,17 +7,10 @@ from pathlib import Path
 from handrail.bot.settings.errors import SetupError
 from handrail.runtime.worker.locks import SERVE_LOCK
 from handrail.storage.blobs import Altered
-from handrail.storage.database import URL_SCHEMES, Database, database_at
+from handrail.storage.database import Database
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import artifacts
-
-
-async def move(source: Database, url: str) -> tuple[Database, int, int]:
-    """Returns the target, and how many rows and files it now has."""
-    if not isinstance(source, SqliteFile) or not url.startswith(URL_SCHEMES):
-        raise SetupError("It copies from the SQLite file that `database` names, to a postgresql:// URL given as --to.")
-    return (target := database_at(url)), *await copy_into(target, source)
 
 
 async def copy_into(target: Database, source: SqliteFile) -> tuple[int, int]:

@@ -23,7 +23,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from handrail.adapters import registry
 from handrail.adapters.shared.settings import Secret, Section, Url, expand_variables
-from handrail.bot.locales import LANGUAGES
+from handrail.bot.locales import DEFAULT, LANGUAGES
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import REQUESTER, TOKEN
 from handrail.runtime.values.codec import secrets_in
@@ -227,7 +227,7 @@ class Settings(BaseSettings, defer_build=True):
     tasks: Annotated[list[Annotated[str, AfterValidator(_path)]], BeforeValidator(_as_list)] = ["tasks.py"]
     database: Annotated[Path | SecretStr, BeforeValidator(_database)] = Path("handrail.db")
     secrets_file: Path | None = None
-    language: Annotated[Language, BeforeValidator(_language)] = "en"
+    language: Annotated[Language, BeforeValidator(_language)] = DEFAULT
     http: Http | None = None
     agent: Agent | None = None
     temporal: Temporal | None = None

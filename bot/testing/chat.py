@@ -8,9 +8,10 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from handrail.adapters.messages import TERMINAL, Message, Place, Press, Upload
+from handrail.bot.locales import DEFAULT
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
@@ -42,7 +43,7 @@ class Chat:
         app: App,
         *,
         roles: Mapping[str, Collection[str]] | None = None,
-        language: Literal["en", "zh"] = "en",
+        language: str = DEFAULT,
         resources: Mapping[str, int] | None = None,
     ) -> None:
         self.clock = ManualClock()

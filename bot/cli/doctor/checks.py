@@ -1,10 +1,9 @@
-"""`handrail doctor`. It only reads, so it can be run beside a service."""
+"""The checks that `handrail doctor` makes. They only read, so they are safe beside a running service."""
 
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
-from pathlib import Path
+from collections.abc import AsyncIterator, Iterator
 
 from handrail.adapters import registry
 from handrail.adapters.errors import Misconfigured
@@ -19,10 +18,8 @@ from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.http import require_listener
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
-from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.task_files import load_tasks
-from handrail.bot.settings.warnings import warnings_about
 from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
@@ -37,27 +34,9 @@ from handrail.storage.transaction import Tx
 MOST_PEOPLE_TRIED = 20
 
 
-async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding]:
-    """What depends on something that is broken is left out, and the rest is still checked."""
-    try:
-        settings = load_settings(config)
-    except SetupError as error:
-        yield Finding("error", str(error))
-        return
-    yield Finding("ok", f"The settings in {settings.file or 'the environment'} are valid.")
-    doctor = _Doctor(settings)
-    for warning in warnings_about(settings):
-        yield Finding("warning", warning)
-    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.temporal]
-    for check in (*checks, doctor.platforms, doctor.people, doctor.assistant, *[doctor.replay] * replay):
-        try:
-            async for finding in check():
-                yield finding
-        except (SetupError, Misconfigured, StorageError) as error:
-            yield Finding("error", str(error))
+class Checks:
+    """Each public method is one check. Later checks use what earlier ones have loaded."""
 
-
-class _Doctor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._people = People(settings.roles, settings.channels)
@@ -96,14 +75,14 @@ class _Doctor:
 
     async def temporal(self) -> AsyncIterator[Finding]:
         if section := self._settings.temporal:
-            link = temporal_client(section, self._settings.folder)
+            client = temporal_client(section, self._settings.folder)
             from handrail.runtime.worker.temporal.client import FAILURES
 
             try:
-                await link.connect()
+                await client.connect()
             except FAILURES as error:
-                raise SetupError(link.complaint(error)) from None
-            yield Finding("ok", f"Temporal at {link.address} has the namespace {link.namespace}.")
+                raise SetupError(client.complaint(error)) from None
+            yield Finding("ok", f"Temporal at {client.address} has the namespace {client.namespace}.")
 
     async def platforms(self) -> AsyncIterator[Finding]:
         settings, people = self._settings, self._people

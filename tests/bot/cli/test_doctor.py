@@ -1,7 +1,7 @@
 import pytest
 
 from handrail.adapters.slack.manifest import SCOPES
-from handrail.bot.cli.doctor.checks import examine
+from handrail.bot.cli.doctor.command import examine
 from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.app import App

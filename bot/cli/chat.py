@@ -18,6 +18,7 @@ from handrail.adapters.terminal.rendering import render
 from handrail.bot.access.people import People, local_person, playing
 from handrail.bot.conversation.commands.sign_in import sign_in_link
 from handrail.bot.conversation.parser import name_among
+from handrail.bot.locales import LANGUAGES, load
 from handrail.bot.service.http import application, listening
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
@@ -44,7 +45,13 @@ MOST_AWAITED = 10_000
 Script = Callable[[Store, Runtime, asyncio.Event], AbstractAsyncContextManager[asyncio.Event]]
 """It plays beside the person: it sets the event that it is given when they may type, and its own to end the chat."""
 
-_SWITCH = re.compile(r"\s*/?(?:as\s+|扮演\s*)([\w-]+)(?:\s+([0-9]))?\s*", re.IGNORECASE)
+
+def _keywords(key: str) -> list[str]:
+    """Return the terminal's own words for something, in every language."""
+    return [word for language in LANGUAGES for word in load(language, "language").get("terminal", {}).get(key, [])]
+
+
+_SWITCH = re.compile(rf"\s*/?(?:{'|'.join(_keywords('switch_role'))})([\w-]+)(?:\s+([0-9]))?\s*", re.IGNORECASE)
 
 
 class TerminalChat:
@@ -73,7 +80,7 @@ class TerminalChat:
     ) -> None:
         settings, stop = self._settings, stop_on_signals()
         commands = ["help", "tasks", "status", "runs", "history", "evidence", *(f"run {name} " for name in self._tasks)]
-        prompt = Prompt(commands) if sys.stdin.isatty() and sys.stdout.isatty() else None
+        prompt = Prompt(commands, _keywords("quit")) if sys.stdin.isatty() and sys.stdout.isatty() else None
         records = settings.records
         self._terminal = terminal = TerminalAdapter(
             self._person,
@@ -140,7 +147,7 @@ class TerminalChat:
                 yield line
                 continue
             words, role = self._words(), match[1]
-            if role.casefold() in ("me", "myself", "requester", "我", "自己"):
+            if role.casefold() in _keywords("myself"):
                 self._terminal.sender, text = self._person, words("terminal.yourself")
             elif self._may_switch_roles:
                 self._terminal.sender = playing(

@@ -1,0 +1,22 @@
+"""`handrail history` prints every event of a run."""
+
+from functools import partial
+
+from handrail.adapters.shared.plain_text import printable
+from handrail.bot.cli.context import opened, print_json
+from handrail.bot.cli.status import find_status
+from handrail.bot.settings.schema import Settings
+from handrail.bot.wording.history import archive_lines, standing
+from handrail.runtime.ids import run_number
+from handrail.storage.tables import calls, events
+
+
+async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:
+    async with opened(settings) as database:
+        found, words = await database.store.read(partial(find_status, run)), database.words
+        archived = await database.store.read(lambda tx: events.after(tx, run_number(found.id), 0, calls.ALL))
+    if as_json:
+        print_json([event.model_dump(mode="json") for event in archived])
+    else:
+        lines = [*archive_lines(words, archived), words("history.times"), "", *standing(words, found)]
+        print(printable("\n".join(lines)))
