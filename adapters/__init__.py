@@ -1,1 +1,1 @@
-"""One sub-package a platform: its wire format to and from neutral messages. Knows nothing of runs."""
+"""Each sub-package translates one platform's wire format to and from neutral messages. None knows of runs."""

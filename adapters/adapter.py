@@ -19,10 +19,10 @@ Accept = Callable[[Message | Press], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Rate:
-    """One of a platform's budgets: a call every `interval` seconds, with up to `burst` saved up."""
+    """One of a platform's rate limits: a call every `interval` seconds, in bursts of up to `burst`."""
 
     key: str
-    """Calls with the same key share the budget."""
+    """Calls with the same key share the limit."""
     interval: float
     burst: int
 
@@ -33,16 +33,16 @@ class Adapter(Protocol):
     platform: str
 
     async def listen(self, accept: Accept) -> None:
-        """Receive until cancelled, riding out outages. Raises `Misconfigured` if the platform refuses the set-up."""
+        """Receive until cancelled, retrying through outages. Raises `Misconfigured` if a setting is refused."""
 
     async def close(self) -> None:
         """Release connections. Until then the adapter can send, whether or not it is listening."""
 
     def problem(self) -> str | None:
-        """Why messages have not been getting through for a while, with the fix. A quiet day is no problem."""
+        """Say why messages have not been getting through for a while, with the fix. Return None if they have."""
 
     def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
-        """The budgets that one post, or one edit, draws on."""
+        """Return the rate limits that one post, or one edit, counts against."""
 
     def split(self, card: Card) -> list[Card]:
         """Cut a card into parts that each fit one message, losing nothing.
@@ -58,13 +58,13 @@ class Adapter(Protocol):
         """Replace a message's text and buttons. Safe to repeat."""
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
-        """After an uncertain `send` with these arguments, made no earlier than `since` (Unix time): its `ref`, or
-        None if it was not posted. Raises `Refused` where the platform cannot say."""
+        """Look up an uncertain `send` with these arguments, made no earlier than `since` (Unix time). Return its
+        `ref`, or None if it was not posted. Raises `Refused` where the platform cannot say."""
 
     async def download(self, upload: Upload) -> bytes:
         """Raises `Refused` if the file is gone, is kept outside the platform or is over `MAX_UPLOAD_BYTES`.
 
-        Safe to repeat, so any other failure is `Unavailable` or `Throttled`.
+        It is safe to repeat, so any other failure is `Unavailable` or `Throttled`.
         """
 
 

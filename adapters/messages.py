@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 TERMINAL = "terminal"
-"""The platform of whoever is on this machine."""
+"""The platform name of people who chat from a terminal on this machine."""
 MAX_BUTTON_DATA_BYTES = 64
 MAX_UPLOAD_BYTES = 20_000_000
 """Telegram hands a bot nothing larger."""
@@ -17,7 +17,7 @@ class Place:
     """Somewhere to post."""
 
     chat: str
-    """With its platform: `slack:C01`, `telegram:-100123`. A person's id stands for a private chat with them."""
+    """It includes the platform, as in `slack:C01`. A person's id stands for a private chat with them."""
     thread: str = ""
     """A Slack thread or a Telegram forum topic."""
 
@@ -39,14 +39,14 @@ class Incoming:
     place: Place
     """Where a reply belongs."""
     sender: str
-    """With its platform: `slack:U01`. Empty when the platform hides who it was, as for an anonymous admin."""
+    """It includes the platform, as in `slack:U01`. It is empty for an anonymous sender, such as a group's admin."""
     private: bool
     ref: str = ""
     """The message's id within its chat; for a press, that of the card. A Slack slash command has none."""
     name: str = ""
     """What the sender calls themselves, if the platform says. Anyone can take any name."""
     outsider: bool = False
-    """From another Slack workspace, as in a channel that is shared with one."""
+    """True if the sender belongs to another organisation, as in a Slack channel shared between workspaces."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class Upload:
     """A file that a person attached. Its content is still with the platform."""
 
     name: str
-    """As the sender's device gave it, so it may hold anything."""
+    """The name comes from the sender's device, so it may contain anything."""
     size: int
     """In bytes, or 0 if the platform does not say."""
     handle: str
-    """For `Adapter.download`. It is stored, so it holds no secret."""
+    """`Adapter.download` finds the file by this. It is stored, so it must hold no secret."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,17 +71,17 @@ class Message(Incoming):
     reply_to: str = ""
     """The `ref` of the message that it replies to. In a Slack thread, that is the thread's first message."""
     addressed: bool = False
-    """Private, or mentions the bot, or is its slash command, or is a Telegram reply to it."""
+    """True if it is private, mentions the bot, is its slash command, or is a Telegram reply to it."""
     for_others: bool = False
-    """Mentions someone other than the bot, or is a Telegram reply to someone else."""
+    """True if it mentions someone other than the bot, or is a Telegram reply to someone else."""
     mentions: tuple[str, ...] = ()
     """The ids of those others, where the platform gives them."""
     files: tuple[Upload, ...] = ()
-    """With these, `text` is the caption and may be empty."""
+    """If there are files, `text` is their caption and may be empty."""
 
     @property
     def own_words(self) -> str:
-        """Only these can be the sender's command, answer or decision."""
+        """The text without quoted lines. A quotation must never count as a command, an answer or a decision."""
         return without_quotations(self.text)
 
 

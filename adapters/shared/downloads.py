@@ -1,4 +1,4 @@
-"""What holds for a download from any platform: it is within the limit, and it is whole."""
+"""Checks that a download from any platform is within the size limit, and is complete."""
 
 from collections.abc import AsyncIterable
 
@@ -25,7 +25,7 @@ async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
     return bytes(content)
 
 
-def check_whole(content: bytes, size: int, platform: str) -> None:
+def check_complete(content: bytes, size: int, platform: str) -> None:
     """A proxy can pass on half a body as a complete response. `size` is 0 if the platform does not say."""
     if size and len(content) != size:
         raise Unavailable(

@@ -10,9 +10,9 @@ from handrail.adapters.shared.retry import SettingRefused
 @dataclass(frozen=True)
 class Finding:
     level: Literal["ok", "warning", "error"]
-    """What could not be checked is a warning."""
+    """A check that could not be made gives a warning."""
     text: str
-    """Unless all is well, it ends with the fix."""
+    """A warning or an error ends by saying how to fix it."""
 
     @classmethod
     def of_failure(cls, what: str, error: PlatformError, if_gone: str = "") -> Self:

@@ -13,11 +13,11 @@ logger = logging.getLogger(__name__)
 
 
 class Intake:
-    """Lives for one `listen`. Leaving it cancels the work that was started in the background."""
+    """It lasts for one call of `listen`. Leaving the context cancels the work that was started in the background."""
 
     def __init__(self, accept: Accept) -> None:
         self._accept = accept
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._chat_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._background: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "Intake":
@@ -29,11 +29,11 @@ class Intake:
         await asyncio.gather(*self._background, return_exceptions=True)
 
     async def store(self, incoming: Message | Press, complete: Callable[[], Awaitable[Message]] | None = None) -> bool:
-        """True once it is durable. A chat's messages take turns; different chats do not wait for each other.
+        """Return True once it is stored. Messages of one chat are stored in order, and chats do not block each other.
 
-        `complete` gives a fuller version to store. It runs within the turn, so that no later message overtakes it.
+        `complete` gives a fuller version to store. It runs under the chat's lock, so no later message overtakes it.
         """
-        async with self._turns.setdefault(incoming.place.chat, asyncio.Lock()):
+        async with self._chat_locks.setdefault(incoming.place.chat, asyncio.Lock()):
             try:
                 await self._accept(await complete() if complete else incoming)
             except Exception:
@@ -42,11 +42,11 @@ class Intake:
         return True
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        """For one piece of work, whose failure is only logged."""
+        """Start one piece of work. If it fails, the failure is only logged."""
         self._start(work).add_done_callback(_log_failure)
 
-    async def side_by_side(self, *loops: Coroutine[Any, Any, None]) -> None:
-        """Raises what the first of them dies of."""
+    async def run_concurrently(self, *loops: Coroutine[Any, Any, None]) -> None:
+        """Run the loops concurrently, and raise the first exception that any of them raises."""
         await asyncio.gather(*map(self._start, loops))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -13,5 +13,5 @@ def printable(text: str) -> str:
 
 
 def plain(card: Card) -> str:
-    """Without its buttons."""
+    """Return the card's title and body, without its buttons."""
     return printable("\n".join(filter(None, [card.title, "\n\n".join(paragraph.text for paragraph in card.body)])))

@@ -8,8 +8,8 @@ from handrail.adapters.errors import Misconfigured, PlatformError, Throttled, Un
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 60.0
-PAUSES = (0.0, 1.0, 2.0, 4.0, 8.0, 15.0)
+UNHEALTHY_AFTER = 60.0
+BACKOFF_SECONDS = (0.0, 1.0, 2.0, 4.0, 8.0, 15.0)
 CHECK_INTERVAL = 30.0
 
 Result = TypeVar("Result")
@@ -39,7 +39,11 @@ class Health:
         if self._cause is None:
             return None
         seconds = self._seconds_lost + self._now() - self._changed_at
-        return f"{self._activity} has been failing for {seconds:.0f} s: {self._cause}" if seconds >= PATIENCE else None
+        return (
+            f"{self._activity} has been failing for {seconds:.0f} s: {self._cause}"
+            if seconds >= UNHEALTHY_AFTER
+            else None
+        )
 
     async def retry(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeat `attempt` until it works."""
@@ -55,19 +59,19 @@ class Health:
                 return result
 
     async def watch(self, check: Callable[[], Awaitable[object]]) -> None:
-        """Run `check` now and then, for failures that would otherwise look like a quiet day."""
+        """Run `check` periodically, to detect failures that would otherwise look like an absence of messages."""
         while True:
             await self._sleep(CHECK_INTERVAL)
             await self.retry(check)
 
     async def back_off(self, error: PlatformError) -> None:
         if self._cause is None:
-            if self._now() - self._changed_at >= PATIENCE:
+            if self._now() - self._changed_at >= UNHEALTHY_AFTER:
                 self._seconds_lost, self._failures = 0.0, 0
             self._changed_at = self._now()
             logger.warning("%s failed and will be retried: %s", self._activity, error)
         self._cause = str(error)
-        pause = PAUSES[min(self._failures, len(PAUSES) - 1)]
+        pause = BACKOFF_SECONDS[min(self._failures, len(BACKOFF_SECONDS) - 1)]
         self._failures += 1
         await self._sleep(max(pause, error.retry_after) if isinstance(error, Throttled) else pause)
 

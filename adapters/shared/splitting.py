@@ -58,7 +58,7 @@ class _Packer:
         self._capacity = capacity
         self._measure = measure
         self._room = 0
-        """What is left in the last part; 0 once it is closed."""
+        """The space left in the last part. It is 0 once that part is closed."""
 
     def add(self, paragraph: Text, *, is_title: bool = False) -> None:
         text = scrub(paragraph.text)
@@ -92,7 +92,7 @@ class _Packer:
 
 
 def _fitting(text: str, room: int, measure: Measure) -> int:
-    """How many leading characters fit."""
+    """Return how many leading characters fit."""
     if measure(text) <= room:
         return len(text)
     return bisect_right(range(1, len(text) + 1), room, key=lambda count: measure(text[:count]))

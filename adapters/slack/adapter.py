@@ -70,7 +70,9 @@ class SlackAdapter:
             receive = partial(self._receive, intake, self._me)
             if self._app_token:
                 socket = SocketMode(self._api, self._app_token, intake, receive)
-                await intake.side_by_side(socket.run(self._socket_health), self._token_health.watch(self._api.identify))
+                await intake.run_concurrently(
+                    socket.run(self._socket_health), self._token_health.watch(self._api.identify)
+                )
             elif self._signing_secret:
                 self._http_events = http_events.HttpEvents(self._api.client, self._signing_secret, receive)
                 try:
@@ -148,7 +150,7 @@ class SlackAdapter:
         return await self._http_events.handle(request)
 
     async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> bool:
-        """Whether the payload may be acknowledged."""
+        """Return True if the payload may be acknowledged."""
         try:
             incoming = inbound.parse(payload, me)
         except (LookupError, TypeError, AttributeError) as error:
@@ -161,7 +163,7 @@ class SlackAdapter:
         return incoming is None or await intake.store(incoming)
 
     async def _with_stubs_described(self, message: Message, stubs: set[str]) -> Message:
-        """A file's name is worth a short wait, but not the message. `download` reports whatever is wrong."""
+        """Look up the files' names, but give up soon so as not to lose the message. `download` reports any fault."""
 
         async def described(upload: Upload) -> Upload:
             if upload.handle in stubs:

@@ -26,7 +26,7 @@ class WebApi:
         self._direct_channels: dict[str, str] = {}
 
     def session(self) -> aiohttp.ClientSession:
-        """Opened on first use, because it needs a running event loop."""
+        """The session is opened on first use, because it needs a running event loop."""
         if self.client.session is None:
             self.client.session = aiohttp.ClientSession(timeout=TIMEOUT)
         return self.client.session
@@ -49,7 +49,7 @@ class WebApi:
         raise failure
 
     async def prepare(self, method: Callable[..., Awaitable[Result]], /, **arguments: Any) -> Result:
-        """For a call that posts nothing, whatever becomes of it."""
+        """Make a call that posts nothing, so that an uncertain outcome is safe to retry."""
         try:
             return await self.call(method, **arguments)
         except Uncertain as error:
@@ -71,7 +71,7 @@ class WebApi:
         return self._direct_channels.get(native_id, native_id)
 
     async def upload(self, file: Attachment, *, channel: str, thread: str, blocks: list[dict[str, Any]]) -> None:
-        """Step by step rather than by `files_upload_v2`, because only the last step can have posted anything."""
+        """Upload step by step instead of with `files_upload_v2`, because only the last step can post anything."""
         name = scrub(file.name).strip() or "file"
         slot = await self.prepare(self.client.files_getUploadURLExternal, filename=name, length=len(file.content))
         if (status := await self.prepare(self._post_bytes, url=slot["upload_url"], content=file.content)) != 200:

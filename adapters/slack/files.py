@@ -4,7 +4,7 @@ import aiohttp
 from yarl import URL
 
 from handrail.adapters.errors import Refused
-from handrail.adapters.shared.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
+from handrail.adapters.shared.downloads import UNCOMPRESSED, check_complete, check_size, read_capped
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import FILE_GONE, from_status
 from handrail.adapters.slack.inbound import Payload
@@ -68,10 +68,10 @@ async def _content(response: aiohttp.ClientResponse, file: Payload) -> bytes:
     if response.status != 200:
         raise from_status(response.status, response.headers)
     content, size = await read_capped(response.content.iter_any()), file.get("size") or 0
-    # The sign-in page comes with 200. People attach HTML too, so the type alone does not give it away.
+    # The sign-in page comes with 200. People attach HTML too, so the type alone does not identify it.
     disposition = response.content_disposition
     is_page = response.content_type == "text/html" and not (disposition and disposition.type == "attachment")
     if is_page and not (file.get("mimetype") == "text/html" and len(content) == size):
         raise Refused(SIGN_IN_PAGE)
-    check_whole(content, size, "Slack")
+    check_complete(content, size, "Slack")
     return content

@@ -30,7 +30,7 @@ def is_direct(channel: str) -> bool:
 
 
 def parse(payload: Payload, me: Identity) -> Message | Press | None:
-    """None for anything that is not a person typing or pressing."""
+    """Return None for anything that is not a person typing or pressing a button."""
     if payload.get("type") == "event_callback":
         return _message(payload["event"], payload.get("team_id"), me)
     if payload.get("type") == "block_actions":
@@ -64,7 +64,7 @@ def _message(event: Payload, team: str | None, me: Identity) -> Message | None:
     text, mentions_me = _without_my_name(event.get("text") or "", me)
     own = _QUOTATION.sub("", text)
     return Message(
-        # Not the event's id: a mention comes as two events.
+        # The event's id would not do, because a mention comes as two events.
         id=f"slack:{channel}:{ts}",
         place=_place(channel, ts, event.get("thread_ts")),
         sender=f"slack:{event['user']}",
@@ -116,14 +116,14 @@ def _press(payload: Payload, me: Identity) -> Press:
 
 
 def _is_outside(me: Identity, team: str | None) -> bool:
-    """In an enterprise another workspace may be a sister, whose people have the same ids here."""
+    """Another workspace of the same enterprise does not count as outside, since its people have the same ids."""
     if not team or team in (me.team_id, me.enterprise_id):
         return False
     return not me.enterprise_id or team.startswith("E")
 
 
 def _is_in_another_enterprise(me: Identity, command: Payload) -> bool:
-    """Or in none. A slash command names both, so there a sister workspace can be told from a stranger."""
+    """Having no enterprise counts too. A slash command names its enterprise, so sister workspaces can be recognised."""
     is_elsewhere = command.get("team_id") not in (None, me.team_id)
     return bool(me.enterprise_id) and is_elsewhere and command.get("enterprise_id") != me.enterprise_id
 

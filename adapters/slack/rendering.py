@@ -10,7 +10,7 @@ from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, cli
 Block = dict[str, Any]
 
 TEXT_LIMIT = 4000
-"""That of `chat.update`. Posting allows more, but whatever is posted may be edited."""
+"""This is the limit of `chat.update`. Posting allows more, but any post may be edited later."""
 BUTTON_LABEL_LIMIT = 75
 BUTTONS_PER_BLOCK = 25
 

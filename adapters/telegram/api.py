@@ -10,7 +10,7 @@ from telegram.request import HTTPXRequest
 
 from handrail.adapters.errors import PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Upload
-from handrail.adapters.shared.downloads import UNCOMPRESSED, check_size, check_whole, read_capped
+from handrail.adapters.shared.downloads import UNCOMPRESSED, check_complete, check_size, read_capped
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.telegram.errors import FILE_GONE, HttpFailure, translate
 from handrail.adapters.telegram.inbound import UPDATE_KINDS
@@ -54,7 +54,7 @@ class _Bot(Bot):
 
 class BotApi:
     def __init__(self, token: str, api_url: str, webhook_secret: str | None) -> None:
-        # First, because the SDK logs its URL as it is constructed. The part before the colon is the bot's public id.
+        # This comes first, because the SDK logs its URL when it is constructed. The part before the colon is public.
         self._redactor = Redactor([token.partition(":")[2], webhook_secret], loggers=_LOGGERS_THAT_QUOTE_THE_TOKEN)
         self._transport = _Transport(
             read_timeout=READ_TIMEOUT, write_timeout=READ_TIMEOUT, connect_timeout=10, media_write_timeout=120
@@ -90,9 +90,9 @@ class BotApi:
                 raise Refused("The server at telegram.api_url keeps files on its own disk. Run it without --local.")
             content = await self.call(self._transport.fetch, url=f"{self.bot.base_file_url}/{quote(path)}")
         except Uncertain as error:
-            # A download posts nothing, whatever becomes of it.
+            # A download posts nothing, so it is safe to retry.
             raise Unavailable(str(error)) from None
-        check_whole(content, size, "Telegram")
+        check_complete(content, size, "Telegram")
         return content
 
     async def close(self) -> None:

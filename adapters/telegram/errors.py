@@ -29,7 +29,7 @@ class TopicGone(Refused):
 
 
 class Unchanged(Refused):
-    """The message already reads like this."""
+    """The edit would leave the message as it is."""
 
 
 class HttpFailure(ptb.TelegramError):

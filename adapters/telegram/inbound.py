@@ -18,7 +18,7 @@ _USUAL_EXTENSIONS = {"document": "", "audio": ".mp3", "video": ".mp4", "voice": 
 
 
 def parse(update: Update, me: User) -> Message | Press | None:
-    """None for anything that is not a person typing or pressing."""
+    """Return None for anything that is not a person typing or pressing a button."""
     if update.callback_query:
         return _press(update.callback_query, me)
     if update.message:
@@ -44,7 +44,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
     private = message.chat.type == Chat.PRIVATE
     named = [entity.user for entity in entities] + [replied.from_user if replied and replies_to_other else None]
     return Message(
-        # Not the update's id: those start again from a random number after a quiet week.
+        # The update's id would not do, because those restart from a random number after a week with no updates.
         id=f"telegram:{me.id}:{message.chat.id}:{message.message_id}",
         place=_place(message),
         sender="" if anonymous else f"telegram:{author.id}",
@@ -62,13 +62,13 @@ def _message(message: telegram.Message, me: User) -> Message | None:
 
 
 def _own_entities(entities: tuple[MessageEntity, ...]) -> tuple[MessageEntity, ...]:
-    """With the quotations, and without the mentions and commands inside them."""
+    """Keep the quotations, but drop the mentions and commands inside them."""
     quoted = [range(each.offset, each.offset + each.length) for each in entities if each.type in _QUOTATIONS]
     return tuple(each for each in entities if each.type in _QUOTATIONS or not any(each.offset in it for it in quoted))
 
 
 def _files(message: telegram.Message) -> tuple[Upload, ...]:
-    """At most one: an album comes as several messages. What has no name is named after its message."""
+    """Return at most one file, since an album comes as several messages. An unnamed file is named after its message."""
     if message.photo:
         largest = max(message.photo, key=lambda size: (size.width * size.height, size.file_size or 0))
         return (Upload(f"photo-{message.message_id}.jpg", largest.file_size or 0, largest.file_id),)

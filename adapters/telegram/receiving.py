@@ -31,7 +31,7 @@ class Receiver:
         self._me = me
 
     async def receive(self, raw: Any) -> bool:
-        """Whether the update may be confirmed."""
+        """Return True if the update may be confirmed."""
         try:
             update = Update.de_json(raw, self._api.bot)
             incoming = inbound.parse(update, self._me)
@@ -67,7 +67,7 @@ class Polling:
         # After a failure the next poll does not wait, so that a recovery shows at once even in a quiet chat.
         wait, self._wait = self._wait, 0
         updates = await self._api.call(self._api.bot.get_raw_updates, offset=self._offset, wait=wait)
-        # The offset has done its work. Kept, it could skip updates when their ids start again after a quiet week.
+        # The offset is used only once. If it were kept, it could skip updates when their ids restart after a week.
         self._offset = None
         for update in updates:
             if not await receiver.receive(update):
@@ -116,7 +116,7 @@ class Webhook:
             self._receiver = None
 
     async def _check(self) -> None:
-        """A webhook that Telegram cannot reach looks like a quiet day from here, so ask."""
+        """Ask Telegram about the webhook, because failed deliveries cannot be seen from this side."""
         info = await self._api.call(self._api.bot.get_webhook_info)
         if not info.url:
             logger.warning("Something removed the Telegram webhook, probably by polling with this token. Restoring it")

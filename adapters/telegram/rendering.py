@@ -57,7 +57,7 @@ def _paragraphs(part: Card) -> list[list[_Span]]:
     styled = [_Span(part.title, MessageEntity.BOLD)]
     styled += [_Span(paragraph.text, _style_of(paragraph)) for paragraph in part.body]
     paragraphs = [_made_inert(scrub(text), style) for text, style in styled if text.strip()]
-    # Entities past the limit are dropped, which would bring names back to life. One can cover a whole paragraph.
+    # Telegram drops entities past its limit, which would make names clickable again. One can cover a paragraph.
     while sum(map(_entity_count, paragraphs)) > MessageLimit.MESSAGE_ENTITIES:
         busiest = max(paragraphs, key=_entity_count)
         if _entity_count(busiest) == 1:

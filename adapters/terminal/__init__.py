@@ -1,5 +1,1 @@
 """A chat in the terminal."""
-
-from handrail.adapters.terminal.adapter import TerminalAdapter
-
-__all__ = ["TerminalAdapter"]

@@ -1,1 +1,1 @@
-"""Who is who: roles, linked accounts, and the passes that prove it."""
+"""People's roles and linked accounts, and the tokens that prove who someone is."""

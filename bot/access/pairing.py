@@ -8,7 +8,7 @@ from handrail.storage.store import Store
 
 
 async def invitation(store: Store) -> str:
-    """An earlier code is void from now on."""
+    """Issue a pairing code, which voids any earlier one, and return the instructions for using it."""
     code = await store.write(lambda tx: tokens.issue(tx, Purpose.PAIR, "", time.time()))
     minutes = Purpose.PAIR.lifetime // 60
     return f"To become one, send this to the bot in private, within {minutes} minutes:\n\n    pair {code}\n"

@@ -12,7 +12,7 @@ from handrail.storage.transaction import Tx
 
 
 class People(StoredRoles):
-    """The settings' word stands, and operators add to it from chat. It is asked on any thread, so it never reads."""
+    """The roles from the settings, plus those granted in chat. Any thread may ask, so it answers from memory."""
 
     def __init__(
         self,
@@ -28,14 +28,14 @@ class People(StoredRoles):
         self._take([], {}, {})
 
     def load(self, tx: Tx) -> Self:
-        """Cheap if nothing has changed."""
+        """Read the grants, channels and linked accounts again if they have changed."""
         if (revision := access.revision(tx)) != self._revision:
             self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
             self._revision = revision
         return self
 
     def as_of(self, tx: Tx) -> Self:
-        """A copy, since the transaction may yet be rolled back."""
+        """Return a copy as this transaction sees it. The original is kept, since the transaction may be rolled back."""
         return copy(self).load(tx)
 
     @property
@@ -43,7 +43,7 @@ class People(StoredRoles):
         return {MEMBER, OPERATOR, *self._named_roles, *self.channels}.union(*self._roles.values())
 
     def person_of(self, account: str) -> str:
-        """The same for all of one person's linked accounts."""
+        """Return the one id that all of a person's linked accounts share."""
         return self._accounts.get(account, account)
 
     def accounts_of(self, account: str) -> list[str]:
@@ -58,11 +58,11 @@ class People(StoredRoles):
         return self.given_to(person) | ({MEMBER} if person.startswith(TOKEN) else set())
 
     def given_to(self, person: str) -> frozenset[str]:
-        """By the settings or by an operator."""
+        """Return the roles that the settings or an operator gave this person."""
         return self._roles.get(person, frozenset())
 
     def was_given(self, person: str, role: str) -> bool:
-        """That very role. `member` also comes with any other, and goes with the last of those."""
+        """Whether this exact role was given. `member` does not count if it is only implied by another role."""
         return (role, person) in self._given
 
     def holds(self, person: str, role: str) -> bool:
@@ -72,7 +72,7 @@ class People(StoredRoles):
         return [person for person, roles in self._roles.items() if role in roles and is_a_person(person)]
 
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]:
-        """One account a person."""
+        """Return one account for each person who holds the role, leaving out the people in `but`."""
         excluded = set(map(self.person_of, but))
         people = {self.person_of(account): account for account in reversed(self.holders_of(role))}
         return [account for person, account in reversed(people.items()) if person not in excluded]
@@ -95,7 +95,7 @@ def is_local(person: str) -> bool:
 
 
 def playing(person: str, role: str, number: str = "") -> str:
-    """Someone at a terminal who acts as a holder of that role alone. The records still show who it was."""
+    """Return the id of a terminal user who acts with that role alone. The id still shows who it was."""
     return f"{person}+{role}+{number}".removesuffix("+")
 
 

@@ -19,20 +19,20 @@ _CALLS = {
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RequiredRole:
     task: str
     call: str
     """`review`, `agent`, `ask`, or `start` for who may start it."""
     role: str | None
-    """None if it is worked out as the task runs."""
+    """It is None if the task computes the role as it runs."""
     quorum: int = 1
     allow_self: bool = True
 
 
-def wanted_by(tasks: Mapping[str, Task]) -> Iterator[Wanted]:
+def required_roles(tasks: Mapping[str, Task]) -> Iterator[RequiredRole]:
     """Only the task's own function is read, and not the helpers that it calls."""
     for task in tasks.values():
-        yield Wanted(task.name, "start", task.started_by)
+        yield RequiredRole(task.name, "start", task.started_by)
         try:
             tree = ast.parse(textwrap.dedent(inspect.getsource(task.fn)))
         except (OSError, TypeError, SyntaxError):
@@ -44,7 +44,7 @@ def wanted_by(tasks: Mapping[str, Task]) -> Iterator[Wanted]:
                     yield from _of_call(task, call, node)
 
 
-def _of_call(task: Task, call: str, node: ast.Call) -> Iterator[Wanted]:
+def _of_call(task: Task, call: str, node: ast.Call) -> Iterator[RequiredRole]:
     default, parameters = _CALLS[call]
     given = dict(zip(parameters, node.args, strict=False)) | {each.arg or "by": each.value for each in node.keywords}
 
@@ -57,4 +57,4 @@ def _of_call(task: Task, call: str, node: ast.Call) -> Iterator[Wanted]:
         return
     role = OPERATOR if role == REQUESTER else role if isinstance(role, str) else None
     allow_self = call == "ask" or bool(value("allow_self", False)) or bool(task.schedule)
-    yield Wanted(task.name, call, role, quorum if isinstance(quorum, int) else 1, allow_self)
+    yield RequiredRole(task.name, call, role, quorum if isinstance(quorum, int) else 1, allow_self)

@@ -1,4 +1,4 @@
-"""Secrets that stand for a person for a while. Each function works inside the caller's transaction."""
+"""Short-lived tokens that identify a person. Each function works inside the caller's transaction."""
 
 import hashlib
 import secrets
@@ -8,13 +8,13 @@ from handrail.storage.tables import auth_tokens
 from handrail.storage.transaction import Tx
 
 ALPHABET = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
-"""For a code that is typed: nothing that reads as something else."""
+"""Codes that people type use only characters that cannot be mistaken for each other."""
 MOST_MISSES = 50
-"""Wrong codes, from anyone, after which a typed code is void."""
+"""A typed code is void after this many wrong guesses, whoever makes them."""
 
 
 class Purpose(Enum):
-    """With its lifetime in seconds."""
+    """What a token is for, with its lifetime in seconds."""
 
     PAIR = ("pair", 900)
     LINK = ("link", 600)
@@ -31,7 +31,7 @@ class Purpose(Enum):
 
 
 def issue(tx: Tx, purpose: Purpose, person: str, now: float) -> str:
-    """A new one replaces the person's last, unless it is a session."""
+    """Return a new token. It replaces the person's previous one, unless it is for a session."""
     if purpose.is_typed:
         secret = "-".join("".join(secrets.choice(ALPHABET) for _ in range(4)) for _ in range(2))
     else:
@@ -43,12 +43,12 @@ def issue(tx: Tx, purpose: Purpose, person: str, now: float) -> str:
 
 
 def holder(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
-    """It only reads."""
+    """Return whom the token was issued to, without using it up."""
     return auth_tokens.holder(tx, _digest(secret), purpose.key, now)
 
 
 def redeem(tx: Tx, purpose: Purpose, secret: str, now: float) -> str | None:
-    """Returns whom it was for. It cannot be used again."""
+    """Use the token up, and return whom it was issued to."""
     if (person := holder(tx, purpose, secret, now)) is not None:
         auth_tokens.remove(tx, _digest(secret))
     elif purpose.is_typed:

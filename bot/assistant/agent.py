@@ -31,10 +31,10 @@ from handrail.storage.records.calls import CallKind
 
 log = logging.getLogger(__name__)
 
-MISTAKES = 10
-"""Calls in a row that fit no tool, before the run fails."""
-START_WITHIN = 50.0
-"""uvx and npx download a server the first time."""
+MAX_INVALID_CALLS = 10
+"""The run fails after this many calls in a row that fit no tool."""
+START_TIMEOUT = 50.0
+"""A server gets this many seconds to start, because uvx and npx download it the first time."""
 
 _INSTRUCTIONS = """\
 You are Handrail's assistant in a team's chat. Answer briefly, in plain text, in the language of the request.
@@ -57,12 +57,12 @@ async def answer(
         name="assistant",
         instructions=[ours, section.instructions],
         toolsets=[task_tools.toolset(calls.context, tasks), *servers],
-        retries=MISTAKES,
+        retries=MAX_INVALID_CALLS,
     )
     background = await calls.call(CallKind.SETUP, "(background)", "", json.loads, _read_background)
     prompt = [background, request] if background else request
     try:
-        return await converse(calls, "", agent, prompt, partial(_treat, section), None, section.tool_timeout)
+        return await converse(calls, "", agent, prompt, partial(_tool_policy, section), None, section.tool_timeout)
     except UserError as error:
         if shared := re.search("name conflicts with existing tool .*?: ('[^']+')", str(error)):
             raise SetupError(
@@ -82,8 +82,8 @@ def connection(name: str, server: McpServer, folder: Path, section: Agent) -> MC
         id=name,
         headers=server.headers if server.url and server.headers else None,
         tool_error_behavior="failed",
-        init_timeout=START_WITHIN,
-        read_timeout=section.tool_timeout + START_WITHIN,
+        init_timeout=START_TIMEOUT,
+        read_timeout=section.tool_timeout + START_TIMEOUT,
     )
 
 
@@ -119,7 +119,7 @@ def _process(server: McpServer, folder: Path) -> StdioTransport:
     return StdioTransport(program, arguments, env=server.env, cwd=str(folder), keep_alive=False)
 
 
-def _treat(section: Agent, tool: ToolDefinition) -> ToolPolicy:
+def _tool_policy(section: Agent, tool: ToolDefinition) -> ToolPolicy:
     if (server := section.mcp.get((tool.metadata or {}).get("server", ""))) is None:
         # The requester may start it anyway. They confirm what the model has made of their words.
         return ToolPolicy(reads=False, reviewed=section.confirm_tasks, by=REQUESTER, idempotent=True)

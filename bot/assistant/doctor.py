@@ -1,4 +1,4 @@
-"""Whether the model answers, and each MCP server starts and has the tools that the settings name."""
+"""Checks that the model answers, and that each MCP server starts and has the tools that the settings name."""
 
 import asyncio
 from collections import Counter
@@ -15,7 +15,7 @@ from handrail.runtime.agents import turns
 from handrail.runtime.agents.servers import Server, ServerDown
 from handrail.storage.secrets import blank
 
-ANSWER_WITHIN = 60.0
+ANSWER_TIMEOUT = 60.0
 
 _FIXES = {
     "key": "Correct agent.api_key, or the provider's variable.",
@@ -48,11 +48,11 @@ async def check(settings: Settings, section: Agent) -> AsyncIterator[Finding]:
 
 
 async def _model(settings: Settings, section: Agent) -> Finding:
-    """It costs a few tokens."""
+    """Send the model a short request, which costs a few tokens."""
     model = models.open_model(section)
     asking = model_request(turns.streaming(model) or model, [ModelRequest.user_text_prompt("Reply with: ok")])
     try:
-        await asyncio.wait_for(asking, ANSWER_WITHIN)
+        await asyncio.wait_for(asking, ANSWER_TIMEOUT)
     except (errors.AgentRunError, OSError) as error:
         cause = blank(str(error) or "no answer", [*turns.secrets_of(model), *settings.secrets()])[:300].rstrip(".")
         if why := turns.refusal(error):

@@ -55,7 +55,7 @@ class Memory:
             self._workers.kick(ended.origin.chat)
 
     async def _write(self, chat: str, _: Alarm) -> None:
-        text, until = await self._store.read(partial(_news, chat))
+        text, until = await self._store.read(partial(_new_entries, chat))
         if not text:
             return
         request = ModelRequest.user_text_prompt(text, instructions=_INSTRUCTIONS)
@@ -71,7 +71,7 @@ class Memory:
 
 
 def background(tx: Tx, run: RunRecord) -> str:
-    """The summary, and the latest runs as their records have them, since the summary may lag."""
+    """Return the summary and the latest runs. The runs come from their records, since the summary may lag."""
     if not run.origin:
         return ""
     conversation = conversations.find(tx, run.origin.chat, "")
@@ -82,7 +82,7 @@ def background(tx: Tx, run: RunRecord) -> str:
     return "\n".join(["Background, from earlier in this chat:", *parts, "The request follows."]) if parts else ""
 
 
-def _news(chat: str, tx: Tx) -> tuple[str, float]:
+def _new_entries(chat: str, tx: Tx) -> tuple[str, float]:
     conversation = conversations.find(tx, chat, "")
     gist, since = (conversation.gist, conversation.gist_until) if conversation else ("", 0)
     ended = [run for run in runs.recent(tx, live=False, limit=RUNS_IN_A_GIST, chat=chat) if run.state_since >= since]

@@ -22,7 +22,7 @@ def _tool(task: Task, runtime: Runtime, context: ExecutionContext) -> Tool[objec
     run = context.run
 
     async def check(_: RunContext[object], /, **inputs: Any) -> None:
-        """Before anyone is asked to confirm it."""
+        """Check the role and the inputs before anyone is asked to confirm the call."""
         if not context.roles.holds(run.requester, task.started_by):
             raise ToolFailed(f"Not started: {NotAllowed(run.requester, task.started_by)}")
         try:

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from handrail.adapters.messages import Card, Place
 from handrail.adapters.shared.plain_text import printable
-from handrail.adapters.terminal import TerminalAdapter
+from handrail.adapters.terminal.adapter import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import render
 from handrail.bot.access.people import People, local_person, playing
@@ -38,12 +38,12 @@ from handrail.storage.store import Store
 from handrail.storage.tables import runs
 
 PAUSE_BETWEEN_PIPED_LINES = 1.0
-"""At most. A piped `answer` can then find its question, while a piped `status` still catches a long run under way."""
-MOST_RESHOWN = 10
-MOST_AWAITED = 10_000
+"""The longest wait. It lets a piped `answer` find its question, and a piped `status` catch a long run under way."""
+MAX_RESHOWN = 10
+MAX_AWAITED = 10_000
 
 Script = Callable[[Store, Runtime, asyncio.Event], AbstractAsyncContextManager[asyncio.Event]]
-"""It plays beside the person: it sets the event that it is given when they may type, and its own to end the chat."""
+"""It runs beside the chat. It sets the given event when the person may type, and its own event to end the chat."""
 
 
 def _keywords(key: str) -> list[str]:
@@ -65,7 +65,7 @@ class TerminalChat:
         self._console = Console()
         self._began = self._clock.now()
         self._awaited_chat: str | None = self._person
-        """Whose runs to wait for at the end of piped input. None is all, for when nothing else would advance them."""
+        """The chat whose runs are awaited after piped input. None means all, since no other process advances them."""
         self._may_type = asyncio.Event()
         self._store: Store
         self._service: Service
@@ -174,13 +174,13 @@ class TerminalChat:
 
     async def _wait_for_runs(self) -> None:
         await self._service.catch_up(self._person)
-        live = partial(runs.recent, live=True, limit=MOST_AWAITED, chat=self._awaited_chat)
+        live = partial(runs.recent, live=True, limit=MAX_AWAITED, chat=self._awaited_chat)
         for run in await self._store.read(live):
             await self._service.runtime.wait(run_name(run.id))
 
     async def _show_open_questions(self) -> None:
-        """They were asked on an earlier screen, and the next line typed may be taken as an answer."""
-        for run in await self._store.read(partial(runs.recent, live=True, limit=MOST_RESHOWN, chat=self._person)):
+        """Show them again, because they were asked in an earlier chat and the next line may be taken as an answer."""
+        for run in await self._store.read(partial(runs.recent, live=True, limit=MAX_RESHOWN, chat=self._person)):
             summary = await self._store.read(partial(summarise, run=run))
             if any(wait.question or wait.review for wait in summary.waiting_for):
                 await self._terminal.send(Place(self._person), run_card(self._words(), summary), key="")

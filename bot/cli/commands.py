@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from handrail.bot.cli import scripts
-from handrail.bot.cli.options import AsJson, Config, run_async, settings_of, tasks_with_a_log
+from handrail.bot.cli.options import AsJson, Config, load_tasks_and_start_logging, run_async, settings_of
 
 cli = typer.Typer(
     help="A chat-bot service for long-running work. To try it: handrail demo. To set it up: handrail init",
@@ -51,7 +51,7 @@ def serve(
     settings = settings_of(config)
     if role and not settings.temporal:
         raise SetupError("--role is for several machines. Add [temporal] and a PostgreSQL database, or leave it out.")
-    tasks = tasks_with_a_log(settings, "INFO")
+    tasks = load_tasks_and_start_logging(settings, "INFO")
     run_async(process.serve(settings, tasks, role))
 
 
@@ -61,7 +61,7 @@ def chat(config: Config = None) -> None:
     from handrail.bot.cli.chat import TerminalChat
 
     settings = settings_of(config)
-    tasks = tasks_with_a_log(settings, "WARNING")
+    tasks = load_tasks_and_start_logging(settings, "WARNING")
     run_async(TerminalChat(settings, tasks).run())
 
 

@@ -11,7 +11,7 @@ from handrail.runtime.app import tasks_of
 
 
 async def run_demo(settings: Settings, data: Path) -> None:
-    """It always has a database of its own: a real one has runs whose tasks the demo lacks."""
+    """The demo always has its own database, because a real one has runs whose tasks the demo lacks."""
     folder = data.expanduser().resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -43,18 +43,18 @@ class Stage:
     name: str
     completed: bool = False
     by: str | None = None
-    """The person, if it was one."""
+    """The person who completed the stage, or None if Handrail did."""
     seconds: float | None = None
-    """Since the stage before."""
+    """The time since the previous stage was completed."""
 
 
-class Rehearsal:
-    def __init__(self, clock: Clock, origin: Origin, patience: float, on_stage: Callable[[Stage], None]) -> None:
-        """`patience` is for the whole drill."""
+class Drill:
+    def __init__(self, clock: Clock, origin: Origin, timeout: float, on_stage: Callable[[Stage], None]) -> None:
+        """`timeout` is for the whole drill."""
         self.run = ""
         self._clock = clock
         self._origin = origin
-        self._patience = patience
+        self._timeout = timeout
         self._on_stage = on_stage
         self._done: dict[str, Stage] = {}
         self._last_at = clock.now()
@@ -67,12 +67,12 @@ class Rehearsal:
     async def under_way(
         self, store: Store, runtime: Runtime, handed_over: asyncio.Event
     ) -> AsyncIterator[asyncio.Event]:
-        """Gives an event for when it is over. Leaving closes the run if it is unfinished."""
+        """Start the drill, and yield an event that is set when it is over. Leaving closes an unfinished run."""
         over = asyncio.Event()
         self._last_at = self._clock.now()
         self.run = await runtime.start(NAME, actor=local_person(), origin=self._origin)
-        playing = asyncio.create_task(self._play(store, runtime, handed_over))
-        waits = (playing, asyncio.create_task(self._clock.sleep(self._patience)))
+        stages_task = asyncio.create_task(self._run_stages(store, runtime, handed_over))
+        waits = (stages_task, asyncio.create_task(self._clock.sleep(self._timeout)))
         for wait in waits:
             wait.add_done_callback(lambda _: over.set())
         try:
@@ -81,11 +81,11 @@ class Rehearsal:
             for wait in waits:
                 wait.cancel()
             with suppress(asyncio.CancelledError, RequestRefused):  # someone has steered the run out of the drill's way
-                await playing
+                await stages_task
             await self._note_people(runtime)
-            await self._tidy_up(runtime)
+            await self._close_run(runtime)
 
-    async def _play(self, store: Store, runtime: Runtime, handed_over: asyncio.Event) -> None:
+    async def _run_stages(self, store: Store, runtime: Runtime, handed_over: asyncio.Event) -> None:
         if (await runtime.wait(self.run)).state is not State.BLOCKED:
             return
         self._reach("write", (await runtime.status(self.run)).since)
@@ -112,8 +112,8 @@ class Rehearsal:
         self._last_at = max(at, self._last_at)
         self._on_stage(stage)
 
-    async def _tidy_up(self, runtime: Runtime) -> None:
-        """Otherwise the operators would be reminded of a drill that nobody is following."""
+    async def _close_run(self, runtime: Runtime) -> None:
+        """Close the run, or the operators would be reminded of a drill that nobody is following."""
         status, me = await runtime.status(self.run), local_person()
         with suppress(RequestRefused):  # it has ended, or is about to
             if status.owner not in (None, me):
@@ -122,7 +122,7 @@ class Rehearsal:
 
 
 async def run_drill(settings: Settings, chat: str | None, minutes: float, as_json: bool) -> bool:
-    """Whether every stage was completed."""
+    """Return True if every stage was completed."""
     words = Words(settings.language, time.time())
     if settings.platforms or chat:
         people = await people_on_record(settings)
@@ -132,27 +132,25 @@ async def run_drill(settings: Settings, chat: str | None, minutes: float, as_jso
                 "drill.begins", chat=people.channels.get(OPERATOR, origin.chat), duration=words.duration(minutes * 60)
             )
         )
-        rehearsal = Rehearsal(SystemClock(), origin, minutes * 60, lambda stage: _say(_line(words, stage)))
-        await _on_platforms(settings, rehearsal)
+        drill = Drill(SystemClock(), origin, minutes * 60, lambda stage: _say(_line(words, stage)))
+        await _on_platforms(settings, drill)
     else:
-        rehearsal = Rehearsal(SystemClock(), Origin(chat=local_person(), private=True), minutes * 60, lambda _: None)
+        drill = Drill(SystemClock(), Origin(chat=local_person(), private=True), minutes * 60, lambda _: None)
         with tempfile.TemporaryDirectory() as folder:
             practice = Settings.model_construct(database=Path(folder) / "handrail.db", language=settings.language)
-            await TerminalChat(practice, {}).run(greeting=words("drill.in_terminal"), script=rehearsal.under_way)
-    stages = rehearsal.stages
+            await TerminalChat(practice, {}).run(greeting=words("drill.in_terminal"), script=drill.under_way)
+    stages = drill.stages
     missed = next((stage.name for stage in stages if not stage.completed), None)
     if as_json:
-        report = {"run": rehearsal.run, "completed": not missed, "stages": [asdict(stage) for stage in stages]}
+        report = {"run": drill.run, "completed": not missed, "stages": [asdict(stage) for stage in stages]}
         print(json.dumps(report, indent=2))
     else:
         verdict = words(f"drill.missed_{missed}") if missed else words("drill.passed")
-        print(
-            printable("\n".join([words("drill.title", run=rehearsal.run), *(_line(words, s) for s in stages), verdict]))
-        )
+        print(printable("\n".join([words("drill.title", run=drill.run), *(_line(words, s) for s in stages), verdict])))
     return not missed
 
 
-async def _on_platforms(settings: Settings, rehearsal: Rehearsal) -> None:
+async def _on_platforms(settings: Settings, drill: Drill) -> None:
     stop, clock, is_new = stop_on_signals(), SystemClock(), not settings.records.exists()
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store.open(settings.records))
@@ -163,7 +161,7 @@ async def _on_platforms(settings: Settings, rehearsal: Rehearsal) -> None:
                 serving(store, clock, settings, {} if is_new else load_tasks(settings))
             )
             runtime = service.runtime
-        async with rehearsal.under_way(store, runtime, asyncio.Event()) as over:
+        async with drill.under_way(store, runtime, asyncio.Event()) as over:
             ending = asyncio.create_task(stop.wait())
             ending.add_done_callback(lambda _: over.set())
             try:

@@ -41,7 +41,7 @@ def settings_of(config: Path | None, *, search: bool = True) -> "Settings":
     return load_settings(config, search=search)
 
 
-def tasks_with_a_log(settings: "Settings", level: str) -> "dict[str, Task]":
+def load_tasks_and_start_logging(settings: "Settings", level: str) -> "dict[str, Task]":
     """The log is set up last, since a task file may add handlers that must keep secrets too."""
     from handrail.bot.service.logs import start_logging
     from handrail.bot.settings.task_files import load_tasks

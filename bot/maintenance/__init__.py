@@ -1,1 +1,1 @@
-"""Looking after the records: backups, retention and exports."""
+"""Backups, retention and exports of the records."""

@@ -32,7 +32,7 @@ _STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
 
 
 def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
-    """Returns where it is, how many files it has, and what is wrong with any that were left out."""
+    """Return the zip's path, the number of files in it, and what is wrong with any that were left out."""
     target = target / time.strftime("handrail-%Y%m%d-%H%M%S.zip") if target.is_dir() else target
     if os.path.lexists(target):
         raise SetupError(f"{target} exists, and was left as it is. Give another name, or a folder.")
@@ -44,7 +44,7 @@ def back_up(database: Database, target: Path) -> tuple[Path, int, list[str]]:
             with open(draft := Path(folder, "draft"), "xb") as file:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
                     archive.write(copy, DATABASE)
-                    # After the database, since a file is stored before any record names it.
+                    # The files are listed after the snapshot, since a file is stored before any record names it.
                     saved = set(SqliteFile(copy).read(artifacts.every_file))
                     for digest, name in saved | set(blobs.listed()):
                         try:
@@ -74,7 +74,7 @@ def restore(backup: Path, database: Database, *, is_latest: bool) -> int:
 
 
 def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
-    """The database appears last, and whole."""
+    """The database is moved into place last, so a failed restore never leaves a partial one."""
     for taken in filter(Path.exists, (database, Path(f"{database}-wal"))):
         raise SetupError(f"{taken} exists, and was left as it is. Stop the service, and move {database.name}* away.")
     try:
@@ -98,11 +98,11 @@ def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
 
 async def _prepare(copy: Path, is_latest: bool) -> int:
     async with Store.open(copy) as store:
-        return 0 if is_latest else await store.write(partial(_doubt_what_came_after, time.time()))
+        return 0 if is_latest else await store.write(partial(_hand_runs_to_operators, time.time()))
 
 
-def _doubt_what_came_after(now: float, tx: Tx) -> int:
-    """Any unfinished run may have paid since, and these records would not know. So a person decides each action."""
+def _hand_runs_to_operators(now: float, tx: Tx) -> int:
+    """Hand each unfinished run to the operators, since it may have acted after the backup was made."""
     # Cards from after the backup are still in the chats, and their buttons must not fit a new run or question.
     runs.skip_ids(tx, RUN_IDS_SKIPPED)
     for newest in runs.newest(tx, 1):
@@ -112,6 +112,6 @@ def _doubt_what_came_after(now: float, tx: Tx) -> int:
     for run in unfinished:
         takeover_state.begin_afresh(tx, run, now, Takeover(cause="restore"))
     inbox.mark_all_handled(tx)
-    schedules.pause_all(tx, LOCAL)  # a last result that has been wound back would have work done again
+    schedules.pause_all(tx, LOCAL)  # an outdated last result would make a schedule repeat work
     auth_tokens.clear(tx)
     return len(unfinished)

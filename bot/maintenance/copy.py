@@ -1,4 +1,4 @@
-"""`handrail copy`."""
+"""Copies a SQLite database and its files into PostgreSQL, for `handrail copy` and `handrail restore`."""
 
 import tempfile
 from functools import partial

@@ -31,7 +31,7 @@ COLUMNS = (
     "content",
     "digest",
 )
-MOST_IN_A_CELL = 32_000
+MAX_CELL_CHARACTERS = 32_000
 """Excel's limit is 32,767."""
 
 _DECISIONS = (EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED)
@@ -42,7 +42,7 @@ _READ_AS_A_NUMBER = re.compile(r"[0-9]+(e[0-9]+)?")
 
 
 def export(file: TextIO, since: float, tx: Tx) -> int:
-    """A row a decision, oldest first. Returns how many."""
+    """Write one row for each decision, oldest first, and return the number of rows."""
     writer, count = csv.writer(file, quoting=csv.QUOTE_ALL), 0
     writer.writerow(COLUMNS)
     for event in events.about_reviews(tx, _DECISIONS, since):
@@ -65,5 +65,5 @@ def _row(tx: Tx, event: Event) -> list[str]:
 def _as_text(cell: str) -> str:
     """A leading apostrophe tells a spreadsheet that it is text."""
     cell = _FORMULA_AFTER_A_SPLIT.sub("'", cell.replace("\0", ""))
-    cell = clip(cell, MOST_IN_A_CELL)
+    cell = clip(cell, MAX_CELL_CHARACTERS)
     return f"'{cell}" if _READ_AS_A_FORMULA.match(cell) or _READ_AS_A_NUMBER.fullmatch(cell) else cell

@@ -1,1 +1,1 @@
-"""The script's end of reporting: what `handrail exec` and `handrail report` do."""
+"""The client side of reporting, which `handrail exec` and `handrail report` use."""

@@ -1,4 +1,4 @@
-"""From the command line's options to a line that is open. Each returns the code to exit with."""
+"""Opens the transport that the options name, and runs the command. Each function returns the exit code."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,7 +14,7 @@ Service = tuple[Path | None, str | None, str | None]
 """--config, --url and --token."""
 
 NOT_RUN = 125
-"""As `timeout` and `docker run` have it."""
+"""`timeout` and `docker run` use the same exit code when the command was not run."""
 
 
 async def wrap(
@@ -24,7 +24,7 @@ async def wrap(
 
     async with AsyncExitStack() as stack:
         try:
-            wrapper = Wrapper(await stack.enter_async_context(_open_line(*service)), argv, **options)
+            wrapper = Wrapper(await stack.enter_async_context(_open_transport(*service)), argv, **options)
             await wrapper.begin()
         except (RequestRefused, SetupError) as error:
             say(f"{error} The command was not run.")
@@ -37,13 +37,13 @@ async def report(
 ) -> int:
     from handrail.bot.scripts.report import Script
 
-    async with _open_line(*service) as line:
-        return await work(Script(line, run, retry_for), **arguments)
+    async with _open_transport(*service) as transport:
+        return await work(Script(transport, run, retry_for), **arguments)
 
 
 @asynccontextmanager
-async def _open_line(config: Path | None, url: str | None, token: str | None) -> AsyncIterator[Transport]:
-    """A script calls us many times, so only the way that it uses is imported."""
+async def _open_transport(config: Path | None, url: str | None, token: str | None) -> AsyncIterator[Transport]:
+    """A script calls Handrail many times, so only the transport that it uses is imported."""
     async with AsyncExitStack() as stack:
         if url:
             from handrail.bot.scripts.http_transport import HttpTransport

@@ -13,7 +13,7 @@ from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Start
 
-ANSWER_WITHIN = 10.0
+REQUEST_TIMEOUT = 10.0
 
 
 class HttpTransport:
@@ -27,7 +27,7 @@ class HttpTransport:
         self.environment = {"HANDRAIL_URL": self.address, "HANDRAIL_TOKEN": token}
         self.session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(ANSWER_WITHIN),
+            timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT),
         )
 
     async def start(self, report: Start, request_id: str | None = None) -> Standing:

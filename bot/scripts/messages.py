@@ -1,4 +1,4 @@
-"""What these commands print of their own, and what they keep out of their reports."""
+"""The messages that `exec` and `report` print, and the secrets that they keep out of their reports."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ from handrail.storage.secrets import secrets_among
 B = TypeVar("B", bound=Body)
 
 WRAPPED_BY = "HANDRAIL_EXEC"
-"""Holds the start of the run, with which `handrail report` finds it from inside the command."""
+"""This variable holds the run's `Start`, by which `handrail report` finds the run from inside the command."""
 
 
 def say(text: str) -> None:
@@ -26,8 +26,8 @@ def say(text: str) -> None:
             print(f"handrail: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def secrets_around(known: Iterable[str], argv: Sequence[str] = ()) -> list[str]:
-    """With those in the environment and in a command's arguments, longest first."""
+def secrets_to_redact(known: Iterable[str], argv: Sequence[str] = ()) -> list[str]:
+    """Return the known secrets, plus those in the environment and the command's arguments, longest first."""
     options = [(name, value) for name, value in pairwise(argv) if name.startswith("--") and "=" not in name]
     named = [*os.environ.items(), *options, *(word.split("=", 1) for word in argv if "=" in word)]
     named += [("", word) for word in argv]

@@ -20,8 +20,8 @@ CHUNK_BYTES = 65_536
 KEPT_BYTES = 32_768
 KEPT_LINES = 20
 LINE_CHARACTERS = 400
-MOST_LEFT_IN_A_PIPE = 1_048_576
-LOOK_UP_EVERY = 0.05
+MAX_PIPE_BYTES = 1_048_576
+POLL_SECONDS = 0.05
 
 
 class Tail:
@@ -35,7 +35,7 @@ class Tail:
             self._kept = (self._kept + chunk)[-KEPT_BYTES:]
 
     def text(self) -> str:
-        """As a terminal would show it: no colours, and of a line that was redrawn only the last version."""
+        """Return the last lines as a terminal would show them: with no colours, and redrawn lines in final form."""
         whole = _without_unfinished_secret(blank(self._kept.decode(errors="replace"), self._secrets), self._secrets)
         lines = [line.rstrip("\r") for line in whole.split("\n") if line.strip()][-KEPT_LINES:]
         plain = (blank(Text.from_ansi(line).plain, self._secrets).rstrip() for line in lines)
@@ -44,39 +44,39 @@ class Tail:
 
 
 def _without_unfinished_secret(text: str, secrets: Sequence[str]) -> str:
-    """A buffer may have been flushed in the middle of one."""
+    """Remove the start of a secret from the end of the text, since a buffer may be flushed in the middle of one."""
     starts = (secret[:length] for secret in secrets for length in range(len(secret), SHORTEST_SECRET, -1))
     return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
 
 
-class Passage:
-    """From the command to one of our own streams. If that is a terminal, the command sees one too."""
+class OutputForwarder:
+    """Copies the command's output to one of our own streams. If that is a terminal, the command sees one too."""
 
     def __init__(self, destination: int, tail: Tail) -> None:
         self._destination = destination
         self._tail = tail
-        self._source, self.entrance = os.openpty() if os.isatty(destination) else os.pipe()
+        self._source, self.write_end = os.openpty() if os.isatty(destination) else os.pipe()
         if os.isatty(destination):
-            tty.setraw(self.entrance)
-            termios.tcsetwinsize(self.entrance, termios.tcgetwinsize(destination))
+            tty.setraw(self.write_end)
+            termios.tcsetwinsize(self.write_end, termios.tcgetwinsize(destination))
         self._command_has_ended = False
-        self._thread = threading.Thread(target=self._pass_on, daemon=True)
+        self._thread = threading.Thread(target=self._forward, daemon=True)
 
     def begin(self) -> None:
-        os.close(self.entrance)
+        os.close(self.write_end)
         self._thread.start()
 
     def finish(self, timeout: float | None) -> None:
         self._command_has_ended = True
         self._thread.join(timeout)
 
-    def _pass_on(self) -> None:
+    def _forward(self) -> None:
         since_the_end = 0
-        # If nobody reads ours any more, closing the source tells the command so, as it would have been told.
+        # If our own reader has gone, closing the source gives the command the broken pipe that it would have had.
         with suppress(OSError), open(self._source, "rb", buffering=0) as source:
-            while since_the_end <= MOST_LEFT_IN_A_PIPE:
+            while since_the_end <= MAX_PIPE_BYTES:
                 has_ended = self._command_has_ended
-                if select.select([source], [], [], LOOK_UP_EVERY)[0]:
+                if select.select([source], [], [], POLL_SECONDS)[0]:
                     if not (chunk := source.read(CHUNK_BYTES)):
                         return
                     self._tail.add(chunk)

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 
 from handrail.adapters.shared.plain_text import printable
 from handrail.bot.scripts import spool
-from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_around
-from handrail.bot.scripts.transport import BETWEEN_TRIES, Transport, Unreachable, patiently
+from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_to_redact
+from handrail.bot.scripts.transport import RETRY_INTERVAL, Transport, Unreachable, retry_unreachable
 from handrail.bot.settings.errors import SetupError
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import (
@@ -51,35 +51,35 @@ _DECISIONS = {
 
 
 class Script:
-    def __init__(self, line: Transport, run: str | None, retry_for: float) -> None:
-        self._line = line
+    def __init__(self, transport: Transport, run: str | None, retry_for: float) -> None:
+        self._transport = transport
         self._run = run
         self._retry_for = retry_for
-        self._secrets = secrets_around(line.secrets)
+        self._secrets = secrets_to_redact(transport.secrets)
         wrapped_by = os.environ.get(WRAPPED_BY)
         self._wrapper = Start.model_validate_json(wrapped_by) if wrapped_by else None
 
     async def start(self, goal: str, plan: str, **options: Any) -> Code:
-        """Inside `handrail exec` there is a run already."""
-        steps = [name for name in self._public(plan).replace("，", ",").split(",") if name.strip()]
-        report = checked(Start, goal=self._public(goal), plan=steps, **options)
+        """Start a run. Inside `handrail exec`, add to the run that already exists instead."""
+        steps = [name for name in self._redact(plan).replace("，", ",").split(",") if name.strip()]
+        report = checked(Start, goal=self._redact(goal), plan=steps, **options)
         if self._wrapper:
-            await patiently(self._which_run, self._retry_for)
+            await retry_unreachable(self._which_run, self._retry_for)
             report = self._wrapper.model_copy(update={"plan": report.plan, "person": report.person, "chat": None})
-        standing = await patiently(partial(self._line.start, report, uuid.uuid4().hex), self._retry_for)
+        standing = await retry_unreachable(partial(self._transport.start, report, uuid.uuid4().hex), self._retry_for)
         print(standing.id)
         if standing.state is State.COMPLETED:
             say(f"{standing.id} has this key, and is completed. It takes no more reports.")
-        say(self._line.warning())
+        say(self._transport.warning())
         return _whether_to_go_on(standing)
 
     async def send(self, verb: Verb, **fields: Any) -> Code:
-        public = {name: self._public(value) if isinstance(value, str) else value for name, value in fields.items()}
+        public = {name: self._redact(value) if isinstance(value, str) else value for name, value in fields.items()}
         return _whether_to_go_on(await self._send(checked(_MODELS[verb], **public), self._retry_for))
 
     async def end(self, verb: Verb, message: str) -> Code:
         """A message that is too long must not keep a run from ending."""
-        await self._send(checked(_MODELS[verb], message=self._public(message)[-MAX_TEXT_CHARACTERS:]), self._retry_for)
+        await self._send(checked(_MODELS[verb], message=self._redact(message)[-MAX_TEXT_CHARACTERS:]), self._retry_for)
         return Code.GO_ON
 
     async def review(
@@ -87,7 +87,7 @@ class Script:
     ) -> Code:
         text = "\n\n".join(filter(None, [content, _text_of(file) if file else ""])) or terms["name"]
         version = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()  # blanking may make two texts alike
-        public = {"name": self._public(terms["name"]), "content": self._public(text), "version": version}
+        public = {"name": self._redact(terms["name"]), "content": self._redact(text), "version": version}
         report = checked(AskForReview, **terms | public)
         patience = math.inf if timeout is None else timeout
         give_up_at = time.monotonic() + (patience if wait else self._retry_for)
@@ -96,9 +96,9 @@ class Script:
             say(f"Too few people are in the role “{report.by}” to approve it. Check --by and --quorum, or add someone.")
         if wait and _is_open(standing):
             say(f"{standing.id} is waiting for the review “{report.name}”.")
-            say(self._line.warning())
+            say(self._transport.warning())
         while wait and _is_open(standing) and standing.review and time.monotonic() < give_up_at:
-            await asyncio.sleep(BETWEEN_TRIES)
+            await asyncio.sleep(RETRY_INTERVAL)
             standing = await self._send(Alive(review=standing.review.id), give_up_at - time.monotonic())
         if standing.stop or not (decision := standing.review):
             return _whether_to_go_on(standing) or Code.LAPSED
@@ -111,10 +111,10 @@ class Script:
         return code
 
     async def flush(self) -> Code:
-        code, paths = Code.GO_ON, spool.kept_for(self._line)
+        code, paths = Code.GO_ON, spool.kept_for(self._transport)
         for path in paths:
             try:
-                print(await patiently(partial(spool.send_kept, self._line, path), self._retry_for))
+                print(await retry_unreachable(partial(spool.send_kept, self._transport, path), self._retry_for))
             except Unreachable:
                 raise
             except (RequestRefused, SetupError, OSError, ValueError) as error:
@@ -123,11 +123,11 @@ class Script:
         say(
             ""
             if paths
-            else f"No result is waiting to be sent to {self._line.address}. For another service, pass --url."
+            else f"No result is waiting to be sent to {self._transport.address}. For another service, pass --url."
         )
         return code
 
-    def _public(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
         return blank(text, self._secrets).encode(errors="replace").decode()
 
     async def _send(self, report: Report, retry_for: float) -> Standing:
@@ -137,17 +137,17 @@ class Script:
         async def attempt() -> Standing:
             nonlocal has_warned
             try:
-                return await self._line.report(await self._which_run(), report, request_id)
+                return await self._transport.report(await self._which_run(), report, request_id)
             except Unreachable as error:
-                say("" if has_warned or retry_for < BETWEEN_TRIES else f"{error} Trying again.")
+                say("" if has_warned or retry_for < RETRY_INTERVAL else f"{error} Trying again.")
                 has_warned = True
                 raise
 
-        return await patiently(attempt, retry_for)
+        return await retry_unreachable(attempt, retry_for)
 
     async def _which_run(self) -> str:
         if not self._run and self._wrapper:  # the service was out of reach when the command began
-            self._run = (await self._line.start(self._wrapper)).id
+            self._run = (await self._transport.start(self._wrapper)).id
         if not self._run:
             raise RequestRefused(
                 "Which run? Pass --run, or export HANDRAIL_RUN, as `handrail report start` printed it."

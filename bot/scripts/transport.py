@@ -10,33 +10,33 @@ from handrail.runtime.scripts.messages import Report, Standing, Start
 
 T = TypeVar("T")
 
-BETWEEN_TRIES = 0.5
+RETRY_INTERVAL = 0.5
 
 
 class Unreachable(RequestRefused):
-    """It may pass. Whether the report arrived is not known, so it is sent again under the same id."""
+    """The failure may be temporary. The report may or may not have arrived, so it is sent again under the same id."""
 
 
 class Transport(Protocol):
     address: str
     secrets: list[str]
     environment: dict[str, str]
-    """For `handrail report` to find the same service from inside a wrapped command."""
+    """These variables let `handrail report` find the same service from inside a wrapped command."""
 
     async def start(self, report: Start, request_id: str | None = None) -> Standing: ...
 
     async def report(self, run: str, report: Report, request_id: str | None = None) -> Standing: ...
 
     def warning(self) -> str:
-        """If what has been reported reaches nobody for now."""
+        """Return a warning if nobody will see the reports for now, and otherwise an empty string."""
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
+async def retry_unreachable(attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
     give_up_at = time.monotonic() + seconds
     while True:
         try:
             return await attempt()
         except Unreachable:
-            if time.monotonic() + BETWEEN_TRIES > give_up_at:
+            if time.monotonic() + RETRY_INTERVAL > give_up_at:
                 raise
-        await asyncio.sleep(BETWEEN_TRIES)
+        await asyncio.sleep(RETRY_INTERVAL)

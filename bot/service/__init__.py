@@ -1,1 +1,1 @@
-"""The wiring that makes one process of the layers: its HTTP server, log and metrics."""
+"""Wires the layers together into one process, with its HTTP server, log and metrics."""

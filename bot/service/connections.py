@@ -6,24 +6,24 @@ import resource
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-PATIENCE = 20.0
-"""Seconds for a request's headers, as many again for its body, and as many between requests."""
-MOST_CONNECTIONS = 4096
+REQUEST_TIMEOUT = 20.0
+"""The seconds allowed for a request's headers, again for its body, and again between requests."""
+MAX_CONNECTIONS = 4096
 
 
 class Connections:
     def __init__(self) -> None:
         files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-        self._most = min(files // 2, MOST_CONNECTIONS) if files > 0 else MOST_CONNECTIONS
-        self.patience = PATIENCE
-        self.backlog = min(self._most // 4, 128)
-        """As many are accepted at a time, before any can be dropped."""
+        self._limit = min(files // 2, MAX_CONNECTIONS) if files > 0 else MAX_CONNECTIONS
+        self.timeout = REQUEST_TIMEOUT
+        self.backlog = min(self._limit // 4, 128)
+        """This many connections are accepted at a time, before any can be dropped."""
         self._requests: dict[asyncio.BaseProtocol, web.Request] = {}
 
     def accept(self, server: web.Server) -> asyncio.BaseProtocol:
-        """At the limit, those that have been open longest without a whole request make room."""
+        """At the limit, drop the oldest connections that have not sent a complete request."""
         connections = [each for each in server.connections if each.transport and not each.transport.is_closing()]
-        if (excess := len(connections) + 1 - self._most) > 0:
+        if (excess := len(connections) + 1 - self._limit) > 0:
             spare = [each for each in connections if not self._is_being_answered(each)][:excess]
             for connection in spare:
                 _drop(connection.transport)
@@ -33,7 +33,7 @@ class Connections:
 
     @web.middleware
     async def middleware(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        deadline = asyncio.get_running_loop().call_later(self.patience, _drop_unless_whole, request)
+        deadline = asyncio.get_running_loop().call_later(self.timeout, _drop_if_incomplete, request)
         self._requests[request.protocol] = request
         try:
             return await handler(request)
@@ -54,7 +54,7 @@ class _Refusal(asyncio.Protocol):
         transport.close()
 
 
-def _drop_unless_whole(request: web.Request) -> None:
+def _drop_if_incomplete(request: web.Request) -> None:
     if not request.content.is_eof():
         _drop(request.transport)
 

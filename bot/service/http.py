@@ -55,7 +55,7 @@ def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
 async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
     connections, (host, _, port) = Connections(), listen.rpartition(":")
     app.middlewares.append(connections.middleware)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=connections.patience)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=connections.timeout)
     await runner.setup()
     try:
         assert runner.server, "it has been set up"

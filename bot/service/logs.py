@@ -17,7 +17,7 @@ _NAMES_A_RUN = re.compile(r"\bR[0-9]+\b")
 
 
 class _Redacting(logging.Formatter):
-    """Works on the finished message, so it also covers tracebacks and what task code logs."""
+    """Redacts the formatted message, so that tracebacks and what task code logs are covered too."""
 
     def __init__(self, secrets: Iterable[str], as_json: bool) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ def start_logging(settings: Settings, level: str) -> None:
     logging.getLogger("handrail").setLevel(level)
 
 
-def log_move(move: str) -> None:
+def log_state_change(move: str) -> None:
     run, state = move.split()
     if state != "queued":
         log.info("%s is %s", run, state)

@@ -1,4 +1,4 @@
-"""A whole service from its settings."""
+"""Builds a service from its settings, and runs it until a signal stops it."""
 
 import asyncio
 import gc
@@ -12,7 +12,7 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
 from handrail.bot.access.pairing import invitation
 from handrail.bot.service.http import application, listening, require_listener
-from handrail.bot.service.logs import log_move
+from handrail.bot.service.logs import log_state_change
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.warnings import warnings_about
@@ -24,12 +24,12 @@ from handrail.storage.transaction import Notification
 
 log = logging.getLogger(__name__)
 
-YOUNG_OBJECTS = 20_000
-"""Before a collection. Busy runs keep more than the default of 700 alive, and would be walked many times a second."""
+GC_THRESHOLD = 20_000
+"""The garbage collector's threshold. With the default of 700, busy runs would trigger it many times a second."""
 
 
 async def serve(settings: Settings, tasks: dict[str, Task], role: str | None = None) -> None:
-    """`role` is `gateway` or `worker`. With none it is both."""
+    """`role` is `gateway` or `worker`. If it is None, the process is both."""
     stop, clock = stop_on_signals(), SharedClock() if settings.temporal else SystemClock()
     async with Store.open(settings.records) as store, serving(store, clock, settings, tasks, role=role) as service:
         names = list(settings.platforms) if role != "worker" else []
@@ -59,7 +59,7 @@ async def serving(
     own_chat: str | None = None,
     role: str | None = None,
 ) -> AsyncIterator[Service]:
-    """On every configured platform, and `also` on these."""
+    """Run a service on every configured platform, and on the adapters in `also`."""
     sections = settings.platforms if role != "worker" else {}
     adapters = [platforms()[name].open(section, clock.now, clock.sleep) for name, section in sections.items()]
     routes = [route for adapter in adapters for route in adapter.routes()]
@@ -73,11 +73,11 @@ async def serving(
         tasks,
         [*adapters, *also],
         advances_runs=role != "gateway",
-        talks=role != "worker",
+        is_gateway=role != "worker",
         own_chat=own_chat,
     )
     async with AsyncExitStack() as stack:
-        stack.enter_context(store.listening(Notification.MOVED, log_move))
+        stack.enter_context(store.listening(Notification.MOVED, log_state_change))
         await stack.enter_async_context(service.running())
         if settings.http:
             web_app = application(store, clock, service, settings, routes)
@@ -89,7 +89,7 @@ def exempt_start_up_from_collection() -> None:
     """A full collection would otherwise walk every imported library, and hold up answers for tens of milliseconds."""
     gc.collect()
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(GC_THRESHOLD)
 
 
 def stop_on_signals() -> asyncio.Event:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
 from handrail.bot.access.people import People
-from handrail.bot.access.required_roles import wanted_by
+from handrail.bot.access.required_roles import required_roles
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.router import Router
@@ -46,8 +46,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-WORRYING_STALL = 2.0
-LAST_WORDS_SECONDS = 10.0
+STALL_WARNING_SECONDS = 2.0
+SHUTDOWN_POSTING_SECONDS = 10.0
 HEALTH_SECONDS = 4.0
 TICK_SECONDS = 1.0
 """How often progress reaches the cards, and what other processes have queued is noticed."""
@@ -63,24 +63,24 @@ class Service:
         adapters: Sequence[Adapter],
         *,
         advances_runs: bool = True,
-        talks: bool = True,
+        is_gateway: bool = True,
         own_chat: str | None = None,
     ) -> None:
-        """Without `advances_runs` it only talks, and leaves the work to the process that serves the database.
+        """Without `advances_runs` it only chats, and leaves the runs to the process that serves the database.
 
-        Without `talks` it is only a worker. `own_chat` hears of the scheduled runs that no platform can.
+        Without `is_gateway` it is only a worker. `own_chat` gets the cards of scheduled runs that have no other chat.
         """
-        wanted = [each.role for each in wanted_by(tasks)] + [settings.agent.approver if settings.agent else None]
+        wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
         self._settings = settings
         audiences = Audiences(people, settings.language, settings.public_url)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
-        self._talks = talks
-        self._takes_turns = bool(settings.temporal and talks and not own_chat)
-        """With other gateways, at answering and posting."""
-        keeps_house = self._takes_turns or (advances_runs and talks)
-        self._memory = assistant.memory(store, clock) if assistant and keeps_house else None
+        self._is_gateway = is_gateway
+        self._elects_leader = bool(settings.temporal and is_gateway and not own_chat)
+        """Gateways in a cluster elect a leader, which alone answers and posts."""
+        runs_schedules = self._elects_leader or (advances_runs and is_gateway)
+        self._memory = assistant.memory(store, clock) if assistant and runs_schedules else None
         with_drill = ChainMap(tasks, drill_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_drill, people)
         self.addresses: list[tuple[str, int]] = []
@@ -101,7 +101,7 @@ class Service:
         elif advances_runs:
             self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, capacity)
         chats = ScheduleChats(settings, tasks, people, own_chat).of
-        self._scheduler = Scheduler(store, clock, tasks, chats) if keeps_house else None
+        self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._outbox_worker = OutboxWorker(store, clock, audiences, adapters)
         router = Router(
@@ -118,11 +118,11 @@ class Service:
             console_url=self.console_url,
         )
         self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker)
-        self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Leaving stops listening first, then pauses the runs, and lets go of the database last."""
+        """On exit it stops listening first, then pauses the runs, and releases the database's lock last."""
         async with AsyncExitStack() as stack:
             stack.enter_context(secrets.known(self._settings.secrets()))
             for adapter in self._adapters:
@@ -130,18 +130,18 @@ class Service:
             if self._dispatcher:
                 lock = one_of_the_workers if self._settings.temporal else sole_server
                 lost = await stack.enter_async_context(lock(self._store))
-                await stack.enter_async_context(self._in_background(self._leave_once(lost)))
+                await stack.enter_async_context(self._in_background(self._exit_when_lost(lost)))
             await self._store.quick_read(self.people.load)
-            speaks_now = self._talks and not self._takes_turns
-            if speaks_now:
+            always_leads = self._is_gateway and not self._elects_leader
+            if always_leads:
                 await stack.enter_async_context(self._posting())
             if self._dispatcher:
                 await stack.enter_async_context(self._dispatcher.running())
             await stack.enter_async_context(self._in_background(self._tick()))
-            if speaks_now:
+            if always_leads:
                 await stack.enter_async_context(self._answering())
-            elif self._talks:
-                await stack.enter_async_context(self._in_background(self._take_turns()))
+            elif self._is_gateway:
+                await stack.enter_async_context(self._in_background(self._lead_when_elected()))
             await stack.enter_async_context(self._listening(single_listener=False))
             yield
 
@@ -177,7 +177,7 @@ class Service:
                     await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
             yield
 
-    async def _take_turns(self) -> None:
+    async def _lead_when_elected(self) -> None:
         while True:
             try:
                 async with self._store.database.hold("speak", refusal="", retake=False) as lost:
@@ -191,27 +191,27 @@ class Service:
                     log.error("This gateway is waiting for the database: %s", error)
             await asyncio.sleep(TICK_SECONDS / 2)
 
-    async def _leave_once(self, lost: asyncio.Event) -> None:
+    async def _exit_when_lost(self, lost: asyncio.Event) -> None:
         await lost.wait()
         raise InUse(f"Another process began to serve {self._store.database} while this one was cut off from it.")
 
     def console_url(self) -> str:
-        """Empty if there is none. Beside a `serve`, it is that one's."""
+        """Return the console's address, or an empty string. Beside a `handrail serve`, it is that process's console."""
         listening = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in self.addresses]
         address = next(iter(listening), self._settings.http.listen if self._settings.http else "")
         local = re.sub(r"^(0\.0\.0\.0|\[::\]):", "localhost:", address)
         return self._settings.public_url or (local and f"http://{local}")
 
     async def until(self, *reasons_to_stop: asyncio.Event) -> None:
-        """Returns when one is set. Raises what broke the service if that comes first, such as a refused token."""
+        """Wait for one of the events. If the service fails first, as on a refused token, raise that error."""
         waits: list[asyncio.Future[Any]] = [asyncio.create_task(reason.wait()) for reason in reasons_to_stop]
         try:
-            await asyncio.wait([self._broken, *waits], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([self._failure, *waits], return_when=asyncio.FIRST_COMPLETED)
         finally:
             for wait in waits:
                 wait.cancel()
-        if self._broken.done():
-            self._broken.result()
+        if self._failure.done():
+            self._failure.result()
 
     async def catch_up(self, chat: str | None = None) -> None:
         """Returns when each message so far is handled and all there is to say is delivered, in one chat or all."""
@@ -228,17 +228,17 @@ class Service:
                 return
 
     async def finish_posting(self) -> None:
-        """Before leaving. What a platform does not take soon stays queued for the next start."""
+        """Try to post what is queued before exiting. Whatever is not posted in time stays queued for the next start."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(LAST_WORDS_SECONDS):
+            async with asyncio.timeout(SHUTDOWN_POSTING_SECONDS):
                 await self.catch_up()
 
     async def health(self) -> tuple[list[str], int]:
-        """What is wrong, and how many chats cannot be reached. Those are flagged, but are no fault of the service."""
+        """Return the problems, and the number of unreachable chats. Those chats do not make the service unhealthy."""
         parts = [*self._adapters, self._outbox_worker, self._inbox, self._dispatcher, self._scheduler]
         problems, unreachable = [part.problem() for part in parts if part], 0
-        if self._broken.done():
-            problems.append(f"The service is ending: {self._broken.exception()}")
+        if self._failure.done():
+            problems.append(f"The service is ending: {self._failure.exception()}")
         try:
             async with asyncio.timeout(HEALTH_SECONDS):
                 problems.append(await self._store.problem())
@@ -255,32 +255,31 @@ class Service:
         with self._store.listening(Notification.NOTICE, lambda _: noticed.ring()):
             while True:
                 await noticed.wait()
-                await _outlasting_storage_errors(self._relay.drain())
+                await _logging_storage_errors(self._relay.drain())
 
     async def _look_for_work(self) -> None:
         while True:
-            await _outlasting_storage_errors(self._relay.follow_packages())
-            await _outlasting_storage_errors(self._relay.drain(moves=True))
-            await _outlasting_storage_errors(self._outbox_worker.look_for_work())
+            await _logging_storage_errors(self._relay.follow_packages())
+            await _logging_storage_errors(self._relay.drain(moves=True))
+            await _logging_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)
-            await _outlasting_storage_errors(self._inbox.look_for_work(self._platforms))
+            await _logging_storage_errors(self._inbox.look_for_work(self._platforms))
 
     async def _tick(self) -> None:
         while True:
-            await _outlasting_storage_errors(
-                self._store.quick_read(self.people.load)
-            )  # another process may have set it
+            # Another process may have changed the roles.
+            await _logging_storage_errors(self._store.quick_read(self.people.load))
             due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
-            if (late := time.monotonic() - due) > WORRYING_STALL:
+            if (late := time.monotonic() - due) > STALL_WARNING_SECONDS:
                 log.warning("Nothing was answered for %.0f s. Is blocking code in an `async def` step? Use `def`", late)
 
     @asynccontextmanager
     async def _in_background(self, work: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         def report(task: asyncio.Task[None]) -> None:
-            if not task.cancelled() and (error := task.exception()) and not self._broken.done():
+            if not task.cancelled() and (error := task.exception()) and not self._failure.done():
                 log.error("The service must end, since %s has died of %s", name, type(error).__name__)
-                self._broken.set_exception(error)
+                self._failure.set_exception(error)
 
         task, name = asyncio.create_task(work), getattr(work, "__qualname__", "a task")
         task.add_done_callback(report)
@@ -291,7 +290,7 @@ class Service:
             await asyncio.wait([task])
 
 
-async def _outlasting_storage_errors(work: Coroutine[Any, Any, object]) -> None:
+async def _logging_storage_errors(work: Coroutine[Any, Any, object]) -> None:
     try:
         await work
     except StorageError as error:

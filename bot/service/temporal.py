@@ -1,4 +1,4 @@
-"""From `[temporal]` to a client, with the SDK imported only then."""
+"""Makes a Temporal client from the `[temporal]` section. The SDK is imported only when one is made."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

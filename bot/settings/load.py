@@ -1,4 +1,4 @@
-"""Reading the settings. A mistake is named with its line and its fix, and never with its value."""
+"""Reads the settings. An error gives the line and the fix, but never the value, which may be a secret."""
 
 import os
 import re
@@ -31,7 +31,7 @@ class _File:
     values: dict[str, Any]
 
     def line_of(self, location: Location) -> tuple[int, int]:
-        """How much of that key the file has, and on which line."""
+        """Return how many leading parts of the key the file has, and the number of the line that has them."""
         section: list[str] = []
         best = (0, 0)
         for number, line in enumerate(self.text.split("\n"), 1):
@@ -133,7 +133,7 @@ def _unknown_key(location: tuple[str, ...]) -> str:
 
 
 def _misspelt_variables() -> Iterator[str]:
-    """A near miss would be ignored in silence. Anything else with the prefix may be the user's own."""
+    """Report only near misses, which would otherwise be ignored. Other names with the prefix may be the user's own."""
     known = [variable_for(key).removeprefix(ENV_PREFIX) for key in _keys()]
     for name in os.environ:
         suffix = name.upper().removeprefix(ENV_PREFIX)

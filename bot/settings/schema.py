@@ -118,7 +118,7 @@ class Http(Section):
 
     @field_validator("tokens")
     @classmethod
-    def _tell_callers_apart(cls, tokens: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    def _are_distinct(cls, tokens: dict[str, SecretStr]) -> dict[str, SecretStr]:
         values = [token.get_secret_value().strip() for token in tokens.values()]
         for name, value in zip(tokens, values, strict=True):
             if not re.fullmatch("[!-~]+", value) or values.count(value) > 1:
@@ -136,19 +136,19 @@ class Takeover(Section):
     remind_minutes: Minutes = 15
 
 
-def _no_switch(value: Any) -> Any:
+def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("give a number of days, or leave it out")
     return value
 
 
-Days = Annotated[float, Field(le=36_500), BeforeValidator(_no_switch)]
+Days = Annotated[float, Field(le=36_500), BeforeValidator(_not_boolean)]
 
 
 class Retention(Section):
     runs_days: Annotated[Days, Field(ge=1)] | None = None
     messages_days: Annotated[Days, Field(ge=2)] = 30
-    """At least two, since a platform may deliver a message again for a day."""
+    """The minimum is two days, since a platform may deliver a message again for up to a day."""
 
 
 class Temporal(Section):
@@ -163,7 +163,7 @@ class Temporal(Section):
     heartbeat_seconds: Annotated[float, Field(ge=2, le=600)] = 10
 
     @model_validator(mode="after")
-    def _has_both_halves(self) -> Self:
+    def _has_cert_and_key(self) -> Self:
         if bool(self.tls_cert) != bool(self.tls_key):
             raise ValueError("give both tls_cert and tls_key, or neither")
         return self
@@ -262,7 +262,7 @@ class Settings(BaseSettings, defer_build=True):
 
     @property
     def folder(self) -> Path:
-        """What paths are relative to."""
+        """The folder that paths in the settings are relative to."""
         return self._folder
 
     @property

@@ -37,7 +37,7 @@ def _load(source: str, folder: Path) -> ModuleType:
             f"There is no task file {path}. Create it, or set `tasks` in handrail.toml; for scripts alone, to []. "
             "To set up a folder: handrail init. To try the built-in tasks: handrail demo"
         )
-    # As for a script, so that it can import its neighbours. At the end, so that they cannot shadow what we import.
+    # The file's folder goes on the path so that it can import its neighbours. It goes last so as not to shadow ours.
     if (search := str(path.parent if path else folder)) not in sys.path:
         sys.path.append(search)
     try:
@@ -49,7 +49,7 @@ def _load(source: str, folder: Path) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    # Under its own name where that is what `import` would find, so that a neighbour importing it gets the same `app`.
+    # Use the file's own module name if `import` would find it, so that a neighbour importing it gets the same `app`.
     found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
     if found and found.origin and Path(found.origin).resolve() == path.resolve():
         return importlib.import_module(path.stem)

@@ -1,4 +1,4 @@
-"""What is allowed in the settings, and is probably a mistake."""
+"""Warns of settings that are valid, but are probably a mistake."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches

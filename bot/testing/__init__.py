@@ -1,1 +1,1 @@
-"""What `handrail.testing` is made of."""
+"""The implementation of `handrail.testing`."""

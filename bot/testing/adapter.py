@@ -1,4 +1,4 @@
-"""A platform that is only a list."""
+"""An in-memory platform that keeps the bot's posts in a list."""
 
 import asyncio
 from collections.abc import Sequence
@@ -38,8 +38,8 @@ class ListAdapter:
 
     def __init__(self, posts: list[Post], uploads: list[bytes]) -> None:
         self.accept: asyncio.Future[Accept] = asyncio.get_running_loop().create_future()
-        self.cut_off = False
-        """Its process has crashed, so nothing more arrives."""
+        self.has_crashed = False
+        """It is True after a simulated crash, from which point nothing is posted."""
         self._posts = posts
         self._uploads = uploads
 
@@ -47,7 +47,7 @@ class ListAdapter:
         self.accept.set_result(accept)
 
     async def close(self) -> None:
-        self.cut_off = True
+        self.has_crashed = True
 
     def problem(self) -> str | None:
         return None
@@ -59,13 +59,13 @@ class ListAdapter:
         return [replace(card, files=()), *(Card(files=(file,)) for file in card.files)]
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        if not self.cut_off:
+        if not self.has_crashed:
             self._posts.append(Post(part, key))
         return key
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         for post in self._posts:
-            if post._key == ref and not self.cut_off:
+            if post._key == ref and not self.has_crashed:
                 post._card = part
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:

@@ -75,11 +75,11 @@ class Chat:
 
     @property
     def runtime(self) -> Runtime:
-        """A new one after each restart."""
+        """The service's runtime, which is replaced at each restart."""
         return self._service.runtime
 
     async def status(self, run: str | None = None) -> Status:
-        """By default, of the newest run."""
+        """Return the status of a run, by default the newest."""
         newest = await self.runtime.runs(limit=1)
         if not (run or newest):
             raise AssertionError(f"No run has started. The bot said: {self.posts[-1:]}")
@@ -88,7 +88,7 @@ class Chat:
     async def say(
         self, text: str, *, person: str | None = None, files: Mapping[str, bytes] | None = None, wait: bool = True
     ) -> list[Post]:
-        """Without `wait` it returns once the bot has replied, while the runs go on."""
+        """Send a message. Without `wait` it returns once the bot has replied, while the runs go on."""
         uploads = []
         for name, content in (files or {}).items():
             uploads.append(Upload(name, len(content), str(len(self._uploads))))
@@ -99,7 +99,7 @@ class Chat:
         )
 
     async def press(self, label: str, post: Post | None = None, *, person: str | None = None) -> list[Post]:
-        """By default, on the latest post that has such a button."""
+        """Press a button, by default on the latest post that has one with this label."""
         for candidate in [post] if post else reversed(self.posts):
             for button in candidate._card.buttons:
                 if button.label == label:
@@ -123,20 +123,20 @@ class Chat:
         return await self._until(runs_too=True, before=len(self.posts))
 
     def crash_before(self, name: str) -> None:
-        """Once, when that call's function is about to start. An action's intent has been stored by then."""
+        """Crash once, just before that call's function starts. An action's intent has been stored by then."""
         self._crash_points.append(("before", name))
 
     def crash_after(self, name: str) -> None:
-        """Once, when that call's function has returned and its result is not yet stored."""
+        """Crash once, when that call's function has returned and its result is not yet stored."""
         self._crash_points.append(("after", name))
 
     async def crash(self) -> list[Post]:
-        """Now, as by kill -9. After any crash the service starts again."""
-        self._die()
+        """Crash now, as kill -9 would. After any crash the service starts again."""
+        self._simulate_crash()
         return await self.settle()
 
     async def restart(self, app: App | None = None) -> list[Post]:
-        """Shut down cleanly and start again: with `app`, as a deploy."""
+        """Shut down cleanly and start again. Pass `app` to simulate deploying new code."""
         before, self._app = len(self.posts), app or self._app
         await self._stack.aclose()
         await self._start()
@@ -192,15 +192,15 @@ class Chat:
             rehearsal.reset(token)
 
     def _reach(self, adapter: ListAdapter, moment: Moment, name: str) -> None:
-        if (moment, name) in self._crash_points and not adapter.cut_off:
+        if (moment, name) in self._crash_points and not adapter.has_crashed:
             self._crash_points.remove((moment, name))
-            self._die()
-        if adapter.cut_off:
+            self._simulate_crash()
+        if adapter.has_crashed:
             raise Suspended
 
-    def _die(self) -> None:
-        """What is durable now is all that the next start finds. Until then no task's function starts, and no post."""
-        self._adapter.cut_off = True
+    def _simulate_crash(self) -> None:
+        """Snapshot the database for the next start. Until then no task's function is called and nothing is posted."""
+        self._adapter.has_crashed = True
         self._durable = sqlite3.connect(":memory:")
         with closing(sqlite3.connect(self._database)) as database:
             database.backup(self._durable)

@@ -14,7 +14,7 @@ from rich.console import Console
 from handrail.adapters.messages import Card, Place, Text
 from handrail.adapters.slack.adapter import SlackAdapter
 from handrail.adapters.telegram.adapter import TelegramAdapter
-from handrail.adapters.terminal import TerminalAdapter
+from handrail.adapters.terminal.adapter import TerminalAdapter
 from handrail.testing import ManualClock
 from tests.support.fakes.platform import LOOPBACK
 from tests.support.fakes.slack import FakeSlack

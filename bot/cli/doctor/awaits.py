@@ -54,7 +54,7 @@ def _missing_await(source: Source, node: ast.AST, runs: set[str], helpers: set[s
 
 
 def _under_a_timeout(node: ast.AST, runs: set[str]) -> str:
-    """The call that may park the run inside this `asyncio.wait_for` or `asyncio.timeout`."""
+    """Return the name of a call that may park the run inside this `asyncio.wait_for` or `asyncio.timeout`."""
     opener = node.items[0].context_expr if isinstance(node, ast.AsyncWith) else node
     is_a_timeout = isinstance(opener, ast.Call) and ast.unparse(opener.func) in ("asyncio.wait_for", "asyncio.timeout")
     methods = (_method_called(inner, runs) for inner in ast.walk(node)) if is_a_timeout else ()
@@ -69,5 +69,5 @@ def _method_called(node: ast.AST, runs: set[str]) -> str:
 
 
 def _is_decorated(function: ast.AsyncFunctionDef) -> bool:
-    """Calling it may then give something that is not for awaiting, as may calling a generator."""
+    """Calling a decorated function or a generator may return something that is not meant to be awaited."""
     return bool(function.decorator_list) or any(isinstance(node, ast.Yield) for node in ast.walk(function))

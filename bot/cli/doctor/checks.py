@@ -31,7 +31,7 @@ from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.tables import calls, outbox, reviews
 from handrail.storage.transaction import Tx
 
-MOST_PEOPLE_TRIED = 20
+MAX_PEOPLE_CHECKED = 20
 
 
 class Checks:
@@ -91,7 +91,7 @@ class Checks:
                 "warning", f"No platform is set up, so only `handrail chat` can talk. Add {registry.section_names()}."
             )
         named = ScheduleChats(settings, self._tasks or {}, people, None).named.values()
-        chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MOST_PEOPLE_TRIED]])
+        chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MAX_PEOPLE_CHECKED]])
         for chat in (chat for chat in named if Place(chat).platform not in settings.platforms):
             yield Finding("warning", f"A schedule posts to {chat}, whose platform is not set up. Correct its `to`.")
         clock = SystemClock()

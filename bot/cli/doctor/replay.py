@@ -22,7 +22,7 @@ from handrail.storage.store import Store
 from handrail.storage.tables import runs
 
 TIME_LIMIT = 60.0
-A_PAGE = 200
+PAGE_SIZE = 200
 
 _FIXES = {
     Cause.VERSION_CHANGED: "It will block until an operator accepts the new version.",
@@ -36,7 +36,7 @@ async def check(database: Database, tasks: Mapping[str, Task]) -> AsyncIterator[
         async with Store.open(copy) as store:
             store.files = database.files  # only read, since saving a file is a call
             count = faults = last = 0
-            while page := await store.read(partial(runs.unfinished_after, run_id=last, limit=A_PAGE)):
+            while page := await store.read(partial(runs.unfinished_after, run_id=last, limit=PAGE_SIZE)):
                 last = page[-1].id
                 for run in (run for run in page if not run.reporter):
                     count += 1
@@ -69,7 +69,7 @@ async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Fi
 
 
 def _is_as_before(found: Reason, known: Reason | None) -> bool:
-    """A recorded failure is raised again. And a run may simply have come to its end, as after a rejection."""
+    """Whether this is no new fault: the replay raised a recorded failure again, or the run reached its normal end."""
     if found.cause in (Cause.REJECTED, Cause.EXPIRED, Cause.CLOSED_BY_TASK):
         return True
     is_the_same = known and (found.cause, found.name, found.detail.get("type")) == (

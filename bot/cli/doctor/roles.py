@@ -1,11 +1,11 @@
-"""Whether there is anyone to do what the tasks and the open reviews ask for."""
+"""Checks that someone holds each role that the tasks and the open reviews ask for."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
 from handrail.bot.access.people import People
-from handrail.bot.access.required_roles import Wanted, wanted_by
+from handrail.bot.access.required_roles import RequiredRole, required_roles
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
@@ -27,9 +27,9 @@ def check(
             yield Finding(
                 "warning", f"{account} is on {platform}, which is not set up. Add [{platform}], or remove it."
             )
-    wanted = list(wanted_by(tasks))
+    wanted = list(required_roles(tasks))
     if (agent := settings.agent) and agent.mcp and agent.approver != REQUESTER:
-        wanted.append(Wanted("assistant", "agent", agent.approver, allow_self=agent.allow_self))
+        wanted.append(RequiredRole("assistant", "agent", agent.approver, allow_self=agent.allow_self))
     yield from filter(None, (_of_task(each, people) for each in dict.fromkeys(wanted)))
     for review in reviews:
         if review.role != REQUESTER and len(people.able_to_approve(review.role, review.barred)) < review.quorum:
@@ -37,7 +37,7 @@ def check(
             yield Finding("error", f"{stuck} {_how(review.role)}")
 
 
-def _of_task(wanted: Wanted, people: People) -> Finding | None:
+def _of_task(wanted: RequiredRole, people: People) -> Finding | None:
     task, role = wanted.task, wanted.role
     if role is None:
         return Finding("warning", f"Could not check who is asked by {task}'s run.{wanted.call}: its role is computed.")

@@ -1,4 +1,4 @@
-"""What is sent and answered, beside a script's reports and a run's status."""
+"""The bodies of requests and responses, apart from a script's reports and a run's status."""
 
 from typing import Annotated
 

@@ -28,6 +28,6 @@ class Operation:
     takes: type[BaseModel]
     """The body of a POST, or the query of a GET."""
     gives: type[BaseModel] | None
-    """None for a stream of events."""
-    carry_out: Callable[[Call, Any], Awaitable[BaseModel | web.StreamResponse]]
+    """The body of the response, or None for a stream of events."""
+    handler: Callable[[Call, Any], Awaitable[BaseModel | web.StreamResponse]]
     status: int = 200

@@ -1,4 +1,4 @@
-"""What a token can do. Nothing here decides a review, answers a question or takes a run over."""
+"""The operations that a token may call. None of them decides a review, answers a question or takes a run over."""
 
 import asyncio
 from contextlib import suppress
@@ -27,8 +27,8 @@ from handrail.storage.store import Store
 from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx
 
-LOOK_FOR_EVENTS = 0.25
-LOOKS_BETWEEN_KEEP_ALIVES = 60
+POLL_SECONDS = 0.25
+POLLS_BETWEEN_KEEP_ALIVES = 60
 STREAMED_AT_ONCE = 500
 
 
@@ -106,8 +106,8 @@ class Api:
                 elif has_ended or call.request.transport is None:
                     break
                 else:
-                    await stream.write(b":\n\n" * (look % LOOKS_BETWEEN_KEEP_ALIVES == 0))
-                    await asyncio.sleep(LOOK_FOR_EVENTS)
+                    await stream.write(b":\n\n" * (look % POLLS_BETWEEN_KEEP_ALIVES == 0))
+                    await asyncio.sleep(POLL_SECONDS)
         return stream
 
     async def _signal(self, call: Call, body: bodies.Signal) -> Status:
@@ -131,12 +131,12 @@ class Api:
             raise
 
     def _audiences(self, call: Call) -> frozenset[str] | None:
-        """None for a token that sees every run."""
+        """Return the audiences whose runs the token may see, or None if it may see every run."""
         roles = self._people.given_to(call.actor)
         return None if OPERATOR in roles else roles | {call.actor}
 
     async def _visible(self, call: Call) -> int:
-        """A run that a token may not see is, to it, one that does not exist."""
+        """Return the run's number. A run that the token may not see is reported as unknown."""
         number, audiences = run_number(call.run), self._audiences(call)
 
         def may_see(tx: Tx) -> bool:

@@ -62,33 +62,33 @@ def sub_application(
     async def describe(_: web.Request) -> web.Response:
         return web.json_response(document(operations))
 
-    gate, app = _Gate(store, tokens), web.Application(middlewares=[as_json])
+    shared, app = _RequestHandler(store, tokens), web.Application(middlewares=[as_json])
     app.router.add_get("/openapi.json", describe, name="openapi")
     for operation in operations:
-        handler = partial(gate.admit, operation)
+        handler = partial(shared.handle, operation)
         app.router.add_route(operation.method, operation.path, handler, name=operation.name)
     return app
 
 
-class _Gate:
+class _RequestHandler:
     def __init__(self, store: Store, tokens: Mapping[str, SecretStr]) -> None:
         self._store = store
         self._digests = {name: _hashed(token.get_secret_value()) for name, token in tokens.items()}
         self._in_flight: set[str] = set()
 
-    async def admit(self, operation: Operation, request: web.Request) -> web.StreamResponse:
+    async def handle(self, operation: Operation, request: web.Request) -> web.StreamResponse:
         actor = self._caller(request)
         if operation.method == "GET":
-            answer = await operation.carry_out(Call(request, actor, None), _query(operation.takes, request))
+            answer = await operation.handler(Call(request, actor, None), _query(operation.takes, request))
         else:
             body = await _body(operation.takes, request)
-            with self._alone_under_its_key(actor, request) as prefix:
+            with self._lock_idempotency_key(actor, request) as prefix:
                 request_id = prefix and await self._request_id(prefix, request, body)
-                answer = await operation.carry_out(Call(request, actor, request_id), body)
+                answer = await operation.handler(Call(request, actor, request_id), body)
         return answer if isinstance(answer, web.StreamResponse) else _json(answer, operation.status)
 
     def _caller(self, request: web.Request) -> str:
-        """Digests of equal length are compared with every token's, so the time says nothing about any."""
+        """Compare digests, and compare with every token, so that the time taken reveals nothing about any of them."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise Refused(401, "no_token", "Send a token from http.tokens in the header: Authorization: Bearer TOKEN")
@@ -98,7 +98,7 @@ class _Gate:
         raise Refused(401, "wrong_token", "That token is not among http.tokens in the service's settings.")
 
     @contextmanager
-    def _alone_under_its_key(self, actor: str, request: web.Request) -> Iterator[str | None]:
+    def _lock_idempotency_key(self, actor: str, request: web.Request) -> Iterator[str | None]:
         if (key := request.headers.get(KEY_HEADER)) is None:
             yield None
             return
@@ -170,7 +170,7 @@ def _refusal(error: Exception, request: web.Request) -> web.Response:
 
 
 def _shortened(message: str) -> str:
-    """It may quote a field that fills the body. The cause comes first and the fix last, so both ends are kept."""
+    """A message may quote a very long field. The cause comes first and the fix last, so both ends are kept."""
     half = MAX_REFUSAL_CHARACTERS // 2
     return message if len(message) <= MAX_REFUSAL_CHARACTERS else f"{message[:half]}…{message[-half:]}"
 

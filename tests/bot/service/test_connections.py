@@ -58,7 +58,7 @@ async def assert_still_streams(api, reader):
 
 
 async def test_unfinished_requests_are_dropped_without_a_word_in_the_log(api, connect, stream, monkeypatch, caplog):
-    monkeypatch.setattr("handrail.bot.service.connections.PATIENCE", 0.5)
+    monkeypatch.setattr("handrail.bot.service.connections.REQUEST_TIMEOUT", 0.5)
     events = await stream()
     await asyncio.gather(*[dropped(await connect(sent)) for sent in UNFINISHED.values()])
     await assert_still_streams(api, events)
@@ -66,8 +66,8 @@ async def test_unfinished_requests_are_dropped_without_a_word_in_the_log(api, co
 
 
 async def test_at_the_cap_the_oldest_of_them_make_room(api, connect, stream, monkeypatch):
-    monkeypatch.setattr("handrail.bot.service.connections.PATIENCE", 3600)
-    monkeypatch.setattr("handrail.bot.service.connections.MOST_CONNECTIONS", 16)
+    monkeypatch.setattr("handrail.bot.service.connections.REQUEST_TIMEOUT", 3600)
+    monkeypatch.setattr("handrail.bot.service.connections.MAX_CONNECTIONS", 16)
     events = await stream()
     flood = [await connect(UNFINISHED["half of the headers"]) for _ in range(60)]
     await asyncio.gather(*map(dropped, flood[:40]))
