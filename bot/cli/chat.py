@@ -17,7 +17,7 @@ from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import render
 from handrail.bot.access.people import People, local_person, playing
 from handrail.bot.conversation.commands.sign_in import sign_in_link
-from handrail.bot.conversation.parser import name_among
+from handrail.bot.conversation.text import name_among
 from handrail.bot.locales import LANGUAGES, load
 from handrail.bot.service.http import application, listening
 from handrail.bot.service.process import serving, stop_on_signals

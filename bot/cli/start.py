@@ -8,7 +8,7 @@ from handrail.bot.access.people import local_person
 from handrail.bot.cli.context import opened, warn
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments
 from handrail.bot.conversation.attachments import BadAttachment, with_local_files
-from handrail.bot.conversation.parser import name_among
+from handrail.bot.conversation.text import name_among
 from handrail.bot.delivery.default_chats import configured_chat
 from handrail.bot.settings.schema import Settings
 from handrail.bot.wording import inputs

@@ -1,1 +1,1 @@
-"""From a stored message to its reply: what was meant, which run, who may, and what to say."""
+"""Everything between a stored message and its reply. Start reading at `router.py`."""

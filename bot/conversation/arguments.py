@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
-from handrail.bot.conversation.parser import name_among
+from handrail.bot.conversation.text import name_among
 from handrail.bot.wording.catalogue import Words, clip
 
 # Keyboards pick the opening or the closing form by context, and often pick the wrong one.
@@ -57,7 +57,7 @@ def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:
 
 
 def plain_value(text: str) -> str:
-    """A value that is the whole of `text`, and so needs no quotes, though it may have them."""
+    """Read a value that is the whole of `text`. It needs no quotes, though it may have them."""
     text = text.strip()
     if (
         len(text) > 1

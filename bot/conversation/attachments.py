@@ -1,4 +1,4 @@
-"""Files on their way in: attached in a chat or, for someone at this machine, named by a path."""
+"""Stores the files that people attach in a chat, or that someone at this machine names by a path."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -78,7 +78,7 @@ class Attachments:
 
 
 async def with_local_files(runtime: Runtime, words: Words, task: Task, given: Mapping[str, str]) -> dict[str, Any]:
-    """Never for a remote sender, who could otherwise read any file here."""
+    """Read the inputs that are paths. Never call it for a remote sender, who could then read any file here."""
     shapes = {name: task.inputs[name].codec.shape for name in given.keys() & task.inputs.keys()}
     paths = {name: shape for name, shape in shapes.items() if shape.is_attached}
     return {**given, **{name: await _read_paths(runtime, words, shape, given[name]) for name, shape in paths.items()}}

@@ -1,21 +1,27 @@
-"""Whom a message with no command word is for: a run that listens, the default task, or else the records."""
+"""Decides whom a message with no command word is for: a run that listens, the default task, or else the records."""
 
-import re
 from collections.abc import Mapping
 
-from handrail.bot.conversation.parser import Verb, fold, named_runs
+from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.target import JUST_ENDED, LISTED, here, matching
+from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Turn
+from handrail.bot.intents.reading import Intent
 from handrail.runtime.task import Task, default_of
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.transaction import Tx
 
 _MOVING = (State.QUEUED, State.RUNNING, State.WAITING)
-_QUESTIONS = (Verb.STATUS, Verb.HISTORY)
-_THANKS = re.compile(r"((ok(ay)?|great|cool|nice|好的?)\W*)?(thanks?( a lot)?|thank you|thx|ty|谢谢|謝謝|多谢|收到)\W*")
-_GOES_ON = re.compile(
-    r"(why( not)?|how( so| come)?|continue|go on|more|and( then)?|[为為]什[么麼]|继续|繼續|然[后後]呢)\W*"
-)
+_QUESTIONS = (Intent.STATUS, Intent.HISTORY)
+_THANKS = pattern(r"({okay}\W*)?{thanks}\W*")
+_GOES_ON = pattern(r"{go_on}\W*")
+
+
+def is_free_text(turn: Turn) -> bool:
+    """Whether it is a member's message with no command word. A file with no caption counts too."""
+    command = turn.command
+    return bool(turn.viewer.roles) and (command.plain or (command.verb == "help" and bool(uploads_of(turn))))
 
 
 class FreeText:
@@ -34,11 +40,11 @@ class FreeText:
         return [run for run in nearby if self.listens(run)]
 
     def listener(self, tx: Tx, turn: Turn) -> RunRecord | None:
-        """The sender's own run, if they are in its thread or, in private, it is the only one that is under way."""
+        """Return the sender's own run, if they are in its thread or, in private, it is the only one under way."""
         command, incoming = turn.command, turn.incoming
-        if command.verb in _QUESTIONS or not (command.verb is Verb.OTHER or (command.specific and not command.sure)):
+        if command.verb in _QUESTIONS or not (command.verb == Intent.OTHER or (command.specific and not command.sure)):
             return None
-        if turn.is_only_quoted or _THANKS.fullmatch(fold(command.rest)):  # it would void a pending approval
+        if turn.is_only_quoted or _THANKS.fullmatch(fold(command.rest)):  # It would void a pending approval.
             return None
         nearby = [run for run in self.listening_near(tx, turn) if turn.thread.runs or run.state in _MOVING]
         theirs = [run for run in nearby if run.requester == incoming.sender]
@@ -52,18 +58,20 @@ class FreeText:
         nearby = turn.thread.runs or here(tx, turn.viewer, LISTED)
         if _THANKS.fullmatch(fold(command.rest)):
             return not any(run.state.live for run in nearby)
-        if command.verb is Verb.OTHER or (_GOES_ON.fullmatch(fold(command.rest)) and self._has_answered(turn, nearby)):
+        if command.verb == Intent.OTHER or (
+            _GOES_ON.fullmatch(fold(command.rest)) and self._has_answered(turn, nearby)
+        ):
             return True
         is_question = command.verb in _QUESTIONS
         if named_runs(command.rest) or not (command.specific if is_question else not command.sure):
             return False
-        if any(self._may_be_on_their_mind(turn, run) for run in nearby):
+        if any(self._may_be_about(turn, run) for run in nearby):
             return False
         return not matching(command.rest, [run for run in nearby if is_question or not run.state.final])
 
-    def _may_be_on_their_mind(self, turn: Turn, run: RunRecord) -> bool:
+    def _may_be_about(self, turn: Turn, run: RunRecord) -> bool:
         if run.state.final and self.default and run.task == self.default.name:
-            return False  # or no request could follow another
+            return False  # Otherwise no request could follow another.
         is_theirs = bool(turn.thread.runs) or (run.requester == turn.incoming.sender and run.state in _MOVING)
         return is_theirs or run.state is State.RUNNING or self._is_recent(turn, run)
 

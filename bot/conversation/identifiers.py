@@ -2,7 +2,8 @@
 
 import re
 
-from handrail.bot.conversation.parser import fold
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.text import fold
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import actions, events, runs
 from handrail.storage.transaction import Tx
@@ -15,19 +16,15 @@ EVENTS_SEARCHED = 10
 _TOKEN = re.compile(r"[a-z0-9]+(?:[-_./:@+][a-z0-9]+)*")
 _THOUSANDS = re.compile(r"(?<![0-9,])[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])")
 _ZERO_CENTS = re.compile(r"(?<![0-9a-z.])([0-9]+)\.0+(?![0-9a-z]|\.[0-9])")
-_UNITS = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|months?|times?|[ap]m|st|nd|rd|th|x|k|percent"
-_NO_IDENTIFIER = re.compile(rf"r-?[0-9]+|[0-9]{{1,2}}[:/-][0-9]{{1,2}}([ap]m)?|[0-9.-]+({_UNITS})|[a-z]+[0-9][a-z]+|b4")
-_COUNTS_BEFORE = re.compile(
-    r"(\b(step|attempt|turn|round|last|past|passed|over|than|reached|at|by|since|all|these|those)"
-    r"|[0-9] of|[第过過])\s*$"
-)
-_COUNTS_AFTER = re.compile(rf"\s*(({_UNITS}|steps?|o'?clock|ago)\b|%|[秒分点點天次步个個遍日月年]|小[时時])")
-_REASON = re.compile(r"[,;:!?.] |[，；：！？。—]| - |\b(?:because|since|as|due to)\b|因[为為]", re.IGNORECASE)
-_LABEL = re.compile(r"(#|\b[a-z]{2,}|[\u3400-\u9fff]{2})\s*$")
+_NO_IDENTIFIER = pattern(r"r-?[0-9]+|[0-9]{1,2}[:/-][0-9]{1,2}|[0-9.-]+{unit}|[a-z]+[0-9][a-z]+|{not_an_identifier}")
+_COUNTS_BEFORE = pattern(r"{before_a_count}\s*$")
+_COUNTS_AFTER = pattern(r"\s*({unit}\b|%|{after_a_count})")
+_REASON = pattern(r"[,;:!?.] |[，；：！？。—]| - |{because}", re.IGNORECASE)
+_LABEL = pattern(r"(#|\b[a-z]{2,}|{unspaced}{2})\s*$")
 
 
 class NotMentioned(Exception):
-    """No run that was searched has them."""
+    """None of the runs that were searched has these identifiers."""
 
     def __init__(self, identifiers: list[str], *, searched_all: bool) -> None:
         self.identifiers = identifiers
@@ -35,12 +32,12 @@ class NotMentioned(Exception):
 
 
 def without_the_reason(text: str) -> str:
-    """Of a stop or a takeover. What goes wrong, as "we are seeing 500s", does not say which run is meant."""
+    """Drop the reason for a stop or a takeover, since "we are seeing 500s" does not say which run is meant."""
     return _REASON.split(text, maxsplit=1)[0]
 
 
 def identifiers_in(text: str, candidates: list[RunRecord]) -> list[str]:
-    """Times, counts and durations are none. Nor is a small number, unless a goal has one after the same word."""
+    """Skip times, counts and durations. Skip a small number too, unless a goal has one after the same word."""
     text, found = _plain(text), []
     for token in _TOKEN.finditer(text):
         word, before = token[0], text[: token.start()][-20:]
@@ -58,25 +55,25 @@ def identifiers_in(text: str, candidates: list[RunRecord]) -> list[str]:
 
 
 def has(tx: Tx, run: RunRecord, identifier: str) -> bool:
-    """In what it is called or was given, is doing or has done, or has lately said or met with."""
+    """Whether the identifier is in the run's goal, position, latest events, input or actions."""
     label, _, number = identifier.rpartition("-")
     wanted = number if label.isalpha() and label in fold(run.goal).split() else identifier.removeprefix("v")
-    pattern = re.compile(rf"(?<![0-9])(?<![0-9]\.){re.escape(wanted)}(\.0)?(?![0-9]|\.[0-9])")
-    if pattern.search(_plain(f"{run.task} {run.goal}")):
+    whole = re.compile(rf"(?<![0-9])(?<![0-9]\.){re.escape(wanted)}(\.0)?(?![0-9]|\.[0-9])")
+    if whole.search(_plain(f"{run.task} {run.goal}")):
         return True
     position = run.position
     texts = [*position.planned_next, *position.unverified_latest, position.progress.note if position.progress else ""]
     texts += [*(key for batch in position.batches for key in batch.failed_keys), run.reason.name if run.reason else ""]
-    if len(wanted) > 2:  # a small number is in almost any error or count
+    if len(wanted) > 2:  # A small number is in almost any error or count.
         details = [event.detail for event in events.latest_news(tx, run.id, EVENTS_SEARCHED)]
         details += [run.reason.detail if run.reason else {}, dict(position.progress or {})]
         texts += [str(detail.get(part, "")) for detail in details for part in ("text", "message", "done", "total")]
     texts += [runs.input_start(tx, run.id, INPUT_SEARCHED), *actions.mentions(tx, run.id, identifier, ACTIONS_SEARCHED)]
-    return any(pattern.search(_plain(text)) for text in texts if wanted[0] in text.casefold())
+    return any(whole.search(_plain(text)) for text in texts if wanted[0] in text.casefold())
 
 
 def _is_a_label(before: str, candidates: list[RunRecord]) -> bool:
-    """As "order" is, where a goal has "order 7"."""
+    """Whether the preceding word labels a number, as "order" does where a goal has "order 7"."""
     if not (label := _LABEL.search(before)):
         return False
     return label[1] == "#" or any(re.search(rf"{label[1]}\s*#?[0-9]", fold(run.goal)) for run in candidates)

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
-from handrail.bot.conversation.parser import Verb
+from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.router import Router, is_a_question
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery.chat_workers import ChatWorkers
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
 
 
-class _Repeat(Exception):
+class _Duplicate(Exception):
     """Another process has stored or handled the message meanwhile."""
 
 
@@ -53,7 +53,7 @@ class Inbox:
         if isinstance(incoming, Message):
             if not incoming.addressed and not await self._store.quick_read(partial(_is_in_a_runs_thread, incoming)):
                 return
-            # One character over is enough to refuse it by.
+            # One character over the limit is enough for the router to refuse it.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
         now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
         self._arriving[chat] += 1
@@ -71,7 +71,7 @@ class Inbox:
                 yield
 
     async def look_for_work(self, platforms: Collection[str]) -> None:
-        """For what was stored before this start, or by another gateway."""
+        """Find the messages that were stored before this start, or by another gateway."""
         for chat in await self._store.read(inbox.waiting_chats):
             self._kick(platforms, chat)
 
@@ -98,16 +98,16 @@ class Inbox:
 
         def store(tx: Tx) -> None:
             if not _store(incoming, None, now, tx):
-                raise _Repeat
+                raise _Duplicate
 
-        with suppress(_Repeat):
+        with suppress(_Duplicate):
             await self._handle(turn, store)
         return True
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
         while next_up := await self._store.quick_read(partial(self._next_turn, chat)):
             item, turn = next_up
-            with suppress(_Repeat):
+            with suppress(_Duplicate):
                 await self._handle(turn, partial(_mark_handled, item))
 
     def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
@@ -118,24 +118,24 @@ class Inbox:
 
     async def _handle(self, turn: Turn, mark_handled: Operation[None]) -> None:
         try:
-            outcome = await self._router.respond(turn)
+            response = await self._router.respond(turn)
         except StorageError:
             raise
         except Exception:
             log.exception("Cannot handle a message in %s", turn.incoming.place.chat)
-            outcome = Response(note(turn.words("message.broke")))
-        if outcome.acted:
+            response = Response(note(turn.words("message.broke")))
+        if response.acted:
             await self._relay.drain()  # so that a new run's card comes before the reply to the next message
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
-        conclude = partial(_conclude, mark_handled, turn, outcome)
-        if outcome.reply:
-            await self._outbox_worker.queue_reply(_reply(turn, outcome.reply, outcome), alongside=conclude)
+        conclude = partial(_conclude, mark_handled, turn, response)
+        if response.reply:
+            await self._outbox_worker.queue_reply(_reply(turn, response.reply, response), alongside=conclude)
         else:
             await self._store.write(conclude)
 
 
 def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float, tx: Tx) -> bool:
-    """False for one that has been seen before."""
+    """Return False for a message that has been seen before."""
     chat = incoming.place.chat
     # Someone can write to us there, so we can probably write back.
     for reachable in (chat, incoming.sender) if incoming.private else (chat,):
@@ -145,7 +145,7 @@ def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float
 
 def _mark_handled(item: InboxItem, tx: Tx) -> None:
     if not inbox.mark_handled(tx, item):
-        raise _Repeat
+        raise _Duplicate
 
 
 def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
@@ -156,38 +156,38 @@ def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
     )
 
 
-def _reply(turn: Turn, card: Card, outcome: Response) -> Outgoing:
+def _reply(turn: Turn, card: Card, response: Response) -> Outgoing:
     incoming = turn.incoming
     return Outgoing(
         chat=incoming.place.chat,
         thread=incoming.place.thread,
         reply_to="" if incoming.private else incoming.ref,
         purpose=Purpose.REPLY,
-        run_id=outcome.run_id,
-        question_id=outcome.question_id,
+        run_id=response.run_id,
+        question_id=response.question_id,
         person="" if incoming.private else incoming.sender,
         language=turn.words.language,
-        payload=pack(*outcome.ahead, card),
+        payload=pack(*response.ahead, card),
         created_at=turn.words.now,
     )
 
 
-def _conclude(mark_handled: Operation[None], turn: Turn, outcome: Response, tx: Tx) -> None:
+def _conclude(mark_handled: Operation[None], turn: Turn, response: Response, tx: Tx) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     mark_handled(tx)
-    for chat, card in outcome.elsewhere:
+    for chat, card in response.elsewhere:
         when = {"language": turn.words.language, "created_at": turn.words.now}
         outbox.add(tx, Outgoing.model_validate({"chat": chat, "purpose": Purpose.NOTICE, "payload": pack(card)} | when))
-    if outcome.draft:
-        drafts.save(tx, outcome.draft)
-    elif outcome.drops_draft:
+    if response.draft:
+        drafts.save(tx, response.draft)
+    elif response.drops_draft:
         drafts.remove(tx, place.chat, incoming.sender)
-    if turn.viewer.roles and (outcome.reply or outcome.acted):
-        conversations.save(tx, summary.after(turn, outcome))
-    if outcome.run_id is not None and isinstance(incoming, Message):
-        started = outcome.started or turn.command.verb in (Verb.RUN, Verb.FORK)
+    if turn.viewer.roles and (response.reply or response.acted):
+        conversations.save(tx, summary.after(turn, response))
+    if response.run_id is not None and isinstance(incoming, Message):
+        started = response.started or COMMANDS[turn.command.verb].starts_a_run
         for ref in {incoming.ref, place.thread if started else ""} - {""}:
             message_links.add(
                 tx,
-                MessageLink(chat=place.chat, thread=place.thread, ref=ref, run_id=outcome.run_id, at=turn.received_at),
+                MessageLink(chat=place.chat, thread=place.thread, ref=ref, run_id=response.run_id, at=turn.received_at),
             )

@@ -4,6 +4,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
 MAX_MESSAGE_CHARACTERS = 4000
+CODES_A_MINUTE = 3
 WINDOW = 60.0
 
 
@@ -19,7 +20,7 @@ class MessageRate:
         self._senders: OrderedDict[str, _Sender] = OrderedDict()
 
     def admit(self, person: str, at: float) -> bool:
-        if person in self._senders and self._senders[person].admitted[-1] > at + WINDOW:  # the clock has been set back
+        if person in self._senders and self._senders[person].admitted[-1] > at + WINDOW:  # The clock was set back.
             del self._senders[person]
         while self._senders and next(iter(self._senders.values())).admitted[-1] <= at - WINDOW:
             self._senders.popitem(last=False)
@@ -33,7 +34,7 @@ class MessageRate:
         return True
 
     def wait_to_announce(self, person: str, at: float) -> float | None:
-        """After a refusal: how long until they may write again, or None if they have been told already."""
+        """After a refusal, return how long until they may write again, or None if they have been told already."""
         sender = self._senders[person]
         if at < sender.told_until:
             return None

@@ -1,11 +1,16 @@
-"""Which run is meant."""
+"""Works out which run a message means: by its id, an identifier, its thread, words of its goal, or recency."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in, without_the_reason
-from handrail.bot.conversation.parser import CONTROLS, FOR_HELD_RUNS, Verb, fold, named_runs
-from handrail.bot.conversation.turn import Turn, Viewer
+from handrail.bot.conversation.phrases import STOP_WORDS, pattern
+from handrail.bot.conversation.text import (
+    fold,
+    named_runs,
+)
+from handrail.bot.conversation.turn import Thread, Turn, Viewer
+from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
@@ -20,42 +25,39 @@ SEARCHED = 50
 JUST_ENDED = 3600
 STILL_ON_TOPIC = 600
 
-_PAST = re.compile(r"\b(last (time|run|one)|previous|yesterday)|上次|上一[次个個]|上回|昨天|之前那")
-_TROUBLE = re.compile(r"\b(fail|error|crash|block|broke|wrong)|失[败敗]|[出报報][错錯]|[挂掛]了|受阻")
-_SAYS_NOTHING_OF_THE_GOAL = frozenset(
-    """a about again all along already an and any are at be been by can did do does doing done evidence far finish
-    finished for from go going has have history how i in is it its job last left long me much my news now of on one
-    our please progress run running runs s show so status still stuck task tell that the there this time to up update
-    updates was we what whats when where why will with yet you your resume continue retry stop cancel
-    现在 現在 到哪 哪了 怎么 怎麼 么样 麼樣 进度 進度 状态 狀態 任务 任務 那个 那個 完成 运行 運行
-    继续 繼續 历史 歷史""".split()  # noqa: SIM905
-)
+_PAST = pattern("{past}")
+_TROUBLE = pattern("{trouble}")
+_CHARACTER_PAIR = pattern("(?=({unspaced}{2}))")
+_SUFFIX = pattern("(?<=[a-z]{4}){suffix}$")
+
+Preference = Callable[[Turn, list[RunRecord]], list[RunRecord]]
+"""Picks the runs that a control is most likely meant for. It is given the live ones first, and may pick none."""
 
 
-def choose(tx: Tx, turn: Turn) -> list[RunRecord]:
-    """One run if it is clear which, several if it is not, none if there are none.
+def choose(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[RunRecord]:
+    """Return one run if it is clear which is meant, several if it is not, and none if there are none.
 
-    Raises `UnknownRun`, and `NotMentioned`.
+    A control passes `prefer`, and a question does not. Raises `UnknownRun` and `NotMentioned`.
     """
     command = turn.command
     if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
         return [named(tx, turn.viewer, number) for number in numbers]
     searched = in_view(tx, turn.viewer, SEARCHED) if _terms(command.rest) else []
-    about = without_the_reason(command.rest) if command.verb in CONTROLS else command.rest
+    about = without_the_reason(command.rest) if prefer else command.rest
     if wanted := identifiers_in(about, turn.thread.runs + searched):
         found = _having(tx, wanted, turn.thread.runs) or _having(tx, wanted, searched)
         if not found:
             lacking = [each for each in wanted if not _having(tx, [each], searched)] or wanted
             raise NotMentioned(lacking, searched_all=len(searched) < SEARCHED)
-        return _narrow(turn, matching(command.rest, found) or found)
+        return _narrow(turn, matching(command.rest, found) or found, prefer)
     if turn.thread.runs:
-        return _narrow(turn, matching(command.rest, turn.thread.runs) or turn.thread.runs)
+        return _narrow(turn, matching(command.rest, turn.thread.runs) or turn.thread.runs, prefer)
     if found := matching(command.rest, searched):
-        return _narrow(turn, found)
-    nearby = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
-    chosen = _narrow(turn, nearby)
-    if len(chosen) > 1 and command.verb is Verb.STATUS:
-        ended = (run for run in nearby if not run.state.live and turn.words.now - run.state_since < JUST_ENDED)
+        return _narrow(turn, found, prefer)
+    latest = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
+    chosen = _narrow(turn, latest, prefer)
+    if len(chosen) > 1 and command.verb == Intent.STATUS:
+        ended = (run for run in latest if not run.state.live and turn.words.now - run.state_since < JUST_ENDED)
         chosen += [run for run in ended if run not in chosen][:3]
     return chosen
 
@@ -72,7 +74,7 @@ def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:
 
 
 def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
-    """This chat's runs, the live ones that have asked something in it and, in private, the person's own."""
+    """Return this chat's runs, the live ones that have asked something in it and, in private, the person's own."""
     incoming = viewer.incoming
     found = _recent(tx, limit, chat=incoming.place.chat)
     if incoming.private:
@@ -83,8 +85,13 @@ def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     return _ordered(found)
 
 
+def nearby(tx: Tx, viewer: Viewer, thread: Thread) -> list[RunRecord]:
+    """Return the thread's runs, or else the chat's."""
+    return thread.runs or here(tx, viewer, LISTED)
+
+
 def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
-    """All that may be listed without being named. In a shared chat that is only what is `here`, whoever asks."""
+    """Return all that may be listed without being named. In a shared chat that is what is `here`, whoever asks."""
     if not viewer.incoming.private:
         return here(tx, viewer, limit)
     others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
@@ -96,37 +103,34 @@ def _recent(tx: Tx, limit: int, **scope: str) -> list[RunRecord]:
 
 
 def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
-    """Live ones first, then the latest to change state."""
+    """Sort the live runs first, and then the latest to change state."""
     distinct = {run.id: run for run in found}.values()
     return sorted(distinct, key=lambda run: (run.state.live, run.state_since, run.id), reverse=True)
 
 
-def _narrow(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+def current(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    """Keep the runs that are live or have just ended."""
+    return [run for run in candidates if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
+
+
+def in_trouble(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    """Most controls, and questions such as "why did it fail?", are not about a run that is going well."""
+    return [run for run in current(turn, candidates) if run.state in (*RESUMABLE, State.HELD)]
+
+
+def _narrow(turn: Turn, candidates: list[RunRecord], prefer: Preference | None) -> list[RunRecord]:
     ordered = _ordered(candidates)
+    prefer = prefer or (in_trouble if _TROUBLE.search(fold(turn.command.rest)) else None)
+    if prefer and (preferred := prefer(turn, ordered)):
+        return preferred
     live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
-    verb = turn.command.verb
-    recent = [run for run in ordered if run.state.live or turn.words.now - run.state_since < JUST_ENDED]
-    if verb is Verb.STOP:
-        return [run for run in live if run.state is not State.HELD and not run.stop] or live[:1] or ended[:1]
-    if verb is Verb.TAKEOVER:
-        return [run for run in recent if not run.state.final and run.state is not State.HELD] or ordered[:1]
-    if verb in FOR_HELD_RUNS and (held := [run for run in live if run.hold]):
-        return [run for run in held if run.state is State.HELD] or held
-    if verb is Verb.TELL:
-        return live or ended[:1]
-    # "Why did it fail?" and the other controls are not about a run that is going well.
-    is_about_trouble = verb in CONTROLS or _TROUBLE.search(fold(turn.command.rest))
-    if verb is Verb.RESUME:
-        recent = [run for run in recent if not run.reporter or (run.reporter.keyed and run.state is State.STOPPED)]
-    if is_about_trouble and (troubled := [run for run in recent if run.state in (*RESUMABLE, State.HELD)]):
-        return troubled
     if ended and _PAST.search(fold(turn.command.rest)):
         return ended[:1]
     return live or [run for run in ended if run.id == _on_topic(turn, ended[0])] or ended[:1]
 
 
 def _on_topic(turn: Turn, latest: RunRecord) -> int | None:
-    """The summary's one say: a run that was being talked about, since anything last happened here."""
+    """Return the run that was talked about since anything last happened here. Nothing else trusts the summary."""
     for topic in reversed(turn.conversation.topics):
         if topic.run_id and topic.at > max(latest.state_since, turn.words.now - STILL_ON_TOPIC):
             return topic.run_id
@@ -151,8 +155,7 @@ def _mentions(goal: str, term: str) -> bool:
 
 
 def _terms(text: str) -> dict[str, None]:
-    """English stems and numbers, and each pair of Chinese characters."""
+    """Return the stems and numbers in the text, and each pair of characters in a script without spaces."""
     folded = fold(text)
-    terms = re.findall("[a-z0-9]+", folded) + re.findall("(?=([\u3400-\u9fff]{2}))", folded)
-    telling = (term for term in terms if term not in _SAYS_NOTHING_OF_THE_GOAL)
-    return dict.fromkeys(re.sub("(?<=[a-z]{4})(ation|ment|ing|ed|es|s)$", "", term) for term in telling)
+    terms = re.findall("[a-z0-9]+", folded) + _CHARACTER_PAIR.findall(folded)
+    return dict.fromkeys(_SUFFIX.sub("", term) for term in terms if term not in STOP_WORDS)

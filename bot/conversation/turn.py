@@ -1,9 +1,10 @@
-"""One message with what is known about its surroundings, and what comes of it."""
+"""One message with what is known about its surroundings, and the response to it."""
 
 from dataclasses import dataclass
 
 from handrail.adapters.messages import Card, Incoming, Message, Press
-from handrail.bot.conversation.parser import Command
+from handrail.bot.conversation.command import Command
+from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.chats import Conversation, Draft, MessageLink
@@ -16,19 +17,19 @@ MOST_LINKED = 20
 
 @dataclass(frozen=True)
 class Viewer:
-    """Whose eyes, and in which chat."""
+    """The sender and their chat, which together decide what may be shown."""
 
     incoming: Incoming
     roles: frozenset[str]
 
     @property
     def audiences(self) -> frozenset[str]:
-        """Their roles, and themselves."""
+        """Their roles and their own id."""
         return self.roles | {self.incoming.sender}
 
     @property
     def chats(self) -> set[str]:
-        """On Slack a private chat goes by the person's id until they write."""
+        """On some platforms a private chat goes by the person's id until they write."""
         incoming = self.incoming
         return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
 
@@ -47,7 +48,7 @@ class Thread:
 
     runs: list[RunRecord]
     is_reply: bool
-    """Tied by a reply or a Slack thread, not merely by sharing a forum topic."""
+    """It is tied by a reply or a thread, and not merely by sharing a forum topic."""
     question_id: int | None = None
 
 
@@ -69,22 +70,28 @@ class Turn:
         return isinstance(self.incoming, Press) or self.incoming.addressed
 
     @property
+    def is_from_requester(self) -> bool:
+        """It is a reply in the thread of a live run that its sender started."""
+        sender = self.incoming.sender
+        return self.thread.is_reply and any(run.requester == sender and run.state.live for run in self.thread.runs)
+
+    @property
     def is_only_quoted(self) -> bool:
         """It has words, and none of them is the sender's own."""
         return isinstance(self.incoming, Message) and bool(self.incoming.text) and not self.incoming.own_words
 
     @property
     def whole_text(self) -> str:
-        """Plain language, with whatever it quotes."""
+        """The text of a plain-language message, with whatever it quotes."""
         said = self.incoming
         return said.text if isinstance(said, Message) and said.own_words != said.text else self.command.rest
 
     @property
     def origin(self) -> Origin:
-        """For a run that this message starts."""
+        """The origin of a run that this message starts."""
         incoming, place = self.incoming, self.incoming.place
-        # The command words are English whatever people speak, so only Chinese overrides the configured language.
-        language = "zh" if self.command.language == "zh" else ""
+        # People type the default language's command words whatever they speak, so those do not set the run's language.
+        language = "" if self.command.language == DEFAULT else self.command.language or ""
         return Origin(
             chat=place.chat, thread=place.thread, ref=incoming.ref, private=incoming.private, language=language
         )
@@ -100,13 +107,13 @@ class Response:
     started: bool = False
     """It started that run without the word `run`."""
     ahead: tuple[Card, ...] = ()
-    """Posted before the reply."""
+    """Cards to post before the reply."""
     question_id: int | None = None
     """The reply is a copy of the card for that event."""
     draft: Draft | None = None
     drops_draft: bool = False
     elsewhere: tuple[tuple[str, Card], ...] = ()
-    """For other chats."""
+    """Cards for other chats, each after its chat's id."""
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
@@ -120,7 +127,7 @@ def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:
 
 
 def links_of(tx: Tx, viewer: Viewer, ref: str) -> list[MessageLink]:
-    """What a message in the viewer's chat is about."""
+    """Return the links from a message in the viewer's chat to the runs that it is about."""
     return (
         [link for chat in viewer.chats for link in message_links.of_message(tx, chat, ref, MOST_LINKED)] if ref else []
     )

@@ -1,1 +1,1 @@
-"""What each chat command does, one module a family of commands."""
+"""The chat commands, one module for each family. The registry finds every module's `COMMANDS`."""

@@ -1,30 +1,32 @@
 """Roles, their channels and linked accounts, from chat. What the settings say is not changed from here."""
 
-import asyncio
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
 from handrail.adapters.messages import Card, Message, Place, Press
 from handrail.bot.access import tokens
-from handrail.bot.access.people import People
 from handrail.bot.access.tokens import Purpose
-from handrail.bot.conversation import access_words
-from handrail.bot.conversation.commands.sign_in import Joining, change_by, privately
-from handrail.bot.conversation.parser import Verb, fold, name_among
+from handrail.bot.conversation.command import CommandLine
+from handrail.bot.conversation.commands.sign_in import change_by, parse_access, privately, redeem, words_of
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.spec import TAG, CommandSpec, Context
+from handrail.bot.conversation.text import fold, is_a_code, name_among, narrow
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
-from handrail.storage.store import Store
 from handrail.storage.tables import access
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
 
 SHOWN_CHANGES = 5
-_OFF = ("off", "关闭", "關閉")
+
+_OFF = pattern("{off}")
+_MYSELF = pattern("{myself}")
+_ID = re.compile(r"(slack|telegram)[:.]([a-z0-9]+)", re.IGNORECASE)
+_LIKE_A_PERSON = re.compile(r"@|(slack|telegram)\.|[a-z]+:[^\s/]|[0-9]{4,}$|[uw]0[a-z0-9]+$", re.IGNORECASE)
 
 
 class Refused(Exception):
@@ -33,126 +35,182 @@ class Refused(Exception):
         self.values = values
 
 
-class Granting:
-    def __init__(self, store: Store, people: People, joining: Joining, platforms: Collection[str]) -> None:
-        self._store = store
-        self._people = people
-        self._joining = joining
-        self._platforms = platforms
-        self._one_at_a_time = asyncio.Lock()
+def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
+    names_someone = line.mentions or any(_MYSELF.fullmatch(word) or _LIKE_A_PERSON.match(word) for word in words)
+    return len(words) <= 6 and names_someone
 
-    async def apply(self, turn: Turn) -> Response:
-        async with self._one_at_a_time:  # or the last two operators could both step down
-            return await self._apply(turn)
 
-    async def _apply(self, turn: Turn) -> Response:
-        words, verb, incoming = turn.words, turn.command.verb, turn.incoming
-        mentions = incoming.mentions if isinstance(incoming, Message) else ()
-        named, rest = access_words.people_and_rest(turn.command.rest, incoming.sender, mentions)
-        if verb is Verb.LINK and not named:
-            return await self._link_own(turn)
-        if OPERATOR not in turn.viewer.roles:
-            return Response(note(words("access.operators_only")))
-        if verb is Verb.ROLES:
-            changes = await self._store.quick_read(partial(access.latest, limit=SHOWN_CHANGES))
-            return Response(wording.roles(words, self._people, changes))
-        try:
-            change = self._channel(turn) if verb is Verb.CHANNEL else self._about(turn, named, rest)
-        except Refused as refusal:
-            return Response(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
-        is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
-        if is_by_card and await self._store.quick_read(partial(access.was_revoked, account=change.subject)):
-            return Response(note(words("access.revoked_since", person=change.subject, role=change.object)))
-        is_new_role = change.kind is Kind.GRANT and change.object not in {*self._people.role_names, "reviewer"}
-        await self._store.write(partial(_apply_once, change))
-        await self._store.quick_read(self._people.load)
-        is_news = change.kind is Kind.GRANT and change.subject != incoming.sender
-        theirs = wording.granted(replace(words, reader=change.subject), change)
-        return Response(wording.done(words, change, is_new_role), elsewhere=((change.subject, theirs),) * is_news)
+def _fits_grant(line: CommandLine, words: list[str]) -> bool:
+    return _is_about_someone(line, words) or (len(words) <= 3 and words[-1] in line.roles)
 
-    def _about(self, turn: Turn, named: list[str], rest: list[str]) -> Change:
-        verb, people = turn.command.verb, self._people
-        # Any other word may be a name, or a "not", and a guess here would give someone a role.
-        roles_named = {Verb.GRANT: (1,), Verb.REVOKE: (0, 1)}.get(verb, (0,))
-        is_a_question = "?" in fold(turn.command.rest)
-        if len(named) != (2 if verb is Verb.LINK else 1) or len(rest) not in roles_named or is_a_question:
-            raise Refused(f"usage_{verb}")
-        for account in named:
-            self._require_platform(account, r"telegram:[0-9]+|slack:[UW][A-Z0-9]+")
-        person = named[0]
-        if verb is Verb.LINK:
-            return change_by(turn, Kind.LINK, *named)
-        if verb is Verb.UNLINK:
-            if not people.accounts_of(person):
-                raise Refused("not_linked", person=person)
-            return change_by(turn, Kind.UNLINK, person)
-        role = self._role(turn, rest[0]) if rest else ""
-        if verb is Verb.GRANT:
-            if people.was_given(person, role):
-                raise Refused("holds_already", person=person, role=role)
-            return change_by(turn, Kind.GRANT, person, role)
-        return self._revoke(turn, person, "" if role == MEMBER else role)
 
-    def _revoke(self, turn: Turn, person: str, role: str) -> Change:
-        """With no role, every one."""
-        people = self._people
-        if not people.holds(person, role or MEMBER):
-            raise Refused("does_not_hold", person=person, role=role or MEMBER)
-        for fixed in (each for each, holder in people.fixed if holder == person and role in ("", each)):
-            raise Refused("fixed_role", person=person, role=fixed)
-        if role in ("", OPERATOR) and people.holders_of(OPERATOR) == [person]:
-            raise Refused("last_operator")
-        return change_by(turn, Kind.REVOKE, person, role)
+def _fits_link(line: CommandLine, words: list[str]) -> bool:
+    return _is_about_someone(line, words) or is_a_code(fold(line.rest).upper())
 
-    def _channel(self, turn: Turn) -> Change:
-        words = access_words.words_of(turn.command.rest)
-        if not 0 < len(words) <= 2 or (len(words) == 1 and turn.incoming.private):
-            raise Refused("usage_channel")
-        role, chat = self._role(turn, words[0]), words[1] if words[1:] else turn.incoming.place.chat
-        if role in self._people.fixed_channels:
-            raise Refused("fixed_channel", role=role)
-        if fold(chat) in _OFF:
-            if role not in self._people.channels:
-                raise Refused("has_no_channel", role=role)
-            return change_by(turn, Kind.NO_CHANNEL, role)
-        chat = f"{Place(chat).platform.lower()}:{Place(chat).native_id.upper()}"
-        self._require_platform(chat, r"telegram:-?[0-9]+|slack:[A-Z0-9]+")
-        return change_by(turn, Kind.CHANNEL, role, chat)
 
-    def _role(self, turn: Turn, word: str) -> str:
-        known = self._people.role_names
-        if isinstance(turn.incoming, Press):
-            if (tagged := next((role for role in known if tag_of(role) == word), None)) is None:
-                raise Refused("usage_grant")
-            return tagged
-        if role := name_among(known, word):
-            return role
-        if close := get_close_matches(typed := fold(word), known, 1, 0.8):
-            raise Refused("did_you_mean", typed=typed, role=close[0])
-        if typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
-            raise Refused("no_such_role", typed=typed[:40], names=turn.words.names(sorted(known)))
-        return typed
+def _fits_channel(_: CommandLine, words: list[str]) -> bool:
+    return len(words) == 1 or (len(words) == 2 and bool(_OFF.fullmatch(words[1]) or ":" in words[1]))
 
-    def _require_platform(self, account: str, pattern: str) -> None:
-        if not re.fullmatch(pattern, account):
-            raise Refused("no_id", typed=account[:60])
-        if Place(account).platform not in self._platforms:
-            raise Refused("no_platform", platform=Place(account).platform)
 
-    async def _link_own(self, turn: Turn) -> Response:
-        """The code proves that one person has both accounts."""
-        words, sender = turn.words, turn.incoming.sender
+def people_and_rest(text: str, sender: str, mentions: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Return the people named by id, by a mention or as `me`, and the other words."""
+    people, rest = [], []
+    for word in words_of(text):
+        if match := _ID.fullmatch(word):
+            people.append(f"{match[1].lower()}:{match[2].upper()}")
+        elif _MYSELF.fullmatch(word.casefold()):
+            people.append(sender)
+        elif not word.startswith("@"):
+            rest.append(word)
+    # A Telegram @name comes with no id, and whoever was replied to may be someone else.
+    if sender.startswith("telegram:") and (people or "@" in narrow(text)):
+        mentions = ()
+    return list(dict.fromkeys([*people, *mentions])), rest
 
-        def link(other: str) -> Change | None:
-            return change_by(turn, Kind.LINK, other, sender) if other != sender else None
 
-        if turn.command.rest.strip():
-            return await self._joining.redeem(turn, Purpose.LINK, link)
-        code = await self._store.write(lambda tx: tokens.issue(tx, Purpose.LINK, sender, words.now))
-        card: Card = note(words("access.link_code", code=code, duration=words.duration(Purpose.LINK.lifetime)))
-        return privately(turn, card)
+def _named_in(turn: Turn) -> tuple[list[str], list[str]]:
+    mentions = turn.incoming.mentions if isinstance(turn.incoming, Message) else ()
+    return people_and_rest(turn.command.rest, turn.incoming.sender, mentions)
+
+
+async def _list_roles(context: Context, turn: Turn) -> Response:
+    changes = await context.store.quick_read(partial(access.latest, limit=SHOWN_CHANGES))
+    return Response(wording.roles(turn.words, context.people, changes))
+
+
+async def _link(context: Context, turn: Turn) -> Response:
+    """Any member may link their own accounts with a code. Linking accounts by name is for operators."""
+    if not _named_in(turn)[0]:
+        async with context.access_lock:
+            return await _link_own(context, turn)
+    if OPERATOR not in turn.viewer.roles:
+        return Response(note(turn.words("access.operators_only")))
+    return await _change(context, turn)
+
+
+async def _change(context: Context, turn: Turn) -> Response:
+    async with context.access_lock:  # Without it the last two operators could both step down.
+        return await _apply(context, turn)
+
+
+async def _apply(context: Context, turn: Turn) -> Response:
+    words, incoming = turn.words, turn.incoming
+    try:
+        change = (_channel_change if turn.command.verb == "channel" else _person_change)(context, turn)
+    except Refused as refusal:
+        return Response(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
+    is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
+    if is_by_card and await context.store.quick_read(partial(access.was_revoked, account=change.subject)):
+        return Response(note(words("access.revoked_since", person=change.subject, role=change.object)))
+    is_new_role = change.kind is Kind.GRANT and change.object not in {*context.people.role_names, "reviewer"}
+    await context.store.write(partial(_apply_once, change))
+    await context.store.quick_read(context.people.load)
+    is_news = change.kind is Kind.GRANT and change.subject != incoming.sender
+    theirs = wording.granted(replace(words, reader=change.subject), change)
+    return Response(wording.done(words, change, is_new_role), elsewhere=((change.subject, theirs),) * is_news)
+
+
+def _person_change(context: Context, turn: Turn) -> Change:
+    named, rest = _named_in(turn)
+    verb, people = turn.command.verb, context.people
+    # Any other word may be a name, or a "not", and a guess here would give someone a role.
+    roles_named = {"grant": (1,), "revoke": (0, 1)}.get(verb, (0,))
+    is_a_question = "?" in fold(turn.command.rest)
+    if len(named) != (2 if verb == "link" else 1) or len(rest) not in roles_named or is_a_question:
+        raise Refused(f"usage_{verb}")
+    for account in named:
+        _require_platform(context, account, r"telegram:[0-9]+|slack:[UW][A-Z0-9]+")
+    person = named[0]
+    if verb == "link":
+        return change_by(turn, Kind.LINK, *named)
+    if verb == "unlink":
+        if not people.accounts_of(person):
+            raise Refused("not_linked", person=person)
+        return change_by(turn, Kind.UNLINK, person)
+    role = _role(context, turn, rest[0]) if rest else ""
+    if verb == "grant":
+        if people.was_given(person, role):
+            raise Refused("holds_already", person=person, role=role)
+        return change_by(turn, Kind.GRANT, person, role)
+    return _revoke(context, turn, person, "" if role == MEMBER else role)
+
+
+def _revoke(context: Context, turn: Turn, person: str, role: str) -> Change:
+    """With no role given, it revokes every role."""
+    people = context.people
+    if not people.holds(person, role or MEMBER):
+        raise Refused("does_not_hold", person=person, role=role or MEMBER)
+    for fixed in (each for each, holder in people.fixed if holder == person and role in ("", each)):
+        raise Refused("fixed_role", person=person, role=fixed)
+    if role in ("", OPERATOR) and people.holders_of(OPERATOR) == [person]:
+        raise Refused("last_operator")
+    return change_by(turn, Kind.REVOKE, person, role)
+
+
+def _channel_change(context: Context, turn: Turn) -> Change:
+    words = words_of(turn.command.rest)
+    if not 0 < len(words) <= 2 or (len(words) == 1 and turn.incoming.private):
+        raise Refused("usage_channel")
+    role, chat = _role(context, turn, words[0]), words[1] if words[1:] else turn.incoming.place.chat
+    if role in context.people.fixed_channels:
+        raise Refused("fixed_channel", role=role)
+    if _OFF.fullmatch(fold(chat)):
+        if role not in context.people.channels:
+            raise Refused("has_no_channel", role=role)
+        return change_by(turn, Kind.NO_CHANNEL, role)
+    chat = f"{Place(chat).platform.lower()}:{Place(chat).native_id.upper()}"
+    _require_platform(context, chat, r"telegram:-?[0-9]+|slack:[A-Z0-9]+")
+    return change_by(turn, Kind.CHANNEL, role, chat)
+
+
+def _role(context: Context, turn: Turn, word: str) -> str:
+    known = context.people.role_names
+    if isinstance(turn.incoming, Press):
+        if (tagged := next((role for role in known if tag_of(role) == word), None)) is None:
+            raise Refused("usage_grant")
+        return tagged
+    if role := name_among(known, word):
+        return role
+    if close := get_close_matches(typed := fold(word), known, 1, 0.8):
+        raise Refused("did_you_mean", typed=typed, role=close[0])
+    if typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
+        raise Refused("no_such_role", typed=typed[:40], names=turn.words.names(sorted(known)))
+    return typed
+
+
+def _require_platform(context: Context, account: str, id_pattern: str) -> None:
+    if not re.fullmatch(id_pattern, account):
+        raise Refused("no_id", typed=account[:60])
+    if Place(account).platform not in context.platforms:
+        raise Refused("no_platform", platform=Place(account).platform)
+
+
+async def _link_own(context: Context, turn: Turn) -> Response:
+    """The code proves that one person has both accounts."""
+    words, sender = turn.words, turn.incoming.sender
+
+    def link(other: str) -> Change | None:
+        return change_by(turn, Kind.LINK, other, sender) if other != sender else None
+
+    if turn.command.rest.strip():
+        return await redeem(context, turn, Purpose.LINK, link)
+    code = await context.store.write(lambda tx: tokens.issue(tx, Purpose.LINK, sender, words.now))
+    card: Card = note(words("access.link_code", code=code, duration=words.duration(Purpose.LINK.lifetime)))
+    return privately(turn, card)
 
 
 def _apply_once(change: Change, tx: Tx) -> None:
     if not access.made_by(tx, change.request_id or ""):
         access.apply(tx, change)
+
+
+_for_operators = partial(CommandSpec, handler=_change, role=OPERATOR, refusal="access.operators_only")
+_role_change = partial(_for_operators, parse=partial(parse_access, _fits_grant), usage_beats_question=True)
+COMMANDS = (
+    _for_operators("roles", handler=_list_roles, parse=partial(parse_access, lambda line, words: False)),
+    _role_change("grant", button=rf"[a-z]+\.[0-9a-z]+ {TAG}", usage="access.usage_grant"),
+    _role_change("revoke", usage="access.usage_revoke"),
+    _for_operators("channel", parse=partial(parse_access, _fits_channel), usage="access.usage_channel"),
+    _for_operators("unlink", parse=partial(parse_access, _is_about_someone), usage="access.usage_unlink"),
+    CommandSpec("link", _link, partial(parse_access, _fits_link), usage="access.usage_link"),
+)

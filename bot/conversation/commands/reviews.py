@@ -5,178 +5,220 @@ from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Card, Message, Press
+from handrail.bot.conversation.command import Command, CommandLine
+from handrail.bot.conversation.commands.base import (
+    ends_in_a_question,
+    is_set_off,
+    parse_control,
+    parse_where_it_applies,
+    puts_it_off,
+)
 from handrail.bot.conversation.commands.status import may_be_listed, reviews_open_to
-from handrail.bot.conversation.control_words import puts_it_off, split_version, unquoted
-from handrail.bot.conversation.parser import Verb, fold
-from handrail.bot.conversation.target import here, named
-from handrail.bot.conversation.turn import Response, Turn, links_of
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.spec import RUN, CommandSpec, Context
+from handrail.bot.conversation.target import here, named, nearby
+from handrail.bot.conversation.text import (
+    fold,
+    narrow,
+    unquoted,
+)
+from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer, links_of
+from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.runtime.base.clock import Clock
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.reviews import require_open_to
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import REQUESTER, Roles
-from handrail.runtime.runtime import Runtime
+from handrail.runtime.roles import REQUESTER
 from handrail.storage.records.chats import Draft
 from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.store import Store
 from handrail.storage.tables import message_links, reviews, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 6
 COMMENT_WITHIN = 900.0
 WITHOUT_COMMENT, CANCEL = "now", "cancel"
+VERSION = "[0-9a-f]{8}"
 
-_NO_CONDITION = re.compile(r"((it|this|please|thanks?|thank you|ok|lgtm|looks good|吧|谢谢|謝謝)|[\s,.!。👍✅])*")
-_NEVER_MIND = re.compile(
-    r"(cancel( that)?|no|wait|undo|hi|hello|thanks?|取消|算了|不了|等等|等一下)\W*"
-    r"|.*(never ?mind|\boops\b|no,? wait|wrong button|by (mistake|accident)|(i|didn.t) meant? |(don.?t|do not) reject"
-    r"|[点點按][错錯]|[别別不]要?[驳駁]回).*",
-    re.DOTALL,
+_TYPED_VERSION = pattern(
+    r"\s*{version}?\s*[#`'\"“]?([0-9a-f０-９ａ-ｆ]{8})(?![0-9a-z])[`'\"”]?[\s:：,，.。]*", re.IGNORECASE
 )
+_JUST_AGREEING = pattern("{just_agreeing}")
+_NO_COMMENT = pattern("([ ?？!.,。…]|{question_particle})*")
+_NO_CONDITION = pattern(r"({courtesy}|[\s,.!。👍✅])*")
+_NEVER_MIND = pattern(r"{never_mind}\W*|.*{by_mistake}.*", re.DOTALL)
 
 
-class Reviews:
-    def __init__(self, store: Store, clock: Clock, runtime: Runtime, roles: Roles) -> None:
-        self._store = store
-        self._clock = clock
-        self._runtime = runtime
-        self._roles = roles
+def split_version(text: str) -> tuple[str | None, str]:
+    """Return the id of a review's version, if the text starts with one, and the rest."""
+    match = _TYPED_VERSION.match(text)
+    return (narrow(match[1]).lower(), text[match.end() :].strip()) if match else (None, text.strip(" :：,，"))
 
-    async def apply(self, turn: Turn) -> Response:
-        command = turn.command
-        version, text = (None, "") if command.plain else split_version(command.rest)
-        meant = await self._store.quick_read(lambda tx: self._meant(tx, turn, version))
-        if isinstance(meant, Response):
-            return meant
-        review, is_pointed_to = meant
-        is_press = isinstance(turn.incoming, Press)
-        if is_press and text == CANCEL:
-            return _never_mind(turn, review)
-        if command.verb is Verb.APPROVE:
-            is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
-            # An id can be read off the status, though the content has not all arrived anywhere.
-            shown_at = await self._store.quick_read(lambda tx: message_links.first_shown_at(tx, review.question_id))
-            is_clear = is_clear and (is_press or shown_at is not None)
-        else:  # a refusal lets nothing through, so naming the run is enough
-            is_clear = command.verb is not Verb.REVIEW and command.sure and (is_pointed_to or command.run is not None)
-            is_clear = is_clear and not (command.verb is Verb.REJECT and puts_it_off(text))
-        if not is_clear:
-            return await self._store.quick_read(lambda tx: self._show(tx, turn, review))
-        if command.verb is not Verb.APPROVE and not text and (is_press or command.verb is Verb.CHANGES):
-            return await self._store.quick_read(lambda tx: self._ask_for_comment(tx, turn, review))
-        return await self._decide(turn, review, command.verb, "" if is_press else unquoted(text))
 
-    async def is_comment(self, turn: Turn) -> bool:
-        """Whether this is what its writer was asked for, after pressing Reject or Request changes."""
-        draft, incoming, thread = turn.draft, turn.incoming, turn.thread
-        if not draft or not isinstance(incoming, Message) or not 0 <= turn.received_at - draft.at < COMMENT_WITHIN:
-            return False
-        review = await self._store.quick_read(partial(reviews.get, review_id=draft.review))
-        if thread.question_id not in (None, review.question_id) or review.run_id not in (
-            [run.id for run in thread.runs] or [review.run_id]
-        ):
-            return False
-        command = turn.command.otherwise or turn.command
-        is_a_command = (
-            not command.plain or command.verb is Verb.STOP or (command.sure and command.verb is not Verb.OTHER)
-        )
-        is_taken_back = (
-            _NEVER_MIND.fullmatch(fold(incoming.text)) or turn.command.verb is Verb.APPROVE and not turn.command.sure
-        )
-        return bool(incoming.own_words.strip()) and (not is_a_command or bool(is_taken_back))
-
-    async def take_comment(self, turn: Turn) -> Response:
-        assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"
-        review, text = (
-            await self._store.quick_read(partial(reviews.get, review_id=turn.draft.review)),
-            turn.incoming.text,
-        )
-        verb = Verb(turn.draft.verb)
-        if _NEVER_MIND.fullmatch(fold(text)) or turn.command.verb is Verb.APPROVE:
-            return _never_mind(turn, review)
-        if verb is Verb.REJECT and puts_it_off(text):
-            return Response(_how_to_refuse(turn, verb, review), review.run_id)
-        return await self._decide(turn, review, verb, text)
-
-    async def _decide(self, turn: Turn, review: Review, verb: Verb, comment: str) -> Response:
-        run, incoming = run_name(review.run_id), turn.incoming
-        try:
-            if verb is Verb.APPROVE:
-                await self._runtime.approve(run, review.id, actor=incoming.sender, request_id=incoming.id)
-            else:
-                refuse = self._runtime.reject if verb is Verb.REJECT else self._runtime.request_changes
-                await refuse(run, comment, version=review.id, actor=incoming.sender, request_id=incoming.id)
-        except ControlRefused as error:
-            refused = await self._store.quick_read(partial(_refusal, turn, review.id, error))
-            return replace(refused, drops_draft=True)
-        origin = (await self._store.quick_read(partial(runs.get, run_id=review.run_id))).origin
-        hears_notice = origin and origin.chat in turn.viewer.chats
-        recorded = note(turn.words(f"review.recorded_{verb}", run=run, id=review.id))
-        return Response(None if hears_notice else recorded, review.run_id, acted=True, drops_draft=True)
-
-    def _meant(self, tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
-        """The review, and whether the message points to that very version; or else what to say."""
-        words, number, incoming = turn.words, turn.command.run, turn.incoming
-        if version:
-            review = reviews.find(tx, version)
-            if isinstance(incoming, Press) and (review is None or _is_on_another_card(tx, turn, review)):
-                return Response(note(words("message.stale_button")))
-            if review is None or number not in (None, review.run_id):
-                return Response(note(words("review.no_such_version", id=version)))
-            return review, True
-        replied = reviews.asked_by(tx, turn.thread.question_id) if turn.thread.question_id else None
-        if replied and number in (None, replied.run_id):
-            return replied, True
-        meant = turn.thread.runs if number is None else [named(tx, turn.viewer, number)]
-        theirs = [] if meant else reviews_open_to(tx, turn)
-        # Failing one of their own, any that is here, so that they learn why it is not theirs.
-        found = [review for review in theirs if may_be_listed(tx, turn, runs.get(tx, review.run_id))] or [
-            review for run in meant or here(tx, turn.viewer, LISTED) for review in reviews.open_in(tx, run.id, LISTED)
-        ]
-        if len(found) == 1:
-            return found[0], False
-        return Response(_which(tx, turn, found) if found else note(words("review.none_open")))
-
-    def _objection(self, tx: Tx, turn: Turn, review: Review) -> Response | None:
-        request = Request(tx, runs.get(tx, review.run_id), turn.incoming.sender, self._roles, self._clock.now())
-        try:
-            require_open_to(review, request)
-        except ControlRefused as error:
-            return _refusal(turn, review.id, error, tx)
+def _parse_review(line: CommandLine) -> Command | None:
+    if not (command := parse_control(line, lambda text: split_version(text)[0])):
         return None
+    if command.plain:
+        return replace(command, sure=command.sure and not _JUST_AGREEING.fullmatch(line.word))
+    # A question mark puts the decision in doubt, unless it belongs to a comment.
+    is_doubted = ends_in_a_question(line.rest) and _NO_COMMENT.fullmatch(split_version(command.rest)[1])
+    return replace(command, sure=not is_doubted)
 
-    def _show(self, tx: Tx, turn: Turn, review: Review) -> Response:
-        verb = turn.command.verb
-        is_only_looking = verb is Verb.REVIEW and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
-        objection = None if is_only_looking and review.state is ReviewState.OPEN else self._objection(tx, turn, review)
-        if objection:
-            return objection if turn.addressed or turn.command.sure else Response()  # others' talk in a thread
-        if verb in (Verb.REJECT, Verb.CHANGES) and not turn.command.plain:
-            return Response(_how_to_refuse(turn, verb, review), review.run_id)
-        return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
 
-    def _ask_for_comment(self, tx: Tx, turn: Turn, review: Review) -> Response:
-        if objection := self._objection(tx, turn, review):
-            return objection
-        words, verb, incoming = turn.words, turn.command.verb, turn.incoming
-        skip = words.button(words("button.no_comment"), verb, review.id, WITHOUT_COMMENT)
-        asking = words(f"review.comment_{verb}", run=run_name(review.run_id), id=review.id)
-        draft = Draft(chat=incoming.place.chat, person=incoming.sender, review=review.id, verb=verb, at=words.now)
-        cancel = words.button(words("button.cancel"), verb, review.id, CANCEL)
-        buttons = (skip, cancel) if verb is Verb.REJECT else (cancel,)
-        return Response(note(asking, buttons=buttons), review.run_id, draft=draft)
+def _parse_approval(line: CommandLine) -> Command | None:
+    """The handler checks the words that follow, once the review is known."""
+    sure = not _JUST_AGREEING.fullmatch(line.word) and "?" not in fold(line.rest)
+    return _parse_review(line) or parse_where_it_applies(line, sure=sure)
+
+
+def _parse_rejection(line: CommandLine) -> Command | None:
+    return _parse_review(line) or parse_where_it_applies(line, sure=is_set_off(line))
+
+
+def _has_a_review(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+    """A reply to the card of a review that has ended counts too, so that its writer is told."""
+    is_a_reply = thread.question_id is not None and reviews.asked_by(tx, thread.question_id)
+    return bool(is_a_reply) or any(reviews.open_in(tx, run.id, 1) for run in nearby(tx, viewer, thread))
+
+
+async def _handle(context: Context, turn: Turn) -> Response:
+    command = turn.command
+    version, text = (None, "") if command.plain else split_version(command.rest)
+    meant = await context.store.quick_read(lambda tx: _meant(tx, turn, version))
+    if isinstance(meant, Response):
+        return meant
+    review, is_pointed_to = meant
+    is_press = isinstance(turn.incoming, Press)
+    if is_press and text == CANCEL:
+        return _never_mind(turn, review)
+    if command.verb == "approve":
+        is_clear = is_pointed_to and command.sure and bool(_NO_CONDITION.fullmatch(fold(text)))
+        # An id can be read off the status, though the content has not all arrived anywhere.
+        shown_at = await context.store.quick_read(lambda tx: message_links.first_shown_at(tx, review.question_id))
+        is_clear = is_clear and (is_press or shown_at is not None)
+    else:  # A rejection lets nothing through, so naming the run is enough.
+        is_clear = command.verb != "review" and command.sure and (is_pointed_to or command.run is not None)
+        is_clear = is_clear and not (command.verb == "reject" and puts_it_off(text))
+    if not is_clear:
+        return await context.store.quick_read(lambda tx: _show(context, tx, turn, review))
+    if command.verb != "approve" and not text and (is_press or command.verb == "changes"):
+        return await context.store.quick_read(lambda tx: _ask_for_comment(context, tx, turn, review))
+    return await _decide(context, turn, review, command.verb, "" if is_press else unquoted(text))
+
+
+async def is_comment(context: Context, turn: Turn) -> bool:
+    """Whether this is what its writer was asked for, after pressing Reject or Request changes."""
+    draft, incoming, thread = turn.draft, turn.incoming, turn.thread
+    if not draft or not isinstance(incoming, Message) or not 0 <= turn.received_at - draft.at < COMMENT_WITHIN:
+        return False
+    review = await context.store.quick_read(partial(reviews.get, review_id=draft.review))
+    if thread.question_id not in (None, review.question_id) or review.run_id not in (
+        [run.id for run in thread.runs] or [review.run_id]
+    ):
+        return False
+    command = turn.command.otherwise or turn.command
+    is_a_command = not command.plain or command.verb == Intent.STOP or (command.sure and command.verb != Intent.OTHER)
+    is_taken_back = (
+        _NEVER_MIND.fullmatch(fold(incoming.text)) or turn.command.verb == "approve" and not turn.command.sure
+    )
+    return bool(incoming.own_words.strip()) and (not is_a_command or bool(is_taken_back))
+
+
+async def take_comment(context: Context, turn: Turn) -> Response:
+    assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"
+    review, text = (
+        await context.store.quick_read(partial(reviews.get, review_id=turn.draft.review)),
+        turn.incoming.text,
+    )
+    verb = turn.draft.verb
+    if _NEVER_MIND.fullmatch(fold(text)) or turn.command.verb == "approve":
+        return _never_mind(turn, review)
+    if verb == "reject" and puts_it_off(text):
+        return Response(_how_to_refuse(turn, verb, review), review.run_id)
+    return await _decide(context, turn, review, verb, text)
+
+
+async def _decide(context: Context, turn: Turn, review: Review, verb: str, comment: str) -> Response:
+    run, incoming = run_name(review.run_id), turn.incoming
+    try:
+        if verb == "approve":
+            await context.runtime.approve(run, review.id, actor=incoming.sender, request_id=incoming.id)
+        else:
+            refuse = context.runtime.reject if verb == "reject" else context.runtime.request_changes
+            await refuse(run, comment, version=review.id, actor=incoming.sender, request_id=incoming.id)
+    except ControlRefused as error:
+        refused = await context.store.quick_read(partial(_refusal, turn, review.id, error))
+        return replace(refused, drops_draft=True)
+    origin = (await context.store.quick_read(partial(runs.get, run_id=review.run_id))).origin
+    sees_notice = origin and origin.chat in turn.viewer.chats
+    recorded = note(turn.words(f"review.recorded_{verb}", run=run, id=review.id))
+    return Response(None if sees_notice else recorded, review.run_id, acted=True, drops_draft=True)
+
+
+def _meant(tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
+    """Return the review and whether the message points to that very version, or else what to say."""
+    words, number, incoming = turn.words, turn.command.run, turn.incoming
+    if version:
+        review = reviews.find(tx, version)
+        if isinstance(incoming, Press) and (review is None or _is_on_another_card(tx, turn, review)):
+            return Response(note(words("message.stale_button")))
+        if review is None or number not in (None, review.run_id):
+            return Response(note(words("review.no_such_version", id=version)))
+        return review, True
+    replied = reviews.asked_by(tx, turn.thread.question_id) if turn.thread.question_id else None
+    if replied and number in (None, replied.run_id):
+        return replied, True
+    meant = turn.thread.runs if number is None else [named(tx, turn.viewer, number)]
+    theirs = [] if meant else reviews_open_to(tx, turn)
+    # If none is theirs to decide, take any that is here, so that they learn why it is not theirs.
+    found = [review for review in theirs if may_be_listed(tx, turn, runs.get(tx, review.run_id))] or [
+        review for run in meant or here(tx, turn.viewer, LISTED) for review in reviews.open_in(tx, run.id, LISTED)
+    ]
+    if len(found) == 1:
+        return found[0], False
+    return Response(_which(tx, turn, found) if found else note(words("review.none_open")))
+
+
+def _objection(context: Context, tx: Tx, turn: Turn, review: Review) -> Response | None:
+    request = Request(tx, runs.get(tx, review.run_id), turn.incoming.sender, context.people, context.clock.now())
+    try:
+        require_open_to(review, request)
+    except ControlRefused as error:
+        return _refusal(turn, review.id, error, tx)
+    return None
+
+
+def _show(context: Context, tx: Tx, turn: Turn, review: Review) -> Response:
+    verb = turn.command.verb
+    is_only_looking = verb == "review" and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
+    objection = None if is_only_looking and review.state is ReviewState.OPEN else _objection(context, tx, turn, review)
+    if objection:
+        return objection if turn.addressed or turn.command.sure else Response()  # It was talk among others.
+    if verb in ("reject", "changes") and not turn.command.plain:
+        return Response(_how_to_refuse(turn, verb, review), review.run_id)
+    return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
+
+
+def _ask_for_comment(context: Context, tx: Tx, turn: Turn, review: Review) -> Response:
+    if objection := _objection(context, tx, turn, review):
+        return objection
+    words, verb, incoming = turn.words, turn.command.verb, turn.incoming
+    skip = words.button(words("button.no_comment"), verb, review.id, WITHOUT_COMMENT)
+    asking = words(f"review.comment_{verb}", run=run_name(review.run_id), id=review.id)
+    draft = Draft(chat=incoming.place.chat, person=incoming.sender, review=review.id, verb=verb, at=words.now)
+    cancel = words.button(words("button.cancel"), verb, review.id, CANCEL)
+    buttons = (skip, cancel) if verb == "reject" else (cancel,)
+    return Response(note(asking, buttons=buttons), review.run_id, draft=draft)
 
 
 def _never_mind(turn: Turn, review: Review) -> Response:
     return Response(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
 
 
-def _how_to_refuse(turn: Turn, verb: Verb, review: Review) -> Card:
+def _how_to_refuse(turn: Turn, verb: str, review: Review) -> Card:
     return note(turn.words(f"review.how_to_{verb}", run=run_name(review.run_id), id=review.id))
 
 
@@ -224,7 +266,7 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respons
 
 
 def _successor(tx: Tx, run: RunRecord, review: Review) -> Review | None:
-    """The version that is open under the same name, here or in the fork that the run carries on as."""
+    """Return the version that is open under the same name, here or in the fork that the run carries on as."""
     carrier: RunRecord | None = run
     while carrier:
         latest = reviews.last_named(tx, carrier.id, review.name)
@@ -232,3 +274,13 @@ def _successor(tx: Tx, run: RunRecord, review: Review) -> Review | None:
             return latest
         carrier = runs.latest_fork(tx, carrier.id)
     return None
+
+
+# Even a guess that does not address the bot gets a reply, since its writer may take the decision as made.
+_decision = partial(CommandSpec, handler=_handle, applies=_has_a_review, is_for_bot=lambda _: True)
+COMMANDS = (
+    _decision("review", parse=_parse_review, button=f"{RUN}|{VERSION}"),
+    _decision("approve", parse=_parse_approval, button=VERSION),
+    _decision("reject", parse=_parse_rejection, button=f"{VERSION}( {WITHOUT_COMMENT}| {CANCEL})?", quotations="kept"),
+    _decision("changes", parse=_parse_rejection, button=f"{VERSION}( {CANCEL})?", quotations="kept"),
+)

@@ -1,91 +1,125 @@
-"""Getting in: the first operator's code, a stranger's request, and a link to the console."""
+"""Signing in: the first operator's code, a stranger's request for access, `whoami`, and the link to the console."""
 
-import unicodedata
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from handrail.adapters.messages import Card, Text
 from handrail.bot.access import tokens
-from handrail.bot.access.people import People
 from handrail.bot.access.tokens import Purpose
-from handrail.bot.conversation.limits import MessageRate
+from handrail.bot.conversation.command import Command, CommandLine
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.spec import CommandSpec, Context
+from handrail.bot.conversation.text import (
+    fold,
+    narrow,
+)
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.store import Store
 from handrail.storage.tables import access
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
 
-CODES_A_MINUTE = 3
 REQUESTS_AN_HOUR = 20
-"""From all strangers together, who must not be able to fill the operators' channel."""
+"""The limit is for all strangers together, so that they cannot fill the operators' channel."""
+
+_FILLER = pattern("{filler}")
+_WITH = pattern("{with}")
 
 
-class Joining:
-    def __init__(self, store: Store, people: People, language: str, console_url: Callable[[], str]) -> None:
-        self._store = store
-        self._people = people
-        self._language = language
-        self._console_url = console_url
-        self._guesses = MessageRate(CODES_A_MINUTE)
-        self._asked_at: dict[str, float] = {}
+def words_of(text: str) -> list[str]:
+    """Split the text into words, without fillers such as "to" and "the"."""
+    words = re.split(r"[\s,]+", narrow(text).strip(" .。!`"))
+    return [word for word in words if word and not _FILLER.fullmatch(word.casefold())]
 
-    def turn_away(self, turn: Turn) -> Response:
-        words = turn.words
-        unlisted = words("person.unlisted", person=turn.incoming.sender)
-        if not self._people.holders_of(OPERATOR):
-            return Response(note(unlisted, words("access.how_to_pair")))
-        return Response(note(unlisted, buttons=(words.command_button("join"),)))
 
-    async def redeem(self, turn: Turn, purpose: Purpose, change_for: Callable[[str], Change | None]) -> Response:
-        """`change_for` is given whom the code was for, and may refuse it."""
-        words, incoming = turn.words, turn.incoming
+def parse_access(fits: Callable[[CommandLine, list[str]], bool], line: CommandLine) -> Command | None:
+    """The words of the access commands are everyday words too, so the bot must be addressed and the rest must fit."""
+    words = words_of(fold(line.rest))
+    return line.command() if line.addressed and (line.explicit or not words or fits(line, words)) else None
 
-        def take(tx: Tx) -> Change | None:
-            if done := access.made_by(tx, incoming.id):
-                return done
-            holder = tokens.redeem(tx, purpose, unicodedata.normalize("NFKC", turn.command.rest), words.now)
-            if change := None if holder is None else change_for(holder):
-                access.apply(tx, change)
-            return change
 
-        if not self._guesses.admit(incoming.sender, turn.received_at):
-            return Response(note(words("access.too_many_codes")))
-        if (change := await self._store.write(take)) is None:
-            return Response(note(words(f"access.bad_{purpose.key}_code")))
-        await self._store.quick_read(self._people.load)
-        return Response(wording.welcome(words) if purpose is Purpose.PAIR else wording.done(words, change))
+def _is_like_a_code(line: CommandLine, words: list[str]) -> bool:
+    return len(words) <= 2 and 6 <= len("".join(words)) <= 11 and not any(map(_WITH.fullmatch, fold(line.rest).split()))
 
-    async def pair(self, turn: Turn) -> Response:
-        if not turn.command.rest.strip():
-            return Response(note(turn.words("access.how_to_pair")))
-        return await self.redeem(
-            turn, Purpose.PAIR, lambda _: change_by(turn, Kind.PAIR, turn.incoming.sender, OPERATOR)
-        )
 
-    def ask_for_access(self, turn: Turn) -> Response:
-        words, incoming = turn.words, turn.incoming
-        if turn.viewer.roles:
-            return Response(note(words("access.listed_already")))
-        self._asked_at = {person: at for person, at in self._asked_at.items() if words.now - at < 3600}
-        if incoming.sender in self._asked_at or len(self._asked_at) >= REQUESTS_AN_HOUR:
-            key = "access.asked_already" if incoming.sender in self._asked_at else "access.too_many_requests"
-            return Response(note(words(key, person=incoming.sender)))
-        self._asked_at[incoming.sender] = words.now
-        card = wording.request(replace(words, language=self._language, reader=""), incoming, self._people.role_names)
-        channel = self._people.channels.get(OPERATOR)
-        chats = [channel] if channel else self._people.holders_of(OPERATOR)
-        return Response(note(words("access.asked")), elsewhere=tuple((chat, card) for chat in chats))
+def refuse_stranger(context: Context, turn: Turn) -> Response:
+    words = turn.words
+    unlisted = words("person.unlisted", person=turn.incoming.sender)
+    if not context.people.holders_of(OPERATOR):
+        return Response(note(unlisted, words("access.how_to_pair")))
+    return Response(note(unlisted, buttons=(words.command_button("join"),)))
 
-    async def sign_in(self, turn: Turn) -> Response:
-        words, incoming = turn.words, turn.incoming
-        if not (base := self._console_url()):
-            return Response(note(words("access.no_console")))
-        link = await self._store.write(lambda tx: sign_in_link(tx, base, incoming.sender, words.now))
-        how = words("access.sign_in", duration=words.duration(Purpose.SIGN_IN.lifetime))
-        return privately(turn, Card(body=(*paragraphs(how), Text(link, is_link=True))))
+
+async def redeem(
+    context: Context, turn: Turn, purpose: Purpose, change_for: Callable[[str], Change | None]
+) -> Response:
+    """Use up a code. `change_for` is given the person whom it was issued to, and returns None to refuse it."""
+    words, incoming = turn.words, turn.incoming
+
+    def take(tx: Tx) -> Change | None:
+        if done := access.made_by(tx, incoming.id):
+            return done
+        holder = tokens.redeem(tx, purpose, narrow(turn.command.rest), words.now)
+        if change := None if holder is None else change_for(holder):
+            access.apply(tx, change)
+        return change
+
+    if not context.code_attempts.admit(incoming.sender, turn.received_at):
+        return Response(note(words("access.too_many_codes")))
+    if (change := await context.store.write(take)) is None:
+        return Response(note(words(f"access.bad_{purpose.key}_code")))
+    await context.store.quick_read(context.people.load)
+    return Response(wording.welcome(words) if purpose is Purpose.PAIR else wording.done(words, change))
+
+
+async def _pair(context: Context, turn: Turn) -> Response:
+    if not turn.command.rest.strip():
+        return Response(note(turn.words("access.how_to_pair")))
+    return await redeem(
+        context, turn, Purpose.PAIR, lambda _: change_by(turn, Kind.PAIR, turn.incoming.sender, OPERATOR)
+    )
+
+
+async def _ask_for_access(context: Context, turn: Turn) -> Response:
+    words, incoming = turn.words, turn.incoming
+    if turn.viewer.roles:
+        return Response(note(words("access.listed_already")))
+    asked_at = context.access_requested_at
+    for person in [person for person, at in asked_at.items() if words.now - at >= 3600]:
+        del asked_at[person]
+    if incoming.sender in asked_at or len(asked_at) >= REQUESTS_AN_HOUR:
+        key = "access.asked_already" if incoming.sender in asked_at else "access.too_many_requests"
+        return Response(note(words(key, person=incoming.sender)))
+    asked_at[incoming.sender] = words.now
+    card = wording.request(replace(words, language=context.language, reader=""), incoming, context.people.role_names)
+    channel = context.people.channels.get(OPERATOR)
+    chats = [channel] if channel else context.people.holders_of(OPERATOR)
+    return Response(note(words("access.asked")), elsewhere=tuple((chat, card) for chat in chats))
+
+
+async def _console(context: Context, turn: Turn) -> Response:
+    words, incoming = turn.words, turn.incoming
+    if not (base := context.console_url()):
+        return Response(note(words("access.no_console")))
+    link = await context.store.write(lambda tx: sign_in_link(tx, base, incoming.sender, words.now))
+    how = words("access.sign_in", duration=words.duration(Purpose.SIGN_IN.lifetime))
+    return privately(turn, Card(body=(*paragraphs(how), Text(link, is_link=True))))
+
+
+async def _whoami(context: Context, turn: Turn) -> Response:
+    words, incoming = turn.words, turn.incoming
+    accounts = context.people.accounts_of(incoming.sender)
+    card = note(
+        words("person.id", person=incoming.sender),
+        words("person.roles", roles=words.names(sorted(turn.viewer.roles))),
+        words("person.linked", names=words.names(accounts)) if accounts else "",
+        words("person.chat", chat=incoming.place.chat),
+    )
+    return Response(card)
 
 
 def sign_in_link(tx: Tx, base: str, person: str, now: float) -> str:
@@ -103,3 +137,11 @@ def change_by(turn: Turn, kind: Kind, subject: str, other: str = "") -> Change:
     return Change(
         at=turn.words.now, actor=incoming.sender, kind=kind, subject=subject, object=other, request_id=incoming.id
     )
+
+
+COMMANDS = (
+    CommandSpec("pair", _pair, partial(parse_access, _is_like_a_code), role=None),
+    CommandSpec("join", _ask_for_access, button="", role=None),
+    CommandSpec("console", _console),
+    CommandSpec("whoami", _whoami),
+)

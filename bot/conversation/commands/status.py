@@ -1,14 +1,23 @@
 """Answers to questions. They only read records: no tool, no model, and nothing that disturbs a run."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Card
+from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.identifiers import NotMentioned
-from handrail.bot.conversation.parser import CONTROLS, Verb
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.spec import NUMBER, RUN, CommandSpec, Context, Query
 from handrail.bot.conversation.target import LISTED, SEARCHED, choose, in_view
+from handrail.bot.conversation.text import (
+    UNSPACED,
+    named_run,
+    named_runs,
+)
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import history as history_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
@@ -19,7 +28,6 @@ from handrail.runtime.status import Summary, effects, status_of, summarise
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.store import Store
 from handrail.storage.tables import artifacts, conversations, events, evidence, message_links, reviews, runs
 from handrail.storage.transaction import Tx
 
@@ -28,17 +36,31 @@ EVENTS_A_READ = 500
 RUN_BUTTONS = 6
 SHOWN_OF_A_KIND = 8
 RECAPPED_RUNS = 4
+MOST_REVIEWS = 200
+
+_OF = pattern("{of}")
+
+
+def _parse_question(line: CommandLine, *, any_length: bool = False) -> Command | None:
+    """The word may be followed by a run's number or, when the bot is addressed, by a few words of its goal."""
+    if number := re.fullmatch(f"#?r? ?({NUMBER})", line.tail):
+        return line.command(int(number[1]), "")
+    is_short = len(line.tail.split()) <= 3 and not UNSPACED.match(line.word)
+    if line.tail and not line.explicit and not (line.addressed and (is_short or any_length)):
+        return None
+    specific = bool(_OF.match(line.tail)) and not named_runs(line.rest)
+    return Command(line.verb, named_run(line.rest), line.rest, language=line.language, specific=specific)
 
 
 def status(tx: Tx, turn: Turn) -> Response:
-    outcome = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run)))
-    if turn.command.sure or outcome.reply is None:
-        return outcome
-    body = outcome.reply.body + paragraphs(turn.words("status.guessed"))
-    return replace(outcome, reply=replace(outcome.reply, body=body))
+    response = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run)))
+    if turn.command.sure or response.reply is None:
+        return response
+    body = response.reply.body + paragraphs(turn.words("status.guessed"))
+    return replace(response, reply=replace(response.reply, body=body))
 
 
-def proof(tx: Tx, turn: Turn) -> Response:
+def list_evidence(tx: Tx, turn: Turn) -> Response:
     def describe(run: RunRecord) -> Card:
         records = evidence.latest(tx, run.id, history_wording.SHOWN_EVIDENCE + 1)
         done, files = effects(tx, run.id, SHOWN_OF_A_KIND), artifacts.latest(tx, run.id, SHOWN_OF_A_KIND)
@@ -47,10 +69,11 @@ def proof(tx: Tx, turn: Turn) -> Response:
     return _about_one_run(tx, turn, describe)
 
 
-async def history(store: Store, turn: Turn) -> Response:
+async def history(context: Context, turn: Turn) -> Response:
+    store = context.store
     chosen = await store.read(lambda tx: choose(tx, turn))
     if len(chosen) != 1:
-        return Response(await store.read(lambda tx: pick_one(tx, turn, chosen, Verb.HISTORY)))
+        return Response(await store.read(lambda tx: pick_one(tx, turn, chosen, Intent.HISTORY)))
     [run] = chosen
     summary = await store.read(lambda tx: status_of(tx, runs.get(tx, run.id)))
     archived: list[Event] = []
@@ -71,15 +94,11 @@ async def history(store: Store, turn: Turn) -> Response:
 
 def list_runs(tx: Tx, turn: Turn) -> Response:
     in_doubt = [run for run in runs.closed_in_doubt(tx, SEARCHED) if turn.viewer.may_see(tx, run)]
-    flagged = [run for run in in_doubt if may_be_listed(tx, turn, run)]  # however long ago they ended
+    flagged = [run for run in in_doubt if may_be_listed(tx, turn, run)]  # These are listed however old they are.
     listed = list({run.id: run for run in flagged + in_view(tx, turn.viewer, LISTED + 1)}.values())
-    card = pick_one(tx, turn, listed, Verb.STATUS)
+    card = pick_one(tx, turn, listed, Intent.STATUS)
     mine = (turn.words.command_button("waiting"),) if any(run.state.live for run in listed) else ()
     return Response(replace(card, buttons=card.buttons + mine))
-
-
-def waiting(tx: Tx, turn: Turn) -> Response:
-    return Response(waiting_for_me(tx, turn))
 
 
 def recap(tx: Tx, turn: Turn) -> Response:
@@ -106,16 +125,18 @@ def recap(tx: Tx, turn: Turn) -> Response:
     return Response(Card(words("recap.title"), paragraphs(gist, chat, words("recap.records"), *standing)))
 
 
-def not_mentioned(turn: Turn, missing: NotMentioned) -> Card:
+def not_mentioned(turn: Turn, missing: NotMentioned, is_control: bool) -> Card:
     words, names = turn.words, turn.words.names(missing.identifiers)
     names = words("runs.together", names=names) if len(missing.identifiers) > 1 else names
     answer = words("runs.not_mentioned" if missing.searched_all else "runs.not_mentioned_lately", names=names)
-    unchanged = words("control.nothing_changed") * (turn.command.verb in CONTROLS)
+    unchanged = words("control.nothing_changed") * is_control
     scope = words("runs.only_here") * (not turn.incoming.private)
     return note(words.sentences(answer, scope, unchanged), buttons=(words.command_button("runs"),))
 
 
-def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title: str = "") -> Card:
+def pick_one(
+    tx: Tx, turn: Turn, candidates: list[RunRecord], verb: str, title: str = "", *, with_buttons: bool = True
+) -> Card:
     """Lists the runs, each with a button that does `verb` to it."""
     words = turn.words
     if not candidates:
@@ -125,7 +146,7 @@ def pick_one(tx: Tx, turn: Turn, candidates: list[RunRecord], verb: Verb, title:
         words("runs.more") if len(candidates) > LISTED else "",
         words("runs.pick", command=words(f"command.{verb}"), run=shown[0].id),
     )
-    offered = [] if verb in (Verb.ASSIGN, Verb.NOTE, Verb.TELL) else shown[:RUN_BUTTONS]  # they need more words
+    offered = shown[:RUN_BUTTONS] if with_buttons else []
     buttons = tuple(words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id) for run in offered)
     return Card(title or words("runs.title"), paragraphs(*wording.listing(words, shown), footer), buttons)
 
@@ -135,10 +156,6 @@ def _about_one_run(tx: Tx, turn: Turn, describe: Callable[[RunRecord], Card]) ->
     if len(chosen) == 1:
         return Response(describe(chosen[0]), chosen[0].id)
     return Response(pick_one(tx, turn, chosen, turn.command.verb))
-
-
-MOST_REVIEWS = 200
-BUTTONS = 6
 
 
 def waiting_for_me(tx: Tx, turn: Turn) -> Card:
@@ -156,7 +173,7 @@ def waiting_for_me(tx: Tx, turn: Turn) -> Card:
     if not listed:
         return note(elsewhere or words("runs.none_waiting"))
     buttons = []
-    for run in listed[:BUTTONS]:
+    for run in listed[:RUN_BUTTONS]:
         verb = "review" if any(wait.review for wait in run.waiting_for) else "status"
         buttons.append(words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id))
     more = words("runs.more_waiting", count=len(listed) - LISTED) if len(listed) > LISTED else ""
@@ -170,7 +187,7 @@ def reviews_open_to(tx: Tx, turn: Turn) -> list[Review]:
 
 
 def may_be_listed(tx: Tx, turn: Turn, run: RunRecord) -> bool:
-    """In a shared chat, only what began there or has been put to people there."""
+    """A shared chat may list only the runs that began there or have asked something there."""
     chat = turn.incoming.place.chat
     if turn.incoming.private or (run.origin and run.origin.chat == chat):
         return True
@@ -191,7 +208,7 @@ def _awaits(turn: Turn, run: Summary) -> bool:
     person = turn.incoming.sender
     if run.state is State.HELD:
         return run.owner == person if run.owner else OPERATOR in turn.viewer.roles
-    if run.state is State.CLOSED:  # with an action in doubt, which either of them can resolve
+    if run.state is State.CLOSED:  # It has an action in doubt, which either of them can resolve.
         return person == run.requester or OPERATOR in turn.viewer.roles
     if run.state is State.BLOCKED:
         theirs = run.releaser if run.releaser and run.unsettled else run.requester
@@ -201,3 +218,13 @@ def _awaits(turn: Turn, run: Summary) -> bool:
         or (wait.question and _holds(turn, wait.question.by, run.requester))
         for wait in run.waiting_for
     )
+
+
+COMMANDS = (
+    CommandSpec("status", Query(status), _parse_question, button=RUN),
+    CommandSpec("history", history, _parse_question, button=RUN),
+    CommandSpec("evidence", Query(list_evidence), partial(_parse_question, any_length=True), button=RUN),
+    CommandSpec("runs", Query(list_runs), button=""),
+    CommandSpec("waiting", Query(lambda tx, turn: Response(waiting_for_me(tx, turn))), button=""),
+    CommandSpec("recap", Query(recap)),
+)

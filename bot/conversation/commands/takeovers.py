@@ -1,199 +1,234 @@
-"""Stopping runs and taking them over, from chat."""
+"""Taking a run over from chat, and what its operators and its requester can do while it is held."""
 
 import re
+from functools import partial
 
-from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.adapters.messages import Card, Message, Place
 from handrail.bot.conversation.attachments import uploads_of
-from handrail.bot.conversation.commands.base import Control, asker, confirm, is_at_hand, is_confirmation
-from handrail.bot.conversation.commands.status import may_be_listed
-from handrail.bot.conversation.control_words import Unreadable, puts_it_off, split_send_all, unquoted
-from handrail.bot.conversation.free_text import FreeText
-from handrail.bot.conversation.parser import Verb, fold
-from handrail.bot.conversation.target import LISTED, here
-from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.conversation.command import Command, CommandLine
+from handrail.bot.conversation.commands.base import (
+    REVISION,
+    Control,
+    Unreadable,
+    confirm,
+    control,
+    ends_in_a_question,
+    is_clearly_meant,
+    is_confirmation,
+    is_set_off,
+    parse_control,
+    parse_where_it_applies,
+    puts_it_off,
+    sent_by,
+    split_send_all,
+)
+from handrail.bot.conversation.commands.stop import origin_elsewhere, reported_by_notice
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.spec import RUN, Context
+from handrail.bot.conversation.target import LISTED, current, here, in_trouble, nearby
+from handrail.bot.conversation.text import (
+    fold,
+    split_leading_run,
+    unquoted,
+)
+from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
+from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import notices, resources
-from handrail.bot.wording.catalogue import clip
-from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.layout import note
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
-from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
-from handrail.storage.records.runs import Origin, RunRecord, State
-from handrail.storage.store import Store
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
-CONFIRM_WITHIN = 600
+_TO = pattern(r"^{to_a_person}\s*")
+_MYSELF = pattern("{myself}")
 
 
-class Operating:
-    def __init__(self, store: Store, runtime: Runtime, free_text: FreeText) -> None:
-        self._free_text = free_text
-        self._store = store
-        self._runtime = runtime
-        self.controls: dict[Verb, Control] = {
-            Verb.STOP: self._stop,
-            Verb.TAKEOVER: self._takeover,
-            Verb.CLAIM: self._claim,
-            Verb.ASSIGN: self._assign,
-            Verb.RELEASE: self._release,
-            Verb.NOTE: self._note,
-            Verb.TELL: self._tell,
-            Verb.HANDBACK: self._hand_back,
-        }
+def _parse_takeover(line: CommandLine) -> Command | None:
+    """Only a takeover with a run and a reason is read here. The classifier reads the rest, as it does a stop."""
+    run, reason = split_leading_run(line.rest)
+    is_complete = run is not None and reason and not ends_in_a_question(line.rest)
+    return parse_control(line) if is_complete or (line.explicit and line.rest) else None
 
-    async def stop_all(self, turn: Turn) -> Response:
-        """For an operator. The button that confirms it works once, and not for long."""
-        words, incoming = turn.words, turn.incoming
-        if not isinstance(incoming, Press):
-            if not (found := await self._store.read(runs.stoppable)):
-                return Response(note(words("stop.nothing")))
-            named = await self._store.read(lambda tx: [run for run in found if may_be_listed(tx, turn, run)][:LISTED])
-            lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in named]
-            more = words("runs.more_waiting", count=len(found) - len(named)) if 0 < len(named) < len(found) else ""
-            button = words.button(words("button.stopall"), Verb.STOPALL, f"@{int(words.now)}")
-            return Response(
-                Card(body=paragraphs(words("stop.confirm_all", count=len(found)), [*lines, more]), buttons=(button,))
-            )
-        if not 0 <= words.now - int(turn.command.rest.removeprefix("@")) <= CONFIRM_WITHIN:
-            return Response(note(words("stop.all_expired")))
-        offer = f"stop all:{incoming.place.chat}:{incoming.ref}"
-        if not (stopped := await self._runtime.stop_all(actor=incoming.sender, request_id=offer)):
-            return Response(note(words("stop.all_repeated")))
-        text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))
-        return Response(note(text, buttons=(words.command_button("runs"),)))
 
-    async def pass_on(self, turn: Turn, run: RunRecord) -> Response:
-        assert isinstance(turn.incoming, Message), "only what is typed is passed on"
-        return await self._tell(turn, await self._runtime.status(run_name(run.id)), turn.incoming.text)
+def _parse_with_text(line: CommandLine) -> Command | None:
+    return parse_control(line) or parse_where_it_applies(line)
 
-    async def _stop(self, turn: Turn, run: Status, _: str) -> Card | Response:
-        if run.state is State.FAILED and turn.command.run is None:
-            return note(turn.words("stop.nothing"))
-        can_stop = run.state.live and run.state is not State.HELD and not run.stopping
-        if can_stop and not (turn.command.sure and is_at_hand(turn, run)):
-            return confirm(turn, run, turn.words.command_button("stop", run.id))
-        await self._runtime.stop(run.id, origin=_elsewhere(turn, run), **asker(turn))
-        return _told_by_notice(run)
 
-    async def _takeover(self, turn: Turn, run: Status, reason: str) -> Card | Response:
-        can_be = not run.state.final and run.state is not State.HELD
-        if can_be and not (turn.command.sure and is_at_hand(turn, run)):
-            return confirm(turn, run, turn.words.command_button("takeover", run.id))
-        await self._runtime.takeover(run.id, reason, origin=_elsewhere(turn, run), **asker(turn))
-        return _told_by_notice(run)
+def _parse_handback(line: CommandLine) -> Command | None:
+    return parse_control(line) or parse_where_it_applies(line, sure=is_set_off(line))
 
-    async def _claim(self, turn: Turn, run: Status, text: str) -> Card | Response:
-        if run.state is State.HELD and (text or not turn.command.sure):
-            return confirm(turn, run, turn.words.command_button("claim", run.id))
-        await self._runtime.claim(run.id, origin=turn.origin, **asker(turn))
-        return _told_by_notice(run)
 
-    async def _assign(self, turn: Turn, run: Status, text: str) -> None:
-        await self._runtime.assign(run.id, _person(turn, text), origin=turn.origin, **asker(turn))
+def _is_held(run: RunRecord) -> bool:
+    return bool(run.hold and not run.hold.handed_back and run.state.live)
 
-    async def _release(self, turn: Turn, run: Status, text: str) -> Card | Response | None:
-        resource = next((name for name in run.resources if fold(name) == fold(unquoted(text)).strip(" .。")), None)
-        if not resource and run.owner and (text or not turn.command.sure):
-            return confirm(turn, run, turn.words.command_button("release", run.id))
-        if not resource and run.resources and not run.owner and not text:
-            return note(resources.holding(turn.words, run), resources.how_to_free(turn.words, run))
-        await self._runtime.release(run.id, resource or text or None, **asker(turn))
-        if resource and run.chat not in turn.viewer.chats and run.owner != turn.incoming.sender:
-            freed = note(turn.words("resource.freed", name=resource, run=run.id))
-            return Response(freed, run_number(run.id), acted=True)
-        return None
 
-    async def _note(self, turn: Turn, run: Status, text: str) -> Response:
-        if not text:
-            raise Unreadable
-        await self._runtime.note(run.id, text, **asker(turn))
-        return Response(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
+def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+    return OPERATOR in viewer.roles and any(map(_is_held, nearby(tx, viewer, thread)))
 
-    async def _tell(self, turn: Turn, run: Status, text: str) -> Response:
-        words, incoming, number = turn.words, turn.incoming, run_number(run.id)
-        without_files = words("takeover.no_files") if uploads_of(turn) else ""
-        if not text.strip():
-            return Response(note(without_files or words("usage.tell", run=run.id)), number)
-        try:
-            await self._runtime.tell(run.id, text, origin=turn.origin, **asker(turn))
-        except ControlRefused:
-            return Response(note(words("message.too_late", run=run.id)), number)
-        record = await self._store.read(lambda tx: runs.get(tx, number))
-        if not record.hold or record.hold.handed_back:
-            is_plea = turn.command.verb in (Verb.STOP, Verb.TAKEOVER)
-            offer = (words.command_button(turn.command.verb, run.id),) if is_plea else ()
-            lines = notices.what_became_of_it(words, run, listens=self._free_text.listens(record))
-            card = note(*lines, without_files, words("told.not_stopped") * is_plea, buttons=offer)
-            return Response(card, number, acted=True)
-        if incoming.sender == run.requester != run.owner:
-            passed = (
-                words("takeover.passed", who=words.person(run.owner))
-                if run.owner
-                else words("takeover.passed_unclaimed")
-            )
-        else:
-            passed = (
-                words("takeover.passed", who=words("who.requester"))
-                if run.chat
-                else words("takeover.no_chat", run=run.id)
-            )
-        is_plea = turn.command.verb in (Verb.STOP, Verb.RESUME)
-        return Response(
-            note(words("takeover.only_they", run=run.id) * is_plea, passed, without_files), number, acted=True
+
+def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+    unclaimed = (run for run in nearby(tx, viewer, thread) if run.hold and not run.hold.owner)
+    return OPERATOR in viewer.roles and any(map(_is_held, unclaimed))
+
+
+def _tell_applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+    return any(_is_held(run) or context.free_text.listens(run) for run in nearby(tx, viewer, thread))
+
+
+def _not_yet_held(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    found = [run for run in current(turn, candidates) if not run.state.final and run.state is not State.HELD]
+    return found or candidates[:1]
+
+
+def _held(candidates: list[RunRecord]) -> list[RunRecord]:
+    taken_over = [run for run in candidates if run.state.live and run.hold]
+    return [run for run in taken_over if run.state is State.HELD] or taken_over
+
+
+def _held_or_in_trouble(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    return _held(candidates) or in_trouble(turn, candidates)
+
+
+def _held_or_live(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    return _held(candidates) or [run for run in candidates if run.state.live] or candidates[:1]
+
+
+async def pass_on(context: Context, turn: Turn, run: RunRecord) -> Response:
+    assert isinstance(turn.incoming, Message), "only what is typed is passed on"
+    return await _tell(context, turn, await context.runtime.status(run_name(run.id)), turn.incoming.text)
+
+
+async def _takeover(context: Context, turn: Turn, run: Status, reason: str) -> Card | Response:
+    can_be = not run.state.final and run.state is not State.HELD
+    if can_be and not (turn.command.sure and is_clearly_meant(turn, run)):
+        return confirm(turn, run)
+    await context.runtime.takeover(run.id, reason, origin=origin_elsewhere(turn, run), **sent_by(turn))
+    return reported_by_notice(run)
+
+
+async def _claim(context: Context, turn: Turn, run: Status, text: str) -> Card | Response:
+    if run.state is State.HELD and (text or not turn.command.sure):
+        return confirm(turn, run)
+    await context.runtime.claim(run.id, origin=turn.origin, **sent_by(turn))
+    return reported_by_notice(run)
+
+
+async def _assign(context: Context, turn: Turn, run: Status, text: str) -> None:
+    await context.runtime.assign(run.id, _person(turn, text), origin=turn.origin, **sent_by(turn))
+
+
+async def _release(context: Context, turn: Turn, run: Status, text: str) -> Card | Response | None:
+    resource = next((name for name in run.resources if fold(name) == fold(unquoted(text)).strip(" .。")), None)
+    if not resource and run.owner and (text or not turn.command.sure):
+        return confirm(turn, run)
+    if not resource and run.resources and not run.owner and not text:
+        return note(resources.holding(turn.words, run), resources.how_to_free(turn.words, run))
+    await context.runtime.release(run.id, resource or text or None, **sent_by(turn))
+    if resource and run.chat not in turn.viewer.chats and run.owner != turn.incoming.sender:
+        freed = note(turn.words("resource.freed", name=resource, run=run.id))
+        return Response(freed, run_number(run.id), acted=True)
+    return None
+
+
+async def _note(context: Context, turn: Turn, run: Status, text: str) -> Response:
+    if not text:
+        raise Unreadable
+    await context.runtime.note(run.id, text, **sent_by(turn))
+    return Response(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
+
+
+async def _tell(context: Context, turn: Turn, run: Status, text: str) -> Response:
+    words, incoming, number = turn.words, turn.incoming, run_number(run.id)
+    without_files = words("takeover.no_files") if uploads_of(turn) else ""
+    if not text.strip():
+        return Response(note(without_files or words("usage.tell", run=run.id)), number)
+    try:
+        await context.runtime.tell(run.id, text, origin=turn.origin, **sent_by(turn))
+    except ControlRefused:
+        return Response(note(words("message.too_late", run=run.id)), number)
+    record = await context.store.read(lambda tx: runs.get(tx, number))
+    if not record.hold or record.hold.handed_back:
+        wants_a_control = turn.command.verb in (Intent.STOP, Intent.TAKEOVER)
+        offer = (words.command_button(turn.command.verb, run.id),) if wants_a_control else ()
+        lines = notices.what_became_of_it(words, run, listens=context.free_text.listens(record))
+        card = note(*lines, without_files, words("told.not_stopped") * wants_a_control, buttons=offer)
+        return Response(card, number, acted=True)
+    if incoming.sender == run.requester != run.owner:
+        passed = (
+            words("takeover.passed", who=words.person(run.owner)) if run.owner else words("takeover.passed_unclaimed")
         )
+    else:
+        passed = (
+            words("takeover.passed", who=words("who.requester")) if run.chat else words("takeover.no_chat", run=run.id)
+        )
+    wants_a_control = turn.command.verb in (Intent.STOP, Intent.RESUME)
+    return Response(
+        note(words("takeover.only_they", run=run.id) * wants_a_control, passed, without_files), number, acted=True
+    )
 
-    async def _hand_back(self, turn: Turn, run: Status, text: str) -> Card | None:
-        send_all, text = split_send_all(text)
-        if is_confirmation(turn, run, text):
-            text = ""
-        elif run.state is State.HELD and (not turn.command.sure or puts_it_off(text)):
-            return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
-        await self._runtime.handback(run.id, unquoted(text), send_all=send_all, **asker(turn))
-        return None
 
-
-def is_talk(turn: Turn) -> bool:
-    """It has no command word."""
-    command = turn.command
-    return bool(turn.viewer.roles) and (command.plain or (command.verb is Verb.HELP and bool(uploads_of(turn))))
+async def _hand_back(context: Context, turn: Turn, run: Status, text: str) -> Card | None:
+    send_all, text = split_send_all(text)
+    if is_confirmation(run, text):
+        text = ""
+    elif run.state is State.HELD and (not turn.command.sure or puts_it_off(text)):
+        return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
+    await context.runtime.handback(run.id, unquoted(text), send_all=send_all, **sent_by(turn))
+    return None
 
 
 def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
-    """The run, if this talk is between its requester and its operators."""
+    """Return the held run, if this free text is between its requester and its operators."""
     incoming = turn.incoming
-    nearby = turn.thread.runs or (
+    found = turn.thread.runs or (
         [run for run in here(tx, turn.viewer, LISTED) if run.state.live] if turn.addressed else []
     )
-    if len(nearby) != 1 or not (hold := nearby[0].hold) or hold.handed_back or nearby[0].state.final:
+    if len(found) != 1 or not (hold := found[0].hold) or hold.handed_back or found[0].state.final:
         return None
-    run, command = nearby[0], turn.command
-    if not command.sure or command.verb in (Verb.OTHER, Verb.HELP):
+    run, command = found[0], turn.command
+    if not command.sure or command.verb in (Intent.OTHER, "help"):
         return run if incoming.sender in (run.requester, hold.owner) else None
     # The owner's "still working on it" is for the requester, and the requester's "cancel it" is the owner's to hear.
     if incoming.sender == hold.owner != run.requester:
-        return run if command.verb in (Verb.STATUS, Verb.HISTORY) else None
-    is_plea = command.verb in (Verb.STOP, Verb.RESUME) and run.state is State.HELD and OPERATOR not in turn.viewer.roles
-    return run if is_plea and incoming.sender == run.requester else None
-
-
-def _elsewhere(turn: Turn, run: Status) -> Origin | None:
-    """Where it was asked from, unless that is the run's own private chat under its other id."""
-    return None if turn.incoming.private and run.chat == turn.incoming.sender else turn.origin
-
-
-def _told_by_notice(run: Status) -> Response:
-    return Response(run_id=run_number(run.id), acted=True)
+        return run if command.verb in (Intent.STATUS, Intent.HISTORY) else None
+    wants_a_control = (
+        command.verb in (Intent.STOP, Intent.RESUME) and run.state is State.HELD and OPERATOR not in turn.viewer.roles
+    )
+    return run if wants_a_control and incoming.sender == run.requester else None
 
 
 def _person(turn: Turn, text: str) -> str:
-    """As `whoami` gives it, or `me`, or a Slack mention."""
-    typed = re.sub(r"^(to\b|给|給)\s*", "", fold(text).strip(" .。"))
-    if typed in ("me", "myself", "我", "自己"):
+    """Read a person's id as `whoami` gives it, or `me`, or a mention."""
+    typed = _TO.sub("", fold(text).strip(" .。"))
+    if _MYSELF.fullmatch(typed):
         return turn.incoming.sender
     platform, _, native = typed.removeprefix("@").rpartition(":")
     if not re.fullmatch(r"[\w+.-]+", native):
         raise Unreadable
     platform = platform.strip() or Place(turn.incoming.sender).platform
     return f"{platform}:{native.upper() if platform == 'slack' else native}"
+
+
+_by_operator = partial(Control, prefer=_held_or_in_trouble, for_operators=True)
+_with_text = partial(control, parse=_parse_with_text, button=None, applies=_operator_applies)
+# Even a guess at a claim or a handback gets a reply, since its writer may take it as done.
+COMMANDS = (
+    control("takeover", Control(_takeover, _not_yet_held), parse=_parse_takeover, quotations="kept"),
+    control("claim", _by_operator(_claim), usage="usage.claim", applies=_claim_applies, is_for_bot=lambda _: True),
+    control("release", _by_operator(_release), usage="usage.release"),
+    _with_text("assign", _by_operator(_assign, needs_text=True), names_a_person=True),
+    _with_text("note", _by_operator(_note, needs_text=True), quotations="kept"),
+    _with_text("tell", Control(_tell, _held_or_live, needs_text=True), applies=_tell_applies, quotations="kept"),
+    control(
+        "handback",
+        _by_operator(_hand_back),
+        parse=_parse_handback,
+        button=f"{RUN}( {REVISION}( send-all)?)?",
+        applies=_operator_applies,
+        is_for_bot=lambda _: True,
+    ),
+)

@@ -6,7 +6,9 @@ from typing import Literal
 import pytest
 
 from handrail import Budget, File
-from handrail.bot.conversation.control_words import Raise, Resolution, Unreadable, read_raise, read_resolution
+from handrail.bot.conversation.commands.base import Unreadable
+from handrail.bot.conversation.commands.budgets import Raise, read_raise
+from handrail.bot.conversation.commands.resolve import Resolution, read_resolution
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.intents import Classifier
 from tests.support.chats import COLLEAGUE, OPERATOR

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 import handrail.bot
-from handrail.bot.conversation.parser import CONTROLS
+from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.wording.catalogue import Words, catalogue
 from handrail.bot.wording.layout import bar
 from handrail.runtime.agents import turns
@@ -38,7 +38,9 @@ def test_every_message_that_the_code_can_ask_for_exists():
     computed = {f"state.{state}" for state in State} | {f"event.{kind}" for kind in EventKind if kind != "review_ended"}
     computed |= {f"review.{state}" for state in ReviewState if state != "open"}
     computed |= {f"refusal.{code}" for code in _REFUSALS}
-    computed |= {f"{part}.{verb}" for verb in CONTROLS for part in ("command", "usage")}
+    computed |= {
+        f"{part}.{verb}" for verb, spec in COMMANDS.items() if spec.is_control for part in ("command", "usage")
+    }
     computed |= {f"shape.{kind}" for kind in get_args(Kind)}
     computed |= {f"access_change.{kind}" for kind in access.Kind} | {
         f"access.usage_{verb}" for verb in ("grant", "link")

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import assume, example
 from hypothesis import strategies as st
 
-from handrail.bot.conversation import access_words, control_words
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value, shell_arguments
-from handrail.bot.conversation.control_words import Raise, Resolution, Unreadable
-from handrail.bot.conversation.parser import ABOUT_ACCESS, CommandReader, Verb, fold, read_press
+from handrail.bot.conversation.commands.access import people_and_rest
+from handrail.bot.conversation.commands.base import Unreadable
+from handrail.bot.conversation.commands.budgets import Raise, read_raise
+from handrail.bot.conversation.commands.resolve import Resolution, read_resolution
+from handrail.bot.conversation.commands.reviews import split_version
+from handrail.bot.conversation.parser import CommandReader, read_press
+from handrail.bot.conversation.registry import COMMANDS
+from handrail.bot.conversation.text import fold
 from handrail.bot.intents import Classifier
 from handrail.bot.locales import LANGUAGES
 from handrail.bot.wording.catalogue import Words
@@ -18,6 +23,7 @@ from tests.system.fuzz.searching import for_all, full_width, made_of
 
 classifier = cache(Classifier)
 NAMES = ["a", "b", "dry_run", "订单"]
+ABOUT_ACCESS = ["pair", "join", "roles", "grant", "revoke", "channel", "link", "unlink"]
 RUN_WORDS = {
     "status": "状态",
     "history": "历史",
@@ -32,7 +38,17 @@ RUN_WORDS = {
     "takeover": "转人工",
     "review": "审核",
 }
-WORDS = [*(f"{verb} " for verb in Verb), *RUN_WORDS.values(), "R7", "r12 ", "9" * 19, "deploy", "all", "please ", "it"]
+WORDS = [
+    *(f"{verb} " for verb in COMMANDS),
+    *RUN_WORDS.values(),
+    "R7",
+    "r12 ",
+    "9" * 19,
+    "deploy",
+    "all",
+    "please ",
+    "it",
+]
 
 numbers = st.integers(1, 10**18 - 1)
 messages = made_of(*WORDS, "/handrail ", "abcdef12", "a=1", "me ", "slack:U1", "hand back ", "nightly", most=5)
@@ -145,7 +161,7 @@ def test_arguments_are_refused_in_words_or_no_letter_is_dropped(text, language):
 def test_a_budget_reads_back(given, separator, style):
     forms = {"cost": "${}.00", "deadline": "{}s", "tokens": "{:,}"}
     typed = (f"{name}={'+' * added}{forms.get(name, '{}').format(amount)}" for name, (amount, added) in given.items())
-    assert control_words.read_raise(style(separator.join(typed))) == {name: Raise(*how) for name, how in given.items()}
+    assert read_raise(style(separator.join(typed))) == {name: Raise(*how) for name, how in given.items()}
 
 
 @for_all(
@@ -153,7 +169,7 @@ def test_a_budget_reads_back(given, separator, style):
 )
 def test_a_budget_is_unreadable_or_finite(text):
     try:
-        raises = control_words.read_raise(text)
+        raises = read_raise(text)
     except Unreadable:
         return
     assert raises and all(0 <= each.amount < 10**16 for each in raises.values())
@@ -164,13 +180,13 @@ def test_a_receipt_in_quotes_or_json_is_recorded_exactly(action, text, as_json):
     assume(text)
     receipt = {"id": text} if as_json else text
     typed = json.dumps(receipt, ensure_ascii=False) if as_json else f'"{text}"'
-    assert control_words.read_resolution(f"{action} done {typed}") == Resolution(action, None, "done", receipt)
+    assert read_resolution(f"{action} done {typed}") == Resolution(action, None, "done", receipt)
 
 
 @for_all(made_of("pay ", "done ", "not done", "skip", "if ", "已生效", "[", "]", "NaN", "1e999", '"\\ud800"', "re_1"))
 def test_a_resolution_is_unreadable_or_can_be_stored_and_is_no_question(text):
     try:
-        resolution = control_words.read_resolution(text)
+        resolution = read_resolution(text)
     except Unreadable:
         return
     assert not fold(text).strip().endswith("?")
@@ -181,14 +197,14 @@ def test_a_resolution_is_unreadable_or_can_be_stored_and_is_no_question(text):
 @for_all(versions, st.sampled_from(["{}", "#{}", "version {}:", "`{}`", "版本{}，"]), styles, texts)
 def test_a_version_is_split_from_its_comment(version, frame, style, comment):
     typed = frame.format(style(version))
-    assert control_words.split_version(f"{typed} x{comment}") == (version, f"x{comment}".strip())
+    assert split_version(f"{typed} x{comment}") == (version, f"x{comment}".strip())
 
 
 @for_all(
     made_of("me ", "slack:U1 ", "telegram.7 ", "@ann ", "to ", "finance "), st.sampled_from(["slack:U9", "telegram:9"])
 )
 def test_a_grant_names_only_those_who_were_named(text, sender):
-    people, rest = access_words.people_and_rest(text, sender, ())
+    people, rest = people_and_rest(text, sender, ())
     assert len(set(people)) == len(people)
     assert all(person == sender or person.casefold() in fold(text).replace(".", ":") for person in people)
     assert all(fold(word) in fold(text) and not word.startswith("@") for word in rest)
@@ -237,13 +253,13 @@ def test_altered_button_data_is_refused_or_means_just_what_it_says(command, at, 
     altered = data[:at] + added + data[at + dropped :]
     if pressed := read_press(altered):
         assert data_of(pressed) == re.sub(" R0+(?=[0-9])", " R", altered)
-        assert pressed.verb not in (Verb.RUN, Verb.ANSWER, Verb.TELL, Verb.PAIR) and (pressed.run or 0) < 2**63
+        assert pressed.verb not in ("run", "answer", "tell", "pair") and (pressed.run or 0) < 2**63
 
 
 @pytest.mark.parametrize("receipt", ["[NaN]", "[1e999]", '["\\ud800"]'])
 def test_a_receipt_that_only_python_reads_as_json_is_text(receipt):
-    assert control_words.read_resolution(f"pay done {receipt}").receipt == receipt
+    assert read_resolution(f"pay done {receipt}").receipt == receipt
 
 
 def test_a_quoted_receipt_keeps_its_width():
-    assert control_words.read_resolution("ｐａｙ ｄｏｎｅ “№１²”。") == Resolution("pay", None, "done", "№１²")
+    assert read_resolution("ｐａｙ ｄｏｎｅ “№１²”。") == Resolution("pay", None, "done", "№１²")
