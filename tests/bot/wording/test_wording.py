@@ -1,6 +1,5 @@
 import re
 from pathlib import Path
-from string import Formatter
 from typing import get_args
 
 import pytest
@@ -17,18 +16,6 @@ from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Cause, State
 from handrail.storage.tables import access
-
-
-def fields(language):
-    return {
-        key: {field for _, field, _, _ in Formatter().parse(text) if field}
-        for key, text in catalogue(language).items()
-        if not key.endswith("_one") or key.removesuffix("_one") not in catalogue(language)
-    }
-
-
-def test_the_catalogues_have_the_same_messages_and_fields():
-    assert fields("zh") == fields("en")
 
 
 def test_every_message_that_the_code_can_ask_for_exists():

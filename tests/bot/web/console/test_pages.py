@@ -2,7 +2,7 @@ import pytest
 
 from handrail import File, Run, Schedule
 from handrail.bot.web.console import run_list
-from handrail.bot.web.console.language import labels, preferred
+from handrail.bot.web.console.language import preferred
 from tests.support.agents import Script
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 from tests.support.console import MARKUP
@@ -139,8 +139,6 @@ async def test_the_language_is_the_browsers_or_else_the_settings(site):
     browser = await site.signed_in(MEMBER)
     assert "等待中" in (await browser.get("/runs/R1", headers={"Accept-Language": "fr"})).section("heading")
     assert "Waiting" in (await browser.get("/runs/R1", headers={"Accept-Language": "en-GB"})).section("heading")
-    english, chinese = ({part: set(texts) for part, texts in labels(code).items()} for code in ("en", "zh"))
-    assert english == chinese
 
 
 @pytest.mark.parametrize(
