@@ -135,7 +135,7 @@ class TestAfterACrash:
 
     async def test_so_does_a_look_up_that_kills_it(self, chat, shop, refund):
         async def deadly(*_):
-            chat._die()
+            chat._simulate_crash()
 
         refund(check=deadly)
         shop.faults = ["lose the answer"]
