@@ -1,4 +1,4 @@
-"""Files, kept by their SHA-256 in a folder beside the database. None is ever replaced. Every call here blocks."""
+"""Stored files, kept by SHA-256 in a folder beside the database. None is ever replaced. Every call here blocks."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ class Altered(Exception):
         super().__init__(f"{path} is {found}")
         self.path = path
         self.found = found
-        """`missing`, `unreadable` or `altered`."""
+        """What is wrong with the file: `missing`, `unreadable` or `altered`."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class BlobStore:
         return self.folder / sha256 / name
 
     def put(self, name: str, content: bytes) -> str:
-        """Returns the SHA-256, once the file is durable. A crash leaves all of it under its name, or nothing."""
+        """Stores the file durably and returns its SHA-256. A crash leaves either the whole file or none of it."""
         sha256 = hashlib.sha256(content).hexdigest()
         path = self.path(sha256, name)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            os.utime(path.parent)  # a sweep spares what has just been stored, though it was here before
+            os.utime(path.parent)  # so that a sweep spares the file, even if it was first stored long ago
             with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".writing-") as draft:
                 draft.write(content)
                 draft.flush()
@@ -67,7 +67,7 @@ class BlobStore:
         return content
 
     def listed(self) -> list[tuple[str, str]]:
-        """Each file's SHA-256 and name."""
+        """Returns the SHA-256 and the name of every file."""
         return [(path.parent.name, path.name) for path in self.folder.glob("*/*")]
 
     def sweep(self, in_use: Collection[str], stored_before: float) -> None:

@@ -16,15 +16,15 @@ URL_SCHEMES = ("postgresql://", "postgres://")
 
 class Reader(Protocol):
     async def read(self, operation: Operation[Result]) -> Result:
-        """All of its queries see the same moment."""
+        """Runs the operation on one snapshot, so that all of its queries see the same moment."""
 
 
 class Writer(Protocol):
     async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        """Commit them together, as if nobody else were writing. One that raises leaves no trace."""
+        """Commits the operations together, as if nobody else were writing. One that raises leaves no trace."""
 
     def give_up(self) -> None:
-        """The store is closing, so nothing more is to wait for a server that is away."""
+        """Stops waiting for a server that does not answer, because the store is closing."""
 
 
 class Connections(NamedTuple):
@@ -34,35 +34,35 @@ class Connections(NamedTuple):
 
 
 class Database(Protocol):
-    """Its `str` names it, without any password. The methods that are not async block."""
+    """A SQLite file or a PostgreSQL database. Its `str` has no password in it. Methods that are not async block."""
 
     files: BlobStore
     locks_until_death: bool
-    """Otherwise a lock also lapses when its process is frozen or cut off."""
+    """True if only the death of a process frees its locks. Otherwise they also lapse when it is frozen or cut off."""
 
     def exists(self) -> bool: ...
 
-    def connected(self, hear: Callable[[Notifications], None]) -> AbstractAsyncContextManager[Connections]:
-        """Creates or migrates it if need be. `hear` may be given the notifications of other processes' commits."""
+    def connected(self, listener: Callable[[Notifications], None]) -> AbstractAsyncContextManager[Connections]:
+        """Connects, creating or migrating the tables. `listener` may get the notifications of other processes."""
 
     def read(self, operation: Operation[Result]) -> Result:
-        """On a connection of its own, for what is too long to hold up the store's. Nothing is created or migrated."""
+        """Reads on a new connection, so that a long read does not hold up the store. It never migrates."""
 
     def probe(self, tx: Tx) -> None:
-        """A write that changes no record, and whose commit still has to reach the disk."""
+        """Makes a write that changes no record but whose commit must reach the disk, to test that writes work."""
 
     def examine(self) -> int:
-        """Raises if it is damaged. Returns how many migrations it lacks."""
+        """Returns how many migrations the database lacks. Raises if it is damaged."""
 
     def snapshot(self, target: Path) -> None:
-        """Its records at one moment, as a SQLite file."""
+        """Copies the records, as they are at one moment, to a SQLite file."""
 
     def hold(
         self, purpose: str, *, refusal: str, shared: bool = False, retake: bool = True
     ) -> AbstractAsyncContextManager[asyncio.Event]:
-        """A lock that dies with this process, or else `InUse`.
+        """Holds a lock that dies with this process. Raises `InUse` if another process has it.
 
-        The event is set if it is lost, as when a server restarts: with `retake`, only if another process has it.
+        The event is set if the lock is lost, as in a server restart. With `retake`, it is first taken again if free.
         """
 
     def is_held(self, purpose: str) -> bool: ...

@@ -1,3 +1,5 @@
+"""Flushing to disk in a way that survives a power cut."""
+
 import fcntl
 import os
 from contextlib import suppress

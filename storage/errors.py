@@ -1,9 +1,12 @@
+"""The errors that a read or a write can raise."""
+
+
 class StorageError(Exception):
     """The database could not be opened, read or written. Nothing of the failed write was stored."""
 
 
 class Unreachable(StorageError, ConnectionError):
-    """The database's server does not answer. A step that was reading a stored file is tried again."""
+    """The database's server does not answer. As a `ConnectionError`, it makes a step that meets it try again."""
 
 
 class InUse(StorageError):
@@ -11,7 +14,7 @@ class InUse(StorageError):
 
 
 class Fenced(Exception):
-    """The run has moved on since this writer claimed it."""
+    """The write was refused, because the run's fencing token has changed since this worker claimed it."""
 
 
 class StopAsked(Exception):

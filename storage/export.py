@@ -10,7 +10,7 @@ from handrail.storage.transaction import Tx, placeholders
 
 ROWS_A_PAGE = 256
 _PARENTS_FIRST = {"reviews": ["question_id"]}
-"""A review names the one before it, and their ids are in no order."""
+"""Reviews are copied in the order asked and not by id, because each refers to the one before it."""
 
 
 class Layout(NamedTuple):
@@ -20,7 +20,7 @@ class Layout(NamedTuple):
 
 
 def layouts() -> list[Layout]:
-    """Each after those that it refers to."""
+    """Returns the layout of every table, each after the tables that it refers to."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as blank:
         migrations.migrate(blank)
         tx, found = Tx(blank), []
@@ -44,7 +44,7 @@ def pages(tx: Tx, table: Layout) -> Iterator[list[Any]]:
 
 
 def copy(source: Tx, target: Tx) -> int:
-    """Returns how many rows."""
+    """Copies every table, and returns the number of rows copied."""
     return sum(
         target.execute_rows(f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES {{rows}}", page)
         for table in layouts()

@@ -12,7 +12,7 @@ BLANK = "[secret]"
 SHORTEST_SECRET = 6
 
 _READ_BY_PEOPLE_ALONE = ("events", "outbox", "conversations")
-"""No value goes back to a task from these tables, so an address there need not work."""
+"""No value goes back to a task from these tables, so it does no harm to break a URL in them."""
 
 _NAMES_A_SECRET = re.compile(r"key|token|secret|pass|credential|cookie|auth(?!or(?!iz))|(?:^|_)pat$", re.IGNORECASE)
 _SCHEME = re.compile(r"^(?:bearer|basic|token) +", re.IGNORECASE)
@@ -20,7 +20,7 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
 def _in_addresses(parameters: str) -> re.Pattern[str]:
-    """The first group is what comes before the credential. None takes in a quote or a backslash, so JSON stays JSON."""
+    """Matches a credential in a URL, with what precedes it as group 1. It never takes a quote, so JSON stays valid."""
     before = (
         r"://[^/:@\s\"\\]{0,200}:(?=[^/?#\s\"\\]{1,500}@)",
         r"/bot[0-9]+(?::|%3A)(?=[\w-]{20})",
@@ -33,16 +33,16 @@ def _in_addresses(parameters: str) -> re.Pattern[str]:
 
 _OF_AN_ACCOUNT = _in_addresses("api_?-?key|access_?token|auth_?token|private_token|secret|password|passwd")
 _OF_ANY_KIND = _in_addresses("key|token|secret|password|passwd|pwd|signature|sig|credential|auth")
-"""These take in the signatures of links that are made to be passed on, which only an error has no use for."""
+"""This also matches the signatures of links meant for sharing, so it is used on errors but not on a task's output."""
 
 _registered: Counter[str] = Counter()
 _unmistakable: list[str] = []
-"""The forms of those that cannot be an ordinary word or number, and so can be blanked inside any value."""
+"""Every form of the registered secrets that cannot be an ordinary word or number, and so is safe to blank anywhere."""
 
 
 @contextmanager
 def known(secrets: Iterable[str]) -> Iterator[None]:
-    """In this block the whole process blanks them."""
+    """Registers secrets, which the whole process blanks until the block ends."""
     added = Counter(secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SECRET)
     _register(_registered + added)
     try:
@@ -52,29 +52,29 @@ def known(secrets: Iterable[str]) -> Iterator[None]:
 
 
 def blank(text: str, secrets: Iterable[str] = (), mark: str = BLANK) -> str:
-    """For an error or a line of the log: those secrets, the known ones, and any credential in an address."""
+    """Blanks the given secrets, the registered ones and any credential in a URL. Use it for errors and the log."""
     return _OF_ANY_KIND.sub(rf"\1{mark}", _without(text, _forms_of([*secrets, *_registered]), mark))
 
 
 def for_people(text: str) -> str:
-    """For what a task shows on purpose. A signed link still works."""
+    """Blanks secrets and account credentials in text that a task shows on purpose. A signed link still works."""
     return _OF_AN_ACCOUNT.sub(rf"\1{BLANK}", for_tasks(text)) if "=" in text or "/" in text else for_tasks(text)
 
 
 def for_tasks(text: str, secrets: Iterable[str] = ()) -> str:
-    """For a value that a task gets back, whose addresses must still work."""
+    """Blanks secrets in a value that a task gets back. Other credentials stay, because its URLs must still work."""
     return _without(text, _forms_of(secrets) + _unmistakable if secrets else _unmistakable, BLANK)
 
 
 def blank_json(text: str, secrets: Iterable[str]) -> str:
-    """As `for_tasks`. A short secret could be part of a number, so only the strings are looked at."""
+    """Applies `for_tasks` to JSON. Only strings are searched, since a short secret could be part of a number."""
     if not (secrets := list(secrets)):
         return for_tasks(text)
     return _JSON_STRING.sub(lambda it: json.dumps(for_tasks(json.loads(it[0]), secrets), ensure_ascii=False), text)
 
 
 def for_table(sql: str, parameters: list[object]) -> list[object]:
-    """The parameters of a statement, as they may be stored."""
+    """Returns a statement's parameters with secrets blanked, as suits the table that it writes to."""
     table = _table_written_by(sql)
     if not table or not ((is_for_people := table in _READ_BY_PEOPLE_ALONE) or _unmistakable):
         return parameters
@@ -86,7 +86,7 @@ def for_table(sql: str, parameters: list[object]) -> list[object]:
 
 
 def secrets_among(values: Mapping[str, str]) -> list[str]:
-    """Of environment variables or headers. To blank them all would garble every text that says "info" or "/usr"."""
+    """Picks the secrets out of environment variables or headers. Blanking every value would garble ordinary text."""
     named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
     in_urls = [found[0][len(found[1]) :] for value in values.values() for found in _OF_ANY_KIND.finditer(value)]
     return [secret for value in named + in_urls if len(secret := _SCHEME.sub("", value)) >= SHORTEST_SECRET]
@@ -102,7 +102,7 @@ def _is_unmistakable(secret: str) -> bool:
 
 
 def _forms_of(secrets: Iterable[str]) -> list[str]:
-    """Each without the newline that it was read with, and as a repr, JSON or an address would escape it."""
+    """Returns each secret stripped, and also as a repr, JSON or a URL would escape it, longest first."""
     forms = set()
     for secret in filter(None, map(str.strip, secrets)):
         forms |= {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")}

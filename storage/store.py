@@ -20,15 +20,14 @@ GATHER_SECONDS = 0.004
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 CROWDED = 8
 WOKEN_A_TURN = 8
-"""A large commit wakes its writers over several turns of the loop, so that a question gets in between,
-and the next commit is written while the rest are still at work."""
+"""A large commit wakes its writers over several turns of the event loop, so that other work can run in between."""
 PROBE_EVERY = 2.0
 FAILURE_COUNTS_FOR = 10.0
-"""A nearly full disk takes a probe, and refuses the next real write."""
+"""How long a failed write is reported for, since a nearly full disk may accept a probe and refuse a real write."""
 
 
 class Late(NamedTuple):
-    """A deferred write that is made only as its commit begins, since most are withdrawn before."""
+    """A deferred write that is built only when its commit begins, since most are withdrawn before then."""
 
     make: Callable[[], Operation[Any]]
 
@@ -73,7 +72,7 @@ class Store:
         return await self._reader.read(operation)
 
     async def quick_read(self, operation: Operation[Result]) -> Result:
-        """A read that someone is waiting for. It may run on the event loop, so it must be small and indexed."""
+        """Makes a read that someone is waiting for. It may run on the event loop, so it must be small and indexed."""
         result: Result = await self._quick_read(operation)
         return result
 
@@ -83,7 +82,7 @@ class Store:
             raise StorageError("The database is closed. Use the runtime inside its `async with` block.")
         future: asyncio.Future[Result] = self._loop.create_future()
         self._pending[future] = (operation, future)
-        # Once the writers of the last commit are all back, they are waiting on us, and gathering would only slow them.
+        # Once every writer of the last commit has written again, all are waiting, and gathering would only slow them.
         if is_mergeable := isinstance(operation, Mergeable):
             self._last_writers.discard(operation.writer)
         if is_mergeable and self._last_writers:
@@ -93,7 +92,7 @@ class Store:
         return future
 
     async def problem(self) -> str | None:
-        """Why writes are failing, if they are. It tries one, so that an idle service knows too."""
+        """Returns why writes are failing, if they are. It tries a write, so that an idle service finds out too."""
         if self._loop.time() - self._probed_at >= PROBE_EVERY:
             with suppress(StorageError):  # it has been noted
                 await self.write(self.database.probe)
@@ -102,16 +101,16 @@ class Store:
         return f"Writes are failing: {error}" if self._loop.time() - failed_at < FAILURE_COUNTS_FOR else None
 
     def defer(self, key: Hashable, operation: Operation[Any] | Late, *, within: float) -> None:
-        """Write with the next commit, or after `within` seconds, replacing any write under this key.
+        """Writes with the next commit, or after `within` seconds, replacing any deferred write under this key.
 
-        For what is not worth a commit of its own, and may be lost in a crash.
+        Use it for what is not worth a commit of its own, and may be lost in a crash.
         """
         self._pending.pop(key, None)
         self._pending[key] = (operation, None)
         self._commit_by(self._loop.time() + within)
 
     def stop_waiting(self) -> None:
-        """For a shutdown: a write whose fate only a server that is away could tell now fails."""
+        """At a shutdown, fails any write that is waiting for an unreachable server to say whether it committed."""
         self._writer.give_up()
 
     def withdraw(self, key: Hashable) -> None:
@@ -121,7 +120,7 @@ class Store:
     def listening(
         self, notification: Notification, listener: Callable[[str], None], subject: str | None = None
     ) -> Iterator[None]:
-        """Call `listener(subject)` after each commit that gives the notification, on any or one subject."""
+        """Calls `listener(subject)` after each commit that gives the notification, for one subject or for any."""
         listeners = self._listeners.setdefault((notification, subject), [])
         listeners.append(listener)
         try:
@@ -140,7 +139,7 @@ class Store:
         self._clear_deadline()
         self._commit_is_due = True
         if self._committing is None:
-            # Not in the context of whichever run wrote first, which all that the listeners start would inherit.
+            # It gets a fresh context, or every task that a listener starts would inherit that of one run.
             self._committing = asyncio.create_task(self._commit_all(), context=Context())
 
     def _clear_deadline(self) -> None:
@@ -175,12 +174,11 @@ class Store:
 
     def _notify(self, notifications: Notifications) -> None:
         for notification, subject in notifications:
-            for listener in self._listeners.get((notification, None), []) + self._listeners.get(
-                (notification, subject), []
-            ):
+            for_any = self._listeners.get((notification, None), [])
+            for listener in for_any + self._listeners.get((notification, subject), []):
                 try:
                     listener(subject)
-                except Exception:  # the commit's writers must still be told
+                except Exception:  # the commit's writers must still be woken
                     log.exception("A listener failed on %s", notification.name)
 
     def _wake(self) -> None:

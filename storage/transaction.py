@@ -21,18 +21,18 @@ _STORED_AS_IS = {int, float, type(None)}
 
 
 class Notification(Enum):
-    """What a commit tells the rest of this process and, on PostgreSQL, the others. They all poll as well."""
+    """What a commit announces to this process and, on PostgreSQL, to the others. Every listener polls as well."""
 
     WAKE = auto()
     STATE = auto()
     MOVED = auto()
-    """With the run and its new state, for the log."""
+    """A run changed state. The subject has the run and its new state, for the log."""
     STOP = auto()
-    """With the run and its claim, so that one which comes late cannot stop it after a resume."""
+    """A run must stop. The subject has its id and fencing token, so a late one cannot stop it after a resume."""
     WAKE_WAITERS = auto()
-    """Likewise: something has come for a run that is advancing."""
+    """Something has arrived for a run that is executing. The subject is as for `STOP`."""
     RELEASE = auto()
-    """Likewise: another worker is about to take the run."""
+    """Another worker is about to take the run. The subject is as for `STOP`."""
     NOTICE = auto()
     INBOX = auto()
     OUTBOX = auto()
@@ -89,11 +89,11 @@ class Tx:
 
 
 Operation = Callable[[Tx], Result]
-"""A function of the database alone: a write may be run again if another in its commit fails."""
+"""A read or a write. It must have no other side effect, since a write is run again if another in its commit fails."""
 
 
 class Mergeable:
-    """A write that is applied together with its neighbours of the same class. No ABC, whose `isinstance` is slow.
+    """A write that is applied together with its neighbours of the same class. An ABC would make `isinstance` slow.
 
     It touches only the rows of a run that its writer has claimed, so other processes may commit theirs meanwhile.
     """
@@ -103,12 +103,12 @@ class Mergeable:
     @property
     @abstractmethod
     def writer(self) -> Hashable:
-        """Who is waiting for it."""
+        """Identifies who is waiting for this write."""
 
     @classmethod
     @abstractmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
-        """For each, the reason why it was refused, if it was."""
+        """Applies the writes. Returns for each the error with which it was refused, or None."""
 
     def __call__(self, tx: Tx) -> None:
         if refusal := self.apply_all(tx, [self])[0]:
@@ -140,7 +140,7 @@ class Table(Generic[Record]):
         return tx.execute(f"UPDATE {self._name} SET {changes} WHERE {where}", *values.values(), *parameters) > 0
 
     def copy_run(self, tx: Tx, source: int, target: int, *unlisted: str) -> None:
-        """Give one run a copy of another's rows, in their order. `unlisted` are the columns that the record lacks."""
+        """Gives one run a copy of another's rows, in order. `unlisted` are the columns that the record type lacks."""
         columns = ", ".join(column for column in (*self._columns, *unlisted) if column != "run_id")
         order = "" if "run_id" in self._columns else "ORDER BY id"
         copied = f"SELECT ?, {columns} FROM {self._name} WHERE run_id = ? {order}"
@@ -182,7 +182,7 @@ Committed = tuple[list[Any], Notifications]
 class WritingSession(Session, Protocol):
     @property
     def total_changes(self) -> int:
-        """Rises with every statement that must be rolled back to leave no trace."""
+        """A counter that rises with every statement which would need a rollback to undo."""
 
     def rollback(self) -> None: ...
 
@@ -190,7 +190,7 @@ class WritingSession(Session, Protocol):
 def apply_together(
     session: WritingSession, operations: Sequence[Operation[Any]], begin: Callable[[], object], *fatal: type[Exception]
 ) -> Committed:
-    """Leaves the transaction open. A `fatal` error is the database's, and fails them all."""
+    """Applies the operations in one transaction, and leaves it open. A `fatal` error fails them all."""
     # A savepoint around each operation would add two statements to every step, for a rare case. Instead, one
     # that fails halfway rolls the transaction back and the others are run again without it.
     groups = [

@@ -32,4 +32,4 @@ def undelivered(tx: Tx) -> str | None:
 
 def _is_on_its_way(tx: Tx, hold_id: int, chats: list[str], now: float) -> bool:
     queued_at = (outbox.queued_at(tx, chat, hold_id) for chat in chats if not outbox.dead_chat(tx, chat))
-    return notices.is_untold(tx, hold_id) or any(at is not None and now - at < GIVEN_UP_AFTER for at in queued_at)
+    return notices.is_pending(tx, hold_id) or any(at is not None and now - at < GIVEN_UP_AFTER for at in queued_at)

@@ -66,7 +66,7 @@ class Relay:
                 self.packages_followed += 1
 
     def _word_pending(self, tx: Tx) -> list[Worded]:
-        pending = (events.find(tx, event_id) for event_id in notices.untold_events(tx, BATCH))
+        pending = (events.find(tx, event_id) for event_id in notices.pending_events(tx, BATCH))
         told = [(runs.get(tx, event.run_id), event) for event in pending if event]
         return [(run, event, self._word(tx, run, event)) for run, event in told]
 

@@ -79,7 +79,7 @@ def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
 
 def store(action: ActionRecord, fencing_token: int, own_attempt: int, tx: Tx) -> None:
     """A worker that has lost the run may store only a receipt, or the end of its own attempt if that is awaited."""
-    if action.state is not DONE and runs.claim_of(tx, action.run_id) != fencing_token:
+    if action.state is not DONE and runs.fencing_token_of(tx, action.run_id) != fencing_token:
         awaited = {(each.key, each.attempts) for each in actions.alive_in(tx, action.run_id)}
         if (action.key, own_attempt) not in awaited:
             return

@@ -66,7 +66,7 @@ def _hand_on(tx: Tx, resource: str, now: float, but_for: int | None = None) -> N
 
 def _look_for_deadlock(tx: Tx, now: float) -> None:
     """Strikes out each waiter for whom some holder can still finish. Those that remain never will."""
-    waiting = stuck = resource_queue.waiting_with_a_hold(tx)
+    waiting = stuck = resource_queue.waiting_while_holding(tx)
     holders = {resource: resource_queue.holders(tx, resource) for resource in {place.resource for place in waiting}}
     while True:
         frozen = {hold for place in stuck for hold in place.within}

@@ -69,7 +69,7 @@ class ActiveRuns:
     async def check_claims(self) -> None:
         """In case a signal from another machine was missed."""
         ours = dict(self._by_claim)
-        stopping = await self._store.read(partial(runs.standing_claims, claims=ours)) if ours else {}
+        stopping = await self._store.read(partial(runs.current_claims, claims=ours)) if ours else {}
         for claim, executor in ours.items():
             if claim not in stopping:
                 executor.interrupt()

@@ -15,7 +15,7 @@ def scripts() -> list[str]:
 
 
 def pending(connection: sqlite3.Connection) -> list[tuple[int, str]]:
-    """The migrations that this database lacks, with their numbers. Refuses one that we must not write to."""
+    """Returns the migrations that the database lacks, with their numbers. Raises if it is not ours to write to."""
     owner, applied, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()

@@ -1,4 +1,4 @@
-"""A store's connections. Each has a thread, and opens again after it is lost."""
+"""A store's connections to PostgreSQL. Each has its own thread, and reconnects after it is lost."""
 
 import asyncio
 import json
@@ -28,11 +28,11 @@ from handrail.storage.transaction import (
 )
 
 CHANNEL = "handrail"
-SIGNALS_A_NOTIFICATION = 50
+NOTIFICATIONS_A_PAYLOAD = 50
 RETRY_SECONDS = 0.5
 _WRITING = key_of("writing")
 _GIVES_WAY = b"SET idle_in_transaction_session_timeout = '3s'"
-"""A process that freezes in the middle of a commit would otherwise hold up all the others."""
+"""Without this timeout, a process that froze in the middle of a commit would hold up all the others."""
 
 
 class Connection:
@@ -52,7 +52,7 @@ class Connection:
         return Session(self._conninfo)
 
     def _twice_if_lost(self, work: Callable[[Session], Result]) -> Result:
-        """That a server has restarted shows only when the old connection is next used."""
+        """Retries once on a new connection, since a server restart shows only when the old one is next used."""
         if self._session and not self._session.is_lost:
             with suppress(Unreachable):
                 return work(self._session)
@@ -90,7 +90,7 @@ class Reader(Connection):
 
 
 class Writer(Connection):
-    """One lock puts the commits of all processes in a row. Those that hold nothing but steps share it."""
+    """Serialises the commits of all processes with one lock. Commits that contain only steps share the lock."""
 
     def __init__(self, conninfo: str) -> None:
         super().__init__(conninfo)
@@ -127,13 +127,9 @@ class Writer(Connection):
         begin = partial(session.script, f"BEGIN; SELECT pg_advisory_xact_lock{mode}({_WRITING})".encode())
         try:
             results, notifications = apply_together(session, operations, begin, Failed, Unreachable)
-            for_others = [
-                (notification.name, subject)
-                for notification, subject in notifications
-                if notification is not Notification.MOVED
-            ]
-            for start in range(0, len(for_others), SIGNALS_A_NOTIFICATION):
-                payload = json.dumps([self.name, for_others[start : start + SIGNALS_A_NOTIFICATION]])
+            for_others = [(kind.name, subject) for kind, subject in notifications if kind is not Notification.MOVED]
+            for start in range(0, len(for_others), NOTIFICATIONS_A_PAYLOAD):
+                payload = json.dumps([self.name, for_others[start : start + NOTIFICATIONS_A_PAYLOAD]])
                 session.execute("SELECT pg_notify(?, ?)", [CHANNEL, payload])
         except Exception:
             session.close()
@@ -141,7 +137,7 @@ class Writer(Connection):
         return session, (results, notifications)
 
     def _has_landed(self) -> bool:
-        """The answer to a commit was lost. Its writers must not be told either thing until the server can say."""
+        """Asks whether a commit whose answer was lost took effect, and waits until the server can say."""
         last = f"SELECT pg_advisory_xact_lock({_WRITING}); SELECT commits FROM writers WHERE name = '{self.name}'"
         while True:
             with suppress(StorageError):
@@ -150,20 +146,15 @@ class Writer(Connection):
                 return False  # the next start finds out, as after a crash
 
 
-async def listen(conninfo: str, own_name: str, hear: Callable[[Notifications], None]) -> None:
-    """What is missed while the server is away is made up for by polling."""
+async def listen(conninfo: str, own_name: str, listener: Callable[[Notifications], None]) -> None:
+    """Passes on the notifications of other processes. Polling makes up for any missed while the server is away."""
     while True:
         with suppress(psycopg.Error, ValueError, TypeError):  # anyone may notify the channel
             async with await psycopg.AsyncConnection.connect(conninfo, autocommit=True) as connection:
                 await connection.execute(f"LISTEN {CHANNEL}")
                 async for notification in connection.notifies():
                     name, notifications = json.loads(notification.payload)
-                    if name != own_name:  # a newer Handrail may have more of them
-                        hear(
-                            [
-                                (Notification[each], subject)
-                                for each, subject in notifications
-                                if each in Notification.__members__
-                            ]
-                        )
+                    if name != own_name:
+                        known = Notification.__members__  # a newer Handrail may send other kinds
+                        listener([(known[kind], subject) for kind, subject in notifications if kind in known])
         await asyncio.sleep(RETRY_SECONDS)

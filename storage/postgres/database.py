@@ -45,20 +45,20 @@ class Postgres:
         return f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
 
     def exists(self) -> bool:
-        """Handrail makes its tables, but not the database."""
+        """Always true, because Handrail creates its tables but never the database itself."""
         return True
 
     @asynccontextmanager
-    async def connected(self, hear: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
+    async def connected(self, listener: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
         await asyncio.to_thread(self._prepare)
         async with AsyncExitStack() as stack:
-            writer, reader, glancer = Writer(self._conninfo), Reader(self._conninfo), Reader(self._conninfo)
-            for connection in (writer, reader, glancer):
+            writer, reader, quick_reader = Writer(self._conninfo), Reader(self._conninfo), Reader(self._conninfo)
+            for connection in (writer, reader, quick_reader):
                 stack.push_async_callback(connection.close)
-            listening = asyncio.create_task(listen(self._conninfo, writer.name, hear))
+            listening = asyncio.create_task(listen(self._conninfo, writer.name, listener))
             stack.push_async_callback(asyncio.wait, [listening])
             stack.callback(listening.cancel)
-            yield Connections(writer, reader, glancer.read)
+            yield Connections(writer, reader, quick_reader.read)
 
     def read(self, operation: Operation[Result]) -> Result:
         with self.session() as session:
@@ -67,7 +67,7 @@ class Postgres:
             return session.read(operation)
 
     def probe(self, tx: Tx) -> None:
-        """Every commit writes its writer's row."""
+        """Does nothing, because every commit already updates a row in `writers`."""
 
     def examine(self) -> int:
         with self.session() as session:

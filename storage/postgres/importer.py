@@ -1,4 +1,4 @@
-"""From SQLite into an empty PostgreSQL database, in one transaction that is checked before it commits."""
+"""Copies a SQLite database into an empty PostgreSQL one, in one transaction that is checked before it commits."""
 
 import hashlib
 import time
@@ -16,7 +16,7 @@ from handrail.storage.transaction import Tx
 
 
 def move_in(target: Postgres, blobs: BlobStore, files: list[tuple[str, str]], source: Tx) -> int:
-    """Returns how many rows. Raises `Altered` for a file that is not as it was saved."""
+    """Returns the number of rows copied. Raises `Altered` for a file that is not as it was saved."""
     with target.session() as session:
         schema.migrate(session)
         with session.transaction() as tx:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 SILENCE_SECONDS, PING_SECONDS = 5, 1.0
 PATIENCE = "500ms"
-"""A process that has just been killed may still have its session."""
+"""How long to wait for a lock, since a process that has just been killed may still have its session."""
 
 
 def key_of(purpose: str) -> int:

@@ -1,4 +1,4 @@
-"""The shared migrations in PostgreSQL's words, and the three tables that only it has."""
+"""The shared migrations translated for PostgreSQL, and the three tables that only it has."""
 
 import re
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ _IN_ITS_WORDS = {
 
 
 def applied(session: Session) -> int | None:
-    """None if it has no tables. Refuses one that we must not write to."""
+    """Returns how many migrations are applied, or None if there are no tables. Raises if it is not ours to use."""
     if session.connection.info.server_version < OLDEST_SERVER * 10_000:
         raise StorageError(f"its server is older than PostgreSQL {OLDEST_SERVER}. Upgrade it")
     if (encoding := session.connection.info.parameter_status("server_encoding")) != "UTF8":

@@ -1,4 +1,4 @@
-"""One blocking connection, which takes the SQL that SQLite does."""
+"""One blocking connection to PostgreSQL, which accepts the same SQL as SQLite."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,11 +29,11 @@ _SET_UP = b"""
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 _TROUBLE = (b"08", b"25", b"40", b"53", b"55", b"57", b"58", b"XX", b"42501")
-"""The classes of error that are the server's, and not a statement's."""
+"""The SQLSTATE prefixes that mean trouble with the server, as opposed to a faulty statement."""
 
 
 class Failed(StorageError):
-    """The server refused, for a reason of its own."""
+    """The server refused a statement for a reason of its own, such as a full disk or a lock timeout."""
 
 
 class PgCursor(NamedTuple):
@@ -53,7 +53,7 @@ def unreachable(error: object) -> Unreachable:
 
 
 class Session:
-    """Parameters go as untyped text straight to libpq, at a third of the cost of a cursor."""
+    """Sends parameters as untyped text straight to libpq, which costs a third as much as a psycopg cursor."""
 
     def __init__(self, conninfo: str) -> None:
         try:
@@ -78,7 +78,7 @@ class Session:
         return self._outcome(self._call(self._libpq.exec_prepared, name, [_as_text(value) for value in parameters]))
 
     def script(self, statements: bytes) -> PgCursor:
-        """In one round trip. The outcome is the last one's."""
+        """Runs several statements in one round trip, and returns the result of the last."""
         return self._outcome(self._call(self._libpq.exec_, statements))
 
     def rollback(self) -> None:
@@ -120,7 +120,7 @@ class Session:
         if result.status != ExecStatus.FATAL_ERROR:
             return result
         self.total_changes += 1  # nothing more can be done in this transaction
-        # Only the first line, since the detail may quote a row.
+        # Only the first line is kept, since the detail may quote a row.
         state, message = result.error_field(DiagnosticField.SQLSTATE), result.get_error_message().splitlines()[0]
         if self.is_lost or not state:
             self.close()
@@ -137,7 +137,7 @@ class Session:
 
 
 def storable(text: str) -> str:
-    """PostgreSQL has no NUL. In JSON, and so in any input or result, one is escaped and kept."""
+    """Replaces NUL, which PostgreSQL cannot store. Inputs and results keep theirs, because JSON escapes it."""
     return text.replace("\0", "\ufffd")
 
 

@@ -11,14 +11,19 @@ from handrail.storage.records.runs import Timestamp
 
 class ActionState(StrEnum):
     UNCONFIRMED = "unconfirmed"
-    """Not sent. It may repeat a kept action, or an operator's work by hand, so a person must release it."""
+    """It is not being sent, since it may repeat a kept action or work done by hand. A person must release it."""
     SENDING = "sending"
+    """Its intent is stored and an attempt is under way, so it may take effect at any moment."""
     UNKNOWN = "unknown"
+    """An attempt gave no answer, so it may or may not have taken effect. A look-up or a person must settle it."""
     NOT_APPLIED = "not_applied"
+    """It has not taken effect: it was never sent, or code or a person has ruled that out. Every action starts here."""
     FAILED = "failed"
-    """A command or tool that ran and reported failure. It may have done part of its work."""
+    """A command or tool ran and reported failure. It may have done part of its work."""
     DONE = "done"
+    """It took effect, according to a receipt, a look-up or a person. No action leaves this state."""
     SKIPPED = "skipped"
+    """The task goes on without it, because it was not needed, a message overtook it, or a person said so."""
 
 
 class SettledBy(StrEnum):
@@ -27,7 +32,7 @@ class SettledBy(StrEnum):
     CHECK = "check"
     NEEDED = "needed"
     MESSAGE = "message"
-    """Skipped, since the agent had been told something that it had not read when it chose this."""
+    """The action was skipped, because the agent was sent a message that it had not read when it chose it."""
     PERSON = "person"
 
     @property
@@ -44,7 +49,7 @@ class ActionOutcome(StrEnum):
     DONE = "done"
     FAILED = "failed"
     NOT_APPLIED = "not_applied"
-    """It was sent, and code knows that it did not take effect."""
+    """The action was sent, and code knows that it did not take effect."""
     ATTESTED_DONE = "attested_done"
     ATTESTED_NOT_DONE = "attested_not_done"
     SKIPPED = "skipped"
@@ -56,35 +61,35 @@ class ActionRecord:
     key: str
     name: str
     occurrence: int | None
-    """With `name`, its call in the replay log. None once that call has left the log."""
+    """With `name`, this identifies the action's call in the replay log. It is None once that call has left the log."""
     digest: str
     arguments: str
-    """For people to read."""
+    """The arguments as text for people to read. Only `digest` is used to match them."""
     code_digest: str
     state: ActionState
     at: float
     attempts: int = 0
     alive: bool = False
-    """Its latest attempt is still being made."""
+    """True while the latest attempt is still running."""
     ended_at: float | None = None
-    """When the latest attempt ended or, while it is alive, must end. None if nothing bounds it."""
+    """When the latest attempt ended or, while it is alive, must end. It is None if nothing bounds it."""
     timed_by: float | None = None
-    """The origin of the clock that gave `ended_at`."""
+    """The origin of the clock that gave `ended_at`, from which a later jump of the clock can be measured."""
     may_linger: bool = False
-    """It is made by a command or a thread, which no timeout ends if its machine is lost."""
+    """True if a command or a thread makes the attempt, since no timeout ends those when their machine is lost."""
     can_settle: bool = False
-    """It has a look-up or is idempotent, so that code may yet settle it."""
+    """True if the action has a look-up or is idempotent, so that code may yet settle an unknown outcome."""
     kept: bool = False
-    """Across a rewind, a fork or a resume."""
+    """True if the action outlived its call in a rewind, a fork or a resume, and so must not be repeated."""
     unlike: list[str] = field(default_factory=list)
-    """If it is kept: the names of the new actions that a person has confirmed are no repeat of it."""
+    """For a kept action, the names of new actions that a person has confirmed do not repeat it."""
     released: int = 0
-    """The takeover whose owner has said that it may be sent."""
+    """The id of the takeover whose owner has allowed the action to be sent, or 0."""
     settled_by: SettledBy = SettledBy.NOBODY
     actor: str = ""
     error: dict[str, Any] | None = None
     brief: str | None = None
-    """JSON: the receipt, cut short if it is long."""
+    """The receipt as JSON for display, cut short if it is long."""
     receipt: str | None = None
 
 
@@ -102,7 +107,7 @@ class Effect(BaseModel):
     can_settle: bool
     settled_by: SettledBy
     actor: str
-    """The person who attested it. What a person attests has not been verified by code."""
+    """The person who attested the outcome, if one did. Code has not verified what a person attests."""
     error: dict[str, Any] | None
     receipt: Any
 

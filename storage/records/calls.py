@@ -23,18 +23,18 @@ class CallKind(StrEnum):
     MESSAGES = "messages"
     TURN = "turn"
     SETUP = "setup"
-    """What an agent does between turns, such as listing a server's tools. It is no work of the task's."""
+    """An agent's preparation, such as listing a server's tools. It does not count as work of the task."""
 
 
-# What sets each kind apart. A new kind of call is added to the groups that it belongs in.
+# These groups say how the replay engine treats each kind. Add a new kind of call to those that it belongs in.
 WAITS = (CallKind.SLEEP, CallKind.WAIT_FOR, CallKind.ASK, CallKind.REVIEW)
 REACH_THE_OUTSIDE = (CallKind.ACT, CallKind.SAY)
 JOINED = (CallKind.ACT, CallKind.WAIT_FOR, CallKind.ASK)
-"""Asking for one of these twice would repeat a write, or lose what a person or a program has sent."""
+"""A task that cancels one of these and asks again rejoins it, or it would repeat a write or lose an input."""
 REWORDED_FREELY = (CallKind.SAY, CallKind.REVIEW)
-"""A changed message is not posted again, and a refusal is not asked for again. Neither is a reason to block."""
+"""These may differ from their record without blocking the run. No message is posted twice, and a refusal stands."""
 ASIDES = (CallKind.SAY, CallKind.NOW, CallKind.MESSAGES, CallKind.PREVIOUS, CallKind.RESOURCE)
-"""The task gives these no name, and they do not move its plan on."""
+"""The task gives these calls no name, and they do not advance its plan."""
 
 
 class CallState(StrEnum):
@@ -61,15 +61,15 @@ class CallRecord:
     attempts: int = 0
     wake_at: float | None = None
     timed_by: float | None = None
-    """For a pause between attempts, the origin of the clock that gave `wake_at`."""
+    """During a pause between attempts, this is the origin of the clock that gave `wake_at`."""
     detail: dict[str, Any] | None = None
     sequence: int | None = None
-    """Its place in the order of completion."""
+    """The call's number in the order in which the run's calls finished, or None while it is unfinished."""
     outcome: str | None = None
-    """JSON: the result when done, the error when failed."""
+    """The result as JSON if the call is done, or the error if it failed."""
     provisional: bool = False
-    """Made after a failure that has since been reopened, so the task may no longer make it."""
+    """True if the call came after a failure that has since been reopened, so the task may not make it again."""
     attempt_limit: int = 0
-    """Set by a person who resumes the run. It counts only if it is above the task's own limit."""
+    """A person who resumes the run sets this limit. It counts only if it is above the task's own."""
     answer: dict[str, Any] | None = None
-    """Given to a question, or signalled to a wait, and not yet taken by the run."""
+    """An answer, signal or decision that has arrived for this call, and that the task has not yet received."""

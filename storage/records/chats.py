@@ -18,15 +18,15 @@ class Purpose(StrEnum):
     REPLY = "reply"
     NOTICE = "notice"
     CARD = "card"
-    """Posts the run's card, which is worded only when its turn comes."""
+    """Posts the run's card. The card is worded when it is sent, so that it is current."""
     QUESTION_ENDED = "question_ended"
     """Replaces every copy of a question in the chat."""
     UPDATE = "update"
-    """Brings every copy of a review's or a takeover's card in the chat up to date. It is worded when its turn comes."""
+    """Edits every copy of a review's or a takeover's card in the chat. It is worded when it is sent."""
 
 
 class Outgoing(BaseModel):
-    """Something to post. It may take several of a platform's messages."""
+    """One thing to post. It may take several of a platform's messages."""
 
     key: str = Field(default_factory=lambda: uuid4().hex)
     chat: str
@@ -37,9 +37,9 @@ class Outgoing(BaseModel):
     question_id: int | None = None
     """The event that put this question, review or takeover to people."""
     under: int | None = None
-    """It goes in the thread of the card for that event."""
+    """If set, the message goes in the thread of the card that was posted for the event with this id."""
     person: str = ""
-    """Who is told in private if the chat cannot be reached."""
+    """The person to write to in private if the chat cannot be reached."""
     language: str
     payload: str = ""
     created_at: float
@@ -49,7 +49,7 @@ class OutboxItem(Outgoing):
     id: int
     parts_sent: int
     attempted_at: float | None
-    """Set while an attempt at the next part may have landed unconfirmed."""
+    """When sending of the next part began. While it is set, that part may have been posted without confirmation."""
 
 
 class RunCard(BaseModel):
@@ -81,19 +81,19 @@ class Topic(BaseModel):
 
 
 class Conversation(BaseModel):
-    """What a chat or thread has been about. It orients, and is never read for a run's state."""
+    """What a chat or thread has been about. It helps to read the next message, and never gives a run's state."""
 
     chat: str
     thread: str
     language: str
     topics: list[Topic] = []
     gist: str = ""
-    """Written by a model."""
+    """A summary of the chat up to `gist_until`, written by a model."""
     gist_until: float = 0
 
 
 class Draft(BaseModel):
-    """A decision that is waiting for its comment."""
+    """A reviewer's decision that is waiting for them to type its comment."""
 
     chat: str
     person: str

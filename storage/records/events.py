@@ -1,4 +1,4 @@
-"""What has happened to a run. These are only ever added to."""
+"""The events of a run's history. An event is never changed once it is stored."""
 
 from enum import StrEnum
 from typing import Any
@@ -99,7 +99,7 @@ class Event(BaseModel):
     at: Timestamp
     kind: EventKind
     name: str
-    """With `occurrence`, the call that it is about, if any."""
+    """With `occurrence`, this identifies the call that the event is about, if any."""
     occurrence: int
     actor: str
     detail: dict[str, Any]

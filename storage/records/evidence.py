@@ -13,7 +13,7 @@ class EvidenceRecord(BaseModel):
     name: str
     holds: bool
     reported: bool
-    """It is only a script's word, and verifies nothing."""
+    """True if this is only a script's word, which verifies nothing."""
     value: Any
     at: Timestamp
 

@@ -15,6 +15,6 @@ class Observation(BaseModel):
     at: Timestamp
     read_at: Timestamp
     changed_by: str
-    """An action of the run's own that has changed the object since."""
+    """The name of the run's own action that has changed the object since it was read, if any."""
     value: Any
-    """As it was last read, or the start of its JSON if it is long."""
+    """The value that was last read, or the start of its JSON if it is long."""

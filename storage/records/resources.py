@@ -8,12 +8,12 @@ from pydantic import BaseModel
 class QueueState(StrEnum):
     WAITING = "waiting"
     GRANTED = "granted"
-    """Its turn has come, and the run has yet to see that."""
+    """The run's turn has come, and the run has not yet woken to take it."""
     HELD = "held"
 
 
 class QueueEntry(BaseModel):
-    """In the queue for a resource, or at its head."""
+    """One request by a run for a resource, from when it joins the queue until it gives the resource up."""
 
     id: int
     resource: str
@@ -23,6 +23,6 @@ class QueueEntry(BaseModel):
     state: QueueState
     since: float
     within: list[int]
-    """The run's holds whose blocks are around this one, and so cannot end before it."""
+    """The ids of the run's entries whose blocks enclose this one, and so cannot end before it."""
     stuck: bool
-    """Its turn can never come, since each holder is itself waiting for what another of them holds."""
+    """True in a deadlock: every holder of the resource is itself waiting for something that will never be freed."""

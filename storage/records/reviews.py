@@ -17,9 +17,9 @@ class ReviewState(StrEnum):
     SUPERSEDED = "superseded"
     WITHDRAWN = "withdrawn"
     VOID = "void"
-    """What it pinned has moved, or an approver has lost their role."""
+    """An observation that the review pinned has changed, or an approver has lost their role."""
     OVERTAKEN = "overtaken"
-    """It was of a tool call, and the agent has been told something since."""
+    """The review was of a tool call, and the agent has been sent a message since it chose that call."""
 
 
 class Pin(BaseModel):
@@ -32,22 +32,22 @@ class Pin(BaseModel):
 
 class Review(BaseModel):
     id: str
-    """Of this version alone. It is all that a button carries."""
+    """Each version of a review has its own id. A button carries only this, so it cannot decide another version."""
     run_id: int
     name: str
     occurrence: int | None
-    """With `name`, its call in the replay log. None once that call has left the log."""
+    """With `name`, this identifies the review's call in the replay log. It is None once that call has left the log."""
     digest: str
     previous: str | None
-    """The version before it under this name."""
+    """The id of the previous version of the review with this name."""
     role: str
     quorum: int
     barred: list[str]
-    """Those who asked for the run, unless they may approve it themselves."""
+    """The people who may not decide it: the run's requesters, unless the task lets them approve their own request."""
     pins: list[Pin]
     for_tool: bool
     question_id: int
-    """The id of the event that asked for it."""
+    """The id of the event that asked for the review."""
     asked_at: Timestamp
     expires_at: Timestamp | None
     state: ReviewState = ReviewState.OPEN

@@ -14,19 +14,29 @@ Timestamp = Annotated[
 
 class State(StrEnum):
     QUEUED = "queued"
+    """The run is ready to go on, and is waiting for a worker to claim it."""
     RUNNING = "running"
+    """A worker is executing the task or, for a script's run, the script is at work."""
     WAITING = "waiting"
+    """The run is parked, with no worker, until an answer, a review, a signal, a timer or a resource wakes it."""
     BLOCKED = "blocked"
+    """The run cannot safely go on until a person deals with its `reason`, such as an action of unknown outcome."""
     FAILED = "failed"
+    """The task raised an error, or the script failed. The run can still be resumed or run again."""
     STOPPING = "stopping"
+    """A stop or a takeover is stored, so nothing new starts, but something may still be in flight."""
     STOPPED = "stopped"
+    """The stop is complete. The run stays here until a person resumes, rewinds, closes or takes it over."""
     HELD = "held"
+    """The run has stopped for a takeover, and only operators can move it."""
     COMPLETED = "completed"
+    """The task returned, or the script finished its work. This state is final."""
     CLOSED = "closed"
+    """The run ended without success, as when a person closes it or a review is rejected. This state is final."""
 
     @property
     def live(self) -> bool:
-        """Under way, or about to be once someone attends to it."""
+        """Whether the run is under way, or is waiting for something or someone in order to go on."""
         return self not in (State.FAILED, State.STOPPED, State.COMPLETED, State.CLOSED)
 
     @property
@@ -74,7 +84,7 @@ class Reason(BaseModel):
 
     cause: Cause
     name: str = ""
-    """With `occurrence`, the call at fault."""
+    """With `occurrence`, this identifies the call at fault."""
     occurrence: int = 0
     detail: dict[str, Any] = {}
 
@@ -84,7 +94,7 @@ class Interruption(StrEnum):
     SHUTDOWN = "shutdown"
     STORAGE = "storage"
     LOST = "lost"
-    """Its process fell silent on another machine, and is not known to have died."""
+    """The run's worker fell silent, and is not known to have died."""
 
 
 class Origin(BaseModel):
@@ -101,9 +111,9 @@ class Going(BaseModel):
     """Something of a run's that has not ended."""
 
     name: str
-    """Of its call. Empty for the task's own code."""
+    """The name of the call that it belongs to, or empty for the task's own code."""
     kind: str
-    """`action`, `thread`, `script`, or `code` that has been cancelled and has not returned."""
+    """One of `action`, `thread`, `script`, or `code` for code that was cancelled and has not returned."""
 
 
 class Stop(BaseModel):
@@ -113,13 +123,13 @@ class Stop(BaseModel):
     at: float
     origin: Origin | None = None
     attended: bool = False
-    """A worker holds the run's claim, and is seeing it through."""
+    """True while a worker has claimed the run and is seeing the stop through."""
     awaiting: list[Going] = []
     was: Reason | None = None
 
 
 class Advice(BaseModel):
-    """What a task adds to the package for operators."""
+    """The lines that a task adds to the package which operators get at a takeover."""
 
     risks: list[str] = []
     options: list[str] = []
@@ -133,11 +143,11 @@ class Takeover(BaseModel):
     by: str = ""
     reason: str = ""
     waited: float = 0
-    """How long the run had been blocked or failed, if that is the cause."""
+    """If the cause is `time`, the seconds for which the run had been blocked or failed."""
     origin: Origin | None = None
     advice: Advice = Advice()
     call: tuple[str, int] | None = None
-    """The `hand_over` that is waiting for the operator's note."""
+    """The name and occurrence of the `hand_over` call that is waiting for the operator's note."""
     id: int = 0
     """The id of the event with which the run became held."""
     owner: str = ""
@@ -145,13 +155,13 @@ class Takeover(BaseModel):
     released_at: float | None = None
     remind_at: float | None = None
     delivery: Literal["", "sent", "failed"] = ""
-    """Of its package, to where the operators read."""
+    """Whether the takeover's package has reached a chat that operators read. It is empty until that is known."""
     handed_back: bool = False
     sends_all: bool = False
 
     @property
     def guards(self) -> bool:
-        """The owner may have done any of the remaining work by hand, so each action waits for their word."""
+        """Whether each action waits for the owner to release it, since they may have done the rest by hand."""
         return self.handed_back and not self.sends_all
 
 
@@ -161,30 +171,30 @@ class Firing(BaseModel):
     at: Timestamp
     late: bool = False
     quiet: bool = False
-    """Nothing is posted unless its result differs from the last, or it has something else to say."""
+    """If true, nothing is posted unless the result differs from the last one or the run has other news."""
 
 
 class Reporter(BaseModel):
     """The script that does a run's work, somewhere else. All that Handrail knows of it is what it reports."""
 
     wrapped: bool
-    """By `handrail exec`, which sees its output and exit code, and can stop it."""
+    """True if the script runs under `handrail exec`, which sees its output and exit code, and can stop it."""
     keyed: bool
-    """If it is run again, it finds this run."""
+    """True if the script gave a key, with which it finds this run when it is run again."""
     quiet_after: float
     heard_at: Timestamp
     due_at: Timestamp
-    """When it must next have been heard from."""
+    """The run blocks if the script has not reported again by this time."""
     also_for: list[str] = []
-    """Those for whom it has been run again, who count as requesters in its reviews."""
+    """The people for whom the script has been run again. They count as requesters in its reviews."""
     step: str = ""
     step_at: Timestamp = 0
     left: list[str] = []
-    """Of its plan."""
+    """The steps of the script's plan that are not done yet."""
     output: str = ""
-    """The last lines."""
+    """The last lines that the script printed."""
     refused: str = ""
-    """The review that was not approved, until it goes on to something else."""
+    """The id of a review that was not approved. It is cleared when the script goes on to something else."""
     told_to_stop: bool = False
     outcome: Literal["", "done", "fail", "stopped"] = ""
     message: str = ""
@@ -206,11 +216,11 @@ class Batch(BaseModel):
     done: int = 0
     failed: int = 0
     begun: int = 0
-    """They have made a call, and have not ended."""
+    """The number of items that have made a call and have not ended."""
     failed_keys: list[str] = []
-    """The first few."""
+    """The keys of the first few items that failed."""
     landed: int = 0
-    """The actions of its items that are done, whatever has become of the items."""
+    """The number of the items' actions that are done, whatever has become of the items."""
 
 
 class Thinking(BaseModel):
@@ -218,7 +228,7 @@ class Thinking(BaseModel):
 
     turn: int
     said: str = ""
-    """The start of the model's latest words. They are its claim, and never a result."""
+    """The start of the model's latest words. They are only what it says, and are never shown as a result."""
     ended: bool = False
 
 
@@ -229,36 +239,36 @@ class Position(BaseModel):
     planned_done: int = 0
     planned_next: list[str] = Field(default_factory=list)  # a plain default is deep-copied for every row read
     planned_ticked: dict[str, int] = Field(default_factory=dict)
-    """Of the names in `planned_next` that the task has had results for already: how many."""
+    """For each name in `planned_next` that has already succeeded, the number of times that it has."""
     steps_done: int = 0
     unverified: int = 0
-    """Steps finished since the last evidence."""
+    """The number of steps finished since the last evidence."""
     unverified_latest: dict[str, int] = Field(default_factory=dict)
-    """The last few names among them, with how often each was called."""
+    """The names of the last few unverified steps, with how often each was called."""
     verified: int = 0
     acted_since_evidence: bool = False
     progress: Progress | None = None
     batches: list[Batch] = Field(default_factory=list)
-    """The latest few."""
+    """The run's latest few batches."""
     watching: dict[str, Any] = Field(default_factory=dict)
     """The versions of the first few objects that the task itself is watching."""
     agent: Thinking | None = None
     heard: int | None = None
-    """How many of its messages it has read. None until it first looks."""
+    """The number of messages that the task has read, or None until it first looks for any."""
 
     def carried(self) -> "Position":
-        """What the next round starts from."""
+        """Returns the position that the next round starts from."""
         kept = {"steps_done", "unverified", "unverified_latest", "verified", "acted_since_evidence", "heard"}
         return Position(**self.model_dump(include=kept))
 
 
 class Resumed(IntEnum):
-    """What a person has set going again, of a run that has not yet read its watched objects again."""
+    """What a person has set going again. The run must read the watched objects of that part again before it acts."""
 
     NOTHING = 0
     RUN = 1
     ITEM = 2
-    """One item of a batch. The objects of the others are left alone."""
+    """One item of a batch was resumed, so the objects that other items watch are left alone."""
 
 
 class RunRecord(BaseModel):
@@ -267,7 +277,7 @@ class RunRecord(BaseModel):
     goal: str
     requester: str
     starter: str
-    """The requester, or else the script that reports on their behalf."""
+    """The actor who started the run: the requester, or a script that reports on their behalf."""
     origin: Origin | None
     state: State
     reason: Reason | None
@@ -287,17 +297,17 @@ class RunRecord(BaseModel):
     cost_limit: float | None
     cost_used: float
     unmeasured: int
-    """Model calls whose tokens are not known, and so are not in `tokens_used`."""
+    """The number of model calls whose tokens are not known, and so are not in `tokens_used`."""
     unpriced: int
-    """Model calls whose cost is not known, and so is not in `cost_used`."""
+    """The number of model calls whose cost is not known, and so is not in `cost_used`."""
     deadline: float | None
     told: int
-    """How many messages it has been given."""
+    """The number of messages that the run has been sent with `tell`."""
     crashes: int
-    """Since it last finished a call."""
+    """The number of crashes since the run last finished a call."""
     resumed: Resumed
     claim: int
-    """Rises whenever the right to write for this run changes hands."""
+    """The fencing token. It rises whenever the right to write for this run changes hands."""
     wake_at: float | None
     interrupted: Interruption | None
     stop: Stop | None
@@ -315,5 +325,5 @@ class RunData(BaseModel):
     input: str
     input_digest: str
     carried: Position = Field(default_factory=Position)
-    """Where the earlier rounds left off."""
+    """The position at which the earlier rounds left off."""
     result: str | None = None

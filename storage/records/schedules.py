@@ -9,11 +9,11 @@ class ScheduleRecord(BaseModel):
     """The cron line and time zone that `next_at` was worked out from."""
     next_at: float
     queued_at: float | None
-    """A firing that is waiting for the last run to end."""
+    """The time of a firing that is waiting for the previous run to end."""
     paused_by: str
     run_id: int | None
-    """The last that it started."""
+    """The last run that the schedule started."""
     skipped: int
-    """Firings since then, because that run had not ended."""
+    """The number of firings skipped since that run started, because it had not ended."""
     troubled: bool
-    """People have been told of a problem since the last result, so the next is news even if it is the same."""
+    """True if a run has blocked or failed since the last result, so the next is posted even if it is the same."""

@@ -20,10 +20,10 @@ OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
 class Connection(aiosqlite.Connection):
-    """aiosqlite's own methods cross to the thread once a statement, which costs more than the statement."""
+    """Adds whole-transaction calls, since aiosqlite's trip to the thread for each statement costs more than it does."""
 
     require_files: Callable[[], None]
-    """Raises if the files that it has open are no longer the database."""
+    """Raises if the files that the connection has open have been deleted or replaced."""
 
     @classmethod
     async def open(cls, path: Path, *, writer: bool) -> Self:
@@ -45,10 +45,10 @@ class Connection(aiosqlite.Connection):
         return committed
 
     def give_up(self) -> None:
-        """Every wait for a file is short."""
+        """Does nothing, because SQLite never waits long."""
 
     def _checked_write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        """Steps alone are spared the system calls. No action's intent is one of those."""
+        """Checks the files first. A commit of steps alone is spared that cost, but an action's intent never is."""
         if not all(isinstance(operation, Mergeable) for operation in operations):
             self.require_files()
         return self._write(operations)

@@ -27,7 +27,7 @@ class SqliteFile:
         self.path = path
         self.files = BlobStore.beside(path)
         self._in_use: dict[str, os.stat_result] = {}
-        """The files that this process has open or locked, as they were then."""
+        """The files that this process has open or locked, each with its `stat` from that moment."""
         self._lost = ""
 
     def __str__(self) -> str:
@@ -37,10 +37,10 @@ class SqliteFile:
         return self.path.exists()
 
     @asynccontextmanager
-    async def connected(self, hear: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
+    async def connected(self, listener: Callable[[Notifications], None]) -> AsyncIterator[Connections]:
         async def quick_read(operation: Operation[Result]) -> Result:
-            """On the event loop: on a busy service, the trip to a thread and back takes several times as long."""
-            return read(glancer, operation)
+            """Reads on the event loop, since on a busy service a trip to a thread takes several times as long."""
+            return read(quick_reader, operation)
 
         if not self.path.parent.is_dir():
             raise StorageError(f"Cannot open the database {self}: its folder does not exist. Create the folder.")
@@ -49,7 +49,7 @@ class SqliteFile:
             stack.push_async_callback(writer.close)
             reader = await Connection.open(self.path, writer=False)
             stack.push_async_callback(reader.close)
-            glancer = stack.enter_context(closing(connect(self.path, writer=False)))
+            quick_reader = stack.enter_context(closing(connect(self.path, writer=False)))
             writer.require_files = self._require_files
             stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
             yield Connections(writer, reader, quick_read)
@@ -106,7 +106,7 @@ class SqliteFile:
             self._in_use = {path: was for path, was in self._in_use.items() if path not in found}
 
     def _require_files(self) -> None:
-        """SQLite goes on writing to a deleted file, where no later start would find the record of a payment."""
+        """Raises if a file was deleted or replaced. SQLite would write on, and a payment's record would be lost."""
         for path, was in self._in_use.items():
             try:
                 is_in_place = os.path.samestat(was, os.stat(path))

@@ -22,9 +22,9 @@ class Change(BaseModel):
     actor: str
     kind: Kind
     subject: str
-    """An account or, for a channel, a role."""
+    """The account that the change is about or, for a channel, the role."""
     object: str = ""
-    """A role, a chat, or the other account."""
+    """The role that is granted or revoked, the channel's chat, or the account that is linked."""
     request_id: str | None = None
 
 
@@ -55,13 +55,12 @@ def made_by(tx: Tx, request_id: str) -> Change | None:
 
 
 def was_revoked(tx: Tx, account: str) -> bool:
-    """As the last thing that was done to its roles."""
+    """Whether the last change to this account's roles was a revocation."""
     last = _changes.first(tx, "WHERE subject = ? AND kind IN ('pair', 'grant', 'revoke') ORDER BY id DESC", account)
     return bool(last and last.kind is Kind.REVOKE)
 
 
 def latest(tx: Tx, limit: int) -> list[Change]:
-    """Oldest first."""
     return _changes.select(tx, "ORDER BY id DESC LIMIT ?", limit)[::-1]
 
 
@@ -90,7 +89,7 @@ def _link(tx: Tx, first: str, second: str) -> None:
 
 
 def _unlink(tx: Tx, leaving: str) -> None:
-    """The person's other accounts stay linked to each other."""
+    """Unlinks one account. The person's other accounts stay linked to each other."""
     known = accounts(tx)
     others = [account for account, person in known.items() if person == known.get(leaving) and account != leaving]
     tx.execute("DELETE FROM accounts WHERE person = ?", known.get(leaving))

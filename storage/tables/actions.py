@@ -1,3 +1,5 @@
+"""The `actions` table: one row for each write to the outside world, under its idempotency key."""
+
 import json
 from dataclasses import fields
 from operator import attrgetter
@@ -24,7 +26,7 @@ _SHOWN = ", ".join("brief" if name == "receipt" else name for name in Effect.mod
 
 
 def save(tx: Tx, action: ActionRecord) -> bool:
-    """False, and nothing changes, if the action is done already: that is never taken back."""
+    """Stores the action. Returns False and changes nothing if it is already done, since that is never taken back."""
     number = tx.value(_NEXT_NUMBER, action.run_id) if action.state is ActionState.DONE else None
     return tx.execute(_SAVE, *_values(action), number) > 0
 
@@ -43,7 +45,7 @@ def get(tx: Tx, run_id: int, key: str) -> ActionRecord:
 
 
 def in_state(tx: Tx, run_id: int, *states: ActionState) -> list[ActionRecord]:
-    """Of those that are not done. Oldest first."""
+    """Returns the run's actions in these states, oldest first. It never finds one that is done."""
     clause = f"WHERE run_id = ? AND number IS NULL AND state IN ({placeholders(states)}) ORDER BY at"
     return _actions.select(tx, clause, run_id, *states)
 
@@ -54,7 +56,7 @@ def latest_named(tx: Tx, run_id: int, name_or_key: str) -> ActionRecord | None:
 
 
 def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
-    """The kept ones, and those whose call has no result yet."""
+    """Returns the kept actions, and those in the replay log that are not done or whose call has no result yet."""
     clause = (
         f"LEFT JOIN calls ON {_TIED} WHERE actions.run_id = ? "
         "AND (kept = 1 OR (actions.occurrence IS NOT NULL AND (sequence IS NULL OR number IS NULL))) "
@@ -64,20 +66,20 @@ def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
 
 
 def keep_detached(tx: Tx, run_id: int) -> None:
-    """The actions whose calls have just left the replay log."""
+    """Marks as kept the actions whose calls have just left the replay log."""
     detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {_TIED})"
     _actions.update(tx, detached, run_id, occurrence=None, kept=1)
 
 
 def unclaimed(tx: Tx, run_id: int) -> list[ActionRecord]:
-    """The kept ones that may have changed something, and that the task has not asked for again. In their order."""
+    """Returns, in order, the kept actions that may have changed something and that the task has not asked for again."""
     counts = "state NOT IN ('not_applied', 'unconfirmed') AND settled_by NOT IN ('needed', 'message')"
     clause = f"WHERE run_id = ? AND kept = 1 AND occurrence IS NULL AND {counts} ORDER BY number IS NULL, number, at"
     return _actions.select(tx, clause, run_id)
 
 
 def release_namesakes(tx: Tx, action: ActionRecord) -> None:
-    """A person has confirmed this new action, so those of its name that are accounted for need not hold up the next."""
+    """Clears `kept` on the actions of this name that are back in the replay log, once a person confirms a new one."""
     _actions.update(tx, "run_id = ? AND name = ? AND occurrence IS NOT NULL", action.run_id, action.name, kept=0)
 
 
@@ -90,7 +92,10 @@ def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> ActionRecord | N
 
 
 def sent_or_decided(tx: Tx, run_id: int, limit: int, *, with_retired: bool) -> list[tuple[str, int | None]]:
-    """The name and occurrence of those of this round, `limit` of each sort. A fork retires what did not land."""
+    """Returns the name and occurrence of this round's actions that were sent or settled, up to `limit` a query.
+
+    `with_retired` adds the unapplied ones that have left the replay log, as a fork's copies have.
+    """
     current = "kept = 1 OR occurrence IS NOT NULL" + " OR state = 'not_applied'" * with_retired
     columns = "SELECT name, occurrence, kept, state FROM actions WHERE run_id = ?"
     done = f"{columns} AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
@@ -100,7 +105,7 @@ def sent_or_decided(tx: Tx, run_id: int, limit: int, *, with_retired: bool) -> l
 
 
 def left_unknown(tx: Tx, task: str, unique_key: str | None) -> ActionRecord | None:
-    """In a closed run that had this value of the task's `unique`."""
+    """Finds an action of unknown outcome in a closed run that had this value of the task's `unique`."""
     closed = "SELECT id FROM runs WHERE task = ? AND unique_key = ? AND state = 'closed'"
     return _actions.first(tx, f"WHERE run_id IN ({closed}) AND number IS NULL AND state = 'unknown'", task, unique_key)
 
@@ -110,7 +115,7 @@ def end_round(tx: Tx, run_id: int) -> None:
 
 
 def still_alive(tx: Tx) -> list[ActionRecord]:
-    """Of all runs."""
+    """Returns the actions of all runs whose latest attempt is recorded as still running."""
     return _actions.select(tx, "WHERE alive = 1")
 
 
@@ -127,13 +132,13 @@ def count_done(tx: Tx, run_id: int) -> int:
 
 
 def count_attested(tx: Tx, run_id: int, among: int) -> int:
-    """Of the latest that are done."""
+    """Counts the actions that a person attested, among the latest `among` that are done."""
     latest = "SELECT settled_by FROM actions WHERE run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
     return int(tx.value(f"SELECT count(*) FROM ({latest}) AS done WHERE settled_by = 'person'", run_id, among))
 
 
 def latest_done(tx: Tx, run_id: int, limit: int) -> list[Effect]:
-    """Oldest first."""
+    """Returns the latest actions that are done, oldest first."""
     return _effects(tx, "run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?", run_id, limit)[::-1]
 
 
@@ -143,14 +148,14 @@ def shown_in_state(tx: Tx, run_id: int, state: ActionState, limit: int) -> list[
 
 
 def count_by_state(tx: Tx, run_id: int) -> dict[ActionState, int]:
-    """Of those that are not done, and that `shown_in_state` gives. Those in doubt are the first to be counted."""
+    """Counts by state the actions that `shown_in_state` would give. Unknown ones are counted first, up to a limit."""
     rows = f"SELECT state FROM actions WHERE run_id = ? AND number IS NULL AND {_WORTH_SHOWING} ORDER BY state DESC"
     counts = tx.rows(f"SELECT state, count(*) FROM ({rows} LIMIT ?) AS open GROUP BY state", run_id, MOST_COUNTED)
     return {ActionState(state): count for state, count in counts}
 
 
 def mentions(tx: Tx, run_id: int, text: str, limit: int) -> list[str]:
-    """The names, arguments and receipts that contain this text, among `limit` done actions and as many others."""
+    """Searches `limit` done actions and as many others, and returns the name, arguments and receipt of each match."""
     words = "SELECT name || ' ' || arguments || ' ' || coalesce(brief, '') AS words FROM actions WHERE run_id = ? AND"
     found = []
     for which in ("number IS NOT NULL ORDER BY number DESC", "number IS NULL"):

@@ -1,3 +1,5 @@
+"""The `passes` table: the digests of sign-in links, sessions and other short-lived tokens."""
+
 from handrail.storage.transaction import Tx
 
 
@@ -22,7 +24,7 @@ def remove_all(tx: Tx, purpose: str, person: str) -> None:
 
 
 def count_miss(tx: Tx, purpose: str, most: int) -> None:
-    """A wrong guess counts against every pass that it could have been."""
+    """Counts a wrong guess against every token of this purpose, and removes those that have had too many."""
     tx.execute("UPDATE passes SET misses = misses + 1 WHERE purpose = ?", purpose)
     tx.execute("DELETE FROM passes WHERE purpose = ? AND misses >= ?", purpose, most)
 

@@ -1,3 +1,5 @@
+"""The `calls` table, which is the replay log."""
+
 from collections.abc import Sequence
 from dataclasses import fields
 from operator import attrgetter
@@ -30,7 +32,7 @@ def as_row(call: CallRecord) -> tuple[Any, ...]:
 
 
 def save_rows(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Of several rows for one call, the last stands."""
+    """Inserts or updates calls. If there are several rows for one call, the last wins."""
     tx.execute_rows(_SAVE, list({row[:3]: row for row in rows}.values()))
 
 
@@ -56,21 +58,21 @@ def last_named(tx: Tx, run_id: int, name: str) -> CallRecord | None:
 
 
 def last_turn(tx: Tx, run_id: int, name: str) -> CallRecord | None:
-    """Such as `turn 5`, of whichever agent took it last."""
+    """Finds the turn with a name such as `turn 5`, in whichever agent took it last."""
     ends_so = "substr('/' || name, length(name) + 2 - ?) = ?"
     clause = f"WHERE run_id = ? AND kind = 'turn' AND {ends_so} ORDER BY asked_after DESC"
     return _calls.first(tx, clause, run_id, len(name) + 1, f"/{name}")
 
 
 def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
-    """Those with a name of the task's choosing, the last to finish first."""
+    """Returns the latest finished calls that the task itself named, newest first."""
     unnamed = (*ASIDES, CallKind.SETUP)
     where = f"run_id = ? AND sequence IS NOT NULL AND kind NOT IN ({placeholders(unnamed)})"
     return _calls.select(tx, f"WHERE {where} ORDER BY sequence DESC LIMIT ?", run_id, *unnamed, limit)
 
 
 def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:
-    """The names of the steps and checks that were begun, and are neither finished nor waiting."""
+    """Returns the names of the steps, checks and turns that were begun, and are neither finished nor waiting."""
     where = "run_id = ? AND state = 'pending' AND kind IN ('step', 'verify', 'observe', 'turn')"
     return tx.column(f"SELECT name FROM calls WHERE {where} ORDER BY started_at LIMIT ?", run_id, limit)
 
@@ -80,9 +82,10 @@ def finished_as(tx: Tx, run_id: int, sequence: int) -> CallRecord | None:
 
 
 def doubt_since(tx: Tx, run_id: int, sequence: int) -> None:
-    """Calls made once the task had this failure. A check from then says nothing about the next attempt.
+    """Marks as provisional the calls made since the task received this result, which is about to be reopened.
 
-    An action is not matched by its place in the log any more, but by the record of actions.
+    Checks are deleted, since they say nothing about the next attempt. So are the calls of actions, which are from then
+    on matched by the `actions` table.
     """
     later = "run_id = ? AND asked_after >= ?"
     tx.execute(f"DELETE FROM calls WHERE {later} AND kind IN ('verify', 'act')", run_id, sequence)
@@ -90,24 +93,22 @@ def doubt_since(tx: Tx, run_id: int, sequence: int) -> None:
 
 
 def remove_since(tx: Tx, run_id: int, sequence: int, prefix: str = "") -> list[CallRecord]:
-    """The calls made since the task had that result, whose names start so. Returns those that were waiting."""
-    later, parameters = (
-        "run_id = ? AND asked_after >= ? AND substr(name, 1, ?) = ?",
-        (run_id, sequence, len(prefix), prefix),
-    )
+    """Deletes the calls with this prefix made since the task received that result. Returns the waiting ones."""
+    later = "run_id = ? AND asked_after >= ? AND substr(name, 1, ?) = ?"
+    parameters = (run_id, sequence, len(prefix), prefix)
     waiting = _calls.select(tx, f"WHERE {later} AND state = 'waiting'", *parameters)
     tx.execute(f"DELETE FROM calls WHERE {later}", *parameters)
     return waiting
 
 
 def copy_finished(tx: Tx, source: int, target: int) -> None:
-    """With the timers too, which would otherwise start again."""
+    """Copies a run's finished calls, and also its unfinished sleeps, which would otherwise start again."""
     _calls.copy_run(tx, source, target)
     tx.execute("DELETE FROM calls WHERE run_id = ? AND sequence IS NULL AND kind <> 'sleep'", target)
 
 
 def in_state(tx: Tx, run_id: int, state: CallState, limit: int = ALL) -> list[CallRecord]:
-    """The running, or the waiting, calls, oldest first."""
+    """Returns the running, or the waiting, calls, oldest first."""
     # The state is spelled out so that the planner can use the partial index.
     return _calls.select(tx, f"WHERE run_id = ? AND state = '{state}' ORDER BY started_at LIMIT ?", run_id, limit)
 

@@ -1,3 +1,5 @@
+"""The `cards` table: which message is each run's card, and whether it needs an edit."""
+
 from handrail.storage.records.chats import RunCard
 from handrail.storage.transaction import Table, Tx
 
@@ -6,7 +8,7 @@ _STALE = "revision > shown_revision AND ref <> ''"
 
 
 def create(tx: Tx, run_id: int, chat: str, due_at: float | None = None) -> None:
-    """One that was held back no longer is."""
+    """Gives the run a card, held back until `due_at` if that is given. If it has one, that is no longer held back."""
     insert = "INSERT INTO cards (run_id, chat, due_at) VALUES (?, ?, ?)"
     tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = NULL", run_id, chat, due_at)
 
@@ -16,7 +18,7 @@ def is_held_back(tx: Tx, run_id: int) -> bool:
 
 
 def due(tx: Tx, now: float) -> list[int]:
-    """The runs whose cards have been held back for long enough."""
+    """Returns the runs whose cards have been held back for long enough."""
     return tx.column("SELECT run_id FROM cards WHERE due_at <= ?", now)
 
 
@@ -33,7 +35,7 @@ def mark_stale(tx: Tx, run_id: int) -> None:
 
 
 def mark_shown(tx: Tx, card: RunCard, now: float) -> None:
-    """`card` is as it was read before rendering, so a move since then leaves it stale."""
+    """Records an edit. `card` is as it was read before wording, so a change since then leaves it stale."""
     shown = {"ref": card.ref, "shown_revision": card.revision, "shown_digest": card.shown_digest, "shown_at": now}
     _cards.update(tx, "run_id = ?", card.run_id, **shown)
 
@@ -55,7 +57,7 @@ def forget_message(tx: Tx, run_id: int) -> None:
 
 
 def move_chat(tx: Tx, old: str, new: str) -> list[int]:
-    """Message ids do not survive a move. Returns the runs that need a new card."""
+    """Moves cards to a chat's new id. Message ids do not survive that, so it returns the runs that need a new card."""
     still_moving = "revision > shown_revision OR (SELECT live FROM runs WHERE id = run_id) = 1"
     lost = tx.column(f"SELECT run_id FROM cards WHERE chat = ? AND ref <> '' AND ({still_moving})", old)
     _cards.update(tx, "chat = ?", old, chat=new, ref="")

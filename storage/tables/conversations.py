@@ -1,3 +1,5 @@
+"""The `conversations` table: the language and recent topics of each chat and thread."""
+
 from handrail.storage.records.chats import Conversation
 from handrail.storage.transaction import Table, Tx
 
@@ -20,7 +22,7 @@ def save(tx: Tx, conversation: Conversation) -> None:
 
 
 def save_gist(tx: Tx, chat: str, gist: str, until: float) -> None:
-    """It is the whole chat's. If nobody has written there outside a thread, no language is known yet."""
+    """Stores the summary of a whole chat. If its row is new, the language is left empty, as it is not yet known."""
     tx.execute(
         "INSERT INTO conversations (chat, thread, language, topics, gist, gist_until) VALUES (?, '', '', '[]', ?, ?) "
         "ON CONFLICT (chat, thread) DO UPDATE SET gist = excluded.gist, gist_until = excluded.gist_until",

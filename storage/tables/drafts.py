@@ -1,3 +1,5 @@
+"""The `drafts` table: at most one unfinished review decision for each person in a chat."""
+
 from handrail.storage.records.chats import Draft
 from handrail.storage.transaction import Table, Tx
 

@@ -1,3 +1,5 @@
+"""The `events` table, which is the history of every run."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,7 +26,7 @@ def append(
 
 
 def append_from(tx: Tx, first_id: int, run_id: int, kind: EventKind, at: float, detail: dict[str, Any]) -> None:
-    """This event, and so each later one, has at least that id."""
+    """Appends an event whose id, and so that of every later event, is at least `first_id`."""
     event_id = max(first_id, tx.value("SELECT coalesce(max(id), 0) + 1 FROM events"))
     _events.insert(tx, id=event_id, run_id=run_id, kind=kind, at=at, detail=detail, name="", occurrence=0, actor="")
 
@@ -44,14 +46,12 @@ def find(tx: Tx, event_id: int) -> Event | None:
 
 
 def latest(tx: Tx, run_id: int, limit: int, before: int | None = None) -> list[Event]:
-    """Oldest first."""
-    return _events.select(tx, "WHERE run_id = ? AND id < ? ORDER BY id DESC LIMIT ?", run_id, before or 2**62, limit)[
-        ::-1
-    ]
+    clause = "WHERE run_id = ? AND id < ? ORDER BY id DESC LIMIT ?"
+    return _events.select(tx, clause, run_id, before or 2**62, limit)[::-1]
 
 
 def latest_news(tx: Tx, run_id: int, limit: int) -> list[Event]:
-    """Oldest first, without those that only sum up or confirm the others."""
+    """Returns the latest events, oldest first, without those that only sum up or confirm the others."""
     news = "kind NOT IN ('checkpoint', 'package_sent')"
     return _events.select(tx, f"WHERE run_id = ? AND {news} ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
 
@@ -61,14 +61,13 @@ def after(tx: Tx, run_id: int, event_id: int, limit: int) -> list[Event]:
 
 
 def last_of_kind(tx: Tx, run_id: int, kind: EventKind, before: int = 2**62) -> Event:
-    [event] = _events.select(
-        tx, "WHERE run_id = ? AND kind = ? AND id < ? ORDER BY id DESC LIMIT 1", run_id, kind, before
-    )
+    clause = "WHERE run_id = ? AND kind = ? AND id < ? ORDER BY id DESC LIMIT 1"
+    [event] = _events.select(tx, clause, run_id, kind, before)
     return event
 
 
 def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:
-    """The names of the latest that were under way on a machine which fell silent."""
+    """Returns the names of the latest calls that were under way on a worker which fell silent."""
     cut_off = "kind IN ('attempt_cut_off', 'action_unknown') AND detail LIKE '%\"by\": \"lost\"%'"
     names = tx.column(f"SELECT name FROM events WHERE run_id = ? AND {cut_off} ORDER BY id DESC LIMIT ?", run_id, limit)
     return list(dict.fromkeys(names))

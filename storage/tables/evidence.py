@@ -1,3 +1,5 @@
+"""The `evidence` table: the verdicts of a run's checks, and what a script has reported."""
+
 from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.transaction import Table, Tx
 
@@ -13,12 +15,11 @@ def add_reported(tx: Tx, run_id: int, name: str, value_json: str, at: float) -> 
 
 
 def latest(tx: Tx, run_id: int, limit: int) -> list[EvidenceRecord]:
-    """Oldest first."""
     return _evidence.select(tx, "WHERE run_id = ? AND superseded = 0 ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
 
 
 def supersede_detached(tx: Tx, run_id: int) -> None:
-    """The evidence whose calls have just left the replay log."""
+    """Marks as superseded the evidence whose calls have just left the replay log."""
     tied = "calls.run_id = evidence.run_id AND calls.name = evidence.name AND calls.occurrence = evidence.occurrence"
     detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
     _evidence.update(tx, detached, run_id, occurrence=None, superseded=1)

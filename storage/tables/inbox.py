@@ -1,3 +1,5 @@
+"""The `inbox` table: messages from chats, stored before they are handled, and remembered to spot repeats."""
+
 from typing import Any
 
 from handrail.storage.records.chats import InboxItem
@@ -7,7 +9,7 @@ _inbox = Table("inbox", InboxItem, json_columns=("payload",))
 
 
 def add(tx: Tx, message_id: str, chat: str, payload: dict[str, Any] | None, now: float) -> bool:
-    """With no payload it counts as handled. Does nothing, and returns False, for one that has been seen before."""
+    """Stores a message, or returns False if it has been seen before. With no payload it counts as handled."""
     sql = "INSERT INTO inbox (message_id, chat, payload, received_at) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
     is_new = tx.execute(sql, message_id, chat, payload, now) > 0
     if is_new and payload:
@@ -28,7 +30,7 @@ def waiting_chats(tx: Tx) -> list[str]:
 
 
 def mark_handled(tx: Tx, item: InboxItem) -> bool:
-    """False if it has been already."""
+    """Returns False if the message had been handled already."""
     return _inbox.update(tx, "id = ? AND payload IS NOT NULL", item.id, payload=None)
 
 

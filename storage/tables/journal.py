@@ -1,4 +1,4 @@
-"""What a running run writes. This is the hot path, so the entries of all runs in a commit share their statements."""
+"""The fenced writes of a running run. This is the hot path, so all entries in a commit share their statements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,18 +17,18 @@ _ADVANCE = (
 
 @dataclass(slots=True)
 class Entry(Mergeable):
-    """A run's new position and, if given, a call and an event. It is refused unless the claim still stands."""
+    """A run's new position and, if given, a call and an event. It is refused if the fencing token is stale."""
 
     run_id: int
-    claim: int
+    fencing_token: int
     position: str
     steps_used: int
     at: float
     has_card: bool
     call: tuple[Any, ...] | None = None
-    """From `calls.as_row`."""
+    """A row made by `calls.as_row`."""
     event: tuple[Any, ...] | None = None
-    """From `events.as_row`."""
+    """A row made by `events.as_row`."""
 
     @property
     def writer(self) -> int:
@@ -36,22 +36,21 @@ class Entry(Mergeable):
 
     @classmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
-        latest = {(entry.run_id, entry.claim): entry for entry in writes}
+        latest = {(entry.run_id, entry.fencing_token): entry for entry in writes}
         moves = [(*key, entry.position, entry.steps_used, entry.at) for key, entry in latest.items()]
-        # The idle `|| ''` keeps the planner from going through every running run.
+        # The `|| ''` changes nothing, but keeps the planner from going through every running run.
         if tx.execute_rows(_ADVANCE + " AND state || '' = 'running'", moves) < len(moves):
             tx.execute_rows(_ADVANCE, moves)
             ids = [run_id for run_id, _ in latest]
-            standing = set()
-            for run_id, claim, stop in tx.rows(
-                f"SELECT id, claim, stop FROM runs WHERE id IN ({placeholders(ids)})", *ids
-            ):
-                standing.add((run_id, claim))
-                if stop:  # it may be from another process, and the next step must not wait for a poll to hear of it
-                    tx.notify(Notification.STOP, f"{run_id} {claim}")
-            latest = {key: entry for key, entry in latest.items() if key in standing}
-        accepted = [entry for entry in writes if (entry.run_id, entry.claim) in latest]
+            current = set()
+            found = tx.rows(f"SELECT id, claim, stop FROM runs WHERE id IN ({placeholders(ids)})", *ids)
+            for run_id, fencing_token, stop in found:
+                current.add((run_id, fencing_token))
+                if stop:  # it may be from another process, and the next step must not wait for a poll to learn of it
+                    tx.notify(Notification.STOP, f"{run_id} {fencing_token}")
+            latest = {key: entry for key, entry in latest.items() if key in current}
+        accepted = [entry for entry in writes if (entry.run_id, entry.fencing_token) in latest]
         calls.save_rows(tx, [entry.call for entry in accepted if entry.call])
         events.append_rows(tx, [entry.event for entry in accepted if entry.event])
         notices.add_moves(tx, [entry.run_id for entry in latest.values() if entry.has_card])
-        return [None if (entry.run_id, entry.claim) in latest else Fenced() for entry in writes]
+        return [None if (entry.run_id, entry.fencing_token) in latest else Fenced() for entry in writes]

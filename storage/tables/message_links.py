@@ -1,3 +1,5 @@
+"""The `links` table: the run and the question that each posted message is about."""
+
 from handrail.storage.records.chats import MessageLink
 from handrail.storage.transaction import Table, Tx
 
@@ -22,13 +24,13 @@ def of_question(tx: Tx, chat: str, question_id: int) -> list[MessageLink]:
 
 
 def live_runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
-    """Among those behind the latest questions in this chat."""
+    """Returns the live runs among those that asked the latest questions in this chat."""
     latest = "SELECT run_id FROM links WHERE chat = ? AND question_id IS NOT NULL ORDER BY question_id DESC LIMIT ?"
     return tx.column(f"SELECT id FROM runs WHERE id IN ({latest}) AND live <> 0", chat, limit)
 
 
 def chats_with(tx: Tx, question_id: int) -> list[str]:
-    """Those that have a copy of that card, or are about to."""
+    """Returns the chats that have a copy of this question's card, or have one waiting in the outbox."""
     where = "WHERE question_id = ?"
     return tx.column(f"SELECT chat FROM links {where} UNION SELECT chat FROM outbox {where}", question_id, question_id)
 

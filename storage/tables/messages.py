@@ -1,3 +1,5 @@
+"""The `messages` table: what people have sent to a run with `tell`, numbered in order."""
+
 from handrail.storage.transaction import Tx
 
 
@@ -11,7 +13,6 @@ def count(tx: Tx, run_id: int) -> int:
 
 
 def after(tx: Tx, run_id: int, number: int, limit: int) -> list[str]:
-    """Oldest first."""
     later = "SELECT text FROM messages WHERE run_id = ? AND number > ? ORDER BY number LIMIT ?"
     return tx.column(later, run_id, number, limit)
 

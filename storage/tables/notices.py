@@ -1,3 +1,5 @@
+"""The `notices` table: the events and the progress that the bot has yet to pass on to chats."""
+
 from collections.abc import Collection
 
 from handrail.storage.transaction import Notification, Tx
@@ -9,22 +11,21 @@ def add(tx: Tx, run_id: int, event_id: int) -> None:
 
 
 def add_moves(tx: Tx, run_ids: Collection[int]) -> None:
-    """Any number of moves collapse into one notice. It gives no signal, since it can wait for the next poll."""
-    tx.execute_rows(
-        "INSERT INTO notices (run_id) VALUES {rows} ON CONFLICT DO NOTHING", [(run_id,) for run_id in run_ids]
-    )
+    """Notes that these runs' cards are stale, once for each run. It notifies nobody, since it can wait for a poll."""
+    rows = [(run_id,) for run_id in run_ids]
+    tx.execute_rows("INSERT INTO notices (run_id) VALUES {rows} ON CONFLICT DO NOTHING", rows)
 
 
-def untold_events(tx: Tx, limit: int) -> list[int]:
+def pending_events(tx: Tx, limit: int) -> list[int]:
     return tx.column("SELECT event_id FROM notices WHERE event_id IS NOT NULL ORDER BY event_id LIMIT ?", limit)
 
 
-def is_untold(tx: Tx, event_id: int) -> bool:
+def is_pending(tx: Tx, event_id: int) -> bool:
     return bool(tx.rows("SELECT 1 FROM notices WHERE event_id = ?", event_id))
 
 
 def take(tx: Tx, event_id: int) -> bool:
-    """False if it has been taken already."""
+    """Removes the event's notice. Returns False if another process has taken it already."""
     return tx.execute("DELETE FROM notices WHERE event_id = ?", event_id) > 0
 
 
@@ -33,7 +34,7 @@ def any_moves(tx: Tx) -> bool:
 
 
 def take_moves(tx: Tx) -> None:
-    """Leaves each of those runs' cards stale."""
+    """Removes the notices of mere progress, and marks the cards of those runs as stale."""
     moved = "FROM notices WHERE event_id IS NULL"
     tx.execute(f"UPDATE cards SET revision = revision + 1 WHERE run_id IN (SELECT run_id {moved})")
     tx.execute(f"DELETE {moved}")

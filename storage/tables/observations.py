@@ -1,3 +1,5 @@
+"""The `observations` table: each version of an outside object that a run has read."""
+
 import json
 
 from handrail.storage.records.observations import Observation
@@ -12,7 +14,7 @@ _LATEST = "id = (SELECT max(id) FROM observations WHERE run_id = ? AND name = ?)
 
 
 def note(tx: Tx, run_id: int, name: str, *, version: str, expected: str, value: str, at: float) -> None:
-    """The three are JSON. Reading the same version again only brings its row up to date."""
+    """Records a reading, given as JSON. Reading the same version again only brings its row up to date."""
     unchanged = f"{_LATEST} AND version = ? AND expected = ? AND changed_by = ''"
     if not _observations.update(tx, unchanged, run_id, name, version, expected, value=value, read_at=at):
         _observations.insert(
@@ -25,7 +27,7 @@ def mark_changed(tx: Tx, run_id: int, name: str, action: str) -> None:
 
 
 def latest(tx: Tx, run_id: int, limit: int) -> list[Observation]:
-    """What was last read of each of the objects that were last observed. Oldest first."""
+    """Returns the last reading of each of the most recently observed objects, oldest first."""
     rows = f"SELECT id, name FROM observations WHERE run_id = ? ORDER BY id DESC LIMIT {SEARCHED}"
     ids = f"SELECT max(id) FROM ({rows}) AS recent GROUP BY name ORDER BY 1 DESC LIMIT ?"
     columns = f"name, version, expected, at, read_at, changed_by, substr(value, 1, {SHOWN_CHARACTERS + 1})"

@@ -1,3 +1,5 @@
+"""The `outbox` table of messages to post, and the `dead_chats` that cannot be reached."""
+
 from typing import Any
 
 from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing
@@ -27,7 +29,7 @@ def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
 
 
 def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
-    """False if another gateway has got to it since it was read."""
+    """Marks the next part as being sent. Returns False if another process has got to it since it was read."""
     untouched = "id = ? AND parts_sent = ? AND attempted_at IS NULL"
     return _outbox.update(tx, untouched, item.id, item.parts_sent, attempted_at=now)
 
@@ -37,7 +39,7 @@ def remove(tx: Tx, item: OutboxItem) -> None:
 
 
 def waiting_chats(tx: Tx) -> list[str]:
-    """Those that have something to be posted and can be reached."""
+    """Returns the chats that have something to be posted and can be reached."""
     return tx.column("SELECT DISTINCT chat FROM outbox WHERE chat NOT IN (SELECT chat FROM dead_chats)")
 
 
@@ -47,16 +49,14 @@ def question_attempted_at(tx: Tx, chat: str, question_id: int) -> float | None:
 
 
 def queued_at(tx: Tx, chat: str, question_id: int) -> float | None:
-    at: float | None = tx.value(
-        "SELECT min(created_at) FROM outbox WHERE chat = ? AND question_id = ?", chat, question_id
-    )
+    query = "SELECT min(created_at) FROM outbox WHERE chat = ? AND question_id = ?"
+    at: float | None = tx.value(query, chat, question_id)
     return at
 
 
 def last_person_in(tx: Tx, chat: str) -> str | None:
-    person: str | None = tx.value(
-        "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1", chat
-    )
+    query = "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1"
+    person: str | None = tx.value(query, chat)
     return person
 
 

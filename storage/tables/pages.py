@@ -31,7 +31,7 @@ _AWAITS_A_PERSON = (
 
 @dataclass(frozen=True)
 class Sight:
-    """The runs that one person asked for, or that have been shown to one of their audiences."""
+    """Limits a query to the runs that one person requested, or that were shown to one of their audiences."""
 
     person: str
     audiences: Collection[str]
@@ -40,13 +40,13 @@ class Sight:
 @dataclass(frozen=True)
 class Page(Generic[Record]):
     entries: dict[int, Record]
-    """By the number that orders them."""
+    """The records, keyed by the number that orders them."""
     older: int | None
     """The next page's `before`, if there is one."""
 
     @classmethod
     def of(cls, found: Sequence[tuple[int, Record]], size: int) -> "Page[Record]":
-        """One more than `size` in `found` shows that there is another page."""
+        """Makes a page. Pass up to `size + 1` records, since the extra one shows that there is another page."""
         return cls(dict(found[:size]), found[size - 1][0] if len(found) > size else None)
 
     def map(self, convert: Callable[[Record], Result]) -> "Page[Result]":
@@ -54,7 +54,7 @@ class Page(Generic[Record]):
 
 
 def run_ids(tx: Tx, sight: Sight | None, state: State | None, before: int, limit: int) -> list[int]:
-    """With no `sight`, of all runs."""
+    """Returns the ids of the newest runs that `sight` allows, or of all runs if it is None."""
     where, values = ("state = ?", [state]) if state else ("1 = 1", [])
     if sight is None or (state and state.live):
         return _newest(tx, sight, where, values, before, limit)
@@ -65,7 +65,7 @@ def run_ids(tx: Tx, sight: Sight | None, state: State | None, before: int, limit
 
 
 def ids_awaiting_a_person(tx: Tx, sight: Sight | None, before: int, limit: int) -> list[int]:
-    """Blocked, with the operators, with a review or a question open, or closed with an action in doubt."""
+    """Returns the runs that are blocked, held, asking someone, or closed with an action of unknown outcome."""
     found = (_newest(tx, sight, where, [], before, limit) for where in (_AWAITS_A_PERSON, CLOSED_IN_DOUBT))
     return sorted(chain(*found), reverse=True)[:limit]
 
@@ -77,7 +77,7 @@ def count_awaiting_a_person(tx: Tx, sight: Sight | None) -> int:
 
 
 def count_live(tx: Tx, sight: Sight | None) -> dict[str, int]:
-    """By state. Ended runs are not counted, which would take longer with every day of use."""
+    """Counts live runs by state. Ended runs are left out, since counting them would get slower every day."""
     live, (visible, values) = [state for state in State if state.live], _visible(sight)
     query = f"SELECT state, count(*) FROM runs WHERE state IN ({placeholders(live)}) AND {visible} GROUP BY state"
     return dict(tx.rows(query, *live, *values))
@@ -107,19 +107,13 @@ def has_saved(tx: Tx, run_id: int, name: str, sha256: str) -> bool:
 
 
 def values_given(tx: Tx, run_id: int, containing: str) -> list[str]:
-    """JSON: those of the run's input, answers and result that contain this text."""
-    return _containing(
-        tx,
-        run_id,
-        containing,
-        ("input", "run_data", "1 = 1"),
-        ("outcome", "calls", "kind = 'ask'"),
-        ("result", "run_data", "1 = 1"),
-    )
+    """Returns the JSON of those of the run's input, answers and result that contain this text."""
+    sources = ("input", "run_data", "1 = 1"), ("outcome", "calls", "kind = 'ask'"), ("result", "run_data", "1 = 1")
+    return _containing(tx, run_id, containing, *sources)
 
 
 def values_posted(tx: Tx, run_id: int, containing: str) -> list[str]:
-    """JSON: those of the run's reviews, messages and reports that contain this text."""
+    """Returns the JSON of those of the run's reviews, messages and reports that contain this text."""
     posted = "kind IN ('said', 'stopped', 'held')"
     return _containing(tx, run_id, containing, ("content", "reviews", "1 = 1"), ("detail", "events", posted))
 
@@ -148,7 +142,7 @@ def _newest(tx: Tx, sight: Sight | None, where: str, values: Sequence[Any], befo
 
 
 def _among_their_own(tx: Tx, sight: Sight, ended: State | None, before: int, limit: int) -> list[int]:
-    """The idle `|| ''` and `+ 0` keep the database off the indexes that hold everyone's runs."""
+    """Starts from the person's own runs. The `|| ''` and `+ 0` keep the planner off the indexes of all runs."""
     where, values = ("live = 0 AND state || '' = ?", [ended]) if ended else ("1 = 1", [])
     asked_for = f"SELECT id FROM runs WHERE requester = ? AND {where} AND id + 0 < ? ORDER BY id + 0 DESC LIMIT ?"
     ids = set(tx.column(asked_for, sight.person, *values, before, limit))
@@ -159,7 +153,7 @@ def _among_their_own(tx: Tx, sight: Sight, ended: State | None, before: int, lim
 
 
 def _page(tx: Tx, table: Table[Record], name: str, where: str, run_id: int, before: int, size: int) -> Page[Record]:
-    """For records that do not carry their id."""
+    """Pages through records that have no id field, by selecting their ids separately."""
     clause, values = f"WHERE {where} AND id < ? ORDER BY id DESC LIMIT ?", (run_id, before, size + 1)
     ids = tx.column(f"SELECT id FROM {name} {clause}", *values)
     return Page.of(list(zip(ids, table.select(tx, clause, *values), strict=True)), size)

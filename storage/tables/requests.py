@@ -1,8 +1,10 @@
+"""The `requests` table: the idempotency keys of the starts, controls and reports that have taken effect."""
+
 from handrail.storage.transaction import Tx
 
 
 def run_of(tx: Tx, request_id: str) -> int | None:
-    """The run on which this request has already taken effect."""
+    """Returns the run on which this request has already taken effect, if it has."""
     run_id: int | None = tx.value("SELECT run_id FROM requests WHERE id = ?", request_id)
     return run_id
 
@@ -12,6 +14,6 @@ def add(tx: Tx, request_id: str, run_id: int) -> None:
 
 
 def first_under(tx: Tx, prefix: str) -> str | None:
-    """The id of a request that starts so, and goes on in hex digits."""
+    """Finds a request id that consists of this prefix followed by hex digits."""
     found: str | None = tx.value("SELECT id FROM requests WHERE id > ? AND id < ? LIMIT 1", prefix, prefix + "g")
     return found

@@ -1,3 +1,5 @@
+"""The queues for resources, in the `places` and `capacities` tables."""
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -6,52 +8,52 @@ from handrail.storage.transaction import Table, Tx
 
 ALL = 2**62
 
-_places = Table("places", QueueEntry, json_columns=("within",))
+_queue = Table("places", QueueEntry, json_columns=("within",))
 _HAS_IT = "state IN ('granted', 'held')"
 
 
 def add(tx: Tx, **values: Any) -> None:
-    _places.insert(tx, state="waiting", **values)
+    _queue.insert(tx, state="waiting", **values)
 
 
-def update(tx: Tx, place: QueueEntry, **values: Any) -> None:
-    _places.update(tx, "id = ?", place.id, **values)
+def update(tx: Tx, entry: QueueEntry, **values: Any) -> None:
+    _queue.update(tx, "id = ?", entry.id, **values)
 
 
-def remove(tx: Tx, place: QueueEntry) -> None:
-    tx.execute("DELETE FROM places WHERE id = ?", place.id)
+def remove(tx: Tx, entry: QueueEntry) -> None:
+    tx.execute("DELETE FROM places WHERE id = ?", entry.id)
 
 
 def find(tx: Tx, run_id: int, name: str, occurrence: int) -> QueueEntry | None:
-    return _places.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
+    return _queue.first(tx, "WHERE run_id = ? AND name = ? AND occurrence = ?", run_id, name, occurrence)
 
 
 def of_run(tx: Tx, run_id: int, limit: int = ALL) -> list[QueueEntry]:
-    return _places.select(tx, "WHERE run_id = ? ORDER BY id LIMIT ?", run_id, limit)
+    return _queue.select(tx, "WHERE run_id = ? ORDER BY id LIMIT ?", run_id, limit)
 
 
 def holders(tx: Tx, resource: str, limit: int = ALL) -> list[QueueEntry]:
-    return _places.select(tx, f"WHERE resource = ? AND {_HAS_IT} LIMIT ?", resource, limit)
+    return _queue.select(tx, f"WHERE resource = ? AND {_HAS_IT} LIMIT ?", resource, limit)
 
 
 def next_in_line(tx: Tx, resource: str) -> list[QueueEntry]:
-    """As many as there is room for."""
+    """Returns the first waiting entries, as many as the resource has room for."""
     capacity = tx.value("SELECT capacity FROM capacities WHERE resource = ?", resource) or 1
     room = capacity - tx.value(f"SELECT count(*) FROM places WHERE resource = ? AND {_HAS_IT}", resource)
-    return _places.select(tx, "WHERE resource = ? AND state = 'waiting' ORDER BY id LIMIT ?", resource, max(room, 0))
+    return _queue.select(tx, "WHERE resource = ? AND state = 'waiting' ORDER BY id LIMIT ?", resource, max(room, 0))
 
 
-def number_in_line(tx: Tx, place: QueueEntry) -> int:
+def number_in_line(tx: Tx, entry: QueueEntry) -> int:
     ahead = "SELECT count(*) FROM places WHERE resource = ? AND state = 'waiting' AND id <= ?"
-    return int(tx.value(ahead, place.resource, place.id))
+    return int(tx.value(ahead, entry.resource, entry.id))
 
 
-def waiting_with_a_hold(tx: Tx) -> list[QueueEntry]:
-    return _places.select(tx, "WHERE state = 'waiting' AND within <> '[]'")
+def waiting_while_holding(tx: Tx) -> list[QueueEntry]:
+    return _queue.select(tx, "WHERE state = 'waiting' AND within <> '[]'")
 
 
 def set_capacities(tx: Tx, capacities: Mapping[str, int]) -> list[str]:
-    """Returns the resources that anyone is waiting for."""
+    """Replaces all capacities, and returns the resources that any run is waiting for."""
     tx.execute("DELETE FROM capacities")
     tx.execute_rows("INSERT INTO capacities (resource, capacity) VALUES {rows}", list(capacities.items()))
     return tx.column("SELECT DISTINCT resource FROM places WHERE state = 'waiting'")

@@ -1,10 +1,10 @@
-"""Removing old records, a batch a transaction."""
+"""Removes old records, one batch in each transaction."""
 
 import re
 
 from handrail.storage.transaction import Tx, placeholders
 
-# Children before their parents.
+# Each table comes before those that it refers to.
 _OF_A_RUN = (
     "links",
     "cards",
@@ -45,7 +45,7 @@ _STILL_NEEDED = """
 
 
 def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
-    """Completed and closed ones alone. Returns how many have gone.
+    """Deletes old runs that are completed or closed, and returns how many.
 
     A run and its forks go together, since each holds actions that the others must not repeat.
     """
@@ -71,13 +71,13 @@ def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
 
 
 def messages_handled_before(tx: Tx, moment: float, limit: int) -> int:
-    """They are in order of arrival, so only the oldest are looked at."""
+    """Deletes old handled messages. Ids are in order of arrival, so only the first few need looking at."""
     oldest = "SELECT id FROM inbox WHERE payload IS NULL ORDER BY id LIMIT ?"
     return tx.execute(f"DELETE FROM inbox WHERE id IN ({oldest}) AND received_at < ?", limit, moment)
 
 
 def digests_in_use(tx: Tx) -> set[str]:
-    """Of stored files, and perhaps of other things. It reads every table."""
+    """Returns every SHA-256 that may name a stored file. It scans whole tables, so it is slow."""
     found = set(tx.column("SELECT sha256 FROM artifacts"))
     for table, text in _MAY_NAME_A_FILE.items():
         for row in tx.column(f"SELECT {text} FROM {table} WHERE {text} LIKE '%sha256%'"):

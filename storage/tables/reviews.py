@@ -1,3 +1,5 @@
+"""The `reviews` table: one row for each version of a review, with its content."""
+
 from collections.abc import Collection
 
 from handrail.storage.records.reviews import Review
@@ -12,7 +14,7 @@ def add(tx: Tx, review: Review, content_json: str) -> None:
 
 
 def update(tx: Tx, review: Review, **values: object) -> None:
-    """The record in hand changes too."""
+    """Updates both the row and the `review` object."""
     _reviews.update(tx, "id = ?", review.id, **values)
     for field, value in values.items():
         setattr(review, field, value)
@@ -44,7 +46,7 @@ def last_named(tx: Tx, run_id: int, name: str) -> Review | None:
 
 
 def latest(tx: Tx, run_id: int, limit: int) -> list[Review]:
-    """Of those in the replay log. Oldest first."""
+    """Returns the latest reviews whose calls are still in the replay log, oldest first."""
     clause = "WHERE run_id = ? AND occurrence IS NOT NULL ORDER BY question_id DESC LIMIT ?"
     return _reviews.select(tx, clause, run_id, limit)[::-1]
 
@@ -54,7 +56,7 @@ def open_in(tx: Tx, run_id: int, limit: int) -> list[Review]:
 
 
 def open_for(tx: Tx, roles: Collection[str], limit: int) -> list[Review]:
-    """The latest for each of these roles."""
+    """Returns the latest open reviews, up to `limit` for each of these roles."""
     clause = "WHERE role = ? AND state = 'open' ORDER BY question_id DESC LIMIT ?"
     return [review for role in roles for review in _reviews.select(tx, clause, role, limit)]
 
@@ -64,12 +66,12 @@ def all_open(tx: Tx, limit: int) -> list[Review]:
 
 
 def in_force(tx: Tx, run_id: int) -> list[Review]:
-    """Those that an action may yet rely on."""
+    """Returns the open and approved reviews, on which an action may yet rely."""
     return _reviews.select(tx, "WHERE run_id = ? AND occurrence IS NOT NULL AND state IN ('open', 'approved')", run_id)
 
 
 def detach_from_log(tx: Tx, run_id: int) -> None:
-    """The reviews whose calls have just left the replay log."""
+    """Clears the occurrence of the reviews whose calls have just left the replay log."""
     tied = "calls.run_id = reviews.run_id AND calls.name = reviews.name AND calls.occurrence = reviews.occurrence"
     detached = f"run_id = ? AND occurrence IS NOT NULL AND NOT EXISTS (SELECT 1 FROM calls WHERE {tied})"
     _reviews.update(tx, detached, run_id, occurrence=None)

@@ -1,3 +1,5 @@
+"""The `runs` table, with the small tables that belong to it: `run_data`, `audiences` and `report_keys`."""
+
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -8,7 +10,7 @@ _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "
 _data = Table("run_data", RunData, json_columns=("carried",))
 
 CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AND state || '' = 'closed'"
-"""The idle `|| ''` keeps the planner from going through every closed run."""
+"""The `|| ''` changes nothing, but keeps the planner from going through every closed run."""
 
 
 def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> int:
@@ -46,7 +48,7 @@ def get(tx: Tx, run_id: int) -> RunRecord:
 
 
 def is_settled(tx: Tx, run_id: int, now: float) -> bool:
-    """Not queued, running or stopping, nor due to wake. One that does not exist counts as settled."""
+    """Whether the run is neither queued, running, stopping nor due to wake. A missing run counts as settled."""
     moving = "state IN ('queued', 'running', 'stopping') OR wake_at <= ?"
     return not tx.rows(f"SELECT 1 FROM runs WHERE id = ? AND ({moving})", run_id, now)
 
@@ -70,7 +72,7 @@ def set_data(tx: Tx, run_id: int, data: RunData) -> None:
 
 
 def unfinished(tx: Tx, task: str, unique_key: str | None) -> list[RunRecord]:
-    """Those that hold this value of the task's `unique`."""
+    """Returns the runs with this value of the task's `unique` that are neither completed nor closed."""
     clause = "WHERE task = ? AND unique_key = ? AND state <> 'completed' AND state <> 'closed' ORDER BY id"
     return _runs.select(tx, clause, task, unique_key)
 
@@ -88,13 +90,13 @@ def add_to(tx: Tx, run_id: int, **amounts: float) -> None:
     tx.execute(f"UPDATE runs SET {sums} WHERE id = ?", *amounts.values(), run_id)
 
 
-def update_claimed(tx: Tx, run_id: int, claim: int, **values: Any) -> bool:
-    """Changes nothing, and returns False, if the run has since been claimed again or left `running`."""
-    return _runs.update(tx, "id = ? AND claim = ?", run_id, claim, **values)
+def update_claimed(tx: Tx, run_id: int, fencing_token: int, **values: Any) -> bool:
+    """Updates the run, or returns False and changes nothing if the fencing token is stale."""
+    return _runs.update(tx, "id = ? AND claim = ?", run_id, fencing_token, **values)
 
 
 def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
-    """Conditional on the state that it leaves. Unless a `claim` is given, it voids the one that the run has."""
+    """Returns False if the run has changed since it was read. The fencing token rises, unless `claim` is given."""
     where = "id = ? AND state = ? AND claim = ?"
     values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live)}
     if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
@@ -113,7 +115,7 @@ def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
 
 
 def due(tx: Tx, now: float, limit: int, *, queued: bool = True) -> list[RunRecord]:
-    """Those that have been due for longest. Without `queued`, only those in other states."""
+    """Returns the runs that have been due for longest. With `queued=False`, queued runs are left out."""
     return _runs.select(tx, f"WHERE wake_at <= ? {_unless(queued)} ORDER BY wake_at, id LIMIT ?", now, limit)
 
 
@@ -127,29 +129,29 @@ def _unless(queued: bool) -> str:
 
 
 def ahead_of(tx: Tx, moment: float) -> list[int]:
-    """Those with a wake-up that is still to come, and that was set after this moment by the clock of the time."""
+    """Returns the runs whose future wake-up shows that the clock has been set back since it was written."""
     set_later = "SELECT id FROM runs WHERE live = 1 AND state_since > ? AND wake_at > ?"
     at_once = "SELECT id FROM runs WHERE (state = 'running' OR stop IS NOT NULL) AND reporter IS NULL AND wake_at > ?"
     return tx.column(f"{set_later} UNION {at_once}", moment, moment, moment)
 
 
 def under_way(tx: Tx) -> list[RunRecord]:
-    """Running, or in the middle of a stop."""
+    """Returns the runs that are running or in the middle of a stop."""
     return _runs.select(tx, "WHERE state = 'running' OR stop IS NOT NULL")
 
 
-def standing_claims(tx: Tx, claims: Collection[tuple[int, int]]) -> dict[tuple[int, int], bool]:
-    """Those that still stand, each with whether its run is stopping."""
+def current_claims(tx: Tx, claims: Collection[tuple[int, int]]) -> dict[tuple[int, int], bool]:
+    """Of these pairs of run id and fencing token, returns the current ones, each with whether its run is stopping."""
     found = tx.rows("SELECT id, claim, stop IS NOT NULL FROM runs WHERE state = 'running' OR stop IS NOT NULL")
-    return {(run_id, claim): bool(stopping) for run_id, claim, stopping in found if (run_id, claim) in claims}
+    return {(run_id, token): bool(stopping) for run_id, token, stopping in found if (run_id, token) in claims}
 
 
-def claim_of(tx: Tx, run_id: int) -> int:
+def fencing_token_of(tx: Tx, run_id: int) -> int:
     return int(tx.value("SELECT claim FROM runs WHERE id = ?", run_id))
 
 
 def attempt_at(tx: Tx, run_id: int) -> float:
-    """When Temporal scheduled the latest attempt that came for it."""
+    """Returns when Temporal scheduled the latest activity attempt that has reached this run."""
     return float(tx.value("SELECT attempt_at FROM runs WHERE id = ?", run_id) or 0)
 
 
@@ -158,30 +160,28 @@ def is_stopping(tx: Tx, run_id: int) -> bool:
 
 
 def stoppable(tx: Tx) -> list[RunRecord]:
-    """Those that are moving, or could by themselves."""
+    """Returns the live runs that are neither held nor already stopping."""
     return _runs.select(tx, "WHERE live = 1 AND state <> 'held' AND stop IS NULL ORDER BY id")
 
 
 def wake_those_held_up(tx: Tx, now: float, failed_since: float) -> None:
-    blocked, failed = (
-        "live = 1 AND state = 'blocked' AND stop IS NULL",
-        "live = 0 AND state_since > ? AND state = 'failed'",
-    )
+    blocked = "live = 1 AND state = 'blocked' AND stop IS NULL"
+    failed = "live = 0 AND state_since > ? AND state = 'failed'"
     _runs.update(tx, f"({blocked}) OR ({failed})", failed_since, wake_at=now)
 
 
 def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
-    """The latest live runs that are with the operators, or have been."""
+    """Returns the latest live runs that are with the operators, or have been."""
     return _runs.select(tx, "WHERE hold IS NOT NULL AND live = 1 ORDER BY id DESC LIMIT ?", limit)
 
 
 def closed_in_doubt(tx: Tx, limit: int) -> list[RunRecord]:
-    """The latest that were closed with an action whose outcome is still unknown."""
+    """Returns the latest runs that were closed with an action whose outcome is still unknown."""
     return _runs.select(tx, f"WHERE {CLOSED_IN_DOUBT} ORDER BY id + 0 DESC LIMIT ?", limit)
 
 
 def held_undelivered(tx: Tx) -> list[RunRecord]:
-    """Those that no operator has claimed, and whose package is not known to have been posted."""
+    """Returns the held runs that no operator has claimed, and whose package is not known to have been posted."""
     held = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold NOT LIKE '%\"delivery\": \"sent\"%'"
     return [run for run in _runs.select(tx, f"WHERE {held}") if run.hold and not run.hold.owner]
 
@@ -195,7 +195,7 @@ def newest(tx: Tx, limit: int) -> list[RunRecord]:
 
 
 def page(tx: Tx, before: int, limit: int, seen_by: Collection[str] | None, **equal: str) -> list[RunRecord]:
-    """Newest first. `seen_by` keeps those that one of these actors or roles started, or has been shown."""
+    """Lists runs, newest first. `seen_by` keeps those that one of these actors or roles started or was shown."""
     where, parameters = "".join(f" AND {column} = ?" for column in equal), [*equal.values()]
     if seen_by is not None:
         among = placeholders(seen_by)
@@ -223,12 +223,9 @@ def add_report_key(tx: Tx, owner: str, key: str, run_id: int) -> None:
 
 
 def recent(tx: Tx, *, live: bool, limit: int, chat: str | None = None, requester: str | None = None) -> list[RunRecord]:
-    """The live, or the ended, runs whose state changed last: of one chat, or one requester, or all."""
-    scope = {
-        column: value
-        for column, value in (("chat", chat), ("requester", requester), ("live", int(live)))
-        if value is not None
-    }
+    """Returns the live, or the ended, runs whose state changed last, optionally for one chat or requester."""
+    filters = {"chat": chat, "requester": requester, "live": int(live)}
+    scope = {column: value for column, value in filters.items() if value is not None}
     where = " AND ".join(f"{column} = ?" for column in scope)
     return _runs.select(tx, f"WHERE {where} ORDER BY state_since DESC, id DESC LIMIT ?", *scope.values(), limit)
 
@@ -242,7 +239,7 @@ def audiences(tx: Tx, run_id: int) -> list[str]:
 
 
 def put_to(tx: Tx, roles: Collection[str], limit: int) -> list[RunRecord]:
-    """The latest runs that have asked one of these roles something."""
+    """Returns the latest runs that have one of these roles among their audiences."""
     latest = "SELECT run_id FROM audiences WHERE role = ? ORDER BY run_id DESC LIMIT ?"
     ids = {run_id for role in roles for run_id in tx.column(latest, role, limit)}
     return _runs.select(tx, f"WHERE id IN ({placeholders(ids)})", *ids) if ids else []

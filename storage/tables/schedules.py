@@ -1,3 +1,5 @@
+"""The `schedules` table: when each scheduled task fires next, and how its last run went."""
+
 from typing import Any
 
 from handrail.storage.records.schedules import ScheduleRecord
@@ -19,13 +21,13 @@ def due(tx: Tx, now: float) -> list[ScheduleRecord]:
 
 
 def next_due(tx: Tx) -> tuple[float | None, bool]:
-    """And whether any has a firing queued."""
+    """Returns the time of the next firing, and whether any schedule has a firing queued."""
     [(moment, queued)] = tx.rows("SELECT min(next_at), count(queued_at) FROM schedules WHERE timing <> ''")
     return moment, bool(queued)
 
 
 def set_timing(tx: Tx, task: str, timing: str, next_at: float) -> None:
-    """An empty one is for a task that has lost its schedule. Its pause and its last result are kept."""
+    """Sets when a task fires. An empty `timing` means that it has lost its schedule, but keeps its pause and result."""
     tx.execute(
         "INSERT INTO schedules (task, timing, next_at) VALUES (?, ?, ?) "
         "ON CONFLICT (task) DO UPDATE SET timing = excluded.timing, next_at = excluded.next_at, queued_at = NULL",
@@ -40,7 +42,7 @@ def update(tx: Tx, task: str, /, **values: Any) -> None:
 
 
 def result(tx: Tx, task: str) -> str | None:
-    """JSON, of its last completed run."""
+    """Returns the JSON result of the schedule's last completed run."""
     found: str | None = tx.value("SELECT result FROM schedules WHERE task = ?", task)
     return found
 

@@ -24,14 +24,13 @@ def add(tx: Tx, run_id: int, name: str, given: dict[str, Any]) -> None:
 
 
 def take(tx: Tx, run_id: int, name: str, before: float | None) -> dict[str, Any] | None:
-    """The oldest of that name, if it came before that time."""
+    """Removes and returns the oldest signal of that name, if it arrived before that time."""
     oldest = "SELECT id FROM signals WHERE run_id = ? AND name = ? AND at < ? ORDER BY at, id LIMIT 1"
     given = tx.value(f"DELETE FROM signals WHERE id = ({oldest}) RETURNING given", run_id, name, before or inf)
     return json.loads(given) if given else None
 
 
 def of_run(tx: Tx, run_id: int, limit: int) -> list[Kept]:
-    """Oldest first."""
     return _signals.select(tx, "WHERE run_id = ? ORDER BY at, id LIMIT ?", run_id, limit)
 
 

@@ -20,7 +20,7 @@ def waiting_for_resources(tx: Tx) -> int:
 
 
 def unsent(tx: Tx) -> tuple[int, float | None]:
-    """And when the oldest was written."""
+    """Returns how many messages are waiting for reachable chats, and when the oldest was queued."""
     reachable = "chat NOT IN (SELECT chat FROM dead_chats)"
     [(count, oldest)] = tx.rows(f"SELECT count(*), min(created_at) FROM outbox WHERE {reachable}")
     return count, oldest

@@ -90,7 +90,7 @@ async def test_merged_entries_are_fenced_one_by_one(store):
 
     def entry(run_id):
         event = events.as_row(run_id, EventKind.STEP_DONE, 1, {}, "step", 0)
-        return Entry(run_id, claim=int(run_id == 40), position="{}", steps_used=0, at=1, has_card=True, event=event)
+        return Entry(run_id, int(run_id == 40), position="{}", steps_used=0, at=1, has_card=True, event=event)
 
     results = await asyncio.gather(*(store.write(entry(run_id)) for run_id in ids), return_exceptions=True)
     assert [run_id for run_id, result in zip(ids, results, strict=True) if isinstance(result, Fenced)] == [40]
