@@ -1,3 +1,5 @@
+"""`App`, on which tasks are registered, and which can run them without any chat."""
+
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from os import PathLike

@@ -10,7 +10,7 @@ from handrail.storage.records.runs import Cause, Reason, RunRecord
 
 MOST = 10**12
 DEFAULT_TURNS = 500
-"""So that no model can go round in circles for ever."""
+"""Every run has a limit on turns, so that no model can go round in circles for ever."""
 
 LIMITS = {
     "steps": "step_limit",
@@ -19,14 +19,15 @@ LIMITS = {
     "cost": "cost_limit",
     "deadline": "deadline",
 }
-"""Each budget, and where a run stores it."""
+"""The column of `runs` that stores each budget's limit."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Over all rounds. `steps` counts steps, actions, commands and tool calls. `deadline` is the time from the start.
+    """A run's limits, over all its rounds. `steps` counts steps, actions, commands and tool calls.
 
-    `turns` (500 if left out), `tokens` and `cost`, in US dollars, count a model's calls.
+    `turns` (500 if left out), `tokens` and `cost`, in US dollars, count a model's calls. `deadline` is a time from the
+    start.
     """
 
     steps: int | None = None
@@ -47,7 +48,7 @@ class Budget:
 
 
 def limits_of(budget: Budget, now: float) -> dict[str, Any]:
-    """Those that are given, as a run stores them."""
+    """Returns the limits that are set, keyed by the column that stores each."""
     values = vars(budget) | {
         "cost": budget.cost and float(budget.cost),
         "deadline": budget.deadline and now + to_seconds(budget.deadline, "deadline"),
@@ -60,7 +61,7 @@ def spent(run: RunRecord, budget: str, call: str = "") -> Reason:
 
 
 def spent_on_models(run: RunRecord, under_way: int) -> str | None:
-    """The budget that allows no further turn."""
+    """Returns the name of a budget that allows no further model turn, if there is one."""
     turns = run.turns_used + under_way
     for budget, used in (("turns", turns), ("tokens", run.tokens_used), ("cost", run.cost_used)):
         if (limit := getattr(run, LIMITS[budget])) is not None and used >= limit:

@@ -18,7 +18,7 @@ class StepFailed(Exception):
         self._occurrence = 0
         self._sort: str | None = None
         self._others: list[tuple[str, int]] = []
-        """The calls that failed in the same batch."""
+        """The name and occurrence of each other call that failed in the same batch."""
 
     def __str__(self) -> str:
         return f"step {self.name!r} failed: {self.type}: {self.message}"
@@ -76,7 +76,7 @@ class ChangesRequested(Rejected):
 
 
 class Overtaken(Exception):
-    """An agent has been told something since it chose a tool call, which therefore is not made."""
+    """An agent was sent a message after it chose a tool call, so that call is not made."""
 
 
 class Close(Exception):

@@ -1,4 +1,4 @@
-"""Reads an error: whether it may pass, what sort it is, what of it may be stored, and how it ends a run."""
+"""Classifies an error: whether it is temporary, what of it may be stored, and which state it leaves a run in."""
 
 import reprlib
 import traceback
@@ -16,7 +16,7 @@ MAX_ERROR_CHARACTERS = 1000
 
 _BLAMED = "_handrail_turn"
 
-# The HTTP clients' connection and timeout errors do not derive from Python's own. Named, to avoid importing them.
+# The HTTP clients' connection and timeout errors do not derive from Python's. They are named to avoid importing them.
 _TEMPORARY_IN_LIBRARIES = {
     "aiohttp": {"ClientConnectionError", "ClientPayloadError"},
     "httpx": {"TimeoutException", "NetworkError", "RemoteProtocolError"},
@@ -52,7 +52,7 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
 
 
 def short_repr(value: object) -> str:
-    """Its repr, blanked before it is cut, so that no part of a secret is left."""
+    """Returns a short repr. Secrets are blanked before it is cut, so that no part of one is left."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 10_000
     text = blank(shortener.repr(value))
@@ -74,9 +74,8 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
             return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name, occurrence=error._occurrence)
         case Rejected():
             said = {"actor": error.by, "message": error.comment, "changes": isinstance(error, ChangesRequested)}
-            return State.CLOSED, Reason(
-                cause=Cause.REJECTED, name=error.name, occurrence=error._occurrence, detail=said
-            )
+            reason = Reason(cause=Cause.REJECTED, name=error.name, occurrence=error._occurrence, detail=said)
+            return State.CLOSED, reason
         case Altered():
             return State.BLOCKED, altered(error)
     reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
@@ -93,18 +92,18 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
 
 
 def blame(error: BaseException, turn: tuple[str, int]) -> None:
-    """It comes of what a model said in that turn. If it ends the run, a resume asks the model again."""
+    """Marks the error as caused by what a model said in that turn, so that a resume asks the model again."""
     setattr(error, _BLAMED, turn)
 
 
 def failure_behind(error: BaseException) -> StepFailed | None:
-    """After `raise MyError from failure`, it is still that step that a resume must reopen."""
+    """Finds the failed step behind an error. After `raise MyError from failure`, a resume must still reopen it."""
     failure = error if isinstance(error, StepFailed) else error.__cause__ or error.__context__
     return failure if isinstance(failure, StepFailed) else None
 
 
 def task_frames(error: BaseException) -> str:
-    """Where in the author's code it was raised. No messages, since those of chained errors may quote a secret."""
+    """Formats the author's frames of the traceback. Messages are left out, since a chained one may quote a secret."""
     frames = [entry for entry in traceback.walk_tb(error.__traceback__) if not _is_ours(entry[0])]
     return "".join(traceback.StackSummary.extract(frames).format()).rstrip()
 

@@ -6,7 +6,7 @@ import unicodedata
 from handrail.runtime.errors import UnknownRun
 
 SHORT_KEY = 8
-"""Characters of an action's key that are enough to name it."""
+"""This many characters of an action's idempotency key are enough to name it."""
 
 
 def run_name(number: int) -> str:

@@ -1,3 +1,5 @@
+"""Who may do what: the built-in roles, and what the runtime needs to know about people."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from typing import Protocol, runtime_checkable
@@ -10,20 +12,20 @@ MEMBER = "member"
 OPERATOR = "operator"
 REQUESTER = "requester"
 LOCAL = "local"
-"""The actor when a program names none."""
+"""The actor of a request for which a program names none."""
 TOKEN, SCHEDULE = "token:", "schedule:"
-"""What the name of an actor that is no person starts with."""
+"""The name of an actor that is an API token or a schedule starts with one of these."""
 
 
 class Roles(Protocol):
     def holds(self, person: str, role: str) -> bool:
-        """Anyone who holds any role holds `member`."""
+        """Whether the person has the role. Anyone who has any role also has `member`."""
 
 
 @runtime_checkable
 class KnowsAccounts(Protocol):
     def person_of(self, account: str) -> str:
-        """The same for all of one person's accounts."""
+        """Returns an id that is the same for all of one person's accounts."""
 
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]: ...
 
@@ -36,19 +38,19 @@ class StoredRoles(ABC):
 
 
 class Unrestricted:
-    """For a program that opens the runtime itself, and so has the database in its hands anyway."""
+    """Gives everyone every role. It suits a program that opens the runtime itself, and so has the database anyway."""
 
     def holds(self, person: str, role: str) -> bool:
         return True
 
 
 def as_of(tx: Tx, roles: Roles) -> Roles:
-    """For a decision that commits in that transaction."""
+    """Returns the roles as this transaction sees them, so that a decision cannot rest on a revoked one."""
     return roles.as_of(tx) if isinstance(roles, StoredRoles) else roles
 
 
 def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
-    """`requester` is no configured role: it is whoever started this run, for as long as they are listed."""
+    """Whether the person has the role for this run. `requester` means whoever started it, while they are listed."""
     if role == REQUESTER:
         return isinstance(roles, Unrestricted) or (person == run.requester and roles.holds(person, MEMBER))
     return roles.holds(person, role)
@@ -59,12 +61,12 @@ def person_of(roles: Roles, account: str) -> str:
 
 
 def standing_in(role: str, run: RunRecord) -> str:
-    """What a run would ask its requester, it asks the operators if that is a token or a schedule."""
+    """Returns the role to ask. The operators stand in for a requester that is a token or a schedule."""
     return OPERATOR if role == REQUESTER and not is_a_person(run.requester) else role
 
 
 def is_a_person(actor: str) -> bool:
-    """Whatever roles a token or a model is given, it never approves or takes over."""
+    """Whether the actor is a person. A token, schedule or model never approves or takes over, whatever its roles."""
     return bool(actor) and not actor.startswith((TOKEN, SCHEDULE, "model:"))
 
 

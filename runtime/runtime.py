@@ -35,14 +35,14 @@ from handrail.storage.transaction import Notification, Tx
 
 HISTORY_PAGE = 500
 POLL_SECONDS = 1.5
-"""For a change by another process that gives no signal here."""
+"""`wait` polls this often, since a change by another process may send no notification here."""
 CALLERS_A_TURN = 4
 
 
 class Runtime:
-    """What `App.open` gives.
+    """Starts, reads and controls runs. `App.open` gives one.
 
-    `start` and every control take `actor`, who is asking, and `request_id`: a repeat with the same id does nothing.
+    `start` and the controls take `actor`, who is asking, and `request_id`, an idempotency key: a repeat does nothing.
     """
 
     def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
@@ -116,23 +116,23 @@ class Runtime:
         actor: str = LOCAL,
         request_id: str | None = None,
     ) -> None:
-        """The task gets `Rejected`. `version` is needed only if several reviews are open."""
+        """Reject a review, so that the task gets `Rejected`. `version` is needed only if several are open."""
         await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.REJECTED, comment))
 
     async def request_changes(
         self, run: str, comment: str, *, version: str | None = None, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
-        """The task gets `ChangesRequested`."""
+        """Ask for another version of a review, so that the task gets `ChangesRequested`."""
         await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.CHANGES, comment))
 
     async def stop(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
-        """Returns once the request is durable, after which nothing new starts. `wait` returns when it has stopped."""
+        """Ask a run to stop. Once this returns, nothing new starts. Use `wait` to learn when it has stopped."""
         await self._control(run, actor, request_id, partial(stop.stop, origin))
 
     async def stop_all(self, *, actor: str = LOCAL, request_id: str | None = None) -> list[str]:
-        """For operators: stop every run that is moving or could, in one commit. Returns their ids."""
+        """Stop every live run that is not held, in one commit, and return their ids. Only an operator may."""
         require(self._roles.holds(actor, OPERATOR), actor, OPERATOR)
 
         def stop_each(tx: Tx) -> list[str]:
@@ -160,7 +160,7 @@ class Runtime:
     async def claim(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
-        """Become the owner of a held run. Of several operators, one succeeds."""
+        """Become the owner of a held run. If several operators try, only one succeeds."""
         await self._control(run, actor, request_id, partial(takeovers.claim, origin))
 
     async def assign(
@@ -271,14 +271,14 @@ class Runtime:
         await self._control(run, actor, request_id, partial(recovery.close, reason))
 
     async def schedules(self) -> list[ScheduleStatus]:
-        return await self._store.read(partial(firings.standing, self._tasks, self._clock.now()))
+        return await self._store.read(partial(firings.statuses, self._tasks, self._clock.now()))
 
     async def pause(self, task: str, *, actor: str = LOCAL) -> None:
-        """The task's schedule fires no more. A run that it has started is left alone."""
+        """Stop the task's schedule from firing. A run that it has already started is left alone."""
         await self._set_paused(task, actor, paused_by=actor)
 
     async def unpause(self, task: str, *, actor: str = LOCAL) -> None:
-        """It fires again from its next time. Those that fell in the pause do not count as missed."""
+        """Let the schedule fire again from its next time. Times that fell in the pause do not count as missed."""
         await self._set_paused(task, actor, paused_by="")
 
     async def status(self, run: str) -> Status:
@@ -287,7 +287,7 @@ class Runtime:
         return await self._store.quick_read(lambda tx: self._status(tx, find_run(tx, number)))
 
     async def wait(self, run: str) -> Status:
-        """The status, once the run is not queued, running or stopping, nor due to wake."""
+        """Return the run's status once it is neither queued, running, stopping nor due to wake."""
         number, changed = run_number(run), Alarm(self._clock)
 
         def settled(tx: Tx) -> Status | None:
@@ -301,11 +301,11 @@ class Runtime:
                 await changed.wait(poll=POLL_SECONDS)
 
     async def runs(self, limit: int = 20) -> list[Summary]:
-        """Newest first."""
+        """Return summaries of the latest runs, newest first."""
         return await self._store.read(lambda tx: [summarise(tx, run) for run in runs.newest(tx, limit)])
 
     async def history(self, run: str) -> AsyncIterator[Event]:
-        """Every event, oldest first."""
+        """Yield every event of the run, oldest first."""
         number, last = run_number(run), 0
         await self._store.read(lambda tx: find_run(tx, number))
         while page := await self._store.read(partial(events.after, run_id=number, event_id=last, limit=HISTORY_PAGE)):
@@ -323,7 +323,7 @@ class Runtime:
         await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
 
     async def _take_a_turn(self) -> None:
-        """Of the event loop, so that runs which start or end together hold up no question."""
+        """Lets only a few callers through in each turn of the event loop, so that a burst cannot delay a reply."""
         async with self._few_a_turn:
             await asyncio.sleep(0)
 
@@ -337,7 +337,7 @@ class Runtime:
     async def _control(
         self, run: str, actor: str, request_id: str | None, effect: Callable[[Request], int | None]
     ) -> str:
-        """Returns the run that `effect` gives, or else this one."""
+        """Applies a control in one transaction. Returns the run whose id `effect` returns, or else this one."""
         number = run_number(run)
         return await self._once(request_id, lambda tx: effect(self._request(tx, find_run(tx, number), actor)) or number)
 

@@ -1,3 +1,5 @@
+"""`Schedule`, and the times that its cron line gives."""
+
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
@@ -59,7 +61,7 @@ class Schedule:
 
 
 def times_after(schedule: Schedule, moment: float) -> Iterator[float]:
-    """A time of day that a clock change skips comes when the gap ends, and one that it repeats comes the first time."""
+    """Yields later firing times. One that a clock change skips comes after the gap, and a repeated one comes once."""
     times = CronSim(_line(schedule), datetime.fromtimestamp(moment, ZoneInfo(str(schedule.tz))))
     return (at for each in times if (at := each.timestamp()) > moment)
 

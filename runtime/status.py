@@ -41,7 +41,7 @@ from handrail.storage.transaction import Tx
 RECENT_EVENTS = 4
 RECENT_OF_A_KIND = 3
 AT_A_HALT = 10
-"""Of the actions and observations of a run that somebody must now decide about."""
+"""A halted run's status shows this many actions and observations, since somebody must now decide about it."""
 OPEN_CALLS = 20
 
 _ERRORS = (
@@ -53,7 +53,6 @@ _ERRORS = (
     EventKind.ACTION_NOT_APPLIED,
 )
 _WAITS: dict[CallKind, Literal["timer", "signal"]] = {CallKind.SLEEP: "timer", CallKind.WAIT_FOR: "signal"}
-
 
 _DECIDED_OR_GOING = (ActionState.SKIPPED, ActionState.FAILED, ActionState.SENDING)
 _MOVING_OR_DONE = (State.QUEUED, State.RUNNING, State.WAITING, State.COMPLETED)
@@ -74,11 +73,11 @@ class Wait(BaseModel):
     question: Question | None = None
     review: Review | None = None
     polling: bool = False
-    """A check that will look again, as opposed to a call that has failed."""
+    """True if this is a check that will look again, as opposed to a failed call that will be retried."""
     holders: list[Holder] = []
-    """Of a resource: the first few."""
+    """The first few runs that hold the awaited resource."""
     place: int | None = None
-    """In the queue for it, from 1."""
+    """The run's number in the queue for the resource, counting from 1."""
     deadlocked: bool = False
 
 
@@ -91,12 +90,12 @@ class CurrentCall(BaseModel):
 
 class RecentEvent(Event):
     since_fixed: bool = False
-    """It reports an error, and the call has succeeded since."""
+    """True if the event reports an error, and its call has succeeded since."""
 
 
 class BatchStatus(Batch):
     unknown: int
-    """Items with an action of unknown outcome. They are not counted in `begun`."""
+    """The number of items with an action of unknown outcome. They are not counted in `begun`."""
     untouched: int
 
 
@@ -108,21 +107,21 @@ class Allowance(BaseModel):
     tokens_used: int
     tokens: int | None
     cost_used: float
-    """In US dollars."""
+    """The cost so far, in US dollars."""
     cost: float | None
     unmeasured: int
-    """Model calls whose tokens are not known, and so are not in `tokens_used`."""
+    """The number of model calls whose tokens are not known, and so are not in `tokens_used`."""
     unpriced: int
-    """Model calls whose cost is not known, and so is not in `cost_used`."""
+    """The number of model calls whose cost is not known, and so is not in `cost_used`."""
     deadline: Timestamp | None
 
 
 class Stopping(BaseModel):
     by: str
-    """Empty if the task or the service began it."""
+    """Who asked for the stop. It is empty if the task or the service began it."""
     for_takeover: bool
     awaiting: list[Going]
-    """What could not be cancelled."""
+    """The work that could not be cancelled, and that the stop is waiting for."""
 
 
 class Summary(BaseModel):
@@ -134,7 +133,7 @@ class Summary(BaseModel):
     state: State
     since: Timestamp
     interrupted: bool
-    """The service went down under it, and it has not yet carried on."""
+    """True if the service went down while the run was executing, and the run has not yet carried on."""
     requester: str
     chat: str | None
     created_at: Timestamp
@@ -143,52 +142,52 @@ class Summary(BaseModel):
     current: list[CurrentCall]
     waiting_for: list[Wait]
     waits: int
-    """How many it has. `waiting_for` has the first 20."""
+    """The number of open waits. `waiting_for` has the first 20."""
     resources: list[str]
-    """Those that it holds."""
+    """The names of the resources that the run holds."""
     firing: Firing | None
     reporter: Reporter | None
     reason: Reason | None
     stopping: Stopping | None
     owner: str | None
-    """The operator who has claimed it, while it is held."""
+    """The operator who has claimed the run, while it is held."""
     releaser: str | None
-    """After a hand-back, the operator whose word each action waits for."""
+    """After a hand-back, the operator who must release each action before it is sent."""
     position: Position
     verified: bool
-    """Whether evidence has followed its last action or, if it has made none, whether there is any."""
+    """Whether evidence has followed the run's last action or, if it has made none, whether there is any evidence."""
     unsettled: list[Effect]
     """Actions whose outcome is unknown, or that need a person's confirmation."""
     in_doubt: int
     """How many actions have an unknown outcome. `unsettled` has the first 20."""
     actions_done: int
     actions_attested: int
-    """Of those that are done, how many rest on a person's word. It is counted only once the run has halted."""
+    """How many of the done actions rest on a person's word. It is counted only once the run has halted."""
     actions_on_record: int
-    """Whatever their outcome."""
+    """How many actions the run has on record, whatever their outcome."""
     batches: list[BatchStatus]
     budget: Allowance
     unread: int
-    """Messages that it has been given, and has not read."""
+    """How many messages the run has been sent and has not read."""
     round: int
     forked_from: str | None
     revision: int
-    """Rises with every change of state."""
+    """A number that rises as the run changes state, so that a button on an old card can be refused."""
 
 
 class Status(Summary):
     events: list[RecentEvent]
     evidence: list[EvidenceRecord]
     actions: list[Effect]
-    """The latest that are done, and then those that were skipped, failed or are being sent."""
+    """The latest actions that are done, followed by those that were skipped, failed or are being sent."""
     not_applied: list[Effect]
-    """Those that were sent, and did not take effect."""
+    """The actions that were sent and did not take effect."""
     remaining: Remaining
     observations: list[Observation]
     files: list[Artifact]
     reviews: list[Review]
     kept_signals: list[str]
-    """The names of those that have come, and that no wait has taken."""
+    """The names of the signals that have arrived and that no wait has taken."""
     cut: list[str]
     """Which of `observations`, `files` and `reviews` have more entries than are given."""
     checkpoint: Checkpoint
@@ -206,11 +205,11 @@ def summarise(tx: Tx, run: RunRecord) -> Summary:
 
 
 def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
-    stop, hold = run.stop, run.hold
-    queues = resource_queue.of_run(tx, run.id, OPEN_CALLS) if has.places else []
+    stop, takeover = run.stop, run.hold
+    entries = resource_queue.of_run(tx, run.id, OPEN_CALLS) if has.places else []
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
-    queueing = [_queueing(tx, place) for place in queues if place.state is QueueState.WAITING]
-    for_takeover = bool(hold and not hold.handed_back)
+    queueing = [_queueing(tx, entry) for entry in entries if entry.state is QueueState.WAITING]
+    for_takeover = bool(takeover and not takeover.handed_back)
     done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
     open_actions = unsettled(tx, run.id) if counts else []
     return dict(
@@ -227,13 +226,13 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         current=_current(tx, run) if run.state is State.RUNNING else [],
         waiting_for=[_wait(tx, run, call) for call in waits] + queueing,
         waits=(calls.count_waiting(tx, run.id) if len(waits) == OPEN_CALLS else len(waits)) + len(queueing),
-        resources=list(dict.fromkeys(place.resource for place in queues if place.state is QueueState.HELD)),
+        resources=list(dict.fromkeys(entry.resource for entry in entries if entry.state is QueueState.HELD)),
         firing=run.firing,
         reporter=run.reporter,
         reason=run.reason,
         stopping=Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting) if stop else None,
-        owner=hold.owner or None if hold and run.state is State.HELD else None,
-        releaser=hold.owner if hold and hold.guards and not run.state.final else None,
+        owner=takeover.owner or None if takeover and run.state is State.HELD else None,
+        releaser=takeover.owner if takeover and takeover.guards and not run.state.final else None,
         position=run.position,
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,
@@ -256,7 +255,7 @@ def status_of(tx: Tx, run: RunRecord) -> Status:
     summary = _summary(tx, run, has)
     has_others = summary["actions_on_record"] > summary["actions_done"]
     done = actions.latest_done(tx, run.id, most) if has.actions else []
-    # One more than is given shows that there are more.
+    # One more than the limit is read, to find out whether the list is cut.
     latest: dict[str, tuple[list[Any], int]] = {
         "observations": (observations.latest(tx, run.id, most + 1) if has.observations else [], most),
         "files": (artifacts.latest(tx, run.id, RECENT_OF_A_KIND + 1) if has.artifacts else [], RECENT_OF_A_KIND),
@@ -278,7 +277,7 @@ def status_of(tx: Tx, run: RunRecord) -> Status:
 
 
 def effects(tx: Tx, run_id: int, limit: int) -> list[Effect]:
-    """Up to `limit` in each state: the latest that are done, and the first of the others."""
+    """Returns up to `limit` actions in each state: the latest that are done, and the earliest of the others."""
     others = (*_DECIDED_OR_GOING, ActionState.NOT_APPLIED, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
     return actions.latest_done(tx, run_id, limit) + _in_states(tx, run_id, others, limit)
 
@@ -323,17 +322,17 @@ def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
     )
 
 
-def _queueing(tx: Tx, place: QueueEntry) -> Wait:
-    holding = dict.fromkeys(each.run_id for each in resource_queue.holders(tx, place.resource, RECENT_OF_A_KIND))
+def _queueing(tx: Tx, entry: QueueEntry) -> Wait:
+    holding = dict.fromkeys(each.run_id for each in resource_queue.holders(tx, entry.resource, RECENT_OF_A_KIND))
     holders = [Holder(id=run_name(run_id), state=runs.get(tx, run_id).state) for run_id in holding]
     return Wait(
         kind="resource",
-        name=place.resource,
-        since=place.since,
+        name=entry.resource,
+        since=entry.since,
         who=holders[0].id if holders else None,
         holders=holders,
-        place=resource_queue.number_in_line(tx, place),
-        deadlocked=place.stuck,
+        place=resource_queue.number_in_line(tx, entry),
+        deadlocked=entry.stuck,
     )
 
 

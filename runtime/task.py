@@ -81,11 +81,11 @@ class Task:
         self.advice = advice
         self.summary = (inspect.getdoc(fn) or "").partition("\n")[0]
         self.listens = not {"agent", "messages"}.isdisjoint(_names_in(inspect.unwrap(fn).__code__))
-        """Going by its own code. One that leaves it to a helper is known to listen once it has."""
+        """Whether the task's own code reads messages. If a helper reads them, that is known only once it has."""
         self.code_digest = code_digest(fn)
         self.inputs = _inputs_of(fn)
         self.free_text = _text_input(self.name, self.inputs) if default else ""
-        """For the default task, the input that is given the message."""
+        """For the default task, the name of the input that is given the message. Otherwise it is empty."""
         self.result_codec = codec_for(annotation_of(fn, "return"))
         for what, template in (("The goal", goal), ("`unique`", unique or "")):
             for _, field, _, _ in Formatter().parse(template):
@@ -102,10 +102,9 @@ class Task:
         return " ".join([self.name, *(item.usage for item in self.inputs.values())])
 
     def prepare(self, given: Mapping[str, Any], earlier: RunData | None = None) -> Prepared:
-        """What is not given stays as in `earlier`. Defaults are stored too, so that a deploy cannot change them."""
-        unchanged = (
-            {name: value for name, value in json.loads(earlier.input).items() if name not in given} if earlier else {}
-        )
+        """Validates inputs, taking any not given from `earlier`. Defaults are stored, so no deploy changes them."""
+        before = json.loads(earlier.input) if earlier else {}
+        unchanged = {name: value for name, value in before.items() if name not in given}
         problems = [Problem("unknown", name) for name in given if name not in self.inputs]
         stored, shown = {}, {}
         for name, item in self.inputs.items():
@@ -134,7 +133,7 @@ class Task:
         return Prepared(goal, RunData(input=text, input_digest=digest_of(text)), unique_key)
 
     def arguments(self, data: RunData) -> dict[str, Any]:
-        """Raises `Unstorable` if the stored input no longer fits the task."""
+        """Decodes the stored inputs. Raises `Unstorable` if they no longer fit the task."""
         stored = json.loads(data.input)
         required = {name for name, item in self.inputs.items() if item.required}
         if changed := (stored.keys() - self.inputs.keys()) | (required - stored.keys()):
@@ -160,7 +159,7 @@ def _as_read(value: Any) -> Any:
 
 
 def _as_compared(value: Any) -> Any:
-    """40 and 40.00 are one amount, and a file is its content whatever its name."""
+    """Normalises an input for `unique`: 40 and 40.00 are one amount, and a file is its content whatever its name."""
     if isinstance(value, File):
         return value.model_copy(update={"name": value.sha256})
     return value.normalize() if isinstance(value, Decimal) else value

@@ -1,4 +1,4 @@
-"""Which run some code is working for: for the log, and for OpenTelemetry once its SDK is set up."""
+"""Tracks which run the current code works for, for the log and, once its SDK is set up, for OpenTelemetry."""
 
 import sys
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _NOTHING = nullcontext()
 
 
 def span(name: str, run: RunRecord, call: CallRecord | None = None) -> AbstractContextManager[None]:
-    """It holds names alone: no input, result or error's text, any of which may be private."""
+    """Opens a span that carries only names. Inputs, results and error messages are left out, as they may be private."""
     trace = sys.modules.get("opentelemetry.trace")
     # An SDK that nobody has set up exports nothing, and its spans would only cost time.
     if trace is None or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider):

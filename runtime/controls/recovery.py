@@ -88,7 +88,7 @@ def close(reason: str, request: Request) -> None:
 
 
 def free(resource: str, request: Request) -> None:
-    """With those taken inside its block, so that if the run goes on, it queues for them again in the same order."""
+    """Frees a resource and those taken inside its block, so that the run queues for them again in the same order."""
     request.require_operator()
     tx, run = request.tx, request.run
     held = {
@@ -103,5 +103,5 @@ def free(resource: str, request: Request) -> None:
     for action in actions.in_state(tx, run.id, ActionState.UNKNOWN):
         if action.alive:
             raise request.refusal("still_alive", action=action.name)
-    resource_state.give_up(tx, run.id, request.now, lambda place: not held.isdisjoint([place.id, *place.within]))
+    resource_state.give_up(tx, run.id, request.now, lambda entry: not held.isdisjoint([entry.id, *entry.within]))
     record_notice(tx, run, EventKind.FREED, request.now, {"resource": resource}, actor=request.actor)

@@ -1,3 +1,5 @@
+"""What every control is given: who is asking about which run, and the checks of whether they may."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -33,7 +35,7 @@ class Request:
         require(is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR), self.actor, OPERATOR)
 
     def require_say(self) -> None:
-        """A run is steered by its requester and by operators; while held, by its owner. Steering it claims it."""
+        """Allows the requester and operators or, for a held run, only its owner. Steering an unowned one claims it."""
         self.require_party()
         if self.run.state is State.HELD and self.run.hold:
             if not (is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR)):
@@ -62,22 +64,22 @@ class Request:
             raise self.refusal("hand_back_first")
 
     def give_to(self, owner: str, origin: Origin | None) -> None:
-        hold = self.run.hold
-        assert hold, "only a held run has an owner"
-        detail = {"owner": owner, "was": hold.owner, "hold": hold.id}
-        hold.owner, hold.owner_origin = owner, origin
-        runs.update(self.tx, self.run.id, hold=hold)
+        takeover = self.run.hold
+        assert takeover, "only a held run has an owner"
+        detail = {"owner": owner, "was": takeover.owner, "hold": takeover.id}
+        takeover.owner, takeover.owner_origin = owner, origin
+        runs.update(self.tx, self.run.id, hold=takeover)
         action_state.take_back_releases(self.tx, self.run.id)
         record_notice(self.tx, self.run, EventKind.CLAIMED, self.now, detail, actor=self.actor)
 
     def text(self, text: str) -> str:
-        """A comment, reason or note."""
+        """Checks the length of a comment, reason or note, and returns it stripped."""
         if not isinstance(text, str) or len(text) > MAX_TEXT_CHARACTERS:
             raise self.refusal("too_long", limit=f"{MAX_TEXT_CHARACTERS:,}")
         return text.strip()
 
     def words(self, text: str) -> str:
-        """One that must not be empty."""
+        """Does as `text` does, and also refuses an empty one."""
         if not (words := self.text(text)):
             raise self.refusal("no_text")
         return words
@@ -87,7 +89,7 @@ class Request:
 
 
 def once(request_id: str | None, effect: Callable[[Tx], int], tx: Tx) -> int:
-    """Returns the run that it had its effect on, now or before."""
+    """Applies the effect at most once for this idempotency key. Returns the run that it affected, now or before."""
     if request_id is None:
         return effect(tx)
     run_id = requests.run_of(tx, request_id)

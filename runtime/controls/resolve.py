@@ -1,4 +1,4 @@
-"""A person's word on an action that code could not settle."""
+"""The `resolve` control, by which a person says what became of an action that code could not settle."""
 
 import json
 import unicodedata
@@ -28,7 +28,7 @@ class Verdict:
     action: str
     outcome: str
     receipt: str
-    """JSON."""
+    """The receipt as JSON."""
     attempt: int | None
 
 
@@ -47,12 +47,8 @@ def resolve(verdict: Verdict, request: Request) -> None:
         raise request.refusal("still_alive", action=action.name)
     was = action.state
     _record(action, verdict, request)
-    detail: dict[str, Any] = {
-        "outcome": verdict.outcome,
-        "was": was,
-        "key": action.key,
-        "receipt": json.loads(action.brief or "null"),
-    }
+    receipt = json.loads(action.brief or "null")
+    detail: dict[str, Any] = {"outcome": verdict.outcome, "was": was, "key": action.key, "receipt": receipt}
     detail |= {"is_final": True} if run.state.final else {}
     record_notice(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
     if run.state in (State.STOPPED, State.HELD):
@@ -81,7 +77,7 @@ def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
 
 
 def _account_for_kept(action: ActionRecord, verdict: Verdict, request: Request) -> None:
-    """Their word is about this action alone. Any other new one may still repeat what was kept."""
+    """Notes what the verdict says of the kept actions. It covers only this action, so others may still repeat them."""
     tx, run = request.tx, request.run
     actions.release_namesakes(tx, action)
     unclaimed = (kept for kept in actions.unclaimed(tx, run.id) if kept.code_digest != action.code_digest)
@@ -115,20 +111,12 @@ def _meant(verdict: Verdict, request: Request) -> ActionRecord:
     if settled := actions.latest_named(request.tx, request.run.id, typed):
         # The task may have failed for want of the receipt that the person left out, or mistyped.
         was_attested = settled.state is ActionState.DONE and settled.settled_by is SettledBy.PERSON
-        if (
-            was_attested
-            and request.run.state is State.FAILED
-            and verdict.outcome == "done"
-            and verdict.receipt != "null"
-        ):
+        adds_receipt = verdict.outcome == "done" and verdict.receipt != "null"
+        if was_attested and request.run.state is State.FAILED and adds_receipt:
             return settled
         # The owner had released it, and has since done it by hand after all.
-        if (
-            request.run.state is State.HELD
-            and settled.state is ActionState.NOT_APPLIED
-            and settled.occurrence is not None
-            and verdict.outcome != "not-done"
-        ):
+        is_unsent = settled.state is ActionState.NOT_APPLIED and settled.occurrence is not None
+        if is_unsent and request.run.state is State.HELD and verdict.outcome != "not-done":
             return settled
         raise request.refusal("not_unknown", action=settled.name, status=settled.state.replace("_", " "))
     if not candidates:
@@ -140,12 +128,12 @@ def _open_actions(request: Request) -> list[ActionRecord]:
     return actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
 
 
-def _reason_for(action: ActionRecord, current: Reason, hold: Takeover | None) -> Reason:
+def _reason_for(action: ActionRecord, current: Reason, takeover: Takeover | None) -> Reason:
     if current.detail["key"] == action.key:
         return current
     if action.state is ActionState.UNKNOWN:
         return cleanup.outcome_unknown(action, "left")
     detail: dict[str, Any] = {"key": action.key, "arguments": action.arguments}
     detail |= {"attempts": action.attempts} if action.attempts else {}
-    detail |= {"owner": hold.owner} if hold and hold.guards else {}
+    detail |= {"owner": takeover.owner} if takeover and takeover.guards else {}
     return Reason(cause=Cause.UNCONFIRMED, name=action.name, occurrence=action.occurrence or 0, detail=detail)

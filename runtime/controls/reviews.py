@@ -13,21 +13,21 @@ def approve(version: str, request: Request) -> None:
     review = _open_to_them(version, request)
     roles = request.roles
     # Accounts may have been linked, or have lost the role, since they approved.
-    standing = {
+    still_valid = {
         person_of(roles, account): account
         for account in review.approvers
         if acts_as(roles, account, review.role, request.run) and not _is_barred(account, review, roles)
     }
-    if person_of(roles, request.actor) in standing:
+    if person_of(roles, request.actor) in still_valid:
         raise request.refusal("approved_already")
-    reviews.update(request.tx, review, approvers=[*standing.values(), request.actor])
+    reviews.update(request.tx, review, approvers=[*still_valid.values(), request.actor])
     is_enough = len(review.approvers) >= review.quorum
     counts = {"count": len(review.approvers), "quorum": review.quorum}
     _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, request, **counts)
 
 
 def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
-    """One person is enough, whatever the quorum."""
+    """Rejects the review or asks for changes. One person is enough for that, whatever the quorum."""
     review, comment = _open_to_them(version, request), request.text(comment)
     if state is ReviewState.CHANGES and not comment:
         raise request.refusal("no_comment")

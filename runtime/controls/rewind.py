@@ -1,4 +1,4 @@
-"""Going back to an earlier point, in the same run or a new one. No history is deleted, and nothing outside undone."""
+"""Takes a run back to an earlier point, in place or as a fork. No history is deleted, and nothing outside is undone."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ LISTED = 8
 _TURN = re.compile(r"turn ?#?([0-9]{1,9})|第? ?([0-9]{1,9}) ?[轮輪]", re.IGNORECASE)
 _RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.MODEL_REFUSED, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
 _ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED)
-"""They close a run, so only a fork reopens them."""
+"""These causes close a run, so only a fork can reopen their calls."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Fork:
 
 
 def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
-    """Only the calls at fault. Each keeps its count, and has at least one more attempt."""
+    """Reopens the calls at fault. Each keeps its count of attempts, and is allowed at least one more."""
     if reason.cause not in _RETRIED + _ASKED_AGAIN:
         return
     keys = [(reason.name, reason.occurrence), *reason.detail.get("others", ())]
@@ -65,7 +65,7 @@ def reopen(tx: Tx, run_id: int, reason: Reason, now: float) -> None:
 
 
 def _suspect_fallbacks(tx: Tx, since: list[ActionRecord], at_fault: list[CallRecord]) -> None:
-    """What the task did about a failure may have been the same thing another way, as a transfer for a card refund."""
+    """Makes a retry wait for a person if the task may have done it another way, as by a transfer for a card refund."""
     for call in at_fault:
         fallbacks = [action for action in since if may_concern_the_same(action.name, call.name)]
         for action in fallbacks:
@@ -156,7 +156,7 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     if not prefix:
         input_state.drop_answers(tx, run.id)
     detach_from_log(tx, run.id)
-    resource_state.give_up(tx, run.id, now, lambda place: not calls.find(tx, run.id, place.name, place.occurrence))
+    resource_state.give_up(tx, run.id, now, lambda entry: not calls.find(tx, run.id, entry.name, entry.occurrence))
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     run_state.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
@@ -165,17 +165,15 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
 
 
 def _call_named(to: str, request: Request) -> CallRecord:
-    """The latest call of that name, or with `name#2` the second, or with `turn 5` that turn of an agent."""
-    run = request.run
-    if found := calls.last_named(request.tx, run.id, to.strip()):
-        return found
-    if (nth := re.fullmatch(r"(.+)#([1-9][0-9]{0,8})", to.strip())) and (
-        call := calls.find(request.tx, run.id, nth[1], int(nth[2]) - 1)
-    ):
+    """Finds the latest call of that name, or with `name#2` the second, or with `turn 5` that turn of an agent."""
+    tx, run, typed = request.tx, request.run, to.strip()
+    if call := calls.last_named(tx, run.id, typed):
         return call
-    if (turn := _TURN.fullmatch(to.strip())) and (
-        call := calls.last_turn(request.tx, run.id, turn_name(int(turn[1] or turn[2])))
-    ):
+    nth = re.fullmatch(r"(.+)#([1-9][0-9]{0,8})", typed)
+    if nth and (call := calls.find(tx, run.id, nth[1], int(nth[2]) - 1)):
         return call
-    latest = dict.fromkeys(call.name for call in calls.latest_finished(request.tx, run.id, LISTED))
+    turn = _TURN.fullmatch(typed)
+    if turn and (call := calls.last_turn(tx, run.id, turn_name(int(turn[1] or turn[2])))):
+        return call
+    latest = dict.fromkeys(call.name for call in calls.latest_finished(tx, run.id, LISTED))
     raise request.refusal("no_step", step=to[:60], names=", ".join(reversed(latest)) or "-")

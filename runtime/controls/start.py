@@ -1,3 +1,5 @@
+"""Creating a run, unless the task's `unique` says that one for the same thing is unfinished."""
+
 from typing import Any
 
 from handrail.runtime.budget import DEFAULT_TURNS, limits_of
@@ -12,7 +14,7 @@ from handrail.storage.transaction import Tx
 
 
 def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float) -> int:
-    """The new run, or the unfinished one that has the same value of `unique`."""
+    """Returns the id of a new run, or of the unfinished one that has the same value of `unique`."""
     if prepared.unique_key is None:
         return create(tx, task, prepared, actor, origin, now).id
     for first in runs.unfinished(tx, task.name, prepared.unique_key):

@@ -1,4 +1,4 @@
-"""Asking for a stop or a takeover. The rest of the chain is the work of whoever advances the run."""
+"""Stores the request for a stop or a takeover. The run's worker does the rest, in `worker/stop.py`."""
 
 from handrail.runtime.controls.request import Request
 from handrail.runtime.state import runs as run_state
@@ -26,5 +26,5 @@ def takeover(reason: str, origin: Origin | None, request: Request) -> None:
     run = request.run
     if run.hold and not run.hold.handed_back:
         raise request.refusal("held_already" if run.state is State.HELD else "stopping")
-    hold = Takeover(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
-    takeover_state.begin(request.tx, run, request.now, hold)
+    wanted = Takeover(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
+    takeover_state.begin(request.tx, run, request.now, wanted)

@@ -14,65 +14,61 @@ from handrail.storage.transaction import Tx
 
 
 def claim(origin: Origin | None, request: Request) -> None:
-    if owner := _hold(request).owner:
+    if owner := _takeover_of(request).owner:
         raise request.refusal("yours_already" if owner == request.actor else "owned", owner=owner)
     request.give_to(request.actor, origin)
 
 
 def assign(person: str, origin: Origin | None, request: Request) -> None:
-    """By any operator, so that a run is never stuck with someone who is away."""
-    hold = _hold(request)
+    """Gives a held run to an operator. Any operator may, so that a run is never stuck with someone who is away."""
+    takeover = _takeover_of(request)
     if not (is_a_person(person) and request.roles.holds(person, OPERATOR)):
         raise request.refusal("not_an_operator", person=person)
-    if person == hold.owner:
+    if person == takeover.owner:
         raise request.refusal("yours_already" if person == request.actor else "owned", owner=person)
     request.give_to(person, origin if person == request.actor else None)
 
 
 def release(request: Request) -> None:
-    hold = _hold(request)
-    if not hold.owner:
+    takeover = _takeover_of(request)
+    if not takeover.owner:
         raise request.refusal("unclaimed")
     request.require_say()
     tx, run, now = request.tx, request.run, request.now
-    runs.update(
-        tx,
-        run.id,
-        hold=hold.model_copy(update={"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}),
-    )
+    unowned = {"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}
+    runs.update(tx, run.id, hold=takeover.model_copy(update=unowned))
     runs.set_wake(tx, run.id, now)
-    record_notice(tx, run, EventKind.RELEASED, now, {"hold": hold.id}, actor=request.actor)
+    record_notice(tx, run, EventKind.RELEASED, now, {"hold": takeover.id}, actor=request.actor)
 
 
 def note(text: str, request: Request) -> None:
     request.require_operator()
-    record_notice(
-        request.tx, request.run, EventKind.NOTED, request.now, {"text": request.words(text)}, actor=request.actor
-    )
+    detail = {"text": request.words(text)}
+    record_notice(request.tx, request.run, EventKind.NOTED, request.now, detail, actor=request.actor)
 
 
-def pass_on(text: str, origin: Origin | None, hold: Takeover, request: Request) -> None:
-    """Between the requester and the operators."""
+def pass_on(text: str, origin: Origin | None, takeover: Takeover, request: Request) -> None:
+    """Passes a message from the requester to the operators, or from them to the requester."""
     run = request.run
-    is_from_requester = request.actor == run.requester and request.actor != hold.owner
+    is_from_requester = request.actor == run.requester and request.actor != takeover.owner
     detail = {"text": request.words(text), "to": "operators" if is_from_requester else "requester", "origin": origin}
     record_notice(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
 
 
 def hand_back(note: str, send_all: bool, request: Request) -> None:
-    """Without `send_all`, no action is sent from here on until the owner has released it."""
+    """Lets a held run go on. Without `send_all`, each action from here on waits for the owner to release it."""
     tx, run, now, note = request.tx, request.run, request.now, request.text(note)
     if send_all and run.hold and run.hold.guards and not run.state.final:
         return _release_the_rest(run.hold, request)
-    hold = _hold(request)
+    takeover = _takeover_of(request)
     request.require_say()
-    hold.handed_back, hold.sends_all = True, send_all or bool(run.reporter)
-    runs.update(tx, run.id, hold=hold)
-    detail = {"text": note, "send_all": send_all, "hold": hold.id, "script": bool(run.reporter)}
+    takeover.handed_back, takeover.sends_all = True, send_all or bool(run.reporter)
+    runs.update(tx, run.id, hold=takeover)
+    detail = {"text": note, "send_all": send_all, "hold": takeover.id, "script": bool(run.reporter)}
     record_notice(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
     if run.reporter:
         return script_state.let_go_on(tx, run, now)
-    if hold.call and (call := calls.find(tx, run.id, *hold.call)):
+    if takeover.call and (call := calls.find(tx, run.id, *takeover.call)):
         calls.update(tx, call, answer={"note": note, "at": now})
     if run.reason:
         reopen(tx, run.id, run.reason, now)
@@ -81,16 +77,16 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
     run_state.carry_on(tx, run, now)
 
 
-def _release_the_rest(hold: Takeover, request: Request) -> None:
+def _release_the_rest(takeover: Takeover, request: Request) -> None:
     tx, run, now = request.tx, request.run, request.now
     request.require_operator()
     request.require_owner()
     request.require_at_rest()
-    runs.update(tx, run.id, hold=hold.model_copy(update={"sends_all": True}))
+    runs.update(tx, run.id, hold=takeover.model_copy(update={"sends_all": True}))
     _release_all(tx, run.id)
     if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
         run_state.carry_on(tx, run, now)
-    record_notice(tx, run, EventKind.REST_RELEASED, now, {"hold": hold.id}, actor=request.actor)
+    record_notice(tx, run, EventKind.REST_RELEASED, now, {"hold": takeover.id}, actor=request.actor)
 
 
 def _release_all(tx: Tx, run_id: int) -> None:
@@ -98,7 +94,7 @@ def _release_all(tx: Tx, run_id: int) -> None:
         action_state.release_unconfirmed(tx, run_id)
 
 
-def _hold(request: Request) -> Takeover:
+def _takeover_of(request: Request) -> Takeover:
     request.require_operator()
     if request.run.state is not State.HELD or not request.run.hold:
         raise request.refusal("not_held", state=request.run.state)

@@ -20,7 +20,7 @@ from handrail.storage.tables import actions, runs, schedules
 from handrail.storage.transaction import Tx
 
 GRACE = 600.0
-"""A time that passed no longer ago than this is not missed, so that a restart skips nothing."""
+"""A firing that is late by no more than this many seconds still happens, so that a restart skips nothing."""
 MOST_COUNTED = 10_000
 
 
@@ -33,13 +33,13 @@ class ScheduleStatus(BaseModel):
     paused_by: str
     queued: bool
     skipped: int
-    """Times since the last run began, because it has not ended."""
+    """The number of firings skipped because the last run has not ended."""
     last_run: str | None
     last_state: State | None
 
 
 def register(tasks: Mapping[str, Task], now: float, tx: Tx) -> None:
-    """A schedule that is new, or has another timing, starts from now and has missed nothing."""
+    """Stores the tasks' schedules. One that is new, or whose timing has changed, starts from now and misses nothing."""
     known = {record.task: record.timing for record in schedules.every(tx)}
     for name in known.keys() | tasks.keys():
         schedule = tasks[name].schedule if name in tasks else None
@@ -55,8 +55,8 @@ def set_paused(task: Task, paused_by: str, now: float, tx: Tx) -> None:
     schedules.update(tx, task.name, paused_by=paused_by, **{"queued_at": None} if paused_by else {})
 
 
-def standing(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStatus]:
-    """The next to fire first."""
+def statuses(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStatus]:
+    """Returns the status of every schedule, with the next to fire first and paused ones last."""
     found, records = [], {record.task: record for record in schedules.every(tx)}
     for name, task in tasks.items():
         if schedule := task.schedule:
@@ -81,7 +81,7 @@ def standing(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStat
 
 
 class Firer:
-    """For one schedule, inside one transaction."""
+    """Starts, queues or skips the due firings of one schedule, inside one transaction."""
 
     def __init__(self, tx: Tx, task: Task, record: ScheduleRecord, chat: Callable[[], str | None], now: float) -> None:
         assert task.schedule and task.scheduled
@@ -112,7 +112,7 @@ class Firer:
             self._fire(latest)
 
     def _passed_since(self, first: float) -> tuple[int, float]:
-        """How many times have been missed, and the latest that has passed."""
+        """Returns how many firings have been missed, and the time of the latest that has passed."""
         later = takewhile(lambda at: at <= self._now, times_after(self._schedule, first))
         passed = [first, *islice(later, MOST_COUNTED - 1)]
         return sum(self._now - at > GRACE for at in passed), passed[-1]
@@ -121,9 +121,8 @@ class Firer:
         if not (other := self._in_the_way()):
             run = self._start(at, late=bool(missed))
             if missed:
-                record_notice(
-                    self._tx, run, EventKind.LATE, self._now, {"count": missed, "at": at, "tz": str(self._schedule.tz)}
-                )
+                detail = {"count": missed, "at": at, "tz": str(self._schedule.tz)}
+                record_notice(self._tx, run, EventKind.LATE, self._now, detail)
         elif self._schedule.overlap == "queue" and self._record.queued_at is None:
             self._update(queued_at=at)
         else:
@@ -147,7 +146,7 @@ class Firer:
         return run
 
     def _skip(self, at: float, cause: Cause, **detail: Any) -> None:
-        """As a run that is closed at once, so that it is in the records and the chat like any other."""
+        """Records a skipped firing as a run that closes at once, so that it shows in the history and the chat."""
         run = self._create(Firing(at=at, quiet=True))
         run_state.close(self._tx, run, self._now, Reason(cause=cause, detail=detail))
 

@@ -14,7 +14,7 @@ from handrail.storage.tables import schedules
 from handrail.storage.transaction import Notification, Tx
 
 LOOK_AT_THE_CLOCK = 30.0
-"""A timer does not notice that the machine has slept, or that its clock has been set."""
+"""The scheduler wakes at least this often, since a timer misses that the machine slept or that its clock was set."""
 LOOK_AGAIN = 1.0
 
 
@@ -22,7 +22,7 @@ class Scheduler:
     def __init__(
         self, store: Store, clock: Clock, tasks: Mapping[str, Task], chat_of: Callable[[str], str | None]
     ) -> None:
-        """`chat_of` says where a task's scheduled runs are told of."""
+        """`chat_of` gives the chat in which a task's scheduled runs are posted."""
         self._store = store
         self._clock = clock
         self._tasks = tasks
@@ -50,7 +50,7 @@ class Scheduler:
         return self._supervisor.problem()
 
     async def catch_up(self) -> float | None:
-        """Fires whatever is due. Returns when the next one is."""
+        """Fires whatever is due, and returns the time of the next firing."""
         next_at, self._has_queued = await self._store.read(schedules.next_due)
         if self._has_queued or (next_at is not None and next_at <= self._clock.now()):
             next_at, self._has_queued = await self._store.write(partial(self._fire, self._clock.now()))

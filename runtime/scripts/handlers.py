@@ -54,7 +54,7 @@ def start(report: messages.Start, actor: str, origin: Origin | None, now: float,
 
 
 def _start_again(tx: Tx, run: RunRecord, report: messages.Start, now: float) -> None:
-    """A retry must not undo a person's stop."""
+    """Handles a start whose key already has a run. It leaves a stopped run alone, so a retry cannot undo a stop."""
     reporter = reporter_of(run)
     if run.state.final or must_stop(run):
         return
@@ -95,34 +95,31 @@ def _at_the_start(report: messages.Start) -> Position:
 
 
 class ReportHandler:
-    """One report, inside its transaction."""
+    """Applies one report from a script to its run, inside one transaction."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._tx, self._run, self._now = request.tx, request.run, request.now
         self._reporter = reporter_of(request.run)
 
-    def hear(self, report: messages.Report) -> None:
+    def handle(self, report: messages.Report) -> None:
         tx, run, reporter, now = self._tx, self._run, self._reporter, self._now
         if reporter.ended:
             return self._after_the_end(report)
         reporter.heard_at, reporter.due_at = now, now + reporter.quiet_after
-        is_the_wrappers = isinstance(report, messages.Exit) or (
-            isinstance(report, messages.Alive) and not report.review
-        )
-        reporter.told_to_stop |= must_stop(run) and not is_the_wrappers
+        is_heartbeat = isinstance(report, messages.Alive) and not report.review
+        is_from_wrapper = is_heartbeat or isinstance(report, messages.Exit)
+        reporter.told_to_stop |= must_stop(run) and not is_from_wrapper
         match report:
             case messages.Step():
                 self._step(report)
             case messages.Progress():
-                run.position.progress = Progress(
-                    done=min(report.done, report.total), total=report.total, note=report.note
-                )
+                done = min(report.done, report.total)
+                run.position.progress = Progress(done=done, total=report.total, note=report.note)
             case messages.Evidence():
                 evidence.add_reported(tx, run.id, report.name, json.dumps(report.value), now)
-                self._note(
-                    EventKind.REPORTED_EVIDENCE, report.name, receipt=None if report.value is True else report.value
-                )
+                receipt = None if report.value is True else report.value
+                self._note(EventKind.REPORTED_EVIDENCE, report.name, receipt=receipt)
             case messages.AskForReview() if not must_stop(run):
                 self._ask(report)
             case messages.Alive() if report.output is not None:
@@ -140,7 +137,7 @@ class ReportHandler:
             settle(tx, run, now)
 
     def decision(self, report: messages.Report) -> messages.Decision | None:
-        """On the review that the report is about, if any."""
+        """Returns how the review that the report asks about stands, or None if it asks about none."""
         tx, run = self._tx, self._run
         if isinstance(report, messages.Alive) and report.review:
             review = reviews.find(tx, report.review)
@@ -156,19 +153,15 @@ class ReportHandler:
         approved = review.state is ReviewState.APPROVED and run.state.live and not must_stop(run)
         by = [review.refused_by] if review.refused_by else review.approvers
         roles = self._request.roles
-        can_be = review.role == REQUESTER or not isinstance(roles, KnowsAccounts)
-        able = roles.able_to_approve(review.role, review.barred) if isinstance(roles, KnowsAccounts) else []
+        too_few = False
+        if review.role != REQUESTER and isinstance(roles, KnowsAccounts):
+            too_few = len(roles.able_to_approve(review.role, review.barred)) < review.quorum
         return messages.Decision(
-            id=review.id,
-            state=review.state,
-            approved=approved,
-            by=by,
-            comment=review.comment,
-            too_few=not can_be and len(able) < review.quorum,
+            id=review.id, state=review.state, approved=approved, by=by, comment=review.comment, too_few=too_few
         )
 
     def _after_the_end(self, report: messages.Report) -> None:
-        """An exit trap reports `fail` however the script ended."""
+        """Refuses a report after the end, unless it is harmless: an exit trap reports `fail` even after success."""
         is_a_repeat = isinstance(report, messages.Done) and self._reporter.outcome == "done"
         if not (is_a_repeat or isinstance(report, messages.Fail | messages.Exit) or must_stop(self._run)):
             raise self._request.refusal("reported_already" if self._run.state.final else "reporter_ended")
@@ -238,14 +231,13 @@ class ReportHandler:
         return digest_of([self._run.id, self._run.goal, report.model_dump(exclude={"expires"})])
 
     def _void_if_an_approver_has_gone(self, review: Review) -> None:
+        roles = self._request.roles
         for person in review.approvers:
-            if review.state is ReviewState.APPROVED and not acts_as(
-                self._request.roles, person, review.role, self._run
-            ):
+            if review.state is ReviewState.APPROVED and not acts_as(roles, person, review.role, self._run):
                 review_state.end(self._tx, self._run, review, ReviewState.VOID, self._now, lost=person)
 
     def _conclude(self, report: messages.Done | messages.Fail) -> None:
-        """A wrapped command has not ended until it has exited, whatever it says."""
+        """Records `done` or `fail`. A wrapped command has not ended until it has exited, whatever it says."""
         reporter = self._reporter
         if not reporter.outcome:
             reporter.outcome, reporter.message = "done" if isinstance(report, messages.Done) else "fail", report.message
@@ -277,7 +269,7 @@ class ReportHandler:
         if reporter.outcome == "done":
             self._finish_step()
         detail = reporter.model_dump(include={"outcome", "message", "exit_code"})
-        if self._run.state in (State.HELD, State.CLOSED):  # no change of state will tell of it
+        if self._run.state in (State.HELD, State.CLOSED):  # no change of state will follow to announce it
             record_notice(self._tx, self._run, EventKind.REPORTED_END, self._now, detail)
         else:
             self._note(EventKind.REPORTED_END, "", **detail)

@@ -42,7 +42,7 @@ class Body(BaseModel):
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """Without the values, which may be large or secret."""
+    """Describes a validation error without quoting the values, which may be large or secret."""
     known, problems = ", ".join(field.alias or name for name, field in model.model_fields.items()), []
     for problem in error.errors(include_input=False)[:5]:
         cause = problem["msg"].removeprefix("Value error, ")

@@ -1,4 +1,4 @@
-"""Where scripts report to. Each report is one transaction, so a refused one leaves nothing behind."""
+"""The service that scripts report to. Each report is one transaction, so a refused one leaves nothing behind."""
 
 from functools import partial
 
@@ -31,23 +31,23 @@ class ScriptService:
         return await self._store.write(lambda tx: _standing(runs.get(tx, once(request_id, begin, tx))))
 
     async def report(self, run: str, report: Report, *, actor: str, request_id: str | None) -> Standing:
-        return await self._store.write(partial(self._hear, run_number(run), report, actor, request_id))
+        return await self._store.write(partial(self._apply, run_number(run), report, actor, request_id))
 
-    def _hear(self, number: int, report: Report, actor: str, request_id: str | None, tx: Tx) -> Standing:
+    def _apply(self, number: int, report: Report, actor: str, request_id: str | None, tx: Tx) -> Standing:
         run = find_run(tx, number)
         request = Request(tx, run, actor, self._roles, self._clock.now())
         if not run.reporter:
             raise request.refusal("not_reported")
         if actor != run.starter and not (is_a_person(actor) and self._roles.holds(actor, OPERATOR)):
             raise request.refusal("not_its_reporter")
-        heard = handlers.ReportHandler(request)
+        handler = handlers.ReportHandler(request)
 
-        def hear(_: Tx) -> int:
-            heard.hear(report)
+        def handle(_: Tx) -> int:
+            handler.handle(report)
             return number
 
-        once(request_id, hear, tx)
-        decision = heard.decision(report)
+        once(request_id, handle, tx)
+        decision = handler.decision(report)
         is_as_it_was = run.state is State.RUNNING and not (decision or run.reporter.ended)
         return _standing(run if is_as_it_was else runs.get(tx, number), decision)
 

@@ -68,7 +68,7 @@ def mark_done(action: ActionRecord, receipt: str, by: SettledBy, *, brief: Any =
 
 
 def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
-    """This commits with a check of the fencing token, which anything that voids an approval has raised."""
+    """Stores the intent to send, unless a stop or a message came first. The same commit checks the fencing token."""
     if runs.is_stopping(tx, action.run_id):
         raise StopAsked
     if heard is not None and messages.count(tx, action.run_id) > heard:
@@ -78,7 +78,7 @@ def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
 
 
 def store(action: ActionRecord, fencing_token: int, own_attempt: int, tx: Tx) -> None:
-    """A worker that has lost the run may store only a receipt, or the end of its own attempt if that is awaited."""
+    """Stores the action. A worker that has lost the run may store only a receipt, or how its own attempt ended."""
     if action.state is not DONE and runs.fencing_token_of(tx, action.run_id) != fencing_token:
         awaited = {(each.key, each.attempts) for each in actions.alive_in(tx, action.run_id)}
         if (action.key, own_attempt) not in awaited:
@@ -93,7 +93,7 @@ def move(tx: Tx, action: ActionRecord, state: ActionState, **values: Any) -> Non
 
 
 def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor: str) -> None:
-    """Stores a person's word. For an action that is done already, that can only correct its receipt."""
+    """Stores what a person says became of the action. If it is already done, that can only correct its receipt."""
     if state is DONE:
         mark_done(action, receipt, SettledBy.PERSON, actor=actor)
     mark_settled(action, state, SettledBy.PERSON, actor)
@@ -102,30 +102,30 @@ def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor
 
 
 def release_unconfirmed(tx: Tx, run_id: int) -> None:
-    """Nobody is to be asked about them any more. A run that goes on will send them."""
+    """Marks unconfirmed actions as not applied, so that nobody is asked about them. A run that goes on sends them."""
     for action in actions.in_state(tx, run_id, UNCONFIRMED):
         move(tx, action, NOT_APPLIED)
 
 
 def take_back_releases(tx: Tx, run_id: int) -> None:
-    """The run has a new owner, who may yet do by hand what the last one had released for sending."""
+    """Makes released actions wait again, because the run's new owner may yet do them by hand."""
     for action in actions.in_state(tx, run_id, NOT_APPLIED):
         if action.released and action.occurrence is not None:
             move(tx, action, UNCONFIRMED, released=0, settled_by="", actor=action.actor if action.attempts else "")
 
 
 def retire(tx: Tx, action: ActionRecord, **values: Any) -> None:
-    """No call will send this unapplied action. An attempt that was made stays on record."""
+    """Drops an unapplied action that no call will send. If an attempt was made, its record stays."""
     move(tx, action, NOT_APPLIED, occurrence=None, **values) if action.attempts else actions.remove(tx, action)
 
 
 def write_off(tx: Tx, action: ActionRecord, now: float, *, is_dead: bool) -> None:
-    """The process that was making the attempt has gone. If it is only silent, it may be frozen and go on later."""
+    """Records that the process making the attempt has gone. Unless `is_dead`, it may be frozen and go on later."""
     can_go_on = not is_dead and (action.may_linger or action.state is not SENDING)
     # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
     actions.update(tx, action, alive=0, ended_at=None if can_go_on else action.ended_at and max(action.ended_at, now))
 
 
 def _mark_unsettled(action: ActionRecord, state: ActionState) -> None:
-    # It is still that person's word that the last attempt did not land.
+    # If there was an attempt, the actor stays on record as the person who said that it did not take effect.
     mark_settled(action, state, SettledBy.NOBODY, action.actor if action.attempts else "")

@@ -7,7 +7,7 @@ from handrail.storage.transaction import Tx
 
 
 def detach_from_log(tx: Tx, run_id: int) -> None:
-    """Calls have left the replay log. Their actions are kept, and their evidence and reviews no longer count."""
+    """Follows up the removal of calls: their actions are kept, and their evidence and reviews no longer count."""
     actions.keep_detached(tx, run_id)
     for action in actions.in_state(tx, run_id, ActionState.UNCONFIRMED):
         if action.occurrence is None:

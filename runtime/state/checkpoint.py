@@ -1,4 +1,4 @@
-"""What someone would need to carry a run on. It is derived from the records, with bounded queries."""
+"""A checkpoint: what someone would need to carry a run on. It is derived from the records, with bounded queries."""
 
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ class Phase(BaseModel):
     state: State
     round: int
     at: str
-    """The call at fault, under way or awaited; else the next in the plan."""
+    """The name of the call that is at fault, under way or awaited, or else of the next in the plan."""
     steps_done: int
 
 
@@ -28,7 +28,7 @@ class Receipt(BaseModel):
     key: str
     receipt: Any
     attested_by: str
-    """Empty when code obtained it."""
+    """The person who attested the receipt, or empty if code obtained it."""
 
 
 class OpenItem(BaseModel):
@@ -50,7 +50,7 @@ class Checkpoint(BaseModel):
     goal: str
     phase: Phase
     actions_done: list[str]
-    """The latest."""
+    """The names of the latest actions that are done."""
     earlier_actions: int
     receipts: list[Receipt]
     open_items: list[OpenItem]
@@ -58,7 +58,7 @@ class Checkpoint(BaseModel):
 
 
 def unsettled(tx: Tx, run_id: int) -> list[Effect]:
-    """The actions that only a look-up or a person can move on."""
+    """Returns the unknown and unconfirmed actions, which only a look-up or a person can move on."""
     states = (ActionState.UNKNOWN, ActionState.UNCONFIRMED)
     return [effect for state in states for effect in actions.shown_in_state(tx, run_id, state, LISTED)]
 
@@ -69,7 +69,7 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
     running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)] if has.open_calls else []
     position, remaining = run.position, remaining_in(tx, run, has_actions=has.actions)
     reported = run.reporter.step if run.reporter else ""
-    places = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
+    names = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
     if len(open_actions) >= LISTED:
         in_doubt = actions.count_by_state(tx, run.id).get(ActionState.UNKNOWN, 0)
@@ -83,9 +83,7 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
     items.append(OpenItem(kind="more_planned", count=remaining.count - len(remaining.names)))
     return Checkpoint(
         goal=run.goal,
-        phase=Phase(
-            state=run.state, round=run.round, at=next(filter(None, places), ""), steps_done=position.steps_done
-        ),
+        phase=Phase(state=run.state, round=run.round, at=next(filter(None, names), ""), steps_done=position.steps_done),
         actions_done=[effect.name for effect in done],
         earlier_actions=actions.count_done(tx, run.id) - len(done) if len(done) == LISTED else 0,
         receipts=[Receipt(action=e.name, key=e.key, receipt=e.receipt, attested_by=e.actor) for e in done],

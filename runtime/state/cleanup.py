@@ -19,7 +19,7 @@ CallKey = tuple[str, int]
 
 
 def release_attempts(tx: Tx, run: RunRecord, now: float) -> None:
-    """An attempt that the runtime itself cut short does not count."""
+    """Puts running calls back to pending without charging an attempt, since the runtime itself cut them short."""
     for call in calls.in_state(tx, run.id, CallState.RUNNING):
         calls.update(tx, call, state=CallState.PENDING, attempts=call.attempts - 1)
         _note_unknown_usage(tx, call)
@@ -27,7 +27,7 @@ def release_attempts(tx: Tx, run: RunRecord, now: float) -> None:
 
 
 def cut_off(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
-    """These attempts count, since one of them may have been the cause."""
+    """Puts running calls back to pending after a fault. Their attempts count, since one may have caused it."""
     for call in calls.in_state(tx, run.id, CallState.RUNNING):
         calls.update(tx, call, state=CallState.PENDING)
         _note_unknown_usage(tx, call)
@@ -37,7 +37,7 @@ def cut_off(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
 
 
 def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:
-    """The task no longer wants this unfinished call."""
+    """Withdraws an unfinished call that the task no longer wants, with its question or review."""
     input_state.give_back(tx, call)
     if call.kind is CallKind.ASK and call.state is CallState.WAITING and call.detail:
         record_notice(tx, run, EventKind.WITHDRAWN, now, call.detail, call=call)
@@ -60,7 +60,7 @@ def withdraw_waits(tx: Tx, run: RunRecord, now: float, keep: Collection[CallKey]
 
 
 def give_up_the_rest(tx: Tx, run: RunRecord, now: float) -> None:
-    """The run or its round has ended, so nothing more is awaited or sent."""
+    """Withdraws all waits and pending confirmations, because the run or its round has ended."""
     withdraw_waits(tx, run, now)
     action_state.release_unconfirmed(tx, run.id)
 
@@ -85,7 +85,7 @@ def _cut_off_actions(tx: Tx, run: RunRecord, now: float, by: Interruption) -> No
 
 
 def _note_unknown_usage(tx: Tx, call: CallRecord) -> None:
-    """A provider charges for a call that is cut off, and never says how much."""
+    """Counts a model call that was cut off. The provider charges for it, but never says how much."""
     if (call.kind, call.state) == (CallKind.TURN, CallState.RUNNING):
         runs.add_to(tx, call.run_id, unmeasured=1, unpriced=1)
 

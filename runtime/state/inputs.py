@@ -12,12 +12,12 @@ MATCHED_AT_ONCE = 200
 
 
 def address_of(call: CallRecord) -> str:
-    """The name under which its input is kept. An answer is for one question, and no signal's name has a line break."""
+    """Returns the name under which the call's input is kept. An answer's has a line break, which no signal's has."""
     return call.name if call.kind is CallKind.WAIT_FOR else f"{call.name}\n{call.digest}"
 
 
 def take(tx: Tx, call: CallRecord) -> dict[str, Any] | None:
-    """What has come for this waiting call. It stays with the call's row until the call ends, or gives it back."""
+    """Returns the input that has come for a waiting call. It stays on the call's row until it is used or given back."""
     before = call.wake_at if call.kind is CallKind.WAIT_FOR else None
     if not call.answer and (given := signals.take(tx, call.run_id, address_of(call), before)):
         _give(tx, call, given)
@@ -25,18 +25,18 @@ def take(tx: Tx, call: CallRecord) -> dict[str, Any] | None:
 
 
 def give_back(tx: Tx, call: CallRecord, run_id: int | None = None) -> None:
-    """The call has ended without taking what had come for it. It is kept for that run, or else for the call's own."""
+    """Keeps an input that its call never took. It is kept for `run_id`, or else for the call's own run."""
     if call.answer and call.kind in (CallKind.WAIT_FOR, CallKind.ASK):
         signals.add(tx, run_id or call.run_id, address_of(call), call.answer)
 
 
 def keep_outcome_of(tx: Tx, call: CallRecord, now: float) -> None:
-    """The wait has had its signal, and the task had stopped waiting for it."""
+    """Keeps again the signal of a wait that finished after the task had stopped waiting for it."""
     signals.add(tx, call.run_id, call.name, {"value": call.outcome, "actor": "", "at": min(call.started_at, now)})
 
 
 def drop_answers(tx: Tx, run_id: int) -> None:
-    """After a rewind or a deploy, in a new round or for another item, the same question may be about something else."""
+    """Drops kept answers, since after a rewind or in a new round the same question may be about something else."""
     for kept in signals.of_run(tx, run_id, calls.ALL):
         if not is_a_signal(kept.name):
             signals.remove(tx, kept)

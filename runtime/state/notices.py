@@ -1,4 +1,4 @@
-"""Events that people hear of. The notice commits with whatever caused it."""
+"""Records the events that people are to hear of. A notice commits together with whatever caused it."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def record_notice(
     call: CallRecord | ActionRecord | Review | None = None,
     actor: str = "",
 ) -> int:
-    """Record an event, with a notice if there may be anyone to hear it. Returns the event's id."""
+    """Records an event, with a notice if there may be anyone to hear it. Returns the event's id."""
     name, occurrence = (call.name, call.occurrence or 0) if call else ("", 0)
     event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
     # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.

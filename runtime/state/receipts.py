@@ -1,4 +1,4 @@
-"""Receipts. One that code or a person supplies in `fn`'s place need not fit `fn`'s annotation, and is kept anyway."""
+"""How receipts are stored and read. One from a look-up or a person is kept even if it does not fit the annotation."""
 
 import json
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _SKIPPED = '{"handrail.skipped":'
 
 
 def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
-    """JSON for any value at all: what cannot be JSON becomes text, and what is too long is cut."""
+    """Returns JSON for any value at all. What cannot be JSON becomes text, and what is too long is cut."""
     try:
         text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=short_repr))
     except Exception:  # it refers to itself, or its own code raised
@@ -30,7 +30,7 @@ def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
 
 
 def outcome_of(action: ActionRecord) -> str:
-    """What the replay log holds for it."""
+    """Returns the outcome that the replay log stores for the action's call."""
     if action.receipt and action.settled_by is SettledBy.RECEIPT and not action.error:
         return action.receipt
     if action.state is ActionState.SKIPPED:

@@ -1,4 +1,4 @@
-"""What is left of a run's plan. Its position is as of the last replay, and an action's row may have moved on since."""
+"""Works out what is left of a run's plan. The position dates from the last replay, so later actions are checked too."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ class Remaining(BaseModel):
     """Of the plan. No action that has been sent, skipped or attested is among it."""
 
     names: list[str]
-    """The next few."""
+    """The names of the next few planned calls."""
     count: int
 
 

@@ -26,18 +26,18 @@ _DECISIONS = {
 @dataclass(frozen=True, kw_only=True)
 class ReviewTerms:
     content: str
-    """JSON."""
+    """The content to review, as JSON."""
     role: str
     quorum: int
     allow_self: bool
     pins: list[Pin]
     expires: float | None
     heard: int | None
-    """For a tool call: how many messages the agent had read when it chose it."""
+    """For a tool call, the number of messages that the agent had read when it chose the call."""
 
 
 def about(review: Review) -> dict[str, Any]:
-    """What every event about it holds."""
+    """Returns the details that every event about this review carries."""
     return {"review": review.id, "digest": review.digest, "role": review.role}
 
 
@@ -94,7 +94,7 @@ def end(tx: Tx, run: RunRecord, review: Review, state: ReviewState, now: float, 
 
 
 def expire_those_due(tx: Tx, run: RunRecord, now: float) -> float | None:
-    """A run at rest cannot expire its own reviews, so this does. Returns when the next one is due."""
+    """Expires the due reviews of a run that is not executing. Returns when the next one expires."""
     expiring = [review for review in reviews.open_in(tx, run.id, calls.ALL) if review.expires_at is not None]
     for review in expiring:
         if now >= (review.expires_at or now):
@@ -137,7 +137,7 @@ def _void(tx: Tx, run: RunRecord, review: Review, now: float, **why: str) -> Non
 
 
 def _lineage(tx: Tx, run: RunRecord) -> list[RunRecord]:
-    """The run, and those that it was forked from."""
+    """Returns the run, followed by the runs that it was forked from."""
     found = [run]
     while parent := found[-1].forked_from:
         found.append(runs.get(tx, parent))

@@ -37,7 +37,7 @@ Ending = Callable[[Tx, RunRecord, float], None]
 STOP_GRACE = 30.0
 """Seconds that a stop may take before people are told that something of the run is still going."""
 MOST_CRASHES = 6
-"""In a row, with no call finished in between. Above a step's usual attempts, so that a step at fault is named."""
+"""A run blocks after this many crashes with no call finished. A step's attempts usually run out first, naming it."""
 
 _FROM_REST = {State.QUEUED, State.STOPPING, State.CLOSED}
 TRANSITIONS: dict[State, set[State]] = {
@@ -54,7 +54,7 @@ _AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0, "stop": None}
 
 
 def needs_a_worker(run: RunRecord) -> bool:
-    """Whether a worker must claim it once it is due. A script's run never has one."""
+    """Whether a worker must claim the run once it is due. A script's run never has a worker."""
     return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
 
 
@@ -73,13 +73,13 @@ def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
 
 
 def pretend_running(tx: Tx, run: RunRecord) -> RunRecord:
-    """For a dry run on a copy of the database, which replays a run whatever its state."""
+    """Marks the run as running whatever its state. It is only for a dry run, on a copy of the database."""
     runs.change_state(tx, run, State.RUNNING, reason=None, stop=None, wake_at=None, interrupted=None)
     return runs.get(tx, run.id)
 
 
 def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
-    """The run as it is now. A stop changes its state and leaves its claim, so that what is in flight is recorded."""
+    """Rereads the run, or raises `Fenced`. A stop keeps the fencing token, so what is in flight can be recorded."""
     run = runs.get(tx, claimed.id)
     if run.claim != claimed.claim:
         raise Fenced
@@ -87,7 +87,7 @@ def still_claimed(tx: Tx, claimed: RunRecord) -> RunRecord:
 
 
 def wake(tx: Tx, run: RunRecord, now: float) -> None:
-    """Something that the run was waiting for has arrived. In any other state it finds that when it goes on."""
+    """Wakes a run because something has arrived for it. A halted run finds the input when it next goes on."""
     if run.state is State.WAITING and not run.reporter:
         _move(tx, run, State.QUEUED, now, wake_at=now)
     elif run.state in (State.QUEUED, State.RUNNING, State.WAITING):
@@ -95,7 +95,7 @@ def wake(tx: Tx, run: RunRecord, now: float) -> None:
 
 
 def follow_script(tx: Tx, run: RunRecord, now: float, state: State, wake_at: float | None) -> None:
-    """Running or waiting, with no worker."""
+    """Moves a script's run to running or waiting, without any worker claiming it."""
     if run.state is state:
         runs.set_wake(tx, run.id, wake_at)
     else:
@@ -103,13 +103,13 @@ def follow_script(tx: Tx, run: RunRecord, now: float, state: State, wake_at: flo
 
 
 def queue(tx: Tx, run: RunRecord, now: float) -> None:
-    """It is due, and there is no room for it yet. It keeps its place in the order."""
+    """Queues a run that is due but has no worker yet. It keeps its wake-up time, and so its turn."""
     if run.state is State.WAITING:
         _move(tx, run, State.QUEUED, now, wake_at=run.wake_at)
 
 
 def carry_on(tx: Tx, run: RunRecord, now: float, resumed: Resumed = Resumed.RUN) -> None:
-    """After a time in which the world may have changed, so the run starts with a reality check."""
+    """Queues a run that was at rest. The world may have changed meanwhile, so it starts with a reality check."""
     _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=int(resumed))
 
 
@@ -121,8 +121,8 @@ def park(
     queueing: Collection[CallKey],
     claimed: Collection[CallKey],
 ) -> None:
-    """Of the calls that it is waiting on, some are `queueing` for a resource. `claimed` are the blocks it entered."""
-    resource_state.give_up(tx, run.id, now, lambda place: (place.name, place.occurrence) not in claimed)
+    """Parks a run until a wait ends. `queueing` are its waits for resources, and `claimed` the blocks it entered."""
+    resource_state.give_up(tx, run.id, now, lambda entry: (entry.name, entry.occurrence) not in claimed)
     cleanup.release_attempts(tx, run, now)
     if reason := cleanup.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)
@@ -160,7 +160,7 @@ def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption)
 
 
 def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> None:
-    """The run blocks, fails or closes by itself."""
+    """Blocks, fails or closes a run for a reason of its own, as opposed to a person's request."""
     cleanup.release_attempts(tx, run, now)
     if state is State.CLOSED:
         if not (unknown := cleanup.unattended_unknown(tx, run)):
@@ -169,42 +169,42 @@ def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> No
     if _has_cleared(tx, run, reason):  # while the run was winding down
         return _move(tx, run, State.QUEUED, now, wake_at=now)
     reason = review_state.void_those_behind(tx, run, reason, now)
-    # The wake-up is for the dispatcher, which knows how long a run may stay so before it goes to the operators.
+    # The wake-up lets the dispatcher apply its policy on how long a run may stay so before a takeover.
     _move(tx, run, state, now, reason=reason, active_at=now, wake_at=now, **_AT_REST)
     save_checkpoint(tx, run.id, now)
     record_notice(tx, run, EventKind(state), now, reason.model_dump())
 
 
-def begin_stop(tx: Tx, run: RunRecord, stop: Stop, hold: Takeover | None = None) -> None:
-    """With a `hold`, it ends with the operators."""
+def begin_stop(tx: Tx, run: RunRecord, stop: Stop, takeover: Takeover | None = None) -> None:
+    """Moves the run to `stopping`. With a takeover it will end as `held`, and otherwise as `stopped`."""
     stop.attended, stop.was = run.state is State.RUNNING, run.reason
-    claim = run.claim + (not stop.attended)
-    _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, stop=stop, hold=hold or run.hold, claim=claim, crashes=0)
-    tx.notify(Notification.STOP, f"{run.id} {claim}")
+    fencing_token = run.claim + (not stop.attended)
+    values = {"stop": stop, "hold": takeover or run.hold, "claim": fencing_token, "crashes": 0}
+    _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, **values)
+    tx.notify(Notification.STOP, f"{run.id} {fencing_token}")
 
 
 def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:
-    """Something of the run's is still going. The stop goes on, and ends when that does."""
+    """Shows the run as blocked because something of it is still running. The stop goes on, and ends when that does."""
     if run.state is State.STOPPING:
         _move(tx, run, State.BLOCKED, now, reason=reason, claim=run.claim, wake_at=now if run.reporter else None)
         record_notice(tx, run, EventKind.BLOCKED, now, reason.model_dump() | {"origin": run.stop and run.stop.origin})
 
 
 def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
-    """Only once nothing of the run's is going, unless it is for the operators to find a script that may be."""
+    """Ends a stop, once nothing of the run is still running. Only a script's takeover may end without knowing that."""
     assert run.stop, "only a run that is stopping can stop"
-    reason, hold = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
+    reason, takeover = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
     rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
-    _move(tx, run, State.HELD if hold else State.STOPPED, now, active_at=now, wake_at=now, **rest)
+    _move(tx, run, State.HELD if takeover else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
     report = {"begun": calls.left_unfinished(tx, run.id, LISTED), "lost": events.lost_calls(tx, run.id, 5)} | report
-    if hold:
-        hold.id = record_notice(tx, run, EventKind.HELD, now, report | {"hold": hold}, actor=hold.by)
-        runs.update(tx, run.id, hold=hold)
+    if takeover:
+        takeover.id = record_notice(tx, run, EventKind.HELD, now, report | {"hold": takeover}, actor=takeover.by)
+        runs.update(tx, run.id, hold=takeover)
     else:
-        record_notice(
-            tx, run, EventKind.STOPPED, now, report | {"advice": None, "origin": run.stop.origin}, actor=run.stop.by
-        )
+        detail = report | {"advice": None, "origin": run.stop.origin}
+        record_notice(tx, run, EventKind.STOPPED, now, detail, actor=run.stop.by)
 
 
 def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:
@@ -231,7 +231,7 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
 def next_round(
     tx: Tx, run: RunRecord, now: float, goal: str, data: RunData, unique_key: str | None, untaken: list[CallRecord]
 ) -> None:
-    """`untaken` are the waits that have a signal which the task has not had."""
+    """Starts the run's next round, with an empty replay log. The signals of the `untaken` waits are kept for it."""
     for other in runs.unfinished(tx, run.task, unique_key) if unique_key != run.unique_key else ():
         return halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.DUPLICATE, detail={"other": run_name(other.id)}))
     if _may_end(tx, run, now):
@@ -277,7 +277,7 @@ def _note_result(tx: Tx, run: RunRecord, result: str) -> dict[str, Any]:
 
 
 def _may_end(tx: Tx, run: RunRecord, now: float) -> bool:
-    """If not, because an outcome is unknown, the run has been blocked."""
+    """Clears the run's unfinished calls. If an action's outcome is unknown, blocks the run and returns False."""
     cleanup.release_attempts(tx, run, now)
     if reason := cleanup.unattended_unknown(tx, run):
         halt(tx, run, now, State.BLOCKED, reason)

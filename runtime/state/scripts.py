@@ -24,20 +24,20 @@ def gave_way(run: RunRecord) -> bool:
 
 
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:
-    """Its wake-up has come."""
+    """Handles the wake-up of a script's run."""
     settle(tx, run, now)
     if (run := runs.get(tx, run.id)).wake_at is not None and run.wake_at <= now:
         takeover_state.on_timer(tx, run, now, policy)
 
 
 def after_downtime(tx: Tx, now: float) -> None:
-    """Scripts could not be heard, so each gets its whole time again."""
+    """Gives every script its full time to report again, since none could report while the service was down."""
     for run in runs.following_a_script(tx):
         _allow_more_time(tx, run, now)
 
 
 def let_go_on(tx: Tx, run: RunRecord, now: float) -> None:
-    """After a resume or a hand-back. A script that has ended must be run again."""
+    """Carries a script's run on after a resume or a hand-back. If the script has ended, it must be run again."""
     reporter = reporter_of(run)
     if reporter.ended and reporter.outcome == "fail":
         reporter.outcome = "stopped"
@@ -77,14 +77,12 @@ def _await_word(tx: Tx, run: RunRecord, now: float, is_waiting: bool, expiry: fl
         runs.update(tx, run.id, reporter=reporter)
         _end_by(refusal, tx, run, now)
     elif run.state is not State.BLOCKED:
-        detail = {"heard_at": reporter.heard_at}
-        run_state.halt(
-            tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_QUIET, name=reporter.step, detail=detail)
-        )
+        reason = Reason(cause=Cause.REPORTER_QUIET, name=reporter.step, detail={"heard_at": reporter.heard_at})
+        run_state.halt(tx, run, now, State.BLOCKED, reason)
 
 
 def _take_decisions(tx: Tx, run: RunRecord, now: float) -> bool:
-    """Returns whether any review is still open."""
+    """Ends the waits whose reviews are no longer open. Returns whether any review still is."""
     is_waiting = False
     for call in calls.in_state(tx, run.id, CallState.WAITING):
         review = reviews.of_call(tx, run.id, call.name, call.occurrence)
@@ -110,13 +108,12 @@ def _end(tx: Tx, run: RunRecord, now: float) -> None:
         _end_by(refusal, tx, run, now)
     else:
         detail = {"message": reporter.message, "exit_code": reporter.exit_code}
-        run_state.halt(
-            tx, run, now, State.FAILED, Reason(cause=Cause.REPORTER_FAILED, name=reporter.step, detail=detail)
-        )
+        reason = Reason(cause=Cause.REPORTER_FAILED, name=reporter.step, detail=detail)
+        run_state.halt(tx, run, now, State.FAILED, reason)
 
 
 def _end_by(refusal: Reason, tx: Tx, run: RunRecord, now: float) -> None:
-    """A job that can find its run again may come back with the changes."""
+    """Closes the run after a refused review, or only fails it if a keyed script may come back with the changes."""
     may_come_back = refusal.detail.get("changes") and reporter_of(run).keyed
     run_state.halt(tx, run, now, State.FAILED if may_come_back else State.CLOSED, refusal)
 
@@ -133,9 +130,8 @@ def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
             cleanup.withdraw_waits(tx, run, now)
         if run.stop.was and run.stop.was.cause is not Cause.REPORTER_FAILED:  # such as being quiet, which is over
             run.stop.was = None
-        run_state.finish_stop(
-            tx, run, now, {"items": None, "advice": None, "begun": [reporter.step] * bool(reporter.step)}
-        )
+        begun = [reporter.step] if reporter.step else []
+        run_state.finish_stop(tx, run, now, {"items": None, "advice": None, "begun": begun})
     elif is_overdue:
         reason = Reason(cause=Cause.STOP_UNCONFIRMED, detail={"heard_at": reporter.heard_at})
         run_state.stop_is_overdue(tx, run, now, reason)
@@ -144,7 +140,7 @@ def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
 
 
 def refusal_of(tx: Tx, reporter: Reporter) -> Reason | None:
-    """A script that ends because its review was refused has not failed."""
+    """Returns the reason to end with if the script's review was refused or expired, which is not its own failure."""
     review = reviews.find(tx, reporter.refused) if reporter.refused else None
     if review and review.state is ReviewState.EXPIRED:
         return Reason(cause=Cause.EXPIRED, name=review.name)

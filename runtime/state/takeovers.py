@@ -17,43 +17,42 @@ LONGEST_SILENCE = 86_400.0
 @dataclass(frozen=True)
 class TakeoverPolicy:
     after: float | None = None
-    """How long a run may stay blocked or failed before it goes to the operators. None is for ever."""
+    """The seconds that a run may stay blocked or failed before it goes to the operators. None means for ever."""
     remind: float = 900.0
 
 
-def begin(tx: Tx, run: RunRecord, now: float, hold: Takeover) -> None:
-    """A stop that is under way goes on, and ends with the operators."""
+def begin(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None:
+    """Begins a takeover by stopping the run. If a stop is already under way, that one now ends as `held`."""
     if run.stop:
-        runs.update(tx, run.id, hold=hold)
+        runs.update(tx, run.id, hold=takeover)
         runs.set_wake(tx, run.id, now)
     else:
-        run_state.begin_stop(tx, run, Stop(by=hold.by, at=now, origin=hold.origin), hold)
-    run.hold = hold
-    detail = {"reason": hold.reason, "cause": hold.cause, "origin": hold.origin}
-    record_notice(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=hold.by)
+        run_state.begin_stop(tx, run, Stop(by=takeover.by, at=now, origin=takeover.origin), takeover)
+    run.hold = takeover
+    detail = {"reason": takeover.reason, "cause": takeover.cause, "origin": takeover.origin}
+    record_notice(tx, run, EventKind.TAKEOVER_ASKED, now, detail, actor=takeover.by)
 
 
-def begin_afresh(tx: Tx, run: RunRecord, now: float, hold: Takeover) -> None:
-    """Even if it is with the operators already: no claim stands, and no action that was released."""
+def begin_afresh(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None:
+    """Begins a takeover even of a held run, as after a restore. Its owner and their releases no longer count."""
     if run.hold and not run.hold.handed_back:
-        hold.call, hold.advice = run.hold.call, run.hold.advice
+        takeover.call, takeover.advice = run.hold.call, run.hold.advice
     if run.state is State.HELD:
         runs.change_state(tx, run, State.STOPPED)
     action_state.take_back_releases(tx, run.id)
-    begin(tx, runs.get(tx, run.id), now, hold)
+    begin(tx, runs.get(tx, run.id), now, takeover)
 
 
 def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> None:
-    """Of its package. One that has failed may still arrive."""
+    """Records whether the takeover's package reached the operators. One that has failed may still arrive later."""
     assert run.hold, "only a held run has a package"
     runs.update(tx, run.id, hold=run.hold.model_copy(update={"delivery": "sent" if is_delivered else "failed"}))
-    record_notice(
-        tx, run, EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED, now, {"hold": run.hold.id}
-    )
+    kind = EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED
+    record_notice(tx, run, kind, now, {"hold": run.hold.id})
 
 
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None:
-    """The wake-up of a run that only a person can move."""
+    """Handles the wake-up of a run at rest: it may begin a takeover, remind the operators, or expire reviews."""
     wake_at = None
     if run.state in (State.BLOCKED, State.FAILED) and policy.after is not None:
         if now >= (wake_at := run.state_since + policy.after):

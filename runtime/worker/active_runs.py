@@ -35,7 +35,7 @@ class ActiveRuns:
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
-        self._by_claim: dict[tuple[int, int], RunExecutor] = {}
+        self._executors: dict[tuple[int, int], RunExecutor] = {}
         self._in_flight: WeakValueDictionary[int, InFlight] = WeakValueDictionary()
 
     @contextmanager
@@ -52,33 +52,33 @@ class ActiveRuns:
         return self._in_flight.setdefault(run_id, InFlight())
 
     def begin(self, run: RunRecord) -> Coroutine[Any, Any, None]:
-        """It can be stopped or interrupted from now on, before what is returned has been awaited."""
+        """Registers the run at once, so that a stop can reach it, and returns the coroutine that executes it."""
         executor = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.in_flight_of(run.id))
-        self._by_claim[run.id, run.claim] = executor
+        self._executors[run.id, run.claim] = executor
         if self.is_closing:
             executor.interrupt()
         return self._see_through(executor)
 
     def close(self) -> None:
-        """Pauses them cleanly."""
+        """Interrupts every run for a clean shutdown."""
         self.is_closing = True
         self._store.stop_waiting()
-        for executor in self._by_claim.values():
+        for executor in self._executors.values():
             executor.interrupt()
 
     async def check_claims(self) -> None:
-        """In case a signal from another machine was missed."""
-        ours = dict(self._by_claim)
+        """Compares our runs with the database, in case a notification from another machine was missed."""
+        ours = dict(self._executors)
         stopping = await self._store.read(partial(runs.current_claims, claims=ours)) if ours else {}
-        for claim, executor in ours.items():
-            if claim not in stopping:
+        for key, executor in ours.items():
+            if key not in stopping:
                 executor.interrupt()
-            elif claim in self._by_claim:
-                executor.stop() if stopping[claim] else executor.wake_waiters()
+            elif key in self._executors:
+                executor.stop() if stopping[key] else executor.wake_waiters()
 
-    def _forward(self, method: Callable[[RunExecutor], object], claim: str) -> None:
-        run_id, number = claim.split()
-        if executor := self._by_claim.get((int(run_id), int(number))):
+    def _forward(self, method: Callable[[RunExecutor], object], subject: str) -> None:
+        run_id, fencing_token = subject.split()
+        if executor := self._executors.get((int(run_id), int(fencing_token))):
             method(executor)
 
     async def _see_through(self, executor: RunExecutor) -> None:
@@ -94,11 +94,11 @@ class ActiveRuns:
             log.exception("R%d met an error in the runtime", run.id)
             await self._end_anyhow(run, halting(*ending_for(error)))
         finally:
-            del self._by_claim[run.id, run.claim]
+            del self._executors[run.id, run.claim]
 
     async def _end_anyhow(self, run: RunRecord, ending: Ending) -> None:
-        """Once the database takes writes again. Failing that, the next start finds the run as after a crash."""
-        self._by_claim[run.id, run.claim].interrupt()  # so that a stop which comes now begins nothing
+        """Retries the ending until the database takes it. If we shut down first, the next start sees a crash."""
+        self._executors[run.id, run.claim].interrupt()  # so that a stop which comes now begins nothing
         while not self.is_closing:
             try:
                 with suppress(Fenced):

@@ -32,15 +32,15 @@ log = logging.getLogger(__name__)
 
 CLAIMED_AT_ONCE = 200
 BEGUN_A_TURN = 2
-"""Of the event loop, so that a burst of runs holds up no question."""
+"""Only this many runs begin in one turn of the event loop, so that a burst of them cannot delay a chat's reply."""
 FORGOTTEN_AFTER = 86_400.0
-"""A run that was due to go to the operators this long before a start is not sent to them now, if it had failed."""
+"""At start-up, a failed run whose takeover is overdue by more than this many seconds is left alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Capacity:
     runs: int = RUNS_AT_ONCE
-    """That may advance at once."""
+    """How many runs may execute at once."""
     resources: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -71,7 +71,7 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Only inside `sole_server`."""
+        """Recovers what the last process left, and dispatches until the block ends. Call it inside `sole_server`."""
         is_dead = self._store.database.locks_until_death
         await self._store.write(partial(_recover, self._policy, self._capacity, self._clock, is_dead))
         with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
@@ -111,7 +111,7 @@ class Dispatcher:
             await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
 
     async def _allow_for_a_jump(self) -> None:
-        """After the clock is set back, a run that was due at once would be due in the future."""
+        """Wakes runs after the clock is set back, since one that was due at once would now be due in the future."""
         origin = origin_of(self._clock)
         if self._origin is None or jump_since(self._clock, self._origin):
             await self._store.write(partial(_wake_those_ahead, self._clock))
@@ -133,7 +133,7 @@ def take_settings(policy: takeover_state.TakeoverPolicy, capacity: Capacity, now
 
 
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:
-    """One that is due, and needs no worker."""
+    """Handles a run that is due but does not need a worker to claim it."""
     if run.reporter:
         script_state.on_timer(tx, run, now, policy)
     elif run.state is State.RUNNING or run.stop:
@@ -144,7 +144,7 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Takeover
 
 
 def _recover(policy: takeover_state.TakeoverPolicy, capacity: Capacity, clock: Clock, is_dead: bool, tx: Tx) -> None:
-    """We hold the lock, so whatever is still marked as under way was left by a process that has gone."""
+    """Recovers after a restart. We hold the lock, so whatever is marked as under way was left by a process now gone."""
     now = clock.now()
     for action in actions.still_alive(tx):
         write_off(tx, action, now - jump_since(clock, action.timed_by), is_dead=is_dead)

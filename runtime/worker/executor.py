@@ -1,4 +1,4 @@
-"""Advances one claimed run as far as it will go or, if it is asked to stop, to the end of that."""
+"""Executes one claimed run as far as it will go, and sees a stop through if one is asked for."""
 
 import asyncio
 import logging
@@ -78,7 +78,7 @@ class RunExecutor:
             self._execution.wake_waiters()
 
     def stop(self) -> StopSequence:
-        """A stop has been stored."""
+        """Begins the stop sequence, if it has not begun. Call it only once the stop is stored."""
         if self._sequence is None:
             cancelled = self._execution.stop() if self._execution else []
             self._sequence = StopSequence(self._store, self._clock, self.run, self._in_flight, cancelled)
@@ -87,7 +87,7 @@ class RunExecutor:
         return self._sequence
 
     def interrupt(self) -> None:
-        """For a clean shutdown."""
+        """Ends the execution, or abandons the stop sequence, so that the next worker can carry on cleanly."""
         self._interrupted = True
         if self._execution:
             self._execution.shut_down()
@@ -95,7 +95,7 @@ class RunExecutor:
             self._sequence.abandon()
 
     async def dry_run(self) -> DryRun:
-        """Only on a copy of the database, since the run's state is written as if this were real."""
+        """Replays the run and makes no new call. It writes the run's state, so use it only on a copy of the data."""
         self.run = await self._store.write(partial(run_state.pretend_running, run=self.run))
         execution, data, files = await self._prepare(Mode.DRY_RUN)
         with following_task_code():
@@ -103,7 +103,7 @@ class RunExecutor:
         return DryRun(execution.context, (await self._store.read(partial(runs.get, run_id=self.run.id))).reason)
 
     async def _execute(self) -> bool:
-        """Whether the run has been asked to stop, and so is still ours."""
+        """Executes the task. Returns True if a stop was asked for, in which case the run is still ours to finish."""
         execution, data, files = await self._prepare(Mode.LIVE)
         if execution.context.run.stop or self._sequence:
             return True
@@ -118,7 +118,7 @@ class RunExecutor:
 
     async def _inspect(self) -> dict[str, Any]:
         report: dict[str, Any] = {"items": None, "advice": self._task.advice if self._task else None}
-        # Through the writer, so as to come after the receipt of an action that has only just landed.
+        # This read goes through the writer, so that it comes after the receipt of an action that has only just landed.
         if not await self._store.write(
             lambda tx: stop_inspection.is_worthwhile(tx, run_state.still_claimed(tx, self.run))
         ):
@@ -145,8 +145,8 @@ class RunExecutor:
         if task and task.code_digest != self.run.code_digest:
             await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         is_new = self.run.claim == 1 and mode is Mode.LIVE and not self.run.forked_from  # so there is little to read
-        recorded = [] if is_new else await self._read_record()
-        run, data, known, queues = await (self._store.quick_read if is_new else self._store.read)(
+        recorded = [] if is_new else await self._read_log()
+        run, data, known, queue_entries = await (self._store.quick_read if is_new else self._store.read)(
             lambda tx: (
                 run_state.still_claimed(tx, self.run),
                 runs.data(tx, run_id),
@@ -168,7 +168,7 @@ class RunExecutor:
             started_by=task.started_by if task else None,
             in_flight=self._in_flight,
             input_digest=data.input_digest,
-            queued={(entry.name, entry.occurrence) for entry in queues},
+            queued={(entry.name, entry.occurrence) for entry in queue_entries},
         )
         stored = [data.input, *(call.outcome for call in recorded if not call.provisional)]
         package = str(task and task.fn.__module__).partition(".")[0]
@@ -189,14 +189,13 @@ class RunExecutor:
                 run.deadline = (await self._store.read(partial(runs.get, run_id=run.id))).deadline
         execution.block(budget.spent(run, "deadline"))
 
-    async def _read_record(self) -> list[CallRecord]:
-        """A page at a time, so that other reads get their turn on the connection."""
+    async def _read_log(self) -> list[CallRecord]:
+        """Reads the replay log a page at a time, so that other reads get their turn on the connection."""
         recorded: list[CallRecord] = []
         after = ("", 0)
         while True:
-            page = await self._store.read(
-                partial(calls.page_of_run, run_id=self.run.id, after=after, limit=CALLS_A_READ)
-            )
+            read_page = partial(calls.page_of_run, run_id=self.run.id, after=after, limit=CALLS_A_READ)
+            page = await self._store.read(read_page)
             recorded += page
             if len(page) < CALLS_A_READ:
                 return recorded

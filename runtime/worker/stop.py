@@ -44,7 +44,7 @@ class StopSequence:
     def __init__(
         self, store: Store, clock: Clock, claimed: RunRecord, in_flight: InFlight, cancelled: list[str]
     ) -> None:
-        """Made the moment that the run's execution, if it has one, has been sealed."""
+        """Create this as soon as the run's execution, if it has one, has been sealed."""
         self._store = store
         self._clock = clock
         self._claimed = claimed
@@ -53,13 +53,12 @@ class StopSequence:
         going = in_flight.going()
         cancelled = [name for name in cancelled if all(name != item.name for item in going)]
         if cancelled or going:
-            store.write(partial(self._announce, cancelled, going, clock.now())).add_done_callback(
-                asyncio.Future.exception
-            )
+            announced = store.write(partial(self._announce, cancelled, going, clock.now()))
+            announced.add_done_callback(asyncio.Future.exception)
         self._watchdog = Supervisor(f"The watch on the stop of R{claimed.id}").start(partial(self._watch, clock.now()))
 
     async def finish(self, inspect: Callable[[], Awaitable[dict[str, Any]]]) -> None:
-        """`inspect` gives what the report needs beside the records. After a shutdown, the next start does this."""
+        """Waits for work in flight, calls `inspect` for the report, and commits the stop, unless it is abandoned."""
         if not await self._wait_until_quiet():
             return
         report = await inspect()
@@ -87,9 +86,8 @@ class StopSequence:
         if run.stop:
             runs.update(tx, run.id, stop=run.stop.model_copy(update={"awaiting": going[:NAMED]}))
             counts = {"cancelled_count": len(cancelled), "going_count": len(going), "origin": run.stop.origin}
-            record_notice(
-                tx, run, EventKind.STOPPING, now, {"cancelled": cancelled[:NAMED], "going": going[:NAMED]} | counts
-            )
+            names = {"cancelled": cancelled[:NAMED], "going": going[:NAMED]}
+            record_notice(tx, run, EventKind.STOPPING, now, names | counts)
 
     async def _watch(self, since: float) -> None:
         while True:

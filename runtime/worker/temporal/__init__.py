@@ -1,1 +1,1 @@
-"""Dispatch by Temporal, for several machines. The journal stays the only truth: Temporal is told run ids alone."""
+"""Dispatch by Temporal, for several machines. The database stays the only truth, and Temporal sees only run ids."""

@@ -16,11 +16,11 @@ SOONEST_AGAIN, LATEST_AGAIN = 5.0, 60.0
 
 
 class Superseded(Exception):
-    """A later attempt has come for the run. This one was held up, as in a worker that was frozen."""
+    """A later activity attempt has reached the run. This one was delayed, as in a worker that was frozen."""
 
 
 def take_due(policy: TakeoverPolicy, now: float, tx: Tx) -> list[RunRecord]:
-    """Those to be sent. Each stays due at a later time until it is claimed, so a relay that dies loses none."""
+    """Returns the runs to send to Temporal. Each falls due again until it is claimed, so a crash here loses none."""
     sending = []
     for run in runs.due(tx, now, CLAIMED_AT_ONCE):
         if needs_a_worker(run):
@@ -45,14 +45,14 @@ def is_claimable(run: RunRecord, now: float) -> bool:
 
 
 def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:
-    """Temporal also takes a worker for lost when it is itself restarted. One that hears this lets go cleanly."""
+    """Asks the run's worker to let go cleanly. Temporal gives up on a healthy worker when Temporal itself restarts."""
     if (run := runs.find(tx, run_id)) and is_claimed(run) and scheduled_at > runs.attempt_at(tx, run_id):
         runs.update(tx, run_id, attempt_at=nextafter(scheduled_at, 0))
         tx.notify(Notification.RELEASE, f"{run.id} {run.claim}")
 
 
 def claim(run_id: int, scheduled_at: float, now: float, tx: Tx) -> RunRecord | None:
-    """None if there is nothing to do. Temporal schedules an attempt only once the one before has ended or is lost."""
+    """Claims the run, or returns None if it is not due. A newer attempt means that the last one ended or was lost."""
     if not (run := runs.find(tx, run_id)) or run.reporter:
         return None
     if scheduled_at < (latest := runs.attempt_at(tx, run_id)):

@@ -30,7 +30,7 @@ class TemporalClient:
 
     @cached_property
     def _runtime(self) -> Runtime:
-        """By itself the SDK prints each retry to standard output, past our log and its redaction."""
+        """Routes the SDK's logs through ours. By default it prints each retry to standard output, with no redaction."""
         forwarding = LogForwardingConfig(logging.getLogger("temporalio"))
         logs = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"), forwarding)
         return Runtime(telemetry=TelemetryConfig(logging=logs))

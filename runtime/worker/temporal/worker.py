@@ -1,4 +1,4 @@
-"""One of several workers. It sends the journal's wake-ups to Temporal, and advances the runs that Temporal gives it."""
+"""One of several workers. It sends the database's wake-ups to Temporal, and executes the runs that Temporal assigns."""
 
 import asyncio
 import logging
@@ -64,7 +64,7 @@ class Worker:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Only inside `one_of_the_workers`. Leaving hands its runs on, and charges them no attempt."""
+        """Works until the block ends, then hands its runs on, charging no attempt. Call it in `one_of_the_workers`."""
         await self._store.write(partial(take_settings, self._policy, self._capacity, self._clock.now()))
         with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
             loops = [
@@ -115,7 +115,7 @@ class Worker:
             self._polling = None
 
     async def _watch(self, client: Client) -> None:
-        """The SDK retries its polls in silence."""
+        """Checks that Temporal answers, since the SDK retries failed polls in silence."""
         was_away = True
         while True:
             try:
@@ -144,7 +144,7 @@ class Worker:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _send_due(self) -> bool:
-        """Whether Temporal took them all."""
+        """Sends the due runs to Temporal, and returns whether it took them all."""
         due = [run.id for run in await self._store.write(partial(claims.take_due, self._policy, self._clock.now()))]
         sent = await asyncio.gather(*map(self._send, due))
         if unsent := [run_id for run_id, is_sent in zip(due, sent, strict=True) if not is_sent]:
@@ -166,7 +166,7 @@ class Worker:
 
     @activity.defn(name=ACTIVITY)
     async def _advance(self, run_id: int) -> None:
-        """If Temporal cancels it, the run goes on here until another worker has claimed it."""
+        """Executes a run as an activity. If Temporal cancels it, the run goes on here until another worker has it."""
         attempt = activity.info()
         scheduled_at = attempt.current_attempt_scheduled_time.timestamp()
         if earlier := self._attending.get(run_id):  # Temporal took it for lost, and it is not
@@ -191,7 +191,7 @@ class Worker:
                     await asyncio.sleep(LET_GO_WITHIN / 10)
 
     async def _attend(self, run_id: int, scheduled_at: float) -> bool:
-        """Whether the run has come to rest. It stays here while a thread of its lives, which no other worker sees."""
+        """Returns whether the run came to rest. It stays here while one of its threads lives, which only we can see."""
         leftovers, may_claim = self._active_runs.in_flight_of(run_id), True
         while not self._active_runs.is_closing:
             try:

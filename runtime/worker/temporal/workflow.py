@@ -1,4 +1,4 @@
-"""A workflow a run, for as long as it has wake-ups. Changing its commands would break those that are open."""
+"""Each run has one workflow while it has wake-ups. Changing the workflow's commands would break those that are open."""
 
 from datetime import timedelta
 
