@@ -1,1 +1,1 @@
-"""From notices and replies to confirmed messages."""
+"""Turns notices and replies into messages that the platform has confirmed."""

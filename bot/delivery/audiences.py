@@ -24,23 +24,22 @@ class Audiences:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
 
     def of_run_and(self, run: RunRecord, origin: dict[str, Any] | None) -> list[Place]:
-        """With the chat that something was asked from, if that is another."""
+        """Returns the run's chat, and also the chat that a request came from if that is another."""
         return distinct(self.of_run(run) + ([Place(origin["chat"], origin["thread"])] if origin else []))
 
     def of_question(self, run: RunRecord, role: str) -> list[Place]:
-        """A role's channel; otherwise the run's chat if it is shared; else each holder in private."""
+        """Returns the role's channel, or else the run's chat if it is shared, or else each holder's private chat."""
         own_chat = self.of_run(run)
         if role != REQUESTER and role in self._people.channels:
-            return [place for place in own_chat if place.chat == self._people.channels[role]] or [
-                Place(self._people.channels[role])
-            ]
+            channel = self._people.channels[role]
+            return [place for place in own_chat if place.chat == channel] or [Place(channel)]
         if role == REQUESTER or (run.origin and not run.origin.private):
             return own_chat
         others = [Place(person) for person in self._people.holders_of(role) if person != run.requester]
         return others + own_chat if not others or self._people.holds(run.requester, role) else others
 
     def of_review(self, run: RunRecord, review: Review) -> list[Place]:
-        """Not the private chat of a requester who may not decide it, while there is anyone else."""
+        """Does as `of_question`, but leaves out the private chat of a barred requester if there is any other."""
         places = self.of_question(run, review.role)
         is_barred = run.requester in review.barred and not is_local(run.requester)
         if is_barred and run.origin and run.origin.private:
@@ -48,11 +47,11 @@ class Audiences:
         return places
 
     def of_operators(self, run: RunRecord) -> list[Place]:
-        """Their channel; otherwise where the run is and, if they cannot read that, each of them in private."""
+        """Returns the operators' channel, or else the run's chat and, if that is private, each operator's own."""
         return distinct(self.of_question(run, OPERATOR) + ([] if self.has_operators_channel else self.of_run(run)))
 
     def read_by_operators(self, run: RunRecord) -> list[Place]:
-        """Those of `of_operators` that are not just the requester's private chat."""
+        """Does as `of_operators`, but leaves out the private chat of a requester who is no operator."""
         places, origin = self.of_operators(run), run.origin
         if origin and origin.private and not self._people.holds(run.requester, OPERATOR):
             return [place for place in places if place.chat != origin.chat]
@@ -62,16 +61,16 @@ class Audiences:
         return [Place(person) for person in self._people.holders_of(OPERATOR)]
 
     def of_owner(self, run: RunRecord) -> list[Place]:
-        """Where the claim was made. Until there is one, wherever the package went."""
-        hold = run.hold
-        if hold and hold.owner_origin:
-            return [Place(hold.owner_origin.chat, hold.owner_origin.thread)]
-        is_undelivered = hold and hold.delivery == "failed"
+        """Returns the chat in which the run was claimed or, until it is, wherever its package went."""
+        takeover = run.hold
+        if takeover and takeover.owner_origin:
+            return [Place(takeover.owner_origin.chat, takeover.owner_origin.thread)]
+        is_undelivered = takeover and takeover.delivery == "failed"
         places = self.of_operators_in_private() if is_undelivered else self.of_question(run, OPERATOR)
-        return [place for place in places if hold and place.chat == hold.owner] or places
+        return [place for place in places if takeover and place.chat == takeover.owner] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:
-        """`also` is another chat that has asked something of the run, and may be this one."""
+        """Returns the `Words` for this chat's language and reader. `also` is the chat that a request came from."""
         origin = run.origin if run.origin and run.origin.chat == place.chat else None
         reader = run.requester if origin and origin.private else ""
         for other in (also, run.hold and run.hold.owner_origin):
@@ -80,5 +79,5 @@ class Audiences:
 
 
 def distinct(places: list[Place]) -> list[Place]:
-    """The first in each chat."""
+    """Keeps only the first place in each chat."""
     return list({place.chat: place for place in reversed(places)}.values())[::-1]

@@ -1,4 +1,4 @@
-"""One worker a chat: each chat keeps its order, and none waits for another."""
+"""Runs one worker for each chat, so that each chat keeps its order and none waits for another."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""The chats of runs that do not begin in one."""
+"""Chooses the chat for a run that a script or a schedule starts, since it does not begin in one."""
 
 import logging
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def configured_chat(settings: Settings, typed: str, source: str) -> str:
 
 
 def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, Origin | None]:
-    """With its requester's id tidied. `prefix` is what the names of its fields are typed with."""
+    """Returns the report with its requester's id normalised, and its chat. `prefix` precedes field names in errors."""
     try:
         person = person_id(report.person) if report.person else None
     except ValueError as error:
@@ -36,7 +36,7 @@ def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, 
 
 class ScheduleChats:
     def __init__(self, settings: Settings, tasks: Mapping[str, Task], people: People, instead: str | None) -> None:
-        """`instead` is for when no platform that is set up would hear of a run."""
+        """`instead` is the chat to use when no configured platform would hear of a run."""
         self._settings = settings
         self._people = people
         self._instead = instead
@@ -47,7 +47,7 @@ class ScheduleChats:
         }
 
     def of(self, task: str) -> str | None:
-        """The schedule's own; else the operators'."""
+        """Returns the schedule's own chat, or else the operators' channel, or else an operator's private chat."""
         own, operators = self.named.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
         reachable = (chat for chat in (own, *operators) if chat and getattr(self._settings, Place(chat).platform, None))
         if (chat := next(reachable, self._instead)) is None:

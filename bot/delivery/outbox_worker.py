@@ -36,7 +36,7 @@ class OutboxWorker:
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter]) -> None:
         self._store = store
         self._clock = clock
-        self._posters = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
+        self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
         self._rate_limiter = RateLimiter(clock)
         self._workers = ChatWorkers("Posting to a chat", clock, self._deliver)
         self._in_flight: set[asyncio.Task[None]] = set()
@@ -55,19 +55,17 @@ class OutboxWorker:
                     await asyncio.gather(*self._in_flight, return_exceptions=True)
 
     async def queue_reply(self, reply: Outgoing, alongside: Operation[None]) -> None:
-        """One that can go at once is marked as attempted in this same commit, which saves the asker another."""
+        """Queues a reply. If it can go at once, this commit also marks it as attempted, which saves a second commit."""
         place = Place(reply.chat)
-        sender = self._posters[place.platform]
-        unhindered = (
-            not self._rate_limiter.delay(sender.adapter.rates(place, editing=False)) and reply.chat not in self._failing
-        )
+        sender = self._senders[place.platform]
+        delay = self._rate_limiter.delay(sender.adapter.rates(place, editing=False))
+        unhindered = not delay and reply.chat not in self._failing
 
         def queue(tx: Tx) -> None:
             alongside(tx)
-            outbox.add(
-                tx, reply, attempted_at=reply.created_at if unhindered and outbox.is_clear(tx, reply.chat) else None
-            )
-            # The review may have ended since this copy was worded, and its end have been told without it.
+            goes_at_once = unhindered and outbox.is_clear(tx, reply.chat)
+            outbox.add(tx, reply, attempted_at=reply.created_at if goes_at_once else None)
+            # The review may have ended since this copy was worded, and the other copies been updated without it.
             review = reviews.asked_by(tx, reply.question_id) if reply.question_id else None
             if review and review.state is not ReviewState.OPEN:
                 outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
@@ -76,7 +74,7 @@ class OutboxWorker:
         await self._store.write(queue)
 
     async def look_for_work(self) -> None:
-        """For what was queued before this start, or by another process."""
+        """Starts on whatever was queued before this process started, or by another process."""
         for chat in await self._store.read(lambda tx: {*outbox.waiting_chats(tx), *cards.stale_chats(tx)}):
             self._kick(chat)
 
@@ -90,19 +88,18 @@ class OutboxWorker:
         return self._workers.supervisor.problem()
 
     def _kick(self, chat: str) -> None:
-        if Place(chat).platform in self._posters:
+        if Place(chat).platform in self._senders:
             self._workers.kick(chat)
 
     async def _deliver(self, chat: str, more_work: Alarm) -> None:
         place = Place(chat)
-        sender, backoff = self._posters[place.platform], FIRST_BACKOFF
+        sender, backoff = self._senders[place.platform], FIRST_BACKOFF
         while work := await self._store.quick_read(partial(_next_work, chat)):
             if not await self._wait_for_budget(sender.adapter, place, work, more_work):
                 continue
             try:
-                await self._see_through(
-                    sender.refresh(work) if isinstance(work, RunCard) else sender.post_next_part(work)
-                )
+                call = sender.refresh(work) if isinstance(work, RunCard) else sender.post_next_part(work)
+                await self._see_through(call)
             except Throttled as error:
                 await self._clock.sleep(error.retry_after)
             except ChatMoved as error:
@@ -122,7 +119,7 @@ class OutboxWorker:
     async def _wait_for_budget(
         self, adapter: Adapter, place: Place, work: OutboxItem | RunCard, more_work: Alarm
     ) -> bool:
-        """False if more work came first, since that may be more urgent."""
+        """Waits for the rate limit. Returns False if more work came first, since that may be more urgent."""
         editing = isinstance(work, RunCard) or work.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE)
         rates = adapter.rates(place, editing=editing)
         while wait := self._rate_limiter.delay(rates, spare_only=isinstance(work, RunCard)):
@@ -146,21 +143,18 @@ def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:
     runs.move_chat(tx, old, new)
     outbox.move_chat(tx, old, new)
     for role in [role for role, chat in access.channels(tx).items() if chat == old]:
-        access.apply(
-            tx, access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
-        )
+        change = access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
+        access.apply(tx, change)
     for run_id in cards.move_chat(tx, old, new):
         sender.replace_card(run_id, tx)
 
 
 def _give_up_on(chat: str, work: OutboxItem | RunCard, cause: str, now: float, tx: Tx) -> None:
-    """Its messages are kept. A slash command works where the bot cannot post, so whoever typed it is told."""
+    """Marks a chat as unreachable and keeps its messages. Whoever last asked for something there hears in private."""
     outbox.mark_dead(tx, chat, cause, now)
     if isinstance(work, OutboxItem) and (person := outbox.last_person_in(tx, chat)):
         text = Words(work.language, now)("notice.unreachable", chat=chat, cause=cause)
-        outbox.add(
-            tx,
-            Outgoing(
-                chat=person, purpose=Purpose.REPLY, language=work.language, payload=pack(note(text)), created_at=now
-            ),
+        warning = Outgoing(
+            chat=person, purpose=Purpose.REPLY, language=work.language, payload=pack(note(text)), created_at=now
         )
+        outbox.add(tx, warning)

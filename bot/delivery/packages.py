@@ -7,11 +7,11 @@ from handrail.storage.tables import message_links, notices, outbox, runs
 from handrail.storage.transaction import Tx
 
 GIVEN_UP_AFTER = 60.0
-"""For a package that is still queued, as while its platform is down."""
+"""A package that is still queued after this many seconds, as while its platform is down, counts as undelivered."""
 
 
 def news_of_packages(tx: Tx, audiences: Audiences, now: float) -> list[tuple[RunRecord, bool]]:
-    """The held runs whose packages have just turned out to be delivered, or not to be."""
+    """Returns the held runs whose packages have just turned out to be delivered or not, each with which it is."""
     news = []
     for run in runs.held_undelivered(tx):
         assert run.hold, "a held run has its takeover"
@@ -24,12 +24,12 @@ def news_of_packages(tx: Tx, audiences: Audiences, now: float) -> list[tuple[Run
 
 
 def undelivered(tx: Tx) -> str | None:
-    """For the health check."""
+    """Returns a problem for the health check if any takeover's package could not be delivered."""
     names = [run_name(run.id) for run in runs.held_undelivered(tx) if run.hold and run.hold.delivery == "failed"]
     fix = "Add the bot to the operators' channel and write to it there, or claim the run."
     return f"The takeover package of {', '.join(names[:10])} could not be delivered. {fix}" if names else None
 
 
-def _is_on_its_way(tx: Tx, hold_id: int, chats: list[str], now: float) -> bool:
-    queued_at = (outbox.queued_at(tx, chat, hold_id) for chat in chats if not outbox.dead_chat(tx, chat))
-    return notices.is_pending(tx, hold_id) or any(at is not None and now - at < GIVEN_UP_AFTER for at in queued_at)
+def _is_on_its_way(tx: Tx, takeover_id: int, chats: list[str], now: float) -> bool:
+    queued_at = (outbox.queued_at(tx, chat, takeover_id) for chat in chats if not outbox.dead_chat(tx, chat))
+    return notices.is_pending(tx, takeover_id) or any(at is not None and now - at < GIVEN_UP_AFTER for at in queued_at)

@@ -8,7 +8,7 @@ _CARDS = TypeAdapter(tuple[Card, ...], config=ConfigDict(ser_json_bytes="base64"
 
 
 def pack(*cards: Card) -> str:
-    """Of several, the last is posted only if all before it have been."""
+    """Serialises cards for the outbox. They are posted in order, so the last comes only after all the others."""
     return _CARDS.dump_json(cards).decode()
 
 

@@ -14,7 +14,7 @@ class RateLimiter:
         self._refilled_at: dict[str, float] = {}
 
     def delay(self, rates: Sequence[Rate], *, spare_only: bool = False) -> float:
-        """`spare_only` leaves half of each burst alone, so that a card's progress never delays an answer."""
+        """Returns the seconds to wait. `spare_only` leaves half of each burst, so that edits never delay a reply."""
         now = self._now()
         waits = (
             self._refilled_at.get(rate.key, now) - now - (rate.burst - 1) // (2 if spare_only else 1) * rate.interval
@@ -30,5 +30,5 @@ class RateLimiter:
             self._refilled_at[rate.key] = max(self._refilled_at.get(rate.key, now), now) + rate.interval
 
     def _now(self) -> float:
-        """Setting the clock back must not hold up delivery for as long."""
+        """Returns a time that ignores jumps, so that setting the clock back does not hold up delivery."""
         return self._clock.now() - origin_of(self._clock)

@@ -1,4 +1,4 @@
-"""Turns the runtime's notices into things to post. A notice goes in the transaction that queues its message."""
+"""Turns the runtime's notices into messages. Each notice is removed in the transaction that queues its messages."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from functools import partial
 
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.routing import EVERY_COPY, Routing, new_card
+from handrail.bot.delivery.routing import EVERY_COPY, EventRouter, new_card
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.state.takeovers import note_delivery
 from handrail.storage.records.chats import Outgoing, Purpose
@@ -37,10 +37,10 @@ class Relay:
         self._on_end = on_end
         self._one_at_a_time = asyncio.Lock()
         self.packages_followed = 0
-        """Rises whenever there has been news of one."""
+        """Rises whenever a takeover's package turns out to be delivered or not."""
 
     async def drain(self, *, moves: bool = False) -> None:
-        """`moves` includes the notices of mere progress, which are never all gone while runs are busy."""
+        """Relays every pending notice. `moves` includes those of mere progress, which never run out under load."""
         async with self._one_at_a_time:
             while worded := await self._store.read(self._word_pending):
                 await self._store.write(partial(self._queue, worded))
@@ -67,16 +67,16 @@ class Relay:
 
     def _word_pending(self, tx: Tx) -> list[Worded]:
         pending = (events.find(tx, event_id) for event_id in notices.pending_events(tx, BATCH))
-        told = [(runs.get(tx, event.run_id), event) for event in pending if event]
-        return [(run, event, self._word(tx, run, event)) for run, event in told]
+        found = [(runs.get(tx, event.run_id), event) for event in pending if event]
+        return [(run, event, self._word(tx, run, event)) for run, event in found]
 
     def _word(self, tx: Tx, run: RunRecord, event: Event) -> list[Outgoing]:
-        routing = Routing(tx, self._audiences, run, event, self._clock.now())
+        router = EventRouter(tx, self._audiences, run, event, self._clock.now())
         try:
-            return list(routing.messages())
+            return list(router.messages())
         except (ValueError, LookupError, TypeError, ArithmeticError):  # one odd record must not silence every run
             log.exception("Cannot word event %d of R%d", event.id, run.id)
-            return list(routing.apologies())
+            return list(router.apologies())
 
     def _queue(self, worded: list[Worded], tx: Tx) -> None:
         for run, event, messages in worded:
@@ -116,7 +116,7 @@ class Relay:
 
 
 def _card_due(run: RunRecord, accepted: Event) -> float | None:
-    """If it is held back. It comes sooner if the run has anything else to say."""
+    """Returns until when a new run's card is held back, or None. It is posted sooner if the run has other news."""
     if run.firing:
         return NEVER if run.firing.quiet else None
     return accepted.at + QUICK_ANSWER_SECONDS if accepted.detail.get("default") else None

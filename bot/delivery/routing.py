@@ -25,7 +25,7 @@ from handrail.storage.tables import reviews as review_table
 from handrail.storage.transaction import Tx
 
 EVERY_COPY = ""
-"""In place of a chat: whichever have a copy of the card by the time that the update is queued."""
+"""Stands in for a chat, and means every chat that has a copy of the card when the update is queued."""
 SHOWN_UNREAD = 3
 
 _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
@@ -45,8 +45,8 @@ _CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
 _WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.PASSED_ON, EventKind.REST_RELEASED)
 
 
-class Routing:
-    """For one event."""
+class EventRouter:
+    """Words one event for each chat that should hear of it."""
 
     def __init__(self, tx: Tx, audiences: Audiences, run: RunRecord, event: Event, now: float) -> None:
         self._tx = tx
@@ -82,26 +82,26 @@ class Routing:
         return effects(self._tx, self._run.id, stops.MOST_IN_A_FILE)
 
     def _about_run(self) -> Iterator[Outgoing]:
-        run, event, hold = self._run, self._event, self._run.hold
+        run, event, takeover = self._run, self._event, self._run.hold
         places = self._audiences.of_run_and(run, event.detail.get("origin"))
-        if hold and self._concerns_operators():
+        if takeover and self._concerns_operators():
             theirs = self._audiences.of_owner(run)
-            yield from self._to(theirs, self._news_for_owner, under=hold.id or None)
+            yield from self._to(theirs, self._news_for_owner, under=takeover.id or None)
             places = _other_than(places, theirs)
         # With no card to follow, it follows the message that asked.
         asked = run.origin.ref if run.origin and not run.origin.private and run.state.final else ""
         yield from self._to(places, self._news, reply_to=asked if len(places) == 1 else "")
-        if hold and hold.id and event.kind is EventKind.CLOSED:
-            yield self._update(hold.id)
+        if takeover and takeover.id and event.kind is EventKind.CLOSED:
+            yield self._update(takeover.id)
 
     def _concerns_operators(self) -> bool:
-        hold, event = self._run.hold, self._event
-        if not hold or hold.sends_all:
+        takeover, event = self._run.hold, self._event
+        if not takeover or takeover.sends_all:
             return False
         if event.kind in (EventKind.BLOCKED, EventKind.FAILED, EventKind.REPORTED_END):
             return True
         is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED, EventKind.FREED)
-        return is_steering and event.actor == hold.owner != ""
+        return is_steering and event.actor == takeover.owner != ""
 
     def _news(self, words: Words) -> Card:
         event = self._event
@@ -172,9 +172,8 @@ class Routing:
         theirs = self._audiences.of_operators(run)
         askers = _other_than(self._audiences.of_run_and(run, held.detail["hold"]["origin"]), theirs)
         # Those who asked have a message of their own, which is brought up to date like a question's.
-        asked: dict[str, Any] = {
-            "question_id": events.last_of_kind(tx, run.id, EventKind.TAKEOVER_ASKED, before=held.id).id
-        }
+        request = events.last_of_kind(tx, run.id, EventKind.TAKEOVER_ASKED, before=held.id)
+        asked: dict[str, Any] = {"question_id": request.id}
         if kind is EventKind.HELD:
             preface = "" if self._audiences.has_operators_channel else "takeover.no_channel"
             yield from self._to(theirs, partial(self._package, held, preface), question_id=held.id)
@@ -189,13 +188,12 @@ class Routing:
             yield from self._to(operators, partial(self._package, held, "takeover.in_private"), question_id=held.id)
             is_reachable = Place(run.requester).platform == Place(run.origin.chat if run.origin else "").platform
             requester = self._audiences.of_run(run) if run.origin and run.origin.private else [Place(run.requester)]
-            told = partial(takeovers.undelivered, status=self._status, has_others=bool(operators))
-            yield from self._to(_other_than(requester, operators) if is_reachable else [], told)
+            apology = partial(takeovers.undelivered, status=self._status, has_others=bool(operators))
+            yield from self._to(_other_than(requester, operators) if is_reachable else [], apology)
 
     def _package(self, held: Event, preface: str, words: Words) -> tuple[Card, Card]:
-        card = takeover_brief.package(
-            words, held, self._status, self._effects, json.loads(runs.data(self._tx, held.run_id).input)
-        )
+        inputs = json.loads(runs.data(self._tx, held.run_id).input)
+        card = takeover_brief.package(words, held, self._status, self._effects, inputs)
         body = (*paragraphs(preface and words(preface)), *card.body)
         return replace(card, body=body), takeovers.claim_card(words, self._run, held.id)
 
@@ -220,7 +218,7 @@ class Routing:
             else:
                 yield from self._to(_other_than(own_chat, heard_there), news(False))
         elif kind in (EventKind.UNCLAIMED, EventKind.RELEASED):
-            # Not in the package's thread, which nobody is following.
+            # This does not go in the package's thread, which nobody is following.
             if run.state is State.HELD and run.hold and not run.hold.owner:
                 yield from self._to(theirs, lambda words: takeovers.unclaimed(words, run, event))
             if kind is EventKind.RELEASED:
@@ -276,14 +274,14 @@ def update(run_id: int, question_id: int, chat: str, now: float) -> Outgoing:
 
 
 def updated_card(tx: Tx, words: Words, run: RunRecord, question_id: int) -> Card:
-    """What a copy of the card for that event should say now."""
+    """Returns what a copy of the card for that event should say now."""
     if review := review_table.asked_by(tx, question_id):
         return reviews.cards(tx, words, run, review)[-1]
     return takeovers.claim_card(words, run, question_id)
 
 
-def _other_than(places: list[Place], told: list[Place]) -> list[Place]:
-    return [place for place in places if all(place.chat != other.chat for other in told)]
+def _other_than(places: list[Place], excluded: list[Place]) -> list[Place]:
+    return [place for place in places if all(place.chat != other.chat for other in excluded)]
 
 
 def _outgoing(run: RunRecord, place: Place, words: Words, payload: str, **about: Any) -> Outgoing:

@@ -1,4 +1,4 @@
-"""One attempt at one platform call, and the record of how it went."""
+"""Makes one attempt at one call to a platform, and records how it went."""
 
 import hashlib
 import logging
@@ -32,12 +32,12 @@ LATE_AFTER = 60.0
 
 
 class Sender:
-    """Raises the adapter's error when the caller should try again."""
+    """Posts and edits messages on one platform. It raises the adapter's error when the caller should try again."""
 
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapter: Adapter) -> None:
         self.adapter = adapter
         self.untried: set[str] = set()
-        """Keys of replies that this process has queued and knows it has not sent, however they are marked."""
+        """The keys of replies that this process has queued and knows it has not sent, even if marked as attempted."""
         self._store = store
         self._clock = clock
         self._audiences = audiences
@@ -45,11 +45,9 @@ class Sender:
     async def post_next_part(self, item: OutboxItem) -> None:
         if item.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE):
             return await self._edit_next_copy(item)
-        card = (
-            await self._store.read(partial(cards.find, run_id=item.run_id))
-            if item.run_id and item.purpose is not Purpose.REPLY
-            else None
-        )
+        card = None
+        if item.run_id and item.purpose is not Purpose.REPLY:
+            card = await self._store.read(partial(cards.find, run_id=item.run_id))
         if item.purpose is Purpose.CARD and card:
             _, content = await self._store.read(partial(self._word_card, card))
             parts = [self._as_one_message(content)]
@@ -78,18 +76,11 @@ class Sender:
             if (instead or ref is None) and item.parts_sent < len(parts) - 1:
                 self._withhold_review(tx, item)
             if ref and item.run_id:
-                question_id = item.question_id if item.parts_sent == len(parts) - 1 else None
-                message_links.add(
-                    tx,
-                    MessageLink(
-                        chat=item.chat,
-                        thread=item.thread,
-                        ref=ref,
-                        run_id=item.run_id,
-                        question_id=question_id,
-                        at=shown_at,
-                    ),
+                asked_by = item.question_id if item.parts_sent == len(parts) - 1 else None
+                link = MessageLink(
+                    chat=item.chat, thread=item.thread, ref=ref, run_id=item.run_id, question_id=asked_by, at=shown_at
                 )
+                message_links.add(tx, link)
             if ref and card and item.purpose is Purpose.CARD:
                 # A copy from before a crash may show an older state, so it is left stale.
                 shown = {"ref": ref, "revision": card.revision - (item.attempted_at is not None)}
@@ -119,20 +110,20 @@ class Sender:
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
 
     async def _with_content(self, part: Card) -> Card:
-        """A stored file is read, and so checked, only now. Raises `Altered`."""
+        """Loads a stored file into the message just before it is sent. Raises `Altered` if the file has changed."""
         if not part.files or not (file := part.files[0]).sha256:
             return part
         content = await in_thread(self._store.files.read, file.sha256, file.name)
         return replace(part, files=(replace(file, content=content),))
 
     def _withhold_review(self, tx: Tx, item: OutboxItem) -> None:
-        """Nobody is offered buttons for content that has not all arrived."""
+        """Replaces the rest of a review with a note, so that nobody gets buttons for content that is incomplete."""
         if item.question_id and (review := reviews.asked_by(tx, item.question_id)):
             text = Words(item.language, self._clock.now())("review.not_whole", run=run_name(review.run_id))
             outbox.update(tx, item, payload=pack(note(text)), parts_sent=0, question_id=None, key=f"{item.key}-cut")
 
     async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str | None:
-        """The message's ref, or None if the platform refused it."""
+        """Sends one part, and returns the message's ref, or None if the platform refused it."""
         place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"
         words = Words(item.language, self._clock.now())
         labels = []
@@ -165,9 +156,8 @@ class Sender:
             raise
 
     async def _edit_next_copy(self, item: OutboxItem) -> None:
-        copies = await self._store.read(
-            partial(message_links.of_question, chat=item.chat, question_id=item.question_id or 0)
-        )
+        read_copies = partial(message_links.of_question, chat=item.chat, question_id=item.question_id or 0)
+        copies = await self._store.read(read_copies)
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
             content = (

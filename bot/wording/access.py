@@ -33,7 +33,7 @@ def granted(words: Words, change: Change) -> Card:
 
 
 def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
-    """The name is theirs to choose, so the id stands first."""
+    """Words a stranger's request for access. They choose their own name, so their id is shown first."""
     offered = [MEMBER, *sorted(set(roles) - {MEMBER, OPERATOR})][:ROLE_BUTTONS]
     account = asker.sender.lower().replace(":", ".")
     return note(

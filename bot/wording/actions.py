@@ -1,4 +1,4 @@
-"""What a run has done to the world outside, and what it last saw there. Every word on an action is from its outcome."""
+"""Words what a run has done to the outside world and last saw there. An action's line follows from its outcome."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,7 +25,7 @@ _HEADINGS_AT_A_STOP = {
 def effect_lines(
     words: Words, run: Status, effects: Sequence[Effect], limit: int = 80, *, at_a_stop: bool = False, rest: str = ""
 ) -> list[str]:
-    """What code recorded, then what a person attested, and how many are left out. `rest` is where those are."""
+    """Lists what code recorded, then what people attested, then how many are left out. `rest` says where those are."""
     headings = ("stop.remains", "stop.unknown", "stop.not_done", "stop.pending") if at_a_stop else ("effect.title",)
     groups: dict[str, list[str]] = {heading: [] for heading in (*headings, "effect.attested_title")}
     rest = rest or words("effect.in_history", run=run.id)
@@ -49,7 +49,7 @@ def effects_of(words: Words, status: Status) -> list[str]:
 
 
 def landed_line(words: Words, run: Summary) -> str:
-    """For a run that has come to a halt, whose counts of steps and items say nothing of its writes."""
+    """Says how many actions are done. A halted run needs this, since its counts of steps say nothing of its writes."""
     line = words("effect.landed", count=run.actions_done) if run.actions_done else ""
     return words("effect.some_attested", line=line, count=run.actions_attested) if run.actions_attested else line
 
@@ -64,7 +64,7 @@ def with_arguments(name: str, arguments: str, limit: int = 80) -> str:
 
 
 def observation_lines(words: Words, run: Status, observations: Sequence[Observation] | None = None) -> list[str]:
-    """By default, those of the status."""
+    """Lists the given observations or, by default, those in the status."""
     lines = []
     for seen in run.observations if observations is None else observations:
         values = {"name": clip(seen.name, 60), "version": _version(seen.version), "ago": words.ago(seen.read_at)}
@@ -87,7 +87,7 @@ def files_line(words: Words, run: Status) -> str:
 
 
 def finding(words: Words, value: Any, limit: int) -> str:
-    """A receipt, or a piece of evidence."""
+    """Words a receipt or a piece of evidence on one line."""
     if isinstance(value, dict) and "exit_code" in value and value.keys() <= {"exit_code", "output"}:
         output = " ".join(str(value.get("output", "")).split())
         ending = output if len(output) <= limit else "…" + output[-limit:]

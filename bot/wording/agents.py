@@ -1,4 +1,4 @@
-"""Where an agent is, and what its model says. That is its claim, and is always marked as one."""
+"""Words an agent's progress and what its model says. The model's words are always marked as unverified."""
 
 from handrail.bot.wording import budgets
 from handrail.bot.wording.catalogue import Words, clip
@@ -26,7 +26,7 @@ def result_is_its_claim(status: Status) -> bool:
 
 
 def standing(words: Words, run: Summary) -> list[str]:
-    """For a run that has come to a halt."""
+    """Says where the agent of a halted run had got to, and what it had spent."""
     agent = run.position.agent
     if agent is None:
         return []

@@ -40,7 +40,7 @@ def raised(words: Words, event: Event) -> str:
 
 
 def more(reason: Reason) -> str:
-    """What to type after `budget`: twice the limit, or another hour."""
+    """Returns what to type after `budget` to double the limit, or to allow another hour."""
     budget, doubled = reason.detail["budget"], 2 * reason.detail["limit"]
     if budget == "deadline":
         return f"deadline={MORE_TIME // 3600}h"

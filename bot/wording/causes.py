@@ -17,7 +17,7 @@ def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
 
 
 def error_of(words: Words, values: dict[str, Any]) -> str:
-    """What went wrong with an attempt: an error, a check's answer, or whatever cut it off."""
+    """Words what went wrong with an attempt: an error, a check's answer, or whatever cut it off."""
     if "type" in values or "returned" in values:
         return words("cause.returned" if "returned" in values else "cause.error", **values).removesuffix(": ")
     return words("cause.cut_off", by=words(f"fault.{values['by']}")) if "by" in values else words("cause.crash")

@@ -1,4 +1,4 @@
-"""A checkpoint, a line for each of its six parts."""
+"""Words a checkpoint, with one line for each of its six parts."""
 
 from collections import Counter
 
@@ -43,11 +43,9 @@ def _with_the_rest_counted(words: Words, parts: list[str], others: int) -> str:
 
 def _receipt(words: Words, receipt: Receipt) -> str:
     text = f"{clip(receipt.action, 60)} → {finding(words, receipt.receipt, 80) or words('checkpoint.none')}"
-    return (
-        words("checkpoint.attested", receipt=text, who=words.person(receipt.attested_by))
-        if receipt.attested_by
-        else text
-    )
+    if not receipt.attested_by:
+        return text
+    return words("checkpoint.attested", receipt=text, who=words.person(receipt.attested_by))
 
 
 def _condition(words: Words, condition: Condition) -> str:

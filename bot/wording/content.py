@@ -16,7 +16,7 @@ LONGEST_REPEATED_PATH = 120
 
 
 def content_text(words: Words, content: Any) -> str:
-    """All of it. A value's further lines are indented, so that none can pass for a field of its own."""
+    """Words the whole content. A value's later lines are indented, so that none can pass for a field of its own."""
     if isinstance(content, str):
         return content
     lines = (f"{path}: {value}" if path else value for path, value in _fields(words, with_files(content)))
@@ -42,7 +42,7 @@ def changes(words: Words, before: Any, after: Any) -> list[str]:
 
 
 def _arrow(was: str, now: str) -> str:
-    """Long values are shown from just before where they part."""
+    """Shows a change from one value to another. Long values are shown from just before where they differ."""
     start = max(len(commonprefix([was, now])) - CONTEXT, 0) if max(len(was), len(now)) > SHOWN_CHARACTERS else 0
     return " → ".join("…" * bool(start) + clip(side[start:], SHOWN_CHARACTERS) for side in (was, now))
 

@@ -1,4 +1,4 @@
-"""Events, each as one line."""
+"""Words each event as one line."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -72,7 +72,7 @@ def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-
 
 
 def is_named(event: Event) -> bool:
-    """Some calls are recorded under names in brackets, which mean nothing to a reader."""
+    """Whether the event's name is worth showing. The runtime's own names, in brackets, mean nothing to a reader."""
     return not (event.name.endswith(")") and event.name.rpartition("/")[2].startswith("("))
 
 

@@ -31,11 +31,8 @@ def history(words: Words, run: Status, events: Sequence[Event], *, complete: boo
         footer.insert(0, words(key, shown=len(shown), count=f"{len(events):,}", run=run.id))
         whole = [title, words("history.times"), "", *archive_lines(words, events), "", *standing(words, run), ""]
         files.append(Attachment(f"{run.id}-history.txt", "\n".join(whole).encode()))
-    return Card(
-        title,
-        paragraphs(state_with_age(words, run), lines, words.sentences(*footer), standing(words, run)),
-        files=tuple(files),
-    )
+    body = paragraphs(state_with_age(words, run), lines, words.sentences(*footer), standing(words, run))
+    return Card(title, body, files=tuple(files))
 
 
 def standing(words: Words, run: Status) -> list[str]:
@@ -43,7 +40,7 @@ def standing(words: Words, run: Status) -> list[str]:
 
 
 def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
-    """With nothing cut, and everybody named, since a file is passed around."""
+    """Words events for a file. Nothing is cut and nobody is called "you", since a file is passed around."""
     impersonal = Words(words.language, words.now)
     return [history_line(impersonal, event, MAX_SAID_CHARACTERS) for event in events]
 
@@ -66,7 +63,6 @@ def evidence(
         for file in files
     ]
     done = effect_lines(words, run, effects, 200)
-    body = paragraphs(
-        state_with_age(words, run), checks, done, saved, [unverified_line(words, run), left_line(words, run)]
-    )
+    rest = [unverified_line(words, run), left_line(words, run)]
+    body = paragraphs(state_with_age(words, run), checks, done, saved, rest)
     return Card(words("evidence.title", run=run.id, goal=clip(run.goal, 80)), body)

@@ -46,7 +46,7 @@ def shape_phrase(words: Words, shape: Shape) -> str:
 
 
 def why_invalid(shape: Shape, complaint: str) -> str:
-    """The validator's complaint, if it says more than the shape does, as for a range."""
+    """Returns the validator's complaint if it says more than the shape does, as it does for a range."""
     plain = complaint.startswith(("Input should be a valid", "Input should start", "Path does not point"))
     return "" if plain or shape.choices else clip(complaint, 200)
 

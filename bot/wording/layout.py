@@ -19,7 +19,7 @@ _TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]++)\s*")
 
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
-    """One paragraph a group of lines. Empty lines and groups are left out."""
+    """Makes one paragraph of each group of lines. Empty lines and groups are left out."""
     texts = (group if isinstance(group, str) else "\n".join(filter(None, group)) for group in groups)
     return tuple(Text(text) for text in texts if text)
 
@@ -29,22 +29,20 @@ def note(*lines: str, buttons: tuple[Button, ...] = ()) -> Card:
 
 
 def tag_of(name: str) -> str:
-    """For a button, on which a task's or a role's name may not fit."""
+    """Returns a short stand-in for a task's or a role's name, which may not fit in a button's data."""
     return digest_of(name)[:12]
 
 
 def bar(done: float, total: float) -> str:
-    """Full only when everything is done."""
+    """Draws a progress bar, which is full only when everything is done."""
     filled = int(BAR_CELLS * min(done / total, 1))
     return "▰" * filled + "▱" * (BAR_CELLS - filled)
 
 
 def as_text(value: Any, *, indent: int | None = None) -> str:
-    return (
-        str(value)
-        if isinstance(value, str | File)
-        else json.dumps(value, ensure_ascii=False, indent=indent, default=str)
-    )
+    if isinstance(value, str | File):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=str)
 
 
 def tallied(counts: Mapping[str, int]) -> list[str]:
@@ -56,7 +54,7 @@ def attached(files: Iterable[File]) -> tuple[Attachment, ...]:
 
 
 def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
-    """A task's own words, unchanged. Tables and fenced code keep their columns; a very long text becomes a file."""
+    """Lays out a task's own text unchanged. Tables and code keep their columns, and a very long text becomes a file."""
     if len(text) > LONGEST_INLINE:
         preview = (Text(text[:PREVIEW] + "…"), Text(words("notice.long")))
         return preview, (Attachment(file_name, text.encode()),)

@@ -38,9 +38,9 @@ def way_out(words: Words, run: Summary) -> list[str]:
 def _advice(words: Words, run: Summary) -> list[str]:
     reason = run.reason
     if run.state is State.HELD:
-        return (
-            for_operators(words, run) if words.reader_holds(OPERATOR) else [words("takeover.to_reach_them", run=run.id)]
-        )
+        if words.reader_holds(OPERATOR):
+            return for_operators(words, run)
+        return [words("takeover.to_reach_them", run=run.id)]
     if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
         return scripts.way_out(words, run)
     if action := _left_in_doubt(run):
@@ -62,34 +62,25 @@ def _advice(words: Words, run: Summary) -> list[str]:
     if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
         for action in run.actions[-1:]:
             if action.state is ActionState.DONE and action.settled_by is SettledBy.PERSON:
-                return [
-                    words("next.late_receipt", run=run.id, action=typed_name(run, action)),
-                    words("next.or_close", run=run.id),
-                ]
+                late_receipt = words("next.late_receipt", run=run.id, action=typed_name(run, action))
+                return [late_receipt, words("next.or_close", run=run.id)]
     if sort := reason.detail.get("sort"):
         return [words(f"next.{sort}", run=run.id)]
     return [words("status.resume", run=run.id), words("next.or_rewind", run=run.id) * (reason.cause is Cause.DIVERGED)]
 
 
 def for_operators(words: Words, run: Summary) -> list[str]:
-    """While it is held: one action at a time, and then how it may end."""
+    """Gives the next step for a held run: claim it, then settle one action at a time, then hand it back or close it."""
     if not run.owner:
         return [words("next.claim", run=run.id)]
     for action in run.unsettled[:1]:
         name, key = with_arguments(action.name, action.arguments), f"next.held_{action.state}"
-        if _was_sent_before(action):
+        if action.state is ActionState.UNCONFIRMED and action.attempts:
             key += "_attested" if action.actor else "_again"
         elif action.state is ActionState.UNCONFIRMED and run.forked_from:
             key += "_by_fork"
-        return [
-            words(key, name=name, who=words.person(action.actor)),
-            *_how_to_resolve(words, run, action),
-        ]
+        return [words(key, name=name, who=words.person(action.actor)), *_how_to_resolve(words, run, action)]
     return [words("next.held", run=run.id)]
-
-
-def _was_sent_before(action: Effect) -> bool:
-    return action.state is ActionState.UNCONFIRMED and action.attempts > 0
 
 
 def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
@@ -137,7 +128,7 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
 
 
 def _is_for_someone_else(words: Words, run: Summary) -> bool:
-    """At a terminal the owner may be the reader in another role."""
+    """Whether someone other than the reader must release actions. At a terminal, one person plays every role."""
     return bool(run.releaser and words.reader) and words.reader != run.releaser and not is_local(words.reader)
 
 
@@ -146,18 +137,15 @@ def _left_in_doubt(run: Summary) -> Effect | None:
 
 
 def _action_in_doubt(run: Summary) -> Effect | None:
-    """The one at fault; else, whatever the run is blocked by, one that only a person can move on."""
+    """Returns the action at fault or, whatever the run is blocked by, one that only a person can settle."""
     if run.stopping:
         return None
     key = run.reason.detail.get("key") if run.reason else None
     # The replay then ends before the action, so its look-up is never made.
     is_out_of_reach = run.reason and run.reason.cause in (Cause.DIVERGED, Cause.REALITY_CHANGED)
     at_fault = (effect for effect in run.unsettled if effect.key == key)
-    stuck = (
-        effect
-        for effect in run.unsettled
-        if effect.state is ActionState.UNKNOWN and (is_out_of_reach or not effect.can_settle)
-    )
+    unknown = (effect for effect in run.unsettled if effect.state is ActionState.UNKNOWN)
+    stuck = (effect for effect in unknown if is_out_of_reach or not effect.can_settle)
     return next(at_fault, None) or next(stuck, None)
 
 
@@ -181,14 +169,14 @@ def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
 
 
 def typed_name(run: Summary, action: Effect) -> str:
-    """Its name, if that is easy to type and means no other."""
+    """Returns the action's name if that is unique and easy to type, or else the start of its idempotency key."""
     is_easy = len(action.name) <= LONGEST_TYPED_NAME and not set(action.name) & set(" [@")
     is_shared = any(other.name == action.name and other.key != action.key for other in run.unsettled)
     return action.name if is_easy and not is_shared else action.key[:SHORT_KEY]
 
 
 def _resolving(words: Words, run: Summary, action: Effect, label: str, outcome: str) -> Button:
-    """It is for this attempt alone, so that an old card cannot send a later one again."""
+    """Makes a button that resolves only this attempt, so that an old card cannot send a later one again."""
     return words.button(words(label), "resolve", run.id, f"{action.key[:SHORT_KEY]}@{action.attempts}", outcome)
 
 

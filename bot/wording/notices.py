@@ -31,14 +31,11 @@ _QUESTION_TITLES = {
 def question(words: Words, event: Event, asked: Question, goal: str) -> Card:
     run = run_name(event.run_id)
     title = words(_QUESTION_TITLES[event.kind], run=run, given=clip(event.detail.get("given", ""), 40))
+    how = "question.how_file" if asked.shape.is_attached else "question.how"
     terms = [
         why_invalid(asked.shape, event.detail.get("problem", "")),
         "" if asked.by == REQUESTER else words("question.from_role", role=asked.by),
-        words(
-            "question.how_file" if asked.shape.is_attached else "question.how",
-            shape=shape_phrase(words, asked.shape),
-            run=run,
-        ),
+        words(how, shape=shape_phrase(words, asked.shape), run=run),
         words("question.expires", duration=words.duration(asked.expires_at - words.now)) if asked.expires_at else "",
     ]
     text, _ = task_text(words, asked.text, "")
@@ -74,7 +71,7 @@ def restarted(words: Words, event: Event) -> Card:
 
 
 def halted(words: Words, event: Event, status: Status) -> Card:
-    """Worded from the event, since the run may have been resumed by now."""
+    """Words a run that blocked, failed or closed. It uses the event, since the run may have been resumed by now."""
     then: dict[str, Any] = {"state": State(event.kind), "reason": Reason(**event.detail), "waiting_for": []}
     if event.detail["cause"] not in (Cause.STILL_RUNNING, Cause.STOP_UNCONFIRMED):
         then["stopping"] = None
@@ -82,7 +79,7 @@ def halted(words: Words, event: Event, status: Status) -> Card:
 
 
 def mentioned(words: Words, event: Event) -> Card:
-    """An event that says all there is to say."""
+    """Words an event whose own line says all there is to say."""
     return note(words("notice.steered", run=run_name(event.run_id), event=event_line(words, event, 150)))
 
 
@@ -93,7 +90,7 @@ def deadlocked(words: Words, event: Event, status: Status) -> Card:
 
 
 def steered(words: Words, event: Event, status: Status) -> Card:
-    """A person has resolved an action, raised a budget, rewound the run or forked it."""
+    """Says that a person has resolved an action, raised a budget, rewound the run or forked it."""
     detail = event.detail
     said = words("notice.steered", run=status.id, event=event_line(words, event, 150))
     kept = words("notice.actions_kept", count=detail["kept"]) if detail.get("kept") else ""
@@ -102,19 +99,13 @@ def steered(words: Words, event: Event, status: Status) -> Card:
     if still_open and any(effect.key != detail["key"] for effect in status.unsettled):
         card = _at_a_halt(words, status)
         return replace(card, body=(Text(said), *card.body))
-    stays = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED) and status.state in (
-        State.FAILED,
-        State.STOPPED,
-    )
-    return Card(
-        body=paragraphs(
-            [said, kept, both], words("next.then_resume", run=status.id) if stays and status.since <= event.at else ""
-        )
-    )
+    is_unblocking = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED)
+    needs_resume = is_unblocking and status.state in (State.FAILED, State.STOPPED) and status.since <= event.at
+    return Card(body=paragraphs([said, kept, both], words("next.then_resume", run=status.id) if needs_resume else ""))
 
 
 def asked_for_again(words: Words, event: Event, status: Status) -> Card:
-    """For the second person to ask. Their start has done nothing."""
+    """Explains to a second person who asked for the same thing that no new run has started."""
     card = run_status.run_card(words, status)
     lines = [
         words("notice.already", run=status.id, who=words.person(status.requester), ago=words.ago(status.created_at)),
@@ -128,9 +119,8 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     results, agent = files_in(status.result), status.position.agent
     is_only_files = status.result is None or status.result == results or [status.result] == results
     text, files = task_text(words, "" if is_only_files else as_text(status.result, indent=2), f"{status.id}-result.txt")
-    missed = (
-        [words("notice.unread", count=status.unread), *(f"• {clip(each, 200)}" for each in unread)] if unread else []
-    )
+    previews = [f"• {clip(each, 200)}" for each in unread]
+    missed = [words("notice.unread", count=status.unread), *previews] if unread else []
     if _is_only_an_answer(status):
         return Card(body=(*text, *paragraphs(missed, words("agent.only_an_answer", run=status.id))), files=files)
     proof = run_status.proof_lines(words, status) if status.position.verified or agent or status.reporter else []
@@ -153,7 +143,7 @@ def _is_only_an_answer(status: Status) -> bool:
 
 
 def _at_a_halt(words: Words, status: Status) -> Card:
-    """What went wrong, what is done, what is not, and the next step."""
+    """Says what went wrong, what is done, what is not, and the next step."""
     state = [run_status.state_name(words, status), run_status.cause(words, status)]
     body = paragraphs(state, run_status.progress_lines(words, status)) + scripts.output(words, status)
     body += paragraphs(
@@ -165,7 +155,7 @@ def _at_a_halt(words: Words, status: Status) -> Card:
 
 
 def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
-    """`run` is as it was just before."""
+    """Says what will become of a message sent with `tell`. `run` is the status from just before it was sent."""
     agent = run.position.agent
     when = "not_listening" if not listens else "agent" if agent and not agent.ended else "task"
     voided = [review.name for review in run.reviews if review.for_tool and review.state is ReviewState.OPEN]

@@ -6,7 +6,7 @@ from handrail.storage.records.runs import State
 
 
 def queueing(words: Words, wait: Wait, *, timed: bool) -> str:
-    """A card leaves out the holder and the place, which change while its own run stands still."""
+    """Words a wait for a resource. A card omits the holders and the queue, which change while its run stands still."""
     name = clip(wait.name, 60)
     if wait.deadlocked:
         return words("resource.stuck", name=name, others=words.names([holder.id for holder in wait.holders]))

@@ -25,14 +25,15 @@ _ICONS = {ReviewState.OPEN: "📝", ReviewState.APPROVED: "👍", ReviewState.CH
 
 
 def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, ...]:
-    """The whole content, and only then the buttons. The last card is the one that is kept up to date."""
+    """Returns the whole content, and only then the buttons. The last card is the one that is kept up to date."""
     name, content = run_name(run.id), json.loads(reviews.content(tx, review.id))
     text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
     body = (*_since_last(tx, words, review, content), *text)
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
-        opening, terms = _asks(words, run, review), paragraphs(_terms(words, run, review)) + words.link_to(name)
+        opening = words("review.asks", name=clip(review.name, 60), who=words.person(run.requester))
+        terms = paragraphs(_terms(words, run, review)) + words.link_to(name)
         buttons = tuple(
             words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
         )
@@ -52,19 +53,15 @@ def outcome(words: Words, review: Review) -> str:
 
 
 def awaited(words: Words, review: Review, requester: str) -> list[str]:
-    """Who must still decide it or, if those who are listed are too few, that and the fix."""
+    """Says who must still decide the review. If too few people have the role, it says so and gives the fix."""
     if review.role == REQUESTER:
         return [words("review.by_requester", who=words.person(requester))]
     needed = review.quorum - len(review.approvers)
     able = words.listed.able_to_approve(review.role, [*review.barred, *review.approvers]) if words.listed else []
-    names = words.people(able[:NAMED], len(able))
+    role = words("review.role", role=review.role, names=words.people(able[:NAMED], len(able))) if able else review.role
     lines = [
         words("review.approved_so_far", who=words.people(review.approvers)) if review.approvers else "",
-        words(
-            "review.needs",
-            count=needed,
-            role=words("review.role", role=review.role, names=names) if able else review.role,
-        ),
+        words("review.needs", count=needed, role=role),
     ]
     if len(able) < needed and is_local(words.reader):
         lines.append(words("review.switch_role", role=review.role))
@@ -74,7 +71,7 @@ def awaited(words: Words, review: Review, requester: str) -> list[str]:
 
 
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
-    """For the run's own chat, when the card has gone elsewhere."""
+    """Words a note for the run's own chat, for when the review's card has gone elsewhere."""
     waiting = words("review.sent", run=run_name(run.id), name=clip(review.name, 60))
     return note(waiting, *awaited(words, review, run.requester))
 
@@ -86,17 +83,12 @@ def reminder(words: Words, run: RunRecord, review: Review) -> Card:
 
 
 def decided(words: Words, event: Event) -> Card:
-    """With the comment whole, since the task's owner must act on it."""
+    """Words a reviewer's decision. The comment is not cut, since the requester must act on it."""
     detail, values = event.detail, {"run": run_name(event.run_id), "name": clip(event.name, 60)}
     line = words(f"decided.{event.kind}", who=words.person(event.actor), **values)
-    count = (
-        words("decided.count", count=detail["count"], quorum=detail["quorum"]) if detail.get("quorum", 1) > 1 else ""
-    )
+    quorum = detail.get("quorum", 1)
+    count = words("decided.count", count=detail["count"], quorum=quorum) if quorum > 1 else ""
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
-
-
-def _asks(words: Words, run: RunRecord, review: Review) -> str:
-    return words("review.asks", name=clip(review.name, 60), who=words.person(run.requester))
 
 
 def _terms(words: Words, run: RunRecord, review: Review) -> list[str]:
@@ -110,19 +102,17 @@ def _terms(words: Words, run: RunRecord, review: Review) -> list[str]:
 
 
 def _expiry(words: Words, review: Review) -> str:
-    return (
-        words("question.expires", duration=words.duration(review.expires_at - words.now)) if review.expires_at else ""
-    )
+    if not review.expires_at:
+        return ""
+    return words("question.expires", duration=words.duration(review.expires_at - words.now))
 
 
 def _since_last(tx: Tx, words: Words, review: Review, content: Any) -> tuple[Text, ...]:
     if not review.previous:
         return ()
     last = reviews.get(tx, review.previous)
-    lines, were = (
-        changes(words, json.loads(reviews.content(tx, last.id)), content),
-        {p.name: p.version for p in last.pins},
-    )
+    lines = changes(words, json.loads(reviews.content(tx, last.id)), content)
+    were = {pin.name: pin.version for pin in last.pins}
     for pin in review.pins:
         if were.get(pin.name, pin.version) != pin.version:
             sides = {"was": clip(as_text(were[pin.name]), 40), "now": clip(as_text(pin.version), 40)}

@@ -27,7 +27,7 @@ def output(words: Words, run: Summary) -> tuple[Text, ...]:
 
 
 def proof_lines(words: Words, status: Status) -> list[str]:
-    """The exit code of a wrapped command is all that Handrail has seen for itself."""
+    """Lists a script's evidence. The exit code of a wrapped command is all that Handrail has seen for itself."""
     assert status.reporter
     code, reported = status.reporter.exit_code, [_said(words, record) for record in status.evidence if record.reported]
     seen = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
@@ -41,13 +41,13 @@ def proof_lines(words: Words, status: Status) -> list[str]:
 
 
 def under_way(words: Words, run: Summary) -> str:
-    """For a run that has come to a halt in the middle of a step."""
+    """Names the step that a script was in when its run halted."""
     step = run.reporter.step if run.reporter and run.state is not State.RUNNING else ""
     return words("script.begun", name=clip(step, 60)) if step else ""
 
 
 def how_it_stands(words: Words, run: Summary) -> str:
-    """Once it has been stopped or held. Only a process group that is gone is known not to be running."""
+    """Says whether the script of a stopped or held run may still be running. Only a wrapped one is known to be gone."""
     assert run.reporter
     if not run.reporter.ended:
         return words("script.may_be_running", ago=words.ago(run.reporter.heard_at))

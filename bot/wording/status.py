@@ -39,7 +39,7 @@ _ICONS = {
 
 
 def answer(words: Words, status: Status) -> Card:
-    """State and for how long; latest events; what it waits for; evidence; what is left."""
+    """Answers `status` with the state and its age, recent events, waits, actions, evidence and what is left."""
     state = [
         state_with_age(words, status),
         in_whose_hands(words, status),
@@ -47,10 +47,8 @@ def answer(words: Words, status: Status) -> Card:
         current_line(words, status, timed=True),
         scripts.last_heard(words, status),
     ]
-    if status.state is State.COMPLETED:
-        state += [*batch_lines(words, status), budgets.line(words, status)]
-    else:
-        state += [*progress_lines(words, status), budgets.line(words, status)]
+    state += batch_lines(words, status) if status.state is State.COMPLETED else progress_lines(words, status)
+    state.append(budgets.line(words, status))
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
     waits = _wait_lines(words, status, timed=True)
@@ -74,7 +72,7 @@ def answer(words: Words, status: Status) -> Card:
 
 
 def run_card(words: Words, run: Summary) -> Card:
-    """It shows no running time, which would be wrong a moment after each edit."""
+    """Words the card that is edited as the run moves. It shows no running time, which would soon be wrong."""
     lines = [
         final_state(words, run),
         in_whose_hands(words, run),
@@ -87,7 +85,7 @@ def run_card(words: Words, run: Summary) -> Card:
 
 
 def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
-    """Two lines a run."""
+    """Words a list of runs, with two lines for each."""
     entries = []
     for run in runs:
         brief = " · ".join(filter(None, [state_with_age(words, run), in_brief(words, run)]))
@@ -130,11 +128,8 @@ def state_with_age(words: Words, run: Summary) -> str:
     since = run.since
     if run.state is State.WAITING:  # a reminder wakes the run for a moment, and does not end the wait
         since = min((wait.since for wait in run.waiting_for if wait.question or wait.review), default=since)
-    return words(
-        "state.so_far" if run.state is State.WAITING else "state.lasting",
-        state=state_name(words, run),
-        duration=words.since(since),
-    )
+    key = "state.so_far" if run.state is State.WAITING else "state.lasting"
+    return words(key, state=state_name(words, run), duration=words.since(since))
 
 
 def cause(words: Words, run: Summary, limit: int = 300) -> str:
@@ -147,9 +142,8 @@ def in_whose_hands(words: Words, run: Summary) -> str:
         asked = words("status.stop_asked", who=words.person(run.stopping.by)) if run.stopping.by else ""
         going = words("stop.cannot", names=going_names(words, run.stopping.awaiting)) if run.stopping.awaiting else ""
         going = words("script.not_confirmed") if run.reporter and not run.reporter.ended else going
-        return "\n".join(
-            filter(None, [words.sentences(asked, words("status.then_operators") * run.stopping.for_takeover), going])
-        )
+        then = words("status.then_operators") if run.stopping.for_takeover else ""
+        return "\n".join(filter(None, [words.sentences(asked, then), going]))
     if run.state is State.HELD:
         owner = words("status.owner", who=words.person(run.owner)) if run.owner else words("status.unclaimed")
         return f"{owner}\n{scripts.how_it_stands(words, run)}" if run.reporter else owner
@@ -157,7 +151,7 @@ def in_whose_hands(words: Words, run: Summary) -> str:
 
 
 def choice_labels(words: Words, asked: Question) -> list[Any]:
-    """Each is also a valid answer."""
+    """Returns the labels of a question's buttons. Each label is also a valid answer."""
     return [words("button.yes"), words("button.no")] if asked.shape.kind == "boolean" else list(asked.shape.choices)
 
 
@@ -172,7 +166,7 @@ def choice_buttons(words: Words, run: str, asked: Question) -> tuple[Button, ...
 
 
 def progress_lines(words: Words, run: Summary) -> list[str]:
-    """One bar: for the progress that the task reports while that is under way, or else for its plan."""
+    """Words progress with one bar: for the current batch, or else what the task reports, or else its plan."""
     position, lines = run.position, []
     steps = words("status.steps", count=position.steps_done) if position.steps_done else ""
     if position.planned:
@@ -262,9 +256,8 @@ def _batch(words: Words, batch: BatchStatus) -> str:
         for kind, count in counts.items()
         if count or kind == "done"
     ]
-    line = words(
-        "batch.line", name=clip(batch.name, 60), total=f"{batch.total:,}", counts=words("separator").join(parts)
-    )
+    tally = words("separator").join(parts)
+    line = words("batch.line", name=clip(batch.name, 60), total=f"{batch.total:,}", counts=tally)
     if batch.landed and not batch.done:
         return words("batch.landed", line=line, landed=words("effect.landed", count=batch.landed))
     return line
@@ -305,7 +298,7 @@ def _wait_lines(words: Words, run: Summary, *, timed: bool) -> list[str]:
 
 
 def _is_in_doubt_unsaid(run: Summary) -> bool:
-    """Whether it has an action in doubt that neither its cause nor its wait speaks of."""
+    """Whether a halted run has an action of unknown outcome that the line about its cause does not mention."""
     is_the_cause = run.reason and run.reason.cause is Cause.OUTCOME_UNKNOWN and run.state is not State.HELD
     return bool(run.in_doubt) and run.state in _HALTED and not is_the_cause
 
@@ -353,9 +346,8 @@ def _gist(words: Words, run: Summary) -> str:
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
         if wait.review:
-            return words(
-                "wait.review_by", name=clip(wait.name, 40), who=asked_of(words, wait.review.role, run.requester)
-            )
+            who = asked_of(words, wait.review.role, run.requester)
+            return words("wait.review_by", name=clip(wait.name, 40), who=who)
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""

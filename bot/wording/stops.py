@@ -39,7 +39,7 @@ def under_way(words: Words, event: Event) -> Card:
 
 
 def report(words: Words, event: Event, status: Status, effects: Sequence[Effect], *, has_files: bool = True) -> Card:
-    """`effects` are all that are on record. It is worded as stopped, though it may be going again."""
+    """Reports a finished stop, given all the run's actions. It says stopped, though the run may have resumed since."""
     status = status.model_copy(update={"state": State.STOPPED, "waiting_for": [], "stopping": None})
     has_begun = (
         status.position.planned
@@ -53,23 +53,17 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
     nothing_runs = what_runs(words, event, status, "stop.nothing_runs")
     stopped = words.sentences(words("stop.stopped", who=words.person(event.actor)), nothing_runs)
     opening = paragraphs([stopped, run_status.cause(words, status)], run_status.progress_lines(words, status))
+    proof = run_status.proof_lines(words, status) if status.reporter else []
+    not_begun = "" if has_begun else words("stop.not_begun")
     rest = paragraphs(
-        [
-            *residue(words, status, effects, elsewhere),
-            *(run_status.proof_lines(words, status) if status.reporter else ()),
-        ],
-        [
-            *unfinished(words, event, status),
-            *agents.standing(words, status),
-            "" if has_begun else words("stop.not_begun"),
-        ],
+        [*residue(words, status, effects, elsewhere), *proof],
+        [*unfinished(words, event, status), *agents.standing(words, status), not_begun],
         observation_lines(words, status),
         way_out(words, status),
     )
     body = opening + scripts.output(words, status) + rest
-    return Card(
-        run_status.title(status), body, buttons(words, status), lists(words, event, status, effects) * has_files
-    )
+    files = lists(words, event, status, effects) if has_files else ()
+    return Card(run_status.title(status), body, buttons(words, status), files)
 
 
 def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> str:
@@ -79,18 +73,17 @@ def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> st
 
 
 def residue(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> list[str]:
-    """What has happened outside and stays so, what may have, and what was sent in vain."""
+    """Lists what has happened outside and stays so, what may have happened, and what was sent in vain."""
     shown = first_of_each_outcome(effects)
     lines = effect_lines(words, status, shown, at_a_stop=True, rest=rest)
-    if any(
-        each.outcome in LANDED or (each.attempts and each.outcome is not ActionOutcome.NOT_APPLIED) for each in effects
-    ):
+    may_have_landed = (each.attempts and each.outcome is not ActionOutcome.NOT_APPLIED for each in effects)
+    if any(each.outcome in LANDED for each in effects) or any(may_have_landed):
         return lines
     return [words("script.effects_unknown" if status.reporter else "stop.no_effects"), *lines]
 
 
 def first_of_each_outcome(effects: Sequence[Effect]) -> list[Effect]:
-    """And of those that have landed, the latest."""
+    """Picks the actions to show: the latest few that are done, and the first few of each other outcome."""
     counts: Counter[ActionOutcome] = Counter()
     shown = [effect for effect in effects if effect.outcome in LANDED][-SHOWN_EFFECTS:]
     for effect in effects:
@@ -118,27 +111,22 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     not_begun = "script.never_reported" if status.reporter else "stop.never_started"
     in_doubt = {effect.name for effect in status.unsettled}
     waiting = [name for name in waiting if name not in in_doubt]
+    was_cut = "script.cut_short" if status.reporter else "stop.cut_short"
     return [
-        words(
-            "script.cut_short" if status.reporter else "stop.cut_short",
-            names=words.names(cut_short[:5], len(cut_short)),
-        )
-        if cut_short
-        else "",
+        words(was_cut, names=words.names(cut_short[:5], len(cut_short))) if cut_short else "",
         words("stop.was_waiting", names=words.names(waiting[:5], len(waiting))) if waiting else "",
         words(not_begun, names=words.names(never, len(never) + unnamed)) if never else "",
     ]
 
 
 def lists(words: Words, event: Event, status: Status, effects: Sequence[Effect]) -> tuple[Attachment, ...]:
-    """What is too long for the message: every item of a batch, and every action with its receipt."""
+    """Attaches what is too long for the message: every item of a batch, and every action with its receipt."""
     files = attached(files_in(event.detail["items"]))
     if not _fill_a_file(effects):
         return files
     impersonal = replace(words, reader="")
     lines = effect_lines(impersonal, status, effects, 500, at_a_stop=True)
-    lines += [
-        words("effect.key", name=each.name, key=each.key) for each in effects if each.outcome is ActionOutcome.UNKNOWN
-    ]
+    unknown = (each for each in effects if each.outcome is ActionOutcome.UNKNOWN)
+    lines += [words("effect.key", name=each.name, key=each.key) for each in unknown]
     text = "\n".join([f"{status.id} · {clip(status.goal, 200)}", *lines, ""])
     return (*files, Attachment(f"{status.id}-actions.txt", text.encode()))

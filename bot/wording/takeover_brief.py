@@ -1,4 +1,4 @@
-"""What operators are given at a takeover: enough, from the records, to act without reading the original chat."""
+"""The package that operators get at a takeover: enough, from the records, to act without reading the original chat."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -37,20 +37,20 @@ def package(
     *,
     has_files: bool = True,
 ) -> Card:
-    """Without files, as on a page, the inputs are given whole."""
+    """Words the package. With `has_files=False`, as on a web page, the inputs are given whole and not as a file."""
     rest = stops.where_the_rest_are(words, status, effects, has_files=has_files)
-    hold = Takeover(**event.detail["hold"])
-    advice = (Advice(**event.detail["advice"] or {}), hold.advice)
+    takeover = Takeover(**event.detail["hold"])
+    advice = (Advice(**event.detail["advice"] or {}), takeover.advice)
     given = content_text(words, inputs).splitlines() if inputs else []
     derived = {
-        "risks": _risks(words, status, effects, hold, rest),
+        "risks": _risks(words, status, effects, takeover, rest),
         "options": _options(words, status, effects, rest),
         "forbidden": _forbidden(words, status, effects, rest),
     }
     sections = {
         "goal": _goal(words, status, given, is_whole=not has_files),
         "state": [
-            why_handed_over(words, hold),
+            why_handed_over(words, takeover),
             stops.what_runs(words, event, status, "package.nothing_running"),
             run_status.cause(words, status),
             *run_status.progress_lines(words, status),
@@ -74,18 +74,15 @@ def package(
     return Card(words("package.title", run=status.id), body, files=files)
 
 
-def why_handed_over(words: Words, hold: Takeover) -> str:
-    line = words(f"takeover.by_{hold.cause}", who=words.person(hold.by), duration=words.duration(hold.waited))
-    return words("review.with_comment", line=line, comment=hold.reason) if hold.reason else line
+def why_handed_over(words: Words, takeover: Takeover) -> str:
+    waited = words.duration(takeover.waited)
+    line = words(f"takeover.by_{takeover.cause}", who=words.person(takeover.by), duration=waited)
+    return words("review.with_comment", line=line, comment=takeover.reason) if takeover.reason else line
 
 
 def _goal(words: Words, status: Status, given: list[str], *, is_whole: bool) -> list[str]:
-    asked = words(
-        "script.asked" if status.reporter else "package.asked",
-        who=words.person(status.requester),
-        ago=words.ago(status.created_at),
-        task=status.task,
-    )
+    key = "script.asked" if status.reporter else "package.asked"
+    asked = words(key, who=words.person(status.requester), ago=words.ago(status.created_at), task=status.task)
     cut = 0 if is_whole else _lines_cut(given)
     first = [clip(line, INPUT_LINE_CHARACTERS) for line in given[:SHOWN_INPUT_LINES]]
     shown = words("list_break").join(given if is_whole else first)
@@ -120,14 +117,11 @@ def _name(effect: Effect) -> str:
 def _moved(status: Status) -> Iterator[dict[str, str]]:
     for seen in status.observations:
         if seen.version != seen.expected and not seen.changed_by:
-            yield {
-                "name": clip(seen.name, 60),
-                "was": clip(as_text(seen.expected), 40),
-                "now": clip(as_text(seen.version), 40),
-            }
+            was, now = clip(as_text(seen.expected), 40), clip(as_text(seen.version), 40)
+            yield {"name": clip(seen.name, 60), "was": was, "now": now}
 
 
-def _risks(words: Words, status: Status, effects: Sequence[Effect], hold: Takeover, rest: str) -> Iterator[str]:
+def _risks(words: Words, status: Status, effects: Sequence[Effect], takeover: Takeover, rest: str) -> Iterator[str]:
     in_doubt = []
     for effect in _with(effects, ActionOutcome.UNKNOWN):
         left = (effect.ended_at or 0) - words.now
@@ -143,7 +137,7 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect], hold: Takeov
         yield words("risk.moved_perhaps_by_it" if in_doubt else "risk.moved", **values)
     if _with(effects, ActionOutcome.ATTESTED_DONE):
         yield words("risk.attested")
-    if hold.cause == "restore":
+    if takeover.cause == "restore":
         yield words("risk.restored")
     if status.reporter and not status.reporter.ended:
         yield words("script.risk")

@@ -22,22 +22,22 @@ def asked(words: Words, event: Event) -> Card:
     return note(words(f"takeover.asked_by_{event.detail['cause']}", **values), clip(event.detail["reason"], 500))
 
 
-def claim_card(words: Words, run: RunRecord, hold_id: int) -> Card:
-    """It follows the package, and is kept up to date."""
-    name, hold = run_name(run.id), run.hold
+def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
+    """Words the card that follows the package and says who has the run. It is kept up to date."""
+    name, takeover = run_name(run.id), run.hold
     title = f"🙋 {name} · {clip(run.goal, 80)}"
-    if not hold or hold.id != hold_id:
+    if not takeover or takeover.id != takeover_id:
         return Card(title, paragraphs(words("takeover.over")))
-    if hold.handed_back or run.state is not State.HELD:
-        ending = "takeover.was_handed_back" if hold.handed_back else "takeover.was_closed"
-        return Card(title, paragraphs(words(ending, who=words.person(hold.owner))))
-    if hold.owner:
-        return Card(title, paragraphs(words("takeover.owned", who=words.person(hold.owner), run=name)))
+    if takeover.handed_back or run.state is not State.HELD:
+        ending = "takeover.was_handed_back" if takeover.handed_back else "takeover.was_closed"
+        return Card(title, paragraphs(words(ending, who=words.person(takeover.owner))))
+    if takeover.owner:
+        return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)))
     return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
 
 
 def for_requester(words: Words, held: Event, news: EventKind, status: Status, *, hears_more: bool) -> Card:
-    """`news` is the latest of the package. Only the run's own chat `hears_more`, or is heard by the operators."""
+    """Words a takeover for whoever asked. `news` is the package's last event; only the run's own chat `hears_more`."""
     stands, will_say = what_runs(words, held, status, "takeover.has_stopped"), words("takeover.will_say") * hears_more
     lines = [
         words.sentences(stands, words(f"takeover.{news}"), will_say),
@@ -58,7 +58,7 @@ def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:
 
 
 def for_owner(words: Words, opening: str, status: Status) -> Card:
-    """What has just happened, then the next thing to decide."""
+    """Words a message to the owner: what has just happened, and then the next thing to decide."""
     if status.state is not State.HELD:
         return note(opening)
     body = paragraphs(opening, next_steps.for_operators(words, status))
@@ -66,7 +66,7 @@ def for_owner(words: Words, opening: str, status: Status) -> Card:
 
 
 def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
-    """`to_operators` is None for one who no longer has the run."""
+    """Words an event of a takeover. `to_operators` is None for a former owner, who gets no instructions."""
     detail = event.detail
     values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": detail.get("text", "")}
     match event.kind:
@@ -75,9 +75,8 @@ def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
             line = words(f"takeover.{how}", owner=words.person(detail["owner"]), **values)
             if to_operators is None:
                 return line
-            return "\n".join(
-                [line, words("takeover.owner_writes" if to_operators else "takeover.write_to_owner", **values)]
-            )
+            how_to_write = words("takeover.owner_writes" if to_operators else "takeover.write_to_owner", **values)
+            return f"{line}\n{how_to_write}"
         case EventKind.HANDED_BACK:
             terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
             lines = [words("takeover.handed_back", **values), values["text"], terms]

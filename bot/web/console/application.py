@@ -1,3 +1,5 @@
+"""Builds the console's web application, and sets the security headers of its responses."""
+
 from pathlib import Path
 
 from aiohttp import web
@@ -21,7 +23,7 @@ HEADERS = {
 
 
 def console(store: Store, clock: Clock, people: People, settings: Settings) -> web.Application:
-    """To be mounted at /console."""
+    """Returns the application, which must be mounted at /console."""
     compile_templates()
     pages = Pages(store, clock, people, settings)
     app = web.Application(middlewares=[pages.explain_refusals])

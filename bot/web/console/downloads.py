@@ -19,7 +19,7 @@ def belongs_to(tx: Tx, run_id: int, name: str, sha256: str) -> bool:
 
 
 async def attachment(blobs: BlobStore, name: str, sha256: str) -> web.Response:
-    """Raises `Altered`. The bytes that are sent are the ones that were checked."""
+    """Serves a stored file, or raises `Altered`. The bytes that are sent are the ones that were checked."""
     return web.Response(
         body=await in_thread(blobs.read, sha256, name),
         content_type="application/octet-stream",

@@ -99,7 +99,7 @@ class Pages:
         return await downloads.attachment(self._store.files, name, sha256)
 
     async def _offer_sign_in(self, request: web.Request) -> web.Response:
-        """Link previews and scanners fetch this, so it takes the button to spend the link."""
+        """Shows a button that spends the link. A GET must not spend it, since link previews and scanners fetch it."""
         secret = request.query.get("pass", "")
         if invited := await self._sessions.invited_by(secret):
             return render(request, self._words(request), "sign_in", person=invited.person)
@@ -125,6 +125,6 @@ class Pages:
 
 
 def _before(request: web.Request, name: str) -> int:
-    """Anything but a page's number gives the newest page."""
+    """Reads where a page begins from the query. Anything but a number gives the newest page."""
     text = request.query.get(name, "")
     return int(text) or NEWEST if text.isdecimal() and len(text) <= 18 else NEWEST

@@ -25,7 +25,7 @@ def render(request: web.Request, words: Words, template: str, *, status: int = 2
 
 
 def compile_templates() -> None:
-    """At start-up, since on a first visit it would hold up that page, and every chat's answer with it."""
+    """Compiles at start-up, since on a first visit it would hold up that page and every chat's reply with it."""
     for name in _environment().list_templates(["html"]):
         _environment().get_template(name)
 
@@ -50,6 +50,6 @@ def _utc(moment: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 
 
 def _as_bar(line: str) -> tuple[float, str] | None:
-    """The share that is done and the caption, if chat would draw a bar on this line."""
+    """Returns the share that is done and the caption, if this line is one of chat's progress bars."""
     match = _BAR.fullmatch(line)
     return (match[1].count("▰") / BAR_CELLS, match[2]) if match else None

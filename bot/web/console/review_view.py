@@ -18,7 +18,7 @@ from handrail.storage.transaction import Tx
 class ReviewView:
     review: Review
     outcome: str
-    """Empty while it is open."""
+    """What became of the review. It is empty while the review is open."""
     changes: list[str]
     content: tuple[Text, ...]
     files: list[File]

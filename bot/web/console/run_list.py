@@ -31,9 +31,9 @@ class Row:
 class RunList:
     view: str
     counts: dict[str, int]
-    """By view."""
+    """The number of runs in each view that is counted."""
     awaiting: Page[Row] | None
-    """Above the first page of all runs."""
+    """The runs that wait for a person. They are shown only above the first page of all runs."""
     page: Page[Row]
 
 
@@ -54,7 +54,7 @@ def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> 
 
 
 def tone(run: Summary) -> str:
-    """The colour of a run. Only what is verified is green."""
+    """Returns the name of the colour for a run. Only a verified one is green."""
     if run.state in (State.BLOCKED, State.FAILED) or (run.state is State.CLOSED and run.in_doubt):
         return "trouble"
     if run.state is State.HELD or any(wait.review or wait.question for wait in run.waiting_for):

@@ -45,7 +45,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Quotation:
-    """From a task, a model or a script. It is never evidence."""
+    """Text from a task, a model or a script. It is never shown as evidence."""
 
     whose: str
     text: str
@@ -55,7 +55,7 @@ class Quotation:
 @dataclass(frozen=True)
 class Package:
     sections: dict[str, list[str]]
-    """Lines, by heading."""
+    """The lines under each heading."""
     files: list[File]
 
 
@@ -65,7 +65,7 @@ class RunPage:
     tone: str
     state: str
     standing: list[str]
-    """Why it is where it is, and what would move it."""
+    """The lines that say why the run is in its state, and what would move it."""
     progress: list[str]
     outside: list[str]
     said: list[Quotation]
@@ -177,7 +177,7 @@ def _event(words: Words, event: Event) -> Entry:
 
 
 def _meters(status: Status) -> dict[str, float]:
-    """The share used of each limit. There is none for a total that is not wholly known."""
+    """Returns the share used of each limit, leaving out any whose total is not wholly known."""
     budget = status.budget
     limits = {
         "steps": (budget.steps_used, None if status.state.final else budget.steps),

@@ -1,4 +1,4 @@
-"""From a sign-in link to a session, and the cookies that carry it."""
+"""Exchanges a sign-in link for a session, and keeps the cookies that carry it."""
 
 import re
 
@@ -30,11 +30,11 @@ class Sessions:
         return await self._holder(Purpose.SESSION, request.cookies.get(SESSION_COOKIE, ""))
 
     async def invited_by(self, link_secret: str) -> Visitor | None:
-        """It leaves the link unspent."""
+        """Returns whom a sign-in link is for, without spending it."""
         return await self._holder(Purpose.SIGN_IN, link_secret)
 
     async def begin(self, request: web.Request, link_secret: str) -> web.Response | None:
-        """None if the link is no good. A wrong one costs a read and no write, however many are sent."""
+        """Spends the link on a session, or returns None if it is not valid. A wrong link costs a read and no write."""
 
         def exchange(tx: Tx) -> str | None:
             if (person := tokens.redeem(tx, Purpose.SIGN_IN, link_secret, now)) is None:
@@ -60,7 +60,7 @@ class Sessions:
         return response
 
     def remember_wanted(self, response: web.Response, run: str) -> None:
-        """Only a run's name is kept, so signing in can never lead to another site."""
+        """Remembers which run to show after sign-in. Only its name is kept, so this can never lead to another site."""
         if _RUN_NAME.fullmatch(run):
             self._set_cookie(response, WANTED_COOKIE, run, WANTED_SECONDS)
 

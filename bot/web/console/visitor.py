@@ -28,11 +28,11 @@ class Visitor:
 
     @property
     def sight(self) -> Sight | None:
-        """None for someone who sees every run."""
+        """Returns the filter for the runs that this visitor may see, or None if they may see all."""
         return None if self.is_operator else Sight(self.person, self.audiences)
 
     def run_named(self, tx: Tx, name: str) -> RunRecord:
-        """A run that they may not see gets the same answer as one that does not exist."""
+        """Finds the run, or raises a 404. One that they may not see gets the same answer as one that does not exist."""
         try:
             run = runs.find(tx, run_number(name))
         except UnknownRun:
