@@ -1,3 +1,4 @@
+import inspect
 import re
 import subprocess
 import sys
@@ -5,13 +6,16 @@ from configparser import ConfigParser
 from pathlib import Path
 from zipfile import ZipFile
 
+import pytest
 import typer
 import yaml
 
+from handrail import Run, Runtime
 from handrail.bot.cli.commands import cli
 from handrail.bot.settings.load import load_settings
 from handrail.testing import Chat
 from tests.support import ROOT
+from tests.support.processes import kill_9
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
@@ -30,8 +34,49 @@ async def test_the_readmes_task_works(here):
         assert archive.read("a.txt") == b"a"
 
 
+def typed_in(transcript):
+    return "".join(re.findall(r"^> (.*\n)", transcript, re.MULTILINE))
+
+
+def stable_lines(output):
+    """The lines of a transcript, without what differs from one try to the next: names, ids and times."""
+    varying = r"terminal:[^\s+]+|kill -9 \d+|[0-9a-f]{8}[0-9a-f-]*|[\d-]{5} [\d:]{8}|(?<=Waiting).*|(?<=took )\d.*"
+    return {re.sub(varying, "_", line) for line in output.splitlines()} - {"", "…"}
+
+
+async def crash_while_paying(here, typed):
+    chat = await here.spawn("chat")
+    chat.stdin.write(typed.encode())
+    shown = b""
+    while not (b"The bank has paid" in shown and "👍".encode() in shown):  # they come in either order
+        shown += await chat.stdout.readuntil(b"\n")
+    await kill_9(chat)
+    return shown.decode()
+
+
+@pytest.mark.slow
+async def test_the_tutorial_pays_once_and_shows_what_it_says(here):
+    bank, tasks = blocks("docs/tutorial.md", "python")
+    start, ask, approve, restart, history, blocked, resolve = blocks("docs/tutorial.md", "text")
+    (here.folder / "bank.py").write_text(bank)
+    (here.folder / "tasks.py").write_text(tasks)
+    ledger = here.folder / "ledger.txt"
+
+    shown = await crash_while_paying(here, typed_in(start + ask + approve))
+    assert stable_lines(start + ask + approve) <= stable_lines(shown)
+    shown = (await here.run("chat")).out + (await here.run("chat", typed=typed_in(history))).out
+    assert stable_lines(restart + history) <= stable_lines(shown)
+    assert re.fullmatch(r"PAY-1 1001 40 \S+\n", ledger.read_text())
+
+    (here.folder / "tasks.py").write_text(tasks.replace(", check=find_payment", ""))
+    await crash_while_paying(here, "run refund order=1002 amount=25\nas finance\n#1\n")
+    shown = (await here.run("chat")).out + (await here.run("chat", typed=typed_in(resolve))).out
+    assert stable_lines(blocked + resolve) <= stable_lines(shown)
+    assert re.fullmatch(r"PAY-1 1001 40 \S+\nPAY-2 1002 25 \S+\n", ledger.read_text())
+
+
 def test_the_manuals_program_prints_what_it_says(tmp_path):
-    [program] = blocks("docs/tasks.md", "python")
+    [program] = blocks("docs/embedding.md", "python")
     (tmp_path / "program.py").write_text(program)
     printed = subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path, text=True)
     assert printed.splitlines() == re.findall(r"print\(.*  # (.*)", program) != []
@@ -41,6 +86,31 @@ def example(page):
     names = {}
     exec(blocks(page, "python")[0], names)
     return names
+
+
+async def test_the_manuals_first_task_asks_and_verifies():
+    async with Chat(example("docs/tasks.md")["app"]) as chat:
+        await chat.say("run warm_cache count=2")
+        *_, result = await chat.press("shop")
+    assert "Warmed shop" in result.text and "Verified: warm" in result.text
+
+
+async def test_the_references_task_works():
+    async with Chat(example("docs/api.md")["app"]) as chat:
+        *_, result = await chat.say("run write name=a.txt")
+    assert "Wrote 5 bytes" in result.text and "Verified: saved" in result.text
+
+
+@pytest.mark.parametrize("documented", [Run, Runtime, Chat])
+def test_the_reference_has_every_public_method_with_its_parameters(documented):
+    reference = (ROOT / "docs/api.md").read_text()
+    section = "handrail.testing" if documented is Chat else documented.__name__
+    text = reference.partition(f"\n## {section}\n")[2].partition("\n## ")[0]
+    for name, method in inspect.getmembers(documented, inspect.isfunction):
+        if not name.startswith("_"):
+            listed = re.search(rf"`(?:await )?{name}\(([^`]*)\)`", text)
+            assert listed, f"docs/api.md does not list {documented.__name__}.{name}"
+            assert set(re.findall(r"(\w+)=", listed[1])) <= set(inspect.signature(method).parameters), name
 
 
 async def test_the_manuals_refund_is_paid_once_though_its_answer_is_lost():
@@ -89,15 +159,29 @@ async def test_the_manuals_schedule_posts_its_first_result_and_no_more():
         assert "Check the disk" in result.text and len(await chat.runtime.runs()) == 5
 
 
+def links_in(page):
+    return re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    explicit = re.findall(r'<a id="([\w-]+)">', page.read_text())
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings] + explicit
+
+
 def test_every_link_leads_to_a_page_and_a_heading():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
-    for page, link in links:
-        name, _, anchor = link.partition("#")
-        target = page.parent / name if name else page
-        assert target.exists(), f"{page.name}: {link}"
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (page, link)
-    assert {page.name for page in PAGES[1:]} <= {Path(link).name for page, link in links if page == PAGES[0]}
+    for page in PAGES:
+        for link in links_in(page):
+            name, _, anchor = link.partition("#")
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors_in(target), f"{page.name}: {link}"
+
+
+@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
+def test_the_readme_and_the_index_link_to_every_page(index):
+    linked = {Path(link).name for link in links_in(ROOT / index)}
+    assert {page.name for page in PAGES} - {"README.md"} <= linked
 
 
 def test_every_command_and_flag_that_the_manual_names_exists():
