@@ -6,7 +6,7 @@ from handrail.runtime.base.clock import Clock
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import MEMBER, OPERATOR, Roles, is_a_person, require
+from handrail.runtime.roles import MEMBER, OPERATOR, Roles, as_of, is_a_person, require
 from handrail.runtime.scripts import handlers
 from handrail.runtime.scripts.messages import Decision, Report, Standing, Start
 from handrail.runtime.state.scripts import gave_way, must_stop
@@ -35,10 +35,10 @@ class ScriptService:
 
     def _apply(self, number: int, report: Report, actor: str, request_id: str | None, tx: Tx) -> Standing:
         run = find_run(tx, number)
-        request = Request(tx, run, actor, self._roles, self._clock.now())
+        request = Request(tx, run, actor, as_of(tx, self._roles), self._clock.now())
         if not run.reporter:
             raise request.refusal("not_reported")
-        if actor != run.starter and not (is_a_person(actor) and self._roles.holds(actor, OPERATOR)):
+        if actor != run.starter and not (is_a_person(actor) and request.roles.holds(actor, OPERATOR)):
             raise request.refusal("not_its_reporter")
         handler = handlers.ReportHandler(request)
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from handrail.storage.tables import access
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 
 REVIEW = {"name": "release", "content": "Deploy 1.4", "by": "finance"}
@@ -138,6 +139,18 @@ async def test_an_approval_lets_nothing_through_during_a_stop_or_after_the_appro
     assert again["state"] == "open"
     await chat.say(f"approve {again['id']}", person=COLLEAGUE)
     await chat.say("stop R1")
+    assert (await api.report("review", **REVIEW))["review"]["approved"] is False
+
+
+async def test_an_approval_is_void_as_soon_as_another_process_has_revoked_its_approvers_role(api):
+    chat, approver = api.chat, api.chat.fake.person(COLLEAGUE)
+    await chat.say(f"grant {approver} finance", person=OPERATOR)
+    await api.start()
+    version = (await api.report("review", **REVIEW))["review"]["id"]
+    await chat.say(f"approve {version}", person=COLLEAGUE)
+    assert (await api.report("review", **REVIEW))["review"]["approved"] is True
+    revocation = access.Change(at=0, actor="local", kind="revoke", subject=approver, object="finance")
+    await chat.store.write(lambda tx: access.apply(tx, revocation))
     assert (await api.report("review", **REVIEW))["review"]["approved"] is False
 
 
