@@ -8,10 +8,11 @@ The invariant. Given the same results in the same order, the task takes the same
 its record, and `Sequencer` hands the results back in the order in which they first came, so that races end as they did
 before. A call that does not match its record blocks the run, since going on could repeat a write.
 
-How an execution ends. The first of these wins: the task returns or raises, a call blocks the run, a stop or a shutdown
-comes, or every branch is waiting for something outside, in which case the run parks. `seal` records that ending. From
-then on every call raises `Sealed` and what the task returns is ignored, so task code that catches its cancellation can
-change nothing. `run` then waits for actions in flight, and commits the ending in one fenced transaction.
+How an execution ends. The task returns or raises, a call blocks the run, a shutdown comes, or every branch is waiting
+for something outside, in which case the run parks. `seal` records the ending. From then on every call raises `Sealed`
+and what the task returns is ignored, so task code that catches its cancellation can change nothing. `run` then waits
+for actions in flight, and commits the ending in one fenced transaction. A block outranks the task's own ending, and a
+stored stop outranks them all.
 
 This file starts and ends the execution. `call_runner.py` makes each call.
 """

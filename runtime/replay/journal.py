@@ -5,13 +5,14 @@ If it then stored a result or an intent, two workers would be writing one histor
 or for a run that people believe has stopped.
 
 The invariant. A run's `claim` column is a fencing token: a number that rises whenever the right to write for the run
-changes hands. A worker remembers the number with which it claimed the run. Every write of its execution carries an
-`Entry`, which updates the run's row only where the number still matches, and otherwise fails the write with `Fenced`.
+changes hands. A worker remembers the number with which it claimed the run. Every call, event and intent that its
+execution stores carries an `Entry`, which updates the run's row only where the number still matches, and otherwise
+fails the write with `Fenced`. The execution's ending checks the same number, in `run_state.still_claimed`.
 
 Why this way. A lock or a lease cannot do this, since a worker can be frozen between checking it and writing. The token
-is checked by the database, in the same transaction as the write. Two things pass the fence on purpose: the receipt of
-an action and the end of an attempt are facts about the world, whoever learns them (`state/actions.py`). A stop leaves a
-running run's token as it is, so that its worker can record what was in flight.
+is checked by the database, in the same transaction as the write. What is true whoever learns it needs no token: an
+action's receipt, the end of an attempt, a review's expiry, and which wait a signal is for. A stop leaves a running
+run's token as it is, so that its worker can record what was in flight.
 """
 
 import asyncio

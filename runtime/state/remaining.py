@@ -12,7 +12,7 @@ SEARCHED = 50
 
 
 class Remaining(BaseModel):
-    """Of the plan. No action that has been sent, skipped or attested is among it."""
+    """What is left of the plan. No action that has been sent, skipped or attested is among it."""
 
     names: list[str]
     """The names of the next few planned calls."""

@@ -38,7 +38,7 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None
     if run.hold and not run.hold.handed_back:
         takeover.call, takeover.advice = run.hold.call, run.hold.advice
     if run.state is State.HELD:
-        runs.change_state(tx, run, State.STOPPED)
+        runs.change_state(tx, run, State.STOPPED)  # a held run cannot be stopped, and this state is never committed
     action_state.take_back_releases(tx, run.id)
     begin(tx, runs.get(tx, run.id), now, takeover)
 

@@ -4,13 +4,13 @@ The problem. Cancelling an asyncio task is only a request. A thread cannot be ca
 cannot be recalled, and task code may catch the cancellation and go on. A bot that says "stopped" at the moment of
 asking is therefore wrong whenever it matters.
 
-The invariant. A run is called stopped only when nothing of its own is still running, and no action starts after the
-request has committed. The second half is kept by `state/actions.py`, where storing an intent fails once a stop is
-stored.
+The invariant. A run is called stopped only when nothing of its own is still running, and no action's intent is stored
+after the request. The second half is kept by `store_intent` in `state/actions.py`. An action whose intent committed
+just before the request is still sent, and the report lists it.
 
 The sequence. The request commits, and the run is `stopping`. Its execution is sealed, which cancels what can be
-cancelled, and people are told what is still in flight. The sequence waits for that to end and to be recorded. It then
-replays the task in `Mode.STOPPING`, to look up any action in doubt and to read the watched objects, since only the task
+cancelled, and people are told what is still in flight. The sequence waits for that to end and to be recorded. If there
+is an action in doubt to look up or an object to read, it then replays the task in `Mode.STOPPING`, since only the task
 has the functions for that. Last, it commits `stopped`, or `held` for a takeover. If something is still running after
 `STOP_GRACE`, the run is shown as blocked with its name, and the wait goes on. The request is a row, so after a crash
 the next worker carries on from it.

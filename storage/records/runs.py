@@ -108,7 +108,7 @@ class Origin(BaseModel):
 
 
 class Going(BaseModel):
-    """Something of a run's that has not ended."""
+    """Work of a run that is still in flight."""
 
     name: str
     """The name of the call that it belongs to, or empty for the task's own code."""
@@ -166,7 +166,7 @@ class Takeover(BaseModel):
 
 
 class Firing(BaseModel):
-    """The time of a schedule's that a run is for."""
+    """The scheduled time for which a run was started."""
 
     at: Timestamp
     late: bool = False

@@ -1,1 +1,1 @@
-"""`run.act`: a write to the outside world, made at most once."""
+"""`run.act`: a write to the outside world, which is never repeated blindly."""
