@@ -1,4 +1,4 @@
-"""JSON through pydantic, by annotation, so that a first execution and a replay see the same value."""
+"""Encodes values as JSON by their annotation, so that a first execution and a replay see the same value."""
 
 import inspect
 import json
@@ -35,7 +35,7 @@ class Codec:
     def __init__(self, annotation: Any) -> None:
         self._unannotated = annotation is Any
         self._as_is = {kind for kind in (bool, int, type(None)) if annotation is Any or annotation is kind}
-        """Types of result that need neither validating nor reading back."""
+        """The types of result that need neither validating nor reading back."""
         try:
             # Wrapped in a tuple because pydantic refuses a config for a bare model or dataclass.
             self._adapter: TypeAdapter[tuple[Any]] = TypeAdapter(tuple[annotation], config=_CONFIG)
@@ -64,7 +64,7 @@ class Codec:
             )
         if _MASK in wrapped and any(secrets_in(self._adapter.dump_python(valid))):
             raise Unstorable("it holds a secret, and secrets are never stored. Read it in the step that uses it")
-        # Here as well as at the database, so that the task gets the same value now as on a replay.
+        # Secrets are blanked here as well as at the database, so that the task gets the same value on a replay.
         if (blanked := for_tasks(text := wrapped[1:-1].decode())) != text:
             log.warning("A value holds a secret from the settings, which is blanked. Read it in the step that uses it")
         return blanked
@@ -97,7 +97,7 @@ class Codec:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """Of a tuple that holds the value."""
+        """The JSON schema of a tuple whose only item is the value."""
         return self._adapter.json_schema()
 
 

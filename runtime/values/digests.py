@@ -1,4 +1,4 @@
-"""Fingerprints that are the same in every process."""
+"""Digests of values and of code, which are the same in every process."""
 
 import hashlib
 import inspect
@@ -15,7 +15,7 @@ _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
 
 def digest_of(value: Any) -> str:
-    """Raises ValueError for what cannot be JSON. A secret counts as its mask, so it can be rotated."""
+    """Raises ValueError if the value cannot be JSON. A secret's content does not count, so it can be rotated."""
     return digest_of_plain(as_plain(value))
 
 
@@ -28,20 +28,20 @@ def digest_of_json(canonical: Any) -> str:
 
 
 def as_plain(value: Any) -> Any:
-    """With models and dataclasses turned into dicts."""
+    """Returns the value with its models and dataclasses turned into dicts."""
     return _ANY.dump_python(value)
 
 
 def code_digest(fn: Callable[..., Any]) -> str:
-    """Of the function and of its whole file, where the helpers that name its calls most likely are."""
+    """Returns a digest of the function and its whole file, where the helpers that name its calls most likely are."""
     try:
         return digest_of([inspect.getsource(fn), inspect.findsource(inspect.unwrap(fn))[0]])
-    except OSError:  # typed at a prompt
+    except OSError:  # the function was typed at a prompt
         return digest_of(fn.__code__.co_code.hex())
 
 
 def _canonical(value: Any) -> Any:
-    """The order of a set differs between processes, and that of a dict means nothing."""
+    """Returns the value with its sets and dicts sorted, so that their order cannot change the digest."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list | tuple):

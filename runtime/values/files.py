@@ -33,14 +33,14 @@ class File(BaseModel):
     _blobs: BlobStore | None = PrivateAttr(default_factory=lambda: _current_blobs.get())
 
     def read(self) -> bytes:
-        """The content, checked against the digest. If it has been altered, the run blocks."""
-        return self._own_shelf().read(self.sha256, self.name)
+        """Return the content, checked against the digest. If it has been altered, the run blocks."""
+        return self._blob_store().read(self.sha256, self.name)
 
     @property
     def path(self) -> Path:
-        """Where the content is, checked as by `read`, for a program that needs a path. Never write to it."""
-        self._own_shelf().check(self.sha256, self.name)
-        return self._own_shelf().path(self.sha256, self.name)
+        """The path of the content, checked as by `read`, for a program that needs a path. Never write to it."""
+        self._blob_store().check(self.sha256, self.name)
+        return self._blob_store().path(self.sha256, self.name)
 
     def __str__(self) -> str:
         return self.name
@@ -51,7 +51,7 @@ class File(BaseModel):
         check_file_name(name)
         return name
 
-    def _own_shelf(self) -> BlobStore:
+    def _blob_store(self) -> BlobStore:
         if blobs := self._blobs or _current_blobs.get():
             return blobs
         raise ValueError(f"{self.name} is not stored anywhere. Make a File with run.save or runtime.save.")
@@ -75,13 +75,13 @@ def check_file_name(name: str) -> None:
 
 
 def plain_file_name(name: str) -> str:
-    """A name that is safe in the blob store. A long one keeps its end, where the extension is."""
+    """Returns a name that is safe in the blob store. A long one keeps its end, where the extension is."""
     plain = _NOT_IN_A_NAME.sub("_", name).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
     return plain if plain.strip(". ") else "file"
 
 
 def content_of(name: str, data: bytes | str | Path) -> bytes:
-    """It blocks if `data` is a path."""
+    """Returns the content as bytes. Reading a `Path` is blocking I/O."""
     if isinstance(data, Path):
         with data.open("rb") as source:
             data = source.read(MAX_FILE_BYTES + 1)
@@ -94,7 +94,7 @@ def content_of(name: str, data: bytes | str | Path) -> bytes:
 
 
 def put_blob(blobs: BlobStore, name: str, data: bytes | str | Path) -> File:
-    """It blocks."""
+    """Stores the content and returns its `File`. This is blocking I/O."""
     check_file_name(name)
     content = content_of(name, data)
     with files_from(blobs):
@@ -102,7 +102,7 @@ def put_blob(blobs: BlobStore, name: str, data: bytes | str | Path) -> File:
 
 
 def with_files(value: Any) -> Any:
-    """A decoded value in which each file is a `File` again, whatever its annotation."""
+    """Returns the decoded value with each file made a `File` again, whatever its annotation."""
     if type(value) is list:
         return [with_files(item) for item in value]
     if type(value) is not dict:
@@ -114,12 +114,12 @@ def with_files(value: Any) -> Any:
 
 
 def files_in(value: Any) -> list[File]:
-    """Each once. Models and dataclasses must have been turned into dicts."""
+    """Returns each file in the value once. Models and dataclasses must have been turned into dicts."""
     return list({(file.sha256, file.name): file for file in _walk(value)}.values())
 
 
 def _walk(part: Any) -> Iterator[File]:
-    """Not a closure: one that calls itself is a cycle, and one for each step means long collections."""
+    """Yields the files. As a recursive closure it would make a reference cycle a step, and slow garbage collection."""
     if isinstance(part, dict) and part.get("kind") == MARK:
         part = with_files(part)
     if isinstance(part, File):
@@ -134,6 +134,6 @@ def files_in_json(texts: Iterable[str | None]) -> list[File]:
 
 
 async def check_files(blobs: BlobStore, files: Iterable[File]) -> None:
-    """Raises `Altered`."""
+    """Raises `Altered` if the content of a file no longer matches its digest."""
     for file in files:
         await in_thread(blobs.check, file.sha256, file.name)

@@ -11,7 +11,7 @@ from handrail.storage.records.runs import Progress
 
 
 class Question(BaseModel):
-    """As stored with the call, and in the events about it."""
+    """A question as it is stored with its call, and in the events about it."""
 
     text: str
     shape: Shape
@@ -29,9 +29,9 @@ class ToolOutput(BaseModel, extra="forbid"):
     """What an agent's tool gave, as the replay log holds it."""
 
     payload: str
-    """pydantic-ai's own record of it. As JSON text, so that nothing in it can pass for one of our files."""
+    """pydantic-ai's record of the result. It is JSON text, so that nothing in it can pass for one of our files."""
     brief: str
     whole: File | None = None
-    """If it was cut for the model."""
+    """The full output, if the model was given only its start."""
     progress: Progress | None = None
-    """If it reported any. That is of the agent's whole work, and so outlasts the call."""
+    """The progress that the tool reported, if any. It is about the agent's whole work, and so outlasts the call."""
