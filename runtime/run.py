@@ -1,4 +1,4 @@
-"""What a task function can do."""
+"""`Run`, whose methods are the calls that a task function can make."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -78,7 +78,7 @@ class Run:
 
     @property
     def id(self) -> str:
-        """Such as `R42`."""
+        """The run's id, such as `R42`."""
         return run_name(self._context.run.id)
 
     def plan(self, *names: str) -> None:
@@ -138,9 +138,8 @@ class Run:
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout, retry_on)
         check_count(name, "attempts", attempts)
         codec = result_codec(fn)
-        return await self._calls.call(
-            CallKind.STEP, name, digest, codec.decode, partial(steps.step, invocation, codec, attempts)
-        )
+        work = partial(steps.step, invocation, codec, attempts)
+        return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work)
 
     async def act(
         self,
@@ -159,7 +158,7 @@ class Run:
         """Write to the outside world by calling `fn(action, *args)`, and return its receipt, or None if it is skipped.
 
         It is never repeated blindly. After a crash, a timeout or any error but `NotApplied`, `check(action, *args)`
-        gives the receipt or None, which is believed after `settle`. If that cannot tell, a person is asked.
+        gives the receipt or None, which is believed after `settle`. If that cannot say, a person is asked.
         """
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
         shown = arguments.shown(arg for arg in args if not isinstance(arg, Run))
@@ -213,21 +212,20 @@ class Run:
         digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
-        full_name = self._calls.scope.prefix + name
-        occurrence = self._context.log.next_occurrence(full_name)
+        full_name, occurrence = self._calls.next_key(name)
         watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
         value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(observations.observe, watch))
         self._calls.scope.watch(watch)
         return value
 
     def unwatch(self, name: str) -> None:
-        """Later actions no longer depend on this observation."""
+        """Stop watching this observation, so that later actions no longer depend on it."""
         self._calls.scope.end(self._calls.scope.named([name], "unwatch"))
 
     async def verify(self, name: str, fn: Callable[..., Any], /, *args: Any, within: Duration = 0) -> Any:
         """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
         digest, invocation = arguments.prepare(name, fn, args, Run)
-        work = partial(evidence.verify, invocation, codec_for(Any), to_seconds(within, "within"))
+        work = partial(evidence.verify, invocation, to_seconds(within, "within"))
         return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work)
 
     async def save(self, name: str, /, data: bytes | str | Path) -> File:
@@ -291,8 +289,8 @@ class Run:
         if codec.takes_secret:
             raise TypeError(f"Question {name!r} asks for a secret, and answers are stored. Read it in a step instead.")
         by, every = standing_in(by, self._context.run), arguments.reminder_interval(remind)
-        asking = waits.QuestionCall(question, codec, by, seconds_if_given(expires, "expires"), every)
-        return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, asking)
+        work = waits.QuestionCall(question, codec, by, seconds_if_given(expires, "expires"), every)
+        return await self._calls.call(CallKind.ASK, name, digest_of([question, by]), codec.decode, work)
 
     async def review(
         self,
@@ -331,26 +329,23 @@ class Run:
         The tools in `reads` are steps. Every other is an action, which `by` must first approve with its arguments
         unless it is in `unreviewed`. `checks[tool](action, **arguments)` looks it up. `timeout` is for each tool call.
         """
-        from handrail.runtime.agents import (
-            loop,
-            tool_policy,  # they need the extra, which is slow to import
-        )
+        from handrail.runtime.agents import loop, tool_policy  # these need the extra, which is slow to import
 
         check_name(name)
-        treat = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
+        policy_of = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
         seconds = seconds_if_given(timeout, "timeout")
-        return await loop.converse(self._calls, f"{name}/", agent, prompt, treat, deps, seconds)
+        return await loop.converse(self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds)
 
     async def messages(self) -> list[str]:
-        """What the run has been told, with `tell` or in its thread, since this was last called. It does not wait."""
+        """Return the messages sent to the run, with `tell` or in its thread, since the last call. It does not wait."""
         return (await self._calls.messages(self._context.tracker.heard or 0)).texts
 
     def resource(self, name: str, /) -> AbstractAsyncContextManager[None]:
-        """For `async with`. It queues for the named resource, and holds it until the block ends, even while waiting."""
+        """Queue for the named resource in an `async with`, and keep it until the block ends, even while waiting."""
         return self._calls.resource(name)
 
     async def previous(self) -> Any:
-        """The result of the last run that this task's schedule completed, or None."""
+        """Return the result of the last run that this task's schedule completed, or None."""
         outcome = await self._calls.call(CallKind.PREVIOUS, "(previous)", "", str, previous.previous)
         return previous.decode(self._results, outcome)
 
@@ -376,14 +371,13 @@ class Run:
         await self._calls.call(CallKind.SAY, "(say)", digest_of(text), json.loads, partial(output.say, text, attached))
 
     async def sleep(self, name: str, /, duration: Duration) -> None:
-        """A timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""
+        """Wait on a timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""
         check_name(name)
-        await self._calls.call(
-            CallKind.SLEEP, name, "", json.loads, partial(waits.sleep, to_seconds(duration, "duration"))
-        )
+        work = partial(waits.sleep, to_seconds(duration, "duration"))
+        await self._calls.call(CallKind.SLEEP, name, "", json.loads, work)
 
     async def now(self) -> datetime:
-        """The time in UTC, recorded so that a replay sees the same."""
+        """Return the time in UTC. It is recorded, so that a replay sees the same."""
         codec = codec_for(datetime)
         moment: datetime = await self._calls.call(CallKind.NOW, "(now)", "", codec.decode, partial(waits.now, codec))
         return moment
@@ -394,7 +388,7 @@ class Run:
         self._execution.require_task_code("next_round")
         prepared = self._prepare_round(inputs)
         self._execution.look_for_unawaited_calls()
-        await self._execution.replay_if_one_has_landed()
+        await self._execution.replay_if_a_cancelled_action_ended()
         await self._execution.finish_background_actions()
         self._context.tracker.leave_loops()
         if divergence := self._context.action_index.divergence():

@@ -40,9 +40,9 @@ class Recorder(Protocol):
 
     async def use_tool(self, call: ToolCallPart, tool: ToolDefinition, *, asks: bool, use: Body) -> Any: ...
 
-    async def news(self) -> list[str]: ...
+    async def new_messages(self) -> list[str]: ...
 
-    async def last_news(self) -> list[str]: ...
+    async def final_messages(self) -> list[str]: ...
 
 
 class _Backend(JournalCallableOperationBackend[None]):
@@ -93,20 +93,20 @@ class Engine(BaseDurabilityCapability[Any]):
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: AgentNode[Any]) -> AgentNode[Any]:
         if isinstance(node, ModelRequestNode):
-            ctx.enqueue(*await self._recorder.news())
+            ctx.enqueue(*await self._recorder.new_messages())
         return await super().before_node_run(ctx, node=node)
 
     async def after_node_run(
         self, ctx: RunContext[Any], *, node: AgentNode[Any], result: NodeResult[Any]
     ) -> NodeResult[Any]:
         if isinstance(result, End):  # a message that came during the last turn earns another
-            ctx.enqueue(*await self._recorder.last_news())
+            ctx.enqueue(*await self._recorder.final_messages())
         return result
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
     ) -> DeferredToolResults | None:
-        """This only lets the call come as far as `wrap_tool_execute`, where a person is asked."""
+        """Approves deferred calls only so that they reach `wrap_tool_execute`, where a person is asked."""
         self._asking.update(call.tool_call_id for call in requests.approvals)
         return requests.build_results(approve_all=True) if requests.approvals else None
 

@@ -24,11 +24,11 @@ from pydantic_ai.models import Model
 from handrail.runtime.agents import turns
 from handrail.runtime.agents.engine import Body, Engine
 from handrail.runtime.agents.servers import Server
-from handrail.runtime.agents.tool_policy import ToolPolicy, Treat
+from handrail.runtime.agents.tool_policy import PolicyOf, ToolPolicy
 from handrail.runtime.agents.tools import ATTEMPTS, ToolCall
 from handrail.runtime.agents.toolsets import StandIns, is_recorded
 from handrail.runtime.base.names import turn_name
-from handrail.runtime.base.threads import NotingExecutor
+from handrail.runtime.base.threads import TrackedExecutor
 from handrail.runtime.calls import steps
 from handrail.runtime.calls.arguments import check_signature
 from handrail.runtime.calls.caller import Caller
@@ -53,7 +53,7 @@ async def converse(
     prefix: str,
     agent: AbstractAgent[Any, T],
     prompt: str | Sequence[UserContent],
-    treat: Treat,
+    policy_of: PolicyOf,
     deps: Any,
     timeout: float | None,
 ) -> T:
@@ -62,26 +62,26 @@ async def converse(
     execution = calls.execution
     await execution.require_open()
     execution.require_task_code("agent")
-    conversation = AgentLoop(calls.within(prefix), agent, digest_of(prompt), treat, timeout)
-    conversation.stand_ins.secrets += _secrets_of(deps)
+    agent_loop = AgentLoop(calls.within(prefix), agent, digest_of(prompt), policy_of, timeout)
+    agent_loop.stand_ins.secrets += _secrets_of(deps)
     # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
-    threads = NotingExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
+    threads = TrackedExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
     with execution.running_agent(calls.scope.prefix + prefix), agent.using_thread_executor(threads):
         try:
             limits = UsageLimits(request_limit=None)  # the run's budget takes its place, and survives a restart
-            result = await agent.run(prompt, deps=deps, usage_limits=limits, capabilities=[Engine(conversation)])
+            result = await agent.run(prompt, deps=deps, usage_limits=limits, capabilities=[Engine(agent_loop)])
         except BaseException as error:
-            await execution.require_open()  # whatever pydantic-ai has made of being cancelled
-            if conversation.unanswered:  # so that a resume tries that call again
-                raise conversation.unanswered from None
+            await execution.require_open()  # pydantic-ai may have turned a cancellation into another error
+            if agent_loop.unanswered:  # so that a resume tries that call again
+                raise agent_loop.unanswered from None
             if isinstance(error, UnexpectedModelBehavior):
-                blame(error, conversation.last_turn)
+                blame(error, agent_loop.last_turn)
             raise
         finally:
             threads.shutdown(wait=False)
-            for server in conversation.stand_ins.servers.values():
+            for server in agent_loop.stand_ins.servers.values():
                 await server.disconnect()
-    conversation.end()
+    agent_loop.end()
     return result.output
 
 
@@ -90,16 +90,16 @@ class _Chosen(NamedTuple):
     name: str
     policy: ToolPolicy
     asks: bool
-    """The agent's own code wants an approval, whatever the task says."""
+    """True if the agent's own code asks for an approval, whatever the task's policy says."""
 
 
 class AgentLoop:
     def __init__(
-        self, calls: Caller, agent: AbstractAgent[Any, Any], digest: str, treat: Treat, timeout: float | None
+        self, calls: Caller, agent: AbstractAgent[Any, Any], digest: str, policy_of: PolicyOf, timeout: float | None
     ) -> None:
         self.stand_ins = StandIns(agent)
         self.unanswered: StepFailed | None = None
-        """The latest turn, if it was left to a fallback."""
+        """The failure of the latest turn, if it was left to a fallback model and no model has answered since."""
         self.last_turn = ("", 0)
         capabilities: list[object] = []
         agent.root_capability.apply(capabilities.append)
@@ -107,19 +107,18 @@ class AgentLoop:
         self._calls = calls
         self._tracker = calls.context.tracker
         self._digest = digest
-        """Of all that has been said, so that a recorded turn never answers another conversation."""
-        self._treat = treat
+        """A digest of the conversation so far, so that a recorded turn never answers another conversation."""
+        self._policy_of = policy_of
         self._timeout = timeout
-        self._secrets = self.stand_ins.secrets
         self._turn = 0
         self._said = ""
         self._heard = calls.scope.heard_before()
         self._chosen: _Chosen | None = None
         self._approved: dict[str, Caller] = {}
-        """This turn's calls. A tool may come back to ask for an approval that it has had."""
+        """The scopes of this turn's approved tool calls, since a tool may ask again for an approval that it has."""
 
-    async def news(self) -> list[str]:
-        """The run may have stood between looking and the turn, as at a spent budget, and then it looks again."""
+    async def new_messages(self) -> list[str]:
+        """Returns the messages for the next turn. It looks again if the run paused before that turn was answered."""
         name, context, prefix = f"(messages for {self._turn + 1})", self._calls.context, self._calls.scope.prefix
         texts: list[str] = []
         while (recorded := context.log.upcoming(prefix + name)) and recorded.sequence and not recorded.provisional:
@@ -127,12 +126,12 @@ class AgentLoop:
         turn = context.log.upcoming(prefix + turn_name(self._turn + 1))
         return texts if turn and turn.sequence and not turn.provisional else texts + await self._listen(name)
 
-    async def last_news(self) -> list[str]:
+    async def final_messages(self) -> list[str]:
         return await self._listen("(messages)")
 
     async def record(self, operation: units.DurableOperationId, body: Body, cache_key: tuple[Any, ...]) -> Any:
         if (outer := inside_call.get()) and outer.context is self._calls.context:
-            return await body()  # such as an agent that a tool runs: it is part of that call
+            return await body()  # an agent that a tool runs, for example, is part of that tool's call
         server = self.stand_ins.servers.get(getattr(operation, "toolset_id", ""))
         if isinstance(operation, units.ModelRequestId):
             return await self._take_turn(body, cache_key[-1].model)
@@ -144,7 +143,7 @@ class AgentLoop:
     async def use_tool(self, call: ToolCallPart, tool: ToolDefinition, *, asks: bool, use: Body) -> Any:
         if not is_recorded(tool) and tool.tool_kind:  # pydantic-ai's own, such as its search for tools
             return await use()
-        chosen = _Chosen(call, tool.name, self._treat(tool), asks)
+        chosen = _Chosen(call, tool.name, self._policy_of(tool), asks)
         if not (is_recorded(tool) or chosen.policy.reads):
             raise TypeError(
                 f"The tool {tool.name} cannot be recorded, so every replay would call it again. Give it to the Agent "
@@ -160,7 +159,7 @@ class AgentLoop:
         self._tracker.agent = Thinking(turn=self._turn, said=self._said, ended=True)
 
     async def _call_tool(self, chosen: _Chosen, given: dict[str, Any], body: Body, server: Server | None) -> Any:
-        """`given` is what the tool will get, after the agent's hooks, so that is what a person reviews."""
+        """Has a tool call approved and makes it. People review `given`, the arguments after the agent's hooks."""
         name, policy = chosen.name, chosen.policy
         arguments, check = _as_json(chosen.call.args_as_dict() if policy.reads else given), None
         if policy.check:
@@ -171,9 +170,8 @@ class AgentLoop:
         try:
             if calls is None and (policy.reviewed or chosen.asks):
                 calls = await self._reviewed(name, arguments, policy)
-            tool = ToolCall(
-                calls or self._calls, name, arguments, check, policy, self._timeout, self._secrets, self._heard
-            )
+            secrets = self.stand_ins.secrets
+            tool = ToolCall(calls or self._calls, name, arguments, check, policy, self._timeout, secrets, self._heard)
             return await self._calling(tool.make(body, server))
         except ApprovalRequired:
             if calls:
@@ -193,7 +191,7 @@ class AgentLoop:
         return found.texts
 
     async def _reviewed(self, tool: str, arguments: dict[str, Any], policy: ToolPolicy) -> Caller:
-        """Returns the scope that holds the approval. After a rewind or a fork, nobody is asked about what is done."""
+        """Returns a caller that has the approval. After a rewind or a fork, nobody is asked about what is done."""
         calls, digest = self._calls.within(""), digest_of(arguments)
         context, name = calls.context, calls.scope.prefix + tool
         first, second = context.log.upcoming(name), context.log.upcoming(name, 1)
@@ -207,18 +205,16 @@ class AgentLoop:
         return calls
 
     async def _take_turn(self, request: Body, model: Model) -> Any:
-        number, secrets = self._turn + 1, [*turns.secrets_of(model), *self._secrets]
+        number, secrets = self._turn + 1, [*turns.secrets_of(model), *self.stand_ins.secrets]
         self._approved.clear()
         self._tracker.agent = Thinking(turn=number, said=self._said)
         turn = turns.ModelTurn(
             number=number, said=self._said, request=request, secrets=secrets, has_fallback=self._falls_back
         )
-        name = self._calls.scope.prefix + turn_name(number)
-        self.last_turn = (name, self._calls.context.log.next_occurrence(name))
+        name = turn_name(number)
+        self.last_turn = self._calls.next_key(name)
         try:
-            text = await self._calling(
-                self._calls.call(CallKind.TURN, turn_name(number), self._digest, json.loads, turn)
-            )
+            text = await self._calling(self._calls.call(CallKind.TURN, name, self._digest, json.loads, turn))
         except StepFailed as failure:
             self.unanswered = failure
             raise turns.as_providers_error(failure, model.model_name) from None
@@ -230,7 +226,7 @@ class AgentLoop:
         async def as_text() -> str:
             return json.dumps(await body())
 
-        invocation = Invocation(as_text, (), self._timeout, also_secret=self._secrets)
+        invocation = Invocation(as_text, (), self._timeout, also_secret=self.stand_ins.secrets)
         work = partial(steps.step, invocation, codec_for(str), ATTEMPTS)
         return json.loads(await self._calling(self._calls.call(CallKind.SETUP, name, "", json.loads, work)))
 
@@ -240,7 +236,7 @@ class AgentLoop:
 
 
 def _as_json(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Without the defaults inside a model, which may be a new id or time on every replay."""
+    """Returns the arguments as JSON values, without a model's defaults, which may differ on every replay."""
     try:
         plain: dict[str, Any] = _ANY.dump_python(arguments, mode="json", exclude_unset=True, fallback=str)
         codec_for(Any).encode(plain)

@@ -1,4 +1,4 @@
-"""An agent's MCP servers: connected only when a call needs one, and never mistaken for a tool that said no."""
+"""Connects to an agent's MCP servers on demand, and keeps a lost connection from passing for a tool's refusal."""
 
 import os
 import tempfile
@@ -19,7 +19,7 @@ from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
 
 from handrail.storage.secrets import secrets_among
 
-fastmcp.settings.check_for_updates = "off"  # it may have read the environment before we set it
+fastmcp.settings.check_for_updates = "off"  # fastmcp may have read the environment before we set it
 
 # The client reports its own troubles, and a proxy's 502, in the form of a server's answer.
 _MADE_BY_THE_CLIENT = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)
@@ -38,7 +38,7 @@ class Server:
         self.toolset.process_tool_call = partial(self._call_tool, theirs.process_tool_call)
         transport = theirs.client.transport
         self._stderr: TextIO | None = None
-        if not theirs.is_running:  # a connection of its own, which it can replace if it dies, and must end
+        if not theirs.is_running:  # use a connection of our own, which we can replace if it dies and must close
             self.toolset.client = theirs.client.new()
             if isinstance(transport, StdioTransport):
                 process = (transport.command, transport.args, transport.env, transport.cwd)
@@ -57,14 +57,14 @@ class Server:
             self._is_connected = True
 
     async def disconnect(self) -> None:
-        """A write in flight has its own hold on the connection, which therefore lasts until that ends."""
+        """Leaves the connection. A write in flight has entered it too, so it stays open until that ends."""
         if self._is_connected:
             self._is_connected = False
-            with suppress(Exception):  # it repeats what broke the connection
+            with suppress(Exception):  # closing raises again the error that broke the connection
                 await self.toolset.__aexit__(None, None, None)
 
     async def ask(self, request: Callable[[], Awaitable[Any]]) -> Any:
-        """For what is no tool call, where any error is the server's."""
+        """Makes a request that is not a tool call, so that any error counts as the server's."""
         await self.connect()
         try:
             return await request()
@@ -80,7 +80,7 @@ class Server:
         name: str,
         arguments: dict[str, Any],
     ) -> Any:
-        """pydantic-ai tells the model to try again after a lost connection, which for a write would be blind."""
+        """Raises `ServerDown` on a lost connection, where pydantic-ai would have the model retry a write blindly."""
 
         async def watched(name: str, args: dict[str, Any], *, metadata: dict[str, Any] | None = None) -> Any:
             try:
@@ -94,7 +94,7 @@ class Server:
         return await (theirs(context, watched, name, arguments) if theirs else watched(name, arguments))
 
     def _keep_stderr(self) -> TextIO:
-        """Out of our log, since a server may print its secrets."""
+        """Returns a file for the server's stderr, which stays out of our log since it may contain secrets."""
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
         weakref.finalize(self, self._stderr.close)
         return self._stderr
@@ -113,7 +113,7 @@ class Server:
 
 
 def _is_an_answer(error: BaseException) -> bool:
-    """From the server itself, as opposed to the transport."""
+    """Whether the error came from the server itself, and not from the transport."""
     if isinstance(error, ModelRetry | ToolFailed):
         return error.__cause__ is None or _is_an_answer(_root_of(error.__cause__))
     if isinstance(error, MCPError):

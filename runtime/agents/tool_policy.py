@@ -16,29 +16,29 @@ class ToolPolicy:
     reads: bool
     reviewed: bool
     by: str
-    """Also for a tool that is not `reviewed`, if the agent's own code asks for an approval."""
+    """The role that approves. It also decides for a tool that is not `reviewed`, if the agent's own code asks."""
     allow_self: bool = False
     check: Callable[..., Any] | None = None
     idempotent: bool = False
 
 
-Treat = Callable[[ToolDefinition], ToolPolicy]
+PolicyOf = Callable[[ToolDefinition], ToolPolicy]
 
 
 def by_name(
     agent: str, reads: Tools, unreviewed: Tools, checks: Mapping[str, Callable[..., Any]], by: str, allow_self: bool
-) -> Treat:
+) -> PolicyOf:
     check_role(by)
     for tool, check in checks.items():
         check_callable(agent, f"the check of {tool}", check)
     only_read = _names("reads", reads)
     trusted = only_read | _names("unreviewed", unreviewed)
 
-    def treat(tool: ToolDefinition) -> ToolPolicy:
+    def policy_of(tool: ToolDefinition) -> ToolPolicy:
         is_read, reviewed = tool.name in only_read, tool.name not in trusted
         return ToolPolicy(reads=is_read, reviewed=reviewed, by=by, allow_self=allow_self, check=checks.get(tool.name))
 
-    return treat
+    return policy_of
 
 
 def _names(argument: str, tools: Tools) -> set[str]:

@@ -1,4 +1,4 @@
-"""One call of a tool, as a step or an action, and what the model is told of it."""
+"""Makes one call of a tool, as a step or an action, and words its result for the model."""
 
 import json
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from handrail.storage.secrets import blank_json
 ATTEMPTS = 3
 SETTLE = 10
 MOST_CHARACTERS = 30_000
-"""Of a tool's output, for the model."""
+"""How much of a tool's output the model is given."""
 MOST_WITH_AN_IMAGE = 700_000
 BRIEF_CHARACTERS = 200
 
@@ -56,7 +56,6 @@ class ToolCall:
     calls: Caller
     name: str
     arguments: dict[str, Any]
-    """As JSON values."""
     check: Callable[[Action], Any] | None
     policy: ToolPolicy
     timeout: float | None
@@ -79,10 +78,8 @@ class ToolCall:
             return await self._output_of(await body())
 
         codec, invocation = codec_for(ToolOutput), Invocation(read, (), self.timeout, also_secret=self.secrets)
-        work = partial(steps.step, invocation, codec, ATTEMPTS)
-        output: ToolOutput = await self.calls.call(
-            CallKind.STEP, self.name, digest_of(self.arguments), codec.decode, work
-        )
+        digest, work = digest_of(self.arguments), partial(steps.step, invocation, codec, ATTEMPTS)
+        output: ToolOutput = await self.calls.call(CallKind.STEP, self.name, digest, codec.decode, work)
         return output
 
     async def _write(self, body: Body, server: Server | None) -> ToolOutput:
@@ -128,17 +125,17 @@ class ToolCall:
 
 
 def _unless_failed(tool: str, payload: dict[str, Any]) -> dict[str, Any]:
-    """pydantic-ai records a failure as one more result, and a write that failed must not be listed as done."""
+    """Raises if the payload is a failure. pydantic-ai gives one as a result, and the action must not count as done."""
     match payload:
         case {"kind": "approval_required"}:
             raise ApprovalWanted("it asks for an approval first", retry=False)
         case {"kind": "model_retry", "message": str(message)} if message.startswith("Timed out after"):
-            raise TimeoutError(message)  # the tool's own `timeout`, after which nobody knows
+            raise TimeoutError(message)  # the tool's own `timeout` passed, so the outcome is unknown
         case {"kind": "model_retry", "message": message}:
             raise ToolRefused(message)
         case {"kind": "validation_error", "title": title, "errors": errors}:
             message = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors)
-            # Unless it is about the tool's arguments, the tool has run, and could not read some answer.
+            # If the error is not about the tool's arguments, the tool has run and then failed to parse something.
             raise ToolRefused(message) if title == tool else ValueError(f"{title}: {message}")
         case {"kind": "call_deferred"}:
             raise RuntimeError("it has left its work to something else, which has not reported")
@@ -151,14 +148,18 @@ def _decode_receipt(codec: Codec, outcome: str) -> ToolOutput:
     if (skipped := receipts.skipped_by(outcome)) is SettledBy.MESSAGE:
         raise Overtaken
     if skipped:
-        return _told({"kind": "tool_failed", "message": "A person had this call skipped. Do not make it again."})
+        return _made_up_output(
+            {"kind": "tool_failed", "message": "A person had this call skipped. Do not make it again."}
+        )
     if isinstance(receipt := receipts.decode(codec, outcome), ToolOutput):
         return receipt
     found = "" if receipt is None else f" Its receipt: {_as_text(receipt)[:MOST_CHARACTERS]}"
-    return _told({"kind": "tool_return", "result": f"This call's answer was lost, but it did take effect.{found}"})
+    return _made_up_output(
+        {"kind": "tool_return", "result": f"This call's answer was lost, but it did take effect.{found}"}
+    )
 
 
-def _told(payload: dict[str, str]) -> ToolOutput:
+def _made_up_output(payload: dict[str, str]) -> ToolOutput:
     return ToolOutput(payload=json.dumps(payload), brief="")
 
 

@@ -1,4 +1,4 @@
-"""pydantic-ai records only toolsets that have an id and are of its own kinds. These stand in for all of an agent's."""
+"""Stand-ins for an agent's toolsets, since pydantic-ai records only those that have an id and are of its own kinds."""
 
 import inspect
 from collections.abc import Callable
@@ -21,14 +21,14 @@ class StandIns:
     def __init__(self, agent: AbstractAgent[Any, Any]) -> None:
         self.servers: dict[str, Server] = {}
         self.secrets: list[str] = []
-        """It grows, since a function may give a server at any turn."""
+        """The servers' secrets. The list grows, since a dynamic toolset may add a server at any turn."""
         self._pairs: list[tuple[Toolset, Toolset]] = []
         for toolset in agent.toolsets:
             _replace_units(toolset, self._add)
 
     @property
     def given(self) -> list[Toolset]:
-        """All but the first, which holds the agent's own functions."""
+        """The stand-ins for the toolsets that the agent was given. The first, with its own functions, is left out."""
         return [ours for _, ours in self._pairs[1:]]
 
     def swap(self, toolset: Toolset) -> Toolset:
@@ -42,7 +42,7 @@ class StandIns:
 
     def _add(self, unit: Toolset) -> Toolset:
         toolset_id = unit.id or f"tools {len(self._pairs)}"
-        while any(ours.id == toolset_id for _, ours in self._pairs):  # a server's may come from its host's name
+        while any(ours.id == toolset_id for _, ours in self._pairs):  # two servers' ids may come from one host name
             toolset_id += "+"
         self._pairs.append((unit, self._stand_in(unit, toolset_id)))
         return unit
@@ -68,7 +68,7 @@ class StandIns:
         return DynamicToolset(make, per_run_step=unit.per_run_step, id=toolset_id)
 
     def _guarded(self, toolset: Toolset) -> Toolset:
-        """With the servers inside it watched too."""
+        """Returns the toolset with each MCP server in it wrapped by a `Server`."""
         return toolset.visit_and_replace(
             lambda leaf: self._server(leaf, leaf.id or "mcp").toolset if isinstance(leaf, MCPToolset) else leaf
         )
@@ -80,12 +80,12 @@ class StandIns:
 
 
 def is_recorded(tool: ToolDefinition) -> bool:
-    """If not, it runs in the task's own code, and so again on every replay."""
+    """Whether the tool's calls go in the replay log. Otherwise it runs in the task's own code, on every replay."""
     return _MARK in (tool.metadata or {}) and tool.durable is not False
 
 
 def _replace_units(toolset: Toolset, replacement: Callable[[Toolset], Toolset]) -> Toolset:
-    """A unit is recorded as a whole. That is a leaf, or a wrapper of the user's, which may do the write itself."""
+    """Replaces each unit that is recorded whole: a leaf, or a user's wrapper, which may make the write itself."""
     is_theirs = not type(toolset).call_tool.__module__.startswith("pydantic_ai.")
     if is_theirs or not isinstance(toolset, WrapperToolset | CombinedToolset):
         return replacement(toolset)

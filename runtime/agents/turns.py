@@ -1,4 +1,4 @@
-"""One call of a model: its attempts, what it used, and whether an error may pass."""
+"""One call of a model: its attempts, what it used, and whether an error is temporary."""
 
 import json
 import re
@@ -42,8 +42,8 @@ _REFUSALS: dict[str, type[Exception]] = {
 }
 
 
-class Streaming(WrapperModel):
-    """Asks for a stream though only the whole is wanted: closing it ends the generation, and a long one stays alive."""
+class StreamedModel(WrapperModel):
+    """Streams every request, since closing a stream ends the generation and a long answer keeps its connection."""
 
     async def request(
         self,
@@ -58,13 +58,13 @@ class Streaming(WrapperModel):
 
 
 def streaming(model: Model) -> Model | None:
-    """None for a model that is wrapped already, or is no provider's and may well be unable to stream."""
+    """Wraps the model to stream. Returns None if it is wrapped, or has no provider and may be unable to stream."""
     only_streams = isinstance(model, FunctionModel) and model.function is None
-    return Streaming(model) if (model.base_url or only_streams) and not isinstance(model, Streaming) else None
+    return StreamedModel(model) if (model.base_url or only_streams) and not isinstance(model, StreamedModel) else None
 
 
 def secrets_of(model: Model) -> Iterator[str]:
-    """A provider may quote a key that it refuses."""
+    """Yields the model's keys so that they can be blanked, since a provider may quote a key that it refuses."""
     if isinstance(model, FallbackModel):
         yield from (secret for each in model.models for secret in secrets_of(each))
     elif isinstance(key := getattr(getattr(model, "client", None), "api_key", None), str):
@@ -79,7 +79,7 @@ class ModelTurn:
     request: Callable[[], Awaitable[Any]]
     secrets: list[str]
     has_fallback: bool
-    """The agent has another model to turn to, so a provider's error is for it to deal with."""
+    """True if the agent has another model to turn to, and so deals with a provider's errors itself."""
 
     async def __call__(self, call: LiveCall) -> None:
         try:
@@ -92,8 +92,8 @@ class ModelTurn:
             await begin_attempt(call, ATTEMPTS)
             began = call.clock.now()
             try:
-                payload = await invocation.rehearsed(call)
-                response = _whole(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
+                payload = await invocation.attempt_with_hooks(call)
+                response = _require_complete(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
             except Exception as error:
                 await self._after_failure(error, invocation, call)
             else:
@@ -121,11 +121,11 @@ class ModelTurn:
             seconds=seconds,
         )
         call.record.detail = {"turn": self.number, "said": said_in(payload) or self.said}
-        # Text inside JSON, so that nothing a model writes can pass for one of our files.
+        # The payload is stored as a JSON string, so that nothing a model writes can pass for one of our files.
         await call.finish(json.dumps(json.dumps(payload)), used, event=event)
 
     async def _after_failure(self, error: Exception, invocation: Invocation, call: LiveCall) -> None:
-        """It blocks rather than fails, or the task could go on as if the agent had had its say."""
+        """Retries, falls back or blocks. A refusal blocks, or the task could catch it and go on with no answer."""
         if isinstance(error, errors.FallbackExceptionGroup):
             error = min(error.exceptions, key=lambda each: refusal(each) is not None)
         described = invocation.describe(error)
@@ -146,10 +146,10 @@ class ModelTurn:
 
 
 def as_providers_error(failure: StepFailed, model: str) -> errors.ModelAPIError:
-    """For the agent's `ModelFallback` to judge."""
+    """Rebuilds the provider's error from a recorded failure, for the agent's `ModelFallback` to judge."""
     kind: type[errors.ModelAPIError] = getattr(errors, failure.type, errors.ModelAPIError)
     if status := re.match("status_code: ([0-9]+)", failure.message):
-        bases: list[type] = [errors.ModelHTTPError, kind]  # it is of its category too
+        bases: list[type] = [errors.ModelHTTPError, kind]  # the error keeps its category too
         error: errors.ModelAPIError = type(failure.type, tuple(dict.fromkeys(bases)), {})(int(status[1]), model)
         return error
     return (kind if issubclass(kind, errors.ModelConnectionError) else errors.ModelAPIError)(model, failure.message)
@@ -161,14 +161,14 @@ def said_in(payload: dict[str, Any]) -> str:
 
 
 def _explanation(body: object) -> str:
-    """The sentence in a provider's error, without the JSON around it."""
+    """Returns the sentence in a provider's error, without the JSON around it."""
     if isinstance(body, dict):
         return _explanation(body.get("error") or body.get("message"))
     return body if isinstance(body, str) else ""
 
 
-def _whole(response: ModelResponse) -> ModelResponse:
-    """The clients take a stream that a proxy has ended early for a complete answer."""
+def _require_complete(response: ModelResponse) -> ModelResponse:
+    """Raises if the stream was cut short, as by a proxy, which the clients take for a complete answer."""
     has_reason = "finish_reason" in (response.provider_details or {})
     counts_come_last = response.provider_name != "anthropic"
     if response.provider_url and not has_reason and not (counts_come_last and response.usage.total_tokens):
@@ -177,7 +177,7 @@ def _whole(response: ModelResponse) -> ModelResponse:
 
 
 def refusal(error: Exception) -> str | None:
-    """Why trying again would not help, if it would not."""
+    """Returns why trying again would not help, or None if it might."""
     if why := next((why for why, kind in _REFUSALS.items() if isinstance(error, kind)), None):
         return why
     if isinstance(error, errors.ModelHTTPError):
@@ -187,7 +187,7 @@ def refusal(error: Exception) -> str | None:
 
 
 def _cost_of(response: ModelResponse) -> float | None:
-    """As the provider reports it, or else from the price list that pydantic-ai ships."""
+    """Returns the cost as the provider reports it, or else from the price list that pydantic-ai ships."""
     if response.usage.cost is not None:
         return float(response.usage.cost)
     with suppress(LookupError, ValueError):

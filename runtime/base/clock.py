@@ -1,4 +1,4 @@
-"""Time, passed in so that tests can move it."""
+"""Clocks and alarms. The clock is passed in, so that tests can move it."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ LONGEST_DURATION = timedelta(days=36_500).total_seconds()
 
 class Clock(Protocol):
     def now(self) -> float:
-        """Unix time."""
+        """Returns the Unix time."""
 
     async def sleep(self, seconds: float) -> None: ...
 
@@ -31,14 +31,14 @@ class SystemClock:
 
 
 class SharedClock(SystemClock):
-    """For several machines, whose origins cannot be compared. Their clocks are taken to be in step."""
+    """The clock for several machines, whose origins cannot be compared. Their clocks are taken to be in step."""
 
     def origin(self) -> float:
         return 0
 
 
 def origin_of(clock: Clock) -> float:
-    """It stays the same, in every process, until the clock is set. It then moves by as much as the clock.
+    """Returns the clock's offset from monotonic time, which every process shares and only setting the clock moves.
 
     A clock with no `origin` is taken never to be set.
     """
@@ -46,7 +46,7 @@ def origin_of(clock: Clock) -> float:
 
 
 def jump_since(clock: Clock, origin: float | None) -> float:
-    """How far the clock has been set forward, or back if negative. A reboot or a suspend looks like the former."""
+    """Returns how far the clock has been set forward (or back, if negative). A reboot or suspend counts as forward."""
     jump = 0 if origin is None else origin_of(clock) - origin
     return jump if abs(jump) > SMALLEST_JUMP else 0
 
@@ -64,7 +64,7 @@ class Alarm:
         self._awake.set()
 
     async def wait(self, *, until: float | None = None, poll: float | None = None) -> bool:
-        """Whether it was rung. `until` is on the clock. `poll` is in real seconds, for what other processes write."""
+        """Returns whether it was rung. `until` is on the clock, and `poll` is a limit in real seconds."""
         timer = None if until is None else asyncio.create_task(self._wake_at(until))
         poller = None if poll is None else asyncio.get_running_loop().call_later(poll, self._awake.set)
         try:

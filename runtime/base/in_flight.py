@@ -1,4 +1,4 @@
-"""What a run has going in this process that cancelling does not end at once. It outlasts an execution."""
+"""Tracks a run's work in this process that cancelling does not end at once, and that can outlast an execution."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ class InFlight:
         self._quiet.set()
 
     def begin(self, name: str, kind: str) -> Callable[..., None]:
-        """Returns what to call when it has ended."""
+        """Notes that a piece of work has begun. Returns the function to call when it has ended."""
         token = object()
         self._going[token] = (name, kind)
         self._quiet.clear()
@@ -26,7 +26,7 @@ class InFlight:
         return end
 
     def going(self) -> list[Going]:
-        """Each name once, as what it first was: an action's thread is the action."""
+        """Lists each name once, under its first kind, so that an action's thread is listed as the action."""
         kinds: dict[str, str] = {}
         for name, kind in self._going.values():
             kinds.setdefault(name, kind)

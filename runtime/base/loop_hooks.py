@@ -1,4 +1,4 @@
-"""What the runtime must hear of from the event loop. The loop may be a host program's, and is left as it was found."""
+"""Hooks that show the runtime what task code schedules. The loop may be a host program's, so each hook is undone."""
 
 import asyncio
 from collections import Counter
@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar
 from typing import Any, Protocol
 
-from handrail.runtime.base.threads import NotingExecutor, on_thread
+from handrail.runtime.base.threads import TrackedExecutor, on_thread
 
 
 class TaskOwner(Protocol):
@@ -18,16 +18,16 @@ class TaskOwner(Protocol):
 
 
 task_owner: ContextVar[TaskOwner | None] = ContextVar("task_owner", default=None)
-"""Set in a task's own code, and not in the functions that it gives to calls."""
+"""The owner of new asyncio tasks. It is set in task code, and not in the functions that are given to calls."""
 agent_of: ContextVar[asyncio.Task[Any] | None] = ContextVar("agent_of", default=None)
-"""The branch that awaits the agent which this code is part of."""
+"""Inside an agent's code, the branch that awaits that agent."""
 
 
 class _SharedHook:
-    """It is on a loop for as long as anything there needs it, whatever the order in which they leave."""
+    """A hook that stays on a loop for as long as any user needs it, whatever the order in which they leave."""
 
     def __init__(self, install: Callable[[Any], Callable[[], object]]) -> None:
-        """`install` returns what undoes it."""
+        """`install` puts the hook on a loop, and returns the function that removes it."""
         self._install = install
         self._users: Counter[asyncio.AbstractEventLoop] = Counter()
         self._undo: dict[asyncio.AbstractEventLoop, Callable[[], object]] = {}
@@ -62,7 +62,7 @@ def _watch_callbacks(loop: Any) -> Callable[[], object]:
 
 
 def _follow_task_code(loop: Any) -> Callable[[], object]:
-    theirs, in_executor, executor = loop.get_task_factory(), loop.run_in_executor, NotingExecutor(None, "asyncio")
+    theirs, in_executor, executor = loop.get_task_factory(), loop.run_in_executor, TrackedExecutor(None, "asyncio")
 
     def create_task(loop: Any, coroutine: Any, **options: Any) -> Any:
         if (owner := task_owner.get()) and not agent_of.get():
@@ -81,18 +81,9 @@ def _follow_task_code(loop: Any) -> Callable[[], object]:
     return undo.close
 
 
-_callbacks, _task_code = _SharedHook(_watch_callbacks), _SharedHook(_follow_task_code)
-
-
-class CallbackWatch:
-    """Until it ends, each task owner is told when a callback of its own is scheduled. It lasts a few turns."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-        _callbacks.acquire(loop)
-
-    def end(self) -> None:
-        _callbacks.release(self._loop)
+_task_code = _SharedHook(_follow_task_code)
+callback_hook = _SharedHook(_watch_callbacks)
+"""While this is on a loop, each task owner's `has_scheduled` is set when one of its callbacks is queued."""
 
 
 @contextmanager

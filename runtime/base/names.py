@@ -1,9 +1,9 @@
-"""A call inside a batch is named `batch[key]/call`, and one of an agent's `agent/turn 5` or `agent/tool`."""
+"""Names of calls: `batch[key]/call` inside a batch, and `agent/turn 5` or `agent/tool` inside an agent."""
 
 import re
 
 AGAIN = " (again)"
-"""Ends the name of an action that a retried block would do a second time."""
+"""The suffix for the name of an action that a retried block would do a second time."""
 
 _ITEM_KEY = re.compile(r"\[.*?\](?=/)")
 
@@ -13,7 +13,7 @@ def without_items(name: str) -> str:
 
 
 def may_concern_the_same(one: str, other: str) -> bool:
-    """Unless they belong to different items."""
+    """Whether two calls may be about the same thing, which they are not if they belong to different batch items."""
     return all(ours == theirs for ours, theirs in zip(_ITEM_KEY.findall(one), _ITEM_KEY.findall(other), strict=False))
 
 

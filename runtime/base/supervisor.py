@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 RESTART_AFTER = 1.0
 HEALTHY_AFTER = 30.0
-"""Seconds without another death."""
+"""How many seconds the work must last after a restart to count as healthy again."""
 
 
 class Supervisor:
@@ -24,12 +24,12 @@ class Supervisor:
         return asyncio.create_task(self.run(work))
 
     async def run(self, work: Callable[[], Awaitable[object]]) -> None:
-        """Returns when `work` does."""
+        """Runs `work` again after each error, and returns when it returns."""
         while True:
             try:
                 await work()
                 return
-            except StorageError as error:  # the store's own health covers it
+            except StorageError as error:  # the store has a health check of its own
                 log.error("%s is waiting for the database: %s", self._name, error)
             except Exception as error:
                 cause = blank(f"{type(error).__name__}: {error}")[:300]

@@ -19,10 +19,10 @@ Ended = Callable[[], None]
 IDLE_SECONDS = 10
 
 on_thread: ContextVar[Callable[[], Ended] | None] = ContextVar("on_thread", default=None)
-"""Called when work is given to a thread. What it returns is called when that has ended, awaited or not."""
+"""Called when work is given to a thread. It returns the function to call when that work ends, awaited or not."""
 
 _idle: dict[Jobs, None] = {}
-"""Starting a thread makes the event loop wait for it, so a finished one stays for the next call."""
+"""The queues of idle threads. Starting a thread stalls the event loop, so a finished one stays for the next call."""
 
 
 class _Returns:
@@ -57,7 +57,7 @@ _returns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Returns] = WeakKeyDictio
 
 
 def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
-    """Cancelling the future does not stop `fn`."""
+    """Runs `fn` in a daemon thread. Cancelling the returned future does not stop it."""
     loop, context = asyncio.get_running_loop(), copy_context()
     future: asyncio.Future[T] = loop.create_future()
     returns = _returns.get(loop) or _returns.setdefault(loop, _Returns())
@@ -80,7 +80,7 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     return future
 
 
-class NotingExecutor(ThreadPoolExecutor):
+class TrackedExecutor(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future = super().submit(fn, *args, **kwargs)
         if note := on_thread.get():
@@ -100,6 +100,6 @@ def _work(jobs: Jobs) -> None:
             jobs.get(timeout=IDLE_SECONDS)()
             _idle[jobs] = None
         except Empty:
-            with suppress(KeyError):  # it has just been taken, and a job is on its way
+            with suppress(KeyError):  # this thread has just been taken, and a job is on its way
                 del _idle[jobs]
                 return

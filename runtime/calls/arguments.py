@@ -28,7 +28,7 @@ def prepare(
     timeout: Duration | None = None,
     retry_on: type[Exception] | Iterable[type[Exception]] = (),
 ) -> tuple[str, Invocation]:
-    """The digest of the arguments, and an invocation with copies of them as they are now."""
+    """Returns the digest of the arguments, and an invocation with copies of them as they are now."""
     check_name(name)
     check_callable(name, "its function", fn)
     temporary = (retry_on,) if isinstance(retry_on, type) else tuple(retry_on)
@@ -42,7 +42,7 @@ def prepare(
 
 
 def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:
-    """Their digest, and the files among them."""
+    """Returns the digest of the values, and the files among them."""
     try:
         plain = as_plain(values)
         return digest_of_plain(plain), files_in(plain)
@@ -54,7 +54,7 @@ def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:
 
 
 def shown(args: Iterable[Any]) -> str:
-    """For someone who must look the action up by hand. A secret shows as its mask."""
+    """Returns the arguments as text, for someone who must look the action up by hand. A secret shows as its mask."""
     values = (to_jsonable_python(str(arg) if isinstance(arg, File) else arg, bytes_mode="base64") for arg in args)
     text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
     text = for_people(text)
@@ -69,11 +69,11 @@ def check_callable(name: str, what: str, fn: Any) -> None:
 
 
 def check_signature(name: str, what: str, fn: Any, first: Sequence[str], count: int) -> None:
-    """A look-up is first called after a crash, which is the worst time to find that it cannot be."""
+    """Checks now that `fn` takes its arguments, since a look-up may first be called only after a crash."""
     check_callable(name, what, fn)
     try:
         signature = inspect.signature(fn)
-    except (TypeError, ValueError):  # a built-in that does not say
+    except (TypeError, ValueError):  # some built-ins have no signature
         return
     try:
         signature.bind(*first, *range(count))

@@ -37,7 +37,7 @@ class Outcome(Generic[Item, Result]):
 
 
 def keyed(name: str, items: Iterable[Item], key: Callable[[Item], Any]) -> dict[str, Item]:
-    """Raises before anything has started if two items could be taken for each other."""
+    """Returns the items by key. Raises, before anything has started, if two items could be taken for each other."""
     if isinstance(items, str | bytes):
         raise TypeError(f"The items of {name!r} must be a list, not one piece of text.")
     found: dict[str, Item] = {}
@@ -72,7 +72,7 @@ class BatchCall(Generic[Item, Result]):
         self._counts = Batch(name=name, total=len(items))
         self._outcomes: dict[str, Outcome[Item, Result]] = {}
         self._failures: list[StepFailed] = []
-        self._last_straw: BaseException | None = None
+        self._fatal_error: BaseException | None = None
         self._fates: dict[str, str] = {}
         if execution.context.mode is not Mode.LIVE and "]/" not in name:
             execution.context.batches[name] = self._fates = dict.fromkeys(items, "untouched")
@@ -80,20 +80,20 @@ class BatchCall(Generic[Item, Result]):
     async def run(self, limit: int) -> list[Outcome[Item, Result]]:
         execution, tracker = self._execution, self._execution.context.tracker
         tracker.batch_started(self._counts)
-        self._report()
+        execution.touch(within=COUNTS_RECORDED_WITHIN)
         await asyncio.gather(*(self._work() for _ in range(min(limit, len(self._items)))))
         await execution.require_open()
-        tracker.batch_ended(self._counts, succeeded=self._last_straw is None)
-        if self._last_straw and (failure := failure_behind(self._last_straw)):
-            failure._others = [(other.name, other._occurrence) for other in self._failures[:REOPENED_AT_ONCE]]
-        if self._last_straw:
-            raise self._last_straw
+        tracker.batch_ended(self._counts, succeeded=self._fatal_error is None)
+        if self._fatal_error:
+            if failure := failure_behind(self._fatal_error):
+                failure._others = [(other.name, other._occurrence) for other in self._failures[:REOPENED_AT_ONCE]]
+            raise self._fatal_error
         return [self._outcomes[key] for key in self._items]
 
     async def _work(self) -> None:
-        while self._last_straw is None and (key := next(self._left, None)) is not None:
+        while self._fatal_error is None and (key := next(self._left, None)) is not None:
             await self._do(key)
-            self._report()
+            self._execution.touch(within=COUNTS_RECORDED_WITHIN)
 
     async def _do(self, key: str) -> None:
         counts, item, has_begun = self._counts, self._items[key], False
@@ -105,14 +105,14 @@ class BatchCall(Generic[Item, Result]):
 
         try:
             outcome = Outcome(item, key, await self._do_item(key, item, begin))
-        except (Close, Altered) as error:  # they are about the run, not the item
-            self._last_straw = error
+        except (Close, Altered) as error:  # these errors are about the run, not the item
+            self._fatal_error = error
             return
-        except (Exception, SystemExit) as error:  # out of a task of its own, the latter would end the service
+        except (Exception, SystemExit) as error:  # an escaping SystemExit would end the service
             await self._execution.require_open()
             outcome = self._failed(key, error)
         else:
-            await self._execution.require_open()  # an item that swallowed being paused has not ended
+            await self._execution.require_open()  # an item that swallowed its cancellation has not ended
             counts.done += 1
         counts.begun -= has_begun
         has_begun = True
@@ -123,11 +123,8 @@ class BatchCall(Generic[Item, Result]):
         counts.failed += 1
         counts.failed_keys = [*counts.failed_keys, key][:FAILED_KEYS_KEPT]
         if counts.failed > self._max_failures:
-            self._last_straw = self._last_straw or error
+            self._fatal_error = self._fatal_error or error
         if failure := failure_behind(error):
             self._failures.append(failure)
         described = vars(error) if isinstance(error, StepFailed) else describe_error(error)
         return Outcome(self._items[key], key, error=f"{described['type']}: {described['message']}")
-
-    def _report(self) -> None:
-        self._execution.touch(within=COUNTS_RECORDED_WITHIN)

@@ -19,11 +19,11 @@ SEARCHED_BYTES = 5_000_000
 
 
 class NotSo(Exception):
-    """What was found instead."""
+    """A check does not hold. The message says what was found instead."""
 
 
 def file(path: str | os.PathLike[str], contains: str | None = None, sha256: str | None = None) -> Evidence:
-    """It is a file that is not empty and, if they are given, holds that text and has that digest."""
+    """Checks that the file is not empty and, if they are given, that it contains that text and has that digest."""
     if not Path(path).is_file():
         raise NotSo(f"there is no file {path}")
     with open(path, "rb") as source:
@@ -39,7 +39,7 @@ def file(path: str | os.PathLike[str], contains: str | None = None, sha256: str 
 
 
 async def url(address: str | SecretStr, contains: str | None = None, status: int = 200) -> Evidence:
-    """A GET has that status and, if it is given, that text. A redirect, as to a sign-in page, is not followed."""
+    """Checks that a GET gives that status and any given text. A redirect, as to a sign-in page, is not followed."""
     target = address.get_secret_value() if isinstance(address, SecretStr) else str(address)
     parts = urlsplit(target)
     shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{'' if isinstance(address, SecretStr) else parts.path}"
@@ -60,7 +60,7 @@ async def url(address: str | SecretStr, contains: str | None = None, status: int
 
 
 async def git_commit(repository: str | os.PathLike[str], commit: str, branch: str = "HEAD") -> Evidence:
-    """The commit is in that repository, on that branch or tag. Nothing is fetched."""
+    """Checks that the commit is in that repository, on that branch or tag. Nothing is fetched."""
 
     async def git(*words: str) -> ShellResult:
         return await _run(["git", "-C", os.fspath(repository), *words], None)
@@ -79,7 +79,7 @@ async def git_commit(repository: str | os.PathLike[str], commit: str, branch: st
 async def exit_code(
     argv: Sequence[str | os.PathLike[str]], expected: int = 0, cwd: str | os.PathLike[str] | None = None
 ) -> Evidence:
-    """A command that changes nothing exits with that code."""
+    """Checks that a command exits with that code. The command must change nothing."""
     if isinstance(argv, str):
         raise TypeError('argv must be a list of words, such as ["systemctl", "is-active", "web"]')
     result = await _run([os.fspath(word) for word in argv], None if cwd is None else os.fspath(cwd))

@@ -20,6 +20,7 @@ from handrail.runtime.replay.dry_run import go_no_further
 from handrail.runtime.replay.live_call import Work
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import receipts
+from handrail.runtime.state.cleanup import CallKey
 from handrail.runtime.state.reviews import ReviewTerms
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
@@ -36,27 +37,32 @@ class Caller:
         self.scope = scope
 
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
-        """What is watched or approved there counts only there."""
+        """Returns a caller for a nested scope. What is watched or approved in that scope counts only there."""
         return Caller(self._runner, Scope(self.context.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         work = self._with_checks(kind, work)
         return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record)
 
+    def next_key(self, name: str) -> CallKey:
+        """Returns the full name and the occurrence that the next call of this name will have."""
+        full_name = self.scope.prefix + name
+        return full_name, self.context.log.next_occurrence(full_name)
+
     def _with_checks(self, kind: CallKind, work: Work) -> Work:
-        """Those that must come first after a resume or inside a resource's block, or instead during a stop."""
+        """Puts the checks for a resume or a resource before the call's work. A stop or a dry run replaces the work."""
         scope, resumed = self.scope, self.context.run.resumed
         if self.context.mode is Mode.DRY_RUN:
             return go_no_further
         if self.context.mode is Mode.STOPPING:
             return partial(stop_inspection.inspect, scope, work if kind is CallKind.ACT else None)
-        # An action makes its own reality check, once it knows whether it was the one that changed things.
+        # An action reads the watched objects itself, once it knows whether its own attempt changed them.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)
-        if resumed and resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
-            work = partial(preconditions.after_a_look, ended, work)
-        if (held := resources.around(self.execution)) and kind is not CallKind.HAND_OVER:
-            work = partial(resources.holding, held, work)
+        if resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
+            work = partial(preconditions.after_reading_ended, ended, work)
+        if (leases := resources.around(self.execution)) and kind is not CallKind.HAND_OVER:
+            work = partial(resources.with_resources, leases, work)
         return work
 
     async def act(
@@ -99,8 +105,7 @@ class Caller:
             is_command=is_command,
             heard=heard,
         )
-        work = partial(execute.act if self.context.mode is Mode.LIVE else execute.inspect, spec)
-        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), work)
+        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), partial(execute.act, spec))
         self.scope.end(spec.changes)
         return receipt
 
@@ -140,14 +145,13 @@ class Caller:
             heard=heard,
         )
         work = reviews.ReviewCall(asked, arguments.reminder_interval(remind))
-        approval: reviews.Approval = await self.call(
-            CallKind.REVIEW, name, digest, codec_for(reviews.Approval).decode, work
-        )
+        decode = codec_for(reviews.Approval).decode
+        approval: reviews.Approval = await self.call(CallKind.REVIEW, name, digest, decode, work)
         self.scope.granted[name] = preconditions.Granted(approval, by, watches)
         return approval
 
     async def messages(self, heard: int, name: str = "(messages)") -> waits.Heard:
-        """Those after the first `heard`."""
+        """Returns the run's messages after the first `heard`."""
         work = partial(waits.listen, heard)
         found: waits.Heard = await self.call(CallKind.MESSAGES, name, "", waits.Heard.model_validate_json, work)
         return found
@@ -155,12 +159,11 @@ class Caller:
     @asynccontextmanager
     async def resource(self, resource: str) -> AsyncIterator[None]:
         check_name(resource)
-        if same := [claim for claim in resources.around(self.execution) if claim.resource == resource]:
+        if same := [lease for lease in resources.around(self.execution) if lease.resource == resource]:
             with resources.using(same):
                 yield
             return
         name = f"(resource {resource})"
-        key = (self.scope.prefix + name, self.context.log.next_occurrence(self.scope.prefix + name))
-        with resources.claiming(self.execution, resource, key):
+        with resources.leasing(self.execution, resource, self.next_key(name)):
             await self.call(CallKind.RESOURCE, name, "", json.loads, lambda call: call.finish("null"))
             yield

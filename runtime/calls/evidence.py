@@ -1,4 +1,4 @@
-"""Evidence: a check made by code."""
+"""`run.verify`, and the evidence that it or a command's exit code leaves on record."""
 
 import json
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from handrail.runtime.calls.processes import CommandFailed, ShellResult
 from handrail.runtime.calls.retries import back_off, begin_attempt
 from handrail.runtime.failures import short_repr
 from handrail.runtime.replay.live_call import LiveCall
-from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.codec import Unstorable, codec_for
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause
@@ -28,12 +28,12 @@ class Evidence:
     value: Any
 
 
-async def verify(invocation: Invocation, codec: Codec, within: float, call: LiveCall) -> None:
+async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
     record = call.record
     while True:
         await begin_attempt(call, ATTEMPTS)
         try:
-            verdict = await invocation.rehearsed(call)
+            verdict = await invocation.attempt_with_hooks(call)
         except Exception as error:
             finding = invocation.describe(error)
             if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:
@@ -42,12 +42,12 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
         else:
             try:
                 if verdict is True or isinstance(verdict, Evidence):
-                    outcome, _ = codec.round_trip(True if verdict is True else verdict.value)
+                    outcome, _ = codec_for(Any).round_trip(True if verdict is True else verdict.value)
                     return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
                 finding = {"returned": short_repr(verdict)}
             except Unstorable as error:
                 finding = {"type": "Unstorable", "message": f"its evidence cannot be stored: {error}"}
-        record.attempts -= 1  # a look that finds nothing is no failed attempt
+        record.attempts -= 1  # a check that does not hold yet is not a failed attempt
         now, deadline = call.clock.now(), record.started_at + within
         if now >= deadline:
             record.state = CallState.PENDING
@@ -59,7 +59,7 @@ async def verify(invocation: Invocation, codec: Codec, within: float, call: Live
 
 
 def exit_evidence(call: LiveCall, outcome: Any) -> list[Operation[None]]:
-    """If that is what a command returned or raised, its exit code and the end of its output."""
+    """Returns the write that records a command's exit code and last output as evidence, if `outcome` has them."""
     result = outcome.result if isinstance(outcome, CommandFailed) else outcome
     if not isinstance(result, ShellResult) or result.exit_code is None:
         return []

@@ -18,7 +18,7 @@ from handrail.runtime.values.files import File, check_files
 from handrail.storage.blobs import Altered
 
 
-class Caller(Protocol):
+class CallOwner(Protocol):
     in_thread: bool
     abandoned: bool
 
@@ -30,15 +30,17 @@ class Invocation:
     timeout: float | None = None
     retry_on: tuple[type[BaseException], ...] = ()
     files: Sequence[File] = ()
-    """Those among its arguments."""
+    """The stored files among the arguments."""
     also_secret: Sequence[str] = ()
 
     async def attempt(self, call: LiveCall) -> Any:
         if self.files:
             await require_intact(call, self.files)
         try:
-            unlimited = self.timeout is None
-            value = await (call_function(self.fn, self.args, call) if unlimited else self._call_within(call))
+            if self.timeout is None:
+                value = await call_function(self.fn, self.args, call)
+            else:
+                value = await self._call_within(self.timeout, call)
         except asyncio.CancelledError:
             if call.abandoned or (call.worker and call.worker.cancelling()):
                 raise
@@ -51,15 +53,15 @@ class Invocation:
         stop_if_cancelled(call)
         return value
 
-    async def rehearsed(self, call: LiveCall) -> Any:
-        """An attempt at the call's own function, as opposed to a look-up made on the way."""
+    async def attempt_with_hooks(self, call: LiveCall) -> Any:
+        """Makes an attempt at the call's own function, with the hooks at which `handrail.testing` can crash it."""
         mark("before", call.record.name)
         value = await self.attempt(call)
         mark("after", call.record.name)
         return value
 
     def copies(self) -> tuple[Any, ...]:
-        """Of the arguments, so that what one attempt does to them cannot reach the next."""
+        """Returns copies of the arguments, so that what one attempt does to them cannot reach the next."""
         return deepcopy(self.args)
 
     def is_temporary(self, error: BaseException) -> bool:
@@ -69,14 +71,11 @@ class Invocation:
         return failures.describe_error(error, self.secrets())
 
     def secrets(self) -> list[str]:
-        """Those that the function is given."""
         values = (secret.get_secret_value() for secret in secrets_in(as_plain(self.args)))
         texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values]
         return [*texts, *self.also_secret]
 
-    async def _call_within(self, call: LiveCall) -> Any:
-        seconds = self.timeout or 0
-
+    async def _call_within(self, seconds: float, call: LiveCall) -> Any:
         async def expire() -> None:
             await call.clock.sleep(deadline - call.clock.now())
             limit.reschedule(0)
@@ -108,19 +107,19 @@ def is_async(fn: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)
 
 
-async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], caller: Caller) -> Any:
-    """A plain function runs in a thread."""
+async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], owner: CallOwner) -> Any:
+    """Calls the function and returns its result. A function that is not async runs in a thread."""
     try:
         if is_async(fn):
             return await fn(*args)
-        caller.in_thread = True
+        owner.in_thread = True
         try:
             value = await in_thread(fn, *args)
         finally:
-            caller.in_thread = False
+            owner.in_thread = False
         if not inspect.iscoroutine(value):
             return await value if inspect.isawaitable(value) else value
-        if caller.abandoned:  # a lambda has only made the coroutine, so nothing has started
+        if owner.abandoned:  # a lambda has only made the coroutine, so nothing has started
             value.close()
             raise asyncio.CancelledError
         return await value
@@ -129,6 +128,6 @@ async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], caller: C
 
 
 def stop_if_cancelled(call: LiveCall) -> None:
-    """What a function makes of being cancelled is not its result."""
+    """Raises if the call was cancelled, since whatever the function returned or raised then is not its result."""
     if call.worker and call.worker.cancelling():
         raise asyncio.CancelledError

@@ -29,18 +29,18 @@ FOR_THE_RECORD_TIMEOUT = 5.0
 @dataclass(eq=False)
 class Watch:
     name: str
-    """With the batch item that it belongs to, if any."""
+    """The observation's full name, which includes its batch item, if any."""
     label: str
-    """As the task wrote it."""
+    """The name as the task wrote it."""
     occurrence: int
     invocation: Invocation
     codec: Codec
     version_of: Callable[[Any], Any] | None
     seen: str = ""
-    """JSON, as is `version`."""
+    """The value that the task was given. Both this and `version` are JSON."""
     version: str = ""
     fresh: bool = False
-    """Read in this execution, and not only replayed."""
+    """True if the object has been read in this execution, and not only replayed."""
     ended: bool = False
     successor: "Watch | None" = None
     """A later observation under the same name, which took its place."""
@@ -48,18 +48,18 @@ class Watch:
     """The run's own actions that have been sent to change it."""
 
     def take(self, outcome: str) -> Any:
-        """The task has been given this reading."""
+        """Decodes a reading for the task, and remembers it as the one that the task has seen."""
         value = self.codec.decode(outcome)
         self.seen, self.version = outcome, self._version(value)
         return value
 
     def reading_of(self, value: Any) -> tuple[str, str]:
-        """Its JSON and its version."""
+        """Returns the JSON and the version of a value that has been read."""
         outcome, stored = self.codec.round_trip(value)
         return outcome, self._version(stored)
 
     def noted(self, call: LiveCall, outcome: str, version: str) -> Operation[None]:
-        """Nothing is expected of an object whose watch has ended."""
+        """Returns the write that stores a reading. Once the watch has ended, any version counts as expected."""
         run_id, expected, now = call.record.run_id, version if self.ended else self.version or version, call.clock.now()
         return lambda tx: observations.note(
             tx, run_id, self.name, version=version, expected=expected, value=outcome, at=now
@@ -69,9 +69,8 @@ class Watch:
         try:
             version = digest_of(value)[:8] if self.version_of is None else self.version_of(value)
         except Exception as error:
-            raise Unstorable(
-                "version_of raised {type}: {message}".format_map(self.invocation.describe(error))
-            ) from None
+            described = self.invocation.describe(error)
+            raise Unstorable(f"version_of raised {described['type']}: {described['message']}") from None
         text = codec_for(Any).encode(version)
         if version is None or len(text) > MAX_VERSION_CHARACTERS:
             raise Unstorable(f"version_of must give a short value that is not None, not {text[:40]}")
@@ -92,7 +91,7 @@ async def observe(watch: Watch, call: LiveCall) -> None:
 
 
 async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[None]]:
-    """Blocks the run if one has moved. Otherwise returns the readings, to be stored with the caller's next write."""
+    """Reads the objects and blocks the run if one has moved. Returns the readings, for the caller's next write."""
     readings = []
     for watch in watches:
         if watch.ended:
@@ -109,7 +108,7 @@ async def read_again(call: LiveCall, watches: list[Watch]) -> list[Operation[Non
 
 
 async def read_for_the_record(call: LiveCall, watch: Watch) -> tuple[str, str] | None:
-    """Its JSON and its version, or None if it cannot be read. The status then gives the time of the last reading."""
+    """Returns the object's JSON and version, or None if it cannot be read, when its last reading stands."""
     watch.fresh = True
     try:
         return watch.reading_of(await watch.invocation.attempt(call))
@@ -118,7 +117,7 @@ async def read_for_the_record(call: LiveCall, watch: Watch) -> tuple[str, str] |
 
 
 async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> None:
-    """So that people see each object as it is now. What is found blocks nothing, nor does an object that is slow."""
+    """Reads objects whose watch has ended, only for the status. Neither a change nor a slow read blocks the run."""
     unread = [watch for watch in watches if not watch.fresh][-READ_FOR_THE_RECORD:]
     for watch in watches:
         watch.fresh = True
@@ -132,7 +131,7 @@ async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> 
 
 
 async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: Callable[[Any], Any]) -> Any:
-    """A read that must be answered before the run goes on. `read` interprets the answer."""
+    """Makes a read that must be answered before the run goes on, or blocks. `read` interprets the answer."""
     attempt = 0
     while True:
         attempt += 1

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from math import isfinite
 from pathlib import Path
+from threading import get_ident
 
 from handrail.runtime import failures
 from handrail.runtime.base.threads import in_thread
@@ -22,6 +23,8 @@ from handrail.storage.secrets import for_people
 from handrail.storage.tables import artifacts, events
 from handrail.storage.transaction import Tx
 
+PROGRESS_RECORDED_WITHIN = 0.25
+
 
 async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
     try:
@@ -35,7 +38,7 @@ async def save(name: str, data: bytes | Path, call: LiveCall) -> None:
 
 
 async def keep(file: File, call: LiveCall) -> None:
-    """It is in the blob store already."""
+    """Finishes the call by recording a file that is already in the blob store."""
     run_id, now = call.record.run_id, call.clock.now()
 
     def record(tx: Tx) -> None:
@@ -51,13 +54,11 @@ async def say(text: str, files: list[File], call: LiveCall) -> None:
     await call.finish("null", call.notice(EventKind.SAID, text=text, files=files))
 
 
-RECORDED_WITHIN = 0.25
-
-
 class ProgressReporter:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._loop = asyncio.get_running_loop()
+        self._loop_thread = get_ident()
         self._reported: tuple[float, float, str, LiveCall | None] | None = None
         self._is_due = False
 
@@ -65,7 +66,7 @@ class ProgressReporter:
         if not (isfinite(done) and isfinite(total) and done >= 0 and total >= 0):
             raise ValueError(f"progress needs two numbers that are not negative, not {done!r} of {total!r}")
         self._reported = (done, total, note, inside_call.get())
-        if _running_loop() is self._loop:
+        if get_ident() == self._loop_thread:
             self._note()
         elif not self._is_due:
             self._is_due = True
@@ -77,17 +78,8 @@ class ProgressReporter:
         if self._reported is None or self._execution.sealed:
             return
         done, total, note, call = self._reported
-        if call and call.record.state is CallState.DONE:  # from a thread that outlived its attempt
+        if call and call.record.state is CallState.DONE:  # the report is from a thread that outlived its attempt
             return
-        progress = Progress(
-            done=done, total=total, note=for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
-        )
-        self._execution.context.tracker.report(progress, call.key if call else None)
-        self._execution.touch(within=RECORDED_WITHIN)
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
-        return None
+        note = for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
+        self._execution.context.tracker.report(Progress(done=done, total=total, note=note), call.key if call else None)
+        self._execution.touch(within=PROGRESS_RECORDED_WITHIN)

@@ -15,7 +15,7 @@ async def previous(call: LiveCall) -> None:
 
 
 def decode(codec: Codec, outcome: str) -> Any:
-    """None if there was none, or the task now returns something else."""
+    """Returns the last result, or None if there was none or the task now returns another type."""
     with suppress(Unstorable):
         return codec.decode(outcome)
     return None

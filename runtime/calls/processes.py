@@ -13,12 +13,12 @@ from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.storage.secrets import blank, for_tasks
 
 KEPT_BYTES = 65_536
-"""Of the end of each stream."""
+"""How much of the end of stdout, and of stderr, is kept."""
 SHOWN_CHARACTERS = 300
 TERMINATE_WITHIN = 2.0
 DRAIN_WITHIN = 1.0
 
-# The group's leader. Its input ends when we close it or die, even by kill -9, and it then kills the whole group.
+# The warden leads the group. When we close its input or die, even by kill -9, it kills the whole group.
 _WARDEN = "trap '' HUP INT TERM; echo; read line; kill -s KILL 0"
 
 
@@ -30,7 +30,7 @@ class ShellResult:
     stderr: str = ""
     truncated: bool = False
     receipt: Any = None
-    """What the look-up or the person gave."""
+    """The receipt that the look-up or the person gave."""
 
     @property
     def brief(self) -> Any:
@@ -70,12 +70,12 @@ class _Output(asyncio.SubprocessProtocol):
 async def run_command(
     argv: Sequence[str], cwd: str | None, env: Mapping[str, str], secrets: Sequence[str] = ()
 ) -> ShellResult:
-    """Raises `NotApplied` if it could not be started. Handrail's own settings, tokens among them, are not passed on."""
+    """Runs the command, without Handrail's settings in its environment. Raises `NotApplied` if it cannot start."""
     inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("HANDRAIL_")}
     warden = await asyncio.create_subprocess_exec("/bin/sh", "-c", _WARDEN, stdin=PIPE, stdout=PIPE, process_group=0)
     assert warden.stdin and warden.stdout
     try:
-        await warden.stdout.readline()  # from here on it outlasts a command that signals its own group
+        await warden.stdout.readline()  # the warden now survives a command that signals its own group
         try:
             command, output = await asyncio.get_running_loop().subprocess_exec(
                 _Output, *argv, stdin=DEVNULL, cwd=cwd, env=inherited | dict(env), process_group=warden.pid
@@ -94,7 +94,7 @@ async def run_command(
 
 
 async def _end_group(group: int, command: asyncio.SubprocessTransport, output: _Output) -> None:
-    """Whatever the command left in the background goes too. The warden keeps the group's id from being reused."""
+    """Ends the command and all that it left in the background. The warden keeps the group's id from being reused."""
     try:
         if not output.exited.is_set():
             await _signal(group, signal.SIGTERM, output.exited, TERMINATE_WITHIN)

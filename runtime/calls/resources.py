@@ -19,10 +19,10 @@ class ResourceLease:
     execution: Execution
     resource: str
     key: CallKey
-    hold: int | None = None
-    """Once this execution has seen that the run has it."""
+    entry_id: int | None = None
+    """The id of the run's queue entry, once this execution has seen that the run has the resource."""
     users: int = 1
-    """The block, and its calls and threads that are under way. Those can outlast a block that is cancelled."""
+    """A count of the block and of its calls and threads under way, which can outlast a block that is cancelled."""
     threads: int = 0
     has_ended: bool = False
 
@@ -32,82 +32,80 @@ class ResourceLease:
         context = self.execution.context
         if not self.users and not self.execution.sealed and self.key in context.queued:
             context.queued.remove(self.key)
-            run_id, now = context.run.id, context.clock.now()
-            self.execution.write_behind(
-                lambda tx: resource_state.give_up(
-                    tx, run_id, now, lambda place: (place.name, place.occurrence) == self.key
-                )
-            )
+            self.execution.write_behind(partial(self._give_up, context.run.id, context.clock.now()))
+
+    def _give_up(self, run_id: int, now: float, tx: Tx) -> None:
+        resource_state.give_up(tx, run_id, now, lambda entry: (entry.name, entry.occurrence) == self.key)
 
 
-_around: ContextVar[tuple[ResourceLease, ...]] = ContextVar("claims", default=())
+_around: ContextVar[tuple[ResourceLease, ...]] = ContextVar("leases", default=())
 
 
 def around(execution: Execution) -> list[ResourceLease]:
-    """Outermost first."""
-    return [claim for claim in _around.get() if claim.execution is execution and claim.users]
+    """Returns the leases of the resource blocks around the running code, outermost first."""
+    return [lease for lease in _around.get() if lease.execution is execution and lease.users]
 
 
 @contextmanager
-def claiming(execution: Execution, resource: str, key: CallKey) -> Iterator[None]:
-    claim = ResourceLease(execution, resource, key)
+def leasing(execution: Execution, resource: str, key: CallKey) -> Iterator[None]:
+    lease = ResourceLease(execution, resource, key)
     execution.context.leased.add(key)
-    token = _around.set((*around(execution), claim))
+    token = _around.set((*around(execution), lease))
     try:
         yield
     finally:
         _around.reset(token)
-        claim.has_ended = True
-        claim.leave()
+        lease.has_ended = True
+        lease.leave()
 
 
 @contextmanager
-def using(claims: list[ResourceLease]) -> Iterator[None]:
-    for claim in claims:
-        claim.users += 1
+def using(leases: list[ResourceLease]) -> Iterator[None]:
+    for lease in leases:
+        lease.users += 1
     try:
         yield
     finally:
-        for claim in claims:
-            claim.leave()
+        for lease in leases:
+            lease.leave()
 
 
-async def holding(claims: list[ResourceLease], work: Work, call: LiveCall) -> None:
-    """The run may have lost a hold since it entered the block, as by a stop, and then queues again."""
-    on_thread.set(partial(_note_thread, claims, on_thread.get()))
-    with using(claims):
-        for depth, claim in enumerate(claims):
-            await _acquire(claim, [outer.hold for outer in claims[:depth] if outer.hold], call)
+async def with_resources(leases: list[ResourceLease], work: Work, call: LiveCall) -> None:
+    """Does the work once the run has every resource. It queues again for one that it has lost, as by a stop."""
+    on_thread.set(partial(_note_thread, leases, on_thread.get()))
+    with using(leases):
+        for depth, lease in enumerate(leases):
+            await _acquire(lease, [outer.entry_id for outer in leases[:depth] if outer.entry_id], call)
         await work(call)
 
 
-def _note_thread(claims: list[ResourceLease], tell_the_run: Callable[[], Ended] | None) -> Ended:
-    endings = [claims[0].execution.using_resources.begin("", "thread"), *([tell_the_run()] if tell_the_run else [])]
-    for claim in claims:
-        claim.users, claim.threads = claim.users + 1, claim.threads + 1
+def _note_thread(leases: list[ResourceLease], outer_hook: Callable[[], Ended] | None) -> Ended:
+    endings = [leases[0].execution.using_resources.begin("", "thread"), *([outer_hook()] if outer_hook else [])]
+    for lease in leases:
+        lease.users, lease.threads = lease.users + 1, lease.threads + 1
 
     def ended() -> None:
-        for claim in claims:
-            claim.threads -= 1
-            claim.leave()
+        for lease in leases:
+            lease.threads -= 1
+            lease.leave()
         for ending in endings:
             ending()
 
     return ended
 
 
-async def _acquire(claim: ResourceLease, within: list[int], call: LiveCall) -> None:
+async def _acquire(lease: ResourceLease, within: list[int], call: LiveCall) -> None:
     context = call.context
 
     def take(now: float, tx: Tx) -> int | None:
         entry(tx)
-        return resource_state.take(tx, context.run.id, claim.resource, claim.key, within, now)
+        return resource_state.take(tx, context.run.id, lease.resource, lease.key, within, now)
 
-    while claim.hold is None:
+    while lease.entry_id is None:
         entry = context.journal.entry()
-        context.queued.add(claim.key)
-        claim.hold = await context.store.write(partial(take, call.clock.now())) or claim.hold
-        if claim.hold is None:
+        context.queued.add(lease.key)
+        lease.entry_id = await context.store.write(partial(take, call.clock.now())) or lease.entry_id
+        if lease.entry_id is None:
             call.is_queueing = True
             await call.suspend(None)
             call.is_queueing = False

@@ -16,7 +16,7 @@ from handrail.storage.transaction import Operation
 FIRST_BACKOFF = 0.5
 LONGEST_BACKOFF = 300.0
 LONGEST_PAUSE_IN_MEMORY = 5.0
-"""A shorter pause is not worth parking for, since waking costs a replay."""
+"""A pause up to this long is not worth parking for, since waking costs a replay."""
 
 
 async def begin_attempt(call: LiveCall, allowed: int) -> None:
@@ -46,7 +46,7 @@ def charge(call: LiveCall, *, is_new: bool) -> None:
     if budget.is_overdue(run, call.clock.now()):
         raise Blocked(budget.spent(run, "deadline"))
     if is_new and run.step_limit is not None and context.journal.steps_used >= run.step_limit:
-        raise Blocked(budget.spent(run, "steps", call.record.name), others_go_on=True)  # they have been paid for
+        raise Blocked(budget.spent(run, "steps", call.record.name), others_go_on=True)  # open calls may finish
     if call.record.kind is CallKind.TURN:
         if spent := budget.spent_on_models(run, len(context.model_calls - {call.key})):
             raise Blocked(budget.spent(run, spent, call.record.name), others_go_on=True)
@@ -74,7 +74,7 @@ def schedule_pause(call: LiveCall, until: float) -> None:
 
 
 async def pause(call: LiveCall, *, even_if_blocking: bool = False) -> None:
-    """Until the call's `wake_at`."""
+    """Waits until the call's `wake_at`. The run may park during a long pause."""
     while not call.abandoned and (wake_at := call.record.wake_at) is not None and wake_at > call.clock.now():
         if (jump := jump_since(call.clock, call.record.timed_by)) < 0:
             schedule_pause(call, wake_at + jump)
@@ -87,7 +87,7 @@ async def pause(call: LiveCall, *, even_if_blocking: bool = False) -> None:
 
 
 async def pause_for(call: LiveCall, attempt: int) -> None:
-    """Between reads that are not on record, and so cannot be parked for."""
+    """Waits between two attempts at a read. Such reads are not in the replay log, so the run cannot park."""
     if not rehearsal.get():
         await call.alarm.wait(until=call.clock.now() + _backoff(attempt))
     call.require_go()

@@ -1,4 +1,4 @@
-"""Putting one version of something to people, and taking their decision."""
+"""`run.review`: asks people to approve one version of something, and takes their decision."""
 
 import json
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class ReviewCall:
             await call.save(partial(review_state.ask, self.terms, call.context.run, record, expires_at))
         while True:
             now = call.clock.now()
-            # Through the writer, so that of a decision and the deadline only one counts.
+            # This read goes through the writer, so that either a decision or the deadline counts, and never both.
             review = await call.context.store.write(partial(_as_of, call, now))
             if review.state is not ReviewState.OPEN:
                 return await _take(call, review)

@@ -1,4 +1,4 @@
-"""The task itself, or one item of a batch: the names that its calls get, what it watches, and its approvals."""
+"""A scope is the task, a batch item or an agent. It has a prefix for its calls' names, watches and approvals."""
 
 import json
 from collections import deque
@@ -18,36 +18,36 @@ class Scope:
     parent: Self | None = None
     begin: Callable[[], None] | None = None
     heard: int | None = None
-    """For an item: how many messages had been read when its batch began."""
+    """How many messages had been read when the batch began, if this is the scope of a batch item."""
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)
     _of_ended_items: deque[Watch] = field(default_factory=lambda: deque(maxlen=READ_FOR_THE_RECORD))
 
     def on_record(self) -> None:
-        """One of its calls has been stored."""
+        """Notes that one of the scope's calls has been stored, so that its batch item counts as begun."""
         if self.begin:
             self.begin()
         if self.parent:
             self.parent.on_record()
 
     def heard_before(self) -> int:
-        """Where an agent starts reading. What a batch is told is for the agents of all its items."""
+        """Returns how many messages an agent here skips. One sent during a batch is for the agents of all items."""
         if self.heard is not None:
             return self.heard
         return self.parent.heard_before() if self.parent else self.tracker.heard or 0
 
     def watches(self) -> list[Watch]:
-        """Those around it and then its own, but not those of other items. An ended one stays, marked as ended."""
+        """Returns the watches of the enclosing scopes and then its own, ended ones included."""
         return [*(self.parent.watches() if self.parent else ()), *self._watches.values()]
 
     def no_longer_watched(self) -> list[Watch]:
-        """Those that have ended, by themselves or with their item."""
+        """Returns the watches that have ended, by themselves or with their batch item."""
         around = self.parent.no_longer_watched() if self.parent else []
         return [*around, *self._of_ended_items, *(watch for watch in self._watches.values() if watch.ended)]
 
     def close(self) -> None:
-        """Its item has ended."""
+        """Passes the watches of a batch item that has ended to the enclosing scope, for `no_longer_watched`."""
         if self.parent:
             self.parent._of_ended_items += [*self._of_ended_items, *self._watches.values()]
 

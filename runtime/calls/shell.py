@@ -1,4 +1,4 @@
-"""A command as a task gives it."""
+"""`run.shell`: a command's words and environment, and how it runs as a step or an action."""
 
 import os
 import shlex
@@ -25,18 +25,12 @@ class Command:
         self._blobs = blobs
         self._argv = [_checked(word) for word in argv]
         self._cwd = None if cwd is None else os.fspath(cwd)
-        # What the service has anyway is left out, since it may differ after a restart.
-        given = {name: _checked(value) for name, value in (env or {}).items()}
-        self._env = {name: value for name, value in given.items() if value != os.environ.get(name)}
-        self._passed_on = given
-        self.secrets = [
-            word.get_secret_value() for word in (*self._argv, *given.values()) if isinstance(word, SecretStr)
-        ]
-
-    @property
-    def identity(self) -> list[Any]:
-        """What must be the same on a replay."""
-        return [self._argv, self._cwd, self._env]
+        self._env = {name: _checked(value) for name, value in (env or {}).items()}
+        added = {name: value for name, value in self._env.items() if value != os.environ.get(name)}
+        self.identity: list[Any] = [self._argv, self._cwd, added]
+        """What must be the same on a replay. The service's own variables are left out, as a restart may change them."""
+        words = (*self._argv, *self._env.values())
+        self.secrets = [word.get_secret_value() for word in words if isinstance(word, SecretStr)]
 
     def __str__(self) -> str:
         return shlex.join(map(str, self._argv))
@@ -51,7 +45,7 @@ class Command:
         return await self._run({"HANDRAIL_KEY": action.key})
 
     async def _run(self, extra: dict[str, str]) -> ShellResult:
-        env = {name: self._revealed(value) for name, value in self._passed_on.items()} | extra
+        env = {name: self._revealed(value) for name, value in self._env.items()} | extra
         result = await run_command([self._revealed(word) for word in self._argv], self._cwd, env, self.secrets)
         if result.exit_code:
             raise CommandFailed(result)

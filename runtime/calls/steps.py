@@ -1,3 +1,5 @@
+"""`run.step`: work that is safe to repeat, attempted until it has a result or a permanent error."""
+
 import json
 import logging
 from typing import Any
@@ -23,17 +25,17 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
         outcome, _ = codec.round_trip(value)
     except Unstorable as error:
         return await fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
-    is_news = call.record.kind is not CallKind.SETUP or call.record.attempts > 1
-    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts) if is_news else None
+    is_worth_an_event = call.record.kind is not CallKind.SETUP or call.record.attempts > 1
+    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts) if is_worth_an_event else None
     await call.finish(outcome, *exit_evidence(call, value), event=event)
 
 
 async def attempt_until_answered(invocation: Invocation, attempts: int, call: LiveCall) -> Any:
-    """What the function returned. After an error that is not temporary, the call has been finished as failed."""
+    """Returns the function's result. After a permanent error, finishes the call as failed and returns None."""
     while True:
         await begin_attempt(call, attempts)
         try:
-            return await invocation.rehearsed(call)
+            return await invocation.attempt_with_hooks(call)
         except Exception as error:
             if not invocation.is_temporary(error):
                 return await fail(call, invocation.describe(error), task_frames(error), *exit_evidence(call, error))

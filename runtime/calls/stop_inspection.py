@@ -16,11 +16,11 @@ from handrail.storage.transaction import Operation, Tx
 
 TIME_LIMIT = 10.0
 MOST_CRASHES = 3
-"""While stopping. After that the replay itself is taken for their cause."""
+"""After this many crashes during a stop, the replay is taken for their cause and is skipped."""
 
 
 def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
-    """A run that has made no call is not begun for the sake of stopping it."""
+    """Whether a replay would add to the stop's report. A run that has made no call is never begun for a stop."""
     if run.crashes >= MOST_CRASHES or not calls.page_of_run(tx, run.id, ("", -1), 1):
         return False
     is_for_operators = run.hold and not run.hold.handed_back
@@ -29,7 +29,7 @@ def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
 
 
 async def inspect(scope: Scope, look_up: Work | None, call: LiveCall) -> None:
-    """In place of a call's own work. An action that turns out to be done lets the task go on to its next call."""
+    """Replaces a call's work during a stop. An action that turns out to be done lets the task go on."""
     if look_up:
         await look_up(call)
         if call.record.sequence is not None:
@@ -42,7 +42,7 @@ async def inspect(scope: Scope, look_up: Work | None, call: LiveCall) -> None:
 
 
 def item_list(context: ExecutionContext, unknown: list[str]) -> str:
-    """Every item of the run's batches, under what became of it. `unknown` are the names of the actions in doubt."""
+    """Lists every batch item under what became of it. `unknown` are the names of the actions in doubt."""
     in_doubt = {name.partition("]/")[0] for name in unknown}
     sections = []
     for batch, fates in context.batches.items():

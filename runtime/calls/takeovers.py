@@ -1,4 +1,4 @@
-"""The task asks for a human operator, and goes on when they hand back."""
+"""`run.hand_over`: the task asks for a human operator, and goes on when they hand the run back."""
 
 import json
 from functools import partial
@@ -18,7 +18,7 @@ async def hand_over(reason: str, advice: Advice, call: LiveCall) -> None:
 
     def ask(tx: Tx) -> None:
         run = runs.get(tx, record.run_id)
-        if not run.stop:  # otherwise someone was first, and the task asks again when it goes on
+        if not run.stop:  # otherwise a stop came first, and the task asks again when it goes on
             takeover_state.begin(tx, run, now, Takeover(cause="task", reason=reason, advice=advice, call=call.key))
 
     record.state = CallState.PENDING

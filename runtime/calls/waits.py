@@ -37,8 +37,8 @@ class QuestionCall:
         while True:
             now = call.clock.now()
             answer, record.answer = record.answer, None
-            # Through the writer, so as to see an answer that was accepted just before the deadline.
-            if answer := answer or await call.context.store.write(partial(_stored_answer, call)):
+            # This read goes through the writer, to see an answer that was accepted just before the deadline.
+            if answer := answer or await call.context.store.write(partial(_input_for, call)):
                 if await self._take(call, question, answer):
                     return
             elif question.expires_at is not None and now >= question.expires_at:
@@ -61,19 +61,14 @@ class QuestionCall:
             if self.by != REQUESTER:
                 runs.add_audience(tx, record.run_id, self.by)
 
-        record.state, record.started_at, record.wake_at = (
-            CallState.WAITING,
-            now,
-            next_wake(question.expires_at, self.remind, now),
-        )
+        record.state, record.started_at = CallState.WAITING, now
+        record.wake_at = next_wake(expires_at, self.remind, now)
         await call.save(put)
         record.detail = question.model_dump()
         return question
 
     async def _take(self, call: LiveCall, question: Question, answer: dict[str, Any]) -> bool:
-        def clear(tx: Tx) -> None:
-            calls.update(tx, call.record, answer=None)
-
+        clear = partial(calls.update, call=call.record, answer=None)
         about = question.model_dump() | {
             "actor": answer["actor"],
             "given": (", ".join(map(str, files_in(answer["value"]))) or str(answer["value"]))[:SHOWN_ANSWER_CHARACTERS],
@@ -92,7 +87,7 @@ def next_wake(expires_at: float | None, remind: float | None, now: float) -> flo
     return min((moment for moment in (expires_at, reminder) if moment is not None), default=None)
 
 
-def _stored_answer(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
+def _input_for(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
     stored = calls.find(tx, call.record.run_id, *call.key)
     return input_state.take(tx, stored) if stored and stored.state is CallState.WAITING else None
 
@@ -104,17 +99,12 @@ async def wait_for(expires: float | None, call: LiveCall) -> None:
         await call.save(event=call.event(EventKind.AWAITING_SIGNAL))
     while True:
         now = call.clock.now()
-        # Through the writer, so as to see a signal that was accepted just before the deadline.
-        if given := await call.context.store.write(partial(_signal_for, call)):
+        # This read goes through the writer, to see a signal that was accepted just before the deadline.
+        if given := await call.context.store.write(partial(_input_for, call)):
             return await call.finish(given["value"], partial(calls.update, call=record, answer=None))
         if record.wake_at is not None and now >= record.wake_at:
             return await call.finish("null", event=call.event(EventKind.SIGNAL_EXPIRED), failed=True)
         await call.suspend(record.wake_at)
-
-
-def _signal_for(call: LiveCall, tx: Tx) -> dict[str, Any] | None:
-    stored = calls.find(tx, call.record.run_id, *call.key)
-    return input_state.take(tx, stored) if stored and stored.state is CallState.WAITING else None
 
 
 async def sleep(seconds: float, call: LiveCall) -> None:
@@ -136,7 +126,7 @@ async def now(codec: Codec, call: LiveCall) -> None:
 class Heard(BaseModel):
     texts: list[str]
     count: int
-    """With those before."""
+    """How many messages the run has read, these included."""
 
 
 async def listen(heard: int, call: LiveCall) -> None:

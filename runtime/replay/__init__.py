@@ -1,1 +1,1 @@
-"""One execution of a task function over its record."""
+"""The replay engine, which executes a task function over its run's replay log."""

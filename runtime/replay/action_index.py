@@ -1,4 +1,4 @@
-"""A run's actions as one execution knows them: which is which, and which stand in the way of a new one."""
+"""Matches an execution's calls to the run's action records, and finds those that stand in a new action's way."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ class ActionIndex:
         self._unaccounted = {
             action.key: action for action in kept if action.occurrence is None and action.code_digest != run.code_digest
         }
-        """Kept from other code, or from the handling of a failure, so a new action under any name may repeat one."""
+        """Actions kept from other code or from a failure's handling. A new action under any name may repeat one."""
         harmless = {key for key, action in self._tied.items() if not _counts(action)}
         harmless |= {key for key, action in self._tied.items() if action.name.endswith(AGAIN) and not action.attempts}
         acts = ((call.name, call.occurrence) for call in recorded if call.kind is CallKind.ACT)
@@ -38,14 +38,14 @@ class ActionIndex:
         self._unmatched.pop(call, None)
 
     def divergence(self) -> Reason | None:
-        """An action on record that the task has not asked for again. It may be about to, under another name."""
+        """Returns a reason to block if the task has skipped a recorded action, which it may repeat under a new name."""
         for name, occurrence in self._unmatched:
             detail = {"change": "unmatched", "new_code": self._run.code_changed}
             return Reason(cause=Cause.DIVERGED, name=name, occurrence=occurrence, detail=detail)
         return None
 
     def action_for(self, call: CallRecord, arguments: str) -> ActionRecord:
-        """The call's own; else a kept one of that name and those arguments, each once; else a new one."""
+        """Returns the call's own action, else an unused kept one with that name and arguments, else a new one."""
         key = (call.name, call.occurrence)
         return self._tied.get(key) or self._tied.setdefault(key, self._kept_or_new(call, arguments))
 
@@ -75,7 +75,7 @@ class ActionIndex:
         return bool(same and same[0].state is ActionState.DONE)
 
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
-        """A kept action of which this new one could be a second go: with other arguments, or under another name."""
+        """Returns a kept action that this new one might repeat, with other arguments or under another name."""
         suspects = (kept for kept in self._unaccounted.values() if could_repeat(action.name, kept))
         return self._kept_by_name.get(action.name) or next(suspects, None)
 
@@ -87,11 +87,11 @@ class ActionIndex:
             while self._waiting:
                 self._waiting.pop().ring()
 
-    def holds_up(self, action: ActionRecord, alarm: Alarm) -> bool:
+    def must_wait(self, action: ActionRecord, alarm: Alarm) -> bool:
         """Whether another action's outcome is unknown. If so, `alarm` is rung when one is settled."""
-        if held := bool(self._unknown) and action.key not in self._unknown:
+        if waits := bool(self._unknown) and action.key not in self._unknown:
             self._waiting.add(alarm)
-        return held
+        return waits
 
 
 def could_repeat(name: str, kept: ActionRecord) -> bool:
@@ -99,6 +99,6 @@ def could_repeat(name: str, kept: ActionRecord) -> bool:
 
 
 def _counts(action: ActionRecord) -> bool:
-    """Whether it may have changed something, or a person has ruled it out."""
-    never_landed = action.state in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED)
-    return not never_landed and not action.settled_by.is_skip_by_code
+    """Whether the action may have changed something, or a person has had it skipped."""
+    took_no_effect = action.state in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED)
+    return not took_no_effect and not action.settled_by.is_skip_by_code

@@ -1,4 +1,10 @@
-"""The asyncio tasks that task code runs in: whether any can run, and whether anything still waits for each."""
+"""Tracks the branches of an execution: the asyncio tasks in which the task's own code runs.
+
+Authors use plain `gather`, `wait` and `create_task`, and asyncio does not report two things that a replay must know.
+One is when every branch has gone as far as it can, since only then may the next result be released or the run park.
+The other is whether anything still waits for a branch, which separates a retry from a second call (`repeats.py`).
+So each task that task code starts is a `Branch` that notes its waiters, and `Branches` watches the event loop's queue.
+"""
 
 import asyncio
 import inspect
@@ -8,13 +14,13 @@ from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any, NamedTuple
 
-from handrail.runtime.base.loop_hooks import CallbackWatch, task_owner
+from handrail.runtime.base.loop_hooks import callback_hook, task_owner
 from handrail.runtime.replay.references import reachable_from
 from handrail.runtime.replay.stacks import (
     Frame,
+    OriginTracker,
     Stack,
     StackEntry,
-    TrackingOrigins,
     is_plumbing,
     outside_wait,
     running_frames,
@@ -24,11 +30,11 @@ from handrail.runtime.replay.task_source import Site, source_of
 log = logging.getLogger(__name__)
 
 SPINNING_AFTER = 1000
-"""Turns of the event loop without a call. Such a branch may be polling for the very result that is being held back."""
+"""Turns of the event loop after which a busy branch counts as settled, since it may be polling for a result."""
 POLLING_SECONDS = 5.0
-"""How long a branch that keeps waking, and makes no call, keeps its run from parking."""
+"""How long a branch that keeps waking, and makes no call, can keep its run from parking."""
 OUTSIDE_WAIT_SECONDS = 60.0
-"""How long a single wait for something else does."""
+"""How long one wait outside any call, such as `asyncio.sleep`, can keep its run from parking."""
 LOOK_AGAIN = 0.02
 
 
@@ -41,32 +47,32 @@ class Failure(NamedTuple):
 
 
 class Branch(asyncio.Task[Any]):
-    """Every way of waiting for a task goes through these methods, so it knows when the last waiter has left."""
+    """An asyncio task of task code. Every wait for it goes through these methods, so it knows who is waiting."""
 
     def __init__(self, branches: "Branches", coroutine: Coroutine[Any, Any, Any], **options: Any) -> None:
         self.parent = current_branch()
         self.origin: Stack = self.parent.stack() if self.parent else ()
-        """Where it was started."""
+        """The stack of the code that started this branch."""
         self._branches = branches
         self._frames: list[Frame] = []
         self._waiters: list[Callable[..., object]] = []
         self._had_a_waiter = self._is_shielded = self._has_timed_out = False
         self._is_seen = False
-        """The task has looked at its result, or at least seen that it has one."""
+        """True once task code has taken this branch's result, or has seen that it has one."""
         self._is_discarded = False
-        """It was given up, ended, and has been cancelled since. Awaiting it only to tidy up does not change that."""
+        """True if the branch was given up, ended, and was then cancelled. An await that only tidies up keeps it so."""
         self._was_in_background = False
         self.is_in_a_wait = False
-        """For a timer, a signal or a person. It stays so if it is cancelled there."""
+        """True while the branch waits for a timer, a signal or a person. It stays true if it is cancelled there."""
         self._coroutine = coroutine
-        super().__init__(TrackingOrigins(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
+        super().__init__(OriginTracker(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
         super().add_done_callback(Branch._end, context=Context())
 
     def get_coro(self) -> Coroutine[Any, Any, Any]:
         return self._coroutine
 
     def stack(self) -> Stack:
-        """Of the code that is running in it now, and before that of the code that started it."""
+        """Returns the stack of the code that started this branch, followed by that of the code now running in it."""
         running, known = running_frames(getattr(self.get_coro(), "cr_frame", None)), self._frames
         same = 0
         while same < min(len(running), len(known)) and known[same].live is running[same]:
@@ -80,7 +86,7 @@ class Branch(asyncio.Task[Any]):
         )
 
     def is_awaited_after(self, stack: Stack) -> bool:
-        """Whether that code still holds it in a variable, and comes back to it further down."""
+        """Whether code on that stack keeps this branch in a variable, and awaits it on a later line."""
         for entry in stack:
             if entry.frame.is_authors and (frame := entry.frame.live):
                 names = source_of(entry.frame.path).awaited_after(entry.line) & frame.f_locals.keys()
@@ -95,13 +101,13 @@ class Branch(asyncio.Task[Any]):
             branch = branch.parent
 
     def is_sibling_of(self, other: "Branch") -> bool:
-        """Whether they were started together, as by one `gather`."""
+        """Whether the two branches were started together, as by one `gather`."""
         calls_before = [branch.origin[-1].calls_before for branch in (self, other) if branch.origin]
         return self.parent is other.parent and len(set(calls_before)) <= 1
 
     @property
     def is_given_up(self) -> bool:
-        """Something waited for it and has stopped, as at the timeout of `asyncio.wait`, without seeing it end."""
+        """Whether its waiters have all left without seeing it end, as at the timeout of `asyncio.wait`."""
         return self._is_discarded or (self._had_a_waiter and not self._is_seen and not self.is_awaited)
 
     @property
@@ -110,17 +116,17 @@ class Branch(asyncio.Task[Any]):
 
     @property
     def has_timed_out(self) -> bool:
-        """It was not merely passed over by `FIRST_COMPLETED`, as each worker of a pool is again and again."""
+        """Whether it was given up, other than by `FIRST_COMPLETED`, which passes over a pool's branches routinely."""
         return self._has_timed_out and self.is_given_up
 
     @property
     def outlives_a_cancellation(self) -> bool:
-        """It is given up, and only `asyncio.shield` has kept it going."""
+        """Whether the branch is given up, and only `asyncio.shield` has kept it going."""
         return self._is_shielded and self.is_given_up
 
     @property
     def was_dismissed(self) -> bool:
-        """It was left with no work under way, as a reminder or a heartbeat is. Starting another is no retry."""
+        """Whether it was dropped while waiting or in the background, like a reminder. Starting another is no retry."""
         return self.is_in_a_wait or self._was_in_background
 
     def cancel(self, msg: Any = None) -> bool:
@@ -173,25 +179,22 @@ class Branch(asyncio.Task[Any]):
 
 
 class Branches:
-    """Those of one execution."""
-
     def __init__(self, on_start: Callable[["CoroutineType[Any, Any, Any]"], None], package: str) -> None:
-        """`package` is the one that the task is in."""
+        """`package` is the top-level package of the task's code."""
         self.alive: set[Branch] = set()
         self.calls_made = 0
         self.spoke_at = 0
-        """How many calls had been made by the latest message or action."""
-        self.failure: Failure | None = None
-        """The latest."""
+        """The value of `calls_made` at the task's latest message or action."""
+        self.last_failure: Failure | None = None
         self.has_cancelled = False
-        """The task has cancelled a wait for something that may go on regardless."""
+        """True once the task has cancelled a wait for something that may go on regardless."""
         self.has_scheduled = False
-        """A callback of theirs has joined the event loop's queue since this was last cleared."""
+        """True if a branch has put a callback in the event loop's queue since this was last cleared."""
         self._on_start = on_start
         self._package = package
         self._loop = asyncio.get_running_loop()
         self._outside = copy_context()
-        self._watch: CallbackWatch | None = None
+        self._is_watching = False
         self._turns = 0
         self._idle: tuple[int, float] = (-1, 0)
         self._waiting_since: dict[object, float] = {}
@@ -209,23 +212,24 @@ class Branches:
 
     def note_failure(self, error: Exception) -> None:
         branch = current_branch()
-        self.failure = Failure(type(error), self.calls_made, branch.stack() if branch else ())
+        self.last_failure = Failure(type(error), self.calls_made, branch.stack() if branch else ())
 
     def failure_since(self, calls_before: int) -> Failure | None:
-        return self.failure if self.failure and self.failure.calls_before >= calls_before else None
+        return self.last_failure if self.last_failure and self.last_failure.calls_before >= calls_before else None
 
     def when_settled(self, then: Callable[[], None]) -> None:
-        """Calls it once none of them has a callback in the event loop's queue. Asking again meanwhile changes nothing.
+        """Calls `then` once no branch has a callback in the event loop's queue. A second request meanwhile is ignored.
 
-        The queue is first in, first out. So if nothing of theirs has joined it behind our own callback, it is so.
+        The queue is first in, first out. So they have settled if none has queued anything behind our own callback.
         """
         self._turns, self.has_scheduled = 0, True
-        if self._watch is None:
-            self._watch = CallbackWatch(self._loop)
+        if not self._is_watching:
+            callback_hook.acquire(self._loop)
+            self._is_watching = True
             self._look_next_turn(then)
 
     def is_waiting_outside(self, run: str, look_again: Callable[[], None]) -> bool:
-        """Whether one will go on by itself. Parking would cancel it, and it would start again only with the run."""
+        """Whether a branch waits outside any call, and will soon go on. Parking would cancel it until the run wakes."""
         now = self._loop.time()
         if self._idle[0] != self.calls_made:
             self._idle = (self.calls_made, now)
@@ -247,9 +251,8 @@ class Branches:
     def _look(self, then: Callable[[], None]) -> None:
         if self.has_scheduled and self._turns < SPINNING_AFTER:
             return self._look_next_turn(then)
-        if watch := self._watch:
-            self._watch = None
-            watch.end()
+        self._is_watching = False
+        callback_hook.release(self._loop)
         then()
 
 
@@ -258,12 +261,12 @@ def current_branch() -> Branch | None:
 
 
 def site_of(stack: Stack) -> Site:
-    """The innermost line of the author's."""
+    """Returns the innermost line of the stack that is in the author's code."""
     return next((entry.site for entry in reversed(stack) if entry.frame.is_authors), Site("", 0))
 
 
 def _still_waits(callback: Callable[..., object]) -> bool:
-    """`gather`, `shield`, `as_completed` and a group leave their callbacks behind when their caller has gone on."""
+    """Whether a callback still has a waiter. `gather`, `shield`, `as_completed` and groups leave theirs behind."""
     owner = getattr(callback, "__self__", None)
     if isinstance(owner, asyncio.TaskGroup):
         return not vars(owner).get("_aborting")

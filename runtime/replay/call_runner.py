@@ -53,7 +53,7 @@ class CallRunner:
         self._follows_crash = context.run.interrupted not in (None, Interruption.SHUTDOWN)
         self._last_due: LiveCall | None = None
         self._is_off_course = False
-        """The task has made calls in the belief that an action did not happen, which a replay may not make."""
+        """True once the task has made calls in the belief that an action did not happen. A replay may skip those."""
 
     async def call(
         self,
@@ -64,7 +64,7 @@ class CallRunner:
         work: Work,
         on_record: Callable[[], None],
     ) -> Any:
-        """The recorded outcome of this call, after `work` has produced it if need be."""
+        """Returns or raises the call's recorded outcome. If it has none yet, `work` produces it first."""
         if self.execution.sealed:
             await self.execution.refuse()
         self.execution.require_task_code(kind)
@@ -108,12 +108,15 @@ class CallRunner:
     async def _call_or_join(
         self, kind: CallKind, name: str, digest: str, work: Work, on_record: Callable[[], None]
     ) -> CallRecord:
-        """A call that is joined takes no place of its own in the log, which a replay with no retry would lack."""
+        """Makes a call, or joins an equal one that the task gave up (`repeats.py`).
+
+        A call that joins gets no record of its own, since a replay in which nothing times out would not make it.
+        """
         site, is_new = CallSite.here(), False
         may_repeat = not self._context.log.was_made_here(kind, name, digest, self._sequencer.last_released)
         if not (may_repeat and (shared := self._repeats.to_join(kind, name, digest, site))):
             if kind is CallKind.ACT:
-                await self.execution.replay_if_one_has_landed(name)
+                await self.execution.replay_if_a_cancelled_action_ended(name)
             is_another_matter = kind is CallKind.ASK and self._repeats.asks_about_something_else(name, digest, site)
             repeats = self._repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
             record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
@@ -168,7 +171,7 @@ class CallRunner:
 
     async def _replay(self, record: CallRecord, sequence: int) -> None:
         if sequence % REPLAYED_BETWEEN_YIELDS == 0:
-            await asyncio.sleep(0)  # a long replay must not hold up questions
+            await asyncio.sleep(0)  # a long replay must not starve the event loop
         try:
             await self._sequencer.release(sequence, alone=self._is_alone() and self._context.log.ran_alone(record))
         finally:
@@ -220,26 +223,26 @@ class CallRunner:
             with span(call.record.kind, self._context.run, call.record):
                 await work(call)
         except Suspended as suspension:
-            call.suspended = True  # for good: the task is not told, so it cannot catch it
+            call.suspended = True  # the task gets no exception, so it cannot catch one and go on
             self._sequencer.reset_idle()
             if isinstance(suspension, Blocked):
                 self.execution.block(suspension.reason, others_go_on=suspension.others_go_on)
         except StopAsked:
             self.execution.stop()
-        except Exception as error:  # ours or the database's: a step's own errors have been recorded by now
+        except Exception as error:  # from the runtime or the database, since a step's own errors are recorded
             self.execution.seal(error)
         finally:
             call.note_decided()
             if not call.worked.done() and not call.suspended:
                 call.worked.set_result(None)
-            call.worker = None  # the task's context refers back to the call, and a cycle a step means long collections
+            call.worker = None  # this breaks a reference cycle, which would slow garbage collection
 
     def _forget_worker(self, worker: asyncio.Task[None]) -> None:
         del self.execution.workers[worker]
         self.execution.reset_idle_if_waiting()
 
     def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
-        """The task cancelled the branch, as after a race."""
+        """Withdraws a call whose branch the task has cancelled, as after a race. An action in flight goes on."""
         call.abandoned = True
         if call.writing:
             return
@@ -278,7 +281,7 @@ class CallRunner:
 
 
 def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
-    """A recorded outcome as the task gets it: a value, or an error."""
+    """Returns a recorded result, or raises the exception that stands for a recorded failure."""
     outcome = record.outcome or "null"
     if record.state is CallState.DONE:
         return decode(outcome)
@@ -299,14 +302,14 @@ def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
 
 
 async def _after_the_other(earlier: LiveCall | None, work: Work, call: LiveCall) -> None:
-    """Of two waits that fell due while the run was away, the earlier wins, however long it takes to read."""
+    """Makes waits that fell due while the run was parked end in order, however long each takes to read."""
     if earlier:
         await earlier.decided()
     await work(call)
 
 
 async def _after_saving(work: Work, call: LiveCall) -> None:
-    """Its row was withdrawn when the task cancelled it."""
+    """Stores a joined wait again before its work, since its row was withdrawn when the task cancelled it."""
     if call.record.state is CallState.WAITING:
         await call.save()
     await work(call)

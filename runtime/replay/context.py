@@ -20,11 +20,11 @@ class Mode(Enum):
     """What becomes of a call that has no result on record."""
 
     LIVE = auto()
-    """It is carried out."""
+    """The call is carried out."""
     STOPPING = auto()
-    """It starts nothing. An unknown action is looked up, and the watched objects are read for the stop's report."""
+    """The call starts nothing. Unknown actions are looked up, and watched objects are read for the stop's report."""
     DRY_RUN = auto()
-    """It is only noted, to find out whether new code can replay the run."""
+    """The call is only noted, to find out whether new code can replay the run."""
 
 
 @dataclass(kw_only=True)
@@ -44,10 +44,10 @@ class ExecutionContext:
     queued: set[CallKey]
     """The calls for which the run may be in a resource's queue."""
     leased: set[CallKey] = field(default_factory=set)
-    """Those among them that the task has made in this execution."""
+    """The calls of `run.resource` that the task has made in this execution. Parking gives up any other queue entry."""
     model_calls: set[CallKey] = field(default_factory=set)
-    """Those under way, which the budget must leave room for."""
+    """The model calls under way, for which the budget must leave room."""
     batches: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Unless the mode is live: what has become of each item of each batch."""
+    """What has become of each item of each batch. It is filled only during a stop or a dry run."""
     new_calls: list[CallRecord] = field(default_factory=list)
-    """In a dry run: the calls that the log does not have."""
+    """The calls that a dry run has found missing from the replay log."""

@@ -49,11 +49,11 @@ log = logging.getLogger(__name__)
 PATIENCE = 1.0
 WIND_DOWN_SECONDS = 5.0
 FINISH_BEFORE_BLOCKING = 1.0
-"""What other branches have under way gets this long, so that the counts in a batch are not left half made."""
+"""Seconds that other branches get to finish their calls before the run blocks, so that a batch's counts are whole."""
 
 
 class Sealed(asyncio.CancelledError):
-    """This execution is over, so the call did nothing."""
+    """Raised by a call that did nothing because its execution had already ended."""
 
 
 def halting(state: State, reason: Reason) -> Ending:
@@ -62,7 +62,7 @@ def halting(state: State, reason: Reason) -> Ending:
 
 class Execution:
     def __init__(self, context: ExecutionContext, package: str) -> None:
-        """`package` is the one that the task is in."""
+        """`package` is the top-level package of the task's code."""
         self.context = context
         self.unawaited = Unawaited(lambda: not context.log.is_past_record, self._has_had_an_error)
         self.branches = Branches(self.unawaited.note_started, package)
@@ -73,10 +73,10 @@ class Execution:
         self.root: asyncio.Task[None] | None = None
         self.open_calls = 0
         self.live: dict[CallKey, LiveCall] = {}
-        """The open calls that are being carried out, as opposed to replayed."""
+        """The open calls that are being carried out, and not replayed."""
         self.workers: dict[asyncio.Task[None], LiveCall] = {}
         self.joined_live: list[CallRecord] = []
-        """Actions whose results a replay gives at once. Only that shows whether the task means a second one too."""
+        """Actions that a retry joined in flight. Only a replay shows whether the task means a second one too."""
         self.using_resources = InFlight()
         self.block_timer: asyncio.TimerHandle | None = None
         self.is_ending = self.sealed = False
@@ -90,7 +90,7 @@ class Execution:
         self._is_parking = self._position_is_known = False
 
     async def run(self, body: Callable[[], Awaitable[Ending]]) -> bool:
-        """Returns once the run's new state is durable: True if, instead, it is in the middle of a stop."""
+        """Executes the task and commits its ending. Returns True if a stop was requested, which the caller finishes."""
 
         async def root() -> None:
             try:
@@ -103,16 +103,15 @@ class Execution:
             ending = await asyncio.shield(self._ending)
         finally:
             await self._wind_down()
-        now, claimed = self.context.clock.now(), self.context.run
+        now, position = self.context.clock.now(), self.context.tracker.position_json()
 
         def end(tx: Tx) -> bool:
-            run = run_state.still_claimed(tx, claimed)
+            run = run_state.still_claimed(tx, self.context.run)
             if self._position_is_known:
                 runs.update(tx, run.id, position=position)
             (cleanup.release_attempts if run.stop else ending)(tx, run, now)
             return run.stop is not None
 
-        position = self.context.tracker.position_json()
         return await self.context.store.write(end)
 
     def seal(self, ending: Ending | Exception, *, caught_up: bool = False) -> None:
@@ -137,12 +136,12 @@ class Execution:
             self.root.cancel()
 
     def conclude(self, ending: Ending) -> None:
-        """The task has come to an end, or to rest. If any branch has blocked, that is what counts."""
+        """Seals the execution when the task has ended or is idle. A reason to block outranks the given ending."""
         reason = self._blocker or (None if self.context.mode is Mode.STOPPING else self.unawaited.first)
         self.seal(halting(State.BLOCKED, reason) if reason else ending, caught_up=True)
 
     async def finish_background_actions(self) -> None:
-        """The task has reached its end. An action that it started and left to itself is seen through first."""
+        """Waits, once the task has reached its end, for the actions that it started and never awaited."""
         if len(self.branches.alive) == 1 or self.context.mode is not Mode.LIVE:
             return
         self.is_ending = True
@@ -152,12 +151,12 @@ class Execution:
                 await self.require_open()
 
     def look_for_unawaited_calls(self, frames: Iterable[FrameType] = (), *, before_a_write: bool = False) -> None:
-        """In the code that is running, and in these frames."""
+        """Searches the running task code, and the given frames, for calls that were made and never awaited."""
         running = filter(None, (entry.frame.live for entry in CallSite.here().stack if entry.frame.is_authors))
         self.unawaited.look_through([*running, *frames], self.branches.alive, before_a_write=before_a_write)
 
     def block(self, reason: Reason, *, others_go_on: bool = False) -> None:
-        """Once the other branches are idle. Unless they may go on, they start nothing new and get only a moment."""
+        """Blocks the run once its branches are idle. Without `others_go_on` they get a moment and start nothing."""
         if self.sealed or self.block_timer or (self._blocker and others_go_on):
             return
         self._blocker = reason
@@ -169,11 +168,11 @@ class Execution:
         self.sequencer.reset_idle()
 
     def stop(self) -> list[str]:
-        """Returns the names of the calls that were at work, some of which cancelling may not reach."""
+        """Seals the execution for a stop. Returns the names of the running calls, some of which may still go on."""
         if self._cancelled_by_stop is None:
             at_work = [call for call in self.live.values() if call.worker and not call.suspended]
             self._cancelled_by_stop = [call.record.name for call in at_work if call.record.state is CallState.RUNNING]
-            self.seal(run_state.requeue_after_shutdown)  # never applied: the stop has its own ending
+            self.seal(run_state.requeue_after_shutdown)  # this ending is never applied, since a stop has its own
         return self._cancelled_by_stop
 
     def shut_down(self) -> None:
@@ -182,7 +181,7 @@ class Execution:
             self._shutting_down.set_result(None)
 
     def touch(self, *, within: float) -> None:
-        """Store the position soon, unless it is only being replayed."""
+        """Stores the run's position soon, unless the execution is sealed or still replaying."""
         if not self.sealed and not self.sequencer.replaying:
             self.context.journal.touch(within=within)
 
@@ -199,7 +198,7 @@ class Execution:
 
     @contextmanager
     def running_agent(self, prefix: str) -> Iterator[None]:
-        """It makes its calls one at a time, from tasks of its own, and is slow to come to the next."""
+        """Marks an agent as running. Its next call is slow to come, so the sequencer must wait longer for it."""
         if prefix in self._agents:
             raise ValueError(f"Two agents named {prefix[:-1]!r} are running at once. Give each its own name.")
         self._agents.add(prefix)
@@ -214,7 +213,7 @@ class Execution:
 
     @contextmanager
     def counting_busy(self, branches: int) -> Iterator[None]:
-        """An agent takes many turns of the loop from one call to the next, and the run must not park meanwhile."""
+        """Keeps the run from parking while an agent works between calls. A count of -1 lifts that during a call."""
         self._between_calls += branches
         self.reset_idle_if_waiting()
         try:
@@ -224,18 +223,18 @@ class Execution:
             self.reset_idle_if_waiting()
 
     def stay_for(self, block: CallKey, stays: bool) -> None:
-        """A thread has outlasted a resource's block, and a parked run could not free that when the thread ends."""
+        """Keeps the run from parking while a thread outlasts a resource's block, so that its end frees the resource."""
         if stays != (block in self._stays_for):
             self._stays_for ^= {block}
             self.sequencer.reset_idle()
 
     def wake_waiters(self) -> None:
-        """Something has arrived for one of the waits."""
+        """Wakes every waiting call, so that each checks whether its answer, signal or resource has arrived."""
         for call in self.live.values():
             call.alarm.ring()
 
     def write_behind(self, operation: Operation[Any]) -> None:
-        """Nobody waits for this write, but the execution must not outlive its failure."""
+        """Starts a write that nobody awaits. If it fails, the execution ends with its error."""
 
         def check(write: asyncio.Future[Any]) -> None:
             if isinstance(error := write.exception(), Exception):
@@ -243,8 +242,11 @@ class Execution:
 
         self.context.journal.write(operation).add_done_callback(check)
 
-    async def replay_if_one_has_landed(self, name: str = "") -> None:
-        """A fallback would double the action that the task gave up. A replay gives the task that one's result."""
+    async def replay_if_a_cancelled_action_ended(self, name: str = "") -> None:
+        """Waits for actions that the task cancelled in flight, and starts a new replay if one has a result.
+
+        The task believes that they did not happen, so its fallback could pay twice. The replay gives it the result.
+        """
         for call in self.repeats.cancelled_in_flight(name):
             async with call.one_at_a_time:
                 if call.worker:
@@ -257,26 +259,26 @@ class Execution:
             await self.require_open()
 
     def _has_had_an_error(self) -> bool:
-        return self.branches.has_cancelled or bool(self.branches.failure)
+        return self.branches.has_cancelled or bool(self.branches.last_failure)
 
     def reset_idle_if_waiting(self) -> None:
         if self.live:
             self.sequencer.reset_idle()
 
     def _park_if_idle(self) -> None:
-        """No branch can run at this moment. None ever will by itself if every call that is open waits for a wake-up."""
+        """Parks the run if every open call waits for something outside. It is called when no branch can run."""
         if self.sealed or self._between_calls > 0 or self._stays_for or not 0 < len(self.live) == self.open_calls:
             return
         if not all(call.suspended for call in self.live.values()):
             return
-        if any(call.writing for call in self.workers.values()):  # the task has cancelled it, and may be joining it
+        if any(call.writing for call in self.workers.values()):  # the task cancelled an action, and may join it
             return
         if self.context.mode is Mode.LIVE and self.branches.is_waiting_outside(
             run_name(self.context.run.id), self.sequencer.reset_idle
         ):
             return
         given_up = [call.record for call in self.repeats.cancelled_in_flight("")]
-        if any(record.sequence for record in self.joined_live + given_up):  # or its next waking would take a new path
+        if any(record.sequence for record in self.joined_live + given_up):  # parked, it would wake on another path
             return self.conclude(run_state.replay_again)
         self._is_parking = True
         queueing = {key for key, call in self.live.items() if call.is_queueing}
@@ -289,18 +291,18 @@ class Execution:
         raise Sealed
 
     async def _wind_down(self) -> None:
-        """An action gets until its timeout, and a thread a while, since neither is cancelled. Results are recorded."""
+        """Waits for what cancelling cannot end, so that its result is recorded: actions, and threads for a while."""
         if not self.sealed:
             self.shut_down()
         names = {self.root: ""} | {worker: call.record.name for worker, call in self.workers.items()}
         for task, name in names.items():
             if task and not task.done():
                 task.add_done_callback(self.context.in_flight.begin(name, "code"))
-        is_stop = self._cancelled_by_stop is not None  # which must outlast a thread anyway, and may as well its result
+        is_stop = self._cancelled_by_stop is not None  # a stop waits for threads anyway, so it keeps their results
         if awaited := [worker for worker, call in self.workers.items() if call.writing or is_stop]:
             ended = asyncio.gather(*awaited, return_exceptions=True)
             await asyncio.wait([ended, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-        if self.using_resources.going() and not (self._is_parking or self._blocker):  # this ending frees them
+        if self.using_resources.going() and not (self._is_parking or self._blocker):  # this ending frees resources
             quiet = asyncio.ensure_future(self.using_resources.quiet())
             await asyncio.wait([quiet, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)
             quiet.cancel()

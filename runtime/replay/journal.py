@@ -42,7 +42,7 @@ class Journal:
         self._position_is_stale = False
 
     def entry(self, call: CallRecord | None = None, event: tuple[Any, ...] | None = None) -> Entry:
-        """Every write carries one: it checks the fencing token, and brings the run's position up to date."""
+        """Returns the entry that goes with each write, which checks the fencing token and updates the position."""
         self._position_is_stale = False
         self._store.withdraw((self, POSITION))
         return self._entry(call, event)
@@ -73,10 +73,10 @@ class Journal:
         self._store.withdraw((self, key))
 
     def touch(self, *, within: float) -> None:
-        """Store the position soon. Cheap to call often."""
+        """Stores the run's position soon. It is cheap to call often."""
         if not self._position_is_stale:
             self._position_is_stale = True
-            # Two turns of the loop later, by when a step that follows at once has written the position anyway.
+            # Wait two turns of the event loop, since a step that follows at once writes the position anyway.
             loop = asyncio.get_running_loop()
             loop.call_soon(loop.call_soon, self._defer_position, within)
 

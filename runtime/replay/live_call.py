@@ -19,12 +19,11 @@ START_RECORDED_WITHIN = 0.02
 
 inside_call: ContextVar["LiveCall | None"] = ContextVar("inside_call", default=None)
 
-
 Work = Callable[["LiveCall"], Awaitable[None]]
 
 
 class Suspended(BaseException):
-    """The call goes no further in this execution. It is no `Exception`, so as not to pass for the function's own."""
+    """Ends a call's work for this execution. It is no `Exception`, so that it never passes for a step's error."""
 
 
 class Blocked(Suspended):
@@ -49,21 +48,21 @@ class LiveCall:
         self.key = (record.name, record.occurrence)
         self.is_new = is_new
         self.follows_crash = False
-        """No call has finished since the run's process died, so this one may be what killed it."""
+        """True if no call has finished since the run's process died, so that this one may be what killed it."""
         self.suspended = False
         self.is_queueing = False
-        """For a resource, so its own timer or answer cannot move it on."""
+        """True while the call is queueing for a resource, when its own timer or answer cannot wake the run."""
         self.in_thread = False
         self.writing = False
-        """An action is on its way, so the worker is not cancelled but awaited."""
+        """True while an action's intent or attempt is under way, when `worker` must be awaited and not cancelled."""
         self.must_not_start = False
-        """The run is about to block, so nothing new may start."""
+        """True if the run is about to block or end, so that nothing new may start."""
         self.abandoned = False
         self.repeats: tuple[CallRecord, Site] | None = None
-        """For an action in a block that is being retried: the equal one that is done, and the line of both."""
+        """Set if a retry would repeat a done action: that action's record, and the line that made both calls."""
         self.worker: asyncio.Task[Any] | None = None
         self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """What the task awaits in place of the worker, which cancelling the task must not reach."""
+        """What the calling branch awaits in place of `worker`, so that cancelling the branch leaves the work going."""
         self._alarm: Alarm | None = None
         self._is_decided = False
         self._on_decided: asyncio.Event | None = None
@@ -79,7 +78,7 @@ class LiveCall:
         return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key)
 
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
-        """An event that people are told of."""
+        """Returns the write of an event that is also posted to people."""
         run, now = self.context.run, self.clock.now()
         return lambda tx: record_notice(tx, run, kind, now, detail, call=self.record, actor=actor)
 
@@ -92,7 +91,7 @@ class LiveCall:
     async def save(
         self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, regardless: Operation[Any] | None = None
     ) -> None:
-        """`regardless` goes in the same commit, but stands even if the run has changed hands."""
+        """Stores the call's record. `regardless` goes in the same commit, and is not subject to the fencing token."""
         self._on_record()
         self.context.journal.withdraw(self.key)
         first = self.context.store.write(regardless) if regardless else None
@@ -100,7 +99,7 @@ class LiveCall:
         await (asyncio.gather(first, write) if first else write)
 
     def save_soon(self, within: float = START_RECORDED_WITHIN) -> None:
-        """A step that ends at once then costs one commit, and one that lasts still shows in the status."""
+        """Stores the record after a delay, so that a quick step costs one commit and a slow one shows in the status."""
         self._on_record()
         self.context.journal.defer(self.key, self.record, within=within)
 
@@ -116,12 +115,12 @@ class LiveCall:
         await self.save(*alongside, event=event, regardless=regardless)
 
     def finish_soon(self, outcome: str) -> None:
-        """For a result that may be lost in a crash, since whatever follows from it is stored with it or after it."""
+        """Finishes without waiting for a commit. A crash may lose the result, but only with all that followed it."""
         self._end(CallState.DONE, outcome)
         self.save_soon(within=1.0)
 
     async def suspend(self, until: float | None) -> None:
-        """Wait for that time or a wake-up. The run parks, and this never returns, if it has nothing else to do."""
+        """Waits for that time or a wake-up. If the run has nothing else to do it parks, and this never returns."""
         self.suspended = True
         self.note_decided()
         self._on_suspend()
@@ -131,7 +130,7 @@ class LiveCall:
             self.suspended = False
 
     async def decided(self) -> None:
-        """Returns once it has its place in the order of completion, or has turned out not to be ready."""
+        """Returns once the call has its sequence number, or has turned out not to be ready."""
         if not self._is_decided:
             self._on_decided = asyncio.Event()
             await self._on_decided.wait()

@@ -16,7 +16,7 @@ class ReplayLog:
     def __init__(self, run_id: int, clock: Clock, recorded: list[CallRecord]) -> None:
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self.replaced: set[CallKey] = set()
-        """The calls on record that the task has now made differently."""
+        """The recorded calls whose place a different call has taken in this execution."""
         self._run_id = run_id
         self._clock = clock
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
@@ -28,18 +28,18 @@ class ReplayLog:
         return self._occurrences[name]
 
     def upcoming(self, name: str, ahead: int = 0) -> CallRecord | None:
-        """The record for the task's next call of this name, or for a later one."""
+        """Returns the record for the task's next call of this name, or for the one `ahead` calls after it."""
         return self._recorded.get((name, self._occurrences[name] + ahead))
 
     def was_made_here(self, kind: CallKind, name: str, digest: str, last_released: int) -> bool:
-        """Whether the log has such a call of its own at this point, so that it is not taken for an earlier one."""
+        """Whether the log shows this as a separate call at this point, so that it must not join an earlier one."""
         recorded = self.upcoming(name)
         if not recorded or recorded.provisional or (kind is not CallKind.ACT and recorded.sequence is None):
             return False
         return (recorded.kind, recorded.digest) == (kind, digest) and recorded.asked_after <= last_released
 
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
-        """The record for the task's next call of this name, and whether it is new."""
+        """Matches the task's next call of this name to its record. Returns the record, and whether it is new."""
         occurrence = self._occurrences[name]
         self._occurrences[name] = occurrence + 1
         recorded = self._recorded.pop((name, occurrence), None)
@@ -64,7 +64,7 @@ class ReplayLog:
 
 
 def _is_replaceable(recorded: CallRecord, kind: CallKind) -> bool:
-    """Whether a different call may take its place. Changed content is reviewed again, but a refusal stands."""
-    if recorded.kind is kind is CallKind.TURN and recorded.sequence is None:  # the model has been told more since
+    """Whether a different call may replace this record. Changed content is reviewed again, but a refusal stands."""
+    if recorded.kind is kind is CallKind.TURN and recorded.sequence is None:  # an unanswered turn may get new messages
         return True
     return recorded.provisional or (recorded.kind is kind is CallKind.REVIEW and recorded.state is not CallState.FAILED)

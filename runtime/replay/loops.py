@@ -33,7 +33,7 @@ def expects_a_decision_at(site: Site) -> bool:
 
 
 def goes_through_items_at(site: Site, *, to_the_end: bool = False) -> bool:
-    """Whether the innermost loop is a `for` over something other than a count of tries."""
+    """Whether the innermost loop is a `for` over items, not tries. With `to_the_end`, it must have no early exit."""
     loop = next((node for node in _around(site) if isinstance(node, _STATEMENT_LOOPS)), None)
     if not isinstance(loop, ast.For | ast.AsyncFor) or (to_the_end and _can_end_early(loop)):
         return False
@@ -41,13 +41,13 @@ def goes_through_items_at(site: Site, *, to_the_end: bool = False) -> bool:
 
 
 def _around(site: Site) -> list[ast.AST]:
-    """Innermost first, as far as its function."""
+    """Returns the syntax nodes around that line, innermost first, as far as its function."""
     nodes = source_of(site.path).around(site.line)
     return nodes[: next((depth for depth, node in enumerate(nodes) if isinstance(node, FUNCTIONS)), None)]
 
 
 def _can_end_early(loop: ast.AST) -> bool:
-    """By a `break`, a `return` or a flag, other than after an error."""
+    """Whether a `break`, a `return` or a flag can end the loop, other than after an error."""
     return any(isinstance(node, ast.Break | ast.Return) or _sets_a_flag(node, loop) for node in _on_success_in(loop))
 
 
@@ -71,7 +71,7 @@ def _on_success_in(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _sets_a_flag(node: ast.AST, loop: ast.AST) -> bool:
-    """One that decides whether the loop, or all that is in it, goes on."""
+    """Whether the node assigns a variable that the loop's condition, or the `if` that opens its body, tests."""
     if not isinstance(node, ast.Assign):
         return False
     tests = [each.test for each in (loop, getattr(loop, "body", [None])[0]) if isinstance(each, ast.While | ast.If)]
@@ -83,7 +83,7 @@ def _manager_of(node: ast.AST) -> ast.expr | None:
 
 
 def _caught_by(node: ast.AST, line: int) -> set[str]:
-    """The names of the exceptions that it catches from that line."""
+    """Returns the names of the exceptions that the node catches from that line."""
     types: list[ast.expr | None] = []
     if isinstance(node, ast.Call) and any(word.arg == "return_exceptions" for word in node.keywords):
         return {"Exception"}
@@ -91,7 +91,7 @@ def _caught_by(node: ast.AST, line: int) -> set[str]:
         types = [handler.type for handler in node.handlers]
     elif isinstance(manager := _manager_of(node), ast.Call) and name_of(manager.func) == "suppress":
         types = [*manager.args]
-    elif name_of(manager) == "attempt":  # as tenacity and stamina have it
+    elif name_of(manager) == "attempt":  # `with attempt:`, as in tenacity and stamina
         types = [None]
     if not types or not any(spans(statement, line) for statement in getattr(node, "body", ())):
         return set()

@@ -23,7 +23,7 @@ class PositionTracker:
         self.agent: Thinking | None = None
         self.heard = carried.heard
         self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
-        """A name, and how many calls of that name must have succeeded for it to be ticked off."""
+        """The planned steps still to do: each a name, and how many calls of that name must succeed to tick it off."""
         self._expected: dict[str, int] = {}
         self._repeating: dict[str, None] = {}
         """Planned names that are being called more often than planned, as in a loop, and so are not done yet."""
@@ -33,7 +33,7 @@ class PositionTracker:
         self._unverified_latest = dict(carried.unverified_latest)
         self._acted_since_evidence = carried.acted_since_evidence
         self._last_action = 0
-        """Its place in the order of completion."""
+        """The sequence number of the latest action that ended."""
         self._batches: list[Batch] = []
         self._progress: Progress | None = None
         self._progress_of: CallKey | None = None
@@ -64,7 +64,7 @@ class PositionTracker:
         self._open_one(call.name, moves_on=call.kind not in ASIDES)
 
     def ended(self, call: CallRecord) -> None:
-        """It has an outcome, or the task has given it up."""
+        """Notes that a call has an outcome, or that the task has given it up."""
         self._close_one(call.name, succeeded=call.state is CallState.DONE)
         notes = call.detail or {}
         if call.state is not CallState.DONE or notes.get("skipped"):
@@ -80,7 +80,7 @@ class PositionTracker:
         if call.kind is CallKind.TURN:
             self.agent = Thinking(**notes)
         follows_actions = call.asked_after >= self._last_action
-        if notes.get("attested"):  # it is listed with the actions, where the line says whose word it is
+        if notes.get("attested"):  # the status lists it with the actions, under the person's name
             self._steps_done += 1
         elif call.kind in (CallKind.STEP, CallKind.ACT):
             self._count_step(without_items(call.name))
@@ -98,19 +98,19 @@ class PositionTracker:
 
     def batch_started(self, batch: Batch) -> None:
         self._open_one(batch.name, moves_on=True)
-        if "]/" not in batch.name:  # one inside an item is part of that item
+        if "]/" not in batch.name:  # a batch inside an item counts as part of that item
             self._batches = [*self._batches, batch][-BATCHES_KEPT:]
 
     def batch_ended(self, batch: Batch, *, succeeded: bool) -> None:
         self._close_one(batch.name, succeeded=succeeded)
 
     def leave_loops(self) -> None:
-        """The task has gone on to something else."""
+        """Counts repeating steps as done unless one is open, since the task has gone on to something else."""
         if self._repeating:
             self._repeating = {name: None for name in self._repeating if self._open[name]}
 
     def position_json(self) -> str:
-        """A `Position`. Building the model itself for every step would cost more than the rest of the write."""
+        """Returns a `Position` as JSON. Building the model at each step would cost more than the rest of the write."""
         position: dict[str, Any] = {
             "steps_done": self._steps_done,
             "unverified": self._unverified,

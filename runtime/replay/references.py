@@ -1,4 +1,4 @@
-"""A bounded search of what task code holds on to."""
+"""A bounded search of the objects that task code refers to."""
 
 import asyncio
 import gc
@@ -15,7 +15,7 @@ _NOT_ENTERED = (type, ModuleType, FrameType, CodeType, asyncio.Future, asyncio.A
 
 
 def reachable_from(values: Iterable[Any]) -> Iterator[Any]:
-    """The nearest first: through containers, attributes and closures, but not through globals or the run itself."""
+    """Yields objects, nearest first, through containers, attributes and closures, but not globals or the run."""
     queue, seen = deque(values), set[int]()
     while queue and len(seen) < MOST_OBJECTS:
         if not gc.is_tracked(value := queue.popleft()) or id(value) in seen:

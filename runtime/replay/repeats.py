@@ -1,4 +1,11 @@
-"""Tells a second action, or a second wait, from the first one being asked for again."""
+"""Decides whether a call is new, or is an earlier action or wait that the task is asking for again.
+
+Task code often wraps a call in a timeout and a retry. The timeout cancels only the waiting: the refund that was sent
+goes on. If the retry counted as a new call, it would get a new idempotency key and pay twice, and a retried wait would
+lose the answer that came for the first. So an equal call joins the earlier one if the task has stopped waiting for it.
+If the earlier action is done and an error has led back to its line, a person is asked before it is sent again. Two
+equal calls can also be meant, as in a loop over items, so the decision rests on the call's stack, branch and source.
+"""
 
 import asyncio
 import sys
@@ -18,7 +25,7 @@ from handrail.runtime.replay.task_source import source_of
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 
 REMEMBERED = 20
-"""Of equal calls whose results the task has had."""
+"""How many of the latest equal calls are kept after the task has had their results or withdrawn them."""
 
 
 @dataclass(eq=False)
@@ -28,7 +35,7 @@ class CallSite:
     branch: Branch | None
     stack: Stack
     cancellations_before: int
-    """Of its branch, for a call that is made in a `finally`."""
+    """The branch's count of cancellations before the call, which is not 0 for a call in a `finally` after one."""
     got_cancelled: bool = False
     has_result: bool = False
 
@@ -47,7 +54,7 @@ class CallSite:
 
     @property
     def is_cancelled(self) -> bool:
-        """A cancellation takes a turn of the loop to arrive, in which the task may have made its next call."""
+        """Whether the call is cancelled or about to be. The task may make its next call before the cancel arrives."""
         is_on_its_way = self.branch and self.branch.cancelling() > self.cancellations_before
         return self.got_cancelled or bool(is_on_its_way and not self.has_result)
 
@@ -56,19 +63,19 @@ class CallSite:
         return not (self.is_cancelled or any(branch.is_given_up for branch in self.lineage))
 
     def was_cancelled_before(self, stack: Stack) -> bool:
-        """Or would have been, but for a shield."""
+        """Whether the call was cancelled, or is kept going only by a shield and `stack` will not await it later."""
         shielded = (branch for branch in self.lineage if branch.outlives_a_cancellation)
         return self.is_cancelled or any(not branch.is_awaited_after(stack) for branch in shielded)
 
     def left_for(self, new: "CallSite") -> Branch | None:
-        """Its branch that the task has given up, if the task now waits for `new` instead."""
+        """Returns the branch of this call that the task has given up, if the task now waits for `new` instead."""
         left = next((branch for branch in self._branches_apart_from(new) if branch.is_given_up), None)
         if not left or not all(branch.is_awaited or branch.has_timed_out for branch in new._branches_apart_from(self)):
             return None
         return left if self.is_on_the_line_of(new) or not left.is_awaited_after(new.stack) else None
 
     def is_replaced_by(self, new: "CallSite", kind: CallKind) -> bool:
-        """Whether its own result reaches nothing that counts."""
+        """Whether `new` takes this call's place, because the task will do nothing with this call's result."""
         if not (left := self.left_for(new)):
             return False
         own_code = [entry.site for entry in self.stack[len(left.origin) :] if entry.frame.is_authors]
@@ -76,10 +83,10 @@ class CallSite:
             return True
         if kind is CallKind.ACT and left.has_timed_out and not self._was_dismissed_before(new):
             return True
-        return self.is_on_the_line_of(new) and not self.has_result  # a helper that has had it may have acted on it
+        return self.is_on_the_line_of(new) and not self.has_result  # a helper may have acted on its result
 
     def is_overtaken_by(self, earlier: "CallSite") -> bool:
-        """Whether it is a try that timed out, and has come to its call only after a later try."""
+        """Whether this is a try that timed out, and reached its call only after a later try had made `earlier`."""
         is_late = any(branch.has_timed_out for branch in self._branches_apart_from(earlier))
         return is_late and self.is_on_the_line_of(earlier)
 
@@ -110,7 +117,7 @@ class CallSite:
         return sum(one.frame is two.frame for one, two in zip(self.stack, other.stack, strict=False))
 
     def _branches_apart_from(self, other: "CallSite") -> list[Branch]:
-        """Innermost first, up to those that were started together with one of the other's."""
+        """Returns this call's branches, innermost first, up to one that was started together with one of `other`'s."""
         theirs = other.lineage
         return list(takewhile(lambda branch: not any(map(branch.is_sibling_of, theirs)), self.lineage))
 
@@ -126,17 +133,18 @@ class SharedCall:
     sites: list[CallSite] = field(default_factory=list)
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
     worker: asyncio.Task[None] | None = None
-    """An action's goes on when its caller is cancelled."""
+    """The asyncio task that does the call's work. For an action, it goes on when the caller is cancelled."""
     repeats: CallRecord | None = None
-    """The action that this one would do again."""
+    """The done action that this call would repeat."""
 
     @property
     def is_withdrawn(self) -> bool:
-        """It is a wait that was cancelled before anything had come for it."""
+        """Whether this is a wait that was cancelled before anything had come for it."""
         has_nothing = self.record.kind is not CallKind.ACT and self.record.state is not CallState.DONE
         return has_nothing and all(site.is_cancelled for site in self.sites)
 
     def is_meant_by(self, new: CallSite, branches: Branches) -> bool:
+        """Whether the equal call made at `new` asks for this one again, and so must join it."""
         kind, waiting = self.record.kind, [site for site in self.sites if not site.is_cancelled]
         if self.is_withdrawn or any(site.branch is new.branch for site in waiting):
             return False
@@ -144,7 +152,7 @@ class SharedCall:
             return False
         if kind is CallKind.ACT and new.is_for_the_next_item(self.sites[-1], to_the_end=True):
             return False
-        # It has ended in a `gather` or a group that then raised. Only an action's is kept, and only for a retry.
+        # The call may have ended in a `gather` or group that then raised. Only a done action is joined after that.
         failure = branches.failure_since(self.sites[-1].calls_before)
         if failure and any(site.has_result for site in self.sites):
             is_retried = kind is CallKind.ACT and self.record.state is CallState.DONE and not _is_expected(failure)
@@ -153,7 +161,7 @@ class SharedCall:
         return all(site.is_replaced_by(new, kind) or new.is_overtaken_by(site) for site in waiting)
 
     def is_about_something_else(self, new: CallSite, branches: Branches) -> bool:
-        """The same words may ask about another item, or about what the task has said or done since."""
+        """Whether the same question is now about another item, or about what the task has said or done since."""
         return branches.spoke_at > self.sites[-1].calls_before or new.is_for_the_next_item(self.sites[-1])
 
 
@@ -162,7 +170,7 @@ class Repeats:
         self._branches = branches
         self._equal: dict[tuple[CallKind, str, str], list[SharedCall]] = defaultdict(list)
         self._untaken_actions: dict[SharedCall, None] = {}
-        """Those carried out in this execution, until their results reach the task."""
+        """The actions carried out in this execution whose results have not reached the task."""
 
     def add(self, name: str, call: SharedCall) -> None:
         equal = self._equal[call.record.kind, name, call.record.digest]
@@ -186,17 +194,17 @@ class Repeats:
             self._untaken_actions.pop(call, None)
 
     def to_join(self, kind: CallKind, name: str, digest: str, site: CallSite) -> SharedCall | None:
-        """The equal call that the task stopped waiting for."""
+        """Returns the equal call that the task stopped waiting for and is now asking for again, if there is one."""
         equal = self._equal.get((kind, name, digest), ())
         return next((call for call in equal if call.is_meant_by(site, self._branches)), None)
 
     def asks_about_something_else(self, name: str, digest: str, site: CallSite) -> bool:
-        """In the words of an earlier question, whose late answer may be kept."""
+        """Whether an earlier question had these words but another subject, so that its late answer must be dropped."""
         earlier = self._equal.get((CallKind.ASK, name, digest), [])[-1:]
         return any(call.is_about_something_else(site, self._branches) for call in earlier)
 
     def retried_by(self, name: str, digest: str, site: CallSite) -> CallRecord | None:
-        """The equal action that is done, in a block that has raised since and is now being tried again."""
+        """Returns the equal action that is done, if its block has raised since and is now being tried again."""
         for call in self._equal.get((CallKind.ACT, name, digest), [])[-1:]:
             is_done = call.record.state is CallState.DONE and not (call.record.detail or {}).get("skipped")
             if is_done and site.retries(call.sites[-1], self._branches.failure_since(call.sites[-1].calls_before)):
@@ -204,7 +212,7 @@ class Repeats:
         return None
 
     def cancelled_in_flight(self, name: str) -> list[SharedCall]:
-        """The actions that the task takes for not done, though they were sent. Other items' are left out."""
+        """Returns the sent actions that the task takes for not done, except those of other batch items."""
         if not self._branches.has_cancelled:
             return []
         sent = (call for call in self._untaken_actions if call.record.attempts)
@@ -213,19 +221,19 @@ class Repeats:
         return [call for call in related if all(site.was_cancelled_before(stack) for site in call.sites)]
 
     def in_background(self) -> list[SharedCall]:
-        """The unfinished actions that the task has started, and has never given up."""
+        """Returns the unfinished actions that the task has started and never given up."""
         unfinished = (call for call in self._untaken_actions if call.record.sequence is None)
         return [call for call in unfinished if any(site.is_wanted for site in call.sites)]
 
     def untaken_signals(self) -> list[CallRecord]:
-        """Those that are on record, and that the task has not had."""
+        """Returns the waits whose signal is on record, but has not reached the task."""
         waits = (call for equal in self._equal.values() for call in equal if call.record.kind is CallKind.WAIT_FOR)
         here, ended = CallSite.here(), (call for call in waits if call.record.state is CallState.DONE)
         return [call.record for call in ended if call.is_meant_by(here, self._branches)]
 
 
 def _is_expected(failure: Failure | None) -> bool:
-    """Going round again after a rejection or an expiry that it catches by name is how a task asks again."""
+    """Whether the task catches this rejection or expiry by name. Going round again is then no retry."""
     if not failure or not issubclass(failure.kind, Expired | Rejected):
         return False
     return any(expects_a_decision_at(entry.site) for entry in failure.stack if entry.frame.is_authors)

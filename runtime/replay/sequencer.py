@@ -1,4 +1,10 @@
-"""Hands results to the task one at a time, in their order of completion, so that a replay takes the same path."""
+"""Releases results to the task one at a time, in the order in which they first completed.
+
+When branches race, the task's path depends on which result comes first. On a replay every recorded result is ready at
+once, so another branch could win, and the task would make calls that the replay log does not have. Each result
+therefore has a sequence number, and is released only when the task has finished reacting to the one before. Calls
+with no result wait until the log has been replayed. A result that no branch asks for is skipped after a short wait.
+"""
 
 import asyncio
 import heapq
@@ -32,8 +38,8 @@ class Sequencer:
         self._at_once.set_result(None)
         self._ready: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = count()
-        """Orders the callers that have joined one call, and so ask for the same result."""
-        self._held: list[tuple[float, asyncio.Future[None]]] = []
+        """Breaks ties between callers that have joined one call, and so ask for the same result."""
+        self._new_work: list[tuple[float, asyncio.Future[None]]] = []
         self._branches = branches
         self._timer: asyncio.TimerHandle | None = None
         self._gone_live = False
@@ -44,7 +50,7 @@ class Sequencer:
         return bool(self._unreleased) and not self._gone_live
 
     def release(self, sequence: int, *, alone: bool) -> Awaitable[None]:
-        """Done when it is this result's turn. `alone` says that no other branch can be affected by the order."""
+        """Returns an awaitable for this result's turn. `alone` says that the order can affect no other branch."""
         if alone and not self._ready and not self._skips_ahead(sequence):
             self._mark_released(sequence)
             return self._at_once
@@ -53,29 +59,29 @@ class Sequencer:
         return turn
 
     def catch_up(self, due: float | None) -> Awaitable[None]:
-        """Done when new work may start: the record has been replayed as far as the task will take it.
+        """Returns an awaitable that is done when new work may start, once the task has replayed all that it will.
 
-        Waits that fell `due` while the run was away go on in that order, so that downtime decides no race.
+        Waits that fell `due` while the run was parked go on in that order, so that downtime decides no race.
         """
         if due is None and not self.replaying:
             return self._at_once
-        self._held.append((inf if due is None else due, turn := self._loop.create_future()))
+        self._new_work.append((inf if due is None else due, turn := self._loop.create_future()))
         self.reset_idle()
         return turn
 
     def be_patient(self, seconds: float, is_on_its_way: Callable[[], bool]) -> None:
-        """A branch has begun that is slow to come to its next call, and is waited for longer while it says so."""
+        """Waits `seconds` for a slow branch to ask for its result, and longer while `is_on_its_way` says so."""
         self._patience, self._is_on_its_way = seconds, is_on_its_way
 
     def reset_idle(self) -> None:
-        """The task has just done something, or is about to: let it settle before anything more happens."""
+        """Lets the task's branches go as far as they can, and then takes the next step of the replay."""
         if not self._closed:
             self._branches.when_settled(self._advance)
 
     def close(self) -> None:
         self._closed = True
         self._stop_timer()
-        for turn in [each[1] for each in self._held] + [each[2] for each in self._ready]:
+        for turn in [each[1] for each in self._new_work] + [each[2] for each in self._ready]:
             turn.cancel()
 
     def _advance(self) -> None:
@@ -83,8 +89,8 @@ class Sequencer:
             return
         while self._ready and self._ready[0][-1].cancelled():
             self._unreleased.pop(heapq.heappop(self._ready)[0], None)
-        self._held = [(due, turn) for due, turn in self._held if not turn.cancelled()]
-        stalled = self._skips_ahead(self._ready[0][0]) if self._ready else bool(self._held and self._unreleased)
+        self._new_work = [(due, turn) for due, turn in self._new_work if not turn.cancelled()]
+        stalled = self._skips_ahead(self._ready[0][0]) if self._ready else bool(self._new_work and self._unreleased)
         if stalled and self._patience:
             self._timer = self._timer or self._loop.call_later(self._patience, self._lose_patience)
         elif self._ready:
@@ -92,11 +98,11 @@ class Sequencer:
             self._mark_released(sequence)
             turn.set_result(None)
             self.reset_idle()
-        elif self._held:
+        elif self._new_work:
             self._gone_live = True
-            for _, turn in sorted(self._held, key=itemgetter(0)):
+            for _, turn in sorted(self._new_work, key=itemgetter(0)):
                 turn.set_result(None)
-            self._held = []
+            self._new_work = []
             self.reset_idle()
         else:
             self._on_quiet()

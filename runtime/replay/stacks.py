@@ -1,4 +1,4 @@
-"""Where task code is, read from its frames."""
+"""Reads from Python's frames where task code is, and what it is waiting for."""
 
 import asyncio
 import dis
@@ -18,7 +18,7 @@ _BETWEEN_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyn
 
 
 class Frame:
-    """One call of a coroutine function. Python's frame is let go once it has ended, since it holds the locals."""
+    """One call of a coroutine function. Python's frame is dropped once it has ended, to free its locals."""
 
     __slots__ = ("has_raised", "live", "path", "is_authors")
 
@@ -46,11 +46,11 @@ class StackEntry(NamedTuple):
 
 
 Stack = tuple[StackEntry, ...]
-"""Outermost first."""
+"""A stack's entries are in order from the outermost frame to the innermost."""
 
 
 def running_frames(top: FrameType | None) -> list[FrameType]:
-    """The coroutines that are running now, from `top` inwards."""
+    """Returns the frames of the coroutines that are running now, from `top` inwards."""
     frames, frame = [], inspect.currentframe()
     while frame := frame and frame.f_back:
         if frame.f_code.co_flags & inspect.CO_COROUTINE:
@@ -60,8 +60,8 @@ def running_frames(top: FrameType | None) -> list[FrameType]:
     return frames[::-1]
 
 
-class TrackingOrigins(Coroutine[Any, Any, Any]):
-    """While it runs, each new coroutine notes its line. Left on for the whole thread, that would slow every step."""
+class OriginTracker(Coroutine[Any, Any, Any]):
+    """Wraps a coroutine so that those it creates note their line. Doing so for the whole thread would slow steps."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
         self.coroutine = coroutine
@@ -85,13 +85,13 @@ class TrackingOrigins(Coroutine[Any, Any, Any]):
 
 
 def origin_of(coroutine: "CoroutineType[Any, Any, Any]") -> Site:
-    """The line that made it."""
+    """Returns the line that created the coroutine."""
     code = coroutine.cr_code
     return Site(*coroutine.cr_origin[0][:2]) if coroutine.cr_origin else Site(code.co_filename, code.co_firstlineno)
 
 
 class OutsideWait(NamedTuple):
-    """For something other than a call or another branch, such as `asyncio.sleep`, a socket or a thread."""
+    """A wait for something other than a call or another branch, such as `asyncio.sleep`, a socket or a thread."""
 
     site: Site
     awaited: object
@@ -99,7 +99,7 @@ class OutsideWait(NamedTuple):
 
 
 def outside_wait(task: asyncio.Task[Any], package: str) -> OutsideWait | None:
-    """`package` is the task's own, which may be installed among the libraries."""
+    """Returns the branch's outside wait, if any. Code in `package` is the author's, even if it is installed."""
     frames, awaited = list(_suspended_frames(task.get_coro())), getattr(task, "_fut_waiter", None)
     if not frames or any(_module_of(frame).startswith("handrail.runtime.agents") for frame in frames):
         return None

@@ -1,4 +1,4 @@
-"""What the source of task code shows, without running it, of where a call or its result goes."""
+"""Reads the source of task code, without running it, to see where a call or its result goes."""
 
 import ast
 import asyncio
@@ -23,7 +23,7 @@ class Site(NamedTuple):
     line: int
 
     def detail(self) -> dict[str, str | int]:
-        """For the records, which people on other machines read."""
+        """Returns the site without its folder, since people on other machines read the records."""
         return {"file": Path(self.path).name, "line": self.line}
 
 
@@ -32,9 +32,9 @@ class Use(Enum):
 
     AWAITED = auto()
     HANDED_ON = auto()
-    """To something that may await it."""
+    """The coroutine is passed to something that may await it."""
     IN_BACKGROUND = auto()
-    """It is started, and nothing can ever get its result."""
+    """The coroutine is started, and nothing can ever get its result."""
     IN_A_DROPPED_GATHER = auto()
     DROPPED = auto()
 
@@ -49,7 +49,7 @@ class Source:
         self._around: dict[int, list[ast.AST]] = {}
 
     def use_of(self, node: ast.AST, followed: frozenset[str] = frozenset()) -> Use:
-        """`followed` are the variables through which it has come."""
+        """Returns what becomes of the node's value. `followed` are the variables through which it has come."""
         match parent := self._parents.get(node):
             case ast.Await():
                 return Use.AWAITED
@@ -69,22 +69,20 @@ class Source:
                 return Use.DROPPED
             case ast.Subscript() if isinstance(parent.ctx, ast.Store):
                 return Use.HANDED_ON
-            case ast.BoolOp() | ast.IfExp() | ast.Subscript():
-                return self.use_of(parent, followed)
-        if isinstance(parent, _CONTAINERS):
+        if isinstance(parent, (ast.BoolOp, ast.IfExp, ast.Subscript, *_CONTAINERS)):
             return self.use_of(parent, followed)
         return Use.DROPPED if isinstance(parent, (ast.Expr, *_USES_AS_A_VALUE)) else Use.HANDED_ON
 
     def use_at(self, line: int, function: str) -> Use | None:
-        """Of the call of that function on that line. None if the source does not show one."""
+        """Returns what becomes of the call of that function on that line, or None if the source shows no such call."""
         calls = (node for node in self.around(line) if isinstance(node, ast.Call) and name_of(node.func) == function)
         return next(map(self.use_of, calls), None)
 
     def awaited_after(self, line: int) -> set[str]:
-        """The variables that its function mentions in an `await` on a later line."""
+        """Returns the variables that the enclosing function mentions in an `await` on a later line."""
         nodes = ast.walk(self._function_of(statement)) if (statement := self._statement_at(line)) else ()
         awaits = (node for node in nodes if isinstance(node, ast.Await) and node.lineno > line)
-        used = (node for node in awaits if "return_exceptions" not in ast.unparse(node))  # that only tidies up
+        used = (node for node in awaits if "return_exceptions" not in ast.unparse(node))  # such awaits only tidy up
         return {part.id for node in used for part in ast.walk(node) if isinstance(part, ast.Name)}
 
     def discards_at(self, line: int) -> bool:
@@ -109,7 +107,7 @@ class Source:
         return isinstance(node, ast.Return)
 
     def around(self, line: int) -> list[ast.AST]:
-        """Innermost first."""
+        """Returns the syntax nodes that span that line, innermost first."""
         if line not in self._around:
             self._around[line] = [node for node in ast.walk(self.tree) if spans(node, line)][::-1]
         return self._around[line]
@@ -159,7 +157,7 @@ _parsed = lru_cache(maxsize=64)(Source)
 
 
 def name_of(node: ast.AST | None) -> str:
-    """Its last part, as `review` of `run.review`."""
+    """Returns the last part of a name, such as `review` for `run.review`."""
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 

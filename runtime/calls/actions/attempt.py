@@ -1,4 +1,4 @@
-"""One attempt at an action. It runs apart from its run, so that its outcome is heard whatever becomes of the run."""
+"""One attempt at an action. It has an asyncio task of its own, so its outcome is known even if the run pauses."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from handrail.runtime.base.threads import Ended, on_thread
 from handrail.runtime.calls.invoke import call_function
 
 _in_flight: dict["Attempt", str] = {}
-"""With their keys. A thread belongs to the process, and can outlive the runtime that started it."""
+"""The attempts under way, with their idempotency keys. It is global because a thread can outlive its runtime."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Attempt:
         return self.result
 
     def cancel(self, why: Exception) -> None:
-        """A thread goes on regardless, and has its result when it ends."""
+        """Cancels the attempt, unless it is in a thread. A thread goes on, and gives its result when it ends."""
         if not self.abandoned:
             self.abandoned, self._why_cancelled = True, why
             if not self.in_thread:
@@ -67,7 +67,7 @@ class Attempt:
             result = AttemptResult(error=self._why_cancelled)
         else:
             result = AttemptResult(error=error) if (error := task.exception()) else task.result()
-        # With no receipt, a thread that it left behind, as by `asyncio.to_thread`, may yet make the write.
+        # After an error, a thread that the attempt left behind, as by `asyncio.to_thread`, may yet make the write.
         if self.result is None and not (result.error and self._threads):
             del _in_flight[self]
             self.result = result

@@ -30,14 +30,15 @@ from typing import Any
 from handrail.runtime.base.clock import jump_since, origin_of
 from handrail.runtime.base.test_hooks import mark
 from handrail.runtime.calls.actions.attempt import Attempt, AttemptResult, is_in_flight
-from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles_in, require_standing
-from handrail.runtime.calls.actions.spec import Action, ActionSpec, News
+from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles_in, require_valid_approvals
+from handrail.runtime.calls.actions.spec import Action, ActionEvent, ActionSpec
 from handrail.runtime.calls.evidence import exit_evidence
 from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
 from handrail.runtime.calls.observations import TIMEOUT, ask_outside, read_again
 from handrail.runtime.calls.retries import attempt_limit, charge, pause, schedule_pause, schedule_retry
 from handrail.runtime.errors import NotApplied, Overtaken
 from handrail.runtime.failures import task_frames
+from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup, receipts
@@ -58,11 +59,8 @@ LINGER = 60.0
 
 
 async def act(spec: ActionSpec, call: LiveCall) -> None:
-    await ActionExecutor(spec, call).run()
-
-
-async def inspect(spec: ActionSpec, call: LiveCall) -> None:
-    await ActionExecutor(spec, call).inspect()
+    executor = ActionExecutor(spec, call)
+    await (executor.run() if call.context.mode is Mode.LIVE else executor.inspect())
 
 
 class ActionExecutor:
@@ -95,16 +93,16 @@ class ActionExecutor:
                 self._leave(self._attempt)
 
     async def inspect(self) -> None:
-        """For a stop: it is looked up if it is in doubt, and never sent."""
-        action, hold = self._action, self._call.context.run.hold
+        """Takes the place of `run` during a stop. An unknown action is looked up, and nothing is sent."""
+        action, takeover = self._action, self._call.context.run.hold
         if action.state in (ActionState.DONE, ActionState.SKIPPED):
             return await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
         if action.state is ActionState.UNKNOWN:
             asked_at = self._clock.now()
             if not await self._look_up() and action.state is ActionState.UNKNOWN and self._is_settled_by(asked_at):
                 await self._note_absent()
-        if action.state is ActionState.NOT_APPLIED and hold and not hold.handed_back:
-            await self._await_a_person()  # so that the package can name it, and the owner resolve it
+        if action.state is ActionState.NOT_APPLIED and takeover and not takeover.handed_back:
+            await self._await_a_person()  # so that the takeover's brief can name it, and the owner resolve it
 
     async def _send(self) -> None:
         call, action, record = self._call, self._action, self._call.record
@@ -133,24 +131,24 @@ class ActionExecutor:
             call.writing = False
 
     async def _check_preconditions(self) -> list[Operation[None]] | None:
-        """The reality check. Returns its readings, or None if the action has turned out not to be needed."""
+        """Checks that the action may be sent. Returns the writes of its readings, or None if it is not needed."""
         call, action, spec = self._call, self._action, self._spec
         if divergence := self._action_index.divergence():
             raise Blocked(divergence)
         await self._require_release()
         await require_intact(call, spec.invocation.files)
         while True:
-            while self._action_index.holds_up(action, call.alarm):
+            while self._action_index.must_wait(action, call.alarm):
                 await call.suspend(None)
                 call.require_go()
             try:
                 readings = await read_again(call, spec.watches)
             except Blocked as blocked:
-                # An attempt of its own may be what moved it, and then there is no going back to the observation.
+                # The action's own attempt may have moved the object, so the run must not go back to the observation.
                 if self._was_unknown and blocked.reason.cause is Cause.REALITY_CHANGED:
                     raise await self._unknown("moved") from None
                 raise
-            require_standing(call, spec.approvals)
+            require_valid_approvals(call, spec.approvals)
             if spec.needed and not await ask_outside(call, "needed", self._read_by(spec.needed), _yes_or_no):
                 if self._was_unknown:
                     raise await self._unknown("moved")
@@ -159,7 +157,7 @@ class ActionExecutor:
                 return None
             await self._require_confirmation()
             call.require_go()
-            if not self._action_index.holds_up(action, call.alarm):
+            if not self._action_index.must_wait(action, call.alarm):
                 return readings
 
     async def _require_confirmation(self) -> None:
@@ -171,15 +169,17 @@ class ActionExecutor:
             raise await self._await_a_person(**self._call.repeats[1].detail())
         if not self._action_index.might_repeat(action):
             return
-        await asyncio.sleep(0)  # other branches claim their own kept actions first
+        await asyncio.sleep(0)  # let other branches match their own kept actions first
         if self._action_index.might_repeat(action):
             raise await self._await_a_person()
 
     async def _require_release(self) -> None:
-        """An operator who has handed the run back may have done this by hand, where no look-up would find it."""
-        hold = self._call.context.run.hold
-        if hold and hold.guards and self._action.released != hold.id:
-            raise await (self._unknown("handed_back") if self._was_unknown else self._await_a_person(owner=hold.owner))
+        """Blocks until the operator who handed the run back releases the action, which they may have done by hand."""
+        takeover = self._call.context.run.hold
+        if takeover and takeover.guards and self._action.released != takeover.id:
+            if self._was_unknown:
+                raise await self._unknown("handed_back")
+            raise await self._await_a_person(owner=takeover.owner)
 
     async def _await_a_person(self, **detail: Any) -> Blocked:
         action, record = self._action, self._call.record
@@ -193,7 +193,7 @@ class ActionExecutor:
         return self._call.blocked(Cause.UNCONFIRMED, key=action.key, arguments=action.arguments, **detail)
 
     async def _store_intent(self, readings: list[Operation[None]]) -> bool:
-        """False if the run was sealed meanwhile or its time is up, in which case the intent has been taken back."""
+        """Commits the intent. Takes it back and returns False if the call was abandoned or its timeout has passed."""
         call, action, record, timeout = self._call, self._action, self._call.record, self._spec.invocation.timeout
         before = replace(action)
         record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
@@ -206,7 +206,7 @@ class ActionExecutor:
         heard = None if self._was_unknown else self._spec.heard
         roles = partial(require_roles_in, call, self._spec.approvals)
         await call.save(roles, partial(action_state.store_intent, self._snapshot(), heard), *readings, event=event)
-        # After a freeze or a slow commit, another worker may have outwaited this attempt already.
+        # After a freeze or a slow commit, another worker may already have written this attempt off.
         is_stale = timeout is not None and self._clock.now() - record.started_at > max(timeout, STALE_AFTER)
         if not (call.abandoned or is_stale):
             return True
@@ -215,7 +215,7 @@ class ActionExecutor:
         return False
 
     def _take_back(self, before: ActionRecord) -> None:
-        """An intent whose attempt has not been made."""
+        """Takes back an intent whose attempt has not been made."""
         record = self._call.record
         record.state, record.attempts = CallState.PENDING, record.attempts - 1
         action_state.mark_not_sent(self._action, before)
@@ -240,28 +240,28 @@ class ActionExecutor:
         call, action, spec, result = self._call, self._action, self._spec, attempt.result
         assert result, "only an attempt that has ended has a result"
         self._attempt, error = None, result.error
-        news = spec.record_result(action, result, self._clock, was_unknown=self._was_unknown)
+        event = spec.record_result(action, result, self._clock, was_unknown=self._was_unknown)
         evidence = exit_evidence(call, error or result.value)
         call.record.state = CallState.PENDING
         if action.state is ActionState.DONE and action.error:
-            # Not an error that the task could catch, since it might take that for a write that failed.
-            await self._save(news)
+            # The run blocks, since a task that caught an error here might take it for a write that failed.
+            await self._save(event)
             raise call.blocked(Cause.RECEIPT_UNSTORABLE, **action.error)
         if action.state is ActionState.DONE:
-            return await self._finish(news, *evidence)
+            return await self._finish(event, *evidence)
         if error and not isinstance(error, NotApplied):
             log.warning("R%d: %r raised %s\n%s", action.run_id, action.name, type(error).__name__, task_frames(error))
         is_refused = isinstance(error, NotApplied) and not error.retry and action.state is ActionState.NOT_APPLIED
         if is_refused or action.state is ActionState.FAILED:
-            return await self._finish(news, *evidence, failed=True)
+            return await self._finish(event, *evidence, failed=True)
         if isinstance(error, NotApplied) or spec.idempotent:
             schedule_retry(call, spec.attempts, error)
-        await self._save(news)
+        await self._save(event)
 
     async def _settle(self) -> None:
         call, action, spec = self._call, self._action, self._spec
         call.require_go(even_if_blocking=True)
-        if action.alive and not self._attempt and not is_in_flight(action.key):  # its end could not be stored
+        if action.alive and not self._attempt and not is_in_flight(action.key):  # storing its end failed
             self._allow_for_a_jump()
             action.alive, action.ended_at = False, max(action.ended_at or 0, self._clock.now())
         if action.occurrence is None:
@@ -285,7 +285,7 @@ class ActionExecutor:
         await pause(call, even_if_blocking=True)
 
     def _is_settled_by(self, moment: float) -> bool:
-        """Whether a look-up made then, and finding nothing, is to be believed."""
+        """Whether a look-up that was made at that moment, and found nothing, is to be believed."""
         self._allow_for_a_jump()
         ended_at, settle = self._action.ended_at, self._spec.settle
         return (
@@ -296,7 +296,7 @@ class ActionExecutor:
         )
 
     def _allow_for_a_jump(self) -> None:
-        """Setting the clock forward lets no time pass for a write that is on its way."""
+        """Moves the attempt's end forward if the clock has been set forward, since no real time has passed."""
         action, timeout = self._action, self._spec.invocation.timeout or 0
         if action.ended_at is not None and (jump := jump_since(self._clock, action.timed_by)):
             action.ended_at = min(action.ended_at + max(jump, 0), self._clock.now() + timeout)
@@ -305,12 +305,12 @@ class ActionExecutor:
     async def _note_absent(self) -> None:
         action, record = self._action, self._call.record
         action_state.mark(action, ActionState.NOT_APPLIED)
-        action.actor = ""  # the look-up speaks for every attempt
+        action.actor = ""  # the look-up covers every attempt, so no person's word is needed
         record.state, record.wake_at = CallState.PENDING, None
         await self._save((EventKind.ACTION_ABSENT, {"attempt": action.attempts}))
 
     async def _look_up(self) -> dict[str, str] | None:
-        """Finishes the action if its receipt is found. Returns why it cannot tell, or None if there is no trace."""
+        """Finishes the action if `check` finds its receipt. Returns why the look-up cannot say, or else None."""
         if self._spec.check is None:
             return {"why": "no_check"}
         invocation = self._read_by(self._spec.check, self._handle())
@@ -326,7 +326,7 @@ class ActionExecutor:
         return None
 
     async def _found_after_all(self) -> bool:
-        """A person has said that it did not land. If the look-up works again and disagrees, it is the safer word."""
+        """Looks up an action that a person has said is not done. A receipt outranks their word."""
         if self._action.attempts:
             await self._look_up()
         return self._action.state is ActionState.DONE
@@ -336,10 +336,10 @@ class ActionExecutor:
         await self._save()
         return Blocked(cleanup.outcome_unknown(self._action, why, **detail))
 
-    async def _save(self, news: News | None = None) -> None:
-        await self._call.save(event=self._event(news), regardless=self._storing())
+    async def _save(self, event: ActionEvent | None = None) -> None:
+        await self._call.save(event=self._event_row(event), regardless=self._storing())
 
-    async def _finish(self, news: News | None, *alongside: Operation[Any], failed: bool = False) -> None:
+    async def _finish(self, event: ActionEvent | None, *alongside: Operation[Any], failed: bool = False) -> None:
         call, action = self._call, self._action
         if action.settled_by.is_skip_by_code:
             call.record.detail = {"skipped": True}
@@ -352,13 +352,13 @@ class ActionExecutor:
         if call.repeats and action.state is ActionState.SKIPPED:  # the task goes on with the first receipt
             outcome = call.repeats[0].outcome or outcome
         stored = self._storing()
-        await call.finish(outcome, *alongside, event=self._event(news), failed=failed, regardless=stored)
+        await call.finish(outcome, *alongside, event=self._event_row(event), failed=failed, regardless=stored)
 
     def _storing(self) -> Operation[None]:
         return partial(action_state.store, self._snapshot(), self._call.context.run.claim, self._own_attempt)
 
-    def _event(self, news: News | None) -> tuple[Any, ...] | None:
-        return self._call.event(news[0], **news[1]) if news else None
+    def _event_row(self, event: ActionEvent | None) -> tuple[Any, ...] | None:
+        return self._call.event(event[0], **event[1]) if event else None
 
     def _snapshot(self) -> ActionRecord:
         self._action.occurrence, self._action.at = self._call.record.occurrence, self._clock.now()
@@ -366,7 +366,7 @@ class ActionExecutor:
         return replace(self._action)
 
     def _publish(self) -> None:
-        """To the run's other branches."""
+        """Makes the action's state known to the run's other branches."""
         self._action_index.note(self._action)
         for watch in self._spec.changes:
             is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
@@ -382,7 +382,7 @@ class ActionExecutor:
         return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)
 
     def _leave(self, attempt: Attempt) -> None:
-        """The run goes on, or pauses, with this attempt's end still unrecorded."""
+        """Cancels an attempt that the call is leaving behind, and stores its result whenever it ends."""
 
         def record(result: AttemptResult) -> None:
             with suppress(StorageError):  # the service has shut down, and the next start finds the outcome unknown

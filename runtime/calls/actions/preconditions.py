@@ -1,4 +1,4 @@
-"""Whether what a task has been relying on still stands."""
+"""Checks that the roles, approvals and observations on which a task relies are still valid."""
 
 from dataclasses import dataclass
 
@@ -20,37 +20,37 @@ class Granted:
     approval: Approval
     role: str
     watches: list[Watch]
-    """As they were when it was asked for."""
+    """The watched objects as they were when the review was asked for."""
 
 
-def require_standing(call: LiveCall, granted: list[Granted]) -> None:
-    """After the watched objects have been read again, and found as the task last saw them."""
+def require_valid_approvals(call: LiveCall, granted: list[Granted]) -> None:
+    """Blocks if someone has lost a role or an approved object has changed. Call it after `read_again`."""
     _require_roles(call, granted)
     for each in granted:
         for pinned in each.watches:
             latest = pinned
-            while latest.successor:  # the task has observed it again, which no reviewer has
+            while latest.successor:  # the task has observed it again, and no reviewer has seen that version
                 latest = latest.successor
             if not latest.ended and latest.version != pinned.version:
                 raise Blocked(moved(pinned, latest.seen, latest.version, call))
 
 
 async def after_resume(watches: list[Watch], granted: list[Granted], work: Work, call: LiveCall) -> None:
-    """The run may have stood for days, so nothing new is done on the strength of what it saw before."""
+    """Checks roles and watched objects before the work, since a resumed run may have stood for days."""
     _require_roles(call, granted)
     if readings := await read_again(call, [watch for watch in watches if not watch.fresh]):
         await call.context.journal.write(*readings)
     await work(call)
 
 
-async def after_a_look(ended: list[Watch], work: Work, call: LiveCall) -> None:
-    """After a resume, the objects that the run no longer watches are read once too."""
+async def after_reading_ended(ended: list[Watch], work: Work, call: LiveCall) -> None:
+    """Reads the objects that a resumed run no longer watches before the work, so that its status is current."""
     await read_those_no_longer_watched(call, ended)
     await work(call)
 
 
 def require_roles_in(call: LiveCall, granted: list[Granted], tx: Tx) -> None:
-    """With the commit of an intent, since a role may have been taken away while the outside world was being read."""
+    """Checks the roles in the intent's transaction, since one may have been removed during the earlier reads."""
     if reason := _lost_role(as_of(tx, call.context.roles), call, granted):
         raise RoleLost(reason)
 

@@ -1,4 +1,4 @@
-"""An action as its author declared it, and what an attempt's end makes of its record."""
+"""An action as its author declared it, and how the end of an attempt changes its record."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -20,18 +20,18 @@ from handrail.storage.records.actions import ActionRecord, ActionState, SettledB
 from handrail.storage.records.events import EventKind
 from handrail.storage.secrets import blank_json
 
-News = tuple[EventKind, dict[str, Any]]
+ActionEvent = tuple[EventKind, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Action:
-    """What a write and its look-up are given first."""
+    """The first argument of an action's function and of its `check`."""
 
     key: str
-    """The same on every attempt. Send it with the write, as an idempotency key or a reference, and look it up by."""
+    """The idempotency key, which is the same on every attempt. Send it with the write, and look the write up by it."""
     attempt: int
     versions: Mapping[str, Any]
-    """Of the watched objects, by name, for a conditional write."""
+    """The versions of the watched objects, by name, for a conditional write."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,12 +49,14 @@ class ActionSpec:
     approvals: list[Granted]
     is_command: bool = False
     heard: int | None = None
-    """For a tool call: how many messages the agent had read when it chose it. One more, and it is not sent."""
+    """How many messages an agent had read when it chose this tool call. If another has come, it is not sent."""
 
-    def record_result(self, action: ActionRecord, result: AttemptResult, clock: Clock, *, was_unknown: bool) -> News:
+    def record_result(
+        self, action: ActionRecord, result: AttemptResult, clock: Clock, *, was_unknown: bool
+    ) -> ActionEvent:
         """Changes the record to say how an attempt ended.
 
-        `was_unknown` says that an earlier attempt may have landed, which this one's failure does not undo.
+        `was_unknown` says that an earlier attempt may have taken effect, which this one's failure does not undo.
         """
         action.alive, action.ended_at, action.timed_by = False, clock.now(), origin_of(clock)
         if result.error is None:
@@ -69,7 +71,7 @@ class ActionSpec:
         action_state.mark(action, state)
         return kind, {"attempt": action.attempts, **action.error}
 
-    def record_receipt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> News:
+    def record_receipt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> ActionEvent:
         try:
             brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
             stored = blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
