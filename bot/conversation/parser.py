@@ -59,7 +59,7 @@ class CommandReader:
         bare, explicit = text[slash.end() :] if slash else text, bool(slash)
         folded = fold(bare)
         whole, sure = folded.replace("’", "'").strip(PUNCTUATION), "?" not in folded
-        if addressed and _FIRST_CONTACT.fullmatch(whole):  # Telegram sends /start when a chat is opened.
+        if addressed and _FIRST_CONTACT.fullmatch(whole):  # Some clients send /start when a chat is opened.
             return Command("help")
         # A slash command is in the default language in every client, so it says nothing about the sender.
         assumed = None if explicit else DEFAULT

@@ -1,11 +1,14 @@
 """Roles, their channels and linked accounts, from chat. What the settings say is not changed from here."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
+from handrail.adapters.adapter import Platform
 from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.adapters.registry import normalise_id, platforms
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import CommandLine
@@ -25,8 +28,7 @@ SHOWN_CHANGES = 5
 
 _OFF = pattern("{off}")
 _MYSELF = pattern("{myself}")
-_ID = re.compile(r"(slack|telegram)[:.]([a-z0-9]+)", re.IGNORECASE)
-_LIKE_A_PERSON = re.compile(r"@|(slack|telegram)\.|[a-z]+:[^\s/]|[0-9]{4,}$|[uw]0[a-z0-9]+$", re.IGNORECASE)
+_PLATFORM_AND_ID = re.compile(r"([a-z]+)[:.](.+)", re.IGNORECASE)
 
 
 class Refused(Exception):
@@ -36,7 +38,11 @@ class Refused(Exception):
 
 
 def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
-    names_someone = line.mentions or any(_MYSELF.fullmatch(word) or _LIKE_A_PERSON.match(word) for word in words)
+    """A word that only resembles an id counts too, so that its writer is shown how to write one."""
+    forms = ["@", r"[a-z]+:[^\s/]", "[0-9]{4,}$", *(rf"{name}\." for name in platforms())]
+    forms += [f"{prefix}0[a-z0-9]+$" for each in platforms().values() for prefix in each.person_id_prefixes if prefix]
+    like_an_id = re.compile("|".join(forms), re.IGNORECASE)
+    names_someone = line.mentions or any(_MYSELF.fullmatch(word) or like_an_id.match(word) for word in words)
     return len(words) <= 6 and names_someone
 
 
@@ -56,16 +62,25 @@ def people_and_rest(text: str, sender: str, mentions: tuple[str, ...]) -> tuple[
     """Return the people named by id, by a mention or as `me`, and the other words."""
     people, rest = [], []
     for word in words_of(text):
-        if match := _ID.fullmatch(word):
-            people.append(f"{match[1].lower()}:{match[2].upper()}")
+        if person := _typed_id(word):
+            people.append(person)
         elif _MYSELF.fullmatch(word.casefold()):
             people.append(sender)
         elif not word.startswith("@"):
             rest.append(word)
-    # A Telegram @name comes with no id, and whoever was replied to may be someone else.
-    if sender.startswith("telegram:") and (people or "@" in narrow(text)):
+    # Where an @name comes with no id, `mentions` holds whoever was replied to, who may be someone else.
+    platform = platforms().get(Place(sender).platform)
+    if platform and not platform.mentions_have_ids and (people or "@" in narrow(text)):
         mentions = ()
     return list(dict.fromkeys([*people, *mentions])), rest
+
+
+def _typed_id(word: str) -> str | None:
+    """Read `platform:id`, or `platform.id` as a button writes it. The id is checked later, to say what is wrong."""
+    if not (match := _PLATFORM_AND_ID.fullmatch(word)) or not (platform := platforms().get(match[1].lower())):
+        return None
+    is_an_id = re.fullmatch(f"[a-z0-9]+|{platform.person_id.pattern}", match[2], re.IGNORECASE)
+    return normalise_id(f"{match[1]}:{match[2]}") if is_an_id else None
 
 
 def _named_in(turn: Turn) -> tuple[list[str], list[str]]:
@@ -119,7 +134,7 @@ def _person_change(context: Context, turn: Turn) -> Change:
     if len(named) != (2 if verb == "link" else 1) or len(rest) not in roles_named or is_a_question:
         raise Refused(f"usage_{verb}")
     for account in named:
-        _require_platform(context, account, r"telegram:[0-9]+|slack:[UW][A-Z0-9]+")
+        _require_id(context, account, _person_pattern)
     person = named[0]
     if verb == "link":
         return change_by(turn, Kind.LINK, *named)
@@ -158,8 +173,8 @@ def _channel_change(context: Context, turn: Turn) -> Change:
         if role not in context.people.channels:
             raise Refused("has_no_channel", role=role)
         return change_by(turn, Kind.NO_CHANNEL, role)
-    chat = f"{Place(chat).platform.lower()}:{Place(chat).native_id.upper()}"
-    _require_platform(context, chat, r"telegram:-?[0-9]+|slack:[A-Z0-9]+")
+    chat = normalise_id(chat)
+    _require_id(context, chat, lambda platform: platform.chat_id.pattern)
     return change_by(turn, Kind.CHANNEL, role, chat)
 
 
@@ -178,11 +193,16 @@ def _role(context: Context, turn: Turn, word: str) -> str:
     return typed
 
 
-def _require_platform(context: Context, account: str, id_pattern: str) -> None:
-    if not re.fullmatch(id_pattern, account):
-        raise Refused("no_id", typed=account[:60])
-    if Place(account).platform not in context.platforms:
-        raise Refused("no_platform", platform=Place(account).platform)
+def _person_pattern(platform: Platform) -> str:
+    return f"(?=(?:{'|'.join(platform.person_id_prefixes)}).)(?:{platform.person_id.pattern})"
+
+
+def _require_id(context: Context, typed: str, pattern_of: Callable[[Platform], str]) -> None:
+    place = Place(typed)
+    if not (platform := platforms().get(place.platform)) or not re.fullmatch(pattern_of(platform), place.native_id):
+        raise Refused("no_id", typed=typed[:60])
+    if place.platform not in context.platforms:
+        raise Refused("no_platform", platform=place.platform)
 
 
 async def _link_own(context: Context, turn: Turn) -> Response:

@@ -40,7 +40,7 @@ async def decline_reversal(context: Context, turn: Turn, prefer: Preference | No
 
 
 async def decline_text(context: Context, turn: Turn) -> Response:
-    """Says what became of a message that asks for nothing the bot can do."""
+    """Say what became of a message that asks for nothing the bot can do."""
     words = turn.words
     first_word, _ = split_first_word(turn.command.rest.lstrip("/"))
     if name := name_among(context.tasks, first_word):

@@ -42,6 +42,7 @@ from handrail.storage.tables import calls
 REWIND_BUTTONS = 6
 
 _TO = pattern(r"^{before_a_step}\s*=?\s*", re.IGNORECASE)
+_LIKE_TO = pattern("{input_like_to}")
 _REWIND_TO = pattern("{rewind_to}")
 _TURN = pattern("{model_turn}")
 _THE_START = pattern("{the_start}")
@@ -108,8 +109,7 @@ async def _fork(context: Context, turn: Turn, run: Status, text: str) -> Card | 
     if (task := context.tasks.get(run.task)) is None:
         raise UnknownTask(run.task, sorted(context.tasks))
     text, both = _BOTH.subn("", text)
-    # An input may itself be called `to` or `from`.
-    text = _TO.sub("", text) if "to" not in task.inputs and "from" not in task.inputs else text
+    text = text if any(map(_LIKE_TO.fullmatch, task.inputs)) else _TO.sub("", text)
     split = match.start() if (match := _FIRST_INPUT.search(text)) else len(text)
     try:
         given = await context.attachments.as_inputs(turn, task, parse_arguments(text[split:], known=task.inputs))

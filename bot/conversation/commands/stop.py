@@ -23,9 +23,8 @@ CONFIRM_WITHIN = 600
 
 
 def _stoppable(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
-    return [run for run in candidates if run.state.live and run.state is not State.HELD and not run.stop] or candidates[
-        :1
-    ]
+    found = [run for run in candidates if run.state.live and run.state is not State.HELD and not run.stop]
+    return found or candidates[:1]
 
 
 async def _handle_stop(context: Context, turn: Turn) -> Response:

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from handrail.adapters.messages import Card, Message, Place
+from handrail.adapters.registry import platforms
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import (
@@ -210,7 +211,7 @@ def _person(turn: Turn, text: str) -> str:
     if not re.fullmatch(r"[\w+.-]+", native):
         raise Unreadable
     platform = platform.strip() or Place(turn.incoming.sender).platform
-    return f"{platform}:{native.upper() if platform == 'slack' else native}"
+    return f"{platform}:{known.normalise_id(native) if (known := platforms().get(platform)) else native}"
 
 
 _by_operator = partial(Control, prefer=_held_or_in_trouble, for_operators=True)
