@@ -98,10 +98,10 @@ class LiveCall:
         write = self.context.journal.write(*alongside, call=self.record, event=event)
         await (asyncio.gather(first, write) if first else write)
 
-    def save_soon(self, within: float = START_RECORDED_WITHIN) -> None:
+    def save_soon(self, within: float | None = None) -> None:
         """Stores the record after a delay, so that a quick step costs one commit and a slow one shows in the status."""
         self._on_record()
-        self.context.journal.defer(self.key, self.record, within=within)
+        self.context.journal.defer(self.key, self.record, within=within or START_RECORDED_WITHIN)
 
     async def finish(
         self,
