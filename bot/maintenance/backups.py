@@ -5,29 +5,22 @@ import os
 import re
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from zlib import error as DamagedStream
 
 from handrail.bot.maintenance.copy import copy_into
 from handrail.bot.settings.errors import SetupError
-from handrail.runtime.roles import LOCAL
-from handrail.runtime.state import takeovers as takeover_state
-from handrail.runtime.state.checkpoint import checkpoint_of
+from handrail.runtime.controls.restore import hand_runs_to_operators
 from handrail.storage import disk
 from handrail.storage.blobs import Altered, BlobStore
 from handrail.storage.database import Database
-from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Takeover
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
-from handrail.storage.tables import artifacts, auth_tokens, calls, events, inbox, runs, schedules
-from handrail.storage.tables.runs import contents_of
+from handrail.storage.tables import artifacts, auth_tokens, inbox
 from handrail.storage.transaction import Tx
 
 DATABASE = "handrail.db"
-RUN_IDS_SKIPPED = 100_000
 _STORED_FILE = re.compile(r"files/([0-9a-f]{64})/(?!\.\.?$)([^/]+)")
 
 
@@ -98,20 +91,10 @@ def _unpack(backup: Path, database: Path, is_latest: bool) -> int:
 
 async def _prepare(copy: Path, is_latest: bool) -> int:
     async with Store.open(copy) as store:
-        return 0 if is_latest else await store.write(partial(_hand_runs_to_operators, time.time()))
+        return 0 if is_latest else await store.write(_distrust_records)
 
 
-def _hand_runs_to_operators(now: float, tx: Tx) -> int:
-    """Hand each unfinished run to the operators, since it may have acted after the backup was made."""
-    # Cards from after the backup are still in the chats, and their buttons must not fit a new run or question.
-    runs.skip_ids(tx, RUN_IDS_SKIPPED)
-    for newest in runs.newest(tx, 1):
-        checkpoint = checkpoint_of(tx, newest, contents_of(tx, newest.id)).model_dump(mode="json")
-        events.append_from(tx, int(now * 1000), newest.id, EventKind.CHECKPOINT, now, checkpoint)
-    unfinished = runs.unfinished_after(tx, 0, calls.ALL)
-    for run in unfinished:
-        takeover_state.begin_afresh(tx, run, now, Takeover(cause="restore"))
+def _distrust_records(tx: Tx) -> int:
     inbox.mark_all_handled(tx)
-    schedules.pause_all(tx, LOCAL)  # an outdated last result would make a schedule repeat work
     auth_tokens.clear(tx)
-    return len(unfinished)
+    return hand_runs_to_operators(tx, time.time())

@@ -18,7 +18,7 @@ from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Duration, to_seconds
-from handrail.runtime.base.test_hooks import Moment, rehearsal
+from handrail.runtime.base.test_hooks import Moment, test_observer
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.live_call import Suspended
 from handrail.runtime.runtime import Runtime
@@ -185,11 +185,11 @@ class Chat:
         self._service = Service(
             self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter], own_chat=PLACE.chat
         )
-        token = rehearsal.set(partial(self._reach, self._adapter))
+        token = test_observer.set(partial(self._reach, self._adapter))
         try:
             await self._stack.enter_async_context(self._service.running())
         finally:
-            rehearsal.reset(token)
+            test_observer.reset(token)
 
     def _reach(self, adapter: ListAdapter, moment: Moment, name: str) -> None:
         if (moment, name) in self._crash_points and not adapter.has_crashed:

@@ -6,10 +6,10 @@ from typing import Literal
 
 Moment = Literal["before", "after"]
 
-rehearsal: ContextVar[Callable[[Moment, str], None] | None] = ContextVar("rehearsal", default=None)
+test_observer: ContextVar[Callable[[Moment, str], None] | None] = ContextVar("rehearsal", default=None)
 """Called just before and after each call of an author's function. While it is set, every pause parks its run."""
 
 
 def mark(moment: Moment, name: str) -> None:
-    if observer := rehearsal.get():
+    if observer := test_observer.get():
         observer(moment, name)

@@ -42,7 +42,7 @@ class Invocation:
             else:
                 value = await self._call_within(self.timeout, call)
         except asyncio.CancelledError:
-            if call.abandoned or (call.worker and call.worker.cancelling()):
+            if call.abandoned or (call.work_task and call.work_task.cancelling()):
                 raise
             raise RuntimeError("something that it awaited was cancelled") from None
         except Altered as error:
@@ -129,5 +129,5 @@ async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], owner: Ca
 
 def stop_if_cancelled(call: LiveCall) -> None:
     """Raises if the call was cancelled, since whatever the function returned or raised then is not its result."""
-    if call.worker and call.worker.cancelling():
+    if call.work_task and call.work_task.cancelling():
         raise asyncio.CancelledError

@@ -5,7 +5,7 @@ from typing import Any
 
 from handrail.runtime import budget
 from handrail.runtime.base.clock import jump_since, origin_of
-from handrail.runtime.base.test_hooks import rehearsal
+from handrail.runtime.base.test_hooks import test_observer
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.storage.records.calls import CallKind, CallState
@@ -79,7 +79,7 @@ async def pause(call: LiveCall, *, even_if_blocking: bool = False) -> None:
         if (jump := jump_since(call.clock, call.record.timed_by)) < 0:
             schedule_pause(call, wake_at + jump)
             await call.save()
-        elif wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY or rehearsal.get():
+        elif wake_at - call.clock.now() > LONGEST_PAUSE_IN_MEMORY or test_observer.get():
             await call.suspend(wake_at)
         else:
             await call.alarm.wait(until=wake_at)
@@ -88,7 +88,7 @@ async def pause(call: LiveCall, *, even_if_blocking: bool = False) -> None:
 
 async def pause_for(call: LiveCall, attempt: int) -> None:
     """Waits between two attempts at a read. Such reads are not in the replay log, so the run cannot park."""
-    if not rehearsal.get():
+    if not test_observer.get():
         await call.alarm.wait(until=call.clock.now() + _backoff(attempt))
     call.require_go()
 

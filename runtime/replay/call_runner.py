@@ -124,12 +124,12 @@ class CallRunner:
                 self.execution.write_behind(partial(input_state.drop_answers, run_id=self._context.run.id))
             self._repeats.add(name, shared := SharedCall(record, repeats=repeats))
         record, is_joined = shared.record, bool(shared.sites)
-        if is_joined and kind is CallKind.ACT and shared.worker:
+        if is_joined and kind is CallKind.ACT and shared.work_task:
             self.execution.joined_live.append(record)
         with self._repeats.asking(shared, site):
             async with shared.one_at_a_time:
-                if shared.worker:
-                    await asyncio.wait([shared.worker])
+                if shared.work_task:
+                    await asyncio.wait([shared.work_task])
                 await self._obtain_result(record, is_new, work, on_record, shared)
         if is_joined and self._is_off_course:
             self.execution.conclude(run_state.replay_again)
@@ -195,19 +195,21 @@ class CallRunner:
         if due is not None and record.kind in WAITS and due <= call.clock.now():
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self.execution.live[call.key] = call
-        call.worker = worker = asyncio.Task(self._work(call, work), name=record.name)
-        self.execution.workers[worker] = call
+        call.work_task = work_task = asyncio.Task(self._work(call, work), name=record.name)
+        self.execution.work_tasks[work_task] = call
         if shared:
-            shared.worker = worker
+            shared.work_task = work_task
         try:
             await call.worked
         except asyncio.CancelledError:
             if not self.execution.sealed:
-                self._withdraw(call, worker)
+                self._withdraw(call, work_task)
             raise
         finally:
             del self.execution.live[call.key]
-            self.execution.workers.pop(worker) if worker.done() else worker.add_done_callback(self._forget_worker)
+            self.execution.work_tasks.pop(work_task) if work_task.done() else work_task.add_done_callback(
+                self._forget_work_task
+            )
         if call.record.sequence is None or self.execution.sealed:
             await self.execution.refuse()
         if self._follows_crash and self._context.mode is Mode.LIVE:
@@ -235,18 +237,18 @@ class CallRunner:
             call.note_decided()
             if not call.worked.done() and not call.suspended:
                 call.worked.set_result(None)
-            call.worker = None  # this breaks a reference cycle, which would slow garbage collection
+            call.work_task = None  # this breaks a reference cycle, which would slow garbage collection
 
-    def _forget_worker(self, worker: asyncio.Task[None]) -> None:
-        del self.execution.workers[worker]
+    def _forget_work_task(self, work_task: asyncio.Task[None]) -> None:
+        del self.execution.work_tasks[work_task]
         self.execution.reset_idle_if_waiting()
 
-    def _withdraw(self, call: LiveCall, worker: asyncio.Task[None]) -> None:
+    def _withdraw(self, call: LiveCall, work_task: asyncio.Task[None]) -> None:
         """Withdraws a call whose branch the task has cancelled, as after a race. An action in flight goes on."""
         call.abandoned = True
         if call.writing:
             return
-        worker.cancel()
+        work_task.cancel()
         call.note_decided()
         self._context.journal.withdraw(call.key)
         run, now = self._context.run, self._context.clock.now()

@@ -6,7 +6,7 @@ replay log returns that result at once, and the first call without one is carrie
 
 The invariant. Given the same results in the same order, the task takes the same path. `ReplayLog` matches each call to
 its record, and `Sequencer` hands the results back in the order in which they first came, so that races end as they did
-before. A call that does not match its record blocks the run, since going on could repeat a write.
+before. A step or action that differs from its record blocks the run, since going on could repeat a write.
 
 How an execution ends. The task returns or raises, a call blocks the run, a shutdown comes, or every branch is waiting
 for something outside, in which case the run parks. `seal` records the ending. From then on every call raises `Sealed`
@@ -74,7 +74,7 @@ class Execution:
         self.open_calls = 0
         self.live: dict[CallKey, LiveCall] = {}
         """The open calls that are being carried out, and not replayed."""
-        self.workers: dict[asyncio.Task[None], LiveCall] = {}
+        self.work_tasks: dict[asyncio.Task[None], LiveCall] = {}
         self.joined_live: list[CallRecord] = []
         """Actions that a retry joined in flight. Only a replay shows whether the task means a second one too."""
         self.using_resources = InFlight()
@@ -129,8 +129,8 @@ class Execution:
             self.block_timer.cancel()
         for call in self.live.values():
             call.abandoned = True
-            if call.worker and not (call.in_thread or call.writing):
-                call.worker.cancel()
+            if call.work_task and not (call.in_thread or call.writing):
+                call.work_task.cancel()
             call.worked.cancel()
         if self.root and self.root is not asyncio.current_task():
             self.root.cancel()
@@ -170,7 +170,7 @@ class Execution:
     def stop(self) -> list[str]:
         """Seals the execution for a stop. Returns the names of the running calls, some of which may still go on."""
         if self._cancelled_by_stop is None:
-            at_work = [call for call in self.live.values() if call.worker and not call.suspended]
+            at_work = [call for call in self.live.values() if call.work_task and not call.suspended]
             self._cancelled_by_stop = [call.record.name for call in at_work if call.record.state is CallState.RUNNING]
             self.seal(run_state.requeue_after_shutdown)  # this ending is never applied, since a stop has its own
         return self._cancelled_by_stop
@@ -249,8 +249,8 @@ class Execution:
         """
         for call in self.repeats.cancelled_in_flight(name):
             async with call.one_at_a_time:
-                if call.worker:
-                    await asyncio.wait([call.worker])
+                if call.work_task:
+                    await asyncio.wait([call.work_task])
             if call.record.sequence is not None:
                 self.conclude(run_state.replay_again)
             await self.require_open()
@@ -271,7 +271,7 @@ class Execution:
             return
         if not all(call.suspended for call in self.live.values()):
             return
-        if any(call.writing for call in self.workers.values()):  # the task cancelled an action, and may join it
+        if any(call.writing for call in self.work_tasks.values()):  # the task cancelled an action, and may join it
             return
         if self.context.mode is Mode.LIVE and self.branches.is_waiting_outside(
             run_name(self.context.run.id), self.sequencer.reset_idle
@@ -294,12 +294,12 @@ class Execution:
         """Waits for what cancelling cannot end, so that its result is recorded: actions, and threads for a while."""
         if not self.sealed:
             self.shut_down()
-        names = {self.root: ""} | {worker: call.record.name for worker, call in self.workers.items()}
+        names = {self.root: ""} | {work_task: call.record.name for work_task, call in self.work_tasks.items()}
         for task, name in names.items():
             if task and not task.done():
                 task.add_done_callback(self.context.in_flight.begin(name, "code"))
         is_stop = self._cancelled_by_stop is not None  # a stop waits for threads anyway, so it keeps their results
-        if awaited := [worker for worker, call in self.workers.items() if call.writing or is_stop]:
+        if awaited := [work_task for work_task, call in self.work_tasks.items() if call.writing or is_stop]:
             ended = asyncio.gather(*awaited, return_exceptions=True)
             await asyncio.wait([ended, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
         if self.using_resources.going() and not (self._is_parking or self._blocker):  # this ending frees resources

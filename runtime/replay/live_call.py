@@ -54,15 +54,15 @@ class LiveCall:
         """True while the call is queueing for a resource, when its own timer or answer cannot wake the run."""
         self.in_thread = False
         self.writing = False
-        """True while an action's intent or attempt is under way, when `worker` must be awaited and not cancelled."""
+        """True while an action's intent or attempt is under way, when `work_task` must be awaited and not cancelled."""
         self.must_not_start = False
         """True if the run is about to block or end, so that nothing new may start."""
         self.abandoned = False
         self.repeats: tuple[CallRecord, Site] | None = None
         """Set if a retry would repeat a done action: that action's record, and the line that made both calls."""
-        self.worker: asyncio.Task[Any] | None = None
+        self.work_task: asyncio.Task[Any] | None = None
         self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """What the calling branch awaits in place of `worker`, so that cancelling the branch leaves the work going."""
+        """The calling branch awaits this and not `work_task`, so that cancelling the branch leaves the work going."""
         self._alarm: Alarm | None = None
         self._is_decided = False
         self._on_decided: asyncio.Event | None = None

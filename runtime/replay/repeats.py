@@ -132,7 +132,7 @@ class SharedCall:
     record: CallRecord
     sites: list[CallSite] = field(default_factory=list)
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)
-    worker: asyncio.Task[None] | None = None
+    work_task: asyncio.Task[None] | None = None
     """The asyncio task that does the call's work. For an action, it goes on when the caller is cancelled."""
     repeats: CallRecord | None = None
     """The done action that this call would repeat."""

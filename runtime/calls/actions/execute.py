@@ -4,9 +4,9 @@ The problem. A write and the record of it cannot commit together, because they a
 dies between the two, or the answer is lost, nobody knows whether the money left. Sending again may pay twice, and
 giving up may not pay at all.
 
-The invariant. No attempt begins until the intent to make it is on disk, and no second attempt begins while an earlier
-one may have taken effect, unless the author has declared the action idempotent. So the record is never behind the
-world: it says done, not applied or failed where that is known, and otherwise unknown.
+The invariant. No attempt begins until the intent to make it is on disk. No second attempt begins while an earlier one
+may have taken effect, unless the author has declared the action idempotent or a person has said that it did not. So
+the record is never behind the world: it says done, not applied or failed where that is known, and otherwise unknown.
 
 How it is kept. `run` is a loop over the action's state. An action that is not applied passes its preconditions, stores
 its intent with an idempotency key, and makes an attempt. An unknown one is looked up by that key, with the author's
