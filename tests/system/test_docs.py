@@ -178,6 +178,12 @@ def test_every_link_leads_to_a_page_and_a_heading():
             assert not anchor or anchor in anchors_in(target), f"{page.name}: {link}"
 
 
+def test_every_source_file_that_the_manual_names_exists():
+    pattern = r"`((?:adapters|bot|runtime|storage|tests)/[\w/.]*)`"
+    named = {path for page in PAGES for path in re.findall(pattern, page.read_text())}
+    assert len(named) > 50 and not {path for path in named if not (ROOT / path).exists()}
+
+
 @pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
 def test_the_readme_and_the_index_link_to_every_page(index):
     linked = {Path(link).name for link in links_in(ROOT / index)}
