@@ -21,7 +21,10 @@ _STORED_AS_IS = {int, float, type(None)}
 
 
 class Notification(Enum):
-    """What a commit announces to this process and, on PostgreSQL, to the others. Every listener polls as well."""
+    """What a commit announces to this process and, on PostgreSQL, to the others. Every listener polls as well.
+
+    The names are sent between processes, which may be of different releases, so they do not change.
+    """
 
     WAKE = auto()
     STATE = auto()
@@ -29,7 +32,7 @@ class Notification(Enum):
     """A run changed state. The subject has the run and its new state, for the log."""
     STOP = auto()
     """A run must stop. The subject has its id and fencing token, so a late one cannot stop it after a resume."""
-    WAKE_WAITERS = auto()
+    POKE = auto()
     """Something has arrived for a run that is executing. The subject is as for `STOP`."""
     RELEASE = auto()
     """Another worker is about to take the run. The subject is as for `STOP`."""

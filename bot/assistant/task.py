@@ -61,5 +61,6 @@ class Assistant:
             import handrail.runtime.agents  # noqa: F401
             from handrail.bot.assistant import agent, models  # noqa: F401  (slow, so not left to the first request)
         except ImportError as error:
-            raise SetupError(f"[agent] needs an extra. Install it: {install_command('agent')}") from error
+            command = install_command("agent")
+            raise SetupError(f"[agent] needs packages that are not installed. Install them: {command}") from error
         return models.open_model(self._section)

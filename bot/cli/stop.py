@@ -12,7 +12,7 @@ from handrail.bot.access.people import local_person
 from handrail.bot.cli.context import opened, print_json, warn
 from handrail.bot.settings.schema import Settings
 from handrail.bot.wording import status as status_wording
-from handrail.bot.wording import stops
+from handrail.bot.wording import stop
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.base.clock import SystemClock
@@ -86,7 +86,7 @@ async def _when_stopped(store: Store, runtime: Runtime, names: list[str]) -> lis
 def _stop_report(words: Words, status: Status, tx: Tx) -> Card:
     number = run_number(status.id)
     event = events.last_of_kind(tx, number, EventKind.STOPPED)
-    return stops.report(words, event, status, effects(tx, number, stops.SHOWN_EFFECTS), has_files=False)
+    return stop.report(words, event, status, effects(tx, number, stop.SHOWN_EFFECTS), has_files=False)
 
 
 def _require_stopped(words: Words, store: Store, found: list[Status]) -> None:

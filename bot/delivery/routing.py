@@ -9,7 +9,7 @@ from typing import Any
 from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack
-from handrail.bot.wording import notices, reviews, stops, takeover_brief, takeovers
+from handrail.bot.wording import notices, reviews, stop, takeover_brief, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
@@ -79,7 +79,7 @@ class EventRouter:
 
     @cached_property
     def _effects(self) -> list[Effect]:
-        return effects(self._tx, self._run.id, stops.MOST_IN_A_FILE)
+        return effects(self._tx, self._run.id, stop.MOST_IN_A_FILE)
 
     def _about_run(self) -> Iterator[Outgoing]:
         run, event, takeover = self._run, self._event, self._run.hold
@@ -115,15 +115,15 @@ class EventRouter:
             case kind if kind in _STEERED:
                 return notices.steered(words, event, self._status)
             case EventKind.STOP_ASKED:
-                return stops.asked(words, event, self._run.reporter)
+                return stop.asked(words, event, self._run.reporter)
             case kind if kind in _MENTIONED:
                 return notices.mentioned(words, event)
             case EventKind.DEADLOCKED:
                 return notices.deadlocked(words, event, self._status)
             case EventKind.STOPPING:
-                return stops.under_way(words, event)
+                return stop.under_way(words, event)
             case EventKind.STOPPED:
-                return stops.report(words, event, self._status, self._effects)
+                return stop.report(words, event, self._status, self._effects)
             case EventKind.TAKEOVER_ASKED:
                 return takeovers.asked(words, event)
             case EventKind.COMPLETED:

@@ -1,6 +1,6 @@
 """Words an agent's progress and what its model says. The model's words are always marked as unverified."""
 
-from handrail.bot.wording import budgets
+from handrail.bot.wording import budget
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.runtime.status import Status, Summary
 
@@ -30,4 +30,4 @@ def standing(words: Words, run: Summary) -> list[str]:
     agent = run.position.agent
     if agent is None:
         return []
-    return [claim(words, run), "" if agent.ended else words("agent.unfinished"), budgets.line(words, run)]
+    return [claim(words, run), "" if agent.ended else words("agent.unfinished"), budget.line(words, run)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.bot.wording import budgets
+from handrail.bot.wording import budget
 from handrail.bot.wording.actions import with_arguments
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import as_text
@@ -77,7 +77,7 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.ARTIFACT_ALTERED:
             return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
         case Cause.BUDGET_SPENT:
-            return budgets.spent(words, detail["budget"], detail["limit"])
+            return budget.spent(words, detail["budget"], detail["limit"])
         case Cause.MODEL_REFUSED:
             return words(f"model_refused.{detail['why']}", error=error_of(words, values), name=reason.name)
         case Cause.MISSED:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from handrail.bot.wording import budgets
+from handrail.bot.wording import budget
 from handrail.bot.wording.actions import finding, with_arguments
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.causes import cause_line, clipped, error_of
@@ -48,9 +48,9 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
         case EventKind.OBSERVED:
             values["version"] = clip(as_text(detail["version"]), 40)
         case EventKind.BUDGET_RAISED:
-            values["limits"] = budgets.raised(words, event)
+            values["limits"] = budget.raised(words, event)
         case EventKind.TURN_DONE:
-            values["usage"] = budgets.usage_of_turn(words, detail)
+            values["usage"] = budget.usage_of_turn(words, detail)
         case EventKind.LATE:
             values["at"] = local_time(detail["at"], detail["tz"])
         case EventKind.DEADLOCKED:

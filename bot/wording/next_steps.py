@@ -4,7 +4,7 @@ from functools import partial
 
 from handrail.adapters.messages import Button
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import budgets, resources, scripts
+from handrail.bot.wording import budget, resources, scripts
 from handrail.bot.wording.actions import with_arguments
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.ids import SHORT_KEY
@@ -54,7 +54,7 @@ def _advice(words: Words, run: Summary) -> list[str]:
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return [words("next.stopped", run=run.id)]
     if reason.cause is Cause.BUDGET_SPENT:
-        return [words("next.budget", run=run.id, more=budgets.more(reason))]
+        return [words("next.budget", run=run.id, more=budget.more(reason))]
     if reason.cause is Cause.MODEL_REFUSED:
         return [words(f"next.model_{reason.detail['why']}", run=run.id)]
     if reason.cause in _OWN_ADVICE:
@@ -117,7 +117,7 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         case Cause.REALITY_CHANGED:
             return words.command_button("recheck", run.id), close
         case Cause.BUDGET_SPENT:
-            return words.button(budgets.more_label(words, reason), "budget", run.id, budgets.more(reason)), close
+            return words.button(budget.more_label(words, reason), "budget", run.id, budget.more(reason)), close
         case Cause.MODEL_REFUSED if reason.detail["why"] == "context":
             return words.command_button("rewind", run.id), words.command_button("resume", run.id), close
         case Cause.VERSION_CHANGED:

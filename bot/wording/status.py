@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording import agents, budgets, resources, reviews, scripts
+from handrail.bot.wording import agents, budget, resources, reviews, scripts
 from handrail.bot.wording.actions import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
@@ -48,7 +48,7 @@ def answer(words: Words, status: Status) -> Card:
         scripts.last_heard(words, status),
     ]
     state += batch_lines(words, status) if status.state is State.COMPLETED else progress_lines(words, status)
-    state.append(budgets.line(words, status))
+    state.append(budget.line(words, status))
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
     waits = _wait_lines(words, status, timed=True)

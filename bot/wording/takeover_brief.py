@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from handrail.adapters.messages import Attachment, Card
-from handrail.bot.wording import agents, budgets, resources, scripts, stops
+from handrail.bot.wording import agents, budget, resources, scripts, stop
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.actions import LANDED, finding, observation_lines, with_arguments
 from handrail.bot.wording.catalogue import Words, clip
@@ -17,7 +17,7 @@ from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Advice, Cause, Takeover
 
-SHOWN = stops.SHOWN_EFFECTS
+SHOWN = stop.SHOWN_EFFECTS
 SHOWN_OPTIONS = 3
 SHOWN_INPUT_LINES, INPUT_LINE_CHARACTERS = 10, 200
 
@@ -38,7 +38,7 @@ def package(
     has_files: bool = True,
 ) -> Card:
     """Words the package. With `has_files=False`, as on a web page, the inputs are given whole and not as a file."""
-    rest = stops.where_the_rest_are(words, status, effects, has_files=has_files)
+    rest = stop.where_the_rest_are(words, status, effects, has_files=has_files)
     takeover = Takeover(**event.detail["hold"])
     advice = (Advice(**event.detail["advice"] or {}), takeover.advice)
     given = content_text(words, inputs).splitlines() if inputs else []
@@ -51,14 +51,14 @@ def package(
         "goal": _goal(words, status, given, is_whole=not has_files),
         "state": [
             why_handed_over(words, takeover),
-            stops.what_runs(words, event, status, "package.nothing_running"),
+            stop.what_runs(words, event, status, "package.nothing_running"),
             run_status.cause(words, status),
             *run_status.progress_lines(words, status),
-            *stops.unfinished(words, event, status),
-            *(agents.standing(words, status) or [budgets.line(words, status)]),
+            *stop.unfinished(words, event, status),
+            *(agents.standing(words, status) or [budget.line(words, status)]),
         ],
         "evidence": [
-            *stops.residue(words, status, effects, rest),
+            *stop.residue(words, status, effects, rest),
             *run_status.proof_lines(words, status),
             *observation_lines(words, status),
         ],
@@ -68,7 +68,7 @@ def package(
         sections[part] = [f"• {entry}" for entry in entries or [words("package.none")]]
     body = paragraphs(*([words(f"package.{part}"), *lines] for part, lines in sections.items()))
     body += scripts.output(words, status) + words.link_to(status.id)
-    files = stops.lists(words, event, status, effects)
+    files = stop.lists(words, event, status, effects)
     if _lines_cut(given):
         files += (Attachment(_inputs_file(status), "\n".join([*given, ""]).encode()),)
     return Card(words("package.title", run=status.id), body, files=files)
@@ -163,7 +163,7 @@ def _options(words: Words, status: Status, effects: Sequence[Effect], rest: str)
         yield words("option.pending", run=status.id, action=typed_name(status, effect))
     cause = status.reason.cause if status.reason else None
     if status.reason and cause is Cause.BUDGET_SPENT:
-        yield words("option.budget", run=status.id, more=budgets.more(status.reason))
+        yield words("option.budget", run=status.id, more=budget.more(status.reason))
     if any(_moved(status)) and not in_doubt:
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)

@@ -7,7 +7,7 @@ from handrail.bot.wording import status as run_status
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.bot.wording.stops import what_runs
+from handrail.bot.wording.stop import what_runs
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status

@@ -10,6 +10,6 @@ test_observer: ContextVar[Callable[[Moment, str], None] | None] = ContextVar("re
 """Called just before and after each call of an author's function. While it is set, every pause parks its run."""
 
 
-def mark(moment: Moment, name: str) -> None:
+def notify_test_observer(moment: Moment, name: str) -> None:
     if observer := test_observer.get():
         observer(moment, name)

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import Any, Protocol
 
 from handrail.runtime import failures
-from handrail.runtime.base.test_hooks import mark
+from handrail.runtime.base.test_hooks import notify_test_observer
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.values.codec import secrets_in
@@ -55,9 +55,9 @@ class Invocation:
 
     async def attempt_with_hooks(self, call: LiveCall) -> Any:
         """Makes an attempt at the call's own function, with the hooks at which `handrail.testing` can crash it."""
-        mark("before", call.record.name)
+        notify_test_observer("before", call.record.name)
         value = await self.attempt(call)
-        mark("after", call.record.name)
+        notify_test_observer("after", call.record.name)
         return value
 
     def copies(self) -> tuple[Any, ...]:

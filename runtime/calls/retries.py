@@ -34,7 +34,7 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
     await pause(call)
     record.state, record.wake_at, record.detail = CallState.RUNNING, None, None
     record.attempts += 1
-    if record.attempts == 1 < limit:
+    if record.attempts == 1 and limit > 1:  # it may be repeated, so its start need not be on disk first
         call.save_soon()
     else:
         await call.save()

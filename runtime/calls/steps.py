@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCall) -> None:
     value = await attempt_until_answered(invocation, attempts, call)
-    if call.record.sequence is not None:
+    if call.record.sequence is not None:  # it has been finished as failed
         return
     try:
         outcome, _ = codec.round_trip(value)

@@ -10,9 +10,9 @@ before. A step or action that differs from its record blocks the run, since goin
 
 How an execution ends. The task returns or raises, a call blocks the run, a shutdown comes, or every branch is waiting
 for something outside, in which case the run parks. `seal` records the ending. From then on every call raises `Sealed`
-and what the task returns is ignored, so task code that catches its cancellation can change nothing. `run` then waits
-for actions in flight, and commits the ending in one fenced transaction. A block outranks the task's own ending, and a
-stored stop outranks them all.
+and what the task returns is ignored, so task code that catches its cancellation can change nothing. The execution
+then waits for actions in flight, and commits the ending in one fenced transaction. A block outranks the task's own
+ending, and a stored stop outranks them all.
 
 This file starts and ends the execution. `call_runner.py` makes each call.
 """
@@ -222,10 +222,10 @@ class Execution:
             self._between_calls -= branches
             self.reset_idle_if_waiting()
 
-    def stay_for(self, block: CallKey, stays: bool) -> None:
-        """Keeps the run from parking while a thread outlasts a resource's block, so that its end frees the resource."""
-        if stays != (block in self._stays_for):
-            self._stays_for ^= {block}
+    def stay_for(self, lease: CallKey, stays: bool) -> None:
+        """Keeps the run from parking while a thread outlasts a `run.resource`, so that its end frees the resource."""
+        if stays != (lease in self._stays_for):
+            self._stays_for ^= {lease}
             self.sequencer.reset_idle()
 
     def wake_waiters(self) -> None:
@@ -282,9 +282,7 @@ class Execution:
             return self.conclude(run_state.replay_again)
         self._is_parking = True
         queueing = {key for key, call in self.live.items() if call.is_queueing}
-        self.conclude(
-            partial(run_state.park, waiting_on=set(self.live), queueing=queueing, claimed=self.context.leased)
-        )
+        self.conclude(partial(run_state.park, waiting_on=set(self.live), queueing=queueing, leased=self.context.leased))
 
     async def refuse(self) -> NoReturn:
         await asyncio.sleep(0)  # a task that swallows this and tries again must not freeze the loop

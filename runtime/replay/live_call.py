@@ -101,7 +101,7 @@ class LiveCall:
     def save_soon(self, within: float | None = None) -> None:
         """Stores the record after a delay, so that a quick step costs one commit and a slow one shows in the status."""
         self._on_record()
-        self.context.journal.defer(self.key, self.record, within=within or START_RECORDED_WITHIN)
+        self.context.journal.defer(self.key, self.record, within=START_RECORDED_WITHIN if within is None else within)
 
     async def finish(
         self,

@@ -119,10 +119,10 @@ def park(
     now: float,
     waiting_on: Collection[CallKey],
     queueing: Collection[CallKey],
-    claimed: Collection[CallKey],
+    leased: Collection[CallKey],
 ) -> None:
-    """Parks a run until a wait ends. `queueing` are its waits for resources, and `claimed` the blocks it entered."""
-    resource_state.give_up(tx, run.id, now, lambda entry: (entry.name, entry.occurrence) not in claimed)
+    """Parks a run until a wait ends. `queueing` are its waits for resources, and `leased` those it asked for."""
+    resource_state.give_up(tx, run.id, now, lambda entry: (entry.name, entry.occurrence) not in leased)
     cleanup.release_attempts(tx, run, now)
     if reason := cleanup.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)

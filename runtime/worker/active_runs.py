@@ -44,7 +44,7 @@ class ActiveRuns:
             following_task_code(),
             self._store.listening(Notification.STOP, partial(self._forward, RunExecutor.stop)),
             self._store.listening(Notification.RELEASE, partial(self._forward, RunExecutor.interrupt)),
-            self._store.listening(Notification.WAKE_WAITERS, partial(self._forward, RunExecutor.wake_waiters)),
+            self._store.listening(Notification.POKE, partial(self._forward, RunExecutor.wake_waiters)),
         ):
             yield
 

@@ -138,7 +138,7 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Takeover
         script_state.on_timer(tx, run, now, policy)
     elif run.state is State.RUNNING or run.stop:
         runs.set_wake(tx, run.id, None)
-        tx.notify(Notification.STOP if run.stop else Notification.WAKE_WAITERS, f"{run.id} {run.claim}")
+        tx.notify(Notification.STOP if run.stop else Notification.POKE, f"{run.id} {run.claim}")
     else:
         takeover_state.on_timer(tx, run, now, policy)
 

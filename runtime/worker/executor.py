@@ -230,7 +230,8 @@ class RunExecutor:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
             ending = halting(state, reason)
         if execution.context.mode is Mode.STOPPING and not execution.sealed:
-            await run.now()  # the task has no call left at which to read what it watches
+            # A stop reads the watched objects at the first call with no record. The task made none, so make one.
+            await run.now()
         return ending
 
     async def _completion(self, task: Task, execution: Execution, value: Any) -> Ending:

@@ -68,7 +68,7 @@ class CallRecord:
     outcome: str | None = None
     """The result as JSON if the call is done, or the error if it failed."""
     provisional: bool = False
-    """True if the call came after a failure that has since been reopened, so the task may not make it again."""
+    """True if a replay may not make this call: it followed a failure since reopened, or a cancelled action."""
     attempt_limit: int = 0
     """A person who resumes the run sets this limit. It counts only if it is above the task's own."""
     answer: dict[str, Any] | None = None

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from handrail.bot.web.console.review_view import ReviewView, review_view
 from handrail.bot.web.console.run_list import tone
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import agents, budgets, scripts, stops, takeover_brief
+from handrail.bot.wording import agents, scripts, stop, takeover_brief
+from handrail.bot.wording import budget as budget_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.actions import effect_lines, finding, observation_lines
 from handrail.bot.wording.catalogue import Words
@@ -104,7 +105,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         said=list(_said(words, status)),
         proof=_lines(*_proof(words, status)),
         evidence=pages.evidence(tx, run.id, before("evidence"), RECORDS_A_PAGE).map(lambda it: _check(words, it)),
-        budget=budgets.line(words, status),
+        budget=budget_wording.line(words, status),
         meters=_meters(status),
         saved=pages.artifacts(tx, run.id, before("files"), RECORDS_A_PAGE),
         given=[file for file in given if not pages.has_saved(tx, run.id, file.name, file.sha256)],
@@ -191,7 +192,7 @@ def _meters(status: Status) -> dict[str, float]:
 def _package(tx: Tx, words: Words, run: RunRecord, status: Status) -> Package | None:
     if run.state is not State.HELD or not run.hold or not (held := events.find(tx, run.hold.id)):
         return None
-    done, inputs = effects(tx, run.id, stops.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
+    done, inputs = effects(tx, run.id, stop.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
     body = takeover_brief.package(words, held, status, done, inputs, has_files=False).body
     output = scripts.output(words, status)  # it has its own place on the page
     parts = (paragraph.text.split("\n") for paragraph in body if paragraph not in output)

@@ -8,8 +8,8 @@ The invariant. No attempt begins until the intent to make it is on disk. No seco
 may have taken effect, unless the author has declared the action idempotent or a person has said that it did not. So
 the record is never behind the world: it says done, not applied or failed where that is known, and otherwise unknown.
 
-How it is kept. `run` is a loop over the action's state. An action that is not applied passes its preconditions, stores
-its intent with an idempotency key, and makes an attempt. An unknown one is looked up by that key, with the author's
+How it is kept. `ActionExecutor.run` loops over the action's state. One that is not applied passes its preconditions,
+stores its intent with an idempotency key, and makes an attempt. An unknown one is looked up by that key, with
 `check`. Finding nothing is believed only once `settle` seconds have passed since the attempt ended, since a request can
 arrive after its sender has given up. Whatever code cannot settle blocks the run, and a person decides. Blocking is
 never an exception that the task could catch, because a task would take that for a failure and pay another way.
@@ -28,7 +28,7 @@ from numbers import Number
 from typing import Any
 
 from handrail.runtime.base.clock import jump_since, origin_of
-from handrail.runtime.base.test_hooks import mark
+from handrail.runtime.base.test_hooks import notify_test_observer
 from handrail.runtime.calls.actions.attempt import Attempt, AttemptResult, is_in_flight
 from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles_in, require_valid_approvals
 from handrail.runtime.calls.actions.spec import Action, ActionEvent, ActionSpec
@@ -54,6 +54,7 @@ from handrail.storage.transaction import Operation, Tx
 log = logging.getLogger(__name__)
 
 STALE_AFTER = 1.0
+"""An intent whose commit took longer than this, and than the action's timeout, is taken back unsent."""
 LINGER = 60.0
 """How long an attempt that could not be cancelled is waited for after its timeout, before a person is asked."""
 
@@ -74,6 +75,7 @@ class ActionExecutor:
         self._was_unknown = False
         self._own_attempt = 0
         action.can_settle = spec.idempotent or spec.check is not None
+        # A command that failed may have done part of its work, and a thread may still be sending.
         if action.state is ActionState.FAILED or (action.state is ActionState.NOT_APPLIED and is_in_flight(action.key)):
             action_state.mark(action, ActionState.UNKNOWN)
         self._publish()
@@ -83,7 +85,7 @@ class ActionExecutor:
         try:
             while call.record.sequence is None:
                 if action.state in (ActionState.DONE, ActionState.SKIPPED):
-                    await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+                    await self._finish_as_recorded()
                 elif action.state is ActionState.UNKNOWN:
                     await self._settle()
                 elif not (action.settled_by is SettledBy.PERSON and await self._found_after_all()):
@@ -96,13 +98,17 @@ class ActionExecutor:
         """Takes the place of `run` during a stop. An unknown action is looked up, and nothing is sent."""
         action, takeover = self._action, self._call.context.run.hold
         if action.state in (ActionState.DONE, ActionState.SKIPPED):
-            return await self._finish((EventKind.ACTION_KEPT, {}) if action.occurrence is None else None)
+            return await self._finish_as_recorded()
         if action.state is ActionState.UNKNOWN:
             asked_at = self._clock.now()
             if not await self._look_up() and action.state is ActionState.UNKNOWN and self._is_settled_by(asked_at):
                 await self._note_absent()
         if action.state is ActionState.NOT_APPLIED and takeover and not takeover.handed_back:
             await self._await_a_person()  # so that the takeover's brief can name it, and the owner resolve it
+
+    async def _finish_as_recorded(self) -> None:
+        is_kept = self._action.occurrence is None  # no call owns the record, as after a rewind
+        await self._finish((EventKind.ACTION_KEPT, {}) if is_kept else None)
 
     async def _send(self) -> None:
         call, action, record = self._call, self._action, self._call.record
@@ -149,7 +155,7 @@ class ActionExecutor:
                     raise await self._unknown("moved") from None
                 raise
             require_valid_approvals(call, spec.approvals)
-            if spec.needed and not await ask_outside(call, "needed", self._read_by(spec.needed), _yes_or_no):
+            if spec.needed and not await ask_outside(call, "needed", self._invocation_of(spec.needed), _yes_or_no):
                 if self._was_unknown:
                     raise await self._unknown("moved")
                 action_state.mark_settled(action, ActionState.SKIPPED, SettledBy.NEEDED)
@@ -223,8 +229,11 @@ class ActionExecutor:
 
     async def _make_attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._spec.invocation
-        mark("before", action.name)
-        arguments, ended = (self._handle(), *invocation.copies()), call.context.in_flight.begin(action.name, "action")
+        notify_test_observer("before", action.name)
+        arguments, ended = (
+            (self._action_argument(), *invocation.copies()),
+            call.context.in_flight.begin(action.name, "action"),
+        )
         attempt = self._attempt = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
         if not await attempt.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
@@ -233,7 +242,7 @@ class ActionExecutor:
                 action_state.mark(action, ActionState.UNKNOWN)
                 action.error, call.record.state = invocation.describe(timed_out), CallState.PENDING
                 return await self._save((EventKind.ACTION_UNKNOWN, {"attempt": action.attempts, **action.error}))
-        mark("after", action.name)
+        notify_test_observer("after", action.name)
         await self._take_result(attempt)
 
     async def _take_result(self, attempt: Attempt) -> None:
@@ -313,7 +322,7 @@ class ActionExecutor:
         """Finishes the action if `check` finds its receipt. Returns why the look-up cannot say, or else None."""
         if self._spec.check is None:
             return {"why": "no_check"}
-        invocation = self._read_by(self._spec.check, self._handle())
+        invocation = self._invocation_of(self._spec.check, self._action_argument())
         try:
             found = await invocation.attempt(self._call)
             if found is None or found is False:
@@ -372,11 +381,11 @@ class ActionExecutor:
             is_sent = self._action.state not in (ActionState.NOT_APPLIED, ActionState.UNCONFIRMED, ActionState.FAILED)
             (watch.changing.add if is_sent else watch.changing.discard)(self._call.key)
 
-    def _handle(self) -> Action:
+    def _action_argument(self) -> Action:
         versions = {watch.label: json.loads(watch.version) for watch in self._spec.watches}
         return Action(self._action.key, self._action.attempts, versions)
 
-    def _read_by(self, fn: Any, *first: Any) -> Invocation:
+    def _invocation_of(self, fn: Any, *first: Any) -> Invocation:
         invocation = self._spec.invocation
         arguments, timeout = (*first, *invocation.copies()), invocation.timeout or TIMEOUT
         return Invocation(fn, arguments, timeout, also_secret=invocation.also_secret)

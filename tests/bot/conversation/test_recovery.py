@@ -7,7 +7,7 @@ import pytest
 
 from handrail import Budget, File
 from handrail.bot.conversation.commands.base import Unreadable
-from handrail.bot.conversation.commands.budgets import Raise, read_raise
+from handrail.bot.conversation.commands.budget import Raise, read_raise
 from handrail.bot.conversation.commands.resolve import Resolution, read_resolution
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.intents import Classifier

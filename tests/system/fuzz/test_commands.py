@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value, shell_arguments
 from handrail.bot.conversation.commands.access import people_and_rest
 from handrail.bot.conversation.commands.base import Unreadable
-from handrail.bot.conversation.commands.budgets import Raise, read_raise
+from handrail.bot.conversation.commands.budget import Raise, read_raise
 from handrail.bot.conversation.commands.resolve import Resolution, read_resolution
 from handrail.bot.conversation.commands.reviews import split_version
 from handrail.bot.conversation.parser import CommandReader, read_press

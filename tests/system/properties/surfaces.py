@@ -11,7 +11,7 @@ from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.web.console.run_list import ALL, AWAITING, run_list
 from handrail.bot.web.console.run_page import run_page
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import stops
+from handrail.bot.wording import stop
 from handrail.bot.wording.status import answer, run_card
 from handrail.bot.wording.takeover_brief import package
 from handrail.runtime.ids import run_number
@@ -23,7 +23,7 @@ from handrail.storage.tables.pages import NEWEST
 ROLES = frozenset({"operator"})
 LIMITS = {
     "runtime.status": ["RECENT_OF_A_KIND", "AT_A_HALT"],
-    "bot.wording.stops": ["SHOWN_EFFECTS"],
+    "bot.wording.stop": ["SHOWN_EFFECTS"],
     "bot.wording.takeover_brief": ["SHOWN"],
     "bot.web.console.run_page": ["RECORDS_A_PAGE"],
 }
@@ -41,7 +41,7 @@ def lists_cut_short():
 def accounts(tx, words, name):
     """By surface: those that go through a run's actions."""
     run = find_run(tx, run_number(name))
-    status, actions = status_of(tx, run), effects(tx, run.id, stops.MOST_IN_A_FILE)
+    status, actions = status_of(tx, run), effects(tx, run.id, stop.MOST_IN_A_FILE)
     page = run_page(tx, words, Visitor(words.reader, ROLES), run, lambda _: NEWEST)
     timeline = [entry.line for entry in page.timeline.entries.values()]
     found = {
@@ -49,7 +49,7 @@ def accounts(tx, words, name):
         "console's page": "\n".join([page.state, *page.standing, *page.progress, *page.outside, "", *timeline]),
     }
     if status.state == "stopped":
-        report = stops.report(words, events.last_of_kind(tx, run.id, EventKind.STOPPED), status, actions)
+        report = stop.report(words, events.last_of_kind(tx, run.id, EventKind.STOPPED), status, actions)
         found["stop's report"] = _text(report)
         found |= {f"stop's {file.name}": file.content.decode() for file in report.files}
     if status.state == "held":

@@ -19,7 +19,7 @@ from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, Context
 from handrail.bot.conversation.text import fold, narrow
 from handrail.bot.conversation.turn import Turn
-from handrail.bot.wording import budgets
+from handrail.bot.wording import budget as wording
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.status import title
 from handrail.runtime.status import Status
@@ -40,7 +40,7 @@ class Raise:
 async def _budget(context: Context, turn: Turn, run: Status, text: str) -> Card | None:
     words, budget = turn.words, run.budget
     if not text:
-        spent = budgets.line(words, run)
+        spent = wording.line(words, run)
         return note(title(run), spent or words("budget.none"), spent and words("usage.budget", run=run.id))
     if not is_clearly_meant(turn, run):
         raise Unreadable
