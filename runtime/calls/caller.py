@@ -52,14 +52,13 @@ class Caller:
     def _with_checks(self, kind: CallKind, work: Work) -> Work:
         """Puts the checks for a resume or a resource before the call's work. A stop or a dry run replaces the work."""
         scope, resumed = self.scope, self.context.run.resumed
-        if self.context.mode is Mode.DRY_RUN:
-            return go_no_further
-        if self.context.mode is Mode.STOPPING:
-            return partial(stop_inspection.inspect, scope, work if kind is CallKind.ACT else None)
+        if self.context.mode is not Mode.LIVE:
+            inspect = partial(stop_inspection.inspect, scope, work if kind is CallKind.ACT else None)
+            return inspect if self.context.mode is Mode.STOPPING else go_no_further
         # An action reads the watched objects itself, once it knows whether its own attempt changed them.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)
-        if resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
+        if resumed and resumed is Resumed.RUN and (ended := scope.no_longer_watched()):
             work = partial(preconditions.after_reading_ended, ended, work)
         if (leases := resources.around(self.execution)) and kind is not CallKind.HAND_OVER:
             work = partial(resources.with_resources, leases, work)

@@ -189,9 +189,8 @@ class CallRunner:
             await self.execution.refuse()
         self._report_restart(record)
         call.follows_crash = self._follows_crash
-        call.must_not_start = bool(self.execution.block_timer) or (
-            self.execution.is_ending and record.kind is not CallKind.ACT
-        )
+        is_too_late = self.execution.is_ending and record.kind is not CallKind.ACT
+        call.must_not_start = is_too_late or self.execution.block_timer is not None
         if due is not None and record.kind in WAITS and due <= call.clock.now():
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self.execution.live[call.key] = call
@@ -207,9 +206,10 @@ class CallRunner:
             raise
         finally:
             del self.execution.live[call.key]
-            self.execution.work_tasks.pop(work_task) if work_task.done() else work_task.add_done_callback(
-                self._forget_work_task
-            )
+            if work_task.done():
+                del self.execution.work_tasks[work_task]
+            else:
+                work_task.add_done_callback(self._forget_work_task)
         if call.record.sequence is None or self.execution.sealed:
             await self.execution.refuse()
         if self._follows_crash and self._context.mode is Mode.LIVE:

@@ -7,6 +7,9 @@ from handrail.storage.records.events import Event, EventKind
 from handrail.storage.transaction import Table, Tx, encode, placeholders
 
 _events = Table("events", Event, json_columns=("detail",))
+_FIRST_ATTEMPT = {"attempt": 1}
+"""The detail of nearly every step's event. Encoding it each time would cost a few percent of a step."""
+_FIRST_ATTEMPT_JSON = encode(_FIRST_ATTEMPT)
 _INSERT = "INSERT INTO events (run_id, kind, at, detail, name, occurrence, actor) VALUES"
 
 
@@ -34,7 +37,8 @@ def append_from(tx: Tx, first_id: int, run_id: int, kind: EventKind, at: float, 
 def as_row(
     run_id: int, kind: EventKind, at: float, detail: dict[str, Any], name: str, occurrence: int, actor: str = ""
 ) -> tuple[Any, ...]:
-    return run_id, kind, at, encode(detail), name, occurrence, encode(actor)
+    stored = _FIRST_ATTEMPT_JSON if detail == _FIRST_ATTEMPT else encode(detail)
+    return run_id, kind, at, stored, name, occurrence, actor and encode(actor)
 
 
 def append_rows(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> None:
