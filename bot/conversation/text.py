@@ -21,7 +21,7 @@ def narrow(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return narrow(text).casefold()
 
 
 def unquoted(text: str) -> str:

@@ -33,7 +33,8 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
         raise call.blocked(Cause.ATTEMPTS_SPENT, attempts=record.attempts, **(record.detail or {}))
     if record.wake_at is not None:
         await pause(call)
-    call.require_go()
+    else:
+        call.require_go()
     record.state, record.wake_at, record.detail = CallState.RUNNING, None, None
     record.attempts += 1
     if record.attempts == 1 and limit > 1:  # it may be repeated, so its start need not be on disk first

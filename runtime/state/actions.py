@@ -96,7 +96,8 @@ def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor
     """Stores what a person says became of the action. If it is already done, that can only correct its receipt."""
     if state is DONE:
         mark_done(action, receipt, SettledBy.PERSON, actor=actor)
-    mark_settled(action, state, SettledBy.PERSON, actor)
+    else:
+        mark_settled(action, state, SettledBy.PERSON, actor)
     if not actions.save(tx, action):
         actions.update(tx, action, receipt=action.receipt, brief=action.brief, actor=actor)
 
@@ -116,7 +117,10 @@ def take_back_releases(tx: Tx, run_id: int) -> None:
 
 def retire(tx: Tx, action: ActionRecord, **values: Any) -> None:
     """Drops an unapplied action that no call will send. If an attempt was made, its record stays."""
-    move(tx, action, NOT_APPLIED, occurrence=None, **values) if action.attempts else actions.remove(tx, action)
+    if action.attempts:
+        move(tx, action, NOT_APPLIED, occurrence=None, **values)
+    else:
+        actions.remove(tx, action)
 
 
 def write_off(tx: Tx, action: ActionRecord, now: float, *, is_dead: bool) -> None:

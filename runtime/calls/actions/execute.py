@@ -230,10 +230,8 @@ class ActionExecutor:
     async def _make_attempt(self) -> None:
         call, action, invocation = self._call, self._action, self._spec.invocation
         notify_test_observer("before", action.name)
-        arguments, ended = (
-            (self._action_argument(), *invocation.copies()),
-            call.context.in_flight.begin(action.name, "action"),
-        )
+        arguments = (self._action_argument(), *invocation.copies())
+        ended = call.context.in_flight.begin(action.name, "action")
         attempt = self._attempt = Attempt(action.key, self._clock, invocation.fn, arguments, ended)
         if not await attempt.wait(action.ended_at):
             timed_out = TimeoutError(f"no result within {invocation.timeout:g} s")
