@@ -71,7 +71,7 @@ def raise_budget(wanted: Budget, request: Request) -> None:
     if goes_on:
         run_state.carry_on(tx, run, now)
     elif is_cleared:  # it stays stopped, or held
-        runs.update(tx, run.id, reason=None)
+        run_state.set_reason(tx, run, None)
 
 
 def close(reason: str, request: Request) -> None:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
-from handrail.runtime.state import actions as action_state
-from handrail.runtime.state.notices import record_notice
-from handrail.storage.records.events import EventKind
+from handrail.runtime.state import takeovers as takeover_state
 from handrail.storage.records.runs import Origin, RunRecord, State
-from handrail.storage.tables import requests, runs
+from handrail.storage.tables import requests
 from handrail.storage.transaction import Tx
 
 MAX_TEXT_CHARACTERS = 4000
@@ -64,13 +62,7 @@ class Request:
             raise self.refusal("hand_back_first")
 
     def give_to(self, owner: str, origin: Origin | None) -> None:
-        takeover = self.run.hold
-        assert takeover, "only a held run has an owner"
-        detail = {"owner": owner, "was": takeover.owner, "hold": takeover.id}
-        takeover.owner, takeover.owner_origin = owner, origin
-        runs.update(self.tx, self.run.id, hold=takeover)
-        action_state.take_back_releases(self.tx, self.run.id)
-        record_notice(self.tx, self.run, EventKind.CLAIMED, self.now, detail, actor=self.actor)
+        takeover_state.give_to(self.tx, self.run, owner, origin, self.actor, self.now)
 
     def text(self, text: str) -> str:
         """Checks the length of a comment, reason or note, and returns it stripped."""

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.runtime.base.names import AGAIN, without_items
+from handrail.runtime.base.names import AGAIN
 from handrail.runtime.controls.request import Request
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.replay.action_index import could_repeat
@@ -17,7 +17,7 @@ from handrail.storage.records.actions import ActionRecord, ActionState, SettledB
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason, State, Takeover
-from handrail.storage.tables import actions, calls, runs
+from handrail.storage.tables import actions, calls
 
 OUTCOMES = {"done": ActionState.DONE, "not-done": ActionState.NOT_APPLIED, "skip": ActionState.SKIPPED}
 LISTED = 10
@@ -53,12 +53,12 @@ def resolve(verdict: Verdict, request: Request) -> None:
     record_notice(tx, run, EventKind.RESOLVED, request.now, detail, call=action, actor=request.actor)
     if run.state in (State.STOPPED, State.HELD):
         if run.reason and run.reason.detail.get("key") == action.key:
-            runs.update(tx, run.id, reason=None)
+            run_state.set_reason(tx, run, None)
     elif run.state is State.WAITING or was is ActionState.DONE:
         run_state.carry_on(tx, run, request.now)
     elif run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
         if left := _open_actions(request):
-            runs.update(tx, run.id, reason=_reason_for(left[0], run.reason, run.hold))
+            run_state.set_reason(tx, run, _reason_for(left[0], run.reason, run.hold))
         else:
             run_state.carry_on(tx, run, request.now)
 
@@ -79,15 +79,13 @@ def _record(action: ActionRecord, verdict: Verdict, request: Request) -> None:
 def _account_for_kept(action: ActionRecord, verdict: Verdict, request: Request) -> None:
     """Notes what the verdict says of the kept actions. It covers only this action, so others may still repeat them."""
     tx, run = request.tx, request.run
-    actions.release_namesakes(tx, action)
     unclaimed = (kept for kept in actions.unclaimed(tx, run.id) if kept.code_digest != action.code_digest)
     suspects = [kept for kept in unclaimed if could_repeat(action.name, kept)]
     if verdict.outcome == "not-done":
-        for kept in suspects:
-            actions.update(tx, kept, unlike=[*kept.unlike, without_items(action.name)])
+        action_state.tell_apart(tx, action, suspects)
     elif suspects and not (run.hold and not run.hold.sends_all):  # it stands for one of them, and not for work by hand
         twin = next((kept for kept in suspects if kept.name == action.name), suspects[0])
-        actions.update(tx, twin, code_digest=action.code_digest)
+        action_state.set_code(tx, twin, action.code_digest)
 
 
 def _folded(name: str) -> str:

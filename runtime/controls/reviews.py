@@ -20,10 +20,8 @@ def approve(version: str, request: Request) -> None:
     }
     if person_of(roles, request.actor) in still_valid:
         raise request.refusal("approved_already")
-    reviews.update(request.tx, review, approvers=[*still_valid.values(), request.actor])
-    is_enough = len(review.approvers) >= review.quorum
-    counts = {"count": len(review.approvers), "quorum": review.quorum}
-    _record(review, ReviewState.APPROVED if is_enough else ReviewState.OPEN, request, **counts)
+    review_state.approve(request.tx, request.run, review, [*still_valid.values(), request.actor], request.now)
+    _wake_if_decided(review, request)
 
 
 def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
@@ -31,8 +29,8 @@ def refuse(version: str | None, state: ReviewState, comment: str, request: Reque
     review, comment = _open_to_them(version, request), request.text(comment)
     if state is ReviewState.CHANGES and not comment:
         raise request.refusal("no_comment")
-    reviews.update(request.tx, review, refused_by=request.actor, comment=comment)
-    _record(review, state, request, comment=comment)
+    review_state.refuse(request.tx, request.run, review, state, request.actor, comment, request.now)
+    _wake_if_decided(review, request)
 
 
 def require_open_to(review: Review, request: Request) -> None:
@@ -69,9 +67,8 @@ def _open_to_them(version: str | None, request: Request) -> Review:
     return review
 
 
-def _record(review: Review, state: ReviewState, request: Request, **detail: object) -> None:
+def _wake_if_decided(review: Review, request: Request) -> None:
     tx, run, now = request.tx, request.run, request.now
-    review_state.decide(tx, run, review, state, request.actor, now, **detail)
-    if state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
+    if review.state is not ReviewState.OPEN and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
         calls.update(tx, call, answer={"at": now})
         run_state.wake(tx, run, now)

@@ -69,7 +69,7 @@ def _suspect_fallbacks(tx: Tx, since: list[ActionRecord], at_fault: list[CallRec
     for call in at_fault:
         fallbacks = [action for action in since if may_concern_the_same(action.name, call.name)]
         for action in fallbacks:
-            actions.update(tx, action, code_digest="")
+            action_state.set_code(tx, action, "")
         own = actions.of_call(tx, call.run_id, call.name, call.occurrence) if fallbacks else None
         if own and own.state is ActionState.NOT_APPLIED:
             action_state.move(tx, own, ActionState.UNCONFIRMED)
@@ -115,12 +115,11 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
     calls.copy_finished(tx, parent.id, child.id)
-    for table in (actions, evidence, observations, artifacts, messages, signals):
+    action_state.copy_to_fork(tx, parent.id, child.id)
+    for table in (evidence, observations, artifacts, messages, signals):
         table.copy_run(tx, parent.id, child.id)
     for call in calls.in_state(tx, parent.id, CallState.WAITING):
         input_state.give_back(tx, call, child.id)
-    for action in actions.in_state(tx, child.id, ActionState.NOT_APPLIED, ActionState.UNCONFIRMED):
-        action_state.retire(tx, action, kept=0)  # so that the two never send under one key
     if target or from_the_top:
         calls.remove_since(tx, child.id, target.asked_after if target else 0)
     if target or from_the_top or task.version != parent.version:
@@ -129,8 +128,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         reopen(tx, child.id, parent.reason, now)
     detach_from_log(tx, child.id)
     if prepared.unique_key != parent.unique_key:  # it is for something else, which the arguments may not show
-        for action in actions.unclaimed(tx, child.id):
-            actions.update(tx, action, digest="")
+        action_state.forget_arguments(tx, child.id)
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
     record_notice(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:

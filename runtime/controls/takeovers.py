@@ -6,6 +6,7 @@ from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import scripts as script_state
+from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, State, Takeover
@@ -35,8 +36,7 @@ def release(request: Request) -> None:
         raise request.refusal("unclaimed")
     request.require_say()
     tx, run, now = request.tx, request.run, request.now
-    unowned = {"owner": "", "owner_origin": None, "released_at": now, "remind_at": None}
-    runs.update(tx, run.id, hold=takeover.model_copy(update=unowned))
+    takeover_state.amend(tx, run, owner="", owner_origin=None, released_at=now, remind_at=None)
     runs.set_wake(tx, run.id, now)
     record_notice(tx, run, EventKind.RELEASED, now, {"hold": takeover.id}, actor=request.actor)
 
@@ -62,8 +62,7 @@ def hand_back(note: str, send_all: bool, request: Request) -> None:
         return _release_the_rest(run.hold, request)
     takeover = _takeover_of(request)
     request.require_say()
-    takeover.handed_back, takeover.sends_all = True, send_all or bool(run.reporter)
-    runs.update(tx, run.id, hold=takeover)
+    takeover_state.amend(tx, run, handed_back=True, sends_all=send_all or bool(run.reporter))
     detail = {"text": note, "send_all": send_all, "hold": takeover.id, "script": bool(run.reporter)}
     record_notice(tx, run, EventKind.HANDED_BACK, now, detail, actor=request.actor)
     if run.reporter:
@@ -82,7 +81,7 @@ def _release_the_rest(takeover: Takeover, request: Request) -> None:
     request.require_operator()
     request.require_owner()
     request.require_at_rest()
-    runs.update(tx, run.id, hold=takeover.model_copy(update={"sends_all": True}))
+    takeover_state.amend(tx, run, sends_all=True)
     _release_all(tx, run.id)
     if run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.UNCONFIRMED, Cause.OUTCOME_UNKNOWN):
         run_state.carry_on(tx, run, now)

@@ -61,9 +61,7 @@ def _start_again(tx: Tx, run: RunRecord, report: messages.Start, now: float) -> 
     if report.goal != run.goal and run.state in (State.RUNNING, State.WAITING):
         raise ControlRefused("key_taken", run_name(run.id), goal=run.goal)
     reporter.also_for = list(dict.fromkeys(filter(None, [*reporter.also_for, report.person])))
-    for review in reviews.open_in(tx, run.id, calls.ALL):
-        if review.barred:
-            reviews.update(tx, review, barred=list(dict.fromkeys(review.barred + reporter.also_for)))
+    review_state.bar_requesters(tx, run.id, reporter.also_for)
     if reporter.wrapped:  # it is the same command, which may have a plan to give
         if report.plan and not reporter.ended:
             reporter.left = report.plan

@@ -6,8 +6,10 @@ commits it together with the call's own record. The functions that take `tx` fir
 """
 
 import json
+from dataclasses import replace
 from typing import Any
 
+from handrail.runtime.base.names import without_items
 from handrail.runtime.errors import Overtaken
 from handrail.storage.errors import StopAsked, StorageError
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
@@ -87,6 +89,15 @@ def store(action: ActionRecord, fencing_token: int, own_attempt: int, tx: Tx) ->
         actions.update(tx, action, occurrence=action.occurrence)
 
 
+def store_late(tx: Tx, action: ActionRecord, now: float) -> None:
+    """Stores the outcome of an attempt that outlived its execution."""
+    actions.save(tx, replace(action, at=now))
+
+
+def end_attempt(tx: Tx, action: ActionRecord, now: float) -> None:
+    actions.update(tx, action, alive=0, ended_at=now)
+
+
 def move(tx: Tx, action: ActionRecord, state: ActionState, **values: Any) -> None:
     mark(action, state)
     actions.update(tx, action, state=state, **values)
@@ -94,6 +105,8 @@ def move(tx: Tx, action: ActionRecord, state: ActionState, **values: Any) -> Non
 
 def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor: str) -> None:
     """Stores what a person says became of the action. If it is already done, that can only correct its receipt."""
+    if action.state is UNCONFIRMED:
+        actions.release_namesakes(tx, action)
     if state is DONE:
         mark_done(action, receipt, SettledBy.PERSON, actor=actor)
     else:
@@ -121,6 +134,30 @@ def retire(tx: Tx, action: ActionRecord, **values: Any) -> None:
         move(tx, action, NOT_APPLIED, occurrence=None, **values)
     else:
         actions.remove(tx, action)
+
+
+def copy_to_fork(tx: Tx, parent_id: int, fork_id: int) -> None:
+    """Gives a fork its parent's actions, except those still to be sent, so that the two never send under one key."""
+    actions.copy_run(tx, parent_id, fork_id)
+    for action in actions.in_state(tx, fork_id, NOT_APPLIED, UNCONFIRMED):
+        retire(tx, action, kept=0)
+
+
+def forget_arguments(tx: Tx, run_id: int) -> None:
+    """Keeps the run's kept actions from matching any call by their arguments."""
+    for action in actions.unclaimed(tx, run_id):
+        actions.update(tx, action, digest="")
+
+
+def set_code(tx: Tx, kept: ActionRecord, code_digest: str) -> None:
+    """Says which code a kept action belongs to. Any other code that could repeat it must ask a person first."""
+    actions.update(tx, kept, code_digest=code_digest)
+
+
+def tell_apart(tx: Tx, action: ActionRecord, suspects: list[ActionRecord]) -> None:
+    """Records a person's word that the action repeats none of these kept ones."""
+    for kept in suspects:
+        actions.update(tx, kept, unlike=[*kept.unlike, without_items(action.name)])
 
 
 def write_off(tx: Tx, action: ActionRecord, now: float, *, is_dead: bool) -> None:

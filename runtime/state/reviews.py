@@ -15,12 +15,6 @@ from handrail.storage.tables import calls, messages, reviews, runs
 from handrail.storage.transaction import Tx
 
 ID_CHARACTERS = 8
-_DECISIONS = {
-    ReviewState.OPEN: EventKind.APPROVED,
-    ReviewState.APPROVED: EventKind.APPROVED,
-    ReviewState.REJECTED: EventKind.REJECTED,
-    ReviewState.CHANGES: EventKind.CHANGES_REQUESTED,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,10 +75,25 @@ def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, expires_at: floa
         runs.add_audience(tx, run.id, terms.role)
 
 
-def decide(tx: Tx, run: RunRecord, review: Review, state: ReviewState, actor: str, now: float, **detail: Any) -> None:
-    """Records a person's decision. An approval that is short of the quorum leaves the review open."""
-    reviews.update(tx, review, state=state)
-    record_notice(tx, run, _DECISIONS[state], now, about(review) | detail, call=review, actor=actor)
+def approve(tx: Tx, run: RunRecord, review: Review, approvers: list[str], now: float) -> None:
+    """Records the approval of the last of `approvers`. One that is short of the quorum leaves the review open."""
+    state = ReviewState.APPROVED if len(approvers) >= review.quorum else ReviewState.OPEN
+    reviews.update(tx, review, state=state, approvers=approvers)
+    detail = about(review) | {"count": len(approvers), "quorum": review.quorum}
+    record_notice(tx, run, EventKind.APPROVED, now, detail, call=review, actor=approvers[-1])
+
+
+def refuse(tx: Tx, run: RunRecord, review: Review, state: ReviewState, actor: str, comment: str, now: float) -> None:
+    reviews.update(tx, review, state=state, refused_by=actor, comment=comment)
+    kind = EventKind.REJECTED if state is ReviewState.REJECTED else EventKind.CHANGES_REQUESTED
+    record_notice(tx, run, kind, now, about(review) | {"comment": comment}, call=review, actor=actor)
+
+
+def bar_requesters(tx: Tx, run_id: int, requesters: list[str]) -> None:
+    """Bars more people from the open reviews that their own requester may not approve."""
+    for review in reviews.open_in(tx, run_id, calls.ALL):
+        if review.barred:
+            reviews.update(tx, review, barred=list(dict.fromkeys(review.barred + requesters)))
 
 
 def end(tx: Tx, run: RunRecord, review: Review, state: ReviewState, now: float, **why: Any) -> None:

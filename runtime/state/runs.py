@@ -19,6 +19,7 @@ from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import (
     Cause,
+    Going,
     Interruption,
     Reason,
     Resumed,
@@ -175,6 +176,11 @@ def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> No
     record_notice(tx, run, EventKind(state), now, reason.model_dump())
 
 
+def set_reason(tx: Tx, run: RunRecord, reason: Reason | None) -> None:
+    """Changes why a run is held up, while it stays in its state."""
+    runs.update(tx, run.id, reason=reason)
+
+
 def begin_stop(tx: Tx, run: RunRecord, stop: Stop, takeover: Takeover | None = None) -> None:
     """Moves the run to `stopping`. With a takeover it will end as `held`, and otherwise as `stopped`."""
     stop.attended, stop.was = run.state is State.RUNNING, run.reason
@@ -182,6 +188,10 @@ def begin_stop(tx: Tx, run: RunRecord, stop: Stop, takeover: Takeover | None = N
     values = {"stop": stop, "hold": takeover or run.hold, "claim": fencing_token, "crashes": 0}
     _move(tx, run, State.STOPPING, stop.at, wake_at=stop.at, **values)
     tx.notify(Notification.STOP, f"{run.id} {fencing_token}")
+
+
+def note_what_is_going(tx: Tx, run_id: int, stop: Stop, going: list[Going]) -> None:
+    runs.update(tx, run_id, stop=stop.model_copy(update={"awaiting": going}))
 
 
 def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:

@@ -1,13 +1,14 @@
 """Handing a run to the operators, and what time does to one that is held up or unclaimed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import RunRecord, State, Stop, Takeover
+from handrail.storage.records.runs import Origin, RunRecord, State, Stop, Takeover
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
@@ -43,10 +44,25 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None
     begin(tx, runs.get(tx, run.id), now, takeover)
 
 
+def give_to(tx: Tx, run: RunRecord, owner: str, origin: Origin | None, actor: str, now: float) -> None:
+    assert run.hold, "only a held run has an owner"
+    detail = {"owner": owner, "was": run.hold.owner, "hold": run.hold.id}
+    amend(tx, run, owner=owner, owner_origin=origin)
+    action_state.take_back_releases(tx, run.id)
+    record_notice(tx, run, EventKind.CLAIMED, now, detail, actor=actor)
+
+
+def amend(tx: Tx, run: RunRecord, **values: Any) -> None:
+    """Changes fields of the run's takeover, both in the record in hand and in storage."""
+    for field, value in values.items():
+        setattr(run.hold, field, value)
+    runs.update(tx, run.id, hold=run.hold)
+
+
 def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> None:
     """Records whether the takeover's package reached the operators. One that has failed may still arrive later."""
     assert run.hold, "only a held run has a package"
-    runs.update(tx, run.id, hold=run.hold.model_copy(update={"delivery": "sent" if is_delivered else "failed"}))
+    amend(tx, run, delivery="sent" if is_delivered else "failed")
     kind = EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED
     record_notice(tx, run, kind, now, {"hold": run.hold.id})
 
@@ -64,5 +80,5 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None
             record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
             # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
             wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
-            runs.update(tx, run.id, hold=run.hold.model_copy(update={"remind_at": wake_at}))
+            amend(tx, run, remind_at=wake_at)
     runs.set_wake(tx, run.id, min(filter(None, [wake_at, review_state.expire_those_due(tx, run, now)]), default=None))

@@ -32,7 +32,6 @@ from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Going, Reason, RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
@@ -84,7 +83,7 @@ class StopSequence:
     def _announce(self, cancelled: list[str], going: list[Going], now: float, tx: Tx) -> None:
         run = run_state.still_claimed(tx, self._claimed)
         if run.stop:
-            runs.update(tx, run.id, stop=run.stop.model_copy(update={"awaiting": going[:NAMED]}))
+            run_state.note_what_is_going(tx, run.id, run.stop, going[:NAMED])
             counts = {"cancelled_count": len(cancelled), "going_count": len(going), "origin": run.stop.origin}
             names = {"cancelled": cancelled[:NAMED], "going": going[:NAMED]}
             record_notice(tx, run, EventKind.STOPPING, now, names | counts)

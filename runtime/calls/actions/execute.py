@@ -407,9 +407,9 @@ class ActionExecutor:
             return
         in_doubt = action.state in (ActionState.SENDING, ActionState.UNKNOWN)
         if action.state is ActionState.DONE or (result.error and not in_doubt):
-            return actions.update(tx, action, alive=0, ended_at=now)
+            return action_state.end_attempt(tx, action, now)
         kind, detail = self._spec.record_result(action, result, self._clock, was_unknown=self._was_unknown)
-        actions.save(tx, replace(action, at=now))
+        action_state.store_late(tx, action, now)
         events.append(tx, action.run_id, kind, now, detail, name=action.name, occurrence=action.occurrence or 0)
         run = runs.get(tx, action.run_id)
         if run.state is State.BLOCKED and run.reason and run.reason.detail.get("key") == action.key:

@@ -11,7 +11,8 @@ from tests.support import ROOT
 
 SETS_A_STATE = re.compile(
     r"runs\.change_state\("
-    r"|(actions|reviews)\.update\(.*\bstate="
+    r"|\bruns\.update\w*\(.*\b(reason|stop|hold)="
+    r"|\b(actions|reviews)\.(add|save|update|remove|copy_run)\("
     r"|\b_?(action|review|run)\.state\b[^=()]* = "
     r"|\.state\b[^=()]* = .*\b(ActionState|ReviewState|State)\."
 )
@@ -44,5 +45,5 @@ def changes_of_state(folder):
                 yield path.relative_to(ROOT).parent.as_posix()
 
 
-def test_only_the_state_package_changes_the_state_of_a_run_an_action_or_a_review():
+def test_only_the_state_package_writes_an_action_a_review_or_the_state_of_a_run():
     assert {*changes_of_state("runtime"), *changes_of_state("bot")} == {"runtime/state"}
