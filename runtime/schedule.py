@@ -42,14 +42,7 @@ class Schedule:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
-        try:
-            ZoneInfo(str(self.tz))
-        except (LookupError, ValueError, OSError):
-            # Only a near miss: "Etc/GMT+8" is close to "UTC+8", and sixteen hours from it.
-            places = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
-            close = get_close_matches(str(self.tz).title(), places, 1, 0.85) or ["Asia/Shanghai", "Europe/Berlin"]
-            examples = " or ".join(map(repr, close))
-            raise ValueError(f"{self.tz!r} is no time zone. Give its name, such as {examples}.") from None
+        known_zone(str(self.tz))
         if not isinstance(self.cron, str) or len(_line(self).split()) != 5:
             raise ValueError(f"{self.cron!r} is no cron line. {_HOW}")
         try:
@@ -72,3 +65,16 @@ def timing_of(schedule: Schedule) -> str:
 
 def _line(schedule: Schedule) -> str:
     return " ".join(_SHORTHANDS.get(schedule.cron.strip().lower(), schedule.cron).split())
+
+
+def known_zone(name: str) -> str:
+    """Returns the name of a time zone, or raises an error that suggests some."""
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        # Only a near miss: "Etc/GMT+8" is close to "UTC+8", and sixteen hours from it.
+        places = [zone for zone in available_timezones() if not zone.startswith(("Etc/", "GMT"))]
+        close = get_close_matches(name.title(), places, 1, 0.85) or ["Asia/Shanghai", "Europe/Berlin"]
+        examples = " or ".join(map(repr, close))
+        raise ValueError(f"{name!r} is no time zone. Give its name, such as {examples}.") from None
+    return name

@@ -11,9 +11,10 @@ from handrail.storage.records.runs import Origin, RunRecord
 
 
 class Audiences:
-    def __init__(self, people: People, language: str, public_url: str) -> None:
+    def __init__(self, people: People, language: str, public_url: str, zone: str = "UTC") -> None:
         self._people = people
         self.public_url = public_url
+        self.zone = zone
         self._language = language
 
     @property
@@ -75,7 +76,8 @@ class Audiences:
         reader = run.requester if origin and origin.private else ""
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
-        return Words((origin and origin.language) or self._language, now, reader, self._people, self.public_url)
+        language = (origin and origin.language) or self._language
+        return Words(language, now, reader, self._people, self.public_url, self.zone)
 
 
 def distinct(places: list[Place]) -> list[Place]:

@@ -9,15 +9,20 @@ from typing import Any
 
 FOLDER = Path(__file__).parent
 
-LANGUAGES = tuple(sorted(path.parent.name for path in FOLDER.glob("*/messages.toml")))
+LANGUAGES = tuple(sorted(path.parent.name for path in FOLDER.glob("*/language.toml")))
 DEFAULT = "en"
 """People type this language's command words, names and values whichever language they speak."""
 
 
 @cache
 def load(language: str, name: str) -> dict[str, Any]:
-    """Read one of a language's files, such as `messages`."""
+    """Read one of a language's files, such as `commands` or `messages/status`."""
     return tomllib.loads(FOLDER.joinpath(language, f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def message_files(language: str) -> list[str]:
+    """Name the files that hold a language's messages, one for each feature, as `load` takes them."""
+    return sorted(f"messages/{path.stem}" for path in FOLDER.joinpath(language, "messages").glob("*.toml"))
 
 
 def language_of(text: str, *, understood: bool) -> str | None:

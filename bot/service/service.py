@@ -73,7 +73,7 @@ class Service:
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
         self._settings = settings
-        audiences = Audiences(people, settings.language, settings.public_url)
+        audiences = Audiences(people, settings.language, settings.public_url, settings.timezone)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
         self._is_gateway = is_gateway

@@ -26,6 +26,7 @@ from handrail.adapters.shared.settings import Secret, Section, Url, expand_varia
 from handrail.bot.locales import DEFAULT, LANGUAGES
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import REQUESTER, TOKEN
+from handrail.runtime.schedule import known_zone
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
 from handrail.storage.database import URL_SCHEMES, Database, database_at
@@ -228,6 +229,7 @@ class Settings(BaseSettings, defer_build=True):
     database: Annotated[Path | SecretStr, BeforeValidator(_database)] = Path("handrail.db")
     secrets_file: Path | None = None
     language: Annotated[Language, BeforeValidator(_language)] = DEFAULT
+    timezone: Annotated[str, AfterValidator(known_zone)] = "UTC"
     http: Http | None = None
     agent: Agent | None = None
     temporal: Temporal | None = None

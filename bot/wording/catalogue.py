@@ -23,7 +23,8 @@ for _language in locales.LANGUAGES:
 
 @cache
 def catalogue(language: str) -> dict[str, str]:
-    return dict(_flatten(locales.load(language, "messages")))
+    tables = (locales.load(language, name) for name in locales.message_files(language))
+    return {key: text for table in tables for key, text in _flatten(table)}
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -44,6 +45,8 @@ class Words:
     """The person who may be called "you". It is empty where several people read the message."""
     listed: People | None = None
     public_url: str = ""
+    zone: str = "UTC"
+    """The time zone in which days begin and times are shown."""
 
     def __call__(self, key: str, /, **values: Any) -> str:
         texts = catalogue(self.language)

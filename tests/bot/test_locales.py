@@ -35,6 +35,17 @@ def test_the_messages_have_the_same_keys_and_placeholders(language):
 
 
 @every_language
+def test_no_message_is_in_two_files(language):
+    keys = [
+        (table, key)
+        for name in locales.message_files(language)
+        for table, entries in locales.load(language, name).items()
+        for key in (entries if isinstance(entries, dict) else [""])
+    ]
+    assert len(keys) == len(catalogue(language))
+
+
+@every_language
 def test_the_console_labels_have_the_same_keys_and_placeholders(language):
     own, default = (
         {part: placeholders(texts) for part, texts in labels(code).items()} for code in (language, locales.DEFAULT)
@@ -130,10 +141,10 @@ def test_one_new_folder_adds_a_language(tmp_path):
     """The made-up language is English with a ¤ before each message, and six words of its own."""
     shutil.copytree(ROOT / "handrail", tmp_path / "handrail")
     folder = tmp_path / "handrail" / "bot" / "locales" / "xx"
-    folder.mkdir()
+    (folder / "messages").mkdir(parents=True)
     messages = {key: f"¤{text}" for key, text in catalogue("en").items()} | {"button.yes": "Jep", "button.no": "Nuk"}
     lines = [f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in messages.items()]
-    for name, text in (MADE_UP | {"messages": "\n".join(lines)}).items():
+    for name, text in (MADE_UP | {"messages/all": "\n".join(lines)}).items():
         (folder / f"{name}.toml").write_text(text, encoding="utf-8")
     shutil.copy(folder.parent / "en" / "console.toml", folder)
 

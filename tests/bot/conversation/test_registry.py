@@ -10,6 +10,7 @@ from handrail.adapters.messages import Press
 from handrail.bot import conversation, locales
 from handrail.bot.conversation import commands
 from handrail.bot.conversation.registry import COMMANDS, find_commands
+from handrail.bot.wording.catalogue import catalogue
 from handrail.testing import Chat
 
 KNOCK = """
@@ -88,10 +89,8 @@ def test_a_language_has_every_key_and_names_only_declared_commands(language):
 
 @pytest.mark.parametrize("spec", COMMANDS.values(), ids=COMMANDS)
 def test_the_messages_that_a_command_names_exist(spec):
-    messages = locales.load(locales.DEFAULT, "messages")
     for key in filter(None, [spec.usage, spec.refusal, f"recap.{spec.topic}"]):
-        section, name = key.split(".")
-        assert name in messages[section]
+        assert key in catalogue(locales.DEFAULT)
     assert spec.refusal or spec.role in (None, "member")
 
 
