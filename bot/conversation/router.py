@@ -20,7 +20,6 @@ from functools import cache, partial
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Message, Press
 from handrail.bot.access import tokens
-from handrail.bot.access.memberships import Memberships
 from handrail.bot.access.people import People, is_local
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
@@ -76,7 +75,6 @@ class Router:
         self._context = Context(
             store, clock, runtime, tasks, people, audiences, attachments, free_text, language, platforms, console_url
         )
-        self.memberships = Memberships(store, clock, adapters)
         self._rate = MessageRate(messages_per_minute)
         self._reader = CommandReader(_classifier(), tasks, [name for name, task in tasks.items() if task.schedule])
 
@@ -93,7 +91,7 @@ class Router:
                 command = Command("pair", rest=code)
             elif tokens.holder(tx, Purpose.LINK, code, received_at):
                 command = Command("link", rest=code)
-        viewer, place = Viewer(incoming, roles, self.memberships.chats_of(incoming)), incoming.place
+        viewer, place = Viewer(incoming, roles), incoming.place
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)
         applies = COMMANDS[command.verb].applies

@@ -95,7 +95,6 @@ def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     if not viewer.incoming.private:
         return here(tx, viewer, limit)
     others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
-    others += [run for chat in viewer.member_of for run in _recent(tx, limit, chat=chat)]
     return _ordered(here(tx, viewer, limit) + others)
 
 

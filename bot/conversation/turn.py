@@ -21,8 +21,6 @@ class Viewer:
 
     incoming: Incoming
     roles: frozenset[str]
-    member_of: frozenset[str] = frozenset()
-    """In a private chat, the shared chats that the platform has confirmed they are in."""
 
     @property
     def audiences(self) -> frozenset[str]:
@@ -37,7 +35,7 @@ class Viewer:
 
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
         return (
-            (run.origin is not None and run.origin.chat in (self.incoming.place.chat, *self.member_of))
+            (run.origin is not None and run.origin.chat == self.incoming.place.chat)
             or run.requester == self.incoming.sender
             or OPERATOR in self.roles
             or not self.audiences.isdisjoint(runs.audiences(tx, run.id))
