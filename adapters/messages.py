@@ -101,13 +101,22 @@ class Press(Incoming):
 
 
 @dataclass(frozen=True)
+class Mention:
+    person: str
+    label: str
+    """How the paragraph's text names the person. A platform that has no mentions just shows it."""
+
+
+@dataclass(frozen=True)
 class Text:
-    """A paragraph, shown exactly as written: it never becomes markup and pings nobody."""
+    """A paragraph, shown exactly as written: it never becomes markup, and notifies nobody but its `mentions`."""
 
     text: str
     monospace: bool = False
     is_link: bool = False
     """The text is an address of our own, to be opened by a tap."""
+    mentions: tuple[Mention, ...] = ()
+    """The people to notify, in the order in which the text names them."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -80,11 +81,12 @@ class TelegramAdapter:
         return rendering.split(card)
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        if place.thread.isdecimal() and place.thread != GENERAL_TOPIC:
-            with suppress(TopicGone):
-                return await self._send(place.native_id, int(place.thread), part, reply_to)
-            reply_to = ""  # a reply would land in the closed topic again
-        return await self._send(place.native_id, None, part, reply_to)
+        if any(paragraph.mentions for paragraph in part.body):
+            # Telegram may refuse to mention someone whom the bot has never met. The message matters more.
+            with suppress(Refused):
+                return await self._send_to_topic(place, part, reply_to)
+            part = replace(part, body=tuple(replace(paragraph, mentions=()) for paragraph in part.body))
+        return await self._send_to_topic(place, part, reply_to)
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         text, entities = rendering.text_and_entities(part)
@@ -109,6 +111,13 @@ class TelegramAdapter:
         me = await self._api.call(self._api.bot.get_me)
         await self._source.register()
         return me
+
+    async def _send_to_topic(self, place: Place, part: Card, reply_to: str) -> str:
+        if place.thread.isdecimal() and place.thread != GENERAL_TOPIC:
+            with suppress(TopicGone):
+                return await self._send(place.native_id, int(place.thread), part, reply_to)
+            reply_to = ""  # a reply would land in the closed topic again
+        return await self._send(place.native_id, None, part, reply_to)
 
     async def _send(self, chat: str, topic: int | None, part: Card, reply_to: str) -> str:
         bot = self._api.bot

@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, User
 from telegram.constants import MessageLimit
 
 from handrail.adapters.messages import Card, Text
+from handrail.adapters.shared import mentions
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 BUTTON_LABEL_LIMIT = 64
@@ -21,6 +22,7 @@ _LIVE = re.compile(r"((?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/))", re.ASCII)
 class _Span(NamedTuple):
     text: str
     style: str | None
+    user: User | None = None
 
 
 def split(card: Card) -> list[Card]:
@@ -33,7 +35,7 @@ def text_and_entities(part: Card) -> tuple[str, list[MessageEntity]]:
         for span in [_Span(PARAGRAPH_BREAK if text else "", None), *paragraph]:
             length = utf16_length(span.text)
             if span.style:
-                entities.append(MessageEntity(span.style, offset, length))
+                entities.append(MessageEntity(span.style, offset, length, user=span.user))
             text, offset = text + span.text, offset + length
     return text or ("" if part.files else PLACEHOLDER), entities
 
@@ -54,9 +56,8 @@ def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
 
 
 def _paragraphs(part: Card) -> list[list[_Span]]:
-    styled = [_Span(part.title, MessageEntity.BOLD)]
-    styled += [_Span(paragraph.text, _style_of(paragraph)) for paragraph in part.body]
-    paragraphs = [_made_inert(scrub(text), style) for text, style in styled if text.strip()]
+    paragraphs = [_made_inert(scrub(part.title), MessageEntity.BOLD)] if part.title.strip() else []
+    paragraphs += [_spans(paragraph) for paragraph in part.body if paragraph.text.strip()]
     # Telegram drops entities past its limit, which would make names clickable again. One can cover a paragraph.
     while sum(map(_entity_count, paragraphs)) > MessageLimit.MESSAGE_ENTITIES:
         busiest = max(paragraphs, key=_entity_count)
@@ -64,6 +65,16 @@ def _paragraphs(part: Card) -> list[list[_Span]]:
             break
         busiest[:] = [_Span("".join(span.text for span in busiest), MessageEntity.CODE)]
     return paragraphs
+
+
+def _spans(paragraph: Text) -> list[_Span]:
+    spans = []
+    for text, user in mentions.pieces(paragraph, "telegram"):
+        if user.isdecimal():
+            spans.append(_Span(scrub(text), MessageEntity.TEXT_MENTION, User(int(user), scrub(text), is_bot=False)))
+        else:
+            spans += _made_inert(scrub(text), _style_of(paragraph))
+    return spans
 
 
 def _style_of(paragraph: Text) -> str | None:

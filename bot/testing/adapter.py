@@ -26,6 +26,12 @@ class Post:
         return [button.label for button in self._card.buttons]
 
     @property
+    def mentions(self) -> list[str]:
+        """The people whom it notifies, by the names that `Chat` knows them by."""
+        mentioned = (mention.person for paragraph in self._card.body for mention in paragraph.mentions)
+        return [person.removeprefix(f"{PLATFORM}:") for person in mentioned]
+
+    @property
     def files(self) -> dict[str, bytes]:
         return {file.name: file.content for file in self._card.files}
 

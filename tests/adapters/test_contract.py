@@ -18,7 +18,7 @@ from handrail.adapters.errors import (
     Unavailable,
     Uncertain,
 )
-from handrail.adapters.messages import Attachment, Button, Card, Message, Place, Press, Text
+from handrail.adapters.messages import Attachment, Button, Card, Mention, Message, Place, Press, Text
 from tests.adapters.rigs import card
 
 TABLE = "| item | cost |\n|------|------|\n| <b>  | *5*  |"
@@ -298,6 +298,13 @@ class TestSending:
     async def test_what_can_never_be_sent_is_refused(self, platform):
         with pytest.raises(Refused):
             await platform.send(Card(files=(Attachment("empty.txt", b""),)))
+
+    async def test_only_this_platforms_people_among_the_mentions_are_notified(self, platform):
+        ann, bob = platform.chat.person(2), platform.chat.person(3)
+        mentions = (Mention(ann, "Ann 😀"), Mention("pigeon:7", "Cy"), Mention(bob, "<Bob>"))
+        text = Text(f"Ann 😀, Cy, <Bob>: look. {LOUD}", mentions=mentions)
+        [post] = await platform.send(Card("Ann 😀", (text,)), platform.group)
+        assert post.notified == [ann, bob] and ", Cy, " in post.text and post.text.endswith(f": look. {LOUD}")
 
     async def test_a_persons_id_is_their_dm(self, platform):
         person = Place(platform.chat.person(3))

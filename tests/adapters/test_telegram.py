@@ -2,7 +2,7 @@ import aiohttp
 import pytest
 
 from handrail.adapters.errors import ChatMoved, Misconfigured, Refused
-from handrail.adapters.messages import Button, Place
+from handrail.adapters.messages import Button, Card, Mention, Place, Text
 from handrail.adapters.telegram.adapter import TelegramAdapter
 from tests.adapters.rigs import card
 
@@ -232,3 +232,9 @@ class TestOutbound:
 def test_unusable_settings_are_named(settings, named):
     with pytest.raises(Misconfigured, match=f"telegram.{named}"):
         TelegramAdapter(**settings)
+
+
+async def test_a_mention_that_telegram_refuses_does_not_cost_the_message(telegram):
+    telegram.chat.never_met.add(ann := telegram.chat.person(2))
+    [post] = await telegram.send(Card(body=(Text("Ann, look.", mentions=(Mention(ann, "Ann"),)),)), telegram.group)
+    assert (post.text, post.notified) == ("Ann, look.", [])

@@ -52,6 +52,11 @@ class Post:
     def buttons(self):
         return list(self.button_data)
 
+    @property
+    def notified(self):
+        """The ids of the people whom it has mentioned by id."""
+        return sorted({ping for ping in self.pings if ping.startswith(("slack:", "telegram:"))})
+
     def show(self, text, button_data, pings, wire):
         self.versions.append(text)
         self.button_data = button_data

@@ -37,9 +37,13 @@ def _require(condition):
 
 def _rich_text(section, pings):
     _require(section["type"] in ("rich_text_section", "rich_text_preformatted") and section["elements"])
-    pings += [element["type"] for element in section["elements"] if element["type"] not in ("text", "link")]
+    pings += [element["type"] for element in section["elements"] if element["type"] not in ("text", "link", "user")]
+    pings += [f"slack:{element['user_id']}" for element in section["elements"] if element["type"] == "user"]
     _require(all(element["text"] for element in section["elements"] if element["type"] == "text"))
-    return "".join(element.get("text", "") for element in section["elements"])
+    return "".join(
+        f"@{element['user_id']}" if element["type"] == "user" else element.get("text", "")
+        for element in section["elements"]
+    )
 
 
 def _text_object(text_object, limit, pings):

@@ -39,6 +39,8 @@ class FakeTelegram(FakePlatform):
         self.says_privacy_is_on = False
         self.unfetchable = set()
         """The ids of files that getFile calls temporarily unavailable."""
+        self.never_met = set()
+        """The people whom the bot may not mention."""
         self._webhook_error = {}
         self._conflict = False
         self._newest_poll = None
@@ -265,6 +267,8 @@ class FakeTelegram(FakePlatform):
         thread = arguments.get("message_thread_id", "")
         if thread == "1" or (call.chat, thread) in self._deleted_topics:
             raise ApiError("Bad Request: message thread not found")
+        if self.never_met.intersection(read_message(arguments)[2]):
+            raise ApiError("Bad Request: user not found")
         files = arguments.get("document", {})
         if not all(files.values()):
             raise ApiError("Bad Request: file must be non-empty")

@@ -33,8 +33,8 @@ def read_message(arguments):
         _covered_text(text, entity)
     inert = [entity for entity in entities[:MAX_ENTITIES] if entity["type"] in ("code", "pre")]
     live = [found for found in find_entities(text) if not any(_overlap(found, entity) for entity in inert)]
-    live += [entity for entity in entities if entity["type"] == "text_mention"]
-    return text.strip(), _buttons(arguments), [_covered_text(text, entity) for entity in live]
+    by_id = [f"telegram:{entity['user']['id']}" for entity in entities if entity["type"] == "text_mention"]
+    return text.strip(), _buttons(arguments), [_covered_text(text, entity) for entity in live] + by_id
 
 
 def _require(condition, complaint):
