@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from handrail.adapters.messages import Card, Incoming, Message, Press
+from handrail.bot.access import visibility
 from handrail.bot.conversation.command import Command
 from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.chats import Conversation, Draft, MessageLink
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
@@ -21,6 +21,8 @@ class Viewer:
 
     incoming: Incoming
     roles: frozenset[str]
+    member_of: frozenset[str] = frozenset()
+    """In a private chat, the shared chats that the platform has confirmed them to be in. They may see those runs."""
 
     @property
     def audiences(self) -> frozenset[str]:
@@ -34,11 +36,8 @@ class Viewer:
         return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
 
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
-        return (
-            (run.origin is not None and run.origin.chat == self.incoming.place.chat)
-            or run.requester == self.incoming.sender
-            or OPERATOR in self.roles
-            or not self.audiences.isdisjoint(runs.audiences(tx, run.id))
+        return visibility.may_see(
+            tx, run, self.incoming.sender, self.roles, {self.incoming.place.chat, *self.member_of}
         )
 
 

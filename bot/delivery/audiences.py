@@ -12,14 +12,14 @@ from handrail.storage.records.runs import Origin, RunRecord
 
 class Audiences:
     def __init__(self, people: People, language: str, public_url: str, zone: str = "UTC") -> None:
-        self._people = people
+        self.people = people
         self.public_url = public_url
         self.zone = zone
         self._language = language
 
     @property
     def has_operators_channel(self) -> bool:
-        return OPERATOR in self._people.channels
+        return OPERATOR in self.people.channels
 
     def of_run(self, run: RunRecord) -> list[Place]:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
@@ -31,13 +31,13 @@ class Audiences:
     def of_question(self, run: RunRecord, role: str) -> list[Place]:
         """Returns the role's channel, or else the run's chat if it is shared, or else each holder's private chat."""
         own_chat = self.of_run(run)
-        if role != REQUESTER and role in self._people.channels:
-            channel = self._people.channels[role]
+        if role != REQUESTER and role in self.people.channels:
+            channel = self.people.channels[role]
             return [place for place in own_chat if place.chat == channel] or [Place(channel)]
         if role == REQUESTER or (run.origin and not run.origin.private):
             return own_chat
-        others = [Place(person) for person in self._people.holders_of(role) if person != run.requester]
-        return others + own_chat if not others or self._people.holds(run.requester, role) else others
+        others = [Place(person) for person in self.people.holders_of(role) if person != run.requester]
+        return others + own_chat if not others or self.people.holds(run.requester, role) else others
 
     def of_review(self, run: RunRecord, review: Review) -> list[Place]:
         """Does as `of_question`, but leaves out the private chat of a barred requester if there is any other."""
@@ -54,12 +54,12 @@ class Audiences:
     def read_by_operators(self, run: RunRecord) -> list[Place]:
         """Does as `of_operators`, but leaves out the private chat of a requester who is no operator."""
         places, origin = self.of_operators(run), run.origin
-        if origin and origin.private and not self._people.holds(run.requester, OPERATOR):
+        if origin and origin.private and not self.people.holds(run.requester, OPERATOR):
             return [place for place in places if place.chat != origin.chat]
         return places
 
     def of_operators_in_private(self) -> list[Place]:
-        return [Place(person) for person in self._people.holders_of(OPERATOR)]
+        return [Place(person) for person in self.people.holders_of(OPERATOR)]
 
     def of_owner(self, run: RunRecord) -> list[Place]:
         """Returns the chat in which the run was claimed or, until it is, wherever its package went."""
@@ -77,7 +77,7 @@ class Audiences:
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
         language = (origin and origin.language) or self._language
-        return Words(language, now, reader, self._people, self.public_url, self.zone)
+        return Words(language, now, reader, self.people, self.public_url, self.zone)
 
 
 def distinct(places: list[Place]) -> list[Place]:

@@ -22,7 +22,7 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import access, cards, outbox, reviews, runs
+from handrail.storage.tables import access, cards, followers, outbox, reviews, runs
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -142,6 +142,7 @@ def _next_work(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
 def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:
     runs.move_chat(tx, old, new)
     outbox.move_chat(tx, old, new)
+    followers.move_chat(tx, old, new)
     for role in [role for role, chat in access.channels(tx).items() if chat == old]:
         change = access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
         access.apply(tx, change)

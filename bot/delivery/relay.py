@@ -89,8 +89,8 @@ class Relay:
                 if run.firing and event.kind is EventKind.RESTARTED:
                     continue
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
-                if event.detail.get("unchanged"):
-                    continue
+                if event.detail.get("unchanged"):  # Only its followers hear of it.
+                    messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
             for outgoing in messages:
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)

@@ -8,11 +8,14 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.followers import FollowerRouter
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import notices, reviews, stop, takeover_brief, takeovers
+from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name
+from handrail.runtime.state.notices import OUTCOMES
 from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.actions import Effect
@@ -55,7 +58,18 @@ class EventRouter:
         self._event = event
         self._now = now
 
-    def messages(self) -> Iterator[Outgoing]:
+    def messages(self) -> list[Outgoing]:
+        messages = list(self._to_its_chats())
+        if self._event.kind not in OUTCOMES:
+            return messages
+        router = FollowerRouter(self._tx, self._audiences, self._run, self._event, self._now)
+        return router.added_to(messages, self.outcome)
+
+    def outcome(self, words: Words) -> Card:
+        """Words one of the `OUTCOMES` for a follower."""
+        return run_status.answer(words, self._status) if self._event.kind is EventKind.HELD else self._news(words)
+
+    def _to_its_chats(self) -> Iterator[Outgoing]:
         run, event = self._run, self._event
         if event.kind is EventKind.ACCEPTED:
             return (new_card(run, self._words(place)) for place in self._audiences.of_run(run))

@@ -7,8 +7,18 @@ from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import events, notices
+from handrail.storage.tables import events, followers, notices
 from handrail.storage.transaction import Tx
+
+OUTCOMES = (
+    EventKind.COMPLETED,
+    EventKind.CLOSED,
+    EventKind.FAILED,
+    EventKind.BLOCKED,
+    EventKind.STOPPED,
+    EventKind.HELD,
+)
+"""The events with which a run ends or comes to a halt. Its followers hear of these."""
 
 
 def record_notice(
@@ -25,6 +35,7 @@ def record_notice(
     name, occurrence = (call.name, call.occurrence or 0) if call else ("", 0)
     event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
     # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
-    if run.origin or run.hold or (detail and (detail.get("role") or detail.get("by") or detail.get("origin"))):
+    is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
+    if run.origin or run.hold or is_for_others or (kind in OUTCOMES and followers.any_of(tx, run.id)):
         notices.add(tx, run.id, event_id)
     return event_id

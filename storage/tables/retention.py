@@ -8,6 +8,8 @@ from handrail.storage.transaction import Tx, placeholders
 _OF_A_RUN = (
     "links",
     "cards",
+    "followers",
+    "reminders",
     "notices",
     "requests",
     "audiences",

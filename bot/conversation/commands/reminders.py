@@ -1,0 +1,97 @@
+"""`remind`: asking the bot to remind whoever a run is waiting for."""
+
+from dataclasses import replace
+from functools import partial
+
+from handrail.adapters.messages import Card
+from handrail.bot.access.awaited import awaited_by, other_than
+from handrail.bot.conversation.commands.followers import may_be_about_a_run, parse_with_a_run
+from handrail.bot.conversation.commands.status import pick_one
+from handrail.bot.conversation.spec import RUN, CommandSpec, Context
+from handrail.bot.conversation.target import SEARCHED, choose, matching
+from handrail.bot.conversation.text import fold
+from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery.reminders import INTERVAL, Reminders, Report
+from handrail.bot.wording import reminders as wording
+from handrail.bot.wording import status as run_status
+from handrail.bot.wording.layout import paragraphs
+from handrail.runtime.status import summarise
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+NAMED = 5
+
+
+async def _remind(context: Context, turn: Turn) -> Response:
+    meant = await context.store.read(partial(_run_meant, context, turn))
+    return meant if isinstance(meant, Response) else await context.store.write(partial(_send, context, turn, meant.id))
+
+
+def _run_meant(context: Context, turn: Turn, tx: Tx) -> RunRecord | Response:
+    """Returns the run, or else the question that must be answered before anyone is disturbed."""
+    words, command, people = turn.words, turn.command, context.people
+    typed = fold(command.rest)
+
+    def waiting_for_others(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+        waiting = [
+            (run, awaited.role)
+            for run in candidates[:SEARCHED]
+            if run.state.live
+            for awaited in awaited_by(summarise(tx, run), people)
+            if other_than(people, awaited.accounts, turn.incoming.sender)
+        ]
+        by_role = [(run, role) for run, role in waiting if fold(role) in typed]
+        return list({run.id: run for run, _ in by_role or waiting}.values())
+
+    chosen = choose(tx, turn, waiting_for_others)
+    if len(chosen) != 1:
+        if chosen and not waiting_for_others(turn, chosen):
+            return Response(Card(body=paragraphs(words("remind.nobody_here"))))
+        return Response(pick_one(tx, turn, chosen, "remind", words("remind.which")))
+    [run], summary = chosen, summarise(tx, chosen[0])
+    # "Remind everyone to eat" begins with the word too, and says nothing of this run.
+    names_its_role = any(fold(awaited.role) in typed for awaited in awaited_by(summary, people))
+    is_about_it = command.plain or command.run or not typed or names_its_role or matching(command.rest, [run])
+    if not (command.sure and is_about_it) and (button := wording.remind_button(words, summary)):
+        return Response(Card(run_status.title(summary), paragraphs(words("remind.confirm")), button), run.id)
+    return run
+
+
+def _send(context: Context, turn: Turn, run_id: int, tx: Tx) -> Response:
+    run, words = runs.get(tx, run_id), turn.words
+    reminders = Reminders(tx, context.audiences, run, turn.incoming.sender, words.now)
+    report, status = reminders.send(turn.incoming.id), reminders.status
+    lines = _what_was_done(context, turn, report)
+    if report.own and not lines:
+        card, copy_of = wording.what_is_needed(tx, words, run, status, report.own[0])
+        return Response(
+            replace(card, body=paragraphs(words("remind.only_you")) + card.body), run.id, question_id=copy_of
+        )
+    lines = lines or [words("remind.nobody"), run_status.state_with_age(words, status)]
+    more = (words.command_button("remind", status.id),) if report.left else ()
+    return Response(Card(run_status.title(status), paragraphs(lines), more), run.id)
+
+
+def _what_was_done(context: Context, turn: Turn, report: Report) -> list[str]:
+    words = turn.words
+
+    def names(accounts: list[str]) -> str:
+        one_each = list({context.people.person_of(account): account for account in accounts}.values())
+        return words.people(one_each[:NAMED], len(one_each))
+
+    lines = []
+    if report.sent:
+        lines.append(words("remind.sent", who=names([person for each in report.sent for person in each.people])))
+    elif report.too_recent:
+        first = min(report.too_recent, key=lambda each: each.at)
+        when = {"ago": words.ago(first.at), "duration": words.duration(first.at + INTERVAL - words.now)}
+        lines.append(words("remind.too_recent", who=names(first.people), **when).strip())
+    if report.left:
+        lines.append(words("remind.left", count=report.left))
+    if report.unreachable:
+        lines.append(words("remind.unreachable", who=names(report.unreachable)))
+    return lines + [words("remind.unheld", role=role) for role in dict.fromkeys(report.unheld)]
+
+
+COMMANDS = (CommandSpec("remind", _remind, parse_with_a_run, button=RUN, applies=may_be_about_a_run),)

@@ -1,0 +1,19 @@
+"""Sentences that notify the people whom they name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from handrail.adapters.messages import Mention, Text
+from handrail.bot.wording.catalogue import Words, clip
+
+MOST_MENTIONED = 50
+"""This keeps a message under the platforms' limits on markup."""
+
+
+def mentioning(words: Words, people: Sequence[str], key: str, /, **values: Any) -> Text:
+    """Words a message whose `{names}` are these people."""
+    named = replace(words, reader="")
+    mentions = tuple(Mention(person, clip(named.person(person), 60)) for person in people[:MOST_MENTIONED])
+    names = words.names([mention.label for mention in mentions], len(people))
+    return Text(words(key, names=names, **values), mentions=mentions)
