@@ -302,7 +302,8 @@ class Runtime:
 
     async def runs(self, limit: int = 20) -> list[Summary]:
         """Return summaries of the latest runs, newest first."""
-        return await self._store.read(lambda tx: [summarise(tx, run) for run in runs.newest(tx, limit)])
+        now = self._clock.now()
+        return await self._store.read(lambda tx: [summarise(tx, run, now) for run in runs.newest(tx, limit)])
 
     async def history(self, run: str) -> AsyncIterator[Event]:
         """Yield every event of the run, oldest first."""
@@ -329,7 +330,7 @@ class Runtime:
 
     def _status(self, tx: Tx, run: RunRecord) -> Status:
         with files_from(self._store.files):
-            return status_of(tx, run)
+            return status_of(tx, run, self._clock.now())
 
     def _task_of(self, run: RunRecord) -> Task | None:
         return self._tasks.get(run.task)

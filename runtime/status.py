@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from handrail.runtime.budget import LIMITS
 from handrail.runtime.errors import UnknownRun
+from handrail.runtime.estimates.estimate import Estimate, estimate
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state.checkpoint import Checkpoint, checkpoint_of, unsettled
@@ -173,6 +174,8 @@ class Summary(BaseModel):
     forked_from: str | None
     revision: int
     """A number that rises as the run changes state, so that a button on an old card can be refused."""
+    estimate: Estimate | None = None
+    """How long the run has left, or why that cannot be said. It is None once the run is completed or closed."""
 
 
 class Status(Summary):
@@ -200,11 +203,12 @@ def find_run(tx: Tx, run_id: int) -> RunRecord:
     raise UnknownRun(run_name(run_id))
 
 
-def summarise(tx: Tx, run: RunRecord) -> Summary:
-    return Summary(**_summary(tx, run, contents_of(tx, run.id)))
+def summarise(tx: Tx, run: RunRecord, now: float | None = None) -> Summary:
+    """An estimate is made only if `now` is given, so that a list which shows none does not pay for them."""
+    return Summary(**_summary(tx, run, contents_of(tx, run.id), now))
 
 
-def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
+def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[str, Any]:
     stop, takeover = run.stop, run.hold
     entries = resource_queue.of_run(tx, run.id, OPEN_CALLS) if has.places else []
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
@@ -212,6 +216,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
     for_takeover = bool(takeover and not takeover.handed_back)
     done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
     open_actions = unsettled(tx, run.id) if counts else []
+    current = _current(tx, run) if run.state is State.RUNNING else []
+    waiting_for = [_wait(tx, run, call) for call in waits] + queueing
     return dict(
         id=run_name(run.id),
         task=run.task,
@@ -223,8 +229,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         chat=run.origin.chat if run.origin else None,
         created_at=run.created_at,
         active_at=run.active_at,
-        current=_current(tx, run) if run.state is State.RUNNING else [],
-        waiting_for=[_wait(tx, run, call) for call in waits] + queueing,
+        current=current,
+        waiting_for=waiting_for,
         waits=(calls.count_waiting(tx, run.id) if len(waits) == OPEN_CALLS else len(waits)) + len(queueing),
         resources=list(dict.fromkeys(entry.resource for entry in entries if entry.state is QueueState.HELD)),
         firing=run.firing,
@@ -246,13 +252,14 @@ def _summary(tx: Tx, run: RunRecord, has: Contents) -> dict[str, Any]:
         round=run.round,
         forked_from=run_name(run.forked_from) if run.forked_from else None,
         revision=run.claim,
+        estimate=None if now is None else estimate(tx, run, [call.name for call in current], waiting_for, now),
     )
 
 
-def status_of(tx: Tx, run: RunRecord) -> Status:
+def status_of(tx: Tx, run: RunRecord, now: float | None = None) -> Status:
     result, has = runs.result(tx, run.id) if run.state is State.COMPLETED else None, contents_of(tx, run.id)
     most = RECENT_OF_A_KIND if run.state in _MOVING_OR_DONE else AT_A_HALT
-    summary = _summary(tx, run, has)
+    summary = _summary(tx, run, has, now)
     has_others = summary["actions_on_record"] > summary["actions_done"]
     done = actions.latest_done(tx, run.id, most) if has.actions else []
     # One more than the limit is read, to find out whether the list is cut.

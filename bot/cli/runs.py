@@ -16,8 +16,10 @@ async def list_runs(settings: Settings, limit: int, as_json: bool) -> None:
     words, found = Words(settings.language, 0), []
     if settings.records.exists():
         async with opened(settings) as database:
-            found = await database.store.read(lambda tx: [summarise(tx, run) for run in runs.newest(tx, limit)])
             words = database.words
+            found = await database.store.read(
+                lambda tx: [summarise(tx, run, words.now) for run in runs.newest(tx, limit)]
+            )
             warn_if_stalled(database, found)
     else:
         warn(no_database(settings))

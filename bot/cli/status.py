@@ -16,7 +16,7 @@ from handrail.storage.transaction import Tx
 
 async def show_status(settings: Settings, run: str | None, as_json: bool) -> None:
     async with opened(settings) as database:
-        found = await database.store.read(partial(find_status, run))
+        found = await database.store.read(partial(find_status, run, now=database.words.now))
         if as_json:
             print_json(found.model_dump(mode="json"))
         else:
@@ -26,10 +26,10 @@ async def show_status(settings: Settings, run: str | None, as_json: bool) -> Non
             warn(database.words("status.undelivered", chat=dead.chat, cause=dead.cause.rstrip(".")))
 
 
-def find_status(run: str | None, tx: Tx) -> Status:
+def find_status(run: str | None, tx: Tx, now: float | None = None) -> Status:
     """Return the status of the named run, or of the newest."""
     for record in [find_run(tx, run_number(run))] if run else runs.newest(tx, 1):
-        return status_of(tx, record)
+        return status_of(tx, record, now)
     raise RequestRefused("There are no runs yet. Start one with: handrail start TASK name=value")
 
 

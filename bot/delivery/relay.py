@@ -50,7 +50,7 @@ class Relay:
                 if len(worded) < BATCH:
                     break
             now = self._clock.now()
-            if moves and await self._store.read(lambda tx: notices.any_moves(tx) or bool(cards.due(tx, now))):
+            if moves and await self._store.read(partial(_has_moves, now)):
                 await self._store.write(partial(self._show_moves, now))
 
     async def follow_packages(self) -> None:
@@ -106,6 +106,7 @@ class Relay:
             run = runs.get(tx, run_id)
             self._release_card(tx, run, wanted=not run.state.final)
         notices.take_moves(tx)
+        cards.mark_stale_by_time(tx, now)
 
     def _release_card(self, tx: Tx, run: RunRecord, *, wanted: bool) -> None:
         if not wanted:
@@ -113,6 +114,10 @@ class Relay:
         [place] = self._audiences.of_run(run)
         cards.create(tx, run.id, place.chat)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+
+def _has_moves(now: float, tx: Tx) -> bool:
+    return notices.any_moves(tx) or bool(cards.due(tx, now)) or cards.any_to_refresh(tx, now)
 
 
 def _card_due(run: RunRecord, accepted: Event) -> float | None:

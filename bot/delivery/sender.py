@@ -175,7 +175,9 @@ class Sender:
     def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
         run = runs.get(tx, card.run_id)
         [place] = self._audiences.of_run(run)
-        return place, run_card(self._audiences.words(run, place, self._clock.now()), summarise(tx, run))
+        summary = summarise(tx, run, now := self._clock.now())
+        card.refresh_at = summary.estimate.valid_until if summary.estimate else None
+        return place, run_card(self._audiences.words(run, place, now), summary)
 
     def _as_one_message(self, content: Card) -> Card:
         return replace(self.adapter.split(content)[0], buttons=content.buttons)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording import agents, budget, resources, reviews, scripts
+from handrail.bot.wording import agents, budget, estimates, resources, reviews, scripts
 from handrail.bot.wording.actions import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
@@ -48,7 +48,7 @@ def answer(words: Words, status: Status) -> Card:
         scripts.last_heard(words, status),
     ]
     state += batch_lines(words, status) if status.state is State.COMPLETED else progress_lines(words, status)
-    state.append(budget.line(words, status))
+    state += [*estimates.status_lines(status, words), budget.line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
     waits = _wait_lines(words, status, timed=True)
@@ -80,6 +80,7 @@ def run_card(words: Words, run: Summary) -> Card:
         current_line(words, run, timed=False),
     ]
     lines += [doubt_line(words, run) * _is_in_doubt_unsaid(run), *progress_lines(words, run)]
+    lines += estimates.card_lines(run, words)
     lines += _wait_lines(words, run, timed=False)
     return Card(title(run), paragraphs(lines) + words.link_to(run.id), buttons(words, run))
 

@@ -81,7 +81,8 @@ class BatchCall(Generic[Item, Result]):
         execution, tracker = self._execution, self._execution.context.tracker
         tracker.batch_started(self._counts)
         execution.touch(within=COUNTS_RECORDED_WITHIN)
-        await asyncio.gather(*(self._work() for _ in range(min(limit, len(self._items)))))
+        side_by_side = min(limit, len(self._items))
+        await asyncio.gather(*(self._work(side_by_side) for _ in range(side_by_side)))
         await execution.require_open()
         tracker.batch_ended(self._counts, succeeded=self._fatal_error is None)
         if self._fatal_error:
@@ -90,9 +91,10 @@ class BatchCall(Generic[Item, Result]):
             raise self._fatal_error
         return [self._outcomes[key] for key in self._items]
 
-    async def _work(self) -> None:
+    async def _work(self, side_by_side: int) -> None:
         while self._fatal_error is None and (key := next(self._left, None)) is not None:
             await self._do(key)
+            self._execution.context.tracker.stopwatch.item_ended(self._counts, side_by_side)
             self._execution.touch(within=COUNTS_RECORDED_WITHIN)
 
     async def _do(self, key: str) -> None:

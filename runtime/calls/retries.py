@@ -37,6 +37,8 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
         call.require_go()
     record.state, record.wake_at, record.detail = CallState.RUNNING, None, None
     record.attempts += 1
+    if record.attempts > 1 and record.kind is CallKind.STEP:
+        call.context.tracker.stopwatch.attempt_began(record)
     if record.attempts == 1 and limit > 1:  # it may be repeated, so its start need not be on disk first
         call.save_soon()
     else:

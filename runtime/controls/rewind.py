@@ -155,9 +155,9 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
         input_state.drop_answers(tx, run.id)
     detach_from_log(tx, run.id)
     resource_state.give_up(tx, run.id, now, lambda entry: not calls.find(tx, run.id, entry.name, entry.occurrence))
-    if not prefix:
-        runs.update(tx, run.id, position=runs.data(tx, run.id).carried)
     run_state.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
+    if not prefix:
+        runs.update(tx, run.id, position=runs.data(tx, run.id).carried, timing=None, worked=0)
     detail = {"kept": actions.count_done(tx, run.id)}
     record_notice(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
 

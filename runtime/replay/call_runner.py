@@ -194,6 +194,7 @@ class CallRunner:
         if due is not None and record.kind in WAITS and due <= call.clock.now():
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self.execution.live[call.key] = call
+        self._context.tracker.stopwatch.call_began(record, is_new=call.is_new)
         call.work_task = work_task = asyncio.Task(self._work(call, work), name=record.name)
         self.execution.work_tasks[work_task] = call
         if shared:
@@ -206,6 +207,7 @@ class CallRunner:
             raise
         finally:
             del self.execution.live[call.key]
+            self._context.tracker.stopwatch.call_ended(record)
             if work_task.done():
                 del self.execution.work_tasks[work_task]
             else:

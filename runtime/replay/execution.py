@@ -103,12 +103,13 @@ class Execution:
             ending = await asyncio.shield(self._ending)
         finally:
             await self._wind_down()
-        now, position = self.context.clock.now(), self.context.tracker.position_json()
+        now, tracker = self.context.clock.now(), self.context.tracker
+        position, timing = tracker.position_json(), tracker.stopwatch.as_json()
 
         def end(tx: Tx) -> bool:
             run = run_state.still_claimed(tx, self.context.run)
             if self._position_is_known:
-                runs.update(tx, run.id, position=position)
+                runs.update(tx, run.id, position=position, timing=timing)
             (cleanup.release_attempts if run.stop else ending)(tx, run, now)
             return run.stop is not None
 

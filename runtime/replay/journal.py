@@ -50,7 +50,8 @@ class Journal:
     def _entry(self, call: CallRecord | None, event: tuple[Any, ...] | None = None) -> Entry:
         row = calls.as_row(call) if call else None
         run, position, now = self._run, self._tracker.position_json(), self._clock.now()
-        return Entry(run.id, run.claim, position, self.steps_used, now, run.origin is not None, row, event)
+        timing = self._tracker.stopwatch.as_json()
+        return Entry(run.id, run.claim, position, self.steps_used, now, run.origin is not None, row, event, timing)
 
     def write(
         self, *alongside: Operation[Any], call: CallRecord | None = None, event: tuple[Any, ...] | None = None

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from handrail.runtime.base.names import without_items
+from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
 from handrail.storage.records.runs import Batch, Position, Progress, Thinking
@@ -17,7 +18,8 @@ BATCHES_KEPT = 3
 
 
 class PositionTracker:
-    def __init__(self, carried: Position) -> None:
+    def __init__(self, carried: Position, stopwatch: Stopwatch) -> None:
+        self.stopwatch = stopwatch
         self.planned = 0
         self.watching: dict[str, Any] = {}
         self.agent: Thinking | None = None
@@ -53,9 +55,11 @@ class PositionTracker:
             if counts[name] > self._succeeded[name]:
                 self._left[name, counts[name]] = None
         self._expected = {name: counts[name] for name in names}
+        self.stopwatch.plan(name for name, _ in self._left)
 
     def report(self, progress: Progress, inside: CallKey | None) -> None:
         self._progress, self._progress_of = progress, inside
+        self.stopwatch.report(progress, inside)
 
     def progress_of(self, call: CallKey) -> Progress | None:
         return self._progress if self._progress_of == call else None
@@ -98,11 +102,13 @@ class PositionTracker:
 
     def batch_started(self, batch: Batch) -> None:
         self._open_one(batch.name, moves_on=True)
+        self.stopwatch.batch_began(batch)
         if "]/" not in batch.name:  # a batch inside an item counts as part of that item
             self._batches = [*self._batches, batch][-BATCHES_KEPT:]
 
     def batch_ended(self, batch: Batch, *, succeeded: bool) -> None:
         self._close_one(batch.name, succeeded=succeeded)
+        self.stopwatch.drop_pace("batch", batch.name)
 
     def leave_loops(self) -> None:
         """Counts repeating steps as done unless one is open, since the task has gone on to something else."""
@@ -141,7 +147,9 @@ class PositionTracker:
         if succeeded:
             self._succeeded[name] += 1
         if succeeded and self._expected:
-            self._left.pop((name, self._succeeded[name]), None)
+            if (planned := (name, self._succeeded[name])) in self._left:
+                del self._left[planned]
+                self.stopwatch.tick(name)
             self._note_repeat(name)
 
     def _count_step(self, name: str) -> None:

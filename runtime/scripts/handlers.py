@@ -6,6 +6,7 @@ from typing import Any
 from handrail.runtime.budget import DEFAULT_TURNS
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import ControlRefused
+from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.position import NAMES_KEPT
 from handrail.runtime.roles import REQUESTER, KnowsAccounts, acts_as, standing_in
@@ -72,6 +73,7 @@ def _start_again(tx: Tx, run: RunRecord, report: messages.Start, now: float) -> 
     if run.reason:
         record_notice(tx, run, EventKind.RUN_AGAIN, now)
         run_state.carry_on(tx, run, now)
+        runs.update(tx, run.id, timing=None, worked=0)
     else:
         events.append(tx, run.id, EventKind.RUN_AGAIN, now)
     settle(tx, runs.get(tx, run.id), now)
@@ -99,6 +101,7 @@ class ReportHandler:
         self._request = request
         self._tx, self._run, self._now = request.tx, request.run, request.now
         self._reporter = reporter_of(request.run)
+        self._stopwatch = Stopwatch(request.run, lambda: request.now)
 
     def handle(self, report: messages.Report) -> None:
         tx, run, reporter, now = self._tx, self._run, self._reporter, self._now
@@ -114,6 +117,7 @@ class ReportHandler:
             case messages.Progress():
                 done = min(report.done, report.total)
                 run.position.progress = Progress(done=done, total=report.total, note=report.note)
+                self._stopwatch.report(run.position.progress, (reporter.step, 0) if reporter.step else None)
             case messages.Evidence():
                 evidence.add_reported(tx, run.id, report.name, json.dumps(report.value), now)
                 receipt = None if report.value is True else report.value
@@ -127,7 +131,8 @@ class ReportHandler:
             case messages.Exit():
                 self._exit(report)
         is_news = not isinstance(report, messages.Alive)
-        runs.update(tx, run.id, reporter=reporter, position=run.position, active_at=now if is_news else run.active_at)
+        active_at, timing = now if is_news else run.active_at, self._stopwatch.as_json()
+        runs.update(tx, run.id, reporter=reporter, position=run.position, timing=timing, active_at=active_at)
         if is_news and run.origin:
             notices.add_moves(tx, [run.id])
         # A running run's wake-up stays where it was, and is put off when it comes.
@@ -173,6 +178,8 @@ class ReportHandler:
             self._finish_step()
         if must_stop(self._run) and not report.done:
             return self._note(EventKind.TOLD_TO_STOP, report.name)
+        if reporter.step != report.name:
+            self._stopwatch.enter(report.name, CallKind.STEP)
         reporter.step, reporter.step_at = report.name, self._now
         if report.done:
             self._note(EventKind.REPORTED_DONE, report.name)
@@ -183,6 +190,7 @@ class ReportHandler:
     def _finish_step(self) -> None:
         reporter, position = self._reporter, self._run.position
         name, reporter.step, position.progress = reporter.step, "", None
+        self._stopwatch.drop_pace("step" if name else "task", name)
         if not name:
             return
         if name in reporter.left:
@@ -214,6 +222,7 @@ class ReportHandler:
             state=CallState.WAITING,
         )
         calls.save_rows(tx, [calls.as_row(call)])
+        self._stopwatch.enter(report.name, CallKind.REVIEW)
         terms = ReviewTerms(
             content=json.dumps(report.content),
             role=standing_in(report.by, run),

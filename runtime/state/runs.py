@@ -13,6 +13,7 @@ from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state.checkpoint import LISTED, checkpoint_of
 from handrail.runtime.state.cleanup import CallKey
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.state.work_time import AWAITED, timed_as, work_time
 from handrail.storage.errors import Fenced
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.calls import CallRecord
@@ -70,7 +71,7 @@ def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
         return runs.get(tx, run.id)
     _move(tx, run, State.RUNNING, now)
     claimed = {"state": State.RUNNING, "claim": run.claim + 1, "state_since": now, "wake_at": None, "reason": None}
-    return run.model_copy(update=claimed)
+    return run.model_copy(update=claimed | {"worked": work_time(run, now), "on_timer": False})
 
 
 def pretend_running(tx: Tx, run: RunRecord) -> RunRecord:
@@ -134,8 +135,9 @@ def park(
     if has_come:  # while the run was winding down
         _move(tx, run, State.QUEUED, now, wake_at=now)
     else:
-        moments = [run.deadline, *(call.wake_at for call in waits)]
-        _move(tx, run, State.WAITING, now, wake_at=min(filter(None, moments), default=None), crashes=0, resumed=0)
+        wake_at = min(filter(None, [run.deadline, *(call.wake_at for call in waits)]), default=None)
+        on_timer = not queueing and not any(call.kind in AWAITED for call in waits)
+        _move(tx, run, State.WAITING, now, wake_at=wake_at, on_timer=int(on_timer), crashes=0, resumed=0)
 
 
 def requeue_after_shutdown(tx: Tx, run: RunRecord, now: float) -> None:
@@ -150,6 +152,8 @@ def replay_again(tx: Tx, run: RunRecord, now: float) -> None:
 
 def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
     cleanup.cut_off(tx, run, now, fault)
+    # The run is not known to have done any work since its last record.
+    run = run.model_copy(update={"worked": work_time(run, run.active_at), "state_since": now})
     crashes = run.crashes + (fault in (Interruption.CRASH, Interruption.LOST))
     if run.stop:
         unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
@@ -234,7 +238,7 @@ def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
         done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
         position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
         runs.update(tx, run.id, position=position)
-    _move(tx, run, State.COMPLETED, now, active_at=now, **_AT_REST)
+    _move(tx, run, State.COMPLETED, now, active_at=now, timed_as=timed_as(run), **_AT_REST)
     record_notice(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
 
 
@@ -270,7 +274,8 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
     follows_its_script = run.reporter and not run.state.final  # which may report anything at any time
     if state not in TRANSITIONS.get(run.state, ()) and not follows_its_script:
         raise ValueError(f"A run cannot go from {run.state} to {state}.")
-    if not runs.change_state(tx, run, state, **{"state_since": now, "wake_at": None, "reason": None} | values):
+    fresh = {"state_since": now, "wake_at": None, "reason": None, "worked": work_time(run, now), "on_timer": 0}
+    if not runs.change_state(tx, run, state, **fresh | values):
         raise Fenced
     tx.notify(Notification.MOVED, f"{run_name(run.id)} {state}")
     if run.firing and state in (State.BLOCKED, State.FAILED):

@@ -15,6 +15,7 @@ from handrail.runtime.base.loop_hooks import following_task_code
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.base.threads import in_thread, on_thread
 from handrail.runtime.calls import stop_inspection
+from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.failures import ending_for, task_frames
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.action_index import ActionIndex
@@ -154,7 +155,8 @@ class RunExecutor:
                 [] if is_new else resource_queue.of_run(tx, run_id),
             )
         )
-        self.run, tracker = run, PositionTracker(data.carried)
+        stopwatch = Stopwatch(run, self._clock.now, data.input_digest, replays=bool(recorded))
+        self.run, tracker = run, PositionTracker(data.carried, stopwatch)
         context = ExecutionContext(
             store=self._store,
             clock=self._clock,

@@ -24,3 +24,24 @@ CREATE TABLE reminders (
     request_id TEXT NOT NULL,
     PRIMARY KEY (run_id, subject)
 );
+
+-- Estimates. `timed_as` is set when a run completes, and groups it with the runs that it can be compared with.
+ALTER TABLE runs ADD COLUMN worked REAL NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN on_timer INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN timing TEXT;
+ALTER TABLE runs ADD COLUMN timed_as TEXT;
+CREATE INDEX runs_timed ON runs (timed_as, state_since) WHERE timed_as IS NOT NULL;
+-- Format 1 timed nothing. But a run that waited for nobody and was never held up was at work from start to end.
+UPDATE runs SET timing = '{"whole":false}' WHERE state <> 'completed' AND state <> 'closed';
+UPDATE runs SET timed_as = task, worked = state_since - created_at
+    WHERE id IN (
+        SELECT id FROM (
+            SELECT id, row_number() OVER (PARTITION BY task ORDER BY id DESC) AS age FROM runs
+            WHERE state = 'completed' AND reporter IS NULL AND forked_from IS NULL) AS latest
+        WHERE age <= 20)
+    AND NOT EXISTS (SELECT 1 FROM events WHERE run_id = runs.id AND kind IN (
+        'asked', 'review_asked', 'awaiting_signal', 'queued_for', 'blocked', 'failed', 'stopped', 'held', 'restarted',
+        'rewound'));
+-- When a card's estimate may have changed although its run has recorded nothing.
+ALTER TABLE cards ADD COLUMN refresh_at REAL;
+CREATE INDEX cards_to_refresh ON cards (refresh_at) WHERE refresh_at IS NOT NULL;

@@ -60,6 +60,8 @@ class RunCard(BaseModel):
     ref: str
     revision: int
     shown_digest: str
+    refresh_at: float | None = None
+    """When the card must be worded again even if its run records nothing, because its estimate may have changed."""
 
 
 class MessageLink(BaseModel):

@@ -317,6 +317,12 @@ class RunRecord(BaseModel):
     created_at: float
     state_since: float
     active_at: float
+    worked: float
+    """The run's work time up to `state_since`, in seconds."""
+    on_timer: bool
+    """True if the run is parked on its own timers alone, so that its work time goes on."""
+    timing: str | None
+    """A `Timing` as JSON. Only estimates need it, so it is not decoded with the rest."""
 
 
 class RunData(BaseModel):

@@ -37,7 +37,15 @@ def mark_stale(tx: Tx, run_id: int) -> None:
 def mark_shown(tx: Tx, card: RunCard, now: float) -> None:
     """Records an edit. `card` is as it was read before wording, so a change since then leaves it stale."""
     shown = {"ref": card.ref, "shown_revision": card.revision, "shown_digest": card.shown_digest, "shown_at": now}
-    _cards.update(tx, "run_id = ?", card.run_id, **shown)
+    _cards.update(tx, "run_id = ?", card.run_id, refresh_at=card.refresh_at, **shown)
+
+
+def any_to_refresh(tx: Tx, now: float) -> bool:
+    return bool(tx.rows("SELECT 1 FROM cards WHERE refresh_at <= ? LIMIT 1", now))
+
+
+def mark_stale_by_time(tx: Tx, now: float) -> None:
+    tx.execute("UPDATE cards SET revision = revision + 1, refresh_at = NULL WHERE refresh_at <= ?", now)
 
 
 def stalest_in(tx: Tx, chat: str) -> RunCard | None:

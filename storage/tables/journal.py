@@ -10,7 +10,7 @@ from handrail.storage.transaction import Mergeable, Notification, Tx, placeholde
 
 _ADVANCE = (
     "UPDATE runs SET position = moved.column3, steps_used = CAST(moved.column4 AS BIGINT), "
-    "active_at = CAST(moved.column5 AS DOUBLE PRECISION) FROM (VALUES {rows}) AS moved "
+    "active_at = CAST(moved.column5 AS DOUBLE PRECISION), timing = moved.column6 FROM (VALUES {rows}) AS moved "
     "WHERE id = CAST(moved.column1 AS BIGINT) AND claim = CAST(moved.column2 AS BIGINT)"
 )
 
@@ -29,6 +29,7 @@ class Entry(Mergeable):
     """A row made by `calls.as_row`."""
     event: tuple[Any, ...] | None = None
     """A row made by `events.as_row`."""
+    timing: str | None = None
 
     @property
     def writer(self) -> int:
@@ -37,7 +38,7 @@ class Entry(Mergeable):
     @classmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         latest = {(entry.run_id, entry.fencing_token): entry for entry in writes}
-        moves = [(*key, entry.position, entry.steps_used, entry.at) for key, entry in latest.items()]
+        moves = [(*key, entry.position, entry.steps_used, entry.at, entry.timing) for key, entry in latest.items()]
         # The `|| ''` changes nothing, but keeps the planner from going through every running run.
         if tx.execute_rows(_ADVANCE + " AND state || '' = 'running'", moves) < len(moves):
             tx.execute_rows(_ADVANCE, moves)

@@ -53,7 +53,7 @@ def _parse_question(line: CommandLine, *, any_length: bool = False) -> Command |
 
 
 def status(tx: Tx, turn: Turn) -> Response:
-    response = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run)))
+    response = _about_one_run(tx, turn, lambda run: wording.answer(turn.words, status_of(tx, run, turn.words.now)))
     if turn.command.sure or response.reply is None:
         return response
     body = response.reply.body + paragraphs(turn.words("status.guessed"))

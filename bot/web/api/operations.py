@@ -35,6 +35,7 @@ STREAMED_AT_ONCE = 500
 class Api:
     def __init__(self, store: Store, clock: Clock, runtime: Runtime, people: People, settings: Settings) -> None:
         self._store = store
+        self._clock = clock
         self._runtime = runtime
         self._people = people
         self._settings = settings
@@ -70,7 +71,7 @@ class Api:
 
         def page(tx: Tx) -> bodies.RunPage:
             found = runs.page(tx, before, query.limit + 1, self._audiences(call), **wanted)
-            shown = [summarise(tx, run) for run in found[: query.limit]]
+            shown = [summarise(tx, run, self._clock.now()) for run in found[: query.limit]]
             return bodies.RunPage(runs=shown, next=found[query.limit - 1].id if found[query.limit :] else None)
 
         return await self._store.read(page)

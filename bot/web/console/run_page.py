@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from handrail.bot.web.console.review_view import ReviewView, review_view
 from handrail.bot.web.console.run_list import tone
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import agents, scripts, stop, takeover_brief
+from handrail.bot.wording import agents, estimates, scripts, stop, takeover_brief
 from handrail.bot.wording import budget as budget_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.actions import effect_lines, finding, observation_lines
@@ -89,7 +89,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         versions = pages.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
         return versions.map(lambda review: review_view(tx, words, review))
 
-    status = status_of(tx, run)
+    status = status_of(tx, run, words.now)
     given = files_in_json(pages.values_given(tx, run.id, MARK))
     in_timeline = words("effect.in_timeline")
     return RunPage(
@@ -137,6 +137,7 @@ def _progress(words: Words, status: Status) -> Iterator[str]:
     yield wording.current_line(words, status, timed=True)
     yield scripts.last_heard(words, status)
     yield from wording.progress_lines(words, status)
+    yield from estimates.status_lines(status, words)
     if status.position.progress and status.state is State.RUNNING:
         yield words("status.last_progress", ago=words.ago(status.active_at))
     yield wording.unverified_line(words, status)
