@@ -1,8 +1,8 @@
 """What the bot needs from a chat platform: an `Adapter` that carries messages, and a `Platform` that describes it."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import SecretStr
 
@@ -66,6 +66,22 @@ class Adapter(Protocol):
 
         It is safe to repeat, so any other failure is `Unavailable` or `Throttled`.
         """
+
+
+@runtime_checkable
+class ChecksMembers(Protocol):
+    """An adapter may offer this, or `ListsChats`, so that people can ask in private about a shared chat's runs."""
+
+    async def is_member(self, person: str, chat: str) -> bool:
+        """Whether the person is in this shared chat now. Raises a `PlatformError` if the platform does not say."""
+
+
+@runtime_checkable
+class ListsChats(Protocol):
+    """For a platform that can name all of a person's chats at once. It is used in place of `ChecksMembers`."""
+
+    async def chats_of(self, person: str) -> Collection[str]:
+        """Return the shared chats that the person is in now. Raises a `PlatformError` if the platform does not say."""
 
 
 class PlatformAdapter(Adapter, Protocol):

@@ -140,6 +140,9 @@ class SlackAdapter:
     async def download(self, upload: Upload) -> bytes:
         return await files.download(self._api, upload.handle)
 
+    async def chats_of(self, person: str) -> list[str]:
+        return [f"slack:{channel}" for channel in await self._api.channels_of(Place(person).native_id)]
+
     async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
         channel = await self._api.channel(place.native_id)
         return channel, place.thread or ("" if inbound.is_direct(channel) else reply_to)

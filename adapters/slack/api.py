@@ -15,6 +15,8 @@ from handrail.adapters.slack.inbound import Identity
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
 PAGE_SIZE = 200
+CHANNELS_A_PAGE = 999
+MOST_PAGES_OF_CHANNELS = 5
 
 Result = TypeVar("Result")
 
@@ -69,6 +71,18 @@ class WebApi:
             opened = await self.prepare(self.client.conversations_open, users=native_id)
             self._direct_channels[native_id] = opened["channel"]["id"]
         return self._direct_channels.get(native_id, native_id)
+
+    async def channels_of(self, user: str) -> list[str]:
+        """The channels and group messages that a user is in, except the private ones that the bot is not in."""
+        query = {"user": user, "types": "public_channel,private_channel,mpim", "limit": CHANNELS_A_PAGE}
+        channels: list[str] = []
+        for _ in range(MOST_PAGES_OF_CHANNELS):
+            page = await self.prepare(self.client.users_conversations, **query)
+            channels += [channel["id"] for channel in page["channels"]]
+            query["cursor"] = (page["response_metadata"] or {}).get("next_cursor")
+            if not query["cursor"]:
+                break
+        return channels
 
     async def upload(self, file: Attachment, *, channel: str, thread: str, blocks: list[dict[str, Any]]) -> None:
         """Upload step by step instead of with `files_upload_v2`, because only the last step can post anything."""

@@ -6,7 +6,7 @@ from handrail.adapters.errors import PlatformError
 from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.slack.api import WebApi
-from handrail.adapters.slack.manifest import SCOPES
+from handrail.adapters.slack.manifest import MEMBERSHIP_SCOPES, SCOPES
 
 
 async def check(api: WebApi, app_token: str | None, chats: Iterable[str]) -> AsyncIterator[Finding]:
@@ -46,7 +46,8 @@ def _scopes(granted: str | None) -> Finding:
     if granted is None:
         return Finding("warning", f"Slack did not say which scopes the app has. It needs: {', '.join(SCOPES)}.")
     if missing := [scope for scope in SCOPES if scope not in map(str.strip, granted.split(","))]:
-        return Finding(
-            "error", f"The app lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall it."
-        )
+        lacks, fix = f"The app lacks {', '.join(missing)}", "Add that under OAuth & Permissions, and reinstall it."
+        if set(missing) <= set(MEMBERSHIP_SCOPES):
+            return Finding("warning", f"{lacks}, so nobody can ask in private about a channel's runs. {fix}")
+        return Finding("error", f"{lacks}. {fix}")
     return Finding("ok", "The app has every scope that it needs.")

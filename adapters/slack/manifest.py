@@ -2,6 +2,8 @@
 
 from typing import Any
 
+MEMBERSHIP_SCOPES = ("channels:read", "groups:read", "mpim:read")
+"""Without these everything works, except asking in private about a channel's runs."""
 SCOPES = (
     "app_mentions:read",
     "channels:history",
@@ -14,6 +16,7 @@ SCOPES = (
     "im:history",
     "im:write",
     "mpim:history",
+    *MEMBERSHIP_SCOPES,
 )
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
-from telegram import InputFile, LinkPreviewOptions, ReplyParameters, User
+from telegram import ChatMember, ChatMemberRestricted, InputFile, LinkPreviewOptions, ReplyParameters, User
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, Refused
@@ -106,6 +106,18 @@ class TelegramAdapter:
 
     async def download(self, upload: Upload) -> bytes:
         return await self._api.download(upload)
+
+    async def is_member(self, person: str, chat: str) -> bool:
+        user, group = Place(person).native_id, Place(chat).native_id
+        if not (user.isdecimal() and group.startswith("-")):
+            return False
+        try:
+            member = await self._api.call(self._api.bot.get_chat_member, chat_id=group, user_id=int(user))
+        except Refused:  # as for someone who has never been in the group
+            return False
+        if isinstance(member, ChatMemberRestricted):
+            return member.is_member
+        return member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR, ChatMember.MEMBER)
 
     async def _sign_in(self) -> User:
         me = await self._api.call(self._api.bot.get_me)

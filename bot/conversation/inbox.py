@@ -3,16 +3,18 @@
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.bot.access.membership import Membership
 from handrail.bot.conversation import summary
-from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
+from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
+from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.router import Router, is_a_question
 from handrail.bot.conversation.turn import Response, Turn
@@ -25,7 +27,7 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, drafts, inbox, message_links, outbox
+from handrail.storage.tables import conversations, drafts, inbox, message_links, outbox, shared_chats
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -37,13 +39,29 @@ class _Duplicate(Exception):
     """Another process has stored or handled the message meanwhile."""
 
 
+class _Begun(NamedTuple):
+    turn: Turn
+    to_confirm: list[str]
+    """The shared chats whose runs its sender may see, if the platform confirms that they are in them."""
+
+
 class Inbox:
-    def __init__(self, store: Store, clock: Clock, router: Router, relay: Relay, outbox_worker: OutboxWorker) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        router: Router,
+        relay: Relay,
+        outbox_worker: OutboxWorker,
+        membership: Membership,
+    ) -> None:
         self._store = store
         self._clock = clock
         self._router = router
         self._relay = relay
         self._outbox_worker = outbox_worker
+        self._membership = membership
+        self._refusals = Refusals()
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
@@ -65,7 +83,7 @@ class Inbox:
 
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
-        async with self._workers:
+        async with aclosing(self._membership), self._workers:
             with self._store.listening(Notification.INBOX, partial(self._kick, platforms)):
                 await self.look_for_work(platforms)
                 yield
@@ -88,12 +106,13 @@ class Inbox:
     async def _answer_at_once(self, incoming: Message | Press, now: float) -> bool:
         """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait."""
 
-        def begin(tx: Tx) -> Turn | None:
+        def begin(tx: Tx) -> _Begun | None:
             is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
-            return self._router.begin(tx, incoming, now) if is_next else None
+            return self._begin(tx, incoming, now) if is_next else None
 
-        turn = await self._store.quick_read(begin)
-        if not turn or not is_a_question(turn):
+        begun = await self._store.quick_read(begin)
+        # The platform is waiting to hear that the message arrived, so nothing may be asked of it first.
+        if not (begun and is_a_question(begun.turn) and self._membership.knows(incoming.sender, begun.to_confirm)):
             return False
 
         def store(tx: Tx) -> None:
@@ -101,29 +120,49 @@ class Inbox:
                 raise _Duplicate
 
         with suppress(_Duplicate):
-            await self._handle(turn, store)
+            await self._handle(begun, store)
         return True
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
         while next_up := await self._store.quick_read(partial(self._next_turn, chat)):
-            item, turn = next_up
+            item, begun = next_up
             with suppress(_Duplicate):
-                await self._handle(turn, partial(_mark_handled, item))
+                await self._handle(begun, partial(_mark_handled, item))
 
-    def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, Turn] | None:
+    def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, _Begun] | None:
         item = inbox.next_in(tx, chat)
-        return (
-            (item, self._router.begin(tx, _INCOMING.validate_python(item.payload), item.received_at)) if item else None
-        )
+        return (item, self._begin(tx, _INCOMING.validate_python(item.payload), item.received_at)) if item else None
 
-    async def _handle(self, turn: Turn, mark_handled: Operation[None]) -> None:
+    def _begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> _Begun:
+        turn = self._router.begin(tx, incoming, received_at)
+        return _Begun(turn, chats_to_confirm(tx, turn, self._membership))
+
+    async def _respond(self, begun: _Begun) -> tuple[Turn, Response]:
+        turn, incoming = begun.turn, begun.turn.incoming
+        confirmed = await self._membership.confirm(incoming.sender, begun.to_confirm)
+        if confirmed.chats:  # What the message means may depend on which runs its sender can see.
+            again = partial(self._router.begin, incoming=incoming, received_at=turn.received_at)
+            turn = await self._store.quick_read(partial(again, member_of=confirmed.chats))
         try:
             response = await self._router.respond(turn)
         except StorageError:
             raise
         except Exception:
-            log.exception("Cannot handle a message in %s", turn.incoming.place.chat)
+            log.exception("Cannot handle a message in %s", incoming.place.chat)
             response = Response(note(turn.words("message.broke")))
+        if not confirmed.is_complete and (is_a_question(turn) or turn.command.run is not None):
+            response = with_caveat(turn, response)
+        return turn, response if self._may_post(turn, response.reply) else replace(response, reply=None)
+
+    def _may_post(self, turn: Turn, reply: Card | None) -> bool:
+        if reply is None or turn.viewer.roles or turn.incoming.private:
+            return True
+        if COMMANDS[turn.command.verb].role is None:
+            return self._refusals.may_reply(turn.incoming, reply, turn.received_at)
+        return self._refusals.may_refuse(turn.incoming, turn.received_at)
+
+    async def _handle(self, begun: _Begun, mark_handled: Operation[None]) -> None:
+        turn, response = await self._respond(begun)
         if response.acted:
             await self._relay.drain()  # so that a new run's card comes before the reply to the next message
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
@@ -184,6 +223,10 @@ def _conclude(mark_handled: Operation[None], turn: Turn, response: Response, tx:
         drafts.remove(tx, place.chat, incoming.sender)
     if turn.viewer.roles and (response.reply or response.acted):
         conversations.save(tx, summary.after(turn, response))
+        if incoming.private:
+            shared_chats.note_confirmed(tx, incoming.sender, turn.viewer.member_of, turn.received_at)
+        else:
+            shared_chats.note_visit(tx, incoming.sender, place.chat, turn.received_at)
     if response.run_id is not None and isinstance(incoming, Message):
         started = response.started or COMMANDS[turn.command.verb].starts_a_run
         for ref in {incoming.ref, place.thread if started else ""} - {""}:

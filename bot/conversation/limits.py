@@ -1,42 +1,45 @@
-"""How much one person may send."""
+"""How much one person may send, and how often someone with no role is refused in a shared chat."""
 
-from collections import OrderedDict, deque
-from dataclasses import dataclass, field
+from collections import OrderedDict
+
+from handrail.adapters.messages import Card, Incoming, Press
+from handrail.bot.access.rates import MessageRate
 
 MAX_MESSAGE_CHARACTERS = 4000
 CODES_A_MINUTE = 3
-WINDOW = 60.0
+REFUSED_ONCE_IN = 3600.0
+REFUSALS_A_MINUTE = 3
+"""In one shared chat, for all strangers together."""
+MOST_REMEMBERED = 100_000
 
 
-@dataclass
-class _Sender:
-    admitted: deque[float] = field(default_factory=deque)
-    told_until: float = 0
+class Refusals:
+    """Keeps strangers from using up a shared chat's posts, of which a platform allows few."""
 
+    def __init__(self) -> None:
+        self._given: OrderedDict[tuple[str, str, object], tuple[float, str]] = OrderedDict()
+        self._by_chat = MessageRate(REFUSALS_A_MINUTE)
 
-class MessageRate:
-    def __init__(self, per_minute: int) -> None:
-        self.per_minute = per_minute
-        self._senders: OrderedDict[str, _Sender] = OrderedDict()
-
-    def admit(self, person: str, at: float) -> bool:
-        if person in self._senders and self._senders[person].admitted[-1] > at + WINDOW:  # The clock was set back.
-            del self._senders[person]
-        while self._senders and next(iter(self._senders.values())).admitted[-1] <= at - WINDOW:
-            self._senders.popitem(last=False)
-        sender = self._senders.setdefault(person, _Sender())
-        while sender.admitted and sender.admitted[0] <= at - WINDOW:
-            sender.admitted.popleft()
-        if len(sender.admitted) >= self.per_minute:
+    def may_refuse(self, incoming: Incoming, at: float) -> bool:
+        """A press has a refusal of its own, since a button that does nothing looks broken."""
+        key = (incoming.place.chat, incoming.sender, isinstance(incoming, Press))
+        if self._was_given(key, incoming, at):
             return False
-        sender.admitted.append(at)
-        self._senders.move_to_end(person)
-        return True
+        return self._remember(key, incoming, at) if self._by_chat.admit(incoming.place.chat, at) else False
 
-    def wait_to_announce(self, person: str, at: float) -> float | None:
-        """After a refusal, return how long until they may write again, or None if they have been told already."""
-        sender = self._senders[person]
-        if at < sender.told_until:
-            return None
-        sender.told_until = sender.admitted[0] + WINDOW
-        return sender.told_until - at
+    def may_reply(self, incoming: Incoming, reply: Card, at: float) -> bool:
+        """A command that is open to strangers, such as `pair`, gets each of its replies once."""
+        key = (incoming.place.chat, incoming.sender, reply)
+        return not self._was_given(key, incoming, at) and self._remember(key, incoming, at)
+
+    def _was_given(self, key: tuple[str, str, object], incoming: Incoming, at: float) -> bool:
+        """A message is handled again if its reply could not be stored, so its own earlier turn does not count."""
+        then, message = self._given.get(key, (at, incoming.id))
+        return message != incoming.id and abs(at - then) < REFUSED_ONCE_IN
+
+    def _remember(self, key: tuple[str, str, object], incoming: Incoming, at: float) -> bool:
+        self._given[key] = (at, incoming.id)
+        self._given.move_to_end(key)
+        while len(self._given) > MOST_REMEMBERED or next(iter(self._given.values()))[0] <= at - REFUSED_ONCE_IN:
+            self._given.popitem(last=False)
+        return True

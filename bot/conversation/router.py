@@ -21,13 +21,14 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.messages import Message, Press
 from handrail.bot.access import tokens
 from handrail.bot.access.people import People, is_local
+from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands import answers, reviews, sign_in, start, status, takeovers
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
-from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, MessageRate
+from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.spec import Context, Query
@@ -78,7 +79,9 @@ class Router:
         self._rate = MessageRate(messages_per_minute)
         self._reader = CommandReader(_classifier(), tasks, [name for name, task in tasks.items() if task.schedule])
 
-    def begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> Turn:
+    def begin(
+        self, tx: Tx, incoming: Message | Press, received_at: float, member_of: frozenset[str] = frozenset()
+    ) -> Turn:
         context = self._context
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Intent.OTHER)
@@ -91,7 +94,7 @@ class Router:
                 command = Command("pair", rest=code)
             elif tokens.holder(tx, Purpose.LINK, code, received_at):
                 command = Command("link", rest=code)
-        viewer, place = Viewer(incoming, roles), incoming.place
+        viewer, place = Viewer(incoming, roles, member_of), incoming.place
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)
         applies = COMMANDS[command.verb].applies

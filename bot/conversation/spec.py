@@ -7,10 +7,11 @@ from functools import partial
 from typing import Literal
 
 from handrail.bot.access.people import People
+from handrail.bot.access.rates import MessageRate
 from handrail.bot.conversation.attachments import Attachments
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.free_text import FreeText
-from handrail.bot.conversation.limits import CODES_A_MINUTE, MessageRate
+from handrail.bot.conversation.limits import CODES_A_MINUTE
 from handrail.bot.conversation.text import named_run
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.delivery.audiences import Audiences

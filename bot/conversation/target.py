@@ -16,7 +16,7 @@ from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import message_links, runs
+from handrail.storage.tables import message_links, runs, shared_chats
 from handrail.storage.transaction import Tx
 
 LISTED = 10
@@ -95,6 +95,7 @@ def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     if not viewer.incoming.private:
         return here(tx, viewer, limit)
     others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
+    others += [runs.get(tx, run_id) for run_id in shared_chats.recent_runs(tx, viewer.member_of, limit)]
     return _ordered(here(tx, viewer, limit) + others)
 
 

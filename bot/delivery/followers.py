@@ -31,15 +31,16 @@ class FollowerRouter:
     def added_to(self, messages: list[Outgoing], outcome: Callable[[Words], Card]) -> list[Outgoing]:
         for group in self._by_chat():
             first = group[0]
+            words = words_for(first, self._audiences, self._run, self._now)
             # On some platforms a private chat also goes by the person's id.
             chats = (first.chat, first.person) if first.private else (first.chat,)
             told = next((each for each in messages if each.chat in chats and each.payload), None)
             if told is None:
-                messages.append(told := message_to(first, pack(outcome(self._words(first))), self._now))
+                messages.append(told := message_to(first, pack(outcome(words)), self._now))
             told.purpose = Purpose.REPLY  # It answers a request now, so it is never held back as routine.
             if not first.private:
                 card, *rest = unpack(told.payload)
-                words = replace(self._words(first), language=told.language)
+                words = replace(words, language=told.language)
                 told.payload = pack(notifying(words, card, [each.person for each in group]), *rest)
         return messages
 
@@ -51,9 +52,10 @@ class FollowerRouter:
         roles = self._audiences.people.as_of(self._tx).roles_of(follower.person)
         return bool(roles) and may_see(self._tx, self._run, follower.person, roles, [follower.chat])
 
-    def _words(self, follower: Follower) -> Words:
-        words = self._audiences.words(self._run, Place(follower.chat), self._now)
-        return replace(words, language=follower.language, reader=follower.person if follower.private else "")
+
+def words_for(follower: Follower, audiences: Audiences, run: RunRecord, now: float) -> Words:
+    words = audiences.words(run, Place(follower.chat), now)
+    return replace(words, language=follower.language, reader=follower.person if follower.private else "")
 
 
 def message_to(follower: Follower, payload: str, now: float) -> Outgoing:

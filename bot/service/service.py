@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
+from handrail.bot.access.membership import Membership
 from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import required_roles
 from handrail.bot.assistant.task import Assistant
@@ -20,6 +21,7 @@ from handrail.bot.conversation.router import Router
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.delivery.member_followers import MemberFollowers
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.maintenance.retention import keep_pruning
@@ -117,7 +119,9 @@ class Service:
             platforms=list(settings.platforms),
             console_url=self.console_url,
         )
-        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker)
+        membership = Membership(clock, adapters)
+        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership)
+        self._member_followers = MemberFollowers(store, clock, audiences, membership)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @asynccontextmanager
@@ -163,6 +167,7 @@ class Service:
                 await stack.enter_async_context(self._in_background(pruning))
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._look_for_work()))
+            await stack.enter_async_context(self._in_background(self._member_followers.keep_telling()))
             await stack.enter_async_context(self._listening(single_listener=True))
             yield
 
@@ -218,6 +223,7 @@ class Service:
         await self._inbox.idle(chat)
         if self._scheduler:
             await self._scheduler.catch_up()
+        await self._member_followers.tell()
         while True:
             followed = self._relay.packages_followed
             await self._relay.drain(moves=True)

@@ -1,13 +1,14 @@
 """An in-memory platform that keeps the bot's posts in a list."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.messages import Card, Place, Upload
 
 PLATFORM = "test"
+SHARED_CHAT = f"{PLATFORM}:chat"
 
 
 @dataclass
@@ -16,6 +17,12 @@ class Post:
 
     _card: Card = field(repr=False)
     _key: str = field(repr=False)
+    _chat: str = field(default=SHARED_CHAT, repr=False)
+
+    @property
+    def private_to(self) -> str | None:
+        """The person in whose private chat it is, or None if it is in the shared chat."""
+        return None if self._chat == SHARED_CHAT else Place(self._chat).native_id
 
     @property
     def text(self) -> str:
@@ -42,12 +49,13 @@ class Post:
 class ListAdapter:
     platform = PLATFORM
 
-    def __init__(self, posts: list[Post], uploads: list[bytes]) -> None:
+    def __init__(self, posts: list[Post], uploads: list[bytes], absent: Collection[str]) -> None:
         self.accept: asyncio.Future[Accept] = asyncio.get_running_loop().create_future()
         self.has_crashed = False
         """It is True after a simulated crash, from which point nothing is posted."""
         self._posts = posts
         self._uploads = uploads
+        self._absent = absent
 
     async def listen(self, accept: Accept) -> None:
         self.accept.set_result(accept)
@@ -66,7 +74,7 @@ class ListAdapter:
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
         if not self.has_crashed:
-            self._posts.append(Post(part, key))
+            self._posts.append(Post(part, key, place.chat))
         return key
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
@@ -79,3 +87,6 @@ class ListAdapter:
 
     async def download(self, upload: Upload) -> bytes:
         return self._uploads[int(upload.handle)]
+
+    async def is_member(self, person: str, chat: str) -> bool:
+        return chat == SHARED_CHAT and person not in self._absent

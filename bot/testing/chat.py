@@ -14,7 +14,7 @@ from handrail.adapters.messages import TERMINAL, Message, Place, Press, Upload
 from handrail.bot.locales import DEFAULT
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
-from handrail.bot.testing.adapter import PLATFORM, ListAdapter, Post
+from handrail.bot.testing.adapter import PLATFORM, SHARED_CHAT, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Duration, to_seconds
@@ -27,7 +27,7 @@ from handrail.storage.records.runs import State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs, schedules
 
-PLACE = Place(f"{PLATFORM}:chat")
+PLACE = Place(SHARED_CHAT)
 ALL = 10**9
 
 
@@ -55,6 +55,7 @@ class Chat:
             roles=holders, language=language, resources=dict(resources or {}), limits=Limits(messages_per_minute=ALL)
         )
         self._uploads: list[bytes] = []
+        self._absent: set[str] = set()
         self._ids = count(1)
         self._crash_points: list[tuple[Moment, str]] = []
         self._crashed = asyncio.Event()
@@ -86,27 +87,43 @@ class Chat:
         return await self.runtime.status(run or newest[0].id)
 
     async def say(
-        self, text: str, *, person: str | None = None, files: Mapping[str, bytes] | None = None, wait: bool = True
+        self,
+        text: str,
+        *,
+        person: str | None = None,
+        files: Mapping[str, bytes] | None = None,
+        wait: bool = True,
+        private: bool = False,
     ) -> list[Post]:
         """Send a message. Without `wait` it returns once the bot has replied, while the runs go on."""
         uploads = []
         for name, content in (files or {}).items():
             uploads.append(Upload(name, len(content), str(len(self._uploads))))
             self._uploads.append(content)
-        fields = self._incoming(person)
+        fields = self._incoming(person, private)
         return await self._deliver(
             Message(**fields, ref=fields["id"], text=text, addressed=True, files=tuple(uploads)), wait
         )
 
-    async def press(self, label: str, post: Post | None = None, *, person: str | None = None) -> list[Post]:
+    async def press(
+        self, label: str, post: Post | None = None, *, person: str | None = None, private: bool = False
+    ) -> list[Post]:
         """Press a button, by default on the latest post that has one with this label."""
         for candidate in [post] if post else reversed(self.posts):
             for button in candidate._card.buttons:
                 if button.label == label:
                     return await self._deliver(
-                        Press(**self._incoming(person), ref=candidate._key, data=button.data), True
+                        Press(**self._incoming(person, private), ref=candidate._key, data=button.data), True
                     )
         raise AssertionError(f"There is no button {label!r}. The latest post is: {post or self.posts[-1:]}")
+
+    def leave(self, person: str) -> None:
+        """Take someone out of the shared chat, which everyone is in at first. The bot notices within a minute."""
+        self._absent.add(f"{PLATFORM}:{person}")
+
+    def join(self, person: str) -> None:
+        """Bring someone back into the shared chat."""
+        self._absent.discard(f"{PLATFORM}:{person}")
 
     async def advance(self, duration: Duration) -> list[Post]:
         """Move the clock, stopping at each timer, retry, deadline and scheduled time on the way."""
@@ -142,9 +159,10 @@ class Chat:
         await self._start()
         return await self._until(runs_too=True, before=before)
 
-    def _incoming(self, person: str | None) -> dict[str, Any]:
+    def _incoming(self, person: str | None, private: bool = False) -> dict[str, Any]:
         sender = f"{TERMINAL}:you" if person is None else f"{PLATFORM}:{person}"
-        return {"id": f"{PLATFORM}:{next(self._ids)}", "place": PLACE, "sender": sender, "private": False}
+        place = Place(f"{PLATFORM}:{person or 'you'}") if private else PLACE
+        return {"id": f"{PLATFORM}:{next(self._ids)}", "place": place, "sender": sender, "private": private}
 
     async def _deliver(self, incoming: Message | Press, wait: bool) -> list[Post]:
         before = len(self.posts)
@@ -180,7 +198,7 @@ class Chat:
         return [run_name(run.id) for run in busy if run.state is not State.BLOCKED or run.wake_at]
 
     async def _start(self) -> None:
-        self._adapter = ListAdapter(self.posts, self._uploads)
+        self._adapter = ListAdapter(self.posts, self._uploads, self._absent)
         self._store = await self._stack.enter_async_context(Store.open(self._database))
         self._service = Service(
             self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter], own_chat=PLACE.chat

@@ -36,6 +36,7 @@ def record_notice(
     event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
     # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
     is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
-    if run.origin or run.hold or is_for_others or (kind in OUTCOMES and followers.any_of(tx, run.id)):
+    is_followed = kind in OUTCOMES and followers.note_outcome(tx, run.id, event_id, now)
+    if run.origin or run.hold or is_for_others or is_followed:
         notices.add(tx, run.id, event_id)
     return event_id

@@ -2,6 +2,7 @@
 CREATE INDEX actions_unknown ON actions (run_id) WHERE state = 'unknown';
 
 -- Who has asked, and in which chat, to be told how a run turns out. They hear of the events after `after_event`.
+-- Someone who may see the run only `as_member` of its chat has the outcome `due_event` wait until that is confirmed.
 CREATE TABLE followers (
     run_id      INTEGER NOT NULL REFERENCES runs,
     chat        TEXT NOT NULL,
@@ -11,9 +12,34 @@ CREATE TABLE followers (
     private     INTEGER NOT NULL,
     language    TEXT NOT NULL,
     after_event INTEGER NOT NULL,
+    as_member   INTEGER NOT NULL,
+    due_event   INTEGER,
+    due_at      REAL,
     PRIMARY KEY (run_id, chat, person)
 );
 CREATE INDEX followers_by_chat ON followers (chat, person, run_id);
+CREATE INDEX followers_due ON followers (due_at) WHERE due_at IS NOT NULL;
+
+-- The shared chats in which runs have begun, and who has been seen in which. They say what to ask a platform about.
+CREATE TABLE shared_chats (
+    chat     TEXT PRIMARY KEY,
+    platform TEXT NOT NULL,
+    at       REAL NOT NULL
+);
+CREATE INDEX shared_chats_by_recency ON shared_chats (platform, at);
+
+CREATE TABLE chat_visitors (
+    person TEXT NOT NULL,
+    chat   TEXT NOT NULL,
+    at     REAL NOT NULL,
+    PRIMARY KEY (person, chat)
+);
+
+INSERT INTO chat_visitors (person, chat, at)
+SELECT requester, chat, max(created_at) FROM runs WHERE origin LIKE '%"private": false%' GROUP BY requester, chat;
+INSERT INTO shared_chats (chat, platform, at)
+SELECT chat, CASE WHEN chat LIKE 'slack:%' THEN 'slack' WHEN chat LIKE 'telegram:%' THEN 'telegram' ELSE '' END, max(at)
+FROM chat_visitors GROUP BY chat;
 
 -- The latest reminder that someone asked for, about each thing that a run has waited for.
 CREATE TABLE reminders (

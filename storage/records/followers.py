@@ -16,3 +16,7 @@ class Follower(BaseModel):
     language: str
     after_event: int
     """The run's latest event when they asked. The reply covered everything up to it."""
+    as_member: bool
+    """They may see the run only because they are in its chat, which must be confirmed again for each outcome."""
+    due_event: int | None = None
+    """The outcome that is waiting for that confirmation."""

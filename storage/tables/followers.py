@@ -8,9 +8,9 @@ _followers = Table("followers", Follower)
 
 def add(tx: Tx, follower: Follower) -> None:
     """Asking again in the same chat moves the outcome to the new thread."""
-    values = dict(follower) | {"private": int(follower.private)}
+    values = dict(follower) | {"private": int(follower.private), "as_member": int(follower.as_member)}
     insert = f"INSERT INTO followers ({', '.join(values)}) VALUES ({placeholders(values)})"
-    moved = "thread = excluded.thread, ref = excluded.ref, language = excluded.language"
+    moved = "thread = excluded.thread, ref = excluded.ref, language = excluded.language, as_member = excluded.as_member"
     tx.execute(f"{insert} ON CONFLICT (run_id, chat, person) DO UPDATE SET {moved}", *values.values())
 
 
@@ -18,13 +18,38 @@ def remove(tx: Tx, run_id: int, chat: str, person: str) -> bool:
     return tx.execute("DELETE FROM followers WHERE run_id = ? AND chat = ? AND person = ?", run_id, chat, person) > 0
 
 
-def any_of(tx: Tx, run_id: int) -> bool:
-    return bool(tx.rows("SELECT 1 FROM followers WHERE run_id = ? LIMIT 1", run_id))
+def note_outcome(tx: Tx, run_id: int, event_id: int, now: float) -> bool:
+    """Makes an outcome due for those who follow as members of a chat. Returns whether the run has any follower."""
+    if not tx.rows("SELECT 1 FROM followers WHERE run_id = ? LIMIT 1", run_id):
+        return False
+    _followers.update(tx, "run_id = ? AND as_member = 1", run_id, due_event=event_id, due_at=now)
+    return True
+
+
+def due(tx: Tx, platform: str, now: float, limit: int) -> list[Follower]:
+    return _followers.select(
+        tx, "WHERE due_at <= ? AND chat LIKE ? ORDER BY due_at LIMIT ?", now, f"{platform}:%", limit
+    )
+
+
+def put_off(tx: Tx, follower: Follower, until: float) -> None:
+    _update_if_due(tx, follower, due_at=until)
+
+
+def take_due(tx: Tx, follower: Follower) -> bool:
+    """Returns False if another process has taken the outcome, or a later one has replaced it."""
+    return _update_if_due(tx, follower, due_event=None, due_at=None)
+
+
+def _update_if_due(tx: Tx, follower: Follower, **values: float | None) -> bool:
+    key = (follower.run_id, follower.chat, follower.person, follower.due_event)
+    return _followers.update(tx, "run_id = ? AND chat = ? AND person = ? AND due_event = ?", *key, **values)
 
 
 def yet_to_hear(tx: Tx, run_id: int, event_id: int) -> list[Follower]:
-    """Returns those who began to follow the run before this event."""
-    return _followers.select(tx, "WHERE run_id = ? AND after_event < ? ORDER BY chat, person", run_id, event_id)
+    """Returns those who began to follow the run before this event, and need no platform to confirm that they may."""
+    clause = "WHERE run_id = ? AND after_event < ? AND as_member = 0 ORDER BY chat, person"
+    return _followers.select(tx, clause, run_id, event_id)
 
 
 def runs_followed(tx: Tx, chat: str, person: str, limit: int) -> list[int]:

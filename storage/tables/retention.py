@@ -42,6 +42,7 @@ _STILL_NEEDED = """
     EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id AND number IS NULL AND state = 'unknown')
     OR id IN (SELECT run_id FROM schedules WHERE run_id IS NOT NULL)
     OR id IN (SELECT run_id FROM outbox WHERE run_id IS NOT NULL)
+    OR id IN (SELECT run_id FROM followers WHERE due_at IS NOT NULL)
     OR id IN (SELECT run_id FROM notices WHERE event_id IS NOT NULL)
 """
 

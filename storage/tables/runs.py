@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
+from handrail.storage.tables import shared_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
@@ -29,6 +30,8 @@ def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values
     )
     insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
     tx.execute(insert, run_id, data.input, data.input_digest, data.carried)
+    if origin and not origin.private:
+        shared_chats.note_run(tx, origin.chat, now)
     tx.notify(Notification.WAKE)
     return run_id
 
@@ -246,6 +249,7 @@ def put_to(tx: Tx, roles: Collection[str], limit: int) -> list[RunRecord]:
 
 
 def move_chat(tx: Tx, old: str, new: str) -> None:
+    shared_chats.move_chat(tx, old, new)
     for run in _runs.select(tx, "WHERE chat = ?", old):
         origin = run.origin and run.origin.model_copy(update={"chat": new, "thread": "", "ref": ""})
         _runs.update(tx, "id = ?", run.id, chat=new, origin=origin)

@@ -50,6 +50,10 @@ def may_be_about_a_run(context: Context, tx: Tx, viewer: Viewer, thread: Thread)
     return not context.free_text.default or any(run.state.live for run in nearby(tx, viewer, thread))
 
 
+def sees_only_as_member(tx: Tx, viewer: Viewer, run: RunRecord) -> bool:
+    return bool(viewer.member_of) and not replace(viewer, member_of=frozenset()).may_see(tx, run)
+
+
 async def _follow(context: Context, turn: Turn) -> Response:
     chosen = await context.store.read(lambda tx: choose(tx, turn))
     if len(chosen) == 1:
@@ -75,6 +79,7 @@ def _follow_one(turn: Turn, run_id: int, tx: Tx) -> Response:
             private=incoming.private,
             language=turn.words.language,
             after_event=max((event.id for event in events.latest(tx, run.id, 1)), default=0),
+            as_member=sees_only_as_member(tx, turn.viewer, run),
         )
         followers.add(tx, follower)
     return Response(wording.following(turn.words, status_of(tx, run)), run.id)

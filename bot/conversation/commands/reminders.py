@@ -5,7 +5,7 @@ from functools import partial
 
 from handrail.adapters.messages import Card
 from handrail.bot.access.awaited import awaited_by, other_than
-from handrail.bot.conversation.commands.followers import may_be_about_a_run, parse_with_a_run
+from handrail.bot.conversation.commands.followers import may_be_about_a_run, parse_with_a_run, sees_only_as_member
 from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
 from handrail.bot.conversation.target import SEARCHED, choose, matching
@@ -50,6 +50,8 @@ def _run_meant(context: Context, turn: Turn, tx: Tx) -> RunRecord | Response:
             return Response(Card(body=paragraphs(words("remind.nobody_here"))))
         return Response(pick_one(tx, turn, chosen, "remind", words("remind.which")))
     [run], summary = chosen, summarise(tx, chosen[0])
+    if sees_only_as_member(tx, turn.viewer, run):
+        return Response(Card(run_status.title(summary), paragraphs(words("remind.ask_there", run=summary.id))), run.id)
     # "Remind everyone to eat" begins with the word too, and says nothing of this run.
     names_its_role = any(fold(awaited.role) in typed for awaited in awaited_by(summary, people))
     is_about_it = command.plain or command.run or not typed or names_its_role or matching(command.rest, [run])

@@ -72,8 +72,9 @@ def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> boo
 
 
 def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
-    unclaimed = (run for run in nearby(tx, viewer, thread) if run.hold and not run.hold.owner)
-    return OPERATOR in viewer.roles and any(map(_is_held, unclaimed))
+    """From the owner, "on it" is a word to the requester. Another operator must hear that the run is taken."""
+    not_theirs = (run for run in nearby(tx, viewer, thread) if run.hold and run.hold.owner != viewer.incoming.sender)
+    return OPERATOR in viewer.roles and any(map(_is_held, not_theirs))
 
 
 def _tell_applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
@@ -94,6 +95,11 @@ def _held_or_in_trouble(turn: Turn, candidates: list[RunRecord]) -> list[RunReco
     return _held(candidates) or in_trouble(turn, candidates)
 
 
+def _unclaimed(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+    held = _held_or_in_trouble(turn, candidates)
+    return [run for run in held if run.hold and not run.hold.owner] or held
+
+
 def _held_or_live(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     return _held(candidates) or [run for run in candidates if run.state.live] or candidates[:1]
 
@@ -112,7 +118,9 @@ async def _takeover(context: Context, turn: Turn, run: Status, reason: str) -> C
 
 
 async def _claim(context: Context, turn: Turn, run: Status, text: str) -> Card | Response:
-    if run.state is State.HELD and (text or not turn.command.sure):
+    if run.state in (State.HELD, State.STOPPING) and (text or not turn.command.sure):
+        if run.owner and run.owner != turn.incoming.sender:
+            raise ControlRefused("owned", run.id, owner=run.owner)
         return confirm(turn, run)
     await context.runtime.claim(run.id, origin=turn.origin, **sent_by(turn))
     return reported_by_notice(run)
@@ -191,6 +199,8 @@ def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
     if len(found) != 1 or not (hold := found[0].hold) or hold.handed_back or found[0].state.final:
         return None
     run, command = found[0], turn.command
+    if command.verb == "claim":
+        return None
     if not command.sure or command.verb in (Intent.OTHER, "help"):
         return run if incoming.sender in (run.requester, hold.owner) else None
     # The owner's "still working on it" is for the requester, and the requester's "cancel it" is the owner's to hear.
@@ -219,7 +229,13 @@ _with_text = partial(control, parse=_parse_with_text, button=None, applies=_oper
 # Even a guess at a claim or a handback gets a reply, since its writer may take it as done.
 COMMANDS = (
     control("takeover", Control(_takeover, _not_yet_held), parse=_parse_takeover, quotations="kept"),
-    control("claim", _by_operator(_claim), usage="usage.claim", applies=_claim_applies, is_for_bot=lambda _: True),
+    control(
+        "claim",
+        _by_operator(_claim, prefer=_unclaimed),
+        usage="usage.claim",
+        applies=_claim_applies,
+        is_for_bot=lambda _: True,
+    ),
     control("release", _by_operator(_release), usage="usage.release"),
     _with_text("assign", _by_operator(_assign, needs_text=True), names_a_person=True),
     _with_text("note", _by_operator(_note, needs_text=True), quotations="kept"),

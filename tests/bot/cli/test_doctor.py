@@ -66,6 +66,9 @@ async def test_slack(here):
         assert await found(here) == await found(here, "warning") != []  # it has not said which scopes it has
         fake.scopes = list(SCOPES)
         assert await found(here) == []
+        fake.scopes.remove("groups:read")
+        [warning] = await found(here, "warning")
+        assert "lacks groups:read" in warning and await found(here, "error") == []
         fake.scopes.remove("files:read")
         fake.remove_chat(fake.group(1))
         deploy(here, REFUND, **sections(fake, slack=fake.settings() | {"app_token": "xapp-wrong"}))

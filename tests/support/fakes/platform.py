@@ -152,6 +152,8 @@ class FakePlatform(ABC):
     """The calls that change what a chat shows."""
     file_lookup: str
     """The call that comes before a download."""
+    member_lookup: str
+    """The call that says who is in a chat."""
 
     def __init__(self, *, now=time.time, rate_limits=False):
         self.now = now
@@ -165,6 +167,7 @@ class FakePlatform(ABC):
         self._faults: list[Fault] = []
         self._attached: dict[str, Attached] = {}
         self._gone = set()
+        self._members = set()
         self._usage = defaultdict(list)
         self._serial = count(1)
         self._change = asyncio.Event()
@@ -215,10 +218,18 @@ class FakePlatform(ABC):
         """Type `text` in `chat`: by default that of `reply_to`, or else the person's DM. `files` is bytes by name."""
         chat = chat or (reply_to.chat if reply_to else self.dm(person))
         thread = thread or (reply_to.thread if reply_to else "")
+        self.join(chat, person)
         attached = [self.attach(chat, name, content) for name, content in (files or {}).items()]
         said = self._say(text, person, chat, mention, reply_to, thread, attached)
         said.files = attached
         return said
+
+    def join(self, chat, person):
+        """Whoever writes in a chat has joined it too."""
+        self._members.add((chat, self.person(person)))
+
+    def leave(self, chat, person):
+        self._members.discard((chat, self.person(person)))
 
     def attach(self, chat, name, content):
         """Give the platform a file without any message, for `inject`."""

@@ -24,6 +24,7 @@ class FakeSlack(FakePlatform):
     platform = "slack"
     posting_methods = frozenset({"chat.postMessage", "chat.update", "files.completeUploadExternal"})
     file_lookup = "files.info"
+    member_lookup = "users.conversations"
     bot_token = "xoxb-0000-fake-bot-token"
     app_token = "xapp-1-fake-app-token"
     signing_secret = "fake-signing-secret"
@@ -248,6 +249,7 @@ class FakeSlack(FakePlatform):
             "conversations.open": lambda call: {"channel": {"id": "D" + call.arguments["users"][1:]}},
             "conversations.history": self._history,
             "conversations.replies": self._history,
+            "users.conversations": self._conversations_of_user,
             "chat.postMessage": self._post_message,
             "chat.update": self._update,
             "files.getUploadURLExternal": self._begin_upload,
@@ -325,6 +327,19 @@ class FakeSlack(FakePlatform):
         end = start + min(int(query.get("limit", 100)), self.page_size)
         more = {"response_metadata": {"next_cursor": str(end)}} if end < len(messages) else {}
         return {"messages": messages[start:end], "has_more": bool(more), **more}
+
+    def _conversations_of_user(self, call):
+        query = call.arguments
+        if self.scopes is not None and "channels:read" not in self.scopes:
+            raise ApiError("missing_scope", needed="channels:read")
+        if int(query.get("limit", 100)) >= 1000:
+            raise ApiError("invalid_limit")
+        theirs = sorted(_native(chat) for chat, person in self._members if _native(person) == query["user"])
+        channels = [{"id": channel} for channel in theirs if not channel.startswith("D")]
+        start = int(query.get("cursor", 0))
+        end = start + min(int(query.get("limit", 100)), self.page_size)
+        cursor = str(end) if end < len(channels) else ""
+        return {"channels": channels[start:end], "response_metadata": {"next_cursor": cursor}}
 
     def _begin_upload(self, call):
         if int(call.arguments["length"]) < 1:

@@ -28,6 +28,7 @@ class FakeTelegram(FakePlatform):
     platform = "telegram"
     posting_methods = frozenset({"sendMessage", "editMessageText", "sendDocument"})
     file_lookup = "getFile"
+    member_lookup = "getChatMember"
     token = "424242:fake-telegram-key_0123456789abcdefgh"
     webhook_secret = "fake-webhook-secret"
     bot = {"id": 424242, "is_bot": True, "first_name": "Handrail", "username": "handrail_bot"}
@@ -39,6 +40,8 @@ class FakeTelegram(FakePlatform):
         self.says_privacy_is_on = False
         self.unfetchable = set()
         """The ids of files that getFile calls temporarily unavailable."""
+        self.standing = {}
+        """By chat and person, the fields that getChatMember gives in place of "member" or "left"."""
         self.never_met = set()
         """The people whom the bot may not mention."""
         self._webhook_error = {}
@@ -210,7 +213,7 @@ class FakeTelegram(FakePlatform):
         handler = {
             "getMe": lambda _: self.bot | {"can_read_all_group_messages": not self.says_privacy_is_on},
             "getChat": lambda call: {"id": _native(call.chat), "type": "private", **_REST_OF_A_CHAT},
-            "getChatMember": lambda _: {"status": "member", "user": self.bot},
+            "getChatMember": self._chat_member,
             "setWebhook": self._set_webhook,
             "deleteWebhook": self._set_webhook,
             "getWebhookInfo": self._webhook_info,
@@ -248,6 +251,13 @@ class FakeTelegram(FakePlatform):
         if chat in self._migrations:
             words = "Bad Request: group chat was upgraded to a supergroup chat"
             raise ApiError(words, migrate_to_chat_id=self._migrations[chat])
+
+    def _chat_member(self, call):
+        if (user := int(call.arguments["user_id"])) == self.bot["id"]:
+            return {"status": "member", "user": self.bot}
+        key = (call.chat, f"telegram:{user}")
+        usual = {"status": "member" if key in self._members else "left"}
+        return self.standing.get(key, usual) | {"user": {"id": user, "is_bot": False, "first_name": "Someone"}}
 
     def _set_webhook(self, call):
         url = call.arguments.get("url")
