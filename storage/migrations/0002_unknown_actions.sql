@@ -37,8 +37,9 @@ CREATE TABLE chat_visitors (
 
 INSERT INTO chat_visitors (person, chat, at)
 SELECT requester, chat, max(created_at) FROM runs WHERE origin LIKE '%"private": false%' GROUP BY requester, chat;
+-- The platform is what comes before the colon. The two databases share no function that finds a character.
 INSERT INTO shared_chats (chat, platform, at)
-SELECT chat, CASE WHEN chat LIKE 'slack:%' THEN 'slack' WHEN chat LIKE 'telegram:%' THEN 'telegram' ELSE '' END, max(at)
+SELECT chat, substr(chat, 1, length(chat) - length(ltrim(chat, 'abcdefghijklmnopqrstuvwxyz0123456789_'))), max(at)
 FROM chat_visitors GROUP BY chat;
 
 -- The latest reminder that someone asked for, about each thing that a run has waited for.

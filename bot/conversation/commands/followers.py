@@ -38,7 +38,7 @@ def parse_with_a_run(line: CommandLine) -> Command | None:
         # Order numbers are long, and a run's id is rarely typed without its letter.
         return line.command(int(number[1]), "") if len(number[1]) < 4 or "r" in line.tail else line.command()
     if not line.tail or _NAMES_NO_RUN.fullmatch(line.tail):
-        return line.command(rest="")
+        return replace(line.command(rest=""), sure=not ends_in_a_question(line.rest))
     is_short = len(line.tail.split()) <= MOST_WORDS and len(UNSPACED.findall(line.tail)) <= MOST_UNSPACED_CHARACTERS
     if line.explicit or (is_short and named_runs(line.rest)):
         return line.command(named_run(line.rest))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from handrail import Schedule
+from handrail.storage.tables import retention, runs
 from handrail.testing import Chat
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
 
@@ -177,3 +179,27 @@ async def test_a_group_that_becomes_a_supergroup_keeps_its_followers(telegram):
     await chat.say("status", chat=chat.group, mention=True)
     [outcome] = await go(chat)
     assert (outcome.chat, outcome.notified) == (moved, [chat.fake.person(COLLEAGUE)])
+
+
+async def test_a_quiet_schedules_unchanged_result_still_reaches_its_follower(app):
+    @app.task("Check the disk", schedule=Schedule("0 * * * *"))
+    async def disk(run):
+        await run.sleep("measure", 600)
+        return "half full"
+
+    async with Chat(app) as chat:
+        while len(await chat.runtime.runs()) < 2:
+            await chat.advance(300)
+        await chat.say("follow R2")
+        [outcome] = await chat.advance(600)
+        assert "half full" in outcome.text and len(outcome.mentions) == 1
+
+
+async def test_retention_removes_a_run_that_was_followed_and_reminded_of(chat):
+    await chat.run("pay")
+    await go(chat)
+    for text in ("follow", "remind", "resolve R1 pay skip"):
+        await chat.say(text)
+    await chat.settle("R1")
+    assert await chat.store.write(lambda tx: retention.runs_ended_before(tx, chat.clock.now() + 1, 10)) == 1
+    assert await chat.store.read(lambda tx: runs.find(tx, 1)) is None

@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
-from handrail.bot.delivery.reminders import INTERVAL
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.reminders import INTERVAL, Reminders
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.reminders import remind_button
+from handrail.storage.tables import runs
 from handrail.testing import Chat
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 
@@ -154,7 +156,7 @@ async def test_a_bare_remind_means_the_run_that_waits_for_someone_else(team):
 
 
 @pytest.mark.parametrize(
-    "text", ["remind me to buy milk", "remind everyone to eat", "提醒大家开会", "提醒了吗", "催款"]
+    "text", ["remind me to buy milk", "remind everyone to eat", "提醒大家开会", "提醒了吗", "催款", "remind?"]
 )
 async def test_other_talk_reminds_nobody(team, text):
     await team.say("run refund", person="max")
@@ -174,3 +176,15 @@ async def test_the_button_is_offered_only_when_someone_else_is_awaited(team):
     status, people = await team.status(), team._service.people
     offered = [remind_button(Words("en", 0, f"test:{name}", people), status) for name in ("max", "fay")]
     assert [[button.label for button in buttons] for buttons in offered] == [["Remind them"], []]
+
+
+async def test_a_request_that_is_handled_again_after_a_crash_sends_nothing_more(team):
+    await team.say("run refund", person="max")
+    audiences, now = Audiences(team._service.people, "en", ""), team.clock.now()
+
+    def send(tx):
+        return Reminders(tx, audiences, runs.get(tx, 1), "test:max", now).send("one message")
+
+    first, again = await team._store.write(send), await team._store.write(send)
+    await team.settle()
+    assert first == again and [post.mentions for post in team.posts if "reminder from" in post.text] == [["fay"]]

@@ -74,3 +74,16 @@ async def test_the_schedule_goes_on_from_its_last_result(old):
 async def test_an_unfinished_run_still_holds_its_unique_value(old):
     async with old.chat() as chat:
         assert await chat.runtime.start("job", {"case": "review"}, actor=OPERATOR) == old.runs["review"]
+
+
+async def test_a_member_of_the_chat_finds_its_old_runs_in_private_and_follows_one(old):
+    run, chat = old.runs["signal"], old.chat()
+    chat._settings.roles["member"] = ["test:cy"]
+    async with chat:
+        await chat.settle()
+        [listing] = await chat.say("runs", person="cy", private=True)
+        assert any(f"{each} " in listing.text for each in old.runs.values())
+        await chat.say(f"follow {run}", person="cy", private=True)
+        await chat.runtime.signal(run, "go", GIVEN["signal"], actor=OPERATOR)
+        [outcome] = [post for post in await chat.settle() if post.private_to == "cy"]
+        assert "paid-signal" in outcome.text
