@@ -24,7 +24,9 @@ def layouts() -> list[Layout]:
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as blank:
         migrations.migrate(blank)
         tx, found = Tx(blank), []
-        for name in tx.column("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"):
+        # Each database keeps its own full-text index of the rows that it is given.
+        ours = "type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'search_index%'"
+        for name in tx.column(f"SELECT name FROM sqlite_master WHERE {ours}"):
             key = tx.column("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", name)
             columns = tx.column("SELECT name FROM pragma_table_info(?)", name)
             found.append(Layout(name, columns, _PARENTS_FIRST.get(name, key)))

@@ -6,12 +6,14 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import Context
+from functools import partial
 from math import inf
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
 from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
+from handrail.storage.tables import search_index
 from handrail.storage.transaction import Mergeable, Notification, Notifications, Operation, Result
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,9 @@ WOKEN_A_TURN = 8
 PROBE_EVERY = 2.0
 FAILURE_COUNTS_FOR = 10.0
 """How long a failed write is reported for, since a nearly full disk may accept a probe and refuse a real write."""
+INDEX_EVERY = 128
+"""The search index catches up after this many writes and notifications. Steps do not count."""
+INDEXED_AT_OPENING = 1000
 
 
 class Late(NamedTuple):
@@ -50,6 +55,7 @@ class Store:
         self._closed = False
         self._probed_at = -inf
         self._last_failure = (-inf, "")
+        self._changes_to_index = 0
 
     @classmethod
     @asynccontextmanager
@@ -59,6 +65,7 @@ class Store:
         async with database.connected(lambda notifications: store._notify(notifications)) as connections:
             store = cls(database, connections)
             try:
+                await store._index_backlog()
                 yield store
             finally:
                 await store._finish_writing()
@@ -130,6 +137,30 @@ class Store:
             if not listeners:
                 del self._listeners[notification, subject]
 
+    async def _index_backlog(self) -> None:
+        """Indexes what a migration has left, or processes that each ended after a few writes."""
+        if await self.quick_read(search_index.is_behind):
+            log.info("Indexing runs for search")
+            try:
+                while await self.write(partial(search_index.catch_up, most=INDEXED_AT_OPENING)):
+                    pass
+            except StorageError as error:  # on a full disk, the records can still be read
+                log.error("Runs could not be indexed for search: %s", error)
+
+    def _index_after(self, changes: int) -> None:
+        """Indexing is a write of its own, so that no fault in it can undo a receipt or a stop."""
+
+        def go_on(indexing: asyncio.Future[bool]) -> None:
+            if error := indexing.exception():
+                log.error("Runs could not be indexed for search: %s", error)
+            elif indexing.result():
+                self._index_after(INDEX_EVERY)
+
+        self._changes_to_index += changes
+        if self._changes_to_index >= INDEX_EVERY and not self._closed:
+            self._changes_to_index = 0
+            self.write(search_index.catch_up).add_done_callback(go_on)
+
     def _commit_by(self, moment: float) -> None:
         if self._deadline is None or self._deadline.when() > moment:
             self._clear_deadline()
@@ -167,6 +198,8 @@ class Store:
             self._last_failure = (self._loop.time(), str(error))
             results, notifications = [error] * len(writes), []
         self._notify(notifications)
+        if others := sum(not isinstance(write, Mergeable | Late) for write, _ in writes):
+            self._index_after(others + len(notifications))
         is_waking = bool(self._to_wake)
         self._to_wake += ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
         if not is_waking:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sqlite3
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from enum import Enum, auto
@@ -59,6 +60,11 @@ class Tx:
     def __init__(self, connection: Session) -> None:
         self._connection = connection
         self.notifications: dict[tuple[Notification, str], None] = {}
+
+    @property
+    def is_sqlite(self) -> bool:
+        """Only full-text search needs other SQL on each database."""
+        return isinstance(self._connection, sqlite3.Connection)
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""

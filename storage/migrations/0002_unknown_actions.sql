@@ -72,3 +72,31 @@ UPDATE runs SET timed_as = task, worked = state_since - created_at
 -- When a card's estimate may have changed although its run has recorded nothing.
 ALTER TABLE cards ADD COLUMN refresh_at REAL;
 CREATE INDEX cards_to_refresh ON cards (refresh_at) WHERE refresh_at IS NOT NULL;
+
+-- Search. tables/search_index.py says what an entry holds, and when it is written. Every run starts as `unindexed`,
+-- those of format 1 too, and the store that applies this migration indexes them before it is used.
+ALTER TABLE runs ADD COLUMN unindexed INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX runs_unindexed ON runs (id) WHERE unindexed = 1;
+CREATE TABLE search_entries (
+    id    INTEGER PRIMARY KEY,
+    terms TEXT NOT NULL
+);
+-- PostgreSQL has a GIN index in place of this table and its triggers.
+CREATE VIRTUAL TABLE search_index USING fts5 (
+    terms, content = search_entries, content_rowid = id, tokenize = "ascii tokenchars '_'", detail = none, columnsize = 0
+);
+CREATE TRIGGER search_index_insert AFTER INSERT ON search_entries
+BEGIN
+    INSERT INTO search_index (rowid, terms) VALUES (new.id, new.terms);
+END;
+CREATE TRIGGER search_index_update AFTER UPDATE ON search_entries
+BEGIN
+    INSERT INTO search_index (search_index, rowid, terms) VALUES ('delete', old.id, old.terms);
+    INSERT INTO search_index (rowid, terms) VALUES (new.id, new.terms);
+END;
+CREATE TRIGGER search_index_delete AFTER DELETE ON search_entries
+BEGIN
+    INSERT INTO search_index (search_index, rowid, terms) VALUES ('delete', old.id, old.terms);
+END;
+CREATE INDEX calls_asking ON calls (run_id, started_at)
+    WHERE state = 'waiting' AND kind IN ('review', 'ask') AND answer IS NULL;

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from handrail.storage.records.actions import ActionRecord, ActionState, Effect
+from handrail.storage.tables import search_index
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _actions = Table("actions", ActionRecord, json_columns=("error", "unlike"))
@@ -28,11 +29,15 @@ _SHOWN = ", ".join("brief" if name == "receipt" else name for name in Effect.mod
 def save(tx: Tx, action: ActionRecord) -> bool:
     """Stores the action. Returns False and changes nothing if it is already done, since that is never taken back."""
     number = tx.value(_NEXT_NUMBER, action.run_id) if action.state is ActionState.DONE else None
+    if number:
+        search_index.mark_changed(tx, action.run_id)
     return tx.execute(_SAVE, *_values(action), number) > 0
 
 
 def update(tx: Tx, action: ActionRecord, **values: Any) -> None:
     _actions.update(tx, "run_id = ? AND key = ?", action.run_id, action.key, **values)
+    if "receipt" in values:
+        search_index.mark_receipts_changed(tx, action.run_id)
 
 
 def remove(tx: Tx, action: ActionRecord) -> None:

@@ -1,6 +1,7 @@
 """The `evidence` table: the verdicts of a run's checks, and what a script has reported."""
 
 from handrail.storage.records.evidence import EvidenceRecord
+from handrail.storage.tables import search_index
 from handrail.storage.transaction import Table, Tx
 
 _evidence = Table("evidence", EvidenceRecord, json_columns=("value",))
@@ -12,6 +13,7 @@ def add(tx: Tx, run_id: int, name: str, occurrence: int, *, holds: bool, value_j
 
 def add_reported(tx: Tx, run_id: int, name: str, value_json: str, at: float) -> None:
     _evidence.insert(tx, run_id=run_id, name=name, holds=1, reported=1, value=value_json, at=at)
+    search_index.mark_changed(tx, run_id)
 
 
 def latest(tx: Tx, run_id: int, limit: int) -> list[EvidenceRecord]:

@@ -2,6 +2,7 @@
 
 import re
 
+from handrail.storage.tables import search_index
 from handrail.storage.transaction import Tx, placeholders
 
 # Each table comes before those that it refers to.
@@ -67,6 +68,7 @@ def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
         tx.execute(
             f"UPDATE reviews SET previous = NULL WHERE previous IN (SELECT id FROM reviews WHERE run_id {among})", *ids
         )
+        search_index.remove(tx, ids)
         for table in _OF_A_RUN:
             tx.execute(f"DELETE FROM {table} WHERE run_id {among}", *ids)
         tx.execute(f"DELETE FROM runs WHERE id {among}", *ids)

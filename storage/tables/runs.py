@@ -1,15 +1,16 @@
 """The `runs` table, with the small tables that belong to it: `run_data`, `audiences` and `report_keys`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
-from handrail.storage.tables import shared_chats
+from handrail.storage.tables import search_index, shared_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
 _data = Table("run_data", RunData, json_columns=("carried",))
 
+IDS_A_QUERY = 500
 CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AND state || '' = 'closed'"
 """The `|| ''` changes nothing, but keeps the planner from going through every closed run."""
 
@@ -50,6 +51,13 @@ def get(tx: Tx, run_id: int) -> RunRecord:
     return run
 
 
+def with_ids(tx: Tx, ids: Sequence[int]) -> list[RunRecord]:
+    """Returns the runs in the order of these ids."""
+    parts = (ids[start : start + IDS_A_QUERY] for start in range(0, len(ids), IDS_A_QUERY))
+    found = {run.id: run for part in parts for run in _runs.select(tx, f"WHERE id IN ({placeholders(part)})", *part)}
+    return [found[run_id] for run_id in ids]
+
+
 def is_settled(tx: Tx, run_id: int, now: float) -> bool:
     """Whether the run is neither queued, running, stopping nor due to wake. A missing run counts as settled."""
     moving = "state IN ('queued', 'running', 'stopping') OR wake_at <= ?"
@@ -85,7 +93,7 @@ def latest_fork(tx: Tx, run_id: int) -> RunRecord | None:
 
 
 def update(tx: Tx, run_id: int, **values: Any) -> None:
-    _runs.update(tx, "id = ?", run_id, **values)
+    _runs.update(tx, "id = ?", run_id, **values | ({"unindexed": 1} if "goal" in values else {}))
 
 
 def add_to(tx: Tx, run_id: int, **amounts: float) -> None:
@@ -101,7 +109,7 @@ def update_claimed(tx: Tx, run_id: int, fencing_token: int, **values: Any) -> bo
 def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
     """Returns False if the run has changed since it was read. The fencing token rises, unless `claim` is given."""
     where = "id = ? AND state = ? AND claim = ?"
-    values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live)}
+    values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live), "unindexed": 1}
     if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
         return False
     tx.notify(Notification.STATE, str(run.id))
@@ -197,17 +205,6 @@ def newest(tx: Tx, limit: int) -> list[RunRecord]:
     return _runs.select(tx, "ORDER BY id DESC LIMIT ?", limit)
 
 
-def page(tx: Tx, before: int, limit: int, seen_by: Collection[str] | None, **equal: str) -> list[RunRecord]:
-    """Lists runs, newest first. `seen_by` keeps those that one of these actors or roles started or was shown."""
-    where, parameters = "".join(f" AND {column} = ?" for column in equal), [*equal.values()]
-    if seen_by is not None:
-        among = placeholders(seen_by)
-        shown = f"SELECT run_id FROM audiences WHERE role IN ({among})"
-        where += f" AND id IN (SELECT id FROM runs WHERE starter IN ({among}) UNION {shown})"
-        parameters += [*seen_by, *seen_by]
-    return _runs.select(tx, f"WHERE id < ?{where} ORDER BY id DESC LIMIT ?", before, *parameters, limit)
-
-
 def unfinished_after(tx: Tx, run_id: int, limit: int) -> list[RunRecord]:
     return _runs.select(tx, "WHERE id > ? AND state NOT IN ('completed', 'closed') ORDER BY id LIMIT ?", run_id, limit)
 
@@ -235,6 +232,7 @@ def recent(tx: Tx, *, live: bool, limit: int, chat: str | None = None, requester
 
 def add_audience(tx: Tx, run_id: int, role: str) -> None:
     tx.execute("INSERT INTO audiences (role, run_id) VALUES (?, ?) ON CONFLICT DO NOTHING", role, run_id)
+    search_index.mark_changed(tx, run_id)
 
 
 def audiences(tx: Tx, run_id: int) -> list[str]:
@@ -252,7 +250,7 @@ def move_chat(tx: Tx, old: str, new: str) -> None:
     shared_chats.move_chat(tx, old, new)
     for run in _runs.select(tx, "WHERE chat = ?", old):
         origin = run.origin and run.origin.model_copy(update={"chat": new, "thread": "", "ref": ""})
-        _runs.update(tx, "id = ?", run.id, chat=new, origin=origin)
+        _runs.update(tx, "id = ?", run.id, chat=new, origin=origin, unindexed=1)
 
 
 class Contents(NamedTuple):

@@ -24,7 +24,7 @@ from handrail.storage.errors import StorageError
 from handrail.storage.records.events import Event
 from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
-from handrail.storage.tables import events, runs
+from handrail.storage.tables import events, runs, search
 from handrail.storage.transaction import Tx
 
 POLL_SECONDS = 0.25
@@ -66,11 +66,13 @@ class Api:
         return await self._runtime.status(run)
 
     async def _list(self, call: Call, query: bodies.WhichRuns) -> bodies.RunPage:
-        wanted = query.model_dump(mode="json", include={"state", "task"}, exclude_none=True)
-        before = 2**62 if query.before is None else query.before
+        audiences = self._audiences(call)
+        scope = None if audiences is None else search.Scope(starter=call.actor, audiences=audiences)
+        states, tasks = [query.state] if query.state else [], [] if query.task is None else [query.task]
+        wanted = search.Filter(states=states, tasks=tasks)
 
         def page(tx: Tx) -> bodies.RunPage:
-            found = runs.page(tx, before, query.limit + 1, self._audiences(call), **wanted)
+            found = search.find(tx, scope, wanted, query.limit + 1, before=query.before)
             shown = [summarise(tx, run, self._clock.now()) for run in found[: query.limit]]
             return bodies.RunPage(runs=shown, next=found[query.limit - 1].id if found[query.limit :] else None)
 

@@ -6,15 +6,16 @@ from handrail.bot.web.console.visitor import Visitor
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.status import Summary, summarise
-from handrail.storage.records.runs import State
-from handrail.storage.tables import pages, runs
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import search, waits
 from handrail.storage.tables.pages import NEWEST, Page
+from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
 ALL, AWAITING = "all", "person"
-COUNTED = (AWAITING, *(state for state in State if state.live))
+LIVE = tuple(state for state in State if state.live)
 ENDED = tuple(state for state in State if not state.live)
-VIEWS = (ALL, *COUNTED, *ENDED)
+VIEWS = (ALL, AWAITING, *LIVE, *ENDED)
 PAGE_SIZE = 30
 AWAITING_ON_TOP = 5
 
@@ -38,19 +39,18 @@ class RunList:
 
 
 def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> RunList:
-    def rows(ids: list[int], size: int) -> Page[Row]:
-        return Page.of([(run_id, _row(words, summarise(tx, runs.get(tx, run_id)))) for run_id in ids], size)
+    def rows(found: list[RunRecord], size: int) -> Page[Row]:
+        return Page.of([(run.id, run) for run in found], size).map(lambda run: _row(words, summarise(tx, run)))
 
-    sight, awaiting = visitor.sight, None
-    counts = dict.fromkeys(COUNTED, 0) | pages.count_live(tx, sight)
-    counts[AWAITING] = pages.count_awaiting_a_person(tx, sight)
+    scope = visitor.scope
+    waiting = waits.newest(tx, scope, PAGE_SIZE + 1, before)
+    live = search.count_by_state(tx, scope, Filter(states=LIVE), NEWEST)
+    counts = {AWAITING: waiting.total} | {state.value: live.get(state, 0) for state in LIVE}
     if view == AWAITING:
-        ids = pages.ids_awaiting_a_person(tx, sight, before, PAGE_SIZE + 1)
-    else:
-        ids = pages.run_ids(tx, sight, None if view == ALL else State(view), before, PAGE_SIZE + 1)
-    if view == ALL and before == NEWEST and counts[AWAITING]:
-        awaiting = rows(pages.ids_awaiting_a_person(tx, sight, NEWEST, AWAITING_ON_TOP + 1), AWAITING_ON_TOP)
-    return RunList(view, counts, awaiting, rows(ids, PAGE_SIZE))
+        return RunList(view, counts, None, rows(waiting.runs, PAGE_SIZE))
+    found = search.find(tx, scope, Filter(states=[] if view == ALL else [State(view)]), PAGE_SIZE + 1, before=before)
+    on_top = rows(waiting.runs, AWAITING_ON_TOP) if view == ALL and before == NEWEST and waiting.total else None
+    return RunList(view, counts, on_top, rows(found, PAGE_SIZE))
 
 
 def tone(run: Summary) -> str:

@@ -9,7 +9,7 @@ from handrail.runtime.ids import run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import runs
-from handrail.storage.tables.pages import Sight
+from handrail.storage.tables.search import Scope
 from handrail.storage.transaction import Tx
 
 
@@ -27,9 +27,9 @@ class Visitor:
         return self.roles | {self.person}
 
     @property
-    def sight(self) -> Sight | None:
-        """Returns the filter for the runs that this visitor may see, or None if they may see all."""
-        return None if self.is_operator else Sight(self.person, self.audiences)
+    def scope(self) -> Scope | None:
+        """Returns the runs that this visitor may see, or None if they may see all."""
+        return None if self.is_operator else Scope(requester=self.person, audiences=self.audiences)
 
     def run_named(self, tx: Tx, name: str) -> RunRecord:
         """Finds the run, or raises a 404. One that they may not see gets the same answer as one that does not exist."""

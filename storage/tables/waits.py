@@ -1,0 +1,105 @@
+"""The runs that wait for a person: those with an open review or question, and those that are blocked or taken over.
+
+A run that was closed with an action of unknown outcome counts too. The cost grows with the number that wait, and not
+with the number stored.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import runs
+from handrail.storage.tables.search import Scope, within
+from handrail.storage.transaction import Tx, placeholders
+
+_ASKING = "calls.state = 'waiting' AND calls.kind IN ('review', 'ask') AND calls.answer IS NULL"
+_OF_THE_CALL = "reviews.run_id = calls.run_id AND reviews.name = calls.name AND reviews.occurrence = calls.occurrence"
+_FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
+_AWAITS_ITS_RELEASER = """coalesce(runs.hold, '') LIKE '%"handed_back": true, "sends_all": false%'
+    AND runs.hold NOT LIKE '%"owner": ""%' AND EXISTS (SELECT 1 FROM actions
+        WHERE run_id = runs.id AND number IS NULL AND actions.state IN ('unknown', 'unconfirmed'))"""
+
+Condition = tuple[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Person:
+    """Someone who may act on a wait."""
+
+    id: str
+    roles: Collection[str]
+    accounts: Collection[str] = ()
+    """Their other accounts. A review that one of those requested, or has approved, is not theirs to decide."""
+
+
+class Waiting(NamedTuple):
+    runs: list[RunRecord]
+    total: int
+    """How many wait in all, whatever the limit."""
+
+
+def longest(tx: Tx, scope: Scope | None, limit: int, person: Person | None = None) -> Waiting:
+    """Returns the runs that have waited longest. With `person`, it keeps only those on which they can act."""
+    ids, total = _ordered(tx, scope, person, "since, id", max(limit, 1))
+    return Waiting(runs.with_ids(tx, ids[:limit]), total)
+
+
+def newest(tx: Tx, scope: Scope | None, limit: int, before: int) -> Waiting:
+    """Returns the waiting runs with the highest ids below `before`."""
+    ids, total = _ordered(tx, scope, None, "id >= ?, id DESC", before, limit)
+    return Waiting(runs.with_ids(tx, [run_id for run_id in ids if run_id < before]), total)
+
+
+def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *values: int) -> tuple[list[int], int]:
+    """Returns the first ids and the total. The values are those of `order`, and then the limit."""
+    allowed, theirs = within(scope)
+    (asked, of_asked), (halted, of_halted) = (_asked_of(person), _left_to(person)) if person else [("1 = 1", [])] * 2
+    going = "runs.state IN ('queued', 'running', 'waiting')"
+    # The conditions are in subqueries, so that the planner starts from what waits and not from an index of all runs.
+    waits = f"""WITH waits (id, since) AS (
+        SELECT run_id, min(started_at) FROM calls WHERE {_ASKING}
+            AND (SELECT {going} AND {allowed} AND {asked} FROM runs WHERE runs.id = calls.run_id) GROUP BY run_id
+        UNION ALL SELECT id, state_since FROM runs AS halted
+            WHERE id IN (SELECT id FROM runs WHERE state IN ('blocked', 'held')
+                UNION ALL SELECT id FROM runs WHERE {runs.CLOSED_IN_DOUBT})
+            AND (SELECT {allowed} AND {halted} FROM runs WHERE runs.id = halted.id))
+        SELECT id, (SELECT count(*) FROM waits) FROM waits ORDER BY {order} LIMIT ?"""
+    rows = tx.rows(waits, *theirs, *of_asked, *theirs, *of_halted, *values)
+    return [run_id for run_id, _ in rows], rows[0][1] if rows else 0
+
+
+def _asked_of(person: Person) -> Condition:
+    """Whether the person may answer the question of this row of `calls`, or decide its review."""
+    roles, accounts = [role for role in person.roles if role != "requester"], {person.id, *person.accounts}
+    by_role = " OR ".join([_contains("calls.detail")] * len(roles)) or "1 = 0"
+    question = f"""{by_role} OR (runs.requester = ? AND calls.detail LIKE '%"by": "requester"%')"""
+    holds = f"role IN ({placeholders(roles) or 'NULL'}) OR (role = 'requester' AND runs.requester = ?)"
+    is_barred = " OR ".join([_contains("(barred || approvers)")] * len(accounts))
+    review = (
+        f"SELECT 1 FROM reviews WHERE {_OF_THE_CALL} AND reviews.state = 'open' AND ({holds}) AND NOT ({is_barred})"
+    )
+    values = [*(f'"by": {_quoted(role)}' for role in roles), person.id, *roles, person.id, *map(_quoted, accounts)]
+    return f"CASE calls.kind WHEN 'ask' THEN {question} ELSE EXISTS ({review}) END", values
+
+
+def _left_to(person: Person) -> Condition:
+    """Whether this row of `runs`, which is held, blocked or closed in doubt, is for the person to deal with."""
+    is_operator, is_owner = "1 = 1" if "operator" in person.roles else "1 = 0", _contains("runs.hold")
+    sql = f"""CASE
+        WHEN runs.state = 'held' THEN {is_owner} OR ({is_operator} AND runs.hold LIKE '%"owner": ""%')
+        WHEN runs.state = 'closed' THEN runs.requester = ? OR {is_operator}
+        WHEN runs.stop IS NOT NULL THEN 1 = 0
+        WHEN {_AWAITS_ITS_RELEASER} THEN {is_owner}
+        ELSE runs.requester = ? OR ({is_operator} AND {_FOR_NO_PERSON}) END"""
+    return sql, [f'"owner": {_quoted(person.id)}', person.id] * 2
+
+
+def _contains(column: str) -> str:
+    """Unlike LIKE, this has no wildcards, and minds case on both databases."""
+    return f"replace({column}, ?, '') <> {column}"
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
