@@ -7,10 +7,10 @@ from functools import partial
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import ends_in_a_question
 from handrail.bot.conversation.commands.status import pick_one
-from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.phrases import command_words, pattern
 from handrail.bot.conversation.spec import NUMBER, RUN, CommandSpec, Context
 from handrail.bot.conversation.target import LISTED, choose, nearby
-from handrail.bot.conversation.text import UNSPACED, fold, named_run, named_runs
+from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, named_run, named_runs
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.wording import followers as wording
 from handrail.bot.wording.layout import note
@@ -25,6 +25,7 @@ MOST_WORDS = 6
 MOST_UNSPACED_CHARACTERS = 10
 MOST_UNFOLLOWED = 200
 
+_COMMAND_WORDS = command_words()
 _NOT_A_COMMAND = pattern("{not_a_command}")
 _NAMES_NO_RUN = pattern(r"({the_same}\s*)+")
 _EVERYTHING = pattern("{everything}")
@@ -37,8 +38,10 @@ def parse_with_a_run(line: CommandLine) -> Command | None:
     if number := re.fullmatch(f"#?r? ?({NUMBER})", line.tail):
         # Order numbers are long, and a run's id is rarely typed without its letter.
         return line.command(int(number[1]), "") if len(number[1]) < 4 or "r" in line.tail else line.command()
-    if not line.tail or _NAMES_NO_RUN.fullmatch(line.tail):
-        return replace(line.command(rest=""), sure=not ends_in_a_question(line.rest))
+    if not line.tail:  # One word may yet be the answer to a run's question.
+        return replace(line.command(rest=line.text), sure=not ends_in_a_question(line.rest), plain=True)
+    if _NAMES_NO_RUN.fullmatch(line.tail):
+        return line.command(rest="")
     is_short = len(line.tail.split()) <= MOST_WORDS and len(UNSPACED.findall(line.tail)) <= MOST_UNSPACED_CHARACTERS
     if line.explicit or (is_short and named_runs(line.rest)):
         return line.command(named_run(line.rest))
@@ -50,11 +53,18 @@ def may_be_about_a_run(context: Context, tx: Tx, viewer: Viewer, thread: Thread)
     return not context.free_text.default or any(run.state.live for run in nearby(tx, viewer, thread))
 
 
+def without_its_word(turn: Turn) -> Turn:
+    """A command word that was sent alone says nothing of which run is meant."""
+    is_alone = fold(turn.command.rest).strip(f"{PUNCTUATION}/") in _COMMAND_WORDS
+    return replace(turn, command=replace(turn.command, rest="")) if is_alone else turn
+
+
 def sees_only_as_member(tx: Tx, viewer: Viewer, run: RunRecord) -> bool:
     return bool(viewer.member_of) and not replace(viewer, member_of=frozenset()).may_see(tx, run)
 
 
 async def _follow(context: Context, turn: Turn) -> Response:
+    turn = without_its_word(turn)
     chosen = await context.store.read(lambda tx: choose(tx, turn))
     if len(chosen) == 1:
         return await context.store.write(partial(_follow_one, turn, chosen[0].id))
@@ -87,7 +97,7 @@ def _follow_one(turn: Turn, run_id: int, tx: Tx) -> Response:
 
 async def _unfollow(context: Context, turn: Turn) -> Response:
     words, incoming = turn.words, turn.incoming
-    chosen, is_clear = await context.store.read(partial(_to_unfollow, turn))
+    chosen, is_clear = await context.store.read(partial(_to_unfollow, without_its_word(turn)))
     if not chosen:
         return Response(note(words("follow.none")))
     if not is_clear:

@@ -1,11 +1,17 @@
 """`remind`: asking the bot to remind whoever a run is waiting for."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
-from handrail.adapters.messages import Card
-from handrail.bot.access.awaited import awaited_by, other_than
-from handrail.bot.conversation.commands.followers import may_be_about_a_run, parse_with_a_run, sees_only_as_member
+from handrail.adapters.messages import Card, Message
+from handrail.bot.access.awaited import Awaited, awaited_by, other_than
+from handrail.bot.conversation.commands.followers import (
+    may_be_about_a_run,
+    parse_with_a_run,
+    sees_only_as_member,
+    without_its_word,
+)
 from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
 from handrail.bot.conversation.target import SEARCHED, choose, matching
@@ -22,9 +28,11 @@ from handrail.storage.transaction import Tx
 
 NAMED = 5
 
+_HANDLE = re.compile(r"(?<!\S)@\S+")
+
 
 async def _remind(context: Context, turn: Turn) -> Response:
-    meant = await context.store.read(partial(_run_meant, context, turn))
+    meant = await context.store.read(partial(_run_meant, context, without_its_word(turn)))
     return meant if isinstance(meant, Response) else await context.store.write(partial(_send, context, turn, meant.id))
 
 
@@ -32,19 +40,24 @@ def _run_meant(context: Context, turn: Turn, tx: Tx) -> RunRecord | Response:
     """Returns the run, or else the question that must be answered before anyone is disturbed."""
     words, command, people = turn.words, turn.command, context.people
     typed = fold(command.rest)
+    mentioned = set(turn.incoming.mentions if isinstance(turn.incoming, Message) else ())
+
+    def is_named(awaited: Awaited) -> bool:
+        return fold(awaited.role) in typed or not mentioned.isdisjoint(awaited.accounts)
 
     def waiting_for_others(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
         waiting = [
-            (run, awaited.role)
+            (run, awaited)
             for run in candidates[:SEARCHED]
             if run.state.live
             for awaited in awaited_by(summarise(tx, run), people)
             if other_than(people, awaited.accounts, turn.incoming.sender)
         ]
-        by_role = [(run, role) for run, role in waiting if fold(role) in typed]
-        return list({run.id: run for run, _ in by_role or waiting}.values())
+        by_name = [(run, awaited) for run, awaited in waiting if is_named(awaited)]
+        return list({run.id: run for run, _ in by_name or waiting}.values())
 
-    chosen = choose(tx, turn, waiting_for_others)
+    without_names = replace(turn, command=replace(command, rest=_HANDLE.sub("", command.rest)))
+    chosen = choose(tx, without_names, waiting_for_others)
     if len(chosen) != 1:
         if chosen and not waiting_for_others(turn, chosen):
             return Response(Card(body=paragraphs(words("remind.nobody_here"))))
@@ -53,8 +66,8 @@ def _run_meant(context: Context, turn: Turn, tx: Tx) -> RunRecord | Response:
     if sees_only_as_member(tx, turn.viewer, run):
         return Response(Card(run_status.title(summary), paragraphs(words("remind.ask_there", run=summary.id))), run.id)
     # "Remind everyone to eat" begins with the word too, and says nothing of this run.
-    names_its_role = any(fold(awaited.role) in typed for awaited in awaited_by(summary, people))
-    is_about_it = command.plain or command.run or not typed or names_its_role or matching(command.rest, [run])
+    names_them = any(map(is_named, awaited_by(summary, people)))
+    is_about_it = command.plain or command.run or not typed or names_them or matching(command.rest, [run])
     if not (command.sure and is_about_it) and (button := wording.remind_button(words, summary)):
         return Response(Card(run_status.title(summary), paragraphs(words("remind.confirm")), button), run.id)
     return run

@@ -1,6 +1,7 @@
 """`remind` through the real SDKs."""
 
 import asyncio
+from typing import Literal
 
 import pytest
 
@@ -188,3 +189,22 @@ async def test_a_request_that_is_handled_again_after_a_crash_sends_nothing_more(
     first, again = await team._store.write(send), await team._store.write(send)
     await team.settle()
     assert first == again and [post.mentions for post in team.posts if "reminder from" in post.text] == [["fay"]]
+
+
+async def test_a_mention_picks_the_run_that_waits_for_that_person(slack):
+    await slack.run("refund")
+    await slack.run("pay")
+    [reminder], reply = await remind(slack, f"remind {slack.fake.handle(FINANCE)}")
+    assert reminder.notified == [slack.fake.person(FINANCE)] and "R1" in reply.text
+
+
+@pytest.mark.parametrize("word", ["remind", "follow"])
+async def test_the_word_alone_still_answers_a_question_that_offers_it(app, word):
+    @app.task("Chase the debtor")
+    async def chase(run):
+        return await run.ask("how", "What now?", Literal["remind", "follow"])
+
+    async with Chat(app) as chat:
+        await chat.say("run chase")
+        await chat.say(word)
+        assert (await chat.status()).result == word
