@@ -23,7 +23,7 @@ from handrail.bot.service.http import application, listening
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
-from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.catalogue import Words, clip, role_called
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.status import listing, run_card
 from handrail.runtime.base.clock import SystemClock
@@ -146,7 +146,7 @@ class TerminalChat:
             if not (match := _SWITCH.fullmatch(line)):
                 yield line
                 continue
-            words, role = self._words(), match[1]
+            words, role = self._words(), role_called(match[1]) or match[1]
             if role.casefold() in _keywords("myself"):
                 self._terminal.sender, text = self._person, words("terminal.yourself")
             elif self._may_switch_roles:

@@ -25,7 +25,7 @@ class Opened:
 
     @property
     def words(self) -> Words:
-        return Words(self.language, time.time(), local_person(), self.people)
+        return Words(self.language, time.time(), local_person(), self.people, has_buttons=False)
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ _WORD = r"[^\W\d][\w＿－-]*"
 _NAME = re.compile(rf"[-–—]{{0,2}}({_WORD})\s*[=＝]\s*")
 _SEPARATOR = re.compile(r"[\s,，;；]*")
 _NEXT_NAME = re.compile(rf"[,，;；]\s*{_WORD}\s*[=＝]")
+_BLANK = re.compile("‹[^‹›]{1,20}›")
 _HALF_WIDTH = {
     code: code - 0xFEE0
     for code in range(0xFF01, 0xFF5F)
@@ -40,6 +41,8 @@ def parse_arguments(text: str, known: Collection[str]) -> dict[str, str]:
             raise BadArguments("stray", text[position:])
         name = _new_name(match[1], known, arguments)
         if match.end() == len(text) or (match[0][-1].isspace() and _NAME.match(text, match.end())):
+            raise BadArguments("no_value", name)
+        if _BLANK.match(text, match.end()):  # It was copied from the task's usage, and not filled in.
             raise BadArguments("no_value", name)
         arguments[name], end = _read_value(text, match.end(), name)
         position = _skip_separators(text, end)

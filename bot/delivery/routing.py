@@ -170,8 +170,7 @@ class EventRouter:
             yield self._update(review.question_id)
             is_at_rest = run.state in (State.STOPPED, State.HELD, State.BLOCKED, State.FAILED)
             if is_at_rest and event.detail.get("state") == ReviewState.EXPIRED:  # the task cannot say so itself
-                name = run_name(run.id)
-                yield from self._to(own_chat, lambda words: note(words("review.expired_at_rest", run=name)))
+                yield from self._to(own_chat, lambda words: reviews.expired_at_rest(words, run))
             yield from self._to(own_chat if event.actor else [], lambda words: reviews.decided(words, event))
         elif review.state is ReviewState.OPEN and event.kind is EventKind.REVIEW_ASKED:
             yield from self._to(places, lambda words: reviews.cards(tx, words, run, review), question_id=event.id)

@@ -53,7 +53,7 @@ def export(file: TextIO, since: float, tx: Tx) -> int:
 
 def _row(tx: Tx, event: Event) -> list[str]:
     run, review = runs.get(tx, event.run_id), reviews.get(tx, event.detail["review"])
-    content = content_text(Words(DEFAULT, event.at), json.loads(reviews.content(tx, review.id)))
+    content = content_text(Words(DEFAULT, event.at, detailed=True), json.loads(reviews.content(tx, review.id)))
     return [
         f"{datetime.fromtimestamp(event.at, UTC):%Y-%m-%d %H:%M:%S}",
         *(event.kind, event.actor, review.role, review.name, review.id, review.state),

@@ -16,6 +16,7 @@ from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, SHARED_CHAT, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
+from handrail.bot.wording.access import current_label
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.base.test_hooks import Moment, test_observer
@@ -111,7 +112,7 @@ class Chat:
         """Press a button, by default on the latest post that has one with this label."""
         for candidate in [post] if post else reversed(self.posts):
             for button in candidate._card.buttons:
-                if button.label == label:
+                if button.label in (label, current_label(label)):
                     return await self._deliver(
                         Press(**self._incoming(person, private), ref=candidate._key, data=button.data), True
                     )

@@ -1,10 +1,12 @@
 """Who has which role, and each change to that."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 
 from handrail.adapters.messages import Card, Incoming
+from handrail.bot import locales
 from handrail.bot.access.people import People
-from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.catalogue import Words, catalogue, clip
 from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR
 from handrail.storage.tables.access import Change, Kind
@@ -46,6 +48,14 @@ def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
     )
 
 
+def current_label(label: str) -> str:
+    """Returns today's label for a button of a request that once showed a built-in role untranslated."""
+    for language, role in product(locales.LANGUAGES, (MEMBER, "reviewer")):
+        if label == catalogue(language)["button.grant"].format(role=role):
+            return Words(language, 0)("button.grant", role=role)
+    return label
+
+
 def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
     entries = []
     for role in sorted(people.role_names):
@@ -67,4 +77,5 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
 def _line(words: Words, change: Change) -> str:
     key = "revoke_all" if change.kind is Kind.REVOKE and not change.object else change.kind
     values = {"actor": words.person(change.actor), "person": words.person(change.subject)}
-    return words(f"access_change.{key}", subject=change.subject, object=change.object, **values)
+    # One of the two is a role, and the other an id.
+    return words(f"access_change.{key}", subject=words.role(change.subject), object=words.role(change.object), **values)

@@ -5,6 +5,7 @@ from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.names import call_name, call_names, with_versions
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.actions import ActionOutcome, Effect, SettledBy
 from handrail.storage.records.observations import Observation
@@ -56,24 +57,20 @@ def landed_line(words: Words, run: Summary) -> str:
 
 def doubt_line(words: Words, run: Summary) -> str:
     names = [effect.name for effect in run.unsettled if effect.outcome is ActionOutcome.UNKNOWN][:SHOWN_UNSETTLED]
-    return words("effect.in_doubt", names=words.names(names, run.in_doubt)) if names else ""
-
-
-def with_arguments(name: str, arguments: str, limit: int = 80) -> str:
-    return f"{clip(name, 80)} ({clip(arguments, limit)})" if arguments else clip(name, 80)
+    return words("effect.in_doubt", names=call_names(words, names, run.in_doubt)) if names else ""
 
 
 def observation_lines(words: Words, run: Status, observations: Sequence[Observation] | None = None) -> list[str]:
     """Lists the given observations or, by default, those in the status."""
     lines = []
     for seen in run.observations if observations is None else observations:
-        values = {"name": clip(seen.name, 60), "version": _version(seen.version), "ago": words.ago(seen.read_at)}
+        name, ago = with_versions(words, seen.name, seen.version), words.ago(seen.read_at)
         if seen.changed_by:
-            line = words("seen.changed", action=clip(seen.changed_by, 60), **values)
+            line = words("seen.changed", name=name, ago=ago, action=call_name(words, seen.changed_by))
         elif seen.version != seen.expected:
-            line = words("seen.moved", expected=_version(seen.expected), **values)
+            line = words("seen.moved", name=with_versions(words, seen.name, seen.expected, seen.version), ago=ago)
         else:
-            line = words("seen.line", **values)
+            line = words("seen.line", name=name, ago=ago)
         value = finding(words, seen.value, 120) if seen.value != seen.version else ""
         lines.append(words("seen.with_value", line=line, value=value) if value else line)
     is_cut = "observations" in run.cut and len(lines) <= len(run.observations)
@@ -87,18 +84,19 @@ def files_line(words: Words, run: Status) -> str:
 
 
 def finding(words: Words, value: Any, limit: int) -> str:
-    """Words a receipt or a piece of evidence on one line."""
+    """Words a receipt or a piece of evidence on one line. What a command printed matters only if it failed."""
     if isinstance(value, dict) and "exit_code" in value and value.keys() <= {"exit_code", "output"}:
-        output = " ".join(str(value.get("output", "")).split())
+        output = " ".join(str(value.get("output", "")).split()) if value["exit_code"] or words.detailed else ""
         ending = output if len(output) <= limit else "…" + output[-limit:]
         return words("effect.exit", code=value["exit_code"], output=ending).rstrip(":： ")
     if isinstance(value, dict) and not any(isinstance(item, dict | list) for item in value.values()):
-        return clip(", ".join(f"{key}: {as_text(item)}" for key, item in value.items()), limit)
+        shown = {key: item for key, item in value.items() if key != "sha256" or words.detailed or len(value) == 1}
+        return clip(", ".join(f"{key}: {as_text(item)}" for key, item in shown.items()), limit)
     return "" if value is None else clip(as_text(value), limit)
 
 
 def effect_line(words: Words, effect: Effect, limit: int, *, in_a_fork: bool = False) -> str:
-    key, name = f"outcome.{effect.outcome}", with_arguments(effect.name, effect.arguments, limit)
+    key, name = f"outcome.{effect.outcome}", call_name(words, effect.name, effect.arguments, limit)
     if effect.outcome in (ActionOutcome.SKIPPED, ActionOutcome.ATTESTED_DONE) and effect.actor and effect.attempts:
         key += "_after_sending"
     elif effect.outcome in (ActionOutcome.DONE, ActionOutcome.SKIPPED):
@@ -107,8 +105,5 @@ def effect_line(words: Words, effect: Effect, limit: int, *, in_a_fork: bool = F
         key += "_by_fork"
     line = words(key, name=name, who=words.person(effect.actor), attempt=effect.attempts, key=effect.key)
     receipt = finding(words, effect.receipt, limit)
-    return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
-
-
-def _version(version: Any) -> str:
-    return clip(as_text(version), 40)
+    is_news = receipt and (words.detailed or receipt not in effect.arguments.split(", "))
+    return words("effect.with_receipt", line=line, receipt=receipt) if is_news else line

@@ -10,10 +10,12 @@ from zoneinfo import ZoneInfo
 from handrail.adapters.messages import Button, Text
 from handrail.bot import locales
 from handrail.bot.access.people import People
-from handrail.runtime.roles import SCHEDULE
+from handrail.bot.wording.spacing import fill_evenly
+from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+_TRANSLATED_ROLES = {MEMBER, OPERATOR, REQUESTER, "reviewer"}
 
 # The runtime reads the answers to the questions that the bot words, but it may not import the locale folders.
 for _language in locales.LANGUAGES:
@@ -47,11 +49,24 @@ class Words:
     public_url: str = ""
     zone: str = "UTC"
     """The time zone in which days begin and times are shown."""
+    detailed: bool = False
+    """For the history and the console: keep digests, class names and exact names, and prefer a `_detailed` message."""
+    has_buttons: bool = True
+    """Where there are none, as on the command line, a message gives the words to type instead."""
 
     def __call__(self, key: str, /, **values: Any) -> str:
         texts = catalogue(self.language)
         singular = texts.get(f"{key}_one") if values.get("count") == 1 else None
-        return (singular or texts[key]).format(**values)
+        template = singular or (self.detailed and texts.get(f"{key}_detailed")) or texts[key]
+        if "role" in values:
+            values["role"] = self.role(values["role"])
+        if locales.load(self.language, "language").get("spaces_between_words", True):
+            return template.format(**values)
+        return fill_evenly(template, values)
+
+    def role(self, role: str) -> str:
+        """Translate a role that comes with Handrail. Any other is the team's own word."""
+        return self(f"role.{role}") if role in _TRANSLATED_ROLES else role
 
     def sentences(self, *sentences: str) -> str:
         return self("sentence_break").join(filter(None, sentences))
@@ -84,9 +99,12 @@ class Words:
         return self("who.you") if person == self.reader else self("who.other", person=person)
 
     def people(self, people: Sequence[str], total: int = 0) -> str:
-        """List several people. If the language puts spaces around an id, they go around the whole list instead."""
-        listed = self.names([self.person(person).strip() for person in people], total)
-        return listed if list(people) == [self.reader] else self("who.other", person=listed)
+        return self.names([self.person(person) for person in people], total)
+
+    def any_of(self, people: Sequence[str], total: int = 0) -> str:
+        if len(people) < 2 or total > len(people):
+            return self.people(people, total)
+        return self("either", names=self.people(people[:-1]), last=self.person(people[-1]))
 
     def holders(self, role: str) -> list[str]:
         return self.listed.holders_of(role) if self.listed else []
@@ -103,6 +121,22 @@ class Words:
 
     def command_button(self, command: str, *arguments: str) -> Button:
         return self.button(self(f"button.{command}"), command, *arguments)
+
+    def details_button(self, run: str) -> Button:
+        return self.button(self("button.details"), "status", run)
+
+
+def translate_role(role: str) -> None:
+    """Have this process show a further role by its `role.` message, as the demo does for its own."""
+    _TRANSLATED_ROLES.add(role)
+
+
+def role_called(name: str) -> str | None:
+    """Return the role that messages show by this name, in any language."""
+    shown = (
+        (role, catalogue(language)[f"role.{role}"]) for role in _TRANSLATED_ROLES for language in locales.LANGUAGES
+    )
+    return next((role for role, text in shown if text == name.casefold()), None)
 
 
 def local_time(moment: float, zone: str) -> str:

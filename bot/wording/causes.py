@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording import budget
-from handrail.bot.wording.actions import with_arguments
 from handrail.bot.wording.catalogue import Words, clip, local_time
-from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.errors import error_text, in_own_words
+from handrail.bot.wording.names import call_name, with_versions
 from handrail.runtime.base.names import AGAIN
 from handrail.storage.records.runs import Cause, Going, Reason
 
@@ -18,13 +18,16 @@ def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
 
 def error_of(words: Words, values: dict[str, Any]) -> str:
     """Words what went wrong with an attempt: an error, a check's answer, or whatever cut it off."""
-    if "type" in values or "returned" in values:
-        return words("cause.returned" if "returned" in values else "cause.error", **values).removesuffix(": ")
+    if "returned" in values:
+        is_a_plain_no = values["returned"] == "False" and not words.detailed
+        return "" if is_a_plain_no else words("cause.returned", **values)
+    if "type" in values:
+        return error_text(words, values)
     return words("cause.cut_off", by=words(f"fault.{values['by']}")) if "by" in values else words("cause.crash")
 
 
 def going_names(words: Words, going: Sequence[Going], total: int = 0) -> str:
-    names = [words(f"going.{item.kind}", name=clip(item.name, 40) or words("going.task")) for item in going[:5]]
+    names = [words(f"going.{item.kind}", name=call_name(words, item.name) or words("going.task")) for item in going[:5]]
     return words.names(names, max(total, len(going)))
 
 
@@ -34,41 +37,46 @@ def clipped(detail: dict[str, Any], limit: int) -> dict[str, Any]:
 
 def _cause(words: Words, reason: Reason, limit: int) -> str:
     detail = reason.detail
-    values = clipped(detail, limit) | {"name": reason.name}
+    name = call_name(words, reason.name)
+    values = clipped(detail, limit) | {"name": name}
+    values |= {"error": error_of(words, values)} if "type" in detail else {}
     match reason.cause:
         case Cause.ERROR if reason.name:
             return words("cause.error_after_step" if detail.get("after") else "cause.error_in_step", **values)
         case Cause.ATTEMPTS_SPENT:
             count = detail["attempts"]
-            return words("cause.attempts_spent", name=reason.name, count=count, error=error_of(words, values))
+            return words("cause.attempts_spent", name=name, count=count, error=error_of(words, values))
         case Cause.EVIDENCE_MISSING:
-            return words("cause.evidence_missing", name=reason.name, finding=error_of(words, values))
+            return words("cause.evidence_missing", name=name, finding=error_of(words, values))
         case Cause.DIVERGED:
             digests = {side: detail[side][:6] for side in ("was", "now") if side in detail}
             fix = words("cause.restore_code" if detail["new_code"] else "cause.not_repeatable")
             return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), fix)
         case Cause.OUTCOME_UNKNOWN:
-            action = with_arguments(reason.name, detail["arguments"])
+            action = call_name(words, reason.name, detail["arguments"])
             error = error_of(words, clipped(detail["error"] or {}, limit))
             why = words(f"unknown.{detail['why']}", error=error_of(words, values))
             return "\n".join(
                 [words("cause.outcome_unknown", action=action, attempt=detail["attempt"], error=error), why]
             )
         case Cause.UNCONFIRMED if "line" in detail:
-            action = with_arguments(reason.name.removesuffix(AGAIN), detail["arguments"])
+            action = call_name(words, reason.name.removesuffix(AGAIN), detail["arguments"])
             return words("cause.retried", action=action, file=detail["file"], line=detail["line"])
         case Cause.UNCONFIRMED:
-            action = with_arguments(reason.name, detail["arguments"])
-            kept = with_arguments(detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
+            action = call_name(words, reason.name, detail["arguments"])
+            kept = call_name(words, detail["kept"], detail["kept_arguments"]) if "kept" in detail else ""
             owner = words.person(detail.get("owner", ""))
             unreleased = "cause.unreleased" + ("_again" if "attempts" in detail else "_by_fork" * ("fork" in detail))
             why = words(unreleased if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
             return words.sentences(why, kept and words("cause.kept", kept=kept))
         case Cause.REALITY_CHANGED:
-            versions = {side: clip(as_text(detail[side]), 40) for side in ("was", "now")}
+            values["name"] = with_versions(words, reason.name, detail["was"], detail["now"])
+            values["before"] = call_name(words, detail["before"])
             changes = [f"{key}: {was} → {now}".removeprefix(": ") for key, was, now in detail["differences"]]
             void = [words("cause.approval_void")] if detail.get("voided") else []
-            return "\n".join([words("cause.reality_changed", **values | versions), *changes, *void])
+            return "\n".join([words("cause.reality_changed", **values), *changes, *void])
+        case Cause.INPUT_INVALID:
+            values["message"] = in_own_words(words, values["message"])
         case Cause.STILL_RUNNING:
             values["names"] = going_names(words, [Going(**item) for item in detail["going"]], detail["going_count"])
         case Cause.REJECTED if detail["changes"]:
@@ -79,14 +87,14 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.BUDGET_SPENT:
             return budget.spent(words, detail["budget"], detail["limit"])
         case Cause.MODEL_REFUSED:
-            return words(f"model_refused.{detail['why']}", error=error_of(words, values), name=reason.name)
+            return words(f"model_refused.{detail['why']}", error=error_of(words, values))
         case Cause.MISSED:
             values["first"] = local_time(detail["first"], detail["tz"])
         case Cause.REPORTER_QUIET | Cause.STOP_UNCONFIRMED:
             values["ago"] = words.ago(detail["heard_at"])
         case Cause.REPORTER_FAILED:
             how = "script.exited" if detail["exit_code"] else "script.failed"
-            values["what"] = words(f"{how}_in" if reason.name else how, name=reason.name, code=detail["exit_code"])
+            values["what"] = words(f"{how}_in" if reason.name else how, name=name, code=detail["exit_code"])
         case Cause.VERSION_CHANGED:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
         case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:

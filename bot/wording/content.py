@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
 
@@ -24,6 +25,7 @@ def content_text(words: Words, content: Any) -> str:
 
 
 def changes(words: Words, before: Any, after: Any) -> list[str]:
+    words = replace(words, detailed=True)  # two versions of a file may differ in nothing but their digests
     if isinstance(before, dict) and isinstance(after, dict):
         was, now = (dict(_fields(words, with_files(side))) for side in (before, after))
         changed = [path for path in was | now if was.get(path) != now.get(path)]

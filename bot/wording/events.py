@@ -1,14 +1,16 @@
 """Words each event as one line."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from handrail.bot.wording import budget
-from handrail.bot.wording.actions import finding, with_arguments
+from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.causes import cause_line, clipped, error_of
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.names import call_name, review_name
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Reason
@@ -18,7 +20,8 @@ _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 
 def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = True) -> str:
     detail, key = event.detail, f"event.{event.kind}"
-    values: dict[str, Any] = clipped(detail, limit) | {"name": event.name, "actor": words.person(event.actor)}
+    values: dict[str, Any] = clipped(detail, limit) | (review_name(words, event.name) if "review" in detail else {})
+    values |= {"name": call_name(words, event.name), "actor": words.person(event.actor)}
     match event.kind:
         case kind if kind in _HALTS and with_cause:
             cause = cause_line(words, Reason(**detail), limit).replace("\n", " · ")
@@ -34,7 +37,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
         case EventKind.SLEEPING:
             values["duration"] = words.duration(values["seconds"])
         case EventKind.ACTION_SENT:
-            values["name"] = with_arguments(event.name, detail["arguments"], limit)
+            values["name"] = call_name(words, event.name, detail["arguments"], limit)
         case EventKind.RESOLVED:
             key = f"resolved.{resolution(event)}"
         case EventKind.REVIEW_ENDED:
@@ -68,7 +71,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
 
 
 def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return f"{datetime.fromtimestamp(event.at, UTC):{time_format}} {event_line(words, event, limit)}"
+    line = event_line(replace(words, detailed=True), event, limit)
+    return f"{datetime.fromtimestamp(event.at, UTC):{time_format}} {line}"
 
 
 def is_named(event: Event) -> bool:

@@ -1,6 +1,7 @@
 """A run's history and evidence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from handrail.adapters.messages import Attachment, Card
 from handrail.bot.wording.actions import effect_lines, finding
@@ -36,7 +37,7 @@ def history(words: Words, run: Status, events: Sequence[Event], *, complete: boo
 
 
 def standing(words: Words, run: Status) -> list[str]:
-    return [words("checkpoint.title"), *checkpoint_lines(words, run.checkpoint)]
+    return [words("checkpoint.title"), *checkpoint_lines(replace(words, detailed=True), run.checkpoint)]
 
 
 def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
@@ -48,7 +49,7 @@ def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
 def evidence(
     words: Words, run: Status, records: Sequence[EvidenceRecord], effects: Sequence[Effect], files: Sequence[Artifact]
 ) -> Card:
-    checks = []
+    words, checks = replace(words, detailed=True), []
     for record in records[-SHOWN_EVIDENCE:]:
         verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
         checks.append(words(verdict, name=record.name, ago=words.ago(record.at)))

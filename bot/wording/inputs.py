@@ -5,6 +5,7 @@ from difflib import get_close_matches
 
 from handrail.adapters.messages import Card
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import InvalidInput, Problem, UnknownTask
 from handrail.runtime.task import Task
@@ -16,7 +17,7 @@ SHOWN_PROBLEMS = 8
 def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
     entries = [
         [
-            words("tasks.default", task=task.name) if task.free_text else words("command.run") + f" {task.usage}",
+            words("tasks.default", task=task.name) if task.free_text else usage_of(words, task),
             clip(task.summary, 200),
             "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
         ]
@@ -37,8 +38,17 @@ def problems(words: Words, error: InvalidInput, task: Task) -> list[str]:
 
 
 def not_started(words: Words, task: Task, causes: list[str], command: str = "") -> Card:
-    usage = f"{command or words('command.run')} {task.usage}"
-    return note(*causes, words("start.nothing_started"), words("start.usage", usage=usage))
+    return note(*causes, words("start.nothing_started"), words("start.usage", usage=usage_of(words, task, command)))
+
+
+def usage_of(words: Words, task: Task, command: str = "") -> str:
+    """Shows how to start the task. What is to be filled in stands in ‹›, so that it cannot pass for a word to type."""
+    parts = [command or words("command.run"), task.name]
+    for item in task.inputs.values():
+        shape = item.codec.shape
+        blank = "|".join(map(str, shape.choices)) if shape.kind == "choice" else words(f"blank.{shape.kind}")
+        parts.append(f"{item.name}={blank}" if item.required else f"[{item.name}={blank}]")
+    return " ".join(parts)
 
 
 def shape_phrase(words: Words, shape: Shape) -> str:
@@ -57,7 +67,7 @@ def _problem(words: Words, problem: Problem, task: Task) -> str:
         return words.sentences(unknown, _did_you_mean(words, problem.name, task.inputs))
     given = clip(problem.given, 80)
     if complaint := why_invalid(problem.shape, problem.detail):
-        return words("start.out_of_bounds", name=problem.name, given=given, complaint=complaint)
+        return words("start.out_of_bounds", name=problem.name, given=given, complaint=in_own_words(words, complaint))
     return words(f"start.{problem.kind}", name=problem.name, shape=shape_phrase(words, problem.shape), given=given)
 
 

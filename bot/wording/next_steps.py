@@ -1,12 +1,13 @@
-"""The next step for a run that will not move by itself: the words to send, and the same as buttons."""
+"""The next step for a run that will not move by itself: buttons, and what they leave to be said."""
 
 from functools import partial
 
 from handrail.adapters.messages import Button
 from handrail.bot.access.people import is_local
 from handrail.bot.wording import budget, resources, scripts
-from handrail.bot.wording.actions import with_arguments
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.errors import MISTAKES_IN_CODE
+from handrail.bot.wording.names import call_name
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
@@ -32,7 +33,25 @@ _OWN_ADVICE = (
 
 
 def way_out(words: Words, run: Summary) -> list[str]:
-    return list(filter(None, [*_advice(words, run), resources.how_to_free(words, run)]))
+    """Says what can be done about the run, even where its buttons would say it well enough."""
+    return _lines(words, run, _advice(words, run) or _the_obvious(words, run))
+
+
+def advice(words: Words, run: Summary) -> list[str]:
+    """Says only what the run's buttons do not."""
+    return _lines(words, run, _advice(words, run))
+
+
+def _lines(words: Words, run: Summary, said: list[str]) -> list[str]:
+    return list(filter(None, [*said, resources.how_to_free(words, run), *_buttons_in_words(words, run)]))
+
+
+def _the_obvious(words: Words, run: Summary) -> list[str]:
+    if run.state not in RESUMABLE:
+        return []
+    if run.reason and run.reason.cause is Cause.BUDGET_SPENT:
+        return [words("next.budget")]
+    return [words("next.stopped" if run.state is State.STOPPED else "status.resume")]
 
 
 def _advice(words: Words, run: Summary) -> list[str]:
@@ -44,29 +63,56 @@ def _advice(words: Words, run: Summary) -> list[str]:
     if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
         return scripts.way_out(words, run)
     if action := _left_in_doubt(run):
-        return [words("next.closed_in_doubt", run=run.id, key=action.key, action=typed_name(run, action))]
+        return [words("next.closed_in_doubt", key=action.key)]
     if run.state not in RESUMABLE:
         return []
     if action := _action_in_doubt(run):
         if _is_for_someone_else(words, run):
-            return [words("next.owner_is_asked", who=words.person(run.releaser or ""), run=run.id)]
+            return [words("next.owner_is_asked", who=words.person(run.releaser or ""))]
         return _how_to_resolve(words, run, action)
-    if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
-        return [words("next.stopped", run=run.id)]
-    if reason.cause is Cause.BUDGET_SPENT:
-        return [words("next.budget", run=run.id, more=budget.more(reason))]
+    if reason is None or run.state is State.STOPPED:
+        return []
     if reason.cause is Cause.MODEL_REFUSED:
-        return [words(f"next.model_{reason.detail['why']}", run=run.id)]
+        return [words(f"next.model_{reason.detail['why']}")]
     if reason.cause in _OWN_ADVICE:
         return [words(f"next.{reason.cause}", run=run.id)]
-    if isinstance(run, Status) and run.state is State.FAILED and not reason.name:
-        for action in run.actions[-1:]:
-            if action.state is ActionState.DONE and action.settled_by is SettledBy.PERSON:
-                late_receipt = words("next.late_receipt", run=run.id, action=typed_name(run, action))
-                return [late_receipt, words("next.or_close", run=run.id)]
+    if action := _may_lack_its_receipt(run):
+        return [words("next.late_receipt", run=run.id, action=typed_name(run, action))]
     if sort := reason.detail.get("sort"):
         return [words(f"next.{sort}", run=run.id)]
-    return [words("status.resume", run=run.id), words("next.or_rewind", run=run.id) * (reason.cause is Cause.DIVERGED)]
+    if reason.cause is Cause.DIVERGED:
+        return [words.sentences(words("next.fix_the_code"), words("next.or_rewind"))]
+    is_in_the_code = reason.cause is Cause.CRASH_LOOP or reason.detail.get("type") in MISTAKES_IN_CODE
+    return [words("next.fix_the_code")] if is_in_the_code else []
+
+
+def _may_lack_its_receipt(run: Summary) -> Effect | None:
+    """Returns the last action if a person said that it was done, and the task then failed outside any step."""
+    if not (isinstance(run, Status) and run.state is State.FAILED and run.reason and not run.reason.name):
+        return None
+    attested = (each for each in run.actions[-1:] if each.settled_by is SettledBy.PERSON)
+    return next((each for each in attested if each.state is ActionState.DONE), None)
+
+
+def _buttons_in_words(words: Words, run: Summary) -> list[str]:
+    """Where there are no buttons, gives the command that each would send."""
+    if words.has_buttons or not (run.state in (*RESUMABLE, State.HELD) or _left_in_doubt(run)):
+        return []
+    typed = {f"{each.key[:SHORT_KEY]}@{each.attempts}": typed_name(run, each) for each in run.unsettled}
+    typed |= {word: words(f"typed.{word.replace('-', '_')}") for word in ("done", "not-done", "skip", "send-all")}
+    lines = []
+    for button in buttons(words, run):
+        _, verb, *arguments = button.data.split()
+        if verb not in ("status", "history"):
+            command = [words(f"command.{verb}"), *(typed.get(each, each) for each in arguments if each[0] != "@")]
+            lines.append(words("next.typed", label=button.label, command=" ".join(command)))
+    return [words("next.in_chat"), *lines] if lines else []
+
+
+def with_details(words: Words, run: Summary) -> tuple[Button, ...]:
+    """Returns the run's buttons, with Details last unless one of them already leads to the whole status."""
+    offered, details = buttons(words, run), words.details_button(run.id)
+    return offered if any(button.data == details.data for button in offered) else (*offered, details)
 
 
 def for_operators(words: Words, run: Summary) -> list[str]:
@@ -74,7 +120,7 @@ def for_operators(words: Words, run: Summary) -> list[str]:
     if not run.owner:
         return [words("next.claim", run=run.id)]
     for action in run.unsettled[:1]:
-        name, key = with_arguments(action.name, action.arguments), f"next.held_{action.state}"
+        name, key = call_name(words, action.name, action.arguments), f"next.held_{action.state}"
         if action.state is ActionState.UNCONFIRMED and action.attempts:
             key += "_attested" if action.actor else "_again"
         elif action.state is ActionState.UNCONFIRMED and run.forked_from:
@@ -124,6 +170,12 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
             return words.button(words("button.accept_version"), "resume", run.id), close
         case Cause.DIVERGED | Cause.ARTIFACT_ALTERED:
             return words.command_button("resume", run.id), words.command_button("rewind", run.id), history
+        case Cause.MODEL_REFUSED if reason.detail["why"] == "request":
+            return words.command_button("resume", run.id), history, words.command_button("rewind", run.id)
+        case Cause.ROLE_LOST:
+            return words.command_button("resume", run.id), history, words.command_button("fork", run.id)
+        case Cause.DUPLICATE:
+            return words.command_button("resume", run.id), history, close
     return words.command_button("resume", run.id), history
 
 
@@ -151,20 +203,17 @@ def _action_in_doubt(run: Summary) -> Effect | None:
 
 def _how_to_resolve(words: Words, run: Summary, action: Effect) -> list[str]:
     named = {"run": run.id, "action": typed_name(run, action)}
-    if action.state is ActionState.UNCONFIRMED and (run.releaser or run.owner):
-        return [words("next.pending", **named), words("next.send_all", run=run.id) if run.releaser else ""]
     if action.state is ActionState.UNCONFIRMED:
-        return [words("next.confirm", **named)]
+        return [words("next.pending", **named) if run.releaser or run.owner else words("next.confirm")]
     if action.alive:
-        return [words("next.key", key=action.key), words("next.still_alive", **named)]
+        return [words("next.key", key=action.key), words("next.still_alive")]
     left = (action.ended_at or 0) - words.now
+    is_stopped = run.state is State.STOPPED
     return [
         words("next.key", key=action.key),
         words("next.may_still_land", duration=words.duration(left)) if left > 0 else "",
         words("next.resolve", **named),
-        words("next.look_again", run=run.id) if action.can_settle and run.state in _HELD_UP else "",
-        words("next.look_and_go_on", run=run.id) if action.can_settle and run.state is State.STOPPED else "",
-        words("next.then_resume", run=run.id) if run.state is State.STOPPED and not action.can_settle else "",
+        words("next.look_and_go_on" if action.can_settle else "next.then_resume") if is_stopped else "",
     ]
 
 

@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.wording import actions, agents, next_steps, scripts
+from handrail.bot.access.people import is_local
+from handrail.bot.wording import actions, agents, next_steps, resources, scripts
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
+from handrail.bot.wording.names import call_name, call_names
 from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
@@ -31,17 +34,18 @@ _QUESTION_TITLES = {
 def question(words: Words, event: Event, asked: Question, goal: str) -> Card:
     run = run_name(event.run_id)
     title = words(_QUESTION_TITLES[event.kind], run=run, given=clip(event.detail.get("given", ""), 40))
-    how = "question.how_file" if asked.shape.is_attached else "question.how"
+    choices = run_status.choice_buttons(words, run, asked)
     terms = [
-        why_invalid(asked.shape, event.detail.get("problem", "")),
+        in_own_words(words, why_invalid(asked.shape, event.detail.get("problem", ""))),
         "" if asked.by == REQUESTER else words("question.from_role", role=asked.by),
-        words(how, shape=shape_phrase(words, asked.shape), run=run),
+        "" if choices else words("question.how", shape=shape_phrase(words, asked.shape)),
+        words("question.in_a_terminal", run=run) if asked.shape.is_attached and is_local(words.reader) else "",
         words("question.expires", duration=words.duration(asked.expires_at - words.now)) if asked.expires_at else "",
     ]
     text, _ = task_text(words, asked.text, "")
     # Someone who is asked through a role has not seen the run's card.
     about = () if asked.by == REQUESTER else paragraphs(clip(goal, 120))
-    return Card(title, (*about, *text, *paragraphs(terms)), run_status.choice_buttons(words, run, asked))
+    return Card(title, (*about, *text, *paragraphs(terms)), choices)
 
 
 def question_outcome(words: Words, event: Event) -> str:
@@ -60,11 +64,11 @@ def said(words: Words, event: Event) -> Card:
 
 
 def restarted(words: Words, event: Event) -> Card:
-    run, detail = run_name(event.run_id), event.detail
+    run, name, detail = run_name(event.run_id), call_name(words, event.name), event.detail
     return note(
         words.sentences(
             words(f"notice.{detail['after']}"),
-            words("notice.carries_on_at" if is_named(event) else "notice.carries_on", run=run, name=event.name),
+            words("notice.carries_on_at" if is_named(event) else "notice.carries_on", run=run, name=name),
             words("notice.kept", **detail) if detail["done"] else "",
         )
     )
@@ -101,7 +105,9 @@ def steered(words: Words, event: Event, status: Status) -> Card:
         return replace(card, body=(Text(said), *card.body))
     is_unblocking = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED)
     needs_resume = is_unblocking and status.state in (State.FAILED, State.STOPPED) and status.since <= event.at
-    return Card(body=paragraphs([said, kept, both], words("next.then_resume", run=status.id) if needs_resume else ""))
+    if not needs_resume:
+        return note(said, kept, both)
+    return note(said, kept, both, words("next.then_resume"), buttons=(words.command_button("resume", status.id),))
 
 
 def asked_for_again(words: Words, event: Event, status: Status) -> Card:
@@ -123,17 +129,21 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     missed = [words("notice.unread", count=status.unread), *previews] if unread else []
     if _is_only_an_answer(status):
         return Card(body=(*text, *paragraphs(missed, words("agent.only_an_answer", run=status.id))), files=files)
-    proof = run_status.proof_lines(words, status) if status.position.verified or agent or status.reporter else []
+    if status.reporter or (agent and not status.position.verified):  # its words must not pass for evidence
+        proof = run_status.proof_lines(words, status)
+    else:
+        proof = [run_status.verified_line(words, status), *run_status.decision_lines(words, status)]
+        proof.append("" if results else actions.files_line(words, status))
     rest = paragraphs(
         run_status.batch_lines(words, status),
         actions.effects_of(words, status),
-        [*(proof or [actions.files_line(words, status)]), run_status.left_line(words, status)],
+        [*proof, run_status.left_line(words, status)],
         missed,
     )
     claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
     claim = words("script.says", result="").strip() if status.reporter and text else claim
     body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *scripts.output(words, status), *rest)
-    return Card(run_status.title(status), body, files=files + attached(results))
+    return Card(run_status.title(status), body, (words.details_button(status.id),), files + attached(results))
 
 
 def _is_only_an_answer(status: Status) -> bool:
@@ -143,15 +153,32 @@ def _is_only_an_answer(status: Status) -> bool:
 
 
 def _at_a_halt(words: Words, status: Status) -> Card:
-    """Says what went wrong, what is done, what is not, and the next step."""
+    """Says what went wrong, what it has changed outside, and the next step. The rest is in the details."""
     state = [run_status.state_name(words, status), run_status.cause(words, status)]
-    body = paragraphs(state, run_status.progress_lines(words, status)) + scripts.output(words, status)
+    body = paragraphs(state) + scripts.output(words, status)
     body += paragraphs(
-        run_status.unverified_line(words, status) if status.reporter else actions.effects_of(words, status),
-        [*agents.standing(words, status), run_status.left_line(words, status)],
-        next_steps.way_out(words, status),
+        _how_far(words, status),
+        [] if _is_its_only_action(status) else actions.effects_of(words, status),
+        agents.standing(words, status),
+        next_steps.advice(words, status),
     )
-    return Card(run_status.title(status), body, next_steps.buttons(words, status))
+    return Card(run_status.title(status), body, next_steps.with_details(words, status))
+
+
+def _how_far(words: Words, status: Status) -> list[str]:
+    cause, left = status.reason and status.reason.cause, run_status.left_line(words, status)
+    if cause is Cause.BUDGET_SPENT:  # whether to allow more depends on how much is left
+        return [*run_status.progress_lines(words, status), left]
+    is_said = left and cause is not Cause.OUTCOME_UNKNOWN
+    plan = " · ".join(filter(None, [run_status.steps_line(words, status), left])) if is_said else ""
+    in_all = actions.landed_line(words, status) if status.batches else ""  # a batch counts only its own
+    return [*run_status.batch_lines(words, status), in_all, plan, resources.holding(words, status)]
+
+
+def _is_its_only_action(status: Status) -> bool:
+    """Whether the cause of the halt already says all that there is to say of the run's actions."""
+    is_in_doubt = status.reason is not None and status.reason.cause is Cause.OUTCOME_UNKNOWN
+    return is_in_doubt and status.actions_on_record == status.in_doubt == 1
 
 
 def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
@@ -162,7 +189,7 @@ def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
     sending = [action.name for action in run.actions if action.outcome is ActionOutcome.IN_FLIGHT]
     return [
         words(f"told.{when}", run=run.id),
-        words("told.voided", names=words.names(voided)) if voided else "",
-        words("told.sending", names=words.names(sending)) if sending else "",
+        words("told.voided", names=call_names(words, voided)) if voided else "",
+        words("told.sending", names=call_names(words, sending)) if sending else "",
         words("told.at_rest", state=words(f"state.{run.state}"), run=run.id) if run.state in RESUMABLE else "",
     ]

@@ -7,9 +7,10 @@ from handrail.adapters.messages import Card, Text
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import changes, content_text
-from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
+from handrail.bot.wording.layout import attached, note, paragraphs, task_text
+from handrail.bot.wording.names import call_name, review_name, with_versions
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import REQUESTER
+from handrail.runtime.roles import REQUESTER, is_a_person
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import Review, ReviewState
@@ -32,36 +33,48 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
-        opening = words("review.asks", name=clip(review.name, 60), who=words.person(run.requester))
-        terms = paragraphs(_terms(words, run, review)) + words.link_to(name)
+        opening = [_asking(words, run, review), *awaited(words, review, run.requester)]
+        terms = paragraphs(_terms(words, review)) + words.link_to(name)
         buttons = tuple(
             words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
         )
     else:
-        opening, terms, buttons = outcome(words, review), paragraphs(words("review.version", id=review.id)), ()
+        opening, terms, buttons = [outcome(words, review)], (), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
-        return (Card(title, (Text(opening), *body, *terms), buttons),)
-    heading = words("review.content", run=name, name=clip(review.name, 60), id=review.id)
-    above = paragraphs([opening, words("review.above" if files else "review.above_text")])
-    return Card(heading, body, files=files), Card(title, (*above, *terms), buttons)
+        return (Card(title, (*paragraphs(opening), *body, *terms), buttons),)
+    above = paragraphs([*opening, words("review.above" if files else "review.above_text")])
+    return Card(words("review.content", run=name), body, files=files), Card(title, (*above, *terms), buttons)
 
 
 def outcome(words: Words, review: Review) -> str:
     who = words.people([review.refused_by] if review.refused_by else review.approvers)
-    line = words(f"review.{review.state}", name=clip(review.name, 60), who=who)
+    line = words(f"review.{review.state}", name=clip(review.name, 60), who=who, **name_of(words, review))
     return words("review.with_comment", line=line, comment=clip(review.comment, 200)) if review.comment else line
 
 
-def awaited(words: Words, review: Review, requester: str) -> list[str]:
+def name_of(words: Words, review: Review) -> dict[str, str]:
+    """The review of an agent's tool goes by the tool's name alone."""
+    is_shortened = review.for_tool and not words.detailed and "]/" not in review.name
+    return review_name(words, review.name.rpartition("/")[2] if is_shortened else review.name)
+
+
+def awaited(words: Words, review: Review, requester: str, *, named: bool = False) -> list[str]:
     """Says who must still decide the review. If too few people have the role, it says so and gives the fix."""
+    name = name_of(words, review) if named else {"what": "", "of": ""}
     if review.role == REQUESTER:
-        return [words("review.by_requester", who=words.person(requester))]
+        return [words("review.by_requester", who=words.person(requester), **name)]
     needed = review.quorum - len(review.approvers)
     able = words.listed.able_to_approve(review.role, [*review.barred, *review.approvers]) if words.listed else []
-    role = words("review.role", role=review.role, names=words.people(able[:NAMED], len(able))) if able else review.role
+    if able == [words.reader] and needed == 1:
+        who = words("who.you")
+    elif able:
+        names = (words.people if needed > 1 else words.any_of)(able[:NAMED], len(able))
+        who = words("review.role", role=review.role, names=names)
+    else:
+        who = words("who.people_in" if needed > 1 else "review.anyone", role=review.role)
     lines = [
+        words("review.needs" if needed > 1 else "review.needs_someone", count=needed, who=who, **name),
         words("review.approved_so_far", who=words.people(review.approvers)) if review.approvers else "",
-        words("review.needs", count=needed, role=role),
     ]
     if len(able) < needed and is_local(words.reader):
         lines.append(words("review.switch_role", role=review.role))
@@ -72,32 +85,42 @@ def awaited(words: Words, review: Review, requester: str) -> list[str]:
 
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
     """Words a note for the run's own chat, for when the review's card has gone elsewhere."""
-    waiting = words("review.sent", run=run_name(run.id), name=clip(review.name, 60))
-    return note(waiting, *awaited(words, review, run.requester))
+    return note(words("review.sent", run=run_name(run.id)), *awaited(words, review, run.requester, named=True))
 
 
 def reminder(words: Words, run: RunRecord, review: Review) -> Card:
     title = words("review.reminder", run=run_name(run.id), goal=clip(run.goal, 80), ago=words.ago(review.asked_at))
-    lines = [*awaited(words, review, run.requester), _expiry(words, review)]
+    lines = [*awaited(words, review, run.requester, named=True), _expiry(words, review)]
     return note(title, *lines, buttons=(words.button(words("button.review"), "review", review.id),))
+
+
+def expired_at_rest(words: Words, run: RunRecord) -> Card:
+    name = run_name(run.id)
+    return note(words("review.expired_at_rest", run=name), buttons=(words.command_button("rewind", name),))
 
 
 def decided(words: Words, event: Event) -> Card:
     """Words a reviewer's decision. The comment is not cut, since the requester must act on it."""
-    detail, values = event.detail, {"run": run_name(event.run_id), "name": clip(event.name, 60)}
+    detail, values = event.detail, {"run": run_name(event.run_id), **review_name(words, event.name)}
     line = words(f"decided.{event.kind}", who=words.person(event.actor), **values)
     quorum = detail.get("quorum", 1)
     count = words("decided.count", count=detail["count"], quorum=quorum) if quorum > 1 else ""
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
 
 
-def _terms(words: Words, run: RunRecord, review: Review) -> list[str]:
-    pins = [words("review.pin", name=clip(pin.name, 40), version=clip(as_text(pin.version), 20)) for pin in review.pins]
+def _asking(words: Words, run: RunRecord, review: Review) -> str:
+    is_for_another = is_a_person(run.requester) and run.requester != words.reader and review.role != REQUESTER
+    key = "review.asks" if is_for_another else "review.asks_impersonally"
+    return words(key, who=words.person(run.requester), **name_of(words, review))
+
+
+def _terms(words: Words, review: Review) -> list[str]:
+    pins = [words("review.quoted", name=call_name(words, pin.name)) for pin in review.pins]
+    either = words("either", names=pins[0], last=pins[1]) if len(pins) == 2 else words.names(pins[:2], len(pins))
     return [
-        words("review.pins", pins=words.names(pins[:2], len(pins))) if pins else "",
-        *awaited(words, review, run.requester),
+        words("review.void_if_changed", names=either) if pins else "",
         _expiry(words, review),
-        words("review.how", id=review.id),
+        "" if words.has_buttons else words("review.how", id=review.id),
     ]
 
 
@@ -115,7 +138,6 @@ def _since_last(tx: Tx, words: Words, review: Review, content: Any) -> tuple[Tex
     were = {pin.name: pin.version for pin in last.pins}
     for pin in review.pins:
         if were.get(pin.name, pin.version) != pin.version:
-            sides = {"was": clip(as_text(were[pin.name]), 40), "now": clip(as_text(pin.version), 40)}
-            lines.append(words("review.pin_moved", name=clip(pin.name, 60), **sides))
+            lines.append(words("review.pin_moved", name=with_versions(words, pin.name, were[pin.name], pin.version)))
     asked_for = outcome(words, last) if last.comment else ""
-    return paragraphs([asked_for, words("review.changed" if lines else "review.unchanged", id=last.id), *lines])
+    return paragraphs([asked_for, words("review.changed" if lines else "review.unchanged"), *lines])

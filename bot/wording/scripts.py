@@ -58,16 +58,16 @@ def how_it_stands(words: Words, run: Summary) -> str:
 
 def way_out(words: Words, run: Summary) -> list[str]:
     assert run.reporter
-    close, cause = words("next.or_close", run=run.id), run.reason.cause if run.reason else None
+    cause = run.reason.cause if run.reason else None
     if cause in (Cause.REPORTER_QUIET, Cause.STOP_UNCONFIRMED):
-        return [words(f"next.{cause}", run=run.id), close]
+        return [words(f"next.{cause}", run=run.id)]
     if run.state.final:
         return [] if run.reporter.ended else [words("script.closed_unheard")]
     if cause is Cause.REJECTED:
-        return [words("next.script_changed"), close]
+        return [words("next.script_changed")]
     if not run.reporter.keyed:
         return [words("next.script_anew")]
-    return [words("next.script_resume" if run.state is State.STOPPED else "next.script_again", run=run.id), close]
+    return [words("next.script_resume" if run.state is State.STOPPED else "next.script_again", run=run.id)]
 
 
 def _said(words: Words, record: EvidenceRecord) -> str:

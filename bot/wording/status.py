@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Button, Card
+from handrail.bot.access.people import is_local
 from handrail.bot.wording import agents, budget, estimates, resources, reviews, scripts
 from handrail.bot.wording.actions import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
+from handrail.bot.wording.errors import kind_line
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
-from handrail.bot.wording.next_steps import buttons, way_out
+from handrail.bot.wording.names import call_name, call_names
+from handrail.bot.wording.next_steps import advice, buttons, with_details
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
@@ -39,33 +42,32 @@ _ICONS = {
 
 
 def answer(words: Words, status: Status) -> Card:
-    """Answers `status` with the state and its age, recent events, waits, actions, evidence and what is left."""
+    """Gives the whole status, which Details leads to: the state and waits, then events, actions and evidence."""
+    questions = [wait.question for wait in status.waiting_for if wait.question]
+    choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     state = [
         state_with_age(words, status),
         in_whose_hands(words, status),
         cause(words, status),
         current_line(words, status, timed=True),
+        *_wait_lines(words, status, timed=True),
+        how_to_answer(words, status.id, questions[0]) if questions and not (choices and words.has_buttons) else "",
+        kept_signals(words, status),
         scripts.last_heard(words, status),
     ]
     state += batch_lines(words, status) if status.state is State.COMPLETED else progress_lines(words, status)
     state += [*estimates.status_lines(status, words), budget.line(words, status)]
     if status.position.progress and status.state is State.RUNNING:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
-    waits = _wait_lines(words, status, timed=True)
-    questions = [wait.question for wait in status.waiting_for if wait.question]
-    choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
-    if questions:
-        waits.append(words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id))
     is_the_tasks = status.result is not None and not agents.result_is_its_claim(status)
     says = "script.says" if status.reporter else "status.result"
     result = words(says, result=clip(as_text(status.result), 300)) if is_the_tasks else ""
     rest = paragraphs(
         observation_lines(words, status),
-        _latest(words, status),
-        [*waits, kept_signals(words, status)],
+        [*_latest(words, status), kind_line(words, status.reason.detail) if status.reason else ""],
         effects_of(words, status),
         [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
-        way_out(words, status),
+        advice(words, status),
     )
     body = paragraphs(state) + scripts.output(words, status) + rest + words.link_to(status.id)
     return Card(title(status), body, choices or buttons(words, status))
@@ -74,15 +76,16 @@ def answer(words: Words, status: Status) -> Card:
 def run_card(words: Words, run: Summary) -> Card:
     """Words the card that is edited as the run moves. It shows no running time, which would soon be wrong."""
     lines = [
-        final_state(words, run),
+        "" if run.state is State.WAITING and run.waiting_for else final_state(words, run),
         in_whose_hands(words, run),
         cause(words, run, 150),
         current_line(words, run, timed=False),
+        *_wait_lines(words, run, timed=False),
     ]
     lines += [doubt_line(words, run) * _is_in_doubt_unsaid(run), *progress_lines(words, run)]
     lines += estimates.card_lines(run, words)
-    lines += _wait_lines(words, run, timed=False)
-    return Card(title(run), paragraphs(lines) + words.link_to(run.id), buttons(words, run))
+    offered = buttons(words, run) if run.state is State.COMPLETED else with_details(words, run)
+    return Card(title(run), paragraphs(lines) + words.link_to(run.id), offered)
 
 
 def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
@@ -166,13 +169,16 @@ def choice_buttons(words: Words, run: str, asked: Question) -> tuple[Button, ...
     )
 
 
+def how_to_answer(words: Words, run: str, asked: Question) -> str:
+    if not asked.shape.is_attached:
+        return words("wait.how", run=run)
+    return words("question.in_a_terminal" if is_local(words.reader) else "wait.how_file", run=run)
+
+
 def progress_lines(words: Words, run: Summary) -> list[str]:
     """Words progress with one bar: for the current batch, or else what the task reports, or else its plan."""
     position, lines = run.position, []
-    steps = words("status.steps", count=position.steps_done) if position.steps_done else ""
-    if position.planned:
-        steps = words("status.planned", done=position.planned_done, count=position.planned)
-    progress = position.progress
+    steps, progress = steps_line(words, run), position.progress
     if position.batches and not run.state.final and (batch := run.batches[-1]).done < batch.total:
         lines.append(f"{bar(batch.done, batch.total)} {_counts(words, batch.done, batch.total)}")
     elif progress and progress.total and (progress.done < progress.total or not position.planned or run.current):
@@ -191,6 +197,13 @@ def progress_lines(words: Words, run: Summary) -> list[str]:
     ]
 
 
+def steps_line(words: Words, run: Summary) -> str:
+    position = run.position
+    if position.planned:
+        return words("status.planned", done=position.planned_done, count=position.planned)
+    return words("status.steps", count=position.steps_done) if position.steps_done else ""
+
+
 def batch_lines(words: Words, run: Summary) -> list[str]:
     return [_batch(words, batch) for batch in run.batches]
 
@@ -199,23 +212,35 @@ def proof_lines(words: Words, status: Status) -> list[str]:
     return [
         *(scripts.proof_lines if status.reporter else _checks)(words, status),
         unverified_line(words, status),
-        *(
-            words("status.approved", name=clip(review.name, 60), who=words.people(review.approvers), id=review.id)
-            for review in status.reviews
-            if review.state is ReviewState.APPROVED
-        ),
-        *(
-            words("status.refused", name=clip(review.name, 60), outcome=reviews.outcome(words, review))
-            for review in status.reviews
-            if review.for_tool and review.state in (ReviewState.REJECTED, ReviewState.CHANGES)
-        ),
-        words("status.more_reviews", run=status.id) * ("reviews" in status.cut),
+        *decision_lines(words, status),
         files_line(words, status),
     ]
 
 
+def verified_line(words: Words, status: Status) -> str:
+    """Names the checks that have passed, without what they found."""
+    names = list(dict.fromkeys(call_name(words, record.name) for record in status.evidence if record.holds))
+    unlisted = status.position.verified - sum(record.holds for record in status.evidence)
+    return words("status.verified", names=words.names(names, len(names) + unlisted)) if names else ""
+
+
+def decision_lines(words: Words, status: Status) -> list[str]:
+    return [
+        *(reviews.outcome(words, review) for review in status.reviews if review.state is ReviewState.APPROVED),
+        *(
+            words("status.refused", name=reviews.name_of(words, review)["it"], outcome=reviews.outcome(words, review))
+            for review in status.reviews
+            if review.for_tool and review.state in (ReviewState.REJECTED, ReviewState.CHANGES)
+        ),
+        words("status.more_reviews") * ("reviews" in status.cut),
+    ]
+
+
 def unverified_line(words: Words, run: Summary) -> str:
-    latest = run.position.unverified_latest
+    latest: Counter[str] = Counter()
+    for name, count in run.position.unverified_latest.items():
+        batch = next((f"{each.name}/" for each in run.batches if name.startswith(f"{each.name}/")), "")
+        latest[name if words.detailed else name.removeprefix(batch)] += count
     names, unlisted = tallied(latest), run.position.unverified - sum(latest.values())
     key = "script.steps" if run.reporter else "status.unverified"
     return words(key, names=words.names(names, len(names) + unlisted)) if names else ""
@@ -243,11 +268,12 @@ def _checks(words: Words, status: Status) -> list[str]:
         verified = words("status.verified", names=words("and_more", names=listed, count=more) if more > 0 else listed)
     else:
         verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
-    return [verified, words("status.check_failed", names=words.names(failed)) if failed else ""]
+    return [verified, words("status.check_failed", names=call_names(words, failed)) if failed else ""]
 
 
 def _proof(words: Words, record: EvidenceRecord) -> str:
-    return record.name if record.value is True else f"{record.name} ({finding(words, record.value, 80)})"
+    name = call_name(words, record.name)
+    return name if record.value is True else words("in_brackets", name=name, detail=finding(words, record.value, 80))
 
 
 def _batch(words: Words, batch: BatchStatus) -> str:
@@ -258,7 +284,7 @@ def _batch(words: Words, batch: BatchStatus) -> str:
         if count or kind == "done"
     ]
     tally = words("separator").join(parts)
-    line = words("batch.line", name=clip(batch.name, 60), total=f"{batch.total:,}", counts=tally)
+    line = words("batch.line", name=call_name(words, batch.name), total=f"{batch.total:,}", counts=tally)
     if batch.landed and not batch.done:
         return words("batch.landed", line=line, landed=words("effect.landed", count=batch.landed))
     return line
@@ -281,7 +307,7 @@ def _latest(words: Words, status: Status) -> list[str]:
 
 def current_line(words: Words, run: Summary, *, timed: bool) -> str:
     def describe(call: CurrentCall) -> str:
-        name = words("agent.model_call") if call.kind is CallKind.TURN else clip(call.name, 60)
+        name = words("agent.model_call") if call.kind is CallKind.TURN else call_name(words, call.name)
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
         return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
 
@@ -306,19 +332,19 @@ def _is_in_doubt_unsaid(run: Summary) -> bool:
 
 def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.review:
-        line = words("wait.review", name=clip(wait.name, 60))
+        lines = reviews.awaited(words, wait.review, run.requester, named=True)
         if timed and wait.until is not None and wait.until > words.now:
-            line = words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
-        return "\n".join(filter(None, [line, *reviews.awaited(words, wait.review, run.requester)]))
+            lines.append(words("question.expires", duration=words.duration(wait.until - words.now)))
+        return "\n".join(filter(None, lines))
     if wait.kind == "resource":
         return resources.queueing(words, wait, timed=timed)
     if wait.question:
         who = asked_of(words, wait.question.by, wait.who or "")
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))
     elif any(effect.name == wait.name for effect in run.unsettled):
-        line = words("wait.settling", name=clip(wait.name, 60))
+        line = words("wait.settling", name=call_name(words, wait.name))
     else:
-        line = words("wait.polling" if wait.polling else f"wait.{wait.kind}", name=clip(wait.name, 60))
+        line = words("wait.polling" if wait.polling else f"wait.{wait.kind}", name=call_name(words, wait.name))
     if timed and wait.until is not None and wait.until > words.now and not wait.polling:
         return words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
     return line
@@ -348,7 +374,7 @@ def _gist(words: Words, run: Summary) -> str:
         wait = run.waiting_for[0]
         if wait.review:
             who = asked_of(words, wait.review.role, run.requester)
-            return words("wait.review_by", name=clip(wait.name, 40), who=who)
+            return words("wait.review_by", who=who, **reviews.name_of(words, wait.review))
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""

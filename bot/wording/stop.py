@@ -11,7 +11,8 @@ from handrail.bot.wording.actions import LANDED, effect_lines, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
 from handrail.bot.wording.layout import attached, note, paragraphs
-from handrail.bot.wording.next_steps import buttons, way_out
+from handrail.bot.wording.names import call_names
+from handrail.bot.wording.next_steps import advice, with_details
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
@@ -30,7 +31,7 @@ def asked(words: Words, event: Event, reporter: Reporter | None) -> Card:
 
 def under_way(words: Words, event: Event) -> Card:
     detail, going = event.detail, [Going(**item) for item in event.detail["going"]]
-    cancelled = words.names(detail["cancelled"][:5], detail["cancelled_count"])
+    cancelled = call_names(words, detail["cancelled"][:5], detail["cancelled_count"])
     return note(
         words("stop.under_way", run=run_name(event.run_id)),
         words("stop.cancelled", names=cancelled) if cancelled else "",
@@ -59,17 +60,21 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         [*residue(words, status, effects, elsewhere), *proof],
         [*unfinished(words, event, status), *agents.standing(words, status), not_begun],
         observation_lines(words, status),
-        way_out(words, status),
+        advice(words, status),
     )
     body = opening + scripts.output(words, status) + rest
     files = lists(words, event, status, effects) if has_files else ()
-    return Card(run_status.title(status), body, buttons(words, status), files)
+    return Card(run_status.title(status), body, with_details(words, status), files)
 
 
 def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> str:
     if status.reporter:
         return scripts.how_it_stands(words, status)
-    return words("stop.may_run", names=words.names(lost)) if (lost := event.detail.get("lost")) else words(if_nothing)
+    return (
+        words("stop.may_run", names=call_names(words, lost))
+        if (lost := event.detail.get("lost"))
+        else words(if_nothing)
+    )
 
 
 def residue(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> list[str]:
@@ -113,8 +118,8 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     waiting = [name for name in waiting if name not in in_doubt]
     was_cut = "script.cut_short" if status.reporter else "stop.cut_short"
     return [
-        words(was_cut, names=words.names(cut_short[:5], len(cut_short))) if cut_short else "",
-        words("stop.was_waiting", names=words.names(waiting[:5], len(waiting))) if waiting else "",
+        words(was_cut, names=call_names(words, cut_short[:5], len(cut_short))) if cut_short else "",
+        words("stop.was_waiting", names=call_names(words, waiting[:5], len(waiting))) if waiting else "",
         words(not_begun, names=words.names(never, len(never) + unnamed)) if never else "",
     ]
 
@@ -124,7 +129,7 @@ def lists(words: Words, event: Event, status: Status, effects: Sequence[Effect])
     files = attached(files_in(event.detail["items"]))
     if not _fill_a_file(effects):
         return files
-    impersonal = replace(words, reader="")
+    impersonal = replace(words, reader="", detailed=True)
     lines = effect_lines(impersonal, status, effects, 500, at_a_stop=True)
     unknown = (each for each in effects if each.outcome is ActionOutcome.UNKNOWN)
     lines += [words("effect.key", name=each.name, key=each.key) for each in unknown]

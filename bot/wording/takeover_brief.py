@@ -6,11 +6,11 @@ from typing import Any
 from handrail.adapters.messages import Attachment, Card
 from handrail.bot.wording import agents, budget, resources, scripts, stop
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording.actions import LANDED, finding, observation_lines, with_arguments
+from handrail.bot.wording.actions import LANDED, finding, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
-from handrail.bot.wording.layout import as_text, paragraphs
-from handrail.bot.wording.next_steps import typed_name
+from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.names import call_name, review_name, with_versions
 from handrail.runtime.status import Status
 from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
@@ -18,7 +18,6 @@ from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Advice, Cause, Takeover
 
 SHOWN = stop.SHOWN_EFFECTS
-SHOWN_OPTIONS = 3
 SHOWN_INPUT_LINES, INPUT_LINE_CHARACTERS = 10, 200
 
 _RISKS = {
@@ -44,7 +43,7 @@ def package(
     given = content_text(words, inputs).splitlines() if inputs else []
     derived = {
         "risks": _risks(words, status, effects, takeover, rest),
-        "options": _options(words, status, effects, rest),
+        "options": _options(words, status, effects),
         "forbidden": _forbidden(words, status, effects, rest),
     }
     sections = {
@@ -106,19 +105,18 @@ def _awaiting_release(effects: Sequence[Effect]) -> list[Effect]:
     return [effect for effect in effects if effect.state is ActionState.UNCONFIRMED]
 
 
-def _first(words: Words, lines: list[str], rest: str, most: int = SHOWN) -> list[str]:
-    return lines[:most] + [words("package.more", count=len(lines) - most, rest=rest)] * (len(lines) > most)
+def _first(words: Words, lines: list[str], rest: str) -> list[str]:
+    return lines[:SHOWN] + [words("package.more", count=len(lines) - SHOWN, rest=rest)] * (len(lines) > SHOWN)
 
 
-def _name(effect: Effect) -> str:
-    return with_arguments(effect.name, effect.arguments, 200)
+def _name(words: Words, effect: Effect) -> str:
+    return call_name(words, effect.name, effect.arguments, 200)
 
 
-def _moved(status: Status) -> Iterator[dict[str, str]]:
+def _moved(words: Words, status: Status) -> Iterator[str]:
     for seen in status.observations:
         if seen.version != seen.expected and not seen.changed_by:
-            was, now = clip(as_text(seen.expected), 40), clip(as_text(seen.version), 40)
-            yield {"name": clip(seen.name, 60), "was": was, "now": now}
+            yield with_versions(words, seen.name, seen.expected, seen.version)
 
 
 def _risks(words: Words, status: Status, effects: Sequence[Effect], takeover: Takeover, rest: str) -> Iterator[str]:
@@ -126,15 +124,15 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect], takeover: Ta
     for effect in _with(effects, ActionOutcome.UNKNOWN):
         left = (effect.ended_at or 0) - words.now
         late = words("next.may_still_land", duration=words.duration(left)) if left > 0 else ""
-        in_doubt.append(words.sentences(words("risk.unknown", action=_name(effect)), late))
+        in_doubt.append(words.sentences(words("risk.unknown", action=_name(words, effect)), late))
     yield from _first(words, in_doubt, rest)
     sent = [
         effect for effect in effects if effect.attempts and (effect.actor or effect.outcome is ActionOutcome.FAILED)
     ]
     for outcome, risk in _RISKS.items():
-        yield from _first(words, [words(risk, action=_name(effect)) for effect in _with(sent, outcome)], rest)
-    for values in _moved(status):
-        yield words("risk.moved_perhaps_by_it" if in_doubt else "risk.moved", **values)
+        yield from _first(words, [words(risk, action=_name(words, effect)) for effect in _with(sent, outcome)], rest)
+    for name in _moved(words, status):
+        yield words("risk.moved_perhaps_by_it" if in_doubt else "risk.moved", name=name)
     if _with(effects, ActionOutcome.ATTESTED_DONE):
         yield words("risk.attested")
     if takeover.cause == "restore":
@@ -147,7 +145,7 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect], takeover: Ta
         yield words("risk.unverified")
     if status.actions_done and (status.remaining.count or any(batch.untouched for batch in status.batches)):
         yield words("risk.part_done")
-    if pending := [_name(effect) for effect in _awaiting_release(effects)]:
+    if pending := [_name(words, effect) for effect in _awaiting_release(effects)]:
         yield words("risk.pending", actions=words("list_break").join(_first(words, pending, rest)))
     deadlines = [review.expires_at for review in status.reviews if review.state is ReviewState.OPEN]
     if moments := list(filter(None, [*deadlines, status.budget.deadline])):
@@ -155,16 +153,15 @@ def _risks(words: Words, status: Status, effects: Sequence[Effect], takeover: Ta
         yield words("risk.deadline" if left > 0 else "risk.deadline_passed", duration=words.duration(left))
 
 
-def _options(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> Iterator[str]:
-    in_doubt = _with(effects, ActionOutcome.UNKNOWN)
-    ways = [words("option.unknown", run=status.id, action=typed_name(status, effect)) for effect in in_doubt]
-    yield from _first(words, ways, rest, SHOWN_OPTIONS)
-    for effect in _awaiting_release(effects)[:1]:
-        yield words("option.pending", run=status.id, action=typed_name(status, effect))
+def _options(words: Words, status: Status, effects: Sequence[Effect]) -> Iterator[str]:
+    if in_doubt := _with(effects, ActionOutcome.UNKNOWN):
+        yield words("option.unknown")
+    if _awaiting_release(effects):
+        yield words("option.pending")
     cause = status.reason.cause if status.reason else None
     if status.reason and cause is Cause.BUDGET_SPENT:
         yield words("option.budget", run=status.id, more=budget.more(status.reason))
-    if any(_moved(status)) and not in_doubt:
+    if any(_moved(words, status)) and not in_doubt:
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
     if status.reporter and status.reporter.ended:
@@ -177,18 +174,18 @@ def _options(words: Words, status: Status, effects: Sequence[Effect], rest: str)
 
 def _forbidden(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> Iterator[str]:
     for effect in _with(effects, ActionOutcome.UNKNOWN)[:SHOWN]:
-        yield words("forbidden.unknown", action=_name(effect), attempt=effect.attempts, key=effect.key)
+        yield words("forbidden.unknown", action=_name(words, effect), key=effect.key)
     if status.in_doubt > SHOWN:
         yield words("forbidden.more_unknown", count=status.in_doubt - SHOWN, rest=rest)
     for effect in _with(effects, *LANDED)[-SHOWN:]:
-        line = words(f"forbidden.{effect.outcome}", action=_name(effect), who=words.person(effect.actor))
+        line = words(f"forbidden.{effect.outcome}", action=_name(words, effect), who=words.person(effect.actor))
         receipt = finding(words, effect.receipt, 80)
         yield words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
     if status.actions_done > SHOWN:
         yield words("forbidden.earlier", count=status.actions_done - SHOWN, rest=rest)
     for review in {review.name: review for review in status.reviews}.values():
         if review.state is not ReviewState.APPROVED:
-            yield words("forbidden.unapproved", name=clip(review.name, 60), role=review.role)
-    for values in _moved(status):
-        yield words("forbidden.moved", **values)
+            yield words("forbidden.unapproved", role=review.role, **review_name(words, review.name))
+    for name in _moved(words, status):
+        yield words("forbidden.moved", name=name)
     yield words("script.forbidden" if status.reporter else "forbidden.new_run", task=status.task, run=status.id)

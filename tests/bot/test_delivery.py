@@ -222,7 +222,7 @@ async def test_a_deleted_card_is_posted_again(chat, gates):
     chat.fake.delete(await chat.begin("job name=a", gates["a"]))
     gates["a"].open()
     await chat.settle("R1")
-    [card] = [post for post in chat.fake.posts if post.buttons and not post.deleted]
+    [card] = [post for post in chat.fake.posts if "History" in post.buttons and not post.deleted]
     assert "Completed" in card.text
 
 

@@ -22,7 +22,8 @@ async def test_a_budget_that_ends_at_40_of_100_is_incomplete_and_is_not_refilled
         *_, told = await chat.say("run export")
         assert "Budget spent: all 40 steps are used, and the work is incomplete." in told.text
         assert (
-            "40 of 100\nrows, of 100: 40 done, 60 untouched" in told.text and "Left (planned): rows, file" in told.text
+            "40 of 100\nrows (100 in all): 40 done, 60 not begun" in told.text
+            and "Left (planned): rows, file" in told.text
         )
         await chat.crash()
         assert "resuming does not refill it" in (await chat.say("resume"))[0].text
@@ -123,12 +124,12 @@ async def test_a_budget_is_only_ever_raised(app, runtime, finish, limits, messag
 @pytest.mark.parametrize(
     ("error", "label", "advice"),
     [
-        (FileNotFoundError("rows.csv"), "Missing source: read raised", "Put it in place"),
-        (HTTPError("", 404, "Not Found", None, None), "Missing source: read raised", "Put it in place"),
-        (PermissionError("rows.csv"), "Missing permission: read raised", "Grant the access"),
-        (HTTPError("", 403, "Forbidden", None, None), "Missing permission: read raised", "Grant the access"),
-        (ValueError("row 7 has no date"), "Bad input: read raised", "Correct the data"),
-        (KeyError("id"), "Failed\nread raised", "To try again"),
+        (FileNotFoundError("rows.csv"), "Missing source: read failed", "Put it in place"),
+        (HTTPError("", 404, "Not Found", None, None), "Missing source: read failed", "Put it in place"),
+        (PermissionError("rows.csv"), "Missing permission: read failed", "Grant the access"),
+        (HTTPError("", 403, "Forbidden", None, None), "Missing permission: read failed", "Grant the access"),
+        (ValueError("row 7 has no date"), "Bad input: read failed", "correct it and resume"),
+        (KeyError("id"), "Failed\nread failed", "If you fix the code"),
     ],
 )
 async def test_an_error_is_reported_as_what_it_is_with_what_is_done_and_left(app, shop, error, label, advice):

@@ -66,7 +66,7 @@ async def test_a_spoilt_file_blocks_the_run_and_is_left_in_place(app, chat, shop
     content = spoil(path, how)
     spoilt = path.exists() and path.read_bytes()
     *_, told = await chat.say("answer yes")
-    assert "Changed input: the stored file report.txt" in told.text and str(path) in told.text
+    assert "The stored file report.txt" in told.text and str(path) in told.text
     await chat.press("Resume")
     assert shop.keys == [] and (path.exists() and path.read_bytes()) == spoilt
     path.write_bytes(content)

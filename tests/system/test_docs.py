@@ -150,7 +150,7 @@ async def test_the_manuals_agent_refunds_once_though_it_crashes():
         await chat.say("run handle complaint=broken")
         chat.crash_after("support/refund")
         *_, result = await chat.press("Approve", person="fay")
-    assert "found by its look-up → RF-1" in result.text and "Verified: refunded" in result.text
+    assert "found by looking it up → RF-1" in result.text and "Verified: refunded" in result.text
 
 
 async def test_the_manuals_schedule_posts_its_first_result_and_no_more():

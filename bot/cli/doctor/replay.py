@@ -54,7 +54,7 @@ async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Fi
     except TimeoutError:
         return Finding("warning", f"Could not check {name} in {TIME_LIMIT:g} s. Move slow work into a step.")
     if dry_run.fault and not _is_as_before(dry_run.fault, run.reason):
-        cause = cause_line(Words(DEFAULT, run.active_at), dry_run.fault).rstrip(".")
+        cause = cause_line(Words(DEFAULT, run.active_at, detailed=True), dry_run.fault).rstrip(".")
         text = f"{name}: {cause}. {_FIXES.get(dry_run.fault.cause, 'Correct the code, or let that run end first.')}"
         return Finding("warning" if dry_run.fault.cause is Cause.VERSION_CHANGED else "error", text)
     if dry_run.asked_again:

@@ -18,6 +18,7 @@ from handrail.bot.conversation.spec import TAG, CommandSpec, Context
 from handrail.bot.conversation.text import fold, is_a_code, name_among, narrow
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
+from handrail.bot.wording.catalogue import role_called
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
 from handrail.storage.tables import access
@@ -47,7 +48,7 @@ def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
 
 
 def _fits_grant(line: CommandLine, words: list[str]) -> bool:
-    return _is_about_someone(line, words) or (len(words) <= 3 and words[-1] in line.roles)
+    return _is_about_someone(line, words) or (len(words) <= 3 and (role_called(words[-1]) or words[-1]) in line.roles)
 
 
 def _fits_link(line: CommandLine, words: list[str]) -> bool:
@@ -186,10 +187,13 @@ def _role(context: Context, turn: Turn, word: str) -> str:
         return tagged
     if role := name_among(known, word):
         return role
+    word = role_called(word) or word
+    if word in known:
+        return word
     if close := get_close_matches(typed := fold(word), known, 1, 0.8):
         raise Refused("did_you_mean", typed=typed, role=close[0])
     if typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
-        raise Refused("no_such_role", typed=typed[:40], names=turn.words.names(sorted(known)))
+        raise Refused("no_such_role", typed=typed[:40], names=turn.words.names([*map(turn.words.role, sorted(known))]))
     return typed
 
 

@@ -37,6 +37,14 @@ _NOT_A_COMMAND = pattern("{not_a_command}")
 _NOT_YET = pattern(r"{not_yet}|.*(\?|{question_particle})", re.IGNORECASE | re.DOTALL)
 _UNSURE = pattern(r"\?|{unsure}", re.IGNORECASE)
 _SEND_ALL = pattern(r"(@[0-9]+ )?{send_all}\s*(?:[:：]\s*|[.。!]?$|(?=[\"“'‘「]))", re.IGNORECASE)
+_AFTER_A_REFUSAL = {
+    "running": "stop",
+    "using_it": "stop",
+    "stopping": "status",
+    "stopped_already": "resume",
+    "not_higher": "budget",
+    "owner_decides": "takeover",
+}
 
 
 class Unreadable(Exception):
@@ -82,7 +90,8 @@ class Control:
         owner = context.audiences.of_owner(record) if is_owners and not self.continues_the_run else []
         sees_notice = any(place.chat in turn.viewer.chats for place in context.audiences.of_run(record) + owner)
         done = words("notice.resumed" if command.verb == Intent.RESUME else "control.recorded", run=run.id)
-        return Response(None if sees_notice else note(done), chosen[0].id, acted=True)
+        reply = note(done, buttons=(words.details_button(run.id),))
+        return Response(None if sees_notice else reply, chosen[0].id, acted=True)
 
     async def _ask_which(self, context: Context, turn: Turn, chosen: list[RunRecord]) -> Card:
         words, verb = turn.words, turn.command.verb
@@ -204,4 +213,7 @@ def _refusal(turn: Turn, run: Status, error: ControlRefused) -> Card:
     text = words(f"refusal.{error.code}", **values)
     if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale", "reported"):
         return with_next_steps(turn, run, text)
-    return note(text)
+    if error.code == "hand_back_first":
+        return note(text, buttons=(words.command_button("handback", run.id, f"@{run.revision}"),))
+    verb = _AFTER_A_REFUSAL.get(error.code)
+    return note(text, buttons=(words.command_button(verb, run.id),) if verb else ())

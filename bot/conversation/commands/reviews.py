@@ -243,7 +243,8 @@ def _which(tx: Tx, turn: Turn, found: list[Review]) -> Card:
 
 
 def _with_card(tx: Tx, turn: Turn, review: Review, preface: str) -> Response:
-    *content, last = wording.cards(tx, turn.words, runs.get(tx, review.run_id), review)
+    words = replace(turn.words, has_buttons=isinstance(turn.incoming, Press))  # Whoever types is shown what to type.
+    *content, last = wording.cards(tx, words, runs.get(tx, review.run_id), review)
     ahead = (note(preface), *content) if preface else tuple(content)
     return Response(last, review.run_id, ahead=ahead, question_id=review.question_id)
 
@@ -256,7 +257,8 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respons
             "role": words("who.requester") if review.role == REQUESTER else words("who.people_in", role=review.role),
             "state": words(f"state.{run.state}"),
         }
-        return Response(note(words(f"refusal.{error.code}", **error.values | values)), run.id)
+        buttons = (words.command_button("close", run_name(run.id)),) * (error.code == "own_request")
+        return Response(note(words(f"refusal.{error.code}", **error.values | values), buttons=buttons), run.id)
     review = review.model_copy(update={"state": ReviewState(error.values["status"])})
     text = words("refusal.review_ended", outcome=wording.outcome(words, review), version=version)
     current = _successor(tx, run, review)

@@ -115,7 +115,7 @@ async def _whoami(context: Context, turn: Turn) -> Response:
     accounts = context.people.accounts_of(incoming.sender)
     card = note(
         words("person.id", person=incoming.sender),
-        words("person.roles", roles=words.names(sorted(turn.viewer.roles))),
+        words("person.roles", roles=words.names([*map(words.role, sorted(turn.viewer.roles))])),
         words("person.linked", names=words.names(accounts)) if accounts else "",
         words("person.chat", chat=incoming.place.chat),
     )

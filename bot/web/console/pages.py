@@ -121,7 +121,8 @@ class Pages:
 
     def _words(self, request: web.Request, visitor: Visitor | None = None) -> Words:
         language = preferred(request.headers.get("Accept-Language", ""), self._language)
-        return Words(language, self._clock.now(), visitor.person if visitor else "", self._people)
+        reader = visitor.person if visitor else ""
+        return Words(language, self._clock.now(), reader, self._people, detailed=True, has_buttons=False)
 
 
 def _before(request: web.Request, name: str) -> int:

@@ -61,7 +61,7 @@ async def test_a_slow_answer_gets_a_card_and_can_be_asked_about_and_stopped(chat
 async def test_a_write_waits_for_the_approver_and_the_result_sets_the_claim_beside_the_receipt(chat, provider, ledger):
     provider.script = [Call("pay", {"order": "7"}), "I paid order 7."]
     card, review = await request(chat, "pay order 7", chat=chat.group, mention=True)
-    assert "Review “pay”" in review.text and "order: 7" in review.text and ledger.read_text() == ""
+    assert "needs your approval of “pay”" in review.text and "order: 7" in review.text and ledger.read_text() == ""
     await chat.press(review, "Approve", person=FINANCE)
     await chat.settle("R1")
     result = chat.fake.posts[-1].text
@@ -77,7 +77,7 @@ async def test_the_requesters_reply_in_the_thread_steers_it_and_a_colleagues_doe
         assert await chat.say("use the UK list instead", reply_to=card, person=COLLEAGUE) == []
     posts = await request(chat, "use the EU list instead", reply_to=card)
     [reply] = [post.text for post in posts if post.text.startswith("Passed")]
-    assert "The model reads it before its next turn or write.\nThe pending approval of pay is void" in reply
+    assert "The model reads it before its next turn or action.\nThe pending approval of pay is void" in reply
     assert "is void, and was not run" in review.text and review.buttons == []
     assert any("order: US → EU" in post.text for post in posts)
     refusal, *_ = await chat.press(review, "Approve", person=FINANCE, stale=True)
@@ -157,7 +157,7 @@ async def test_a_question_that_may_be_about_a_run_calls_no_model(app, plain, pro
     await plain.begin("install", gate)
     for question in ("any news?", "现在到哪了", "is the repo clean?"):
         assert "R1" in (answer := await plain.ask(question))
-    assert answer.endswith("If that was for assistant: run assistant YOUR WORDS")
+    assert answer.endswith("If that was for assistant, send it again with “run assistant” in front.")
     gate.open()
     await plain.settle("R1")
     for question in ("did it work?", "is it done?", "how did the install go?", "what happened in R1 with git?"):
@@ -184,7 +184,7 @@ async def test_the_model_writes_the_summary_and_status_never_reads_it(chat, prov
     provider.faults = [Refusal(401, "authentication_error", f"Bad key {KEY}")]
     blocked = (await request(chat, "publish the list"))[-1].text
     assert "Summary: They prefer the EU list." in provider.asked[-1].said[0]
-    assert "provider refused the key, at turn 1" in blocked and "No turn is lost" in blocked and KEY not in blocked
+    assert "provider refused the key" in blocked and "No turn is lost" in blocked and KEY not in blocked
     answer = await chat.ask("where is it now?")
     assert "Blocked" in answer and "publishing" not in answer and provider.summarised.empty()
 
@@ -202,7 +202,7 @@ async def test_a_spent_cost_budget_offers_more_in_chinese(plain, provider):
     plain.settings["agent"] |= provider.settings("anthropic") | {"cost": 0.0001}
     provider.script = [Call("nothing"), "好了。"]
     *_, blocked = await request(plain, "帮我整理一下发布说明")
-    assert "模型的 $0.000100 费用已用掉，工作尚未完成" in blocked.text
+    assert "模型已花掉 $0.000100，工作还没做完" in blocked.text
     await plain.press(blocked, "增加到 $0.000200")
     await plain.settle("R1")
     await plain.say("预算 R1 cost=+1")
@@ -254,7 +254,7 @@ async def test_a_request_beside_a_blocked_one_says_that_it_is_new_and_a_turn_nee
     assert "rewound it to turn 1" in (await plain.say("rewind turn 1"))[0].text
     await plain.settle("R1")
     posts = await request(plain, "use the EU list instead")
-    assert any("new request, and was not passed to R1.\nTo pass something on: tell R1" in post.text for post in posts)
+    assert any("new request, and was not passed to R1.\nTo pass something on" in post.text for post in posts)
 
 
 async def test_a_short_follow_up_to_an_answer_is_a_request_and_a_doubtful_command_points_the_way(plain, provider):
@@ -263,7 +263,7 @@ async def test_a_short_follow_up_to_an_answer_is_a_request_and_a_doubtful_comman
         await request(plain, text)
         assert provider.asked[-1].said[-1] == text
     for text in ("history of a.txt", "answer in French: is it clean"):
-        assert (await plain.ask(text)).endswith("run assistant YOUR WORDS")
+        assert (await plain.ask(text)).endswith("“run assistant” in front.")
     assert len(provider.asked) == 3
 
 

@@ -90,11 +90,11 @@ async def test_a_grant_by_mention_or_reply_and_a_revocation_that_voids_the_appro
 async def test_mistakes_change_nothing_and_say_why(telegram):
     for typed, complaint in {
         "grant telegram:1002 finace": "Did you mean finance?",
-        "grant telegram:1002 requester": "is no role",
+        "grant telegram:1002 requester": "is not a role",
         "grant slack:U01 finance": "not on slack",
-        "grant telegram:ann finance": "is no id",
+        "grant telegram:ann finance": "is not an id",
         "grant telegram:1004 finance": "already",
-        "grant": "Send: grant PERSON ROLE",
+        "grant": "name one person and one role",
         "revoke telegram:1004": "by the settings",
         "revoke telegram:1002 finance": "is not in finance",
         "channel operator": "In the shared chat",
@@ -132,7 +132,7 @@ async def test_linked_accounts_count_once_for_a_quorum_and_as_the_requester(tele
             return slack.posts[before].text
 
         code = re.search("link [-A-Z0-9]{9}", await telegram.ask("link", person=FINANCE))[0]
-        assert "count once" in await on_slack(code, FINANCE)
+        assert "count as one person" in await on_slack(code, FINANCE)
         await telegram.say(f"link {telegram.fake.person(MEMBER)} {slack.person(MEMBER)}", person=OPERATOR)
         await telegram.run("pay quorum=2")
         version = (await telegram.runtime.status("R1")).reviews[0].id
@@ -186,4 +186,4 @@ async def test_an_old_request_card_does_not_undo_a_revocation(telegram):
     await telegram.press(card, card.buttons[0], person=OPERATOR)
     await telegram.ask(f"revoke {telegram.fake.person(STRANGER)}", person=OPERATOR)
     assert "no longer counts" in (await telegram.press(card, card.buttons[0], person=OPERATOR))[0].text
-    assert "such as telegram:1001" in await telegram.ask("grant 1002 member", person=OPERATOR)
+    assert "an id from “whoami”" in await telegram.ask("grant 1002 member", person=OPERATOR)

@@ -123,8 +123,8 @@ async def test_each_run_is_listed_once(desk):
 @pytest.mark.parametrize(
     ("words", "usage"),
     [
-        ("grant token:ci operator", "grant PERSON ROLE"),
-        ("revoke ann finance", "revoke PERSON"),
+        ("grant token:ci operator", "After “grant”, name one person"),
+        ("revoke ann finance", "After “revoke”, name one person"),
         ("resolve R1 pay", "resolve"),
     ],
 )

@@ -28,7 +28,7 @@ async def test_an_unknown_outcome_is_put_to_a_person_and_settled_by_a_button_aft
     assert (
         asked.buttons
         == card.buttons
-        == ["Look again", "It happened", "It did not: send again", "Skip it", "Get an operator"]
+        == ["Look again", "It happened", "It did not: send again", "Skip it", "Get an operator", "Details"]
     )
     await chat.restart()
     [refusal] = await chat.press(asked, "It did not: send again", person=COLLEAGUE)
@@ -45,7 +45,7 @@ async def test_the_same_in_chinese(chat, shop, refund):
     await chat.say("运行 refund order=A1 amount=40")
     await chat.settle("R1")
     asked = chat.fake.posts[-1]
-    assert "无法确定 pay (A1) 是否已生效" in asked.text and "核定 R1 pay 已生效 回执" in asked.text
+    assert "还不知道 pay（A1）是否已生效" in asked.text and "“核定 R1 pay 已生效”" in asked.text
     await chat.say("核定Ｒ１ pay 已生效 ＲＦ－７")
     assert (await chat.settle("R1")).result == {"id": "RF-7"}
     assert "人工确认（未经验证）" in chat.fake.posts[-1].text
@@ -64,12 +64,12 @@ async def test_two_people_ask_for_the_same_refund_and_the_second_is_shown_the_fi
 
 async def test_an_operator_elsewhere_must_name_the_run_and_both_chats_are_told(telegram, shop, refund):
     await telegram.run("refund order=A1 amount=40")
-    assert "resolve R1 ACTION done" in await telegram.ask("resolve pay skip", person=OPERATOR)
+    assert "After “resolve R1”, put the action's name" in await telegram.ask("resolve pay skip", person=OPERATOR)
     await telegram.say("Resolve r1 Pay skip.", person=OPERATOR)
     await telegram.settle("R1")
     texts = {(post.chat, post.text) for post in telegram.fake.posts}
     assert (telegram.fake.dm(1), f"R1: {telegram.fake.person(OPERATOR)} had pay skipped.") in texts
-    assert (telegram.fake.dm(OPERATOR), "That is on the record of R1. To see where it is: status R1") in texts
+    assert (telegram.fake.dm(OPERATOR), "That is on the record of R1.") in texts
 
 
 async def test_pressing_a_budget_button_twice_raises_it_once(app, chat):

@@ -44,7 +44,7 @@ async def decide(chat, doing):
 async def test_the_old_button_pressed_twice_after_a_restart_writes_once(chat, shop):
     card = await ask_for_review(chat)
     assert (card.chat, "amount: 40" in card.text) == (chat.fake.dm(FINANCE), True)
-    assert f"one person in finance ({chat.fake.person(FINANCE)})" in card.text
+    assert f"Waiting for {chat.fake.person(FINANCE)} (finance) to approve" in card.text
     await chat.restart()
     await decide(chat, chat.press(card, "Approve", person=FINANCE))
     [second] = await chat.press(card, "Approve", person=FINANCE, stale=True)
@@ -106,7 +106,8 @@ async def test_a_bare_approve_approves_nothing(chat, shop):
 )
 async def test_typed_approvals(telegram, shop, typed, replying, approves):
     card = await ask_for_review(telegram)
-    version = card.text.split()[-1]
+    [review] = (await telegram.runtime.status("R1")).reviews
+    version = review.id
     typed = typed.format(id=version, ID=version.upper())
     assert await decide(telegram, telegram.say(typed, person=FINANCE, reply_to=card if replying else None))
     assert (shop.paid, bool(card.buttons)) == ([40] * approves, not approves)

@@ -46,7 +46,8 @@ class TestStarting:
             ("run refund order=1 amuont=4", "no input named “amuont”. Did you mean amount?"),
             ("run refund order=1 amount=4 please", "I cannot place “please”"),
             ("run refund order=1 amount=4 amount=400", "amount is given twice"),
-            ("refund order=1 amount=4", "Usage: run refund order=TEXT amount=NUMBER [note=TEXT]"),
+            ("refund order=1 amount=4", "like this: run refund order=‹text› amount=‹number› [note=‹text›]"),
+            ("run refund order=‹text› amount=4", "order has no value"),
         ],
     )
     async def test_bad_input_names_the_cause_and_starts_nothing(self, telegram, got, command, cause):
@@ -129,7 +130,7 @@ class TestAnswering:
 
     @pytest.mark.parametrize("text", ["thanks", "谢谢！", "what do you mean", "which label?", "Don't stop now", "继续"])
     async def test_small_talk_and_questions_are_not_taken_for_an_answer(self, chat, label, got, text):
-        assert " R1 " in await chat.ask(text)
+        assert "“answer R1”" in (reply := await chat.ask(text)) or "“回答 R1”" in reply
         assert ((await chat.settle("R1")).state, got) == ("waiting", [])
 
     async def test_free_text_is_an_answer_only_straight_after_the_question_or_in_reply_to_it(self, chat, label, got):
@@ -163,7 +164,7 @@ class TestAnswering:
     async def test_with_two_runs_asking_it_asks_which(self, chat, got):
         await chat.run("paint")
         _, second = await chat.run("paint")
-        assert "R1 · Paint\nWhich colour?\nTo answer: answer R1 YOUR ANSWER" in await chat.ask("red")
+        assert "R1 · Paint\nWhich colour?\nPut your answer after “answer R1”." in await chat.ask("red")
         await chat.say("red", reply_to=second)
         await chat.say("answer R1 colour=blue")
         await chat.settle("R1", "R2")
@@ -225,7 +226,7 @@ class TestResuming:
 
     async def test_a_failure_names_its_cause_and_offers_the_way_on(self, chat, errors):
         _, failure = await chat.run("report", chat=chat.group, mention=True)
-        assert "upload raised PermissionError: no access" in failure.text
+        assert "upload failed: no access" in failure.text
         [refusal] = await chat.press(failure, "Resume", person=COLLEAGUE)
         assert "Only the requester or an operator" in refusal.text
         await chat.press(failure, "Resume", person=OPERATOR)

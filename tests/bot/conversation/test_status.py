@@ -90,7 +90,7 @@ async def test_one_card_is_edited_as_the_run_moves(chat, gate):
     await chat.settle("R1")
     assert "✅ R1" in card.text
     assert "▰▰▰▰▰▰▰▰▰▰ 3 of 3 steps done" in card.text
-    assert "Verified: check (version: 1.2)" in chat.fake.posts[-1].text
+    assert "Verified: check" in chat.fake.posts[-1].text
     [evidence] = await chat.press(card, "Evidence")
     assert "✓ check" in evidence.text
 
@@ -104,7 +104,7 @@ async def test_the_summary_says_publishing_but_the_run_failed_an_hour_ago(chat, 
     for question in ("how is the publishing going?", "recap"):
         answer = await chat.ask(question)
         assert "Failed · 1 h ago" in answer
-        assert "ZeroDivisionError" in answer
+        assert "publishing failed: division by zero" in answer
 
 
 async def test_a_timeout_that_a_retry_fixed_is_not_presented_as_current(chat, app):
@@ -127,7 +127,7 @@ async def test_a_timeout_that_a_retry_fixed_is_not_presented_as_current(chat, ap
     await gate.reached.wait()
     answer = await chat.ask("status")
     assert "Now: write" in answer
-    assert "TimeoutError: the shop is slow (fixed since, by a retry)" in answer
+    assert "the shop is slow (fixed since, by a retry)" in answer
     assert "Waiting" not in answer
 
 
@@ -222,7 +222,7 @@ async def test_a_run_that_blocks_at_40_of_100_says_so_after_a_restart(chat, app)
     await chat.run("rows")
     await chat.restart()
     answer = await chat.ask("is it done?")
-    for part in ("Blocked for", "“file” does not hold", "40 of 100", "Check failed: file", "resume R1"):
+    for part in ("Blocked for", "“file” failed", "40 of 100", "Check failed: file"):
         assert part in answer
 
 

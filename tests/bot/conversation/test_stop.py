@@ -71,9 +71,9 @@ async def test_a_write_in_flight_is_awaited_and_listed_and_the_next_is_not_sent(
 
     await chat.begin("both", gate)
     await chat.say("stop")
-    await chat.fake.post_with("Cannot be cancelled, so I am waiting for: pay (a write in flight)")
+    await chat.fake.post_with("Cannot be cancelled, so I am waiting for: pay (being sent)")
     status = await chat.ask("is it stopped?")
-    assert "Stopping for" in status and "pay (a write in flight)" in status
+    assert "Stopping for" in status and "pay (being sent)" in status
     assert not any("Stopped" in text for post in chat.fake.posts for text in post.versions)
     gate.open()
     await chat.settle("R1")
@@ -163,7 +163,10 @@ async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     posts = await settled(chat, chat.say("get me a human"))
     package, card = [post for post in posts if post.chat == desk]
     assert [line for line in package.text.splitlines() if line in HEADINGS] == HEADINGS
-    assert f"Do not send pay (40) again: attempt 1 may have landed. Look up key {shop.keys[0]}" in package.text
+    assert (
+        f"Do not send pay (40) again: it may have taken effect. Look it up by the reference {shop.keys[0]}"
+        in package.text
+    )
     assert (
         fake.person(SECOND_OPERATOR) in card.text
         and "It has stopped. The operators have been told" in (await fake.post_with("I will say who")).text

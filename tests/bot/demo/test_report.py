@@ -186,7 +186,7 @@ async def test_three_tries_is_the_limit_across_restarts(chat, data, reads):
         await chat.advance(0.6)
     await chat.advance(3600)
     assert ((await chat.status()).state, await timeouts(chat), reads) == ("blocked", 3, Counter(NAMES[:3]))
-    assert "has used its 3 attempts" in text_of(chat.posts)
+    assert "has failed 3 times" in text_of(chat.posts)
 
 
 async def test_litter_and_the_candidate_are_not_documents(chat, folder, reads):

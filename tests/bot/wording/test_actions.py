@@ -54,14 +54,14 @@ async def test_a_payment_attested_during_a_takeover_is_not_left_to_do(chat, refu
     ("fault", "outcome", "line"),
     [
         ("lose the answer", "done RF-1", "done, according to test:olga, after the run had sent it → RF-1"),
-        ("lose the request", "not-done", "attempt 1 was sent, and did not land, according to test:olga. Its key: {}"),
-        ("lose the answer", "skip", "sent, then skipped by test:olga, so it may have taken effect. Its key: {}"),
+        ("lose the request", "not-done", "sent, and did not take effect, according to test:olga. Reference: {}"),
+        ("lose the answer", "skip", "sent, then skipped by test:olga, so it may have taken effect. Reference: {}"),
     ],
 )
 async def test_what_was_sent_stays_in_sight_with_whose_word_settled_it(resolved, shop, fault, outcome, line):
     for text in await resolved(fault, outcome):
         assert f"• pay (1001): {line.format(shop.keys[0])}" in text
-        assert "no outside change" not in text
+        assert "No outside changes" not in text
         assert all("pay" not in line for line in lines_with("Never started", text) + lines_with("Left (", text))
 
 
@@ -90,11 +90,11 @@ async def test_every_list_that_is_cut_says_so_and_where_the_rest_is(app, chat, s
     inputs = {f"input {number}": number for number in range(12)}
     await chat.runtime.start("task", {"inputs": inputs}, actor="test:bob")
     await chat.settle()
-    assert "And 10 more whose outcome is unknown (see: history R1)" in texts(await chat.say("status R1", person="bob"))
+    assert "And 10 more whose outcome is unknown (see the history)" in texts(await chat.say("status R1", person="bob"))
     posts = await chat.say("takeover R1", person="bob")
     package, files = texts(posts), {name: data.decode() for post in posts for name, data in post.files.items()}
     assert len(set(lines_with("Do not send", package))) == 10
-    assert "Nor the 3 others that may have landed (see R1-actions.txt)" in package
+    assert "Nor the 3 others that may have taken effect (see R1-actions.txt)" in package
     assert "more lines of inputs (see R1-inputs.txt)" in package
     assert all(key in files["R1-actions.txt"] for key in shop.keys)
     assert all(name in files["R1-inputs.txt"] for name in inputs)
@@ -125,8 +125,8 @@ async def test_a_halted_run_counts_the_writes_that_have_landed(app, chat, shop):
 
     *_, halted = await chat.say("run rollout", person="bob")
     assert len(shop.paid) == 4
-    assert "4 writes have landed" in halted.text and "migrate (database): done" in halted.text
-    assert "4 writes have landed" in texts(await chat.say("runs", person="bob"))
+    assert "4 outside changes made" in halted.text and "migrate (database): done" in halted.text
+    assert "4 outside changes made" in texts(await chat.say("runs", person="bob"))
 
 
 @pytest.mark.parametrize("control", ["stop", "takeover", "resume"])

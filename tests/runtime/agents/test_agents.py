@@ -285,7 +285,7 @@ async def test_the_models_done_is_a_claim_beside_40_of_100_rows_and_a_missing_fi
             assert "Left (planned): file" in text and "40 of 100" in text
         assert "Verified: nothing yet" in answer.text
         assert "4 of 4 turns, 440 tokens, cost not known" in answer.text
-        assert "The check “file” does not hold" in (await chat.press("Allow 8 turns"))[-1].text
+        assert "The check “file” failed" in (await chat.press("Allow 8 turns"))[-1].text
         assert (
             "turn 5, scripted: 0.0 s, 100 tokens in and 10 out, cost not known" in (await chat.say("history"))[0].text
         )

@@ -75,7 +75,7 @@ class TestAfterACrash:
         await chat.say("run refund")
         assert await outcome(chat) == ("completed", {"id": "RF-1"})
         assert shop.paid == ["A1"]
-        assert "pay (A1): done, found by its look-up" in chat.posts[-1].text
+        assert "pay (A1): done, found by looking it up" in chat.posts[-1].text
 
     async def test_absence_is_believed_only_after_the_timeout_and_settle(self, chat, shop, refund):
         refund(timeout=60, settle=10)
@@ -101,18 +101,18 @@ class TestAfterACrash:
     @pytest.mark.parametrize(
         ("options", "why"),
         [
-            ({"check": None}, "It has no look-up"),
-            ({"check": lambda *_: 1 / 0}, "Its look-up failed (ZeroDivisionError"),
+            ({"check": None}, "I have no way to look it up"),
+            ({"check": lambda *_: 1 / 0}, "Looking it up failed (division by zero"),
             ({"check": lambda *_: []}, "it returned [], which could mean either"),
-            ({"check": lambda *_: None, "settle": None}, "it could land late"),
-            ({"check": lambda *_: None, "timeout": None}, "it could land late"),
+            ({"check": lambda *_: None, "settle": None}, "it could take effect late"),
+            ({"check": lambda *_: None, "timeout": None}, "it could take effect late"),
         ],
     )
     async def test_a_person_is_asked_when_code_cannot_tell(self, chat, shop, refund, options, why):
         refund(**options)
         chat.crash_after("pay")
         *_, asked = await chat.say("run refund")
-        assert "It is not known whether pay (A1) took effect. Attempt 1: cut off by a crash" in asked.text
+        assert "It is not known whether pay (A1) took effect: cut off by a crash" in asked.text
         assert why in asked.text and shop.keys[0] in asked.text
         await chat.say("resume")
         await chat.restart()
@@ -175,7 +175,7 @@ class TestErrors:
         shop.faults = ["refuse"] * 2
         await chat.say("run refund")
         [told] = await chat.advance(5)
-        assert "pay has used its 2 attempts. Last error: NotApplied: try later" in told.text
+        assert "pay has failed 2 times: try later" in told.text
         await chat.press("Resume")
         assert ((await chat.status()).state, shop.look_ups, len(set(shop.keys))) == ("completed", 0, 1)
 
@@ -190,7 +190,7 @@ class TestErrors:
             await run.act("second", pay)
 
         *_, told = await chat.say("run task")
-        assert "Missing permission: second raised NotApplied: declined" in told.text
+        assert "Missing permission: second failed: declined" in told.text
 
     async def test_a_refusal_does_not_settle_an_earlier_unknown_attempt(self, chat, shop, refund):
         refund(check=None, idempotent=True, attempts=2)
@@ -405,7 +405,7 @@ class TestResolve:
         status = await chat.status()
         assert (status.result, status.verified, len(shop.keys)) == (given, False, 1)
         assert status.checkpoint.receipts[0].attested_by == "test:olga"
-        assert "Attested by a person, not verified:\n• pay (A1): done, according to test:olga" in chat.posts[-1].text
+        assert "On a person's word, not verified:\n• pay (A1): done, according to test:olga" in chat.posts[-1].text
 
     async def test_skip_goes_on_without_it(self, chat, shop, blocked):
         await chat.press("Skip it")
@@ -460,7 +460,7 @@ class TestResolve:
 
         await chat.say("run task")
         *_, failed = await chat.press("It happened")
-        assert "If it needs the receipt: resolve R1 pay done RECEIPT" in failed.text
+        assert "If it needs the receipt, put that after “resolve R1 pay done”" in failed.text
         await chat.say("resolve pay done 41")
         assert await outcome(chat) == ("completed", 42)
 

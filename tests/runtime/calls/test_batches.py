@@ -48,7 +48,7 @@ async def test_the_final_message_does_not_hide_failed_items(app, chat):
         )
 
     *_, told = await chat.say("run task")
-    assert "rows, of 3: 1 done, 2 failed (" in told.text
+    assert "rows (3 in all): 1 done, 2 failed (" in told.text
 
 
 async def test_an_unknown_item_halts_the_batch_and_resolving_it_sends_only_the_rest(app, chat, shop):
@@ -60,7 +60,7 @@ async def test_an_unknown_item_halts_the_batch_and_resolving_it_sends_only_the_r
     *_, told = await chat.say("run task")
     sent = len(shop.paid)
     assert counts(await chat.status()) == (sent - 1, 0, 1, 0, 50 - sent) and sent < 30
-    assert f"mail, of 50: {sent - 1} done, 1 unknown, {50 - sent} untouched" in told.text
+    assert f"mail (50 in all): {sent - 1} done, 1 unknown, {50 - sent} not begun" in told.text
     await chat.crash()
     await chat.press("It happened")
     assert sorted(shop.paid) == list(range(50)) and counts(await chat.status()) == (50, 0, 0, 0, 0)
@@ -140,7 +140,7 @@ async def test_status_counts_items_while_they_run(app, chat):
     while not (await chat.status()).current:
         pass
     [answer] = await chat.say("status", wait=False)
-    assert "▰▰▰▰▱▱▱▱▱▱ 4 of 10\nrows, of 10: 4 done, 1 begun, 5 untouched" in answer.text
+    assert "▰▰▰▰▱▱▱▱▱▱ 4 of 10\nrows (10 in all): 4 done, 1 begun, 5 not begun" in answer.text
     gate.open()
 
 

@@ -21,7 +21,7 @@ async def test_status_shows_the_run_beside_the_object_without_reading_it(chat, s
     await chat.advance(300)
     shop.order = {"version": 2, "total": 400}
     [answer] = await chat.say("where is it now?")
-    assert "Waiting, 5 min so far\n\nOutside, as last read:\n• order: version 1, 5 min ago" in answer.text
+    assert "Outside, as last read:\n• order (version 1): read 5 min ago" in answer.text
     assert shop.reads == 1
 
 
@@ -30,10 +30,10 @@ async def test_a_change_blocks_with_was_and_now_and_recheck_asks_again(chat, sho
     shop.order = {"version": 2, "total": 400}
     *_, told = await chat.press("Yes")
     assert (
-        "Changed input: order was at version 1, and is now at 2. So pay has not gone ahead.\ntotal: 40 → 400"
+        "order (version 1 → 2) has changed since the run read it, so pay has not gone ahead.\ntotal: 40 → 400"
         in told.text
     )
-    assert "order: version 2, just now. The run saw 1" in (await chat.say("status"))[0].text
+    assert "order (version 1 → 2): read just now, and changed" in (await chat.say("status"))[0].text
     await chat.say("resume")
     assert shop.paid == []
     *_, asked = await chat.press("Recheck")
@@ -47,7 +47,7 @@ async def test_a_watch_ends_with_the_action_that_changes_it_even_across_a_crash(
     await chat.say("run refund")
     await chat.press("Yes")
     assert ((await chat.status()).state, shop.paid, shop.reads) == ("completed", [40, "mail"], 2)
-    assert "order: version 1, just now, before pay changed it" in (await chat.say("status"))[0].text
+    assert "order (version 1): read just now, before pay changed it" in (await chat.say("status"))[0].text
 
 
 async def test_the_check_is_made_again_before_a_second_attempt(chat, shop, refund):

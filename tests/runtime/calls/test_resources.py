@@ -54,7 +54,7 @@ async def test_first_come_first_served_across_a_crash_and_the_status_names_the_h
 async def test_a_capacity_lets_that_many_in(app, used):
     async with Chat(app, resources={"staging": 2}) as chat:
         await line_up(chat, "a", "b", "c")
-        assert "由 R1、R2 占用。排在第 1 位" in (await chat.say("状态 R3"))[0].text
+        assert "排在第 1 位，目前由 R1、R2 占用" in (await chat.say("状态 R3"))[0].text
         await go(chat, "R2")
         assert await holders(chat) == ["R1", "R3"]
 
@@ -140,7 +140,7 @@ async def test_runs_that_wait_for_each_other_are_both_told_and_a_stop_undoes_it(
         await chat.say("run both first=b second=a")
         told = sorted(post.text[2:] for post in await chat.advance(60))
         assert "waiting for “b”, held by R2" in told[0] and "waiting for “a”, held by R1" in told[1]
-        assert "Deadlock" in (await chat.say("status R1"))[0].text
+        assert "Stuck" in (await chat.say("status R1"))[0].text
         await chat.say("stop R2")
         assert (await chat.status("R1")).state == "completed"
         await chat.say("resume R2")

@@ -30,7 +30,7 @@ async def test_a_command_is_an_action_with_its_key_and_its_exit_is_evidence(app,
     await chat.say("answer no")
     status = await chat.status()
     assert status.result == [0, f"{status.actions[0].key} eu $(a; b) {tmp_path.resolve()}\n", "warning\n"]
-    assert status.verified and "Verified: deploy (exit 0: " in chat.posts[-1].text
+    assert status.verified and "done → exited with 0\n\nVerified: deploy" in chat.posts[-1].text
 
 
 async def test_a_failed_command_raises_and_is_not_run_again_by_a_mere_resume(app, chat, tmp_path):
@@ -41,7 +41,7 @@ async def test_a_failed_command_raises_and_is_not_run_again_by_a_mere_resume(app
         await run.shell("deploy", sh('echo ran >> "$0"; echo "no space" >&2; test $(wc -l < "$0") = 2', log))
 
     *_, told = await chat.say("run task")
-    assert "deploy raised CommandFailed: exit code 1: no space" in told.text and "perhaps part done" in told.text
+    assert "deploy failed: it exited with 1: no space" in told.text and "perhaps part done" in told.text
     await chat.press("Resume")
     assert ((await chat.status()).reason.cause, log.read_text()) == ("outcome_unknown", "ran\n")
     await chat.press("It did not: send again")

@@ -184,10 +184,10 @@ class TestVoiding:
         _, card = await chat.say("run refund", person="bob")
         shop.order = {"version": 2, "total": 30}
         *_, told = await chat.press("Approve", person="fay")
-        assert "was at version 1, and is now at 2" in told.text and "total: 40 → 30" in told.text
+        assert "(version 1 → 2) has changed" in told.text and "total: 40 → 30" in told.text
         assert "is void" in card.text and shop.paid == []
         *_, again = await chat.press("Recheck", person="bob")
-        assert "order: version 1 → 2" in again.text and shop.paid == []
+        assert "order (version 1 → 2) has changed" in again.text and shop.paid == []
         await chat.press("Approve", again, person="fay")
         assert shop.paid == [40]
 
@@ -220,7 +220,7 @@ class TestVoiding:
         refunds(app, shop)
         _, card = await chat.say("run refund", person="bob")
         shop.order = {"version": 2}
-        assert "order: version 2, just now. The run saw 1" in texts(await chat.say("stop", person="bob"))
+        assert "order (version 1 → 2): read just now, and changed" in texts(await chat.say("stop", person="bob"))
         assert "is void" in card.text and not card.buttons
 
     async def test_an_approver_who_has_lost_the_role_no_longer_counts(self, app, chat, shop):
@@ -297,7 +297,7 @@ async def test_long_content_arrives_whole_and_no_value_passes_for_a_field(app, c
     [
         ({"by": "legal"}, "Nobody listed can approve it"),
         ({"by": "finance", "quorum": 3}, "Too few are listed"),
-        ({"by": "finance", "quorum": 2}, "Needs 2 people in finance (test:fay, test:finn)"),
+        ({"by": "finance", "quorum": 2}, "Waiting for 2 approvals, from test:fay, test:finn (finance)"),
     ],
 )
 async def test_status_names_who_is_awaited_or_that_nobody_could_approve(app, chat, terms, said):

@@ -80,11 +80,9 @@ class TestRewind:
         await chat.say("run refund")
         prices.append(50)
         *_, told = await chat.say("rewind R1 to price")
-        assert (
-            "pay (A1, 50) has not been sent: it may repeat an action that was kept. That was pay (A1, 40)." in told.text
-        )
+        assert "pay (A1, 50) has not been sent: it may repeat an earlier action. That was pay (A1, 40)." in told.text
         [refusal] = await chat.say("resume")
-        assert "only a person can" in refusal.text and len(shop.paid) == 1
+        assert "a person must say" in refusal.text and len(shop.paid) == 1
         await chat.press(label)
         assert [amount for _, amount in shop.paid] == paid and (await chat.status()).state == "waiting"
 
@@ -327,7 +325,7 @@ class TestDeploys:
 
         await chat.restart(second)
         *_, told = await chat.say("answer yes", person="ann")
-        assert "It began under version none of the task, which is now at 2." in told.text
+        assert "The task's version has changed from none to 2" in told.text
         [refusal] = await chat.press("Accept the new version", person="ann")
         assert "Only an operator" in refusal.text
         await chat.say("fork R1", person="ann")
@@ -379,7 +377,7 @@ async def test_a_resume_after_a_fallback_asks_before_paying_the_first_way_too(ap
         except StepFailed:
             return (await run.act("bank", shop.pay, "bank"))["misspelt"]
 
-    assert "After card failed, the task raised KeyError" in (await chat.say("run refund"))[-1].text
+    assert "After card failed, so did the task: 'misspelt' was not found" in (await chat.say("run refund"))[-1].text
     assert "That was bank" in (await chat.say("resume"))[-1].text
     assert shop.paid == ["bank"]
 

@@ -118,7 +118,7 @@ async def test_code_that_swallows_the_cancellation_is_named(app, chat):
     chat.clock.advance(STOP_GRACE)
     await until(chat.runtime, "blocked")
     told = texts(await chat.say("status"))
-    assert "Not stopped yet" in told and "think (cancelled, not yet returned)" in told and "restart the service" in told
+    assert "Not stopped yet" in told and "think (cancelled, not yet ended)" in told and "restart the service" in told
     second.open()
     await until(chat.runtime, "stopped")
 
@@ -221,15 +221,15 @@ async def test_it_resumes_through_the_reality_check(app, chat, shop):
     await chat.say("run work")
     await chat.say("stop")
     shop.order = {"version": 2}
-    assert "was at version 1, and is now at 2" in texts(await chat.say("resume"))
+    assert "(version 1 → 2) has changed" in texts(await chat.say("resume"))
 
 
 @pytest.mark.parametrize(
     ("fault", "wait", "reported"),
     [
-        ("lose the answer", 0, "done, found by its look-up"),
+        ("lose the answer", 0, "done, found by looking it up"),
         ("lose the request", 0, "outcome unknown"),
-        ("lose the request", 10, "no outside change"),
+        ("lose the request", 10, "No outside changes"),
     ],
 )
 async def test_an_unknown_action_is_looked_up_and_never_sent(app, chat, shop, fault, wait, reported):
@@ -297,7 +297,7 @@ async def test_resolving_does_not_restart_a_stopped_run(app, chat, shop):
     shop.faults = ["lose the answer"]
     await chat.say("run refund")
     await chat.say("stop")
-    assert "To go on: resume R1" in texts(await chat.press("It happened"))
+    assert [post.buttons for post in await chat.press("It happened")] == [["Resume"]]
     assert ((await chat.status()).state, shop.paid) == ("stopped", [40])
 
 

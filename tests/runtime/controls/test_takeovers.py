@@ -64,7 +64,7 @@ async def test_each_action_after_a_hand_back_waits_for_the_owner_though_it_was_n
     assert "test:olga may have done it by hand" in texts(await chat.advance(60))
     for person in ("bob", "otto"):
         assert "Only test:olga can say" in texts(await chat.press("Not done: let the run send it", person=person))
-    assert "only a person can" in texts(await chat.say("resume", person="bob"))
+    assert "a person must say" in texts(await chat.say("resume", person="bob"))
     await chat.press("Done by hand", person="olga")
     assert shop.paid == []
     shop.faults = ["refuse"]  # a retry is not asked about again
@@ -231,7 +231,7 @@ async def test_the_package_forbids_what_is_done_unapproved_or_out_of_date(app, c
     forbidden = package.text.partition("Forbidden actions")[2]
     assert "Inputs: order: A7; reason: broken" in package.text
     assert "Do not repeat reserve (A7): it is done → id: RF-1" in forbidden
-    assert "finance has no standing approval" in forbidden and "it is now at 9" in forbidden
+    assert "none from finance that still counts" in forbidden and "(version 2 → 9)" in forbidden
     assert "held" in await kinds(chat)
 
 

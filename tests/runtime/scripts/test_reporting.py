@@ -68,7 +68,7 @@ async def test_a_stop_is_shown_only_once_the_script_confirms_it_and_a_retry_does
     assert (await script.report("fail"))["state"] == "stopped"
     report = chat.fake.posts[-1].text
     assert "Its script says that it has ended" in report and "Reported done, not verified: build" in report
-    assert "Nothing of it is running" not in report and "never reported done: deploy" in report
+    assert "Nothing is still running" not in report and "never reported done: deploy" in report
     assert [(await script.start(key="job-7"))[field] for field in ("id", "state", "stop")] == ["R1", "stopped", True]
     assert "run the script again with the same key" in await chat.ask("resume")
     assert [(await script.start(key="job-7"))[field] for field in ("id", "state", "stop")] == ["R1", "running", False]
@@ -95,7 +95,7 @@ async def test_a_takeover_reaches_the_operators_with_a_warning_if_the_script_is_
     await chat.say("takeover R1 it hangs")
     await reaches(script, "held", 30)
     package = next(post.text for post in chat.fake.posts if "needs an operator" in post.text)
-    assert "may still be running" in package and not any("othing of it is running" in p.text for p in chat.fake.posts)
+    assert "may still be running" in package and not any("othing is still running" in p.text for p in chat.fake.posts)
     await chat.say("claim R1", person=OPERATOR)
     assert (await script.report("fail", message="gave up"))["state"] == "held"
     assert any(post.chat == chat.fake.dm(OPERATOR) and "gave up" in post.text for post in chat.fake.posts[-2:])

@@ -36,7 +36,7 @@ async def test_a_commit_asked_for_in_plain_words_survives_kill_9_and_is_made_onc
         card = await fake.post_with("message: Add notes")
         await fake.say("where is it now?", chat=fake.group(1), mention=True)
         answer = (await fake.post_with("Latest:")).text
-        assert "Turn 2" in answer and "Waiting for the review “git_commit”" in answer
+        assert "Turn 2" in answer and "to approve “git_commit”" in answer
         assert "notes.txt" in provider.asked[1].results[0] and git("rev-list", "--all") == ""
         await kill_9(serve)
 

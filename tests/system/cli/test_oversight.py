@@ -75,7 +75,7 @@ async def test_kill_9_after_the_card_after_the_decision_and_while_stopping(here,
 
     await here.serve()
     report = (await fake.post_with("Stopped, as you asked")).text
-    assert "pay: done, found by its look-up → RF-1" in report and "Never started: mail" in report
+    assert "pay: done, found by looking it up → RF-1" in report and "Never started: mail" in report
     assert here.calls() == ["pay"]
     assert sum("amount: 40" in post.text for post in fake.posts) == 1
 

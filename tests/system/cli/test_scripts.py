@@ -109,7 +109,7 @@ async def test_a_stop_is_reported_only_when_the_whole_group_is_gone(here, fake, 
     report = (await fake.post_with("Stopped, as you asked")).text
     with pytest.raises(ProcessLookupError):
         os.killpg(group, 0)
-    assert "Its process group is gone" in report and "deaf" in report and await process.wait() == 143
+    assert "Its processes have all ended" in report and "deaf" in report and await process.wait() == 143
 
 
 async def test_with_the_service_down_exec_keeps_its_result_and_no_review_passes(here, fake, remote):

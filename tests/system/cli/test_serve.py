@@ -80,7 +80,7 @@ async def test_a_step_that_kills_the_process_every_time_ends_blocked(here):
         assert (await here.run("serve")).code == -signal.SIGKILL
     await here.run("chat")
     status = await here.run("status")
-    assert "die has used its 3 attempts. Last error: it was cut off" in status.out
+    assert "die has failed 3 times: it was cut off" in status.out
     assert here.calls() == ["die"] * 3
 
 

@@ -150,7 +150,7 @@ async def test_a_thread_on_a_lost_worker_is_not_taken_for_ended_nor_its_run_for_
     (await machines.maker("sending")).send_signal(signal.SIGSTOP)
     assert (await desk.wait("R1")).reason.detail["why"] == "not_believed"
     report = (await machines.run("stop", "R1")).out
-    assert "pay, which may still be running there" in report and "Nothing of it is running" not in report
+    assert "pay, which may still be running there" in report and "Nothing is still running" not in report
 
 
 async def test_a_stop_that_is_cut_short_by_a_drain_is_finished_elsewhere(machines, desk, workers):

@@ -11,7 +11,7 @@ ACTION = rf"(?P<names>{NAME})(?: \([^()\n]*\))?"
 WHO = r"(?P<who>you|test:\w+)"
 BULLETS = r"\n(?P<names>(?:• .*\n)+)"
 MORE = r"^(?:• (?=\d+ earlier ones? done)|And (?=\d+ more (?:whose outcome is unknown )?\())(\d+)"
-LANDED = r"(\d+) writes? ha(?:s|ve) landed(?: \((\d+) on a person's word\))?"
+LANDED = r"(\d+) outside changes? made(?: \((\d+) on a person's word\))?"
 DOUBT = r"outcome (?:is )?unknown|[Nn]ot known whether|The outcome of “\w+” is unknown"
 
 
@@ -82,16 +82,16 @@ CLAIMS = {
     rf"Do not repeat {ACTION}: it is done(?!, according to)": done,
     r"^Done, not verified: (?P<names>.*)": done,
     rf"(?:^|: ){ACTION} (?:done|looked up and found)": done,
-    rf"^• {ACTION}: attempt \d+ was sent, and did not take effect": not_applied,
+    rf"^• {ACTION}: sent, and did not take effect(?!, according to)": not_applied,
     rf"^Did not happen:{BULLETS}": not_applied,
     rf"^To decide: {ACTION} did not take effect(?!, according to)": not_applied,
     rf"{ACTION}(?:,| looked up:) attempt (?P<attempt>\d+) did not take effect": attempt_not_applied,
     rf"^• {ACTION}: outcome unknown": in_doubt,
     r"Not known whether it took effect: (?P<names>[\w, ]+)": in_doubt,
     rf"{ACTION}: (?:it is )?done, according to {WHO}": word_of("done"),
-    rf"{WHO} attested that {ACTION} happened": word_of("done"),
-    rf"{ACTION}.* did not (?:land|take effect), according to {WHO}": word_of("not-done"),
-    rf"{WHO} attested that {ACTION} did not happen": word_of("not-done"),
+    rf"{WHO} said that {ACTION} happened": word_of("done"),
+    rf"{ACTION}.* did not take effect, according to {WHO}": word_of("not-done"),
+    rf"{WHO} said that {ACTION} did not happen": word_of("not-done"),
     rf"^• {ACTION}: (?:sent, then )?skipped by {WHO}": word_of("skip"),
 }
 
@@ -108,7 +108,7 @@ def false_claims(record, text, reader):
             for name in set(re.findall(NAME, parts["names"])):
                 if not holds(record, name, **parts):
                     yield f"false of {name}: {claim[0].strip()}"
-    if "no outside change" in text and (record.written or record.unanswered):
+    if "No outside changes" in text and (record.written or record.unanswered):
         yield "false: no outside change"
     if (count := re.search(LANDED, text)) and int(count[1]) - int(count[2] or 0) > len(record.has):
         yield f"false: {count[0]}"
@@ -121,7 +121,7 @@ def left_out_of_account(record, text):
     if unlisted > (counted := sum(map(int, re.findall(MORE, text, re.MULTILINE)))):
         yield f"{unlisted} of the writes neither listed nor counted"
     for name in record.written:
-        if not counted and all("did not take effect" in line for line in listed(text, name)):
+        if not counted and all(re.search("did not take effect(?!, according to)", line) for line in listed(text, name)):
             yield f"no word that {name} has landed"
     for name in record.unanswered:
         if not counted and not re.search("outcome unknown|being sent", "".join(listed(text, name))):

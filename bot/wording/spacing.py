@@ -1,0 +1,48 @@
+"""Fills in a message of a language that has no spaces between its words, so that Latin text has one on each side."""
+
+import unicodedata
+from collections.abc import Mapping
+from functools import cache
+from string import Formatter
+from typing import Any
+
+_WIDE_PUNCTUATION = frozenset("，。：；？！、（）“”")
+
+
+def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
+    """Only the space beside each value changes. Values are never altered, and nor is a command in quotes."""
+    text, after_a_value = "", False
+    for piece, is_a_value, is_quoted in _pieces(template):
+        if piece := str(values[piece]) if is_a_value else piece:
+            gap = None if is_quoted else _gap(text.rstrip(" ")[-1:], after_a_value, piece.lstrip(" ")[:1], is_a_value)
+            text = text + piece if gap is None else text.rstrip(" ") + gap + piece.lstrip(" ")
+            after_a_value = is_a_value
+    return text
+
+
+@cache
+def _pieces(template: str) -> list[tuple[str, bool, bool]]:
+    pieces, depth = [], 0
+    for literal, field, _, _ in Formatter().parse(template):
+        pieces.append((literal, False, depth > 0))
+        depth += literal.count("“") - literal.count("”")
+        pieces += [(field, True, depth > 0)] if field else []
+    return pieces
+
+
+def _gap(left: str, left_is_a_value: bool, right: str, right_is_a_value: bool) -> str | None:
+    """Returns what belongs between two characters, or None to leave them as the message has them."""
+    kinds = {_kind(left, left_is_a_value), _kind(right, right_is_a_value)}
+    if "other" in kinds:
+        return None
+    if kinds == {"latin"}:
+        return " " if left_is_a_value and right_is_a_value else None
+    return " " if kinds == {"latin", "wide"} else ""
+
+
+def _kind(character: str, is_in_a_value: bool) -> str:
+    if character in _WIDE_PUNCTUATION:
+        return "punctuation"
+    if character.isalpha() and unicodedata.east_asian_width(character) == "W":
+        return "wide"
+    return "latin" if character.isalnum() or (is_in_a_value and "!" <= character <= "~") else "other"
