@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Accept = Callable[[Message | Press], Awaitable[None]]
 """Returns once the message is durable. If it raises, the platform must not be told that the message arrived."""
+RATE_MARGIN = 1.005
+"""The platform's clock need not run exactly as fast as this one."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,16 @@ class Rate:
     """Calls with the same key share the limit."""
     interval: float
     burst: int
+    counted: int = 300
+    """How many of the latest calls count against the next."""
+
+    @classmethod
+    def at_most(cls, key: str, calls: int, seconds: float, *, burst: int) -> "Rate":
+        """A limit of `calls` in any `seconds`. All of them can be used, but they are spread so that no wait is long.
+
+        After a burst, the rest of the calls are spaced evenly over the period. The burst comes back when it is over.
+        """
+        return cls(key, seconds * RATE_MARGIN / (calls - burst + 1), burst, counted=calls)
 
 
 class Adapter(Protocol):
@@ -42,7 +54,7 @@ class Adapter(Protocol):
         """Say why messages have not been getting through for a while, with the fix. Return None if they have."""
 
     def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
-        """Return the rate limits that one post, or one edit, counts against."""
+        """Return the rate limits that one post, or one edit, counts against. A `Throttled` pauses the first."""
 
     def split(self, card: Card) -> list[Card]:
         """Cut a card into parts that each fit one message, losing nothing.

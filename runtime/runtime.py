@@ -30,7 +30,7 @@ from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import events, requests, runs
+from handrail.storage.tables import bulk_stops, events, requests, runs
 from handrail.storage.transaction import Notification, Tx
 
 HISTORY_PAGE = 500
@@ -131,12 +131,18 @@ class Runtime:
         """Ask a run to stop. Once this returns, nothing new starts. Use `wait` to learn when it has stopped."""
         await self._control(run, actor, request_id, partial(stop.stop, origin))
 
-    async def stop_all(self, *, actor: str = LOCAL, request_id: str | None = None) -> list[str]:
-        """Stop every live run that is not held, in one commit, and return their ids. Only an operator may."""
+    async def stop_all(
+        self, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+    ) -> list[str]:
+        """Stop every live run that is not held, in one commit, and return their ids. Only an operator may.
+
+        `origin` is the chat that gets one report of them all, if they are more than a few.
+        """
         require(self._roles.holds(actor, OPERATOR), actor, OPERATOR)
 
         def stop_each(tx: Tx) -> list[str]:
             found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
+            bulk_stops.add(tx, found, actor, origin, self._clock.now())
             for run in found:
                 stop.stop(None, self._request(tx, run, actor))
             if found and request_id:

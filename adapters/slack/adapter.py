@@ -88,10 +88,10 @@ class SlackAdapter:
         return self._token_health.problem() or self._socket_health.problem()
 
     def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
-        # A burst plus a minute's refill stays within Slack's 50 edits and several hundred posts a minute.
+        # Slack counts each method apart. It gives the workspace's posts only as several hundred a minute.
         if editing:
-            return [Rate("slack:edits", interval=1.5, burst=10)]
-        return [Rate(place.chat, interval=1.0, burst=5), Rate("slack:posts", interval=0.25, burst=50)]
+            return [Rate.at_most("slack:edits", 50, 60, burst=10)]
+        return [Rate.at_most(place.chat, 60, 60, burst=5), Rate.at_most("slack:posts", 300, 60, burst=50)]
 
     def split(self, card: Card) -> list[Card]:
         return rendering.split(card)

@@ -71,10 +71,10 @@ class TelegramAdapter:
         return self._health.problem()
 
     def rates(self, place: Place, *, editing: bool) -> Sequence[Rate]:
-        # A burst plus the refill stays within Telegram's 30 a second overall and 20 a minute in a group.
-        rates = [Rate(place.chat, interval=1.0, burst=5), Rate("telegram:all", interval=0.05, burst=10)]
+        # Telegram does not say whether edits count, so they are taken to.
+        rates = [Rate.at_most(place.chat, 60, 60, burst=5), Rate.at_most("telegram:all", 30, 1, burst=10)]
         if place.native_id.startswith("-"):
-            rates.append(Rate(f"{place.chat}:group", interval=5.0, burst=8))
+            rates.append(Rate.at_most(f"{place.chat}:group", 20, 60, burst=9))
         return rates
 
     def split(self, card: Card) -> list[Card]:

@@ -1,25 +1,28 @@
-"""Empties the outbox, with one worker for each chat: messages in order first, then the stalest card."""
+"""Empties the outbox and edits stale cards: one call for each slot that `slots.py` gives a chat."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-from handrail.adapters.adapter import Adapter
+from handrail.adapters.adapter import Adapter, Rate
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
 from handrail.adapters.messages import Place
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.chat_workers import ChatWorkers
+from handrail.bot.delivery.order import Order, Room
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.routing import update
 from handrail.bot.delivery.sender import Sender
+from handrail.bot.delivery.slots import Lane, Slot, SlotQueue
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
-from handrail.runtime.base.clock import Alarm, Clock
-from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard
+from handrail.runtime.base.clock import Clock
+from handrail.runtime.base.supervisor import Supervisor
+from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import access, cards, followers, outbox, reviews, runs
@@ -30,6 +33,15 @@ log = logging.getLogger(__name__)
 FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 30.0
 STUCK_AFTER = 120.0
 FINISH_WITHIN = 3.0
+CHATS_A_POLL = 200
+THROTTLED_EVERYWHERE = 3
+"""When this many chats in a row are throttled, it is the platform's overall limit that has been reached."""
+
+
+class _Failure(NamedTuple):
+    since: float
+    error: str
+    backoff: float
 
 
 class OutboxWorker:
@@ -37,29 +49,48 @@ class OutboxWorker:
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
+        self._order = Order(store, clock, audiences)
         self._rate_limiter = RateLimiter(clock)
-        self._workers = ChatWorkers("Posting to a chat", clock, self._deliver)
-        self._in_flight: set[asyncio.Task[None]] = set()
-        self._failing: dict[str, tuple[float, str]] = {}
+        self._slots = SlotQueue(clock, self._rate_limiter, self._rates_of, self._start_turn)
+        self._supervisor = Supervisor("Posting to a chat")
+        self._is_open = False
+        self._turns: dict[Lane, asyncio.Task[None]] = {}
+        self._turn_ended = asyncio.Event()
+        self._next_urgency: dict[Lane, Urgency] = {}
+        """What each lane will ask for once the turn that is under way in its chat has ended."""
+        self._behind: set[str] = set()
+        """The chats whose posts have had to wait since they last had none."""
+        self._failing: dict[Lane, _Failure] = {}
+        self._throttled: defaultdict[str, set[str]] = defaultdict(set)
+        """For each platform, the chats that it has throttled since it last took a call."""
+        self._last_seen = 0
+        self._polled_to: dict[tuple[str, str], str] = {}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._is_open, self._last_seen = True, 0
+        giving_slots = self._supervisor.start(self._slots.run)
         try:
-            async with self._workers:
-                with self._store.listening(Notification.OUTBOX, self._kick):
-                    yield
+            with self._store.listening(Notification.OUTBOX, lambda subject: self._want(*outbox.announced(subject))):
+                yield
         finally:
+            self._is_open = False
+            self._slots.clear()
+            giving_slots.cancel()
             # A call that is cut off would have to be repeated, so those under way get a moment to be confirmed.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(FINISH_WITHIN):
-                    await asyncio.gather(*self._in_flight, return_exceptions=True)
+            tasks = [giving_slots, *self._turns.values()]
+            try:
+                await asyncio.wait(tasks, timeout=FINISH_WITHIN)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+                self._turn_ended.set()
 
     async def queue_reply(self, reply: Outgoing, alongside: Operation[None]) -> None:
         """Queues a reply. If it can go at once, this commit also marks it as attempted, which saves a second commit."""
-        place = Place(reply.chat)
-        sender = self._senders[place.platform]
-        delay = self._rate_limiter.delay(sender.adapter.rates(place, editing=False))
-        unhindered = not delay and reply.chat not in self._failing
+        lane = Lane(reply.chat, editing=False)
+        unhindered = not self._rate_limiter.delay(self._rates_of(lane)) and lane not in self._failing
 
         def queue(tx: Tx) -> None:
             alongside(tx)
@@ -70,73 +101,153 @@ class OutboxWorker:
             if review and review.state is not ReviewState.OPEN:
                 outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
 
-        sender.untried.add(reply.key)
+        self._sender_for(reply.chat).untried.add(reply.key)
         await self._store.write(queue)
 
-    async def look_for_work(self) -> None:
-        """Starts on whatever was queued before this process started, or by another process."""
-        for chat in await self._store.read(lambda tx: {*outbox.waiting_chats(tx), *cards.stale_chats(tx)}):
-            self._kick(chat)
+    async def look_for_work(self, *, everywhere: bool = False) -> None:
+        """Starts on stale cards, and on whatever was queued before this process started or by another process.
+
+        It finds all that is newly queued, and goes through the rest a page of chats at a time unless `everywhere`.
+        """
+        found, self._last_seen = await self._store.quick_read(partial(outbox.queued_after, item_id=self._last_seen))
+        for chat, urgency in sorted(found, key=lambda each: each[1]):
+            self._want(chat, urgency)
+        for platform in self._senders:
+            for read in (outbox.waiting_chats, _stale_chats):
+                # A semicolon is the character after the colon, so these two enclose every id of the platform.
+                first, last, poll = f"{platform}:", f"{platform};", (platform, read.__name__)
+                after, limit = (first, 2**31) if everywhere else (self._polled_to.get(poll, first), CHATS_A_POLL)
+                page = await self._store.quick_read(partial(read, after=after, before=last, limit=limit))
+                self._polled_to[poll] = page[-1][0] if len(page) == limit else first
+                for chat, urgency in page:
+                    self._want(chat, urgency)
 
     async def idle(self, chat: str | None) -> None:
-        await self._workers.idle(chat)
+        def is_busy() -> bool:
+            if chat is None:
+                return bool(self._turns or self._slots.waiting)
+            return any(lane in self._turns or lane in self._slots.waiting for lane in _lanes_of(chat))
+
+        while self._is_open and is_busy():
+            self._turn_ended.clear()
+            await self._turn_ended.wait()
 
     def problem(self) -> str | None:
-        for chat, (since, error) in self._failing.items():
-            if (seconds := self._clock.now() - since) >= STUCK_AFTER:
-                return f"Delivery to {chat} has been failing for {seconds:.0f} s: {error}"
-        return self._workers.supervisor.problem()
+        for lane, failure in self._failing.items():
+            if (seconds := self._clock.now() - failure.since) >= STUCK_AFTER:
+                return f"Delivery to {lane.chat} has been failing for {seconds:.0f} s: {failure.error}"
+        return self._supervisor.problem()
 
-    def _kick(self, chat: str) -> None:
-        if Place(chat).platform in self._senders:
-            self._workers.kick(chat)
+    def _sender_for(self, chat: str) -> Sender:
+        return self._senders[Place(chat).platform]
 
-    async def _deliver(self, chat: str, more_work: Alarm) -> None:
-        place = Place(chat)
-        sender, backoff = self._senders[place.platform], FIRST_BACKOFF
-        while work := await self._store.quick_read(partial(_next_work, chat)):
-            if not await self._wait_for_budget(sender.adapter, place, work, more_work):
-                continue
-            try:
-                call = sender.refresh(work) if isinstance(work, RunCard) else sender.post_next_part(work)
-                await self._see_through(call)
-            except Throttled as error:
-                await self._clock.sleep(error.retry_after)
-            except ChatMoved as error:
-                await self._store.write(partial(_move, sender, chat, error.chat, self._clock.now()))
-            except ChatGone as error:
-                log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
-                await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
-            except PlatformError as error:
-                log.warning("Cannot deliver to %s, and will try again in %g s: %s", chat, backoff, error)
-                self._failing[chat] = (self._failing.get(chat, (self._clock.now(),))[0], str(error))
-                await self._clock.sleep(backoff)
-                backoff = min(backoff * 2, LONGEST_BACKOFF)
-                continue
-            backoff = FIRST_BACKOFF
-            self._failing.pop(chat, None)
+    def _rates_of(self, lane: Lane) -> Sequence[Rate]:
+        return self._sender_for(lane.chat).adapter.rates(Place(lane.chat), editing=lane.editing)
 
-    async def _wait_for_budget(
-        self, adapter: Adapter, place: Place, work: OutboxItem | RunCard, more_work: Alarm
-    ) -> bool:
-        """Waits for the rate limit. Returns False if more work came first, since that may be more urgent."""
-        editing = isinstance(work, RunCard) or work.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE)
-        rates = adapter.rates(place, editing=editing)
-        while wait := self._rate_limiter.delay(rates, spare_only=isinstance(work, RunCard)):
-            if await more_work.wait(until=self._clock.now() + wait):
+    def _want(self, chat: str, urgency: Urgency) -> None:
+        if not self._is_open or Place(chat).platform not in self._senders:
+            return
+        lane, posts = Lane(chat, urgency.is_edit), Lane(chat, editing=False)
+        if lane.editing and posts in self._failing:
+            return  # it is asked for again when a post has got through
+        if lane in self._turns or posts in self._turns:
+            self._next_urgency[lane] = min(urgency, self._next_urgency.get(lane, urgency))
+            return
+        self._slots.request(lane, urgency)
+        if not lane.editing and lane in self._slots.waiting:
+            self._behind.add(chat)
+
+    def _start_turn(self, slot: Slot) -> None:
+        self._turns[slot.lane] = asyncio.create_task(self._take_turn(slot))
+
+    async def _take_turn(self, slot: Slot) -> None:
+        chat, was_used = slot.lane.chat, True
+        left: list[Urgency] = []
+
+        async def call() -> None:
+            nonlocal was_used
+            was_used = self._is_open and await self._call(slot)
+
+        async def look_ahead() -> None:
+            for lane in _lanes_of(chat):
+                self._next_urgency.pop(lane, None)
+            left[:] = await self._store.quick_read(partial(_work_left, chat))
+
+        try:
+            await self._supervisor.run(call)
+            await self._supervisor.run(look_ahead)
+        finally:
+            del self._turns[slot.lane]
+            self._turn_ended.set()
+            self._slots.release(slot, was_used=was_used)
+        left += [self._next_urgency.pop(lane) for lane in _lanes_of(chat) if lane in self._next_urgency]
+        if all(urgency.is_edit != slot.lane.editing for urgency in left):
+            self._failing.pop(slot.lane, None)
+        if all(urgency.is_edit for urgency in left):
+            self._behind.discard(chat)
+        for urgency in sorted(left):
+            self._want(chat, urgency)
+
+    async def _call(self, slot: Slot) -> bool:
+        """Makes the lane's next call and deals with its failure. Returns False if there was no call to make."""
+        lane, chat = slot.lane, slot.lane.chat
+        sender, throttled = self._sender_for(chat), self._throttled[Place(chat).platform]
+        if lane.editing:
+            work = await self._store.quick_read(partial(_next_edit, chat))
+        else:
+            pause = partial(self._slots.pause, lane.routine_key)
+            room = Room(chat in self._behind, partial(self._delay_after, slot), sender.adapter.split, pause)
+            work = await self._order.next_post(chat, room)
+        if work is None:
+            return False
+        try:
+            if isinstance(work, OutboxItem):
+                await sender.post_next_part(work)
+            elif not await sender.refresh(work):
                 return False
-        self._rate_limiter.spend(rates)
+            throttled.clear()
+        except Throttled as error:
+            throttled.add(chat)
+            keys = [rate.key for rate in slot.rates] or [lane.key]
+            for key in keys if len(throttled) >= THROTTLED_EVERYWHERE else keys[:1]:
+                self._slots.pause(key, error.retry_after)
+        except ChatMoved as error:
+            await self._store.write(partial(_move, sender, chat, error.chat, self._clock.now()))
+        except ChatGone as error:
+            log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
+            await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
+        except PlatformError as error:
+            since, _, backoff = self._failing.get(lane, (self._clock.now(), "", FIRST_BACKOFF))
+            log.warning("Cannot deliver to %s, and will try again in %g s: %s", chat, backoff, error)
+            self._failing[lane] = _Failure(since, str(error), min(backoff * 2, LONGEST_BACKOFF))
+            self._slots.pause(lane.key, backoff)
+            return True
+        self._failing.pop(lane, None)
         return True
 
-    async def _see_through(self, call: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(call)
-        self._in_flight.add(task)
-        task.add_done_callback(self._in_flight.discard)
-        await asyncio.shield(task)
+    def _delay_after(self, slot: Slot, posts: int) -> float:
+        return self._rate_limiter.delay(slot.rates, calls=posts) if posts > 0 else 0
 
 
-def _next_work(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
-    return None if outbox.dead_chat(tx, chat) else outbox.next_in(tx, chat) or cards.stalest_in(tx, chat)
+def _lanes_of(chat: str) -> tuple[Lane, Lane]:
+    return Lane(chat, editing=False), Lane(chat, editing=True)
+
+
+def _stale_chats(tx: Tx, after: str, before: str, limit: int) -> list[tuple[str, Urgency]]:
+    return [(chat, Urgency.CARD_EDIT) for chat in cards.stale_chats(tx, after, before, limit)]
+
+
+def _next_edit(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
+    return None if outbox.dead_chat(tx, chat) else outbox.next_edit(tx, chat) or cards.stalest_in(tx, chat)
+
+
+def _work_left(chat: str, tx: Tx) -> list[Urgency]:
+    """Returns the urgency of the chat's next post and of its next edit, for those that it has."""
+    if outbox.dead_chat(tx, chat):
+        return []
+    edit = outbox.next_edit(tx, chat) or cards.stalest_in(tx, chat)
+    edits = [Urgency.CARD_EDIT if isinstance(edit, RunCard) else Urgency.COPY_EDIT] if edit else []
+    return outbox.urgencies(tx, chat, 1) + edits
 
 
 def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:

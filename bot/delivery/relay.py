@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from handrail.bot.delivery import packages
+from handrail.bot.delivery import bulk_stops, packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.routing import EVERY_COPY, EventRouter, new_card
 from handrail.runtime.base.clock import Clock
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 BATCH = 100
 QUICK_ANSWER_SECONDS = 5.0
 """A run of the default task gets no card if it ends within this time, and has had nothing else to say."""
-NEVER = 1e18
 
 Worded = tuple[RunRecord, Event, list[Outgoing]]
 
@@ -85,13 +84,17 @@ class Relay:
             if run.origin and event.kind is EventKind.ACCEPTED and (due_at := _card_due(run, event)):
                 cards.create(tx, run.id, run.origin.chat, due_at=due_at)
                 continue
-            if cards.is_held_back(tx, run.id):
+            if in_bulk := bulk_stops.stands_in_for(tx, event):
+                own_chat = run.origin.chat if run.origin else None
+                messages = [each for each in messages if each.chat != own_chat or each.purpose is Purpose.REPLY]
+            if not in_bulk and cards.is_held_back(tx, run.id):
                 if run.firing and event.kind is EventKind.RESTARTED:
                     continue
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
                 if event.detail.get("unchanged"):  # Only its followers hear of it.
                     messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
             for outgoing in messages:
+                outgoing.kind = event.kind
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)
                 if outgoing.chat != EVERY_COPY:
@@ -123,5 +126,5 @@ def _has_moves(now: float, tx: Tx) -> bool:
 def _card_due(run: RunRecord, accepted: Event) -> float | None:
     """Returns until when a new run's card is held back, or None. It is posted sooner if the run has other news."""
     if run.firing:
-        return NEVER if run.firing.quiet else None
+        return cards.NEVER if run.firing.quiet else None
     return accepted.at + QUICK_ANSWER_SECONDS if accepted.detail.get("default") else None

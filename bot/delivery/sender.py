@@ -29,6 +29,8 @@ from handrail.storage.transaction import Tx
 log = logging.getLogger(__name__)
 
 LATE_AFTER = 60.0
+LINKED_RUNS = 20
+"""A reply to a digest is taken to be about this many of its runs, which include all those that its text names."""
 
 
 class Sender:
@@ -47,7 +49,7 @@ class Sender:
             return await self._edit_next_copy(item)
         card = None
         if item.run_id and item.purpose is not Purpose.REPLY:
-            card = await self._store.read(partial(cards.find, run_id=item.run_id))
+            card = await self._store.quick_read(partial(cards.find, run_id=item.run_id))
         if item.purpose is Purpose.CARD and card:
             _, content = await self._store.read(partial(self._word_card, card))
             parts = [self._as_one_message(content)]
@@ -57,7 +59,7 @@ class Sender:
         if item.parts_sent >= len(parts):
             return await self._store.write(partial(outbox.remove, item=item))
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
-        reply_to = card.ref if card and is_follow_up else item.reply_to
+        reply_to = (card.ref if card and is_follow_up else "") or item.reply_to
         if item.under:
             parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
             reply_to = parents[0].ref if parents else reply_to
@@ -75,10 +77,14 @@ class Sender:
             _advance(tx, item, len(parts))
             if (instead or ref is None) and item.parts_sent < len(parts) - 1:
                 self._withhold_review(tx, item)
-            if ref and item.run_id:
-                asked_by = item.question_id if item.parts_sent == len(parts) - 1 else None
+            asked_by = item.question_id if item.parts_sent == len(parts) - 1 else None
+            # Retention may have deleted a digest's run while the digest waited.
+            about = (
+                [item.run_id] if item.run_id else [each for each in item.covers[:LINKED_RUNS] if runs.find(tx, each)]
+            )
+            for run_id in about if ref else ():
                 link = MessageLink(
-                    chat=item.chat, thread=item.thread, ref=ref, run_id=item.run_id, question_id=asked_by, at=shown_at
+                    chat=item.chat, thread=item.thread, ref=ref or "", run_id=run_id, question_id=asked_by, at=shown_at
                 )
                 message_links.add(tx, link)
             if ref and card and item.purpose is Purpose.CARD:
@@ -88,13 +94,16 @@ class Sender:
 
         await self._store.write(confirm)
 
-    async def refresh(self, card: RunCard) -> None:
+    async def refresh(self, card: RunCard) -> bool:
+        """Brings a card up to date. Returns whether that took a call to the platform."""
         place, content = await self._store.read(partial(self._word_card, card))
+        has_changed = _digest(content) != card.shown_digest
         try:
-            if _digest(content) != card.shown_digest:
+            if has_changed:
                 await self.adapter.edit(place, card.ref, self._as_one_message(content))
         except MessageGone:
-            return await self._store.write(partial(self.replace_card, card.run_id))
+            await self._store.write(partial(self.replace_card, card.run_id))
+            return True
         except Refused as error:
             log.error("%s refused an edit to the card of R%d: %s", place.chat, card.run_id, error)
         except Uncertain:
@@ -102,6 +111,7 @@ class Sender:
             raise
         card.shown_digest = _digest(content)
         await self._store.write(partial(cards.mark_shown, card=card, now=self._clock.now()))
+        return has_changed
 
     def replace_card(self, run_id: int, tx: Tx) -> None:
         run = runs.get(tx, run_id)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
 from aiohttp import web
@@ -16,7 +16,11 @@ from handrail.bot.web.api.operations import Api
 from handrail.bot.web.api.protocol import sub_application
 from handrail.bot.web.console.application import console
 from handrail.runtime.base.clock import Clock
+from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
+
+BACKLOG_SECONDS = 0.9
+"""With the health check's own time limit, this keeps the answer within five seconds."""
 
 
 def application(
@@ -28,7 +32,10 @@ def application(
 ) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         problems, unreachable = await service.health()
-        report = {"ok": not problems, "problems": problems, "unreachable_chats": unreachable}
+        report = {"ok": not problems, "problems": problems, "unreachable_chats": unreachable, "backlog": None}
+        with suppress(StorageError, TimeoutError):  # `problems` says so
+            async with asyncio.timeout(BACKLOG_SECONDS):
+                report["backlog"] = (await service.backlog())._asdict()
         return web.json_response(report, status=503 if problems else 200)
 
     async def home(_: web.Request) -> web.Response:

@@ -10,7 +10,7 @@ from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import State
 from handrail.storage.store import Store
-from handrail.storage.tables import totals
+from handrail.storage.tables import cards, notices, totals
 from handrail.storage.transaction import Tx
 
 _GAUGES = {
@@ -21,6 +21,11 @@ _GAUGES = {
     "resource_waiters": "Places in the queues for resources",
     "messages_unsent": "Messages waiting to be posted to chats that can be reached",
     "oldest_unsent_seconds": "How long the oldest of those has waited",
+    "urgent_messages_unsent": "Answers, stop reports, reviews and the like that are waiting to be posted",
+    "oldest_urgent_unsent_seconds": "How long the oldest of those has waited",
+    "chats_waiting": "Chats that have a message waiting to be posted",
+    "notices_unrelayed": "Events that have yet to be turned into messages",
+    "cards_stale": "Cards that are waiting for an edit",
 }
 
 
@@ -48,6 +53,10 @@ class Metrics:
         self._gauges["chats_unreachable"].set(unreachable)
         with suppress(StorageError):  # `healthy` says so
             await self._store.read(self._count)
+            backlog = await self._service.backlog()
+            self._gauges["urgent_messages_unsent"].set(backlog.urgent)
+            self._gauges["oldest_urgent_unsent_seconds"].set(backlog.oldest_urgent_seconds)
+            self._gauges["chats_waiting"].set(backlog.chats)
         page = prometheus.generate_latest(self._registry)
         return web.Response(body=page, headers={"Content-Type": prometheus.CONTENT_TYPE_PLAIN_0_0_4})
 
@@ -58,5 +67,7 @@ class Metrics:
         self._gauges["reviews_open"].set(totals.open_reviews(tx))
         self._gauges["actions_unknown"].set(totals.unknown_actions(tx))
         self._gauges["resource_waiters"].set(totals.waiting_for_resources(tx))
+        self._gauges["notices_unrelayed"].set(notices.unrelayed(tx)[0])
+        self._gauges["cards_stale"].set(cards.count_stale(tx))
         self._gauges["messages_unsent"].set(unsent)
         self._gauges["oldest_unsent_seconds"].set(self._clock.now() - oldest if oldest else 0)

@@ -20,11 +20,13 @@ from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.router import Router
 from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.bulk_stops import BulkStopReporter
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.member_followers import MemberFollowers
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.maintenance.retention import keep_pruning
+from handrail.bot.service.backlog import Backlog, backlog
 from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.schema import Settings
@@ -105,6 +107,7 @@ class Service:
         chats = ScheduleChats(settings, tasks, people, own_chat).of
         self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
+        self._bulk_stops = BulkStopReporter(store, clock, audiences)
         self._outbox_worker = OutboxWorker(store, clock, audiences, adapters)
         router = Router(
             store,
@@ -168,6 +171,7 @@ class Service:
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._look_for_work()))
             await stack.enter_async_context(self._in_background(self._member_followers.keep_telling()))
+            await stack.enter_async_context(self._in_background(self._report_bulk_stops()))
             await stack.enter_async_context(self._listening(single_listener=True))
             yield
 
@@ -227,7 +231,8 @@ class Service:
         while True:
             followed = self._relay.packages_followed
             await self._relay.drain(moves=True)
-            await self._outbox_worker.look_for_work()
+            await self._bulk_stops.report()
+            await self._outbox_worker.look_for_work(everywhere=True)
             await self._outbox_worker.idle(chat)
             await self._relay.follow_packages()
             if self._relay.packages_followed == followed:  # or there is more to say
@@ -249,12 +254,16 @@ class Service:
             async with asyncio.timeout(HEALTH_SECONDS):
                 problems.append(await self._store.problem())
                 problems.append(await self._store.read(packages.undelivered))
+                problems.append((await self.backlog()).problem())
                 unreachable = await self._store.read(outbox.count_dead_chats)
         except TimeoutError:
             problems.append(f"The database has not answered in {HEALTH_SECONDS:g} s.")
         except StorageError as error:
             problems.append(str(error))
         return [secrets.blank(problem) for problem in problems if problem], unreachable
+
+    async def backlog(self) -> Backlog:
+        return await self._store.read(partial(backlog, self._platforms, self._clock.now()))
 
     async def _relay_notices(self) -> None:
         noticed = Alarm(self._clock)
@@ -270,6 +279,11 @@ class Service:
             await _logging_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)
             await _logging_storage_errors(self._inbox.look_for_work(self._platforms))
+
+    async def _report_bulk_stops(self) -> None:
+        while True:
+            await _logging_storage_errors(self._bulk_stops.report())
+            await asyncio.sleep(TICK_SECONDS)
 
     async def _tick(self) -> None:
         while True:

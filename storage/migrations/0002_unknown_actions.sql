@@ -100,3 +100,37 @@ BEGIN
 END;
 CREATE INDEX calls_asking ON calls (run_id, started_at)
     WHERE state = 'waiting' AND kind IN ('review', 'ask') AND answer IS NULL;
+
+-- Delivery by urgency. The numbers are those of `Urgency` in records/chats.py.
+ALTER TABLE outbox ADD COLUMN urgency INTEGER NOT NULL DEFAULT 4;
+ALTER TABLE outbox ADD COLUMN kind TEXT;
+ALTER TABLE outbox ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
+UPDATE outbox SET urgency = CASE
+    WHEN purpose = 'reply' THEN 0
+    WHEN purpose = 'card' THEN 3
+    WHEN purpose <> 'notice' THEN 6
+    WHEN run_id IS NULL OR question_id IS NOT NULL OR under IS NOT NULL THEN 2
+    ELSE 4 END;
+CREATE INDEX outbox_by_urgency ON outbox (chat, urgency, id);
+CREATE INDEX outbox_by_run ON outbox (run_id, chat, id);
+CREATE INDEX outbox_by_question ON outbox (question_id, chat) WHERE question_id IS NOT NULL;
+CREATE INDEX outbox_begun ON outbox (chat, id) WHERE attempted_at IS NOT NULL OR parts_sent > 0 OR covers <> '[]';
+
+-- A stop of many runs at once, until each of them has been reported as stopped.
+CREATE TABLE bulk_stops (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    actor       TEXT NOT NULL,
+    origin      TEXT,
+    at          REAL NOT NULL,
+    after_event INTEGER NOT NULL,
+    reports     INTEGER NOT NULL DEFAULT 0,
+    reported_at REAL
+);
+CREATE TABLE bulk_stop_runs (
+    stop_id    INTEGER NOT NULL REFERENCES bulk_stops,
+    run_id     INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    is_grouped INTEGER NOT NULL,
+    has_ended  INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (stop_id, run_id)
+);
+CREATE INDEX bulk_stop_runs_by_run ON bulk_stop_runs (run_id);

@@ -1,10 +1,13 @@
 """What the bot stores about chats. None of it is a fact about a run."""
 
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 from uuid import uuid4
 
 from pydantic import BaseModel, Field
+
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import Origin
 
 
 class InboxItem(BaseModel):
@@ -25,6 +28,69 @@ class Purpose(StrEnum):
     """Edits every copy of a review's or a takeover's card in the chat. It is worded when it is sent."""
 
 
+class Urgency(IntEnum):
+    """The lowest takes the next free slot. The numbers are stored."""
+
+    ANSWER = 0
+    CONTROL = 1
+    """A stop, a takeover, or the confirmation of something else that a person has just done."""
+    REQUEST = 2
+    """A person must act on it, as on a review, a question or a blocked run."""
+    CARD = 3
+    """A new run's card, which tells whoever asked that the run has started."""
+    ROUTINE = 4
+    FILE = 5
+    """A file of a message whose text went into a digest."""
+    COPY_EDIT = 6
+    """An edit to a copy of a question, a review or a takeover."""
+    CARD_EDIT = 7
+
+    @property
+    def is_edit(self) -> bool:
+        return self >= Urgency.COPY_EDIT
+
+
+ROUTINE_KINDS = frozenset(
+    {
+        EventKind.SAID,
+        EventKind.RESTARTED,
+        EventKind.LATE,
+        EventKind.RUN_AGAIN,
+        EventKind.HEARD_AGAIN,
+        EventKind.REPORTED_END,
+        EventKind.COMPLETED,
+        EventKind.FAILED,
+        EventKind.CLOSED,
+    }
+)
+"""Only these may wait, and go into a digest. A kind that is in neither set is a `REQUEST`."""
+CONTROL_KINDS = frozenset(
+    {
+        EventKind.STOP_ASKED,
+        EventKind.STOPPING,
+        EventKind.STOPPED,
+        EventKind.OUTRAN_STOP,
+        EventKind.TAKEOVER_ASKED,
+        EventKind.HELD,
+        EventKind.PACKAGE_UNDELIVERED,
+        EventKind.CLAIMED,
+        EventKind.RELEASED,
+        EventKind.HANDED_BACK,
+        EventKind.PASSED_ON,
+        EventKind.ANSWERED,
+        EventKind.ANSWER_INVALID,
+        EventKind.APPROVED,
+        EventKind.REJECTED,
+        EventKind.CHANGES_REQUESTED,
+        EventKind.RESOLVED,
+        EventKind.RESUMED,
+        EventKind.BUDGET_RAISED,
+        EventKind.REWOUND,
+        EventKind.FORKED,
+    }
+)
+
+
 class Outgoing(BaseModel):
     """One thing to post. It may take several of a platform's messages."""
 
@@ -43,13 +109,48 @@ class Outgoing(BaseModel):
     language: str
     payload: str = ""
     created_at: float
+    kind: EventKind | None = None
+    """The kind of event that it tells of. The relay sets it."""
+    covers: list[int] = []
+    """The runs that a digest or the report of a bulk stop is about, with those that its text names first."""
+
+    def usual_urgency(self) -> Urgency:
+        if self.purpose is Purpose.REPLY:
+            # With a kind, it is news that someone asked for earlier, so they are not watching for it this moment.
+            return Urgency.CONTROL if self.kind else Urgency.ANSWER
+        if self.purpose is not Purpose.NOTICE:
+            return Urgency.CARD if self.purpose is Purpose.CARD else Urgency.COPY_EDIT
+        if self.kind in CONTROL_KINDS:
+            return Urgency.CONTROL
+        is_routine = self.kind in ROUTINE_KINDS and self.run_id and not (self.question_id or self.under)
+        return Urgency.ROUTINE if is_routine else Urgency.REQUEST
 
 
 class OutboxItem(Outgoing):
     id: int
+    urgency: Urgency
     parts_sent: int
     attempted_at: float | None
     """When sending of the next part began. While it is set, that part may have been posted without confirmation."""
+
+    @property
+    def is_foldable(self) -> bool:
+        """Whether it may go into a digest: it is routine, is no digest itself, and none of it may have been posted."""
+        is_begun = self.attempted_at is not None or self.parts_sent or self.covers
+        return self.urgency in (Urgency.CARD, Urgency.ROUTINE) and not is_begun
+
+
+class BulkStop(BaseModel):
+    """A stop of many runs at once, which is reported as one."""
+
+    id: int
+    actor: str
+    origin: Origin | None
+    at: float
+    after_event: int
+    """Every event of the stop has a higher id than this."""
+    reports: int
+    reported_at: float | None
 
 
 class RunCard(BaseModel):

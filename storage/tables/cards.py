@@ -5,12 +5,19 @@ from handrail.storage.transaction import Table, Tx
 
 _cards = Table("cards", RunCard)
 _STALE = "revision > shown_revision AND ref <> ''"
+NEVER = 1e18
+"""A card that is held back until then is posted only when its run has other news."""
 
 
 def create(tx: Tx, run_id: int, chat: str, due_at: float | None = None) -> None:
     """Gives the run a card, held back until `due_at` if that is given. If it has one, that is no longer held back."""
     insert = "INSERT INTO cards (run_id, chat, due_at) VALUES (?, ?, ?)"
     tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = NULL", run_id, chat, due_at)
+
+
+def hold_back(tx: Tx, run_id: int) -> None:
+    """Leaves a run without a card until it has other news."""
+    _cards.update(tx, "run_id = ?", run_id, due_at=NEVER)
 
 
 def is_held_back(tx: Tx, run_id: int) -> bool:
@@ -52,8 +59,15 @@ def stalest_in(tx: Tx, chat: str) -> RunCard | None:
     return _cards.first(tx, f"WHERE chat = ? AND {_STALE} ORDER BY shown_at", chat)
 
 
-def stale_chats(tx: Tx) -> list[str]:
-    return tx.column(f"SELECT DISTINCT chat FROM cards WHERE {_STALE} AND chat NOT IN (SELECT chat FROM dead_chats)")
+def stale_chats(tx: Tx, after: str, before: str, limit: int) -> list[str]:
+    """Returns a page of the reachable chats that have a card to edit."""
+    among = "chat > ? AND chat < ? AND chat NOT IN (SELECT chat FROM dead_chats)"
+    query = f"SELECT DISTINCT chat FROM cards WHERE {_STALE} AND {among} ORDER BY chat LIMIT ?"
+    return tx.column(query, after, before, limit)
+
+
+def count_stale(tx: Tx) -> int:
+    return int(tx.value(f"SELECT count(*) FROM cards WHERE {_STALE} AND chat NOT IN (SELECT chat FROM dead_chats)"))
 
 
 def forget_content(tx: Tx, run_id: int) -> None:

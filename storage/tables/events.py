@@ -70,6 +70,10 @@ def last_of_kind(tx: Tx, run_id: int, kind: EventKind, before: int = 2**62) -> E
     return event
 
 
+def first_after(tx: Tx, run_id: int, kind: EventKind, event_id: int) -> Event | None:
+    return _events.first(tx, "WHERE run_id = ? AND kind = ? AND id > ? ORDER BY id", run_id, kind, event_id)
+
+
 def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:
     """Returns the names of the latest calls that were under way on a worker which fell silent."""
     cut_off = "kind IN ('attempt_cut_off', 'action_unknown') AND detail LIKE '%\"by\": \"lost\"%'"

@@ -1,17 +1,47 @@
 """The `outbox` table of messages to post, and the `dead_chats` that cannot be reached."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing
-from handrail.storage.transaction import Notification, Table, Tx
+from handrail.storage.errors import InUse
+from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing, Urgency
+from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
-_outbox = Table("outbox", OutboxItem)
+_outbox = Table("outbox", OutboxItem, json_columns=("covers",))
 _dead_chats = Table("dead_chats", DeadChat)
 
+_POST = f"urgency < {Urgency.COPY_EDIT:d}"
+_ROUTINE = f"urgency IN ({Urgency.CARD:d}, {Urgency.ROUTINE:d})"
+_BEGUN = "(attempted_at IS NOT NULL OR parts_sent > 0 OR covers <> '[]')"
+_REACHABLE = "chat NOT IN (SELECT chat FROM dead_chats)"
+_IDS_A_STATEMENT = 500
 
-def add(tx: Tx, outgoing: Outgoing, *, attempted_at: float | None = None) -> None:
-    _outbox.insert(tx, attempted_at=attempted_at, **dict(outgoing))
-    tx.notify(Notification.OUTBOX, outgoing.chat)
+
+class Unposted(NamedTuple):
+    posts: int
+    chats: int
+    since: float | None
+
+
+class Routine(NamedTuple):
+    runs: int
+    newest_at: float
+
+
+def add(tx: Tx, outgoing: Outgoing, *, urgency: Urgency | None = None, attempted_at: float | None = None) -> None:
+    urgency = outgoing.usual_urgency() if urgency is None else urgency
+    _outbox.insert(tx, urgency=int(urgency), attempted_at=attempted_at, **dict(outgoing))
+    _announce(tx, outgoing.chat, urgency)
+
+
+def _announce(tx: Tx, chat: str, urgency: Urgency) -> None:
+    tx.notify(Notification.OUTBOX, f"{urgency:d} {chat}")
+
+
+def announced(subject: str) -> tuple[str, Urgency]:
+    """Reads the subject of an `OUTBOX` notification."""
+    urgency, _, chat = subject.partition(" ")
+    return chat, Urgency(int(urgency))
 
 
 def is_clear(tx: Tx, chat: str) -> bool:
@@ -21,7 +51,108 @@ def is_clear(tx: Tx, chat: str) -> bool:
 
 
 def next_in(tx: Tx, chat: str) -> OutboxItem | None:
-    return _outbox.first(tx, "WHERE chat = ? ORDER BY id", chat)
+    """Returns the message that is being posted, or else the most urgent."""
+    being_posted = _outbox.first(tx, f"WHERE chat = ? AND {_BEGUN} AND attempted_at IS NOT NULL ORDER BY id", chat)
+    return being_posted or most_urgent(tx, chat)
+
+
+def most_urgent(tx: Tx, chat: str) -> OutboxItem | None:
+    return _outbox.first(tx, f"WHERE chat = ? AND {_POST} ORDER BY urgency, id", chat)
+
+
+def most_urgent_besides_answers(tx: Tx, chat: str) -> OutboxItem | None:
+    urgent = f"urgency IN ({Urgency.CONTROL:d}, {Urgency.REQUEST:d})"
+    return _outbox.first(tx, f"WHERE chat = ? AND {urgent} ORDER BY urgency, id", chat)
+
+
+def oldest(tx: Tx, chat: str) -> OutboxItem | None:
+    return _outbox.first(tx, f"WHERE chat = ? AND urgency + 0 < {Urgency.COPY_EDIT:d} ORDER BY id", chat)
+
+
+def urgencies(tx: Tx, chat: str, limit: int) -> list[Urgency]:
+    """Returns the urgency of each of the most urgent posts."""
+    query = f"SELECT urgency FROM outbox WHERE chat = ? AND {_POST} ORDER BY urgency LIMIT ?"
+    return [Urgency(number) for number in tx.column(query, chat, limit)]
+
+
+def next_edit(tx: Tx, chat: str) -> OutboxItem | None:
+    """An edit waits for the copy that it is to change."""
+    copy = "copy.question_id = outbox.question_id AND copy.chat = outbox.chat AND copy.id < outbox.id"
+    unposted = f"SELECT 1 FROM outbox AS copy WHERE {copy} AND copy.urgency + 0 < {Urgency.COPY_EDIT:d}"
+    edits = f"chat = ? AND urgency = {Urgency.COPY_EDIT:d}"
+    return _outbox.first(tx, f"WHERE {edits} AND NOT EXISTS ({unposted}) ORDER BY id", chat)
+
+
+def begun(tx: Tx, chat: str) -> list[OutboxItem]:
+    """Returns the posts that are partly sent, or may be, and the digests."""
+    found = _outbox.select(tx, f"WHERE chat = ? AND {_BEGUN} ORDER BY id", chat)
+    return [item for item in found if not item.urgency.is_edit]
+
+
+def earlier_of_run(tx: Tx, item: OutboxItem, run_id: int, limit: int) -> list[OutboxItem]:
+    """Returns the run's posts that were queued for the item's chat before the item."""
+    earlier = f"run_id = ? AND chat = ? AND id < ? AND urgency + 0 < {Urgency.COPY_EDIT:d}"
+    return _outbox.select(tx, f"WHERE {earlier} ORDER BY id LIMIT ?", run_id, item.chat, item.id, limit)
+
+
+def routine_in_brief(tx: Tx, chat: str) -> Routine:
+    query = f"SELECT count(DISTINCT run_id), coalesce(max(created_at), 0) FROM outbox WHERE chat = ? AND {_ROUTINE}"
+    return Routine(*tx.rows(query, chat)[0])
+
+
+def routine(tx: Tx, chat: str, limit: int, characters: int) -> list[OutboxItem]:
+    """Returns the oldest routine posts, as many as fit both limits."""
+    sizes = tx.rows(
+        f"SELECT id, length(payload) FROM outbox WHERE chat = ? AND {_ROUTINE} ORDER BY id LIMIT ?", chat, limit
+    )
+    last = 0
+    for item_id, size in sizes:
+        if characters > 0:
+            last, characters = item_id, characters - size
+    return _outbox.select(tx, f"WHERE chat = ? AND {_ROUTINE} AND id <= ? ORDER BY id", chat, last)
+
+
+def overtaken(tx: Tx, chat: str) -> list[OutboxItem]:
+    """Returns the posts that have lost their point while they waited.
+
+    Those are a card or a "stopping" whose run's ending is to be posted too, and a review that is no longer open.
+    """
+    later = "SELECT 1 FROM outbox AS later WHERE later.run_id = outbox.run_id AND later.chat = outbox.chat"
+    later += " AND later.id > outbox.id AND later.purpose IN ('notice', 'reply') AND later.kind"
+    ending = f"""EXISTS ({later} IN ('completed', 'failed', 'closed', 'stopped'))
+        OR (state IN ('completed', 'closed') AND id IN (SELECT run_id FROM notices WHERE event_id IS NOT NULL))"""
+    card = f"purpose = 'card' AND EXISTS (SELECT 1 FROM runs WHERE id = outbox.run_id AND live = 0 AND ({ending}))"
+    stopping = f"kind IN ('stop_asked', 'stopping') AND EXISTS ({later} = 'stopped')"
+    review = """kind = 'review_asked' AND EXISTS (SELECT 1 FROM reviews WHERE reviews.run_id = outbox.run_id
+        AND reviews.question_id = outbox.question_id AND state <> 'open')"""
+    waiting = f"chat = ? AND urgency BETWEEN {Urgency.CONTROL:d} AND {Urgency.CARD:d} AND NOT {_BEGUN}"
+    return _outbox.select(tx, f"WHERE {waiting} AND (({card}) OR ({stopping}) OR ({review}))", chat)
+
+
+def unposted_cards(tx: Tx, chat: str) -> list[OutboxItem]:
+    return _outbox.select(tx, f"WHERE chat = ? AND urgency = {Urgency.CARD:d} AND NOT {_BEGUN}", chat)
+
+
+def inherit_addressee(tx: Tx, card: OutboxItem) -> None:
+    """Makes a run's posts reply to the message that its card would have replied to."""
+    without = "run_id = ? AND chat = ? AND thread = ? AND reply_to = ''"
+    _outbox.update(tx, without, card.run_id, card.chat, card.thread, reply_to=card.reply_to, person=card.person)
+
+
+def take(tx: Tx, items: Sequence[OutboxItem]) -> None:
+    """Removes posts that were read earlier. Raises, which undoes the transaction, if any has been begun since."""
+    for start in range(0, len(items), _IDS_A_STATEMENT):
+        ids = [item.id for item in items[start : start + _IDS_A_STATEMENT]]
+        if tx.execute(f"DELETE FROM outbox WHERE id IN ({placeholders(ids)}) AND NOT {_BEGUN}", *ids) < len(ids):
+            raise InUse("another gateway is posting there")
+
+
+def replace(tx: Tx, items: Sequence[OutboxItem], digest: Outgoing) -> OutboxItem:
+    """Puts a digest in the place of the first of these posts, so that it stays ahead of whatever followed them."""
+    take(tx, items)
+    item = OutboxItem(id=items[0].id, urgency=Urgency.ROUTINE, parts_sent=0, attempted_at=None, **dict(digest))
+    _outbox.insert(tx, **dict(item) | {"urgency": int(item.urgency)})
+    return item
 
 
 def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
@@ -30,22 +161,39 @@ def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
 
 def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
     """Marks the next part as being sent. Returns False if another process has got to it since it was read."""
-    untouched = "id = ? AND parts_sent = ? AND attempted_at IS NULL"
-    return _outbox.update(tx, untouched, item.id, item.parts_sent, attempted_at=now)
+    untouched = "id = ? AND key = ? AND parts_sent = ? AND attempted_at IS NULL"
+    return _outbox.update(tx, untouched, item.id, item.key, item.parts_sent, attempted_at=now)
 
 
 def remove(tx: Tx, item: OutboxItem) -> None:
     tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
 
 
-def waiting_chats(tx: Tx) -> list[str]:
-    """Returns the chats that have something to be posted and can be reached."""
-    return tx.column("SELECT DISTINCT chat FROM outbox WHERE chat NOT IN (SELECT chat FROM dead_chats)")
+def queued_after(tx: Tx, item_id: int) -> tuple[list[tuple[str, Urgency]], int]:
+    """Returns the chat and urgency of what has been queued since that item, and the id to ask with next time."""
+    newer = f"FROM outbox WHERE id > ? AND {_REACHABLE}"
+    rows = tx.rows(f"SELECT chat || '', urgency, max(id) {newer} GROUP BY 1, 2 ORDER BY min(id)", item_id)
+    return [(chat, Urgency(urgency)) for chat, urgency, _ in rows], max([item_id, *(row[2] for row in rows)])
+
+
+def waiting_chats(tx: Tx, after: str, before: str, limit: int) -> list[tuple[str, Urgency]]:
+    """Returns a page of the reachable chats that have something queued, each with its highest urgency."""
+    among = f"chat > ? AND chat < ? AND {_REACHABLE}"
+    query = f"SELECT chat, min(urgency) FROM outbox WHERE {among} GROUP BY chat ORDER BY chat LIMIT ?"
+    return [(chat, Urgency(urgency)) for chat, urgency in tx.rows(query, after, before, limit)]
+
+
+def unposted(tx: Tx, platform: str, least: Urgency) -> Unposted:
+    """Counts what is at least that urgent, and waits for one of the platform's reachable chats."""
+    among = f"chat > ? AND chat < ? AND urgency <= ? AND {_REACHABLE}"
+    query = f"SELECT count(*), count(DISTINCT chat), min(created_at) FROM outbox WHERE {among}"
+    return Unposted(*tx.rows(query, f"{platform}:", f"{platform};", int(least))[0])
 
 
 def question_attempted_at(tx: Tx, chat: str, question_id: int) -> float | None:
-    item = next_in(tx, chat)
-    return item.attempted_at if item and item.question_id == question_id else None
+    query = "SELECT max(attempted_at) FROM outbox WHERE question_id = ? AND chat = ?"
+    at: float | None = tx.value(query, question_id, chat)
+    return at
 
 
 def queued_at(tx: Tx, chat: str, question_id: int) -> float | None:
@@ -62,7 +210,7 @@ def last_person_in(tx: Tx, chat: str) -> str | None:
 
 def move_chat(tx: Tx, old: str, new: str) -> None:
     _outbox.update(tx, "chat = ?", old, chat=new, thread="", reply_to="")
-    tx.notify(Notification.OUTBOX, new)
+    _announce(tx, new, Urgency.ANSWER)
 
 
 def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:
@@ -71,7 +219,7 @@ def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:
 
 def revive(tx: Tx, chat: str) -> None:
     if tx.execute("DELETE FROM dead_chats WHERE chat = ?", chat):
-        tx.notify(Notification.OUTBOX, chat)
+        _announce(tx, chat, Urgency.ANSWER)
 
 
 def dead_chat(tx: Tx, chat: str) -> DeadChat | None:

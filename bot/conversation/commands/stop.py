@@ -17,7 +17,7 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
 from handrail.storage.records.runs import Origin, RunRecord, State
-from handrail.storage.tables import runs
+from handrail.storage.tables import bulk_stops, runs
 
 CONFIRM_WITHIN = 600
 
@@ -67,8 +67,11 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
     if not 0 <= words.now - int(turn.command.rest.removeprefix("@")) <= CONFIRM_WITHIN:
         return Response(note(words("stop.all_expired")))
     offer = f"stop all:{incoming.place.chat}:{incoming.ref}"
-    if not (stopped := await context.runtime.stop_all(actor=incoming.sender, request_id=offer)):
+    origin = turn.origin.model_copy(update={"language": words.language})
+    if not (stopped := await context.runtime.stop_all(actor=incoming.sender, request_id=offer, origin=origin)):
         return Response(note(words("stop.all_repeated")))
+    if len(stopped) > bulk_stops.REPORTED_SINGLY:
+        return Response(note(words("bulk_stop.begun", count=f"{len(stopped):,}")))
     text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))
     return Response(note(text, buttons=(words.command_button("runs"),)))
 
