@@ -140,7 +140,9 @@ def _slow(words: Words, found: Estimate, *, timed: bool) -> str:
     if found.scaled:
         return words("estimate.slow_for_size")
     usual, worked = _rounded(words, found.usual.seconds), words.duration(found.worked or 0)
-    return words("estimate.slow", worked=worked, usual=usual) if timed else words("estimate.slow_brief", usual=usual)
+    if timed and (found.worked or 0) > found.usual.seconds:
+        return words("estimate.slow", worked=worked, usual=usual)
+    return words("estimate.slow_brief", usual=usual)
 
 
 def _is_only_a_timer(found: Estimate | None) -> bool:

@@ -26,6 +26,7 @@ Obstacle = Literal[
 
 LATE_WAKE = 60.0
 """A run whose timer fell due this many seconds ago has no worker."""
+SHORTEST_VALIDITY = 10.0
 _AWAITED: dict[str, Obstacle] = {"review": "review", "input": "answer", "signal": "signal"}
 
 
@@ -108,7 +109,7 @@ class _Estimator:
         worked = work_time(run, now)
         self._phases = phases_of(timing, worked)
         self._history = History(tx, timed_as(run), run.code_digest, timing, worked)
-        self._readings = [paces.read(pace, worked - timing.idle) for pace in timing.paces if self._is_current(pace)]
+        self._readings = [paces.read(pace, worked) for pace in timing.paces if self._is_current(pace)]
         # Beside a running call, a timer is most likely its time limit.
         timers = [] if running else [(wait.until, wait.kind) for wait in waits if wait.until is not None]
         until, self._timer_kind = min(timers, default=(now, ""))
@@ -129,16 +130,26 @@ class _Estimator:
         else:
             found.why_none = left
         if (reading := self._reading) and found.basis not in ("history", "timer"):
-            done, total = reading.pace.last.done, reading.pace.total
-            stretch = {"gained": reading.gained, "seconds": reading.seconds, "interval": reading.gap}
-            found.pace = Measured(done=done, total=total, quiet=reading.quiet, left=projected, **stretch)
+            found.pace = self._measured(reading, projected)
         until_slow = history.until_slow(projected)
         found.slow, found.scaled = until_slow == 0, history.is_scaled
         if found.slow or found.why_none == "overdue":
             found.worked = sum(phase.seconds for phase in self._phases)
         if soonest := min(filter(None, [*changes_in, until_slow]), default=None):
-            found.valid_until = self._now + soonest
+            found.valid_until = self._now + max(soonest, SHORTEST_VALIDITY)
         return found
+
+    def _measured(self, reading: Reading, left: float) -> Measured:
+        """The position may be a moment ahead of the timing, and its count is the one that people see elsewhere."""
+        pace, position = reading.pace, self._run.position
+        batches = (batch for batch in position.batches if batch.name == pace.name)
+        counts: list[tuple[float, float]] = [(batch.done + batch.failed, batch.total) for batch in batches]
+        if position.progress and pace.source in ("step", "task"):
+            counts = [(position.progress.done, position.progress.total)]
+        near = (done for done, total in counts if total == pace.total and 0 <= done - pace.last.done <= done / 100)
+        done = next(near, pace.last.done)
+        times = {"seconds": reading.seconds, "interval": reading.gap, "quiet": reading.quiet, "left": left}
+        return Measured(done=done, total=pace.total, gained=done - reading.start.done, **times)
 
     def _obstacle(self) -> Obstacle | None:
         run = self._run
@@ -199,7 +210,8 @@ class _Estimator:
             return "overdue"
         holds_for = self._timer + LATE_WAKE if self._timer else min(seconds, max(reading.until_stalled, 1))
         basis: Basis = "pace" if reading.start == reading.pace.first else "recent_pace"
-        return _Left(Span.exactly(seconds), basis, holds_for)
+        span = Span(seconds, max(seconds / reading.doubt, min(self._timer, seconds)), seconds * reading.doubt)
+        return _Left(span, basis, holds_for)
 
     def _by_history(self) -> _Left | Obstacle:
         history, timer = self._history, self._timer
@@ -236,7 +248,7 @@ class _Estimator:
         counts_the_task = bool(reading and is_paced and reading.pace.source == "task" and reading.pace.uneven)
         if not counts_the_task and (history.has_phases or left.basis != "history"):  # else it is for the whole run
             found.untimed_steps = self._untimed_steps()
-            found.more_may_follow = not history.has_phases and (is_partial or not self._run.position.planned)
+            found.more_may_follow = not history.has_phases and (is_partial or not self._run.position.planned_next)
         found.growing = bool(reading and is_paced and reading.pace.growths >= 2)
         found.awaits = (phase.awaits if phase.repeats or reading else None) or history.awaited_later()
         if not (found.untimed_steps or found.more_may_follow or found.growing or found.awaits):

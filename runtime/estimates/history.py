@@ -81,7 +81,7 @@ def usual_time(tx: Tx, task: str) -> Usual | None:
 def phases_of(timing: Timing, worked: float) -> list[Phase]:
     """Returns the phases, with the last one's time so far. A run that has named no step has one, with no name."""
     *before, last = timing.phases or [Phase("")]
-    return [*before, replace(last, seconds=max(worked - timing.idle - timing.since, 0))]
+    return [*before, replace(last, seconds=max(worked - timing.since, 0))]
 
 
 class History:
@@ -150,10 +150,13 @@ class History:
             return None
         scales = [max(run.scale, 1) for run in self._matched] or [1] * len(self._all)
         totals = [_work(phases) * scale for phases, scale in zip(self._all, scales, strict=True)]
-        usual, spent = median(totals), _work(self._phases)
-        ordinary = max(total for total in totals if total <= _longest_ordinary(totals))
-        limit = max(usual * FAR_SLOWER, ordinary * 1.5, usual + SMALLEST_DELAY)
-        if spent >= limit or (spent >= max(usual / 2, SMALLEST_DELAY) and spent + projected >= limit):
+        usual, spent, limit = median(totals), _work(self._phases), _far_slower_than(totals)
+        if spent >= max(usual / 2, SMALLEST_DELAY) and spent + projected >= limit:
+            return 0
+        if self.has_phases and self._timing.whole:  # the delay may be plain long before the end
+            this_far = [_work([*run.before, run.phase]) * max(run.scale, 1) for run in self._matched]
+            limit = min(limit, max(_far_slower_than(this_far), usual + median(this_far)))
+        if spent >= limit:
             return 0
         return None if self._phases[-1].is_sleep else limit - spent
 
@@ -187,6 +190,11 @@ def _longest_ordinary(times: Sequence[float]) -> float:
     if len(times) < ENOUGH_RUNS:
         return max(times, default=0)
     return OUTLIER * sorted(times)[(len(times) - 1) * 3 // 4] + 1
+
+
+def _far_slower_than(times: Sequence[float]) -> float:
+    usual = Span.of([seconds for seconds in times if seconds <= _longest_ordinary(times)])
+    return max(usual.seconds * FAR_SLOWER, usual.high * 1.5, usual.seconds + SMALLEST_DELAY)
 
 
 def _work(phases: Sequence[Phase]) -> float:

@@ -1,7 +1,7 @@
 """The pace of a count that rises towards a total: how it is kept, and how long it says that the rest will take."""
 
 from dataclasses import dataclass
-from math import log, sqrt
+from math import exp, log, sqrt
 
 from handrail.storage.records.timings import Mark, Pace
 
@@ -18,7 +18,7 @@ def assume_zero_at(pace: Pace, began_at: float) -> None:
         pace.longest_gap, pace.assumes_zero = pace.last.at - began_at, True
 
 
-def advance(pace: Pace, now: float, done: float, total: float, move: float) -> None:
+def advance(pace: Pace, now: float, done: float, total: float, side_by_side: int) -> None:
     first, last = pace.first, pace.last
     pace.growths += total > pace.total
     pace.total = total
@@ -35,11 +35,21 @@ def advance(pace: Pace, now: float, done: float, total: float, move: float) -> N
         return
     if now > last.at and last.at - pace.next_recent.at >= RECENT_PART * (last.at - first.at):
         pace.recent, pace.next_recent = pace.next_recent, last
-    pace.last = Mark(now, done, last.moves + move)
+    if side_by_side == 1 and now > last.at:  # items that run side by side end in bursts, however steady they are
+        _note_unit_time(pace, (now - last.at) / (done - last.done))
+    moves = (done - last.done) / side_by_side if pace.source == "batch" else 1
+    pace.last = Mark(now, done, last.moves + moves)
     pace.longest_gap = max(pace.longest_gap, now - last.at)
     pace.moves_in_phase += 1
     pace.left_behind = False
     pace.uneven &= pace.moves_in_phase < 3 or pace.source == "plan"
+
+
+def _note_unit_time(pace: Pace, seconds: float) -> None:
+    if pace.unit_time:
+        difference = 2 * abs(seconds - pace.unit_time) / (seconds + pace.unit_time)
+        pace.jitter += (difference - pace.jitter) / min(pace.last.moves + 2, 20)
+    pace.unit_time = seconds
 
 
 def note_new_phase(pace: Pace) -> None:
@@ -97,6 +107,12 @@ class Reading:
         to_next = min(self.gap, rest)
         return rest - to_next + max(to_next - self.quiet, timer)
 
+    @property
+    def doubt(self) -> float:
+        """The factor by which chance alone may put the estimate out, either way."""
+        seen, to_come = self.seconds / self.gap, max(self._rest() / self.gap, 1)
+        return exp(min(self.pace.jitter * sqrt(1 / seen + 1 / to_come), 1))
+
     def _rest(self) -> float:
         return (self.pace.total - self.pace.last.done) * self.seconds / self.gained
 
@@ -109,4 +125,5 @@ def read(pace: Pace, now: float) -> Reading:
     if not whole.is_enough or moves < 2 or recent.seconds < 2 or pace.uneven:
         return whole
     change = abs(log(recent.gained / recent.seconds) - log(whole.gained / whole.seconds))
-    return recent if change > max(0.15, 1.2 / sqrt(moves)) else whole
+    chance = (3.5 * pace.jitter if pace.unit_time else 1.2) / sqrt(moves)
+    return recent if change > max(chance, 0.1) else whole

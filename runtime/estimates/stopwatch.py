@@ -21,7 +21,8 @@ NAME_CHARACTERS = 40
 SHORTEST_LOOP = 4
 EVEN_LOOP = 8
 """A plan with fewer steps of one name may be numbering different steps, as in "step 1" to "step 5"."""
-STORED_WITHIN = 0.25
+SHORTEST_MOVE = 0.25
+"""Small rises of a count within this many seconds are taken together, so that counting quickly stays cheap."""
 
 
 @lru_cache(maxsize=1024)
@@ -39,24 +40,20 @@ class Stopwatch:
             timing.paces = [pace for pace in timing.paces if pace.source != "step"]
         self._names = {phase.name for phase in timing.phases}
         self._is_live = not replays
-        self._working = self._awaiting = 0
-        self._idle_since: float | None = None
         self._planned: Counter[str] = Counter()
         self._ticked: Counter[str] = Counter()
         self._json: str | None = None
-        self._stored_at = 0.0
-        self._unstored = 0.0
+        self._counted_at = 0.0
 
     def as_json(self) -> str:
         if self._json is None:
-            self._json, self._stored_at, self._unstored = self._timing.as_json(), self._now(), 0
+            self._json = self._timing.as_json()
         return self._json
 
     def call_began(self, call: CallRecord, *, is_new: bool) -> None:
         self._is_live, kind, phases = True, call.kind, self._timing.phases
         if kind in ASIDES:
             return
-        self._count_open(kind, 1)
         if is_new or not phases:
             self.enter(call.name, kind)
         elif kind is CallKind.STEP and (self._run.interrupted or self._run.resumed) and self._is_only_call(call):
@@ -70,10 +67,8 @@ class Stopwatch:
             self._timing.phases[-1].repeats, self._timing.retried_at, self._json = True, self._now(), None
 
     def call_ended(self, call: CallRecord) -> None:
-        if call.kind not in ASIDES:
-            self._count_open(call.kind, -1)
-            if self._timing.paces:
-                self.drop_pace("step", call.name, call.occurrence)
+        if self._timing.paces:
+            self.drop_pace("step", call.name, call.occurrence)
 
     def enter(self, name: str, kind: CallKind) -> None:
         """Notes a new call, which begins a phase if its name is new."""
@@ -88,10 +83,12 @@ class Stopwatch:
 
     def report(self, progress: Progress, inside: CallKey | None) -> None:
         """Notes progress, from that step or else from the task. An item's progress says little about its batch."""
-        if not self._is_live or any(pace.source == "batch" for pace in self._timing.paces):
-            return
-        name, occurrence = inside or ("", 0)
-        self._count("step" if inside else "task", name, occurrence, progress.done, progress.total)
+        for pace in self._timing.paces:
+            if pace.source == "batch":
+                return
+        if self._is_live:
+            name, occurrence = inside or ("", 0)
+            self._count("step" if inside else "task", name, occurrence, progress.done, progress.total)
 
     def batch_began(self, batch: Batch) -> None:
         if self._is_live and "]/" not in batch.name:
@@ -101,7 +98,7 @@ class Stopwatch:
     def item_ended(self, batch: Batch, side_by_side: int) -> None:
         ended, pace = batch.done + batch.failed, self._find("batch", batch.name, 0)
         if self._is_live and "]/" not in batch.name and not (pace and ended < pace.last.done):
-            self._count("batch", batch.name, 0, ended, batch.total, 1 / side_by_side)
+            self._count("batch", batch.name, 0, ended, batch.total, side_by_side)
 
     def plan(self, names: Iterable[str]) -> None:
         """Takes the steps that are left of a new plan. A name that is there many times is a loop of known length."""
@@ -128,21 +125,7 @@ class Stopwatch:
             self._json = None
 
     def _now(self) -> float:
-        worked = work_time(self._run, self._clock()) if self._idle_since is None else self._idle_since
-        return round(worked - self._timing.idle, 3)
-
-    def _count_open(self, kind: CallKind, change: int) -> None:
-        """Stops the work time while the run waits for others, which it may do without parking."""
-        if kind in AWAITED:
-            self._awaiting += change
-        elif kind is not CallKind.SLEEP:
-            self._working += change
-        if self._awaiting and not self._working:
-            if self._idle_since is None:
-                self._idle_since = work_time(self._run, self._clock())
-        elif self._idle_since is not None:
-            self._timing.idle += max(work_time(self._run, self._clock()) - self._idle_since, 0)
-            self._idle_since = self._json = None
+        return round(work_time(self._run, self._clock()), 3)
 
     def _is_only_call(self, call: CallRecord) -> bool:
         timing = self._timing
@@ -172,23 +155,21 @@ class Stopwatch:
         return None
 
     def _count(
-        self, source: PaceSource, name: str, occurrence: int, done: float, total: float, move: float = 1
+        self, source: PaceSource, name: str, occurrence: int, done: float, total: float, side_by_side: int = 1
     ) -> Pace | None:
-        timing, now, done = self._timing, self._now(), min(done, total)
         pace = known = self._find(source, name, occurrence)
-        if pace and (done, total) == (pace.last.done, pace.total):
-            return pace
+        if pace and total == pace.total and done < total:
+            rise, is_soon = done - pace.last.done, self._clock() - self._counted_at < SHORTEST_MOVE
+            if not rise or (is_soon and 0 < rise < done / 100 and not pace.left_behind):
+                return pace
+        timing, now, done = self._timing, self._now(), min(done, total)
+        self._counted_at, self._json = self._clock(), None
         if pace and done >= pace.last.done:
-            self._unstored += done - pace.last.done
-            # Encoding the timing for every item of a quick batch would make each of its steps dearer.
-            is_small = self._unstored < done / 100 and done < total == pace.total and not pace.left_behind
-            if not is_small or now - self._stored_at >= STORED_WITHIN:
-                self._json = None
-            paces.advance(pace, now, done, total, move)
+            paces.advance(pace, now, done, total, side_by_side)
         elif known or len(timing.paces) < MOST_PACES:
             self.drop_pace(source, name, occurrence)
             here = Mark(now, done, 0)
-            pace, self._json = Pace(source, name, occurrence, total, here, here, here, here), None
+            pace = Pace(source, name, occurrence, total, here, here, here, here)
             if done and not known and self._began_with_phase(pace):
                 paces.assume_zero_at(pace, timing.since)
             timing.paces.append(pace)

@@ -49,6 +49,10 @@ class Pace:
     """Where the recent pace is measured from."""
     next_recent: Mark
     longest_gap: float = 0
+    unit_time: float = 0
+    """What one unit took in the latest move."""
+    jitter: float = 0.2
+    """By what part that tends to differ from one move to the next."""
     assumes_zero: bool = False
     """True while `first` is only a guess that the count began at zero when its step did."""
     growths: int = 0
@@ -71,8 +75,6 @@ class Timing:
     """When the last phase began."""
     retried_at: float | None = None
     """When the latest attempt began, if the last phase is one step that has been retried."""
-    idle: float = 0
-    """The seconds for which the run stayed in memory only to wait for a person or a signal, which are not work."""
     paces: list[Pace] = field(default_factory=list)
     whole: bool = True
     """False if the run began before its timing did, as a fork does."""

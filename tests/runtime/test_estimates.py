@@ -9,6 +9,7 @@ from handrail import Retry, Run
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.estimates import card_lines, estimate_lines, usual_line
 from handrail.runtime.estimates.history import usual_time
+from tests.support.gate import Gate
 
 
 class Work:
@@ -93,6 +94,19 @@ def earlier(runtime, work, start):
             await runtime.wait(run)
 
     return earlier
+
+
+@pytest.fixture
+def stopped_halfway(runtime, work, start):
+    async def stopped_halfway():
+        run = await start()
+        await work.end(600)
+        await work.idle.wait()
+        await runtime.stop(run)
+        await runtime.wait(run)
+        return run
+
+    return stopped_halfway
 
 
 async def slept(runtime, clock, run, times=1):
@@ -227,21 +241,16 @@ async def test_runs_with_the_same_inputs_count_for_more(importing, earlier, star
     assert (await stored(runtime, await start(source="archive"))).estimate.seconds == approx(6000)
 
 
-@pytest.mark.parametrize("stays_in_memory", [False, True])
-async def test_waiting_for_a_person_is_no_work(app, runtime, start, work, ask, clock, stays_in_memory):
+async def test_waiting_for_a_person_is_no_work(app, runtime, start, work, ask, clock):
     @app.task("Publish")
     async def publish(run: Run) -> None:
         await run.step("draft", work, run)
-        async with asyncio.timeout(50 if stays_in_memory else None):
-            await run.ask("sure", "Sure?")
+        await run.ask("sure", "Sure?")
         await run.step("send", work, run)
 
     first = await start("publish")
     await work.end(300)
-    while not (await stored(runtime, first)).waiting_for:
-        pass
-    waiting = await (runtime.status if stays_in_memory else runtime.wait)(first)
-    assert waiting.state == ("running" if stays_in_memory else "waiting")
+    await runtime.wait(first)
     assert await ask(first) == ["No estimate while it waits for someone's answer."]
     clock.advance(86_400)
     await runtime.answer(first, "yes")
@@ -355,12 +364,8 @@ async def test_a_loop_that_ended_early_says_nothing_of_the_next_step(app, start,
     assert (await stored(runtime, await start("search"))).estimate.why_none == "untimed"
 
 
-async def test_time_spent_stopped_is_no_work(importing, start, work, runtime, clock, ask):
-    run = await start()
-    await work.end(600)
-    await work.idle.wait()
-    await runtime.stop(run)
-    await runtime.wait(run)
+async def test_time_spent_stopped_is_no_work(importing, stopped_halfway, start, work, runtime, clock, ask):
+    run = await stopped_halfway()
     assert await ask(run) == ["It will not finish by itself: it is stopped."]
     clock.advance(86_400)
     work.idle.clear()
@@ -368,3 +373,76 @@ async def test_time_spent_stopped_is_no_work(importing, start, work, runtime, cl
     await work.end(120)
     await runtime.wait(run)
     assert (await stored(runtime, await start())).estimate.seconds == approx(720)
+
+
+async def test_a_batch_has_no_pace_until_its_first_wave_is_through(app, runtime, clock):
+    gates = [Gate() for _ in range(12)]
+
+    @app.task("Send")
+    async def send(run: Run) -> None:
+        await run.each("mail", range(12), lambda run, number: run.step("send", gates[number]), limit=4)
+
+    async def end(*numbers):
+        for number in numbers:
+            gates[number].open()
+            await gates[number + 4].reached.wait()
+        return (await stored(runtime, run)).estimate
+
+    run = await runtime.start("send")
+    await gates[3].reached.wait()
+    clock.advance(60)
+    assert (await end(0, 1)).why_none == "early"
+    assert (await end(2, 3)).seconds == approx(120)
+
+
+async def test_of_two_counted_steps_side_by_side_the_slower_decides(app, runtime, clock):
+    quick, slow = Work(clock), Work(clock)
+
+    @app.task("Mirror")
+    async def mirror(run: Run) -> None:
+        await asyncio.gather(run.step("slow", slow, run), run.step("quick", quick, run))
+
+    run = await runtime.start("mirror")
+    for done in range(5):
+        await quick.count([done], 10, every=10)
+        await slow.count([done], 50, every=0)
+    assert (await stored(runtime, run)).estimate.seconds == approx(460)
+
+
+async def test_a_count_is_shown_as_it_was_last_reported(importing, start, work, ask):
+    run = await start()
+    await work.count([0, 2000, 4000], 10_000, every=60)
+    await work.count([4001, 4002], 10_000, every=0)
+    assert (await ask(run))[0] == "About 3 min more, at its pace so far: 4,002 of 10,000 in 2 min."
+
+
+async def test_a_fork_has_an_estimate_and_is_no_earlier_run(importing, earlier, stopped_halfway, work, runtime):
+    await earlier(600)
+    run = await stopped_halfway()
+    work.idle.clear()
+    fork = await runtime.fork(run)
+    await work.idle.wait()
+    assert (await stored(runtime, fork)).estimate.seconds == approx(120)
+    await work.end(120)
+    await runtime.wait(fork)
+    assert (await runtime._store.read(lambda tx: usual_time(tx, "importing"))).runs == 1
+
+
+async def test_a_rewound_run_is_timed_afresh(importing, earlier, stopped_halfway, work, runtime):
+    await earlier(600)
+    run = await stopped_halfway()
+    work.idle.clear()
+    await runtime.rewind(run)
+    await work.idle.wait()
+    assert (await stored(runtime, run)).estimate.seconds == approx(720)
+
+
+async def test_rounds_are_timed_as_one_run(app, runtime, clock):
+    @app.task("Drain")
+    async def drain(run: Run, left: int = 5) -> None:
+        await run.sleep("pause", 60)
+        if left > 1:
+            await run.next_round(left=left - 1)
+
+    await slept(runtime, clock, await runtime.start("drain"), times=5)
+    assert (await slept(runtime, clock, await runtime.start("drain"), times=2)).estimate.seconds == approx(180)

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from handrail.runtime.estimates.history import usual_time
 from handrail.testing import ManualClock
 from tests.system.compatibility.frozen_tasks import World, app_in
 from tests.system.compatibility.stored import DATABASE, GRANTED, STATES, WORLD, ChatOn, at_rest, standing
@@ -87,3 +90,14 @@ async def test_a_member_of_the_chat_finds_its_old_runs_in_private_and_follows_on
         await chat.runtime.signal(run, "go", GIVEN["signal"], actor=OPERATOR)
         [outcome] = [post for post in await chat.settle() if post.private_to == "cy"]
         assert "paid-signal" in outcome.text
+
+
+async def test_a_run_of_the_first_format_counts_as_an_earlier_run_unless_it_waited_for_someone(tmp_path):
+    old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
+    with closing(sqlite3.connect(old.database)) as database, database:
+        database.execute("UPDATE runs SET created_at = state_since - 90")
+        asked = "SELECT id, state_since, 'asked', 'sure', 0, '', '{}' FROM runs WHERE task = 'daily'"
+        database.execute(f"INSERT INTO events (run_id, at, kind, name, occurrence, actor, detail) {asked}")
+    async with at_rest(old.database, old.app, ManualClock(old.now)) as runtime:
+        job, daily = await runtime._store.read(lambda tx: (usual_time(tx, "job"), usual_time(tx, "daily")))
+    assert (job.seconds, job.runs, daily) == (90, 1, None)
