@@ -54,8 +54,8 @@ def of_name(kind: str, name: str) -> str:
     return f"_{kind}{blake2b(name.encode(errors='replace'), digest_size=6).hexdigest()}"
 
 
-def of_moment(kind: str, moment: float) -> list[str]:
-    return [_of_period(kind, bits, max(int(moment), 0)) for bits in PERIOD_BITS]
+def of_moment(kind: str, moment: float) -> tuple[str, ...]:
+    return _periods_around(kind, max(int(moment), 0) >> PERIOD_BITS[0] << PERIOD_BITS[0])
 
 
 def covering(kind: str, since: float | None, until: float | None, earliest: float, latest: float) -> tuple[str, ...]:
@@ -70,6 +70,11 @@ def covering(kind: str, since: float | None, until: float | None, earliest: floa
         terms.append(_of_period(kind, bits, start))
         start += 1 << bits
     return tuple(terms)
+
+
+@lru_cache(maxsize=64)
+def _periods_around(kind: str, second: int) -> tuple[str, ...]:
+    return tuple(_of_period(kind, bits, second) for bits in PERIOD_BITS)
 
 
 def _of_period(kind: str, bits: int, second: int) -> str:

@@ -53,7 +53,8 @@ def known(secrets: Iterable[str]) -> Iterator[None]:
 
 def blank(text: str, secrets: Iterable[str] = (), mark: str = BLANK) -> str:
     """Blanks the given secrets, the registered ones and any credential in a URL. Use it for errors and the log."""
-    return _OF_ANY_KIND.sub(rf"\1{mark}", _without(text, _forms_of([*secrets, *_registered]), mark))
+    text = _without(text, _forms_of([*secrets, *_registered]), mark)
+    return _OF_ANY_KIND.sub(rf"\1{mark}", text) if "=" in text or "/" in text else text
 
 
 def for_people(text: str) -> str:

@@ -38,14 +38,15 @@ POSTGRES_INDEX = (
     "WITH (gin_pending_list_limit = 64);"
 )
 
-_RECEIPT = f"CASE WHEN brief = receipt THEN brief ELSE brief || ' ' || substr(receipt, 1, {VALUE_CHARACTERS}) END"
+_RECEIPT = f"""CASE WHEN brief = receipt THEN nullif(brief, 'null')
+    ELSE brief || ' ' || substr(receipt, 1, {VALUE_CHARACTERS}) END"""
 _DONE = "SELECT coalesce(max(number), 0) FROM actions WHERE run_id = runs.id AND number IS NOT NULL"
 _GROUPS = f"""SELECT coalesce(-min(id) - runs.id * {GROUPS_A_RUN}, 0) FROM search_entries
     WHERE id < -runs.id * {GROUPS_A_RUN} AND id > -(runs.id + 1) * {GROUPS_A_RUN}"""
 _SOURCES = f"""SELECT id, state, task, chat, requester, starter, state_since, created_at,
     (SELECT {{joined}}(role, '\n') FROM audiences WHERE run_id = runs.id), ({_DONE}), ({_GROUPS}), goal,
-    (SELECT substr(input, 1, {INPUT_CHARACTERS}) || ' ' || substr(coalesce(result, ''), 1, {VALUE_CHARACTERS})
-        FROM run_data WHERE run_id = runs.id),
+    (SELECT substr(input, 1, {INPUT_CHARACTERS}) || ' '
+        || substr(coalesce(nullif(result, 'null'), ''), 1, {VALUE_CHARACTERS}) FROM run_data WHERE run_id = runs.id),
     (SELECT {{joined}}({_RECEIPT}, ' ') FROM actions
         WHERE run_id = runs.id AND number > ({_DONE}) - {RECEIPTS_A_GROUP}),
     (SELECT {{joined}}(substr(value, 1, {VALUE_CHARACTERS}), ' ') FROM evidence
@@ -57,13 +58,11 @@ _SAVE = (
     "ON CONFLICT (id) DO UPDATE SET terms = excluded.terms WHERE search_entries.terms <> excluded.terms"
 )
 
-_LEFT_OUT = re.compile(
-    r'"\w*": ?(?:null|false|""|\[\]|\{\})'
-    r'|(?:password|passwd|passphrase|secret|token|credentials?|authorization|(?:api|access|private)[_-]?key)": ?'
-    r'"(?:[^"\\]|\\.)*+',
-    re.IGNORECASE,
+_FIELD = re.compile(r'"([\w -]*+)": ?(?:(null|false|""|\[\]|\{\})|"(?:[^"\\]++|\\.)*+"?)')
+"""A field of JSON, with its name, that is either empty or a string."""
+_NAMES_A_SECRET = re.compile(
+    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|authorization|(?:api|access|private).?key)$"
 )
-"""The fields of JSON that are empty, and those whose name says that they are secret."""
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
 
 
@@ -200,8 +199,8 @@ def _remove_groups(tx: Tx, run_id: int) -> None:
 
 
 def _as_text(values: str) -> str:
-    """Unescapes JSON without parsing it, since it may have been cut short."""
-    values = _LEFT_OUT.sub(" ", values)
+    """Unescapes JSON, and drops its empty and secret fields. It is not parsed, since it may have been cut short."""
+    values = _FIELD.sub(lambda field: " " if field[2] or _NAMES_A_SECRET.search(field[1].lower()) else field[0], values)
     return _ESCAPES.sub(lambda escapes: str(json.loads(f'"{escapes[0]}"')), values) if "\\" in values else values
 
 
