@@ -89,11 +89,17 @@ def runs(
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many.")] = 100,
     as_json: AsJson = False,
     config: Config = None,
+    search: Annotated[str, typer.Option(metavar="WORDS", help="Words of the goal, inputs, receipts or result.")] = "",
+    state: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Such as failed; may be repeated.")] = None,
+    task: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A task; may be repeated.")] = None,
+    since: Annotated[str, typer.Option(metavar="WHEN", help="Last changed state since 2026-03-01, today or 2h.")] = "",
+    until: Annotated[str, typer.Option(metavar="WHEN", help="Last changed state by then. A day is included.")] = "",
 ) -> None:
-    """List runs, newest first."""
-    from handrail.bot.cli.runs import list_runs
+    """List or search runs, newest first."""
+    from handrail.bot.cli.runs import filter_of, list_runs
 
-    run_async(list_runs(settings_of(config), limit, as_json))
+    settings = settings_of(config)
+    run_async(list_runs(settings, filter_of(settings, search, state or [], task or [], since, until), limit, as_json))
 
 
 @cli.command()

@@ -21,11 +21,12 @@ from handrail.storage.store import Store
 class Opened:
     store: Store
     people: People
-    language: str
+    settings: Settings
 
     @property
     def words(self) -> Words:
-        return Words(self.language, time.time(), local_person(), self.people, has_buttons=False)
+        language, zone = self.settings.language, self.settings.timezone
+        return Words(language, time.time(), local_person(), self.people, zone=zone, has_buttons=False)
 
 
 @asynccontextmanager
@@ -34,9 +35,7 @@ async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[O
         raise SetupError(no_database(settings))
     with secrets.known(settings.secrets()):
         async with Store.open(settings.records) as store:
-            yield Opened(
-                store, await store.quick_read(People(settings.roles, settings.channels).load), settings.language
-            )
+            yield Opened(store, await store.quick_read(People(settings.roles, settings.channels).load), settings)
 
 
 async def people_on_record(settings: Settings) -> People:

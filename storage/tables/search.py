@@ -41,6 +41,10 @@ class Filter:
     started_since: float | None = None
     started_until: float | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return replace(self, states=tuple(self.states), tasks=tuple(self.tasks)) == Filter()
+
 
 @dataclass(frozen=True)
 class Scope:

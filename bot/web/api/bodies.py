@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, JsonValue
 
+from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.runtime.scripts.messages import Body, Name
 from handrail.runtime.status import Summary
 from handrail.storage.records.events import Event
@@ -29,8 +30,14 @@ class Signal(Body):
 
 
 class WhichRuns(Body):
+    q: Annotated[str, Field(max_length=MOST_CHARACTERS)] = ""
+    """Words that must all be in the task's name, or the run's goal, inputs, receipts or result."""
     state: State | None = None
     task: str | None = None
+    since: str = ""
+    """The earliest last change of state: a day, `today`, an ISO 8601 or Unix time, or `2h` for an age."""
+    until: str = ""
+    """The end of that period. A day is included, and is in the service's `timezone`."""
     limit: Annotated[int, Field(ge=1, le=200)] = 50
     before: Cursor | None = None
     """The `next` of the page before."""

@@ -9,9 +9,11 @@ from aiohttp import web
 
 from handrail.bot.access.people import People
 from handrail.bot.delivery.default_chats import configured_chat, placed
+from handrail.bot.run_filter import BadFilter, read_filter
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.api import bodies
 from handrail.bot.web.api.calls import Call, Operation
+from handrail.bot.web.api.protocol import Refused
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import ControlRefused, UnknownRun
 from handrail.runtime.ids import run_name, run_number
@@ -45,7 +47,7 @@ class Api:
         run, post, get = "/runs/{run}", partial(Operation, "POST"), partial(Operation, "GET")
         return [
             post("start", "/runs", "Start a task.", bodies.StartTask, Status, self._start, 201),
-            get("list", "/runs", "List runs, newest first.", bodies.WhichRuns, bodies.RunPage, self._list),
+            get("list", "/runs", "Find runs, newest first.", bodies.WhichRuns, bodies.RunPage, self._list),
             get("status", run, "Where a run is.", bodies.Nothing, Status, self._status),
             get("events", f"{run}/events", "Oldest first.", bodies.WhichEvents, bodies.EventPage, self._events),
             get("stream", f"{run}/events/stream", "Events, until the run ends.", bodies.FromEvent, None, self._stream),
@@ -69,11 +71,15 @@ class Api:
         audiences = self._audiences(call)
         scope = None if audiences is None else search.Scope(starter=call.actor, audiences=audiences)
         states, tasks = [query.state] if query.state else [], [] if query.task is None else [query.task]
-        wanted = search.Filter(states=states, tasks=tasks)
+        now, zone = self._clock.now(), self._settings.timezone
+        try:
+            wanted = read_filter(query.q, states, tasks, query.since, query.until, now=now, zone=zone)
+        except BadFilter as error:
+            raise Refused(422, "invalid", f"{error.part}: {error}") from None
 
         def page(tx: Tx) -> bodies.RunPage:
             found = search.find(tx, scope, wanted, query.limit + 1, before=query.before)
-            shown = [summarise(tx, run, self._clock.now()) for run in found[: query.limit]]
+            shown = [summarise(tx, run, now) for run in found[: query.limit]]
             return bodies.RunPage(runs=shown, next=found[query.limit - 1].id if found[query.limit :] else None)
 
         return await self._store.read(page)

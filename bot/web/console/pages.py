@@ -9,11 +9,12 @@ from aiohttp.typedefs import Handler
 
 from handrail.bot.access.people import People
 from handrail.bot.access.tokens import Purpose
+from handrail.bot.run_filter import BadFilter, read_filter
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.console import downloads
 from handrail.bot.web.console.language import preferred
 from handrail.bot.web.console.rendering import render
-from handrail.bot.web.console.run_list import ALL, ENDED, VIEWS, run_list
+from handrail.bot.web.console.run_list import ALL, AWAITING, ENDED, LIVE, VIEWS, run_list
 from handrail.bot.web.console.run_page import run_page
 from handrail.bot.web.console.sessions import Sessions, see_other
 from handrail.bot.web.console.visitor import Visitor
@@ -27,6 +28,8 @@ from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
 
+SEARCH_FIELDS = ("q", "task", "since", "until")
+
 
 class Pages:
     def __init__(self, store: Store, clock: Clock, people: People, settings: Settings) -> None:
@@ -34,6 +37,7 @@ class Pages:
         self._clock = clock
         self._people = people
         self._language = settings.language
+        self._zone = settings.timezone
         self._sessions = Sessions(store, clock, people, secure=settings.public_url.startswith("https:"))
 
     def routes(self) -> list[web.RouteDef]:
@@ -80,8 +84,16 @@ class Pages:
         words, view, before = self._words(request, visitor), request.query.get("show", ALL), _before(request, "runs")
         if view not in VIEWS:
             raise web.HTTPNotFound
-        listed = await self._store.read(lambda tx: run_list(tx, words, visitor, view, before))
-        return render(request, words, "runs", listed=listed, ended=ENDED)
+        typed = {name: text for name in SEARCH_FIELDS if (text := request.query.get(name, "").strip())}
+        view = ALL if typed and view == AWAITING else view
+        show = partial(render, request, words, "runs", view=view, typed=typed, live=LIVE, ended=ENDED)
+        q, task, since, until = (typed.get(name, "") for name in SEARCH_FIELDS)
+        try:
+            wanted = read_filter(q, [], [task] if task else [], since, until, now=words.now, zone=words.zone)
+        except BadFilter as error:
+            return show(status=400, listed=None, problem=error.problem)
+        listed = await self._store.read(lambda tx: run_list(tx, words, visitor, view, wanted, before))
+        return show(listed=listed, problem=None)
 
     async def _run(self, request: web.Request, visitor: Visitor) -> web.Response:
         words, name, before = self._words(request, visitor), request.match_info["run"], partial(_before, request)
@@ -121,8 +133,8 @@ class Pages:
 
     def _words(self, request: web.Request, visitor: Visitor | None = None) -> Words:
         language = preferred(request.headers.get("Accept-Language", ""), self._language)
-        reader = visitor.person if visitor else ""
-        return Words(language, self._clock.now(), reader, self._people, detailed=True, has_buttons=False)
+        now, reader = self._clock.now(), visitor.person if visitor else ""
+        return Words(language, now, reader, self._people, zone=self._zone, detailed=True, has_buttons=False)
 
 
 def _before(request: web.Request, name: str) -> int:

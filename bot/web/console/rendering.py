@@ -1,13 +1,15 @@
 """Templates, and the few ways in which they show a value."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.bot.web.console.language import labels
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import BAR_CELLS
@@ -40,13 +42,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals["root"] = ROOT
-    environment.filters.update(utc=_utc, as_bar=_as_bar, clip=clip)
+    environment.globals.update(root=ROOT, most_characters=MOST_CHARACTERS)
+    environment.filters.update(in_zone=_in_zone, as_bar=_as_bar, clip=clip)
     return environment
 
 
-def _utc(moment: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime(pattern)
+def _in_zone(moment: float, zone: str, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    return datetime.fromtimestamp(moment, ZoneInfo(zone)).strftime(pattern)
 
 
 def _as_bar(line: str) -> tuple[float, str] | None:

@@ -1,6 +1,6 @@
 """What the list of runs shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from handrail.bot.web.console.visitor import Visitor
 from handrail.bot.wording import status as wording
@@ -18,6 +18,7 @@ ENDED = tuple(state for state in State if not state.live)
 VIEWS = (ALL, AWAITING, *LIVE, *ENDED)
 PAGE_SIZE = 30
 AWAITING_ON_TOP = 5
+MOST_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -30,27 +31,30 @@ class Row:
 
 @dataclass(frozen=True)
 class RunList:
-    view: str
-    counts: dict[str, int]
-    """The number of runs in each view that is counted."""
+    counts: dict[str, str]
+    """The number of runs in each view that is counted, as it is shown."""
     awaiting: Page[Row] | None
     """The runs that wait for a person. They are shown only above the first page of all runs."""
     page: Page[Row]
 
 
-def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, before: int) -> RunList:
+def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, wanted: Filter, before: int) -> RunList:
+    """The view of the runs that wait for a person cannot be searched."""
+
     def rows(found: list[RunRecord], size: int) -> Page[Row]:
         return Page.of([(run.id, run) for run in found], size).map(lambda run: _row(words, summarise(tx, run)))
 
-    scope = visitor.scope
+    scope, in_view = visitor.scope, replace(wanted, states=[] if view in (ALL, AWAITING) else [State(view)])
+    found = [] if view == AWAITING else search.find(tx, scope, in_view, PAGE_SIZE + 1, before=before)
+    if not wanted.is_empty:
+        matching = search.count_by_state(tx, scope, wanted, MOST_COUNTED + 1)
+        counts = {state.value: _number(matching.get(state, 0), MOST_COUNTED) for state in State}
+        return RunList(counts, None, rows(found, PAGE_SIZE))
     waiting = waits.newest(tx, scope, PAGE_SIZE + 1, before)
     live = search.count_by_state(tx, scope, Filter(states=LIVE), NEWEST)
-    counts = {AWAITING: waiting.total} | {state.value: live.get(state, 0) for state in LIVE}
-    if view == AWAITING:
-        return RunList(view, counts, None, rows(waiting.runs, PAGE_SIZE))
-    found = search.find(tx, scope, Filter(states=[] if view == ALL else [State(view)]), PAGE_SIZE + 1, before=before)
+    counts = {AWAITING: _number(waiting.total)} | {state.value: _number(live.get(state, 0)) for state in LIVE}
     on_top = rows(waiting.runs, AWAITING_ON_TOP) if view == ALL and before == NEWEST and waiting.total else None
-    return RunList(view, counts, on_top, rows(found, PAGE_SIZE))
+    return RunList(counts, on_top, rows(waiting.runs if view == AWAITING else found, PAGE_SIZE))
 
 
 def tone(run: Summary) -> str:
@@ -62,6 +66,10 @@ def tone(run: Summary) -> str:
     if run.state is State.COMPLETED and run.verified:
         return "verified"
     return "active" if run.state.live else "quiet"
+
+
+def _number(count: int, most: int = NEWEST) -> str:
+    return f"{count:,}" if count <= most else f"{most:,}+"
 
 
 def _row(words: Words, run: Summary) -> Row:

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from handrail.runtime.estimates.history import usual_time
+from handrail.storage.store import Store
+from handrail.storage.tables import search, search_index
 from handrail.testing import ManualClock
 from tests.system.compatibility.frozen_tasks import World, app_in
 from tests.system.compatibility.stored import DATABASE, GRANTED, STATES, WORLD, ChatOn, at_rest, standing
@@ -101,3 +103,15 @@ async def test_a_run_of_the_first_format_counts_as_an_earlier_run_unless_it_wait
     async with at_rest(old.database, old.app, ManualClock(old.now)) as runtime:
         job, daily = await runtime._store.read(lambda tx: (usual_time(tx, "job"), usual_time(tx, "daily")))
     assert (job.seconds, job.runs, daily) == (90, 1, None)
+
+
+async def test_its_runs_are_found_by_their_inputs_and_receipts(old):
+    def found(tx):
+        searches = ("case=review", "paid-completed", "job")
+        return [[f"R{run.id}" for run in search.find(tx, None, search.Filter(words), 99)] for words in searches]
+
+    async with Store.open(old.database) as store:
+        before = await store.read(found)
+        await store.write(search_index.catch_up)
+        assert await store.read(found) == before
+    assert before[:2] == [[old.runs["review"]], [old.runs["completed"]]] and set(before[2]) == {*old.runs.values()}

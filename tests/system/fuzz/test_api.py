@@ -110,7 +110,7 @@ def test_a_query_is_answered_or_refused_and_changes_nothing(loop, api, database)
     @for_all(
         st.sampled_from(["/runs", "/runs/R1/events"]) | texts.map(lambda run: f"/runs/R{quote(run, safe='')}"),
         st.dictionaries(
-            st.sampled_from(["state", "task", "limit", "before", "after", "x"]),
+            st.sampled_from(["q", "since", "until", "state", "task", "limit", "before", "after", "x"]),
             texts.map(quote) | st.sampled_from(["0", "1", "-1", "200", str(2**62), "waiting", "%ff", "%ed%a0%80"]),
             max_size=2,
         ),

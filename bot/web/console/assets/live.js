@@ -15,7 +15,7 @@ function holdsSelection(node) {
 function copyAttributes(shown, fresh) {
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    // Whether a review is unfolded is up to the reader.
+    // Whether a review or the filters are unfolded is up to the reader.
     if (name === "open" || value === shown.getAttribute(name)) continue;
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
@@ -61,7 +61,7 @@ function keepingPlace(change) {
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
   if ([401, 404].includes(response.status)) return location.reload();
-  if (!response.ok) throw new Error(`The service answered ${response.status}`);
+  if (!response.ok && response.status !== 400) throw new Error(`The service answered ${response.status}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   keepingPlace(() => update(main, page.querySelector("main")));
   document.title = page.title;

@@ -88,3 +88,18 @@ async def test_the_page_says_when_the_service_is_gone_and_when_the_session_is(ch
     await expect(page.locator("#lost")).to_be_hidden(timeout=PATIENCE_MS)
     site.chat.clock.advance(86_400)
     await expect(page.locator("h1")).to_have_text("Sign in from chat", timeout=PATIENCE_MS)
+
+
+async def test_on_a_phone_a_search_is_typed_while_the_list_updates(chromium, site):
+    await site.run("refund", order="ORD-1002")
+    page = await signed_in(chromium, site)
+    await page.goto(await site.url("/"))
+    await page.get_by_role("searchbox").fill("1002")
+    await page.get_by_text("Filter by task or date").click()
+    await page.get_by_label("From").fill("2001-01-01")
+    await site.run("refund", order="ORD-1003")
+    await expect(page.locator("#runs li")).to_have_count(2, timeout=PATIENCE_MS)
+    await page.get_by_role("button", name="Search").click()
+    await expect(page.locator("#runs li")).to_have_count(1)
+    await expect(page.get_by_label("From")).to_have_value("2001-01-01")
+    assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
