@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from handrail.runtime.base.clock import LONGEST_DURATION
 from handrail.runtime.estimates import pace as paces
 from handrail.runtime.estimates.history import History, Span, Usual, phases_of
 from handrail.runtime.estimates.pace import Reading
@@ -85,6 +86,9 @@ class OpenWait(Protocol):
     def kind(self) -> str: ...
 
     @property
+    def since(self) -> float: ...
+
+    @property
     def until(self) -> float | None: ...
 
 
@@ -111,9 +115,9 @@ class _Estimator:
         self._history = History(tx, timed_as(run), run.code_digest, timing, worked)
         self._readings = [paces.read(pace, worked) for pace in timing.paces if self._is_current(pace)]
         # Beside a running call, a timer is most likely its time limit.
-        timers = [] if running else [(wait.until, wait.kind) for wait in waits if wait.until is not None]
-        until, self._timer_kind = min(timers, default=(now, ""))
-        self._timer = max(until - now, 0)
+        timers = [] if running else [(wait.until, wait.since, wait.kind) for wait in waits if wait.until is not None]
+        until, since, self._timer_kind = min(timers, default=(now, now, ""))
+        self._timer, self._on_timer_for = max(until - now, 0), now - since
         self._reading = self._slowest_pace()
 
     def estimate(self) -> Estimate:
@@ -136,7 +140,7 @@ class _Estimator:
         if found.slow or found.why_none == "overdue":
             found.worked = sum(phase.seconds for phase in self._phases)
         if soonest := min(filter(None, [*changes_in, until_slow]), default=None):
-            found.valid_until = self._now + max(soonest, SHORTEST_VALIDITY)
+            found.valid_until = self._now + min(max(soonest, SHORTEST_VALIDITY), LONGEST_DURATION)
         return found
 
     def _measured(self, reading: Reading, left: float) -> Measured:
@@ -192,10 +196,10 @@ class _Estimator:
         return "untimed" if not reading else "finishing" if reading.is_finished else "early"
 
     def _has_stalled(self, reading: Reading) -> bool:
-        """A count has not stalled while a timer accounts for the pause, or a step inside its loop is getting on."""
+        """A count has not stalled if one timer accounts for the pause, or a step inside its loop is getting on."""
         is_moving = any(each.pace.source == "step" and each.until_stalled > 0 for each in self._readings)
         is_outer = reading.pace.source != "step"
-        return reading.until_stalled <= 0 and not (self._timer or reading.pace.uneven or (is_outer and is_moving))
+        return reading.until_stalled + self._on_timer_for <= 0 and not (reading.pace.uneven or (is_outer and is_moving))
 
     def _by_pace(self, reading: Reading) -> _Left | Obstacle:
         seconds = reading.left(self._timer)
@@ -237,8 +241,8 @@ class _Estimator:
         history, phase, reading = self._history, self._phases[-1], self._reading
         later = history.later_phases()
         span = left.span.plus(later)
-        if span.seconds <= 0:
-            found.why_none = "finishing"
+        if not 0 < span.seconds <= LONGEST_DURATION:
+            found.why_none = "untimed" if span.seconds else "finishing"
             return
         found.seconds, found.low, found.high = span
         found.basis = left.basis

@@ -17,6 +17,8 @@ _Run = TypeVar("_Run")
 RUNS_READ = 20
 ENOUGH_RUNS = 3
 SIMILAR_SIZE = 1.25
+LARGEST_SCALE = 100
+"""A run that was this many times larger or smaller says nothing about the current one."""
 OUTLIER = 3
 """A time is left out if it is this many times longer than three quarters of the others."""
 FAR_SLOWER = 2.5
@@ -93,6 +95,7 @@ class History:
         alike = _prefer(found, lambda run: run.timing.inputs == timing.inputs, ENOUGH_RUNS)
         self._all = [phases_of(run.timing, run.worked) for run in alike]
         cut = [earlier for phases in self._all if (earlier := self._cut(phases))]
+        self._is_comparable = bool(cut) or not any(phase.size for phase in self._phases)
         cut = _prefer(cut, lambda run: bool(run.phase.name), 1)
         cut = _prefer(cut, lambda run: 1 / SIMILAR_SIZE <= run.scale <= SIMILAR_SIZE, 2)
         longest = _longest_ordinary([run.seconds for run in cut])
@@ -146,7 +149,7 @@ class History:
 
         `projected` is the work that its pace says is left. A sleep takes as long as the task meant, and is left out.
         """
-        if len(self._all) < ENOUGH_RUNS:
+        if len(self._all) < ENOUGH_RUNS or not self._is_comparable:
             return None
         scales = [max(run.scale, 1) for run in self._matched] or [1] * len(self._all)
         totals = [_work(phases) * scale for phases, scale in zip(self._all, scales, strict=True)]
@@ -173,7 +176,9 @@ class History:
             return None
         sizes = {phase.name: phase.size for phase in phases if phase.size}
         scales = [phase.size / sizes[phase.name] for phase in self._phases if phase.size and phase.name in sizes]
-        return _Earlier(phases[:index], phases[index], phases[index + 1 :], scales[-1] if scales else 1)
+        scale = scales[-1] if scales else 1
+        is_comparable = 1 / LARGEST_SCALE <= scale <= LARGEST_SCALE
+        return _Earlier(phases[:index], phases[index], phases[index + 1 :], scale) if is_comparable else None
 
 
 def _latest(tx: Tx, timed_as: str) -> list[timings.TimedRun]:

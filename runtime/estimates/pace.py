@@ -10,6 +10,7 @@ RECENT_PART = 0.15
 UNLIKE = 4
 """A first stretch that is this many times quicker or slower than the second was not the counted work."""
 SHORTEST_STALL = 30.0
+LONGEST_REST = 365 * 86_400
 
 
 def assume_zero_at(pace: Pace, began_at: float) -> None:
@@ -93,7 +94,8 @@ class Reading:
         if seconds < 2 or moves < 1:
             return False
         part = (last.done - first.done) / self.pace.total
-        return part >= 0.1 or (moves >= 3 and (part >= 0.01 or seconds >= 30))
+        is_telling = part >= 0.1 or (moves >= 3 and (part >= 0.01 or seconds >= 30))
+        return is_telling and self._rest() < LONGEST_REST
 
     @property
     def until_stalled(self) -> float:
@@ -126,4 +128,4 @@ def read(pace: Pace, now: float) -> Reading:
         return whole
     change = abs(log(recent.gained / recent.seconds) - log(whole.gained / whole.seconds))
     chance = (3.5 * pace.jitter if pace.unit_time else 1.2) / sqrt(moves)
-    return recent if change > max(chance, 0.1) else whole
+    return recent if change > max(chance, 0.1) and recent.is_enough else whole

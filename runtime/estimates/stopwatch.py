@@ -18,6 +18,8 @@ from handrail.storage.records.timings import Mark, Pace, PaceSource, Phase, Timi
 MOST_PHASES = 30
 MOST_PACES = 4
 NAME_CHARACTERS = 40
+LARGEST_COUNT = 1e18
+"""Counts are cut to this and rounded, so that no pace overflows."""
 SHORTEST_LOOP = 4
 EVEN_LOOP = 8
 """A plan with fewer steps of one name may be numbering different steps, as in "step 1" to "step 5"."""
@@ -162,7 +164,8 @@ class Stopwatch:
             rise, is_soon = done - pace.last.done, self._clock() - self._counted_at < SHORTEST_MOVE
             if not rise or (is_soon and 0 < rise < done / 100 and not pace.left_behind):
                 return pace
-        timing, now, done = self._timing, self._now(), min(done, total)
+        timing, now = self._timing, max(self._now(), pace.last.at if pace else 0)  # the clock may have been set back
+        done, total = (round(min(count, total, LARGEST_COUNT), 9) for count in (done, total))
         self._counted_at, self._json = self._clock(), None
         if pace and done >= pace.last.done:
             paces.advance(pace, now, done, total, side_by_side)

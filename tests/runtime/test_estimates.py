@@ -1,6 +1,8 @@
 """How long a run has left, through the real runtime on the test clock."""
 
 import asyncio
+import json
+import random
 
 import pytest
 from pytest import approx
@@ -446,3 +448,35 @@ async def test_rounds_are_timed_as_one_run(app, runtime, clock):
 
     await slept(runtime, clock, await runtime.start("drain"), times=5)
     assert (await slept(runtime, clock, await runtime.start("drain"), times=2)).estimate.seconds == approx(180)
+
+
+async def test_one_long_sleep_is_no_stall_but_polling_a_stuck_job_is(app, runtime, clock):
+    @app.task("Watch")
+    async def watch(run: Run, long_pause: int = 3600) -> None:
+        for look in range(100):
+            run.progress(min(look * 10, 90), 100)
+            await run.sleep("pause", long_pause if look == 5 else 60)
+
+    run = await runtime.start("watch")
+    await slept(runtime, clock, run, times=5)
+    clock.advance(3000)
+    assert (await runtime.status(run)).estimate.seconds == approx(600 + 4 * 60)
+    stuck = await runtime.start("watch", {"long_pause": 60})
+    assert (await slept(runtime, clock, stuck, times=9)).estimate.seconds == approx(60)
+    assert (await slept(runtime, clock, stuck, times=5)).estimate.why_none == "stalled"
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_no_count_however_odd_breaks_a_run_or_its_status(importing, earlier, start, work, runtime, clock, seed):
+    rng, numbers = random.Random(seed), [0, 5e-324, 1e-9, 0.5, 1, 2, 3, 100, 1e15, 1e308]
+    await earlier(590, 600, 610, total=100)
+    run = await start()
+    for _ in range(15):
+        total = rng.choice(numbers)
+        for done in sorted(rng.sample(numbers, 5)):
+            await work.count([done], total, every=rng.choice([0, 0.001, 40, 1e6]))
+            status = await stored(runtime, run)
+            left = json.loads(status.model_dump_json())["estimate"]["seconds"]
+            assert status.state == "running" and (left > 0 if left is not None else status.estimate.why_none)
+            words = Words("en", clock.now())
+            assert 1 <= len(estimate_lines(status, words)) <= 2 and len(card_lines(status, words)) <= 2
