@@ -398,5 +398,10 @@ class Run:
         raise Sealed
 
 
+def goal_of(run: Run) -> str:
+    """For Handrail's own tasks."""
+    return run._context.run.goal
+
+
 def calls_of(run: Run) -> Caller:
     return run._calls

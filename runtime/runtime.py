@@ -70,7 +70,7 @@ class Runtime:
         chosen = self._tasks[task]
         require(self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
         await self._take_a_turn()
-        prepared, now = chosen.prepare(inputs or {}), self._clock.now()
+        prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
         return await self._once(request_id, lambda tx: start.start(tx, chosen, prepared, actor, origin, now))
 
     async def save(self, name: str, data: bytes | str | Path) -> File:

@@ -55,6 +55,12 @@ class Prepared:
     unique_key: str | None
 
 
+@dataclass(frozen=True)
+class Translation:
+    goal: str
+    summary: str
+
+
 class Task:
     def __init__(
         self,
@@ -80,6 +86,8 @@ class Task:
         self.version = version
         self.advice = advice
         self.summary = (inspect.getdoc(fn) or "").partition("\n")[0]
+        self.translations: Mapping[str, Translation] = {}
+        """The goal and the summary by language. Only built-in tasks have any."""
         self.listens = not {"agent", "messages"}.isdisjoint(_names_in(inspect.unwrap(fn).__code__))
         """Whether the task's own code reads messages. If a helper reads them, that is known only once it has."""
         self.code_digest = code_digest(fn)
@@ -101,7 +109,7 @@ class Task:
     def usage(self) -> str:
         return " ".join([self.name, *(item.usage for item in self.inputs.values())])
 
-    def prepare(self, given: Mapping[str, Any], earlier: RunData | None = None) -> Prepared:
+    def prepare(self, given: Mapping[str, Any], earlier: RunData | None = None, *, language: str = "") -> Prepared:
         """Validates inputs, taking any not given from `earlier`. Defaults are stored, so no deploy changes them."""
         before = json.loads(earlier.input) if earlier else {}
         unchanged = {name: value for name, value in before.items() if name not in given}
@@ -123,7 +131,8 @@ class Task:
                 problems.append(Problem("invalid", name, item.codec.shape, str(value)[:200], str(error)))
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
-        goal = " ".join(self.goal.format(**{name: _as_read(value) for name, value in shown.items()}).split())
+        template = self.translations.get(language, self).goal
+        goal = " ".join(template.format(**{name: _as_read(value) for name, value in shown.items()}).split())
         goal = for_people(goal)
         if len(goal) > MAX_GOAL_CHARACTERS:
             goal = goal[: MAX_GOAL_CHARACTERS - 1] + "…"

@@ -2,6 +2,7 @@ import time
 from pathlib import Path
 
 from handrail.bot.cli.chat import TerminalChat
+from handrail.bot.demo.language import translate_names
 from handrail.bot.demo.publishing.host import Host
 from handrail.bot.demo.tasks import demo_app
 from handrail.bot.settings.errors import SetupError
@@ -21,8 +22,9 @@ async def run_demo(settings: Settings, data: Path) -> None:
         ) from None
     settings.database, settings.temporal = folder / "handrail.db", None
     greeting = Words(settings.language, time.time())("terminal.demo", data=data)
+    translate_names()
     host = Host(folder / "site.zip")
-    chat = TerminalChat(settings, tasks_of(demo_app(folder, host)), is_practice=True)
+    chat = TerminalChat(settings, tasks_of(demo_app(folder, host, settings.language)), is_practice=True)
     async with host.serving():
         await chat.run(
             greeting=greeting,

@@ -7,6 +7,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from handrail.bot.demo.language import message, words
+
 ORDERS = {str(1001 + index): total for index, total in enumerate(["40.00", "120.00", "75.50", "300.00", "59.90"])}
 
 _SCHEMA = """
@@ -30,7 +32,7 @@ class Shop:
         with self._books() as books:
             found = books.execute("SELECT total, version FROM orders WHERE id = ?", [order]).fetchone()
         if found is None:
-            raise NoSuchOrder(f"the shop has no order {order}. Its orders are {', '.join(ORDERS)}")
+            raise NoSuchOrder(message("demo.no_order", order=order, orders=words().names([*ORDERS])))
         paid = {payment["id"]: Decimal(payment["amount"]) for payment in self.payments(order)}
         return {**found, "refunded": str(sum(paid.values())), "receipts": list(paid)}
 
@@ -41,7 +43,7 @@ class Shop:
             number = books.execute(insert, [order, str(amount), reference]).lastrowid
             books.execute("UPDATE orders SET version = version + 1 WHERE id = ?", [order])
         if time_out:
-            raise TimeoutError("the shop did not answer")
+            raise TimeoutError(message("demo.no_answer"))
         return {"id": f"RF-{number}"}
 
     def payment_with(self, reference: str) -> dict[str, str] | None:

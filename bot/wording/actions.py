@@ -5,7 +5,7 @@ from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
-from handrail.bot.wording.names import call_name, call_names, with_versions
+from handrail.bot.wording.names import call_name, call_names, for_run, with_versions
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.actions import ActionOutcome, Effect, SettledBy
 from handrail.storage.records.observations import Observation
@@ -35,7 +35,7 @@ def effect_lines(
     for effect in effects:
         is_attested = effect.outcome in _ATTESTED or effect.settled_by is SettledBy.PERSON
         heading = _HEADINGS_AT_A_STOP.get(effect.outcome, "stop.not_done") if at_a_stop else "effect.title"
-        line = effect_line(words, effect, limit, in_a_fork=bool(run.forked_from))
+        line = effect_line(for_run(words, run), effect, limit, in_a_fork=bool(run.forked_from))
         groups["effect.attested_title" if is_attested else heading].append(line)
     lines = [line for heading, entries in groups.items() if entries for line in (words(heading), *entries)]
     if (in_doubt := run.in_doubt - sum(effect.outcome is ActionOutcome.UNKNOWN for effect in effects)) > 0:
@@ -57,7 +57,7 @@ def landed_line(words: Words, run: Summary) -> str:
 
 def doubt_line(words: Words, run: Summary) -> str:
     names = [effect.name for effect in run.unsettled if effect.outcome is ActionOutcome.UNKNOWN][:SHOWN_UNSETTLED]
-    return words("effect.in_doubt", names=call_names(words, names, run.in_doubt)) if names else ""
+    return words("effect.in_doubt", names=call_names(for_run(words, run), names, run.in_doubt)) if names else ""
 
 
 def observation_lines(words: Words, run: Status, observations: Sequence[Observation] | None = None) -> list[str]:
@@ -89,9 +89,11 @@ def finding(words: Words, value: Any, limit: int) -> str:
         output = " ".join(str(value.get("output", "")).split()) if value["exit_code"] or words.detailed else ""
         ending = output if len(output) <= limit else "…" + output[-limit:]
         return words("effect.exit", code=value["exit_code"], output=ending).rstrip(":： ")
-    if isinstance(value, dict) and not any(isinstance(item, dict | list) for item in value.values()):
-        shown = {key: item for key, item in value.items() if key != "sha256" or words.detailed or len(value) == 1}
-        return clip(", ".join(f"{key}: {as_text(item)}" for key, item in shown.items()), limit)
+    if isinstance(value, dict) and not any(isinstance(item, dict) for item in value.values()):
+        telling = {key: item for key, item in value.items() if key != "sha256" and item != []}
+        shown = value if words.detailed else telling or value
+        fields = (words("field", name=words.name(key), value=as_text(item)) for key, item in shown.items())
+        return clip(words("field_break").join(fields), limit)
     return "" if value is None else clip(as_text(value), limit)
 
 

@@ -15,7 +15,9 @@ from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-_TRANSLATED_ROLES = {MEMBER, OPERATOR, REQUESTER, "reviewer"}
+TRANSLATED_ROLES = {MEMBER, OPERATOR, REQUESTER, "reviewer"}
+TRANSLATED_NAMES: dict[str, str] = {}
+"""The message for each name of a step or a field that has one. The demo adds its own names, and its role."""
 
 # The runtime reads the answers to the questions that the bot words, but it may not import the locale folders.
 for _language in locales.LANGUAGES:
@@ -53,6 +55,8 @@ class Words:
     """For the history and the console: keep digests, class names and exact names, and prefer a `_detailed` message."""
     has_buttons: bool = True
     """Where there are none, as on the command line, a message gives the words to type instead."""
+    about_an_agent: bool = False
+    """The run has an agent, so a call named `support/refund` is its tool `refund`."""
 
     def __call__(self, key: str, /, **values: Any) -> str:
         texts = catalogue(self.language)
@@ -66,7 +70,10 @@ class Words:
 
     def role(self, role: str) -> str:
         """Translate a role that comes with Handrail. Any other is the team's own word."""
-        return self(f"role.{role}") if role in _TRANSLATED_ROLES else role
+        return self(f"role.{role}") if role in TRANSLATED_ROLES else role
+
+    def name(self, name: str) -> str:
+        return self(TRANSLATED_NAMES[name]) if name in TRANSLATED_NAMES else name
 
     def sentences(self, *sentences: str) -> str:
         return self("sentence_break").join(filter(None, sentences))
@@ -126,16 +133,9 @@ class Words:
         return self.button(self("button.details"), "status", run)
 
 
-def translate_role(role: str) -> None:
-    """Have this process show a further role by its `role.` message, as the demo does for its own."""
-    _TRANSLATED_ROLES.add(role)
-
-
 def role_called(name: str) -> str | None:
     """Return the role that messages show by this name, in any language."""
-    shown = (
-        (role, catalogue(language)[f"role.{role}"]) for role in _TRANSLATED_ROLES for language in locales.LANGUAGES
-    )
+    shown = ((role, catalogue(language)[f"role.{role}"]) for role in TRANSLATED_ROLES for language in locales.LANGUAGES)
     return next((role for role, text in shown if text == name.casefold()), None)
 
 

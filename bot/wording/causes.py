@@ -72,7 +72,9 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.REALITY_CHANGED:
             values["name"] = with_versions(words, reason.name, detail["was"], detail["now"])
             values["before"] = call_name(words, detail["before"])
-            changes = [f"{key}: {was} → {now}".removeprefix(": ") for key, was, now in detail["differences"]]
+            changes = [
+                f"{words.name(key)}: {was} → {now}".removeprefix(": ") for key, was, now in detail["differences"]
+            ]
             void = [words("cause.approval_void")] if detail.get("voided") else []
             return "\n".join([words("cause.reality_changed", **values), *changes, *void])
         case Cause.INPUT_INVALID:

@@ -20,7 +20,8 @@ def content_text(words: Words, content: Any) -> str:
     """Words the whole content. A value's later lines are indented, so that none can pass for a field of its own."""
     if isinstance(content, str):
         return content
-    lines = (f"{path}: {value}" if path else value for path, value in _fields(words, with_files(content)))
+    colon = words("field", name="", value="")
+    lines = (path + colon + value if path else value for path, value in _fields(words, with_files(content)))
     return "\n".join("\n    ".join(line.splitlines()) for line in lines)
 
 
@@ -61,6 +62,8 @@ def _fields(words: Words, value: Any, path: str = "") -> Iterator[tuple[str, str
     elif isinstance(value, list) and value:
         for number, item in enumerate(value, 1):
             yield from _fields(words, item, f"{path}[{number}]")
+    elif isinstance(value, bool):
+        yield path, words("value.true" if value else "value.false")
     else:
         yield path, value if isinstance(value, str) and value.strip() else json.dumps(value, ensure_ascii=False)
 

@@ -9,6 +9,7 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.events import history_line
 from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.names import call_name
 from handrail.bot.wording.status import left_line, state_with_age, unverified_line
 from handrail.runtime.run import MAX_SAID_CHARACTERS
 from handrail.runtime.status import Status
@@ -52,7 +53,7 @@ def evidence(
     words, checks = replace(words, detailed=True), []
     for record in records[-SHOWN_EVIDENCE:]:
         verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
-        checks.append(words(verdict, name=record.name, ago=words.ago(record.at)))
+        checks.append(words(verdict, name=call_name(words, record.name), ago=words.ago(record.at)))
         if record.value is not True:
             checks.append(finding(words, record.value, 400))
     if len(records) > SHOWN_EVIDENCE:

@@ -18,7 +18,7 @@ def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bo
     entries = [
         [
             words("tasks.default", task=task.name) if task.free_text else usage_of(words, task),
-            clip(task.summary, 200),
+            clip(task.translations.get(words.language, task).summary, 200),
             "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
         ]
         for task in tasks.values()

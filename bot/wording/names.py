@@ -1,42 +1,52 @@
 """The names of calls, reviews and versions as a reader needs them. The records keep the exact ones."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from handrail.bot import locales
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.base.names import AGAIN
+from handrail.runtime.status import Summary
 
 _ITEM = re.compile(r"\[(.*?)\]/")
+_PART = re.compile(r"[^/\[\]]+")
 _TURN = re.compile(r"(?:.*/)?turn (\d+)")
+_TOOL = re.compile(r"[\w -]+/([\w-]+)")
 _DIGEST = re.compile(r"[0-9a-f]{8,}")
 _OF_ANY_REVIEW = {
     name for language in locales.LANGUAGES for name in locales.load(language, "language").get("any_review", [])
 }
 
 
+def for_run(words: Words, run: Summary) -> Words:
+    return replace(words, about_an_agent=True) if run.position.agent else words
+
+
 def call_name(words: Words, name: str, arguments: str = "", limit: int = 80) -> str:
     """Names a step or an action: `regions[us]/deploy` is "deploy (us)", and `support/turn 5` is "turn 5"."""
     if words.detailed:
-        return with_arguments(name, arguments, limit)
-    items, own = _ITEM.findall(name), name.rpartition("]/")[2].removesuffix(AGAIN)
-    if turn := _TURN.fullmatch(own):
-        own = words("agent.numbered_turn", turn=turn[1])
-    given = arguments.split(", ") if arguments else []
-    if items:  # The item says which one it is, so a working folder that it was given adds nothing.
-        given = [item for item in items if item not in given] + [
-            each for each in given if each in items or not each.startswith("/")
-        ]
-    return words("in_brackets", name=clip(own, 80), detail=clip(", ".join(given), limit)) if given else clip(own, 80)
+        own = _PART.sub(lambda part: words.name(part[0]), name)
+    else:
+        own, arguments = _shortened(words, name, arguments)
+    return words("in_brackets", name=clip(own, 80), detail=clip(arguments, limit)) if arguments else clip(own, 80)
+
+
+def _shortened(words: Words, name: str, arguments: str) -> tuple[str, str]:
+    own = name.rpartition("]/")[2].removesuffix(AGAIN)
+    if words.about_an_agent and (tool := _TOOL.fullmatch(own)):
+        own = tool[1]
+    own = words("agent.numbered_turn", turn=turn[1]) if (turn := _TURN.fullmatch(own)) else words.name(own)
+    if not (items := _ITEM.findall(name)):
+        return own, arguments
+    # The item says which one it is, so a working folder that it was given adds nothing.
+    given = [each for each in arguments.split(", ") if each in items or each[:1] not in ("", "/")]
+    return own, ", ".join([*(item for item in items if item not in given), *given])
 
 
 def call_names(words: Words, names: list[str], total: int = 0) -> str:
     return words.names([call_name(words, name) for name in names], total)
-
-
-def with_arguments(name: str, arguments: str, limit: int = 80) -> str:
-    return f"{clip(name, 80)} ({clip(arguments, limit)})" if arguments else clip(name, 80)
 
 
 def review_name(words: Words, name: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from handrail.bot.access.people import is_local
 from handrail.bot.wording import budget, resources, scripts
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.errors import MISTAKES_IN_CODE
-from handrail.bot.wording.names import call_name
+from handrail.bot.wording.names import call_name, for_run
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
@@ -120,7 +120,7 @@ def for_operators(words: Words, run: Summary) -> list[str]:
     if not run.owner:
         return [words("next.claim", run=run.id)]
     for action in run.unsettled[:1]:
-        name, key = call_name(words, action.name, action.arguments), f"next.held_{action.state}"
+        name, key = call_name(for_run(words, run), action.name, action.arguments), f"next.held_{action.state}"
         if action.state is ActionState.UNCONFIRMED and action.attempts:
             key += "_attested" if action.actor else "_again"
         elif action.state is ActionState.UNCONFIRMED and run.forked_from:

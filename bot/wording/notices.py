@@ -12,7 +12,7 @@ from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import as_text, attached, note, paragraphs, task_text
-from handrail.bot.wording.names import call_name, call_names
+from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
@@ -96,7 +96,7 @@ def deadlocked(words: Words, event: Event, status: Status) -> Card:
 def steered(words: Words, event: Event, status: Status) -> Card:
     """Says that a person has resolved an action, raised a budget, rewound the run or forked it."""
     detail = event.detail
-    said = words("notice.steered", run=status.id, event=event_line(words, event, 150))
+    said = words("notice.steered", run=status.id, event=event_line(for_run(words, status), event, 150))
     kept = words("notice.actions_kept", count=detail["kept"]) if detail.get("kept") else ""
     both = words("notice.both_may_act", run=status.id, parent=detail["parent"]) if detail.get("both") else ""
     still_open = event.kind is EventKind.RESOLVED and status.state is State.BLOCKED and status.unsettled
@@ -183,7 +183,7 @@ def _is_its_only_action(status: Status) -> bool:
 
 def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:
     """Says what will become of a message sent with `tell`. `run` is the status from just before it was sent."""
-    agent = run.position.agent
+    words, agent = for_run(words, run), run.position.agent
     when = "not_listening" if not listens else "agent" if agent and not agent.ended else "task"
     voided = [review.name for review in run.reviews if review.for_tool and review.state is ReviewState.OPEN]
     sending = [action.name for action in run.actions if action.outcome is ActionOutcome.IN_FLIGHT]

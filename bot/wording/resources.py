@@ -7,7 +7,7 @@ from handrail.storage.records.runs import State
 
 def queueing(words: Words, wait: Wait, *, timed: bool) -> str:
     """Words a wait for a resource. A card omits the holders and the queue, which change while its run stands still."""
-    name = clip(wait.name, 60)
+    name = clip(words.name(wait.name), 60)
     if wait.deadlocked:
         return words("resource.stuck", name=name, others=words.names([holder.id for holder in wait.holders]))
     if not timed:
@@ -22,7 +22,7 @@ def queueing(words: Words, wait: Wait, *, timed: bool) -> str:
 
 
 def holding(words: Words, run: Summary) -> str:
-    return words("resource.holds", names=words.names(run.resources)) if run.resources else ""
+    return words("resource.holds", names=words.names([*map(words.name, run.resources)])) if run.resources else ""
 
 
 def how_to_free(words: Words, run: Summary) -> str:

@@ -33,7 +33,7 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
-        opening = [_asking(words, run, review), *awaited(words, review, run.requester)]
+        opening = _asking(words, run, review)
         terms = paragraphs(_terms(words, review)) + words.link_to(name)
         buttons = tuple(
             words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
@@ -64,7 +64,11 @@ def awaited(words: Words, review: Review, requester: str, *, named: bool = False
     if review.role == REQUESTER:
         return [words("review.by_requester", who=words.person(requester), **name)]
     needed = review.quorum - len(review.approvers)
-    able = words.listed.able_to_approve(review.role, [*review.barred, *review.approvers]) if words.listed else []
+    counted_out = [*review.barred, *review.approvers]
+    able = words.listed.able_to_approve(review.role, counted_out) if words.listed else []
+    # Whoever plays the role at a terminal is on no list.
+    if is_local(words.reader) and words.reader_holds(review.role) and words.reader not in [*able, *counted_out]:
+        able = [words.reader, *able]
     if able == [words.reader] and needed == 1:
         who = words("who.you")
     elif able:
@@ -108,10 +112,11 @@ def decided(words: Words, event: Event) -> Card:
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
 
 
-def _asking(words: Words, run: RunRecord, review: Review) -> str:
-    is_for_another = is_a_person(run.requester) and run.requester != words.reader and review.role != REQUESTER
-    key = "review.asks" if is_for_another else "review.asks_impersonally"
-    return words(key, who=words.person(run.requester), **name_of(words, review))
+def _asking(words: Words, run: RunRecord, review: Review) -> list[str]:
+    if not is_a_person(run.requester) or run.requester == words.reader or review.role == REQUESTER:
+        return awaited(words, review, run.requester, named=True)
+    asks = words("review.asks", who=words.person(run.requester), **name_of(words, review))
+    return [asks, *awaited(words, review, run.requester)]
 
 
 def _terms(words: Words, review: Review) -> list[str]:

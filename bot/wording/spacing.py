@@ -11,13 +11,22 @@ _WIDE_PUNCTUATION = frozenset("，。：；？！、（）“”")
 
 def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
     """Only the space beside each value changes. Values are never altered, and nor is a command in quotes."""
-    text, after_a_value = "", False
+    parts: list[str] = []
+    after_a_value = False
     for piece, is_a_value, is_quoted in _pieces(template):
-        if piece := str(values[piece]) if is_a_value else piece:
-            gap = None if is_quoted else _gap(text.rstrip(" ")[-1:], after_a_value, piece.lstrip(" ")[:1], is_a_value)
-            text = text + piece if gap is None else text.rstrip(" ") + gap + piece.lstrip(" ")
-            after_a_value = is_a_value
-    return text
+        if not (piece := str(values[piece]) if is_a_value else piece):
+            continue
+        if parts and not is_quoted:
+            # A space between two values is a piece of its own, and the first value then counts as the left side.
+            is_only_a_space = not after_a_value and parts[-1] == " " and len(parts) > 1
+            left = parts[-1] if after_a_value else parts[-2] if is_only_a_space else parts[-1].rstrip(" ")
+            right = piece if is_a_value else piece.lstrip(" ")
+            gap = _gap(left[-1:], after_a_value or is_only_a_space, right[:1], is_a_value)
+            if gap is not None:
+                parts[-1], piece = ("" if is_only_a_space else left) + gap, right
+        parts.append(piece)
+        after_a_value = is_a_value
+    return "".join(parts)
 
 
 @cache

@@ -13,7 +13,7 @@ from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.errors import kind_line
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
-from handrail.bot.wording.names import call_name, call_names
+from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import advice, buttons, with_details
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
@@ -137,7 +137,7 @@ def state_with_age(words: Words, run: Summary) -> str:
 
 
 def cause(words: Words, run: Summary, limit: int = 300) -> str:
-    line = cause_line(words, run.reason, limit) if run.reason else ""
+    line = cause_line(for_run(words, run), run.reason, limit) if run.reason else ""
     return words("status.before", cause=line) if line and run.state in (State.STOPPED, State.HELD) else line
 
 
@@ -240,7 +240,7 @@ def unverified_line(words: Words, run: Summary) -> str:
     latest: Counter[str] = Counter()
     for name, count in run.position.unverified_latest.items():
         batch = next((f"{each.name}/" for each in run.batches if name.startswith(f"{each.name}/")), "")
-        latest[name if words.detailed else name.removeprefix(batch)] += count
+        latest[call_name(for_run(words, run), name if words.detailed else name.removeprefix(batch))] += count
     names, unlisted = tallied(latest), run.position.unverified - sum(latest.values())
     key = "script.steps" if run.reporter else "status.unverified"
     return words(key, names=words.names(names, len(names) + unlisted)) if names else ""
@@ -249,7 +249,7 @@ def unverified_line(words: Words, run: Summary) -> str:
 def left_line(words: Words, run: Status) -> str:
     begun = run.reporter.step if run.reporter and run.state is not State.RUNNING else ""
     ahead = [name for name in run.remaining.names if name != begun]
-    names = words.names(ahead, run.remaining.count - (begun in run.remaining.names))
+    names = call_names(words, ahead, run.remaining.count - (begun in run.remaining.names))
     names = names if ahead else words("open.more_planned", count=run.remaining.count) * bool(names)
     ended = run.state in (State.COMPLETED, State.CLOSED)
     never = "script.never_reported" if run.reporter else "status.never_ran"
@@ -299,7 +299,7 @@ def _latest(words: Words, status: Status) -> list[str]:
     lines = [words("status.recent")]
     for event in status.events:
         is_given_above = status.reason is not None and event.detail.get("cause") == status.reason.cause
-        line = event_line(words, event, 80, with_cause=not is_given_above)
+        line = event_line(for_run(words, status), event, 80, with_cause=not is_given_above)
         line = words("status.since_fixed", event=line) if event.since_fixed else line
         lines.append(words("status.event", ago=words.ago(event.at), event=line))
     return lines
@@ -307,7 +307,7 @@ def _latest(words: Words, status: Status) -> list[str]:
 
 def current_line(words: Words, run: Summary, *, timed: bool) -> str:
     def describe(call: CurrentCall) -> str:
-        name = words("agent.model_call") if call.kind is CallKind.TURN else call_name(words, call.name)
+        name = words("agent.model_call") if call.kind is CallKind.TURN else call_name(for_run(words, run), call.name)
         name = words("status.attempt", name=name, attempt=call.attempt) if call.attempt > 1 else name
         return words("status.step_for", name=name, duration=words.since(call.since)) if timed else name
 

@@ -11,7 +11,7 @@ from handrail.bot.wording.actions import LANDED, effect_lines, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import going_names
 from handrail.bot.wording.layout import attached, note, paragraphs
-from handrail.bot.wording.names import call_names
+from handrail.bot.wording.names import call_names, for_run
 from handrail.bot.wording.next_steps import advice, with_details
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
@@ -42,6 +42,7 @@ def under_way(words: Words, event: Event) -> Card:
 def report(words: Words, event: Event, status: Status, effects: Sequence[Effect], *, has_files: bool = True) -> Card:
     """Reports a finished stop, given all the run's actions. It says stopped, though the run may have resumed since."""
     status = status.model_copy(update={"state": State.STOPPED, "waiting_for": [], "stopping": None})
+    words = for_run(words, status)
     has_begun = (
         status.position.planned
         or status.position.steps_done
@@ -120,7 +121,7 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     return [
         words(was_cut, names=call_names(words, cut_short[:5], len(cut_short))) if cut_short else "",
         words("stop.was_waiting", names=call_names(words, waiting[:5], len(waiting))) if waiting else "",
-        words(not_begun, names=words.names(never, len(never) + unnamed)) if never else "",
+        words(not_begun, names=call_names(words, never, len(never) + unnamed)) if never else "",
     ]
 
 

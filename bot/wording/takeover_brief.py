@@ -10,7 +10,7 @@ from handrail.bot.wording.actions import LANDED, finding, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.names import call_name, review_name, with_versions
+from handrail.bot.wording.names import call_name, for_run, review_name, with_versions
 from handrail.runtime.status import Status
 from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
@@ -37,6 +37,7 @@ def package(
     has_files: bool = True,
 ) -> Card:
     """Words the package. With `has_files=False`, as on a web page, the inputs are given whole and not as a file."""
+    words = for_run(words, status)
     rest = stop.where_the_rest_are(words, status, effects, has_files=has_files)
     takeover = Takeover(**event.detail["hold"])
     advice = (Advice(**event.detail["advice"] or {}), takeover.advice)

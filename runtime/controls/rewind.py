@@ -98,7 +98,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
         raise UnknownTask(parent.task, [])
     require(request.roles.holds(actor, task.started_by), actor, task.started_by)
     earlier = runs.data(tx, parent.id)
-    prepared = task.prepare(wanted.inputs, earlier)
+    prepared = task.prepare(wanted.inputs, earlier, language=parent.origin.language if parent.origin else "")
     prepared = replace(prepared, data=prepared.data.model_copy(update={"carried": earlier.carried}))
     if not wanted.both_may_act:
         if sibling := runs.latest_fork(tx, parent.id):

@@ -98,7 +98,7 @@ class Interruption(StrEnum):
 
 
 class Origin(BaseModel):
-    """Where a run was asked for. The runtime keeps it for the bot and never looks inside."""
+    """Where a run was asked for. The runtime keeps it for the bot, and reads only its language."""
 
     chat: str
     thread: str = ""

@@ -154,7 +154,7 @@ async def test_with_no_chat_named_the_operators_hear_and_answer_for_the_requeste
     chat.clock.advance(HOUR)
     await chat.settle("R1")
     review = chat.fake.posts[-1]
-    assert review.chat == chat.fake.dm(OPERATOR) and "Approval is needed" in review.text
+    assert review.chat == chat.fake.dm(OPERATOR) and "(operator) to approve" in review.text
     await chat.press(review, "Approve", person=OPERATOR)
     assert (await chat.settle("R1")).state == "completed"
 

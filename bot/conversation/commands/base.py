@@ -208,6 +208,7 @@ def _refusal(turn: Turn, run: Status, error: ControlRefused) -> Card:
     values |= {key: words.person(values[key]) for key in ("owner", "person") if key in values}
     if error.code in ("held_already", "with_operators"):
         values["hands"] = in_whose_hands(words, run)
+    values |= {"action": words.name(values["action"])} if "action" in values else {}
     if "status" in values:
         values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
     text = words(f"refusal.{error.code}", **values)

@@ -159,7 +159,8 @@ async def _offer_steps(context: Context, turn: Turn, run: Status) -> Card:
     words = turn.words
     latest = await context.store.read(lambda tx: calls.latest_finished(tx, run_number(run.id), REWIND_BUTTONS))
     points = {words("button.the_start"): 0} | {
-        f"{call.name}#{call.occurrence + 1}".removesuffix("#1"): call.sequence or 0 for call in reversed(latest)
+        f"{words.name(call.name)}#{call.occurrence + 1}".removesuffix("#1"): call.sequence or 0
+        for call in reversed(latest)
     }
     buttons = (words.button(label, "rewind", run.id, f"@{run.revision}", point) for label, point in points.items())
     return note(title(run), words("control.confirm_rewind", run=run.id), buttons=tuple(buttons))

@@ -8,7 +8,9 @@ import aiohttp
 from pydantic import Field
 
 from handrail.bot.demo.inputs import Folder
+from handrail.bot.demo.language import demo_task, message, samples, words
 from handrail.bot.demo.publishing.host import Host
+from handrail.bot.locales import DEFAULT
 from handrail.runtime.app import App
 from handrail.runtime.calls.actions.spec import Action
 from handrail.runtime.calls.evidence import Evidence
@@ -36,15 +38,16 @@ def add_publish_task(app: App, data: Path, host: Host) -> None:
                 for page in built.namelist():
                     async with session.get(quote(page)) as response:
                         if await response.read() != built.read(page):
-                            raise ValueError(f"{host.url}{page} is not the page that was built")
-        return Evidence(f"{host.url} serves each page as it was built")
+                            raise ValueError(message("demo.other_page", address=host.url + page))
+        return Evidence(message("demo.served", address=host.url))
 
-    @app.task("Publish the site")
+    @demo_task(app)
     async def publish(run: Run, folder: Folder | None = None, hold: Annotated[int, Field(ge=0, le=3600)] = 0) -> str:
-        """Build a site from Markdown, deploy it and check it. hold=60 keeps “deploy” for a minute: start two."""
         run.plan("build", "deploy", "check")
         built = data / "builds" / f"{run.id}.zip"
-        command: list[str | Path] = [sys.executable, "-P", HERE / "build.py", folder or HERE / "samples", built]
+        pages = folder or samples("site", HERE / "samples")
+        command: list[str | Path] = [sys.executable, "-P", HERE / "build.py", pages, built]
+        command += [words().language] if words().language != DEFAULT else []
         await run.shell("build", command, repeatable=True)
         site = await run.save("site.zip", built)
         async with run.resource("deploy"):
@@ -52,4 +55,4 @@ def add_publish_task(app: App, data: Path, host: Host) -> None:
             await run.verify("check", is_served, site)
             if hold:
                 await run.sleep("hold", hold)
-        return f"Published at {host.url}"
+        return message("demo.published", address=host.url)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
+from handrail.bot.demo.language import message
 from handrail.bot.demo.reports.text import CONTROL
 
 MAX_CANDIDATE_BYTES = 200_000
@@ -14,15 +15,15 @@ MAX_TEXT_CHARACTERS = 1000
 
 def _readable(text: str) -> str:
     if not text.strip():
-        raise ValueError("is blank. Fill it in")
+        raise ValueError(message("demo_problem.blank"))
     if found := CONTROL.search(text):
-        raise ValueError(f"has the control character U+{ord(found[0]):04X}. Remove it")
+        raise ValueError(message("demo_problem.control", code=f"U+{ord(found[0]):04X}"))
     return text
 
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):  # pydantic would read true as line 1
-        raise ValueError("must be a whole number, counted from 1")
+        raise ValueError(message("demo_problem.not_whole"))
     return value
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from handrail.bot.demo.language import message
 from handrail.bot.demo.reports.candidate import MAX_CANDIDATE_BYTES, MAX_RECORDS, Candidate, Record, SourcedValue
 from handrail.bot.demo.reports.documents import Document
 from handrail.bot.demo.reports.references import Sources
@@ -18,24 +19,20 @@ from handrail.runtime.values.files import File
 
 KEPT_PROBLEMS = 20
 
-_WHOLE_NUMBER = "must be a whole number, counted from 1"
 _COMPLAINTS = {
-    "missing": "is absent. Add it",
-    "extra_forbidden": "is not a known key. Use only {keys}",
-    "model_type": "must be an object, in braces, with the keys {keys}",
-    "list_type": "must be a list, in square brackets",
-    "string_type": "must be text, in double quotes",
-    "string_unicode": "has half of a \\u pair. Type the character itself",
-    "string_too_long": "is over the limit of {max_length:,} characters. Shorten it",
-    "too_short": "is empty. Add at least one",
-    "too_long": "has {actual_length:,} entries, and the limit is {max_length:,}. Remove some",
-    "literal_error": 'must be "known", "missing" or "conflict"',
-    "int_type": _WHOLE_NUMBER,
-    "finite_number": _WHOLE_NUMBER,
-    "int_parsing": _WHOLE_NUMBER,
-    "greater_than_equal": _WHOLE_NUMBER,
-    "less_than_equal": "is past the end of any document. Give the line that has the value",
-    "value_error": "{error}",
+    "missing": "absent",
+    "extra_forbidden": "unknown_key",
+    "model_type": "not_an_object",
+    "list_type": "not_a_list",
+    "string_type": "not_text",
+    "string_unicode": "half_a_pair",
+    "string_too_long": "long_text",
+    "too_short": "empty",
+    "too_long": "long_list",
+    "literal_error": "not_a_state",
+    **dict.fromkeys(("int_type", "finite_number", "int_parsing", "greater_than_equal"), "not_whole"),
+    "less_than_equal": "past_the_end",
+    "value_error": "own",
 }
 
 
@@ -52,7 +49,7 @@ def check_candidate(source: File | Path, documents: list[Document]) -> Candidate
     except BadInput as error:
         return Refusal(1, [str(error)])
     except OSError as error:
-        return Refusal(1, [f"{quoted(source.name)} cannot be read: {error.strerror}."])
+        return Refusal(1, [message("demo_report.unreadable", file=quoted(source.name), cause=error.strerror)])
     found = list(_meaning_problems(data, Sources(documents)))
     try:
         candidate = Candidate.model_validate(data)
@@ -73,11 +70,12 @@ class _Problem:
 
     def worded(self, data: Any) -> str:
         if self.record is None:
-            return f"The candidate: {self.text}"
+            return message("demo_problem.of_candidate", text=self.text)
         record = data["records"][self.record - 1]
         name = record.get("name") if isinstance(record, dict) else None
-        named = f" ({quoted(name)})" if isinstance(name, str) else ""
-        return f"Record {self.record}{named}{f', value {self.value}' if self.value else ''}: {self.text}"
+        named = quoted(name) if isinstance(name, str) else ""
+        key = f"demo_problem.of_{'named_' if named else ''}{'value' if self.value else 'record'}"
+        return message(key, record=self.record, name=named, value=self.value, text=self.text)
 
 
 def _parse(path: Path) -> Any:
@@ -86,12 +84,9 @@ def _parse(path: Path) -> Any:
         # A number keeps its spelling: version 1.10 is not version 1.1.
         return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        raise BadInput(
-            f"It is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}. "
-            "Use straight double quotes, and no code fence, comment or comma before a closing bracket."
-        ) from None
+        raise BadInput(message("demo_problem.not_json", line=error.lineno, column=error.colno)) from None
     except RecursionError:
-        raise BadInput('It is nested too deeply. Give one object with a list of "records".') from None
+        raise BadInput(message("demo_problem.too_deep")) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -99,8 +94,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
-            where = f"The object that starts with {quoted(pairs[0][0])}: {quoted(str(pairs[0][1]))}"
-            raise BadInput(f"{where} has the key {quoted(key)} twice. Keep one.")
+            where = {"first": quoted(pairs[0][0]), "value": quoted(str(pairs[0][1]))}
+            raise BadInput(message("demo_problem.repeated_key", key=quoted(key), **where))
         found[key] = value
     return found
 
@@ -110,10 +105,11 @@ def _shape_problem(error: ErrorDetails) -> _Problem:
     numbers = [part + 1 for part in path if isinstance(part, int)]
     models: list[type[BaseModel]] = [Candidate, Record, SourcedValue]
     keys = ", ".join(map(quoted, models[len(numbers)].model_fields))
-    template = _COMPLAINTS.get(error["type"], "is not valid: {message}")
-    complaint = template.format(keys=keys, message=error["msg"], **error.get("ctx", {}))
-    subject = quoted(path[-1]) if path and isinstance(path[-1], str) else "it"
-    return _Problem(f"{subject} {complaint}.", *numbers)
+    limits = {name: f"{value:,}" if isinstance(value, int) else value for name, value in error.get("ctx", {}).items()}
+    key = f"demo_problem.{_COMPLAINTS.get(error['type'], 'other')}"
+    complaint = message(key, keys=keys, message=error["msg"], **limits)
+    subject = quoted(path[-1]) if path and isinstance(path[-1], str) else message("demo_problem.it")
+    return _Problem(message("demo_problem.sentence", subject=subject, complaint=complaint), *numbers)
 
 
 def _meaning_problems(data: Any, sources: Sources) -> Iterator[_Problem]:
@@ -126,7 +122,7 @@ def _meaning_problems(data: Any, sources: Sources) -> Iterator[_Problem]:
         with suppress(ValidationError):
             record = Record.model_validate(entry)
             if (first := first_with_name.setdefault(comparable(record.name), number)) != number:
-                yield _Problem(f"record {first} has the same name. Merge the two, or rename one.", number)
+                yield _Problem(message("demo_problem.same_name", record=first), number)
             if problem := _state_problem(record):
                 yield _Problem(problem, number)
             for position, value in enumerate(record.values, 1):
@@ -139,9 +135,4 @@ def _state_problem(record: Record) -> str | None:
     fitting = ("missing", "known", "conflict")[min(differing, 2)]
     if record.state == fitting:
         return None
-    needs = {
-        "missing": "a missing record has no values",
-        "known": "a known record needs one value, with its source",
-        "conflict": "a conflict needs at least two differing values, each with its source",
-    }[record.state]
-    return f'{needs}, and this has {differing}. Correct "values", or set "state" to "{fitting}".'
+    return message(f"demo_problem.state_{record.state}", count=differing, state=fitting)

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from handrail.bot.demo.language import message
 from handrail.runtime.calls import builtin_checks
 from handrail.runtime.calls.actions.spec import Action
 from handrail.runtime.calls.evidence import Evidence
@@ -25,7 +26,8 @@ class Deliveries:
                     os.fsync(copy.fileno())
             draft.rename(self.folder / label)  # refused if an earlier delivery is there
         except OSError as error:
-            raise NotApplied(f"cannot write {self.folder / label}: {error.strerror}", retry=False) from None
+            cause = message("demo_report.cannot_write", folder=self.folder / label, cause=error.strerror)
+            raise NotApplied(cause, retry=False) from None
         return label
 
     def find(self, action: Action, label: str, *files: File) -> str | None:
@@ -34,4 +36,4 @@ class Deliveries:
     def match(self, label: str, *files: File) -> Evidence:
         for file in files:
             builtin_checks.file(self.folder / label / file.name, sha256=file.sha256)
-        return Evidence(f"the {len(files)} copies have the SHA-256 of the approved files")
+        return Evidence(message("demo_report.copies_match", count=len(files)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from handrail.bot.demo.language import message
 from handrail.bot.demo.reports.text import CONTROL, LINE_END, BadInput, quoted, read_text
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -39,19 +40,19 @@ def list_folder(folder: Path, given_candidate: str | None) -> Listing:
             elif entry.name != given_candidate:
                 names.append(entry.name)
             if len(names) > 2 * COUNT:  # Stop early, because this is the wrong folder and it may be huge.
-                raise BadInput(f"The folder has over {2 * COUNT} documents. Give one with exactly {COUNT}.")
+                raise BadInput(message("demo_report.far_too_many", most=2 * COUNT, count=COUNT))
     names.sort()
     if len(names) != COUNT:
-        fix = f"Add {COUNT - len(names)}" if len(names) < COUNT else f"Move {len(names) - COUNT} out"
-        found = ", ".join(map(quoted, names)) or "none"
-        raise BadInput(f"The folder needs exactly {COUNT} documents and has {len(names)}. {fix}. Found: {found}.")
+        key = "demo_report.too_few" if len(names) < COUNT else "demo_report.too_many"
+        listed = ", ".join(map(quoted, names)) or message("demo_report.none")
+        raise BadInput(message(key, count=COUNT, found=len(names), difference=abs(len(names) - COUNT), names=listed))
     for name in filter(CONTROL.search, names):
-        raise BadInput(f"The name {quoted(name)} has a character that is not text. Rename that file.")
+        raise BadInput(message("demo_report.bad_name", file=quoted(name)))
     return Listing(names, candidate)
 
 
 def read_document(path: Path) -> Document:
     text = read_text(path, MAX_DOCUMENT_BYTES)
     if "\0" in text:
-        raise BadInput(f"{quoted(path.name)} is not plain text. Save it as plain text in UTF-8.")
+        raise BadInput(message("demo_report.not_plain", file=quoted(path.name)))
     return Document(path.name, LINE_END.sub("\n", text))

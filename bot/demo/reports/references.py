@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
+from handrail.bot.demo.language import message
 from handrail.bot.demo.reports.candidate import SourcedValue
 from handrail.bot.demo.reports.documents import Document
 from handrail.bot.demo.reports.text import comparable, quoted
@@ -17,7 +18,7 @@ class Sources:
         if document := self._documents.get(comparable(reference.document)):
             return document.problem_with(reference.line, reference.quote)
         names = ", ".join(map(quoted, self._documents))
-        return f"{quoted(reference.document)} is not a document that was read. Use one of: {names}."
+        return message("demo_problem.no_document", document=quoted(reference.document), names=names)
 
 
 class _Searchable:
@@ -32,19 +33,19 @@ class _Searchable:
 
     def problem_with(self, line: int | None, quote: str | None) -> str | None:
         if line is None and quote is None:
-            return f'it does not say where in {self._name}. Add "line", "quote" or both.'
+            return message("demo_problem.nowhere", document=self._name)
         if line is not None and line > len(self._lines):
-            return f"{self._name} has no line {line}. Give a line from 1 to {len(self._lines)}."
+            return message("demo_problem.no_line", document=self._name, line=line, last=len(self._lines))
         if quote is not None:
             return self._problem_with_quote(line, comparable(quote))
         if line is not None and not self._lines[line - 1]:
-            return f"line {line} of {self._name} is blank. Give the line that has the value."
+            return message("demo_problem.blank_line", document=self._name, line=line)
         return None
 
     def _problem_with_quote(self, line: int | None, quote: str) -> str | None:
         if (first := self._text.find(quote)) < 0:
-            return f"the quote {quoted(quote)} is not in {self._name}. Copy it exactly, or name the right document."
+            return message("demo_problem.no_quote", document=self._name, quote=quoted(quote))
         if line is None or 0 <= self._text.find(quote, self._starts[line - 1]) < self._starts[line]:
             return None
         actual = bisect_right(self._starts, first)
-        return f'the quote starts on line {actual} of {self._name}, not line {line}. Set "line" to {actual}.'
+        return message("demo_problem.other_line", document=self._name, line=line, actual=actual)

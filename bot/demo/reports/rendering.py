@@ -5,13 +5,12 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
+from handrail.bot.demo.language import message
 from handrail.bot.demo.reports.candidate import Candidate, State
 from handrail.bot.demo.reports.text import LINE_END
-
-SCOPE = "Structure and source references checked. The facts were not checked."
 
 _COLUMNS = ("name", "state", "value", "document", "line", "quote", "note")
 _BREAK = re.compile(rf"{LINE_END.pattern}|[\u2028\u2029]")
@@ -27,13 +26,17 @@ def render(candidate: Candidate, documents: Sequence[str]) -> dict[str, str]:
     }
 
 
+def scope() -> str:
+    return message("demo_report.scope")
+
+
 def tally(candidate: Candidate) -> str:
     counts = Counter(record.state for record in candidate.records)
-    return "{} known, {} missing, {} in conflict".format(*(counts[state] for state in get_args(State)))
+    return message("demo_report.tally", **{state: counts[state] for state in get_args(State)})
 
 
 def _json(candidate: Candidate, documents: Sequence[str]) -> str:
-    report = {"title": candidate.title, "scope": SCOPE, "documents": documents}
+    report = {"title": candidate.title, "scope": scope(), "documents": documents}
     return json.dumps(report | candidate.model_dump(exclude_none=True), ensure_ascii=False, indent=2) + "\n"
 
 
@@ -43,19 +46,20 @@ def _tsv(candidate: Candidate) -> str:
     # Every cell is quoted, so that an import that also splits at commas cannot turn part of one into a formula.
     writer = csv.writer(table, dialect="excel-tab", quoting=csv.QUOTE_ALL)
     writer.writerow([*_COLUMNS, "checked"])
-    writer.writerows([*map(_spreadsheet_text, row), "structure and references only"] for row in _rows(candidate))
+    checked = message("demo_report.scope_in_brief")
+    writer.writerows([*map(_spreadsheet_text, row), checked] for row in _rows(candidate))
     return table.getvalue()
 
 
 def _markdown(candidate: Candidate, documents: Sequence[str]) -> str:
-    rows = [map(str.capitalize, _COLUMNS), ["---"] * len(_COLUMNS)]
+    rows: list[Iterable[str]] = [message("demo_report.columns").split(","), ["---"] * len(_COLUMNS)]
     rows += [map(_markdown_text, row) for row in _rows(candidate)]
     parts = [
         f"# {_markdown_text(candidate.title)}",
-        SCOPE,
-        f"Records: {tally(candidate)}.",
+        scope(),
+        message("demo_report.records_line", tally=tally(candidate)),
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
-        f"Documents read: {', '.join(map(_markdown_text, documents))}",
+        message("demo_report.documents_line", names=", ".join(map(_markdown_text, documents))),
     ]
     return "\n\n".join(parts) + "\n"
 

@@ -2,12 +2,13 @@ from pathlib import Path
 from secrets import token_hex
 
 from handrail.bot.demo.inputs import Folder
+from handrail.bot.demo.language import demo_task, message, samples
 from handrail.bot.demo.reports import questions
 from handrail.bot.demo.reports.candidate import Candidate
 from handrail.bot.demo.reports.checking import check_candidate
 from handrail.bot.demo.reports.delivery import Deliveries
 from handrail.bot.demo.reports.documents import SAMPLES, Document, list_folder, read_document
-from handrail.bot.demo.reports.rendering import SCOPE, render, tally
+from handrail.bot.demo.reports.rendering import render, scope, tally
 from handrail.bot.demo.reports.timeouts import Timeout, time_out
 from handrail.runtime.app import App
 from handrail.runtime.errors import ChangesRequested
@@ -23,24 +24,23 @@ SLOW_DOCUMENT = 3
 def add_report_task(app: App, data: Path) -> None:
     deliveries = Deliveries(data / "reports")
 
-    @app.task("Report on six documents")
+    @demo_task(app)
     async def report(
         run: Run, folder: Folder | None = None, candidate: File | None = None, timeout: Timeout = "no"
     ) -> list[File]:
-        """Read six documents, check a candidate's structure and references, and deliver three files once approved."""
         run.plan("label", "list", "read", "check structure", "approve", "deliver", "compare copies")
-        source = folder or SAMPLES
+        source = folder or samples("report", SAMPLES)
         # Run ids start again if the database is deleted, so an id alone could collide with an older run's files.
         label = await run.step("label", lambda: f"{run.id}-{token_hex(3)}")
         listing = await run.step("list", list_folder, source, candidate.name if candidate else None)
         documents = await _read_all(run, source, listing.documents, timeout, data / "timeouts" / label)
         in_folder = source / listing.candidate if listing.candidate else None
-        first = candidate or in_folder or await run.ask("candidate", questions.FOR_A_FIRST, File)
+        first = candidate or in_folder or await run.ask("candidate", questions.for_a_first(), File)
         files = await _approved_files(run, first, documents)
         await run.act("deliver", deliveries.deliver, label, *files, check=deliveries.find, timeout=10, settle=0)
         await run.verify("compare copies", deliveries.match, label, *files)
         # History clips long lines, so the statement of what was not checked comes before the path.
-        await run.say(f"{SCOPE}\nDelivered to {deliveries.folder / label}")
+        await run.say("\n".join([scope(), message("demo_report.delivered", folder=deliveries.folder / label)]))
         return files
 
 
@@ -61,7 +61,8 @@ async def _approved_files(run: Run, source: File | Path, documents: list[Documen
         candidate = await _valid_candidate(run, source, documents)
         texts = render(candidate, [document.name for document in documents])
         files = [await run.save(name, text) for name, text in texts.items()]
-        content = {"title": candidate.title, "records": tally(candidate), "scope": SCOPE, "files": files}
+        fields = {"title": candidate.title, "records": tally(candidate), "scope_label": scope(), "files": files}
+        content = {message(f"demo_report.{name}"): value for name, value in fields.items()}
         try:
             await run.review("approve", content, by="reviewer")
         except ChangesRequested as request:

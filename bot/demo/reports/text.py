@@ -5,6 +5,8 @@ import re
 import unicodedata
 from pathlib import Path
 
+from handrail.bot.demo.language import message
+
 LINE_END = re.compile(r"\r\n|\r|\n")
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -17,11 +19,11 @@ def read_text(path: Path, limit: int) -> str:
     with path.open("rb") as file:
         content = file.read(limit + 1)
     if len(content) > limit:
-        raise BadInput(f"{quoted(path.name)} is over the limit of {limit:,} bytes. Shorten it.")
+        raise BadInput(message("demo_report.too_big", file=quoted(path.name), limit=f"{limit:,}"))
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise BadInput(f"{quoted(path.name)} is not UTF-8 text. Save it as plain text in UTF-8.") from None
+        raise BadInput(message("demo_report.not_utf8", file=quoted(path.name))) from None
 
 
 def comparable(text: str) -> str:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
+from handrail.bot.demo.language import message
+
 Timeout = Literal["no", "once", "always"]
 
 
@@ -13,4 +15,4 @@ def time_out(when: Timeout, marker: Path) -> None:
     if when == "once":
         marker.parent.mkdir(parents=True, exist_ok=True)
         marker.touch()
-    raise TimeoutError(f"the read timed out, as timeout={when} asks")
+    raise TimeoutError(message("demo_report.timed_out", when=when))

@@ -168,7 +168,7 @@ def _check(words: Words, record: EvidenceRecord) -> Entry:
     verdict, colour = ("holds", "verified") if record.holds else ("fails", "trouble")
     if record.reported:
         verdict, colour = "reported", "quiet"
-    line = words(f"evidence.{verdict}", name=record.name, ago=words.ago(record.at))
+    line = words(f"evidence.{verdict}", name=words.name(record.name), ago=words.ago(record.at))
     return Entry(record.at, colour, line, "" if record.value is True else finding(words, record.value, LONGEST_LINE))
 
 

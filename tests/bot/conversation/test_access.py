@@ -187,3 +187,12 @@ async def test_an_old_request_card_does_not_undo_a_revocation(telegram):
     await telegram.ask(f"revoke {telegram.fake.person(STRANGER)}", person=OPERATOR)
     assert "no longer counts" in (await telegram.press(card, card.buttons[0], person=OPERATOR))[0].text
     assert "an id from “whoami”" in await telegram.ask("grant 1002 member", person=OPERATOR)
+
+
+async def test_a_built_in_role_may_be_typed_as_chinese_messages_show_it(telegram):
+    colleague = telegram.fake.person(COLLEAGUE)
+    *_, reply = sorted(
+        await telegram.say(f"授权 {colleague} 值班人员", person=OPERATOR), key=lambda post: "已记录" in post.text
+    )
+    assert f"你给了 {colleague} 值班人员角色" in reply.text
+    assert "operator" in await telegram.ask("whoami", person=COLLEAGUE)

@@ -14,13 +14,14 @@ from handrail.bot.demo.reports import task
 from handrail.bot.demo.reports.candidate import MAX_CANDIDATE_BYTES, Candidate
 from handrail.bot.demo.reports.checking import check_candidate
 from handrail.bot.demo.reports.documents import MAX_DOCUMENT_BYTES, SAMPLES, list_folder, read_document
-from handrail.bot.demo.reports.rendering import SCOPE, render
+from handrail.bot.demo.reports.rendering import render
 from handrail.bot.demo.tasks import demo_app
 from handrail.testing import Chat
 from tests.support import ROOT
 
 NAMES = list_folder(SAMPLES, None).documents
 SAMPLE = (SAMPLES / "candidate.json").read_bytes()
+SCOPE = "Structure and source references checked. The facts were not checked."
 FILES = ["report.json", "report.tsv", "report.md"]
 
 
