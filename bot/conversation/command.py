@@ -1,7 +1,9 @@
 """A command as it was typed, and as it was understood."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from handrail.bot.intents.inquiry import Inquiry
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Command:
     """How the message reads where the command does not apply, such as "approve" where no review is open."""
     malformed: str | None = None
     """The verb of the command whose word begins the message, when what follows does not fit that command."""
+    inquiry: Inquiry | None = field(default=None, compare=False, repr=False)
+    """What its everyday words ask about runs."""
 
 
 @dataclass

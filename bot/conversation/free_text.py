@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.phrases import pattern
-from handrail.bot.conversation.target import JUST_ENDED, LISTED, here, matching
+from handrail.bot.conversation.relevance import matching
+from handrail.bot.conversation.target import JUST_ENDED, LISTED, here
 from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.intents.reading import Intent
@@ -44,6 +45,8 @@ class FreeText:
         command, incoming = turn.command, turn.incoming
         if command.verb in _QUESTIONS or not (command.verb == Intent.OTHER or (command.specific and not command.sure)):
             return None
+        if command.inquiry and command.inquiry.is_for_the_bot:
+            return None
         if turn.is_only_quoted or _THANKS.fullmatch(fold(command.rest)):  # It would void a pending approval.
             return None
         nearby = [run for run in self.listening_near(tx, turn) if turn.thread.runs or run.state in _MOVING]
@@ -63,6 +66,14 @@ class FreeText:
         ):
             return True
         is_question = command.verb in _QUESTIONS
+        if (
+            is_question
+            and command.specific
+            and command.inquiry
+            and command.inquiry.is_a_statement
+            and not turn.thread.runs
+        ):
+            return not named_runs(command.rest)  # "My mug arrived broken" is news, whatever has just been run.
         if named_runs(command.rest) or not (command.specific if is_question else not command.sure):
             return False
         if any(self._may_be_about(turn, run) for run in nearby):

@@ -16,6 +16,7 @@ EVENTS_SEARCHED = 10
 _TOKEN = re.compile(r"[a-z0-9]+(?:[-_./:@+][a-z0-9]+)*")
 _THOUSANDS = re.compile(r"(?<![0-9,])[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])")
 _ZERO_CENTS = re.compile(r"(?<![0-9a-z.])([0-9]+)\.0+(?![0-9a-z]|\.[0-9])")
+_SIZE = re.compile(r"(?<=[0-9])[kmgt]i?b?$")
 _NO_IDENTIFIER = pattern(r"r-?[0-9]+|[0-9]{1,2}[:/-][0-9]{1,2}|[0-9.-]+{unit}|[a-z]+[0-9][a-z]+|{not_an_identifier}")
 _COUNTS_BEFORE = pattern(r"{before_a_count}\s*$")
 _COUNTS_AFTER = pattern(r"\s*({unit}\b|%|{after_a_count})")
@@ -26,9 +27,8 @@ _LABEL = pattern(r"(#|\b[a-z]{2,}|{unspaced}{2})\s*$")
 class NotMentioned(Exception):
     """None of the runs that were searched has these identifiers."""
 
-    def __init__(self, identifiers: list[str], *, searched_all: bool) -> None:
+    def __init__(self, identifiers: list[str]) -> None:
         self.identifiers = identifiers
-        self.searched_all = searched_all
 
 
 def without_the_reason(text: str) -> str:
@@ -58,6 +58,7 @@ def has(tx: Tx, run: RunRecord, identifier: str) -> bool:
     """Whether the identifier is in the run's goal, position, latest events, input or actions."""
     label, _, number = identifier.rpartition("-")
     wanted = number if label.isalpha() and label in fold(run.goal).split() else identifier.removeprefix("v")
+    wanted = _SIZE.sub("", wanted)
     whole = re.compile(rf"(?<![0-9])(?<![0-9]\.){re.escape(wanted)}(\.0)?(?![0-9]|\.[0-9])")
     if whole.search(_plain(f"{run.task} {run.goal}")):
         return True

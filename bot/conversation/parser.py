@@ -15,6 +15,7 @@ from handrail.bot.conversation.phrases import command_words, pattern, patterns_b
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, named_run
 from handrail.bot.intents import Classifier
+from handrail.bot.intents.inquiry import InquiryReader
 from handrail.bot.intents.reading import Intent
 from handrail.bot.locales import DEFAULT, LANGUAGES, language_of, other_language_in
 
@@ -30,6 +31,7 @@ class CommandReader:
     def __init__(self, classifier: Classifier, task_names: Collection[str], scheduled: Collection[str] = ()) -> None:
         self._scheduled = scheduled
         self._classifier = classifier
+        self._inquiries = InquiryReader()
         self._task_names = task_names
         self._words = command_words()
         self._sentences, self._guesses = patterns_by_verb("sentences"), patterns_by_verb("guesses")
@@ -80,11 +82,14 @@ class CommandReader:
             line.word, line.separator, line.rest = word, match[2], match[3]
             line.tail = fold(line.rest).strip(PUNCTUATION)
             if command := COMMANDS[line.verb].parse(line):
-                return command
+                # In "approved yet?" and "changes to the price list done?", the command word begins a question.
+                loose = command.otherwise
+                is_asking = loose and loose.inquiry and loose.inquiry.is_question and len(line.tail) > 1
+                return loose if loose and is_asking and not line.separator.strip() else command
         plain = self._plain(text, explicit=explicit)
         for verb, guess in self._guesses.items():
             if guess.fullmatch(whole):
-                return replace(plain, verb=verb, sure=False, specific=False, otherwise=plain)
+                return replace(plain, verb=verb, sure=False, specific=False, otherwise=plain, inquiry=None)
         is_terse = addressed and sure and len(line.rest.split()) <= 3 and not UNSPACED.search(line.rest)
         return replace(plain, malformed=line.verb) if line.verb and is_terse and COMMANDS[line.verb].usage else plain
 
@@ -94,7 +99,10 @@ class CommandReader:
         language = language_of(text, understood=verb != Intent.OTHER and not explicit)
         if verb == Intent.STOP and reading.sure and _EVERYTHING.search(fold(text)):
             verb = "stopall"
-        return Command(verb, named_run(text), text, reading.sure, language, plain=True, specific=reading.specific)
+        command = Command(verb, named_run(text), text, reading.sure, language, plain=True, specific=reading.specific)
+        # A sure control is a plain command, and there is nothing more in it to read.
+        is_command = reading.sure and reading.intent.is_control
+        return command if is_command else replace(command, inquiry=self._inquiries.read(text))
 
 
 def read_press(data: str) -> Command | None:

@@ -12,8 +12,6 @@ from handrail.bot.locales import DEFAULT, LANGUAGES, load
 _NAME = re.compile(r"\{([a-z_]+)\}")
 _GROUP = re.compile(r"(?<![\\\[])\((?!\?)")
 
-STOP_WORDS = frozenset(word for language in LANGUAGES for word in load(language, "commands")["stop_words"].split())
-
 
 def pattern(template: str, flags: int = 0) -> re.Pattern[str]:
     """Compile a regular expression in which `{name}` matches that phrase in any language."""

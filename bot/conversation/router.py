@@ -25,9 +25,10 @@ from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, reviews, sign_in, start, status, takeovers
+from handrail.bot.conversation.commands import answers, lists, proposals, reviews, sign_in, start, takeovers
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
+from handrail.bot.conversation.inquiries.dispatch import Understood, understand
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.conversation.registry import COMMANDS
@@ -37,9 +38,11 @@ from handrail.bot.conversation.text import is_a_code
 from handrail.bot.conversation.turn import Response, Turn, Viewer, thread_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
+from handrail.bot.intents.inquiry import Inquiry
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.lists import not_mentioned
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
@@ -47,6 +50,7 @@ from handrail.runtime.roles import MEMBER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation
+from handrail.storage.records.proposals import Proposal
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, drafts, requests
@@ -54,6 +58,9 @@ from handrail.storage.transaction import Tx
 
 _classifier = cache(Classifier)
 """It is shared because it never changes, and loading it would take most of the time of a test of someone's task."""
+
+_LOOSE = ("approve", "follow", "remind")
+"""The words that follow these command words may say which run is meant."""
 
 
 class Router:
@@ -114,7 +121,7 @@ class Router:
             context.audiences.zone,
         )
         acted_on = requests.run_of(tx, incoming.id)
-        return Turn(incoming, received_at, command, words, viewer, thread, conversation, draft, acted_on)
+        return Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, draft, acted_on)
 
     async def respond(self, turn: Turn) -> Response:
         context, spec = self._context, COMMANDS[turn.command.verb]
@@ -137,6 +144,10 @@ class Router:
         try:
             if listener:
                 response = await takeovers.pass_on(context, turn, listener)
+            elif understood := await context.store.quick_read(partial(self._understand, turn, is_request)):
+                response = await self._carry_out(turn, understood)
+                if turn.command.inquiry and turn.command.inquiry.kinds and turn.thread.question_id is None:
+                    return response  # It was plainly not meant as the answer to a run's question.
             elif is_request:
                 response = await start.request(context, turn)
             else:
@@ -145,7 +156,28 @@ class Router:
         except UnknownRun as error:
             return Response(note(turn.words("runs.unknown", run=error.run)))
         except NotMentioned as error:
-            return self._with_default_task_hint(turn, Response(status.not_mentioned(turn, error, spec.is_control)))
+            card = not_mentioned(
+                turn.words, error.identifiers, is_private=turn.incoming.private, is_control=spec.is_control
+            )
+            return self._with_default_task_hint(turn, Response(card))
+
+    def _understand(self, turn: Turn, is_request: bool, tx: Tx) -> Understood | None:
+        command, default = turn.command, self._context.free_text.default
+        if command.verb == "find" and command.otherwise and default and lists.finds_nothing(tx, turn):
+            return Command(
+                "run", rest=f"{default.name} {turn.incoming.text if isinstance(turn.incoming, Message) else ''}"
+            )
+        inquiry = command.inquiry or _about_which_run(turn)
+        if not inquiry or command.verb in ("runs", "stopall") or uploads_of(turn) or not turn.viewer.roles:
+            return None
+        return understand(tx, turn, inquiry, is_for_default=is_request)
+
+    async def _carry_out(self, turn: Turn, understood: Understood) -> Response:
+        if isinstance(understood, Proposal):
+            return await proposals.show(self._context, turn, understood)
+        if isinstance(understood, Command):
+            return await self._dispatch(replace(turn, command=understood))
+        return understood if understood.run_id else self._with_default_task_hint(turn, understood)
 
     async def _dispatch(self, turn: Turn) -> Response:
         command, spec = turn.command, COMMANDS[turn.command.verb]
@@ -191,6 +223,13 @@ class Router:
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             return Response(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
         return None
+
+
+def _about_which_run(turn: Turn) -> Inquiry | None:
+    """Return the reading of a message such as "approve the newsletter", where only its words say which run is meant."""
+    command, incoming = turn.command, turn.incoming
+    is_clear = turn.thread.runs or (isinstance(incoming, Message) and incoming.mentions)
+    return command.otherwise.inquiry if command.otherwise and command.verb in _LOOSE and not is_clear else None
 
 
 def is_a_question(turn: Turn) -> bool:

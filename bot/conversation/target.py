@@ -1,14 +1,11 @@
 """Works out which run a message means: by its id, an identifier, its thread, words of its goal, or recency."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in, without_the_reason
-from handrail.bot.conversation.phrases import STOP_WORDS, pattern
-from handrail.bot.conversation.text import (
-    fold,
-    named_runs,
-)
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.relevance import matching
+from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Thread, Turn, Viewer
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.next_steps import RESUMABLE
@@ -16,7 +13,8 @@ from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import message_links, runs, shared_chats
+from handrail.storage.tables import message_links, runs, search, shared_chats
+from handrail.storage.tables.search import Filter, Scope
 from handrail.storage.transaction import Tx
 
 LISTED = 10
@@ -24,11 +22,10 @@ SEARCHED = 50
 """Words are matched against this many live runs, and as many ended ones, so that the cost has a ceiling."""
 JUST_ENDED = 3600
 STILL_ON_TOPIC = 600
+MOST_ASKED_HERE = 200
 
 _PAST = pattern("{past}")
 _TROUBLE = pattern("{trouble}")
-_CHARACTER_PAIR = pattern("(?=({unspaced}{2}))")
-_SUFFIX = pattern("(?<=[a-z]{4}){suffix}$")
 
 Preference = Callable[[Turn, list[RunRecord]], list[RunRecord]]
 """Picks the runs that a control is most likely meant for. It is given the live ones first, and may pick none."""
@@ -42,13 +39,12 @@ def choose(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[RunReco
     command = turn.command
     if numbers := [command.run] if command.run is not None else named_runs(command.rest)[:LISTED]:
         return [named(tx, turn.viewer, number) for number in numbers]
-    searched = in_view(tx, turn.viewer, SEARCHED) if _terms(command.rest) else []
+    searched = in_view(tx, turn.viewer, SEARCHED) if command.rest.strip() else []
     about = without_the_reason(command.rest) if prefer else command.rest
     if wanted := identifiers_in(about, turn.thread.runs + searched):
-        found = _having(tx, wanted, turn.thread.runs) or _having(tx, wanted, searched)
+        found = having(tx, turn, wanted, searched)
         if not found:
-            lacking = [each for each in wanted if not _having(tx, [each], searched)] or wanted
-            raise NotMentioned(lacking, searched_all=len(searched) < SEARCHED)
+            raise NotMentioned([each for each in wanted if not having(tx, turn, [each], searched)] or wanted)
         return _narrow(turn, matching(command.rest, found) or found, prefer)
     if turn.thread.runs:
         return _narrow(turn, matching(command.rest, turn.thread.runs) or turn.thread.runs, prefer)
@@ -62,8 +58,16 @@ def choose(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[RunReco
     return chosen
 
 
-def _having(tx: Tx, wanted: list[str], candidates: list[RunRecord]) -> list[RunRecord]:
-    return [run for run in candidates if all(has(tx, run, identifier) for identifier in wanted)]
+def having(tx: Tx, turn: Turn, wanted: list[str], latest: list[RunRecord]) -> list[RunRecord]:
+    """Return the runs that have all of these identifiers: the thread's, or else the latest, or else older ones."""
+    for candidates in (turn.thread.runs, latest):
+        if found := [run for run in candidates if all(has(tx, run, identifier) for identifier in wanted)]:
+            return found
+    return [run for run in older_runs(tx, turn, wanted) if all(has(tx, run, identifier) for identifier in wanted)]
+
+
+def older_runs(tx: Tx, turn: Turn, words: list[str]) -> list[RunRecord]:
+    return search.find(tx, scope_of(turn.viewer), Filter(words=" ".join(words)), LISTED)
 
 
 def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:
@@ -79,10 +83,29 @@ def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
     found = _recent(tx, limit, chat=incoming.place.chat)
     if incoming.private:
         found += _recent(tx, limit, requester=incoming.sender)
+    return ordered(found + asked_here(tx, viewer, limit, but={run.id for run in found}))
+
+
+def asked_here(tx: Tx, viewer: Viewer, limit: int, but: Collection[int] = ()) -> list[RunRecord]:
     asked = {run_id for chat in viewer.chats for run_id in message_links.live_runs_that_asked(tx, chat, limit)}
-    others = (runs.get(tx, run_id) for run_id in asked - {run.id for run in found})
-    found += [run for run in others if viewer.may_see(tx, run)]
-    return _ordered(found)
+    return [run for run in runs.with_ids(tx, sorted(asked.difference(but))) if viewer.may_see(tx, run)]
+
+
+def scope_of(viewer: Viewer) -> Scope | None:
+    """Return what a search may cover. In a shared chat that is the chat's own runs, whoever asks."""
+    incoming = viewer.incoming
+    if not incoming.private:
+        return Scope([incoming.place.chat])
+    is_operator = OPERATOR in viewer.roles
+    return None if is_operator else Scope([incoming.place.chat, *viewer.member_of], incoming.sender, viewer.audiences)
+
+
+def may_be_listed(tx: Tx, viewer: Viewer, run: RunRecord) -> bool:
+    """A shared chat may list only the runs that began there or have asked something there."""
+    chat = viewer.incoming.place.chat
+    if viewer.incoming.private or (run.origin and run.origin.chat == chat):
+        return True
+    return run.id in message_links.live_runs_that_asked(tx, chat, MOST_ASKED_HERE)
 
 
 def nearby(tx: Tx, viewer: Viewer, thread: Thread) -> list[RunRecord]:
@@ -96,14 +119,14 @@ def in_view(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
         return here(tx, viewer, limit)
     others = _recent(tx, limit) if OPERATOR in viewer.roles else runs.put_to(tx, viewer.audiences, limit)
     others += [runs.get(tx, run_id) for run_id in shared_chats.recent_runs(tx, viewer.member_of, limit)]
-    return _ordered(here(tx, viewer, limit) + others)
+    return ordered(here(tx, viewer, limit) + others)
 
 
 def _recent(tx: Tx, limit: int, **scope: str) -> list[RunRecord]:
     return [run for live in (True, False) for run in runs.recent(tx, live=live, limit=limit, **scope)]
 
 
-def _ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
+def ordered(found: Iterable[RunRecord]) -> list[RunRecord]:
     """Sort the live runs first, and then the latest to change state."""
     distinct = {run.id: run for run in found}.values()
     return sorted(distinct, key=lambda run: (run.state.live, run.state_since, run.id), reverse=True)
@@ -120,43 +143,27 @@ def in_trouble(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
 
 
 def _narrow(turn: Turn, candidates: list[RunRecord], prefer: Preference | None) -> list[RunRecord]:
-    ordered = _ordered(candidates)
+    in_order = ordered(candidates)
     prefer = prefer or (in_trouble if _TROUBLE.search(fold(turn.command.rest)) else None)
-    if prefer and (preferred := prefer(turn, ordered)):
+    if prefer and (preferred := prefer(turn, in_order)):
         return preferred
-    live, ended = [run for run in ordered if run.state.live], [run for run in ordered if not run.state.live]
+    live, ended = [run for run in in_order if run.state.live], [run for run in in_order if not run.state.live]
     if ended and _PAST.search(fold(turn.command.rest)):
         return ended[:1]
     return live or [run for run in ended if run.id == _on_topic(turn, ended[0])] or ended[:1]
 
 
+def just_discussed(tx: Tx, turn: Turn, *, asked_about: bool = False) -> RunRecord | None:
+    """Return the run that "it" would mean: the one last spoken of with this person, or else with anyone here."""
+    recent = [topic for topic in turn.conversation.topics if turn.words.now - topic.at < STILL_ON_TOPIC]
+    topic = next(reversed([each for each in recent if each.person == turn.incoming.sender] or recent), None)
+    run = runs.find(tx, topic.run_id) if topic and (topic.command == "about" or not asked_about) else None
+    return run if run and turn.viewer.may_see(tx, run) else None
+
+
 def _on_topic(turn: Turn, latest: RunRecord) -> int | None:
-    """Return the run that was talked about since anything last happened here. Nothing else trusts the summary."""
+    """Return the run that was talked about since anything last happened here."""
     for topic in reversed(turn.conversation.topics):
         if topic.run_id and topic.at > max(latest.state_since, turn.words.now - STILL_ON_TOPIC):
             return topic.run_id
     return None
-
-
-def matching(text: str, candidates: list[RunRecord]) -> list[RunRecord]:
-    terms = list(_terms(text))[:20]
-    scores = [
-        sum(_mentions(goal, term) for term in terms) for goal in (fold(f"{run.task} {run.goal}") for run in candidates)
-    ]
-    best = max(scores, default=0)
-    return [run for run, score in zip(candidates, scores, strict=True) if score == best > 0]
-
-
-def _mentions(goal: str, term: str) -> bool:
-    """A stem may match the start of a word, so that "deployment" finds "Deploy". A number matches only whole."""
-    if term not in goal:
-        return False
-    whole = "" if term.isalpha() and len(term) > 3 else "(?![a-z0-9])"
-    return not term.isascii() or bool(re.search(f"(?<![a-z0-9]){term}{whole}", goal))
-
-
-def _terms(text: str) -> dict[str, None]:
-    """Return the stems and numbers in the text, and each pair of characters in a script without spaces."""
-    folded = fold(text)
-    terms = re.findall("[a-z0-9]+", folded) + _CHARACTER_PAIR.findall(folded)
-    return dict.fromkeys(_SUFFIX.sub("", term) for term in terms if term not in STOP_WORDS)

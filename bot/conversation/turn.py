@@ -1,5 +1,6 @@
 """One message with what is known about its surroundings, and the response to it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from handrail.adapters.messages import Card, Incoming, Message, Press
@@ -7,6 +8,7 @@ from handrail.bot.access import visibility
 from handrail.bot.conversation.command import Command
 from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
+from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation, Draft, MessageLink
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
@@ -57,6 +59,7 @@ class Turn:
     received_at: float
     command: Command
     words: Words
+    tasks: Mapping[str, Task]
     viewer: Viewer
     thread: Thread
     conversation: Conversation

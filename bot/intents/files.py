@@ -31,6 +31,17 @@ def pattern(*keys: str) -> str:
     return "|".join(found) or _NEVER
 
 
+@cache
+def inquiry_patterns(section: str) -> dict[str, re.Pattern[str]]:
+    """Compile each entry in that section of `inquiries.toml`, for all languages at once. Line breaks are left out."""
+    found: dict[str, list[str]] = {}
+    for table in tables("inquiries"):
+        for name, text in table[section].items():
+            found.setdefault(name, []).append(_expand(text.replace("\n", ""), table))
+    # With ASCII, a word ends where a script without spaces begins.
+    return {name: re.compile("|".join(texts), re.ASCII) for name, texts in found.items()}
+
+
 def _expand(text: str, table: dict[str, Any]) -> str:
     return _TERM.sub(lambda name: f"(?:{_expand(table['terms'][name[1]], table)})", text)
 

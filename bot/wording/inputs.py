@@ -1,17 +1,19 @@
 """Tasks, what they take, and why one was not started."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
+from string import Formatter
 
 from handrail.adapters.messages import Card
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
-from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.errors import InvalidInput, Problem, UnknownTask
 from handrail.runtime.task import Task
 from handrail.runtime.values.shapes import Shape
 
 SHOWN_PROBLEMS = 8
+TASK_BUTTONS = 6
 
 
 def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
@@ -24,6 +26,21 @@ def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bo
         for task in tasks.values()
     ]
     return Card(words("tasks.title"), paragraphs(*entries) or paragraphs(words("tasks.none")))
+
+
+def introduction(words: Words, tasks: Mapping[str, Task], roles: Collection[str]) -> Card:
+    """Greets, and offers the tasks that this person may start as buttons."""
+    theirs = [task for task in tasks.values() if task.started_by in roles and not task.free_text]
+    buttons = [words.button(outline(task), "offer", tag_of(task.name)) for task in theirs[:TASK_BUTTONS]]
+    more = [words.command_button("tasks")] * (len(theirs) > TASK_BUTTONS)
+    body = paragraphs(words("introduction.hello"), words("introduction.start") * bool(theirs))
+    return Card(body=body, buttons=(*buttons, *more, words.command_button("today")))
+
+
+def outline(task: Task, values: Mapping[str, str] | None = None) -> str:
+    """Returns the task's goal, with an ellipsis for each input that is not given."""
+    parts = Formatter().parse(task.goal)
+    return "".join(text + (values or {}).get(name, "…") if name else text for text, name, _, _ in parts)
 
 
 def unknown_task(words: Words, error: UnknownTask) -> Card:

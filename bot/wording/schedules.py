@@ -19,6 +19,13 @@ def listing(words: Words, schedules: Sequence[ScheduleStatus], changeable: Seque
     return Card(words("schedule.title"), body, tuple(_switch(words, each) for each in changeable[:BUTTONS]))
 
 
+def next_time(words: Words, schedule: ScheduleStatus) -> Card:
+    title, _, *lines = _entry(words, schedule)
+    return Card(
+        f"{title[0]} {clip(schedule.goal, 80)}", paragraphs([*lines, words("inquiry.timing", cron=schedule.cron)])
+    )
+
+
 def switched(words: Words, schedule: ScheduleStatus) -> Card:
     if not schedule.paused_by:
         return note(words("schedule.unpaused", task=schedule.task), _next(words, schedule))

@@ -134,3 +134,18 @@ CREATE TABLE bulk_stop_runs (
     PRIMARY KEY (stop_id, run_id)
 );
 CREATE INDEX bulk_stop_runs_by_run ON bulk_stop_runs (run_id);
+
+-- A run that the bot has offered to start. `repeats` may name a run that has since been removed.
+CREATE TABLE proposals (
+    id            TEXT NOT NULL PRIMARY KEY,
+    chat          TEXT NOT NULL,
+    person        TEXT NOT NULL,
+    task          TEXT NOT NULL,
+    inputs        TEXT NOT NULL,
+    repeats       INTEGER,
+    replaces      TEXT NOT NULL,
+    awaits_values INTEGER NOT NULL,
+    at            REAL NOT NULL
+);
+CREATE INDEX proposals_by_person ON proposals (chat, person);
+CREATE INDEX proposals_by_age ON proposals (at);

@@ -201,6 +201,10 @@ def input_start(tx: Tx, run_id: int, characters: int) -> str:
     return str(tx.value("SELECT substr(input, 1, ?) FROM run_data WHERE run_id = ?", characters, run_id))
 
 
+def result_start(tx: Tx, run_id: int, characters: int) -> str:
+    return str(tx.value("SELECT substr(result, 1, ?) FROM run_data WHERE run_id = ?", characters, run_id) or "")
+
+
 def newest(tx: Tx, limit: int) -> list[RunRecord]:
     return _runs.select(tx, "ORDER BY id DESC LIMIT ?", limit)
 

@@ -36,13 +36,11 @@ def test_the_messages_have_the_same_keys_and_placeholders(language):
 
 @every_language
 def test_no_message_is_in_two_files(language):
-    keys = [
-        (table, key)
-        for name in locales.message_files(language)
-        for table, entries in locales.load(language, name).items()
-        for key in (entries if isinstance(entries, dict) else [""])
-    ]
-    assert len(keys) == len(catalogue(language))
+    def count(entry):
+        return sum(map(count, entry.values())) if isinstance(entry, dict) else 1
+
+    written = sum(count(locales.load(language, name)) for name in locales.message_files(language))
+    assert written == len(catalogue(language))
 
 
 @every_language

@@ -156,7 +156,8 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
     if chosen := [item for item in seen if matching_choice(item.question.shape, text)]:
         return PlainReply(text, chosen)
     means_nothing_else = command.verb == Intent.OTHER or (direct and not command.sure)
-    if means_nothing_else and text and not _NO_ANSWER.fullmatch(fold(text)):
+    is_for_the_bot = command.inquiry and command.inquiry.is_for_the_bot
+    if means_nothing_else and not is_for_the_bot and text and not _NO_ANSWER.fullmatch(fold(text)):
         latest = _question_just_asked(tx, turn) if len(seen) == 1 else None
         if answers := [item for item in seen if direct or run_id or item.question.question_id == latest]:
             return PlainReply(text, answers)

@@ -15,7 +15,7 @@ from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import NUMBER, RUN, CommandSpec, Context, is_sure_or_from_requester
-from handrail.bot.conversation.target import Preference, choose, in_trouble
+from handrail.bot.conversation.target import Preference, choose, in_trouble, just_discussed
 from handrail.bot.conversation.text import fold, narrow, split_leading_run, unquoted
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.reading import Intent
@@ -70,6 +70,11 @@ class Control:
         # Arguments are not compared with the runs' goals, and nor is a clear "pause". Only a guess is.
         searching = turn if command.plain and not command.sure else replace(turn, command=replace(command, rest=""))
         chosen = await context.store.read(lambda tx: choose(tx, searching, self.prefer))
+        if len(chosen) > 1 and command.plain and command.verb in (Intent.STOP, Intent.RESUME):
+            # "Stop it" may well mean the run that was just asked about, but that is a guess, to be confirmed.
+            topic = await context.store.read(lambda tx: just_discussed(tx, turn, asked_about=True))
+            if meant := [run for run in chosen if topic and run.id == topic.id]:
+                chosen, turn = meant, replace(turn, command=replace(command, sure=False))
         if len(chosen) != 1:
             return Response(await self._ask_which(context, turn, chosen))
         run = await context.runtime.status(run_name(chosen[0].id))

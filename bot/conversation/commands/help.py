@@ -5,7 +5,7 @@ from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.spec import CommandSpec, Context
 from handrail.bot.conversation.target import Preference, choose
-from handrail.bot.conversation.text import name_among, split_first_word
+from handrail.bot.conversation.text import fold, name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.wording import inputs
@@ -43,15 +43,18 @@ async def decline_text(context: Context, turn: Turn) -> Response:
     """Say what became of a message that asks for nothing the bot can do."""
     words = turn.words
     first_word, _ = split_first_word(turn.command.rest.lstrip("/"))
-    if name := name_among(context.tasks, first_word):
+    if (name := name_among(context.tasks, first_word)) and "=" in fold(turn.command.rest):
         return Response(inputs.not_started(words, context.tasks[name], [words("start.needs_run")]))
     if asks_for_a_reversal(turn.command.rest):
         return await decline_reversal(context, turn)
-    if live := await context.store.read(lambda tx: _live_runs_meant(tx, turn)):
-        buttons = (words.command_button("status", live[0].id) if len(live) == 1 else words.command_button("runs"),)
-        return Response(note(words("message.not_passed", run=words.names([run.id for run in live])), buttons=buttons))
-    buttons = (words.command_button("tasks"),)
-    return Response(note(words.sentences(words("message.not_acted"), words("message.pointer")), buttons=buttons))
+    live = await context.store.read(lambda tx: _live_runs_meant(tx, turn))
+    if not live:
+        return Response(
+            note(words("message.not_understood"), buttons=tuple(map(words.command_button, ("tasks", "today"))))
+        )
+    likeliest = words.command_button("status", live[0].id) if len(live) == 1 else words.command_button("runs")
+    text = words("message.not_passed", run=words.names([run.id for run in live]))
+    return Response(note(text, buttons=(likeliest, words.command_button("waiting"), words.command_button("tasks"))))
 
 
 def _live_runs_meant(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[Summary]:

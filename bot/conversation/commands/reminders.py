@@ -13,8 +13,9 @@ from handrail.bot.conversation.commands.followers import (
     without_its_word,
 )
 from handrail.bot.conversation.commands.status import pick_one
+from handrail.bot.conversation.relevance import matching
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
-from handrail.bot.conversation.target import SEARCHED, choose, matching
+from handrail.bot.conversation.target import SEARCHED, choose
 from handrail.bot.conversation.text import fold
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery.reminders import INTERVAL, Reminders, Report

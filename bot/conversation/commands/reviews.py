@@ -13,10 +13,9 @@ from handrail.bot.conversation.commands.base import (
     parse_where_it_applies,
     puts_it_off,
 )
-from handrail.bot.conversation.commands.status import may_be_listed, reviews_open_to
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
-from handrail.bot.conversation.target import here, named, nearby
+from handrail.bot.conversation.target import here, may_be_listed, named, nearby
 from handrail.bot.conversation.text import (
     fold,
     narrow,
@@ -39,6 +38,7 @@ from handrail.storage.tables import message_links, reviews, runs
 from handrail.storage.transaction import Tx
 
 LISTED = 6
+MOST_OPEN = 200
 COMMENT_WITHIN = 900.0
 WITHOUT_COMMENT, CANCEL = "now", "cancel"
 VERSION = "[0-9a-f]{8}"
@@ -172,14 +172,26 @@ def _meant(tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Res
     if replied and number in (None, replied.run_id):
         return replied, True
     meant = turn.thread.runs if number is None else [named(tx, turn.viewer, number)]
-    theirs = [] if meant else reviews_open_to(tx, turn)
+    theirs = [] if meant else _open_to(tx, turn)
     # If none is theirs to decide, take any that is here, so that they learn why it is not theirs.
-    found = [review for review in theirs if may_be_listed(tx, turn, runs.get(tx, review.run_id))] or [
+    found = [review for review in theirs if may_be_listed(tx, turn.viewer, runs.get(tx, review.run_id))] or [
         review for run in meant or here(tx, turn.viewer, LISTED) for review in reviews.open_in(tx, run.id, LISTED)
     ]
     if len(found) == 1:
         return found[0], False
     return Response(_which(tx, turn, found) if found else note(words("review.none_open")))
+
+
+def _open_to(tx: Tx, turn: Turn) -> list[Review]:
+    """Return the open reviews that the sender may decide."""
+    sender, people = turn.incoming.sender, turn.words.listed
+    theirs = {sender, *(people.accounts_of(sender) if people else ())}
+    return [
+        review
+        for review in reviews.open_for(tx, [*turn.viewer.roles, REQUESTER], MOST_OPEN)
+        if theirs.isdisjoint([*review.barred, *review.approvers])
+        and (review.role != REQUESTER or runs.get(tx, review.run_id).requester == sender)
+    ]
 
 
 def _objection(context: Context, tx: Tx, turn: Turn, review: Review) -> Response | None:

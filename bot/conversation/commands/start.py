@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments
 from handrail.bot.conversation.attachments import BadAttachment
@@ -26,7 +27,11 @@ def _parse(line: CommandLine) -> Command | None:
     looks_like_a_start = first.isascii() and (has_inputs or len(line.tail.split()) <= 1 and "?" not in fold(line.rest))
     is_start = name_among(line.tasks, first) or line.explicit or (line.addressed and looks_like_a_start)
     is_a_question = line.rest.endswith(("?", "？")) and not has_inputs
-    return line.command() if is_start and not is_a_question else None
+    if not is_start or is_a_question:
+        return None
+    # "run backup again" and "start payroll for March" have no name=value, and are read as everyday words.
+    is_loose = name_among(line.tasks, first) and len(line.tail.split()) > 1 and not has_inputs
+    return replace(line.command(), inquiry=line.read_plain(line.text).inquiry if is_loose else None)
 
 
 async def _list_tasks(context: Context, turn: Turn) -> Response:
@@ -43,8 +48,8 @@ async def _run(context: Context, turn: Turn) -> Response:
     task = context.tasks[name]
     names_an_input = "=" in fold(rest) and name_among(task.inputs, fold(rest).partition("=")[0].strip())
     if task.free_text and rest.strip() and not names_an_input:
-        return await _start(context, turn, task, lambda: {task.free_text: rest})
-    return await _start(context, turn, task, lambda: parse_arguments(rest, known=task.inputs))
+        return await start_task(context, turn, task, lambda: {task.free_text: rest})
+    return await start_task(context, turn, task, lambda: parse_arguments(rest, known=task.inputs))
 
 
 async def request(context: Context, turn: Turn) -> Response:
@@ -55,7 +60,9 @@ async def request(context: Context, turn: Turn) -> Response:
     first_word, rest = split_first_word(turn.command.rest.lstrip("/"))
     if name_among(context.tasks, first_word) and "=" in fold(rest):
         return await decline_text(context, turn)
-    response = replace(await _start(context, turn, default, lambda: {default.free_text: turn.whole_text}), started=True)
+    response = replace(
+        await start_task(context, turn, default, lambda: {default.free_text: turn.whole_text}), started=True
+    )
     if not (response.acted and listening):
         return response
     # It may have been meant as a correction to one of those runs, and its writer must not believe that it was one.
@@ -64,12 +71,14 @@ async def request(context: Context, turn: Turn) -> Response:
     return replace(response, reply=note(words("told.new_request", runs=words.names(names)), how))
 
 
-async def _start(context: Context, turn: Turn, task: Task, read_inputs: Callable[[], dict[str, str]]) -> Response:
+async def start_task(
+    context: Context, turn: Turn, task: Task, read_inputs: Callable[[], dict[str, Any]], request_id: str = ""
+) -> Response:
     words, incoming, name = turn.words, turn.incoming, task.name
     try:
         given = await context.attachments.as_inputs(turn, task, read_inputs())
         run = await context.runtime.start(
-            name, given, actor=incoming.sender, request_id=incoming.id, origin=turn.origin
+            name, given, actor=incoming.sender, request_id=request_id or incoming.id, origin=turn.origin
         )
     except BadAttachment as error:
         return Response(inputs.not_started(words, task, [str(error)]))

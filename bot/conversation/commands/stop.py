@@ -5,9 +5,8 @@ from dataclasses import replace
 from handrail.adapters.messages import Card, Press
 from handrail.bot.conversation.commands.base import Control, confirm, control, is_clearly_meant, sent_by
 from handrail.bot.conversation.commands.help import decline_reversal
-from handrail.bot.conversation.commands.status import may_be_listed
 from handrail.bot.conversation.spec import CommandSpec, Context
-from handrail.bot.conversation.target import LISTED
+from handrail.bot.conversation.target import LISTED, may_be_listed
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.reading import Intent
@@ -57,7 +56,9 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
     if not isinstance(incoming, Press):
         if not (found := await context.store.read(runs.stoppable)):
             return Response(note(words("stop.nothing")))
-        named = await context.store.read(lambda tx: [run for run in found if may_be_listed(tx, turn, run)][:LISTED])
+        named = await context.store.read(
+            lambda tx: [run for run in found if may_be_listed(tx, turn.viewer, run)][:LISTED]
+        )
         lines = [f"{run_name(run.id)} · {clip(run.goal, 60)}" for run in named]
         more = words("runs.more_waiting", count=len(found) - len(named)) if 0 < len(named) < len(found) else ""
         button = words.button(words("button.stopall"), "stopall", f"@{int(words.now)}")

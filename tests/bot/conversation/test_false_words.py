@@ -93,7 +93,7 @@ async def test_another_orders_run_is_not_offered_for_stopping(desk):
     assert ("1002" in answer.text, answer.buttons, (await desk.status()).state) == (True, ["Runs"], "waiting")
 
 
-@pytest.mark.parametrize("words", ["notify me when R1 is done", "给订单 1020 退 30 元"])
+@pytest.mark.parametrize("words", ["notify the customer when R1 is done", "给订单 1020 退 30 元"])
 async def test_what_was_not_acted_on_comes_with_no_promise(desk, words):
     await desk.say("run refund order=1001 waits=yes", person="bob")
     answer = (await reply(desk, words, person="ann")).text

@@ -68,7 +68,7 @@ async def test_its_role_guards_both_its_word_and_its_button(door):
 async def test_what_does_not_fit_its_parser_or_its_button_never_reaches_its_handler(door):
     [talk] = await door.say("knock on wood", person="pat")
     [altered] = await door._deliver(Press(**door._incoming("pat"), data="en knock twice"), wait=True)
-    assert "did not act" in talk.text and "button" in altered.text
+    assert "did not understand" in talk.text and "button" in altered.text
 
 
 def test_a_verb_cannot_be_declared_twice(module):

@@ -46,7 +46,6 @@ class TestStarting:
             ("run refund order=1 amuont=4", "no input named “amuont”. Did you mean amount?"),
             ("run refund order=1 amount=4 please", "I cannot place “please”"),
             ("run refund order=1 amount=4 amount=400", "amount is given twice"),
-            ("refund order=1 amount=4", "like this: run refund order=‹text› amount=‹number› [note=‹text›]"),
             ("run refund order=‹text› amount=4", "order has no value"),
         ],
     )
@@ -134,7 +133,7 @@ class TestAnswering:
         assert ((await chat.settle("R1")).state, got) == ("waiting", [])
 
     async def test_free_text_is_an_answer_only_straight_after_the_question_or_in_reply_to_it(self, chat, label, got):
-        assert "Waiting for an answer from you: What goes on the label?" in await chat.ask("what are you waiting for")
+        assert "for you to answer: What goes on the label?" in await chat.ask("what are you waiting for")
         assert "I did not take that as your answer" in await chat.ask("use the EU list instead")
         assert "I did not take that as your answer" in await chat.ask("where is it now", reply_to=label)
         await chat.say("Fragile", reply_to=label)

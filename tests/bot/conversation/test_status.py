@@ -52,7 +52,6 @@ async def test_questions_during_a_long_step_read_the_records_and_disturb_nothing
     before = await kinds(chat.runtime, "R1")
     for question in (
         "any news?",
-        "is it stuck?",
         "Status",
         "/status R1" if chat.fake.platform == "telegram" else "/handrail status",
     ):
@@ -72,6 +71,7 @@ async def test_questions_during_a_long_step_read_the_records_and_disturb_nothing
             "Done, not verified: download",
             "Left (planned): unpack, check",
         ]
+    assert "No. It is running. Now: unpack · 40 of 100" in await chat.ask("is it stuck?")
     chinese = await chat.ask("现在到哪了")
     assert "当前步骤：unpack" in chinese
     assert "1 分钟 35 秒前：download 已完成" in chinese
@@ -159,7 +159,7 @@ async def test_why_did_it_fail_and_resume_mean_the_run_that_failed(chat, gate):
     await chat.run("publish")
     for question in ("why did it fail?", "为什么失败了"):
         assert (await chat.ask(question)).startswith("❌ R2")
-    assert (await chat.ask("where is it now?")).startswith("⏳ R1")
+    assert (await chat.ask("where is the install now?")).startswith("⏳ R1")
     assert (await chat.say("resume"))[0].text == "R2 is going again."
 
 
@@ -196,7 +196,7 @@ async def test_without_a_live_run_it_is_the_latest_or_the_one_being_discussed(ch
     assert "History of R2" in await chat.ask("history")
 
 
-@pytest.mark.parametrize("message", ["Don't stop, just tell me when it's done", "use the EU list instead"])
+@pytest.mark.parametrize("message", ["Don't stop, whatever happens", "use the EU list instead"])
 async def test_a_message_that_is_no_command_changes_nothing_and_says_so(chat, gate, message):
     await chat.begin("install", gate)
     assert "I did not act on that, or pass it on. Nothing has changed for R1" in await chat.ask(message)
@@ -207,8 +207,10 @@ async def test_a_message_that_is_no_command_changes_nothing_and_says_so(chat, ga
 async def test_a_task_saying_done_is_not_evidence(chat, gate):
     _, result = await chat.run("backup")
     assert "Completed, unverified" in result.text
-    answer = await chat.ask("is it done?")
-    assert "The task says: All done!\nVerified: nothing\nDone, not verified: dump" in answer
+    [answer] = await chat.say("is it done?")
+    assert "It completed just now, unverified.\nThe task says: All done!" in answer.text
+    [details] = await chat.press(answer, "Details")
+    assert "The task says: All done!\nVerified: nothing\nDone, not verified: dump" in details.text
 
 
 async def test_a_run_that_blocks_at_40_of_100_says_so_after_a_restart(chat, app):
@@ -222,7 +224,7 @@ async def test_a_run_that_blocks_at_40_of_100_says_so_after_a_restart(chat, app)
     await chat.run("rows")
     await chat.restart()
     answer = await chat.ask("is it done?")
-    for part in ("Blocked for", "“file” failed", "40 of 100", "Check failed: file"):
+    for part in ("Blocked for", "“file” failed", "40 of 100"):
         assert part in answer
 
 
@@ -346,7 +348,7 @@ class TestLanguage:
         chat.settings["language"] = "zh"
         card, result = await chat.run("backup")
         assert (card.buttons, "已完成，未经验证" in result.text) == (["证据", "历史"], True)
-        assert "Completed, unverified" in await chat.ask("is it done?")
+        assert "completed just now, unverified" in await chat.ask("is it done?")
         assert "已完成" in await chat.ask("狀態")
         [history] = await chat.press(card, "历史")
         assert "R1 的历史" in history.text

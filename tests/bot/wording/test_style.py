@@ -67,7 +67,7 @@ def test_every_chinese_message_is_evenly_spaced_whatever_its_values(value):
         prose = re.sub(r"“[^”]*”|\S+=\S*|\"小王\"|小王:", "§", filled)
         if found := re.findall(UNEVEN, prose):
             uneven[key] = found
-    assert uneven == {}
+    assert uneven.keys() == {"demo_report.columns"}, uneven  # That is the first line of a CSV file.
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,9 @@ from handrail.storage.tables import access
 def test_every_message_that_the_code_can_ask_for_exists():
     source = "".join(path.read_text() for path in Path(handrail.bot.__file__).parent.rglob("*.py"))
     sections = {key.partition(".")[0] for key in catalogue("en")}
-    literal = {key for key in re.findall(r'"([a-z]+\.(?!py")[a-z_]+)"', source) if key.partition(".")[0] in sections}
+    literal = {
+        key for key in re.findall(r'"([a-z]+\.(?!py"|toml")[a-z_]+)"', source) if key.partition(".")[0] in sections
+    }
     literal |= set(re.findall(r'\bwords\("([a-z_.]+)"', source))
     computed = {f"state.{state}" for state in State} | {f"event.{kind}" for kind in EventKind if kind != "review_ended"}
     computed |= {f"review.{state}" for state in ReviewState if state != "open"}

@@ -278,7 +278,8 @@ async def test_the_models_done_is_a_claim_beside_40_of_100_rows_and_a_missing_fi
     async with Chat(app) as chat:
         blocked = (await chat.say("run export"))[-1].text
         await chat.restart()
-        [answer] = await chat.say("is it done?")
+        assert "No. Blocked" in (await chat.say("is it done?"))[0].text
+        [answer] = await chat.press("Details")
         for text in (blocked, answer.text):
             assert "the model has had its 4 turns, and the work is incomplete" in text
             assert "The model says (its claim, not evidence): All done!" in text
@@ -303,7 +304,7 @@ async def test_status_names_the_turn_and_the_tool_without_calling_the_model(app)
         await gate.reached.wait()
         [answer] = await chat.say("where is it now?", wait=False)
         gate.open()
-    assert "Now: ops/slow" in answer.text and "Turn 2" in answer.text and script.turns.total() == 2
+    assert "Now: slow" in answer.text and "Turn 2" in answer.text and script.turns.total() == 2
 
 
 async def test_a_stop_waits_for_a_tool_in_a_thread(app, runtime):

@@ -40,7 +40,7 @@ async def test_a_message_after_the_approval_and_before_the_write_still_holds_it_
         version = (await chat.status()).waiting_for[0].review.id
         await asyncio.gather(chat.runtime.approve("R1", version, actor="test:ann"), chat.runtime.tell("R1", "wait"))
         await chat.settle()
-        assert "ops/pay (order=1, amount=40): not sent, since a message came first" in chat.posts[-1].text
+        assert "• pay (order=1, amount=40): not sent, since a message came first" in chat.posts[-1].text
     assert till.paid == []
 
 

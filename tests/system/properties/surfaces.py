@@ -6,7 +6,8 @@ from importlib import import_module
 from unittest.mock import patch
 
 from handrail.adapters.messages import Message, Place
-from handrail.bot.conversation.commands.status import list_runs, waiting_for_me
+from handrail.bot.conversation.commands.lists import latest_runs
+from handrail.bot.conversation.inquiries.sets import waiting_for_me
 from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.web.console.run_list import ALL, AWAITING, run_list
 from handrail.bot.web.console.run_page import run_page
@@ -62,9 +63,9 @@ def accounts(tx, words, name):
 def entries(tx, words, name):
     """By surface: a run's card, and its entry in each list. That is empty if the list leaves it out."""
     asked = Message(id="1", place=Place(words.reader), sender=words.reader, private=True, text="")
-    turn = Turn(asked, words.now, None, words, Viewer(asked, ROLES), None, None, None, None)
+    turn = Turn(asked, words.now, None, words, {}, Viewer(asked, ROLES), None, None, None, None)
     found = {"card": _text(run_card(words, status_of(tx, find_run(tx, run_number(name)))))}
-    for surface, card in {"runs": list_runs(tx, turn).reply, "waiting": waiting_for_me(tx, turn)}.items():
+    for surface, card in {"runs": latest_runs(tx, turn).reply, "waiting": waiting_for_me(tx, turn).reply}.items():
         found[surface] = "".join(part.text for part in card.body if re.match(rf"\S+ {name} · ", part.text))
     for surface, view in {"console's runs": ALL, "console's waiting": AWAITING}.items():
         row = run_list(tx, words, Visitor(words.reader, ROLES), view, NEWEST).page.entries.get(run_number(name))

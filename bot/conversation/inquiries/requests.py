@@ -1,0 +1,229 @@
+"""Reads a request in everyday words. Whatever would start or decide something is shown with a button, and not done."""
+
+import json
+from dataclasses import replace
+
+from handrail.adapters.messages import Card
+from handrail.bot.conversation.command import Command
+from handrail.bot.conversation.inquiries.filling import fill
+from handrail.bot.conversation.inquiries.narrowing import narrow
+from handrail.bot.conversation.inquiries.subject import Subject
+from handrail.bot.conversation.relevance import MOST_CHARACTERS, Field, task_fields
+from handrail.bot.conversation.target import just_discussed
+from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.classifier import asks_for_a_reversal
+from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
+from handrail.bot.intents.reading import Intent
+from handrail.bot.intents.terms import keys_in, terms_in
+from handrail.bot.wording import next_steps
+from handrail.bot.wording.layout import paragraphs, tag_of
+from handrail.bot.wording.lists import not_mentioned
+from handrail.bot.wording.names import call_name
+from handrail.bot.wording.status import title
+from handrail.runtime.status import summarise
+from handrail.runtime.task import Task
+from handrail.storage.records.actions import ActionState
+from handrail.storage.records.proposals import Proposal
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import proposals, reviews, runs, search
+from handrail.storage.tables.search import Filter
+from handrail.storage.transaction import Tx
+
+CHANGE_WITHIN = 600
+EXAMPLES = 5
+MOST_TASKS = 3
+
+_QUESTIONS = (Kind.STATUS, Kind.HAPPENED)
+
+
+def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal | None:
+    """Return None if the records show that it is not a request of this kind."""
+    turn, inquiry = subject.turn, subject.inquiry
+    if inquiry.is_question and kind not in (Kind.FOLLOW, Kind.UNFOLLOW):
+        return None
+    is_another = Cue.SHOW in inquiry.cues or (Kind.STOP in inquiry.kinds and not begins_with_a_task(subject))
+    if (
+        is_another
+        and kind in (Kind.START, Kind.AGAIN, Kind.RESOLVE)
+        and not (kind is Kind.RESOLVE and Kind.LIST not in inquiry.kinds)
+    ):
+        return None
+    if kind is Kind.START:
+        return _start(tx, subject)
+    is_vague = bool(subject.missing) and not subject.is_named
+    if kind is Kind.RESOLVE:
+        return None if subject.missing and subject.is_named and not subject.absent else _resolve(tx, subject)
+    if kind is Kind.AGAIN:
+        return _again(tx, subject)
+    if kind is Kind.REMIND and not (Cue.NUDGE in inquiry.cues or subject.people or subject.roles):
+        return None  # "Bump" and "prod" have other meanings.
+    if subject.missing and not (is_vague and (just_discussed(tx, turn) or turn.thread.runs)):
+        is_asked = kind in (Kind.FOLLOW, Kind.REMIND) and subject.runs and Cue.PRONOUN not in inquiry.cues
+        card = not_mentioned(turn.words, subject.missing, is_private=turn.incoming.private)
+        return Response(card) if is_asked else None
+    chosen = narrow(tx, subject, kind)
+    if kind is Kind.APPROVE:
+        chosen = [run for run in chosen if reviews.open_in(tx, run.id, 1)]
+        is_clear = subject.is_named or Cue.APPROVAL in inquiry.cues or just_discussed(tx, turn)
+        chosen = chosen if is_clear and Cue.DENIAL not in inquiry.cues else []
+    if kind is Kind.STOP and (len(chosen) != 1 or not chosen[0].state.live or asks_for_a_reversal(inquiry.text)):
+        return None
+    if kind is Kind.STOP and turn.command.verb != Intent.STOP and not (subject.is_named or just_discussed(tx, turn)):
+        return None
+    if not chosen:
+        return None
+    # Following and reminding change no run, so they need no confirmation where the run is clear.
+    is_sure = kind in (Kind.FOLLOW, Kind.UNFOLLOW, Kind.REMIND) and not subject.unknown
+    run = chosen[0].id if len(chosen) == 1 else None
+    return replace(turn.command, verb=str(kind), run=run, sure=is_sure, plain=True, otherwise=None, malformed=None)
+
+
+def begins_with_a_task(subject: Subject) -> bool:
+    """Whether it begins as an order does, with the verb of a task's goal: "send the email to all customers"."""
+    inquiry = subject.inquiry
+    first = next((term for term in inquiry.terms if term.weight), None)
+    if not first or inquiry.is_question or any(kind in inquiry.kinds for kind in (Kind.STATUS, Kind.FOLLOW)):
+        return False
+    verbs = (term for task in subject.tasks for term in terms_in(task.goal)[:1])
+    return any(not term.is_unspaced and term.folded == first.folded for term in verbs)
+
+
+def proposal_for(turn: Turn, task: Task, inputs: dict[str, str], like: int | None = None) -> Proposal:
+    incoming = turn.incoming
+    return Proposal(
+        id=tag_of(incoming.id),
+        chat=incoming.place.chat,
+        person=incoming.sender,
+        task=task.name,
+        inputs=inputs,
+        repeats=like,
+        at=turn.words.now,
+    )
+
+
+def filled(tx: Tx, task: Task, inquiry: Inquiry, *, names_only: bool = False) -> dict[str, str]:
+    """Earlier runs' inputs only show what a value looks like. None of them is ever filled in."""
+    earlier = search.find(tx, None, Filter(tasks=[task.name]), EXAMPLES) if task.inputs else []
+    examples: dict[str, list[str]] = {}
+    for run in earlier:
+        if len(text := runs.input_start(tx, run.id, MOST_CHARACTERS)) < MOST_CHARACTERS:
+            for name, value in json.loads(text).items():
+                examples.setdefault(name, []).append(str(value))
+    return fill(task, inquiry, examples, names_only=names_only)
+
+
+def changed_proposal(tx: Tx, turn: Turn, inquiry: Inquiry) -> Proposal | None:
+    """Read the message as new values, if its sender has just been asked for some."""
+    incoming = turn.incoming
+    asked = proposals.awaiting_values(tx, incoming.place.chat, incoming.sender, turn.words.now - CHANGE_WITHIN)
+    task = turn.tasks.get(asked.task) if asked else None
+    if not (asked and task) or inquiry.is_question or set(inquiry.kinds) - {Kind.START, Kind.RESULT, Kind.AGAIN}:
+        return None
+    lacking = [name for name, item in task.inputs.items() if item.required and name not in asked.inputs]
+    lacking = [] if asked.repeats else lacking
+    values = fill(task, inquiry, {}, names_only=False, among=lacking) or filled(tx, task, inquiry)
+    changed = proposal_for(turn, task, asked.inputs | values, asked.repeats)
+    return changed.model_copy(update={"replaces": asked.id}) if values else None
+
+
+def _start(tx: Tx, subject: Subject) -> Proposal | None:
+    turn, inquiry, is_order = subject.turn, subject.inquiry, begins_with_a_task(subject)
+    if turn.command.run or (set(_QUESTIONS) & set(inquiry.kinds) and not (is_order or Cue.POLITE in inquiry.cues)):
+        return None
+    scores = {task: match.score for task, match in subject.task_matches.items() if match.found}
+    scores = {task: score for task, score in scores.items() if not _is_the_opposite(inquiry, task)}
+    options = {task: filled(tx, task, inquiry) for task in sorted(scores, key=lambda each: -scores[each])[:MOST_TASKS]}
+    if not options:
+        return None
+    task = max(
+        options, key=lambda each: scores[each] + len(options[each]) * (1 + _is_complete(each, options[each])) / 2
+    )
+    values, is_complete = options[task], _is_complete(task, options[task])
+    known = [keys_in(run.goal) for run in subject.runs if run.task == task.name and subject.is_named]
+    is_new = bool(values) and not any(all(keys_in(value) <= goal for value in values.values()) for goal in known)
+    is_asked, has_its_word = Kind.START in inquiry.kinds or is_order, subject.task_matches[task].has(Field.TASK)
+    if turn.command.verb in (Intent.STOP, Intent.RESUME) and not (is_new and (is_order or is_complete)):
+        return None
+    is_clear = (task in subject.tasks and has_its_word) or (is_complete and len(values) + has_its_word > 1)
+    is_start = (is_new and (is_complete or is_asked)) or (is_asked and (is_complete or not values))
+    return proposal_for(turn, task, values) if is_clear and is_start else None
+
+
+def _is_the_opposite(inquiry: Inquiry, task: Task) -> bool:
+    """ "Roll it back" shares a word with "Roll out", and must never be offered as that."""
+    return asks_for_a_reversal(inquiry.text) and not asks_for_a_reversal(f"{task.name} {task.goal}")
+
+
+def _is_complete(task: Task, values: dict[str, str]) -> bool:
+    return all(name in values for name, item in task.inputs.items() if item.required)
+
+
+def _again(tx: Tx, subject: Subject) -> Proposal | Command | None:
+    turn = subject.turn
+    topic = just_discussed(tx, turn)
+    if subject.missing and not (topic or subject.is_named):
+        return None
+    names_a_task = any(subject.task_matches[task].has(Field.TASK) for task in subject.tasks)
+    if topic and Cue.SAME in subject.inquiry.cues and not names_a_task:
+        subject = replace(subject, runs=[topic], is_named=True)
+    chosen = narrow(tx, subject, Kind.AGAIN)[:1]
+    if not chosen or not (task := turn.tasks.get(chosen[0].task)) or chosen[0].reporter:
+        return None
+    [run] = chosen
+    if _is_the_opposite(subject.inquiry, task):
+        return None
+    if (
+        names_a_task
+        and task not in subject.tasks
+        and run != topic
+        and not (run.id in subject.matches and subject.matches[run.id].has(Field.VALUE))
+    ):
+        return None
+    inputs = keys_in(runs.input_start(tx, run.id, MOST_CHARACTERS).replace('"', " "))
+    said = filled(tx, task, subject.inquiry, names_only=True)
+    changes = {
+        name: value for name, value in said.items() if not _is_among(value, inputs | task_fields(task)[Field.TASK])
+    }
+    if (
+        run.state in next_steps.RESUMABLE
+        and not changes
+        and turn.command.verb == Intent.RESUME
+        and not subject.is_named
+    ):
+        return replace(turn.command, run=run.id)
+    return proposal_for(turn, task, changes, run.id)
+
+
+def _is_among(value: str, keys: frozenset[str]) -> bool:
+    return all(
+        any(key in keys for key, share in term.keys.items() if share == max(term.keys.values()))
+        for term in terms_in(value)
+        if term.keys
+    )
+
+
+def _resolve(tx: Tx, subject: Subject) -> Response | None:
+    """Offer the buttons of `resolve`, with the one that the message seems to mean first."""
+    words = subject.turn.words
+    topic, has_a_value = (
+        just_discussed(tx, subject.turn),
+        any(match.has(Field.VALUE) for match in subject.matches.values()),
+    )
+    chosen = [topic] if topic and not has_a_value and _in_doubt(tx, topic) else narrow(tx, subject, Kind.RESOLVE)
+    if len(chosen) != 1 or not (doubt := _in_doubt(tx, chosen[0])):
+        return None
+    run, is_denied = summarise(tx, chosen[0]), Cue.DENIAL in subject.inquiry.cues
+    outcomes = ("not-done", "done") if is_denied else ("done", "not-done")
+    offered = [
+        each for outcome in outcomes for each in next_steps.buttons(words, run) if each.data.endswith(f" {outcome}")
+    ]
+    if not offered:
+        return None
+    question = words("inquiry.resolve_not_done" if is_denied else "inquiry.resolve_done", name=call_name(words, doubt))
+    body = paragraphs([question, words("inquiry.resolve_unchanged")])
+    return Response(Card(title(run), body, (*offered, words.details_button(run.id))), chosen[0].id)
+
+
+def _in_doubt(tx: Tx, run: RunRecord) -> str:
+    """Return the name of an action whose outcome is unknown, if there is one."""
+    return next((each.name for each in summarise(tx, run).unsettled if each.state is ActionState.UNKNOWN), "")

@@ -1,0 +1,189 @@
+"""Answers about several runs at once: those of a kind, those that wait for the asker, and a catch-up."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from handrail.adapters.messages import Card
+from handrail.bot.access.awaited import awaited_by
+from handrail.bot.conversation.inquiries.subject import Subject
+from handrail.bot.conversation.relevance import MOST_OF_A_KIND, Field
+from handrail.bot.conversation.target import LISTED, asked_here, may_be_listed, scope_of
+from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.inquiry import Cue
+from handrail.bot.intents.periods import DAY
+from handrail.bot.wording import lists as wording
+from handrail.bot.wording.lists import Found, Period
+from handrail.runtime.roles import OPERATOR
+from handrail.runtime.status import Summary, summarise
+from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import reviews, search, waits
+from handrail.storage.tables.search import Filter
+from handrail.storage.transaction import Tx
+
+MOST_COUNTED = 1000
+MOST_EXAMINED = 60
+"""A set that the index cannot give is picked from this many runs, so that the cost has a ceiling."""
+IN_A_SECTION = 5
+
+STATES: dict[Cue, tuple[State, ...]] = {
+    Cue.IN_DOUBT: (State.BLOCKED,),
+    Cue.FAILED: (State.FAILED,),
+    Cue.STUCK: (State.BLOCKED, State.HELD),
+    Cue.STOPPED: (State.STOPPED, State.STOPPING, State.CLOSED),
+    Cue.OPEN: tuple(state for state in State if state.live),
+    Cue.RUNNING: (State.RUNNING, State.QUEUED),
+    Cue.WAITING: (State.WAITING, State.QUEUED),
+    Cue.COMPLETED: (State.COMPLETED,),
+}
+"""The states that each cue asks for. Where a message has several, the first counts."""
+
+
+def find(tx: Tx, turn: Turn, wanted: Filter, limit: int = LISTED) -> Found:
+    """Return the newest runs that fit and may be listed here, and how many there are in each state."""
+    scope = scope_of(turn.viewer)
+    guests = [
+        run for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND) if _is_a_guest(turn, run) and _fits(run, wanted)
+    ]
+    listed = sorted(search.find(tx, scope, wanted, limit + 1) + guests, key=lambda run: -run.id)
+    if len(listed) <= limit:
+        return _found(tx, listed)
+    counts = Counter(search.count_by_state(tx, scope, wanted, MOST_COUNTED)) + Counter(run.state for run in guests)
+    return Found([summarise(tx, run) for run in listed[:limit]], counts, max(counts.values()) < MOST_COUNTED)
+
+
+def of_a_kind(tx: Tx, subject: Subject) -> Response:
+    turn, cues, period = subject.turn, subject.inquiry.cues, subject.period
+    words, person = turn.words, next(iter(subject.people), turn.incoming.sender if Cue.MINE in cues else None)
+    is_yes_or_no = Cue.YES_OR_NO in cues
+    is_pending = not cues.isdisjoint({Cue.WAITING, Cue.OPEN, Cue.STUCK, Cue.HOLDING})
+    if (Cue.APPROVAL in cues and (is_pending or not person)) or (is_pending and (subject.roles or Cue.HOLDING in cues)):
+        return respond(wording.listing(words, _awaiting(tx, subject), "awaiting", is_yes_or_no=is_yes_or_no))
+    state = next((cue for cue in STATES if cue in cues), None)
+    is_approver = person and Cue.APPROVAL in cues
+    wanted = Filter(states=STATES[state] if state else (), requester=None if is_approver else person)
+    period = None if state and all(each.live for each in STATES[state]) else period
+    if period and (wanted.requester or Cue.BEGAN in cues) and not state:
+        wanted = replace(wanted, started_since=period.since, started_until=period.until)
+    elif period and state:
+        wanted = replace(wanted, since=period.since, until=period.until)
+    elif period:
+        wanted = replace(wanted, since=period.since, started_until=period.until)
+    if is_approver:
+        found = _picked(tx, turn, wanted, lambda run: _was_approved_by(tx, run, subject.people or [words.reader]))
+    elif is_particular(subject):
+        found = _found(tx, [run for run in subject.runs if _fits(run, wanted)], is_exact=subject.is_complete)
+    else:
+        wanted = replace(wanted, tasks=[task.name for task in subject.tasks])
+        found = find(tx, turn, wanted)
+    # Whoever asks what failed wants to hear of what is blocked too, though it has not failed.
+    blocked = find(tx, turn, replace(wanted, states=[State.BLOCKED])) if state is Cue.FAILED else None
+    blocked = None if is_particular(subject) else blocked
+    return respond(wording.listing(words, found, state or "any", period, is_yes_or_no=is_yes_or_no, blocked=blocked))
+
+
+def waiting_for_me(tx: Tx, turn: Turn) -> Response:
+    return respond(wording.waiting_for_me(turn.words, *_mine_to_act_on(tx, turn, LISTED)))
+
+
+def needs_me(tx: Tx, turn: Turn, cues: Collection[Cue]) -> Response:
+    """Keep to approvals or to questions if only those are asked about. Otherwise tell an operator what is blocked."""
+    found, elsewhere = _mine_to_act_on(tx, turn, LISTED)
+    kinds = [kind for cue, kind in ((Cue.APPROVAL, "review"), (Cue.ANSWER, "input")) if cue in cues]
+    kept = [run for run in found.runs if any(wait.kind in kinds for wait in run.waiting_for)]
+    if kept and found.total == len(found.runs):
+        found = Found(kept, Counter(run.state for run in kept))
+    is_for_them = OPERATOR in turn.viewer.roles and not kinds
+    blocked = find(tx, turn, Filter(states=[State.BLOCKED]), IN_A_SECTION).runs if is_for_them else []
+    others = [run for run in blocked if all(run.id != each.id for each in found.runs) and not run.stopping]
+    return respond(wording.waiting_for_me(turn.words, found, elsewhere, others, is_yes_or_no=Cue.YES_OR_NO in cues))
+
+
+def catch_up(tx: Tx, turn: Turn, period: Period | None) -> Card:
+    period = period or Period(turn.words.now - DAY, name="last")
+    during = Filter(since=period.since, until=period.until)
+    mine, _ = _mine_to_act_on(tx, turn, IN_A_SECTION)
+    sections = {
+        "failed": replace(during, states=[State.FAILED]),
+        "blocked": Filter(states=STATES[Cue.STUCK]),
+        "completed": replace(during, states=[State.COMPLETED]),
+        "stopped": replace(during, states=[State.STOPPED, State.CLOSED]),
+        "going": Filter(states=[State.QUEUED, State.RUNNING, State.WAITING, State.STOPPING]),
+    }
+    found = {name: find(tx, turn, wanted, IN_A_SECTION + len(mine.runs)) for name, wanted in sections.items()}
+    return wording.catch_up(turn.words, period, mine, found, IN_A_SECTION)
+
+
+def these(tx: Tx, turn: Turn, records: list[RunRecord]) -> Response:
+    return respond(wording.listing(turn.words, _found(tx, records), "any"))
+
+
+def respond(listed: wording.Listed) -> Response:
+    return Response(listed.card, listed.only_run)
+
+
+def _mine_to_act_on(tx: Tx, turn: Turn, limit: int) -> tuple[Found, int]:
+    """Return those that may be listed here, the longest waiting first, and how many more wait in other chats."""
+    sender, people = turn.incoming.sender, turn.words.listed
+    person = waits.Person(sender, turn.viewer.roles, people.accounts_of(sender) if people else ())
+    everywhere = waits.longest(tx, None, MOST_EXAMINED, person)
+    listed, total = everywhere
+    if not turn.incoming.private:
+        own = waits.longest(tx, scope_of(turn.viewer), limit, person)
+        listed = [run for run in everywhere.runs if may_be_listed(tx, turn.viewer, run)]
+        total = own.total + sum(_is_a_guest(turn, run) for run in listed)
+        listed += [run for run in own.runs if run not in listed]
+    return Found([summarise(tx, run) for run in listed[:limit]], {State.WAITING: total}), everywhere.total - total
+
+
+def _awaiting(tx: Tx, subject: Subject) -> Found:
+    """Return the runs that wait for an approval or, if the message names people or roles, for anything from those."""
+    turn, people = subject.turn, subject.turn.words.listed
+    waiting = waits.longest(tx, scope_of(turn.viewer), MOST_EXAMINED)
+    guests = [run for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND) if _is_a_guest(turn, run)]
+
+    def is_wanted(run: Summary) -> bool:
+        awaited = [each for each in awaited_by(run, people) if each.wait] if people else []
+        if subject.people or subject.roles:
+            return any(each.role in subject.roles or set(subject.people) & set(each.accounts) for each in awaited)
+        return any(wait.review for wait in run.waiting_for)
+
+    kept = list(filter(is_wanted, (summarise(tx, run) for run in waiting.runs + guests)))
+    return Found(kept[:LISTED], Counter(run.state for run in kept), is_exact=waiting.total <= MOST_EXAMINED)
+
+
+def is_particular(subject: Subject) -> bool:
+    """Whether its words pick out runs in a way that naming their tasks does not."""
+    matches = [subject.matches[run.id] for run in subject.runs if run.id in subject.matches]
+    words = [(subject.terms[index], at) for match in matches for index, at in match.found.items()]
+    fields = {at for term, at in words if term.is_particular} - {Field.REQUESTER, Field.REVIEWER}
+    return subject.is_named and (not matches or Field.VALUE in fields or bool(fields and not subject.tasks))
+
+
+def _picked(tx: Tx, turn: Turn, wanted: Filter, keep: Callable[[RunRecord], bool]) -> Found:
+    latest = search.find(tx, scope_of(turn.viewer), wanted, MOST_EXAMINED + 1)
+    return _found(tx, list(filter(keep, latest)), is_exact=len(latest) <= MOST_EXAMINED)
+
+
+def _found(tx: Tx, records: list[RunRecord], *, is_exact: bool = True) -> Found:
+    return Found([summarise(tx, run) for run in records[:LISTED]], Counter(run.state for run in records), is_exact)
+
+
+def _was_approved_by(tx: Tx, run: RunRecord, people: list[str]) -> bool:
+    return any(set(people) & set(review.approvers) for review in reviews.latest(tx, run.id, MOST_OF_A_KIND))
+
+
+def _is_a_guest(turn: Turn, run: RunRecord) -> bool:
+    """Whether a shared chat lists it only because it has asked something there."""
+    return not turn.incoming.private and not (run.origin and run.origin.chat == turn.incoming.place.chat)
+
+
+def _fits(run: RunRecord, wanted: Filter) -> bool:
+    return (
+        not wanted.words
+        and (not wanted.states or run.state in wanted.states)
+        and (not wanted.tasks or run.task in wanted.tasks)
+        and wanted.requester in (None, run.requester)
+        and run.state_since in Period(wanted.since or 0, wanted.until)
+        and run.created_at in Period(wanted.started_since or 0, wanted.started_until)
+    )

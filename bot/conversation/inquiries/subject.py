@@ -1,0 +1,246 @@
+"""Works out which runs an inquiry is about, and notices when it is about something that has no run.
+
+An answer about the wrong run is worse than none: "Yes, it completed" must never be said of Ann's refund to someone
+who asked about Bob's. So a word that says which run is meant, and that the best run lacks, ends the search.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+
+from handrail.adapters.messages import Message
+from handrail.bot.conversation import relevance
+from handrail.bot.conversation.identifiers import identifiers_in
+from handrail.bot.conversation.relevance import TIED, Field, Match
+from handrail.bot.conversation.target import SEARCHED, having, in_view, just_discussed, named, older_runs, ordered
+from handrail.bot.conversation.text import named_runs
+from handrail.bot.conversation.turn import Turn
+from handrail.bot.intents.files import inquiry_patterns
+from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
+from handrail.bot.intents.periods import period_in
+from handrail.bot.intents.terms import Term, keys_in, normalised
+from handrail.bot.wording.lists import Period
+from handrail.runtime.roles import MEMBER
+from handrail.runtime.task import Task
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.transaction import Tx
+
+MOST_NAMED = 10
+CONTEXT = 0.6
+"""A word counts this much when it is in a clause that does not ask."""
+LEAST_SCORE = 1.0
+LEAST_TASK_SCORE = 1.4
+
+_QUALIFIERS = inquiry_patterns("qualifiers")
+
+
+@dataclass
+class Subject:
+    turn: Turn
+    inquiry: Inquiry
+    terms: Sequence[Term]
+    runs: list[RunRecord]
+    """The runs that fit its words best or, if it names none, all that are in view. The live ones come first."""
+    is_named: bool = False
+    is_complete: bool = True
+    """False if there are more runs in view than were compared."""
+    absent: list[str] = field(default_factory=list)
+    """The identifiers in it that no run has."""
+    matches: dict[int, Match] = field(default_factory=dict)
+    """How each run that was compared fits, by its id."""
+
+    @cached_property
+    def period(self) -> Period | None:
+        """ "Ann starts on Monday. Where is her laptop?" names none, but "I was out since 9. What did I miss?" does."""
+        inquiry, words = self.inquiry, self.turn.words
+        text = inquiry.normalised if Kind.CATCH_UP in inquiry.kinds else normalised(inquiry.asked)
+        return period_in(text, words.now, words.zone)
+
+    @cached_property
+    def task_matches(self) -> dict[Task, Match]:
+        tasks = [task for task in self.turn.tasks.values() if not task.free_text]
+        return {task: relevance.match(self.terms, relevance.task_fields(task)) for task in tasks}
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """The tasks that its words name, the best first."""
+        scores = {task: match.score for task, match in self.task_matches.items() if match.found}
+        least = max(TIED * max(scores.values(), default=0), LEAST_TASK_SCORE)
+        return sorted((task for task in scores if scores[task] >= least), key=lambda task: -scores[task])
+
+    @cached_property
+    def people(self) -> list[str]:
+        """The people whom it mentions, or names by their id."""
+        incoming, listed = self.turn.incoming, self.turn.words.listed
+        known = {*(run.requester for run in self.runs), *(listed.holders_of(MEMBER) if listed else ())}
+        words = {word for term in self.terms if term.weight for word in (term.folded, term.folded.removesuffix("s"))}
+        typed = [person for person in sorted(known) if person.partition(":")[2].casefold() in words]
+        return [*(incoming.mentions if isinstance(incoming, Message) else ()), *typed]
+
+    @cached_property
+    def roles(self) -> list[str]:
+        return list(self._roles)
+
+    @cached_property
+    def role_terms(self) -> set[int]:
+        return {index for found in self._roles.values() for index in found}
+
+    @cached_property
+    def _roles(self) -> dict[str, list[int]]:
+        """The roles that it names, each with the indexes of the terms that name it."""
+        listed, found = self.turn.words.listed, {}
+        of_tasks = {
+            index for each in self.task_matches.values() for index, at in each.found.items() if at is Field.TASK
+        }
+        for role in listed.role_names - {MEMBER} if listed else ():
+            keys = keys_in(f"{role} {self.turn.words.role(role)}")
+            indexes = relevance.match(self.terms, {Field.REVIEWER: keys}).found
+            found[role] = [index for index in indexes if self.terms[index].is_particular and index not in of_tasks]
+        return {role: indexes for role, indexes in found.items() if indexes}
+
+    @cached_property
+    def is_plural(self) -> bool:
+        """Whether it names a task in the plural, as "how did the refunds go?" does, and so asks about several runs."""
+        own = " ".join(f"{task.name} {task.goal} {task.summary}" for task in self.tasks).casefold()
+        named = [self.terms[index] for task in self.tasks for index in self.task_matches[task].found]
+        plurals = [term for term in named if _QUALIFIERS["plural"].search(term.folded) and term.folded not in own]
+        return len(self.runs) > 1 and any(term.is_particular for term in plurals)
+
+    @cached_property
+    def unknown(self) -> list[list[int]]:
+        """The indexes of each phrase that says something particular, in a clause that asks, and that no run has."""
+        compared = self.matches.values() if self.is_named else ()
+        found = {index for match in compared for index in match.found} | self.role_terms
+        return [] if self.is_named and not self.matches else self._phrases_outside(found)
+
+    @cached_property
+    def missing(self) -> list[str]:
+        """The words that show it to be about something for which there is no run."""
+        if self.absent or not self.matches:
+            return self.absent or ([] if self.is_named else list(map(self.text_of, self.unknown)))
+        if not self.is_named:
+            return list(map(self.text_of, self.unknown))
+        lacking = [self._lacked_by(run) for run in self.runs]
+        return lacking[0] if all(lacking) else []
+
+    def text_of(self, phrase: Sequence[int]) -> str:
+        return self.inquiry.text[self.terms[phrase[0]].start : self.terms[phrase[-1]].end]
+
+    def _lacked_by(self, run: RunRecord) -> list[str]:
+        match, task = self.matches[run.id], self.turn.tasks.get(run.task)
+        found = {index: where for index, where in match.found.items() if self.terms[index].is_particular}
+        phrases = self._phrases_outside(set(match.found))
+        if self.tasks and task not in self.tasks and Field.TASK not in found.values():
+            of_task = self.task_matches[self.tasks[0]].found
+            if other := [phrase for phrase in phrases if any(of_task.get(index) is Field.TASK for index in phrase)]:
+                return list(map(self.text_of, [*self._grouped(sorted(found)), *other]))
+        unknown = {index for phrase in self.unknown for index in phrase}
+        if unknown and not {Field.VALUE, Field.TASK, Field.REQUESTER} & set(found.values()):
+            return list(map(self.text_of, self.unknown))
+        values = {index for index, where in found.items() if where is Field.VALUE}
+        others = {index for each in self.matches.values() for index, at in each.found.items() if at is Field.VALUE}
+        is_by_synonyms = all(self.terms[index].folded not in run.goal.casefold() for index in found)
+        for phrase in phrases if (task and task.inputs) or is_by_synonyms else ():
+            after = next(iter(self._grouped(index for index in sorted(values) if index > phrase[-1])), [])
+            is_same_name = after and after[0] == phrase[-1] + 1 and self.terms[after[0]].is_unspaced
+            if not values - set(after if is_same_name else ()):
+                if others.issuperset(phrase):
+                    return list(map(self.text_of, [phrase, *self._grouped(sorted(found))]))
+                if unknown.intersection(phrase) and self._is_a_qualifier(phrase, found):
+                    return [self.text_of([*phrase, *after] if is_same_name else phrase)]
+        return []
+
+    def _is_a_qualifier(self, phrase: list[int], found: dict[int, Field]) -> bool:
+        """Whether the phrase says which one is meant, as in "the Acme refund", "Acme's" and "the refund for Acme"."""
+        first, last, text = self.terms[phrase[0]], self.terms[phrase[-1]], self.inquiry.text
+        precedes = phrase[-1] + 1 in found
+        if _QUALIFIERS["after"].search(text[last.end :]) or (first.text[0].isupper() and phrase[0] > 0):
+            return True
+        introduced = _QUALIFIERS["before"].search(text[: first.start].casefold())
+        follows = any(0 < phrase[0] - index <= 2 for index in found)
+        if first.is_unspaced:
+            return bool(introduced) or (precedes and self.terms[phrase[-1] + 1].start == last.end)
+        return bool(introduced and (precedes or follows)) or (precedes and last.folded.endswith("s"))
+
+    def _phrases_outside(self, found: set[int]) -> list[list[int]]:
+        asked = (index for index, term in enumerate(self.terms) if term.is_particular and self.inquiry.asks_with(term))
+        phrases = self._grouped(i for i in asked if i not in found and not re.search("[0-9]", self.terms[i].text))
+        # One character by itself says too little.
+        return [phrase for phrase in phrases if len(self.text_of(phrase)) > 1]
+
+    @staticmethod
+    def _grouped(indexes: Iterable[int]) -> list[list[int]]:
+        adjacent = groupby(enumerate(indexes), key=lambda pair: pair[1] - pair[0])
+        return [[index for _, index in pairs] for _, pairs in adjacent]
+
+
+def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
+    """Raises `UnknownRun` if it gives the id of a run that its sender cannot see."""
+    terms = [term if inquiry.asks_with(term) else replace(term, emphasis=CONTEXT) for term in inquiry.terms]
+    if numbers := named_runs(inquiry.text)[:MOST_NAMED]:
+        return Subject(turn, inquiry, terms, [named(tx, turn.viewer, number) for number in numbers], is_named=True)
+    in_sight = in_view(tx, turn.viewer, SEARCHED)
+    pool = [run for run in ordered(turn.thread.runs + in_sight) if run in turn.thread.runs or not _is_talk(turn, run)]
+    subject = Subject(turn, inquiry, terms, pool, is_complete=len(in_sight) < SEARCHED)
+    wanted = identifiers_in(inquiry.asked, pool)
+    identified = having(tx, turn, wanted, pool) if wanted else []
+    if wanted and not identified:
+        subject.absent = [each for each in wanted if not having(tx, turn, [each], pool)] or wanted
+    _rank(tx, subject, identified or pool)
+    if identified and not subject.is_named:
+        subject.runs, subject.is_named = identified, True
+    if subject.missing and not subject.absent and not subject.is_complete:
+        older = [run for run in older_runs(tx, turn, subject.missing) if not _is_talk(turn, run)]
+        subject = Subject(turn, inquiry, terms, pool, is_complete=False)
+        _rank(tx, subject, older + [run for run in pool if run not in older])
+    return subject
+
+
+def _rank(tx: Tx, subject: Subject, pool: list[RunRecord]) -> None:
+    turn = subject.turn
+    if not any(term.weight for term in subject.terms):
+        return
+    fields = {run.id: relevance.fields_at_hand(run, turn.tasks.get(run.task)) for run in pool}
+    likeliest = sorted(pool, key=lambda run: -relevance.match(subject.terms, fields[run.id]).score)
+    for run in likeliest[: relevance.MOST_READ_IN_FULL]:
+        fields[run.id] = relevance.all_fields(tx, run, fields[run.id], turn.words.listed)
+    every = [*fields.values(), *map(relevance.task_fields, turn.tasks.values())]
+    subject.terms = relevance.corrected(subject.terms, set().union(*(keys for each in every for keys in each.values())))
+    subject.matches = {run.id: relevance.match(subject.terms, fields[run.id]) for run in pool}
+    scores = {run_id: match.score for run_id, match in subject.matches.items() if match.found}
+    least = max(TIED * max(scores.values(), default=0), LEAST_SCORE)
+    if best := _unbeaten(subject, [run for run in pool if scores.get(run.id, 0) >= least]):
+        subject.runs, subject.is_named = ordered(best), True
+    if best and (topic := just_discussed(tx, turn)) and topic not in best and _still_means(subject, topic):
+        subject.runs, subject.matches = [topic], {}
+
+
+def _unbeaten(subject: Subject, tied: list[RunRecord]) -> list[RunRecord]:
+    """Leave out a run if another has all of its words and more. Having got further through one task is no more."""
+    particular = {index for index, term in enumerate(subject.terms) if term.is_particular}
+    found = {run.id: subject.matches[run.id].found for run in tied}
+
+    def beats(first: RunRecord, second: RunRecord) -> bool:
+        own, others = found[first.id].keys() & particular, found[second.id].keys() & particular
+        is_by_steps = first.task == second.task and all(found[first.id][each] is Field.RECORD for each in own - others)
+        return own > others and not is_by_steps
+
+    return [run for run in tied if not any(beats(other, run) for other in tied[:MOST_NAMED])]
+
+
+def _still_means(subject: Subject, topic: RunRecord) -> bool:
+    """Whether a follow-up is about the run just spoken of, though a word of it happens to fit another better."""
+    best, own = subject.matches[subject.runs[0].id], subject.matches.get(topic.id)
+    asked = {index: at for index, at in best.found.items() if subject.inquiry.asks_with(subject.terms[index])}
+    if own and asked and asked.keys() <= own.found.keys():
+        return True
+    is_weak = not any(at is Field.TASK and subject.terms[index].is_particular for index, at in asked.items())
+    return not best.has(Field.VALUE, Field.REQUESTER) and ((is_weak and not asked) or Cue.IT in subject.inquiry.cues)
+
+
+def _is_talk(turn: Turn, run: RunRecord) -> bool:
+    """An ended run of the default task has a message for its goal, and would match the next message like it."""
+    task = turn.tasks.get(run.task)
+    return bool(task and task.free_text and run.state.final)
