@@ -21,6 +21,8 @@ from handrail.adapters.errors import (
 from handrail.adapters.messages import Attachment, Button, Card, Mention, Message, Place, Press, Text
 from tests.adapters.rigs import card
 
+ROUNDING = 1e-5
+"""A Unix time is exact to a quarter of a microsecond, so a sum of intervals may be a little off."""
 TABLE = "| item | cost |\n|------|------|\n| <b>  | *5*  |"
 LOUD = (
     "<!channel> @here @everyone <@U0002> @person2 /stop *bold* _it_ `x` :smile: &amp; <b>b</b> "
@@ -347,7 +349,7 @@ class TestSending:
             place = Place(fake.group(1 + number % chats))
             rates = adapter.rates(place, editing=editing)
             waits = [full_at.get(rate.key, 0) - (rate.burst - 1) * rate.interval - clock.now() for rate in rates]
-            assert number >= 5 or max(waits) <= 0, "a short conversation is not slowed"
+            assert number >= 5 or max(waits) < ROUNDING, "a short conversation is not slowed"
             clock.advance(max(0, *waits))
             full_at |= {rate.key: max(full_at.get(rate.key, 0), clock.now()) + rate.interval for rate in rates}
             part = card(str(number))
