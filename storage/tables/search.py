@@ -16,7 +16,10 @@ MOST_TERMS = 48
 """A longer text is searched for by its beginning."""
 COMMON_IN_RECEIPTS = 100
 """A word that is in this many groups of earlier receipts does not by itself make their runs worth a closer look."""
+MOST_READ_FOR_STATES = 2000
+"""To count more runs than this by state, the index alone is quicker than reading the state of each."""
 
+_ANY_IN_STATE = "SELECT 1 FROM runs WHERE state = ? LIMIT 1"
 _EXTREMES = """SELECT min(at), max(at) FROM (
     SELECT min(state_since) AS at FROM runs WHERE live = 0
     UNION ALL SELECT min(state_since) FROM runs WHERE live = 1
@@ -74,9 +77,17 @@ def count(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> int:
 
 def count_by_state(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> dict[State, int]:
     """Counts up to `most` runs in each state. A state that has none is left out."""
-    counts = Counter(_Search(tx, scope, wanted).others().values())
-    for state in set(wanted.states or State):
-        counts[state] += _Search(tx, scope, replace(wanted, states=[state])).count_indexed(most)
+    search = _Search(tx, scope, wanted)
+    counts, before = Counter(search.others().values()), NEWEST
+    states = [state for state in set(wanted.states or State) if tx.rows(_ANY_IN_STATE, state)]
+    if len(states) > 1 and most <= MOST_READ_FOR_STATES:
+        # A search with few matches goes through the whole index, which must not be done again for each state.
+        found = search.indexed_with_states(most)
+        counts.update(State(state) for _, state in found)
+        states, before = (states, min(found)[0]) if found and len(found) == most else ([], 0)
+    for state in states:
+        if (left := most - counts[state]) > 0:
+            counts[state] += _Search(tx, scope, replace(wanted, states=[state])).count_indexed(left, before)
     return {state: min(counts[state], most) for state in State if counts[state]}
 
 
@@ -113,9 +124,15 @@ class _Search:
         sql, values = self._hits(before, oldest_first, checked=True)
         return self._tx.column(f"{sql} LIMIT ?", *values, limit) if sql else []
 
-    def count_indexed(self, most: int) -> int:
+    def indexed_with_states(self, limit: int) -> list[tuple[int, str]]:
+        """Returns the newest."""
+        sql, values = self._hits(NEWEST, oldest_first=False, checked=self._has_times)
+        with_states = f"SELECT id, (SELECT state FROM runs WHERE runs.id = hits.id) FROM ({sql} LIMIT ?) AS hits"
+        return self._tx.rows(with_states, *values, limit) if sql else []
+
+    def count_indexed(self, most: int, before: int = NEWEST) -> int:
         """Only the terms for times are inexact, so without them no run's row needs to be read."""
-        sql, values = self._hits(NEWEST, oldest_first=not self._has_times, checked=self._has_times)
+        sql, values = self._hits(before, oldest_first=not self._has_times, checked=self._has_times)
         return int(self._tx.value(f"SELECT count(*) FROM ({sql} LIMIT ?) AS hits", *values, most)) if sql else 0
 
     def others(self) -> dict[int, State]:

@@ -1,7 +1,7 @@
 """The runs that wait for a person: those with an open review or question, and those that are blocked or taken over.
 
 A run that was closed with an action of unknown outcome counts too. The cost grows with the number that wait, and not
-with the number stored.
+with the number that have completed or failed.
 """
 
 import json
@@ -14,6 +14,9 @@ from handrail.storage.tables import runs
 from handrail.storage.tables.search import Scope, within
 from handrail.storage.transaction import Tx, placeholders
 
+MANY_GOING = 50_000
+
+_GOING = "runs.state IN ('queued', 'running', 'waiting')"
 _ASKING = "calls.state = 'waiting' AND calls.kind IN ('review', 'ask') AND calls.answer IS NULL"
 _OF_THE_CALL = "reviews.run_id = calls.run_id AND reviews.name = calls.name AND reviews.occurrence = calls.occurrence"
 _FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
@@ -56,11 +59,16 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
     """Returns the first ids and the total. The values are those of `order`, and then the limit."""
     allowed, theirs = within(scope)
     (asked, of_asked), (halted, of_halted) = (_asked_of(person), _left_to(person)) if person else [("1 = 1", [])] * 2
-    going = "runs.state IN ('queued', 'running', 'waiting')"
+    # A stopped or closed run keeps its question, so the questions mount up. Unless very many runs are going, as when
+    # they wait for timers, it is quicker to start from those.
+    if tx.rows(f"SELECT 1 FROM runs WHERE {_GOING} LIMIT 1 OFFSET {MANY_GOING}"):
+        is_going = f"(SELECT {_GOING} FROM runs WHERE runs.id = calls.run_id)"
+    else:
+        is_going = f"run_id IN (SELECT id FROM runs WHERE {_GOING})"
     # The conditions are in subqueries, so that the planner starts from what waits and not from an index of all runs.
     waits = f"""WITH waits (id, since) AS (
-        SELECT run_id, min(started_at) FROM calls WHERE {_ASKING}
-            AND (SELECT {going} AND {allowed} AND {asked} FROM runs WHERE runs.id = calls.run_id) GROUP BY run_id
+        SELECT run_id, min(started_at) FROM calls WHERE {_ASKING} AND {is_going}
+            AND (SELECT {allowed} AND {asked} FROM runs WHERE runs.id = calls.run_id) GROUP BY run_id
         UNION ALL SELECT id, state_since FROM runs AS halted
             WHERE id IN (SELECT id FROM runs WHERE state IN ('blocked', 'held')
                 UNION ALL SELECT id FROM runs WHERE {runs.CLOSED_IN_DOUBT})

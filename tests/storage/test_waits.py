@@ -56,7 +56,9 @@ async def waiting(app, database, clock):
         yield listed
 
 
-async def test_the_longest_wait_comes_first_and_the_total_ignores_the_limit(waiting):
+@pytest.mark.parametrize("many", [0, waits.MANY_GOING])
+async def test_the_longest_wait_comes_first_and_the_total_ignores_the_limit(waiting, monkeypatch, many):
+    monkeypatch.setattr(waits, "MANY_GOING", many)
     every = ["review", "question", "question to legal", "blocked", "token", "held", "claimed", "closed", "late"]
     assert await waiting() == (every, 9)
     assert await waiting(limit=2) == (every[:2], 9)
