@@ -14,14 +14,14 @@ from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.delivery.routing import new_card, updated_card
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
-from handrail.bot.wording.status import run_card
+from handrail.bot.wording.status import run_card, title
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import MessageLink, OutboxItem, Purpose, RunCard
+from handrail.storage.records.chats import MessageLink, OutboxItem, Purpose, RunCard, Urgency
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, message_links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
@@ -64,6 +64,9 @@ class Sender:
             parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
             reply_to = parents[0].ref if parents else reply_to
         shown_at, part = self._clock.now(), parts[item.parts_sent]
+        if item.urgency is Urgency.FILE and item.run_id:
+            # It does not follow its run's message, and other runs' files may have the same name.
+            part = replace(part, title=await self._store.read(partial(_title_of, item.run_id)))
         instead = None
         try:
             part = await self._with_content(part)
@@ -191,6 +194,10 @@ class Sender:
 
     def _as_one_message(self, content: Card) -> Card:
         return replace(self.adapter.split(content)[0], buttons=content.buttons)
+
+
+def _title_of(run_id: int, tx: Tx) -> str:
+    return title(summarise(tx, runs.get(tx, run_id)), 60)
 
 
 def _advance(tx: Tx, item: OutboxItem, parts: int) -> None:

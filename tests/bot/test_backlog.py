@@ -99,10 +99,11 @@ def was_never_throttled(chat):
     return {call.outcome for call in chat.fake.calls_to()} == {"ok"}
 
 
-async def test_behind_forty_runs_an_answer_a_stop_and_a_review_each_take_the_next_slot(busy):
+@pytest.mark.parametrize("runs", [40, pytest.param(500, marks=pytest.mark.slow)])
+async def test_behind_many_runs_an_answer_a_stop_and_a_review_each_take_the_next_slot(busy, runs):
     await use_up_the_rate(busy)
     [waiting] = await start(busy, "wait")
-    await start(busy, "quick", 40)
+    await start(busy, "quick", runs)
     await start(busy, "refund")
     await busy.send(f"stop {waiting}", chat=busy.group, mention=True)
     await queued(busy)
@@ -117,6 +118,43 @@ async def test_behind_forty_runs_an_answer_a_stop_and_a_review_each_take_the_nex
     assert len(rest) <= 3
     assert [post.text for post in rest if "Stopping" in post.text] == []
     assert was_never_throttled(busy)
+
+
+async def test_behind_many_runs_a_takeover_takes_the_next_slots(busy):
+    await use_up_the_rate(busy)
+    await start(busy, "quick", 40)
+    [run] = await start(busy, "wait")
+    await busy.send(f"takeover {run}", chat=busy.group, mention=True)
+    await queued(busy)
+    await queued(busy, run)
+    posts = [await next_post(busy) for _ in range(3)]
+    assert [post.text for post in posts if run not in post.text] == []
+    assert "Claim" in posts[-1].buttons
+
+
+async def test_what_each_run_said_keeps_its_order_in_the_chat_and_in_a_digest(busy):
+    await start(busy, "wait", lines=6)
+    await the_rest(busy)
+    await start(busy, "wait", 12, lines=6)
+    await the_rest(busy)
+    whole = everything(busy.fake.posts)
+    for number in range(1, 14):
+        shown = [post.text for post in busy.fake.posts if re.match(rf"R{number}\s", post.text)]
+        in_file = re.findall(rf"## R{number} [^#]*", whole)
+        assert re.findall(r"line (\d)", "\n".join(shown + in_file)) == list("012345")
+
+
+async def test_an_answer_does_not_wait_for_the_whole_of_its_runs_long_result(busy, app):
+    @app.task("Report")
+    async def report(run, number: int):
+        return [await run.save(f"part-{part}.csv", "row") for part in range(6)]
+
+    await use_up_the_rate(busy)
+    [run] = await start(busy, "report")
+    asked = await busy.send(f"status {run}", chat=busy.group, mention=True)
+    await queued(busy)
+    assert (await next_post(busy)).reply_to == asked.ref
+    assert [name for post in await the_rest(busy) for name in post.files] == [f"part-{n}.csv" for n in range(6)]
 
 
 async def test_a_backlog_becomes_one_digest_with_its_failures_first_and_every_result_in_its_file(paced_chat):
@@ -136,6 +174,24 @@ async def test_a_backlog_becomes_one_digest_with_its_failures_first_and_every_re
         [reply] = await chat.say("status of job 19", reply_to=digest, mention=True)
     assert ("R40" in status.text, "R20" in reply.text, "R40" in reply.text) == (True, True, False)
     assert was_never_throttled(chat)
+
+
+async def test_a_digest_is_in_the_language_of_its_runs(busy):
+    busy.settings["language"] = "zh"
+    await use_up_the_rate(busy)
+    await start(busy, "quick", 30)
+    digest, file = await the_rest(busy)
+    assert ("30 个运行的消息汇总" in digest.text, "1 个失败、29 个已完成" in digest.text) == (True, True)
+    assert "R20 · Job 19 · 已失败" in file.files["updates.txt"].decode()
+
+
+async def test_a_file_that_follows_a_digest_names_its_run(paced_chat):
+    await start(paced_chat, "export", 40)
+    files = [post for post in await the_rest(paced_chat) if any(name.endswith(".csv") for name in post.files)]
+    assert len(files) > 30
+    for post in files[1:]:  # the first may be of a result that was begun before the digest
+        [number] = re.findall(r"\d+", *post.files)
+        assert f"R{int(number) + 1} · Export {number}" in post.text
 
 
 async def test_a_short_digest_needs_no_file_and_the_files_of_its_runs_follow(busy):
@@ -236,6 +292,33 @@ async def test_an_answer_and_a_review_go_ahead_of_other_chats_and_a_waiting_chat
     assert was_never_throttled(chat)
 
 
+@pytest.mark.parametrize(("command", "button"), [("stop", "Resume"), ("takeover", "Claim")])
+async def test_a_stop_and_a_takeover_go_ahead_of_other_chats(paced_chat, command, button):
+    chat = paced_chat
+    [run] = await start(chat, "wait")
+    await start(chat, "quick", 120, where=lambda number: chat.fake.group(100 + number))
+    before = len(chat.fake.posts)
+    await chat.send(f"{command} {run}", chat=chat.group, mention=True)
+    await queued(chat)
+    await queued(chat, run)
+    assert {post.chat for post in chat.fake.posts[before:]} == {chat.group}
+    chat.clock.advance(1.1)
+    await chat.fake.until(lambda: any(button in post.buttons for post in chat.fake.posts))
+    assert len(chat.service._outbox_worker._slots.waiting) > 60
+
+
+async def test_a_strangers_200_commands_put_one_refusal_ahead_of_a_stops_report(busy):
+    await use_up_the_rate(busy)
+    [run] = await start(busy, "wait")
+    sent = [await busy.fake.say("runs", chat=busy.group, mention=True, person=STRANGER) for _ in range(200)]
+    await busy.fake.until(lambda: all(said.acknowledged for said in sent))
+    await busy.send(f"stop {run}", chat=busy.group, mention=True)
+    await queued(busy)
+    await queued(busy, run)
+    refusal, report = await the_rest(busy)
+    assert ("Ask for access" in refusal.buttons, "Resume" in report.buttons) == (True, True)
+
+
 async def test_a_flood_of_commands_does_not_bury_a_stops_report(busy):
     [run] = await start(busy, "wait")
     for person in (STRANGER, COLLEAGUE):
@@ -247,6 +330,15 @@ async def test_a_flood_of_commands_does_not_bury_a_stops_report(busy):
     before = len(busy.fake.posts)
     await next_post(busy), await next_post(busy)
     assert any("Resume" in post.buttons for post in busy.fake.posts[before : before + 2])
+
+
+@pytest.mark.slow
+async def test_of_300_open_reviews_the_oldest_are_listed_with_the_true_count(telegram):
+    await start(telegram, "refund", 300)
+    await telegram.service.catch_up()
+    for where in (telegram.fake.dm(FINANCE), telegram.group):
+        listed = await telegram.ask("runs waiting", person=FINANCE, chat=where, mention=True)
+        assert (re.findall(r"R\d+", listed)[:3], "300" in listed) == (["R1", "R2", "R3"], True)
 
 
 async def test_a_review_that_was_decided_elsewhere_while_it_waited_is_not_posted(busy):
@@ -286,8 +378,8 @@ async def test_when_every_chat_is_throttled_the_whole_platform_waits(busy):
 
 
 async def stop_all(chat, names):
-    async with time_flying(chat.clock):
-        [offer] = await chat.say("stop all", person=OPERATOR, chat=chat.group, mention=True)
+    chat.clock.advance(61)  # for the rates; with time flying, the offer might expire
+    [offer] = await chat.say("stop all", person=OPERATOR, chat=chat.group, mention=True)
     before = len(chat.fake.posts)
     await chat.fake.acknowledged(await chat.fake.press(offer, "Stop them all", person=OPERATOR))
     await queued(chat)
@@ -320,6 +412,15 @@ async def test_stop_all_makes_one_report_with_a_file_and_keeps_other_chats_runs_
     await queued(chat, "R1")
     await the_rest(chat)
     assert "Resume" in chat.fake.posts[-1].buttons
+
+
+@pytest.mark.slow
+async def test_stop_all_on_two_thousand_runs_makes_one_report(busy):
+    names = await start(busy, "wait", 2000)
+    await the_rest(busy)
+    begun, report, file = await stop_all(busy, names)
+    assert ("Stopping 2,000 runs" in begun.text, "All 2,000 runs have stopped" in report.text) == (True, True)
+    assert set(re.findall(r"R\d+", file.files["stopped-runs.txt"].decode())) == set(names)
 
 
 async def test_stop_all_does_not_call_a_run_stopped_while_its_payment_is_in_flight(telegram, app):
