@@ -41,6 +41,9 @@ bench: .venv/.installed-peers
 	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/scripts.py
 	$(BIN)/python benchmarks/console.py
+	$(BIN)/python benchmarks/delivery.py
+	$(BIN)/python benchmarks/search.py
+	$(BIN)/python benchmarks/estimates.py
 
 bench-cluster: .venv/.installed-peers
 	PYTHONPATH=. $(BIN)/python benchmarks/cluster.py
