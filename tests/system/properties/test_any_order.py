@@ -46,6 +46,8 @@ STEPS = 40
 LONGEST_WAY_OUT = 30
 POLICY = TakeoverPolicy(after=1800)
 IN_DOUBT = ("sending", "unknown")
+NO_WAY_OUT = ("status", "history", "evidence", "stop", "takeover", "release", "close")
+"""These buttons only show the run, halt it, pass it on or give it up."""
 
 operators = st.sampled_from(OPERATORS)
 steerers = st.sampled_from([*OPERATORS, *OPERATORS, REQUESTER, STRANGER])
@@ -360,14 +362,17 @@ class AnyOrder(RuleBasedStateMachine):
     def reader(self):
         return self.status.owner or self.status.releaser or (OPERATORS[0] if self.model.held else REQUESTER)
 
+    def card(self):
+        return answer(Words("en", self.clock.now(), self.reader(), self.staff), self.status)
+
     def reply(self):
-        card = answer(Words("en", self.clock.now(), self.reader(), self.staff), self.status)
-        return "\n".join(paragraph.text for paragraph in card.body)
+        card = self.card()
+        return "\n".join([*(part.text for part in card.body), *(f"[{button.label}]" for button in card.buttons)])
 
     def advice(self):
-        """The commands in the reply to `status`, each as its words without the run's id."""
-        found = re.findall(rf"(?:^|: )([a-z]+) {self.run}\b(.*)$", self.reply(), re.MULTILINE)
-        return [[verb, *rest.split()] for verb, rest in found if verb not in ("close", "history")]
+        """What the buttons under the status send, each as its words without the run's id, an attempt or a revision."""
+        commands = (re.sub(r"@\d+", "", button.data).split() for button in self.card().buttons)
+        return [[verb, *rest] for _, verb, run, *rest in commands if run == self.run and verb not in NO_WAY_OUT]
 
     def take_way_out(self, choice):
         status, person = self.status, self.reader()
