@@ -16,7 +16,7 @@ from handrail.runtime.state.inputs import is_a_signal
 from handrail.runtime.state.remaining import Remaining, remaining_in
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.payloads import Question
-from handrail.storage.records.actions import ActionState, Effect
+from handrail.storage.records.actions import ActionState, Effect, SettledBy
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
@@ -44,6 +44,7 @@ RECENT_OF_A_KIND = 3
 AT_A_HALT = 10
 """A halted run's status shows this many actions and observations, since somebody must now decide about it."""
 OPEN_CALLS = 20
+ATTESTED_AMONG = 1000
 
 _ERRORS = (
     EventKind.ATTEMPT_FAILED,
@@ -163,7 +164,7 @@ class Summary(BaseModel):
     """How many actions have an unknown outcome. `unsettled` has the first 20."""
     actions_done: int
     actions_attested: int
-    """How many of the done actions rest on a person's word. It is counted only once the run has halted."""
+    """How many of the done actions rest on a person's word. A summary counts it only once the run has halted."""
     actions_on_record: int
     """How many actions the run has on record, whatever their outcome."""
     batches: list[BatchStatus]
@@ -216,6 +217,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
     for_takeover = bool(takeover and not takeover.handed_back)
     done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
     open_actions = unsettled(tx, run.id) if counts else []
+    has_halted = run.state not in _MOVING_OR_DONE
     current = _current(tx, run) if run.state is State.RUNNING else []
     waiting_for = [_wait(tx, run, call) for call in waits] + queueing
     return dict(
@@ -244,7 +246,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         unsettled=open_actions,
         in_doubt=counts.get(ActionState.UNKNOWN, 0),
         actions_done=done,
-        actions_attested=actions.count_attested(tx, run.id, 1000) if done and run.state not in _MOVING_OR_DONE else 0,
+        actions_attested=actions.count_attested(tx, run.id, ATTESTED_AMONG) if done and has_halted else 0,
         actions_on_record=done + sum(counts.values()),
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
         budget=Allowance.model_validate(vars(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
@@ -262,6 +264,12 @@ def status_of(tx: Tx, run: RunRecord, now: float | None = None) -> Status:
     summary = _summary(tx, run, has, now)
     has_others = summary["actions_on_record"] > summary["actions_done"]
     done = actions.latest_done(tx, run.id, most) if has.actions else []
+    if done and run.state in _MOVING_OR_DONE:
+        summary["actions_attested"] = (
+            actions.count_attested(tx, run.id, ATTESTED_AMONG)
+            if summary["actions_done"] > len(done)
+            else sum(each.settled_by is SettledBy.PERSON for each in done)
+        )
     # One more than the limit is read, to find out whether the list is cut.
     latest: dict[str, tuple[list[Any], int]] = {
         "observations": (observations.latest(tx, run.id, most + 1) if has.observations else [], most),

@@ -30,24 +30,31 @@ def whether_it_happened(words: Words, run: Status, stands: str, *, is_about_a_ch
     if run.state is not State.COMPLETED:
         if run.actions_done:
             return [words.sentences(words("verdict.partly"), receipts(words, run, done)), stands]
-        nothing = words("verdict.no_changes") * (is_about_a_change and not run.state.live)
-        return [yes_or_no(words, False, stands), nothing]
+        nothing = words("verdict.no_changes") * (is_about_a_change and not run.state.live and _is_all_shown(run))
+        return [words.sentences(_no(words, run), stands), _denials(words, run) or nothing]
     left_out = [each for each in (*run.actions, *run.not_applied) if each.outcome not in LANDED]
     if left_out or any(batch.failed for batch in run.batches):
         has_some = run.actions_done or any(batch.done for batch in run.batches)
-        undone = words("verdict.not_done", names=_names(words, left_out)) if left_out else batch_lines(words, run)[-1]
-        return [words.sentences(words("verdict.partly" if has_some else "verdict.no"), undone), stands]
+        certain = [each for each in left_out if each not in _denied(run)]
+        undone = words("verdict.not_done", names=_names(words, certain)) if certain else ""
+        undone = undone if left_out else batch_lines(words, run)[-1]
+        first = words.sentences(words("verdict.partly") if has_some else _no(words, run), undone)
+        return [first, words.sentences(_denials(words, run), stands)]
     if is_about_a_change and not done:
         return [words.sentences(words("verdict.unknown"), words("verdict.no_changes"), stands), result(words, run)]
-    return [yes_or_no(words, True, stands), words.sentences(receipts(words, run, done), result(words, run))]
+    yes = words("verdict.yes_attested" if run.actions_attested else "verdict.yes")
+    return [words.sentences(yes, stands), words.sentences(receipts(words, run, done), result(words, run))]
 
 
 def whether_it_was_repeated(words: Words, run: Status, stands: str) -> list[str]:
-    sent = [each for each in (*run.actions, *run.unsettled) if each.attempts]
+    sent = [each for each in (*run.actions, *run.not_applied, *run.unsettled) if each.attempts]
+    if not sent and not _is_all_shown(run):
+        return [words("verdict.too_many"), stands]
     if not sent:
-        return [words.sentences(words("verdict.not_by_this_run"), words("verdict.no_changes")), stands]
+        by_hand = landed_line(words, run)
+        return [words.sentences(words("verdict.not_by_this_run"), by_hand or words("verdict.no_changes")), stands]
     lines = [words("verdict.sent", name=call_name(words, each.name), count=each.attempts) for each in sent[-3:]]
-    is_once = len({each.name for each in sent}) == sum(each.attempts for each in sent) >= run.actions_on_record
+    is_once = len({each.name for each in sent}) == sum(each.attempts for each in sent) and _is_all_shown(run)
     return [words.sentences(words("verdict.not_by_this_run") * is_once, *lines), stands]
 
 
@@ -63,11 +70,17 @@ def whether_to_retry(words: Words, run: Status, stands: str, *, is_about_harm: b
         ]
     if run.reporter:
         return [words.sentences(words("verdict.unknown"), words("verdict.retry_script")), stands]
+    if run.state is State.HELD:
+        return [words("takeover.only_they", run=run.id), stands]
+    safe_if = words("verdict.safe_if", names=_names(words, denied)) if (denied := _denied(run)) else ""
     if run.state in RESUMABLE:
-        return [words.sentences(safe, words("verdict.retry_resume")), stands]
+        return [words.sentences(safe_if or safe, words("verdict.retry_resume")), stands]
     if run.state.final and run.actions_done:
         return [words.sentences(unsafe, words("verdict.retry_repeats", changes=landed_line(words, run))), stands]
-    return [words("verdict.retry_anew" if run.state.final else "verdict.retry_needless"), stands]
+    if run.state.final:
+        nothing = words("verdict.no_changes" if _is_all_shown(run) else "verdict.too_many")
+        return [words.sentences(words("verdict.retry_anew"), safe_if or nothing), stands]
+    return [words("verdict.retry_needless"), stands]
 
 
 def in_doubt(run: Status) -> Effect | None:
@@ -85,13 +98,38 @@ def receipts(words: Words, run: Status, done: Sequence[Effect]) -> str:
         part = words(key, name=call_name(words, each.name), who=words.person(each.actor))
         receipt = finding(words, each.receipt, 80)
         parts.append(words("verdict.receipt", action=part, receipt=receipt) if receipt else part)
-    more = words("effect.landed", count=run.actions_done) if run.actions_done > len(parts) else ""
+    more = landed_line(words, run) if run.actions_done > len(parts) else ""
     return words("verdict.sentence", text=words("list_break").join(filter(None, [more, *parts]))) if parts else ""
 
 
 def result(words: Words, run: Status) -> str:
     key = "script.says" if run.reporter else "verdict.model_says" if run.position.agent else "status.result"
     return words(key, result=clip(as_text(run.result), 200)) if run.result is not None else ""
+
+
+def _no(words: Words, run: Status) -> str:
+    if _denied(run):
+        return words("verdict.no_attested")
+    return words("verdict.no" if _is_all_shown(run) else "verdict.too_many")
+
+
+def _denied(run: Status) -> list[Effect]:
+    """Returns the actions that were sent, and that only a person's word says did not take effect."""
+    return [each for each in (*run.unsettled, *run.not_applied) if each.outcome is ActionOutcome.ATTESTED_NOT_DONE]
+
+
+def _denials(words: Words, run: Status) -> str:
+    return words.sentences(
+        *(
+            words("verdict.denied", name=call_name(words, each.name), who=words.person(each.actor))
+            for each in _denied(run)[:2]
+        )
+    )
+
+
+def _is_all_shown(run: Status) -> bool:
+    """A status lists only a few actions of each kind, and one that it leaves out may have been sent."""
+    return len(run.actions) + len(run.not_applied) + len(run.unsettled) >= run.actions_on_record
 
 
 def _not_known(words: Words, run: Status, action: Effect) -> list[str]:

@@ -71,6 +71,9 @@ class Shop:
         """The name and attempt of each that took effect."""
         self.unanswered = set()
         """The actions whose last write the run can know nothing about, from the shop or from a person."""
+        self.doubled = set()
+        self.denied = set()
+        """The actions that are done, though the last that the run heard was a person saying that they are not."""
 
     @property
     def version(self):
@@ -95,7 +98,10 @@ class Shop:
         await self._read("down", "look-up down")
         if not self.may_land(name):
             self.unanswered.discard(name)
-        return {"id": name} if self.done.get(name) == action.key else None
+        if self.done.get(name) != action.key:
+            return None
+        self.denied.discard(name)
+        return {"id": name}
 
     async def is_paid(self):
         await self._read("down")
@@ -129,6 +135,9 @@ class Shop:
     def apply(self, name, key, attempt=None):
         if name in self.done:
             self._complain(f"{name} was done twice")
+        if key and self.done.get(name):
+            self.doubled.add(name)
+        self.denied.discard(name)
         self.done[name] = key
         if key:
             self.landed.add((name, attempt))

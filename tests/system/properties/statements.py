@@ -23,18 +23,27 @@ class Record:
     """The name and key of each write."""
     landed: set
     """The name and attempt of each that took effect."""
+    doubled: set
+    """The actions that more than one write has put into effect."""
     has: set
     """The actions that are done, by the run or by hand."""
     unanswered: set
     undone_at_a_fork: set
     said: set
     """The name, outcome and person of each resolve."""
+    under_way: set
+    """The actions whose write has arrived, and may yet take effect."""
+    denied: set
+    """The actions that are done, though the last that the run heard was a person saying that they are not."""
 
     def was_sent(self, name):
         return any(name == sent for sent, _ in self.received)
 
     def who_said(self, name, outcome):
         return {person for *word, person in self.said if word == [name, outcome]}
+
+    def vouched(self, outcome):
+        return {name for name, said, _ in self.said if said == outcome}
 
     @property
     def written(self):
@@ -93,7 +102,77 @@ CLAIMS = {
     rf"{ACTION}.* did not take effect, according to {WHO}": word_of("not-done"),
     rf"{WHO} said that {ACTION} did not happen": word_of("not-done"),
     rf"^• {ACTION}: (?:sent, then )?skipped by {WHO}": word_of("skip"),
+    rf"“{ACTION}” is done(?!, according to)": done,
+    rf"“{ACTION}” is done, according to {WHO}": word_of("done"),
+    rf"“{ACTION}” was sent and did not take effect, according to {WHO}": word_of("not-done"),
+    r"Not done: (?P<names>[\w, ]+)\.": lambda record, name, **_: name not in record.written,
 }
+
+
+def nothing_went_out(record):
+    return not record.written | record.unanswered | record.under_way
+
+
+def only_the_denied_went_out(record):
+    return not record.unanswered and record.written <= record.vouched("not-done")
+
+
+def nothing_would_repeat(record):
+    return not record.unanswered | record.under_way | (record.denied & record.written)
+
+
+def something_may_repeat(record):
+    return record.received or record.vouched("done")
+
+
+TOO_MANY = "I cannot say for all"
+WHETHER_IT_HAPPENED = {
+    r"Yes\.": lambda record: record.has == set(ACTIONS),
+    r"Yes, on a person's word\.": lambda record: record.has | record.vouched("done") == set(ACTIONS),
+    r"No\.": nothing_went_out,
+    r"No, on a person's word\.": lambda record: record.vouched("not-done") and only_the_denied_went_out(record),
+    r"Partly\.": lambda record: record.has | record.vouched("done"),
+    TOO_MANY: lambda record: record.received or record.said,
+    r"Not known": lambda record: record.received,
+}
+WHETHER_TO_RETRY = {
+    r"It is safe if": lambda record: record.vouched("not-done") and not record.unanswered,
+    r"It has ended for good": only_the_denied_went_out,
+    r"No need|R\d+ is with the operators": lambda record: True,
+}
+OPENINGS = {
+    "how does it stand?": {r"It completed [^,]*\.": lambda record: "pay" in record.has, "": lambda record: True},
+    "did it work?": WHETHER_IT_HAPPENED,
+    "did it go out?": WHETHER_IT_HAPPENED,
+    "did it go out twice?": {
+        r"Not by this run\.": lambda record: not record.doubled,
+        r"It sent": lambda record: record.received,
+        TOO_MANY: lambda record: record.received or record.said,
+    },
+    "is a retry safe?": {r"Yes\.": nothing_would_repeat, r"No\.": something_may_repeat, **WHETHER_TO_RETRY},
+    "would a retry repeat it?": {r"No\.": nothing_would_repeat, r"Perhaps\.": something_may_repeat, **WHETHER_TO_RETRY},
+}
+"""By question: each way that its answer may begin, and what must then be so."""
+STATES = {
+    "It completed": "completed",
+    "It failed": "failed",
+    "It was stopped": "stopped",
+    "It was closed": "closed",
+    "It is running": "running",
+    "Blocked for": "blocked",
+}
+
+
+def false_verdicts(record, question, text, state):
+    """An opening that is not listed is a fault too, or a change of wording would leave nothing judged."""
+    holds = next((holds for opening, holds in OPENINGS[question].items() if re.match(opening, text)), None)
+    if holds is None:
+        yield "no verdict that this test knows"
+    elif not holds(record):
+        yield "a false verdict"
+    for words, meant in STATES.items():
+        if words in text and state != meant:
+            yield f"false of a run that is {state}: {words}"
 
 
 def listed(text, name):

@@ -12,7 +12,8 @@ from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.web.console.run_list import ALL, AWAITING, run_list
 from handrail.bot.web.console.run_page import run_page
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import stop
+from handrail.bot.wording import stop, verdicts
+from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import answer, run_card
 from handrail.bot.wording.takeover_brief import package
 from handrail.runtime.ids import run_number
@@ -20,6 +21,7 @@ from handrail.runtime.status import effects, find_run, status_of
 from handrail.storage.records.events import EventKind
 from handrail.storage.tables import events
 from handrail.storage.tables.pages import NEWEST
+from handrail.storage.tables.search import Filter
 
 ROLES = frozenset({"operator"})
 LIMITS = {
@@ -68,9 +70,28 @@ def entries(tx, words, name):
     for surface, card in {"runs": latest_runs(tx, turn).reply, "waiting": waiting_for_me(tx, turn).reply}.items():
         found[surface] = "".join(part.text for part in card.body if re.match(rf"\S+ {name} · ", part.text))
     for surface, view in {"console's runs": ALL, "console's waiting": AWAITING}.items():
-        row = run_list(tx, words, Visitor(words.reader, ROLES), view, NEWEST).page.entries.get(run_number(name))
+        row = run_list(tx, words, Visitor(words.reader, ROLES), view, Filter(), NEWEST).page.entries.get(
+            run_number(name)
+        )
         found[surface] = f"{row.state} · {row.brief}" if row else ""
     return found
+
+
+def short_answers(tx, words, name):
+    """By question: the line or two that answer it."""
+    run = find_run(tx, run_number(name))
+    status = status_of(tx, run, words.now)
+    stopped = events.last_of_kind(tx, run.id, EventKind.STOPPED) if status.state == "stopped" else None
+    stands = standing(words, status, stopped)
+    found = {
+        "how does it stand?": [stands],
+        "did it work?": verdicts.whether_it_happened(words, status, stands, is_about_a_change=False),
+        "did it go out?": verdicts.whether_it_happened(words, status, stands, is_about_a_change=True),
+        "did it go out twice?": verdicts.whether_it_was_repeated(words, status, stands),
+        "is a retry safe?": verdicts.whether_to_retry(words, status, stands, is_about_harm=False),
+        "would a retry repeat it?": verdicts.whether_to_retry(words, status, stands, is_about_harm=True),
+    }
+    return {question: "\n".join(filter(None, lines)) for question, lines in found.items()}
 
 
 def _text(card):

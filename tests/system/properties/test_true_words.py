@@ -13,7 +13,13 @@ from handrail.bot.wording.catalogue import Words
 from tests.system.properties import surfaces
 from tests.system.properties.model import OPERATORS, REQUESTER, REVIEWERS
 from tests.system.properties.shop import ACTIONS, FAULTS
-from tests.system.properties.statements import Record, false_claims, left_out_of_account, left_out_of_entry
+from tests.system.properties.statements import (
+    Record,
+    false_claims,
+    false_verdicts,
+    left_out_of_account,
+    left_out_of_entry,
+)
 from tests.system.properties.test_any_order import AnyOrder, search, unfinished
 
 READER = OPERATORS[0]
@@ -77,14 +83,27 @@ class TrueWords(AnyOrder):
     def check(self):
         shop = self.shop
         record = Record(
-            set(shop.received), shop.landed, set(shop.done), shop.unanswered, self.undone_at_a_fork, self.said
+            received=set(shop.received),
+            landed=shop.landed,
+            doubled=shop.doubled,
+            has=set(shop.done),
+            unanswered=shop.unanswered,
+            undone_at_a_fork=self.undone_at_a_fork,
+            said=self.said,
+            under_way={write.name for write in shop.pending},
+            denied=shop.denied,
         )
         words, state = Words("en", self.clock.now(), READER, self.staff), self.status.state
         for limits in (nullcontext, surfaces.lists_cut_short):
             with limits():
                 accounts = self.process.peek(lambda tx: surfaces.accounts(tx, words, self.run))
+                answers = self.process.peek(lambda tx: surfaces.short_answers(tx, words, self.run))
             for surface, text in accounts.items():
                 self.judge(surface, text, *false_claims(record, text, READER), *left_out_of_account(record, text))
+            for question, text in answers.items():
+                self.judge(
+                    question, text, *false_claims(record, text, READER), *false_verdicts(record, question, text, state)
+                )
         for surface, text in self.process.peek(lambda tx: surfaces.entries(tx, words, self.run)).items():
             self.judge(surface, text, *false_claims(record, text, READER), *left_out_of_entry(record, text, state))
 
@@ -116,6 +135,9 @@ class TrueWords(AnyOrder):
         if accepted := super().send_resolve(person, action, outcome):
             self.said.add((name, outcome, person))
             self.shop.unanswered.discard(name)
+            self.shop.denied.discard(name)
+            if outcome == "not-done" and name in self.shop.done:
+                self.shop.denied.add(name)
             self.is_misled |= is_wrong
         return accepted
 
@@ -152,6 +174,10 @@ PAY_IN_DOUBT, PAY_LOST = ["none", "answer lost"], ["none", "request lost"]
         (PAY_LOST, "done, takeover"),
         (PAY_IN_DOUBT, "takeover, not-done, reassign"),
         (["answer lost", "refused"], "not-done, stop"),
+        (["answer lost"], "stop, not-done"),
+        (["none", "none", "request lost"], "done"),
+        (["request lost"], "done"),
+        (["answer lost", "answer lost"], "not-done, stop, not-done, close"),
     ],
 )
 def test_along_one_path(empty_database, faults, moves):
