@@ -89,6 +89,7 @@ MADE_UP = {
     "language": "word = '\\b(?:zib|blen|vorp|jep|nuk|dax)\\b'\nyes = ['jep']\nno = ['nuk']",
     "intents": "stop = ['vorp(?: {it})?']\n[terms]\nit = 'zib'",
     "concepts": "progress = 'blen'\nit = 'zib'",
+    "vocabulary": "endings = ''\nignored = 'zib blen'\ncommon = 'vorp'\n[synonyms]",
     "commands": "stop_words = ''\n[words]\nrun = 'dax'\n[sentences]\n[guesses]\n[phrases]\n"
     + "".join(f"{name} = ''\n" for name in locales.load("en", "commands")["phrases"]),
 }

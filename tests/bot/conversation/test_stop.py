@@ -97,7 +97,7 @@ async def test_a_stop_in_a_batch_of_500_counts_and_lists_and_a_resume_sends_the_
     await chat.say("stop")
     gate.open()
     await chat.settle("R1")
-    assert "mail, of 500: 212 done, 1 unknown, 287 untouched" in (await chat.fake.post_with("Stopped, as")).text
+    assert "mail (500 in all): 212 done, 1 unknown, 287 not begun" in (await chat.fake.post_with("Stopped, as")).text
     files = {name: content.decode() for post in chat.fake.posts for name, content in post.files.items()}
     assert files["R1-items.txt"].startswith("## mail: 1 unknown\n212\n\n## mail: 212 done\n0\n1\n")
     assert (

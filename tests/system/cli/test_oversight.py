@@ -101,11 +101,11 @@ async def test_the_drill_reports_who_did_each_stage(here, fake, staffed, beside_
     if beside_serve:
         await here.serve()
     drill = await here.spawn("drill", "--json")
-    await fake.press(await fake.post_with("Who decides"), "Claim", person=2)
+    await fake.press(await fake.post_with("to claim it decides"), "Claim", person=2)
     await fake.press(await fake.post_with("To decide"), "It happened", person=2)
     if beside_serve:
         assert (await here.json("status"))["owner"] == fake.person(2)
-    await fake.press(await fake.post_with("To let it go on"), "Hand back", person=2)
+    await fake.press(await fake.post_with("When you are done, hand it back"), "Hand back", person=2)
     stages = json.loads((await drill.communicate())[0])["stages"]
     assert drill.returncode == 0 and all(stage["seconds"] >= 0 for stage in stages)
     assert [stage["name"] for stage in stages if stage["by"] == fake.person(2)] == ["claim", "resolve", "handback"]
