@@ -24,6 +24,8 @@ from handrail.storage.tables import runs, search, search_index, waits
 from handrail.storage.tables.search import Filter, Scope
 from handrail.storage.transaction import Operation
 
+Timer = Callable[[], float]
+
 PAGE, MOST_COUNTED, UNINDEXED = 10, 1000, 30
 SCOPES = {
     "every run": None,
@@ -62,20 +64,21 @@ def filters(count: int) -> dict[str, Callable[[], Filter]]:
     }
 
 
-async def timed(store: Store, make: Callable[[], Operation[object]], repeats: int) -> str:
+async def timed(store: Store, make: Callable[[], Operation[object]], repeats: int, timer: Timer) -> str:
     times = []
     for _ in range(repeats):
-        operation, began = make(), time.perf_counter()
+        operation, began = make(), timer()
         await store.quick_read(operation)
-        times.append((time.perf_counter() - began) * 1000)
+        times.append((timer() - began) * 1000)
     return f"{statistics.median(times):.1f} / {statistics.quantiles(times, n=100, method='inclusive')[98]:.1f}".rjust(
         14
     )
 
 
-async def measure(database: Database, count: int, repeats: int) -> None:
+async def measure(database: Database, count: int, repeats: int, timer: Timer) -> None:
     async def row(name: str, make: Callable[[Scope | None], Operation[object]]) -> None:
-        print(f"  {name:<32}", *[await timed(store, partial(make, scope), repeats) for scope in SCOPES.values()])
+        cells = [await timed(store, partial(make, scope), repeats, timer) for scope in SCOPES.values()]
+        print(f"  {name:<32}", *cells)
 
     queries = {
         f"Find {PAGE}": partial(search.find, limit=PAGE),
@@ -95,7 +98,7 @@ async def measure(database: Database, count: int, repeats: int) -> None:
             await row(name, lambda scope, person=person: partial(waits.longest, scope=scope, limit=PAGE, person=person))
 
 
-async def fill_and_measure(folder: Path, count: int, repeats: int, postgres: str | None) -> None:
+async def fill_and_measure(folder: Path, count: int, repeats: int, postgres: str | None, timer: Timer) -> None:
     database: Database = SqliteFile(await filled(folder, count))
     if postgres:
         source, database = database, database_at(postgres)
@@ -103,7 +106,7 @@ async def fill_and_measure(folder: Path, count: int, repeats: int, postgres: str
             is_empty = not await store.read(lambda tx: runs.newest(tx, 1))
         if is_empty:
             await copy_into(database, source)
-    await measure(database, count, repeats)
+    await measure(database, count, repeats, timer)
 
 
 def main() -> None:
@@ -112,9 +115,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--postgres", metavar="URL", help="measure there; the runs are copied in if it has none")
+    parser.add_argument("--cpu", action="store_true", help="give CPU time, for SQLite on a machine that is busy")
     options = parser.parse_args()
+    timer = time.process_time if options.cpu else time.perf_counter
     with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(fill_and_measure(options.cache or Path(scratch), options.runs, options.repeats, options.postgres))
+        folder = options.cache or Path(scratch)
+        asyncio.run(fill_and_measure(folder, options.runs, options.repeats, options.postgres, timer))
 
 
 if __name__ == "__main__":
