@@ -142,8 +142,8 @@ class People:
         """They look in the shop, once whatever was on its way must have landed."""
         await asyncio.sleep(self._longest_way)
         doubt = post.versions[0].rpartition("\nBlocked")[2].partition("Latest")[0]  # not what was attested just before
-        named = re.search(r"items\[(\d+)]/pay", doubt)
-        is_paid = self._shop.paid(job.number, int(named[1]) if named else 0)
+        item = int(re.search(rf"whether pay \({job.number}, (\d+), ", doubt)[1]) if job.task == "batch" else 0
+        is_paid = self._shop.paid(job.number, item)
         label = "It happened" if is_paid else "It did not: send again"
         if not job.is_halted:
             await self._press(job, post, label, job.person)
@@ -166,7 +166,8 @@ class People:
 
 def is_card(job, post):
     """The first thing that the requester is shown of the run, which is edited from then on."""
-    return post is next((each for each in job.posts if each.chat == job.chat and job.run in each.versions[0]), None)
+    own = (each for each in job.posts if each.chat == job.chat)
+    return post is next((each for each in own if re.search(rf"\b{job.run}\b", each.versions[0])), None)
 
 
 def _note_halt(halt, text):

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -30,6 +31,7 @@ class Shop:
         self.paid_in_silence = 0
         self._random = random
         self._asked_at = {}
+        self._has_paid_in_silence = asyncio.Event()
 
     async def __aenter__(self):
         app = web.Application()
@@ -45,6 +47,11 @@ class Shop:
 
     def paid(self, job, item):
         return [payment for payment in self.payments[job] if payment.item == item]
+
+    async def next_silent_payment(self, patience):
+        self._has_paid_in_silence.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_paid_in_silence.wait(), patience)
 
     async def _serve(self, request):
         call, job, item = request.match_info["call"], int(request.match_info["job"]), int(request.match_info["item"])
@@ -64,6 +71,8 @@ class Shop:
         if fault != "lost":
             self.payments[job].append(payment)
             self.paid_in_silence += bool(fault)
+            if fault:
+                self._has_paid_in_silence.set()
         await asyncio.sleep(TIMEOUT * 2 if fault else self._random.uniform(0, 0.15))
         # A worker that was frozen meanwhile may still read this, so a lost write must not be given a receipt.
         return web.Response(status=504) if fault == "lost" else web.json_response({"id": f"RF-{job}-{item}"})

@@ -15,7 +15,8 @@ from tests.system.chaos.shop import Shop
 
 JOBS_AT_ONCE = 30
 MOST_JOBS = 5000
-MOST_EXTRA_CRASHES = 150
+MOST_EXTRA_CRASHES = 15
+LONGEST_RESPITE = 20
 
 
 @dataclass
@@ -79,6 +80,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
             for done in range(crashes + MOST_EXTRA_CRASHES):
                 if done >= crashes and shop.paid_in_silence >= paid_in_silence:
                     break
+                if done >= crashes:  # a host that is this slow gets nothing done between crashes that come so fast
+                    await shop.next_silent_payment(LONGEST_RESPITE)
                 findings.faults[await site.crash(random)] += 1
             is_stormy, shop.fault_rate = False, 0
             await failing
