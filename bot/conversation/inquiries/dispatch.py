@@ -84,7 +84,13 @@ def _implied(subject: Subject) -> list[Kind]:
     possible = {
         Kind.START: True,
         Kind.LIST: subject.is_plural
-        or (is_described and not is_an_order and not subject.unknown and verb == Intent.OTHER and not _is_about_one(subject)),
+        or (
+            is_described
+            and not is_an_order
+            and not subject.unknown
+            and verb == Intent.OTHER
+            and not _is_about_one(subject)
+        ),
         Kind.RESULT: Cue.WHAT in inquiry.cues and subject.is_named and verb != Intent.HISTORY and _has_ended(subject),
         Kind.STATUS: is_general,
     }
