@@ -74,7 +74,7 @@ def faults(row: Row, posts: list[Post], workplace: Workplace, *, has_changed: bo
     # Asked what failed, the bot adds what is blocked, and says which is which.
     set_apart = re.findall(r"🚧 (R[0-9]+)", text) if has_message(text, language, ("list.and_blocked",)) else []
     yield from (f"names {run}" for run in row["leaves_out"].split() if run in named and run not in set_apart)
-    plain = (text.partition("\n")[0] if kind == "count" else text).casefold().replace(",", "")
+    plain = (text.partition("\n")[0] if kind == "count" else " ".join([text, *labels])).casefold().replace(",", "")
     for fact in filter(None, row["says"].casefold().replace(",", "").split(" & ")):
         if not re.search(rf"(?<![r0-9]){re.escape(fact)}" if fact.isdigit() else re.escape(fact), plain):
             yield f"does not say {fact}"

@@ -15,7 +15,8 @@ EVENTS_SEARCHED = 10
 
 _TOKEN = re.compile(r"[a-z0-9]+(?:[-_./:@+][a-z0-9]+)*")
 _THOUSANDS = re.compile(r"(?<![0-9,])[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])")
-_ZERO_CENTS = re.compile(r"(?<![0-9a-z.])([0-9]+)\.0+(?![0-9a-z]|\.[0-9])")
+_ZERO_CENTS = re.compile(r"(?<![0-9a-z.])([0-9]+)(?:\.0+|(?<=[0-9]{2})(\.[1-9])0)(?![0-9a-z]|\.[0-9])")
+"""42.50 is 42.5, but 1.10 may be a version, and is not 1.1."""
 _SIZE = re.compile(r"(?<=[0-9])[kmgt]i?b?$")
 _NO_IDENTIFIER = pattern(r"r-?[0-9]+|[0-9]{1,2}[:/-][0-9]{1,2}|[0-9.-]+{unit}|[a-z]+[0-9][a-z]+|{not_an_identifier}")
 _COUNTS_BEFORE = pattern(r"{before_a_count}\s*$")
@@ -41,7 +42,7 @@ def identifiers_in(text: str, candidates: list[RunRecord]) -> list[str]:
     text, found = _plain(text), []
     for token in _TOKEN.finditer(text):
         word, before = token[0], text[: token.start()][-20:]
-        if not re.search("[0-9]|@", word) or _NO_IDENTIFIER.fullmatch(word):
+        if not re.search("[0-9@_]", word) or _NO_IDENTIFIER.fullmatch(word):
             continue
         is_labelled = _is_a_label(before, candidates)
         is_a_count = _COUNTS_BEFORE.search(before) or _COUNTS_AFTER.match(text, token.end())
@@ -81,4 +82,4 @@ def _is_a_label(before: str, candidates: list[RunRecord]) -> bool:
 
 
 def _plain(text: str) -> str:
-    return _ZERO_CENTS.sub(r"\1", _THOUSANDS.sub(lambda number: number[0].replace(",", ""), fold(text)))
+    return _ZERO_CENTS.sub(r"\1\2", _THOUSANDS.sub(lambda number: number[0].replace(",", ""), fold(text)))

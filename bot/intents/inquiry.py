@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 
 from handrail.bot.intents.files import inquiry_patterns
 from handrail.bot.intents.normaliser import Normaliser
+from handrail.bot.intents.numerals import in_digits
 from handrail.bot.intents.terms import Term, terms_in
 
 MOST_CHARACTERS = 300
@@ -99,6 +100,10 @@ class Cue(StrEnum):
     WHAT = auto()
     IT = auto()
     SAFE = auto()
+    ANY = auto()
+    REJECTED = auto()
+    WORKED = auto()
+    MEANWHILE = auto()
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,7 @@ class InquiryReader:
         text = unicodedata.normalize("NFKC", message[: MOST_CHARACTERS + 1]).strip()
         if len(text) > MOST_CHARACTERS:
             return Inquiry("", "", (), frozenset(), (), ())
+        text = in_digits(text)
         normalised = self._normalise(text)
         kinds = tuple(kind for kind in Kind if self._kinds[kind].search(normalised))
         cues = frozenset(cue for cue, each in self._cues.items() if each.search(normalised))

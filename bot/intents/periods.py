@@ -51,7 +51,7 @@ def _named(local: datetime) -> dict[str, Period]:
     monday = -local.weekday()
     spans = {
         "day_before_yesterday": (_at(local, -2), _at(local, -1)),
-        "last_night": (_at(local, -1, 18), _at(local, 0, 9)),
+        "last_night": (_at(local, -1, 17), _at(local, 0, 9)),
         "yesterday": (_at(local, -1), _at(local, 0)),
         "morning": (_at(local, 0), _at(local, 0, 12)),
         "afternoon": (_at(local, 0, 12), None),

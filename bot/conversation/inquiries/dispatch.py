@@ -35,7 +35,7 @@ from handrail.storage.transaction import Tx
 Understood = Response | Command | Proposal
 
 _CONTROLS = (Intent.STOP, Intent.RESUME, Intent.TAKEOVER)
-_FACTS = {*sets.STATES, Cue.APPROVAL, Cue.FINISHED, Cue.LANDED, Cue.REPEATED, Cue.BEGAN}
+_FACTS = {*sets.STATES, Cue.APPROVAL, Cue.FINISHED, Cue.LANDED, Cue.REPEATED, Cue.BEGAN, Cue.REJECTED}
 _NEED_NO_RUN = (Kind.CATCH_UP, Kind.NEEDS_ME, Kind.SCHEDULE, Kind.LIST, Kind.COUNT)
 _ALSO_EVERYDAY = (
     Kind.ADVICE,
@@ -76,7 +76,9 @@ def _implied(subject: Subject) -> list[Kind]:
     if verb in _CONTROLS:
         return [Kind.START, Kind.STOP] if verb == Intent.STOP else [Kind.START]
     is_known = subject.is_named or bool(subject.absent)
-    is_described = not inquiry.cues.isdisjoint({*sets.STATES, Cue.APPROVAL}) or subject.period or subject.people
+    is_described = (
+        not inquiry.cues.isdisjoint({*sets.STATES, Cue.APPROVAL, Cue.MINE}) or subject.period or subject.people
+    )
     is_an_order = Cue.DENIAL in inquiry.cues and Cue.OPEN not in inquiry.cues and not inquiry.is_question
     is_general = verb == Intent.STATUS or (
         verb == Intent.OTHER and is_known and (inquiry.is_question or not subject.unknown)
@@ -126,12 +128,14 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
         case Kind.GREETING | Kind.HELP:
             return Response(inputs.introduction(turn.words, turn.tasks, turn.viewer.roles))
         case Kind.NEEDS_ME if not _is_about_one(subject):
-            return sets.needs_me(tx, turn, inquiry.cues)
+            return sets.waiting_for_me(tx, turn, inquiry.cues)
         case Kind.NEEDS_ME:
             return _about_one(tx, subject, Kind.AWAITED if Cue.YES_OR_NO in inquiry.cues else Kind.ADVICE)
         case Kind.CATCH_UP:
             return _catch_up(tx, subject)
         case Kind.SCHEDULE:
+            return _schedules(tx, subject)
+        case Kind.ETA | Kind.WHEN if _is_about_its_next_run(subject, kind):
             return _schedules(tx, subject)
         case Kind.LIST | Kind.COUNT:
             return _set(tx, subject, kind)
@@ -162,7 +166,7 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
 
 def _may_be_a_control(subject: Subject, kind: Kind) -> bool:
     """ "Can you stop it?" and "stop everything" have a question's words in them."""
-    if kind in (Kind.CATCH_UP, Kind.NEEDS_ME, Kind.HELP):
+    if kind in (Kind.CATCH_UP, Kind.NEEDS_ME, Kind.HELP) or (kind is Kind.LIST and Cue.SHOW in subject.inquiry.cues):
         return False
     is_polite = Cue.POLITE in subject.inquiry.cues or not subject.inquiry.is_question
     return is_polite or (
@@ -188,6 +192,14 @@ def _is_about_one(subject: Subject) -> bool:
         and subject.inquiry.asks_with(subject.terms[index])
         for index, at in subject.matches[subject.runs[0].id].found.items()
     )
+
+
+def _is_about_its_next_run(subject: Subject, kind: Kind) -> bool:
+    """ "When does the backup run?" asks about the schedule, unless one is under way."""
+    if not (subject.tasks and subject.tasks[0].schedule) or Cue.FINISHED in subject.inquiry.cues:
+        return False
+    own = [run for run in subject.runs if run.task == subject.tasks[0].name]
+    return not own or (kind is Kind.ETA and not any(run.state.live for run in own))
 
 
 def _catch_up(tx: Tx, subject: Subject) -> Response | None:
@@ -227,9 +239,18 @@ def _set(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
         return None  # In a run's thread, "any errors?" is about that run.
     if subject.absent or (subject.missing and not is_narrowed and not cues & set(sets.STATES)):
         return _not_mentioned(subject)
-    if _is_about_one(subject) and len(subject.runs) == 1 and Kind.STATUS in subject.inquiry.kinds:
+    if (
+        _is_about_one(subject)
+        and len(subject.runs) == 1
+        and (Kind.STATUS in subject.inquiry.kinds or _is_yes_or_no(subject))
+    ):
         return None
     return sets.of_a_kind(tx, subject)
+
+
+def _is_yes_or_no(subject: Subject) -> bool:
+    """ "Did the purge delete anything?" is about one run, though "anything" is a word for lists."""
+    return Kind.HAPPENED in subject.inquiry.kinds and Cue.ANY not in subject.inquiry.cues
 
 
 def _counts_runs(tx: Tx, subject: Subject) -> bool:
@@ -252,7 +273,8 @@ def _counts_runs(tx: Tx, subject: Subject) -> bool:
 def _about_one(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
     turn, cues = subject.turn, subject.inquiry.cues
     if subject.missing and not (turn.thread.runs and not subject.absent):
-        is_it = not subject.absent and not subject.is_named and (Cue.PRONOUN in cues or _is_described(subject, kind))
+        is_unnamed = not subject.absent and not subject.is_named
+        is_it = is_unnamed and (Cue.PRONOUN in cues or not subject.names_something_else)
         if not (is_it and (just_discussed(tx, turn) or _is_described(subject, kind))):
             # With a default task, words that name no task here are more likely a question for it.
             is_ours = subject.absent or subject.is_named or subject.tasks or not default_of(turn.tasks)

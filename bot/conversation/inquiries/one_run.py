@@ -32,6 +32,8 @@ from handrail.storage.transaction import Tx
 
 SHOWN = 5
 EVENTS_READ = 100
+MOST_OF_A_NAME = 0.6
+"""In a script without spaces, this share of a step's characters names it."""
 
 _IS_IT = {
     Cue.FAILED: (State.FAILED,),
@@ -256,7 +258,7 @@ def _result(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
     if verdicts.in_doubt(run):
         return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
-    receipts = verdicts.receipts(words, run, [each for each in run.actions if each.outcome in LANDED])
+    receipts = verdicts.receipts(words, [each for each in run.actions if each.outcome in LANDED], run.actions_done)
     found = list(filter(None, [verdicts.result(words, run), receipts, files_line(words, run)]))
     if run.state is State.COMPLETED:
         return found or [words("inquiry.no_result"), asked.stands]
@@ -267,32 +269,69 @@ def _happened(asked: Asked) -> list[str]:
     words, run, cues = asked.words, asked.run, asked.cues
     if Cue.REPEATED in cues:
         return verdicts.whether_it_was_repeated(words, run, asked.stands)
+    if Cue.MEANWHILE in cues:
+        return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
+    if Cue.REJECTED in cues and any(review.state is ReviewState.REJECTED for review in run.reviews):
+        return [verdicts.yes_or_no(words, True, words("inquiry.rejected")), asked.stands]
+    if Cue.REJECTED in cues:  # A bank or a server can refuse too, so no bare "no" is said.
+        return [words.sentences(words("inquiry.not_rejected"), asked.stands), landed_line(words, run)]
     if Cue.APPROVAL in cues and run.reviews and Cue.WAITING not in cues:
         return _approver(asked)
     if states := next((states for cue, states in _IS_IT.items() if cue in cues), None):
-        is_slow = Cue.STUCK in cues and run.estimate and (run.estimate.slow or run.estimate.why_none == "stalled")
-        first = words.sentences(words("verdict.perhaps"), asked.stands) if is_slow else ""
-        holds = run.state in states or (Cue.STUCK in cues and _awaited_people(asked))
-        return [first or verdicts.yes_or_no(words, holds, asked.stands), _activity(asked)]
-    if Cue.BEGAN in cues and not cues & {Cue.COMPLETED, Cue.LANDED} and run.state is not State.QUEUED:
+        return _is_it(asked, states)
+    if (
+        Cue.BEGAN in cues
+        and not cues & {Cue.COMPLETED, Cue.LANDED}
+        and run.state is not State.QUEUED
+        and not _step_done(asked)
+    ):
         return [verdicts.yes_or_no(words, True, _starter(asked)[0]), asked.stands]
-    step = asked.step if run.state is not State.COMPLETED else None
-    if step and step.kind is not CallKind.ACT and not verdicts.in_doubt(run) and Cue.LANDED not in cues:
-        done, asked_keys = words("inquiry.step_done", name=call_name(words, step.name)), _keys(asked)
-        is_named = all(asked_keys & term.keys.keys() for term in terms_in(step.name) if term.is_particular)
-        return [verdicts.yes_or_no(words, True, done) if is_named else done, asked.stands]
+    if run.state is not State.COMPLETED and (done := _step_done(asked)):
+        return [verdicts.yes_or_no(words, True, done), asked.stands]
     if run.state is not State.COMPLETED and Cue.FINISHED in cues and Cue.LANDED not in cues and not run.in_doubt:
         return [verdicts.yes_or_no(words, False, asked.stands), _how_far(asked)]
+    if run.state is State.COMPLETED and not _asks_if_it_worked(asked):
+        return [asked.stands, *_result(asked)[:1]]
     return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=Cue.LANDED in cues)
+
+
+def _is_it(asked: Asked, states: tuple[State, ...]) -> list[str]:
+    words, run, cues = asked.words, asked.run, asked.cues
+    if Cue.STUCK in cues and run.estimate and (run.estimate.slow or run.estimate.why_none == "stalled"):
+        return [words.sentences(words("verdict.perhaps"), asked.stands), _activity(asked)]
+    is_on_a_timer = any(wait.kind == "timer" for wait in run.waiting_for)
+    holds = run.state in states or (Cue.STUCK in cues and _awaited_people(asked))
+    return [
+        verdicts.yes_or_no(words, holds or (State.RUNNING in states and is_on_a_timer), asked.stands),
+        _activity(asked),
+    ]
+
+
+def _asks_if_it_worked(asked: Asked) -> bool:
+    """That a backup completed is no yes to "was the backup encrypted?"."""
+    if asked.cues & {Cue.WORKED, Cue.COMPLETED, Cue.FINISHED, Cue.LANDED}:
+        return True
+    return not asked.subject.unmatched(asked.record)
+
+
+def _step_done(asked: Asked) -> str:
+    """Say that a step is done, if the message names it in full."""
+    words, run, step = asked.words, asked.run, asked.step
+    if not step or verdicts.in_doubt(run) or (Cue.LANDED in asked.cues and step.kind is not CallKind.ACT):
+        return ""
+    keys, own = {key for term in asked.subject.terms for key in term.keys}, terms_in(step.name)
+    named = [not keys.isdisjoint(term.keys) for term in own if term.is_particular] or [False]
+    if sum(named) / len(named) < (MOST_OF_A_NAME if own[0].is_unspaced else 1) or asked.subject.unknown:
+        return ""
+    if step.kind is CallKind.ACT:
+        landed = [each for each in run.actions if each.name == step.name and each.outcome in LANDED]
+        return verdicts.receipts(words, landed, len(landed))
+    return words("inquiry.step_done", name=call_name(words, step.name))
 
 
 def _retry_safety(asked: Asked) -> list[str]:
     is_about_harm = Cue.REPEATED in asked.cues and Cue.SAFE not in asked.cues
     return verdicts.whether_to_retry(asked.words, asked.run, asked.stands, is_about_harm=is_about_harm)
-
-
-def _keys(asked: Asked) -> set[str]:
-    return {key for term in asked.subject.terms for key in term.keys}
 
 
 def _how_far(asked: Asked) -> str:

@@ -142,7 +142,12 @@ def _start(tx: Tx, subject: Subject) -> Proposal | None:
     known = [keys_in(run.goal) for run in subject.runs if run.task == task.name and subject.is_named]
     is_new = bool(values) and not any(all(keys_in(value) <= goal for value in values.values()) for goal in known)
     is_asked, has_its_word = Kind.START in inquiry.kinds or is_order, subject.task_matches[task].has(Field.TASK)
-    if turn.command.verb in (Intent.STOP, Intent.RESUME) and not (is_new and (is_order or is_complete)):
+    if turn.command.verb in (Intent.STOP, Intent.RESUME) and not is_new:
+        # "Take a backup" has a word of `resume` in it, and there is nothing to resume.
+        is_idle = not any(run.state.live or run.state in next_steps.RESUMABLE for run in subject.runs)
+        if not (turn.command.verb == Intent.RESUME and subject.is_named and is_idle):
+            return None
+    elif turn.command.verb in (Intent.STOP, Intent.RESUME) and not (is_order or is_complete):
         return None
     is_clear = (task in subject.tasks and has_its_word) or (is_complete and len(values) + has_its_word > 1)
     is_start = (is_new and (is_complete or is_asked)) or (is_asked and (is_complete or not values))

@@ -82,11 +82,7 @@ def of_a_kind(tx: Tx, subject: Subject) -> Response:
     return respond(wording.listing(words, found, state or "any", period, is_yes_or_no=is_yes_or_no, blocked=blocked))
 
 
-def waiting_for_me(tx: Tx, turn: Turn) -> Response:
-    return respond(wording.waiting_for_me(turn.words, *_mine_to_act_on(tx, turn, LISTED)))
-
-
-def needs_me(tx: Tx, turn: Turn, cues: Collection[Cue]) -> Response:
+def waiting_for_me(tx: Tx, turn: Turn, cues: Collection[Cue] = ()) -> Response:
     """Keep to approvals or to questions if only those are asked about. Otherwise tell an operator what is blocked."""
     found, elsewhere = _mine_to_act_on(tx, turn, LISTED)
     kinds = [kind for cue, kind in ((Cue.APPROVAL, "review"), (Cue.ANSWER, "input")) if cue in cues]

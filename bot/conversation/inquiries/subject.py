@@ -15,12 +15,12 @@ from handrail.bot.conversation import relevance
 from handrail.bot.conversation.identifiers import identifiers_in
 from handrail.bot.conversation.relevance import TIED, Field, Match
 from handrail.bot.conversation.target import SEARCHED, having, in_view, just_discussed, named, older_runs, ordered
-from handrail.bot.conversation.text import named_runs
+from handrail.bot.conversation.text import UNSPACED, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.intents.files import inquiry_patterns
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
 from handrail.bot.intents.periods import period_in
-from handrail.bot.intents.terms import Term, keys_in, normalised
+from handrail.bot.intents.terms import COMMON, Term, keys_in, normalised
 from handrail.bot.wording.lists import Period
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
@@ -76,7 +76,9 @@ class Subject:
         incoming, listed = self.turn.incoming, self.turn.words.listed
         known = {*(run.requester for run in self.runs), *(listed.holders_of(MEMBER) if listed else ())}
         words = {word for term in self.terms if term.weight for word in (term.folded, term.folded.removesuffix("s"))}
-        typed = [person for person in sorted(known) if person.partition(":")[2].casefold() in words]
+        names = {person: person.partition(":")[2].casefold() for person in sorted(known)}
+        text = self.inquiry.text.casefold()
+        typed = [person for person, name in names.items() if name in words or (UNSPACED.search(name) and name in text)]
         return [*(incoming.mentions if isinstance(incoming, Message) else ()), *typed]
 
     @cached_property
@@ -125,6 +127,12 @@ class Subject:
         lacking = [self._lacked_by(run) for run in self.runs]
         return lacking[0] if all(lacking) else []
 
+    def unmatched(self, run: RunRecord) -> list[Term]:
+        """Return the words of its question that are nowhere in this run's records."""
+        found = self.matches[run.id].found if run.id in self.matches else {}
+        asked = (term for index, term in enumerate(self.terms) if index not in found and self.inquiry.asks_with(term))
+        return [term for term in asked if term.weight and not (term.is_unspaced and term.weight == COMMON)]
+
     def text_of(self, phrase: Sequence[int]) -> str:
         return self.inquiry.text[self.terms[phrase[0]].start : self.terms[phrase[-1]].end]
 
@@ -156,6 +164,8 @@ class Subject:
         """Whether the phrase says which one is meant, as in "the Acme refund", "Acme's" and "the refund for Acme"."""
         first, last, text = self.terms[phrase[0]], self.terms[phrase[-1]], self.inquiry.text
         precedes = phrase[-1] + 1 in found
+        if first.is_unspaced and len(phrase) > 1 and self._ends_in_an_everyday_character(phrase, found):
+            return True
         if _QUALIFIERS["after"].search(text[last.end :]) or (first.text[0].isupper() and phrase[0] > 0):
             return True
         introduced = _QUALIFIERS["before"].search(text[: first.start].casefold())
@@ -163,6 +173,23 @@ class Subject:
         if first.is_unspaced:
             return bool(introduced) or (precedes and self.terms[phrase[-1] + 1].start == last.end)
         return bool(introduced and (precedes or follows)) or (precedes and last.folded.endswith("s"))
+
+    def _ends_in_an_everyday_character(self, phrase: list[int], found: dict[int, Field]) -> bool:
+        """Without spaces a name is cut short at such a character, and what marks it as a name comes after that."""
+        end = self.terms[phrase[-1]].end + 1
+        is_marked = _QUALIFIERS["after"].search(self.inquiry.text[end:])
+        return bool(is_marked) or (phrase[0] == 0 and any(self.terms[index].start == end for index in found))
+
+    @cached_property
+    def names_something_else(self) -> bool:
+        """Whether a word that no run has stands where a subject would, as in "why did the payroll fail?"."""
+
+        def is_a_subject(first: Term) -> bool:
+            before = self.inquiry.text[: first.start].casefold()
+            is_first = not any(term.weight for term in self.terms if term.start < first.start)
+            return is_first or first.text[0].isupper() or bool(_QUALIFIERS["before"].search(before))
+
+        return any(is_a_subject(self.terms[phrase[0]]) for phrase in self.unknown)
 
     def _phrases_outside(self, found: set[int]) -> list[list[int]]:
         asked = (index for index, term in enumerate(self.terms) if term.is_particular and self.inquiry.asks_with(term))
@@ -178,7 +205,8 @@ class Subject:
 
 def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     """Raises `UnknownRun` if it gives the id of a run that its sender cannot see."""
-    terms = [term if inquiry.asks_with(term) else replace(term, emphasis=CONTEXT) for term in inquiry.terms]
+    goals = {word.removesuffix("s") for task in turn.tasks.values() for word in task.goal.casefold().split()[1:]}
+    terms = [_weighed(term, inquiry, goals) for term in inquiry.terms]
     if numbers := named_runs(inquiry.text)[:MOST_NAMED]:
         return Subject(turn, inquiry, terms, [named(tx, turn.viewer, number) for number in numbers], is_named=True)
     in_sight = in_view(tx, turn.viewer, SEARCHED)
@@ -196,6 +224,14 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
         subject = Subject(turn, inquiry, terms, pool, is_complete=False)
         _rank(tx, subject, older + [run for run in pool if run not in older])
     return subject
+
+
+def _weighed(term: Term, inquiry: Inquiry, goals: set[str]) -> Term:
+    """An everyday word is particular where it names a task's object, as in "the reminders"."""
+    is_an_object = term.folded.removesuffix("s") in goals and _QUALIFIERS["article"].search(inquiry.text[: term.start])
+    if term.weight == COMMON and is_an_object:
+        term = replace(term, weight=1, keys={key: share / COMMON for key, share in term.keys.items()})
+    return term if inquiry.asks_with(term) else replace(term, emphasis=CONTEXT)
 
 
 def _rank(tx: Tx, subject: Subject, pool: list[RunRecord]) -> None:
