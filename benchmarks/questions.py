@@ -44,7 +44,7 @@ _SHOWS = {
     "help": ("introduction.hello", "help.title"),
     "no-such-run": ("runs.not_mentioned", "runs.unknown", "list.none"),
     "catch-up": ("catch_up.head",),
-    "needs-me": ("list.for_you", "runs.none_waiting"),
+    "needs-me": ("list.for_you", "runs.none_waiting", "standing.review", "standing.question"),
     "count": ("list.",),
 }
 _OFFERS = {"approve": "button.approve", "resolve": "button.happened", "stop": "button.stop"}

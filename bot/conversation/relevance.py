@@ -50,16 +50,19 @@ class Match:
     score: float
     found: dict[int, Field]
     """For the index of each term that was clearly found, the best field that has it."""
+    touched: frozenset[int] = frozenset()
+    """The indexes of the terms that share any key with it, however weak."""
 
     def has(self, *fields: Field) -> bool:
         return any(field in fields for field in self.found.values())
 
 
 def match(terms: Sequence[Term], fields: Fields) -> Match:
-    score, found = 0.0, {}
+    score, found, touched = 0.0, {}, []
     for index, term in enumerate(terms):
         hits = [(share, field) for field, keys in fields.items() for key, share in term.keys.items() if key in keys]
         score += term.emphasis * max((share * field.value for share, field in hits), default=0)
+        touched += [index] * bool(hits)
         if clear := [field for share, field in hits if share >= term.clear_share > 0]:
             found[index] = max(clear, key=lambda field: field.value)
     # Where words have no spaces, two characters from a goal make a short form of it.
@@ -69,7 +72,7 @@ def match(terms: Sequence[Term], fields: Fields) -> Match:
         if is_short_form and any(term.is_particular for term in pair) and not {index, index + 1} & found.keys():
             score += pair[0].emphasis * LONE_CHARACTER * Field.TASK.value
             found |= {index: Field.TASK, index + 1: Field.TASK}
-    return Match(score, found)
+    return Match(score, found, frozenset(touched))
 
 
 def matching(text: str, candidates: Sequence[RunRecord]) -> list[RunRecord]:

@@ -14,4 +14,5 @@ def after(turn: Turn, response: Response) -> Conversation:
         command = action if response.acted else "about"
         new = Topic(at=turn.words.now, person=turn.incoming.sender, command=command, run_id=response.run_id)
         topics = [topic for topic in topics if topic.model_copy(update={"at": new.at}) != new] + [new]
-    return turn.conversation.model_copy(update={"language": turn.words.language, "topics": topics[-TOPICS_KEPT:]})
+    changes = {"language": turn.words.language, "topics": topics[-TOPICS_KEPT:], "last_inquiry": response.answered}
+    return turn.conversation.model_copy(update=changes)

@@ -9,7 +9,7 @@ from handrail.bot.conversation.command import Command
 from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.task import Task
-from handrail.storage.records.chats import Conversation, Draft, MessageLink
+from handrail.storage.records.chats import Conversation, Draft, LastInquiry, MessageLink
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Tx
@@ -116,6 +116,7 @@ class Response:
     drops_draft: bool = False
     elsewhere: tuple[tuple[str, Card], ...] = ()
     """Cards for other chats, each after its chat's id."""
+    answered: LastInquiry | None = None
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from handrail.bot.intents.files import inquiry_patterns
 from handrail.bot.intents.normaliser import Normaliser
 from handrail.bot.intents.numerals import in_digits
-from handrail.bot.intents.terms import Term, terms_in
+from handrail.bot.intents.terms import Term, terms_in, without_slips
 
 MOST_CHARACTERS = 300
 """A longer message is not read as an inquiry. This bounds the time, and such a message is rarely one."""
@@ -49,6 +49,8 @@ class Kind(StrEnum):
     START = auto()
     STATUS = auto()
     HAPPENED = auto()
+    BRIEF = auto()
+    """Any other question about a run. It has no pattern, and gets the facts that are most often wanted."""
 
     @property
     def is_request(self) -> bool:
@@ -104,6 +106,10 @@ class Cue(StrEnum):
     REJECTED = auto()
     WORKED = auto()
     MEANWHILE = auto()
+    STARTED = auto()
+    FRAGMENT = auto()
+    HISTORY = auto()
+    ASKS = auto()
 
 
 @dataclass(frozen=True)
@@ -152,7 +158,7 @@ class InquiryReader:
             return Inquiry("", "", (), frozenset(), (), ())
         text = in_digits(text)
         normalised = self._normalise(text)
-        kinds = tuple(kind for kind in Kind if self._kinds[kind].search(normalised))
+        kinds = tuple(kind for kind in Kind if kind in self._kinds and self._kinds[kind].search(normalised))
         cues = frozenset(cue for cue, each in self._cues.items() if each.search(normalised))
         clauses = {match.span(): self._normalise(match[0]) for match in _CLAUSE.finditer(text)}
         signs = [self._cues[Cue.QUESTION], *(self._kinds[kind] for kind in kinds[:1])]
@@ -161,4 +167,4 @@ class InquiryReader:
 
     def _normalise(self, text: str) -> str:
         """The words inside an address or a file's name, as in status.example.com, ask nothing."""
-        return self._normaliser.normalise(_ADDRESS.sub("x", text))
+        return without_slips(self._normaliser.normalise(_ADDRESS.sub("x", text)))

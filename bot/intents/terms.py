@@ -29,6 +29,7 @@ _POSSESSIVE = re.compile(r"['’]s$", re.IGNORECASE)
 _DOUBLED = re.compile(r"([^aeiou])\1$")
 _SHORTEST_STEM = 3
 _LONGEST_PHRASE = 4
+_SHORTEST_SLIP = 6
 
 
 @dataclass
@@ -65,6 +66,9 @@ class _Vocabulary:
         self._endings = sorted((end for each in languages for end in each["endings"].split()), key=len, reverse=True)
         self.ignored = {self._phrase(word, stemmed=False) for each in languages for word in each["ignored"].split()}
         self.common = {self._phrase(word) for each in languages for word in each["common"].split()}
+        everyday = {word for each in languages for word in f"{each['ignored']} {each['common']}".split()}
+        slips = {slip: word for word in sorted(everyday) for slip in _slips(word)}
+        self.meant = {slip: word for slip, word in slips.items() if slip not in everyday}
         self.groups: dict[tuple[str, ...], list[str]] = {}
         for name, phrases in (group for each in languages for group in each["synonyms"].items()):
             for phrase in phrases.split():
@@ -124,6 +128,17 @@ def normalised(text: str) -> str:
     return _vocabulary().normaliser.normalise(text)
 
 
+def without_slips(text: str) -> str:
+    """Mend an everyday word in which two letters have changed places."""
+    return _PART.sub(lambda word: _vocabulary().meant.get(word[0], word[0]), text)
+
+
+def _slips(word: str) -> list[str]:
+    """A short word is too often another word when its letters are swapped."""
+    is_long = word.isascii() and len(word) >= _SHORTEST_SLIP
+    return [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(1, len(word) - 1) if is_long]
+
+
 def _weigh(terms: Sequence[Term], stems: Sequence[str]) -> None:
     """Give each term the weight of the longest listed phrase that it is part of."""
     vocabulary, start = _vocabulary(), 0
@@ -153,7 +168,7 @@ def _phrases(stems: Sequence[str]) -> Iterator[tuple[int, int]]:
 
 @lru_cache(maxsize=16_384)
 def _fold(word: str) -> str:
-    return _vocabulary().normaliser.normalise(word.replace(",", "")) or word
+    return without_slips(normalised(word.replace(",", ""))) or word
 
 
 @lru_cache(maxsize=16_384)

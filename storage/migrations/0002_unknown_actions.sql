@@ -149,3 +149,6 @@ CREATE TABLE proposals (
 );
 CREATE INDEX proposals_by_person ON proposals (chat, person);
 CREATE INDEX proposals_by_age ON proposals (at);
+
+-- What the latest question in a conversation asked, so that "and yesterday?" can be read.
+ALTER TABLE conversations ADD COLUMN last_inquiry TEXT;

@@ -183,6 +183,16 @@ class Topic(BaseModel):
     run_id: int
 
 
+class LastInquiry(BaseModel):
+    """What a question asked, without its words."""
+
+    at: float
+    person: str
+    kind: str
+    cues: list[str]
+    tasks: list[str]
+
+
 class Conversation(BaseModel):
     """What a chat or thread has been about. It helps to read the next message, and never gives a run's state."""
 
@@ -190,6 +200,7 @@ class Conversation(BaseModel):
     thread: str
     language: str
     topics: list[Topic] = []
+    last_inquiry: LastInquiry | None = None
     gist: str = ""
     """A summary of the chat up to `gist_until`, written by a model."""
     gist_until: float = 0

@@ -3,7 +3,7 @@
 from handrail.storage.records.chats import Conversation
 from handrail.storage.transaction import Table, Tx
 
-_conversations = Table("conversations", Conversation, json_columns=("topics",))
+_conversations = Table("conversations", Conversation, json_columns=("topics", "last_inquiry"))
 
 
 def find(tx: Tx, chat: str, thread: str) -> Conversation | None:
@@ -12,12 +12,14 @@ def find(tx: Tx, chat: str, thread: str) -> Conversation | None:
 
 def save(tx: Tx, conversation: Conversation) -> None:
     tx.execute(
-        "INSERT INTO conversations (chat, thread, language, topics) VALUES (?, ?, ?, ?) "
-        "ON CONFLICT (chat, thread) DO UPDATE SET language = excluded.language, topics = excluded.topics",
+        "INSERT INTO conversations (chat, thread, language, topics, last_inquiry) VALUES (?, ?, ?, ?, ?) "
+        "ON CONFLICT (chat, thread) DO UPDATE "
+        "SET language = excluded.language, topics = excluded.topics, last_inquiry = excluded.last_inquiry",
         conversation.chat,
         conversation.thread,
         conversation.language,
         conversation.topics,
+        conversation.last_inquiry,
     )
 
 

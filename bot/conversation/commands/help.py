@@ -1,5 +1,7 @@
 """Help, and the reply to a message or a button that is no command."""
 
+from dataclasses import replace
+
 from handrail.adapters.messages import Card, Press
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.identifiers import NotMentioned
@@ -10,6 +12,7 @@ from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.wording import inputs
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.status import title
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.status import Summary, summarise
 from handrail.storage.transaction import Tx
@@ -35,8 +38,10 @@ async def _other(context: Context, turn: Turn) -> Response:
 async def decline_reversal(context: Context, turn: Turn, prefer: Preference | None = None) -> Response:
     """Say that nothing can be undone, and offer a stop, which is the nearest thing and may be urgent."""
     live = await context.store.read(lambda tx: _live_runs_meant(tx, turn, prefer))
-    buttons = (turn.words.command_button("stop", live[0].id),) if len(live) == 1 else ()
-    return Response(note(turn.words("message.cannot_undo"), buttons=buttons))
+    card = note(turn.words("message.cannot_undo"))
+    if len(live) == 1:
+        card = replace(card, title=title(live[0]), buttons=(turn.words.command_button("stop", live[0].id),))
+    return Response(card)
 
 
 async def decline_text(context: Context, turn: Turn) -> Response:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Card
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.inquiries import one_run, requests, sets
+from handrail.bot.conversation.inquiries import follow_ups, one_run, requests, sets
 from handrail.bot.conversation.inquiries.narrowing import narrow
 from handrail.bot.conversation.inquiries.subject import Subject, subject_of
 from handrail.bot.conversation.relevance import Field
@@ -29,7 +29,6 @@ from handrail.runtime.schedules.firings import statuses
 from handrail.runtime.status import status_of
 from handrail.runtime.task import default_of
 from handrail.storage.records.proposals import Proposal
-from handrail.storage.records.runs import State
 from handrail.storage.transaction import Tx
 
 Understood = Response | Command | Proposal
@@ -42,6 +41,7 @@ _ALSO_EVERYDAY = (
     Kind.RESULT,
     Kind.HAPPENED,
     Kind.STATUS,
+    Kind.BRIEF,
     Kind.WHY,
     Kind.WHEN,
     Kind.STARTER,
@@ -55,17 +55,20 @@ def understand(tx: Tx, turn: Turn, inquiry: Inquiry, *, is_for_default: bool) ->
     if changed := requests.changed_proposal(tx, turn, inquiry):
         return changed
     subject, has_default = subject_of(tx, turn, inquiry), default_of(turn.tasks)
-    kinds = [*inquiry.kinds, *_implied(subject)]
+    if last := follow_ups.continued(turn, inquiry):
+        subject, is_for_default = follow_ups.completed(subject, last), is_for_default and bool(subject.missing)
+    kinds = [*subject.inquiry.kinds, *_implied(subject)]
     if requests.begins_with_a_task(subject):
         kinds.sort(key=lambda kind: kind not in (Kind.AGAIN, Kind.START))
-    if asks_for_a_reversal(inquiry.text) and not inquiry.is_question and not subject.people:
-        kinds = [kind for kind in kinds if kind.is_request]  # Only a task can roll back, and `other` says so.
     for kind in kinds:
         if has_default and kind in (Kind.START, Kind.GREETING, Kind.HELP):
             continue
         if is_for_default and not _is_about_records(subject, kind):
             continue
-        if understood := _try(tx, subject, kind):
+        understood = _try(tx, subject, kind)
+        if isinstance(understood, Response) and not kind.is_request:
+            return replace(understood, answered=follow_ups.to_remember(subject, kind))
+        if understood:
             return understood
     return None
 
@@ -75,6 +78,8 @@ def _implied(subject: Subject) -> list[Kind]:
     inquiry, verb = subject.inquiry, subject.turn.command.verb
     if verb in _CONTROLS:
         return [Kind.START, Kind.STOP] if verb == Intent.STOP else [Kind.START]
+    if asks_for_a_reversal(inquiry.text) and not inquiry.is_question:
+        return [Kind.START]  # Only a task can roll back. Otherwise the reply says that the bot cannot.
     is_known = subject.is_named or bool(subject.absent)
     is_described = (
         not inquiry.cues.isdisjoint({*sets.STATES, Cue.APPROVAL, Cue.MINE}) or subject.period or subject.people
@@ -84,6 +89,7 @@ def _implied(subject: Subject) -> list[Kind]:
         verb == Intent.OTHER and is_known and (inquiry.is_question or not subject.unknown)
     )
     possible = {
+        Kind.RESOLVE: bool(inquiry.cues & {Cue.LANDED, Cue.DENIAL}) and not (subject.absent or inquiry.kinds),
         Kind.START: True,
         Kind.LIST: subject.is_plural
         or (
@@ -93,14 +99,19 @@ def _implied(subject: Subject) -> list[Kind]:
             and verb == Intent.OTHER
             and not _is_about_one(subject)
         ),
-        Kind.RESULT: Cue.WHAT in inquiry.cues and subject.is_named and verb != Intent.HISTORY and _has_ended(subject),
+        Kind.BRIEF: _is_a_particular_question(subject),
         Kind.STATUS: is_general,
     }
     return [kind for kind, is_possible in possible.items() if is_possible]
 
 
-def _has_ended(subject: Subject) -> bool:
-    return all(not run.state.live for run in subject.runs)
+def _is_a_particular_question(subject: Subject) -> bool:
+    """Whether it asks something of its own about a run. The whole status or history would bury the answer."""
+    inquiry, turn = subject.inquiry, subject.turn
+    is_on_topic = Cue.PRONOUN in inquiry.cues and turn.conversation.topics and not subject.names_something_else
+    if Cue.HISTORY in inquiry.cues or not (subject.is_named or is_on_topic):
+        return False
+    return Cue.ASKS in inquiry.cues or (inquiry.is_question and bool(subject.unknown))
 
 
 def _is_about_records(subject: Subject, kind: Kind) -> bool:
@@ -127,6 +138,8 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
     match kind:
         case Kind.GREETING | Kind.HELP:
             return Response(inputs.introduction(turn.words, turn.tasks, turn.viewer.roles))
+        case Kind.NEEDS_ME if Kind.ADVICE in inquiry.kinds and _follows_up(tx, subject):
+            return None
         case Kind.NEEDS_ME if not _is_about_one(subject):
             return sets.waiting_for_me(tx, turn, inquiry.cues)
         case Kind.NEEDS_ME:
@@ -159,9 +172,15 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
             return _set(tx, subject, Kind.LIST)
         case Kind.STATUS if Kind.HAPPENED in inquiry.kinds and Cue.YES_OR_NO in inquiry.cues and _asks_a_fact(subject):
             return None
+        case Kind.STATUS if Cue.STUCK in inquiry.cues and Cue.YES_OR_NO not in inquiry.cues:
+            return _about_one(tx, subject, Kind.WHY)
         case Kind.HAPPENED if not _asks_a_fact(subject):
             return None
     return _about_one(tx, subject, kind)
+
+
+def _follows_up(tx: Tx, subject: Subject) -> bool:
+    return not subject.period and bool(just_discussed(tx, subject.turn, asked_about=True))
 
 
 def _may_be_a_control(subject: Subject, kind: Kind) -> bool:
@@ -256,6 +275,8 @@ def _is_yes_or_no(subject: Subject) -> bool:
 def _counts_runs(tx: Tx, subject: Subject) -> bool:
     """ "How many refunds failed?" counts runs. "How many rows are imported?" asks for one run's own figure."""
     cues = subject.inquiry.cues
+    if _is_about_one(subject) and subject.counts_something_else:
+        return False
     if (
         not cues.isdisjoint({Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED})
         and not subject.turn.thread.runs
@@ -282,13 +303,6 @@ def _about_one(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
             return _not_mentioned(subject) if is_ours and is_asked else None
     if not (chosen := narrow(tx, subject, kind)):
         return None
-    if (
-        kind is Kind.RESULT
-        and len(chosen) == 1
-        and chosen[0].state is State.RUNNING
-        and not chosen[0].position.progress
-    ):
-        kind = Kind.STATUS
     if kind is not Kind.STATUS:
         return (
             None

@@ -110,7 +110,7 @@ def _phrases(inquiry: Inquiry, taken: set[int], task_keys: frozenset[str]) -> It
             yield _Phrase(inside[0], inside[-1], quoted[1], is_name=True)
     words: list[int] = []
     for index, term in enumerate(terms):
-        is_identifier = bool(re.search(r"[0-9@./]", term.text)) and term.folded != "RUN"
+        is_identifier = bool(re.search(r"[0-9@./_]", term.text)) and term.folded != "RUN"
         is_word = not is_identifier and index not in taken and (term.is_particular or _is_capitalised(terms, index))
         is_joined = words and _are_one_name(inquiry, words[-1], index)
         if words and not (is_word and is_joined):

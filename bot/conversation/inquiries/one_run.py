@@ -32,8 +32,10 @@ from handrail.storage.transaction import Tx
 
 SHOWN = 5
 EVENTS_READ = 100
+PART_OF_A_NAME = 0.5
+"""A message with this share of the words in a step's name is about that step."""
 MOST_OF_A_NAME = 0.6
-"""In a script without spaces, this share of a step's characters names it."""
+"""A yes about a step needs this share."""
 
 _IS_IT = {
     Cue.FAILED: (State.FAILED,),
@@ -73,10 +75,18 @@ class Asked:
     def step(self) -> CallRecord | None:
         """The finished step that the message names, in words that are not the goal's."""
         own = keys_in(f"{self.record.task} {self.record.goal}")
-        asked = [term for term in self.subject.terms if term.is_particular and own.isdisjoint(term.keys)]
-        keys = {key for term in asked for key, share in term.keys.items() if share >= term.clear_share}
+        asked = [term for term in self.subject.terms if term.weight and own.isdisjoint(term.keys)]
+        keys = {key for term in asked for key in term.keys}
         finished = calls.latest_finished(self.tx, self.record.id, MOST_OF_A_KIND) if keys else []
-        return next((call for call in finished if call.state is CallState.DONE and keys & keys_in(call.name)), None)
+        named = [call for call in finished if call.state is CallState.DONE and keys & keys_in(call.name)]
+        best = max(named, key=lambda call: self.share_named(call.name), default=None)
+        return best if best and self.share_named(best.name) >= PART_OF_A_NAME else None
+
+    def share_named(self, name: str) -> float:
+        """Return the share of the words in a step's name that the message has."""
+        keys = {key for term in self.subject.terms for key in term.keys}
+        named = [not keys.isdisjoint(term.keys) for term in terms_in(name) if term.weight]
+        return sum(named) / max(len(named), 1)
 
     def last(self, *kinds: EventKind, name: str | None = None) -> Event | None:
         return next((each for each in self.history if each.kind in kinds and name in (None, each.name)), None)
@@ -173,6 +183,8 @@ def _awaited_people(asked: Asked) -> list[str]:
 def _awaited(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
     waits = [wait for wait in run.waiting_for if wait.review or wait.question]
+    if not waits and Cue.APPROVAL in asked.cues and run.reviews and Cue.YES_OR_NO not in asked.cues:
+        return _approver(asked)
     if waits:
         first, *rest = [waiting(words, run, wait) for wait in waits[:2]]
     elif run.state is State.HELD:
@@ -189,7 +201,8 @@ def _awaited(asked: Asked) -> list[str]:
 def _starter(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
     line = words("inquiry.started_by", who=words.person(run.requester), at=_moment(words, run.created_at))
-    return [asked.confirming([run.requester], line), asked.stands]
+    is_plain = Cue.BEGAN in asked.cues or Cue.YES_OR_NO in asked.cues or not run.reviews
+    return [asked.confirming([run.requester], line), asked.stands if is_plain else _approver(asked)[0]]
 
 
 def _stopper(asked: Asked) -> list[str]:
@@ -233,7 +246,11 @@ def _when(asked: Asked) -> list[str]:
     if run.state.live:
         return [started, asked.stands]
     ended = words(f"inquiry.{run.state}_at", at=_moment(words, run.since))
-    return [started, ended] if Cue.BEGAN in asked.cues else [ended, started]
+    if Cue.BEGAN in asked.cues:
+        return [started, ended]
+    # In "what date did he get?" the date is more likely in the result than the time when the run ended.
+    is_about_its_times = asked.cues & {Cue.FINISHED, Cue.COMPLETED, Cue.FAILED, Cue.STOPPED}
+    return [ended, started if is_about_its_times else verdicts.result(words, run) or started]
 
 
 def _duration(asked: Asked) -> list[str]:
@@ -280,10 +297,10 @@ def _happened(asked: Asked) -> list[str]:
     if states := next((states for cue, states in _IS_IT.items() if cue in cues), None):
         return _is_it(asked, states)
     if (
-        Cue.BEGAN in cues
+        Cue.STARTED in cues
         and not cues & {Cue.COMPLETED, Cue.LANDED}
         and run.state is not State.QUEUED
-        and not _step_done(asked)
+        and not asked.step
     ):
         return [verdicts.yes_or_no(words, True, _starter(asked)[0]), asked.stands]
     if run.state is not State.COMPLETED and (done := _step_done(asked)):
@@ -311,22 +328,30 @@ def _asks_if_it_worked(asked: Asked) -> bool:
     """That a backup completed is no yes to "was the backup encrypted?"."""
     if asked.cues & {Cue.WORKED, Cue.COMPLETED, Cue.FINISHED, Cue.LANDED}:
         return True
-    return not asked.subject.unmatched(asked.record)
+    return not asked.subject.asks_beyond(asked.record)
 
 
 def _step_done(asked: Asked) -> str:
-    """Say that a step is done, if the message names it in full."""
+    """Say that a step is done, if the message asks about that step and about nothing more."""
     words, run, step = asked.words, asked.run, asked.step
     if not step or verdicts.in_doubt(run) or (Cue.LANDED in asked.cues and step.kind is not CallKind.ACT):
         return ""
-    keys, own = {key for term in asked.subject.terms for key in term.keys}, terms_in(step.name)
-    named = [not keys.isdisjoint(term.keys) for term in own if term.is_particular] or [False]
-    if sum(named) / len(named) < (MOST_OF_A_NAME if own[0].is_unspaced else 1) or asked.subject.unknown:
+    share = asked.share_named(step.name)
+    is_ahead = any(
+        asked.share_named(name) >= share
+        for name in [*(wait.name for wait in run.waiting_for), *run.position.planned_next]
+    )
+    if share < MOST_OF_A_NAME or is_ahead or asked.subject.asks_beyond(asked.record):
         return ""
     if step.kind is CallKind.ACT:
         landed = [each for each in run.actions if each.name == step.name and each.outcome in LANDED]
         return verdicts.receipts(words, landed, len(landed))
     return words("inquiry.step_done", name=call_name(words, step.name))
+
+
+def _brief(asked: Asked) -> list[str]:
+    has_ended = asked.run.state is State.COMPLETED
+    return _result(asked) if has_ended or verdicts.in_doubt(asked.run) else [asked.stands, _how_far(asked)]
 
 
 def _retry_safety(asked: Asked) -> list[str]:
@@ -371,4 +396,5 @@ ANSWERS: dict[Kind, Callable[[Asked], list[str]]] = {
     Kind.DURATION: _duration,
     Kind.RESULT: _result,
     Kind.HAPPENED: _happened,
+    Kind.BRIEF: _brief,
 }

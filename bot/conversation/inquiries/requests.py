@@ -82,7 +82,7 @@ def begins_with_a_task(subject: Subject) -> bool:
     """Whether it begins as an order does, with the verb of a task's goal: "send the email to all customers"."""
     inquiry = subject.inquiry
     first = next((term for term in inquiry.terms if term.weight), None)
-    if not first or inquiry.is_question or any(kind in inquiry.kinds for kind in (Kind.STATUS, Kind.FOLLOW)):
+    if not first or inquiry.is_question or not {Kind.STATUS, Kind.FOLLOW, Kind.ETA}.isdisjoint(inquiry.kinds):
         return False
     verbs = (term for task in subject.tasks for term in terms_in(task.goal)[:1])
     return any(not term.is_unspaced and term.folded == first.folded for term in verbs)
@@ -130,8 +130,11 @@ def _start(tx: Tx, subject: Subject) -> Proposal | None:
     turn, inquiry, is_order = subject.turn, subject.inquiry, begins_with_a_task(subject)
     if turn.command.run or (set(_QUESTIONS) & set(inquiry.kinds) and not (is_order or Cue.POLITE in inquiry.cues)):
         return None
-    scores = {task: match.score for task, match in subject.task_matches.items() if match.found}
-    scores = {task: score for task, score in scores.items() if not _is_the_opposite(inquiry, task)}
+    # With a value that no run has, one character of a task's name is enough to try that task.
+    fitting = {task: match for task, match in subject.task_matches.items() if match.found or subject.absent}
+    scores = {
+        task: match.score for task, match in fitting.items() if match.score and not _is_the_opposite(inquiry, task)
+    }
     options = {task: filled(tx, task, inquiry) for task in sorted(scores, key=lambda each: -scores[each])[:MOST_TASKS]}
     if not options:
         return None
@@ -143,13 +146,14 @@ def _start(tx: Tx, subject: Subject) -> Proposal | None:
     is_new = bool(values) and not any(all(keys_in(value) <= goal for value in values.values()) for goal in known)
     is_asked, has_its_word = Kind.START in inquiry.kinds or is_order, subject.task_matches[task].has(Field.TASK)
     if turn.command.verb in (Intent.STOP, Intent.RESUME) and not is_new:
-        # "Take a backup" has a word of `resume` in it, and there is nothing to resume.
+        # The classifier may take "take a backup" for a control, though there is nothing to stop or resume.
         is_idle = not any(run.state.live or run.state in next_steps.RESUMABLE for run in subject.runs)
-        if not (turn.command.verb == Intent.RESUME and subject.is_named and is_idle):
+        if not (subject.is_named and is_idle):
             return None
     elif turn.command.verb in (Intent.STOP, Intent.RESUME) and not (is_order or is_complete):
         return None
     is_clear = (task in subject.tasks and has_its_word) or (is_complete and len(values) + has_its_word > 1)
+    is_clear = is_clear or (is_complete and not set(subject.absent).isdisjoint(map(str.casefold, values.values())))
     is_start = (is_new and (is_complete or is_asked)) or (is_asked and (is_complete or not values))
     return proposal_for(turn, task, values) if is_clear and is_start else None
 

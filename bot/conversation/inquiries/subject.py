@@ -33,6 +33,7 @@ CONTEXT = 0.6
 LEAST_SCORE = 1.0
 LEAST_TASK_SCORE = 1.4
 
+_OF_RUNS = {Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED}
 _QUALIFIERS = inquiry_patterns("qualifiers")
 
 
@@ -127,11 +128,24 @@ class Subject:
         lacking = [self._lacked_by(run) for run in self.runs]
         return lacking[0] if all(lacking) else []
 
-    def unmatched(self, run: RunRecord) -> list[Term]:
-        """Return the words of its question that are nowhere in this run's records."""
-        found = self.matches[run.id].found if run.id in self.matches else {}
-        asked = (term for index, term in enumerate(self.terms) if index not in found and self.inquiry.asks_with(term))
-        return [term for term in asked if term.weight and not (term.is_unspaced and term.weight == COMMON)]
+    def asks_beyond(self, run: RunRecord) -> bool:
+        """Whether the question's last word, which says what is asked, is nowhere in this run's records."""
+        touched = self.matches[run.id].touched if run.id in self.matches else ()
+        asked = [(index, term) for index, term in enumerate(self.terms) if term.weight and self.inquiry.asks_with(term)]
+        said = [(index, term) for index, term in asked if term.is_particular or not term.is_unspaced]
+        return bool(said) and said[-1][0] not in touched
+
+    @cached_property
+    def counts_something_else(self) -> bool:
+        """Whether it asks "how many patients?" of a task whose runs are not called that."""
+        text, found = self.inquiry.text, self.task_matches[self.tasks[0]].found if self.tasks else {}
+        counted = [index for index, term in enumerate(self.terms) if _QUALIFIERS["counted"].search(text[: term.start])]
+        is_a_noun = counted and self.terms[counted[0]].weight
+        return bool(
+            is_a_noun
+            and not self.inquiry.cues & _OF_RUNS
+            and Field.TASK not in map(found.get, [counted[0], counted[0] + 1])
+        )
 
     def text_of(self, phrase: Sequence[int]) -> str:
         return self.inquiry.text[self.terms[phrase[0]].start : self.terms[phrase[-1]].end]
@@ -172,7 +186,16 @@ class Subject:
         follows = any(0 < phrase[0] - index <= 2 for index in found)
         if first.is_unspaced:
             return bool(introduced) or (precedes and self.terms[phrase[-1] + 1].start == last.end)
+        is_the_subject = _QUALIFIERS["subject"].search(text[: first.start])
+        is_the_object = found.get(phrase[0] - 1) is Field.TASK and self.terms[phrase[0] - 1].folded in self._verbs
+        if (is_the_subject or is_the_object) and not _QUALIFIERS["verb"].search(last.folded):
+            return True
         return bool(introduced and (precedes or follows)) or (precedes and last.folded.endswith("s"))
+
+    @cached_property
+    def _verbs(self) -> set[str]:
+        """The first word of each goal that goes on with an input, as "Pay {writer}" does."""
+        return {match[1] for task in self.tasks if (match := re.match(r"(\w+) \{", task.goal.casefold()))}
 
     def _ends_in_an_everyday_character(self, phrase: list[int], found: dict[int, Field]) -> bool:
         """Without spaces a name is cut short at such a character, and what marks it as a name comes after that."""
@@ -271,6 +294,8 @@ def _still_means(subject: Subject, topic: RunRecord) -> bool:
     best, own = subject.matches[subject.runs[0].id], subject.matches.get(topic.id)
     asked = {index: at for index, at in best.found.items() if subject.inquiry.asks_with(subject.terms[index])}
     if own and asked and asked.keys() <= own.found.keys():
+        return True
+    if subject.runs[0].task == topic.task and set(best.found.values()) <= {Field.RECORD, Field.DESCRIPTION}:
         return True
     is_weak = not any(at is Field.TASK and subject.terms[index].is_particular for index, at in asked.items())
     return not best.has(Field.VALUE, Field.REQUESTER) and ((is_weak and not asked) or Cue.IT in subject.inquiry.cues)
