@@ -16,6 +16,8 @@ from handrail.bot.intents.normaliser import RUN_ID, Normaliser
 WHOLE_WORD = 1.0
 SYNONYM = 0.8
 HALF_A_PAIR = 0.5
+ONE_CHARACTER_WORD = 0.35
+"""A character that stands between everyday words is a word by itself."""
 LONE_CHARACTER = 0.2
 COMMON = 0.3
 """An everyday word counts for this much of a word that says something particular."""
@@ -98,9 +100,10 @@ def terms_in(text: str) -> list[Term]:
         terms.append(Term(typed, match.start(), match.start() + len(typed), _fold(typed)))
     stems = [_stem(term.folded) for term in terms]
     _weigh(terms, stems)
-    for term, stem in zip(terms, stems, strict=True):
+    for index, (term, stem) in enumerate(zip(terms, stems, strict=True)):
         if term.is_unspaced:
-            term.keys[stem] = LONE_CHARACTER * term.weight
+            is_a_word = sum(each.is_particular for each in terms[max(index - 1, 0) : index + 2]) == term.weight == 1
+            term.keys[stem] = ONE_CHARACTER_WORD if is_a_word else LONE_CHARACTER * term.weight
         elif term.weight:
             parts = [_stem(part) for part in _PART.findall(term.folded)]
             term.keys |= dict.fromkeys(parts, term.weight / max(len(parts), 1)) | {stem: WHOLE_WORD * term.weight}

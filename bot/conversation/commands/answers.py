@@ -37,6 +37,8 @@ CONFIRMED_WITHIN = 2.0
 
 _NO_ANSWER = pattern(r"({okay}\W*)?{small_talk}?\W*|{puzzled}|.*\?", re.DOTALL)
 """Small talk, and questions about the question, are not answers."""
+_DONE = pattern(r"{did_it}\W*")
+_ASKS_IF_DONE = pattern("{asks_if_done}")
 _DEMAND = pattern("{demands_an_answer}")
 
 
@@ -155,6 +157,9 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
     seen = [item for item in asked if item.is_for(turn) and _was_shown(tx, turn, item)]
     if chosen := [item for item in seen if matching_choice(item.question.shape, text)]:
         return PlainReply(text, chosen)
+    # "Done" answers "have you signed in?", whatever was said in between. It is no yes to "shall I delete it?".
+    if len(seen) == 1 and _DONE.fullmatch(fold(text)) and _ASKS_IF_DONE.search(fold(seen[0].question.text)):
+        return PlainReply(turn.words("button.yes") if seen[0].question.shape.kind == "boolean" else text, seen)
     means_nothing_else = command.verb == Intent.OTHER or (direct and not command.sure)
     is_for_the_bot = command.inquiry and command.inquiry.is_for_the_bot
     if means_nothing_else and not is_for_the_bot and text and not _NO_ANSWER.fullmatch(fold(text)):

@@ -68,6 +68,8 @@ def _likely_for(tx: Tx, subject: Subject, kind: Kind, waits_for: Callable[..., T
             return [lambda run: run.state.live, *[_in(*_MOVING), waits_for(CallKind.SLEEP)] * (kind is not Kind.STOP)]
         case Kind.WHY | Kind.ADVICE | Kind.RETRY_SAFETY:
             return [lambda run: not run.state.final, _in(*_TROUBLED, State.STOPPED), _in(*_TROUBLED)]
+        case Kind.AWAITED if Cue.APPROVAL not in cues:
+            return [waits_for(CallKind.REVIEW, CallKind.ASK), _in(State.WAITING, State.BLOCKED, State.HELD)]
         case Kind.AWAITED | Kind.REMIND:
             return [waits_for(CallKind.REVIEW), waits_for(CallKind.ASK), _in(State.WAITING, State.BLOCKED, State.HELD)]
         case Kind.APPROVE:

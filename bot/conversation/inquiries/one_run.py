@@ -201,7 +201,7 @@ def _awaited(asked: Asked) -> list[str]:
 def _starter(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
     line = words("inquiry.started_by", who=words.person(run.requester), at=_moment(words, run.created_at))
-    is_plain = Cue.BEGAN in asked.cues or Cue.YES_OR_NO in asked.cues or not run.reviews
+    is_plain = Cue.BEGAN in asked.cues or Cue.YES_OR_NO in asked.cues or run.waiting_for or not run.reviews
     return [asked.confirming([run.requester], line), asked.stands if is_plain else _approver(asked)[0]]
 
 

@@ -24,7 +24,7 @@ from handrail.bot.intents.terms import COMMON, Term, keys_in, normalised
 from handrail.bot.wording.lists import Period
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
-from handrail.storage.records.runs import RunRecord
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.transaction import Tx
 
 MOST_NAMED = 10
@@ -33,7 +33,7 @@ CONTEXT = 0.6
 LEAST_SCORE = 1.0
 LEAST_TASK_SCORE = 1.4
 
-_OF_RUNS = {Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED}
+OF_RUNS = {Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED}
 _QUALIFIERS = inquiry_patterns("qualifiers")
 
 
@@ -104,6 +104,15 @@ class Subject:
         return {role: indexes for role, indexes in found.items() if indexes}
 
     @cached_property
+    def is_about_one(self) -> bool:
+        """Whether it names a run by more than the people or the role that the run involves."""
+        if not (self.is_named and self.matches):
+            return self.is_named
+        found = self.matches[self.runs[0].id].found
+        naming = [self.terms[index] for index, at in found.items() if at in (Field.VALUE, Field.TASK)]
+        return any(term.is_particular and self.inquiry.asks_with(term) for term in naming)
+
+    @cached_property
     def is_plural(self) -> bool:
         """Whether it names a task in the plural, as "how did the refunds go?" does, and so asks about several runs."""
         own = " ".join(f"{task.name} {task.goal} {task.summary}" for task in self.tasks).casefold()
@@ -125,6 +134,8 @@ class Subject:
             return self.absent or ([] if self.is_named else list(map(self.text_of, self.unknown)))
         if not self.is_named:
             return list(map(self.text_of, self.unknown))
+        if self.is_in_another_script:
+            return []
         lacking = [self._lacked_by(run) for run in self.runs]
         return lacking[0] if all(lacking) else []
 
@@ -143,9 +154,15 @@ class Subject:
         is_a_noun = counted and self.terms[counted[0]].weight
         return bool(
             is_a_noun
-            and not self.inquiry.cues & _OF_RUNS
+            and not self.inquiry.cues & OF_RUNS
             and Field.TASK not in map(found.get, [counted[0], counted[0] + 1])
         )
+
+    @cached_property
+    def is_in_another_script(self) -> bool:
+        """A word that the runs lack then proves nothing, since they may have its translation."""
+        is_unspaced = all(self.terms[phrase[0]].is_unspaced for phrase in self.unknown)
+        return bool(self.unknown) and is_unspaced and not any(UNSPACED.search(run.goal) for run in self.runs)
 
     def text_of(self, phrase: Sequence[int]) -> str:
         return self.inquiry.text[self.terms[phrase[0]].start : self.terms[phrase[-1]].end]
@@ -242,6 +259,9 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     _rank(tx, subject, identified or pool)
     if identified and not subject.is_named:
         subject.runs, subject.is_named = identified, True
+    if subject.is_named and all(_is_about_stopping(run) for run in subject.runs):
+        kinds = tuple(kind for kind in inquiry.kinds if kind is not Kind.STOPPER)
+        subject.inquiry = replace(inquiry, kinds=kinds, cues=inquiry.cues - {Cue.STOPPED})
     if subject.missing and not subject.absent and not subject.is_complete:
         older = [run for run in older_runs(tx, turn, subject.missing) if not _is_talk(turn, run)]
         subject = Subject(turn, inquiry, terms, pool, is_complete=False)
@@ -299,6 +319,12 @@ def _still_means(subject: Subject, topic: RunRecord) -> bool:
         return True
     is_weak = not any(at is Field.TASK and subject.terms[index].is_particular for index, at in asked.items())
     return not best.has(Field.VALUE, Field.REQUESTER) and ((is_weak and not asked) or Cue.IT in subject.inquiry.cues)
+
+
+def _is_about_stopping(run: RunRecord) -> bool:
+    """Of "Cancel policy 7", the question "was it cancelled?" asks about the policy and not about the run."""
+    was_stopped = run.state in (State.STOPPED, State.STOPPING)
+    return not was_stopped and bool(inquiry_patterns("cues")[Cue.STOPPED].search(normalised(run.goal)))
 
 
 def _is_talk(turn: Turn, run: RunRecord) -> bool:
