@@ -119,7 +119,8 @@ class Workplace(Chat):
 
     def _function(self, task: dict[str, Any]) -> Any:
         async def function(run: Run, **_: Any) -> Any:
-            return await self._perform(run, self.described["run"][int(run.id[1:]) - 1])
+            described = self.described["run"][int(run.id[1:]) - 1 :]
+            return await self._perform(run, described[0]) if described else None
 
         kinds = {
             name: Literal[tuple(kind)] if isinstance(kind, list) else _TYPES[kind]

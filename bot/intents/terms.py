@@ -117,7 +117,7 @@ def terms_in(text: str) -> list[Term]:
         for group in _vocabulary().groups.get(tuple(stems[start:end]), ()):
             for term in terms[start:end]:
                 is_single = end - start == 1 and term.is_unspaced
-                term.keys[group] = SYNONYM / (end - start) * max(term.weight, COMMON) * (0.6 if is_single else 1)
+                term.keys[group] = SYNONYM / min(end - start, 3) * max(term.weight, COMMON) * (0.6 if is_single else 1)
     return terms
 
 

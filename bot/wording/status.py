@@ -369,7 +369,7 @@ def _gist(words: Words, run: Summary) -> str:
     if run.state is State.HELD:
         return in_whose_hands(words, run)
     if run.reason:
-        return clip(cause(words, run), 80)
+        return clip(cause(words, run).partition("\n")[0], 80)
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
         if wait.review:

@@ -85,6 +85,7 @@ def _is_about_records(subject: Subject, kind: Kind) -> bool:
         return True
     if kind in _NEED_NO_RUN:
         return not subject.unknown and not (kind is Kind.CATCH_UP and Cue.PRONOUN in subject.inquiry.cues)
-    if subject.unknown or (kind in _ALSO_EVERYDAY and not (subject.is_named and turn.command.verb == Intent.STATUS)):
+    asks_of_a_run = subject.is_named and turn.command.verb == Intent.STATUS and not subject.inquiry.is_a_statement
+    if subject.unknown or (kind in _ALSO_EVERYDAY and not asks_of_a_run):
         return False
     return subject.is_named or (kind is not Kind.AGAIN and any(run.state.live for run in subject.runs))

@@ -108,6 +108,7 @@ def _phrases(inquiry: Inquiry, taken: set[int], task_keys: frozenset[str]) -> It
     for quoted in _QUOTED.finditer(text):
         if inside := [index for index, term in enumerate(terms) if quoted.start() <= term.start < quoted.end()]:
             yield _Phrase(inside[0], inside[-1], quoted[1], is_name=True)
+            taken = taken | set(inside)
     words: list[int] = []
     for index, term in enumerate(terms):
         is_identifier = bool(re.search(r"[0-9@./_]", term.text)) and term.folded != "RUN"

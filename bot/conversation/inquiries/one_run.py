@@ -350,8 +350,8 @@ def _step_done(asked: Asked) -> str:
 
 
 def _brief(asked: Asked) -> list[str]:
-    has_ended = asked.run.state is State.COMPLETED
-    return _result(asked) if has_ended or verdicts.in_doubt(asked.run) else [asked.stands, _how_far(asked)]
+    has_some = asked.run.state is State.COMPLETED or asked.run.actions_done or verdicts.in_doubt(asked.run)
+    return _result(asked) if has_some else [asked.stands, _how_far(asked)]
 
 
 def _retry_safety(asked: Asked) -> list[str]:

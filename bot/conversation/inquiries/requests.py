@@ -7,6 +7,7 @@ from handrail.adapters.messages import Card
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.inquiries.filling import fill
 from handrail.bot.conversation.inquiries.narrowing import narrow
+from handrail.bot.conversation.inquiries.sets import awaiting
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import MOST_CHARACTERS, Field, task_fields
 from handrail.bot.conversation.target import just_discussed
@@ -20,6 +21,7 @@ from handrail.bot.wording.layout import paragraphs, tag_of
 from handrail.bot.wording.lists import not_mentioned
 from handrail.bot.wording.names import call_name
 from handrail.bot.wording.status import title
+from handrail.runtime.ids import run_number
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
@@ -52,11 +54,13 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
         return _start(tx, subject)
     is_vague = bool(subject.missing) and not subject.is_named
     if kind is Kind.RESOLVE:
-        return None if subject.missing and subject.is_named and not subject.absent else _resolve(tx, subject)
+        return _resolve(tx, subject)
     if kind is Kind.AGAIN:
         return _again(tx, subject)
-    if kind is Kind.REMIND and not (Cue.NUDGE in inquiry.cues or subject.people or subject.roles):
-        return None  # "Bump" and "prod" have other meanings.
+    if kind is Kind.REMIND:
+        if not _is_a_reminder(tx, subject):
+            return None
+        subject = _with_runs_that_await_them(tx, subject)
     if subject.missing and not (is_vague and (just_discussed(tx, turn) or turn.thread.runs)):
         is_asked = kind in (Kind.FOLLOW, Kind.REMIND) and subject.runs and Cue.PRONOUN not in inquiry.cues
         card = not_mentioned(turn.words, subject.missing, is_private=turn.incoming.private)
@@ -76,6 +80,19 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
     is_sure = kind in (Kind.FOLLOW, Kind.UNFOLLOW, Kind.REMIND) and not subject.unknown
     run = chosen[0].id if len(chosen) == 1 else None
     return replace(turn.command, verb=str(kind), run=run, sure=is_sure, plain=True, otherwise=None, malformed=None)
+
+
+def _is_a_reminder(tx: Tx, subject: Subject) -> bool:
+    """ "Bump" and "prod" have other meanings, unless they are said of a person or of the run just spoken of."""
+    is_bare = not (subject.unknown or subject.is_named) and just_discussed(tx, subject.turn)
+    return bool(Cue.NUDGE in subject.inquiry.cues or subject.people or subject.roles or is_bare)
+
+
+def _with_runs_that_await_them(tx: Tx, subject: Subject) -> Subject:
+    """ "Nudge Ann" means the run that waits for her, and not one that she started."""
+    theirs = awaiting(tx, subject).runs if (subject.people or subject.roles) and not subject.is_about_one else []
+    records = [runs.get(tx, run_number(run.id)) for run in theirs]
+    return replace(subject, runs=records, is_named=True, matches={}) if records else subject
 
 
 def begins_with_a_task(subject: Subject) -> bool:

@@ -58,7 +58,7 @@ def of_a_kind(tx: Tx, subject: Subject) -> Response:
     is_yes_or_no = Cue.YES_OR_NO in cues
     is_pending = not cues.isdisjoint({Cue.WAITING, Cue.OPEN, Cue.STUCK, Cue.HOLDING})
     if (Cue.APPROVAL in cues and (is_pending or not person)) or (is_pending and (subject.roles or Cue.HOLDING in cues)):
-        return respond(wording.listing(words, _awaiting(tx, subject), "awaiting", is_yes_or_no=is_yes_or_no))
+        return respond(wording.listing(words, awaiting(tx, subject), "awaiting", is_yes_or_no=is_yes_or_no))
     state = next((cue for cue in STATES if cue in cues), None)
     is_approver = person and Cue.APPROVAL in cues
     wanted = Filter(states=STATES[state] if state else (), requester=None if is_approver else person)
@@ -96,7 +96,7 @@ def waiting_for_me(tx: Tx, turn: Turn, cues: Collection[Cue] = ()) -> Response:
 
 
 def catch_up(tx: Tx, turn: Turn, period: Period | None) -> Card:
-    period = period or Period(turn.words.now - DAY, name="last")
+    period = period or Period(turn.words.now - DAY, name="last_day")
     during = Filter(since=period.since, until=period.until)
     mine, _ = _mine_to_act_on(tx, turn, IN_A_SECTION)
     sections = {
@@ -106,6 +106,8 @@ def catch_up(tx: Tx, turn: Turn, period: Period | None) -> Card:
         "stopped": replace(during, states=[State.STOPPED, State.CLOSED]),
         "going": Filter(states=[State.QUEUED, State.RUNNING, State.WAITING, State.STOPPING]),
     }
+    if period.until:
+        del sections["going"]
     found = {name: find(tx, turn, wanted, IN_A_SECTION + len(mine.runs)) for name, wanted in sections.items()}
     return wording.catch_up(turn.words, period, mine, found, IN_A_SECTION)
 
@@ -132,7 +134,7 @@ def _mine_to_act_on(tx: Tx, turn: Turn, limit: int) -> tuple[Found, int]:
     return Found([summarise(tx, run) for run in listed[:limit]], {State.WAITING: total}), everywhere.total - total
 
 
-def _awaiting(tx: Tx, subject: Subject) -> Found:
+def awaiting(tx: Tx, subject: Subject) -> Found:
     """Return the runs that wait for an approval or, if the message names people or roles, for anything from those."""
     turn, people = subject.turn, subject.turn.words.listed
     waiting = waits.longest(tx, scope_of(turn.viewer), MOST_EXAMINED)

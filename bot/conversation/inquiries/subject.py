@@ -201,7 +201,7 @@ class Subject:
             return True
         introduced = _QUALIFIERS["before"].search(text[: first.start].casefold())
         follows = any(0 < phrase[0] - index <= 2 for index in found)
-        if first.is_unspaced:
+        if first.is_unspaced or (precedes and self.terms[phrase[-1] + 1].is_unspaced):
             return bool(introduced) or (precedes and self.terms[phrase[-1] + 1].start == last.end)
         is_the_subject = _QUALIFIERS["subject"].search(text[: first.start])
         is_the_object = found.get(phrase[0] - 1) is Field.TASK and self.terms[phrase[0] - 1].folded in self._verbs
