@@ -29,7 +29,7 @@ def whether_it_happened(words: Words, run: Status, stands: str, *, is_about_a_ch
     done = [each for each in run.actions if each.outcome in LANDED]
     if run.state is not State.COMPLETED:
         if run.actions_done:
-            return [words.sentences(words("verdict.partly"), receipts(words, run, done)), stands]
+            return [words.sentences(words("verdict.partly"), receipts(words, done, run)), stands]
         nothing = words("verdict.no_changes") * (is_about_a_change and not run.state.live and _is_all_shown(run))
         return [words.sentences(_no(words, run), stands), _denials(words, run) or nothing]
     left_out = [each for each in (*run.actions, *run.not_applied) if each.outcome not in LANDED]
@@ -43,7 +43,7 @@ def whether_it_happened(words: Words, run: Status, stands: str, *, is_about_a_ch
     if is_about_a_change and not done:
         return [words.sentences(words("verdict.unknown"), words("verdict.no_changes"), stands), result(words, run)]
     yes = words("verdict.yes_attested" if run.actions_attested else "verdict.yes")
-    return [words.sentences(yes, stands), words.sentences(receipts(words, run, done), result(words, run))]
+    return [words.sentences(yes, stands), words.sentences(receipts(words, done, run), result(words, run))]
 
 
 def whether_it_was_repeated(words: Words, run: Status, stands: str) -> list[str]:
@@ -91,14 +91,15 @@ def in_doubt(run: Status) -> Effect | None:
     return None
 
 
-def receipts(words: Words, run: Status, done: Sequence[Effect]) -> str:
+def receipts(words: Words, done: Sequence[Effect], run: Status | None = None) -> str:
+    """With `run` it also counts that run's changes, if it has more than are named."""
     parts = []
     for each in done[-2:]:
         key = "verdict.attested" if each.outcome is ActionOutcome.ATTESTED_DONE else "verdict.done"
         part = words(key, name=call_name(words, each.name), who=words.person(each.actor))
         receipt = finding(words, each.receipt, 80)
         parts.append(words("verdict.receipt", action=part, receipt=receipt) if receipt else part)
-    more = landed_line(words, run) if run.actions_done > len(parts) else ""
+    more = landed_line(words, run) if run and run.actions_done > len(parts) else ""
     return words("verdict.sentence", text=words("list_break").join(filter(None, [more, *parts]))) if parts else ""
 
 

@@ -275,7 +275,7 @@ def _result(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
     if verdicts.in_doubt(run):
         return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
-    receipts = verdicts.receipts(words, [each for each in run.actions if each.outcome in LANDED], run.actions_done)
+    receipts = verdicts.receipts(words, [each for each in run.actions if each.outcome in LANDED], run)
     found = list(filter(None, [verdicts.result(words, run), receipts, files_line(words, run)]))
     if run.state is State.COMPLETED:
         return found or [words("inquiry.no_result"), asked.stands]
@@ -345,7 +345,7 @@ def _step_done(asked: Asked) -> str:
         return ""
     if step.kind is CallKind.ACT:
         landed = [each for each in run.actions if each.name == step.name and each.outcome in LANDED]
-        return verdicts.receipts(words, landed, len(landed))
+        return verdicts.receipts(words, landed)
     return words("inquiry.step_done", name=call_name(words, step.name))
 
 
