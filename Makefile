@@ -44,6 +44,8 @@ bench: .venv/.installed-peers
 	$(BIN)/python benchmarks/delivery.py
 	$(BIN)/python benchmarks/search.py
 	$(BIN)/python benchmarks/estimates.py
+	$(BIN)/python benchmarks/questions.py
+	$(BIN)/python benchmarks/question_times.py
 
 bench-cluster: .venv/.installed-peers
 	PYTHONPATH=. $(BIN)/python benchmarks/cluster.py

@@ -84,7 +84,7 @@ class StoredChat(Chat):
         before, began = len(self.posts), time.perf_counter()
         await (await self._adapter.accept)(Message(**fields, ref=fields["id"], text=text, addressed=True))
         while len(self.posts) == before:
-            await asyncio.sleep(0.0005)
+            await asyncio.sleep(0.001)
         return (time.perf_counter() - began) * 1000
 
 

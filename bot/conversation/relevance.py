@@ -19,7 +19,7 @@ from handrail.storage.transaction import Tx
 
 TIED = 0.72
 """A run that scores this share of the best score may just as well be the one that is meant."""
-MOST_READ_IN_FULL = 20
+MOST_READ = 15
 """Inputs, steps, receipts and reviews are read for this many runs, so that the cost has a ceiling."""
 MOST_OF_A_KIND = 20
 MOST_CHARACTERS = 400
@@ -29,7 +29,7 @@ _JSON_SYNTAX = re.compile(r'"\w+":|[\[\]{}",]')
 _SHORTEST_CORRECTED = 5
 
 
-class Field(Enum):
+class Field(float, Enum):
     """A part of a run, and how much a word that is found there counts."""
 
     VALUE = 4.0
@@ -60,15 +60,17 @@ class Match:
 def match(terms: Sequence[Term], fields: Fields) -> Match:
     score, found, touched = 0.0, {}, []
     for index, term in enumerate(terms):
-        hits = [(share, field) for field, keys in fields.items() for key, share in term.keys.items() if key in keys]
-        score += term.emphasis * max((share * field.value for share, field in hits), default=0)
-        touched += [index] * bool(hits)
+        hits = [(term.keys[key], field) for field, keys in fields.items() for key in keys.intersection(term.keys)]
+        if not hits:
+            continue
+        score += term.emphasis * max(share * field.value for share, field in hits)
+        touched.append(index)
         if clear := [field for share, field in hits if share >= term.clear_share > 0]:
             found[index] = max(clear, key=lambda field: field.value)
     # Where words have no spaces, two characters from a goal make a short form of it.
+    keys = fields.get(Field.TASK, frozenset())
     for index, pair in enumerate(pairwise(terms)):
-        keys = fields.get(Field.TASK, frozenset())
-        is_short_form = all(term.is_unspaced and term.weight and term.folded in keys for term in pair)
+        is_short_form = pair[0].folded in keys and all(t.is_unspaced and t.weight and t.folded in keys for t in pair)
         if is_short_form and any(term.is_particular for term in pair) and not {index, index + 1} & found.keys():
             score += pair[0].emphasis * LONE_CHARACTER * Field.TASK.value
             found |= {index: Field.TASK, index + 1: Field.TASK}

@@ -25,7 +25,7 @@ from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, lists, proposals, reviews, sign_in, start, takeovers
+from handrail.bot.conversation.commands import answers, proposals, reviews, sign_in, start, takeovers
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
@@ -105,7 +105,7 @@ class Router:
         thread = thread_of(tx, incoming, viewer)
         draft = drafts.find(tx, place.chat, incoming.sender)
         applies = COMMANDS[command.verb].applies
-        if command.otherwise and applies and not applies(context, tx, viewer, thread):
+        if command.otherwise and applies and not applies(context, tx, viewer, thread, command):
             command = command.otherwise
         # Outside a run's thread the summary is the chat's, because on some platforms each mention opens a thread.
         scope = place.thread if thread.is_reply or place.thread != incoming.ref else ""
@@ -162,11 +162,7 @@ class Router:
             return self._with_default_task_hint(turn, Response(card))
 
     def _understand(self, turn: Turn, is_request: bool, tx: Tx) -> Understood | None:
-        command, default = turn.command, self._context.free_text.default
-        if command.verb == "find" and command.otherwise and default and lists.finds_nothing(tx, turn):
-            return Command(
-                "run", rest=f"{default.name} {turn.incoming.text if isinstance(turn.incoming, Message) else ''}"
-            )
+        command = turn.command
         inquiry = command.inquiry or _about_which_run(turn)
         if not inquiry or command.verb in ("runs", "stopall") or uploads_of(turn) or not turn.viewer.roles:
             return None

@@ -89,7 +89,7 @@ class CommandSpec:
     """Show the usage even if the message reads as a question. Most command words are nouns too: "release status"."""
     parse_sentence: Callable[[CommandLine], Command | None] | None = None
     """Reads a form that need not begin with its word. It sees every message that has no question mark."""
-    applies: Callable[[Context, Tx, Viewer, Thread], bool] | None = None
+    applies: Callable[[Context, Tx, Viewer, Thread, Command], bool] | None = None
     """Decides between a command and its `otherwise`."""
     is_for_bot: Callable[[Turn], bool] = is_sure_or_from_requester
     """Whether to respond when it is said in a run's thread without addressing the bot."""

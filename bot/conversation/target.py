@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in, without_the_reason
 from handrail.bot.conversation.phrases import pattern
-from handrail.bot.conversation.relevance import matching
+from handrail.bot.conversation.relevance import MOST_READ, matching
 from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Thread, Turn, Viewer
 from handrail.bot.intents.reading import Intent
@@ -60,10 +60,16 @@ def choose(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[RunReco
 
 def having(tx: Tx, turn: Turn, wanted: list[str], latest: list[RunRecord]) -> list[RunRecord]:
     """Return the runs that have all of these identifiers: the thread's, or else the latest, or else older ones."""
-    for candidates in (turn.thread.runs, latest):
-        if found := [run for run in candidates if all(has(tx, run, identifier) for identifier in wanted)]:
-            return found
-    return [run for run in older_runs(tx, turn, wanted) if all(has(tx, run, identifier) for identifier in wanted)]
+
+    def among(candidates: Iterable[RunRecord]) -> list[RunRecord]:
+        return [run for run in candidates if all(has(tx, run, identifier) for identifier in wanted)]
+
+    if found := among(turn.thread.runs):
+        return found
+    # The index has no steps or errors, so a few runs are read whatever it says.
+    indexed = older_runs(tx, turn, wanted)
+    likely = [run for run in latest[MOST_READ:] if run in indexed or wanted[0] in fold(run.goal)]
+    return among(latest[:MOST_READ] + likely) or among(indexed)
 
 
 def older_runs(tx: Tx, turn: Turn, words: list[str]) -> list[RunRecord]:

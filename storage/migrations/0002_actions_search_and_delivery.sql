@@ -98,8 +98,8 @@ CREATE TRIGGER search_index_delete AFTER DELETE ON search_entries
 BEGIN
     INSERT INTO search_index (search_index, rowid, terms) VALUES ('delete', old.id, old.terms);
 END;
-CREATE INDEX calls_asking ON calls (run_id, started_at)
-    WHERE state = 'waiting' AND kind IN ('review', 'ask') AND answer IS NULL;
+CREATE INDEX calls_asking ON calls (run_id, state, kind, started_at)
+    WHERE state = 'waiting' AND kind = 'ask' AND answer IS NULL;
 
 -- Delivery by urgency. The numbers are those of `Urgency` in records/chats.py.
 ALTER TABLE outbox ADD COLUMN urgency INTEGER NOT NULL DEFAULT 4;

@@ -18,6 +18,7 @@ from handrail.storage.transaction import Notifications, Operation, Result, Tx
 
 PROBE_ALLOWANCE = 0.5
 """How long to wait for a lock, since `is_held` takes it for a moment."""
+MAPPED_BYTES = 2**31
 
 
 class SqliteFile:
@@ -50,6 +51,8 @@ class SqliteFile:
             reader = await Connection.open(self.path, writer=False)
             stack.push_async_callback(reader.close)
             quick_reader = stack.enter_context(closing(connect(self.path, writer=False)))
+            # Each commit empties a reader's cache. Mapped, a large file's pages are read again without a system call.
+            quick_reader.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")
             writer.require_files = self._require_files
             stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
             yield Connections(writer, reader, quick_read)

@@ -17,8 +17,8 @@ from handrail.storage.transaction import Tx, placeholders
 MANY_GOING = 50_000
 
 _GOING = "runs.state IN ('queued', 'running', 'waiting')"
-_ASKING = "calls.state = 'waiting' AND calls.kind IN ('review', 'ask') AND calls.answer IS NULL"
-_OF_THE_CALL = "reviews.run_id = calls.run_id AND reviews.name = calls.name AND reviews.occurrence = calls.occurrence"
+_ASKING = "calls.state = 'waiting' AND calls.kind = 'ask' AND calls.answer IS NULL"
+_IS_REQUESTER = "(SELECT requester FROM runs WHERE runs.id = run_id) = ?"
 _FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
 _AWAITS_ITS_RELEASER = """coalesce(runs.hold, '') LIKE '%"handed_back": true, "sends_all": false%'
     AND runs.hold NOT LIKE '%"owner": ""%' AND EXISTS (SELECT 1 FROM actions
@@ -58,38 +58,47 @@ def newest(tx: Tx, scope: Scope | None, limit: int, before: int) -> Waiting:
 def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *values: int) -> tuple[list[int], int]:
     """Returns the first ids and the total. The values are those of `order`, and then the limit."""
     allowed, theirs = within(scope)
-    (asked, of_asked), (halted, of_halted) = (_asked_of(person), _left_to(person)) if person else [("1 = 1", [])] * 2
+    (decides, of_reviews), (answers, of_questions), (halted, of_halted) = (
+        (_may_decide(person), _may_answer(person), _left_to(person)) if person else [("1 = 1", [])] * 3
+    )
     # A stopped or closed run keeps its question, so the questions mount up. Unless very many runs are going, as when
     # they wait for timers, it is quicker to start from those.
     if tx.rows(f"SELECT 1 FROM runs WHERE {_GOING} LIMIT 1 OFFSET {MANY_GOING}"):
-        is_going = f"(SELECT {_GOING} FROM runs WHERE runs.id = calls.run_id)"
+        is_going = f"(SELECT {_GOING} FROM runs WHERE runs.id = run_id)"
     else:
         is_going = f"run_id IN (SELECT id FROM runs WHERE {_GOING})"
-    # The conditions are in subqueries, so that the planner starts from what waits and not from an index of all runs.
-    waits = f"""WITH waits (id, since) AS (
-        SELECT run_id, min(started_at) FROM calls WHERE {_ASKING} AND {is_going}
-            AND (SELECT {allowed} AND {asked} FROM runs WHERE runs.id = calls.run_id) GROUP BY run_id
+    # A row of `runs` is wide and slow to reach, so it is read only where a condition needs it. The conditions are in
+    # subqueries, so that the planner starts from what waits and not from an index of all runs. `+ 0` does the same.
+    in_scope = f"(SELECT {allowed} FROM runs WHERE runs.id = run_id)" if scope else "1 = 1"
+    waits = f"""WITH asked (run_id, since) AS (
+        SELECT run_id, asked_at FROM reviews WHERE state = 'open' AND occurrence IS NOT NULL AND {decides}
+            AND {is_going.replace("run_id", "run_id + 0")}
+        UNION ALL SELECT run_id, started_at FROM calls WHERE {_ASKING} AND {is_going} AND {answers}
+    ), waits (id, since) AS (
+        SELECT run_id, min(since) FROM asked WHERE {in_scope} GROUP BY run_id
         UNION ALL SELECT id, state_since FROM runs AS halted
             WHERE id IN (SELECT id FROM runs WHERE state IN ('blocked', 'held')
                 UNION ALL SELECT id FROM runs WHERE {runs.CLOSED_IN_DOUBT})
             AND (SELECT {allowed} AND {halted} FROM runs WHERE runs.id = halted.id))
         SELECT id, (SELECT count(*) FROM waits) FROM waits ORDER BY {order} LIMIT ?"""
-    rows = tx.rows(waits, *theirs, *of_asked, *theirs, *of_halted, *values)
+    rows = tx.rows(waits, *of_reviews, *of_questions, *theirs, *theirs, *of_halted, *values)
     return [run_id for run_id, _ in rows], rows[0][1] if rows else 0
 
 
-def _asked_of(person: Person) -> Condition:
-    """Whether the person may answer the question of this row of `calls`, or decide its review."""
-    roles, accounts = [role for role in person.roles if role != "requester"], {person.id, *person.accounts}
-    by_role = " OR ".join([_contains("calls.detail")] * len(roles)) or "1 = 0"
-    question = f"""{by_role} OR (runs.requester = ? AND calls.detail LIKE '%"by": "requester"%')"""
-    holds = f"role IN ({placeholders(roles) or 'NULL'}) OR (role = 'requester' AND runs.requester = ?)"
+def _may_decide(person: Person) -> Condition:
+    """Whether the person may decide this row of `reviews`."""
+    roles, accounts = [*person.roles, "requester"], {person.id, *person.accounts}
+    holds = f"role IN ({placeholders(roles)}) AND (role <> 'requester' OR {_IS_REQUESTER})"
     is_barred = " OR ".join([_contains("(barred || approvers)")] * len(accounts))
-    review = (
-        f"SELECT 1 FROM reviews WHERE {_OF_THE_CALL} AND reviews.state = 'open' AND ({holds}) AND NOT ({is_barred})"
-    )
-    values = [*(f'"by": {_quoted(role)}' for role in roles), person.id, *roles, person.id, *map(_quoted, accounts)]
-    return f"CASE calls.kind WHEN 'ask' THEN {question} ELSE EXISTS ({review}) END", values
+    return f"{holds} AND NOT ({is_barred})", [*roles, person.id, *map(_quoted, accounts)]
+
+
+def _may_answer(person: Person) -> Condition:
+    """Whether the person may answer the question of this row of `calls`."""
+    roles = [role for role in person.roles if role != "requester"]
+    by_role = " OR ".join([_contains("detail")] * len(roles)) or "1 = 0"
+    sql = f"""({by_role} OR (detail LIKE '%"by": "requester"%' AND {_IS_REQUESTER}))"""
+    return sql, [*(f'"by": {_quoted(role)}' for role in roles), person.id]
 
 
 def _left_to(person: Person) -> Condition:

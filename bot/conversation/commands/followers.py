@@ -48,7 +48,7 @@ def parse_with_a_run(line: CommandLine) -> Command | None:
     return replace(line.command(), otherwise=line.read_plain(line.text)) if line.addressed and is_short else None
 
 
-def may_be_about_a_run(context: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+def may_be_about_a_run(context: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     """With a default task and nothing under way, "follow the recipe" is a request like any other."""
     return not context.free_text.default or any(run.state.live for run in nearby(tx, viewer, thread))
 

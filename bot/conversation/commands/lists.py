@@ -7,10 +7,10 @@ from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.inquiries import sets
 from handrail.bot.conversation.inquiries.subject import subject_of
 from handrail.bot.conversation.phrases import pattern
-from handrail.bot.conversation.spec import CommandSpec, Query
-from handrail.bot.conversation.target import LISTED, SEARCHED, in_view, may_be_listed
+from handrail.bot.conversation.spec import CommandSpec, Context, Query
+from handrail.bot.conversation.target import LISTED, SEARCHED, in_view, may_be_listed, scope_of
 from handrail.bot.conversation.text import fold, name_among, unquoted
-from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.reading import Intent
 from handrail.bot.locales import LANGUAGES
@@ -18,7 +18,7 @@ from handrail.bot.wording import lists as wording
 from handrail.bot.wording.catalogue import catalogue, clip
 from handrail.bot.wording.layout import note
 from handrail.storage.records.runs import State
-from handrail.storage.tables import runs
+from handrail.storage.tables import runs, search
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
@@ -40,7 +40,7 @@ def _parse_runs(line: CommandLine) -> Command | None:
 
 
 def _runs(tx: Tx, turn: Turn) -> Response:
-    words, typed, inquiry = turn.words, fold(turn.command.rest).strip(" .?!。"), turn.command.inquiry
+    words, typed, inquiry = turn.words, fold(turn.command.rest).strip(" .?!\u3002"), turn.command.inquiry
     if not typed or inquiry is None:
         return latest_runs(tx, turn)
     if _MINE.fullmatch(typed):
@@ -93,14 +93,17 @@ def _find(tx: Tx, turn: Turn) -> Response:
     return sets.respond(wording.listing(words, found, "found"))
 
 
-def finds_nothing(tx: Tx, turn: Turn) -> bool:
-    text = unquoted(turn.command.rest)
-    return len(text) > LONGEST_SEARCH or not sets.find(tx, turn, Filter(words=text), 1).total
+def _is_a_search(context: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
+    """With a default task, "find me a good mug" is a request for it, unless a run has those words."""
+    if not context.free_text.default:
+        return True
+    text = unquoted(command.rest)
+    return len(text) <= LONGEST_SEARCH and bool(search.count(tx, scope_of(viewer), Filter(words=text), 1))
 
 
 COMMANDS = (
     CommandSpec("runs", Query(_runs), _parse_runs, button=""),
     CommandSpec("waiting", Query(sets.waiting_for_me), button=""),
     CommandSpec("today", Query(lambda tx, turn: Response(sets.catch_up(tx, turn, None))), button=""),
-    CommandSpec("find", Query(_find), _parse_find),
+    CommandSpec("find", Query(_find), _parse_find, applies=_is_a_search),
 )

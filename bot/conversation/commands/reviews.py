@@ -78,7 +78,7 @@ def _parse_rejection(line: CommandLine) -> Command | None:
     return _parse_review(line) or parse_where_it_applies(line, sure=is_set_off(line))
 
 
-def _has_a_review(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+def _has_a_review(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     """A reply to the card of a review that has ended counts too, so that its writer is told."""
     is_a_reply = thread.question_id is not None and reviews.asked_by(tx, thread.question_id)
     return bool(is_a_reply) or any(reviews.open_in(tx, run.id, 1) for run in nearby(tx, viewer, thread))

@@ -67,17 +67,17 @@ def _is_held(run: RunRecord) -> bool:
     return bool(run.hold and not run.hold.handed_back and run.state.live)
 
 
-def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     return OPERATOR in viewer.roles and any(map(_is_held, nearby(tx, viewer, thread)))
 
 
-def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     """From the owner, "on it" is a word to the requester. Another operator must hear that the run is taken."""
     not_theirs = (run for run in nearby(tx, viewer, thread) if run.hold and run.hold.owner != viewer.incoming.sender)
     return OPERATOR in viewer.roles and any(map(_is_held, not_theirs))
 
 
-def _tell_applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread) -> bool:
+def _tell_applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     return any(_is_held(run) or context.free_text.listens(run) for run in nearby(tx, viewer, thread))
 
 

@@ -21,8 +21,8 @@ from handrail.storage.tables import reviews, search, waits
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
-MOST_COUNTED = 1000
-MOST_EXAMINED = 60
+MOST_COUNTED = 300
+MOST_EXAMINED = 30
 """A set that the index cannot give is picked from this many runs, so that the cost has a ceiling."""
 IN_A_SECTION = 5
 
@@ -108,7 +108,12 @@ def catch_up(tx: Tx, turn: Turn, period: Period | None) -> Card:
     }
     if period.until:
         del sections["going"]
-    found = {name: find(tx, turn, wanted, IN_A_SECTION + len(mine.runs)) for name, wanted in sections.items()}
+    # Those that need the reader are taken out of the other sections, which must still be full.
+    spare = Counter(run.state for run in mine.runs)
+    found = {
+        name: find(tx, turn, wanted, IN_A_SECTION + sum(spare[state] for state in wanted.states))
+        for name, wanted in sections.items()
+    }
     return wording.catch_up(turn.words, period, mine, found, IN_A_SECTION)
 
 

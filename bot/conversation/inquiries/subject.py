@@ -14,7 +14,7 @@ from handrail.adapters.messages import Message
 from handrail.bot.conversation import relevance
 from handrail.bot.conversation.identifiers import identifiers_in
 from handrail.bot.conversation.relevance import TIED, Field, Match
-from handrail.bot.conversation.target import SEARCHED, having, in_view, just_discussed, named, older_runs, ordered
+from handrail.bot.conversation.target import having, in_view, just_discussed, named, older_runs, ordered, scope_of
 from handrail.bot.conversation.text import UNSPACED, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.intents.files import inquiry_patterns
@@ -25,15 +25,20 @@ from handrail.bot.wording.lists import Period
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
 from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.tables import search
+from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
 MOST_NAMED = 10
+COMPARED = 25
+"""This many live runs are compared, and as many ended ones. The search index finds an older one by its words."""
 CONTEXT = 0.6
 """A word counts this much when it is in a clause that does not ask."""
 LEAST_SCORE = 1.0
 LEAST_TASK_SCORE = 1.4
 
 OF_RUNS = {Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED}
+_STATE_NAMED = {Cue.FAILED: State.FAILED, Cue.STOPPED: State.STOPPED, Cue.STUCK: State.BLOCKED}
 _QUALIFIERS = inquiry_patterns("qualifiers")
 
 
@@ -249,24 +254,32 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     terms = [_weighed(term, inquiry, goals) for term in inquiry.terms]
     if numbers := named_runs(inquiry.text)[:MOST_NAMED]:
         return Subject(turn, inquiry, terms, [named(tx, turn.viewer, number) for number in numbers], is_named=True)
-    in_sight = in_view(tx, turn.viewer, SEARCHED)
+    in_sight = in_view(tx, turn.viewer, COMPARED)
+    is_complete = len(in_sight) < COMPARED
+    in_sight += [] if is_complete else _in_the_state_named(tx, turn, inquiry)
     pool = [run for run in ordered(turn.thread.runs + in_sight) if run in turn.thread.runs or not _is_talk(turn, run)]
-    subject = Subject(turn, inquiry, terms, pool, is_complete=len(in_sight) < SEARCHED)
+    subject = Subject(turn, inquiry, terms, pool, is_complete=is_complete)
     wanted = identifiers_in(inquiry.asked, pool)
     identified = having(tx, turn, wanted, pool) if wanted else []
     if wanted and not identified:
-        subject.absent = [each for each in wanted if not having(tx, turn, [each], pool)] or wanted
+        subject.absent = [each for each in wanted if wanted[1:] and not having(tx, turn, [each], pool)] or wanted
     _rank(tx, subject, identified or pool)
     if identified and not subject.is_named:
         subject.runs, subject.is_named = identified, True
     if subject.is_named and all(_is_about_stopping(run) for run in subject.runs):
         kinds = tuple(kind for kind in inquiry.kinds if kind is not Kind.STOPPER)
         subject.inquiry = replace(inquiry, kinds=kinds, cues=inquiry.cues - {Cue.STOPPED})
-    if subject.missing and not subject.absent and not subject.is_complete:
-        older = [run for run in older_runs(tx, turn, subject.missing) if not _is_talk(turn, run)]
+    may_be_older = subject.missing and not subject.absent and not is_complete
+    if may_be_older and (older := [run for run in older_runs(tx, turn, subject.missing) if not _is_talk(turn, run)]):
         subject = Subject(turn, inquiry, terms, pool, is_complete=False)
         _rank(tx, subject, older + [run for run in pool if run not in older])
     return subject
+
+
+def _in_the_state_named(tx: Tx, turn: Turn, inquiry: Inquiry) -> list[RunRecord]:
+    """In a busy chat, the run that "why did the deploy fail?" means is soon not among the latest."""
+    states = [state for cue, state in _STATE_NAMED.items() if cue in inquiry.cues]
+    return search.find(tx, scope_of(turn.viewer), Filter(states=states), COMPARED) if states else []
 
 
 def _weighed(term: Term, inquiry: Inquiry, goals: set[str]) -> Term:
@@ -282,12 +295,17 @@ def _rank(tx: Tx, subject: Subject, pool: list[RunRecord]) -> None:
     if not any(term.weight for term in subject.terms):
         return
     fields = {run.id: relevance.fields_at_hand(run, turn.tasks.get(run.task)) for run in pool}
-    likeliest = sorted(pool, key=lambda run: -relevance.match(subject.terms, fields[run.id]).score)
-    for run in likeliest[: relevance.MOST_READ_IN_FULL]:
+    at_hand = {run.id: relevance.match(subject.terms, fields[run.id]) for run in pool}
+    likeliest = sorted(pool, key=lambda run: -at_hand[run.id].score)[: relevance.MOST_READ]
+    if not any(term.is_particular for term in subject.terms) and not any(each.found for each in at_hand.values()):
+        return
+    for run in likeliest:
         fields[run.id] = relevance.all_fields(tx, run, fields[run.id], turn.words.listed)
     every = [*fields.values(), *map(relevance.task_fields, turn.tasks.values())]
-    subject.terms = relevance.corrected(subject.terms, set().union(*(keys for each in every for keys in each.values())))
-    subject.matches = {run.id: relevance.match(subject.terms, fields[run.id]) for run in pool}
+    typed, known = subject.terms, set[str]().union(*(keys for each in every for keys in each.values()))
+    subject.terms = relevance.corrected(typed, known)
+    changed = likeliest if subject.terms == typed else pool
+    subject.matches = at_hand | {run.id: relevance.match(subject.terms, fields[run.id]) for run in changed}
     scores = {run_id: match.score for run_id, match in subject.matches.items() if match.found}
     least = max(TIED * max(scores.values(), default=0), LEAST_SCORE)
     if best := _unbeaten(subject, [run for run in pool if scores.get(run.id, 0) >= least]):

@@ -102,7 +102,7 @@ async def test_mistakes_change_nothing_and_say_why(telegram):
     }.items():
         assert complaint in await telegram.ask(typed, person=OPERATOR)
     for talk in ("revoke the old token", "link to the docs", "pair with me", "grant applications are due"):
-        assert "I did not " in await telegram.ask(talk, person=OPERATOR)
+        assert (await telegram.ask(talk, person=OPERATOR)).startswith(("I did not act", "I did not understand"))
     assert "Latest" not in await telegram.ask("roles", person=OPERATOR)
 
 
