@@ -84,7 +84,7 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
 
 def _is_a_reminder(tx: Tx, subject: Subject) -> bool:
     """ "Bump" and "prod" have other meanings, unless they are said of a person or of the run just spoken of."""
-    is_bare = not (subject.unknown or subject.is_named) and just_discussed(tx, subject.turn)
+    is_bare = sum(term.weight > 0 for term in subject.terms) == 1 and just_discussed(tx, subject.turn)
     return bool(Cue.NUDGE in subject.inquiry.cues or subject.people or subject.roles or is_bare)
 
 
