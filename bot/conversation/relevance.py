@@ -89,8 +89,9 @@ def matching(text: str, candidates: Sequence[RunRecord]) -> list[RunRecord]:
 @cache
 def task_fields(task: Task) -> Fields:
     choices = " ".join(str(choice) for item in task.inputs.values() for choice in item.codec.shape.choices)
+    goals = " ".join([task.goal, *(each.goal for each in task.translations.values())])
     return {
-        Field.TASK: keys_in(f"{task.name} {_SLOT.sub(' ', task.goal)}"),
+        Field.TASK: keys_in(f"{task.name} {_SLOT.sub(' ', goals)}"),
         Field.DESCRIPTION: keys_in(f"{task.summary} {' '.join(task.inputs)} {choices}"),
     }
 

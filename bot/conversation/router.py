@@ -112,6 +112,8 @@ class Router:
         conversation = conversations.find(tx, place.chat, scope) or Conversation(
             chat=place.chat, thread=scope, language=context.language
         )
+        if isinstance(incoming, Message) and incoming.addressed and not (thread.runs or draft):
+            command = proposals.as_a_reply(tx, incoming, conversation, context.clock.now()) or command
         words = Words(
             command.language or conversation.language or context.language,
             context.clock.now(),
@@ -139,9 +141,9 @@ class Router:
             return Response()
         if refusal := self._refusal(turn):
             return refusal
-        if reading.answers:
-            return await answers.pass_on(context, turn, reading.answers, reading.text)
         try:
+            if reading.answers:
+                return await self._answer(turn, reading)
             if listener:
                 response = await takeovers.pass_on(context, turn, listener)
             elif understood := await context.store.quick_read(partial(self._understand, turn, is_request)):
@@ -160,6 +162,16 @@ class Router:
                 turn.words, error.identifiers, is_private=turn.incoming.private, is_control=spec.is_control
             )
             return self._with_default_task_hint(turn, Response(card))
+
+    async def _answer(self, turn: Turn, reading: answers.PlainReply) -> Response:
+        """Words that merely follow a run's question are not its answer if they are a whole request for another task."""
+        context = self._context
+        understood = (
+            await context.store.quick_read(partial(self._understand, turn, False)) if reading.is_guess else None
+        )
+        if not (isinstance(understood, Proposal) and understood.inputs):
+            return await answers.pass_on(context, turn, reading.answers, reading.text)
+        return answers.with_reminder(turn, await proposals.show(context, turn, understood), reading.answers, keep=True)
 
     def _understand(self, turn: Turn, is_request: bool, tx: Tx) -> Understood | None:
         command = turn.command

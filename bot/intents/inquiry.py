@@ -110,6 +110,12 @@ class Cue(StrEnum):
     FRAGMENT = auto()
     HISTORY = auto()
     ASKS = auto()
+    EXCLUDES = auto()
+    AMENDS = auto()
+    OUTSIDER = auto()
+    LATER = auto()
+    FORBIDS = auto()
+    ALL = auto()
 
 
 @dataclass(frozen=True)

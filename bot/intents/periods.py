@@ -20,6 +20,8 @@ def period_in(normalised: str, now: float, zone: str) -> Period | None:
         patterns = language["periods"]
         if (moment := _hour(language, "since_hour", normalised, local)) is not None:
             return Period(moment if moment <= now else moment - DAY)
+        if period := _on_a_date(language, normalised, local):
+            return period
         for unit, seconds in _UNITS.items():
             match = _search(patterns[unit], normalised)
             is_counted = match and (match["number"] or not _search(patterns["last_week"], normalised))
@@ -61,6 +63,21 @@ def _named(local: datetime) -> dict[str, Period]:
         "month": (_at(local, 1 - local.day), None),
     }
     return {name: Period(since, until, name) for name, (since, until) in spans.items()}
+
+
+def _on_a_date(language: dict[str, Any], normalised: str, local: datetime) -> Period | None:
+    """A date without a year is the latest one that has come."""
+    patterns = language["periods"]
+    if not (match := next(filter(None, (_search(each, normalised) for each in patterns["dates"])), None)):
+        return None
+    parts, names = match.groupdict(), patterns["months"]
+    month = int(parts["month"]) if parts["month"].isdigit() else names.index(parts["month"]) + 1
+    year = int(parts.get("year") or local.year - ((month, int(parts["day"])) > (local.month, local.day)))
+    try:
+        day = local.replace(year=year, month=month, day=int(parts["day"]))
+    except ValueError:
+        return None
+    return Period(_at(day, 0), None if _search(patterns["since"], normalised[: match.start()]) else _at(day, 1))
 
 
 def _weekday(local: datetime, day: int) -> Period:

@@ -31,15 +31,15 @@ def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bo
 def introduction(words: Words, tasks: Mapping[str, Task], roles: Collection[str]) -> Card:
     """Greets, and offers the tasks that this person may start as buttons."""
     theirs = [task for task in tasks.values() if task.started_by in roles and not task.free_text]
-    buttons = [words.button(outline(task), "offer", tag_of(task.name)) for task in theirs[:TASK_BUTTONS]]
+    buttons = [words.button(outline(words, task), "offer", tag_of(task.name)) for task in theirs[:TASK_BUTTONS]]
     more = [words.command_button("tasks")] * (len(theirs) > TASK_BUTTONS)
     body = paragraphs(words("introduction.hello"), words("introduction.start") * bool(theirs))
     return Card(body=body, buttons=(*buttons, *more, words.command_button("today")))
 
 
-def outline(task: Task, values: Mapping[str, str] | None = None) -> str:
+def outline(words: Words, task: Task, values: Mapping[str, str] | None = None) -> str:
     """Returns the task's goal, with an ellipsis for each input that is not given."""
-    parts = Formatter().parse(task.goal)
+    parts = Formatter().parse(task.translations.get(words.language, task).goal)
     return "".join(text + (values or {}).get(name, "…") if name else text for text, name, _, _ in parts)
 
 

@@ -1,6 +1,6 @@
 """Lists of runs. The first line gives the count, so that it answers "how many?" and "is there any?" as well."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -66,6 +66,18 @@ def listing(
     head = yes_or_no(words, found.total, head, "_any") if is_yes_or_no and (found.total or found.is_exact) else head
     shown = [*found.runs, *(blocked.runs[:3] if blocked else ())]
     return _listed(words, "", head, shown, _more(words, found), found.runs)
+
+
+def whether_all(words: Words, found: Found, expected: Collection[State], period: Period | None) -> Listed:
+    """Says whether every run is in one of the expected states, and shows the exceptions first."""
+    ordered = replace(found, runs=sorted(found.runs, key=lambda run: run.state in expected))
+    card, only = listing(words, ordered, "any", period)
+    holds = all(state in expected for state, count in found.counts.items() if count)
+    if not (expected and found.total and (found.is_exact or not holds)):
+        return Listed(card, only)
+    return Listed(
+        replace(card, body=paragraphs(yes_or_no(words, holds, card.body[0].text, "_is")) + card.body[1:]), only
+    )
 
 
 def waiting_for_me(

@@ -41,7 +41,7 @@ def incomplete(words: Words, task: Task, values: Mapping[str, Any], problems: Se
     ]
     wrong = InvalidInput(task.name, [each for each in problems if each not in missing], task.usage)
     return note(
-        words("proposal.incomplete", goal=inputs.outline(task, fitting)),
+        words("proposal.incomplete", goal=inputs.outline(words, task, fitting)),
         *inputs.problems(words, wrong, task),
         words("proposal.needs", names=words("separator").join(needed)) if needed else "",
         buttons=(words.button(words("button.cancel"), "discard", tag),),

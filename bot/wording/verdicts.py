@@ -139,7 +139,11 @@ def _not_known(words: Words, run: Status, action: Effect) -> list[str]:
         return [words("verdict.in_flight", name=name), landed_line(words, run)]
     key = "verdict.ran_and_failed" if action.outcome is ActionOutcome.FAILED else "verdict.unconfirmed"
     first = words.sentences(words("verdict.unknown"), words(key, name=name, count=action.attempts, ago=ago))
-    return [first, look_up(words, action), landed_line(words, run)]
+    return [
+        first,
+        look_up(words, action),
+        receipts(words, [each for each in run.actions if each.outcome in LANDED], run),
+    ]
 
 
 def look_up(words: Words, action: Effect) -> str:

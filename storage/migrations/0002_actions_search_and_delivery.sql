@@ -145,6 +145,7 @@ CREATE TABLE proposals (
     repeats       INTEGER,
     replaces      TEXT NOT NULL,
     awaits_values INTEGER NOT NULL,
+    is_latest     INTEGER NOT NULL,
     at            REAL NOT NULL
 );
 CREATE INDEX proposals_by_person ON proposals (chat, person);

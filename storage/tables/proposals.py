@@ -7,10 +7,9 @@ _proposals = Table("proposals", Proposal, json_columns=("inputs",))
 
 
 def save(tx: Tx, proposal: Proposal) -> None:
-    """Only a person's latest proposal in a chat can be waiting for values."""
     remove(tx, proposal.id)
-    _proposals.update(tx, "chat = ? AND person = ?", proposal.chat, proposal.person, awaits_values=False)
-    columns = dict(proposal)
+    _proposals.update(tx, "chat = ? AND person = ?", proposal.chat, proposal.person, is_latest=False)
+    columns = dict(proposal) | {"is_latest": True}
     tx.execute(f"INSERT INTO proposals ({', '.join(columns)}) VALUES ({placeholders(columns)})", *columns.values())
 
 
@@ -18,8 +17,8 @@ def find(tx: Tx, proposal_id: str) -> Proposal | None:
     return _proposals.first(tx, "WHERE id = ?", proposal_id)
 
 
-def awaiting_values(tx: Tx, chat: str, person: str, since: float) -> Proposal | None:
-    return _proposals.first(tx, "WHERE chat = ? AND person = ? AND awaits_values = 1 AND at >= ?", chat, person, since)
+def latest(tx: Tx, chat: str, person: str, since: float) -> Proposal | None:
+    return _proposals.first(tx, "WHERE chat = ? AND person = ? AND is_latest = 1 AND at >= ?", chat, person, since)
 
 
 def remove(tx: Tx, proposal_id: str) -> None:

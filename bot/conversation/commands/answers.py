@@ -59,6 +59,8 @@ class PlainReply:
     answers: list[OpenQuestion] = field(default_factory=list)
     passed_over: list[OpenQuestion] = field(default_factory=list)
     """Questions that its writer may have meant it for."""
+    is_guess: bool = False
+    """It is an answer only because it came straight after the question."""
 
 
 def _parse(line: CommandLine) -> Command | None:
@@ -137,11 +139,12 @@ async def pass_on(context: Context, turn: Turn, candidates: list[OpenQuestion], 
     return Response(None if sees_notice else note(words("question.passed_on", run=run)), item.run.id, acted=True)
 
 
-def with_reminder(turn: Turn, response: Response, passed_over: list[OpenQuestion]) -> Response:
+def with_reminder(turn: Turn, response: Response, passed_over: list[OpenQuestion], *, keep: bool = False) -> Response:
+    """Without `keep`, the reminder replaces a reply that only says that nothing was done."""
     if not passed_over or response.acted:
         return response
     reminder = Card(body=paragraphs(turn.words("question.not_taken"), *_how_to_answer(turn, passed_over)))
-    if turn.command.verb in (Intent.OTHER, Intent.RESUME) or response.reply is None:
+    if (turn.command.verb in (Intent.OTHER, Intent.RESUME) and not keep) or response.reply is None:
         return Response(reminder, passed_over[0].run.id if len(passed_over) == 1 else None)
     return replace(response, reply=replace(response.reply, body=response.reply.body + reminder.body))
 
@@ -165,7 +168,7 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
     if means_nothing_else and not is_for_the_bot and text and not _NO_ANSWER.fullmatch(fold(text)):
         latest = _question_just_asked(tx, turn) if len(seen) == 1 else None
         if answers := [item for item in seen if direct or run_id or item.question.question_id == latest]:
-            return PlainReply(text, answers)
+            return PlainReply(text, answers, is_guess=not (direct or run_id))
     is_aside = command.verb in (Intent.OTHER, Intent.RESUME)
     return PlainReply(passed_over=seen if direct or is_aside else [])
 

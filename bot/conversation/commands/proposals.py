@@ -1,28 +1,36 @@
 """Showing a run that could be started, and the Start, Change and Cancel buttons under it. `again` offers one too."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from handrail.adapters.messages import Message
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.start import start_task
-from handrail.bot.conversation.inquiries.requests import proposal_for
+from handrail.bot.conversation.inquiries.requests import open_proposal, proposal_for, request_key
+from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import NUMBER, RUN, TAG, CommandSpec, Context
 from handrail.bot.conversation.target import LISTED, SEARCHED, here, in_view, just_discussed, named
-from handrail.bot.conversation.text import named_run
+from handrail.bot.conversation.text import fold, named_run
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.inquiry import Cue
 from handrail.bot.wording import proposals as wording
-from handrail.bot.wording.layout import note, tag_of
+from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.errors import InvalidInput, Problem
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.runtime.values.codec import Unstorable
+from handrail.storage.records.chats import Conversation
 from handrail.storage.records.proposals import Proposal
 from handrail.storage.tables import proposals, requests, runs
 from handrail.storage.transaction import Tx
 
 START_WITHIN = 3600
 """After this many seconds Start no longer works, since what was asked for may have been done another way."""
+
+_DECLINES = pattern(r"{declines_an_offer}\W*")
+_ACCEPTS = pattern(r"{accepts_an_offer}\W*")
 
 
 async def show(context: Context, turn: Turn, proposal: Proposal) -> Response:
@@ -35,7 +43,7 @@ async def show(context: Context, turn: Turn, proposal: Proposal) -> Response:
 def _show(turn: Turn, task: Task, proposal: Proposal, tx: Tx) -> Response:
     values, goal, problems = _values(tx, task, proposal), "", list[Problem]()
     try:
-        goal = task.prepare(values).goal
+        goal = task.prepare(values, language=turn.words.language).goal
     except InvalidInput as error:
         problems = error.problems
     fitting = {name: value for name, value in proposal.inputs.items() if all(name != each.name for each in problems)}
@@ -44,9 +52,12 @@ def _show(turn: Turn, task: Task, proposal: Proposal, tx: Tx) -> Response:
     proposals.save(tx, proposal.model_copy(update={"inputs": fitting, "awaits_values": bool(problems)}))
     if problems:
         return Response(wording.incomplete(turn.words, task, values, problems, proposal.id))
-    same = (run for run in in_view(tx, turn.viewer, SEARCHED) if (run.task, run.goal) == (task.name, goal))
+    goals = {task.prepare(values, language=language).goal for language in ("", *task.translations)}
+    same = (run for run in in_view(tx, turn.viewer, SEARCHED) if run.task == task.name and run.goal in goals)
     earlier = summarise(tx, run) if (run := next(same, None)) else None
-    return Response(wording.proposal(turn.words, task, goal, values, proposal.id, earlier))
+    card = wording.proposal(turn.words, task, goal, values, proposal.id, earlier)
+    is_for_later = turn.command.inquiry and Cue.LATER in turn.command.inquiry.cues
+    return Response(replace(card, body=card.body + paragraphs(turn.words("proposal.at_once") * bool(is_for_later))))
 
 
 def _values(tx: Tx, task: Task, proposal: Proposal) -> dict[str, Any]:
@@ -64,8 +75,7 @@ async def _press(context: Context, turn: Turn) -> Response:
         return found
     words, verb, (proposal, task, values) = turn.words, turn.command.verb, found
     if verb == "start":
-        # The proposal is the idempotency key, so that a second press starts nothing.
-        return await start_task(context, turn, task, lambda: values, request_id=_key(proposal.id))
+        return await start_task(context, turn, task, lambda: values, request_id=request_key(proposal.id))
     if verb == "discard":
         await context.store.write(lambda tx: proposals.remove(tx, proposal.id))
         return Response(note(words("proposal.cancelled")))
@@ -76,7 +86,7 @@ async def _press(context: Context, turn: Turn) -> Response:
 
 def _pressed(context: Context, turn: Turn, tx: Tx) -> tuple[Proposal, Task, dict[str, Any]] | Response:
     words, incoming, proposal = turn.words, turn.incoming, proposals.find(tx, turn.command.rest)
-    if run_id := requests.run_of(tx, _key(turn.command.rest)):
+    if run_id := requests.run_of(tx, request_key(turn.command.rest)):
         run = run_name(named(tx, turn.viewer, run_id).id)
         return Response(note(words("proposal.started", run=run), buttons=(words.details_button(run),)), run_id)
     task = context.tasks.get(proposal.task) if proposal else None
@@ -87,11 +97,21 @@ def _pressed(context: Context, turn: Turn, tx: Tx) -> tuple[Proposal, Task, dict
     return proposal, task, _values(tx, task, proposal)
 
 
-def _key(proposal_id: str) -> str:
-    return f"proposal:{proposal_id}"
+def as_a_reply(tx: Tx, incoming: Message, conversation: Conversation, now: float) -> Command | None:
+    """Under an offer, "cancel" must drop it and not stop a run. "Yes" shows it again, since only Start starts."""
+    typed = fold(incoming.own_words)
+    verb = "discard" if _DECLINES.fullmatch(typed) else "offer" if _ACCEPTS.fullmatch(typed) else None
+    if not (verb and (proposal := open_proposal(tx, incoming, now))):
+        return None
+    has_moved_on = any(each.person == incoming.sender and each.at > proposal.at for each in conversation.topics)
+    return None if has_moved_on else Command(verb, rest=proposal.id)
 
 
 async def _offer(context: Context, turn: Turn) -> Response:
+    """The tag is a task's or, to show it again, a proposal's."""
+    proposal = await context.store.read(lambda tx: open_proposal(tx, turn.incoming, turn.words.now))
+    if proposal and proposal.id == turn.command.rest:
+        return await show(context, turn, proposal)
     task = next((task for name, task in context.tasks.items() if tag_of(name) == turn.command.rest), None)
     if task is None:
         return Response(note(turn.words("message.stale_button")))

@@ -22,7 +22,6 @@ from handrail.bot.wording import inputs
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.estimates import usual_line
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.lists import not_mentioned
 from handrail.runtime.estimates.history import usual_time
 from handrail.runtime.status import status_of
 from handrail.runtime.task import default_of
@@ -71,11 +70,13 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
             return next_runs.answer(tx, subject)
         case Kind.ETA | Kind.WHEN if next_runs.is_about_the_next_run(subject, kind):
             return next_runs.answer(tx, subject)
+        case Kind.RESULT if _asks_for_a_total(subject):
+            return _set(tx, subject, Kind.LIST)
         case Kind.LIST | Kind.COUNT:
             return _set(tx, subject, kind)
         case Kind.USUAL if subject.tasks and not any(run.task == subject.tasks[0].name for run in subject.runs):
             usual = usual_line(usual_time(tx, subject.tasks[0].name), turn.words)
-            return Response(Card(inputs.outline(subject.tasks[0]), paragraphs(usual)))
+            return Response(Card(inputs.outline(turn.words, subject.tasks[0]), paragraphs(usual)))
         case Kind.AWAITED if (subject.people or subject.roles) and not subject.is_about_one:
             return sets.of_a_kind(tx, replace(subject, inquiry=replace(inquiry, cues=inquiry.cues | {Cue.HOLDING})))
         case Kind.AWAITED if Kind.LIST in inquiry.kinds and Cue.APPROVAL in inquiry.cues and not subject.is_named:
@@ -106,6 +107,17 @@ def _asks_if_it_was_them(subject: Subject, kind: Kind) -> bool:
     names_a_step = any(subject.matches[run.id].has(Field.RECORD) for run in subject.runs if run.id in subject.matches)
     has_both = kind is Kind.HAPPENED and subject.people and subject.is_named
     return bool(has_both) and not (subject.inquiry.cues & _FACTS or names_a_step)
+
+
+def _asks_for_a_total(subject: Subject) -> bool:
+    """ "How much did we refund today?" is not about any one run."""
+    has_several = len({run.goal for run in subject.runs}) > 1 and subject.is_named
+    return bool(
+        subject.period
+        and has_several
+        and subject.inquiry.cues & {Cue.ASKS, Cue.WHAT} == {Cue.ASKS}
+        and not sets.is_particular(subject)
+    )
 
 
 def _follows_up(tx: Tx, subject: Subject) -> bool:
@@ -146,12 +158,12 @@ def _set(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
     if kind is Kind.COUNT and not _counts_runs(tx, subject):
         return _about_one(tx, subject, Kind.RESULT)
     is_narrowed = subject.is_named or subject.tasks or subject.period or subject.people or subject.roles
-    if not (is_narrowed or cues & {*sets.STATES, Cue.APPROVAL, Cue.MINE, Cue.RUNS}) and kind is Kind.LIST:
+    if not (is_narrowed or cues & {*sets.STATES, Cue.APPROVAL, Cue.MINE, Cue.RUNS, Cue.EXCLUDES}) and kind is Kind.LIST:
         return None
     if turn.thread.runs and not subject.period and Cue.RUNS not in cues:
         return None  # In a run's thread, "any errors?" is about that run.
     if subject.absent or (subject.missing and not is_narrowed and not cues & set(sets.STATES)):
-        return _not_mentioned(subject)
+        return requests.no_such_run(subject)
     if (
         subject.is_about_one
         and len(subject.runs) == 1
@@ -189,7 +201,7 @@ def _about_one(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
             # With a default task, words that name no task here are more likely a question for it.
             is_ours = subject.absent or subject.is_named or subject.tasks or not default_of(turn.tasks)
             is_asked = subject.inquiry.is_question or kind is Kind.STATUS
-            return _not_mentioned(subject) if is_ours and is_asked else None
+            return requests.no_such_run(subject) if is_ours and is_asked else None
     if not (chosen := narrow(tx, subject, kind)):
         return None
     if kind is Kind.HAPPENED and subject.missing and turn.thread.runs:
@@ -206,8 +218,3 @@ def _about_one(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
 def _is_described(subject: Subject, kind: Kind) -> bool:
     """Whether it says which run is meant by its state, in a message that has other words besides."""
     return kind is Kind.WHY and Cue.FAILED in subject.inquiry.cues and Cue.PRONOUN in subject.inquiry.cues
-
-
-def _not_mentioned(subject: Subject) -> Response:
-    turn = subject.turn
-    return Response(not_mentioned(turn.words, subject.missing, is_private=turn.incoming.private))

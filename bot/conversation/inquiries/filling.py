@@ -95,6 +95,7 @@ def _choice(item: Input, inquiry: Inquiry) -> tuple[str, set[int]] | None:
         said = relevance.corrected(inquiry.terms, keys_in(text))
         places = set(relevance.match(said, {Field.VALUE: keys_in(text)}).found)
         places |= {index for index, term in enumerate(said) if term.folded == text.casefold()}
+        places = {index for index in places if not _SIGNS["denied"].search(inquiry.text[: said[index].start])}
         heard = frozenset(key for index in places for key in said[index].keys)
         share = len(relevance.match(wanted, {Field.VALUE: heard}).found) / max(len(wanted), 1)
         if share := 2 if places and text.casefold() in inquiry.text.casefold() else share:

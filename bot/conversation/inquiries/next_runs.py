@@ -1,10 +1,12 @@
 """Answers when a scheduled task next runs."""
 
+from handrail.adapters.messages import Card
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.target import just_discussed
 from handrail.bot.conversation.turn import Response
 from handrail.bot.intents.inquiry import Cue, Kind
-from handrail.bot.wording import schedules
+from handrail.bot.wording import inputs, schedules
+from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.ids import run_number
 from handrail.runtime.schedules.firings import statuses
 from handrail.storage.transaction import Tx
@@ -26,6 +28,10 @@ def answer(tx: Tx, subject: Subject) -> Response | None:
     if meant := [each for each in found if each.task in names]:
         card = schedules.next_time(turn.words, meant[0])
         return Response(card, run_number(meant[0].last_run) if meant[0].last_run else None)
+    if subject.tasks and not any(run.task in names for run in subject.runs):
+        return Response(
+            Card(inputs.outline(turn.words, subject.tasks[0]), paragraphs(turn.words("inquiry.no_schedule")))
+        )
     if subject.is_about_one or ((names or subject.missing) and Cue.SCHEDULED not in subject.inquiry.cues):
         return None
     return (

@@ -14,15 +14,17 @@ from handrail.bot.intents.periods import deadline_in
 from handrail.bot.intents.terms import keys_in, terms_in
 from handrail.bot.wording import next_steps, verdicts
 from handrail.bot.wording.actions import LANDED, files_line, landed_line
-from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.estimates import estimate_lines, usual_line
 from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.lists import period_name
 from handrail.bot.wording.names import call_name
 from handrail.bot.wording.reminders import remind_button
 from handrail.bot.wording.standing import clock_time, people_first, standing, waiting
 from handrail.bot.wording.status import choice_buttons, in_whose_hands, progress_lines, title
 from handrail.runtime.estimates.history import usual_time
 from handrail.runtime.status import Status, status_of
+from handrail.storage.records.actions import ActionOutcome
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import ReviewState
@@ -103,7 +105,8 @@ class Asked:
 
 
 def answer(tx: Tx, subject: Subject, kind: Kind, chosen: list[RunRecord]) -> Response:
-    words, lines_for = subject.turn.words, ANSWERS[kind]
+    is_about_a_rejection = kind in (Kind.STARTER, Kind.APPROVER, Kind.STOPPER) and Cue.REJECTED in subject.inquiry.cues
+    words, lines_for = subject.turn.words, _rejection if is_about_a_rejection else ANSWERS[kind]
     each = [Asked(tx, subject, record) for record in chosen[:SHOWN]]
     if len(each) == 1:
         [one] = each
@@ -223,7 +226,11 @@ def _approver(asked: Asked) -> list[str]:
     lines = []
     for review in approved:
         event, values = asked.last(EventKind.APPROVED, name=review.name), {"who": words.people(review.approvers)}
-        line = words("inquiry.approved_by", name=call_name(words, review.name), **values)
+        line = words(
+            "inquiry.approved_which" if run.reviews[1:] else "inquiry.approved_by",
+            name=call_name(words, review.name),
+            **values,
+        )
         lines.append(words("inquiry.with_time", what=line, at=_moment(words, event.at)) if event else line)
     first = words.sentences(*lines[-2:]) or words("inquiry.not_approved" if run.reviews else "inquiry.no_review")
     approvers = [person for review in approved for person in review.approvers]
@@ -288,10 +295,15 @@ def _happened(asked: Asked) -> list[str]:
         return verdicts.whether_it_was_repeated(words, run, asked.stands)
     if Cue.MEANWHILE in cues:
         return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
-    if Cue.REJECTED in cues and any(review.state is ReviewState.REJECTED for review in run.reviews):
-        return [verdicts.yes_or_no(words, True, words("inquiry.rejected")), asked.stands]
-    if Cue.REJECTED in cues:  # A bank or a server can refuse too, so no bare "no" is said.
-        return [words.sentences(words("inquiry.not_rejected"), asked.stands), landed_line(words, run)]
+    if Cue.REJECTED in cues:
+        return _rejection(asked)
+    period = asked.subject.period
+    if (
+        period
+        and not run.state.live
+        and (run.since < period.since or run.created_at >= (period.until or words.now + 1))
+    ):
+        return [words.sentences(words("inquiry.not_then", period=period_name(words, period)), asked.stands)]
     if Cue.APPROVAL in cues and run.reviews and Cue.WAITING not in cues:
         return _approver(asked)
     if states := next((states for cue, states in _IS_IT.items() if cue in cues), None):
@@ -302,7 +314,8 @@ def _happened(asked: Asked) -> list[str]:
         and run.state is not State.QUEUED
         and not asked.step
     ):
-        return [verdicts.yes_or_no(words, True, _starter(asked)[0]), asked.stands]
+        first, is_of_a_person = _starter(asked)[0], asked.subject.people or Cue.MYSELF in cues
+        return [first if is_of_a_person else verdicts.yes_or_no(words, True, first), asked.stands]
     if run.state is not State.COMPLETED and (done := _step_done(asked)):
         return [verdicts.yes_or_no(words, True, done), asked.stands]
     if run.state is not State.COMPLETED and Cue.FINISHED in cues and Cue.LANDED not in cues and not run.in_doubt:
@@ -310,6 +323,18 @@ def _happened(asked: Asked) -> list[str]:
     if run.state is State.COMPLETED and not _asks_if_it_worked(asked):
         return [asked.stands, *_result(asked)[:1]]
     return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=Cue.LANDED in cues)
+
+
+def _rejection(asked: Asked) -> list[str]:
+    """A bank or a server can refuse too, so no bare "no" is said."""
+    words, run = asked.words, asked.run
+    review = next((each for each in run.reviews if each.state is ReviewState.REJECTED), None)
+    if review is None:
+        return [words.sentences(words("inquiry.not_rejected"), asked.stands), landed_line(words, run)]
+    line = words("inquiry.rejected_by", who=words.person(review.refused_by))
+    is_whether = Cue.YES_OR_NO in asked.cues and not asked.subject.people
+    first = verdicts.yes_or_no(words, True, line) if is_whether else asked.confirming([review.refused_by], line)
+    return [first, words("inquiry.comment", text=clip(review.comment, 200)) if review.comment else asked.stands]
 
 
 def _is_it(asked: Asked, states: tuple[State, ...]) -> list[str]:
@@ -334,18 +359,21 @@ def _asks_if_it_worked(asked: Asked) -> bool:
 def _step_done(asked: Asked) -> str:
     """Say that a step is done, if the message asks about that step and about nothing more."""
     words, run, step = asked.words, asked.run, asked.step
-    if not step or verdicts.in_doubt(run) or (Cue.LANDED in asked.cues and step.kind is not CallKind.ACT):
+    if not step or (Cue.LANDED in asked.cues and step.kind is not CallKind.ACT):
         return ""
-    share = asked.share_named(step.name)
+    share, unsettled = asked.share_named(step.name), [each.name for each in run.unsettled]
+    if verdicts.in_doubt(run) and not (unsettled and step.kind is CallKind.ACT):
+        return ""
     is_ahead = any(
         asked.share_named(name) >= share
-        for name in [*(wait.name for wait in run.waiting_for), *run.position.planned_next]
+        for name in [*(wait.name for wait in run.waiting_for), *unsettled, *run.position.planned_next]
     )
     if share < MOST_OF_A_NAME or is_ahead or asked.subject.asks_beyond(asked.record):
         return ""
     if step.kind is CallKind.ACT:
         landed = [each for each in run.actions if each.name == step.name and each.outcome in LANDED]
-        return verdicts.receipts(words, landed)
+        is_certain = all(each.outcome is not ActionOutcome.ATTESTED_DONE for each in landed)
+        return verdicts.receipts(words, landed) * is_certain
     return words("inquiry.step_done", name=call_name(words, step.name))
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Card, Message, Press
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.inquiries.filling import fill
 from handrail.bot.conversation.inquiries.narrowing import narrow
@@ -15,7 +15,7 @@ from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
 from handrail.bot.intents.reading import Intent
-from handrail.bot.intents.terms import keys_in, terms_in
+from handrail.bot.intents.terms import Term, keys_in, terms_in
 from handrail.bot.wording import next_steps
 from handrail.bot.wording.layout import paragraphs, tag_of
 from handrail.bot.wording.lists import not_mentioned
@@ -27,7 +27,7 @@ from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.proposals import Proposal
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import proposals, reviews, runs, search
+from handrail.storage.tables import proposals, requests, reviews, runs, search
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
@@ -43,6 +43,8 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
     turn, inquiry = subject.turn, subject.inquiry
     if inquiry.is_question and kind not in (Kind.FOLLOW, Kind.UNFOLLOW):
         return None
+    if Cue.FORBIDS in inquiry.cues and kind not in (Kind.STOP, Kind.FOLLOW, Kind.UNFOLLOW):
+        return None
     is_another = Cue.SHOW in inquiry.cues or (Kind.STOP in inquiry.kinds and not begins_with_a_task(subject))
     if (
         is_another
@@ -52,19 +54,21 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
         return None
     if kind is Kind.START:
         return _start(tx, subject)
-    is_vague = bool(subject.missing) and not subject.is_named
+    is_vague = bool(subject.missing) and not (subject.is_named or subject.names_something_else)
     if kind is Kind.RESOLVE:
         return _resolve(tx, subject)
     if kind is Kind.AGAIN:
-        return _again(tx, subject)
+        is_unknown = subject.missing and not (subject.is_named or subject.tasks or Cue.SAME in inquiry.cues)
+        is_unknown = is_unknown and subject.names_something_else and not inquiry.cues & {Cue.PRONOUN, Cue.IT}
+        return no_such_run(subject) if is_unknown else _again(tx, subject)
     if kind is Kind.REMIND:
         if not _is_a_reminder(tx, subject):
             return None
         subject = _with_runs_that_await_them(tx, subject)
     if subject.missing and not (is_vague and (just_discussed(tx, turn) or turn.thread.runs)):
         is_asked = kind in (Kind.FOLLOW, Kind.REMIND) and subject.runs and Cue.PRONOUN not in inquiry.cues
-        card = not_mentioned(turn.words, subject.missing, is_private=turn.incoming.private)
-        return Response(card) if is_asked else None
+        is_asked = is_asked or (kind is Kind.APPROVE and turn.command.verb == "approve" and not is_vague)
+        return no_such_run(subject) if is_asked else None
     chosen = narrow(tx, subject, kind)
     if kind is Kind.APPROVE:
         chosen = [run for run in chosen if reviews.open_in(tx, run.id, 1)]
@@ -78,8 +82,14 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
         return None
     # Following and reminding change no run, so they need no confirmation where the run is clear.
     is_sure = kind in (Kind.FOLLOW, Kind.UNFOLLOW, Kind.REMIND) and not subject.unknown
+    is_sure = is_sure and not (kind is Kind.REMIND and inquiry.cues & {Cue.LATER, Cue.OUTSIDER, Cue.DENIAL})
     run = chosen[0].id if len(chosen) == 1 else None
     return replace(turn.command, verb=str(kind), run=run, sure=is_sure, plain=True, otherwise=None, malformed=None)
+
+
+def no_such_run(subject: Subject) -> Response:
+    turn = subject.turn
+    return Response(not_mentioned(turn.words, subject.missing, is_private=turn.incoming.private))
 
 
 def _is_a_reminder(tx: Tx, subject: Subject) -> bool:
@@ -129,13 +139,32 @@ def filled(tx: Tx, task: Task, inquiry: Inquiry, *, names_only: bool = False) ->
     return fill(task, inquiry, examples, names_only=names_only)
 
 
+def open_proposal(tx: Tx, incoming: Message | Press, now: float) -> Proposal | None:
+    """Return what the sender was last offered here, if that was just now and they have not started it."""
+    latest = proposals.latest(tx, incoming.place.chat, incoming.sender, now - CHANGE_WITHIN)
+    return latest if latest and not requests.run_of(tx, request_key(latest.id)) else None
+
+
+def request_key(proposal_id: str) -> str:
+    """A proposal is its own idempotency key, so that a second press of Start starts nothing."""
+    return f"proposal:{proposal_id}"
+
+
+def _is_its_verb(term: Term, task: Task) -> bool:
+    own = terms_in(task.name.replace("_", " "))[:1] + terms_in(task.goal)[:1]
+    names_an_input = not term.keys.keys().isdisjoint(keys_in(" ".join(task.inputs)))
+    return not names_an_input and any(each.weight and not term.keys.keys().isdisjoint(each.keys) for each in own)
+
+
 def changed_proposal(tx: Tx, turn: Turn, inquiry: Inquiry) -> Proposal | None:
     """Read the message as new values, if its sender has just been asked for some."""
-    incoming = turn.incoming
-    asked = proposals.awaiting_values(tx, incoming.place.chat, incoming.sender, turn.words.now - CHANGE_WITHIN)
-    task = turn.tasks.get(asked.task) if asked else None
+    asked = open_proposal(tx, turn.incoming, turn.words.now)
+    task = turn.tasks.get(asked.task) if asked and (asked.awaits_values or Cue.AMENDS in inquiry.cues) else None
     if not (asked and task) or inquiry.is_question or set(inquiry.kinds) - {Kind.START, Kind.RESULT, Kind.AGAIN}:
         return None
+    first = [term for term in inquiry.terms if term.weight][:2]
+    if any(_is_its_verb(term, each) for term in first for each in turn.tasks.values()):
+        return None  # It is a new request, and must keep nothing of the old one.
     lacking = [name for name, item in task.inputs.items() if item.required and name not in asked.inputs]
     lacking = [] if asked.repeats else lacking
     values = fill(task, inquiry, {}, names_only=False, among=lacking) or filled(tx, task, inquiry)

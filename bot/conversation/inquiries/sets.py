@@ -13,6 +13,7 @@ from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.periods import DAY
 from handrail.bot.wording import lists as wording
+from handrail.bot.wording.layout import note
 from handrail.bot.wording.lists import Found, Period
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Summary, summarise
@@ -55,11 +56,17 @@ def find(tx: Tx, turn: Turn, wanted: Filter, limit: int = LISTED) -> Found:
 def of_a_kind(tx: Tx, subject: Subject) -> Response:
     turn, cues, period = subject.turn, subject.inquiry.cues, subject.period
     words, person = turn.words, next(iter(subject.people), turn.incoming.sender if Cue.MINE in cues else None)
+    if Cue.EXCLUDES in cues:
+        return Response(note(words("list.cannot_filter"), buttons=(words.command_button("runs"),)))
     is_yes_or_no = Cue.YES_OR_NO in cues
     is_pending = not cues.isdisjoint({Cue.WAITING, Cue.OPEN, Cue.STUCK, Cue.HOLDING})
     if (Cue.APPROVAL in cues and (is_pending or not person)) or (is_pending and (subject.roles or Cue.HOLDING in cues)):
         return respond(wording.listing(words, awaiting(tx, subject), "awaiting", is_yes_or_no=is_yes_or_no))
     state = next((cue for cue in STATES if cue in cues), None)
+    is_of_all = (
+        is_yes_or_no and Cue.ANY not in cues and (Cue.ALL in cues or state is Cue.COMPLETED or Cue.LANDED in cues)
+    )
+    expected, state = (_expected_of_all(cues, state), None) if is_of_all else ((), state)
     is_approver = person and Cue.APPROVAL in cues
     wanted = Filter(states=STATES[state] if state else (), requester=None if is_approver else person)
     period = None if state and all(each.live for each in STATES[state]) else period
@@ -76,10 +83,20 @@ def of_a_kind(tx: Tx, subject: Subject) -> Response:
     else:
         wanted = replace(wanted, tasks=[task.name for task in subject.tasks])
         found = find(tx, turn, wanted)
+    if is_of_all:
+        return respond(wording.whether_all(words, found, expected, period))
+    is_yes_or_no = is_yes_or_no and bool(state or Cue.ANY in cues)
     # Whoever asks what failed wants to hear of what is blocked too, though it has not failed.
     blocked = find(tx, turn, replace(wanted, states=[State.BLOCKED])) if state is Cue.FAILED else None
     blocked = None if is_particular(subject) else blocked
     return respond(wording.listing(words, found, state or "any", period, is_yes_or_no=is_yes_or_no, blocked=blocked))
+
+
+def _expected_of_all(cues: Collection[Cue], state: Cue | None) -> Collection[State]:
+    """Return the states in which every run must be for the answer to be yes. "Is everything ok?" names none."""
+    if state or Cue.LANDED in cues:
+        return STATES[state or Cue.COMPLETED]
+    return (State.COMPLETED, State.QUEUED, State.RUNNING, State.WAITING) if Cue.WORKED in cues else ()
 
 
 def waiting_for_me(tx: Tx, turn: Turn, cues: Collection[Cue] = ()) -> Response:

@@ -39,6 +39,7 @@ LEAST_TASK_SCORE = 1.4
 
 OF_RUNS = {Cue.RUNS, Cue.FAILED, Cue.OPEN, Cue.APPROVAL, Cue.WAITING, Cue.STOPPED}
 _STATE_NAMED = {Cue.FAILED: State.FAILED, Cue.STOPPED: State.STOPPED, Cue.STUCK: State.BLOCKED}
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _QUALIFIERS = inquiry_patterns("qualifiers")
 
 
@@ -80,7 +81,8 @@ class Subject:
     def people(self) -> list[str]:
         """The people whom it mentions, or names by their id."""
         incoming, listed = self.turn.incoming, self.turn.words.listed
-        known = {*(run.requester for run in self.runs), *(listed.holders_of(MEMBER) if listed else ())}
+        holders = [each for role in listed.role_names for each in listed.holders_of(role)] if listed else []
+        known = {*(run.requester for run in self.runs), *holders}
         words = {word for term in self.terms if term.weight for word in (term.folded, term.folded.removesuffix("s"))}
         names = {person: person.partition(":")[2].casefold() for person in sorted(known)}
         text = self.inquiry.text.casefold()
@@ -167,7 +169,15 @@ class Subject:
     def is_in_another_script(self) -> bool:
         """A word that the runs lack then proves nothing, since they may have its translation."""
         is_unspaced = all(self.terms[phrase[0]].is_unspaced for phrase in self.unknown)
-        return bool(self.unknown) and is_unspaced and not any(UNSPACED.search(run.goal) for run in self.runs)
+        is_a_name = any(
+            _QUALIFIERS["owner"].search(self.inquiry.text[self.terms[each[-1]].end :]) for each in self.unknown
+        )
+        return (
+            bool(self.unknown)
+            and is_unspaced
+            and not is_a_name
+            and not any(UNSPACED.search(run.goal) for run in self.runs)
+        )
 
     def text_of(self, phrase: Sequence[int]) -> str:
         return self.inquiry.text[self.terms[phrase[0]].start : self.terms[phrase[-1]].end]
@@ -176,6 +186,9 @@ class Subject:
         match, task = self.matches[run.id], self.turn.tasks.get(run.task)
         found = {index: where for index, where in match.found.items() if self.terms[index].is_particular}
         phrases = self._phrases_outside(set(match.found))
+        if other_choice := self._other_choices(run):
+            named = sorted(index for index, where in found.items() if where is Field.VALUE)
+            return list(map(self.text_of, self._grouped(named) + self._grouped(other_choice)))
         if self.tasks and task not in self.tasks and Field.TASK not in found.values():
             of_task = self.task_matches[self.tasks[0]].found
             if other := [phrase for phrase in phrases if any(of_task.get(index) is Field.TASK for index in phrase)]:
@@ -195,6 +208,17 @@ class Subject:
                 if unknown.intersection(phrase) and self._is_a_qualifier(phrase, found):
                     return [self.text_of([*phrase, *after] if is_same_name else phrase)]
         return []
+
+    def _other_choices(self, run: RunRecord) -> list[int]:
+        """Return the words that name one of the task's choices, as "production" does, which this run did not take."""
+        task, found = self.turn.tasks.get(run.task), self.matches[run.id].found
+        shapes = [item.codec.shape for name, item in task.inputs.items() if f"{{{name}}}" in task.goal] if task else []
+        keys = keys_in(" ".join(str(choice) for shape in shapes for choice in shape.choices))
+        named = [
+            index for index in relevance.match(self.terms, {Field.VALUE: keys}).found if self.terms[index].is_particular
+        ]
+        asked = [index for index in named if self.inquiry.asks_with(self.terms[index])]
+        return [] if any(found.get(index) in (Field.VALUE, Field.TASK) for index in asked) else asked
 
     def _is_a_qualifier(self, phrase: list[int], found: dict[int, Field]) -> bool:
         """Whether the phrase says which one is meant, as in "the Acme refund", "Acme's" and "the refund for Acme"."""
@@ -260,9 +284,15 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     pool = [run for run in ordered(turn.thread.runs + in_sight) if run in turn.thread.runs or not _is_talk(turn, run)]
     subject = Subject(turn, inquiry, terms, pool, is_complete=is_complete)
     wanted = identifiers_in(inquiry.asked, pool)
+    wanted = [
+        each for each in wanted if not (subject.period and _DATE.fullmatch(each) and not having(tx, turn, [each], pool))
+    ]
     identified = having(tx, turn, wanted, pool) if wanted else []
     if wanted and not identified:
-        subject.absent = [each for each in wanted if wanted[1:] and not having(tx, turn, [each], pool)] or wanted
+        each_has = {each: having(tx, turn, [each], pool) if wanted[1:] else [] for each in wanted}
+        if all(each_has.values()) and len(set(map(len, wanted))) == 1:  # "Did 1001 and 1017 go through?"
+            return Subject(turn, inquiry, terms, [found[0] for found in each_has.values()], is_named=True)
+        subject.absent = [each for each, found in each_has.items() if not found] or wanted
     _rank(tx, subject, identified or pool)
     if identified and not subject.is_named:
         subject.runs, subject.is_named = identified, True
@@ -329,6 +359,8 @@ def _unbeaten(subject: Subject, tied: list[RunRecord]) -> list[RunRecord]:
 
 def _still_means(subject: Subject, topic: RunRecord) -> bool:
     """Whether a follow-up is about the run just spoken of, though a word of it happens to fit another better."""
+    if replace(subject).missing:  # A copy, so that nothing is cached before the runs are settled.
+        return False
     best, own = subject.matches[subject.runs[0].id], subject.matches.get(topic.id)
     asked = {index: at for index, at in best.found.items() if subject.inquiry.asks_with(subject.terms[index])}
     if own and asked and asked.keys() <= own.found.keys():

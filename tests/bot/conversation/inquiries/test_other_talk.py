@@ -49,6 +49,7 @@ async def test_what_is_not_about_the_records_goes_to_the_default_task():
     assert heard == requests
 
 
+@pytest.mark.slow
 async def test_a_long_queue_of_reviews_is_listed_oldest_first_with_its_true_count():
     app = App()
 
@@ -64,3 +65,37 @@ async def test_a_long_queue_of_reviews_is_listed_oldest_first_with_its_true_coun
         [listed] = await chat.say("runs waiting", person="fay", private=True)
     assert "300 need you, the oldest first." in listed.text and "290 more" in listed.text
     assert listed.buttons[:2] == ["Review R1", "Review R2"]
+
+
+async def test_a_request_that_follows_a_runs_question_is_not_its_answer():
+    app, names = App(), []
+
+    @app.task("Cut a release")
+    async def release(run: Run) -> None:
+        names.append(await run.ask("name", "What shall I call it?"))
+
+    @app.task("Refund {amount} on order {order}")
+    async def refund(run: Run, order: str, amount: int) -> None: ...
+
+    async with Chat(app) as chat:
+        await chat.say("run release")
+        [offer] = await chat.say("refund 30 on order 1020")
+        assert "Start “Refund 30 on order 1020”?" in offer.text and "answer R1" in offer.text
+    assert names == []
+
+
+async def test_a_question_about_the_money_is_not_answered_about_the_email():
+    app = App()
+
+    async def time_out(_):
+        raise TimeoutError
+
+    @app.task("Refund order {order}")
+    async def refund(run: Run, order: str) -> None:
+        await run.act("pay", lambda _: "RF-7")
+        await run.act("email", time_out)
+
+    async with Chat(app) as chat:
+        await chat.say("run refund order=1005")
+        assert "Yes. “pay” is done: RF-7" in (await chat.say("did the money for 1005 go out?"))[0].text
+        assert "Not known. “email”" in (await chat.say("did the email for 1005 go out?"))[0].text

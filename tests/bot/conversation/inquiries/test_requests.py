@@ -90,3 +90,47 @@ async def test_asking_to_be_told_follows_the_run(company, message):
 async def test_a_nudge_goes_to_the_run_that_waits_for_that_person(company):
     posts = await company.say("nudge dana", person="me", wait=False)
     assert [post.mentions for post in posts if post.mentions] == [["dana"]] and "R7" in posts[-1].text
+
+
+@pytest.mark.parametrize("word", ["cancel", "cancel that", "取消", "no"])
+async def test_cancel_under_an_offer_drops_the_offer_and_stops_no_run(company, word):
+    before, offer = await company.states(), await company.ask("deploy v2 to staging")
+    assert "Nothing was started" in (await company.ask(word)).text
+    assert "has ended" in (await company.press("Start", offer, person="me"))[-1].text
+    assert await company.states() == before
+
+
+async def test_an_offer_can_be_amended_and_yes_does_not_start_it(company):
+    await company.ask("refund 30 on order 1020")
+    for reply in ("actually make it 15", "yes"):
+        assert "Start “Refund 15 on order 1020”?" in (await company.ask(reply)).text
+    assert await goals(company) == []
+
+
+async def test_a_new_request_keeps_nothing_of_an_unfinished_one(company):
+    assert "“Refund 25 on order 8002”" in (await company.ask("refund order 7001", "refund 25 on order 8002")).text
+    assert "“Deploy v2 to staging”" in (await company.ask("deploy v1", "deploy v2 to staging")).text
+
+
+async def test_what_a_request_rules_out_is_not_offered(company):
+    assert "“Deploy v5 to staging”" in (await company.ask("deploy v5 to staging, not production")).text
+    assert "I cannot start it at a later time" in (await company.ask("deploy v5 to staging tomorrow at 9")).text
+    for message in ("don't deploy v4 to production", "不要部署v4到生产"):
+        assert not {"Start", "启动"} & set((await company.ask(message)).buttons)
+
+
+async def test_a_run_in_one_environment_is_no_answer_about_another(company):
+    await company.press("Start", await company.ask("deploy v2 to staging"), person="me")
+    assert "Yes" in (await company.ask("is v2 live in staging?")).text
+    assert "I have no run that mentions" in (await company.ask("is v2 live in production?")).text
+
+
+async def test_only_a_plain_request_sends_a_reminder(company):
+    for message in (
+        "别催法务了",
+        "我已经催过法务了",
+        "明天再催法务",
+        "nudge legal tomorrow",
+        "chase the client about the contract",
+    ):
+        assert not any(post.mentions for post in await company.say(message, person="me", wait=False)), message
