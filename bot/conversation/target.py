@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable
 
+from handrail.adapters.messages import Message
 from handrail.bot.conversation.identifiers import NotMentioned, has, identifiers_in, without_the_reason
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.relevance import MOST_READ, matching
 from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Thread, Turn, Viewer
+from handrail.bot.intents.files import inquiry_patterns
+from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.errors import UnknownRun
@@ -24,6 +27,7 @@ JUST_ENDED = 3600
 STILL_ON_TOPIC = 600
 MOST_ASKED_HERE = 200
 
+_IT = inquiry_patterns("cues")[Cue.IT]
 _PAST = pattern("{past}")
 _TROUBLE = pattern("{trouble}")
 
@@ -52,6 +56,10 @@ def choose(tx: Tx, turn: Turn, prefer: Preference | None = None) -> list[RunReco
         return _narrow(turn, found, prefer)
     latest = here(tx, turn.viewer, LISTED + 1) or in_view(tx, turn.viewer, LISTED + 1)
     chosen = _narrow(turn, latest, prefer)
+    says_it = isinstance(turn.incoming, Message) and _IT.search(fold(turn.incoming.text))
+    topic = just_discussed(tx, turn, asked_about=True) if prefer and says_it else None
+    if topic and not topic.state.final and chosen != [topic]:
+        return [topic, *(run for run in chosen if run != topic)]  # "It" may mean that one, so the bot asks.
     if len(chosen) > 1 and command.verb == Intent.STATUS:
         ended = (run for run in latest if not run.state.live and turn.words.now - run.state_since < JUST_ENDED)
         chosen += [run for run in ended if run not in chosen][:3]

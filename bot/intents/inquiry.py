@@ -110,6 +110,7 @@ class Cue(StrEnum):
     FRAGMENT = auto()
     HISTORY = auto()
     ASKS = auto()
+    ENDS_ASKING = auto()
     EXCLUDES = auto()
     AMENDS = auto()
     OUTSIDER = auto()

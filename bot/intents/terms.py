@@ -14,7 +14,7 @@ from handrail.bot.intents.files import tables
 from handrail.bot.intents.normaliser import RUN_ID, Normaliser
 
 WHOLE_WORD = 1.0
-SYNONYM = 0.8
+SYNONYM = 0.7
 HALF_A_PAIR = 0.5
 ONE_CHARACTER_WORD = 0.35
 """A character that stands between everyday words is a word by itself."""
@@ -32,6 +32,8 @@ _DOUBLED = re.compile(r"([^aeiou])\1$")
 _SHORTEST_STEM = 3
 _LONGEST_PHRASE = 4
 _SHORTEST_SLIP = 6
+_MOST_DIVIDED = 2.5
+"""The parts of a synonym share its weight, but each must still count for more than a lone character."""
 
 
 @dataclass
@@ -117,7 +119,9 @@ def terms_in(text: str) -> list[Term]:
         for group in _vocabulary().groups.get(tuple(stems[start:end]), ()):
             for term in terms[start:end]:
                 is_single = end - start == 1 and term.is_unspaced
-                term.keys[group] = SYNONYM / min(end - start, 3) * max(term.weight, COMMON) * (0.6 if is_single else 1)
+                term.keys[group] = (
+                    SYNONYM / min(end - start, _MOST_DIVIDED) * max(term.weight, COMMON) * (0.6 if is_single else 1)
+                )
     return terms
 
 

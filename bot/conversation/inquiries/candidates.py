@@ -9,6 +9,7 @@ from handrail.bot.intents.reading import Intent
 from handrail.runtime.task import default_of
 
 CONTROLS = (Intent.STOP, Intent.RESUME, Intent.TAKEOVER)
+_OUTCOMES = {Cue.COMPLETED, Cue.LANDED, Cue.WORKED}
 _NEED_NO_RUN = (Kind.CATCH_UP, Kind.NEEDS_ME, Kind.SCHEDULE, Kind.LIST, Kind.COUNT)
 _ALSO_EVERYDAY = (
     Kind.ADVICE,
@@ -55,6 +56,7 @@ def _implied(subject: Subject) -> list[Kind]:
         Kind.RESOLVE: bool(inquiry.cues & {Cue.LANDED, Cue.DENIAL}) and not (subject.absent or inquiry.kinds),
         Kind.START: True,
         Kind.LIST: subject.is_plural or (is_described and may_be_a_list and not subject.is_about_one),
+        Kind.HAPPENED: Cue.ENDS_ASKING in inquiry.cues and bool(inquiry.cues & _OUTCOMES) and not inquiry.kinds,
         Kind.BRIEF: _is_a_particular_question(subject),
         Kind.STATUS: is_general,
     }
@@ -64,15 +66,12 @@ def _implied(subject: Subject) -> list[Kind]:
 def _is_a_particular_question(subject: Subject) -> bool:
     """Whether it asks something of its own about a run. The whole status or history would bury the answer."""
     inquiry, turn = subject.inquiry, subject.turn
-    is_a_word = inquiry.is_question and len(inquiry.terms) == 1
-    is_on_topic = turn.conversation.topics and (
-        is_a_word or (Cue.PRONOUN in inquiry.cues and not subject.names_something_else)
-    )
+    is_short = inquiry.is_question and sum(term.weight > 0 for term in subject.terms) <= 2
+    is_on_topic = turn.conversation.topics and (is_short or Cue.PRONOUN in inquiry.cues)
     if Cue.HISTORY in inquiry.cues or not (subject.is_named or is_on_topic):
         return False
-    return Cue.ASKS in inquiry.cues or (
-        bool(subject.unknown) and (inquiry.is_question or turn.command.verb == Intent.STATUS)
-    )
+    is_asking = inquiry.is_question or turn.command.verb == Intent.STATUS
+    return Cue.ASKS in inquiry.cues or (is_asking and subject.says_more_than_a_name)
 
 
 def _is_about_records(subject: Subject, kind: Kind) -> bool:

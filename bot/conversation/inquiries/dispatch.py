@@ -128,6 +128,8 @@ def _may_be_a_control(subject: Subject, kind: Kind) -> bool:
     """ "Can you stop it?" and "stop everything" have a question's words in them."""
     if kind in (Kind.CATCH_UP, Kind.NEEDS_ME, Kind.HELP) or (kind is Kind.LIST and Cue.SHOW in subject.inquiry.cues):
         return False
+    if kind in (Kind.ETA, Kind.DURATION, Kind.ADVICE) and Kind.STOP not in subject.inquiry.kinds:
+        return False
     is_polite = Cue.POLITE in subject.inquiry.cues or not subject.inquiry.is_question
     return is_polite or (
         kind in (Kind.HAPPENED, Kind.STATUS)
@@ -170,6 +172,9 @@ def _set(tx: Tx, subject: Subject, kind: Kind) -> Response | None:
         and (Kind.STATUS in subject.inquiry.kinds or _is_yes_or_no(subject))
     ):
         return None
+    is_of_one = subject.is_named and len(subject.runs) == 1 and not (subject.people or subject.roles)
+    if is_of_one and subject.says_more_than_a_name and not cues & {*sets.STATES, Cue.RUNS, Cue.ALL, Cue.SHOW}:
+        return _about_one(tx, subject, Kind.BRIEF)
     return sets.of_a_kind(tx, subject)
 
 

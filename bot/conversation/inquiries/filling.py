@@ -114,6 +114,7 @@ def _phrases(inquiry: Inquiry, taken: set[int], task_keys: frozenset[str]) -> It
     for index, term in enumerate(terms):
         is_identifier = bool(re.search(r"[0-9@./_]", term.text)) and term.folded != "RUN"
         is_word = not is_identifier and index not in taken and (term.is_particular or _is_capitalised(terms, index))
+        is_word = is_word or bool(words and _is_inside_a_name(inquiry, index, taken))
         is_joined = words and _are_one_name(inquiry, words[-1], index)
         if words and not (is_word and is_joined):
             yield from _trimmed(inquiry, words, task_keys)
@@ -124,11 +125,18 @@ def _phrases(inquiry: Inquiry, taken: set[int], task_keys: frozenset[str]) -> It
     yield from _trimmed(inquiry, words, task_keys)
 
 
+def _is_inside_a_name(inquiry: Inquiry, index: int, taken: set[int]) -> bool:
+    """Where there are no spaces, an everyday character between two particular ones is usually part of the name."""
+    term, following = inquiry.terms[index], inquiry.terms[index + 1 : index + 2]
+    is_between = following and following[0].is_particular and following[0].is_unspaced and term.is_unspaced
+    return bool(is_between) and taken.isdisjoint({index, index + 1}) and not _SIGNS["ends_a_name"].match(term.text)
+
+
 def _are_one_name(inquiry: Inquiry, first: int, second: int) -> bool:
     terms = inquiry.terms
     gap = inquiry.text[terms[first].end : terms[second].start]
     if terms[first].is_unspaced or terms[second].is_unspaced:
-        return not gap
+        return not gap and terms[first].is_unspaced == terms[second].is_unspaced
     return gap in (" ", " & ") and (first == 0 or _is_capitalised(terms, first) == _is_capitalised(terms, second))
 
 
@@ -150,6 +158,8 @@ def _identifiers(inquiry: Inquiry, index: int) -> Iterator[_Phrase]:
         factor = _MULTIPLIERS.get(match[2] or after[:1], 1)
         number = match[1].replace(",", "")
         number = number if factor == 1 else f"{(Decimal(number) * factor).normalize():f}"
+    if number and (address := _SIGNS["address_after"].match(after)):
+        yield _Phrase(index, index + len(address[0].split()), term.text + address[0], is_name=True)
     if number and (date := _SIGNS["date_after"].match(after)):
         yield _Phrase(index, index, term.text + date[0], is_name=True)
     elif not (number and _SIGNS["no_value_after"].match(after.casefold())):

@@ -60,6 +60,7 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
     if kind is Kind.AGAIN:
         is_unknown = subject.missing and not (subject.is_named or subject.tasks or Cue.SAME in inquiry.cues)
         is_unknown = is_unknown and subject.names_something_else and not inquiry.cues & {Cue.PRONOUN, Cue.IT}
+        is_unknown = is_unknown and inquiry.asked == inquiry.text
         return no_such_run(subject) if is_unknown else _again(tx, subject)
     if kind is Kind.REMIND:
         if not _is_a_reminder(tx, subject):
@@ -175,6 +176,8 @@ def changed_proposal(tx: Tx, turn: Turn, inquiry: Inquiry) -> Proposal | None:
 def _start(tx: Tx, subject: Subject) -> Proposal | None:
     turn, inquiry, is_order = subject.turn, subject.inquiry, begins_with_a_task(subject)
     if turn.command.run or (set(_QUESTIONS) & set(inquiry.kinds) and not (is_order or Cue.POLITE in inquiry.cues)):
+        return None
+    if Cue.RUNS in inquiry.cues and Kind.START not in inquiry.kinds and not is_order:
         return None
     # With a value that no run has, one character of a task's name is enough to try that task.
     fitting = {task: match for task, match in subject.task_matches.items() if match.found or subject.absent}

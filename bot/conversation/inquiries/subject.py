@@ -62,8 +62,9 @@ class Subject:
     def period(self) -> Period | None:
         """ "Ann starts on Monday. Where is her laptop?" names none, but "I was out since 9. What did I miss?" does."""
         inquiry, words = self.inquiry, self.turn.words
-        text = inquiry.normalised if Kind.CATCH_UP in inquiry.kinds else normalised(inquiry.asked)
-        return period_in(text, words.now, words.zone)
+        is_of_a_set = not {Kind.CATCH_UP, Kind.LIST}.isdisjoint(inquiry.kinds)
+        asked = period_in(normalised(inquiry.asked), words.now, words.zone)
+        return asked or (period_in(inquiry.normalised, words.now, words.zone) if is_of_a_set else None)
 
     @cached_property
     def task_matches(self) -> dict[Task, Match]:
@@ -118,6 +119,12 @@ class Subject:
         found = self.matches[self.runs[0].id].found
         naming = [self.terms[index] for index, at in found.items() if at in (Field.VALUE, Field.TASK)]
         return any(term.is_particular and self.inquiry.asks_with(term) for term in naming)
+
+    @property
+    def says_more_than_a_name(self) -> bool:
+        found = self.matches[self.runs[0].id].found if self.is_named and self.matches else {}
+        naming = {index for index, at in found.items() if at in (Field.VALUE, Field.TASK, Field.REQUESTER)}
+        return any(term.weight and index not in naming for index, term in enumerate(self.terms))
 
     @cached_property
     def is_plural(self) -> bool:
@@ -336,12 +343,21 @@ def _rank(tx: Tx, subject: Subject, pool: list[RunRecord]) -> None:
     subject.terms = relevance.corrected(typed, known)
     changed = likeliest if subject.terms == typed else pool
     subject.matches = at_hand | {run.id: relevance.match(subject.terms, fields[run.id]) for run in changed}
-    scores = {run_id: match.score for run_id, match in subject.matches.items() if match.found}
+    fitting = {run_id: match for run_id, match in subject.matches.items() if match.found}
+    scores = {run_id: match.score for run_id, match in _by_more_than_people(subject, fitting).items()}
     least = max(TIED * max(scores.values(), default=0), LEAST_SCORE)
     if best := _unbeaten(subject, [run for run in pool if scores.get(run.id, 0) >= least]):
         subject.runs, subject.is_named = ordered(best), True
     if best and (topic := just_discussed(tx, turn)) and topic not in best and _still_means(subject, topic):
         subject.runs, subject.matches = [topic], {}
+
+
+def _by_more_than_people(subject: Subject, fitting: dict[int, Match]) -> dict[int, Match]:
+    """ "Did Sam start the backup?" is about a backup, however well Sam's own runs fit."""
+    people = (Field.REQUESTER, Field.REVIEWER)
+    names = {index for match in fitting.values() for index, field in match.found.items() if field in people}
+    others = {index for index, term in enumerate(subject.terms) if term.is_particular} - names
+    return {run_id: match for run_id, match in fitting.items() if not others.isdisjoint(match.found)} or fitting
 
 
 def _unbeaten(subject: Subject, tied: list[RunRecord]) -> list[RunRecord]:

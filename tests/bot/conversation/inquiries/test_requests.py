@@ -134,3 +134,8 @@ async def test_only_a_plain_request_sends_a_reminder(company):
         "chase the client about the contract",
     ):
         assert not any(post.mentions for post in await company.say(message, person="me", wait=False)), message
+
+
+async def test_a_control_on_it_is_not_given_to_another_run_than_the_one_just_discussed(company):
+    before, asked = await company.states(), await company.ask("who stopped the reindex?", "resume it")
+    assert "Resume R4?" in asked.text and await company.states() == before
