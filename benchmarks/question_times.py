@@ -6,6 +6,7 @@ includes the commits that store the message and the reply. The platform is a lis
 
 import argparse
 import asyncio
+import os
 import random
 import shutil
 import statistics
@@ -18,6 +19,7 @@ from stored_runs import BUSY_CHAT, BUSY_PERSON, QUIET_CHAT, QUIET_PERSON, REVIEW
 
 from handrail import App, Run
 from handrail.adapters.messages import Message, Place
+from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.testing.adapter import ListAdapter
 from handrail.testing import Chat
 
@@ -93,6 +95,8 @@ async def measure(database: Path, count: int, repeats: int) -> None:
     print(f"p50 / p99 of {repeats} questions, in ms, with {count:,} runs stored")
     print(f"{'':<44}", *(f"{name:>14}" for name in ASKERS))
     async with StoredChat(database) as chat:
+        os.sync()  # or the first commits would wait for the copy of the database to be written
+        exempt_start_up_from_collection()  # as `handrail serve` does
         for question in QUESTIONS:
             cells = []
             for place, person in ASKERS.values():

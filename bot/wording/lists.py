@@ -58,8 +58,8 @@ def listing(
 ) -> Listed:
     """`kind` is a key under `[list]`."""
     tally = [words(f"list.in.{state}", count=found.counts[state]) for state in State if found.counts.get(state)]
-    head = _counted(words, found, kind, period)
-    head = words("list.with_tally", head=head, tally=words.names(tally)) if tally and kind in ("any", "open") else head
+    head, has_a_tally = _counted(words, found, kind, period), tally and found.is_exact and kind in ("any", "open")
+    head = words("list.with_tally", head=head, tally=words.names(tally)) if has_a_tally else head
     if blocked and blocked.total:
         head = words("list.and_blocked", head=head, count=blocked.total)
     head = words("verdict.sentence", text=head)

@@ -91,6 +91,12 @@ def count_by_state(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> di
     return {state: min(counts[state], most) for state in State if counts[state]}
 
 
+def states_of_newest(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> Counter[State]:
+    """Counts by state, and stops at about `most` in all. That takes one pass, where `count_by_state` may take ten."""
+    search = _Search(tx, scope, wanted)
+    return Counter([*search.others().values(), *(State(state) for _, state in search.indexed_with_states(most))])
+
+
 def within(scope: Scope | None) -> tuple[str, list[Any]]:
     """Returns SQL, with its values, that is true of a row of `runs` in the scope."""
     if scope is None:

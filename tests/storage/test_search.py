@@ -195,6 +195,7 @@ async def test_any_mix_of_scope_and_filter_finds_what_reading_every_run_would(st
             assert search.find(tx, scope, wanted, 99, before=before) == [r for r in expected if r.id < before][:99]
             assert search.count(tx, scope, wanted, 30) == min(len(expected), 30)
             by_state = Counter(run.state for run in expected)
+            assert search.states_of_newest(tx, scope, wanted, len(every)) == by_state
             for most in (2, 20, search.MOST_READ_FOR_STATES + 1):
                 assert search.count_by_state(tx, scope, wanted, most) == {s: min(n, most) for s, n in by_state.items()}
             matched += bool(expected)

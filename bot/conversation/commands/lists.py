@@ -5,7 +5,7 @@ from dataclasses import replace
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.inquiries import sets
-from handrail.bot.conversation.inquiries.subject import subject_of
+from handrail.bot.conversation.inquiries.ranking import subject_of
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import CommandSpec, Context, Query
 from handrail.bot.conversation.target import LISTED, SEARCHED, in_view, may_be_listed, scope_of

@@ -7,10 +7,11 @@ from typing import Any
 from handrail.adapters.messages import Message
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.start import start_task
+from handrail.bot.conversation.inquiries.ranking import COMPARED
 from handrail.bot.conversation.inquiries.requests import open_proposal, proposal_for, request_key
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import NUMBER, RUN, TAG, CommandSpec, Context
-from handrail.bot.conversation.target import LISTED, SEARCHED, here, in_view, just_discussed, named
+from handrail.bot.conversation.target import LISTED, here, in_view, just_discussed, named
 from handrail.bot.conversation.text import fold, named_run
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
@@ -53,7 +54,7 @@ def _show(turn: Turn, task: Task, proposal: Proposal, tx: Tx) -> Response:
     if problems:
         return Response(wording.incomplete(turn.words, task, values, problems, proposal.id))
     goals = {task.prepare(values, language=language).goal for language in ("", *task.translations)}
-    same = (run for run in in_view(tx, turn.viewer, SEARCHED) if run.task == task.name and run.goal in goals)
+    same = (run for run in in_view(tx, turn.viewer, COMPARED) if run.task == task.name and run.goal in goals)
     earlier = summarise(tx, run) if (run := next(same, None)) else None
     card = wording.proposal(turn.words, task, goal, values, proposal.id, earlier)
     is_for_later = turn.command.inquiry and Cue.LATER in turn.command.inquiry.cues

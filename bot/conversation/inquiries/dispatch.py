@@ -12,7 +12,8 @@ from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.inquiries import follow_ups, next_runs, one_run, requests, sets
 from handrail.bot.conversation.inquiries.candidates import CONTROLS, candidates
 from handrail.bot.conversation.inquiries.narrowing import narrow
-from handrail.bot.conversation.inquiries.subject import OF_RUNS, Subject, subject_of
+from handrail.bot.conversation.inquiries.ranking import subject_of
+from handrail.bot.conversation.inquiries.subject import OF_RUNS, Subject
 from handrail.bot.conversation.relevance import Field
 from handrail.bot.conversation.target import just_discussed
 from handrail.bot.conversation.turn import Response, Turn

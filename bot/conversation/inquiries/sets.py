@@ -22,7 +22,8 @@ from handrail.storage.tables import reviews, search, waits
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
-MOST_COUNTED = 300
+MOST_COUNTED = 500
+"""A larger set is given as "at least" this many."""
 MOST_EXAMINED = 30
 """A set that the index cannot give is picked from this many runs, so that the cost has a ceiling."""
 IN_A_SECTION = 5
@@ -49,8 +50,8 @@ def find(tx: Tx, turn: Turn, wanted: Filter, limit: int = LISTED) -> Found:
     listed = sorted(search.find(tx, scope, wanted, limit + 1) + guests, key=lambda run: -run.id)
     if len(listed) <= limit:
         return _found(tx, listed)
-    counts = Counter(search.count_by_state(tx, scope, wanted, MOST_COUNTED)) + Counter(run.state for run in guests)
-    return Found([summarise(tx, run) for run in listed[:limit]], counts, max(counts.values()) < MOST_COUNTED)
+    counts = search.states_of_newest(tx, scope, wanted, MOST_COUNTED) + Counter(run.state for run in guests)
+    return Found([summarise(tx, run) for run in listed[:limit]], counts, counts.total() < MOST_COUNTED)
 
 
 def of_a_kind(tx: Tx, subject: Subject) -> Response:
