@@ -67,7 +67,8 @@ def _is_a_particular_question(subject: Subject) -> bool:
     """Whether it asks something of its own about a run. The whole status or history would bury the answer."""
     inquiry, turn = subject.inquiry, subject.turn
     is_short = inquiry.is_question and sum(term.weight > 0 for term in subject.terms) <= 2
-    is_on_topic = turn.conversation.topics and (is_short or Cue.PRONOUN in inquiry.cues)
+    is_a_follow_up = Cue.PRONOUN in inquiry.cues or (is_short and turn.command.verb == Intent.OTHER)
+    is_on_topic = turn.conversation.topics and is_a_follow_up
     if Cue.HISTORY in inquiry.cues or not (subject.is_named or is_on_topic):
         return False
     is_asking = inquiry.is_question or turn.command.verb == Intent.STATUS
