@@ -6,15 +6,20 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import SecretStr
 
-from handrail.adapters.messages import Card, Message, Place, Press, Upload
+from handrail.adapters.messages import Card, Form, Incoming, Message, Place, Press, Profile, Submission, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.settings import Section
 
 if TYPE_CHECKING:
     from aiohttp import web
 
-Accept = Callable[[Message | Press], Awaitable[None]]
-"""Returns once the message is durable. If it raises, the platform must not be told that the message arrived."""
+FieldErrors = Mapping[str, str]
+"""What is wrong with a submission, by the name of each field at fault."""
+Accept = Callable[[Message | Press | Submission], Awaitable[FieldErrors | None]]
+"""Returns once the message is durable. If it raises, the platform must not be told that the message arrived.
+
+If it returns errors, the submission was not stored, and the form must stay open and show them.
+"""
 RATE_MARGIN = 1.005
 """The platform's clock need not run exactly as fast as this one."""
 
@@ -94,6 +99,23 @@ class ListsChats(Protocol):
 
     async def chats_of(self, person: str) -> Collection[str]:
         """Return the shared chats that the person is in now. Raises a `PlatformError` if the platform does not say."""
+
+
+@runtime_checkable
+class OpensForms(Protocol):
+    """Where an adapter does not offer this, or fails to open a form, the bot asks for one field at a time."""
+
+    async def open_form(self, opener: Incoming, form: Form) -> None:
+        """Show the form to the sender of `opener`, which has a `trigger`.
+
+        Raises `Refused` if the trigger has expired or been used, or if the form is more than the platform can show.
+        """
+
+
+@runtime_checkable
+class LooksUpPeople(Protocol):
+    async def profile(self, person: str) -> Profile | None:
+        """Return None if the platform will not say, as for an unknown id. Raises a `PlatformError` in an outage."""
 
 
 class PlatformAdapter(Adapter, Protocol):

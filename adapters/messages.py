@@ -1,7 +1,9 @@
 """What crosses between a platform and the bot, in no platform's terms."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 TERMINAL = "terminal"
 """The platform name of people who chat from a terminal on this machine."""
@@ -47,6 +49,8 @@ class Incoming:
     """What the sender calls themselves, if the platform says. Anyone can take any name."""
     outsider: bool = False
     """True if the sender belongs to another organisation, as in a Slack channel shared between workspaces."""
+    trigger: str = ""
+    """With this, `OpensForms.open_form` can show the sender a form, for a few seconds. A typed message has none."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,33 @@ class Press(Incoming):
     """A `Button.data`, or whatever a modified client chose to send."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Submission(Incoming):
+    """A `Form` that was filled in. Its `place`, `private` and `ref` are those of whatever opened the form."""
+
+    data: str
+    """The `Form.data`."""
+    values: Mapping[str, str]
+    """By each field's name, as they would be typed. A choice is its `Choice.value`, and an empty field is ""."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a platform says of a person."""
+
+    name: str
+    zone: str = ""
+    """Their time zone, such as `Asia/Shanghai`, if the platform gives it."""
+
+
+@dataclass(frozen=True)
+class LocalTime:
+    at: float
+    """In Unix time."""
+    label: str
+    """How the paragraph's text gives the time. A platform that knows the reader's zone shows `at` in its place."""
+
+
 @dataclass(frozen=True)
 class Mention:
     person: str
@@ -117,12 +148,16 @@ class Text:
     """The text is an address of our own, to be opened by a tap."""
     mentions: tuple[Mention, ...] = ()
     """The people to notify, in the order in which the text names them."""
+    times: tuple[LocalTime, ...] = ()
+    is_markdown: bool = False
+    """A model wrote it. Its Markdown is shown as formatting, but it mentions nobody and every link shows its address."""
 
 
 @dataclass(frozen=True)
 class Button:
     label: str
     data: str
+    style: Literal["plain", "positive", "danger"] = "plain"
 
     def __post_init__(self) -> None:
         if not 0 < len(self.data.encode()) <= MAX_BUTTON_DATA_BYTES:
@@ -145,3 +180,40 @@ class Card:
     body: tuple[Text, ...] = ()
     buttons: tuple[Button, ...] = ()
     files: tuple[Attachment, ...] = ()
+    silent: bool = False
+    """It makes no sound, where a platform would make one for every message."""
+    broadcast: bool = False
+    """If it is posted in a thread that only its followers see, the channel is shown it too."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str
+    value: str
+    """A short token that stands for the choice, since a platform may limit the length of what it sends back."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    name: str
+    label: str
+    kind: Literal["line", "paragraph", "choice", "date"] = "line"
+    """A date is written YYYY-MM-DD."""
+    choices: tuple[Choice, ...] = ()
+    value: str = ""
+    """What the field holds at first."""
+    required: bool = True
+    hint: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """Fields that are filled in all at once. Every text in it is literal."""
+
+    title: str
+    body: tuple[Text, ...] = ()
+    fields: tuple[Field, ...]
+    submit_label: str
+    cancel_label: str
+    data: str
+    """It comes back in the `Submission`. It is as short as a `Button.data`."""

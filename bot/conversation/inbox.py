@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from handrail.adapters.messages import Card, Message, Place, Press
+from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.membership import Membership
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
@@ -65,8 +65,9 @@ class Inbox:
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
-    async def accept(self, incoming: Message | Press) -> None:
+    async def accept(self, incoming: Message | Press | Submission) -> None:
         """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
+        assert not isinstance(incoming, Submission), "no form has been opened"
         chat = incoming.place.chat
         if isinstance(incoming, Message):
             if not incoming.addressed and not await self._store.quick_read(partial(_is_in_a_runs_thread, incoming)):
