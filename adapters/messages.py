@@ -150,7 +150,7 @@ class Text:
     """The people to notify, in the order in which the text names them."""
     times: tuple[LocalTime, ...] = ()
     is_markdown: bool = False
-    """A model wrote it. Its Markdown is shown as formatting, but it mentions nobody and every link shows its address."""
+    """A model wrote it. Its Markdown is shown as formatting, but it mentions nobody and disguises no link."""
 
 
 @dataclass(frozen=True)
