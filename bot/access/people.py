@@ -6,6 +6,8 @@ from copy import copy
 from typing import Self
 
 from handrail.adapters.messages import TERMINAL
+from handrail.bot.access.directory import Directory
+from handrail.bot.access.display_names import may_mislead
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, StoredRoles, is_a_person
 from handrail.storage.tables import access
 from handrail.storage.transaction import Tx
@@ -24,14 +26,15 @@ class People(StoredRoles):
         self.fixed = [(role, person) for role, people in holders.items() for person in people]
         self.fixed_channels = dict(channels or {})
         self._named_roles = {*holders, *wanted}
-        self._revision = 0
+        self.directory = Directory()
+        self.revision = 0
         self._take([], {}, {})
 
     def load(self, tx: Tx) -> Self:
         """Read the grants, channels and linked accounts again if they have changed."""
-        if (revision := access.revision(tx)) != self._revision:
+        if (revision := access.revision(tx)) != self.revision:
             self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
-            self._revision = revision
+            self.revision = revision
         return self
 
     def as_of(self, tx: Tx) -> Self:
@@ -76,6 +79,13 @@ class People(StoredRoles):
         excluded = set(map(self.person_of, but))
         people = {self.person_of(account): account for account in reversed(self.holders_of(role))}
         return [account for person, account in reversed(people.items()) if person not in excluded]
+
+    def is_told_by_name(self, person: str) -> bool:
+        """Whether their name alone says who they are. A stranger's never does, and cannot spoil anyone else's."""
+        name = self.directory.name_of(person)
+        entries = filter(None, map(self.directory.entry, self.directory.known_as(name) | {person}))
+        known = {self.person_of(each.person) for each in entries if each.has_held_a_role or self.given_to(each.person)}
+        return known == {self.person_of(person)} and not may_mislead(name)
 
     def _take(self, granted: list[tuple[str, str]], channels: dict[str, str], accounts: dict[str, str]) -> None:
         roles: dict[str, frozenset[str]] = {}

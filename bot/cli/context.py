@@ -35,7 +35,9 @@ async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[O
         raise SetupError(no_database(settings))
     with secrets.known(settings.secrets()):
         async with Store.open(settings.records) as store:
-            yield Opened(store, await store.quick_read(People(settings.roles, settings.channels).load), settings)
+            people = await store.quick_read(People(settings.roles, settings.channels).load)
+            await people.directory.load(store)
+            yield Opened(store, people, settings)
 
 
 async def people_on_record(settings: Settings) -> People:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from handrail.adapters.messages import Card, Message, Place, Press, Submission
+from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
@@ -54,6 +55,7 @@ class Inbox:
         relay: Relay,
         outbox_worker: OutboxWorker,
         membership: Membership,
+        directory_keeper: DirectoryKeeper,
     ) -> None:
         self._store = store
         self._clock = clock
@@ -61,6 +63,7 @@ class Inbox:
         self._relay = relay
         self._outbox_worker = outbox_worker
         self._membership = membership
+        self._directory_keeper = directory_keeper
         self._refusals = Refusals()
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
@@ -140,6 +143,7 @@ class Inbox:
 
     async def _respond(self, begun: _Begun) -> tuple[Turn, Response]:
         turn, incoming = begun.turn, begun.turn.incoming
+        self._directory_keeper.note(incoming)
         confirmed = await self._membership.confirm(incoming.sender, begun.to_confirm)
         if confirmed.chats:  # What the message means may depend on which runs its sender can see.
             again = partial(self._router.begin, incoming=incoming, received_at=turn.received_at)

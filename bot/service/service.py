@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
+from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
 from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import required_roles
@@ -25,6 +26,7 @@ from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.member_followers import MemberFollowers
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
+from handrail.bot.delivery.renames import show_names
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.backlog import Backlog, backlog
 from handrail.bot.service.drill_task import drill_tasks
@@ -123,7 +125,9 @@ class Service:
             console_url=self.console_url,
         )
         membership = Membership(clock, adapters)
-        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership)
+        on_named = partial(show_names, store, clock, audiences)
+        self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
+        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership, keeper)
         self._member_followers = MemberFollowers(store, clock, audiences, membership)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -139,6 +143,7 @@ class Service:
                 lost = await stack.enter_async_context(lock(self._store))
                 await stack.enter_async_context(self._in_background(self._exit_when_lost(lost)))
             await self._store.quick_read(self.people.load)
+            await self.people.directory.load(self._store)
             always_leads = self._is_gateway and not self._elects_leader
             if always_leads:
                 await stack.enter_async_context(self._posting())
@@ -168,6 +173,7 @@ class Service:
                 await stack.enter_async_context(self._scheduler.running())
                 pruning = keep_pruning(self._store, self._clock, self._settings.retention)
                 await stack.enter_async_context(self._in_background(pruning))
+            await stack.enter_async_context(self._in_background(self._directory_keeper.keep()))
             await stack.enter_async_context(self._inbox.running(self._platforms))
             await stack.enter_async_context(self._in_background(self._look_for_work()))
             await stack.enter_async_context(self._in_background(self._member_followers.keep_telling()))
@@ -228,6 +234,7 @@ class Service:
         if self._scheduler:
             await self._scheduler.catch_up()
         await self._member_followers.tell()
+        await self._directory_keeper.save()
         while True:
             followed = self._relay.packages_followed
             await self._relay.drain(moves=True)
@@ -287,8 +294,9 @@ class Service:
 
     async def _tick(self) -> None:
         while True:
-            # Another process may have changed the roles.
+            # Another process may have changed the roles or the names.
             await _logging_storage_errors(self._store.quick_read(self.people.load))
+            await _logging_storage_errors(self.people.directory.load(self._store))
             due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
             if (late := time.monotonic() - due) > STALL_WARNING_SECONDS:

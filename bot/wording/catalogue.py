@@ -97,16 +97,29 @@ class Words:
         return self("time.now") if self.now - moment < 1 else self("time.ago", duration=self.since(moment))
 
     def names(self, names: Sequence[str], total: int = 0) -> str:
-        listed = self("separator").join(clip(name, 60) for name in names)
+        return self._listing([clip(name, 60) for name in names], total)
+
+    def _listing(self, names: Sequence[str], total: int) -> str:
+        listed = self("separator").join(names)
         return self("and_more", names=listed, count=total - len(names)) if total > len(names) else listed
 
-    def person(self, person: str) -> str:
+    def person(self, person: str, *, with_id: bool = False) -> str:
+        """Name someone. The id is added where the name could be another's, and in the history and the console."""
         if person.startswith(SCHEDULE):
             return self("who.schedule")
-        return self("who.you") if person == self.reader else self("who.other", person=person)
+        if person == self.reader:
+            return self("who.you")
+        if with_id or self.detailed or not (self.listed and self.listed.is_told_by_name(person)):
+            return self.account(person)
+        return self.listed.directory.name_of(person) or person
 
-    def people(self, people: Sequence[str], total: int = 0) -> str:
-        return self.names([self.person(person) for person in people], total)
+    def account(self, person: str) -> str:
+        """Give the name with the id, even of the reader, for where it matters exactly which account is meant."""
+        name = self.listed.directory.name_of(person) if self.listed else ""
+        return self("in_brackets", name=name, detail=person) if name else person
+
+    def people(self, people: Sequence[str], total: int = 0, *, with_id: bool = False) -> str:
+        return self._listing([self.person(person, with_id=with_id) for person in people], total)
 
     def any_of(self, people: Sequence[str], total: int = 0) -> str:
         if len(people) < 2 or total > len(people):

@@ -153,3 +153,15 @@ CREATE INDEX proposals_by_age ON proposals (at);
 
 -- What the latest question in a conversation asked, so that "and yesterday?" can be read.
 ALTER TABLE conversations ADD COLUMN last_inquiry TEXT;
+
+-- People's names and time zones. A changed entry is written anew, so that other processes can tell by the id.
+CREATE TABLE directory (
+    id               INTEGER PRIMARY KEY AUTOINCREMENT,
+    person           TEXT NOT NULL UNIQUE,
+    name             TEXT NOT NULL,
+    name_in_messages TEXT NOT NULL,
+    zone             TEXT NOT NULL,
+    has_held_a_role  INTEGER NOT NULL,
+    seen_at          REAL NOT NULL,
+    looked_up_at     REAL
+);

@@ -37,6 +37,12 @@ def find(tx: Tx, run_id: int) -> RunCard | None:
     return _cards.first(tx, "WHERE run_id = ?", run_id)
 
 
+def latest(tx: Tx, limit: int, *, live: bool) -> list[int]:
+    """Returns those of the latest live or ended runs that have a card."""
+    recent = "SELECT id FROM runs WHERE live = ? ORDER BY state_since DESC LIMIT ?"
+    return tx.column(f"SELECT run_id FROM cards WHERE run_id IN ({recent})", int(live), limit)
+
+
 def mark_stale(tx: Tx, run_id: int) -> None:
     tx.execute("UPDATE cards SET revision = revision + 1 WHERE run_id = ?", run_id)
 
