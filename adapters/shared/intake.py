@@ -3,13 +3,22 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
-from handrail.adapters.adapter import Accept
-from handrail.adapters.messages import Message, Press
+from handrail.adapters.adapter import Accept, FieldErrors
+from handrail.adapters.messages import Message, Press, Submission
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    """The platform may be told that something arrived."""
+
+    errors: FieldErrors | None = None
+    """Why a submission was turned down."""
 
 
 class Intake:
@@ -28,18 +37,19 @@ class Intake:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
 
-    async def store(self, incoming: Message | Press, complete: Callable[[], Awaitable[Message]] | None = None) -> bool:
-        """Return True once it is stored. Messages of one chat are stored in order, and chats do not block each other.
+    async def store(
+        self, incoming: Message | Press | Submission, complete: Callable[[], Awaitable[Message]] | None = None
+    ) -> Acknowledgement | None:
+        """Return None if storing it failed. Each chat's messages are stored in order, and no chat blocks another.
 
         `complete` gives a fuller version to store. It runs under the chat's lock, so no later message overtakes it.
         """
         async with self._chat_locks.setdefault(incoming.place.chat, asyncio.Lock()):
             try:
-                await self._accept(await complete() if complete else incoming)
+                return Acknowledgement(await self._accept(await complete() if complete else incoming))
             except Exception:
                 logger.exception("Could not store %s, so it is left unacknowledged", incoming.id)
-                return False
-        return True
+                return None
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """Start one piece of work. If it fails, the failure is only logged."""

@@ -11,16 +11,17 @@ from functools import partial
 from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.errors import Misconfigured, PlatformError, Refused
-from handrail.adapters.messages import Card, Message, Place, Upload
+from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
+from handrail.adapters.messages import Card, Form, Incoming, Message, Place, Profile, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import doctor, files, http_events, inbound, rendering
+from handrail.adapters.slack import doctor, files, http_events, inbound, modals, rendering
 from handrail.adapters.slack.api import WebApi
-from handrail.adapters.slack.errors import TOKEN_ADVICE
+from handrail.adapters.slack.errors import REACH_ADVICE, TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
+from handrail.adapters.slack.profiles import Profiles
 from handrail.adapters.slack.socket_mode import SocketMode
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ CLOCK_SKEW = 300.0
 """How far this machine's clock may be ahead of Slack's without `find` missing a message."""
 LOOKUP_TIMEOUT = 1.5
 """Half of the three seconds that Slack allows for an acknowledgement."""
+TRIGGER_SECONDS = 3.0
+"""How long a click or a slash command can open a modal."""
 
 
 class SlackAdapter:
@@ -53,6 +56,7 @@ class SlackAdapter:
             raise Misconfigured("Set slack.app_token for Socket Mode, or slack.signing_secret for HTTP events.")
         self._redactor = Redactor([bot_token, self._app_token], loggers=["slack_sdk.web.async_base_client"])
         self._api = WebApi(bot_token, api_url)
+        self._profiles = Profiles(self._api, now)
         self._token_health = Health("Signing in to Slack", now, sleep)
         self._socket_health = Health("Receiving from Slack", now, sleep)
         self._me: Identity | None = None
@@ -94,7 +98,9 @@ class SlackAdapter:
         return [Rate.at_most(place.chat, 60, 60, burst=5), Rate.at_most("slack:posts", 300, 60, burst=50)]
 
     def split(self, card: Card) -> list[Card]:
-        return rendering.split(card)
+        first, *rest = rendering.split(card)
+        # The first part leads the channel to the thread. The last might show it buttons without what they decide.
+        return [replace(first, broadcast=card.broadcast), *(replace(part, broadcast=False) for part in rest)]
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
         channel, thread = await self._destination(place, reply_to)
@@ -105,6 +111,7 @@ class SlackAdapter:
             self._api.client.chat_postMessage,
             channel=channel,
             thread_ts=thread or None,
+            reply_broadcast=(part.broadcast and bool(thread) and not inbound.is_direct(channel)) or None,
             text=rendering.notification(part),
             blocks=rendering.blocks(part),
             metadata={"event_type": METADATA_TYPE, "event_payload": {"key": key}},
@@ -143,6 +150,17 @@ class SlackAdapter:
     async def chats_of(self, person: str) -> list[str]:
         return [f"slack:{channel}" for channel in await self._api.channels_of(Place(person).native_id)]
 
+    async def profile(self, person: str) -> Profile | None:
+        return await self._profiles.of(Place(person).native_id)
+
+    async def open_form(self, opener: Incoming, form: Form) -> None:
+        view = modals.view(opener, form)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TRIGGER_SECONDS):
+                await self._api.prepare(self._api.client.views_open, trigger_id=opener.trigger, view=view)
+            return
+        raise Unavailable(f"Slack did not open a modal within {TRIGGER_SECONDS:g} s. {REACH_ADVICE}")
+
     async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
         channel = await self._api.channel(place.native_id)
         return channel, place.thread or ("" if inbound.is_direct(channel) else reply_to)
@@ -152,18 +170,22 @@ class SlackAdapter:
             return web.Response(status=503, text="Not listening.")
         return await self._http_events.handle(request)
 
-    async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> bool:
-        """Return True if the payload may be acknowledged."""
+    async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> Payload | None:
         try:
             incoming = inbound.parse(payload, me)
-        except (LookupError, TypeError, AttributeError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
             logger.warning("Skipped a payload from Slack that could not be read: %r", error)
-            return True
+            return {}
+        if incoming is None:
+            return {}
         if isinstance(incoming, Message) and incoming.private and not incoming.ref:
             incoming = await self._moved_to_own_dm(incoming)
+        complete = None
         if isinstance(incoming, Message) and incoming.files and (stubs := inbound.stubs(payload)):
-            return await intake.store(incoming, partial(self._with_stubs_described, incoming, stubs))
-        return incoming is None or await intake.store(incoming)
+            complete = partial(self._with_stubs_described, incoming, stubs)
+        if not (acknowledgement := await intake.store(incoming, complete)):
+            return None
+        return modals.errors_response(payload["view"], acknowledgement.errors) if acknowledgement.errors else {}
 
     async def _with_stubs_described(self, message: Message, stubs: set[str]) -> Message:
         """Look up the files' names, but give up soon so as not to lose the message. `download` reports any fault."""

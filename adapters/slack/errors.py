@@ -38,6 +38,10 @@ _BY_CODE: dict[str, type[PlatformError]] = {
 }
 
 
+class MissingScope(Refused):
+    """The app was installed without a scope that the call needs."""
+
+
 def translate(error: Exception, token_setting: str) -> PlatformError:
     """The SDK's own messages quote URLs and responses, so only the error's code or type is passed on."""
     if isinstance(error, SlackApiError):
@@ -60,7 +64,9 @@ def _from_code(code: str, token_setting: str, needed: str | None) -> PlatformErr
         return SettingRefused(f"Slack refuses slack.{token_setting} ({code}). {TOKEN_ADVICE[token_setting]}")
     if code == "missing_scope":
         cause = f"missing_scope ({needed})" if needed else "missing_scope"
-        return Refused(f"Slack answered {cause}. Add the scopes that `handrail doctor` names, and reinstall the app.")
+        return MissingScope(
+            f"Slack answered {cause}. Add the scopes that `handrail doctor` names, and reinstall the app."
+        )
     if code in _FILE_GONE:
         return Refused(f"Slack answered {code}. {FILE_GONE}")
     return _BY_CODE.get(code, Refused)(f"Slack answered {code}.")

@@ -1,6 +1,4 @@
-"""Events, slash commands and clicks over HTTP. Bolt checks the signature and decodes the body."""
-
-from collections.abc import Awaitable, Callable
+"""Events, slash commands, clicks and submissions over HTTP. Bolt checks the signature and decodes the body."""
 
 from aiohttp import web
 from slack_bolt import BoltResponse
@@ -8,23 +6,23 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from handrail.adapters.slack.inbound import Payload
+from handrail.adapters.slack.inbound import Payload, Receive
 
 PATH = "/slack/events"
 
 
 class HttpEvents:
-    def __init__(
-        self, client: AsyncWebClient, signing_secret: str, receive: Callable[[Payload], Awaitable[bool]]
-    ) -> None:
+    def __init__(self, client: AsyncWebClient, signing_secret: str, receive: Receive) -> None:
         # Past this hook Bolt acknowledges before its listeners run, and drops events when its own auth.test fails.
         async def store_then_answer(body: Payload) -> BoltResponse:
             if body.get("type") == "url_verification":
                 return BoltResponse(status=200, body={"challenge": body.get("challenge")})
-            return BoltResponse(status=200 if await receive(body) else 500, body="")
+            answer = await receive(body)
+            return BoltResponse(status=500 if answer is None else 200, body=answer or "")
 
+        # Bolt gives the logger of this name the root's level, so "handrail" would silence all of Handrail's own lines.
         self._bolt = AsyncApp(
-            name="handrail", client=client, signing_secret=signing_secret, before_authorize=store_then_answer
+            name="slack_bolt.app", client=client, signing_secret=signing_secret, before_authorize=store_then_answer
         )
 
     async def handle(self, request: web.Request) -> web.Response:

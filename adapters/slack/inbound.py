@@ -1,13 +1,17 @@
 """Slack's payloads as neutral messages. Socket Mode and HTTP carry the same ones."""
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
+from handrail.adapters.messages import Message, Place, Press, Submission, Upload, as_quotation
 from handrail.adapters.shared.splitting import scrub
+from handrail.adapters.slack import modals
 
 Payload = dict[str, Any]
+Receive = Callable[[Payload], Awaitable[Payload | None]]
+"""Returns the body of the acknowledgement, which is usually empty, or None if the payload must not be acknowledged."""
 
 _TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
 _SLACKBOT = "USLACKBOT"
@@ -29,12 +33,14 @@ def is_direct(channel: str) -> bool:
     return channel.startswith("D")
 
 
-def parse(payload: Payload, me: Identity) -> Message | Press | None:
-    """Return None for anything that is not a person typing or pressing a button."""
+def parse(payload: Payload, me: Identity) -> Message | Press | Submission | None:
+    """Return None for anything that is not a person typing, pressing a button or submitting a form."""
     if payload.get("type") == "event_callback":
         return _message(payload["event"], payload.get("team_id"), me)
     if payload.get("type") == "block_actions":
         return _press(payload, me)
+    if payload.get("type") == "view_submission":
+        return _submission(payload, me)
     if "command" in payload:
         return _command(payload, me)
     return None
@@ -88,6 +94,7 @@ def _command(payload: Payload, me: Identity) -> Message:
         sender=f"slack:{payload['user_id']}",
         private=is_direct(payload["channel_id"]),
         outsider=_is_outside(me, payload.get("team_id")) or _is_in_another_enterprise(me, payload),
+        trigger=payload["trigger_id"],
         text=_as_typed(text) or "help",
         addressed=True,
         for_others=bool(_MENTION.search(text)),
@@ -98,11 +105,6 @@ def _command(payload: Payload, me: Identity) -> Message:
 def _press(payload: Payload, me: Identity) -> Press:
     action, card = payload["actions"][0], payload["message"]
     channel, user = payload["channel"]["id"], payload["user"]["id"]
-    teams = (
-        payload["user"].get("team_id"),
-        payload["user"].get("enterprise_id"),
-        (payload.get("team") or {}).get("id"),
-    )
     return Press(
         id=f"slack:press:{channel}:{card['ts']}:{user}:{action['action_id']}:{action['action_ts']}",
         place=_place(channel, card["ts"], card.get("thread_ts")),
@@ -110,9 +112,32 @@ def _press(payload: Payload, me: Identity) -> Press:
         private=is_direct(channel),
         ref=card["ts"],
         name=scrub(payload["user"].get("username") or ""),
-        outsider=any(_is_outside(me, team) for team in teams),
+        outsider=_is_from_outside(me, payload),
+        trigger=payload.get("trigger_id") or "",
         data=scrub(action["value"]),
     )
+
+
+def _submission(payload: Payload, me: Identity) -> Submission:
+    view = payload["view"]
+    opening = modals.opening_of(view)
+    return Submission(
+        # If an acknowledgement is lost, the modal stays open and the person submits the same view again.
+        id=f"slack:view:{view['id']}",
+        place=opening.place,
+        sender=f"slack:{payload['user']['id']}",
+        private=opening.private,
+        ref=opening.ref,
+        name=scrub(payload["user"].get("username") or ""),
+        outsider=_is_from_outside(me, payload),
+        data=opening.data,
+        values=modals.values_of(view),
+    )
+
+
+def _is_from_outside(me: Identity, interaction: Payload) -> bool:
+    user, team = interaction["user"], interaction.get("team") or {}
+    return any(_is_outside(me, each) for each in (user.get("team_id"), user.get("enterprise_id"), team.get("id")))
 
 
 def _is_outside(me: Identity, team: str | None) -> bool:

@@ -7,7 +7,6 @@ for ever, without telling its caller.
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import aiohttp
@@ -18,7 +17,7 @@ from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import REACH_ADVICE
-from handrail.adapters.slack.inbound import Payload
+from handrail.adapters.slack.inbound import Payload, Receive
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +32,7 @@ Socket = aiohttp.ClientWebSocketResponse
 
 
 class SocketMode:
-    def __init__(
-        self, api: WebApi, app_token: str, intake: Intake, receive: Callable[[Payload], Awaitable[bool]]
-    ) -> None:
+    def __init__(self, api: WebApi, app_token: str, intake: Intake, receive: Receive) -> None:
         self._api = api
         self._app_token = app_token
         self._intake = intake
@@ -79,10 +76,10 @@ class SocketMode:
             await socket.close()
 
     async def _answer(self, socket: Socket, envelope: Payload) -> None:
-        if await self._receive(envelope.get("payload", {})):
+        if (answer := await self._receive(envelope.get("payload", {}))) is not None:
             # If the socket has gone, Slack sends the event again.
             with suppress(aiohttp.ClientError, ConnectionError):
-                await socket.send_json(SocketModeResponse(envelope["envelope_id"]).to_dict())
+                await socket.send_json(SocketModeResponse(envelope["envelope_id"], answer or None).to_dict())
 
 
 def _decode(frame: aiohttp.WSMessage) -> Payload:

@@ -32,6 +32,8 @@ class Inbox:
     def __init__(self):
         self.received = []
         self.failures = 0
+        self.errors = None
+        """If set, whatever arrives is turned down with these."""
         self.open = asyncio.Event()
         self.open.set()
         self.entered = asyncio.Event()
@@ -43,8 +45,10 @@ class Inbox:
         if self.failures:
             self.failures -= 1
             raise OSError("the disk is full")
-        self.received.append(incoming)
-        self._unread.put_nowait(incoming)
+        if not self.errors:
+            self.received.append(incoming)
+            self._unread.put_nowait(incoming)
+        return self.errors
 
     async def next(self):
         return await asyncio.wait_for(self._unread.get(), 30)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
+from handrail.adapters.adapter import OpensForms
 from handrail.adapters.errors import (
     ChatGone,
     MessageGone,
@@ -18,7 +19,20 @@ from handrail.adapters.errors import (
     Unavailable,
     Uncertain,
 )
-from handrail.adapters.messages import Attachment, Button, Card, Mention, Message, Place, Press, Text
+from handrail.adapters.messages import (
+    Attachment,
+    Button,
+    Card,
+    Choice,
+    Field,
+    Form,
+    Mention,
+    Message,
+    Place,
+    Press,
+    Submission,
+    Text,
+)
 from tests.adapters.rigs import card
 
 ROUNDING = 1e-5
@@ -28,6 +42,13 @@ LOUD = (
     "<!channel> @here @everyone <@U0002> @person2 /stop *bold* _it_ `x` :smile: &amp; <b>b</b> "
     "<https://example.test|click> [click](https://example.test) https://example.test/a?b=1&c=2"
 )
+
+LACKS = {"slack": set(), "telegram": {"forms"}, "terminal": {"forms", "mentions"}}
+"""What each platform does without. Its adapter is then held to the fallback."""
+
+
+def lacks(rig, feature):
+    return feature in LACKS[rig.adapter.platform]
 
 
 def squeezed(text):
@@ -80,6 +101,40 @@ class TestEveryAdapter:
         assert isinstance(first, Press)
         assert (first.data, first.ref, first.place, first.sender) == ("批" * 21, post.ref, rig.dm, rig.chat.person(1))
         assert first.id != second.id
+
+    async def test_a_press_opens_a_form_unless_the_platform_lacks_them(self, rig):
+        rig.listen()
+        [post] = await rig.send(card("Tasks", buttons=(Button("Refund", "offer"),)))
+        await rig.chat.press(post, "Refund")
+        press = await rig.inbox.next()
+        assert isinstance(rig.adapter, OpensForms) == bool(press.trigger) == (not lacks(rig, "forms"))
+        if not lacks(rig, "forms"):
+            fields = (
+                Field(name="why", label="Reason"),
+                Field(name="how", label="Paid by", kind="choice", choices=(Choice("Card", "0"),)),
+            )
+            form = Form(title="Refund", fields=fields, submit_label="Start", cancel_label="Cancel", data="form 1")
+            await rig.adapter.open_form(press, form)
+            await rig.chat.submit(rig.chat.open_modal(), {"Reason": LOUD, "Paid by": "Card"})
+            filled = await rig.inbox.next()
+            assert isinstance(filled, Submission)
+            assert (filled.data, filled.values) == ("form 1", {"why": LOUD, "how": "0"})
+            assert (filled.sender, filled.place, filled.ref) == (press.sender, press.place, press.ref)
+
+    async def test_a_field_can_always_be_asked_for_and_answered_in_typed_words(self, rig):
+        rig.listen()
+        [question] = await rig.send(card("Paid by?", buttons=(Button("Card", "0"), Button("Cash", "1"))))
+        await rig.chat.say("Cash")
+        typed = await rig.inbox.next()
+        assert (question.buttons, typed.text, typed.place, typed.trigger) == (["Card", "Cash"], "Cash", rig.dm, "")
+
+    async def test_a_mention_notifies_unless_the_platform_lacks_them_and_then_shows_the_name(self, rig):
+        ann = rig.chat.person(2)
+        [post] = await rig.send(Card(body=(Text("Ann, please look.", mentions=(Mention(ann, "Ann"),)),)))
+        if lacks(rig, "mentions"):
+            assert (post.text, post.pings) == ("Ann, please look.", [])
+        else:
+            assert post.notified == [ann] and post.text.endswith(", please look.")
 
     async def test_12000_awkward_characters_arrive_whole_and_in_order(self, rig):
         prose = ("进度 <ok> & 😀 fine\n" * 500)[:7000]

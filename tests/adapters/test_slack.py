@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from handrail.adapters.errors import ChatGone, MessageGone, Misconfigured, Refused, Unavailable, Uncertain
-from handrail.adapters.messages import Attachment, Button, Card, Place
+from handrail.adapters.messages import Attachment, Button, Card, Place, Profile
 from handrail.adapters.slack.adapter import SlackAdapter
 from tests.adapters.rigs import card
 
@@ -89,6 +89,12 @@ class TestHttp:
         status, answer = await self.post(slack_http, body, slack_http.chat.signed_headers(body))
         assert (status, json.loads(answer)) == (200, {"challenge": "abc"})
 
+    async def test_listening_leaves_the_level_of_handrails_log_alone(self, slack_http, caplog):
+        caplog.set_level(logging.INFO, "handrail")
+        slack_http.listen()
+        await slack_http.ready()
+        assert logging.getLogger("handrail").level == logging.INFO
+
     async def test_unsigned_altered_stale_and_garbled_requests_are_refused(self, slack_http):
         slack_http.listen()
         await slack_http.ready()
@@ -156,6 +162,14 @@ class TestOutbound:
         posts = [(await slack.send(card("hi"), place, reply_to="1.0"))[0] for place in places]
         assert [post.thread for post in posts] == ["1.0", "2.0", "", ""]
 
+    async def test_a_broadcast_shows_the_channel_the_first_part_of_a_reply_in_a_thread(self, slack):
+        thread, long = Place(slack.group.chat, "2.0"), card("word " * 1000, broadcast=True)
+        for place in (slack.group, Place(slack.dm.chat, "2.0")):
+            assert not any(post.wire.get("reply_broadcast") for post in await slack.send(long, place))
+        posts = await slack.send(long, thread, key="shown")
+        assert [post.wire.get("reply_broadcast") for post in posts] == [True, None]
+        assert await slack.adapter.find(thread, long, key="shown", since=slack.clock.now()) == posts[0].ref
+
     async def test_a_persons_dm_is_opened_once(self, slack):
         for _ in range(2):
             await slack.send(card("hi"), Place(slack.chat.person(1)))
@@ -219,6 +233,28 @@ class TestOutbound:
         [post] = await slack.send(card(text))
         assert (post.text, post.wire["text"][:16]) == (text, "&lt;!channel&gt;")
         assert len(post.wire["text"].encode()) <= 4000
+
+
+class TestProfiles:
+    async def test_the_display_name_comes_before_the_real_one(self, slack):
+        slack.chat.set_profile(1, "<Ann> & co", "Asia/Shanghai", real_name="Ann Lee")
+        slack.chat.set_profile(2, " ", real_name="Bo Chen")
+        found = [await slack.adapter.profile(slack.chat.person(number)) for number in (1, 2, 3)]
+        assert found == [Profile("<Ann> & co", "Asia/Shanghai"), Profile("Bo Chen", "UTC"), None]
+        slack.chat.fail(500, methods=["users.info"])
+        with pytest.raises(Unavailable):
+            await slack.adapter.profile(slack.chat.person(1))
+
+    async def test_without_the_scope_slack_is_seldom_asked_and_it_is_logged_once(self, slack, caplog):
+        caplog.set_level(logging.INFO)
+        slack.chat.set_profile(1, "Ann")
+        slack.chat.scopes = ["chat:write"]
+        for _ in range(20):
+            assert await slack.adapter.profile(slack.chat.person(1)) is None
+            slack.clock.advance(60)
+        assert (len(slack.chat.calls_to("users.info")), caplog.text.count("users:read")) == (2, 1)
+        slack.chat.scopes.append("users:read")
+        assert (await slack.adapter.profile(slack.chat.person(1))).name == "Ann"
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,27 @@ class Chat:
 
         return await self.posts_after(pressing())
 
+    def modal(self, person=MEMBER):
+        """The modal that the person's last press or slash command opened, or None. Only Slack has them."""
+        return self.fake.open_modal(person) if self.fake.platform == "slack" else None
+
+    async def submit(self, modal, values=None):
+        """Fill in a modal, by each field's label or name. If it is turned down, it stays open with `errors`."""
+
+        async def submitting():
+            await self.fake.acknowledged(await self.fake.submit(modal, values))
+
+        return await self.posts_after(submitting())
+
+    async def redeliver(self, said):
+        """Everything that the bot posts when it is sent something again, such as `modal.submitted`."""
+
+        async def redelivering():
+            await self.fake.redeliver(said)
+            await self.fake.acknowledged(said)
+
+        return await self.posts_after(redelivering())
+
     async def settle(self, *runs):
         """Wait until these have ended or parked, and the chat has been told."""
         await self.service.catch_up()

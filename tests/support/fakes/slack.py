@@ -14,12 +14,16 @@ from aiohttp import web
 
 from tests.support.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
 from tests.support.fakes.slack_blocks import read_message
+from tests.support.fakes.slack_views import Modal
 
 SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
 
 
 class FakeSlack(FakePlatform):
-    """Saying "/handrail …" sends a slash command. Unlike Slack, it also redelivers commands and clicks."""
+    """Saying "/handrail …" sends a slash command. Unlike Slack, it also redelivers commands and clicks.
+
+    A command or a click can open one modal, within three seconds by `now`.
+    """
 
     platform = "slack"
     posting_methods = frozenset({"chat.postMessage", "chat.update", "files.completeUploadExternal"})
@@ -46,6 +50,8 @@ class FakeSlack(FakePlatform):
         self.shared_chats = set()
         """Channels shared with another organisation, whose events carry stubs for files."""
         self.page_size = 100
+        self.modals = []
+        """Every modal that has been opened, oldest first."""
         self.sockets = []
         self.tickets = []
         self._unused_tickets = set()
@@ -54,6 +60,9 @@ class FakeSlack(FakePlatform):
         self._in_flight = {}
         self._uploads = {}
         self._errors = {}
+        self._users = {}
+        self._triggers = {}
+        self._used_triggers = set()
         self._last_microsecond = 0
 
     @property
@@ -83,6 +92,26 @@ class FakeSlack(FakePlatform):
     def event(self, **event):
         """The payload that carries an event, for `inject`."""
         return {"type": "event_callback", "team_id": "T0001", "event_id": f"Ev{next(self._serial)}", "event": event}
+
+    def set_profile(self, person, name, zone="UTC", *, real_name=""):
+        """Have users.info describe a person. It does not know anyone else."""
+        user = _native(self.person(person))
+        profile = {"display_name": name, "real_name": real_name or name}
+        self._users[user] = {"id": user, "name": user.lower(), "tz": zone, "profile": profile}
+
+    def open_modal(self, person=1):
+        """The modal on the person's screen now, or None."""
+        theirs = [modal for modal in self.modals if modal.person == person]
+        return theirs[-1] if theirs and theirs[-1].is_open else None
+
+    async def submit(self, modal, values=None):
+        """Enter `values`, by each field's label or name, and press the modal's submit button."""
+        assert modal.is_open, f"{modal} has closed"
+        for key, value in (values or {}).items():
+            modal[key].enter(str(value))
+        payload = self._interaction("view_submission", modal.person) | {"view": modal.as_submitted()}
+        modal.submitted = self._deliver(Said(), payload)
+        return modal.submitted
 
     def answer_once(self, method, error):
         """Answer the next call of `method` with one of Slack's error codes."""
@@ -119,7 +148,7 @@ class FakeSlack(FakePlatform):
             assert not thread and not reply_to, "Slack has no slash commands in threads"
             assert not files, "a slash command carries no files"
             form = {"command": command, "text": _as_stored(rest), "channel_id": channel, "user_id": user}
-            return self._deliver(Said(chat), form | {"team_id": "T0001", "trigger_id": f"t.{next(self._serial)}"})
+            return self._deliver(Said(chat), form | {"team_id": "T0001", "trigger_id": self._trigger(person)})
         said = Said(chat, self._next_ts(), thread or (reply_to.ref if reply_to else ""))
         text = f"<@{self.bot_user}> " * mention + _as_stored(text)
         event = {"channel": channel, "user": user, "ts": said.ref, "text": text}
@@ -135,14 +164,20 @@ class FakeSlack(FakePlatform):
         return self._deliver(said, *payloads)
 
     def _press(self, post, data, person):
-        return {
-            "type": "block_actions",
-            "team": {"id": "T0001"},
-            "user": {"id": _native(self.person(person))},
+        return self._interaction("block_actions", person) | {
             "channel": {"id": _native(post.chat)},
             "message": self._stored(post),
             "actions": [{"type": "button", "action_id": "pressed", "value": data, "action_ts": self._next_ts()}],
         }
+
+    def _interaction(self, kind, person):
+        user = {"id": _native(self.person(person))}
+        return {"type": kind, "team": {"id": "T0001"}, "user": user, "trigger_id": self._trigger(person)}
+
+    def _trigger(self, person):
+        trigger = f"t.{next(self._serial)}"
+        self._triggers[trigger] = (person, self.now())
+        return trigger
 
     def _next_ts(self):
         self._last_microsecond = max(self._last_microsecond + 1, int(self.now() * 1_000_000))
@@ -163,7 +198,14 @@ class FakeSlack(FakePlatform):
         retry = {"X-Slack-Retry-Num": str(delivery.attempts), "X-Slack-Retry-Reason": "http_error"}
         headers = self.signed_headers(body) | (retry if delivery.attempts else {})
         async with self._client.post(url, data=body, headers=headers) as response:
+            if response.status == 200:
+                self._take_answer(delivery, await response.json() if await response.read() else None)
             return response.status == 200
+
+    def _take_answer(self, delivery, answer):
+        for modal in self.modals if delivery.payload.get("type") == "view_submission" else ():
+            if modal.id == delivery.payload["view"]["id"]:
+                modal.take(answer)
 
     def _enqueue(self, delivery):
         self._in_flight.pop(delivery, None)
@@ -184,7 +226,9 @@ class FakeSlack(FakePlatform):
         try:
             async for frame in socket:
                 if frame.type is web.WSMsgType.TEXT:
-                    self._acknowledge(self._envelopes[frame.json()["envelope_id"]])
+                    delivery = self._envelopes[frame.json()["envelope_id"]]
+                    self._take_answer(delivery, frame.json().get("payload"))
+                    self._acknowledge(delivery)
         finally:
             feeder.cancel()
             self.sockets.remove(entry)
@@ -250,6 +294,8 @@ class FakeSlack(FakePlatform):
             "conversations.history": self._history,
             "conversations.replies": self._history,
             "users.conversations": self._conversations_of_user,
+            "users.info": self._user_info,
+            "views.open": self._open_view,
             "chat.postMessage": self._post_message,
             "chat.update": self._update,
             "files.getUploadURLExternal": self._begin_upload,
@@ -271,7 +317,8 @@ class FakeSlack(FakePlatform):
     def _limits(self, call):
         if call.method == "chat.postMessage":
             return [(call.chat, 7, 1), (call.chat, 16, 10), ("posts", 300, 60)]
-        return [("edits", 50, 60)] if call.method == "chat.update" else []
+        a_minute = {"chat.update": 50, "users.info": 100, "views.open": 100}.get(call.method)
+        return [(call.method, a_minute, 60)] if a_minute else []
 
     def _issue_socket_url(self, _):
         self.tickets.append(f"fake-ticket-{next(self._serial)}")
@@ -318,7 +365,8 @@ class FakeSlack(FakePlatform):
         messages = [
             self._stored(post, with_metadata=query.get("include_all_metadata") == "1")
             for post in self.posts
-            if (post.chat, post.thread, post.deleted) == (call.chat, query.get("ts", ""), False)
+            if (post.chat, post.deleted) == (call.chat, False)
+            and query.get("ts", "") in (post.thread, "" if post.wire.get("reply_broadcast") else post.thread)
             and float(post.ref) > float(query.get("oldest", 0))
         ]
         if call.method == "conversations.history":
@@ -328,10 +376,32 @@ class FakeSlack(FakePlatform):
         more = {"response_metadata": {"next_cursor": str(end)}} if end < len(messages) else {}
         return {"messages": messages[start:end], "has_more": bool(more), **more}
 
+    def _require_scope(self, scope):
+        if self.scopes is not None and scope not in self.scopes:
+            raise ApiError("missing_scope", needed=scope)
+
+    def _user_info(self, call):
+        self._require_scope("users:read")
+        if call.arguments["user"] not in self._users:
+            raise ApiError("user_not_found")
+        return {"user": self._users[call.arguments["user"]]}
+
+    def _open_view(self, call):
+        trigger = call.arguments.get("trigger_id")
+        if trigger not in self._triggers:
+            raise ApiError("invalid_trigger_id")
+        person, issued_at = self._triggers[trigger]
+        if trigger in self._used_triggers:
+            raise ApiError("exchanged_trigger_id")
+        if self.now() - issued_at > 3:
+            raise ApiError("expired_trigger_id")
+        self.modals.append(modal := Modal(f"V{next(self._serial):04}", person, call.arguments["view"]))
+        self._used_triggers.add(trigger)
+        return {"view": {"id": modal.id}}
+
     def _conversations_of_user(self, call):
         query = call.arguments
-        if self.scopes is not None and "channels:read" not in self.scopes:
-            raise ApiError("missing_scope", needed="channels:read")
+        self._require_scope("channels:read")
         if int(query.get("limit", 100)) >= 1000:
             raise ApiError("invalid_limit")
         theirs = sorted(_native(chat) for chat, person in self._members if _native(person) == query["user"])
@@ -401,4 +471,4 @@ def _as_stored(typed):
 def _envelope_type(payload):
     if "command" in payload:
         return "slash_commands"
-    return "interactive" if payload.get("type") == "block_actions" else "events_api"
+    return "interactive" if payload.get("type") in ("block_actions", "view_submission") else "events_api"
