@@ -129,6 +129,8 @@ class LocalTime:
     """In Unix time."""
     label: str
     """How the paragraph's text gives the time. A platform that knows the reader's zone shows `at` in its place."""
+    start: int | None = None
+    """Where the label begins in the text, as for a `Mention`."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,8 @@ class Mention:
     person: str
     label: str
     """How the paragraph's text names the person. A platform that has no mentions just shows it."""
+    start: int | None = None
+    """Where the label begins in the text. Without this it is searched for, and a name can match earlier words."""
 
 
 @dataclass(frozen=True)

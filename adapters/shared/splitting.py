@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from handrail.adapters.messages import Card, Text
+from handrail.adapters.shared.spans import excerpt, spans_of, with_starts
 
 PARAGRAPH_BREAK = "\n\n"
 PLACEHOLDER = "…"
@@ -49,7 +50,12 @@ def split_card(card: Card, *, limit: int, measure: Measure) -> list[Card]:
         parts = [Card()]
     if card.buttons:
         parts[-1] = replace(parts[-1], buttons=card.buttons)
-    return parts + [Card(files=(file,)) for file in card.files]
+    announced = len(parts) - 1 if card.buttons else 0
+    parts += [Card(files=(file,)) for file in card.files]
+    return [
+        replace(part, silent=card.silent, broadcast=card.broadcast and number == announced)
+        for number, part in enumerate(parts)
+    ]
 
 
 class _Packer:
@@ -64,14 +70,16 @@ class _Packer:
         text = scrub(paragraph.text)
         if self._deserves_new_part(self._measure(text)):
             self._room = 0
+        marks = [(at, at + len(span.text)) for at, span in with_starts(spans_of(paragraph)) if span.mark]
         start = 0
         while start < len(text):
             room = self._room or self._capacity
-            piece = _first_piece(text[start : start + room + 1], room, self._measure)
-            start += len(piece)
-            if piece.strip():
-                self._place(replace(paragraph, text=piece), is_title)
-            if start < len(text):
+            end = start + len(_first_piece(text[start : start + room + 1], room, self._measure))
+            # A name, a time or an address stays whole, unless it is longer than a part.
+            end = next((at for at, until in marks if at < end < until and (at > start or self._room)), end)
+            if text[start:end].strip():
+                self._place(replace(excerpt(paragraph, start, end), text=text[start:end]), is_title)
+            if (start := end) < len(text):
                 self._room = 0
 
     def _deserves_new_part(self, size: int) -> bool:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from handrail.adapters.messages import Button, Card, Text
-from handrail.adapters.shared import mentions
+from handrail.adapters.shared.spans import Address, Span, spans_of
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 Block = dict[str, Any]
@@ -14,8 +14,11 @@ TEXT_LIMIT = 4000
 """This is the limit of `chat.update`. Posting allows more, but any post may be edited later."""
 BUTTON_LABEL_LIMIT = 75
 BUTTONS_PER_BLOCK = 25
+DATE_AND_TIME = "{date_short_pretty} {time}"
 
 _READ_AS_AN_ESCAPE = re.compile("&(?=amp;|lt;|gt;)")
+_CUT_MARKUP = re.compile(r"(<@\w*|<|&[a-z]*)…$")
+_BUTTON_STYLES = {"positive": {"style": "primary"}, "danger": {"style": "danger"}}
 
 
 def split(card: Card) -> list[Card]:
@@ -27,16 +30,13 @@ def notification(part: Card) -> str:
 
     Slack does not say in what unit it counts, so this copy is held to the strictest one: bytes.
     """
-    paragraphs = [text for text in (part.title, *(paragraph.text for paragraph in part.body)) if text.strip()]
-    whole = scrub(PARAGRAPH_BREAK.join(paragraphs)) or PLACEHOLDER
-    named = [(label, f"<@{user}>") for each in part.body for label, user in mentions.pieces(each, "slack") if user]
-    room = TEXT_LIMIT - sum(len(markup) for _, markup in named)
-    rest, marked = clip(whole, room, lambda text: len(_escape(text).encode())), ""
-    for label, markup in named:
-        if label in rest:
-            before, _, rest = rest.partition(label)
-            marked += _escape(before) + markup
-    return marked + _escape(rest)
+    paragraphs = [spans_of(each) for each in (Text(part.title), *part.body) if each.text.strip()]
+    spans = [span for paragraph in paragraphs for span in (Span(PARAGRAPH_BREAK), *paragraph)][1:]
+    whole = "".join(
+        f"<@{user}>" if (user := span.mentioned_on("slack")) else _escape(scrub(span.text)) for span in spans
+    )
+    clipped = clip(whole, TEXT_LIMIT, lambda text: len(text.encode()))
+    return _CUT_MARKUP.sub("…", clipped) or PLACEHOLDER
 
 
 def blocks(part: Card) -> list[Block]:
@@ -55,12 +55,19 @@ def _escape(text: str) -> str:
 
 
 def _paragraph(paragraph: Text) -> Block:
-    link = {"type": "link", "url": paragraph.text} if paragraph.is_link else {}
-    elements = [
-        {"type": "user", "user_id": user} if user else _text(text, **link)
-        for text, user in mentions.pieces(paragraph, "slack")
-    ]
-    return _rich_text(*elements, kind="rich_text_preformatted" if paragraph.monospace else "rich_text_section")
+    if paragraph.monospace:
+        return _rich_text(_text(paragraph.text), kind="rich_text_preformatted")
+    return _rich_text(*map(_element, spans_of(paragraph)))
+
+
+def _element(span: Span) -> Block:
+    if user := span.mentioned_on("slack"):
+        return {"type": "user", "user_id": user}
+    if span.unix_time:
+        return {"type": "date", "timestamp": span.unix_time, "format": DATE_AND_TIME, "fallback": scrub(span.text)}
+    link = {"type": "link", "url": scrub(span.text)} if isinstance(span.mark, Address) else {}
+    style = {"style": dict.fromkeys(sorted(span.styles), True)} if span.styles else {}
+    return _text(span.text, **link, **style)
 
 
 def _text(text: str, **options: object) -> Block:
@@ -78,4 +85,5 @@ def _button(button: Button, position: int) -> Block:
         "action_id": f"button-{position}",
         "text": {"type": "plain_text", "text": label, "emoji": False},
         "value": button.data,
+        **_BUTTON_STYLES.get(button.style, {}),
     }

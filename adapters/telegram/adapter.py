@@ -3,17 +3,18 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from aiohttp import web
 from telegram import ChatMember, ChatMemberRestricted, InputFile, LinkPreviewOptions, ReplyParameters, User
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.errors import Misconfigured, Refused
-from handrail.adapters.messages import Card, Place, Upload
+from handrail.adapters.errors import ChatGone, Misconfigured, Refused, Unavailable, Uncertain
+from handrail.adapters.messages import Card, Place, Profile, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
@@ -26,6 +27,8 @@ from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 GENERAL_TOPIC = "1"
 """Telegram refuses this id. What is sent to no topic lands there."""
+
+Result = TypeVar("Result")
 
 
 class TelegramAdapter:
@@ -81,25 +84,10 @@ class TelegramAdapter:
         return rendering.split(card)
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        if any(paragraph.mentions for paragraph in part.body):
-            # Telegram may refuse to mention someone whom the bot has never met. The message matters more.
-            with suppress(Refused):
-                return await self._send_to_topic(place, part, reply_to)
-            part = replace(part, body=tuple(replace(paragraph, mentions=()) for paragraph in part.body))
-        return await self._send_to_topic(place, part, reply_to)
+        return await self._with_fewer_marks_if_refused(part, partial(self._send_to_topic, place, reply_to))
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
-        text, entities = rendering.text_and_entities(part)
-        with suppress(Unchanged):
-            await self._api.call(
-                self._api.bot.edit_message_text,
-                chat_id=place.native_id,
-                message_id=ref,
-                text=text,
-                entities=entities,
-                reply_markup=rendering.keyboard(part),
-                link_preview_options=NO_PREVIEW,
-            )
+        await self._with_fewer_marks_if_refused(part, partial(self._edit, place, ref))
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("Telegram does not let a bot read a chat's history.")
@@ -119,12 +107,53 @@ class TelegramAdapter:
             return member.is_member
         return member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR, ChatMember.MEMBER)
 
+    async def profile(self, person: str) -> Profile | None:
+        if not (user := Place(person).native_id).isdecimal():
+            return None
+        try:
+            chat = await self._api.call(self._api.bot.get_chat, chat_id=user)
+        except (ChatGone, Refused):  # as for someone whom the bot has never met
+            return None
+        return Profile(scrub(chat.full_name)) if chat.full_name else None
+
     async def _sign_in(self) -> User:
         me = await self._api.call(self._api.bot.get_me)
         await self._source.register()
         return me
 
-    async def _send_to_topic(self, place: Place, part: Card, reply_to: str) -> str:
+    async def _with_fewer_marks_if_refused(self, part: Card, show: Callable[[Card], Awaitable[Result]]) -> Result:
+        """Telegram may refuse a time, or to mention someone whom the bot has never met. The message matters more."""
+        if not any(paragraph.mentions or paragraph.times for paragraph in part.body):
+            return await show(part)
+        with suppress(Refused):
+            return await show(part)
+        people = {mention.person for paragraph in part.body for mention in paragraph.mentions}
+        if met := await self._met(people):
+            with suppress(Refused):
+                return await show(_mentioning_only(met, part))
+        return await show(_mentioning_only((), part))
+
+    async def _met(self, people: Iterable[str]) -> list[str]:
+        try:
+            return [each for each in people if Place(each).platform == self.platform and await self.profile(each)]
+        except Uncertain as error:
+            # A look-up posts nothing, so the caller need not label its next attempt as a possible repeat.
+            raise Unavailable(str(error)) from None
+
+    async def _edit(self, place: Place, ref: str, part: Card) -> None:
+        text, entities = rendering.text_and_entities(part)
+        with suppress(Unchanged):
+            await self._api.call(
+                self._api.bot.edit_message_text,
+                chat_id=place.native_id,
+                message_id=ref,
+                text=text,
+                entities=entities,
+                reply_markup=rendering.keyboard(part),
+                link_preview_options=NO_PREVIEW,
+            )
+
+    async def _send_to_topic(self, place: Place, reply_to: str, part: Card) -> str:
         if place.thread.isdecimal() and place.thread != GENERAL_TOPIC:
             with suppress(TopicGone):
                 return await self._send(place.native_id, int(place.thread), part, reply_to)
@@ -141,6 +170,20 @@ class TelegramAdapter:
             method = partial(bot.send_message, text=text, entities=entities, link_preview_options=NO_PREVIEW)
         reply = ReplyParameters(int(reply_to), allow_sending_without_reply=True) if reply_to.isdecimal() else None
         sent = await self._api.call(
-            method, chat_id=chat, message_thread_id=topic, reply_parameters=reply, reply_markup=rendering.keyboard(part)
+            method,
+            chat_id=chat,
+            message_thread_id=topic,
+            reply_parameters=reply,
+            reply_markup=rendering.keyboard(part),
+            disable_notification=part.silent or None,
         )
         return str(sent.message_id)
+
+
+def _mentioning_only(people: Collection[str], part: Card) -> Card:
+    """Return the part without its times, and without its mentions of anyone else."""
+    body = (
+        replace(text, mentions=tuple(each for each in text.mentions if each.person in people), times=())
+        for text in part.body
+    )
+    return replace(part, body=tuple(body))

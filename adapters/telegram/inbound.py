@@ -50,6 +50,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         sender="" if anonymous else f"telegram:{author.id}",
         private=private,
         ref=str(message.message_id),
+        name="" if anonymous else scrub(author.full_name),
         text=as_quotation(words.text) if is_anothers and words.text else words.text,
         reply_to=str(replied.message_id) if replied else "",
         addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
@@ -89,13 +90,14 @@ def _press(query: CallbackQuery, me: User) -> Press | None:
     card = query.message
     if card is None or query.data is None:
         return None
+    anonymous = query.from_user.id in _STAND_INS
     return Press(
         id=f"telegram:{me.id}:press:{query.id}",
         place=_place(card),
-        sender="" if query.from_user.id in _STAND_INS else f"telegram:{query.from_user.id}",
+        sender="" if anonymous else f"telegram:{query.from_user.id}",
         private=card.chat.type == Chat.PRIVATE,
         ref=str(card.message_id),
-        name=scrub(" ".join(filter(None, [query.from_user.full_name, query.from_user.username]))),
+        name="" if anonymous else scrub(query.from_user.full_name),
         data=scrub(query.data),
     )
 

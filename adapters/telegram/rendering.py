@@ -1,28 +1,42 @@
 """Cards as plain text with entities. With no parse mode there is no markup to escape or to get wrong."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, User
 from telegram.constants import MessageLimit
 
 from handrail.adapters.messages import Card, Text
-from handrail.adapters.shared import mentions
+from handrail.adapters.shared.spans import Address, Formatted, Span, spans_of, with_starts
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 BUTTON_LABEL_LIMIT = 64
 BUTTONS_PER_ROW = 3
 ROW_WIDTH = 30
 """About as many characters as a row of buttons shows on a phone."""
+DATE_AND_TIME = "dt"
 
 # Telegram makes these live wherever it finds them, except in code. A path such as /var/log is not a command.
-_LIVE = re.compile(r"((?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/))", re.ASCII)
+_LIVE = re.compile(r"(?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/)", re.ASCII)
+_STYLES = {"bold": MessageEntity.BOLD, "italic": MessageEntity.ITALIC, "strike": MessageEntity.STRIKETHROUGH}
+_BUTTON_STYLES = {"positive": "success", "danger": "danger"}
 
 
-class _Span(NamedTuple):
+class _Entity(NamedTuple):
+    """Its ends are counted in characters, from the start of its paragraph."""
+
+    start: int
+    end: int
+    type: str
+    fields: dict[str, Any] | None = None
+
+
+class _Paragraph(NamedTuple):
     text: str
-    style: str | None
-    user: User | None = None
+    entities: list[_Entity]
 
 
 def split(card: Card) -> list[Card]:
@@ -30,14 +44,15 @@ def split(card: Card) -> list[Card]:
 
 
 def text_and_entities(part: Card) -> tuple[str, list[MessageEntity]]:
-    text, offset, entities = "", 0, []
-    for paragraph in _paragraphs(part):
-        for span in [_Span(PARAGRAPH_BREAK if text else "", None), *paragraph]:
-            length = utf16_length(span.text)
-            if span.style:
-                entities.append(MessageEntity(span.style, offset, length, user=span.user))
-            text, offset = text + span.text, offset + length
-    return text or ("" if part.files else PLACEHOLDER), entities
+    paragraphs = _paragraphs(part)
+    _keep_within_limit(paragraphs)
+    offset, entities = 0, []
+    for text, found in paragraphs:
+        for start, end, kind, fields in sorted(found, key=lambda entity: (entity.start, -entity.end)):
+            at, length = offset + utf16_length(text[:start]), utf16_length(text[start:end])
+            entities.append(MessageEntity(kind, at, length, **fields or {}))
+        offset += utf16_length(text + PARAGRAPH_BREAK)
+    return PARAGRAPH_BREAK.join(text for text, _ in paragraphs) or ("" if part.files else PLACEHOLDER), entities
 
 
 def keyboard(part: Card) -> InlineKeyboardMarkup | None:
@@ -46,7 +61,7 @@ def keyboard(part: Card) -> InlineKeyboardMarkup | None:
         label = clip(scrub(button.label).strip(), BUTTON_LABEL_LIMIT) or PLACEHOLDER
         if not rows or not _fits(rows[-1], label):
             rows.append([])
-        rows[-1].append(InlineKeyboardButton(label, callback_data=button.data))
+        rows[-1].append(InlineKeyboardButton(label, callback_data=button.data, style=_BUTTON_STYLES.get(button.style)))
     return InlineKeyboardMarkup(rows) if rows else None
 
 
@@ -55,38 +70,76 @@ def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
     return len(row) < BUTTONS_PER_ROW and widest * (len(row) + 1) <= ROW_WIDTH
 
 
-def _paragraphs(part: Card) -> list[list[_Span]]:
-    paragraphs = [_made_inert(scrub(part.title), MessageEntity.BOLD)] if part.title.strip() else []
-    paragraphs += [_spans(paragraph) for paragraph in part.body if paragraph.text.strip()]
-    # Telegram drops entities past its limit, which would make names clickable again. One can cover a paragraph.
-    while sum(map(_entity_count, paragraphs)) > MessageLimit.MESSAGE_ENTITIES:
-        busiest = max(paragraphs, key=_entity_count)
-        if _entity_count(busiest) == 1:
-            break
-        busiest[:] = [_Span("".join(span.text for span in busiest), MessageEntity.CODE)]
-    return paragraphs
+def _paragraphs(part: Card) -> list[_Paragraph]:
+    title = Formatted(part.title, spans=(Span(part.title, frozenset({"bold"})),))
+    return [_Paragraph(scrub(each.text), _entities(each)) for each in (title, *part.body) if each.text.strip()]
 
 
-def _spans(paragraph: Text) -> list[_Span]:
-    spans = []
-    for text, user in mentions.pieces(paragraph, "telegram"):
-        if user.isdecimal():
-            spans.append(_Span(scrub(text), MessageEntity.TEXT_MENTION, User(int(user), scrub(text), is_bot=False)))
+def _entities(paragraph: Text) -> list[_Entity]:
+    text, spans = scrub(paragraph.text), list(with_starts(spans_of(paragraph)))
+    if paragraph.is_link:
+        return [_Entity(0, len(text), MessageEntity.URL)]
+    if paragraph.monospace:
+        language = paragraph.language if isinstance(paragraph, Formatted) else ""
+        return [_Entity(0, len(text), MessageEntity.PRE, {"language": language or None})]
+    # The whole text is searched, since a name may begin in one span and end in the next.
+    code = {position for found in _LIVE.finditer(text) for position in range(*found.span())}
+    entities = []
+    for start, span in spans:
+        covered = set(range(start, start + len(span.text)))
+        if "code" in span.styles or (isinstance(span.mark, Address) and code & covered):
+            code |= covered  # Part of an address would be a link to somewhere else.
+        elif (user := span.mentioned_on("telegram")).isdecimal():
+            # Code cannot be inside a mention. If the whole name has to be code, the mention takes its first character.
+            first, end = next(_stretches(text, covered - code), (start, start + 1))
+            code.discard(first)
+            person = User(int(user), scrub(span.text), is_bot=False)
+            entities.append(_Entity(first, end, MessageEntity.TEXT_MENTION, {"user": person}))
+        elif span.unix_time and not code & covered:
+            fields = {"unix_time": datetime.fromtimestamp(span.unix_time, UTC), "date_time_format": DATE_AND_TIME}
+            entities.append(_Entity(start, start + len(span.text), MessageEntity.DATE_TIME, fields))
+    entities += [_Entity(*ends, MessageEntity.CODE) for ends in _stretches(text, code)]
+    for style, kind in _STYLES.items():
+        styled = {start + step for start, span in spans if style in span.styles for step in range(len(span.text))}
+        entities += [_Entity(*ends, kind) for ends in _stretches(text, styled - code)]
+    is_quotation = isinstance(paragraph, Formatted) and paragraph.is_quotation
+    return [_Entity(0, len(text), MessageEntity.BLOCKQUOTE), *entities] if is_quotation else entities
+
+
+def _stretches(text: str, positions: set[int]) -> Iterator[tuple[int, int]]:
+    """Yield the ends of each unbroken stretch of these positions. Telegram drops an entity that covers only spaces."""
+    for _, group in groupby(enumerate(sorted(positions)), key=lambda pair: pair[1] - pair[0]):
+        stretch = [position for _, position in group]
+        if text[stretch[0] : stretch[-1] + 1].strip():
+            yield stretch[0], stretch[-1] + 1
+
+
+def _keep_within_limit(paragraphs: list[_Paragraph]) -> None:
+    """Telegram drops the entities past its limit, which would make names live again. So the busiest are simplified."""
+    for simplified in (_without_decoration, _as_code_and_mentions, _as_code):
+        for text, entities in sorted(paragraphs, key=lambda paragraph: -len(paragraph.entities)):
+            if _has_too_many(paragraphs):
+                entities[:] = min(entities, simplified(text, entities), key=len)
+
+
+def _has_too_many(paragraphs: list[_Paragraph]) -> bool:
+    return sum(len(paragraph.entities) for paragraph in paragraphs) > MessageLimit.MESSAGE_ENTITIES
+
+
+def _without_decoration(text: str, entities: list[_Entity]) -> list[_Entity]:
+    return [each for each in entities if each.type not in (*_STYLES.values(), MessageEntity.DATE_TIME)]
+
+
+def _as_code_and_mentions(text: str, entities: list[_Entity]) -> list[_Entity]:
+    """Join all the code between one mention and the next."""
+    joined: list[_Entity] = []
+    for entity in sorted(entities, key=lambda entity: entity.start):
+        if joined and entity.type == joined[-1].type == MessageEntity.CODE:
+            joined[-1] = joined[-1]._replace(end=entity.end)
         else:
-            spans += _made_inert(scrub(text), _style_of(paragraph))
-    return spans
+            joined.append(entity)
+    return joined
 
 
-def _style_of(paragraph: Text) -> str | None:
-    return MessageEntity.URL if paragraph.is_link else MessageEntity.PRE if paragraph.monospace else None
-
-
-def _entity_count(paragraph: list[_Span]) -> int:
-    return sum(1 for span in paragraph if span.style)
-
-
-def _made_inert(text: str, style: str | None) -> list[_Span]:
-    if style in (MessageEntity.PRE, MessageEntity.URL):
-        return [_Span(text, style)]
-    pieces = enumerate(_LIVE.split(text))
-    return [_Span(piece, MessageEntity.CODE if position % 2 else style) for position, piece in pieces if piece]
+def _as_code(text: str, entities: list[_Entity]) -> list[_Entity]:
+    return [_Entity(0, len(text), MessageEntity.CODE)]

@@ -5,11 +5,16 @@ from rich.text import Text
 from handrail.adapters.messages import Card
 from handrail.adapters.shared.plain_text import printable
 
+_BUTTON_COLOURS = {"plain": "cyan", "positive": "green", "danger": "red"}
+
 
 def render(card: Card) -> Text:
     body = Text("\n\n".join(printable(paragraph.text) for paragraph in card.body))
-    buttons = "  ".join(f"[#{number} {printable(button.label)}]" for number, button in enumerate(card.buttons, 1))
-    lines = [Text(printable(card.title), style="bold"), body, Text(buttons, style="cyan")]
+    buttons = Text("  ").join(
+        Text(f"[#{number} {printable(button.label)}]", style=_BUTTON_COLOURS[button.style])
+        for number, button in enumerate(card.buttons, 1)
+    )
+    lines = [Text(printable(card.title), style="bold"), body, buttons]
     return Text("\n").join(line for line in lines if line)
 
 

@@ -36,14 +36,39 @@ def _require(condition):
 
 
 def _rich_text(section, pings):
-    _require(section["type"] in ("rich_text_section", "rich_text_preformatted") and section["elements"])
-    pings += [element["type"] for element in section["elements"] if element["type"] not in ("text", "link", "user")]
-    pings += [f"slack:{element['user_id']}" for element in section["elements"] if element["type"] == "user"]
-    _require(all(element["text"] for element in section["elements"] if element["type"] == "text"))
-    return "".join(
-        f"@{element['user_id']}" if element["type"] == "user" else element.get("text", "")
-        for element in section["elements"]
+    _require(section["elements"])
+    if section["type"] == "rich_text_list":
+        return _list(section, pings)
+    _require(section["type"] in ("rich_text_section", "rich_text_preformatted", "rich_text_quote"))
+    if section["type"] == "rich_text_preformatted":
+        _require(all(element["type"] in ("text", "link") for element in section["elements"]))
+    return "".join(_element(element, pings) for element in section["elements"])
+
+
+def _list(section, pings):
+    indent, offset, items = section.get("indent", 0), section.get("offset", 0), section["elements"]
+    _require(section["style"] in ("bullet", "ordered") and 0 <= indent <= 8 and offset >= 0)
+    _require(all(item["type"] == "rich_text_section" for item in items))
+    return "\n".join(
+        "    " * indent + ("• " if section["style"] == "bullet" else f"{number}. ") + _rich_text(item, pings)
+        for number, item in enumerate(items, offset + 1)
     )
+
+
+def _element(element, pings):
+    """A date reads as its fallback, since the fake's readers have no time zone."""
+    if element["type"] == "user":
+        pings.append(f"slack:{element['user_id']}")
+        return f"@{element['user_id']}"
+    if element["type"] == "date":
+        _require(isinstance(element["timestamp"], int) and element["format"])
+        return element.get("fallback", "")
+    if element["type"] not in ("text", "link"):
+        pings.append(element["type"])
+        return ""
+    _require(element.get("text", element.get("url")))
+    _require(set(element.get("style", {})) <= {"bold", "italic", "strike", "code"})
+    return element.get("text", element.get("url"))
 
 
 def _text_object(text_object, limit, pings):
@@ -57,4 +82,5 @@ def _text_object(text_object, limit, pings):
 def _buttons(elements):
     _require(0 < len(elements) <= 25 and len({element["action_id"] for element in elements}) == len(elements))
     _require(all(element["text"]["type"] == "plain_text" and len(element["value"]) <= 2000 for element in elements))
+    _require(all(element.get("style") in (None, "primary", "danger") for element in elements))
     return {_text_object(element["text"], 75, []): element["value"] for element in elements}

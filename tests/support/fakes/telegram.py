@@ -43,7 +43,9 @@ class FakeTelegram(FakePlatform):
         self.standing = {}
         """By chat and person, the fields that getChatMember gives in place of "member" or "left"."""
         self.never_met = set()
-        """The people whom the bot may not mention."""
+        """The people whom the bot may neither mention nor look up."""
+        self.names = {}
+        """By a person's id, their display name. Anyone else is called "Person 1" and so on."""
         self._webhook_error = {}
         self._conflict = False
         self._newest_poll = None
@@ -124,7 +126,11 @@ class FakeTelegram(FakePlatform):
         return {"callback_query": query | {"message": self._message(post.chat, post.ref, self.bot, post.thread)}}
 
     def _user(self, person):
-        return {"id": _native(self.person(person)), "is_bot": False, "first_name": f"Person {person}"}
+        return {"id": _native(self.person(person)), "is_bot": False, **self._name(self.person(person))}
+
+    def _name(self, person):
+        first, _, last = self.names.get(person, f"Person {_native(person) - 1000}").partition(" ")
+        return {"first_name": first, **({"last_name": last} if last else {})}
 
     def _message(self, chat, ref, author, thread):
         return {
@@ -212,7 +218,7 @@ class FakeTelegram(FakePlatform):
             self._check_chat(call.chat)
         handler = {
             "getMe": lambda _: self.bot | {"can_read_all_group_messages": not self.says_privacy_is_on},
-            "getChat": lambda call: {"id": _native(call.chat), "type": "private", **_REST_OF_A_CHAT},
+            "getChat": self._get_chat,
             "getChatMember": self._chat_member,
             "setWebhook": self._set_webhook,
             "deleteWebhook": self._set_webhook,
@@ -252,6 +258,12 @@ class FakeTelegram(FakePlatform):
             words = "Bad Request: group chat was upgraded to a supergroup chat"
             raise ApiError(words, migrate_to_chat_id=self._migrations[chat])
 
+    def _get_chat(self, call):
+        if call.chat in self.never_met:
+            raise ApiError("Bad Request: chat not found")
+        kind = {"type": "private", **self._name(call.chat)} if _native(call.chat) > 0 else {"type": "supergroup"}
+        return {"id": _native(call.chat), **kind, **_REST_OF_A_CHAT}
+
     def _chat_member(self, call):
         if (user := int(call.arguments["user_id"])) == self.bot["id"]:
             return {"status": "member", "user": self.bot}
@@ -277,8 +289,6 @@ class FakeTelegram(FakePlatform):
         thread = arguments.get("message_thread_id", "")
         if thread == "1" or (call.chat, thread) in self._deleted_topics:
             raise ApiError("Bad Request: message thread not found")
-        if self.never_met.intersection(read_message(arguments)[2]):
-            raise ApiError("Bad Request: user not found")
         files = arguments.get("document", {})
         if not all(files.values()):
             raise ApiError("Bad Request: file must be non-empty")
@@ -326,7 +336,10 @@ class FakeTelegram(FakePlatform):
         return self._message(post.chat, post.ref, self.bot, post.thread)
 
     def _show(self, post, arguments):
-        post.show(*read_message(arguments), arguments)
+        text, buttons, pings = read_message(arguments)
+        if self.never_met.intersection(pings):
+            raise ApiError("Bad Request: user not found")
+        post.show(text, buttons, pings, arguments)
         post.previews |= "://" in post.text and not arguments.get("link_preview_options", {}).get("is_disabled")
 
 

@@ -31,7 +31,11 @@ def read_message(arguments):
     _require("\0" not in text, "strings must be encoded in UTF-8")
     for entity in entities:
         _covered_text(text, entity)
-    inert = [entity for entity in entities[:MAX_ENTITIES] if entity["type"] in ("code", "pre")]
+        if entity["type"] == "date_time":
+            _require(re.fullmatch("r|w?[dD]?[tT]?", entity["date_time_format"]), "invalid date-time format")
+            _require(0 <= entity["unix_time"] < 2**31, "invalid date")
+    entities = entities[:MAX_ENTITIES]
+    inert = [entity for entity in entities if entity["type"] in ("code", "pre")]
     live = [found for found in find_entities(text) if not any(_overlap(found, entity) for entity in inert)]
     by_id = [f"telegram:{entity['user']['id']}" for entity in entities if entity["type"] == "text_mention"]
     return text.strip(), _buttons(arguments), [_covered_text(text, entity) for entity in live] + by_id
@@ -60,4 +64,5 @@ def _buttons(arguments):
     _require(len(buttons) <= 100 and all(len(row) <= 8 for row in rows), "reply markup is too long")
     _require(all(button["text"] for button in buttons), "inline keyboard button text is empty")
     _require(all(0 < len(button["callback_data"].encode()) <= 64 for button in buttons), "BUTTON_DATA_INVALID")
+    _require(all(button.get("style") in (None, "danger", "success", "primary") for button in buttons), "invalid style")
     return {button["text"]: button["callback_data"] for button in buttons}
