@@ -19,6 +19,7 @@ from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.router import Router, is_a_question
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery import settling
 from handrail.bot.delivery.chat_workers import ChatWorkers
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.payloads import pack
@@ -171,11 +172,9 @@ class Inbox:
         if response.acted:
             await self._relay.drain()  # so that a new run's card comes before the reply to the next message
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
-        conclude = partial(_conclude, mark_handled, turn, response)
-        if response.reply:
-            await self._outbox_worker.queue_reply(_reply(turn, response.reply, response), alongside=conclude)
-        else:
-            await self._store.write(conclude)
+        reply = _reply(turn, response.reply, response) if response.reply else None
+        queue_reply = self._outbox_worker.queuing(reply) if reply else None
+        await self._store.write(partial(_conclude, mark_handled, queue_reply, turn, response))
 
 
 def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float, tx: Tx) -> bool:
@@ -216,9 +215,15 @@ def _reply(turn: Turn, card: Card, response: Response) -> Outgoing:
     )
 
 
-def _conclude(mark_handled: Operation[None], turn: Turn, response: Response, tx: Tx) -> None:
+def _conclude(
+    mark_handled: Operation[None], queue_reply: Operation[None] | None, turn: Turn, response: Response, tx: Tx
+) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     mark_handled(tx)
+    for write in filter(None, [queue_reply, response.then]):
+        write(tx)
+    if response.settles and incoming.ref and not isinstance(incoming, Message):
+        settling.replace_card(tx, place, incoming.ref, response.settles, turn.words)
     for chat, card in response.elsewhere:
         when = {"language": turn.words.language, "created_at": turn.words.now}
         outbox.add(tx, Outgoing.model_validate({"chat": chat, "purpose": Purpose.NOTICE, "payload": pack(card)} | when))

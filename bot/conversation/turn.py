@@ -12,7 +12,7 @@ from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation, Draft, LastInquiry, MessageLink
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
-from handrail.storage.transaction import Tx
+from handrail.storage.transaction import Operation, Tx
 
 MOST_LINKED = 20
 
@@ -117,6 +117,10 @@ class Response:
     elsewhere: tuple[tuple[str, Card], ...] = ()
     """Cards for other chats, each after its chat's id."""
     answered: LastInquiry | None = None
+    settles: Card | None = None
+    """Replaces the card whose button was pressed. After a typed message it does nothing."""
+    then: Operation[None] | None = None
+    """A write that commits with the reply. Whatever it queues comes after the reply."""
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:

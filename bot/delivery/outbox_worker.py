@@ -87,13 +87,12 @@ class OutboxWorker:
                 await asyncio.wait(tasks)
                 self._turn_ended.set()
 
-    async def queue_reply(self, reply: Outgoing, alongside: Operation[None]) -> None:
-        """Queues a reply. If it can go at once, this commit also marks it as attempted, which saves a second commit."""
+    def queuing(self, reply: Outgoing) -> Operation[None]:
+        """Returns the write that queues a reply. If that can go at once it is marked as attempted, to save a commit."""
         lane = Lane(reply.chat, editing=False)
         unhindered = not self._rate_limiter.delay(self._rates_of(lane)) and lane not in self._failing
 
         def queue(tx: Tx) -> None:
-            alongside(tx)
             goes_at_once = unhindered and outbox.is_clear(tx, reply.chat)
             outbox.add(tx, reply, attempted_at=reply.created_at if goes_at_once else None)
             # The review may have ended since this copy was worded, and the other copies been updated without it.
@@ -102,7 +101,7 @@ class OutboxWorker:
                 outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
 
         self._sender_for(reply.chat).untried.add(reply.key)
-        await self._store.write(queue)
+        return queue
 
     async def look_for_work(self, *, everywhere: bool = False) -> None:
         """Starts on stale cards, and on whatever was queued before this process started or by another process.

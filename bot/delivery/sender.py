@@ -45,6 +45,9 @@ class Sender:
         self._audiences = audiences
 
     async def post_next_part(self, item: OutboxItem) -> None:
+        if item.purpose is Purpose.EDIT:
+            await self._edit(Place(item.chat, item.thread), item.ref, unpack(item.payload)[0])
+            return await self._store.write(partial(outbox.remove, item=item))
         if item.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE):
             return await self._edit_next_copy(item)
         card = None
@@ -176,9 +179,13 @@ class Sender:
             content = (
                 unpack(item.payload)[0] if item.payload else await self._store.read(partial(self._word_copy, copy))
             )
-            with suppress(MessageGone, Refused):  # its buttons no longer do anything, so leaving them is harmless
-                await self.adapter.edit(Place(copy.chat, copy.thread), copy.ref, self._as_one_message(content))
+            await self._edit(Place(copy.chat, copy.thread), copy.ref, content)
         await self._store.write(lambda tx: _advance(tx, item, len(copies)))
+
+    async def _edit(self, place: Place, ref: str, content: Card) -> None:
+        quiet = replace(content, body=tuple(replace(paragraph, mentions=()) for paragraph in content.body))
+        with suppress(MessageGone, Refused):  # a press of a settled button is refused, so leaving it is harmless
+            await self.adapter.edit(place, ref, self._as_one_message(quiet))
 
     def _word_copy(self, copy: MessageLink, tx: Tx) -> Card:
         run = runs.get(tx, copy.run_id)

@@ -165,3 +165,24 @@ CREATE TABLE directory (
     seen_at          REAL NOT NULL,
     looked_up_at     REAL
 );
+
+-- The fields of `Outgoing` in records/chats.py say what these are.
+ALTER TABLE outbox ADD COLUMN ref TEXT NOT NULL DEFAULT '';
+ALTER TABLE outbox ADD COLUMN after_event INTEGER;
+ALTER TABLE outbox ADD COLUMN unless_in TEXT NOT NULL DEFAULT '';
+CREATE INDEX outbox_conditional ON outbox (chat, unless_in) WHERE unless_in <> '';
+
+-- Posted messages whose buttons have yet to be settled, with a row for each run or account that they act on.
+CREATE TABLE open_cards (
+    chat        TEXT NOT NULL,
+    ref         TEXT NOT NULL,
+    subject     TEXT NOT NULL,
+    run_id      INTEGER REFERENCES runs,
+    thread      TEXT NOT NULL,
+    after_event INTEGER NOT NULL,
+    language    TEXT NOT NULL,
+    payload     TEXT NOT NULL,
+    at          REAL NOT NULL,
+    PRIMARY KEY (chat, ref, subject)
+);
+CREATE INDEX open_cards_by_subject ON open_cards (run_id, subject);

@@ -26,6 +26,8 @@ class Purpose(StrEnum):
     """Replaces every copy of a question in the chat."""
     UPDATE = "update"
     """Edits every copy of a review's or a takeover's card in the chat. It is worded when it is sent."""
+    EDIT = "edit"
+    """Replaces the one message that `ref` names."""
 
 
 class Urgency(IntEnum):
@@ -42,7 +44,7 @@ class Urgency(IntEnum):
     FILE = 5
     """A file of a message whose text went into a digest."""
     COPY_EDIT = 6
-    """An edit to a copy of a question, a review or a takeover."""
+    """An edit to any message but a run's own card."""
     CARD_EDIT = 7
 
     @property
@@ -113,6 +115,12 @@ class Outgoing(BaseModel):
     """The kind of event that it tells of. The relay sets it."""
     covers: list[int] = []
     """The runs that a digest or the report of a bulk stop is about, with those that its text names first."""
+    ref: str = ""
+    """The message that an `EDIT` replaces."""
+    after_event: int | None = None
+    """The latest event that its words take account of. By default, that is the latest when it is queued."""
+    unless_in: str = ""
+    """If set, it is for one person's private chat, and is dropped unless they turn out not to be in this chat."""
 
     def usual_urgency(self) -> Urgency:
         if self.purpose is Purpose.REPLY:
@@ -163,6 +171,22 @@ class RunCard(BaseModel):
     shown_digest: str
     refresh_at: float | None = None
     """When the card must be worded again even if its run records nothing, because its estimate may have changed."""
+
+
+class OpenCard(BaseModel):
+    """A posted message with buttons that act on a run, or that let someone in."""
+
+    chat: str
+    ref: str
+    subject: str
+    """The run's name or the account, as the buttons give it."""
+    run_id: int | None
+    thread: str
+    after_event: int
+    """Only an event after this one can settle it."""
+    language: str
+    payload: str
+    at: float
 
 
 class MessageLink(BaseModel):

@@ -30,7 +30,8 @@ class Routine(NamedTuple):
 
 def add(tx: Tx, outgoing: Outgoing, *, urgency: Urgency | None = None, attempted_at: float | None = None) -> None:
     urgency = outgoing.usual_urgency() if urgency is None else urgency
-    _outbox.insert(tx, urgency=int(urgency), attempted_at=attempted_at, **dict(outgoing))
+    values = dict(outgoing) | {"after_event": outgoing.after_event or tx.value("SELECT max(id) FROM events")}
+    _outbox.insert(tx, urgency=int(urgency), attempted_at=attempted_at, **values)
     _announce(tx, outgoing.chat, urgency)
 
 
@@ -209,6 +210,7 @@ def last_person_in(tx: Tx, chat: str) -> str | None:
 
 
 def move_chat(tx: Tx, old: str, new: str) -> None:
+    tx.execute("DELETE FROM outbox WHERE chat = ? AND ref <> ''", old)  # message ids do not survive a move
     _outbox.update(tx, "chat = ?", old, chat=new, thread="", reply_to="")
     _announce(tx, new, Urgency.ANSWER)
 

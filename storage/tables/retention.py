@@ -9,6 +9,7 @@ from handrail.storage.transaction import Tx, placeholders
 _OF_A_RUN = (
     "links",
     "cards",
+    "open_cards",
     "followers",
     "reminders",
     "notices",

@@ -1,0 +1,39 @@
+"""The `open_cards` table: the posted messages whose buttons have yet to be settled."""
+
+from handrail.storage.records.chats import OpenCard
+from handrail.storage.transaction import Table, Tx, placeholders
+
+_cards = Table("open_cards", OpenCard)
+
+
+def add(tx: Tx, card: OpenCard) -> None:
+    values = dict(card)
+    insert = f"INSERT INTO open_cards ({', '.join(values)}) VALUES ({placeholders(values)})"
+    tx.execute(f"{insert} ON CONFLICT DO NOTHING", *values.values())
+
+
+def of_run(tx: Tx, run_id: int) -> list[OpenCard]:
+    return _cards.select(tx, "WHERE run_id = ? ORDER BY at", run_id)
+
+
+def any_of_run(tx: Tx, run_id: int) -> bool:
+    return bool(tx.rows("SELECT 1 FROM open_cards WHERE run_id = ? LIMIT 1", run_id))
+
+
+def of_account(tx: Tx, account: str) -> list[OpenCard]:
+    return _cards.select(tx, "WHERE run_id IS NULL AND subject = ? ORDER BY at", account)
+
+
+def settle(tx: Tx, card: OpenCard, payload: str) -> None:
+    """Removes the card's row. If the message is about other runs too, their rows get what it now says."""
+    tx.execute("DELETE FROM open_cards WHERE chat = ? AND ref = ? AND subject = ?", card.chat, card.ref, card.subject)
+    _cards.update(tx, "chat = ? AND ref = ?", card.chat, card.ref, payload=payload)
+
+
+def remove(tx: Tx, chat: str, ref: str) -> None:
+    tx.execute("DELETE FROM open_cards WHERE chat = ? AND ref = ?", chat, ref)
+
+
+def remove_requests_before(tx: Tx, moment: float) -> int:
+    """Removes the old cards that are about no run. The others go with their run."""
+    return tx.execute("DELETE FROM open_cards WHERE run_id IS NULL AND at < ?", moment)
