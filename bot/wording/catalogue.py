@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from handrail.adapters.messages import Button, Text
@@ -15,6 +15,10 @@ from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
+_BUTTON_STYLES: dict[str | int, Literal["positive", "danger"]] = {
+    **dict.fromkeys(["approve", "start"], "positive"),
+    **dict.fromkeys(["stop", "stopall", "reject", "close"], "danger"),
+}
 TRANSLATED_ROLES = {MEMBER, OPERATOR, REQUESTER, "reviewer"}
 TRANSLATED_NAMES: dict[str, str] = {}
 """The message for each name of a step or a field that has one. The demo adds its own names, and its role."""
@@ -137,7 +141,9 @@ class Words:
 
     def button(self, label: str, *command: str | int) -> Button:
         """Make a button. A press of it comes back as this command, and is answered in this language."""
-        return Button(clip(label, 40), " ".join(map(str, (self.language, *command))))
+        # Cancel may send the verb of what it cancels.
+        style = "plain" if label == self("button.cancel") else _BUTTON_STYLES.get(command[0], "plain")
+        return Button(clip(label, 40), " ".join(map(str, (self.language, *command))), style)
 
     def command_button(self, command: str, *arguments: str) -> Button:
         return self.button(self(f"button.{command}"), command, *arguments)

@@ -8,6 +8,7 @@ from handrail.adapters.messages import Attachment, Card, Text
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip, local_time
 from handrail.bot.wording.layout import paragraphs
+from handrail.bot.wording.marks import filled, joined, marked
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Summary
 from handrail.storage.records.runs import RunRecord, State
@@ -76,8 +77,8 @@ def _mentioning(words: Words, entries: Sequence[Entry]) -> tuple[Text, ...]:
     """A file notifies nobody, so the message does that for the posts that are in it."""
     texts = (text for entry in entries for _, card in entry.posts for text in card.body)
     mentions = tuple({each.person: each for text in texts for each in text.mentions}.values())[:MENTIONED]
-    people = words("separator").join(each.label for each in mentions)
-    return (Text(words("digest.concerns", people=people), mentions=mentions),) if mentions else ()
+    people = joined(map(marked, mentions), words("separator"))
+    return (filled(words, "digest.concerns", people=people),) if mentions else ()
 
 
 def _in_full(words: Words, entry: Entry, run: Summary) -> tuple[Text, ...]:

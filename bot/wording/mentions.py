@@ -6,6 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Mention, Text
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.marks import filled, joined, marked
 
 MOST_MENTIONED = 50
 """This keeps a message under the platforms' limits on markup."""
@@ -15,5 +16,7 @@ def mentioning(words: Words, people: Sequence[str], key: str, /, **values: Any) 
     """Words a message whose `{names}` are these people."""
     named = replace(words, reader="")
     mentions = tuple(Mention(person, clip(named.person(person), 60)) for person in people[:MOST_MENTIONED])
-    names = words.names([mention.label for mention in mentions], len(people))
-    return Text(words(key, names=names, **values), mentions=mentions)
+    names = joined(map(marked, mentions), words("separator"))
+    if len(people) > len(mentions):
+        names = filled(words, "and_more", names=names, count=len(people) - len(mentions))
+    return filled(words, key, names=names, **values)
