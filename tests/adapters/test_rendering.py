@@ -98,7 +98,7 @@ def test_every_part_is_silent_and_one_is_broadcast(buttons, announced):
 
 async def test_telegram_names_people_and_posts_silently(telegram):
     fake, ann = telegram.chat, telegram.chat.person(1)
-    fake.names[ann] = "Ann Lee"
+    fake.set_profile(1, "Ann Lee")
     fake.never_met.add(fake.person(2))
     telegram.listen()
     [quiet] = await telegram.send(Card("Working", buttons=(Button("Stop", "stop"),), silent=True))

@@ -44,8 +44,7 @@ class FakeTelegram(FakePlatform):
         """By chat and person, the fields that getChatMember gives in place of "member" or "left"."""
         self.never_met = set()
         """The people whom the bot may neither mention nor look up."""
-        self.names = {}
-        """By a person's id, their display name. Anyone else is called "Person 1" and so on."""
+        self._names = {}
         self._webhook_error = {}
         self._conflict = False
         self._newest_poll = None
@@ -74,6 +73,10 @@ class FakeTelegram(FakePlatform):
 
     def new_thread(self, chat):
         return str(next(self._serial))
+
+    def set_profile(self, person, name):
+        """Give a person a display name. Anyone else has their id for a name."""
+        self._names[self.person(person)] = name
 
     def message(self, chat, person=1, **fields):
         """A message in Telegram's own format, for `inject({"message": …})`."""
@@ -129,7 +132,7 @@ class FakeTelegram(FakePlatform):
         return {"id": _native(self.person(person)), "is_bot": False, **self._name(self.person(person))}
 
     def _name(self, person):
-        first, _, last = self.names.get(person, f"Person {_native(person) - 1000}").partition(" ")
+        first, _, last = self._names.get(person, person).partition(" ")
         return {"first_name": first, **({"last_name": last} if last else {})}
 
     def _message(self, chat, ref, author, thread):
