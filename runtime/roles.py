@@ -1,7 +1,7 @@
 """Who may do what: the built-in roles, and what the runtime needs to know about people."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
@@ -54,6 +54,11 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     if role == REQUESTER:
         return isinstance(roles, Unrestricted) or (person == run.requester and roles.holds(person, MEMBER))
     return roles.holds(person, role)
+
+
+def role_among(roles: Roles, person: str, wanted: Iterable[str], run: RunRecord) -> str | None:
+    """Returns the first of the wanted roles that the person has for this run."""
+    return next((role for role in wanted if acts_as(roles, person, role, run)), None)
 
 
 def person_of(roles: Roles, account: str) -> str:

@@ -302,12 +302,26 @@ class Run:
         allow_self: bool = False,
         expires: Duration | None = None,
         remind: Duration | None = None,
+        *,
+        escalate_after: Duration | None = None,
+        escalate_to: str | None = None,
     ) -> reviews.Approval:
         """Wait until `quorum` people in that role approve this very content, with the watched objects as they are.
 
         Raises `Rejected`, its subclass `ChangesRequested`, or `Expired`. `by="requester"` is a plain confirmation.
+        If it is undecided after `escalate_after`, the role `escalate_to` is asked too, and may decide.
         """
-        return await self._calls.review(name, content, by, quorum, allow_self, expires, remind)
+        return await self._calls.review(
+            name,
+            content,
+            by,
+            quorum,
+            allow_self,
+            expires,
+            remind,
+            escalate_after=escalate_after,
+            escalate_to=escalate_to,
+        )
 
     async def agent(
         self,

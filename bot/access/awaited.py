@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from handrail.bot.access.people import People
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
 from handrail.runtime.status import Summary, Wait
+from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import State
 
 
@@ -18,6 +19,11 @@ class Awaited:
     wait: Wait | None = None
     """The review or the question. It is None for a run that is blocked or held."""
 
+    @property
+    def roles(self) -> list[str]:
+        """`role` and, once a review has escalated, its second role."""
+        return self.wait.review.roles if self.wait and self.wait.review else [self.role]
+
 
 def awaited_by(run: Summary, people: People) -> list[Awaited]:
     if run.state in (State.BLOCKED, State.HELD):
@@ -27,12 +33,24 @@ def awaited_by(run: Summary, people: People) -> list[Awaited]:
     found = []
     for wait in run.waiting_for:
         if review := wait.review:
-            accounts = _holders(people, review.role, run)
-            barred = [] if review.role == REQUESTER else review.barred
-            found.append(Awaited(review.role, other_than(people, accounts, *barred, *review.approvers), wait))
+            found.append(Awaited(review.role, deciders(people, review, run.requester), wait))
         elif question := wait.question:
-            found.append(Awaited(question.by, _holders(people, question.by, run), wait))
+            found.append(Awaited(question.by, _holders(people, question.by, run.requester), wait))
     return found
+
+
+def deciders(people: People, review: Review, requester: str) -> list[str]:
+    """Returns the accounts of those who may decide the review, and have not approved it yet."""
+    accounts = dict.fromkeys(account for role in review.roles for account in _holders(people, role, requester))
+    return other_than(people, list(accounts), *review.barred, *review.approvers)
+
+
+def one_each(people: People, accounts: list[str]) -> list[str]:
+    """Keeps only the first account of each person."""
+    first: dict[str, str] = {}
+    for account in accounts:
+        first.setdefault(people.person_of(account), account)
+    return list(first.values())
 
 
 def other_than(people: People, accounts: list[str], *excluded: str) -> list[str]:
@@ -41,7 +59,7 @@ def other_than(people: People, accounts: list[str], *excluded: str) -> list[str]
     return [account for account in accounts if people.person_of(account) not in persons]
 
 
-def _holders(people: People, role: str, run: Summary) -> list[str]:
+def _holders(people: People, role: str, requester: str) -> list[str]:
     if role != REQUESTER:
         return people.holders_of(role)
-    return [run.requester] if people.holds(run.requester, MEMBER) else []
+    return [requester] if people.holds(requester, MEMBER) else []

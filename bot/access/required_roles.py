@@ -22,7 +22,7 @@ _CALLS = {
 class RequiredRole:
     task: str
     call: str
-    """`review`, `agent`, `ask`, or `start` for who may start it."""
+    """`review`, `agent`, `ask`, `start` for who may start it, or `escalation` for a review's second role."""
     role: str | None
     """It is None if the task computes the role as it runs."""
     quorum: int = 1
@@ -52,6 +52,8 @@ def _of_call(task: Task, call: str, node: ast.Call) -> Iterator[RequiredRole]:
         found = given.get(name, ast.Constant(otherwise))  # type: ignore[arg-type]
         return found.value if isinstance(found, ast.Constant) else _UNKNOWN
 
+    if second := value("escalate_to", None):
+        yield RequiredRole(task.name, "escalation", second if isinstance(second, str) else None)
     role, quorum = value("by", default), value("quorum", 1)
     if role == REQUESTER and not task.schedule:
         return

@@ -8,6 +8,7 @@ from enum import Enum
 from functools import cache
 from itertools import pairwise
 
+from handrail.bot.access.awaited import deciders
 from handrail.bot.access.people import People
 from handrail.bot.intents.terms import COMMON, HALF_A_PAIR, LONE_CHARACTER, Term, keys_in, terms_in
 from handrail.runtime.status import open_waits
@@ -122,14 +123,17 @@ def all_fields(tx: Tx, run: RunRecord, at_hand: Fields, people: People | None) -
     texts.append(runs.result_start(tx, run.id, MOST_CHARACTERS) if run.state.final else "")
     asked = reviews.latest(tx, run.id, MOST_OF_A_KIND) if has.reviews else []
     deciding = [
-        person for each in asked for person in each.approvers or (people.holders_of(each.role) if people else [])
+        person
+        for each in asked
+        for person in each.approvers or (deciders(people, each, run.requester) if people else [])
     ]
     inputs = keys_in(_JSON_SYNTAX.sub(" ", runs.input_start(tx, run.id, MOST_CHARACTERS)))
     return {
         **at_hand,
         Field.VALUE: at_hand[Field.VALUE] | (inputs - at_hand[Field.TASK]),
         Field.RECORD: at_hand[Field.RECORD] | _keys_of(texts),
-        Field.REVIEWER: keys_of_people(deciding[:MOST_OF_A_KIND]) | _keys_of(each.role for each in asked),
+        Field.REVIEWER: keys_of_people(deciding[:MOST_OF_A_KIND])
+        | _keys_of(role for each in asked for role in each.roles),
     }
 
 

@@ -56,7 +56,7 @@ def _row(tx: Tx, event: Event) -> list[str]:
     content = content_text(Words(DEFAULT, event.at, detailed=True), json.loads(reviews.content(tx, review.id)))
     return [
         f"{datetime.fromtimestamp(event.at, UTC):%Y-%m-%d %H:%M:%S}",
-        *(event.kind, event.actor, review.role, review.name, review.id, review.state),
+        *(event.kind, event.actor, event.detail["role"], review.name, review.id, review.state),
         *(run_name(run.id), run.task, run.goal, run.requester),
         *(event.detail.get("comment", ""), content, review.digest),
     ]

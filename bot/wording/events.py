@@ -40,6 +40,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["name"] = call_name(words, event.name, detail["arguments"], limit)
         case EventKind.RESOLVED:
             key = f"resolved.{resolution(event)}"
+        case EventKind.REVIEW_ESCALATED:
+            values["to"] = words.role(detail["to"])
         case EventKind.REVIEW_ENDED:
             key = f"review_ended.{next(iter(detail.keys() & {'moved', 'lost'}), detail['state'])}"
         case EventKind.TAKEOVER_ASKED if detail["cause"] != "person":

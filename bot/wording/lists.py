@@ -7,6 +7,7 @@ from typing import NamedTuple
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, local_time
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.reviews import is_readers
 from handrail.bot.wording.standing import clock_time, standing
 from handrail.bot.wording.status import in_brief, state_with_age, title
 from handrail.bot.wording.verdicts import yes_or_no
@@ -168,7 +169,7 @@ def _more(words: Words, found: Found) -> str:
 def _buttons(words: Words, shown: Sequence[Summary]) -> tuple[Button, ...]:
     def button(run: Summary) -> Button:
         reviews = [wait.review for wait in run.waiting_for if wait.review]
-        is_theirs = any(words.reader_holds(each.role) or words.reader == run.requester for each in reviews)
+        is_theirs = any(is_readers(words, each) or words.reader == run.requester for each in reviews)
         verb = "review" if is_theirs else "status"
         return words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id)
 

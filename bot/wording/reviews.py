@@ -1,9 +1,11 @@
 """A review: its content, who may decide it, and what became of it."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Card, Text
+from handrail.bot.access.awaited import deciders, one_each
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import changes, content_text
@@ -61,30 +63,42 @@ def name_of(words: Words, review: Review) -> dict[str, str]:
 def awaited(words: Words, review: Review, requester: str, *, named: bool = False) -> list[str]:
     """Says who must still decide the review. If too few people have the role, it says so and gives the fix."""
     name = name_of(words, review) if named else {"what": "", "of": ""}
-    if review.role == REQUESTER:
+    if review.roles == [REQUESTER]:
         return [words("review.by_requester", who=words.person(requester), **name)]
     needed = review.quorum - len(review.approvers)
     counted_out = [*review.barred, *review.approvers]
-    able = words.listed.able_to_approve(review.role, counted_out) if words.listed else []
+    able = one_each(words.listed, deciders(words.listed, review, requester)) if words.listed else []
+    roles, to_grant = role_names(words, review.roles), review.roles[-1]
     # Whoever plays the role at a terminal is on no list.
-    if is_local(words.reader) and words.reader_holds(review.role) and words.reader not in [*able, *counted_out]:
+    if is_local(words.reader) and is_readers(words, review) and words.reader not in [*able, *counted_out]:
         able = [words.reader, *able]
     if able == [words.reader] and needed == 1:
         who = words("who.you")
     elif able:
         names = (words.people if needed > 1 else words.any_of)(able[:NAMED], len(able))
-        who = words("review.role", role=review.role, names=names)
+        who = words("review.role", role=roles, names=names)
     else:
-        who = words("who.people_in" if needed > 1 else "review.anyone", role=review.role)
+        who = words("who.people_in" if needed > 1 else "review.anyone", role=roles)
     lines = [
         words("review.needs" if needed > 1 else "review.needs_someone", count=needed, who=who, **name),
         words("review.approved_so_far", who=words.people(review.approvers)) if review.approvers else "",
     ]
     if len(able) < needed and is_local(words.reader):
-        lines.append(words("review.switch_role", role=review.role))
+        lines.append(words("review.switch_role", role=to_grant))
     elif len(able) < needed:
-        lines.append(words("review.too_few" if able else "review.nobody", role=review.role))
+        lines.append(words("review.too_few" if able else "review.nobody", role=to_grant))
     return lines
+
+
+def role_names(words: Words, roles: Sequence[str]) -> str:
+    """Words the role that is awaited or, once a review has escalated, both of them."""
+    first, *second = map(words.role, roles)
+    return words("either", names=first, last=second[0]) if second else first
+
+
+def is_readers(words: Words, review: Review) -> bool:
+    """Whether the reader holds a role that the review is put to."""
+    return any(map(words.reader_holds, review.roles))
 
 
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
@@ -124,9 +138,21 @@ def _terms(words: Words, review: Review) -> list[str]:
     either = words("either", names=pins[0], last=pins[1]) if len(pins) == 2 else words.names(pins[:2], len(pins))
     return [
         words("review.void_if_changed", names=either) if pins else "",
+        _escalation(words, review),
         _expiry(words, review),
         "" if words.has_buttons else words("review.how", id=review.id),
     ]
+
+
+def _escalation(words: Words, review: Review) -> str:
+    if review.escalate_at is None:
+        return ""
+    people, role = words.listed, review.escalate_to
+    if people and not is_local(words.reader) and not people.able_to_approve(role, review.barred):
+        return words("review.escalates_to_nobody", role=role)
+    if review.escalated:
+        return ""
+    return words("review.escalates", role=role, duration=words.duration(review.escalate_at - words.now))
 
 
 def _expiry(words: Words, review: Review) -> str:

@@ -3,8 +3,9 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from handrail.bot.access.awaited import awaited_by
+from handrail.bot.access.awaited import awaited_by, one_each
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.reviews import role_names
 from handrail.bot.wording.status import cause, in_brief, in_whose_hands, state_with_age, wait_line
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Summary, Wait
@@ -49,10 +50,10 @@ def waiting(words: Words, run: Summary, wait: Wait) -> str:
     )
     if awaited is None:
         return wait_line(words, run, wait, timed=True).partition("\n")[0]
-    accounts = list({words.listed.person_of(each): each for each in awaited.accounts}.values()) if words.listed else []
+    accounts = one_each(words.listed, awaited.accounts) if words.listed else []
     who = words.any_of(accounts[:NAMED], len(accounts))
-    if awaited.role != REQUESTER:
-        role = words.role(awaited.role)
+    if awaited.roles != [REQUESTER]:
+        role = role_names(words, awaited.roles)
         who = words("in_brackets", name=who, detail=role) if accounts else words("standing.unheld", name=role)
     values = {"duration": words.since(wait.since), "who": who or words.person(run.requester)}
     if wait.question:

@@ -373,7 +373,8 @@ def _gist(words: Words, run: Summary) -> str:
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
         if wait.review:
-            who = asked_of(words, wait.review.role, run.requester)
+            role = reviews.role_names(words, wait.review.roles) if wait.review.escalated else wait.review.role
+            who = asked_of(words, role, run.requester)
             return words("wait.review_by", who=who, **reviews.name_of(words, wait.review))
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:

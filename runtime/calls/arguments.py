@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
 from handrail.storage.secrets import for_people
@@ -100,6 +101,25 @@ def reminder_interval(remind: Duration | None) -> float | None:
     if every is not None and every < SHORTEST_REMINDER:
         raise ValueError(f"remind must be at least {SHORTEST_REMINDER:g} second, not {remind!r}")
     return every
+
+
+def escalation_delay(name: str, by: str, after: Duration | None, to: str | None, expires: float | None) -> float | None:
+    """Checks the escalation of a review. Returns the seconds until it, or None if there is to be none."""
+    if (after is None) != (to is None):
+        given, missing = ("escalate_to", "escalate_after") if after is None else ("escalate_after", "escalate_to")
+        raise ValueError(f"The review {name!r} has {given} and no {missing}. Give both, or neither.")
+    if after is None or to is None:
+        return None
+    check_text("`escalate_to`, a role's name,", to, MAX_NAME_CHARACTERS)
+    if to in (by, REQUESTER):
+        raise ValueError(f"escalate_to of {name!r} cannot be {to!r}. Name a second role, which is to be asked too.")
+    delay = to_seconds(after, "escalate_after")
+    if expires is not None and delay >= expires:
+        raise ValueError(
+            f"The review {name!r} expires after {expires:g} s, so it would never escalate after {delay:g} s. "
+            "Make escalate_after shorter than expires."
+        )
+    return delay
 
 
 def check_name(name: str) -> None:

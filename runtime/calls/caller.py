@@ -118,6 +118,8 @@ class Caller:
         expires: Duration | None = None,
         remind: Duration | None = None,
         *,
+        escalate_after: Duration | None = None,
+        escalate_to: str | None = None,
         heard: int | None = None,
     ) -> reviews.Approval:
         check_name(name)
@@ -125,7 +127,11 @@ class Caller:
         check_count(name, "quorum", quorum)
         if by == REQUESTER and quorum > 1:
             raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
+        lifetime = seconds_if_given(expires, "expires")
+        delay = arguments.escalation_delay(name, by, escalate_after, escalate_to, lifetime)
         by = standing_in(by, self.context.run)
+        if escalate_to == by:  # the operators stand in for the requester, and so are asked from the start
+            escalate_to = delay = None
         try:
             stored = codec_for(Any).encode(content)
         except Unstorable as error:
@@ -140,13 +146,16 @@ class Caller:
             quorum=quorum,
             allow_self=allow_self,
             pins=pins,
-            expires=seconds_if_given(expires, "expires"),
+            expires=lifetime,
             heard=heard,
+            escalate_to=escalate_to or "",
+            escalate_after=delay,
         )
         work = reviews.ReviewCall(asked, arguments.reminder_interval(remind))
-        decode = codec_for(reviews.Approval).decode
-        approval: reviews.Approval = await self.call(CallKind.REVIEW, name, digest, decode, work)
-        self.scope.granted[name] = preconditions.Granted(approval, by, watches)
+        decode = codec_for(reviews.Verdict).decode
+        verdict: reviews.Verdict = await self.call(CallKind.REVIEW, name, digest, decode, work)
+        approval = reviews.Approval(verdict.id, verdict.digest, list(verdict.by))
+        self.scope.granted[name] = preconditions.Granted(verdict, by, watches)
         return approval
 
     async def messages(self, heard: int, name: str = "(messages)") -> waits.Heard:

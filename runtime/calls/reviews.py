@@ -4,8 +4,9 @@ import json
 from dataclasses import dataclass
 from functools import partial
 
+from pydantic import BaseModel
+
 from handrail.runtime.calls.invoke import require_intact
-from handrail.runtime.calls.waits import next_wake
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state.reviews import ReviewTerms
@@ -26,6 +27,15 @@ class Approval:
     by: list[str]
 
 
+class Verdict(BaseModel):
+    """An approval as the replay log holds it."""
+
+    id: str
+    digest: str
+    by: list[str]
+    escalated_to: str = ""
+
+
 @dataclass(frozen=True)
 class ReviewCall:
     terms: ReviewTerms
@@ -37,19 +47,24 @@ class ReviewCall:
         if record.state is not CallState.WAITING:
             if await self._is_overtaken(call):
                 return await call.finish(json.dumps({"state": ReviewState.OVERTAKEN}), failed=True)
-            now = call.clock.now()
-            expires_at = None if self.terms.expires is None else now + self.terms.expires
-            record.state, record.started_at = CallState.WAITING, now
-            record.wake_at = next_wake(expires_at, self.remind, now)
-            await call.save(partial(review_state.ask, self.terms, call.context.run, record, expires_at))
+            record.state, record.started_at = CallState.WAITING, call.clock.now()
+            delays = (self.terms.expires, self.terms.escalate_after, self.remind)
+            record.wake_at = _earliest(*(record.started_at + delay for delay in delays if delay is not None))
+            await call.save(partial(review_state.ask, self.terms, call.context.run, record))
         while True:
             now = call.clock.now()
             # This read goes through the writer, so that either a decision or the deadline counts, and never both.
             review = await call.context.store.write(partial(_as_of, call, now))
             if review.state is not ReviewState.OPEN:
                 return await _take(call, review)
-            if record.wake_at is not None and now >= record.wake_at:
-                record.wake_at = next_wake(review.expires_at, self.remind, now)
+            escalate_at = None if review.escalated else review.escalate_at
+            if escalate_at is not None and now >= escalate_at:
+                # The escalation stands for a reminder that is due with it, and later ones keep their times.
+                reminder = self.remind and now + self.remind - (now - review.asked_at) % self.remind
+                record.wake_at = _earliest(review.expires_at, reminder)
+                await call.save(partial(_escalate, call, now))
+            elif record.wake_at is not None and now >= record.wake_at:
+                record.wake_at = _earliest(review.expires_at, escalate_at, self.remind and now + self.remind)
                 await call.save(call.notice(EventKind.REVIEW_REMINDED, **review_state.about(review)))
             else:
                 await call.suspend(record.wake_at)
@@ -67,9 +82,22 @@ def _as_of(call: LiveCall, now: float, tx: Tx) -> Review:
     return review
 
 
+def _escalate(call: LiveCall, now: float, tx: Tx) -> None:
+    """Reads the review again, since it may have been decided or edited after the call last saw it."""
+    review = _as_of(call, now, tx)
+    if review.state is ReviewState.OPEN and not review.escalated:
+        review_state.escalate(tx, call.context.run, review, now)
+
+
+def _earliest(*moments: float | None) -> float | None:
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
 async def _take(call: LiveCall, review: Review) -> None:
     taken = partial(calls.update, call=call.record, answer=None)
     if review.state is ReviewState.APPROVED:
-        return await call.finish(json.dumps({"id": review.id, "digest": review.digest, "by": review.approvers}), taken)
+        escalated_to = review.escalate_to if review.escalated else ""
+        verdict = Verdict(id=review.id, digest=review.digest, by=review.approvers, escalated_to=escalated_to)
+        return await call.finish(verdict.model_dump_json(exclude_defaults=True), taken)
     refusal = {"state": review.state, "by": review.refused_by, "comment": review.comment}
     await call.finish(json.dumps(refusal), taken, failed=True)

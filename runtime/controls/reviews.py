@@ -1,7 +1,7 @@
 """A person's decision on one version of a review."""
 
 from handrail.runtime.controls.request import Request
-from handrail.runtime.roles import Roles, acts_as, is_a_person, person_of
+from handrail.runtime.roles import Roles, is_a_person, person_of, role_among
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.storage.records.reviews import Review, ReviewState
@@ -16,11 +16,12 @@ def approve(version: str, request: Request) -> None:
     still_valid = {
         person_of(roles, account): account
         for account in review.approvers
-        if acts_as(roles, account, review.role, request.run) and not _is_barred(account, review, roles)
+        if role_among(roles, account, review.roles, request.run) and not _is_barred(account, review, roles)
     }
     if person_of(roles, request.actor) in still_valid:
         raise request.refusal("approved_already")
-    review_state.approve(request.tx, request.run, review, [*still_valid.values(), request.actor], request.now)
+    approvers = [*still_valid.values(), request.actor]
+    review_state.approve(request.tx, request.run, review, approvers, _their_role(review, request), request.now)
     _wake_if_decided(review, request)
 
 
@@ -29,7 +30,8 @@ def refuse(version: str | None, state: ReviewState, comment: str, request: Reque
     review, comment = _open_to_them(version, request), request.text(comment)
     if state is ReviewState.CHANGES and not comment:
         raise request.refusal("no_comment")
-    review_state.refuse(request.tx, request.run, review, state, request.actor, comment, request.now)
+    role = _their_role(review, request)
+    review_state.refuse(request.tx, request.run, review, state, request.actor, role, comment, request.now)
     _wake_if_decided(review, request)
 
 
@@ -43,10 +45,15 @@ def require_open_to(review: Review, request: Request) -> None:
         raise request.refusal("review_ended", version=review.id, status=ReviewState.EXPIRED)
     if _is_barred(actor, review, request.roles):
         raise request.refusal("own_request", role=review.role)
-    if not acts_as(request.roles, actor, review.role, run):
-        raise request.refusal("not_a_reviewer", role=review.role)
+    if not _their_role(review, request):
+        raise request.refusal("not_a_reviewer", role=" or ".join(review.roles))
     if run.stop or run.state in (State.STOPPED, State.HELD):
         raise request.refusal("no_decisions", state=run.state)
+
+
+def _their_role(review: Review, request: Request) -> str:
+    """Returns the role in which the actor decides the review, or nothing if they have none of its roles."""
+    return role_among(request.roles, request.actor, review.roles, request.run) or ""
 
 
 def _is_barred(account: str, review: Review, roles: Roles) -> bool:

@@ -232,7 +232,7 @@ class ReportHandler:
             expires=report.expires,
             heard=None,
         )
-        review_state.ask(terms, run, call, report.expires and now + report.expires, tx)
+        review_state.ask(terms, run, call, tx)
 
     def _digest(self, report: messages.AskForReview) -> str:
         return digest_of([self._run.id, self._run.goal, report.model_dump(exclude={"expires"})])

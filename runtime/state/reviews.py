@@ -28,6 +28,8 @@ class ReviewTerms:
     expires: float | None
     heard: int | None
     """For a tool call, the number of messages that the agent had read when it chose the call."""
+    escalate_to: str = ""
+    escalate_after: float | None = None
 
 
 def about(review: Review) -> dict[str, Any]:
@@ -35,7 +37,7 @@ def about(review: Review) -> dict[str, Any]:
     return {"review": review.id, "digest": review.digest, "role": review.role}
 
 
-def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, expires_at: float | None, tx: Tx) -> None:
+def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, tx: Tx) -> None:
     """Opens a new version for this call, in place of any that it had."""
     now, lineage = record.started_at, _lineage(tx, run)
     requesters = [each.requester for each in lineage] + (run.reporter.also_for if run.reporter else [])
@@ -64,7 +66,9 @@ def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, expires_at: floa
         for_tool=terms.heard is not None,
         question_id=0,
         asked_at=now,
-        expires_at=expires_at,
+        expires_at=None if terms.expires is None else now + terms.expires,
+        escalate_to=terms.escalate_to,
+        escalate_at=None if terms.escalate_after is None else now + terms.escalate_after,
     )
     review.question_id = record_notice(tx, run, EventKind.REVIEW_ASKED, now, about(review), call=record)
     reviews.add(tx, review, terms.content)
@@ -75,18 +79,27 @@ def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, expires_at: floa
         runs.add_audience(tx, run.id, terms.role)
 
 
-def approve(tx: Tx, run: RunRecord, review: Review, approvers: list[str], now: float) -> None:
-    """Records the approval of the last of `approvers`. One that is short of the quorum leaves the review open."""
+def escalate(tx: Tx, run: RunRecord, review: Review, now: float) -> None:
+    """Asks the review's second role too. From here on its holders may see the run and decide."""
+    reviews.update(tx, review, escalated=1)
+    runs.add_audience(tx, run.id, review.escalate_to)
+    record_notice(tx, run, EventKind.REVIEW_ESCALATED, now, about(review) | {"to": review.escalate_to}, call=review)
+
+
+def approve(tx: Tx, run: RunRecord, review: Review, approvers: list[str], role: str, now: float) -> None:
+    """Records the approval of the last of `approvers`, who has that role. Short of the quorum, it stays open."""
     state = ReviewState.APPROVED if len(approvers) >= review.quorum else ReviewState.OPEN
     reviews.update(tx, review, state=state, approvers=approvers)
-    detail = about(review) | {"count": len(approvers), "quorum": review.quorum}
+    detail = about(review) | {"role": role, "count": len(approvers), "quorum": review.quorum}
     record_notice(tx, run, EventKind.APPROVED, now, detail, call=review, actor=approvers[-1])
 
 
-def refuse(tx: Tx, run: RunRecord, review: Review, state: ReviewState, actor: str, comment: str, now: float) -> None:
+def refuse(
+    tx: Tx, run: RunRecord, review: Review, state: ReviewState, actor: str, role: str, comment: str, now: float
+) -> None:
     reviews.update(tx, review, state=state, refused_by=actor, comment=comment)
     kind = EventKind.REJECTED if state is ReviewState.REJECTED else EventKind.CHANGES_REQUESTED
-    record_notice(tx, run, kind, now, about(review) | {"comment": comment}, call=review, actor=actor)
+    record_notice(tx, run, kind, now, about(review) | {"role": role, "comment": comment}, call=review, actor=actor)
 
 
 def bar_requesters(tx: Tx, run_id: int, requesters: list[str]) -> None:

@@ -186,3 +186,15 @@ CREATE TABLE open_cards (
     PRIMARY KEY (chat, ref, subject)
 );
 CREATE INDEX open_cards_by_subject ON open_cards (run_id, subject);
+
+-- A review may escalate to a second role, and its reviewers may edit some of its fields.
+ALTER TABLE reviews ADD COLUMN escalate_to TEXT NOT NULL DEFAULT '';
+ALTER TABLE reviews ADD COLUMN escalate_at REAL;
+ALTER TABLE reviews ADD COLUMN escalated INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE reviews ADD COLUMN editable TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE reviews ADD COLUMN edit TEXT;
+CREATE INDEX reviews_open_by_second_role ON reviews (escalate_to, question_id) WHERE state = 'open' AND escalated = 1;
+
+-- For a run that has been retitled: the goal that its inputs gave it, and its earlier titles, which are still searched.
+ALTER TABLE run_data ADD COLUMN first_goal TEXT;
+ALTER TABLE run_data ADD COLUMN former_goals TEXT NOT NULL DEFAULT '';

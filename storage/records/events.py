@@ -39,6 +39,7 @@ class EventKind(StrEnum):
     WITHDRAWN = "withdrawn"
     REVIEW_ASKED = "review_asked"
     REVIEW_REMINDED = "review_reminded"
+    REVIEW_ESCALATED = "review_escalated"
     APPROVED = "approved"
     REJECTED = "rejected"
     CHANGES_REQUESTED = "changes_requested"

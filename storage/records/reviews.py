@@ -30,6 +30,34 @@ class Pin(BaseModel):
     version: Any
 
 
+class FieldType(BaseModel):
+    """The type of an editable field, as far as it can be stored. A model's validators cannot be."""
+
+    kind: str
+    """pydantic's name for the type, such as `decimal`, or `literal` for a choice."""
+    choices: list[Any] = []
+    limits: dict[str, Any] = {}
+    """Constraints, as the arguments of pydantic's `Field`."""
+    optional: bool = False
+    items: "FieldType | None" = None
+    owner: str = ""
+    """The model or dataclass that has the field, as `module:name`."""
+
+
+class Edit(BaseModel):
+    """How a version differs from the content that the task gave, after all the edits that led to it."""
+
+    by: str
+    """Who made the latest of them."""
+    values: dict[str, Any]
+    """What reviewers have given, by field."""
+    was: dict[str, Any]
+    """The task's own value of each field that now differs. A validator may have changed one that nobody edited."""
+    round: int
+    input_digest: str
+    """With `round`, this says what the run was for. A later version keeps the edit only while both are the same."""
+
+
 class Review(BaseModel):
     id: str
     """Each version of a review has its own id. A button carries only this, so it cannot decide another version."""
@@ -54,3 +82,16 @@ class Review(BaseModel):
     approvers: list[str] = []
     refused_by: str = ""
     comment: str = ""
+    escalate_to: str = ""
+    """A second role, which is asked too if the review is still undecided at `escalate_at`."""
+    escalate_at: Timestamp | None = None
+    escalated: bool = False
+    editable: dict[str, FieldType] = {}
+    """The top-level fields of the content that a reviewer may change."""
+    edit: Edit | None = None
+    """It is None if the content is as the task gave it."""
+
+    @property
+    def roles(self) -> list[str]:
+        """The roles whose holders may decide it now."""
+        return [self.role, self.escalate_to] if self.escalated else [self.role]

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from handrail.storage.records.reviews import Review
 from handrail.storage.transaction import Table, Tx, placeholders
 
-_reviews = Table("reviews", Review, json_columns=("barred", "pins", "approvers"))
+_reviews = Table("reviews", Review, json_columns=("barred", "pins", "approvers", "editable", "edit"))
 
 
 def add(tx: Tx, review: Review, content_json: str) -> None:
-    values = dict(review) | {"content": content_json}
+    values = dict(review) | {"escalated": int(review.escalated), "content": content_json}
     tx.execute(f"INSERT INTO reviews ({', '.join(values)}) VALUES ({placeholders(values)})", *values.values())
 
 
@@ -56,9 +56,11 @@ def open_in(tx: Tx, run_id: int, limit: int) -> list[Review]:
 
 
 def open_for(tx: Tx, roles: Collection[str], limit: int) -> list[Review]:
-    """Returns the latest open reviews, up to `limit` for each of these roles."""
-    clause = "WHERE role = ? AND state = 'open' ORDER BY question_id DESC LIMIT ?"
-    return [review for role in roles for review in _reviews.select(tx, clause, role, limit)]
+    """Returns the latest open reviews, up to `limit` that are put to each of these roles and as many escalated."""
+    put_to = ("role = ?", "escalate_to = ? AND escalated = 1")
+    clauses = [f"WHERE {each} AND state = 'open' ORDER BY question_id DESC LIMIT ?" for each in put_to]
+    found = (review for role in roles for clause in clauses for review in _reviews.select(tx, clause, role, limit))
+    return list({review.id: review for review in found}.values())
 
 
 def all_open(tx: Tx, limit: int) -> list[Review]:

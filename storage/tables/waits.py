@@ -88,9 +88,10 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
 def _may_decide(person: Person) -> Condition:
     """Whether the person may decide this row of `reviews`."""
     roles, accounts = [*person.roles, "requester"], {person.id, *person.accounts}
-    holds = f"role IN ({placeholders(roles)}) AND (role <> 'requester' OR {_IS_REQUESTER})"
+    is_asked = f"role IN ({placeholders(roles)}) AND (role <> 'requester' OR {_IS_REQUESTER})"
+    holds = f"(({is_asked}) OR (escalated = 1 AND escalate_to IN ({placeholders(roles)})))"
     is_barred = " OR ".join([_contains("(barred || approvers)")] * len(accounts))
-    return f"{holds} AND NOT ({is_barred})", [*roles, person.id, *map(_quoted, accounts)]
+    return f"{holds} AND NOT ({is_barred})", [*roles, person.id, *roles, *map(_quoted, accounts)]
 
 
 def _may_answer(person: Person) -> Condition:

@@ -32,7 +32,8 @@ def check(
         wanted.append(RequiredRole("assistant", "agent", agent.approver, allow_self=agent.allow_self))
     yield from filter(None, (_of_task(each, people) for each in dict.fromkeys(wanted)))
     for review in reviews:
-        if review.role != REQUESTER and len(people.able_to_approve(review.role, review.barred)) < review.quorum:
+        able = {people.person_of(each) for role in review.roles for each in people.able_to_approve(role, review.barred)}
+        if review.role != REQUESTER and len(able) < review.quorum:
             stuck = f"{run_name(review.run_id)} is waiting for the review “{review.name}”, which too few can approve."
             yield Finding("error", f"{stuck} {_how(review.role)}")
 
@@ -40,11 +41,14 @@ def check(
 def _of_task(wanted: RequiredRole, people: People) -> Finding | None:
     task, role = wanted.task, wanted.role
     if role is None:
-        return Finding("warning", f"Could not check who is asked by {task}'s run.{wanted.call}: its role is computed.")
+        asker = "escalate_to" if wanted.call == "escalation" else f"run.{wanted.call}"
+        return Finding("warning", f"Could not check who is asked by {task}'s {asker}: its role is computed.")
     count = len(people.able_to_approve(role))
     if wanted.call == "start":
         is_stuck = not count and role != MEMBER
         return Finding("warning", f"Nobody in chat may start {task}. {_how(role)}") if is_stuck else None
+    if wanted.call == "escalation" and not count:
+        return Finding("error", f"A review of {task} escalates to {role}, and nobody has that role. {_how(role)}")
     if count < wanted.quorum:
         return Finding(
             "error", f"{task} needs {wanted.quorum} in {role} to answer or approve, and there are {count}. {_how(role)}"

@@ -190,7 +190,7 @@ def _open_to(tx: Tx, turn: Turn) -> list[Review]:
         review
         for review in reviews.open_for(tx, [*turn.viewer.roles, REQUESTER], MOST_OPEN)
         if theirs.isdisjoint([*review.barred, *review.approvers])
-        and (review.role != REQUESTER or runs.get(tx, review.run_id).requester == sender)
+        and (not turn.viewer.roles.isdisjoint(review.roles) or runs.get(tx, review.run_id).requester == sender)
     ]
 
 
@@ -265,8 +265,9 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respons
     words, review = turn.words, reviews.get(tx, version)
     run = runs.get(tx, review.run_id)
     if error.code != "review_ended":
+        asked = words("who.people_in", role=wording.role_names(words, review.roles))
         values = {
-            "role": words("who.requester") if review.role == REQUESTER else words("who.people_in", role=review.role),
+            "role": words("who.requester") if review.roles == [REQUESTER] else asked,
             "state": words(f"state.{run.state}"),
         }
         buttons = (words.command_button("close", run_name(run.id)),) * (error.code == "own_request")

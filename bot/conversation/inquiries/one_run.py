@@ -14,6 +14,7 @@ from handrail.bot.wording.estimates import estimate_lines, usual_line
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name
 from handrail.bot.wording.reminders import remind_button
+from handrail.bot.wording.reviews import is_readers
 from handrail.bot.wording.standing import people_first
 from handrail.bot.wording.status import choice_buttons, title
 from handrail.runtime.estimates.history import usual_time
@@ -47,7 +48,7 @@ def _buttons(asked: Asked, kind: Kind) -> tuple[Button, ...]:
     if run.state in (*next_steps.RESUMABLE, State.HELD, State.CLOSED):
         return *(each for each in next_steps.buttons(words, run) if " history " not in each.data), details
     wait = next(iter(people_first(run)), None)
-    if wait and wait.review and words.reader_holds(wait.review.role):
+    if wait and wait.review and is_readers(words, wait.review):
         return words.command_button("review", wait.review.id), details
     choices = choice_buttons(words, run.id, wait.question) if wait and wait.question else ()
     follow = (words.command_button("follow", run.id),) * (kind is Kind.ETA)

@@ -166,7 +166,9 @@ def awaiting(tx: Tx, subject: Subject) -> Found:
     def is_wanted(run: Summary) -> bool:
         awaited = [each for each in awaited_by(run, people) if each.wait] if people else []
         if subject.people or subject.roles:
-            return any(each.role in subject.roles or set(subject.people) & set(each.accounts) for each in awaited)
+            return any(
+                set(each.roles) & set(subject.roles) or set(subject.people) & set(each.accounts) for each in awaited
+            )
         return any(wait.review for wait in run.waiting_for)
 
     kept = list(filter(is_wanted, (summarise(tx, run) for run in waiting.runs + guests)))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from handrail.runtime.calls.observations import Watch, moved, read_again, read_those_no_longer_watched
-from handrail.runtime.calls.reviews import Approval
+from handrail.runtime.calls.reviews import Verdict
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
-from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of
+from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of, role_among
 from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.transaction import Tx
 
@@ -17,7 +17,7 @@ class RoleLost(Exception):
 
 @dataclass(frozen=True)
 class Granted:
-    approval: Approval
+    verdict: Verdict
     role: str
     watches: list[Watch]
     """The watched objects as they were when the review was asked for."""
@@ -65,7 +65,7 @@ def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason |
     if role and not run.requester.startswith(SCHEDULE) and not acts_as(roles, run.requester, role, run):
         return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason
     for each in granted:
-        for person in each.approval.by:
-            if not acts_as(roles, person, each.role, run):
-                return call.blocked(Cause.APPROVER_LOST, person=person, role=each.role, review=each.approval.id).reason
+        for person in each.verdict.by:
+            if not role_among(roles, person, filter(None, [each.role, each.verdict.escalated_to]), run):
+                return call.blocked(Cause.APPROVER_LOST, person=person, role=each.role, review=each.verdict.id).reason
     return None
