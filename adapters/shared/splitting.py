@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from handrail.adapters.messages import Card, Text
+from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import excerpt, spans_of, with_starts
 
 PARAGRAPH_BREAK = "\n\n"
@@ -39,11 +40,14 @@ def clip(text: str, limit: int, measure: Measure = utf16_length) -> str:
 
 
 def split_card(card: Card, *, limit: int, measure: Measure) -> list[Card]:
-    """`measure` gives a text's size on the wire: the sum over its characters, each counting at least one."""
+    """`measure` gives a text's size on the wire: the sum over its characters, each counting at least one.
+
+    Markdown is read first, so that it is measured as it will be shown and a cut cannot break its formatting.
+    """
     widest_character = max(measure("&"), measure("😀"))
     packer = _Packer(limit - LABEL_LENGTH * widest_character - len(PARAGRAPH_BREAK), measure)
     packer.add(Text(card.title), is_title=True)
-    for paragraph in card.body:
+    for paragraph in formatted(card.body):
         packer.add(paragraph)
     parts = packer.parts
     if not parts and (card.buttons or not card.files):
@@ -78,7 +82,7 @@ class _Packer:
             # A name, a time or an address stays whole, unless it is longer than a part.
             end = next((at for at, until in marks if at < end < until and (at > start or self._room)), end)
             if text[start:end].strip():
-                self._place(replace(excerpt(paragraph, start, end), text=text[start:end]), is_title)
+                self._place(excerpt(paragraph, start, end), is_title)
             if (start := end) < len(text):
                 self._room = 0
 
@@ -95,7 +99,7 @@ class _Packer:
         part = self.parts[-1]
         part = replace(part, title=piece.text) if is_title else replace(part, body=(*part.body, piece))
         self.parts[-1] = part
-        left = self._room - self._measure(piece.text) - len(PARAGRAPH_BREAK)
+        left = self._room - self._measure(scrub(piece.text)) - len(PARAGRAPH_BREAK)
         self._room = max(left, 0) if len(part.body) < MAX_PARAGRAPHS else 0
 
 

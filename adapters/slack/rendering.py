@@ -2,10 +2,13 @@
 
 import html
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from handrail.adapters.messages import Button, Card, Text
-from handrail.adapters.shared.spans import Address, Span, spans_of
+from handrail.adapters.shared.markdown.paragraphs import formatted
+from handrail.adapters.shared.spans import Address, Bullet, Formatted, Span, spans_of
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
 Block = dict[str, Any]
@@ -30,7 +33,7 @@ def notification(part: Card) -> str:
 
     Slack does not say in what unit it counts, so this copy is held to the strictest one: bytes.
     """
-    paragraphs = [spans_of(each) for each in (Text(part.title), *part.body) if each.text.strip()]
+    paragraphs = [spans_of(each) for each in (Text(part.title), *formatted(part.body)) if each.text.strip()]
     spans = [span for paragraph in paragraphs for span in (Span(PARAGRAPH_BREAK), *paragraph)][1:]
     whole = "".join(
         f"<@{user}>" if (user := span.mentioned_on("slack")) else _escape(scrub(span.text)) for span in spans
@@ -41,7 +44,7 @@ def notification(part: Card) -> str:
 
 def blocks(part: Card) -> list[Block]:
     shown = [_rich_text(_text(part.title, style={"bold": True}))] if part.title.strip() else []
-    shown += [_paragraph(paragraph) for paragraph in part.body if paragraph.text.strip()]
+    shown += [_paragraph(paragraph) for paragraph in formatted(part.body) if paragraph.text.strip()]
     buttons = [_button(button, position) for position, button in enumerate(part.buttons)]
     shown += [
         {"type": "actions", "elements": buttons[start : start + BUTTONS_PER_BLOCK]}
@@ -57,7 +60,40 @@ def _escape(text: str) -> str:
 def _paragraph(paragraph: Text) -> Block:
     if paragraph.monospace:
         return _rich_text(_text(paragraph.text), kind="rich_text_preformatted")
-    return _rich_text(*map(_element, spans_of(paragraph)))
+    spans = spans_of(paragraph)
+    if isinstance(paragraph, Formatted) and paragraph.is_quotation:
+        return _rich_text(*map(_element, spans), kind="rich_text_quote")
+    return {"type": "rich_text", "elements": _sections_and_lists(spans)}
+
+
+def _sections_and_lists(spans: Sequence[Span]) -> list[Block]:
+    """Slack draws the bullets itself. A list of its own holds neighbouring items of one depth and one count."""
+    shown: list[Block] = []
+    starts = [number for number, span in enumerate(spans) if isinstance(span.mark, Bullet) and number]
+    expected = None
+    for start, end in pairwise([0, *starts, len(spans)]):
+        item, bullet = list(spans[start:end]), spans[start].mark
+        if end < len(spans):
+            item[-1] = item[-1]._replace(text=item[-1].text.removesuffix("\n"))
+        if not (isinstance(bullet, Bullet) and _can_draw(bullet) and any(span.text for span in item[1:])):
+            shown += [_section(item)] if any(span.text for span in item) else []
+            expected = None
+            continue
+        if bullet != expected:
+            style = {"style": "ordered", "offset": bullet.number - 1} if bullet.number else {"style": "bullet"}
+            shown.append({"type": "rich_text_list", **style, "indent": bullet.depth, "elements": []})
+        shown[-1]["elements"].append(_section(item[1:]))
+        expected = Bullet(bullet.depth, bullet.number and bullet.number + 1)
+    return shown
+
+
+def _can_draw(bullet: Bullet) -> bool:
+    """Slack would show a nested item's number as a letter, though the text may refer to it by its number."""
+    return bullet.number is None or (bullet.depth == 0 and 0 < bullet.number < 1000)
+
+
+def _section(spans: Sequence[Span]) -> Block:
+    return {"type": "rich_text_section", "elements": [_element(span) for span in spans if span.text]}
 
 
 def _element(span: Span) -> Block:

@@ -10,6 +10,7 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, 
 from telegram.constants import MessageLimit
 
 from handrail.adapters.messages import Card, Text
+from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import Address, Formatted, Span, spans_of, with_starts
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
 
@@ -18,6 +19,7 @@ BUTTONS_PER_ROW = 3
 ROW_WIDTH = 30
 """About as many characters as a row of buttons shows on a phone."""
 DATE_AND_TIME = "dt"
+SHORTEST_LIMIT = 1024
 
 # Telegram makes these live wherever it finds them, except in code. A path such as /var/log is not a command.
 _LIVE = re.compile(r"(?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/)", re.ASCII)
@@ -39,8 +41,14 @@ class _Paragraph(NamedTuple):
     entities: list[_Entity]
 
 
-def split(card: Card) -> list[Card]:
-    return split_card(card, limit=MessageLimit.MAX_TEXT_LENGTH, measure=utf16_length)
+def split(card: Card, limit: int = MessageLimit.MAX_TEXT_LENGTH) -> list[Card]:
+    """A part with more formatting than a message can have is cut again, unless it is short already."""
+    parts = []
+    for part in split_card(card, limit=limit, measure=utf16_length):
+        has_formatting = any(isinstance(paragraph, Formatted) for paragraph in part.body)
+        is_too_busy = has_formatting and limit > SHORTEST_LIMIT and _has_too_many(_paragraphs(part))
+        parts += split(part, limit // 2) if is_too_busy else [part]
+    return parts
 
 
 def text_and_entities(part: Card) -> tuple[str, list[MessageEntity]]:
@@ -72,7 +80,8 @@ def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
 
 def _paragraphs(part: Card) -> list[_Paragraph]:
     title = Formatted(part.title, spans=(Span(part.title, frozenset({"bold"})),))
-    return [_Paragraph(scrub(each.text), _entities(each)) for each in (title, *part.body) if each.text.strip()]
+    shown = (each for each in (title, *formatted(part.body)) if each.text.strip())
+    return [_Paragraph(scrub(each.text), _entities(each)) for each in shown]
 
 
 def _entities(paragraph: Text) -> list[_Entity]:

@@ -2,14 +2,18 @@
 
 from rich.text import Text
 
+from handrail.adapters import messages
 from handrail.adapters.messages import Card
+from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.plain_text import printable
+from handrail.adapters.shared.spans import Formatted
 
+_STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "yellow"}
 _BUTTON_COLOURS = {"plain": "cyan", "positive": "green", "danger": "red"}
 
 
 def render(card: Card) -> Text:
-    body = Text("\n\n".join(printable(paragraph.text) for paragraph in card.body))
+    body = Text("\n\n").join(map(_paragraph, formatted(card.body)))
     buttons = Text("  ").join(
         Text(f"[#{number} {printable(button.label)}]", style=_BUTTON_COLOURS[button.style])
         for number, button in enumerate(card.buttons, 1)
@@ -19,5 +23,18 @@ def render(card: Card) -> Text:
 
 
 def one_line(card: Card) -> str:
-    lines = [*card.title.splitlines(), *(line for paragraph in card.body for line in paragraph.text.splitlines())]
-    return printable(" · ".join(filter(None, lines)))
+    texts = [card.title, *(paragraph.text for paragraph in formatted(card.body))]
+    return printable(" · ".join(line for text in texts for line in text.splitlines() if line))
+
+
+def _paragraph(paragraph: messages.Text) -> Text:
+    if not isinstance(paragraph, Formatted):
+        return Text(printable(paragraph.text))
+    if paragraph.monospace:
+        return Text(printable(paragraph.text), style=_STYLES["code"])
+    text = Text.assemble(
+        *((printable(span.text), " ".join(_STYLES[style] for style in sorted(span.styles))) for span in paragraph.spans)
+    )
+    if paragraph.is_quotation:
+        return Text("\n").join(Text("│ ") + line for line in text.split(allow_blank=True))
+    return text

@@ -7,7 +7,8 @@ from hypothesis import assume, example
 from hypothesis import strategies as st
 from rich.console import Console
 
-from handrail.adapters.messages import Button, Card, Press, Text
+from handrail.adapters.messages import Button, Card, LocalTime, Mention, Press, Text
+from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.splitting import LABEL_LENGTH, scrub, utf16_length
 from handrail.adapters.slack import inbound
 from handrail.adapters.slack import rendering as slack
@@ -17,6 +18,7 @@ from handrail.adapters.terminal.adapter import TerminalAdapter
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import task_text
+from handrail.bot.wording.marks import joined, marked
 from tests.support.fakes import slack_blocks, telegram_text
 from tests.system.fuzz.searching import for_all, made_of
 
@@ -36,6 +38,31 @@ buttons = st.builds(
     st.sampled_from([0, 1, 4, 26]),
 )
 cards = st.builds(Card, long, bodies, buttons)
+MARKUP = [
+    "*",
+    "**",
+    "_",
+    "~~",
+    "`",
+    "\n",
+    "\n\n",
+    "\n- ",
+    "\n  1. ",
+    "\n> ",
+    "\n# ",
+    "|",
+    "\n-|-\n",
+    "\\",
+    "：",
+    "@",
+    "/",
+]
+LINKS = ["[", "![", "](https://a.test/@b)", "](tg://user?id=1)", "<https://a.test|b>", "https://a.test/", "&#27;"]
+markdown = st.builds(
+    lambda unit, count: unit * count,
+    made_of(*LIVE, *MARKUP, *LINKS, " word ", most=14),
+    st.sampled_from([1, 1, 3, 150]),
+)
 
 
 def ink(*texts):
@@ -77,6 +104,50 @@ def test_slack_gets_the_whole_card_within_its_limits_and_inert(card):
 @for_all(cards)
 def test_telegram_gets_the_whole_card_within_its_limits_and_inert(card):
     check_posted(card, telegram.split(card), on_telegram)
+
+
+@for_all(st.lists(st.tuples(long, short.map("{}n".format), st.booleans()), max_size=4))
+def test_whatever_people_are_called_exactly_they_are_notified(named):
+    for platform, rendering in (("slack", slack), ("telegram", telegram)):
+        people = [f"{platform}:{number}" for number, (_, _, is_a_person) in enumerate(named) if is_a_person]
+        marks = [
+            Mention(f"{platform}:{number}", label) if is_a_person else LocalTime(60, label)
+            for number, (_, label, is_a_person) in enumerate(named)
+        ]
+        text = joined(
+            piece for (words, _, _), mark in zip(named, marks, strict=True) for piece in (words, marked(mark))
+        )
+        parts = rendering.split(Card(body=(text,)))
+        if rendering is slack:
+            pings = [ping for part in parts for ping in slack_blocks.read_message({"blocks": slack.blocks(part)})[2]]
+            markup = [each for part in parts for each in re.findall("<[^>]*>?", slack.notification(part))]
+            assert set(markup) <= {f"<@{person.partition(':')[2]}>" for person in people}
+        else:
+            pings = [ping for part in parts for ping in on_telegram(part)[2]]
+        assert pings == people
+
+
+@for_all(markdown)
+@example("a|b\n-|-\nword|word|word")
+@example("> " * 30 + "word")
+def test_markdown_loses_no_word_mentions_nobody_and_links_only_to_what_it_shows(source):
+    card = Card(body=(Text(source, is_markdown=True),))
+    whole = ink_of(Card(body=tuple(formatted(card.body))))
+    # The one word after an opening fence names a language, and an image is only its address.
+    assert whole.count("word") >= source.count("word") or re.search(r"```|~~~|!\[", source)
+    for rendering, shown in ((slack, on_slack), (telegram, on_telegram)):
+        parts = rendering.split(card)
+        texts, _, pings = zip(*map(shown, parts), strict=True)
+        assert not any(pings) and ink(*texts) == (scrub(whole) or "…")
+    for part in slack.split(card):
+        json.loads(json.dumps(slack.blocks(part)), object_hook=check_link)
+    entities = [entity for part in telegram.split(card) for entity in telegram.text_and_entities(part)[1]]
+    assert not any(entity.url or entity.user for entity in entities)
+    assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", terminal.render(card).plain)
+
+
+def check_link(element):
+    assert element.get("type") != "link" or (element["url"] == element["text"] and element["url"].startswith("http"))
 
 
 @for_all(short.map("a{}z".format))
