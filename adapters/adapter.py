@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import SecretStr
 
-from handrail.adapters.messages import Card, Form, Incoming, Message, Place, Press, Profile, Submission, Upload
+from handrail.adapters.messages import Card, Form, Incoming, Message, Panel, Place, Press, Profile, Submission, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.settings import Section
 
@@ -116,6 +116,23 @@ class OpensForms(Protocol):
 class LooksUpPeople(Protocol):
     async def profile(self, person: str) -> Profile | None:
         """Return None if the platform will not say, as for an unknown id. Raises a `PlatformError` in an outage."""
+
+
+@runtime_checkable
+class ShowsHomes(Protocol):
+    """For a platform that gives each person a page of their own beside the chat."""
+
+    def report_visits(self, on_visit: Callable[[Incoming], None]) -> None:
+        """While listening, call `on_visit` whenever someone opens their home or presses a button in it.
+
+        Its `place` is their private chat. A press also goes to `accept`, with that place and no `ref`.
+        """
+
+    def home_rates(self) -> Sequence[Rate]:
+        """Return the rate limits that one `show_home` counts against."""
+
+    async def show_home(self, person: str, panels: Sequence[Panel]) -> None:
+        """Replace the person's home. Safe to repeat."""
 
 
 class PlatformAdapter(Adapter, Protocol):

@@ -221,3 +221,19 @@ class Form:
     cancel_label: str
     data: str
     """It comes back in the `Submission`. It is as short as a `Button.data`."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A paragraph of a home, with the button that stands beside it."""
+
+    text: Text
+    button: Button | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One part of a person's home. A home has at most 100 rows and panels in all."""
+
+    title: str
+    rows: tuple[Row, ...]

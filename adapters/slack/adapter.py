@@ -7,17 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
-from handrail.adapters.messages import Card, Form, Incoming, Message, Place, Profile, Upload
+from handrail.adapters.messages import Card, Form, Incoming, Message, Panel, Place, Profile, Submission, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import doctor, files, http_events, inbound, modals, rendering
+from handrail.adapters.slack import doctor, files, home, http_events, inbound, modals, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import REACH_ADVICE, TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
@@ -33,6 +34,8 @@ LOOKUP_TIMEOUT = 1.5
 """Half of the three seconds that Slack allows for an acknowledgement."""
 TRIGGER_SECONDS = 3.0
 """How long a click or a slash command can open a modal."""
+
+Done = TypeVar("Done", bound=Incoming)
 
 
 class SlackAdapter:
@@ -60,6 +63,7 @@ class SlackAdapter:
         self._token_health = Health("Signing in to Slack", now, sleep)
         self._socket_health = Health("Receiving from Slack", now, sleep)
         self._me: Identity | None = None
+        self._on_visit: Callable[[Incoming], None] = lambda _: None
         self._http_events: http_events.HttpEvents | None = None
 
     def routes(self) -> list[web.RouteDef]:
@@ -161,6 +165,15 @@ class SlackAdapter:
             return
         raise Unavailable(f"Slack did not open a modal within {TRIGGER_SECONDS:g} s. {REACH_ADVICE}")
 
+    def report_visits(self, on_visit: Callable[[Incoming], None]) -> None:
+        self._on_visit = on_visit
+
+    def home_rates(self) -> Sequence[Rate]:
+        return [Rate.at_most("slack:homes", 100, 60, burst=20)]
+
+    async def show_home(self, person: str, panels: Sequence[Panel]) -> None:
+        await self._api.prepare(self._api.client.views_publish, user_id=Place(person).native_id, view=home.view(panels))
+
     async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
         channel = await self._api.channel(place.native_id)
         return channel, place.thread or ("" if inbound.is_direct(channel) else reply_to)
@@ -172,19 +185,23 @@ class SlackAdapter:
 
     async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> Payload | None:
         try:
-            incoming = inbound.parse(payload, me)
+            incoming, visit = inbound.parse(payload, me), inbound.visit(payload, me)
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             logger.warning("Skipped a payload from Slack that could not be read: %r", error)
             return {}
+        if visit:  # Opening the DM now also spares a click in the home that call, while its trigger runs out.
+            self._on_visit(await self._moved_to_own_dm(visit))
         if incoming is None:
             return {}
-        if isinstance(incoming, Message) and incoming.private and not incoming.ref:
+        if incoming.private and not incoming.ref and not isinstance(incoming, Submission):
             incoming = await self._moved_to_own_dm(incoming)
         complete = None
         if isinstance(incoming, Message) and incoming.files and (stubs := inbound.stubs(payload)):
             complete = partial(self._with_stubs_described, incoming, stubs)
         if not (acknowledgement := await intake.store(incoming, complete)):
             return None
+        if inbound.is_in_home(payload):
+            self._on_visit(incoming)
         return modals.errors_response(payload["view"], acknowledgement.errors) if acknowledgement.errors else {}
 
     async def _with_stubs_described(self, message: Message, stubs: set[str]) -> Message:
@@ -199,13 +216,13 @@ class SlackAdapter:
 
         return replace(message, files=tuple(await asyncio.gather(*map(described, message.files))))
 
-    async def _moved_to_own_dm(self, command: Message) -> Message:
-        """A slash command also works in a DM between two people, where the bot cannot answer."""
+    async def _moved_to_own_dm(self, incoming: Done) -> Done:
+        """A home is in no chat. A slash command also works in a DM between two people, where the bot cannot answer."""
         with suppress(PlatformError, TimeoutError):
             async with asyncio.timeout(LOOKUP_TIMEOUT):
-                channel = await self._api.channel(Place(command.sender).native_id)
-            return replace(command, place=Place(f"slack:{channel}"))
-        return command
+                channel = await self._api.channel(Place(incoming.sender).native_id)
+            return replace(incoming, place=Place(f"slack:{channel}"))
+        return incoming
 
 
 def _token(setting: str, value: str) -> str:

@@ -1,12 +1,18 @@
 """Checks the tokens, scopes and chats for `handrail doctor`. It posts nothing and opens no socket."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from handrail.adapters.errors import PlatformError
 from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.slack.api import WebApi
-from handrail.adapters.slack.manifest import MEMBERSHIP_SCOPES, SCOPES
+from handrail.adapters.slack.manifest import OPTIONAL_SCOPES, SCOPES
+
+_ADD_SCOPES = "Add that under OAuth & Permissions, and reinstall the app."
+_HOME_ADVICE = (
+    "The app may also lack its Home tab, which shows people what waits for them, their runs and the tasks. "
+    "Turn it on under App Home, and add the bot event app_home_opened under Event Subscriptions."
+)
 
 
 async def check(api: WebApi, app_token: str | None, chats: Iterable[str]) -> AsyncIterator[Finding]:
@@ -19,7 +25,9 @@ async def check(api: WebApi, app_token: str | None, chats: Iterable[str]) -> Asy
     yield Finding(
         "ok", f"slack.bot_token is that of {answer.get('user', 'a bot')} in {answer.get('team', 'a workspace')}."
     )
-    yield _scopes(next((value for name, value in answer.headers.items() if name.lower() == "x-oauth-scopes"), None))
+    granted = next((value for name, value in answer.headers.items() if name.lower() == "x-oauth-scopes"), None)
+    for finding in _scopes(granted):
+        yield finding
     if app_token:
         yield await check_app_token(api, app_token)
     else:
@@ -42,12 +50,17 @@ async def check_app_token(api: WebApi, app_token: str) -> Finding:
     return Finding("ok", "slack.app_token can open a socket.")
 
 
-def _scopes(granted: str | None) -> Finding:
+def _scopes(granted: str | None) -> Iterator[Finding]:
     if granted is None:
-        return Finding("warning", f"Slack did not say which scopes the app has. It needs: {', '.join(SCOPES)}.")
-    if missing := [scope for scope in SCOPES if scope not in map(str.strip, granted.split(","))]:
-        lacks, fix = f"The app lacks {', '.join(missing)}", "Add that under OAuth & Permissions, and reinstall it."
-        if set(missing) <= set(MEMBERSHIP_SCOPES):
-            return Finding("warning", f"{lacks}, so nobody can ask in private about a channel's runs. {fix}")
-        return Finding("error", f"{lacks}. {fix}")
-    return Finding("ok", "The app has every scope that it needs.")
+        yield Finding("warning", f"Slack did not say which scopes the app has. It needs: {', '.join(SCOPES)}.")
+        return
+    missing = [scope for scope in SCOPES if scope not in map(str.strip, granted.split(","))]
+    if needed := [scope for scope in missing if not any(scope in group for group in OPTIONAL_SCOPES)]:
+        yield Finding("error", f"The app lacks {', '.join(needed)}. {_ADD_SCOPES}")
+    else:
+        yield Finding("ok", "The app has every scope that it needs.")
+    for group, gain in OPTIONAL_SCOPES.items():
+        if lacking := ", ".join(scope for scope in group if scope in missing):
+            yield Finding("warning", f"The app lacks {lacking}, and works without. With that, {gain}. {_ADD_SCOPES}")
+    if "users:read" in missing:  # The manifest gained the two together.
+        yield Finding("warning", _HOME_ADVICE)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.adapters.messages import Message, Place, Press, Submission, Upload, as_quotation
+from handrail.adapters.messages import Incoming, Message, Place, Press, Submission, Upload, as_quotation
 from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.slack import modals
 
@@ -44,6 +44,24 @@ def parse(payload: Payload, me: Identity) -> Message | Press | Submission | None
     if "command" in payload:
         return _command(payload, me)
     return None
+
+
+def visit(payload: Payload, me: Identity) -> Incoming | None:
+    """Return None unless a person has opened the Home tab. The Messages tab sends the same event."""
+    event = payload.get("event") or {}
+    if (event.get("type"), event.get("tab")) != ("app_home_opened", "home"):
+        return None
+    return Incoming(
+        id=f"slack:home:{event['user']}:{event.get('event_ts')}",
+        place=Place(f"slack:{event.get('channel') or event['user']}"),
+        sender=f"slack:{event['user']}",
+        private=True,
+        outsider=_is_outside(me, payload.get("team_id")),
+    )
+
+
+def is_in_home(payload: Payload) -> bool:
+    return (payload.get("view") or {}).get("type") == "home"
 
 
 def upload(file: Payload) -> Upload:
@@ -103,14 +121,18 @@ def _command(payload: Payload, me: Identity) -> Message:
 
 
 def _press(payload: Payload, me: Identity) -> Press:
-    action, card = payload["actions"][0], payload["message"]
-    channel, user = payload["channel"]["id"], payload["user"]["id"]
+    action, user = payload["actions"][0], payload["user"]["id"]
+    if is_in_home(payload):
+        where, place, ref = "home", Place(f"slack:{user}"), ""
+    else:
+        channel, ref = payload["channel"]["id"], payload["message"]["ts"]
+        where, place = f"{channel}:{ref}", _place(channel, ref, payload["message"].get("thread_ts"))
     return Press(
-        id=f"slack:press:{channel}:{card['ts']}:{user}:{action['action_id']}:{action['action_ts']}",
-        place=_place(channel, card["ts"], card.get("thread_ts")),
+        id=f"slack:press:{where}:{user}:{action['action_id']}:{action['action_ts']}",
+        place=place,
         sender=f"slack:{user}",
-        private=is_direct(channel),
-        ref=card["ts"],
+        private=is_in_home(payload) or is_direct(place.native_id),
+        ref=ref,
         name=scrub(payload["user"].get("username") or ""),
         outsider=_is_from_outside(me, payload),
         trigger=payload.get("trigger_id") or "",

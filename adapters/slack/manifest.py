@@ -2,8 +2,11 @@
 
 from typing import Any
 
-MEMBERSHIP_SCOPES = ("channels:read", "groups:read", "mpim:read")
-"""Without these everything works, except asking in private about a channel's runs."""
+OPTIONAL_SCOPES = {
+    ("channels:read", "groups:read", "mpim:read"): "people could ask in private about a channel's runs",
+    ("users:read",): "people would be called by their display names, and their own time zones would be known",
+}
+"""What each group adds. Everything else works without them."""
 SCOPES = (
     "app_mentions:read",
     "channels:history",
@@ -16,19 +19,23 @@ SCOPES = (
     "im:history",
     "im:write",
     "mpim:history",
-    *MEMBERSHIP_SCOPES,
+    *(scope for group in OPTIONAL_SCOPES for scope in group),
 )
 
 
 def manifest() -> dict[str, Any]:
     """The app that it describes uses Socket Mode."""
     command = {"command": "/handrail", "description": "Start a task or ask where it is", "usage_hint": "status"}
-    events = ["app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
+    events = ["app_home_opened", "app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
     return {
         "display_information": {"name": "Handrail"},
         "features": {
             "bot_user": {"display_name": "handrail"},
-            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": False,
+            },
             "slash_commands": [command | {"should_escape": True}],
         },
         "oauth_config": {"scopes": {"bot": list(SCOPES)}},

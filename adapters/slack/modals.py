@@ -4,7 +4,6 @@ Labels are shortened to fit. A value never is: a form that Slack cannot show who
 """
 
 import json
-import re
 from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple
@@ -14,10 +13,9 @@ from handrail.adapters.errors import Refused
 from handrail.adapters.messages import Card, Field, Form, Incoming, Place
 from handrail.adapters.shared.splitting import PLACEHOLDER, clip, scrub, utf16_length
 from handrail.adapters.slack import rendering
-from handrail.adapters.slack.rendering import Block
+from handrail.adapters.slack.rendering import MOST_BLOCKS_IN_A_VIEW, Block, plain_text
 
 CALLBACK_ID = "handrail_form"
-MOST_BLOCKS = 100
 MOST_OPTIONS = 100
 TITLE_LIMIT = 24
 """The labels of the modal's two buttons have the same limit."""
@@ -28,7 +26,6 @@ VALUE_LIMIT = 3000
 BLOCK_ID_LIMIT = 255
 
 _ACTION_ID = "value"
-_READ_AS_AN_ESCAPE = re.compile("&(?=amp;|lt;|gt;)")
 
 
 class Opening(NamedTuple):
@@ -49,15 +46,15 @@ def view(opener: Incoming, form: Form) -> Block:
     body = rendering.split(Card(body=form.body)) if any(each.text.strip() for each in form.body) else []
     blocks = [block for part in body for block in rendering.blocks(part)] + [_input(field) for field in form.fields]
     _require(bool(form.fields), "a form with no field, since it shows errors only beside one")
-    _require(len(blocks) <= MOST_BLOCKS, f"more than {MOST_BLOCKS} fields and paragraphs")
+    _require(len(blocks) <= MOST_BLOCKS_IN_A_VIEW, f"more than {MOST_BLOCKS_IN_A_VIEW} fields and paragraphs")
     opening = Opening(opener.place.chat, opener.place.thread, opener.private, opener.ref, form.data)
     return {
         "type": "modal",
         "callback_id": CALLBACK_ID,
         "private_metadata": json.dumps(opening._asdict()),
-        "title": _plain_text(form.title, TITLE_LIMIT),
-        "submit": _plain_text(form.submit_label, TITLE_LIMIT),
-        "close": _plain_text(form.cancel_label, TITLE_LIMIT),
+        "title": plain_text(form.title, TITLE_LIMIT),
+        "submit": plain_text(form.submit_label, TITLE_LIMIT),
+        "close": plain_text(form.cancel_label, TITLE_LIMIT),
         "blocks": blocks,
     }
 
@@ -91,11 +88,11 @@ def _value(state: Block) -> str:
 def _input(field: Field) -> Block:
     _require(0 < utf16_length(field.name) <= BLOCK_ID_LIMIT, f"a field whose name is over {BLOCK_ID_LIMIT} characters")
     element = {"choice": _select, "date": _date_picker}.get(field.kind, _text_input)(field)
-    hint = {"hint": _plain_text(field.hint, LABEL_LIMIT)} if field.hint.strip() else {}
+    hint = {"hint": plain_text(field.hint, LABEL_LIMIT)} if field.hint.strip() else {}
     return {
         "type": "input",
         "block_id": field.name,
-        "label": _plain_text(field.label.strip() or field.name, LABEL_LIMIT),
+        "label": plain_text(field.label.strip() or field.name, LABEL_LIMIT),
         "optional": not field.required,
         "element": {"action_id": _ACTION_ID, **element},
         **hint,
@@ -118,7 +115,7 @@ def _date_picker(field: Field) -> Block:
 
 def _select(field: Field) -> Block:
     options: list[Block] = [
-        {"text": _plain_text(choice.label, OPTION_LABEL_LIMIT), "value": choice.value} for choice in field.choices
+        {"text": plain_text(choice.label, OPTION_LABEL_LIMIT), "value": choice.value} for choice in field.choices
     ]
     _require(0 < len(options) <= MOST_OPTIONS, f"a field with no choices, or more than {MOST_OPTIONS}")
     _require(
@@ -132,11 +129,6 @@ def _select(field: Field) -> Block:
     chosen = next((option for option in options if option["value"] == field.value), None)
     initial = {"initial_option": chosen} if chosen else {}
     return {"type": "static_select", "options": options, **initial}
-
-
-def _plain_text(text: str, limit: int) -> Block:
-    shown = clip(_READ_AS_AN_ESCAPE.sub("&amp;", scrub(text).strip()), limit) or PLACEHOLDER
-    return {"type": "plain_text", "text": shown, "emoji": False}
 
 
 def _require(fits: bool, what: str) -> None:

@@ -17,6 +17,7 @@ TEXT_LIMIT = 4000
 """This is the limit of `chat.update`. Posting allows more, but any post may be edited later."""
 BUTTON_LABEL_LIMIT = 75
 BUTTONS_PER_BLOCK = 25
+MOST_BLOCKS_IN_A_VIEW = 100
 DATE_AND_TIME = "{date_short_pretty} {time}"
 
 _READ_AS_AN_ESCAPE = re.compile("&(?=amp;|lt;|gt;)")
@@ -45,12 +46,28 @@ def notification(part: Card) -> str:
 def blocks(part: Card) -> list[Block]:
     shown = [_rich_text(_text(part.title, style={"bold": True}))] if part.title.strip() else []
     shown += [_paragraph(paragraph) for paragraph in formatted(part.body) if paragraph.text.strip()]
-    buttons = [_button(button, position) for position, button in enumerate(part.buttons)]
+    buttons = [button(each, position) for position, each in enumerate(part.buttons)]
     shown += [
         {"type": "actions", "elements": buttons[start : start + BUTTONS_PER_BLOCK]}
         for start in range(0, len(buttons), BUTTONS_PER_BLOCK)
     ]
     return shown if shown or part.files else [_rich_text(_text(PLACEHOLDER))]
+
+
+def button(shown: Button, position: int) -> Block:
+    return {
+        "type": "button",
+        "action_id": f"button-{position}",
+        "text": plain_text(shown.label, BUTTON_LABEL_LIMIT),
+        "value": shown.data,
+        **_BUTTON_STYLES.get(shown.style, {}),
+    }
+
+
+def plain_text(text: str, limit: int) -> Block:
+    """For where Slack takes no rich text, as in a label."""
+    shown = clip(_READ_AS_AN_ESCAPE.sub("&amp;", scrub(text).strip()), limit) or PLACEHOLDER
+    return {"type": "plain_text", "text": shown, "emoji": False}
 
 
 def _escape(text: str) -> str:
@@ -112,14 +129,3 @@ def _text(text: str, **options: object) -> Block:
 
 def _rich_text(*elements: Block, kind: str = "rich_text_section") -> Block:
     return {"type": "rich_text", "elements": [{"type": kind, "elements": list(elements)}]}
-
-
-def _button(button: Button, position: int) -> Block:
-    label = clip(_READ_AS_AN_ESCAPE.sub("&amp;", scrub(button.label).strip()), BUTTON_LABEL_LIMIT) or PLACEHOLDER
-    return {
-        "type": "button",
-        "action_id": f"button-{position}",
-        "text": {"type": "plain_text", "text": label, "emoji": False},
-        "value": button.data,
-        **_BUTTON_STYLES.get(button.style, {}),
-    }

@@ -25,7 +25,7 @@ from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, proposals, reviews, sign_in, start, takeovers
+from handrail.bot.conversation.commands import answers, proposals, reviews, start, takeovers
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
@@ -40,6 +40,7 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.intents import Classifier
 from handrail.bot.intents.inquiry import Inquiry
 from handrail.bot.intents.reading import Intent
+from handrail.bot.wording.access import unlisted
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.lists import not_mentioned
@@ -227,7 +228,7 @@ class Router:
         if incoming.outsider:
             return Response(note(words("person.outsider")))
         if not turn.viewer.roles and COMMANDS[turn.command.verb].role is not None:
-            return sign_in.refuse_stranger(self._context, turn)
+            return Response(unlisted(words))
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             return Response(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
         return None

@@ -17,6 +17,7 @@ from handrail.bot.access.membership import Membership
 from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import required_roles
 from handrail.bot.assistant.task import Assistant
+from handrail.bot.conversation.home.keeper import HomeKeeper
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.router import Router
 from handrail.bot.delivery import packages
@@ -128,6 +129,7 @@ class Service:
         on_named = partial(show_names, store, clock, audiences)
         self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
         self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership, keeper)
+        self._home_keeper = HomeKeeper(store, clock, people, router, adapters)
         self._member_followers = MemberFollowers(store, clock, audiences, membership)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -154,6 +156,8 @@ class Service:
                 await stack.enter_async_context(self._answering())
             elif self._is_gateway:
                 await stack.enter_async_context(self._in_background(self._lead_when_elected()))
+            await stack.enter_async_context(self._home_keeper.running())
+            await stack.enter_async_context(self._in_background(self._home_keeper.keep()))
             await stack.enter_async_context(self._listening(single_listener=False))
             yield
 
@@ -243,7 +247,7 @@ class Service:
             await self._outbox_worker.idle(chat)
             await self._relay.follow_packages()
             if self._relay.packages_followed == followed:  # or there is more to say
-                return
+                return await self._home_keeper.catch_up()
 
     async def finish_posting(self) -> None:
         """Try to post what is queued before exiting. Whatever is not posted in time stays queued for the next start."""

@@ -15,6 +15,14 @@ NAMED = 10
 ROLE_BUTTONS = 5
 
 
+def unlisted(words: Words) -> Card:
+    """Tell a reader who has no role how to get one."""
+    refusal = words("person.unlisted", person=words.reader)
+    if not words.holders(OPERATOR):
+        return note(refusal, words("access.how_to_pair"))
+    return note(refusal, buttons=(words.command_button("join"),))
+
+
 def welcome(words: Words) -> Card:
     body = paragraphs(words("access.paired"), words("access.first_steps"))
     return Card(body=body, buttons=(words.command_button("tasks"),))

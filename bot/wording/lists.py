@@ -66,7 +66,7 @@ def listing(
     head = words("verdict.sentence", text=head)
     head = yes_or_no(words, found.total, head, "_any") if is_yes_or_no and (found.total or found.is_exact) else head
     shown = [*found.runs, *(blocked.runs[:3] if blocked else ())]
-    return _listed(words, "", head, shown, _more(words, found), found.runs)
+    return _listed(words, "", head, shown, more_than_shown(words, found), found.runs)
 
 
 def whether_all(words: Words, found: Found, expected: Collection[State], period: Period | None) -> Listed:
@@ -91,7 +91,10 @@ def waiting_for_me(
         first = in_other_chats or words("runs.none_waiting")
         return Listed(Card(body=paragraphs(first) + others, buttons=_buttons(words, blocked)), None)
     head = words("list.for_you", count=found.total)
-    head, footer = yes_or_no(words, True, head, "_any") if is_yes_or_no else head, [_more(words, found), in_other_chats]
+    head, footer = (
+        yes_or_no(words, True, head, "_any") if is_yes_or_no else head,
+        [more_than_shown(words, found), in_other_chats],
+    )
     card, only = _listed(words, words("runs.waiting_title"), head, found.runs, words.sentences(*footer), found.runs)
     return Listed(replace(card, body=card.body + others, buttons=_buttons(words, [*found.runs, *blocked])), only)
 
@@ -129,10 +132,26 @@ def period_name(words: Words, period: Period) -> str:
     )
 
 
+def entry(words: Words, run: Summary) -> list[str]:
+    return [title(run, 60), _line(words, run)]
+
+
+def run_button(words: Words, run: Summary) -> Button:
+    reviews = [wait.review for wait in run.waiting_for if wait.review]
+    is_theirs = any(is_readers(words, each) or words.reader == run.requester for each in reviews)
+    verb = "review" if is_theirs else "status"
+    return words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id)
+
+
+def more_than_shown(words: Words, found: Found) -> str:
+    left = found.total - len(found.runs)
+    return words("runs.more_waiting" if found.is_exact else "list.many_more", count=left) if left > 0 else ""
+
+
 def _listed(
     words: Words, heading: str, head: str, shown: Sequence[Summary], end: str, about: Sequence[Summary]
 ) -> Listed:
-    entries = [[title(run, 60), _line(words, run)] for run in shown]
+    entries = [entry(words, run) for run in shown]
     card = Card(heading, paragraphs(head, *entries, end), _buttons(words, shown))
     return Listed(card, run_number(about[0].id) if len(about) == 1 else None)
 
@@ -161,16 +180,5 @@ def _number(words: Words, found: Found) -> str:
     return f"{found.total:,}" if found.is_exact else words("list.at_least", number=f"{found.total:,}")
 
 
-def _more(words: Words, found: Found) -> str:
-    left = found.total - len(found.runs)
-    return words("runs.more_waiting" if found.is_exact else "list.many_more", count=left) if left > 0 else ""
-
-
 def _buttons(words: Words, shown: Sequence[Summary]) -> tuple[Button, ...]:
-    def button(run: Summary) -> Button:
-        reviews = [wait.review for wait in run.waiting_for if wait.review]
-        is_theirs = any(is_readers(words, each) or words.reader == run.requester for each in reviews)
-        verb = "review" if is_theirs else "status"
-        return words.button(f"{words(f'button.{verb}')} {run.id}", verb, run.id)
-
-    return tuple(map(button, shown[:RUN_BUTTONS]))
+    return tuple(run_button(words, run) for run in shown[:RUN_BUTTONS])

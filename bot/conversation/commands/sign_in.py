@@ -46,14 +46,6 @@ def _is_like_a_code(line: CommandLine, words: list[str]) -> bool:
     return len(words) <= 2 and 6 <= len("".join(words)) <= 11 and not any(map(_WITH.fullmatch, fold(line.rest).split()))
 
 
-def refuse_stranger(context: Context, turn: Turn) -> Response:
-    words = turn.words
-    unlisted = words("person.unlisted", person=turn.incoming.sender)
-    if not context.people.holders_of(OPERATOR):
-        return Response(note(unlisted, words("access.how_to_pair")))
-    return Response(note(unlisted, buttons=(words.command_button("join"),)))
-
-
 async def redeem(
     context: Context, turn: Turn, purpose: Purpose, change_for: Callable[[str], Change | None]
 ) -> Response:

@@ -102,21 +102,26 @@ def _expected_of_all(cues: Collection[Cue], state: Cue | None) -> Collection[Sta
 
 def waiting_for_me(tx: Tx, turn: Turn, cues: Collection[Cue] = ()) -> Response:
     """Keep to approvals or to questions if only those are asked about. Otherwise tell an operator what is blocked."""
-    found, elsewhere = _mine_to_act_on(tx, turn, LISTED)
+    found, elsewhere = mine_to_act_on(tx, turn, LISTED)
     kinds = [kind for cue, kind in ((Cue.APPROVAL, "review"), (Cue.ANSWER, "input")) if cue in cues]
     kept = [run for run in found.runs if any(wait.kind in kinds for wait in run.waiting_for)]
     if kept and found.total == len(found.runs):
         found = Found(kept, Counter(run.state for run in kept))
-    is_for_them = OPERATOR in turn.viewer.roles and not kinds
-    blocked = find(tx, turn, Filter(states=[State.BLOCKED]), IN_A_SECTION).runs if is_for_them else []
-    others = [run for run in blocked if all(run.id != each.id for each in found.runs) and not run.stopping]
+    others = [] if kinds else blocked_for_an_operator(tx, turn, found)
     return respond(wording.waiting_for_me(turn.words, found, elsewhere, others, is_yes_or_no=Cue.YES_OR_NO in cues))
+
+
+def blocked_for_an_operator(tx: Tx, turn: Turn, listed: Found) -> list[Summary]:
+    """Return a few blocked runs that are not listed already, if the sender is an operator."""
+    is_operator = OPERATOR in turn.viewer.roles
+    blocked = find(tx, turn, Filter(states=[State.BLOCKED]), IN_A_SECTION).runs if is_operator else []
+    return [run for run in blocked if all(run.id != each.id for each in listed.runs) and not run.stopping]
 
 
 def catch_up(tx: Tx, turn: Turn, period: Period | None) -> Card:
     period = period or Period(turn.words.now - DAY, name="last_day")
     during = Filter(since=period.since, until=period.until)
-    mine, _ = _mine_to_act_on(tx, turn, IN_A_SECTION)
+    mine, _ = mine_to_act_on(tx, turn, IN_A_SECTION)
     sections = {
         "failed": replace(during, states=[State.FAILED]),
         "blocked": Filter(states=STATES[Cue.STUCK]),
@@ -143,7 +148,7 @@ def respond(listed: wording.Listed) -> Response:
     return Response(listed.card, listed.only_run)
 
 
-def _mine_to_act_on(tx: Tx, turn: Turn, limit: int) -> tuple[Found, int]:
+def mine_to_act_on(tx: Tx, turn: Turn, limit: int) -> tuple[Found, int]:
     """Return those that may be listed here, the longest waiting first, and how many more wait in other chats."""
     sender, people = turn.incoming.sender, turn.words.listed
     person = waits.Person(sender, turn.viewer.roles, people.accounts_of(sender) if people else ())

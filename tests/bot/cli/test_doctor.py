@@ -69,6 +69,10 @@ async def test_slack(here):
         fake.scopes.remove("groups:read")
         [warning] = await found(here, "warning")
         assert "lacks groups:read" in warning and await found(here, "error") == []
+        fake.scopes.remove("users:read")
+        _, names, home = await found(here, "warning")
+        assert "lacks users:read" in names and "display names" in names and "app_home_opened" in home
+        assert await found(here, "error") == []
         fake.scopes.remove("files:read")
         fake.remove_chat(fake.group(1))
         deploy(here, REFUND, **sections(fake, slack=fake.settings() | {"app_token": "xapp-wrong"}))

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from tests.support.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
 from tests.support.fakes.slack_blocks import read_message
-from tests.support.fakes.slack_views import Modal
+from tests.support.fakes.slack_views import Home, Modal
 
 SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
 
@@ -50,6 +50,9 @@ class FakeSlack(FakePlatform):
         self.shared_chats = set()
         """Channels shared with another organisation, whose events carry stubs for files."""
         self.page_size = 100
+        self.has_home_tab = True
+        self.homes = {}
+        """By the person's id, once something has been published there."""
         self.modals = []
         """Every modal that has been opened, oldest first."""
         self.sockets = []
@@ -98,6 +101,11 @@ class FakeSlack(FakePlatform):
         user = _native(self.person(person))
         profile = {"display_name": name, "real_name": real_name or name}
         self._users[user] = {"id": user, "name": user.lower(), "tz": zone, "profile": profile}
+
+    async def open_home(self, person=1, tab="home"):
+        user, channel = _native(self.person(person)), _native(self.dm(person))
+        opened = self.event(type="app_home_opened", user=user, channel=channel, tab=tab, event_ts=self._next_ts())
+        return self._deliver(Said(), opened)
 
     def open_modal(self, person=1):
         """The modal on the person's screen now, or None."""
@@ -164,11 +172,13 @@ class FakeSlack(FakePlatform):
         return self._deliver(said, *payloads)
 
     def _press(self, post, data, person):
-        return self._interaction("block_actions", person) | {
-            "channel": {"id": _native(post.chat)},
-            "message": self._stored(post),
-            "actions": [{"type": "button", "action_id": "pressed", "value": data, "action_ts": self._next_ts()}],
-        }
+        if isinstance(post, Home):
+            assert post is self.homes.get(self.person(person)), "only its owner sees a home"
+            where = {"view": {"type": "home"}}
+        else:
+            where = {"channel": {"id": _native(post.chat)}, "message": self._stored(post)}
+        action = {"type": "button", "action_id": "pressed", "value": data, "action_ts": self._next_ts()}
+        return self._interaction("block_actions", person) | where | {"actions": [action]}
 
     def _interaction(self, kind, person):
         user = {"id": _native(self.person(person))}
@@ -296,6 +306,7 @@ class FakeSlack(FakePlatform):
             "users.conversations": self._conversations_of_user,
             "users.info": self._user_info,
             "views.open": self._open_view,
+            "views.publish": self._publish_view,
             "chat.postMessage": self._post_message,
             "chat.update": self._update,
             "files.getUploadURLExternal": self._begin_upload,
@@ -317,7 +328,7 @@ class FakeSlack(FakePlatform):
     def _limits(self, call):
         if call.method == "chat.postMessage":
             return [(call.chat, 7, 1), (call.chat, 16, 10), ("posts", 300, 60)]
-        a_minute = {"chat.update": 50, "users.info": 100, "views.open": 100}.get(call.method)
+        a_minute = {"chat.update": 50, "users.info": 100, "views.open": 100, "views.publish": 100}.get(call.method)
         return [(call.method, a_minute, 60)] if a_minute else []
 
     def _issue_socket_url(self, _):
@@ -398,6 +409,15 @@ class FakeSlack(FakePlatform):
         self.modals.append(modal := Modal(f"V{next(self._serial):04}", person, call.arguments["view"]))
         self._used_triggers.add(trigger)
         return {"view": {"id": modal.id}}
+
+    def _publish_view(self, call):
+        if not self.has_home_tab:
+            raise ApiError("not_enabled")
+        person = f"slack:{call.arguments['user_id']}"
+        home = self.homes.get(person) or Home()
+        home.show(call.arguments["view"])
+        self.homes[person] = home
+        return {"view": {"type": "home"}}
 
     def _conversations_of_user(self, call):
         query = call.arguments

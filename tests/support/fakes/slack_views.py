@@ -57,9 +57,7 @@ class Modal:
         self.fields = [_input(block) for block in view["blocks"] if block["type"] == "input"]
         _require("submit" in view or not self.fields)
         self.buttons = [_plain_text(view[key], 24) for key in ("submit", "close") if key in view]
-        read = [read_message({"blocks": [block]}) for block in view["blocks"] if block["type"] != "input"]
-        self.text = "\n\n".join(text for text, _, _ in read)
-        self.pings = [ping for _, _, pings in read for ping in pings]
+        self.text, _, self.pings = _read([block for block in view["blocks"] if block["type"] != "input"])
         self.errors = {}
         """What the last submission was told, by the name of each field at fault."""
         self.is_open = True
@@ -87,6 +85,42 @@ class Modal:
         self.is_open = self.is_open and bool(answer)
         assert not answer or answer["response_action"] == "errors", answer
         assert set(self.errors) <= set(self.values) and all(self.errors.values()), f"Slack cannot show {self.errors}"
+
+
+class Home:
+    """A person's Home tab. `FakeSlack.press` takes it in place of a post."""
+
+    chat = ref = thread = ""
+
+    def __init__(self):
+        self.versions, self.button_data, self.past_button_data, self.pings = [], {}, {}, []
+
+    def __repr__(self):
+        return f"Home({self.versions[-1:]}, {self.buttons})"
+
+    @property
+    def text(self):
+        return self.versions[-1]
+
+    @property
+    def buttons(self):
+        return list(self.button_data)
+
+    def show(self, view):
+        _check_view(view, "home")
+        blocks = [block for block in view["blocks"] if block["type"] != "divider"]
+        beside = [{"type": "actions", "elements": [block["accessory"]]} for block in blocks if "accessory" in block]
+        text, self.button_data, pings = _read(blocks + beside)
+        self.versions.append(text)
+        self.past_button_data |= self.button_data
+        self.pings += pings
+
+
+def _read(blocks):
+    """A view may be longer than a message, so each block is read by itself."""
+    read = [read_message({"blocks": [block]}) for block in blocks]
+    buttons = {label: data for _, each, _ in read for label, data in each.items()}
+    return "\n\n".join(text for text, _, _ in read if text), buttons, [ping for _, _, pings in read for ping in pings]
 
 
 def _require(condition):

@@ -1,0 +1,1 @@
+"""Each person's home, on a platform that has one."""
