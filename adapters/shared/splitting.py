@@ -79,8 +79,11 @@ class _Packer:
         while start < len(text):
             room = self._room or self._capacity
             end = start + len(_first_piece(text[start : start + room + 1], room, self._measure))
-            # A name, a time or an address stays whole, unless it is longer than a part.
-            end = next((at for at, until in marks if at < end < until and (at > start or self._room)), end)
+            for at, until in marks:  # A name, a time or an address stays whole, unless it is longer than a part.
+                if at < end < until and self._measure(text[start:until]) <= room:
+                    end = until
+                elif at < end < until and (at > start or self._room):
+                    end = at
             if text[start:end].strip():
                 self._place(excerpt(paragraph, start, end), is_title)
             if (start := end) < len(text):

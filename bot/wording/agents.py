@@ -3,6 +3,7 @@
 from handrail.bot.wording import budget
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.runtime.status import Status, Summary
+from handrail.runtime.values.digests import digest_of_answer
 
 
 def turn(words: Words, run: Summary) -> str:
@@ -23,6 +24,12 @@ def result_is_its_claim(status: Status) -> bool:
     return bool(
         agent and agent.said and isinstance(status.result, str) and status.result.strip().startswith(agent.said)
     )
+
+
+def result_is_its_answer(status: Status) -> bool:
+    """Whether every word of the result is the model's. A task may have added words of its own, or a person's."""
+    agent, result = status.position.agent, status.result
+    return bool(agent and isinstance(result, str) and agent.answer_digest == digest_of_answer(result))
 
 
 def standing(words: Words, run: Summary) -> list[str]:

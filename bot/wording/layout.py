@@ -16,6 +16,7 @@ PREVIEW = 1000
 BAR_CELLS = 10
 
 _TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]++)\s*")
+_UNFINISHED = re.compile(r"[!-~]{0,300}…$")
 
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
@@ -51,6 +52,16 @@ def tallied(counts: Mapping[str, int]) -> list[str]:
 
 def attached(files: Iterable[File]) -> tuple[Attachment, ...]:
     return tuple(Attachment(file.name, b"", file.sha256) for file in files)
+
+
+def model_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
+    """Lays out a model's answer, whose Markdown is shown as formatting. A very long one becomes a file."""
+    if len(text) > LONGEST_INLINE:
+        (preview, *rest), files = task_text(words, text, file_name)
+        # The preview ends with a whole word, since half of an address would be a link to somewhere else.
+        start = _UNFINISHED.sub("…", preview.text)
+        return (Text(start, is_markdown=True), *rest), files
+    return (Text(text, is_markdown=True),) if text.strip() else (), ()
 
 
 def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:

@@ -37,7 +37,7 @@ from handrail.runtime.errors import ChangesRequested, Overtaken, Rejected, StepF
 from handrail.runtime.failures import blame
 from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.values.codec import codec_for, secrets_in
-from handrail.runtime.values.digests import digest_of
+from handrail.runtime.values.digests import digest_of, digest_of_answer
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.runs import Thinking
@@ -81,7 +81,7 @@ async def converse(
             threads.shutdown(wait=False)
             for server in agent_loop.stand_ins.servers.values():
                 await server.disconnect()
-    agent_loop.end()
+    agent_loop.end(result.output)
     return result.output
 
 
@@ -155,8 +155,10 @@ class AgentLoop:
         finally:
             self._chosen = outer
 
-    def end(self) -> None:
-        self._tracker.agent = Thinking(turn=self._turn, said=self._said, ended=True)
+    def end(self, output: object) -> None:
+        digest = digest_of_answer(output) if isinstance(output, str) else ""
+        self._tracker.answers |= {digest} - {""}
+        self._tracker.agent = Thinking(turn=self._turn, said=self._said, ended=True, answer_digest=digest)
 
     async def _call_tool(self, chosen: _Chosen, given: dict[str, Any], body: Body, server: Server | None) -> Any:
         """Has a tool call approved and makes it. People review `given`, the arguments after the agent's hooks."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from math import isfinite
 from pathlib import Path
 from threading import get_ident
+from typing import Any
 
 from handrail.runtime import failures
 from handrail.runtime.base.threads import in_thread
@@ -13,6 +14,7 @@ from handrail.runtime.calls.invoke import require_intact
 from handrail.runtime.calls.steps import fail
 from handrail.runtime.replay.execution import Execution
 from handrail.runtime.replay.live_call import Blocked, LiveCall, inside_call
+from handrail.runtime.values.digests import digest_of_answer
 from handrail.runtime.values.files import File, content_of, put_blob
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
@@ -51,7 +53,9 @@ async def keep(file: File, call: LiveCall) -> None:
 
 async def say(text: str, files: list[File], call: LiveCall) -> None:
     await require_intact(call, files)
-    await call.finish("null", call.notice(EventKind.SAID, text=text, files=files))
+    answers = call.context.tracker.answers
+    author: dict[str, Any] = {"by_model": True} if answers and digest_of_answer(text) in answers else {}
+    await call.finish("null", call.notice(EventKind.SAID, text=text, files=files, **author))
 
 
 class ProgressReporter:

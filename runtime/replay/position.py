@@ -23,6 +23,8 @@ class PositionTracker:
         self.planned = 0
         self.watching: dict[str, Any] = {}
         self.agent: Thinking | None = None
+        self.answers: set[str] = set()
+        """The digests of the texts that its agents have ended with."""
         self.heard = carried.heard
         self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
         """The planned steps still to do: each a name, and how many calls of that name must succeed to tick it off."""

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from handrail.runtime.values.codec import SECRET_TYPES
+from handrail.storage.secrets import for_people
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
@@ -25,6 +26,11 @@ def digest_of_plain(plain: Any) -> str:
 
 def digest_of_json(canonical: Any) -> str:
     return hashlib.sha256(json.dumps(canonical).encode()).hexdigest()[:32]
+
+
+def digest_of_answer(text: str) -> str:
+    """Returns a digest by which a model's answer is known again, even after it has been trimmed or stored."""
+    return digest_of(for_people(text).strip())
 
 
 def as_plain(value: Any) -> Any:

@@ -230,6 +230,8 @@ class Thinking(BaseModel):
     said: str = ""
     """The start of the model's latest words. They are only what it says, and are never shown as a result."""
     ended: bool = False
+    answer_digest: str = ""
+    """Of the text that it ended with. It tells whether the run's result is exactly the model's words."""
 
 
 class Position(BaseModel):
