@@ -6,7 +6,7 @@ from handrail.adapters.shared.plain_text import printable
 from handrail.bot.cli.context import opened, print_json
 from handrail.bot.cli.status import find_status
 from handrail.bot.settings.schema import Settings
-from handrail.bot.wording.history import archive_lines, standing
+from handrail.bot.wording.history import archive_lines, standing, zone_line
 from handrail.runtime.ids import run_number
 from handrail.storage.tables import calls, events
 
@@ -18,5 +18,5 @@ async def show_history(settings: Settings, run: str | None, as_json: bool) -> No
     if as_json:
         print_json([event.model_dump(mode="json") for event in archived])
     else:
-        lines = [*archive_lines(words, archived), words("history.times"), "", *standing(words, found)]
+        lines = [*archive_lines(words, archived), zone_line(words), "", *standing(words, found)]
         print(printable("\n".join(lines)))

@@ -122,6 +122,7 @@ class Router:
             context.people,
             context.audiences.public_url,
             context.audiences.zone,
+            own_zone=context.people.directory.zone_of(incoming.sender) if incoming.private else "",
         )
         acted_on = requests.run_of(tx, incoming.id)
         return Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, draft, acted_on)

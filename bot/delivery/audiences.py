@@ -77,7 +77,8 @@ class Audiences:
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
         language = (origin and origin.language) or self._language
-        return Words(language, now, reader, self.people, self.public_url, self.zone)
+        own_zone = self.people.directory.zone_of(reader or place.chat)  # A person's id stands for their private chat.
+        return Words(language, now, reader, self.people, self.public_url, self.zone, own_zone=own_zone)
 
 
 def distinct(places: list[Place]) -> list[Place]:

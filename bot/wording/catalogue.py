@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
+from string import Formatter
 from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 from handrail.adapters.messages import Button, Text
 from handrail.bot import locales
 from handrail.bot.access.people import People
 from handrail.bot.wording.spacing import fill_evenly
+from handrail.bot.wording.timed import carrying, joined, times_in
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
@@ -54,13 +54,19 @@ class Words:
     listed: People | None = None
     public_url: str = ""
     zone: str = "UTC"
-    """The time zone in which days begin and times are shown."""
+    """The time zone in which days begin, and in which times are labelled unless there is an `own_zone`."""
     detailed: bool = False
     """For the history and the console: keep digests, class names and exact names, and prefer a `_detailed` message."""
     has_buttons: bool = True
     """Where there are none, as on the command line, a message gives the words to type instead."""
     about_an_agent: bool = False
     """The run has an agent, so a call named `support/refund` is its tool `refund`."""
+    own_zone: str = ""
+    """The reader's time zone, if it is known and nobody else reads the message."""
+
+    @property
+    def shown_zone(self) -> str:
+        return self.own_zone or self.zone
 
     def __call__(self, key: str, /, **values: Any) -> str:
         texts = catalogue(self.language)
@@ -68,9 +74,12 @@ class Words:
         template = singular or (self.detailed and texts.get(f"{key}_detailed")) or texts[key]
         if "role" in values:
             values["role"] = self.role(values["role"])
-        if locales.load(self.language, "language").get("spaces_between_words", True):
-            return template.format(**values)
-        return fill_evenly(template, values)
+        has_spaces = locales.load(self.language, "language").get("spaces_between_words", True)
+        text = template.format(**values) if has_spaces else fill_evenly(template, values)
+        if not any(map(times_in, values.values())):
+            return text
+        fields = (values[field] for _, field, _, _ in Formatter().parse(template) if field)
+        return carrying(text, *(value for value in fields if isinstance(value, str)))
 
     def role(self, role: str) -> str:
         """Translate a role that comes with Handrail. Any other is the team's own word."""
@@ -80,7 +89,7 @@ class Words:
         return self(TRANSLATED_NAMES[name]) if name in TRANSLATED_NAMES else name
 
     def sentences(self, *sentences: str) -> str:
-        return self("sentence_break").join(filter(None, sentences))
+        return joined(self("sentence_break"), sentences)
 
     def duration(self, seconds: float) -> str:
         """Word a duration in at most two units. From ten of the first, the second is left out: "1 h 5 min", "12 h"."""
@@ -158,11 +167,7 @@ def role_called(name: str) -> str | None:
     return next((role for role, text in shown if text == name.casefold()), None)
 
 
-def local_time(moment: float, zone: str) -> str:
-    return f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%Y-%m-%d %H:%M} {zone}"
-
-
 def clip(text: str, limit: int) -> str:
     """Put the text on one line, and shorten it to at most `limit` characters."""
     line = " ".join(text[: limit * 2].split())
-    return line if len(line) <= limit and len(text) <= limit * 2 else line[: limit - 1] + "…"
+    return carrying(line if len(line) <= limit and len(text) <= limit * 2 else line[: limit - 1] + "…", text)

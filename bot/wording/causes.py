@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording import budget
-from handrail.bot.wording.catalogue import Words, clip, local_time
+from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import error_text, in_own_words
 from handrail.bot.wording.names import call_name, with_versions
+from handrail.bot.wording.timed import carrying
+from handrail.bot.wording.times import date_and_time
 from handrail.runtime.base.names import AGAIN
 from handrail.storage.records.runs import Cause, Going, Reason
 
 
 def cause_line(words: Words, reason: Reason, limit: int = 300) -> str:
-    text, sort = _cause(words, reason, limit).removesuffix(": ").removesuffix("："), reason.detail.get("sort")
+    text, sort = without_last_colon(_cause(words, reason, limit)), reason.detail.get("sort")
     return words(f"sort.{sort}", cause=text) if sort and reason.cause is not Cause.OUTCOME_UNKNOWN else text
+
+
+def without_last_colon(line: str) -> str:
+    """A message ends in one if its last value is empty."""
+    return carrying(line.removesuffix(": ").removesuffix("："), line)
 
 
 def error_of(words: Words, values: dict[str, Any]) -> str:
@@ -91,7 +98,7 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.MODEL_REFUSED:
             return words(f"model_refused.{detail['why']}", error=error_of(words, values))
         case Cause.MISSED:
-            values["first"] = local_time(detail["first"], detail["tz"])
+            values["first"] = date_and_time(detail["first"], detail["tz"])
         case Cause.REPORTER_QUIET | Cause.STOP_UNCONFIRMED:
             values["ago"] = words.ago(detail["heard_at"])
         case Cause.REPORTER_FAILED:

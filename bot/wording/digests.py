@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from handrail.adapters.messages import Attachment, Card, Text
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording.catalogue import Words, clip, local_time
+from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.marks import filled, joined, marked
+from handrail.bot.wording.timed import joined
+from handrail.bot.wording.times import date_and_time
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Summary
 from handrail.storage.records.runs import RunRecord, State
@@ -67,7 +69,7 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
         if _fits(whole):
             return Card(title, (*paragraphs(opening), *whole, *paragraphs(to_follow)), buttons)
     file = _file(words, "updates.txt", entries)
-    lines = [" · ".join(filter(None, [run_status.title(run, 60), run_status.cause(words, run, 100)])) for run in named]
+    lines = [joined(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
     more = words("digest.more", count=f"{len(entries) - len(named):,}") if len(entries) > len(named) else ""
     closing = words.sentences(more, words("digest.in_file", file=file.name), to_follow)
     return Card(title, paragraphs(opening, lines, closing) + _mentioning(words, entries), buttons, (file,))
@@ -116,7 +118,7 @@ def _file(words: Words, name: str, entries: Sequence[Entry]) -> Attachment:
     sections = []
     for run, posts in entries:
         heading = f"## {run_name(run.id)} · {clip(run.goal, 200)} · {words(f'state.{run.state}')}"
-        said = (f"[{local_time(at, words.zone)}]\n{text_of(card, without=run_name(run.id))}" for at, card in posts)
+        said = (f"[{date_and_time(at, words.shown_zone)}]\n{text_of(card, run_name(run.id))}" for at, card in posts)
         sections.append("\n".join([heading, *said]))
     return text_file(name, sections)
 

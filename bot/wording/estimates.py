@@ -3,10 +3,8 @@
 A summary has an estimate only if it was read with the time, as in `summarise(tx, run, words.now)`.
 """
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.times import time_of_day
 from handrail.runtime.estimates.estimate import Estimate, Measured
 from handrail.runtime.estimates.history import Usual
 from handrail.runtime.status import Summary
@@ -45,7 +43,7 @@ def card_lines(run: Summary, words: Words) -> list[str]:
         return []
     slow, line = _slow(words, found, timed=False), ""
     if found.why_none == "stalled" and found.pace:
-        line = words("no_estimate.stalled_brief", time=_time(words, words.now - found.pace.quiet))
+        line = words("no_estimate.stalled_brief", time=time_of_day(words, words.now - found.pace.quiet))
     elif found.why_none == "overdue" and not slow and (found.worked or 0) >= SHORTEST_ON_A_CARD:
         line = words("no_estimate.overdue_brief")
     elif found.seconds and found.seconds >= SHORTEST_ON_A_CARD and not _is_only_a_timer(found):
@@ -106,9 +104,9 @@ def _on_the_card(words: Words, found: Estimate, seconds: float) -> str:
     if found.pace and found.pace.interval <= max(60, seconds / 10):
         left = _left(words, found)
     elif found.finish_at and not is_wide:
-        left = words("estimate.finish_at", time=_time(words, found.finish_at))
+        left = words("estimate.finish_at", time=time_of_day(words, found.finish_at))
     elif found.pace:
-        time = _time(words, words.now + found.pace.left)
+        time = time_of_day(words, words.now + found.pace.left)
         left = words("estimate.reach_at", total=_number(found.pace.total), time=time)
     else:
         return usual_line(found.usual, words) * (found.usual is not None and not found.scaled and not found.slow)
@@ -163,12 +161,6 @@ def _runs(words: Words, found: Estimate) -> str:
 def _rounded(words: Words, seconds: float, finest: int = 0) -> str:
     unit = finest or next((unit for limit, unit in _ROUNDED_TO if seconds <= limit), 86_400)
     return words.duration(max(round(seconds / unit), 1) * unit)
-
-
-def _time(words: Words, moment: float) -> str:
-    zone = ZoneInfo(words.zone)
-    then, today = datetime.fromtimestamp(moment, zone), datetime.fromtimestamp(words.now, zone).date()
-    return f"{then:%H:%M %Z}" if then.date() == today else f"{then:%Y-%m-%d %H:%M %Z}"
 
 
 def _counts(pace: Measured) -> dict[str, str]:

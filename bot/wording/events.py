@@ -1,16 +1,17 @@
 """Words each event as one line."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 from handrail.bot.wording import budget
 from handrail.bot.wording.actions import finding
-from handrail.bot.wording.catalogue import Words, clip, local_time
-from handrail.bot.wording.causes import cause_line, clipped, error_of
+from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.causes import cause_line, clipped, error_of, without_last_colon
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.names import call_name, review_name
+from handrail.bot.wording.timed import carrying, joined
+from handrail.bot.wording.times import date_and_time, stamp
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Reason
@@ -24,8 +25,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
     values |= {"name": call_name(words, event.name), "actor": words.person(event.actor)}
     match event.kind:
         case kind if kind in _HALTS and with_cause:
-            cause = cause_line(words, Reason(**detail), limit).replace("\n", " · ")
-            return words("event.with_cause", event=words(key), cause=cause)
+            cause = cause_line(words, Reason(**detail), limit)
+            return words("event.with_cause", event=words(key), cause=carrying(cause.replace("\n", " · "), cause))
         case EventKind.STEP_DONE if values["attempt"] > 1:
             key = "event.step_done_late"
         case EventKind.RESTARTED if is_named(event):
@@ -57,7 +58,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
         case EventKind.TURN_DONE:
             values["usage"] = budget.usage_of_turn(words, detail)
         case EventKind.LATE:
-            values["at"] = local_time(detail["at"], detail["tz"])
+            values["at"] = date_and_time(detail["at"], detail["tz"])
         case EventKind.DEADLOCKED:
             values["others"] = words.names(detail["others"])
         case EventKind.REPORTED_END:
@@ -67,14 +68,14 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["parts"] = clip(" · ".join(parts), limit)
         case _ if detail.keys() & {"type", "returned", "by"}:
             values["error"] = values["finding"] = error_of(words, values) if "text" not in detail else ""
-    line = words(key, **values).removesuffix(": ").removesuffix("：")
+    line = without_last_colon(words(key, **values))
     receipt = finding(words, detail.get("receipt"), limit)
     return words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
 
 
 def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-%m-%d %H:%M:%S") -> str:
     line = event_line(replace(words, detailed=True), event, limit)
-    return f"{datetime.fromtimestamp(event.at, UTC):{time_format}} {line}"
+    return joined(" ", [stamp(words, event.at, time_format), line])
 
 
 def is_named(event: Event) -> bool:

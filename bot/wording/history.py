@@ -26,14 +26,14 @@ def history(words: Words, run: Status, events: Sequence[Event], *, complete: boo
     title = words("history.title", run=run.id, goal=clip(run.goal, 80))
     is_long = len(events) > LONGEST_INLINE_HISTORY
     shown = events[-SHOWN_BESIDE_FILE:] if is_long else events
-    lines = [history_line(words, event, 150, "%m-%d %H:%M:%S") for event in shown]
-    footer, files = [words("history.times")], []
+    lines = [history_line(words, event, 150, "%m-%d %H:%M:%S %Z") for event in shown]
+    footer, files = "", []
     if is_long:
         key = "history.attached" if complete else "history.attached_part"
-        footer.insert(0, words(key, shown=len(shown), count=f"{len(events):,}", run=run.id))
-        whole = [title, words("history.times"), "", *archive_lines(words, events), "", *standing(words, run), ""]
+        footer = words(key, shown=len(shown), count=f"{len(events):,}", run=run.id)
+        whole = [title, zone_line(words), "", *archive_lines(words, events), "", *standing(words, run), ""]
         files.append(Attachment(f"{run.id}-history.txt", "\n".join(whole).encode()))
-    body = paragraphs(state_with_age(words, run), lines, words.sentences(*footer), standing(words, run))
+    body = paragraphs(state_with_age(words, run), lines, footer, standing(words, run))
     return Card(title, body, files=tuple(files))
 
 
@@ -41,9 +41,13 @@ def standing(words: Words, run: Status) -> list[str]:
     return [words("checkpoint.title"), *checkpoint_lines(replace(words, detailed=True), run.checkpoint)]
 
 
+def zone_line(words: Words) -> str:
+    return words("history.times", zone=words.shown_zone)
+
+
 def archive_lines(words: Words, events: Sequence[Event]) -> list[str]:
     """Words events for a file. Nothing is cut and nobody is called "you", since a file is passed around."""
-    impersonal = Words(words.language, words.now)
+    impersonal = replace(words, reader="")
     return [history_line(impersonal, event, MAX_SAID_CHARACTERS) for event in events]
 
 

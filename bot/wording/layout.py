@@ -8,6 +8,7 @@ from typing import Any
 
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.timed import joined, paragraph
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File
 
@@ -21,8 +22,8 @@ _UNFINISHED = re.compile(r"[!-~]{0,300}…$")
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
     """Makes one paragraph of each group of lines. Empty lines and groups are left out."""
-    texts = (group if isinstance(group, str) else "\n".join(filter(None, group)) for group in groups)
-    return tuple(Text(text) for text in texts if text)
+    texts = (group if isinstance(group, str) else joined("\n", group) for group in groups)
+    return tuple(paragraph(text) for text in texts if text)
 
 
 def note(*lines: str, buttons: tuple[Button, ...] = ()) -> Card:

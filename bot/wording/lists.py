@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording.catalogue import Words, local_time
+from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.reviews import is_readers
-from handrail.bot.wording.standing import clock_time, standing
+from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import in_brief, state_with_age, title
+from handrail.bot.wording.timed import Timed, joined, times_in
+from handrail.bot.wording.times import calendar_day, clock_time
 from handrail.bot.wording.verdicts import yes_or_no
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import Summary
@@ -76,9 +78,8 @@ def whether_all(words: Words, found: Found, expected: Collection[State], period:
     holds = all(state in expected for state, count in found.counts.items() if count)
     if not (expected and found.total and (found.is_exact or not holds)):
         return Listed(card, only)
-    return Listed(
-        replace(card, body=paragraphs(yes_or_no(words, holds, card.body[0].text, "_is")) + card.body[1:]), only
-    )
+    head = yes_or_no(words, holds, Timed(card.body[0].text, card.body[0].times), "_is")
+    return Listed(replace(card, body=paragraphs(head) + card.body[1:]), only)
 
 
 def waiting_for_me(
@@ -109,6 +110,8 @@ def catch_up(words: Words, period: Period, mine: Found, sections: Mapping[str, F
     counts = {name: _number(words, sections[name]) for name in ("completed", "failed")}
     head = words("catch_up.head", count=mine.total, **counts) if any(parts) else words("catch_up.nothing")
     heading = words("catch_up.title", period=period_name(words, period))
+    if times_in(heading):  # A title cannot be shown in the reader's zone.
+        return Card(body=paragraphs(heading, head, *parts), buttons=_buttons(words, mine.runs))
     return Card(heading, paragraphs(head, *parts), _buttons(words, mine.runs))
 
 
@@ -126,9 +129,7 @@ def period_name(words: Words, period: Period) -> str:
         return words(f"period.{period.name}", duration=words.duration(words.now - period.since))
     since = clock_time(words, period.since)
     return (
-        words("period.day", date=local_time(period.since, words.zone).split()[0])
-        if period.until
-        else words("period.since", at=since)
+        words("period.day", date=calendar_day(words, period.since)) if period.until else words("period.since", at=since)
     )
 
 
@@ -159,11 +160,11 @@ def _listed(
 def _line(words: Words, run: Summary) -> str:
     if run.state is State.WAITING:
         return standing(words, run)
-    return " · ".join(filter(None, [state_with_age(words, run), in_brief(words, run)]))
+    return joined(" · ", [state_with_age(words, run), in_brief(words, run)])
 
 
 def _section(words: Words, name: str, shown: Sequence[Summary], total: int, is_exact: bool) -> list[str]:
-    lines = [" · ".join(filter(None, [title(run, 50), in_brief(words, run)])) for run in shown]
+    lines = [joined(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
     more = words("runs.more_waiting" if is_exact else "list.many_more", count=total - len(shown))
     return [words(f"catch_up.{name}"), *lines, more * (total > len(shown))] if total else []
 

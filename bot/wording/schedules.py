@@ -1,10 +1,11 @@
-"""Schedules, with each time given in its schedule's own zone."""
+"""Schedules, with each time labelled in its schedule's own zone."""
 
 from collections.abc import Sequence
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.wording.catalogue import Words, clip, local_time
+from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs, tag_of
+from handrail.bot.wording.times import date_and_time
 from handrail.runtime.schedules.firings import ScheduleStatus
 
 LISTED = 20
@@ -22,7 +23,8 @@ def listing(words: Words, schedules: Sequence[ScheduleStatus], changeable: Seque
 def next_time(words: Words, schedule: ScheduleStatus) -> Card:
     title, _, *lines = _entry(words, schedule)
     return Card(
-        f"{title[0]} {clip(schedule.goal, 80)}", paragraphs([*lines, words("inquiry.timing", cron=schedule.cron)])
+        f"{title[0]} {clip(schedule.goal, 80)}",
+        paragraphs([*lines, words("inquiry.timing", cron=schedule.cron)]),
     )
 
 
@@ -47,12 +49,13 @@ def _entry(words: Words, schedule: ScheduleStatus) -> list[str]:
         words("schedule.last", run=schedule.last_run, state=state) if state else "",
         words("schedule.skipping", count=schedule.skipped) if schedule.skipped else "",
         words("schedule.queued") if schedule.queued else "",
+        words("schedule.zone", zone=schedule.tz) if schedule.tz != words.zone else "",
     ]
 
 
 def _next(words: Words, schedule: ScheduleStatus) -> str:
     left = words.duration(schedule.next_at - words.now)
-    return words("schedule.next", at=local_time(schedule.next_at, schedule.tz), duration=left)
+    return words("schedule.next", at=date_and_time(schedule.next_at, schedule.tz), duration=left)
 
 
 def _switch(words: Words, schedule: ScheduleStatus) -> Button:

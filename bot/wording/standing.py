@@ -1,12 +1,10 @@
 """How a run stands, in one sentence, with the fact that someone would ask for next."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
-
 from handrail.bot.access.awaited import awaited_by, one_each
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.reviews import role_names
 from handrail.bot.wording.status import cause, in_brief, in_whose_hands, state_with_age, wait_line
+from handrail.bot.wording.timed import first_line
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Summary, Wait
 from handrail.storage.records.events import Event
@@ -18,7 +16,7 @@ LONGEST_CAUSE = 200
 
 def standing(words: Words, run: Summary, stop: Event | None = None) -> str:
     """`stop` is the event with which the run stopped, if it is at hand."""
-    ago, why = words.ago(run.since), cause(words, run, LONGEST_CAUSE).partition("\n")[0]
+    ago, why = words.ago(run.since), first_line(cause(words, run, LONGEST_CAUSE))
     match run.state:
         case State.COMPLETED:
             return words("standing.completed" if run.verified else "standing.unverified", ago=ago)
@@ -60,11 +58,3 @@ def waiting(words: Words, run: Summary, wait: Wait) -> str:
         return words("standing.question", question=clip(wait.question.text, 150), **values)
     needed = wait.review.quorum - len(wait.review.approvers) if wait.review else 1
     return words("standing.review", count=needed, **values)
-
-
-def clock_time(words: Words, moment: float) -> str:
-    """The zone is named only if it is the default, which is few people's own."""
-    zone = ZoneInfo(words.zone)
-    then, now = datetime.fromtimestamp(moment, zone), datetime.fromtimestamp(words.now, zone)
-    day = {0: "today", 1: "yesterday", -1: "tomorrow"}.get((now.date() - then.date()).days, "date")
-    return words(f"clock.{day}", date=f"{then:%Y-%m-%d}", time=f"{then:%H:%M}" + " UTC" * (words.zone == "UTC"))

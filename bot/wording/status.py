@@ -15,6 +15,7 @@ from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import advice, buttons, with_details
+from handrail.bot.wording.timed import first_line
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
@@ -369,7 +370,7 @@ def _gist(words: Words, run: Summary) -> str:
     if run.state is State.HELD:
         return in_whose_hands(words, run)
     if run.reason:
-        return clip(cause(words, run).partition("\n")[0], 80)
+        return clip(first_line(cause(words, run)), 80)
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
         if wait.review:

@@ -12,8 +12,9 @@ from handrail.bot.wording import next_steps, verdicts
 from handrail.bot.wording.actions import landed_line
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.estimates import estimate_lines
-from handrail.bot.wording.standing import clock_time, standing
+from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import in_whose_hands
+from handrail.bot.wording.times import clock_time
 from handrail.runtime.status import Status, status_of
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import Event, EventKind
