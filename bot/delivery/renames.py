@@ -19,7 +19,12 @@ LIVE_CARDS, ENDED_CARDS = 200, 20
 async def show_names(store: Store, clock: Clock, audiences: Audiences, people: Collection[str]) -> None:
     names = {audiences.people.directory.name_of(person) or person for person in people}
     if run_ids := await store.read(partial(_runs_that_show, names, audiences, clock.now())):
-        await store.write(lambda tx: [cards.mark_stale(tx, run_id) for run_id in run_ids])
+        await store.write(partial(_mark_stale, run_ids))
+
+
+def _mark_stale(run_ids: Collection[int], tx: Tx) -> None:
+    for run_id in run_ids:
+        cards.mark_stale(tx, run_id)
 
 
 def _runs_that_show(names: Collection[str], audiences: Audiences, now: float, tx: Tx) -> list[int]:

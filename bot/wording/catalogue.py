@@ -10,7 +10,7 @@ from handrail.adapters.messages import Button, Text
 from handrail.bot import locales
 from handrail.bot.access.people import People
 from handrail.bot.wording.spacing import fill_evenly
-from handrail.bot.wording.timed import carrying, joined, times_in
+from handrail.bot.wording.timed import carrying, join_timed, times_in
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
@@ -89,7 +89,7 @@ class Words:
         return self(TRANSLATED_NAMES[name]) if name in TRANSLATED_NAMES else name
 
     def sentences(self, *sentences: str) -> str:
-        return joined(self("sentence_break"), sentences)
+        return join_timed(self("sentence_break"), sentences)
 
     def duration(self, seconds: float) -> str:
         """Word a duration in at most two units. From ten of the first, the second is left out: "1 h 5 min", "12 h"."""

@@ -9,7 +9,7 @@ from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.marks import filled, joined, marked
-from handrail.bot.wording.timed import joined
+from handrail.bot.wording.timed import join_timed
 from handrail.bot.wording.times import date_and_time
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Summary
@@ -69,7 +69,7 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
         if _fits(whole):
             return Card(title, (*paragraphs(opening), *whole, *paragraphs(to_follow)), buttons)
     file = _file(words, "updates.txt", entries)
-    lines = [joined(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
+    lines = [join_timed(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
     more = words("digest.more", count=f"{len(entries) - len(named):,}") if len(entries) > len(named) else ""
     closing = words.sentences(more, words("digest.in_file", file=file.name), to_follow)
     return Card(title, paragraphs(opening, lines, closing) + _mentioning(words, entries), buttons, (file,))

@@ -10,7 +10,7 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.reviews import is_readers
 from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import in_brief, state_with_age, title
-from handrail.bot.wording.timed import Timed, joined, times_in
+from handrail.bot.wording.timed import Timed, join_timed, times_in
 from handrail.bot.wording.times import calendar_day, clock_time
 from handrail.bot.wording.verdicts import yes_or_no
 from handrail.runtime.ids import run_number
@@ -160,11 +160,11 @@ def _listed(
 def _line(words: Words, run: Summary) -> str:
     if run.state is State.WAITING:
         return standing(words, run)
-    return joined(" · ", [state_with_age(words, run), in_brief(words, run)])
+    return join_timed(" · ", [state_with_age(words, run), in_brief(words, run)])
 
 
 def _section(words: Words, name: str, shown: Sequence[Summary], total: int, is_exact: bool) -> list[str]:
-    lines = [joined(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
+    lines = [join_timed(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
     more = words("runs.more_waiting" if is_exact else "list.many_more", count=total - len(shown))
     return [words(f"catch_up.{name}"), *lines, more * (total > len(shown))] if total else []
 

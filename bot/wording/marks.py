@@ -8,22 +8,21 @@ from uuid import uuid4
 
 from handrail.adapters.messages import LocalTime, Mention, Text
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.timed import Timed, paragraph
 
 _STAND_IN = uuid4().hex
 """No text from outside can contain it."""
 
 
-def marked(mark: Mention | LocalTime) -> Text:
-    """Return a text that is only this mention or time."""
-    if isinstance(mark, Mention):
-        return Text(mark.label, mentions=(replace(mark, start=0),))
-    return Text(mark.label, times=(replace(mark, start=0),))
+def marked(mention: Mention) -> Text:
+    """Return a text that is only this mention."""
+    return Text(mention.label, mentions=(replace(mention, start=0),))
 
 
 def joined(pieces: Iterable[Text | str], separator: str = "") -> Text:
     """Join the pieces that are not empty, keeping their mentions and times."""
     text, mentions, times = "", list[Mention](), list[LocalTime]()
-    for piece in (Text(each) if isinstance(each, str) else each for each in pieces):
+    for piece in (paragraph(each) if isinstance(each, str) else each for each in pieces):
         text += separator if text and piece.text else ""
         mentions += [replace(each, start=len(text) + _start(each, piece)) for each in piece.mentions]
         times += [replace(each, start=len(text) + _start(each, piece)) for each in piece.times]
@@ -34,6 +33,7 @@ def joined(pieces: Iterable[Text | str], separator: str = "") -> Text:
 def filled(words: Words, key: str, /, **values: Any) -> Text:
     """Word a message, keeping the mentions and times of each value that is a `Text`."""
     texts = {name: value for name, value in values.items() if isinstance(value, Text)}
+    texts |= {name: paragraph(value) for name, value in values.items() if isinstance(value, Timed)}
     # A stand-in keeps the first and last character of its text, because those decide the spaces around it.
     stand_ins = {
         name: each.text and f"{each.text[0]}{_STAND_IN}{name}{_STAND_IN}{each.text[-1]}" for name, each in texts.items()

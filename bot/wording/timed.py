@@ -44,7 +44,7 @@ def carrying(text: str, *parts: str) -> str:
     return Timed(text, times)
 
 
-def joined(separator: str, parts: Iterable[str]) -> str:
+def join_timed(separator: str, parts: Iterable[str]) -> str:
     """Empty parts are left out."""
     kept = list(filter(None, parts))
     return carrying(separator.join(kept), *kept)
