@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 from handrail.adapters.messages import Button, Card, Panel, Row
 from handrail.bot.wording import lists
-from handrail.bot.wording.catalogue import Words, clip, local_time
+from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.inputs import outline
 from handrail.bot.wording.layout import paragraphs, tag_of
 from handrail.bot.wording.lists import Found
+from handrail.bot.wording.times import date_and_time
 from handrail.runtime.status import Summary
 from handrail.runtime.task import Task
 
@@ -39,7 +40,7 @@ def tasks(words: Words, every: Mapping[str, Task], roles: Collection[str]) -> Pa
 
 def as_of(words: Words) -> Panel:
     """A home stays as it is between changes, so it says when its ages were true."""
-    return Panel("", _row(words("home.as_of", time=local_time(words.now, words.zone))))
+    return Panel("", _row(words("home.as_of", time=date_and_time(words.now, words.shown_zone))))
 
 
 def without_access(words: Words, refusal: Card) -> Panel:
