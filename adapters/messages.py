@@ -105,11 +105,9 @@ class Press(Incoming):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Submission(Incoming):
-    """A `Form` that was filled in. Its `place`, `private` and `ref` are those of whatever opened the form."""
+class Submission(Press):
+    """A `Form` that was filled in. Its `data` is the form's, and its `place` and `ref` are those of what opened it."""
 
-    data: str
-    """The `Form.data`."""
     values: Mapping[str, str]
     """By each field's name, as they would be typed. A choice is its `Choice.value`, and an empty field is ""."""
 

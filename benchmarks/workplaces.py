@@ -71,7 +71,7 @@ class Workplace(Chat):
 
     async def forget_the_conversation(self) -> None:
         def forget(tx: Tx) -> None:
-            for table in ("conversations", "proposals", "followers", "reminders", "links"):
+            for table in ("conversations", "forms", "followers", "reminders", "links"):
                 tx.execute(f"DELETE FROM {table}")
 
         await self._store.write(forget)

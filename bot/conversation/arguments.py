@@ -1,8 +1,8 @@
-"""`name=value` pairs, as people type them on a phone."""
+"""Values in order and `name=value` pairs, as people type them on a phone."""
 
 import re
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from handrail.bot.conversation.text import name_among
 from handrail.bot.wording.catalogue import Words, clip
@@ -13,6 +13,7 @@ _WORD = r"[^\W\d][\w＿－-]*"
 _NAME = re.compile(rf"[-–—]{{0,2}}({_WORD})\s*[=＝]\s*")
 _SEPARATOR = re.compile(r"[\s,，;；]*")
 _NEXT_NAME = re.compile(rf"[,，;；]\s*{_WORD}\s*[=＝]")
+_UNNAMED = re.compile(r"[^\s，；]*[^\s，；,;]")
 _BLANK = re.compile("‹[^‹›]{1,20}›")
 _HALF_WIDTH = {
     code: code - 0xFEE0
@@ -22,7 +23,7 @@ _HALF_WIDTH = {
 
 
 class BadArguments(Exception):
-    def __init__(self, kind: Literal["stray", "unclosed", "twice", "no_value"], text: str) -> None:
+    def __init__(self, kind: Literal["stray", "unclosed", "twice", "no_value", "too_many"], text: str) -> None:
         super().__init__(kind, text)
         self.kind = kind
         self.text = text
@@ -31,22 +32,45 @@ class BadArguments(Exception):
         return words(f"start.{self.kind}", text=clip(self.text, 60))
 
 
+class Unnamed(NamedTuple):
+    """A value that was given without its name."""
+
+    text: str
+    is_quoted: bool
+    start: int
+    """Where it begins in the whole text."""
+
+
 def parse_arguments(text: str, known: Collection[str]) -> dict[str, str]:
+    arguments, unnamed = parse_values(text, known)
+    if unnamed:
+        raise BadArguments("stray", text[unnamed[0].start :])
+    return arguments
+
+
+def parse_values(text: str, known: Collection[str]) -> tuple[dict[str, str], list[Unnamed]]:
     """A quoted value is taken exactly. Elsewhere full-width letters and digits become ordinary ones."""
     arguments: dict[str, str] = {}
+    unnamed: list[Unnamed] = []
     position = _skip_separators(text, 0)
     while position < len(text):
-        match = _NAME.match(text, position)
-        if not match:
-            raise BadArguments("stray", text[position:])
-        name = _new_name(match[1], known, arguments)
-        if match.end() == len(text) or (match[0][-1].isspace() and _NAME.match(text, match.end())):
-            raise BadArguments("no_value", name)
-        if _BLANK.match(text, match.end()):  # It was copied from the task's usage, and not filled in.
-            raise BadArguments("no_value", name)
-        arguments[name], end = _read_value(text, match.end(), name)
+        if match := _NAME.match(text, position):
+            name = _new_name(match[1], known, arguments)
+            if match.end() == len(text) or (match[0][-1].isspace() and _NAME.match(text, match.end())):
+                raise BadArguments("no_value", name)
+            if _BLANK.match(text, match.end()):  # It was copied from the task's usage, and not filled in.
+                raise BadArguments("no_value", name)
+            arguments[name], end = _read_value(text, match.end(), name)
+        elif text[position] in _QUOTES:
+            value, end = _read_value(text, position, text[position:])
+            unnamed.append(Unnamed(value, True, position))
+        else:
+            word = _UNNAMED.match(text, position)
+            assert word, "a separator has just been skipped"
+            unnamed.append(Unnamed(word[0].translate(_HALF_WIDTH).removesuffix("。"), False, position))
+            end = word.end()
         position = _skip_separators(text, end)
-    return arguments
+    return arguments, unnamed
 
 
 def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:

@@ -1,9 +1,10 @@
 """A command as it was typed, and as it was understood."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from handrail.bot.intents.inquiry import Inquiry
+from handrail.runtime.task import Task
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class CommandLine:
     mentions: bool
     roles: Collection[str]
     """The names of all roles, not only the sender's."""
-    tasks: Collection[str]
+    tasks: Mapping[str, Task]
     scheduled: Collection[str]
     read_plain: Callable[[str], Command]
     verb: str = ""

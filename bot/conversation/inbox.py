@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
+from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
@@ -29,12 +30,12 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, drafts, inbox, message_links, outbox, shared_chats
+from handrail.storage.tables import conversations, forms, inbox, message_links, outbox, shared_chats
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
 
-_INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Press)
+_INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Submission | Press)
 
 
 class _Duplicate(Exception):
@@ -69,13 +70,14 @@ class Inbox:
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
-    async def accept(self, incoming: Message | Press | Submission) -> None:
-        """Returns once the message is durable. Talk that cannot be for the bot is not stored."""
-        assert not isinstance(incoming, Submission), "no form has been opened"
+    async def accept(self, incoming: Message | Press) -> FieldErrors | None:
+        """Returns once the message is durable. Talk that cannot be for the bot is not stored, nor a faulty form."""
         chat = incoming.place.chat
+        if isinstance(incoming, Submission) and (errors := await self._store.read(partial(self._errors, incoming))):
+            return errors
         if isinstance(incoming, Message):
-            if not incoming.addressed and not await self._store.quick_read(partial(_is_in_a_runs_thread, incoming)):
-                return
+            if not incoming.addressed and not await self._store.quick_read(partial(_may_be_for_the_bot, incoming)):
+                return None
             # One character over the limit is enough for the router to refuse it.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
         now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
@@ -85,6 +87,10 @@ class Inbox:
                 await self._store.write(partial(_store, incoming, asdict(incoming), now))
         finally:
             self._arriving -= Counter([chat])
+        return None
+
+    def _errors(self, submission: Submission, tx: Tx) -> FieldErrors:
+        return {} if inbox.has(tx, submission.id) else self._router.field_errors(tx, submission, self._clock.now())
 
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
@@ -191,8 +197,11 @@ def _mark_handled(item: InboxItem, tx: Tx) -> None:
         raise _Duplicate
 
 
-def _is_in_a_runs_thread(message: Message, tx: Tx) -> bool:
+def _may_be_for_the_bot(message: Message, tx: Tx) -> bool:
+    """Whether it is in the thread of a run, or of a form that its sender has open."""
     chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
+    if parents and (form := forms.latest(tx, chat, message.sender)) and form.thread in parents:
+        return True
     # The message that starts the run may be just ahead of this one, not yet handled.
     return any(message_links.of_message(tx, chat, ref, 1) for ref in parents) or bool(
         parents and inbox.next_in(tx, chat)
@@ -227,19 +236,19 @@ def _conclude(
     for chat, card in response.elsewhere:
         when = {"language": turn.words.language, "created_at": turn.words.now}
         outbox.add(tx, Outgoing.model_validate({"chat": chat, "purpose": Purpose.NOTICE, "payload": pack(card)} | when))
-    if response.draft:
-        drafts.save(tx, response.draft)
-    elif response.drops_draft:
-        drafts.remove(tx, place.chat, incoming.sender)
+    if response.form:
+        forms.save(tx, response.form)
+    elif response.closes_form:
+        forms.remove(tx, response.closes_form)
     if turn.viewer.roles and (response.reply or response.acted):
         conversations.save(tx, summary.after(turn, response))
         if incoming.private:
             shared_chats.note_confirmed(tx, incoming.sender, turn.viewer.member_of, turn.received_at)
         else:
             shared_chats.note_visit(tx, incoming.sender, place.chat, turn.received_at)
-    if response.run_id is not None and isinstance(incoming, Message):
+    if response.run_id is not None:
         started = response.started or COMMANDS[turn.command.verb].starts_a_run
-        for ref in {incoming.ref, place.thread if started else ""} - {""}:
+        for ref in {incoming.ref if isinstance(incoming, Message) else "", place.thread if started else ""} - {""}:
             message_links.add(
                 tx,
                 MessageLink(chat=place.chat, thread=place.thread, ref=ref, run_id=response.run_id, at=turn.received_at),

@@ -23,7 +23,9 @@ def chats_to_confirm(tx: Tx, turn: Turn, membership: Membership) -> list[str]:
     hidden = [run.origin for run in named if run.origin and not viewer.may_see(tx, run)]
     chats = [origin.chat for origin in hidden if not origin.private]
     # Being in a chat gives no say over its runs, so a stop or a start never waits for the platform.
-    if command.run is None and not (spec.is_control or spec.starts_a_run or command.verb == "stopall"):
+    if command.run is None and not (
+        spec.is_control or spec.starts_a_run or spec.is_about_a_form or command.verb == "stopall"
+    ):
         likely = membership.likely_chats(tx, turn.incoming.sender)
         return list(dict.fromkeys(chats + likely))[: max(len(likely), MOST_CHATS)]
     return list(dict.fromkeys(chats))

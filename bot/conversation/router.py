@@ -5,27 +5,28 @@ The inbox stores each message and hands it over in its chat's order. `Router.beg
 Together these make a `Turn`.
 
 `Router.respond` first decides whether the message is for the bot, since people also talk among themselves in a run's
-thread, and whether its sender is let in. Then it checks whether something is waiting for these words. They may be the
-comment on a rejection, the answer to a run's question, a message for a run or its operator, or a request for the
+thread, and whether its sender is let in. Then it checks whether something is waiting for these words. They may be a
+value for a form, the answer to a run's question, a message for a run or its operator, or a request for the
 default task. Anything else goes to the handler in the `CommandSpec` of its verb.
 
 A handler reads records or calls the runtime, and returns a `Response`. It posts nothing itself. The inbox queues the
 reply in the transaction that marks the message handled, so a crash can neither lose the reply nor send a second one.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from handrail.adapters.adapter import Adapter
-from handrail.adapters.messages import Message, Press
+from handrail.adapters.adapter import Adapter, FieldErrors
+from handrail.adapters.messages import Message, Press, Submission
 from handrail.bot.access import tokens
 from handrail.bot.access.people import People, is_local
 from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, proposals, reviews, start, takeovers
+from handrail.bot.conversation.commands import answers, forms, start, takeovers
+from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
@@ -51,10 +52,11 @@ from handrail.runtime.roles import MEMBER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation
-from handrail.storage.records.proposals import Proposal
+from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, drafts, requests
+from handrail.storage.tables import conversations, requests
+from handrail.storage.tables.forms import latest as latest_form
 from handrail.storage.transaction import Tx
 
 _classifier = cache(Classifier)
@@ -73,16 +75,26 @@ class Router:
         tasks: Mapping[str, Task],
         people: People,
         audiences: Audiences,
-        adapters: Iterable[Adapter],
+        adapters: Sequence[Adapter],
         *,
         language: str,
         messages_per_minute: int,
         platforms: Collection[str],
         console_url: Callable[[], str],
     ) -> None:
-        attachments, free_text = Attachments(runtime, adapters), FreeText(tasks)
         self._context = Context(
-            store, clock, runtime, tasks, people, audiences, attachments, free_text, language, platforms, console_url
+            store,
+            clock,
+            runtime,
+            tasks,
+            people,
+            audiences,
+            Attachments(runtime, adapters),
+            Dialogs(adapters),
+            FreeText(tasks),
+            language,
+            platforms,
+            console_url,
         )
         self._rate = MessageRate(messages_per_minute)
         self._reader = CommandReader(_classifier(), tasks, [name for name, task in tasks.items() if task.schedule])
@@ -104,7 +116,6 @@ class Router:
                 command = Command("link", rest=code)
         viewer, place = Viewer(incoming, roles, member_of), incoming.place
         thread = thread_of(tx, incoming, viewer)
-        draft = drafts.find(tx, place.chat, incoming.sender)
         applies = COMMANDS[command.verb].applies
         if command.otherwise and applies and not applies(context, tx, viewer, thread, command):
             command = command.otherwise
@@ -113,8 +124,6 @@ class Router:
         conversation = conversations.find(tx, place.chat, scope) or Conversation(
             chat=place.chat, thread=scope, language=context.language
         )
-        if isinstance(incoming, Message) and incoming.addressed and not (thread.runs or draft):
-            command = proposals.as_a_reply(tx, incoming, conversation, context.clock.now()) or command
         words = Words(
             command.language or conversation.language or context.language,
             context.clock.now(),
@@ -125,16 +134,28 @@ class Router:
             own_zone=context.people.directory.zone_of(incoming.sender) if incoming.private else "",
         )
         acted_on = requests.run_of(tx, incoming.id)
-        return Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, draft, acted_on)
+        form = latest_form(tx, place.chat, incoming.sender)
+        turn = Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, form, acted_on)
+        if reply := forms.read_reply(tx, context, turn):
+            return replace(turn, command=reply, words=replace(words, language=reply.language or words.language))
+        return turn
+
+    def field_errors(self, tx: Tx, submission: Submission, now: float) -> FieldErrors:
+        return forms.field_errors(tx, self._context, self.begin(tx, submission, now))
 
     async def respond(self, turn: Turn) -> Response:
-        context, spec = self._context, COMMANDS[turn.command.verb]
+        spec = COMMANDS[turn.command.verb]
         if turn.acted_on is not None:
-            return Response(run_id=turn.acted_on, acted=True)
+            closed = turn.command.rest.split()[0] if spec.is_about_a_form else ""
+            return Response(run_id=turn.acted_on, acted=True, closes_form=closed)
+        if spec.is_about_a_form:
+            return self._refusal(turn) or await spec.handler(self._context, turn)
         if not turn.addressed and not _may_be_for_bot(turn):
             return Response()
-        if await reviews.is_comment(context, turn):
-            return self._refusal(turn) or await reviews.take_comment(context, turn)
+        return forms.with_reminder(turn, await self._respond(turn))
+
+    async def _respond(self, turn: Turn) -> Response:
+        context, spec = self._context, COMMANDS[turn.command.verb]
         reading = await answers.read_as_answer(context, turn)
         listener, is_request = (
             await context.store.quick_read(partial(self._recipient, turn)) if is_free_text(turn) else (None, False)
@@ -171,9 +192,9 @@ class Router:
         understood = (
             await context.store.quick_read(partial(self._understand, turn, False)) if reading.is_guess else None
         )
-        if not (isinstance(understood, Proposal) and understood.inputs):
+        if not (isinstance(understood, FormRecord) and understood.given):
             return await answers.pass_on(context, turn, reading.answers, reading.text)
-        return answers.with_reminder(turn, await proposals.show(context, turn, understood), reading.answers, keep=True)
+        return answers.with_reminder(turn, await start.show(context, turn, understood), reading.answers, keep=True)
 
     def _understand(self, turn: Turn, is_request: bool, tx: Tx) -> Understood | None:
         command = turn.command
@@ -183,8 +204,8 @@ class Router:
         return understand(tx, turn, inquiry, is_for_default=is_request)
 
     async def _carry_out(self, turn: Turn, understood: Understood) -> Response:
-        if isinstance(understood, Proposal):
-            return await proposals.show(self._context, turn, understood)
+        if isinstance(understood, FormRecord):
+            return await start.show(self._context, turn, understood)
         if isinstance(understood, Command):
             return await self._dispatch(replace(turn, command=understood))
         return understood if understood.run_id else self._with_default_task_hint(turn, understood)

@@ -10,6 +10,7 @@ from handrail.bot.access.people import People
 from handrail.bot.access.rates import MessageRate
 from handrail.bot.conversation.attachments import Attachments
 from handrail.bot.conversation.command import Command, CommandLine
+from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.limits import CODES_A_MINUTE
 from handrail.bot.conversation.text import named_run
@@ -39,6 +40,7 @@ class Context:
     people: People
     audiences: Audiences
     attachments: Attachments
+    dialogs: Dialogs
     free_text: FreeText
     language: str
     platforms: Collection[str]
@@ -99,6 +101,8 @@ class CommandSpec:
     """Whether quoted lines become part of its text."""
     is_control: bool = False
     """It changes one existing run."""
+    is_about_a_form: bool = False
+    """It needs no run in its thread to be for the bot."""
     starts_a_run: bool = False
     """The thread that it was sent in is linked to the run."""
     topic: str = "steer"

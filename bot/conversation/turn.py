@@ -9,7 +9,8 @@ from handrail.bot.conversation.command import Command
 from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.task import Task
-from handrail.storage.records.chats import Conversation, Draft, LastInquiry, MessageLink
+from handrail.storage.records.chats import Conversation, LastInquiry, MessageLink
+from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Operation, Tx
@@ -63,7 +64,8 @@ class Turn:
     viewer: Viewer
     thread: Thread
     conversation: Conversation
-    draft: Draft | None
+    form: FormRecord | None
+    """The form that its sender last worked on in this chat."""
     acted_on: int | None
     """The run on which this message took effect before a crash kept it from being marked as handled."""
 
@@ -107,13 +109,15 @@ class Response:
     acted: bool = False
     """A start or control took effect. Its notices say the rest."""
     started: bool = False
-    """It started that run without the word `run`."""
+    """It started that run."""
     ahead: tuple[Card, ...] = ()
     """Cards to post before the reply."""
     question_id: int | None = None
     """The reply is a copy of the card for that event."""
-    draft: Draft | None = None
-    drops_draft: bool = False
+    form: FormRecord | None = None
+    """The next state of a form."""
+    closes_form: str = ""
+    """The id of a form that has been submitted or dropped."""
     elsewhere: tuple[tuple[str, Card], ...] = ()
     """Cards for other chats, each after its chat's id."""
     answered: LastInquiry | None = None

@@ -4,28 +4,46 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from string import Formatter
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Button, Card
+from handrail.bot.wording.actions import doubt_line, landed_line
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import note, paragraphs, tag_of
+from handrail.bot.wording.next_steps import RESUMABLE
+from handrail.bot.wording.standing import standing
 from handrail.runtime.errors import InvalidInput, Problem, UnknownTask
+from handrail.runtime.status import Summary
 from handrail.runtime.task import Task
 from handrail.runtime.values.shapes import Shape
 
 SHOWN_PROBLEMS = 8
 TASK_BUTTONS = 6
+MOST_BUTTONS = 100
+"""No platform shows more under one message."""
 
 
 def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
+    """Each task that the reader may start has a button. Its name is shown too, for those who would rather type."""
     entries = [
         [
-            words("tasks.default", task=task.name) if task.free_text else usage_of(words, task),
+            words("tasks.default", task=task.name) if task.free_text else _heading(words, task),
             clip(task.translations.get(words.language, task).summary, 200),
             "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
         ]
         for task in tasks.values()
     ]
-    return Card(words("tasks.title"), paragraphs(*entries) or paragraphs(words("tasks.none")))
+    buttons = tuple(task_button(words, task) for task in tasks.values() if holds(task.started_by))
+    body = paragraphs(*entries, words("tasks.how") * bool(buttons)) if entries else paragraphs(words("tasks.none"))
+    return Card(words("tasks.title"), body, buttons[:MOST_BUTTONS])
+
+
+def _heading(words: Words, task: Task) -> str:
+    needed = words("separator").join(item.name for item in task.inputs.values() if item.required)
+    return words("in_brackets", name=task.name, detail=needed) if needed else task.name
+
+
+def task_button(words: Words, task: Task) -> Button:
+    return words.button(task.name, "offer", tag_of(task.name))
 
 
 def introduction(words: Words, tasks: Mapping[str, Task], roles: Collection[str]) -> Card:
@@ -41,6 +59,16 @@ def outline(words: Words, task: Task, values: Mapping[str, str] | None = None) -
     """Returns the task's goal, with an ellipsis for each input that is not given."""
     parts = Formatter().parse(task.translations.get(words.language, task).goal)
     return "".join(text + (values or {}).get(name, "…") if name else text for text, name, _, _ in parts)
+
+
+def repeat_warning(words: Words, earlier: Summary) -> tuple[list[str], tuple[Button, ...]]:
+    """Says what an earlier run of the same request has done, and offers to resume it if that is safe."""
+    changes = doubt_line(words, earlier) or landed_line(words, earlier)
+    lines = [words("form.same", run=earlier.id, stands=standing(words, earlier))]
+    lines.append(words("form.repeats", changes=changes) if changes else "")
+    if earlier.state in RESUMABLE and not earlier.unsettled and not earlier.reporter:
+        return [*lines, words("form.or_resume")], (words.command_button("resume", earlier.id),)
+    return lines, ()
 
 
 def unknown_task(words: Words, error: UnknownTask) -> Card:

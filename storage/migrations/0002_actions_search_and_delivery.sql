@@ -135,21 +135,28 @@ CREATE TABLE bulk_stop_runs (
 );
 CREATE INDEX bulk_stop_runs_by_run ON bulk_stop_runs (run_id);
 
--- A run that the bot has offered to start. `repeats` may name a run that has since been removed.
-CREATE TABLE proposals (
-    id            TEXT NOT NULL PRIMARY KEY,
-    chat          TEXT NOT NULL,
-    person        TEXT NOT NULL,
-    task          TEXT NOT NULL,
-    inputs        TEXT NOT NULL,
-    repeats       INTEGER,
-    replaces      TEXT NOT NULL,
-    awaits_values INTEGER NOT NULL,
-    is_latest     INTEGER NOT NULL,
-    at            REAL NOT NULL
+-- A form that is being filled in. It takes over the comments that `drafts` held.
+-- `repeats` may name a run that has since been removed.
+CREATE TABLE forms (
+    id        TEXT NOT NULL PRIMARY KEY,
+    chat      TEXT NOT NULL,
+    thread    TEXT NOT NULL,
+    person    TEXT NOT NULL,
+    language  TEXT NOT NULL,
+    verb      TEXT NOT NULL,
+    subject   TEXT NOT NULL,
+    given     TEXT NOT NULL,
+    repeats   INTEGER,
+    state     TEXT NOT NULL,
+    asking    TEXT NOT NULL,
+    is_latest INTEGER NOT NULL,
+    at        REAL NOT NULL
 );
-CREATE INDEX proposals_by_person ON proposals (chat, person);
-CREATE INDEX proposals_by_age ON proposals (at);
+CREATE INDEX forms_by_person ON forms (chat, person, is_latest);
+CREATE INDEX forms_by_age ON forms (at);
+INSERT INTO forms (id, chat, thread, person, language, verb, subject, given, state, asking, is_latest, at)
+    SELECT chat || '/' || person, chat, '', person, '', verb, review, '{}', 'asking', 'comment', 1, at FROM drafts;
+DROP TABLE drafts;
 
 -- What the latest question in a conversation asked, so that "and yesterday?" can be read.
 ALTER TABLE conversations ADD COLUMN last_inquiry TEXT;

@@ -230,16 +230,6 @@ class Conversation(BaseModel):
     gist_until: float = 0
 
 
-class Draft(BaseModel):
-    """A reviewer's decision that is waiting for them to type its comment."""
-
-    chat: str
-    person: str
-    review: str
-    verb: str
-    at: float
-
-
 class DeadChat(BaseModel):
     chat: str
     cause: str

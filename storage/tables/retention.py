@@ -39,6 +39,7 @@ _MAY_NAME_A_FILE = {
     "observations": "value",
     "schedules": "result",
     "outbox": "payload",
+    "forms": "given",
 }
 _STILL_NEEDED = """
     EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id AND number IS NULL AND state = 'unknown')
@@ -65,7 +66,6 @@ def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
         SELECT id FROM going"""
     if ids := tx.column(families, moment, moment, limit):
         among = f"IN ({placeholders(ids)})"
-        tx.execute(f"DELETE FROM drafts WHERE review IN (SELECT id FROM reviews WHERE run_id {among})", *ids)
         tx.execute(
             f"UPDATE reviews SET previous = NULL WHERE previous IN (SELECT id FROM reviews WHERE run_id {among})", *ids
         )

@@ -173,6 +173,15 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
     return PlainReply(passed_over=seen if direct or is_aside else [])
 
 
+def was_asked_since(tx: Tx, turn: Turn, moment: float) -> bool:
+    """Whether a run has put a question to the sender here since that moment."""
+    asked = (
+        item.question.question_id for item in _open_questions(tx, _asked_here(tx, turn), None) if item.is_for(turn)
+    )
+    copies = (message_links.of_question(tx, chat, question) for question in asked for chat in turn.viewer.chats)
+    return any(copy.at > moment for each in copies for copy in each)
+
+
 def _wanting_a_file(tx: Tx, turn: Turn) -> list[OpenQuestion]:
     runs_meant = [run for run in _asked_here(tx, turn) if turn.command.run in (None, run.id)]
     asked = _open_questions(tx, runs_meant, turn.thread.question_id)

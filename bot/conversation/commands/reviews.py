@@ -13,6 +13,7 @@ from handrail.bot.conversation.commands.base import (
     parse_where_it_applies,
     puts_it_off,
 )
+from handrail.bot.conversation.forms.base import OpenForm, new_form
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
 from handrail.bot.conversation.target import here, may_be_listed, named, nearby
@@ -25,13 +26,15 @@ from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer, links
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import clip
+from handrail.bot.wording.forms import FormField
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.reviews import require_open_to
-from handrail.runtime.errors import ControlRefused
+from handrail.runtime.errors import ControlRefused, Problem
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
-from handrail.storage.records.chats import Draft
+from handrail.runtime.values.shapes import Shape
+from handrail.storage.records.forms import FormRecord, FormState
 from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import message_links, reviews, runs
@@ -105,40 +108,70 @@ async def _handle(context: Context, turn: Turn) -> Response:
     if not is_clear:
         return await context.store.quick_read(lambda tx: _show(context, tx, turn, review))
     if command.verb != "approve" and not text and (is_press or command.verb == "changes"):
-        return await context.store.quick_read(lambda tx: _ask_for_comment(context, tx, turn, review))
+        objection = await context.store.quick_read(lambda tx: _objection(context, tx, turn, review))
+        return objection or await CommentForm(turn, new_form(turn, command.verb, review.id, {}), review).begin(context)
     return await _decide(context, turn, review, command.verb, "" if is_press else unquoted(text))
 
 
-async def is_comment(context: Context, turn: Turn) -> bool:
-    """Whether this is what its writer was asked for, after pressing Reject or Request changes."""
-    draft, incoming, thread = turn.draft, turn.incoming, turn.thread
-    if not draft or not isinstance(incoming, Message) or not 0 <= turn.received_at - draft.at < COMMENT_WITHIN:
-        return False
-    review = await context.store.quick_read(partial(reviews.get, review_id=draft.review))
-    if thread.question_id not in (None, review.question_id) or review.run_id not in (
-        [run.id for run in thread.runs] or [review.run_id]
-    ):
-        return False
-    command = turn.command.otherwise or turn.command
-    is_a_command = not command.plain or command.verb == Intent.STOP or (command.sure and command.verb != Intent.OTHER)
-    is_taken_back = (
-        _NEVER_MIND.fullmatch(fold(incoming.text)) or turn.command.verb == "approve" and not turn.command.sure
-    )
-    return bool(incoming.own_words.strip()) and (not is_a_command or bool(is_taken_back))
+class CommentForm(OpenForm):
+    """Asks for the reason, after Reject or Request changes. A typed reply is taken word for word, and decides."""
 
+    verbs = ("reject", "changes")
 
-async def take_comment(context: Context, turn: Turn) -> Response:
-    assert turn.draft and isinstance(turn.incoming, Message), "only after is_comment"
-    review, text = (
-        await context.store.quick_read(partial(reviews.get, review_id=turn.draft.review)),
-        turn.incoming.text,
-    )
-    verb = turn.draft.verb
-    if _NEVER_MIND.fullmatch(fold(text)) or turn.command.verb == "approve":
-        return _never_mind(turn, review)
-    if verb == "reject" and puts_it_off(text):
-        return Response(_how_to_refuse(turn, verb, review), review.run_id)
-    return await _decide(context, turn, review, verb, text)
+    def __init__(self, turn: Turn, record: FormRecord, review: Review) -> None:
+        label = turn.words(f"form.comment_{record.verb}")
+        comment = FormField("comment", label, Shape(kind="text"), required=record.verb == "changes", is_long=True)
+        super().__init__(turn, record, [comment])
+        self.review, self.run_id, self.question_id = review, review.run_id, review.question_id
+
+    @classmethod
+    def load(cls, tx: Tx, context: Context, turn: Turn, record: FormRecord) -> "CommentForm | Response":
+        review = reviews.find(tx, record.subject)
+        return cls(turn, record, review) if review else Response(note(turn.words("form.ended")))
+
+    @property
+    def title(self) -> str:
+        return self.words(f"form.about_{self.record.verb}", run=run_name(self.review.run_id))
+
+    def dialog_labels(self) -> tuple[str, str]:
+        label = self.words(f"button.{self.record.verb}")
+        return f"{label} {run_name(self.review.run_id)}", label
+
+    def problems(self) -> list[Problem]:
+        is_missing = self.fields["comment"].required and not self.values.get("comment")
+        return [Problem("missing", "comment")] * is_missing
+
+    def cancelled(self) -> str:
+        return self.words("review.never_mind", run=run_name(self.review.run_id))
+
+    async def begin(self, context: Context) -> Response:
+        words, verb, review = self.words, self.record.verb, self.review
+        skip = [words.button(words("button.no_comment"), verb, review.id, WITHOUT_COMMENT)] * (verb == "reject")
+        asking = note(words(f"review.comment_{verb}", run=run_name(review.run_id)), buttons=(*skip, self.cancel_button))
+        return await self.open_dialog(context) or self.showing(asking, FormState.ASKING, "comment")
+
+    def read_reply(self) -> str | None:
+        turn, incoming = self.turn, self.turn.incoming
+        assert isinstance(incoming, Message), "only a typed message is read as a reply"
+        if not (incoming.own_words.strip() and 0 <= turn.received_at - self.record.at < COMMENT_WITHIN):
+            return None
+        if _NEVER_MIND.fullmatch(fold(incoming.text)) or (turn.command.verb == "approve" and not turn.command.sure):
+            return "discard"
+        command = turn.command.otherwise or turn.command
+        if not command.plain or command.verb == Intent.STOP or (command.sure and command.verb != Intent.OTHER):
+            return None
+        return "discard" if turn.command.verb == "approve" else "fill"
+
+    async def take_reply(self, context: Context) -> Response:
+        assert isinstance(self.turn.incoming, Message), "only a typed message is read as a reply"
+        if self.record.verb == "reject" and puts_it_off(self.turn.incoming.text):
+            return Response(_how_to_refuse(self.turn, "reject", self.review), self.run_id)
+        self.give({"comment": self.turn.incoming.text})
+        return await self.submit(context)
+
+    async def submit(self, context: Context) -> Response:
+        response = await _decide(context, self.turn, self.review, self.record.verb, self.values.get("comment") or "")
+        return replace(response, closes_form=self.record.id)
 
 
 async def _decide(context: Context, turn: Turn, review: Review, verb: str, comment: str) -> Response:
@@ -151,11 +184,11 @@ async def _decide(context: Context, turn: Turn, review: Review, verb: str, comme
             await refuse(run, comment, version=review.id, actor=incoming.sender, request_id=incoming.id)
     except ControlRefused as error:
         refused = await context.store.quick_read(partial(_refusal, turn, review.id, error))
-        return replace(refused, drops_draft=True)
+        return replace(refused, closes_form=_form_about(turn, review))
     origin = (await context.store.quick_read(partial(runs.get, run_id=review.run_id))).origin
     sees_notice = origin and origin.chat in turn.viewer.chats
     recorded = note(turn.words(f"review.recorded_{verb}", run=run, id=review.id))
-    return Response(None if sees_notice else recorded, review.run_id, acted=True, drops_draft=True)
+    return Response(None if sees_notice else recorded, review.run_id, acted=True, closes_form=_form_about(turn, review))
 
 
 def _meant(tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
@@ -214,20 +247,14 @@ def _show(context: Context, tx: Tx, turn: Turn, review: Review) -> Response:
     return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
 
 
-def _ask_for_comment(context: Context, tx: Tx, turn: Turn, review: Review) -> Response:
-    if objection := _objection(context, tx, turn, review):
-        return objection
-    words, verb, incoming = turn.words, turn.command.verb, turn.incoming
-    skip = words.button(words("button.no_comment"), verb, review.id, WITHOUT_COMMENT)
-    asking = words(f"review.comment_{verb}", run=run_name(review.run_id), id=review.id)
-    draft = Draft(chat=incoming.place.chat, person=incoming.sender, review=review.id, verb=verb, at=words.now)
-    cancel = words.button(words("button.cancel"), verb, review.id, CANCEL)
-    buttons = (skip, cancel) if verb == "reject" else (cancel,)
-    return Response(note(asking, buttons=buttons), review.run_id, draft=draft)
-
-
 def _never_mind(turn: Turn, review: Review) -> Response:
-    return Response(note(turn.words("review.never_mind", run=run_name(review.run_id))), drops_draft=True)
+    """The first release's Cancel buttons name the review, and not the form."""
+    reply = note(turn.words("review.never_mind", run=run_name(review.run_id)))
+    return Response(reply, closes_form=_form_about(turn, review))
+
+
+def _form_about(turn: Turn, review: Review) -> str:
+    return turn.form.id if turn.form and turn.form.subject == review.id else ""
 
 
 def _how_to_refuse(turn: Turn, verb: str, review: Review) -> Card:

@@ -1,36 +1,46 @@
 """Listing the tasks and starting runs from chat."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from handrail.bot.conversation.arguments import BadArguments, parse_arguments
+from handrail.bot.access.people import is_local
+from handrail.bot.conversation.arguments import BadArguments
 from handrail.bot.conversation.attachments import BadAttachment
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.help import decline_text
-from handrail.bot.conversation.spec import CommandSpec, Context
-from handrail.bot.conversation.text import fold, is_a_code, name_among, split_first_word
+from handrail.bot.conversation.forms import filling
+from handrail.bot.conversation.forms.base import new_form
+from handrail.bot.conversation.forms.in_order import Reading, all_fit, read_inputs
+from handrail.bot.conversation.forms.start import StartForm, start_task
+from handrail.bot.conversation.inquiries.requests import filled
+from handrail.bot.conversation.spec import RUN, TAG, CommandSpec, Context
+from handrail.bot.conversation.target import LISTED, here, just_discussed, named
+from handrail.bot.conversation.text import fold, is_a_code, name_among, named_run, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import inputs
-from handrail.bot.wording.layout import note
-from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, UnknownTask
-from handrail.runtime.ids import run_name, run_number
+from handrail.bot.wording.layout import note, tag_of
+from handrail.runtime.errors import InvalidInput, UnknownTask
+from handrail.runtime.ids import run_name
 from handrail.runtime.task import Task
+from handrail.storage.records.forms import FormRecord
+from handrail.storage.transaction import Tx
 
 
 def _parse(line: CommandLine) -> Command | None:
     if line.explicit and is_a_code(line.rest):  # A pairing link makes the client send /start with the code.
         return Command("pair", rest=line.rest)
-    first, _ = split_first_word(line.rest)
-    has_inputs = "=" in line.tail
+    first, rest = split_first_word(line.rest)
+    has_inputs, name = "=" in line.tail, name_among(line.tasks, first)
     looks_like_a_start = first.isascii() and (has_inputs or len(line.tail.split()) <= 1 and "?" not in fold(line.rest))
-    is_start = name_among(line.tasks, first) or line.explicit or (line.addressed and looks_like_a_start)
+    is_start = name or line.explicit or (line.addressed and looks_like_a_start)
     is_a_question = line.rest.endswith(("?", "？")) and not has_inputs
     if not is_start or is_a_question:
         return None
-    # "run backup again" and "start payroll for March" have no name=value, and are read as everyday words.
-    is_loose = name_among(line.tasks, first) and len(line.tail.split()) > 1 and not has_inputs
+    # "run backup again" and "start payroll for March" are read as everyday words.
+    is_loose = bool(name and rest and not has_inputs)
+    with suppress(BadArguments):
+        is_loose = is_loose and read_inputs(line.tasks[name or ""], rest, takes_paths=True).is_a_sentence
     return replace(line.command(), inquiry=line.read_plain(line.text).inquiry if is_loose else None)
 
 
@@ -39,17 +49,94 @@ async def _list_tasks(context: Context, turn: Turn) -> Response:
 
 
 async def _run(context: Context, turn: Turn) -> Response:
-    words = turn.words
     if not turn.command.rest.strip():
-        return Response(note(words("start.which_task"), buttons=(words.command_button("tasks"),)))
-    typed, rest = split_first_word(turn.command.rest)
+        return await _list_tasks(context, turn)
+    words, (typed, rest) = turn.words, split_first_word(turn.command.rest)
     if (name := name_among(context.tasks, typed)) is None:
         return Response(inputs.unknown_task(words, UnknownTask(typed, sorted(context.tasks))))
     task = context.tasks[name]
-    names_an_input = "=" in fold(rest) and name_among(task.inputs, fold(rest).partition("=")[0].strip())
-    if task.free_text and rest.strip() and not names_an_input:
-        return await start_task(context, turn, task, lambda: {task.free_text: rest})
-    return await start_task(context, turn, task, lambda: parse_arguments(rest, known=task.inputs))
+    try:
+        reading = await context.store.read(partial(_read, turn, task, rest))
+        return await _start_or_ask(context, turn, task, reading)
+    except BadArguments as error:
+        return Response(inputs.not_started(words, task, [error.worded(words)]))
+
+
+def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
+    names_an_input = "=" in fold(text) and name_among(task.inputs, fold(text).partition("=")[0].strip())
+    if task.free_text and text.strip() and not names_an_input:
+        return Reading({task.free_text: text}, is_sure=True)
+    inquiry, reading = turn.command.inquiry, Reading({}, is_sure=False, is_a_sentence=True)
+    with suppress(*[BadArguments] * bool(inquiry)):
+        reading = read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
+    if not (inquiry and reading.is_a_sentence):
+        return reading
+    names = filled(tx, task, inquiry, names_only=True)
+    if filling.accounts_for(task, inquiry, names) and (names or len(text.split()) > 1 or not task.inputs):
+        return reading._replace(values=names)
+    is_in_order = reading.values and all_fit(task, reading.values)
+    return reading if is_in_order else reading._replace(values=filled(tx, task, inquiry))
+
+
+async def _start_or_ask(context: Context, turn: Turn, task: Task, reading: Reading) -> Response:
+    """Only a command that is whole and clear starts at once. Any other goes on as a form."""
+    words = turn.words
+    form = await context.store.quick_read(
+        partial(StartForm.load, context=context, turn=turn, record=new_form(turn, "run", task.name, {}))
+    )
+    if isinstance(form, Response):
+        return form
+    try:
+        form.give(given := await context.attachments.as_inputs(turn, task, reading.values))
+        if given.keys() - task.inputs.keys():
+            task.prepare(given)
+    except BadAttachment as error:
+        return Response(inputs.not_started(words, task, [str(error)]))
+    except InvalidInput as error:  # A misspelt name must not leave its input at the default.
+        return Response(inputs.not_started(words, task, inputs.problems(words, error, task)))
+    if form.problems():
+        return await form.begin(context)
+    return await (
+        start_task(context, turn, task, given, turn.incoming.id) if reading.is_sure else form.advance(context)
+    )
+
+
+async def show(context: Context, turn: Turn, record: FormRecord) -> Response:
+    """Offer to start a run. What is missing is asked for first."""
+    form = await context.store.read(partial(StartForm.load, context=context, turn=turn, record=record))
+    if isinstance(form, Response):
+        return form
+    is_whole = not form.problems() and (record.given or record.repeats)
+    return await (form.advance(context) if is_whole else form.begin(context))
+
+
+async def _offer(context: Context, turn: Turn) -> Response:
+    name = next((name for name in context.tasks if tag_of(name) == turn.command.rest), None)
+    if name is None:
+        return Response(note(turn.words("message.stale_button")))
+    return await show(context, turn, new_form(turn, "run", name, {}))
+
+
+def _parse_again(line: CommandLine) -> Command | None:
+    """With more words than a run's id, it is read as any other request in everyday words."""
+    run = named_run(f"r{number}") if (number := line.tail.lstrip("#r ")).isdigit() else None
+    return line.command(run, "") if run is not None or not line.tail else None
+
+
+async def _again(context: Context, turn: Turn) -> Response:
+    def meant(tx: Tx) -> FormRecord | Response:
+        words, number = turn.words, turn.command.run
+        own = (run for run in here(tx, turn.viewer, LISTED) if run.requester == turn.incoming.sender)
+        spoken_of = next(iter(turn.thread.runs), None) or just_discussed(tx, turn)
+        run = named(tx, turn.viewer, number) if number else spoken_of or max(own, key=lambda r: r.id, default=None)
+        if run is None:
+            return Response(note(words("form.nothing_to_repeat"), buttons=(words.command_button("tasks"),)))
+        if run.reporter or run.task not in context.tasks:
+            return Response(note(words("form.cannot_repeat", run=run_name(run.id))), run.id)
+        return new_form(turn, "run", run.task, {}, run.id)
+
+    found = await context.store.read(meant)
+    return found if isinstance(found, Response) else await show(context, turn, found)
 
 
 async def request(context: Context, turn: Turn) -> Response:
@@ -60,9 +147,7 @@ async def request(context: Context, turn: Turn) -> Response:
     first_word, rest = split_first_word(turn.command.rest.lstrip("/"))
     if name_among(context.tasks, first_word) and "=" in fold(rest):
         return await decline_text(context, turn)
-    response = replace(
-        await start_task(context, turn, default, lambda: {default.free_text: turn.whole_text}), started=True
-    )
+    response = await _start_or_ask(context, turn, default, Reading({default.free_text: turn.whole_text}, True))
     if not (response.acted and listening):
         return response
     # It may have been meant as a correction to one of those runs, and its writer must not believe that it was one.
@@ -71,29 +156,9 @@ async def request(context: Context, turn: Turn) -> Response:
     return replace(response, reply=note(words("told.new_request", runs=words.names(names)), how))
 
 
-async def start_task(
-    context: Context, turn: Turn, task: Task, read_inputs: Callable[[], dict[str, Any]], request_id: str = ""
-) -> Response:
-    words, incoming, name = turn.words, turn.incoming, task.name
-    try:
-        given = await context.attachments.as_inputs(turn, task, read_inputs())
-        run = await context.runtime.start(
-            name, given, actor=incoming.sender, request_id=request_id or incoming.id, origin=turn.origin
-        )
-    except BadAttachment as error:
-        return Response(inputs.not_started(words, task, [str(error)]))
-    except BadArguments as error:
-        return Response(inputs.not_started(words, task, [error.worded(words)]))
-    except InvalidInput as error:
-        return Response(inputs.not_started(words, task, inputs.problems(words, error, task)))
-    except ControlRefused as error:
-        return Response(note(words(f"refusal.{error.code}", **error.values), words("start.nothing_started")))
-    except NotAllowed as error:
-        return Response(note(words("start.not_allowed", role=error.role, task=name), words("start.nothing_started")))
-    return Response(run_id=run_number(run), acted=True)
-
-
 COMMANDS = (
     CommandSpec("tasks", _list_tasks, button=""),
     CommandSpec("run", _run, _parse, quotations="kept", starts_a_run=True, topic="run"),
+    CommandSpec("offer", _offer, button=TAG),
+    CommandSpec("again", _again, _parse_again, button=RUN),
 )

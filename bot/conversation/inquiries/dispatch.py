@@ -2,7 +2,7 @@
 
 The patterns of `InquiryReader` give the kinds that a message may be, and the records decide between them: "I checked,
 it went through" is a report only where an action is in doubt. Nothing here changes a run. A request comes back as a
-`Proposal` to be shown, or as a `Command` that is not sure and so is confirmed first.
+form to be shown, or as a `Command` that is not sure and so is confirmed first.
 """
 
 from dataclasses import replace
@@ -26,17 +26,17 @@ from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.estimates.history import usual_time
 from handrail.runtime.status import status_of
 from handrail.runtime.task import default_of
-from handrail.storage.records.proposals import Proposal
+from handrail.storage.records.forms import FormRecord
 from handrail.storage.transaction import Tx
 
-Understood = Response | Command | Proposal
+Understood = Response | Command | FormRecord
 
 _FACTS = {*sets.STATES, Cue.APPROVAL, Cue.FINISHED, Cue.LANDED, Cue.REPEATED, Cue.BEGAN, Cue.REJECTED}
 
 
 def understand(tx: Tx, turn: Turn, inquiry: Inquiry, *, is_for_default: bool) -> Understood | None:
     """Return None to leave the message to the classifier's reading, or to the default task if it `is_for_default`."""
-    if changed := requests.changed_proposal(tx, turn, inquiry):
+    if changed := requests.changed_form(tx, turn, inquiry):
         return changed
     subject = subject_of(tx, turn, inquiry)
     if last := follow_ups.continued(turn, inquiry):

@@ -3,9 +3,11 @@
 import json
 from dataclasses import replace
 
-from handrail.adapters.messages import Card, Message, Press
+from handrail.adapters.messages import Card
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.inquiries.filling import fill
+from handrail.bot.conversation.forms.base import new_form
+from handrail.bot.conversation.forms.filling import begins_with_its_verb, fill
+from handrail.bot.conversation.forms.replies import STILL_ON_SCREEN
 from handrail.bot.conversation.inquiries.narrowing import narrow
 from handrail.bot.conversation.inquiries.sets import awaiting
 from handrail.bot.conversation.inquiries.subject import Subject
@@ -15,9 +17,9 @@ from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
 from handrail.bot.intents.reading import Intent
-from handrail.bot.intents.terms import Term, keys_in, terms_in
+from handrail.bot.intents.terms import keys_in, terms_in
 from handrail.bot.wording import next_steps
-from handrail.bot.wording.layout import paragraphs, tag_of
+from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.lists import not_mentioned
 from handrail.bot.wording.names import call_name
 from handrail.bot.wording.status import title
@@ -25,20 +27,19 @@ from handrail.runtime.ids import run_number
 from handrail.runtime.status import summarise
 from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
-from handrail.storage.records.proposals import Proposal
+from handrail.storage.records.forms import FormRecord, FormState
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import proposals, requests, reviews, runs, search
+from handrail.storage.tables import reviews, runs, search
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
-CHANGE_WITHIN = 600
 EXAMPLES = 5
 MOST_TASKS = 3
 
 _QUESTIONS = (Kind.STATUS, Kind.HAPPENED)
 
 
-def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal | None:
+def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | FormRecord | None:
     """Return None if the records show that it is not a request of this kind."""
     turn, inquiry = subject.turn, subject.inquiry
     if inquiry.is_question and kind not in (Kind.FOLLOW, Kind.UNFOLLOW):
@@ -53,7 +54,7 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | Proposal 
     ):
         return None
     if kind is Kind.START:
-        return _start(tx, subject)
+        return turn.command if turn.command.verb == "run" else _start(tx, subject)
     is_vague = bool(subject.missing) and not (subject.is_named or subject.names_something_else)
     if kind is Kind.RESOLVE:
         return _resolve(tx, subject)
@@ -116,19 +117,6 @@ def begins_with_a_task(subject: Subject) -> bool:
     return any(not term.is_unspaced and term.folded == first.folded for term in verbs)
 
 
-def proposal_for(turn: Turn, task: Task, inputs: dict[str, str], like: int | None = None) -> Proposal:
-    incoming = turn.incoming
-    return Proposal(
-        id=tag_of(incoming.id),
-        chat=incoming.place.chat,
-        person=incoming.sender,
-        task=task.name,
-        inputs=inputs,
-        repeats=like,
-        at=turn.words.now,
-    )
-
-
 def filled(tx: Tx, task: Task, inquiry: Inquiry, *, names_only: bool = False) -> dict[str, str]:
     """Earlier runs' inputs only show what a value looks like. None of them is ever filled in."""
     earlier = search.find(tx, None, Filter(tasks=[task.name]), EXAMPLES) if task.inputs else []
@@ -140,40 +128,22 @@ def filled(tx: Tx, task: Task, inquiry: Inquiry, *, names_only: bool = False) ->
     return fill(task, inquiry, examples, names_only=names_only)
 
 
-def open_proposal(tx: Tx, incoming: Message | Press, now: float) -> Proposal | None:
-    """Return what the sender was last offered here, if that was just now and they have not started it."""
-    latest = proposals.latest(tx, incoming.place.chat, incoming.sender, now - CHANGE_WITHIN)
-    return latest if latest and not requests.run_of(tx, request_key(latest.id)) else None
-
-
-def request_key(proposal_id: str) -> str:
-    """A proposal is its own idempotency key, so that a second press of Start starts nothing."""
-    return f"proposal:{proposal_id}"
-
-
-def _is_its_verb(term: Term, task: Task) -> bool:
-    own = terms_in(task.name.replace("_", " "))[:1] + terms_in(task.goal)[:1]
-    names_an_input = not term.keys.keys().isdisjoint(keys_in(" ".join(task.inputs)))
-    return not names_an_input and any(each.weight and not term.keys.keys().isdisjoint(each.keys) for each in own)
-
-
-def changed_proposal(tx: Tx, turn: Turn, inquiry: Inquiry) -> Proposal | None:
-    """Read the message as new values, if its sender has just been asked for some."""
-    asked = open_proposal(tx, turn.incoming, turn.words.now)
-    task = turn.tasks.get(asked.task) if asked and (asked.awaits_values or Cue.AMENDS in inquiry.cues) else None
-    if not (asked and task) or inquiry.is_question or set(inquiry.kinds) - {Kind.START, Kind.RESULT, Kind.AGAIN}:
+def changed_form(tx: Tx, turn: Turn, inquiry: Inquiry) -> FormRecord | None:
+    """Read a message such as "make it 30" as a change to the run that its sender has just been offered."""
+    form = turn.form
+    if not (form and form.verb == "run" and turn.received_at - form.at < STILL_ON_SCREEN):
         return None
-    first = [term for term in inquiry.terms if term.weight][:2]
-    if any(_is_its_verb(term, each) for term in first for each in turn.tasks.values()):
+    is_asked = form.state is FormState.CHANGING or (Cue.AMENDS in inquiry.cues and form.state is FormState.CONFIRMING)
+    task = turn.tasks.get(form.subject)
+    if not (is_asked and task) or inquiry.is_question or set(inquiry.kinds) - {Kind.START, Kind.RESULT, Kind.AGAIN}:
+        return None
+    if any(begins_with_its_verb(each, inquiry) for each in turn.tasks.values()):
         return None  # It is a new request, and must keep nothing of the old one.
-    lacking = [name for name, item in task.inputs.items() if item.required and name not in asked.inputs]
-    lacking = [] if asked.repeats else lacking
-    values = fill(task, inquiry, {}, names_only=False, among=lacking) or filled(tx, task, inquiry)
-    changed = proposal_for(turn, task, asked.inputs | values, asked.repeats)
-    return changed.model_copy(update={"replaces": asked.id}) if values else None
+    values = filled(tx, task, inquiry)
+    return form.model_copy(update={"given": form.given | values}) if values else None
 
 
-def _start(tx: Tx, subject: Subject) -> Proposal | None:
+def _start(tx: Tx, subject: Subject) -> FormRecord | None:
     turn, inquiry, is_order = subject.turn, subject.inquiry, begins_with_a_task(subject)
     if turn.command.run or (set(_QUESTIONS) & set(inquiry.kinds) and not (is_order or Cue.POLITE in inquiry.cues)):
         return None
@@ -204,7 +174,7 @@ def _start(tx: Tx, subject: Subject) -> Proposal | None:
     is_clear = (task in subject.tasks and has_its_word) or (is_complete and len(values) + has_its_word > 1)
     is_clear = is_clear or (is_complete and not set(subject.absent).isdisjoint(map(str.casefold, values.values())))
     is_start = (is_new and (is_complete or is_asked)) or (is_asked and (is_complete or not values))
-    return proposal_for(turn, task, values) if is_clear and is_start else None
+    return new_form(turn, "run", task.name, values) if is_clear and is_start else None
 
 
 def _is_the_opposite(inquiry: Inquiry, task: Task) -> bool:
@@ -216,7 +186,7 @@ def _is_complete(task: Task, values: dict[str, str]) -> bool:
     return all(name in values for name, item in task.inputs.items() if item.required)
 
 
-def _again(tx: Tx, subject: Subject) -> Proposal | Command | None:
+def _again(tx: Tx, subject: Subject) -> FormRecord | Command | None:
     turn = subject.turn
     topic = just_discussed(tx, turn)
     if subject.missing and not (topic or subject.is_named):
@@ -240,7 +210,9 @@ def _again(tx: Tx, subject: Subject) -> Proposal | Command | None:
     inputs = keys_in(runs.input_start(tx, run.id, MOST_CHARACTERS).replace('"', " "))
     said = filled(tx, task, subject.inquiry, names_only=True)
     changes = {
-        name: value for name, value in said.items() if not _is_among(value, inputs | task_fields(task)[Field.TASK])
+        name: value
+        for name, value in said.items()
+        if not _has_only_words_of(value, inputs | task_fields(task)[Field.TASK])
     }
     if (
         run.state in next_steps.RESUMABLE
@@ -249,10 +221,10 @@ def _again(tx: Tx, subject: Subject) -> Proposal | Command | None:
         and not subject.is_named
     ):
         return replace(turn.command, run=run.id)
-    return proposal_for(turn, task, changes, run.id)
+    return new_form(turn, "run", task.name, changes, run.id)
 
 
-def _is_among(value: str, keys: frozenset[str]) -> bool:
+def _has_only_words_of(value: str, keys: frozenset[str]) -> bool:
     return all(
         any(key in keys for key, share in term.keys.items() if share == max(term.keys.values()))
         for term in terms_in(value)

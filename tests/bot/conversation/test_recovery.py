@@ -125,7 +125,8 @@ class TestFiles:
         assert (await chat.settle("R1")).result == "40"
 
     async def test_a_path_typed_in_a_chat_is_never_read(self, chat):
-        assert "doc needs an attached file" in await chat.ask(f"run shout doc={__file__}")
+        assert "Doc needs an attached file" in await chat.ask(f"run shout doc={__file__}")
+        await chat.say("cancel")
         await chat.run("collect")
         await chat.say(f"answer {__file__}")
         assert (await chat.settle("R1")).state == "waiting" and "cannot use" in chat.fake.posts[-1].text
@@ -134,7 +135,7 @@ class TestFiles:
         file = {"a.txt": b"x"}
         assert "No run here is waiting for a file" in await chat.ask("", files=file)
         assert "collect has no input for the file a.txt" in await chat.ask("run collect", files=file)
-        assert "doc is missing: it needs an attached file" in await chat.ask("run shout")
+        assert "Reply with an attached file" in await chat.ask("run shout")
         chat.fake.fail(503, methods=["download"])
         assert "I could not fetch a.txt" in await chat.ask("run shout", files=file)
         assert await chat.runtime.runs() == []

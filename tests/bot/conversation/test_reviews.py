@@ -54,9 +54,9 @@ async def test_the_old_button_pressed_twice_after_a_restart_writes_once(chat, sh
 
 async def test_the_old_button_of_a_revised_refund_runs_nothing_and_shows_the_current_one(chat, shop):
     old = await ask_for_review(chat)
-    [prompt] = await chat.press(old, "Request changes", person=FINANCE)
-    assert "What should change" in prompt.text
-    posts = await decide(chat, chat.say("make it 400", person=FINANCE))
+    await chat.press(old, "Request changes", person=FINANCE)
+    modal, comment = chat.modal(FINANCE), "make it 400"
+    posts = await decide(chat, chat.submit(modal, {"comment": comment}) if modal else chat.say(comment, person=FINANCE))
     [new] = [post for post in posts if post.buttons == DECIDE]
     assert "amount: 40 → 400" in new.text and "make it 400" in old.text and not old.buttons
     assert any(post.chat == chat.fake.dm(MEMBER) and "make it 400" in post.text for post in posts)
@@ -143,6 +143,7 @@ async def test_a_card_full_of_markup_near_the_limit_still_takes_its_update(chat,
 
 
 async def test_reject_takes_a_comment_or_none_or_a_change_of_mind(chat):
+    chat.fake.fail(503, times=None, methods=["views.open"])
     chat.settings["channels"] = {"finance": chat.group}
     cards = [await ask_for_review(chat, f"order={order}") for order in "AB"]
     [prompt] = await chat.press(cards[0], "Reject", person=FINANCE)

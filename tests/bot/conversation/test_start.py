@@ -40,9 +40,8 @@ class TestStarting:
         [
             ("run refnd order=1", "There is no task named “refnd”. Did you mean refund?"),
             ("run zzz", "The tasks are: buy, paint, refund."),
-            ("run refund order=1", "amount is missing: it needs a number"),
-            ("run refund order=1 amount=forty", "amount needs a number, such as 12.50, not “forty”."),
-            ("run refund order=1 amount=1,000", "not “1,000”"),
+            ("run buy 1 2", "I cannot place “1 2”: that is more values than the task takes"),
+            ("run refund ‹text› 4", "order has no value"),
             ("run refund order=1 amuont=4", "no input named “amuont”. Did you mean amount?"),
             ("run refund order=1 amount=4 please", "I cannot place “please”"),
             ("run refund order=1 amount=4 amount=400", "amount is given twice"),

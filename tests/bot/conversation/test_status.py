@@ -298,7 +298,7 @@ class TestWhoMay:
         async def pay(run):
             """Pay a bill."""
 
-        assert "run pay\nPay a bill.\nOnly for finance." in await chat.ask("tasks")
+        assert "pay\nPay a bill.\nOnly for finance." in await chat.ask("tasks")
         assert "Only someone in finance may start pay" in await chat.ask("run pay")
         await chat.run("pay", person=FINANCE)
         assert await chat.ask("whoami", person=FINANCE) == (

@@ -36,9 +36,9 @@ async def test_an_offer_is_for_its_asker_and_ends(company):
     offer, dropped = await company.ask("deploy v2 to staging"), await company.ask("deploy v3 to staging")
     await company.press("Cancel", dropped, person="me")
     assert "has ended" in (await company.press("Start", dropped, person="me"))[-1].text
-    assert "offered to test:me" in (await company.press("Start", offer, person="sam"))[-1].text
+    assert "is for test:me" in (await company.press("Start", offer, person="sam"))[-1].text
     company.clock.advance(3601)
-    assert "has ended" in (await company.press("Start", offer, person="me"))[-1].text
+    assert "has expired" in (await company.press("Start", offer, person="me"))[-1].text
     assert await goals(company) == []
 
 
@@ -46,14 +46,14 @@ async def test_a_changed_offer_replaces_the_first(company):
     first = await company.ask("refund 30 on order 1020")
     await company.press("Change", first, person="me")
     assert "“Refund 45 on order 1020”" in (await company.ask("amount 45")).text
-    assert "has ended" in (await company.press("Start", first, person="me"))[-1].text
+    assert "has changed since" in (await company.press("Start", first, person="me"))[0].text
     await company.press("Start", person="me")
     assert await goals(company) == ["Refund 45 on order 1020"]
 
 
 async def test_what_a_request_lacks_is_asked_for(company):
     asked = await company.ask("please deploy v2")
-    assert "staging" in asked.text and "Start" not in asked.buttons
+    assert asked.buttons == ["staging", "production", "Cancel"]
     assert "Start “Deploy v2 to production”?" in (await company.ask("production")).text
 
 

@@ -4,7 +4,7 @@ It is only a guess. Whatever it finds is shown to the person, who must press Sta
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -84,6 +84,26 @@ def fill(
             given[item.name] = phrase.number if item.codec.shape.kind in _NUMERIC else phrase.text
             used |= places
     return given
+
+
+def accounts_for(task: Task, inquiry: Inquiry, values: Mapping[str, str]) -> bool:
+    """Whether every word that says something is one of the task's own, or is part of one of these values."""
+    own = relevance.task_fields(task)[Field.TASK] | keys_in(" ".join(task.inputs).replace("_", " "))
+    text = " ".join(values.values()).casefold()
+    return all(not term.weight or _is_among(term, own) or term.text.casefold() in text for term in inquiry.terms)
+
+
+def begins_with_its_verb(task: Task, inquiry: Inquiry) -> bool:
+    own = [each for each in terms_in(task.name.replace("_", " "))[:1] + terms_in(task.goal)[:1] if each.weight]
+    verbs, inputs = {key for each in own for key in each.keys}, keys_in(" ".join(task.inputs))
+    first = [term for term in inquiry.terms if term.weight][:2]
+    return any(inputs.isdisjoint(term.keys) and not verbs.isdisjoint(term.keys) for term in first)
+
+
+def is_a_whole_request(task: Task, inquiry: Inquiry) -> bool:
+    """Whether it can only be a request for this task, and not a value that happens to have the task's words in it."""
+    values = fill(task, inquiry, {}, names_only=True) if begins_with_its_verb(task, inquiry) else {}
+    return bool(values) and accounts_for(task, inquiry, values)
 
 
 def _choice(item: Input, inquiry: Inquiry) -> tuple[str, set[int]] | None:
@@ -198,7 +218,7 @@ def _labels(task: Task, name: str) -> tuple[set[str], set[str]]:
     return first, second
 
 
-def _is_among(term: Term, labels: set[str]) -> bool:
+def _is_among(term: Term, labels: Set[str]) -> bool:
     return term.folded in labels or not labels.isdisjoint(term.keys)
 
 

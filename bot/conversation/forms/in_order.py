@@ -1,0 +1,92 @@
+"""Gives the values that were typed without names, as in `run refund 1002 40`, to a task's inputs in their order."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from handrail.bot.conversation.arguments import BadArguments, Unnamed, parse_values, plain_value
+from handrail.bot.conversation.text import UNSPACED, name_among
+from handrail.bot.intents.terms import terms_in
+from handrail.runtime.task import Task
+from handrail.runtime.values.codec import Unstorable
+from handrail.runtime.values.typed import encode_given
+
+MOST_WORDS_READ = 30
+
+_BLANK = re.compile("‹[^‹›]*›|…")
+
+
+class Reading(NamedTuple):
+    values: dict[str, str]
+    is_sure: bool
+    """The words can mean nothing else, so the run may start without being shown first."""
+    is_a_sentence: bool = False
+    """It has everyday words, as "for order 1002" does, so the order of its words may mean nothing."""
+
+
+def read_inputs(task: Task, text: str, *, takes_paths: bool) -> Reading:
+    """Raises `BadArguments`. With `takes_paths`, a file is given as its path, in its place like any other value."""
+    named, unnamed = parse_values(text, task.inputs)
+    left = [item for item in task.inputs.values() if item.name not in named]
+    names = [item.name for item in left if takes_paths or not item.codec.shape.is_attached]
+    values = dict(zip(names, (each.text for each in unnamed), strict=False))
+    if blank := next((name for name, value in values.items() if _BLANK.fullmatch(value)), None):
+        raise BadArguments("no_value", blank)
+    if named and unnamed and parse_values(text[: unnamed[-1].start], task.inputs)[0]:
+        # In `title=Chapter 2`, the quotes may have been forgotten.
+        if [item.name for item in left if item.required] != list(values) or len(unnamed) > len(values):
+            raise BadArguments("stray", text[unnamed[0].start :])
+        return Reading(named | values, is_sure=False)
+    places = zip([*names, *[""] * len(unnamed)], unnamed[:MOST_WORDS_READ], strict=False)
+    is_a_sentence = any(_is_everyday(task, name, each) for name, each in places)
+    fitting = [name for name in values if all_fit(task, {name: values[name]})]
+    if len(unnamed) <= len(names) and len(fitting) == len(values):
+        return Reading(named | values, is_sure=not is_a_sentence, is_a_sentence=is_a_sentence)
+    if not named and (joined := _with_the_rest_joined(task, text, names, unnamed)):
+        return Reading(joined, is_sure=False, is_a_sentence=is_a_sentence)
+    if len(unnamed) > len(names) and (named or not is_a_sentence):
+        raise BadArguments("too_many", text[unnamed[len(names)].start :])
+    return Reading(named | values, is_sure=False, is_a_sentence=is_a_sentence)
+
+
+def values_in_order(task: Task, text: str, names: Sequence[str]) -> dict[str, str]:
+    """Return nothing unless each word has an input of its own."""
+    with suppress(BadArguments):
+        named, unnamed = parse_values(text, task.inputs)
+        if not named and len(unnamed) <= len(names):
+            return dict(zip(names, (each.text for each in unnamed), strict=False))
+    return {}
+
+
+def all_fit(task: Task, values: Mapping[str, str]) -> bool:
+    """A file's path is checked when the file is read."""
+    try:
+        for name, value in values.items():
+            if not (codec := task.inputs[name].codec).shape.is_attached:
+                encode_given(codec, value)
+    except (Unstorable, KeyError):
+        return False
+    return True
+
+
+def _with_the_rest_joined(task: Task, text: str, names: list[str], unnamed: list[Unnamed]) -> dict[str, str]:
+    """The last text input takes all the words that are left, if no later input needs one."""
+    for count in range(min(len(names), len(unnamed)), 0, -1):
+        *first, last = names[:count]
+        values = dict(zip(first, (each.text for each in unnamed), strict=False))
+        values[last] = plain_value(text[unnamed[count - 1].start :])
+        if task.inputs[last].codec.shape.kind in ("text", "list", "datetime", "json") and all_fit(task, values):
+            return values if not any(task.inputs[name].required for name in names[count:]) else {}
+    return {}
+
+
+def _is_everyday(task: Task, name: str, value: Unnamed) -> bool:
+    """Whether the word may be part of a sentence and not a value, as "please" and an input's own name may."""
+    is_free = not name or task.inputs[name].codec.shape.kind in ("text", "list", "path")
+    if value.is_quoted or not (is_free or not all_fit(task, {name: value.text})):
+        return False
+    is_mixed = UNSPACED.search(value.text) and any(map(str.isdigit, value.text))
+    is_a_word = value.text.rstrip("?!.").isalpha() or UNSPACED.search(value.text)
+    is_filler = is_a_word and any(not term.weight for term in terms_in(value.text))
+    return bool(is_mixed or is_filler or name_among(task.inputs, value.text))

@@ -1,0 +1,124 @@
+"""Decides whether a typed message is for its writer's open form, and reads the values in it."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from handrail.adapters.messages import Message
+from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
+from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.command import Command
+from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, unquoted
+from handrail.bot.conversation.turn import Turn
+from handrail.bot.intents.reading import Intent
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.forms import FormField
+from handrail.runtime.values.typed import matching_choice
+from handrail.storage.records.forms import FormRecord, FormState
+
+STILL_ON_SCREEN = 600
+"""For this many seconds, "cancel" and "yes" are about the form that was last shown."""
+
+_DECLINES = pattern(r"{declines_an_offer}\W*")
+_ACCEPTS = pattern(r"{accepts_an_offer}\W*")
+_STARTS = pattern(r"{starts_an_offer}[\s.!。]*")
+_CHANGES = pattern(r"{changes_an_offer}\W*")
+_SMALL_TALK = pattern(r"({thanks}|{puzzled})\W*|\?+", re.DOTALL)
+_DAYS = {pattern("{yesterday}"): -1, pattern("{today}"): 0, pattern("{tomorrow}"): 1}
+
+
+def is_where_it_was_asked(turn: Turn, record: FormRecord, run_id: int | None, question_id: int | None) -> bool:
+    """A message in another run's thread is about that run, and one that is not to the bot must be in the form's."""
+    incoming, thread = turn.incoming, turn.thread
+    if not isinstance(incoming, Message) or record.state is FormState.IN_DIALOG:
+        return False
+    is_in_its_thread = incoming.place.thread == record.thread != "" or run_id in [run.id for run in thread.runs]
+    is_for_the_bot = incoming.addressed or (is_in_its_thread and not incoming.for_others)
+    return is_for_the_bot and thread.question_id in (None, question_id) and (is_in_its_thread or not thread.runs)
+
+
+def verb_of(turn: Turn, record: FormRecord, fields: Mapping[str, FormField]) -> str | None:
+    """Return what the message does to the form: `fill`, `discard`, `start` or `change`."""
+    assert isinstance(turn.incoming, Message), "a press names its own verb"
+    text, field = turn.incoming.own_words.strip(), fields.get(record.asking)
+    typed = fold(text)
+    if uploads_of(turn):
+        return "fill" if field and field.shape.is_attached else None
+    if field and (matching_choice(field.shape, plain_value(text)) or day_named(turn.words, field, text)):
+        return "fill"
+    if is_on_screen(turn, record):
+        if _DECLINES.fullmatch(typed):
+            return "discard"
+        if record.state is FormState.CONFIRMING and _STARTS.fullmatch(typed):
+            return "start"
+        if record.state is FormState.CONFIRMING and _CHANGES.fullmatch(typed):
+            return "change"
+        if record.state is FormState.CONFIRMING and _ACCEPTS.fullmatch(typed):
+            return "fill"  # It shows the whole again, since loose words start nothing.
+        if record.state is FormState.CHANGING and field_named(fields, text)[0]:
+            return "fill"
+    is_talk = is_a_command(turn.command) or not text or _SMALL_TALK.fullmatch(typed)
+    return "fill" if named_values(fields, text) or (field and (is_in_quotes(turn) or not is_talk)) else None
+
+
+def is_on_screen(turn: Turn, record: FormRecord) -> bool:
+    """Whether the form is recent, and its owner has not spoken of a run since."""
+    has_moved_on = any(each.person == record.person and each.at > record.at for each in turn.conversation.topics)
+    return turn.received_at - record.at < STILL_ON_SCREEN and not has_moved_on
+
+
+def is_a_command(command: Command) -> bool:
+    """A value can be any words, so only a clear command or a question about runs is kept from the form."""
+    command = command.otherwise or command
+    inquiry = command.inquiry
+    if not command.plain or (inquiry and inquiry.is_for_the_bot):
+        return True
+    if command.verb == Intent.OTHER:
+        return bool(inquiry and inquiry.is_question and inquiry.kinds)
+    return (command.sure and not command.specific) or bool(inquiry and inquiry.is_question)
+
+
+def as_command(turn: Turn, record: FormRecord, verb: str) -> Command:
+    """A value such as a name says nothing of its writer's language, so the form keeps its own."""
+    inquiry = (turn.command.otherwise or turn.command).inquiry
+    return Command(verb, rest=record.id, language=record.language, inquiry=inquiry)
+
+
+def named_values(fields: Mapping[str, FormField], text: str) -> dict[str, str]:
+    """Return the values of a message that is nothing but `name=value` pairs for these fields."""
+    with suppress(BadArguments):
+        if (values := parse_arguments(text, fields)).keys() <= fields.keys():
+            return values
+    return {}
+
+
+def field_named(fields: Mapping[str, FormField], text: str) -> tuple[FormField | None, str]:
+    """Return the field whose name or label the text begins with, and the value that follows, if there is one."""
+    names = {fold(name): field for field in fields.values() for name in (field.name, field.label)}
+    for name in sorted(names, key=len, reverse=True):
+        rest = text[len(name) :]
+        is_a_word = UNSPACED.match(name[-1]) or not (rest[:1].isalnum() and rest[:1].isascii())
+        if fold(text[: len(name)]) == name and is_a_word:
+            return names[name], plain_value(rest.lstrip(" :：=＝")) if rest.strip(PUNCTUATION) else ""
+    return None, ""
+
+
+def day_named(words: Words, field: FormField, text: str) -> str:
+    """Return the date that a word such as "tomorrow" means, if the field takes a date."""
+    today, typed = datetime.fromtimestamp(words.now, ZoneInfo(words.zone)).date(), fold(text).strip(PUNCTUATION)
+    days = (today + timedelta(days) for word, days in _DAYS.items() if word.fullmatch(typed))
+    return next(map(str, days), "") if field.shape.kind == "date" else ""
+
+
+def is_in_quotes(turn: Turn) -> bool:
+    return isinstance(turn.incoming, Message) and unquoted(turn.incoming.text) != turn.incoming.text.strip()
+
+
+def value_for(turn: Turn, field: FormField) -> str:
+    """Quoted lines are kept only in text, where a pasted quotation may be the point."""
+    assert isinstance(turn.incoming, Message), "a press has no text"
+    text = turn.incoming.text if field.shape.kind == "text" else turn.incoming.own_words
+    return day_named(turn.words, field, text) or plain_value(text)
