@@ -38,10 +38,10 @@ def _parse(line: CommandLine) -> Command | None:
     if not is_start or is_a_question:
         return None
     # "run backup again" and "start payroll for March" are read as everyday words.
-    is_loose = bool(name and rest and not has_inputs)
     with suppress(BadArguments):
-        is_loose = is_loose and read_inputs(line.tasks[name or ""], rest, takes_paths=True).is_a_sentence
-    return replace(line.command(), inquiry=line.read_plain(line.text).inquiry if is_loose else None)
+        if name and not has_inputs and read_inputs(line.tasks[name], rest, takes_paths=True).is_a_sentence:
+            return replace(line.command(), inquiry=line.read_plain(line.text).inquiry)
+    return line.command()
 
 
 async def _list_tasks(context: Context, turn: Turn) -> Response:
@@ -66,9 +66,7 @@ def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
     names_an_input = "=" in fold(text) and name_among(task.inputs, fold(text).partition("=")[0].strip())
     if task.free_text and text.strip() and not names_an_input:
         return Reading({task.free_text: text}, is_sure=True)
-    inquiry, reading = turn.command.inquiry, Reading({}, is_sure=False, is_a_sentence=True)
-    with suppress(*[BadArguments] * bool(inquiry)):
-        reading = read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
+    inquiry, reading = turn.command.inquiry, read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
     if not (inquiry and reading.is_a_sentence):
         return reading
     names = filled(tx, task, inquiry, names_only=True)
