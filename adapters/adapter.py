@@ -135,6 +135,23 @@ class ShowsHomes(Protocol):
         """Replace the person's home. Safe to repeat."""
 
 
+@runtime_checkable
+class ShowsMenus(Protocol):
+    """For a platform that lists a bot's commands beside the box in which people type."""
+
+    async def set_menus(self, menus: Mapping[str, Mapping[str, str]], usual_language: str) -> None:
+        """Each language's menu has a description by each command, in order. Safe to repeat.
+
+        Someone whose own language has no menu is shown that of `usual_language`.
+        """
+
+
+@runtime_checkable
+class LinksToChat(Protocol):
+    async def start_link(self, code: str) -> str:
+        """Return a link that opens a private chat with the bot and sends `/start CODE`. Raises a `PlatformError`."""
+
+
 class PlatformAdapter(Adapter, Protocol):
     """The adapter of a registered platform. The terminal's and the test chat's do without these two methods."""
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from aiohttp import web
 from telegram import ChatMember, ChatMemberRestricted, InputFile, LinkPreviewOptions, ReplyParameters, User
+from telegram.helpers import create_deep_linked_url
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import ChatGone, Misconfigured, Refused, Unavailable, Uncertain
@@ -115,6 +116,17 @@ class TelegramAdapter:
         except (ChatGone, Refused):  # as for someone whom the bot has never met
             return None
         return Profile(scrub(chat.full_name)) if chat.full_name else None
+
+    async def set_menus(self, menus: Mapping[str, Mapping[str, str]], usual_language: str) -> None:
+        # Telegram knows a language only by a code of two letters.
+        own = {language: menu for language, menu in menus.items() if len(language) == 2}
+        for language, menu in {"": menus[usual_language], **own}.items():
+            commands = list(menu.items())
+            await self._api.call(self._api.bot.set_my_commands, commands=commands, language_code=language or None)
+
+    async def start_link(self, code: str) -> str:
+        me = await self._api.call(self._api.bot.get_me)
+        return create_deep_linked_url(me.username or "", code)
 
     async def _sign_in(self) -> User:
         me = await self._api.call(self._api.bot.get_me)

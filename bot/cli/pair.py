@@ -11,4 +11,4 @@ async def print_pairing_code(settings: Settings) -> None:
     if not settings.platforms:
         raise SetupError(f"No platform is set up, so nobody could send the code. Add {section_names()}.")
     async with opened(settings, create=True) as database:
-        print(f"This code makes an operator. {await invitation(database.store)}")
+        print(f"This code makes an operator. {await invitation(database.store, settings)}")

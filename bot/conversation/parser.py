@@ -13,7 +13,7 @@ from handrail.adapters.messages import Message
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.phrases import command_words, pattern, patterns_by_verb
 from handrail.bot.conversation.registry import COMMANDS
-from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, named_run
+from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, is_a_code, name_among, named_run
 from handrail.bot.intents import Classifier
 from handrail.bot.intents.inquiry import InquiryReader
 from handrail.bot.intents.reading import Intent
@@ -23,6 +23,7 @@ from handrail.runtime.task import Task
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _FIRST_CONTACT = pattern("{first_contact}?")
+_FROM_A_LINK = re.compile(r"/start\s+(\S+)")
 _WORD_GAP = pattern("{word_gap}", re.IGNORECASE)
 _EVERYTHING = pattern("{everything}")
 _BUTTON = re.compile(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+))?")
@@ -64,6 +65,9 @@ class CommandReader:
         whole, sure = folded.replace("’", "'").strip(PUNCTUATION), "?" not in folded
         if addressed and _FIRST_CONTACT.fullmatch(whole):  # Some clients send /start when a chat is opened.
             return Command("help")
+        if (link := _FROM_A_LINK.fullmatch(text)) and not is_a_code(link[1]):
+            # Anyone can write such a link, and whoever opens it is not shown the word that it sends.
+            return Command("tasks" if name_among(self._task_names, link[1]) else "help")
         # A slash command is in the default language in every client, so it says nothing about the sender.
         assumed = None if explicit else DEFAULT
         language = other_language_in(bare) or assumed

@@ -41,7 +41,7 @@ async def serve(settings: Settings, tasks: dict[str, Task], role: str | None = N
         )
         if names and not service.people.holders_of(OPERATOR):
             if sys.stdout.isatty():  # anything else may be a log, which others read
-                print(f"This bot has no operator yet. {await invitation(store)}\n", end="", flush=True)
+                print(f"This bot has no operator yet. {await invitation(store, settings)}\n", end="", flush=True)
             else:
                 log.warning("This bot has no operator yet. For a code that makes one, run: handrail pair")
         exempt_start_up_from_collection()

@@ -31,6 +31,7 @@ from handrail.bot.delivery.renames import show_names
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.backlog import Backlog, backlog
 from handrail.bot.service.drill_task import drill_tasks
+from handrail.bot.service.menus import set_menus
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
@@ -183,6 +184,8 @@ class Service:
             await stack.enter_async_context(self._in_background(self._member_followers.keep_telling()))
             await stack.enter_async_context(self._in_background(self._report_bulk_stops()))
             await stack.enter_async_context(self._listening(single_listener=True))
+            menus = set_menus(self._clock, self._adapters, self._settings.language)
+            await stack.enter_async_context(self._in_background(menus))
             yield
 
     @asynccontextmanager

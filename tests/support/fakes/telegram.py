@@ -13,6 +13,7 @@ from tests.support.fakes.telegram_text import find_entities, read_message
 _JSON_ARGUMENTS = {
     "allowed_updates",
     "caption_entities",
+    "commands",
     "entities",
     "link_preview_options",
     "reply_markup",
@@ -44,6 +45,8 @@ class FakeTelegram(FakePlatform):
         """By chat and person, the fields that getChatMember gives in place of "member" or "left"."""
         self.never_met = set()
         """The people whom the bot may neither mention nor look up."""
+        self.menus = {}
+        """By language, each command's description. The menu for every other language is under ""."""
         self._names = {}
         self._webhook_error = {}
         self._conflict = False
@@ -85,6 +88,11 @@ class FakeTelegram(FakePlatform):
     def file_object(self, file):
         """What every kind of attachment has in common, for `message`."""
         return {"file_id": file.id, "file_unique_id": f"unique-{file.id}", "file_size": len(file.content)}
+
+    async def open_link(self, link, person=1):
+        """Open a link to the bot, and press Start."""
+        [payload] = re.fullmatch(rf"https://t\.me/{self.bot['username']}\?start=([A-Za-z0-9_-]{{1,64}})", link).groups()
+        return await self.say(f"/start {payload}", person=person)
 
     def conflict(self, on=True):
         """Answer polls with 409, as when another process has the token."""
@@ -223,6 +231,7 @@ class FakeTelegram(FakePlatform):
             "getMe": lambda _: self.bot | {"can_read_all_group_messages": not self.says_privacy_is_on},
             "getChat": self._get_chat,
             "getChatMember": self._chat_member,
+            "setMyCommands": self._set_commands,
             "setWebhook": self._set_webhook,
             "deleteWebhook": self._set_webhook,
             "getWebhookInfo": self._webhook_info,
@@ -273,6 +282,18 @@ class FakeTelegram(FakePlatform):
         key = (call.chat, f"telegram:{user}")
         usual = {"status": "member" if key in self._members else "left"}
         return self.standing.get(key, usual) | {"user": {"id": user, "is_bot": False, "first_name": "Someone"}}
+
+    def _set_commands(self, call):
+        language = call.arguments.get("language_code", "")
+        menu = {each["command"]: each["description"] for each in call.arguments["commands"]}
+        if not re.fullmatch("([a-z]{2})?", language):
+            raise ApiError("Bad Request: invalid language code specified")
+        if len(menu) > 100 or not all(re.fullmatch("[a-z0-9_]{1,32}", command) for command in menu):
+            raise ApiError("Bad Request: BOT_COMMAND_INVALID")
+        if not all(0 < len(description) <= 256 for description in menu.values()):
+            raise ApiError("Bad Request: BOT_COMMAND_DESCRIPTION_INVALID")
+        self.menus[language] = menu
+        return True
 
     def _set_webhook(self, call):
         url = call.arguments.get("url")

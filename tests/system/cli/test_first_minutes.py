@@ -36,7 +36,8 @@ async def test_from_an_empty_folder_to_a_first_answer_with_no_file_edited(here, 
             screen, terminal = pty.openpty()
             await here.spawn("serve", stdout=terminal)
             with open(screen) as lines, open(terminal):
-                await fake.say(await asyncio.to_thread(next, (line for line in lines if "  pair " in line)))
+                link = await asyncio.to_thread(next, (line for line in lines if "?start=" in line))
+                await fake.open_link(link.strip())
                 # Closing the terminal while the service is still printing would end the service.
                 await fake.post_with("You are now an operator")
         await fake.post_with("You are now an operator")

@@ -1,0 +1,41 @@
+"""Gives the platforms that have a menu of commands their menu, in each language."""
+
+import logging
+from collections.abc import Iterable
+
+from handrail.adapters.adapter import Adapter, ShowsMenus
+from handrail.adapters.errors import PlatformError, Refused, Throttled
+from handrail.bot import locales
+from handrail.bot.wording.catalogue import catalogue
+from handrail.runtime.base.clock import Clock
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 300.0
+
+
+async def set_menus(clock: Clock, adapters: Iterable[Adapter], usual_language: str) -> None:
+    """Keep trying through an outage. The bot works without a menu, so no failure here ends the service."""
+    waiting = {adapter.platform: adapter for adapter in adapters if isinstance(adapter, ShowsMenus)}
+    while waiting:
+        retry_at = clock.now() + RETRY_SECONDS
+        for platform, adapter in list(waiting.items()):
+            try:
+                await adapter.set_menus(_menus(), usual_language)
+            except PlatformError as error:
+                log.warning("The menu of commands on %s is not set, but commands can be typed: %s", platform, error)
+                if isinstance(error, Throttled):
+                    retry_at = max(retry_at, clock.now() + error.retry_after)
+                if not isinstance(error, Refused):
+                    continue
+            del waiting[platform]
+        if waiting:
+            await clock.sleep(retry_at - clock.now())
+
+
+def _menus() -> dict[str, dict[str, str]]:
+    keys = [key for key in catalogue(locales.DEFAULT) if key.startswith("menu.")]
+    return {
+        language: {key.removeprefix("menu."): catalogue(language)[key] for key in keys}
+        for language in locales.LANGUAGES
+    }

@@ -1,0 +1,86 @@
+"""Telegram's menu of commands, and the links that open a chat with the bot."""
+
+import logging
+import re
+import time
+
+import pytest
+
+from handrail import Run
+from handrail.bot.access.pairing import invitation
+from handrail.bot.service.menus import RETRY_SECONDS
+from handrail.bot.settings.schema import Settings
+from handrail.testing import ManualClock
+from tests.support.chats import STRANGER
+
+
+@pytest.fixture
+def clock():
+    """A pairing code is issued at the real time."""
+    return ManualClock(time.time())
+
+
+@pytest.fixture(autouse=True)
+def tasks(app):
+    @app.task("Publish")
+    async def publish(run: Run) -> None:
+        await run.review("read", "Hello", by="finance")
+
+
+async def menus_of(chat):
+    await chat.start()
+    return await chat.fake.until(lambda: len(chat.fake.menus) == 3 and chat.fake.menus)
+
+
+@pytest.mark.parametrize("in_a_group", [False, True])
+async def test_every_entry_of_the_menu_works_when_it_is_tapped(telegram, in_a_group):
+    where = {"chat": telegram.group, "mention": True} if in_a_group else {}
+    menu = (await menus_of(telegram))["en"]
+    await telegram.run("publish", **where)
+    answers = {}
+    for command in menu:
+        posts = await telegram.say(f"/{command}", **where) + await telegram.posts_after(telegram.settle("R1"))
+        answers[command] = "\n".join(post.text for post in posts)
+    assert all(answers.values()) and not re.search("not understand|did not act", str(answers))
+    assert all("R1" in answers[command] for command in ("status", "runs", "follow", "remind", "stop", "takeover"))
+    assert (await telegram.runtime.status("R1")).state == "held"
+
+
+async def test_the_menu_is_in_each_language_and_is_set_after_an_outage(telegram):
+    telegram.settings["language"] = "zh"
+    telegram.fake.fail(500, methods=["setMyCommands"])
+    assert "publish" in await telegram.ask("tasks")
+    await telegram.fake.until(lambda: telegram.fake.calls_to("setMyCommands"))
+    assert (await telegram.service.health())[0] == [] and not telegram.fake.menus
+    telegram.clock.advance(RETRY_SECONDS)
+    menus = await menus_of(telegram)
+    assert [menus[language]["stop"] for language in ("", "en", "zh")] == ["停止运行", "Stop a run", "停止运行"]
+
+
+async def test_the_pairing_link_makes_an_operator_once_and_is_never_logged(telegram, caplog):
+    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG, "handrail")
+    await telegram.start()
+    printed = await invitation(telegram.store, Settings(**telegram.settings))
+    code, link = re.search(r"pair (\S+)\n.*(https:\S+)", printed, re.DOTALL).groups()
+    for person, answer in ((STRANGER, "You are now an operator"), (STRANGER + 1, "wrong, used or expired")):
+        await telegram.fake.open_link(link, person)
+        await telegram.fake.post_with(answer, telegram.fake.dm(person))
+    assert code not in caplog.text
+
+
+async def test_the_code_is_printed_even_if_telegram_does_not_answer(telegram):
+    await telegram.start()
+    telegram.fake.fail(500, times=None, methods=["getMe"])
+    assert re.search(r"pair \S+\n$", await invitation(telegram.store, Settings(**telegram.settings)))
+
+
+async def test_a_link_that_anyone_could_write_starts_nothing(telegram, app):
+    @app.task("{request}", default=True)
+    async def anything(run: Run, request: str) -> None:
+        pass
+
+    for payload in ("publish", "PUBLISH", "anything", "run_publish", "publish-now", "yes", "ABCD-EFGH"):
+        assert await telegram.ask(f"/start {payload}")
+        assert await telegram.ask(f"/start {payload}", chat=telegram.group, mention=True)
+    assert await telegram.runtime.runs() == []
