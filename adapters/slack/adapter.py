@@ -12,7 +12,7 @@ from typing import TypeVar
 from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
+from handrail.adapters.errors import Misconfigured, PlatformError, Refused
 from handrail.adapters.messages import Card, Form, Incoming, Message, Panel, Place, Profile, Submission, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
@@ -20,7 +20,7 @@ from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
 from handrail.adapters.slack import doctor, files, home, http_events, inbound, modals, rendering
 from handrail.adapters.slack.api import WebApi
-from handrail.adapters.slack.errors import REACH_ADVICE, TOKEN_ADVICE
+from handrail.adapters.slack.errors import TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
 from handrail.adapters.slack.profiles import Profiles
 from handrail.adapters.slack.socket_mode import SocketMode
@@ -32,10 +32,8 @@ CLOCK_SKEW = 300.0
 """How far this machine's clock may be ahead of Slack's without `find` missing a message."""
 LOOKUP_TIMEOUT = 1.5
 """Half of the three seconds that Slack allows for an acknowledgement."""
-TRIGGER_SECONDS = 3.0
-"""How long a click or a slash command can open a modal."""
 
-Done = TypeVar("Done", bound=Incoming)
+AnyIncoming = TypeVar("AnyIncoming", bound=Incoming)
 
 
 class SlackAdapter:
@@ -159,11 +157,7 @@ class SlackAdapter:
 
     async def open_form(self, opener: Incoming, form: Form) -> None:
         view = modals.view(opener, form)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(TRIGGER_SECONDS):
-                await self._api.prepare(self._api.client.views_open, trigger_id=opener.trigger, view=view)
-            return
-        raise Unavailable(f"Slack did not open a modal within {TRIGGER_SECONDS:g} s. {REACH_ADVICE}")
+        await self._api.prepare(self._api.client.views_open, trigger_id=opener.trigger, view=view)
 
     def report_visits(self, on_visit: Callable[[Incoming], None]) -> None:
         self._on_visit = on_visit
@@ -216,7 +210,7 @@ class SlackAdapter:
 
         return replace(message, files=tuple(await asyncio.gather(*map(described, message.files))))
 
-    async def _moved_to_own_dm(self, incoming: Done) -> Done:
+    async def _moved_to_own_dm(self, incoming: AnyIncoming) -> AnyIncoming:
         """A home is in no chat. A slash command also works in a DM between two people, where the bot cannot answer."""
         with suppress(PlatformError, TimeoutError):
             async with asyncio.timeout(LOOKUP_TIMEOUT):

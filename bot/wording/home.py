@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from handrail.adapters.messages import Button, Card, Panel, Row
 from handrail.bot.wording import lists
-from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.inputs import outline
-from handrail.bot.wording.layout import paragraphs, tag_of
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.inputs import task_button, task_entry
+from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.lists import Found
 from handrail.bot.wording.times import date_and_time
 from handrail.runtime.status import Summary
@@ -49,13 +49,7 @@ def without_access(words: Words, refusal: Card) -> Panel:
 
 
 def _task(words: Words, task: Task, may_start: bool) -> tuple[Row, ...]:
-    lines = [
-        words("home.default_task", task=task.name) if task.free_text else clip(outline(words, task), 120),
-        clip(task.translations.get(words.language, task).summary, 200),
-        "" if may_start else words("tasks.needs_role", role=task.started_by),
-    ]
-    start = words.button(words("home.start", task=task.name), "offer", tag_of(task.name))
-    return _row(list(dict.fromkeys(lines)), start if may_start and not task.free_text else None)
+    return _row(task_entry(words, task, may_start), task_button(words, task) if may_start else None)
 
 
 def _runs(words: Words, shown: Sequence[Summary]) -> tuple[Row, ...]:

@@ -24,17 +24,18 @@ MOST_BUTTONS = 100
 
 def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bool]) -> Card:
     """Each task that the reader may start has a button. Its name is shown too, for those who would rather type."""
-    entries = [
-        [
-            words("tasks.default", task=task.name) if task.free_text else _heading(words, task),
-            clip(task.translations.get(words.language, task).summary, 200),
-            "" if holds(task.started_by) else words("tasks.needs_role", role=task.started_by),
-        ]
-        for task in tasks.values()
-    ]
+    entries = [task_entry(words, task, holds(task.started_by)) for task in tasks.values()]
     buttons = tuple(task_button(words, task) for task in tasks.values() if holds(task.started_by))
     body = paragraphs(*entries, words("tasks.how") * bool(buttons)) if entries else paragraphs(words("tasks.none"))
     return Card(words("tasks.title"), body, buttons[:MOST_BUTTONS])
+
+
+def task_entry(words: Words, task: Task, may_start: bool) -> list[str]:
+    return [
+        words("tasks.default", task=task.name) if task.free_text else _heading(words, task),
+        clip(task.translations.get(words.language, task).summary, 200),
+        "" if may_start else words("tasks.needs_role", role=task.started_by),
+    ]
 
 
 def _heading(words: Words, task: Task) -> str:

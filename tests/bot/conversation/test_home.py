@@ -41,10 +41,18 @@ async def test_each_person_sees_their_own_waits_and_runs_and_a_button_for_each_t
     mine, theirs, reviewers = [await visit(slack, person) for person in (MEMBER, COLLEAGUE, FINANCE)]
     waiting, _, own = mine.text.partition("Your runs")
     assert "Nothing is waiting for you." in waiting and "R1 · Refund order <!channel> *7*" in own
-    assert ("R1" in theirs.text, theirs.buttons, "Only for finance." in theirs.text) == (False, ["Start refund"], True)
+    assert ("R1" in theirs.text, theirs.buttons, "Only for finance." in theirs.text) == (False, ["refund"], True)
     assert "R1 · Refund order" in reviewers.text.partition("Your runs")[0] and "Gives the money back." in mine.text
-    assert (reviewers.buttons, mine.pings) == (["Review R1", "Start refund", "Start books"], [])
+    assert (reviewers.buttons, mine.pings) == (["Review R1", "refund", "books"], [])
     assert await visit(slack, OPERATOR, tab="messages") is None
+
+
+async def test_a_tasks_button_opens_its_form_and_the_run_is_in_the_private_chat_and_the_home(slack):
+    home = await visit(slack)
+    assert await slack.press(home, "refund") == []
+    await slack.submit(slack.modal(), {"order": "7"})
+    status = await slack.settle("R1")
+    assert status.chat == slack.fake.dm(MEMBER) and "R1 · Refund order 7" in home.text
 
 
 async def test_a_review_is_shown_in_private_before_it_is_approved_and_then_leaves_every_home(slack):
@@ -72,11 +80,11 @@ async def test_a_review_that_was_decided_elsewhere_a_day_later_leaves_the_home(s
 
 async def test_a_stranger_can_ask_for_access_and_the_home_follows_their_roles(slack):
     home = await visit(slack, STRANGER)
-    assert slack.fake.person(STRANGER) in home.text and "Refund" not in home.text
+    assert slack.fake.person(STRANGER) in home.text and "refund" not in home.text
     posts = await slack.press(home, "Ask for access", person=STRANGER)
     assert {post.chat for post in posts} == {slack.fake.dm(STRANGER), slack.fake.dm(OPERATOR)}
     await slack.say(f"grant {slack.fake.person(STRANGER)} member", person=OPERATOR)
-    assert home.buttons == ["Start refund"]
+    assert home.buttons == ["refund"]
     await slack.say(f"revoke {slack.fake.person(STRANGER)}", person=OPERATOR)
     assert home.buttons == ["Ask for access"]
 
@@ -84,7 +92,7 @@ async def test_a_stranger_can_ask_for_access_and_the_home_follows_their_roles(sl
 async def test_it_is_in_the_language_of_the_private_chat(slack):
     await slack.say("任务")
     home = await visit(slack)
-    assert "没有等你处理的事。" in home.text and home.buttons == ["启动 refund"]
+    assert "没有等你处理的事。" in home.text and "仅限 finance。" in home.text
 
 
 async def test_a_crowded_home_fits_and_says_what_it_leaves_out(slack, app):
