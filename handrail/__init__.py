@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from handrail.runtime.app import App
     from handrail.runtime.budget import Budget
     from handrail.runtime.calls.actions.spec import Action
+    from handrail.runtime.calls.approvals import Approval
     from handrail.runtime.calls.batches import Outcome
     from handrail.runtime.calls.evidence import Evidence
     from handrail.runtime.calls.processes import ShellResult
-    from handrail.runtime.calls.reviews import Approval
     from handrail.runtime.errors import (
         ChangesRequested,
         Close,
@@ -61,7 +61,7 @@ __all__ = [
 _HOMES = {
     "Action": "runtime.calls.actions.spec",
     "App": "runtime.app",
-    "Approval": "runtime.calls.reviews",
+    "Approval": "runtime.calls.approvals",
     "Budget": "runtime.budget",
     "Event": "storage.records.events",
     "Evidence": "runtime.calls.evidence",

@@ -120,14 +120,24 @@ class Problem:
 
 class InvalidInput(RequestRefused):
     def __init__(self, task: str, problems: list[Problem], usage: str) -> None:
-        causes = "; ".join(
-            f"{problem.name} is {problem.kind}" + (f" ({problem.detail})" if problem.detail else "")
-            for problem in problems
-        )
-        super().__init__(f"Cannot start {task}: {causes}. It takes: {usage}")
+        super().__init__(f"Cannot start {task}: {_causes(problems)}. It takes: {usage}")
         self.task = task
         self.problems = problems
         self.usage = usage
+
+
+class InvalidEdit(RequestRefused):
+    def __init__(self, run: str, problems: list[Problem], editable: list[str]) -> None:
+        super().__init__(
+            f"Cannot edit the review of {run}: {_causes(problems)}. Its editable fields are: {', '.join(editable)}."
+        )
+        self.problems = problems
+
+
+def _causes(problems: list[Problem]) -> str:
+    return "; ".join(
+        f"{problem.name} is {problem.kind}" + (f" ({problem.detail})" if problem.detail else "") for problem in problems
+    )
 
 
 class NotAllowed(RequestRefused):
@@ -167,6 +177,7 @@ _REFUSALS = {
     "own_request": "Whoever asked for {run} cannot decide its review. Pass someone else in {role} as actor=.",
     "approved_already": "That person has approved this version of {run}. It needs somebody else's approval too.",
     "no_comment": "A request for changes to {run} needs a comment that says which.",
+    "not_editable": "The task does not let that review of {run} be edited. Request changes instead.",
     "no_decisions": "{run} is {state}, so its review cannot be decided until it goes on.",
     "stopping": "{run} is in the middle of stopping. Wait until it has.",
     "stopped_already": "{run} is stopped already.",

@@ -19,11 +19,11 @@ from handrail.runtime.calls import (
     observations,
     output,
     previous,
-    reviews,
     steps,
     takeovers,
     waits,
 )
+from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import check_count, check_name, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
@@ -37,7 +37,7 @@ from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution, Sealed, halting
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import runs as run_state
-from handrail.runtime.task import Lines, Prepared, advice_of
+from handrail.runtime.task import Lines, Prepared, advice_of, as_goal
 from handrail.runtime.values.codec import Codec, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File, check_file_name, content_of
@@ -92,6 +92,18 @@ class Run:
         if self._context.log.is_past_record and self._context.mode is Mode.LIVE:
             detail = {"count": len(names), "names": names[:20]}
             execution.write_behind(lambda tx: events.append(tx, run.id, EventKind.PLANNED, now, detail))
+
+    async def retitle(self, goal: str) -> None:
+        """Change what the run is called, as when an edit has made its goal untrue. The history keeps the old title."""
+        if not isinstance(goal, str):
+            raise TypeError(f"A run's title must be a str, not {type(goal).__name__}.")
+        if not goal.strip():
+            raise ValueError("A run's title cannot be empty. Say in a few words what the run does.")
+        await self._execution.require_open()
+        self._execution.require_task_code("retitle")
+        self._context.title.wanted = as_goal(goal)
+        if self._context.log.is_past_record:
+            self._execution.store_title()
 
     def progress(self, done: float, total: float, note: str = "") -> None:
         """Report progress inside a long step. Cheap to call often, and safe from the step's thread."""
@@ -190,9 +202,9 @@ class Run:
         fn = command.as_step if repeatable else command.as_action
         invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)
         if not repeatable:
-            shown = arguments.shown([str(command)])
+            shown, words = arguments.shown([str(command)]), [*argv, *(env or {}).values()]
             found = await self._calls.act(
-                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, is_command=True
+                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, command=words
             )
             return found if isinstance(found, ShellResult) else ShellResult(None, receipt=found)
         if check or needed or changes or idempotent:
@@ -303,12 +315,14 @@ class Run:
         expires: Duration | None = None,
         remind: Duration | None = None,
         *,
+        editable: str | Iterable[str] = (),
         escalate_after: Duration | None = None,
         escalate_to: str | None = None,
-    ) -> reviews.Approval:
+    ) -> Approval:
         """Wait until `quorum` people in that role approve this very content, with the watched objects as they are.
 
         Raises `Rejected`, its subclass `ChangesRequested`, or `Expired`. `by="requester"` is a plain confirmation.
+        A reviewer may change the `editable` fields, so act on `approval.content`, which is what was approved.
         If it is undecided after `escalate_after`, the role `escalate_to` is asked too, and may decide.
         """
         return await self._calls.review(
@@ -319,6 +333,7 @@ class Run:
             allow_self,
             expires,
             remind,
+            editable=editable,
             escalate_after=escalate_after,
             escalate_to=escalate_to,
         )
@@ -413,8 +428,8 @@ class Run:
 
 
 def goal_of(run: Run) -> str:
-    """For Handrail's own tasks."""
-    return run._context.run.goal
+    """For Handrail's own tasks. It is the goal that the inputs gave, and so is the same on a replay."""
+    return run._context.title.first
 
 
 def calls_of(run: Run) -> Caller:

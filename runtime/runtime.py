@@ -13,7 +13,7 @@ from handrail.runtime.base.clock import Alarm, Clock, Duration
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import check_name
-from handrail.runtime.controls import recovery, resolve, reviews, rewind, start, stop, takeovers
+from handrail.runtime.controls import edits, recovery, resolve, reviews, rewind, start, stop, takeovers
 from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import RequestRefused, UnknownTask
@@ -31,6 +31,7 @@ from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import bulk_stops, events, requests, runs
+from handrail.storage.tables import reviews as review_table
 from handrail.storage.transaction import Notification, Tx
 
 HISTORY_PAGE = 500
@@ -106,6 +107,24 @@ class Runtime:
     async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""
         await self._control(run, actor, request_id, partial(reviews.approve, str(version)))
+
+    async def edit(
+        self, run: str, version: str, values: Mapping[str, Any], *, actor: str = LOCAL, request_id: str | None = None
+    ) -> str:
+        """Change editable fields of the version with that id. A value may be text, as a person would type it.
+
+        Returns the id of the new version, which needs its approvals afresh, or the same id if nothing differs.
+        """
+        version = str(version).strip().lower()
+        review, content = await self._store.read(
+            lambda tx: (review_table.find(tx, version), review_table.content(tx, version))
+        )
+        # A model's validators are the task's own code, which must not hold up the database's writer.
+        checked = edits.check(review, content, values) if review and review.editable else edits.CheckedEdit()
+        await self._control(run, actor, request_id, partial(edits.edit, version, checked))
+        if not checked.revision:
+            return version
+        return await self._store.read(partial(review_table.id_after, review_id=version)) or version
 
     async def reject(
         self,

@@ -132,10 +132,7 @@ class Task:
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
         template = self.translations.get(language, self).goal
-        goal = " ".join(template.format(**{name: _as_read(value) for name, value in shown.items()}).split())
-        goal = for_people(goal)
-        if len(goal) > MAX_GOAL_CHARACTERS:
-            goal = goal[: MAX_GOAL_CHARACTERS - 1] + "…"
+        goal = as_goal(template.format(**{name: _as_read(value) for name, value in shown.items()}))
         text = "{" + ",".join(f'"{name}":{value}' for name, value in stored.items()) + "}"
         compared = {name: _as_compared(value) for name, value in shown.items()}
         unique_key = None if self.unique is None else digest_of(self.unique.format(**compared))
@@ -148,6 +145,12 @@ class Task:
         if changed := (stored.keys() - self.inputs.keys()) | (required - stored.keys()):
             raise Unstorable(f"the task's inputs have changed: {', '.join(sorted(changed))}")
         return {name: self.inputs[name].codec.decode(json.dumps(value)) for name, value in stored.items()}
+
+
+def as_goal(text: str) -> str:
+    """Returns the text on one line, without secrets, and cut to the length of a goal."""
+    goal = for_people(" ".join(text.split()))
+    return goal if len(goal) <= MAX_GOAL_CHARACTERS else goal[: MAX_GOAL_CHARACTERS - 1] + "…"
 
 
 def default_of(tasks: Mapping[str, Task]) -> Task | None:

@@ -1,7 +1,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AliasGenerator, BaseModel, Field
 
 from handrail.bot.demo.language import demo_task, message, words
 from handrail.bot.demo.shop import ORDERS, Shop
@@ -12,6 +12,19 @@ from handrail.runtime.errors import Close
 from handrail.runtime.run import Run
 
 Money = Annotated[Decimal, Field(gt=0, decimal_places=2)]
+
+
+def _request(order: str, total: Decimal, refunded: Decimal, amount: Decimal) -> BaseModel:
+    """Returns what finance is shown, in the run's language. They may edit the refund, up to what is left."""
+    labels = AliasGenerator(serialization_alias=lambda name: message(f"demo.{name}"))
+
+    class Request(BaseModel, alias_generator=labels, serialize_by_alias=True):
+        order: str
+        order_total: Decimal
+        refunded_so_far: Decimal
+        refund: Money = Field(le=total - refunded)
+
+    return Request(order=order, order_total=total, refunded_so_far=refunded, refund=amount)
 
 
 def add_refund_tasks(app: App, books: Shop) -> None:
@@ -36,8 +49,12 @@ def add_refund_tasks(app: App, books: Shop) -> None:
         total, refunded = Decimal(seen["total"]), Decimal(seen["refunded"])
         if refunded + amount > total:
             raise Close(message("demo.too_much", left=total - refunded, order=order))
-        fields = {"order": order, "order_total": total, "refunded_so_far": refunded, "refund": amount}
-        await run.review("approve", {message(f"demo.{name}"): value for name, value in fields.items()}, by="finance")
+        approval = await run.review(
+            "approve", _request(order, total, refunded, amount), by="finance", editable=["refund"]
+        )
+        if approval.content.refund != amount:
+            amount = approval.content.refund
+            await run.retitle(message("demo_goal.refund", amount=amount, order=order))
         receipt = await run.act("pay", pay, order, amount, check=find_payment, changes=["order"])
         # A payment made before a rewind or a fork is already part of `refunded`.
         is_kept = receipt and receipt["id"] in seen["receipts"]

@@ -9,7 +9,7 @@ from typing import TextIO
 from handrail.adapters.shared.splitting import clip
 from handrail.bot.locales import DEFAULT
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.content import content_text
+from handrail.bot.wording.content import content_text, edited_fields
 from handrail.runtime.ids import run_name
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.tables import events, reviews, runs
@@ -34,7 +34,7 @@ COLUMNS = (
 MAX_CELL_CHARACTERS = 32_000
 """Excel's limit is 32,767."""
 
-_DECISIONS = (EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED)
+_DECISIONS = (EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED, EventKind.REVIEW_EDITED)
 _READ_AS_A_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r\n]")
 # Where the list separator is not a comma, a cell may be split at these.
 _FORMULA_AFTER_A_SPLIT = re.compile(r"(?<=[;\t\n\r])(?=[ \"]*[-=+@])")
@@ -42,7 +42,7 @@ _READ_AS_A_NUMBER = re.compile(r"[0-9]+(e[0-9]+)?")
 
 
 def export(file: TextIO, since: float, tx: Tx) -> int:
-    """Write one row for each decision, oldest first, and return the number of rows."""
+    """Write one row for each decision and each edit, oldest first, and return the number of rows."""
     writer, count = csv.writer(file, quoting=csv.QUOTE_ALL), 0
     writer.writerow(COLUMNS)
     for event in events.about_reviews(tx, _DECISIONS, since):
@@ -53,12 +53,14 @@ def export(file: TextIO, since: float, tx: Tx) -> int:
 
 def _row(tx: Tx, event: Event) -> list[str]:
     run, review = runs.get(tx, event.run_id), reviews.get(tx, event.detail["review"])
-    content = content_text(Words(DEFAULT, event.at, detailed=True), json.loads(reviews.content(tx, review.id)))
+    words = Words(DEFAULT, event.at, detailed=True)
+    content = content_text(words, json.loads(reviews.content(tx, review.id)))
+    comment = event.detail.get("comment") or edited_fields(words, event.detail.get("changes", {}))
     return [
         f"{datetime.fromtimestamp(event.at, UTC):%Y-%m-%d %H:%M:%S}",
         *(event.kind, event.actor, event.detail["role"], review.name, review.id, review.state),
         *(run_name(run.id), run.task, run.goal, run.requester),
-        *(event.detail.get("comment", ""), content, review.digest),
+        *(comment, content, review.digest),
     ]
 
 

@@ -84,6 +84,8 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             ]
             void = [words("cause.approval_void")] if detail.get("voided") else []
             return "\n".join([words("cause.reality_changed", **values), *changes, *void])
+        case Cause.EDIT_IGNORED if detail["unread"]:
+            return words("cause.edit_unread", **values)
         case Cause.INPUT_INVALID:
             values["message"] = in_own_words(words, values["message"])
         case Cause.STILL_RUNNING:
@@ -108,4 +110,6 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
         case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:
             values["who"] = words.person(detail.get("actor") or detail["person"])
+            if second := detail.get("escalated_to"):
+                values["role"] = words("either", names=words.role(detail["role"]), last=words.role(second))
     return words(f"cause.{reason.cause}", **values)

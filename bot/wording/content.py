@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
@@ -42,6 +42,16 @@ def changes(words: Words, before: Any, after: Any) -> list[str]:
         return [words("review.reordered")]
     more = [words("review.more_changes", count=len(lines) - SHOWN_CHANGES)] if len(lines) > SHOWN_CHANGES else []
     return lines[:SHOWN_CHANGES] + more
+
+
+def edited_fields(words: Words, fields: Mapping[str, list[Any]]) -> str:
+    """Words an edit in one line. Each field has its value from before and after."""
+
+    def worded(value: Any) -> str:
+        return clip(content_text(words, value), SHOWN_CHARACTERS) or words("checkpoint.none")
+
+    changed = (words("edit.change", name=name, was=worded(was), now=worded(now)) for name, (was, now) in fields.items())
+    return words("separator").join(changed)
 
 
 def _arrow(was: str, now: str) -> str:

@@ -8,6 +8,7 @@ from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, clipped, error_of, without_last_colon
 from handrail.bot.wording.checkpoints import checkpoint_lines
+from handrail.bot.wording.content import edited_fields
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.names import call_name, review_name
 from handrail.bot.wording.timed import carrying, join_timed
@@ -43,8 +44,10 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             key = f"resolved.{resolution(event)}"
         case EventKind.REVIEW_ESCALATED:
             values["to"] = words.role(detail["to"])
+        case EventKind.REVIEW_EDITED:
+            values["changes"] = clip(edited_fields(words, detail["changes"]), limit)
         case EventKind.REVIEW_ENDED:
-            key = f"review_ended.{next(iter(detail.keys() & {'moved', 'lost'}), detail['state'])}"
+            key = f"review_ended.{next(iter(detail.keys() & {'moved', 'lost', 'unfit'}), detail['state'])}"
         case EventKind.TAKEOVER_ASKED if detail["cause"] != "person":
             key = f"event.takeover_by_{detail['cause']}"
         case EventKind.CLAIMED if detail["owner"] != event.actor:

@@ -29,6 +29,7 @@ _OWN_ADVICE = (
     Cause.INPUT_INVALID,
     Cause.DUPLICATE,
     Cause.NOT_AWAITED,
+    Cause.EDIT_IGNORED,
 )
 
 

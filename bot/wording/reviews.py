@@ -4,13 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.adapters.messages import Card, Text
+from handrail.adapters.messages import Card
 from handrail.bot.access.awaited import deciders, one_each
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.content import changes, content_text
+from handrail.bot.wording.content import changes, content_text, edited_fields
+from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import attached, note, paragraphs, task_text
 from handrail.bot.wording.names import call_name, review_name, with_versions
+from handrail.runtime.controls.edits import shapes_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER, is_a_person
 from handrail.runtime.values.files import files_in
@@ -31,7 +33,7 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     """Returns the whole content, and only then the buttons. The last card is the one that is kept up to date."""
     name, content = run_name(run.id), json.loads(reviews.content(tx, review.id))
     text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
-    body = (*_since_last(tx, words, review, content), *text)
+    body = (*paragraphs(difference(tx, words, review, content)), *text)
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
@@ -101,9 +103,21 @@ def is_readers(words: Words, review: Review) -> bool:
     return any(map(words.reader_holds, review.roles))
 
 
+def edit_usage(words: Words, review: Review) -> str:
+    """What is to be filled in stands in ‹›, so that it cannot pass for a word to type."""
+    name, shape = next(iter(shapes_of(review).items()))
+    blank = "|".join(map(str, shape.choices)) if shape.kind == "choice" else words(f"blank.{shape.kind}")
+    return words("edit.how", run=run_name(review.run_id), pair=f"{name}={blank}")
+
+
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
     """Words a note for the run's own chat, for when the review's card has gone elsewhere."""
-    return note(words("review.sent", run=run_name(run.id)), *awaited(words, review, run.requester, named=True))
+    name, edit, waiting = run_name(run.id), review.edit, awaited(words, review, run.requester, named=True)
+    if not (
+        edit and (edited := {field: [edit.was[field], now] for field, now in edit.values.items() if field in edit.was})
+    ):
+        return note(words("review.sent", run=name), *waiting)
+    return note(words("edit.sent", run=name, who=words.person(edit.by), changes=edited_fields(words, edited)), *waiting)
 
 
 def reminder(words: Words, run: RunRecord, review: Review) -> Card:
@@ -141,6 +155,7 @@ def _terms(words: Words, review: Review) -> list[str]:
         _escalation(words, review),
         _expiry(words, review),
         "" if words.has_buttons else words("review.how", id=review.id),
+        edit_usage(words, review) if review.editable and not words.has_buttons else "",
     ]
 
 
@@ -161,14 +176,22 @@ def _expiry(words: Words, review: Review) -> str:
     return words("question.expires", duration=words.duration(review.expires_at - words.now))
 
 
-def _since_last(tx: Tx, words: Words, review: Review, content: Any) -> tuple[Text, ...]:
-    if not review.previous:
-        return ()
-    last = reviews.get(tx, review.previous)
-    lines = changes(words, json.loads(reviews.content(tx, last.id)), content)
-    were = {pin.name: pin.version for pin in last.pins}
-    for pin in review.pins:
-        if were.get(pin.name, pin.version) != pin.version:
-            lines.append(words("review.pin_moved", name=with_versions(words, pin.name, were[pin.name], pin.version)))
-    asked_for = outcome(words, last) if last.comment else ""
-    return paragraphs([asked_for, words("review.changed" if lines else "review.unchanged"), *lines])
+def difference(tx: Tx, words: Words, review: Review, content: Any) -> list[str]:
+    """Says how a version differs from the one before it, and who made it so."""
+    edit, last = review.edit, reviews.get(tx, review.previous) if review.previous else None
+    lines = changes(words, json.loads(reviews.content(tx, last.id)), content) if last else []
+    if edit and edit.refused:
+        return [words("edit.undone", complaint=in_own_words(words, edit.refused)), *lines]
+    if edit and not edit.is_kept:
+        return [words("edit.made", who=words.person(edit.by)), *lines]
+    if last:
+        were = {pin.name: pin.version for pin in last.pins}
+        moved = (pin for pin in review.pins if were.get(pin.name, pin.version) != pin.version)
+        lines += [
+            words("review.pin_moved", name=with_versions(words, pin.name, were[pin.name], pin.version)) for pin in moved
+        ]
+        asked_for = [outcome(words, last)] if last.comment else []
+        lines = [*asked_for, words("review.changed" if lines else "review.unchanged"), *lines]
+    if edit:
+        lines += [words("edit.kept", who=words.person(edit.by)), *changes(words, content | edit.was, content)]
+    return lines

@@ -1,7 +1,7 @@
 """Makes the calls of a task, of an item of its batch or of its agent: each with that scope's watches and approvals."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from handrail.runtime.base.clock import Duration
 from handrail.runtime.calls import arguments, resources, reviews, stop_inspection, waits
 from handrail.runtime.calls.actions import execute, preconditions
 from handrail.runtime.calls.actions.spec import ActionSpec
+from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
@@ -18,11 +19,13 @@ from handrail.runtime.replay.call_runner import CallRunner
 from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.dry_run import go_no_further
 from handrail.runtime.replay.live_call import Work
+from handrail.runtime.replay.repeats import CallSite
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import receipts
 from handrail.runtime.state.cleanup import CallKey
 from handrail.runtime.state.reviews import ReviewTerms
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
+from handrail.runtime.values.contents import Content
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.reviews import Pin
@@ -38,7 +41,8 @@ class Caller:
 
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """Returns a caller for a nested scope. What is watched or approved in that scope counts only there."""
-        return Caller(self._runner, Scope(self.context.tracker, self.scope.prefix + prefix, self.scope, begin, heard))
+        outer = self.scope
+        return Caller(self._runner, Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.contents))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         work = self._with_checks(kind, work)
@@ -77,7 +81,7 @@ class Caller:
         attempts: int,
         settle: Duration | None,
         *,
-        is_command: bool = False,
+        command: Sequence[Any] | None = None,
         heard: int | None = None,
         decode: Callable[[Codec, str], Any] = receipts.decode,
     ) -> Any:
@@ -101,7 +105,8 @@ class Caller:
             watches=[watch for watch in self.scope.watches() if not watch.ended],
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
-            is_command=is_command,
+            ignored_edit=self.scope.contents.ignored_by(self.scope.prefix, invocation.fn, command or invocation.args),
+            is_command=command is not None,
             heard=heard,
         )
         receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), partial(execute.act, spec))
@@ -118,10 +123,11 @@ class Caller:
         expires: Duration | None = None,
         remind: Duration | None = None,
         *,
+        editable: str | Iterable[str] = (),
         escalate_after: Duration | None = None,
         escalate_to: str | None = None,
         heard: int | None = None,
-    ) -> reviews.Approval:
+    ) -> Approval:
         check_name(name)
         check_role(by)
         check_count(name, "quorum", quorum)
@@ -136,6 +142,10 @@ class Caller:
             stored = codec_for(Any).encode(content)
         except Unstorable as error:
             raise Unstorable(f"the content of the review {name!r} cannot be stored: {error}") from None
+        try:
+            given = Content(content, [editable] if isinstance(editable, str) else editable)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"The content of the review {name!r} cannot be made editable: {error}.") from None
         watches = [watch for watch in self.scope.watches() if not watch.ended]
         pins = [Pin(name=w.name, occurrence=w.occurrence, version=json.loads(w.version)) for w in watches]
         terms = [self.scope.prefix + name, by, quorum, bool(allow_self)]
@@ -150,11 +160,13 @@ class Caller:
             heard=heard,
             escalate_to=escalate_to or "",
             escalate_after=delay,
+            editable=given.editable,
         )
-        work = reviews.ReviewCall(asked, arguments.reminder_interval(remind))
-        decode = codec_for(reviews.Verdict).decode
-        verdict: reviews.Verdict = await self.call(CallKind.REVIEW, name, digest, decode, work)
-        approval = reviews.Approval(verdict.id, verdict.digest, list(verdict.by))
+        work = reviews.ReviewCall(asked, arguments.reminder_interval(remind), given)
+        verdict, edited = await self.call(CallKind.REVIEW, name, digest, partial(reviews.decode, given), work)
+        approval = Approval(verdict.id, verdict.digest, list(verdict.by), content=edited.content)
+        if given.editable:
+            self.scope.contents.add(approval, name, self.scope.prefix, CallSite.here(), given, edited)
         self.scope.granted[name] = preconditions.Granted(verdict, by, watches)
         return approval
 

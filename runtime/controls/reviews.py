@@ -10,7 +10,7 @@ from handrail.storage.tables import calls, reviews
 
 
 def approve(version: str, request: Request) -> None:
-    review = _open_to_them(version, request)
+    review = open_to_them(version, request)
     roles = request.roles
     # Accounts may have been linked, or have lost the role, since they approved.
     still_valid = {
@@ -21,16 +21,16 @@ def approve(version: str, request: Request) -> None:
     if person_of(roles, request.actor) in still_valid:
         raise request.refusal("approved_already")
     approvers = [*still_valid.values(), request.actor]
-    review_state.approve(request.tx, request.run, review, approvers, _their_role(review, request), request.now)
+    review_state.approve(request.tx, request.run, review, approvers, their_role(review, request), request.now)
     _wake_if_decided(review, request)
 
 
 def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
     """Rejects the review or asks for changes. One person is enough for that, whatever the quorum."""
-    review, comment = _open_to_them(version, request), request.text(comment)
+    review, comment = open_to_them(version, request), request.text(comment)
     if state is ReviewState.CHANGES and not comment:
         raise request.refusal("no_comment")
-    role = _their_role(review, request)
+    role = their_role(review, request)
     review_state.refuse(request.tx, request.run, review, state, request.actor, role, comment, request.now)
     _wake_if_decided(review, request)
 
@@ -45,13 +45,13 @@ def require_open_to(review: Review, request: Request) -> None:
         raise request.refusal("review_ended", version=review.id, status=ReviewState.EXPIRED)
     if _is_barred(actor, review, request.roles):
         raise request.refusal("own_request", role=review.role)
-    if not _their_role(review, request):
+    if not their_role(review, request):
         raise request.refusal("not_a_reviewer", role=" or ".join(review.roles))
     if run.stop or run.state in (State.STOPPED, State.HELD):
         raise request.refusal("no_decisions", state=run.state)
 
 
-def _their_role(review: Review, request: Request) -> str:
+def their_role(review: Review, request: Request) -> str:
     """Returns the role in which the actor decides the review, or nothing if they have none of its roles."""
     return role_among(request.roles, request.actor, review.roles, request.run) or ""
 
@@ -60,7 +60,7 @@ def _is_barred(account: str, review: Review, roles: Roles) -> bool:
     return person_of(roles, account) in {person_of(roles, requester) for requester in review.barred}
 
 
-def _open_to_them(version: str | None, request: Request) -> Review:
+def open_to_them(version: str | None, request: Request) -> Review:
     if version is None:
         found = reviews.open_in(request.tx, request.run.id, 10)
         if len(found) > 1:

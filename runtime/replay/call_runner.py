@@ -188,6 +188,8 @@ class CallRunner:
         if self.execution.sealed:
             await self.execution.refuse()
         self._report_restart(record)
+        if call.is_new:
+            self.execution.store_title()
         call.follows_crash = self._follows_crash
         is_too_late = self.execution.is_ending and record.kind is not CallKind.ACT
         call.must_not_start = is_too_late or self.execution.block_timer is not None

@@ -9,6 +9,7 @@ from handrail.runtime.replay.action_index import ActionIndex
 from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.log import ReplayLog
 from handrail.runtime.replay.position import PositionTracker
+from handrail.runtime.replay.title import Title
 from handrail.runtime.roles import Roles
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import CallRecord
@@ -37,6 +38,7 @@ class ExecutionContext:
     journal: Journal
     action_index: ActionIndex
     tracker: PositionTracker
+    title: Title
     roles: Roles
     started_by: str | None
     in_flight: InFlight

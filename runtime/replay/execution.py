@@ -105,9 +105,12 @@ class Execution:
             await self._wind_down()
         now, tracker = self.context.clock.now(), self.context.tracker
         position, timing = tracker.position_json(), tracker.stopwatch.as_json()
+        retitle = self.context.title.change(now) if self._position_is_known and self.context.mode is Mode.LIVE else None
 
         def end(tx: Tx) -> bool:
             run = run_state.still_claimed(tx, self.context.run)
+            if retitle:
+                retitle(tx)
             if self._position_is_known:
                 runs.update(tx, run.id, position=position, timing=timing)
             (cleanup.release_attempts if run.stop else ending)(tx, run, now)
@@ -185,6 +188,11 @@ class Execution:
         """Stores the run's position soon, unless the execution is sealed or still replaying."""
         if not self.sealed and not self.sequencer.replaying:
             self.context.journal.touch(within=within)
+
+    def store_title(self) -> None:
+        """Stores the title that the task has given the run. Call it only once the task is past what is on record."""
+        if self.context.mode is Mode.LIVE and (retitle := self.context.title.change(self.context.clock.now())):
+            self.write_behind(retitle)
 
     async def require_open(self) -> None:
         if self.sealed:

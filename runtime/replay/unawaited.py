@@ -16,7 +16,7 @@ from handrail.storage.records.runs import Cause, Reason
 Unstarted: TypeAlias = "CoroutineType[Any, Any, Any]"
 
 _ONLY_FOR_THEIR_RESULT = ("review", "ask", "wait_for", "hand_over")
-_DECIDE_NOTHING = ("step", "say", "sleep")
+_DECIDE_NOTHING = ("step", "say", "sleep", "retitle")
 
 
 class Unawaited:

@@ -1,6 +1,7 @@
 """Every change of a review's state. Each commits with a notice, so that every copy of its card can be updated."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from typing import Any
 
 from handrail.runtime.roles import REQUESTER
@@ -9,9 +10,9 @@ from handrail.runtime.state.notices import record_notice
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.reviews import Pin, Review, ReviewState
+from handrail.storage.records.reviews import Edit, FieldType, Pin, Review, ReviewState
 from handrail.storage.records.runs import Cause, Reason, RunRecord
-from handrail.storage.tables import calls, messages, reviews, runs
+from handrail.storage.tables import calls, events, messages, reviews, runs
 from handrail.storage.transaction import Tx
 
 ID_CHARACTERS = 8
@@ -30,6 +31,28 @@ class ReviewTerms:
     """For a tool call, the number of messages that the agent had read when it chose the call."""
     escalate_to: str = ""
     escalate_after: float | None = None
+    editable: dict[str, FieldType] = field(default_factory=dict)
+    edit: Edit | None = None
+    """An edit that an earlier version had, and that is in `content` too."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The task's content with a reviewer's values in it. All of it is JSON."""
+
+    original: dict[str, Any]
+    values: dict[str, Any]
+    """What reviewers have given, by field."""
+    changes: dict[str, Any]
+    """The fields that differ from the original as a result."""
+
+    @property
+    def content(self) -> str:
+        return json.dumps(self.original | self.changes, ensure_ascii=False)
+
+    def as_edit(self, by: str, run: RunRecord, input_digest: str) -> Edit:
+        was = {name: self.original.get(name) for name in self.changes}
+        return Edit(by=by, values=self.values, was=was, round=run.round, input_digest=input_digest)
 
 
 def about(review: Review) -> dict[str, Any]:
@@ -48,16 +71,14 @@ def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, tx: Tx) -> None:
         if replaced.state in (ReviewState.OPEN, ReviewState.APPROVED):
             end(tx, run, replaced, ReviewState.SUPERSEDED, now)
         reviews.update(tx, replaced, occurrence=None)
-    review_id = record.digest[:ID_CHARACTERS]
-    while reviews.find(tx, review_id):  # the same content again, for which an old button must not count
-        review_id = digest_of([record.digest, review_id])[:ID_CHARACTERS]
+    digest = digest_of([record.digest, terms.content]) if terms.edit else record.digest
     may_approve_own = terms.allow_self or terms.role == REQUESTER
     review = Review(
-        id=review_id,
+        id=_new_id(tx, digest),
         run_id=run.id,
         name=record.name,
         occurrence=record.occurrence,
-        digest=record.digest,
+        digest=digest,
         previous=previous.id if previous else None,
         role=terms.role,
         quorum=terms.quorum,
@@ -69,14 +90,53 @@ def ask(terms: ReviewTerms, run: RunRecord, record: CallRecord, tx: Tx) -> None:
         expires_at=None if terms.expires is None else now + terms.expires,
         escalate_to=terms.escalate_to,
         escalate_at=None if terms.escalate_after is None else now + terms.escalate_after,
+        editable=terms.editable,
+        edit=terms.edit,
     )
-    review.question_id = record_notice(tx, run, EventKind.REVIEW_ASKED, now, about(review), call=record)
-    reviews.add(tx, review, terms.content)
+    _open(tx, run, review, terms.content, now)
     calls.update(tx, record, answer=None)
     if terms.heard is not None and messages.count(tx, run.id) > terms.heard:
         end(tx, run, review, ReviewState.OVERTAKEN, now)
     if terms.role != REQUESTER:
         runs.add_audience(tx, run.id, terms.role)
+
+
+def edit(tx: Tx, run: RunRecord, review: Review, revision: Revision, actor: str, role: str, now: float) -> None:
+    """Replaces a version with a reviewer's edit of it."""
+    before, after = json.loads(reviews.content(tx, review.id)), json.loads(revision.content)
+    end(tx, run, review, ReviewState.SUPERSEDED, now)
+    edited = _next_version(tx, review, revision, revision.as_edit(actor, run, runs.data(tx, run.id).input_digest))
+    changes = {name: [before.get(name), value] for name, value in after.items() if before.get(name) != value}
+    detail = about(edited) | {"role": role, "changes": changes}
+    events.append(
+        tx,
+        run.id,
+        EventKind.REVIEW_EDITED,
+        now,
+        detail,
+        name=edited.name,
+        occurrence=edited.occurrence or 0,
+        actor=actor,
+    )
+    _open(tx, run, edited, revision.content, now)
+
+
+def correct(tx: Tx, run: RunRecord, review_id: str, revision: Revision, edit: Edit, now: float) -> None:
+    """Replaces an edited version that the task's own types refuse or alter, even if it has been approved."""
+    review = reviews.get(tx, review_id)
+    if review.occurrence is None or review.state not in (ReviewState.OPEN, ReviewState.APPROVED):
+        return
+    end(tx, run, review, ReviewState.SUPERSEDED, now, **{"unfit": edit.refused} if edit.refused else {})
+    if call := calls.find(tx, run.id, review.name, review.occurrence):
+        calls.update(tx, call, answer=None)
+    _open(tx, run, _next_version(tx, review, revision, edit), revision.content, now)
+
+
+def earlier_edit(run: RunRecord, record: CallRecord, tx: Tx) -> Edit | None:
+    """Returns the edit that this call's review had when it was last asked for, here or before a fork."""
+    found = (reviews.last_asked_as(tx, each.id, record.name, record.occurrence) for each in _lineage(tx, run))
+    last = next(filter(None, found), None)
+    return last.edit if last else None
 
 
 def escalate(tx: Tx, run: RunRecord, review: Review, now: float) -> None:
@@ -148,6 +208,27 @@ def void_those_pinning(tx: Tx, run: RunRecord, name: str, version: Any, now: flo
             _void(tx, run, review, now, moved=name)
             pinned += pins
     return pinned
+
+
+def _new_id(tx: Tx, digest: str) -> str:
+    review_id = digest[:ID_CHARACTERS]
+    while reviews.find(tx, review_id):  # the same content again, for which an old button must not count
+        review_id = digest_of([digest, review_id])[:ID_CHARACTERS]
+    return review_id
+
+
+def _next_version(tx: Tx, review: Review, revision: Revision, edit: Edit) -> Review:
+    """Returns the version that takes over a review's call. It has no approvals, and the same terms and deadlines."""
+    digest = digest_of([review.digest, revision.content])
+    fresh = {"id": _new_id(tx, digest), "digest": digest, "state": ReviewState.OPEN, "approvers": []}
+    following = review.model_copy(update=fresh | {"previous": review.id, "edit": edit})
+    reviews.update(tx, review, occurrence=None)
+    return following
+
+
+def _open(tx: Tx, run: RunRecord, review: Review, content: str, now: float) -> None:
+    review.question_id = record_notice(tx, run, EventKind.REVIEW_ASKED, now, about(review), call=review)
+    reviews.add(tx, review, content)
 
 
 def _void(tx: Tx, run: RunRecord, review: Review, now: float, **why: str) -> None:

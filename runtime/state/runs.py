@@ -265,6 +265,12 @@ def next_round(
         events.append(tx, run.id, EventKind.NEXT_ROUND, now, {"round": run.round + 1})
 
 
+def retitle(tx: Tx, run_id: int, goal: str, now: float) -> None:
+    if (run := runs.get(tx, run_id)).goal != goal:
+        runs.set_goal(tx, run, goal)
+        events.append(tx, run_id, EventKind.RETITLED, now, {"was": run.goal, "goal": goal})
+
+
 def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
     checkpoint = checkpoint_of(tx, runs.get(tx, run_id), contents_of(tx, run_id))
     events.append(tx, run_id, EventKind.CHECKPOINT, now, checkpoint.model_dump(mode="json"))

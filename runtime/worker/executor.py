@@ -26,6 +26,7 @@ from handrail.runtime.replay.journal import Journal
 from handrail.runtime.replay.live_call import inside_call
 from handrail.runtime.replay.log import ReplayLog
 from handrail.runtime.replay.position import PositionTracker
+from handrail.runtime.replay.title import Title
 from handrail.runtime.roles import Roles
 from handrail.runtime.run import Run
 from handrail.runtime.state import runs as run_state
@@ -166,6 +167,7 @@ class RunExecutor:
             journal=Journal(self._store, self._clock, run, tracker),
             action_index=ActionIndex(run, recorded, known),
             tracker=tracker,
+            title=Title(run, data),
             roles=self._roles,
             started_by=task.started_by if task else None,
             in_flight=self._in_flight,

@@ -53,6 +53,10 @@ class Edit(BaseModel):
     """What reviewers have given, by field."""
     was: dict[str, Any]
     """The task's own value of each field that now differs. A validator may have changed one that nobody edited."""
+    is_kept: bool = False
+    """True if it was made to an earlier request, and the review has since been asked for again, as after a rewind."""
+    refused: str = ""
+    """Why the task did not take the edit that came after this one, if this version has been put back in its place."""
     round: int
     input_digest: str
     """With `round`, this says what the run was for. A later version keeps the edit only while both are the same."""

@@ -62,6 +62,7 @@ class Cause(StrEnum):
     CRASH_LOOP = "crash_loop"
     DIVERGED = "diverged"
     NOT_AWAITED = "not_awaited"
+    EDIT_IGNORED = "edit_ignored"
     VERSION_CHANGED = "version_changed"
     TASK_MISSING = "task_missing"
     INPUT_INVALID = "input_invalid"
@@ -335,3 +336,5 @@ class RunData(BaseModel):
     carried: Position = Field(default_factory=Position)
     """The position at which the earlier rounds left off."""
     result: str | None = None
+    first_goal: str | None = None
+    """The goal that the inputs gave this round, if the task has retitled the run since."""

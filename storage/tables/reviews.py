@@ -33,6 +33,12 @@ def asked_by(tx: Tx, event_id: int) -> Review | None:
     return _reviews.first(tx, "WHERE question_id = ?", event_id)
 
 
+def id_after(tx: Tx, review_id: str) -> str | None:
+    """Returns the id of the version that first followed this one."""
+    found: str | None = tx.value("SELECT id FROM reviews WHERE previous = ? ORDER BY question_id LIMIT 1", review_id)
+    return found
+
+
 def content(tx: Tx, review_id: str) -> str:
     return str(tx.value("SELECT content FROM reviews WHERE id = ?", review_id))
 
@@ -43,6 +49,13 @@ def of_call(tx: Tx, run_id: int, name: str, occurrence: int) -> Review | None:
 
 def last_named(tx: Tx, run_id: int, name: str) -> Review | None:
     return _reviews.first(tx, "WHERE run_id = ? AND name = ? ORDER BY question_id DESC", run_id, name)
+
+
+def last_asked_as(tx: Tx, run_id: int, name: str, occurrence: int) -> Review | None:
+    """Finds the latest version that was asked for by this call, even if the call has since left the replay log."""
+    asked_as = "(SELECT occurrence FROM events WHERE events.id = question_id) = ?"
+    clause = f"WHERE run_id = ? AND name = ? AND {asked_as} ORDER BY question_id DESC"
+    return _reviews.first(tx, clause, run_id, name, occurrence)
 
 
 def latest(tx: Tx, run_id: int, limit: int) -> list[Review]:

@@ -11,6 +11,7 @@ _runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "
 _data = Table("run_data", RunData, json_columns=("carried",))
 
 IDS_A_QUERY = 500
+FORMER_GOALS = 20
 CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AND state || '' = 'closed'"
 """The `|| ''` changes nothing, but keeps the planner from going through every closed run."""
 
@@ -80,6 +81,14 @@ def set_result(tx: Tx, run_id: int, result: str) -> None:
 
 def set_data(tx: Tx, run_id: int, data: RunData) -> None:
     _data.update(tx, "run_id = ?", run_id, **dict(data))
+
+
+def set_goal(tx: Tx, run: RunRecord, goal: str) -> None:
+    """The first goal and the latest few are kept, so that a search by their words still finds the run."""
+    first, former = tx.rows("SELECT first_goal, former_goals FROM run_data WHERE run_id = ?", run.id)[0]
+    kept = list(dict.fromkeys([first or run.goal, *[*former.splitlines(), run.goal][-FORMER_GOALS:]]))
+    _data.update(tx, "run_id = ?", run.id, first_goal=kept[0], former_goals="\n".join(kept))
+    update(tx, run.id, goal=goal)
 
 
 def unfinished(tx: Tx, task: str, unique_key: str | None) -> list[RunRecord]:

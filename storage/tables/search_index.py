@@ -44,7 +44,8 @@ _DONE = "SELECT coalesce(max(number), 0) FROM actions WHERE run_id = runs.id AND
 _GROUPS = f"""SELECT coalesce(-min(id) - runs.id * {GROUPS_A_RUN}, 0) FROM search_entries
     WHERE id < -runs.id * {GROUPS_A_RUN} AND id > -(runs.id + 1) * {GROUPS_A_RUN}"""
 _SOURCES = f"""SELECT id, state, task, chat, requester, starter, state_since, created_at,
-    (SELECT {{joined}}(role, '\n') FROM audiences WHERE run_id = runs.id), ({_DONE}), ({_GROUPS}), goal,
+    (SELECT {{joined}}(role, '\n') FROM audiences WHERE run_id = runs.id), ({_DONE}), ({_GROUPS}),
+    goal || ' ' || (SELECT former_goals FROM run_data WHERE run_id = runs.id),
     (SELECT substr(input, 1, {INPUT_CHARACTERS}) || ' '
         || substr(coalesce(nullif(result, 'null'), ''), 1, {VALUE_CHARACTERS}) FROM run_data WHERE run_id = runs.id),
     (SELECT {{joined}}({_RECEIPT}, ' ') FROM actions
@@ -80,14 +81,14 @@ class _Source(NamedTuple):
     audiences: str | None
     actions_done: int
     groups_stored: int
-    goal: str
+    goals: str
     input_and_result: str | None
     latest_receipts: str | None
     reported_evidence: str | None
 
     def words(self) -> set[str]:
         values = (self.input_and_result, self.latest_receipts, self.reported_evidence)
-        return _words(f"{self.task} {self.goal} {_as_text(' '.join(filter(None, values)))}")
+        return _words(f"{self.task} {self.goals} {_as_text(' '.join(filter(None, values)))}")
 
     def terms(self) -> set[str]:
         names = [(TASK, self.task), (STATE, self.state), (REQUESTER, self.requester), (STARTER, self.starter)]

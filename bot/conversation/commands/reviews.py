@@ -90,7 +90,7 @@ def _has_a_review(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: C
 async def _handle(context: Context, turn: Turn) -> Response:
     command = turn.command
     version, text = (None, "") if command.plain else split_version(command.rest)
-    meant = await context.store.quick_read(lambda tx: _meant(tx, turn, version))
+    meant = await context.store.quick_read(lambda tx: review_meant(tx, turn, version))
     if isinstance(meant, Response):
         return meant
     review, is_pointed_to = meant
@@ -108,7 +108,7 @@ async def _handle(context: Context, turn: Turn) -> Response:
     if not is_clear:
         return await context.store.quick_read(lambda tx: _show(context, tx, turn, review))
     if command.verb != "approve" and not text and (is_press or command.verb == "changes"):
-        objection = await context.store.quick_read(lambda tx: _objection(context, tx, turn, review))
+        objection = await context.store.quick_read(lambda tx: objection_to(context, tx, turn, review))
         return objection or await CommentForm(turn, new_form(turn, command.verb, review.id, {}), review).begin(context)
     return await _decide(context, turn, review, command.verb, "" if is_press else unquoted(text))
 
@@ -183,7 +183,7 @@ async def _decide(context: Context, turn: Turn, review: Review, verb: str, comme
             refuse = context.runtime.reject if verb == "reject" else context.runtime.request_changes
             await refuse(run, comment, version=review.id, actor=incoming.sender, request_id=incoming.id)
     except ControlRefused as error:
-        refused = await context.store.quick_read(partial(_refusal, turn, review.id, error))
+        refused = await context.store.quick_read(partial(refusal_of, turn, review.id, error))
         return replace(refused, closes_form=_form_about(turn, review))
     origin = (await context.store.quick_read(partial(runs.get, run_id=review.run_id))).origin
     sees_notice = origin and origin.chat in turn.viewer.chats
@@ -191,7 +191,7 @@ async def _decide(context: Context, turn: Turn, review: Review, verb: str, comme
     return Response(None if sees_notice else recorded, review.run_id, acted=True, closes_form=_form_about(turn, review))
 
 
-def _meant(tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
+def review_meant(tx: Tx, turn: Turn, version: str | None) -> tuple[Review, bool] | Response:
     """Return the review and whether the message points to that very version, or else what to say."""
     words, number, incoming = turn.words, turn.command.run, turn.incoming
     if version:
@@ -227,24 +227,26 @@ def _open_to(tx: Tx, turn: Turn) -> list[Review]:
     ]
 
 
-def _objection(context: Context, tx: Tx, turn: Turn, review: Review) -> Response | None:
+def objection_to(context: Context, tx: Tx, turn: Turn, review: Review) -> Response | None:
     request = Request(tx, runs.get(tx, review.run_id), turn.incoming.sender, context.people, context.clock.now())
     try:
         require_open_to(review, request)
     except ControlRefused as error:
-        return _refusal(turn, review.id, error, tx)
+        return refusal_of(turn, review.id, error, tx)
     return None
 
 
 def _show(context: Context, tx: Tx, turn: Turn, review: Review) -> Response:
     verb = turn.command.verb
     is_only_looking = verb == "review" and turn.viewer.may_see(tx, runs.get(tx, review.run_id))
-    objection = None if is_only_looking and review.state is ReviewState.OPEN else _objection(context, tx, turn, review)
+    objection = (
+        None if is_only_looking and review.state is ReviewState.OPEN else objection_to(context, tx, turn, review)
+    )
     if objection:
         return objection if turn.addressed or turn.command.sure else Response()  # It was talk among others.
     if verb in ("reject", "changes") and not turn.command.plain:
         return Response(_how_to_refuse(turn, verb, review), review.run_id)
-    return _with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
+    return with_card(tx, turn, review, "" if is_only_looking else turn.words("review.not_yet"))
 
 
 def _never_mind(turn: Turn, review: Review) -> Response:
@@ -281,14 +283,14 @@ def _which(tx: Tx, turn: Turn, found: list[Review]) -> Card:
     return Card(body=paragraphs(words("review.which"), lines, more), buttons=tuple(buttons))
 
 
-def _with_card(tx: Tx, turn: Turn, review: Review, preface: str) -> Response:
+def with_card(tx: Tx, turn: Turn, review: Review, preface: str) -> Response:
     words = replace(turn.words, has_buttons=isinstance(turn.incoming, Press))  # Whoever types is shown what to type.
     *content, last = wording.cards(tx, words, runs.get(tx, review.run_id), review)
     ahead = (note(preface), *content) if preface else tuple(content)
     return Response(last, review.run_id, ahead=ahead, question_id=review.question_id)
 
 
-def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Response:
+def refusal_of(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Response:
     words, review = turn.words, reviews.get(tx, version)
     run = runs.get(tx, review.run_id)
     if error.code != "review_ended":
@@ -303,7 +305,7 @@ def _refusal(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respons
     text = words("refusal.review_ended", outcome=wording.outcome(words, review), version=version)
     current = _successor(tx, run, review)
     if current and turn.viewer.may_see(tx, runs.get(tx, current.run_id)):
-        return _with_card(tx, turn, current, "\n".join([text, words("review.current")]))
+        return with_card(tx, turn, current, "\n".join([text, words("review.current")]))
     return Response(note(text), run.id)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from handrail.adapters.messages import Text
 from handrail.bot.wording import reviews as wording
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.content import changes, content_text
+from handrail.bot.wording.content import content_text
 from handrail.bot.wording.layout import as_text, task_text
 from handrail.runtime.values.files import File, files_in
 from handrail.storage.records.reviews import Review, ReviewState
@@ -29,14 +29,11 @@ def review_view(tx: Tx, words: Words, review: Review) -> ReviewView:
     content, is_open = json.loads(reviews.content(tx, review.id)), review.state is ReviewState.OPEN
     text = content_text(words, content)
     blocks, too_long_for_chat = task_text(words, text, review.id)
-    changed = []
-    if review.previous and (lines := changes(words, json.loads(reviews.content(tx, review.previous)), content)):
-        changed = [words("review.changed", id=review.previous), *lines]
     pins = [words("review.pin", name=pin.name, version=as_text(pin.version)) for pin in review.pins]
     return ReviewView(
         review=review,
         outcome="" if is_open else wording.outcome(words, review),
-        changes=changed,
+        changes=wording.difference(tx, words, review, content),
         content=(Text(text),) if too_long_for_chat else blocks,
         files=files_in(content),
         pins=words("review.pins", pins=words("separator").join(pins)) if pins else "",

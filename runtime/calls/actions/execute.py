@@ -141,6 +141,8 @@ class ActionExecutor:
         call, action, spec = self._call, self._action, self._spec
         if divergence := self._action_index.divergence():
             raise Blocked(divergence)
+        if spec.ignored_edit:
+            raise call.blocked(Cause.EDIT_IGNORED, **spec.ignored_edit)
         await self._require_release()
         await require_intact(call, spec.invocation.files)
         while True:

@@ -67,5 +67,7 @@ def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason |
     for each in granted:
         for person in each.verdict.by:
             if not role_among(roles, person, filter(None, [each.role, each.verdict.escalated_to]), run):
-                return call.blocked(Cause.APPROVER_LOST, person=person, role=each.role, review=each.verdict.id).reason
+                detail = {"person": person, "role": each.role, "review": each.verdict.id}
+                second = {"escalated_to": each.verdict.escalated_to} if each.verdict.escalated_to else {}
+                return call.blocked(Cause.APPROVER_LOST, **detail, **second).reason
     return None

@@ -47,6 +47,8 @@ class ActionSpec:
     watches: list[Watch]
     changes: list[Watch]
     approvals: list[Granted]
+    ignored_edit: dict[str, Any] | None
+    """The details of an approved edit that the task has not followed, because of which the action must not be sent."""
     is_command: bool = False
     heard: int | None = None
     """How many messages an agent had read when it chose this tool call. If another has come, it is not sent."""
