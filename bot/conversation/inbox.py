@@ -1,5 +1,6 @@
 """Stores each message before the platform is told that it arrived, then handles it once, in its chat's order."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Collection
@@ -34,6 +35,9 @@ from handrail.storage.tables import conversations, forms, inbox, message_links, 
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
+
+FORM_STORED_WITHIN = 1.0
+"""The platform is waiting for the answer to a submission, so this is short."""
 
 _INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Submission | Press)
 
@@ -73,7 +77,7 @@ class Inbox:
     async def accept(self, incoming: Message | Press) -> FieldErrors | None:
         """Returns once the message is durable. Talk that cannot be for the bot is not stored, nor a faulty form."""
         chat = incoming.place.chat
-        if isinstance(incoming, Submission) and (errors := await self._store.read(partial(self._errors, incoming))):
+        if isinstance(incoming, Submission) and (errors := await self._check(incoming)):
             return errors
         if isinstance(incoming, Message):
             if not incoming.addressed and not await self._store.quick_read(partial(_may_be_for_the_bot, incoming)):
@@ -88,6 +92,13 @@ class Inbox:
         finally:
             self._arriving -= Counter([chat])
         return None
+
+    async def _check(self, submission: Submission) -> FieldErrors:
+        # A form is stored only after its dialog has opened, and the submission may arrive in between.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FORM_STORED_WITHIN):
+                await self._workers.idle(submission.place.chat)
+        return await self._store.read(partial(self._errors, submission))
 
     def _errors(self, submission: Submission, tx: Tx) -> FieldErrors:
         return {} if inbox.has(tx, submission.id) else self._router.field_errors(tx, submission, self._clock.now())

@@ -21,7 +21,7 @@ def tasks(app):
         await run.review("approve", {"amount": 40}, by="finance")
 
     @app.task("Close the books", started_by="finance")
-    async def books(run):
+    async def books(run, year: int):
         await run.wait_for("go")
 
 
@@ -53,6 +53,13 @@ async def test_a_tasks_button_opens_its_form_and_the_run_is_in_the_private_chat_
     await slack.submit(slack.modal(), {"order": "7"})
     status = await slack.settle("R1")
     assert status.chat == slack.fake.dm(MEMBER) and "R1 · Refund order 7" in home.text
+
+
+async def test_a_submission_that_follows_its_modal_at_once_is_still_checked(slack):
+    await slack.fake.press(await visit(slack, FINANCE), "books", person=FINANCE)
+    modal = await slack.fake.until(lambda: slack.modal(FINANCE))
+    await slack.submit(modal, {"year": "last"})
+    assert (modal.is_open, list(modal.errors)) == (True, ["year"])
 
 
 async def test_a_review_is_shown_in_private_before_it_is_approved_and_then_leaves_every_home(slack):
@@ -102,7 +109,7 @@ async def test_a_crowded_home_fits_and_says_what_it_leaves_out(slack, app):
         chore.__name__ = f"chore{number}"
         app.task(f"Chore {number}")(chore)
     await slack.start()
-    for person, task, inputs in [(MEMBER, "refund", {"order": "7"}), (FINANCE, "books", {})] * 12:
+    for person, task, inputs in [(MEMBER, "refund", {"order": "7"}), (FINANCE, "books", {"year": 2026})] * 12:
         await slack.runtime.wait(await slack.runtime.start(task, inputs, actor=slack.fake.person(person)))
     home = await visit(slack, FINANCE)
     assert all(text in home.text for text in ("12 need you", "And 2 more.", "Older ones are not", "And 62 more."))
