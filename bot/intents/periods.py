@@ -44,10 +44,6 @@ def deadline_in(normalised: str, now: float, zone: str) -> float | None:
     return None
 
 
-def today(now: float, zone: str) -> Period:
-    return _named(datetime.fromtimestamp(now, ZoneInfo(zone)))["today"]
-
-
 def _named(local: datetime) -> dict[str, Period]:
     """The more particular come first, since "yesterday" is also in "the day before yesterday"."""
     monday = -local.weekday()

@@ -87,6 +87,8 @@ def how_to_answer(words: Words, field: FormField, who: str, *, again: bool) -> s
     if 0 < len(field.options(words)) <= MOST_BUTTONS:
         return words("form.choose_there", who=who) if who else words("form.choose")
     needed = words("form.another") if again else inputs.shape_phrase(words, field.shape)
+    if field.shape.kind == "text" and not again:
+        return words("form.reply_there", who=who, shape=words("form.it")) if who else words("form.type")
     return words("form.reply_there", who=who, shape=needed) if who else words("question.how", shape=needed)
 
 

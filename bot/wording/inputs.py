@@ -33,7 +33,7 @@ def task_list(words: Words, tasks: Mapping[str, Task], holds: Callable[[str], bo
 def task_entry(words: Words, task: Task, may_start: bool) -> list[str]:
     return [
         words("tasks.default", task=task.name) if task.free_text else _heading(words, task),
-        clip(task.translations.get(words.language, task).summary, 200),
+        clip(task.translations.get(words.language, task).summary or outline(words, task), 200),
         "" if may_start else words("tasks.needs_role", role=task.started_by),
     ]
 

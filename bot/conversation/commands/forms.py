@@ -82,7 +82,7 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
     if turn.received_at - record.at > EXPIRES_AFTER:
         again = [words.button(words("button.start_again"), "offer", tag_of(record.subject))] * (record.verb == "run")
         expired = words("form.expired", duration=words.duration(EXPIRES_AFTER))
-        return Response(note(expired, form.cancelled(), buttons=tuple(again)), closes_form=form_id)
+        return Response(note(expired, buttons=tuple(again)), closes_form=form_id)
     return form
 
 

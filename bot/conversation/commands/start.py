@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from handrail.bot.access.people import is_local
 from handrail.bot.conversation.arguments import BadArguments
@@ -11,7 +12,7 @@ from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.help import decline_text
 from handrail.bot.conversation.forms import filling
 from handrail.bot.conversation.forms.base import new_form
-from handrail.bot.conversation.forms.in_order import Reading, all_fit, read_inputs
+from handrail.bot.conversation.forms.in_order import Reading, is_whole, read_inputs
 from handrail.bot.conversation.forms.start import StartForm, start_task
 from handrail.bot.conversation.inquiries.requests import filled
 from handrail.bot.conversation.spec import RUN, TAG, CommandSpec, Context
@@ -37,9 +38,9 @@ def _parse(line: CommandLine) -> Command | None:
     is_a_question = line.rest.endswith(("?", "？")) and not has_inputs
     if not is_start or is_a_question:
         return None
-    # "run backup again" and "start payroll for March" are read as everyday words.
+    # "run backup again" and "start payroll for March" are read as everyday words too.
     with suppress(BadArguments):
-        if name and not has_inputs and read_inputs(line.tasks[name], rest, takes_paths=True).is_a_sentence:
+        if name and not has_inputs and not read_inputs(line.tasks[name], rest, takes_paths=True).is_sure:
             return replace(line.command(), inquiry=line.read_plain(line.text).inquiry)
     return line.command()
 
@@ -67,13 +68,17 @@ def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
     if task.free_text and text.strip() and not names_an_input:
         return Reading({task.free_text: text}, is_sure=True)
     inquiry, reading = turn.command.inquiry, read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
-    if not (inquiry and reading.is_a_sentence):
+    if not inquiry or reading.is_sure:
         return reading
-    names = filled(tx, task, inquiry, names_only=True)
-    if filling.accounts_for(task, inquiry, names) and (names or len(text.split()) > 1 or not task.inputs):
+    names, in_order = filled(tx, task, inquiry, names_only=True), reading.values
+    is_in_order = is_whole(task, in_order)
+    if sorted((first := dict(islice(in_order.items(), len(names)))).values()) == sorted(names.values()):
+        names = first if is_whole(task, first) else names  # In "run refund 1002 40 please", the order still counts.
+    # In "Lunch is here", a word that looks like a name is only the beginning of the value.
+    is_cut_short = any(value.isalpha() and text.startswith(f"{value} ") for value in names.values())
+    if is_whole(task, names) and filling.accounts_for(task, inquiry, names) and not (is_in_order and is_cut_short):
         return reading._replace(values=names)
-    is_in_order = reading.values and all_fit(task, reading.values)
-    return reading if is_in_order else reading._replace(values=filled(tx, task, inquiry))
+    return reading if is_in_order or not reading.is_a_sentence else reading._replace(values=filled(tx, task, inquiry))
 
 
 async def _start_or_ask(context: Context, turn: Turn, task: Task, reading: Reading) -> Response:
@@ -104,8 +109,8 @@ async def show(context: Context, turn: Turn, record: FormRecord) -> Response:
     form = await context.store.read(partial(StartForm.load, context=context, turn=turn, record=record))
     if isinstance(form, Response):
         return form
-    is_whole = not form.problems() and (record.given or record.repeats)
-    return await (form.advance(context) if is_whole else form.begin(context))
+    is_filled_in = not form.problems() and (record.given or record.repeats)
+    return await (form.advance(context) if is_filled_in else form.begin(context))
 
 
 async def _offer(context: Context, turn: Turn) -> Response:

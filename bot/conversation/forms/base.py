@@ -81,7 +81,7 @@ class OpenForm(ABC):
 
     @abstractmethod
     def cancelled(self) -> str:
-        """Say what did not happen, when it is cancelled or has expired."""
+        """Say what has not happened, now that it is cancelled."""
 
     async def complete(self, context: Context) -> Response:
         """Respond once the chat has given every field."""

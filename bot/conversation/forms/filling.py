@@ -21,6 +21,7 @@ from handrail.runtime.task import Input, Task
 _SIGNS = inquiry_patterns("values")
 _MULTIPLIERS = {word: factor for language in tables("inquiries") for word, factor in language["multipliers"].items()}
 _NUMBER = re.compile(r"([0-9][0-9,]*(?:\.[0-9]+)?)([a-z]{0,3})")
+_MINUS = re.compile(r"(?<![0-9A-Za-z-])[-−][$€£¥]?$")
 _EXPLICIT = re.compile(r"[^\W\d][\w-]*\s*=")
 _QUOTED = re.compile(r"[\"“「《]([^\"“”「」《》]+)[\"”」》]")
 _NUMERIC = ("integer", "number")
@@ -178,6 +179,8 @@ def _identifiers(inquiry: Inquiry, index: int) -> Iterator[_Phrase]:
         factor = _MULTIPLIERS.get(match[2] or after[:1], 1)
         number = match[1].replace(",", "")
         number = number if factor == 1 else f"{(Decimal(number) * factor).normalize():f}"
+    if number and _MINUS.search(inquiry.text[: term.start]):
+        number = f"-{number}"
     if number and (address := _SIGNS["address_after"].match(after)):
         yield _Phrase(index, index + len(address[0].split()), term.text + address[0], is_name=True)
     if number and (date := _SIGNS["date_after"].match(after)):

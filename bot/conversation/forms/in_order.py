@@ -70,6 +70,12 @@ def all_fit(task: Task, values: Mapping[str, str]) -> bool:
     return True
 
 
+def is_whole(task: Task, values: Mapping[str, str]) -> bool:
+    """Whether they fit, and nothing that must be typed is missing."""
+    needed = (item.name for item in task.inputs.values() if item.required and not item.codec.shape.is_attached)
+    return all(name in values for name in needed) and all_fit(task, values)
+
+
 def _with_the_rest_joined(task: Task, text: str, names: list[str], unnamed: list[Unnamed]) -> dict[str, str]:
     """The last text input takes all the words that are left, if no later input needs one."""
     for count in range(min(len(names), len(unnamed)), 0, -1):

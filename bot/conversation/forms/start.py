@@ -102,8 +102,8 @@ class StartForm(OpenForm):
         wanted = list(dict.fromkeys([field.name, *(each.name for each in self.problems())]))
         in_order = values_in_order(self.task, text, wanted)
         for values in (in_order, filling.fill(self.task, inquiry, {}, names_only=is_text, among=wanted)):
-            is_whole = filling.accounts_for(self.task, inquiry, values) and all(map(_has_a_digit, values.values()))
-            if field.name in values and all_fit(self.task, values) and (is_whole or not is_text):
+            says_no_more = filling.accounts_for(self.task, inquiry, values) and all(map(_has_a_digit, values.values()))
+            if field.name in values and all_fit(self.task, values) and (says_no_more or not is_text):
                 return values
         return as_typed
 
@@ -115,15 +115,16 @@ class StartForm(OpenForm):
 
     def _summary(self, tx: Tx) -> Card:
         words, task, form_id = self.words, self.task, self.record.id
-        goals = {each: task.prepare(self.values, language=each).goal for each in {words.language, *task.translations}}
+        prepared = task.prepare(self.values, language=words.language)
+        goals = {prepared.goal, *(task.prepare(self.values, language=each).goal for each in task.translations)}
         in_goal = {name for _, name, _, _ in Formatter().parse(task.goal)}
         others = [field for name, field in self.fields.items() if name not in in_goal]
-        earlier = self._same_request(tx, set(goals.values()))
+        earlier = self._same_request(tx, goals)
         repeat, resume = inputs.repeat_warning(words, summarise(tx, earlier)) if earlier else ([], ())
-        inquiry = self.turn.command.inquiry
+        inquiry = self.turn.command.inquiry if self.record.state is FormState.CONFIRMING else None
         return note(
-            words("form.start", goal=goals[words.language]),
-            *wording.listed(words, others, self.values),
+            words("form.start", goal=prepared.goal),
+            *wording.listed(words, others, task.arguments(prepared.data)),
             *repeat,
             words("form.at_once") if inquiry and Cue.LATER in inquiry.cues else "",
             buttons=(

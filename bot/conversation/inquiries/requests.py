@@ -1,18 +1,22 @@
 """Reads a request in everyday words. Whatever would start or decide something is shown with a button, and not done."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 
 from handrail.adapters.messages import Card
+from handrail.bot.conversation.arguments import BadArguments
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.filling import begins_with_its_verb, fill
+from handrail.bot.conversation.forms.in_order import read_inputs
 from handrail.bot.conversation.forms.replies import STILL_ON_SCREEN
 from handrail.bot.conversation.inquiries.narrowing import narrow
 from handrail.bot.conversation.inquiries.sets import awaiting
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import MOST_CHARACTERS, Field, task_fields
 from handrail.bot.conversation.target import just_discussed
+from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
@@ -54,7 +58,7 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | FormRecor
     ):
         return None
     if kind is Kind.START:
-        return turn.command if turn.command.verb == "run" else _start(tx, subject)
+        return _without_its_command_word(turn) or _start(tx, subject)
     is_vague = bool(subject.missing) and not (subject.is_named or subject.names_something_else)
     if kind is Kind.RESOLVE:
         return _resolve(tx, subject)
@@ -141,6 +145,17 @@ def changed_form(tx: Tx, turn: Turn, inquiry: Inquiry) -> FormRecord | None:
         return None  # It is a new request, and must keep nothing of the old one.
     values = filled(tx, task, inquiry)
     return form.model_copy(update={"given": form.given | values}) if values else None
+
+
+def _without_its_command_word(turn: Turn) -> FormRecord | None:
+    """Read "refund 1002 40" as `run` would, but offer it instead of starting it."""
+    first, rest = split_first_word(turn.command.rest)
+    with suppress(BadArguments):
+        if (name := name_among(turn.tasks, first)) and any(map(str.isdigit, rest)):
+            values, is_sure, _ = read_inputs(turn.tasks[name], rest, takes_paths=False)
+            is_clear = is_sure and len(values) > 1 and values.keys() <= turn.tasks[name].inputs.keys()
+            return new_form(turn, "run", name, values) if is_clear else None
+    return None
 
 
 def _start(tx: Tx, subject: Subject) -> FormRecord | None:
