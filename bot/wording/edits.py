@@ -1,7 +1,6 @@
-"""How to edit a review, and why an edit was not taken."""
+"""Why an edit of a review was not taken."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from handrail.adapters.messages import Card
 from handrail.bot.wording.catalogue import Words, clip
@@ -9,26 +8,11 @@ from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.reviews import edit_usage
-from handrail.runtime.controls.edits import shapes_of
 from handrail.runtime.errors import Problem
 from handrail.runtime.ids import run_name
-from handrail.runtime.values.field_types import as_typed
 from handrail.storage.records.reviews import Review
 
 SHOWN = 8
-
-
-def how_to_edit(words: Words, review: Review, content: Mapping[str, Any]) -> Card:
-    fields = [
-        words(
-            "edit.field",
-            name=name,
-            value=clip(as_typed(content[name]), 60) or words("checkpoint.none"),
-            shape=shape_phrase(words, shape),
-        )
-        for name, shape in shapes_of(review).items()
-    ]
-    return note(words("edit.fields", run=run_name(review.run_id)), *fields, edit_usage(words, review))
 
 
 def not_editable(words: Words, review: Review) -> Card:

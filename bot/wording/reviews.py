@@ -39,9 +39,8 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     if review.state is ReviewState.OPEN:
         opening = _asking(words, run, review)
         terms = paragraphs(_terms(words, review)) + words.link_to(name)
-        buttons = tuple(
-            words.button(words(f"button.{verb}"), verb, review.id) for verb in ("approve", "reject", "changes")
-        )
+        verbs = ["approve", "reject", "changes", *["edit"] * bool(review.editable)]
+        buttons = tuple(words.button(words(f"button.{verb}"), verb, review.id) for verb in verbs)
     else:
         opening, terms, buttons = [outcome(words, review)], (), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import parse_control, sent_by
 from handrail.bot.conversation.commands.reviews import (
+    COMMENT_WITHIN,
     VERSION,
     objection_to,
     refusal_of,
@@ -17,16 +19,20 @@ from handrail.bot.conversation.commands.reviews import (
     split_version,
     with_card,
 )
+from handrail.bot.conversation.forms.base import OpenForm, new_form
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import CommandSpec, Context
 from handrail.bot.conversation.target import nearby
 from handrail.bot.conversation.text import fold, name_among, split_leading_run, unquoted
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.wording import edits as wording
+from handrail.bot.wording.forms import FormField, label_of
 from handrail.bot.wording.layout import note
-from handrail.runtime.errors import ControlRefused, InvalidEdit
+from handrail.runtime.controls.edits import check, shapes_of
+from handrail.runtime.errors import ControlRefused, InvalidEdit, Problem
 from handrail.runtime.ids import run_name
 from handrail.runtime.values.field_types import are_equal
+from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.reviews import Review
 from handrail.storage.tables import reviews, runs
 from handrail.storage.transaction import Tx
@@ -37,7 +43,58 @@ _ALSO_ASKS_FOR_CHANGES = pattern(r"(?:{also_edits})[\s:：]*(.*[=＝].*)", re.DO
 _BEFORE_A_VALUE = pattern(r"\s*(?:[=＝:：]|{edit_to})\s*|\s+|(?=\d)", re.IGNORECASE)
 
 
-async def apply_edit(context: Context, turn: Turn, review: Review, typed: Mapping[str, str]) -> Response:
+class EditForm(OpenForm):
+    """The editable fields of one version. It needs no summary, since the new version is shown for approval."""
+
+    verbs = ("edit",)
+
+    def __init__(self, turn: Turn, record: FormRecord, review: Review, content: str) -> None:
+        self.review, self.run_id, self.question_id = review, review.run_id, review.question_id
+        self._content, self._current = content, json.loads(content)
+        fields = [
+            FormField(name, label_of(turn.words, name), shape, self._is_required(name))
+            for name, shape in shapes_of(review).items()
+        ]
+        super().__init__(turn, record, fields)
+
+    @classmethod
+    def load(cls, tx: Tx, context: Context, turn: Turn, record: FormRecord) -> "EditForm | Response":
+        if review := reviews.find(tx, record.subject):
+            return cls(turn, record, review, reviews.content(tx, review.id))
+        return Response(note(turn.words("form.ended")))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {name: self._current[name] for name in self.fields} | self.record.given
+
+    @property
+    def title(self) -> str:
+        return self.words("edit.title", run=run_name(self.review.run_id))
+
+    def dialog_labels(self) -> tuple[str, str]:
+        return self.title, self.words("button.save")
+
+    @property
+    def explanation(self) -> str:
+        return self.words("edit.afresh")
+
+    def problems(self) -> list[Problem]:
+        return list(check(self.review, self._content, self.record.given).problems.values())
+
+    def cancelled(self) -> str:
+        return self.words("review.never_mind", run=run_name(self.review.run_id))
+
+    def read_reply(self) -> str | None:
+        return super().read_reply() if self.turn.received_at - self.record.at < COMMENT_WITHIN else None
+
+    async def submit(self, context: Context) -> Response:
+        return replace(await _apply(context, self.turn, self.review, self.record.given), closes_form=self.record.id)
+
+    def _is_required(self, name: str) -> bool:
+        return not self.review.editable[name].optional and self._current[name] not in ("", [])
+
+
+async def _apply(context: Context, turn: Turn, review: Review, typed: Mapping[str, Any]) -> Response:
     """Puts what was typed for each field into this very version, and returns what to tell the sender."""
     words, run = turn.words, run_name(review.run_id)
     try:
@@ -64,11 +121,13 @@ def _after_the_edit(context: Context, turn: Turn, version: str, tx: Tx) -> Respo
 
 async def _edit(context: Context, turn: Turn) -> Response:
     read = await context.store.quick_read(partial(_read, context, turn))
-    return read if isinstance(read, Response) else await apply_edit(context, turn, *read)
+    if isinstance(read, EditForm):
+        return await read.open_dialog(context) or read.ask_what_to_change()
+    return read if isinstance(read, Response) else await _apply(context, turn, *read)
 
 
-def _read(context: Context, turn: Turn, tx: Tx) -> tuple[Review, dict[str, str]] | Response:
-    """Returns the version and what was typed for its fields, or else what to say."""
+def _read(context: Context, turn: Turn, tx: Tx) -> tuple[Review, dict[str, str]] | EditForm | Response:
+    """Returns the version and what was typed for its fields, or else a form for them, or else what to say."""
     version, text = (None, "") if turn.command.plain else split_version(turn.command.rest)
     meant = review_meant(tx, turn, version)
     if isinstance(meant, Response):
@@ -78,9 +137,9 @@ def _read(context: Context, turn: Turn, tx: Tx) -> tuple[Review, dict[str, str]]
         return objection
     if not review.editable:
         return Response(wording.not_editable(words, review), review.run_id)
-    content = json.loads(reviews.content(tx, review.id))
     if not text:
-        return Response(wording.how_to_edit(words, review, content), review.run_id)
+        return EditForm.load(tx, context, turn, new_form(turn, "edit", review.id, {}))
+    content = json.loads(reviews.content(tx, review.id))
     try:
         return review, _values(text, review, _names(tx, turn, review, content))
     except BadArguments as error:

@@ -8,6 +8,7 @@ from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Message, Submission
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.answers import was_asked_since
+from handrail.bot.conversation.commands.edits import EditForm
 from handrail.bot.conversation.commands.reviews import CommentForm
 from handrail.bot.conversation.forms import replies
 from handrail.bot.conversation.forms.base import EXPIRES_AFTER, OpenForm
@@ -23,7 +24,7 @@ from handrail.storage.transaction import Tx
 
 REMINDS_FOR = 120
 
-_KINDS: dict[str, type[OpenForm]] = {verb: kind for kind in (StartForm, CommentForm) for verb in kind.verbs}
+_KINDS: dict[str, type[OpenForm]] = {verb: kind for kind in (StartForm, CommentForm, EditForm) for verb in kind.verbs}
 
 Step = Callable[[Context, OpenForm], Awaitable[Response]]
 

@@ -92,6 +92,11 @@ class OpenForm(ABC):
         return self.record.given
 
     @property
+    def explanation(self) -> str:
+        """The line above the fields of its dialog."""
+        return self.title
+
+    @property
     def cancel_button(self) -> Button:
         return self.words.button(self.words("button.cancel"), "discard", self.record.id)
 
@@ -140,7 +145,11 @@ class OpenForm(ABC):
         words, incoming = self.words, self.turn.incoming
         who = "" if incoming.private else replace(words, reader="").person(incoming.sender)
         asking = complaint or words("form.ask", name=field.label)
-        body = paragraphs([asking, field.description, wording.how_to_answer(words, field, who, again=bool(complaint))])
+        is_given = not complaint and field.name in self.values
+        now = words("form.now", value=wording.shown(words, self.values[field.name])) if is_given else ""
+        body = paragraphs(
+            [asking, now, field.description, wording.how_to_answer(words, field, who, again=bool(complaint))]
+        )
         buttons = (*wording.choice_buttons(words, self.record.id, field), self.cancel_button)
         return self.showing(Card(self.title, body, buttons), FormState.ASKING, field.name)
 
@@ -195,7 +204,7 @@ class OpenForm(ABC):
         ]
         return Form(
             title=title,
-            body=paragraphs(self.title),
+            body=paragraphs(self.explanation),
             fields=tuple(fields),
             submit_label=submit_label,
             cancel_label=words("button.cancel"),

@@ -68,6 +68,10 @@ class StartForm(OpenForm):
         return inputs.outline(self.words, self.task, known)
 
     @property
+    def explanation(self) -> str:
+        return self.task.translations.get(self.words.language, self.task).summary or self.title
+
+    @property
     def version(self) -> str:
         """Start carries it, so that a button under an older summary cannot start other values than it shows."""
         return tag_of(as_text(self.record.given))

@@ -63,7 +63,6 @@ async def test_the_ways_in_which_people_type_it(chat):
 async def test_what_is_not_an_edit_changes_nothing_and_says_why(chat):
     await chat.say("run refund", person="bob")
     for typed, reply in {
-        "edit R1": "refund, now 400: a number",
         "edit R1 refund=lots": "refund needs a number",
         "edit R1 refund=1 order=B": "“order” cannot be edited. What can: refund, the note.",
         "edit R1 refund=400.00": "says already",
