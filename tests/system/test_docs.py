@@ -90,7 +90,7 @@ def example(page):
 
 async def test_the_manuals_first_task_asks_and_verifies():
     async with Chat(example("docs/tasks.md")["app"]) as chat:
-        await chat.say("run warm_cache count=2")
+        await chat.say("run warm_cache 2")
         *_, result = await chat.press("shop")
     assert "Warmed shop" in result.text and "Verified: warm" in result.text
 
@@ -224,3 +224,10 @@ def test_the_clusters_compose_file_gives_each_role_settings_that_load(monkeypatc
         settings = load_settings(None)
         assert services[role]["command"] == f"handrail serve --role {role}" and "s3cret" in settings.secrets()
         assert (str(settings.records), settings.temporal.address) == ("postgresql://postgres/handrail", "temporal:7233")
+
+
+async def test_the_manuals_form_is_the_demos_and_its_field_has_a_label(here):
+    transcript = blocks("docs/forms.md", "text")[0]
+    assert stable_lines(transcript) <= stable_lines((await here.run("demo", typed=typed_in(transcript))).out)
+    async with Chat(example("docs/forms.md")["app"]) as chat:
+        assert "Tip?\nIn euros." in (await chat.say("run tip"))[0].text
