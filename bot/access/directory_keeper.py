@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from handrail.adapters.adapter import Adapter, LooksUpPeople
 from handrail.adapters.errors import ChatGone, PlatformError, Refused, Throttled
 from handrail.adapters.messages import Incoming, Message, Place, Profile
-from handrail.bot.access.display_names import cleaned
+from handrail.bot.access.display_names import cleaned, key_of
 from handrail.bot.access.people import People, is_local
 from handrail.bot.access.rates import MessageRate
 from handrail.bot.settings.schema import Retention
@@ -96,7 +96,7 @@ class DirectoryKeeper:
         entry = self._directory.entry(person) or DirectoryEntry(person=person, seen_at=now)
         if has_a_role and not entry.has_held_a_role:
             entry = replace(entry, has_held_a_role=True)
-        if name and (name := cleaned(name)) != entry.name_in_messages:
+        if name and (name := _name_for(person, name)) != entry.name_in_messages:
             # If the profile has another name than the messages had, the profile is the one to go by.
             shown = name if entry.name in ("", entry.name_in_messages) else entry.name
             entry = replace(entry, name=shown, name_in_messages=name, looked_up_at=None)
@@ -174,7 +174,7 @@ class DirectoryKeeper:
         self._queues[Place(person).platform].remove(person)
         if not (entry := self._directory.entry(person)):
             return
-        name = cleaned(profile.name) if profile and profile.name else entry.name_in_messages or entry.name
+        name = _name_for(person, profile.name) if profile and profile.name else entry.name_in_messages or entry.name
         zone = _valid_zone(profile.zone) if profile else entry.zone
         self._put(replace(entry, name=name, zone=zone, looked_up_at=self._clock.now()))
 
@@ -216,6 +216,11 @@ class _Queue:
         self.remove(person)
         (waiting if may_be_a_stranger else self._routine)[person] = None
         return person
+
+
+def _name_for(person: str, given: str) -> str:
+    """A platform may give the id where it has no name."""
+    return "" if key_of(given) == key_of(Place(person).native_id) else cleaned(given)
 
 
 def _is_older(entry: DirectoryEntry, seconds: float, now: float) -> bool:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from handrail.bot.access.awaited import deciders
 from handrail.bot.access.people import People
+from handrail.bot.conversation.named_people import Named
 from handrail.bot.intents.terms import COMMON, HALF_A_PAIR, LONE_CHARACTER, Term, keys_in, terms_in
 from handrail.runtime.status import open_waits
 from handrail.runtime.task import Task
@@ -97,7 +98,7 @@ def task_fields(task: Task) -> Fields:
     }
 
 
-def fields_at_hand(run: RunRecord, task: Task | None) -> Fields:
+def fields_at_hand(run: RunRecord, task: Task | None, names: Sequence[Named]) -> Fields:
     """Return the fields that need no further read."""
     of_goal, position = keys_in(run.goal), run.position
     of_task = task_fields(task)[Field.TASK] if task else of_goal | keys_in(run.task)
@@ -107,13 +108,13 @@ def fields_at_hand(run: RunRecord, task: Task | None) -> Fields:
     return {
         Field.VALUE: of_goal - of_task,
         Field.TASK: of_task,
-        Field.REQUESTER: keys_of_people([run.requester]),
+        Field.REQUESTER: keys_of_people([run.requester], names),
         Field.DESCRIPTION: keys_in(f"{task.summary} {' '.join(task.inputs)}") if task else frozenset(),
         Field.RECORD: _keys_of(texts),
     }
 
 
-def all_fields(tx: Tx, run: RunRecord, at_hand: Fields, people: People | None) -> Fields:
+def all_fields(tx: Tx, run: RunRecord, at_hand: Fields, people: People | None, names: Sequence[Named]) -> Fields:
     has, waits = runs.contents_of(tx, run.id), open_waits(tx, run, MOST_OF_A_KIND)
     texts = [call.name for call in calls.latest_finished(tx, run.id, MOST_OF_A_KIND)]
     texts += [f"{call.name} {(call.detail or {}).get('text', '')}" for call in waits]
@@ -132,14 +133,14 @@ def all_fields(tx: Tx, run: RunRecord, at_hand: Fields, people: People | None) -
         **at_hand,
         Field.VALUE: at_hand[Field.VALUE] | (inputs - at_hand[Field.TASK]),
         Field.RECORD: at_hand[Field.RECORD] | _keys_of(texts),
-        Field.REVIEWER: keys_of_people(deciding[:MOST_OF_A_KIND])
-        | _keys_of(role for each in asked for role in each.roles),
+        Field.REVIEWER: keys_of_people(deciding, names) | _keys_of(role for each in asked for role in each.roles),
     }
 
 
-def keys_of_people(people: Iterable[str]) -> frozenset[str]:
-    """A person is known by their id on the platform."""
-    return _keys_of(person.partition(":")[2] or person for person in people)
+def keys_of_people(people: Sequence[str], names: Sequence[Named]) -> frozenset[str]:
+    """A person is known by their id on the platform, and by whichever of the message's `names` is theirs."""
+    theirs = {name.key for name in names if not set(name.accounts).isdisjoint(people)}
+    return _keys_of(person.partition(":")[2] or person for person in people[:MOST_OF_A_KIND]) | theirs
 
 
 def corrected(terms: Sequence[Term], known: Collection[str]) -> list[Term]:

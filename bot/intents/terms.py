@@ -58,6 +58,10 @@ class Term:
         return self.weight == 1
 
     @property
+    def has_synonyms(self) -> bool:
+        return any(key.startswith("=") for key in self.keys)
+
+    @property
     def clear_share(self) -> float:
         """The least that a shared key must count for the term itself to have been found. A lone character is less."""
         return self.weight * (LONE_CHARACTER + 0.05 if self.is_unspaced else 0.55)

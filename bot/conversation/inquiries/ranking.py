@@ -2,17 +2,19 @@
 
 import re
 from dataclasses import replace
+from functools import cache
 
+from handrail.adapters.messages import Place
 from handrail.bot.conversation import relevance
 from handrail.bot.conversation.identifiers import identifiers_in
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import TIED, Field, Match
 from handrail.bot.conversation.target import having, in_view, just_discussed, named, older_runs, ordered, scope_of
-from handrail.bot.conversation.text import named_runs
+from handrail.bot.conversation.text import fold, named_runs
 from handrail.bot.conversation.turn import Turn
 from handrail.bot.intents.files import inquiry_patterns
-from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
-from handrail.bot.intents.terms import COMMON, Term, normalised
+from handrail.bot.intents.inquiry import Cue, Inquiry, InquiryReader, Kind
+from handrail.bot.intents.terms import COMMON, SYNONYM, WHOLE_WORD, Term, normalised
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import search
 from handrail.storage.tables.search import Filter
@@ -26,6 +28,8 @@ CONTEXT = 0.6
 LEAST_SCORE = 1.0
 
 _STATE_NAMED = {Cue.FAILED: State.FAILED, Cue.STOPPED: State.STOPPED, Cue.STUCK: State.BLOCKED}
+_SOMEONE = "xy"
+_reader = cache(InquiryReader)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -39,8 +43,10 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     is_complete = len(in_sight) < COMPARED
     in_sight += [] if is_complete else _in_the_state_named(tx, turn, inquiry)
     pool = [run for run in ordered(turn.thread.runs + in_sight) if run in turn.thread.runs or not _is_talk(turn, run)]
-    subject = Subject(turn, inquiry, terms, pool, is_complete=is_complete)
-    wanted = identifiers_in(inquiry.asked, pool)
+    subject = _with_names_read(Subject(turn, inquiry, terms, pool, is_complete=is_complete))
+    inquiry, terms = subject.inquiry, list(subject.terms)
+    of_people = {fold(name.text) for name in subject.names if not name.text.isdigit()}
+    wanted = [each for each in identifiers_in(inquiry.asked, pool) if each not in of_people]
     wanted = [
         each for each in wanted if not (subject.period and _DATE.fullmatch(each) and not having(tx, turn, [each], pool))
     ]
@@ -64,6 +70,24 @@ def subject_of(tx: Tx, turn: Turn, inquiry: Inquiry) -> Subject:
     return subject
 
 
+def _with_names_read(subject: Subject) -> Subject:
+    """A name may have several words, and any of them may look like a word that asks something or says nothing."""
+    inquiry, terms, text = subject.inquiry, list(subject.terms), subject.inquiry.text
+    for name in reversed(subject.names):
+        start, end = terms[name.terms[0]].start, terms[name.terms[-1]].end
+        is_a_bare_id = any(fold(Place(account).native_id) == fold(name.text) for account in name.accounts)
+        if is_a_bare_id and not text[:start].endswith("@"):
+            continue
+        text = text[:start].removesuffix("@") + _SOMEONE + text[end:]
+        for index in name.terms:
+            keys = terms[index].keys | {name.key: WHOLE_WORD if len(name.terms) == 1 else SYNONYM}
+            terms[index] = replace(terms[index], weight=1, keys=keys)
+    if text != inquiry.text:
+        plainer = _reader().read(text)
+        subject.terms, subject.inquiry = terms, replace(inquiry, kinds=plainer.kinds, cues=plainer.cues)
+    return subject
+
+
 def _in_the_state_named(tx: Tx, turn: Turn, inquiry: Inquiry) -> list[RunRecord]:
     """In a busy chat, the run that "why did the deploy fail?" means is soon not among the latest."""
     states = [state for cue, state in _STATE_NAMED.items() if cue in inquiry.cues]
@@ -84,13 +108,13 @@ def _rank(tx: Tx, subject: Subject, pool: list[RunRecord]) -> None:
     turn = subject.turn
     if not any(term.weight for term in subject.terms):
         return
-    fields = {run.id: relevance.fields_at_hand(run, turn.tasks.get(run.task)) for run in pool}
+    fields = {run.id: relevance.fields_at_hand(run, turn.tasks.get(run.task), subject.names) for run in pool}
     at_hand = {run.id: relevance.match(subject.terms, fields[run.id]) for run in pool}
     likeliest = sorted(pool, key=lambda run: -at_hand[run.id].score)[: relevance.MOST_READ]
     if not any(term.is_particular for term in subject.terms) and not any(each.found for each in at_hand.values()):
         return
     for run in likeliest:
-        fields[run.id] = relevance.all_fields(tx, run, fields[run.id], turn.words.listed)
+        fields[run.id] = relevance.all_fields(tx, run, fields[run.id], turn.words.listed, subject.names)
     every = [*fields.values(), *map(relevance.task_fields, turn.tasks.values())]
     typed, known = subject.terms, set[str]().union(*(keys for each in every for keys in each.values()))
     subject.terms = relevance.corrected(typed, known)

@@ -13,6 +13,7 @@ from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.periods import DAY
 from handrail.bot.wording import lists as wording
+from handrail.bot.wording.candidates import which_person
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.lists import Found, Period
 from handrail.runtime.roles import OPERATOR
@@ -68,6 +69,8 @@ def of_a_kind(tx: Tx, subject: Subject) -> Response:
         is_yes_or_no and Cue.ANY not in cues and (Cue.ALL in cues or state is Cue.COMPLETED or Cue.LANDED in cues)
     )
     expected, state = (_expected_of_all(cues, state), None) if is_of_all else ((), state)
+    if (name := subject.shared_name) and Cue.APPROVAL not in cues:
+        return Response(which_person(words, name.text, name.accounts))
     is_approver = person and Cue.APPROVAL in cues
     wanted = Filter(states=STATES[state] if state else (), requester=None if is_approver else person)
     period = None if state and all(each.live for each in STATES[state]) else period

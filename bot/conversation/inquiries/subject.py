@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
-from handrail.adapters.messages import Message
+from handrail.adapters.messages import Message, Place
 from handrail.bot.conversation import relevance
+from handrail.bot.conversation.named_people import Named, named_in, one_each
 from handrail.bot.conversation.relevance import TIED, Field, Match
 from handrail.bot.conversation.text import UNSPACED
 from handrail.bot.conversation.turn import Turn
@@ -66,16 +67,29 @@ class Subject:
         return sorted((task for task in scores if scores[task] >= least), key=lambda task: -scores[task])
 
     @cached_property
+    def names(self) -> list[Named]:
+        """The names and ids in it. Strangers are left out, so that none can be taken for a colleague."""
+        if not (listed := self.turn.words.listed):
+            return []
+        former = (entry.person for entry in listed.directory.entries() if entry.has_held_a_role)
+        known = {*(run.requester for run in self.runs), *listed.holders_of(MEMBER), *former}
+        of_tasks = {key for task in self.turn.tasks.values() for key in relevance.task_fields(task)[Field.TASK]}
+        return named_in(self.inquiry.text, self.terms, listed.directory, known, of_tasks)
+
+    @cached_property
     def people(self) -> list[str]:
-        """The people whom it mentions, or names by their id."""
-        incoming, listed = self.turn.incoming, self.turn.words.listed
-        holders = [each for role in listed.role_names for each in listed.holders_of(role)] if listed else []
-        known = {*(run.requester for run in self.runs), *holders}
-        words = {word for term in self.terms if term.weight for word in (term.folded, term.folded.removesuffix("s"))}
-        names = {person: person.partition(":")[2].casefold() for person in sorted(known)}
-        text = self.inquiry.text.casefold()
-        typed = [person for person, name in names.items() if name in words or (UNSPACED.search(name) and name in text)]
+        """The people whom it mentions or names. Of a person's linked accounts, the one on this platform comes first."""
+        incoming = self.turn.incoming
+        typed = [account for name in self.names for account in name.accounts]
+        typed.sort(key=lambda account: Place(account).platform != incoming.place.platform)
         return [*(incoming.mentions if isinstance(incoming, Message) else ()), *typed]
+
+    @cached_property
+    def shared_name(self) -> Named | None:
+        """A name in it that several people have, with one account of each."""
+        listed, sender = self.turn.words.listed, self.turn.incoming.sender
+        names = (name._replace(accounts=one_each(listed, name.accounts, sender)) for name in self.names if listed)
+        return next((name for name in names if len(name.accounts) > 1), None)
 
     @cached_property
     def roles(self) -> list[str]:
@@ -180,6 +194,8 @@ class Subject:
         match, task = self.matches[run.id], self.turn.tasks.get(run.task)
         found = {index: where for index, where in match.found.items() if self.terms[index].is_particular}
         phrases = self._phrases_outside(set(match.found))
+        if owner := self._other_owner(found):
+            return [owner.text, *map(self.text_of, self._grouped(sorted(found)))]
         if other_choice := self._other_choices(run):
             named = sorted(index for index, where in found.items() if where is Field.VALUE)
             return list(map(self.text_of, self._grouped(named) + self._grouped(other_choice)))
@@ -202,6 +218,16 @@ class Subject:
                 if unknown.intersection(phrase) and self._is_a_qualifier(phrase, found):
                     return [self.text_of([*phrase, *after] if is_same_name else phrase)]
         return []
+
+    def _other_owner(self, found: dict[int, Field]) -> Named | None:
+        """Return the name in "Ann's refund", if the run that was found is a refund and nothing of Ann's."""
+        for name in self.names:
+            last = name.terms[-1]
+            is_possessive = _QUALIFIERS["possessive"].search(self.inquiry.text[self.terms[last].end :])
+            owns_it = is_possessive and Field.TASK in (found.get(last + 1), found.get(last + 2))
+            if owns_it and found.keys().isdisjoint(name.terms):
+                return name
+        return None
 
     def _other_choices(self, run: RunRecord) -> list[int]:
         """Return the words that name one of the task's choices, as "production" does, which this run did not take."""
