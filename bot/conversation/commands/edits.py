@@ -148,7 +148,8 @@ def _read(context: Context, turn: Turn, tx: Tx) -> tuple[Review, dict[str, str]]
 
 def _names(tx: Tx, turn: Turn, review: Review, content: dict[str, object]) -> dict[str, str]:
     """Returns the field that each name stands for. An input stands for the one field that shows its value."""
-    names, asked = {}, content | (review.edit.was if review.edit else {})
+    names: dict[str, str] = {}
+    asked = content | (review.edit.was if review.edit else {})
     for name, value in json.loads(runs.data(tx, review.run_id).input).items():
         showing = [field for field, kind in review.editable.items() if are_equal(kind, asked[field], value)]
         if len(showing) == 1 and not (name in content or turn.words.name(name) in content):

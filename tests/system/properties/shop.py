@@ -23,10 +23,12 @@ def refunds(shop):
         amount = 100
         while True:
             try:
-                await run.review("approve", {"amount": amount, **order}, quorum=QUORUM, expires=EXPIRES)
+                content = {"amount": amount, **order}
+                approval = await run.review("approve", content, quorum=QUORUM, expires=EXPIRES, editable=["amount"])
                 break
             except ChangesRequested:
                 amount -= 1
+        amount = approval.content["amount"]
         limits = {"timeout": TIMEOUT, "settle": SETTLE}
         # The order is still watched after the first, so that a recheck has a finished action to keep.
         await run.act("reserve", shop.write, "reserve", amount, check=shop.find, **limits)

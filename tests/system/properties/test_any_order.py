@@ -135,6 +135,22 @@ class AnyOrder(RuleBasedStateMachine):
         self.settle()
 
     @unfinished
+    @rule(person=deciders, age=ages, cut=st.sampled_from([0, 10, 30]), then_approves=st.booleans())
+    def edit(self, person, age, cut, then_approves):
+        version = self.version(age)
+        if self.accepts("edit", person, version.id, {"amount": version.amount - cut}):
+            objection = self.model.objection_to_decision(version, person, self.clock.now())
+            assert not objection, f"an edit was accepted {objection}"
+            assert (self.result == version.id) == (cut == 0)
+            if cut:
+                version.ended = "edited"
+                self.model.versions.append(Version(self.result, version.amount - cut, version.order, version.asked_at))
+            if then_approves:  # before the run has seen the edit, and from the old card too
+                self.send_approval(REVIEWERS[0], version)
+                self.send_approval(REVIEWERS[1], self.version(0))
+        self.settle()
+
+    @unfinished
     @rule(person=st.sampled_from(REVIEWERS))
     def role_comes_or_goes(self, person):
         self.staff.suspended ^= {person}
