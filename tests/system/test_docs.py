@@ -128,6 +128,16 @@ async def test_the_manuals_review_takes_a_round_of_changes():
         assert (await chat.status()).result == "Hello (approved by test:ed)"
 
 
+async def test_the_manuals_refund_is_paid_and_listed_as_it_was_edited():
+    exec(blocks("docs/reviews.md", "python")[1], names := {})
+    async with Chat(names["app"], roles={"finance": ["fay"]}) as chat:
+        await chat.say("run refund order=7 amount=400")
+        await chat.say("edit R1 amount to 40", person="fay")
+        await chat.press("Approve", person="fay")
+        status = await chat.status()
+    assert (status.goal, status.result) == ("Refund 40 on order 7", "Paid 40 on order 7")
+
+
 async def test_the_manuals_test_passes():
     names = example("docs/testing.md")
     await names["test_a_crash_never_sends_it_twice"]()
