@@ -35,13 +35,13 @@ def awaited_by(run: Summary, people: People) -> list[Awaited]:
         if review := wait.review:
             found.append(Awaited(review.role, deciders(people, review, run.requester), wait))
         elif question := wait.question:
-            found.append(Awaited(question.by, _holders(people, question.by, run.requester), wait))
+            found.append(Awaited(question.by, holders(people, question.by, run.requester), wait))
     return found
 
 
 def deciders(people: People, review: Review, requester: str) -> list[str]:
     """Returns the accounts of those who may decide the review, and have not approved it yet."""
-    accounts = dict.fromkeys(account for role in review.roles for account in _holders(people, role, requester))
+    accounts = dict.fromkeys(account for role in review.roles for account in holders(people, role, requester))
     return other_than(people, list(accounts), *review.barred, *review.approvers)
 
 
@@ -59,7 +59,8 @@ def other_than(people: People, accounts: list[str], *excluded: str) -> list[str]
     return [account for account in accounts if people.person_of(account) not in persons]
 
 
-def _holders(people: People, role: str, requester: str) -> list[str]:
+def holders(people: People, role: str, requester: str) -> list[str]:
+    """Returns the accounts that have the role in a run of this requester's."""
     if role != REQUESTER:
         return people.holders_of(role)
     return [requester] if people.holds(requester, MEMBER) else []

@@ -33,6 +33,8 @@ CALLS_A_MINUTE_FOR_ONE = 2 * MOST_CHATS
 CALLS_AT_ONCE = 60
 
 _ALL_THEIR_CHATS = ""
+_WILL_NOT_SAY = frozenset({"?"})
+"""The answer of a platform that never says, as for want of a scope. It confirms no chat."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,13 @@ class Membership:
         answer = await asyncio.shield(call.answer) if (call := self._begin(keys[0])) else None
         return None if answer is None else chat in answer
 
+    async def may_be_absent(self, person: str, chat: str) -> bool:
+        """Whether the platform says that they are not in the chat, or should be able to say and does not answer."""
+        if not (keys := self._keys(person, [chat])):
+            return False
+        answer = await asyncio.shield(call.answer) if (call := self._current(keys[0]) or self._begin(keys[0])) else None
+        return answer is not _WILL_NOT_SAY and chat not in (answer or ())
+
     async def aclose(self) -> None:
         self._calls.clear()
         for task in self._in_flight:
@@ -157,7 +166,7 @@ class Membership:
                 log.warning(
                     "%s will not say who is in a chat, so its runs cannot be seen in private: %s", platform, error
                 )
-            return frozenset()
+            return _WILL_NOT_SAY
         except Throttled as error:
             self._throttled_until[platform] = self._clock.now() + error.retry_after
         except (PlatformError, TimeoutError) as error:

@@ -1,25 +1,43 @@
 """Where a run's messages go, and in which language."""
 
+from collections.abc import Collection
 from typing import Any
 
 from handrail.adapters.messages import Place
 from handrail.bot.access.people import People, is_local
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.roles import OPERATOR, REQUESTER
+from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import Origin, RunRecord
 
 
 class Audiences:
-    def __init__(self, people: People, language: str, public_url: str, zone: str = "UTC") -> None:
+    def __init__(
+        self, people: People, language: str, public_url: str, zone: str = "UTC", platforms: Collection[str] = ()
+    ) -> None:
+        """`platforms` are those that this installation posts to."""
         self.people = people
         self.public_url = public_url
         self.zone = zone
         self._language = language
+        self._platforms = platforms
 
     @property
     def has_operators_channel(self) -> bool:
         return OPERATOR in self.people.channels
+
+    def can_write_to(self, account: str) -> bool:
+        """A token, a schedule and whoever is at a terminal cannot be notified, nor anyone on a platform not set up."""
+        return is_a_person(account) and not is_local(account) and Place(account).platform in self._platforms
+
+    def reader_of(self, run: RunRecord | None, place: Place) -> str:
+        """Returns the one person who reads this chat, or nothing if it is shared."""
+        origins = [(run.origin, run.requester)] if run else []
+        origins += [(run.hold.owner_origin, run.hold.owner)] if run and run.hold else []
+        for origin, person in origins:
+            if origin and origin.chat == place.chat and origin.private:
+                return person
+        return place.chat if self.people.given_to(place.chat) or is_local(place.chat) else ""
 
     def of_run(self, run: RunRecord) -> list[Place]:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
@@ -39,17 +57,23 @@ class Audiences:
         others = [Place(person) for person in self.people.holders_of(role) if person != run.requester]
         return others + own_chat if not others or self.people.holds(run.requester, role) else others
 
-    def of_review(self, run: RunRecord, review: Review) -> list[Place]:
-        """Does as `of_question`, but leaves out the private chat of a barred requester if there is any other."""
-        places = self.of_question(run, review.role)
-        is_barred = run.requester in review.barred and not is_local(run.requester)
-        if is_barred and run.origin and run.origin.private:
-            return [place for place in places if place.chat != run.origin.chat] or places
-        return places
+    def of_review(self, run: RunRecord, review: Review, *roles: str) -> list[Place]:
+        """Does as `of_question`, but leaves out the private chats of those who are barred if there is any other."""
+        places = distinct([place for role in roles for place in self.of_question(run, role)])
+        barred = {self.people.person_of(account) for account in review.barred if not is_local(account)}
+        return [place for place in places if self.people.person_of(self.reader_of(run, place)) not in barred] or places
 
     def of_operators(self, run: RunRecord) -> list[Place]:
         """Returns the operators' channel, or else the run's chat and, if that is private, each operator's own."""
-        return distinct(self.of_question(run, OPERATOR) + ([] if self.has_operators_channel else self.of_run(run)))
+        if self.has_operators_channel:
+            return [Place(self.people.channels[OPERATOR])]
+        return distinct(self.of_question(run, OPERATOR) + self.of_run(run))
+
+    def of_takeover(self, run: RunRecord) -> list[Place]:
+        """Returns the shared chat in which the takeover has its thread, if it has one."""
+        if not run.hold or run.hold.delivery == "failed":
+            return []
+        return [place for place in self.of_operators(run) if not self.reader_of(run, place)]
 
     def read_by_operators(self, run: RunRecord) -> list[Place]:
         """Does as `of_operators`, but leaves out the private chat of a requester who is no operator."""
@@ -63,11 +87,11 @@ class Audiences:
 
     def of_owner(self, run: RunRecord) -> list[Place]:
         """Returns the chat in which the run was claimed or, until it is, wherever its package went."""
-        takeover = run.hold
-        if takeover and takeover.owner_origin:
-            return [Place(takeover.owner_origin.chat, takeover.owner_origin.thread)]
+        takeover, threads = run.hold, self.of_takeover(run)
+        if takeover and (origin := takeover.owner_origin):
+            return [place for place in threads if place.chat == origin.chat] or [Place(origin.chat, origin.thread)]
         is_undelivered = takeover and takeover.delivery == "failed"
-        places = self.of_operators_in_private() if is_undelivered else self.of_question(run, OPERATOR)
+        places = self.of_operators_in_private() if is_undelivered else threads or self.of_question(run, OPERATOR)
         return [place for place in places if takeover and place.chat == takeover.owner] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:
@@ -80,7 +104,15 @@ class Audiences:
         own_zone = self.people.directory.zone_of(reader or place.chat)  # A person's id stands for their private chat.
         return Words(language, now, reader, self.people, self.public_url, self.zone, own_zone=own_zone)
 
+    def words_without_a_run(self, language: str, now: float) -> Words:
+        return Words(language, now, "", self.people, self.public_url, self.zone)
+
 
 def distinct(places: list[Place]) -> list[Place]:
     """Keeps only the first place in each chat."""
     return list({place.chat: place for place in reversed(places)}.values())[::-1]
+
+
+def besides(places: list[Place], excluded: list[Place]) -> list[Place]:
+    """Leaves out the places that are in any of those chats."""
+    return [place for place in places if all(place.chat != other.chat for other in excluded)]

@@ -1,7 +1,7 @@
 """Folds queued posts into a digest. They leave the outbox in the transaction that queues it, so none can be lost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording import digests as wording
+from handrail.bot.wording.mentions import MOST_MENTIONED, mentioned_in
 from handrail.runtime.status import summarise
 from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, Urgency
 from handrail.storage.records.runs import RunRecord
@@ -28,7 +29,18 @@ class Digest(NamedTuple):
 def foldable(tx: Tx, chat: str, limit: int, characters: int) -> list[OutboxItem]:
     items = [item for item in outbox.routine(tx, chat, limit, characters) if item.is_foldable]
     live_cards = {item.id for item in items if item.purpose is Purpose.CARD and _run_of(tx, item).state.live}
-    return items if len(live_cards) > LIVE_CARDS_KEPT else [item for item in items if item.id not in live_cards]
+    items = items if len(live_cards) > LIVE_CARDS_KEPT else [item for item in items if item.id not in live_cards]
+    return list(_while_all_can_be_mentioned(items))
+
+
+def _while_all_can_be_mentioned(items: Sequence[OutboxItem]) -> Iterator[OutboxItem]:
+    """A digest mentions everyone whom its posts would have. If one message cannot, the rest wait for the next."""
+    people: set[str] = set()
+    for item in items:
+        people.update(person for card in _cards_of(item) for person in mentioned_in(card))
+        if len(people) > MOST_MENTIONED:
+            return
+        yield item
 
 
 def worded(items: Sequence[OutboxItem], audiences: Audiences, now: float, is_preface: bool, tx: Tx) -> Digest:
@@ -57,7 +69,8 @@ def worded(items: Sequence[OutboxItem], audiences: Audiences, now: float, is_pre
         covers=[entry.run.id for entry in entries],
         person=items[-1].person,
         language=language,
-        payload=pack(card),
+        payload=pack(replace(card, silent=all(each.silent for item in items for each in _cards_of(item)))),
+        after_event=max(item.after_event or 0 for item in items),
         created_at=now,
     )
     return Digest(message, [] if len(entries) == 1 else [each for item in items if (each := _files_of(item))])

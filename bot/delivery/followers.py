@@ -38,6 +38,7 @@ class FollowerRouter:
             if told is None:
                 messages.append(told := message_to(first, pack(outcome(words)), self._now))
             told.purpose = Purpose.REPLY  # It answers a request now, so it is never held back as routine.
+            told.unless_in = ""
             if not first.private:
                 card, *rest = unpack(told.payload)
                 words = replace(words, language=told.language)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from handrail.adapters.adapter import Adapter, Rate
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
 from handrail.adapters.messages import Place
+from handrail.bot.access.membership import Membership
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.event_messages import update
 from handrail.bot.delivery.order import Order, Room
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.rate_limit import RateLimiter
-from handrail.bot.delivery.routing import update
 from handrail.bot.delivery.sender import Sender
 from handrail.bot.delivery.slots import Lane, Slot, SlotQueue
 from handrail.bot.wording.catalogue import Words
@@ -45,7 +46,10 @@ class _Failure(NamedTuple):
 
 
 class OutboxWorker:
-    def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter]) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter], membership: Membership
+    ) -> None:
+        self._membership = membership
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
@@ -198,6 +202,10 @@ class OutboxWorker:
             room = Room(chat in self._behind, partial(self._delay_after, slot), sender.adapter.split, pause)
             work = await self._order.next_post(chat, room)
         if work is None:
+            return False
+        if isinstance(work, OutboxItem) and work.unless_in:
+            is_absent = await self._membership.may_be_absent(chat, work.unless_in)
+            await self._store.write(partial(outbox.settle_condition, item=work, is_needed=is_absent))
             return False
         try:
             if isinstance(work, OutboxItem):

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from handrail.bot.delivery import bulk_stops, packages
+from handrail.bot.delivery import bulk_stops, packages, settling
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.routing import EVERY_COPY, EventRouter, new_card
+from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
+from handrail.bot.delivery.routing import EventRouter
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.state.takeovers import note_delivery
 from handrail.storage.records.chats import Outgoing, Purpose
@@ -81,12 +82,17 @@ class Relay:
         for run, event, messages in worded:
             if not notices.take(tx, event.id):
                 continue
+            settling.after_event(tx, self._audiences, event, self._clock.now())
             if run.origin and event.kind is EventKind.ACCEPTED and (due_at := _card_due(run, event)):
                 cards.create(tx, run.id, run.origin.chat, due_at=due_at)
                 continue
             if in_bulk := bulk_stops.stands_in_for(tx, event):
                 own_chat = run.origin.chat if run.origin else None
-                messages = [each for each in messages if each.chat != own_chat or each.purpose is Purpose.REPLY]
+                messages = [
+                    each
+                    for each in messages
+                    if own_chat not in (each.chat, each.unless_in) or each.purpose is Purpose.REPLY
+                ]
             if not in_bulk and cards.is_held_back(tx, run.id):
                 if run.firing and event.kind is EventKind.RESTARTED:
                     continue
@@ -94,7 +100,7 @@ class Relay:
                 if event.detail.get("unchanged"):  # Only its followers hear of it.
                     messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
             for outgoing in messages:
-                outgoing.kind = event.kind
+                outgoing.kind, outgoing.after_event = event.kind, event.id
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)
                 if outgoing.chat != EVERY_COPY:

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field, replace
 
 from handrail.adapters.messages import Place
 from handrail.bot.access.awaited import Awaited, awaited_by, other_than
-from handrail.bot.access.people import is_local
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.payloads import pack
+from handrail.bot.delivery.event_messages import addressed
+from handrail.bot.delivery.recipients import recipients
 from handrail.bot.wording import reminders as wording
+from handrail.bot.wording.mentions import MOST_MENTIONED
+from handrail.runtime.roles import MEMBER
 from handrail.runtime.status import status_of
-from handrail.storage.records.chats import Outgoing, Purpose
+from handrail.storage.records.chats import Purpose
 from handrail.storage.records.reminders import Reminder
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import outbox, reminders
@@ -28,7 +30,7 @@ class Report:
     sent: list[Reminder] = field(default_factory=list)
     too_recent: list[Reminder] = field(default_factory=list)
     unreachable: list[str] = field(default_factory=list)
-    """People who are awaited, and who read no chat in which they were asked and to which the bot can post."""
+    """People who are awaited, and whom the bot can reach neither where they were asked nor in private."""
     own: list[Awaited] = field(default_factory=list)
     """What only the asker can give."""
     unheld: list[str] = field(default_factory=list)
@@ -86,44 +88,23 @@ class Reminders:
     def _post(self, awaited: Awaited, accounts: list[str]) -> list[str]:
         """Returns the accounts for which a message has been queued."""
         reached: list[str] = []
-        for place in self._places(awaited):
-            reader = self._reader_of(place)
-            there = [account for account in accounts if _reads(account, place, reader)]
-            if not there or outbox.dead_chat(self._tx, place.chat):
+        for to in recipients(self._tx, self._audiences, self._run, self._places(awaited), accounts, MOST_MENTIONED):
+            there = [account for account in accounts if account == to.reader or account in to.mentioned]
+            if not there or outbox.dead_chat(self._tx, to.place.chat) or (to.is_extra and awaited.role == MEMBER):
                 continue
-            words = replace(self._audiences.words(self._run, place, self._now), reader=reader)
+            words = replace(self._audiences.words(self._run, to.place, self._now), reader=to.reader)
             card, copy_of = wording.what_is_needed(self._tx, words, self._run, self.status, awaited)
-            outgoing = Outgoing(
-                chat=place.chat,
-                thread=place.thread,
-                purpose=Purpose.REPLY,
-                run_id=self._run.id,
-                question_id=copy_of,
-                under=self._event_that_asked(awaited),
-                language=words.language,
-                payload=pack(wording.addressed(words, card, self.status, awaited, there, self._asker)),
-                created_at=self._now,
-            )
-            outbox.add(self._tx, outgoing)
+            card = wording.addressed(words, card, self.status, awaited, there, self._asker)
+            about = {"purpose": Purpose.REPLY, "question_id": copy_of, "under": self._event_that_asked(awaited)}
+            outbox.add(self._tx, addressed(self._run, to, words, [card], **about))
             reached += there
         return list(dict.fromkeys(reached))
 
     def _places(self, awaited: Awaited) -> list[Place]:
         audiences, run, wait = self._audiences, self._run, awaited.wait
+        if wait and (review := wait.review):
+            return audiences.of_review(run, review, *review.roles)
         if wait:
-            return audiences.of_review(run, wait.review) if wait.review else audiences.of_question(run, awaited.role)
+            return audiences.of_question(run, awaited.role)
         is_with_them = run.state is State.HELD or (run.hold and awaited.accounts == [run.hold.owner])
         return audiences.of_owner(run) if is_with_them else audiences.read_by_operators(run)
-
-    def _reader_of(self, place: Place) -> str:
-        """Returns the one person who reads this chat, or nothing if it is shared."""
-        run, takeover = self._run, self._run.hold
-        origins = [(run.origin, run.requester), *([(takeover.owner_origin, takeover.owner)] if takeover else [])]
-        for origin, person in origins:
-            if origin and origin.chat == place.chat and origin.private:
-                return person
-        return place.chat if self._people.given_to(place.chat) else ""
-
-
-def _reads(account: str, place: Place, reader: str) -> bool:
-    return account == reader if reader else is_local(account) or Place(account).platform == place.platform

@@ -9,11 +9,14 @@ from functools import partial
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncertain
 from handrail.adapters.messages import Card, Place, Text
+from handrail.bot.delivery import settling
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.copies import updated_card
+from handrail.bot.delivery.event_messages import new_card
 from handrail.bot.delivery.payloads import pack, unpack
-from handrail.bot.delivery.routing import new_card, updated_card
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
+from handrail.bot.wording.mentions import without_mentions
 from handrail.bot.wording.status import run_card, title
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.threads import in_thread
@@ -55,7 +58,7 @@ class Sender:
             card = await self._store.quick_read(partial(cards.find, run_id=item.run_id))
         if item.purpose is Purpose.CARD and card:
             _, content = await self._store.read(partial(self._word_card, card))
-            parts = [self._as_one_message(content)]
+            parts = [replace(self._as_one_message(content), silent=True)]
             card.shown_digest = "" if item.attempted_at else _digest(content)
         else:
             parts = [part for whole in unpack(item.payload) for part in self.adapter.split(whole)]
@@ -65,7 +68,8 @@ class Sender:
         reply_to = (card.ref if card and is_follow_up else "") or item.reply_to
         if item.under:
             parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
-            reply_to = parents[0].ref if parents else reply_to
+            begins_the_thread = item.under == item.question_id
+            reply_to = parents[0].ref if parents else "" if begins_the_thread else reply_to
         shown_at, part = self._clock.now(), parts[item.parts_sent]
         if item.urgency is Urgency.FILE and item.run_id:
             # It does not follow its run's message, and other runs' files may have the same name.
@@ -93,6 +97,8 @@ class Sender:
                     chat=item.chat, thread=item.thread, ref=ref or "", run_id=run_id, question_id=asked_by, at=shown_at
                 )
                 message_links.add(tx, link)
+            if ref and part.buttons and not (instead or asked_by or item.purpose is Purpose.CARD):
+                settling.note_posted(tx, self._audiences, item, ref, part, shown_at)
             if ref and card and item.purpose is Purpose.CARD:
                 # A copy from before a crash may show an older state, so it is left stale.
                 shown = {"ref": ref, "revision": card.revision - (item.attempted_at is not None)}
@@ -176,21 +182,14 @@ class Sender:
         copies = await self._store.read(read_copies)
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
-            content = (
-                unpack(item.payload)[0] if item.payload else await self._store.read(partial(self._word_copy, copy))
-            )
+            word = partial(updated_card, self._audiences, copy, item.after_event, self._clock.now())
+            content = unpack(item.payload)[0] if item.payload else await self._store.read(word)
             await self._edit(Place(copy.chat, copy.thread), copy.ref, content)
         await self._store.write(lambda tx: _advance(tx, item, len(copies)))
 
     async def _edit(self, place: Place, ref: str, content: Card) -> None:
-        quiet = replace(content, body=tuple(replace(paragraph, mentions=()) for paragraph in content.body))
         with suppress(MessageGone, Refused):  # a press of a settled button is refused, so leaving it is harmless
-            await self.adapter.edit(place, ref, self._as_one_message(quiet))
-
-    def _word_copy(self, copy: MessageLink, tx: Tx) -> Card:
-        run = runs.get(tx, copy.run_id)
-        words = self._audiences.words(run, Place(copy.chat), self._clock.now())
-        return updated_card(tx, words, run, copy.question_id or 0)
+            await self.adapter.edit(place, ref, self._as_one_message(without_mentions(content)))
 
     def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
         run = runs.get(tx, card.run_id)

@@ -10,7 +10,7 @@ from handrail.bot.settings.schema import Retention
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import forms
+from handrail.storage.tables import forms, open_cards
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
@@ -35,6 +35,7 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     before = now - retention.messages_days * DAY
     await _in_batches(store, partial(messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
     await store.write(partial(forms.remove_before, moment=now - DAY))
+    await store.write(partial(open_cards.remove_requests_before, moment=before))
     if retention.runs_days is None:
         return
     before = now - retention.runs_days * DAY

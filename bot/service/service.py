@@ -81,7 +81,8 @@ class Service:
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
         self._settings = settings
-        audiences = Audiences(people, settings.language, settings.public_url, settings.timezone)
+        posts_to = {*settings.platforms, *(adapter.platform for adapter in adapters)}
+        audiences = Audiences(people, settings.language, settings.public_url, settings.timezone, posts_to)
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
         self._is_gateway = is_gateway
@@ -112,7 +113,8 @@ class Service:
         self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
-        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters)
+        membership = Membership(clock, adapters)
+        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership)
         router = Router(
             store,
             clock,
@@ -126,7 +128,6 @@ class Service:
             platforms=list(settings.platforms),
             console_url=self.console_url,
         )
-        membership = Membership(clock, adapters)
         on_named = partial(show_names, store, clock, audiences)
         self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
         self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership, keeper)

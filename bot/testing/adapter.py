@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.messages import Card, Place, Upload
+from handrail.adapters.messages import Button, Card, Place, Upload
 
 PLATFORM = "test"
 SHARED_CHAT = f"{PLATFORM}:chat"
@@ -18,6 +18,8 @@ class Post:
     _card: Card = field(repr=False)
     _key: str = field(repr=False)
     _chat: str = field(default=SHARED_CHAT, repr=False)
+    _former_buttons: tuple[Button, ...] = field(default=(), repr=False)
+    """Those that edits have removed. On a platform, a press can overtake the edit."""
 
     @property
     def private_to(self) -> str | None:
@@ -80,6 +82,7 @@ class ListAdapter:
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         for post in self._posts:
             if post._key == ref and not self.has_crashed:
+                post._former_buttons += tuple(each for each in post._card.buttons if each not in part.buttons)
                 post._card = part
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:

@@ -109,9 +109,12 @@ class Chat:
     async def press(
         self, label: str, post: Post | None = None, *, person: str | None = None, private: bool = False
     ) -> list[Post]:
-        """Press a button, by default on the latest post that has one with this label."""
+        """Press a button, by default on the latest post that has one with this label.
+
+        With `post`, it may be a button that the post has since lost.
+        """
         for candidate in [post] if post else reversed(self.posts):
-            for button in candidate._card.buttons:
+            for button in (*candidate._card.buttons, *(post._former_buttons[::-1] if post else ())):
                 if button.label in (label, current_label(label)):
                     return await self._deliver(
                         Press(**self._incoming(person, private), ref=candidate._key, data=button.data), True

@@ -31,7 +31,7 @@ def welcome(words: Words) -> Card:
 def done(words: Words, change: Change, is_new_role: bool = False) -> Card:
     more = {Kind.LINK: "access.count_once", Kind.REVOKE: "access.approvals_void", Kind.CHANNEL: "access.from_now"}
     return note(
-        words("access.recorded", change=_line(words, change)),
+        words("access.recorded", change=change_line(words, change)),
         words(more[change.kind]) if change.kind in more else "",
         words("access.new_role", role=change.object) if is_new_role else "",
     )
@@ -45,7 +45,7 @@ def granted(words: Words, change: Change) -> Card:
 def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
     """Words a stranger's request for access. They choose their own name, so their id is shown first."""
     offered = [MEMBER, *sorted(set(roles) - {MEMBER, OPERATOR})][:ROLE_BUTTONS]
-    account = asker.sender.lower().replace(":", ".")
+    account = account_in_a_button(asker.sender)
     return note(
         words("access.request", person=asker.sender),
         words("access.calls_themselves", name=clip(asker.name, 60)) if asker.name else "",
@@ -54,6 +54,16 @@ def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
             words.button(words("button.grant", role=role), "grant", account, tag_of(role)) for role in offered
         ),
     )
+
+
+def account_in_a_button(account: str) -> str:
+    return account.lower().replace(":", ".")
+
+
+def waiting_already(words: Words, role: str, shown: int, has_more: bool) -> Card:
+    """Introduces what waits for a role to someone who has just been given it."""
+    text = words("waiting_already.first" if has_more else "waiting_already.all", count=shown, role=role)
+    return note(text, buttons=(words.command_button("waiting"),) * has_more)
 
 
 def current_label(label: str) -> str:
@@ -72,7 +82,7 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
         channel = words("access.its_channel", chat=people.channels[role]) if role in people.channels else ""
         entries.append(words("access.role", role=role, names=names) + channel)
     linked = {" = ".join(people.accounts_of(account)) for account in people.holders_of(MEMBER)} - {""}
-    latest = [words("status.event", ago=words.ago(change.at), event=_line(words, change)) for change in changes]
+    latest = [words("status.event", ago=words.ago(change.at), event=change_line(words, change)) for change in changes]
     body = paragraphs(
         entries,
         words("access.linked", names=words("list_break").join(sorted(linked)[:NAMED])) if linked else "",
@@ -82,7 +92,7 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
     return Card(words("access.title"), body)
 
 
-def _line(words: Words, change: Change) -> str:
+def change_line(words: Words, change: Change) -> str:
     key = "revoke_all" if change.kind is Kind.REVOKE and not change.object else change.kind
     values = {"actor": words.person(change.actor), "person": words.person(change.subject)}
     # One of the two is a role, and the other an id.

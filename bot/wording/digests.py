@@ -18,7 +18,6 @@ from handrail.storage.secrets import for_people
 
 NAMED = 10
 BUTTONS = 3
-MENTIONED = 20
 LONGEST_INLINE, MOST_PARAGRAPHS = 2500, 30
 """Within these, a digest has every word in one message on any platform, and needs no file."""
 
@@ -78,7 +77,7 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
 def _mentioning(words: Words, entries: Sequence[Entry]) -> tuple[Text, ...]:
     """A file notifies nobody, so the message does that for the posts that are in it."""
     texts = (text for entry in entries for _, card in entry.posts for text in card.body)
-    mentions = tuple({each.person: each for text in texts for each in text.mentions}.values())[:MENTIONED]
+    mentions = tuple({each.person: each for text in texts for each in text.mentions}.values())
     people = joined(map(marked, mentions), words("separator"))
     return (filled(words, "digest.concerns", people=people),) if mentions else ()
 

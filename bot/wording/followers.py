@@ -8,7 +8,7 @@ from handrail.bot.wording import notices
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.mentions import mentioning
+from handrail.bot.wording.mentions import closing, mentioned_in
 from handrail.bot.wording.next_steps import RESUMABLE
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.runs import State
@@ -34,4 +34,4 @@ def following(words: Words, run: Status) -> Card:
 
 def notifying(words: Words, card: Card, people: Sequence[str]) -> Card:
     """Adds the line that notifies the followers in a shared chat."""
-    return replace(card, body=(*card.body, mentioning(words, people, "follow.told", count=len(people))))
+    return closing(words, [person for person in people if person not in mentioned_in(card)], "follow.told", card)

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from handrail.adapters.messages import Mention, Text
+from handrail.adapters.messages import Card, Mention, Text
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
 from handrail.bot.wording.marks import filled, joined, marked
+from handrail.runtime.ids import run_name
+from handrail.storage.records.reviews import Review
+from handrail.storage.records.runs import RunRecord
 
 MOST_MENTIONED = 50
 """This keeps a message under the platforms' limits on markup."""
@@ -20,3 +24,38 @@ def mentioning(words: Words, people: Sequence[str], key: str, /, **values: Any) 
     if len(people) > len(mentions):
         names = filled(words, "and_more", names=names, count=len(people) - len(mentions))
     return filled(words, key, names=names, **values)
+
+
+def opening(words: Words, people: Sequence[str], key: str, card: Card) -> Card:
+    """Begins the card with a sentence that mentions these people, if there are any."""
+    return replace(card, body=(mentioning(words, people, key), *card.body)) if people else card
+
+
+def closing(words: Words, people: Sequence[str], key: str, card: Card) -> Card:
+    """Does as `opening`, but at the end, for a card whose first lines are the news."""
+    return replace(card, body=(*card.body, mentioning(words, people, key))) if people else card
+
+
+def mentioned_in(card: Card) -> list[str]:
+    return [mention.person for paragraph in card.body for mention in paragraph.mentions]
+
+
+def without_mentions(card: Card) -> Card:
+    """The names stay, as plain text."""
+    return replace(card, body=tuple(replace(paragraph, mentions=()) for paragraph in card.body))
+
+
+def explaining_absence(words: Words, card: Card) -> Card:
+    return replace(card, body=(*card.body, Text(words("mention.absent"))))
+
+
+def explaining_escalation(words: Words, card: Card, review: Review) -> Card:
+    values = {"duration": words.since(review.asked_at), "first": words.role(review.role), "role": review.escalate_to}
+    return replace(card, body=(card.body[0], Text(words("mention.escalated", **values)), *card.body[1:]))
+
+
+def unheld(words: Words, operators: Sequence[str], key: str, run: RunRecord, role: str) -> Card:
+    """Tells operators that too few people hold a role that a run needs. The goal may be private, so is left out."""
+    name = run_name(run.id)
+    card = note(words(key, run=name, role=role), words("unheld.how", name=words.role(role)))
+    return closing(words, operators, "mention.unheld", card)

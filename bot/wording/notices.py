@@ -83,7 +83,7 @@ def halted(words: Words, event: Event, status: Status) -> Card:
     return _at_a_halt(words, status.model_copy(update=then))
 
 
-def mentioned(words: Words, event: Event) -> Card:
+def in_one_line(words: Words, event: Event) -> Card:
     """Words an event whose own line says all there is to say."""
     return note(words("notice.steered", run=run_name(event.run_id), event=event_line(words, event, 150)))
 

@@ -4,13 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Card, Text
 from handrail.bot.access.awaited import deciders, one_each
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import changes, content_text, edited_fields
 from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import attached, note, paragraphs, task_text
+from handrail.bot.wording.marks import joined
+from handrail.bot.wording.mentions import mentioning
 from handrail.bot.wording.names import call_name, review_name, with_versions
 from handrail.runtime.controls.edits import shapes_of
 from handrail.runtime.ids import run_name
@@ -29,7 +31,7 @@ NAMED = 5
 _ICONS = {ReviewState.OPEN: "📝", ReviewState.APPROVED: "👍", ReviewState.CHANGES: "✏️"}
 
 
-def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, ...]:
+def cards(tx: Tx, words: Words, run: RunRecord, review: Review, mentioned: Sequence[str] = ()) -> tuple[Card, ...]:
     """Returns the whole content, and only then the buttons. The last card is the one that is kept up to date."""
     name, content = run_name(run.id), json.loads(reviews.content(tx, review.id))
     text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
@@ -37,16 +39,16 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[Card, .
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
     title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
     if review.state is ReviewState.OPEN:
-        opening = _asking(words, run, review)
+        opening = _asking(words, run, review, mentioned)
         terms = paragraphs(_terms(words, review)) + words.link_to(name)
         verbs = ["approve", "reject", "changes", *["edit"] * bool(review.editable)]
         buttons = tuple(words.button(words(f"button.{verb}"), verb, review.id) for verb in verbs)
     else:
-        opening, terms, buttons = [outcome(words, review)], (), ()
+        opening, terms, buttons = Text(outcome(words, review)), (), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
-        return (Card(title, (*paragraphs(opening), *body, *terms), buttons),)
-    above = paragraphs([*opening, words("review.above" if files else "review.above_text")])
-    return Card(words("review.content", run=name), body, files=files), Card(title, (*above, *terms), buttons)
+        return (Card(title, (opening, *body, *terms), buttons),)
+    above = joined([opening, words("review.above" if files else "review.above_text")], "\n")
+    return Card(words("review.content", run=name), body, files=files), Card(title, (above, *terms), buttons)
 
 
 def outcome(words: Words, review: Review) -> str:
@@ -139,11 +141,14 @@ def decided(words: Words, event: Event) -> Card:
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
 
 
-def _asking(words: Words, run: RunRecord, review: Review) -> list[str]:
-    if not is_a_person(run.requester) or run.requester == words.reader or review.role == REQUESTER:
-        return awaited(words, review, run.requester, named=True)
-    asks = words("review.asks", who=words.person(run.requester), **name_of(words, review))
-    return [asks, *awaited(words, review, run.requester)]
+def _asking(words: Words, run: RunRecord, review: Review, mentioned: Sequence[str]) -> Text:
+    is_anothers = is_a_person(run.requester) and run.requester not in (words.reader, *mentioned)
+    if not is_anothers or review.roles == [REQUESTER]:
+        call = mentioning(words, mentioned, "mention.own_approval") if mentioned else ""
+        return joined([call, *awaited(words, review, run.requester, named=True)], "\n")
+    values = {"who": words.person(run.requester), **name_of(words, review)}
+    asks = mentioning(words, mentioned, "mention.approval", **values) if mentioned else words("review.asks", **values)
+    return joined([asks, *awaited(words, review, run.requester)], "\n")
 
 
 def _terms(words: Words, review: Review) -> list[str]:

@@ -1,5 +1,6 @@
 """The package that operators get at a takeover: enough, from the records, to act without reading the original chat."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Advice, Cause, Takeover
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
 
 SHOWN = stop.SHOWN_EFFECTS
 SHOWN_INPUT_LINES, INPUT_LINE_CHARACTERS = 10, 200
@@ -25,6 +28,10 @@ _RISKS = {
     ActionOutcome.ATTESTED_NOT_DONE: "risk.not_done",
     ActionOutcome.SKIPPED: "risk.skipped",
 }
+
+
+def of_run(tx: Tx, words: Words, held: Event, status: Status, effects: Sequence[Effect]) -> Card:
+    return package(words, held, status, effects, json.loads(runs.data(tx, held.run_id).input))
 
 
 def package(
@@ -74,10 +81,11 @@ def package(
     return Card(words("package.title", run=status.id), body, files=files)
 
 
-def why_handed_over(words: Words, takeover: Takeover) -> str:
+def why_handed_over(words: Words, takeover: Takeover, limit: int | None = None) -> str:
     waited = words.duration(takeover.waited)
     line = words(f"takeover.by_{takeover.cause}", who=words.person(takeover.by), duration=waited)
-    return words("review.with_comment", line=line, comment=takeover.reason) if takeover.reason else line
+    reason = clip(takeover.reason, limit) if limit else takeover.reason
+    return words("review.with_comment", line=line, comment=reason) if reason else line
 
 
 def _goal(words: Words, status: Status, given: list[str], *, is_whole: bool) -> list[str]:

@@ -1,18 +1,22 @@
 """A takeover as it goes on: who has the run, and what passes between them and the requester."""
 
+from dataclasses import replace
+
 from handrail.adapters.messages import Card
 from handrail.bot.access.people import is_local
 from handrail.bot.wording import next_steps
 from handrail.bot.wording import status as run_status
-from handrail.bot.wording.actions import effects_of
+from handrail.bot.wording.actions import doubt_line, effects_of, landed_line
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.stop import what_runs
+from handrail.bot.wording.takeover_brief import why_handed_over
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import OPERATOR
+from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.status import Status
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import RunRecord, State
+from handrail.storage.records.runs import RunRecord, State, Takeover
 
 NAMED = 5
 
@@ -22,18 +26,44 @@ def asked(words: Words, event: Event) -> Card:
     return note(words(f"takeover.asked_by_{event.detail['cause']}", **values), clip(event.detail["reason"], 500))
 
 
+def top_post(words: Words, run: RunRecord, held: Event, status: Status) -> Card:
+    """Words the takeover's one post in a shared chat: enough to decide whether to claim it. It is kept up to date."""
+    card = claim_card(words, run, held.id)
+    why = [why_handed_over(words, Takeover(**held.detail["hold"]), 300)]
+    if is_a_person(run.requester):
+        why.append(words("takeover_post.started", who=words.person(run.requester)))
+    if run.state is State.HELD and run.hold and run.hold.id == held.id:
+        why += [run_status.cause(words, status, 150), landed_line(words, status), doubt_line(words, status)]
+    return replace(card, body=(*paragraphs(why), *card.body, *paragraphs(words("takeover_post.in_thread"))))
+
+
 def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
-    """Words the card that follows the package and says who has the run. It is kept up to date."""
+    """Words the card that says who has the run. In a private chat it follows the package, and is kept up to date."""
     name, takeover = run_name(run.id), run.hold
     title = f"🙋 {name} · {clip(run.goal, 80)}"
     if not takeover or takeover.id != takeover_id:
         return Card(title, paragraphs(words("takeover.over")))
-    if takeover.handed_back or run.state is not State.HELD:
-        ending = "takeover.was_handed_back" if takeover.handed_back else "takeover.was_closed"
+    if takeover.handed_back:
+        since = words(f"takeover_post.{run.state}") if run.state.final else ""
+        handed_back = words("takeover.was_handed_back", who=words.person(takeover.owner))
+        return Card(title, paragraphs(words.sentences(handed_back, since)))
+    if run.state is not State.HELD:
+        ending = "takeover.was_closed" if takeover.owner and run.state is State.CLOSED else "takeover.over"
         return Card(title, paragraphs(words(ending, who=words.person(takeover.owner))))
     if takeover.owner:
         return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)))
     return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
+
+
+def noted(words: Words, event: Event) -> Card:
+    values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": event.detail["text"]}
+    return note(words("takeover_post.noted", **values))
+
+
+def sequel(words: Words, event: Event) -> Card:
+    """Says in the takeover's thread how the run went on. Its result is for the requester, and is left out."""
+    line = words("notice.steered", run=run_name(event.run_id), event=event_line(words, event, 150))
+    return replace(note(line), silent=True)
 
 
 def for_requester(words: Words, held: Event, news: EventKind, status: Status, *, hears_more: bool) -> Card:

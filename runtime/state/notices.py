@@ -7,7 +7,7 @@ from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import events, followers, notices
+from handrail.storage.tables import events, followers, notices, open_cards
 from handrail.storage.transaction import Tx
 
 OUTCOMES = (
@@ -37,6 +37,6 @@ def record_notice(
     # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
     is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
     is_followed = kind in OUTCOMES and followers.note_outcome(tx, run.id, event_id, now)
-    if run.origin or run.hold or is_for_others or is_followed:
+    if run.origin or run.hold or is_for_others or is_followed or open_cards.any_of_run(tx, run.id):
         notices.add(tx, run.id, event_id)
     return event_id

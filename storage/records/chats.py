@@ -23,9 +23,9 @@ class Purpose(StrEnum):
     CARD = "card"
     """Posts the run's card. The card is worded when it is sent, so that it is current."""
     QUESTION_ENDED = "question_ended"
-    """Replaces every copy of a question in the chat."""
+    """Replaces every copy of a card in the chat with the payload, as for whoever asked for a takeover."""
     UPDATE = "update"
-    """Edits every copy of a review's or a takeover's card in the chat. It is worded when it is sent."""
+    """Edits every copy of a review's, a question's or a takeover's card in the chat. It is worded when it is sent."""
     EDIT = "edit"
     """Replaces the one message that `ref` names."""
 
@@ -105,7 +105,10 @@ class Outgoing(BaseModel):
     question_id: int | None = None
     """The event that put this question, review or takeover to people."""
     under: int | None = None
-    """If set, the message goes in the thread of the card that was posted for the event with this id."""
+    """If set, the message goes in the thread of the card that was posted for the event with this id.
+
+    If it is that card itself, it follows no other message.
+    """
     person: str = ""
     """The person to write to in private if the chat cannot be reached."""
     language: str
@@ -145,7 +148,7 @@ class OutboxItem(Outgoing):
     def is_foldable(self) -> bool:
         """Whether it may go into a digest: it is routine, is no digest itself, and none of it may have been posted."""
         is_begun = self.attempted_at is not None or self.parts_sent or self.covers
-        return self.urgency in (Urgency.CARD, Urgency.ROUTINE) and not is_begun
+        return self.urgency in (Urgency.CARD, Urgency.ROUTINE) and not (is_begun or self.unless_in)
 
 
 class BulkStop(BaseModel):

@@ -1,6 +1,6 @@
 """The `events` table, which is the history of every run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from handrail.storage.records.events import Event, EventKind
@@ -72,6 +72,11 @@ def last_of_kind(tx: Tx, run_id: int, kind: EventKind, before: int = 2**62) -> E
 
 def first_after(tx: Tx, run_id: int, kind: EventKind, event_id: int) -> Event | None:
     return _events.first(tx, "WHERE run_id = ? AND kind = ? AND id > ? ORDER BY id", run_id, kind, event_id)
+
+
+def of_kinds_after(tx: Tx, run_id: int, kinds: Collection[EventKind], event_id: int, limit: int = 50) -> list[Event]:
+    clause = f"WHERE run_id = ? AND id > ? AND kind IN ({placeholders(kinds)}) ORDER BY id LIMIT ?"
+    return _events.select(tx, clause, run_id, event_id, *kinds, limit)
 
 
 def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:

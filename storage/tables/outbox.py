@@ -166,6 +166,15 @@ def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
     return _outbox.update(tx, untouched, item.id, item.key, item.parts_sent, attempted_at=now)
 
 
+def settle_condition(tx: Tx, item: OutboxItem, is_needed: bool) -> None:
+    """Lets the private copies that have the same condition as this one be posted, or else removes them."""
+    alike = "chat = ? AND unless_in = ? AND unless_in <> ''"
+    if is_needed:
+        _outbox.update(tx, alike, item.chat, item.unless_in, unless_in="")
+    else:
+        tx.execute(f"DELETE FROM outbox WHERE {alike}", item.chat, item.unless_in)
+
+
 def remove(tx: Tx, item: OutboxItem) -> None:
     tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
 

@@ -129,7 +129,7 @@ async def test_behind_many_runs_a_takeover_takes_the_next_slots(busy):
     await queued(busy, run)
     posts = [await next_post(busy) for _ in range(3)]
     assert [post.text for post in posts if run not in post.text] == []
-    assert "Claim" in posts[-1].buttons
+    assert "Claim" in posts[-2].buttons and "Forbidden actions" in posts[-1].text
 
 
 async def test_what_each_run_said_keeps_its_order_in_the_chat_and_in_a_digest(busy):

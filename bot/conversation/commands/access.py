@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
@@ -12,7 +11,14 @@ from handrail.adapters.registry import normalise_id, platforms
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import CommandLine
-from handrail.bot.conversation.commands.sign_in import change_by, parse_access, privately, redeem, words_of
+from handrail.bot.conversation.commands.sign_in import (
+    change_by,
+    follow_grant,
+    parse_access,
+    privately,
+    redeem,
+    words_of,
+)
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import TAG, CommandSpec, Context
 from handrail.bot.conversation.text import fold, is_a_code, name_among, narrow
@@ -111,8 +117,10 @@ async def _change(context: Context, turn: Turn) -> Response:
 
 async def _apply(context: Context, turn: Turn) -> Response:
     words, incoming = turn.words, turn.incoming
+    # After a crash the change may have been made already, with nobody told of it.
+    change = await context.store.quick_read(partial(access.made_by, request_id=incoming.id))
     try:
-        change = (_channel_change if turn.command.verb == "channel" else _person_change)(context, turn)
+        change = change or (_channel_change if turn.command.verb == "channel" else _person_change)(context, turn)
     except Refused as refusal:
         return Response(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
     is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
@@ -121,9 +129,8 @@ async def _apply(context: Context, turn: Turn) -> Response:
     is_new_role = change.kind is Kind.GRANT and change.object not in {*context.people.role_names, "reviewer"}
     await context.store.write(partial(_apply_once, change))
     await context.store.quick_read(context.people.load)
-    is_news = change.kind is Kind.GRANT and change.subject != incoming.sender
-    theirs = wording.granted(replace(words, reader=change.subject), change)
-    return Response(wording.done(words, change, is_new_role), elsewhere=((change.subject, theirs),) * is_news)
+    then = partial(follow_grant, context, turn, change) if change.kind is Kind.GRANT else None
+    return Response(wording.done(words, change, is_new_role), then=then)
 
 
 def _person_change(context: Context, turn: Turn) -> Change:

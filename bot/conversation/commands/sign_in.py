@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from handrail.adapters.messages import Card, Text
+from handrail.adapters.messages import Card, Place, Press, Text
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import Command, CommandLine
@@ -16,10 +16,17 @@ from handrail.bot.conversation.text import (
     narrow,
 )
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery import settling
+from handrail.bot.delivery.event_messages import addressed, outgoing
+from handrail.bot.delivery.new_holders import show_what_waits
+from handrail.bot.delivery.payloads import pack
+from handrail.bot.delivery.recipients import recipients
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.mentions import closing
+from handrail.bot.wording.settled import by_grant
 from handrail.runtime.roles import OPERATOR
-from handrail.storage.tables import access
+from handrail.storage.tables import access, outbox
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
 
@@ -65,7 +72,25 @@ async def redeem(
     if (change := await context.store.write(take)) is None:
         return Response(note(words(f"access.bad_{purpose.key}_code")))
     await context.store.quick_read(context.people.load)
-    return Response(wording.welcome(words) if purpose is Purpose.PAIR else wording.done(words, change))
+    if purpose is not Purpose.PAIR:
+        return Response(wording.done(words, change))
+    return Response(wording.welcome(words), then=partial(follow_grant, context, turn, change))
+
+
+def follow_grant(context: Context, turn: Turn, change: Change, tx: Tx) -> None:
+    """Settles the person's request for access, and shows them what waits for their new role."""
+    incoming, words = turn.incoming, turn.words
+    if incoming.ref not in settling.after_grant(tx, context.audiences, change) and isinstance(incoming, Press):
+        # A card that an earlier release posted has no record.
+        settling.replace_card(
+            tx, incoming.place, incoming.ref, note(by_grant(replace(words, reader=""), change)), words
+        )
+    is_here = incoming.private and incoming.sender == change.subject
+    chat = incoming.place.chat if is_here else change.subject
+    if change.subject != incoming.sender:
+        granted = wording.granted(replace(words, reader=change.subject), change)
+        outbox.add(tx, outgoing(None, Place(chat), words, pack(granted)))
+    show_what_waits(tx, change, chat, words)
 
 
 async def _pair(context: Context, turn: Turn) -> Response:
@@ -87,10 +112,18 @@ async def _ask_for_access(context: Context, turn: Turn) -> Response:
         key = "access.asked_already" if incoming.sender in asked_at else "access.too_many_requests"
         return Response(note(words(key, person=incoming.sender)))
     asked_at[incoming.sender] = words.now
-    card = wording.request(replace(words, language=context.language, reader=""), incoming, context.people.role_names)
-    channel = context.people.channels.get(OPERATOR)
-    chats = [channel] if channel else context.people.holders_of(OPERATOR)
-    return Response(note(words("access.asked")), elsewhere=tuple((chat, card) for chat in chats))
+    told = note(words("access.asked"))
+    is_pressed = isinstance(incoming, Press)
+    settled = note(words("person.unlisted", person=incoming.sender), words("settled.asked")) if is_pressed else None
+    return Response(told, settles=settled, then=partial(_ask_operators, context, turn))
+
+
+def _ask_operators(context: Context, turn: Turn, tx: Tx) -> None:
+    people, words = context.people, replace(turn.words, language=context.language, reader="")
+    card, operators = wording.request(words, turn.incoming, people.role_names), people.holders_of(OPERATOR)
+    chats = [people.channels[OPERATOR]] if OPERATOR in people.channels else operators
+    for to in recipients(tx, context.audiences, None, [*map(Place, chats)], operators):
+        outbox.add(tx, addressed(None, to, words, [closing(words, to.mentioned, "mention.access", card)]))
 
 
 async def _console(context: Context, turn: Turn) -> Response:

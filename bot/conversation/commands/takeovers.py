@@ -123,7 +123,21 @@ async def _claim(context: Context, turn: Turn, run: Status, text: str) -> Card |
             raise ControlRefused("owned", run.id, owner=run.owner)
         return confirm(turn, run)
     await context.runtime.claim(run.id, origin=turn.origin, **sent_by(turn))
+    if await _is_beside_its_thread(context, turn, run):
+        return Response(note(turn.words("takeover_post.see_thread", run=run.id)), run_number(run.id), acted=True)
     return reported_by_notice(run)
+
+
+async def _has_its_thread_here(context: Context, turn: Turn, run: Status) -> bool:
+    record = await context.store.read(lambda tx: runs.get(tx, run_number(run.id)))
+    threads = context.audiences.of_takeover(record) if record.hold and record.hold.id else []
+    return any(place.chat == turn.incoming.place.chat for place in threads)
+
+
+async def _is_beside_its_thread(context: Context, turn: Turn, run: Status) -> bool:
+    """Whether the message was typed in the takeover's chat, but in a thread that the run's notices do not reach."""
+    is_in_another = isinstance(turn.incoming, Message) and turn.incoming.place.thread and not turn.thread.runs
+    return bool(is_in_another) and await _has_its_thread_here(context, turn, run)
 
 
 async def _assign(context: Context, turn: Turn, run: Status, text: str) -> None:
@@ -147,6 +161,8 @@ async def _note(context: Context, turn: Turn, run: Status, text: str) -> Respons
     if not text:
         raise Unreadable
     await context.runtime.note(run.id, text, **sent_by(turn))
+    if await _has_its_thread_here(context, turn, run) and not await _is_beside_its_thread(context, turn, run):
+        return reported_by_notice(run)
     return Response(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
 
 

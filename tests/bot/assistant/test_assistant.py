@@ -14,6 +14,7 @@ only_slack = chat_fixture("slack")
 @pytest.fixture
 async def chat(provider, url, either):
     either.settings["agent"] = provider.settings() | {"approver": "finance", "mcp": {"shop": {"url": url}}}
+    either.fake.join(either.group, FINANCE)
     return either
 
 

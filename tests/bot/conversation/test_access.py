@@ -62,7 +62,7 @@ async def test_a_stranger_asks_and_an_operator_lets_them_in_with_one_press(chat)
     posts = await chat.press(refusal, "Ask for access", person=STRANGER)
     [request] = [post for post in posts if post.chat == chat.fake.dm(OPERATOR)]
     assert request.buttons == ["Make member", "Make editor", "Make finance"]
-    assert "already asked" in (await chat.press(refusal, "Ask for access", person=STRANGER))[0].text
+    assert "already asked" in (await chat.press(refusal, "Ask for access", person=STRANGER, stale=True))[0].text
     assert "Only an operator" in (await chat.press(request, "Make editor", person=MEMBER))[0].text
     posts = await chat.press(request, "Make editor", person=OPERATOR)
     assert any(post.chat == chat.fake.dm(STRANGER) and "gave you the role editor" in post.text for post in posts)
@@ -113,6 +113,7 @@ async def test_the_last_operator_cannot_be_removed(telegram):
 
 
 async def test_a_roles_channel_is_set_where_it_is(chat):
+    chat.fake.join(chat.group, FINANCE)
     assert "the channel of finance" in await chat.ask("channel finance", chat=chat.group, mention=True, person=OPERATOR)
     await chat.restart()
     assert [post.chat for post in await chat.run("pay") if "Approve" in post.buttons] == [chat.group]
@@ -183,9 +184,9 @@ async def test_a_code_sent_alone_by_a_member_is_used_and_becomes_no_run(app, tel
 async def test_an_old_request_card_does_not_undo_a_revocation(telegram):
     [refusal] = await telegram.say("hello", person=STRANGER)
     card = next(post for post in await telegram.press(refusal, "Ask for access", person=STRANGER) if post.buttons)
-    await telegram.press(card, card.buttons[0], person=OPERATOR)
+    await telegram.press(card, "Make member", person=OPERATOR)
     await telegram.ask(f"revoke {telegram.fake.person(STRANGER)}", person=OPERATOR)
-    assert "no longer counts" in (await telegram.press(card, card.buttons[0], person=OPERATOR))[0].text
+    assert "no longer counts" in (await telegram.press(card, "Make member", person=OPERATOR, stale=True))[0].text
     assert "an id from “whoami”" in await telegram.ask("grant 1002 member", person=OPERATOR)
 
 

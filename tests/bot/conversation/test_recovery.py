@@ -34,7 +34,7 @@ async def test_an_unknown_outcome_is_put_to_a_person_and_settled_by_a_button_aft
     [refusal] = await chat.press(asked, "It did not: send again", person=COLLEAGUE)
     await chat.press(asked, "It happened")
     status = await chat.settle("R1")
-    [again] = await chat.press(asked, "It did not: send again")
+    [again] = await chat.press(asked, "It did not: send again", stale=True)
     assert "Only the requester or an operator" in refusal.text and again.text.startswith(
         "pay of R1 is not unknown: it is done"
     )
@@ -81,7 +81,7 @@ async def test_pressing_a_budget_button_twice_raises_it_once(app, chat):
     _, told = await chat.run("count")
     await chat.press(told, "Allow 4 steps")
     await chat.settle("R1")
-    [again] = await chat.press(told, "Allow 4 steps")
+    [again] = await chat.press(told, "Allow 4 steps", stale=True)
     assert "no more than R1 has already" in again.text and "4 of 4 steps used" in await chat.ask("budget")
 
 

@@ -65,6 +65,7 @@ async def test_only_those_who_have_yet_to_approve_are_reminded_and_they_can_appr
 
 async def test_in_a_roles_channel_it_goes_under_the_review(chat):
     chat.settings["channels"] = {"finance": chat.group}
+    chat.fake.join(chat.group, FINANCE)
     [card] = [post for post in await chat.run("refund") if post.chat == chat.group]
     [reminder], _ = await remind(chat, "remind finance")
     assert (reminder.chat, reminder.reply_to, reminder.notified) == (chat.group, card.ref, [chat.fake.person(FINANCE)])
@@ -113,6 +114,8 @@ async def test_the_operators_are_reminded_of_a_blocked_run(chat):
 async def test_the_operators_are_reminded_of_a_takeover_and_then_its_owner_alone(chat):
     chat.settings["roles"]["operator"].append(chat.fake.person(COLLEAGUE))
     chat.settings["channels"] = {"operator": chat.group}
+    for person in (OPERATOR, COLLEAGUE):
+        chat.fake.join(chat.group, person)
     await chat.run("nap")
     await chat.say("takeover R1 please look")
     await chat.settle("R1")
@@ -181,7 +184,7 @@ async def test_the_button_is_offered_only_when_someone_else_is_awaited(team):
 
 async def test_a_request_that_is_handled_again_after_a_crash_sends_nothing_more(team):
     await team.say("run refund", person="max")
-    audiences, now = Audiences(team._service.people, "en", ""), team.clock.now()
+    audiences, now = Audiences(team._service.people, "en", "", platforms=["test"]), team.clock.now()
 
     def send(tx):
         return Reminders(tx, audiences, runs.get(tx, 1), "test:max", now).send("one message")

@@ -212,6 +212,7 @@ async def test_the_roles_channel_may_be_on_the_other_platform(app, database, clo
         chat = Chat(telegram, app, database, clock)
         chat.settings |= {"slack": slack.settings(), "channels": {"finance": slack.group(7)}}
         chat.settings["roles"]["finance"] = [slack.person(FINANCE)]
+        slack.join(slack.group(7), FINANCE)
         try:
             *_, waiting = await chat.run("refund")
             [card] = slack.posts

@@ -151,6 +151,7 @@ class TestAnswering:
 
     async def test_ok_in_the_runs_thread_does_not_answer_a_question_put_in_another_channel(self, slack, got):
         slack.settings["channels"] = {"finance": slack.fake.group(2)}
+        slack.fake.join(slack.fake.group(2), FINANCE)
         card, _ = sorted(await slack.run("buy", chat=slack.group, mention=True), key=lambda post: post.chat)
         assert await slack.say("ok", reply_to=card, person=FINANCE) == []
         assert (await slack.settle("R1")).state == "waiting"
@@ -193,6 +194,7 @@ class TestAnswering:
         assert (got, question.buttons) == ([False], [])
 
     async def test_an_expired_question_loses_its_buttons_and_closes_the_run(self, chat, got):
+        chat.fake.join(chat.group, FINANCE)
         _, question = await chat.run("buy", chat=chat.group, mention=True)
         chat.clock.advance(3600)
         await chat.settle("R1")
@@ -229,7 +231,7 @@ class TestResuming:
         assert "Only the requester or an operator" in refusal.text
         await chat.press(failure, "Resume", person=OPERATOR)
         assert (await chat.settle("R1")).state == "completed"
-        [again] = await chat.press(failure, "Resume")
+        [again] = await chat.press(failure, "Resume", stale=True)
         assert "R1 has ended for good" in again.text
 
     async def test_only_a_sure_reading_acts(self, chat, errors):

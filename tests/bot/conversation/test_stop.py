@@ -148,7 +148,7 @@ async def test_operators_stop_everything_after_confirming_once(chat, clock):
     assert {run.state for run in await chat.runtime.runs()} == {"waiting"}
     await settled(chat, chat.press(offer, "Stop them all", person=OPERATOR), "R1", "R2")
     await chat.run("wait")
-    assert "Nothing more was stopped" in (await chat.press(offer, "Stop them all", person=OPERATOR))[0].text
+    assert "Nothing more was stopped" in (await chat.press(offer, "Stop them all", person=OPERATOR, stale=True))[0].text
     assert [run.state for run in await chat.runtime.runs()] == ["waiting", "stopped", "stopped"]
     await settled(chat, chat.say("stop everything"), "R3")  # a member's own run still stops
     assert (await chat.runtime.status("R3")).state == "stopped"
@@ -158,10 +158,12 @@ async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     fake, desk = chat.fake, chat.fake.group(8)
     chat.settings["roles"]["operator"].append(fake.person(SECOND_OPERATOR))
     chat.settings["channels"] = {"operator": desk}
+    for person in (OPERATOR, SECOND_OPERATOR):
+        fake.join(desk, person)
     shop.faults, shop.look_up_is_down = ["lose the request"], True
     await chat.run("refund")
     posts = await settled(chat, chat.say("get me a human"))
-    package, card = [post for post in posts if post.chat == desk]
+    card, package = [post for post in posts if post.chat == desk]
     assert [line for line in package.text.splitlines() if line in HEADINGS] == HEADINGS
     assert (
         f"Do not send pay (40) again: it may have taken effect. Look it up by the reference {shop.keys[0]}"
@@ -232,6 +234,8 @@ async def test_stop_all_names_no_private_run_in_a_shared_chat(telegram):
 async def test_operators_are_heard_in_the_packages_thread_without_addressing_the_bot(slack):
     slack.settings["roles"]["operator"].append(slack.fake.person(SECOND_OPERATOR))
     slack.settings["channels"] = {"operator": slack.group}
+    for person in (OPERATOR, SECOND_OPERATOR):
+        slack.fake.join(slack.group, person)
     await slack.run("wait")
     [card] = [post for post in await settled(slack, slack.say("takeover")) if "Claim" in post.buttons]
     [question] = await slack.say("I'll take it", person=OPERATOR, reply_to=card)

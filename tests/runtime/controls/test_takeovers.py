@@ -29,7 +29,7 @@ async def test_a_task_hands_over_with_its_own_advice_and_gets_the_note(app, chat
     async def ship(run):
         return await run.hand_over("The address is abroad", risks=["Customs may hold it"], options="Call the carrier")
 
-    *_, package, _ = await chat.say("run ship", person="bob")
+    *_, package = await chat.say("run ship", person="bob")
     for part in (
         "The task asked for an operator: The address is abroad",
         "• Customs may hold it",
@@ -227,7 +227,7 @@ async def test_the_package_forbids_what_is_done_unapproved_or_out_of_date(app, c
 
     await chat.say("run refund order=A7 reason=broken", person="bob")
     shop.order = {"version": 9}
-    _, package, _ = await chat.say("takeover", person="bob")
+    *_, package = await chat.say("takeover", person="bob")
     forbidden = package.text.partition("Forbidden actions")[2]
     assert "Inputs: order: A7; reason: broken" in package.text
     assert "Do not repeat reserve (A7): it is done → id: RF-1" in forbidden

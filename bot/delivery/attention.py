@@ -1,0 +1,28 @@
+"""Whom a run's halt or ending is brought to the attention of."""
+
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import Cause, RunRecord
+from handrail.storage.tables import events
+from handrail.storage.transaction import Tx
+
+LONG_RUN = 60.0
+"""The requester is taken to be watching for this many seconds after they have started a run or acted on it."""
+EVENTS_READ = 30
+
+_REFUSALS = (EventKind.REJECTED, EventKind.CHANGES_REQUESTED)
+_TROUBLE = (EventKind.BLOCKED, EventKind.FAILED, EventKind.DEADLOCKED)
+_ENDINGS = (EventKind.COMPLETED, EventKind.CLOSED, EventKind.STOPPED)
+
+
+def needs_someone(event: Event) -> bool:
+    """Whether the run will get no further unless a person does something about this event."""
+    return event.kind in _TROUBLE or (event.kind is EventKind.CLOSED and event.detail["cause"] == Cause.EXPIRED)
+
+
+def ends_a_long_run(tx: Tx, run: RunRecord, event: Event) -> bool:
+    """Whether this is an ending that the requester did not ask for, and has stopped watching for."""
+    if event.kind not in _ENDINGS or event.actor == run.requester or event.at - run.created_at < LONG_RUN:
+        return False
+    recent = (each for each in events.latest(tx, run.id, EVENTS_READ, event.id) if event.at - each.at < LONG_RUN)
+    # A refusal of its review has just mentioned them.
+    return not any(each.actor == run.requester or each.kind in _REFUSALS for each in recent)

@@ -1,0 +1,26 @@
+"""What each copy of a review, a question or a takeover should say now."""
+
+from handrail.adapters.messages import Card, Place
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.wording import notices, reviews, takeovers
+from handrail.runtime.status import status_of
+from handrail.runtime.values.payloads import Question
+from handrail.storage.records.chats import MessageLink
+from handrail.storage.records.events import EventKind
+from handrail.storage.tables import events, runs
+from handrail.storage.tables import reviews as review_table
+from handrail.storage.transaction import Tx
+
+
+def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now: float, tx: Tx) -> Card:
+    """`cause` is the id of the event for which the update was queued. For a question, that is how it ended."""
+    run, place = runs.get(tx, copy.run_id), Place(copy.chat)
+    words, asked = audiences.words(run, place, now), events.find(tx, copy.question_id or 0)
+    assert asked, "a copy is linked to the event that asked"
+    if review := review_table.asked_by(tx, asked.id):
+        return reviews.cards(tx, words, run, review)[-1]
+    if asked.kind is not EventKind.HELD and (ending := events.find(tx, cause or 0)):
+        return notices.ended_question(words, ending, Question.of(ending))
+    if audiences.reader_of(run, place):
+        return takeovers.claim_card(words, run, asked.id)
+    return takeovers.top_post(words, run, asked, status_of(tx, run))

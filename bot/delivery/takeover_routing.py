@@ -1,0 +1,163 @@
+"""Which messages a takeover's events become. In a shared chat it is one post, with all the rest in its thread."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+from handrail.adapters.messages import Card, Place
+from handrail.bot.access.awaited import other_than
+from handrail.bot.delivery.audiences import besides, distinct
+from handrail.bot.delivery.event_messages import EventMessages
+from handrail.bot.delivery.recipients import Recipient
+from handrail.bot.wording import mentions, takeover_brief, takeovers
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note, paragraphs
+from handrail.runtime.roles import OPERATOR
+from handrail.storage.records.chats import Outgoing, Purpose
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import State
+from handrail.storage.tables import events, message_links
+
+_CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
+
+OF_A_PACKAGE = (EventKind.HELD, EventKind.PACKAGE_SENT, EventKind.PACKAGE_UNDELIVERED)
+WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.PASSED_ON, EventKind.REST_RELEASED)
+
+
+class TakeoverRouter(EventMessages):
+    @cached_property
+    def theirs(self) -> list[Place]:
+        """The owner's chat, and the takeover's thread if that is elsewhere."""
+        return distinct(self.audiences.of_owner(self.run) + self.audiences.of_takeover(self.run))
+
+    @property
+    def under(self) -> int | None:
+        return self.run.hold.id or None if self.run.hold else None
+
+    def apart_from(self, places: list[Place], theirs: list[Place]) -> list[Place]:
+        """Leaves out the operators' chats. The run's own thread in their channel is not theirs, and so is kept."""
+        return [place for place in places if place == self._own_thread or besides([place], theirs)]
+
+    def about_package(self) -> Iterator[Outgoing]:
+        tx, run, kind, audiences = self.tx, self.run, self.event.kind, self.audiences
+        held = self.event if kind is EventKind.HELD else events.find(tx, self.event.detail["hold"])
+        assert held, "a takeover's id is that of an event"
+        theirs = audiences.of_operators(run)
+        operators = other_than(self.people, self.people.holders_of(OPERATOR), held.detail["hold"]["by"])
+        to = self.reaching(theirs, operators if self._is_unclaimed else [])
+        # Those who asked have a message of their own, which is brought up to date like a question's.
+        request = events.last_of_kind(tx, run.id, EventKind.TAKEOVER_ASKED, before=held.id)
+        asked: dict[str, Any] = {"question_id": request.id}
+        if kind is EventKind.HELD:
+            preface = "" if audiences.has_operators_channel else "takeover.no_channel"
+            yield from self._package([each for each in to if not each.is_extra], held, preface)
+            if held.detail["hold"]["cause"] == "restore":  # It may take the place of one that has not ended.
+                earlier = events.of_kinds_after(tx, run.id, [EventKind.HELD], 0)
+                yield from (self.update(each.id) for each in earlier if each.id < held.id)
+        else:
+            asked["purpose"] = Purpose.QUESTION_ENDED
+        for place in self.apart_from(audiences.of_run_and(run, held.detail["hold"]["origin"]), theirs):
+            hears_more = any(place.chat == own.chat for own in audiences.of_run(run))
+            worded = partial(takeovers.for_requester, held=held, news=kind, status=self.status, hears_more=hears_more)
+            yield from self.to([place], worded, **asked)
+        if kind is EventKind.PACKAGE_SENT:
+            # This waits for the outcome, since an undelivered package goes to every operator in private anyway.
+            has_one = message_links.chats_with(tx, held.id)
+            yield from self._package([each for each in to if each.is_extra and each.reader not in has_one], held, "")
+        elif kind is EventKind.PACKAGE_UNDELIVERED:
+            yield from self._undelivered(held, theirs)
+
+    def while_held(self) -> Iterator[Outgoing]:
+        run, event, kind = self.run, self.event, self.event.kind
+        own_chat = self.audiences.of_run(run)
+        if kind in _CHANGES_HANDS:
+            yield self.update(event.detail["hold"])
+        if kind is EventKind.PASSED_ON:
+            yield from self._passed_on()
+            return
+        if kind is EventKind.NOTED:
+            thread = self.audiences.of_takeover(run) if self.under else []
+            yield from self.to(thread, partial(takeovers.noted, event=event), under=self.under)
+            return
+        if kind is EventKind.CLAIMED:
+            yield from self._claimed()
+        elif kind not in (EventKind.UNCLAIMED, EventKind.RELEASED):
+            yield from self.to(self.theirs, partial(self._news, True), under=self.under)
+        elif self._is_unclaimed:
+            to = self.reaching(self.theirs, self.people.holders_of(OPERATOR))
+            yield from self.to_each(to, self._unclaimed, under=self.under)
+        if kind is not EventKind.UNCLAIMED:
+            yield from self.to(self.apart_from(own_chat, self.theirs), partial(self._news, False))
+
+    @property
+    def _is_unclaimed(self) -> bool:
+        return self.run.state is State.HELD and not (self.run.hold and self.run.hold.owner)
+
+    @property
+    def _own_thread(self) -> Place | None:
+        """The run's thread, if it is in the operators' channel."""
+        channel = self.audiences.people.channels.get(OPERATOR)
+        return next((own for own in self.audiences.of_run(self.run) if own.thread and own.chat == channel), None)
+
+    def _package(self, to: Sequence[Recipient], held: Event, preface: str) -> Iterator[Outgoing]:
+        def package(words: Words, _: Sequence[str]) -> Card:
+            card = takeover_brief.of_run(self.tx, words, held, self.status, self.effects)
+            return replace(card, body=(*paragraphs(preface and words(preface)), *card.body))
+
+        def post(words: Words, mentioned: Sequence[str]) -> Card:
+            card = takeovers.top_post(words, self.run, held, self.status)
+            return replace(mentions.opening(words, mentioned, "mention.takeover", card), broadcast=True)
+
+        def in_private(words: Words, _: Sequence[str]) -> tuple[Card, Card]:
+            """A private chat may have no threads, so the button comes last."""
+            return package(words, ()), takeovers.claim_card(words, self.run, held.id)
+
+        for each in to:
+            if each.reader:
+                yield from self.to_each([each], in_private, question_id=held.id)
+            else:
+                yield from self.to_each([each], post, question_id=held.id, under=held.id)
+                yield from self.to_each([Recipient(each.place, is_silent=True)], package, under=held.id)
+
+    def _undelivered(self, held: Event, theirs: list[Place]) -> Iterator[Outgoing]:
+        run = self.run
+        operators = besides(self.audiences.of_operators_in_private(), theirs)
+        yield from self._package(self.reaching(operators, []), held, "takeover.in_private")
+        is_reachable = Place(run.requester).platform == Place(run.origin.chat if run.origin else "").platform
+        requester = self.audiences.of_run(run) if run.origin and run.origin.private else [Place(run.requester)]
+        apology = partial(takeovers.undelivered, status=self.status, has_others=bool(operators))
+        yield from self.to(besides(requester, operators) if is_reachable else [], apology)
+
+    def _unclaimed(self, words: Words, mentioned: Sequence[str]) -> Card:
+        return mentions.closing(words, mentioned, "mention.unclaimed", takeovers.unclaimed(words, self.run, self.event))
+
+    def _claimed(self) -> Iterator[Outgoing]:
+        run, event, theirs = self.run, self.event, self.theirs
+
+        def welcome(words: Words, mentioned: Sequence[str]) -> Card:
+            card = takeovers.for_owner(words, takeovers.news(words, event, to_operators=True), self.status)
+            return mentions.opening(words, mentioned, "mention.assigned", card)
+
+        yield from self.to_each(self.reaching(theirs, [event.detail["owner"]]), welcome, under=self.under)
+        if (was := event.detail.get("was")) and was != event.actor:
+            in_private = [place for place in self.audiences.of_operators(run) if place.chat == was]
+            their_place = besides(in_private, theirs + self.audiences.of_run(run))
+            yield from self.to(their_place, partial(self._news, None), under=self.under)
+
+    def _passed_on(self) -> Iterator[Outgoing]:
+        """Nobody is passed a message that was written where they can read it."""
+        origin, own_thread = self.event.detail["origin"], self._own_thread
+        written = [Place(origin["chat"], origin["thread"])] if origin and not origin["private"] else []
+        if self.event.detail["to"] == "operators":
+            unseen = self.theirs if written == [own_thread] else besides(self.theirs, written)
+            yield from self.to(unseen, partial(self._news, True), under=self.under)
+            return
+        own_chat = self.audiences.of_run(self.run)
+        unseen = [] if written == own_chat else self.apart_from(own_chat, written)
+        yield from self.to(unseen, partial(self._news, False))
+        thread = besides(self.audiences.of_takeover(self.run), written + own_chat)
+        yield from self.to(thread, partial(self._news, False), under=self.under)
+
+    def _news(self, to_operators: bool | None, words: Words) -> Card:
+        return note(takeovers.news(words, self.event, to_operators=to_operators))

@@ -1,0 +1,261 @@
+"""Who is mentioned when, and what becomes of a card once it is settled."""
+
+import pytest
+
+from handrail.bot.access import tokens
+from handrail.bot.delivery.attention import LONG_RUN
+from handrail.bot.delivery.new_holders import MOST_SHOWN
+from handrail.bot.delivery.rate_limit import RateLimiter
+from handrail.bot.delivery.recipients import MOST_CALLED
+from handrail.testing import Chat
+from tests.support import chats
+from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
+from tests.support.fakes.slack import FakeSlack
+from tests.support.fakes.telegram import FakeTelegram
+
+ROLES = {"member": ["max"], "finance": ["ann", "fay", "finn"], "operator": ["olga", "otto"], "boss": ["bea", "fay"]}
+
+
+@pytest.fixture(autouse=True)
+def tasks(app):
+    @app.task("Refund")
+    async def refund(run, by: str = "finance", quorum: int = 1):
+        await run.review("approve", {"amount": 40}, by=by, quorum=quorum, expires=7200)
+
+    @app.task("Large refund")
+    async def large(run):
+        await run.review("approve", {"amount": 400}, by="finance", escalate_after=600, escalate_to="boss")
+
+    @app.task("Paint")
+    async def paint(run, by: str = "requester"):
+        return await run.ask("blue", "Blue?", bool, by=by)
+
+    @app.task("Nap")
+    async def nap(run, seconds: float = 3600):
+        await run.sleep("nap", seconds)
+
+    @app.task("Sync")
+    async def sync(run):
+        raise RuntimeError("the token has expired")
+
+    @app.task("Pay")
+    async def pay(run):
+        await run.sleep("grace", 60)
+        await run.act("pay", lambda action: "paid")
+
+
+@pytest.fixture
+async def team(app):
+    async with Chat(app, roles=ROLES) as chat:
+        yield chat
+
+
+def mentions(posts):
+    return [name for post in posts for name in post.mentions]
+
+
+async def test_a_review_mentions_those_who_may_decide_and_again_only_in_a_reminder(team):
+    card, review = await team.say("run refund quorum=2", person="ann")
+    assert (card.mentions, review.mentions) == ([], ["fay", "finn"])
+    assert "test:fay, test:finn, test:ann needs your approval" in review.text
+    await team.press("Approve", person="fay")
+    for text in ("review R1", "status R1", "who is it waiting on?"):
+        await team.say(text, person="max")
+    assert mentions(team.posts) == []
+    assert mentions(await team.say("remind R1", person="ann")) == ["finn"]
+    assert mentions(await team.advance(7200))[-1] == "ann"
+    assert [post for post in team.posts if "Approve" in post.buttons or post.buttons == ["Review"]] == []
+
+
+async def test_nobody_is_mentioned_in_their_private_chat(team):
+    posts = await team.say("run refund", person="max", private=True) + await team.say(
+        "run paint", person="max", private=True
+    )
+    assert [post.private_to for post in posts if "Approve" in post.buttons] == ["ann", "fay", "finn"]
+    assert mentions(posts) == []
+
+
+async def test_a_large_role_is_mentioned_in_turns_and_a_large_membership_not_at_all(app):
+    people = [f"p{number}" for number in range(2 * MOST_CALLED)]
+    async with Chat(app, roles={"finance": people, "member": ["max"]}) as chat:
+        first, second, anyone = [
+            mentions(await chat.say(f"run refund by={role}", person="max")) for role in ("finance", "finance", "member")
+        ]
+    assert (len(first), sorted(first + second), anyone) == (MOST_CALLED, sorted(people), [])
+
+
+async def test_a_person_is_reached_once_on_whichever_platform_they_have(app, database, clock, monkeypatch):
+    monkeypatch.setattr(RateLimiter, "delay", lambda *_, **__: 0)
+    async with FakeSlack(now=clock.now) as slack, FakeTelegram(now=clock.now) as telegram:
+        chat = chats.Chat(telegram, app, database, clock)
+        chat.settings["slack"] = slack.settings()
+        chat.settings["roles"]["finance"] += [slack.person(number) for number in (MEMBER, FINANCE, 7)]
+        telegram.join(chat.group, FINANCE)
+        try:
+            for number in (MEMBER, FINANCE):
+                await chat.say(f"link {slack.person(number)} {telegram.person(number)}", person=OPERATOR)
+            _, review = await chat.run("refund", chat=chat.group, mention=True)
+        finally:
+            await chat.stop()
+    assert review.notified == [telegram.person(FINANCE)]
+    assert [(post.chat, "Approve" in post.buttons) for post in slack.posts] == [(slack.dm(7), True)]
+
+
+@pytest.mark.parametrize("task", ["refund", "paint"])
+async def test_an_empty_role_is_put_to_the_operators_and_its_first_holder_is_shown_what_waits(telegram, task):
+    fake = telegram.fake
+    fake.join(telegram.group, OPERATOR)
+    _, asked, warning = await telegram.run(f"{task} by=legal", chat=telegram.group, mention=True)
+    assert warning.notified == [fake.person(OPERATOR)] and "legal" in warning.text
+    posts = await telegram.say(f"grant {fake.person(STRANGER)} legal", person=OPERATOR)
+    *_, shown = [post for post in posts if post.chat == fake.dm(STRANGER)]
+    await telegram.press(shown, shown.buttons[0], person=STRANGER)
+    assert ((await telegram.settle("R1")).state, shown.buttons, asked.buttons) == ("completed", [], [])
+
+
+async def test_a_new_holder_is_shown_only_the_oldest_few_and_not_their_own_request(telegram):
+    for person in (MEMBER, *[COLLEAGUE] * (MOST_SHOWN + 1)):
+        await telegram.run("refund", person=person)
+    posts = await telegram.say(f"grant {telegram.fake.person(MEMBER)} finance", person=OPERATOR)
+    _, opening, *shown = [post for post in posts if post.chat == telegram.fake.dm(MEMBER)]
+    assert "More than 5" in opening.text
+    assert [post.text.split()[1] for post in shown] == ["R2", "R3", "R4", "R5", "R6"]
+
+
+async def test_the_requester_is_mentioned_when_a_run_needs_them_or_ends_long_after_they_last_acted(team):
+    async def mentioned(*steps):
+        before = len(team.posts)
+        for step in steps:
+            if isinstance(step, str):
+                await team.say(step, person="max")
+            else:
+                await (team.say(step[1], person=step[0]) if isinstance(step, tuple) else team.advance(step))
+        return mentions(team.posts[before:])
+
+    assert await mentioned("run nap seconds=5", 5) == []
+    assert await mentioned("run nap", 3600) == ["max"]
+    assert await mentioned("run nap", LONG_RUN, "stop R3") == []
+    assert await mentioned("run nap", LONG_RUN, ("olga", "stop R4")) == ["max"]
+    assert await mentioned("run sync") == ["max"]
+    assert await mentioned("run paint") == ["max"]
+    assert await mentioned(LONG_RUN, "answer R6 yes") == []
+    await team.say("run refund", person="max")
+    assert await mentioned(LONG_RUN, ("fay", "reject R7 too much")) == ["max"]
+    assert await mentioned("run nap", "follow R8", 3600) == ["max"]
+
+
+async def test_an_escalation_asks_the_second_role_once_and_its_copies_are_settled_too(team):
+    team.leave("bea")
+    await team.say("run large", person="max")
+    shared, private = await team.advance(600)
+    assert (shared.mentions, private.private_to) == (["bea"], "bea")
+    assert all("amount: 400" in post.text and "waited 10 min" in post.text for post in (shared, private))
+    await team.press("Approve", private, person="bea", private=True)
+    assert [post for post in team.posts if "Approve" in post.buttons] == []
+
+
+async def test_confirmations_and_next_steps_lose_their_buttons_once_the_run_has_moved_on(team):
+    await team.say("run nap", person="max")
+    [answer], [confirmation] = [await team.say(text, person="max") for text in ("status", "maybe we should stop this")]
+    *_, report = await team.say("stop R1", person="max")
+    assert (confirmation.buttons, "asked for a stop" in confirmation.text) == ([], True)
+    assert "Resume" in report.buttons and "Stop" in answer.buttons
+    await team.restart()
+    await team.say("resume R1", person="olga")
+    assert (report.buttons, report.text.splitlines()[-1]) == ([], "Update on R1: resumed by test:olga")
+
+
+async def test_only_the_latest_of_a_runs_failures_has_buttons(team):
+    *_, first = await team.say("run sync", person="max")
+    *_, second = await team.press("Resume", first, person="max")
+    assert (first.buttons, second.buttons[0]) == ([], "Resume")
+
+
+async def test_the_card_of_a_run_that_began_in_no_chat_is_settled_too(team):
+    await team.runtime.wait(await team.runtime.start("sync", {}))
+    [answer] = await team.say("status R1", person="olga", private=True)
+    assert "Resume" in answer.buttons
+    await team.runtime.close("R1")
+    await team.settle()
+    assert answer.buttons == []
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+async def test_every_operators_copy_of_a_request_for_access_is_settled(slack, is_typed):
+    slack.settings["roles"]["operator"].append(slack.fake.person(COLLEAGUE))
+    [refusal] = await slack.say("hello", person=STRANGER)
+    copies = [post for post in await slack.press(refusal, "Ask for access", person=STRANGER) if post.buttons]
+    await slack.restart()
+    if is_typed:
+        await slack.say(f"grant {slack.fake.person(STRANGER)} member", person=OPERATOR)
+    else:
+        await slack.press(copies[0], "Make member", person=OPERATOR)
+    assert [post.buttons for post in (refusal, *copies)] == [[], [], []]
+    assert all("asks to use" in post.text and "the role member" in post.text for post in copies)
+
+
+async def test_a_reviewer_who_is_not_in_the_chat_is_asked_in_private(chat):
+    fake = chat.fake
+    chat.settings["roles"]["finance"].append(fake.person(COLLEAGUE))
+    fake.join(chat.group, COLLEAGUE)
+    posts = await chat.run("refund", chat=chat.group, mention=True)
+    copies = {post.chat: post for post in posts if "Approve" in post.buttons}
+    assert copies.keys() == {chat.group, fake.dm(FINANCE)}
+    assert copies[chat.group].notified == [fake.person(COLLEAGUE), fake.person(FINANCE)]
+    assert copies[fake.dm(FINANCE)].notified == []
+    if fake.platform == "slack":
+        assert copies[chat.group].wire["reply_broadcast"]
+    else:
+        assert posts[0].wire["disable_notification"] and not copies[chat.group].wire.get("disable_notification")
+
+
+@pytest.mark.parametrize("begun_there", [False, True])
+async def test_a_takeover_is_one_post_with_all_that_follows_in_its_thread(chat, clock, begun_there):
+    fake, desk = chat.fake, chat.group
+    chat.settings["roles"]["operator"].append(fake.person(COLLEAGUE))
+    chat.settings["channels"] = {"operator": desk}
+    operators = [fake.person(COLLEAGUE), fake.person(OPERATOR)]
+    for person in (OPERATOR, COLLEAGUE):
+        fake.join(desk, person)
+    card, *_ = await chat.run("pay", **({"chat": desk, "mention": True} if begun_there else {}))
+
+    async def after(doing):
+        before = len(fake.posts)
+        await doing
+        await chat.settle("R1")
+        return [post for post in fake.posts[before:] if post.chat == desk]
+
+    posts = await after(chat.say("takeover R1 the customer called", reply_to=card))
+    [top] = [post for post in posts if "Claim" in post.buttons]
+    assert (top.thread, top.reply_to, top.notified) == ("", "", operators) and "the customer called" in top.text
+    clock.advance(900)
+    [reminder] = await after(chat.settle("R1"))
+    assert reminder.notified == operators
+    await after(chat.say("claim R1", person=OPERATOR))
+    assert (top.buttons, reminder.buttons) == ([], [])
+    await after(chat.say("note R1 called the bank", person=OPERATOR))
+    released, *_ = await after(chat.say("release R1", person=OPERATOR))
+    assert (released.notified, top.buttons) == (operators[:1], ["Claim"])
+    assigned, *_ = await after(chat.say(f"assign R1 {operators[0]}", person=OPERATOR))
+    assert assigned.notified == operators[:1]
+    [blocked] = [post for post in await after(chat.say("handback R1", person=COLLEAGUE)) if post.notified]
+    assert blocked.notified == operators[:1]
+    await after(chat.press(blocked, "Done by hand", person=COLLEAGUE))
+    in_thread = [post.text for post in fake.posts if top.ref in (post.thread, post.reply_to)]
+    for part in ("Forbidden actions", "has waited", "is now with", "called the bank", "released R1", "handed back"):
+        assert any(part in text for text in in_thread), part
+    assert "It has since completed" in top.text and blocked.buttons == []
+    if not begun_there:
+        assert [post for post in fake.posts if post.chat == desk and not (post.thread or post.reply_to)] == [top]
+        assert in_thread[-1] == "R1: completed."
+
+
+async def test_someone_who_pairs_is_shown_the_takeover_that_waits(telegram):
+    await telegram.run("nap")
+    await telegram.say("takeover R1 it is stuck", person=MEMBER)
+    await telegram.settle("R1")
+    code = await telegram.store.write(lambda tx: tokens.issue(tx, tokens.Purpose.PAIR, "", telegram.clock.now()))
+    *_, package, card = await telegram.say(f"pair {code}", person=STRANGER)
+    assert "Forbidden actions" in package.text
+    await telegram.press(card, "Claim", person=STRANGER)
+    assert ((await telegram.runtime.status("R1")).owner, card.buttons) == (telegram.fake.person(STRANGER), [])
