@@ -25,7 +25,7 @@ def time_of_day(words: Words, moment: float) -> str:
     return stamp(words, moment, "%H:%M %Z" if is_today else "%Y-%m-%d %H:%M %Z")
 
 
-def stamp(words: Words, moment: float, pattern: str) -> str:
+def stamp(words: Words, moment: float, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     return labelled(moment, _local(words, moment).strftime(pattern))
 
 

@@ -1,18 +1,20 @@
 """Templates, and the few ways in which they show a value."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.bot.web.console.language import labels
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import BAR_CELLS
+from handrail.bot.wording.timed import Timed, carrying
+from handrail.bot.wording.times import stamp
 
 ROOT = "/console"
 
@@ -41,14 +43,31 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        finalize=_with_times_marked,
     )
-    environment.globals.update(root=ROOT, most_characters=MOST_CHARACTERS)
-    environment.filters.update(in_zone=_in_zone, as_bar=_as_bar, clip=clip)
+    environment.globals.update(root=ROOT, most_characters=MOST_CHARACTERS, stamp=stamp)
+    environment.filters.update(in_utc=_in_utc, fill=_fill, as_bar=_as_bar, clip=clip)
     return environment
 
 
-def _in_zone(moment: float, zone: str, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
-    return datetime.fromtimestamp(moment, ZoneInfo(zone)).strftime(pattern)
+def _with_times_marked(value: object) -> object:
+    """Puts each time in a text into an element, which `times.js` shows in the browser's zone."""
+    if not isinstance(value, Timed):
+        return value
+    parts, end = list[str](), 0
+    for time in value.times:
+        start = time.start or 0
+        parts += [value[end:start], Markup('<time datetime="{}">{}</time>').format(_in_utc(time.at), time.label)]
+        end = start + len(time.label)
+    return Markup().join([*parts, value[end:]])
+
+
+def _in_utc(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _fill(label: str, time: str) -> str:
+    return carrying(label.format(time=time), time)
 
 
 def _as_bar(line: str) -> tuple[float, str] | None:

@@ -1,5 +1,7 @@
 // Fetches the page again, and changes only what differs, so that the reader keeps their place.
 
+import { showLocalTimes } from "./times.js";
+
 const EVERY_MS = 2000;
 const PATIENCE_MS = 8000;
 
@@ -63,6 +65,7 @@ async function refresh() {
   if ([401, 404].includes(response.status)) return location.reload();
   if (!response.ok && response.status !== 400) throw new Error(`The service answered ${response.status}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  showLocalTimes(page);
   keepingPlace(() => update(main, page.querySelector("main")));
   document.title = page.title;
 }
@@ -82,4 +85,5 @@ async function poll() {
 document.addEventListener("selectionchange", () => {
   selectedNotice.hidden = ![...main.querySelectorAll("section")].some(holdsSelection);
 });
+showLocalTimes(main);
 setTimeout(poll, EVERY_MS);
