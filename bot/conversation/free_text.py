@@ -15,7 +15,7 @@ from handrail.storage.transaction import Tx
 
 _MOVING = (State.QUEUED, State.RUNNING, State.WAITING)
 _QUESTIONS = (Intent.STATUS, Intent.HISTORY)
-_THANKS = pattern(r"({okay}\W*)?{thanks}\W*")
+THANKS = pattern(r"({okay}\W*)?{thanks}\W*")
 _GOES_ON = pattern(r"{go_on}\W*")
 
 
@@ -47,7 +47,7 @@ class FreeText:
             return None
         if command.inquiry and command.inquiry.is_for_the_bot:
             return None
-        if turn.is_only_quoted or _THANKS.fullmatch(fold(command.rest)):  # It would void a pending approval.
+        if turn.is_only_quoted or THANKS.fullmatch(fold(command.rest)):  # It would void a pending approval.
             return None
         nearby = [run for run in self.listening_near(tx, turn) if turn.thread.runs or run.state in _MOVING]
         theirs = [run for run in nearby if run.requester == incoming.sender]
@@ -59,7 +59,7 @@ class FreeText:
         if not self.default or not (turn.addressed or self._is_follow_up(turn)):
             return False
         nearby = turn.thread.runs or here(tx, turn.viewer, LISTED)
-        if _THANKS.fullmatch(fold(command.rest)):
+        if THANKS.fullmatch(fold(command.rest)):
             return not any(run.state.live for run in nearby)
         if command.verb == Intent.OTHER or (
             _GOES_ON.fullmatch(fold(command.rest)) and self._has_answered(turn, nearby)

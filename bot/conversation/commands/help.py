@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Card, Press
 from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.free_text import THANKS
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.spec import CommandSpec, Context
 from handrail.bot.conversation.target import Preference, choose
@@ -50,6 +51,8 @@ async def decline_text(context: Context, turn: Turn) -> Response:
     first_word, _ = split_first_word(turn.command.rest.lstrip("/"))
     if (name := name_among(context.tasks, first_word)) and "=" in fold(turn.command.rest):
         return Response(inputs.not_started(words, context.tasks[name], [words("start.needs_run")]))
+    if THANKS.fullmatch(fold(turn.command.rest)):
+        return Response(note(words("message.welcome")))
     if asks_for_a_reversal(turn.command.rest):
         return await decline_reversal(context, turn)
     live = await context.store.read(lambda tx: _live_runs_meant(tx, turn))

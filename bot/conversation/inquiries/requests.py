@@ -51,46 +51,71 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | FormRecor
     if Cue.FORBIDS in inquiry.cues and kind not in (Kind.STOP, Kind.FOLLOW, Kind.UNFOLLOW):
         return None
     is_another = Cue.SHOW in inquiry.cues or (Kind.STOP in inquiry.kinds and not begins_with_a_task(subject))
-    if (
-        is_another
-        and kind in (Kind.START, Kind.AGAIN, Kind.RESOLVE)
-        and not (kind is Kind.RESOLVE and Kind.LIST not in inquiry.kinds)
-    ):
+    match kind:
+        case Kind.START:
+            return None if is_another else _without_its_command_word(turn) or _start(tx, subject)
+        case Kind.AGAIN if not is_another:
+            return no_such_run(subject) if _repeats_an_unknown_run(subject) else _again(tx, subject)
+        case Kind.RESOLVE if not (is_another and Kind.LIST in inquiry.kinds):
+            return _resolve(tx, subject)
+        case Kind.APPROVE:
+            return _approve(tx, subject)
+        case Kind.STOP:
+            return _stop(tx, subject)
+        case Kind.FOLLOW | Kind.UNFOLLOW:
+            return _follow_or_remind(tx, subject, kind)
+        case Kind.REMIND if _is_a_reminder(tx, subject):
+            return _follow_or_remind(tx, _with_runs_that_await_them(tx, subject), kind)
+    return None
+
+
+def _approve(tx: Tx, subject: Subject) -> Response | Command | None:
+    turn, cues = subject.turn, subject.inquiry.cues
+    if _means_no_run(tx, subject):
+        return no_such_run(subject) if turn.command.verb == "approve" and not _is_vague(subject) else None
+    chosen = [run for run in narrow(tx, subject, Kind.APPROVE) if reviews.open_in(tx, run.id, 1)]
+    is_clear = subject.is_named or Cue.APPROVAL in cues or just_discussed(tx, turn)
+    return _as_command(turn, Kind.APPROVE, chosen) if is_clear and Cue.DENIAL not in cues else None
+
+
+def _stop(tx: Tx, subject: Subject) -> Command | None:
+    turn, chosen = subject.turn, [] if _means_no_run(tx, subject) else narrow(tx, subject, Kind.STOP)
+    if len(chosen) != 1 or not chosen[0].state.live or asks_for_a_reversal(subject.inquiry.text):
         return None
-    if kind is Kind.START:
-        return _without_its_command_word(turn) or _start(tx, subject)
-    is_vague = bool(subject.missing) and not (subject.is_named or subject.names_something_else)
-    if kind is Kind.RESOLVE:
-        return _resolve(tx, subject)
-    if kind is Kind.AGAIN:
-        is_unknown = subject.missing and not (subject.is_named or subject.tasks or Cue.SAME in inquiry.cues)
-        is_unknown = is_unknown and subject.names_something_else and not inquiry.cues & {Cue.PRONOUN, Cue.IT}
-        is_unknown = is_unknown and inquiry.asked == inquiry.text
-        return no_such_run(subject) if is_unknown else _again(tx, subject)
-    if kind is Kind.REMIND:
-        if not _is_a_reminder(tx, subject):
-            return None
-        subject = _with_runs_that_await_them(tx, subject)
-    if subject.missing and not (is_vague and (just_discussed(tx, turn) or turn.thread.runs)):
-        is_asked = kind in (Kind.FOLLOW, Kind.REMIND) and subject.runs and Cue.PRONOUN not in inquiry.cues
-        is_asked = is_asked or (kind is Kind.APPROVE and turn.command.verb == "approve" and not is_vague)
+    is_clear = turn.command.verb == Intent.STOP or subject.is_named or just_discussed(tx, turn)
+    return _as_command(turn, Kind.STOP, chosen) if is_clear else None
+
+
+def _follow_or_remind(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | None:
+    """These change no run, so they need no confirmation where the run is clear."""
+    cues = subject.inquiry.cues
+    if _means_no_run(tx, subject):
+        is_asked = kind is not Kind.UNFOLLOW and subject.runs and Cue.PRONOUN not in cues
         return no_such_run(subject) if is_asked else None
-    chosen = narrow(tx, subject, kind)
-    if kind is Kind.APPROVE:
-        chosen = [run for run in chosen if reviews.open_in(tx, run.id, 1)]
-        is_clear = subject.is_named or Cue.APPROVAL in inquiry.cues or just_discussed(tx, turn)
-        chosen = chosen if is_clear and Cue.DENIAL not in inquiry.cues else []
-    if kind is Kind.STOP and (len(chosen) != 1 or not chosen[0].state.live or asks_for_a_reversal(inquiry.text)):
-        return None
-    if kind is Kind.STOP and turn.command.verb != Intent.STOP and not (subject.is_named or just_discussed(tx, turn)):
-        return None
-    if not chosen:
-        return None
-    # Following and reminding change no run, so they need no confirmation where the run is clear.
-    is_sure = kind in (Kind.FOLLOW, Kind.UNFOLLOW, Kind.REMIND) and not subject.unknown
-    is_sure = is_sure and not (kind is Kind.REMIND and inquiry.cues & {Cue.LATER, Cue.OUTSIDER, Cue.DENIAL})
+    is_sure = not subject.unknown and not (kind is Kind.REMIND and cues & {Cue.LATER, Cue.OUTSIDER, Cue.DENIAL})
+    return _as_command(subject.turn, kind, narrow(tx, subject, kind), sure=is_sure)
+
+
+def _as_command(turn: Turn, kind: Kind, chosen: list[RunRecord], *, sure: bool = False) -> Command | None:
     run = chosen[0].id if len(chosen) == 1 else None
-    return replace(turn.command, verb=str(kind), run=run, sure=is_sure, plain=True, otherwise=None, malformed=None)
+    command = replace(turn.command, verb=str(kind), run=run, sure=sure, plain=True, otherwise=None, malformed=None)
+    return command if chosen else None
+
+
+def _is_vague(subject: Subject) -> bool:
+    return not (subject.is_named or subject.names_something_else)
+
+
+def _means_no_run(tx: Tx, subject: Subject) -> bool:
+    """Words that no run has are let pass only if they are vague, and the context gives a run."""
+    has_context = just_discussed(tx, subject.turn) or subject.turn.thread.runs
+    return bool(subject.missing) and not (_is_vague(subject) and has_context)
+
+
+def _repeats_an_unknown_run(subject: Subject) -> bool:
+    inquiry = subject.inquiry
+    is_known = subject.is_named or subject.tasks or inquiry.cues & {Cue.SAME, Cue.PRONOUN, Cue.IT}
+    return bool(subject.missing and subject.names_something_else and not is_known) and inquiry.asked == inquiry.text
 
 
 def no_such_run(subject: Subject) -> Response:
