@@ -8,7 +8,6 @@ that the edit replaced and not the value that took its place.
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Number
@@ -19,7 +18,7 @@ from handrail.runtime.replay.branches import Branch, site_of
 from handrail.runtime.replay.live_call import inside_call
 from handrail.runtime.replay.repeats import CallSite
 from handrail.runtime.replay.task_source import Site
-from handrail.runtime.values.contents import Content, Edited
+from handrail.runtime.values.contents import Content, Edited, copy_of
 from handrail.runtime.values.digests import as_plain
 
 
@@ -37,7 +36,7 @@ class Reading:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """A step or an action that is given the approval gets a copy, on a replay too, and so is given the content."""
-        return type(self)(deepcopy(self.read(), memo))
+        return type(self)(copy_of(self.read()))
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,9 @@ class ApprovedContents:
             stale = [each for each in approved.changes if is_related and self._is_stale(each, approved, given)]
             is_unread = not approved.reading.is_read and not _may_yet_read(approved.branch, site)
             if stale or is_unread:
-                change, at = (stale or approved.changes)[0], approved.site if is_unread else site_of(site.stack)
+                # An agent's tool call has no line of its own.
+                at = approved.site if is_unread or not site.stack else site_of(site.stack)
+                change = (stale or approved.changes)[0]
                 values = {"field": change.name, "was": shown([change.was]), "now": shown([change.now])}
                 return {"unread": is_unread, **values, **at.detail()}
         return None
@@ -133,14 +134,22 @@ class ApprovedContents:
                 is_later = True
             elif change.name in other.fields and _is(other.fields[change.name], change.was):
                 is_edit = any(each.name == change.name for each in other.changes)
-                if other.asked != approved.asked or (is_later and (is_edit or other.name == approved.name)):
+                if _are_for_different_things(approved, other) or (
+                    is_later and (is_edit or other.name == approved.name)
+                ):
                     return True
         return False
 
 
+def _are_for_different_things(one: _Approved, other: _Approved) -> bool:
+    """Whether they differ in a field that both have and that was not edited, such as the order's number."""
+    edited = {change.name for change in one.changes + other.changes}
+    return any(one.fields[name] != other.fields[name] for name in one.fields.keys() & other.fields.keys() - edited)
+
+
 def _may_yet_read(reviewer: Branch | None, action: CallSite) -> bool:
     """Whether the approval went to a branch that runs beside the action's, and has actions of its own to come."""
-    return reviewer is not None and not reviewer.done() and reviewer not in action.lineage
+    return bool(reviewer and action.branch and not reviewer.done() and reviewer not in action.lineage)
 
 
 def _bound_to(fn: Callable[..., Any]) -> Iterator[Any]:

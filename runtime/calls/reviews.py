@@ -67,13 +67,13 @@ class ReviewCall:
             delays = (self.terms.expires, self.terms.escalate_after, self.remind)
             record.wake_at = _earliest(*(record.started_at + delay for delay in delays if delay is not None))
             await call.save(partial(review_state.ask, terms, call.context.run, record))
-        judged = None  # a validator that gives something new each time must not make versions without end
+        judged: set[str] = set()
         while True:
             now = call.clock.now()
             # This read goes through the writer, so that either a decision or the deadline counts, and never both.
             review, changes = await call.context.store.write(partial(_with_changes, call, now))
-            if review.edit and review.state in _IN_FORCE and (review.edit.values, changes) != judged:
-                judged = await self._judge(call, review, review.edit, changes)
+            if review.edit and review.state in _IN_FORCE and review.id not in judged:
+                await self._judge(call, review, review.edit, changes, judged)
                 continue
             if review.state is not ReviewState.OPEN:
                 return await _take(call, review, changes)
@@ -111,12 +111,16 @@ class ReviewCall:
         changes = self.content.edited(values).changes if values else {}
         return Revision(json.loads(self.terms.content), values, changes)
 
-    async def _judge(self, call: LiveCall, review: Review, edit: Edit, changes: Fields) -> tuple[Fields, Fields]:
-        """Replaces an edit that the task's own types refuse or alter. Returns the values and changes that stand."""
+    async def _judge(self, call: LiveCall, review: Review, edit: Edit, changes: Fields, judged: set[str]) -> None:
+        """Replaces an edit that the task's own types refuse or alter.
+
+        The replacement counts as `judged` too, or a validator that never gives the same would make versions for ever.
+        """
+        judged.add(review.id)
         run, author, refused = call.context.run, edit.by, ""
         try:
             if (revision := self._revision(edit.values)).changes == changes:
-                return edit.values, changes
+                return
         except Unfit as error:
             last = await call.context.store.read(partial(reviews.get, review_id=review.previous or review.id))
             kept = last.edit and self._again(call, last.edit)
@@ -124,8 +128,7 @@ class ReviewCall:
             refused = f"{error.field}: {error}".removeprefix(": ")[:SHOWN_COMPLAINT_CHARACTERS]
         edit = revision.as_edit(author, run, call.context.input_digest).model_copy(update={"refused": refused})
         now = call.clock.now()
-        await call.save(lambda tx: review_state.correct(tx, run, review.id, revision, edit, now))
-        return revision.values, revision.changes
+        await call.save(lambda tx: judged.add(review_state.correct(tx, run, review.id, revision, edit, now)))
 
     async def _is_overtaken(self, call: LiveCall) -> bool:
         count = partial(messages.count, run_id=call.record.run_id)

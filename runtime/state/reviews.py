@@ -121,15 +121,19 @@ def edit(tx: Tx, run: RunRecord, review: Review, revision: Revision, actor: str,
     _open(tx, run, edited, revision.content, now)
 
 
-def correct(tx: Tx, run: RunRecord, review_id: str, revision: Revision, edit: Edit, now: float) -> None:
-    """Replaces an edited version that the task's own types refuse or alter, even if it has been approved."""
+def correct(tx: Tx, run: RunRecord, review_id: str, revision: Revision, edit: Edit, now: float) -> str:
+    """Replaces an edited version that the task's own types refuse or alter, even if it has been approved.
+
+    Returns the id of the replacement, or the same id if the version has ended meanwhile.
+    """
     review = reviews.get(tx, review_id)
     if review.occurrence is None or review.state not in (ReviewState.OPEN, ReviewState.APPROVED):
-        return
+        return review_id
     end(tx, run, review, ReviewState.SUPERSEDED, now, **{"unfit": edit.refused} if edit.refused else {})
     if call := calls.find(tx, run.id, review.name, review.occurrence):
         calls.update(tx, call, answer=None)
-    _open(tx, run, _next_version(tx, review, revision, edit), revision.content, now)
+    _open(tx, run, corrected := _next_version(tx, review, revision, edit), revision.content, now)
+    return corrected.id
 
 
 def earlier_edit(run: RunRecord, record: CallRecord, tx: Tx) -> Edit | None:

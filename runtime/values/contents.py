@@ -43,7 +43,7 @@ class Content:
 
     def __init__(self, value: Any, editable: Iterable[str]) -> None:
         """Raises TypeError or ValueError if one of those fields cannot be edited."""
-        self.value = _copy_of(value)
+        self.value = copy_of(value)
         self.editable: dict[str, FieldType] = {}
         names = list(editable)
         self._fields = _fields_of(value) if names else {}
@@ -124,7 +124,7 @@ class Content:
 
     def _with(self, values: dict[str, Any]) -> Any:
         if isinstance(self.value, dict):
-            content = copy(_copy_of(self.value))
+            content = copy_of(self.value)
             content.update(values)
             return content
         content = _built_again(self.value, values)
@@ -133,7 +133,7 @@ class Content:
             unedited = _built_again(self.value, {})
             for name, field in self._fields.items():
                 if field.attribute not in values and self.field(name, content) == self.field(name, unedited):
-                    object.__setattr__(content, field.attribute, _copy_of(self.field(name)))
+                    object.__setattr__(content, field.attribute, copy_of(self.field(name)))
         return content
 
 
@@ -160,7 +160,7 @@ def _fields_of(value: Any) -> dict[str, _Field]:
 
 def _built_again(value: Any, values: dict[str, Any]) -> Any:
     """Builds a model or a dataclass anew, so that its validators run and whatever it derives is up to date."""
-    value = _copy_of(value)
+    value = copy_of(value)
     if isinstance(value, BaseModel):
         return type(value).model_validate(dict(value) | values, by_alias=False, by_name=True)
     if declared := getattr(value, "__pydantic_fields__", None):
@@ -194,7 +194,7 @@ def _in_order(shown: dict[str, Any], content: Any) -> dict[str, Any]:
     return {name: sorted(value, key=json.dumps) if name in sets else value for name, value in shown.items()}
 
 
-def _copy_of(value: Any) -> Any:
+def copy_of(value: Any) -> Any:
     with suppress(TypeError):  # a model may keep a lock or a connection in a private attribute
         return deepcopy(value)
-    return value
+    return copy(value)

@@ -302,6 +302,19 @@ async def also_mentions_the_old_amount(run, shop, content):
     await run.act("mail", lambda *_: None, {"total": 400})
 
 
+async def test_the_old_value_may_be_paid_where_it_is_approved_for_another_order(app, runtime, shop):
+    @app.task("Refund")
+    async def refund(run):
+        for order in "AB":
+            approval = await run.review("approve", {"order": order, "amount": 400}, editable=["amount"])
+            await run.act(f"pay {order}", shop.pay, approval.content["amount"])
+
+    await runtime.start("refund")
+    await edit(runtime, {"amount": 40})
+    await approve(runtime)
+    assert ((await approve(runtime)).state, shop.paid) == ("completed", [40, 400])
+
+
 async def edited_and_approved(app, runtime, shop, body):
     @app.task("Refund")
     async def refund(run):
