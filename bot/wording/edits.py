@@ -20,18 +20,19 @@ def not_editable(words: Words, review: Review) -> Card:
     return note(words("refusal.not_editable", run=run_name(review.run_id)), buttons=(changes,))
 
 
-def not_edited(words: Words, review: Review, causes: Iterable[str]) -> Card:
-    return note(*causes, words("control.nothing_changed"), edit_usage(words, review))
+def not_edited(words: Words, review: Review, causes: Iterable[str], field: str = "") -> Card:
+    return note(*causes, words("control.nothing_changed"), edit_usage(words, review, field))
 
 
-def problems(words: Words, review: Review, found: list[Problem]) -> list[str]:
-    return [problem(words, review, each) for each in found[:SHOWN]]
+def invalid(words: Words, review: Review, found: list[Problem]) -> Card:
+    return not_edited(words, review, [problem(words, review, each) for each in found[:SHOWN]], found[0].name)
 
 
 def problem(words: Words, review: Review, found: Problem) -> str:
     name, given = clip(found.name, 40), clip(found.given, 80)
     if found.shape is None:
         return words("edit.fixed", name=name, names=words.names(list(review.editable)[:SHOWN], len(review.editable)))
-    if complaint := why_invalid(found.shape, found.detail):
+    # Any text has the right shape, so only the complaint can say what is wrong with it, as with a URL.
+    if complaint := clip(found.detail, 200) if found.shape.kind == "text" else why_invalid(found.shape, found.detail):
         return words("start.out_of_bounds", name=name, given=given, complaint=in_own_words(words, complaint))
     return words("start.invalid", name=name, shape=shape_phrase(words, found.shape), given=given)

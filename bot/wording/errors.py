@@ -39,6 +39,8 @@ _KNOWN = [
         r"Decimal input should have no more than (?P<limit>\d+) decimal places?": "error.decimals",
         r"Decimal input should have no more than (?P<limit>\d+) digits? in total": "error.digits",
         r"String should match pattern (?P<pattern>.+)": "error.pattern",
+        r"Input should have timezone info": "error.needs_zone",
+        r"Input should not have timezone info": "error.needs_no_zone",
         r"(?:Input should|it must) be a finite number": "error.finite",
         r"(?:Value error|Assertion failed), (?P<text>.+)": "error.own_words",
     }.items()

@@ -104,9 +104,10 @@ def is_readers(words: Words, review: Review) -> bool:
     return any(map(words.reader_holds, review.roles))
 
 
-def edit_usage(words: Words, review: Review) -> str:
-    """What is to be filled in stands in ‹›, so that it cannot pass for a word to type."""
-    name, shape = next(iter(shapes_of(review).items()))
+def edit_usage(words: Words, review: Review, field: str = "") -> str:
+    """Shows how to edit that field, or else the first. A blank stands in ‹›, so that it is no word to type."""
+    name = field if field in review.editable else next(iter(review.editable))
+    shape = shapes_of(review)[name]
     blank = "|".join(map(str, shape.choices)) if shape.kind == "choice" else words(f"blank.{shape.kind}")
     return words("edit.how", run=run_name(review.run_id), pair=f"{name}={blank}")
 

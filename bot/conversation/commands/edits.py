@@ -102,9 +102,7 @@ async def _apply(context: Context, turn: Turn, review: Review, typed: Mapping[st
     except ControlRefused as error:
         return await context.store.quick_read(partial(refusal_of, turn, review.id, error))
     except InvalidEdit as error:
-        return Response(
-            wording.not_edited(words, review, wording.problems(words, review, error.problems)), review.run_id
-        )
+        return Response(wording.invalid(words, review, error.problems), review.run_id)
     if version == review.id:
         return Response(note(words("edit.no_difference", run=run)), review.run_id)
     return await context.store.quick_read(partial(_after_the_edit, context, turn, version))
