@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -126,7 +126,7 @@ async def run_drill(settings: Settings, chat: str | None, minutes: float, as_jso
     words = Words(settings.language, time.time())
     if settings.platforms or chat:
         people = await people_on_record(settings)
-        origin = _origin(settings, people, chat)
+        origin, words = _origin(settings, people, chat), replace(words, listed=people)
         _say(
             words(
                 "drill.begins", chat=people.channels.get(OPERATOR, origin.chat), duration=words.duration(minutes * 60)
@@ -189,7 +189,7 @@ def _line(words: Words, stage: Stage) -> str:
         return words("drill.not_done", stage=name)
     seconds = stage.seconds or 0
     took = words("time.seconds", count=f"{seconds:.1f}") if seconds < 60 else words.duration(seconds)
-    return words("drill.done", stage=name, who=stage.by or "Handrail", duration=took)
+    return words("drill.done", stage=name, who=words.account(stage.by or "Handrail"), duration=took)
 
 
 def _say(text: str) -> None:

@@ -47,6 +47,8 @@ async def start_run(
         raise RequestRefused(plain(inputs.not_started(words, task, causes, "handrail start"))) from None
     print(run.id)
     if run.created_at < began:
-        warn(words("notice.already", run=run.id, who=words.person(run.requester), ago=words.ago(run.created_at)))
+        warn(
+            words("notice.already", run=run.id, who=database.words.person(run.requester), ago=words.ago(run.created_at))
+        )
     if not served:
         warn(words("status.not_served"))

@@ -6,7 +6,7 @@ from itertools import product
 from handrail.adapters.messages import Card, Incoming
 from handrail.bot import locales
 from handrail.bot.access.people import People
-from handrail.bot.wording.catalogue import Words, catalogue, clip
+from handrail.bot.wording.catalogue import Words, catalogue
 from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR
 from handrail.storage.tables.access import Change, Kind
@@ -38,7 +38,7 @@ def done(words: Words, change: Change, is_new_role: bool = False) -> Card:
 
 
 def granted(words: Words, change: Change) -> Card:
-    text = words("access.granted", who=words.person(change.actor), role=change.object)
+    text = words("access.granted", who=words.person(change.actor, with_id=True), role=change.object)
     return note(text, buttons=(words.command_button("tasks"),))
 
 
@@ -46,9 +46,10 @@ def request(words: Words, asker: Incoming, roles: Collection[str]) -> Card:
     """Words a stranger's request for access. They choose their own name, so their id is shown first."""
     offered = [MEMBER, *sorted(set(roles) - {MEMBER, OPERATOR})][:ROLE_BUTTONS]
     account = account_in_a_button(asker.sender)
+    name = words.listed.directory.name_of(asker.sender) if words.listed else ""
     return note(
         words("access.request", person=asker.sender),
-        words("access.calls_themselves", name=clip(asker.name, 60)) if asker.name else "",
+        words("access.calls_themselves", name=name) if name else "",
         words("access.or_grant", person=asker.sender),
         buttons=tuple(
             words.button(words("button.grant", role=role), "grant", account, tag_of(role)) for role in offered
@@ -78,10 +79,10 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
     entries = []
     for role in sorted(people.role_names):
         holders = people.holders_of(role)
-        names = words.people(holders[:NAMED], len(holders)) if holders else words("access.nobody")
+        names = words.people(holders[:NAMED], len(holders), with_id=True) if holders else words("access.nobody")
         channel = words("access.its_channel", chat=people.channels[role]) if role in people.channels else ""
         entries.append(words("access.role", role=role, names=names) + channel)
-    linked = {" = ".join(people.accounts_of(account)) for account in people.holders_of(MEMBER)} - {""}
+    linked = {" = ".join(map(words.account, people.accounts_of(each))) for each in people.holders_of(MEMBER)} - {""}
     latest = [words("status.event", ago=words.ago(change.at), event=change_line(words, change)) for change in changes]
     body = paragraphs(
         entries,
@@ -94,6 +95,7 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
 
 def change_line(words: Words, change: Change) -> str:
     key = "revoke_all" if change.kind is Kind.REVOKE and not change.object else change.kind
-    values = {"actor": words.person(change.actor), "person": words.person(change.subject)}
-    # One of the two is a role, and the other an id.
-    return words(f"access_change.{key}", subject=words.role(change.subject), object=words.role(change.object), **values)
+    values = {"actor": words.person(change.actor, with_id=True), "person": words.person(change.subject, with_id=True)}
+    # Each of the two is a role, an account or a chat.
+    subject, other = (words.account(words.role(each)) for each in (change.subject, change.object))
+    return words(f"access_change.{key}", subject=subject, object=other, **values)

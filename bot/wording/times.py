@@ -12,10 +12,10 @@ def date_and_time(moment: float, zone: str) -> str:
 
 
 def clock_time(words: Words, moment: float) -> str:
-    """The zone is named only if it is the default, which is few people's own."""
+    """The zone is named unless it is the one that the team has set."""
     then, now = _local(words, moment), _local(words, words.now)
     day = {0: "today", 1: "yesterday", -1: "tomorrow"}.get((now.date() - then.date()).days, "date")
-    time = f"{then:%H:%M}" + " UTC" * (words.shown_zone == "UTC")
+    time = f"{then:%H:%M}" if words.shown_zone == words.zone != "UTC" else f"{then:%H:%M %Z}"
     return labelled(moment, words(f"clock.{day}", date=f"{then:%Y-%m-%d}", time=time))
 
 

@@ -19,11 +19,13 @@ from handrail.bot.conversation.commands.sign_in import (
     redeem,
     words_of,
 )
+from handrail.bot.conversation.named_people import called
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import TAG, CommandSpec, Context
 from handrail.bot.conversation.text import fold, is_a_code, name_among, narrow
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
+from handrail.bot.wording.candidates import id_needed
 from handrail.bot.wording.catalogue import role_called
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
@@ -101,7 +103,7 @@ async def _list_roles(context: Context, turn: Turn) -> Response:
 
 
 async def _link(context: Context, turn: Turn) -> Response:
-    """Any member may link their own accounts with a code. Linking accounts by name is for operators."""
+    """Any member may link their own accounts with a code. Linking accounts by their ids is for operators."""
     if not _named_in(turn)[0]:
         async with context.access_lock:
             return await _link_own(context, turn)
@@ -122,7 +124,9 @@ async def _apply(context: Context, turn: Turn) -> Response:
     try:
         change = change or (_channel_change if turn.command.verb == "channel" else _person_change)(context, turn)
     except Refused as refusal:
-        return Response(note(words(refusal.key, **refusal.values), words("control.nothing_changed")))
+        values = {key: words.account(value) if key == "person" else value for key, value in refusal.values.items()}
+        why = note(words(refusal.key, **values), words("control.nothing_changed"))
+        return Response(_ids_for_a_name(context, turn) or why)
     is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
     if is_by_card and await context.store.quick_read(partial(access.was_revoked, account=change.subject)):
         return Response(note(words("access.revoked_since", person=change.subject, role=change.object)))
@@ -131,6 +135,21 @@ async def _apply(context: Context, turn: Turn) -> Response:
     await context.store.quick_read(context.people.load)
     then = partial(follow_grant, context, turn, change) if change.kind is Kind.GRANT else None
     return Response(wording.done(words, change, is_new_role), then=then)
+
+
+def _ids_for_a_name(context: Context, turn: Turn) -> Card | None:
+    """A name alone never gives or takes a role, so this shows what to send for each person who has it."""
+    (named, rest), directory = _named_in(turn), context.people.directory
+    if named or turn.command.verb not in ("grant", "revoke"):
+        return None
+    typed = words_of(turn.command.rest.replace("@", " "))
+    # Those who hold a role come first, so that strangers who copy a name cannot crowd them out.
+    known = [entry.person for entry in sorted(directory.entries(), key=lambda entry: not entry.has_held_a_role)]
+    readings = [(typed, "")] * (turn.command.verb == "revoke") + [(typed[:-1], role) for role in rest[-1:]]
+    for name, role in readings:
+        if accounts := called(directory, " ".join(name), known):
+            return id_needed(turn.words, " ".join(name), accounts, turn.command.verb, role)
+    return None
 
 
 def _person_change(context: Context, turn: Turn) -> Change:

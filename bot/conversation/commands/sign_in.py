@@ -139,9 +139,9 @@ async def _whoami(context: Context, turn: Turn) -> Response:
     words, incoming = turn.words, turn.incoming
     accounts = context.people.accounts_of(incoming.sender)
     card = note(
-        words("person.id", person=incoming.sender),
+        words("person.id", person=words.account(incoming.sender)),
         words("person.roles", roles=words.names([*map(words.role, sorted(turn.viewer.roles))])),
-        words("person.linked", names=words.names(accounts)) if accounts else "",
+        words("person.linked", names=words("separator").join(map(words.account, accounts))) if accounts else "",
         words("person.chat", chat=incoming.place.chat),
     )
     return Response(card)

@@ -5,6 +5,7 @@ from functools import partial
 
 from handrail.adapters.messages import Card, Message, Place
 from handrail.adapters.registry import platforms
+from handrail.bot.access.people import People, is_local
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import (
@@ -24,27 +25,30 @@ from handrail.bot.conversation.commands.base import (
     split_send_all,
 )
 from handrail.bot.conversation.commands.stop import origin_elsewhere, reported_by_notice
+from handrail.bot.conversation.named_people import called, one_each
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, Context
 from handrail.bot.conversation.target import LISTED, current, here, in_trouble, nearby
 from handrail.bot.conversation.text import (
     fold,
+    narrow,
     split_leading_run,
     unquoted,
 )
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import notices, resources
+from handrail.bot.wording.candidates import which_operator
 from handrail.bot.wording.layout import note
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import OPERATOR
+from handrail.runtime.roles import MEMBER, OPERATOR
 from handrail.runtime.status import Status
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
-_TO = pattern(r"^{to_a_person}\s*")
+_TO = pattern(r"^{to_a_person}\s*", re.IGNORECASE)
 _MYSELF = pattern("{myself}")
 
 
@@ -140,8 +144,11 @@ async def _is_beside_its_thread(context: Context, turn: Turn, run: Status) -> bo
     return bool(is_in_another) and await _has_its_thread_here(context, turn, run)
 
 
-async def _assign(context: Context, turn: Turn, run: Status, text: str) -> None:
-    await context.runtime.assign(run.id, _person(turn, text), origin=turn.origin, **sent_by(turn))
+async def _assign(context: Context, turn: Turn, run: Status, text: str) -> Card | None:
+    if isinstance(assignee := _assignee(context.people, turn, run, text), Card):
+        return assignee
+    await context.runtime.assign(run.id, assignee, origin=turn.origin, **sent_by(turn))
+    return None
 
 
 async def _release(context: Context, turn: Turn, run: Status, text: str) -> Card | Response | None:
@@ -228,15 +235,31 @@ def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
     return run if wants_a_control and incoming.sender == run.requester else None
 
 
-def _person(turn: Turn, text: str) -> str:
-    """Read a person's id as `whoami` gives it, or `me`, or a mention."""
-    typed = _TO.sub("", fold(text).strip(" .。"))
-    if _MYSELF.fullmatch(typed):
-        return turn.incoming.sender
+def _assignee(people: People, turn: Turn, run: Status, text: str) -> str | Card:
+    """Read `me`, an id, a mention or an operator's name. A card says why a name does not settle it."""
+    sender, typed = turn.incoming.sender, _TO.sub("", narrow(text).strip(" .。"))
+    if _MYSELF.fullmatch(fold(typed)):
+        return sender
+    account, operators = _as_an_id(fold(typed), sender), people.holders_of(OPERATOR)
+    # An id comes first, so that nobody can be given a run by taking another's id for a name.
+    if account and (":" in typed or people.given_to(account) or people.directory.entry(account)):
+        return account
+    named = one_each(people, called(people.directory, typed, operators), sender)
+    others = called(people.directory, typed, people.holders_of(MEMBER))
+    if len(named or others) == 1:
+        return (named or others)[0]  # The runtime refuses anyone who is no operator.
+    if account and not named and (re.search("[0-9]", typed) or is_local(account)):
+        return account
+    if not typed:
+        raise Unreadable
+    return which_operator(turn.words, typed, named or operators, run.id, have_the_name=bool(named))
+
+
+def _as_an_id(typed: str, sender: str) -> str | None:
     platform, _, native = typed.removeprefix("@").rpartition(":")
     if not re.fullmatch(r"[\w+.-]+", native):
-        raise Unreadable
-    platform = platform.strip() or Place(turn.incoming.sender).platform
+        return None
+    platform = platform.strip() or Place(sender).platform
     return f"{platform}:{known.normalise_id(native) if (known := platforms().get(platform)) else native}"
 
 
