@@ -111,7 +111,7 @@ async def _apply(context: Context, turn: Turn, review: Review, typed: Mapping[st
 def _after_the_edit(context: Context, turn: Turn, version: str, tx: Tx) -> Response:
     """The new version is posted wherever its reviewers are asked. Someone who edits from elsewhere gets it there."""
     review = reviews.get(tx, version)
-    places = context.audiences.of_review(runs.get(tx, review.run_id), review)
+    places = context.audiences.of_review(runs.get(tx, review.run_id), review, *review.roles)
     if any(place.chat in turn.viewer.chats for place in places):
         return Response(run_id=review.run_id, acted=True)
     return replace(with_card(tx, turn, review, ""), acted=True)

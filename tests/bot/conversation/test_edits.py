@@ -31,7 +31,7 @@ async def test_the_new_card_shows_the_difference_and_its_author_and_the_old_butt
     _, old = await chat.say("run refund", person="bob")
     stale = old._card.buttons
     [new] = await chat.say("edit R1 refund=40", person="fay")
-    assert "test:fay edited it, so it needs approval afresh:\n• refund: 400 → 40" in new.text
+    assert "Edited by test:fay, so it needs approval afresh:\n• refund: 400 → 40" in new.text
     assert "replaced by a newer one" in old.text and not old.buttons
     refused = await chat.say(stale[0].data.partition(" ")[2], person="finn")
     assert "replaced by a newer one" in texts(refused) and shop.paid == []

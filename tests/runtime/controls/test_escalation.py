@@ -1,7 +1,12 @@
 """A review that nobody decides goes to a second role too."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from handrail.bot.access.people import People
+from handrail.bot.cli.doctor import roles
+from handrail.runtime.app import tasks_of
 from handrail.testing import Chat
 from tests.support.teams import kinds, texts
 
@@ -78,6 +83,17 @@ async def test_reminders_keep_their_times_and_a_stopped_run_escalates_when_it_go
 async def test_the_card_warns_at_once_if_nobody_has_the_second_role(app, chat, shop):
     refunds(app, shop, escalate_to="manger")
     assert "nobody who could approve it has the role manger" in texts(await chat.say("run refund", person="bob"))
+
+
+def test_doctor_finds_a_second_role_that_nobody_has(app):
+    @app.task("Refund")
+    async def refund(run):
+        await run.review("approve", 40, by="finance", allow_self=True, escalate_after=60, escalate_to="manger")
+
+    people = People({"finance": ["slack:U1"], "operator": ["slack:U2"]})
+    found = roles.check(SimpleNamespace(platforms=["slack"], agent=None), people, tasks_of(app), [])
+    [error] = [each for each in found if "manger" in str(each)]
+    assert "error" in str(error) and "escalates to manger, and nobody has that role" in str(error)
 
 
 @pytest.mark.parametrize(
