@@ -58,8 +58,11 @@ class Audiences:
         return others + own_chat if not others or self.people.holds(run.requester, role) else others
 
     def of_review(self, run: RunRecord, review: Review, *roles: str) -> list[Place]:
-        """Does as `of_question`, but leaves out the private chats of those who are barred if there is any other."""
-        places = distinct([place for role in roles for place in self.of_question(run, role)])
+        """Does as `of_question`, but leaves out the private chats of those who are barred if there is any other.
+
+        By default it is for all the roles that may decide the review now.
+        """
+        places = distinct([place for role in roles or review.roles for place in self.of_question(run, role)])
         barred = {self.people.person_of(account) for account in review.barred if not is_local(account)}
         return [place for place in places if self.people.person_of(self.reader_of(run, place)) not in barred] or places
 

@@ -103,7 +103,7 @@ class Reminders:
     def _places(self, awaited: Awaited) -> list[Place]:
         audiences, run, wait = self._audiences, self._run, awaited.wait
         if wait and (review := wait.review):
-            return audiences.of_review(run, review, *review.roles)
+            return audiences.of_review(run, review)
         if wait:
             return audiences.of_question(run, awaited.role)
         is_with_them = run.state is State.HELD or (run.hold and awaited.accounts == [run.hold.owner])

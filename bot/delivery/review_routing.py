@@ -68,13 +68,9 @@ class ReviewRouter(EventMessages):
         escalations = events.of_kinds_after(self.tx, run.id, [EventKind.REVIEW_ESCALATED], self.event.id)
         roles = [review.role] if any(each.detail["review"] == review.id for each in escalations) else review.roles
         able, places = self._deciders(review, *roles), self.audiences.of_review(run, review, *roles)
-        # Whoever has just made this version gets a copy of it, and no mention.
         before = events.latest(self.tx, run.id, 1, before=self.event.id)
         editor = [event.actor for event in before if event.kind is EventKind.REVIEW_EDITED]
-        to = [
-            replace(each, mentioned=tuple(other_than(self.people, [*each.mentioned], *editor)))
-            for each in self._asking(places, roles, able)
-        ]
+        to = self._asking(places, roles, other_than(self.people, able, *editor))
         yield from self.to_each(to, partial(self._whole, review), question_id=review.question_id)
         own_chat = besides(self.audiences.of_run(run), places)
         yield from self.to(own_chat, lambda words: reviews.waiting_note(words, run, review))
@@ -99,7 +95,7 @@ class ReviewRouter(EventMessages):
             return mentions.opening(words, mentioned, "mention.still_open", reviews.reminder(words, self.run, review))
 
         able = deciders(self.people, review, self.run.requester)
-        places = self.audiences.of_review(self.run, review, *review.roles)
+        places = self.audiences.of_review(self.run, review)
         places = [place for place in places if self.audiences.reader_of(self.run, place) not in review.approvers]
         return self.to_each(self._asking(places, review.roles, able), reminder, under=review.question_id)
 

@@ -28,6 +28,9 @@ from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
 
+MOST_OPEN = 20
+"""Of a run's later cards in one chat, only this many are settled, so that their edits cannot hold up all others."""
+
 _ENDED = {EventKind.COMPLETED, EventKind.CLOSED}
 _STOPPED = {EventKind.STOP_ASKED, EventKind.STOPPED, EventKind.TAKEOVER_ASKED, *_ENDED}
 _DECIDED = {EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED, EventKind.REVIEW_ENDED}
@@ -97,6 +100,9 @@ def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: 
         )
         open_cards.add(tx, posted)
         if run_id:
+            # The first is most likely the run's own notice, and the rest are answers about it.
+            for older in [each for each in open_cards.of_run(tx, run_id) if each.chat == item.chat][1:-MOST_OPEN]:
+                open_cards.remove(tx, older.chat, older.ref)
             for event in events.of_kinds_after(tx, run_id, _SETTLING, posted.after_event):
                 after_event(tx, audiences, event, now)
         elif audiences.people.as_of(tx).given_to(account := normalise_id(subject.replace(".", ":", 1))):

@@ -12,8 +12,9 @@ from handrail.storage.tables.access import Change
 
 
 def card(posted: Card, line: str, buttons: tuple[Button, ...]) -> Card:
-    """Keeps all that the card said, since it may be the chat's only record of that."""
-    return replace(posted, body=(*posted.body, Text(line)), buttons=buttons)
+    """Keeps what the card said, which may be the chat's only record of it, but no longer calls on anyone."""
+    said = (paragraph for paragraph in posted.body if not paragraph.mentions)
+    return replace(posted, body=(*said, Text(line)), buttons=buttons)
 
 
 def by_event(words: Words, event: Event) -> str:

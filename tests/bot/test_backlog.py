@@ -165,6 +165,7 @@ async def test_a_backlog_becomes_one_digest_with_its_failures_first_and_every_re
     [digest], [file] = [post for post in posts if "📋" in post.text], [post for post in posts if post.files]
     assert len(posts) <= 8
     assert re.findall(r"R\d+", digest.text)[:3] == ["R20", "R40", "R60"]
+    assert digest.notified == [chat.fake.person(1)]
     assert ("3 failed" in digest.text, "no stock for 39" in digest.text) == (True, True)
     whole = everything(post for post in chat.fake.posts if post is not digest)
     assert [n for n in range(60) if n % 20 != 19 and whole.count(f"Result {n}.") != 1] == []

@@ -20,7 +20,7 @@ ROLES = {"member": ["max"], "finance": ["ann", "fay", "finn"], "operator": ["olg
 def tasks(app):
     @app.task("Refund")
     async def refund(run, by: str = "finance", quorum: int = 1):
-        await run.review("approve", {"amount": 40}, by=by, quorum=quorum, expires=7200)
+        await run.review("approve", {"amount": 40}, by=by, quorum=quorum, expires=7200, editable=["amount"])
 
     @app.task("Large refund")
     async def large(run):
@@ -65,6 +65,12 @@ async def test_a_review_mentions_those_who_may_decide_and_again_only_in_a_remind
     assert mentions(await team.say("remind R1", person="ann")) == ["finn"]
     assert mentions(await team.advance(7200))[-1] == "ann"
     assert [post for post in team.posts if "Approve" in post.buttons or post.buttons == ["Review"]] == []
+
+
+async def test_an_edited_version_mentions_the_reviewers_again_but_not_its_editor(team):
+    await team.say("run refund", person="ann")
+    [version] = await team.say("edit R1 amount=30", person="fay")
+    assert version.mentions == ["finn"]
 
 
 async def test_nobody_is_mentioned_in_their_private_chat(team):
