@@ -67,7 +67,7 @@ class CommandReader:
             return Command("help")
         if (link := _FROM_A_LINK.fullmatch(text)) and not is_a_code(link[1]):
             # Anyone can write such a link, and whoever opens it is not shown the word that it sends.
-            return Command("tasks" if name_among(self._task_names, link[1]) else "help")
+            return Command("tasks" if name_among(self._tasks, link[1]) else "help")
         # A slash command is in the default language in every client, so it says nothing about the sender.
         assumed = None if explicit else DEFAULT
         language = other_language_in(bare) or assumed
