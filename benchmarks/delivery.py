@@ -21,7 +21,7 @@ from handrail import App, Run
 from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.records.runs import Origin
-from tests.support.chats import FAKES, MEMBER, OPERATOR, Chat
+from tests.support.chats import FAKES, FINANCE, MEMBER, OPERATOR, Chat
 from tests.support.fakes.platform import Post
 
 QUESTIONS = 5
@@ -52,6 +52,7 @@ async def service(platform: str) -> AsyncIterator[Chat]:
     with tempfile.TemporaryDirectory() as folder:
         async with FAKES[platform](rate_limits=True) as fake:
             chat = Chat(fake, app, Path(folder) / "bench.db", SystemClock())
+            fake.join(chat.group, FINANCE)
             try:
                 await chat.say("whoami")
                 exempt_start_up_from_collection()

@@ -113,6 +113,7 @@ async def shown(fake: FakePlatform, fits: Callable[[Post], bool]) -> Post:
 async def serving(folder: Path, slack: FakeSlack, telegram: FakeTelegram) -> AsyncIterator[int]:
     """Gives its process id."""
     members = [fake.person(number) for fake in (slack, telegram) for number in MEMBERS]
+    slack.join(slack.group(1), APPROVER)
     sections = {
         "slack": slack.settings(),
         "telegram": telegram.settings(),

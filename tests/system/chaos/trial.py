@@ -52,6 +52,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
         people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
         members = [fake.person(FIRST_MEMBER + number) for fake in (slack, telegram) for number in range(MOST_JOBS)]
+        slack.join(slack.group(1), APPROVER)
+        telegram.join(telegram.group(1), OPERATOR)
         site.environment |= {"CHAOS_SHOP": shop.url, "CHAOS_MODEL": model.settings()["base_url"]}
         site.configure(
             slack=slack.settings(),
