@@ -16,6 +16,7 @@ from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
 from handrail.bot.conversation import summary
+from handrail.bot.conversation.forms.replies import is_in_its_thread
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
@@ -28,6 +29,7 @@ from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Alarm, Clock
+from handrail.runtime.ids import run_name
 from handrail.storage.errors import StorageError
 from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
@@ -211,7 +213,7 @@ def _mark_handled(item: InboxItem, tx: Tx) -> None:
 def _may_be_for_the_bot(message: Message, tx: Tx) -> bool:
     """Whether it is in the thread of a run, or of a form that its sender has open."""
     chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
-    if parents and (form := forms.latest(tx, chat, message.sender)) and form.thread in parents:
+    if parents and (form := forms.latest(tx, chat, message.sender)) and is_in_its_thread(tx, message, form):
         return True
     # The message that starts the run may be just ahead of this one, not yet handled.
     return any(message_links.of_message(tx, chat, ref, 1) for ref in parents) or bool(
@@ -251,6 +253,8 @@ def _conclude(
         forms.save(tx, response.form)
     elif response.closes_form:
         forms.remove(tx, response.closes_form)
+        outcome = "started" if response.started else "submitted" if response.acted else "closed"
+        settling.after_form(tx, response.closes_form, outcome, turn.words.now, run=run_name(response.run_id or 0))
     if turn.viewer.roles and (response.reply or response.acted):
         conversations.save(tx, summary.after(turn, response))
         if incoming.private:

@@ -9,6 +9,7 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from handrail.adapters.messages import TERMINAL, Button, Card, Place
@@ -22,7 +23,7 @@ from handrail.runtime.ids import run_name, run_number
 from handrail.storage.records.chats import OpenCard, OutboxItem, Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import ReviewState
-from handrail.storage.tables import events, open_cards, outbox, reviews, runs
+from handrail.storage.tables import events, forms, open_cards, outbox, reviews, runs
 from handrail.storage.tables.access import Change
 from handrail.storage.transaction import Tx
 
@@ -65,6 +66,8 @@ _SETTLING = frozenset[EventKind]().union(*_SETTLED_BY.values())
 _INCIDENTAL = ("stop", "review", "remind")
 """Any answer about a run that is under way offers these. Editing all such answers would use up the platform's rate."""
 _GRANT = "grant"
+_CANCEL_FORM = "discard"
+"""Every card of a form has this button."""
 _RUN = re.compile("R[0-9]+")
 
 
@@ -86,7 +89,10 @@ def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: 
     """Keeps track of a message that has just been posted, and settles it if that fell due while it was queued."""
     if Place(item.chat).platform == TERMINAL:  # What has been printed cannot be changed.
         return
-    for subject, run_id in dict(_subjects(tx, card)).items():
+    form_id = next((it.arguments[0] for it in map(partial(_read, tx), card.buttons) if it.verb == _CANCEL_FORM), "")
+    if form_id:
+        after_form(tx, form_id, "continued", now)
+    for subject, run_id in (dict(_subjects(tx, card)) | ({form_id: None} if form_id else {})).items():
         posted = OpenCard(
             chat=item.chat,
             ref=ref,
@@ -105,6 +111,9 @@ def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: 
                 open_cards.remove(tx, older.chat, older.ref)
             for event in events.of_kinds_after(tx, run_id, _SETTLING, posted.after_event):
                 after_event(tx, audiences, event, now)
+        elif subject == form_id:
+            if not forms.find(tx, form_id):
+                after_form(tx, form_id, "closed", now)
         elif audiences.people.as_of(tx).given_to(account := normalise_id(subject.replace(".", ":", 1))):
             words = audiences.words_without_a_run(posted.language, now)
             _settle(tx, posted, wording.let_in_meanwhile(words, account), words)
@@ -128,11 +137,19 @@ def after_event(tx: Tx, audiences: Audiences, event: Event, now: float) -> None:
 
 def after_grant(tx: Tx, audiences: Audiences, change: Change) -> list[str]:
     """Settles every copy of the person's request for access, and returns their refs."""
-    copies = open_cards.of_account(tx, account_in_a_button(change.subject))
+    copies = open_cards.without_a_run(tx, account_in_a_button(change.subject))
     for posted in copies:
         words = audiences.words_without_a_run(posted.language, change.at)
         _settle(tx, posted, wording.by_grant(words, change), words)
     return [posted.ref for posted in copies]
+
+
+def after_form(tx: Tx, form_id: str, outcome: str, now: float, **values: str) -> None:
+    """Settles the cards of a form. `outcome` is a key under `[settled_form]` in the messages."""
+    for posted in open_cards.without_a_run(tx, form_id):
+        words = Words(posted.language, now)
+        card = wording.card(unpack(posted.payload)[0], words(f"settled_form.{outcome}", **values), ())
+        replace_card(tx, Place(posted.chat, posted.thread), posted.ref, card, words)
 
 
 def after_press(tx: Tx, run_id: int, chats: set[str], ref: str, line: str, words: Words) -> None:

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from handrail.bot.conversation.forms.base import EXPIRES_AFTER
+from handrail.bot.delivery import settling
 from handrail.bot.settings.schema import Retention
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
@@ -34,7 +36,7 @@ async def keep_pruning(store: Store, clock: Clock, retention: Retention) -> None
 async def prune(store: Store, now: float, retention: Retention) -> None:
     before = now - retention.messages_days * DAY
     await _in_batches(store, partial(messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
-    await store.write(partial(forms.remove_before, moment=now - DAY))
+    await store.write(partial(_expire_forms, now))
     await store.write(partial(open_cards.remove_requests_before, moment=before))
     if retention.runs_days is None:
         return
@@ -45,6 +47,13 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
             a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
             in_use = await asyncio.to_thread(store.database.read, digests_in_use)
             await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)
+
+
+def _expire_forms(now: float, tx: Tx) -> None:
+    """An expired form is kept for a day, so that a late reply can be told what became of it."""
+    for form_id in forms.ids_before(tx, now - EXPIRES_AFTER):
+        settling.after_form(tx, form_id, "expired", now)
+    forms.remove_before(tx, now - DAY)
 
 
 async def _in_batches(store: Store, remove: Callable[[Tx], int]) -> int:

@@ -177,12 +177,12 @@ class RunCard(BaseModel):
 
 
 class OpenCard(BaseModel):
-    """A posted message with buttons that act on a run, or that let someone in."""
+    """A posted message with buttons that act on a run or a form, or that let someone in."""
 
     chat: str
     ref: str
     subject: str
-    """The run's name or the account, as the buttons give it."""
+    """The run's name, the account or the form's id, as the buttons give it."""
     run_id: int | None
     thread: str
     after_event: int

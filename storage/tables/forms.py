@@ -26,5 +26,9 @@ def remove(tx: Tx, form_id: str) -> None:
     tx.execute("DELETE FROM forms WHERE id = ?", form_id)
 
 
+def ids_before(tx: Tx, moment: float) -> list[str]:
+    return tx.column("SELECT id FROM forms WHERE at < ?", moment)
+
+
 def remove_before(tx: Tx, moment: float) -> None:
     tx.execute("DELETE FROM forms WHERE at < ?", moment)

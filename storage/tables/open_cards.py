@@ -20,8 +20,9 @@ def any_of_run(tx: Tx, run_id: int) -> bool:
     return bool(tx.rows("SELECT 1 FROM open_cards WHERE run_id = ? LIMIT 1", run_id))
 
 
-def of_account(tx: Tx, account: str) -> list[OpenCard]:
-    return _cards.select(tx, "WHERE run_id IS NULL AND subject = ? ORDER BY at", account)
+def without_a_run(tx: Tx, subject: str) -> list[OpenCard]:
+    """Returns the cards about an account or a form."""
+    return _cards.select(tx, "WHERE run_id IS NULL AND subject = ? ORDER BY at", subject)
 
 
 def settle(tx: Tx, card: OpenCard, payload: str) -> None:

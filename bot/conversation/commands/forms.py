@@ -35,7 +35,7 @@ def read_reply(tx: Tx, context: Context, turn: Turn) -> Command | None:
     if not (record and isinstance(turn.incoming, Message) and turn.viewer.roles):
         return None
     form = _KINDS[record.verb].load(tx, context, turn, record)
-    if isinstance(form, Response) or not replies.is_where_it_was_asked(turn, record, form.run_id, form.question_id):
+    if isinstance(form, Response) or not replies.is_where_it_was_asked(tx, turn, record, form.run_id, form.question_id):
         return None
     if not form.run_id and was_asked_since(tx, turn, record.at):
         return None  # The reply is more likely for that run's question.

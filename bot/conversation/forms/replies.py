@@ -18,6 +18,8 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.forms import FormField
 from handrail.runtime.values.typed import matching_choice
 from handrail.storage.records.forms import FormRecord, FormState
+from handrail.storage.tables import open_cards
+from handrail.storage.transaction import Tx
 
 STILL_ON_SCREEN = 600
 """For this many seconds, "cancel" and "yes" are about the form that was last shown."""
@@ -30,14 +32,20 @@ _SMALL_TALK = pattern(r"({thanks}|{puzzled})\W*|\?+", re.DOTALL)
 _DAYS = {pattern("{yesterday}"): -1, pattern("{today}"): 0, pattern("{tomorrow}"): 1}
 
 
-def is_where_it_was_asked(turn: Turn, record: FormRecord, run_id: int | None, question_id: int | None) -> bool:
+def is_in_its_thread(tx: Tx, message: Message, record: FormRecord) -> bool:
+    """A form that was opened outside any thread, as by a slash command, has its thread under its own card."""
+    its = {record.thread, *(card.ref for card in open_cards.without_a_run(tx, record.id))}
+    return not its.isdisjoint({message.reply_to, message.place.thread} - {""})
+
+
+def is_where_it_was_asked(tx: Tx, turn: Turn, record: FormRecord, run_id: int | None, question_id: int | None) -> bool:
     """A message in another run's thread is about that run, and one that is not to the bot must be in the form's."""
     incoming, thread = turn.incoming, turn.thread
     if not isinstance(incoming, Message) or record.state is FormState.IN_DIALOG:
         return False
-    is_in_its_thread = incoming.place.thread == record.thread != "" or run_id in [run.id for run in thread.runs]
-    is_for_the_bot = incoming.addressed or (is_in_its_thread and not incoming.for_others)
-    return is_for_the_bot and thread.question_id in (None, question_id) and (is_in_its_thread or not thread.runs)
+    is_there = is_in_its_thread(tx, incoming, record) or run_id in [run.id for run in thread.runs]
+    is_for_the_bot = incoming.addressed or (is_there and not incoming.for_others)
+    return is_for_the_bot and thread.question_id in (None, question_id) and (is_there or not thread.runs)
 
 
 def verb_of(turn: Turn, record: FormRecord, fields: Mapping[str, FormField]) -> str | None:

@@ -9,6 +9,8 @@ from pydantic import Field
 
 from handrail import File, Rejected
 from handrail.bot.conversation import inbox
+from handrail.bot.maintenance.retention import prune
+from handrail.bot.settings.schema import Retention
 from handrail.storage.errors import StorageError
 from handrail.testing import Chat
 from tests.support.chats import COLLEAGUE, FINANCE
@@ -103,6 +105,7 @@ class TestOneAtATime:
         await chat.settle("R1")
         assert "started already, as R1" in (await chat.press(whole, "Start", stale=True))[-1].text
         assert got == [("v2", "production", date(2027, 3, 1))]
+        assert whole.text.endswith("Started as R1.") and not any("Cancel" in post.buttons for post in chat.fake.posts)
 
     async def test_typed_words_alone_are_enough_in_either_language(self, typed, got):
         for words in ("run refund", "order 1002", "-5", "$40", "change", "urgent", "yes", "ok"):
@@ -146,6 +149,11 @@ class TestOneAtATime:
         await typed.advance(3601)
         assert "expired after 1 h" in texts(await typed.say("40"))
         assert "Order?" in texts(await typed.press("Start again")) and not got
+
+    async def test_a_form_that_is_left_loses_its_buttons(self, telegram):
+        [asked] = await telegram.say("run refund")
+        await telegram.posts_after(prune(telegram.store, telegram.clock.now() + 3601, Retention()))
+        assert asked.text.endswith("This form has expired.") and not asked.buttons
 
     async def test_in_a_shared_chat_only_its_owner_fills_it_in(self, chat, got):
         [asked] = await chat.say("run refund 1002", chat=chat.group, mention=True)
@@ -210,7 +218,8 @@ class TestDialog:
     async def test_a_dialog_that_does_not_open_is_asked_in_the_chat(self, slack):
         await slack.start()
         slack.fake.answer_once("views.open", "expired_trigger_id")
-        assert "Order?" in (await task_button(slack, "refund"))[-1].text
+        [asked] = await slack.say("/handrail run refund", chat=slack.group)
+        assert "Amount?" in await slack.ask("1002", reply_to=asked)
 
     async def test_a_dialog_that_was_closed_takes_no_message_and_an_expired_one_starts_nothing(self, slack, got):
         await task_button(slack, "announce")
