@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# With this set, each process of a test run would compile the package and the tests again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-cluster chaos test-browser test-install lint bench bench-cluster soak
 

@@ -1,9 +1,12 @@
+import gc
 import os
 
 import pytest
 
 from handrail import App
+from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.testing import ManualClock
+from tests.support.databases import empty_database, quick_databases
 from tests.support.shop import Shop
 
 
@@ -29,6 +32,17 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="give tests a PostgreSQL database in place of a file")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The garbage collector would walk the imported libraries again and again, both now and during the tests."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        exempt_start_up_from_collection()
+        gc.enable()
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("postgres"):
         items[:] = [item for item in items if "database" in item.fixturenames and not item.get_closest_marker("sqlite")]
@@ -38,7 +52,7 @@ def pytest_collection_modifyitems(config, items):
 def postgres():
     from tests.support.servers import Postgres
 
-    with Postgres() as server:
+    with Postgres(syncs=False) as server:
         yield server
 
 

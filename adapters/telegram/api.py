@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import httpx
 from telegram import Bot
 from telegram.request import HTTPXRequest
 
@@ -19,6 +21,9 @@ READ_TIMEOUT = 20.0
 DOWNLOAD_TIMEOUT = 120.0
 
 _LOGGERS_THAT_QUOTE_THE_TOKEN = ("httpx", "httpcore.http11", "telegram.Bot", "telegram.request.BaseRequest")
+
+_ssl_context = cache(httpx.create_ssl_context)
+"""Adapters share it, because reading the certificates is most of the cost of making one."""
 
 Result = TypeVar("Result")
 
@@ -57,7 +62,11 @@ class BotApi:
         # This comes first, because the SDK logs its URL when it is constructed. The part before the colon is public.
         self._redactor = Redactor([token.partition(":")[2], webhook_secret], loggers=_LOGGERS_THAT_QUOTE_THE_TOKEN)
         self._transport = _Transport(
-            read_timeout=READ_TIMEOUT, write_timeout=READ_TIMEOUT, connect_timeout=10, media_write_timeout=120
+            read_timeout=READ_TIMEOUT,
+            write_timeout=READ_TIMEOUT,
+            connect_timeout=10,
+            media_write_timeout=120,
+            httpx_kwargs={"verify": _ssl_context()},
         )
         root = api_url.rstrip("/")
         self.bot = _Bot(

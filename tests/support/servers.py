@@ -57,6 +57,10 @@ class Server:
 class Postgres(Server):
     _numbers = count()
 
+    def __init__(self, *, syncs=True):
+        """Without `syncs`, its data survives its own crash but not the machine's, and its timings mean nothing."""
+        self._options = [] if syncs else ["-F"]
+
     def prepare(self):
         self._programs = program("postgres").parent
         self._as = {"user": "nobody"} if os.getuid() == 0 else {}  # it refuses to be root
@@ -67,7 +71,7 @@ class Postgres(Server):
 
     def start(self):
         where = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        self._spawn([self._programs / "postgres", "-D", "data", *where, "-N", "200"], **self._as)
+        self._spawn([self._programs / "postgres", "-D", "data", *where, "-N", "200", *self._options], **self._as)
 
     def stop(self):
         """As in a crash: it recovers from its log at the next start."""

@@ -20,7 +20,7 @@ def check(tasks: Mapping[str, Task], folder: Path) -> Iterator[Finding]:
     """The tasks' own files are read, and those of `folder` that they import."""
     own = {inspect.unwrap(task.fn).__code__.co_filename for task in tasks.values()}
     loaded = {str(vars(module).get("__file__")) for module in list(sys.modules.values()) if inspect.ismodule(module)}
-    beside = {path for path in loaded if Path(path).is_relative_to(folder) and "site-packages" not in path}
+    beside = {path for path in loaded if "site-packages" not in path and Path(path).is_relative_to(folder)}
     sources = {path: source_of(path) for path in sorted(own | beside) if path.endswith(".py")}
     functions = [node for source in sources.values() for node in ast.walk(source.tree)]
     helpers = {node.name for node in functions if isinstance(node, ast.AsyncFunctionDef) and not _is_decorated(node)}
