@@ -34,11 +34,13 @@ class FollowerRouter:
             words = words_for(first, self._audiences, self._run, self._now)
             # On some platforms a private chat also goes by the person's id.
             chats = (first.chat, first.person) if first.private else (first.chat,)
-            told = next((each for each in messages if each.chat in chats and each.payload), None)
+            # A copy that may yet be dropped cannot be relied on, and a silent line does not give the outcome.
+            messages = [each for each in messages if not (each.unless_in and each.chat in chats)]
+            there = (each for each in messages if each.chat in chats and each.payload)
+            told = next((each for each in there if not unpack(each.payload)[0].silent), None)
             if told is None:
                 messages.append(told := message_to(first, pack(outcome(words)), self._now))
             told.purpose = Purpose.REPLY  # It answers a request now, so it is never held back as routine.
-            told.unless_in = ""
             if not first.private:
                 card, *rest = unpack(told.payload)
                 words = replace(words, language=told.language)

@@ -7,7 +7,7 @@ from itertools import islice
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import Awaited, awaited_by
 from handrail.bot.access.people import People
-from handrail.bot.delivery.event_messages import outgoing
+from handrail.bot.delivery.event_messages import outgoing, update
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import access, reminders, reviews, takeover_brief, takeovers
 from handrail.bot.wording.catalogue import Words
@@ -15,7 +15,8 @@ from handrail.bot.wording.stop import MOST_IN_A_FILE
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.status import Status, effects, status_of, summarise
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import events, outbox, waits
+from handrail.storage.tables import cards as run_cards
+from handrail.storage.tables import events, message_links, outbox, waits
 from handrail.storage.tables.access import Change
 from handrail.storage.transaction import Tx
 
@@ -35,6 +36,10 @@ def show_what_waits(tx: Tx, change: Change, chat: str, words: Words) -> None:
     outbox.add(tx, outgoing(None, place, words, pack(opening)))
     for run, awaited in found[:MOST_SHOWN]:
         cards, copy_of = _cards(tx, words, run, status_of(tx, run), awaited)
+        if copy_of and not (awaited.wait and awaited.wait.question):  # Its other copies name who may act.
+            for other in message_links.chats_with(tx, copy_of):
+                outbox.add(tx, update(run.id, copy_of, other, words.now))
+        run_cards.mark_stale(tx, run.id)
         payload = pack(*(replace(card, silent=True) for card in cards))
         outbox.add(tx, outgoing(run, place, words, payload, question_id=copy_of))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from handrail.adapters.messages import Card, Place
@@ -85,18 +84,16 @@ class EventRouter(EventMessages):
     def _about_run(self, router: TakeoverRouter) -> Iterator[Outgoing]:
         run, event, takeover = self.run, self.event, self.run.hold
         places = self.audiences.of_run_and(run, event.detail.get("origin"))
-        is_needed, concerns_operators = needs_someone(event), self._concerns_operators()
-        owner = [takeover.owner] if is_needed and concerns_operators and takeover and takeover.owner else []
-        called = [] if owner else self._called()
-        if concerns_operators:
-            if not (places := router.apart_from(places, router.theirs)):  # The requester reads it with the operators.
-                owner, called = owner + called, []
-            yield from self._calling(router.theirs, owner, self._news_for_owner, under=router.under)
-        elif router.under and router.under < event.id and event.kind in OUTCOMES:
-            thread = [
-                place for place in self.audiences.of_takeover(run) if router.apart_from(places, [place]) == places
-            ]
-            yield from self.to(thread, partial(takeovers.sequel, event=event), under=router.under)
+        called = self._called()
+        if takeover and self._concerns_operators():
+            places = router.apart_from(places, router.theirs)
+            if takeover.owner and needs_someone(event):
+                called_there, called = [takeover.owner], []
+            else:  # The requester may have no other chat than the operators'.
+                called_there, called = ([], called) if places else (called, [])
+            yield from self._calling(router.theirs, called_there, self._news_for_owner, under=router.under)
+        elif event.kind in OUTCOMES:
+            yield from router.sequel(places)
         # With no card to follow, it follows the message that asked.
         asked = run.origin.ref if run.origin and not run.origin.private and run.state.final else ""
         yield from self._calling(places, called, self._news, reply_to=asked if len(places) == 1 else "")

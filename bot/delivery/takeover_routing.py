@@ -90,6 +90,12 @@ class TakeoverRouter(EventMessages):
         if kind is not EventKind.UNCLAIMED:
             yield from self.to(self.apart_from(own_chat, self.theirs), partial(self._news, False))
 
+    def sequel(self, told: list[Place]) -> Iterator[Outgoing]:
+        """Notes a later halt or the end in the takeover's thread, unless one of the `told` places shows it there."""
+        threads = self.audiences.of_takeover(self.run) if self.under and self.under < self.event.id else []
+        untold = threads if self.apart_from(told, threads) == told else []
+        return self.to(untold, partial(takeovers.sequel, event=self.event), under=self.under)
+
     @property
     def _is_unclaimed(self) -> bool:
         return self.run.state is State.HELD and not (self.run.hold and self.run.hold.owner)

@@ -82,9 +82,8 @@ def follow_grant(context: Context, turn: Turn, change: Change, tx: Tx) -> None:
     incoming, words = turn.incoming, turn.words
     if incoming.ref not in settling.after_grant(tx, context.audiences, change) and isinstance(incoming, Press):
         # A card that an earlier release posted has no record.
-        settling.replace_card(
-            tx, incoming.place, incoming.ref, note(by_grant(replace(words, reader=""), change)), words
-        )
+        settled = note(by_grant(replace(words, reader=""), change))
+        settling.replace_card(tx, incoming.place, incoming.ref, settled, words)
     is_here = incoming.private and incoming.sender == change.subject
     chat = incoming.place.chat if is_here else change.subject
     if change.subject != incoming.sender:
@@ -113,8 +112,10 @@ async def _ask_for_access(context: Context, turn: Turn) -> Response:
         return Response(note(words(key, person=incoming.sender)))
     asked_at[incoming.sender] = words.now
     told = note(words("access.asked"))
-    is_pressed = isinstance(incoming, Press)
-    settled = note(words("person.unlisted", person=incoming.sender), words("settled.asked")) if is_pressed else None
+    # In a shared chat others may need the button, and a stranger must not be able to replace a card.
+    settled = (
+        note(words("person.unlisted", person=incoming.sender), words("settled.asked")) if incoming.private else None
+    )
     return Response(told, settles=settled, then=partial(_ask_operators, context, turn))
 
 

@@ -115,6 +115,7 @@ async def test_an_empty_role_is_put_to_the_operators_and_its_first_holder_is_sho
     assert warning.notified == [fake.person(OPERATOR)] and "legal" in warning.text
     posts = await telegram.say(f"grant {fake.person(STRANGER)} legal", person=OPERATOR)
     *_, shown = [post for post in posts if post.chat == fake.dm(STRANGER)]
+    assert "Nobody listed" not in asked.text
     await telegram.press(shown, shown.buttons[0], person=STRANGER)
     assert ((await telegram.settle("R1")).state, shown.buttons, asked.buttons) == ("completed", [], [])
 
@@ -254,6 +255,19 @@ async def test_a_takeover_is_one_post_with_all_that_follows_in_its_thread(chat, 
     if not begun_there:
         assert [post for post in fake.posts if post.chat == desk and not (post.thread or post.reply_to)] == [top]
         assert in_thread[-1] == "R1: completed."
+
+
+async def test_a_follower_in_the_operators_channel_gets_the_whole_outcome(telegram, clock):
+    telegram.settings["channels"] = {"operator": telegram.group}
+    await telegram.run("pay")
+    await telegram.say("takeover R1 it is stuck")
+    await telegram.settle("R1")
+    for text in ("follow R1", "handback R1 send-all"):
+        await telegram.say(text, person=OPERATOR, chat=telegram.group, mention=True)
+    await telegram.settle("R1")
+    clock.advance(60)
+    posts = await telegram.posts_after(telegram.settle("R1"))
+    assert [post.chat for post in posts if "paid" in post.text and post.notified] == [telegram.group]
 
 
 async def test_someone_who_pairs_is_shown_the_takeover_that_waits(telegram):
