@@ -28,7 +28,7 @@ async def test_the_readmes_task_works(here):
     (here.folder / "tasks.py").write_text(blocks("README.md", "python")[0])
     (here.folder / "notes").mkdir()
     (here.folder / "notes" / "a.txt").write_text("a")
-    assert "needs an answer" in (await here.run("chat", typed="run archive folder=notes")).out
+    assert "needs an answer" in (await here.run("chat", typed="run archive\nnotes\n#1\n")).out
     assert "Verified: check" in (await here.run("chat", typed="december")).out
     with ZipFile(here.folder / "december.zip") as archive:
         assert archive.read("a.txt") == b"a"
@@ -236,8 +236,14 @@ def test_the_clusters_compose_file_gives_each_role_settings_that_load(monkeypatc
         assert (str(settings.records), settings.temporal.address) == ("postgresql://postgres/handrail", "temporal:7233")
 
 
-async def test_the_manuals_form_is_the_demos_and_its_field_has_a_label(here):
-    transcript = blocks("docs/forms.md", "text")[0]
-    assert stable_lines(transcript) <= stable_lines((await here.run("demo", typed=typed_in(transcript))).out)
+@pytest.mark.parametrize("page", ["README.md", "docs/forms.md"])
+async def test_the_first_transcript_is_what_the_demo_prints_in_that_order(here, page):
+    transcript = blocks(page, "text")[0]
+    printed = iter((await here.run("demo", typed=typed_in(transcript))).out.splitlines())
+    for line in transcript.splitlines():
+        assert line in ("", "…") or line in printed, line
+
+
+async def test_the_manuals_field_has_a_label():
     async with Chat(example("docs/forms.md")["app"]) as chat:
         assert "Tip?\nIn euros." in (await chat.say("run tip"))[0].text

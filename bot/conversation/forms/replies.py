@@ -82,11 +82,10 @@ def is_a_command(command: Command) -> bool:
     """A value can be any words, so only a clear command or a question about runs is kept from the form."""
     command = command.otherwise or command
     inquiry = command.inquiry
-    if not command.plain or (inquiry and inquiry.is_for_the_bot):
+    if not (command.plain and inquiry):  # A sure control is not read any further.
         return True
-    if command.verb == Intent.OTHER:
-        return bool(inquiry and inquiry.is_question and inquiry.kinds)
-    return (command.sure and not command.specific) or bool(inquiry and inquiry.is_question)
+    is_about_runs = bool(inquiry.kinds) or command.verb != Intent.OTHER
+    return inquiry.is_for_the_bot or (inquiry.is_question and is_about_runs)
 
 
 def as_command(turn: Turn, record: FormRecord, verb: str) -> Command:
