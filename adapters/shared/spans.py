@@ -45,6 +45,7 @@ class Formatted(Text):
     """A paragraph that was read from Markdown. Its `text` is that of its spans. It is never stored."""
 
     spans: tuple[Span, ...] = ()
+    is_heading: bool = False
     is_quotation: bool = False
     language: str = ""
     """The language of a block of code."""

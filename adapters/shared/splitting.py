@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
-from handrail.adapters.shared.spans import excerpt, spans_of, with_starts
+from handrail.adapters.shared.spans import Formatted, excerpt, spans_of, with_starts
 
 PARAGRAPH_BREAK = "\n\n"
 PLACEHOLDER = "…"
@@ -73,7 +73,7 @@ class _Packer:
     def add(self, paragraph: Text, *, is_title: bool = False) -> None:
         text = scrub(paragraph.text)
         if self._deserves_new_part(self._measure(text)):
-            self._room = 0
+            self._close_part()
         marks = [(at, at + len(span.text)) for at, span in with_starts(spans_of(paragraph)) if span.mark]
         start = 0
         while start < len(text):
@@ -94,6 +94,13 @@ class _Packer:
         if size <= self._room or not self.parts:
             return False
         return self._room < self._capacity // 4 or (size <= self._capacity and bool(self.parts[-1].body))
+
+    def _close_part(self) -> None:
+        """A heading at its end moves to the next part, to stay with what it heads."""
+        self._room, body = 0, self.parts[-1].body
+        if len(body) > 1 and isinstance(last := body[-1], Formatted) and last.is_heading:
+            self.parts[-1] = replace(self.parts[-1], body=body[:-1])
+            self._place(last, is_title=False)
 
     def _place(self, piece: Text, is_title: bool) -> None:
         if not self._room:

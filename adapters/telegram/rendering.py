@@ -127,8 +127,8 @@ def _keep_within_limit(paragraphs: list[_Paragraph]) -> None:
     """Telegram drops the entities past its limit, which would make names live again. So the busiest are simplified."""
     for simplified in (_without_decoration, _as_code_and_mentions, _as_code):
         for text, entities in sorted(paragraphs, key=lambda paragraph: -len(paragraph.entities)):
-            if _has_too_many(paragraphs):
-                entities[:] = min(entities, simplified(text, entities), key=len)
+            if _has_too_many(paragraphs) and len(fewer := simplified(text, entities)) < len(entities):
+                entities[:] = fewer
 
 
 def _has_too_many(paragraphs: list[_Paragraph]) -> bool:

@@ -151,8 +151,8 @@ class Words:
     def button(self, label: str, *command: str | int) -> Button:
         """Make a button. A press of it comes back as this command, and is answered in this language."""
         # Cancel may send the verb of what it cancels.
-        style = "plain" if label == self("button.cancel") else _BUTTON_STYLES.get(command[0], "plain")
-        return Button(clip(label, 40), " ".join(map(str, (self.language, *command))), style)
+        style = None if label == self("button.cancel") else _BUTTON_STYLES.get(command[0])
+        return Button(clip(label, 40), " ".join(map(str, (self.language, *command))), style or "plain")
 
     def command_button(self, command: str, *arguments: str) -> Button:
         return self.button(self(f"button.{command}"), command, *arguments)

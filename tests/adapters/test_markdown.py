@@ -125,6 +125,11 @@ def test_code_that_is_cut_stays_code(rendering):
     assert all(piece.monospace for piece in pieces) and "".join(piece.text for piece in pieces) == code
 
 
+def test_a_heading_stays_with_what_it_heads():
+    parts = slack.split(written("".join(f"## Part {number}\n{'word ' * 400}\n" for number in range(3))))
+    assert [[piece.text[:6] for piece in part.body] for part in parts] == [[f"Part {n}", "word w"] for n in range(3)]
+
+
 def test_more_formatting_than_telegram_allows_in_a_message_takes_more_messages():
     parts = telegram.split(written("\n".join(f"- **item {number}** is `done`" for number in range(120))))
     assert max(len(entities_of(part)) for part in parts) <= 100

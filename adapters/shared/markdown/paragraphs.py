@@ -76,16 +76,16 @@ class _Reader:
         position = 0
         while position < len(tokens):
             token, start = tokens[position], position
+            is_heading = token.type == "inline" and tokens[position - 1].type == "heading_open"
             if token.type == "table_open":
                 position = next(end for end in range(start, len(tokens)) if tokens[end].type == "table_close")
                 self._table(tokens[start:position])
             elif token.type == "inline":
-                spans = spans_in(token)
-                self._text(emboldened(spans) if tokens[position - 1].type == "heading_open" else spans)
+                self._text(emboldened(spans_in(token)) if is_heading else spans_in(token))
             else:
                 self._structure(token)
             if not (self._lists or self._quotations):
-                self._end_paragraph()
+                self._end_paragraph(is_heading=is_heading)
             position += 1
         return self._paragraphs
 
@@ -147,10 +147,13 @@ class _Reader:
             self._spans += tables.as_records(rows)
             self._end_paragraph()
 
-    def _end_paragraph(self) -> None:
+    def _end_paragraph(self, *, is_heading: bool = False) -> None:
         spans, self._spans = merged(self._spans), []
         if (text := text_of(spans)).strip():
-            self._paragraphs.append(Formatted(text, spans=tuple(spans), is_quotation=self._quotations > 0))
+            is_quotation = self._quotations > 0
+            self._paragraphs.append(
+                Formatted(text, spans=tuple(spans), is_heading=is_heading, is_quotation=is_quotation)
+            )
 
 
 def _cells_in(line: str) -> list[str]:
