@@ -1,6 +1,5 @@
 """People's names and time zones. Any thread may ask, so it answers from memory. Only the event loop changes it."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from handrail.adapters.messages import Place
@@ -48,10 +47,9 @@ class Directory:
         self._unsaved[entry.person] = entry
         self._set(entry.person, entry)
 
-    def forget(self, people: Iterable[str]) -> None:
-        for person in people:
-            self._unsaved[person] = None
-            self._set(person, None)
+    def forget(self, person: str) -> None:
+        self._unsaved[person] = None
+        self._set(person, None)
 
     async def save(self, store: Store) -> None:
         if not (changes := dict(self._unsaved)):

@@ -31,6 +31,7 @@ PAUSE_AFTER_A_FAILURE = 30.0
 MOST_STRANGERS = 1000
 MOST_MENTIONED = 10
 POLL_SECONDS = 1.0
+"""What is learnt is stored this often, so that a flood of strangers makes few commits."""
 REVIEWED_EVERY = 60.0
 
 
@@ -54,7 +55,6 @@ class DirectoryKeeper:
         self._platforms = {adapter.platform for adapter in adapters}
         self._queues = {each.platform: _Queue(each, clock) for each in adapters if isinstance(each, LooksUpPeople)}
         self._named: set[str] = set()
-        self._changed = Alarm(clock)
         self._reviewed: tuple[float, int] | None = None
         """When the whole directory was last gone through, and the revision of the roles then."""
         self._has_new_strangers = False
@@ -78,7 +78,7 @@ class DirectoryKeeper:
                     await self.save()
                 except StorageError as error:
                     log.error("People's names are waiting for the database: %s", error)
-                await self._changed.wait(poll=POLL_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
 
     async def save(self) -> None:
         """Store what has been learnt so far, and pass on the new names. It asks no platform."""
@@ -111,8 +111,6 @@ class DirectoryKeeper:
             self._named.add(entry.person)
         self._has_new_strangers |= not (old or entry.has_held_a_role)
         self._directory.put(entry)
-        if entry.has_held_a_role:  # Strangers wait for the next poll, so that a flood of them makes few commits.
-            self._changed.ring()
 
     def _review(self) -> None:
         now, revision = self._clock.now(), self._people.revision
@@ -147,7 +145,7 @@ class DirectoryKeeper:
 
     def _forget(self, people: Iterable[str]) -> None:
         for person in people:
-            self._directory.forget([person])
+            self._directory.forget(person)
             for queue in self._queues.values():
                 queue.remove(person)
 

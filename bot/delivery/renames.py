@@ -1,6 +1,7 @@
 """Has a run's card edited when the name of someone on it becomes known, or changes."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 
 from handrail.adapters.shared.plain_text import plain
@@ -32,7 +33,8 @@ def _runs_that_show(names: Collection[str], audiences: Audiences, now: float, tx
     found = []
     for run_id in cards.latest(tx, LIVE_CARDS, live=True) + cards.latest(tx, ENDED_CARDS, live=False):
         run = runs.get(tx, run_id)
-        for place in audiences.of_run(run):
+        with suppress(ValueError, LookupError, TypeError, ArithmeticError):  # One odd record must not end the service.
+            [place] = audiences.of_run(run)
             text = plain(run_card(audiences.words(run, place, now), summarise(tx, run, now)))
             found += [run_id] if any(name in text for name in names) else []
     return found

@@ -28,7 +28,7 @@ def written_after(tx: Tx, last_id: int) -> list[DirectoryEntry]:
 def save(tx: Tx, entries: Iterable[DirectoryEntry]) -> None:
     for entry in entries:
         remove(tx, [entry.person])
-        _entries.insert(tx, **asdict(entry))
+        _entries.insert(tx, **asdict(entry) | {"has_held_a_role": int(entry.has_held_a_role)})
 
 
 def remove(tx: Tx, people: Iterable[str]) -> None:

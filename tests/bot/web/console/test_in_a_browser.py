@@ -103,3 +103,15 @@ async def test_on_a_phone_a_search_is_typed_while_the_list_updates(chromium, sit
     await expect(page.locator("#runs li")).to_have_count(1)
     await expect(page.get_by_label("From")).to_have_value("2001-01-01")
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+async def test_times_are_in_the_browsers_zone_and_a_name_stays_text(chromium, site):
+    site.chat.fake.set_profile(MEMBER, "<b>Ann</b>")
+    await site.run("count")
+    page = await signed_in(chromium, site, timezone_id="Asia/Tokyo")
+    await expect(page.locator("header")).to_contain_text(f"<b>Ann</b> ({site.chat.fake.person(MEMBER)})")
+    await expect(page.locator("#heading time")).to_have_text("2027-01-15 17:00:00 GMT+9")
+    await expect(page.locator("#timeline h2")).to_contain_text("Asia/Tokyo")
+    site.chat.clock.advance(60)
+    await expect(page.locator("#as-of time")).to_have_text("2027-01-15 17:01:00 GMT+9", timeout=PATIENCE_MS)
+    await expect(page.locator("#timeline time").last).to_have_text("01-15 17:00:00")
