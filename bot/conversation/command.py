@@ -1,10 +1,9 @@
 """A command as it was typed, and as it was understood."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from handrail.bot.intents.inquiry import Inquiry
-from handrail.runtime.task import Task
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class CommandLine:
     mentions: bool
     roles: Collection[str]
     """The names of all roles, not only the sender's."""
-    tasks: Mapping[str, Task]
+    tasks: Collection[str]
     scheduled: Collection[str]
     read_plain: Callable[[str], Command]
     verb: str = ""

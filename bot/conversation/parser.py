@@ -5,7 +5,7 @@ classifier reads. Each command's own parser decides whether the arguments fit.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,6 @@ from handrail.bot.intents import Classifier
 from handrail.bot.intents.inquiry import InquiryReader
 from handrail.bot.intents.reading import Intent
 from handrail.bot.locales import DEFAULT, LANGUAGES, language_of, other_language_in
-from handrail.runtime.task import Task
 
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
@@ -30,11 +29,11 @@ _BUTTON = re.compile(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+)
 
 
 class CommandReader:
-    def __init__(self, classifier: Classifier, tasks: Mapping[str, Task], scheduled: Collection[str] = ()) -> None:
+    def __init__(self, classifier: Classifier, task_names: Collection[str], scheduled: Collection[str] = ()) -> None:
         self._scheduled = scheduled
         self._classifier = classifier
         self._inquiries = InquiryReader()
-        self._tasks = tasks
+        self._task_names = task_names
         self._words = command_words()
         self._sentences, self._guesses = patterns_by_verb("sentences"), patterns_by_verb("guesses")
         self._sentence_parsers = [spec.parse_sentence for spec in COMMANDS.values() if spec.parse_sentence]
@@ -67,7 +66,7 @@ class CommandReader:
             return Command("help")
         if (link := _FROM_A_LINK.fullmatch(text)) and not is_a_code(link[1]):
             # Anyone can write such a link, and whoever opens it is not shown the word that it sends.
-            return Command("tasks" if name_among(self._tasks, link[1]) else "help")
+            return Command("tasks" if name_among(self._task_names, link[1]) else "help")
         # A slash command is in the default language in every client, so it says nothing about the sender.
         assumed = None if explicit else DEFAULT
         language = other_language_in(bare) or assumed
@@ -75,7 +74,7 @@ class CommandReader:
             if sentence.fullmatch(whole):
                 return Command(verb, sure=sure, language=language)
         line = CommandLine(
-            text, whole, language, explicit, addressed, mentions, roles, self._tasks, self._scheduled, self._plain
+            text, whole, language, explicit, addressed, mentions, roles, self._task_names, self._scheduled, self._plain
         )
         for parse_sentence in self._sentence_parsers if sure else ():
             if command := parse_sentence(line):

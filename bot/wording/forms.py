@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,7 +13,9 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import as_text, tag_of
 from handrail.runtime.errors import Problem
+from handrail.runtime.values.codec import Unstorable, codec_for
 from handrail.runtime.values.shapes import Shape
+from handrail.runtime.values.typed import encode_given, matching_choice
 from handrail.storage.secrets import for_people
 
 MOST_BUTTONS = 12
@@ -103,11 +106,20 @@ def dialog_field(words: Words, field: FormField, values: Mapping[str, Any]) -> F
     common: dict[str, Any] = {"name": field.name, "label": field.label, "required": field.required}
     if 0 < len(options := field.options(words)) <= MOST_IN_A_MENU:
         choices = tuple(Choice(label, tag) for tag, (label, _) in options.items())
-        chosen = next((each.value for each in choices if each.label == text), "")
+        named = matching_choice(field.shape, text)
+        chosen = next((tag for tag, (label, value) in options.items() if label == text or value in named), "")
         return Field(**common, kind="choice", choices=choices, value=chosen, hint=field.description)
     if field.shape.kind == "date":
-        return Field(**common, kind="date", value=text, hint=field.description)
+        return Field(**common, kind="date", value=_as_a_date(text), hint=field.description)
     needed = "" if field.shape.kind == "text" else words("form.hint", shape=inputs.shape_phrase(words, field.shape))
     is_long = field.is_long or field.shape.kind == "json" or "\n" in text or len(text) > LONGEST_LINE
     hint = words.sentences(field.description, needed)
     return Field(**common, kind="paragraph" if is_long else "line", value=text, hint=hint)
+
+
+def _as_a_date(text: str) -> str:
+    """A calendar takes a date in only one of the forms that people type."""
+    try:
+        return str(encode_given(codec_for(date), text)[1])
+    except Unstorable:
+        return ""

@@ -1,8 +1,5 @@
 import asyncio
 from contextlib import asynccontextmanager
-from functools import cache
-
-from handrail.runtime.app import App, tasks_of
 
 
 async def kinds(runtime, run):
@@ -28,16 +25,3 @@ async def time_flying(clock):
         yield
     finally:
         flying.cancel()
-
-
-@cache
-def tasks_named(*names):
-    """Tasks that take a text and a number, for code that only reads commands."""
-    app = App()
-    for name in names:
-
-        async def task(run, target: str, count: int = 1): ...
-
-        task.__name__ = name
-        app.task(name)(task)
-    return tasks_of(app)

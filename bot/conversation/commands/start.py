@@ -1,6 +1,5 @@
 """Listing the tasks and starting runs from chat."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -25,7 +24,7 @@ from handrail.runtime.errors import InvalidInput, UnknownTask
 from handrail.runtime.ids import run_name
 from handrail.runtime.task import Task
 from handrail.storage.records.forms import FormRecord
-from handrail.storage.transaction import Tx
+from handrail.storage.transaction import Operation, Tx
 
 
 def _parse(line: CommandLine) -> Command | None:
@@ -39,10 +38,8 @@ def _parse(line: CommandLine) -> Command | None:
     if not is_start or is_a_question:
         return None
     # "run backup again" and "start payroll for March" are read as everyday words too.
-    with suppress(BadArguments):
-        if name and not has_inputs and not read_inputs(line.tasks[name], rest, takes_paths=True).is_sure:
-            return replace(line.command(), inquiry=line.read_plain(line.text).inquiry)
-    return line.command()
+    is_loose = name and rest and not has_inputs
+    return replace(line.command(), inquiry=line.read_plain(line.text).inquiry if is_loose else None)
 
 
 async def _list_tasks(context: Context, turn: Turn) -> Response:
@@ -57,8 +54,7 @@ async def _run(context: Context, turn: Turn) -> Response:
         return Response(inputs.unknown_task(words, UnknownTask(typed, sorted(context.tasks))))
     task = context.tasks[name]
     try:
-        reading = await context.store.read(partial(_read, turn, task, rest))
-        return await _start_or_ask(context, turn, task, reading)
+        return await _start_or_ask(context, turn, task, partial(_read, turn, task, rest))
     except BadArguments as error:
         return Response(inputs.not_started(words, task, [error.worded(words)]))
 
@@ -81,7 +77,7 @@ def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
     return reading if is_in_order or not reading.is_a_sentence else reading._replace(values=filled(tx, task, inquiry))
 
 
-async def _start_or_ask(context: Context, turn: Turn, task: Task, reading: Reading) -> Response:
+async def _start_or_ask(context: Context, turn: Turn, task: Task, read: Operation[Reading]) -> Response:
     """Only a command that is whole and clear starts at once. Any other goes on as a form."""
     words = turn.words
     form = await context.store.quick_read(
@@ -89,6 +85,7 @@ async def _start_or_ask(context: Context, turn: Turn, task: Task, reading: Readi
     )
     if isinstance(form, Response):
         return form
+    reading = await context.store.read(read)  # Only now, since it runs the task's validators.
     try:
         form.give(given := await context.attachments.as_inputs(turn, task, reading.values))
         if given.keys() - task.inputs.keys():
@@ -150,7 +147,9 @@ async def request(context: Context, turn: Turn) -> Response:
     first_word, rest = split_first_word(turn.command.rest.lstrip("/"))
     if name_among(context.tasks, first_word) and "=" in fold(rest):
         return await decline_text(context, turn)
-    response = await _start_or_ask(context, turn, default, Reading({default.free_text: turn.whole_text}, True))
+    response = await _start_or_ask(
+        context, turn, default, lambda _: Reading({default.free_text: turn.whole_text}, True)
+    )
     if not (response.acted and listening):
         return response
     # It may have been meant as a correction to one of those runs, and its writer must not believe that it was one.

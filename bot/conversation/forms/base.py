@@ -196,9 +196,8 @@ class OpenForm(ABC):
 
     def _dialog(self) -> Form:
         words, (title, submit_label) = self.words, self.dialog_labels()
-        invalid = {each.name for each in self.problems() if each.kind == "invalid"}
         fields = [
-            wording.dialog_field(words, each, {} if each.name in invalid and each.shape.kind == "date" else self.values)
+            wording.dialog_field(words, each, self.values)
             for each in self.fields.values()
             if not each.shape.is_attached
         ]

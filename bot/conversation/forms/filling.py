@@ -23,7 +23,7 @@ _MULTIPLIERS = {word: factor for language in tables("inquiries") for word, facto
 _NUMBER = re.compile(r"([0-9][0-9,]*(?:\.[0-9]+)?)([a-z]{0,3})")
 _MINUS = re.compile(r"(?<![0-9A-Za-z-])[-−][$€£¥]?$")
 _EXPLICIT = re.compile(r"[^\W\d][\w-]*\s*=")
-_QUOTED = re.compile(r"[\"“「《]([^\"“”「」《》]+)[\"”」》]")
+QUOTED = re.compile(r"[\"“「《]([^\"“”「」《》]+)[\"”」》]")
 _NUMERIC = ("integer", "number")
 _NOT_TYPED = ("choice", "boolean", "attachment", "attachments", "json")
 
@@ -127,7 +127,7 @@ def _choice(item: Input, inquiry: Inquiry) -> tuple[str, set[int]] | None:
 
 def _phrases(inquiry: Inquiry, taken: set[int], task_keys: frozenset[str]) -> Iterator[_Phrase]:
     terms, text = inquiry.terms, inquiry.text
-    for quoted in _QUOTED.finditer(text):
+    for quoted in QUOTED.finditer(text):
         if inside := [index for index, term in enumerate(terms) if quoted.start() <= term.start < quoted.end()]:
             yield _Phrase(inside[0], inside[-1], quoted[1], is_name=True)
             taken = taken | set(inside)

@@ -27,8 +27,6 @@ _ALSO_EVERYDAY = (
 
 def candidates(subject: Subject, *, is_for_default: bool) -> list[Kind]:
     """With a default task, greetings and requests to start are left to it."""
-    if subject.turn.command.verb == "run":  # The words after a task's name are its values, whatever they say.
-        return [Kind.AGAIN] if Kind.AGAIN in subject.inquiry.kinds else []
     kinds = [*subject.inquiry.kinds, *_implied(subject)]
     if requests.begins_with_a_task(subject):
         kinds.sort(key=lambda kind: kind not in (Kind.AGAIN, Kind.START))

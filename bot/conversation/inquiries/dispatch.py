@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Card
 from handrail.bot.conversation.command import Command
+from handrail.bot.conversation.forms.filling import QUOTED
 from handrail.bot.conversation.inquiries import follow_ups, next_runs, one_run, requests, sets
 from handrail.bot.conversation.inquiries.candidates import CONTROLS, candidates
 from handrail.bot.conversation.inquiries.narrowing import narrow
@@ -36,6 +37,9 @@ _FACTS = {*sets.STATES, Cue.APPROVAL, Cue.FINISHED, Cue.LANDED, Cue.REPEATED, Cu
 
 def understand(tx: Tx, turn: Turn, inquiry: Inquiry, *, is_for_default: bool) -> Understood | None:
     """Return None to leave the message to the classifier's reading, or to the default task if it `is_for_default`."""
+    if turn.command.verb == "run":  # The words after a task's name are its values, unless they ask for a repeat.
+        is_a_repeat = Kind.AGAIN in inquiry.kinds and not QUOTED.search(inquiry.text)
+        return _try(tx, subject_of(tx, turn, inquiry), Kind.AGAIN) if is_a_repeat else None
     if changed := requests.changed_form(tx, turn, inquiry):
         return changed
     subject = subject_of(tx, turn, inquiry)

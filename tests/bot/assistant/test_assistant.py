@@ -242,7 +242,7 @@ async def test_yes_and_thanks_void_no_approval_and_a_rejection_is_in_the_result(
     for agreeing in ("yes", "好的"):
         *_, review = await plain.say(agreeing)
         assert "order: 7" in review.text.replace("：", ": ") and review.buttons
-    assert "Nothing has changed for R1" in await plain.ask("thank you!")
+    assert await plain.ask("thank you!") == "You are welcome."
     await plain.say("reject R1 not today")
     await plain.settle("R1")
     assert "Not run: “pay”. Rejected by you: not today" in plain.fake.posts[-1].text and len(provider.asked) == 2

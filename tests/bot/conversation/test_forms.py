@@ -201,9 +201,10 @@ class TestDialog:
         assert got == [("1002", 40, "", True)]
 
     async def test_a_slash_command_fills_in_what_it_was_given(self, slack, got):
-        assert await slack.say("/handrail run deploy v2", chat=slack.group) == []
-        assert [field.kind for field in slack.modal().fields] == ["line", "choice", "date"]
-        [card, *_] = await slack.submit(slack.modal(), {"env": "staging", "day": "2027-03-01"})
+        assert await slack.say("/handrail run deploy env=Staging day=2027/3/1", chat=slack.group) == []
+        shown = [(field.kind, field.value) for field in slack.modal().fields]
+        assert shown == [("line", ""), ("choice", "staging"), ("date", "2027-03-01")]
+        [card, *_] = await slack.submit(slack.modal(), {"version": "v2"})
         await slack.settle("R1")
         assert (card.chat, got) == (slack.group, [("v2", "staging", date(2027, 3, 1))])
 

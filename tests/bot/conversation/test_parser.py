@@ -3,12 +3,11 @@ import pytest
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, shell_arguments
 from handrail.bot.conversation.parser import CommandReader
 from handrail.bot.intents import Classifier
-from tests.support.runs import tasks_named
 
 
 @pytest.fixture(scope="module")
 def reader():
-    return CommandReader(Classifier(), tasks_named("deploy"))
+    return CommandReader(Classifier(), ["deploy"])
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ from handrail.bot.intents import Classifier
 from handrail.bot.locales import LANGUAGES
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import tag_of
-from tests.support.runs import tasks_named
 from tests.system.fuzz.searching import for_all, full_width, made_of
 
 classifier = cache(Classifier)
@@ -59,7 +58,7 @@ versions = st.integers(0, 16**8 - 1).map("{:08x}".format)
 
 
 def read(text, addressed=True):
-    return CommandReader(classifier(), tasks_named("deploy", "nightly"), ["nightly"]).read(text, addressed=addressed)
+    return CommandReader(classifier(), ["deploy", "nightly"], ["nightly"]).read(text, addressed=addressed)
 
 
 @for_all(
