@@ -9,7 +9,7 @@ demo: .venv/.installed
 	@$(BIN)/handrail demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 -m slow --dist worksteal

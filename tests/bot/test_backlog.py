@@ -273,6 +273,7 @@ async def test_posts_that_another_process_has_begun_are_not_folded_as_well(busy)
     assert not await store.write(lambda tx: outbox.begin_attempt(tx, items[0], now))
 
 
+@pytest.mark.slow
 async def test_an_answer_and_a_review_go_ahead_of_other_chats_and_a_waiting_chat_has_no_task(paced_chat):
     chat = paced_chat
     await chat.say("whoami")

@@ -24,6 +24,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.slow
 async def test_the_readmes_task_works(here):
     (here.folder / "tasks.py").write_text(blocks("README.md", "python")[0])
     (here.folder / "notes").mkdir()

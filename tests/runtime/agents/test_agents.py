@@ -303,8 +303,8 @@ async def test_status_names_the_turn_and_the_tool_without_calling_the_model(app)
         await chat.say("run work", wait=False)
         await gate.reached.wait()
         [answer] = await chat.say("where is it now?", wait=False)
+        assert "Now: slow" in answer.text and "Turn 2" in answer.text and script.turns.total() == 2
         gate.open()
-    assert "Now: slow" in answer.text and "Turn 2" in answer.text and script.turns.total() == 2
 
 
 async def test_a_stop_waits_for_a_tool_in_a_thread(app, runtime):
