@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from string import Formatter
 from typing import Any, Literal
 
 from handrail.adapters.messages import Button, Text
 from handrail.bot import locales
 from handrail.bot.access.people import People
-from handrail.bot.wording.spacing import fill_evenly
-from handrail.bot.wording.timed import carrying, join_timed, times_in
+from handrail.bot.wording.marks import carrying, joined, marks_in
+from handrail.bot.wording.spacing import fill, fill_evenly
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, SCHEDULE
 from handrail.runtime.values.typed import accept_as_boolean
 
@@ -74,12 +73,9 @@ class Words:
         template = singular or (self.detailed and texts.get(f"{key}_detailed")) or texts[key]
         if "role" in values:
             values["role"] = self.role(values["role"])
-        has_spaces = locales.load(self.language, "language").get("spaces_between_words", True)
-        text = template.format(**values) if has_spaces else fill_evenly(template, values)
-        if not any(map(times_in, values.values())):
-            return text
-        fields = (values[field] for _, field, _, _ in Formatter().parse(template) if field)
-        return carrying(text, *(value for value in fields if isinstance(value, str)))
+        if not locales.load(self.language, "language").get("spaces_between_words", True):
+            return fill_evenly(template, values)
+        return fill(template, values) if any(map(marks_in, values.values())) else template.format(**values)
 
     def role(self, role: str) -> str:
         """Translate a role that comes with Handrail. Any other is the team's own word."""
@@ -89,7 +85,7 @@ class Words:
         return self(TRANSLATED_NAMES[name]) if name in TRANSLATED_NAMES else name
 
     def sentences(self, *sentences: str) -> str:
-        return join_timed(self("sentence_break"), sentences)
+        return joined(self("sentence_break"), sentences)
 
     def duration(self, seconds: float) -> str:
         """Word a duration in at most two units. From ten of the first, the second is left out: "1 h 5 min", "12 h"."""
@@ -110,10 +106,10 @@ class Words:
         return self("time.now") if self.now - moment < 1 else self("time.ago", duration=self.since(moment))
 
     def names(self, names: Sequence[str], total: int = 0) -> str:
-        return self._listing([clip(name, 60) for name in names], total)
+        return self.listing([clip(name, 60) for name in names], total)
 
-    def _listing(self, names: Sequence[str], total: int) -> str:
-        listed = self("separator").join(names)
+    def listing(self, names: Sequence[str], total: int) -> str:
+        listed = joined(self("separator"), names)
         return self("and_more", names=listed, count=total - len(names)) if total > len(names) else listed
 
     def person(self, person: str, *, with_id: bool = False) -> str:
@@ -132,7 +128,7 @@ class Words:
         return self("in_brackets", name=name, detail=person) if name else person
 
     def people(self, people: Sequence[str], total: int = 0, *, with_id: bool = False) -> str:
-        return self._listing([self.person(person, with_id=with_id) for person in people], total)
+        return self.listing([self.person(person, with_id=with_id) for person in people], total)
 
     def any_of(self, people: Sequence[str], total: int = 0) -> str:
         if len(people) < 2 or total > len(people):

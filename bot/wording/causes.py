@@ -6,8 +6,8 @@ from typing import Any
 from handrail.bot.wording import budget
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import error_text, in_own_words
+from handrail.bot.wording.marks import carrying
 from handrail.bot.wording.names import call_name, with_versions
-from handrail.bot.wording.timed import carrying
 from handrail.bot.wording.times import date_and_time
 from handrail.runtime.base.names import AGAIN
 from handrail.storage.records.runs import Cause, Going, Reason

@@ -8,8 +8,7 @@ from handrail.adapters.messages import Attachment, Card, Text
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
-from handrail.bot.wording.marks import filled, joined, marked
-from handrail.bot.wording.timed import join_timed
+from handrail.bot.wording.marks import joined, marked
 from handrail.bot.wording.times import date_and_time
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Summary
@@ -45,7 +44,7 @@ def of_one_run(words: Words, entry: Entry, *, is_preface: bool) -> Card:
     title = words("digest.earlier" if is_preface else "digest.of_one", run=name, count=len(posts))
     files, buttons = tuple(file for card in posts for file in card.files), () if is_preface else posts[-1].buttons
     lines = [text for card in posts for text in _paragraphs_of(card, without=name)]
-    if _fits(whole := _joined(lines)):
+    if _fits(whole := _merged(lines)):
         return Card(title, whole, buttons, files)
     file = _file(words, f"{name}-messages.txt", [entry])
     latest = clip(text_of(posts[-1], without=name), 500)
@@ -68,7 +67,7 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
         if _fits(whole):
             return Card(title, (*paragraphs(opening), *whole, *paragraphs(to_follow)), buttons)
     file = _file(words, "updates.txt", entries)
-    lines = [join_timed(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
+    lines = [joined(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
     more = words("digest.more", count=f"{len(entries) - len(named):,}") if len(entries) > len(named) else ""
     closing = words.sentences(more, words("digest.in_file", file=file.name), to_follow)
     return Card(title, paragraphs(opening, lines, closing) + _mentioning(words, entries), buttons, (file,))
@@ -78,29 +77,29 @@ def _mentioning(words: Words, entries: Sequence[Entry]) -> tuple[Text, ...]:
     """A file notifies nobody, so the message does that for the posts that are in it."""
     texts = (text for entry in entries for _, card in entry.posts for text in card.body)
     mentions = tuple({each.person: each for text in texts for each in text.mentions}.values())
-    people = joined(map(marked, mentions), words("separator"))
-    return (filled(words, "digest.concerns", people=people),) if mentions else ()
+    people = joined(words("separator"), map(marked, mentions))
+    return paragraphs(people and words("digest.concerns", people=people))
 
 
 def _in_full(words: Words, entry: Entry, run: Summary) -> tuple[Text, ...]:
     if not entry.posts:
         return paragraphs([run_status.title(run, 60), run_status.state_name(words, run)])
-    return _joined([text for _, card in entry.posts for text in _paragraphs_of(card)])
+    return _merged([text for _, card in entry.posts for text in _paragraphs_of(card)])
 
 
 def _paragraphs_of(card: Card, without: str = "") -> tuple[Text, ...]:
     return (*paragraphs("" if card.title == without else card.title), *card.body)
 
 
-def _joined(texts: Sequence[Text]) -> tuple[Text, ...]:
+def _merged(texts: Sequence[Text]) -> tuple[Text, ...]:
     """Makes neighbouring plain paragraphs the lines of one."""
-    joined: list[Text] = []
+    merged: list[Text] = []
     for text in texts:
-        if joined and joined[-1] == Text(joined[-1].text) and text == Text(text.text):
-            joined[-1] = Text(f"{joined[-1].text}\n{text.text}")
+        if merged and merged[-1] == Text(merged[-1].text) and text == Text(text.text):
+            merged[-1] = Text(f"{merged[-1].text}\n{text.text}")
         else:
-            joined.append(text)
-    return tuple(joined)
+            merged.append(text)
+    return tuple(merged)
 
 
 def _fits(texts: Sequence[Text]) -> bool:

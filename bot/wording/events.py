@@ -10,8 +10,8 @@ from handrail.bot.wording.causes import cause_line, clipped, error_of, without_l
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.content import edited_fields
 from handrail.bot.wording.layout import as_text
+from handrail.bot.wording.marks import carrying, joined
 from handrail.bot.wording.names import call_name, review_name
-from handrail.bot.wording.timed import carrying, join_timed
 from handrail.bot.wording.times import date_and_time, stamp
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
@@ -78,7 +78,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
 
 def history_line(words: Words, event: Event, limit: int, time_format: str = "%Y-%m-%d %H:%M:%S") -> str:
     line = event_line(replace(words, detailed=True), event, limit)
-    return join_timed(" ", [stamp(words, event.at, time_format), line])
+    return joined(" ", [stamp(words, event.at, time_format), line])
 
 
 def is_named(event: Event) -> bool:

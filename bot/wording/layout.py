@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.timed import join_timed, paragraph
+from handrail.bot.wording.marks import joined, paragraph
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File
 
@@ -22,7 +22,7 @@ _UNFINISHED = re.compile(r"[!-~]{0,300}…$")
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
     """Makes one paragraph of each group of lines. Empty lines and groups are left out."""
-    texts = (group if isinstance(group, str) else join_timed("\n", group) for group in groups)
+    texts = (group if isinstance(group, str) else joined("\n", group) for group in groups)
     return tuple(paragraph(text) for text in texts if text)
 
 

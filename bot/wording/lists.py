@@ -7,10 +7,10 @@ from typing import NamedTuple
 from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.marks import Marked, joined, marks_in
 from handrail.bot.wording.reviews import is_readers
 from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import in_brief, state_with_age, title
-from handrail.bot.wording.timed import Timed, join_timed, times_in
 from handrail.bot.wording.times import calendar_day, clock_time
 from handrail.bot.wording.verdicts import yes_or_no
 from handrail.runtime.ids import run_number
@@ -78,7 +78,7 @@ def whether_all(words: Words, found: Found, expected: Collection[State], period:
     holds = all(state in expected for state, count in found.counts.items() if count)
     if not (expected and found.total and (found.is_exact or not holds)):
         return Listed(card, only)
-    head = yes_or_no(words, holds, Timed(card.body[0].text, card.body[0].times), "_is")
+    head = yes_or_no(words, holds, Marked(card.body[0].text, card.body[0].times), "_is")
     return Listed(replace(card, body=paragraphs(head) + card.body[1:]), only)
 
 
@@ -110,7 +110,7 @@ def catch_up(words: Words, period: Period, mine: Found, sections: Mapping[str, F
     counts = {name: _number(words, sections[name]) for name in ("completed", "failed")}
     head = words("catch_up.head", count=mine.total, **counts) if any(parts) else words("catch_up.nothing")
     heading = words("catch_up.title", period=period_name(words, period))
-    if times_in(heading):  # A title cannot be shown in the reader's zone.
+    if marks_in(heading):  # A title cannot be shown in the reader's zone.
         return Card(body=paragraphs(heading, head, *parts), buttons=_buttons(words, mine.runs))
     return Card(heading, paragraphs(head, *parts), _buttons(words, mine.runs))
 
@@ -160,11 +160,11 @@ def _listed(
 def _line(words: Words, run: Summary) -> str:
     if run.state is State.WAITING:
         return standing(words, run)
-    return join_timed(" · ", [state_with_age(words, run), in_brief(words, run)])
+    return joined(" · ", [state_with_age(words, run), in_brief(words, run)])
 
 
 def _section(words: Words, name: str, shown: Sequence[Summary], total: int, is_exact: bool) -> list[str]:
-    lines = [join_timed(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
+    lines = [joined(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
     more = words("runs.more_waiting" if is_exact else "list.many_more", count=total - len(shown))
     return [words(f"catch_up.{name}"), *lines, more * (total > len(shown))] if total else []
 

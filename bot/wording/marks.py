@@ -1,46 +1,61 @@
-"""Builds paragraphs whose mentions and times know their places, so that no name can be taken for other words."""
+"""Text that knows where its mentions and clock times are, so that a platform can notify people and show local times.
 
-import re
+The knowledge is in the text's type and not in its characters, so nothing that a person or a task writes can pass for a
+mark. Where the type is lost, as in an f-string, what remains is the mark's label, which is true as it stands.
+"""
+
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
-from uuid import uuid4
+from typing import Self
 
 from handrail.adapters.messages import LocalTime, Mention, Text
-from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.timed import Timed, paragraph
 
-_STAND_IN = uuid4().hex
-"""No text from outside can contain it."""
+Mark = Mention | LocalTime
 
 
-def marked(mention: Mention) -> Text:
-    """Return a text that is only this mention."""
-    return Text(mention.label, mentions=(replace(mention, start=0),))
+class Marked(str):
+    marks: tuple[Mark, ...]
+
+    def __new__(cls, text: str, marks: Iterable[Mark] = ()) -> Self:
+        made = super().__new__(cls, text)
+        made.marks = tuple(marks)
+        return made
 
 
-def joined(pieces: Iterable[Text | str], separator: str = "") -> Text:
-    """Join the pieces that are not empty, keeping their mentions and times."""
-    text, mentions, times = "", list[Mention](), list[LocalTime]()
-    for piece in (paragraph(each) if isinstance(each, str) else each for each in pieces):
-        text += separator if text and piece.text else ""
-        mentions += [replace(each, start=len(text) + _start(each, piece)) for each in piece.mentions]
-        times += [replace(each, start=len(text) + _start(each, piece)) for each in piece.times]
-        text += piece.text
-    return Text(text, mentions=tuple(mentions), times=tuple(times))
+def marked(mark: Mark) -> Marked:
+    """Return a text that is only this mention or time."""
+    return Marked(mark.label, [replace(mark, start=0)])
 
 
-def filled(words: Words, key: str, /, **values: Any) -> Text:
-    """Word a message, keeping the mentions and times of each value that is a `Text`."""
-    texts = {name: value for name, value in values.items() if isinstance(value, Text)}
-    texts |= {name: paragraph(value) for name, value in values.items() if isinstance(value, Timed)}
-    # A stand-in keeps the first and last character of its text, because those decide the spaces around it.
-    stand_ins = {
-        name: each.text and f"{each.text[0]}{_STAND_IN}{name}{_STAND_IN}{each.text[-1]}" for name, each in texts.items()
-    }
-    pieces = re.split(rf".{_STAND_IN}(\w+?){_STAND_IN}.", words(key, **values | stand_ins), flags=re.DOTALL)
-    return joined(texts[piece] if position % 2 else piece for position, piece in enumerate(pieces))
+def marks_in(text: object) -> tuple[Mark, ...]:
+    return text.marks if isinstance(text, Marked) else ()
 
 
-def _start(mark: Mention | LocalTime, text: Text) -> int:
-    return text.text.find(mark.label) if mark.start is None else mark.start
+def joined(separator: str, parts: Iterable[str]) -> str:
+    """Join the parts that are not empty. Each mark stays where it was put, even if its label matches earlier words."""
+    kept, marks, offset = list(filter(None, parts)), list[Mark](), 0
+    for part in kept:
+        marks += [replace(mark, start=offset + (mark.start or 0)) for mark in marks_in(part)]
+        offset += len(part) + len(separator)
+    return Marked(separator.join(kept), marks) if marks else separator.join(kept)
+
+
+def carrying(text: str, source: str) -> str:
+    """Give a text the times of the one that it was cut or copied from. Mentions are not searched for."""
+    times, end = [], 0
+    for mark in marks_in(source):
+        if isinstance(mark, LocalTime) and (start := text.find(mark.label, end)) >= 0:  # or it has been cut off
+            times.append(replace(mark, start=start))
+            end = start + len(mark.label)
+    return Marked(text, times) if times else text
+
+
+def first_line(text: str) -> str:
+    return carrying(text.partition("\n")[0], text)
+
+
+def paragraph(text: str) -> Text:
+    mentions = tuple(mark for mark in marks_in(text) if isinstance(mark, Mention))
+    return Text(
+        str(text), mentions=mentions, times=tuple(each for each in marks_in(text) if isinstance(each, LocalTime))
+    )

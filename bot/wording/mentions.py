@@ -7,7 +7,7 @@ from typing import Any
 from handrail.adapters.messages import Card, Mention, Text
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
-from handrail.bot.wording.marks import filled, joined, marked
+from handrail.bot.wording.marks import marked, paragraph
 from handrail.runtime.ids import run_name
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import RunRecord
@@ -16,33 +16,30 @@ MOST_MENTIONED = 50
 """This keeps a message under the platforms' limits on markup."""
 
 
-def mentioning(words: Words, people: Sequence[str], key: str, /, **values: Any) -> Text:
+def mentioning(words: Words, people: Sequence[str], key: str, /, **values: Any) -> str:
     """Words a message whose `{names}` are these people."""
     named = replace(words, reader="")
-    mentions = tuple(Mention(person, named.person(person)) for person in people[:MOST_MENTIONED])
-    names = joined(map(marked, mentions), words("separator"))
-    if len(people) > len(mentions):
-        names = filled(words, "and_more", names=names, count=len(people) - len(mentions))
-    return filled(words, key, names=names, **values)
+    names = [marked(Mention(person, named.person(person))) for person in people[:MOST_MENTIONED]]
+    return words(key, names=words.listing(names, len(people)), **values)
 
 
-def opening(words: Words, people: Sequence[str], key: str, card: Card) -> Card:
+def opening(words: Words, people: Sequence[str], key: str, card: Card, /, **values: Any) -> Card:
     """Begins the card with a sentence that mentions these people, if there are any."""
-    return replace(card, body=(mentioning(words, people, key), *card.body)) if people else card
+    return replace(card, body=(paragraph(mentioning(words, people, key, **values)), *card.body)) if people else card
 
 
 def closing(words: Words, people: Sequence[str], key: str, card: Card) -> Card:
     """Does as `opening`, but at the end, for a card whose first lines are the news."""
-    return replace(card, body=(*card.body, mentioning(words, people, key))) if people else card
+    return replace(card, body=(*card.body, paragraph(mentioning(words, people, key)))) if people else card
 
 
 def mentioned_in(card: Card) -> list[str]:
-    return [mention.person for paragraph in card.body for mention in paragraph.mentions]
+    return [mention.person for text in card.body for mention in text.mentions]
 
 
 def without_mentions(card: Card) -> Card:
     """The names stay, as plain text."""
-    return replace(card, body=tuple(replace(paragraph, mentions=()) for paragraph in card.body))
+    return replace(card, body=tuple(replace(text, mentions=()) for text in card.body))
 
 
 def explaining_absence(words: Words, card: Card) -> Card:

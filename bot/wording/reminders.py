@@ -1,14 +1,13 @@
 """Reminders that someone has asked for: the button, and what those who are awaited get."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.access.awaited import Awaited, awaited_by, other_than
 from handrail.bot.wording import notices, reviews, takeovers
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.mentions import mentioning
+from handrail.bot.wording.mentions import opening
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import events
@@ -42,4 +41,4 @@ def addressed(words: Words, card: Card, status: Status, awaited: Awaited, people
     wait = awaited.wait
     need = wait.kind if wait else "blocked" if status.state is State.BLOCKED else "owned" if status.owner else "held"
     values = {"who": words.person(asker), "duration": words.since(wait.since if wait else status.since)}
-    return replace(card, body=(mentioning(words, people, f"remind.needs_{need}", **values), *card.body))
+    return opening(words, people, f"remind.needs_{need}", card, **values)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.adapters.messages import Card, Text
+from handrail.adapters.messages import Card
 from handrail.bot.access.awaited import deciders, one_each
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
@@ -44,11 +44,11 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review, mentioned: Seque
         verbs = ["approve", "reject", "changes", *["edit"] * bool(review.editable)]
         buttons = tuple(words.button(words(f"button.{verb}"), verb, review.id) for verb in verbs)
     else:
-        opening, terms, buttons = Text(outcome(words, review)), (), ()
+        opening, terms, buttons = outcome(words, review), (), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
-        return (Card(title, (opening, *body, *terms), buttons),)
-    above = joined([opening, words("review.above" if files else "review.above_text")], "\n")
-    return Card(words("review.content", run=name), body, files=files), Card(title, (above, *terms), buttons)
+        return (Card(title, (*paragraphs(opening), *body, *terms), buttons),)
+    above = paragraphs([opening, words("review.above" if files else "review.above_text")])
+    return Card(words("review.content", run=name), body, files=files), Card(title, above + terms, buttons)
 
 
 def outcome(words: Words, review: Review) -> str:
@@ -142,14 +142,14 @@ def decided(words: Words, event: Event) -> Card:
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
 
 
-def _asking(words: Words, run: RunRecord, review: Review, mentioned: Sequence[str]) -> Text:
+def _asking(words: Words, run: RunRecord, review: Review, mentioned: Sequence[str]) -> str:
     is_anothers = is_a_person(run.requester) and run.requester not in (words.reader, *mentioned)
     if not is_anothers or review.roles == [REQUESTER]:
         call = mentioning(words, mentioned, "mention.own_approval") if mentioned else ""
-        return joined([call, *awaited(words, review, run.requester, named=True)], "\n")
+        return joined("\n", [call, *awaited(words, review, run.requester, named=True)])
     values = {"who": words.person(run.requester), **name_of(words, review)}
     asks = mentioning(words, mentioned, "mention.approval", **values) if mentioned else words("review.asks", **values)
-    return joined([asks, *awaited(words, review, run.requester)], "\n")
+    return joined("\n", [asks, *awaited(words, review, run.requester)])
 
 
 def _terms(words: Words, review: Review) -> list[str]:

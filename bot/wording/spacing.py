@@ -1,4 +1,4 @@
-"""Fills in a message of a language that has no spaces between its words, so that Latin text has one on each side."""
+"""Fills in a message, keeping the marks of its values. Where words have no spaces, Latin text gets one on each side."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -6,7 +6,13 @@ from functools import cache
 from string import Formatter
 from typing import Any
 
+from handrail.bot.wording.marks import Marked, joined
+
 _WIDE_PUNCTUATION = frozenset("，。：；？！、（）“”")
+
+
+def fill(template: str, values: Mapping[str, Any]) -> str:
+    return joined("", (_text(values[piece]) if is_a_value else piece for piece, is_a_value, _ in _pieces(template)))
 
 
 def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
@@ -14,7 +20,7 @@ def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
     parts: list[str] = []
     after_a_value = False
     for piece, is_a_value, is_quoted in _pieces(template):
-        if not (piece := str(values[piece]) if is_a_value else piece):
+        if not (piece := _text(values[piece]) if is_a_value else piece):
             continue
         if parts and not is_quoted:
             # A space between two values is a piece of its own, and the first value then counts as the left side.
@@ -23,10 +29,14 @@ def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
             right = piece if is_a_value else piece.lstrip(" ")
             gap = _gap(left[-1:], after_a_value or is_only_a_space, right[:1], is_a_value)
             if gap is not None:
-                parts[-1], piece = ("" if is_only_a_space else left) + gap, right
+                parts[-1], piece = joined("", ["" if is_only_a_space else left, gap]), right
         parts.append(piece)
         after_a_value = is_a_value
-    return "".join(parts)
+    return joined("", parts)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, Marked) else str(value)
 
 
 @cache

@@ -2,9 +2,9 @@
 
 from handrail.bot.access.awaited import awaited_by, one_each
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.marks import first_line
 from handrail.bot.wording.reviews import role_names
 from handrail.bot.wording.status import cause, in_brief, in_whose_hands, state_with_age, wait_line
-from handrail.bot.wording.timed import first_line
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Summary, Wait
 from handrail.storage.records.events import Event

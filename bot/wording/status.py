@@ -13,9 +13,9 @@ from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.errors import kind_line
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
+from handrail.bot.wording.marks import first_line, joined
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import advice, buttons, with_details
-from handrail.bot.wording.timed import first_line, join_timed
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
@@ -93,7 +93,7 @@ def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
     """Words a list of runs, with two lines for each."""
     entries = []
     for run in runs:
-        brief = join_timed(" · ", [state_with_age(words, run), in_brief(words, run)])
+        brief = joined(" · ", [state_with_age(words, run), in_brief(words, run)])
         entries.append(f"{title(run, 60)}\n{brief}")
     return entries
 
@@ -363,7 +363,7 @@ def asked_of(words: Words, role: str, requester: str) -> str:
 
 def in_brief(words: Words, run: Summary) -> str:
     doubt, landed = doubt_line(words, run) * _is_in_doubt_unsaid(run), landed_line(words, run) * (run.state in _HALTED)
-    return join_timed(" · ", [doubt, _gist(words, run), landed])
+    return joined(" · ", [doubt, _gist(words, run), landed])
 
 
 def _gist(words: Words, run: Summary) -> str:

@@ -3,12 +3,13 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from handrail.adapters.messages import LocalTime
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.timed import labelled
+from handrail.bot.wording.marks import marked
 
 
 def date_and_time(moment: float, zone: str) -> str:
-    return labelled(moment, f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%Y-%m-%d %H:%M} {zone}")
+    return _labelled(moment, f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%Y-%m-%d %H:%M} {zone}")
 
 
 def clock_time(words: Words, moment: float) -> str:
@@ -16,7 +17,7 @@ def clock_time(words: Words, moment: float) -> str:
     then, now = _local(words, moment), _local(words, words.now)
     day = {0: "today", 1: "yesterday", -1: "tomorrow"}.get((now.date() - then.date()).days, "date")
     time = f"{then:%H:%M}" if words.shown_zone == words.zone != "UTC" else f"{then:%H:%M %Z}"
-    return labelled(moment, words(f"clock.{day}", date=f"{then:%Y-%m-%d}", time=time))
+    return _labelled(moment, words(f"clock.{day}", date=f"{then:%Y-%m-%d}", time=time))
 
 
 def time_of_day(words: Words, moment: float) -> str:
@@ -26,12 +27,16 @@ def time_of_day(words: Words, moment: float) -> str:
 
 
 def stamp(words: Words, moment: float, pattern: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
-    return labelled(moment, _local(words, moment).strftime(pattern))
+    return _labelled(moment, _local(words, moment).strftime(pattern))
 
 
 def calendar_day(words: Words, moment: float) -> str:
     """A day that was asked about is one of the service's own, so it is the same for every reader."""
     return f"{datetime.fromtimestamp(moment, ZoneInfo(words.zone)):%Y-%m-%d}"
+
+
+def _labelled(moment: float, label: str) -> str:
+    return marked(LocalTime(moment, label))
 
 
 def _local(words: Words, moment: float) -> datetime:

@@ -13,7 +13,7 @@ from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.bot.web.console.language import labels
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import BAR_CELLS
-from handrail.bot.wording.timed import Timed, carrying
+from handrail.bot.wording.marks import Marked, carrying, paragraph
 from handrail.bot.wording.times import stamp
 
 ROOT = "/console"
@@ -52,10 +52,10 @@ def _environment() -> Environment:
 
 def _with_times_marked(value: object) -> object:
     """Puts each time in a text into an element, which `times.js` shows in the browser's zone."""
-    if not isinstance(value, Timed):
+    if not isinstance(value, Marked):
         return value
     parts, end = list[str](), 0
-    for time in value.times:
+    for time in paragraph(value).times:
         start = time.start or 0
         parts += [value[end:start], Markup('<time datetime="{}">{}</time>').format(_in_utc(time.at), time.label)]
         end = start + len(time.label)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from handrail.bot.web.console.visitor import Visitor
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.timed import join_timed
+from handrail.bot.wording.marks import joined
 from handrail.runtime.status import Summary, summarise
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import search, waits
@@ -74,5 +74,5 @@ def _number(count: int, most: int = NEWEST) -> str:
 
 
 def _row(words: Words, run: Summary) -> Row:
-    brief = join_timed(" · ", [replace(words, detailed=False).person(run.requester), wording.in_brief(words, run)])
+    brief = joined(" · ", [replace(words, detailed=False).person(run.requester), wording.in_brief(words, run)])
     return Row(run, tone(run), wording.state_with_age(words, run), brief)

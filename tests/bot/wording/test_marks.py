@@ -4,7 +4,7 @@ from handrail.adapters.messages import Button, Card, LocalTime, Mention, Text
 from handrail.adapters.shared.spans import spans_of
 from handrail.bot.delivery.payloads import unpack
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.marks import filled, joined, marked
+from handrail.bot.wording.marks import joined, marked, paragraph
 
 
 @pytest.mark.parametrize("language", ["en", "zh"])
@@ -12,7 +12,9 @@ from handrail.bot.wording.marks import filled, joined, marked
 def test_a_name_that_matches_earlier_words_is_marked_where_it_was_put(language, name):
     words = Words(language, 0)
     mention, time = Mention("slack:U1", name), LocalTime(60, name)
-    text = filled(words, "remind.too_recent", who=joined([name, marked(mention)], "/"), ago=marked(time), duration=name)
+    text = paragraph(
+        words("remind.too_recent", who=joined("/", [name, marked(mention)]), ago=marked(time), duration=name)
+    )
     assert text.text == words("remind.too_recent", who=f"{name}/{name}", ago=name, duration=name)
     shown = "".join(f"<{type(span.mark).__name__}>" if span.mark else span.text for span in spans_of(text))
     assert f"{name}/<Mention>" in shown and shown.count("<LocalTime>") == 1

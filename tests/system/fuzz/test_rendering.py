@@ -18,7 +18,7 @@ from handrail.adapters.terminal.adapter import TerminalAdapter
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import task_text
-from handrail.bot.wording.marks import joined, marked
+from handrail.bot.wording.marks import joined, marked, paragraph
 from tests.support.fakes import slack_blocks, telegram_text
 from tests.system.fuzz.searching import for_all, made_of
 
@@ -114,9 +114,8 @@ def test_whatever_people_are_called_exactly_they_are_notified(named):
             Mention(f"{platform}:{number}", label) if is_a_person else LocalTime(60, label)
             for number, (_, label, is_a_person) in enumerate(named)
         ]
-        text = joined(
-            piece for (words, _, _), mark in zip(named, marks, strict=True) for piece in (words, marked(mark))
-        )
+        pieces = (piece for (words, _, _), mark in zip(named, marks, strict=True) for piece in (words, marked(mark)))
+        text = paragraph(joined("", pieces))
         parts = rendering.split(Card(body=(text,)))
         if rendering is slack:
             pings = [ping for part in parts for ping in slack_blocks.read_message({"blocks": slack.blocks(part)})[2]]
