@@ -6,10 +6,10 @@ import pytest
 from handrail import Run, Schedule
 from handrail.bot.settings.errors import SetupError
 from handrail.testing import Chat, ManualClock
-from tests.support.chats import OPERATOR, chat_fixture
+from tests.support.chats import OPERATOR, SLOW_TELEGRAM, chat_fixture
 
 HOUR, DAY = 3600, 86_400
-chat = chat_fixture("slack", "telegram")
+chat = chat_fixture("slack", SLOW_TELEGRAM)
 
 
 def at(text, zone="UTC"):

@@ -13,6 +13,8 @@ from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 
 FAKES = {"slack": FakeSlack, "telegram": FakeTelegram}
+SLOW_TELEGRAM = pytest.param("telegram", marks=pytest.mark.slow)
+"""For tests that are not about a platform. The main suite runs them on Slack, and the slow suite on Telegram."""
 MEMBER, COLLEAGUE, OPERATOR, FINANCE, STRANGER = 1, 2, 3, 4, 9
 
 

@@ -3,11 +3,11 @@
 import pytest
 
 from handrail import Run
-from tests.support.chats import COLLEAGUE, FINANCE, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, SLOW_TELEGRAM, chat_fixture
 from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal
 from tests.support.gate import Gate
 
-either = chat_fixture("slack", "telegram")
+either = chat_fixture("slack", SLOW_TELEGRAM)
 only_slack = chat_fixture("slack")
 
 

@@ -5,8 +5,10 @@ import pytest
 
 from handrail.bot.conversation import inbox
 from handrail.storage.errors import StorageError
-from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR
+from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, SLOW_TELEGRAM, chat_fixture
 from tests.support.runs import time_flying
+
+chat = chat_fixture("slack", SLOW_TELEGRAM)
 
 
 @pytest.fixture
