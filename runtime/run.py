@@ -149,6 +149,7 @@ class Run:
         """
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout, retry_on)
         check_count(name, "attempts", attempts)
+        self._calls.scope.edits.note_step(fn)
         codec = result_codec(fn)
         work = partial(steps.step, invocation, codec, attempts)
         return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work)
@@ -203,6 +204,7 @@ class Run:
         invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)
         if not repeatable:
             shown, words = arguments.shown([str(command)]), [*argv, *(env or {}).values()]
+            words += [part for word in argv if isinstance(word, str) for part in word.split()]  # as after `sh -c`
             found = await self._calls.act(
                 name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, command=words
             )
@@ -224,6 +226,7 @@ class Run:
         digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
+        self._calls.scope.edits.note_step(fn)
         full_name, occurrence = self._calls.next_key(name)
         watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
         value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(observations.observe, watch))

@@ -22,7 +22,7 @@ from handrail.runtime.state.notices import OUTCOMES
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, State
-from handrail.storage.tables import messages
+from handrail.storage.tables import messages, reviews
 
 SHOWN_UNREAD = 3
 
@@ -76,6 +76,8 @@ class EventRouter(EventMessages):
             return ReviewRouter(*given).about_question()
         if kind in OF_A_REVIEW:
             return ReviewRouter(*given).about_review()
+        if kind is EventKind.RETITLED:
+            return (self.update(review.question_id) for review in reviews.latest_edited(self.tx, run.id))
         takeover = TakeoverRouter(*given)
         if kind in OF_A_PACKAGE:
             return takeover.about_package()

@@ -188,7 +188,8 @@ def difference(tx: Tx, words: Words, review: Review, content: Any) -> list[str]:
     if edit and edit.refused:
         return [words("edit.undone", complaint=in_own_words(words, edit.refused)), *lines]
     if edit and not edit.is_kept:
-        return [words("edit.made", who=words.person(edit.by)), *lines]
+        is_asking = review.state is ReviewState.OPEN and not words.detailed
+        return [words("edit.afresh_by" if is_asking else "edit.made", who=words.person(edit.by)), *lines]
     if last:
         were = {pin.name: pin.version for pin in last.pins}
         moved = (pin for pin in review.pins if were.get(pin.name, pin.version) != pin.version)

@@ -19,7 +19,6 @@ from handrail.runtime.replay.call_runner import CallRunner
 from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.dry_run import go_no_further
 from handrail.runtime.replay.live_call import Work
-from handrail.runtime.replay.repeats import CallSite
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import receipts
 from handrail.runtime.state.cleanup import CallKey
@@ -42,7 +41,7 @@ class Caller:
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """Returns a caller for a nested scope. What is watched or approved in that scope counts only there."""
         outer = self.scope
-        return Caller(self._runner, Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.contents))
+        return Caller(self._runner, Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits))
 
     def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
         work = self._with_checks(kind, work)
@@ -105,7 +104,7 @@ class Caller:
             watches=[watch for watch in self.scope.watches() if not watch.ended],
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
-            ignored_edit=self.scope.contents.ignored_by(self.scope.prefix, invocation.fn, command or invocation.args),
+            ignored_edit=self.scope.edits.objection(self.scope.prefix, invocation.fn, command or invocation.args),
             is_command=command is not None,
             heard=heard,
         )
@@ -166,7 +165,7 @@ class Caller:
         verdict, edited = await self.call(CallKind.REVIEW, name, digest, partial(reviews.decode, given), work)
         approval = Approval(verdict.id, verdict.digest, list(verdict.by), content=edited.content)
         if given.editable:
-            self.scope.contents.add(approval, name, self.scope.prefix, CallSite.here(), given, edited)
+            self.scope.edits.add(approval, name, self.scope.prefix, given, edited)
         self.scope.granted[name] = preconditions.Granted(verdict, by, watches)
         return approval
 

@@ -75,6 +75,8 @@ class ReviewCall:
             if review.edit and review.state in _IN_FORCE and review.id not in judged:
                 await self._judge(call, review, review.edit, changes, judged)
                 continue
+            if not (review.edit and review.edit.is_kept):
+                call.context.title.drop_inherited()
             if review.state is not ReviewState.OPEN:
                 return await _take(call, review, changes)
             escalate_at = None if review.escalated else review.escalate_at

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from handrail.runtime.calls.actions.preconditions import Granted
-from handrail.runtime.calls.approvals import ApprovedContents
+from handrail.runtime.calls.edits import EditGuard
 from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
 from handrail.runtime.replay.position import PositionTracker
 
@@ -20,7 +20,7 @@ class Scope:
     begin: Callable[[], None] | None = None
     heard: int | None = None
     """How many messages had been read when the batch began, if this is the scope of a batch item."""
-    contents: ApprovedContents = field(default_factory=ApprovedContents)
+    edits: EditGuard = field(default_factory=EditGuard)
     """All scopes share this, since an item's approval may be handed on to an action outside the item."""
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""

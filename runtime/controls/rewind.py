@@ -114,6 +114,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if not from_the_top:  # a record made by other code is no more acceptable for having been copied
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
+    if earlier.first_goal and prepared.data.input_digest == earlier.input_digest:
+        runs.set_goal(tx, child, parent.goal)
     calls.copy_finished(tx, parent.id, child.id)
     action_state.copy_to_fork(tx, parent.id, child.id)
     for table in (evidence, observations, artifacts, messages, signals):

@@ -268,7 +268,9 @@ def next_round(
 def retitle(tx: Tx, run_id: int, goal: str, now: float) -> None:
     if (run := runs.get(tx, run_id)).goal != goal:
         runs.set_goal(tx, run, goal)
-        events.append(tx, run_id, EventKind.RETITLED, now, {"was": run.goal, "goal": goal})
+        event_id = events.append(tx, run_id, EventKind.RETITLED, now, {"was": run.goal, "goal": goal})
+        if reviews.latest_edited(tx, run_id):  # their cards must not keep the old title
+            notices.add(tx, run_id, event_id)
 
 
 def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:

@@ -134,6 +134,10 @@ class Content:
             for name, field in self._fields.items():
                 if field.attribute not in values and self.field(name, content) == self.field(name, unedited):
                     object.__setattr__(content, field.attribute, copy_of(self.field(name)))
+            # What the task has set in private, such as an account, stays unless the model derives it from the edit.
+            for name, value in (getattr(self.value, "__pydantic_private__", None) or {}).items():
+                if content.__pydantic_private__.get(name) == unedited.__pydantic_private__.get(name):
+                    content.__pydantic_private__[name] = value
         return content
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 from uuid import UUID
 
 from pydantic import AwareDatetime, Field, NaiveDatetime, PydanticUserError, TypeAdapter
@@ -83,7 +83,11 @@ def read(field: FieldType, given: Any) -> Any:
         raise Unstorable(f"Value should have at most {MAX_VALUE_CHARACTERS} characters")
     if MARK in stored:
         raise Unstorable("it cannot name a stored file")
-    return json.loads(stored)
+    return json.loads(stored, parse_constant=_not_finite)
+
+
+def _not_finite(name: str) -> NoReturn:
+    raise Unstorable("Input should be a finite number")
 
 
 def are_equal(field: FieldType, one: Any, other: Any) -> bool:

@@ -251,4 +251,5 @@ class RunExecutor:
         if files := files_in_json([result]):
             with execution.counting_busy(1):
                 await check_files(self._store.files, files)
+        execution.context.title.drop_inherited()
         return partial(run_state.complete, result=result)

@@ -34,8 +34,9 @@ def asked_by(tx: Tx, event_id: int) -> Review | None:
 
 
 def id_after(tx: Tx, review_id: str) -> str | None:
-    """Returns the id of the version that first followed this one."""
-    found: str | None = tx.value("SELECT id FROM reviews WHERE previous = ? ORDER BY question_id LIMIT 1", review_id)
+    """Returns the id of the edit that replaced this version. Another review of that name may have followed it first."""
+    query = "SELECT id FROM reviews WHERE previous = ? ORDER BY question_id DESC LIMIT 1"
+    found: str | None = tx.value(query, review_id)
     return found
 
 
@@ -62,6 +63,10 @@ def latest(tx: Tx, run_id: int, limit: int) -> list[Review]:
     """Returns the latest reviews whose calls are still in the replay log, oldest first."""
     clause = "WHERE run_id = ? AND occurrence IS NOT NULL ORDER BY question_id DESC LIMIT ?"
     return _reviews.select(tx, clause, run_id, limit)[::-1]
+
+
+def latest_edited(tx: Tx, run_id: int) -> list[Review]:
+    return [review for review in latest(tx, run_id, 5) if review.edit]
 
 
 def open_in(tx: Tx, run_id: int, limit: int) -> list[Review]:

@@ -121,6 +121,7 @@ class ActionExecutor:
         if (readings := await self._check_preconditions()) is None:
             return
         charge(call, is_new=not action.attempts)
+        call.context.title.drop_inherited()
         call.writing, before = True, replace(action)
         try:
             if await self._store_intent(readings):

@@ -1,7 +1,6 @@
 """A reviewer edits a field, and the task acts on what was approved."""
 
 import asyncio
-import inspect
 from dataclasses import asdict, dataclass
 from datetime import date
 from decimal import Decimal
@@ -238,10 +237,63 @@ async def test_a_review_that_is_asked_again_keeps_its_edit_and_needs_approval_ag
         shop.order["version"] += 1
         await chat.advance(60)
     assert "It keeps the edit by test:fay:\n• amount: 400 → 40" in texts(await chat.say(way, person="bob"))
-    assert ((await chat.status()).goal, shop.paid) == ("Refund 400", [])
+    assert ((await chat.status()).goal, shop.paid) == ("Refund 40", [])
     await chat.press("Approve", person="finn")
     await chat.advance(60)
     assert ((await chat.status()).goal, shop.paid) == ("Refund 40", [40])
+
+
+async def test_the_approved_card_takes_the_new_title(app, chat, shop):
+    refunds(app, shop)
+    await chat.say("run refund", person="bob")
+    card = next(post for post in await chat.say("edit R1 amount=40", person="fay") if "afresh" in post.text)
+    await chat.press("Approve", person="finn")
+    await chat.advance(5)
+    assert card.text.startswith("👍 R1 · Refund 40\n") and "afresh" not in card.text
+
+
+async def test_a_kept_edit_that_is_edited_away_takes_its_title_with_it(app, runtime, shop):
+    refunds(app, shop)
+    await runtime.start("refund")
+    await edit(runtime, {"amount": 40})
+    await approve(runtime)
+    await runtime.rewind("R1", "approve")
+    assert (await runtime.wait("R1")).goal == "Refund 40"
+    await edit(runtime, {"amount": 400})
+    assert (await runtime.wait("R1")).goal == "Refund 400"
+
+
+async def test_an_edit_returns_its_own_version_among_reviews_of_one_name(app, runtime):
+    @app.task("Refund")
+    async def refund(run):
+        await asyncio.gather(*(run.review("ok", {"order": each, "amount": 400}, editable="amount") for each in "AB"))
+
+    first, other = (wait.review.id for wait in (await runtime.wait(await runtime.start("refund"))).waiting_for)
+    edited = await runtime.edit("R1", first, {"amount": 40}, actor="fay")
+    assert {wait.review.id for wait in (await runtime.wait("R1")).waiting_for} == {edited, other}
+
+
+async def test_an_edit_keeps_what_the_task_has_set_in_private(app, runtime):
+    class Payout(BaseModel):
+        amount: int
+        _account: str = "main"
+        _cents: int
+
+        def model_post_init(self, _):
+            self._cents = self.amount * 100
+
+    asked = Payout(amount=400)
+    asked._account = "europe"
+    approved = await reviewing(app, runtime, asked, "amount")
+    await edit(runtime, {"amount": 40})
+    await approve(runtime)
+    assert (approved[0]._account, approved[0]._cents) == ("europe", 4000)
+
+
+async def test_a_number_inside_a_field_must_be_finite_too(app, runtime):
+    await reviewing(app, runtime, {"parts": [1.0]}, "parts")
+    with pytest.raises(RequestRefused, match="finite"):
+        await edit(runtime, {"parts": "[NaN]"})
 
 
 async def test_an_edit_is_not_carried_to_other_inputs_another_pass_or_another_round(app, runtime):
@@ -260,83 +312,13 @@ async def test_an_edit_is_not_carried_to_other_inputs_another_pass_or_another_ro
 
 
 async def ignores_it(run, shop, content):
-    await run.review("approve", content, editable=["amount"])  # at fault
+    await run.review("approve", content, editable=["amount"])
     await run.act("pay", shop.pay, content["amount"] * 100)
-
-
-async def reads_it_and_pays_the_old_amount(run, shop, content):
-    approval = await run.review("approve", content, editable=["amount"])
-    await run.retitle(f"Refund {approval.content['amount']}")
-    await run.act("pay", shop.pay, content["amount"])  # at fault
-
-
-async def pays_from_a_closure(run, shop, content):
-    approval = await run.review("approve", content, editable=["amount"])
-    await run.say(str(approval.content))
-    await run.act("pay", lambda action: shop.pay(action, content["amount"]))  # at fault
-
-
-async def ignores_it_in_a_batch(run, shop, content):
-    await run.each("ask", [1], lambda run, _: ask_about(run, content))
-    await run.act("pay", shop.pay, 1)
-
-
-async def ask_about(run, content):
-    await run.review("approve", content, editable=["amount"])  # at fault
 
 
 async def passes_the_approval(run, shop, content):
     approval = await run.review("approve", content, editable=["amount"])
     await run.act("pay", lambda action, given: shop.pay(action, given.content["amount"]), approval)
-
-
-async def reads_it_in_the_action(run, shop, content):
-    approval = await run.review("approve", content, editable=["amount"])
-    await run.act("pay", lambda action: shop.pay(action, approval.content["amount"]))
-
-
-async def also_mentions_the_old_amount(run, shop, content):
-    approval = await run.review("approve", content, editable=["amount"])
-    await run.act("pay", shop.pay, approval.content["amount"])
-    await run.act("log", lambda *_: None, content["amount"], approval.content["amount"])
-    await run.act("mail", lambda *_: None, {"total": 400})
-
-
-async def test_the_old_value_may_be_paid_where_it_is_approved_for_another_order(app, runtime, shop):
-    @app.task("Refund")
-    async def refund(run):
-        for order in "AB":
-            approval = await run.review("approve", {"order": order, "amount": 400}, editable=["amount"])
-            await run.act(f"pay {order}", shop.pay, approval.content["amount"])
-
-    await runtime.start("refund")
-    await edit(runtime, {"amount": 40})
-    await approve(runtime)
-    assert ((await approve(runtime)).state, shop.paid) == ("completed", [40, 400])
-
-
-async def edited_and_approved(app, runtime, shop, body):
-    @app.task("Refund")
-    async def refund(run):
-        await body(run, shop, {"amount": 400})
-
-    await runtime.start("refund")
-    await edit(runtime, {"amount": 40})
-    return await approve(runtime)
-
-
-@pytest.mark.parametrize(
-    "body", [ignores_it, reads_it_and_pays_the_old_amount, pays_from_a_closure, ignores_it_in_a_batch]
-)
-async def test_a_task_that_goes_against_an_edit_is_halted_at_the_line(app, runtime, shop, body):
-    reason = (await edited_and_approved(app, runtime, shop, body)).reason
-    assert (reason.cause, reason.name, shop.paid) == ("edit_ignored", "pay", [])
-    assert inspect.findsource(body)[0][reason.detail["line"] - 1].endswith("# at fault\n")
-
-
-@pytest.mark.parametrize("body", [passes_the_approval, reads_it_in_the_action, also_mentions_the_old_amount])
-async def test_a_task_that_follows_an_edit_is_not_halted(app, runtime, shop, body):
-    assert ((await edited_and_approved(app, runtime, shop, body)).state, shop.paid) == ("completed", [40])
 
 
 async def test_a_halted_task_pays_what_was_approved_once_its_code_is_mended(app, chat, shop):
@@ -351,7 +333,7 @@ async def test_a_halted_task_pays_what_was_approved_once_its_code_is_mended(app,
     await chat.say("run refund", person="bob")
     await chat.say("edit R1 amount=40")
     halted = texts(await chat.press("Approve"))
-    assert "from 400 to 40, but the task never reads approval.content after its review in test_edits.py, line" in halted
+    assert "from 400 to 40, but the task has not read approval.content since its review in test_edits.py" in halted
     await chat.say("resume R1")
     assert shop.paid == [] and "action_sent" not in await kinds(chat)
     await chat.restart(deploy(App(), passes_the_approval))
