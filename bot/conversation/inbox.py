@@ -16,7 +16,7 @@ from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
 from handrail.bot.conversation import summary
-from handrail.bot.conversation.forms.replies import is_in_its_thread
+from handrail.bot.conversation.forms.replies import form_meant, is_in_its_thread
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
@@ -213,7 +213,7 @@ def _mark_handled(item: InboxItem, tx: Tx) -> None:
 def _may_be_for_the_bot(message: Message, tx: Tx) -> bool:
     """Whether it is in the thread of a run, or of a form that its sender has open."""
     chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
-    if parents and (form := forms.latest(tx, chat, message.sender)) and is_in_its_thread(tx, message, form):
+    if parents and (form := form_meant(tx, message)) and is_in_its_thread(tx, message, form):
         return True
     # The message that starts the run may be just ahead of this one, not yet handled.
     return any(message_links.of_message(tx, chat, ref, 1) for ref in parents) or bool(

@@ -27,6 +27,7 @@ from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands import answers, forms, start, takeovers
 from handrail.bot.conversation.dialogs import Dialogs
+from handrail.bot.conversation.forms.replies import form_meant
 from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
@@ -56,7 +57,6 @@ from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, requests
-from handrail.storage.tables.forms import latest as latest_form
 from handrail.storage.transaction import Tx
 
 _classifier = cache(Classifier)
@@ -134,7 +134,7 @@ class Router:
             own_zone=context.people.directory.zone_of(incoming.sender) if incoming.private else "",
         )
         acted_on = requests.run_of(tx, incoming.id)
-        form = latest_form(tx, place.chat, incoming.sender)
+        form = form_meant(tx, incoming, thread)
         turn = Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, form, acted_on)
         if reply := forms.read_reply(tx, context, turn):
             return replace(turn, command=reply, words=replace(words, language=reply.language or words.language))
@@ -151,7 +151,7 @@ class Router:
         if spec.is_about_a_form:
             return self._refusal(turn) or await spec.handler(self._context, turn)
         if not turn.addressed and not _may_be_for_bot(turn):
-            return Response()
+            return await self._context.store.quick_read(partial(answers.not_taken, turn))
         return forms.with_reminder(turn, await self._respond(turn))
 
     async def _respond(self, turn: Turn) -> Response:

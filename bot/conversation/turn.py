@@ -65,7 +65,7 @@ class Turn:
     thread: Thread
     conversation: Conversation
     form: FormRecord | None
-    """The form that its sender last worked on in this chat."""
+    """The sender's open form in this chat that it would be for, if it is for any."""
     acted_on: int | None
     """The run on which this message took effect before a crash kept it from being marked as handled."""
 
@@ -125,6 +125,11 @@ class Response:
     """Replaces the card whose button was pressed. After a typed message it does nothing."""
     then: Operation[None] | None = None
     """A write that commits with the reply. Whatever it queues comes after the reply."""
+
+
+def is_said_to_someone(message: Message) -> bool:
+    """Whether a message that names someone is talk with them, as "@Ann is this right?" is and "ask @Ann" may not be."""
+    return message.text.startswith("@") or message.text.endswith(("?", "？")) or "@" not in message.text
 
 
 def thread_of(tx: Tx, incoming: Message | Press, viewer: Viewer) -> Thread:

@@ -84,12 +84,16 @@ def problems(words: Words, error: InvalidInput, task: Task) -> list[str]:
 
 
 def not_started(words: Words, task: Task, causes: list[str], command: str = "") -> Card:
-    return note(*causes, words("start.nothing_started"), words("start.usage", usage=usage_of(words, task, command)))
+    """In a chat, a button opens the task's form. On the command line, `command` is shown with the task's usage."""
+    if command:
+        return note(*causes, words("start.nothing_started"), words("start.usage", usage=usage_of(words, task, command)))
+    fill_in = words.button(words("button.fill_in"), "offer", tag_of(task.name))
+    return note(*causes, words("start.nothing_started"), buttons=(fill_in,))
 
 
-def usage_of(words: Words, task: Task, command: str = "") -> str:
+def usage_of(words: Words, task: Task, command: str) -> str:
     """Shows how to start the task. What is to be filled in stands in ‹›, so that it cannot pass for a word to type."""
-    parts = [command or words("command.run"), task.name]
+    parts = [command, task.name]
     for item in task.inputs.values():
         shape = item.codec.shape
         blank = "|".join(map(str, shape.choices)) if shape.kind == "choice" else words(f"blank.{shape.kind}")

@@ -136,7 +136,7 @@ CREATE TABLE bulk_stop_runs (
 CREATE INDEX bulk_stop_runs_by_run ON bulk_stop_runs (run_id);
 
 -- A form that is being filled in. It takes over the comments that `drafts` held.
--- `repeats` may name a run that has since been removed.
+-- `repeats` may name a run that has since been removed. `number` orders one person's forms in a chat by their last step.
 CREATE TABLE forms (
     id        TEXT NOT NULL PRIMARY KEY,
     chat      TEXT NOT NULL,
@@ -149,12 +149,12 @@ CREATE TABLE forms (
     repeats   INTEGER,
     state     TEXT NOT NULL,
     asking    TEXT NOT NULL,
-    is_latest INTEGER NOT NULL,
+    number    INTEGER NOT NULL,
     at        REAL NOT NULL
 );
-CREATE INDEX forms_by_person ON forms (chat, person, is_latest);
+CREATE INDEX forms_by_person ON forms (chat, person, number);
 CREATE INDEX forms_by_age ON forms (at);
-INSERT INTO forms (id, chat, thread, person, language, verb, subject, given, state, asking, is_latest, at)
+INSERT INTO forms (id, chat, thread, person, language, verb, subject, given, state, asking, number, at)
     SELECT chat || '/' || person, chat, '', person, '', verb, review, '{}', 'asking', 'comment', 1, at FROM drafts;
 DROP TABLE drafts;
 

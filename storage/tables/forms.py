@@ -3,13 +3,16 @@
 from handrail.storage.records.forms import FormRecord
 from handrail.storage.transaction import Table, Tx, placeholders
 
+MOST_OPEN = 10
+"""A person's older forms in a chat take no typed reply, though their buttons still work."""
+
 _forms = Table("forms", FormRecord, json_columns=("given",))
 
 
 def save(tx: Tx, form: FormRecord) -> None:
+    last = tx.value("SELECT max(number) FROM forms WHERE chat = ? AND person = ?", form.chat, form.person)
     remove(tx, form.id)
-    _forms.update(tx, "chat = ? AND person = ? AND is_latest = 1", form.chat, form.person, is_latest=False)
-    columns = dict(form) | {"is_latest": True}
+    columns = dict(form) | {"number": (last or 0) + 1}
     tx.execute(f"INSERT INTO forms ({', '.join(columns)}) VALUES ({placeholders(columns)})", *columns.values())
 
 
@@ -17,9 +20,9 @@ def find(tx: Tx, form_id: str) -> FormRecord | None:
     return _forms.first(tx, "WHERE id = ?", form_id)
 
 
-def latest(tx: Tx, chat: str, person: str) -> FormRecord | None:
-    """Only this one takes typed replies. The buttons of the person's other forms still work."""
-    return _forms.first(tx, "WHERE chat = ? AND person = ? AND is_latest = 1", chat, person)
+def of_person(tx: Tx, chat: str, person: str) -> list[FormRecord]:
+    """Returns their latest forms in the chat, with the one that they last worked on first."""
+    return _forms.select(tx, "WHERE chat = ? AND person = ? ORDER BY number DESC LIMIT ?", chat, person, MOST_OPEN)
 
 
 def remove(tx: Tx, form_id: str) -> None:

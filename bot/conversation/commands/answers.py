@@ -15,7 +15,7 @@ from handrail.bot.conversation.text import (
     fold,
     split_leading_run,
 )
-from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.conversation.turn import Response, Turn, is_said_to_someone
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
@@ -171,6 +171,16 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
             return PlainReply(text, answers, is_guess=not (direct or run_id))
     is_aside = command.verb in (Intent.OTHER, Intent.RESUME)
     return PlainReply(passed_over=seen if direct or is_aside else [])
+
+
+def not_taken(turn: Turn, tx: Tx) -> Response:
+    """A reply that names someone is not taken as an answer, but whoever has just been asked is told so."""
+    incoming = turn.incoming
+    if not (isinstance(incoming, Message) and turn.viewer.roles and turn.command.plain) or is_said_to_someone(incoming):
+        return Response()
+    latest = _question_just_asked(tx, turn)
+    asked = [item for item in _open_questions(tx, turn.thread.runs, latest) if latest and item.is_for(turn)]
+    return with_reminder(turn, Response(), asked)
 
 
 def was_asked_since(tx: Tx, turn: Turn, moment: float) -> bool:

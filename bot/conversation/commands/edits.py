@@ -84,8 +84,9 @@ class EditForm(OpenForm):
     def cancelled(self) -> str:
         return self.words("review.never_mind", run=run_name(self.review.run_id))
 
-    def read_reply(self) -> str | None:
-        return super().read_reply() if self.turn.received_at - self.record.at < COMMENT_WITHIN else None
+    def read_reply(self, *, is_direct: bool) -> str | None:
+        is_recent = self.turn.received_at - self.record.at < COMMENT_WITHIN
+        return super().read_reply(is_direct=is_direct) if is_direct or is_recent else None
 
     async def submit(self, context: Context) -> Response:
         return replace(await _apply(context, self.turn, self.review, self.record.given), closes_form=self.record.id)

@@ -37,9 +37,10 @@ def read_reply(tx: Tx, context: Context, turn: Turn) -> Command | None:
     form = _KINDS[record.verb].load(tx, context, turn, record)
     if isinstance(form, Response) or not replies.is_where_it_was_asked(tx, turn, record, form.run_id, form.question_id):
         return None
-    if not form.run_id and was_asked_since(tx, turn, record.at):
+    is_direct = replies.is_a_reply_to(tx, turn.incoming, record)
+    if not (is_direct or form.run_id) and was_asked_since(tx, turn, record.at):
         return None  # The reply is more likely for that run's question.
-    verb = form.read_reply()
+    verb = form.read_reply(is_direct=is_direct)
     return replies.as_command(turn, record, verb) if verb else None
 
 
@@ -47,11 +48,12 @@ def with_reminder(turn: Turn, response: Response) -> Response:
     """A value may happen to read as a command, and its writer must not believe that the form took it."""
     record, reply = turn.form, response.reply
     is_waiting = record and record.state is FormState.ASKING and turn.received_at - record.at < REMINDS_FOR
-    if not (record and is_waiting and reply and isinstance(turn.incoming, Message)) or record.verb != "run":
+    if not (record and is_waiting and reply and isinstance(turn.incoming, Message)):
         return response
-    if response.form or response.closes_form:
+    if response.form or response.closes_form or response.acted:
         return response
-    reminder = turn.words("form.still_open", name=label_of(turn.words, record.asking))
+    key = "form.still_undecided" if record.verb in CommentForm.verbs else "form.still_open"
+    reminder = turn.words(key, name=label_of(turn.words, record.asking))
     return replace(response, reply=replace(reply, body=reply.body + paragraphs(reminder)))
 
 
@@ -80,7 +82,7 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
     form = _KINDS[record.verb].load(tx, context, turn, record)
     if isinstance(form, Response):
         return replace(form, closes_form=form_id)
-    if turn.received_at - record.at > EXPIRES_AFTER:
+    if form.is_expired and not isinstance(incoming, Submission):  # What was typed into a dialog must not be lost.
         again = [words.button(words("button.start_again"), "offer", tag_of(record.subject))] * (record.verb == "run")
         expired = words("form.expired", duration=words.duration(EXPIRES_AFTER))
         return Response(note(expired, buttons=tuple(again)), closes_form=form_id)
@@ -93,6 +95,14 @@ async def _handle(step: Step, context: Context, turn: Turn) -> Response:
         return form
     response = await step(context, form)
     return replace(response, closes_form=form.record.id) if response.acted else response
+
+
+async def _agree(context: Context, form: OpenForm) -> Response:
+    """A yes may have been meant for something else, so it starts nothing."""
+    response = await form.advance(context)
+    assert response.reply, "a step in the chat always has a card"
+    body = response.reply.body + paragraphs(form.words("form.how_to_start"))
+    return replace(response, reply=replace(response.reply, body=body))
 
 
 async def _pick(context: Context, form: OpenForm) -> Response:
@@ -131,6 +141,9 @@ async def _submit(context: Context, form: OpenForm) -> Response:
     if not isinstance(form.turn.incoming, Submission):
         return Response(note(form.words("message.stale_button")))
     form.take_submitted(form.turn.incoming.values)
+    if form.is_expired and isinstance(form, StartForm):
+        late = note(form.words("form.submitted_late", duration=form.words.duration(EXPIRES_AFTER)))
+        return replace(await form.advance(context), ahead=(late,))
     return await (form.advance(context) if form.problems() else form.submit(context))
 
 
@@ -140,6 +153,7 @@ def _spec(verb: str, step: Step, button: str | None) -> CommandSpec:
 
 COMMANDS = (
     _spec("fill", lambda context, form: form.take_reply(context), None),
+    _spec("agree", _agree, None),
     _spec("pick", _pick, f"{TAG} {TAG}"),
     _spec("field", _ask_for_field, f"{TAG} {TAG}"),
     _spec("change", _change, TAG),

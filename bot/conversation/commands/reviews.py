@@ -14,6 +14,7 @@ from handrail.bot.conversation.commands.base import (
     puts_it_off,
 )
 from handrail.bot.conversation.forms.base import OpenForm, new_form
+from handrail.bot.conversation.forms.replies import is_a_command, is_in_quotes
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, CommandSpec, Context
 from handrail.bot.conversation.target import here, may_be_listed, named, nearby
@@ -150,15 +151,19 @@ class CommentForm(OpenForm):
         asking = note(words(f"review.comment_{verb}", run=run_name(review.run_id)), buttons=(*skip, self.cancel_button))
         return await self.open_dialog(context) or self.showing(asking, FormState.ASKING, "comment")
 
-    def read_reply(self) -> str | None:
+    def read_reply(self, *, is_direct: bool) -> str | None:
+        """A reason such as "already refunded" can read as a question, and "stop doing these" as a stop."""
         turn, incoming = self.turn, self.turn.incoming
         assert isinstance(incoming, Message), "only a typed message is read as a reply"
-        if not (incoming.own_words.strip() and 0 <= turn.received_at - self.record.at < COMMENT_WITHIN):
+        if not (incoming.own_words.strip() and (is_direct or 0 <= turn.received_at - self.record.at < COMMENT_WITHIN)):
             return None
+        if is_in_quotes(turn):
+            return "fill"
         if _NEVER_MIND.fullmatch(fold(incoming.text)) or (turn.command.verb == "approve" and not turn.command.sure):
             return "discard"
         command = turn.command.otherwise or turn.command
-        if not command.plain or command.verb == Intent.STOP or (command.sure and command.verb != Intent.OTHER):
+        is_clear = not command.plain or (command.sure and command.verb != Intent.OTHER)
+        if (is_clear and is_a_command(command)) or (command.verb == Intent.STOP and not is_direct):
             return None
         return "discard" if turn.command.verb == "approve" else "fill"
 
@@ -166,7 +171,7 @@ class CommentForm(OpenForm):
         assert isinstance(self.turn.incoming, Message), "only a typed message is read as a reply"
         if self.record.verb == "reject" and puts_it_off(self.turn.incoming.text):
             return Response(_how_to_refuse(self.turn, "reject", self.review), self.run_id)
-        self.give({"comment": self.turn.incoming.text})
+        self.give({"comment": unquoted(self.turn.incoming.text)})
         return await self.submit(context)
 
     async def submit(self, context: Context) -> Response:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 
 from handrail.bot.access.people import is_local
 from handrail.bot.conversation.arguments import BadArguments
@@ -12,6 +11,7 @@ from handrail.bot.conversation.commands.help import decline_text
 from handrail.bot.conversation.forms import filling
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.in_order import Reading, is_whole, read_inputs
+from handrail.bot.conversation.forms.replies import day_named
 from handrail.bot.conversation.forms.start import StartForm, start_task
 from handrail.bot.conversation.inquiries.requests import filled
 from handrail.bot.conversation.spec import RUN, TAG, CommandSpec, Context
@@ -66,10 +66,10 @@ def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
     inquiry, reading = turn.command.inquiry, read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
     if not inquiry or reading.is_sure:
         return reading
+    days = {name: day_named(turn.words, task.inputs[name].codec.shape, text) for name, text in reading.values.items()}
+    reading = reading._replace(values={name: days[name] or text for name, text in reading.values.items()})
     names, in_order = filled(tx, task, inquiry, names_only=True), reading.values
     is_in_order = is_whole(task, in_order)
-    if sorted((first := dict(islice(in_order.items(), len(names)))).values()) == sorted(names.values()):
-        names = first if is_whole(task, first) else names  # In "run refund 1002 40 please", the order still counts.
     # In "Lunch is here", a word that looks like a name is only the beginning of the value.
     is_cut_short = any(value.isalpha() and text.startswith(f"{value} ") for value in names.values())
     if is_whole(task, names) and filling.accounts_for(task, inquiry, names) and not (is_in_order and is_cut_short):

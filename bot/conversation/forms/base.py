@@ -15,6 +15,7 @@ from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Button, Card, Form, Message
 from handrail.bot.conversation.attachments import BadAttachment
 from handrail.bot.conversation.forms import replies
+from handrail.bot.conversation.forms.filling import without_a_currency
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import forms as wording
@@ -97,14 +98,18 @@ class OpenForm(ABC):
         return self.title
 
     @property
+    def is_expired(self) -> bool:
+        return self.turn.received_at - self.record.at > EXPIRES_AFTER
+
+    @property
     def cancel_button(self) -> Button:
         return self.words.button(self.words("button.cancel"), "discard", self.record.id)
 
     def give(self, values: Mapping[str, Any]) -> None:
         self.record = self.record.model_copy(update={"given": self.record.given | to_jsonable_python(values)})
 
-    def read_reply(self) -> str | None:
-        """Return the verb of what the typed message does to the form, or None if it is not for the form."""
+    def read_reply(self, *, is_direct: bool) -> str | None:
+        """Return the verb of what the typed message does to the form, if anything. A direct one replies to its card."""
         return replies.verb_of(self.turn, self.record, self.fields)
 
     async def take_reply(self, context: Context) -> Response:
@@ -127,7 +132,7 @@ class OpenForm(ABC):
 
     def values_in(self, field: FormField, text: str) -> dict[str, str]:
         """Read the reply to a question about this field."""
-        return {field.name: text}
+        return {field.name: without_a_currency(text) if field.shape.kind in ("integer", "number") else text}
 
     async def begin(self, context: Context) -> Response:
         return await self.open_dialog(context) or await self.advance(context)

@@ -22,6 +22,7 @@ _SIGNS = inquiry_patterns("values")
 _MULTIPLIERS = {word: factor for language in tables("inquiries") for word, factor in language["multipliers"].items()}
 _NUMBER = re.compile(r"([0-9][0-9,]*(?:\.[0-9]+)?)([a-z]{0,3})")
 _MINUS = re.compile(r"(?<![0-9A-Za-z-])[-−][$€£¥]?$")
+_MONEY = re.compile(rf"[$€£¥￥]? ?(?P<number>[0-9]+(?:\.[0-9]+)?) ?(?:{_SIGNS['currency'].pattern})?")
 _EXPLICIT = re.compile(r"[^\W\d][\w-]*\s*=")
 QUOTED = re.compile(r"[\"“「《]([^\"“”「」《》]+)[\"”」》]")
 _NUMERIC = ("integer", "number")
@@ -85,6 +86,12 @@ def fill(
             given[item.name] = phrase.number if item.codec.shape.kind in _NUMERIC else phrase.text
             used |= places
     return given
+
+
+def without_a_currency(text: str) -> str:
+    """Return the number in "$40" or "40 euros". Any other text is returned as it is."""
+    match = _MONEY.fullmatch(text.casefold())
+    return match["number"] if match else text
 
 
 def accounts_for(task: Task, inquiry: Inquiry, values: Mapping[str, str]) -> bool:

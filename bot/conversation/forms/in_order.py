@@ -14,6 +14,7 @@ from handrail.runtime.values.typed import encode_given
 
 MOST_WORDS_READ = 30
 
+_MAY_HAVE_SPACES = ("text", "list", "datetime", "json")
 _BLANK = re.compile("‹[^‹›]*›|…")
 
 
@@ -43,7 +44,7 @@ def read_inputs(task: Task, text: str, *, takes_paths: bool) -> Reading:
     fitting = [name for name in values if all_fit(task, {name: values[name]})]
     if len(unnamed) <= len(names) and len(fitting) == len(values):
         return Reading(named | values, is_sure=not is_a_sentence, is_a_sentence=is_a_sentence)
-    if not named and (joined := _with_the_rest_joined(task, text, names, unnamed)):
+    if not named and (joined := _with_words_joined(task, text, names, unnamed, only_last=is_a_sentence)):
         return Reading(joined, is_sure=False, is_a_sentence=is_a_sentence)
     if len(unnamed) > len(names) and (named or not is_a_sentence):
         raise BadArguments("too_many", text[unnamed[len(names)].start :])
@@ -57,6 +58,17 @@ def values_in_order(task: Task, text: str, names: Sequence[str]) -> dict[str, st
         if not named and len(unnamed) <= len(names):
             return dict(zip(names, (each.text for each in unnamed), strict=False))
     return {}
+
+
+def reordered(task: Task, text: str, values: dict[str, str]) -> dict[str, str]:
+    """Where a loose request has its values side by side, as in "refund 1002 40", only their order tells them apart."""
+    words = [word for word in re.split(r"[\s,，]+", text) if word]
+    for start in range(len(words)):
+        if len(values) > 1 and sorted(together := words[start : start + len(values)]) == sorted(values.values()):
+            in_order = dict(zip((name for name in task.inputs if name in values), together, strict=True))
+            is_labelled = any(name_among(task.inputs, word) for word in words[max(start - 1, 1) : start])
+            return in_order if all_fit(task, in_order) and not is_labelled else values
+    return values
 
 
 def all_fit(task: Task, values: Mapping[str, str]) -> bool:
@@ -76,14 +88,20 @@ def is_whole(task: Task, values: Mapping[str, str]) -> bool:
     return all(name in values for name in needed) and all_fit(task, values)
 
 
-def _with_the_rest_joined(task: Task, text: str, names: list[str], unnamed: list[Unnamed]) -> dict[str, str]:
-    """The last text input takes all the words that are left, if no later input needs one."""
-    for count in range(min(len(names), len(unnamed)), 0, -1):
-        *first, last = names[:count]
-        values = dict(zip(first, (each.text for each in unnamed), strict=False))
-        values[last] = plain_value(text[unnamed[count - 1].start :])
-        if task.inputs[last].codec.shape.kind in ("text", "list", "datetime", "json") and all_fit(task, values):
-            return values if not any(task.inputs[name].required for name in names[count:]) else {}
+def _with_words_joined(
+    task: Task, text: str, names: list[str], unnamed: list[Unnamed], *, only_last: bool
+) -> dict[str, str]:
+    """One text input takes the words that are left over: the last one with which every value fits."""
+    for count in range(min(len(names), len(unnamed), MOST_WORDS_READ), 0, -1):
+        if any(task.inputs[name].required for name in names[count:]):
+            break
+        for place in [count - 1] if only_last else reversed(range(count)):
+            after = unnamed[len(unnamed) - (count - place - 1) :]
+            joined = plain_value(text[unnamed[place].start : after[0].start if after else None])
+            texts = [*(each.text for each in unnamed[:place]), joined, *(each.text for each in after)]
+            values = dict(zip(names, texts, strict=False))
+            if task.inputs[names[place]].codec.shape.kind in _MAY_HAVE_SPACES and all_fit(task, values):
+                return values
     return {}
 
 

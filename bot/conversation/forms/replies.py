@@ -6,19 +6,20 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from handrail.adapters.messages import Message
+from handrail.adapters.messages import Message, Press
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.text import PUNCTUATION, UNSPACED, fold, unquoted
-from handrail.bot.conversation.turn import Turn
+from handrail.bot.conversation.turn import Thread, Turn, is_said_to_someone
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.forms import FormField
+from handrail.runtime.values.shapes import Shape
 from handrail.runtime.values.typed import matching_choice
 from handrail.storage.records.forms import FormRecord, FormState
-from handrail.storage.tables import open_cards
+from handrail.storage.tables import forms, open_cards, reviews
 from handrail.storage.transaction import Tx
 
 STILL_ON_SCREEN = 600
@@ -32,10 +33,29 @@ _SMALL_TALK = pattern(r"({thanks}|{puzzled})\W*|\?+", re.DOTALL)
 _DAYS = {pattern("{yesterday}"): -1, pattern("{today}"): 0, pattern("{tomorrow}"): 1}
 
 
+def form_meant(tx: Tx, incoming: Message | Press, thread: Thread | None = None) -> FormRecord | None:
+    """Return the sender's form whose card, review or thread the message is under, or else their latest here."""
+    theirs = forms.of_person(tx, incoming.place.chat, incoming.sender)
+    if len(theirs) < 2 or not isinstance(incoming, Message):
+        return next(iter(theirs), None)
+    review = reviews.asked_by(tx, thread.question_id) if thread and thread.question_id else None
+    return max(
+        theirs,
+        key=lambda each: (
+            is_a_reply_to(tx, incoming, each),
+            bool(review and review.id == each.subject),
+            incoming.place.thread == each.thread != "",
+        ),
+    )
+
+
+def is_a_reply_to(tx: Tx, message: Message, record: FormRecord) -> bool:
+    """Whether it replies to the form's own card, or is in a thread that hangs from that card."""
+    return any(card.ref == message.reply_to for card in open_cards.without_a_run(tx, record.id))
+
+
 def is_in_its_thread(tx: Tx, message: Message, record: FormRecord) -> bool:
-    """A form that was opened outside any thread, as by a slash command, has its thread under its own card."""
-    its = {record.thread, *(card.ref for card in open_cards.without_a_run(tx, record.id))}
-    return not its.isdisjoint({message.reply_to, message.place.thread} - {""})
+    return message.place.thread == record.thread != "" or is_a_reply_to(tx, message, record)
 
 
 def is_where_it_was_asked(tx: Tx, turn: Turn, record: FormRecord, run_id: int | None, question_id: int | None) -> bool:
@@ -44,18 +64,20 @@ def is_where_it_was_asked(tx: Tx, turn: Turn, record: FormRecord, run_id: int | 
     if not isinstance(incoming, Message) or record.state is FormState.IN_DIALOG:
         return False
     is_there = is_in_its_thread(tx, incoming, record) or run_id in [run.id for run in thread.runs]
-    is_for_the_bot = incoming.addressed or (is_there and not incoming.for_others)
+    # A value for a task may name someone. It is shown before anything starts, whereas a reason decides at once.
+    is_for_others = incoming.for_others and (run_id is not None or is_said_to_someone(incoming))
+    is_for_the_bot = incoming.addressed or (is_there and not is_for_others)
     return is_for_the_bot and thread.question_id in (None, question_id) and (is_there or not thread.runs)
 
 
 def verb_of(turn: Turn, record: FormRecord, fields: Mapping[str, FormField]) -> str | None:
-    """Return what the message does to the form: `fill`, `discard`, `start` or `change`."""
+    """Return what the message does to the form: `fill`, `discard`, `start`, `change` or `agree`."""
     assert isinstance(turn.incoming, Message), "a press names its own verb"
     text, field = turn.incoming.own_words.strip(), fields.get(record.asking)
     typed = fold(text)
     if uploads_of(turn):
         return "fill" if field and field.shape.is_attached else None
-    if field and (matching_choice(field.shape, plain_value(text)) or day_named(turn.words, field, text)):
+    if field and (matching_choice(field.shape, plain_value(text)) or day_named(turn.words, field.shape, text)):
         return "fill"
     if is_on_screen(turn, record):
         if _DECLINES.fullmatch(typed):
@@ -65,7 +87,7 @@ def verb_of(turn: Turn, record: FormRecord, fields: Mapping[str, FormField]) -> 
         if record.state is FormState.CONFIRMING and _CHANGES.fullmatch(typed):
             return "change"
         if record.state is FormState.CONFIRMING and _ACCEPTS.fullmatch(typed):
-            return "fill"  # It shows the whole again, since loose words start nothing.
+            return "agree"
         if record.state is FormState.CHANGING and field_named(fields, text)[0]:
             return "fill"
     is_talk = is_a_command(turn.command) or not text or _SMALL_TALK.fullmatch(typed)
@@ -113,11 +135,11 @@ def field_named(fields: Mapping[str, FormField], text: str) -> tuple[FormField |
     return None, ""
 
 
-def day_named(words: Words, field: FormField, text: str) -> str:
-    """Return the date that a word such as "tomorrow" means, if the field takes a date."""
+def day_named(words: Words, shape: Shape, text: str) -> str:
+    """Return the date that a word such as "tomorrow" means, where a date is wanted."""
     today, typed = datetime.fromtimestamp(words.now, ZoneInfo(words.zone)).date(), fold(text).strip(PUNCTUATION)
     days = (today + timedelta(days) for word, days in _DAYS.items() if word.fullmatch(typed))
-    return next(map(str, days), "") if field.shape.kind == "date" else ""
+    return next(map(str, days), "") if shape.kind == "date" else ""
 
 
 def is_in_quotes(turn: Turn) -> bool:
@@ -128,4 +150,4 @@ def value_for(turn: Turn, field: FormField) -> str:
     """Quoted lines are kept only in text, where a pasted quotation may be the point."""
     assert isinstance(turn.incoming, Message), "a press has no text"
     text = turn.incoming.text if field.shape.kind == "text" else turn.incoming.own_words
-    return day_named(turn.words, field, text) or plain_value(text)
+    return day_named(turn.words, field.shape, text) or plain_value(text)

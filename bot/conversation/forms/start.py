@@ -7,7 +7,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card
 from handrail.bot.conversation.forms import filling, replies
-from handrail.bot.conversation.forms.base import EXPIRES_AFTER, OpenForm
+from handrail.bot.conversation.forms.base import OpenForm
 from handrail.bot.conversation.forms.in_order import all_fit, values_in_order
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.target import LISTED, here, scope_of
@@ -89,12 +89,12 @@ class StartForm(OpenForm):
     def cancelled(self) -> str:
         return self.words("form.not_started")
 
-    def read_reply(self) -> str | None:
+    def read_reply(self, *, is_direct: bool) -> str | None:
         """After the form has expired, a default task has the better claim to any words."""
         turn, inquiry = self.turn, self.turn.command.inquiry
-        is_expired = turn.received_at - self.record.at > EXPIRES_AFTER
         is_another = inquiry and any(filling.is_a_whole_request(task, inquiry) for task in turn.tasks.values())
-        return None if is_another or (is_expired and default_of(turn.tasks)) else super().read_reply()
+        is_for_default = self.is_expired and not is_direct and default_of(turn.tasks)
+        return None if is_another or is_for_default else super().read_reply(is_direct=is_direct)
 
     def values_in(self, field: FormField, text: str) -> dict[str, str]:
         """People answer "$40" or "order 1002", or give the next values too. The summary shows what was understood."""

@@ -1,22 +1,19 @@
 """Reads a request in everyday words. Whatever would start or decide something is shown with a button, and not done."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 
 from handrail.adapters.messages import Card
-from handrail.bot.conversation.arguments import BadArguments
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.filling import begins_with_its_verb, fill
-from handrail.bot.conversation.forms.in_order import read_inputs
+from handrail.bot.conversation.forms.in_order import reordered
 from handrail.bot.conversation.forms.replies import STILL_ON_SCREEN
 from handrail.bot.conversation.inquiries.narrowing import narrow
 from handrail.bot.conversation.inquiries.sets import awaiting
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import MOST_CHARACTERS, Field, task_fields
 from handrail.bot.conversation.target import just_discussed
-from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
@@ -45,7 +42,7 @@ _QUESTIONS = (Kind.STATUS, Kind.HAPPENED)
 
 def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | FormRecord | None:
     """Return None if the records show that it is not a request of this kind."""
-    turn, inquiry = subject.turn, subject.inquiry
+    inquiry = subject.inquiry
     if inquiry.is_question and kind not in (Kind.FOLLOW, Kind.UNFOLLOW):
         return None
     if Cue.FORBIDS in inquiry.cues and kind not in (Kind.STOP, Kind.FOLLOW, Kind.UNFOLLOW):
@@ -53,7 +50,7 @@ def read(tx: Tx, subject: Subject, kind: Kind) -> Response | Command | FormRecor
     is_another = Cue.SHOW in inquiry.cues or (Kind.STOP in inquiry.kinds and not begins_with_a_task(subject))
     match kind:
         case Kind.START:
-            return None if is_another else _without_its_command_word(turn) or _start(tx, subject)
+            return None if is_another else _start(tx, subject)
         case Kind.AGAIN if not is_another:
             return no_such_run(subject) if _repeats_an_unknown_run(subject) else _again(tx, subject)
         case Kind.RESOLVE if not (is_another and Kind.LIST in inquiry.kinds):
@@ -154,7 +151,7 @@ def filled(tx: Tx, task: Task, inquiry: Inquiry, *, names_only: bool = False) ->
         if len(text := runs.input_start(tx, run.id, MOST_CHARACTERS)) < MOST_CHARACTERS:
             for name, value in json.loads(text).items():
                 examples.setdefault(name, []).append(str(value))
-    return fill(task, inquiry, examples, names_only=names_only)
+    return reordered(task, inquiry.text, fill(task, inquiry, examples, names_only=names_only))
 
 
 def changed_form(tx: Tx, turn: Turn, inquiry: Inquiry) -> FormRecord | None:
@@ -170,17 +167,6 @@ def changed_form(tx: Tx, turn: Turn, inquiry: Inquiry) -> FormRecord | None:
         return None  # It is a new request, and must keep nothing of the old one.
     values = filled(tx, task, inquiry)
     return form.model_copy(update={"given": form.given | values}) if values else None
-
-
-def _without_its_command_word(turn: Turn) -> FormRecord | None:
-    """Read "refund 1002 40" as `run` would, but offer it instead of starting it."""
-    first, rest = split_first_word(turn.command.rest)
-    with suppress(BadArguments):
-        if (name := name_among(turn.tasks, first)) and any(map(str.isdigit, rest)):
-            values, is_sure, _ = read_inputs(turn.tasks[name], rest, takes_paths=False)
-            is_clear = is_sure and len(values) > 1 and values.keys() <= turn.tasks[name].inputs.keys()
-            return new_form(turn, "run", name, values) if is_clear else None
-    return None
 
 
 def _start(tx: Tx, subject: Subject) -> FormRecord | None:

@@ -82,6 +82,10 @@ class TestValuesInOrder:
             "run refund for order 1002 of 40 dollars": "“Refund 40 on order 1002”",
             "refund 1002 40": "“Refund 40 on order 1002”",
             "run refund 1002 40 damaged in transit": "Note: damaged in transit",
+            "run refnd 1002 40": "“Refund 40 on order 1002”",
+            "/refund 1002 40": "“Refund 40 on order 1002”",
+            "run refund Acme Corp 900": "“Refund 900 on order Acme Corp”",
+            "run deploy v2 staging tomorrow": "Day: 20",
             "run announce Lunch is here": "“Announce Lunch is here”",
             "run announce what failed today": "“Announce what failed today”",
             "run announce again": "“Announce again”",
@@ -110,7 +114,7 @@ class TestOneAtATime:
     async def test_typed_words_alone_are_enough_in_either_language(self, typed, got):
         for words in ("run refund", "order 1002", "-5", "$40", "change", "urgent", "yes", "ok"):
             [last] = await typed.say(words)
-        assert "Urgent: Yes" in last.text and not got
+        assert "Urgent: Yes" in last.text and "Press Start" in last.text and not got
         await typed.say("start")
         for words in ("运行 refund", "A7", "40元", "修改", "note：Acme asked for it"):
             [last] = await typed.say(words)
@@ -165,6 +169,12 @@ class TestOneAtATime:
         assert got == [("1002", 40, "none given", False)]
         assert "R1" in await chat.ask("status", reply_to=card)
 
+    async def test_a_reply_reaches_the_form_that_it_is_under(self, chat):
+        [first] = await chat.say("run refund", chat=chat.group, mention=True)
+        [second] = await chat.say("run announce", chat=chat.group, mention=True)
+        assert "Refund … on order 1005" in await chat.ask("1005", reply_to=first)
+        assert "Start “Announce ask " in await chat.ask(f"ask {chat.fake.handle(COLLEAGUE)}", reply_to=second)
+
     async def test_a_reply_that_is_cut_off_by_a_crash_fills_only_one_field(self, telegram, monkeypatch):
         await telegram.say("run refund")
         failures, conclude = [StorageError("full")], inbox._conclude
@@ -183,6 +193,12 @@ class TestOneAtATime:
             await typed.runtime.start("refund", {"order": str(order), "amount": 40}, actor="terminal:you")
         await typed.settle()
         assert "R1 is the same request" in texts(await typed.say("refund 40 on order 1000", private=True))
+
+
+async def test_an_answer_that_names_someone_is_not_dropped_in_silence(slack, got):
+    *_, asked = await slack.run("paint", chat=slack.group, mention=True)
+    assert await slack.say(f"{slack.fake.handle(COLLEAGUE)} any idea?", reply_to=asked) == []
+    assert "did not take that as your answer" in await slack.ask(f"ask {slack.fake.handle(COLLEAGUE)}", reply_to=asked)
 
 
 class TestDialog:
@@ -226,7 +242,8 @@ class TestDialog:
         await task_button(slack, "announce")
         assert "did not understand" in await slack.ask("bananas")
         slack.clock.advance(3601)
-        assert "expired" in (await slack.submit(slack.modal(), {"message": "hello"}))[-1].text
+        late, kept = await slack.submit(slack.modal(), {"message": "hello"})
+        assert "expired" in late.text and kept.text == "Start “Announce hello”?"
         assert await slack.runtime.runs() == []
 
 
@@ -239,6 +256,17 @@ class TestReviews:
         await slack.settle("R1")
         assert got == [reason] and not card.buttons
 
+    async def test_a_reply_to_the_question_is_the_reason_whatever_it_sounds_like(self, telegram, got):
+        reasons = ["already refunded", "还没收到货", "too much, stop doing these"]
+        cards = [post for _ in reasons for post in await telegram.run("pay") if "Reject" in post.buttons]
+        prompts = [(await telegram.press(card, "Reject", person=FINANCE))[-1] for card in cards]
+        assert "not take that as your comment" in await telegram.ask("where is R1 now?", person=FINANCE)
+        telegram.clock.advance(1000)
+        for number, (prompt, reason) in enumerate(zip(prompts, reasons, strict=True), 1):
+            await telegram.say(reason, person=FINANCE, reply_to=prompt)
+            await telegram.settle(f"R{number}")
+        assert got == reasons
+
     async def test_the_edit_button_leads_to_a_new_version(self, chat, got):
         [old] = [post for post in await chat.run("pay") if "Edit" in post.buttons]
         asked = await chat.press(old, "Edit", person=FINANCE)
@@ -250,7 +278,7 @@ class TestReviews:
         else:
             assert "It is now: 400" in (await chat.press(asked[-1], "Amount", person=FINANCE))[-1].text
             assert "needs a number" in await chat.ask("forty", person=FINANCE)
-            await chat.say("40", person=FINANCE)
+            await chat.say("40元", person=FINANCE)
         await chat.settle("R1")
         [new] = [post for post in chat.fake.posts if "Approve" in post.buttons]
         assert "amount: 400 → 40" in new.text and new is not old and not got
