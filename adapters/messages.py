@@ -82,6 +82,8 @@ class Message(Incoming):
     """The ids of those others, where the platform gives them."""
     files: tuple[Upload, ...] = ()
     """If there are files, `text` is their caption and may be empty."""
+    link_word: str = ""
+    """Set if opening a link may have sent the message. Anyone can write such a link, and it does not show this word."""
 
     @property
     def own_words(self) -> str:

@@ -1,6 +1,7 @@
 """Telegram's updates as neutral messages."""
 
 import mimetypes
+import re
 
 import telegram
 from telegram import CallbackQuery, Chat, MessageEntity, Update, User
@@ -11,6 +12,7 @@ from handrail.adapters.shared.splitting import scrub
 
 UPDATE_KINDS = ("message", "callback_query")
 
+_FROM_A_LINK = re.compile(r"/start\s+(\S+)")
 _STAND_INS = {ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT}
 _QUOTATIONS = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
 _USUAL_EXTENSIONS = {"document": "", "audio": ".mp3", "video": ".mp4", "voice": ".ogg", "video_note": ".mp4"}
@@ -59,6 +61,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
             f"telegram:{user.id}" for user in named if user and not user.is_bot and user.id not in _STAND_INS
         ),
         files=files,
+        link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
     )
 
 

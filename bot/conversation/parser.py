@@ -18,11 +18,11 @@ from handrail.bot.intents import Classifier
 from handrail.bot.intents.inquiry import InquiryReader
 from handrail.bot.intents.reading import Intent
 from handrail.bot.locales import DEFAULT, LANGUAGES, language_of, other_language_in
+from handrail.bot.wording.layout import tag_of
 
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _FIRST_CONTACT = pattern("{first_contact}?")
-_FROM_A_LINK = re.compile(r"/start\s+(\S+)")
 _WORD_GAP = pattern("{word_gap}", re.IGNORECASE)
 _EVERYTHING = pattern("{everything}")
 _BUTTON = re.compile(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+))?")
@@ -45,6 +45,9 @@ class CommandReader:
     def read_message(self, message: Message, roles: Collection[str]) -> Command:
         """Quoted lines never choose the command. They can only be more text for a command that takes text."""
         read = partial(self.read, addressed=message.addressed, mentions=bool(message.mentions), roles=roles)
+        if message.link_word and not is_a_code(message.link_word):  # It can only offer a task, with a Start button.
+            task = name_among(self._task_names, message.link_word)
+            return Command("offer", rest=tag_of(task)) if task else Command("help")
         if (own := message.own_words) == message.text:
             return read(own)
         if not own:
@@ -64,9 +67,6 @@ class CommandReader:
         whole, sure = folded.replace("’", "'").strip(PUNCTUATION), "?" not in folded
         if addressed and _FIRST_CONTACT.fullmatch(whole):  # Some clients send /start when a chat is opened.
             return Command("help")
-        if (link := _FROM_A_LINK.fullmatch(text)) and not is_a_code(link[1]):
-            # Anyone can write such a link, and whoever opens it is not shown the word that it sends.
-            return Command("tasks" if name_among(self._task_names, link[1]) else "help")
         # A slash command is in the default language in every client, so it says nothing about the sender.
         assumed = None if explicit else DEFAULT
         language = other_language_in(bare) or assumed

@@ -80,6 +80,7 @@ async def test_a_link_that_anyone_could_write_starts_nothing(telegram, app):
     async def anything(run: Run, request: str) -> None:
         pass
 
+    assert "Start" in (await telegram.say("/start publish"))[0].buttons
     for payload in ("publish", "PUBLISH", "anything", "run_publish", "publish-now", "yes", "ABCD-EFGH"):
         assert await telegram.ask(f"/start {payload}")
         assert await telegram.ask(f"/start {payload}", chat=telegram.group, mention=True)
