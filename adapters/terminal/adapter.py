@@ -14,6 +14,8 @@ from handrail.adapters.messages import TERMINAL, Button, Card, Message, Place, P
 from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.terminal.rendering import render
 
+_BUTTON_NUMBER = re.compile(r"[#＃](\d\d?)")
+
 
 class TerminalAdapter:
     """One person's private chat. `#2` presses the second button of the latest message that has any."""
@@ -80,9 +82,18 @@ class TerminalAdapter:
     async def download(self, upload: Upload) -> bytes:
         raise Refused("a terminal has no attachments; give the file's path instead")
 
+    @property
+    def button_count(self) -> int:
+        return len(self._buttons)
+
+    def lacks_button(self, line: str) -> bool:
+        """Whether the line would press a button, but none has its number."""
+        number = _BUTTON_NUMBER.fullmatch(line.strip())
+        return number is not None and not 0 < int(number[1]) <= len(self._buttons)
+
     def _incoming(self, line: str) -> Message | Press:
         identity, place = f"{TERMINAL}:{uuid4().hex}", Place(self._chat)
-        if (number := re.fullmatch(r"[#＃](\d\d?)", line)) and 0 < int(number[1]) <= len(self._buttons):
+        if (number := _BUTTON_NUMBER.fullmatch(line)) and not self.lacks_button(line):
             data = self._buttons[int(number[1]) - 1].data
             return Press(id=identity, place=place, sender=self.sender, private=True, ref=self._buttons_ref, data=data)
         return Message(id=identity, place=place, sender=self.sender, private=True, text=line, addressed=True)

@@ -84,7 +84,7 @@ class TerminalChat:
         records = settings.records
         self._terminal = terminal = TerminalAdapter(
             self._person,
-            self._without_switches(prompt.lines() if prompt else self._piped_lines()),
+            self._without_switches(self._without_missing_buttons(prompt.lines() if prompt else self._piped_lines())),
             self._console,
             (records.path.parent if isinstance(records, SqliteFile) else settings.folder) / "handrail-files",
             prompt.show if prompt else lambda card: None,
@@ -138,6 +138,14 @@ class TerminalChat:
             service.addresses = await stack.enter_async_context(listening("127.0.0.1:0", app))
         link = await store.write(lambda tx: sign_in_link(tx, service.console_url(), self._person, now))
         self._print(Card(body=paragraphs([self._words()("terminal.console"), link])))
+
+    async def _without_missing_buttons(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
+        async for line in lines:
+            if not self._terminal.lacks_button(line):
+                yield line
+                continue
+            key = "terminal.no_such_button" if (count := self._terminal.button_count) else "terminal.no_buttons"
+            self._print(Card(body=paragraphs(self._words()(key, typed=line.strip(), count=count))))
 
     async def _without_switches(self, lines: AsyncIterator[str]) -> AsyncIterator[str]:
         """`as finance` makes the following lines come from someone in that role, so one person can try a review."""

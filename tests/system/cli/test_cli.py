@@ -34,7 +34,8 @@ async def test_the_demo_hashes_a_real_folder_from_piped_lines(here, photos):
 async def test_the_demo_shows_a_parked_run_and_takes_it_up_again(here, photos):
     first = await here.run("demo", typed="run watch folder=.")
     assert re.search(r"❓ R1 · Watch .*\nWaiting, .*How long shall I watch\?\n\n$", first.out)
-    second = await here.run("demo", typed="现在到哪了\n#2\n")
+    second = await here.run("demo", typed="现在到哪了\n#9\n#2\n")
+    assert "There is no button #9. The latest buttons are #1 to #" in second.out
     assert "How long shall I watch?" in second.out.partition("> 现在")[0]
     assert "等你回答" in second.out
     assert "R1 has its answer: 1 min" in second.out
