@@ -59,7 +59,9 @@ class _Queue(NamedTuple):
 
 
 class Order:
-    def __init__(self, store: Store, clock: Clock, audiences: Audiences) -> None:
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences, *, posts_every_card: bool) -> None:
+        """Whether a quick run ends before its card is posted is a matter of chance. `posts_every_card` removes that."""
+        self._posts_every_card = posts_every_card
         self._store = store
         self._clock = clock
         self._audiences = audiences
@@ -67,6 +69,17 @@ class Order:
 
     async def next_post(self, chat: str, room: Room) -> OutboxItem | None:
         """Returns None if there is nothing to post just now."""
+        while (item := await self._choose(chat, room)) and await self._is_needless_card(item):
+            await self._store.write(partial(digests.drop, [item]))
+        return item
+
+    async def _is_needless_card(self, item: OutboxItem) -> bool:
+        """The ending says all that the card would, so a run that has already ended does without one in any chat."""
+        if self._posts_every_card or item.purpose is not Purpose.CARD:
+            return False
+        return item in await self._store.quick_read(partial(outbox.overtaken, chat=item.chat))
+
+    async def _choose(self, chat: str, room: Room) -> OutboxItem | None:
         if not (queue := await self._store.quick_read(partial(_queue_of, chat))):
             return None
         is_behind = room.is_behind or not room.holds(len(queue.urgencies))
@@ -75,7 +88,7 @@ class Order:
             return queue.oldest
         if is_behind and (dropped := await self._store.quick_read(partial(outbox.overtaken, chat=chat))):
             await self._store.write(partial(digests.drop, dropped))
-            return await self.next_post(chat, room)
+            return await self._choose(chat, room)
         if queue.most_urgent.urgency <= Urgency.REQUEST:
             return await self._first_of_its_run(await self._whose_turn(chat, queue), room)
         return await self._next_routine(chat, queue, room)

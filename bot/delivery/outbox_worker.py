@@ -47,13 +47,20 @@ class _Failure(NamedTuple):
 
 class OutboxWorker:
     def __init__(
-        self, store: Store, clock: Clock, audiences: Audiences, adapters: Iterable[Adapter], membership: Membership
+        self,
+        store: Store,
+        clock: Clock,
+        audiences: Audiences,
+        adapters: Iterable[Adapter],
+        membership: Membership,
+        *,
+        posts_every_card: bool = False,
     ) -> None:
         self._membership = membership
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
-        self._order = Order(store, clock, audiences)
+        self._order = Order(store, clock, audiences, posts_every_card=posts_every_card)
         self._rate_limiter = RateLimiter(clock)
         self._slots = SlotQueue(clock, self._rate_limiter, self._rates_of, self._start_turn)
         self._supervisor = Supervisor("Posting to a chat")

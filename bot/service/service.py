@@ -73,10 +73,12 @@ class Service:
         advances_runs: bool = True,
         is_gateway: bool = True,
         own_chat: str | None = None,
+        posts_every_card: bool = False,
     ) -> None:
         """Without `advances_runs` it only chats, and leaves the runs to the process that serves the database.
 
         Without `is_gateway` it is only a worker. `own_chat` gets the cards of scheduled runs that have no other chat.
+        With `posts_every_card`, even a run that has already ended gets its card, so that a test can count the posts.
         """
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
@@ -114,7 +116,9 @@ class Service:
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
         membership = Membership(clock, adapters)
-        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership)
+        self._outbox_worker = OutboxWorker(
+            store, clock, audiences, adapters, membership, posts_every_card=posts_every_card
+        )
         router = Router(
             store,
             clock,

@@ -205,7 +205,13 @@ class Chat:
         self._adapter = ListAdapter(self.posts, self._uploads, self._absent)
         self._store = await self._stack.enter_async_context(Store.open(self._database))
         self._service = Service(
-            self._store, self.clock, self._settings, tasks_of(self._app), [self._adapter], own_chat=PLACE.chat
+            self._store,
+            self.clock,
+            self._settings,
+            tasks_of(self._app),
+            [self._adapter],
+            own_chat=PLACE.chat,
+            posts_every_card=True,
         )
         token = test_observer.set(partial(self._reach, self._adapter))
         try:

@@ -178,6 +178,20 @@ async def test_a_backlog_becomes_one_digest_with_its_failures_first_and_every_re
     assert was_never_throttled(chat)
 
 
+async def test_a_digest_stops_short_of_too_many_mentions_and_the_next_has_the_rest(busy, monkeypatch):
+    monkeypatch.setattr(digests, "MOST_MENTIONED", 8)
+    people = [busy.fake.person(number) for number in range(100, 120)]
+    busy.settings["roles"]["member"] += people
+    await use_up_the_rate(busy)
+    for person in people:
+        await queued(
+            busy, await busy.runtime.start("quick", {"number": 19}, actor=person, origin=Origin(chat=busy.group))
+        )
+    posts = await the_rest(busy)
+    assert [len(post.notified) for post in posts if "📋" in post.text][0] == 8
+    assert sorted(person for post in posts for person in post.notified) == people
+
+
 async def test_a_digest_is_in_the_language_of_its_runs(busy):
     busy.settings["language"] = "zh"
     await use_up_the_rate(busy)
@@ -212,6 +226,15 @@ async def test_a_run_that_ends_before_its_card_is_posted_makes_one_message(busy)
     await queued(busy, "R1")
     [only] = await the_rest(busy)
     assert ("Result 1." in only.text, only.reply_to) == (True, asked.ref)
+
+
+async def test_it_makes_one_message_in_a_quiet_chat_too(paced_chat):
+    await paced_chat.start()
+    async with paced_chat.service._relay._one_at_a_time:
+        origin = Origin(chat=paced_chat.group)
+        await paced_chat.runtime.wait(await paced_chat.runtime.start("quick", {"number": 1}, origin=origin))
+    [only] = await the_rest(paced_chat)
+    assert "Result 1." in only.text
 
 
 async def test_what_a_run_said_comes_in_one_message_just_before_its_review(busy):

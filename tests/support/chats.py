@@ -1,9 +1,11 @@
 """The whole service behind a fake Slack or Telegram, reached through the real SDKs."""
 
 from contextlib import AsyncExitStack
+from unittest.mock import AsyncMock
 
 import pytest
 
+from handrail.bot.delivery.order import Order
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.service.process import serving
 from handrail.bot.settings.schema import Settings
@@ -133,6 +135,8 @@ def chat_fixture(*platforms, paced=False):
     async def fixture(request, app, database, clock, monkeypatch):
         if not paced:  # the test clock stands still, so a budget would never refill
             monkeypatch.setattr(RateLimiter, "delay", lambda *_, **__: 0)
+            # Or whether a quick run has a card would be left to chance.
+            monkeypatch.setattr(Order, "_is_needless_card", AsyncMock(return_value=False))
         async with FAKES[request.param](now=clock.now, rate_limits=paced) as fake:
             chat = Chat(fake, app, database, clock)
             yield chat
