@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
@@ -43,9 +43,9 @@ class DirectoryKeeper:
         people: People,
         adapters: Collection[Adapter],
         retention: Retention,
-        on_named: Callable[[Collection[str]], Awaitable[None]],
+        on_named: Callable[[Mapping[str, float]], Awaitable[None]],
     ) -> None:
-        """`on_named` is given the people whose names have just become known, or have changed."""
+        """`on_named` is given the people whose names have just become known or have changed, each with when."""
         self._store = store
         self._clock = clock
         self._people = people
@@ -54,7 +54,7 @@ class DirectoryKeeper:
         self._on_named = on_named
         self._platforms = {adapter.platform for adapter in adapters}
         self._queues = {each.platform: _Queue(each, clock) for each in adapters if isinstance(each, LooksUpPeople)}
-        self._named: set[str] = set()
+        self._named: dict[str, float] = {}
         self._reviewed: tuple[float, int] | None = None
         """When the whole directory was last gone through, and the revision of the roles then."""
         self._has_new_strangers = False
@@ -83,11 +83,11 @@ class DirectoryKeeper:
     async def save(self) -> None:
         """Store what has been learnt so far, and pass on the new names. It asks no platform."""
         self._review()
-        named = set(self._named)
+        named = dict(self._named)
         await self._directory.save(self._store)
         if named:
             await self._on_named(named)
-            self._named -= named
+            self._named = dict(self._named.items() - named.items())
 
     def _see(self, person: str, name: str = "", *, is_wanted: bool = False) -> None:
         if Place(person).platform not in self._platforms or is_local(person):
@@ -107,8 +107,9 @@ class DirectoryKeeper:
     def _put(self, entry: DirectoryEntry) -> None:
         if (old := self._directory.entry(entry.person)) == entry:
             return
-        if entry.has_held_a_role and entry.name != (old.name if old else ""):
-            self._named.add(entry.person)
+        # A name may arrive in the moment between a grant and the next review of who holds a role.
+        if (entry.has_held_a_role or self._people.given_to(entry.person)) and entry.name != (old.name if old else ""):
+            self._named[entry.person] = self._clock.now()
         self._has_new_strangers |= not (old or entry.has_held_a_role)
         self._directory.put(entry)
 

@@ -49,7 +49,9 @@ def may_mislead(name: str) -> bool:
     """Whether it has one of the bot's words for a person, or a word that mixes alphabets whose letters look alike."""
     words = words_in(name)
     scripts = ({unicodedata.name(letter, "").partition(" ")[0] for letter in word} for word in words)
-    return not _own_words().isdisjoint(words) or any(len(each & _LOOK_ALIKE_SCRIPTS) > 1 for each in scripts)
+    # Where no spaces part the words, one may be anywhere in the name.
+    has_own_word = any(own in words or (not own.isascii() and own in key_of(name)) for own in _own_words())
+    return has_own_word or any(len(each & _LOOK_ALIKE_SCRIPTS) > 1 for each in scripts)
 
 
 def _folded(text: str) -> str:

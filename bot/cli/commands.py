@@ -263,7 +263,7 @@ def approvals(
     """Print who approved or refused what, as CSV."""
     from handrail.bot.cli.approvals import print_approvals
 
-    print_approvals(settings_of(config), since)
+    run_async(print_approvals(settings_of(config), since))
 
 
 def main() -> None:

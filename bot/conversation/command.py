@@ -45,6 +45,7 @@ class CommandLine:
     tasks: Collection[str]
     scheduled: Collection[str]
     read_plain: Callable[[str], Command]
+    is_a_members_name: Callable[[str], bool]
     verb: str = ""
     word: str = ""
     """The command word, folded."""

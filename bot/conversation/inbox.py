@@ -242,10 +242,10 @@ def _conclude(
 ) -> None:
     incoming, place = turn.incoming, turn.incoming.place
     mark_handled(tx)
+    if response.settles and incoming.ref and isinstance(incoming, Press):
+        settling.after_press(tx, incoming, turn.viewer.chats, response.settles, turn.words)
     for write in filter(None, [queue_reply, response.then]):
         write(tx)
-    if response.settles and incoming.ref and not isinstance(incoming, Message):
-        settling.replace_card(tx, place, incoming.ref, response.settles, turn.words)
     for chat, card in response.elsewhere:
         when = {"language": turn.words.language, "created_at": turn.words.now}
         outbox.add(tx, Outgoing.model_validate({"chat": chat, "purpose": Purpose.NOTICE, "payload": pack(card)} | when))

@@ -13,6 +13,7 @@ from handrail.bot.access.people import People
 from handrail.bot.conversation.text import UNSPACED, narrow, unquoted
 from handrail.bot.intents.files import tables
 from handrail.bot.intents.terms import Term
+from handrail.runtime.roles import MEMBER
 
 _MOST_TERMS = 6
 _POSSESSIVE = re.compile(r"['’]s\b")
@@ -36,6 +37,11 @@ def called(directory: Directory, typed: str, among: Iterable[str]) -> list[str]:
     key, accounts = key_of(unquoted(typed)), list(among)
     whole = [each for each in accounts if (name := directory.name_of(each)) and key_of(name) == key]
     return whole or [each for each in accounts if key in _short_forms(directory.name_of(each))]
+
+
+def is_a_members_name(people: People, typed: str) -> bool:
+    """Strangers are left out, so that none can change what a message means by taking its words for a name."""
+    return bool(called(people.directory, typed, people.holders_of(MEMBER)))
 
 
 def one_each(people: People, accounts: Iterable[str], beside: str) -> list[str]:

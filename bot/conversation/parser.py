@@ -5,7 +5,7 @@ classifier reads. Each command's own parser decides whether the arguments fit.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -29,7 +29,14 @@ _BUTTON = re.compile(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+)
 
 
 class CommandReader:
-    def __init__(self, classifier: Classifier, task_names: Collection[str], scheduled: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        classifier: Classifier,
+        task_names: Collection[str],
+        scheduled: Collection[str] = (),
+        is_a_members_name: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._is_a_members_name = is_a_members_name
         self._scheduled = scheduled
         self._classifier = classifier
         self._inquiries = InquiryReader()
@@ -74,7 +81,17 @@ class CommandReader:
             if sentence.fullmatch(whole):
                 return Command(verb, sure=sure, language=language)
         line = CommandLine(
-            text, whole, language, explicit, addressed, mentions, roles, self._task_names, self._scheduled, self._plain
+            text,
+            whole,
+            language,
+            explicit,
+            addressed,
+            mentions,
+            roles,
+            self._task_names,
+            self._scheduled,
+            self._plain,
+            self._is_a_members_name,
         )
         for parse_sentence in self._sentence_parsers if sure else ():
             if command := parse_sentence(line):

@@ -32,6 +32,7 @@ from handrail.bot.conversation.free_text import FreeText, is_free_text
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
+from handrail.bot.conversation.named_people import is_a_members_name
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.spec import Context, Query
@@ -97,7 +98,8 @@ class Router:
             console_url,
         )
         self._rate = MessageRate(messages_per_minute)
-        self._reader = CommandReader(_classifier(), tasks, [name for name, task in tasks.items() if task.schedule])
+        scheduled = [name for name, task in tasks.items() if task.schedule]
+        self._reader = CommandReader(_classifier(), tasks, scheduled, partial(is_a_members_name, people))
 
     def begin(
         self, tx: Tx, incoming: Message | Press, received_at: float, member_of: frozenset[str] = frozenset()

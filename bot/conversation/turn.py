@@ -121,8 +121,8 @@ class Response:
     elsewhere: tuple[tuple[str, Card], ...] = ()
     """Cards for other chats, each after its chat's id."""
     answered: LastInquiry | None = None
-    settles: Card | None = None
-    """Replaces the card whose button was pressed. After a typed message it does nothing."""
+    settles: str = ""
+    """What the card whose button was pressed says in place of its buttons. After a typed message it does nothing."""
     then: Operation[None] | None = None
     """A write that commits with the reply. Whatever it queues comes after the reply."""
 

@@ -19,7 +19,7 @@ class Audiences:
         self.people = people
         self.public_url = public_url
         self.zone = zone
-        self._language = language
+        self.language = language
         self._platforms = platforms
 
     @property
@@ -88,14 +88,18 @@ class Audiences:
     def of_operators_in_private(self) -> list[Place]:
         return [Place(person) for person in self.people.holders_of(OPERATOR)]
 
+    def owner_of(self, run: RunRecord) -> str:
+        """Returns whoever claimed the run, unless they are no longer an operator and so may not hear of it."""
+        return run.hold.owner if run.hold and self.people.holds(run.hold.owner, OPERATOR) else ""
+
     def of_owner(self, run: RunRecord) -> list[Place]:
         """Returns the chat in which the run was claimed or, until it is, wherever its package went."""
         takeover, threads = run.hold, self.of_takeover(run)
-        if takeover and (origin := takeover.owner_origin):
+        if takeover and (origin := takeover.owner_origin) and (self.owner_of(run) or not origin.private):
             return [place for place in threads if place.chat == origin.chat] or [Place(origin.chat, origin.thread)]
         is_undelivered = takeover and takeover.delivery == "failed"
         places = self.of_operators_in_private() if is_undelivered else threads or self.of_question(run, OPERATOR)
-        return [place for place in places if takeover and place.chat == takeover.owner] or places
+        return [place for place in places if place.chat == self.owner_of(run)] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:
         """Returns the `Words` for this chat's language and reader. `also` is the chat that a request came from."""
@@ -103,7 +107,7 @@ class Audiences:
         reader = run.requester if origin and origin.private else ""
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
-        language = (origin and origin.language) or self._language
+        language = (origin and origin.language) or self.language
         own_zone = self.people.directory.zone_of(reader or place.chat)  # A person's id stands for their private chat.
         return Words(language, now, reader, self.people, self.public_url, self.zone, own_zone=own_zone)
 

@@ -1,15 +1,22 @@
-"""What each copy of a review, a question or a takeover should say now."""
+"""Keeps the copies of a review, a question or a takeover up to date."""
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.event_messages import update
 from handrail.bot.wording import notices, reviews, takeovers
 from handrail.runtime.status import status_of
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.chats import MessageLink
 from handrail.storage.records.events import EventKind
-from handrail.storage.tables import events, runs
+from handrail.storage.tables import events, message_links, outbox, runs
 from handrail.storage.tables import reviews as review_table
 from handrail.storage.transaction import Tx
+
+
+def queue_updates(tx: Tx, run_id: int, question_id: int, now: float) -> None:
+    """Has every copy worded afresh, for a change that is no event of its run."""
+    for chat in message_links.chats_with(tx, question_id):
+        outbox.add(tx, update(run_id, question_id, chat, now))
 
 
 def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now: float, tx: Tx) -> Card:

@@ -7,7 +7,8 @@ from itertools import islice
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import Awaited, awaited_by
 from handrail.bot.access.people import People
-from handrail.bot.delivery.event_messages import outgoing, update
+from handrail.bot.delivery.copies import queue_updates
+from handrail.bot.delivery.event_messages import outgoing
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import access, reminders, reviews, takeover_brief, takeovers
 from handrail.bot.wording.catalogue import Words
@@ -16,7 +17,7 @@ from handrail.runtime.roles import MEMBER
 from handrail.runtime.status import Status, effects, status_of, summarise
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import cards as run_cards
-from handrail.storage.tables import events, message_links, outbox, waits
+from handrail.storage.tables import events, outbox, waits
 from handrail.storage.tables.access import Change
 from handrail.storage.transaction import Tx
 
@@ -28,7 +29,7 @@ def show_what_waits(tx: Tx, change: Change, chat: str, words: Words) -> None:
     """`chat` is their private one, since the runs may have begun anywhere."""
     assert words.listed, "a reply is worded with the roles at hand"
     people, place = words.listed.as_of(tx), Place(chat)
-    words = replace(words, reader=change.subject, listed=people)
+    words = replace(words, reader=change.subject, listed=people, own_zone=people.directory.zone_of(change.subject))
     found = list(islice(_waiting(tx, people, change.subject, change.object), MOST_SHOWN + 1))
     if not found:
         return
@@ -37,8 +38,7 @@ def show_what_waits(tx: Tx, change: Change, chat: str, words: Words) -> None:
     for run, awaited in found[:MOST_SHOWN]:
         cards, copy_of = _cards(tx, words, run, status_of(tx, run), awaited)
         if copy_of and not (awaited.wait and awaited.wait.question):  # Its other copies name who may act.
-            for other in message_links.chats_with(tx, copy_of):
-                outbox.add(tx, update(run.id, copy_of, other, words.now))
+            queue_updates(tx, run.id, copy_of, words.now)
         run_cards.mark_stale(tx, run.id)
         payload = pack(*(replace(card, silent=True) for card in cards))
         outbox.add(tx, outgoing(run, place, words, payload, question_id=copy_of))

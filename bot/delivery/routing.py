@@ -17,7 +17,7 @@ from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import REQUESTER, standing_in
+from handrail.runtime.roles import OPERATOR, REQUESTER, standing_in
 from handrail.runtime.state.notices import OUTCOMES
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import EventKind
@@ -90,7 +90,8 @@ class EventRouter(EventMessages):
         if takeover and self._concerns_operators():
             places = router.apart_from(places, router.theirs)
             if takeover.owner and needs_someone(event):
-                called_there, called = [takeover.owner], []
+                owner = self.audiences.owner_of(run)
+                called_there, called = [owner] if owner else self.people.holders_of(OPERATOR), []
             else:  # The requester may have no other chat than the operators'.
                 called_there, called = ([], called) if places else (called, [])
             yield from self._calling(router.theirs, called_there, self._news_for_owner, under=router.under)

@@ -1,24 +1,26 @@
 """Takes the buttons off a posted card once they have lost their use, and makes it say what became of it.
 
-No handler has to ask for this. When a message is posted, its buttons show what it acts on, and it gets a row in
-`open_cards`. The first later event that settles those buttons queues its edit. A copy of a review, a question or a
-takeover needs no row, since it is found by its event and worded afresh at every change.
+When a message is posted, its buttons show what it acts on, and it gets a row in `open_cards`. The first later event
+that settles those buttons queues its edit. Only a button that records no event needs its handler to ask for that, with
+`Response.settles`. A copy of a review, a question or a takeover needs no row, since it is found by its event and worded
+afresh at every change.
 """
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from handrail.adapters.messages import TERMINAL, Button, Card, Place
+from handrail.adapters.messages import TERMINAL, Button, Card, Place, Press
 from handrail.adapters.registry import normalise_id
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording import settled as wording
 from handrail.bot.wording.access import account_in_a_button
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name, run_number
 from handrail.storage.records.chats import OpenCard, OutboxItem, Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
@@ -40,7 +42,6 @@ _MOVED_ON = _STOPPED | {
     EventKind.RESUMED,
     EventKind.REWOUND,
     EventKind.RESOLVED,
-    EventKind.BUDGET_RAISED,
     EventKind.BLOCKED,
     EventKind.FAILED,
     EventKind.RUN_AGAIN,
@@ -52,8 +53,9 @@ _MOVED_ON = _STOPPED | {
 }
 _OF_A_REVIEW = ("approve", "reject", "changes", "edit", "review")
 _SETTLED_BY = {
-    **dict.fromkeys(("resume", "recheck", "rewind", "resolve", "budget", "close", "handback", "release"), _MOVED_ON),
+    **dict.fromkeys(("resume", "recheck", "rewind", "resolve", "close", "handback", "release"), _MOVED_ON),
     **dict.fromkeys(_OF_A_REVIEW, _DECIDED),
+    "budget": {EventKind.BUDGET_RAISED, *_MOVED_ON},
     "fork": {EventKind.FORKED, *_MOVED_ON},
     "choose": _ANSWERED,
     "stop": _STOPPED,
@@ -79,12 +81,6 @@ class _Command(NamedTuple):
     run_id: int | None
 
 
-def replace_card(tx: Tx, place: Place, ref: str, card: Card, words: Words) -> None:
-    """Queues an edit of any posted message. It is made within the platform's rate, and mentions nobody."""
-    open_cards.remove(tx, place.chat, ref)
-    _queue_edit(tx, place, ref, card, words)
-
-
 def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: Card, now: float) -> None:
     """Keeps track of a message that has just been posted, and settles it if that fell due while it was queued."""
     if Place(item.chat).platform == TERMINAL:  # What has been printed cannot be changed.
@@ -107,7 +103,7 @@ def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: 
         open_cards.add(tx, posted)
         if run_id:
             # The first is most likely the run's own notice, and the rest are answers about it.
-            for older in [each for each in open_cards.of_run(tx, run_id) if each.chat == item.chat][1:-MOST_OPEN]:
+            for older in open_cards.in_chat(tx, posted)[1:-MOST_OPEN]:
                 open_cards.remove(tx, older.chat, older.ref)
             for event in events.of_kinds_after(tx, run_id, _SETTLING, posted.after_event):
                 after_event(tx, audiences, event, now)
@@ -135,28 +131,26 @@ def after_event(tx: Tx, audiences: Audiences, event: Event, now: float) -> None:
             _settle(tx, posted, line, words)
 
 
-def after_grant(tx: Tx, audiences: Audiences, change: Change) -> list[str]:
-    """Settles every copy of the person's request for access, and returns their refs."""
-    copies = open_cards.without_a_run(tx, account_in_a_button(change.subject))
-    for posted in copies:
+def after_grant(tx: Tx, audiences: Audiences, change: Change) -> None:
+    """Settles every copy of the person's request for access."""
+    for posted in open_cards.without_a_run(tx, account_in_a_button(change.subject)):
         words = audiences.words_without_a_run(posted.language, change.at)
         _settle(tx, posted, wording.by_grant(words, change), words)
-    return [posted.ref for posted in copies]
 
 
 def after_form(tx: Tx, form_id: str, outcome: str, now: float, **values: str) -> None:
     """Settles the cards of a form. `outcome` is a key under `[settled_form]` in the messages."""
     for posted in open_cards.without_a_run(tx, form_id):
         words = Words(posted.language, now)
-        card = wording.card(unpack(posted.payload)[0], words(f"settled_form.{outcome}", **values), ())
-        replace_card(tx, Place(posted.chat, posted.thread), posted.ref, card, words)
+        _settle(tx, posted, words(f"settled_form.{outcome}", **values), words)
 
 
-def after_press(tx: Tx, run_id: int, chats: set[str], ref: str, line: str, words: Words) -> None:
-    """Settles a card whose button has done its work without recording an event."""
-    for posted in open_cards.of_run(tx, run_id):
-        if posted.chat in chats and posted.ref == ref:
-            _settle(tx, posted, line, words)
+def after_press(tx: Tx, press: Press, chats: Collection[str], line: str, words: Words) -> None:
+    """Settles a card whose button has done its work without an event. If the card has no row, only `line` remains."""
+    if posted := open_cards.find(tx, chats, press.ref):
+        _settle(tx, posted, line, words)
+    else:
+        _queue_edit(tx, press.place, press.ref, note(line), words)
 
 
 def _read(tx: Tx, button: Button) -> _Command:
@@ -193,9 +187,12 @@ def _is_settled_by(tx: Tx, posted: OpenCard, event: Event) -> bool:
 
 def _settle(tx: Tx, posted: OpenCard, line: str, words: Words) -> None:
     [card] = unpack(posted.payload)
-    kept = tuple(button for button in card.buttons if _read(tx, button).run_id != posted.run_id)
-    settled = wording.card(card, line, kept)
-    open_cards.settle(tx, posted, pack(settled))
+    others = (button for button in card.buttons if _read(tx, button).run_id != posted.run_id)
+    settled = wording.card(card, line, tuple(others) if posted.run_id else ())
+    if settled.buttons:
+        open_cards.settle(tx, posted, pack(settled))
+    else:
+        open_cards.remove(tx, posted.chat, posted.ref)
     _queue_edit(tx, Place(posted.chat, posted.thread), posted.ref, settled, words)
 
 

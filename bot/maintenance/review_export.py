@@ -12,7 +12,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text, edited_fields
 from handrail.runtime.ids import run_name
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.tables import events, reviews, runs
+from handrail.storage.tables import directory, events, reviews, runs
 from handrail.storage.transaction import Tx
 
 COLUMNS = (
@@ -30,6 +30,7 @@ COLUMNS = (
     "comment",
     "content",
     "digest",
+    "person_name",
 )
 MAX_CELL_CHARACTERS = 32_000
 """Excel's limit is 32,767."""
@@ -60,7 +61,7 @@ def _row(tx: Tx, event: Event) -> list[str]:
         f"{datetime.fromtimestamp(event.at, UTC):%Y-%m-%d %H:%M:%S}",
         *(event.kind, event.actor, event.detail["role"], review.name, review.id, review.state),
         *(run_name(run.id), run.task, run.goal, run.requester),
-        *(comment, content, review.digest),
+        *(comment, content, review.digest, directory.name_of(tx, event.actor)),
     ]
 
 

@@ -34,7 +34,9 @@ def top_post(words: Words, run: RunRecord, held: Event, status: Status) -> Card:
         why.append(words("takeover_post.started", who=words.person(run.requester)))
     if run.state is State.HELD and run.hold and run.hold.id == held.id:
         why += [run_status.cause(words, status, 150), landed_line(words, status), doubt_line(words, status)]
-    return replace(card, body=(*paragraphs(why), *card.body, *paragraphs(words("takeover_post.in_thread"))))
+    # The first release recorded no `delivery`, and posted the package above this card.
+    package = words("takeover_post.in_thread") if "delivery" in held.detail["hold"] else ""
+    return replace(card, body=(*paragraphs(why), *card.body, *paragraphs(package)))
 
 
 def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:

@@ -176,6 +176,7 @@ CREATE TABLE directory (
 -- The fields of `Outgoing` in records/chats.py say what these are.
 ALTER TABLE outbox ADD COLUMN ref TEXT NOT NULL DEFAULT '';
 ALTER TABLE outbox ADD COLUMN after_event INTEGER;
+UPDATE outbox SET after_event = (SELECT max(id) FROM events);
 ALTER TABLE outbox ADD COLUMN unless_in TEXT NOT NULL DEFAULT '';
 CREATE INDEX outbox_conditional ON outbox (chat, unless_in) WHERE unless_in <> '';
 
@@ -192,7 +193,7 @@ CREATE TABLE open_cards (
     at          REAL NOT NULL,
     PRIMARY KEY (chat, ref, subject)
 );
-CREATE INDEX open_cards_by_subject ON open_cards (run_id, subject);
+CREATE INDEX open_cards_by_subject ON open_cards (run_id, subject, chat);
 
 -- A review may escalate to a second role, and its reviewers may edit some of its fields.
 ALTER TABLE reviews ADD COLUMN escalate_to TEXT NOT NULL DEFAULT '';

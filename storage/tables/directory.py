@@ -21,6 +21,10 @@ def revision(tx: Tx) -> Revision:
     return Revision(*tx.rows("SELECT coalesce(max(id), 0), count(*) FROM directory")[0])
 
 
+def name_of(tx: Tx, person: str) -> str:
+    return entry.name if (entry := _entries.first(tx, "WHERE person = ?", person)) else ""
+
+
 def written_after(tx: Tx, last_id: int) -> list[DirectoryEntry]:
     return _entries.select(tx, "WHERE id > ?", last_id)
 

@@ -1,5 +1,7 @@
 """The `open_cards` table: the posted messages whose buttons have yet to be settled."""
 
+from collections.abc import Collection
+
 from handrail.storage.records.chats import OpenCard
 from handrail.storage.transaction import Table, Tx, placeholders
 
@@ -14,6 +16,16 @@ def add(tx: Tx, card: OpenCard) -> None:
 
 def of_run(tx: Tx, run_id: int) -> list[OpenCard]:
     return _cards.select(tx, "WHERE run_id = ? ORDER BY at", run_id)
+
+
+def in_chat(tx: Tx, card: OpenCard) -> list[OpenCard]:
+    """Returns the cards about the same run as this one in its chat, oldest first."""
+    clause = "WHERE run_id = ? AND subject = ? AND chat = ? ORDER BY at"
+    return _cards.select(tx, clause, card.run_id, card.subject, card.chat)
+
+
+def find(tx: Tx, chats: Collection[str], ref: str) -> OpenCard | None:
+    return _cards.first(tx, f"WHERE chat IN ({placeholders(chats)}) AND ref = ?", *chats, ref)
 
 
 def any_of_run(tx: Tx, run_id: int) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
@@ -22,12 +23,13 @@ from handrail.bot.conversation.commands.sign_in import (
 from handrail.bot.conversation.named_people import called
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import TAG, CommandSpec, Context
-from handrail.bot.conversation.text import fold, is_a_code, name_among, narrow
+from handrail.bot.conversation.text import UNSPACED, fold, is_a_code, name_among, narrow
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.candidates import id_needed
 from handrail.bot.wording.catalogue import role_called
 from handrail.bot.wording.layout import note, tag_of
+from handrail.bot.wording.settled import by_grant
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
 from handrail.storage.tables import access
 from handrail.storage.tables.access import Change, Kind
@@ -55,8 +57,14 @@ def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
     return len(words) <= 6 and names_someone
 
 
+def _may_name_someone(line: CommandLine, words: list[str]) -> bool:
+    """A name changes nothing, but its writer is told what to send. Where words have no spaces, one marks a command."""
+    is_set_apart = bool(UNSPACED.match(line.word) and line.separator) and len(words) <= 2
+    return _is_about_someone(line, words) or is_set_apart or line.is_a_members_name(" ".join(words))
+
+
 def _fits_grant(line: CommandLine, words: list[str]) -> bool:
-    return _is_about_someone(line, words) or (len(words) <= 3 and (role_called(words[-1]) or words[-1]) in line.roles)
+    return _may_name_someone(line, words) or (len(words) <= 3 and (role_called(words[-1]) or words[-1]) in line.roles)
 
 
 def _fits_link(line: CommandLine, words: list[str]) -> bool:
@@ -133,8 +141,11 @@ async def _apply(context: Context, turn: Turn) -> Response:
     is_new_role = change.kind is Kind.GRANT and change.object not in {*context.people.role_names, "reviewer"}
     await context.store.write(partial(_apply_once, change))
     await context.store.quick_read(context.people.load)
-    then = partial(follow_grant, context, turn, change) if change.kind is Kind.GRANT else None
-    return Response(wording.done(words, change, is_new_role), then=then)
+    done = wording.done(words, change, is_new_role)
+    if change.kind is not Kind.GRANT:
+        return Response(done)
+    settled = by_grant(replace(words, reader=""), change)
+    return Response(done, settles=settled, then=partial(follow_grant, context, turn, change))
 
 
 def _ids_for_a_name(context: Context, turn: Turn) -> Card | None:
@@ -261,6 +272,6 @@ COMMANDS = (
     _role_change("grant", button=rf"[a-z]+\.[0-9a-z]+ {TAG}", usage="access.usage_grant"),
     _role_change("revoke", usage="access.usage_revoke"),
     _for_operators("channel", parse=partial(parse_access, _fits_channel), usage="access.usage_channel"),
-    _for_operators("unlink", parse=partial(parse_access, _is_about_someone), usage="access.usage_unlink"),
+    _for_operators("unlink", parse=partial(parse_access, _may_name_someone), usage="access.usage_unlink"),
     CommandSpec("link", _link, partial(parse_access, _fits_link), usage="access.usage_link"),
 )

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from handrail.adapters.messages import Card, Message, Press
+from handrail.adapters.messages import Card, Message
 from handrail.bot.access.awaited import Awaited, awaited_by, other_than
 from handrail.bot.conversation.commands.followers import (
     may_be_about_a_run,
@@ -18,14 +18,13 @@ from handrail.bot.conversation.spec import RUN, CommandSpec, Context
 from handrail.bot.conversation.target import SEARCHED, choose
 from handrail.bot.conversation.text import fold
 from handrail.bot.conversation.turn import Response, Turn
-from handrail.bot.delivery import settling
 from handrail.bot.delivery.reminders import INTERVAL, Reminders, Report
 from handrail.bot.wording import reminders as wording
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.status import summarise
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import runs
+from handrail.storage.tables import open_cards, runs
 from handrail.storage.transaction import Tx
 
 NAMED = 5
@@ -86,10 +85,12 @@ def _send(context: Context, turn: Turn, run_id: int, tx: Tx) -> Response:
             replace(card, body=paragraphs(words("remind.only_you")) + card.body), run.id, question_id=copy_of
         )
     lines = lines or [words("remind.nobody"), run_status.state_with_age(words, status)]
-    if isinstance(turn.incoming, Press) and report.sent:
-        settling.after_press(tx, run.id, turn.viewer.chats, turn.incoming.ref, lines[0], words)
+    # An answer that offers the button among others has no row, and stays as it is.
+    is_settled = report.sent and open_cards.find(tx, turn.viewer.chats, turn.incoming.ref)
     more = (words.command_button("remind", status.id),) if report.left else ()
-    return Response(Card(run_status.title(status), paragraphs(lines), more), run.id)
+    return Response(
+        Card(run_status.title(status), paragraphs(lines), more), run.id, settles=lines[0] if is_settled else ""
+    )
 
 
 def _what_was_done(context: Context, turn: Turn, report: Report) -> list[str]:

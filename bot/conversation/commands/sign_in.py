@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from handrail.adapters.messages import Card, Place, Press, Text
+from handrail.adapters.messages import Card, Place, Text
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import Command, CommandLine
@@ -24,7 +24,6 @@ from handrail.bot.delivery.recipients import recipients
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.mentions import closing
-from handrail.bot.wording.settled import by_grant
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.tables import access, outbox
 from handrail.storage.tables.access import Change, Kind
@@ -80,10 +79,7 @@ async def redeem(
 def follow_grant(context: Context, turn: Turn, change: Change, tx: Tx) -> None:
     """Settles the person's request for access, and shows them what waits for their new role."""
     incoming, words = turn.incoming, turn.words
-    if incoming.ref not in settling.after_grant(tx, context.audiences, change) and isinstance(incoming, Press):
-        # A card that an earlier release posted has no record.
-        settled = note(by_grant(replace(words, reader=""), change))
-        settling.replace_card(tx, incoming.place, incoming.ref, settled, words)
+    settling.after_grant(tx, context.audiences, change)
     is_here = incoming.private and incoming.sender == change.subject
     chat = incoming.place.chat if is_here else change.subject
     if change.subject != incoming.sender:
@@ -113,9 +109,8 @@ async def _ask_for_access(context: Context, turn: Turn) -> Response:
     asked_at[incoming.sender] = words.now
     told = note(words("access.asked"))
     # In a shared chat others may need the button, and a stranger must not be able to replace a card.
-    settled = (
-        note(words("person.unlisted", person=incoming.sender), words("settled.asked")) if incoming.private else None
-    )
+    lines = [words("person.unlisted", person=incoming.sender), words("settled.asked")]
+    settled = "\n".join(lines) if incoming.private else ""
     return Response(told, settles=settled, then=partial(_ask_operators, context, turn))
 
 

@@ -66,12 +66,12 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
             Card(body=paragraphs(words("stop.confirm_all", count=len(found)), [*lines, more]), buttons=(button,))
         )
     if not 0 <= words.now - int(turn.command.rest.removeprefix("@")) <= CONFIRM_WITHIN:
-        return Response(note(words("stop.all_expired")), settles=note(words("settled.stop_all_expired")))
+        return Response(note(words("stop.all_expired")), settles=words("settled.stop_all_expired"))
     offer = f"stop all:{incoming.place.chat}:{incoming.ref}"
     origin = turn.origin.model_copy(update={"language": words.language})
     if not (stopped := await context.runtime.stop_all(actor=incoming.sender, request_id=offer, origin=origin)):
         return Response(note(words("stop.all_repeated")))
-    settled = note(words("settled.stop_all", who=replace(words, reader="").person(incoming.sender)))
+    settled = words("settled.stop_all", who=replace(words, reader="").person(incoming.sender))
     if len(stopped) > bulk_stops.REPORTED_SINGLY:
         return Response(note(words("bulk_stop.begun", count=f"{len(stopped):,}")), settles=settled)
     text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))

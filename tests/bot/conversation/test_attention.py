@@ -2,7 +2,9 @@
 
 import pytest
 
+from handrail import Budget
 from handrail.bot.access import tokens
+from handrail.bot.delivery import settling
 from handrail.bot.delivery.attention import LONG_RUN
 from handrail.bot.delivery.new_holders import MOST_SHOWN
 from handrail.bot.delivery.rate_limit import RateLimiter
@@ -37,6 +39,10 @@ def tasks(app):
     @app.task("Sync")
     async def sync(run):
         raise RuntimeError("the token has expired")
+
+    @app.task("Wire", budget=Budget(steps=5))
+    async def wire(run):
+        await run.act("wire", lambda action: 1 / 0)
 
     @app.task("Pay")
     async def pay(run):
@@ -178,6 +184,31 @@ async def test_only_the_latest_of_a_runs_failures_has_buttons(team):
     assert (first.buttons, second.buttons[0]) == ([], "Resume")
 
 
+async def test_raising_a_budget_leaves_the_buttons_of_a_run_that_is_blocked_by_something_else(team):
+    *_, blocked = await team.say("run wire", person="max")
+    [raised] = await team.say("budget R1 steps=9", person="max")
+    assert "budget" in raised.text and "It happened" in blocked.buttons
+
+
+async def test_only_a_runs_first_card_and_its_latest_few_in_each_chat_are_settled(team, monkeypatch):
+    monkeypatch.setattr(settling, "MOST_OPEN", 2)
+    *_, failure = await team.say("run sync", person="max")
+    [in_private] = await team.say("status R1", person="max", private=True)
+    answers = [(await team.say("status R1", person="max"))[0] for _ in range(3)]
+    await team.say("close R1", person="olga")
+    assert [bool(post.buttons) for post in (failure, in_private, *answers)] == [False, False, True, False, False]
+
+
+async def test_a_confirmation_is_settled_by_its_press_and_an_answer_is_not(team):
+    await team.say("run refund", person="max")
+    [answer] = await team.say("who is it waiting on?", person="max")
+    await team.press("Remind them", answer, person="max")
+    await team.advance(900)
+    [confirmation] = await team.say("remind?", person="max")
+    await team.press("Remind them", confirmation, person="max")
+    assert ("Remind them" in answer.buttons, confirmation.buttons) == (True, [])
+
+
 async def test_the_card_of_a_run_that_began_in_no_chat_is_settled_too(team):
     await team.runtime.wait(await team.runtime.start("sync", {}))
     [answer] = await team.say("status R1", person="olga", private=True)
@@ -214,6 +245,31 @@ async def test_a_reviewer_who_is_not_in_the_chat_is_asked_in_private(chat):
         assert copies[chat.group].wire["reply_broadcast"]
     else:
         assert posts[0].wire["disable_notification"] and not copies[chat.group].wire.get("disable_notification")
+
+
+async def test_a_reviewer_is_asked_in_private_too_if_the_platform_cannot_say_where_they_are(chat):
+    fake = chat.fake
+    fake.join(chat.group, FINANCE)
+    fake.fail(503, None, methods=["users.conversations", "getChatMember"])
+    posts = await chat.run("refund", chat=chat.group, mention=True)
+    copies = {post.chat: post for post in posts if "Approve" in post.buttons}
+    assert copies[chat.group].notified == [fake.person(FINANCE)]
+    assert "You may not be in the chat" in copies[fake.dm(FINANCE)].text
+
+
+async def test_an_owner_who_has_lost_the_role_hears_no_more_of_the_run_and_the_operators_do(telegram, clock):
+    fake, owner = telegram.fake, telegram.fake.person(STRANGER)
+    await telegram.say(f"grant {owner} operator", person=OPERATOR)
+    await telegram.run("pay")
+    await telegram.say("takeover R1 it is stuck")
+    await telegram.settle("R1")
+    for text in ("claim R1", "handback R1"):
+        await telegram.say(text, person=STRANGER)
+    await telegram.settle("R1")
+    await telegram.say(f"revoke {owner}", person=OPERATOR)
+    clock.advance(60)
+    posts = await telegram.posts_after(telegram.settle("R1"))
+    assert {post.chat for post in posts} == {fake.dm(MEMBER), fake.dm(OPERATOR)}
 
 
 @pytest.mark.parametrize("begun_there", [False, True])

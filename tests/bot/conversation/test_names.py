@@ -1,11 +1,16 @@
 """People go by their names, which come from the platform in the background and can never pass for anything else."""
 
+import csv
+import io
+from functools import partial
+
 import pytest
 
 from handrail.adapters.messages import Message, Place
 from handrail.bot.access import directory_keeper
 from handrail.bot.access.directory import Directory
 from handrail.bot.access.display_names import cleaned
+from handrail.bot.maintenance.review_export import export
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
 
 DAY = 86_400
@@ -54,18 +59,31 @@ async def test_people_who_never_wrote_are_named_and_the_id_stands_where_identity
     assert (await chat.runtime.status("R1")).requester == chat.fake.person(MEMBER)
 
 
-async def test_a_look_up_that_fails_delays_nothing_and_the_card_comes_right_later(slack):
+async def test_a_look_up_that_fails_delays_nothing_and_the_cards_come_right_later(slack):
     slack.fake.fail(429, None, methods=["users.info"], retry_after=20)
     for person, name in TEAM.items():
         slack.fake.set_profile(person, name)
-    card, *_ = await slack.run("refund order=1001", chat=slack.group, mention=True)
+    here = {"chat": slack.group, "mention": True}
+    card, review, *_ = await slack.run("refund order=1001", **here)
+    await slack.run("refund order=1002", **here)
+    await slack.say("takeover R2 please look", **here)
+    await slack.settle("R2")
+    [takeover] = [post for post in slack.fake.posts if "Claim" in post.buttons and post.chat == slack.group]
     assert slack.fake.person(FINANCE) in card.text
     assert len([call for call in slack.fake.calls if call.method == "users.info"]) == 1
     slack.fake.heal()
     slack.clock.advance(20)
     await until_named(slack, TEAM)
-    assert "José García" in card.text
-    assert slack.fake.person(FINANCE) not in card.text
+    assert ("José García" in card.text, "José García" in review.text, "Will Ortiz" in takeover.text) == (True,) * 3
+    assert [post.text for post in (card, review, takeover) if "slack:" in post.text] == []
+    assert ("Approve" in review.buttons, takeover.buttons) == (True, ["Claim"])
+
+
+async def test_a_review_that_had_the_names_keeps_its_mention(telegram):
+    await known(telegram, TEAM)
+    telegram.fake.set_profile(MEMBER, "Alice Fox")
+    _, review, *_ = await telegram.run("refund order=1001", chat=telegram.group, mention=True)
+    assert f"{TEAM[FINANCE]}, Alice Fox needs your approval" in review.text
 
 
 async def test_names_survive_a_restart_reach_other_processes_and_follow_a_rename(slack):
@@ -120,7 +138,7 @@ def test_a_name_is_cleaned(given, shown):
     assert cleaned(given) == shown
 
 
-@pytest.mark.parametrize("name", ["josé  garcia", "J\u043esé García", "Ann (you)", "1004"])
+@pytest.mark.parametrize("name", ["josé  garcia", "J\u043esé García", "Ann (you)", "你和张三", "1004"])
 async def test_a_name_that_could_be_taken_for_another_comes_with_its_id(telegram, name):
     await known(telegram, TEAM | {MEMBER: name})
     await telegram.run("refund order=1001")
@@ -160,6 +178,28 @@ async def test_a_run_is_assigned_by_name_only_if_one_operator_has_it(telegram):
     assert not (await chat.runtime.status("R1")).owner
     await chat.say("assign R1 to Will Park", person=OPERATOR)
     assert (await chat.runtime.status("R1")).owner == second
+
+
+async def test_a_name_alone_takes_no_role_and_is_shown_the_line_that_would(telegram):
+    await known(telegram, TEAM)
+    await telegram.run("refund order=1001")
+    for text, line in [
+        ("revoke Alice", f"revoke {telegram.fake.person(MEMBER)}"),
+        ("撤销授权 王小明", f"撤销授权 {telegram.fake.person(COLLEAGUE)}"),
+        ("撤销授权王小明", f"撤销授权 {telegram.fake.person(COLLEAGUE)}"),
+        ("撤销授权 李雷", "在“撤销授权”后面写一个人"),
+        ("取消关联 王小明", "“取消关联”"),
+    ]:
+        assert line in await telegram.ask(text, person=OPERATOR), text
+
+
+async def test_the_export_of_approvals_ends_with_the_name(telegram):
+    await known(telegram, TEAM | {FINANCE: "José;=1+1"})
+    [review] = [post for post in await telegram.run("refund order=1001") if "Approve" in post.buttons]
+    await telegram.press(review, "Approve", person=FINANCE)
+    await telegram.store.read(partial(export, file := io.StringIO(newline=""), 0))
+    [row] = csv.DictReader(io.StringIO(file.getvalue(), newline=""))
+    assert (row["person"], [*row.items()][-1]) == (telegram.fake.person(FINANCE), ("person_name", "José;'=1+1"))
 
 
 async def test_a_name_alone_never_gives_a_role(telegram):

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from handrail.adapters.messages import Card
+from handrail.bot.cli.approvals import print_approvals
+from handrail.bot.settings.schema import Settings
+from handrail.bot.testing.adapter import Post
 from handrail.runtime.estimates.history import usual_time
 from handrail.storage.store import Store
 from handrail.storage.tables import search, search_index
@@ -103,6 +107,41 @@ async def test_a_run_of_the_first_format_counts_as_an_earlier_run_unless_it_wait
     async with at_rest(old.database, old.app, ManualClock(old.now)) as runtime:
         job, daily = await runtime._store.read(lambda tx: (usual_time(tx, "job"), usual_time(tx, "daily")))
     assert (job.seconds, job.runs, daily) == (90, 1, None)
+
+
+async def test_a_message_that_the_first_format_queued_keeps_its_buttons_until_the_run_moves_on(tmp_path):
+    old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
+    run = old.runs["failed"]
+    payload = json.dumps([{"title": "It failed", "buttons": [{"label": "Resume", "data": f"en resume {run}"}]}])
+    with closing(sqlite3.connect(old.database)) as database, database:
+        database.execute("UPDATE outbox SET chat = 'test:chat', run_id = ?, payload = ?", (run[1:], payload))
+    async with old.chat() as chat:
+        await chat.settle()
+        [post] = [post for post in chat.posts if post.text.startswith("It failed")]
+        assert post.buttons == ["Resume"]
+        await chat.press("Resume", post)
+        assert post.buttons == []
+
+
+async def test_the_card_of_a_takeover_of_the_first_format_does_not_claim_to_have_a_thread(tmp_path):
+    old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
+    with closing(sqlite3.connect(old.database)) as database:
+        [(ref,)] = database.execute(
+            "SELECT ref FROM links WHERE question_id IN (SELECT id FROM events WHERE kind = 'held')"
+        )
+    async with old.chat() as chat:
+        chat.posts.append(card := Post(Card(), ref))
+        await chat.say(f"claim {old.runs['held']}")
+    assert "It needs a person" in card.text and "replies" not in card.text
+
+
+async def test_its_approvals_are_exported_before_anything_else_has_opened_it(old, capfd):
+    with closing(sqlite3.connect(old.database)) as database, database:
+        detail = "json_object('review', id, 'role', role)"
+        approved = f"SELECT run_id, asked_at, 'approved', name, 0, '{GRANTED}', {detail} FROM reviews LIMIT 1"
+        database.execute(f"INSERT INTO events (run_id, at, kind, name, occurrence, actor, detail) {approved}")
+    await print_approvals(Settings(database=str(old.database)), None)
+    assert f'"approved","{GRANTED}"' in capfd.readouterr().out
 
 
 async def test_its_runs_are_found_by_their_inputs_and_receipts(old):
