@@ -206,8 +206,9 @@ class Run:
             shown, words = arguments.shown([str(command)]), [*argv, *(env or {}).values()]
             words += [part for word in argv if isinstance(word, str) for part in word.split()]  # as after `sh -c`
             found = await self._calls.act(
-                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, command=words
-            )
+                name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle,
+                given=words, is_command=True,
+            )  # fmt: skip
             return found if isinstance(found, ShellResult) else ShellResult(None, receipt=found)
         if check or needed or changes or idempotent:
             raise TypeError(

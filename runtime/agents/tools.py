@@ -98,7 +98,7 @@ class ToolCall:
         try:
             output: ToolOutput = await self.calls.act(
                 self.name, digest, invocation, shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
-                heard=self.heard, decode=_decode_receipt,
+                given=list(self.arguments.values()), heard=self.heard, decode=_decode_receipt,
             )  # fmt: skip
         except StepFailed as failure:
             if failure.type == ApprovalWanted.__name__:

@@ -80,10 +80,12 @@ class Caller:
         attempts: int,
         settle: Duration | None,
         *,
-        command: Sequence[Any] | None = None,
+        given: Sequence[Any] = (),
+        is_command: bool = False,
         heard: int | None = None,
         decode: Callable[[Codec, str], Any] = receipts.decode,
     ) -> Any:
+        """`given` is a command's words or a tool's arguments, which its invocation does not show."""
         check_count(name, "attempts", attempts)
         for what, fn, first in (
             ("fn", invocation.fn, ["action"]),
@@ -104,8 +106,8 @@ class Caller:
             watches=[watch for watch in self.scope.watches() if not watch.ended],
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
-            ignored_edit=self.scope.edits.objection(self.scope.prefix, invocation.fn, command or invocation.args),
-            is_command=command is not None,
+            ignored_edit=self.scope.edits.objection(self.scope.prefix, invocation.fn, given or invocation.args),
+            is_command=is_command,
             heard=heard,
         )
         receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), partial(execute.act, spec))

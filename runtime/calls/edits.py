@@ -48,15 +48,18 @@ class _Change:
             return key.startswith((self.name, self.attribute))
         return is_number(self.was) or (bool(self.was) and self.was is not True)  # a bare yes or no could be anything
 
+    def is_moved_to(self, value: Any) -> bool:
+        """Whether this is the very object that the task asked about. Python shares its small integers among all."""
+        return value is self.was and self.is_its_place("") and not (isinstance(value, int) and value <= 256)
+
     def is_carried_by(self, part: Part) -> bool:
         """Whether this part of an action's arguments stands for the old value."""
-        is_the_very_one = part.value is self.was
+        is_in_place = self.is_its_place(part.key) and self.is_old(part.value)
         if not self.is_followed:
-            is_renamed = is_the_very_one and self.is_its_place("")
-            return is_renamed or (self.is_its_place(part.key) and self.is_old(part.value))
+            return is_in_place or self.is_moved_to(part.value)
         # The task has shown that it takes the edit, so an equal value from elsewhere is, say, the order's total.
-        is_another = not is_the_very_one and type(part.value) is type(self.was) and part.value == self.was
-        return not is_another and self.is_its_place(part.key) and self.is_old(part.value)
+        is_another = part.value is not self.was and type(part.value) is type(self.was) and part.value == self.was
+        return is_in_place and not is_another
 
 
 class _Approved:
@@ -96,8 +99,7 @@ class _Approved:
 
     def parts_given(self, fn: Callable[..., Any], args: Sequence[Any]) -> list[Part]:
         """Returns what an action is given, as arguments or through its function."""
-        kinds = (str, int, float, *(type(value) for change in self.changes for value in (change.was, change.now)))
-        values = [*args, *(_top_of(each, kinds) for each in _bound_to(fn))]
+        values = [*args, *map(self._what_counts_of, _bound_to(fn))]
         if self.is_read_by(fn, args):
             values.append(self.reading.read())
         # In the task's own content, a field that happens to equal the new value does not stand for it.
@@ -115,6 +117,18 @@ class _Approved:
         edited = [change for change in self.changes if is_number(change.was)]
         numbers = (part for part in parts if is_number(part.value) and part.value not in seen)
         return any(change.is_its_place(part.key) for part in numbers for change in edited)
+
+    def _what_counts_of(self, bound: Any) -> Any:
+        """A closure holds all kinds of clients and histories, so only values and fields like the edited ones count."""
+        kinds = {type(value) for change in self.changes for value in (change.was, change.now)}
+        if isinstance(bound, str) or is_number(bound) or type(bound) in kinds:
+            return bound
+        fields = _plain(bound) if isinstance(bound, dict | BaseModel) or is_dataclass(bound) else None
+        return {
+            key: value
+            for key, value in (fields.items() if isinstance(fields, dict) else ())
+            if any(change.is_its_place(str(key)) or change.is_moved_to(value) for change in self.changes)
+        }
 
 
 class EditGuard:
@@ -207,20 +221,13 @@ def _closure_of(fn: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _bound_to(fn: Callable[..., Any]) -> Iterator[Any]:
-    """Yields the values that a function brings with it, as a lambda or a partial does."""
+    """Yields the values that a function brings with it, as a lambda, a partial or a method does."""
     if isinstance(fn, partial):
         yield from (*fn.args, *fn.keywords.values(), *_bound_to(fn.func))
+    elif inspect.ismethod(fn):
+        yield fn.__self__
     elif inspect.isfunction(fn):
         yield from (*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values(), *_closure_of(fn).values())
-
-
-def _top_of(value: Any, kinds: tuple[type, ...]) -> Any:
-    """A closure holds all kinds of clients and histories, so only values like the edited ones count, or such fields."""
-    if isinstance(value, kinds):
-        return value
-    is_record = isinstance(value, dict | BaseModel) or is_dataclass(value)
-    fields = _plain(value) if is_record else None
-    return {key: each for key, each in fields.items() if isinstance(each, kinds)} if isinstance(fields, dict) else ()
 
 
 def _plain(value: Any) -> Any:

@@ -6,6 +6,9 @@ import json
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
+from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 
 def ask(run, amount, order="A"):
@@ -55,6 +58,18 @@ async def pays_a_payload_from_a_closure(run, amount):
     payload = {"amount": amount, "currency": "usd"}
     await run.say(str((await ask(run, amount)).content))
     await run.act("pay", lambda action: send(action, payload))  # at fault
+
+
+class Payment(BaseModel):
+    amount: Decimal
+
+    def send(self, action):
+        return None
+
+
+async def pays_by_a_method(run, amount):
+    await run.say(str((await ask(run, amount)).content))
+    await run.act("pay", Payment(amount=amount).send)  # at fault
 
 
 async def pays_by_a_command(run, amount):
@@ -152,6 +167,7 @@ async def cut_and_approved(app, runtime, body, to=40):
         reads_it_too_late,
         pays_from_a_closure,
         pays_a_payload_from_a_closure,
+        pays_by_a_method,
         pays_by_a_command,
         announces_the_new_and_pays_the_old,
         pays_one_order_what_another_was_granted,
@@ -187,3 +203,30 @@ async def test_the_old_amount_does_not_pass_for_the_new_one_in_cents(app, runtim
 )
 async def test_a_task_that_follows_an_edit_is_not_halted(app, runtime, body):
     assert (await cut_and_approved(app, runtime, body)).state == "completed"
+
+
+async def test_a_small_number_under_another_name_is_not_the_old_value(app, runtime):
+    async def ships(run, _):
+        approval = await ask(run, 1)
+        await run.act("label", send, {"copies": 1})
+        await run.act("ship", send, approval.content)
+
+    assert (await cut_and_approved(app, runtime, ships, to=2)).state == "completed"
+
+
+@pytest.mark.parametrize(("chosen", "paid"), [(400, []), (40, [40])])
+async def test_an_agents_tool_is_held_to_the_edit(app, runtime, chosen, paid):
+    def model(messages, _):
+        return ModelResponse([TextPart("Done") if messages[1:] else ToolCallPart("pay", {"value": chosen})])
+
+    agent, payments = Agent(FunctionModel(model)), []
+
+    @agent.tool_plain
+    def pay(value: int):
+        payments.append(value)
+
+    async def has_an_agent_pay(run, amount):
+        await run.agent("clerk", agent, f"Pay {(await ask(run, amount)).content}", unreviewed="pay")
+
+    status = await cut_and_approved(app, runtime, has_an_agent_pay)
+    assert (status.state, payments) == ("completed" if paid else "blocked", paid)
