@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from handrail.adapters.messages import Place
+from handrail.bot.access.people import People
 from handrail.bot.delivery.audiences import Audiences
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import outbox
@@ -44,13 +45,10 @@ def recipients(
         found.append(Recipient(place, reader=reader, is_silent=people.person_of(reader) in told))
         if reader and not outbox.dead_chat(tx, place.chat):
             told.add(people.person_of(reader))
-    by_person: dict[str, list[str]] = {}
-    for account in accounts:
-        if audiences.can_write_to(account) and people.person_of(account) not in told:
-            by_person.setdefault(people.person_of(account), []).append(account)
+    untold = [each for each in accounts if audiences.can_write_to(each) and people.person_of(each) not in told]
     shared = {each.place.platform: index for index, each in reversed([*enumerate(found)]) if not each.reader}
     readers = {each.reader for each in found}
-    for own in _some_of([*by_person.values()], most, run.id if run else 0):
+    for own in some_of(people, untold, most, run.id if run else 0):
         open_chats = [account for account in own if account not in readers and not outbox.dead_chat(tx, account)]
         account = next((each for each in own if Place(each).platform in shared), "")
         chat = ""
@@ -63,8 +61,11 @@ def recipients(
     return found
 
 
-def _some_of(people: list[list[str]], most: int, turn: int) -> list[list[str]]:
-    if len(people) <= most:
-        return people
-    start = turn * most % len(people)
-    return (people[start:] + people[:start])[:most]
+def some_of(people: People, accounts: Sequence[str], most: int, turn: int) -> list[list[str]]:
+    """Returns the accounts of each of at most that many people. If there are more, each turn picks others."""
+    by_person: dict[str, list[str]] = {}
+    for account in accounts:
+        by_person.setdefault(people.person_of(account), []).append(account)
+    found = list(by_person.values())
+    start = turn * most % len(found) if len(found) > most else 0
+    return (found[start:] + found[:start])[:most]

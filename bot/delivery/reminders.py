@@ -6,7 +6,7 @@ from handrail.adapters.messages import Place
 from handrail.bot.access.awaited import Awaited, awaited_by, other_than
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import addressed
-from handrail.bot.delivery.recipients import recipients
+from handrail.bot.delivery.recipients import recipients, some_of
 from handrail.bot.wording import reminders as wording
 from handrail.bot.wording.mentions import MOST_MENTIONED
 from handrail.runtime.roles import MEMBER
@@ -67,8 +67,10 @@ class Reminders:
             elif len(report.sent) >= MOST_AT_ONCE:
                 report.left += 1
             else:
-                reached = self._post(awaited, others)
-                report.unreachable += other_than(self._people, others, *reached)
+                turn = self._run.id + int(self._now // INTERVAL)
+                called = [account for own in some_of(self._people, others, MOST_MENTIONED, turn) for account in own]
+                reached = self._post(awaited, called)
+                report.unreachable += other_than(self._people, called, *reached)
                 if reached:
                     about = {"run_id": self._run.id, "subject": self._subject(awaited), "request_id": request_id}
                     report.sent.append(Reminder.model_validate(about | {"at": self._now, "people": reached}))
@@ -88,7 +90,9 @@ class Reminders:
     def _post(self, awaited: Awaited, accounts: list[str]) -> list[str]:
         """Returns the accounts for which a message has been queued."""
         reached: list[str] = []
-        for to in recipients(self._tx, self._audiences, self._run, self._places(awaited), accounts, MOST_MENTIONED):
+        readers = {"", *accounts}
+        places = [place for place in self._places(awaited) if self._audiences.reader_of(self._run, place) in readers]
+        for to in recipients(self._tx, self._audiences, self._run, places, accounts, MOST_MENTIONED):
             there = [account for account in accounts if account == to.reader or account in to.mentioned]
             if not there or outbox.dead_chat(self._tx, to.place.chat) or (to.is_extra and awaited.role == MEMBER):
                 continue

@@ -9,6 +9,7 @@ from handrail.bot.delivery.attention import LONG_RUN
 from handrail.bot.delivery.new_holders import MOST_SHOWN
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.recipients import MOST_CALLED
+from handrail.bot.wording.mentions import MOST_MENTIONED
 from handrail.testing import Chat
 from tests.support import chats
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
@@ -94,6 +95,16 @@ async def test_a_large_role_is_mentioned_in_turns_and_a_large_membership_not_at_
             mentions(await chat.say(f"run refund by={role}", person="max")) for role in ("finance", "finance", "member")
         ]
     assert (len(first), sorted(first + second), anyone) == (MOST_CALLED, sorted(people), [])
+
+
+@pytest.mark.parametrize("private", [False, True])
+async def test_a_reminder_to_a_large_role_goes_to_some_and_calls_none_of_the_rest_unreachable(app, private):
+    people = [f"p{number}" for number in range(MOST_MENTIONED + 1)]
+    async with Chat(app, roles={"finance": people, "member": ["max"]}) as chat:
+        await chat.say("run refund", person="max", private=private)
+        posts = await chat.say("remind R1", person="max", private=private)
+    [reply] = [post for post in posts if not post.mentions]
+    assert (len(mentions(posts)), len(reply.text.splitlines())) == (MOST_MENTIONED, 3), reply.text
 
 
 async def test_a_person_is_reached_once_on_whichever_platform_they_have(app, database, clock, monkeypatch):
