@@ -6,7 +6,7 @@ from handrail.bot.delivery.event_messages import update
 from handrail.bot.wording import notices, reviews, takeovers
 from handrail.runtime.status import status_of
 from handrail.runtime.values.payloads import Question
-from handrail.storage.records.chats import MessageLink
+from handrail.storage.records.chats import MessageLink, OutboxItem
 from handrail.storage.records.events import EventKind
 from handrail.storage.tables import events, message_links, outbox, runs
 from handrail.storage.tables import reviews as review_table
@@ -17,6 +17,12 @@ def queue_updates(tx: Tx, run_id: int, question_id: int, now: float) -> None:
     """Has every copy worded afresh, for a change that is no event of its run."""
     for chat in message_links.chats_with(tx, question_id):
         outbox.add(tx, update(run_id, question_id, chat, now))
+
+
+def copies_to_edit(item: OutboxItem, tx: Tx) -> list[MessageLink]:
+    """An escalation posts a copy of its own, whose mentions and explanation an edit would remove."""
+    copies = message_links.of_question(tx, item.chat, item.question_id or 0)
+    return [copy for copy in copies if item.kind is not EventKind.REVIEW_ESCALATED or copy.at < item.created_at]
 
 
 def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now: float, tx: Tx) -> Card:

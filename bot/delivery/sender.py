@@ -11,7 +11,7 @@ from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncert
 from handrail.adapters.messages import Card, Place, Text
 from handrail.bot.delivery import settling
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.copies import updated_card
+from handrail.bot.delivery.copies import copies_to_edit, updated_card
 from handrail.bot.delivery.event_messages import new_card
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording.catalogue import Words
@@ -178,8 +178,7 @@ class Sender:
             raise
 
     async def _edit_next_copy(self, item: OutboxItem) -> None:
-        read_copies = partial(message_links.of_question, chat=item.chat, question_id=item.question_id or 0)
-        copies = await self._store.read(read_copies)
+        copies = await self._store.read(partial(copies_to_edit, item))
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
             word = partial(updated_card, self._audiences, copy, item.after_event, self._clock.now())

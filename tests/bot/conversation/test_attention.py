@@ -15,6 +15,7 @@ from tests.support import chats
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
+from tests.support.runs import time_flying
 
 ROLES = {"member": ["max"], "finance": ["ann", "fay", "finn"], "operator": ["olga", "otto"], "boss": ["bea", "fay"]}
 
@@ -176,6 +177,19 @@ async def test_an_escalation_asks_the_second_role_once_and_its_copies_are_settle
     assert all("amount: 400" in post.text and "waited 10 min" in post.text for post in (shared, private))
     await team.press("Approve", private, person="bea", private=True)
     assert [post for post in team.posts if "Approve" in post.buttons] == []
+
+
+async def test_an_escalation_keeps_its_mention_when_the_edit_of_the_first_copy_comes_late(telegram, clock):
+    fake = telegram.fake
+    telegram.settings["roles"]["boss"] = [fake.person(COLLEAGUE)]
+    _, first, *_ = await telegram.run("large", chat=telegram.group, mention=True)
+    fake.fail(503, None, methods=["editMessageText"])
+    clock.advance(600)
+    second = await fake.post_with("waited 10 min")
+    fake.heal()
+    async with time_flying(clock):
+        await telegram.settle("R1")
+    assert (len(first.versions), len(second.versions)) == (2, 1)
 
 
 async def test_confirmations_and_next_steps_lose_their_buttons_once_the_run_has_moved_on(team):
