@@ -10,8 +10,8 @@ from handrail.adapters.messages import Form, Incoming
 
 log = logging.getLogger(__name__)
 
-OPEN_WITHIN = 3.0
-"""The chat's next message waits meanwhile, and it may be a stop."""
+OPEN_WITHIN = 2.0
+"""The click's acknowledgement waits meanwhile, and so does the chat's next message, which may be a stop."""
 
 
 class Dialogs:

@@ -20,7 +20,7 @@ from handrail.bot.conversation.forms.replies import form_meant, is_in_its_thread
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
-from handrail.bot.conversation.router import Router, is_a_question
+from handrail.bot.conversation.router import Router, is_a_question, opens_a_dialog
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery import settling
 from handrail.bot.delivery.chat_workers import ChatWorkers
@@ -128,15 +128,20 @@ class Inbox:
         await self._workers.idle(chat)
 
     async def _answer_at_once(self, incoming: Message | Press, now: float) -> bool:
-        """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait."""
+        """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait.
+
+        So is a click that opens a dialog, which the platform allows for only a moment.
+        """
 
         def begin(tx: Tx) -> _Begun | None:
             is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
             return self._begin(tx, incoming, now) if is_next else None
 
         begun = await self._store.quick_read(begin)
-        # The platform is waiting to hear that the message arrived, so nothing may be asked of it first.
-        if not (begun and is_a_question(begun.turn) and self._membership.knows(incoming.sender, begun.to_confirm)):
+        if not begun or not (is_a_question(begun.turn) or opens_a_dialog(begun.turn)):
+            return False
+        # The platform is waiting to hear that the message arrived, so it must not be asked who is in which chat first.
+        if not self._membership.knows(incoming.sender, begun.to_confirm):
             return False
 
         def store(tx: Tx) -> None:
@@ -159,7 +164,7 @@ class Inbox:
 
     def _begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> _Begun:
         turn = self._router.begin(tx, incoming, received_at)
-        return _Begun(turn, chats_to_confirm(tx, turn, self._membership))
+        return _Begun(turn, [] if opens_a_dialog(turn) else chats_to_confirm(tx, turn, self._membership))
 
     async def _respond(self, begun: _Begun) -> tuple[Turn, Response]:
         turn, incoming = begun.turn, begun.turn.incoming

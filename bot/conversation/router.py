@@ -270,6 +270,10 @@ def is_a_question(turn: Turn) -> bool:
     return isinstance(COMMANDS[turn.command.verb].handler, Query) and not uploads_of(turn)
 
 
+def opens_a_dialog(turn: Turn) -> bool:
+    return bool(turn.incoming.trigger) and COMMANDS[turn.command.verb].only_opens_a_form(turn)
+
+
 def _may_be_for_bot(turn: Turn) -> bool:
     """A message that does not address the bot must be a member's, in a run's thread, and not to someone else."""
     incoming, spec = turn.incoming, COMMANDS[turn.command.verb]

@@ -101,6 +101,8 @@ class CommandSpec:
     """Whether quoted lines become part of its text."""
     is_control: bool = False
     """It changes one existing run."""
+    only_opens_a_form: Callable[[Turn], bool] = lambda _: False
+    """Whether this use of it can change nothing but a form. Its dialog is then opened before the message is stored."""
     is_about_a_form: bool = False
     """It needs no run in its thread to be for the bot."""
     starts_a_run: bool = False

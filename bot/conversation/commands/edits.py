@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from handrail.adapters.messages import Press
 from handrail.bot.conversation.arguments import BadArguments, parse_arguments, plain_value
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import parse_control, sent_by
@@ -223,6 +224,7 @@ COMMANDS = (
         parse_sentence=_parse_ambiguous,
         applies=_sets_a_field,
         button=VERSION,
+        only_opens_a_form=lambda turn: isinstance(turn.incoming, Press),
         usage="usage.edit",
     ),
 )

@@ -90,7 +90,7 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
 
 
 async def _handle(step: Step, context: Context, turn: Turn) -> Response:
-    form = await context.store.read(partial(_load, context, turn))
+    form = await context.store.quick_read(partial(_load, context, turn))
     if isinstance(form, Response):
         return form
     response = await step(context, form)
@@ -156,7 +156,7 @@ COMMANDS = (
     _spec("agree", _agree, None),
     _spec("pick", _pick, f"{TAG} {TAG}"),
     _spec("field", _ask_for_field, f"{TAG} {TAG}"),
-    _spec("change", _change, TAG),
+    replace(_spec("change", _change, TAG), only_opens_a_form=lambda _: True),
     _spec("discard", _discard, TAG),
     _spec("start", _start, f"{TAG} {TAG}"),
     _spec("submit", _submit, TAG),

@@ -325,11 +325,16 @@ def _successor(tx: Tx, run: RunRecord, review: Review) -> Review | None:
     return None
 
 
+def _asks_for_a_comment(turn: Turn) -> bool:
+    return isinstance(turn.incoming, Press) and not split_version(turn.command.rest)[1]
+
+
 # Even a guess that does not address the bot gets a reply, since its writer may take the decision as made.
 _decision = partial(CommandSpec, handler=_handle, applies=_has_a_review, is_for_bot=lambda _: True)
+_refusal = partial(_decision, parse=_parse_rejection, quotations="kept", only_opens_a_form=_asks_for_a_comment)
 COMMANDS = (
     _decision("review", parse=_parse_review, button=f"{RUN}|{VERSION}"),
     _decision("approve", parse=_parse_approval, button=VERSION),
-    _decision("reject", parse=_parse_rejection, button=f"{VERSION}( {WITHOUT_COMMENT}| {CANCEL})?", quotations="kept"),
-    _decision("changes", parse=_parse_rejection, button=f"{VERSION}( {CANCEL})?", quotations="kept"),
+    _refusal("reject", button=f"{VERSION}( {WITHOUT_COMMENT}| {CANCEL})?"),
+    _refusal("changes", button=f"{VERSION}( {CANCEL})?"),
 )

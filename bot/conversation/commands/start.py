@@ -1,5 +1,6 @@
 """Listing the tasks and starting runs from chat."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -59,6 +60,13 @@ async def _run(context: Context, turn: Turn) -> Response:
         return Response(inputs.not_started(words, task, [error.worded(words)]))
 
 
+def _lacks_values(turn: Turn) -> bool:
+    """Whether there are too few words to give every required input, whatever they say."""
+    typed, rest = split_first_word(turn.command.rest)
+    task = turn.tasks.get(name_among(turn.tasks, typed) or "")
+    return bool(task and len(re.findall(r"[^\s,，;；]+", rest)) < sum(item.required for item in task.inputs.values()))
+
+
 def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
     names_an_input = "=" in fold(text) and name_among(task.inputs, fold(text).partition("=")[0].strip())
     if task.free_text and text.strip() and not names_an_input:
@@ -85,7 +93,7 @@ async def _start_or_ask(context: Context, turn: Turn, task: Task, read: Operatio
     )
     if isinstance(form, Response):
         return form
-    reading = await context.store.read(read)  # Only now, since it runs the task's validators.
+    reading = await context.store.quick_read(read)  # Only now, since it runs the task's validators.
     try:
         form.give(given := await context.attachments.as_inputs(turn, task, reading.values))
         if given.keys() - task.inputs.keys():
@@ -103,7 +111,7 @@ async def _start_or_ask(context: Context, turn: Turn, task: Task, read: Operatio
 
 async def show(context: Context, turn: Turn, record: FormRecord) -> Response:
     """Offer to start a run. What is missing is asked for first."""
-    form = await context.store.read(partial(StartForm.load, context=context, turn=turn, record=record))
+    form = await context.store.quick_read(partial(StartForm.load, context=context, turn=turn, record=record))
     if isinstance(form, Response):
         return form
     is_filled_in = not form.problems() and (record.given or record.repeats)
@@ -160,7 +168,9 @@ async def request(context: Context, turn: Turn) -> Response:
 
 COMMANDS = (
     CommandSpec("tasks", _list_tasks, button=""),
-    CommandSpec("run", _run, _parse, quotations="kept", starts_a_run=True, topic="run"),
-    CommandSpec("offer", _offer, button=TAG),
+    CommandSpec(
+        "run", _run, _parse, quotations="kept", only_opens_a_form=_lacks_values, starts_a_run=True, topic="run"
+    ),
+    CommandSpec("offer", _offer, button=TAG, only_opens_a_form=lambda _: True),
     CommandSpec("again", _again, _parse_again, button=RUN),
 )
