@@ -21,6 +21,7 @@ from handrail.storage.secrets import for_people
 MOST_BUTTONS = 12
 MOST_IN_A_MENU = 100
 LONGEST_LINE = 80
+LONGEST_SHOWN = 1000
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,8 @@ def as_typed(words: Words, value: Any) -> str:
     return as_text(plain)
 
 
-def shown(words: Words, value: Any) -> str:
-    return clip(for_people(as_typed(words, value)), 120) or words("form.empty")
+def shown(words: Words, value: Any, limit: int = LONGEST_SHOWN) -> str:
+    return clip(for_people(as_typed(words, value)), limit) or words("form.empty")
 
 
 def listed(words: Words, fields: Sequence[FormField], values: Mapping[str, Any]) -> list[str]:

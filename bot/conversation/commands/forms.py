@@ -120,7 +120,8 @@ async def _ask_for_field(context: Context, form: OpenForm) -> Response:
 
 
 async def _change(context: Context, form: OpenForm) -> Response:
-    return await form.open_dialog(context) or form.ask_what_to_change()
+    """If the dialog is closed again, the summary is still there, and "cancel" must still be about it."""
+    return form.showing(None, FormState.CONFIRMING) if await form.open_dialog(context) else form.ask_what_to_change()
 
 
 async def _discard(context: Context, form: OpenForm) -> Response:

@@ -64,7 +64,9 @@ class StartForm(OpenForm):
     @property
     def title(self) -> str:
         at_fault = {each.name for each in self.problems()}
-        known = {name: wording.shown(self.words, value) for name, value in self.values.items() if name not in at_fault}
+        known = {
+            name: wording.shown(self.words, value, 60) for name, value in self.values.items() if name not in at_fault
+        }
         return inputs.outline(self.words, self.task, known)
 
     @property
@@ -122,7 +124,7 @@ class StartForm(OpenForm):
         prepared = task.prepare(self.values, language=words.language)
         goals = {prepared.goal, *(task.prepare(self.values, language=each).goal for each in task.translations)}
         in_goal = {name for _, name, _, _ in Formatter().parse(task.goal)}
-        others = [field for name, field in self.fields.items() if name not in in_goal]
+        others = [field for name, field in self.fields.items() if name not in in_goal or prepared.goal.endswith("…")]
         earlier = self._same_request(tx, goals)
         repeat, resume = inputs.repeat_warning(words, summarise(tx, earlier)) if earlier else ([], ())
         inquiry = self.turn.command.inquiry if self.record.state is FormState.CONFIRMING else None

@@ -224,6 +224,11 @@ class TestDialog:
         await slack.settle("R1")
         assert (card.chat, got) == (slack.group, [("v2", "staging", date(2027, 3, 1))])
 
+    async def test_cancel_after_a_closed_dialog_is_still_about_the_summary(self, slack):
+        [whole] = await slack.say("refund 40 on order 1002")
+        assert await slack.press(whole, "Change") == [] and slack.modal()["Amount"].value == "40"
+        assert "Nothing was started" in await slack.ask("cancel")
+
     async def test_a_file_is_asked_for_after_the_dialog(self, slack, got):
         await task_button(slack, "load")
         assert "Reply with an attached file" in (await slack.submit(slack.modal(), {"sheet": "Q1"}))[-1].text
