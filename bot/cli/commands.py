@@ -68,7 +68,7 @@ def chat(config: Config = None) -> None:
 @cli.command()
 def start(
     task: str,
-    inputs: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    inputs: Annotated[list[str] | None, typer.Argument(metavar="[VALUE]... [NAME=VALUE]...")] = None,
     chat: Annotated[str | None, typer.Option(help="Where to post its card, such as slack:C0OPS.")] = None,
     config: Config = None,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from handrail.bot.conversation.text import name_among
@@ -74,9 +75,9 @@ def parse_values(text: str, known: Collection[str]) -> tuple[dict[str, str], lis
 
 
 def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:
-    """The shell has dealt with spaces and quotes already, so each value is taken exactly."""
-    arguments: dict[str, str] = {}
-    for word in words:
+    """The shell has dealt with spaces and quotes already, so each value is taken exactly. Those in order come first."""
+    arguments = dict(zip(known, takewhile(lambda word: not _NAME.match(word), words), strict=False))
+    for word in words[len(arguments) :]:
         if not (match := _NAME.match(word)):
             raise BadArguments("stray", word)
         arguments[_new_name(match[1], known, arguments)] = word[len(match[0].rstrip()) :]

@@ -43,7 +43,8 @@ def read_inputs(task: Task, text: str, *, takes_paths: bool) -> Reading:
     is_a_sentence = any(_is_everyday(task, name, each) for name, each in places)
     fitting = [name for name in values if all_fit(task, {name: values[name]})]
     if len(unnamed) <= len(names) and len(fitting) == len(values):
-        return Reading(named | values, is_sure=not is_a_sentence, is_a_sentence=is_a_sentence)
+        is_sure = not (is_a_sentence or _may_be_one_name(task, names, unnamed))
+        return Reading(named | values, is_sure=is_sure, is_a_sentence=is_a_sentence)
     if not named and (joined := _with_words_joined(task, text, names, unnamed, only_last=is_a_sentence)):
         return Reading(joined, is_sure=False, is_a_sentence=is_a_sentence)
     if len(unnamed) > len(names) and (named or not is_a_sentence):
@@ -103,6 +104,13 @@ def _with_words_joined(
             if task.inputs[names[place]].codec.shape.kind in _MAY_HAVE_SPACES and all_fit(task, values):
                 return values
     return {}
+
+
+def _may_be_one_name(task: Task, names: list[str], unnamed: list[Unnamed]) -> bool:
+    """In "Acme Corp", the second word is as likely part of the first value as it is an optional input's."""
+    inputs = [(task.inputs[name], each) for name, each in zip(names, unnamed, strict=False)]
+    is_a_word = [it.codec.shape.kind == "text" and each.text.isalpha() and not each.is_quoted for it, each in inputs]
+    return any(all(is_a_word[at - 1 : at + 1]) and not inputs[at][0].required for at in range(1, len(inputs)))
 
 
 def _is_everyday(task: Task, name: str, value: Unnamed) -> bool:

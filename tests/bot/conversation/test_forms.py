@@ -74,6 +74,13 @@ class TestValuesInOrder:
         await typed.say("run refund 1002 40 “came late” yes")
         assert got == [("1002", 40, "came late", True)]
 
+    async def test_a_second_word_is_not_silently_given_to_an_optional_input(self, app):
+        @app.task("Thank {vendor}")
+        async def thank(run, vendor: str, note: str = ""): ...
+
+        async with Chat(app) as chat:
+            assert "Start" in (await chat.say("run thank Acme Corp"))[0].buttons
+
     async def test_anything_less_clear_is_shown_first(self, typed, got):
         for words, shown in {
             "run refund 1002 40 please": "“Refund 40 on order 1002”?\nNote: none given",

@@ -88,3 +88,4 @@ def test_ambiguous_arguments_are_refused(text, kind):
 
 def test_a_shell_argument_is_taken_exactly():
     assert shell_arguments(["A=it's  “x” b=2"], ["a"]) == {"a": "it's  “x” b=2"}
+    assert shell_arguments(["Acme Corp", "c=3"], ["a", "b", "c"]) == {"a": "Acme Corp", "c": "3"}
