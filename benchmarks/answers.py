@@ -123,7 +123,8 @@ async def service_on(database: Path, app: App = app) -> AsyncIterator[tuple[Serv
     settings = Settings(roles={"member": [PERSON], "reviewer": [APPROVER]}, limits=Limits(messages_per_minute=10**6))
     async with Store.open(database) as store:
         stopwatch = Stopwatch()
-        running = Service(store, SystemClock(), settings, tasks_of(app), [stopwatch])
+        # The runs are started one after another, and each would otherwise wait a moment for its card.
+        running = Service(store, SystemClock(), settings, tasks_of(app), [stopwatch], posts_repeats=True)
         async with running.running():
             exempt_start_up_from_collection()
             yield running, store, stopwatch

@@ -55,6 +55,7 @@ class Expired(Exception):
         super().__init__(name)
         self.name = name
         self._occurrence = 0
+        self._kind = ""
 
 
 class Rejected(Exception):

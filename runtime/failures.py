@@ -71,7 +71,8 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
         case Close():
             return State.CLOSED, Reason(cause=Cause.CLOSED_BY_TASK, detail=describe_error(error))
         case Expired():
-            return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name, occurrence=error._occurrence)
+            kind = {"call": error._kind} if error._kind else {}
+            return State.CLOSED, Reason(cause=Cause.EXPIRED, name=error.name, occurrence=error._occurrence, detail=kind)
         case Rejected():
             said = {"actor": error.by, "message": error.comment, "changes": isinstance(error, ChangesRequested)}
             reason = Reason(cause=Cause.REJECTED, name=error.name, occurrence=error._occurrence, detail=said)

@@ -1,4 +1,6 @@
-"""Whom a run's halt or ending is brought to the attention of."""
+"""Whether someone must be mentioned, or can be taken to be watching."""
+
+from math import inf
 
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Cause, RunRecord
@@ -7,6 +9,8 @@ from handrail.storage.transaction import Tx
 
 LONG_RUN = 60.0
 """The requester is taken to be watching for this many seconds after they have started a run or acted on it."""
+LATELY = 300.0
+"""In an exchange of messages, someone is taken to be reading for this many seconds after they wrote or were called."""
 EVENTS_READ = 30
 
 _REFUSALS = (EventKind.REJECTED, EventKind.CHANGES_REQUESTED)
@@ -26,3 +30,14 @@ def ends_a_long_run(tx: Tx, run: RunRecord, event: Event) -> bool:
     recent = (each for each in events.latest(tx, run.id, EVENTS_READ, event.id) if event.at - each.at < LONG_RUN)
     # A refusal of its review has just mentioned them.
     return not any(each.actor == run.requester or each.kind in _REFUSALS for each in recent)
+
+
+def has_looked_away(tx: Tx, message: Event, reader: str) -> bool:
+    """Whether a held run's message must mention its reader, who has neither acted nor been mentioned lately."""
+    attentive_at = -inf
+    for each in events.latest(tx, message.run_id, EVENTS_READ, message.id):
+        is_to_them = each.kind is EventKind.PASSED_ON and each.detail["to"] == message.detail["to"]
+        is_given_it = each.kind is EventKind.CLAIMED and each.detail["owner"] == reader
+        if each.actor == reader or is_given_it or (is_to_them and each.at - attentive_at >= LATELY):
+            attentive_at = each.at
+    return message.at - attentive_at >= LATELY

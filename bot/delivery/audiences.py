@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from handrail.adapters.messages import Place
+from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.access.people import People, is_local
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
@@ -13,9 +13,17 @@ from handrail.storage.records.runs import Origin, RunRecord
 
 class Audiences:
     def __init__(
-        self, people: People, language: str, public_url: str, zone: str = "UTC", platforms: Collection[str] = ()
+        self,
+        people: People,
+        language: str,
+        public_url: str,
+        zone: str = "UTC",
+        platforms: Collection[str] = (),
+        *,
+        posts_repeats: bool = False,
     ) -> None:
-        """`platforms` are those that this installation posts to."""
+        """`platforms` are those that this installation posts to. For `posts_repeats`, see `Service`."""
+        self.posts_repeats = posts_repeats
         self.people = people
         self.public_url = public_url
         self.zone = zone
@@ -25,6 +33,10 @@ class Audiences:
     @property
     def has_operators_channel(self) -> bool:
         return OPERATOR in self.people.channels
+
+    def is_spared_repeats(self, chat: str) -> bool:
+        """Whether a post that only repeats a card beside it is left out. A terminal cannot edit what it has printed."""
+        return not self.posts_repeats and Place(chat).platform != TERMINAL
 
     def can_write_to(self, account: str) -> bool:
         """A token, a schedule and whoever is at a terminal cannot be notified, nor anyone on a platform not set up."""

@@ -37,7 +37,7 @@ def show_what_waits(tx: Tx, change: Change, chat: str, words: Words) -> None:
     outbox.add(tx, outgoing(None, place, words, pack(opening)))
     for run, awaited in found[:MOST_SHOWN]:
         cards, copy_of = _cards(tx, words, run, status_of(tx, run), awaited)
-        if copy_of and not (awaited.wait and awaited.wait.question):  # Its other copies name who may act.
+        if copy_of:  # Its other copies name who may act.
             queue_updates(tx, run.id, copy_of, words.now)
         run_cards.mark_stale(tx, run.id)
         payload = pack(*(replace(card, silent=True) for card in cards))

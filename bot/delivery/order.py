@@ -59,9 +59,7 @@ class _Queue(NamedTuple):
 
 
 class Order:
-    def __init__(self, store: Store, clock: Clock, audiences: Audiences, *, posts_every_card: bool) -> None:
-        """Whether a quick run ends before its card is posted is a matter of chance. `posts_every_card` removes that."""
-        self._posts_every_card = posts_every_card
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences) -> None:
         self._store = store
         self._clock = clock
         self._audiences = audiences
@@ -75,7 +73,7 @@ class Order:
 
     async def _is_needless_card(self, item: OutboxItem) -> bool:
         """The ending says all that the card would, so a run that has already ended does without one in any chat."""
-        if self._posts_every_card or item.purpose is not Purpose.CARD:
+        if self._audiences.posts_repeats or item.purpose is not Purpose.CARD:
             return False
         return item in await self._store.quick_read(partial(outbox.overtaken, chat=item.chat))
 

@@ -53,14 +53,12 @@ class OutboxWorker:
         audiences: Audiences,
         adapters: Iterable[Adapter],
         membership: Membership,
-        *,
-        posts_every_card: bool = False,
     ) -> None:
         self._membership = membership
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
-        self._order = Order(store, clock, audiences, posts_every_card=posts_every_card)
+        self._order = Order(store, clock, audiences)
         self._rate_limiter = RateLimiter(clock)
         self._slots = SlotQueue(clock, self._rate_limiter, self._rates_of, self._start_turn)
         self._supervisor = Supervisor("Posting to a chat")

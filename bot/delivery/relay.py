@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 BATCH = 100
 QUICK_ANSWER_SECONDS = 5.0
 """A run of the default task gets no card if it ends within this time, and has had nothing else to say."""
+NEW_CARD_SECONDS = 0.3
+"""Any other run's card is held back this long, unless the run has news sooner, so that an instant run needs none."""
 
 Worded = tuple[RunRecord, Event, list[Outgoing]]
 
@@ -36,22 +38,42 @@ class Relay:
         self._audiences = audiences
         self._on_end = on_end
         self._one_at_a_time = asyncio.Lock()
+        self._has_new_cards = asyncio.Event()
+        self._new_cards_due = 0.0
+        """When the last of the cards that this process has held back for `NEW_CARD_SECONDS` falls due."""
         self.packages_followed = 0
         """Rises whenever a takeover's package turns out to be delivered or not."""
 
-    async def drain(self, *, moves: bool = False) -> None:
-        """Relays every pending notice. `moves` includes those of mere progress, which never run out under load."""
+    async def drain(self, *, moves: bool = False, new_cards: bool = False) -> None:
+        """Relays every pending notice. `moves` includes those of mere progress, which never run out under load.
+
+        With `new_cards`, none is held back any longer.
+        """
         async with self._one_at_a_time:
             while worded := await self._store.read(self._word_pending):
                 await self._store.write(partial(self._queue, worded))
                 for run, event, _ in worded:
+                    if event.kind is EventKind.ACCEPTED and self._waits_for_news(run):
+                        self._new_cards_due = event.at + NEW_CARD_SECONDS
+                        self._has_new_cards.set()
                     if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
                         self._on_end(run)
                 if len(worded) < BATCH:
                     break
             now = self._clock.now()
+            if new_cards:
+                await self._release_cards(self._new_cards_due)
             if moves and await self._store.read(partial(_has_moves, now)):
                 await self._store.write(partial(self._show_moves, now))
+
+    async def release_new_cards(self) -> None:
+        """Waits for new cards, and releases them together. It waits in real time, since a test's clock stands still."""
+        await self._has_new_cards.wait()
+        self._has_new_cards.clear()
+        due = self._new_cards_due
+        await asyncio.sleep(NEW_CARD_SECONDS)
+        async with self._one_at_a_time:
+            await self._release_cards(due)
 
     async def follow_packages(self) -> None:
         news = partial(packages.news_of_packages, audiences=self._audiences, now=(now := self._clock.now()))
@@ -64,6 +86,10 @@ class Relay:
             if await self._store.read(news):
                 await self._store.write(note)
                 self.packages_followed += 1
+
+    async def _release_cards(self, due: float) -> None:
+        if await self._store.read(partial(cards.due, now=due)):
+            await self._store.write(partial(self._release_due, due))
 
     def _word_pending(self, tx: Tx) -> list[Worded]:
         pending = (events.find(tx, event_id) for event_id in notices.pending_events(tx, BATCH))
@@ -83,7 +109,7 @@ class Relay:
             if not notices.take(tx, event.id):
                 continue
             settling.after_event(tx, self._audiences, event, self._clock.now())
-            if run.origin and event.kind is EventKind.ACCEPTED and (due_at := _card_due(run, event)):
+            if run.origin and event.kind is EventKind.ACCEPTED and (due_at := self._card_due(run, event)):
                 cards.create(tx, run.id, run.origin.chat, due_at=due_at)
                 continue
             if in_bulk := bulk_stops.stands_in_for(tx, event):
@@ -111,14 +137,29 @@ class Relay:
             cards.mark_stale(tx, run.id)
 
     def _show_moves(self, now: float, tx: Tx) -> None:
-        for run_id in cards.due(tx, now):
-            run = runs.get(tx, run_id)
-            self._release_card(tx, run, wanted=not run.state.final)
+        self._release_due(now, tx)
         notices.take_moves(tx)
         cards.mark_stale_by_time(tx, now)
 
+    def _card_due(self, run: RunRecord, accepted: Event) -> float | None:
+        """Returns until when a new run's card is held back, or None. It is posted sooner if the run has other news."""
+        if run.firing:
+            return cards.NEVER if run.firing.quiet else None
+        if accepted.detail.get("default"):
+            return accepted.at + QUICK_ANSWER_SECONDS
+        return accepted.at + NEW_CARD_SECONDS if self._waits_for_news(run) else None
+
+    def _waits_for_news(self, run: RunRecord) -> bool:
+        return bool(run.origin and not run.firing and self._audiences.is_spared_repeats(run.origin.chat))
+
+    def _release_due(self, now: float, tx: Tx) -> None:
+        for run_id in cards.due(tx, now):
+            run = runs.get(tx, run_id)
+            self._release_card(tx, run, wanted=not run.state.final)
+
     def _release_card(self, tx: Tx, run: RunRecord, *, wanted: bool) -> None:
-        if not wanted:
+        # A card that was held back only briefly is queued like any other, and `order.py` drops it if it is needless.
+        if not wanted and (cards.due_at(tx, run.id) or 0) >= run.created_at + QUICK_ANSWER_SECONDS:
             return cards.remove(tx, run.id)
         [place] = self._audiences.of_run(run)
         cards.create(tx, run.id, place.chat)
@@ -127,10 +168,3 @@ class Relay:
 
 def _has_moves(now: float, tx: Tx) -> bool:
     return notices.any_moves(tx) or bool(cards.due(tx, now)) or cards.any_to_refresh(tx, now)
-
-
-def _card_due(run: RunRecord, accepted: Event) -> float | None:
-    """Returns until when a new run's card is held back, or None. It is posted sooner if the run has other news."""
-    if run.firing:
-        return cards.NEVER if run.firing.quiet else None
-    return accepted.at + QUICK_ANSWER_SECONDS if accepted.detail.get("default") else None

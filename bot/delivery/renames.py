@@ -7,12 +7,14 @@ from functools import partial
 from handrail.adapters.messages import Card
 from handrail.adapters.shared.plain_text import plain
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.copies import queue_updates
+from handrail.bot.delivery.copies import open_question, queue_updates
 from handrail.bot.wording import reviews, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.status import run_card
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.status import status_of, summarise
+from handrail.runtime.status import open_waits, status_of, summarise
+from handrail.runtime.values.payloads import Question
+from handrail.storage.records.calls import CallKind
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, runs, waits
@@ -21,7 +23,7 @@ from handrail.storage.transaction import Tx
 
 LIVE_CARDS, ENDED_CARDS = 200, 20
 """Only the cards of the latest runs are checked. An older live one gets the name when its run next moves."""
-WAITING_RUNS, REVIEWS_OF_A_RUN = 50, 10
+WAITING_RUNS, OPEN_OF_A_RUN = 50, 10
 
 # One odd record must not end the service.
 _skipping_odd_records = partial(suppress, ValueError, LookupError, TypeError, ArithmeticError)
@@ -68,8 +70,11 @@ def _copies_that_lack(
 
 
 def _open_cards(tx: Tx, words: Words, run: RunRecord) -> Iterator[tuple[int, float, Card]]:
-    """Yields the run's open reviews and its takeover, each after the id and the time of its event."""
-    for review in review_table.open_in(tx, run.id, REVIEWS_OF_A_RUN):
+    """Yields the run's open reviews, its questions and its takeover, each after the id and the time of its event."""
+    for review in review_table.open_in(tx, run.id, OPEN_OF_A_RUN):
         yield review.question_id, review.asked_at, reviews.cards(tx, words, run, review)[-1]
+    for call in open_waits(tx, run, OPEN_OF_A_RUN):
+        if call.kind is CallKind.ASK and (asked := events.find(tx, Question.model_validate(call.detail).question_id)):
+            yield asked.id, asked.at, open_question(words, run, asked, is_shared=True)
     if run.state is State.HELD and run.hold and (held := events.find(tx, run.hold.id)):
         yield held.id, held.at, takeovers.top_post(words, run, held, status_of(tx, run))

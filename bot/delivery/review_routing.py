@@ -7,7 +7,9 @@ from functools import partial
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import deciders, holders, one_each, other_than
 from handrail.bot.access.people import is_local
+from handrail.bot.delivery import repeats
 from handrail.bot.delivery.audiences import besides
+from handrail.bot.delivery.copies import QUESTION_ENDED
 from handrail.bot.delivery.event_messages import EventMessages
 from handrail.bot.delivery.recipients import MOST_CALLED, Recipient
 from handrail.bot.wording import mentions, notices, reviews
@@ -26,7 +28,7 @@ _QUESTION_OPEN = (EventKind.ASKED, EventKind.REMINDED, EventKind.ANSWER_INVALID)
 _REVIEW_CHANGED = (EventKind.APPROVED, EventKind.REJECTED, EventKind.CHANGES_REQUESTED, EventKind.REVIEW_ENDED)
 _AT_REST = (State.STOPPED, State.HELD, State.BLOCKED, State.FAILED)
 
-OF_A_QUESTION = (*_QUESTION_OPEN, EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN)
+OF_A_QUESTION = (*_QUESTION_OPEN, *QUESTION_ENDED)
 OF_A_REVIEW = (EventKind.REVIEW_ASKED, EventKind.REVIEW_REMINDED, EventKind.REVIEW_ESCALATED, *_REVIEW_CHANGED)
 
 
@@ -37,13 +39,12 @@ class ReviewRouter(EventMessages):
         if event.kind not in _QUESTION_OPEN:
             yield self.update(asked.question_id)
             if event.kind is EventKind.ANSWERED:
-                yield from self.to(places, lambda words: note(notices.question_outcome(words, event)))
+                unaware = [place for place in places if not self._sees_the_edit(place, asked.question_id)]
+                yield from self.to(unaware, lambda words: note(notices.question_outcome(words, event)))
             return
 
         def question(words: Words, mentioned: Sequence[str]) -> Card:
-            card = mentions.opening(
-                words, mentioned, "mention.question", notices.question(words, event, asked, run.goal)
-            )
+            card = notices.question(words, event, asked, run, mentioned)
             return replace(card, broadcast=asked.by != REQUESTER and event.kind is EventKind.ASKED)
 
         # Whoever gave an answer that does not fit is there to see it.
@@ -62,6 +63,11 @@ class ReviewRouter(EventMessages):
             return self._reminder(review)
         return self._escalated(review) if self.event.kind is EventKind.REVIEW_ESCALATED else self._asked(review)
 
+    def _sees_the_edit(self, place: Place, question_id: int) -> bool:
+        is_private = bool(self.audiences.reader_of(self.run, place))
+        is_in_view = repeats.question_is_in_view(self.tx, place, question_id, self.now, is_private=is_private)
+        return is_in_view and self.audiences.is_spared_repeats(place.chat)
+
     def _asked(self, review: Review) -> Iterator[Outgoing]:
         run = self.run
         # A new version of an escalated review is for both roles. One that escalates later has its own event for that.
@@ -73,7 +79,8 @@ class ReviewRouter(EventMessages):
         to = self._asking(places, roles, other_than(self.people, able, *editor))
         yield from self.to_each(to, partial(self._whole, review), question_id=review.question_id)
         own_chat = besides(self.audiences.of_run(run), places)
-        yield from self.to(own_chat, lambda words: reviews.waiting_note(words, run, review))
+        if own_chat and (review.edit or not repeats.card_is_in_view(self.tx, run, self.event)):
+            yield from self.to(own_chat, lambda words: reviews.waiting_note(words, run, review))
         if len(one_each(self.people, able)) < review.quorum - len(review.approvers) and self._is_first_for_role(review):
             yield from self._to_operators(review.role, "unheld.review", places)
 
@@ -92,7 +99,8 @@ class ReviewRouter(EventMessages):
 
     def _reminder(self, review: Review) -> Iterator[Outgoing]:
         def reminder(words: Words, mentioned: Sequence[str]) -> Card:
-            return mentions.opening(words, mentioned, "mention.still_open", reviews.reminder(words, self.run, review))
+            card = reviews.reminder(self.tx, words, self.run, review)
+            return mentions.opening(words, mentioned, "mention.still_open", card)
 
         able = deciders(self.people, review, self.run.requester)
         places = self.audiences.of_review(self.run, review)
@@ -109,9 +117,8 @@ class ReviewRouter(EventMessages):
         else:
             return
         to = self.reaching(own_chat, holders(self.people, REQUESTER, run.requester) if is_needed and own_chat else [])
-        yield from self.to_each(
-            to, lambda words, people: mentions.closing(words, people, "mention.needed", word(words))
-        )
+        why = "mention.rejected" if event.kind is EventKind.REJECTED else "mention.needed"
+        yield from self.to_each(to, lambda words, people: mentions.closing(words, people, why, word(words)))
 
     def _whole(
         self, review: Review, words: Words, mentioned: Sequence[str], *, is_escalation: bool = False

@@ -6,9 +6,11 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import holders
+from handrail.bot.delivery import repeats
 from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
+from handrail.bot.delivery.passed_on import PassedOnRouter
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.review_routing import OF_A_QUESTION, OF_A_REVIEW, ReviewRouter
 from handrail.bot.delivery.takeover_routing import OF_A_PACKAGE, WHILE_HELD, TakeoverRouter
@@ -78,6 +80,8 @@ class EventRouter(EventMessages):
             return ReviewRouter(*given).about_review()
         if kind is EventKind.RETITLED:
             return (self.update(review.question_id) for review in reviews.latest_edited(self.tx, run.id))
+        if kind is EventKind.PASSED_ON:
+            return PassedOnRouter(*given).messages()
         takeover = TakeoverRouter(*given)
         if kind in OF_A_PACKAGE:
             return takeover.about_package()
@@ -97,6 +101,8 @@ class EventRouter(EventMessages):
             yield from self._calling(router.theirs, called_there, self._news_for_owner, under=router.under)
         elif event.kind in OUTCOMES:
             yield from router.sequel(places)
+        if event.kind is EventKind.CLOSED and repeats.only_repeats_a_rejection(self.tx, event, self.status):
+            places = [place for place in places if not self.audiences.is_spared_repeats(place.chat)]
         # With no card to follow, it follows the message that asked.
         asked = run.origin.ref if run.origin and not run.origin.private and run.state.final else ""
         yield from self._calling(places, called, self._news, reply_to=asked if len(places) == 1 else "")
@@ -115,7 +121,8 @@ class EventRouter(EventMessages):
         self, places: list[Place], people: list[str], word: Callable[[Words], Card], **about: Any
     ) -> Iterator[Outgoing]:
         """Someone who is not in the chat is written to in private only if the run is still waiting for them."""
-        is_needed, is_progress = needs_someone(self.event), self.event.kind in _PROGRESS
+        is_progress = self.event.kind in _PROGRESS
+        is_needed = needs_someone(self.event) and self.event.kind is not EventKind.CLOSED
         why = "needed" if is_needed else "stopped" if self.event.kind is EventKind.STOPPED else "ended"
 
         def worded(words: Words, mentioned: Sequence[str]) -> Card:

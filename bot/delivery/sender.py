@@ -182,8 +182,8 @@ class Sender:
         if item.parts_sent < len(copies):
             copy = copies[item.parts_sent]
             word = partial(updated_card, self._audiences, copy, item.after_event, self._clock.now())
-            content = unpack(item.payload)[0] if item.payload else await self._store.read(word)
-            await self._edit(Place(copy.chat, copy.thread), copy.ref, content)
+            if content := unpack(item.payload)[0] if item.payload else await self._store.read(word):
+                await self._edit(Place(copy.chat, copy.thread), copy.ref, content)
         await self._store.write(lambda tx: _advance(tx, item, len(copies)))
 
     async def _edit(self, place: Place, ref: str, content: Card) -> None:

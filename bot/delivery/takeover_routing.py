@@ -22,7 +22,7 @@ from handrail.storage.tables import events, message_links
 _CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
 
 OF_A_PACKAGE = (EventKind.HELD, EventKind.PACKAGE_SENT, EventKind.PACKAGE_UNDELIVERED)
-WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.PASSED_ON, EventKind.REST_RELEASED)
+WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.REST_RELEASED)
 
 
 class TakeoverRouter(EventMessages):
@@ -43,7 +43,7 @@ class TakeoverRouter(EventMessages):
         tx, run, kind, audiences = self.tx, self.run, self.event.kind, self.audiences
         held = self.event if kind is EventKind.HELD else events.find(tx, self.event.detail["hold"])
         assert held, "a takeover's id is that of an event"
-        theirs = audiences.of_operators(run)
+        theirs = audiences.read_by_operators(run) or audiences.of_operators(run)
         operators = other_than(self.people, self.people.holders_of(OPERATOR), held.detail["hold"]["by"])
         to = self.reaching(theirs, operators if self._is_unclaimed else [])
         # Those who asked have a message of their own, which is brought up to date like a question's.
@@ -73,9 +73,6 @@ class TakeoverRouter(EventMessages):
         own_chat = self.audiences.of_run(run)
         if kind in _CHANGES_HANDS:
             yield self.update(event.detail["hold"])
-        if kind is EventKind.PASSED_ON:
-            yield from self._passed_on()
-            return
         if kind is EventKind.NOTED:
             thread = self.audiences.of_takeover(run) if self.under else []
             yield from self.to(thread, partial(takeovers.noted, event=event), under=self.under)
@@ -142,7 +139,7 @@ class TakeoverRouter(EventMessages):
         run, event, theirs = self.run, self.event, self.theirs
 
         def welcome(words: Words, mentioned: Sequence[str]) -> Card:
-            card = takeovers.for_owner(words, takeovers.news(words, event, to_operators=True), self.status)
+            card = takeovers.for_owner(words, takeovers.news(words, run, event, to_operators=True), self.status)
             return mentions.opening(words, mentioned, "mention.assigned", card)
 
         yield from self.to_each(self.reaching(theirs, [event.detail["owner"]]), welcome, under=self.under)
@@ -151,19 +148,5 @@ class TakeoverRouter(EventMessages):
             their_place = besides(in_private, theirs + self.audiences.of_run(run))
             yield from self.to(their_place, partial(self._news, None), under=self.under)
 
-    def _passed_on(self) -> Iterator[Outgoing]:
-        """Nobody is passed a message that was written where they can read it."""
-        origin, own_thread = self.event.detail["origin"], self._own_thread
-        written = [Place(origin["chat"], origin["thread"])] if origin and not origin["private"] else []
-        if self.event.detail["to"] == "operators":
-            unseen = self.theirs if written == [own_thread] else besides(self.theirs, written)
-            yield from self.to(unseen, partial(self._news, True), under=self.under)
-            return
-        own_chat = self.audiences.of_run(self.run)
-        unseen = [] if written == own_chat else self.apart_from(own_chat, written)
-        yield from self.to(unseen, partial(self._news, False))
-        thread = besides(self.audiences.of_takeover(self.run), written + own_chat)
-        yield from self.to(thread, partial(self._news, False), under=self.under)
-
     def _news(self, to_operators: bool | None, words: Words) -> Card:
-        return note(takeovers.news(words, self.event, to_operators=to_operators))
+        return note(takeovers.news(words, self.run, self.event, to_operators=to_operators))

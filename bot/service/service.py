@@ -73,18 +73,20 @@ class Service:
         advances_runs: bool = True,
         is_gateway: bool = True,
         own_chat: str | None = None,
-        posts_every_card: bool = False,
+        posts_repeats: bool = False,
     ) -> None:
         """Without `advances_runs` it only chats, and leaves the runs to the process that serves the database.
 
         Without `is_gateway` it is only a worker. `own_chat` gets the cards of scheduled runs that have no other chat.
-        With `posts_every_card`, even a run that has already ended gets its card, so that a test can count the posts.
+        With `posts_repeats`, no card is held back and no post is left out as a repeat, so that a test can count them.
         """
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
         self._settings = settings
         posts_to = {*settings.platforms, *(adapter.platform for adapter in adapters)}
-        audiences = Audiences(people, settings.language, settings.public_url, settings.timezone, posts_to)
+        audiences = Audiences(
+            people, settings.language, settings.public_url, settings.timezone, posts_to, posts_repeats=posts_repeats
+        )
         assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
         tasks = assistant.with_tasks() if assistant else tasks
         self._is_gateway = is_gateway
@@ -116,9 +118,7 @@ class Service:
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
         membership = Membership(clock, adapters)
-        self._outbox_worker = OutboxWorker(
-            store, clock, audiences, adapters, membership, posts_every_card=posts_every_card
-        )
+        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership)
         router = Router(
             store,
             clock,
@@ -173,6 +173,7 @@ class Service:
             self._memory.running() if self._memory else nullcontext(),
             self._outbox_worker.running(),
             self._in_background(self._relay_notices()),
+            self._in_background(self._post_new_cards()),
         ):
             yield
 
@@ -249,7 +250,7 @@ class Service:
         await self._directory_keeper.save()
         while True:
             followed = self._relay.packages_followed
-            await self._relay.drain(moves=True)
+            await self._relay.drain(moves=True, new_cards=True)
             await self._bulk_stops.report()
             await self._outbox_worker.look_for_work(everywhere=True)
             await self._outbox_worker.idle(chat)
@@ -290,6 +291,10 @@ class Service:
             while True:
                 await noticed.wait()
                 await _logging_storage_errors(self._relay.drain())
+
+    async def _post_new_cards(self) -> None:
+        while True:
+            await _logging_storage_errors(self._relay.release_new_cards())
 
     async def _look_for_work(self) -> None:
         while True:

@@ -211,7 +211,7 @@ class Chat:
             tasks_of(self._app),
             [self._adapter],
             own_chat=PLACE.chat,
-            posts_every_card=True,
+            posts_repeats=True,
         )
         token = test_observer.set(partial(self._reach, self._adapter))
         try:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.content import in_one_line
 from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.names import call_name, call_names, for_run, with_versions
 from handrail.runtime.status import Status, Summary
@@ -89,10 +90,13 @@ def finding(words: Words, value: Any, limit: int) -> str:
         output = " ".join(str(value.get("output", "")).split()) if value["exit_code"] or words.detailed else ""
         ending = output if len(output) <= limit else "…" + output[-limit:]
         return words("effect.exit", code=value["exit_code"], output=ending).rstrip(":： ")
+    if isinstance(value, dict | list) and value and not words.detailed:
+        if isinstance(value, dict):
+            value = {key: item for key, item in value.items() if key != "sha256"} or value
+            value = value["id"] if value.keys() == {"id"} else value
+        return clip(in_one_line(words, value), limit)
     if isinstance(value, dict) and not any(isinstance(item, dict) for item in value.values()):
-        telling = {key: item for key, item in value.items() if key != "sha256" and item != []}
-        shown = value if words.detailed else telling or value
-        fields = (words("field", name=words.name(key), value=as_text(item)) for key, item in shown.items())
+        fields = (words("field", name=words.name(key), value=as_text(item)) for key, item in value.items())
         return clip(words("field_break").join(fields), limit)
     return "" if value is None else clip(as_text(value), limit)
 

@@ -7,7 +7,7 @@ from handrail.bot.wording import budget
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import error_text, in_own_words
 from handrail.bot.wording.marks import carrying
-from handrail.bot.wording.names import call_name, with_versions
+from handrail.bot.wording.names import call_name, review_name, with_versions
 from handrail.bot.wording.times import date_and_time
 from handrail.runtime.base.names import AGAIN
 from handrail.storage.records.runs import Cause, Going, Reason
@@ -93,6 +93,8 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
         case Cause.REJECTED if detail["changes"]:
             key = "script.changes_asked" if "script" in detail else "cause.changes_not_handled"
             return words(key, **values, who=words.person(detail["actor"]))
+        case Cause.EXPIRED if "call" in detail:  # The first release did not record what kind of call it was.
+            return words(f"cause.expired_{detail['call']}", name=name, **review_name(words, reason.name))
         case Cause.ARTIFACT_ALTERED:
             return words("cause.artifact_altered", **values | {"found": words(f"found.{detail['found']}")})
         case Cause.BUDGET_SPENT:

@@ -8,6 +8,7 @@ from os.path import commonprefix
 from typing import Any
 
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import as_text
 from handrail.runtime.values.files import File, with_files
 
 SHOWN_CHANGES = 12
@@ -23,6 +24,22 @@ def content_text(words: Words, content: Any) -> str:
     colon = words("field", name="", value="")
     lines = (path + colon + value if path else value for path, value in _fields(words, with_files(content)))
     return "\n".join("\n    ".join(line.splitlines()) for line in lines)
+
+
+def in_one_line(words: Words, value: Any) -> str:
+    """Words data as a reader would write it down. Empty fields are left out, and what is nested goes in brackets."""
+
+    def part(item: Any) -> str:
+        return f"[{in_one_line(words, item)}]" if isinstance(item, dict | list) else in_one_line(words, item)
+
+    if isinstance(value, dict):
+        given = {key: item for key, item in value.items() if item not in ("", None, [], {})} or value
+        parts = [words("field", name=words.name(key), value=part(item)) for key, item in given.items()]
+    elif isinstance(value, list):
+        parts = [part(item) for item in value]
+    else:
+        return as_text(value)
+    return words("field_break").join(parts)
 
 
 def changes(words: Words, before: Any, after: Any) -> list[str]:

@@ -1,11 +1,15 @@
 """The names of calls, reviews and versions as a reader needs them. The records keep the exact ones."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import from_json
+
 from handrail.bot import locales
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.content import in_one_line
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.base.names import AGAIN
 from handrail.runtime.status import Summary
@@ -14,6 +18,7 @@ _ITEM = re.compile(r"\[(.*?)\]/")
 _PART = re.compile(r"[^/\[\]]+")
 _TURN = re.compile(r"(?:.*/)?turn (\d+)")
 _TOOL = re.compile(r"[\w -]+/([\w-]+)")
+_OBJECT = re.compile(r'(?:^|(?<=, )|(?<==))\[?\{"')
 _DIGEST = re.compile(r"[0-9a-f]{8,}")
 _OF_ANY_REVIEW = {
     name for language in locales.LANGUAGES for name in locales.load(language, "language").get("any_review", [])
@@ -29,7 +34,7 @@ def call_name(words: Words, name: str, arguments: str = "", limit: int = 80) -> 
     if words.detailed:
         own = _PART.sub(lambda part: words.name(part[0]), name)
     else:
-        own, arguments = _shortened(words, name, arguments)
+        own, arguments = _shortened(words, name, _without_json(words, arguments))
     return words("in_brackets", name=clip(own, 80), detail=clip(arguments, limit)) if arguments else clip(own, 80)
 
 
@@ -43,6 +48,25 @@ def _shortened(words: Words, name: str, arguments: str) -> tuple[str, str]:
     # The item says which one it is, so a working folder that it was given adds nothing.
     given = [each for each in arguments.split(", ") if each in items or each[:1] not in ("", "/")]
     return own, ", ".join([*(item for item in items if item not in given), *given])
+
+
+def _without_json(words: Words, arguments: str) -> str:
+    """An action's arguments are stored as one text, in which a model or a dict is JSON and may be cut short."""
+    if not (found := _OBJECT.search(arguments)):
+        return arguments
+    before, rest = arguments[: found.start()], arguments[found.start() :]
+    try:
+        value, end = json.JSONDecoder().raw_decode(rest)
+    except ValueError:
+        if not rest.endswith("…"):
+            return arguments
+        try:
+            # A value that was cut short is left out, since 400 must not read as 4.
+            value, end = from_json(rest[:-1].rstrip("0123456789.eE+-"), allow_partial=True), len(rest) - 1
+        except ValueError:
+            return arguments
+    shown = f"[{in_one_line(words, value)}]" if before.endswith("=") else in_one_line(words, value)
+    return before + shown + _without_json(words, rest[end:]) if value else arguments
 
 
 def call_names(words: Words, names: list[str], total: int = 0) -> str:

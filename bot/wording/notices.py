@@ -1,5 +1,6 @@
 """What the bot says without being asked."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,10 @@ from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
 from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, task_text
+from handrail.bot.wording.mentions import opening
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import RESUMABLE
+from handrail.bot.wording.reviews import asked_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Status
@@ -22,7 +25,7 @@ from handrail.runtime.values.payloads import Question
 from handrail.storage.records.actions import ActionOutcome
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import ReviewState
-from handrail.storage.records.runs import Cause, Reason, State
+from handrail.storage.records.runs import Cause, Reason, RunRecord, State
 
 _QUESTION_TITLES = {
     EventKind.ASKED: "question.title",
@@ -31,25 +34,26 @@ _QUESTION_TITLES = {
 }
 
 
-def question(words: Words, event: Event, asked: Question, goal: str) -> Card:
+def question(words: Words, event: Event, asked: Question, record: RunRecord, mentioned: Sequence[str] = ()) -> Card:
     run = run_name(event.run_id)
     title = words(_QUESTION_TITLES[event.kind], run=run, given=clip(event.detail.get("given", ""), 40))
     choices = run_status.choice_buttons(words, run, asked)
     terms = [
         in_own_words(words, why_invalid(asked.shape, event.detail.get("problem", ""))),
-        "" if asked.by == REQUESTER else words("question.from_role", role=asked.by),
+        "" if asked.by == REQUESTER else words("question.from_role", who=asked_of(words, [asked.by], record.requester)),
         "" if choices else words("question.how", shape=shape_phrase(words, asked.shape)),
         words("question.in_a_terminal", run=run) if asked.shape.is_attached and is_local(words.reader) else "",
         words("question.expires", duration=words.duration(asked.expires_at - words.now)) if asked.expires_at else "",
     ]
     text, _ = task_text(words, asked.text, "")
     # Someone who is asked through a role has not seen the run's card.
-    about = () if asked.by == REQUESTER else paragraphs(clip(goal, 120))
-    return Card(title, (*about, *text, *paragraphs(terms)), choices)
+    about = () if asked.by == REQUESTER else paragraphs(clip(record.goal, 120))
+    return opening(words, mentioned, "mention.question", Card(title, (*about, *text, *paragraphs(terms)), choices))
 
 
 def question_outcome(words: Words, event: Event) -> str:
-    return words(f"question.{event.kind}", run=run_name(event.run_id), given=event.detail.get("given", ""))
+    values = {"run": run_name(event.run_id), "given": event.detail.get("given", ""), "who": words.person(event.actor)}
+    return words(f"question.{event.kind}", **values)
 
 
 def ended_question(words: Words, event: Event, asked: Question) -> Card:

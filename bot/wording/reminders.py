@@ -28,9 +28,9 @@ def what_is_needed(tx: Tx, words: Words, run: RunRecord, status: Status, awaited
     if wait and wait.review:
         *content, card = reviews.cards(tx, words, run, wait.review)
         # Nobody is offered Approve away from the content.
-        return (reviews.reminder(words, run, wait.review), None) if content else (card, wait.review.question_id)
+        return (reviews.reminder(tx, words, run, wait.review), None) if content else (card, wait.review.question_id)
     if wait and wait.question and (asked := events.find(tx, wait.question.question_id)):
-        return notices.question(words, asked, wait.question, run.goal), asked.id
+        return notices.question(words, asked, wait.question, run), asked.id
     if status.state is State.HELD and run.hold and not run.hold.owner:
         return takeovers.claim_card(words, run, run.hold.id), None
     return run_status.answer(words, status), None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from handrail.adapters.messages import Card
-from handrail.bot.access.awaited import deciders, one_each
+from handrail.bot.access.awaited import deciders, one_each, other_than
 from handrail.bot.access.people import is_local
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import changes, content_text, edited_fields
@@ -18,10 +18,10 @@ from handrail.runtime.controls.edits import shapes_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER, is_a_person
 from handrail.runtime.values.files import files_in
-from handrail.storage.records.events import Event
+from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import reviews
+from handrail.storage.tables import events, reviews
 from handrail.storage.transaction import Tx
 
 LONGEST_BESIDE_BUTTONS = 400
@@ -37,14 +37,15 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review, mentioned: Seque
     text, files = task_text(words, content_text(words, content), f"{name}-review-{review.id}.txt")
     body = (*paragraphs(difference(tx, words, review, content)), *text)
     files += attached(file for file in files_in(content) if file.size)  # the platforms refuse an empty one
-    title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=clip(run.goal, 80))
+    heading, first_asked = _heading(tx, words, run, review)
+    title = words("review.title", icon=_ICONS.get(review.state, "🚫"), run=name, goal=heading)
     if review.state is ReviewState.OPEN:
         opening = _asking(words, run, review, mentioned)
-        terms = paragraphs(_terms(words, review)) + words.link_to(name)
+        terms = paragraphs([first_asked, *_terms(words, review)]) + words.link_to(name)
         verbs = ["approve", "reject", "changes", *["edit"] * bool(review.editable)]
         buttons = tuple(words.button(words(f"button.{verb}"), verb, review.id) for verb in verbs)
     else:
-        opening, terms, buttons = outcome(words, review), (), ()
+        opening, terms, buttons = outcome(words, review), paragraphs(first_asked), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
         return (Card(title, (*paragraphs(opening), *body, *terms), buttons),)
     above = paragraphs([opening, words("review.above" if files else "review.above_text")])
@@ -93,6 +94,17 @@ def awaited(words: Words, review: Review, requester: str, *, named: bool = False
     return lines
 
 
+def asked_of(words: Words, roles: Sequence[str], requester: str, but: Sequence[str] = ()) -> str:
+    """Names the people in these roles, any one of whom may act."""
+    if list(roles) == [REQUESTER]:
+        return words.person(requester)
+    accounts = [account for role in roles for account in words.holders(role)]
+    able = one_each(words.listed, other_than(words.listed, accounts, *but)) if words.listed else []
+    if not able:
+        return words("review.anyone", role=role_names(words, roles))
+    return words("review.role", role=role_names(words, roles), names=words.any_of(able[:NAMED], len(able)))
+
+
 def role_names(words: Words, roles: Sequence[str]) -> str:
     """Words the role that is awaited or, once a review has escalated, both of them."""
     first, *second = map(words.role, roles)
@@ -115,16 +127,22 @@ def edit_usage(words: Words, review: Review, field: str = "") -> str:
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
     """Words a note for the run's own chat, for when the review's card has gone elsewhere."""
     name, edit, waiting = run_name(run.id), review.edit, awaited(words, review, run.requester, named=True)
-    if not (
-        edit and (edited := {field: [edit.was[field], now] for field, now in edit.values.items() if field in edit.was})
-    ):
+    if not (edit and (edited := _edited(review))):
         return note(words("review.sent", run=name), *waiting)
     return note(words("edit.sent", run=name, who=words.person(edit.by), changes=edited_fields(words, edited)), *waiting)
 
 
-def reminder(words: Words, run: RunRecord, review: Review) -> Card:
-    title = words("review.reminder", run=run_name(run.id), goal=clip(run.goal, 80), ago=words.ago(review.asked_at))
-    lines = [*awaited(words, review, run.requester, named=True), _expiry(words, review)]
+def edit_line(words: Words, review: Review) -> str:
+    """Says what has been changed in the review, for wherever the run's title or its inputs would otherwise mislead."""
+    if not (review.edit and (edited := _edited(review))):
+        return ""
+    return words("edit.in_review", who=words.person(review.edit.by), changes=edited_fields(words, edited))
+
+
+def reminder(tx: Tx, words: Words, run: RunRecord, review: Review) -> Card:
+    heading, first_asked = _heading(tx, words, run, review)
+    title = words("review.reminder", run=run_name(run.id), goal=heading, ago=words.ago(review.asked_at))
+    lines = [*awaited(words, review, run.requester, named=True), first_asked, _expiry(words, review)]
     return note(title, *lines, buttons=(words.button(words("button.review"), "review", review.id),))
 
 
@@ -140,6 +158,25 @@ def decided(words: Words, event: Event) -> Card:
     quorum = detail.get("quorum", 1)
     count = words("decided.count", count=detail["count"], quorum=quorum) if quorum > 1 else ""
     return Card(body=paragraphs(words.sentences(line, count), detail.get("comment", "")))
+
+
+def _edited(review: Review) -> dict[str, list[Any]]:
+    """Returns each field that reviewers have changed, with the task's value and theirs."""
+    edit = review.edit
+    return {field: [edit.was[field], now] for field, now in edit.values.items() if field in edit.was} if edit else {}
+
+
+def _heading(tx: Tx, words: Words, run: RunRecord, review: Review) -> tuple[str, str]:
+    """Returns what heads a review's card, and a line with the run's title if that is something else.
+
+    The title may give a value that has since been edited. Until the task renames the run, the new values stand there.
+    """
+    edited, since = _edited(review), 0 if review.edit and review.edit.is_kept else review.question_id
+    if not edited or events.first_after(tx, run.id, EventKind.RETITLED, since):
+        return clip(run.goal, 80), ""
+    values = (words("edit.now", name=name, now=clip(content_text(words, now), 40)) for name, (_, now) in edited.items())
+    heading = words("edit.heading", values=words("separator").join(values))
+    return clip(heading, 120), words("edit.first_asked", goal=clip(run.goal, 80))
 
 
 def _asking(words: Words, run: RunRecord, review: Review, mentioned: Sequence[str]) -> str:

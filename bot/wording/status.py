@@ -16,7 +16,6 @@ from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
 from handrail.bot.wording.marks import first_line, joined
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import advice, buttons, with_details
-from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
@@ -333,14 +332,14 @@ def _is_in_doubt_unsaid(run: Summary) -> bool:
 
 def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.review:
-        lines = reviews.awaited(words, wait.review, run.requester, named=True)
+        lines = [*reviews.awaited(words, wait.review, run.requester, named=True), reviews.edit_line(words, wait.review)]
         if timed and wait.until is not None and wait.until > words.now:
             lines.append(words("question.expires", duration=words.duration(wait.until - words.now)))
         return "\n".join(filter(None, lines))
     if wait.kind == "resource":
         return resources.queueing(words, wait, timed=timed)
     if wait.question:
-        who = asked_of(words, wait.question.by, wait.who or "")
+        who = reviews.asked_of(words, [wait.question.by], run.requester)
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))
     elif any(effect.name == wait.name for effect in run.unsettled):
         line = words("wait.settling", name=call_name(words, wait.name))
@@ -355,12 +354,6 @@ def kept_signals(words: Words, status: Status) -> str:
     return words("status.kept_signals", names=words.names(status.kept_signals)) if status.kept_signals else ""
 
 
-def asked_of(words: Words, role: str, requester: str) -> str:
-    if role != REQUESTER:
-        return words("who.role", role=role)
-    return words("who.you" if requester == words.reader else "who.requester")
-
-
 def in_brief(words: Words, run: Summary) -> str:
     doubt, landed = doubt_line(words, run) * _is_in_doubt_unsaid(run), landed_line(words, run) * (run.state in _HALTED)
     return joined(" · ", [doubt, _gist(words, run), landed])
@@ -373,10 +366,9 @@ def _gist(words: Words, run: Summary) -> str:
         return clip(first_line(cause(words, run)), 80)
     if run.state is State.WAITING and run.waiting_for:
         wait = run.waiting_for[0]
-        if wait.review:
-            role = reviews.role_names(words, wait.review.roles) if wait.review.escalated else wait.review.role
-            who = asked_of(words, role, run.requester)
-            return words("wait.review_by", who=who, **reviews.name_of(words, wait.review))
+        if review := wait.review:
+            who = reviews.asked_of(words, review.roles, run.requester, [*review.barred, *review.approvers])
+            return words("wait.review_by", who=who, **reviews.name_of(words, review))
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""

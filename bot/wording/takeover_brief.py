@@ -12,10 +12,11 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name, for_run, review_name, with_versions
+from handrail.bot.wording.reviews import edit_line
 from handrail.runtime.status import Status
 from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
-from handrail.storage.records.reviews import ReviewState
+from handrail.storage.records.reviews import Review, ReviewState
 from handrail.storage.records.runs import Advice, Cause, Takeover
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -95,7 +96,12 @@ def _goal(words: Words, status: Status, given: list[str], *, is_whole: bool) -> 
     first = [clip(line, INPUT_LINE_CHARACTERS) for line in given[:SHOWN_INPUT_LINES]]
     shown = words("list_break").join(given if is_whole else first)
     more = words("package.more_inputs", count=cut, file=_inputs_file(status)) if cut else ""
-    return [status.goal, asked, words("package.inputs", inputs=shown) if given else "", more]
+    edits = (edit_line(words, review) for review in _latest_versions(status))
+    return [status.goal, asked, words("package.inputs", inputs=shown) if given else "", more, *edits]
+
+
+def _latest_versions(status: Status) -> list[Review]:
+    return list({review.name: review for review in status.reviews}.values())
 
 
 def _lines_cut(given: list[str]) -> int:
@@ -192,7 +198,7 @@ def _forbidden(words: Words, status: Status, effects: Sequence[Effect], rest: st
         yield words("effect.with_receipt", line=line, receipt=receipt) if receipt else line
     if status.actions_done > SHOWN:
         yield words("forbidden.earlier", count=status.actions_done - SHOWN, rest=rest)
-    for review in {review.name: review for review in status.reviews}.values():
+    for review in _latest_versions(status):
         if review.state is not ReviewState.APPROVED:
             yield words("forbidden.unapproved", role=review.role, **review_name(words, review.name))
     for name in _moved(words, status):

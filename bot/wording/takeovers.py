@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from handrail.adapters.messages import Card
+from handrail.adapters.messages import Button, Card
 from handrail.bot.access.people import is_local
 from handrail.bot.wording import next_steps
 from handrail.bot.wording import status as run_status
@@ -54,7 +54,7 @@ def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
         return Card(title, paragraphs(words(ending, who=words.person(takeover.owner))))
     if takeover.owner:
         return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)))
-    return Card(title, paragraphs(_who_decides(words, run)), (words.command_button("claim", name),))
+    return Card(title, paragraphs(_who_decides(words, run)), _claim_button(words, name))
 
 
 def noted(words: Words, event: Event) -> Card:
@@ -86,7 +86,7 @@ def undelivered(words: Words, status: Status, *, has_others: bool) -> Card:
 def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:
     name, waited = run_name(run.id), words.duration(event.detail.get("seconds", 0))
     opening = words(f"takeover.{event.kind}", run=name, duration=waited, who=words.person(event.actor))
-    return note(opening, clip(run.goal, 120), buttons=(words.command_button("claim", name),))
+    return note(opening, clip(run.goal, 120), buttons=_claim_button(words, name))
 
 
 def for_owner(words: Words, opening: str, status: Status) -> Card:
@@ -97,7 +97,7 @@ def for_owner(words: Words, opening: str, status: Status) -> Card:
     return Card(body=body, buttons=next_steps.operator_buttons(words, status))
 
 
-def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
+def news(words: Words, run: RunRecord, event: Event, *, to_operators: bool | None) -> str:
     """Words an event of a takeover. `to_operators` is None for a former owner, who gets no instructions."""
     detail = event.detail
     values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": detail.get("text", "")}
@@ -107,8 +107,7 @@ def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
             line = words(f"takeover.{how}", owner=words.person(detail["owner"]), **values)
             if to_operators is None:
                 return line
-            how_to_write = words("takeover.owner_writes" if to_operators else "takeover.write_to_owner", **values)
-            return f"{line}\n{how_to_write}"
+            return "\n".join(filter(None, [line, _how_to_write(words, run, detail["owner"], to_operators)]))
         case EventKind.HANDED_BACK:
             terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
             lines = [words("takeover.handed_back", **values), values["text"], terms]
@@ -118,6 +117,22 @@ def news(words: Words, event: Event, *, to_operators: bool | None) -> str:
         case EventKind.PASSED_ON:
             return words(f"takeover.to_{detail['to']}", **values)
     return words(f"takeover.{event.kind}", **values)
+
+
+def _how_to_write(words: Words, run: RunRecord, owner: str, to_operators: bool) -> str:
+    values = {"owner": words.person(owner), "requester": words.person(run.requester)}
+    are_two_people = run.origin and is_a_person(run.requester) and run.requester != owner
+    if to_operators:
+        replies = words("takeover.owner_writes", **values) if are_two_people else ""
+        return words.sentences(replies, words("takeover.how_to_note", run=run_name(run.id)))
+    key = "takeover.you_write" if words.reader == run.requester else "takeover.write_to_owner"
+    return words(key, **values) if are_two_people else ""
+
+
+def _claim_button(words: Words, run: str) -> tuple[Button, ...]:
+    """Someone who reads this in private, and could not claim the run, is not offered it."""
+    may_claim = not words.reader or is_local(words.reader) or words.reader_holds(OPERATOR)
+    return (words.command_button("claim", run),) if may_claim else ()
 
 
 def _who_decides(words: Words, run: RunRecord) -> list[str]:

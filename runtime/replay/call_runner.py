@@ -300,6 +300,7 @@ def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
         failure = refusal(record.name, error["by"], error["comment"])
     elif record.kind in (CallKind.ASK, CallKind.WAIT_FOR, CallKind.REVIEW):
         failure = Expired(record.name)
+        failure._kind = record.kind.value
     else:
         failure = StepFailed(record.name, error["type"], error["message"])
         failure._sort = error.get("sort")

@@ -143,7 +143,7 @@ def refusal_of(tx: Tx, reporter: Reporter) -> Reason | None:
     """Returns the reason to end with if the script's review was refused or expired, which is not its own failure."""
     review = reviews.find(tx, reporter.refused) if reporter.refused else None
     if review and review.state is ReviewState.EXPIRED:
-        return Reason(cause=Cause.EXPIRED, name=review.name)
+        return Reason(cause=Cause.EXPIRED, name=review.name, detail={"call": "review"})
     changes = bool(review and review.state is ReviewState.CHANGES)
     if review and (review.state is ReviewState.REJECTED or changes):
         detail = {"actor": review.refused_by, "message": review.comment, "changes": changes, "script": True}

@@ -24,6 +24,11 @@ def is_held_back(tx: Tx, run_id: int) -> bool:
     return bool(tx.value("SELECT due_at IS NOT NULL FROM cards WHERE run_id = ?", run_id))
 
 
+def due_at(tx: Tx, run_id: int) -> float | None:
+    at: float | None = tx.value("SELECT due_at FROM cards WHERE run_id = ?", run_id)
+    return at
+
+
 def due(tx: Tx, now: float) -> list[int]:
     """Returns the runs whose cards have been held back for long enough."""
     return tx.column("SELECT run_id FROM cards WHERE due_at <= ?", now)

@@ -64,7 +64,7 @@ async def queued(chat, *runs):
     await service._inbox.idle(None)
     for run in runs:
         await chat.runtime.wait(run)
-    await service._relay.drain()
+    await service._relay.drain(new_cards=True)
     await service._bulk_stops.report()
     while turns := list(service._outbox_worker._turns.values()):
         await asyncio.wait(turns)

@@ -7,6 +7,7 @@ import pytest
 
 from handrail.bot.delivery.order import Order
 from handrail.bot.delivery.rate_limit import RateLimiter
+from handrail.bot.delivery.relay import Relay
 from handrail.bot.service.process import serving
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.app import tasks_of
@@ -137,6 +138,7 @@ def chat_fixture(*platforms, paced=False):
             monkeypatch.setattr(RateLimiter, "delay", lambda *_, **__: 0)
             # Or whether a quick run has a card would be left to chance.
             monkeypatch.setattr(Order, "_is_needless_card", AsyncMock(return_value=False))
+            monkeypatch.setattr(Relay, "_waits_for_news", lambda *_: False)
         async with FAKES[request.param](now=clock.now, rate_limits=paced) as fake:
             chat = Chat(fake, app, database, clock)
             yield chat

@@ -19,7 +19,8 @@ from handrail.bot.conversation.turn import Response, Turn, is_said_to_someone
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.bot.wording.status import asked_of, choice_labels
+from handrail.bot.wording.reviews import asked_of
+from handrail.bot.wording.status import choice_labels
 from handrail.runtime.errors import NoSuchQuestion, NotAllowed
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
@@ -131,7 +132,8 @@ async def pass_on(context: Context, turn: Turn, candidates: list[OpenQuestion], 
     except NoSuchQuestion:
         return Response(note(words("question.not_open", run=run)), item.run.id)
     except NotAllowed:
-        return Response(note(words("question.not_yours", who=asked_of(words, item.question.by, item.run.requester))))
+        who = asked_of(words, [item.question.by], item.run.requester)
+        return Response(note(words("question.not_yours", who=who)))
     sees_notice = any(
         place.chat == incoming.place.chat or (incoming.private and place.chat == incoming.sender)
         for place in context.audiences.of_question(item.run, item.question.by)

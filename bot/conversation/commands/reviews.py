@@ -299,9 +299,9 @@ def refusal_of(turn: Turn, version: str, error: ControlRefused, tx: Tx) -> Respo
     words, review = turn.words, reviews.get(tx, version)
     run = runs.get(tx, review.run_id)
     if error.code != "review_ended":
-        asked = words("who.people_in", role=wording.role_names(words, review.roles))
+        asked = wording.asked_of(words, review.roles, run.requester, review.barred)
         values = {
-            "role": words("who.requester") if review.roles == [REQUESTER] else asked,
+            "role": asked,
             "state": words(f"state.{run.state}"),
         }
         buttons = (words.command_button("close", run_name(run.id)),) * (error.code == "own_request")

@@ -36,16 +36,18 @@ from handrail.bot.conversation.text import (
     unquoted,
 )
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
+from handrail.bot.delivery.passed_on import PassedOnRouter
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import notices, resources
 from handrail.bot.wording.candidates import which_operator
 from handrail.bot.wording.layout import note
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import MEMBER, OPERATOR
+from handrail.runtime.roles import MEMBER, OPERATOR, is_a_person
 from handrail.runtime.status import Status
+from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import runs
+from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx
 
 _TO = pattern(r"^{to_a_person}\s*", re.IGNORECASE)
@@ -174,7 +176,7 @@ async def _note(context: Context, turn: Turn, run: Status, text: str) -> Respons
 
 
 async def _tell(context: Context, turn: Turn, run: Status, text: str) -> Response:
-    words, incoming, number = turn.words, turn.incoming, run_number(run.id)
+    words, number = turn.words, run_number(run.id)
     without_files = words("takeover.no_files") if uploads_of(turn) else ""
     if not text.strip():
         return Response(note(without_files or words("usage.tell", run=run.id)), number)
@@ -189,18 +191,29 @@ async def _tell(context: Context, turn: Turn, run: Status, text: str) -> Respons
         lines = notices.what_became_of_it(words, run, listens=context.free_text.listens(record))
         card = note(*lines, without_files, words("told.not_stopped") * wants_a_control, buttons=offer)
         return Response(card, number, acted=True)
-    if incoming.sender == run.requester != run.owner:
-        passed = (
-            words("takeover.passed", who=words.person(run.owner)) if run.owner else words("takeover.passed_unclaimed")
-        )
-    else:
-        passed = (
-            words("takeover.passed", who=words("who.requester")) if run.chat else words("takeover.no_chat", run=run.id)
-        )
-    wants_a_control = turn.command.verb in (Intent.STOP, Intent.RESUME)
-    return Response(
-        note(words("takeover.only_they", run=run.id) * wants_a_control, passed, without_files), number, acted=True
-    )
+    passed = await context.store.read(partial(_what_became_of_it, context, turn, record))
+    only_they = words("takeover.only_they", run=run.id) * (turn.command.verb in (Intent.STOP, Intent.RESUME))
+    if not (only_they or passed or without_files):
+        return reported_by_notice(run)
+    return Response(note(only_they, passed, without_files), number, acted=True)
+
+
+def _what_became_of_it(context: Context, turn: Turn, run: RunRecord, tx: Tx) -> str:
+    """Says who gets the message that has just been sent, or nothing if its writer will see it passed on."""
+    words, sender = turn.words, turn.incoming.sender
+    recent = events.latest(tx, run.id, LISTED)
+    sent = [each for each in recent if each.kind is EventKind.PASSED_ON and each.actor == sender]
+    router = PassedOnRouter(tx, context.audiences, run, sent[-1], words.now) if sent else None
+    if router and router.is_repeated_where_written:
+        return ""
+    how, owner = "read_here" if router and router.is_read_where_written else "passed", run.hold and run.hold.owner
+    if sender == run.requester != owner:
+        return words(f"takeover.{how}", who=words.person(owner)) if owner else words(f"takeover.{how}_unclaimed")
+    if not run.origin:
+        return words("takeover.no_chat", run=run_name(run.id))
+    if not is_a_person(run.requester):
+        return words("takeover.passed_to_its_chat", run=run_name(run.id))
+    return words(f"takeover.{how}", who=words.person(run.requester))
 
 
 async def _hand_back(context: Context, turn: Turn, run: Status, text: str) -> Card | None:

@@ -65,7 +65,7 @@ def mentions(posts):
 async def test_a_review_mentions_those_who_may_decide_and_again_only_in_a_reminder(team):
     card, review = await team.say("run refund quorum=2", person="ann")
     assert (card.mentions, review.mentions) == ([], ["fay", "finn"])
-    assert "test:fay, test:finn, test:ann needs your approval" in review.text
+    assert "test:fay, test:finn: test:ann needs your approval" in review.text
     await team.press("Approve", person="fay")
     for text in ("review R1", "status R1", "who is it waiting on?"):
         await team.say(text, person="max")

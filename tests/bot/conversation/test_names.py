@@ -83,7 +83,7 @@ async def test_a_review_that_had_the_names_keeps_its_mention(telegram):
     await known(telegram, TEAM)
     telegram.fake.set_profile(MEMBER, "Alice Fox")
     _, review, *_ = await telegram.run("refund order=1001", chat=telegram.group, mention=True)
-    assert f"{TEAM[FINANCE]}, Alice Fox needs your approval" in review.text
+    assert f"{TEAM[FINANCE]}: Alice Fox needs your approval" in review.text
 
 
 async def test_names_survive_a_restart_reach_other_processes_and_follow_a_rename(slack):

@@ -5,7 +5,7 @@ import pytest
 
 from handrail.bot.conversation import inbox
 from handrail.storage.errors import StorageError
-from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, SLOW_TELEGRAM, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, SLOW_TELEGRAM, chat_fixture
 from tests.support.runs import time_flying
 
 chat = chat_fixture("slack", SLOW_TELEGRAM)
@@ -163,21 +163,18 @@ class TestAnswering:
         assert "over the limit" in await slack.ask("x" * 4000 + " y", reply_to=question)
 
     async def test_with_two_runs_asking_it_asks_which(self, chat, got):
-        await chat.run("paint")
+        _, first = await chat.run("paint")
         _, second = await chat.run("paint")
         assert "R1 · Paint\nWhich colour?\nPut your answer after “answer R1”." in await chat.ask("red")
         await chat.say("red", reply_to=second)
         await chat.say("answer R1 colour=blue")
         await chat.settle("R1", "R2")
-        assert [post.text for post in chat.fake.posts if post.text.startswith("R")] in (
-            ["R2 has its answer: red", "R1 has its answer: blue"],
-            ["R1 has its answer: blue", "R2 has its answer: red"],
-        )
+        assert ("R1 has its answer: blue" in first.text, "R2 has its answer: red" in second.text) == (True, True)
 
     async def test_in_a_shared_chat_only_the_person_asked_can_answer(self, chat, got):
         _, question = await chat.run("paint", chat=chat.group, mention=True)
         [refusal] = await chat.press(question, "red", person=COLLEAGUE)
-        assert "That question is for the requester" in refusal.text
+        assert f"That question is for {chat.fake.person(MEMBER)}," in refusal.text
         await chat.say("red", reply_to=question, person=COLLEAGUE)
         assert (await chat.settle("R1")).waiting_for[0].name == "colour"
         await chat.say("Blue", reply_to=question)
@@ -189,7 +186,7 @@ class TestAnswering:
             chat.settings["channels"] = {"finance": chat.group}
         await chat.run("buy")
         question = await chat.fake.post_with("May they?", chat=chat.group if has_channel else chat.fake.dm(FINANCE))
-        assert "That question is for anyone in finance" in await chat.ask("answer yes")
+        assert f"That question is for {chat.fake.person(FINANCE)} (finance)" in await chat.ask("answer yes")
         assert "Buy a boat" in await chat.ask("status R1", person=FINANCE)
         await chat.say("answer no", person=FINANCE, chat=question.chat, mention=has_channel)
         await chat.settle("R1")
@@ -201,7 +198,7 @@ class TestAnswering:
         chat.clock.advance(3600)
         await chat.settle("R1")
         assert (question.buttons, "expired unanswered" in question.text) == ([], True)
-        assert "Closed\nNothing came for “allowed” in time." in chat.fake.posts[-1].text
+        assert "Closed\nThe question “allowed” was not answered in time." in chat.fake.posts[-1].text
 
     @pytest.mark.parametrize("data", ["nonsense", "en choose R1 1 0", "en choose R1 2 7", "en run R1", "fr status R1"])
     async def test_a_button_that_the_bot_never_made_changes_nothing(self, telegram, got, data):

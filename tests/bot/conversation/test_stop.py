@@ -50,7 +50,7 @@ async def test_a_stop_after_write_2_of_5_shows_each_stage(chat, shop, gate, how)
     asked, stopping, report = await settled(chat, chat.press(card, "Stop") if how == "button" else chat.say(how))
     assert asked.text == "🛑 Stopping R1, as you asked. Nothing new will start."
     assert stopping.text == "R1 is stopping.\nCancelled: think"
-    assert "Already happened, and not undone:\n• w1 (1): done → id: RF-1\n• w2 (2): done → id: RF-2" in report.text
+    assert "Already happened, and not undone:\n• w1 (1): done → RF-1\n• w2 (2): done → RF-2" in report.text
     assert "Begun, not finished: think\nNever started: w3, w4, w5" in report.text
     assert (shop.paid, "Stopped" in card.text) == ([1, 2], True)
     gate.open()
@@ -78,7 +78,7 @@ async def test_a_write_in_flight_is_awaited_and_listed_and_the_next_is_not_sent(
     gate.open()
     await chat.settle("R1")
     report = chat.fake.posts[-1].text
-    assert "pay: done → id: RF-1" in report and "Never started: mail" in report and shop.paid == [40]
+    assert "pay: done → RF-1" in report and "Never started: mail" in report and shop.paid == [40]
 
 
 @pytest.mark.slow
@@ -100,9 +100,7 @@ async def test_a_stop_in_a_batch_of_500_counts_and_lists_and_a_resume_sends_the_
     assert "mail (500 in all): 212 done, 1 unknown, 287 not begun" in (await chat.fake.post_with("Stopped, as")).text
     files = {name: content.decode() for post in chat.fake.posts for name, content in post.files.items()}
     assert files["R1-items.txt"].startswith("## mail: 1 unknown\n212\n\n## mail: 212 done\n0\n1\n")
-    assert (
-        "## mail: 287 untouched\n213\n" in files["R1-items.txt"] and files["R1-actions.txt"].count("→ id: RF-") == 212
-    )
+    assert "## mail: 287 untouched\n213\n" in files["R1-items.txt"] and files["R1-actions.txt"].count("→ RF-") == 212
     shop.look_up_is_down = False
     await settled(chat, chat.say("resume"))
     assert shop.paid == list(range(500))
@@ -187,7 +185,8 @@ async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     shop.look_up_is_down = False
     clock.advance(3600)
     [passed] = [post for post in await chat.say("the customer is on the phone @channel") if post.chat == desk]
-    assert "the customer is on the phone" in passed.text and not passed.pings
+    assert "the customer is on the phone" in passed.text and chat.fake.person(OPERATOR) in passed.notified
+    assert not any("channel" in each for each in passed.pings)
     assert card.ref in (passed.thread, passed.reply_to)
     answers = await chat.say("Paying it by hand now", person=winner, reply_to=passed)
     assert any(post.chat == fake.dm(MEMBER) and "Paying it by hand now" in post.text for post in answers)
@@ -205,11 +204,12 @@ async def test_with_no_channel_it_says_so_and_posts_where_the_run_is(chat):
     await chat.run("wait")
     posts = await settled(chat, chat.say("转人工"))
     packages = {post.chat for post in posts if "No operators' channel is set" in post.text and "Risks" in post.text}
-    assert packages == {chat.fake.dm(MEMBER), chat.fake.dm(OPERATOR)}
+    assert packages == {chat.fake.dm(OPERATOR)}
     assert "R1" in await chat.ask("runs waiting", person=OPERATOR)
     await chat.say("claim", person=OPERATOR)
     assert not any("Claim" in post.buttons for post in posts)
-    assert {post.chat for post in await chat.say("which order is this about", person=OPERATOR)} == packages
+    relayed = await chat.say("which order is this about", person=OPERATOR)
+    assert {post.chat for post in relayed} == {chat.fake.dm(MEMBER), chat.fake.dm(OPERATOR)}
 
 
 @pytest.mark.parametrize("configured", [False, True])

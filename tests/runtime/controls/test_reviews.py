@@ -57,7 +57,7 @@ async def test_a_plain_confirmation_is_for_the_requester_alone(app, chat):
         await run.review("sure", "Delete 3 files?", by="requester")
 
     await chat.say("run wipe", person="bob")
-    assert "only for the requester" in texts(await chat.press("Approve", person="olga"))
+    assert "only for test:bob" in texts(await chat.press("Approve", person="olga"))
     await chat.press("Approve", person="bob")
     assert (await chat.status()).state == "completed"
 

@@ -230,7 +230,7 @@ async def test_the_package_forbids_what_is_done_unapproved_or_out_of_date(app, c
     *_, package = await chat.say("takeover", person="bob")
     forbidden = package.text.partition("Forbidden actions")[2]
     assert "Inputs: order: A7; reason: broken" in package.text
-    assert "Do not repeat reserve (A7): it is done → id: RF-1" in forbidden
+    assert "Do not repeat reserve (A7): it is done → RF-1" in forbidden
     assert "none from finance that still counts" in forbidden and "(version 2 → 9)" in forbidden
     assert "held" in await kinds(chat)
 

@@ -168,7 +168,7 @@ async def test_a_review_expires(api):
     version = (await api.report("review", **REVIEW, expires=60))["review"]["id"]
     await reaches(api, "running", 60)
     assert (await api.report("alive", review=version))["review"]["state"] == "expired"
-    assert "Nothing came for “release” in time" in await reaches(api, "closed", 900)
+    assert "The review of “release” expired before it was approved" in await reaches(api, "closed", 900)
 
 
 async def test_a_wrapped_command_ends_by_its_exit_code_whatever_it_says(script):
