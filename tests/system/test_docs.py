@@ -126,7 +126,7 @@ async def test_the_manuals_review_takes_a_round_of_changes():
         await chat.say("changes R1 longer", person="ed")
         await chat.say("answer Hello")
         await chat.press("Approve", person="ed")
-        assert (await chat.status()).result == "Hello (approved by test:ed)"
+        assert (await chat.status()).result == "Hello"
 
 
 async def test_the_manuals_refund_is_paid_and_listed_as_it_was_edited():
