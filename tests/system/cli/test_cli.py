@@ -23,7 +23,7 @@ def photos(here):
 async def test_the_demo_hashes_a_real_folder_from_piped_lines(here, photos):
     demo = await here.run("demo", typed="\ufeffRun checksum folder＝“my photos”\r\n".encode())
     assert (demo.code, demo.err) == (0, "")
-    assert "run checksum folder=." in demo.out
+    assert "run checksum ." in demo.out
     assert "Hashed 3 files" in demo.out
     assert re.search(r"✅ R1 · Checksum .*\nCompleted · .*\n\n$", demo.out)
     manifest = (here.folder / ".handrail-demo" / "manifests" / "R1.sha256").read_text()

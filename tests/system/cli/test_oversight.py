@@ -46,6 +46,7 @@ async def refund(run):
 @pytest.fixture
 def staffed(here, fake):
     roles = {"member": [fake.person(1)], "operator": [fake.person(2)]}
+    fake.join(fake.group(1), 2)
     here.configure(**{fake.platform: fake.settings()}, roles=roles, channels={"operator": fake.group(1)})
 
 

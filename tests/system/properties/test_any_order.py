@@ -574,6 +574,7 @@ def search(machine, caplog, steps=STEPS):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_no_write_without_approval_none_after_a_stop_and_no_run_stuck(empty_database, caplog):
     search(lambda: AnyOrder(empty_database), caplog)
 

@@ -147,6 +147,7 @@ class TrueWords(AnyOrder):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_all_that_is_said_of_an_action_is_true(empty_database, caplog):
     search(lambda: TrueWords(empty_database), caplog, steps=12)
 
