@@ -70,7 +70,7 @@ async def test_what_is_not_an_edit_changes_nothing_and_says_why(chat):
         "编辑 R1 refund=很多": "需要一个数字",
     }.items():
         assert reply in texts(await chat.say(typed, person="fay")), typed
-    assert "only for people in finance" in texts(await chat.say("edit R1", person="olga"))
+    assert "(finance). Nothing changed." in texts(await chat.say("edit R1", person="olga"))
     assert "review_edited" not in await kinds(chat)
 
 

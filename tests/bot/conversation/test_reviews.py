@@ -122,7 +122,7 @@ async def test_under_a_two_person_rule_each_is_told_why(chat, shop):
     ]
     for text, why in zip(
         told,
-        ["only for people in finance", "someone else must", "already counted", "not on this bot's list"],
+        ["(finance). Nothing changed.", "someone else must", "already counted", "not on this bot's list"],
         strict=True,
     ):
         assert why in text

@@ -36,7 +36,7 @@ async def version(chat):
 async def test_the_second_role_sees_and_decides_only_once_it_is_asked(app, chat, shop):
     refunds(app, shop)
     await chat.say("run refund", person="bob", private=True)
-    assert "only for people in finance" in texts(await chat.say(f"approve {await version(chat)}", person="max"))
+    assert "(finance). Nothing changed." in texts(await chat.say(f"approve {await version(chat)}", person="max"))
     assert "R1" not in texts(await chat.say("what needs me", person="max", private=True))
     await chat.advance(899)
     await chat.crash()
