@@ -82,7 +82,8 @@ async def test_a_look_up_that_fails_delays_nothing_and_the_cards_come_right_late
 async def test_a_review_that_had_the_names_keeps_its_mention(telegram):
     await known(telegram, TEAM)
     telegram.fake.set_profile(MEMBER, "Alice Fox")
-    _, review, *_ = await telegram.run("refund order=1001", chat=telegram.group, mention=True)
+    telegram.fake.join(telegram.group, FINANCE)
+    _, review = await telegram.run("refund order=1001", chat=telegram.group, mention=True)
     assert f"{TEAM[FINANCE]}: Alice Fox needs your approval" in review.text
 
 
