@@ -6,7 +6,6 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import holders
-from handrail.bot.delivery import repeats
 from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
@@ -101,8 +100,6 @@ class EventRouter(EventMessages):
             yield from self._calling(router.theirs, called_there, self._news_for_owner, under=router.under)
         elif event.kind in OUTCOMES:
             yield from router.sequel(places)
-        if event.kind is EventKind.CLOSED and repeats.only_repeats_a_rejection(self.tx, event, self.status):
-            places = [place for place in places if not self.audiences.is_spared_repeats(place.chat)]
         # With no card to follow, it follows the message that asked.
         asked = run.origin.ref if run.origin and not run.origin.private and run.state.final else ""
         yield from self._calling(places, called, self._news, reply_to=asked if len(places) == 1 else "")

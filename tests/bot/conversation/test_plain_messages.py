@@ -136,20 +136,17 @@ async def test_a_review_that_went_elsewhere_is_announced_unless_the_card_has_jus
     assert ("Waiting for test:fay or test:finn" in card.text, len(rest)) == (True, notes)
 
 
-async def test_a_rejection_that_closes_the_run_is_one_post(slack):
+async def test_a_rejection_mentions_the_requester_once_and_the_ending_follows(slack):
     card, review = await slack.run("refund", **in_group(slack))
-    [rejection] = await until_settled(slack, slack.say("reject R1 a duplicate", person=FINANCE, reply_to=review))
+    rejection, ending = await until_settled(slack, slack.say("reject R1 a duplicate", person=FINANCE, reply_to=review))
     assert "a duplicate" in rejection.text and rejection.text.endswith("this was not approved.")
-    assert "Closed" in card.text
+    assert "Closed" in card.text and "Closed" in ending.text and not ending.pings
 
 
 async def test_the_test_chat_keeps_the_posts_that_tests_count(app):
     async with Chat(app, roles=ROLES) as chat:
         await chat.say("run paint")
         assert len(await chat.press("Yes")) == 1
-        await chat.say("run refund")
-        _, closed = await chat.say("reject R2 a duplicate", person="fay")
-    assert "Closed" in closed.text
 
 
 async def test_a_new_card_is_held_back_but_an_answer_is_not(paced, gate, monkeypatch):
