@@ -85,7 +85,7 @@ async def test_nobody_is_mentioned_in_their_private_chat(team):
     posts = await team.say("run refund", person="max", private=True) + await team.say(
         "run paint", person="max", private=True
     )
-    assert [post.private_to for post in posts if "Approve" in post.buttons] == ["ann", "fay", "finn"]
+    assert sorted(post.private_to for post in posts if "Approve" in post.buttons) == ["ann", "fay", "finn"]
     assert mentions(posts) == []
 
 
@@ -172,7 +172,7 @@ async def test_the_requester_is_mentioned_when_a_run_needs_them_or_ends_long_aft
 async def test_an_escalation_asks_the_second_role_once_and_its_copies_are_settled_too(team):
     team.leave("bea")
     await team.say("run large", person="max")
-    shared, private = await team.advance(600)
+    shared, private = sorted(await team.advance(600), key=lambda post: bool(post.private_to))
     assert (shared.mentions, private.private_to) == (["bea"], "bea")
     assert all("amount: 400" in post.text and "waited 10 min" in post.text for post in (shared, private))
     await team.press("Approve", private, person="bea", private=True)
@@ -252,7 +252,8 @@ async def test_every_operators_copy_of_a_request_for_access_is_settled(slack, is
     if is_typed:
         await slack.say(f"grant {slack.fake.person(STRANGER)} member", person=OPERATOR)
     else:
-        await slack.press(copies[0], "Make member", person=OPERATOR)
+        [theirs] = [post for post in copies if post.chat == slack.fake.dm(OPERATOR)]
+        await slack.press(theirs, "Make member", person=OPERATOR)
     assert [post.buttons for post in (refusal, *copies)] == [[], [], []]
     assert all("asks to use" in post.text and "the role member" in post.text for post in copies)
 

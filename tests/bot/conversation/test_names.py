@@ -63,6 +63,7 @@ async def test_a_look_up_that_fails_delays_nothing_and_the_cards_come_right_late
     slack.fake.fail(429, None, methods=["users.info"], retry_after=20)
     for person, name in TEAM.items():
         slack.fake.set_profile(person, name)
+        slack.fake.join(slack.group, person)
     here = {"chat": slack.group, "mention": True}
     card, review, *_ = await slack.run("refund order=1001", **here)
     await slack.run("refund order=1002", **here)

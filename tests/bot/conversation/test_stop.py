@@ -100,7 +100,9 @@ async def test_a_stop_in_a_batch_of_500_counts_and_lists_and_a_resume_sends_the_
     assert "mail (500 in all): 212 done, 1 unknown, 287 not begun" in (await chat.fake.post_with("Stopped, as")).text
     files = {name: content.decode() for post in chat.fake.posts for name, content in post.files.items()}
     assert files["R1-items.txt"].startswith("## mail: 1 unknown\n212\n\n## mail: 212 done\n0\n1\n")
-    assert "## mail: 287 untouched\n213\n" in files["R1-items.txt"] and files["R1-actions.txt"].count("→ RF-") == 212
+    assert (
+        "## mail: 287 untouched\n213\n" in files["R1-items.txt"] and files["R1-actions.txt"].count("→ id: RF-") == 212
+    )
     shop.look_up_is_down = False
     await settled(chat, chat.say("resume"))
     assert shop.paid == list(range(500))
