@@ -88,7 +88,7 @@ async def test_classify_prints_a_line_for_each_line(here):
     [
         (["start", "fourty"], "Did you mean forty?"),
         (["start", "greet"], "name is missing"),
-        (["start", "greet", "Ada"], "Start it like this: handrail start greet name=‹text›"),
+        (["start", "greet", "Ada", "Lovelace"], "Start it like this: handrail start greet name=‹text›"),
         (["start", "forty", "--chat", "slack:C1"], "Add [slack]"),
         (["status", "R1"], "There is no database"),
         (["serve", "--config", "nowhere.toml"], "Cannot read the settings nowhere.toml"),

@@ -24,6 +24,8 @@ async def test_kill_9_at_step_23_of_40(here, fake, over_http):
     thread = fake.new_thread(fake.group(1))
     await fake.say("run forty", chat=fake.group(1), thread=thread, mention=True)
     card = await fake.post_with("Now: step-23")
+    await fake.say("tasks", chat=card.chat, mention=True)
+    await fake.post_with("Tasks")  # so the card is confirmed
     await kill_9(serve)
 
     await fake.say("whoami")  # while it is down

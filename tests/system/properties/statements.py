@@ -58,6 +58,11 @@ def never_sent(record, name, **_):
     return not record.was_sent(name)
 
 
+def skipped_unsent(record, name, **_):
+    """A fork lists its parent's failed attempt on a line of its own, beside the write that it skipped."""
+    return never_sent(record, name) or name in record.undone_at_a_fork
+
+
 def done(record, name, **_):
     return name in record.has
 
@@ -85,7 +90,7 @@ CLAIMS = {
     r"^Planned, not done: (?P<names>.*)": never_sent,
     rf"^• {ACTION}: not sent(?! by this fork)": never_sent,
     rf"(?:^|· |Before that: |To decide: ){ACTION} has not been sent(?! again| by this fork)": never_sent,
-    rf"^• {ACTION}: skipped by": never_sent,
+    rf"^• {ACTION}: skipped by": skipped_unsent,
     rf"^• {ACTION}: done(?!, according to)": done,
     rf"^Already happened, and not undone:{BULLETS}": done,
     rf"Do not repeat {ACTION}: it is done(?!, according to)": done,
