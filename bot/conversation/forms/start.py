@@ -125,7 +125,7 @@ class StartForm(OpenForm):
         goals = {prepared.goal, *(task.prepare(self.values, language=each).goal for each in task.translations)}
         in_goal = {name for _, name, _, _ in Formatter().parse(task.goal)}
         others = [field for name, field in self.fields.items() if name not in in_goal or prepared.goal.endswith("…")]
-        earlier = self._same_request(tx, goals)
+        earlier = self._same_request(tx, goals, prepared.data.input_digest)
         repeat, resume = inputs.repeat_warning(words, summarise(tx, earlier)) if earlier else ([], ())
         inquiry = self.turn.command.inquiry if self.record.state is FormState.CONFIRMING else None
         return note(
@@ -141,13 +141,15 @@ class StartForm(OpenForm):
             ),
         )
 
-    def _same_request(self, tx: Tx, goals: set[str]) -> RunRecord | None:
-        """Return the latest run with the same goal that may be named in this chat, however old it is."""
+    def _same_request(self, tx: Tx, goals: set[str], input_digest: str) -> RunRecord | None:
+        """Return the latest run here with the same goal or, since a task may retitle its run, the same inputs."""
         viewer, name = self.turn.viewer, self.task.name
         find = partial(search.find, tx, scope_of(viewer), limit=LISTED)
         found = [run for goal in goals for run in find(Filter(words=goal, tasks=[name]))] + here(tx, viewer, LISTED)
         found += runs.with_ids(tx, [self.record.repeats] if self.record.repeats else [])
-        return max((run for run in found if run.task == name and run.goal in goals), key=lambda r: r.id, default=None)
+        latest = sorted({run.id: run for run in found if run.task == name}.values(), key=lambda run: -run.id)
+        same = (run for run in latest if run.goal in goals or runs.data(tx, run.id).input_digest == input_digest)
+        return next(same, None)
 
 
 def _has_a_digit(text: str) -> bool:

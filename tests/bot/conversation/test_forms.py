@@ -195,6 +195,16 @@ class TestOneAtATime:
         async with time_flying(telegram.clock):
             assert "Refund … on order 1002" in await telegram.ask("1002")
 
+    async def test_a_repeat_is_flagged_after_the_first_run_was_retitled(self, app):
+        @app.task("Credit {amount} on order {order}")
+        async def credit(run, order: str, amount: int):
+            await run.retitle(f"Credit 40 on order {order}")
+
+        async with Chat(app) as chat:
+            await chat.say("run credit 1002 400")
+            for words in ("again R1", "run credit 1002 400 please"):
+                assert "R1 is the same request" in texts(await chat.say(words)), words
+
     async def test_a_repeat_is_flagged_however_old_the_first_run_is(self, typed):
         for order in range(1000, 1030):
             await typed.runtime.start("refund", {"order": str(order), "amount": 40}, actor="terminal:you")
