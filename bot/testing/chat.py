@@ -196,6 +196,8 @@ class Chat:
                 await self.runtime.wait(run)
             await self._service.catch_up()
         await self._service.catch_up()
+        if runs_too and await self._busy_runs():  # A run that has only just ended let a queued one start.
+            await self._idle(runs_too)
 
     async def _busy_runs(self) -> list[str]:
         busy = await self._store.read(lambda tx: runs.under_way(tx) + runs.due(tx, self.clock.now(), ALL))
