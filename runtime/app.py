@@ -34,6 +34,7 @@ class App:
         budget: Budget | None = None,
         version: str | int | None = None,
         default: bool = False,
+        guests: bool = False,
         schedule: Schedule | None = None,
         risks: Lines = (),
         options: Lines = (),
@@ -44,8 +45,8 @@ class App:
         `goal` is a format string over the inputs. So is `unique`: while a run with that value is unfinished, a second
         start gives the first. `started_by` is the role that may start it; by default, any. A run that began under
         another `version` blocks until an operator accepts the new one. The `default` task is given any text that
-        is no command, as its first input. `risks`, `options` and `forbidden` are added to the package that operators
-        get at a takeover.
+        is no command, as its first input. With `guests`, people who have no role may start it too, where the settings
+        let them in. `risks`, `options` and `forbidden` are added to the package that operators get at a takeover.
         """
         if unique is not None and not isinstance(unique, str):
             raise TypeError('unique must be a format string over the inputs, such as unique="{order}".')
@@ -53,6 +54,8 @@ class App:
             raise TypeError("budget must be a Budget, such as budget=Budget(steps=100, deadline=3600).")
         if schedule is not None and not isinstance(schedule, Schedule):
             raise TypeError('schedule must be a Schedule, such as schedule=Schedule("0 9 * * *", tz="Europe/Berlin").')
+        if not isinstance(guests, bool):
+            raise TypeError("guests must be True or False. The settings say on which platforms guests are let in.")
         if not isinstance(goal, str):
             raise TypeError('A task needs a goal: @app.task("Refund {amount} on order {order}").')
 
@@ -69,6 +72,7 @@ class App:
                 budget=budget or Budget(),
                 version="" if version is None else str(version),
                 default=default,
+                guests=guests,
                 schedule=schedule,
                 advice=advice_of(risks=risks, options=options, forbidden=forbidden),
             )

@@ -30,6 +30,12 @@ class KnowsAccounts(Protocol):
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]: ...
 
 
+@runtime_checkable
+class AdmitsGuests(Protocol):
+    def is_guest(self, person: str) -> bool:
+        """Whether they have no role, and may all the same start the tasks that are open to guests."""
+
+
 class StoredRoles(ABC):
     """Roles that are kept in the database, of which a process has a copy that may be a moment old."""
 
@@ -56,6 +62,15 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     return roles.holds(person, role)
 
 
+def is_guest(roles: Roles, person: str) -> bool:
+    return isinstance(roles, AdmitsGuests) and roles.is_guest(person)
+
+
+def is_its_guest(roles: Roles, person: str, run: RunRecord) -> bool:
+    """Whether the person started this run as a guest, and is still let in as one."""
+    return run.guest_origin is not None and person == run.requester and is_guest(roles, person)
+
+
 def role_among(roles: Roles, person: str, wanted: Iterable[str], run: RunRecord) -> str | None:
     """Returns the first of the wanted roles that the person has for this run."""
     return next((role for role in wanted if acts_as(roles, person, role, run)), None)
@@ -68,6 +83,11 @@ def person_of(roles: Roles, account: str) -> str:
 def standing_in(role: str, run: RunRecord) -> str:
     """Returns the role to ask. The operators stand in for a requester that is a token or a schedule."""
     return OPERATOR if role == REQUESTER and not is_a_person(run.requester) else role
+
+
+def reviewing_role(role: str, run: RunRecord) -> str:
+    """Does as `standing_in`, and also has the operators stand in for a guest, who may answer but never approve."""
+    return OPERATOR if role == REQUESTER and run.guest_origin else standing_in(role, run)
 
 
 def is_a_person(actor: str) -> bool:

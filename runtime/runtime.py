@@ -1,7 +1,7 @@
 """Starting, reading and controlling runs. Permissions are enforced here, whoever the caller is."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,7 @@ from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, require
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_guest, require
 from handrail.runtime.schedules import firings
 from handrail.runtime.schedules.firings import ScheduleStatus
 from handrail.runtime.state.receipts import as_stored
@@ -69,10 +69,12 @@ class Runtime:
         if task not in self._tasks:
             raise UnknownTask(task, sorted(self._tasks))
         chosen = self._tasks[task]
-        require(self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
+        as_guest = chosen.guests and is_guest(self._roles, actor)
+        require(as_guest or self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
         await self._take_a_turn()
         prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
-        return await self._once(request_id, lambda tx: start.start(tx, chosen, prepared, actor, origin, now))
+        begin = start.start_for_guest if as_guest else start.start
+        return await self._once(request_id, lambda tx: begin(tx, chosen, prepared, actor, origin, now))
 
     async def save(self, name: str, data: bytes | str | Path) -> File:
         """Store a file, to be given to a run as an input, an answer or a signal."""
@@ -147,7 +149,10 @@ class Runtime:
     async def stop(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
-        """Ask a run to stop. Once this returns, nothing new starts. Use `wait` to learn when it has stopped."""
+        """Ask a run to stop. Once this returns, nothing new starts. Use `wait` to learn when it has stopped.
+
+        A guest's own stop asks to cancel: the run is closed if it has sent no action, and else goes to the operators.
+        """
         await self._control(run, actor, request_id, partial(stop.stop, origin))
 
     async def stop_all(
@@ -205,13 +210,21 @@ class Runtime:
         await self._control(run, actor, request_id, partial(takeovers.note, text))
 
     async def tell(
-        self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+        self,
+        run: str,
+        text: str,
+        *,
+        files: Sequence[File] = (),
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
     ) -> None:
         """Give a run a message, for `run.messages()` or its agent. It voids the approval of a tool call not yet sent.
 
-        While the run is held, the message passes between its requester and its operators instead.
+        While the run is held, the message passes between its requester and its operators instead. `files` are
+        for people to see, and the task is given only their names.
         """
-        await self._control(run, actor, request_id, partial(tell, text, origin))
+        await self._control(run, actor, request_id, partial(tell, text, files, origin))
 
     async def handback(
         self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None

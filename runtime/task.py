@@ -22,6 +22,8 @@ from handrail.runtime.values.typed import encode_given
 from handrail.storage.records.runs import Advice, RunData
 from handrail.storage.secrets import for_people
 
+CASE_TASK = "handrail_case"
+"""The built-in task of a case: a run that is held from its start, for someone who only needs a person."""
 MAX_GOAL_CHARACTERS = 200
 MAX_ADVICE_LINES, MAX_ADVICE_CHARACTERS = 10, 500
 
@@ -72,6 +74,7 @@ class Task:
         budget: Budget,
         version: str,
         default: bool,
+        guests: bool,
         schedule: Schedule | None,
         advice: Advice,
     ) -> None:
@@ -81,6 +84,7 @@ class Task:
         self.fn = fn
         self.goal = goal
         self.started_by = started_by or MEMBER
+        self.guests = guests
         self.unique = unique
         self.budget = budget
         self.version = version

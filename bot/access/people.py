@@ -5,12 +5,15 @@ from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from typing import Self
 
-from handrail.adapters.messages import TERMINAL
+from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.access.directory import Directory
 from handrail.bot.access.display_names import may_mislead
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, StoredRoles, is_a_person
 from handrail.storage.tables import access
 from handrail.storage.transaction import Tx
+
+GUEST = "guest"
+"""It is no role, but someone at a terminal can play a guest as they would a role."""
 
 
 class People(StoredRoles):
@@ -21,8 +24,10 @@ class People(StoredRoles):
         holders: Mapping[str, Collection[str]],
         channels: Mapping[str, str] | None = None,
         wanted: Iterable[str] = (),
+        guest_platforms: Collection[str] = (),
     ) -> None:
         """`wanted` are roles that tasks ask for, though nobody may hold them yet."""
+        self.guest_platforms = guest_platforms
         self.fixed = [(role, person) for role, people in holders.items() for person in people]
         self.fixed_channels = dict(channels or {})
         self._named_roles = {*holders, *wanted}
@@ -52,7 +57,14 @@ class People(StoredRoles):
     def accounts_of(self, account: str) -> list[str]:
         return sorted(other for other, person in self._accounts.items() if person == self.person_of(account))
 
+    def is_guest(self, person: str) -> bool:
+        if is_local(person):
+            return bool(self.guest_platforms) and _role_played_by(person) == GUEST
+        return Place(person).platform in self.guest_platforms and not self.given_to(person)
+
     def roles_of(self, person: str) -> frozenset[str]:
+        if is_local(person) and self.is_guest(person):
+            return frozenset()
         if role := _role_played_by(person):
             return frozenset({MEMBER, role})
         if is_local(person):

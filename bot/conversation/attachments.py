@@ -59,10 +59,17 @@ class Attachments:
             return await self._fetch(turn, shape, uploads)
         return await _read_paths(self._runtime, turn.words, shape, text) if is_local(turn.incoming.sender) else text
 
+    async def of_message(self, turn: Turn) -> list[File]:
+        return await self._download(turn, uploads) if (uploads := uploads_of(turn)) else []
+
     async def _fetch(self, turn: Turn, shape: Shape, uploads: Sequence[Upload]) -> File | list[File]:
-        words, adapter = turn.words, self._adapters[turn.incoming.place.platform]
         if shape.kind == "attachment" and len(uploads) > 1:
-            raise BadAttachment(words("file.only_one", count=len(uploads)))
+            raise BadAttachment(turn.words("file.only_one", count=len(uploads)))
+        files = await self._download(turn, uploads)
+        return files[0] if shape.kind == "attachment" else files
+
+    async def _download(self, turn: Turn, uploads: Sequence[Upload]) -> list[File]:
+        words, adapter = turn.words, self._adapters[turn.incoming.place.platform]
         for upload in uploads:
             if upload.size > MAX_UPLOAD_BYTES:
                 raise BadAttachment(words("file.too_big", file=clip(upload.name, 60), limit=MAX_UPLOAD_BYTES // 10**6))
@@ -74,7 +81,7 @@ class Attachments:
                 problem = words("file.not_fetched", file=clip(upload.name, 60), cause=clip(str(error), 200))
                 raise BadAttachment(problem) from None
             files.append(await _store(self._runtime, words, upload.name, content))
-        return files[0] if shape.kind == "attachment" else files
+        return files
 
 
 async def with_local_files(runtime: Runtime, words: Words, task: Task, given: Mapping[str, str]) -> dict[str, Any]:

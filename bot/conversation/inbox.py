@@ -239,6 +239,7 @@ def _reply(turn: Turn, card: Card, response: Response) -> Outgoing:
         language=turn.words.language,
         payload=pack(*response.ahead, card),
         created_at=turn.words.now,
+        to_guest=turn.viewer.is_guest,
     )
 
 
@@ -260,6 +261,8 @@ def _conclude(
         forms.remove(tx, response.closes_form)
         outcome = "started" if response.started else "submitted" if response.acted else "closed"
         settling.after_form(tx, response.closes_form, outcome, turn.words.now, run=run_name(response.run_id or 0))
+    if turn.viewer.is_guest and turn.words.language != turn.conversation.language:
+        conversations.save(tx, turn.conversation.model_copy(update={"language": turn.words.language}))
     if turn.viewer.roles and (response.reply or response.acted):
         conversations.save(tx, summary.after(turn, response))
         if incoming.private:

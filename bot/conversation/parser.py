@@ -25,6 +25,7 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _FIRST_CONTACT = pattern("{first_contact}?")
 _WORD_GAP = pattern("{word_gap}", re.IGNORECASE)
 _EVERYTHING = pattern("{everything}")
+_CLAUSE_END = re.compile(r"[,.;:!?\n\u2014\u3002\uff0c\uff01\uff1a\uff1b\uff1f]")
 _BUTTON = re.compile(r"([a-z]+) ([a-z]+)(?: R([0-9]{1,18}))?(?: ([-@=.0-9a-z ]+))?")
 
 
@@ -90,7 +91,7 @@ class CommandReader:
             roles,
             self._task_names,
             self._scheduled,
-            self._plain,
+            self.read_plain,
             self._is_a_members_name,
         )
         for parse_sentence in self._sentence_parsers if sure else ():
@@ -107,23 +108,31 @@ class CommandReader:
                 loose = command.otherwise
                 is_asking = loose and loose.inquiry and loose.inquiry.is_question and len(line.tail) > 1
                 return loose if loose and is_asking and not line.separator.strip() else command
-        plain = self._plain(text, explicit=explicit)
+        plain = self.read_plain(text, explicit=explicit)
         for verb, guess in self._guesses.items():
             if guess.fullmatch(whole):
                 return replace(plain, verb=verb, sure=False, specific=False, otherwise=plain, inquiry=None)
         is_terse = addressed and sure and len(line.rest.split()) <= 3 and not UNSPACED.search(line.rest)
         return replace(plain, malformed=line.verb) if line.verb and is_terse and COMMANDS[line.verb].usage else plain
 
-    def _plain(self, text: str, *, explicit: bool = False) -> Command:
+    def read_plain(self, text: str, *, explicit: bool = False) -> Command:
         reading = self._classifier.read(text)
         verb = str(reading.intent)
         language = language_of(text, understood=verb != Intent.OTHER and not explicit)
         if verb == Intent.STOP and reading.sure and _EVERYTHING.search(fold(text)):
             verb = "stopall"
+        if verb == Intent.OTHER and self._asks_for_a_person(text):
+            verb, reading = Intent.TAKEOVER, replace(reading, sure=False, specific=False)
         command = Command(verb, named_run(text), text, reading.sure, language, plain=True, specific=reading.specific)
         # A sure control is a plain command, and there is nothing more in it to read.
         is_command = reading.sure and reading.intent.is_control
         return command if is_command else replace(command, inquiry=self._inquiries.read(text))
+
+    def _asks_for_a_person(self, text: str) -> bool:
+        """Whether its first or last clause does, as in "I need a human, my mug arrived broken"."""
+        clauses = [clause for clause in _CLAUSE_END.split(text) if clause.strip()]
+        readings = map(self._classifier.read, {clauses[0], clauses[-1]} if len(clauses) > 1 else ())
+        return any(reading.intent is Intent.TAKEOVER and reading.sure for reading in readings)
 
 
 def read_press(data: str) -> Command | None:

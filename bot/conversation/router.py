@@ -7,7 +7,8 @@ Together these make a `Turn`.
 `Router.respond` first decides whether the message is for the bot, since people also talk among themselves in a run's
 thread, and whether its sender is let in. Then it checks whether something is waiting for these words. They may be a
 value for a form, the answer to a run's question, a message for a run or its operator, or a request for the
-default task. Anything else goes to the handler in the `CommandSpec` of its verb.
+default task. Anything else goes to the handler in the `CommandSpec` of its verb. A guest's message takes none of these
+paths: `guests/replies.py` has all that they can do.
 
 A handler reads records or calls the runtime, and returns a `Response`. It posts nothing itself. The inbox queues the
 reply in the transaction that marks the message handled, so a crash can neither lose the reply nor send a second one.
@@ -29,6 +30,7 @@ from handrail.bot.conversation.commands import answers, forms, start, takeovers
 from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.forms.replies import form_meant
 from handrail.bot.conversation.free_text import FreeText, is_free_text
+from handrail.bot.conversation.guests import replies as guest_replies
 from handrail.bot.conversation.identifiers import NotMentioned
 from handrail.bot.conversation.inquiries.dispatch import Understood, understand
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
@@ -100,23 +102,29 @@ class Router:
         self._rate = MessageRate(messages_per_minute)
         scheduled = [name for name, task in tasks.items() if task.schedule]
         self._reader = CommandReader(_classifier(), tasks, scheduled, partial(is_a_members_name, people))
+        self._guest_tasks = {name: task for name, task in tasks.items() if task.guests}
+        # It knows no other task, person or role, so that how a message is read cannot give one away.
+        self._guest_reader = CommandReader(_classifier(), self._guest_tasks)
 
     def begin(
         self, tx: Tx, incoming: Message | Press, received_at: float, member_of: frozenset[str] = frozenset()
     ) -> Turn:
         context = self._context
+        is_guest = incoming.private and context.people.is_guest(incoming.sender)
         if isinstance(incoming, Press):
             command = read_press(incoming.data) or Command(Intent.OTHER)
+        elif is_guest:
+            command = guest_replies.read(self._guest_reader, incoming)
         else:
             command = self._reader.read_message(incoming, context.people.role_names)
         roles = frozenset() if incoming.outsider else context.people.roles_of(incoming.sender)
         if command.plain and is_a_code(code := command.rest.upper()):
-            # From someone with a role it may be an answer, such as an order number.
-            if not roles or tokens.holder(tx, Purpose.PAIR, code, received_at) is not None:
+            # From someone who is let in it may be an answer, such as an order number.
+            if not (roles or is_guest) or tokens.holder(tx, Purpose.PAIR, code, received_at) is not None:
                 command = Command("pair", rest=code)
             elif tokens.holder(tx, Purpose.LINK, code, received_at):
                 command = Command("link", rest=code)
-        viewer, place = Viewer(incoming, roles, member_of), incoming.place
+        viewer, place = Viewer(incoming, roles, member_of, is_guest), incoming.place
         thread = thread_of(tx, incoming, viewer)
         applies = COMMANDS[command.verb].applies
         if command.otherwise and applies and not applies(context, tx, viewer, thread, command):
@@ -137,7 +145,10 @@ class Router:
         )
         acted_on = requests.run_of(tx, incoming.id)
         form = form_meant(tx, incoming, thread)
-        turn = Turn(incoming, received_at, command, words, context.tasks, viewer, thread, conversation, form, acted_on)
+        tasks = context.tasks
+        if is_guest:
+            words, tasks = replace(words, listed=None, public_url=""), self._guest_tasks
+        turn = Turn(incoming, received_at, command, words, tasks, viewer, thread, conversation, form, acted_on)
         if reply := forms.read_reply(tx, context, turn):
             return replace(turn, command=reply, words=replace(words, language=reply.language or words.language))
         return turn
@@ -152,6 +163,8 @@ class Router:
             return Response(run_id=turn.acted_on, acted=True, closes_form=closed)
         if spec.is_about_a_form:
             return self._refusal(turn) or await spec.handler(self._context, turn)
+        if turn.viewer.is_guest and spec.role is not None:
+            return self._refusal(turn) or await guest_replies.respond(self._context, turn)
         if not turn.addressed and not _may_be_for_bot(turn):
             return await self._context.store.quick_read(partial(answers.not_taken, turn))
         return forms.with_reminder(turn, await self._respond(turn))
@@ -249,9 +262,9 @@ class Router:
             return Response(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
         if not incoming.sender:
             return Response(note(words("person.anonymous")))
-        if incoming.outsider:
+        if incoming.outsider and not turn.viewer.is_guest:
             return Response(note(words("person.outsider")))
-        if not turn.viewer.roles and COMMANDS[turn.command.verb].role is not None:
+        if not (turn.viewer.roles or turn.viewer.is_guest) and COMMANDS[turn.command.verb].role is not None:
             return Response(unlisted(words))
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             return Response(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
@@ -267,7 +280,7 @@ def _about_which_run(turn: Turn) -> Inquiry | None:
 
 def is_a_question(turn: Turn) -> bool:
     """Whether its answer takes only one quick read of the records."""
-    return isinstance(COMMANDS[turn.command.verb].handler, Query) and not uploads_of(turn)
+    return isinstance(COMMANDS[turn.command.verb].handler, Query) and not (uploads_of(turn) or turn.viewer.is_guest)
 
 
 def opens_a_dialog(turn: Turn) -> bool:

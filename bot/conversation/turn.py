@@ -26,6 +26,8 @@ class Viewer:
     roles: frozenset[str]
     member_of: frozenset[str] = frozenset()
     """In a private chat, the shared chats that the platform has confirmed them to be in. They may see those runs."""
+    is_guest: bool = False
+    """They have no role and write in private, where the settings let guests in."""
 
     @property
     def audiences(self) -> frozenset[str]:
@@ -39,6 +41,8 @@ class Viewer:
         return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
 
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
+        if self.is_guest:
+            return run.guest_origin is not None and run.requester == self.incoming.sender
         return visibility.may_see(
             tx, run, self.incoming.sender, self.roles, {self.incoming.place.chat, *self.member_of}
         )
@@ -96,6 +100,7 @@ class Turn:
         incoming, place = self.incoming, self.incoming.place
         # People type the default language's command words whatever they speak, so those do not set the run's language.
         language = "" if self.command.language == DEFAULT else self.command.language or ""
+        language = self.words.language if self.viewer.is_guest else language
         return Origin(
             chat=place.chat, thread=place.thread, ref=incoming.ref, private=incoming.private, language=language
         )

@@ -123,6 +123,11 @@ class Audiences:
         own_zone = self.people.directory.zone_of(reader or place.chat)  # A person's id stands for their private chat.
         return Words(language, now, reader, self.people, self.public_url, self.zone, own_zone=own_zone)
 
+    def words_for_guest(self, run: RunRecord, now: float) -> Words:
+        """These know nobody's name or role, nor the console's address."""
+        language = (run.guest_origin and run.guest_origin.language) or self.language
+        return Words(language, now, run.requester, zone=self.zone)
+
     def words_without_a_run(self, language: str, now: float) -> Words:
         return Words(language, now, "", self.people, self.public_url, self.zone)
 

@@ -1,9 +1,10 @@
 """Keeps the copies of a review, a question or a takeover up to date."""
 
 from handrail.adapters.messages import Card, Place
+from handrail.bot.access.guest_view import view_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import update
-from handrail.bot.wording import notices, reviews, takeovers
+from handrail.bot.wording import guests, notices, reviews, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import status_of
@@ -36,6 +37,9 @@ def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now
     run, place = runs.get(tx, copy.run_id), Place(copy.chat)
     words, asked = audiences.words(run, place, now), events.find(tx, copy.question_id or 0)
     assert asked, "a copy is linked to the event that asked"
+    if run.guest_origin and run.guest_origin.chat == copy.chat:
+        has_ended = asked.kind is EventKind.ASKED and not _is_open(tx, asked)
+        return guests.ended_question(view_of(tx, run), Question.of(asked)) if has_ended else None
     if review := review_table.asked_by(tx, asked.id):
         return reviews.cards(tx, words, run, review)[-1]
     if asked.kind is not EventKind.HELD:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from handrail.bot.delivery import bulk_stops, packages, settling
+from handrail.bot.delivery import bulk_stops, guests, packages, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
 from handrail.bot.delivery.routing import EventRouter
@@ -119,7 +119,9 @@ class Relay:
                     for each in messages
                     if own_chat not in (each.chat, each.unless_in) or each.purpose is Purpose.REPLY
                 ]
-            if not in_bulk and cards.is_held_back(tx, run.id):
+            if run.guest_origin:
+                guests.plan_card(tx, run, event, has_a_post=any(each.to_guest for each in messages))
+            elif not in_bulk and cards.is_held_back(tx, run.id):
                 if run.firing and event.kind is EventKind.RESTARTED:
                     continue
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
@@ -155,7 +157,10 @@ class Relay:
     def _release_due(self, now: float, tx: Tx) -> None:
         for run_id in cards.due(tx, now):
             run = runs.get(tx, run_id)
-            self._release_card(tx, run, wanted=not run.state.final)
+            if not run.guest_origin:
+                self._release_card(tx, run, wanted=not run.state.final)
+            elif not notices.any_of_run(tx, run_id):  # One of them may make the card needless.
+                guests.release_card(tx, run, self._audiences.words_for_guest(run, now))
 
     def _release_card(self, tx: Tx, run: RunRecord, *, wanted: bool) -> None:
         # A card that was held back only briefly is queued like any other, and `order.py` drops it if it is needless.

@@ -50,9 +50,9 @@ def _runs_that_show(names: Mapping[str, float], audiences: Audiences, now: float
     for run_id in cards.latest(tx, LIVE_CARDS, live=True) + cards.latest(tx, ENDED_CARDS, live=False):
         run = runs.get(tx, run_id)
         with _skipping_odd_records():
-            [place] = audiences.of_run(run)
-            text = plain(run_card(audiences.words(run, place, now), summarise(tx, run, now)))
-            found += [run_id] if any(name in text for name in names) else []
+            for place in audiences.of_run(run):
+                text = plain(run_card(audiences.words(run, place, now), summarise(tx, run, now)))
+                found += [run_id] if any(name in text for name in names) else []
     return found
 
 

@@ -9,6 +9,7 @@ from handrail.bot.access.awaited import holders
 from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
+from handrail.bot.delivery.guests import GuestRouter
 from handrail.bot.delivery.passed_on import PassedOnRouter
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.review_routing import OF_A_QUESTION, OF_A_REVIEW, ReviewRouter
@@ -53,6 +54,8 @@ class EventRouter(EventMessages):
 
     def messages(self) -> list[Outgoing]:
         messages = list(self._to_its_chats())
+        if self.run.guest_origin:
+            messages += GuestRouter(self.tx, self.audiences, self.run, self.event, self.now).messages()
         if self.event.kind not in OUTCOMES:
             return messages
         router = FollowerRouter(self.tx, self.audiences, self.run, self.event, self.now)

@@ -9,12 +9,14 @@ from functools import partial
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncertain
 from handrail.adapters.messages import Card, Place, Text
-from handrail.bot.delivery import settling
+from handrail.bot.access.guest_view import view_of
+from handrail.bot.delivery import guests, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.copies import copies_to_edit, updated_card
 from handrail.bot.delivery.event_messages import new_card
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.guests import card as guest_card
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.mentions import without_mentions
 from handrail.bot.wording.status import run_card, title
@@ -58,13 +60,14 @@ class Sender:
             card = await self._store.quick_read(partial(cards.find, run_id=item.run_id))
         if item.purpose is Purpose.CARD and card:
             _, content = await self._store.read(partial(self._word_card, card))
-            parts = [replace(self._as_one_message(content), silent=True)]
+            parts = [replace(self._as_one_message(content), silent=not item.to_guest)]
             card.shown_digest = "" if item.attempted_at else _digest(content)
         else:
             parts = [part for whole in unpack(item.payload) for part in self.adapter.split(whole)]
         if item.parts_sent >= len(parts):
             return await self._store.write(partial(outbox.remove, item=item))
         is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
+        is_follow_up &= not item.to_guest  # A guest's card is replaced as the run goes on.
         reply_to = (card.ref if card and is_follow_up else "") or item.reply_to
         if item.under:
             parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
@@ -128,6 +131,8 @@ class Sender:
     def replace_card(self, run_id: int, tx: Tx) -> None:
         run = runs.get(tx, run_id)
         cards.forget_message(tx, run_id)
+        if run.guest_origin:
+            return guests.release_card(tx, run, self._audiences.words_for_guest(run, self._clock.now()))
         [place] = self._audiences.of_run(run)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
 
@@ -191,9 +196,12 @@ class Sender:
             await self.adapter.edit(place, ref, self._as_one_message(without_mentions(content)))
 
     def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
-        run = runs.get(tx, card.run_id)
+        run, now = runs.get(tx, card.run_id), self._clock.now()
+        if origin := run.guest_origin:
+            words = self._audiences.words_for_guest(run, now)
+            return Place(origin.chat, origin.thread), guest_card(words, view_of(tx, run))
         [place] = self._audiences.of_run(run)
-        summary = summarise(tx, run, now := self._clock.now())
+        summary = summarise(tx, run, now)
         card.refresh_at = summary.estimate.valid_until if summary.estimate else None
         return place, run_card(self._audiences.words(run, place, now), summary)
 

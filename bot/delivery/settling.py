@@ -88,7 +88,9 @@ def note_posted(tx: Tx, audiences: Audiences, item: OutboxItem, ref: str, card: 
     form_id = next((it.arguments[0] for it in map(partial(_read, tx), card.buttons) if it.verb == _CANCEL_FORM), "")
     if form_id:
         after_form(tx, form_id, "continued", now)
-    for subject, run_id in (dict(_subjects(tx, card)) | ({form_id: None} if form_id else {})).items():
+    # What became of a run is not for a guest to read, so their buttons stay, and a late press gets a plain answer.
+    of_runs = {} if item.to_guest else dict(_subjects(tx, card))
+    for subject, run_id in (of_runs | ({form_id: None} if form_id else {})).items():
         posted = OpenCard(
             chat=item.chat,
             ref=ref,

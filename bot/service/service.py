@@ -30,6 +30,7 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.delivery.renames import show_names
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.backlog import Backlog, backlog
+from handrail.bot.service.case_task import case_tasks
 from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.menus import set_menus
 from handrail.bot.service.temporal import temporal_client
@@ -81,7 +82,8 @@ class Service:
         With `posts_repeats`, no card is held back and no post is left out as a repeat, so that a test can count them.
         """
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
-        self.people = people = People(settings.roles, settings.channels, set(filter(None, wanted)) - {REQUESTER})
+        roles, guest_platforms = set(filter(None, wanted)) - {REQUESTER}, settings.guests and settings.guests.platforms
+        self.people = people = People(settings.roles, settings.channels, roles, guest_platforms or ())
         self._settings = settings
         posts_to = {*settings.platforms, *(adapter.platform for adapter in adapters)}
         audiences = Audiences(
@@ -94,8 +96,8 @@ class Service:
         """Gateways in a cluster elect a leader, which alone answers and posts."""
         runs_schedules = self._elects_leader or (advances_runs and is_gateway)
         self._memory = assistant.memory(store, clock) if assistant and runs_schedules else None
-        with_drill = ChainMap(tasks, drill_tasks(settings.language))
-        self.runtime = Runtime(store, clock, with_drill, people)
+        with_built_in = ChainMap(tasks, drill_tasks(settings.language), case_tasks(settings.language))
+        self.runtime = Runtime(store, clock, with_built_in, people)
         self.addresses: list[tuple[str, int]] = []
         """Where its HTTP server listens."""
         self._store = store
@@ -110,9 +112,9 @@ class Service:
             temporal = temporal_client(settings.temporal, settings.folder)
             from handrail.runtime.worker.temporal import worker
 
-            self._dispatcher = worker.Worker(store, clock, with_drill, people, policy, capacity, temporal)
+            self._dispatcher = worker.Worker(store, clock, with_built_in, people, policy, capacity, temporal)
         elif advances_runs:
-            self._dispatcher = Dispatcher(store, clock, with_drill, people, policy, capacity)
+            self._dispatcher = Dispatcher(store, clock, with_built_in, people, policy, capacity)
         chats = ScheduleChats(settings, tasks, people, own_chat).of
         self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)

@@ -137,6 +137,17 @@ class Takeover(Section):
     remind_minutes: Minutes = 15
 
 
+def _platform_names(names: list[str]) -> list[str]:
+    known, given = sorted(registry.MODULES), [name.strip().lower() for name in names]
+    if not given or not set(given) <= set(known):
+        raise ValueError(f"list where guests may write to the bot, from: {', '.join(known)}")
+    return given
+
+
+class Guests(Section):
+    platforms: Annotated[Names, AfterValidator(_platform_names)]
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("give a number of days, or leave it out")
@@ -237,6 +248,7 @@ class Settings(BaseSettings, defer_build=True):
     channels: dict[Role, Annotated[str, BeforeValidator(registry.chat_id)]] = {}
     resources: dict[str, PositiveInt] = {}
     takeover: Takeover = Takeover()
+    guests: Guests | None = None
     limits: Limits = Limits()
     retention: Retention = Retention()
     log: Log = Log()

@@ -19,7 +19,7 @@ from handrail.runtime.replay.call_runner import CallRunner
 from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.dry_run import go_no_further
 from handrail.runtime.replay.live_call import Work
-from handrail.runtime.roles import REQUESTER, standing_in
+from handrail.runtime.roles import REQUESTER, reviewing_role
 from handrail.runtime.state import receipts
 from handrail.runtime.state.cleanup import CallKey
 from handrail.runtime.state.reviews import ReviewTerms
@@ -136,7 +136,7 @@ class Caller:
             raise ValueError(f"A run has one requester, so {name!r} could never get {quorum} approvals. Name a role.")
         lifetime = seconds_if_given(expires, "expires")
         delay = arguments.escalation_delay(name, by, escalate_after, escalate_to, lifetime)
-        by = standing_in(by, self.context.run)
+        by = reviewing_role(by, self.context.run)
         if escalate_to == by:  # the operators stand in for the requester, and so are asked from the start
             escalate_to = delay = None
         try:

@@ -1,16 +1,18 @@
 """Giving a run what it waits for, or has not asked for."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.runtime.controls import takeovers
 from handrail.runtime.controls.request import Request
 from handrail.runtime.errors import NoSuchQuestion, SeveralQuestions
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import acts_as, require
+from handrail.runtime.roles import REQUESTER, acts_as, require
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.status import open_waits
+from handrail.runtime.values.files import File
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind, CallState
 from handrail.storage.records.events import EventKind
@@ -30,7 +32,11 @@ def answer(which: str | int | None, value: Any, request: Request) -> None:
     ]
     if not matching:
         raise NoSuchQuestion(run_name(run.id))
-    theirs = [call for call, question in matching if acts_as(request.roles, actor, question.by, run)]
+    theirs = [
+        call
+        for call, question in matching
+        if acts_as(request.roles, actor, question.by, run) or (question.by == REQUESTER and request.is_from_its_guest)
+    ]
     require(bool(theirs), actor, matching[0][1].by)
     if len(theirs) > 1:
         raise SeveralQuestions(run_name(run.id), [call.name for call in theirs])
@@ -50,14 +56,15 @@ def signal(name: str, value_json: str, request: Request) -> None:
         run_state.wake(tx, run, now)
 
 
-def tell(text: str, origin: Origin | None, request: Request) -> None:
-    request.require_party()
+def tell(text: str, files: Sequence[File], origin: Origin | None, request: Request) -> None:
+    request.require_party_or_guest()
     request.require_unfinished()
     tx, run, now = request.tx, request.run, request.now
-    if run.hold and not run.hold.handed_back:
-        return takeovers.pass_on(text, origin, run.hold, request)
-    messages.add(tx, run.id, words := request.words(text))
-    events.append(tx, run.id, EventKind.TOLD, now, {"text": words}, actor=request.actor)
+    message = request.message(text, files)
+    if takeover := run.open_takeover:
+        return takeovers.pass_on(message, origin, takeover, request)
+    messages.add(tx, run.id, "\n".join(filter(None, [message["text"], *(f"📎 {file.name}" for file in files)])))
+    events.append(tx, run.id, EventKind.TOLD, now, message, actor=request.actor)
     for review in reviews.open_in(tx, run.id, calls.ALL):
         if review.for_tool and (call := calls.find(tx, run.id, review.name, review.occurrence or 0)):
             review_state.end(tx, run, review, ReviewState.OVERTAKEN, now)

@@ -1,12 +1,14 @@
 """What every control is given: who is asking about which run, and the checks of whether they may."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, require
+from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, is_its_guest, require
 from handrail.runtime.state import takeovers as takeover_state
+from handrail.runtime.values.files import File
 from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.tables import requests
 from handrail.storage.transaction import Tx
@@ -23,6 +25,15 @@ class Request:
     actor: str
     roles: Roles
     now: float
+
+    @property
+    def is_from_its_guest(self) -> bool:
+        return is_its_guest(self.roles, self.actor, self.run)
+
+    def require_party_or_guest(self) -> None:
+        """A guest may only write, answer, ask for a person and ask to cancel, so every other control refuses them."""
+        if not self.is_from_its_guest:
+            self.require_party()
 
     def require_party(self) -> None:
         allowed = any(acts_as(self.roles, self.actor, role, self.run) for role in (REQUESTER, OPERATOR))
@@ -75,6 +86,10 @@ class Request:
         if not (words := self.text(text)):
             raise self.refusal("no_text")
         return words
+
+    def message(self, text: str, files: Sequence[File]) -> dict[str, Any]:
+        """Returns the detail of an event in which someone writes. With files, it needs no words."""
+        return {"text": self.text(text), "files": list(files)} if files else {"text": self.words(text)}
 
     def refusal(self, code: str, **values: str) -> ControlRefused:
         return ControlRefused(code, run_name(self.run.id), **values)

@@ -5,10 +5,11 @@ from typing import Any
 from handrail.runtime.budget import DEFAULT_TURNS, limits_of
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
+from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.notices import record_notice
-from handrail.runtime.task import Prepared, Task
+from handrail.runtime.task import CASE_TASK, Prepared, Task
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Origin, RunRecord
+from handrail.storage.records.runs import Origin, RunRecord, Takeover
 from handrail.storage.tables import actions, runs
 from handrail.storage.transaction import Tx
 
@@ -23,9 +24,23 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
         detail = {"origin": origin and origin.model_dump(), "same_input": same, "goal": prepared.goal}
         record_notice(tx, first, EventKind.ASKED_FOR_AGAIN, now, detail, actor=actor)
         return first.id
-    if action := actions.left_unknown(tx, task.name, prepared.unique_key):
-        raise ControlRefused("left_unknown", run_name(action.run_id), action=action.name, key=action.key[:8])
+    _require_none_left_unknown(tx, task, prepared.unique_key)
     return create(tx, task, prepared, actor, origin, now).id
+
+
+def start_for_guest(tx: Tx, task: Task, prepared: Prepared, guest: str, origin: Origin | None, now: float) -> int:
+    """Unlike a member, a guest is not given the run that has the same value of `unique`, which may be another's."""
+    key = prepared.unique_key
+    if key is not None:
+        for first in runs.unfinished(tx, task.name, key):
+            raise ControlRefused("duplicate", run_name(first.id), other=run_name(first.id))
+        _require_none_left_unknown(tx, task, key)
+    return create(tx, task, prepared, guest, None, now, guest_origin=origin or Origin(chat=guest, private=True)).id
+
+
+def _require_none_left_unknown(tx: Tx, task: Task, unique_key: str) -> None:
+    if action := actions.left_unknown(tx, task.name, unique_key):
+        raise ControlRefused("left_unknown", run_name(action.run_id), action=action.name, key=action.key[:8])
 
 
 def create(
@@ -46,4 +61,7 @@ def create(
     )
     run = runs.get(tx, run_id)
     record_notice(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
+    if task.name == CASE_TASK:  # It is held from this commit on, so that the very next message reaches the operators.
+        reason = task.arguments(prepared.data)["text"]
+        takeover_state.begin(tx, run, now, Takeover(cause="person", by=actor, reason=reason))
     return run

@@ -9,6 +9,8 @@ from handrail.storage.records.runs import Origin, State, Stop, Takeover
 
 
 def stop(origin: Origin | None, request: Request) -> None:
+    if request.is_from_its_guest:
+        return _hand_over(Takeover(cause="cancel", by=request.actor), request)
     request.require_party()
     request.require_unfinished()
     run, actor, now = request.run, request.actor, request.now
@@ -21,10 +23,14 @@ def stop(origin: Origin | None, request: Request) -> None:
 
 
 def takeover(reason: str, origin: Origin | None, request: Request) -> None:
-    request.require_party()
+    request.require_party_or_guest()
+    origin = None if request.is_from_its_guest else origin  # what is sent to an origin is worded for staff
+    _hand_over(Takeover(cause="person", by=request.actor, reason=request.text(reason), origin=origin), request)
+
+
+def _hand_over(wanted: Takeover, request: Request) -> None:
     request.require_unfinished()
     run = request.run
-    if run.hold and not run.hold.handed_back:
+    if run.open_takeover:
         raise request.refusal("held_already" if run.state is State.HELD else "stopping")
-    wanted = Takeover(cause="person", by=request.actor, reason=request.text(reason), origin=origin)
     takeover_state.begin(request.tx, run, request.now, wanted)

@@ -1,5 +1,7 @@
 """What operators do with a run that has been handed to them."""
 
+from typing import Any
+
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
 from handrail.runtime.roles import OPERATOR, is_a_person
@@ -47,11 +49,12 @@ def note(text: str, request: Request) -> None:
     record_notice(request.tx, request.run, EventKind.NOTED, request.now, detail, actor=request.actor)
 
 
-def pass_on(text: str, origin: Origin | None, takeover: Takeover, request: Request) -> None:
+def pass_on(message: dict[str, Any], origin: Origin | None, takeover: Takeover, request: Request) -> None:
     """Passes a message from the requester to the operators, or from them to the requester."""
     run = request.run
     is_from_requester = request.actor == run.requester and request.actor != takeover.owner
-    detail = {"text": request.words(text), "to": "operators" if is_from_requester else "requester", "origin": origin}
+    where = {"to": "operators" if is_from_requester else "requester", "hold": takeover.id}
+    detail = message | where | {"origin": None if request.is_from_its_guest else origin}
     record_notice(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
 
 

@@ -37,6 +37,7 @@ def record_notice(
     # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
     is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
     is_followed = kind in OUTCOMES and followers.note_outcome(tx, run.id, event_id, now)
-    if run.origin or run.hold or is_for_others or is_followed or open_cards.any_of_run(tx, run.id):
+    has_a_chat = run.origin or run.guest_origin or run.hold
+    if has_a_chat or is_for_others or is_followed or open_cards.any_of_run(tx, run.id):
         notices.add(tx, run.id, event_id)
     return event_id

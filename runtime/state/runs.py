@@ -208,7 +208,11 @@ def stop_is_overdue(tx: Tx, run: RunRecord, now: float, reason: Reason) -> None:
 def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> None:
     """Ends a stop, once nothing of the run is still running. Only a script's takeover may end without knowing that."""
     assert run.stop, "only a run that is stopping can stop"
-    reason, takeover = run.stop.was, run.hold if run.hold and not run.hold.handed_back else None
+    reason, takeover = run.stop.was, run.open_takeover
+    if takeover and _is_simply_cancelled(tx, run, takeover):
+        runs.change_state(tx, run, State.STOPPED, stop=None, hold=None)  # this state is never committed
+        cancelled = Reason(cause=Cause.CLOSED_BY_PERSON, detail={"actor": takeover.by, "message": ""})
+        return close(tx, runs.get(tx, run.id), now, cancelled, takeover.by)
     rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
     _move(tx, run, State.HELD if takeover else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
@@ -219,6 +223,13 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     else:
         detail = report | {"advice": None, "origin": run.stop.origin}
         record_notice(tx, run, EventKind.STOPPED, now, detail, actor=run.stop.by)
+
+
+def _is_simply_cancelled(tx: Tx, run: RunRecord, takeover: Takeover) -> bool:
+    """A guest's cancellation needs no operator if the run has sent no action, and no operator has had it before."""
+    if takeover.cause != "cancel":
+        return False
+    return not (contents_of(tx, run.id).actions or events.of_kinds_after(tx, run.id, [EventKind.HELD], 0, 1))
 
 
 def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:
@@ -289,7 +300,7 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
     if run.firing and state in (State.BLOCKED, State.FAILED):
         schedules.update(tx, run.task, troubled=1)
     resource_state.follow_state(tx, run.id, state, now)
-    if run.origin:
+    if run.origin or run.guest_origin:
         notices.add_moves(tx, [run.id])
 
 

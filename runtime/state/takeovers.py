@@ -8,7 +8,7 @@ from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Origin, RunRecord, State, Stop, Takeover
+from handrail.storage.records.runs import Cause, Origin, RunRecord, State, Stop, Takeover
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
@@ -70,9 +70,9 @@ def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> 
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None:
     """Handles the wake-up of a run at rest: it may begin a takeover, remind the operators, or expire reviews."""
     wake_at = None
-    if run.state in (State.BLOCKED, State.FAILED) and policy.after is not None:
-        if now >= (wake_at := run.state_since + policy.after):
-            return begin(tx, run, now, Takeover(cause="time", waited=now - run.state_since))
+    if run.state in (State.BLOCKED, State.FAILED) and (patience := _patience(run, policy)) is not None:
+        if now >= (wake_at := run.state_since + patience):
+            return begin(tx, run, now, Takeover(cause="time" if patience else "trouble", waited=now - run.state_since))
     elif run.state is State.HELD and run.hold and not run.hold.owner:
         since = run.hold.released_at or run.state_since
         unclaimed_for = now - since
@@ -82,3 +82,11 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None
             wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
             amend(tx, run, remind_at=wake_at)
     runs.set_wake(tx, run.id, min(filter(None, [wake_at, review_state.expire_those_due(tx, run, now)]), default=None))
+
+
+def _patience(run: RunRecord, policy: TakeoverPolicy) -> float | None:
+    """Returns how long the run may stay blocked or failed. A guest can do nothing about it, so theirs does not wait."""
+    if not run.guest_origin:
+        return policy.after
+    awaits_its_releaser = run.hold and run.hold.guards and run.reason and run.reason.cause is Cause.UNCONFIRMED
+    return policy.remind if awaits_its_releaser else 0

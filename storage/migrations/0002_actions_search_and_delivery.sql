@@ -108,7 +108,7 @@ ALTER TABLE outbox ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
 UPDATE outbox SET urgency = CASE
     WHEN purpose = 'reply' THEN 0
     WHEN purpose = 'card' THEN 3
-    WHEN purpose <> 'notice' THEN 6
+    WHEN purpose <> 'notice' THEN 7
     WHEN run_id IS NULL OR question_id IS NOT NULL OR under IS NOT NULL THEN 2
     ELSE 4 END;
 CREATE INDEX outbox_by_urgency ON outbox (chat, urgency, id);
@@ -206,3 +206,7 @@ CREATE INDEX reviews_open_by_second_role ON reviews (escalate_to, question_id) W
 -- For a run that has been retitled: the goal that its inputs gave it, and its earlier titles, which are still searched.
 ALTER TABLE run_data ADD COLUMN first_goal TEXT;
 ALTER TABLE run_data ADD COLUMN former_goals TEXT NOT NULL DEFAULT '';
+
+-- A guest's run has this in place of `origin`, and a post for a guest's chat is marked.
+ALTER TABLE runs ADD COLUMN guest_origin TEXT;
+ALTER TABLE outbox ADD COLUMN to_guest INTEGER NOT NULL DEFAULT 0;

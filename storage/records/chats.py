@@ -43,9 +43,11 @@ class Urgency(IntEnum):
     ROUTINE = 4
     FILE = 5
     """A file of a message whose text went into a digest."""
-    COPY_EDIT = 6
+    GUEST = 6
+    """A post in a guest's chat. These keep their order, never go into a digest, and never hold up a post for staff."""
+    COPY_EDIT = 7
     """An edit to any message but a run's own card."""
-    CARD_EDIT = 7
+    CARD_EDIT = 8
 
     @property
     def is_edit(self) -> bool:
@@ -124,8 +126,11 @@ class Outgoing(BaseModel):
     """The latest event that its words take account of. By default, that is the latest when it is queued."""
     unless_in: str = ""
     """If set, it is for one person's private chat, and is dropped unless they turn out not to be in this chat."""
+    to_guest: bool = False
 
     def usual_urgency(self) -> Urgency:
+        if self.to_guest:
+            return Urgency.GUEST
         if self.purpose is Purpose.REPLY:
             # With a kind, it is news that someone asked for earlier, so they are not watching for it this moment.
             return Urgency.CONTROL if self.kind else Urgency.ANSWER

@@ -140,7 +140,8 @@ class Advice(BaseModel):
 class Takeover(BaseModel):
     """A run's latest takeover, from the request until after the hand-back."""
 
-    cause: Literal["person", "task", "time", "restore"]
+    cause: Literal["person", "task", "time", "restore", "trouble", "cancel"]
+    """The last two are for a guest's run that has blocked or failed, and one that its guest has asked to cancel."""
     by: str = ""
     reason: str = ""
     waited: float = 0
@@ -282,6 +283,8 @@ class RunRecord(BaseModel):
     starter: str
     """The actor who started the run: the requester, or a script that reports on their behalf."""
     origin: Origin | None
+    guest_origin: Origin | None
+    """A guest's run has this and no `origin`, so that nothing which is worded for staff can find the guest's chat."""
     state: State
     reason: Reason | None
     position: Position
@@ -326,6 +329,11 @@ class RunRecord(BaseModel):
     """True if the run is parked on its own timers alone, so that its work time goes on."""
     timing: str | None
     """A `Timing` as JSON. Only estimates need it, so it is not decoded with the rest."""
+
+    @property
+    def open_takeover(self) -> Takeover | None:
+        """The takeover that has been asked for, until the run is handed back or ends."""
+        return self.hold if self.hold and not (self.hold.handed_back or self.state.final) else None
 
 
 class RunData(BaseModel):

@@ -15,6 +15,12 @@ def create(tx: Tx, run_id: int, chat: str, due_at: float | None = None) -> None:
     tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = NULL", run_id, chat, due_at)
 
 
+def renew(tx: Tx, run_id: int, chat: str, due_at: float) -> None:
+    """Leaves the run's card as it is, and holds back a new one."""
+    insert = "INSERT INTO cards (run_id, chat, due_at) VALUES (?, ?, ?)"
+    tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = excluded.due_at, ref = ''", run_id, chat, due_at)
+
+
 def hold_back(tx: Tx, run_id: int) -> None:
     """Leaves a run without a card until it has other news."""
     _cards.update(tx, "run_id = ?", run_id, due_at=NEVER)
@@ -30,8 +36,10 @@ def due_at(tx: Tx, run_id: int) -> float | None:
 
 
 def due(tx: Tx, now: float) -> list[int]:
-    """Returns the runs whose cards have been held back for long enough."""
-    return tx.column("SELECT run_id FROM cards WHERE due_at <= ?", now)
+    """Returns the runs whose cards have been held back for long enough. A guest's is once its run is at rest."""
+    is_told = """state = 'held' AND (hold NOT LIKE '%"delivery": ""%' OR hold NOT LIKE '%"owner": ""%')"""
+    at_rest = f"SELECT guest_origin IS NOT NULL AND (state = 'waiting' OR ({is_told})) FROM runs WHERE id = run_id"
+    return tx.column(f"SELECT run_id FROM cards WHERE due_at < ? AND (due_at <= ? OR ({at_rest}))", NEVER, now)
 
 
 def remove(tx: Tx, run_id: int) -> None:

@@ -20,6 +20,10 @@ def pending_events(tx: Tx, limit: int) -> list[int]:
     return tx.column("SELECT event_id FROM notices WHERE event_id IS NOT NULL ORDER BY event_id LIMIT ?", limit)
 
 
+def any_of_run(tx: Tx, run_id: int) -> bool:
+    return bool(tx.rows("SELECT 1 FROM notices WHERE event_id IS NOT NULL AND run_id = ? LIMIT 1", run_id))
+
+
 def unrelayed(tx: Tx) -> tuple[int, float | None]:
     """Returns how many events are yet to be relayed, and when the first of them happened."""
     first = "SELECT at FROM events WHERE id = (SELECT min(event_id) FROM notices)"

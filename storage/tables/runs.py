@@ -7,7 +7,8 @@ from handrail.storage.records.runs import Origin, RunData, RunRecord, State
 from handrail.storage.tables import search_index, shared_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
-_runs = Table("runs", RunRecord, json_columns=("origin", "reason", "position", "stop", "hold", "firing", "reporter"))
+_JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
+_runs = Table("runs", RunRecord, json_columns=_JSON)
 _data = Table("run_data", RunData, json_columns=("carried",))
 
 IDS_A_QUERY = 500
@@ -204,6 +205,13 @@ def held_undelivered(tx: Tx) -> list[RunRecord]:
     """Returns the held runs that no operator has claimed, and whose package is not known to have been posted."""
     held = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold NOT LIKE '%\"delivery\": \"sent\"%'"
     return [run for run in _runs.select(tx, f"WHERE {held}") if run.hold and not run.hold.owner]
+
+
+def count_unclaimed_before(tx: Tx, run: RunRecord) -> int:
+    """Returns how many runs have been held for longer than this one, and have no owner."""
+    unclaimed = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold LIKE '%\"owner\": \"\"%'"
+    query = f"SELECT count(*) FROM runs WHERE {unclaimed} AND (state_since + 0, id) < (?, ?)"
+    return int(tx.value(query, run.state_since, run.id))
 
 
 def input_start(tx: Tx, run_id: int, characters: int) -> str:

@@ -19,6 +19,7 @@ FAKES = {"slack": FakeSlack, "telegram": FakeTelegram}
 SLOW_TELEGRAM = pytest.param("telegram", marks=pytest.mark.slow)
 """For tests that are not about a platform. The main suite runs them on Slack, and the slow suite on Telegram."""
 MEMBER, COLLEAGUE, OPERATOR, FINANCE, STRANGER = 1, 2, 3, 4, 9
+GUEST, OTHER_GUEST = 11, 12
 
 
 class Chat:
@@ -44,6 +45,12 @@ class Chat:
     @property
     def runtime(self):
         return self.service.runtime
+
+    def admit_guests(self, **limits):
+        """Before it starts: make every stranger a guest, and the group the operators' channel."""
+        guests = {"platforms": [self.fake.platform], **limits}
+        self.settings |= {"guests": guests, "channels": {"operator": self.group}}
+        self.fake.join(self.group, OPERATOR)
 
     async def start(self):
         if not self.service:

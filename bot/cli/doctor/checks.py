@@ -14,6 +14,7 @@ from handrail.bot.assistant.task import Assistant
 from handrail.bot.cli.doctor import awaits, roles
 from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.service.case_task import case_tasks
 from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.http import require_listener
 from handrail.bot.service.temporal import temporal_client
@@ -124,7 +125,7 @@ class Checks:
         if self._tasks is None or not self._has_records:
             yield Finding("warning", "No run was replayed, for want of the tasks or a database. Check --config.")
             return
-        tasks = self._tasks | drill_tasks(self._settings.language)
+        tasks = self._tasks | drill_tasks(self._settings.language) | case_tasks(self._settings.language)
         async for finding in check_replay(self._settings.records, tasks):
             yield finding
 

@@ -36,7 +36,7 @@ from handrail.storage.transaction import Tx
 MOST_OPEN = 20
 CONFIRMED_WITHIN = 2.0
 
-_NO_ANSWER = pattern(r"({okay}\W*)?{small_talk}?\W*|{puzzled}|.*\?", re.DOTALL)
+NO_ANSWER = pattern(r"({okay}\W*)?{small_talk}?\W*|{puzzled}|.*\?", re.DOTALL)
 """Small talk, and questions about the question, are not answers."""
 _DONE = pattern(r"{did_it}\W*")
 _ASKS_IF_DONE = pattern("{asks_if_done}")
@@ -156,10 +156,10 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
     command, direct = turn.command, turn.thread.question_id is not None
     run_id, text = split_leading_run(command.rest)
     text = plain_value(text)
-    asked = _open_questions(
+    asked = open_questions(
         tx, [run for run in _asked_here(tx, turn) if run_id in (None, run.id)], turn.thread.question_id
     )
-    seen = [item for item in asked if item.is_for(turn) and _was_shown(tx, turn, item)]
+    seen = [item for item in asked if item.is_for(turn) and was_shown(tx, turn, item)]
     if chosen := [item for item in seen if matching_choice(item.question.shape, text)]:
         return PlainReply(text, chosen)
     # "Done" answers "have you signed in?", whatever was said in between. It is no yes to "shall I delete it?".
@@ -167,7 +167,7 @@ def _read_plain_reply(tx: Tx, turn: Turn) -> PlainReply:
         return PlainReply(turn.words("button.yes") if seen[0].question.shape.kind == "boolean" else text, seen)
     means_nothing_else = command.verb == Intent.OTHER or (direct and not command.sure)
     is_for_the_bot = command.inquiry and command.inquiry.is_for_the_bot
-    if means_nothing_else and not is_for_the_bot and text and not _NO_ANSWER.fullmatch(fold(text)):
+    if means_nothing_else and not is_for_the_bot and text and not NO_ANSWER.fullmatch(fold(text)):
         latest = _question_just_asked(tx, turn) if len(seen) == 1 else None
         if answers := [item for item in seen if direct or run_id or item.question.question_id == latest]:
             return PlainReply(text, answers, is_guess=not (direct or run_id))
@@ -181,28 +181,26 @@ def not_taken(turn: Turn, tx: Tx) -> Response:
     if not (isinstance(incoming, Message) and turn.viewer.roles and turn.command.plain) or is_said_to_someone(incoming):
         return Response()
     latest = _question_just_asked(tx, turn)
-    asked = [item for item in _open_questions(tx, turn.thread.runs, latest) if latest and item.is_for(turn)]
+    asked = [item for item in open_questions(tx, turn.thread.runs, latest) if latest and item.is_for(turn)]
     return with_reminder(turn, Response(), asked)
 
 
 def was_asked_since(tx: Tx, turn: Turn, moment: float) -> bool:
     """Whether a run has put a question to the sender here since that moment."""
-    asked = (
-        item.question.question_id for item in _open_questions(tx, _asked_here(tx, turn), None) if item.is_for(turn)
-    )
+    asked = (item.question.question_id for item in open_questions(tx, _asked_here(tx, turn), None) if item.is_for(turn))
     copies = (message_links.of_question(tx, chat, question) for question in asked for chat in turn.viewer.chats)
     return any(copy.at > moment for each in copies for copy in each)
 
 
 def _wanting_a_file(tx: Tx, turn: Turn) -> list[OpenQuestion]:
     runs_meant = [run for run in _asked_here(tx, turn) if turn.command.run in (None, run.id)]
-    asked = _open_questions(tx, runs_meant, turn.thread.question_id)
+    asked = open_questions(tx, runs_meant, turn.thread.question_id)
     return [
-        item for item in asked if item.question.shape.is_attached and item.is_for(turn) and _was_shown(tx, turn, item)
+        item for item in asked if item.question.shape.is_attached and item.is_for(turn) and was_shown(tx, turn, item)
     ]
 
 
-def _was_shown(tx: Tx, turn: Turn, item: OpenQuestion) -> bool:
+def was_shown(tx: Tx, turn: Turn, item: OpenQuestion) -> bool:
     """Whether it was posted here before the message came. A quick reply can overtake the platform's confirmation."""
     question_id, received_at = item.question.question_id, turn.received_at
     for chat in turn.viewer.chats:
@@ -238,12 +236,12 @@ def _asked_here(tx: Tx, turn: Turn) -> list[RunRecord]:
 
 def _meant_by_command(tx: Tx, turn: Turn) -> list[OpenQuestion]:
     if turn.command.run is not None:
-        return _open_questions(tx, [named(tx, turn.viewer, turn.command.run)], None)
+        return open_questions(tx, [named(tx, turn.viewer, turn.command.run)], None)
     elsewhere = [] if turn.thread.runs else in_view(tx, turn.viewer, SEARCHED)
-    return _open_questions(tx, _asked_here(tx, turn) + elsewhere, turn.thread.question_id)
+    return open_questions(tx, _asked_here(tx, turn) + elsewhere, turn.thread.question_id)
 
 
-def _open_questions(tx: Tx, records: list[RunRecord], replied_to: int | None) -> list[OpenQuestion]:
+def open_questions(tx: Tx, records: list[RunRecord], replied_to: int | None) -> list[OpenQuestion]:
     found = [
         OpenQuestion(run, call.name, Question.model_validate(call.detail))
         for run in {run.id: run for run in records}.values()

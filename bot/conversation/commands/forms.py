@@ -13,18 +13,21 @@ from handrail.bot.conversation.commands.reviews import CommentForm
 from handrail.bot.conversation.forms import replies
 from handrail.bot.conversation.forms.base import EXPIRES_AFTER, OpenForm
 from handrail.bot.conversation.forms.start import StartForm, request_key
+from handrail.bot.conversation.guests.start import GuestStartForm
 from handrail.bot.conversation.spec import TAG, CommandSpec, Context
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording.forms import label_of
 from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.ids import run_name
-from handrail.storage.records.forms import FormState
+from handrail.storage.records.forms import FormRecord, FormState
 from handrail.storage.tables import forms, requests, runs
 from handrail.storage.transaction import Tx
 
 REMINDS_FOR = 120
 
-_KINDS: dict[str, type[OpenForm]] = {verb: kind for kind in (StartForm, CommentForm, EditForm) for verb in kind.verbs}
+_KINDS: dict[str, type[OpenForm]] = {
+    verb: kind for kind in (StartForm, GuestStartForm, CommentForm, EditForm) for verb in kind.verbs
+}
 
 Step = Callable[[Context, OpenForm], Awaitable[Response]]
 
@@ -32,7 +35,7 @@ Step = Callable[[Context, OpenForm], Awaitable[Response]]
 def read_reply(tx: Tx, context: Context, turn: Turn) -> Command | None:
     """Return the command that a typed message is for its writer's open form, if it is one."""
     record = turn.form
-    if not (record and isinstance(turn.incoming, Message) and turn.viewer.roles):
+    if not (record and isinstance(turn.incoming, Message) and _may_fill_in(turn, record)):
         return None
     form = _KINDS[record.verb].load(tx, context, turn, record)
     if isinstance(form, Response) or not replies.is_where_it_was_asked(tx, turn, record, form.run_id, form.question_id):
@@ -59,11 +62,16 @@ def with_reminder(turn: Turn, response: Response) -> Response:
 
 def field_errors(tx: Tx, context: Context, turn: Turn) -> FieldErrors:
     """Return what is wrong with a submission's values. Any other fault is told in the chat, once it is stored."""
-    form = _load(context, turn, tx) if turn.command.verb == "submit" and turn.viewer.roles else None
+    form = _load(context, turn, tx) if turn.command.verb == "submit" else None
     if not (isinstance(form, OpenForm) and isinstance(turn.incoming, Submission)):
         return {}
     form.take_submitted(turn.incoming.values)
     return form.field_errors()
+
+
+def _may_fill_in(turn: Turn, record: FormRecord) -> bool:
+    """Someone who has lost their roles and become a guest must not go on with a member's form."""
+    return turn.viewer.is_guest if record.verb in GuestStartForm.verbs else bool(turn.viewer.roles)
 
 
 def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
@@ -75,7 +83,7 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
         started = note(words("form.started", run=run), buttons=(words.details_button(run),))
         return Response(started, run_id, closes_form=form_id)
     record = forms.find(tx, form_id)
-    if not record or record.chat not in turn.viewer.chats:
+    if not record or record.chat not in turn.viewer.chats or not _may_fill_in(turn, record):
         return Response(note(words("form.ended")))
     if record.person != incoming.sender:
         return Response(note(words("form.not_yours", who=words.person(record.person))))
@@ -83,7 +91,8 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
     if isinstance(form, Response):
         return replace(form, closes_form=form_id)
     if form.is_expired and not isinstance(incoming, Submission):  # What was typed into a dialog must not be lost.
-        again = [words.button(words("button.start_again"), "offer", tag_of(record.subject))] * (record.verb == "run")
+        again = [words.button(words("button.start_again"), "offer", tag_of(record.subject))]
+        again *= isinstance(form, StartForm)
         expired = words("form.expired", duration=words.duration(EXPIRES_AFTER))
         return Response(note(expired, buttons=tuple(again)), closes_form=form_id)
     return form

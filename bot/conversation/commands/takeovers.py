@@ -280,7 +280,9 @@ _by_operator = partial(Control, prefer=_held_or_in_trouble, for_operators=True)
 _with_text = partial(control, parse=_parse_with_text, button=None, applies=_operator_applies)
 # Even a guess at a claim or a handback gets a reply, since its writer may take it as done.
 COMMANDS = (
-    control("takeover", Control(_takeover, _not_yet_held), parse=_parse_takeover, quotations="kept"),
+    control(
+        "takeover", Control(_takeover, _not_yet_held), parse=_parse_takeover, button=f"({RUN})?", quotations="kept"
+    ),
     control(
         "claim",
         _by_operator(_claim, prefer=_unclaimed),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from string import Formatter
-from typing import Any
+from typing import Any, ClassVar
 
 from handrail.adapters.messages import Card
 from handrail.bot.conversation.forms import filling, replies
@@ -35,7 +35,7 @@ def request_key(form_id: str) -> str:
 
 
 class StartForm(OpenForm):
-    verbs = ("run",)
+    verbs: ClassVar[tuple[str, ...]] = ("run",)
 
     def __init__(self, turn: Turn, record: FormRecord, task: Task, repeated: Mapping[str, Any]) -> None:
         super().__init__(turn, record, [_field(turn, task, item) for item in task.inputs.values()])

@@ -1,0 +1,98 @@
+"""All that a guest may know of their run. It is an allow-list: what is not copied here cannot be worded for them."""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.status import open_waits
+from handrail.runtime.task import CASE_TASK
+from handrail.runtime.values.digests import digest_of_answer
+from handrail.runtime.values.payloads import Question
+from handrail.storage.records.calls import CallKind
+from handrail.storage.records.runs import Cause, RunRecord, State
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+MOST_WAITS = 20
+MOST_RUNS = 10
+
+
+class Stage(StrEnum):
+    """A run's state in a guest's terms. Several states share a stage, so that it does not give away a reason."""
+
+    CHECKING = "checking"
+    ASKING = "asking"
+    CANCELLING = "cancelling"
+    PAUSED = "paused"
+    PASSING = "passing"
+    """It is to go to the operators, who are not yet known to have been told."""
+    UNREACHED = "unreached"
+    QUEUED = "queued"
+    WITH_A_PERSON = "with_a_person"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    CLOSED = "closed"
+    CASE_ENDED = "case_ended"
+
+
+@dataclass(frozen=True)
+class GuestView:
+    id: str
+    title: str
+    stage: Stage
+    questions: tuple[Question, ...]
+    """The open questions that are for the guest."""
+    ahead: int
+    """While it is queued, how many runs have waited longer for an operator."""
+    is_cancel_asked: bool
+    result: Any
+    is_result_a_models: bool
+
+
+def view_of(tx: Tx, run: RunRecord) -> GuestView:
+    asked = (Question(**call.detail or {}) for call in open_waits(tx, run, MOST_WAITS) if call.kind is CallKind.ASK)
+    questions = tuple(question for question in asked if question.by == REQUESTER)
+    stage, takeover, agent = _stage_of(run, has_a_question=bool(questions)), run.open_takeover, run.position.agent
+    result = json.loads(runs.result(tx, run.id) or "null") if stage is Stage.FINISHED else None
+    return GuestView(
+        id=run_name(run.id),
+        title=run.goal,
+        stage=stage,
+        questions=questions,
+        ahead=runs.count_unclaimed_before(tx, run) if stage is Stage.QUEUED else 0,
+        is_cancel_asked=bool(takeover and takeover.cause == "cancel"),
+        result=result,
+        is_result_a_models=bool(agent and isinstance(result, str) and agent.answer_digest == digest_of_answer(result)),
+    )
+
+
+def runs_of(tx: Tx, guest: str) -> list[RunRecord]:
+    """Returns the guest's latest runs, the unfinished first. What they started as a member is not among them."""
+    found = [run for live in (True, False) for run in runs.recent(tx, live=live, limit=MOST_RUNS, requester=guest)]
+    return sorted((run for run in found if run.guest_origin), key=lambda run: run.state.final)
+
+
+def _stage_of(run: RunRecord, *, has_a_question: bool) -> Stage:
+    if run.state.final:
+        return _ending_of(run)
+    if takeover := run.open_takeover:
+        if run.state is not State.HELD:
+            return Stage.CANCELLING if takeover.cause == "cancel" else Stage.PASSING
+        by_delivery = {"sent": Stage.QUEUED, "failed": Stage.UNREACHED, "": Stage.PASSING}
+        return Stage.WITH_A_PERSON if takeover.owner else by_delivery[takeover.delivery]
+    if run.state is State.STOPPED:
+        return Stage.PAUSED
+    return Stage.ASKING if has_a_question else Stage.CHECKING
+
+
+def _ending_of(run: RunRecord) -> Stage:
+    if run.task == CASE_TASK:
+        return Stage.CASE_ENDED
+    if run.state is State.COMPLETED:
+        return Stage.FINISHED
+    reason = run.reason
+    is_their_own = reason and reason.cause is Cause.CLOSED_BY_PERSON and reason.detail["actor"] == run.requester
+    return Stage.CANCELLED if is_their_own else Stage.CLOSED
