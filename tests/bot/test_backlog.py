@@ -492,7 +492,7 @@ async def test_health_and_metrics_show_a_growing_backlog(busy):
         async with aiohttp.ClientSession() as session, session.get(f"http://{listen}{path}") as response:
             return await (response.json() if path == "/healthz" else response.text())
 
-    busy.fake.fail(429, retry_after=1000)
+    busy.fake.fail(429, chat=busy.group, retry_after=1000)
     await start(busy, "refund", 3)
     busy.clock.advance(100)
     health, metrics = await get("/healthz"), await get("/metrics")
