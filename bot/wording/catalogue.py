@@ -118,6 +118,9 @@ class Words:
             return self("who.schedule")
         if person == self.reader:
             return self("who.you")
+        if self.listed and self.listed.is_guest(person):
+            name = self.listed.directory.name_of(person)
+            return self("guest.in_brackets" if name else "guest.unnamed", name=name, id=person)
         if with_id or self.detailed or not (self.listed and self.listed.is_told_by_name(person)):
             return self.account(person)
         return self.listed.directory.name_of(person) or person

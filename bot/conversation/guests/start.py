@@ -1,13 +1,20 @@
-"""Starts a run for a guest, who is told nothing of other runs, or of why a start was refused."""
+"""Starts a run for a guest, who is told nothing of other people's runs, or of why a start was refused."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from handrail.adapters.messages import Message
+from handrail.bot.conversation.arguments import BadArguments
+from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.forms.base import new_form
+from handrail.bot.conversation.forms.in_order import read_inputs
 from handrail.bot.conversation.forms.start import StartForm, request_key
+from handrail.bot.conversation.guests.messages import first_request_id, send_files
 from handrail.bot.conversation.spec import Context
+from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import guests as wording
-from handrail.bot.wording.layout import note
+from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed
 from handrail.runtime.ids import run_number
 from handrail.storage.records.forms import FormRecord
@@ -26,16 +33,49 @@ class GuestStartForm(StartForm):
         return cls(turn, record, task, {}) if task else Response(note(turn.words("form.ended")))
 
     async def submit(self, context: Context) -> Response:
-        return await start_for_guest(context, self.turn, self.task.name, self.values, request_key(self.record.id))
+        return await _start(context, self.turn, self.task.name, self.values, request_key(self.record.id))
 
     def _same_request(self, tx: Tx, goals: set[str], input_digest: str) -> RunRecord | None:
         """The warning of a repeat says what the earlier run has done."""
         return None
 
 
-async def start_for_guest(
-    context: Context, turn: Turn, task: str, given: Mapping[str, Any], request_id: str
-) -> Response:
+async def by_command(context: Context, turn: Turn) -> Response | None:
+    """Handles `run` and a task's button. Returns None if no task that is open to guests is named."""
+    command, by_tag = turn.command, {tag_of(name): name for name in turn.tasks}
+    typed, rest = split_first_word(command.rest)
+    if not (task := turn.tasks.get(by_tag.get(typed) or name_among(turn.tasks, typed) or "")):
+        return None
+    if task.free_text and rest.strip():
+        return await with_text(context, turn, task.name, task.free_text, rest)
+    form = GuestStartForm(turn, new_form(turn, "guest", task.name, {}), task, {})
+    try:
+        reading = read_inputs(task, rest, takes_paths=False)
+    except BadArguments:
+        return await form.begin(context)
+    form.give(given := await context.attachments.as_inputs(turn, task, reading.values))
+    if form.problems():
+        return await form.begin(context)
+    if command.verb == "offer" or not reading.is_sure or given.keys() - task.inputs.keys():
+        return await form.advance(context)
+    return await _start(context, turn, task.name, given, turn.incoming.id)
+
+
+async def with_message(context: Context, turn: Turn, task: str, name: str) -> Response:
+    """Gives all that the guest wrote to the input of that name."""
+    incoming, words = turn.incoming, turn.words
+    text = incoming.text if isinstance(incoming, Message) else words("guest.button.person")
+    names = [upload.name for upload in uploads_of(turn)]
+    return await with_text(context, turn, task, name, text.strip() or words.names(names))
+
+
+async def with_text(context: Context, turn: Turn, task: str, name: str, text: str) -> Response:
+    files = await context.attachments.of_message(turn)  # First, so that a file which fails starts nothing.
+    response = await _start(context, turn, task, {name: text}, first_request_id(turn))
+    return await send_files(context, turn, response.run_id, files, response) if response.run_id else response
+
+
+async def _start(context: Context, turn: Turn, task: str, given: Mapping[str, Any], request_id: str) -> Response:
     words, sender = turn.words, turn.incoming.sender
     try:
         run = await context.runtime.start(task, given, actor=sender, request_id=request_id, origin=turn.origin)

@@ -1,0 +1,74 @@
+"""Stores what a guest writes with their run. The operators get it now if the run is held, and else when it is."""
+
+from dataclasses import replace
+from functools import partial
+
+from handrail.adapters.messages import Message
+from handrail.bot.access.guest_view import GuestView, Stage, view_of
+from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.spec import Context
+from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery.attention import EVENTS_READ, LATELY
+from handrail.bot.intents.inquiry import Kind
+from handrail.bot.intents.reading import Intent
+from handrail.bot.wording import guests as wording
+from handrail.bot.wording.layout import note
+from handrail.runtime.errors import ControlRefused
+from handrail.runtime.ids import run_name
+from handrail.runtime.values.files import File
+from handrail.storage.records.events import EventKind
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import events, runs
+from handrail.storage.transaction import Tx
+
+_WHILE_HELD = (EventKind.HELD, EventKind.PASSED_ON)
+
+
+async def write_to_operators(context: Context, turn: Turn, run: RunRecord) -> Response:
+    """The bot stays out of the conversation, unless it is asked, or the guest writes again after a silence."""
+    command, words = turn.command, turn.words
+    is_after_silence = await context.store.quick_read(partial(_is_after_silence, turn, run, _WHILE_HELD))
+    view = await store(context, turn, run)
+    if command.verb == Intent.STOP and command.sure:
+        return Response(note(words("guest.cancel_passed_on")), run.id, acted=True)
+    asks_where = command.verb == Intent.STATUS and not command.specific
+    asks_where &= not command.inquiry or Kind.STATUS in command.inquiry.kinds
+    is_waiting = view.stage is not Stage.WITH_A_PERSON and (is_after_silence or command.verb == Intent.TAKEOVER)
+    return Response(wording.card(words, view) if asks_where or is_waiting else None, run.id, acted=True)
+
+
+async def add_to(context: Context, turn: Turn, run: RunRecord) -> Response:
+    """People write in bursts, so only the first message of each is acknowledged."""
+    is_first = await context.store.quick_read(partial(_is_after_silence, turn, run, (EventKind.TOLD,)))
+    view = await store(context, turn, run)
+    is_told = is_first and not context.free_text.listens(run)
+    return Response(wording.card(turn.words, view, turn.words("guest.added")) if is_told else None, run.id, acted=True)
+
+
+async def store(context: Context, turn: Turn, run: RunRecord) -> GuestView:
+    """Returns the view as it is afterwards. The only press that is passed on is that of Cancel."""
+    incoming, files = turn.incoming, await context.attachments.of_message(turn)
+    text = incoming.text if isinstance(incoming, Message) else turn.words("guest.button.cancel")
+    await context.runtime.tell(run_name(run.id), text, files=files, actor=incoming.sender, request_id=incoming.id)
+    return await context.store.quick_read(lambda tx: view_of(tx, runs.get(tx, run.id)))
+
+
+def first_request_id(turn: Turn) -> str:
+    """A message's files follow in a second transaction, and only that one may mark the message as acted on."""
+    return f"{turn.incoming.id} first" if uploads_of(turn) else turn.incoming.id
+
+
+async def send_files(context: Context, turn: Turn, run_id: int, files: list[File], response: Response) -> Response:
+    """Adds the files of a message whose words have just started the run, or had it taken over."""
+    incoming = turn.incoming
+    try:
+        if files:
+            await context.runtime.tell(run_name(run_id), "", files=files, actor=incoming.sender, request_id=incoming.id)
+    except ControlRefused:
+        return replace(response, reply=wording.with_a_person_offered(turn.words, turn.words("guest.files_too_late")))
+    return response
+
+
+def _is_after_silence(turn: Turn, run: RunRecord, kinds: tuple[EventKind, ...], tx: Tx) -> bool:
+    recent = events.latest(tx, run.id, EVENTS_READ)
+    return not any(each.kind in kinds and turn.received_at - each.at < LATELY for each in recent)

@@ -1,0 +1,148 @@
+"""What someone with no role can do and see. tests/system/properties/test_guests.py searches for leaks."""
+
+from typing import Literal
+
+import pytest
+
+from handrail.runtime.errors import ControlRefused, NotAllowed
+from handrail.storage.records.runs import State
+from tests.support.chats import FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, SLOW_TELEGRAM, chat_fixture
+
+either = chat_fixture("slack", SLOW_TELEGRAM)
+
+
+@pytest.fixture
+def paid(app):
+    paid = []
+
+    @app.task("Support request", default=True, guests=True)
+    async def support(run, text: str):
+        order = await run.ask("order", "Which order is it?", int)
+        await run.retitle(f"Refund on order {order}")
+        if order == 13:
+            raise ValueError("INTERNAL: no such ledger")
+        if order == 2:
+            await run.act("voucher", lambda action: paid.append("voucher"))
+        await run.review("approve", {"note": "INTERNAL: serial refunder"}, by="finance")
+        await run.act("pay", lambda action: paid.append(order))
+        return "We have refunded 40."
+
+    @app.task("Return {order}", guests=True, unique="{order}")
+    async def send_back(run, order: int):
+        how = await run.ask("how", "By post or in the shop?", Literal["post", "shop"])
+        await run.review("confirm", {"how": how}, by="requester")
+
+    @app.task("Deploy")
+    async def deploy(run): ...
+
+    return paid
+
+
+async def heard(chat, doing, guest=GUEST):
+    """What is posted in the guest's chat, by the time that every run has come to rest."""
+
+    async def settled():
+        await doing
+        for run in await chat.runtime.runs():
+            await chat.settle(run.id)
+
+    await chat.start()
+    return [post for post in await chat.posts_after(settled()) if post.chat == chat.fake.dm(guest)]
+
+
+async def write(chat, text, guest=GUEST, **how):
+    return await heard(chat, chat.say(text, person=guest, **how), guest)
+
+
+async def reply_to(chat, text, guest=GUEST):
+    [post] = await write(chat, text, guest)
+    return post.text
+
+
+async def ask_for_a_refund(chat, order):
+    chat.admit_guests()
+    assert "Which order is it?" in await reply_to(chat, "My mug arrived broken")
+    [card] = await write(chat, str(order))
+    return card
+
+
+async def test_a_guest_is_refunded_and_sees_only_the_title_the_state_and_the_result(chat, paid):
+    card = await ask_for_a_refund(chat, 1001)
+    assert card.text.split("\n\n") == ["R1 · Refund on order 1001", "We are checking."]
+    assert await reply_to(chat, "where is it?") == card.text
+    assert "No person has read it yet" in await reply_to(chat, "It was a gift")
+    assert await write(chat, "", files={"mug.jpg": b"shards"}) == []
+    review = await chat.fake.post_with("serial refunder")
+    assert f"guest {chat.fake.person(GUEST)}" in review.text.replace("guest, ", "guest ")
+    [result] = await heard(chat, chat.press(review, "Approve", person=FINANCE))
+    assert (result.text.split("\n\n")[1:], paid) == (["We have refunded 40."], [1001])
+    assert "This is finished." in card.text
+
+
+async def test_another_task_or_run_looks_like_one_that_does_not_exist(either, paid):
+    await ask_for_a_refund(either, 1001)
+    for real, unreal in [("run deploy", "run nothing"), ("status R1", "status R9"), ("stop R1", "stop R9")]:
+        assert await reply_to(either, real, OTHER_GUEST) == await reply_to(either, unreal, OTHER_GUEST)
+    for command in ("approve R1", "history R1", "console", "resolve R1 pay done", "rewind R1"):
+        assert "I cannot do that here" in await reply_to(either, command)
+    guest = either.fake.person(GUEST)
+    for control in ("resume", "rewind", "close", "fork", "recheck", "claim"):
+        with pytest.raises(NotAllowed):
+            await getattr(either.runtime, control)("R1", actor=guest)
+    with pytest.raises(NotAllowed):
+        await either.runtime.start("deploy", actor=guest)
+    assert [run.state for run in await either.runtime.runs()] == [State.WAITING]
+
+
+async def test_a_run_that_fails_goes_to_the_operators_and_the_guest_is_told_where_they_stand(either, paid):
+    card = await ask_for_a_refund(either, 13)
+    assert "This is waiting for a person. You are next." in card.text
+    assert "no such ledger" in (await either.fake.post_with("no such ledger", either.group)).text
+    either.clock.advance(1)
+    [second] = await write(either, "转人工，杯子碎了", OTHER_GUEST)
+    assert "你前面还有 1 个请求" in second.text
+    assert await write(either, "Did you get it?") == []
+    await either.fake.post_with("Did you get it?", either.group)
+    assert "Nothing is cancelled until a person does it" in await reply_to(either, "cancel")
+    assert await heard(either, either.say("claim R1", person=OPERATOR, chat=either.group, mention=True)) == []
+    assert "A person is looking at it." in card.text
+    [ending] = await heard(either, either.say("close R1 fraud", person=OPERATOR, chat=either.group, mention=True))
+    assert (ending.text.split("\n\n")[1:], list(ending.buttons)) == (["This request is closed."], ["Talk to a person"])
+
+
+@pytest.mark.parametrize(
+    ("order", "state", "words"), [(1, State.CLOSED, "Cancelled, as you asked."), (2, State.HELD, "not cancelled")]
+)
+async def test_a_cancellation_needs_an_operator_once_an_action_has_been_sent(either, paid, order, state, words):
+    card = await ask_for_a_refund(either, order)
+    assert "I have not cancelled it yet" in await reply_to(either, "please cancel my order")
+    [told] = await heard(either, either.press(card, "Cancel request", person=GUEST))
+    assert (words in told.text, (await either.runtime.status("R1")).state) == (True, state)
+
+
+async def test_a_form_a_choice_a_repeat_and_a_review_that_was_meant_for_the_requester(telegram, paid):
+    chat = telegram
+    chat.admit_guests()
+    [menu] = await write(chat, "/start")
+    assert list(menu.buttons) == ["Return …", "Talk to a person"]
+    await chat.press(menu, "Return …", person=GUEST)
+    [summary] = await write(chat, "7")
+    [question] = await heard(chat, chat.press(summary, "Start", person=GUEST))
+    repeat = await reply_to(chat, "run send_back 7", OTHER_GUEST)
+    assert "already a request" in repeat and "R1" not in repeat
+    await heard(chat, chat.press(question, "post", person=GUEST))
+    [wait] = (await chat.runtime.status("R1")).waiting_for
+    assert (wait.review.role, list(question.buttons)) == ("operator", [])
+    with pytest.raises(ControlRefused):
+        await chat.runtime.approve("R1", wait.review.id, actor=chat.fake.person(GUEST))
+
+
+async def test_nobody_is_a_guest_without_the_setting_or_outside_a_private_chat(either, paid):
+    refusal = await either.ask("My mug arrived broken", person=GUEST)
+    await either.stop()
+    either.admit_guests()
+    in_a_group = await either.ask("My mug arrived broken", person=OTHER_GUEST, chat=either.group, mention=True)
+    assert refusal.replace(either.fake.person(GUEST), either.fake.person(OTHER_GUEST)) == in_a_group
+    assert await either.runtime.runs() == []
+    await either.run("support text=hello", person=MEMBER)
+    assert (await either.runtime.status("R1")).chat == either.fake.dm(MEMBER)
