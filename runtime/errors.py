@@ -185,6 +185,8 @@ _REFUSALS = {
     "held_already": "{run} is with the operators already.",
     "with_operators": "{run} is with the operators, and only one of them can move it.",
     "hand_back_first": "{run} is with the operators. Hand it back first.",
+    "needs_reply": "{run} is a guest's, and only reply writes to a guest. Nothing was sent.",
+    "no_chat": "{run} began in no chat, so there is nowhere to send a reply.",
     "not_held": "{run} is {state}, and not with the operators.",
     "owned": "{owner} has {run}. To take it from them, assign it.",
     "owner_decides": "{owner} may have done that action of {run} by hand, so only they may decide it.",

@@ -222,9 +222,25 @@ class Runtime:
         """Give a run a message, for `run.messages()` or its agent. It voids the approval of a tool call not yet sent.
 
         While the run is held, the message passes between its requester and its operators instead. `files` are
-        for people to see, and the task is given only their names.
+        for people to see, and the task is given only their names. It never goes to a guest: use `reply`.
         """
         await self._control(run, actor, request_id, partial(tell, text, files, origin))
+
+    async def reply(
+        self,
+        run: str,
+        text: str,
+        *,
+        files: Sequence[File] = (),
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
+    ) -> None:
+        """As an operator, write to the requester of a held run. If nobody has claimed the run, this claims it.
+
+        It returns once the reply is stored. A `delivered` or `undelivered` event then says what became of it.
+        """
+        await self._control(run, actor, request_id, partial(takeovers.reply, text, files, origin))
 
     async def handback(
         self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None

@@ -8,9 +8,11 @@ from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import holders
 from handrail.bot.delivery.attention import has_looked_away
 from handrail.bot.delivery.audiences import besides
+from handrail.bot.delivery.guests import to_guest
 from handrail.bot.delivery.recipients import Recipient
 from handrail.bot.delivery.takeover_routing import TakeoverRouter
 from handrail.bot.wording import mentions
+from handrail.bot.wording import passed_on as wording
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import REQUESTER
 from handrail.storage.records.chats import Outgoing
@@ -25,6 +27,9 @@ class PassedOnRouter(TakeoverRouter):
         if self._is_to_operators:
             yield from self.to_each(self._recipients, self._worded, under=self.under)
             return
+        if self.run.guest_origin and self.event.detail.get("is_reply"):
+            words = self.audiences.words_for_guest(self.run, self.now)
+            yield to_guest(self.run, words, wording.for_guest(words, self.event))
         yield from self.to_each(self._recipients, self._worded)
         thread = besides(self.audiences.of_takeover(self.run), self._places)
         unseen = [place for place in thread if not self._was_written_in(place, self._top_posts(place))]

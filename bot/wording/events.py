@@ -54,6 +54,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             key, values["owner"] = "event.assigned", words.person(detail["owner"])
         case EventKind.HANDED_BACK if detail["send_all"]:
             key = "event.handed_back_all"
+        case EventKind.PASSED_ON if detail.get("is_reply"):
+            key = "event.replied"
         case EventKind.OBSERVED:
             values["version"] = clip(as_text(detail["version"]), 40)
         case EventKind.BUDGET_RAISED:

@@ -1,5 +1,6 @@
 """What operators do with a run that has been handed to them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from handrail.runtime.controls.request import Request
@@ -10,6 +11,7 @@ from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import scripts as script_state
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.values.files import File
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, State, Takeover
 from handrail.storage.tables import actions, calls, runs
@@ -50,12 +52,29 @@ def note(text: str, request: Request) -> None:
 
 
 def pass_on(message: dict[str, Any], origin: Origin | None, takeover: Takeover, request: Request) -> None:
-    """Passes a message from the requester to the operators, or from them to the requester."""
+    """Passes a message from the requester to the operators, or from them to a requester who is no guest."""
     run = request.run
     is_from_requester = request.actor == run.requester and request.actor != takeover.owner
-    where = {"to": "operators" if is_from_requester else "requester", "hold": takeover.id}
-    detail = message | where | {"origin": None if request.is_from_its_guest else origin}
-    record_notice(request.tx, run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
+    if run.guest_origin and not is_from_requester:
+        raise request.refusal("needs_reply")
+    _record_message(message, "operators" if is_from_requester else "requester", origin, takeover, request)
+
+
+def reply(text: str, files: Sequence[File], origin: Origin | None, request: Request) -> None:
+    """Any operator may reply, so that nobody waits for an owner who is away. Only the first reply claims the run."""
+    takeover, message = _takeover_of(request), request.message(text, files)
+    if not (request.run.origin or request.run.guest_origin):
+        raise request.refusal("no_chat")
+    if not takeover.owner:
+        request.give_to(request.actor, origin)
+    _record_message(message | {"is_reply": True}, "requester", origin, takeover, request)
+
+
+def _record_message(
+    message: dict[str, Any], to: str, origin: Origin | None, takeover: Takeover, request: Request
+) -> None:
+    detail = message | {"to": to, "hold": takeover.id, "origin": None if request.is_from_its_guest else origin}
+    record_notice(request.tx, request.run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
 
 
 def hand_back(note: str, send_all: bool, request: Request) -> None:

@@ -58,6 +58,8 @@ class EventKind(StrEnum):
     RELEASED = "released"
     NOTED = "noted"
     PASSED_ON = "passed_on"
+    DELIVERED = "delivered"
+    UNDELIVERED = "undelivered"
     HANDED_BACK = "handed_back"
     REST_RELEASED = "rest_released"
     TOLD = "told"

@@ -56,7 +56,7 @@ def latest(tx: Tx, run_id: int, limit: int, before: int | None = None) -> list[E
 
 def latest_news(tx: Tx, run_id: int, limit: int) -> list[Event]:
     """Returns the latest events, oldest first, without those that only sum up or confirm the others."""
-    news = "kind NOT IN ('checkpoint', 'package_sent')"
+    news = "kind NOT IN ('checkpoint', 'package_sent', 'delivered')"
     return _events.select(tx, f"WHERE run_id = ? AND {news} ORDER BY id DESC LIMIT ?", run_id, limit)[::-1]
 
 
