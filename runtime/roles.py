@@ -62,6 +62,16 @@ def acts_as(roles: Roles, person: str, role: str, run: RunRecord) -> bool:
     return roles.holds(person, role)
 
 
+def operating_roles(run: RunRecord) -> list[str]:
+    """Returns `operator` and, once the run's latest takeover has escalated, its second role."""
+    return [OPERATOR, run.hold.escalated_to] if run.hold and run.hold.escalated_to else [OPERATOR]
+
+
+def operates(roles: Roles, person: str, run: RunRecord) -> bool:
+    """Whether the person may do to this run what an operator may."""
+    return is_a_person(person) and any(roles.holds(person, role) for role in operating_roles(run))
+
+
 def is_guest(roles: Roles, person: str) -> bool:
     return isinstance(roles, AdmitsGuests) and roles.is_guest(person)
 

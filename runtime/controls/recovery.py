@@ -45,7 +45,7 @@ def _clear_for_resume(task: Task | None, reason: Reason, request: Request) -> No
         if action.state is ActionState.UNCONFIRMED or (action.state is ActionState.UNKNOWN and not action.can_settle):
             raise request.refusal("must_resolve", action=action.name)
     if reason.cause is Cause.VERSION_CHANGED and task and task.version != run.version:
-        require(request.roles.holds(request.actor, OPERATOR), request.actor, OPERATOR)
+        require(request.is_from_an_operator or request.roles.holds(request.actor, OPERATOR), request.actor, OPERATOR)
         runs.update(tx, run.id, version=task.version)
         versions = {"was": run.version, "now": task.version}
         events.append(tx, run.id, EventKind.VERSION_ACCEPTED, request.now, versions, actor=request.actor)

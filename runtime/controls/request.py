@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_a_person, is_its_guest, require
+from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, Roles, acts_as, is_its_guest, operates, require
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.values.files import File
 from handrail.storage.records.runs import Origin, RunRecord, State
@@ -30,6 +30,10 @@ class Request:
     def is_from_its_guest(self) -> bool:
         return is_its_guest(self.roles, self.actor, self.run)
 
+    @property
+    def is_from_an_operator(self) -> bool:
+        return operates(self.roles, self.actor, self.run)
+
     def require_party_or_guest(self) -> None:
         """A guest may only write, answer, ask for a person and ask to cancel, so every other control refuses them."""
         if not self.is_from_its_guest:
@@ -38,16 +42,16 @@ class Request:
     def require_party(self) -> None:
         allowed = any(acts_as(self.roles, self.actor, role, self.run) for role in (REQUESTER, OPERATOR))
         allowed |= self.actor == self.run.starter and self.roles.holds(self.actor, MEMBER)
-        require(allowed, self.actor, OPERATOR)
+        require(allowed or self.is_from_an_operator, self.actor, OPERATOR)
 
     def require_operator(self) -> None:
-        require(is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR), self.actor, OPERATOR)
+        require(self.is_from_an_operator, self.actor, OPERATOR)
 
     def require_say(self) -> None:
         """Allows the requester and operators or, for a held run, only its owner. Steering an unowned one claims it."""
         self.require_party()
         if self.run.state is State.HELD and self.run.hold:
-            if not (is_a_person(self.actor) and self.roles.holds(self.actor, OPERATOR)):
+            if not self.is_from_an_operator:
                 raise self.refusal("with_operators")
             if not self.run.hold.owner:
                 self.give_to(self.actor, None)

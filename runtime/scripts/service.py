@@ -6,7 +6,7 @@ from handrail.runtime.base.clock import Clock
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import MEMBER, OPERATOR, Roles, as_of, is_a_person, require
+from handrail.runtime.roles import MEMBER, Roles, as_of, is_a_person, require
 from handrail.runtime.scripts import handlers
 from handrail.runtime.scripts.messages import Decision, Report, Standing, Start
 from handrail.runtime.state.scripts import gave_way, must_stop
@@ -38,7 +38,7 @@ class ScriptService:
         request = Request(tx, run, actor, as_of(tx, self._roles), self._clock.now())
         if not run.reporter:
             raise request.refusal("not_reported")
-        if actor != run.starter and not (is_a_person(actor) and request.roles.holds(actor, OPERATOR)):
+        if actor != run.starter and not request.is_from_an_operator:
             raise request.refusal("not_its_reporter")
         handler = handlers.ReportHandler(request)
 

@@ -154,8 +154,16 @@ class Takeover(BaseModel):
     """The id of the event with which the run became held."""
     owner: str = ""
     owner_origin: Origin | None = None
+    claimed_at: float | None = None
+    """When it last went from having no owner to having one."""
     released_at: float | None = None
     remind_at: float | None = None
+    unanswered_since: float | None = None
+    """When the requester wrote the first of their messages that have had no reply."""
+    escalated_to: str = ""
+    """The second role. From the first escalation on, its holders may do to this run what operators may."""
+    escalated_at: float | None = None
+    """When it last escalated."""
     delivery: Literal["", "sent", "failed"] = ""
     """Whether the takeover's package has reached a chat that operators read. It is empty until that is known."""
     handed_back: bool = False
