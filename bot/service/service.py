@@ -82,6 +82,7 @@ class Service:
         With `posts_repeats`, no card is held back and no post is left out as a repeat, so that a test can count them.
         """
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
+        wanted.append(settings.takeover.escalate_to)
         roles, guest_platforms = set(filter(None, wanted)) - {REQUESTER}, settings.guests and settings.guests.platforms
         self.people = people = People(settings.roles, settings.channels, roles, guest_platforms or ())
         self._settings = settings
@@ -104,8 +105,13 @@ class Service:
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
-        after = settings.takeover.after_minutes
-        policy = TakeoverPolicy(after=after and after * 60, remind=settings.takeover.remind_minutes * 60)
+        takeover = settings.takeover
+        policy = TakeoverPolicy(
+            after=takeover.after_minutes and takeover.after_minutes * 60,
+            remind=takeover.remind_minutes * 60,
+            escalate_after=takeover.escalate_after_minutes and takeover.escalate_after_minutes * 60,
+            escalate_to=takeover.escalate_to or "",
+        )
         capacity = Capacity(runs=settings.limits.runs_at_once, resources=settings.resources)
         self._dispatcher: Dispatcher | Worker | None = None
         if advances_runs and settings.temporal:

@@ -25,7 +25,7 @@ from handrail.adapters import registry
 from handrail.adapters.shared.settings import Secret, Section, Url, expand_variables
 from handrail.bot.locales import DEFAULT, LANGUAGES
 from handrail.runtime.budget import MOST
-from handrail.runtime.roles import REQUESTER, TOKEN
+from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, TOKEN
 from handrail.runtime.schedule import known_zone
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
@@ -135,6 +135,18 @@ class Limits(Section):
 class Takeover(Section):
     after_minutes: Minutes | None = None
     remind_minutes: Minutes = 15
+    escalate_after_minutes: Minutes | None = None
+    escalate_to: Role | None = None
+
+    @model_validator(mode="after")
+    def _escalates_to_someone(self) -> Self:
+        if self.escalate_after_minutes and not self.escalate_to:
+            raise ValueError('escalate_after_minutes needs a role to escalate to. Add escalate_to, such as "manager"')
+        if self.escalate_to is not None and not self.escalate_after_minutes:
+            raise ValueError("escalate_to needs a time to wait first. Add escalate_after_minutes, such as 15")
+        if self.escalate_to in (MEMBER, OPERATOR):
+            raise ValueError(f'escalate_to must be a second role, such as "manager", and not {self.escalate_to}')
+        return self
 
 
 def _platform_names(names: list[str]) -> list[str]:

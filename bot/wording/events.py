@@ -42,7 +42,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["name"] = call_name(words, event.name, detail["arguments"], limit)
         case EventKind.RESOLVED:
             key = f"resolved.{resolution(event)}"
-        case EventKind.REVIEW_ESCALATED:
+        case EventKind.REVIEW_ESCALATED | EventKind.TAKEOVER_ESCALATED:
             values["to"] = words.role(detail["to"])
         case EventKind.REVIEW_EDITED:
             values["changes"] = clip(edited_fields(words, detail["changes"]), limit)

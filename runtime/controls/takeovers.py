@@ -5,7 +5,7 @@ from typing import Any
 
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
-from handrail.runtime.roles import OPERATOR, is_a_person
+from handrail.runtime.roles import operates
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import scripts as script_state
@@ -27,7 +27,7 @@ def claim(origin: Origin | None, request: Request) -> None:
 def assign(person: str, origin: Origin | None, request: Request) -> None:
     """Gives a held run to an operator. Any operator may, so that a run is never stuck with someone who is away."""
     takeover = _takeover_of(request)
-    if not (is_a_person(person) and request.roles.holds(person, OPERATOR)):
+    if not operates(request.roles, person, request.run):
         raise request.refusal("not_an_operator", person=person)
     if person == takeover.owner:
         raise request.refusal("yours_already" if person == request.actor else "owned", owner=person)
@@ -75,6 +75,7 @@ def _record_message(
 ) -> None:
     detail = message | {"to": to, "hold": takeover.id, "origin": None if request.is_from_its_guest else origin}
     record_notice(request.tx, request.run, EventKind.PASSED_ON, request.now, detail, actor=request.actor)
+    takeover_state.note_unanswered(request.tx, request.run, request.now)
 
 
 def hand_back(note: str, send_all: bool, request: Request) -> None:

@@ -1,4 +1,4 @@
-"""Handing a run to the operators, and what time does to one that is held up or unclaimed."""
+"""Handing a run to the operators, and what time does to one that is held up, unclaimed or unanswered."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,12 +7,16 @@ from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, RunRecord, State, Stop, Takeover
-from handrail.storage.tables import runs
+from handrail.storage.tables import events, runs
 from handrail.storage.transaction import Tx
 
 LONGEST_SILENCE = 86_400.0
+MESSAGES_READ = 200
+
+_OF_A_CONVERSATION = (EventKind.TAKEOVER_ASKED, EventKind.PASSED_ON, EventKind.DELIVERED, EventKind.UNDELIVERED)
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,15 @@ class TakeoverPolicy:
     after: float | None = None
     """The seconds that a run may stay blocked or failed before it goes to the operators. None means for ever."""
     remind: float = 900.0
+    escalate_after: float | None = None
+    """The seconds that a held run may stay unclaimed, or its requester unanswered, before `escalate_to` is asked."""
+    escalate_to: str = ""
 
 
 def begin(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None:
     """Begins a takeover by stopping the run. If a stop is already under way, that one now ends as `held`."""
+    if run.task == CASE_TASK:  # What opened it is the requester's first message.
+        takeover.unanswered_since = now
     if run.stop:
         runs.update(tx, run.id, hold=takeover)
         runs.set_wake(tx, run.id, now)
@@ -47,7 +56,9 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None
 def give_to(tx: Tx, run: RunRecord, owner: str, origin: Origin | None, actor: str, now: float) -> None:
     assert run.hold, "only a held run has an owner"
     detail = {"owner": owner, "was": run.hold.owner, "hold": run.hold.id}
-    amend(tx, run, owner=owner, owner_origin=origin)
+    amend(tx, run, owner=owner, owner_origin=origin, claimed_at=run.hold.claimed_at if run.hold.owner else now)
+    if run.hold.unanswered_since is not None and run.state is State.HELD:
+        runs.set_wake(tx, run.id, now)
     action_state.take_back_releases(tx, run.id)
     record_notice(tx, run, EventKind.CLAIMED, now, detail, actor=actor)
 
@@ -67,21 +78,84 @@ def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> 
     record_notice(tx, run, kind, now, {"hold": run.hold.id})
 
 
+def note_unanswered(tx: Tx, run: RunRecord, now: float) -> None:
+    """Works out since when the requester has had no reply. Call it after each message, and each outcome of one."""
+    if not (takeover := run.open_takeover) or (since := _first_unanswered(tx, run)) == takeover.unanswered_since:
+        return
+    amend(tx, run, unanswered_since=since)
+    if since is not None and takeover.owner and run.state is State.HELD:
+        runs.set_wake(tx, run.id, now)
+
+
+def _first_unanswered(tx: Tx, run: RunRecord) -> float | None:
+    """A reply that is still being sent counts, and one that could not be delivered does not."""
+    since, outcomes = None, dict[int, EventKind]()
+    for event in events.latest_of_kinds(tx, run.id, _OF_A_CONVERSATION, MESSAGES_READ):
+        if event.kind is EventKind.TAKEOVER_ASKED:
+            return event.at if run.task == CASE_TASK else since
+        if event.kind is not EventKind.PASSED_ON:
+            outcomes.setdefault(event.detail["message"], event.kind)
+        elif event.detail["to"] == "operators":
+            since = event.at
+        elif outcomes.get(event.id) is not EventKind.UNDELIVERED:
+            return since
+    return (run.hold and run.hold.unanswered_since) or since
+
+
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None:
-    """Handles the wake-up of a run at rest: it may begin a takeover, remind the operators, or expire reviews."""
+    """Handles the wake-up of a run at rest: it may begin or escalate a takeover, remind, or expire reviews."""
     wake_at = None
     if run.state in (State.BLOCKED, State.FAILED) and (patience := _patience(run, policy)) is not None:
         if now >= (wake_at := run.state_since + patience):
             return begin(tx, run, now, Takeover(cause="time" if patience else "trouble", waited=now - run.state_since))
-    elif run.state is State.HELD and run.hold and not run.hold.owner:
-        since = run.hold.released_at or run.state_since
-        unclaimed_for = now - since
-        if now >= (wake_at := run.hold.remind_at or since + policy.remind):
-            record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": unclaimed_for, "hold": run.hold.id})
-            # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
-            wake_at = now + max(min(unclaimed_for, LONGEST_SILENCE), policy.remind)
-            amend(tx, run, remind_at=wake_at)
-    runs.set_wake(tx, run.id, min(filter(None, [wake_at, review_state.expire_those_due(tx, run, now)]), default=None))
+    elif run.state is State.HELD and run.hold:
+        note_unanswered(tx, run, now)  # A run that the first release held has no record of it.
+        escalate_at = _escalate_if_due(tx, run, run.hold, now, policy)
+        wake_at = _earliest(escalate_at, _remind_if_due(tx, run, run.hold, now, policy))
+    runs.set_wake(tx, run.id, _earliest(wake_at, review_state.expire_those_due(tx, run, now)))
+
+
+def _escalate_if_due(tx: Tx, run: RunRecord, takeover: Takeover, now: float, policy: TakeoverPolicy) -> float | None:
+    """Returns when it will be due, if it will."""
+    if policy.escalate_after is None or (since := _unescalated_since(run, takeover)) is None:
+        return None
+    if now < since + policy.escalate_after:
+        return since + policy.escalate_after
+    amend(tx, run, escalated_to=policy.escalate_to, escalated_at=now)
+    runs.add_audience(tx, run.id, policy.escalate_to)
+    waited = now - (takeover.unanswered_since or since if takeover.owner else since)
+    detail = {"to": policy.escalate_to, "owner": takeover.owner, "seconds": waited, "hold": takeover.id}
+    record_notice(tx, run, EventKind.TAKEOVER_ESCALATED, now, detail)
+    return None
+
+
+def _unescalated_since(run: RunRecord, takeover: Takeover) -> float | None:
+    """Returns the start of the present wait, unless there is none or it has escalated already."""
+    if not takeover.owner:
+        starts = [takeover.released_at or run.state_since]
+    elif takeover.unanswered_since is None or takeover.owner == run.requester:
+        return None
+    else:  # Someone who claims a run that has escalated gets the full time to reply.
+        starts = [takeover.unanswered_since, takeover.claimed_at or 0]
+    return next((start for start in starts if start >= (takeover.escalated_at or 0)), None)
+
+
+def _remind_if_due(tx: Tx, run: RunRecord, takeover: Takeover, now: float, policy: TakeoverPolicy) -> float | None:
+    """Returns when the operators are next to be reminded that the run is unclaimed."""
+    if takeover.owner:
+        return None
+    since = takeover.released_at or run.state_since
+    if now < (due_at := takeover.remind_at or since + policy.remind):
+        return due_at
+    if takeover.escalated_at != now:  # The escalation says as much.
+        record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": now - since, "hold": takeover.id})
+    # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
+    amend(tx, run, remind_at=now + max(min(now - since, LONGEST_SILENCE), policy.remind))
+    return takeover.remind_at
+
+
+def _earliest(*moments: float | None) -> float | None:
+    return min(filter(None, moments), default=None)
 
 
 def _patience(run: RunRecord, policy: TakeoverPolicy) -> float | None:

@@ -54,6 +54,7 @@ class EventKind(StrEnum):
     PACKAGE_SENT = "package_sent"
     PACKAGE_UNDELIVERED = "package_undelivered"
     UNCLAIMED = "unclaimed"
+    TAKEOVER_ESCALATED = "takeover_escalated"
     CLAIMED = "claimed"
     RELEASED = "released"
     NOTED = "noted"

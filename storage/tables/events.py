@@ -79,6 +79,12 @@ def of_kinds_after(tx: Tx, run_id: int, kinds: Collection[EventKind], event_id: 
     return _events.select(tx, clause, run_id, event_id, *kinds, limit)
 
 
+def latest_of_kinds(tx: Tx, run_id: int, kinds: Collection[EventKind], limit: int) -> list[Event]:
+    """Returns the newest first."""
+    clause = f"WHERE run_id = ? AND kind IN ({placeholders(kinds)}) ORDER BY id DESC LIMIT ?"
+    return _events.select(tx, clause, run_id, *kinds, limit)
+
+
 def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:
     """Returns the names of the latest calls that were under way on a worker which fell silent."""
     cut_off = "kind IN ('attempt_cut_off', 'action_unknown') AND detail LIKE '%\"by\": \"lost\"%'"

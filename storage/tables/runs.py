@@ -191,6 +191,10 @@ def wake_those_held_up(tx: Tx, now: float, failed_since: float) -> None:
     _runs.update(tx, f"({blocked}) OR ({failed})", failed_since, wake_at=now)
 
 
+def wake_those_held(tx: Tx, now: float) -> None:
+    _runs.update(tx, "state = 'held'", wake_at=now)
+
+
 def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
     """Returns the latest live runs that are with the operators, or have been."""
     return _runs.select(tx, "WHERE hold IS NOT NULL AND live = 1 ORDER BY id DESC LIMIT ?", limit)

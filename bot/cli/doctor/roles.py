@@ -22,6 +22,8 @@ def check(
         yield Finding("ok", f"Operators: {', '.join(operators)}.")
     else:
         yield Finding("warning", "There is no operator to take a run over or to let people in. Run: handrail pair")
+    if (second := settings.takeover.escalate_to) and not people.able_to_approve(second):
+        yield Finding("warning", f"Takeovers escalate to {second}, and nobody has that role. {_how(second)}")
     for account in [*people.holders_of(MEMBER), *people.channels.values()]:
         if (platform := Place(account).platform) not in settings.platforms:
             yield Finding(
