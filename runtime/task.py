@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
@@ -98,6 +99,8 @@ class Task:
         self.inputs = _inputs_of(fn)
         self.free_text = _text_input(self.name, self.inputs) if default else ""
         """For the default task, the name of the input that is given the message. Otherwise it is empty."""
+        self.guests_free_text = self.free_text
+        """The same for a guest's message. Only the demo has a task that is the default for guests alone."""
         self.result_codec = codec_for(annotation_of(fn, "return"))
         for what, template in (("The goal", goal), ("`unique`", unique or "")):
             for _, field, _, _ in Formatter().parse(template):
@@ -112,6 +115,11 @@ class Task:
     @property
     def usage(self) -> str:
         return " ".join([self.name, *(item.usage for item in self.inputs.values())])
+
+    def for_guests(self) -> "Task":
+        task = copy(self)
+        task.free_text = self.guests_free_text
+        return task
 
     def prepare(self, given: Mapping[str, Any], earlier: RunData | None = None, *, language: str = "") -> Prepared:
         """Validates inputs, taking any not given from `earlier`. Defaults are stored, so no deploy changes them."""

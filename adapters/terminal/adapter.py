@@ -7,18 +7,22 @@ from pathlib import Path
 from uuid import uuid4
 
 from rich.console import Console
+from rich.text import Text
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
-from handrail.adapters.messages import TERMINAL, Button, Card, Message, Place, Press, Upload
+from handrail.adapters.messages import MAX_UPLOAD_BYTES, TERMINAL, Button, Card, Message, Place, Press, Upload
 from handrail.adapters.shared.plain_text import printable
-from handrail.adapters.terminal.rendering import render
+from handrail.adapters.terminal.rendering import Side, on_side, render
 
 _BUTTON_NUMBER = re.compile(r"[#＃](\d\d?)")
 
 
 class TerminalAdapter:
-    """One person's private chat. `#2` presses the second button of the latest message that has any."""
+    """One person's private chat, and any that they play a guest in.
+
+    `#2` presses the second button of the latest message that has any, on the side that the line is typed on.
+    """
 
     platform = TERMINAL
 
@@ -28,18 +32,23 @@ class TerminalAdapter:
         """Printed text cannot be changed, so an edit goes to `show_edit`. Files are saved in `files`."""
         self.input_ended = asyncio.Event()
         self.sender = person
-        """Who the next line is from. The chat stays the same."""
-        self._chat = person
+        """Who the next line is from."""
+        self.chat = person
+        """The chat that the next line is written in."""
+        self.attached: Upload | None = None
+        """A file that goes with the next line. Its handle is its path."""
+        self.side_of: Callable[[str], Side] = lambda chat: Side()
         self._lines = lines
         self._console = console
         self._files = files
         self._show_edit = show_edit
-        self._buttons: tuple[Button, ...] = ()
-        self._buttons_ref = ""
+        self._latest_buttons: dict[str, tuple[str, tuple[Button, ...]]] = {}
+        """By side, each after the key of their message."""
+        self._shown_to_guests: dict[str, str] = {}
 
     async def listen(self, accept: Accept) -> None:
         async for line in self._lines:
-            if line.strip():
+            if line.strip() or self.attached:
                 await accept(self._incoming(line.strip()))
         self.input_ended.set()
 
@@ -56,8 +65,10 @@ class TerminalAdapter:
         return [replace(card, files=()), *(Card(files=(file,)) for file in card.files)]
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        if text := render(part):
-            self._console.print(text, end="\n\n", soft_wrap=True)
+        side = self.side_of(place.chat)
+        self._print(text := render(part), side)
+        if side.guest:
+            self._shown_to_guests[key] = text.plain
         for file in part.files:
             path = self._files / Path(printable(file.name)).name
             try:
@@ -67,33 +78,56 @@ class TerminalAdapter:
                 path.write_bytes(file.content)
             except OSError as error:
                 raise Refused(f"cannot save {path}: {error}") from None
-            self._console.out(f"📎 {printable(str(path))}\n", highlight=False)
+            self._print(Text(f"📎 {printable(str(path))}"), side)
         if part.buttons:
-            self._buttons, self._buttons_ref = part.buttons, key
+            self._latest_buttons[side.guest] = key, part.buttons
         return key
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         # The buttons on the screen stay as printed, so their numbers must keep their meaning.
-        self._show_edit(part)
+        side = self.side_of(place.chat)
+        if not side.guest:
+            return self._show_edit(part)
+        # Most of a guest's news is an edit, which the staff's next one would push off the bar.
+        text = render(replace(part, buttons=()))
+        if text.plain not in self._shown_to_guests.get(ref, text.plain):
+            self._shown_to_guests[ref] = text.plain
+            self._print(text, replace(side, heading=side.edited))
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("a terminal keeps no history")
 
     async def download(self, upload: Upload) -> bytes:
-        raise Refused("a terminal has no attachments; give the file's path instead")
+        try:
+            with open(upload.handle, "rb") as file:
+                return file.read(MAX_UPLOAD_BYTES)
+        except OSError as error:
+            raise Refused(str(error.strerror)) from None
 
     @property
     def button_count(self) -> int:
-        return len(self._buttons)
+        return len(self._buttons()[1])
 
     def lacks_button(self, line: str) -> bool:
         """Whether the line would press a button, but none has its number."""
         number = _BUTTON_NUMBER.fullmatch(line.strip())
-        return number is not None and not 0 < int(number[1]) <= len(self._buttons)
+        return number is not None and not 0 < int(number[1]) <= self.button_count
+
+    def _buttons(self) -> tuple[str, tuple[Button, ...]]:
+        return self._latest_buttons.get(self.side_of(self.chat).guest, ("", ()))
+
+    def _print(self, text: Text, side: Side) -> None:
+        if text:
+            self._console.print(on_side(text, side), end="\n\n", soft_wrap=True)
 
     def _incoming(self, line: str) -> Message | Press:
-        identity, place = f"{TERMINAL}:{uuid4().hex}", Place(self._chat)
+        identity, place = f"{TERMINAL}:{uuid4().hex}", Place(self.chat)
+        upload, self.attached = self.attached, None
         if (number := _BUTTON_NUMBER.fullmatch(line)) and not self.lacks_button(line):
-            data = self._buttons[int(number[1]) - 1].data
-            return Press(id=identity, place=place, sender=self.sender, private=True, ref=self._buttons_ref, data=data)
-        return Message(id=identity, place=place, sender=self.sender, private=True, text=line, addressed=True)
+            ref, buttons = self._buttons()
+            data = buttons[int(number[1]) - 1].data
+            return Press(id=identity, place=place, sender=self.sender, private=True, ref=ref, data=data)
+        files = (upload,) if upload else ()
+        return Message(
+            id=identity, place=place, sender=self.sender, private=True, text=line, addressed=True, files=files
+        )

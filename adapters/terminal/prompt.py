@@ -23,6 +23,9 @@ class Prompt:
         self._session.bottom_toolbar = one_line(card)
         self._session.app.invalidate()
 
+    def set_speaker(self, name: str) -> None:
+        self._session.message = f"{name}> "
+
     async def lines(self) -> AsyncIterator[str]:
         while True:
             try:

@@ -1,5 +1,7 @@
 """Cards as terminal text."""
 
+from dataclasses import dataclass
+
 from rich.text import Text
 
 from handrail.adapters import messages
@@ -10,6 +12,27 @@ from handrail.adapters.shared.spans import Formatted
 
 _STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "yellow"}
 _BUTTON_COLOURS = {"plain": "cyan", "positive": "green", "danger": "red"}
+
+
+@dataclass(frozen=True)
+class Side:
+    """Whose messages these are, where one terminal shows both a guest's chat and the staff's."""
+
+    heading: str = ""
+    guest: str = ""
+    """The guest's chat. It is empty for the staff's side."""
+    edited: str = ""
+    """The heading of a guest's message that has been edited."""
+
+
+def on_side(text: Text, side: Side) -> Text:
+    """A guest's messages have a bar down their left, so that the sides differ without colour too."""
+    if not side.heading:
+        return text
+    if not side.guest:
+        return Text.assemble((f"── {side.heading} ──", "blue"), "\n", text)
+    lines = [Text(side.heading, style="bold magenta"), *text.split(allow_blank=True)]
+    return Text("\n").join(Text.assemble(("┃ " if line else "┃", "magenta"), line) for line in lines)
 
 
 def render(card: Card) -> Text:

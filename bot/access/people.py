@@ -121,5 +121,10 @@ def playing(person: str, role: str, number: str = "") -> str:
     return f"{person}+{role}+{number}".removesuffix("+")
 
 
+def player_of(person: str) -> str:
+    """Return the terminal user who is playing this person, whose id is also that of the terminal's own chat."""
+    return person.partition("+")[0]
+
+
 def _role_played_by(person: str) -> str:
     return person.partition("+")[2].partition("+")[0] if is_local(person) else ""

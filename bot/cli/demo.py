@@ -1,9 +1,11 @@
 import time
+from functools import partial
 from pathlib import Path
 
 from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.demo.language import translate_names
 from handrail.bot.demo.publishing.host import Host
+from handrail.bot.demo.support_hints import support_hint
 from handrail.bot.demo.tasks import demo_app
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
@@ -21,10 +23,12 @@ async def run_demo(settings: Settings, data: Path) -> None:
             f"Cannot create the demo's folder {folder}: {error.strerror}. Pass another with --data."
         ) from None
     settings.database, settings.temporal = folder / "handrail.db", None
-    greeting = Words(settings.language, time.time())("terminal.demo", data=data)
+    words = Words(settings.language, time.time())
+    greeting = words("terminal.demo", data=data) + "\n" + words("terminal_guests.in_demo")
     translate_names()
     host = Host(folder / "site.zip")
-    chat = TerminalChat(settings, tasks_of(demo_app(folder, host, settings.language)), is_practice=True)
+    tasks = tasks_of(demo_app(folder, host, settings.language))
+    chat = TerminalChat(settings, tasks, is_practice=True, hint=partial(support_hint, data))
     async with host.serving():
         await chat.run(
             greeting=greeting,

@@ -102,7 +102,7 @@ class Router:
         self._rate = MessageRate(messages_per_minute)
         scheduled = [name for name, task in tasks.items() if task.schedule]
         self._reader = CommandReader(_classifier(), tasks, scheduled, partial(is_a_members_name, people))
-        self._guest_tasks = {name: task for name, task in tasks.items() if task.guests}
+        self._guest_tasks = {name: task.for_guests() for name, task in tasks.items() if task.guests}
         # It knows no other task, person or role, so that how a message is read cannot give one away.
         self._guest_reader = CommandReader(_classifier(), self._guest_tasks)
 

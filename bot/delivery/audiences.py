@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from handrail.adapters.messages import TERMINAL, Place
-from handrail.bot.access.people import People, is_local
+from handrail.bot.access.people import People, is_local, player_of
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
 from handrail.storage.records.reviews import Review
@@ -66,6 +66,8 @@ class Audiences:
             return [place for place in own_chat if place.chat == channel] or [Place(channel)]
         if role == REQUESTER or (run.origin and not run.origin.private):
             return own_chat
+        if terminal := terminal_playing_guest_of(run):
+            return [Place(terminal)]
         others = [Place(person) for person in self.people.holders_of(role) if person != run.requester]
         return others + own_chat if not others or self.people.holds(run.requester, role) else others
 
@@ -117,6 +119,7 @@ class Audiences:
         """Returns the `Words` for this chat's language and reader. `also` is the chat that a request came from."""
         origin = run.origin if run.origin and run.origin.chat == place.chat else None
         reader = run.requester if origin and origin.private else ""
+        reader = place.chat if place.chat == terminal_playing_guest_of(run) else reader
         for other in (also, run.hold and run.hold.owner_origin):
             origin = origin or (other if other and other.chat == place.chat else None)
         language = (origin and origin.language) or self.language
@@ -130,6 +133,11 @@ class Audiences:
 
     def words_without_a_run(self, language: str, now: float) -> Words:
         return Words(language, now, "", self.people, self.public_url, self.zone)
+
+
+def terminal_playing_guest_of(run: RunRecord) -> str:
+    """Whoever plays a guest at a terminal plays the staff too, in the terminal's own chat."""
+    return player_of(run.requester) if run.guest_origin and is_local(run.requester) else ""
 
 
 def distinct(places: list[Place]) -> list[Place]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import other_than
-from handrail.bot.delivery.audiences import besides, distinct
+from handrail.bot.delivery.audiences import besides, distinct, terminal_playing_guest_of
 from handrail.bot.delivery.event_messages import EventMessages
 from handrail.bot.delivery.recipients import Recipient
 from handrail.bot.wording import mentions, takeover_brief, takeovers
@@ -50,7 +50,7 @@ class TakeoverRouter(EventMessages):
         request = events.last_of_kind(tx, run.id, EventKind.TAKEOVER_ASKED, before=held.id)
         asked: dict[str, Any] = {"question_id": request.id}
         if kind is EventKind.HELD:
-            preface = "" if audiences.has_operators_channel else "takeover.no_channel"
+            preface = "" if audiences.has_operators_channel or terminal_playing_guest_of(run) else "takeover.no_channel"
             yield from self._package([each for each in to if not each.is_extra], held, preface)
             if held.detail["hold"]["cause"] == "restore":  # It may take the place of one that has not ended.
                 earlier = events.of_kinds_after(tx, run.id, [EventKind.HELD], 0)

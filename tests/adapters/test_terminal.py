@@ -18,9 +18,12 @@ async def test_a_file_cannot_be_saved_outside_its_folder(terminal):
     assert post.files == {"up.txt": b"1"}
 
 
-async def test_there_is_nothing_to_download(terminal):
-    with pytest.raises(Refused, match="path"):
-        await terminal.adapter.download(Upload("a.txt", 1, "a.txt"))
+async def test_an_attached_file_is_read_from_its_path(terminal, tmp_path):
+    upload = Upload("a.txt", 1, str(tmp_path / "a.txt"))
+    with pytest.raises(Refused, match="No such file"):
+        await terminal.adapter.download(upload)
+    (tmp_path / "a.txt").write_text("a")
+    assert await terminal.adapter.download(upload) == b"a"
 
 
 async def test_a_number_with_no_button_is_an_ordinary_message(terminal):
