@@ -30,12 +30,12 @@ class Purpose(Enum):
         return self in (Purpose.PAIR, Purpose.LINK)
 
 
-def issue(tx: Tx, purpose: Purpose, person: str, now: float) -> str:
-    """Return a new token. It replaces the person's previous one, unless it is for a session."""
+def issue(tx: Tx, purpose: Purpose, person: str, now: float, *, secret: str = "") -> str:
+    """Return a new token, random unless given. It replaces the person's previous one, unless it is for a session."""
     if purpose.is_typed:
-        secret = "-".join("".join(secrets.choice(ALPHABET) for _ in range(4)) for _ in range(2))
+        secret = secret or "-".join("".join(secrets.choice(ALPHABET) for _ in range(4)) for _ in range(2))
     else:
-        secret = secrets.token_hex(24)
+        secret = secret or secrets.token_hex(24)
     if purpose is not Purpose.SESSION:
         auth_tokens.remove_all(tx, purpose.key, person)
     auth_tokens.add(tx, _digest(secret), purpose.key, person, now, now + purpose.lifetime)

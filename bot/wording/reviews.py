@@ -55,7 +55,8 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review, mentioned: Seque
 def outcome(words: Words, review: Review) -> str:
     who = words.people([review.refused_by] if review.refused_by else review.approvers)
     line = words(f"review.{review.state}", name=clip(review.name, 60), who=who, **name_of(words, review))
-    return words("review.with_comment", line=line, comment=clip(review.comment, 200)) if review.comment else line
+    comment = review.comment if words.detailed else clip(review.comment, 200)
+    return words("review.with_comment", line=line, comment=comment) if comment else line
 
 
 def name_of(words: Words, review: Review) -> dict[str, str]:

@@ -11,6 +11,13 @@ from handrail.storage.tables import calls, reviews
 
 def approve(version: str, request: Request) -> None:
     review = open_to_them(version, request)
+    approvers = approvers_with_them(review, request)
+    review_state.approve(request.tx, request.run, review, approvers, their_role(review, request), request.now)
+    _wake_if_decided(review, request)
+
+
+def approvers_with_them(review: Review, request: Request) -> list[str]:
+    """Returns whose approvals would count once the actor had given theirs. It refuses one that counts already."""
     roles = request.roles
     # Accounts may have been linked, or have lost the role, since they approved.
     still_valid = {
@@ -20,9 +27,7 @@ def approve(version: str, request: Request) -> None:
     }
     if person_of(roles, request.actor) in still_valid:
         raise request.refusal("approved_already")
-    approvers = [*still_valid.values(), request.actor]
-    review_state.approve(request.tx, request.run, review, approvers, their_role(review, request), request.now)
-    _wake_if_decided(review, request)
+    return [*still_valid.values(), request.actor]
 
 
 def refuse(version: str | None, state: ReviewState, comment: str, request: Request) -> None:
