@@ -70,6 +70,11 @@ def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...]
     if len(text) > LONGEST_INLINE:
         preview = (Text(text[:PREVIEW] + "…"), Text(words("notice.long")))
         return preview, (Attachment(file_name, text.encode()),)
+    return in_blocks(text), ()
+
+
+def in_blocks(text: str) -> tuple[Text, ...]:
+    """Splits a text into prose, and the tables and code that need a fixed width."""
     fenced, lines = False, []
     for line in text.split("\n"):
         is_fence = line.lstrip().startswith("```") and line.count("```") == 1
@@ -79,4 +84,4 @@ def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...]
         Text("\n".join(line for _, line in group).strip("\n"), monospace)
         for monospace, group in groupby(lines, key=lambda entry: entry[0])
     )
-    return tuple(block for block in blocks if block.text.strip()), ()
+    return tuple(block for block in blocks if block.text.strip())

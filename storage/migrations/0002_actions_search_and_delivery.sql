@@ -210,3 +210,9 @@ ALTER TABLE run_data ADD COLUMN former_goals TEXT NOT NULL DEFAULT '';
 -- A guest's run has this in place of `origin`, and a post for a guest's chat is marked.
 ALTER TABLE runs ADD COLUMN guest_origin TEXT;
 ALTER TABLE outbox ADD COLUMN to_guest INTEGER NOT NULL DEFAULT 0;
+
+-- A run's conversation is a few of its events. With IN in place of OR, SQLite would take longer over every insert.
+CREATE INDEX events_in_conversation ON events (run_id, id)
+    WHERE kind = 'said' OR kind = 'asked' OR kind = 'answered' OR kind = 'answer_invalid' OR kind = 'told'
+    OR kind = 'takeover_asked' OR kind = 'passed_on' OR kind = 'noted' OR kind = 'handed_back'
+    OR kind = 'delivered' OR kind = 'undelivered';

@@ -4,14 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
 
-from handrail.storage.records.events import Event
+from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
 from handrail.storage.records.reviews import Review
 from handrail.storage.tables import events, reviews
-from handrail.storage.transaction import Record, Result, Table, Tx
+from handrail.storage.transaction import Record, Result, Table, Tx, placeholders
 
 NEWEST = 2**62
 
+_IN_CONVERSATION = """(kind = 'said' OR kind = 'asked' OR kind = 'answered' OR kind = 'answer_invalid' OR kind = 'told'
+    OR kind = 'takeover_asked' OR kind = 'passed_on' OR kind = 'noted' OR kind = 'handed_back'
+    OR kind = 'delivered' OR kind = 'undelivered')"""
+"""The condition of the index `events_in_conversation`, which a query must repeat in order to use it."""
+
+_events = Table("events", Event, json_columns=("detail",))
 _evidence = Table("evidence", EvidenceRecord, json_columns=("value",))
 _artifacts = Table("artifacts", Artifact)
 
@@ -34,6 +40,20 @@ class Page(Generic[Record]):
 
 def timeline(tx: Tx, run_id: int, before: int, size: int) -> Page[Event]:
     return Page.of([(event.id, event) for event in reversed(events.latest(tx, run_id, size + 1, before))], size)
+
+
+def conversation(tx: Tx, run_id: int, kinds: Sequence[EventKind], before: int, size: int) -> Page[Event]:
+    """Pages through the events of these kinds, each of which must be in `events_in_conversation`."""
+    clause = f"WHERE run_id = ? AND id < ? AND {_IN_CONVERSATION} AND kind IN ({placeholders(kinds)})"
+    found = _events.select(tx, f"{clause} ORDER BY id DESC LIMIT ?", run_id, before, *kinds, size + 1)
+    return Page.of([(event.id, event) for event in found], size)
+
+
+def delivery_outcomes(tx: Tx, run_id: int, after: int, limit: int) -> dict[int, str]:
+    """Returns `delivered` or `undelivered`, whichever came last, by the id of the event that holds the message."""
+    clause = f"WHERE run_id = ? AND id > ? AND {_IN_CONVERSATION} AND kind IN ('delivered', 'undelivered')"
+    found = _events.select(tx, f"{clause} ORDER BY id LIMIT ?", run_id, after, limit)
+    return {event.detail["message"]: event.kind for event in found}
 
 
 def evidence(tx: Tx, run_id: int, before: int, size: int) -> Page[EvidenceRecord]:
@@ -63,7 +83,7 @@ def values_given(tx: Tx, run_id: int, containing: str) -> list[str]:
 
 def values_posted(tx: Tx, run_id: int, containing: str) -> list[str]:
     """Returns the JSON of those of the run's reviews, messages and reports that contain this text."""
-    posted = "kind IN ('said', 'stopped', 'held')"
+    posted = "kind IN ('said', 'told', 'passed_on', 'stopped', 'held')"
     return _containing(tx, run_id, containing, ("content", "reviews", "1 = 1"), ("detail", "events", posted))
 
 

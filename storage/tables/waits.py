@@ -43,10 +43,10 @@ class Waiting(NamedTuple):
     """How many wait in all, whatever the limit."""
 
 
-def longest(tx: Tx, scope: Scope | None, limit: int, person: Person | None = None) -> Waiting:
+def longest(tx: Tx, scope: Scope | None, limit: int, person: Person | None = None, *, skip: int = 0) -> Waiting:
     """Returns the runs that have waited longest. With `person`, it keeps only those on which they can act."""
-    ids, total = _ordered(tx, scope, person, "since, id", max(limit, 1))
-    return Waiting(runs.with_ids(tx, ids[:limit]), total)
+    ids, total = _ordered(tx, scope, person, "since, id", max(skip + limit, 1))
+    return Waiting(runs.with_ids(tx, ids[skip : skip + limit]), total)
 
 
 def newest(tx: Tx, scope: Scope | None, limit: int, before: int) -> Waiting:

@@ -62,11 +62,12 @@ class Site:
         chat.settings["http"] = {"listen": "127.0.0.1:0", "tokens": {"ci": TOKEN}}
         self.chat = chat
         self.browsers = []
+        self.origin = None
 
     async def url(self, path, root="/console"):
         await self.chat.start()
         [(host, port)] = self.chat.service.addresses
-        return f"http://{host}:{port}{root}{path}"
+        return (self.origin or f"http://{host}:{port}") + root + path
 
     async def link(self, person):
         await self.chat.start()

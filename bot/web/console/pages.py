@@ -13,8 +13,8 @@ from handrail.bot.run_filter import BadFilter, read_filter
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.console import downloads
 from handrail.bot.web.console.language import preferred
-from handrail.bot.web.console.rendering import render
-from handrail.bot.web.console.run_list import ALL, AWAITING, ENDED, LIVE, VIEWS, run_list
+from handrail.bot.web.console.rendering import ROOT, render
+from handrail.bot.web.console.run_list import ALL, ENDED, LIVE, VIEWS, WAITING_VIEWS, run_list
 from handrail.bot.web.console.run_page import run_page
 from handrail.bot.web.console.sessions import Sessions, see_other
 from handrail.bot.web.console.visitor import Visitor
@@ -43,6 +43,7 @@ class Pages:
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("", self._to_the_list),
+            web.get("/runs", self._to_the_list),
             web.get("/", self._signed_in(self._list)),
             web.get("/runs/{run}", self._signed_in(self._run)),
             web.get("/runs/{run}/files/{sha256:[0-9a-f]{64}}", self._signed_in(self._file)),
@@ -59,6 +60,9 @@ class Pages:
         try:
             return await handler(request)
         except web.HTTPNotFound:
+            path, mark, query = request.raw_path.partition("?")
+            if request.match_info.http_exception and path.endswith("/"):
+                return see_other(path.removeprefix(ROOT).rstrip("/") + mark + query)
             return self._notice(request, "not_found", 404)
         except Altered as error:
             log.warning("A file was not served: %s", error)
@@ -70,7 +74,8 @@ class Pages:
     def _signed_in(self, handler: Callable[[web.Request, Visitor], Awaitable[web.Response]]) -> Handler:
         async def checked(request: web.Request) -> web.Response:
             if visitor := await self._sessions.visitor(request):
-                return await handler(request, visitor)
+                self._sessions.forget_wanted(request, response := await handler(request, visitor))
+                return response
             response = self._how_to_sign_in(request, "signed_out")
             self._sessions.remember_wanted(response, request.match_info.get("run", ""))
             return response
@@ -85,7 +90,7 @@ class Pages:
         if view not in VIEWS:
             raise web.HTTPNotFound
         typed = {name: text for name in SEARCH_FIELDS if (text := request.query.get(name, "").strip())}
-        view = ALL if typed and view == AWAITING else view
+        view = ALL if typed and view in WAITING_VIEWS else view
         show = partial(render, request, words, "runs", view=view, typed=typed, live=LIVE, ended=ENDED)
         q, task, since, until = (typed.get(name, "") for name in SEARCH_FIELDS)
         try:
@@ -114,7 +119,9 @@ class Pages:
         """Shows a button that spends the link. A GET must not spend it, since link previews and scanners fetch it."""
         secret = request.query.get("pass", "")
         if invited := await self._sessions.invited_by(secret):
-            return render(request, self._words(request), "sign_in", person=invited.person)
+            response = render(request, self._words(request), "sign_in", person=invited.person)
+            self._sessions.mark_browser(response)
+            return response
         if await self._sessions.visitor(request):
             return see_other("/")
         return self._how_to_sign_in(request, "link_spent" if secret else "signed_out")

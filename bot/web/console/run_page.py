@@ -1,13 +1,17 @@
 """What one run's page shows. The sentences are chat's own, so that the two never disagree."""
 
-import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
+from handrail.bot.web.console.conversation import Message, conversation
+from handrail.bot.web.console.language import labels
+from handrail.bot.web.console.package import Package, package_of
 from handrail.bot.web.console.review_view import ReviewView, review_view
 from handrail.bot.web.console.run_list import tone
+from handrail.bot.web.console.tables import Block, blocks
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import agents, estimates, scripts, stop, takeover_brief
+from handrail.bot.wording import agents, estimates, scripts
 from handrail.bot.wording import budget as budget_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.actions import effect_lines, finding, observation_lines
@@ -15,17 +19,21 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.next_steps import way_out
+from handrail.runtime.controls.request import MAX_TEXT_CHARACTERS, Request
+from handrail.runtime.errors import NotAllowed
+from handrail.runtime.roles import OPERATOR, acts_as
 from handrail.runtime.status import Status, effects, status_of
-from handrail.runtime.values.files import MARK, File, files_in, files_in_json
+from handrail.runtime.values.files import MARK, File, files_in_json
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import events, observations, pages, runs
+from handrail.storage.tables import observations, pages
 from handrail.storage.tables.pages import Page
 from handrail.storage.transaction import Tx
 
 EVENTS_A_PAGE, RECORDS_A_PAGE, REVIEWS_A_PAGE = 50, 20, 5
-LONGEST_LINE = 1000
+LONGEST_LINE = MAX_TEXT_CHARACTERS
+"""No comment, reason or note is longer, so none is cut."""
 
 _EVENT_TONES = {
     EventKind.VERIFIED: "verified",
@@ -41,7 +49,6 @@ class Entry:
     tone: str
     line: str
     detail: str = ""
-    files: tuple[File, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,15 +56,7 @@ class Quotation:
     """Text from a task, a model or a script. It is never shown as evidence."""
 
     whose: str
-    text: str
-    is_output: bool = False
-
-
-@dataclass(frozen=True)
-class Package:
-    sections: dict[str, list[str]]
-    """The lines under each heading."""
-    files: list[File]
+    text: list[Block]
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,8 @@ class RunPage:
     open_reviews: Page[ReviewView]
     past_reviews: Page[ReviewView]
     package: Package | None
+    conversation: Page[Message]
+    is_a_guests: bool
     timeline: Page[Entry]
 
 
@@ -87,16 +88,17 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
 
     def reviews(name: str, *, still_open: bool) -> Page[ReviewView]:
         versions = pages.review_versions(tx, run.id, before(name), REVIEWS_A_PAGE, still_open=still_open)
-        return versions.map(lambda review: review_view(tx, words, review))
+        return versions.map(lambda review: review_view(words, review, request))
 
-    status = status_of(tx, run, words.now)
+    status, request = status_of(tx, run, words.now), Request(tx, run, visitor.person, visitor.people, words.now)
+    standing = _lines(*_standing(words, status, request))
     given = files_in_json(pages.values_given(tx, run.id, MARK))
     in_timeline = words("effect.in_timeline")
     return RunPage(
         status=status,
         tone=tone(status),
         state=wording.state_with_age(words, status),
-        standing=_lines(*_standing(words, status)),
+        standing=standing,
         progress=_lines(*_progress(words, status)),
         outside=_lines(
             *observation_lines(words, status, observations.latest(tx, run.id, RECORDS_A_PAGE)),
@@ -111,7 +113,9 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         given=[file for file in given if not pages.has_saved(tx, run.id, file.name, file.sha256)],
         open_reviews=reviews("open", still_open=True),
         past_reviews=reviews("reviews", still_open=False),
-        package=_package(tx, words, run, status) if visitor.is_operator else None,
+        package=package_of(tx, words, run, status, standing) if visitor.is_operator else None,
+        conversation=conversation(tx, words, run, before("conversation")),
+        is_a_guests=run.guest_origin is not None,
         timeline=pages.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
     )
 
@@ -120,17 +124,27 @@ def _lines(*lines: str) -> list[str]:
     return list(filter(None, lines))
 
 
-def _standing(words: Words, status: Status) -> Iterator[str]:
+def _standing(words: Words, status: Status, request: Request) -> Iterator[str]:
+    """It tells the visitor to send only what the runtime would take from them."""
+    texts = labels(words.language)["run"]
     yield wording.in_whose_hands(words, status)
     yield wording.cause(words, status, LONGEST_LINE)
     for wait in status.waiting_for:
         yield (line := wording.wait_line(words, status, wait, timed=True))
-        if wait.question and wait.question.text not in line:  # chat's line cuts a long one short
-            yield wait.question.text
-    if questions := [wait.question for wait in status.waiting_for if wait.question]:
-        yield words("wait.how_file" if questions[0].shape.is_attached else "wait.how", run=status.id)
+        if question := wait.question:
+            yield question.text * (question.text not in line)  # chat's line cuts a long one short
+            choices = wording.choice_labels(words, question)
+            yield from [texts["choices"], *(f"• {choice}" for choice in choices)] if choices else []
+    questions = (wait.question for wait in status.waiting_for if wait.question)
+    if theirs := [each for each in questions if acts_as(request.roles, request.actor, each.by, request.run)]:
+        yield words("wait.how_file" if theirs[0].shape.is_attached else "wait.how", run=status.id)
     yield wording.kept_signals(words, status)
-    yield from way_out(words, status)
+    with suppress(NotAllowed):
+        request.require_party()
+        if status.owner and status.owner != request.actor and words.reader_holds(OPERATOR):
+            yield texts["take_it"].format(run=status.id)
+        else:
+            yield from way_out(words, status)
 
 
 def _progress(words: Words, status: Status) -> Iterator[str]:
@@ -146,15 +160,15 @@ def _progress(words: Words, status: Status) -> Iterator[str]:
 
 def _said(words: Words, status: Status) -> Iterator[Quotation]:
     if agents.result_is_its_claim(status):
-        yield Quotation(words("agent.claim"), status.result)
+        yield Quotation(words("agent.claim"), blocks(status.result))
         return
     if (agent := status.position.agent) and agent.said:
-        yield Quotation(words("agent.claim"), agent.said)
+        yield Quotation(words("agent.claim"), blocks(agent.said))
     if status.result is not None:
         whose = words("script.says" if status.reporter else "status.result", result="")
-        yield Quotation(whose, content_text(words, status.result))
+        yield Quotation(whose, blocks(content_text(words, status.result)))
     if status.reporter and status.reporter.output.strip():
-        yield Quotation(words("script.output"), status.reporter.output, is_output=True)
+        yield Quotation(words("script.output"), [Block(status.reporter.output, monospace=True)])
 
 
 def _proof(words: Words, status: Status) -> list[str]:
@@ -173,9 +187,7 @@ def _check(words: Words, record: EvidenceRecord) -> Entry:
 
 
 def _event(words: Words, event: Event) -> Entry:
-    files = files_in(event.detail["files"]) if event.kind is EventKind.SAID else []
-    line = event_line(words, event, LONGEST_LINE)
-    return Entry(event.at, _EVENT_TONES.get(event.kind, "quiet"), line, files=tuple(files))
+    return Entry(event.at, _EVENT_TONES.get(event.kind, "quiet"), event_line(words, event, LONGEST_LINE))
 
 
 def _meters(status: Status) -> dict[str, float]:
@@ -188,13 +200,3 @@ def _meters(status: Status) -> dict[str, float]:
         "cost": (budget.cost_used, None if budget.unpriced else budget.cost),
     }
     return {name: used / limit for name, (used, limit) in limits.items() if limit}
-
-
-def _package(tx: Tx, words: Words, run: RunRecord, status: Status) -> Package | None:
-    if run.state is not State.HELD or not run.hold or not (held := events.find(tx, run.hold.id)):
-        return None
-    done, inputs = effects(tx, run.id, stop.MOST_IN_A_FILE), json.loads(runs.data(tx, run.id).input)
-    body = takeover_brief.package(words, held, status, done, inputs, has_files=False).body
-    output = scripts.output(words, status)  # it has its own place on the page
-    parts = (paragraph.text.split("\n") for paragraph in body if paragraph not in output)
-    return Package({heading: lines for heading, *lines in parts}, files_in(held.detail["items"]))

@@ -1,6 +1,8 @@
 """Exchanges a sign-in link for a session, and keeps the cookies that carry it."""
 
+import hashlib
 import re
+import secrets
 
 from aiohttp import web
 
@@ -10,11 +12,13 @@ from handrail.bot.access.tokens import Purpose
 from handrail.bot.web.console.rendering import ROOT
 from handrail.bot.web.console.visitor import Visitor
 from handrail.runtime.base.clock import Clock
+from handrail.runtime.ids import run_name
 from handrail.storage.store import Store
 from handrail.storage.transaction import Tx
 
-SESSION_COOKIE, WANTED_COOKIE = "handrail_session", "handrail_wanted"
+SESSION_COOKIE, WANTED_COOKIE, BROWSER_COOKIE = "handrail_session", "handrail_wanted", "handrail_browser"
 WANTED_SECONDS = 3600
+REPEAT_SECONDS = 60
 
 _RUN_NAME = re.compile("[Rr]?[0-9]{1,18}")
 
@@ -33,22 +37,39 @@ class Sessions:
         """Returns whom a sign-in link is for, without spending it."""
         return await self._holder(Purpose.SIGN_IN, link_secret)
 
+    def mark_browser(self, response: web.Response) -> None:
+        """Gives the browser that is offered the button a secret of its own, by which `begin` knows a second click."""
+        self._set_cookie(response, BROWSER_COOKIE, secrets.token_hex(24), Purpose.SIGN_IN.lifetime + REPEAT_SECONDS)
+
     async def begin(self, request: web.Request, link_secret: str) -> web.Response | None:
-        """Spends the link on a session, or returns None if it is not valid. A wrong link costs a read and no write."""
+        """Spends the link on a session, or returns None if it is not valid. A wrong link costs a read and no write.
 
-        def exchange(tx: Tx) -> str | None:
-            if (person := tokens.redeem(tx, Purpose.SIGN_IN, link_secret, now)) is None:
-                return None
-            tokens.redeem(tx, Purpose.SESSION, earlier, now)
-            return tokens.issue(tx, Purpose.SESSION, person, now)
-
+        A browser drops the answer to the first click of a double click. The session's secret is therefore made from
+        the link and the browser's own secret, so that the second click finds the same session and nobody else can.
+        """
         now, earlier = self._clock.now(), request.cookies.get(SESSION_COOKIE, "")
-        if not await self.invited_by(link_secret) or not (session := await self._store.write(exchange)):
+        browser = request.cookies.get(BROWSER_COOKIE) or secrets.token_hex(24)
+        session = hashlib.sha256(f"{link_secret} {browser}".encode(errors="replace")).hexdigest()[:48]
+
+        def exchange(tx: Tx) -> None:
+            if person := tokens.redeem(tx, Purpose.SIGN_IN, link_secret, now):
+                tokens.redeem(tx, Purpose.SESSION, earlier, now)
+                tokens.issue(tx, Purpose.SESSION, person, now, secret=session)
+
+        def destination(tx: Tx) -> str | None:
+            # Only a session that has just begun will still be valid then.
+            then = now + Purpose.SESSION.lifetime - REPEAT_SECONDS
+            if not (visitor := self._visitor(tx, tokens.holder(tx, Purpose.SESSION, session, then))):
+                return None
+            # It may have been someone else who wanted that run, before they left this browser.
+            run = visitor.find_run(tx, request.cookies.get(WANTED_COOKIE, ""))
+            return f"/runs/{run_name(run.id)}" if run else "/"
+
+        if await self.invited_by(link_secret):
+            await self._store.write(exchange)
+        if not (path := await self._store.quick_read(destination)):
             return None
-        wanted = request.cookies.get(WANTED_COOKIE, "")
-        response = see_other(f"/runs/{wanted}" if _RUN_NAME.fullmatch(wanted) else "/")
-        self._set_cookie(response, SESSION_COOKIE, session, Purpose.SESSION.lifetime)
-        response.del_cookie(WANTED_COOKIE, path=ROOT)
+        self._set_cookie(response := see_other(path), SESSION_COOKIE, session, Purpose.SESSION.lifetime)
         return response
 
     async def end(self, request: web.Request) -> web.Response:
@@ -64,12 +85,18 @@ class Sessions:
         if _RUN_NAME.fullmatch(run):
             self._set_cookie(response, WANTED_COOKIE, run, WANTED_SECONDS)
 
-    async def _holder(self, purpose: Purpose, secret: str) -> Visitor | None:
-        def look_up(tx: Tx) -> Visitor | None:
-            person = tokens.holder(tx, purpose, secret, self._clock.now())
-            return Visitor(person, roles) if person and (roles := self._people.load(tx).roles_of(person)) else None
+    def forget_wanted(self, request: web.Request, response: web.Response) -> None:
+        if WANTED_COOKIE in request.cookies:
+            response.del_cookie(WANTED_COOKIE, path=ROOT)
 
-        return await self._store.quick_read(look_up)
+    async def _holder(self, purpose: Purpose, secret: str) -> Visitor | None:
+        now = self._clock.now()
+        return await self._store.quick_read(lambda tx: self._visitor(tx, tokens.holder(tx, purpose, secret, now)))
+
+    def _visitor(self, tx: Tx, person: str | None) -> Visitor | None:
+        """Someone with no role, such as a guest, is no visitor whatever token they hold."""
+        people = self._people.load(tx)
+        return Visitor(person, people) if person and people.roles_of(person) else None
 
     def _set_cookie(self, response: web.Response, name: str, value: str, seconds: int) -> None:
         response.set_cookie(name, value, max_age=seconds, path=ROOT, httponly=True, samesite="Lax", secure=self._secure)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from handrail.bot.access.people import People
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_number
 from handrail.runtime.roles import OPERATOR
@@ -16,7 +17,11 @@ from handrail.storage.transaction import Tx
 @dataclass(frozen=True)
 class Visitor:
     person: str
-    roles: frozenset[str]
+    people: People
+
+    @property
+    def roles(self) -> frozenset[str]:
+        return self.people.roles_of(self.person)
 
     @property
     def is_operator(self) -> bool:
@@ -33,13 +38,16 @@ class Visitor:
 
     def run_named(self, tx: Tx, name: str) -> RunRecord:
         """Finds the run, or raises a 404. One that they may not see gets the same answer as one that does not exist."""
+        if not (run := self.find_run(tx, name)):
+            raise web.HTTPNotFound
+        return run
+
+    def find_run(self, tx: Tx, name: str) -> RunRecord | None:
         try:
             run = runs.find(tx, run_number(name))
         except UnknownRun:
-            run = None
-        if run is None or not self._may_see(tx, run):
-            raise web.HTTPNotFound
-        return run
+            return None
+        return run if run and self._may_see(tx, run) else None
 
     def _may_see(self, tx: Tx, run: RunRecord) -> bool:
         is_theirs = self.is_operator or run.requester == self.person

@@ -1,4 +1,7 @@
+import asyncio
+
 from handrail.bot.access.tokens import Purpose
+from handrail.bot.web.console.sessions import REPEAT_SECONDS
 from handrail.storage.tables import access
 from tests.support.chats import MEMBER, OPERATOR, STRANGER
 
@@ -15,6 +18,21 @@ async def test_a_link_survives_a_preview_works_once_and_leads_to_the_run_that_wa
     again = await site.browser().post(link)
     assert again.status == 401 and "expired or been used" in again.html
     assert (await browser.get(link)).path == "/console/"
+
+
+async def test_only_the_same_browser_can_press_sign_in_again_and_only_for_a_moment(site):
+    link = await site.link(MEMBER)
+    browser, other = site.browser(), site.browser()
+    for each in (browser, other):
+        await each.get(link)
+    assert [answer.status for answer in await asyncio.gather(browser.post(link), browser.post(link))] == [200, 200]
+    assert (await other.post(link)).status == (await site.browser().post(link)).status == 401
+    site.chat.clock.advance(REPEAT_SECONDS)
+    assert (await browser.post(link)).status == 401 and (await browser.get("/runs/")).path == "/console/"
+    await browser.get(link := await site.link(MEMBER))
+    assert (await browser.post(link)).status == 200
+    await browser.post("/sign-out")
+    assert (await browser.post(link)).status == (await browser.get("/")).status == 401
 
 
 async def test_links_and_sessions_expire_and_neither_stands_for_the_other(site):

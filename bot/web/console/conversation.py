@@ -1,0 +1,90 @@
+"""What people and the task have written to each other about a run, and what became of each message."""
+
+import json
+from dataclasses import dataclass
+
+from handrail.bot.web.console.language import labels
+from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.content import content_text
+from handrail.bot.wording.reviews import role_names
+from handrail.bot.wording.status import choice_labels
+from handrail.runtime.calls.waits import SHOWN_ANSWER_CHARACTERS
+from handrail.runtime.roles import REQUESTER
+from handrail.runtime.values.files import File, files_in
+from handrail.runtime.values.payloads import Question
+from handrail.storage.records.events import Event, EventKind
+from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import calls, pages
+from handrail.storage.tables.pages import Page
+from handrail.storage.transaction import Tx
+
+MESSAGES_A_PAGE = 30
+MOST_OUTCOMES = 1000
+
+_WRITTEN = (
+    *(EventKind.SAID, EventKind.ASKED, EventKind.ANSWERED, EventKind.ANSWER_INVALID, EventKind.TOLD),
+    *(EventKind.TAKEOVER_ASKED, EventKind.PASSED_ON, EventKind.NOTED, EventKind.HANDED_BACK),
+)
+_TONES = {"delivered": "verified", "undelivered": "trouble", "answer_invalid": "trouble", "noted": "person"}
+
+
+@dataclass(frozen=True)
+class Message:
+    at: float
+    side: str
+    """`requester`, `staff`, `task` or `note`, which decides how it is drawn."""
+    heading: str
+    text: str
+    files: list[File]
+    choices: list[str]
+    mark: str = ""
+    """What became of it, such as that it was not delivered."""
+    tone: str = ""
+
+
+def conversation(tx: Tx, words: Words, run: RunRecord, before: int) -> Page[Message]:
+    """Returns the latest messages before that event, oldest first."""
+    page = pages.conversation(tx, run.id, _WRITTEN, before, MESSAGES_A_PAGE)
+    outcomes = pages.delivery_outcomes(tx, run.id, min(page.entries), MOST_OUTCOMES) if page.entries else {}
+    messages = {number: _message(tx, words, run, event, outcomes) for number, event in reversed(page.entries.items())}
+    return Page({number: each for number, each in messages.items() if each.text or each.files}, page.older)
+
+
+def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[int, str]) -> Message:
+    detail, texts = event.detail, labels(words.language)
+    text, files, choices = detail.get("text", ""), files_in(detail.get("files")), []
+    heading, mark, who = event.kind.value, "", words.person(event.actor or detail.get("actor", ""))
+    side = "task" if not event.actor else "requester" if event.actor == run.requester else "staff"
+    match event.kind:
+        case EventKind.ASKED:
+            question = Question.of(event)
+            who = words.person(run.requester) if question.by == REQUESTER else role_names(words, [question.by])
+            choices = list(map(str, choice_labels(words, question)))
+        case EventKind.ANSWERED | EventKind.ANSWER_INVALID:
+            side = "requester" if (event.actor or detail["actor"]) == run.requester else "staff"
+            text, files = _answer(tx, words, event)
+            mark = event.kind.value if event.kind is EventKind.ANSWER_INVALID else ""
+        case EventKind.TAKEOVER_ASKED:
+            text = detail["reason"]
+            heading = heading if event.actor else "task_hands_over"
+        case EventKind.NOTED:
+            side, mark = "note", "noted"
+        case EventKind.PASSED_ON:
+            heading = f"to_{detail['to']}"
+            # The first release recorded no `hold`, and no outcome either.
+            is_on_its_way = detail["to"] == "requester" and "hold" in detail and (run.origin or run.guest_origin)
+            mark = outcomes.get(event.id, "sending" if is_on_its_way else "")
+    heading = texts["message"][heading].format(who=who)
+    return Message(
+        event.at, side, heading, text, files, choices, mark and texts["mark"][mark], _TONES.get(mark, "quiet")
+    )
+
+
+def _answer(tx: Tx, words: Words, event: Event) -> tuple[str, list[File]]:
+    """The event has only the start of an answer. The call has all of it, unless a rewind has removed that call."""
+    call = calls.find(tx, event.run_id, event.name, event.occurrence) if event.kind is EventKind.ANSWERED else None
+    if not (call and call.outcome and call.detail and call.detail.get("question_id") == event.detail["question_id"]):
+        given = event.detail["given"]
+        return given + "…" * (len(given) == SHOWN_ANSWER_CHARACTERS), []
+    files = files_in(value := json.loads(call.outcome))
+    return "" if files and Question.of(event).shape.is_attached else content_text(words, value), files
