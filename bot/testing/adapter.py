@@ -1,7 +1,7 @@
 """An in-memory platform that keeps the bot's posts in a list."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from handrail.adapters.adapter import Accept, Rate
@@ -51,11 +51,15 @@ class Post:
 class ListAdapter:
     platform = PLATFORM
 
-    def __init__(self, posts: list[Post], uploads: list[bytes], absent: Collection[str]) -> None:
+    def __init__(
+        self, posts: list[Post], guests_posts: Mapping[str, list[Post]], uploads: list[bytes], absent: Collection[str]
+    ) -> None:
+        """`guests_posts` has a list for each guest's name, and `posts` gets those of every other chat."""
         self.accept: asyncio.Future[Accept] = asyncio.get_running_loop().create_future()
         self.has_crashed = False
         """It is True after a simulated crash, from which point nothing is posted."""
         self._posts = posts
+        self._guests_posts = guests_posts
         self._uploads = uploads
         self._absent = absent
 
@@ -76,20 +80,23 @@ class ListAdapter:
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
         if not self.has_crashed:
-            self._posts.append(Post(part, key, place.chat))
+            self._posts_of(place).append(Post(part, key, place.chat))
         return key
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
-        for post in self._posts:
+        for post in self._posts_of(place):
             if post._key == ref and not self.has_crashed:
                 post._former_buttons += tuple(each for each in post._card.buttons if each not in part.buttons)
                 post._card = part
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
-        return key if any(post._key == key for post in self._posts) else None
+        return key if any(post._key == key for post in self._posts_of(place)) else None
 
     async def download(self, upload: Upload) -> bytes:
         return self._uploads[int(upload.handle)]
 
     async def is_member(self, person: str, chat: str) -> bool:
         return chat == SHARED_CHAT and person not in self._absent
+
+    def _posts_of(self, place: Place) -> list[Post]:
+        return self._posts if place.chat == SHARED_CHAT else self._guests_posts.get(place.native_id, self._posts)

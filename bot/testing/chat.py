@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from handrail.adapters.messages import TERMINAL, Message, Place, Press, Upload
+from handrail.bot.access.required_roles import required_roles
 from handrail.bot.locales import DEFAULT
 from handrail.bot.service.service import Service
-from handrail.bot.settings.schema import Limits, Settings
+from handrail.bot.settings.schema import Guests, Limits, Settings
 from handrail.bot.testing.adapter import PLATFORM, SHARED_CHAT, ListAdapter, Post
 from handrail.bot.testing.clock import ManualClock
 from handrail.bot.wording.access import current_label
@@ -22,6 +23,7 @@ from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.base.test_hooks import Moment, test_observer
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.live_call import Suspended
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.status import Status
 from handrail.storage.records.runs import State
@@ -37,6 +39,7 @@ class Chat:
 
     Each method returns the bot's new posts, once every run has ended or parked. Time stands still but for `advance`.
     A message with no `person` comes from someone who holds every role; others hold what `roles` gives them.
+    Each of `guests` writes in private. What they are sent is in `seen_by`, and never among the staff's `posts`.
     """
 
     def __init__(
@@ -46,15 +49,26 @@ class Chat:
         roles: Mapping[str, Collection[str]] | None = None,
         language: str = DEFAULT,
         resources: Mapping[str, int] | None = None,
+        guests: Collection[str] = (),
     ) -> None:
+        if isinstance(guests, str):
+            raise TypeError(f"`guests` is a list of names. Write: guests=[{guests!r}]")
+        for role, names in (roles or {}).items():
+            for name in set(names).intersection(guests):
+                raise ValueError(f"{name} cannot be a guest and hold the role {role}: a guest has no role.")
         self.clock = ManualClock()
         self.posts: list[Post] = []
+        self._guests_posts: dict[str, list[Post]] = {name: [] for name in guests}
         self._app = app
         holders = {role: [f"{PLATFORM}:{name}" for name in names] for role, names in (roles or {}).items()}
         # Not validated, so that the environment's own settings and tokens are never read.
         self._settings = Settings.model_construct(
             roles=holders, language=language, resources=dict(resources or {}), limits=Limits(messages_per_minute=ALL)
         )
+        if guests:  # A guest's run begins in no chat of the staff's, so the shared one is every role's channel.
+            asked = {OPERATOR, *holders, *filter(None, (each.role for each in required_roles(tasks_of(app))))}
+            self._settings.guests = Guests.model_construct(platforms=[PLATFORM])
+            self._settings.channels = dict.fromkeys(asked, SHARED_CHAT)
         self._uploads: list[bytes] = []
         self._absent: set[str] = set()
         self._ids = count(1)
@@ -80,6 +94,12 @@ class Chat:
         """The service's runtime, which is replaced at each restart."""
         return self._service.runtime
 
+    def seen_by(self, guest: str) -> list[Post]:
+        """Return every post in that guest's chat, as it reads now."""
+        if guest not in self._guests_posts:
+            raise ValueError(f"{guest} is not a guest. Create the chat with: Chat(app, guests=[{guest!r}])")
+        return list(self._guests_posts[guest])
+
     async def status(self, run: str | None = None) -> Status:
         """Return the status of a run, by default the newest."""
         newest = await self.runtime.runs(limit=1)
@@ -103,7 +123,7 @@ class Chat:
             self._uploads.append(content)
         fields = self._incoming(person, private)
         return await self._deliver(
-            Message(**fields, ref=fields["id"], text=text, addressed=True, files=tuple(uploads)), wait
+            Message(**fields, ref=fields["id"], text=text, addressed=True, files=tuple(uploads)), wait, person
         )
 
     async def press(
@@ -113,13 +133,14 @@ class Chat:
 
         With `post`, it may be a button that the post has since lost.
         """
-        for candidate in [post] if post else reversed(self.posts):
+        posts = self._side_of(person)
+        for candidate in [post] if post else reversed(posts):
             for button in (*candidate._card.buttons, *(post._former_buttons[::-1] if post else ())):
                 if button.label in (label, current_label(label)):
                     return await self._deliver(
-                        Press(**self._incoming(person, private), ref=candidate._key, data=button.data), True
+                        Press(**self._incoming(person, private), ref=candidate._key, data=button.data), True, person
                     )
-        raise AssertionError(f"There is no button {label!r}. The latest post is: {post or self.posts[-1:]}")
+        raise AssertionError(f"There is no button {label!r}. The latest post is: {post or posts[-1:]}")
 
     def leave(self, person: str) -> None:
         """Take someone out of the shared chat, which everyone is in at first. The bot notices within a minute."""
@@ -141,7 +162,9 @@ class Chat:
 
     async def settle(self) -> list[Post]:
         """Wait for the runs, as after a control made on `runtime`."""
-        return await self._until(runs_too=True, before=len(self.posts))
+        before = len(self.posts)
+        await self._until(runs_too=True)
+        return self.posts[before:]
 
     def crash_before(self, name: str) -> None:
         """Crash once, just before that call's function starts. An action's intent has been stored by then."""
@@ -161,21 +184,28 @@ class Chat:
         before, self._app = len(self.posts), app or self._app
         await self._stack.aclose()
         await self._start()
-        return await self._until(runs_too=True, before=before)
+        await self._until(runs_too=True)
+        return self.posts[before:]
+
+    def _side_of(self, person: str | None) -> list[Post]:
+        return self._guests_posts.get(person or "", self.posts)
 
     def _incoming(self, person: str | None, private: bool = False) -> dict[str, Any]:
+        private = private or person in self._guests_posts
         sender = f"{TERMINAL}:you" if person is None else f"{PLATFORM}:{person}"
         place = Place(f"{PLATFORM}:{person or 'you'}") if private else PLACE
         return {"id": f"{PLATFORM}:{next(self._ids)}", "place": place, "sender": sender, "private": private}
 
-    async def _deliver(self, incoming: Message | Press, wait: bool) -> list[Post]:
-        before = len(self.posts)
+    async def _deliver(self, incoming: Message | Press, wait: bool, person: str | None = None) -> list[Post]:
+        posts = self._side_of(person)
+        before = len(posts)
         if self._crashed.is_set():
             await self._recover()
         await (await self._adapter.accept)(incoming)
-        return await self._until(runs_too=wait, before=before)
+        await self._until(runs_too=wait)
+        return posts[before:]
 
-    async def _until(self, *, runs_too: bool, before: int) -> list[Post]:
+    async def _until(self, *, runs_too: bool) -> None:
         while True:
             if self._crashed.is_set():
                 await self._recover()
@@ -186,8 +216,7 @@ class Chat:
                 for wait in waits:
                     wait.cancel()
             if not self._crashed.is_set():
-                done.pop().result()
-                return self.posts[before:]
+                return done.pop().result()
 
     async def _idle(self, runs_too: bool) -> None:
         await self._service.catch_up()
@@ -204,7 +233,7 @@ class Chat:
         return [run_name(run.id) for run in busy if run.state is not State.BLOCKED or run.wake_at]
 
     async def _start(self) -> None:
-        self._adapter = ListAdapter(self.posts, self._uploads, self._absent)
+        self._adapter = ListAdapter(self.posts, self._guests_posts, self._uploads, self._absent)
         self._store = await self._stack.enter_async_context(Store.open(self._database))
         self._service = Service(
             self._store,
