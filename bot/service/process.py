@@ -15,7 +15,7 @@ from handrail.bot.service.http import application, listening, require_listener
 from handrail.bot.service.logs import log_state_change
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
-from handrail.bot.settings.warnings import warnings_about
+from handrail.bot.settings.warnings import warnings_about, warnings_about_tasks
 from handrail.runtime.base.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.task import Task
@@ -64,7 +64,7 @@ async def serving(
     adapters = [platforms()[name].open(section, clock.now, clock.sleep) for name, section in sections.items()]
     routes = [route for adapter in adapters for route in adapter.routes()]
     require_listener(settings, routes)
-    for warning in warnings_about(settings):
+    for warning in (*warnings_about(settings), *warnings_about_tasks(settings, tasks)):
         log.warning(warning)
     service = Service(
         store,

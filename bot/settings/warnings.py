@@ -1,11 +1,12 @@
 """Warns of settings that are valid, but are probably a mistake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
-from handrail.adapters.messages import Place
+from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.settings.schema import Settings
-from handrail.runtime.roles import TOKEN
+from handrail.runtime.roles import MEMBER, TOKEN
+from handrail.runtime.task import Task
 
 SHORTEST_TOKEN = 16
 USUAL_ROLES = ("member", "reviewer", "operator")
@@ -25,6 +26,23 @@ def warnings_about(settings: Settings) -> Iterator[str]:
     for role, chat in settings.channels.items():
         if (platform := Place(chat).platform) not in settings.platforms:
             yield f"channels.{role} is on {platform}, which is not set up, so it gets no cards. Add [{platform}]"
+    for platform in settings.guests.platforms if settings.guests else ():
+        if platform not in (*settings.platforms, TERMINAL):
+            yield f"guests.platforms names {platform}, which is not set up, so no guest gets in. Add [{platform}]"
     secrets = settings.secrets_file and settings.folder / settings.secrets_file.expanduser()
     if secrets and secrets.stat().st_mode & 0o007:
         yield f"Others on this machine can read the tokens. Run: chmod 600 {secrets}"
+
+
+def warnings_about_tasks(settings: Settings, tasks: Mapping[str, Task]) -> Iterator[str]:
+    for_guests = {name: task for name, task in tasks.items() if task.guests}
+    if for_guests and not settings.guests:
+        yield f"No guest is let in to start {', '.join(for_guests)}. Add [guests], or remove guests=True"
+    if settings.guests and not for_guests:
+        yield "No task has guests=True, so guests can only ask for a person. Add it to the tasks that they may start"
+    for name, task in for_guests.items():
+        if task.started_by != MEMBER:
+            yield (
+                f"Any guest may start {name}, since started_by={task.started_by!r} limits only people who have a role. "
+                "Remove guests=True or started_by"
+            )

@@ -21,6 +21,7 @@ from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.task_files import load_tasks
+from handrail.bot.settings.warnings import warnings_about_tasks
 from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
@@ -50,6 +51,8 @@ class Checks:
         tasks = load_tasks(settings)
         self._tasks = Assistant(settings, settings.agent, tasks).with_tasks() if settings.agent else tasks
         yield Finding("ok", f"Tasks: {', '.join(self._tasks) or 'none'}.")
+        for warning in warnings_about_tasks(settings, tasks):
+            yield Finding("warning", warning)
         for finding in awaits.check(tasks, settings.folder):
             yield finding
 

@@ -21,7 +21,11 @@ def check(
     if operators := people.holders_of(OPERATOR):
         yield Finding("ok", f"Operators: {', '.join(operators)}.")
     else:
-        yield Finding("warning", "There is no operator to take a run over or to let people in. Run: handrail pair")
+        needed = "answer a guest who needs a person" if settings.guests else "take a run over or to let people in"
+        yield Finding("warning", f"There is no operator to {needed}. Run: handrail pair")
+    if settings.guests and OPERATOR not in people.channels:
+        cause = "The operators have no channel, so each gets every guest's case in private, and they share no thread."
+        yield Finding("warning", f"{cause} In a shared chat, an operator can send: channel operator")
     if (second := settings.takeover.escalate_to) and not people.able_to_approve(second):
         yield Finding("warning", f"Takeovers escalate to {second}, and nobody has that role. {_how(second)}")
     for account in [*people.holders_of(MEMBER), *people.channels.values()]:

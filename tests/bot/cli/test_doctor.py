@@ -99,6 +99,27 @@ async def test_telegram(here):
         assert await found(here, "error") == [] and "Could not check" in (await found(here))[0]
 
 
+async def test_a_support_desk_that_is_half_set_up(here):
+    for_guests = REFUND.replace('"Broken"', '"Broken", guests=True')
+    async with FakeTelegram() as fake:
+        desk = sections(fake, guests={"platforms": ["telegram"]})
+        for source, settings, expected in [
+            (for_guests, desk, []),
+            (REFUND, desk, ["guests can only ask for a person"]),
+            (for_guests, sections(fake), ["No guest is let in to start broken"]),
+            (for_guests.replace("True", 'True, started_by="finance"'), desk, ["Any guest may start broken"]),
+            (for_guests, desk | {"guests": {"platforms": ["slack"]}}, ["names slack, which is not set up"]),
+            (
+                for_guests,
+                desk | {"roles": {"finance": desk["roles"]["finance"]}, "channels": {}},
+                ["no operator to answer a guest", "The operators have no channel"],
+            ),
+        ]:
+            deploy(here, source, **settings)
+            warnings = await found(here)
+            assert len(warnings) == len(expected) and all(map(str.__contains__, warnings, expected)), warnings
+
+
 @pytest.mark.parametrize(
     ("review", "finance", "level", "words"),
     [
