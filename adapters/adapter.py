@@ -139,10 +139,13 @@ class ShowsHomes(Protocol):
 class ShowsMenus(Protocol):
     """For a platform that lists a bot's commands beside the box in which people type."""
 
-    async def set_menus(self, menus: Mapping[str, Mapping[str, str]], usual_language: str) -> None:
+    async def set_menus(
+        self, menus: Mapping[str, Mapping[str, str]], usual_language: str, *, for_groups: bool = False
+    ) -> None:
         """Each language's menu has a description by each command, in order. Safe to repeat.
 
-        Someone whose own language has no menu is shown that of `usual_language`.
+        Someone whose own language has no menu is shown that of `usual_language`. Menus `for_groups` take the
+        place of the others in every shared chat.
         """
 
 

@@ -137,6 +137,8 @@ class Summary(BaseModel):
     interrupted: bool
     """True if the service went down while the run was executing, and the run has not yet carried on."""
     requester: str
+    by_guest: bool
+    """Whether the requester started it as a guest. Its `chat` is then None."""
     chat: str | None
     created_at: Timestamp
     active_at: Timestamp
@@ -228,6 +230,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         since=run.state_since,
         interrupted=run.interrupted is not None,
         requester=run.requester,
+        by_guest=run.guest_origin is not None,
         chat=run.origin.chat if run.origin else None,
         created_at=run.created_at,
         active_at=run.active_at,

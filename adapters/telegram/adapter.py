@@ -10,7 +10,15 @@ from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
-from telegram import ChatMember, ChatMemberRestricted, InputFile, LinkPreviewOptions, ReplyParameters, User
+from telegram import (
+    BotCommandScopeAllGroupChats,
+    ChatMember,
+    ChatMemberRestricted,
+    InputFile,
+    LinkPreviewOptions,
+    ReplyParameters,
+    User,
+)
 from telegram.helpers import create_deep_linked_url
 
 from handrail.adapters.adapter import Accept, Rate
@@ -117,12 +125,17 @@ class TelegramAdapter:
             return None
         return Profile(scrub(chat.full_name)) if chat.full_name else None
 
-    async def set_menus(self, menus: Mapping[str, Mapping[str, str]], usual_language: str) -> None:
+    async def set_menus(
+        self, menus: Mapping[str, Mapping[str, str]], usual_language: str, *, for_groups: bool = False
+    ) -> None:
+        scope = BotCommandScopeAllGroupChats() if for_groups else None
         # Telegram knows a language only by a code of two letters.
         own = {language: menu for language, menu in menus.items() if len(language) == 2}
         for language, menu in {"": menus[usual_language], **own}.items():
             commands = list(menu.items())
-            await self._api.call(self._api.bot.set_my_commands, commands=commands, language_code=language or None)
+            await self._api.call(
+                self._api.bot.set_my_commands, commands=commands, scope=scope, language_code=language or None
+            )
 
     async def start_link(self, code: str) -> str:
         me = await self._api.call(self._api.bot.get_me)

@@ -198,7 +198,7 @@ class Service:
             await stack.enter_async_context(self._in_background(self._member_followers.keep_telling()))
             await stack.enter_async_context(self._in_background(self._report_bulk_stops()))
             await stack.enter_async_context(self._listening(single_listener=True))
-            menus = set_menus(self._clock, self._adapters, self._settings.language)
+            menus = set_menus(self._clock, self._adapters, self._settings.language, self.people.guest_platforms)
             await stack.enter_async_context(self._in_background(menus))
             yield
 

@@ -67,9 +67,13 @@ def said(words: Words, view: GuestView, text: str, files: Sequence[File], *, by_
     return Card(_title(view), body, files=as_a_file + attached(files))
 
 
+def entry(words: Words, view: GuestView) -> list[str]:
+    return [_title(view), stage_line(words, view)]
+
+
 def listing(words: Words, views: Sequence[GuestView], opening: str = "", verb: str = "status") -> Card:
     """Lists several runs, each with a button that does `verb` to it."""
-    entries = [[_title(view), stage_line(words, view)] for view in views]
+    entries = [entry(words, view) for view in views]
     buttons = tuple(words.button(_title(view), verb, view.id) for view in views)
     return Card(body=paragraphs(opening, *entries), buttons=buttons)
 

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from handrail.adapters.messages import Button, Card, Panel, Row
-from handrail.bot.wording import lists
+from handrail.bot.access.guest_view import GuestView
+from handrail.bot.wording import guests, lists
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.inputs import task_button, task_entry
 from handrail.bot.wording.layout import paragraphs
@@ -46,6 +47,13 @@ def as_of(words: Words) -> Panel:
 def without_access(words: Words, refusal: Card) -> Panel:
     text = "\n".join(paragraph.text for paragraph in refusal.body)
     return Panel(words("home.no_access"), _row(text, next(iter(refusal.buttons), None)))
+
+
+def of_guest(words: Words, views: Sequence[GuestView]) -> Panel:
+    rows = _row(words("guest_home.how"))
+    for view in views:
+        rows += _row(guests.entry(words, view), words.button(words("guest_home.open", run=view.id), "status", view.id))
+    return Panel(words("guest_home.title"), rows)
 
 
 def _task(words: Words, task: Task, may_start: bool) -> tuple[Row, ...]:

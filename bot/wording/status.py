@@ -47,6 +47,7 @@ def answer(words: Words, status: Status) -> Card:
     choices = choice_buttons(words, status.id, questions[0]) if len(questions) == 1 else ()
     state = [
         state_with_age(words, status),
+        words("by_guest.line", who=words.account(status.requester)) * status.by_guest,
         in_whose_hands(words, status),
         cause(words, status),
         current_line(words, status, timed=True),
@@ -92,7 +93,7 @@ def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
     """Words a list of runs, with two lines for each."""
     entries = []
     for run in runs:
-        brief = joined(" · ", [state_with_age(words, run), in_brief(words, run)])
+        brief = joined(" · ", [state_with_age(words, run), words("by_guest.mark") * run.by_guest, in_brief(words, run)])
         entries.append(f"{title(run, 60)}\n{brief}")
     return entries
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from handrail.adapters.messages import Panel
+from handrail.bot.access.guest_view import runs_of, view_of
 from handrail.bot.conversation.inquiries import sets
 from handrail.bot.conversation.target import LISTED
 from handrail.bot.conversation.turn import Turn
@@ -24,6 +25,9 @@ class Content:
 
 def content_of(tx: Tx, turn: Turn) -> Content:
     words, roles = turn.words, turn.viewer.roles
+    if turn.viewer.is_guest:
+        panel = wording.of_guest(words, [view_of(tx, run) for run in runs_of(tx, turn.incoming.sender)[:LISTED]])
+        return Content((panel,), panel)
     if not roles:
         refusal = note(words("home.outsider")) if turn.incoming.outsider else unlisted(words)
         return Content((wording.without_access(words, refusal),), refusal)

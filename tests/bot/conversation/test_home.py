@@ -3,7 +3,7 @@
 import pytest
 
 from handrail.bot.conversation.home import keeper
-from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, STRANGER, chat_fixture
 
 paced_slack = chat_fixture("slack", paced=True)
 
@@ -45,6 +45,19 @@ async def test_each_person_sees_their_own_waits_and_runs_and_a_button_for_each_t
     assert "R1 · Refund order" in reviewers.text.partition("Your runs")[0] and "Gives the money back." in mine.text
     assert (reviewers.buttons, mine.pings) == (["Review R1", "refund", "books"], [])
     assert await visit(slack, OPERATOR, tab="messages") is None
+
+
+async def test_a_guest_sees_their_own_requests_and_nothing_of_the_staffs(slack):
+    slack.admit_guests()
+    await slack.run("refund order=7")
+    await slack.say("I need a human", person=GUEST)
+    await slack.settle("R2")
+    home, others = await visit(slack, GUEST), await visit(slack, OTHER_GUEST)
+    assert (home.buttons, others.buttons) == (["Show R2"], [])
+    assert "waiting for a person" in home.text and "R2" not in others.text
+    assert not any(word in (home.text + others.text).lower() for word in ("refund", "books", "access", "operator"))
+    [shown] = await slack.press(home, "Show R2", person=GUEST)
+    assert "waiting for a person" in shown.text
 
 
 async def test_a_tasks_button_opens_its_form_and_the_run_is_in_the_private_chat_and_the_home(slack):

@@ -11,7 +11,7 @@ from handrail.bot.access.pairing import invitation
 from handrail.bot.service.menus import RETRY_SECONDS
 from handrail.bot.settings.schema import Settings
 from handrail.testing import ManualClock
-from tests.support.chats import STRANGER
+from tests.support.chats import GUEST, OTHER_GUEST, STRANGER
 
 
 @pytest.fixture
@@ -44,6 +44,26 @@ async def test_every_entry_of_the_menu_works_when_it_is_tapped(telegram, in_a_gr
     assert all(answers.values()) and not re.search("not understand|did not act", str(answers))
     assert all("R1" in answers[command] for command in ("status", "runs", "follow", "remind", "stop", "takeover"))
     assert (await telegram.runtime.status("R1")).state == "held"
+
+
+async def test_with_guests_the_staffs_menu_is_only_in_groups_and_a_colleague_can_still_pair(telegram):
+    telegram.admit_guests()
+    menus = await menus_of(telegram)
+    groups = await telegram.fake.until(lambda: len(telegram.fake.group_menus) == 3 and telegram.fake.group_menus)
+    assert list(menus["zh"]) == ["status", "takeover", "stop", "help"] and "todo" in groups["zh"]
+    answers = {}
+    for command in menus["en"]:
+        answers[command] = await telegram.say(f"/{command}", person=GUEST)
+        for run in await telegram.runtime.runs():
+            await telegram.settle(run.id)
+    assert "no request" in answers["status"][0].text and "passed that on" in str(answers["stop"])
+    assert (await telegram.runtime.status("R1")).by_guest
+
+    printed = await invitation(telegram.store, Settings(**telegram.settings))
+    await telegram.fake.open_link(re.search(r"https:\S+", printed)[0], OTHER_GUEST)
+    await telegram.fake.post_with("You are now an operator", telegram.fake.dm(OTHER_GUEST))
+    assert "roles" not in (await telegram.say("/whoami", person=GUEST))[0].text
+    assert "operator" in (await telegram.say("/whoami", person=OTHER_GUEST))[0].text
 
 
 async def test_the_menu_is_in_each_language_and_is_set_after_an_outage(telegram):

@@ -11,6 +11,7 @@ from tests.support.fakes.platform import LOOPBACK, ApiError, FakePlatform, Post,
 from tests.support.fakes.telegram_text import find_entities, read_message
 
 _JSON_ARGUMENTS = {
+    "scope",
     "allowed_updates",
     "caption_entities",
     "commands",
@@ -45,7 +46,7 @@ class FakeTelegram(FakePlatform):
         """By chat and person, the fields that getChatMember gives in place of "member" or "left"."""
         self.never_met = set()
         """The people whom the bot may neither mention nor look up."""
-        self.menus = {}
+        self.menus, self.group_menus = {}, {}
         """By language, each command's description. The menu for every other language is under ""."""
         self._names = {}
         self._webhook_error = {}
@@ -292,7 +293,8 @@ class FakeTelegram(FakePlatform):
             raise ApiError("Bad Request: BOT_COMMAND_INVALID")
         if not all(0 < len(description) <= 256 for description in menu.values()):
             raise ApiError("Bad Request: BOT_COMMAND_DESCRIPTION_INVALID")
-        self.menus[language] = menu
+        is_for_groups = call.arguments.get("scope") == {"type": "all_group_chats"}
+        (self.group_menus if is_for_groups else self.menus)[language] = menu
         return True
 
     def _set_webhook(self, call):
