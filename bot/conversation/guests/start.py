@@ -1,6 +1,8 @@
 """Starts a run for a guest, who is told nothing of other people's runs, or of why a start was refused."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Message
@@ -15,13 +17,15 @@ from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import guests as wording
 from handrail.bot.wording.layout import note, tag_of
-from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed
+from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem
 from handrail.runtime.ids import run_number
 from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.transaction import Tx
 
 _REFUSALS = {"duplicate": "guest.duplicate"}
+_ABOUT_THE_TYPE = re.compile(r"(Input|Decimal input|String|Value|List|Set|Tuple|Dictionary) should ")
+"""This is how pydantic begins to say that a value is of the wrong type or out of bounds."""
 
 
 class GuestStartForm(StartForm):
@@ -31,6 +35,13 @@ class GuestStartForm(StartForm):
     def load(cls, tx: Tx, context: Context, turn: Turn, record: FormRecord) -> "GuestStartForm | Response":
         task = turn.tasks.get(record.subject)
         return cls(turn, record, task, {}) if task else Response(note(turn.words("form.ended")))
+
+    def problems(self) -> list[Problem]:
+        """What the task's own validator says or raises may be for staff, as in "this order is flagged"."""
+        return [
+            each if _ABOUT_THE_TYPE.match(each.detail) else replace(each, detail=self.words("guest.not_accepted"))
+            for each in super().problems()
+        ]
 
     async def submit(self, context: Context) -> Response:
         return await _start(context, self.turn, self.task.name, self.values, request_key(self.record.id))
