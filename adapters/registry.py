@@ -37,6 +37,14 @@ def person_id(value: object) -> str:
     return _valid_id(value, lambda platform: platform.person_id, advice)
 
 
+def is_a_persons_id(chat: str) -> bool:
+    """A person's id stands for their private chat."""
+    name, _, native = chat.partition(":")
+    if not (platform := platforms().get(name)):
+        return False
+    return native.startswith(platform.person_id_prefixes) and bool(re.fullmatch(platform.person_id.pattern, native))
+
+
 def chat_id(value: object) -> str:
     """Return the id in its normal form, or raise a `ValueError` that says how to write one."""
     advice = "a chat such as {}. Send whoami in the chat to see its id"

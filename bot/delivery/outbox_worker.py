@@ -12,6 +12,7 @@ from handrail.adapters.adapter import Adapter, Rate
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
 from handrail.adapters.messages import Place
 from handrail.bot.access.membership import Membership
+from handrail.bot.delivery import former_members
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import update
 from handrail.bot.delivery.order import Order, Room
@@ -55,6 +56,7 @@ class OutboxWorker:
         membership: Membership,
     ) -> None:
         self._membership = membership
+        self._audiences = audiences
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
@@ -208,6 +210,9 @@ class OutboxWorker:
             work = await self._order.next_post(chat, room)
         if work is None:
             return False
+        if await self._is_withheld(work):
+            await self._store.write(partial(former_members.withhold, work, self._clock.now()))
+            return False
         if isinstance(work, OutboxItem) and work.unless_in:
             is_absent = await self._membership.may_be_absent(chat, work.unless_in)
             await self._store.write(partial(outbox.settle_condition, item=work, is_needed=is_absent))
@@ -236,6 +241,10 @@ class OutboxWorker:
             return True
         self._failing.pop(lane, None)
         return True
+
+    async def _is_withheld(self, work: OutboxItem | RunCard) -> bool:
+        is_withheld = partial(former_members.is_withheld, self._audiences, work)
+        return bool(self._audiences.people.guest_platforms) and await self._store.quick_read(is_withheld)
 
     def _delay_after(self, slot: Slot, posts: int) -> float:
         return self._rate_limiter.delay(slot.rates, calls=posts) if posts > 0 else 0
