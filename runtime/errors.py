@@ -216,6 +216,13 @@ class ControlRefused(RequestRefused):
         self.values = values | {"run": run}
 
 
+class TooManyOpenRuns(RequestRefused):
+    def __init__(self, guest: str, limit: int, *, cases: bool, in_all: bool) -> None:
+        self.code = ("open_cases" if cases else "open_runs") + "_in_all" * in_all
+        whose, setting = ("Guests have", "open_runs_in_all") if in_all else (f"{guest} has", "open_runs")
+        super().__init__(f"{whose} {limit:,} unfinished runs. Close one, or raise {setting} under [guests].")
+
+
 class NoSuchQuestion(RequestRefused):
     def __init__(self, run: str) -> None:
         super().__init__(f"{run} is not waiting for that answer. Its status lists what it is waiting for.")

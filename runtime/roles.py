@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from handrail.runtime.errors import NotAllowed
 from handrail.storage.records.runs import RunRecord
@@ -30,8 +30,21 @@ class KnowsAccounts(Protocol):
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]: ...
 
 
+class OpenRuns(NamedTuple):
+    """The most unfinished runs that one guest may have, and all together."""
+
+    each: int
+    in_all: int
+
+
 @runtime_checkable
 class AdmitsGuests(Protocol):
+    @property
+    def open_runs_of_guests(self) -> OpenRuns: ...
+
+    def is_blocked(self, person: str) -> bool:
+        """Whether they would be a guest, had an operator not blocked them."""
+
     def is_guest(self, person: str) -> bool:
         """Whether they have no role, and may all the same start the tasks that are open to guests."""
 
@@ -74,6 +87,10 @@ def operates(roles: Roles, person: str, run: RunRecord) -> bool:
 
 def is_guest(roles: Roles, person: str) -> bool:
     return isinstance(roles, AdmitsGuests) and roles.is_guest(person)
+
+
+def is_blocked(roles: Roles, person: str) -> bool:
+    return isinstance(roles, AdmitsGuests) and roles.is_blocked(person)
 
 
 def is_its_guest(roles: Roles, person: str, run: RunRecord) -> bool:

@@ -73,7 +73,7 @@ class Runtime:
         require(as_guest or self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
         await self._take_a_turn()
         prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
-        begin = start.start_for_guest if as_guest else start.start
+        begin = partial(start.start_for_guest, self._roles) if as_guest else start.start
         return await self._once(request_id, lambda tx: begin(tx, chosen, prepared, actor, origin, now))
 
     async def save(self, name: str, data: bytes | str | Path) -> File:

@@ -89,7 +89,7 @@ def _stage_of(run: RunRecord, *, has_a_question: bool) -> Stage:
 
 
 def _ending_of(run: RunRecord) -> Stage:
-    if run.task == CASE_TASK:
+    if run.task == CASE_TASK and not (run.reason and "by_block" in run.reason.detail):  # It says to write again.
         return Stage.CASE_ENDED
     if run.state is State.COMPLETED:
         return Stage.FINISHED

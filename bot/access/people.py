@@ -8,7 +8,8 @@ from typing import Self
 from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.access.directory import Directory
 from handrail.bot.access.display_names import may_mislead
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, StoredRoles, is_a_person
+from handrail.bot.settings.schema import Guests, Settings
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, OpenRuns, StoredRoles, is_a_person
 from handrail.storage.tables import access
 from handrail.storage.transaction import Tx
 
@@ -24,10 +25,12 @@ class People(StoredRoles):
         holders: Mapping[str, Collection[str]],
         channels: Mapping[str, str] | None = None,
         wanted: Iterable[str] = (),
-        guest_platforms: Collection[str] = (),
+        guests: Guests | None = None,
     ) -> None:
         """`wanted` are roles that tasks ask for, though nobody may hold them yet."""
-        self.guest_platforms = guest_platforms
+        self.guest_platforms = guests.platforms if guests else []
+        self.open_runs_of_guests = OpenRuns(guests.open_runs, guests.open_runs_in_all) if guests else OpenRuns(0, 0)
+        self._blocks: dict[str, int] = {}
         self.fixed = [(role, person) for role, people in holders.items() for person in people]
         self.fixed_channels = dict(channels or {})
         self._named_roles = {*holders, *wanted}
@@ -35,11 +38,15 @@ class People(StoredRoles):
         self.revision = 0
         self._take([], {}, {})
 
+    @classmethod
+    def of(cls, settings: Settings, wanted: Iterable[str] = ()) -> Self:
+        return cls(settings.roles, settings.channels, wanted, settings.guests)
+
     def load(self, tx: Tx) -> Self:
-        """Read the grants, channels and linked accounts again if they have changed."""
+        """Read the grants, channels, linked accounts and blocks again if they have changed."""
         if (revision := access.revision(tx)) != self.revision:
             self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
-            self.revision = revision
+            self._blocks, self.revision = access.blocks(tx), revision
         return self
 
     def as_of(self, tx: Tx) -> Self:
@@ -58,12 +65,25 @@ class People(StoredRoles):
         return sorted(other for other, person in self._accounts.items() if person == self.person_of(account))
 
     def is_guest(self, person: str) -> bool:
+        return self._is_guest_unless_blocked(person) and person not in self._blocks
+
+    def is_blocked(self, person: str) -> bool:
+        return self.block_of(person) is not None
+
+    def block_of(self, person: str) -> int | None:
+        """Return the id of the change that blocked this guest. A role from the settings outweighs a block."""
+        return self._blocks[person] if person in self._blocks and self._is_guest_unless_blocked(person) else None
+
+    def blocked(self) -> list[str]:
+        return list(filter(self.is_blocked, self._blocks))
+
+    def _is_guest_unless_blocked(self, person: str) -> bool:
         if is_local(person):
             return bool(self.guest_platforms) and _role_played_by(person) == GUEST
         return Place(person).platform in self.guest_platforms and not self.given_to(person)
 
     def roles_of(self, person: str) -> frozenset[str]:
-        if is_local(person) and self.is_guest(person):
+        if is_local(person) and self._is_guest_unless_blocked(person):
             return frozenset()
         if role := _role_played_by(person):
             return frozenset({MEMBER, role})

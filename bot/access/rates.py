@@ -38,3 +38,33 @@ class MessageRate:
             return None
         sender.told_until = sender.admitted[0] + WINDOW
         return sender.told_until - at
+
+
+@dataclass
+class _Period:
+    ends_at: float
+    used: int = 0
+
+
+class Allowance:
+    """So much for each key in a period, which begins with its first use. A key is forgotten when its period ends."""
+
+    def __init__(self, limit: int, seconds: float) -> None:
+        self.limit = limit
+        self._seconds = seconds
+        self._periods: OrderedDict[str, _Period] = OrderedDict()
+
+    def has_room(self, key: str, amount: int, at: float) -> bool:
+        return self._period_of(key, at).used + amount <= self.limit
+
+    def renewed_at(self, key: str, at: float) -> float:
+        return self._period_of(key, at).ends_at
+
+    def take(self, key: str, amount: int, at: float) -> None:
+        self._periods.setdefault(key, self._period_of(key, at)).used += amount
+
+    def _period_of(self, key: str, at: float) -> _Period:
+        # A period that seems not to have begun shows that the clock was set back.
+        while self._periods and not 0 < next(iter(self._periods.values())).ends_at - at <= 2 * self._seconds:
+            self._periods.popitem(last=False)
+        return self._periods.get(key) or _Period(at + self._seconds)

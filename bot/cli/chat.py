@@ -278,7 +278,7 @@ class TerminalChat:
             )
 
     def _words(self) -> Words:
-        return Words(self._settings.language, self._clock.now(), self._person, People(self._settings.roles))
+        return Words(self._settings.language, self._clock.now(), self._person, People.of(self._settings))
 
     def _print(self, card: Card) -> None:
         if text := render(card):

@@ -35,14 +35,14 @@ async def opened(settings: Settings, *, create: bool = False) -> AsyncIterator[O
         raise SetupError(no_database(settings))
     with secrets.known(settings.secrets()):
         async with Store.open(settings.records) as store:
-            people = await store.quick_read(People(settings.roles, settings.channels).load)
+            people = await store.quick_read(People.of(settings).load)
             await people.directory.load(store)
             yield Opened(store, people, settings)
 
 
 async def people_on_record(settings: Settings) -> People:
     if not settings.records.exists():
-        return People(settings.roles, settings.channels)
+        return People.of(settings)
     async with opened(settings) as database:
         return database.people
 

@@ -155,7 +155,7 @@ async def _on_platforms(settings: Settings, drill: Drill) -> None:
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store.open(settings.records))
         if settings.temporal or is_served(store):
-            service, runtime = None, Runtime(store, clock, drill_tasks(settings.language), People(settings.roles))
+            service, runtime = None, Runtime(store, clock, drill_tasks(settings.language), People.of(settings))
         else:  # runs that are on record would block without their tasks
             service = await stack.enter_async_context(
                 serving(store, clock, settings, {} if is_new else load_tasks(settings))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Collection
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,8 +15,11 @@ from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
+from handrail.bot.access.people import People
 from handrail.bot.conversation import summary
 from handrail.bot.conversation.forms.replies import form_meant, is_in_its_thread
+from handrail.bot.conversation.guest_limits import GuestLimits
+from handrail.bot.conversation.guest_turns import GuestTurns
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
@@ -33,7 +36,7 @@ from handrail.runtime.ids import run_name
 from handrail.storage.errors import StorageError
 from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, forms, inbox, message_links, outbox, shared_chats
+from handrail.storage.tables import conversations, forms, guests, inbox, message_links, outbox, shared_chats
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -59,26 +62,36 @@ class Inbox:
         self,
         store: Store,
         clock: Clock,
+        people: People,
         router: Router,
         relay: Relay,
         outbox_worker: OutboxWorker,
         membership: Membership,
         directory_keeper: DirectoryKeeper,
+        guest_limits: GuestLimits | None,
     ) -> None:
         self._store = store
         self._clock = clock
+        self._people = people
         self._router = router
         self._relay = relay
         self._outbox_worker = outbox_worker
         self._membership = membership
         self._directory_keeper = directory_keeper
+        self._guest_limits = guest_limits
+        self._turns = GuestTurns()
         self._refusals = Refusals()
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> FieldErrors | None:
-        """Returns once the message is durable. Talk that cannot be for the bot is not stored, nor a faulty form."""
+        """Returns once the message is durable. Talk that cannot be for the bot is not stored, nor a faulty form.
+
+        Nor is a message from a guest who is blocked, or has reached a limit.
+        """
         chat = incoming.place.chat
+        if self._guest_limits and not await self._guest_limits.takes(incoming, self._clock.now()):
+            return None
         if isinstance(incoming, Submission) and (errors := await self._check(incoming)):
             return errors
         if isinstance(incoming, Message):
@@ -87,13 +100,21 @@ class Inbox:
             # One character over the limit is enough for the router to refuse it.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
         now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
+        is_a_guests = self._is_a_guests(incoming)
         self._arriving[chat] += 1
         try:
-            if not (is_next and self._workers.is_open and await self._answer_at_once(incoming, now)):
-                await self._store.write(partial(_store, incoming, asdict(incoming), now))
+            with nullcontext() if is_a_guests else self._turns.of_staff():
+                may_skip_the_queue = is_next and self._workers.is_open and not is_a_guests
+                if not (may_skip_the_queue and await self._answer_at_once(incoming, now)):
+                    await self._store.write(partial(_store, incoming, asdict(incoming), now))
         finally:
-            self._arriving -= Counter([chat])
+            self._arriving[chat] -= 1
+            if not self._arriving[chat]:
+                del self._arriving[chat]
         return None
+
+    def _is_a_guests(self, incoming: Message | Press) -> bool:
+        return incoming.private and self._people.is_guest(incoming.sender)
 
     async def _check(self, submission: Submission) -> FieldErrors:
         # A form is stored only after its dialog has opened, and the submission may arrive in between.
@@ -153,14 +174,22 @@ class Inbox:
         return True
 
     async def _work_through(self, chat: str, _: Alarm) -> None:
-        while next_up := await self._store.quick_read(partial(self._next_turn, chat)):
-            item, begun = next_up
-            with suppress(_Duplicate):
-                await self._handle(begun, partial(_mark_handled, item))
+        while item := await self._store.quick_read(partial(inbox.next_in, chat=chat)):
+            incoming = _INCOMING.validate_python(item.payload)
+            if not self._is_a_guests(incoming):
+                with self._turns.of_staff():
+                    await self._take_turn(item, incoming)
+                continue
+            standing = await self._store.quick_read(partial(guests.standing_of, guest=incoming.sender))
+            async with self._turns.of_guest(standing, has_files=isinstance(incoming, Message) and bool(incoming.files)):
+                await self._take_turn(item, incoming)
 
-    def _next_turn(self, chat: str, tx: Tx) -> tuple[InboxItem, _Begun] | None:
-        item = inbox.next_in(tx, chat)
-        return (item, self._begin(tx, _INCOMING.validate_python(item.payload), item.received_at)) if item else None
+    async def _take_turn(self, item: InboxItem, incoming: Message | Press) -> None:
+        with suppress(_Duplicate):
+            if self._people.is_blocked(incoming.sender):  # It was stored before the block.
+                return await self._store.write(partial(_mark_handled, item))
+            begun = await self._store.quick_read(partial(self._begin, incoming=incoming, received_at=item.received_at))
+            await self._handle(begun, partial(_mark_handled, item))
 
     def _begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> _Begun:
         turn = self._router.begin(tx, incoming, received_at)
@@ -263,9 +292,12 @@ def _conclude(
         settling.after_form(tx, response.closes_form, outcome, turn.words.now, run=run_name(response.run_id or 0))
     if turn.viewer.is_guest and turn.words.language != turn.conversation.language:
         conversations.save(tx, turn.conversation.model_copy(update={"language": turn.words.language}))
+    if turn.viewer.is_guest:
+        guests.note_chat(tx, place.chat, incoming.sender, turn.received_at)
     if turn.viewer.roles and (response.reply or response.acted):
         conversations.save(tx, summary.after(turn, response))
         if incoming.private:
+            guests.forget_chat(tx, place.chat)  # They may have begun as a guest.
             shared_chats.note_confirmed(tx, incoming.sender, turn.viewer.member_of, turn.received_at)
         else:
             shared_chats.note_visit(tx, incoming.sender, place.chat, turn.received_at)

@@ -256,7 +256,8 @@ class Router:
 
     def _refusal(self, turn: Turn) -> Response | None:
         words, incoming, received_at = turn.words, turn.incoming, turn.received_at
-        if not is_local(incoming.sender) and not self._rate.admit(incoming.sender, received_at):
+        is_counted = not (is_local(incoming.sender) or turn.viewer.is_guest)  # Guests have limits of their own.
+        if is_counted and not self._rate.admit(incoming.sender, received_at):
             if (wait := self._rate.wait_to_announce(incoming.sender, received_at)) is None:
                 return Response()
             return Response(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))

@@ -26,7 +26,7 @@ class DatabaseTransport:
         if isinstance(settings.database, Path):  # a URL is found again in the settings, with its password
             self.environment["HANDRAIL_DATABASE"] = self.address
         self._settings = settings
-        self._people = People(settings.roles)
+        self._people = People.of(settings)
         self._stack = stack
         self._store: Store | None = None
 

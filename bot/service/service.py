@@ -17,6 +17,7 @@ from handrail.bot.access.membership import Membership
 from handrail.bot.access.people import People
 from handrail.bot.access.required_roles import required_roles
 from handrail.bot.assistant.task import Assistant
+from handrail.bot.conversation.guest_limits import GuestLimits
 from handrail.bot.conversation.home.keeper import HomeKeeper
 from handrail.bot.conversation.inbox import Inbox
 from handrail.bot.conversation.router import Router
@@ -83,8 +84,7 @@ class Service:
         """
         wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
         wanted.append(settings.takeover.escalate_to)
-        roles, guest_platforms = set(filter(None, wanted)) - {REQUESTER}, settings.guests and settings.guests.platforms
-        self.people = people = People(settings.roles, settings.channels, roles, guest_platforms or ())
+        self.people = people = People.of(settings, set(filter(None, wanted)) - {REQUESTER})
         self._settings = settings
         posts_to = {*settings.platforms, *(adapter.platform for adapter in adapters)}
         audiences = Audiences(
@@ -112,7 +112,8 @@ class Service:
             escalate_after=takeover.escalate_after_minutes and takeover.escalate_after_minutes * 60,
             escalate_to=takeover.escalate_to or "",
         )
-        capacity = Capacity(runs=settings.limits.runs_at_once, resources=settings.resources)
+        share = settings.guests and settings.guests.runs_at_once
+        capacity = Capacity(runs=settings.limits.runs_at_once, guests=share or None, resources=settings.resources)
         self._dispatcher: Dispatcher | Worker | None = None
         if advances_runs and settings.temporal:
             temporal = temporal_client(settings.temporal, settings.folder)
@@ -142,7 +143,8 @@ class Service:
         )
         on_named = partial(show_names, store, clock, audiences)
         self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
-        self._inbox = Inbox(store, clock, router, self._relay, self._outbox_worker, membership, keeper)
+        limits = GuestLimits(store, people, settings.guests, settings.language) if settings.guests else None
+        self._inbox = Inbox(store, clock, people, router, self._relay, self._outbox_worker, membership, keeper, limits)
         self._home_keeper = HomeKeeper(store, clock, people, router, adapters)
         self._member_followers = MemberFollowers(store, clock, audiences, membership)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -158,6 +158,16 @@ def _platform_names(names: list[str]) -> list[str]:
 
 class Guests(Section):
     platforms: Annotated[Names, AfterValidator(_platform_names)]
+    messages_per_minute: Count = 40
+    messages_per_minute_in_all: Count = 1200
+    open_runs: Count = 5
+    open_runs_in_all: Count = 20_000
+    files_per_hour: Count = 40
+    files_per_hour_in_all: Count = 4000
+    megabytes_per_hour: Count = 200
+    megabytes_per_hour_in_all: Count = 4000
+    runs_at_once: Count | None = None
+    """By default, a tenth of `limits.runs_at_once`."""
 
 
 def _not_boolean(value: Any) -> Any:

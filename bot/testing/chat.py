@@ -229,7 +229,8 @@ class Chat:
             await self._idle(runs_too)
 
     async def _busy_runs(self) -> list[str]:
-        busy = await self._store.read(lambda tx: runs.under_way(tx) + runs.due(tx, self.clock.now(), ALL))
+        due = partial(runs.due, now=self.clock.now(), limit=ALL)
+        busy = await self._store.read(lambda tx: runs.under_way(tx) + due(tx) + due(tx, of_guests=True))
         return [run_name(run.id) for run in busy if run.state is not State.BLOCKED or run.wake_at]
 
     async def _start(self) -> None:

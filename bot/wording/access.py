@@ -84,9 +84,11 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
         entries.append(words("access.role", role=role, names=names) + channel)
     linked = {" = ".join(map(words.account, people.accounts_of(each))) for each in people.holders_of(MEMBER)} - {""}
     latest = [words("status.event", ago=words.ago(change.at), event=change_line(words, change)) for change in changes]
+    blocked = people.blocked()
     body = paragraphs(
         entries,
         words("access.linked", names=words("list_break").join(sorted(linked)[:NAMED])) if linked else "",
+        words("block.list", names=words.people(blocked[:NAMED], len(blocked), with_id=True)) if blocked else "",
         [words("status.recent"), *latest] if latest else "",
         words("access.how"),
     )

@@ -110,7 +110,9 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             values["what"] = words(f"{how}_in" if reason.name else how, name=name, code=detail["exit_code"])
         case Cause.VERSION_CHANGED:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
-        case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:
+        case Cause.CLOSED_BY_PERSON if "by_block" in detail:
+            return words("cause.closed_by_block", who=words.person(detail["actor"]))
+        case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST | Cause.GUEST_BLOCKED:
             values["who"] = words.person(detail.get("actor") or detail["person"])
             if second := detail.get("escalated_to"):
                 values["role"] = words("either", names=words.role(detail["role"]), last=words.role(second))

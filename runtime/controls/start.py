@@ -3,14 +3,15 @@
 from typing import Any
 
 from handrail.runtime.budget import DEFAULT_TURNS, limits_of
-from handrail.runtime.errors import ControlRefused
+from handrail.runtime.errors import ControlRefused, NotAllowed, TooManyOpenRuns
 from handrail.runtime.ids import run_name
+from handrail.runtime.roles import AdmitsGuests, Roles, as_of
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import CASE_TASK, Prepared, Task
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, RunRecord, Takeover
-from handrail.storage.tables import actions, runs
+from handrail.storage.tables import actions, guests, runs
 from handrail.storage.transaction import Tx
 
 
@@ -28,9 +29,17 @@ def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | N
     return create(tx, task, prepared, actor, origin, now).id
 
 
-def start_for_guest(tx: Tx, task: Task, prepared: Prepared, guest: str, origin: Origin | None, now: float) -> int:
+def start_for_guest(
+    roles: Roles, tx: Tx, task: Task, prepared: Prepared, guest: str, origin: Origin | None, now: float
+) -> int:
     """Unlike a member, a guest is not given the run that has the same value of `unique`, which may be another's."""
-    key = prepared.unique_key
+    roles, key = as_of(tx, roles), prepared.unique_key
+    if not (isinstance(roles, AdmitsGuests) and roles.is_guest(guest)):
+        raise NotAllowed(guest, task.started_by)
+    cases = task.name == CASE_TASK  # They are counted apart, so that a guest at the limit can still reach a person.
+    for limit, whose in zip(roles.open_runs_of_guests, (guest, None), strict=True):
+        if guests.has_open_runs(tx, limit, CASE_TASK, cases=cases, guest=whose):
+            raise TooManyOpenRuns(guest, limit, cases=cases, in_all=not whose)
     if key is not None:
         for first in runs.unfinished(tx, task.name, key):
             raise ControlRefused("duplicate", run_name(first.id), other=run_name(first.id))

@@ -211,8 +211,7 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     reason, takeover = run.stop.was, run.open_takeover
     if takeover and _is_simply_cancelled(tx, run, takeover):
         runs.change_state(tx, run, State.STOPPED, stop=None, hold=None)  # this state is never committed
-        cancelled = Reason(cause=Cause.CLOSED_BY_PERSON, detail={"actor": takeover.by, "message": ""})
-        return close(tx, runs.get(tx, run.id), now, cancelled, takeover.by)
+        return close(tx, runs.get(tx, run.id), now, closed_by(takeover), takeover.by)
     rest = _AT_REST | {"reason": None if not reason or _has_cleared(tx, run, reason) else reason}
     _move(tx, run, State.HELD if takeover else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
@@ -228,8 +227,14 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
 def _is_simply_cancelled(tx: Tx, run: RunRecord, takeover: Takeover) -> bool:
     """A guest's cancellation needs no operator if the run has sent no action, and no operator has had it before."""
     if takeover.cause != "cancel":
-        return False
+        return takeover.cause == "block" and not contents_of(tx, run.id).actions
     return not (contents_of(tx, run.id).actions or events.of_kinds_after(tx, run.id, [EventKind.HELD], 0, 1))
+
+
+def closed_by(takeover: Takeover) -> Reason:
+    """Returns the reason for closing a guest's run, in place of the takeover that a cancellation or a block began."""
+    by_block = {"by_block": True} if takeover.cause == "block" else {}
+    return Reason(cause=Cause.CLOSED_BY_PERSON, detail={"actor": takeover.by, "message": ""} | by_block)
 
 
 def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -> None:

@@ -31,6 +31,8 @@ from handrail.storage.transaction import Notification, Tx
 log = logging.getLogger(__name__)
 
 CLAIMED_AT_ONCE = 200
+GUESTS_CLAIMED_AT_ONCE = 8
+"""So few that a commit which holds a reply to staff is not kept waiting."""
 BEGUN_A_TURN = 2
 """Only this many runs begin in one turn of the event loop, so that a burst of them cannot delay a chat's reply."""
 FORGOTTEN_AFTER = 86_400.0
@@ -41,12 +43,19 @@ FORGOTTEN_AFTER = 86_400.0
 class Capacity:
     runs: int = RUNS_AT_ONCE
     """How many runs may execute at once."""
+    guests: int | None = None
+    """How many of them may be guests'. By default, a tenth."""
     resources: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, count in {"runs_at_once": self.runs, **self.resources}.items():
             if type(count) is not int or count < 1:
                 raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}")
+
+    @property
+    def for_guests(self) -> int:
+        """It leaves room for one run of staff, unless there is room for only one run in all."""
+        return max(min(self.guests or self.runs // 10, self.runs - 1), 1)
 
 
 class Dispatcher:
@@ -66,6 +75,7 @@ class Dispatcher:
         self._alarm = Alarm(clock)
         self._active_runs = ActiveRuns(store, clock, tasks, roles)
         self._under_way: set[asyncio.Task[None]] = set()
+        self._of_guests: set[asyncio.Task[None]] = set()
         self._supervisor = Supervisor("The dispatcher")
         self._origin: float | None = None
 
@@ -91,9 +101,15 @@ class Dispatcher:
     def _vacancies(self) -> int:
         return self._capacity.runs - len(self._under_way)
 
+    @property
+    def _vacancies_for_guests(self) -> int:
+        return min(self._capacity.for_guests - len(self._of_guests), self._vacancies)
+
     def _forget(self, task: asyncio.Task[None]) -> None:
+        was_a_guests = task in self._of_guests
         self._under_way.remove(task)
-        if self._vacancies == 1:
+        self._of_guests.discard(task)
+        if self._vacancies == 1 or (was_a_guests and self._vacancies_for_guests == 1):
             self._alarm.ring()
 
     async def _dispatch(self) -> None:
@@ -101,7 +117,8 @@ class Dispatcher:
             wake_at = None
             try:
                 await self._allow_for_a_jump()
-                wake_at = await self._store.read(partial(runs.next_wake, queued=self._vacancies > 0))
+                room = {"queued": self._vacancies > 0, "guests_queued": self._vacancies_for_guests > 0}
+                wake_at = await self._store.read(partial(runs.next_wake, **room))
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
                     continue
@@ -118,11 +135,14 @@ class Dispatcher:
             self._origin = origin
 
     async def _claim_due(self) -> None:
-        claimed = await self._store.write(partial(_claim, self._policy, self._vacancies, self._clock.now()))
+        claim = partial(_claim, self._policy, self._vacancies, self._vacancies_for_guests, self._clock.now())
+        claimed = await self._store.write(claim)
         for count, run in enumerate(claimed, start=1):
             if count % BEGUN_A_TURN == 0:
                 await asyncio.sleep(0)
             self._under_way.add(task := asyncio.create_task(self._active_runs.begin(run)))
+            if run.guest_origin:
+                self._of_guests.add(task)
             task.add_done_callback(self._forget)
 
 
@@ -163,9 +183,21 @@ def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
         runs.set_wake(tx, run_id, now)
 
 
-def _claim(policy: takeover_state.TakeoverPolicy, vacancies: int, now: float, tx: Tx) -> list[RunRecord]:
+def _claim(
+    policy: takeover_state.TakeoverPolicy, vacancies: int, for_guests: int, now: float, tx: Tx
+) -> list[RunRecord]:
+    """Staff's runs go first, however long guests' have been due."""
+    claimed = _claim_among(tx, runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0), vacancies, policy, now)
+    left = min(vacancies - len(claimed), for_guests)
+    of_guests = runs.due(tx, now, GUESTS_CLAIMED_AT_ONCE, queued=left > 0, of_guests=True)
+    return claimed + _claim_among(tx, of_guests, left, policy, now)
+
+
+def _claim_among(
+    tx: Tx, due: list[RunRecord], vacancies: int, policy: takeover_state.TakeoverPolicy, now: float
+) -> list[RunRecord]:
     claimed: list[RunRecord] = []
-    for run in runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0):
+    for run in due:
         if not needs_a_worker(run):
             on_timer(tx, run, now, policy)
         elif run.stop or len(claimed) < vacancies:  # a stop does not wait for a vacancy

@@ -216,3 +216,28 @@ CREATE INDEX events_in_conversation ON events (run_id, id)
     WHERE kind = 'said' OR kind = 'asked' OR kind = 'answered' OR kind = 'answer_invalid' OR kind = 'told'
     OR kind = 'takeover_asked' OR kind = 'passed_on' OR kind = 'noted' OR kind = 'handed_back'
     OR kind = 'delivered' OR kind = 'undelivered';
+
+-- Limits on guests. A blocked guest is told so once, when they next write.
+CREATE INDEX runs_open_of_guests ON runs (requester, task)
+    WHERE guest_origin IS NOT NULL AND state <> 'completed' AND state <> 'closed';
+CREATE TABLE blocked_guests (
+    account   TEXT PRIMARY KEY,
+    change_id INTEGER NOT NULL,
+    told      INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE guest_chats (
+    chat    TEXT PRIMARY KEY,
+    guest   TEXT NOT NULL,
+    seen_at REAL NOT NULL
+);
+CREATE INDEX guest_chats_by_age ON guest_chats (seen_at);
+
+-- Guests' runs are dispatched, and their notices relayed, apart from those of staff.
+DROP INDEX runs_due;
+DROP INDEX runs_due_unqueued;
+CREATE INDEX runs_due_in_turn ON runs ((guest_origin IS NOT NULL), wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_unqueued_in_turn ON runs ((guest_origin IS NOT NULL), wake_at)
+    WHERE wake_at IS NOT NULL AND state <> 'queued';
+ALTER TABLE notices ADD COLUMN of_guest INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX notices_in_turn ON notices (of_guest, event_id) WHERE event_id IS NOT NULL;
+CREATE INDEX notices_of_guests ON notices (run_id, event_id) WHERE of_guest = 1;

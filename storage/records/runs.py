@@ -53,6 +53,7 @@ class Cause(StrEnum):
     REALITY_CHANGED = "reality_changed"
     REALITY_UNREADABLE = "reality_unreadable"
     ROLE_LOST = "role_lost"
+    GUEST_BLOCKED = "guest_blocked"
     APPROVER_LOST = "approver_lost"
     STILL_RUNNING = "still_running"
     ARTIFACT_ALTERED = "artifact_altered"
@@ -140,8 +141,8 @@ class Advice(BaseModel):
 class Takeover(BaseModel):
     """A run's latest takeover, from the request until after the hand-back."""
 
-    cause: Literal["person", "task", "time", "restore", "trouble", "cancel"]
-    """The last two are for a guest's run that has blocked or failed, and one that its guest has asked to cancel."""
+    cause: Literal["person", "task", "time", "restore", "trouble", "cancel", "block"]
+    """The last three are for a guest's run: it is held up, they have asked to cancel it, or they have been blocked."""
     by: str = ""
     reason: str = ""
     waited: float = 0

@@ -1,4 +1,4 @@
-"""Roles, channels and linked accounts that were set from chat. Each is changed only by recording the change."""
+"""Roles, channels, linked accounts and blocks that were set from chat. Each is changed only by recording the change."""
 
 from enum import StrEnum
 
@@ -15,6 +15,8 @@ class Kind(StrEnum):
     NO_CHANNEL = "no_channel"
     LINK = "link"
     UNLINK = "unlink"
+    BLOCK = "block"
+    UNBLOCK = "unblock"
 
 
 class Change(BaseModel):
@@ -48,6 +50,10 @@ def apply(tx: Tx, change: Change) -> None:
             _link(tx, subject, other)
         case Kind.UNLINK:
             _unlink(tx, subject)
+        case Kind.BLOCK:
+            tx.execute("INSERT INTO blocked_guests (account, change_id) VALUES (?, ?)", subject, revision(tx))
+        case Kind.UNBLOCK:
+            tx.execute("DELETE FROM blocked_guests WHERE account = ?", subject)
 
 
 def made_by(tx: Tx, request_id: str) -> Change | None:
@@ -78,6 +84,11 @@ def channels(tx: Tx) -> dict[str, str]:
 
 def accounts(tx: Tx) -> dict[str, str]:
     return dict(tx.rows("SELECT account, person FROM accounts"))
+
+
+def blocks(tx: Tx) -> dict[str, int]:
+    """Returns the blocked accounts, the latest first, each with the id of the change that blocked it."""
+    return dict(tx.rows("SELECT account, change_id FROM blocked_guests ORDER BY change_id DESC"))
 
 
 def _link(tx: Tx, first: str, second: str) -> None:

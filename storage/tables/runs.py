@@ -135,18 +135,32 @@ def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
         tx.notify(Notification.WAKE)
 
 
-def due(tx: Tx, now: float, limit: int, *, queued: bool = True) -> list[RunRecord]:
-    """Returns the runs that have been due for longest. With `queued=False`, queued runs are left out."""
-    return _runs.select(tx, f"WHERE wake_at <= ? {_unless(queued)} ORDER BY wake_at, id LIMIT ?", now, limit)
+def due(tx: Tx, now: float, limit: int, *, queued: bool = True, of_guests: bool = False) -> list[RunRecord]:
+    """Returns staff's or guests' runs that have been due for longest. With `queued=False`, none that is queued."""
+    return _runs.select(
+        tx, f"WHERE wake_at <= ? AND {_among(of_guests, queued)} ORDER BY wake_at, id LIMIT ?", now, limit
+    )
 
 
-def next_wake(tx: Tx, *, queued: bool = True) -> float | None:
-    wake_at: float | None = tx.value(f"SELECT min(wake_at) FROM runs WHERE wake_at IS NOT NULL {_unless(queued)}")
-    return wake_at
+def next_wake(tx: Tx, *, queued: bool = True, guests_queued: bool = True) -> float | None:
+    first = "SELECT wake_at FROM runs WHERE wake_at IS NOT NULL AND {} ORDER BY wake_at LIMIT 1"
+    both = f"SELECT ({first.format(_among(False, queued))}), ({first.format(_among(True, guests_queued))})"
+    return min((wake_at for wake_at in tx.rows(both)[0] if wake_at is not None), default=None)
 
 
-def _unless(queued: bool) -> str:
-    return "" if queued else "AND state <> 'queued'"
+def _among(of_guests: bool, queued: bool) -> str:
+    return f"(guest_origin IS NOT NULL) = (0 < {of_guests:d})" + ("" if queued else " AND state <> 'queued'")
+
+
+def count_running_of_guests(tx: Tx) -> int:
+    under_way = "(state = 'running' OR stop IS NOT NULL) AND state || '' = 'running'"
+    return int(tx.value(f"SELECT count(*) FROM runs WHERE {under_way} AND guest_origin || '' <> ''"))
+
+
+def count_sent_of_guests(tx: Tx, now: float, until: float) -> int:
+    """Counts guests' queued runs that fall due in that time, which are those that have been sent to Temporal."""
+    sent = f"wake_at > ? AND wake_at <= ? AND {_among(True, True)} AND state || '' = 'queued'"
+    return int(tx.value(f"SELECT count(*) FROM runs WHERE {sent}", now, until))
 
 
 def ahead_of(tx: Tx, moment: float) -> list[int]:

@@ -41,7 +41,7 @@ class Checks:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._people = People(settings.roles, settings.channels)
+        self._people = People.of(settings)
         self._tasks: dict[str, Task] | None = None
         self._open_reviews: list[Review] = []
         self._has_records = False

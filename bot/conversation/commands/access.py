@@ -27,7 +27,7 @@ from handrail.bot.conversation.text import UNSPACED, fold, is_a_code, name_among
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import access as wording
 from handrail.bot.wording.candidates import id_needed
-from handrail.bot.wording.catalogue import role_called
+from handrail.bot.wording.catalogue import Words, role_called
 from handrail.bot.wording.layout import note, tag_of
 from handrail.bot.wording.settled import by_grant
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
@@ -47,8 +47,12 @@ class Refused(Exception):
         self.key = f"access.{key}"
         self.values = values
 
+    def worded(self, words: Words) -> str:
+        values = {key: words.account(value) if key == "person" else value for key, value in self.values.items()}
+        return words(self.key, **values)
 
-def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
+
+def is_about_someone(line: CommandLine, words: list[str]) -> bool:
     """A word that only resembles an id counts too, so that its writer is shown how to write one."""
     forms = ["@", r"[a-z]+:[^\s/]", "[0-9]{4,}$", *(rf"{name}\." for name in platforms())]
     forms += [f"{prefix}0[a-z0-9]+$" for each in platforms().values() for prefix in each.person_id_prefixes if prefix]
@@ -60,7 +64,7 @@ def _is_about_someone(line: CommandLine, words: list[str]) -> bool:
 def _may_name_someone(line: CommandLine, words: list[str]) -> bool:
     """A name changes nothing, but its writer is told what to send. Where words have no spaces, one marks a command."""
     is_set_apart = bool(UNSPACED.match(line.word) and line.separator) and len(words) <= 2
-    return _is_about_someone(line, words) or is_set_apart or line.is_a_members_name(" ".join(words))
+    return is_about_someone(line, words) or is_set_apart or line.is_a_members_name(" ".join(words))
 
 
 def _fits_grant(line: CommandLine, words: list[str]) -> bool:
@@ -68,7 +72,7 @@ def _fits_grant(line: CommandLine, words: list[str]) -> bool:
 
 
 def _fits_link(line: CommandLine, words: list[str]) -> bool:
-    return _is_about_someone(line, words) or is_a_code(fold(line.rest).upper())
+    return is_about_someone(line, words) or is_a_code(fold(line.rest).upper())
 
 
 def _fits_channel(_: CommandLine, words: list[str]) -> bool:
@@ -100,7 +104,7 @@ def _typed_id(word: str) -> str | None:
     return normalise_id(f"{match[1]}:{match[2]}") if is_an_id else None
 
 
-def _named_in(turn: Turn) -> tuple[list[str], list[str]]:
+def named_in(turn: Turn) -> tuple[list[str], list[str]]:
     mentions = turn.incoming.mentions if isinstance(turn.incoming, Message) else ()
     return people_and_rest(turn.command.rest, turn.incoming.sender, mentions)
 
@@ -112,7 +116,7 @@ async def _list_roles(context: Context, turn: Turn) -> Response:
 
 async def _link(context: Context, turn: Turn) -> Response:
     """Any member may link their own accounts with a code. Linking accounts by their ids is for operators."""
-    if not _named_in(turn)[0]:
+    if not named_in(turn)[0]:
         async with context.access_lock:
             return await _link_own(context, turn)
     if OPERATOR not in turn.viewer.roles:
@@ -132,8 +136,7 @@ async def _apply(context: Context, turn: Turn) -> Response:
     try:
         change = change or (_channel_change if turn.command.verb == "channel" else _person_change)(context, turn)
     except Refused as refusal:
-        values = {key: words.account(value) if key == "person" else value for key, value in refusal.values.items()}
-        why = note(words(refusal.key, **values), words("control.nothing_changed"))
+        why = note(refusal.worded(words), words("control.nothing_changed"))
         return Response(_ids_for_a_name(context, turn) or why)
     is_by_card = isinstance(incoming, Press) and change.kind is Kind.GRANT
     if is_by_card and await context.store.quick_read(partial(access.was_revoked, account=change.subject)):
@@ -150,7 +153,7 @@ async def _apply(context: Context, turn: Turn) -> Response:
 
 def _ids_for_a_name(context: Context, turn: Turn) -> Card | None:
     """A name alone never gives or takes a role, so this shows what to send for each person who has it."""
-    (named, rest), directory = _named_in(turn), context.people.directory
+    (named, rest), directory = named_in(turn), context.people.directory
     if named or turn.command.verb not in ("grant", "revoke"):
         return None
     typed = words_of(turn.command.rest.replace("@", " "))
@@ -164,7 +167,7 @@ def _ids_for_a_name(context: Context, turn: Turn) -> Card | None:
 
 
 def _person_change(context: Context, turn: Turn) -> Change:
-    named, rest = _named_in(turn)
+    named, rest = named_in(turn)
     verb, people = turn.command.verb, context.people
     # Any other word may be a name, or a "not", and a guess here would give someone a role.
     roles_named = {"grant": (1,), "revoke": (0, 1)}.get(verb, (0,))
@@ -172,7 +175,7 @@ def _person_change(context: Context, turn: Turn) -> Change:
     if len(named) != (2 if verb == "link" else 1) or len(rest) not in roles_named or is_a_question:
         raise Refused(f"usage_{verb}")
     for account in named:
-        _require_id(context, account, _person_pattern)
+        require_person(context, account)
     person = named[0]
     if verb == "link":
         return change_by(turn, Kind.LINK, *named)
@@ -182,6 +185,8 @@ def _person_change(context: Context, turn: Turn) -> Change:
         return change_by(turn, Kind.UNLINK, person)
     role = _role(context, turn, rest[0]) if rest else ""
     if verb == "grant":
+        if people.is_blocked(person):
+            raise Refused("unblock_first", person=person)
         if people.was_given(person, role):
             raise Refused("holds_already", person=person, role=role)
         return change_by(turn, Kind.GRANT, person, role)
@@ -232,6 +237,10 @@ def _role(context: Context, turn: Turn, word: str) -> str:
     if typed == REQUESTER or not re.fullmatch(r"[\w-]{1,40}", typed):
         raise Refused("no_such_role", typed=typed[:40], names=turn.words.names([*map(turn.words.role, sorted(known))]))
     return typed
+
+
+def require_person(context: Context, typed: str) -> None:
+    _require_id(context, typed, _person_pattern)
 
 
 def _person_pattern(platform: Platform) -> str:

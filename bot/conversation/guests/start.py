@@ -19,6 +19,7 @@ from handrail.bot.wording import guests as wording
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem
 from handrail.runtime.ids import run_number
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.forms import FormRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.transaction import Tx
@@ -90,6 +91,9 @@ async def _start(context: Context, turn: Turn, task: str, given: Mapping[str, An
     words, sender = turn.words, turn.incoming.sender
     try:
         run = await context.runtime.start(task, given, actor=sender, request_id=request_id, origin=turn.origin)
+    except TooManyOpenRuns as error:
+        why = words(f"guest_limit.{error.code}")
+        return Response(note(why) if task == CASE_TASK else wording.with_a_person_offered(words, why))
     except (ControlRefused, InvalidInput, NotAllowed) as error:
         key = _REFUSALS.get(error.code if isinstance(error, ControlRefused) else "", "guest.not_started")
         return Response(wording.with_a_person_offered(words, words(key)))

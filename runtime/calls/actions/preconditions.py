@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from handrail.runtime.calls.observations import Watch, moved, read_again, read_those_no_longer_watched
 from handrail.runtime.calls.reviews import Verdict
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
-from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of, is_its_guest, role_among
+from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of, is_blocked, is_its_guest, role_among
 from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.transaction import Tx
 
@@ -62,6 +62,8 @@ def _require_roles(call: LiveCall, granted: list[Granted]) -> None:
 
 def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason | None:
     run, role = call.context.run, call.context.started_by
+    if run.guest_origin and is_blocked(roles, run.requester):
+        return call.blocked(Cause.GUEST_BLOCKED, person=run.requester).reason
     needs_no_role = run.requester.startswith(SCHEDULE) or is_its_guest(roles, run.requester, run)
     if role and not (needs_no_role or acts_as(roles, run.requester, role, run)):
         return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason

@@ -137,7 +137,7 @@ class Worker:
         self._problem = self._temporal.complaint(error) if error else None
 
     async def _relay(self) -> None:
-        wake_at = await self._store.read(runs.next_wake)
+        wake_at = await self._store.read(partial(claims.next_wake, self._capacity.for_guests, self._clock.now()))
         if wake_at is None or wake_at > self._clock.now():
             await self._alarm.wait(until=wake_at, poll=POLL_SECONDS)
         elif not await self._send_due():
@@ -145,7 +145,8 @@ class Worker:
 
     async def _send_due(self) -> bool:
         """Sends the due runs to Temporal, and returns whether it took them all."""
-        due = [run.id for run in await self._store.write(partial(claims.take_due, self._policy, self._clock.now()))]
+        take = partial(claims.take_due, self._policy, self._capacity.for_guests, self._clock.now())
+        due = [run.id for run in await self._store.write(take)]
         sent = await asyncio.gather(*map(self._send, due))
         if unsent := [run_id for run_id, is_sent in zip(due, sent, strict=True) if not is_sent]:
             await self._store.write(partial(claims.put_back, unsent, self._clock.now()))
@@ -195,7 +196,7 @@ class Worker:
         leftovers, may_claim = self._active_runs.in_flight_of(run_id), True
         while not self._active_runs.is_closing:
             try:
-                claim = partial(claims.claim, run_id, scheduled_at, self._clock.now())
+                claim = partial(claims.claim, run_id, scheduled_at, self._capacity.for_guests, self._clock.now())
                 if may_claim and (run := await self._store.write(claim)):
                     await self._active_runs.begin(run)
                 may_claim = await self._store.read(partial(self._needs_attending, run_id, scheduled_at))
@@ -215,7 +216,7 @@ class Worker:
         # One that is still claimed was given up halfway, as by a shutdown, and only a later attempt may take it.
         if runs.attempt_at(tx, run_id) > scheduled_at or (run and is_claimed(run)):
             raise claims.Superseded
-        return bool(run and claims.is_claimable(run, self._clock.now()))
+        return bool(run and claims.is_claimable(tx, run, self._capacity.for_guests, self._clock.now()))
 
 
 async def _for_ever(turn: Callable[[], Awaitable[None]]) -> None:

@@ -1,0 +1,20 @@
+"""Ends the runs of a guest who has been blocked, or has long gone."""
+
+from collections.abc import Iterable
+
+from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import takeovers as takeover_state
+from handrail.storage.records.runs import RunRecord, State, Takeover
+from handrail.storage.tables import runs
+from handrail.storage.transaction import Tx
+
+
+def end_runs_of_blocked(tx: Tx, unfinished: Iterable[RunRecord], operator: str, now: float) -> None:
+    """Closes each run, unless it has begun an action or another operator has it. Those go or stay with operators."""
+    for run in unfinished:
+        takeover = Takeover(cause="block", by=operator)
+        is_anothers = run.open_takeover and run.open_takeover.owner not in ("", operator)
+        if not (run.stop or run.state is State.RUNNING or is_anothers or runs.contents_of(tx, run.id).actions):
+            run_state.close(tx, run, now, run_state.closed_by(takeover), operator)
+        elif run.state is not State.HELD:
+            takeover_state.begin(tx, run, now, takeover)
