@@ -145,6 +145,23 @@ async def test_the_manuals_test_passes():
     assert len(names["sent"]) == 1
 
 
+async def test_the_manuals_test_of_a_guests_side_passes():
+    exec(blocks("docs/testing.md", "python")[1], names := {})
+    await names["test_the_customer_never_reads_the_risk"]()
+
+
+@pytest.mark.slow
+async def test_the_support_desks_transcript_is_what_each_side_is_shown_in_that_order(here):
+    (here.folder / "tasks.py").write_text(blocks("docs/guests.md", "python")[0])
+    [transcript] = blocks("docs/guests.md", "text")
+    printed = (await here.run("chat", typed=typed_in(transcript))).out
+    for side in (r"^┃.*", r"^[^┃…\n].*"):  # The two chats' posts may come in either order.
+        lines = iter(re.findall(side, re.sub(r"terminal:[^\s+]+", "terminal:you", printed), re.MULTILINE))
+        for line in re.findall(side, transcript, re.MULTILINE):
+            assert line in lines, line
+    assert printed.count("┃ Customer sees\n┃ R1") == 3
+
+
 def test_every_example_of_settings_loads(tmp_path, monkeypatch):
     for name in ("CI_TOKEN", "DASHBOARD_TOKEN", "DATABASE_PASSWORD"):
         monkeypatch.setenv(name, name.lower())
