@@ -32,6 +32,7 @@ VISITORS = {"operator": OPERATOR, "member, 100 runs": MEMBER, "member, 50,000": 
 PAGES = {
     "all runs": "/",
     "all runs, far back": "/?runs=5000",
+    "waiting for me": "/?show=me",
     "waiting for a person": "/?show=person",
     "completed": "/?show=completed",
     "closed (there are none)": "/?show=closed",

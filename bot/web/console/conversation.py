@@ -14,7 +14,7 @@ from handrail.runtime.values.files import File, files_in
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import calls, pages
+from handrail.storage.tables import calls, events, pages, runs
 from handrail.storage.tables.pages import Page
 from handrail.storage.transaction import Tx
 
@@ -46,8 +46,27 @@ def conversation(tx: Tx, words: Words, run: RunRecord, before: int) -> Page[Mess
     """Returns the latest messages before that event, oldest first."""
     page = pages.conversation(tx, run.id, _WRITTEN, before, MESSAGES_A_PAGE)
     outcomes = pages.delivery_outcomes(tx, run.id, min(page.entries), MOST_OUTCOMES) if page.entries else {}
-    messages = {number: _message(tx, words, run, event, outcomes) for number, event in reversed(page.entries.items())}
-    return Page({number: each for number, each in messages.items() if each.text or each.files}, page.older)
+    written = filter(_says_something, reversed(page.entries.values()))
+    messages = {event.id: _message(tx, words, run, event, outcomes) for event in written}
+    return Page(messages if page.older else _opening(tx, words, run) | messages, page.older)
+
+
+def _says_something(event: Event) -> bool:
+    """A hand-back may have no words, and a takeover may have been asked for by nobody."""
+    if event.kind is EventKind.TAKEOVER_ASKED:
+        return bool(event.actor or event.detail["cause"] == "task")
+    return event.kind is not EventKind.HANDED_BACK or bool(event.detail["text"])
+
+
+def _opening(tx: Tx, words: Words, run: RunRecord) -> dict[int, Message]:
+    """The default task is started by a plain message, which is stored as its input until a new round replaces that."""
+    first = events.after(tx, run.id, 0, 1)
+    if not (first and first[0].detail.get("default") and run.round == 1):
+        return {}
+    inputs = json.loads(runs.data(tx, run.id).input)
+    text = next((value for value in inputs.values() if isinstance(value, str)), "")
+    heading = labels(words.language)["message"]["told"].format(who=words.person(run.requester))
+    return {first[0].id: Message(first[0].at, "requester", heading, text, files_in(inputs), [])}
 
 
 def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[int, str]) -> Message:
@@ -66,7 +85,7 @@ def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[
             mark = event.kind.value if event.kind is EventKind.ANSWER_INVALID else ""
         case EventKind.TAKEOVER_ASKED:
             text = detail["reason"]
-            heading = heading if event.actor else "task_hands_over"
+            heading = "cancel" if detail["cause"] == "cancel" else heading if event.actor else "task_hands_over"
         case EventKind.NOTED:
             side, mark = "note", "noted"
         case EventKind.PASSED_ON:

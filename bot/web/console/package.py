@@ -46,5 +46,5 @@ def package_of(tx: Tx, words: Words, run: RunRecord, status: Status, standing: l
         if name in own:
             parts[name] = own[name]
         else:
-            parts[f"package-{name}"] = Part(heading := words(f"package.{name}"), sections[heading])
+            parts[f"package-{name}"] = Part(heading := words(f"package.{name}"), sections.get(heading, []))
     return Package({name: part for name, part in parts.items() if part.lines}, files_in(held.detail["items"]))

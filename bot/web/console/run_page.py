@@ -21,7 +21,7 @@ from handrail.bot.wording.events import event_line
 from handrail.bot.wording.next_steps import way_out
 from handrail.runtime.controls.request import MAX_TEXT_CHARACTERS, Request
 from handrail.runtime.errors import NotAllowed
-from handrail.runtime.roles import OPERATOR, acts_as
+from handrail.runtime.roles import acts_as
 from handrail.runtime.status import Status, effects, status_of
 from handrail.runtime.values.files import MARK, File, files_in_json
 from handrail.storage.records.events import Event, EventKind
@@ -113,7 +113,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         given=[file for file in given if not pages.has_saved(tx, run.id, file.name, file.sha256)],
         open_reviews=reviews("open", still_open=True),
         past_reviews=reviews("reviews", still_open=False),
-        package=package_of(tx, words, run, status, standing) if visitor.is_operator else None,
+        package=package_of(tx, words, run, status, standing) if request.is_from_an_operator else None,
         conversation=conversation(tx, words, run, before("conversation")),
         is_a_guests=run.guest_origin is not None,
         timeline=pages.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
@@ -135,13 +135,12 @@ def _standing(words: Words, status: Status, request: Request) -> Iterator[str]:
             yield question.text * (question.text not in line)  # chat's line cuts a long one short
             choices = wording.choice_labels(words, question)
             yield from [texts["choices"], *(f"• {choice}" for choice in choices)] if choices else []
-    questions = (wait.question for wait in status.waiting_for if wait.question)
-    if theirs := [each for each in questions if acts_as(request.roles, request.actor, each.by, request.run)]:
-        yield words("wait.how_file" if theirs[0].shape.is_attached else "wait.how", run=status.id)
+            if acts_as(request.roles, request.actor, question.by, request.run):
+                yield wording.how_to_answer(words, status.id, question)
     yield wording.kept_signals(words, status)
     with suppress(NotAllowed):
         request.require_party()
-        if status.owner and status.owner != request.actor and words.reader_holds(OPERATOR):
+        if status.owner and status.owner != request.actor and request.is_from_an_operator:
             yield texts["take_it"].format(run=status.id)
         else:
             yield from way_out(words, status)
