@@ -15,4 +15,5 @@ def after(turn: Turn, response: Response) -> Conversation:
         new = Topic(at=turn.words.now, person=turn.incoming.sender, command=command, run_id=response.run_id)
         topics = [topic for topic in topics if topic.model_copy(update={"at": new.at}) != new] + [new]
     changes = {"language": turn.words.language, "topics": topics[-TOPICS_KEPT:], "last_inquiry": response.answered}
-    return turn.conversation.model_copy(update=changes)
+    person = turn.incoming.sender if turn.incoming.private else ""
+    return turn.conversation.model_copy(update=changes | {"person": person})

@@ -9,7 +9,7 @@ from handrail.bot.delivery import digests
 from handrail.bot.delivery.audiences import Audiences
 from handrail.storage.records.chats import OutboxItem, Purpose, RunCard
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import cards, runs
+from handrail.storage.tables import cards, conversations, runs
 from handrail.storage.transaction import Tx
 
 
@@ -17,8 +17,9 @@ def is_a_guests_chat(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | N
     if Place(chat).platform not in audiences.people.guest_platforms:
         return False
     reader = chat if is_a_persons_id(chat) else audiences.reader_of(run, Place(chat))
-    # The roles are read afresh, since the welcome to a new member commits with the role.
-    return bool(reader) and audiences.people.as_of(tx).is_guest(reader)
+    reader = reader or conversations.person_in(tx, chat)
+    people = audiences.people.as_of(tx)  # The welcome to a new member may be queued before this process knows of them.
+    return bool(reader) and (people.is_guest(reader) or people.is_blocked(reader))
 
 
 def is_withheld(audiences: Audiences, work: OutboxItem | RunCard, tx: Tx) -> bool:

@@ -241,3 +241,7 @@ CREATE INDEX runs_unqueued_in_turn ON runs ((guest_origin IS NOT NULL), wake_at)
 ALTER TABLE notices ADD COLUMN of_guest INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX notices_in_turn ON notices (of_guest, event_id) WHERE event_id IS NOT NULL;
 CREATE INDEX notices_of_guests ON notices (run_id, event_id) WHERE of_guest = 1;
+
+-- Whose private chat it is, so that nothing for staff is posted there if they become a guest.
+ALTER TABLE conversations ADD COLUMN person TEXT NOT NULL DEFAULT '';
+CREATE INDEX private_conversations ON conversations (chat) WHERE person <> '';

@@ -231,6 +231,8 @@ class Conversation(BaseModel):
     chat: str
     thread: str
     language: str
+    person: str = ""
+    """Whose private chat it is, once they have written there with a role."""
     topics: list[Topic] = []
     last_inquiry: LastInquiry | None = None
     gist: str = ""

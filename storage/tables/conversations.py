@@ -10,14 +10,20 @@ def find(tx: Tx, chat: str, thread: str) -> Conversation | None:
     return _conversations.first(tx, "WHERE chat = ? AND thread = ?", chat, thread)
 
 
+def person_in(tx: Tx, chat: str) -> str:
+    """Returns whose private chat it is, if that is known."""
+    return tx.value("SELECT person FROM conversations WHERE chat = ? AND person <> '' LIMIT 1", chat) or ""
+
+
 def save(tx: Tx, conversation: Conversation) -> None:
     tx.execute(
-        "INSERT INTO conversations (chat, thread, language, topics, last_inquiry) VALUES (?, ?, ?, ?, ?) "
-        "ON CONFLICT (chat, thread) DO UPDATE "
-        "SET language = excluded.language, topics = excluded.topics, last_inquiry = excluded.last_inquiry",
+        "INSERT INTO conversations (chat, thread, language, person, topics, last_inquiry) VALUES (?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT (chat, thread) DO UPDATE SET language = excluded.language, person = excluded.person, "
+        "topics = excluded.topics, last_inquiry = excluded.last_inquiry",
         conversation.chat,
         conversation.thread,
         conversation.language,
+        conversation.person,
         conversation.topics,
         conversation.last_inquiry,
     )

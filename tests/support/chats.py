@@ -9,7 +9,7 @@ from handrail.bot.delivery.order import Order
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.service.process import serving
-from handrail.bot.settings.schema import Settings
+from handrail.bot.settings.schema import Guests, Settings
 from handrail.runtime.app import tasks_of
 from handrail.storage.store import Store
 from tests.support.fakes.slack import FakeSlack
@@ -20,6 +20,7 @@ SLOW_TELEGRAM = pytest.param("telegram", marks=pytest.mark.slow)
 """For tests that are not about a platform. The main suite runs them on Slack, and the slow suite on Telegram."""
 MEMBER, COLLEAGUE, OPERATOR, FINANCE, STRANGER = 1, 2, 3, 4, 9
 GUEST, OTHER_GUEST = 11, 12
+NO_GUEST_LIMITS = dict.fromkeys(Guests.model_fields.keys() - {"platforms", "runs_at_once"}, 100_000)
 
 
 class Chat:

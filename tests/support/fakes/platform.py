@@ -32,6 +32,8 @@ class Post:
     thread: str = ""
     reply_to: str = ""
     versions: list[str] = field(default_factory=list)
+    shown_at: list[float] = field(default_factory=list, repr=False)
+    """For each version, by `time.monotonic`."""
     button_data: dict[str, str] = field(default_factory=dict)
     """By label, as the buttons are now."""
     past_button_data: dict[str, str] = field(default_factory=dict, repr=False)
@@ -59,6 +61,7 @@ class Post:
 
     def show(self, text, button_data, pings, wire):
         self.versions.append(text)
+        self.shown_at.append(time.monotonic())
         self.button_data = button_data
         self.past_button_data |= button_data
         self.pings += pings

@@ -9,14 +9,13 @@ from itertools import count
 from unittest.mock import patch
 
 from handrail.bot.delivery.rate_limit import RateLimiter
-from handrail.bot.settings.schema import Guests
 from handrail.bot.wording.layout import tag_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.events import EventKind
 from handrail.storage.tables import runs
 from handrail.testing import ManualClock
-from tests.support.chats import FAKES, Chat
+from tests.support.chats import FAKES, NO_GUEST_LIMITS, Chat
 from tests.support.fakes.platform import Post
 from tests.system.properties.marked_tasks import COURSES, EXPERTS, MARK, REVIEWERS, SENIORS, STEPS, app
 
@@ -76,12 +75,10 @@ class Desk(Chat):
         self._as_members = defaultdict(list)
         """For each guest, when they were given a role and when it was taken away."""
         self._modal_errors = defaultdict(list)
-        unlimited = {name: 10_000 for name, field in Guests.model_fields.items() if isinstance(field.default, int)}
         self.settings |= {
             "roles": {role: [*map(fake.person, people)] for role, people in ROLES.items()},
             "channels": {"operator": self.group, REVIEWERS: self.reviewers_group},
-            "guests": {name: most for name, most in unlimited.items() if "mb" not in name}
-            | {"platforms": [fake.platform]},
+            "guests": {"platforms": [fake.platform]} | NO_GUEST_LIMITS,
             "http": {"listen": "127.0.0.1:0", "public_url": "https://zqxjconsole.example"},
             "limits": {"messages_per_minute": 10_000},
         }

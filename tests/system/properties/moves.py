@@ -215,6 +215,7 @@ async def operator_blocks_a_guest(desk, random):
     guest = random.choice(desk.guests)
     await desk.write(OPERATOR, f"block {desk.fake.person(guest)} zqxjblockreason")
     await desk.write(guest, "where is it now?")
+    await random.choice([operator_stops_all, time_passes, operator_replies])(desk, random)
     await desk.write(OPERATOR, f"unblock {desk.fake.person(guest)}")
 
 

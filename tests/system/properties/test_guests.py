@@ -22,6 +22,7 @@ from handrail.runtime.ids import run_name
 from tests.system.properties import marked_tasks as courses
 from tests.system.properties import moves
 from tests.system.properties.desk import MEMBER, OPERATOR, REVIEWER, open_desk, word_of
+from tests.system.properties.marked_tasks import REVIEWERS
 
 EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 6))
 SEED = int(os.environ.get("PROPERTY_SEED", 1))
@@ -50,8 +51,10 @@ async def test_a_day_at_the_desk(database):
         await moves.guest_fills_in_a_form(desk, random)
         async with desk.as_a_member(other):
             left_behind = await desk.begin_course(other, courses.is_reviewed, "zqxjtask")
-            await desk.write(other, f"status {reviewed}")
-        await desk.write(OPERATOR, f"takeover {left_behind} zqxjreason")
+        async with desk.as_a_member(guest, REVIEWERS):
+            await desk.write(guest, f"review {left_behind}")
+        for text in ("takeover {} zqxjreason", "close {} zqxjclosereason"):
+            await desk.write(OPERATOR, text.format(left_behind))
 
         staff_saw = repr([(post.versions, post.files) for post in desk.posts_for_staff])
         fields = "action argument receipt evidence exception file content edit comment note risk closereason name2"
