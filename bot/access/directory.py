@@ -60,6 +60,7 @@ class Directory:
             directory.save(tx, filter(None, changes.values()))
 
         await store.write(write)
+        self._stored -= {person for person, entry in changes.items() if entry is None}  # or all would be read again
         self._unsaved = {
             person: entry
             for person, entry in self._unsaved.items()

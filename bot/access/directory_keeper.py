@@ -18,6 +18,7 @@ from handrail.runtime.roles import MEMBER
 from handrail.storage.errors import StorageError
 from handrail.storage.records.directory import DirectoryEntry
 from handrail.storage.store import Store
+from handrail.storage.tables import guests
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,8 @@ class DirectoryKeeper:
         self._reviewed: tuple[float, int] | None = None
         """When the whole directory was last gone through, and the revision of the roles then."""
         self._has_new_strangers = False
+        self._with_operators: set[str] = set()
+        """The guests whose names operators are reading, and which a flood of strangers must not push out."""
 
     def note(self, incoming: Incoming) -> None:
         """Note the sender of a message to the bot and, if they hold a role, the people whom it mentions."""
@@ -82,6 +85,8 @@ class DirectoryKeeper:
 
     async def save(self) -> None:
         """Store what has been learnt so far, and pass on the new names. It asks no platform."""
+        if self._people.guest_platforms and self._has_new_strangers:
+            self._with_operators = await self._store.read(guests.with_operators)
         self._review()
         named = dict(self._named)
         await self._directory.save(self._store)
@@ -137,8 +142,8 @@ class DirectoryKeeper:
     def _expired(self, now: float) -> list[str]:
         """Someone who once held a role is in runs' histories, and so is kept for as long as those are."""
         unlisted = [entry for entry in self._directory.entries() if not self._people.given_to(entry.person)]
-        strangers = sorted((each for each in unlisted if not each.has_held_a_role), key=lambda each: each.seen_at)
-        expired = strangers[:-MOST_STRANGERS]
+        strangers = [each for each in unlisted if not (each.has_held_a_role or each.person in self._with_operators)]
+        expired = sorted(strangers, key=lambda each: each.seen_at)[:-MOST_STRANGERS]
         for entry in unlisted:
             days = self._retention.runs_days if entry.has_held_a_role else self._retention.messages_days
             expired += [entry] if days is not None and now - entry.seen_at > days * DAY else []

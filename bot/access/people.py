@@ -65,25 +65,25 @@ class People(StoredRoles):
         return sorted(other for other, person in self._accounts.items() if person == self.person_of(account))
 
     def is_guest(self, person: str) -> bool:
-        return self._is_guest_unless_blocked(person) and person not in self._blocks
+        return self.is_guest_or_blocked(person) and person not in self._blocks
 
     def is_blocked(self, person: str) -> bool:
         return self.block_of(person) is not None
 
     def block_of(self, person: str) -> int | None:
         """Return the id of the change that blocked this guest. A role from the settings outweighs a block."""
-        return self._blocks[person] if person in self._blocks and self._is_guest_unless_blocked(person) else None
+        return self._blocks[person] if person in self._blocks and self.is_guest_or_blocked(person) else None
 
     def blocked(self) -> list[str]:
         return list(filter(self.is_blocked, self._blocks))
 
-    def _is_guest_unless_blocked(self, person: str) -> bool:
+    def is_guest_or_blocked(self, person: str) -> bool:
         if is_local(person):
             return bool(self.guest_platforms) and _role_played_by(person) == GUEST
         return Place(person).platform in self.guest_platforms and not self.given_to(person)
 
     def roles_of(self, person: str) -> frozenset[str]:
-        if is_local(person) and self._is_guest_unless_blocked(person):
+        if is_local(person) and self.is_guest_or_blocked(person):
             return frozenset()
         if role := _role_played_by(person):
             return frozenset({MEMBER, role})

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from handrail.bot.access.guest_view import view_of
 from handrail.bot.conversation.forms.base import EXPIRES_AFTER
 from handrail.bot.delivery import settling
 from handrail.bot.settings.schema import Retention
 from handrail.runtime.base.clock import Clock
+from handrail.runtime.state.guests import close_abandoned
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import forms, open_cards
+from handrail.storage.tables import forms, guests, open_cards, runs
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
@@ -20,7 +22,7 @@ log = logging.getLogger(__name__)
 
 DAY = 86_400
 FIRST_AFTER, EVERY = 60, 3600
-RUNS_A_BATCH, MESSAGES_A_BATCH = 20, 1000
+RUNS_A_BATCH, CHATS_A_BATCH, MESSAGES_A_BATCH = 20, 200, 1000
 
 
 async def keep_pruning(store: Store, clock: Clock, retention: Retention) -> None:
@@ -38,15 +40,25 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     await _in_batches(store, partial(messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
     await store.write(partial(_expire_forms, now))
     await store.write(partial(open_cards.remove_requests_before, moment=before))
-    if retention.runs_days is None:
-        return
-    before = now - retention.runs_days * DAY
-    if count := await _in_batches(store, partial(runs_ended_before, moment=before, limit=RUNS_A_BATCH)):
-        log.info("Removed %d runs that ended over %g days ago", count, retention.runs_days)
-        if await asyncio.to_thread(store.files.listed):
-            a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
-            in_use = await asyncio.to_thread(store.database.read, digests_in_use)
-            await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)
+    # A guest may have sent files for a form that they never finished.
+    removed = await _in_batches(store, partial(guests.forget_chats_before, moment=before, limit=CHATS_A_BATCH))
+    for run_id in await store.read(partial(guests.idle_since, moment=before)):
+        await store.write(partial(_close_if_abandoned, run_id, before, now))
+    for of_guests, days in {False: retention.runs_days, True: retention.guest_runs_days or retention.runs_days}.items():
+        remove = partial(runs_ended_before, moment=now - (days or 0) * DAY, limit=RUNS_A_BATCH, of_guests=of_guests)
+        if days and (count := await _in_batches(store, remove)):
+            log.info("Removed %d runs that ended over %g days ago", count, days)
+            removed += count
+    if removed and await asyncio.to_thread(store.files.listed):
+        a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
+        in_use = await asyncio.to_thread(store.database.read, digests_in_use)
+        await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)
+
+
+def _close_if_abandoned(run_id: int, before: float, now: float, tx: Tx) -> None:
+    run = runs.get(tx, run_id)
+    if run.state_since < before and (asked := view_of(tx, run).questions):
+        close_abandoned(tx, run, asked[0].name, now)
 
 
 def _expire_forms(now: float, tx: Tx) -> None:

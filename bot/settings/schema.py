@@ -181,6 +181,7 @@ Days = Annotated[float, Field(le=36_500), BeforeValidator(_not_boolean)]
 
 class Retention(Section):
     runs_days: Annotated[Days, Field(ge=1)] | None = None
+    guest_runs_days: Annotated[Days, Field(ge=1)] | None = None
     messages_days: Annotated[Days, Field(ge=2)] = 30
     """The minimum is two days, since a platform may deliver a message again for up to a day."""
 

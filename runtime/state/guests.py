@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
-from handrail.storage.records.runs import RunRecord, State, Takeover
+from handrail.storage.records.runs import Cause, Reason, RunRecord, State, Takeover
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
@@ -18,3 +18,8 @@ def end_runs_of_blocked(tx: Tx, unfinished: Iterable[RunRecord], operator: str, 
             run_state.close(tx, run, now, run_state.closed_by(takeover), operator)
         elif run.state is not State.HELD:
             takeover_state.begin(tx, run, now, takeover)
+
+
+def close_abandoned(tx: Tx, run: RunRecord, question: str, now: float) -> None:
+    """Closes a run whose guest never answered, which would otherwise count against the limits for ever."""
+    run_state.close(tx, run, now, Reason(cause=Cause.EXPIRED, name=question, detail={"call": "ask"}))

@@ -1,7 +1,7 @@
 """The `cards` table: which message is each run's card, and whether it needs an edit."""
 
 from handrail.storage.records.chats import RunCard
-from handrail.storage.transaction import Table, Tx
+from handrail.storage.transaction import Table, Tx, placeholders
 
 _cards = Table("cards", RunCard)
 _STALE = "revision > shown_revision AND ref <> ''"
@@ -87,6 +87,10 @@ def stale_chats(tx: Tx, after: str, before: str, limit: int) -> list[str]:
 
 def count_stale(tx: Tx) -> int:
     return int(tx.value(f"SELECT count(*) FROM cards WHERE {_STALE} AND chat NOT IN (SELECT chat FROM dead_chats)"))
+
+
+def give_up_edits(tx: Tx, chats: list[str]) -> None:
+    tx.execute(f"UPDATE cards SET shown_revision = revision WHERE chat IN ({placeholders(chats)}) AND {_STALE}", *chats)
 
 
 def forget_content(tx: Tx, run_id: int) -> None:

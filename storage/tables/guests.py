@@ -3,8 +3,8 @@
 from enum import IntEnum
 
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import runs
-from handrail.storage.transaction import Tx
+from handrail.storage.tables import cards, runs
+from handrail.storage.transaction import Tx, placeholders
 
 _OPEN = "guest_origin IS NOT NULL AND state <> 'completed' AND state <> 'closed'"
 """This is the condition of the index `runs_open_of_guests`."""
@@ -40,6 +40,18 @@ def has_open_runs(tx: Tx, count: int, case_task: str, *, cases: bool, guest: str
     return bool(tx.rows(f"SELECT 1 FROM runs WHERE {where} LIMIT 1 OFFSET ?", *whose.values(), case_task, count - 1))
 
 
+def idle_since(tx: Tx, moment: float) -> list[int]:
+    """Returns guests' runs that have waited since before then with no time limit, and have begun no action."""
+    idle = "state || '' = 'waiting' AND state_since + 0 < ? AND wake_at IS NULL"
+    untouched = "NOT EXISTS (SELECT 1 FROM actions WHERE run_id = runs.id)"
+    return tx.column(f"SELECT id FROM runs WHERE {_OPEN} AND {idle} AND {untouched}", moment)
+
+
+def with_operators(tx: Tx) -> set[str]:
+    """Returns the guests who have a live run that is with the operators, or has been."""
+    return set(tx.column("SELECT requester FROM runs WHERE hold IS NOT NULL AND live = 1 AND guest_origin || '' <> ''"))
+
+
 def note_told_of_block(tx: Tx, guest: str) -> bool:
     """Returns False if they had been told already."""
     return tx.execute("UPDATE blocked_guests SET told = 1 WHERE account = ? AND told = 0", guest) > 0
@@ -56,3 +68,15 @@ def forget_chat(tx: Tx, chat: str) -> None:
 
 def is_guests_chat(tx: Tx, chat: str) -> bool:
     return bool(tx.rows("SELECT 1 FROM guest_chats WHERE chat = ?", chat))
+
+
+def forget_chats_before(tx: Tx, moment: float, limit: int) -> int:
+    """Deletes what is kept about the chats of guests who have gone, with the posts that could never reach them."""
+    has_a_run = f"EXISTS (SELECT 1 FROM runs WHERE requester = guest AND {_OPEN})"
+    if chats := tx.column(f"SELECT chat FROM guest_chats WHERE seen_at < ? AND NOT {has_a_run} LIMIT ?", moment, limit):
+        among = f"chat IN ({placeholders(chats)})"
+        tx.execute(f"DELETE FROM outbox WHERE {among} AND chat IN (SELECT chat FROM dead_chats)", *chats)
+        cards.give_up_edits(tx, chats)
+        for table in ("conversations", "dead_chats", "guest_chats"):
+            tx.execute(f"DELETE FROM {table} WHERE {among}", *chats)
+    return len(chats)

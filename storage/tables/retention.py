@@ -50,18 +50,20 @@ _STILL_NEEDED = """
 """
 
 
-def runs_ended_before(tx: Tx, moment: float, limit: int) -> int:
-    """Deletes old runs that are completed or closed, and returns how many.
+def runs_ended_before(tx: Tx, moment: float, limit: int, *, of_guests: bool = False) -> int:
+    """Deletes staff's or guests' old runs that are completed or closed, and returns how many.
 
     A run and its forks go together, since each holds actions that the others must not repeat.
     """
     removable = f"live = 0 AND state_since < ? AND state || '' IN ('completed', 'closed') AND NOT ({_STILL_NEEDED})"
+    whose = f"guest_origin IS {'NOT NULL' if of_guests else 'NULL'}"
     families = f"""WITH RECURSIVE
         kept (id) AS (
             SELECT forked_from FROM runs WHERE forked_from IS NOT NULL AND NOT ({removable})
             UNION SELECT forked_from FROM runs JOIN kept USING (id) WHERE forked_from IS NOT NULL),
         firsts AS (
-            SELECT id FROM runs WHERE {removable} AND forked_from IS NULL AND id NOT IN (SELECT id FROM kept) LIMIT ?),
+            SELECT id FROM runs WHERE {removable} AND {whose} AND forked_from IS NULL
+            AND id NOT IN (SELECT id FROM kept) LIMIT ?),
         going (id) AS (SELECT id FROM firsts UNION SELECT runs.id FROM runs JOIN going ON forked_from = going.id)
         SELECT id FROM going"""
     if ids := tx.column(families, moment, moment, limit):

@@ -17,7 +17,7 @@ from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import guests as wording
 from handrail.bot.wording.layout import note, tag_of
-from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem
+from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem, TooManyOpenRuns
 from handrail.runtime.ids import run_number
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.forms import FormRecord

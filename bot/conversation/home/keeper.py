@@ -16,6 +16,7 @@ from handrail.adapters.adapter import Adapter, ShowsHomes
 from handrail.adapters.errors import ChatGone, PlatformError, Refused, Throttled
 from handrail.adapters.messages import Incoming, Press
 from handrail.bot.access.people import People
+from handrail.bot.access.rates import MessageRate
 from handrail.bot.conversation.home.content import Content, content_of
 from handrail.bot.conversation.router import Router
 from handrail.bot.delivery.chat_workers import ChatWorkers
@@ -29,6 +30,8 @@ from handrail.storage.transaction import Notification, Tx
 log = logging.getLogger(__name__)
 
 MOST_WATCHED = 500
+MOST_WATCHED_OF_GUESTS = 50
+"""They are counted apart, so that guests cannot push staff's homes out."""
 WATCHED_FOR = 3600.0
 """Seconds after a visit. A home that shows something as waiting is watched until it no longer does."""
 READS_A_SECOND = 5
@@ -42,6 +45,7 @@ PAUSE_AFTER_A_FAILURE = 10.0
 class _Home:
     visit: Incoming
     visited_at: float
+    is_a_guests: bool
     shown: Content | None = None
     """None until this visit has been answered."""
     read_at: float = -inf
@@ -60,6 +64,7 @@ class HomeKeeper:
         self._paused_until = dict.fromkeys(self._adapters, -inf)
         self._homes: dict[str, _Home] = {}
         """By person, the latest visit last."""
+        self._guests_visits = MessageRate(MOST_WATCHED_OF_GUESTS)
         self._changes = 0
         self._one_read_at_a_time = asyncio.Lock()
         self._workers = ChatWorkers("Showing a home", clock, self._refresh)
@@ -95,10 +100,15 @@ class HomeKeeper:
 
     def _visit(self, visit: Incoming) -> None:
         self._homes.pop(visit.sender, None)
-        self._homes[visit.sender] = _Home(visit, self._clock.now())
-        if len(self._homes) > MOST_WATCHED:
-            del self._homes[next(iter(self._homes))]
-        self._workers.kick(visit.sender)
+        if self._people.is_blocked(visit.sender):
+            return
+        is_a_guests, now = self._people.is_guest(visit.sender), self._clock.now()
+        self._homes[visit.sender] = _Home(visit, now, is_a_guests)
+        alike = [person for person, home in self._homes.items() if home.is_a_guests == is_a_guests]
+        if len(alike) > (MOST_WATCHED_OF_GUESTS if is_a_guests else MOST_WATCHED):
+            del self._homes[alike[0]]
+        if not is_a_guests or self._guests_visits.admit("", now):  # The others are shown in their turn, by `keep`.
+            self._workers.kick(visit.sender)
 
     def _refresh_due(self, most: int) -> None:
         now, revision = self._clock.now(), self._revision()
@@ -106,13 +116,14 @@ class HomeKeeper:
             person: home
             for person, home in self._homes.items()
             if now - home.visited_at < WATCHED_FOR or (home.shown and home.shown.shows_a_wait)
+            if not self._people.is_blocked(person)
         }
         due = [
             home
             for home in self._homes.values()
             if home.revision != revision or now - home.read_at > READ_AT_LEAST_EVERY
         ]
-        for home in sorted(due, key=lambda home: home.read_at)[:most]:
+        for home in sorted(due, key=lambda home: (home.is_a_guests, home.read_at))[:most]:
             self._workers.kick(home.visit.sender)
 
     async def _refresh(self, person: str, _: Alarm) -> None:
@@ -136,7 +147,7 @@ class HomeKeeper:
 
     async def _show(self, home: _Home, platform: str) -> None:
         adapter = self._adapters[platform]
-        rates, urgency = adapter.home_rates(), Urgency.CARD_EDIT if home.shown else Urgency.ANSWER
+        rates, urgency = adapter.home_rates(), Urgency.CARD_EDIT if home.shown or home.is_a_guests else Urgency.ANSWER
         async with self._one_read_at_a_time:  # So that no other home takes the call that the rate has room for.
             if self._limiter.now() < self._paused_until[platform] or self._limiter.delay(rates, urgency):
                 return
