@@ -44,7 +44,8 @@ class TerminalAdapter:
         self._show_edit = show_edit
         self._latest_buttons: dict[str, tuple[str, tuple[Button, ...]]] = {}
         """By side, each after the key of their message."""
-        self._shown_to_guests: dict[str, str] = {}
+        self._shown_to_guests: dict[str, set[str]] = {}
+        """The lines of each message by its key, and of each chat's latest by the chat."""
 
     async def listen(self, accept: Accept) -> None:
         async for line in self._lines:
@@ -68,7 +69,7 @@ class TerminalAdapter:
         side = self.side_of(place.chat)
         self._print(text := render(part), side)
         if side.guest:
-            self._shown_to_guests[key] = text.plain
+            self._shown_to_guests[key] = self._shown_to_guests[place.chat] = set(text.plain.splitlines())
         for file in part.files:
             path = self._files / Path(printable(file.name)).name
             try:
@@ -89,9 +90,10 @@ class TerminalAdapter:
         if not side.guest:
             return self._show_edit(part)
         # Most of a guest's news is an edit, which the staff's next one would push off the bar.
-        text = render(replace(part, buttons=()))
-        if text.plain not in self._shown_to_guests.get(ref, text.plain):
-            self._shown_to_guests[ref] = text.plain
+        text, shown = render(replace(part, buttons=())), self._shown_to_guests
+        lines = set(text.plain.splitlines())
+        if ref in shown and lines - shown[ref] - shown[place.chat]:
+            shown[ref] = lines
             self._print(text, replace(side, heading=side.edited))
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.demo.language import translate_names
 from handrail.bot.demo.publishing.host import Host
-from handrail.bot.demo.support_hints import support_hint
+from handrail.bot.demo.support import support_hint
 from handrail.bot.demo.tasks import demo_app
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings

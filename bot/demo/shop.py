@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.bot.demo.language import message, words
+from handrail.runtime.calls.evidence import Evidence
 
 ORDERS = {str(1001 + index): total for index, total in enumerate(["40.00", "120.00", "75.50", "300.00", "59.90"])}
 
@@ -54,6 +55,12 @@ class Shop:
     def payments(self, order: str | None = None) -> list[dict[str, str]]:
         with self._books() as books:
             return [dict(row) for row in books.execute(f"{_PAYMENTS} WHERE order_id = coalesce(?, order_id)", [order])]
+
+    def is_refunded(self, order: str, expected: Decimal) -> Evidence:
+        """Check the total refunded, which reveals both a missing payment and a duplicate one."""
+        if (refunded := Decimal(self.order(order)["refunded"])) != expected:
+            raise ValueError(message("demo.wrong_total", refunded=refunded, expected=expected))
+        return Evidence(message("demo.total", refunded=refunded))
 
     @contextmanager
     def _books(self) -> Iterator[sqlite3.Connection]:

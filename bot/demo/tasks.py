@@ -9,6 +9,7 @@ from handrail.bot.demo.publishing.task import add_publish_task
 from handrail.bot.demo.refunds import add_refund_tasks
 from handrail.bot.demo.reports.task import add_report_task
 from handrail.bot.demo.shop import Shop
+from handrail.bot.demo.support import add_support_task
 from handrail.bot.locales import DEFAULT
 from handrail.runtime.app import App
 from handrail.runtime.base.threads import in_thread
@@ -56,8 +57,10 @@ def demo_app(data: Path, host: Host, language: str = DEFAULT) -> App:
         changed = await run.step("compare", changes_since, run, folder, manifest)
         return "\n".join([message("demo.changed", number=f"{len(changed):,}"), *changed[:SHOWN_CHANGES]])
 
-    add_refund_tasks(app, Shop(data / "shop.db"))
+    books = Shop(data / "shop.db")
+    add_refund_tasks(app, books)
     add_report_task(app, data)
     add_publish_task(app, data, host)
+    add_support_task(app, books)
     set_default_language(app, language)
     return app
