@@ -20,6 +20,8 @@ class Command:
     """It was read from plain language, or from one word that could also be the answer to a question."""
     specific: bool = False
     """The message is about something in particular, as "is the repo clean?" is and "is it done?" is not."""
+    asks_for_a_person: bool = False
+    """One clause of it surely does, though the rest leaves it unsure whether a run is to be handed over."""
     otherwise: "Command | None" = None
     """How the message reads where the command does not apply, such as "approve" where no review is open."""
     malformed: str | None = None

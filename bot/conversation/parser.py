@@ -107,7 +107,8 @@ class CommandReader:
                 # In "approved yet?" and "changes to the price list done?", the command word begins a question.
                 loose = command.otherwise
                 is_asking = loose and loose.inquiry and loose.inquiry.is_question and len(line.tail) > 1
-                return loose if loose and is_asking and not line.separator.strip() else command
+                is_meant = line.separator.strip() or COMMANDS[line.verb].takes_a_question
+                return loose if loose and is_asking and not is_meant else command
         plain = self.read_plain(text, explicit=explicit)
         for verb, guess in self._guesses.items():
             if guess.fullmatch(whole):
@@ -121,9 +122,11 @@ class CommandReader:
         language = language_of(text, understood=verb != Intent.OTHER and not explicit)
         if verb == Intent.STOP and reading.sure and _EVERYTHING.search(fold(text)):
             verb = "stopall"
-        if verb == Intent.OTHER and self._asks_for_a_person(text):
+        is_open = verb == Intent.OTHER or (not reading.sure and verb in (Intent.TAKEOVER, Intent.STATUS))
+        if asks_for_a_person := is_open and self._asks_for_a_person(text):
             verb, reading = Intent.TAKEOVER, replace(reading, sure=False, specific=False)
         command = Command(verb, named_run(text), text, reading.sure, language, plain=True, specific=reading.specific)
+        command = replace(command, asks_for_a_person=True) if asks_for_a_person else command
         # A sure control is a plain command, and there is nothing more in it to read.
         is_command = reading.sure and reading.intent.is_control
         return command if is_command else replace(command, inquiry=self._inquiries.read(text))

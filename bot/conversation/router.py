@@ -6,15 +6,16 @@ Together these make a `Turn`.
 
 `Router.respond` first decides whether the message is for the bot, since people also talk among themselves in a run's
 thread, and whether its sender is let in. Then it checks whether something is waiting for these words. They may be a
-value for a form, the answer to a run's question, a message for a run or its operator, or a request for the
-default task. Anything else goes to the handler in the `CommandSpec` of its verb. A guest's message takes none of these
-paths: `guests/replies.py` has all that they can do.
+value for a form, the answer to a run's question, a message for a run or its operator, or a request for a person
+or the default task. Anything else goes to the handler in the `CommandSpec` of its verb. A guest's message takes none of
+these paths: `guests/replies.py` has all that they can do.
 
 A handler reads records or calls the runtime, and returns a `Response`. It posts nothing itself. The inbox queues the
 reply in the transaction that marks the message handled, so a crash can neither lose the reply nor send a second one.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -24,9 +25,10 @@ from handrail.bot.access import tokens
 from handrail.bot.access.people import People, is_local
 from handrail.bot.access.rates import MessageRate
 from handrail.bot.access.tokens import Purpose
+from handrail.bot.conversation import cases, held_runs
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, forms, start, takeovers
+from handrail.bot.conversation.commands import answers, forms, passed_on, start
 from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.forms.replies import form_meant
 from handrail.bot.conversation.free_text import FreeText, is_free_text
@@ -165,25 +167,36 @@ class Router:
             return self._refusal(turn) or await spec.handler(self._context, turn)
         if turn.viewer.is_guest and spec.role is not None:
             return self._refusal(turn) or await guest_replies.respond(self._context, turn)
+        read, held = self._context.store.quick_read, None
+        if held_runs.may_be_about_one(turn):
+            held = await read(partial(held_runs.held_message, self._context, turn))
         if not turn.addressed and not _may_be_for_bot(turn):
-            return await self._context.store.quick_read(partial(answers.not_taken, turn))
-        return forms.with_reminder(turn, await self._respond(turn))
+            reminder = await read(partial(answers.not_taken, turn))
+            if reminder.reply or not held:
+                return reminder
+            return self._refusal(turn) or await passed_on.respond(self._context, turn, held, Response())
+        return forms.with_reminder(turn, await self._respond(turn, held))
 
-    async def _respond(self, turn: Turn) -> Response:
+    async def _respond(self, turn: Turn, held: held_runs.HeldMessage | None) -> Response:
         context, spec = self._context, COMMANDS[turn.command.verb]
         reading = await answers.read_as_answer(context, turn)
-        listener, is_request = (
-            await context.store.quick_read(partial(self._recipient, turn)) if is_free_text(turn) else (None, False)
-        )
-        if not (turn.addressed or spec.is_for_bot(turn) or reading.answers or listener or is_request):
+        listener, is_request = None, False
+        if is_free_text(turn) and not held:
+            listener, is_request = await context.store.quick_read(partial(self._recipient, turn))
+        is_for_bot = turn.addressed or spec.is_for_bot(turn)
+        if not (is_for_bot or reading.answers or held or listener or is_request):
             return Response()
         if refusal := self._refusal(turn):
             return refusal
         try:
             if reading.answers:
                 return await self._answer(turn, reading)
-            if listener:
-                response = await takeovers.pass_on(context, turn, listener)
+            if held:
+                response = await self._in_a_takeover(turn, held, is_for_bot=is_for_bot)
+            elif turn.command.verb == Intent.TAKEOVER and await context.store.read(partial(cases.is_asked_for, turn)):
+                response = self._with_default_task_hint(turn, await cases.open_case(context, turn))
+            elif listener:
+                response = await passed_on.pass_on(context, turn, listener)
             elif understood := await context.store.quick_read(partial(self._understand, turn, is_request)):
                 response = await self._carry_out(turn, understood)
                 if turn.command.inquiry and turn.command.inquiry.kinds and turn.thread.question_id is None:
@@ -200,6 +213,17 @@ class Router:
                 turn.words, error.identifiers, is_private=turn.incoming.private, is_control=spec.is_control
             )
             return self._with_default_task_hint(turn, Response(card))
+
+    async def _in_a_takeover(self, turn: Turn, held: held_runs.HeldMessage, *, is_for_bot: bool) -> Response:
+        """A question is answered and passed on too. A command that takes effect was meant for the bot alone."""
+        answer = Response()
+        if held.is_also_for_bot and is_for_bot:
+            with suppress(UnknownRun, NotMentioned):
+                if understood := await self._context.store.quick_read(partial(self._understand, turn, False)):
+                    answer = await self._carry_out(turn, understood)
+                elif turn.command.verb != Intent.OTHER:
+                    answer = await self._dispatch(turn)
+        return answer if answer.acted or answer.form else await passed_on.respond(self._context, turn, held, answer)
 
     async def _answer(self, turn: Turn, reading: answers.PlainReply) -> Response:
         """Words that merely follow a run's question are not its answer if they are a whole request for another task."""
@@ -240,7 +264,7 @@ class Router:
     def _recipient(self, turn: Turn, tx: Tx) -> tuple[RunRecord | None, bool]:
         """Return the run that this free text is for or, failing that, whether it is for the default task."""
         free_text = self._context.free_text
-        if run := takeovers.held_run_meant(tx, turn) or free_text.listener(tx, turn):
+        if run := free_text.listener(tx, turn):
             return run, False
         return None, not uploads_of(turn) and free_text.is_request(tx, turn)
 

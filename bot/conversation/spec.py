@@ -89,6 +89,8 @@ class CommandSpec:
     """The key of the message shown when a few words follow its word and do not fit."""
     usage_beats_question: bool = False
     """Show the usage even if the message reads as a question. Most command words are nouns too: "release status"."""
+    takes_a_question: bool = False
+    """Its text may be a question for someone else, which must not be read as one for the bot."""
     parse_sentence: Callable[[CommandLine], Command | None] | None = None
     """Reads a form that need not begin with its word. It sees every message that has no question mark."""
     applies: Callable[[Context, Tx, Viewer, Thread, Command], bool] | None = None

@@ -4,10 +4,13 @@ from handrail.adapters.messages import Card, Place
 from handrail.bot.access.guest_view import view_of
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import update
-from handrail.bot.wording import guests, notices, reviews, takeovers
+from handrail.bot.delivery.passed_on import outcomes_of
+from handrail.bot.delivery.takeover_routing import case_post
+from handrail.bot.wording import guests, notices, passed_on, reviews, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import status_of
+from handrail.runtime.task import CASE_TASK
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.chats import MessageLink, OutboxItem
@@ -40,6 +43,8 @@ def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now
     if run.guest_origin and run.guest_origin.chat == copy.chat:
         has_ended = asked.kind is EventKind.ASKED and not _is_open(tx, asked)
         return guests.ended_question(view_of(tx, run), Question.of(asked)) if has_ended else None
+    if asked.kind is EventKind.PASSED_ON:
+        return passed_on.report(words, run, asked, outcomes_of(tx, asked))
     if review := review_table.asked_by(tx, asked.id):
         return reviews.cards(tx, words, run, review)[-1]
     if asked.kind is not EventKind.HELD:
@@ -49,6 +54,8 @@ def updated_card(audiences: Audiences, copy: MessageLink, cause: int | None, now
         if not _is_open(tx, asked):  # Its ending has an update of its own.
             return None
         return open_question(words, run, asked, is_shared=not audiences.reader_of(run, place))
+    if run.task == CASE_TASK:
+        return case_post(tx, audiences, words, run, asked, place)
     if audiences.reader_of(run, place):
         return takeovers.claim_card(words, run, asked.id)
     return takeovers.top_post(words, run, asked, status_of(tx, run))

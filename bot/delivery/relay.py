@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from handrail.bot.delivery import bulk_stops, guests, packages, settling
+from handrail.bot.delivery import bulk_stops, delivery_reports, guests, packages, passed_on, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
 from handrail.bot.delivery.routing import EventRouter
@@ -41,8 +41,8 @@ class Relay:
         self._has_new_cards = asyncio.Event()
         self._new_cards_due = 0.0
         """When the last of the cards that this process has held back for `NEW_CARD_SECONDS` falls due."""
-        self.packages_followed = 0
-        """Rises whenever a takeover's package turns out to be delivered or not."""
+        self.deliveries_followed = 0
+        """Rises whenever a takeover's package, or a message to a requester, turns out to be delivered or not."""
 
     async def drain(self, *, moves: bool = False, new_cards: bool = False) -> None:
         """Relays every pending notice. `moves` includes those of mere progress, which never run out under load.
@@ -56,6 +56,7 @@ class Relay:
                     if event.kind is EventKind.ACCEPTED and self._waits_for_news(run):
                         self._new_cards_due = event.at + NEW_CARD_SECONDS
                         self._has_new_cards.set()
+                    self.deliveries_followed += event.kind in passed_on.OF_A_DELIVERY
                     if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
                         self._on_end(run)
                 if len(worded) < BATCH:
@@ -75,7 +76,7 @@ class Relay:
         async with self._one_at_a_time:
             await self._release_cards(due)
 
-    async def follow_packages(self) -> None:
+    async def follow_deliveries(self) -> None:
         news = partial(packages.news_of_packages, audiences=self._audiences, now=(now := self._clock.now()))
 
         def note(tx: Tx) -> None:
@@ -85,7 +86,10 @@ class Relay:
         async with self._one_at_a_time:
             if await self._store.read(news):
                 await self._store.write(note)
-                self.packages_followed += 1
+                self.deliveries_followed += 1
+            if await self._store.read(partial(delivery_reports.held_up, now=now)):
+                await self._store.write(partial(delivery_reports.note_held_up, now=now))
+        await self.drain()
 
     async def _release_cards(self, due: float) -> None:
         if await self._store.read(partial(cards.due, now=due)):
@@ -127,10 +131,13 @@ class Relay:
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
                 if event.detail.get("unchanged"):  # Only its followers hear of it.
                     messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
+            delivery_reports.note_unposted(tx, run, event, messages)
             for outgoing in messages:
                 outgoing.kind, outgoing.after_event = event.kind, event.id
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)
+                if passed_on.is_a_second_copy(tx, outgoing):
+                    continue
                 if outgoing.chat != EVERY_COPY:
                     outbox.add(tx, outgoing)
                     continue

@@ -10,7 +10,7 @@ from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
 from handrail.bot.delivery.guests import GuestRouter
-from handrail.bot.delivery.passed_on import PassedOnRouter
+from handrail.bot.delivery.passed_on import OF_A_DELIVERY, ConversationRouter, DeliveryRouter, PassedOnRouter
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.review_routing import OF_A_QUESTION, OF_A_REVIEW, ReviewRouter
 from handrail.bot.delivery.takeover_routing import OF_A_PACKAGE, WHILE_HELD, TakeoverRouter
@@ -21,6 +21,7 @@ from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR, REQUESTER, standing_in
 from handrail.runtime.state.notices import OUTCOMES
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, State
@@ -53,7 +54,8 @@ class EventRouter(EventMessages):
     """Words one event for each chat that should hear of it."""
 
     def messages(self) -> list[Outgoing]:
-        messages = list(self._to_its_chats())
+        conversation = ConversationRouter(self.tx, self.audiences, self.run, self.event, self.now)
+        messages = list(conversation.followed_by_earlier(self._to_its_chats()))
         if self.run.guest_origin:
             messages += GuestRouter(self.tx, self.audiences, self.run, self.event, self.now).messages()
         if self.event.kind not in OUTCOMES:
@@ -76,6 +78,8 @@ class EventRouter(EventMessages):
             return (new_card(run, self.words(place)) for place in self.audiences.of_run(run))
         if kind is EventKind.ASKED_FOR_AGAIN:
             return self._to_second_asker()
+        if kind is EventKind.TAKEOVER_ASKED and run.task == CASE_TASK:  # It has nothing to stop first.
+            return iter(())
         if kind in OF_A_QUESTION:
             return ReviewRouter(*given).about_question()
         if kind in OF_A_REVIEW:
@@ -84,6 +88,8 @@ class EventRouter(EventMessages):
             return (self.update(review.question_id) for review in reviews.latest_edited(self.tx, run.id))
         if kind is EventKind.PASSED_ON:
             return PassedOnRouter(*given).messages()
+        if kind in OF_A_DELIVERY:
+            return DeliveryRouter(*given).messages()
         takeover = TakeoverRouter(*given)
         if kind in OF_A_PACKAGE:
             return takeover.about_package()
@@ -137,7 +143,8 @@ class EventRouter(EventMessages):
         if not takeover or takeover.sends_all:
             return False
         if event.kind in (EventKind.BLOCKED, EventKind.FAILED, EventKind.REPORTED_END):
-            return True
+            # If it is what has begun a guest's takeover, that takeover's own post says it.
+            return takeover.cause != "trouble" or 0 < takeover.id < event.id
         is_steering = event.kind in (EventKind.RESOLVED, EventKind.BUDGET_RAISED, EventKind.CLOSED, EventKind.FREED)
         return is_steering and event.actor == takeover.owner != ""
 
@@ -172,7 +179,7 @@ class EventRouter(EventMessages):
     def _news_for_owner(self, words: Words) -> Card:
         card = self._news(words)
         if self.run.state is State.HELD and self.event.kind in _STEERED:
-            return takeovers.for_owner(words, card.body[0].text, self.status)
+            return takeovers.for_owner(words, self.run, card.body[0].text, self.status)
         return card
 
     def _to_second_asker(self) -> Iterator[Outgoing]:

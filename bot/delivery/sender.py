@@ -10,7 +10,7 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncertain
 from handrail.adapters.messages import Card, Place, Text
 from handrail.bot.access.guest_view import view_of
-from handrail.bot.delivery import guests, settling
+from handrail.bot.delivery import delivery_reports, guests, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.copies import copies_to_edit, updated_card
 from handrail.bot.delivery.event_messages import new_card
@@ -84,10 +84,16 @@ class Sender:
             log.error("A file was not posted in %s: %s", item.chat, error)
             words = Words(item.language, shown_at)
             instead = note(words("file.not_posted", file=error.path.name, found=words(f"found.{error.found}")))
-        ref = await self._send(item, instead or part, reply_to)
+        ref = None if instead and _is_a_reply_to_a_guest(item) else await self._send(item, instead or part, reply_to)
 
         def confirm(tx: Tx) -> None:
             _advance(tx, item, len(parts))
+            if item.delivers:
+                is_last, is_posted = item.parts_sent == len(parts) - 1, ref is not None and not instead
+                file = part.files[0].name if part.files else ""
+                delivery_reports.after_part(
+                    tx, item, self._clock.now(), is_last=is_last, is_posted=is_posted, file=file
+                )
             if (instead or ref is None) and item.parts_sent < len(parts) - 1:
                 self._withhold_review(tx, item)
             asked_by = item.question_id if item.parts_sent == len(parts) - 1 else None
@@ -175,7 +181,8 @@ class Sender:
         except (Refused, MessageGone) as error:
             log.error("%s refused a message: %s", item.chat, error)
             with suppress(PlatformError):
-                await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
+                if not _is_a_reply_to_a_guest(item):
+                    await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
             return None
         except PlatformError as error:
             if not may_have_landed and not isinstance(error, Uncertain):
@@ -207,6 +214,11 @@ class Sender:
 
     def _as_one_message(self, content: Card) -> Card:
         return replace(self.adapter.split(content)[0], buttons=content.buttons)
+
+
+def _is_a_reply_to_a_guest(item: OutboxItem) -> bool:
+    """If it fails, its writer is told. The guest could do nothing about it."""
+    return item.to_guest and item.delivers is not None
 
 
 def _title_of(run_id: int, tx: Tx) -> str:

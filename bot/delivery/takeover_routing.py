@@ -7,22 +7,29 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import other_than
-from handrail.bot.delivery.audiences import besides, distinct, terminal_playing_guest_of
+from handrail.bot.delivery.audiences import Audiences, besides, distinct, terminal_playing_guest_of
 from handrail.bot.delivery.event_messages import EventMessages
 from handrail.bot.delivery.recipients import Recipient
-from handrail.bot.wording import mentions, takeover_brief, takeovers
+from handrail.bot.wording import cases, mentions, takeover_brief, takeovers
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.roles import OPERATOR
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import State
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import events, message_links
+from handrail.storage.transaction import Tx
 
 _CHANGES_HANDS = (EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED_BACK)
 
 OF_A_PACKAGE = (EventKind.HELD, EventKind.PACKAGE_SENT, EventKind.PACKAGE_UNDELIVERED)
 WHILE_HELD = (*_CHANGES_HANDS, EventKind.UNCLAIMED, EventKind.NOTED, EventKind.REST_RELEASED)
+
+
+def case_post(tx: Tx, audiences: Audiences, words: Words, run: RunRecord, held: Event, place: Place) -> Card:
+    is_for_operators = audiences.has_operators_channel or audiences.reader_of(run, place)
+    return cases.post(tx, words, run, held, only_from=None if is_for_operators else place.chat)
 
 
 class TakeoverRouter(EventMessages):
@@ -75,7 +82,7 @@ class TakeoverRouter(EventMessages):
             yield self.update(event.detail["hold"])
         if kind is EventKind.NOTED:
             thread = self.audiences.of_takeover(run) if self.under else []
-            yield from self.to(thread, partial(takeovers.noted, event=event), under=self.under)
+            yield from self.to(thread, partial(takeovers.noted, run=run, event=event), under=self.under)
             return
         if kind is EventKind.CLAIMED:
             yield from self._claimed()
@@ -116,8 +123,18 @@ class TakeoverRouter(EventMessages):
             """A private chat may have no threads, so the button comes last."""
             return package(words, ()), takeovers.claim_card(words, self.run, held.id)
 
+        def case(place: Place, words: Words, mentioned: Sequence[str]) -> Card:
+            card = case_post(self.tx, self.audiences, words, self.run, held, place)
+            card = replace(card, body=(*card.body, *paragraphs(preface and words(preface))), broadcast=True)
+            return mentions.opening(words, mentioned, "mention.takeover", card)
+
         for each in to:
-            if each.reader:
+            if self.run.task == CASE_TASK:
+                yield from self.to_each([each], partial(case, each.place), question_id=held.id, under=held.id)
+                if cases.is_long(held):
+                    whole = replace(each, mentioned=(), is_silent=True)
+                    yield from self.to_each([whole], lambda words, _: cases.whole(words, held), under=held.id)
+            elif each.reader:
                 yield from self.to_each([each], in_private, question_id=held.id)
             else:
                 yield from self.to_each([each], post, question_id=held.id, under=held.id)
@@ -139,7 +156,7 @@ class TakeoverRouter(EventMessages):
         run, event, theirs = self.run, self.event, self.theirs
 
         def welcome(words: Words, mentioned: Sequence[str]) -> Card:
-            card = takeovers.for_owner(words, takeovers.news(words, run, event, to_operators=True), self.status)
+            card = takeovers.for_owner(words, run, takeovers.news(words, run, event, to_operators=True), self.status)
             return mentions.opening(words, mentioned, "mention.assigned", card)
 
         yield from self.to_each(self.reaching(theirs, [event.detail["owner"]]), welcome, under=self.under)

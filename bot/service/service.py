@@ -259,13 +259,13 @@ class Service:
         await self._member_followers.tell()
         await self._directory_keeper.save()
         while True:
-            followed = self._relay.packages_followed
+            followed = self._relay.deliveries_followed
             await self._relay.drain(moves=True, new_cards=True)
             await self._bulk_stops.report()
             await self._outbox_worker.look_for_work(everywhere=True)
             await self._outbox_worker.idle(chat)
-            await self._relay.follow_packages()
-            if self._relay.packages_followed == followed:  # or there is more to say
+            await self._relay.follow_deliveries()
+            if self._relay.deliveries_followed == followed:  # or there is more to say
                 return await self._home_keeper.catch_up()
 
     async def finish_posting(self) -> None:
@@ -308,7 +308,7 @@ class Service:
 
     async def _look_for_work(self) -> None:
         while True:
-            await _logging_storage_errors(self._relay.follow_packages())
+            await _logging_storage_errors(self._relay.follow_deliveries())
             await _logging_storage_errors(self._relay.drain(moves=True))
             await _logging_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from handrail.bot.wording import budget
+from handrail.bot.wording import budget, passed_on
 from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, clipped, error_of, without_last_colon
@@ -54,8 +54,11 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             key, values["owner"] = "event.assigned", words.person(detail["owner"])
         case EventKind.HANDED_BACK if detail["send_all"]:
             key = "event.handed_back_all"
-        case EventKind.PASSED_ON if detail.get("is_reply"):
-            key = "event.replied"
+        case EventKind.PASSED_ON | EventKind.TOLD:
+            key = "event.replied" if detail.get("is_reply") else key
+            values["text"] = " ".join(filter(None, [values["text"], passed_on.file_names(words, event)]))
+        case EventKind.UNDELIVERED:
+            values["cause"] = passed_on.cause(words, event)
         case EventKind.OBSERVED:
             values["version"] = clip(as_text(detail["version"]), 40)
         case EventKind.BUDGET_RAISED:

@@ -11,6 +11,7 @@ from handrail.bot.wording.names import call_name, for_run
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.actions import ActionState, Effect, SettledBy
 from handrail.storage.records.runs import Cause, State
 
@@ -128,15 +129,15 @@ def for_operators(words: Words, run: Summary) -> list[str]:
         elif action.state is ActionState.UNCONFIRMED and run.forked_from:
             key += "_by_fork"
         return [words(key, name=name, who=words.person(action.actor)), *_how_to_resolve(words, run, action)]
-    return [words("next.held", run=run.id)]
+    return [words("case.next" if run.task == CASE_TASK else "next.held", run=run.id)]
 
 
 def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if not run.owner:
         return words.command_button("claim", run.id), words.command_button("history", run.id)
     settling = _resolve_buttons(words, run, run.unsettled[0]) if run.unsettled else ()
-    hand_back = words.command_button("handback", run.id, f"@{run.revision}")
-    return *settling, hand_back, words.command_button("close", run.id), words.command_button("release", run.id)
+    hand_back = () if run.task == CASE_TASK else (words.command_button("handback", run.id, f"@{run.revision}"),)
+    return *settling, *hand_back, words.command_button("close", run.id), words.command_button("release", run.id)
 
 
 def buttons(words: Words, run: Summary) -> tuple[Button, ...]:

@@ -14,6 +14,7 @@ from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name, for_run, review_name, with_versions
 from handrail.bot.wording.reviews import edit_line
 from handrail.runtime.status import Status
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.actions import ActionOutcome, ActionState, Effect
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import Review, ReviewState
@@ -181,7 +182,7 @@ def _options(words: Words, status: Status, effects: Sequence[Effect]) -> Iterato
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
     if status.reporter and status.reporter.ended:
         yield from [words("option.run_again", run=status.id)] * status.reporter.keyed
-    else:
+    elif status.task != CASE_TASK:
         yield words("option.retry" if retries else "option.handback", run=status.id)
     yield from filter(None, [resources.how_to_free(words, status)])
     yield words("option.close", run=status.id)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import next_steps
+from handrail.bot.wording import next_steps, passed_on
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.actions import doubt_line, effects_of, landed_line
 from handrail.bot.wording.catalogue import Words, clip
@@ -15,6 +15,7 @@ from handrail.bot.wording.takeover_brief import why_handed_over
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.status import Status
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord, State, Takeover
 
@@ -31,7 +32,7 @@ def top_post(words: Words, run: RunRecord, held: Event, status: Status) -> Card:
     card = claim_card(words, run, held.id)
     why = [why_handed_over(words, Takeover(**held.detail["hold"]), 300)]
     if is_a_person(run.requester):
-        why.append(words("takeover_post.started", who=words.person(run.requester)))
+        why.append(words("takeover_post.started", who=passed_on.requester(words, run)))
     if run.state is State.HELD and run.hold and run.hold.id == held.id:
         why += [run_status.cause(words, status, 150), landed_line(words, status), doubt_line(words, status)]
     # The first release recorded no `delivery`, and posted the package above this card.
@@ -45,6 +46,8 @@ def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
     title = f"🙋 {name} · {clip(run.goal, 80)}"
     if not takeover or takeover.id != takeover_id:
         return Card(title, paragraphs(words("takeover.over")))
+    if takeover.handed_back and run.task == CASE_TASK:
+        return Card(title, paragraphs(words("takeover.was_closed", who=words.person(takeover.owner))))
     if takeover.handed_back:
         since = words(f"takeover_post.{run.state}") if run.state.final else ""
         handed_back = words("takeover.was_handed_back", who=words.person(takeover.owner))
@@ -52,14 +55,16 @@ def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
     if run.state is not State.HELD:
         ending = "takeover.was_closed" if takeover.owner and run.state is State.CLOSED else "takeover.over"
         return Card(title, paragraphs(words(ending, who=words.person(takeover.owner))))
+    reply = passed_on.reply_button(words, run)
     if takeover.owner:
-        return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)))
-    return Card(title, paragraphs(_who_decides(words, run)), _claim_button(words, name))
+        return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)), reply)
+    claim = _claim_button(words, name)
+    return Card(title, paragraphs(_who_decides(words, run)), claim and claim + reply)
 
 
-def noted(words: Words, event: Event) -> Card:
+def noted(words: Words, run: RunRecord, event: Event) -> Card:
     values = {"run": run_name(event.run_id), "who": words.person(event.actor), "text": event.detail["text"]}
-    return note(words("takeover_post.noted", **values))
+    return Card(body=paragraphs(words("takeover_post.noted", **values), passed_on.who_reads_notes(words, run)))
 
 
 def sequel(words: Words, event: Event) -> Card:
@@ -72,10 +77,12 @@ def for_requester(words: Words, held: Event, news: EventKind, status: Status, *,
     """Words a takeover for whoever asked. `news` is the package's last event; only the run's own chat `hears_more`."""
     stands, will_say = what_runs(words, held, status, "takeover.has_stopped"), words("takeover.will_say") * hears_more
     lines = [
-        words.sentences(stands, words(f"takeover.{news}"), will_say),
+        words.sentences(stands * (status.task != CASE_TASK), words(f"takeover.{news}"), will_say),
         words("takeover.write_here", run=status.id) * hears_more,
     ]
-    return Card(run_status.title(status), paragraphs(lines, effects_of(words, status)))
+    return Card(
+        run_status.title(status), paragraphs(lines, [] if status.task == CASE_TASK else effects_of(words, status))
+    )
 
 
 def undelivered(words: Words, status: Status, *, has_others: bool) -> Card:
@@ -89,12 +96,12 @@ def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:
     return note(opening, clip(run.goal, 120), buttons=_claim_button(words, name))
 
 
-def for_owner(words: Words, opening: str, status: Status) -> Card:
+def for_owner(words: Words, run: RunRecord, opening: str, status: Status) -> Card:
     """Words a message to the owner: what has just happened, and then the next thing to decide."""
     if status.state is not State.HELD:
         return note(opening)
     body = paragraphs(opening, next_steps.for_operators(words, status))
-    return Card(body=body, buttons=next_steps.operator_buttons(words, status))
+    return Card(body=body, buttons=passed_on.reply_button(words, run) + next_steps.operator_buttons(words, status))
 
 
 def news(words: Words, run: RunRecord, event: Event, *, to_operators: bool | None) -> str:
@@ -108,14 +115,14 @@ def news(words: Words, run: RunRecord, event: Event, *, to_operators: bool | Non
             if to_operators is None:
                 return line
             return "\n".join(filter(None, [line, _how_to_write(words, run, detail["owner"], to_operators)]))
+        case EventKind.HANDED_BACK if run.task == CASE_TASK:
+            return "\n".join(filter(None, [words("case.ended", **values), values["text"]]))
         case EventKind.HANDED_BACK:
             terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
             lines = [words("takeover.handed_back", **values), values["text"], terms]
             if detail["script"]:
                 lines = [words("script.handed_back", **values), values["text"]]
             return "\n".join(filter(None, lines))
-        case EventKind.PASSED_ON:
-            return words(f"takeover.to_{detail['to']}", **values)
     return words(f"takeover.{event.kind}", **values)
 
 
@@ -124,7 +131,9 @@ def _how_to_write(words: Words, run: RunRecord, owner: str, to_operators: bool) 
     are_two_people = run.origin and is_a_person(run.requester) and run.requester != owner
     if to_operators:
         replies = words("takeover.owner_writes", **values) if are_two_people else ""
-        return words.sentences(replies, words("takeover.how_to_note", run=run_name(run.id)))
+        replies = words("takeover.guest_gets_replies", run=run_name(run.id)) if run.guest_origin else replies
+        notes = words("takeover.how_to_note", run=run_name(run.id)), passed_on.who_reads_notes(words, run)
+        return "\n".join(filter(None, [replies, words.sentences(*notes)]))
     key = "takeover.you_write" if words.reader == run.requester else "takeover.write_to_owner"
     return words(key, **values) if are_two_people else ""
 

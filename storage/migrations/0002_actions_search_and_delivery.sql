@@ -245,3 +245,9 @@ CREATE INDEX notices_of_guests ON notices (run_id, event_id) WHERE of_guest = 1;
 -- Whose private chat it is, so that nothing for staff is posted there if they become a guest.
 ALTER TABLE conversations ADD COLUMN person TEXT NOT NULL DEFAULT '';
 CREATE INDEX private_conversations ON conversations (chat) WHERE person <> '';
+
+-- A post that takes an operator's message to a requester is followed until it is delivered.
+ALTER TABLE outbox ADD COLUMN delivers INTEGER;
+ALTER TABLE outbox ADD COLUMN undelivered TEXT;
+CREATE INDEX outbox_followed ON outbox (delivers)
+    WHERE delivers IS NOT NULL AND (undelivered IS NULL OR undelivered = 'late');

@@ -95,6 +95,15 @@ CONTROL_KINDS = frozenset(
 )
 
 
+class Undelivered(StrEnum):
+    """Why a message has not reached a held run's requester."""
+
+    LATE = "late"
+    UNREACHABLE = "unreachable"
+    REFUSED = "refused"
+    """A part of it will never be posted. For the other two causes it stays queued."""
+
+
 class Outgoing(BaseModel):
     """One thing to post. It may take several of a platform's messages."""
 
@@ -127,6 +136,8 @@ class Outgoing(BaseModel):
     unless_in: str = ""
     """If set, it is for one person's private chat, and is dropped unless they turn out not to be in this chat."""
     to_guest: bool = False
+    delivers: int | None = None
+    """The event of the operator's message that this takes to the requester. What becomes of it is recorded."""
 
     def usual_urgency(self) -> Urgency:
         if self.to_guest:
@@ -148,6 +159,8 @@ class OutboxItem(Outgoing):
     parts_sent: int
     attempted_at: float | None
     """When sending of the next part began. While it is set, that part may have been posted without confirmation."""
+    undelivered: Undelivered | None = None
+    """If it `delivers` a message, the cause that was last recorded for its not having arrived."""
 
     @property
     def is_foldable(self) -> bool:

@@ -79,10 +79,10 @@ def of_kinds_after(tx: Tx, run_id: int, kinds: Collection[EventKind], event_id: 
     return _events.select(tx, clause, run_id, event_id, *kinds, limit)
 
 
-def latest_of_kinds(tx: Tx, run_id: int, kinds: Collection[EventKind], limit: int) -> list[Event]:
+def latest_of_kinds(tx: Tx, run_id: int, kinds: Collection[EventKind], limit: int, before: int = 2**62) -> list[Event]:
     """Returns the newest first."""
-    clause = f"WHERE run_id = ? AND kind IN ({placeholders(kinds)}) ORDER BY id DESC LIMIT ?"
-    return _events.select(tx, clause, run_id, *kinds, limit)
+    clause = f"WHERE run_id = ? AND id < ? AND kind IN ({placeholders(kinds)}) ORDER BY id DESC LIMIT ?"
+    return _events.select(tx, clause, run_id, before, *kinds, limit)
 
 
 def lost_calls(tx: Tx, run_id: int, limit: int) -> list[str]:

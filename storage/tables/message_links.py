@@ -25,7 +25,9 @@ def of_question(tx: Tx, chat: str, question_id: int) -> list[MessageLink]:
 
 def live_runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
     """Returns the live runs among those that asked the latest questions in this chat."""
-    latest = "SELECT run_id FROM links WHERE chat = ? AND question_id IS NOT NULL ORDER BY question_id DESC LIMIT ?"
+    # A message that was passed on is linked to its event too, and a long conversation must not crowd out other runs.
+    asks = "question_id IS NOT NULL AND (SELECT kind FROM events WHERE id = question_id) NOT IN ('passed_on', 'told')"
+    latest = f"SELECT run_id FROM links WHERE chat = ? AND {asks} ORDER BY question_id DESC LIMIT ?"
     return tx.column(f"SELECT id FROM runs WHERE id IN ({latest}) AND live <> 0", chat, limit)
 
 

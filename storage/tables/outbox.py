@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing, Urgency
+from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing, Undelivered, Urgency
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _outbox = Table("outbox", OutboxItem, json_columns=("covers",))
@@ -164,6 +164,19 @@ def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
     """Marks the next part as being sent. Returns False if another process has got to it since it was read."""
     untouched = "id = ? AND key = ? AND parts_sent = ? AND attempted_at IS NULL"
     return _outbox.update(tx, untouched, item.id, item.key, item.parts_sent, attempted_at=now)
+
+
+def newly_undelivered(tx: Tx, queued_before: float, limit: int) -> list[OutboxItem]:
+    """Returns the posts to a requester that are late or whose chat is unreachable, and are not yet marked as such."""
+    news = "(undelivered IS NULL AND created_at <= ?) OR EXISTS (SELECT 1 FROM dead_chats WHERE chat = outbox.chat)"
+    followed = "delivers IS NOT NULL AND (undelivered IS NULL OR undelivered = 'late')"
+    return _outbox.select(tx, f"WHERE {followed} AND ({news}) ORDER BY delivers LIMIT ?", queued_before, limit)
+
+
+def mark_undelivered(tx: Tx, item: OutboxItem, cause: Undelivered) -> bool:
+    """Returns False if the post has been made or marked since it was read."""
+    unchanged = "id = ? AND key = ? AND coalesce(undelivered, '') = ?"
+    return _outbox.update(tx, unchanged, item.id, item.key, item.undelivered or "", undelivered=cause)
 
 
 def settle_condition(tx: Tx, item: OutboxItem, is_needed: bool) -> None:

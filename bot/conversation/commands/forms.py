@@ -6,9 +6,11 @@ from functools import partial
 
 from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Message, Submission
+from handrail.bot.conversation.cases import CaseForm
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.answers import was_asked_since
 from handrail.bot.conversation.commands.edits import EditForm
+from handrail.bot.conversation.commands.reply import ReplyForm
 from handrail.bot.conversation.commands.reviews import CommentForm
 from handrail.bot.conversation.forms import replies
 from handrail.bot.conversation.forms.base import EXPIRES_AFTER, OpenForm
@@ -26,7 +28,9 @@ from handrail.storage.transaction import Tx
 REMINDS_FOR = 120
 
 _KINDS: dict[str, type[OpenForm]] = {
-    verb: kind for kind in (StartForm, GuestStartForm, CommentForm, EditForm) for verb in kind.verbs
+    verb: kind
+    for kind in (StartForm, GuestStartForm, CommentForm, EditForm, ReplyForm, CaseForm)
+    for verb in kind.verbs
 }
 
 Step = Callable[[Context, OpenForm], Awaitable[Response]]
@@ -56,6 +60,7 @@ def with_reminder(turn: Turn, response: Response) -> Response:
     if response.form or response.closes_form or response.acted:
         return response
     key = "form.still_undecided" if record.verb in CommentForm.verbs else "form.still_open"
+    key = "reply.still_unsent" if record.verb in ReplyForm.verbs else key
     reminder = turn.words(key, name=label_of(turn.words, record.asking))
     return replace(response, reply=replace(reply, body=reply.body + paragraphs(reminder)))
 
@@ -147,6 +152,13 @@ async def _start(context: Context, form: OpenForm) -> Response:
     return replace(await form.advance(context), ahead=(note(form.words("form.changed")),))
 
 
+async def _send(context: Context, form: OpenForm) -> Response:
+    """These keep words that were typed before the form was made, so there is nothing more to fill in."""
+    if not isinstance(form, ReplyForm | CaseForm):
+        return Response(note(form.words("message.stale_button")))
+    return await form.submit(context)
+
+
 async def _submit(context: Context, form: OpenForm) -> Response:
     if not isinstance(form.turn.incoming, Submission):
         return Response(note(form.words("message.stale_button")))
@@ -169,5 +181,6 @@ COMMANDS = (
     replace(_spec("change", _change, TAG), only_opens_a_form=lambda _: True),
     _spec("discard", _discard, TAG),
     _spec("start", _start, f"{TAG} {TAG}"),
+    _spec("send", _send, TAG),
     _spec("submit", _submit, TAG),
 )

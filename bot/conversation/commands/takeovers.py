@@ -1,4 +1,4 @@
-"""Taking a run over from chat, and what its operators and its requester can do while it is held."""
+"""Taking a run over from chat, and what its operators can do while it is held."""
 
 import re
 from functools import partial
@@ -28,7 +28,7 @@ from handrail.bot.conversation.commands.stop import origin_elsewhere, reported_b
 from handrail.bot.conversation.named_people import called, one_each
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import RUN, Context
-from handrail.bot.conversation.target import LISTED, current, here, in_trouble, nearby
+from handrail.bot.conversation.target import current, in_trouble, nearby
 from handrail.bot.conversation.text import (
     fold,
     narrow,
@@ -36,18 +36,17 @@ from handrail.bot.conversation.text import (
     unquoted,
 )
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
-from handrail.bot.delivery.passed_on import PassedOnRouter
-from handrail.bot.intents.reading import Intent
-from handrail.bot.wording import notices, resources
+from handrail.bot.wording import resources
 from handrail.bot.wording.candidates import which_operator
 from handrail.bot.wording.layout import note
+from handrail.bot.wording.passed_on import who_reads_notes
 from handrail.runtime.errors import ControlRefused
-from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import MEMBER, OPERATOR, is_a_person
+from handrail.runtime.ids import run_number
+from handrail.runtime.roles import MEMBER, OPERATOR
 from handrail.runtime.status import Status
-from handrail.storage.records.events import EventKind
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import events, runs
+from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
 
 _TO = pattern(r"^{to_a_person}\s*", re.IGNORECASE)
@@ -61,7 +60,7 @@ def _parse_takeover(line: CommandLine) -> Command | None:
     return parse_control(line) if is_complete or (line.explicit and line.rest) else None
 
 
-def _parse_with_text(line: CommandLine) -> Command | None:
+def parse_with_text(line: CommandLine) -> Command | None:
     return parse_control(line) or parse_where_it_applies(line)
 
 
@@ -83,36 +82,23 @@ def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: 
     return OPERATOR in viewer.roles and any(map(_is_held, not_theirs))
 
 
-def _tell_applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
-    return any(_is_held(run) or context.free_text.listens(run) for run in nearby(tx, viewer, thread))
-
-
 def _not_yet_held(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     found = [run for run in current(turn, candidates) if not run.state.final and run.state is not State.HELD]
     return found or candidates[:1]
 
 
-def _held(candidates: list[RunRecord]) -> list[RunRecord]:
+def held_among(candidates: list[RunRecord]) -> list[RunRecord]:
     taken_over = [run for run in candidates if run.state.live and run.hold]
     return [run for run in taken_over if run.state is State.HELD] or taken_over
 
 
 def _held_or_in_trouble(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
-    return _held(candidates) or in_trouble(turn, candidates)
+    return held_among(candidates) or in_trouble(turn, candidates)
 
 
 def _unclaimed(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     held = _held_or_in_trouble(turn, candidates)
     return [run for run in held if run.hold and not run.hold.owner] or held
-
-
-def _held_or_live(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
-    return _held(candidates) or [run for run in candidates if run.state.live] or candidates[:1]
-
-
-async def pass_on(context: Context, turn: Turn, run: RunRecord) -> Response:
-    assert isinstance(turn.incoming, Message), "only what is typed is passed on"
-    return await _tell(context, turn, await context.runtime.status(run_name(run.id)), turn.incoming.text)
 
 
 async def _takeover(context: Context, turn: Turn, run: Status, reason: str) -> Card | Response:
@@ -129,7 +115,7 @@ async def _claim(context: Context, turn: Turn, run: Status, text: str) -> Card |
             raise ControlRefused("owned", run.id, owner=run.owner)
         return confirm(turn, run)
     await context.runtime.claim(run.id, origin=turn.origin, **sent_by(turn))
-    if await _is_beside_its_thread(context, turn, run):
+    if await is_beside_its_thread(context, turn, run):
         return Response(note(turn.words("takeover_post.see_thread", run=run.id)), run_number(run.id), acted=True)
     return reported_by_notice(run)
 
@@ -140,7 +126,7 @@ async def _has_its_thread_here(context: Context, turn: Turn, run: Status) -> boo
     return any(place.chat == turn.incoming.place.chat for place in threads)
 
 
-async def _is_beside_its_thread(context: Context, turn: Turn, run: Status) -> bool:
+async def is_beside_its_thread(context: Context, turn: Turn, run: Status) -> bool:
     """Whether the message was typed in the takeover's chat, but in a thread that the run's notices do not reach."""
     is_in_another = isinstance(turn.incoming, Message) and turn.incoming.place.thread and not turn.thread.runs
     return bool(is_in_another) and await _has_its_thread_here(context, turn, run)
@@ -170,82 +156,24 @@ async def _note(context: Context, turn: Turn, run: Status, text: str) -> Respons
     if not text:
         raise Unreadable
     await context.runtime.note(run.id, text, **sent_by(turn))
-    if await _has_its_thread_here(context, turn, run) and not await _is_beside_its_thread(context, turn, run):
-        return reported_by_notice(run)
-    return Response(note(turn.words("takeover.noted", run=run.id)), run_number(run.id), acted=True)
-
-
-async def _tell(context: Context, turn: Turn, run: Status, text: str) -> Response:
-    words, number = turn.words, run_number(run.id)
-    without_files = words("takeover.no_files") if uploads_of(turn) else ""
-    if not text.strip():
-        return Response(note(without_files or words("usage.tell", run=run.id)), number)
-    try:
-        await context.runtime.tell(run.id, text, origin=turn.origin, **sent_by(turn))
-    except ControlRefused:
-        return Response(note(words("message.too_late", run=run.id)), number)
-    record = await context.store.read(lambda tx: runs.get(tx, number))
-    if not record.hold or record.hold.handed_back:
-        wants_a_control = turn.command.verb in (Intent.STOP, Intent.TAKEOVER)
-        offer = (words.command_button(turn.command.verb, run.id),) if wants_a_control else ()
-        lines = notices.what_became_of_it(words, run, listens=context.free_text.listens(record))
-        card = note(*lines, without_files, words("told.not_stopped") * wants_a_control, buttons=offer)
-        return Response(card, number, acted=True)
-    passed = await context.store.read(partial(_what_became_of_it, context, turn, record))
-    only_they = words("takeover.only_they", run=run.id) * (turn.command.verb in (Intent.STOP, Intent.RESUME))
-    if not (only_they or passed or without_files):
-        return reported_by_notice(run)
-    return Response(note(only_they, passed, without_files), number, acted=True)
-
-
-def _what_became_of_it(context: Context, turn: Turn, run: RunRecord, tx: Tx) -> str:
-    """Says who gets the message that has just been sent, or nothing if its writer will see it passed on."""
-    words, sender = turn.words, turn.incoming.sender
-    recent = events.latest(tx, run.id, LISTED)
-    sent = [each for each in recent if each.kind is EventKind.PASSED_ON and each.actor == sender]
-    router = PassedOnRouter(tx, context.audiences, run, sent[-1], words.now) if sent else None
-    if router and router.is_repeated_where_written:
-        return ""
-    how, owner = "read_here" if router and router.is_read_where_written else "passed", run.hold and run.hold.owner
-    if sender == run.requester != owner:
-        return words(f"takeover.{how}", who=words.person(owner)) if owner else words(f"takeover.{how}_unclaimed")
-    if not run.origin:
-        return words("takeover.no_chat", run=run_name(run.id))
-    if not is_a_person(run.requester):
-        return words("takeover.passed_to_its_chat", run=run_name(run.id))
-    return words(f"takeover.{how}", who=words.person(run.requester))
+    words, record = turn.words, await context.store.read(lambda tx: runs.get(tx, run_number(run.id)))
+    is_shown = await _has_its_thread_here(context, turn, run) and not await is_beside_its_thread(context, turn, run)
+    lines = [] if is_shown else [words("takeover.noted", run=run.id), who_reads_notes(words, record)]
+    lines += [words("passed_on.note_without_files")] * bool(uploads_of(turn))
+    return Response(note(*lines) if lines else None, record.id, acted=True)
 
 
 async def _hand_back(context: Context, turn: Turn, run: Status, text: str) -> Card | None:
     send_all, text = split_send_all(text)
     if is_confirmation(run, text):
         text = ""
+    elif run.task == CASE_TASK and run.state is State.HELD:
+        close = turn.words.command_button("close", run.id)
+        return note(turn.words("case.no_handback", run=run.id), buttons=(close,))
     elif run.state is State.HELD and (not turn.command.sure or puts_it_off(text)):
         return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
     await context.runtime.handback(run.id, unquoted(text), send_all=send_all, **sent_by(turn))
     return None
-
-
-def held_run_meant(tx: Tx, turn: Turn) -> RunRecord | None:
-    """Return the held run, if this free text is between its requester and its operators."""
-    incoming = turn.incoming
-    found = turn.thread.runs or (
-        [run for run in here(tx, turn.viewer, LISTED) if run.state.live] if turn.addressed else []
-    )
-    if len(found) != 1 or not (hold := found[0].hold) or hold.handed_back or found[0].state.final:
-        return None
-    run, command = found[0], turn.command
-    if command.verb == "claim":
-        return None
-    if not command.sure or command.verb in (Intent.OTHER, "help"):
-        return run if incoming.sender in (run.requester, hold.owner) else None
-    # The owner's "still working on it" is for the requester, and the requester's "cancel it" is the owner's to hear.
-    if incoming.sender == hold.owner != run.requester:
-        return run if command.verb in (Intent.STATUS, Intent.HISTORY) else None
-    wants_a_control = (
-        command.verb in (Intent.STOP, Intent.RESUME) and run.state is State.HELD and OPERATOR not in turn.viewer.roles
-    )
-    return run if wants_a_control and incoming.sender == run.requester else None
 
 
 def _assignee(people: People, turn: Turn, run: Status, text: str) -> str | Card:
@@ -277,7 +205,7 @@ def _as_an_id(typed: str, sender: str) -> str | None:
 
 
 _by_operator = partial(Control, prefer=_held_or_in_trouble, for_operators=True)
-_with_text = partial(control, parse=_parse_with_text, button=None, applies=_operator_applies)
+_with_text = partial(control, parse=parse_with_text, button=None, applies=_operator_applies)
 # Even a guess at a claim or a handback gets a reply, since its writer may take it as done.
 COMMANDS = (
     control(
@@ -293,7 +221,6 @@ COMMANDS = (
     control("release", _by_operator(_release), usage="usage.release"),
     _with_text("assign", _by_operator(_assign, needs_text=True), names_a_person=True),
     _with_text("note", _by_operator(_note, needs_text=True), quotations="kept"),
-    _with_text("tell", Control(_tell, _held_or_live, needs_text=True), applies=_tell_applies, quotations="kept"),
     control(
         "handback",
         _by_operator(_hand_back),

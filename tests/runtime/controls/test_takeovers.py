@@ -256,4 +256,4 @@ async def test_a_plea_to_stop_reaches_the_owner_and_their_progress_reaches_the_r
     await chat.say("still working on it, any update from the customer?", person="olga")
     assert "Owner: test:olga" in texts(await chat.say("where is it now?", person="bob"))
     passed = [event.detail["to"] async for event in chat.runtime.history("R1") if event.kind == "passed_on"]
-    assert passed == ["operators", "requester"]
+    assert passed == ["operators", "requester", "operators"]
