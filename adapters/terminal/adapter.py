@@ -44,8 +44,8 @@ class TerminalAdapter:
         self._show_edit = show_edit
         self._latest_buttons: dict[str, tuple[str, tuple[Button, ...]]] = {}
         """By side, each after the key of their message."""
-        self._shown_to_guests: dict[str, set[str]] = {}
-        """The lines of each message by its key, and of each chat's latest by the chat."""
+        self._shown: dict[str, list[str]] = {}
+        """Once there are two sides, the lines of each message by its key, and of each chat's latest by the chat."""
 
     async def listen(self, accept: Accept) -> None:
         async for line in self._lines:
@@ -68,8 +68,8 @@ class TerminalAdapter:
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
         side = self.side_of(place.chat)
         self._print(text := render(part), side)
-        if side.guest:
-            self._shown_to_guests[key] = self._shown_to_guests[place.chat] = set(text.plain.splitlines())
+        if side.heading:
+            self._shown[key] = self._shown[place.chat] = text.plain.splitlines()
         for file in part.files:
             path = self._files / Path(printable(file.name)).name
             try:
@@ -86,15 +86,18 @@ class TerminalAdapter:
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         # The buttons on the screen stay as printed, so their numbers must keep their meaning.
-        side = self.side_of(place.chat)
+        side, text = self.side_of(place.chat), render(replace(part, buttons=()))
         if not side.guest:
-            return self._show_edit(part)
-        # Most of a guest's news is an edit, which the staff's next one would push off the bar.
-        text, shown = render(replace(part, buttons=())), self._shown_to_guests
-        lines = set(text.plain.splitlines())
-        if ref in shown and lines - shown[ref] - shown[place.chat]:
-            shown[ref] = lines
+            self._show_edit(part)
+        # Most news between the two sides is an edit, which the next one would push off the bar.
+        lines, before = text.plain.splitlines(), self._shown.get(ref)
+        if not (before and lines):
+            return
+        if side.guest and set(lines) - {*before, *self._shown[place.chat]}:
             self._print(text, replace(side, heading=side.edited))
+        elif not (side.guest or part.title) and lines[0] != before[0]:  # such as that a reply has been delivered
+            self._print(Text(lines[0]), side)
+        self._shown[ref] = lines
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
         raise Refused("a terminal keeps no history")

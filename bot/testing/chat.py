@@ -67,7 +67,8 @@ class Chat:
         )
         if guests:  # A guest's run begins in no chat of the staff's, so the shared one is every role's channel.
             asked = {OPERATOR, *holders, *filter(None, (each.role for each in required_roles(tasks_of(app))))}
-            self._settings.guests = Guests.model_construct(platforms=[PLATFORM])
+            rates: dict[str, Any] = {name: ALL for name in Guests.model_fields if "_per_" in name}  # Time stands still.
+            self._settings.guests = Guests.model_construct(platforms=[PLATFORM], **rates)
             self._settings.channels = dict.fromkeys(asked, SHARED_CHAT)
         self._uploads: list[bytes] = []
         self._absent: set[str] = set()

@@ -46,6 +46,7 @@ async def test_the_demos_hints_lead_through_a_whole_case(here, monkeypatch, lang
     from_the_bot = [text for heading, text in seen if heading == new and reply not in text]
     assert len(from_the_bot) == 3 and result in from_the_bot[-1]
     assert str(seen).count(reply) == 1 and note not in str(seen) and "terminal:" not in str(seen)
+    assert re.search(r"──\n(.*\n)?📎 .*\.svg", printed), "the photo reaches the staff"
     if language == "zh":
         prose = re.sub(rf"terminal:\S+|{NOT_PROSE}|\S+\.svg", "", printed)
         assert set(re.findall("[A-Za-z]{2,}", prose)) <= {"support", "text"}  # The names of the task and its input.
