@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from math import inf
 
-from tests.system.chaos.people import is_card
+from tests.system.chaos.guests import INTERNAL, Visit
+from tests.system.chaos.people import APPROVER, OPERATOR, TOKEN, is_card
 
 KINDS = (
     TWICE := "a write made twice",
@@ -13,11 +15,23 @@ KINDS = (
     REPEATED := "a message acted on twice",
     UNDELIVERED := "a run stuck, or its result, review card or package never delivered",
     UNTRUE := "a status that contradicts the shop",
+    NOT_RELAYED := "a relayed message or file that never arrived",
+    RELAYED_TWICE := "a relayed message or file repeated, other than with a label on Telegram",
+    OUT_OF_ORDER := "a relayed message out of order",
+    LEAKED := "an aside, a marker or another's message in a guest's chat",
+    FALSELY_DELIVERED := "a reply shown as delivered before the guest had it",
+    UNREPORTED := "a reply never shown as delivered",
 )
+MAY_MEND = (LOST, UNDELIVERED, UNTRUE, NOT_RELAYED, UNREPORTED)
+"""Time may yet put these right."""
+
+_STAFF = re.compile(rf"U{APPROVER:04}|telegram:{1000 + OPERATOR}\b")
 
 
 def violations(job, shop):
     yield from _of_writes(job, shop.payments[job.number], shop.amounts[job.number])
+    if isinstance(job, Visit):
+        return (yield from _of_a_visit(job, len(shop.payments[job.number])))
     yield from _of_messages(job)
     if job.run:
         yield from _of_the_ending(job, {payment.item for payment in shop.payments[job.number]})
@@ -57,3 +71,72 @@ def _of_the_ending(job, paid):
     copies = [card] + [post for post in job.posts if "repeat" in post.versions[0] and post.chat == job.chat]
     if not any(("Completed" if is_completed else "Closed") in copy.text for copy in copies):
         yield UNTRUE, f"the card says: {card.text}"
+
+
+def labelled_repeats(visit):
+    arrivals = _arrivals(visit, visit.from_guest, at_guest=False) + _arrivals(visit, visit.from_operator, at_guest=True)
+    return sum(_is_a_fair_repeat(post) for _, copies in arrivals for post in copies[1:])
+
+
+def _of_a_visit(visit, payments):
+    own = [post for post in visit.posts if post.chat == visit.chat]
+    runs = {run for post in own for run in re.findall(r"\bR\d+\b", post.versions[0])}
+    if len(runs) != 1:
+        yield (REPEATED, runs) if runs else (LOST, "the start")
+    if not visit.ending:
+        yield UNDELIVERED, visit.posts[-1].text if visit.posts else ""
+    elif bool(payments) != (f"Result of job {visit.number}" in visit.ending):
+        yield UNTRUE, f"{payments} payments were made, and it says: {visit.ending}"
+    for post in own:
+        shown = repr((post.versions, post.past_button_data, post.files))
+        is_anothers = any(int(job) != visit.number for job in TOKEN.findall(shown))
+        if INTERNAL in shown or is_anothers or _STAFF.search(shown):
+            yield LEAKED, shown
+    replies = _arrivals(visit, visit.from_operator, at_guest=True)
+    yield from _of_relaying(_arrivals(visit, visit.from_guest, at_guest=False))
+    yield from _of_relaying(replies)
+    yield from _of_reports(visit, replies)
+
+
+def _arrivals(visit, messages, *, at_guest):
+    """For the words of each message, and then for its file, the posts that brought them to the other side."""
+    posts, found = [post for post in visit.posts if (post.chat == visit.chat) == at_guest], []
+    sender = "A person from support" if at_guest else "from the guest"
+    for message in messages:
+        words = re.compile(rf"\A💬[^\n]*{sender}.*parcel {message.token}\b", re.DOTALL)
+        found.append((message, [post for post in posts if words.search(post.versions[0])]))
+        if message.files:
+            found.append((message, [post for post in posts if post.files == message.files]))
+    return found
+
+
+def _of_relaying(arrivals):
+    for message, copies in arrivals:
+        if not copies:
+            yield NOT_RELAYED, message
+        if not all(map(_is_a_fair_repeat, copies[1:])):
+            yield RELAYED_TWICE, copies
+    in_time = sorted((post.shown_at[0], message.token) for message, copies in arrivals for post in copies)
+    if (tokens := [token for _, token in in_time]) != sorted(tokens):
+        yield OUT_OF_ORDER, tokens
+
+
+def _is_a_fair_repeat(post):
+    """Telegram cannot be asked whether an interrupted send arrived."""
+    return post.chat.startswith("telegram") and "repeat" in post.versions[0]
+
+
+def _of_reports(visit, replies):
+    """Replies arrive in order, so a third may be shown as delivered only once the guest has three, with files."""
+    whole_at = {}
+    for message, copies in replies:
+        whole_at[message] = max(whole_at.get(message, 0), copies[0].shown_at[0] if copies else inf)
+    reports = [
+        zip(post.shown_at, post.versions, strict=True) for post in visit.posts if "Sending to" in post.versions[0]
+    ]
+    firsts = [next((at for at, text in report if "Delivered to" in text), None) for report in reports]
+    reported_at = sorted(filter(None, firsts))
+    if any(reported < whole for reported, whole in zip(reported_at, sorted(whole_at.values()), strict=False)):
+        yield FALSELY_DELIVERED, (reported_at, whole_at)
+    if len(reported_at) < len(whole_at):
+        yield UNREPORTED, f"{len(reported_at)} of {len(whole_at)}"

@@ -11,6 +11,8 @@ from tests.system.chaos.shop import LATEST_LANDING
 
 APPROVER, OPERATOR, FIRST_MEMBER = 1, 2, 10
 WAYS_ON = ("Recheck", "Look again", "Resume")
+TOKEN = re.compile(r"\b[go](\d+)x\d+\b")
+"""It names a relayed message, and its file. The first number is the job's."""
 
 
 @dataclass
@@ -70,27 +72,33 @@ class People:
             unplaced = [post for post in unplaced if not self._place(post)]
             await asyncio.sleep(0.02)
 
+    def add(self, job):
+        self.jobs.append(job)
+        self._by_chat[job.chat] = job
+        return job
+
     async def do_a_job(self):
         choose = self._random.choice
         task = choose(["refund", "refund", "batch", "ask_agent"])
         fake, verdict = choose([self._slack, self._telegram]), choose(["Approve"] * 7 + ["Reject"])
         job = Job(len(self.jobs), fake, task, 6 if task == "batch" else 1, verdict, choose([None, "stop", "takeover"]))
-        self.jobs.append(job)
-        self._by_chat[job.chat] = job
-        await self._say(job, f"run {task} job={job.number}" + f" items={job.items}" * (task == "batch"))
+        self.add(job)
+        await self.say(job, f"run {task} job={job.number}" + f" items={job.items}" * (task == "batch"))
         job.probe = f"R{9_000_000 + job.number}"
-        await self._say(job, f"status {job.probe}")
+        await self.say(job, f"status {job.probe}")
         while not job.ending:
             try:
                 await self._react(job, await asyncio.wait_for(job.news.get(), 3))
             except TimeoutError:  # a decision is refused while a run is stopped, and its card stays as it is
                 for post in [post for post in job.posts if "Approve" in post.buttons][-1:]:
-                    await self._decide(job, post)
+                    await self.decide(job, post)
 
     def _place(self, post):
         job, named = self._by_chat.get(post.chat), re.search(r"\bR\d{1,6}\b", post.versions[0])
         if job and named and not job.run:
             job.run, self._by_run[named[0]] = named[0], job
+        if not job and (token := TOKEN.search(" ".join(post.files))):
+            job = self.jobs[int(token[1])]
         if job := job or (named and self._by_run.get(named[0])):
             job.posts.append(post)
             job.news.put_nowait(post)
@@ -106,7 +114,7 @@ class People:
         if f"Result of job {job.number}" in text or re.search(r"^Closed", text, re.MULTILINE):
             job.ending = text
         elif "Approve" in buttons:
-            await self._decide(job, post)
+            await self.decide(job, post)
         elif "Claim" in buttons:
             await self._operate(job, post)
         elif post.chat != job.chat:
@@ -117,26 +125,26 @@ class People:
             not job.is_halted or "Stopped, as" in text
         ):
             await asyncio.sleep(self._random.uniform(0, 1))
-            await self._press(job, post, ways_on[0], job.person, lifts=True)
+            await self.press(job, post, ways_on[0], job.person, lifts=True)
 
-    async def _decide(self, job, post):
+    async def decide(self, job, post):
         if job.task == "refund" and not job.approvals and self._shop.amounts[job.number] == 40:
             self._shop.amounts[job.number] += self._random.choice([0, 0, 0, 5])
         if job.verdict == "Reject" and job.task != "ask_agent":
-            return await self._acknowledged(self._slack, self._slack.say(f"reject {job.run} no", APPROVER))
+            return await self.acknowledged(self._slack, self._slack.say(f"reject {job.run} no", APPROVER))
         job.approvals.append((time.monotonic(), int(re.search(r"^amount: (\d+)$", post.versions[0], re.MULTILINE)[1])))
-        await self._press(job, post, "Approve", APPROVER)
+        await self.press(job, post, "Approve", APPROVER)
         if job.interruption and not job.halt:
             await asyncio.sleep(self._random.uniform(0, 0.3))
             job.halt = Halt()
-            await self._say(job, f"{job.interruption} {job.run}")
+            await self.say(job, f"{job.interruption} {job.run}")
 
     async def _operate(self, job, post):
-        await self._press(job, post, "Claim", OPERATOR)
+        await self.press(job, post, "Claim", OPERATOR)
         await asyncio.sleep(self._random.uniform(0, 1))
         job.halt.lifted_at = min(job.halt.lifted_at, time.monotonic())
         handback = self._telegram.say(f"handback {job.run} send-all", OPERATOR, post.chat, mention=True)
-        await self._acknowledged(self._telegram, handback)
+        await self.acknowledged(self._telegram, handback)
 
     async def _attest(self, job, post):
         """They look in the shop, once whatever was on its way must have landed."""
@@ -146,18 +154,18 @@ class People:
         is_paid = self._shop.paid(job.number, item)
         label = "It happened" if is_paid else "It did not: send again"
         if not job.is_halted:
-            await self._press(job, post, label, job.person)
+            await self.press(job, post, label, job.person)
 
-    async def _press(self, job, post, label, person, lifts=False):
+    async def press(self, job, post, label, person, lifts=False):
         if lifts and job.halt:
             job.halt.lifted_at = min(job.halt.lifted_at, time.monotonic())
         fake = self._slack if post.chat.startswith("slack") else self._telegram
-        await self._acknowledged(fake, fake.press(post, label, person, stale=True))
+        await self.acknowledged(fake, fake.press(post, label, person, stale=True))
 
-    async def _say(self, job, text):
-        await self._acknowledged(job.fake, job.fake.say(text, job.person))
+    async def say(self, job, text):
+        await self.acknowledged(job.fake, job.fake.say(text, job.person))
 
-    async def _acknowledged(self, fake, saying):
+    async def acknowledged(self, fake, saying):
         self.said.append((fake, said := await saying))
         while not said.acknowledged:
             with suppress(AssertionError):

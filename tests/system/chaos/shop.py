@@ -27,6 +27,8 @@ class Shop:
     def __init__(self, random):
         self.payments = defaultdict(list)
         self.amounts = defaultdict(lambda: 40)
+        self.flagged = set()
+        """The jobs whose refunds fail their check, until an operator has looked into it."""
         self.fault_rate = 0.25
         self.paid_in_silence = 0
         self._random = random
@@ -58,6 +60,8 @@ class Shop:
         is_faulty = self._random.random() < self.fault_rate
         if call == "order":
             return web.json_response({"amount": self.amounts[job]})
+        if call == "cleared":
+            return web.json_response(job not in self.flagged)
         if call == "needed":
             self._asked_at[job, item] = time.monotonic()
             return web.json_response(True)

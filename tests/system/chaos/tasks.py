@@ -7,6 +7,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from handrail import App, Run
+from tests.system.chaos.guests import INTERNAL
 from tests.system.chaos.shop import TIMEOUT
 
 SETTLE = float(os.environ["CHAOS_SETTLE"])
@@ -43,6 +44,14 @@ async def refund(run: Run, job: int) -> str:
     await run.review("approve", order, by="finance")
     await pay(run, job, 0, order["amount"])
     await run.step("tidy", asyncio.sleep, 0.1)
+    return f"Result of job {job}"
+
+
+@app.task("Job {job}", guests=True, risks=INTERNAL)
+async def guest_refund(run: Run, job: int) -> str:
+    await run.verify(f"{INTERNAL} check", shop, "cleared", job)
+    await run.review("approve", {"amount": 40, "note": INTERNAL}, by="finance")
+    await pay(run, job, 0, 40)
     return f"Result of job {job}"
 
 

@@ -6,14 +6,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from random import Random
 
+from tests.support.chats import NO_GUEST_LIMITS
 from tests.support.fakes.models import DROP, Call, FakeProvider
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.system.chaos import judge
+from tests.system.chaos.guests import Guests, Visit
 from tests.system.chaos.people import APPROVER, FIRST_MEMBER, OPERATOR, People
 from tests.system.chaos.shop import Shop
 
-JOBS_AT_ONCE = 30
+JOBS_AT_ONCE, VISITS_AT_ONCE = 24, 8
 MOST_JOBS = 5000
 MOST_EXTRA_CRASHES = 15
 LONGEST_RESPITE = 20
@@ -27,12 +29,25 @@ class Findings:
     violations: list = field(default_factory=list)
     """Each a kind, a job and the details."""
 
+    @property
+    def visits(self):
+        return [job for job in self.jobs if isinstance(job, Visit)]
+
+    @property
+    def relayed(self):
+        return [message for visit in self.visits for message in visit.from_guest + visit.from_operator]
+
     def __str__(self):
         found = Counter(kind for kind, _, _ in self.violations)
         lines = [f"{kind}: job {job.number}, {job.run}: {details}" for kind, job, details in self.violations[:20]]
         lines.append("Faults: " + ", ".join(f"{count} {name}" for name, count in self.faults.most_common()))
         halts = sum(bool(job.halt and job.halt.complete_at < job.halt.lifted_at) for job in self.jobs)
         lines.append(f"{len(self.jobs)} runs, {halts} stops and takeovers, {self.payments} payments")
+        cases, files = sum(visit.is_a_case for visit in self.visits), sum(each.has_a_file for each in self.relayed)
+        lines.append(
+            f"Of those runs, guests had {cases} cases and {len(self.visits) - cases} refunds, with {len(self.relayed)} "
+            f"relayed messages, {files} files and {sum(map(judge.labelled_repeats, self.visits))} labelled repeats"
+        )
         return "\n".join(lines + [f"{found[kind]:>4} × {kind}" for kind in judge.KINDS])
 
 
@@ -51,6 +66,7 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
     model.script = _clerk
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
         people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
+        guests = Guests(Random(seed + 4), people, slack, telegram, shop)
         members = [fake.person(FIRST_MEMBER + number) for fake in (slack, telegram) for number in range(MOST_JOBS)]
         slack.join(slack.group(1), APPROVER)
         telegram.join(telegram.group(1), OPERATOR)
@@ -61,12 +77,13 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
             roles={"member": members, "finance": [slack.person(APPROVER)], "operator": [telegram.person(OPERATOR)]},
             channels={"finance": slack.group(1), "operator": telegram.group(1)},
             limits={"messages_per_minute": 100_000},
+            guests={"platforms": ["slack", "telegram"]} | NO_GUEST_LIMITS,
         )
         is_stormy, faults = True, site.faults | _faults_of(slack, telegram, model, people)
 
-        async def keep_working():
+        async def keep_working(work):
             while is_stormy and len(people.jobs) < MOST_JOBS:
-                await people.do_a_job()
+                await work()
 
         async def keep_failing(random):
             while is_stormy:
@@ -77,7 +94,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
 
         async with site, asyncio.TaskGroup() as group:
             reading = group.create_task(people.read_the_chats())
-            working = [group.create_task(keep_working()) for _ in range(JOBS_AT_ONCE)]
+            work = [people.do_a_job] * JOBS_AT_ONCE + [guests.visit] * VISITS_AT_ONCE
+            working = [group.create_task(keep_working(each)) for each in work]
             failing = group.create_task(keep_failing(Random(seed + 3)))
             for done in range(crashes + MOST_EXTRA_CRASHES):
                 if done >= crashes and shop.paid_in_silence >= paid_in_silence:
@@ -102,7 +120,7 @@ def _judged(findings, people, shop):
     """Whether anything is amiss that time may yet put right."""
     findings.jobs, findings.payments = people.jobs, sum(map(len, shop.payments.values()))
     findings.violations = [(kind, job, details) for job in people.jobs for kind, details in judge.violations(job, shop)]
-    return any(kind in (judge.LOST, judge.UNDELIVERED, judge.UNTRUE) for kind, _, _ in findings.violations)
+    return any(kind in judge.MAY_MEND for kind, _, _ in findings.violations)
 
 
 def _faults_of(slack, telegram, model, people):
