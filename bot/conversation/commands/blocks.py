@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from handrail.bot.access.people import is_local
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.access import Refused, is_about_someone, named_in, require_person
 from handrail.bot.conversation.commands.sign_in import change_by, words_of
@@ -57,6 +58,8 @@ def _apply(context: Context, turn: Turn, tx: Tx) -> tuple[Change, list[RunRecord
 
 def _guest_meant(context: Context, turn: Turn, tx: Tx) -> str:
     command, (named, rest) = turn.command, named_in(turn)
+    if is_local(typed := command.rest.strip()) and context.people.is_guest_or_blocked(typed):  # played at a terminal
+        return typed
     meant = [command.run] if command.run else [] if named else [run.id for run in turn.thread.runs]
     is_plain = command.sure and len(rest) <= bool(command.run)
     if not is_plain or len(named) + len(meant) != 1 or (meant and "@" in command.rest):

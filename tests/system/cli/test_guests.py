@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from handrail.bot.access.people import local_person
 from tests.bot.demo.test_languages import NOT_PROSE
 
 pytestmark = pytest.mark.slow
@@ -63,11 +64,13 @@ def write_demo_settings(here):
 async def test_a_task_for_guests_can_be_tried_with_no_settings_and_each_side_has_its_own_buttons(here):
     (here.folder / "tasks.py").write_text(TASKS % (True, "finance"))
     typed = "as guest\nrun track 7\nattach no/such.png\nas guest 2\n#1\nstatus R1\nas finance\n#1\n"
+    typed += f"as operator\nblock R1\nunblock {local_person()}+guest\n"
     printed = (await here.run("chat", typed=typed)).out
     seen = customers_messages(printed)
     assert "There is no file no/such.png" in printed and "There is no button to press yet" in printed
     assert ["no request with that number" in text for heading, text in seen if "2" in heading] == [True]
     assert "On its way." in str(seen) and "Fine?" in printed and "Fine?" not in str(seen)
+    assert "Unblocked" in printed
     assert "Started by a guest" in (await here.run("status")).out and "a guest's" in (await here.run("runs")).out
 
 
