@@ -82,7 +82,8 @@ def _message(event: Payload, team: str | None, me: Identity) -> Message | None:
     if event.get("bot_id") or event.get("user") in {None, me.user_id, _SLACKBOT}:
         return None
     files = tuple(upload(file) for file in event.get("files") or () if file.get("id"))
-    if "edited" in event or not (event.get("text") or files):
+    shared = [each["text"] for each in event.get("attachments") or () if each.get("is_share") and each.get("text")]
+    if "edited" in event or not (event.get("text") or files or shared):
         return None
     channel, ts = event["channel"], event["ts"]
     text, mentions_me = _without_my_name(event.get("text") or "", me)
@@ -95,7 +96,7 @@ def _message(event: Payload, team: str | None, me: Identity) -> Message | None:
         private=is_direct(channel),
         ref=ts,
         outsider=_is_outside(me, event.get("user_team") or event.get("team") or team),
-        text=_as_typed(text),
+        text="\n".join([_as_typed(text), *(as_quotation(_as_typed(each)) for each in shared)]).strip(),
         reply_to=event.get("thread_ts", ""),
         addressed=mentions_me or is_direct(channel),
         for_others=bool(_MENTION.search(own)),

@@ -29,15 +29,15 @@ def parse(update: Update, me: User) -> Message | Press | None:
 
 
 def _message(message: telegram.Message, me: User) -> Message | None:
-    written, author = message.text or message.caption or "", message.from_user
+    written, author = message.text or message.caption or _described(message), message.from_user
     files = _files(message)
     if not (written or files) or author is None:
         return None
     anonymous = message.sender_chat is not None or author.id in _STAND_INS
     if author.is_bot and not anonymous:
         return None
-    # What an inline bot composes is sent under the name of whoever picked it.
-    is_anothers = bool(message.forward_origin or message.via_bot)
+    # What an inline bot composes is sent under the name of whoever picked it, and a description is ours.
+    is_anothers = bool(message.forward_origin or message.via_bot) or not (message.text or message.caption)
     entities = _own_entities(() if is_anothers else message.entities or message.caption_entities)
     words = _Words(scrub(written), entities, me)
     replied = _replied_to(message)
@@ -63,6 +63,19 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         files=files,
         link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
     )
+
+
+def _described(message: telegram.Message) -> str:
+    """Put into words what is neither text nor a file, since it may be meant for an operator."""
+    if point := message.location:
+        venue = f"{message.venue.title}, {message.venue.address}: " if message.venue else ""
+        return f"📍 {venue}{point.latitude}, {point.longitude}"
+    if contact := message.contact:
+        return " ".join(filter(None, ["👤", contact.first_name, contact.last_name, contact.phone_number]))
+    if poll := message.poll:
+        return "\n".join([f"📊 {poll.question}", *(option.text for option in poll.options)])
+    picture = message.sticker or message.dice
+    return (picture.emoji or "") if picture else ""
 
 
 def _own_entities(entities: tuple[MessageEntity, ...]) -> tuple[MessageEntity, ...]:

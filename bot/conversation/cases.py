@@ -68,7 +68,7 @@ class CaseForm(OpenForm):
 def is_asked_for(turn: Turn, tx: Tx) -> bool:
     """Whether a takeover asks for a person, and means no run that its sender could hand over."""
     command, sender, inquiry = turn.command, turn.incoming.sender, turn.command.inquiry
-    if command.run is not None and not command.plain:
+    if command.run is not None and command.sure:
         return False
     is_likely = _A_PERSON.search(fold(command.rest)) and not (inquiry and inquiry.is_question)
     if not (_is_sure(turn) or is_likely) or any(run.requester != sender for run in turn.thread.runs):

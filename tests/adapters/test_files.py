@@ -255,6 +255,10 @@ class TestTelegram:
         sticker = {"type": "regular", "width": 1, "height": 1, "is_animated": False, "is_video": False}
         assert await self.hear(telegram, sticker=telegram.chat.file_object(attached(telegram)[0]) | sticker) == []
 
+    async def test_a_place_is_put_into_words_that_cannot_be_a_command(self, telegram):
+        [message] = await self.hear(telegram, location={"latitude": 1.5, "longitude": 2.5})
+        assert (message.text, message.own_words) == ("> 📍 1.5, 2.5", "")
+
     async def test_file_is_too_big_is_refused(self, telegram):
         _, upload = attached(telegram, bytes(21 << 20))
         await failure(telegram, replace(upload, size=0), Refused, "20 MB")

@@ -5,7 +5,8 @@ from functools import partial
 
 from handrail.adapters.messages import Message
 from handrail.bot.access.guest_view import GuestView, Stage, view_of
-from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.attachments import BadAttachment, uploads_of
+from handrail.bot.conversation.contents import contents_of
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery.attention import EVENTS_READ, LATELY
@@ -47,9 +48,12 @@ async def add_to(context: Context, turn: Turn, run: RunRecord) -> Response:
 
 async def store(context: Context, turn: Turn, run: RunRecord) -> GuestView:
     """Returns the view as it is afterwards. The only press that is passed on is that of Cancel."""
-    incoming, files = turn.incoming, await context.attachments.of_message(turn)
+    incoming = turn.incoming
     text = incoming.text if isinstance(incoming, Message) else turn.words("guest.button.cancel")
-    await context.runtime.tell(run_name(run.id), text, files=files, actor=incoming.sender, request_id=incoming.id)
+    said, name = await contents_of(context, turn, text), run_name(run.id)
+    await context.runtime.tell(name, said.text, files=said.files, actor=incoming.sender, request_id=incoming.id)
+    if said.problem:
+        raise BadAttachment(said.problem)
     return await context.store.quick_read(lambda tx: view_of(tx, runs.get(tx, run.id)))
 
 
