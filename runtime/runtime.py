@@ -18,7 +18,7 @@ from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_guest, require
+from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_guest, person_of, require
 from handrail.runtime.schedules import firings
 from handrail.runtime.schedules.firings import ScheduleStatus
 from handrail.runtime.state.receipts import as_stored
@@ -32,6 +32,7 @@ from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import bulk_stops, events, requests, runs
 from handrail.storage.tables import reviews as review_table
+from handrail.storage.tables import takeovers as takeover_table
 from handrail.storage.transaction import Notification, Tx
 
 HISTORY_PAGE = 500
@@ -198,6 +199,29 @@ class Runtime:
     ) -> None:
         """Give a held run to that operator, whoever has it now."""
         await self._control(run, actor, request_id, partial(takeovers.assign, owner, origin))
+
+    async def assign_all(
+        self, owner: str, *, former: str | None = None, actor: str = LOCAL, request_id: str | None = None
+    ) -> list[str]:
+        """Hand a shift over in one commit, and return the ids of its runs. By default it is the actor's own shift.
+
+        It has every run that `former` holds, and those whose actions they must still release.
+        """
+
+        def assign_each(tx: Tx) -> list[str]:
+            if request_id and requests.run_of(tx, request_id):
+                return []
+            roles = as_of(tx, self._roles)
+            person = person_of(roles, former or actor)
+            accounts = [each for each in takeover_table.owners(tx) if person_of(roles, each) == person]
+            found = [run for account in accounts for run in takeover_table.owned_by(tx, account)]
+            require(bool(found) or roles.holds(actor, OPERATOR), actor, OPERATOR)
+            takeovers.assign_all(owner, former or actor, [self._request(tx, run, actor) for run in found])
+            if found and request_id:
+                requests.add(tx, request_id, found[0].id)
+            return [run_name(run.id) for run in found]
+
+        return await self._store.write(assign_each)
 
     async def release(
         self, run: str, resource: str | None = None, *, actor: str = LOCAL, request_id: str | None = None

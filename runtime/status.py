@@ -37,6 +37,7 @@ from handrail.storage.tables import (
     signals,
 )
 from handrail.storage.tables.runs import Contents, contents_of
+from handrail.storage.tables.takeovers import count_unclaimed_before
 from handrail.storage.transaction import Tx
 
 RECENT_EVENTS = 4
@@ -157,6 +158,10 @@ class Summary(BaseModel):
     """The operator who has claimed the run, while it is held."""
     releaser: str | None
     """After a hand-back, the operator who must release each action before it is sent."""
+    escalated_to: str | None = None
+    """The second role of its takeover, whose holders may do to this run what operators may."""
+    ahead: int | None = None
+    """While it is held and has no owner, how many unclaimed runs have waited longer."""
     position: Position
     verified: bool
     """Whether evidence has followed the run's last action or, if it has made none, whether there is any evidence."""
@@ -244,6 +249,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         stopping=Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting) if stop else None,
         owner=takeover.owner or None if takeover and run.state is State.HELD else None,
         releaser=takeover.owner if takeover and takeover.guards and not run.state.final else None,
+        escalated_to=takeover.escalated_to or None if takeover else None,
+        ahead=count_unclaimed_before(tx, run) if takeover and run.state is State.HELD and not takeover.owner else None,
         position=run.position,
         verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
         unsettled=open_actions,

@@ -18,18 +18,23 @@ class Awaited:
     """The accounts of those who could give it now. It is empty if nobody holds the role."""
     wait: Wait | None = None
     """The review or the question. It is None for a run that is blocked or held."""
+    escalated_to: str | None = None
 
     @property
     def roles(self) -> list[str]:
-        """`role` and, once a review has escalated, its second role."""
-        return self.wait.review.roles if self.wait and self.wait.review else [self.role]
+        """`role` and, once a review or a takeover has escalated, its second role."""
+        if self.wait and self.wait.review:
+            return self.wait.review.roles
+        return list(filter(None, [self.role, self.escalated_to]))
 
 
 def awaited_by(run: Summary, people: People) -> list[Awaited]:
     if run.state in (State.BLOCKED, State.HELD):
         owner = run.owner or (run.releaser if run.unsettled else None)
-        operators = people.holders_of(OPERATOR)
-        return [Awaited(OPERATOR, [owner] if owner and people.holds(owner, OPERATOR) else operators)]
+        second = run.escalated_to if owner or run.state is State.HELD else None
+        roles = list(filter(None, [OPERATOR, second]))
+        is_still_theirs = owner and any(people.holds(owner, role) for role in roles)
+        return [Awaited(OPERATOR, [owner] if owner and is_still_theirs else people.holders_of_any(roles), None, second)]
     found = []
     for wait in run.waiting_for:
         if review := wait.review:

@@ -14,6 +14,7 @@ from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.runs import Cause, RunRecord, State
 from handrail.storage.tables import runs
+from handrail.storage.tables.takeovers import count_unclaimed_before
 from handrail.storage.transaction import Tx
 
 MOST_WAITS = 20
@@ -62,7 +63,7 @@ def view_of(tx: Tx, run: RunRecord) -> GuestView:
         title=run.goal,
         stage=stage,
         questions=questions,
-        ahead=runs.count_unclaimed_before(tx, run) if stage is Stage.QUEUED else 0,
+        ahead=count_unclaimed_before(tx, run) if stage is Stage.QUEUED else 0,
         is_cancel_asked=bool(takeover and takeover.cause == "cancel"),
         result=result,
         is_result_a_models=bool(agent and isinstance(result, str) and agent.answer_digest == digest_of_answer(result)),

@@ -106,6 +106,9 @@ class People(StoredRoles):
     def holders_of(self, role: str) -> list[str]:
         return [person for person, roles in self._roles.items() if role in roles and is_a_person(person)]
 
+    def holders_of_any(self, roles: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(person for role in roles for person in self.holders_of(role)))
+
     def able_to_approve(self, role: str, but: Collection[str] = ()) -> list[str]:
         """Return one account for each person who holds the role, leaving out the people in `but`."""
         excluded = set(map(self.person_of, but))

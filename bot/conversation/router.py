@@ -126,7 +126,9 @@ class Router:
                 command = Command("pair", rest=code)
             elif tokens.holder(tx, Purpose.LINK, code, received_at):
                 command = Command("link", rest=code)
-        viewer, place = Viewer(incoming, roles, member_of, is_guest), incoming.place
+        place = incoming.place
+        channel_of = frozenset(role for role in roles if context.people.channels.get(role) == place.chat)
+        viewer = Viewer(incoming, roles, member_of, is_guest, channel_of)
         thread = thread_of(tx, incoming, viewer)
         applies = COMMANDS[command.verb].applies
         if command.otherwise and applies and not applies(context, tx, viewer, thread, command):

@@ -16,7 +16,7 @@ from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import message_links, runs, search, shared_chats
+from handrail.storage.tables import message_links, runs, search, shared_chats, takeovers
 from handrail.storage.tables.search import Filter, Scope
 from handrail.storage.transaction import Tx
 
@@ -102,24 +102,42 @@ def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:
 
 def asked_here(tx: Tx, viewer: Viewer, limit: int, but: Collection[int] = ()) -> list[RunRecord]:
     asked = {run_id for chat in viewer.chats for run_id in message_links.live_runs_that_asked(tx, chat, limit)}
+    # However many have asked since, the first in the queue are still meant. Two show that a bare `claim` is unclear.
+    asked |= {run.id for run in takeovers.queue(tx, (), viewer.channel_of, 2).runs}
     return [run for run in runs.with_ids(tx, sorted(asked.difference(but))) if viewer.may_see(tx, run)]
 
 
 def scope_of(viewer: Viewer) -> Scope | None:
-    """Return what a search may cover. In a shared chat that is the chat's own runs, whoever asks."""
+    """Return what a search may cover. In a shared chat that is the chat's own runs.
+
+    Guests' runs have no chat, so for an operator the operators' channel stands in for it once they are taken over.
+    """
     incoming = viewer.incoming
     if not incoming.private:
-        return Scope([incoming.place.chat])
+        return Scope([incoming.place.chat], audiences=[takeovers.GUESTS_TAKEN_OVER] * (OPERATOR in viewer.channel_of))
     is_operator = OPERATOR in viewer.roles
     return None if is_operator else Scope([incoming.place.chat, *viewer.member_of], incoming.sender, viewer.audiences)
+
+
+def is_in_scope(viewer: Viewer, run: RunRecord) -> bool:
+    """Whether `scope_of` covers a run that the viewer may see."""
+    if viewer.incoming.private or (run.origin and run.origin.chat == viewer.incoming.place.chat):
+        return True
+    return bool(OPERATOR in viewer.channel_of and run.guest_origin and run.hold)
+
+
+def queue_of(tx: Tx, turn: Turn) -> takeovers.Queue:
+    """Return the operators' queue, as far as it is the sender's and may be listed here."""
+    sender, people = turn.incoming.sender, turn.words.listed
+    return takeovers.queue(
+        tx, {sender, *(people.accounts_of(sender) if people else ())}, turn.viewer.queue_roles, LISTED
+    )
 
 
 def may_be_listed(tx: Tx, viewer: Viewer, run: RunRecord) -> bool:
     """A shared chat may list only the runs that began there or have asked something there."""
     chat = viewer.incoming.place.chat
-    if viewer.incoming.private or (run.origin and run.origin.chat == chat):
-        return True
-    return run.id in message_links.live_runs_that_asked(tx, chat, MOST_ASKED_HERE)
+    return is_in_scope(viewer, run) or run.id in message_links.live_runs_that_asked(tx, chat, MOST_ASKED_HERE)
 
 
 def nearby(tx: Tx, viewer: Viewer, thread: Thread) -> list[RunRecord]:

@@ -28,6 +28,8 @@ class Viewer:
     """In a private chat, the shared chats that the platform has confirmed them to be in. They may see those runs."""
     is_guest: bool = False
     """They have no role and write in private, where the settings let guests in."""
+    channel_of: frozenset[str] = frozenset()
+    """Those of their roles whose channel this chat is."""
 
     @property
     def audiences(self) -> frozenset[str]:
@@ -39,6 +41,11 @@ class Viewer:
         """On some platforms a private chat goes by the person's id until they write."""
         incoming = self.incoming
         return {incoming.place.chat, incoming.sender} if incoming.private else {incoming.place.chat}
+
+    @property
+    def queue_roles(self) -> frozenset[str]:
+        """The roles whose part of the operators' queue may be listed in this chat."""
+        return self.roles if self.incoming.private else self.channel_of
 
     def may_see(self, tx: Tx, run: RunRecord) -> bool:
         if self.is_guest:

@@ -6,7 +6,7 @@ from typing import Any
 from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.access.people import People, is_local, player_of
 from handrail.bot.wording.catalogue import Words
-from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person
+from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person, operates, operating_roles
 from handrail.storage.records.reviews import Review
 from handrail.storage.records.runs import Origin, RunRecord
 
@@ -104,7 +104,7 @@ class Audiences:
 
     def owner_of(self, run: RunRecord) -> str:
         """Returns whoever claimed the run, unless they are no longer an operator and so may not hear of it."""
-        return run.hold.owner if run.hold and self.people.holds(run.hold.owner, OPERATOR) else ""
+        return run.hold.owner if run.hold and operates(self.people, run.hold.owner, run) else ""
 
     def of_owner(self, run: RunRecord) -> list[Place]:
         """Returns the chat in which the run was claimed or, until it is, wherever its package went."""
@@ -113,7 +113,9 @@ class Audiences:
             return [place for place in threads if place.chat == origin.chat] or [Place(origin.chat, origin.thread)]
         is_undelivered = takeover and takeover.delivery == "failed"
         places = self.of_operators_in_private() if is_undelivered else threads or self.of_question(run, OPERATOR)
-        return [place for place in places if place.chat == self.owner_of(run)] or places
+        if (owner := self.owner_of(run)) and not self.people.holds(owner, OPERATOR):  # It has escalated to them.
+            return [Place(self.people.channels.get(operating_roles(run)[-1], owner))]
+        return [place for place in places if place.chat == owner] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:
         """Returns the `Words` for this chat's language and reader. `also` is the chat that a request came from."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.state.takeovers import note_unanswered
 from handrail.storage.records.chats import OutboxItem, Outgoing, Undelivered
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord
@@ -28,6 +29,7 @@ def note_unposted(tx: Tx, run: RunRecord, event: Event, posts: Sequence[Outgoing
     if event.kind is EventKind.PASSED_ON and event.detail["to"] == "requester" and not any(it.delivers for it in posts):
         kind, why = (EventKind.DELIVERED, {}) if run.origin else (EventKind.UNDELIVERED, {"cause": "no_chat"})
         events.append(tx, run.id, kind, event.at, {"message": event.id, **why})
+        note_unanswered(tx, runs.get(tx, run.id), event.at)
 
 
 def held_up(tx: Tx, now: float) -> list[OutboxItem]:
@@ -44,4 +46,6 @@ def note_held_up(tx: Tx, now: float) -> None:
 
 def _record(tx: Tx, item: OutboxItem, kind: EventKind, now: float, **detail: str) -> None:
     if message := events.find(tx, item.delivers or 0):
-        record_notice(tx, runs.get(tx, message.run_id), kind, now, {"message": message.id, **detail})
+        run = runs.get(tx, message.run_id)
+        record_notice(tx, run, kind, now, {"message": message.id, **detail})
+        note_unanswered(tx, run, now)

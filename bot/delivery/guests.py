@@ -15,7 +15,7 @@ from handrail.runtime.values.files import files_in
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import RunRecord
+from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import cards, outbox
 from handrail.storage.transaction import Tx
 
@@ -37,6 +37,8 @@ class GuestRouter(EventMessages):
         elif kind in _OPENINGS and (asked := Question.of(self.event)).by == REQUESTER:
             opening = _OPENINGS[kind] and words(_OPENINGS[kind])
             yield self._post(wording.question(words, self._view, asked, opening), question_id=asked.question_id)
+        elif kind is EventKind.TAKEOVER_OVERDUE and self.run.state is State.HELD:
+            yield self._post(wording.overdue(words, self._view, has_asked=detail["has_asked"]))
         elif kind in _ENDINGS:
             yield self._post(wording.answer(words, self._view))
 

@@ -1,19 +1,22 @@
-"""Finds out whether each takeover's package has reached the operators, so that nobody is told so before it has."""
+"""Finds out whether each takeover's package and escalation were posted, so that nobody is told so before they are."""
 
 from handrail.bot.delivery.audiences import Audiences
 from handrail.runtime.ids import run_name
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import message_links, notices, outbox, runs
+from handrail.storage.tables import message_links, notices, outbox, takeovers
 from handrail.storage.transaction import Tx
 
 GIVEN_UP_AFTER = 60.0
-"""A package that is still queued after this many seconds, as while its platform is down, counts as undelivered."""
+"""A package that is still queued after this many seconds, as while its platform is down, counts as undelivered.
+
+That does not hold while its chat is getting other posts, since it is then only waiting for its turn.
+"""
 
 
 def news_of_packages(tx: Tx, audiences: Audiences, now: float) -> list[tuple[RunRecord, bool]]:
     """Returns the held runs whose packages have just turned out to be delivered or not, each with which it is."""
     news = []
-    for run in runs.held_undelivered(tx):
+    for run in takeovers.undelivered(tx):
         assert run.hold, "a held run has its takeover"
         chats = [place.chat for place in audiences.read_by_operators(run)]
         if any(message_links.of_question(tx, chat, run.hold.id) for chat in chats):
@@ -23,13 +26,32 @@ def news_of_packages(tx: Tx, audiences: Audiences, now: float) -> list[tuple[Run
     return news
 
 
+def news_of_escalations(tx: Tx, now: float) -> list[tuple[RunRecord, bool]]:
+    """Does as `news_of_packages`, for the post that asks a takeover's second role."""
+    news = []
+    for run in takeovers.with_an_unposted_escalation(tx):
+        assert run.hold, "a held run has its takeover"
+        event_id = run.hold.unposted_escalation
+        if message_links.first_shown_at(tx, event_id) is not None:
+            news.append((run, True))
+        elif not _is_on_its_way(tx, event_id, message_links.chats_with(tx, event_id), now):
+            news.append((run, False))
+    return news
+
+
 def undelivered(tx: Tx) -> str | None:
     """Returns a problem for the health check if any takeover's package could not be delivered."""
-    names = [run_name(run.id) for run in runs.held_undelivered(tx) if run.hold and run.hold.delivery == "failed"]
+    names = [run_name(run.id) for run in takeovers.undelivered(tx) if run.hold and run.hold.delivery == "failed"]
     fix = "Add the bot to the operators' channel and write to it there, or claim the run."
     return f"The takeover package of {', '.join(names[:10])} could not be delivered. {fix}" if names else None
 
 
-def _is_on_its_way(tx: Tx, takeover_id: int, chats: list[str], now: float) -> bool:
-    queued_at = (outbox.queued_at(tx, chat, takeover_id) for chat in chats if not outbox.dead_chat(tx, chat))
-    return notices.is_pending(tx, takeover_id) or any(at is not None and now - at < GIVEN_UP_AFTER for at in queued_at)
+def _is_on_its_way(tx: Tx, event_id: int, chats: list[str], now: float) -> bool:
+    def is_moving(chat: str) -> bool:
+        if outbox.dead_chat(tx, chat) or (queued_at := outbox.queued_at(tx, chat, event_id)) is None:
+            return False
+        if now - queued_at < GIVEN_UP_AFTER:
+            return True
+        return bool((latest := message_links.latest(tx, chat, "")) and now - latest.at < GIVEN_UP_AFTER)
+
+    return notices.is_pending(tx, event_id) or any(map(is_moving, chats))

@@ -10,7 +10,7 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
 from handrail.bot.delivery.routing import EventRouter
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.state.takeovers import note_delivery
+from handrail.runtime.state.takeovers import note_delivery, note_escalation_posted
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord
@@ -82,9 +82,11 @@ class Relay:
         def note(tx: Tx) -> None:
             for run, is_delivered in news(tx):
                 note_delivery(tx, run, now, is_delivered=is_delivered)
+            for run, is_posted in packages.news_of_escalations(tx, now):
+                note_escalation_posted(tx, run, now, is_posted=is_posted)
 
         async with self._one_at_a_time:
-            if await self._store.read(news):
+            if await self._store.read(lambda tx: news(tx) or packages.news_of_escalations(tx, now)):
                 await self._store.write(note)
                 self.deliveries_followed += 1
             if await self._store.read(partial(delivery_reports.held_up, now=now)):

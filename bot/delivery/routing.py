@@ -7,12 +7,14 @@ from typing import Any
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import holders
 from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
+from handrail.bot.delivery.escalations import OF_A_LONG_WAIT, EscalationRouter
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
 from handrail.bot.delivery.guests import GuestRouter
 from handrail.bot.delivery.passed_on import OF_A_DELIVERY, ConversationRouter, DeliveryRouter, PassedOnRouter
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.review_routing import OF_A_QUESTION, OF_A_REVIEW, ReviewRouter
+from handrail.bot.delivery.shifts import ShiftRouter
 from handrail.bot.delivery.takeover_routing import OF_A_PACKAGE, WHILE_HELD, TakeoverRouter
 from handrail.bot.wording import mentions, notices, stop, takeovers
 from handrail.bot.wording import status as run_status
@@ -90,6 +92,10 @@ class EventRouter(EventMessages):
             return PassedOnRouter(*given).messages()
         if kind in OF_A_DELIVERY:
             return DeliveryRouter(*given).messages()
+        if kind in OF_A_LONG_WAIT:
+            return EscalationRouter(*given).messages()
+        if kind is EventKind.CLAIMED and "shift" in self.event.detail:
+            return ShiftRouter(*given).messages()
         takeover = TakeoverRouter(*given)
         if kind in OF_A_PACKAGE:
             return takeover.about_package()

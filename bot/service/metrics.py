@@ -1,16 +1,19 @@
 """Figures for Prometheus. They are counts alone: no goal, person or chat is named."""
 
 from contextlib import suppress
+from itertools import accumulate
 
 import prometheus_client as prometheus
 from aiohttp import web
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
 
 from handrail.bot.service.service import Service
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import State
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, notices, totals
+from handrail.storage.tables import cards, notices, takeovers, totals
 from handrail.storage.transaction import Tx
 
 _GAUGES = {
@@ -26,7 +29,34 @@ _GAUGES = {
     "chats_waiting": "Chats that have a message waiting to be posted",
     "notices_unrelayed": "Events that have yet to be turned into messages",
     "cards_stale": "Cards that are waiting for an edit",
+    "takeovers_unclaimed": "Held runs that no operator has claimed",
+    "oldest_unclaimed_seconds": "How long the first of those has been held",
+    "takeovers_unanswered": "Claimed runs whose requester has written and had no reply",
+    "oldest_unanswered_seconds": "How long the first of those has had no reply",
 }
+_TIMES: dict[takeovers.Measure, str] = {
+    "claim": "From when a run was held until it was first claimed",
+    "resolve": "From when a run was held until it was handed back or closed",
+}
+
+
+class _TakeoverTimes(Collector):
+    """The counts are in the database, so every gateway gives the same ones, and a restart loses none."""
+
+    def __init__(self) -> None:
+        self._histograms: list[HistogramMetricFamily] = []
+
+    def read(self, tx: Tx) -> None:
+        histograms = []
+        for measure, means in _TIMES.items():
+            counts, seconds = takeovers.times(tx, measure)
+            within = accumulate(counts.get(bound, 0) for bound in (*takeovers.BUCKETS, takeovers.BEYOND_BUCKETS))
+            buckets = list(zip([*(str(float(bound)) for bound in takeovers.BUCKETS), "+Inf"], within, strict=True))
+            histograms.append(HistogramMetricFamily(f"handrail_takeover_{measure}_seconds", means, buckets, seconds))
+        self._histograms = histograms
+
+    def collect(self) -> list[HistogramMetricFamily]:
+        return self._histograms
 
 
 class Metrics:
@@ -39,6 +69,8 @@ class Metrics:
         self._gauges = {
             name: prometheus.Gauge(f"handrail_{name}", means, registry=registry) for name, means in _GAUGES.items()
         }
+        self._times = _TakeoverTimes()
+        registry.register(self._times)
         self._runs = prometheus.Gauge("handrail_runs", "Runs in each state", ["state"], registry=registry)
         self._requests = prometheus.Counter(
             "handrail_api_requests", "Requests to /v1", ["operation", "status"], registry=registry
@@ -71,3 +103,8 @@ class Metrics:
         self._gauges["cards_stale"].set(cards.count_stale(tx))
         self._gauges["messages_unsent"].set(unsent)
         self._gauges["oldest_unsent_seconds"].set(self._clock.now() - oldest if oldest else 0)
+        waits = {"unclaimed": takeovers.unclaimed(tx), "unanswered": takeovers.unanswered(tx)}
+        for name, (count, since) in waits.items():
+            self._gauges[f"takeovers_{name}"].set(count)
+            self._gauges[f"oldest_{name}_seconds"].set(self._clock.now() - since if since else 0)
+        self._times.read(tx)

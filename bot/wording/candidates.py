@@ -14,9 +14,11 @@ def which_person(words: Words, name: str, accounts: Sequence[str]) -> Card:
     return note(words("names.which", name=clip(name, 60)), *shown, _more(words, accounts), words("names.ask_again"))
 
 
-def which_operator(words: Words, name: str, accounts: Sequence[str], run: str, *, have_the_name: bool) -> Card:
+def which_operator(
+    words: Words, name: str, accounts: Sequence[str], command: str, *, have_the_name: bool, **values: str
+) -> Card:
     why = words("names.several_operators" if have_the_name else "names.no_operator", name=clip(name, 60))
-    return _with_commands(words, why, accounts, "names.assign", run=run)
+    return _with_commands(words, why, accounts, command, **values)
 
 
 def id_needed(words: Words, name: str, accounts: Sequence[str], verb: str, role: str) -> Card:

@@ -144,6 +144,10 @@ class Words:
     def reader_holds(self, role: str) -> bool:
         return bool(self.listed and self.listed.holds(self.reader, role))
 
+    def reader_operates(self, escalated_to: str | None) -> bool:
+        """Whether they may do what an operator may, to a run whose takeover has escalated to that role or to none."""
+        return self.reader_holds(OPERATOR) or bool(escalated_to and self.reader_holds(escalated_to))
+
     def link_to(self, run: str) -> tuple[Text, ...]:
         return (Text(f"{self.public_url}/console/runs/{run}", is_link=True),) if self.public_url else ()
 

@@ -58,6 +58,12 @@ def question(words: Words, view: GuestView, asked: Question, opening: str = "") 
     return Card(_title(view), (*paragraphs(opening), *text, *paragraphs([how, expires])), buttons)
 
 
+def overdue(words: Words, view: GuestView, *, has_asked: bool) -> Card:
+    """`has_asked` is true only once the post that asks someone else has been made."""
+    key = "asked" if has_asked else "unanswered" if view.stage is Stage.WITH_A_PERSON else "queued"
+    return Card(_title(view), paragraphs(words(f"guest.overdue.{key}")))
+
+
 def ended_question(view: GuestView, asked: Question) -> Card:
     return Card(_title(view), paragraphs(clip(asked.text, 300)))
 

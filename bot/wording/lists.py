@@ -100,6 +100,16 @@ def waiting_for_me(
     return Listed(replace(card, body=card.body + others, buttons=_buttons(words, [*found.runs, *blocked])), only)
 
 
+def beside_the_queue(words: Words, queue: Card, found: Found, elsewhere: int, blocked: Sequence[Summary]) -> Card:
+    """Adds to the operators' queue whatever else waits for the reader."""
+    rest = paragraphs(
+        _section(words, "also_needs_you", found.runs, found.total, True),
+        _section(words, "for_operators", blocked, len(blocked), True),
+        words("runs.waiting_elsewhere", count=elsewhere) if elsewhere else "",
+    )
+    return replace(queue, body=queue.body + rest, buttons=queue.buttons + _buttons(words, found.runs[:3]))
+
+
 def catch_up(words: Words, period: Period, mine: Found, sections: Mapping[str, Found], most: int) -> Card:
     """A run that needs the reader is listed under that heading alone."""
     theirs = {run.id for run in mine.runs}

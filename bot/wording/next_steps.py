@@ -9,7 +9,6 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.errors import MISTAKES_IN_CODE
 from handrail.bot.wording.names import call_name, for_run
 from handrail.runtime.ids import SHORT_KEY
-from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status, Summary
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.actions import ActionState, Effect, SettledBy
@@ -60,7 +59,7 @@ def _the_obvious(words: Words, run: Summary) -> list[str]:
 def _advice(words: Words, run: Summary) -> list[str]:
     reason = run.reason
     if run.state is State.HELD:
-        if words.reader_holds(OPERATOR):
+        if words.reader_operates(run.escalated_to):
             return for_operators(words, run)
         return [words("takeover.to_reach_them", run=run.id)]
     if run.reporter and (run.state in RESUMABLE or run.state is State.CLOSED):
@@ -141,7 +140,7 @@ def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
 
 
 def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
-    if run.state is State.HELD and words.reader_holds(OPERATOR):
+    if run.state is State.HELD and words.reader_operates(run.escalated_to):
         return operator_buttons(words, run)
     history = words.command_button("history", run.id)
     if action := _left_in_doubt(run):

@@ -49,6 +49,7 @@ def answer(words: Words, status: Status) -> Card:
         state_with_age(words, status),
         words("by_guest.line", who=words.account(status.requester)) * status.by_guest,
         in_whose_hands(words, status),
+        place_in_queue(words, status),
         cause(words, status),
         current_line(words, status, timed=True),
         *_wait_lines(words, status, timed=True),
@@ -153,6 +154,11 @@ def in_whose_hands(words: Words, run: Summary) -> str:
         owner = words("status.owner", who=words.person(run.owner)) if run.owner else words("status.unclaimed")
         return f"{owner}\n{scripts.how_it_stands(words, run)}" if run.reporter else owner
     return ""
+
+
+def place_in_queue(words: Words, run: Summary) -> str:
+    """A card that is kept up to date leaves this out, since it is not edited when other runs are claimed."""
+    return "" if run.ahead is None else words("queue.ahead" if run.ahead else "queue.next", count=run.ahead)
 
 
 def choice_labels(words: Words, asked: Question) -> list[Any]:

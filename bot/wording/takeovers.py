@@ -13,7 +13,7 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.stop import what_runs
 from handrail.bot.wording.takeover_brief import why_handed_over
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import OPERATOR, is_a_person
+from handrail.runtime.roles import OPERATOR, is_a_person, operating_roles
 from handrail.runtime.status import Status
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.events import Event, EventKind
@@ -50,7 +50,7 @@ def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
         return Card(title, paragraphs(words("takeover.was_closed", who=words.person(takeover.owner))))
     if takeover.handed_back:
         since = words(f"takeover_post.{run.state}") if run.state.final else ""
-        handed_back = words("takeover.was_handed_back", who=words.person(takeover.owner))
+        handed_back = words("takeover.was_handed_back", who=words.person(takeover.handed_back_by or takeover.owner))
         return Card(title, paragraphs(words.sentences(handed_back, since)))
     if run.state is not State.HELD:
         ending = "takeover.was_closed" if takeover.owner and run.state is State.CLOSED else "takeover.over"
@@ -58,7 +58,7 @@ def claim_card(words: Words, run: RunRecord, takeover_id: int) -> Card:
     reply = passed_on.reply_button(words, run)
     if takeover.owner:
         return Card(title, paragraphs(words("takeover.owned", who=words.person(takeover.owner), run=name)), reply)
-    claim = _claim_button(words, name)
+    claim = _claim_button(words, run)
     return Card(title, paragraphs(_who_decides(words, run)), claim and claim + reply)
 
 
@@ -77,7 +77,12 @@ def for_requester(words: Words, held: Event, news: EventKind, status: Status, *,
     """Words a takeover for whoever asked. `news` is the package's last event; only the run's own chat `hears_more`."""
     stands, will_say = what_runs(words, held, status, "takeover.has_stopped"), words("takeover.will_say") * hears_more
     lines = [
-        words.sentences(stands * (status.task != CASE_TASK), words(f"takeover.{news}"), will_say),
+        words.sentences(
+            stands * (status.task != CASE_TASK),
+            words(f"takeover.{news}"),
+            run_status.place_in_queue(words, status),
+            will_say,
+        ),
         words("takeover.write_here", run=status.id) * hears_more,
     ]
     return Card(
@@ -93,7 +98,9 @@ def undelivered(words: Words, status: Status, *, has_others: bool) -> Card:
 def unclaimed(words: Words, run: RunRecord, event: Event) -> Card:
     name, waited = run_name(run.id), words.duration(event.detail.get("seconds", 0))
     opening = words(f"takeover.{event.kind}", run=name, duration=waited, who=words.person(event.actor))
-    return note(opening, clip(run.goal, 120), buttons=_claim_button(words, name))
+    in_all = event.detail.get("in_all")
+    many, queue = (words("queue.many", count=in_all), (words.command_button("waiting"),)) if in_all else ("", ())
+    return note(opening, clip(run.goal, 120), many, buttons=_claim_button(words, run) + queue)
 
 
 def for_owner(words: Words, run: RunRecord, opening: str, status: Status) -> Card:
@@ -138,14 +145,14 @@ def _how_to_write(words: Words, run: RunRecord, owner: str, to_operators: bool) 
     return words(key, **values) if are_two_people else ""
 
 
-def _claim_button(words: Words, run: str) -> tuple[Button, ...]:
+def _claim_button(words: Words, run: RunRecord) -> tuple[Button, ...]:
     """Someone who reads this in private, and could not claim the run, is not offered it."""
-    may_claim = not words.reader or is_local(words.reader) or words.reader_holds(OPERATOR)
-    return (words.command_button("claim", run),) if may_claim else ()
+    may_claim = not words.reader or is_local(words.reader) or any(map(words.reader_holds, operating_roles(run)))
+    return (words.command_button("claim", run_name(run.id)),) if may_claim else ()
 
 
 def _who_decides(words: Words, run: RunRecord) -> list[str]:
     at_this_terminal = [words.reader] if is_local(words.reader) and words.reader_holds(OPERATOR) else []
-    if operators := words.holders(OPERATOR) + at_this_terminal:
+    if operators := (words.listed.holders_of_any(operating_roles(run)) if words.listed else []) + at_this_terminal:
         return [words("takeover.who_decides", names=words.people(operators[:NAMED], len(operators)))]
     return [words("takeover.no_operators")]

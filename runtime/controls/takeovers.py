@@ -5,7 +5,7 @@ from typing import Any
 
 from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.rewind import reopen
-from handrail.runtime.roles import operates
+from handrail.runtime.roles import operates, person_of
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import scripts as script_state
@@ -32,6 +32,19 @@ def assign(person: str, origin: Origin | None, request: Request) -> None:
     if person == takeover.owner:
         raise request.refusal("yours_already" if person == request.actor else "owned", owner=person)
     request.give_to(person, origin if person == request.actor else None)
+
+
+def assign_all(person: str, former: str, requests: Sequence[Request]) -> None:
+    """Gives all of `former`'s runs to an operator. The last event lists them, so that it can become one summary."""
+    for request in requests:
+        request.require_operator()
+        if not operates(request.roles, person, request.run):
+            raise request.refusal("not_an_operator", person=person)
+        if person_of(request.roles, person) == person_of(request.roles, former):
+            raise request.refusal("owned", owner=person)
+    for request in requests:
+        shift = [each.run.id for each in requests] if request is requests[-1] else []
+        takeover_state.give_to(request.tx, request.run, person, None, request.actor, request.now, shift=shift)
 
 
 def release(request: Request) -> None:

@@ -30,7 +30,7 @@ from handrail.storage.records.runs import (
     Stop,
     Takeover,
 )
-from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules
+from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules, takeovers
 from handrail.storage.tables.runs import contents_of
 from handrail.storage.transaction import Notification, Tx
 
@@ -301,6 +301,8 @@ def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> No
     fresh = {"state_since": now, "wake_at": None, "reason": None, "worked": work_time(run, now), "on_timer": 0}
     if not runs.change_state(tx, run, state, **fresh | values):
         raise Fenced
+    if run.state is State.HELD:
+        takeovers.add_time(tx, "resolve", now - run.state_since)
     tx.notify(Notification.MOVED, f"{run_name(run.id)} {state}")
     if run.firing and state in (State.BLOCKED, State.FAILED):
         schedules.update(tx, run.task, troubled=1)

@@ -10,11 +10,13 @@ from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, RunRecord, State, Stop, Takeover
-from handrail.storage.tables import events, runs
+from handrail.storage.tables import events, runs, takeovers
 from handrail.storage.transaction import Tx
 
 LONGEST_SILENCE = 86_400.0
 MESSAGES_READ = 200
+MOST_CALLS = {EventKind.UNCLAIMED: 5, EventKind.TAKEOVER_ESCALATED: 10}
+"""About unclaimed runs, this many of each are posted in the time of one `remind`. The rest would bury the chat."""
 
 _OF_A_CONVERSATION = (EventKind.TAKEOVER_ASKED, EventKind.PASSED_ON, EventKind.DELIVERED, EventKind.UNDELIVERED)
 
@@ -33,6 +35,8 @@ def begin(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None:
     """Begins a takeover by stopping the run. If a stop is already under way, that one now ends as `held`."""
     if run.task == CASE_TASK:  # What opened it is the requester's first message.
         takeover.unanswered_since = now
+    if run.guest_origin:
+        runs.add_audience(tx, run.id, takeovers.GUESTS_TAKEN_OVER)
     if run.stop:
         runs.update(tx, run.id, hold=takeover)
         runs.set_wake(tx, run.id, now)
@@ -53,13 +57,24 @@ def begin_afresh(tx: Tx, run: RunRecord, now: float, takeover: Takeover) -> None
     begin(tx, runs.get(tx, run.id), now, takeover)
 
 
-def give_to(tx: Tx, run: RunRecord, owner: str, origin: Origin | None, actor: str, now: float) -> None:
-    assert run.hold, "only a held run has an owner"
-    detail = {"owner": owner, "was": run.hold.owner, "hold": run.hold.id}
-    amend(tx, run, owner=owner, owner_origin=origin, claimed_at=run.hold.claimed_at if run.hold.owner else now)
-    if run.hold.unanswered_since is not None and run.state is State.HELD:
+def give_to(tx: Tx, run: RunRecord, owner: str, origin: Origin | None, actor: str, now: float, **more: Any) -> None:
+    """Gives the run an owner or, after a hand-back, another person to release its actions. `more` is for the event."""
+    takeover = run.hold
+    assert takeover, "only a run that was taken over has an owner"
+    detail = {"owner": owner, "was": takeover.owner, "hold": takeover.id} | more
+    if takeover.handed_back:
+        takeover.handed_back_by = takeover.handed_back_by or takeover.owner
+    else:
+        action_state.take_back_releases(tx, run.id)
+    if not takeover.owner:
+        takeover.claimed_at = now
+        if takeover.released_at is None:
+            takeovers.add_time(tx, "claim", now - run.state_since)
+        if takeover.unanswered_since is not None:
+            runs.set_wake(tx, run.id, now)
+    elif takeover.owner == run.requester and run.state is State.HELD:  # They were not waiting for their own reply.
         runs.set_wake(tx, run.id, now)
-    action_state.take_back_releases(tx, run.id)
+    amend(tx, run, owner=owner, owner_origin=origin)
     record_notice(tx, run, EventKind.CLAIMED, now, detail, actor=actor)
 
 
@@ -76,6 +91,22 @@ def note_delivery(tx: Tx, run: RunRecord, now: float, *, is_delivered: bool) -> 
     amend(tx, run, delivery="sent" if is_delivered else "failed")
     kind = EventKind.PACKAGE_SENT if is_delivered else EventKind.PACKAGE_UNDELIVERED
     record_notice(tx, run, kind, now, {"hold": run.hold.id})
+
+
+def note_escalation_posted(tx: Tx, run: RunRecord, now: float, *, is_posted: bool) -> None:
+    """Records whether the second role was reached, which decides what the requester may be told."""
+    amend(tx, run, unposted_escalation=0)
+    _tell_requester(tx, run, now, has_asked=is_posted)
+
+
+def _tell_requester(tx: Tx, run: RunRecord, now: float, *, has_asked: bool) -> None:
+    """Says that it is taking long, if they are still waiting: once in a takeover, and to a guest once in all."""
+    takeover = run.hold
+    if not takeover or takeover.is_overdue or (takeover.owner and takeover.unanswered_since is None):
+        return
+    amend(tx, run, is_overdue=True)
+    if not (run.guest_origin and events.latest_of_kinds(tx, run.id, [EventKind.TAKEOVER_OVERDUE], 1)):
+        record_notice(tx, run, EventKind.TAKEOVER_OVERDUE, now, {"has_asked": has_asked, "hold": takeover.id})
 
 
 def note_unanswered(tx: Tx, run: RunRecord, now: float) -> None:
@@ -121,12 +152,19 @@ def _escalate_if_due(tx: Tx, run: RunRecord, takeover: Takeover, now: float, pol
         return None
     if now < since + policy.escalate_after:
         return since + policy.escalate_after
-    amend(tx, run, escalated_to=policy.escalate_to, escalated_at=now)
     runs.add_audience(tx, run.id, policy.escalate_to)
     waited = now - (takeover.unanswered_since or since if takeover.owner else since)
     detail = {"to": policy.escalate_to, "owner": takeover.owner, "seconds": waited, "hold": takeover.id}
-    record_notice(tx, run, EventKind.TAKEOVER_ESCALATED, now, detail)
+    left = 1 if takeover.owner else _calls_left(tx, EventKind.TAKEOVER_ESCALATED, now, policy)
+    detail |= {"is_quiet": left < 0, "is_last": left == 0}
+    event_id = record_notice(tx, run, EventKind.TAKEOVER_ESCALATED, now, detail)
+    amend(tx, run, escalated_to=policy.escalate_to, escalated_at=now, unposted_escalation=event_id)
     return None
+
+
+def _calls_left(tx: Tx, kind: EventKind, now: float, policy: TakeoverPolicy) -> int:
+    """Counts this one, and returns how many more may be posted for now. Below zero, this one may not."""
+    return MOST_CALLS[kind] - takeovers.count_call(tx, kind, now, policy.remind)
 
 
 def _unescalated_since(run: RunRecord, takeover: Takeover) -> float | None:
@@ -147,8 +185,11 @@ def _remind_if_due(tx: Tx, run: RunRecord, takeover: Takeover, now: float, polic
     since = takeover.released_at or run.state_since
     if now < (due_at := takeover.remind_at or since + policy.remind):
         return due_at
-    if takeover.escalated_at != now:  # The escalation says as much.
-        record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": now - since, "hold": takeover.id})
+    if (left := _calls_left(tx, EventKind.UNCLAIMED, now, policy)) >= 0:
+        in_all = {} if left else {"in_all": takeovers.unclaimed(tx)[0]}
+        record_notice(tx, run, EventKind.UNCLAIMED, now, {"seconds": now - since, "hold": takeover.id} | in_all)
+    if policy.escalate_after is None:
+        _tell_requester(tx, run, now, has_asked=False)
     # Each pause is as long as the wait so far, so that a night's reminders do not bury the channel.
     amend(tx, run, remind_at=now + max(min(now - since, LONGEST_SILENCE), policy.remind))
     return takeover.remind_at

@@ -150,8 +150,7 @@ def take_settings(policy: takeover_state.TakeoverPolicy, capacity: Capacity, now
     resource_state.configure(tx, capacity.resources, now)
     if policy.after is not None:  # the setting may be new
         runs.wake_those_held_up(tx, now, failed_since=now - policy.after - FORGOTTEN_AFTER)
-    if policy.escalate_after is not None:
-        runs.wake_those_held(tx, now)
+    runs.wake_those_held(tx, now)  # They may be due to escalate, or the first release may have held them.
 
 
 def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.TakeoverPolicy) -> None:

@@ -251,3 +251,27 @@ ALTER TABLE outbox ADD COLUMN delivers INTEGER;
 ALTER TABLE outbox ADD COLUMN undelivered TEXT;
 CREATE INDEX outbox_followed ON outbox (delivers)
     WHERE delivers IS NOT NULL AND (undelivered IS NULL OR undelivered = 'late');
+
+-- The operators' queue. These three columns are copies of fields of `hold`, and are null while a run has none.
+ALTER TABLE runs ADD COLUMN owner TEXT;
+ALTER TABLE runs ADD COLUMN unanswered_since REAL;
+ALTER TABLE runs ADD COLUMN escalated_to TEXT;
+UPDATE runs SET owner = json_extract(hold, '$.owner'), escalated_to = '' WHERE hold IS NOT NULL;
+CREATE INDEX runs_by_owner ON runs (state, owner, state_since, id, unanswered_since, escalated_to)
+    WHERE owner IS NOT NULL;
+
+-- How many takeovers were claimed, or resolved, within each number of seconds.
+CREATE TABLE takeover_times (
+    measure TEXT NOT NULL,
+    bucket  INTEGER NOT NULL,
+    count   INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    PRIMARY KEY (measure, bucket)
+);
+
+-- How many reminders, and how many escalations, of unclaimed runs have fallen due since the present period began.
+CREATE TABLE takeover_calls (
+    kind  TEXT NOT NULL PRIMARY KEY,
+    since REAL NOT NULL,
+    count INTEGER NOT NULL
+);

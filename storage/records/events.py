@@ -55,6 +55,7 @@ class EventKind(StrEnum):
     PACKAGE_UNDELIVERED = "package_undelivered"
     UNCLAIMED = "unclaimed"
     TAKEOVER_ESCALATED = "takeover_escalated"
+    TAKEOVER_OVERDUE = "takeover_overdue"
     CLAIMED = "claimed"
     RELEASED = "released"
     NOTED = "noted"

@@ -165,9 +165,15 @@ class Takeover(BaseModel):
     """The second role. From the first escalation on, its holders may do to this run what operators may."""
     escalated_at: float | None = None
     """When it last escalated."""
+    unposted_escalation: int = 0
+    """The id of the latest escalation's event, until it is known whether its post was made."""
+    is_overdue: bool = False
+    """The requester has been told that it is taking long, which they are only once."""
     delivery: Literal["", "sent", "failed"] = ""
     """Whether the takeover's package has reached a chat that operators read. It is empty until that is known."""
     handed_back: bool = False
+    handed_back_by: str = ""
+    """It is set only if the run has had another owner since the hand-back."""
     sends_all: bool = False
 
     @property

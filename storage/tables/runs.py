@@ -8,6 +8,7 @@ from handrail.storage.tables import search_index, shared_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
+_COPIED_FROM_HOLD = ("owner", "unanswered_since", "escalated_to")
 _runs = Table("runs", RunRecord, json_columns=_JSON)
 _data = Table("run_data", RunData, json_columns=("carried",))
 
@@ -103,7 +104,14 @@ def latest_fork(tx: Tx, run_id: int) -> RunRecord | None:
 
 
 def update(tx: Tx, run_id: int, **values: Any) -> None:
-    _runs.update(tx, "id = ?", run_id, **values | ({"unindexed": 1} if "goal" in values else {}))
+    _runs.update(tx, "id = ?", run_id, **_with_copies(values) | ({"unindexed": 1} if "goal" in values else {}))
+
+
+def _with_copies(values: dict[str, Any]) -> dict[str, Any]:
+    """The operators' queue is indexed by some fields of `hold`, which therefore have columns too."""
+    if "hold" not in values:
+        return values
+    return values | {field: getattr(values["hold"], field, None) for field in _COPIED_FROM_HOLD}
 
 
 def add_to(tx: Tx, run_id: int, **amounts: float) -> None:
@@ -119,7 +127,7 @@ def update_claimed(tx: Tx, run_id: int, fencing_token: int, **values: Any) -> bo
 def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
     """Returns False if the run has changed since it was read. The fencing token rises, unless `claim` is given."""
     where = "id = ? AND state = ? AND claim = ?"
-    values = {"claim": run.claim + 1} | values | {"state": state, "live": int(state.live), "unindexed": 1}
+    values = {"claim": run.claim + 1} | _with_copies(values) | {"state": state, "live": int(state.live), "unindexed": 1}
     if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
         return False
     tx.notify(Notification.STATE, str(run.id))
@@ -217,19 +225,6 @@ def taken_over(tx: Tx, limit: int) -> list[RunRecord]:
 def closed_in_doubt(tx: Tx, limit: int) -> list[RunRecord]:
     """Returns the latest runs that were closed with an action whose outcome is still unknown."""
     return _runs.select(tx, f"WHERE {CLOSED_IN_DOUBT} ORDER BY id + 0 DESC LIMIT ?", limit)
-
-
-def held_undelivered(tx: Tx) -> list[RunRecord]:
-    """Returns the held runs that no operator has claimed, and whose package is not known to have been posted."""
-    held = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold NOT LIKE '%\"delivery\": \"sent\"%'"
-    return [run for run in _runs.select(tx, f"WHERE {held}") if run.hold and not run.hold.owner]
-
-
-def count_unclaimed_before(tx: Tx, run: RunRecord) -> int:
-    """Returns how many runs have been held for longer than this one, and have no owner."""
-    unclaimed = "hold IS NOT NULL AND live = 1 AND state || '' = 'held' AND hold LIKE '%\"owner\": \"\"%'"
-    query = f"SELECT count(*) FROM runs WHERE {unclaimed} AND (state_since + 0, id) < (?, ?)"
-    return int(tx.value(query, run.state_since, run.id))
 
 
 def input_start(tx: Tx, run_id: int, characters: int) -> str:

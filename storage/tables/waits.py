@@ -21,7 +21,7 @@ _ASKING = "calls.state = 'waiting' AND calls.kind = 'ask' AND calls.answer IS NU
 _IS_REQUESTER = "(SELECT requester FROM runs WHERE runs.id = run_id) = ?"
 _FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
 _AWAITS_ITS_RELEASER = """coalesce(runs.hold, '') LIKE '%"handed_back": true, "sends_all": false%'
-    AND runs.hold NOT LIKE '%"owner": ""%' AND EXISTS (SELECT 1 FROM actions
+    AND runs.owner <> '' AND EXISTS (SELECT 1 FROM actions
         WHERE run_id = runs.id AND number IS NULL AND actions.state IN ('unknown', 'unconfirmed'))"""
 
 Condition = tuple[str, list[Any]]
@@ -35,6 +35,8 @@ class Person:
     roles: Collection[str]
     accounts: Collection[str] = ()
     """Their other accounts. A review that one of those requested, or has approved, is not theirs to decide."""
+    without_held: bool = False
+    """Held runs are left out, because the operators' queue is shown beside this list."""
 
 
 class Waiting(NamedTuple):
@@ -70,6 +72,7 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
     # A row of `runs` is wide and slow to reach, so it is read only where a condition needs it. The conditions are in
     # subqueries, so that the planner starts from what waits and not from an index of all runs. `+ 0` does the same.
     in_scope = f"(SELECT {allowed} FROM runs WHERE runs.id = run_id)" if scope else "1 = 1"
+    states = "'blocked'" if person and person.without_held else "'blocked', 'held'"
     waits = f"""WITH asked (run_id, since) AS (
         SELECT run_id, asked_at FROM reviews WHERE state = 'open' AND occurrence IS NOT NULL AND {decides}
             AND {is_going.replace("run_id", "run_id + 0")}
@@ -77,7 +80,7 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
     ), waits (id, since) AS (
         SELECT run_id, min(since) FROM asked WHERE {in_scope} GROUP BY run_id
         UNION ALL SELECT id, state_since FROM runs AS halted
-            WHERE id IN (SELECT id FROM runs WHERE state IN ('blocked', 'held')
+            WHERE id IN (SELECT id FROM runs WHERE state IN ({states})
                 UNION ALL SELECT id FROM runs WHERE {runs.CLOSED_IN_DOUBT})
             AND (SELECT {allowed} AND {halted} FROM runs WHERE runs.id = halted.id))
         SELECT id, (SELECT count(*) FROM waits) FROM waits ORDER BY {order} LIMIT ?"""
@@ -104,14 +107,19 @@ def _may_answer(person: Person) -> Condition:
 
 def _left_to(person: Person) -> Condition:
     """Whether this row of `runs`, which is held, blocked or closed in doubt, is for the person to deal with."""
-    is_operator, is_owner = "1 = 1" if "operator" in person.roles else "1 = 0", _contains("runs.hold")
+    is_operator, is_owner = "1 = 1" if "operator" in person.roles else "1 = 0", "runs.owner = ?"
+    roles = [
+        *person.roles,
+        "operator",
+    ]  # No takeover escalates to this role, which only keeps the list from being empty.
+    is_escalated = f"runs.escalated_to IN ({placeholders(roles)}) AND (runs.owner = '' OR unanswered_since IS NOT NULL)"
     sql = f"""CASE
-        WHEN runs.state = 'held' THEN {is_owner} OR ({is_operator} AND runs.hold LIKE '%"owner": ""%')
+        WHEN runs.state = 'held' THEN {is_owner} OR ({is_operator} AND runs.owner = '') OR ({is_escalated})
         WHEN runs.state = 'closed' THEN runs.requester = ? OR {is_operator}
         WHEN runs.stop IS NOT NULL THEN 1 = 0
         WHEN {_AWAITS_ITS_RELEASER} THEN {is_owner}
         ELSE runs.requester = ? OR ({is_operator} AND {_FOR_NO_PERSON}) END"""
-    return sql, [f'"owner": {_quoted(person.id)}', person.id] * 2
+    return sql, [person.id, *roles, *[person.id] * 3]
 
 
 def _contains(column: str) -> str:

@@ -15,11 +15,12 @@ from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.status import pick_one
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import NUMBER, RUN, CommandSpec, Context, is_sure_or_from_requester
-from handrail.bot.conversation.target import Preference, choose, in_trouble, just_discussed
+from handrail.bot.conversation.target import Preference, choose, in_trouble, just_discussed, queue_of
 from handrail.bot.conversation.text import fold, narrow, split_leading_run, unquoted
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import next_steps
+from handrail.bot.wording import queue as queue_wording
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
@@ -102,6 +103,12 @@ class Control:
         words, verb = turn.words, turn.command.verb
         if verb == Intent.RESUME and chosen and not any(run.state in next_steps.RESUMABLE for run in chosen):
             return note(words("control.nothing_to_resume"))
+        if (
+            verb == "claim"
+            and chosen
+            and (queue := await context.store.read(partial(queue_of, turn=turn))).unclaimed > 1
+        ):
+            return queue_wording.listing(words, queue)
         heading, buttons = words("runs.which"), not self.needs_text
         return await context.store.read(lambda tx: pick_one(tx, turn, chosen, verb, heading, with_buttons=buttons))
 

@@ -1,11 +1,9 @@
 """Taking a run over from chat, and what its operators can do while it is held."""
 
-import re
 from functools import partial
 
-from handrail.adapters.messages import Card, Message, Place
-from handrail.adapters.registry import platforms
-from handrail.bot.access.people import People, is_local
+from handrail.adapters.messages import Card, Message
+from handrail.bot.conversation.assignees import assignee
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.base import (
@@ -25,32 +23,26 @@ from handrail.bot.conversation.commands.base import (
     split_send_all,
 )
 from handrail.bot.conversation.commands.stop import origin_elsewhere, reported_by_notice
-from handrail.bot.conversation.named_people import called, one_each
-from handrail.bot.conversation.phrases import pattern
+from handrail.bot.conversation.held_runs import operates
 from handrail.bot.conversation.spec import RUN, Context
 from handrail.bot.conversation.target import current, in_trouble, nearby
 from handrail.bot.conversation.text import (
     fold,
-    narrow,
     split_leading_run,
     unquoted,
 )
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.wording import resources
-from handrail.bot.wording.candidates import which_operator
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.passed_on import who_reads_notes
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_number
-from handrail.runtime.roles import MEMBER, OPERATOR
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
-
-_TO = pattern(r"^{to_a_person}\s*", re.IGNORECASE)
-_MYSELF = pattern("{myself}")
 
 
 def _parse_takeover(line: CommandLine) -> Command | None:
@@ -73,13 +65,13 @@ def _is_held(run: RunRecord) -> bool:
 
 
 def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
-    return OPERATOR in viewer.roles and any(map(_is_held, nearby(tx, viewer, thread)))
+    return any(_is_held(run) and operates(viewer, run) for run in nearby(tx, viewer, thread))
 
 
 def _claim_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
     """From the owner, "on it" is a word to the requester. Another operator must hear that the run is taken."""
     not_theirs = (run for run in nearby(tx, viewer, thread) if run.hold and run.hold.owner != viewer.incoming.sender)
-    return OPERATOR in viewer.roles and any(map(_is_held, not_theirs))
+    return any(_is_held(run) and operates(viewer, run) for run in not_theirs)
 
 
 def _not_yet_held(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
@@ -133,9 +125,10 @@ async def is_beside_its_thread(context: Context, turn: Turn, run: Status) -> boo
 
 
 async def _assign(context: Context, turn: Turn, run: Status, text: str) -> Card | None:
-    if isinstance(assignee := _assignee(context.people, turn, run, text), Card):
-        return assignee
-    await context.runtime.assign(run.id, assignee, origin=turn.origin, **sent_by(turn))
+    roles = list(filter(None, [OPERATOR, run.escalated_to]))
+    if isinstance(owner := assignee(context.people, turn, text, roles, "names.assign", run=run.id), Card):
+        return owner
+    await context.runtime.assign(run.id, owner, origin=turn.origin, **sent_by(turn))
     return None
 
 
@@ -174,34 +167,6 @@ async def _hand_back(context: Context, turn: Turn, run: Status, text: str) -> Ca
         return confirm(turn, run, turn.words.command_button("handback", run.id, f"@{run.revision}"))
     await context.runtime.handback(run.id, unquoted(text), send_all=send_all, **sent_by(turn))
     return None
-
-
-def _assignee(people: People, turn: Turn, run: Status, text: str) -> str | Card:
-    """Read `me`, an id, a mention or an operator's name. A card says why a name does not settle it."""
-    sender, typed = turn.incoming.sender, _TO.sub("", narrow(text).strip(" .。"))
-    if _MYSELF.fullmatch(fold(typed)):
-        return sender
-    account, operators = _as_an_id(fold(typed), sender), people.holders_of(OPERATOR)
-    # An id comes first, so that nobody can be given a run by taking another's id for a name.
-    if account and (":" in typed or people.given_to(account) or people.directory.entry(account)):
-        return account
-    named = one_each(people, called(people.directory, typed, operators), sender)
-    others = called(people.directory, typed, people.holders_of(MEMBER))
-    if len(named or others) == 1:
-        return (named or others)[0]  # The runtime refuses anyone who is no operator.
-    if account and not named and (re.search("[0-9]", typed) or is_local(account)):
-        return account
-    if not typed:
-        raise Unreadable
-    return which_operator(turn.words, typed, named or operators, run.id, have_the_name=bool(named))
-
-
-def _as_an_id(typed: str, sender: str) -> str | None:
-    platform, _, native = typed.removeprefix("@").rpartition(":")
-    if not re.fullmatch(r"[\w+.-]+", native):
-        return None
-    platform = platform.strip() or Place(sender).platform
-    return f"{platform}:{known.normalise_id(native) if (known := platforms().get(platform)) else native}"
 
 
 _by_operator = partial(Control, prefer=_held_or_in_trouble, for_operators=True)

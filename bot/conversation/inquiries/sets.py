@@ -8,11 +8,12 @@ from handrail.adapters.messages import Card
 from handrail.bot.access.awaited import awaited_by
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import MOST_OF_A_KIND, Field
-from handrail.bot.conversation.target import LISTED, asked_here, may_be_listed, scope_of
+from handrail.bot.conversation.target import LISTED, asked_here, is_in_scope, may_be_listed, queue_of, scope_of
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.periods import DAY
 from handrail.bot.wording import lists as wording
+from handrail.bot.wording import queue as queue_wording
 from handrail.bot.wording.candidates import which_person
 from handrail.bot.wording.layout import note
 from handrail.bot.wording.lists import Found, Period
@@ -45,13 +46,15 @@ STATES: dict[Cue, tuple[State, ...]] = {
 def find(tx: Tx, turn: Turn, wanted: Filter, limit: int = LISTED) -> Found:
     """Return the newest runs that fit and may be listed here, and how many there are in each state."""
     scope = scope_of(turn.viewer)
-    guests = [
-        run for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND) if _is_a_guest(turn, run) and _fits(run, wanted)
+    from_elsewhere = [
+        run
+        for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND)
+        if not is_in_scope(turn.viewer, run) and _fits(run, wanted)
     ]
-    listed = sorted(search.find(tx, scope, wanted, limit + 1) + guests, key=lambda run: -run.id)
+    listed = sorted(search.find(tx, scope, wanted, limit + 1) + from_elsewhere, key=lambda run: -run.id)
     if len(listed) <= limit:
         return _found(tx, listed)
-    counts = search.states_of_newest(tx, scope, wanted, MOST_COUNTED) + Counter(run.state for run in guests)
+    counts = search.states_of_newest(tx, scope, wanted, MOST_COUNTED) + Counter(run.state for run in from_elsewhere)
     return Found([summarise(tx, run) for run in listed[:limit]], counts, counts.total() < MOST_COUNTED)
 
 
@@ -105,8 +108,13 @@ def _expected_of_all(cues: Collection[Cue], state: Cue | None) -> Collection[Sta
 
 def waiting_for_me(tx: Tx, turn: Turn, cues: Collection[Cue] = ()) -> Response:
     """Keep to approvals or to questions if only those are asked about. Otherwise tell an operator what is blocked."""
-    found, elsewhere = mine_to_act_on(tx, turn, LISTED)
     kinds = [kind for cue, kind in ((Cue.APPROVAL, "review"), (Cue.ANSWER, "input")) if cue in cues]
+    if not kinds and (queue := queue_of(tx, turn)).total:
+        found, elsewhere = mine_to_act_on(tx, turn, IN_A_SECTION, without_held=True)
+        card = queue_wording.listing(turn.words, queue, is_yes_or_no=Cue.YES_OR_NO in cues)
+        card = wording.beside_the_queue(turn.words, card, found, elsewhere, blocked_for_an_operator(tx, turn, found))
+        return Response(card, queue.runs[0].id if queue.total == 1 and not found.total else None)
+    found, elsewhere = mine_to_act_on(tx, turn, LISTED)
     kept = [run for run in found.runs if any(wait.kind in kinds for wait in run.waiting_for)]
     if kept and found.total == len(found.runs):
         found = Found(kept, Counter(run.state for run in kept))
@@ -151,16 +159,16 @@ def respond(listed: wording.Listed) -> Response:
     return Response(listed.card, listed.only_run)
 
 
-def mine_to_act_on(tx: Tx, turn: Turn, limit: int) -> tuple[Found, int]:
+def mine_to_act_on(tx: Tx, turn: Turn, limit: int, *, without_held: bool = False) -> tuple[Found, int]:
     """Return those that may be listed here, the longest waiting first, and how many more wait in other chats."""
     sender, people = turn.incoming.sender, turn.words.listed
-    person = waits.Person(sender, turn.viewer.roles, people.accounts_of(sender) if people else ())
+    person = waits.Person(sender, turn.viewer.roles, people.accounts_of(sender) if people else (), without_held)
     everywhere = waits.longest(tx, None, MOST_EXAMINED, person)
     listed, total = everywhere
     if not turn.incoming.private:
         own = waits.longest(tx, scope_of(turn.viewer), limit, person)
         listed = [run for run in everywhere.runs if may_be_listed(tx, turn.viewer, run)]
-        total = own.total + sum(_is_a_guest(turn, run) for run in listed)
+        total = own.total + sum(not is_in_scope(turn.viewer, run) for run in listed)
         listed += [run for run in own.runs if run not in listed]
     return Found([summarise(tx, run) for run in listed[:limit]], {State.WAITING: total}), everywhere.total - total
 
@@ -169,7 +177,7 @@ def awaiting(tx: Tx, subject: Subject) -> Found:
     """Return the runs that wait for an approval or, if the message names people or roles, for anything from those."""
     turn, people = subject.turn, subject.turn.words.listed
     waiting = waits.longest(tx, scope_of(turn.viewer), MOST_EXAMINED)
-    guests = [run for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND) if _is_a_guest(turn, run)]
+    from_elsewhere = [run for run in asked_here(tx, turn.viewer, MOST_OF_A_KIND) if not is_in_scope(turn.viewer, run)]
 
     def is_wanted(run: Summary) -> bool:
         awaited = [each for each in awaited_by(run, people) if each.wait] if people else []
@@ -179,7 +187,7 @@ def awaiting(tx: Tx, subject: Subject) -> Found:
             )
         return any(wait.review for wait in run.waiting_for)
 
-    kept = list(filter(is_wanted, (summarise(tx, run) for run in waiting.runs + guests)))
+    kept = list(filter(is_wanted, (summarise(tx, run) for run in waiting.runs + from_elsewhere)))
     return Found(kept[:LISTED], Counter(run.state for run in kept), is_exact=waiting.total <= MOST_EXAMINED)
 
 
@@ -202,11 +210,6 @@ def _found(tx: Tx, records: list[RunRecord], *, is_exact: bool = True) -> Found:
 
 def _was_approved_by(tx: Tx, run: RunRecord, people: list[str]) -> bool:
     return any(set(people) & set(review.approvers) for review in reviews.latest(tx, run.id, MOST_OF_A_KIND))
-
-
-def _is_a_guest(turn: Turn, run: RunRecord) -> bool:
-    """Whether a shared chat lists it only because it has asked something there."""
-    return not turn.incoming.private and not (run.origin and run.origin.chat == turn.incoming.place.chat)
 
 
 def _fits(run: RunRecord, wanted: Filter) -> bool:

@@ -7,7 +7,7 @@ from handrail.bot.wording.actions import landed_line
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.names import call_name
 from handrail.bot.wording.standing import waiting
-from handrail.bot.wording.status import in_whose_hands
+from handrail.bot.wording.status import in_whose_hands, place_in_queue
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import State
@@ -21,7 +21,10 @@ def awaited(asked: Asked) -> list[str]:
     if waits:
         first, *rest = [waiting(words, run, wait) for wait in waits[:2]]
     elif run.state is State.HELD:
-        first, rest = words.sentences(words("inquiry.operators"), in_whose_hands(words, run)), []
+        first, rest = (
+            words.sentences(words("inquiry.operators"), in_whose_hands(words, run)),
+            [place_in_queue(words, run)],
+        )
     elif run.state in next_steps.RESUMABLE:
         first, rest = words("inquiry.someone", who=words.person(run.releaser or run.requester)), [asked.stands]
     else:
