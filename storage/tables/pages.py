@@ -49,11 +49,11 @@ def conversation(tx: Tx, run_id: int, kinds: Sequence[EventKind], before: int, s
     return Page.of([(event.id, event) for event in found], size)
 
 
-def delivery_outcomes(tx: Tx, run_id: int, after: int, limit: int) -> dict[int, str]:
-    """Returns `delivered` or `undelivered`, whichever came last, by the id of the event that holds the message."""
+def delivery_outcomes(tx: Tx, run_id: int, after: int, limit: int) -> dict[int, Event]:
+    """Returns the latest `delivered` or `undelivered` event of each message, by the id of the message's own event."""
     clause = f"WHERE run_id = ? AND id > ? AND {_IN_CONVERSATION} AND kind IN ('delivered', 'undelivered')"
     found = _events.select(tx, f"{clause} ORDER BY id LIMIT ?", run_id, after, limit)
-    return {event.detail["message"]: event.kind for event in found}
+    return {event.detail["message"]: event for event in found}
 
 
 def evidence(tx: Tx, run_id: int, before: int, size: int) -> Page[EvidenceRecord]:

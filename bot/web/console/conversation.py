@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from handrail.bot.web.console.language import labels
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
+from handrail.bot.wording.passed_on import cause
 from handrail.bot.wording.reviews import role_names
 from handrail.bot.wording.status import choice_labels
 from handrail.runtime.calls.waits import SHOWN_ANSWER_CHARACTERS
@@ -69,10 +70,10 @@ def _opening(tx: Tx, words: Words, run: RunRecord) -> dict[int, Message]:
     return {first[0].id: Message(first[0].at, "requester", heading, text, files_in(inputs), [])}
 
 
-def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[int, str]) -> Message:
+def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[int, Event]) -> Message:
     detail, texts = event.detail, labels(words.language)
     text, files, choices = detail.get("text", ""), files_in(detail.get("files")), []
-    heading, mark, who = event.kind.value, "", words.person(event.actor or detail.get("actor", ""))
+    heading, mark, why, who = event.kind.value, "", "", words.person(event.actor or detail.get("actor", ""))
     side = "task" if not event.actor else "requester" if event.actor == run.requester else "staff"
     match event.kind:
         case EventKind.ASKED:
@@ -91,12 +92,11 @@ def _message(tx: Tx, words: Words, run: RunRecord, event: Event, outcomes: dict[
         case EventKind.PASSED_ON:
             heading = f"to_{detail['to']}"
             # The first release recorded no `hold`, and no outcome either.
-            is_on_its_way = detail["to"] == "requester" and "hold" in detail and (run.origin or run.guest_origin)
-            mark = outcomes.get(event.id, "sending" if is_on_its_way else "")
-    heading = texts["message"][heading].format(who=who)
-    return Message(
-        event.at, side, heading, text, files, choices, mark and texts["mark"][mark], _TONES.get(mark, "quiet")
-    )
+            mark = "sending" if detail["to"] == "requester" and "hold" in detail else ""
+            if outcome := outcomes.get(event.id):
+                mark, why = outcome.kind, cause(words, outcome) if outcome.kind is EventKind.UNDELIVERED else ""
+    heading, tone = texts["message"][heading].format(who=who), _TONES.get(mark, "quiet")
+    return Message(event.at, side, heading, text, files, choices, mark and texts["mark"][mark].format(why=why), tone)
 
 
 def _answer(tx: Tx, words: Words, event: Event) -> tuple[str, list[File]]:

@@ -144,6 +144,8 @@ def _standing(words: Words, status: Status, request: Request) -> Iterator[str]:
             yield texts["take_it"].format(run=status.id)
         else:
             yield from way_out(words, status)
+    if status.state is State.HELD and request.is_from_an_operator and (request.run.origin or request.run.guest_origin):
+        yield texts["reply"].format(run=status.id)
 
 
 def _progress(words: Words, status: Status) -> Iterator[str]:
