@@ -7,7 +7,9 @@ from handrail.adapters.messages import Place
 from handrail.adapters.registry import is_a_persons_id
 from handrail.bot.delivery import digests
 from handrail.bot.delivery.audiences import Audiences
-from handrail.storage.records.chats import OutboxItem, Purpose, RunCard
+from handrail.runtime.state.notices import record_notice
+from handrail.storage.records.chats import OutboxItem, Purpose, RunCard, Undelivered
+from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import cards, conversations, runs
 from handrail.storage.transaction import Tx
@@ -34,6 +36,9 @@ def is_withheld(audiences: Audiences, work: OutboxItem | RunCard, tx: Tx) -> boo
 
 
 def withhold(work: OutboxItem | RunCard, now: float, tx: Tx) -> None:
-    if isinstance(work, OutboxItem):
-        return digests.drop([work], tx)
-    cards.mark_shown(tx, work.model_copy(update={"refresh_at": None}), now)
+    if isinstance(work, RunCard):
+        return cards.mark_shown(tx, work.model_copy(update={"refresh_at": None}), now)
+    digests.drop([work], tx)
+    if work.delivers and work.run_id:
+        why = {"message": work.delivers, "cause": Undelivered.NO_ROLE}
+        record_notice(tx, runs.get(tx, work.run_id), EventKind.UNDELIVERED, now, why)

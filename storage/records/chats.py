@@ -100,8 +100,11 @@ class Undelivered(StrEnum):
 
     LATE = "late"
     UNREACHABLE = "unreachable"
+    """For these two causes it stays queued."""
     REFUSED = "refused"
-    """A part of it will never be posted. For the other two causes it stays queued."""
+    """A part of it will never be posted."""
+    NO_ROLE = "no_role"
+    """It is dropped, since the member who started the run has become a guest."""
 
 
 class Outgoing(BaseModel):
