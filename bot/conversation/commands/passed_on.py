@@ -7,7 +7,7 @@ from handrail.adapters.messages import Message
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.base import Control, control
-from handrail.bot.conversation.commands.reply import awaits_a_reply, offer_to_send
+from handrail.bot.conversation.commands.reply import awaits_a_reply, offer_to_send, reads_as_talk
 from handrail.bot.conversation.commands.takeovers import held_among, parse_with_text
 from handrail.bot.conversation.contents import contents_of
 from handrail.bot.conversation.held_runs import HeldMessage
@@ -19,7 +19,7 @@ from handrail.bot.delivery.passed_on import PassedOnRouter
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import notices
 from handrail.bot.wording import passed_on as wording
-from handrail.bot.wording.layout import note
+from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import is_a_person
@@ -38,7 +38,7 @@ async def pass_on(context: Context, turn: Turn, run: RunRecord, request_id: str 
 async def respond(context: Context, turn: Turn, held: HeldMessage, answer: Response) -> Response:
     """`answer` is what the bot has to say to the message itself, which has changed nothing."""
     if not held.is_passed_on:
-        return _joined(answer, await _say_it_stays_here(context, turn, held.run, answer))
+        return _joined(await _say_it_stays_here(context, turn, held.run, answer), answer)
     # Under an id of its own, so that a message which is handled again after a crash still gets its answer.
     passed = await pass_on(context, turn, held.run, f"{turn.incoming.id} passed on" * held.is_also_for_bot)
     if held.has_other_runs and passed.reply:
@@ -48,11 +48,11 @@ async def respond(context: Context, turn: Turn, held: HeldMessage, answer: Respo
 
 
 def _joined(first: Response, second: Response) -> Response:
+    acted = first.acted or second.acted
     if not (first.reply and second.reply):
-        return replace(first, acted=second.acted) if first.reply else second
-    card = replace(first.reply, body=first.reply.body + second.reply.body)
-    card = replace(card, buttons=card.buttons + second.reply.buttons)
-    return replace(first, reply=card, acted=second.acted, form=second.form, then=second.then or first.then)
+        return replace(first if first.reply else second, acted=acted)
+    body, buttons = first.reply.body + paragraphs(second.reply.title) + second.reply.body, first.reply.buttons
+    return replace(first, reply=replace(first.reply, body=body, buttons=buttons or second.reply.buttons), acted=acted)
 
 
 async def _say_it_stays_here(context: Context, turn: Turn, run: RunRecord, answer: Response) -> Response:
@@ -62,10 +62,13 @@ async def _say_it_stays_here(context: Context, turn: Turn, run: RunRecord, answe
     if answer.reply and not (takeover and takeover.owner == incoming.sender):
         return Response()
     key, was_told = await context.store.quick_read(partial(_reminder_of, turn, run))
-    is_once = not (incoming.private or incoming.files or awaits_a_reply(turn, run))
+    is_talk_of_replying = reads_as_talk(incoming.text)
+    may_be_meant_to_go = incoming.files or is_talk_of_replying or answer.reply or awaits_a_reply(turn, run)
+    is_once = not (incoming.private or may_be_meant_to_go)
     if is_once and was_told:
         return Response()
-    lines = [wording.not_passed_on(words, run, incoming.sender), words("aside.once") * is_once]
+    why = wording.not_passed_on(words, run, incoming.sender)
+    lines = [words("aside.talk") if is_talk_of_replying and takeover else why, words("aside.once") * is_once]
     if run.state is State.HELD and (run.origin or run.guest_origin):
         response = await offer_to_send(context, turn, run, incoming.text, *lines)
     else:

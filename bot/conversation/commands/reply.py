@@ -125,16 +125,19 @@ async def offer_to_send(context: Context, turn: Turn, run: RunRecord, text: str,
     return Response(replace(note(*lines, buttons=(button,)), silent=True), run.id, form=form)
 
 
-def _parse(line: CommandLine) -> Command | None:
+def reads_as_talk(text: str) -> bool:
     """A sentence such as "reply to her tomorrow" is said to a colleague, and must not go out."""
+    return bool(_ABOUT_REPLYING.match(fold(text).strip()))
+
+
+def _parse(line: CommandLine) -> Command | None:
     if (to := _TO.match(line.rest)) and (named := split_leading_run(line.rest[to.end() :]))[0]:
         return line.command(*named)
     if not line.tail:
         return line.command()
     if command := parse_control(line):
         return command
-    is_talk = _ABOUT_REPLYING.match(line.whole) and not line.separator.strip()
-    return None if is_talk else replace(line.command(), otherwise=line.read_plain(line.text))
+    return None if reads_as_talk(line.text) else replace(line.command(), otherwise=line.read_plain(line.text))
 
 
 def _applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:

@@ -58,7 +58,8 @@ async def test_only_a_reply_reaches_a_guest_and_an_aside_is_pointed_out_once(des
     assert (top.buttons, files_in(desk, desk.group)) == (["Claim", "Reply"], [("mug.jpg", b"mug")])
 
     assert "not sent to the guest" in await desk.ask("INTERNAL: a serial refunder", **in_thread)
-    assert await desk.say("reply to her tomorrow, INTERNAL", **in_thread) == []
+    assert await desk.say("INTERNAL: the third time this year", **in_thread) == []
+    assert "a word to a colleague" in await desk.ask("reply to her tomorrow, INTERNAL", **in_thread)
     assert "not sent" in await desk.ask("tell R1 INTERNAL", **in_thread)
     assert "the guest never can" in await desk.ask("note R1 INTERNAL", **in_thread)
     await desk.say("reply Did you get our parcel?", files={"label.pdf": b"label"}, **in_thread)
