@@ -17,7 +17,7 @@ from handrail.storage.tables import runs
 from handrail.testing import ManualClock
 from tests.support.chats import FAKES, NO_GUEST_LIMITS, Chat
 from tests.support.fakes.platform import Post
-from tests.system.properties.marked_tasks import COURSES, EXPERTS, MARK, REVIEWERS, SENIORS, STEPS, app
+from tests.system.properties.marked_tasks import COURSES, EXPERTS, GATES, MARK, REVIEWERS, SENIORS, STEPS, app
 
 STAFF = MEMBER, OPERATOR, OTHER_OPERATOR, REVIEWER, SENIOR = range(7701, 7706)
 ROLES = {
@@ -80,6 +80,7 @@ class Desk(Chat):
             "channels": {"operator": self.group, REVIEWERS: self.reviewers_group},
             "guests": {"platforms": [fake.platform]} | NO_GUEST_LIMITS,
             "http": {"listen": "127.0.0.1:0", "public_url": "https://zqxjconsole.example"},
+            "takeover": {"escalate_after_minutes": 10, "escalate_to": SENIORS},
             "limits": {"messages_per_minute": 10_000},
         }
         for person in STAFF:
@@ -126,8 +127,10 @@ class Desk(Chat):
         return (await self.runtime.runs(1))[0].id
 
     async def come_to_rest(self):
-        """While posts pile up, it waits only for the runs."""
+        """While posts pile up it waits only for the runs, and while a step is kept at work only for the posts."""
         await self.service._inbox.idle(None)
+        if GATES:
+            return await self.service.catch_up()
         while True:
             for run in await self.store.read(self._unsettled):
                 await self.runtime.wait(run)

@@ -14,6 +14,8 @@ REVIEWERS, SENIORS, EXPERTS = "zqxjreviewers", "zqxjseniors", "zqxjexperts"
 STEPS = 7331
 MISFIT = 666
 """The validator refuses this number."""
+GATES = []
+"""The first step of every course lasts until these are opened."""
 
 app = App()
 
@@ -49,6 +51,8 @@ async def _refuse(action, argument):
 
 async def _count(run):
     run.progress(1, 2, "zqxjprogress")
+    for gate in GATES:
+        await gate()
 
 
 async def _prove():
@@ -61,7 +65,7 @@ async def zqxjtool(argument: str) -> str:
 
 async def asks(run, word):
     await run.ask("zqxjask", f"How many {word}?", Number, remind=600)
-    await run.ask("zqxjchoice", f"Which {word}?", Literal["red", "blue"], expires=86_400)
+    await run.ask("zqxjchoice", f"Which {word}?", Literal["red", "blue"], expires=1200)
 
 
 async def is_reviewed(run, word):
@@ -85,7 +89,7 @@ async def ends_at_once(run, word):
 
 
 async def is_confirmed(run, word):
-    await run.review("zqxjconfirmation", "zqxjcontent", by="requester")
+    await run.review("zqxjconfirmation", await run.save("zqxjfile.txt", "zqxjsaved"), by="requester")
 
 
 async def fails(run, word):
@@ -116,7 +120,7 @@ async def asks_a_role(run, word):
 
 async def uses_an_agent(run, word):
     script = Script(["zqxjagentwords", Call("zqxjtool", {"argument": "zqxjtoolargument"})], "zqxjagentanswer")
-    await run.agent("zqxjagent", script.agent(zqxjtool), "zqxjprompt", by=REVIEWERS)
+    await run.agent("zqxjagent", script.agent(zqxjtool), "Look into it", by=REVIEWERS)
 
 
 async def sees_a_change(run, word):
@@ -166,11 +170,11 @@ async def support(run: Run, text: str):
 
 
 @app.task("zqxjgoal {order}")
-async def zqxjtask(run: Run, order: Number, zqxjinput: str = "zqxjdefault"):
+async def zqxjtask(run: Run, order: Number, zqxjinput: str):
     """zqxjdocstring"""
     return await _take_course(run, COURSES[order % len(COURSES)], "zqxjword")
 
 
-@app.task("zqxjschedulegoal", schedule=Schedule("0 9 * * *"))
+@app.task("zqxjschedulegoal", schedule=Schedule("0 9 * * *", missed="once"))
 async def zqxjschedule(run: Run):
     return "zqxjscheduleresult"

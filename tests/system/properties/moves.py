@@ -13,6 +13,7 @@ from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.locales import LANGUAGES
 from handrail.bot.wording.layout import tag_of
 from handrail.runtime.ids import run_name
+from tests.support.gate import Gate
 from tests.system.properties import marked_tasks
 from tests.system.properties.desk import MEMBER, OPERATOR, OTHER_OPERATOR, REVIEWER, SENIOR, STAFF, word_of
 from tests.system.properties.marked_tasks import COURSES, MISFIT, REVIEWERS
@@ -88,6 +89,21 @@ async def _fill_in_any_modal(desk, person, text):
 
 async def guest_starts(desk, random):
     await desk.begin_course(random.choice([*desk.guests, desk.new_guest()]), random.choice(COURSES))
+
+
+async def guest_asks_during_a_step(desk, random):
+    marked_tasks.GATES.append(gate := Gate())
+    try:
+        run = await desk.begin_course(guest := desk.new_guest(), random.choice(COURSES))
+        await gate.reached.wait()
+        while "zqxjprogress" not in repr(await desk.runtime.status(run)):
+            await time_passes(desk, random, 1)
+        for person in (guest, OPERATOR):
+            await desk.write(person, f"where is {run}?")
+        await desk.write(guest, random.choice(QUESTIONS))
+    finally:
+        marked_tasks.GATES.pop().open()
+    await desk.come_to_rest()
 
 
 async def guest_repeats_an_order(desk, random):
@@ -172,26 +188,27 @@ async def member_starts(desk, random):
         await desk.begin_course(MEMBER, random.choice(COURSES), random.choice(["zqxjtask", "refund"]))
 
 
-async def operator_commands(desk, random, command=None, run=None):
-    run, (operator, colleague) = run or (await _pick(desk, random))[1], random.sample([OPERATOR, OTHER_OPERATOR], 2)
-    text = (command or random.choice(STAFF_COMMANDS)).format(run=run, colleague=desk.fake.person(colleague))
+async def operator_commands(desk, random):
+    (_, run), (operator, colleague) = await _pick(desk, random), random.sample([OPERATOR, OTHER_OPERATOR], 2)
     where = random.choice([{}, {"chat": desk.group, "mention": True}])
-    await desk.write(random.choice([operator, OPERATOR]), text, **where)
+    for command in random.sample(STAFF_COMMANDS, 3):
+        await desk.write(operator, command.format(run=run, colleague=desk.fake.person(colleague)), **where)
 
 
 async def reviewer_decides(desk, random):
-    waiting = [run for run in await desk.records() if run.state == "waiting"] or await desk.records()
-    text = random.choice(REVIEWERS_COMMANDS).format(run=run_name(random.choice(waiting).id))
+    reviewed = await desk.store.read(lambda tx: tx.column("SELECT run_id FROM reviews WHERE state = 'open' ORDER BY 1"))
+    run = run_name(random.choice(reviewed)) if reviewed else (await _pick(desk, random))[1]
+    text = random.choice(REVIEWERS_COMMANDS).format(run=run)
     await desk.write(random.choice([REVIEWER, REVIEWER, SENIOR]), text)
 
 
 async def staff_press(desk, random):
-    """The Reply button is left out, because what follows it is meant for the guest."""
+    """The buttons that reply are left out, because they are meant to send an operator's words to the guest."""
     offered = [(post, data) for post in desk.posts_for_staff for data in post.button_data.values()]
     for post, data in random.sample(offered, min(len(offered), 1)):
         readers = [person for person in STAFF if desk.fake.dm(person) == post.chat]
         person = readers[0] if readers else OPERATOR if post.chat == desk.group else REVIEWER
-        if data.split()[1] != "reply":
+        if data.split()[1] not in ("reply", "send"):
             await desk.click(person, data, post)
             await _fill_in_any_modal(desk, person, "zqxjtyped")
 
@@ -206,9 +223,13 @@ async def operators_talk_in_a_thread(desk, random):
 async def operator_replies(desk, random):
     held = [run for run in await desk.records() if run.open_takeover and desk.guest_of(run)]
     for run in random.sample(held, min(len(held), 1)):
-        word = word_of(desk.guest_of(run))
-        text, files = f"reply {run_name(run.id)} A new {word} is on its way", {"label.txt": word.encode()}
-        await desk.write(OPERATOR, text, chat=desk.group, mention=True, files=random.choice([None, files]))
+        text, command = f"A new {word_of(desk.guest_of(run))} is on its way", f"reply {run_name(run.id)}"
+        files = random.choice([None, {"label.txt": text.encode()}])
+        if random.random() < 0.5:
+            return await desk.write(OPERATOR, f"{command} {text}", chat=desk.group, mention=True, files=files)
+        for question in await desk.click(OPERATOR, f"en {command}", desk.posts_in(desk.group)[-1]):
+            await desk.write(OPERATOR, text, reply_to=question, files=files)
+        await _fill_in_any_modal(desk, OPERATOR, text)
 
 
 async def operator_blocks_a_guest(desk, random):
@@ -268,6 +289,6 @@ MOVES = [
     *(reviewer_decides, staff_press, operators_talk_in_a_thread, operator_replies, time_passes) * 2,
     *(guest_repeats_an_order, guest_fills_in_a_form, guest_sends_a_file, guest_presses_their_own),
     *(guest_opens_their_home, guest_writes_in_a_group, guest_is_a_member_for_a_while, member_starts),
-    *(operator_blocks_a_guest, operator_stops_all, a_signal_comes),
+    *(guest_asks_during_a_step, operator_blocks_a_guest, operator_stops_all, a_signal_comes),
     *(the_service_restarts, posts_pile_up, the_operators_channel_fails),
 ]

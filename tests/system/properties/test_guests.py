@@ -21,12 +21,31 @@ from handrail.runtime.errors import NotAllowed
 from handrail.runtime.ids import run_name
 from tests.system.properties import marked_tasks as courses
 from tests.system.properties import moves
-from tests.system.properties.desk import MEMBER, OPERATOR, REVIEWER, open_desk, word_of
+from tests.system.properties.desk import MEMBER, OPERATOR, OTHER_OPERATOR, REVIEWER, open_desk, word_of
 from tests.system.properties.marked_tasks import REVIEWERS
 
 EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 6))
 SEED = int(os.environ.get("PROPERTY_SEED", 1))
 PLATFORMS = ["slack", "telegram"]
+ITS_GUEST = None
+STEERING = {
+    courses.asks: [(ITS_GUEST, f"answer {courses.MISFIT}"), (ITS_GUEST, "answer 3"), (OPERATOR, "remind {}")],
+    courses.is_reviewed: [(REVIEWER, "edit {} zqxjfield=zqxjedit"), (OPERATOR, "stop {}"), (OPERATOR, "resume {}")],
+    courses.is_in_doubt: [
+        (OPERATOR, "resolve {} zqxjaction done zqxjattested"),
+        (OPERATOR, "assign {} {}"),
+        (OTHER_OPERATOR, "handback {} zqxjhandback"),
+    ],
+    courses.is_confirmed: [(OPERATOR, "changes {} zqxjcomment")],
+    courses.fails: [(OPERATOR, "handback {}"), (OPERATOR, "close {} zqxjwhy")],
+    courses.hands_over: [(OPERATOR, "claim {}"), (OPERATOR, "note {} zqxjnote"), (OPERATOR, "release {}")],
+    courses.awaits_a_signal: [(OPERATOR, "stop {}"), (OPERATOR, "rewind {} to zqxjstep"), (OPERATOR, "fork {}")],
+    courses.asks_a_role: [(REVIEWER, "answer {} zqxjanswer")],
+    courses.uses_an_agent: [(REVIEWER, "approve {}")],
+    courses.runs_late: [(OPERATOR, "tell {} zqxjtold"), (OPERATOR, "budget {} steps=9000")],
+}
+EVENTS = """answer_invalid review_edited review_escalated approved changes_requested stopped resumed resolved claimed
+    released noted handed_back rewound forked budget_raised signalled expired takeover_escalated package_undelivered"""
 
 
 async def test_a_day_at_the_desk(database):
@@ -53,12 +72,13 @@ async def test_a_day_at_the_desk(database):
             left_behind = await desk.begin_course(other, courses.is_reviewed, "zqxjtask")
         async with desk.as_a_member(guest, REVIEWERS):
             await desk.write(guest, f"review {left_behind}")
-        for text in ("takeover {} zqxjreason", "close {} zqxjclosereason"):
+        for text in ("takeover {} zqxjreason", "reply {} zqxjreply", "close {} zqxjclosereason"):
             await desk.write(OPERATOR, text.format(left_behind))
 
         staff_saw = repr([(post.versions, post.files) for post in desk.posts_for_staff])
         fields = "action argument receipt evidence exception file content edit comment note risk closereason name2"
         assert [field for field in fields.split() if f"zqxj{field}" not in staff_saw] == []
+        assert "now have no role, so they are sent nothing" in staff_saw
         assert f"A new {word_of(guest)} is coming" in "".join(desk.sent_to(guest))
         for own in ("Here is the label for your {}", "One {}", "Your {} is settled"):
             assert own.format(word_of(other)) in "".join(desk.sent_to(other))
@@ -113,17 +133,34 @@ def test_no_marker_reaches_a_guest_in_any_order_of_events(tmp_path):
 
 
 @pytest.mark.slow
-async def test_no_marker_reaches_a_guest_from_any_course_or_any_move(database):
+async def test_every_marker_is_in_play_and_none_reaches_a_guest(database):
+    """Each course is seen through, since chance seldom does that, and its guest asks after it at every turn."""
     random = Random(SEED)
     async with open_desk("slack", database) as desk:
-        runs = [await desk.begin_course(desk.new_guest(), course) for course in courses.COURSES]
-        await moves.time_passes(desk, random, 1000)
-        for guest in desk.guests:
-            await desk.write(guest, "where is it now?")
-        for command, run in zip(moves.STAFF_COMMANDS * 2, cycle(runs)):
-            await moves.operator_commands(desk, random, command, run)
-        for move in dict.fromkeys(moves.MOVES):
+        for course in courses.COURSES:
+            run = await desk.begin_course(guest := desk.new_guest(), course)
+            for person, text in STEERING.get(course, ()):
+                where = {"chat": desk.reviewers_group, "mention": True} if person == REVIEWER else {}
+                await desk.write(person or guest, text.format(run, desk.fake.person(OTHER_OPERATOR)), **where)
+                await desk.write(guest, f"status {run}")
+        await desk.begin_course(MEMBER, courses.ends_at_once, "zqxjtask")
+        await desk.write(MEMBER, "tasks")
+        await desk.write(MEMBER, f"run zqxjtask {courses.MISFIT}")
+        for seconds in (700, 1000):
+            await moves.time_passes(desk, random, seconds)
+        for move in (moves.a_signal_comes, *dict.fromkeys(moves.MOVES)):
             await move(desk, random)
+        await moves.time_passes(desk, random, 90_000)
+
+        def stored(tx):
+            tables = ("events", "calls", "run_data", "runs")
+            return repr([tuple(row) for table in tables for row in tx.rows(f"SELECT * FROM {table}")])
+
+        in_play = await desk.store.read(stored) + repr([(post.versions, post.files) for post in desk.posts_for_staff])
+        planted = set(re.findall(r"zqxj[a-z]+", inspect.getsource(courses) + repr([*STEERING.values()])))
+        assert " ".join(marker for marker in planted if marker not in in_play) == ""
+        assert " ".join(kind for kind in EVENTS.split() if f"'{kind}'" not in in_play) == ""
+        assert any("📋" in post.text for post in desk.posts_for_staff), "no digest was posted"
 
 
 @pytest.mark.slow
