@@ -22,6 +22,8 @@ from handrail.bot.delivery.reminders import INTERVAL, Reminders, Report
 from handrail.bot.wording import reminders as wording
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.layout import paragraphs
+from handrail.runtime.ids import run_name
+from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import summarise
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import open_cards, runs
@@ -78,7 +80,7 @@ def _send(context: Context, turn: Turn, run_id: int, tx: Tx) -> Response:
     run, words = runs.get(tx, run_id), turn.words
     reminders = Reminders(tx, context.audiences, run, turn.incoming.sender, words.now)
     report, status = reminders.send(turn.incoming.id), reminders.status
-    lines = _what_was_done(context, turn, report)
+    lines = _what_was_done(context, turn, run, report)
     if report.own and not lines:
         card, copy_of = wording.what_is_needed(tx, words, run, status, report.own[0])
         return Response(
@@ -93,7 +95,7 @@ def _send(context: Context, turn: Turn, run_id: int, tx: Tx) -> Response:
     )
 
 
-def _what_was_done(context: Context, turn: Turn, report: Report) -> list[str]:
+def _what_was_done(context: Context, turn: Turn, run: RunRecord, report: Report) -> list[str]:
     words = turn.words
 
     def names(accounts: list[str]) -> str:
@@ -111,7 +113,10 @@ def _what_was_done(context: Context, turn: Turn, report: Report) -> list[str]:
         lines.append(words("remind.left", count=report.left))
     if report.unreachable:
         lines.append(words("remind.unreachable", who=names(report.unreachable)))
-    return lines + [words("remind.unheld", role=role) for role in dict.fromkeys(report.unheld)]
+    for role in dict.fromkeys(report.unheld):
+        is_a_guest = role == REQUESTER and run.guest_origin
+        lines.append(words("remind.guest", run=run_name(run.id)) if is_a_guest else words("remind.unheld", role=role))
+    return lines
 
 
 COMMANDS = (CommandSpec("remind", _remind, parse_with_a_run, button=RUN, applies=may_be_about_a_run),)
