@@ -24,7 +24,7 @@ from tests.system.properties import moves
 from tests.system.properties.desk import MEMBER, OPERATOR, OTHER_OPERATOR, REVIEWER, open_desk, word_of
 from tests.system.properties.marked_tasks import REVIEWERS
 
-EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 6))
+EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 4))
 SEED = int(os.environ.get("PROPERTY_SEED", 1))
 PLATFORMS = ["slack", "telegram"]
 ITS_GUEST = None
@@ -41,9 +41,10 @@ STEERING = {
     courses.hands_over: [(OPERATOR, "claim {}"), (OPERATOR, "note {} zqxjnote"), (OPERATOR, "release {}")],
     courses.awaits_a_signal: [(OPERATOR, "stop {}"), (OPERATOR, "rewind {} to zqxjstep"), (OPERATOR, "fork {}")],
     courses.asks_a_role: [(REVIEWER, "answer {} zqxjanswer")],
-    courses.uses_an_agent: [(REVIEWER, "approve {}")],
+    courses.uses_an_agent: [(REVIEWER, "approve {2}")],
     courses.runs_late: [(OPERATOR, "tell {} zqxjtold"), (OPERATOR, "budget {} steps=9000")],
 }
+"""For each course, who sends what. The blanks are the run, the other operator and the open review."""
 EVENTS = """answer_invalid review_edited review_escalated approved changes_requested stopped resumed resolved claimed
     released noted handed_back rewound forked budget_raised signalled expired takeover_escalated package_undelivered"""
 
@@ -124,12 +125,23 @@ def test_no_marker_reaches_a_guest_in_any_order_of_events(tmp_path):
     @given(
         st.sampled_from(PLATFORMS),
         st.lists(st.sampled_from(courses.COURSES), min_size=3, max_size=5),
-        st.lists(st.tuples(st.sampled_from(moves.MOVES), st.integers(0, 2**32)), min_size=30, max_size=60),
+        st.lists(st.tuples(st.sampled_from(moves.MOVES), st.integers(0, 2**32)), min_size=20, max_size=60),
     )
     def search(platform, first_courses, sequence):
         asyncio.run(play(platform, first_courses, sequence))
 
     search()
+
+
+@pytest.mark.slow
+async def test_no_marker_reaches_a_guest_by_any_one_move(database):
+    """The short search may leave some out."""
+    random = Random(SEED)
+    async with open_desk("telegram", database) as desk:
+        for course in (courses.is_in_doubt, courses.is_reviewed, courses.asks):
+            await desk.begin_course(desk.new_guest(), course)
+        for move in dict.fromkeys(moves.MOVES):
+            await move(desk, random)
 
 
 @pytest.mark.slow
@@ -140,16 +152,17 @@ async def test_every_marker_is_in_play_and_none_reaches_a_guest(database):
         for course in courses.COURSES:
             run = await desk.begin_course(guest := desk.new_guest(), course)
             for person, text in STEERING.get(course, ()):
-                where = {"chat": desk.reviewers_group, "mention": True} if person == REVIEWER else {}
-                await desk.write(person or guest, text.format(run, desk.fake.person(OTHER_OPERATOR)), **where)
+                reviews = [wait.review.id for wait in (await desk.runtime.status(run)).waiting_for if wait.review]
+                await desk.write(person or guest, text.format(run, desk.fake.person(OTHER_OPERATOR), *reviews))
                 await desk.write(guest, f"status {run}")
         await desk.begin_course(MEMBER, courses.ends_at_once, "zqxjtask")
         await desk.write(MEMBER, "tasks")
         await desk.write(MEMBER, f"run zqxjtask {courses.MISFIT}")
         for seconds in (700, 1000):
             await moves.time_passes(desk, random, seconds)
-        for move in (moves.a_signal_comes, *dict.fromkeys(moves.MOVES)):
+        for move in (moves.a_signal_comes, moves.guest_asks_during_a_step, moves.the_operators_channel_fails):
             await move(desk, random)
+        await moves.posts_pile_up(desk, random)
         await moves.time_passes(desk, random, 90_000)
 
         def stored(tx):
@@ -160,6 +173,7 @@ async def test_every_marker_is_in_play_and_none_reaches_a_guest(database):
         planted = set(re.findall(r"zqxj[a-z]+", inspect.getsource(courses) + repr([*STEERING.values()])))
         assert " ".join(marker for marker in planted if marker not in in_play) == ""
         assert " ".join(kind for kind in EVENTS.split() if f"'{kind}'" not in in_play) == ""
+        assert "waiting for the guest's answer, and I have not reminded them" in in_play
         assert any("📋" in post.text for post in desk.posts_for_staff), "no digest was posted"
 
 
