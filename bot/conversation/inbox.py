@@ -223,7 +223,8 @@ class Inbox:
     async def _handle(self, begun: _Begun, mark_handled: Operation[None]) -> None:
         turn, response = await self._respond(begun)
         if response.acted:
-            await self._relay.drain()  # so that its notices come before the reply to the next message
+            # Its notices come before the reply to the next message.
+            await self._relay.drain_for(response.run_id)
         # The reply is queued in the transaction that marks the message handled, so there is exactly one.
         reply = _reply(turn, response.reply, response) if response.reply else None
         queue_reply = self._outbox_worker.queuing(reply) if reply else None

@@ -21,7 +21,7 @@ def is_a_guests_chat(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | N
     reader = chat if is_a_persons_id(chat) else audiences.reader_of(run, Place(chat))
     reader = reader or conversations.person_in(tx, chat)
     people = audiences.people.as_of(tx)  # The welcome to a new member may be queued before this process knows of them.
-    return bool(reader) and (people.is_guest_or_blocked(reader) or people.is_blocked(reader))
+    return bool(reader) and people.is_guest_or_blocked(reader)
 
 
 def is_withheld(audiences: Audiences, work: OutboxItem | RunCard, tx: Tx) -> bool:

@@ -3,6 +3,8 @@
 While the rates have room for everything, posts go in the order in which they were written. Once a chat is behind, the
 most urgent goes first. A run's own posts never pass each other, or old news would appear after newer. So that they do
 not hold up an urgent post of their run, those that have lost their point are dropped and the rest are folded into one.
+
+Posts about guests' runs come after all of staff's own. In a guest's chat, nothing passes anything.
 """
 
 from collections.abc import Callable, Sequence
@@ -33,6 +35,8 @@ FEWEST_FOLDED_OF_ONE_RUN = 50
 MOST_FOLDED, MOST_CHARACTERS_FOLDED = 5000, 8_000_000
 COUNTED = 200
 MESSAGES_BEFORE_AN_ANSWER = 2
+GUESTS_POSTS_TAKEN_ALONG = 2
+"""An urgent post that is behind more of its guest's posts than this waits with them, or they would bury staff's."""
 FLOOD_OF_ANSWERS = 3
 """With this many answers waiting, they take turns with stop reports and reviews, which they would otherwise bury."""
 
@@ -81,13 +85,14 @@ class Order:
         if not (queue := await self._store.quick_read(partial(_queue_of, chat))):
             return None
         is_behind = room.is_behind or not room.holds(len(queue.urgencies))
-        if len(queue.urgencies) == 1 or not (is_behind or self._waited(queue.oldest) > SLOW_AFTER):
+        is_in_order = len(queue.urgencies) == 1 or queue.most_urgent.to_guest
+        if is_in_order or not (is_behind or self._waited(queue.oldest) > SLOW_AFTER):
             self._just_answered.discard(chat)
             return queue.oldest
         if is_behind and (dropped := await self._store.quick_read(partial(outbox.overtaken, chat=chat))):
             await self._store.write(partial(digests.drop, dropped))
             return await self._choose(chat, room)
-        if queue.most_urgent.urgency <= Urgency.REQUEST:
+        if queue.most_urgent.urgency <= Urgency.REQUEST or queue.most_urgent.urgency.is_of_guests:
             return await self._first_of_its_run(await self._whose_turn(chat, queue), room)
         return await self._next_routine(chat, queue, room)
 
@@ -100,9 +105,15 @@ class Order:
             return queue.most_urgent
         return await self._store.quick_read(partial(outbox.most_urgent_besides_answers, chat=chat)) or queue.most_urgent
 
-    async def _first_of_its_run(self, urgent: OutboxItem, room: Room) -> OutboxItem:
+    async def _first_of_its_run(self, urgent: OutboxItem, room: Room) -> OutboxItem | None:
         """Returns the urgent post, or the earlier post of its run that must go first."""
         earlier = await self._store.quick_read(partial(_earlier, urgent))
+        of_its_guest = [item for item in earlier if item.urgency.is_of_guests]
+        if urgent.urgency is Urgency.ANSWER:
+            earlier = [item for item in earlier if not item.urgency.is_of_guests]
+        elif urgent.urgency <= Urgency.REQUEST and len(of_its_guest) > GUESTS_POSTS_TAKEN_ALONG:
+            await self._store.write(partial(outbox.set_urgency, item=urgent, urgency=Urgency.GUEST_ATTENDED))
+            return None
         if not room.holds(len(earlier) + 1):
             # A card is worded when it is sent, so it is never old news.
             earlier = [item for item in earlier if item.purpose is not Purpose.CARD]
@@ -114,7 +125,8 @@ class Order:
         return earlier[0] if earlier else urgent
 
     async def _next_routine(self, chat: str, queue: _Queue, room: Room) -> OutboxItem | None:
-        if begun := await self._store.quick_read(partial(outbox.begun, chat=chat)):
+        begun = await self._store.quick_read(partial(outbox.begun, chat=chat))
+        if begun := [item for item in begun if not item.urgency.is_of_guests]:
             return begun[0]
         count = sum(urgency in (Urgency.CARD, Urgency.ROUTINE) for urgency in queue.urgencies)
         is_long = max(room.delay_of_more(count - 1), self._waited(queue.oldest)) > FOLD_AFTER

@@ -27,7 +27,7 @@ from handrail.runtime.base.supervisor import Supervisor
 from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import access, cards, followers, outbox, reviews, runs
+from handrail.storage.tables import access, cards, followers, guests, outbox, reviews, runs
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,8 @@ class OutboxWorker:
     def queuing(self, reply: Outgoing) -> Operation[None]:
         """Returns the write that queues a reply. If that can go at once it is marked as attempted, to save a commit."""
         lane = Lane(reply.chat, editing=False)
-        unhindered = not self._rate_limiter.delay(self._rates_of(lane)) and lane not in self._failing
+        may_wait = self._rate_limiter.delay(self._rates_of(lane), reply.usual_urgency())
+        unhindered = not may_wait and lane not in self._failing
 
         def queue(tx: Tx) -> None:
             goes_at_once = unhindered and outbox.is_clear(tx, reply.chat)
@@ -111,7 +112,8 @@ class OutboxWorker:
             if review and review.state is not ReviewState.OPEN:
                 outbox.add(tx, update(review.run_id, review.question_id, reply.chat, reply.created_at))
 
-        self._sender_for(reply.chat).untried.add(reply.key)
+        if unhindered:
+            self._sender_for(reply.chat).untried.add(reply.key)
         return queue
 
     async def look_for_work(self, *, everywhere: bool = False) -> None:
@@ -123,11 +125,11 @@ class OutboxWorker:
         for chat, urgency in sorted(found, key=lambda each: each[1]):
             self._want(chat, urgency)
         for platform in self._senders:
-            for read in (outbox.waiting_chats, _stale_chats):
+            for read in (outbox.waiting_chats, _stale_chats, _stale_chats_of_guests):
                 # A semicolon is the character after the colon, so these two enclose every id of the platform.
                 first, last, poll = f"{platform}:", f"{platform};", (platform, read.__name__)
                 after, limit = (first, 2**31) if everywhere else (self._polled_to.get(poll, first), CHATS_A_POLL)
-                page = await self._store.quick_read(partial(read, after=after, before=last, limit=limit))
+                page = await self._store.read(partial(read, after=after, before=last, limit=limit))
                 self._polled_to[poll] = page[-1][0] if len(page) == limit else first
                 for chat, urgency in page:
                     self._want(chat, urgency)
@@ -258,6 +260,10 @@ def _stale_chats(tx: Tx, after: str, before: str, limit: int) -> list[tuple[str,
     return [(chat, Urgency.CARD_EDIT) for chat in cards.stale_chats(tx, after, before, limit)]
 
 
+def _stale_chats_of_guests(tx: Tx, after: str, before: str, limit: int) -> list[tuple[str, Urgency]]:
+    return [(chat, Urgency.GUEST_EDIT) for chat in cards.stale_chats(tx, after, before, limit, of_guests=True)]
+
+
 def _next_edit(chat: str, tx: Tx) -> OutboxItem | RunCard | None:
     return None if outbox.dead_chat(tx, chat) else outbox.next_edit(tx, chat) or cards.stalest_in(tx, chat)
 
@@ -267,7 +273,9 @@ def _work_left(chat: str, tx: Tx) -> list[Urgency]:
     if outbox.dead_chat(tx, chat):
         return []
     edit = outbox.next_edit(tx, chat) or cards.stalest_in(tx, chat)
-    edits = [Urgency.CARD_EDIT if isinstance(edit, RunCard) else Urgency.COPY_EDIT] if edit else []
+    edits = [edit.urgency] if isinstance(edit, OutboxItem) else []
+    if isinstance(edit, RunCard):
+        edits = [Urgency.GUEST_EDIT if guests.is_guests_chat(tx, chat) else Urgency.CARD_EDIT]
     return outbox.urgencies(tx, chat, 1) + edits
 
 

@@ -90,4 +90,4 @@ def _reserve(rate: Rate, urgency: Urgency) -> int:
     """Returns how much of a burst is left for whatever is more urgent, so that it need not wait at all."""
     if urgency <= Urgency.REQUEST:
         return 0
-    return ceil((rate.burst - 1) / (2 if urgency is Urgency.CARD_EDIT else 8))
+    return ceil((rate.burst - 1) / (2 if urgency is Urgency.CARD_EDIT or urgency.is_of_guests else 8))

@@ -8,6 +8,7 @@ from functools import partial
 from handrail.bot.delivery import bulk_stops, delivery_reports, guests, packages, passed_on, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
+from handrail.bot.delivery.guest_urgency import urgency_of
 from handrail.bot.delivery.routing import EventRouter
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.state.takeovers import note_delivery, note_escalation_posted
@@ -16,11 +17,14 @@ from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, events, message_links, notices, outbox, runs
+from handrail.storage.tables.guests import note_chat
 from handrail.storage.transaction import Tx
 
 log = logging.getLogger(__name__)
 
 BATCH = 100
+GUESTS_BATCH = 8
+"""So few that neither staff's notices nor a commit with a reply to staff are kept waiting."""
 QUICK_ANSWER_SECONDS = 5.0
 """A run of the default task gets no card if it ends within this time, and has had nothing else to say."""
 NEW_CARD_SECONDS = 0.3
@@ -37,6 +41,7 @@ class Relay:
         self._clock = clock
         self._audiences = audiences
         self._on_end = on_end
+        self._following_since: float | None = None
         self._one_at_a_time = asyncio.Lock()
         self._has_new_cards = asyncio.Event()
         self._new_cards_due = 0.0
@@ -49,8 +54,24 @@ class Relay:
 
         With `new_cards`, none is held back any longer.
         """
+        while await self._relay(_next_of_all):
+            pass
+        await self._update_cards(moves=moves, new_cards=new_cards)
+
+    async def drain_for(self, run_id: int | None) -> None:
+        """Relays the notices of staff's runs and of this one, however many of other guests' are pending."""
+        while await self._relay(partial(_next_for, run_id)):
+            pass
+
+    async def show_moves(self) -> None:
+        await self.drain_for(None)
+        await self._update_cards(moves=True, new_cards=False)
+
+    async def _relay(self, pending: Callable[[Tx], tuple[list[int], bool]]) -> bool:
+        """Relays one batch, and returns whether there may be more. Others get their turn between two batches."""
         async with self._one_at_a_time:
-            while worded := await self._store.read(self._word_pending):
+            worded, has_more = await self._store.read(partial(self._word_pending, pending))
+            if worded:
                 await self._store.write(partial(self._queue, worded))
                 for run, event, _ in worded:
                     if event.kind is EventKind.ACCEPTED and self._waits_for_news(run):
@@ -59,8 +80,10 @@ class Relay:
                     self.deliveries_followed += event.kind in passed_on.OF_A_DELIVERY
                     if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
                         self._on_end(run)
-                if len(worded) < BATCH:
-                    break
+            return has_more
+
+    async def _update_cards(self, *, moves: bool, new_cards: bool) -> None:
+        async with self._one_at_a_time:
             now = self._clock.now()
             if new_cards:
                 await self._release_cards(self._new_cards_due)
@@ -77,7 +100,9 @@ class Relay:
             await self._release_cards(due)
 
     async def follow_deliveries(self) -> None:
-        news = partial(packages.news_of_packages, audiences=self._audiences, now=(now := self._clock.now()))
+        now = self._clock.now()
+        self._following_since = min(self._following_since or now, now)
+        news = partial(packages.news_of_packages, audiences=self._audiences, now=now, since=self._following_since)
 
         def note(tx: Tx) -> None:
             for run, is_delivered in news(tx):
@@ -91,24 +116,28 @@ class Relay:
                 self.deliveries_followed += 1
             if await self._store.read(partial(delivery_reports.held_up, now=now)):
                 await self._store.write(partial(delivery_reports.note_held_up, now=now))
-        await self.drain()
 
     async def _release_cards(self, due: float) -> None:
         if await self._store.read(partial(cards.due, now=due)):
             await self._store.write(partial(self._release_due, due))
 
-    def _word_pending(self, tx: Tx) -> list[Worded]:
-        pending = (events.find(tx, event_id) for event_id in notices.pending_events(tx, BATCH))
-        found = [(runs.get(tx, event.run_id), event) for event in pending if event]
-        return [(run, event, self._word(tx, run, event)) for run, event in found]
+    def _word_pending(self, pending: Callable[[Tx], tuple[list[int], bool]], tx: Tx) -> tuple[list[Worded], bool]:
+        ids, has_more = pending(tx)
+        found = [(runs.get(tx, event.run_id), event) for each in ids if (event := events.find(tx, each))]
+        return [(run, event, self._word(tx, run, event)) for run, event in found], has_more and bool(found)
 
     def _word(self, tx: Tx, run: RunRecord, event: Event) -> list[Outgoing]:
         router = EventRouter(tx, self._audiences, run, event, self._clock.now())
+        is_silent = self._is_of_a_blocked_guest(tx, run) and event.kind is not EventKind.PASSED_ON
         try:
-            return list(router.messages())
+            return [each for each in router.messages() if not (is_silent and each.to_guest)]
         except (ValueError, LookupError, TypeError, ArithmeticError):  # one odd record must not silence every run
             log.exception("Cannot word event %d of R%d", event.id, run.id)
             return list(router.apologies())
+
+    def _is_of_a_blocked_guest(self, tx: Tx, run: RunRecord) -> bool:
+        """They are sent nothing more but an operator's own words. The block commits with the notices that it causes."""
+        return bool(run.guest_origin) and self._audiences.people.as_of(tx).is_blocked(run.requester)
 
     def _queue(self, worded: list[Worded], tx: Tx) -> None:
         for run, event, messages in worded:
@@ -126,6 +155,8 @@ class Relay:
                     if own_chat not in (each.chat, each.unless_in) or each.purpose is Purpose.REPLY
                 ]
             if run.guest_origin:
+                if event.kind is EventKind.ACCEPTED:
+                    note_chat(tx, run.guest_origin.chat, run.requester, event.at)
                 guests.plan_card(tx, run, event, has_a_post=any(each.to_guest for each in messages))
             elif not in_bulk and cards.is_held_back(tx, run.id):
                 if run.firing and event.kind is EventKind.RESTARTED:
@@ -141,7 +172,7 @@ class Relay:
                 if passed_on.is_a_second_copy(tx, outgoing):
                     continue
                 if outgoing.chat != EVERY_COPY:
-                    outbox.add(tx, outgoing)
+                    outbox.add(tx, outgoing, urgency=urgency_of(outgoing, run, event))
                     continue
                 for chat in message_links.chats_with(tx, outgoing.question_id or 0):
                     outbox.add(tx, outgoing.model_copy(update={"chat": chat}))
@@ -168,7 +199,9 @@ class Relay:
             run = runs.get(tx, run_id)
             if not run.guest_origin:
                 self._release_card(tx, run, wanted=not run.state.final)
-            elif not notices.any_of_run(tx, run_id):  # One of them may make the card needless.
+            elif self._is_of_a_blocked_guest(tx, run):
+                cards.hold_back(tx, run_id)
+            elif not notices.pending_of_guests_run(tx, run_id, 1):  # One of them may make the card needless.
                 guests.release_card(tx, run, self._audiences.words_for_guest(run, now))
 
     def _release_card(self, tx: Tx, run: RunRecord, *, wanted: bool) -> None:
@@ -178,6 +211,19 @@ class Relay:
         [place] = self._audiences.of_run(run)
         cards.create(tx, run.id, place.chat)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+
+def _next_for(run_id: int | None, tx: Tx) -> tuple[list[int], bool]:
+    of_staff, own = notices.pending_events(tx, BATCH), notices.pending_of_guests_run(tx, run_id or 0, BATCH)
+    return of_staff + own, BATCH in (len(of_staff), len(own))
+
+
+def _next_of_all(tx: Tx) -> tuple[list[int], bool]:
+    """Guests' notices wait until staff's are done."""
+    if len(of_staff := notices.pending_events(tx, BATCH)) == BATCH:
+        return of_staff, True
+    of_guests = notices.pending_events(tx, GUESTS_BATCH, of_guests=True)
+    return of_staff + of_guests, len(of_guests) == GUESTS_BATCH
 
 
 def _has_moves(now: float, tx: Tx) -> bool:

@@ -44,9 +44,10 @@ class Slot:
 
 
 class _Request(NamedTuple):
-    urgency: Urgency
+    rank: tuple[bool, int]
     number: int
     lane: Lane
+    urgency: Urgency
 
 
 class SlotQueue:
@@ -83,7 +84,7 @@ class SlotQueue:
     def request(self, lane: Lane, urgency: Urgency) -> None:
         """Asks for a slot, or makes an earlier request more urgent. Equally urgent lanes take turns."""
         if (earlier := self.waiting.get(lane)) is None or urgency < earlier.urgency:
-            request = self.waiting[lane] = _Request(urgency, next(self._numbers), lane)
+            request = self.waiting[lane] = _Request(urgency.rank, next(self._numbers), lane, urgency)
             self._place(request, *self._obstacle(request))
 
     def release(self, slot: Slot, *, was_used: bool) -> None:

@@ -12,6 +12,7 @@ from handrail.bot.delivery import settling
 from handrail.bot.settings.schema import Retention
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.state.guests import close_abandoned
+from handrail.runtime.status import open_waits
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import forms, guests, open_cards, runs
@@ -57,8 +58,8 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
 
 def _close_if_abandoned(run_id: int, before: float, now: float, tx: Tx) -> None:
     run = runs.get(tx, run_id)
-    if run.state_since < before and (asked := view_of(tx, run).questions):
-        close_abandoned(tx, run, asked[0].name, now)
+    if run.state_since < before and view_of(tx, run).questions:
+        close_abandoned(tx, run, open_waits(tx, run, 1)[0].name, now)
 
 
 def _expire_forms(now: float, tx: Tx) -> None:

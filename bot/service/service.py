@@ -265,6 +265,7 @@ class Service:
             await self._outbox_worker.look_for_work(everywhere=True)
             await self._outbox_worker.idle(chat)
             await self._relay.follow_deliveries()
+            await self._relay.drain()
             if self._relay.deliveries_followed == followed:  # or there is more to say
                 return await self._home_keeper.catch_up()
 
@@ -299,7 +300,7 @@ class Service:
         noticed = Alarm(self._clock)
         with self._store.listening(Notification.NOTICE, lambda _: noticed.ring()):
             while True:
-                await noticed.wait()
+                await noticed.wait(poll=TICK_SECONDS)
                 await _logging_storage_errors(self._relay.drain())
 
     async def _post_new_cards(self) -> None:
@@ -309,7 +310,7 @@ class Service:
     async def _look_for_work(self) -> None:
         while True:
             await _logging_storage_errors(self._relay.follow_deliveries())
-            await _logging_storage_errors(self._relay.drain(moves=True))
+            await _logging_storage_errors(self._relay.show_moves())
             await _logging_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)
             await _logging_storage_errors(self._inbox.look_for_work(self._platforms))

@@ -108,7 +108,7 @@ ALTER TABLE outbox ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
 UPDATE outbox SET urgency = CASE
     WHEN purpose = 'reply' THEN 0
     WHEN purpose = 'card' THEN 3
-    WHEN purpose <> 'notice' THEN 7
+    WHEN purpose <> 'notice' THEN 9
     WHEN run_id IS NULL OR question_id IS NOT NULL OR under IS NOT NULL THEN 2
     ELSE 4 END;
 CREATE INDEX outbox_by_urgency ON outbox (chat, urgency, id);
@@ -275,3 +275,7 @@ CREATE TABLE takeover_calls (
     since REAL NOT NULL,
     count INTEGER NOT NULL
 );
+
+-- The packages of guests' runs may wait long for their turn in a busy channel. The number is that of `Urgency.GUEST`.
+CREATE INDEX outbox_packages_of_guests ON outbox (chat, run_id) WHERE kind = 'held' AND urgency = 7 AND to_guest = 0;
+CREATE INDEX links_by_time ON links (chat, at);

@@ -43,15 +43,30 @@ class Urgency(IntEnum):
     ROUTINE = 4
     FILE = 5
     """A file of a message whose text went into a digest."""
-    GUEST = 6
-    """A post in a guest's chat. These keep their order, never go into a digest, and never hold up a post for staff."""
-    COPY_EDIT = 7
+    GUEST_ATTENDED = 6
+    """Like `GUEST`, where staff are at work on the run, or are asked to review it."""
+    GUEST = 7
+    """A post in a guest's chat, or one for staff that a guest has caused. None goes into a digest."""
+    GUEST_FOLLOW_UP = 8
+    """A reminder of an unclaimed takeover, or what its guest has added. It waits for other guests' first posts."""
+    COPY_EDIT = 9
     """An edit to any message but a run's own card."""
-    CARD_EDIT = 8
+    CARD_EDIT = 10
+    GUEST_EDIT = 11
+    """Any edit in a guest's chat."""
 
     @property
     def is_edit(self) -> bool:
         return self >= Urgency.COPY_EDIT
+
+    @property
+    def is_of_guests(self) -> bool:
+        return self > Urgency.FILE and self not in (Urgency.COPY_EDIT, Urgency.CARD_EDIT)
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """Where posts and edits share a rate, staff's edits go before the posts of guests whom nobody attends."""
+        return self.is_of_guests and self is not Urgency.GUEST_ATTENDED, self
 
 
 ROUTINE_KINDS = frozenset(
@@ -143,7 +158,7 @@ class Outgoing(BaseModel):
     """The event of the operator's message that this takes to the requester. What becomes of it is recorded."""
 
     def usual_urgency(self) -> Urgency:
-        if self.to_guest:
+        if self.to_guest and self.purpose in (Purpose.REPLY, Purpose.NOTICE, Purpose.CARD):
             return Urgency.GUEST
         if self.purpose is Purpose.REPLY:
             # With a kind, it is news that someone asked for earlier, so they are not watching for it this moment.

@@ -78,9 +78,10 @@ def stalest_in(tx: Tx, chat: str) -> RunCard | None:
     return _cards.first(tx, f"WHERE chat = ? AND {_STALE} ORDER BY shown_at", chat)
 
 
-def stale_chats(tx: Tx, after: str, before: str, limit: int) -> list[str]:
-    """Returns a page of the reachable chats that have a card to edit."""
-    among = "chat > ? AND chat < ? AND chat NOT IN (SELECT chat FROM dead_chats)"
+def stale_chats(tx: Tx, after: str, before: str, limit: int, *, of_guests: bool = False) -> list[str]:
+    """Returns a page of staff's or guests' reachable chats that have a card to edit."""
+    whose = f"{'' if of_guests else 'NOT'} EXISTS (SELECT 1 FROM guest_chats WHERE chat = cards.chat)"
+    among = f"chat > ? AND chat < ? AND {whose} AND chat NOT IN (SELECT chat FROM dead_chats)"
     query = f"SELECT DISTINCT chat FROM cards WHERE {_STALE} AND {among} ORDER BY chat LIMIT ?"
     return tx.column(query, after, before, limit)
 

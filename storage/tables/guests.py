@@ -19,12 +19,11 @@ class Standing(IntEnum):
 
 
 def standing_of(tx: Tx, guest: str) -> Standing:
-    def of_run(run: RunRecord) -> Standing:
-        if not (takeover := run.open_takeover):
-            return Standing.HAS_A_RUN
-        return Standing.WITH_AN_OPERATOR if takeover.owner else Standing.WAITING
-
-    return max(map(of_run, open_runs_of(tx, guest)), default=Standing.NEW)
+    held = f"CASE WHEN owner = '' THEN {Standing.WAITING:d} ELSE {Standing.WITH_AN_OPERATOR:d} END"
+    of_run = (
+        f"CASE WHEN state IN ('held', 'stopping') AND owner IS NOT NULL THEN {held} ELSE {Standing.HAS_A_RUN:d} END"
+    )
+    return Standing(tx.value(f"SELECT max({of_run}) FROM runs WHERE requester = ? AND {_OPEN}", guest) or Standing.NEW)
 
 
 def open_runs_of(tx: Tx, guest: str, *, or_closed_at: float | None = None) -> list[RunRecord]:
@@ -48,8 +47,8 @@ def idle_since(tx: Tx, moment: float) -> list[int]:
 
 
 def with_operators(tx: Tx) -> set[str]:
-    """Returns the guests who have a live run that is with the operators, or has been."""
-    return set(tx.column("SELECT requester FROM runs WHERE hold IS NOT NULL AND live = 1 AND guest_origin || '' <> ''"))
+    """Returns the guests who have a run that is held, or is about to be."""
+    return set(tx.column("SELECT requester FROM runs WHERE state IN ('held', 'stopping') AND guest_origin || '' <> ''"))
 
 
 def note_told_of_block(tx: Tx, guest: str) -> bool:

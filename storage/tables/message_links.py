@@ -23,6 +23,11 @@ def of_question(tx: Tx, chat: str, question_id: int) -> list[MessageLink]:
     return _links.select(tx, "WHERE question_id = ? AND chat = ? ORDER BY id", question_id, chat)
 
 
+def last_post_at(tx: Tx, chat: str) -> float:
+    """Returns when the chat last had a message about a run, or 0."""
+    return float(tx.value("SELECT max(at) FROM links WHERE chat = ?", chat) or 0)
+
+
 def live_runs_that_asked(tx: Tx, chat: str, limit: int) -> list[int]:
     """Returns the live runs among those that asked the latest questions in this chat."""
     # A message that was passed on is linked to its event too, and a long conversation must not crowd out other runs.

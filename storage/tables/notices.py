@@ -6,7 +6,10 @@ from handrail.storage.transaction import Notification, Tx
 
 
 def add(tx: Tx, run_id: int, event_id: int) -> None:
-    tx.execute("INSERT INTO notices (run_id, event_id) VALUES (?, ?)", run_id, event_id)
+    of_guest = "SELECT count(guest_origin) FROM runs WHERE id = ?"
+    tx.execute(
+        f"INSERT INTO notices (run_id, event_id, of_guest) VALUES (?, ?, ({of_guest}))", run_id, event_id, run_id
+    )
     tx.notify(Notification.NOTICE)
 
 
@@ -16,12 +19,14 @@ def add_moves(tx: Tx, run_ids: Collection[int]) -> None:
     tx.execute_rows("INSERT INTO notices (run_id) VALUES {rows} ON CONFLICT DO NOTHING", rows)
 
 
-def pending_events(tx: Tx, limit: int) -> list[int]:
-    return tx.column("SELECT event_id FROM notices WHERE event_id IS NOT NULL ORDER BY event_id LIMIT ?", limit)
+def pending_events(tx: Tx, limit: int, *, of_guests: bool = False) -> list[int]:
+    pending = "FROM notices WHERE of_guest = ? AND event_id IS NOT NULL"
+    return tx.column(f"SELECT event_id {pending} ORDER BY event_id LIMIT ?", int(of_guests), limit)
 
 
-def any_of_run(tx: Tx, run_id: int) -> bool:
-    return bool(tx.rows("SELECT 1 FROM notices WHERE event_id IS NOT NULL AND run_id = ? LIMIT 1", run_id))
+def pending_of_guests_run(tx: Tx, run_id: int, limit: int) -> list[int]:
+    pending = "FROM notices WHERE of_guest = 1 AND run_id = ?"
+    return tx.column(f"SELECT event_id {pending} ORDER BY event_id LIMIT ?", run_id, limit)
 
 
 def unrelayed(tx: Tx) -> tuple[int, float | None]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from handrail.storage.errors import InUse
 from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing, Undelivered, Urgency
+from handrail.storage.tables import guests
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _outbox = Table("outbox", OutboxItem, json_columns=("covers",))
@@ -15,6 +16,8 @@ _ROUTINE = f"urgency IN ({Urgency.CARD:d}, {Urgency.ROUTINE:d})"
 _BEGUN = "(attempted_at IS NOT NULL OR parts_sent > 0 OR covers <> '[]')"
 _REACHABLE = "chat NOT IN (SELECT chat FROM dead_chats)"
 _IDS_A_STATEMENT = 500
+GUESTS_PACKAGE = f"kind = 'held' AND urgency = {Urgency.GUEST:d} AND to_guest = 0"
+"""This is the condition of the index `outbox_packages_of_guests`."""
 
 
 class Unposted(NamedTuple):
@@ -30,6 +33,8 @@ class Routine(NamedTuple):
 
 def add(tx: Tx, outgoing: Outgoing, *, urgency: Urgency | None = None, attempted_at: float | None = None) -> None:
     urgency = outgoing.usual_urgency() if urgency is None else urgency
+    if urgency.is_edit and guests.is_guests_chat(tx, outgoing.chat):
+        urgency = Urgency.GUEST_EDIT
     values = dict(outgoing) | {"after_event": outgoing.after_event or tx.value("SELECT max(id) FROM events")}
     _outbox.insert(tx, urgency=int(urgency), attempted_at=attempted_at, **values)
     _announce(tx, outgoing.chat, urgency)
@@ -80,8 +85,8 @@ def next_edit(tx: Tx, chat: str) -> OutboxItem | None:
     """An edit waits for the copy that it is to change."""
     copy = "copy.question_id = outbox.question_id AND copy.chat = outbox.chat AND copy.id < outbox.id"
     unposted = f"SELECT 1 FROM outbox AS copy WHERE {copy} AND copy.urgency + 0 < {Urgency.COPY_EDIT:d}"
-    edits = f"chat = ? AND urgency = {Urgency.COPY_EDIT:d}"
-    return _outbox.first(tx, f"WHERE {edits} AND NOT EXISTS ({unposted}) ORDER BY id", chat)
+    edits = f"chat = ? AND urgency >= {Urgency.COPY_EDIT:d}"
+    return _outbox.first(tx, f"WHERE {edits} AND NOT EXISTS ({unposted}) ORDER BY urgency, id", chat)
 
 
 def begun(tx: Tx, chat: str) -> list[OutboxItem]:
@@ -126,7 +131,8 @@ def overtaken(tx: Tx, chat: str) -> list[OutboxItem]:
     stopping = f"kind IN ('stop_asked', 'stopping') AND EXISTS ({later} = 'stopped')"
     review = """kind = 'review_asked' AND EXISTS (SELECT 1 FROM reviews WHERE reviews.run_id = outbox.run_id
         AND reviews.question_id = outbox.question_id AND state <> 'open')"""
-    waiting = f"chat = ? AND urgency BETWEEN {Urgency.CONTROL:d} AND {Urgency.CARD:d} AND NOT {_BEGUN}"
+    among = f"{Urgency.CONTROL:d}, {Urgency.REQUEST:d}, {Urgency.CARD:d}, {Urgency.GUEST_ATTENDED:d}"
+    waiting = f"chat = ? AND urgency IN ({among}) AND NOT {_BEGUN}"
     return _outbox.select(tx, f"WHERE {waiting} AND (({card}) OR ({stopping}) OR ({review}))", chat)
 
 
@@ -158,6 +164,22 @@ def replace(tx: Tx, items: Sequence[OutboxItem], digest: Outgoing) -> OutboxItem
 
 def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
     _outbox.update(tx, "id = ?", item.id, **values)
+
+
+def set_urgency(tx: Tx, item: OutboxItem, urgency: Urgency) -> None:
+    update(tx, item, urgency=int(urgency))
+
+
+def drop_follow_ups(tx: Tx, run_id: int) -> None:
+    """Removes what a guest has added to an unclaimed takeover, and its reminders, where they are yet to be posted."""
+    tx.execute(
+        f"DELETE FROM outbox WHERE run_id = ? AND urgency + 0 = {Urgency.GUEST_FOLLOW_UP:d} AND NOT {_BEGUN}", run_id
+    )
+
+
+def chats_with_packages(tx: Tx) -> list[str]:
+    """Returns the reachable chats for which the package of a guest's run waits."""
+    return tx.column(f"SELECT DISTINCT chat FROM outbox WHERE {GUESTS_PACKAGE} AND {_REACHABLE}")
 
 
 def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import runs
+from handrail.storage.tables.outbox import GUESTS_PACKAGE
 from handrail.storage.transaction import Tx, placeholders
 
 BUCKETS = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 28_800, 86_400, 259_200)
@@ -72,9 +73,20 @@ def unanswered(tx: Tx) -> tuple[int, float | None]:
     return count, since
 
 
-def undelivered(tx: Tx) -> list[RunRecord]:
-    """Returns the held runs that no operator has claimed, and whose package is not known to have been posted."""
-    return _where(tx, f"""{_UNCLAIMED} AND hold NOT LIKE '%"delivery": "sent"%'""")
+def undelivered(tx: Tx, unless_queued_in: Collection[str] = ()) -> list[RunRecord]:
+    """Returns the held runs that no operator has claimed, and whose package is not known to have been posted.
+
+    A guest's run is left out if its package is queued for one of those chats.
+    """
+    chats = [*unless_queued_in] or [""]
+    queued = f"SELECT run_id FROM outbox WHERE {GUESTS_PACKAGE} AND chat IN ({placeholders(chats)})"
+    return _where(tx, f"""{_UNCLAIMED} AND id NOT IN ({queued}) AND hold NOT LIKE '%"delivery": "sent"%'""", *chats)
+
+
+def undeliverable(tx: Tx, limit: int) -> list[int]:
+    """Returns the unclaimed runs whose package could not be posted."""
+    failed = f"""{_UNCLAIMED} AND hold LIKE '%"delivery": "failed"%'"""
+    return tx.column(f"SELECT id FROM runs WHERE {failed} ORDER BY state_since, id LIMIT ?", limit)
 
 
 def with_an_unposted_escalation(tx: Tx) -> list[RunRecord]:

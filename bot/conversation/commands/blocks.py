@@ -17,7 +17,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.state.guests import end_runs_of_blocked
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import access, guests, runs
+from handrail.storage.tables import access, guests, outbox, runs
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
 
@@ -53,6 +53,8 @@ def _apply(context: Context, turn: Turn, tx: Tx) -> tuple[Change, list[RunRecord
     affected = guests.open_runs_of(tx, guest)
     if kind is Kind.BLOCK:
         end_runs_of_blocked(tx, affected, change.actor, change.at)
+        for run in affected:
+            outbox.drop_follow_ups(tx, run.id)
     return change, [runs.get(tx, run.id) for run in affected]
 
 
