@@ -1,5 +1,6 @@
 """Taking a run over from chat, and what its operators can do while it is held."""
 
+from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Card, Message
@@ -23,6 +24,7 @@ from handrail.bot.conversation.commands.base import (
     split_send_all,
 )
 from handrail.bot.conversation.commands.stop import origin_elsewhere, reported_by_notice
+from handrail.bot.conversation.contents import contents_of
 from handrail.bot.conversation.held_runs import operates
 from handrail.bot.conversation.spec import RUN, Context
 from handrail.bot.conversation.target import current, in_trouble, nearby
@@ -33,7 +35,7 @@ from handrail.bot.conversation.text import (
 )
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.wording import resources
-from handrail.bot.wording.layout import note
+from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.passed_on import who_reads_notes
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_number
@@ -95,10 +97,24 @@ def _unclaimed(turn: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
 
 async def _takeover(context: Context, turn: Turn, run: Status, reason: str) -> Card | Response:
     can_be = not run.state.final and run.state is not State.HELD
+    problem = await _keep_for_operators(context, turn, run) if can_be else ""
     if can_be and not (turn.command.sure and is_clearly_meant(turn, run)):
-        return confirm(turn, run)
+        card = confirm(turn, run)
+        return replace(card, body=card.body + paragraphs(problem))
     await context.runtime.takeover(run.id, reason, origin=origin_elsewhere(turn, run), **sent_by(turn))
-    return reported_by_notice(run)
+    return replace(reported_by_notice(run), reply=note(problem) if problem else None)
+
+
+async def _keep_for_operators(context: Context, turn: Turn, run: Status) -> str:
+    """Stores the files, and any words that a button could not carry, for the thread. Returns what went wrong."""
+    incoming, command = turn.incoming, turn.command
+    if not (isinstance(incoming, Message) and incoming.sender == run.requester):
+        return ""
+    if not (incoming.files or command.asks_for_a_person):
+        return ""
+    said, key = await contents_of(context, turn, incoming.text * command.plain), f"{incoming.id} kept"
+    await context.runtime.tell(run.id, said.text, files=said.files, actor=incoming.sender, request_id=key)
+    return said.problem
 
 
 async def _claim(context: Context, turn: Turn, run: Status, text: str) -> Card | Response:

@@ -194,6 +194,16 @@ async def test_a_requester_who_names_a_colleague_or_whose_file_fails_is_still_he
     assert any("could not fetch" in post.text for post in told if post.chat == shared)
 
 
+@pytest.mark.slow
+async def test_a_member_who_confirms_a_takeover_keeps_their_words_and_files(desk):
+    await desk.run("deploy")
+    [question] = await desk.say("I need a human, it looks wrong", files={"screen.png": b"png"})
+    await desk.press(question, "Get an operator")
+    await desk.settle("R1")
+    assert len(posts_in(desk, desk.group, "it looks wrong")) == 1
+    assert files_in(desk, desk.group) == [("screen.png", b"png")]
+
+
 async def test_what_was_written_before_the_thread_existed_follows_its_post_in_order(desk, app):
     gate = Gate()
 
