@@ -31,6 +31,8 @@ class EscalationRouter(TakeoverRouter):
             return
         if self.event.kind is EventKind.TAKEOVER_OVERDUE:
             own_chat = self.audiences.of_run(run) if is_a_person(run.requester) else []
+            if not detail["has_asked"] and self._is_unclaimed:  # A reminder in the same chat says as much.
+                own_chat = besides(own_chat, self.theirs)
             yield from self.to(own_chat, partial(wording.overdue, event=self.event, status=self.status))
         elif not detail["is_quiet"]:
             yield from self._escalated(detail["to"], detail["owner"])

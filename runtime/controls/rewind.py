@@ -10,7 +10,7 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.start import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import require
+from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup
 from handrail.runtime.state import inputs as input_state
@@ -110,7 +110,10 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     from_the_top = target is None and (wanted.to == "" or bool(wanted.inputs) or parent.state is State.COMPLETED)
     inherited: dict[str, Any] = {"forked_from": parent.id, "round": parent.round, "resumed": 1}
     if parent.hold:  # what its operator did by hand, or closed it for, must not be sent by the fork either
-        inherited["hold"] = parent.hold.model_copy(update={"handed_back": True})
+        # The second role has no say in another run, unless one of its holders must release that run's actions.
+        is_theirs = parent.hold.owner and not request.roles.holds(parent.hold.owner, OPERATOR)
+        second_role = parent.hold.escalated_to if is_theirs else ""
+        inherited["hold"] = parent.hold.model_copy(update={"handed_back": True, "escalated_to": second_role})
     if not from_the_top:  # a record made by other code is no more acceptable for having been copied
         inherited |= {"code_digest": parent.code_digest, "code_changed": parent.code_changed, "version": parent.version}
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)

@@ -72,9 +72,9 @@ def give_to(tx: Tx, run: RunRecord, owner: str, origin: Origin | None, actor: st
             takeovers.add_time(tx, "claim", now - run.state_since)
         if takeover.unanswered_since is not None:
             runs.set_wake(tx, run.id, now)
-    elif takeover.owner == run.requester and run.state is State.HELD:  # They were not waiting for their own reply.
-        runs.set_wake(tx, run.id, now)
     amend(tx, run, owner=owner, owner_origin=origin)
+    if run.requester in (owner, detail["was"]):
+        note_unanswered(tx, run, now)
     record_notice(tx, run, EventKind.CLAIMED, now, detail, actor=actor)
 
 
@@ -111,7 +111,10 @@ def _tell_requester(tx: Tx, run: RunRecord, now: float, *, has_asked: bool) -> N
 
 def note_unanswered(tx: Tx, run: RunRecord, now: float) -> None:
     """Works out since when the requester has had no reply. Call it after each message, and each outcome of one."""
-    if not (takeover := run.open_takeover) or (since := _first_unanswered(tx, run)) == takeover.unanswered_since:
+    if not (takeover := run.open_takeover):
+        return
+    since = None if takeover.owner == run.requester else _first_unanswered(tx, run)  # Nobody waits for themselves.
+    if since == takeover.unanswered_since:
         return
     amend(tx, run, unanswered_since=since)
     if since is not None and takeover.owner and run.state is State.HELD:
@@ -171,7 +174,7 @@ def _unescalated_since(run: RunRecord, takeover: Takeover) -> float | None:
     """Returns the start of the present wait, unless there is none or it has escalated already."""
     if not takeover.owner:
         starts = [takeover.released_at or run.state_since]
-    elif takeover.unanswered_since is None or takeover.owner == run.requester:
+    elif takeover.unanswered_since is None:
         return None
     else:  # Someone who claims a run that has escalated gets the full time to reply.
         starts = [takeover.unanswered_since, takeover.claimed_at or 0]

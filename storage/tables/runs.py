@@ -30,7 +30,7 @@ def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values
         created_at=now,
         state_since=now,
         active_at=now,
-        **{"starter": values["requester"]} | values,
+        **{"starter": values["requester"]} | _with_copies(values),
     )
     insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
     tx.execute(insert, run_id, data.input, data.input_digest, data.carried)

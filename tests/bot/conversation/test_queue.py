@@ -106,6 +106,18 @@ async def test_a_run_held_before_the_setting_escalates_and_the_role_may_work_on_
     assert (await desk.settle("R1")).state is State.CLOSED
 
 
+@pytest.mark.slow
+async def test_the_second_role_may_be_assigned_the_run_hand_it_back_and_release_its_actions(desk):
+    escalating(desk)
+    await hold(desk)
+    await after(desk, 10)
+    assert to(desk, MANAGER, await in_channel(desk, f"assign R1 {desk.fake.person(MANAGER)}"))
+    await desk.say("handback R1", person=MANAGER)
+    await settled(desk)
+    await desk.press(to(desk, MANAGER, desk.fake.posts)[-1], "Not done: let the run send it", person=MANAGER)
+    assert (await desk.settle("R1")).state is State.COMPLETED
+
+
 async def test_only_a_reply_stops_the_wait_and_each_wait_escalates_once(desk):
     escalating(desk)
     managers = desk.settings["channels"]["manager"] = desk.fake.group(2)
@@ -150,16 +162,18 @@ async def test_a_reply_that_was_not_delivered_is_no_reply(desk):
 
 
 @pytest.mark.parametrize("why", ["not set", "nobody has the role", "unreachable"])
-async def test_a_guest_is_not_told_that_someone_was_asked_unless_they_were(desk, why):
+async def test_a_requester_is_not_told_that_someone_was_asked_unless_they_were(desk, why):
     if why != "not set":
         escalating(desk)
     if why == "nobody has the role":
         del desk.settings["roles"]["manager"]
     desk.fake.remove_chat(desk.fake.dm(MANAGER))
     await hold(desk)
+    await hold(desk, person=MEMBER)
     posts = await after(desk, 15) + await after(desk, 600)
-    [told] = to(desk, GUEST, posts)
-    assert "Nobody has taken it yet" in told.text and "asked" not in told.text
+    for requester in (GUEST, MEMBER):
+        [told] = to(desk, requester, posts)
+        assert "Nobody has taken it yet" in told.text and "asked" not in told.text
     assert any("nobody else has that role" in post.text and post.pings for post in posts) == ("nobody" in why)
 
 
@@ -229,7 +243,7 @@ async def test_a_shift_is_handed_over_once_with_one_summary(desk):
         assert answer in await desk.ask(text, person=person)
 
     before = len(desk.fake.posts)
-    said = await desk.send(f"assign all {desk.fake.handle(RELIEF)}", person=OPERATOR)
+    said = await desk.send(f"assign all {relief}", person=OPERATOR)
     await settled(desk)
     posts = desk.fake.posts[before:]
     [summary] = [post for post in posts if post.pings]
@@ -246,6 +260,9 @@ async def test_a_shift_is_handed_over_once_with_one_summary(desk):
     assert await desk.runtime.assign_all(relief, actor=operator, request_id="once") == []
     await desk.runtime.resolve("R3", "pay", "not-done", actor=relief)
     assert (await desk.settle("R3")).state is State.COMPLETED
+    await desk.runtime.close("R2", actor=relief)
+    fork = await desk.runtime.fork("R2", actor=relief)
+    assert await desk.runtime.assign_all(operator, actor=relief) == [fork]
 
 
 async def test_metrics_give_the_times_to_claim_and_to_resolve_across_a_restart(desk):

@@ -177,10 +177,7 @@ async def test_reminders_while_unclaimed_grow_further_apart(app, chat):
     await chat.say("run ship")
     await chat.advance(600)
     await chat.crash()
-    posts = [post.text for post in await chat.advance(4 * 3600)]
-    [overdue] = [text for text in posts if "waited " not in text]
-    assert "Nobody has taken it yet" in overdue
-    waits = [text.split("waited ")[1].split(" for")[0] for text in posts if text != overdue]
+    waits = [post.text.split("waited ")[1].split(" for")[0] for post in await chat.advance(4 * 3600)]
     assert waits == ["15 min", "30 min", "1 h", "2 h", "4 h"]
 
 
