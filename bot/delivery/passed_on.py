@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import takewhile
 
-from handrail.adapters.messages import Card, Place
+from handrail.adapters.messages import TERMINAL, Card, Place
 from handrail.bot.access.awaited import holders
 from handrail.bot.delivery.attention import has_looked_away
 from handrail.bot.delivery.audiences import besides, distinct
@@ -204,6 +204,10 @@ class DeliveryRouter(ConversationRouter):
             yield self.update(message.id)
         has_failed = self.event.kind is EventKind.UNDELIVERED
         if not has_failed and outcomes_of(self.tx, message)[:1] in ([], [self.event]):
+            # A terminal cannot change what it has printed, and shows an edit in full only where a guest is played.
+            printed = [place for place in self._where_its_writer_reads(message) if place.platform == TERMINAL]
+            if message.detail.get("is_reply") and not self.run.guest_origin:
+                yield from self.to(printed, partial(wording.report, run=self.run, reply=message, outcomes=[self.event]))
             return
 
         def worded(words: Words, mentioned: Sequence[str]) -> Card:
