@@ -7,7 +7,7 @@ from hypothesis import assume, example
 from hypothesis import strategies as st
 from rich.console import Console
 
-from handrail.adapters.messages import Button, Card, LocalTime, Mention, Press, Text
+from handrail.adapters.messages import Button, Card, LocalTime, Mention, Place, Press, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.splitting import LABEL_LENGTH, scrub, utf16_length
 from handrail.adapters.slack import inbound
@@ -203,6 +203,6 @@ async def test_the_terminal_can_press_its_tenth_button(tmp_path):
         heard.append(incoming)
 
     heard, adapter = [], TerminalAdapter("terminal:you", lines(), Console(file=io.StringIO()), tmp_path, print)
-    await adapter.send(None, Card(buttons=tuple(Button("Go", f"b{n}") for n in range(1, 11))), key="k")
+    await adapter.send(Place("terminal:you"), Card(buttons=tuple(Button("Go", f"b{n}") for n in range(1, 11))), key="k")
     await adapter.listen(accept)
     assert isinstance(heard[0], Press) and heard[0].data == "b10"
