@@ -1,17 +1,23 @@
 """The conversation of a held run: what reaches whom, once and in order, and what the operators are told of it."""
 
+import asyncio
+
 import pytest
 
 from handrail.adapters.errors import Refused
+from handrail.bot.conversation import inbox
 from handrail.bot.delivery import delivery_reports
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.runtime.errors import ControlRefused, NotAllowed
+from handrail.runtime.runtime import Runtime
+from handrail.storage.errors import StorageError
 from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, SLOW_TELEGRAM, Chat, chat_fixture
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.support.gate import Gate
 
 either = chat_fixture("slack", SLOW_TELEGRAM)
+slack = chat_fixture("slack")
 SECOND_OPERATOR = 5
 
 
@@ -272,3 +278,26 @@ async def test_with_no_channel_a_new_owner_is_given_only_the_messages_that_they_
         for each in (OPERATOR, SECOND_OPERATOR)
     ]
     assert got == [["First thing", "Second thing"], ["First thing", "Second thing", "Third thing"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cut_at", [(Runtime, "_control"), (inbox, "_conclude"), (delivery_reports, "after_part")])
+async def test_a_crash_after_the_download_the_event_or_the_post_repeats_nothing(slack, cut_at, monkeypatch):
+    slack.admit_guests()
+    top, reached = await open_case(slack), asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    def failing(*_, **__):
+        loop.call_soon_threadsafe(reached.set)
+        raise StorageError("the process is about to die")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*cut_at, failing)
+        await slack.send("reply Your label", person=OPERATOR, reply_to=top, files={"label.pdf": b"label"})
+        await reached.wait()
+        await slack.stop()
+    await slack.start()
+    await slack.fake.post_with("Delivered to the guest", slack.group)
+    theirs = slack.fake.dm(GUEST)
+    assert (len(posts_in(slack, theirs, "Your label")), files_in(slack, theirs)) == (1, [("label.pdf", b"label")])
+    assert await outcomes(slack) == ["delivered"]
