@@ -59,12 +59,16 @@ class ConversationRouter(TakeoverRouter):
             if each.purpose is Purpose.NOTICE and self.under and each.question_id == self.under:
                 joining.append(Recipient(Place(each.chat, each.thread), unless_in=each.unless_in))
         if self.event.kind is EventKind.CLAIMED:
-            joining += map(Recipient, self._private(self.audiences.of_owner(self.run)))
+            joining += map(Recipient, self._may_lack_some(self.audiences.of_owner(self.run)))
+        elif self.event.kind is EventKind.PACKAGE_SENT:
+            joining += map(Recipient, self._may_lack_some(self.audiences.of_takeover(self.run)))
         for recipient in joining:
             yield from self._earlier_for(recipient)
 
-    def _private(self, places: list[Place]) -> list[Place]:
-        return [place for place in places if self.audiences.reader_of(self.run, place)]
+    def _may_lack_some(self, places: list[Place]) -> list[Place]:
+        """A shared chat has every message, unless the operators were written to in private while it was failing."""
+        has_failed = self.under and events.first_after(self.tx, self.run.id, EventKind.PACKAGE_UNDELIVERED, self.under)
+        return [place for place in places if has_failed or self.audiences.reader_of(self.run, place)]
 
     def _earlier_for(self, to: Recipient) -> Iterator[Outgoing]:
         run, place = self.run, to.place
@@ -117,7 +121,7 @@ class PassedOnRouter(ConversationRouter):
             yield from self._to_requester()
             yield from self._for_colleagues()
         elif self.event.detail["hold"]:  # Otherwise there is no thread yet, and it will follow the takeover's card.
-            for place in self._private(self.theirs):
+            for place in self._may_lack_some(self.theirs):
                 yield from self._earlier_for(Recipient(place))
             yield from self.to_each(self._recipients, self._worded, under=self.under, question_id=self.event.id)
 

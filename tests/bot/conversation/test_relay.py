@@ -264,6 +264,19 @@ async def test_messages_cross_platforms_once_and_in_order_despite_faults(app, da
 
 
 @pytest.mark.slow
+async def test_a_channel_that_was_unreachable_is_given_what_it_missed(desk):
+    desk.fake.remove_chat(desk.group)
+    await desk.say("I need a human, my mug arrived broken", person=GUEST)
+    await desk.settle("R1")
+    await desk.say("It was a gift", person=GUEST)
+    desk.fake.restore_chat(desk.group)
+    await desk.say("runs waiting", person=OPERATOR, chat=desk.group, mention=True)
+    await desk.say("It was blue", person=GUEST)
+    relayed = [post.text.splitlines()[1] for post in posts_in(desk, desk.group, "from the guest")]
+    assert relayed == ["It was a gift", "It was blue"]
+
+
+@pytest.mark.slow
 async def test_with_no_channel_a_new_owner_is_given_only_the_messages_that_they_lack(desk):
     del desk.settings["channels"]
     await desk.say("I need a human", person=GUEST)
