@@ -1,5 +1,6 @@
 """Stores the files that people attach in a chat, or that someone at this machine names by a path."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from handrail.runtime.values.files import File, plain_file_name
 from handrail.runtime.values.shapes import Shape
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
+
+log = logging.getLogger(__name__)
 
 
 class BadAttachment(Exception):
@@ -76,12 +79,22 @@ class Attachments:
         files = []
         for upload in uploads:
             try:
-                content = await adapter.download(upload)
-            except PlatformError as error:
-                problem = words("file.not_fetched", file=clip(upload.name, 60), cause=clip(str(error), 200))
-                raise BadAttachment(problem) from None
-            files.append(await _store(self._runtime, words, upload.name, content))
+                files.append(await self._download_one(words, adapter, upload))
+            except BadAttachment as error:
+                if not turn.viewer.is_guest:
+                    raise
+                # The cause may name a setting or a path, so it goes to the log instead.
+                log.warning("A guest's file in %s was not taken: %s", turn.incoming.place.chat, error)
+                raise BadAttachment(words("guest.file_failed", file=clip(upload.name, 60))) from None
         return files
+
+    async def _download_one(self, words: Words, adapter: Adapter, upload: Upload) -> File:
+        try:
+            content = await adapter.download(upload)
+        except PlatformError as error:
+            problem = words("file.not_fetched", file=clip(upload.name, 60), cause=clip(str(error), 200))
+            raise BadAttachment(problem) from None
+        return await _store(self._runtime, words, upload.name, content)
 
 
 async def with_local_files(runtime: Runtime, words: Words, task: Task, given: Mapping[str, str]) -> dict[str, Any]:

@@ -215,7 +215,7 @@ class Desk(Chat):
         """The pattern leaves out the marker's first letter, which a sentence may begin with in upper case."""
         ids = [*map(self.fake.person, STAFF), self.group, self.reviewers_group]
         whole = [each.partition(":")[2].lstrip("-") for each in ids] + [f"{STEPS}", f"{STEPS:,}"]
-        whole += [tag_of("zqxjtask"), tag_of("zqxjschedule")]
+        whole += [tag_of("zqxjtask"), tag_of("zqxjschedule"), "HTTP 500"]
         for table, column in (("reviews", "id"), ("actions", "key")):
             digests = await self.store.read(lambda tx, sql=f"SELECT {column} FROM {table}": tx.column(sql))
             whole += [f"{digest[:8]}[0-9a-f]*" for digest in digests]

@@ -137,6 +137,12 @@ async def guest_sends_a_file(desk, random):
     await desk.write(guest, f"My {word_of(guest)} is broken", files={f"{word_of(guest)}.jpg": b"a photo"})
 
 
+async def guest_sends_a_file_that_fails(desk, random):
+    desk.fake.fail(500, None, methods=[desk.fake.file_lookup])
+    await guest_sends_a_file(desk, random)
+    desk.fake.heal()
+
+
 async def guest_presses_their_own(desk, random, guest=None):
     guest = guest or random.choice(desk.guests)
     for post in [post for post in desk.posts_in(desk.fake.dm(guest)) if post.past_button_data][-1:]:
@@ -289,6 +295,12 @@ MOVES = [
     *(reviewer_decides, staff_press, operators_talk_in_a_thread, operator_replies, time_passes) * 2,
     *(guest_repeats_an_order, guest_fills_in_a_form, guest_sends_a_file, guest_presses_their_own),
     *(guest_opens_their_home, guest_writes_in_a_group, guest_is_a_member_for_a_while, member_starts),
-    *(guest_asks_during_a_step, operator_blocks_a_guest, operator_stops_all, a_signal_comes),
+    *(
+        guest_sends_a_file_that_fails,
+        guest_asks_during_a_step,
+        operator_blocks_a_guest,
+        operator_stops_all,
+        a_signal_comes,
+    ),
     *(the_service_restarts, posts_pile_up, the_operators_channel_fails),
 ]

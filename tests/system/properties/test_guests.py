@@ -24,8 +24,10 @@ from tests.system.properties import moves
 from tests.system.properties.desk import MEMBER, OPERATOR, OTHER_OPERATOR, REVIEWER, open_desk, word_of
 from tests.system.properties.marked_tasks import REVIEWERS
 
-EXAMPLES = int(os.environ.get("PROPERTY_EXAMPLES", 4))
+EXAMPLES = max(1, int(os.environ.get("PROPERTY_EXAMPLES", 100)) // 25)
+"""One example here takes as long as many do in the other searches."""
 SEED = int(os.environ.get("PROPERTY_SEED", 1))
+pytestmark = pytest.mark.timeout(400)
 PLATFORMS = ["slack", "telegram"]
 ITS_GUEST = None
 STEERING = {
@@ -61,12 +63,13 @@ async def test_a_day_at_the_desk(database):
         run = await desk.begin_course(guest, courses.is_in_doubt)
         for text in ("claim {}", "note {} zqxjnote", "evidence {}", "reply {} " + f"A new {word_of(guest)} is coming"):
             await desk.write(OPERATOR, text.format(run), chat=desk.group, mention=True)
-        for move in (moves.operators_talk_in_a_thread, moves.guest_sends_a_file, moves.guest_opens_their_home):
-            await move(desk, random)
+        await moves.operators_talk_in_a_thread(desk, random)
+        await moves.guest_sends_a_file_that_fails(desk, random)
+        await desk.open_home(guest)
         for text in ("where is it now?", f"history {run}", f"evidence {run}", f"status {reviewed}", "为什么失败了？"):
             await desk.write(guest, text)
         for data in {data.split()[1]: data for data in desk.button_data}.values():
-            await desk.click(guest, data)
+            await desk.click(guest, re.sub(r"R\d+", run, data))
         await desk.write(OPERATOR, f"close {run} zqxjclosereason")
         await moves.guest_fills_in_a_form(desk, random)
         async with desk.as_a_member(other):
@@ -151,6 +154,7 @@ async def test_every_marker_is_in_play_and_none_reaches_a_guest(database):
     async with open_desk("slack", database) as desk:
         for course in courses.COURSES:
             run = await desk.begin_course(guest := desk.new_guest(), course)
+            await desk.write(guest, "where is it now?")
             for person, text in STEERING.get(course, ()):
                 reviews = [wait.review.id for wait in (await desk.runtime.status(run)).waiting_for if wait.review]
                 await desk.write(person or guest, text.format(run, desk.fake.person(OTHER_OPERATOR), *reviews))
