@@ -52,8 +52,9 @@ class Guests:
         opening = f"I need a human, about Job {visit.number}" if visit.is_a_case else f"run {task} job={visit.number}"
         await people.say(visit, opening)
         await asyncio.gather(self._write_as_guest(visit), self._write_as_operator(visit))
+        last = f"parcel {visit.from_guest[-1].token}"
         # Or the operator might end the takeover while a message is still on its way into it.
-        await _until(lambda: any(visit.from_guest[-1].token in post.text for post in visit.posts))
+        await _until(lambda: any(last in post.text for post in visit.posts if post.chat != visit.chat))
         self._shop.flagged.discard(visit.number)
         while not visit.ending:
             await self._react(visit, await visit.news.get())
@@ -67,7 +68,7 @@ class Guests:
             await asyncio.sleep(self._random.uniform(0, 1))
 
     async def _write_as_operator(self, visit):
-        top = await _until(lambda: next((post for post in visit.posts if "Claim" in post.past_button_data), None))
+        top = await _until(lambda: next(filter(_asks_for_an_operator, visit.posts), None))
         visit.halt = Halt(time.monotonic(), time.monotonic())
         await self._people.press(visit, top, "Claim", OPERATOR)
         for message in self._messages(f"o{visit.number}"):
@@ -83,7 +84,7 @@ class Guests:
                 visit.ending = post.text
         elif "Approve" in post.past_button_data:
             await self._people.decide(visit, post)
-        elif "Claim" in post.past_button_data:
+        elif _asks_for_an_operator(post):
             visit.halt.lifted_at = min(visit.halt.lifted_at, time.monotonic())
             await self._say(
                 post, f"close {visit.run} {INTERNAL}" if visit.is_a_case else f"handback {visit.run} send-all"
@@ -96,6 +97,15 @@ class Guests:
     async def _say(self, top, text, files=None):
         fake = self._operators_fake
         await self._people.acknowledged(fake, fake.say(text, OPERATOR, reply_to=top, files=files))
+
+
+def is_in_the_channel(post):
+    """The operator keeps to it, though they are written to in private as well when it is slow."""
+    return post.chat.startswith("telegram:-")
+
+
+def _asks_for_an_operator(post):
+    return is_in_the_channel(post) and "Claim" in post.past_button_data
 
 
 async def _until(found):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from math import inf
 
-from tests.system.chaos.guests import INTERNAL, Visit
+from tests.system.chaos.guests import INTERNAL, Visit, is_in_the_channel
 from tests.system.chaos.people import APPROVER, OPERATOR, TOKEN, is_card
 
 KINDS = (
@@ -25,7 +25,7 @@ KINDS = (
 MAY_MEND = (LOST, UNDELIVERED, UNTRUE, NOT_RELAYED, UNREPORTED)
 """Time may yet put these right."""
 
-_STAFF = re.compile(rf"U{APPROVER:04}|telegram:{1000 + OPERATOR}\b")
+_FOR_STAFF = re.compile(rf"U{APPROVER:04}|telegram:{1000 + OPERATOR}\b|HTTP \d")
 
 
 def violations(job, shop):
@@ -90,7 +90,7 @@ def _of_a_visit(visit, payments):
     for post in own:
         shown = repr((post.versions, post.past_button_data, post.files))
         is_anothers = any(int(job) != visit.number for job in TOKEN.findall(shown))
-        if INTERNAL in shown or is_anothers or _STAFF.search(shown):
+        if INTERNAL in shown or is_anothers or _FOR_STAFF.search(shown):
             yield LEAKED, shown
     replies = _arrivals(visit, visit.from_operator, at_guest=True)
     yield from _of_relaying(_arrivals(visit, visit.from_guest, at_guest=False))
@@ -99,13 +99,19 @@ def _of_a_visit(visit, payments):
 
 
 def _arrivals(visit, messages, *, at_guest):
-    """For the words of each message, and then for its file, the posts that brought them to the other side."""
-    posts, found = [post for post in visit.posts if (post.chat == visit.chat) == at_guest], []
+    """For the words of each message, and then for its file, the posts that brought them to the other side.
+
+    A file is excused if its sender was told that it could not be had. A reply is then not sent at all.
+    """
+    own, channel = [post for post in visit.posts if post.chat == visit.chat], [*filter(is_in_the_channel, visit.posts)]
+    (posts, senders), found = (own, channel) if at_guest else (channel, own), []
     sender = "A person from support" if at_guest else "from the guest"
     for message in messages:
         words = re.compile(rf"\A💬[^\n]*{sender}.*parcel {message.token}\b", re.DOTALL)
-        found.append((message, [post for post in posts if words.search(post.versions[0])]))
-        if message.files:
+        is_refused = any(re.search(rf"I could not \w+ {message.token}\.jpg", post.text) for post in senders)
+        if not (is_refused and at_guest):
+            found.append((message, [post for post in posts if words.search(post.versions[0])]))
+        if message.files and not is_refused:
             found.append((message, [post for post in posts if post.files == message.files]))
     return found
 

@@ -97,7 +97,7 @@ class People:
         job, named = self._by_chat.get(post.chat), re.search(r"\bR\d{1,6}\b", post.versions[0])
         if job and named and not job.run:
             job.run, self._by_run[named[0]] = named[0], job
-        if not job and (token := TOKEN.search(" ".join(post.files))):
+        if not job and (token := TOKEN.search(" ".join([*post.files, post.text]))):
             job = self.jobs[int(token[1])]
         if job := job or (named and self._by_run.get(named[0])):
             job.posts.append(post)
@@ -173,8 +173,8 @@ class People:
 
 
 def is_card(job, post):
-    """The first thing that the requester is shown of the run, which is edited from then on."""
-    own = (each for each in job.posts if each.chat == job.chat)
+    """The first thing, other than a digest, that the requester is shown of the run. It is edited from then on."""
+    own = (each for each in job.posts if each.chat == job.chat and not each.versions[0].startswith("📋"))
     return post is next((each for each in own if re.search(rf"\b{job.run}\b", each.versions[0])), None)
 
 
