@@ -37,6 +37,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-peers
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/answers.py
+	$(BIN)/python benchmarks/guests.py
 	$(BIN)/python benchmarks/modals.py
 	$(BIN)/python benchmarks/parked.py
 	$(BIN)/python benchmarks/controls.py

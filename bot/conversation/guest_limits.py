@@ -45,6 +45,7 @@ class GuestLimits:
         self._store = store
         self._people = people
         self._language = language
+        self.messages_a_minute = settings.messages_per_minute_in_all
         self._messages = Allowance(settings.messages_per_minute, MINUTE)
         self._all_messages = Allowance(settings.messages_per_minute_in_all, MINUTE)
         self._files = Allowance(settings.files_per_hour, HOUR)

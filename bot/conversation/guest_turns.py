@@ -4,11 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from math import inf
 
 from handrail.storage.tables.guests import Standing
 
-AT_ONCE = 3
+AT_ONCE = 2
 """Of each kind. It bounds what guests have in a commit, and leaves the relay time to keep up."""
+LONGEST_SPACING = 0.025
 PAUSE = 0.002
 BUSY_IF_LATE_BY = 0.002
 LONGEST_WAIT = 0.1
@@ -18,7 +20,10 @@ LONGEST_WAIT = 0.1
 class GuestTurns:
     """It waits in real time, since it is the processor that is shared."""
 
-    def __init__(self) -> None:
+    def __init__(self, a_minute: int | None) -> None:
+        """Turns are spread out at twice `a_minute`, since the limits let a whole minute's messages in at once."""
+        self._spacing = min(30 / a_minute, LONGEST_SPACING) if a_minute else 0
+        self._last_began = -inf
         self._staff_turns = 0
         self._next_to_begin = asyncio.Lock()
         self._places: defaultdict[tuple[Standing, bool], asyncio.Semaphore] = defaultdict(
@@ -39,10 +44,12 @@ class GuestTurns:
         async with self._places[standing, has_files]:
             async with self._next_to_begin:
                 await self._until_idle()
+                self._last_began = asyncio.get_running_loop().time()
             yield
 
     async def _until_idle(self) -> None:
         now = asyncio.get_running_loop().time
+        await asyncio.sleep(self._last_began + self._spacing - now())
         latest = now() + LONGEST_WAIT
         while (began := now()) < latest:
             await asyncio.sleep(PAUSE)

@@ -19,4 +19,6 @@ def urgency_of(post: Outgoing, run: RunRecord, event: Event) -> Urgency:
         return usual
     if is_by_staff or (run.hold and run.hold.owner) or (event.kind in _REQUESTS and not post.to_guest):
         return Urgency.GUEST_ATTENDED
-    return Urgency.GUEST_FOLLOW_UP if event.kind in _FOLLOW_UPS and not post.to_guest else Urgency.GUEST
+    if post.to_guest:
+        return usual
+    return Urgency.GUEST_FOLLOW_UP if event.kind in _FOLLOW_UPS else Urgency.GUEST_NEWS

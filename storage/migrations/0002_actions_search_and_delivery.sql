@@ -108,7 +108,7 @@ ALTER TABLE outbox ADD COLUMN covers TEXT NOT NULL DEFAULT '[]';
 UPDATE outbox SET urgency = CASE
     WHEN purpose = 'reply' THEN 0
     WHEN purpose = 'card' THEN 3
-    WHEN purpose <> 'notice' THEN 9
+    WHEN purpose <> 'notice' THEN 10
     WHEN run_id IS NULL OR question_id IS NOT NULL OR under IS NOT NULL THEN 2
     ELSE 4 END;
 CREATE INDEX outbox_by_urgency ON outbox (chat, urgency, id);
@@ -276,6 +276,11 @@ CREATE TABLE takeover_calls (
     count INTEGER NOT NULL
 );
 
--- The packages of guests' runs may wait long for their turn in a busy channel. The number is that of `Urgency.GUEST`.
-CREATE INDEX outbox_packages_of_guests ON outbox (chat, run_id) WHERE kind = 'held' AND urgency = 7 AND to_guest = 0;
+-- The packages of guests' runs may wait long in a busy channel. The number is that of `Urgency.GUEST_NEWS`.
+CREATE INDEX outbox_packages_of_guests ON outbox (chat, run_id) WHERE kind = 'held' AND urgency = 7;
 CREATE INDEX links_by_time ON links (chat, at);
+
+-- What waits for staff is found without reading the questions that wait for guests.
+CREATE INDEX runs_going ON runs ((guest_origin IS NULL), state, id) WHERE state IN ('queued', 'running', 'waiting');
+CREATE INDEX calls_asking_a_role ON calls (run_id)
+    WHERE state = 'waiting' AND kind = 'ask' AND answer IS NULL AND detail NOT LIKE '%"by": "requester"%';

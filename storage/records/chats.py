@@ -44,15 +44,17 @@ class Urgency(IntEnum):
     FILE = 5
     """A file of a message whose text went into a digest."""
     GUEST_ATTENDED = 6
-    """Like `GUEST`, where staff are at work on the run, or are asked to review it."""
-    GUEST = 7
-    """A post in a guest's chat, or one for staff that a guest has caused. None goes into a digest."""
+    """A post about a guest's run that staff are at work on, or must review. None from here on goes into a digest."""
+    GUEST_NEWS = 7
+    """Any other post for staff that a guest has caused, such as a takeover's package."""
     GUEST_FOLLOW_UP = 8
     """A reminder of an unclaimed takeover, or what its guest has added. It waits for other guests' first posts."""
-    COPY_EDIT = 9
+    GUEST = 9
+    """Any other post in a guest's chat."""
+    COPY_EDIT = 10
     """An edit to any message but a run's own card."""
-    CARD_EDIT = 10
-    GUEST_EDIT = 11
+    CARD_EDIT = 11
+    GUEST_EDIT = 12
     """Any edit in a guest's chat."""
 
     @property

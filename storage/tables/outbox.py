@@ -16,7 +16,7 @@ _ROUTINE = f"urgency IN ({Urgency.CARD:d}, {Urgency.ROUTINE:d})"
 _BEGUN = "(attempted_at IS NOT NULL OR parts_sent > 0 OR covers <> '[]')"
 _REACHABLE = "chat NOT IN (SELECT chat FROM dead_chats)"
 _IDS_A_STATEMENT = 500
-GUESTS_PACKAGE = f"kind = 'held' AND urgency = {Urgency.GUEST:d} AND to_guest = 0"
+GUESTS_PACKAGE = f"kind = 'held' AND urgency = {Urgency.GUEST_NEWS:d}"
 """This is the condition of the index `outbox_packages_of_guests`."""
 
 

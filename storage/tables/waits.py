@@ -1,7 +1,7 @@
 """The runs that wait for a person: those with an open review or question, and those that are blocked or taken over.
 
 A run that was closed with an action of unknown outcome counts too. The cost grows with the number that wait, and not
-with the number that have completed or failed.
+with the number that have completed or failed. A question that only a guest can answer does not count, and is not read.
 """
 
 import json
@@ -18,6 +18,9 @@ MANY_GOING = 50_000
 
 _GOING = "runs.state IN ('queued', 'running', 'waiting')"
 _ASKING = "calls.state = 'waiting' AND calls.kind = 'ask' AND calls.answer IS NULL"
+_GOING_OF_STAFF = f"{_GOING} AND (guest_origin IS NULL) = (0 < 1)"
+"""It is written so that the planner prefers the index `runs_going` to that of all runs by their state."""
+_ASKING_A_ROLE = f"""{_ASKING} AND detail NOT LIKE '%"by": "requester"%'"""
 _IS_REQUESTER = "(SELECT requester FROM runs WHERE runs.id = run_id) = ?"
 _FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
 _AWAITS_ITS_RELEASER = """coalesce(runs.hold, '') LIKE '%"handed_back": true, "sends_all": false%'
@@ -65,10 +68,12 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
     )
     # A stopped or closed run keeps its question, so the questions mount up. Unless very many runs are going, as when
     # they wait for timers, it is quicker to start from those.
-    if tx.rows(f"SELECT 1 FROM runs WHERE {_GOING} LIMIT 1 OFFSET {MANY_GOING}"):
-        is_going = f"(SELECT {_GOING} FROM runs WHERE runs.id = run_id)"
+    if tx.rows(f"SELECT 1 FROM runs WHERE {_GOING_OF_STAFF} LIMIT 1 OFFSET {MANY_GOING}"):
+        among = "(SELECT {} FROM runs WHERE runs.id = run_id)"
     else:
-        is_going = f"run_id IN (SELECT id FROM runs WHERE {_GOING})"
+        among = "run_id IN (SELECT id FROM runs WHERE {})"
+    is_going, is_staffs = among.format(_GOING), among.format(_GOING_OF_STAFF)
+    is_a_guests = f"(SELECT {_GOING} AND guest_origin IS NOT NULL FROM runs WHERE runs.id = run_id)"
     # A row of `runs` is wide and slow to reach, so it is read only where a condition needs it. The conditions are in
     # subqueries, so that the planner starts from what waits and not from an index of all runs. `+ 0` does the same.
     in_scope = f"(SELECT {allowed} FROM runs WHERE runs.id = run_id)" if scope else "1 = 1"
@@ -76,7 +81,8 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
     waits = f"""WITH asked (run_id, since) AS (
         SELECT run_id, asked_at FROM reviews WHERE state = 'open' AND occurrence IS NOT NULL AND {decides}
             AND {is_going.replace("run_id", "run_id + 0")}
-        UNION ALL SELECT run_id, started_at FROM calls WHERE {_ASKING} AND {is_going} AND {answers}
+        UNION ALL SELECT run_id, started_at FROM calls WHERE {_ASKING} AND {is_staffs} AND {answers}
+        UNION ALL SELECT run_id, started_at FROM calls WHERE {_ASKING_A_ROLE} AND {is_a_guests} AND {answers}
     ), waits (id, since) AS (
         SELECT run_id, min(since) FROM asked WHERE {in_scope} GROUP BY run_id
         UNION ALL SELECT id, state_since FROM runs AS halted
@@ -84,7 +90,7 @@ def _ordered(tx: Tx, scope: Scope | None, person: Person | None, order: str, *va
                 UNION ALL SELECT id FROM runs WHERE {runs.CLOSED_IN_DOUBT})
             AND (SELECT {allowed} AND {halted} FROM runs WHERE runs.id = halted.id))
         SELECT id, (SELECT count(*) FROM waits) FROM waits ORDER BY {order} LIMIT ?"""
-    rows = tx.rows(waits, *of_reviews, *of_questions, *theirs, *theirs, *of_halted, *values)
+    rows = tx.rows(waits, *of_reviews, *of_questions, *of_questions, *theirs, *theirs, *of_halted, *values)
     return [run_id for run_id, _ in rows], rows[0][1] if rows else 0
 
 
