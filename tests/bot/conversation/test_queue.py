@@ -4,9 +4,15 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import unused_port
 
+from handrail.bot.access.people import People
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.packages import news_of_packages
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.errors import NotAllowed
+from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.runs import Origin, State
+from handrail.storage.store import Store
+from handrail.storage.tables import events, outbox, runs
 from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, SLOW_TELEGRAM, chat_fixture
 
 either = chat_fixture("slack", SLOW_TELEGRAM)
@@ -161,7 +167,14 @@ async def test_a_reply_that_was_not_delivered_is_no_reply(desk):
     assert await escalations(desk) == [desk.fake.person(OPERATOR)]
 
 
-@pytest.mark.parametrize("why", ["not set", "nobody has the role", "unreachable"])
+@pytest.mark.parametrize(
+    "why",
+    [
+        pytest.param("not set", marks=pytest.mark.slow),
+        "nobody has the role",
+        pytest.param("unreachable", marks=pytest.mark.slow),
+    ],
+)
 async def test_a_requester_is_not_told_that_someone_was_asked_unless_they_were(desk, why):
     if why != "not set":
         escalating(desk)
@@ -219,6 +232,25 @@ async def test_many_open_cases_bury_no_chat_and_the_oldest_is_still_found(desk):
     posts = await in_channel(desk, f"assign all from {desk.fake.person(RELIEF)} to me")
     [summary] = [post for post in posts if post.files]
     assert summary.files["handover.txt"].decode().count("· Refund") == 59
+
+
+async def test_a_queued_package_is_undelivered_only_once_the_channel_stops_getting_posts(desk, database):
+    await hold(desk, 1)
+    await desk.stop()
+    queued_at = desk.clock.now() - 1000
+
+    def news(tx):
+        run, unposted = runs.get(tx, 1), events.latest(tx, 1, 1)[0].id
+        runs.update(tx, 1, hold=run.hold.model_copy(update={"id": unposted, "delivery": ""}))
+        about = {"chat": desk.group, "purpose": Purpose.NOTICE, "language": "en", "created_at": queued_at}
+        outbox.add(tx, Outgoing(question_id=unposted, **about))
+        audiences = Audiences(People.of(Settings(**desk.settings)), "en", "")
+        return [
+            [sent for _, sent in news_of_packages(tx, audiences, desk.clock.now() + quiet, 0)] for quiet in (59, 60)
+        ]
+
+    async with Store.open(database) as store:
+        assert await store.write(news) == [[], [False]]
 
 
 async def test_a_shift_is_handed_over_once_with_one_summary(desk):
