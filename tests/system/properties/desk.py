@@ -143,14 +143,12 @@ class Desk(Chat):
     async def backlog(self):
         self.is_paced = True
         yield
+        await self.service._relay.drain(moves=True, new_cards=True)  # so that all is queued before the clock moves
         caught_up = asyncio.create_task(self.service.catch_up())
-        for _ in range(10):
-            self.clock.advance(15)
+        while not caught_up.done():
+            self.clock.advance(40)
             await asyncio.wait([caught_up], timeout=0.02)
         self.is_paced = False
-        while not caught_up.done():
-            self.clock.advance(60)
-            await asyncio.wait([caught_up], timeout=0.02)
         await caught_up
 
     @asynccontextmanager

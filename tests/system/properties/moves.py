@@ -295,12 +295,6 @@ MOVES = [
     *(reviewer_decides, staff_press, operators_talk_in_a_thread, operator_replies, time_passes) * 2,
     *(guest_repeats_an_order, guest_fills_in_a_form, guest_sends_a_file, guest_presses_their_own),
     *(guest_opens_their_home, guest_writes_in_a_group, guest_is_a_member_for_a_while, member_starts),
-    *(
-        guest_sends_a_file_that_fails,
-        guest_asks_during_a_step,
-        operator_blocks_a_guest,
-        operator_stops_all,
-        a_signal_comes,
-    ),
-    *(the_service_restarts, posts_pile_up, the_operators_channel_fails),
+    *(guest_sends_a_file_that_fails, guest_asks_during_a_step, operator_blocks_a_guest, operator_stops_all),
+    *(a_signal_comes, the_service_restarts, posts_pile_up, the_operators_channel_fails),
 ]

@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from handrail import RequestRefused, Runtime
+from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.wording.layout import tag_of
 from handrail.runtime.errors import NotAllowed
 from handrail.runtime.ids import run_name
@@ -68,8 +69,9 @@ async def test_a_day_at_the_desk(database):
         await desk.open_home(guest)
         for text in ("where is it now?", f"history {run}", f"evidence {run}", f"status {reviewed}", "为什么失败了？"):
             await desk.write(guest, text)
-        for data in {data.split()[1]: data for data in desk.button_data}.values():
-            await desk.click(guest, re.sub(r"R\d+", run, data))
+        forged = {verb: f"en {verb} {run}" for verb, spec in COMMANDS.items() if re.fullmatch(spec.button or "", run)}
+        for data in ({data.split()[1]: data for data in desk.button_data} | forged).values():
+            await desk.click(guest, data)
         await desk.write(OPERATOR, f"close {run} zqxjclosereason")
         await moves.guest_fills_in_a_form(desk, random)
         async with desk.as_a_member(other):
