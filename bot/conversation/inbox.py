@@ -79,7 +79,7 @@ class Inbox:
         self._membership = membership
         self._directory_keeper = directory_keeper
         self._guest_limits = guest_limits
-        self._turns = GuestTurns(guest_limits and guest_limits.messages_a_minute)
+        self._turns = GuestTurns(guest_limits.messages_a_minute if guest_limits else None)
         self._refusals = Refusals()
         self._arriving: Counter[str] = Counter()
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)

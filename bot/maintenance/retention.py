@@ -50,7 +50,9 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
         if days and (count := await _in_batches(store, remove)):
             log.info("Removed %d runs that ended over %g days ago", count, days)
             removed += count
-    if removed and await asyncio.to_thread(store.files.listed):
+    if not removed:
+        return
+    if await asyncio.to_thread(store.files.listed):
         a_day_ago = time.time() - DAY  # a newer file may be waiting for the record that names it
         in_use = await asyncio.to_thread(store.database.read, digests_in_use)
         await asyncio.to_thread(store.files.sweep, in_use, a_day_ago)

@@ -117,8 +117,8 @@ class Dispatcher:
             wake_at = None
             try:
                 await self._allow_for_a_jump()
-                room = {"queued": self._vacancies > 0, "guests_queued": self._vacancies_for_guests > 0}
-                wake_at = await self._store.read(partial(runs.next_wake, **room))
+                read = partial(runs.next_wake, queued=self._vacancies > 0, guests_queued=self._vacancies_for_guests > 0)
+                wake_at = await self._store.read(read)
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
                     continue

@@ -36,7 +36,7 @@ async def work(name):
         note("cancelled")
         raise
 
-@app.task("Work {name}", unique="{name}")
+@app.task("Work {name}", unique="{name}", guests=True)
 async def job(run: Run, name: str = "a", attempts: int = 3) -> str:
     saved = await run.save("made.txt", f"by {name}")
     await run.step("first", work, "first")

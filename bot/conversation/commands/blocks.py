@@ -23,10 +23,12 @@ from handrail.storage.transaction import Tx
 
 
 def _parse(line: CommandLine) -> Command | None:
-    """More than a person or a run makes it talk, as in "block R5 until Monday" or "unblock the deploy"."""
+    """More than a few words make it talk, as in "block R5 until next Monday". So does a service with no guests."""
     words, run = words_of(fold(line.rest)), named_run(line.rest)
-    fits = not words or (len(words) == 1 and run is not None) or (not run and is_about_someone(line, words))
-    return replace(line.command(run), sure="?" not in fold(line.rest)) if fits or line.explicit else None
+    is_terse = len(words) <= (2 if line.addressed and line.separator else run is not None)
+    if not (is_terse or line.explicit or is_about_someone(line, words)):
+        return None
+    return replace(line.command(run), sure="?" not in fold(line.rest), otherwise=line.read_plain(line.text))
 
 
 async def _block_or_unblock(context: Context, turn: Turn) -> Response:
@@ -83,7 +85,7 @@ COMMANDS = tuple(
         _parse,
         role=OPERATOR,
         refusal="access.only_operators_block",
-        usage=f"access.usage_{verb}",
+        applies=lambda context, *_: bool(context.people.guest_platforms),
         is_for_bot=lambda turn: turn.command.sure and OPERATOR in turn.viewer.roles,
     )
     for verb in ("block", "unblock")

@@ -7,6 +7,9 @@ import pytest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from handrail.bot.access.people import People
+from handrail.bot.settings.schema import Guests
+from handrail.runtime.runtime import Runtime
 from handrail.storage.database import database_at
 from tests.support.cluster import until
 from tests.support.processes import kill_9, logged
@@ -78,6 +81,20 @@ async def test_a_resource_and_a_limit_hold_across_workers(machines, desk):
     await desk.start("job", {"name": "c"})
     assert await machines.maker("c") is not holder and not machines.made("b")
     release_a(), release_c()
+    await machines.maker("b")
+
+
+async def test_guests_get_only_their_share_of_the_workers(machines, desk):
+    guests = {"platforms": ["slack"], "runs_at_once": 1}
+    machines.configure(guests=guests, limits={"runs_at_once": 2})
+    await machines.start("worker")
+    for_guests = Runtime(desk._store, desk._clock, desk._tasks, People({}, guests=Guests(**guests)))
+    release_a, _ = machines.hold("a"), machines.hold("b")
+    for name in "ab":
+        await for_guests.start("job", {"name": name}, actor="slack:U9")
+    await machines.maker("a")
+    assert (await desk.wait(await desk.start("job", {"name": "c"}))).result == "by c" and not machines.made("b")
+    release_a()
     await machines.maker("b")
 
 
