@@ -10,7 +10,7 @@ from handrail.storage.tables.guests import Standing
 
 AT_ONCE = 2
 """Of each kind. It bounds what guests have in a commit, and leaves the relay time to keep up."""
-LONGEST_SPACING = 0.025
+LONGEST_SPACING = 0.04
 PAUSE = 0.002
 BUSY_IF_LATE_BY = 0.002
 LONGEST_WAIT = 0.1
@@ -21,8 +21,8 @@ class GuestTurns:
     """It waits in real time, since it is the processor that is shared."""
 
     def __init__(self, a_minute: int | None) -> None:
-        """Turns are spread out at twice `a_minute`, since the limits let a whole minute's messages in at once."""
-        self._spacing = min(30 / a_minute, LONGEST_SPACING) if a_minute else 0
+        """The limits let a whole minute's messages in at once, so their turns are spread over most of a minute."""
+        self._spacing = min(48 / a_minute, LONGEST_SPACING) if a_minute else 0
         self._last_began = -inf
         self._staff_turns = 0
         self._next_to_begin = asyncio.Lock()

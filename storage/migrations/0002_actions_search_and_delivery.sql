@@ -283,4 +283,4 @@ CREATE INDEX links_by_time ON links (chat, at);
 -- What waits for staff is found without reading the questions that wait for guests.
 CREATE INDEX runs_going ON runs ((guest_origin IS NULL), state, id) WHERE state IN ('queued', 'running', 'waiting');
 CREATE INDEX calls_asking_a_role ON calls (run_id)
-    WHERE state = 'waiting' AND kind = 'ask' AND answer IS NULL AND detail NOT LIKE '%"by": "requester"%';
+    WHERE state || '' = 'waiting' AND kind = 'ask' AND answer IS NULL AND detail NOT LIKE '%"by": "requester"%';

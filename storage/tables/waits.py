@@ -20,7 +20,9 @@ _GOING = "runs.state IN ('queued', 'running', 'waiting')"
 _ASKING = "calls.state = 'waiting' AND calls.kind = 'ask' AND calls.answer IS NULL"
 _GOING_OF_STAFF = f"{_GOING} AND (guest_origin IS NULL) = (0 < 1)"
 """It is written so that the planner prefers the index `runs_going` to that of all runs by their state."""
-_ASKING_A_ROLE = f"""{_ASKING} AND detail NOT LIKE '%"by": "requester"%'"""
+_ASKING_A_ROLE = """state || '' = 'waiting' AND kind = 'ask' AND answer IS NULL
+    AND detail NOT LIKE '%"by": "requester"%'"""
+"""This is the condition of the index `calls_asking_a_role`. The `|| ''` keeps the planner from a larger one."""
 _IS_REQUESTER = "(SELECT requester FROM runs WHERE runs.id = run_id) = ?"
 _FOR_NO_PERSON = "(runs.requester LIKE 'token:%' OR runs.requester LIKE 'schedule:%' OR runs.requester LIKE 'model:%')"
 _AWAITS_ITS_RELEASER = """coalesce(runs.hold, '') LIKE '%"handed_back": true, "sends_all": false%'

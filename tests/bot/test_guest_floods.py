@@ -14,9 +14,9 @@ from handrail.runtime.task import CASE_TASK
 from handrail.runtime.worker.temporal import claims
 from handrail.storage.records.chats import Urgency
 from handrail.storage.records.runs import Origin, State
-from handrail.storage.tables import runs
+from handrail.storage.tables import runs, waits
 from tests.bot.test_backlog import queued
-from tests.support.chats import GUEST, MEMBER, OPERATOR, OTHER_GUEST, chat_fixture
+from tests.support.chats import FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, chat_fixture
 
 busy = chat_fixture("telegram", paced=True)
 chat = chat_fixture("telegram")
@@ -38,6 +38,10 @@ def going(app):
     @app.task("Refund", guests=True)
     async def refund(run):
         await run.ask("order", "Which order is it?", int)
+
+    @app.task("Voucher", guests=True)
+    async def voucher(run):
+        await run.ask("worth", "How much?", int, by="finance")
 
     @app.task("Deploy")
     async def deploy(run):
@@ -126,6 +130,14 @@ async def test_guests_runs_take_only_their_share_of_the_workers(chat, going):
         finish |= [await going.get()]
     finish[3].set()
     assert (await chat.runtime.wait("R3")).state is State.COMPLETED
+
+
+async def test_a_guests_run_waits_for_staff_only_when_it_asks_them(chat, going):
+    chat.admit_guests()
+    await chat.run("refund", person=GUEST)
+    await chat.run("voucher", person=OTHER_GUEST)
+    assert [run.id for run in (await chat.store.read(lambda tx: waits.longest(tx, None, 10))).runs] == [2]
+    assert "R2" in await chat.ask("runs waiting", person=FINANCE)
 
 
 async def test_what_a_guest_leaves_behind_is_closed_and_then_deleted(chat, going):
