@@ -140,8 +140,10 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: TakeoverPolicy) -> None
     """Handles the wake-up of a run at rest: it may begin or escalate a takeover, remind, or expire reviews."""
     wake_at = None
     if run.state in (State.BLOCKED, State.FAILED) and (patience := _patience(run, policy)) is not None:
-        if now >= (wake_at := run.state_since + patience):
-            return begin(tx, run, now, Takeover(cause="time" if patience else "trouble", waited=now - run.state_since))
+        wake_at = run.state_since + patience
+        if not patience or now >= wake_at:  # If it is not to wait, it must not wait for a clock that was set back.
+            waited = max(now - run.state_since, 0)
+            return begin(tx, run, now, Takeover(cause="time" if patience else "trouble", waited=waited))
     elif run.state is State.HELD and run.hold:
         note_unanswered(tx, run, now)  # A run that the first release held has no record of it.
         escalate_at = _escalate_if_due(tx, run, run.hold, now, policy)

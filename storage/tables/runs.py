@@ -175,7 +175,8 @@ def ahead_of(tx: Tx, moment: float) -> list[int]:
     """Returns the runs whose future wake-up shows that the clock has been set back since it was written."""
     set_later = "SELECT id FROM runs WHERE live = 1 AND state_since > ? AND wake_at > ?"
     at_once = "SELECT id FROM runs WHERE (state = 'running' OR stop IS NOT NULL) AND reporter IS NULL AND wake_at > ?"
-    return tx.column(f"{set_later} UNION {at_once}", moment, moment, moment)
+    failed = "SELECT id FROM runs WHERE state = 'failed' AND state_since > ? AND wake_at > ?"
+    return tx.column(f"{set_later} UNION {failed} UNION {at_once}", *[moment] * 5)
 
 
 def under_way(tx: Tx) -> list[RunRecord]:
