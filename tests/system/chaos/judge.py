@@ -16,7 +16,7 @@ KINDS = (
     UNDELIVERED := "a run stuck, or its result, review card or package never delivered",
     UNTRUE := "a status that contradicts the shop",
     NOT_RELAYED := "a relayed message or file that never arrived",
-    RELAYED_TWICE := "a relayed message or file repeated, other than with a label on Telegram",
+    RELAYED_TWICE := "a relayed message or file repeated without a label or without need",
     OUT_OF_ORDER := "a relayed message out of order",
     LEAKED := "an aside, a marker or another's message in a guest's chat",
     FALSELY_DELIVERED := "a reply shown as delivered before the guest had it",
@@ -128,8 +128,8 @@ def _of_relaying(arrivals):
 
 
 def _is_a_fair_repeat(post):
-    """Telegram cannot be asked whether an interrupted send arrived."""
-    return post.chat.startswith("telegram") and "repeat" in post.versions[0]
+    """Telegram cannot be asked whether an interrupted send arrived, nor Slack whether a file did."""
+    return (post.chat.startswith("telegram") or bool(post.files)) and "repeat" in post.versions[0]
 
 
 def _of_reports(visit, replies):

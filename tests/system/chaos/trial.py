@@ -143,8 +143,13 @@ def _faults_of(slack, telegram, model, people):
     async def reordered_deliveries(random):
         slack.reorder(random)  # Telegram numbers its updates, and gives them in that order
 
+    async def failing_guests_chats(random):
+        """Or a reply would nearly always arrive before its report could, whatever the report said."""
+        for visit in [job for job in people.jobs if isinstance(job, Visit) and not job.ending]:
+            visit.fake.fail(503, chat=visit.chat)
+
     async def cut_model_stream(random):
         model.faults[:] = [DROP]
 
     kinds = (throttling, server_error, lost_response, dropped_socket, repeated_delivery, reordered_deliveries)
-    return dict.fromkeys(kinds, 3) | {cut_model_stream: 1}
+    return dict.fromkeys(kinds, 3) | {cut_model_stream: 1, failing_guests_chats: 2}
