@@ -13,6 +13,8 @@ AT_ONCE = 2
 LONGEST_SPACING = 0.04
 PAUSE = 0.002
 BUSY_IF_LATE_BY = 0.002
+BUSY_FOR = 0.2
+"""For this many seconds after a guest's turn begins, its run and its posts are likely to be making commits."""
 LONGEST_WAIT = 0.1
 """A guest's turn begins after this many seconds in any case, so that busy staff slow guests but never stop them."""
 
@@ -29,6 +31,10 @@ class GuestTurns:
         self._places: defaultdict[tuple[Standing, bool], asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(AT_ONCE)
         )
+
+    @property
+    def are_guests_busy(self) -> bool:
+        return asyncio.get_running_loop().time() - self._last_began < BUSY_FOR
 
     @contextmanager
     def of_staff(self) -> Iterator[None]:

@@ -99,7 +99,9 @@ class Inbox:
                 return None
             # One character over the limit is enough for the router to refuse it.
             incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
-        now, is_next = self._clock.now(), chat not in self._arriving and not self._store.is_about_to_settle
+        # While guests keep the writer busy, the records are always a commit behind, and waiting would gain nothing.
+        is_settled = self._turns.are_guests_busy or not self._store.is_about_to_settle
+        now, is_next = self._clock.now(), chat not in self._arriving and is_settled
         is_a_guests = self._is_a_guests(incoming)
         self._arriving[chat] += 1
         try:

@@ -51,9 +51,9 @@ def announced(subject: str) -> tuple[str, Urgency]:
 
 
 def is_clear(tx: Tx, chat: str) -> bool:
-    """Whether a message queued now would be the next to go."""
-    ahead = "SELECT 1 FROM outbox WHERE chat = ? UNION ALL SELECT 1 FROM dead_chats WHERE chat = ? LIMIT 1"
-    return not tx.rows(ahead, chat, chat)
+    """Whether a reply queued now would be the next to go. It passes what guests have caused in a chat of staff."""
+    queued = f"FROM outbox WHERE chat = ? AND urgency NOT IN ({Urgency.GUEST_NEWS:d}, {Urgency.GUEST_FOLLOW_UP:d})"
+    return not tx.rows(f"SELECT 1 {queued} UNION ALL SELECT 1 FROM dead_chats WHERE chat = ? LIMIT 1", chat, chat)
 
 
 def next_in(tx: Tx, chat: str) -> OutboxItem | None:

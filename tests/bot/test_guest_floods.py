@@ -51,11 +51,10 @@ def going(app):
 
 
 async def take_slots(chat, seconds):
-    """Lets the channel post what that time gives it room for."""
-    before = sum(post.chat == chat.group for post in chat.fake.posts)
-    chat.clock.advance(seconds)
-    await chat.fake.until(lambda: sum(post.chat == chat.group for post in chat.fake.posts) > before)
-    await queued(chat)
+    """Lets that time pass, a slot of the channel at a time."""
+    for _ in range(seconds // 5):
+        chat.clock.advance(5)
+        await queued(chat)
 
 
 async def test_behind_many_cases_staffs_posts_take_the_channels_next_slots(busy, going):
