@@ -138,7 +138,7 @@ class Summary(BaseModel):
     interrupted: bool
     """True if the service went down while the run was executing, and the run has not yet carried on."""
     requester: str
-    by_guest: bool
+    by_guest: bool = False
     """Whether the requester started it as a guest. Its `chat` is then None."""
     chat: str | None
     created_at: Timestamp

@@ -16,7 +16,7 @@ from handrail.runtime.values.payloads import Question
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import cards, outbox
+from handrail.storage.tables import cards, notices, outbox
 from handrail.storage.transaction import Tx
 
 CARD_SECONDS = 3.0
@@ -70,6 +70,11 @@ def plan_card(tx: Tx, run: RunRecord, event: Event, *, has_a_post: bool) -> None
         cards.renew(tx, run.id, run.guest_origin.chat, due_at=event.at + CARD_SECONDS)
     elif has_a_post and cards.is_held_back(tx, run.id):
         cards.hold_back(tx, run.id)
+
+
+def may_get_a_new_card(tx: Tx, run_id: int) -> bool:
+    """If so, the old card is not edited, or it would for ever say what was true for a moment."""
+    return bool(notices.pending_of_guests_run(tx, run_id, 1)) or cards.is_held_back(tx, run_id)
 
 
 def release_card(tx: Tx, run: RunRecord, words: Words) -> None:

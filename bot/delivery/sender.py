@@ -117,8 +117,13 @@ class Sender:
 
     async def refresh(self, card: RunCard) -> bool:
         """Brings a card up to date. Returns whether that took a call to the platform."""
-        place, content = await self._store.read(partial(self._word_card, card))
-        has_changed = _digest(content) != card.shown_digest
+
+        def read(tx: Tx) -> tuple[Place, Card, bool]:
+            return *self._word_card(card, tx), guests.may_get_a_new_card(tx, card.run_id)
+
+        place, content, is_left_alone = await self._store.read(read)
+        digest = card.shown_digest if is_left_alone else _digest(content)
+        has_changed = digest != card.shown_digest
         try:
             if has_changed:
                 await self.adapter.edit(place, card.ref, self._as_one_message(content))
@@ -130,7 +135,7 @@ class Sender:
         except Uncertain:
             await self._store.write(partial(cards.forget_content, run_id=card.run_id))
             raise
-        card.shown_digest = _digest(content)
+        card.shown_digest = digest
         await self._store.write(partial(cards.mark_shown, card=card, now=self._clock.now()))
         return has_changed
 

@@ -63,13 +63,12 @@ class Chat:
         holders = {role: [f"{PLATFORM}:{name}" for name in names] for role, names in (roles or {}).items()}
         # Not validated, so that the environment's own settings and tokens are never read.
         self._settings = Settings.model_construct(
-            roles=holders, language=language, resources=dict(resources or {}), limits=Limits(messages_per_minute=ALL)
+            roles=holders,
+            language=language,
+            resources=dict(resources or {}),
+            limits=Limits(messages_per_minute=ALL),
+            **_settings_for_guests(app, holders) if guests else {},
         )
-        if guests:  # A guest's run begins in no chat of the staff's, so the shared one is every role's channel.
-            asked = {OPERATOR, *holders, *filter(None, (each.role for each in required_roles(tasks_of(app))))}
-            rates: dict[str, Any] = {name: ALL for name in Guests.model_fields if "_per_" in name}  # Time stands still.
-            self._settings.guests = Guests.model_construct(platforms=[PLATFORM], **rates)
-            self._settings.channels = dict.fromkeys(asked, SHARED_CHAT)
         self._uploads: list[bytes] = []
         self._absent: set[str] = set()
         self._ids = count(1)
@@ -273,3 +272,11 @@ class Chat:
             self._durable.backup(database)
         self._crashed.clear()
         await self._start()
+
+
+def _settings_for_guests(app: App, roles: Collection[str]) -> dict[str, Any]:
+    """A guest's run begins in no chat of the staff's, so the shared one is every role's channel."""
+    asked = {OPERATOR, *roles, *filter(None, (each.role for each in required_roles(tasks_of(app))))}
+    rates: dict[str, Any] = {name: ALL for name in Guests.model_fields if "_per_" in name}  # Time stands still.
+    guests = Guests.model_construct(platforms=[PLATFORM], **rates)
+    return {"guests": guests, "channels": dict.fromkeys(asked, SHARED_CHAT)}

@@ -1,11 +1,10 @@
 """A review that nobody decides goes to a second role too."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from handrail.bot.access.people import People
 from handrail.bot.cli.doctor import roles
+from handrail.bot.settings.schema import Settings
 from handrail.runtime.app import tasks_of
 from handrail.testing import Chat
 from tests.support.teams import kinds, texts
@@ -91,7 +90,10 @@ def test_doctor_finds_a_second_role_that_nobody_has(app):
         await run.review("approve", 40, by="finance", allow_self=True, escalate_after=60, escalate_to="manger")
 
     people = People({"finance": ["slack:U1"], "operator": ["slack:U2"]})
-    found = roles.check(SimpleNamespace(platforms=["slack"], agent=None), people, tasks_of(app), [])
+    takeover = {"escalate_after_minutes": 15, "escalate_to": "lead"}
+    settings = Settings(slack={"bot_token": "xoxb-1", "app_token": "xapp-1"}, takeover=takeover)
+    found = list(roles.check(settings, people, tasks_of(app), []))
+    assert any("Takeovers escalate to lead, and nobody has that role" in str(each) for each in found)
     [error] = [each for each in found if "manger" in str(each)]
     assert "error" in str(error) and "escalates to manger, and nobody has that role" in str(error)
 

@@ -6,6 +6,7 @@ from importlib import import_module
 from unittest.mock import patch
 
 from handrail.adapters.messages import Message, Place
+from handrail.bot.access.people import People
 from handrail.bot.conversation.commands.lists import latest_runs
 from handrail.bot.conversation.inquiries.sets import waiting_for_me
 from handrail.bot.conversation.turn import Turn, Viewer
@@ -17,13 +18,14 @@ from handrail.bot.wording.standing import standing
 from handrail.bot.wording.status import answer, run_card
 from handrail.bot.wording.takeover_brief import package
 from handrail.runtime.ids import run_number
+from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import effects, find_run, status_of
 from handrail.storage.records.events import EventKind
 from handrail.storage.tables import events
 from handrail.storage.tables.pages import NEWEST
 from handrail.storage.tables.search import Filter
 
-ROLES = frozenset({"operator"})
+ROLES = frozenset({OPERATOR})
 LIMITS = {
     "runtime.status": ["RECENT_OF_A_KIND", "AT_A_HALT"],
     "bot.wording.stop": ["SHOWN_EFFECTS"],
@@ -45,7 +47,7 @@ def accounts(tx, words, name):
     """By surface: those that go through a run's actions."""
     run = find_run(tx, run_number(name))
     status, actions = status_of(tx, run), effects(tx, run.id, stop.MOST_IN_A_FILE)
-    page = run_page(tx, words, Visitor(words.reader, ROLES), run, lambda _: NEWEST)
+    page = run_page(tx, words, Visitor(words.reader, People({OPERATOR: [words.reader]})), run, lambda _: NEWEST)
     timeline = [entry.line for entry in page.timeline.entries.values()]
     found = {
         "status": _text(answer(words, status)),
@@ -70,9 +72,9 @@ def entries(tx, words, name):
     for surface, card in {"runs": latest_runs(tx, turn).reply, "waiting": waiting_for_me(tx, turn).reply}.items():
         found[surface] = "".join(part.text for part in card.body if re.match(rf"\S+ {name} · ", part.text))
     for surface, view in {"console's runs": ALL, "console's waiting": AWAITING}.items():
-        row = run_list(tx, words, Visitor(words.reader, ROLES), view, Filter(), NEWEST).page.entries.get(
-            run_number(name)
-        )
+        row = run_list(
+            tx, words, Visitor(words.reader, People({OPERATOR: [words.reader]})), view, Filter(), NEWEST
+        ).page.entries.get(run_number(name))
         found[surface] = f"{row.state} · {row.brief}" if row else ""
     return found
 
