@@ -59,7 +59,8 @@ def accounts(tx, words, name):
         found |= {f"stop's {file.name}": file.content.decode() for file in report.files}
     if status.state == "held":
         found["package"] = _text(package(words, events.find(tx, run.hold.id), status, actions, {}))
-        sections = ("\n".join([heading, *lines]) for heading, lines in page.package.sections.items())
+        parts = (part for name, part in page.package.parts.items() if name.startswith("package-"))
+        sections = ("\n".join([part.heading, *part.lines]) for part in parts)
         found["console's package"] = "\n\n".join(sections)
     return found
 
