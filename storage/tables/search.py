@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 from handrail.storage import search_terms
@@ -94,7 +95,8 @@ def count_by_state(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> di
 def states_of_newest(tx: Tx, scope: Scope | None, wanted: Filter, most: int) -> Counter[State]:
     """Counts by state, and stops at about `most` in all. That takes one pass, where `count_by_state` may take ten."""
     search = _Search(tx, scope, wanted)
-    return Counter([*search.others().values(), *(State(state) for _, state in search.indexed_with_states(most))])
+    indexed = Counter(map(itemgetter(1), search.indexed_with_states(most)))
+    return Counter(search.others().values()) + Counter({State(state): count for state, count in indexed.items()})
 
 
 def within(scope: Scope | None) -> tuple[str, list[Any]]:
