@@ -186,6 +186,8 @@ _REFUSALS = {
     "with_operators": "{run} is with the operators, and only one of them can move it.",
     "hand_back_first": "{run} is with the operators. Hand it back first.",
     "needs_reply": "{run} is a guest's, and only reply writes to a guest. Nothing was sent.",
+    "a_case": "{run} is only a request for a person, so it has no work to fork.",
+    "guest_would_lose_it": "{run} is a guest's, who would hear nothing of a fork. Rewind it, or close it first.",
     "no_chat": "{run} began in no chat, so there is nowhere to send a reply.",
     "not_held": "{run} is {state}, and not with the operators.",
     "owned": "{owner} has {run}. To take it from them, assign it.",

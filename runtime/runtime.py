@@ -168,8 +168,11 @@ class Runtime:
         def stop_each(tx: Tx) -> list[str]:
             found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
             bulk_stops.add(tx, found, actor, origin, self._clock.now())
+            # A guest's run has no chat in which staff could read its report, and `origin` may be open to others.
+            is_told_singly = origin and len(found) <= bulk_stops.REPORTED_SINGLY
+            in_private = origin if origin and origin.private else Origin(chat=actor, private=True)
             for run in found:
-                stop.stop(None, self._request(tx, run, actor))
+                stop.stop(in_private if run.guest_origin and is_told_singly else None, self._request(tx, run, actor))
             if found and request_id:
                 requests.add(tx, request_id, found[0].id)
             return [run_name(run.id) for run in found]

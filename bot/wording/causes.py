@@ -112,7 +112,9 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             values |= {side: values[side] or words("checkpoint.none") for side in ("was", "now")}
         case Cause.CLOSED_BY_PERSON if "by_block" in detail:
             return words("cause.closed_by_block", who=words.person(detail["actor"]))
-        case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST | Cause.GUEST_BLOCKED:
+        case Cause.GUEST_BLOCKED | Cause.GUEST_NOT_ADMITTED:
+            values["who"] = words.person(detail["person"])
+        case Cause.CLOSED_BY_PERSON | Cause.REJECTED | Cause.ROLE_LOST | Cause.APPROVER_LOST:
             values["who"] = words.person(detail.get("actor") or detail["person"])
             if second := detail.get("escalated_to"):
                 values["role"] = words("either", names=words.role(detail["role"]), last=words.role(second))

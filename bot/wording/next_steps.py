@@ -23,6 +23,7 @@ _OWN_ADVICE = (
     Cause.REALITY_CHANGED,
     Cause.ROLE_LOST,
     Cause.GUEST_BLOCKED,
+    Cause.GUEST_NOT_ADMITTED,
     Cause.APPROVER_LOST,
     Cause.STILL_RUNNING,
     Cause.ARTIFACT_ALTERED,
@@ -176,7 +177,7 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
             return words.command_button("resume", run.id), history, words.command_button("rewind", run.id)
         case Cause.ROLE_LOST:
             return words.command_button("resume", run.id), history, words.command_button("fork", run.id)
-        case Cause.DUPLICATE | Cause.GUEST_BLOCKED:
+        case Cause.DUPLICATE | Cause.GUEST_BLOCKED | Cause.GUEST_NOT_ADMITTED:
             return words.command_button("resume", run.id), history, close
     return words.command_button("resume", run.id), history
 

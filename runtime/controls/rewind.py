@@ -18,7 +18,7 @@ from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.calls import detach_from_log
 from handrail.runtime.state.notices import record_notice
-from handrail.runtime.task import Task
+from handrail.runtime.task import CASE_TASK, Task
 from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
@@ -94,6 +94,10 @@ def recheck(request: Request) -> None:
 def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     _require_rewindable(request)
     tx, parent, actor, now = request.tx, request.run, request.actor, request.now
+    if parent.task == CASE_TASK:
+        raise request.refusal("a_case")
+    if parent.guest_origin and not (parent.state.final or wanted.both_may_act):
+        raise request.refusal("guest_would_lose_it")
     if task is None:
         raise UnknownTask(parent.task, [])
     require(request.roles.holds(actor, task.started_by), actor, task.started_by)

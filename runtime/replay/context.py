@@ -41,6 +41,7 @@ class ExecutionContext:
     title: Title
     roles: Roles
     started_by: str | None
+    is_open_to_guests: bool
     in_flight: InFlight
     input_digest: str
     queued: set[CallKey]

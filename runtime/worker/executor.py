@@ -170,6 +170,7 @@ class RunExecutor:
             title=Title(run, data),
             roles=self._roles,
             started_by=task.started_by if task else None,
+            is_open_to_guests=bool(task and task.guests),
             in_flight=self._in_flight,
             input_digest=data.input_digest,
             queued={(entry.name, entry.occurrence) for entry in queue_entries},

@@ -54,6 +54,7 @@ class Cause(StrEnum):
     REALITY_UNREADABLE = "reality_unreadable"
     ROLE_LOST = "role_lost"
     GUEST_BLOCKED = "guest_blocked"
+    GUEST_NOT_ADMITTED = "guest_not_admitted"
     APPROVER_LOST = "approver_lost"
     STILL_RUNNING = "still_running"
     ARTIFACT_ALTERED = "artifact_altered"
@@ -172,9 +173,10 @@ class Takeover(BaseModel):
     delivery: Literal["", "sent", "failed"] = ""
     """Whether the takeover's package has reached a chat that operators read. It is empty until that is known."""
     handed_back: bool = False
+    sends_all: bool = False
+    """It must follow `handed_back`, since `tables/waits.py` looks for the two together."""
     handed_back_by: str = ""
     """It is set only if the run has had another owner since the hand-back."""
-    sends_all: bool = False
 
     @property
     def guards(self) -> bool:

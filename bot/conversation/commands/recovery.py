@@ -35,6 +35,7 @@ from handrail.bot.wording.status import title
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, UnknownTask
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import Status
+from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import calls
@@ -98,8 +99,8 @@ async def _rewind(context: Context, turn: Turn, run: Status, text: str) -> Card 
 
 async def _fork(context: Context, turn: Turn, run: Status, text: str) -> Card | Response:
     words = turn.words
-    if run.reporter:
-        raise ControlRefused("reported", run.id)
+    if run.reporter or run.task == CASE_TASK:
+        raise ControlRefused("reported" if run.reporter else "a_case", run.id)
     if is_confirmation(run, text):
         text = ""
     elif not text and (turn.command.run is None or isinstance(turn.incoming, Press)):

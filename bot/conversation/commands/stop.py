@@ -75,7 +75,9 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
     if len(stopped) > bulk_stops.REPORTED_SINGLY:
         return Response(note(words("bulk_stop.begun", count=f"{len(stopped):,}")), settles=settled)
     text = words("stop.all", count=len(stopped), names=words.names(stopped[:LISTED], len(stopped)))
-    return Response(note(text, buttons=(words.command_button("runs"),)), settles=settled)
+    records = await context.store.read(lambda tx: runs.with_ids(tx, list(map(run_number, stopped))))
+    of_guests = words("stop.all_of_guests") * any(run.guest_origin for run in records)
+    return Response(note(text, of_guests, buttons=(words.command_button("runs"),)), settles=settled)
 
 
 def origin_elsewhere(turn: Turn, run: Status) -> Origin | None:

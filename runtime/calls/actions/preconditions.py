@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from handrail.runtime.calls.observations import Watch, moved, read_again, read_those_no_longer_watched
 from handrail.runtime.calls.reviews import Verdict
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Work
-from handrail.runtime.roles import SCHEDULE, Roles, acts_as, as_of, is_blocked, is_its_guest, role_among
+from handrail.runtime.roles import MEMBER, SCHEDULE, Roles, acts_as, as_of, is_blocked, is_guest, role_among
 from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.transaction import Tx
 
@@ -64,8 +64,10 @@ def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason |
     run, role = call.context.run, call.context.started_by
     if run.guest_origin and is_blocked(roles, run.requester):
         return call.blocked(Cause.GUEST_BLOCKED, person=run.requester).reason
-    needs_no_role = run.requester.startswith(SCHEDULE) or is_its_guest(roles, run.requester, run)
-    if role and not (needs_no_role or acts_as(roles, run.requester, role, run)):
+    if run.guest_origin and not roles.holds(run.requester, MEMBER):
+        if not (call.context.is_open_to_guests and is_guest(roles, run.requester)):
+            return call.blocked(Cause.GUEST_NOT_ADMITTED, person=run.requester).reason
+    elif role and not run.requester.startswith(SCHEDULE) and not acts_as(roles, run.requester, role, run):
         return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason
     for each in granted:
         for person in each.verdict.by:

@@ -42,7 +42,7 @@ STEERING = {
     courses.is_confirmed: [(OPERATOR, "changes {} zqxjcomment")],
     courses.fails: [(OPERATOR, "handback {}"), (OPERATOR, "close {} zqxjwhy")],
     courses.hands_over: [(OPERATOR, "claim {}"), (OPERATOR, "note {} zqxjnote"), (OPERATOR, "release {}")],
-    courses.awaits_a_signal: [(OPERATOR, "stop {}"), (OPERATOR, "rewind {} to zqxjstep"), (OPERATOR, "fork {}")],
+    courses.awaits_a_signal: [(OPERATOR, "stop {}"), (OPERATOR, "rewind {} to zqxjstep"), (OPERATOR, "fork {} both")],
     courses.asks_a_role: [(REVIEWER, "answer {} zqxjanswer")],
     courses.uses_an_agent: [(REVIEWER, "approve {2}")],
     courses.runs_late: [(OPERATOR, "tell {} zqxjtold"), (OPERATOR, "budget {} steps=9000")],
