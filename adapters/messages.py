@@ -84,6 +84,8 @@ class Message(Incoming):
     """If there are files, `text` is their caption and may be empty."""
     link_word: str = ""
     """Set if opening a link may have sent the message. Anyone can write such a link, and it does not show this word."""
+    is_described: bool = False
+    """It is a sticker, a place or the like, which the adapter has put into words in case an operator is to read it."""
 
     @property
     def own_words(self) -> str:

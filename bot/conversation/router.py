@@ -148,7 +148,7 @@ class Router:
             own_zone=context.people.directory.zone_of(incoming.sender) if incoming.private else "",
         )
         acted_on = requests.run_of(tx, incoming.id)
-        form = form_meant(tx, incoming, thread)
+        form = None if _is_only_for_a_person(incoming) and not is_guest else form_meant(tx, incoming, thread)
         tasks = context.tasks
         if is_guest:
             words, tasks = replace(words, listed=None, public_url=""), self._guest_tasks
@@ -172,6 +172,8 @@ class Router:
         read, held = self._context.store.quick_read, None
         if held_runs.may_be_about_one(turn):
             held = await read(partial(held_runs.held_message, self._context, turn))
+        if _is_only_for_a_person(turn.incoming) and not held:
+            return Response()
         if not turn.addressed and not _may_be_for_bot(turn):
             reminder = await read(partial(answers.not_taken, turn))
             if reminder.reply or not held:
@@ -303,6 +305,10 @@ def _about_which_run(turn: Turn) -> Inquiry | None:
     command, incoming = turn.command, turn.incoming
     is_clear = turn.thread.runs or (isinstance(incoming, Message) and incoming.mentions)
     return command.otherwise.inquiry if command.otherwise and command.verb in _LOOSE and not is_clear else None
+
+
+def _is_only_for_a_person(incoming: Message | Press) -> bool:
+    return isinstance(incoming, Message) and incoming.is_described
 
 
 def is_a_question(turn: Turn) -> bool:

@@ -19,9 +19,9 @@ def after_part(tx: Tx, item: OutboxItem, now: float, *, is_last: bool, is_posted
     """Belongs in the transaction that confirms the part. A message is delivered only if all its parts were."""
     if not is_posted:
         outbox.update(tx, item, undelivered=Undelivered.REFUSED)
-        _record(tx, item, EventKind.UNDELIVERED, now, cause=Undelivered.REFUSED, file=file)
+        record(tx, item, EventKind.UNDELIVERED, now, cause=Undelivered.REFUSED, file=file)
     elif is_last and item.undelivered is not Undelivered.REFUSED:
-        _record(tx, item, EventKind.DELIVERED, now)
+        record(tx, item, EventKind.DELIVERED, now)
 
 
 def note_unposted(tx: Tx, run: RunRecord, event: Event, posts: Sequence[Outgoing]) -> None:
@@ -41,10 +41,10 @@ def note_held_up(tx: Tx, now: float) -> None:
     for item in held_up(tx, now):
         cause = Undelivered.UNREACHABLE if outbox.dead_chat(tx, item.chat) else Undelivered.LATE
         if outbox.mark_undelivered(tx, item, cause):
-            _record(tx, item, EventKind.UNDELIVERED, now, cause=cause)
+            record(tx, item, EventKind.UNDELIVERED, now, cause=cause)
 
 
-def _record(tx: Tx, item: OutboxItem, kind: EventKind, now: float, **detail: str) -> None:
+def record(tx: Tx, item: OutboxItem, kind: EventKind, now: float, **detail: str) -> None:
     if message := events.find(tx, item.delivers or 0):
         run = runs.get(tx, message.run_id)
         record_notice(tx, run, kind, now, {"message": message.id, **detail})

@@ -5,9 +5,8 @@ The runs that they started, followed or claimed as a member still name their pri
 
 from handrail.adapters.messages import Place
 from handrail.adapters.registry import is_a_persons_id
-from handrail.bot.delivery import digests
+from handrail.bot.delivery import delivery_reports, digests
 from handrail.bot.delivery.audiences import Audiences
-from handrail.runtime.state.notices import record_notice
 from handrail.storage.records.chats import OutboxItem, Purpose, RunCard, Undelivered
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord
@@ -39,6 +38,5 @@ def withhold(work: OutboxItem | RunCard, now: float, tx: Tx) -> None:
     if isinstance(work, RunCard):
         return cards.mark_shown(tx, work.model_copy(update={"refresh_at": None}), now)
     digests.drop([work], tx)
-    if work.delivers and work.run_id:
-        why = {"message": work.delivers, "cause": Undelivered.NO_ROLE}
-        record_notice(tx, runs.get(tx, work.run_id), EventKind.UNDELIVERED, now, why)
+    if work.delivers:
+        delivery_reports.record(tx, work, EventKind.UNDELIVERED, now, cause=Undelivered.NO_ROLE)

@@ -48,6 +48,11 @@ def is_a_second_copy(tx: Tx, outgoing: Outgoing) -> bool:
     return outgoing.chat in message_links.chats_with(tx, about.id)
 
 
+def _may_be_caught_up(message: Event) -> bool:
+    """The first release stored no `hold`, and did not link a message's copies, so nobody knows which chats lack it."""
+    return message.kind is EventKind.TOLD or (message.detail["to"] == "operators" and "hold" in message.detail)
+
+
 class ConversationRouter(TakeoverRouter):
     """Gives a chat what the requester wrote before it had the takeover, or while the run was still stopping."""
 
@@ -90,7 +95,7 @@ class ConversationRouter(TakeoverRouter):
         """The requester's messages since any earlier takeover, oldest first, each with the chats that have it."""
         latest = events.latest_of_kinds(self.tx, self.run.id, _OF_A_CONVERSATION, MOST_EARLIER, self.event.id)
         since = takewhile(lambda each: each.kind is not EventKind.HANDED_BACK, latest)
-        theirs = [each for each in since if each.actor == self.run.requester and each.detail.get("to") != "requester"]
+        theirs = [each for each in since if each.actor == self.run.requester and _may_be_caught_up(each)]
         return [(each, message_links.chats_with(self.tx, each.id)) for each in reversed(theirs)]
 
     def _was_written_in(self, message: Event, place: Place, parents: list[str]) -> bool:
@@ -120,7 +125,7 @@ class PassedOnRouter(ConversationRouter):
         if not self._is_to_operators:
             yield from self._to_requester()
             yield from self._for_colleagues()
-        elif self.event.detail["hold"]:  # Otherwise there is no thread yet, and it will follow the takeover's card.
+        elif self.event.detail.get("hold") != 0:  # With 0 there is no thread yet, so it follows the takeover's card.
             for place in self._may_lack_some(self.theirs):
                 yield from self._earlier_for(Recipient(place))
             yield from self.to_each(self._recipients, self._worded, under=self.under, question_id=self.event.id)

@@ -6,10 +6,12 @@ from functools import partial
 from handrail.bot.access.people import is_local
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.commands.access import Refused, is_about_someone, named_in, require_person
+from handrail.bot.conversation.commands.answers import open_questions
 from handrail.bot.conversation.commands.sign_in import change_by, words_of
 from handrail.bot.conversation.spec import CommandSpec, Context
+from handrail.bot.conversation.target import nearby
 from handrail.bot.conversation.text import fold, named_run
-from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.wording import blocks as wording
 from handrail.bot.wording.layout import note
 from handrail.runtime.errors import UnknownRun
@@ -29,6 +31,14 @@ def _parse(line: CommandLine) -> Command | None:
     if not (is_terse or line.explicit or is_about_someone(line, words)):
         return None
     return replace(line.command(run), sure="?" not in fold(line.rest), otherwise=line.read_plain(line.text))
+
+
+def _applies(context: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
+    """The word alone may be the answer to a question of a member's run."""
+    if not context.people.guest_platforms:
+        return False
+    of_members = (run for run in nearby(tx, viewer, thread) if not run.guest_origin)
+    return bool(command.rest) or not open_questions(tx, list(of_members), None)
 
 
 async def _block_or_unblock(context: Context, turn: Turn) -> Response:
@@ -85,7 +95,7 @@ COMMANDS = tuple(
         _parse,
         role=OPERATOR,
         refusal="access.only_operators_block",
-        applies=lambda context, *_: bool(context.people.guest_platforms),
+        applies=_applies,
         is_for_bot=lambda turn: turn.command.sure and OPERATOR in turn.viewer.roles,
     )
     for verb in ("block", "unblock")

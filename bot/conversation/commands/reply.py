@@ -133,9 +133,7 @@ def reads_as_talk(text: str) -> bool:
 def _parse(line: CommandLine) -> Command | None:
     if (to := _TO.match(line.rest)) and (named := split_leading_run(line.rest[to.end() :]))[0]:
         return line.command(*named)
-    if not line.tail:
-        return line.command()
-    if command := parse_control(line):
+    if line.tail and (command := parse_control(line)):
         return command
     return None if reads_as_talk(line.text) else replace(line.command(), otherwise=line.read_plain(line.text))
 

@@ -16,10 +16,14 @@ _ASSIGN_ALL = pattern(
     r"(?:{before_whose_runs}(?P<whose>.+?){after_whose_runs})?\s*{assign_all}\s*"
     r"(?:{from_a_person}\s*(?P<former>.+?)(?:\s+|(?![a-z]))(?={to_a_person}))?(?:{to_a_person})?\s*(?P<owner>.*)"
 )
+_TO_SOMEONE = pattern(r"(?<![a-z]){to_a_person}\s*\S")
 
 
 def _parse(line: CommandLine) -> Command | None:
-    return Command("assignall", rest=line.whole, language=line.language) if _ASSIGN_ALL.fullmatch(line.whole) else None
+    """With other words before the person, as in "assign all open tickets to me", it is about something else."""
+    match = _ASSIGN_ALL.fullmatch(line.whole)
+    is_meant = match and not _TO_SOMEONE.search(match["owner"])
+    return Command("assignall", rest=line.whole, language=line.language) if is_meant else None
 
 
 async def _assign_all(context: Context, turn: Turn) -> Response:
