@@ -75,7 +75,7 @@ def _described(message: telegram.Message) -> str:
     if poll := message.poll:
         return "\n".join([f"📊 {poll.question}", *(option.text for option in poll.options)])
     picture = message.sticker or message.dice
-    return (picture.emoji or "") if picture else ""
+    return (picture.emoji or "🖼️") if picture else ""
 
 
 def _own_entities(entities: tuple[MessageEntity, ...]) -> tuple[MessageEntity, ...]:

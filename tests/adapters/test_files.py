@@ -253,7 +253,8 @@ class TestTelegram:
 
     async def test_a_sticker_is_no_file(self, telegram):
         sticker = {"type": "regular", "width": 1, "height": 1, "is_animated": False, "is_video": False}
-        assert await self.hear(telegram, sticker=telegram.chat.file_object(attached(telegram)[0]) | sticker) == []
+        [message] = await self.hear(telegram, sticker=telegram.chat.file_object(attached(telegram)[0]) | sticker)
+        assert (message.text, message.files) == ("> 🖼️", ())
 
     async def test_a_place_is_put_into_words_that_cannot_be_a_command(self, telegram):
         [message] = await self.hear(telegram, location={"latitude": 1.5, "longitude": 2.5})
