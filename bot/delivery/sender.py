@@ -96,7 +96,10 @@ class Sender:
                 )
             if (instead or ref is None) and item.parts_sent < len(parts) - 1:
                 self._withhold_review(tx, item)
-            asked_by = item.question_id if item.parts_sent == len(parts) - 1 else None
+            later = parts[item.parts_sent + 1 :]
+            # A platform may give an upload no id to link, so a relayed message is linked by its words as well.
+            is_relayed = item.under not in (None, item.question_id) and all(each.files for each in later)
+            asked_by = item.question_id if is_relayed or not later else None
             # Retention may have deleted a digest's run while the digest waited.
             about = (
                 [item.run_id] if item.run_id else [each for each in item.covers[:LINKED_RUNS] if runs.find(tx, each)]
