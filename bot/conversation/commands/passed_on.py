@@ -26,7 +26,7 @@ from handrail.runtime.roles import is_a_person
 from handrail.runtime.status import Status
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import events, requests, runs
+from handrail.storage.tables import events, outbox, requests, runs
 from handrail.storage.transaction import Tx
 
 
@@ -131,6 +131,9 @@ def _what_became_of_it(context: Context, turn: Turn, run: RunRecord, tx: Tx) -> 
         return ""
     how, owner = "read_here" if is_read_here else "passed", run.hold and run.hold.owner
     if sender == run.requester != owner:
+        is_cut_off = router and router.theirs and all(outbox.dead_chat(tx, each.chat) for each in router.theirs)
+        if is_cut_off or (not owner and run.hold and run.hold.delivery == "failed"):
+            return words("takeover.kept_unreached")
         return words(f"takeover.{how}", who=words.person(owner)) if owner else words(f"takeover.{how}_unclaimed")
     if not run.origin:
         return words("takeover.no_chat", run=run_name(run.id))
