@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import takewhile
 from typing import Any
 
 from handrail.runtime.ids import run_name
@@ -12,13 +13,16 @@ from handrail.runtime.task import CASE_TASK
 from handrail.runtime.values.digests import digest_of_answer
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
+from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Cause, RunRecord, State
-from handrail.storage.tables import runs
+from handrail.storage.tables import events, messages, runs
 from handrail.storage.tables.takeovers import count_unclaimed_before
 from handrail.storage.transaction import Tx
 
 MOST_WAITS = 20
 MOST_RUNS = 10
+MOST_MESSAGES = 20
+MOST_QUOTED = 3
 
 
 class Stage(StrEnum):
@@ -49,6 +53,10 @@ class GuestView:
     ahead: int
     """While it is queued, how many runs have waited longer for an operator."""
     is_cancel_asked: bool
+    has_written: bool
+    """While it is queued, whether the latest message of the takeover is theirs."""
+    not_passed_on: tuple[str, ...]
+    """Once it has ended, the latest of their own messages that neither the task nor an operator was given."""
     result: Any
     is_result_a_models: bool
 
@@ -65,6 +73,8 @@ def view_of(tx: Tx, run: RunRecord) -> GuestView:
         questions=questions,
         ahead=count_unclaimed_before(tx, run) if stage is Stage.QUEUED else 0,
         is_cancel_asked=bool(takeover and takeover.cause == "cancel"),
+        has_written=stage is Stage.QUEUED and _has_written(tx, run),
+        not_passed_on=_not_passed_on(tx, run) if stage in (Stage.FINISHED, Stage.CLOSED) else (),
         result=result,
         is_result_a_models=bool(agent and isinstance(result, str) and agent.answer_digest == digest_of_answer(result)),
     )
@@ -74,6 +84,22 @@ def runs_of(tx: Tx, guest: str) -> list[RunRecord]:
     """Returns the guest's latest runs, the unfinished first. What they started as a member is not among them."""
     found = [run for live in (True, False) for run in runs.recent(tx, live=live, limit=MOST_RUNS, requester=guest)]
     return sorted((run for run in found if run.guest_origin), key=lambda run: run.state.final)
+
+
+def _has_written(tx: Tx, run: RunRecord) -> bool:
+    return any(each.actor == run.requester for each in _since_held(tx, run, EventKind.PASSED_ON)[:1])
+
+
+def _not_passed_on(tx: Tx, run: RunRecord) -> tuple[str, ...]:
+    unread = messages.after(tx, run.id, run.position.heard or 0, MOST_MESSAGES)
+    theirs = [each.detail["text"] for each in _since_held(tx, run, EventKind.TOLD) if each.actor == run.requester]
+    return tuple(text for text in reversed(theirs) if text and any(text in each for each in unread))[-MOST_QUOTED:]
+
+
+def _since_held(tx: Tx, run: RunRecord, kind: EventKind) -> list[Event]:
+    """Returns the newest first."""
+    latest = events.latest_of_kinds(tx, run.id, (kind, EventKind.HELD), MOST_MESSAGES)
+    return list(takewhile(lambda each: each.kind is kind, latest))
 
 
 def _stage_of(run: RunRecord, *, has_a_question: bool) -> Stage:

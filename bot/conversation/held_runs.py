@@ -92,6 +92,8 @@ def _from_operator(context: Context, turn: Turn, message: Message, run: RunRecor
     if not ((is_words or is_to_someone_else) and (is_in_its_thread or (is_owner and run.guest_origin))):
         return None
     is_for_bot = not (is_to_someone_else or message.files) and (command.verb != Intent.OTHER or _asks_something(turn))
+    # In a guest's thread colleagues ask each other things, as in "is this the man from last week?"
+    is_for_bot &= message.addressed or not (run.guest_origin and command.specific)
     return HeldMessage(run, False, is_for_bot)
 
 

@@ -24,6 +24,10 @@ def fold(text: str) -> str:
     return narrow(text).casefold()
 
 
+def has_a_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
 def unquoted(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] in "\"'“”‘’「" and text[-1] in "\"'“”‘’」" else text

@@ -16,13 +16,14 @@ from handrail.runtime.values.payloads import Question
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import cards, notices, outbox
+from handrail.storage.tables import cards, message_links, notices, outbox
 from handrail.storage.transaction import Tx
 
 CARD_SECONDS = 3.0
 """A card is held back this long, or until its run has come to rest, so that other news can take its place."""
 
 _OPENINGS = {EventKind.ASKED: "", EventKind.REMINDED: "guest.reminder", EventKind.ANSWER_INVALID: "guest.misfit"}
+_MOVES = (EventKind.ACCEPTED, EventKind.ANSWERED, EventKind.TAKEOVER_ASKED)
 _ENDINGS = (EventKind.COMPLETED, EventKind.CLOSED)
 
 
@@ -63,13 +64,21 @@ def to_guest(run: RunRecord, words: Words, card: Card | None, **about: Any) -> O
 
 
 def plan_card(tx: Tx, run: RunRecord, event: Event, *, has_a_post: bool) -> None:
-    """Holds back a new card once the guest has started or answered, or a takeover has begun."""
+    """Holds back a new card after the guest's own move. Any other takeover edits the card, if it is in sight."""
     assert run.guest_origin, "it is a guest's run"
-    is_their_move = event.actor == run.requester and event.kind in (EventKind.ACCEPTED, EventKind.ANSWERED)
-    if is_their_move or event.kind is EventKind.TAKEOVER_ASKED:
+    is_their_move = event.actor == run.requester and event.kind in _MOVES
+    if is_their_move or (event.kind is EventKind.TAKEOVER_ASKED and not _has_a_card_in_sight(tx, run)):
         cards.renew(tx, run.id, run.guest_origin.chat, due_at=event.at + CARD_SECONDS)
     elif has_a_post and cards.is_held_back(tx, run.id):
         cards.hold_back(tx, run.id)
+
+
+def _has_a_card_in_sight(tx: Tx, run: RunRecord) -> bool:
+    """It is out of sight under a question, or under the news of another run."""
+    assert run.guest_origin, "it is a guest's run"
+    last = message_links.latest(tx, run.guest_origin.chat, run.guest_origin.thread)
+    is_covered = last and (last.question_id or last.run_id != run.id)
+    return bool(cards.find(tx, run.id)) and not (is_covered or cards.is_held_back(tx, run.id))
 
 
 def may_get_a_new_card(tx: Tx, run_id: int) -> bool:

@@ -23,7 +23,10 @@ def card(words: Words, view: GuestView, opening: str = "") -> Card:
     """Says where the run stands. It leaves out the result and any question, so that it stays short enough to edit."""
     lines = [opening, stage_line(words, view)]
     if view.stage in _WITH_OPERATORS:
-        lines += [words("guest.not_cancelled") * view.is_cancel_asked, words("guest.write_here")]
+        lines += [
+            words("guest.not_cancelled") * view.is_cancel_asked,
+            words("guest.passed_on" if view.has_written else "guest.write_here"),
+        ]
     buttons = [person_button(words, view.id)] * (view.stage in (*_CAN_BE_CANCELLED, Stage.CLOSED))
     buttons += [cancel_button(words, view.id)] * (view.stage in _CAN_BE_CANCELLED)
     return Card(_title(view), paragraphs(lines), tuple(buttons))
@@ -38,8 +41,15 @@ def answer(words: Words, view: GuestView) -> Card:
     """Words the whole view, for a guest who asks where the run is or whose run has ended."""
     if view.questions:
         return question(words, view, view.questions[0])
-    if view.result is None:
-        return card(words, view)
+    whole = card(words, view) if view.result is None else _result(words, view)
+    if not view.not_passed_on:
+        return whole
+    quoted = [f"• {clip(each, 200)}" for each in view.not_passed_on]
+    left = paragraphs([words("guest.not_passed_on"), *quoted], words("guest.anything_left"))
+    return replace(whole, body=whole.body + left, buttons=(person_button(words, view.id),))
+
+
+def _result(words: Words, view: GuestView) -> Card:
     results = files_in(view.result)
     text = "" if results in (view.result, [view.result]) else as_text(view.result, indent=2)
     body, files = (model_text if view.is_result_a_models else task_text)(words, text, f"{view.id}.txt")

@@ -11,6 +11,7 @@ from handrail.bot.conversation.forms.base import OpenForm
 from handrail.bot.conversation.forms.in_order import all_fit, values_in_order
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.target import LISTED, here, scope_of
+from handrail.bot.conversation.text import has_a_digit
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.wording import forms as wording
@@ -108,7 +109,7 @@ class StartForm(OpenForm):
         wanted = list(dict.fromkeys([field.name, *(each.name for each in self.problems())]))
         in_order = values_in_order(self.task, text, wanted)
         for values in (in_order, filling.fill(self.task, inquiry, {}, names_only=is_text, among=wanted)):
-            says_no_more = filling.accounts_for(self.task, inquiry, values) and all(map(_has_a_digit, values.values()))
+            says_no_more = filling.accounts_for(self.task, inquiry, values) and all(map(has_a_digit, values.values()))
             if field.name in values and all_fit(self.task, values) and (says_no_more or not is_text):
                 return values
         return as_typed
@@ -150,10 +151,6 @@ class StartForm(OpenForm):
         latest = sorted({run.id: run for run in found if run.task == name}.values(), key=lambda run: -run.id)
         same = (run for run in latest if run.goal in goals or runs.data(tx, run.id).input_digest == input_digest)
         return next(same, None)
-
-
-def _has_a_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _field(turn: Turn, task: Task, item: Input) -> FormField:

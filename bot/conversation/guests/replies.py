@@ -1,6 +1,6 @@
 """Decides what a guest's message or press is for. A command that is not listed here is, from a guest, only words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from handrail.adapters.messages import Message, Press
@@ -10,8 +10,9 @@ from handrail.bot.conversation.attachments import BadAttachment, uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.answers import NO_ANSWER, OpenQuestion, open_questions, was_shown
 from handrail.bot.conversation.free_text import THANKS
-from handrail.bot.conversation.guests import messages, start
+from handrail.bot.conversation.guests import messages, start, values
 from handrail.bot.conversation.parser import CommandReader
+from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.text import fold, is_a_code
 from handrail.bot.conversation.turn import Response, Turn
@@ -30,6 +31,8 @@ from handrail.storage.transaction import Tx
 
 _ABOUT_NO_RUN = ("tasks", "offer", "run", "runs", "whoami")
 _COMMANDS = (*_ABOUT_NO_RUN, "help", "status", "answer", "takeover")
+_PLEASANTRIES = pattern(r"(?:\W|{pleasantry})*+")
+"""It also matches a message with no words, such as a sticker."""
 
 
 def read(reader: CommandReader, message: Message) -> Command:
@@ -95,7 +98,12 @@ async def _press(context: Context, turn: Turn, situation: _Situation) -> Respons
 async def _message(context: Context, turn: Turn, situation: _Situation) -> Response:
     command, has_files = turn.command, bool(uploads_of(turn))
     if item := _question_answered(turn, situation):
-        return await _answer(context, turn, item, plain_value(_typed(turn)))
+        return await _answer(context, turn, item, _value_for(turn, item))
+    is_heard = any(map(context.free_text.listens, situation.unfinished))  # To such a task, "ok" may mean something.
+    is_polite = not has_files and (THANKS if is_heard else _PLEASANTRIES).fullmatch(fold(_text(turn)))
+    is_words = command.verb in (Intent.OTHER, Intent.STATUS) or (has_files and command.verb != Intent.TAKEOVER)
+    if is_words and not (is_polite or situation.unfinished) and start.is_filling_in(turn):
+        return Response(wording.with_a_person_offered(turn.words, turn.words("guest.form_first")))
     if situation.held and command.verb not in _ABOUT_NO_RUN:
         return await messages.write_to_operators(context, turn, situation.held)
     if response := await _command(context, turn, situation):
@@ -104,12 +112,14 @@ async def _message(context: Context, turn: Turn, situation: _Situation) -> Respo
         return await messages.write_to_operators(context, turn, situation.held)
     if command.verb == "run" or (command.malformed and not command.plain):
         return _menu(turn, "guest.not_offered")
-    if not has_files and THANKS.fullmatch(fold(command.rest)):
-        return Response()
+    if is_polite:
+        return Response() if situation.own or turn.form else _menu(turn, "guest.hello")
     if not has_files and command.inquiry and command.inquiry.kinds == (Kind.GREETING,):
         return await _show(context, turn, situation.unfinished) if situation.unfinished else _menu(turn, "guest.hello")
     if situation.unfinished:
-        return await messages.add_to(context, turn, situation.unfinished[0])
+        asked = next(iter(situation.questions), None)
+        run = asked.run if asked else situation.unfinished[0]
+        return await messages.add_to(context, turn, run, asked.question if asked else None)
     if default := default_of(turn.tasks):
         return await start.with_message(context, turn, default.name, default.free_text)
     return _menu(turn, "guest.not_understood")
@@ -121,7 +131,8 @@ async def _command(context: Context, turn: Turn, situation: _Situation) -> Respo
     if command.run is not None and not (situation.own or command.plain):
         return _menu(turn, "guest.no_such_request")
     if command.verb == Intent.TAKEOVER:
-        return await _ask_for_a_person(context, turn, situation)
+        response = await _ask_for_a_person(context, turn, situation)
+        return replace(response, then=partial(start.abandon_form, turn)) if response.acted else response
     if command.verb in ("run", "offer") and command.rest.strip():
         return await start.by_command(context, turn)
     if uploads_of(turn):
@@ -131,6 +142,8 @@ async def _command(context: Context, turn: Turn, situation: _Situation) -> Respo
     if command.verb in (Intent.STATUS, "runs"):
         # "Where is my parcel?" is a request for the default task, unless a run is under way that it may be about.
         is_a_request = command.specific and not unfinished and default_of(turn.tasks)
+        if command.specific and unfinished and not (situation.held or context.free_text.listens(unfinished[0])):
+            await messages.store(context, turn, unfinished[0], f"{turn.incoming.id} kept")
         return None if is_a_request else await _show(context, turn, unfinished or situation.own[:1])
     if command.verb in ("help", "tasks", "run"):
         return _menu(turn, "guest.hello")
@@ -159,6 +172,14 @@ async def _show(context: Context, turn: Turn, own: list[RunRecord], opening: str
     )
 
 
+def _text(turn: Turn) -> str:
+    return turn.incoming.text if isinstance(turn.incoming, Message) else ""
+
+
+def _value_for(turn: Turn, item: OpenQuestion) -> str:
+    return values.value_in(item.question.shape, item.question.text, plain_value(_typed(turn)))
+
+
 def _typed(turn: Turn) -> str:
     assert isinstance(turn.incoming, Message), "a press names its own answer"
     return turn.command.rest if turn.command.verb == "answer" else turn.incoming.own_words
@@ -173,7 +194,11 @@ def _question_answered(turn: Turn, situation: _Situation) -> OpenQuestion | None
         return chosen[0]
     is_a_request = command.verb in (Intent.TAKEOVER, Intent.STOP, Intent.STATUS) and not command.specific
     is_words = command.plain and not (is_a_request or situation.held or NO_ANSWER.fullmatch(fold(typed)))
-    return asked[0] if asked and (is_words or command.verb == "answer") else None
+    if asked and command.verb == "answer":
+        return asked[0]
+    return next(
+        (item for item in asked[:1] if is_words and values.may_fit(item.question.shape, _value_for(turn, item))), None
+    )
 
 
 async def _answer(context: Context, turn: Turn, item: OpenQuestion, given: object) -> Response:
@@ -194,7 +219,7 @@ async def _ask_for_a_person(context: Context, turn: Turn, situation: _Situation)
         return await _show(context, turn, [situation.held])
     if not situation.unfinished:
         return await start.with_message(context, turn, CASE_TASK, "text")
-    run, reason = situation.unfinished[0], incoming.text if isinstance(incoming, Message) else ""
+    run, reason = situation.unfinished[0], _text(turn)
     files, request_id = await context.attachments.of_message(turn), messages.first_request_id(turn)
     await context.runtime.takeover(run_name(run.id), reason, actor=incoming.sender, request_id=request_id)
     return await messages.send_files(context, turn, run.id, files, Response(run_id=run.id, acted=True))

@@ -10,18 +10,23 @@ from handrail.bot.conversation.arguments import BadArguments
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.in_order import read_inputs
+from handrail.bot.conversation.forms.replies import is_on_screen
 from handrail.bot.conversation.forms.start import StartForm, request_key
 from handrail.bot.conversation.guests.messages import first_request_id, send_files
+from handrail.bot.conversation.guests.values import value_in
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.delivery import settling
 from handrail.bot.wording import guests as wording
+from handrail.bot.wording.forms import FormField
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem, TooManyOpenRuns
 from handrail.runtime.ids import run_number
 from handrail.runtime.task import CASE_TASK
-from handrail.storage.records.forms import FormRecord
+from handrail.storage.records.forms import FormRecord, FormState
 from handrail.storage.records.runs import RunRecord
+from handrail.storage.tables import forms
 from handrail.storage.transaction import Tx
 
 _REFUSALS = {"duplicate": "guest.duplicate"}
@@ -44,12 +49,34 @@ class GuestStartForm(StartForm):
             for each in super().problems()
         ]
 
+    def values_in(self, field: FormField, text: str) -> dict[str, str]:
+        return {field.name: value_in(field.shape, f"{field.label} {field.description} {self.title}", text)}
+
+    async def complete(self, context: Context) -> Response:
+        """Their last answer starts it, as a dialog's button does, unless there is an optional input to show."""
+        if not self.record.asking or self.values.keys() != self.fields.keys():
+            return await super().complete(context)
+        response = await self.submit(context)
+        # After a refusal, their next words must not be taken for that last answer.
+        return response if response.acted else self.showing(response.reply, FormState.CONFIRMING)
+
     async def submit(self, context: Context) -> Response:
         return await _start(context, self.turn, self.task.name, self.values, request_key(self.record.id))
 
     def _same_request(self, tx: Tx, goals: set[str], input_digest: str) -> RunRecord | None:
         """The warning of a repeat says what the earlier run has done."""
         return None
+
+
+def is_filling_in(turn: Turn) -> bool:
+    return bool(turn.form and turn.form.state is FormState.ASKING and is_on_screen(turn, turn.form))
+
+
+def abandon_form(turn: Turn, tx: Tx) -> None:
+    """An open form would take what they write next, which is meant for the person they have asked for."""
+    if turn.form:
+        forms.remove(tx, turn.form.id)
+        settling.after_form(tx, turn.form.id, "closed", turn.words.now, run="")
 
 
 async def by_command(context: Context, turn: Turn) -> Response | None:

@@ -4,7 +4,9 @@ from typing import Literal
 
 import pytest
 
+from handrail.bot.conversation.guests.values import value_in
 from handrail.runtime.errors import ControlRefused, NotAllowed
+from handrail.runtime.values.shapes import Shape
 from handrail.storage.records.runs import State
 from tests.support.chats import FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, SLOW_TELEGRAM, chat_fixture
 
@@ -75,7 +77,9 @@ async def test_a_guest_is_refunded_and_sees_only_the_title_the_state_and_the_res
     review = await chat.fake.post_with("serial refunder")
     assert f"guest {chat.fake.person(GUEST)}" in review.text.replace("guest, ", "guest ")
     [result] = await heard(chat, chat.press(review, "Approve", person=FINANCE))
-    assert (result.text.split("\n\n")[1:], paid) == (["We have refunded 40."], [1001])
+    _, refunded, left_over, _ = result.text.split("\n\n")
+    assert (refunded, paid) == ("We have refunded 40.", [1001])
+    assert left_over.endswith("not passed to a person:\n• It was a gift") and "Talk to a person" in result.buttons
     assert "This is finished." in card.text
 
 
@@ -103,6 +107,7 @@ async def test_a_run_that_fails_goes_to_the_operators_and_the_guest_is_told_wher
     assert "你前面还有 1 个请求" in second.text
     assert await write(either, "Did you get it?") == []
     await either.fake.post_with("Did you get it?", either.group)
+    assert "is passed on, and there is no reply yet" in card.text
     assert "Nothing is cancelled until a person does it" in await reply_to(either, "cancel")
     assert await heard(either, either.say("claim R1", person=OPERATOR, chat=either.group, mention=True)) == []
     assert "A person is looking at it." in card.text
@@ -126,8 +131,7 @@ async def test_a_form_a_choice_a_repeat_and_a_review_that_was_meant_for_the_requ
     [menu] = await write(chat, "/start")
     assert list(menu.buttons) == ["Return …", "Talk to a person"]
     await chat.press(menu, "Return …", person=GUEST)
-    [summary] = await write(chat, "7")
-    [question] = await heard(chat, chat.press(summary, "Start", person=GUEST))
+    [question] = await write(chat, "7")
     repeat = await reply_to(chat, "run send_back 7", OTHER_GUEST)
     assert "already a request" in repeat and "R1" not in repeat
     await heard(chat, chat.press(question, "post", person=GUEST))
@@ -146,3 +150,55 @@ async def test_nobody_is_a_guest_without_the_setting_or_outside_a_private_chat(e
     assert await either.runtime.runs() == []
     await either.run("support text=hello", person=MEMBER)
     assert (await either.runtime.status("R1")).chat == either.fake.dm(MEMBER)
+
+
+def test_a_number_is_taken_from_a_sentence_only_if_the_sentence_says_no_more():
+    def read(text):
+        return value_in(Shape(kind="integer"), "Which order is it? 是哪个订单？", text)
+
+    for text in ("order #1001", "It's 1001.", "1001 I think", "order no. 1001, thanks", "订单号是1001", "＃１００１"):
+        assert read(text) == "1001"
+    for text in ("I paid 40", "my other order 1005 never came", "not 1001", "no, 1001", "1001 or 1002", "A-1001", "-5"):
+        assert read(text) == text
+
+
+async def test_words_that_are_no_answer_are_kept_and_each_reaches_an_operator_once(slack, paid):
+    chat = slack
+    chat.admit_guests()
+    del chat.settings["channels"]
+    await write(chat, "", files={"mug.jpg": b"shards"})
+    assert "I still need this" in await reply_to(chat, "My mug arrived broken")
+    assert await write(chat, "It was a gift") == await write(chat, "ok, thank you so much!") == []
+    assert "I still need this" in await reply_to(chat, "I paid 40")
+    assert "waiting for a person" in await reply_to(chat, "it's order #13")
+    await write(chat, "Did you get it?")
+    theirs = [post for post in chat.fake.posts if post.chat == chat.fake.dm(OPERATOR)]
+    for words in ("📎 mug.jpg", "My mug arrived broken", "It was a gift", "I paid 40", "Did you get it?"):
+        assert sum(post.text.startswith("💬") and words in post.text for post in theirs) == 1
+    await heard(chat, chat.say("close R1", person=OPERATOR))
+    assert await write(chat, "ok 👍") == []
+
+
+async def test_a_case_from_a_form_takes_four_messages_and_a_form_gives_way_to_a_person(telegram, app, paid):
+    @app.task("Exchange {order}", guests=True)
+    async def exchange(run, order: int, reason: str):
+        await run.review("approve", {}, by="finance")
+        await run.hand_over("Send a label")
+        return "Your label is on its way."
+
+    chat = telegram
+    chat.admit_guests()
+    for text in ("run exchange", "order #7", "too small"):
+        await write(chat, text)
+    await heard(chat, chat.press(await chat.fake.post_with("needs your approval"), "Approve", person=FINANCE))
+    for text in ("claim R1", "handback R1"):
+        await heard(chat, chat.say(text, person=OPERATOR, chat=chat.group, mention=True))
+    *_, ending = posts = [post for post in chat.fake.posts if post.chat == chat.fake.dm(GUEST)]
+    assert (len(posts), ending.text) == (4, "R1 · Exchange 7\n\nYour label is on its way.")
+
+    [form] = await write(chat, "run exchange 8")
+    assert "answer the question above first" in await reply_to(chat, "where is my parcel?")
+    await write(chat, "I need a human")
+    assert await write(chat, "it never came") == []
+    await chat.fake.post_with("it never came", chat.group)
+    assert not form.buttons and "Started" not in form.text
