@@ -14,7 +14,7 @@ from handrail.storage.tables import cards, conversations, runs
 from handrail.storage.transaction import Tx
 
 
-def is_a_guests_chat(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | None = None) -> bool:
+def is_read_by_a_guest(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | None = None) -> bool:
     if Place(chat).platform not in audiences.people.guest_platforms:
         return False
     reader = chat if is_a_persons_id(chat) else audiences.reader_of(run, Place(chat))
@@ -31,7 +31,7 @@ def is_withheld(audiences: Audiences, work: OutboxItem | RunCard, tx: Tx) -> boo
     run = runs.find(tx, work.run_id) if work.run_id else None
     if not is_a_post and run and run.guest_origin and run.guest_origin.chat == work.chat:
         return False  # Both are worded when they are sent, and then for the guest.
-    return is_a_guests_chat(tx, audiences, work.chat, run)
+    return is_read_by_a_guest(tx, audiences, work.chat, run)
 
 
 def withhold(work: OutboxItem | RunCard, now: float, tx: Tx) -> None:

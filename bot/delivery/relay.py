@@ -5,13 +5,12 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
-from handrail.bot.delivery import bulk_stops, delivery_reports, guests, packages, passed_on, settling
+from handrail.bot.delivery import bulk_stops, delivery_reports, guests, passed_on, settling
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
 from handrail.bot.delivery.guest_urgency import urgency_of
 from handrail.bot.delivery.routing import EventRouter
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.state.takeovers import note_delivery, note_escalation_posted
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import RunRecord
@@ -41,13 +40,12 @@ class Relay:
         self._clock = clock
         self._audiences = audiences
         self._on_end = on_end
-        self._following_since: float | None = None
         self._one_at_a_time = asyncio.Lock()
         self._has_new_cards = asyncio.Event()
         self._new_cards_due = 0.0
         """When the last of the cards that this process has held back for `NEW_CARD_SECONDS` falls due."""
-        self.deliveries_followed = 0
-        """Rises whenever a takeover's package, or a message to a requester, turns out to be delivered or not."""
+        self.outcomes_relayed = 0
+        """How many times it has relayed that a message to a requester was delivered or not."""
 
     async def drain(self, *, moves: bool = False, new_cards: bool = False) -> None:
         """Relays every pending notice. `moves` includes those of mere progress, which never run out under load.
@@ -77,7 +75,7 @@ class Relay:
                     if event.kind is EventKind.ACCEPTED and self._waits_for_news(run):
                         self._new_cards_due = event.at + NEW_CARD_SECONDS
                         self._has_new_cards.set()
-                    self.deliveries_followed += event.kind in passed_on.OF_A_DELIVERY
+                    self.outcomes_relayed += event.kind in passed_on.OF_A_DELIVERY
                     if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
                         self._on_end(run)
             return has_more
@@ -98,24 +96,6 @@ class Relay:
         await asyncio.sleep(NEW_CARD_SECONDS)
         async with self._one_at_a_time:
             await self._release_cards(due)
-
-    async def follow_deliveries(self) -> None:
-        now = self._clock.now()
-        self._following_since = min(self._following_since or now, now)
-        news = partial(packages.news_of_packages, audiences=self._audiences, now=now, since=self._following_since)
-
-        def note(tx: Tx) -> None:
-            for run, is_delivered in news(tx):
-                note_delivery(tx, run, now, is_delivered=is_delivered)
-            for run, is_posted in packages.news_of_escalations(tx, now):
-                note_escalation_posted(tx, run, now, is_posted=is_posted)
-
-        async with self._one_at_a_time:
-            if await self._store.read(lambda tx: news(tx) or packages.news_of_escalations(tx, now)):
-                await self._store.write(note)
-                self.deliveries_followed += 1
-            if await self._store.read(partial(delivery_reports.held_up, now=now)):
-                await self._store.write(partial(delivery_reports.note_held_up, now=now))
 
     async def _release_cards(self, due: float) -> None:
         if await self._store.read(partial(cards.due, now=due)):

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from handrail.adapters.messages import TERMINAL, Button, Card, Place, Press
 from handrail.adapters.registry import normalise_id
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.former_members import is_a_guests_chat
+from handrail.bot.delivery.former_members import is_read_by_a_guest
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording import settled as wording
 from handrail.bot.wording.access import account_in_a_button
@@ -125,7 +125,7 @@ def after_event(tx: Tx, audiences: Audiences, event: Event, now: float) -> None:
     for posted in open_cards.of_run(tx, run_id):
         if posted.after_event < event.id and _is_settled_by(tx, posted, event):
             run = runs.get(tx, run_id)
-            if is_a_guests_chat(tx, audiences, posted.chat, run):
+            if is_read_by_a_guest(tx, audiences, posted.chat, run):
                 open_cards.remove(tx, posted.chat, posted.ref)
                 continue
             words = replace(audiences.words(run, Place(posted.chat), now), language=posted.language)
@@ -141,7 +141,7 @@ def after_grant(tx: Tx, audiences: Audiences, change: Change) -> None:
     """Settles every copy of the person's request for access."""
     for posted in open_cards.without_a_run(tx, account_in_a_button(change.subject)):
         words = audiences.words_without_a_run(posted.language, change.at)
-        if not is_a_guests_chat(tx, audiences, posted.chat):
+        if not is_read_by_a_guest(tx, audiences, posted.chat):
             _settle(tx, posted, wording.by_grant(words, change), words)
 
 

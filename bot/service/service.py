@@ -25,6 +25,7 @@ from handrail.bot.delivery import packages
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.bulk_stops import BulkStopReporter
 from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.delivery.delivery_watch import DeliveryWatch
 from handrail.bot.delivery.member_followers import MemberFollowers
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
@@ -125,6 +126,7 @@ class Service:
         chats = ScheduleChats(settings, tasks, people, own_chat).of
         self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
+        self._delivery_watch = DeliveryWatch(store, clock, audiences)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
         membership = Membership(clock, adapters)
         self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership)
@@ -259,14 +261,14 @@ class Service:
         await self._member_followers.tell()
         await self._directory_keeper.save()
         while True:
-            followed = self._relay.deliveries_followed
+            before = self._delivery_watch.findings, self._relay.outcomes_relayed
             await self._relay.drain(moves=True, new_cards=True)
             await self._bulk_stops.report()
             await self._outbox_worker.look_for_work(everywhere=True)
             await self._outbox_worker.idle(chat)
-            await self._relay.follow_deliveries()
+            await self._delivery_watch.check()
             await self._relay.drain()
-            if self._relay.deliveries_followed == followed:  # or there is more to say
+            if (self._delivery_watch.findings, self._relay.outcomes_relayed) == before:  # or there is more to say
                 return await self._home_keeper.catch_up()
 
     async def finish_posting(self) -> None:
@@ -309,7 +311,7 @@ class Service:
 
     async def _look_for_work(self) -> None:
         while True:
-            await _logging_storage_errors(self._relay.follow_deliveries())
+            await _logging_storage_errors(self._delivery_watch.check())
             await _logging_storage_errors(self._relay.show_moves())
             await _logging_storage_errors(self._outbox_worker.look_for_work())
             await asyncio.sleep(TICK_SECONDS)

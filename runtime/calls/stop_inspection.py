@@ -23,7 +23,7 @@ def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
     """Whether a replay would add to the stop's report. A run that has made no call is never begun for a stop."""
     if run.crashes >= MOST_CRASHES or not calls.page_of_run(tx, run.id, ("", -1), 1):
         return False
-    is_for_operators = run.hold and not run.hold.handed_back
+    is_for_operators = run.open_takeover
     has_unknown = actions.in_state(tx, run.id, ActionState.UNKNOWN)
     return bool(is_for_operators or has_unknown or run.position.batches or observations.latest(tx, run.id, 1))
 

@@ -120,7 +120,7 @@ def _end_by(refusal: Reason, tx: Tx, run: RunRecord, now: float) -> None:
 
 def _see_stop_through(tx: Tx, run: RunRecord, now: float) -> None:
     assert run.stop
-    reporter, for_takeover = reporter_of(run), bool(run.hold and not run.hold.handed_back)
+    reporter, for_takeover = reporter_of(run), bool(run.open_takeover)
     is_overdue = now >= run.stop.at + run_state.STOP_GRACE
     if reporter.ended and reporter.outcome == "done" and not for_takeover:
         record_notice(tx, run, EventKind.OUTRAN_STOP, now, {"origin": run.stop.origin})

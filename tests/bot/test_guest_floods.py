@@ -76,7 +76,7 @@ async def test_behind_many_cases_staffs_posts_take_the_channels_next_slots(busy,
     assert "Approve" in in_the_channel()[-1].buttons and len(in_the_channel()) < 6
     for _ in range(4):  # over a minute, for which the other packages are not given up on
         await take_slots(busy, 20)
-    await busy.service._relay.follow_deliveries()
+    await busy.service._delivery_watch.check()
     assert (await busy.service.health())[0] == []
     while not any(f"line 3 of {cases[-2]}" in post.text for post in in_the_channel()):
         await take_slots(busy, 20)

@@ -63,7 +63,7 @@ def _parse_handback(line: CommandLine) -> Command | None:
 
 
 def _is_held(run: RunRecord) -> bool:
-    return bool(run.hold and not run.hold.handed_back and run.state.live)
+    return bool(run.open_takeover and run.state.live)
 
 
 def _operator_applies(_: Context, tx: Tx, viewer: Viewer, thread: Thread, command: Command) -> bool:
