@@ -36,6 +36,16 @@ _PLEASANTRIES = pattern(r"(?:\W|{pleasantry})*+")
 
 
 def read(reader: CommandReader, message: Message) -> Command:
+    """From staff, "still not arrived" asks how a run is doing. From a customer it is a complaint, to be kept."""
+    command = _read(reader, message)
+    inquiry = command.inquiry
+    is_a_statement = (
+        command.plain and inquiry and not (inquiry.is_question or command.run or Kind.STATUS in inquiry.kinds)
+    )
+    return replace(command, verb=Intent.OTHER) if command.verb == Intent.STATUS and is_a_statement else command
+
+
+def _read(reader: CommandReader, message: Message) -> Command:
     """A customer's sentence may well begin with a command's word, as in "note that I have moved" or "start over"."""
     command = reader.read_message(message, ())
     if command.plain and command.verb in tuple(Intent):
@@ -190,7 +200,7 @@ def _question_answered(turn: Turn, situation: _Situation) -> OpenQuestion | None
     command, asked, typed = turn.command, situation.questions, _typed(turn)
     if uploads_of(turn):
         return next((item for item in asked if item.question.shape.is_attached), None)
-    if chosen := [item for item in asked if matching_choice(item.question.shape, plain_value(typed))]:
+    if chosen := [item for item in asked if matching_choice(item.question.shape, _value_for(turn, item))]:
         return chosen[0]
     is_a_request = command.verb in (Intent.TAKEOVER, Intent.STOP, Intent.STATUS) and not command.specific
     is_words = command.plain and not (is_a_request or situation.held or NO_ANSWER.fullmatch(fold(typed)))

@@ -6,6 +6,7 @@ from handrail.bot.conversation.forms.filling import without_a_currency
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.text import fold, has_a_digit
 from handrail.runtime.values.shapes import Shape
+from handrail.runtime.values.typed import matching_choice
 
 _NUMERIC = ("integer", "number")
 _WRITTEN_WITH_DIGITS = (*_NUMERIC, "date", "datetime", "duration")
@@ -16,7 +17,7 @@ _WORD = re.compile(r"[a-z]+|[^\W_]")
 
 def value_in(shape: Shape, question: str, text: str) -> str:
     """Returns the number in "it's order #1001" if an order was asked for. Any other text is returned as it is."""
-    if shape.kind not in _NUMERIC:
+    if shape.kind not in (*_NUMERIC, "choice") or matching_choice(shape, text):
         return text
     if found := _ONE_NUMBER.fullmatch(fold(text := without_a_currency(text))):
         others = _WORD.findall(_FILLER.sub(" ", f"{found[1]} {found[3]}"))

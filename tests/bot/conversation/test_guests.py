@@ -160,6 +160,7 @@ def test_a_number_is_taken_from_a_sentence_only_if_the_sentence_says_no_more():
         assert read(text) == "1001"
     for text in ("I paid 40", "my other order 1005 never came", "not 1001", "no, 1001", "1001 or 1002", "A-1001", "-5"):
         assert read(text) == text
+    assert value_in(Shape(kind="choice", choices=(1001, 1002)), "Which order?", "order #1002") == "1002"
 
 
 async def test_words_that_are_no_answer_are_kept_and_each_reaches_an_operator_once(slack, paid):
@@ -177,6 +178,7 @@ async def test_words_that_are_no_answer_are_kept_and_each_reaches_an_operator_on
         assert sum(post.text.startswith("💬") and words in post.text for post in theirs) == 1
     await heard(chat, chat.say("close R1", person=OPERATOR))
     assert await write(chat, "ok 👍") == []
+    assert "R2 · Support request" in await reply_to(chat, "still not arrived")
 
 
 async def test_a_case_from_a_form_takes_four_messages_and_a_form_gives_way_to_a_person(telegram, app, paid):
