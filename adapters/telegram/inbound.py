@@ -37,7 +37,8 @@ def _message(message: telegram.Message, me: User) -> Message | None:
     if author.is_bot and not anonymous:
         return None
     # What an inline bot composes is sent under the name of whoever picked it, and a description is ours.
-    is_anothers = bool(message.forward_origin or message.via_bot) or not (message.text or message.caption)
+    is_described = bool(written) and not (message.text or message.caption)
+    is_anothers = bool(message.forward_origin or message.via_bot) or is_described
     entities = _own_entities(() if is_anothers else message.entities or message.caption_entities)
     words = _Words(scrub(written), entities, me)
     replied = _replied_to(message)
@@ -62,6 +63,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         ),
         files=files,
         link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
+        is_described=is_described,
     )
 
 

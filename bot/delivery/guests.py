@@ -38,6 +38,11 @@ class GuestRouter(EventMessages):
         elif kind in _OPENINGS and (asked := Question.of(self.event)).by == REQUESTER:
             opening = _OPENINGS[kind] and words(_OPENINGS[kind])
             yield self._post(wording.question(words, self._view, asked, opening), question_id=asked.question_id)
+        elif kind in (EventKind.RESUMED, EventKind.HANDED_BACK):  # An edit would not tell them that it is their turn.
+            for asked in self._view.questions[:1]:
+                if asked.question_id < self.event.id:
+                    again = wording.question(words, self._view, asked, words("guest.reminder"))
+                    yield self._post(again, question_id=asked.question_id)
         elif kind is EventKind.TAKEOVER_OVERDUE and self.run.state is State.HELD:
             yield self._post(wording.overdue(words, self._view, has_asked=detail["has_asked"]))
         elif kind in _ENDINGS:

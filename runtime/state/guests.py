@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.storage.records.runs import Cause, Reason, RunRecord, State, Takeover
-from handrail.storage.tables import runs
+from handrail.storage.tables import actions
 from handrail.storage.transaction import Tx
 
 
@@ -13,8 +13,10 @@ def end_runs_of_blocked(tx: Tx, unfinished: Iterable[RunRecord], operator: str, 
     """Closes each run, unless it has begun an action or another operator has it. Those go or stay with operators."""
     for run in unfinished:
         takeover = Takeover(cause="block", by=operator)
+        if run.open_takeover and run.open_takeover.cause == "restore":  # It may have acted after the backup was made.
+            continue
         is_anothers = run.open_takeover and run.open_takeover.owner not in ("", operator)
-        if not (run.stop or run.state is State.RUNNING or is_anothers or runs.contents_of(tx, run.id).actions):
+        if not (run.stop or run.state is State.RUNNING or is_anothers or actions.any_begun(tx, run.id)):
             run_state.close(tx, run, now, run_state.closed_by(takeover), operator)
         elif run.state is not State.HELD:
             takeover_state.begin(tx, run, now, takeover)

@@ -225,11 +225,11 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
 
 
 def _is_simply_cancelled(tx: Tx, run: RunRecord, takeover: Takeover) -> bool:
-    """A guest's cancellation needs no operator unless the run has an action, was held before, or has their message."""
+    """A guest's cancellation needs no operator unless the run has acted, was held before, or has their message."""
     if takeover.cause != "cancel":
-        return takeover.cause == "block" and not contents_of(tx, run.id).actions
+        return takeover.cause == "block" and not actions.any_begun(tx, run.id)
     for_operators = events.of_kinds_after(tx, run.id, [EventKind.HELD, EventKind.PASSED_ON], 0, 1)
-    return not (contents_of(tx, run.id).actions or for_operators)
+    return not (actions.any_begun(tx, run.id) or for_operators)
 
 
 def closed_by(takeover: Takeover) -> Reason:

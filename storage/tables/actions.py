@@ -132,6 +132,16 @@ def copy_run(tx: Tx, source: int, target: int) -> None:
     _actions.copy_run(tx, source, target, "number")
 
 
+def any_begun(tx: Tx, run_id: int) -> bool:
+    """Whether any may have had an effect, by an attempt or by the hand of an operator who held the run.
+
+    A stop's replay records the action that it reaches, so a row alone does not show that.
+    """
+    was_held = "EXISTS (SELECT 1 FROM events WHERE run_id = actions.run_id AND kind = 'held')"
+    begun = f"attempts > 0 OR state || '' NOT IN ('not_applied', 'unconfirmed') OR {was_held}"
+    return bool(tx.rows(f"SELECT 1 FROM actions WHERE run_id = ? AND ({begun}) LIMIT 1", run_id))
+
+
 def count_done(tx: Tx, run_id: int) -> int:
     return int(tx.value(_NEXT_NUMBER, run_id)) - 1
 

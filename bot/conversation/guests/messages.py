@@ -28,9 +28,14 @@ from handrail.storage.transaction import Tx
 async def write_to_operators(context: Context, turn: Turn, run: RunRecord) -> Response:
     """The bot stays out of the conversation, unless it is asked, or the guest writes again after a silence."""
     command, words = turn.command, turn.words
-    is_after_silence = await context.store.quick_read(partial(_is_after_silence, turn, run))
+    is_a_cancellation = command.verb == Intent.STOP and command.sure
+    view, is_after_silence = await context.store.quick_read(
+        lambda tx: (view_of(tx, run), _is_after_silence(turn, run, tx))
+    )
+    if is_a_cancellation and view.stage is Stage.CANCELLING:  # Passing it on would leave the run to an operator.
+        return Response(wording.card(words, view), run.id)
     view = await store(context, turn, run)
-    if command.verb == Intent.STOP and command.sure:
+    if is_a_cancellation:
         return Response(note(words("guest.cancel_passed_on")), run.id, acted=True)
     asks_where = command.verb == Intent.STATUS and not command.specific
     asks_where &= not command.inquiry or Kind.STATUS in command.inquiry.kinds
