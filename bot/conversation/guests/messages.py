@@ -50,7 +50,7 @@ async def add_to(context: Context, turn: Turn, run: RunRecord, asked: Question |
     """
     assert isinstance(turn.incoming, Message), "only what is typed is added"
     words, text = turn.words, turn.incoming.own_words
-    is_first = await context.store.quick_read(partial(_begins_a_burst, turn, run))
+    is_first = await context.store.quick_read(partial(_begins_a_burst, turn, run, asked))
     view = await store(context, turn, run)
     if asked and (is_first or has_a_digit(text)):
         again = wording.question(words, view, asked, words("guest.still_asked"))
@@ -92,10 +92,10 @@ def _is_after_silence(turn: Turn, run: RunRecord, tx: Tx) -> bool:
     return not any(each.kind in (EventKind.HELD, EventKind.PASSED_ON) for each in _recent(tx, turn, run))
 
 
-def _begins_a_burst(turn: Turn, run: RunRecord, tx: Tx) -> bool:
-    """Words after a photo begin one, unlike the next photo. Nothing does while the run's own news is on its way."""
+def _begins_a_burst(turn: Turn, run: RunRecord, asked: Question | None, tx: Tx) -> bool:
+    """Under a question, words after a photo begin one too. Nothing does while the run's own news is on its way."""
     told = [each for each in _recent(tx, turn, run) if each.kind is EventKind.TOLD]
-    is_within_one = any(each.detail["text"] or uploads_of(turn) for each in told)
+    is_within_one = any(each.detail["text"] or uploads_of(turn) or not asked for each in told)
     return not (is_within_one or (cards.due_at(tx, run.id) or cards.NEVER) < cards.NEVER)
 
 

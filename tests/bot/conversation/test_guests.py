@@ -72,8 +72,9 @@ async def test_a_guest_is_refunded_and_sees_only_the_title_the_state_and_the_res
     card = await ask_for_a_refund(chat, 1001)
     assert card.text.split("\n\n") == ["R1 · Refund on order 1001", "We are checking."]
     assert await reply_to(chat, "where is it?") == card.text
-    assert "No person has read it yet" in await reply_to(chat, "It was a gift")
-    assert await write(chat, "", files={"mug.jpg": b"shards"}) == []
+    [added] = await write(chat, "", files={"mug.jpg": b"shards"})
+    assert "No person has read it yet" in added.text
+    assert await write(chat, "It was a gift") == []
     review = await chat.fake.post_with("serial refunder")
     assert f"guest {chat.fake.person(GUEST)}" in review.text.replace("guest, ", "guest ")
     [result] = await heard(chat, chat.press(review, "Approve", person=FINANCE))
