@@ -27,7 +27,10 @@ def after_part(tx: Tx, item: OutboxItem, now: float, *, is_last: bool, is_posted
 def note_unposted(tx: Tx, run: RunRecord, event: Event, posts: Sequence[Outgoing]) -> None:
     """A message needs no post if it was written where the requester reads, and can have none if they have no chat."""
     if event.kind is EventKind.PASSED_ON and event.detail["to"] == "requester" and not any(it.delivers for it in posts):
-        kind, why = (EventKind.DELIVERED, {}) if run.origin else (EventKind.UNDELIVERED, {"cause": "no_chat"})
+        written_in = (event.detail["origin"] or {}).get("chat")
+        cause = Undelivered.REFUSED if run.origin or run.guest_origin else "no_chat"  # It could not be worded.
+        is_read = run.origin and run.origin.chat == written_in
+        kind, why = (EventKind.DELIVERED, {}) if is_read else (EventKind.UNDELIVERED, {"cause": cause})
         events.append(tx, run.id, kind, event.at, {"message": event.id, **why})
         note_unanswered(tx, runs.get(tx, run.id), event.at)
 

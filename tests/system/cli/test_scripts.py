@@ -135,7 +135,8 @@ async def test_a_refusal_runs_nothing(here, fake, url):
 
 
 async def test_what_is_left_in_the_background_lives_on_and_a_signal_reaches_the_command(here, fake):
-    program = "trap 'exit 7' TERM; sleep 600 & echo ready; wait"
+    # The child says that it is ready, since until its exec it has its parent's trap, and would lose the signal.
+    program = "trap 'exit 7' TERM; sh -c 'echo ready; exec sleep 600' & wait"
     process = await here.spawn("exec", "sh", "-c", program)
     await process.stdout.readline()
     os.kill(process.pid, signal.SIGTERM)
