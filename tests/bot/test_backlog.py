@@ -12,11 +12,10 @@ from handrail.storage.errors import InUse
 from handrail.storage.records.chats import Purpose
 from handrail.storage.records.runs import Origin
 from handrail.storage.tables import outbox
-from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, SLOW_TELEGRAM, STRANGER, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, STRANGER, chat_fixture
 from tests.support.gate import Gate
 from tests.support.runs import time_flying
 
-paced_chat = chat_fixture("slack", SLOW_TELEGRAM, paced=True)
 busy = chat_fixture("telegram", paced=True)
 SLOT = 5.1
 """After this many seconds a Telegram group has room for at least one more post."""

@@ -17,7 +17,7 @@ from tests.support.fakes.telegram import FakeTelegram
 
 FAKES = {"slack": FakeSlack, "telegram": FakeTelegram}
 SLOW_TELEGRAM = pytest.param("telegram", marks=pytest.mark.slow)
-"""For tests that are not about a platform. The main suite runs them on Slack, and the slow suite on Telegram."""
+"""The main suite runs a test for both platforms on Slack, and the slow suite repeats it on Telegram."""
 MEMBER, COLLEAGUE, OPERATOR, FINANCE, STRANGER = 1, 2, 3, 4, 9
 GUEST, OTHER_GUEST = 11, 12
 NO_GUEST_LIMITS = dict.fromkeys(Guests.model_fields.keys() - {"platforms", "runs_at_once"}, 100_000)
@@ -155,7 +155,7 @@ def chat_fixture(*platforms, paced=False):
     return fixture
 
 
-chat = chat_fixture("slack", "telegram")
-paced_chat = chat_fixture("slack", "telegram", paced=True)
+chat = chat_fixture("slack", SLOW_TELEGRAM)
+paced_chat = chat_fixture("slack", SLOW_TELEGRAM, paced=True)
 slack = chat_fixture("slack")
 telegram = chat_fixture("telegram")

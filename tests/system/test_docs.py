@@ -254,6 +254,7 @@ def test_the_clusters_compose_file_gives_each_role_settings_that_load(monkeypatc
         assert (str(settings.records), settings.temporal.address) == ("postgresql://postgres/handrail", "temporal:7233")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/forms.md"])
 async def test_the_first_transcript_is_what_the_demo_prints_in_that_order(here, page):
     transcript = blocks(page, "text")[0]

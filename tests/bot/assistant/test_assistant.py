@@ -3,19 +3,18 @@
 import pytest
 
 from handrail import Run
-from tests.support.chats import COLLEAGUE, FINANCE, SLOW_TELEGRAM, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, chat_fixture
 from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal
 from tests.support.gate import Gate
 
-either = chat_fixture("slack", SLOW_TELEGRAM)
 only_slack = chat_fixture("slack")
 
 
 @pytest.fixture
-async def chat(provider, url, either):
-    either.settings["agent"] = provider.settings() | {"approver": "finance", "mcp": {"shop": {"url": url}}}
-    either.fake.join(either.group, FINANCE)
-    return either
+async def chat(provider, url, chat):
+    chat.settings["agent"] = provider.settings() | {"approver": "finance", "mcp": {"shop": {"url": url}}}
+    chat.fake.join(chat.group, FINANCE)
+    return chat
 
 
 @pytest.fixture

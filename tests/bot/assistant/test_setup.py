@@ -90,6 +90,7 @@ def test_only_one_task_can_take_free_text(load):
         Assistant(settings := load(""), settings.agent, tasks_of(app))
 
 
+@pytest.mark.slow
 def test_the_core_imports_none_of_the_extra():
     program = (
         "import sys, handrail, handrail.testing, handrail.bot.cli, handrail.bot.service.process\n"

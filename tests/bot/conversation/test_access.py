@@ -9,7 +9,6 @@ from handrail.bot.access import tokens
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER, chat_fixture
 from tests.support.fakes.slack import FakeSlack
 
-chat = chat_fixture("slack", "telegram")
 telegram = chat_fixture("telegram")
 
 

@@ -5,9 +5,8 @@ import pytest
 from handrail import Schedule
 from handrail.storage.tables import retention, runs
 from handrail.testing import Chat
-from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, SLOW_TELEGRAM, STRANGER, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, STRANGER
 
-chat = chat_fixture("slack", SLOW_TELEGRAM)
 PROMISE = "I will tell you here when it is done"
 
 

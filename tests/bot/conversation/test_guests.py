@@ -8,9 +8,7 @@ from handrail.bot.conversation.guests.values import value_in
 from handrail.runtime.errors import ControlRefused, NotAllowed
 from handrail.runtime.values.shapes import Shape
 from handrail.storage.records.runs import State
-from tests.support.chats import FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, SLOW_TELEGRAM, chat_fixture
-
-either = chat_fixture("slack", SLOW_TELEGRAM)
+from tests.support.chats import FINANCE, GUEST, MEMBER, OPERATOR, OTHER_GUEST
 
 
 @pytest.fixture
@@ -84,46 +82,46 @@ async def test_a_guest_is_refunded_and_sees_only_the_title_the_state_and_the_res
     assert "This is finished." in card.text
 
 
-async def test_another_task_or_run_looks_like_one_that_does_not_exist(either, paid):
-    await ask_for_a_refund(either, 1001)
+async def test_another_task_or_run_looks_like_one_that_does_not_exist(chat, paid):
+    await ask_for_a_refund(chat, 1001)
     for real, unreal in [("run deploy", "run nothing"), ("status R1", "status R9"), ("stop R1", "stop R9")]:
-        assert await reply_to(either, real, OTHER_GUEST) == await reply_to(either, unreal, OTHER_GUEST)
+        assert await reply_to(chat, real, OTHER_GUEST) == await reply_to(chat, unreal, OTHER_GUEST)
     for command in ("approve R1", "history R1", "console", "resolve R1 pay done", "rewind R1"):
-        assert "I cannot do that here" in await reply_to(either, command)
-    guest = either.fake.person(GUEST)
+        assert "I cannot do that here" in await reply_to(chat, command)
+    guest = chat.fake.person(GUEST)
     for control in ("resume", "rewind", "close", "fork", "recheck", "claim"):
         with pytest.raises(NotAllowed):
-            await getattr(either.runtime, control)("R1", actor=guest)
+            await getattr(chat.runtime, control)("R1", actor=guest)
     with pytest.raises(NotAllowed):
-        await either.runtime.start("deploy", actor=guest)
-    assert [run.state for run in await either.runtime.runs()] == [State.WAITING]
+        await chat.runtime.start("deploy", actor=guest)
+    assert [run.state for run in await chat.runtime.runs()] == [State.WAITING]
 
 
-async def test_a_run_that_fails_goes_to_the_operators_and_the_guest_is_told_where_they_stand(either, paid):
-    card = await ask_for_a_refund(either, 13)
+async def test_a_run_that_fails_goes_to_the_operators_and_the_guest_is_told_where_they_stand(chat, paid):
+    card = await ask_for_a_refund(chat, 13)
     assert "This is waiting for a person. You are next." in card.text
-    assert "no such ledger" in (await either.fake.post_with("no such ledger", either.group)).text
-    either.clock.advance(1)
-    [second] = await write(either, "转人工，杯子碎了", OTHER_GUEST)
+    assert "no such ledger" in (await chat.fake.post_with("no such ledger", chat.group)).text
+    chat.clock.advance(1)
+    [second] = await write(chat, "转人工，杯子碎了", OTHER_GUEST)
     assert "你前面还有 1 个请求" in second.text
-    assert await write(either, "Did you get it?") == []
-    await either.fake.post_with("Did you get it?", either.group)
+    assert await write(chat, "Did you get it?") == []
+    await chat.fake.post_with("Did you get it?", chat.group)
     assert "is passed on, and there is no reply yet" in card.text
-    assert "Nothing is cancelled until a person does it" in await reply_to(either, "cancel")
-    assert await heard(either, either.say("claim R1", person=OPERATOR, chat=either.group, mention=True)) == []
+    assert "Nothing is cancelled until a person does it" in await reply_to(chat, "cancel")
+    assert await heard(chat, chat.say("claim R1", person=OPERATOR, chat=chat.group, mention=True)) == []
     assert "A person is looking at it." in card.text
-    [ending] = await heard(either, either.say("close R1 fraud", person=OPERATOR, chat=either.group, mention=True))
+    [ending] = await heard(chat, chat.say("close R1 fraud", person=OPERATOR, chat=chat.group, mention=True))
     assert (ending.text.split("\n\n")[1:], list(ending.buttons)) == (["This request is closed."], ["Talk to a person"])
 
 
 @pytest.mark.parametrize(
     ("order", "state", "words"), [(1, State.CLOSED, "Cancelled, as you asked."), (2, State.HELD, "not cancelled")]
 )
-async def test_a_cancellation_needs_an_operator_once_an_action_has_been_sent(either, paid, order, state, words):
-    card = await ask_for_a_refund(either, order)
-    assert "I have not cancelled it yet" in await reply_to(either, "please cancel my order")
-    [told] = await heard(either, either.press(card, "Cancel request", person=GUEST))
-    assert (words in told.text, (await either.runtime.status("R1")).state) == (True, state)
+async def test_a_cancellation_needs_an_operator_once_an_action_has_been_sent(chat, paid, order, state, words):
+    card = await ask_for_a_refund(chat, order)
+    assert "I have not cancelled it yet" in await reply_to(chat, "please cancel my order")
+    [told] = await heard(chat, chat.press(card, "Cancel request", person=GUEST))
+    assert (words in told.text, (await chat.runtime.status("R1")).state) == (True, state)
 
 
 async def test_a_form_a_choice_a_repeat_and_a_review_that_was_meant_for_the_requester(telegram, paid):
@@ -142,15 +140,15 @@ async def test_a_form_a_choice_a_repeat_and_a_review_that_was_meant_for_the_requ
         await chat.runtime.approve("R1", wait.review.id, actor=chat.fake.person(GUEST))
 
 
-async def test_nobody_is_a_guest_without_the_setting_or_outside_a_private_chat(either, paid):
-    refusal = await either.ask("My mug arrived broken", person=GUEST)
-    await either.stop()
-    either.admit_guests()
-    in_a_group = await either.ask("My mug arrived broken", person=OTHER_GUEST, chat=either.group, mention=True)
-    assert refusal.replace(either.fake.person(GUEST), either.fake.person(OTHER_GUEST)) == in_a_group
-    assert await either.runtime.runs() == []
-    await either.run("support text=hello", person=MEMBER)
-    assert (await either.runtime.status("R1")).chat == either.fake.dm(MEMBER)
+async def test_nobody_is_a_guest_without_the_setting_or_outside_a_private_chat(chat, paid):
+    refusal = await chat.ask("My mug arrived broken", person=GUEST)
+    await chat.stop()
+    chat.admit_guests()
+    in_a_group = await chat.ask("My mug arrived broken", person=OTHER_GUEST, chat=chat.group, mention=True)
+    assert refusal.replace(chat.fake.person(GUEST), chat.fake.person(OTHER_GUEST)) == in_a_group
+    assert await chat.runtime.runs() == []
+    await chat.run("support text=hello", person=MEMBER)
+    assert (await chat.runtime.status("R1")).chat == chat.fake.dm(MEMBER)
 
 
 def test_a_number_is_taken_from_a_sentence_only_if_the_sentence_says_no_more():

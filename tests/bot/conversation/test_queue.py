@@ -13,25 +13,24 @@ from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.runs import Origin, State
 from handrail.storage.store import Store
 from handrail.storage.tables import events, outbox, runs
-from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, OTHER_GUEST, SLOW_TELEGRAM, chat_fixture
+from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, OTHER_GUEST
 
-either = chat_fixture("slack", SLOW_TELEGRAM)
 MANAGER, RELIEF = 5, 6
 ASKED = "This is taking longer than it should; I have asked someone else too."
 
 
 @pytest.fixture
-def desk(either, app):
+def desk(chat, app):
     @app.task("Refund {order}", guests=True)
     async def refund(run, order: int):
         await run.hand_over("It needs a look")
         await run.act("pay", lambda action: None)
 
-    either.admit_guests()
-    person = either.fake.person
-    either.settings["roles"] |= {"operator": [person(OPERATOR), person(RELIEF)], "manager": [person(MANAGER)]}
-    either.fake.join(either.group, RELIEF)
-    return either
+    chat.admit_guests()
+    person = chat.fake.person
+    chat.settings["roles"] |= {"operator": [person(OPERATOR), person(RELIEF)], "manager": [person(MANAGER)]}
+    chat.fake.join(chat.group, RELIEF)
+    return chat
 
 
 def escalating(chat):

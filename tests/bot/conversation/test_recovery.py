@@ -11,9 +11,7 @@ from handrail.bot.conversation.commands.budget import Raise, read_raise
 from handrail.bot.conversation.commands.resolve import Resolution, read_resolution
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.intents import Classifier
-from tests.support.chats import COLLEAGUE, OPERATOR, SLOW_TELEGRAM, chat_fixture
-
-chat = chat_fixture("slack", SLOW_TELEGRAM)
+from tests.support.chats import COLLEAGUE, OPERATOR
 
 
 @pytest.fixture

@@ -11,18 +11,17 @@ from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.runtime.errors import ControlRefused, NotAllowed
 from handrail.runtime.runtime import Runtime
 from handrail.storage.errors import StorageError
-from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, SLOW_TELEGRAM, Chat, chat_fixture
+from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR, Chat, chat_fixture
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.support.gate import Gate
 
-either = chat_fixture("slack", SLOW_TELEGRAM)
 slack = chat_fixture("slack")
 SECOND_OPERATOR = 5
 
 
 @pytest.fixture
-def desk(either, app):
+def desk(chat, app):
     @app.task("Deploy")
     async def deploy(run):
         await run.wait_for("go")
@@ -30,10 +29,10 @@ def desk(either, app):
     @app.task("Anything", default=True)
     async def anything(run, text: str): ...
 
-    either.admit_guests()
-    either.settings["roles"]["operator"].append(either.fake.person(SECOND_OPERATOR))
-    either.fake.join(either.group, SECOND_OPERATOR)
-    return either
+    chat.admit_guests()
+    chat.settings["roles"]["operator"].append(chat.fake.person(SECOND_OPERATOR))
+    chat.fake.join(chat.group, SECOND_OPERATOR)
+    return chat
 
 
 def posts_in(chat, place, containing=""):

@@ -5,10 +5,8 @@ import pytest
 
 from handrail.bot.conversation import inbox
 from handrail.storage.errors import StorageError
-from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR, SLOW_TELEGRAM, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 from tests.support.runs import time_flying
-
-chat = chat_fixture("slack", SLOW_TELEGRAM)
 
 
 @pytest.fixture

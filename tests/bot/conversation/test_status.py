@@ -7,11 +7,9 @@ from handrail.runtime.worker.dispatcher import Dispatcher
 from handrail.storage.records.chats import Conversation, Topic
 from handrail.storage.records.runs import Origin
 from handrail.storage.tables import conversations
-from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, SLOW_TELEGRAM, STRANGER, chat_fixture
+from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, STRANGER
 from tests.support.gate import Gate
 from tests.support.runs import kinds
-
-chat = chat_fixture("slack", SLOW_TELEGRAM)
 
 
 @pytest.fixture

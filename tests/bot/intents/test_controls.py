@@ -116,6 +116,7 @@ def test_a_plain_command_is_sure(classifier: Classifier, intent: Intent, text: s
     assert classifier.read(text) == Reading(intent, sure=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", SPOILERS)
 def test_no_sure_control_survives(classifier: Classifier, sure_controls: list[str], kind: str) -> None:
     spoiled = [spoiler.format(text) for text in sure_controls for spoiler in SPOILERS[kind]]

@@ -16,7 +16,7 @@ OVERFLOWS = {
 }
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
 def dialect(request):
     return request.param
 

@@ -38,7 +38,7 @@ async def test_results_are_replayed_in_their_order_of_completion(app, runtime):
     assert [gate.calls for gate in gates.values()] == [1, 1, 1]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 12))])
 async def test_any_tree_of_branches_that_share_names_takes_the_same_path_on_every_replay(app, runtime, clock, seed):
     traces, executed, jitter = [], [], random.Random(seed)
 
