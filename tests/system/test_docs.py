@@ -76,6 +76,7 @@ async def test_the_tutorial_pays_once_and_shows_what_it_says(here):
     assert re.fullmatch(r"PAY-1 1001 40 \S+\nPAY-2 1002 25 \S+\n", ledger.read_text())
 
 
+@pytest.mark.slow
 def test_the_manuals_program_prints_what_it_says(tmp_path):
     [program] = blocks("docs/embedding.md", "python")
     (tmp_path / "program.py").write_text(program)
@@ -218,6 +219,7 @@ def test_the_readme_and_the_index_link_to_every_page(index):
     assert {page.name for page in PAGES} - {"README.md"} <= linked
 
 
+@pytest.mark.slow
 def test_every_command_and_flag_that_the_manual_names_exists():
     named = [line for page in PAGES for line in re.findall(r"(?:^|`)handrail ([a-z][^`#\n]*)", page.read_text(), re.M)]
     for line in named:

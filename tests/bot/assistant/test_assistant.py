@@ -7,6 +7,8 @@ from tests.support.chats import COLLEAGUE, FINANCE, chat_fixture
 from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal
 from tests.support.gate import Gate
 
+pytestmark = pytest.mark.slow
+
 only_slack = chat_fixture("slack")
 
 

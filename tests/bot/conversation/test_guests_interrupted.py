@@ -80,6 +80,7 @@ async def test_nothing_is_paid_once_the_task_is_closed_to_guests(chat, app, paid
     assert (status.state, status.reason.cause) == (State.HELD, Cause.GUEST_NOT_ADMITTED)
 
 
+@pytest.mark.sqlite
 async def test_a_block_does_not_close_a_restored_run_since_it_may_have_paid(chat, paid):
     await ask_for_a_refund(chat, 1)
     await chat.store.write(lambda tx: hand_runs_to_operators(tx, chat.clock.now()))

@@ -10,13 +10,15 @@ from handrail.bot.settings.schema import Agent as Section
 from tests.support.agents import look, task_of
 from tests.support.fakes.models import CUT_SHORT, DROP, HANG, KEY, Refusal
 
+pytestmark = pytest.mark.slow
+
 OVERFLOWS = {
     "openai": Refusal(400, "context_length_exceeded", "This model's maximum context length is 8192 tokens."),
     "anthropic": Refusal(400, "invalid_request_error", "prompt is too long: 200001 tokens > 200000 maximum"),
 }
 
 
-@pytest.fixture(params=["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
+@pytest.fixture(params=["openai", "anthropic"])
 def dialect(request):
     return request.param
 

@@ -45,5 +45,6 @@ def changes_of_state(folder):
                 yield path.relative_to(ROOT).parent.as_posix()
 
 
+@pytest.mark.slow
 def test_only_the_state_package_writes_an_action_a_review_or_the_state_of_a_run():
     assert {*changes_of_state("runtime"), *changes_of_state("bot")} == {"runtime/state"}

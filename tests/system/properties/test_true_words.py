@@ -181,6 +181,7 @@ PAY_IN_DOUBT, PAY_LOST = ["none", "answer lost"], ["none", "request lost"]
         (["answer lost", "answer lost"], "not-done, stop, not-done, close"),
     ],
 )
+@pytest.mark.slow
 def test_along_one_path(empty_database, faults, moves):
     machine = TrueWords(empty_database)
     try:

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 async def goals(company):
     return [run.goal for run in await company.runtime.runs()][:-8]
