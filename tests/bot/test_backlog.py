@@ -258,11 +258,13 @@ async def test_a_few_live_runs_keep_their_cards_and_one_of_many_gets_its_card_wi
     async with time_flying(busy.clock):
         await busy.say("stop", reply_to=digest, mention=True)
     assert {run.state for run in await busy.runtime.runs(limit=60)} == {"waiting"}
+    before = len(busy.fake.posts)  # Whether its card has to wait depends on how much of the rate has come back.
     await busy.runtime.stop("R83")
     await queued(busy, "R83")
     await busy.runtime.resume("R83")
     await queued(busy, "R83")
-    assert any("R83" in post.text and "Stop" in post.buttons for post in await the_rest(busy))
+    await the_rest(busy)
+    assert any("R83" in post.text and "Stop" in post.buttons for post in busy.fake.posts[before:])
 
 
 async def test_a_digest_that_a_restart_interrupts_loses_and_repeats_nothing(busy):
