@@ -24,7 +24,7 @@ from handrail.bot.wording import queue as queue_wording
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
-from handrail.bot.wording.status import in_whose_hands, state_with_age, title
+from handrail.bot.wording.status import cause, in_whose_hands, state_with_age, title
 from handrail.runtime.errors import ControlRefused, NotAllowed, RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
@@ -224,6 +224,8 @@ def _refusal(turn: Turn, run: Status, error: ControlRefused) -> Card:
     if "status" in values:
         values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
     text = words(f"refusal.{error.code}", **values)
+    if error.code == "stale" and run.reason:  # The new buttons may be about another action than the old ones were.
+        text = f"{text}\n{cause(words, run)}"
     if error.code in ("must_resolve", "must_raise", "outcome_unknown", "stale", "reported"):
         return with_next_steps(turn, run, text)
     if error.code == "hand_back_first":

@@ -425,6 +425,7 @@ class TestResolve:
         await chat.press("It did not: send again", first_card)
         [refusal] = await chat.press("It did not: send again", first_card)
         assert "That button is out of date" in refusal.text and len(shop.keys) == 2
+        assert "It is not known whether pay" in refusal.text
 
     async def test_looking_again_settles_it_by_code(self, chat, shop, blocked):
         shop.look_up_is_down = False
