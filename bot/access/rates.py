@@ -46,7 +46,7 @@ class _Period:
     used: int = 0
 
 
-class Allowance:
+class Quota:
     """So much for each key in a period, which begins with its first use. A key is forgotten when its period ends."""
 
     def __init__(self, limit: int, seconds: float) -> None:

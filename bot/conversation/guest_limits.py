@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, Card, Message, Press
 from handrail.bot.access.people import People
-from handrail.bot.access.rates import Allowance
+from handrail.bot.access.rates import Quota
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.locales import language_of
 from handrail.bot.settings.schema import Guests
@@ -27,17 +27,17 @@ FILES_REFUSED_ONCE_IN = 300.0
 
 
 class _Charge(NamedTuple):
-    """What a message takes of one allowance."""
+    """What a message takes of one quota."""
 
     limit: str
     """Its name under `[guest_limit]` in the messages."""
-    allowance: Allowance
+    quota: Quota
     key: str
     amount: int
 
     @property
     def is_too_large(self) -> bool:
-        return self.amount > self.allowance.limit
+        return self.amount > self.quota.limit
 
 
 class GuestLimits:
@@ -46,14 +46,14 @@ class GuestLimits:
         self._people = people
         self._language = language
         self.messages_a_minute = settings.messages_per_minute_in_all
-        self._messages = Allowance(settings.messages_per_minute, MINUTE)
-        self._all_messages = Allowance(settings.messages_per_minute_in_all, MINUTE)
-        self._files = Allowance(settings.files_per_hour, HOUR)
-        self._all_files = Allowance(settings.files_per_hour_in_all, HOUR)
-        self._bytes = Allowance(settings.megabytes_per_hour * MEGABYTE, HOUR)
-        self._all_bytes = Allowance(settings.megabytes_per_hour_in_all * MEGABYTE, HOUR)
-        self._refusals = Allowance(REFUSALS_A_MINUTE, MINUTE)
-        self._told = Allowance(1, FILES_REFUSED_ONCE_IN)
+        self._messages = Quota(settings.messages_per_minute, MINUTE)
+        self._all_messages = Quota(settings.messages_per_minute_in_all, MINUTE)
+        self._files = Quota(settings.files_per_hour, HOUR)
+        self._all_files = Quota(settings.files_per_hour_in_all, HOUR)
+        self._bytes = Quota(settings.megabytes_per_hour * MEGABYTE, HOUR)
+        self._all_bytes = Quota(settings.megabytes_per_hour_in_all * MEGABYTE, HOUR)
+        self._refusals = Quota(REFUSALS_A_MINUTE, MINUTE)
+        self._told = Quota(1, FILES_REFUSED_ONCE_IN)
         """By guest and limit, for as long as what they were told holds."""
         self._know_of_their_block: set[int] = set()
 
@@ -78,11 +78,11 @@ class GuestLimits:
             await self._refuse(incoming, spent, standing, now)
             return False
         for charge in charges:
-            charge.allowance.take(charge.key, charge.amount, now)
+            charge.quota.take(charge.key, charge.amount, now)
         return True
 
     def _charges(self, incoming: Message | Press, standing: Standing) -> list[_Charge]:
-        """Those who wait for an operator have a second allowance together, and those who have one need none."""
+        """Those who wait for an operator have a second quota together, and those who have one need none."""
         sender, uploads = incoming.sender, incoming.files if isinstance(incoming, Message) else ()
         size = sum(min(upload.size or MAX_UPLOAD_BYTES, MAX_UPLOAD_BYTES) for upload in uploads)
         group = "waiting" if standing is Standing.WAITING else "all"
@@ -108,7 +108,7 @@ class GuestLimits:
             if not self._refusals.has_room("", 1, now):
                 return
             self._refusals.take("", 1, now)
-        key, wait = _told_key(incoming.sender, spent, now), spent.allowance.renewed_at(spent.key, now) - now
+        key, wait = _told_key(incoming.sender, spent, now), spent.quota.renewed_at(spent.key, now) - now
         if await self._store.write(partial(self._tell_of_limit, incoming, spent, wait, now)):
             self._told.take(key, 1, now)
 
@@ -133,12 +133,12 @@ class GuestLimits:
 
 
 def _first_spent(charges: list[_Charge], now: float) -> _Charge | None:
-    return next((each for each in charges if not each.allowance.has_room(each.key, each.amount, now)), None)
+    return next((each for each in charges if not each.quota.has_room(each.key, each.amount, now)), None)
 
 
 def _told_key(guest: str, spent: _Charge, now: float) -> str:
-    """It changes when the allowance is renewed, since a refusal says that nothing is taken until then."""
-    period = now // MINUTE if spent.is_too_large else spent.allowance.renewed_at(spent.key, now)
+    """It changes when the quota is renewed, since a refusal says that nothing is taken until then."""
+    period = now // MINUTE if spent.is_too_large else spent.quota.renewed_at(spent.key, now)
     return f"{guest} {spent.limit} {period}"
 
 
