@@ -6,7 +6,19 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pydantic import SecretStr
 
-from handrail.adapters.messages import Card, Form, Incoming, Message, Panel, Place, Press, Profile, Submission, Upload
+from handrail.adapters.messages import (
+    Card,
+    Form,
+    Incoming,
+    Message,
+    Panel,
+    Place,
+    Press,
+    Profile,
+    Reference,
+    Submission,
+    Upload,
+)
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.settings import Section
 
@@ -116,6 +128,18 @@ class OpensForms(Protocol):
 class LooksUpPeople(Protocol):
     async def profile(self, person: str) -> Profile | None:
         """Return None if the platform will not say, as for an unknown id. Raises a `PlatformError` in an outage."""
+
+
+@runtime_checkable
+class LooksUpReferences(Protocol):
+    """For a platform that does not send along what a message points at. It is asked only if a task is to have that."""
+
+    async def references_of(self, message: Message) -> Sequence[Reference]:
+        """Return what it replies to or links to beyond its own `references`, oldest first.
+
+        Nothing is returned that its sender could not read themselves. Raises a `PlatformError` if the platform does
+        not say.
+        """
 
 
 @runtime_checkable

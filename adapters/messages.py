@@ -65,6 +65,17 @@ class Upload:
     """`Adapter.download` finds the file by this. It is stored, so it must hold no secret."""
 
 
+@dataclass(frozen=True)
+class Reference:
+    """A message that another one points at without holding it, by replying to it or by linking to it."""
+
+    text: str
+    """It has no marks of quotation yet. It may be empty if there are files."""
+    author: str = ""
+    """A display name, if the platform gives one."""
+    files: tuple[Upload, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Message(Incoming):
     text: str
@@ -84,8 +95,15 @@ class Message(Incoming):
     """If there are files, `text` is their caption and may be empty."""
     link_word: str = ""
     """Set if opening a link may have sent the message. Anyone can write such a link, and it does not show this word."""
-    is_described: bool = False
-    """It is a sticker, a place or the like, which the adapter has put into words in case an operator is to read it."""
+    references: tuple[Reference, ...] = ()
+    """What it points at, as far as the platform sends that along. The bot's own messages are left out."""
+    kind: Literal["typed", "described", "edited", "automated"] = "typed"
+    """Only a typed message can act.
+
+    A described one is a sticker, a place or the like, which the adapter has put into words in case an operator is to
+    read it. An edited one came to address the bot after it was sent. An automated one was posted by an app in the
+    sender's name.
+    """
 
     @property
     def own_words(self) -> str:

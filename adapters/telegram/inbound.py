@@ -63,7 +63,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         ),
         files=files,
         link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
-        is_described=is_described,
+        kind="described" if is_described else "typed",
     )
 
 

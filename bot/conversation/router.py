@@ -308,7 +308,7 @@ def _about_which_run(turn: Turn) -> Inquiry | None:
 
 
 def _is_only_for_a_person(incoming: Message | Press) -> bool:
-    return isinstance(incoming, Message) and incoming.is_described
+    return isinstance(incoming, Message) and incoming.kind == "described"
 
 
 def is_a_question(turn: Turn) -> bool:
