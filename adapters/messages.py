@@ -77,6 +77,23 @@ class Reference:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Part:
+    """The platform's facts that show whether a message is one of several that a single send was split into."""
+
+    order: int
+    """It rises with each message of the chat, in whatever order they are delivered."""
+    sent_at: float
+    """In Unix time, by the platform's clock."""
+    length: int = 0
+    """Of the text as it was sent, before anything was taken out, in the units of `limit`."""
+    limit: int = 0
+    """A text longer than this is sent as several messages. It is 0 for what is never cut, such as a caption."""
+    album: str = ""
+    """The same for files that were sent together."""
+    forwarded: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Message(Incoming):
     text: str
     """As the person typed it: the platform's escapes undone, and the bot's name taken out.
@@ -104,6 +121,8 @@ class Message(Incoming):
     read it. An edited one came to address the bot after it was sent. An automated one was posted by an app in the
     sender's name.
     """
+    part: Part | None = None
+    """Set on every message of a platform that may split a send, the short ones too, so that the bot can join them."""
 
     @property
     def own_words(self) -> str:
