@@ -1,6 +1,5 @@
 """Cuts a card into parts that each fit one message."""
 
-import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from dataclasses import replace
 from handrail.adapters.messages import Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import Formatted, excerpt, spans_of, with_starts
+from handrail.text import scrub
 
 PARAGRAPH_BREAK = "\n\n"
 PLACEHOLDER = "…"
@@ -19,14 +19,8 @@ LABEL_LENGTH = 100
 
 Measure = Callable[[str], int]
 
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _JOINER = "\u200d"
 _LONGEST_CLUSTER = 16
-
-
-def scrub(text: str) -> str:
-    """Replace NULs and lone surrogates, which neither a platform nor a database takes."""
-    return _UNSENDABLE.sub("\ufffd", text)
 
 
 def utf16_length(text: str) -> int:

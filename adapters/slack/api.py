@@ -9,9 +9,9 @@ from slack_sdk.web.async_client import AsyncWebClient
 from handrail.adapters.errors import ChatGone, PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Attachment
 from handrail.adapters.shared.retry import SettingRefused
-from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.slack.errors import TOKEN_ADVICE, translate
 from handrail.adapters.slack.inbound import Identity
+from handrail.text import scrub
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
 PAGE_SIZE = 200

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.adapters.messages import Incoming, Message, Place, Press, Submission, Upload, as_quotation
-from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.slack import modals
+from handrail.text import scrub
 
 Payload = dict[str, Any]
 Receive = Callable[[Payload], Awaitable[Payload | None]]

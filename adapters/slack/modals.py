@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.errors import Refused
 from handrail.adapters.messages import Card, Field, Form, Incoming, Place
-from handrail.adapters.shared.splitting import PLACEHOLDER, clip, scrub, utf16_length
+from handrail.adapters.shared.splitting import PLACEHOLDER, clip, utf16_length
 from handrail.adapters.slack import rendering
 from handrail.adapters.slack.rendering import MOST_BLOCKS_IN_A_VIEW, Block, plain_text
+from handrail.text import scrub
 
 CALLBACK_ID = "handrail_form"
 MOST_OPTIONS = 100

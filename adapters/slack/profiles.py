@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from handrail.adapters.errors import ChatGone, Refused
 from handrail.adapters.messages import Profile
-from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import MissingScope
+from handrail.text import scrub
 
 logger = logging.getLogger(__name__)
 

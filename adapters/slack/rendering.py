@@ -9,7 +9,8 @@ from typing import Any
 from handrail.adapters.messages import Button, Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import Address, Bullet, Formatted, Span, spans_of
-from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
+from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, split_card, utf16_length
+from handrail.text import scrub
 
 Block = dict[str, Any]
 

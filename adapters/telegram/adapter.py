@@ -27,11 +27,11 @@ from handrail.adapters.messages import Card, Place, Profile, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.shared.splitting import scrub
 from handrail.adapters.telegram import doctor, rendering
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
+from handrail.text import scrub
 
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 GENERAL_TOPIC = "1"

@@ -8,7 +8,7 @@ from telegram import CallbackQuery, Chat, MessageEntity, Update, User
 from telegram.constants import ChatID
 
 from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
-from handrail.adapters.shared.splitting import scrub
+from handrail.text import scrub
 
 UPDATE_KINDS = ("message", "callback_query")
 

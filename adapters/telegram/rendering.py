@@ -12,7 +12,8 @@ from telegram.constants import MessageLimit
 from handrail.adapters.messages import Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import Address, Formatted, Span, spans_of, with_starts
-from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, scrub, split_card, utf16_length
+from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, split_card, utf16_length
+from handrail.text import scrub
 
 BUTTON_LABEL_LIMIT = 64
 BUTTONS_PER_ROW = 3

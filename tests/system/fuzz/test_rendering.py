@@ -9,7 +9,7 @@ from rich.console import Console
 
 from handrail.adapters.messages import Button, Card, LocalTime, Mention, Place, Press, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
-from handrail.adapters.shared.splitting import LABEL_LENGTH, scrub, utf16_length
+from handrail.adapters.shared.splitting import LABEL_LENGTH, utf16_length
 from handrail.adapters.slack import inbound
 from handrail.adapters.slack import rendering as slack
 from handrail.adapters.telegram import rendering as telegram
@@ -19,6 +19,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import task_text
 from handrail.bot.wording.marks import joined, marked, paragraph
+from handrail.text import scrub
 from tests.support.fakes import slack_blocks, telegram_text
 from tests.system.fuzz.searching import for_all, made_of
 

@@ -1,0 +1,36 @@
+"""Makes text valid Unicode where it enters. Every layer may import this module, and it imports none of them."""
+
+from typing import Any
+
+REPLACEMENT = "\ufffd"
+
+
+def scrub(text: str) -> str:
+    """Replaces lone surrogates and NULs, which neither a platform nor a database takes."""
+    return well_formed(text).replace("\0", REPLACEMENT)
+
+
+def well_formed(text: str) -> str:
+    """Joins the halves of each surrogate pair, and replaces any half that is alone. NULs stay.
+
+    A half comes from JSON that was cut inside an emoji, or stands for an undecodable byte in a file's name, an argument
+    or the environment.
+    """
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text
+
+
+def scrub_json(value: Any) -> Any:
+    """Applies `scrub` to every string and key of a value that is made of dicts, lists and tuples."""
+    if isinstance(value, str):
+        return scrub(value)
+    if isinstance(value, dict):
+        return {scrub_json(key): scrub_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [scrub_json(item) for item in value]
+    return value
