@@ -144,7 +144,8 @@ class Task:
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
         template = self.translations.get(language, self).goal
-        goal = as_goal(template.format(**{name: _as_read(value) for name, value in shown.items()}))
+        read = {name: _own_words(value) if name == self.free_text else _as_read(value) for name, value in shown.items()}
+        goal = as_goal(template.format(**read))
         text = "{" + ",".join(f'"{name}":{value}' for name, value in stored.items()) + "}"
         compared = {name: _as_compared(value) for name, value in shown.items()}
         unique_key = None if self.unique is None else digest_of(self.unique.format(**compared))
@@ -175,6 +176,12 @@ def advice_of(**given: Lines) -> Advice:
         if len(lines) > MAX_ADVICE_LINES or any(len(line) > MAX_ADVICE_CHARACTERS for line in lines):
             raise ValueError(f"{part} may have {MAX_ADVICE_LINES} entries of up to {MAX_ADVICE_CHARACTERS} characters.")
     return advice
+
+
+def _own_words(message: object) -> str:
+    """A goal is shown in lists and in other chats, where the words that a request quotes do not belong."""
+    own = [line for line in str(message).split("\n") if not line.startswith("> ")]
+    return "\n".join(own).strip() or str(message)
 
 
 def _as_read(value: Any) -> Any:

@@ -29,6 +29,10 @@ def uploads_of(turn: Turn) -> tuple[Upload, ...]:
     return turn.incoming.files if isinstance(turn.incoming, Message) else ()
 
 
+def takes_files(task: Task) -> bool:
+    return any(item.codec.shape.is_attached for item in task.inputs.values())
+
+
 class Attachments:
     def __init__(self, runtime: Runtime, adapters: Iterable[Adapter]) -> None:
         self._runtime = runtime

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from handrail.bot.conversation.attachments import uploads_of
+from handrail.bot.conversation.attachments import takes_files, uploads_of
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.relevance import matching
 from handrail.bot.conversation.target import JUST_ENDED, LISTED, here
@@ -57,6 +57,8 @@ class FreeText:
         """Whatever may be about a run is answered from the records, and never costs a model call."""
         command = turn.command
         if not self.default or not (turn.addressed or self._is_follow_up(turn)):
+            return False
+        if uploads_of(turn) and not (turn.quotes or (command.plain and takes_files(self.default))):
             return False
         nearby = turn.thread.runs or here(tx, turn.viewer, LISTED)
         if THANKS.fullmatch(fold(command.rest)):

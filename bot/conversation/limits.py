@@ -6,6 +6,8 @@ from handrail.adapters.messages import Card, Incoming, Press
 from handrail.bot.access.rates import MessageRate
 
 MAX_MESSAGE_CHARACTERS = 4000
+MAX_REFERENCED_CHARACTERS = 40_000
+"""For all that a message replies to or links to. The longest message that any platform carries fits."""
 CODES_A_MINUTE = 3
 REFUSED_ONCE_IN = 3600.0
 REFUSALS_A_MINUTE = 3

@@ -28,7 +28,7 @@ from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation import cases, held_runs
 from handrail.bot.conversation.attachments import Attachments, uploads_of
 from handrail.bot.conversation.command import Command
-from handrail.bot.conversation.commands import answers, forms, passed_on, start
+from handrail.bot.conversation.commands import answers, default_task, forms, passed_on, start
 from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.forms.replies import form_meant
 from handrail.bot.conversation.free_text import FreeText, is_free_text
@@ -38,6 +38,7 @@ from handrail.bot.conversation.inquiries.dispatch import Understood, understand
 from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.named_people import is_a_members_name
 from handrail.bot.conversation.parser import CommandReader, read_press
+from handrail.bot.conversation.references import References
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.spec import Context, Query
 from handrail.bot.conversation.target import here
@@ -95,6 +96,7 @@ class Router:
             people,
             audiences,
             Attachments(runtime, adapters),
+            References(adapters),
             Dialogs(adapters),
             FreeText(tasks),
             language,
@@ -148,7 +150,7 @@ class Router:
             own_zone=context.people.directory.zone_of(incoming.sender) if incoming.private else "",
         )
         acted_on = requests.run_of(tx, incoming.id)
-        form = None if _is_only_for_a_person(incoming) and not is_guest else form_meant(tx, incoming, thread)
+        form = form_meant(tx, incoming, thread) if _kind(incoming) == "typed" or is_guest else None
         tasks = context.tasks
         if is_guest:
             words, tasks = replace(words, listed=None, public_url=""), self._guest_tasks
@@ -165,6 +167,8 @@ class Router:
         if turn.acted_on is not None:
             closed = turn.command.rest.split()[0] if spec.is_about_a_form else ""
             return Response(run_id=turn.acted_on, acted=True, closes_form=closed)
+        if _kind(turn.incoming) in ("edited", "automated"):
+            return self._decline(turn)
         if spec.is_about_a_form:
             return self._refusal(turn) or await spec.handler(self._context, turn)
         if turn.viewer.is_guest and spec.role is not None:
@@ -172,14 +176,23 @@ class Router:
         read, held = self._context.store.quick_read, None
         if held_runs.may_be_about_one(turn):
             held = await read(partial(held_runs.held_message, self._context, turn))
-        if _is_only_for_a_person(turn.incoming) and not held:
-            return Response()
+        if _kind(turn.incoming) == "described" and not held:
+            return self._decline(turn)
         if not turn.addressed and not _may_be_for_bot(turn):
             reminder = await read(partial(answers.not_taken, turn))
             if reminder.reply or not held:
                 return reminder
             return self._refusal(turn) or await passed_on.respond(self._context, turn, held, Response())
         return forms.with_reminder(turn, await self._respond(turn, held))
+
+    def _decline(self, turn: Turn) -> Response:
+        """Say why a message that was not typed for the bot has no effect, if its sender may believe that it has."""
+        is_awaited = not turn.is_only_quoted and (
+            turn.is_from_requester or COMMANDS[turn.command.verb].is_for_bot(turn)
+        )
+        if not (turn.addressed or (_may_be_for_bot(turn) and is_awaited)):
+            return Response()
+        return self._refusal(turn) or Response(note(turn.words(f"untyped.{_kind(turn.incoming)}")))
 
     async def _respond(self, turn: Turn, held: held_runs.HeldMessage | None) -> Response:
         context, spec = self._context, COMMANDS[turn.command.verb]
@@ -201,12 +214,14 @@ class Router:
                 response = self._with_default_task_hint(turn, await cases.open_case(context, turn))
             elif listener:
                 response = await passed_on.pass_on(context, turn, listener)
+            elif about_others := await default_task.about_others_words(context, turn):
+                response = about_others
             elif understood := await context.store.quick_read(partial(self._understand, turn, is_request)):
                 response = await self._carry_out(turn, understood)
                 if turn.command.inquiry and turn.command.inquiry.kinds and turn.thread.question_id is None:
                     return response  # It was plainly not meant as the answer to a run's question.
             elif is_request:
-                response = await start.request(context, turn)
+                response = await default_task.request(context, turn)
             else:
                 response = self._with_default_task_hint(turn, await self._dispatch(turn))
             return answers.with_reminder(turn, response, reading.passed_over)
@@ -270,7 +285,7 @@ class Router:
         free_text = self._context.free_text
         if run := free_text.listener(tx, turn):
             return run, False
-        return None, not uploads_of(turn) and free_text.is_request(tx, turn)
+        return None, free_text.is_request(tx, turn)
 
     def _with_default_task_hint(self, turn: Turn, response: Response) -> Response:
         """Words that were taken for a question or a control may have been meant for the default task."""
@@ -307,8 +322,8 @@ def _about_which_run(turn: Turn) -> Inquiry | None:
     return command.otherwise.inquiry if command.otherwise and command.verb in _LOOSE and not is_clear else None
 
 
-def _is_only_for_a_person(incoming: Message | Press) -> bool:
-    return isinstance(incoming, Message) and incoming.kind == "described"
+def _kind(incoming: Message | Press) -> str:
+    return incoming.kind if isinstance(incoming, Message) else "typed"
 
 
 def is_a_question(turn: Turn) -> bool:

@@ -13,6 +13,7 @@ from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.dialogs import Dialogs
 from handrail.bot.conversation.free_text import FreeText
 from handrail.bot.conversation.limits import CODES_A_MINUTE
+from handrail.bot.conversation.references import References
 from handrail.bot.conversation.text import named_run
 from handrail.bot.conversation.turn import Response, Thread, Turn, Viewer
 from handrail.bot.delivery.audiences import Audiences
@@ -40,6 +41,7 @@ class Context:
     people: People
     audiences: Audiences
     attachments: Attachments
+    references: References
     dialogs: Dialogs
     free_text: FreeText
     language: str

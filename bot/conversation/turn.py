@@ -91,6 +91,11 @@ class Turn:
         return self.thread.is_reply and any(run.requester == sender and run.state.live for run in self.thread.runs)
 
     @property
+    def quotes(self) -> bool:
+        """Some of its words are someone else's."""
+        return isinstance(self.incoming, Message) and self.incoming.own_words != self.incoming.text
+
+    @property
     def is_only_quoted(self) -> bool:
         """It has words, and none of them is the sender's own."""
         return isinstance(self.incoming, Message) and bool(self.incoming.text) and not self.incoming.own_words
@@ -98,8 +103,7 @@ class Turn:
     @property
     def whole_text(self) -> str:
         """The text of a plain-language message, with whatever it quotes."""
-        said = self.incoming
-        return said.text if isinstance(said, Message) and said.own_words != said.text else self.command.rest
+        return self.incoming.text if isinstance(self.incoming, Message) and self.quotes else self.command.rest
 
     @property
     def origin(self) -> Origin:

@@ -23,10 +23,8 @@ def card(words: Words, view: GuestView, opening: str = "") -> Card:
     """Says where the run stands. It leaves out the result and any question, so that it stays short enough to edit."""
     lines = [opening, stage_line(words, view)]
     if view.stage in _WITH_OPERATORS:
-        lines += [
-            words("guest.not_cancelled") * view.is_cancel_asked,
-            words("guest.passed_on" if view.has_written else "guest.write_here"),
-        ]
+        of_writing = "kept" if view.stage is Stage.UNREACHED else "passed_on" if view.has_written else "write_here"
+        lines += [words("guest.not_cancelled") * view.is_cancel_asked, words(f"guest.{of_writing}")]
     buttons = [person_button(words, view.id)] * (view.stage in (*_CAN_BE_CANCELLED, Stage.CLOSED))
     buttons += [cancel_button(words, view.id)] * (view.stage in _CAN_BE_CANCELLED)
     return Card(_title(view), paragraphs(lines), tuple(buttons))

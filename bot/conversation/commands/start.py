@@ -4,22 +4,25 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from handrail.adapters.messages import Message, Upload, as_quotation
 from handrail.bot.access.people import is_local
 from handrail.bot.conversation.arguments import BadArguments
-from handrail.bot.conversation.attachments import BadAttachment
+from handrail.bot.conversation.attachments import BadAttachment, takes_files, uploads_of
 from handrail.bot.conversation.command import Command, CommandLine
-from handrail.bot.conversation.commands.help import decline_text
 from handrail.bot.conversation.forms import filling
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.in_order import Reading, is_whole, read_inputs
 from handrail.bot.conversation.forms.replies import day_named
 from handrail.bot.conversation.forms.start import StartForm, start_task
 from handrail.bot.conversation.inquiries.requests import filled
+from handrail.bot.conversation.limits import MAX_REFERENCED_CHARACTERS
+from handrail.bot.conversation.references import Referenced, file_lines
 from handrail.bot.conversation.spec import RUN, TAG, CommandSpec, Context
 from handrail.bot.conversation.target import LISTED, here, just_discussed, named
 from handrail.bot.conversation.text import fold, is_a_code, name_among, named_run, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.wording import inputs
+from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, tag_of
 from handrail.runtime.errors import InvalidInput, UnknownTask
 from handrail.runtime.ids import run_name
@@ -54,6 +57,9 @@ async def _run(context: Context, turn: Turn) -> Response:
     if (name := name_among(context.tasks, typed)) is None:
         return Response(inputs.unknown_task(words, UnknownTask(typed, sorted(context.tasks))))
     task = context.tasks[name]
+    names_an_input = "=" in fold(rest) and name_among(task.inputs, fold(rest).partition("=")[0].strip())
+    if task.free_text and rest.strip() and not names_an_input:
+        return await with_message(context, turn, task, rest, await context.references.of(turn.incoming))
     try:
         return await _start_or_ask(context, turn, task, partial(_read, turn, task, rest))
     except BadArguments as error:
@@ -68,9 +74,6 @@ def _lacks_values(turn: Turn) -> bool:
 
 
 def _read(turn: Turn, task: Task, text: str, tx: Tx) -> Reading:
-    names_an_input = "=" in fold(text) and name_among(task.inputs, fold(text).partition("=")[0].strip())
-    if task.free_text and text.strip() and not names_an_input:
-        return Reading({task.free_text: text}, is_sure=True)
     inquiry, reading = turn.command.inquiry, read_inputs(task, text, takes_paths=is_local(turn.incoming.sender))
     if not inquiry or reading.is_sure:
         return reading
@@ -109,6 +112,29 @@ async def _start_or_ask(context: Context, turn: Turn, task: Task, read: Operatio
     )
 
 
+async def with_message(context: Context, turn: Turn, task: Task, text: str, referenced: Referenced) -> Response:
+    """Start the default task with the sender's text, followed by what it points at. They are told what it lacks."""
+    words, message, own_files = turn.words, turn.incoming, uploads_of(turn)
+    assert isinstance(message, Message), "a button carries no text"
+    if len(referenced.text) > MAX_REFERENCED_CHARACTERS:
+        return Response(note(words("referenced.too_long", limit=f"{MAX_REFERENCED_CHARACTERS:,}")))
+    files = own_files or referenced.files
+    unread: tuple[Upload, ...] = ()
+    if not takes_files(task) and (turn.quotes or not own_files):
+        text = "\n".join([text, *map(as_quotation, file_lines(own_files))])
+        files, unread = (), (*own_files, *referenced.files)
+    reading = Reading({task.free_text: "\n\n".join(filter(None, [text, referenced.text]))}, is_sure=True)
+    response = await _start_or_ask(
+        context, replace(turn, incoming=replace(message, files=files)), task, lambda _: reading
+    )
+    names = words.names([clip(file.name, 60) for file in unread[:3]], len(unread))
+    lacks = [
+        words("referenced.not_read", task=task.name) * (not referenced.is_complete),
+        words("referenced.only_names", task=task.name, names=names) * bool(unread),
+    ]
+    return replace(response, reply=note(*lacks)) if response.acted and any(lacks) else response
+
+
 async def show(context: Context, turn: Turn, record: FormRecord) -> Response:
     """Offer to start a run. What is missing is asked for first."""
     form = await context.store.quick_read(partial(StartForm.load, context=context, turn=turn, record=record))
@@ -145,25 +171,6 @@ async def _again(context: Context, turn: Turn) -> Response:
 
     found = await context.store.read(meant)
     return found if isinstance(found, Response) else await show(context, turn, found)
-
-
-async def request(context: Context, turn: Turn) -> Response:
-    """Start the default task with the message, unless it is a `run` command that lacks its first word."""
-    words, default = turn.words, context.free_text.default
-    assert default, "without one, no message is a request"
-    listening = await context.store.quick_read(lambda tx: context.free_text.listening_near(tx, turn))
-    first_word, rest = split_first_word(turn.command.rest.lstrip("/"))
-    if name_among(context.tasks, first_word) and "=" in fold(rest):
-        return await decline_text(context, turn)
-    response = await _start_or_ask(
-        context, turn, default, lambda _: Reading({default.free_text: turn.whole_text}, True)
-    )
-    if not (response.acted and listening):
-        return response
-    # It may have been meant as a correction to one of those runs, and its writer must not believe that it was one.
-    names, is_theirs = [run_name(run.id) for run in listening], listening[0].requester == turn.incoming.sender
-    how = words("told.how" if is_theirs else "told.how_to_change", run=names[0])
-    return replace(response, reply=note(words("told.new_request", runs=words.names(names)), how))
 
 
 COMMANDS = (

@@ -36,7 +36,8 @@ async def write_to_operators(context: Context, turn: Turn, run: RunRecord) -> Re
         return Response(wording.card(words, view), run.id)
     view = await store(context, turn, run)
     if is_a_cancellation:
-        return Response(note(words("guest.cancel_passed_on")), run.id, acted=True)
+        key = "guest.cancel_kept" if view.stage is Stage.UNREACHED else "guest.cancel_passed_on"
+        return Response(note(words(key)), run.id, acted=True)
     asks_where = command.verb == Intent.STATUS and not command.specific
     asks_where &= not command.inquiry or Kind.STATUS in command.inquiry.kinds
     is_waiting = view.stage is not Stage.WITH_A_PERSON and (is_after_silence or command.verb == Intent.TAKEOVER)

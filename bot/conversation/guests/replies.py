@@ -122,6 +122,8 @@ async def _message(context: Context, turn: Turn, situation: _Situation) -> Respo
         return await messages.write_to_operators(context, turn, situation.held)
     if command.verb == "run" or (command.malformed and not command.plain):
         return _menu(turn, "guest.not_offered")
+    if is_polite and isinstance(turn.incoming, Message) and turn.incoming.kind == "described":
+        return Response(note(turn.words("untyped.described")))
     if is_polite:
         return Response() if situation.own or turn.form else _menu(turn, "guest.hello")
     if not has_files and command.inquiry and command.inquiry.kinds == (Kind.GREETING,):

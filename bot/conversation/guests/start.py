@@ -14,6 +14,7 @@ from handrail.bot.conversation.forms.replies import is_on_screen
 from handrail.bot.conversation.forms.start import StartForm, request_key
 from handrail.bot.conversation.guests.messages import first_request_id, send_files
 from handrail.bot.conversation.guests.values import value_in
+from handrail.bot.conversation.limits import MAX_REFERENCED_CHARACTERS
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.text import name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
@@ -105,7 +106,10 @@ async def with_message(context: Context, turn: Turn, task: str, name: str) -> Re
     incoming, words = turn.incoming, turn.words
     text = incoming.text if isinstance(incoming, Message) else words("guest.button.person")
     names = [upload.name for upload in uploads_of(turn)]
-    return await with_text(context, turn, task, name, text.strip() or words.names(names))
+    quoted = "" if task == CASE_TASK else (await context.references.of(incoming)).text
+    if len(quoted) > MAX_REFERENCED_CHARACTERS:
+        return Response(note(words("referenced.too_long", limit=f"{MAX_REFERENCED_CHARACTERS:,}")))
+    return await with_text(context, turn, task, name, f"{text.strip() or words.names(names)}\n\n{quoted}".strip())
 
 
 async def with_text(context: Context, turn: Turn, task: str, name: str, text: str) -> Response:
