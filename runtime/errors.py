@@ -102,12 +102,17 @@ class UnknownTask(RequestRefused):
 class UnknownPerson(RequestRefused):
     def __init__(self, person: str) -> None:
         super().__init__(f"{person} is not listed, so nothing can be run for them. An operator can grant them a role.")
+        self.person = person
 
 
 class UnknownRun(RequestRefused):
     def __init__(self, run: str) -> None:
         super().__init__(f"There is no run {run}. `handrail runs` lists them, with ids such as R42.")
         self.run = run
+
+
+class HiddenRun(UnknownRun):
+    """The run exists, but the caller may not see it. They are told the same as of one that does not exist."""
 
 
 @dataclass(frozen=True)

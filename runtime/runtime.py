@@ -18,6 +18,7 @@ from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_guest, person_of, require
 from handrail.runtime.schedules import firings
 from handrail.runtime.schedules.firings import ScheduleStatus
@@ -52,6 +53,7 @@ class Runtime:
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
+        self._refusals = RefusalLog(store, clock, roles)
         self._few_a_turn = asyncio.Semaphore(CALLERS_A_TURN)
 
     async def start(
@@ -71,11 +73,12 @@ class Runtime:
             raise UnknownTask(task, sorted(self._tasks))
         chosen = self._tasks[task]
         as_guest = chosen.guests and is_guest(self._roles, actor)
-        require(as_guest or self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
-        await self._take_a_turn()
-        prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
-        begin = partial(start.start_for_guest, self._roles) if as_guest else start.start
-        return await self._once(request_id, lambda tx: begin(tx, chosen, prepared, actor, origin, now))
+        async with self._refusals.attempt(actor, "run", request_id, task=task):
+            require(as_guest or self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
+            await self._take_a_turn()
+            prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
+            begin = partial(start.start_for_guest, self._roles) if as_guest else start.start
+            return await self._once(request_id, lambda tx: begin(tx, chosen, prepared, actor, origin, now))
 
     async def save(self, name: str, data: bytes | str | Path) -> File:
         """Store a file, to be given to a run as an input, an answer or a signal."""
@@ -94,7 +97,7 @@ class Runtime:
 
         The run checks the value against the question's type, and asks again if it does not fit.
         """
-        await self._control(run, actor, request_id, partial(answer, question, to_jsonable_python(value)))
+        await self._control("answer", run, actor, request_id, partial(answer, question, to_jsonable_python(value)))
 
     async def signal(
         self, run: str, name: str, value: Any = None, *, actor: str = LOCAL, request_id: str | None = None
@@ -105,11 +108,11 @@ class Runtime:
             stored = codec_for(Any).encode(value)
         except (TypeError, ValueError) as error:
             raise RequestRefused(f"Cannot send that signal: {error}") from None
-        await self._control(run, actor, request_id, partial(signal, name, stored))
+        await self._control("signal", run, actor, request_id, partial(signal, name, stored))
 
     async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""
-        await self._control(run, actor, request_id, partial(reviews.approve, str(version)))
+        await self._control("approve", run, actor, request_id, partial(reviews.approve, str(version)))
 
     async def edit(
         self, run: str, version: str, values: Mapping[str, Any], *, actor: str = LOCAL, request_id: str | None = None
@@ -124,7 +127,7 @@ class Runtime:
         )
         # A model's validators are the task's own code, which must not hold up the database's writer.
         checked = edits.check(review, content, values) if review and review.editable else edits.CheckedEdit()
-        await self._control(run, actor, request_id, partial(edits.edit, version, checked))
+        await self._control("edit", run, actor, request_id, partial(edits.edit, version, checked))
         if not checked.revision:
             return version
         return await self._store.read(partial(review_table.id_after, review_id=version)) or version
@@ -139,13 +142,17 @@ class Runtime:
         request_id: str | None = None,
     ) -> None:
         """Reject a review, so that the task gets `Rejected`. `version` is needed only if several are open."""
-        await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.REJECTED, comment))
+        await self._control(
+            "reject", run, actor, request_id, partial(reviews.refuse, version, ReviewState.REJECTED, comment)
+        )
 
     async def request_changes(
         self, run: str, comment: str, *, version: str | None = None, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Ask for another version of a review, so that the task gets `ChangesRequested`."""
-        await self._control(run, actor, request_id, partial(reviews.refuse, version, ReviewState.CHANGES, comment))
+        await self._control(
+            "changes", run, actor, request_id, partial(reviews.refuse, version, ReviewState.CHANGES, comment)
+        )
 
     async def stop(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
@@ -154,7 +161,7 @@ class Runtime:
 
         A guest's own stop asks to cancel: the run is closed if it has sent no action, and else goes to the operators.
         """
-        await self._control(run, actor, request_id, partial(stop.stop, origin))
+        await self._control("stop", run, actor, request_id, partial(stop.stop, origin))
 
     async def stop_all(
         self, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
@@ -163,7 +170,6 @@ class Runtime:
 
         `origin` is the chat that gets one report of them all, if they are more than a few.
         """
-        require(self._roles.holds(actor, OPERATOR), actor, OPERATOR)
 
         def stop_each(tx: Tx) -> list[str]:
             found = [] if request_id and requests.run_of(tx, request_id) else runs.stoppable(tx)
@@ -177,7 +183,9 @@ class Runtime:
                 requests.add(tx, request_id, found[0].id)
             return [run_name(run.id) for run in found]
 
-        return await self._store.write(stop_each)
+        async with self._refusals.attempt(actor, "stopall", request_id):
+            require(self._roles.holds(actor, OPERATOR), actor, OPERATOR)
+            return await self._store.write(stop_each)
 
     async def takeover(
         self,
@@ -189,19 +197,19 @@ class Runtime:
         origin: Origin | None = None,
     ) -> None:
         """Stop the run, and then hand it to the operators."""
-        await self._control(run, actor, request_id, partial(stop.takeover, reason, origin))
+        await self._control("takeover", run, actor, request_id, partial(stop.takeover, reason, origin))
 
     async def claim(
         self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
         """Become the owner of a held run. If several operators try, only one succeeds."""
-        await self._control(run, actor, request_id, partial(takeovers.claim, origin))
+        await self._control("claim", run, actor, request_id, partial(takeovers.claim, origin))
 
     async def assign(
         self, run: str, owner: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
     ) -> None:
         """Give a held run to that operator, whoever has it now."""
-        await self._control(run, actor, request_id, partial(takeovers.assign, owner, origin))
+        await self._control("assign", run, actor, request_id, partial(takeovers.assign, owner, origin))
 
     async def assign_all(
         self, owner: str, *, former: str | None = None, actor: str = LOCAL, request_id: str | None = None
@@ -224,17 +232,20 @@ class Runtime:
                 requests.add(tx, request_id, found[0].id)
             return [run_name(run.id) for run in found]
 
-        return await self._store.write(assign_each)
+        async with self._refusals.attempt(actor, "assignall", request_id):
+            return await self._store.write(assign_each)
 
     async def release(
         self, run: str, resource: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Free a resource that a blocked or held run has. With none named, the owner gives up their claim."""
-        await self._control(run, actor, request_id, partial(recovery.free, resource) if resource else takeovers.release)
+        await self._control(
+            "release", run, actor, request_id, partial(recovery.free, resource) if resource else takeovers.release
+        )
 
     async def note(self, run: str, text: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Put an operator's note in the run's history."""
-        await self._control(run, actor, request_id, partial(takeovers.note, text))
+        await self._control("note", run, actor, request_id, partial(takeovers.note, text))
 
     async def tell(
         self,
@@ -251,7 +262,7 @@ class Runtime:
         While the run is held, the message passes between its requester and its operators instead. `files` are
         for people to see, and the task is given only their names. It never goes to a guest: use `reply`.
         """
-        await self._control(run, actor, request_id, partial(tell, text, files, origin))
+        await self._control("tell", run, actor, request_id, partial(tell, text, files, origin))
 
     async def reply(
         self,
@@ -267,17 +278,19 @@ class Runtime:
 
         It returns once the reply is stored. A `delivered` or `undelivered` event then says what became of it.
         """
-        await self._control(run, actor, request_id, partial(takeovers.reply, text, files, origin))
+        await self._control("reply", run, actor, request_id, partial(takeovers.reply, text, files, origin))
 
     async def handback(
         self, run: str, note: str = "", *, send_all: bool = False, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Let a held run go on. Each action then waits for the owner to `resolve` it, unless they say `send_all`."""
-        await self._control(run, actor, request_id, partial(takeovers.hand_back, note, send_all))
+        await self._control("handback", run, actor, request_id, partial(takeovers.hand_back, note, send_all))
 
     async def resume(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Carry a stopped, failed or blocked run on, after a reality check. A call at fault gets one more attempt."""
-        await self._control(run, actor, request_id, lambda asked: recovery.resume(self._task_of(asked.run), asked))
+        await self._control(
+            "resume", run, actor, request_id, lambda asked: recovery.resume(self._task_of(asked.run), asked)
+        )
 
     async def resolve(
         self,
@@ -295,11 +308,11 @@ class Runtime:
         With `attempt`, it is refused unless that is still the action's latest attempt.
         """
         verdict = resolve.Verdict(action, outcome, as_stored(receipt), attempt)
-        await self._control(run, actor, request_id, partial(resolve.resolve, verdict))
+        await self._control("resolve", run, actor, request_id, partial(resolve.resolve, verdict))
 
     async def recheck(self, run: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Rewind a run to its observation of the watched object that has changed."""
-        await self._control(run, actor, request_id, rewind.recheck)
+        await self._control("recheck", run, actor, request_id, rewind.recheck)
 
     async def budget(
         self,
@@ -318,13 +331,13 @@ class Runtime:
             wanted = Budget(steps=steps, turns=turns, tokens=tokens, cost=cost, deadline=deadline)
         except ValueError as error:
             raise RequestRefused(f"Cannot raise the budget: {error}.") from None
-        await self._control(run, actor, request_id, partial(recovery.raise_budget, wanted))
+        await self._control("budget", run, actor, request_id, partial(recovery.raise_budget, wanted))
 
     async def rewind(
         self, run: str, to: str | None = None, *, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """Go back to just before the call named `to`, or to the start of the round. Finished actions are kept."""
-        await self._control(run, actor, request_id, partial(rewind.rewind, to))
+        await self._control("rewind", run, actor, request_id, partial(rewind.rewind, to))
 
     async def fork(
         self,
@@ -344,12 +357,12 @@ class Runtime:
         """
         wanted = rewind.Fork(to, inputs or {}, both_may_act, origin)
         return await self._control(
-            run, actor, request_id, lambda asked: rewind.fork(self._task_of(asked.run), wanted, asked)
+            "fork", run, actor, request_id, lambda asked: rewind.fork(self._task_of(asked.run), wanted, asked)
         )
 
     async def close(self, run: str, reason: str = "", *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """End a run for good, without success. Nothing outside is undone."""
-        await self._control(run, actor, request_id, partial(recovery.close, reason))
+        await self._control("close", run, actor, request_id, partial(recovery.close, reason))
 
     async def schedules(self) -> list[ScheduleStatus]:
         return await self._store.read(partial(firings.statuses, self._tasks, self._clock.now()))
@@ -401,7 +414,8 @@ class Runtime:
             known = ", ".join(scheduled) or "none"
             raise RequestRefused(f"No task named {name!r} has a schedule. Those that do: {known}.")
         is_theirs = task.started_by != MEMBER and self._roles.holds(actor, task.started_by)
-        require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
+        async with self._refusals.attempt(actor, "pause" if paused_by else "unpause", task=name):
+            require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
         await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
 
     async def _take_a_turn(self) -> None:
@@ -417,11 +431,16 @@ class Runtime:
         return self._tasks.get(run.task)
 
     async def _control(
-        self, run: str, actor: str, request_id: str | None, effect: Callable[[Request], int | None]
+        self, verb: str, run: str, actor: str, request_id: str | None, effect: Callable[[Request], int | None]
     ) -> str:
         """Applies a control in one transaction. Returns the run whose id `effect` returns, or else this one."""
         number = run_number(run)
-        return await self._once(request_id, lambda tx: effect(self._request(tx, find_run(tx, number), actor)) or number)
+
+        def apply(tx: Tx) -> int:
+            return effect(self._request(tx, find_run(tx, number), actor)) or number
+
+        async with self._refusals.attempt(actor, verb, request_id, run_id=number):
+            return await self._once(request_id, apply)
 
     def _request(self, tx: Tx, run: RunRecord, actor: str) -> Request:
         return Request(tx, run, actor, as_of(tx, self._roles), self._clock.now())

@@ -255,15 +255,23 @@ def copy(
     run_async(run_copy(settings_of(config), to.strip()))
 
 
+_Since = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="From this day, in UTC.")]
+
+
 @cli.command()
-def approvals(
-    since: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="From this day, in UTC.")] = None,
-    config: Config = None,
-) -> None:
-    """Print who approved or refused what, as CSV."""
-    from handrail.bot.cli.approvals import print_approvals
+def approvals(since: _Since = None, config: Config = None) -> None:
+    """Print who approved or rejected what, as CSV."""
+    from handrail.bot.cli.exports import print_approvals
 
     run_async(print_approvals(settings_of(config), since))
+
+
+@cli.command()
+def refusals(since: _Since = None, config: Config = None) -> None:
+    """Print who tried what they may not do, as CSV."""
+    from handrail.bot.cli.exports import print_refusals
+
+    run_async(print_refusals(settings_of(config), since))
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from handrail.runtime.state.guests import close_abandoned
 from handrail.runtime.status import open_waits
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import forms, guests, open_cards, runs
+from handrail.storage.tables import forms, guests, open_cards, refusals, runs
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
@@ -50,6 +50,10 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
         if days and (count := await _in_batches(store, remove)):
             log.info("Removed %d runs that ended over %g days ago", count, days)
             removed += count
+    for is_member, days in {True: retention.runs_days, False: retention.messages_days}.items():
+        if days:
+            remove = partial(refusals.remove_before, moment=now - days * DAY, is_member=is_member)
+            await _in_batches(store, partial(remove, limit=MESSAGES_A_BATCH))
     if not removed:
         return
     if await asyncio.to_thread(store.files.listed):

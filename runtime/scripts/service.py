@@ -6,11 +6,13 @@ from handrail.runtime.base.clock import Clock
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.errors import UnknownPerson
 from handrail.runtime.ids import run_name, run_number
+from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.roles import MEMBER, Roles, as_of, is_a_person, require
 from handrail.runtime.scripts import handlers
 from handrail.runtime.scripts.messages import Decision, Report, Standing, Start
 from handrail.runtime.state.scripts import gave_way, must_stop
 from handrail.runtime.status import find_run
+from handrail.storage.records.refusals import Way
 from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
@@ -22,16 +24,20 @@ class ScriptService:
         self._store = store
         self._clock = clock
         self._roles = roles
+        # A report that does not come through the API, which records its own refusals, is from `handrail report`.
+        self._attempt = partial(RefusalLog(store, clock, roles).attempt, tried="report", way=Way.COMMAND_LINE)
 
     async def start(self, report: Start, origin: Origin | None, *, actor: str, request_id: str | None) -> Standing:
-        require(self._roles.holds(actor, MEMBER), actor, MEMBER)
-        if report.person and not (is_a_person(report.person) and self._roles.holds(report.person, MEMBER)):
-            raise UnknownPerson(report.person)
+        async with self._attempt(actor, request_id=request_id):
+            require(self._roles.holds(actor, MEMBER), actor, MEMBER)
+            if report.person and not (is_a_person(report.person) and self._roles.holds(report.person, MEMBER)):
+                raise UnknownPerson(report.person)
         begin = partial(handlers.start, report, actor, origin, self._clock.now())
         return await self._store.write(lambda tx: _standing(runs.get(tx, once(request_id, begin, tx))))
 
     async def report(self, run: str, report: Report, *, actor: str, request_id: str | None) -> Standing:
-        return await self._store.write(partial(self._apply, run_number(run), report, actor, request_id))
+        async with self._attempt(actor, request_id=request_id):
+            return await self._store.write(partial(self._apply, run_number(run), report, actor, request_id))
 
     def _apply(self, number: int, report: Report, actor: str, request_id: str | None, tx: Tx) -> Standing:
         run = find_run(tx, number)

@@ -284,3 +284,29 @@ CREATE INDEX links_by_time ON links (chat, at);
 CREATE INDEX runs_going ON runs ((guest_origin IS NULL), state, id) WHERE state IN ('queued', 'running', 'waiting');
 CREATE INDEX calls_asking_a_role ON calls (run_id)
     WHERE state || '' = 'waiting' AND kind = 'ask' AND answer IS NULL AND detail NOT LIKE '%"by": "requester"%';
+
+-- Who was refused what. `digest` covers the fields in which the attempts of one row are equal, and `requests` has
+-- short digests of the latest of them. A row may outlast its run, so `run_id` is no reference.
+CREATE TABLE refusals (
+    is_member  INTEGER NOT NULL,
+    number     INTEGER NOT NULL,
+    day        INTEGER NOT NULL,
+    digest     TEXT NOT NULL,
+    first_at   REAL NOT NULL,
+    last_at    REAL NOT NULL,
+    attempts   INTEGER NOT NULL,
+    requests   TEXT NOT NULL,
+    person     TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    acting_for TEXT NOT NULL,
+    way        TEXT NOT NULL,
+    place      TEXT NOT NULL,
+    tried      TEXT NOT NULL,
+    task       TEXT NOT NULL,
+    run_id     INTEGER NOT NULL,
+    grounds    TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    PRIMARY KEY (is_member, number)
+);
+CREATE UNIQUE INDEX refusals_by_day ON refusals (day, person, way, digest);
+CREATE INDEX refusals_on_runs ON refusals (run_id, is_member, number) WHERE run_id <> 0;

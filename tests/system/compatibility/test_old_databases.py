@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from handrail.adapters.messages import Card
-from handrail.bot.cli.approvals import print_approvals
+from handrail.bot.cli.exports import print_approvals
 from handrail.bot.settings.schema import Settings
 from handrail.bot.testing.adapter import Post
 from handrail.runtime.estimates.history import usual_time
