@@ -12,9 +12,9 @@ from tests.support.shop import Shop
 
 @pytest.fixture(autouse=True)
 def no_outside_settings(monkeypatch):
-    """A developer's own tokens must never reach a test."""
+    """A developer's own tokens and proxies must never reach a test."""
     for name in list(os.environ):
-        if name.upper().startswith("HANDRAIL_"):
+        if name.upper().startswith("HANDRAIL_") or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from handrail.adapters.errors import ChatGone, ChatMoved, Misconfigured, PlatformError
-from handrail.adapters.shared.retry import SettingRefused
+from handrail.adapters.shared.retry import Obstructed, SettingRefused
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Finding:
 
     @classmethod
     def of_failure(cls, what: str, error: PlatformError, if_gone: str = "") -> Self:
-        if isinstance(error, SettingRefused | Misconfigured):
+        if isinstance(error, SettingRefused | Obstructed | Misconfigured):
             return cls("error", str(error))
         if isinstance(error, ChatMoved):
             return cls("error", f"{what} has a new id. Change it to {error.chat}.")

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from handrail.adapters.errors import Misconfigured, PlatformError, Throttled, Unavailable
+from handrail.network.errors import BadVariable, network_error_behind
 
 logger = logging.getLogger(__name__)
 
@@ -15,8 +16,19 @@ CHECK_INTERVAL = 30.0
 Result = TypeVar("Result")
 
 
+class Obstructed(Unavailable):
+    """Something in the set-up is in the way, which the message names. It can be put right while the service runs."""
+
+
 class SettingRefused(Unavailable):
     """The platform refuses a setting, which the message names. Fatal at start-up; later, it is an outage."""
+
+
+def network_failure(platform: str, error: Exception) -> Unavailable | None:
+    """What to raise if a proxy or a certificate stopped the request, which was then never sent."""
+    if not (cause := network_error_behind(error)):
+        return None
+    return (SettingRefused if isinstance(cause, BadVariable) else Obstructed)(f"{platform} cannot be reached. {cause}")
 
 
 class Health:

@@ -11,6 +11,7 @@ from handrail.adapters.messages import Attachment
 from handrail.adapters.shared.retry import SettingRefused
 from handrail.adapters.slack.errors import TOKEN_ADVICE, translate
 from handrail.adapters.slack.inbound import Identity
+from handrail.network.aiohttp_client import client_session
 from handrail.text import scrub
 
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
@@ -25,12 +26,13 @@ class WebApi:
     def __init__(self, bot_token: str, api_url: str) -> None:
         # By default the SDK sends a call again after a dropped connection, which can post twice.
         self.client = AsyncWebClient(bot_token, base_url=api_url, retry_handlers=[])
+        self.client.proxy = None  # The SDK has taken one from the environment, with no regard for NO_PROXY.
         self._direct_channels: dict[str, str] = {}
 
     def session(self) -> aiohttp.ClientSession:
         """The session is opened on first use, because it needs a running event loop."""
         if self.client.session is None:
-            self.client.session = aiohttp.ClientSession(timeout=TIMEOUT)
+            self.client.session = client_session(timeout=TIMEOUT, either_scheme=True)
         return self.client.session
 
     async def close(self) -> None:
@@ -122,5 +124,5 @@ class WebApi:
                 return None
 
     async def _post_bytes(self, url: str, content: bytes) -> int:
-        async with self.session().post(url, data=content, proxy=self.client.proxy) as response:
+        async with self.session().post(url, data=content) as response:
             return response.status

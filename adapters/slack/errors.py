@@ -7,7 +7,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from handrail.adapters.errors import ChatGone, MessageGone, PlatformError, Refused, Throttled, Unavailable, Uncertain
-from handrail.adapters.shared.retry import SettingRefused
+from handrail.adapters.shared.retry import SettingRefused, network_failure
 
 DEFAULT_RETRY_AFTER = 30.0
 REACH_ADVICE = "Check the network, slack.api_url and Slack's status page."
@@ -52,6 +52,8 @@ def translate(error: Exception, token_setting: str) -> PlatformError:
         if not code or response.status_code >= 429 or code in _THROTTLED:
             return from_status(429 if code in _THROTTLED else response.status_code, response.headers)
         return _from_code(code, token_setting, response.get("needed"))
+    if failure := network_failure("Slack", error):
+        return failure
     if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
         return Unavailable(f"Slack cannot be reached ({type(error).__name__}). {REACH_ADVICE}")
     if isinstance(error, aiohttp.InvalidURL | aiohttp.NonHttpUrlClientError):

@@ -47,9 +47,7 @@ async def _fetch(api: WebApi, file: Payload) -> bytes:
     # Redirects are followed here so that each address is judged before it is given the token.
     for _ in range(1 + MAX_REDIRECTS):
         token = {"Authorization": f"Bearer {api.client.token}"} if may_see_token(url, api_url) else {}
-        async with api.session().get(
-            url, headers=UNCOMPRESSED | token, allow_redirects=False, proxy=api.client.proxy
-        ) as response:
+        async with api.session().get(url, headers=UNCOMPRESSED | token, allow_redirects=False) as response:
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return await _content(response, file)
             # Taken as it is written, because quoting it again could spoil a signature in it.

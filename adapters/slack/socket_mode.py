@@ -14,7 +14,7 @@ from slack_sdk.socket_mode.response import SocketModeResponse
 
 from handrail.adapters.errors import Unavailable
 from handrail.adapters.shared.intake import Intake
-from handrail.adapters.shared.retry import Health
+from handrail.adapters.shared.retry import Health, network_failure
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import REACH_ADVICE
 from handrail.adapters.slack.inbound import Payload, Receive
@@ -57,11 +57,10 @@ class SocketMode:
                     opened["url"],
                     heartbeat=HEARTBEAT,
                     timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_TIMEOUT),
-                    proxy=self._api.client.proxy,
                 )
         except (aiohttp.ClientError, OSError) as error:
-            kind = type(error).__name__  # its message quotes the ticket
-        raise Unavailable(f"the socket to Slack does not open ({kind}). {_ADVICE}")
+            kind, failure = type(error).__name__, network_failure("Slack's socket", error)  # it quotes the ticket
+        raise failure or Unavailable(f"the socket to Slack does not open ({kind}). {_ADVICE}")
 
     async def _read(self, socket: Socket, endings: asyncio.Queue[str]) -> None:
         try:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -16,14 +15,12 @@ from handrail.adapters.shared.downloads import UNCOMPRESSED, check_complete, che
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.telegram.errors import FILE_GONE, HttpFailure, translate
 from handrail.adapters.telegram.inbound import UPDATE_KINDS
+from handrail.network import httpx_client
 
 READ_TIMEOUT = 20.0
 DOWNLOAD_TIMEOUT = 120.0
 
 _LOGGERS_THAT_QUOTE_THE_TOKEN = ("httpx", "httpcore.http11", "telegram.Bot", "telegram.request.BaseRequest")
-
-_ssl_context = cache(httpx.create_ssl_context)
-"""Adapters share it, because reading the certificates is most of the cost of making one."""
 
 Result = TypeVar("Result")
 
@@ -66,7 +63,7 @@ class BotApi:
             write_timeout=READ_TIMEOUT,
             connect_timeout=10,
             media_write_timeout=120,
-            httpx_kwargs={"verify": _ssl_context()},
+            httpx_kwargs={"transport": httpx_client.transport(httpx)},
         )
         root = api_url.rstrip("/")
         self.bot = _Bot(

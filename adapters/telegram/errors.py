@@ -16,7 +16,7 @@ from handrail.adapters.errors import (
     Uncertain,
 )
 from handrail.adapters.shared.downloads import TOO_LARGE
-from handrail.adapters.shared.retry import SettingRefused
+from handrail.adapters.shared.retry import SettingRefused, network_failure
 
 DEFAULT_RETRY_AFTER = 30.0
 TOKEN_ADVICE = "Copy the bot's current token from @BotFather."
@@ -80,6 +80,8 @@ def translate(error: Exception, description: str) -> PlatformError:
                 return kind(message)
         kind = next((kind for words, kind in _BY_WORDING.items() if words in str(error).lower()), Refused)
         return kind(f"Telegram answered: {description}")
+    if failure := network_failure("Telegram", error):
+        return failure
     cause = error.__cause__ or error
     if isinstance(cause, httpx.UnsupportedProtocol | httpx.InvalidURL):
         return SettingRefused("telegram.api_url is not an HTTP URL. Remove it to use Telegram's own.")

@@ -9,6 +9,7 @@ from handrail.bot.scripts.transport import Unreachable
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.web.api.bodies import Refusal
 from handrail.bot.web.api.calls import KEY_HEADER
+from handrail.network.aiohttp_client import client_session
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Start
@@ -25,7 +26,7 @@ class HttpTransport:
             raise SetupError("--url needs a token from the service's http.tokens. Set HANDRAIL_TOKEN, or pass --token.")
         self.secrets = [token]
         self.environment = {"HANDRAIL_URL": self.address, "HANDRAIL_TOKEN": token}
-        self.session = aiohttp.ClientSession(
+        self.session = client_session(
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT),
         )
@@ -50,7 +51,7 @@ class HttpTransport:
         except (aiohttp.ClientError, TimeoutError) as error:
             is_refused = isinstance(getattr(error, "os_error", None), ConnectionRefusedError)
             cause = "nothing is listening" if is_refused else str(error) or "it does not answer"
-            raise Unreachable(f"Cannot reach {self.address}: {cause}.") from None
+            raise Unreachable(f"Cannot reach {self.address}: {cause.rstrip('.')}.") from None
         try:
             if status < 300:
                 return Standing.model_validate_json(answer)

@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from handrail.adapters import registry
 from handrail.adapters.shared.settings import Secret, Section, Url, expand_variables
 from handrail.bot.locales import DEFAULT, LANGUAGES
+from handrail.network import proxies
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, TOKEN
 from handrail.runtime.schedule import known_zone
@@ -329,4 +330,4 @@ class Settings(BaseSettings, defer_build=True):
             found += [*passwords, *map(unquote, passwords)]
         for server in self.agent.mcp.values() if self.agent else ():
             found += secrets_among(server.env | server.headers | {"url": server.url or ""})
-        return found
+        return found + proxies.passwords()

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import SecretStr
 
+from handrail.network.aiohttp_client import client_session
 from handrail.runtime.calls.evidence import Evidence
 from handrail.runtime.calls.processes import ShellResult, run_command
 
@@ -46,7 +47,7 @@ async def url(address: str | SecretStr, contains: str | None = None, status: int
     if parts.scheme not in ("http", "https"):
         raise NotSo("the address must start with http:// or https://")
     async with (
-        aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True) as session,
+        client_session(timeout=aiohttp.ClientTimeout(total=TIMEOUT), trust_env=True) as session,
         session.get(target, allow_redirects=False) as response,
     ):
         if response.status != status:

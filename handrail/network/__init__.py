@@ -1,0 +1,1 @@
+"""How every outgoing connection treats proxies and certificates. It imports nothing else of Handrail's."""
