@@ -1,15 +1,20 @@
 """A tool for each of the app's tasks. It starts a run in the requester's name, and does nothing else to it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolFailed
 
 from handrail.runtime.agents.tools import current_action
 from handrail.runtime.errors import InvalidInput, NotAllowed, NotApplied, RequestRefused
+from handrail.runtime.ids import run_name
+from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.replay.context import ExecutionContext
+from handrail.runtime.roles import require
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
+from handrail.storage.records.refusals import Way
 
 
 def toolset(context: ExecutionContext, tasks: Mapping[str, Task]) -> FunctionToolset[object]:
@@ -19,21 +24,25 @@ def toolset(context: ExecutionContext, tasks: Mapping[str, Task]) -> FunctionToo
 
 
 def _tool(task: Task, runtime: Runtime, context: ExecutionContext) -> Tool[object]:
-    run = context.run
+    run, refusals = context.run, RefusalLog(context.store, context.clock, context.roles)
+    attempt = partial(refusals.attempt, run.requester, "run", task=task.name, way=Way.ASSISTANT, place=run_name(run.id))
 
-    async def check(_: RunContext[object], /, **inputs: Any) -> None:
+    async def check(call: RunContext[object], /, **inputs: Any) -> None:
         """Check the role and the inputs before anyone is asked to confirm the call."""
-        if not context.roles.holds(run.requester, task.started_by):
-            raise ToolFailed(f"Not started: {NotAllowed(run.requester, task.started_by)}")
         try:
+            async with attempt(f"{call.run_step} {call.tool_call_id}"):
+                require(context.roles.holds(run.requester, task.started_by), run.requester, task.started_by)
             task.prepare(inputs)
+        except NotAllowed as error:
+            raise ToolFailed(f"Not started: {error}") from None
         except InvalidInput as error:
             raise ModelRetry(str(error)) from None
 
     async def start(**inputs: Any) -> str:
         key = current_action.get().key
         try:
-            name = await runtime.start(task.name, inputs, actor=run.requester, request_id=key, origin=run.origin)
+            async with attempt(key):
+                name = await runtime.start(task.name, inputs, actor=run.requester, request_id=key, origin=run.origin)
         except RequestRefused as error:
             raise NotApplied(str(error), retry=False) from None
         return f"{name} is under way for this, and reports for itself."

@@ -9,12 +9,15 @@ from typing import NamedTuple
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, Card, Message, Press
 from handrail.bot.access.people import People
 from handrail.bot.access.rates import Quota
+from handrail.bot.conversation.refusals import from_chat
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.locales import language_of
 from handrail.bot.settings.schema import Guests
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note
+from handrail.runtime.refusals import RefusalLog
 from handrail.storage.records.chats import Outgoing, Purpose
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, guests, inbox, outbox
 from handrail.storage.tables.guests import Standing
@@ -41,9 +44,10 @@ class _Charge(NamedTuple):
 
 
 class GuestLimits:
-    def __init__(self, store: Store, people: People, settings: Guests, language: str) -> None:
+    def __init__(self, store: Store, people: People, refusals: RefusalLog, settings: Guests, language: str) -> None:
         self._store = store
         self._people = people
+        self._refusals = refusals
         self._language = language
         self.messages_a_minute = settings.messages_per_minute_in_all
         self._messages = Quota(settings.messages_per_minute, MINUTE)
@@ -52,15 +56,17 @@ class GuestLimits:
         self._all_files = Quota(settings.files_per_hour_in_all, HOUR)
         self._bytes = Quota(settings.megabytes_per_hour * MEGABYTE, HOUR)
         self._all_bytes = Quota(settings.megabytes_per_hour_in_all * MEGABYTE, HOUR)
-        self._refusals = Quota(REFUSALS_A_MINUTE, MINUTE)
+        self._replies = Quota(REFUSALS_A_MINUTE, MINUTE)
         self._told = Quota(1, FILES_REFUSED_ONCE_IN)
         """By guest and limit, for as long as what they were told holds."""
         self._know_of_their_block: set[int] = set()
 
     async def takes(self, incoming: Message | Press, now: float) -> bool:
-        """A message that is not taken leaves no record, unless it is the one that its sender is told of."""
+        """A message that is not taken is not stored, unless it is the one that its sender is told of."""
         sender = incoming.sender
         if block := self._people.block_of(sender):
+            if isinstance(incoming, Press) or incoming.addressed:
+                self._refusals.count(from_chat(RefusalRecord(Grounds.BLOCKED, "message"), incoming), incoming.id)
             if incoming.private and block not in self._know_of_their_block:
                 await self._store.write(partial(self._tell_of_block, incoming, now))
                 self._know_of_their_block.add(block)
@@ -105,9 +111,9 @@ class GuestLimits:
         if self._was_told(incoming.sender, spent, now):
             return
         if standing is Standing.NEW:
-            if not self._refusals.has_room("", 1, now):
+            if not self._replies.has_room("", 1, now):
                 return
-            self._refusals.take("", 1, now)
+            self._replies.take("", 1, now)
         key, wait = _told_key(incoming.sender, spent, now), spent.quota.renewed_at(spent.key, now) - now
         if await self._store.write(partial(self._tell_of_limit, incoming, spent, wait, now)):
             self._told.take(key, 1, now)

@@ -39,6 +39,7 @@ from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS
 from handrail.bot.conversation.named_people import is_a_members_name
 from handrail.bot.conversation.parser import CommandReader, read_press
 from handrail.bot.conversation.references import References
+from handrail.bot.conversation.refusals import with_record
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.spec import Context, Query
 from handrail.bot.conversation.target import here
@@ -55,11 +56,13 @@ from handrail.bot.wording.lists import not_mentioned
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.errors import UnknownRun
 from handrail.runtime.ids import run_name
+from handrail.runtime.refusals import noting, refusal_in
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation
 from handrail.storage.records.forms import FormRecord
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, requests
@@ -163,6 +166,12 @@ class Router:
         return forms.field_errors(tx, self._context, self.begin(tx, submission, now))
 
     async def respond(self, turn: Turn) -> Response:
+        with noting() as by_the_runtime:
+            response = await self._route(turn)
+        refusal = response.refused or next(iter(by_the_runtime), None)
+        return with_record(self._context, turn, response, refusal) if refusal else response
+
+    async def _route(self, turn: Turn) -> Response:
         spec = COMMANDS[turn.command.verb]
         if turn.acted_on is not None:
             closed = turn.command.rest.split()[0] if spec.is_about_a_form else ""
@@ -226,7 +235,7 @@ class Router:
                 response = self._with_default_task_hint(turn, await self._dispatch(turn))
             return answers.with_reminder(turn, response, reading.passed_over)
         except UnknownRun as error:
-            return Response(note(turn.words("runs.unknown", run=error.run)))
+            return Response(note(turn.words("runs.unknown", run=error.run)), refused=refusal_in(error))
         except NotMentioned as error:
             card = not_mentioned(
                 turn.words, error.identifiers, is_private=turn.incoming.private, is_control=spec.is_control
@@ -277,7 +286,9 @@ class Router:
             if meant.usage_beats_question or not is_understood:
                 return await self._context.store.quick_read(partial(_usage, turn, meant.usage))
         if spec.role not in (None, MEMBER, *turn.viewer.roles):
-            return Response(note(turn.words(spec.refusal)))
+            return Response(
+                note(turn.words(spec.refusal)), refused=RefusalRecord(Grounds.NO_ROLE, spec.verb, spec.role)
+            )
         return await spec.handler(self._context, turn)
 
     def _recipient(self, turn: Turn, tx: Tx) -> tuple[RunRecord | None, bool]:
@@ -299,20 +310,31 @@ class Router:
 
     def _refusal(self, turn: Turn) -> Response | None:
         words, incoming, received_at = turn.words, turn.incoming, turn.received_at
+        kept_out = _kept_out(turn)
         is_counted = not (is_local(incoming.sender) or turn.viewer.is_guest)  # Guests have limits of their own.
         if is_counted and not self._rate.admit(incoming.sender, received_at):
+            silence = Response(refused=kept_out.refused if kept_out else None)
             if (wait := self._rate.wait_to_announce(incoming.sender, received_at)) is None:
-                return Response()
-            return Response(note(words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))))
-        if not incoming.sender:
-            return Response(note(words("person.anonymous")))
-        if incoming.outsider and not turn.viewer.is_guest:
-            return Response(note(words("person.outsider")))
-        if not (turn.viewer.roles or turn.viewer.is_guest) and COMMANDS[turn.command.verb].role is not None:
-            return Response(unlisted(words))
+                return silence
+            too_fast = words("message.too_fast", limit=self._rate.per_minute, duration=words.duration(wait))
+            return replace(silence, reply=note(too_fast))
+        if kept_out:
+            return kept_out
         if isinstance(incoming, Message) and len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             return Response(note(words("message.too_long", limit=f"{MAX_MESSAGE_CHARACTERS:,}")))
         return None
+
+
+def _kept_out(turn: Turn) -> Response | None:
+    """Return the refusal of a sender who is not let in at all."""
+    words, incoming = turn.words, turn.incoming
+    if not incoming.sender:
+        return Response(note(words("person.anonymous")), refused=RefusalRecord(Grounds.ANONYMOUS))
+    if incoming.outsider and not turn.viewer.is_guest:
+        return Response(note(words("person.outsider")), refused=RefusalRecord(Grounds.OUTSIDER))
+    if not (turn.viewer.roles or turn.viewer.is_guest) and COMMANDS[turn.command.verb].role is not None:
+        return Response(unlisted(words), refused=RefusalRecord(Grounds.STRANGER))
+    return None
 
 
 def _about_which_run(turn: Turn) -> Inquiry | None:

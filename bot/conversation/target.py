@@ -12,7 +12,7 @@ from handrail.bot.intents.files import inquiry_patterns
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.next_steps import RESUMABLE
-from handrail.runtime.errors import UnknownRun
+from handrail.runtime.errors import HiddenRun, UnknownRun
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import OPERATOR
 from handrail.storage.records.runs import RunRecord, State
@@ -88,7 +88,7 @@ def named(tx: Tx, viewer: Viewer, number: int) -> RunRecord:
     """A run that someone may not see is, to them, one that does not exist."""
     if (run := runs.find(tx, number)) and viewer.may_see(tx, run):
         return run
-    raise UnknownRun(run_name(number))
+    raise (HiddenRun if run else UnknownRun)(run_name(number))
 
 
 def here(tx: Tx, viewer: Viewer, limit: int) -> list[RunRecord]:

@@ -11,6 +11,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.runtime.task import Task
 from handrail.storage.records.chats import Conversation, LastInquiry, MessageLink
 from handrail.storage.records.forms import FormRecord
+from handrail.storage.records.refusals import RefusalRecord
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Operation, Tx
@@ -139,6 +140,8 @@ class Response:
     answered: LastInquiry | None = None
     settles: str = ""
     """What the card whose button was pressed says in place of its buttons. After a typed message it does nothing."""
+    refused: RefusalRecord | None = None
+    """The bot has turned the sender down for who they are. Where the runtime does that, it is recorded without this."""
     then: Operation[None] | None = None
     """A write that commits with the reply. Whatever it queues comes after the reply."""
 

@@ -38,6 +38,7 @@ from handrail.bot.service.menus import set_menus
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
+from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedules.scheduler import Scheduler
@@ -100,6 +101,7 @@ class Service:
         self._memory = assistant.memory(store, clock) if assistant and runs_schedules else None
         with_built_in = ChainMap(tasks, drill_tasks(settings.language), case_tasks(settings.language))
         self.runtime = Runtime(store, clock, with_built_in, people)
+        self.refusals = RefusalLog(store, clock, people)
         self.addresses: list[tuple[str, int]] = []
         """Where its HTTP server listens."""
         self._store = store
@@ -145,7 +147,8 @@ class Service:
         )
         on_named = partial(show_names, store, clock, audiences)
         self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
-        limits = GuestLimits(store, people, settings.guests, settings.language) if settings.guests else None
+        guests = settings.guests
+        limits = GuestLimits(store, people, self.refusals, guests, settings.language) if guests else None
         self._inbox = Inbox(store, clock, people, router, self._relay, self._outbox_worker, membership, keeper, limits)
         self._home_keeper = HomeKeeper(store, clock, people, router, adapters)
         self._member_followers = MemberFollowers(store, clock, audiences, membership)

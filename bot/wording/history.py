@@ -10,30 +10,37 @@ from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.events import history_line
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name
+from handrail.bot.wording.refusals import history_lines
 from handrail.bot.wording.status import left_line, state_with_age, unverified_line
 from handrail.runtime.run import MAX_SAID_CHARACTERS
 from handrail.runtime.status import Status
 from handrail.storage.records.actions import Effect
 from handrail.storage.records.events import Event
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
+from handrail.storage.records.refusals import RefusalRecord
+from handrail.storage.tables.pages import Page
 
 LONGEST_INLINE_HISTORY = 25
 SHOWN_BESIDE_FILE = 8
 SHOWN_EVIDENCE = 15
+_BRIEF_TIME = "%m-%d %H:%M:%S %Z"
 
 
-def history(words: Words, run: Status, events: Sequence[Event], *, complete: bool) -> Card:
+def history(
+    words: Words, run: Status, events: Sequence[Event], refusals: Page[RefusalRecord], *, complete: bool
+) -> Card:
     title = words("history.title", run=run.id, goal=clip(run.goal, 80))
     is_long = len(events) > LONGEST_INLINE_HISTORY
     shown = events[-SHOWN_BESIDE_FILE:] if is_long else events
-    lines = [history_line(words, event, 150, "%m-%d %H:%M:%S %Z") for event in shown]
+    lines = [history_line(words, event, 150, _BRIEF_TIME) for event in shown]
     footer, files = "", []
     if is_long:
         key = "history.attached" if complete else "history.attached_part"
         footer = words(key, shown=len(shown), count=f"{len(events):,}", run=run.id)
         whole = [title, zone_line(words), "", *archive_lines(words, events), "", *standing(words, run), ""]
         files.append(Attachment(f"{run.id}-history.txt", "\n".join(whole).encode()))
-    body = paragraphs(state_with_age(words, run), lines, footer, standing(words, run))
+    refused = history_lines(words, refusals, _BRIEF_TIME)
+    body = paragraphs(state_with_age(words, run), lines, footer, refused, standing(words, run))
     return Card(title, body, files=tuple(files))
 
 

@@ -31,6 +31,7 @@ from handrail.bot.wording.catalogue import Words, role_called
 from handrail.bot.wording.layout import note, tag_of
 from handrail.bot.wording.settled import by_grant
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.tables import access
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
@@ -120,7 +121,8 @@ async def _link(context: Context, turn: Turn) -> Response:
         async with context.access_lock:
             return await _link_own(context, turn)
     if OPERATOR not in turn.viewer.roles:
-        return Response(note(turn.words("access.operators_only")))
+        refused = RefusalRecord(Grounds.NO_ROLE, role=OPERATOR)
+        return Response(note(turn.words("access.operators_only")), refused=refused)
     return await _change(context, turn)
 
 

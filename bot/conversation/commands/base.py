@@ -27,6 +27,7 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.status import cause, in_whose_hands, state_with_age, title
 from handrail.runtime.errors import ControlRefused, NotAllowed, RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name
+from handrail.runtime.refusals import refusal_in
 from handrail.runtime.status import Status
 from handrail.storage.records.runs import Cause, RunRecord
 from handrail.storage.tables import runs
@@ -81,8 +82,8 @@ class Control:
         run = await context.runtime.status(run_name(chosen[0].id))
         try:
             instead = await self.act(context, turn, run, "" if command.plain else command.rest.strip())
-        except NotAllowed:
-            instead = note(self._who_may(turn, run))
+        except NotAllowed as error:
+            instead = Response(note(self._who_may(turn, run)), chosen[0].id, refused=refusal_in(error, command.verb))
         except UnknownTask as error:
             instead = note(words("cause.task_missing", task=error.name))
         except ControlRefused as error:

@@ -22,6 +22,7 @@ from handrail.bot.wording.forms import label_of
 from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.runtime.ids import run_name
 from handrail.storage.records.forms import FormRecord, FormState
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.tables import forms, requests, runs
 from handrail.storage.transaction import Tx
 
@@ -91,7 +92,8 @@ def _load(context: Context, turn: Turn, tx: Tx) -> OpenForm | Response:
     if not record or record.chat not in turn.viewer.chats or not _may_fill_in(turn, record):
         return Response(note(words("form.ended")))
     if record.person != incoming.sender:
-        return Response(note(words("form.not_yours", who=words.person(record.person))))
+        refused = RefusalRecord(Grounds.NOT_THEIR_FORM, task=record.subject * (record.subject in context.tasks))
+        return Response(note(words("form.not_yours", who=words.person(record.person))), refused=refused)
     form = _KINDS[record.verb].load(tx, context, turn, record)
     if isinstance(form, Response):
         return replace(form, closes_form=form_id)

@@ -33,6 +33,7 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.reviews import require_open_to
 from handrail.runtime.errors import ControlRefused, Problem
 from handrail.runtime.ids import run_name
+from handrail.runtime.refusals import refusal_in
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.shapes import Shape
 from handrail.storage.records.forms import FormRecord, FormState
@@ -237,7 +238,7 @@ def objection_to(context: Context, tx: Tx, turn: Turn, review: Review) -> Respon
     try:
         require_open_to(review, request)
     except ControlRefused as error:
-        return refusal_of(turn, review.id, error, tx)
+        return replace(refusal_of(turn, review.id, error, tx), refused=refusal_in(error, turn.command.verb))
     return None
 
 

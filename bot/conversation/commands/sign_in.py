@@ -25,6 +25,7 @@ from handrail.bot.wording import access as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.mentions import closing
 from handrail.runtime.roles import OPERATOR
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.tables import access, outbox
 from handrail.storage.tables.access import Change, Kind
 from handrail.storage.transaction import Tx
@@ -67,9 +68,9 @@ async def redeem(
         return change
 
     if not context.code_attempts.admit(incoming.sender, turn.received_at):
-        return Response(note(words("access.too_many_codes")))
+        return Response(note(words("access.too_many_codes")), refused=RefusalRecord(Grounds.TOO_MANY_CODES))
     if (change := await context.store.write(take)) is None:
-        return Response(note(words(f"access.bad_{purpose.key}_code")))
+        return Response(note(words(f"access.bad_{purpose.key}_code")), refused=RefusalRecord(Grounds.WRONG_CODE))
     await context.store.quick_read(context.people.load)
     if purpose is not Purpose.PAIR:
         return Response(wording.done(words, change))

@@ -22,12 +22,14 @@ from handrail.bot.wording import history as history_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.lists import RUN_BUTTONS
+from handrail.bot.wording.refusals import IN_A_CHAT
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import effects, status_of, summarise
 from handrail.storage.records.events import Event
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import artifacts, conversations, events, evidence, runs
+from handrail.storage.tables import artifacts, conversations, events, evidence, refusals, runs
+from handrail.storage.tables.pages import NEWEST
 from handrail.storage.transaction import Tx
 
 MOST_EVENTS_IN_A_FILE = 20_000
@@ -88,8 +90,9 @@ async def history(context: Context, turn: Turn) -> Response:
         if len(page) < EVENTS_A_READ:
             break
     kept = archived[-MOST_EVENTS_IN_A_FILE:]
+    refused = await store.read(partial(refusals.on_run, run_id=run.id, before=NEWEST, size=IN_A_CHAT))
     card = await in_thread(
-        partial(history_wording.history, turn.words, summary, kept, complete=len(kept) == len(archived))
+        partial(history_wording.history, turn.words, summary, kept, refused, complete=len(kept) == len(archived))
     )
     return Response(card, run.id)
 

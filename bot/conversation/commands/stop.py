@@ -15,6 +15,7 @@ from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.status import Status
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import Origin, RunRecord, State
 from handrail.storage.tables import bulk_stops, runs
 
@@ -48,11 +49,12 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
     words, incoming = turn.words, turn.incoming
     if OPERATOR not in turn.viewer.roles:
         refusal = note(words("stop.all_for_operators"))
+        refused = RefusalRecord(Grounds.NO_ROLE, "stopall", OPERATOR)
         if isinstance(incoming, Press):
-            return Response(refusal)
+            return Response(refusal, refused=refused)
         # They still want their own run stopped, and urgently.
         own = replace(turn, command=replace(turn.command, verb=Intent.STOP))
-        return replace(await Control(_stop, _stoppable)(context, own), ahead=(refusal,))
+        return replace(await Control(_stop, _stoppable)(context, own), ahead=(refusal,), refused=refused)
     if not isinstance(incoming, Press):
         if not (found := await context.store.read(runs.stoppable)):
             return Response(note(words("stop.nothing")))

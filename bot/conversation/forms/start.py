@@ -11,7 +11,7 @@ from handrail.bot.conversation.forms.base import OpenForm
 from handrail.bot.conversation.forms.in_order import all_fit, values_in_order
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.target import LISTED, here, scope_of
-from handrail.bot.conversation.text import has_a_digit
+from handrail.bot.conversation.text import has_a_digit, name_among, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.wording import forms as wording
@@ -24,6 +24,7 @@ from handrail.runtime.status import summarise
 from handrail.runtime.task import Input, Task, default_of
 from handrail.runtime.values.codec import Unstorable
 from handrail.storage.records.forms import FormRecord, FormState
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import runs, search
 from handrail.storage.tables.search import Filter
@@ -33,6 +34,12 @@ from handrail.storage.transaction import Tx
 def request_key(form_id: str) -> str:
     """A form is its own idempotency key, so it starts one run however often it is submitted."""
     return f"form:{form_id}"
+
+
+def task_named(tasks: Mapping[str, Task], arguments: str) -> str:
+    """Return the task that the arguments of `run`, or of a task's button, begin with, or else nothing."""
+    typed = split_first_word(arguments)[0]
+    return next((name for name in tasks if tag_of(name) == typed), None) or name_among(tasks, typed) or ""
 
 
 class StartForm(OpenForm):
@@ -50,7 +57,8 @@ class StartForm(OpenForm):
             return Response(note(words("form.ended"), words("start.nothing_started")))
         if not context.people.holds(turn.incoming.sender, task.started_by):
             refusal = words("start.not_allowed", role=task.started_by, task=task.name)
-            return Response(note(refusal, words("start.nothing_started")))
+            refused = RefusalRecord(Grounds.NO_ROLE, "run", task.started_by, task.name)
+            return Response(note(refusal, words("start.nothing_started")), refused=refused)
         try:  # If the earlier run has been removed, or its inputs no longer fit, they are asked for.
             earlier = record.repeats and runs.find(tx, record.repeats)
             return cls(turn, record, task, task.arguments(runs.data(tx, earlier.id)) if earlier else {})

@@ -9,6 +9,7 @@ from handrail.bot.conversation.arguments import plain_value
 from handrail.bot.conversation.attachments import BadAttachment, uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.answers import NO_ANSWER, OpenQuestion, open_questions, was_shown
+from handrail.bot.conversation.forms.start import task_named
 from handrail.bot.conversation.free_text import THANKS
 from handrail.bot.conversation.guests import messages, start, values
 from handrail.bot.conversation.parser import CommandReader
@@ -25,6 +26,7 @@ from handrail.runtime.errors import ControlRefused, NoSuchQuestion
 from handrail.runtime.ids import run_name
 from handrail.runtime.task import CASE_TASK, default_of
 from handrail.runtime.values.typed import matching_choice
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -64,6 +66,7 @@ class _Situation:
     """The runs that the message may be about: the one that it names or replies to, or else the guest's latest."""
     questions: list[OpenQuestion]
     """The open questions of those runs that the guest had been shown when they wrote."""
+    names_anothers: bool
 
     @property
     def unfinished(self) -> list[RunRecord]:
@@ -88,16 +91,17 @@ def _situation(turn: Turn, tx: Tx) -> _Situation:
     command = turn.command
     named = runs.find(tx, command.run) if command.run else None
     own = [named] if named and turn.viewer.may_see(tx, named) else []
+    names_anothers = bool(named and not own)
     # Words that mention a run which has ended, or is not theirs, are still for whoever has their open one.
     if command.run is None or (command.plain and (not own or own[0].state.final and command.verb == Intent.OTHER)):
         own = [run for run in turn.thread.runs if not run.state.final] or runs_of(tx, turn.incoming.sender)
     asked = open_questions(tx, own, turn.thread.question_id)
-    return _Situation(own, [item for item in asked if item.is_for(turn) and was_shown(tx, turn, item)])
+    return _Situation(own, [item for item in asked if item.is_for(turn) and was_shown(tx, turn, item)], names_anothers)
 
 
 async def _press(context: Context, turn: Turn, situation: _Situation) -> Response:
     if turn.command.verb != "choose":
-        return await _command(context, turn, situation) or _menu(turn, "guest.not_offered")
+        return await _command(context, turn, situation) or _not_offered(context, turn)
     question_id, index = map(int, turn.command.rest.split())
     for item in situation.questions:
         if item.question.question_id == question_id and (labels := choice_labels(turn.words, item.question)[index:]):
@@ -121,7 +125,7 @@ async def _message(context: Context, turn: Turn, situation: _Situation) -> Respo
     if situation.held:
         return await messages.write_to_operators(context, turn, situation.held)
     if command.verb == "run" or (command.malformed and not command.plain):
-        return _menu(turn, "guest.not_offered")
+        return _not_offered(context, turn)
     if is_polite and isinstance(turn.incoming, Message) and turn.incoming.kind == "described":
         return Response(note(turn.words("untyped.described")))
     if is_polite:
@@ -141,7 +145,8 @@ async def _command(context: Context, turn: Turn, situation: _Situation) -> Respo
     """Returns None for a message that asks for none of these."""
     command, words, unfinished = turn.command, turn.words, situation.unfinished
     if command.run is not None and not (situation.own or command.plain):
-        return _menu(turn, "guest.no_such_request")
+        refused = RefusalRecord(Grounds.HIDDEN_RUN) if situation.names_anothers else None
+        return replace(_menu(turn, "guest.no_such_request"), refused=refused)
     if command.verb == Intent.TAKEOVER:
         response = await _ask_for_a_person(context, turn, situation)
         return replace(response, then=partial(start.abandon_form, turn)) if response.acted else response
@@ -162,6 +167,12 @@ async def _command(context: Context, turn: Turn, situation: _Situation) -> Respo
     if command.verb == "answer" and command.run:
         return Response(note(words("guest.not_asked")))
     return Response(note(words("guest.your_id", person=turn.incoming.sender))) if command.verb == "whoami" else None
+
+
+def _not_offered(context: Context, turn: Turn) -> Response:
+    """A guest is told the same of a task that does not exist, which is no refused attempt."""
+    is_unknown = turn.command.verb in ("run", "offer") and not task_named(context.tasks, turn.command.rest)
+    return replace(_menu(turn, "guest.not_offered"), refused=None if is_unknown else RefusalRecord(Grounds.GUEST))
 
 
 def _menu(turn: Turn, opening: str) -> Response:

@@ -11,17 +11,17 @@ from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.forms.base import new_form
 from handrail.bot.conversation.forms.in_order import read_inputs
 from handrail.bot.conversation.forms.replies import is_on_screen
-from handrail.bot.conversation.forms.start import StartForm, request_key
+from handrail.bot.conversation.forms.start import StartForm, request_key, task_named
 from handrail.bot.conversation.guests.messages import first_request_id, send_files
 from handrail.bot.conversation.guests.values import value_in
 from handrail.bot.conversation.limits import MAX_REFERENCED_CHARACTERS
 from handrail.bot.conversation.spec import Context
-from handrail.bot.conversation.text import name_among, split_first_word
+from handrail.bot.conversation.text import split_first_word
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery import settling
 from handrail.bot.wording import guests as wording
 from handrail.bot.wording.forms import FormField
-from handrail.bot.wording.layout import note, tag_of
+from handrail.bot.wording.layout import note
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, Problem, TooManyOpenRuns
 from handrail.runtime.ids import run_number
 from handrail.runtime.task import CASE_TASK
@@ -82,9 +82,8 @@ def abandon_form(turn: Turn, tx: Tx) -> None:
 
 async def by_command(context: Context, turn: Turn) -> Response | None:
     """Handles `run` and a task's button. Returns None if no task that is open to guests is named."""
-    command, by_tag = turn.command, {tag_of(name): name for name in turn.tasks}
-    typed, rest = split_first_word(command.rest)
-    if not (task := turn.tasks.get(by_tag.get(typed) or name_among(turn.tasks, typed) or "")):
+    command, rest = turn.command, split_first_word(turn.command.rest)[1]
+    if not (task := turn.tasks.get(task_named(turn.tasks, command.rest))):
         return None
     if task.free_text and rest.strip():
         return await with_text(context, turn, task.name, task.free_text, rest)
