@@ -1,10 +1,11 @@
 """A paragraph as spans: stretches of text that each have one look and one meaning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from handrail.adapters.messages import LocalTime, Mention, Place, Text
+from handrail.adapters.shared.addresses import addresses_in
 
 Style = Literal["bold", "italic", "strike", "code"]
 
@@ -42,7 +43,10 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Formatted(Text):
-    """A paragraph that was read from Markdown. Its `text` is that of its spans. It is never stored."""
+    """A paragraph whose spans are given, as when it was read from Markdown. Its `text` is that of its spans.
+
+    It is never stored.
+    """
 
     spans: tuple[Span, ...] = ()
     is_heading: bool = False
@@ -58,9 +62,26 @@ def spans_of(paragraph: Text) -> Sequence[Span]:
         return [Span(paragraph.text, mark=Address())]
     spans, end = [], 0
     for start, mark in _placed(paragraph):
-        spans += [Span(paragraph.text[end:start]), Span(mark.label, mark=mark)]
+        spans += [*with_addresses(paragraph.text[end:start]), Span(mark.label, mark=mark)]
         end = start + len(mark.label)
-    return [span for span in [*spans, Span(paragraph.text[end:])] if span.text]
+    return [*spans, *with_addresses(paragraph.text[end:])]
+
+
+def with_addresses(text: str, styles: frozenset[Style] = frozenset()) -> tuple[Span, ...]:
+    """Return a literal text as spans, with each of its addresses in one of its own."""
+    spans, position = [], 0
+    for start, end in addresses_in(text) if "://" in text else ():
+        spans += [Span(text[position:start], styles), Span(text[start:end], styles, Address())]
+        position = end
+    return tuple(span for span in [*spans, Span(text[position:], styles)] if span.text)
+
+
+def as_title(text: str) -> Formatted:
+    return Formatted(text, spans=with_addresses(text, frozenset({"bold"})))
+
+
+def links_in(spans: Iterable[Span]) -> list[str]:
+    return [span.text for span in spans if isinstance(span.mark, Address)]
 
 
 def with_starts(spans: Sequence[Span]) -> Iterator[tuple[int, Span]]:
@@ -81,12 +102,16 @@ def excerpt(paragraph: Text, start: int, end: int) -> Text:
     if isinstance(paragraph, Formatted):
         return replace(paragraph, text=paragraph.text[start:end], spans=tuple(spans))
     marks = [(at, span.mark) for at, span in with_starts(spans)]
-    return replace(
+    piece = replace(
         paragraph,
         text=paragraph.text[start:end],
         mentions=tuple(replace(mark, start=at) for at, mark in marks if isinstance(mark, Mention)),
         times=tuple(replace(mark, start=at) for at, mark in marks if isinstance(mark, LocalTime)),
     )
+    if links_in(spans_of(piece)) == links_in(spans):
+        return piece
+    # Read by itself, part of an address would pass for a whole one.
+    return Formatted(piece.text, piece.monospace, spans=tuple(spans))
 
 
 def _placed(paragraph: Text) -> list[tuple[int, Mention | LocalTime]]:

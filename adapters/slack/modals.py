@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.errors import Refused
-from handrail.adapters.messages import Card, Field, Form, Incoming, Place
+from handrail.adapters.messages import Card, Field, Form, Incoming, Place, Text
+from handrail.adapters.shared.spans import links_in, with_addresses
 from handrail.adapters.shared.splitting import PLACEHOLDER, clip, utf16_length
 from handrail.adapters.slack import rendering
 from handrail.adapters.slack.rendering import MOST_BLOCKS_IN_A_VIEW, Block, plain_text
@@ -45,7 +46,8 @@ class Opening(NamedTuple):
 
 def view(opener: Incoming, form: Form) -> Block:
     body = rendering.split(Card(body=form.body)) if any(each.text.strip() for each in form.body) else []
-    blocks = [block for part in body for block in rendering.blocks(part)] + [_input(field) for field in form.fields]
+    blocks = [block for part in body for block in rendering.blocks(part)]
+    blocks += [block for field in form.fields for block in (_input(field), *_links_of(field))]
     _require(bool(form.fields), "a form with no field, since it shows errors only beside one")
     _require(len(blocks) <= MOST_BLOCKS_IN_A_VIEW, f"more than {MOST_BLOCKS_IN_A_VIEW} fields and paragraphs")
     opening = Opening(opener.place.chat, opener.place.thread, opener.private, opener.ref, form.data)
@@ -98,6 +100,12 @@ def _input(field: Field) -> Block:
         "element": {"action_id": _ACTION_ID, **element},
         **hint,
     }
+
+
+def _links_of(field: Field) -> list[Block]:
+    """A label and a hint are plain text, so their addresses are repeated below the field as links."""
+    links = links_in(with_addresses(f"{field.label}\n{field.hint}"))
+    return rendering.blocks(Card(body=(Text("\n".join(links)),))) if links else []
 
 
 def _text_input(field: Field) -> Block:

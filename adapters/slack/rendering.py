@@ -8,7 +8,7 @@ from typing import Any
 
 from handrail.adapters.messages import Button, Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
-from handrail.adapters.shared.spans import Address, Bullet, Formatted, Span, spans_of
+from handrail.adapters.shared.spans import Address, Bullet, Formatted, Span, as_title, spans_of
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, split_card, utf16_length
 from handrail.text import scrub
 
@@ -45,8 +45,7 @@ def notification(part: Card) -> str:
 
 
 def blocks(part: Card) -> list[Block]:
-    shown = [_rich_text(_text(part.title, style={"bold": True}))] if part.title.strip() else []
-    shown += [_paragraph(paragraph) for paragraph in formatted(part.body) if paragraph.text.strip()]
+    shown = [_paragraph(each) for each in (as_title(part.title), *formatted(part.body)) if each.text.strip()]
     buttons = [button(each, position) for position, each in enumerate(part.buttons)]
     shown += [
         {"type": "actions", "elements": buttons[start : start + BUTTONS_PER_BLOCK]}
@@ -76,9 +75,10 @@ def _escape(text: str) -> str:
 
 
 def _paragraph(paragraph: Text) -> Block:
-    if paragraph.monospace:
-        return _rich_text(_text(paragraph.text), kind="rich_text_preformatted")
     spans = spans_of(paragraph)
+    if paragraph.monospace:  # Of the elements, only text and links can stand in it.
+        pieces = (_element(span) if isinstance(span.mark, Address) else _text(span.text) for span in spans)
+        return _rich_text(*pieces, kind="rich_text_preformatted")
     if isinstance(paragraph, Formatted) and paragraph.is_quotation:
         return _rich_text(*map(_element, spans), kind="rich_text_quote")
     return {"type": "rich_text", "elements": _sections_and_lists(spans)}

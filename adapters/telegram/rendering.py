@@ -11,8 +11,9 @@ from telegram.constants import MessageLimit
 
 from handrail.adapters.messages import Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
-from handrail.adapters.shared.spans import Address, Formatted, Span, spans_of, with_starts
+from handrail.adapters.shared.spans import Address, Formatted, Span, as_title, links_in, spans_of, with_starts
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, split_card, utf16_length
+from handrail.adapters.telegram import links
 from handrail.text import scrub
 
 BUTTON_LABEL_LIMIT = 64
@@ -24,6 +25,14 @@ SHORTEST_LIMIT = 1024
 
 # Telegram makes these live wherever it finds them, except in code. A path such as /var/log is not a command.
 _LIVE = re.compile(r"(?<!\w)@\w+|(?<![\w/<>])/\w++(?:@\w++)?(?!/)", re.ASCII)
+# It also finds addresses that must not be links, or that it would link only in part.
+_LIKE_AN_ADDRESS = re.compile(
+    r"""(?<![A-Za-z])[A-Za-z]++://[!-~]++  # any scheme
+    | (?<=…)[\w:/-]*+\.[a-z][!-~]++  # one that has lost its start
+    | (?<![\w.-])[\w-]++(?:\.[\w-]++)++/(?=[!-~]{0,200}@)[!-~]++  # one with no scheme, and a name in its path
+    """,
+    re.ASCII | re.VERBOSE,
+)
 _STYLES = {"bold": MessageEntity.BOLD, "italic": MessageEntity.ITALIC, "strike": MessageEntity.STRIKETHROUGH}
 _BUTTON_STYLES = {"positive": "success", "danger": "danger"}
 
@@ -46,7 +55,7 @@ def split(card: Card, limit: int = MessageLimit.MAX_TEXT_LENGTH) -> list[Card]:
     """A part with more formatting than a message can have is cut again, unless it is short already."""
     parts = []
     for part in split_card(card, limit=limit, measure=utf16_length):
-        has_formatting = any(isinstance(paragraph, Formatted) for paragraph in part.body)
+        has_formatting = any(isinstance(each, Formatted) or links_in(spans_of(each)) for each in part.body)
         is_too_busy = has_formatting and limit > SHORTEST_LIMIT and _has_too_many(_paragraphs(part))
         parts += split(part, limit // 2) if is_too_busy else [part]
     return parts
@@ -80,25 +89,26 @@ def _fits(row: list[InlineKeyboardButton], label: str) -> bool:
 
 
 def _paragraphs(part: Card) -> list[_Paragraph]:
-    title = Formatted(part.title, spans=(Span(part.title, frozenset({"bold"})),))
-    shown = (each for each in (title, *formatted(part.body)) if each.text.strip())
+    shown = (each for each in (as_title(part.title), *formatted(part.body)) if each.text.strip())
     return [_Paragraph(scrub(each.text), _entities(each)) for each in shown]
 
 
 def _entities(paragraph: Text) -> list[_Entity]:
     text, spans = scrub(paragraph.text), list(with_starts(spans_of(paragraph)))
-    if paragraph.is_link:
-        return [_Entity(0, len(text), MessageEntity.URL)]
+    entities = list(_links(text, spans))
     if paragraph.monospace:
-        language = paragraph.language if isinstance(paragraph, Formatted) else ""
-        return [_Entity(0, len(text), MessageEntity.PRE, {"language": language or None})]
+        return _monospace(text, entities, paragraph.language if isinstance(paragraph, Formatted) else "")
+    linked = {position for link in entities for position in range(link.start, link.end)}
     # The whole text is searched, since a name may begin in one span and end in the next.
-    code = {position for found in _LIVE.finditer(text) for position in range(*found.span())}
-    entities = []
+    code = _matched(_LIVE, text, linked)
+    addresses = {
+        start + step for start, span in spans if isinstance(span.mark, Address) for step in range(len(span.text))
+    }
+    code |= _matched(_LIKE_AN_ADDRESS, text, addresses)
     for start, span in spans:
-        covered = set(range(start, start + len(span.text)))
+        covered = set(range(start, start + len(span.text))) - linked
         if "code" in span.styles or (isinstance(span.mark, Address) and code & covered):
-            code |= covered  # Part of an address would be a link to somewhere else.
+            code |= covered
         elif (user := span.mentioned_on("telegram")).isdecimal():
             # Code cannot be inside a mention. If the whole name has to be code, the mention takes its first character.
             first, end = next(_stretches(text, covered - code), (start, start + 1))
@@ -114,6 +124,40 @@ def _entities(paragraph: Text) -> list[_Entity]:
         entities += [_Entity(*ends, kind) for ends in _stretches(text, styled - code)]
     is_quotation = isinstance(paragraph, Formatted) and paragraph.is_quotation
     return [_Entity(0, len(text), MessageEntity.BLOCKQUOTE), *entities] if is_quotation else entities
+
+
+def _links(text: str, spans: list[tuple[int, Span]]) -> Iterator[_Entity]:
+    for start, span in spans:
+        end = start + len(span.text)
+        if not isinstance(span.mark, Address):
+            continue
+        if links.is_found_by_telegram(text, start, end):
+            yield _Entity(start, end, MessageEntity.URL)
+        elif links.is_taken_as_a_target(span.text):
+            yield _Entity(start, end, MessageEntity.TEXT_LINK, {"url": span.text})
+
+
+def _monospace(text: str, found: list[_Entity], language: str) -> list[_Entity]:
+    """Nothing in a block can be tapped, so it is broken at each line with a link. The rest of that line is code."""
+    if not found:
+        return [_Entity(0, len(text), MessageEntity.PRE, {"language": language or None})]
+    linked, lines = set[int](), set[int]()
+    for link in found:
+        linked.update(range(link.start, link.end))
+        lines.update(range(text.rfind("\n", 0, link.start) + 1, f"{text}\n".find("\n", link.end)))
+    breaks = {position + step for position in lines for step in (-1, 1)} - lines
+    block = set(range(len(text))) - lines - breaks
+    return [
+        *found,
+        *(_Entity(*ends, MessageEntity.CODE) for ends in _stretches(text, lines - linked)),
+        *(_Entity(*ends, MessageEntity.PRE, {"language": language or None}) for ends in _stretches(text, block)),
+    ]
+
+
+def _matched(pattern: re.Pattern[str], text: str, skipped: set[int]) -> set[int]:
+    """Return the positions of the pattern's matches, with the text at the skipped positions taken for spaces."""
+    rest = "".join(" " if position in skipped else each for position, each in enumerate(text)) if skipped else text
+    return {position for found in pattern.finditer(rest) for position in range(*found.span())}
 
 
 def _stretches(text: str, positions: set[int]) -> Iterator[tuple[int, int]]:

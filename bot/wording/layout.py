@@ -17,7 +17,6 @@ PREVIEW = 1000
 BAR_CELLS = 10
 
 _TABLE_ROW = re.compile(r"\s*(\|.*\||[+|][-=+|: ]++)\s*")
-_UNFINISHED = re.compile(r"[!-~]{0,300}…$")
 
 
 def paragraphs(*groups: list[str] | str) -> tuple[Text, ...]:
@@ -59,9 +58,7 @@ def model_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...
     """Lays out a model's answer, whose Markdown is shown as formatting. A very long one becomes a file."""
     if len(text) > LONGEST_INLINE:
         (preview, *rest), files = task_text(words, text, file_name)
-        # The preview ends with a whole word, since half of an address would be a link to somewhere else.
-        start = _UNFINISHED.sub("…", preview.text)
-        return (Text(start, is_markdown=True), *rest), files
+        return (Text(preview.text, is_markdown=True), *rest), files
     return (Text(text, is_markdown=True),) if text.strip() else (), ()
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from string import Formatter
 from typing import Any
 
+from handrail.adapters.shared.addresses import addresses_in
 from handrail.bot.wording.marks import Marked, joined
 
 _WIDE_PUNCTUATION = frozenset("，。：；？！、（）“”")
@@ -30,9 +31,16 @@ def fill_evenly(template: str, values: Mapping[str, Any]) -> str:
             gap = _gap(left[-1:], after_a_value or is_only_a_space, right[:1], is_a_value)
             if gap is not None:
                 parts[-1], piece = joined("", ["" if is_only_a_space else left, gap]), right
+        if after_a_value and _would_alter_an_address(parts[-1], piece):
+            parts.append(" ")
         parts.append(piece)
         after_a_value = is_a_value
     return joined("", parts)
+
+
+def _would_alter_an_address(value: str, following: str) -> bool:
+    """An address may end in Chinese, and then only a space shows where the sentence resumes."""
+    return "://" in value and not set(addresses_in(value)) <= set(addresses_in(value + following))
 
 
 def _text(value: Any) -> str:

@@ -6,13 +6,11 @@ from itertools import groupby
 
 from markdown_it.token import Token
 
+from handrail.adapters.shared.addresses import may_be_linked
 from handrail.adapters.shared.markdown.parser import ADDRESS, PARSER
-from handrail.adapters.shared.spans import Address, Span, Style
-
-LONGEST_ADDRESS = 2000
+from handrail.adapters.shared.spans import Address, Span, Style, with_addresses
 
 _STYLES: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
-_WEB_ADDRESS = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
 # One of these in a label could show the address after it backwards.
 _CHANGES_DIRECTION = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
@@ -35,9 +33,10 @@ def spans_in(inline: Token) -> list[Span]:
             spans.append(_address(token.content, styles))
         elif token.type in ("softbreak", "hardbreak"):
             spans.append(Span("\n"))
+        elif token.type == "code_inline":
+            spans += with_addresses(_CHANGES_DIRECTION.sub("", token.content), styles | {"code"})
         else:
-            text = _CHANGES_DIRECTION.sub("", token.content)
-            spans.append(Span(text, styles | {"code"} if token.type == "code_inline" else styles))
+            spans.append(Span(_CHANGES_DIRECTION.sub("", token.content), styles))
     return merged(spans)
 
 
@@ -67,9 +66,13 @@ def _link(token: Token, label: Sequence[Span], styles: frozenset[Style]) -> list
     if not words or PARSER.normalizeLink(words) == target:
         return [_address(target, styles)]
     title = f" “{_CHANGES_DIRECTION.sub('', str(token.attrs['title']))}”" if token.attrs.get("title") else ""
-    return [*label, Span(" (", styles), _address(target, styles), Span(f"{title})", styles)]
+    return [
+        *(span._replace(mark=None) for span in label),
+        Span(" (", styles),
+        _address(target, styles),
+        Span(f"{title})", styles),
+    ]
 
 
 def _address(text: str, styles: frozenset[Style]) -> Span:
-    is_link = len(text) <= LONGEST_ADDRESS and _WEB_ADDRESS.fullmatch(text)
-    return Span(text, styles, Address() if is_link else None)
+    return Span(text, styles, Address() if may_be_linked(text) else None)

@@ -12,10 +12,10 @@ from handrail.adapters.messages import Text
 from handrail.adapters.shared.markdown import tables
 from handrail.adapters.shared.markdown.inline import emboldened, merged, spans_in, text_of
 from handrail.adapters.shared.markdown.parser import MAX_NESTING, PARSER
-from handrail.adapters.shared.spans import Bullet, Formatted, Span
+from handrail.adapters.shared.spans import Bullet, Formatted, Span, with_addresses
 
 LONGEST = 20_000
-MOST_BRACKETS = 500
+MOST_LINKS = 500
 MOST_MARKERS = 4000
 MOST_CELLS = 2500
 """Parsing holds up the event loop, and these four bound how long it takes."""
@@ -52,7 +52,7 @@ def _is_slow_to_parse(source: str, lines: Sequence[str]) -> bool:
         width = max(width, line.count("|")) if line.strip() else 0
         cells += width
     markers = sum(map(source.count, "*_~`>-\n"))
-    return source.count("[") > MOST_BRACKETS or markers > MOST_MARKERS or cells > MOST_CELLS
+    return source.count("[") + source.count("://") > MOST_LINKS or markers > MOST_MARKERS or cells > MOST_CELLS
 
 
 @dataclass
@@ -126,7 +126,7 @@ class _Reader:
     def _code(self, text: str, language: str = "") -> None:
         self._end_paragraph()
         if (code := text.strip("\n")).strip():
-            self._paragraphs.append(Formatted(code, monospace=True, spans=(Span(code),), language=language))
+            self._paragraphs.append(Formatted(code, monospace=True, spans=with_addresses(code), language=language))
 
     def _table(self, tokens: Sequence[Token]) -> None:
         rows: list[list[list[Span]]] = []

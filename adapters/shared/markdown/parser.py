@@ -6,16 +6,14 @@ import unicodedata
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, emphasis, strikethrough
 
+from handrail.adapters.shared.addresses import LONGEST, address_at
+
 MAX_NESTING = 16
 """The parser silently drops whatever is nested deeper."""
 ADDRESS = "address"
 """The type of the token for a web address that stands in the text by itself."""
 
 _SCHEME = re.compile(r"(?<![A-Za-z])https?$", re.IGNORECASE)
-# Chinese may follow an address with no space, so letters beyond ASCII belong to it only after a / or an =.
-_IN_AN_ADDRESS = r"(?:[A-Za-z0-9_.~:/?#@!$&+,;=%-]|\(\w*\)|(?<=[/=])\w+)"
-_REST_OF_AN_ADDRESS = re.compile(rf"://{_IN_AN_ADDRESS}{{1,2000}}+")
-
 _PYTHON_NAME = re.compile(r"__(?:init|main|name|file|all|pycache)__|__[a-z]{1,20}__(?=\(|\.py)")
 
 
@@ -30,12 +28,17 @@ def _address(state: StateInline, silent: bool) -> bool:
     if silent or state.linkLevel or state.src[state.pos] != ":":
         return False
     scheme = _SCHEME.search(state.pending[-6:])
-    found = scheme and _REST_OF_AN_ADDRESS.match(state.src, state.pos, state.posMax)
-    if not (scheme and found and (rest := found[0].rstrip(".,:;!?~")).strip(":/")):
+    if not scheme:
+        return False
+    start = max(state.pos - len(scheme[0]), 0)
+    before, rest = state.src[start - 1 : start], state.src[start : min(state.posMax, start + LONGEST + 1)]
+    # A model may escape an underscore. The stand-in for that is as long, so that positions stay the same.
+    end = start + len(address_at(before + rest.replace("\\_", "%_"), len(before)))
+    if end <= state.pos:
         return False
     state.pending = state.pending[: -len(scheme[0])]
-    state.push(ADDRESS, "", 0).content = scheme[0] + rest
-    state.pos += len(rest)
+    state.push(ADDRESS, "", 0).content = state.src[start:end].replace("\\_", "_")
+    state.pos = end
     return True
 
 

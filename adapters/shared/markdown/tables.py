@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from handrail.adapters.shared.markdown.inline import emboldened, text_of
-from handrail.adapters.shared.spans import Span
+from handrail.adapters.shared.spans import Span, links_in
 
 PHONE_WIDTH = 34
 """About as many characters as a line of code shows on a phone."""
@@ -16,7 +16,9 @@ _GAP = "  "
 
 
 def in_columns(rows: Sequence[Row], to_the_right: Sequence[bool]) -> str:
-    """Return the table as text for a monospace font, or "" if that would be too wide."""
+    """Return the table as text for a monospace font, or "" if that would be too wide or would lose its links."""
+    if any(links_in(cell) for row in rows for cell in row):
+        return ""
     texts = [[text_of(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
     if sum(widths) + len(_GAP) * (len(widths) - 1) > PHONE_WIDTH:

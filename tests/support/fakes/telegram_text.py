@@ -8,7 +8,44 @@ _FOUND_BY_TELEGRAM = re.compile(
     r"(?<![\w/<>])(?P<bot_command>/[A-Za-z0-9_]{1,64}(?:@[A-Za-z0-9_]{3,32})?)(?![\w/<>])"
     r"|(?<!\w)(?P<mention>@[A-Za-z0-9_]{3,32})(?!\w)"
 )
+# tdlib/td, MessageEntity.cpp, match_urls and fix_url: a host needs a dot, a path runs to a space or one of a few marks,
+# whatever its script, and it loses a bracket that it did not open and the punctuation at its end.
+_URL = re.compile(
+    r"""(?i:https?|ftp)://(?:[^\s/@]+@)?[\w-]+(?:\.[\w-]+)+(?::\d+)?(?P<path>[/?#][^\s<>"«»\u2016-\u206f]*)?"""
+)
+_SENT_IN_VAIN = {"mention", "hashtag", "cashtag", "bot_command", "url", "email", "phone_number"}
+"""telegram-bot-api, Client::get_text_entity_type: Telegram ignores these, and finds its own."""
 MAX_ENTITIES = 100
+
+
+def _urls(text):
+    for match in _URL.finditer(text):
+        depth, path = 0, match["path"] or ""
+        for at, character in enumerate(path):
+            if (depth := depth + (character in "([{") - (character in ")]}")) < 0:
+                path = path[:at]
+                break
+        url = match[0].removesuffix(match["path"] or "") + path.rstrip(".:;,('?!`")
+        yield {"type": "url", "offset": utf16_length(text[: match.start()]), "length": utf16_length(url)}
+
+
+def _live(text, entities):
+    """Inferred from find_entities and merge_new_entities in the same file: what Telegram finds gives way to code and
+    to a link that it was given, and a name or a command gives way to an address around it."""
+    given = [entity for entity in entities if entity["type"] in ("code", "pre", "text_link")]
+    urls = [url for url in _urls(text) if not any(_overlap(url, entity) for entity in given)]
+    return urls + [found for found in find_entities(text) if not any(_overlap(found, each) for each in given + urls)]
+
+
+def links_in(arguments):
+    """Where each link in a message leads, in order."""
+    text, entities = arguments.get("text", ""), _kept(arguments.get("entities", []))
+    links = [each for each in _live(text, entities) + entities if each["type"] in ("url", "text_link")]
+    return [each.get("url") or _covered_text(text, each) for each in sorted(links, key=lambda each: each["offset"])]
+
+
+def _kept(entities):
+    return [entity for entity in entities if entity["type"] not in _SENT_IN_VAIN][:MAX_ENTITIES]
 
 
 def find_entities(text):
@@ -34,9 +71,10 @@ def read_message(arguments):
         if entity["type"] == "date_time":
             _require(re.fullmatch("r|w?[dD]?[tT]?", entity["date_time_format"]), "invalid date-time format")
             _require(0 <= entity["unix_time"] < 2**31, "invalid date")
-    entities = entities[:MAX_ENTITIES]
-    inert = [entity for entity in entities if entity["type"] in ("code", "pre")]
-    live = [found for found in find_entities(text) if not any(_overlap(found, entity) for entity in inert)]
+        if entity["type"] == "text_link":  # inferred from reports of links to localhost
+            _require(re.match(r"https?://[^/?#]+\.", entity["url"], re.IGNORECASE), "Wrong HTTP URL")
+    entities = _kept(entities)
+    live = [found for found in _live(text, entities) if found["type"] != "url"]
     by_id = [f"telegram:{entity['user']['id']}" for entity in entities if entity["type"] == "text_mention"]
     return text.strip(), _buttons(arguments), [_covered_text(text, entity) for entity in live] + by_id
 

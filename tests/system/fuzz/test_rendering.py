@@ -20,11 +20,13 @@ from handrail.bot.wording.content import changes, content_text
 from handrail.bot.wording.layout import task_text
 from handrail.bot.wording.marks import joined, marked, paragraph
 from handrail.text import scrub
+from tests.adapters.test_rendering import entities_of
 from tests.support.fakes import slack_blocks, telegram_text
 from tests.system.fuzz.searching import for_all, made_of
 
 WORDS = Words("en", 0)
 LIVE = ["<!channel>", "<@U1>", "@here", "@ann_b ", "/stop", "/stop@a_bot", "&lt;", "&amp;", "*b*", "[red]", "```"]
+LIVE += ["https://a.test/@ann_b", "http://localhost/@ann_b"]
 
 short = made_of(*LIVE, "\ud83d", "\x1b[2J", "word ", "👩🏽‍💻", most=6)
 long = st.builds(lambda unit, count, end: unit * count + end, short, st.sampled_from([1, 1, 60, 101, 700]), short)
@@ -141,8 +143,9 @@ def test_markdown_loses_no_word_mentions_nobody_and_links_only_to_what_it_shows(
         assert not any(pings) and ink(*texts) == (scrub(whole) or "…")
     for part in slack.split(card):
         json.loads(json.dumps(slack.blocks(part)), object_hook=check_link)
-    entities = [entity for part in telegram.split(card) for entity in telegram.text_and_entities(part)[1]]
-    assert not any(entity.url or entity.user for entity in entities)
+    for part in telegram.split(card):
+        for (_, covered), entity in zip(entities_of(part), telegram.text_and_entities(part)[1], strict=True):
+            assert entity.url in (None, covered) and not entity.user
     assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f]", terminal.render(card).plain)
 
 
