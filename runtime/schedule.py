@@ -8,17 +8,11 @@ from time import time
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from cronsim import CronSim, CronSimError
+from cronsim import CronSim
 
-_SHORTHANDS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-}
+from handrail.runtime.base.cron import standard_line
+
 _CHOICES = {"overlap": ("skip", "queue", "allow"), "missed": ("skip", "once"), "notify": ("changes", "always")}
-_HOW = 'Give five fields: minute, hour, day, month and weekday, such as "0 9 * * MON-FRI".'
 
 
 @dataclass(frozen=True)
@@ -43,28 +37,18 @@ class Schedule:
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
         known_zone(str(self.tz))
-        if not isinstance(self.cron, str) or len(_line(self).split()) != 5:
-            raise ValueError(f"{self.cron!r} is no cron line. {_HOW}")
-        try:
-            next(times_after(self, time()))
-        except CronSimError as error:
-            raise ValueError(f"{self.cron!r} is no cron line: {str(error).lower()}. {_HOW}") from None
-        except StopIteration:
-            raise ValueError(f"The cron line {self.cron!r} names a day that never comes.") from None
+        if next(times_after(self, time()), None) is None:
+            raise ValueError(f"The cron line {self.cron!r} names a day that never comes.")
 
 
 def times_after(schedule: Schedule, moment: float) -> Iterator[float]:
     """Yields later firing times. One that a clock change skips comes after the gap, and a repeated one comes once."""
-    times = CronSim(_line(schedule), datetime.fromtimestamp(moment, ZoneInfo(str(schedule.tz))))
+    times = CronSim(standard_line(str(schedule.cron)), datetime.fromtimestamp(moment, ZoneInfo(str(schedule.tz))))
     return (at for each in times if (at := each.timestamp()) > moment)
 
 
 def timing_of(schedule: Schedule) -> str:
-    return f"{_line(schedule)} {schedule.tz}"
-
-
-def _line(schedule: Schedule) -> str:
-    return " ".join(_SHORTHANDS.get(schedule.cron.strip().lower(), schedule.cron).split())
+    return f"{standard_line(str(schedule.cron))} {schedule.tz}"
 
 
 def known_zone(name: str) -> str:
