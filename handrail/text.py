@@ -1,8 +1,11 @@
 """Makes text valid Unicode where it enters. Every layer may import this module, and it imports none of them."""
 
+import re
 from typing import Any
 
 REPLACEMENT = "\ufffd"
+
+_JSON_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def scrub(text: str) -> str:
@@ -23,6 +26,11 @@ def well_formed(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return text
+
+
+def well_formed_json(text: str) -> str:
+    """Does what `well_formed` does to JSON text, in which a half may also be an escape that pydantic refuses."""
+    return _JSON_ESCAPE.sub(lambda escape: REPLACEMENT if escape[1] else escape[0], well_formed(text))
 
 
 def scrub_json(value: Any) -> Any:

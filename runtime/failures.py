@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from types import FrameType
 from urllib.error import URLError
 
+from handrail.runtime.base.terminal import without_colours
 from handrail.runtime.errors import ChangesRequested, Close, Expired, NotApplied, Rejected, Retry, StepFailed
 from handrail.storage.blobs import Altered
 from handrail.storage.records.runs import Cause, Reason, State
 from handrail.storage.secrets import blank
+from handrail.text import scrub
 
 BRIEF_CHARACTERS = 200
 MAX_ERROR_CHARACTERS = 1000
@@ -47,7 +49,8 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
         message = str(error)
     except Exception:  # its own __str__ is broken
         message = ""
-    described = {"type": type(error).__name__, "message": blank(message, secrets)[:MAX_ERROR_CHARACTERS]}
+    message = scrub(blank(without_colours(message), secrets)[:MAX_ERROR_CHARACTERS])
+    described = {"type": type(error).__name__, "message": message}
     return described | {"sort": sort} if (sort := _sort_of(error)) else described
 
 
@@ -55,7 +58,7 @@ def short_repr(value: object) -> str:
     """Returns a short repr. Secrets are blanked before it is cut, so that no part of one is left."""
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 10_000
-    text = blank(shortener.repr(value))
+    text = scrub(blank(shortener.repr(value)))
     return text if len(text) <= BRIEF_CHARACTERS else text[: BRIEF_CHARACTERS - 1] + "…"
 
 

@@ -24,7 +24,7 @@ from handrail.runtime.calls import (
     waits,
 )
 from handrail.runtime.calls.approvals import Approval
-from handrail.runtime.calls.arguments import check_count, check_name, check_text, seconds_if_given
+from handrail.runtime.calls.arguments import call_name, check_count, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.output import ProgressReporter
@@ -83,8 +83,7 @@ class Run:
 
     def plan(self, *names: str) -> None:
         """Declare the steps ahead, for "3 of 5" and "what is left". A plan never counts as done."""
-        for name in names:
-            check_name(name)
+        names = tuple(map(call_name, names))
         execution, run, now = self._execution, self._context.run, self._context.clock.now()
         if execution.sealed or self._calls.scope.parent:
             return
@@ -147,6 +146,7 @@ class Run:
 
         Temporary errors are retried until `attempts` are spent. Any other raises `StepFailed`.
         """
+        name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout, retry_on)
         check_count(name, "attempts", attempts)
         self._calls.scope.edits.note_step(fn)
@@ -173,6 +173,7 @@ class Run:
         It is never repeated blindly. After a crash, a timeout or any error but `NotApplied`, `check(action, *args)`
         gives the receipt or None, which is believed after `settle`. If that cannot say, a person is asked.
         """
+        name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
         shown = arguments.shown(arg for arg in args if not isinstance(arg, Run))
         return await self._calls.act(
@@ -197,7 +198,7 @@ class Run:
         settle: Duration | None = 10,
     ) -> ShellResult:
         """Run a command as an action or, if it is `repeatable`, as a step. A non-zero exit raises `StepFailed`."""
-        check_name(name)
+        name = call_name(name)
         command = Command(self._context.store.files, argv, cwd, env)
         digest, files = arguments.identify(name, command.identity)
         fn = command.as_step if repeatable else command.as_action
@@ -224,6 +225,7 @@ class Run:
         self, name: str, fn: Callable[..., Any], /, *args: Any, version_of: Callable[[Any], Any] | None = None
     ) -> Any:
         """Read an outside object, and watch it: if its version has moved before an action, the run blocks."""
+        name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
@@ -240,13 +242,14 @@ class Run:
 
     async def verify(self, name: str, fn: Callable[..., Any], /, *args: Any, within: Duration = 0) -> Any:
         """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
+        name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run)
         work = partial(evidence.verify, invocation, to_seconds(within, "within"))
         return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work)
 
     async def save(self, name: str, /, data: bytes | str | Path) -> File:
         """Store this content, or a copy of the file at this `Path`. The same name again is a new version."""
-        check_name(name)
+        name = call_name(name)
         check_file_name(name)
         source = data if isinstance(data, Path) else content_of(name, data)
         digest = digest_of(source) if isinstance(source, Path) else sha256(source).hexdigest()
@@ -268,7 +271,7 @@ class Run:
 
         Once more than `max_failures` have raised, no more start, and that error is raised when the rest have ended.
         """
-        check_name(name)
+        name = call_name(name)
         self._execution.require_task_code("each")
         arguments.check_signature(name, "fn", fn, ["run", "item"], 0)
         check_count(name, "limit", limit)
@@ -298,7 +301,7 @@ class Run:
         remind: Duration | None = None,
     ) -> Any:
         """Wait for an answer of this type from the requester, or from a role. An invalid one is asked for again."""
-        check_name(name)
+        name = call_name(name)
         check_text("A question", question, MAX_QUESTION_CHARACTERS)
         arguments.check_role(by)
         codec = codec_for(type)
@@ -364,7 +367,7 @@ class Run:
         """
         from handrail.runtime.agents import loop, tool_policy  # these need the extra, which is slow to import
 
-        check_name(name)
+        name = call_name(name)
         policy_of = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
         seconds = seconds_if_given(timeout, "timeout")
         return await loop.converse(self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds)
@@ -391,7 +394,7 @@ class Run:
 
     async def wait_for(self, name: str, /, expires: Duration | None = None) -> Any:
         """Wait for `runtime.signal` with this name, and return its value. Raises `Expired` if none comes in time."""
-        check_name(name)
+        name = call_name(name)
         work = partial(waits.wait_for, seconds_if_given(expires, "expires"))
         return await self._calls.call(CallKind.WAIT_FOR, name, "", codec_for(Any).decode, work)
 
@@ -405,7 +408,7 @@ class Run:
 
     async def sleep(self, name: str, /, duration: Duration) -> None:
         """Wait on a timer that survives restarts. The recorded deadline stands, whatever a replay asks for."""
-        check_name(name)
+        name = call_name(name)
         work = partial(waits.sleep, to_seconds(duration, "duration"))
         await self._calls.call(CallKind.SLEEP, name, "", json.loads, work)
 

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from handrail.runtime.base.clock import Alarm, Clock, Duration
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.budget import Budget
-from handrail.runtime.calls.arguments import check_name
+from handrail.runtime.calls.arguments import call_name
 from handrail.runtime.controls import edits, recovery, resolve, reviews, rewind, start, stop, takeovers
 from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
@@ -25,8 +25,10 @@ from handrail.runtime.schedules.firings import ScheduleStatus
 from handrail.runtime.state.receipts import as_stored
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
+from handrail.runtime.values.changes import Change
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, put_blob
+from handrail.runtime.values.unicode import well_formed_value
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
@@ -97,18 +99,22 @@ class Runtime:
 
         The run checks the value against the question's type, and asks again if it does not fit.
         """
-        await self._control("answer", run, actor, request_id, partial(answer, question, to_jsonable_python(value)))
+        given = to_jsonable_python(well_formed_value(value))
+        await self._control("answer", run, actor, request_id, partial(answer, question, given))
 
     async def signal(
         self, run: str, name: str, value: Any = None, *, actor: str = LOCAL, request_id: str | None = None
     ) -> None:
         """End a `wait_for` of that name with this value. If the run is not waiting yet, it is kept until it is."""
+        changes: list[Change] = []
         try:
-            check_name(name)
-            stored = codec_for(Any).encode(value)
+            name = call_name(name)
+            stored, _ = codec_for(Any).round_trip(value, changes.extend)
         except (TypeError, ValueError) as error:
             raise RequestRefused(f"Cannot send that signal: {error}") from None
         await self._control("signal", run, actor, request_id, partial(signal, name, stored))
+        if changes and (task := self._task_of(await self._store.read(lambda tx: find_run(tx, run_number(run))))):
+            task.changes.warn("signal", name, changes, can_annotate=False)
 
     async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""

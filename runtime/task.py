@@ -8,6 +8,7 @@ from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from string import Formatter
 from types import CodeType
 from typing import Any
@@ -16,12 +17,14 @@ from handrail.runtime.budget import Budget
 from handrail.runtime.errors import InvalidInput, Problem
 from handrail.runtime.roles import MEMBER
 from handrail.runtime.schedule import Schedule
+from handrail.runtime.values.changes import ChangeLog
 from handrail.runtime.values.codec import Codec, Unstorable, annotation_of, codec_for
 from handrail.runtime.values.digests import code_digest, digest_of
 from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records.runs import Advice, RunData
 from handrail.storage.secrets import for_people
+from handrail.text import scrub
 
 CASE_TASK = "handrail_case"
 """The built-in task of a case: a run that is held from its start, for someone who only needs a person."""
@@ -83,6 +86,7 @@ class Task:
         if not inspect.iscoroutinefunction(fn):
             raise TypeError(f"Task {self.name} must be an `async def` function.")
         self.fn = fn
+        self.changes = ChangeLog(self.name)
         self.goal = goal
         self.started_by = started_by or MEMBER
         self.guests = guests
@@ -137,10 +141,10 @@ class Task:
                     stored[name] = json.dumps(value)
                     value = item.codec.decode(stored[name])
                 else:
-                    stored[name], value = encode_given(item.codec, value)
+                    stored[name], value = encode_given(item.codec, value, partial(self.changes.warn, "input", name))
                 shown[name] = value.value if isinstance(value, Enum) else value
             except Unstorable as error:
-                problems.append(Problem("invalid", name, item.codec.shape, str(value)[:200], str(error)))
+                problems.append(Problem("invalid", name, item.codec.shape, scrub(str(value)[:200]), str(error)))
         if problems:
             raise InvalidInput(self.name, problems, self.usage)
         template = self.translations.get(language, self).goal
@@ -162,7 +166,7 @@ class Task:
 
 def as_goal(text: str) -> str:
     """Returns the text on one line, without secrets, and cut to the length of a goal."""
-    goal = for_people(" ".join(text.split()))
+    goal = scrub(for_people(" ".join(text.split())))
     return goal if len(goal) <= MAX_GOAL_CHARACTERS else goal[: MAX_GOAL_CHARACTERS - 1] + "…"
 
 

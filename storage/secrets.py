@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import quote
 
+from handrail.text import scrub
+
 BLANK = "[secret]"
 SHORTEST_SECRET = 6
 
@@ -106,7 +108,13 @@ def _forms_of(secrets: Iterable[str]) -> list[str]:
     """Returns each secret stripped, and also as a repr, JSON or a URL would escape it, longest first."""
     forms = set()
     for secret in filter(None, map(str.strip, secrets)):
-        forms |= {secret, repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")}
+        forms |= {
+            secret,
+            scrub(secret),
+            repr(secret)[1:-1],
+            json.dumps(secret)[1:-1],
+            quote(secret, "", errors="replace"),
+        }
     return sorted(forms, key=len, reverse=True)
 
 

@@ -12,6 +12,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 from pydantic import BaseModel, TypeAdapter
 
 from handrail.storage.secrets import for_table
+from handrail.text import scrub
 
 Record = TypeVar("Record")
 Result = TypeVar("Result")
@@ -177,7 +178,7 @@ def encode(value: Any) -> Any:
         return value
     if isinstance(value, str):
         # An undecodable file name in an error message must not make the error impossible to record.
-        return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if value.isascii() and "\0" not in value else scrub(value)
     if isinstance(value, (dict, list)):
         return text if (text := _to_json(value)).isascii() else encode(text)
     return encode(value.model_dump()) if isinstance(value, BaseModel) else value

@@ -10,11 +10,12 @@ from functools import partial
 
 from handrail.bot.scripts import spool
 from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_to_redact
-from handrail.bot.scripts.output import Tail
+from handrail.bot.scripts.output import KEPT_CHARACTERS, last_lines
 from handrail.bot.scripts.process_group import ProcessGroup
 from handrail.bot.scripts.transport import Transport, Unreachable, retry_unreachable
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.wording.catalogue import clip
+from handrail.runtime.base.terminal import UNBUFFERED, Tail
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import Alive, Exit, Start
 from handrail.storage.secrets import blank
@@ -30,18 +31,14 @@ class Wrapper:
         self, transport: Transport, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None
     ) -> None:
         secrets = secrets_to_redact(transport.secrets, argv)
-        goal = (
-            clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
-            .encode(errors="replace")
-            .decode()
-        )
+        goal = clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
         key = uuid.uuid4().hex
         self._start = checked(
             Start, goal=goal, person=person, chat=chat, key=key, quiet_after=QUIET_AFTER, wrapped=True
         )
         self._transport = transport
         self._argv = argv
-        self._tail = Tail(secrets)
+        self._tail = Tail(KEPT_CHARACTERS, secrets)
         self._run: str | None = None
         self._stop_requested: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._gave_way = False
@@ -67,7 +64,8 @@ class Wrapper:
         ours = {WRAPPED_BY: self._start.model_dump_json(), "HANDRAIL_RUN": self._run or ""}
         group = ProcessGroup(self._tail)
         heartbeats = asyncio.create_task(self._send_heartbeats())
-        with group.running(self._argv, os.environ | self._transport.environment | ours):
+        unbuffered = {} if os.isatty(1) else UNBUFFERED
+        with group.running(self._argv, unbuffered | os.environ | self._transport.environment | ours):
             await asyncio.wait([group.exit_code, self._stop_requested], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
             if group.exit_code.done() and not self._last_error:  # a report from inside may have heard of a stop first
                 with suppress(TimeoutError):
@@ -79,7 +77,7 @@ class Wrapper:
             code = await group.exit_code
         await group.finish_output(OUTPUT_TIMEOUT)
         heartbeats.cancel()
-        ending = Exit(code=code, output=self._tail.text(), stopped=stopped)
+        ending = Exit(code=code, output=last_lines(self._tail), stopped=stopped)
         await self._deliver(spool.Result(start=self._start, run=self._run, exit=ending), retry_for)
         await group.finish_output()
         return code or TERMINATED * stopped  # whatever follows must not take a stop for success
@@ -95,7 +93,7 @@ class Wrapper:
     async def _heartbeat(self) -> None:
         try:
             self._run = self._run or (await self._transport.start(self._start)).id
-            standing = await self._transport.report(self._run, Alive(output=self._tail.text()))
+            standing = await self._transport.report(self._run, Alive(output=last_lines(self._tail)))
         except (RequestRefused, SetupError) as error:
             return self._note_error(error)
         self._last_error, self._gave_way = "", standing.gave_way

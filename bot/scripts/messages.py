@@ -13,6 +13,7 @@ from handrail.adapters.shared.plain_text import printable
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import Body, explain
 from handrail.storage.secrets import secrets_among
+from handrail.text import scrub_json
 
 B = TypeVar("B", bound=Body)
 
@@ -39,7 +40,7 @@ def secrets_to_redact(known: Iterable[str], argv: Sequence[str] = ()) -> list[st
 
 def checked(model: type[B], **fields: Any) -> B:
     try:
-        return model(**{name: value for name, value in fields.items() if value is not None})
+        return model(**{name: scrub_json(value) for name, value in fields.items() if value is not None})
     except ValidationError as error:
         raise RequestRefused(f"Nothing was reported. {explain(error, model)}") from None
 

@@ -1,52 +1,30 @@
 """A wrapped command's output passes through unchanged, and only its end is kept."""
 
 import os
-import re
 import select
 import subprocess
 import termios
 import threading
 import tty
-from collections.abc import Sequence
 from contextlib import suppress
 
-from rich.text import Text
-
 from handrail.adapters.shared.plain_text import printable
+from handrail.runtime.base.terminal import Tail
 from handrail.runtime.scripts.messages import MAX_OUTPUT_CHARACTERS
-from handrail.storage.secrets import SHORTEST_SECRET, blank
+from handrail.storage.secrets import blank
 
 CHUNK_BYTES = 65_536
-KEPT_BYTES = 32_768
+KEPT_CHARACTERS = 32_768
 KEPT_LINES = 20
 LINE_CHARACTERS = 400
 MAX_PIPE_BYTES = 1_048_576
 POLL_SECONDS = 0.05
 
 
-class Tail:
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._secrets = secrets
-        self._kept = b""
-        self._lock = threading.Lock()
-
-    def add(self, chunk: bytes) -> None:
-        with self._lock:
-            self._kept = (self._kept + chunk)[-KEPT_BYTES:]
-
-    def text(self) -> str:
-        """Return the last lines as a terminal would show them: with no colours, and redrawn lines in final form."""
-        whole = _without_unfinished_secret(blank(self._kept.decode(errors="replace"), self._secrets), self._secrets)
-        lines = [line.rstrip("\r") for line in whole.split("\n") if line.strip()][-KEPT_LINES:]
-        plain = (blank(Text.from_ansi(line).plain, self._secrets).rstrip() for line in lines)
-        shown = (re.sub(rf"^.+(.{{{LINE_CHARACTERS}}})$", r"…\1", line) for line in plain)
-        return printable("\n".join(shown))[-MAX_OUTPUT_CHARACTERS:]
-
-
-def _without_unfinished_secret(text: str, secrets: Sequence[str]) -> str:
-    """Remove the start of a secret from the end of the text, since a buffer may be flushed in the middle of one."""
-    starts = (secret[:length] for secret in secrets for length in range(len(secret), SHORTEST_SECRET, -1))
-    return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
+def last_lines(tail: Tail) -> str:
+    lines = [line.rstrip() for line in blank(tail.text_so_far()).split("\n") if line.strip()][-KEPT_LINES:]
+    shown = (line if len(line) <= LINE_CHARACTERS else "…" + line[-LINE_CHARACTERS:] for line in lines)
+    return printable("\n".join(shown))[-MAX_OUTPUT_CHARACTERS:]
 
 
 class OutputForwarder:
@@ -77,9 +55,9 @@ class OutputForwarder:
             while since_the_end <= MAX_PIPE_BYTES:
                 has_ended = self._command_has_ended
                 if select.select([source], [], [], POLL_SECONDS)[0]:
-                    if not (chunk := source.read(CHUNK_BYTES)):
+                    self._tail.add(self._destination, chunk := source.read(CHUNK_BYTES) or b"")
+                    if not chunk:
                         return
-                    self._tail.add(chunk)
                     self._write(memoryview(chunk))
                     since_the_end += has_ended * max(len(chunk), CHUNK_BYTES // 16)
                 elif has_ended:

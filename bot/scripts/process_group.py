@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from handrail.bot.scripts.output import OutputForwarder, Tail
+from handrail.bot.scripts.output import OutputForwarder
+from handrail.runtime.base.terminal import Tail
 
 POLL_SECONDS = 0.02
 PR_SET_CHILD_SUBREAPER = 36

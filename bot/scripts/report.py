@@ -15,6 +15,7 @@ from handrail.bot.scripts import spool
 from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_to_redact
 from handrail.bot.scripts.transport import RETRY_INTERVAL, Transport, Unreachable, retry_unreachable
 from handrail.bot.settings.errors import SetupError
+from handrail.runtime.base.terminal import as_shown, without_colours
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import (
     MAX_CONTENT_BYTES,
@@ -87,7 +88,8 @@ class Script:
     ) -> Code:
         text = "\n\n".join(filter(None, [content, _text_of(file) if file else ""])) or terms["name"]
         version = hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()  # blanking may make two texts alike
-        public = {"name": self._redact(terms["name"]), "content": self._redact(text), "version": version}
+        whole = blank(without_colours(text), self._secrets)  # a carriage return must hide nothing from a reviewer
+        public = {"name": self._redact(terms["name"]), "content": whole, "version": version}
         report = checked(AskForReview, **terms | public)
         patience = math.inf if timeout is None else timeout
         give_up_at = time.monotonic() + (patience if wait else self._retry_for)
@@ -128,7 +130,7 @@ class Script:
         return code
 
     def _redact(self, text: str) -> str:
-        return blank(text, self._secrets).encode(errors="replace").decode()
+        return blank(as_shown(text, self._secrets), self._secrets)
 
     async def _send(self, report: Report, retry_for: float) -> Standing:
         """A review and a poll need no id: a repeat of either changes nothing."""

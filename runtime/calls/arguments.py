@@ -13,7 +13,9 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
+from handrail.runtime.values.unicode import well_formed_value
 from handrail.storage.secrets import for_people
+from handrail.text import scrub
 
 MAX_NAME_CHARACTERS = 200
 SHOWN_ARGUMENT_CHARACTERS = 200
@@ -30,7 +32,6 @@ def prepare(
     retry_on: type[Exception] | Iterable[type[Exception]] = (),
 ) -> tuple[str, Invocation]:
     """Returns the digest of the arguments, and an invocation with copies of them as they are now."""
-    check_name(name)
     check_callable(name, "its function", fn)
     temporary = (retry_on,) if isinstance(retry_on, type) else tuple(retry_on)
     if temporary and not all(isinstance(error, type) and issubclass(error, Exception) for error in temporary):
@@ -56,9 +57,10 @@ def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:
 
 def shown(args: Iterable[Any]) -> str:
     """Returns the arguments as text, for someone who must look the action up by hand. A secret shows as its mask."""
-    values = (to_jsonable_python(str(arg) if isinstance(arg, File) else arg, bytes_mode="base64") for arg in args)
+    plain = (str(arg) if isinstance(arg, File) else well_formed_value(arg) for arg in args)
+    values = (to_jsonable_python(arg, bytes_mode="base64") for arg in plain)
     text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
-    text = for_people(text)
+    text = scrub(for_people(text))
     return text if len(text) <= SHOWN_ARGUMENT_CHARACTERS else text[: SHOWN_ARGUMENT_CHARACTERS - 1] + "…"
 
 
@@ -122,10 +124,12 @@ def escalation_delay(name: str, by: str, after: Duration | None, to: str | None,
     return delay
 
 
-def check_name(name: str) -> None:
+def call_name(name: str) -> str:
+    """Returns the name as it is stored. It may well be made from data, such as a file's name."""
     check_text("A call's name", name, MAX_NAME_CHARACTERS)
-    if not name.isprintable():
+    if not (name.isprintable() or (name := scrub(name)).isprintable()):
         raise ValueError(f"A call's name must be printable text on one line, not {name!r}.")
+    return name
 
 
 def check_role(by: str) -> None:

@@ -11,7 +11,7 @@ from handrail.runtime.calls import arguments, resources, reviews, stop_inspectio
 from handrail.runtime.calls.actions import execute, preconditions
 from handrail.runtime.calls.actions.spec import ActionSpec
 from handrail.runtime.calls.approvals import Approval
-from handrail.runtime.calls.arguments import check_count, check_name, check_role, seconds_if_given
+from handrail.runtime.calls.arguments import call_name, check_count, check_role, seconds_if_given
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.ids import run_name
@@ -107,6 +107,7 @@ class Caller:
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
             ignored_edit=self.scope.edits.objection(self.scope.prefix, invocation.fn, given or invocation.args),
+            on_change=partial(self.context.changes.warn, "action", self.scope.prefix + name, source=invocation.source),
             is_command=is_command,
             heard=heard,
         )
@@ -129,7 +130,7 @@ class Caller:
         escalate_to: str | None = None,
         heard: int | None = None,
     ) -> Approval:
-        check_name(name)
+        name = call_name(name)
         check_role(by)
         check_count(name, "quorum", quorum)
         if by == REQUESTER and quorum > 1:
@@ -179,7 +180,7 @@ class Caller:
 
     @asynccontextmanager
     async def resource(self, resource: str) -> AsyncIterator[None]:
-        check_name(resource)
+        resource = call_name(resource)
         if same := [lease for lease in resources.around(self.execution) if lease.resource == resource]:
             with resources.using(same):
                 yield

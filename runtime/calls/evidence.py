@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from handrail.runtime.calls.invoke import Invocation
@@ -42,7 +43,8 @@ async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
         else:
             try:
                 if verdict is True or isinstance(verdict, Evidence):
-                    outcome, _ = codec_for(Any).round_trip(True if verdict is True else verdict.value)
+                    warn = partial(call.context.changes.warn, "check", record.name, can_annotate=False)
+                    outcome, _ = codec_for(Any).round_trip(True if verdict is True else verdict.value, warn)
                     return await call.finish(outcome, _verdict(call, outcome), event=call.event(EventKind.VERIFIED))
                 finding = {"returned": short_repr(verdict)}
             except Unstorable as error:

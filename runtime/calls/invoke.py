@@ -33,6 +33,11 @@ class Invocation:
     """The stored files among the arguments."""
     also_secret: Sequence[str] = ()
 
+    @property
+    def source(self) -> object:
+        """The function's code, which is the same for every closure that a loop makes."""
+        return getattr(self.fn, "__code__", None)
+
     async def attempt(self, call: LiveCall) -> Any:
         if self.files:
             await require_intact(call, self.files)

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from handrail.runtime.calls.invoke import Invocation
@@ -11,7 +12,7 @@ from handrail.runtime.calls.retries import pause_for
 from handrail.runtime.calls.steps import attempt_until_answered, fail
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.state.cleanup import CallKey
-from handrail.runtime.values.codec import Codec, Unstorable, codec_for
+from handrail.runtime.values.codec import Codec, OnChange, Unstorable, codec_for
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason
@@ -53,9 +54,9 @@ class Watch:
         self.seen, self.version = outcome, self._version(value)
         return value
 
-    def reading_of(self, value: Any) -> tuple[str, str]:
+    def reading_of(self, value: Any, on_change: OnChange | None = None) -> tuple[str, str]:
         """Returns the JSON and the version of a value that has been read."""
-        outcome, stored = self.codec.round_trip(value)
+        outcome, stored = self.codec.round_trip(value, on_change)
         return outcome, self._version(stored)
 
     def noted(self, call: LiveCall, outcome: str, version: str) -> Operation[None]:
@@ -81,8 +82,9 @@ async def observe(watch: Watch, call: LiveCall) -> None:
     value = await attempt_until_answered(watch.invocation, ATTEMPTS, call)
     if call.record.sequence is not None:
         return
+    warn = partial(call.context.changes.warn, "observation", call.record.name, source=watch.invocation.source)
     try:
-        outcome, version = watch.reading_of(value)
+        outcome, version = watch.reading_of(value, warn)
     except Unstorable as error:
         return await fail(call, {"type": "Unstorable", "message": f"what it read cannot be used: {error}"})
     watch.fresh = True

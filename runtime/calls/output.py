@@ -8,6 +8,7 @@ from threading import get_ident
 from typing import Any
 
 from handrail.runtime import failures
+from handrail.runtime.base.terminal import as_shown, without_colours
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.calls.arguments import MAX_NAME_CHARACTERS
 from handrail.runtime.calls.invoke import require_intact
@@ -24,6 +25,7 @@ from handrail.storage.records.runs import Progress
 from handrail.storage.secrets import for_people
 from handrail.storage.tables import artifacts, events
 from handrail.storage.transaction import Tx
+from handrail.text import scrub
 
 PROGRESS_RECORDED_WITHIN = 0.25
 
@@ -55,7 +57,7 @@ async def say(text: str, files: list[File], call: LiveCall) -> None:
     await require_intact(call, files)
     answers = call.context.tracker.answers
     author: dict[str, Any] = {"by_model": True} if answers and digest_of_answer(text) in answers else {}
-    await call.finish("null", call.notice(EventKind.SAID, text=text, files=files, **author))
+    await call.finish("null", call.notice(EventKind.SAID, text=scrub(without_colours(text)), files=files, **author))
 
 
 class ProgressReporter:
@@ -84,6 +86,6 @@ class ProgressReporter:
         done, total, note, call = self._reported
         if call and call.record.state is CallState.DONE:  # the report is from a thread that outlived its attempt
             return
-        note = for_people(str(note))[:MAX_NAME_CHARACTERS].encode(errors="replace").decode()
+        note = scrub(for_people(as_shown(str(note)))[:MAX_NAME_CHARACTERS])
         self._execution.context.tracker.report(Progress(done=done, total=total, note=note), call.key if call else None)
         self._execution.touch(within=PROGRESS_RECORDED_WITHIN)

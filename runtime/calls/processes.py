@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
+from handrail.runtime.base.terminal import UNBUFFERED, Tail
 from handrail.runtime.errors import NotApplied, ReportedFailure
-from handrail.storage.secrets import blank, for_tasks
+from handrail.storage.secrets import blank
+from handrail.text import scrub
 
-KEPT_BYTES = 65_536
+KEPT_CHARACTERS = 65_536
 """How much of the end of stdout, and of stderr, is kept."""
 SHOWN_CHARACTERS = 300
 TERMINATE_WITHIN = 2.0
@@ -39,7 +41,7 @@ class ShellResult:
     @property
     def last_words(self) -> str:
         streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
-        return blank(streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:]
+        return scrub(blank(streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:])
 
 
 class CommandFailed(ReportedFailure):
@@ -49,16 +51,18 @@ class CommandFailed(ReportedFailure):
 
 
 class _Output(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
-        self.streams = {1: bytearray(), 2: bytearray()}
-        self.truncated = False
+    def __init__(self, secrets: Sequence[str]) -> None:
+        self._tails = {stream: Tail(KEPT_CHARACTERS, secrets) for stream in (1, 2)}
         self.exited, self.drained = asyncio.Event(), asyncio.Event()
 
+    def result(self, exit_code: int | None) -> ShellResult:
+        for stream, tail in self._tails.items():
+            tail.add(stream, b"")
+        stdout, stderr = self._tails.values()
+        return ShellResult(exit_code, stdout.text(), stderr.text(), stdout.is_truncated or stderr.is_truncated)
+
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        stream = self.streams[fd]
-        stream += data if isinstance(data, bytes) else data.encode()
-        self.truncated |= len(stream) > KEPT_BYTES
-        del stream[:-KEPT_BYTES]
+        self._tails[fd].add(fd, data if isinstance(data, bytes) else data.encode())
 
     def process_exited(self) -> None:
         self.exited.set()
@@ -72,13 +76,14 @@ async def run_command(
 ) -> ShellResult:
     """Runs the command, without Handrail's settings in its environment. Raises `NotApplied` if it cannot start."""
     inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("HANDRAIL_")}
+    variables = UNBUFFERED | inherited | dict(env)
     warden = await asyncio.create_subprocess_exec("/bin/sh", "-c", _WARDEN, stdin=PIPE, stdout=PIPE, process_group=0)
     assert warden.stdin and warden.stdout
     try:
         await warden.stdout.readline()  # the warden now survives a command that signals its own group
         try:
             command, output = await asyncio.get_running_loop().subprocess_exec(
-                _Output, *argv, stdin=DEVNULL, cwd=cwd, env=inherited | dict(env), process_group=warden.pid
+                lambda: _Output(secrets), *argv, stdin=DEVNULL, cwd=cwd, env=variables, process_group=warden.pid
             )
         except (OSError, ValueError) as error:
             raise NotApplied(f"cannot start {argv[0]}: {error}", retry=False) from error
@@ -89,8 +94,7 @@ async def run_command(
     finally:
         warden.stdin.close()
         await warden.wait()
-    stdout, stderr = (for_tasks(stream.decode(errors="replace"), secrets) for stream in output.streams.values())
-    return ShellResult(command.get_returncode(), stdout, stderr, output.truncated)
+    return output.result(command.get_returncode())
 
 
 async def _end_group(group: int, command: asyncio.SubprocessTransport, output: _Output) -> None:

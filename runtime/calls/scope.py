@@ -10,6 +10,7 @@ from handrail.runtime.calls.actions.preconditions import Granted
 from handrail.runtime.calls.edits import EditGuard
 from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
 from handrail.runtime.replay.position import PositionTracker
+from handrail.text import scrub
 
 
 @dataclass
@@ -71,7 +72,7 @@ class Scope:
                 self.tracker.watching.pop(watch.name, None)
 
     def named(self, names: Iterable[str], asker: str) -> list[Watch]:
-        watches, names = {watch.label: watch for watch in self.watches()}, list(names)
+        watches, names = {watch.label: watch for watch in self.watches()}, [scrub(str(name)) for name in names]
         if unknown := [name for name in names if name not in watches]:
             raise ValueError(
                 f"{asker} names {unknown[0]!r}, which has not been observed. "

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 from typing import Any
 
 from handrail.runtime.calls.evidence import exit_evidence
@@ -21,8 +22,9 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
     value = await attempt_until_answered(invocation, attempts, call)
     if call.record.sequence is not None:  # it has been finished as failed
         return
+    warn = partial(call.context.changes.warn, "step", call.record.name, source=invocation.source)
     try:
-        outcome, _ = codec.round_trip(value)
+        outcome, _ = codec.round_trip(value, warn)
     except Unstorable as error:
         return await fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
     is_worth_an_event = call.record.kind is not CallKind.SETUP or call.record.attempts > 1

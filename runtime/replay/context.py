@@ -12,6 +12,7 @@ from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.replay.title import Title
 from handrail.runtime.roles import Roles
 from handrail.runtime.state.cleanup import CallKey
+from handrail.runtime.values.changes import ChangeLog
 from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
@@ -39,6 +40,7 @@ class ExecutionContext:
     action_index: ActionIndex
     tracker: PositionTracker
     title: Title
+    changes: ChangeLog
     roles: Roles
     started_by: str | None
     is_open_to_guests: bool

@@ -2,12 +2,23 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    ValidationError,
+)
 from pydantic_core import to_json
 
+from handrail.runtime.base.terminal import as_shown
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import State
+from handrail.text import scrub
 
 MOST_PLANNED = 100
 MAX_TEXT_CHARACTERS = 4000
@@ -29,9 +40,16 @@ def _data_of_at_most(limit: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\r\n]*$")]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_TEXT_CHARACTERS)]
-Output = Annotated[str, Field(max_length=MAX_OUTPUT_CHARACTERS, description="The last lines that it printed.")]
+_AS_SHOWN = BeforeValidator(lambda text: scrub(as_shown(text)) if isinstance(text, str) else text)
+"""A script passes on what its commands printed, with their colours and progress bars."""
+
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\r\n]*$"), _AS_SHOWN
+]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_TEXT_CHARACTERS), _AS_SHOWN]
+Output = Annotated[
+    str, Field(max_length=MAX_OUTPUT_CHARACTERS, description="The last lines that it printed."), _AS_SHOWN
+]
 Seconds = Annotated[float, Field(gt=0, le=A_YEAR)]
 
 
@@ -57,7 +75,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
 class Start(Body):
     """Begin a run for a script, or find the one that it began with this key."""
 
-    goal: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
+    goal: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500), _AS_SHOWN]
     person: str | None = Field(default=None, alias="for")
     """The requester, such as `telegram:1001`."""
     chat: str | None = None
@@ -83,7 +101,7 @@ class Progress(Body):
 
     done: Annotated[float, Field(ge=0)]
     total: Annotated[float, Field(gt=0)]
-    note: Annotated[str, Field(max_length=200)] = ""
+    note: Annotated[str, Field(max_length=200), _AS_SHOWN] = ""
 
 
 class Evidence(Body):

@@ -12,8 +12,10 @@ from handrail.runtime.state.actions import BRIEF_CHARACTERS
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
+from handrail.runtime.values.unicode import well_formed_value
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.secrets import blank_json
+from handrail.text import well_formed_json
 
 _LOOSE = '{"handrail.loose":'
 _SKIPPED = '{"handrail.skipped":'
@@ -21,11 +23,13 @@ _SKIPPED = '{"handrail.skipped":'
 
 def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
     """Returns JSON for any value at all. What cannot be JSON becomes text, and what is too long is cut."""
+    with suppress(Exception):
+        value = well_formed_value(value)
     try:
         text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=short_repr))
     except Exception:  # it refers to itself, or its own code raised
         text = json.dumps(f"<{type(value).__name__}>")
-    text = blank_json(text, secrets)
+    text = blank_json(well_formed_json(text), secrets)
     return text if len(text) <= MAX_VALUE_BYTES else json.dumps(text[:BRIEF_CHARACTERS] + "…")
 
 

@@ -4,17 +4,20 @@ import inspect
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from types import FunctionType, MethodType, SimpleNamespace
+from types import FunctionType, GeneratorType, MethodType, SimpleNamespace
 from typing import Any, get_type_hints
 from weakref import WeakKeyDictionary
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from handrail.runtime.values.changes import Change, changes_in
 from handrail.runtime.values.files import MARK, with_files
 from handrail.runtime.values.shapes import Shape, shape_of
+from handrail.runtime.values.unicode import well_formed_value
 from handrail.storage.secrets import for_tasks
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,11 @@ SECRET_TYPES = (SecretStr, SecretBytes, Secret)
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 _PATH_COMPLAINTS = {"path_not_file", "path_not_directory", "path_exists", "parent_does_not_exist"}
+_GENERATORS = (GeneratorType, map, filter)
+_BINARY_IN_A_MODEL = 'For bytes in a model, set ser_json_bytes and val_json_bytes to "base64" in its config'
 _MASK = b"**********"
+
+OnChange = Callable[[list[Change]], None]
 
 
 class Unstorable(ValueError):
@@ -46,6 +53,23 @@ class Codec:
             ) from error
 
     def encode(self, value: Any) -> str:
+        return self._encode(value)[0]
+
+    def _encode(self, value: Any) -> tuple[str, Any]:
+        """Returns the JSON, and what the annotation made of the value. Text is searched only if pydantic refuses it."""
+        if isinstance(value, _GENERATORS):  # it cannot be read a second time
+            value = (item if isinstance(item, Iterator) else well_formed_value(item) for item in value)
+        try:
+            return self._encode_as_it_is(value)
+        except Unstorable:
+            mended = value
+            with suppress(Exception):  # it refers to itself, or cannot be copied
+                mended = well_formed_value(value)
+            if mended is value:
+                raise
+        return self._encode_as_it_is(mended)
+
+    def _encode_as_it_is(self, value: Any) -> tuple[str, Any]:
         if self._unannotated and isinstance(value, bytes):
             raise Unstorable("bytes would come back as text. Annotate the function with `-> bytes`")
         try:
@@ -54,6 +78,8 @@ class Codec:
         except ValidationError as error:
             raise Unstorable(first_complaint(error)) from None
         except ValueError as error:
+            if "utf-8 sequence" in str(error):
+                raise Unstorable(f"{error}. {_BINARY_IN_A_MODEL}") from None
             raise Unstorable(f"{error}. Use plain types, a dataclass or a pydantic model") from None
         except Exception as error:  # from a validator, or the file system
             raise Unstorable(f"{type(error).__name__}: {error}") from None
@@ -67,7 +93,7 @@ class Codec:
         # Secrets are blanked here as well as at the database, so that the task gets the same value on a replay.
         if (blanked := for_tasks(text := wrapped[1:-1].decode())) != text:
             log.warning("A value holds a secret from the settings, which is blanked. Read it in the step that uses it")
-        return blanked
+        return blanked, valid[0]
 
     def decode(self, text: str) -> Any:
         try:
@@ -81,11 +107,15 @@ class Codec:
         except Exception as error:
             raise Unstorable(f"{type(error).__name__}: {error}") from None
 
-    def round_trip(self, value: Any) -> tuple[str, Any]:
+    def round_trip(self, value: Any, on_change: OnChange | None = None) -> tuple[str, Any]:
+        """Returns the JSON and the value that it reads back as. `on_change` is told where that is not the same."""
         if type(value) in self._as_is and abs(value or 0) < 2**63:
             return to_json(value).decode(), value
-        text = self.encode(value)
-        return text, self.decode(text)
+        text, valid = self._encode(value)
+        back = self.decode(text)
+        if on_change and (changes := changes_in(value, valid, back)):
+            on_change(changes)
+        return text, back
 
     @cached_property
     def shape(self) -> Shape:

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 from collections.abc import Callable, Iterator
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -59,4 +60,6 @@ def _canonical(value: Any) -> Any:
         return {"secret": True}
     if isinstance(value, Iterator):
         raise ValueError("an iterator can be read only once")
+    if isinstance(value, PurePath):  # pydantic refuses one whose name is not UTF-8
+        return str(value)
     return to_jsonable_python(value, bytes_mode="base64")

@@ -12,12 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError,
 
 from handrail.runtime.base.threads import in_thread
 from handrail.storage.blobs import BlobStore
+from handrail.text import scrub, well_formed
 
 MAX_FILE_BYTES = 50_000_000
 MAX_NAME_BYTES = 200
 MARK = "handrail.file"
 
-_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]")
+_NOT_IN_A_NAME = re.compile(r"[/\\\x00-\x1f\x7f]")
 _current_blobs: ContextVar[BlobStore | None] = ContextVar("blobs", default=None)
 
 
@@ -76,7 +77,7 @@ def check_file_name(name: str) -> None:
 
 def plain_file_name(name: str) -> str:
     """Returns a name that is safe in the blob store. A long one keeps its end, where the extension is."""
-    plain = _NOT_IN_A_NAME.sub("_", name).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
+    plain = _NOT_IN_A_NAME.sub("_", well_formed(name)).encode()[-MAX_NAME_BYTES:].decode(errors="ignore")
     return plain if plain.strip(". ") else "file"
 
 
@@ -87,7 +88,7 @@ def content_of(name: str, data: bytes | str | Path) -> bytes:
             data = source.read(MAX_FILE_BYTES + 1)
     if not isinstance(data, bytes | bytearray | str):
         raise TypeError(f"The content of {name} must be bytes, a str or a Path, not {type(data).__name__}.")
-    content = data.encode() if isinstance(data, str) else bytes(data)
+    content = well_formed(data).encode() if isinstance(data, str) else bytes(data)
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes. Keep it elsewhere, and pass its path.")
     return content
@@ -95,7 +96,7 @@ def content_of(name: str, data: bytes | str | Path) -> bytes:
 
 def put_blob(blobs: BlobStore, name: str, data: bytes | str | Path) -> File:
     """Stores the content and returns its `File`. This is blocking I/O."""
-    check_file_name(name)
+    check_file_name(name := scrub(name))
     content = content_of(name, data)
     with files_from(blobs):
         return File(name=name, sha256=blobs.put(name, content), size=len(content))

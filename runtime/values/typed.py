@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from math import isfinite
 from typing import Any
 
-from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.codec import Codec, OnChange, Unstorable
 from handrail.runtime.values.shapes import Shape
 
 # Programs rely on these words in `runtime.answer`, so they must work without the bot and its locale folders.
@@ -24,13 +24,13 @@ def accept_as_boolean(words: Iterable[str], meaning: bool) -> None:
         _BOOLEANS.setdefault(_fold(word), meaning)
 
 
-def encode_given(codec: Codec, value: Any) -> tuple[str, Any]:
+def encode_given(codec: Codec, value: Any, on_change: OnChange | None = None) -> tuple[str, Any]:
     """Return the JSON to store and the value that it reads back as. Raise `Unstorable` if the value does not fit."""
     if isinstance(value, str) and codec.shape.kind in ("path", "folder", "file"):
         value = os.path.expanduser(value) if value.isprintable() else value
     elif isinstance(value, str) and codec.shape.kind != "text":
         value = _interpret(codec.shape, unicodedata.normalize("NFKC", value).strip())
-    stored, value = codec.round_trip(value)
+    stored, value = codec.round_trip(value, on_change)
     if isinstance(value, float) and not isfinite(value):
         raise Unstorable("it must be a finite number")
     return stored, value

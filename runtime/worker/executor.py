@@ -33,6 +33,7 @@ from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.runs import Ending
 from handrail.runtime.task import Task
 from handrail.runtime.tracing import current_run, span
+from handrail.runtime.values.changes import ChangeLog
 from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, put_blob
 from handrail.runtime.worker.stop import StopSequence
@@ -168,6 +169,7 @@ class RunExecutor:
             action_index=ActionIndex(run, recorded, known),
             tracker=tracker,
             title=Title(run, data),
+            changes=task.changes if task else ChangeLog(run.task),
             roles=self._roles,
             started_by=task.started_by if task else None,
             is_open_to_guests=bool(task and task.guests),
@@ -246,7 +248,7 @@ class RunExecutor:
         if divergence := execution.context.action_index.divergence():
             return halting(State.BLOCKED, divergence)
         try:
-            result = task.result_codec.round_trip(value)[0]
+            result = task.result_codec.round_trip(value, partial(task.changes.warn, "its result", ""))[0]
         except Unstorable as error:
             raise Unstorable(f"the task's result cannot be stored: {error}") from None
         if files := files_in_json([result]):

@@ -11,8 +11,9 @@ from handrail.storage.postgres import schema
 from handrail.storage.postgres.blobs import KEEP
 from handrail.storage.postgres.database import Postgres
 from handrail.storage.postgres.locks import key_of
-from handrail.storage.postgres.session import Session, storable
+from handrail.storage.postgres.session import Session
 from handrail.storage.transaction import Tx
+from handrail.text import scrub
 
 
 def move_in(target: Postgres, blobs: BlobStore, files: list[tuple[str, str]], source: Tx) -> int:
@@ -35,7 +36,7 @@ def move_in(target: Postgres, blobs: BlobStore, files: list[tuple[str, str]], so
 
 def _compare(table: export.Layout, source: Tx, target: Tx) -> None:
     for ours, theirs in zip_longest(*(chain.from_iterable(export.pages(tx, table)) for tx in (source, target))):
-        if tuple(storable(value) if isinstance(value, str) else value for value in ours or ()) != theirs:
+        if tuple(scrub(value) if isinstance(value, str) else value for value in ours or ()) != theirs:
             raise StorageError(f"its table {table.name} did not read back as it was written, so nothing was copied")
 
 

@@ -14,6 +14,7 @@ from psycopg.pq.abc import PGresult
 
 from handrail.storage.errors import StorageError, Unreachable
 from handrail.storage.transaction import Operation, Result, Tx
+from handrail.text import scrub
 
 MOST_PREPARED = 1000
 _UNLESS_GIVEN = {
@@ -136,14 +137,9 @@ class Session:
         return PgCursor(changed, self._rows.load_rows(0, result.ntuples, tuple))
 
 
-def storable(text: str) -> str:
-    """Replaces NUL, which PostgreSQL cannot store. Inputs and results keep theirs, because JSON escapes it."""
-    return text.replace("\0", "\ufffd")
-
-
 def _as_text(value: Any) -> bytes | None:
     if isinstance(value, str):
-        return storable(value).encode(errors="replace")
+        return scrub(value).encode()
     if value is None:
         return None
     return b"%r" % value if isinstance(value, float) else b"%d" % value

@@ -22,6 +22,7 @@ from handrail.runtime.values.digests import digest_of
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import requests
+from handrail.text import scrub, well_formed_json
 
 log = logging.getLogger(__name__)
 
@@ -128,12 +129,13 @@ async def _body(model: type[BaseModel], request: web.Request) -> BaseModel:
         raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES)
     try:
         content = await request.clone(client_max_size=MAX_BODY_BYTES).read()
-        return model.model_validate_json(content.decode("utf-8-sig") or "{}")
-    except (UnicodeDecodeError, web.RequestPayloadError, ConnectionError):
+        return model.model_validate_json(well_formed_json(content.decode("utf-8-sig", "replace")) or "{}")
+    except (web.RequestPayloadError, ConnectionError):
         raise Refused(400, "malformed", "The body cannot be read. Send JSON, in UTF-8.") from None
     except ValidationError as error:
-        is_malformed = error.errors()[0]["type"] == "json_invalid"
-        raise Refused(*(400, "malformed") if is_malformed else (422, "invalid"), explain(error, model)) from None
+        if error.errors()[0]["type"] == "json_invalid":
+            raise Refused(400, "malformed", f"{explain(error, model)} Send JSON, in UTF-8.") from None
+        raise Refused(422, "invalid", explain(error, model)) from None
 
 
 def _query(model: type[BaseModel], request: web.Request) -> BaseModel:
@@ -163,7 +165,7 @@ def _refusal(error: Exception, request: web.Request) -> web.Response:
         case _:
             log.error("%s %s failed", request.method, request.match_info.route.name, exc_info=error)
             status, code, message = 500, "internal", "Something went wrong, and it is in the service's log."
-    response = _json(Refusal(error=code, message=_shortened(message).encode(errors="replace").decode()), status)
+    response = _json(Refusal(error=code, message=scrub(_shortened(message))), status)
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

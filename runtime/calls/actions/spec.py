@@ -14,7 +14,7 @@ from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import receipts
-from handrail.runtime.values.codec import Codec, Unstorable
+from handrail.runtime.values.codec import Codec, OnChange, Unstorable
 from handrail.runtime.values.payloads import ToolOutput
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.records.events import EventKind
@@ -49,6 +49,7 @@ class ActionSpec:
     approvals: list[Granted]
     ignored_edit: dict[str, Any] | None
     """The details of an approved edit that the task has not followed, because of which the action must not be sent."""
+    on_change: OnChange
     is_command: bool = False
     heard: int | None = None
     """How many messages an agent had read when it chose this tool call. If another has come, it is not sent."""
@@ -76,7 +77,7 @@ class ActionSpec:
     def record_receipt(self, action: ActionRecord, receipt: Any, by: SettledBy) -> ActionEvent:
         try:
             brief = receipt.brief if isinstance(receipt, ShellResult | ToolOutput) else None
-            stored = blank_json(self.codec.round_trip(receipt)[0], self.invocation.secrets())
+            stored = blank_json(self.codec.round_trip(receipt, self.on_change)[0], self.invocation.secrets())
             action_state.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:
             action_state.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)

@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestServer
 from pydantic import SecretStr
 
 from handrail import StepFailed, checks
-from handrail.runtime.calls.processes import KEPT_BYTES
+from handrail.runtime.calls.processes import KEPT_CHARACTERS
 
 
 def sh(script, *arguments):
@@ -87,7 +87,7 @@ async def test_only_the_end_of_the_output_is_kept_and_secrets_are_blanked(app, f
         )
         return [len(result.stdout), result.stdout[-18:], result.truncated]
 
-    assert (await finish(task)).result == [KEPT_BYTES + 3, "[secret] [secret]\n", True]
+    assert (await finish(task)).result == [KEPT_CHARACTERS + 3, "[secret] [secret]\n", True]
     stored = b"".join(path.read_bytes() for path in database.parent.glob("handrail.db*"))
     assert b"hunter2" not in stored and b"sesame" not in stored
 
