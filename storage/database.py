@@ -51,6 +51,9 @@ class Database(Protocol):
     def probe(self, tx: Tx) -> None:
         """Makes a write that changes no record but whose commit must reach the disk, to test that writes work."""
 
+    def require_usable(self) -> None:
+        """Raises, with the fix, if this process could not create, migrate or write the records. It changes nothing."""
+
     def examine(self) -> int:
         """Returns how many migrations the database lacks. Raises if it is damaged."""
 

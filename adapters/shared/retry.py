@@ -81,6 +81,7 @@ class Health:
             if self._now() - self._changed_at >= UNHEALTHY_AFTER:
                 self._seconds_lost, self._failures = 0.0, 0
             self._changed_at = self._now()
+        if self._cause is None or (isinstance(error, Obstructed) and str(error) != self._cause):
             logger.warning("%s failed and will be retried: %s", self._activity, error)
         self._cause = str(error)
         pause = BACKOFF_SECONDS[min(self._failures, len(BACKOFF_SECONDS) - 1)]

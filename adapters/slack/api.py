@@ -1,23 +1,35 @@
 """Slack's Web API: each call made once, each failure a `PlatformError`."""
 
+import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from handrail.adapters.errors import ChatGone, PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Attachment
-from handrail.adapters.shared.retry import SettingRefused
+from handrail.adapters.shared.retry import Obstructed, SettingRefused
 from handrail.adapters.slack.errors import TOKEN_ADVICE, translate
 from handrail.adapters.slack.inbound import Identity
 from handrail.network.aiohttp_client import client_session
 from handrail.text import scrub
 
+logger = logging.getLogger(__name__)
+
 TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10, sock_read=30)
 PAGE_SIZE = 200
 CHANNELS_A_PAGE = 999
 MOST_PAGES_OF_CHANNELS = 5
+MOST_WARNINGS_LOGGED = 50
+SOCKET_MODE_OFF = (
+    "Socket Mode is not turned on for this Slack app, so no message arrives. "
+    "Turn it on at https://api.slack.com/apps, under Socket Mode."
+)
+
+_NEEDS_NO_LOG = re.compile("charset|already_in_channel|Socket Mode is not turned on")
 
 Result = TypeVar("Result")
 
@@ -28,6 +40,7 @@ class WebApi:
         self.client = AsyncWebClient(bot_token, base_url=api_url, retry_handlers=[])
         self.client.proxy = None  # The SDK has taken one from the environment, with no regard for NO_PROXY.
         self._direct_channels: dict[str, str] = {}
+        self._warned_of: set[str] = set()
 
     def session(self) -> aiohttp.ClientSession:
         """The session is opened on first use, because it needs a running event loop."""
@@ -44,7 +57,10 @@ class WebApi:
     ) -> Result:
         self.session()
         try:
-            return await method(**arguments)
+            answer = await method(**arguments)
+            if isinstance(answer, AsyncSlackResponse):
+                self._log_warnings(answer)
+            return answer
         except PlatformError:
             raise
         except Exception as error:
@@ -65,6 +81,28 @@ class WebApi:
             raise SettingRefused(f"slack.bot_token is not a bot's token. {TOKEN_ADVICE['bot_token']}")
         return Identity(
             answer["user_id"], answer["bot_id"], answer.get("team_id") or "", answer.get("enterprise_id") or ""
+        )
+
+    async def socket_url(self, app_token: str) -> str:
+        opened = await self.prepare(self.client.apps_connections_open, token_setting="app_token", app_token=app_token)
+        # Slack still gives a URL, and a socket opens there, but nothing is ever sent on it.
+        if any("Socket Mode is not turned on" in warning for warning in _warnings(opened)):
+            raise Obstructed(SOCKET_MODE_OFF)
+        return str(opened["url"])
+
+    async def token_mismatch(self, app_token: str) -> str | None:
+        """Says so if the two tokens are of different apps. Without users:read, Slack does not give the bot's app."""
+        if not (named := re.match(r"xapp-\d+-(A[A-Z0-9]+)-", app_token)):
+            return None
+        try:
+            answer = await self.prepare(self.client.bots_info, bot=(await self.identify()).bot_id)
+        except PlatformError:
+            return None
+        if (bots_app := (answer["bot"] or {}).get("app_id")) in (None, named[1]):
+            return None
+        return (
+            f"slack.app_token is of the app {named[1]}, and slack.bot_token of {bots_app}, so what people send the "
+            f"bot does not arrive. Copy both from https://api.slack.com/apps/{bots_app}."
         )
 
     async def channel(self, native_id: str) -> str:
@@ -126,3 +164,23 @@ class WebApi:
     async def _post_bytes(self, url: str, content: bytes) -> int:
         async with self.session().post(url, data=content) as response:
             return response.status
+
+    def _log_warnings(self, answer: AsyncSlackResponse) -> None:
+        """Each is logged once. A call that worked may still say that a text was cut, or that a method is to go."""
+        for warning in _warnings(answer):
+            line = f"Slack warns about {answer.api_url.rpartition('/')[2]}: {warning[:300]}"
+            is_new = line not in self._warned_of and len(self._warned_of) < MOST_WARNINGS_LOGGED
+            if is_new and not _NEEDS_NO_LOG.search(warning):
+                self._warned_of.add(line)
+                logger.warning("%s", line)
+
+
+def _warnings(answer: AsyncSlackResponse) -> list[str]:
+    data = answer.data if isinstance(answer.data, dict) else {}
+    metadata = data.get("response_metadata") or {}
+    found = [
+        *(metadata.get("messages") or ()),
+        *(metadata.get("warnings") or ()),
+        *(data.get("warning") or "").split(","),
+    ]
+    return [str(each) for each in found if each]

@@ -44,9 +44,11 @@ async def check(api: WebApi, app_token: str | None, chats: Iterable[str]) -> Asy
 
 async def check_app_token(api: WebApi, app_token: str) -> Finding:
     try:
-        await api.prepare(api.client.apps_connections_open, app_token=app_token, token_setting="app_token")
+        await api.socket_url(app_token)
     except PlatformError as error:
         return Finding.of_failure("slack.app_token", error)
+    if mismatch := await api.token_mismatch(app_token):
+        return Finding("error", mismatch)
     return Finding("ok", "slack.app_token can open a socket.")
 
 

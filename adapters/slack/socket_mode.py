@@ -15,7 +15,7 @@ from slack_sdk.socket_mode.response import SocketModeResponse
 from handrail.adapters.errors import Unavailable
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health, network_failure
-from handrail.adapters.slack.api import WebApi
+from handrail.adapters.slack.api import SOCKET_MODE_OFF, WebApi
 from handrail.adapters.slack.errors import REACH_ADVICE
 from handrail.adapters.slack.inbound import Payload, Receive
 
@@ -27,6 +27,10 @@ CLOSE_TIMEOUT = 0.5
 
 _ROUTINE_DISCONNECTS = {"warning", "refresh_requested"}
 _ADVICE = f"Check that Socket Mode is on in the app's settings. {REACH_ADVICE}"
+_ADVICE_BY_REASON = {
+    "link_disabled": SOCKET_MODE_OFF,
+    "too_many_websockets": "Slack allows an app ten sockets. Stop the other programs that use this app's tokens.",
+}
 
 Socket = aiohttp.ClientWebSocketResponse
 
@@ -37,6 +41,7 @@ class SocketMode:
         self._app_token = app_token
         self._intake = intake
         self._receive = receive
+        self._is_greeted = False
 
     async def run(self, health: Health) -> None:
         while True:
@@ -45,16 +50,15 @@ class SocketMode:
             # The reader outlives Slack's notice of a refresh, so the old socket serves while the new one opens.
             self._intake.in_background(self._read(socket, endings))
             if (reason := await endings.get()) not in _ROUTINE_DISCONNECTS:
-                await health.back_off(Unavailable(f"the socket to Slack was lost ({reason}). {_ADVICE}"))
+                advice = _ADVICE_BY_REASON.get(reason, _ADVICE)
+                await health.back_off(Unavailable(f"the socket to Slack was lost ({reason}). {advice}"))
 
     async def _connect(self) -> Socket:
-        opened = await self._api.call(
-            self._api.client.apps_connections_open, token_setting="app_token", app_token=self._app_token
-        )
+        url = await self._api.socket_url(self._app_token)
         try:
             async with asyncio.timeout(HANDSHAKE_TIMEOUT):
                 return await self._api.session().ws_connect(
-                    opened["url"],
+                    url,
                     heartbeat=HEARTBEAT,
                     timeout=aiohttp.ClientWSTimeout(ws_close=CLOSE_TIMEOUT),
                 )
@@ -68,11 +72,24 @@ class SocketMode:
                 envelope = _decode(frame)
                 if envelope.get("type") == "disconnect":
                     endings.put_nowait(str(envelope.get("reason")))
+                elif envelope.get("type") == "hello" and not self._is_greeted:
+                    self._is_greeted = True  # later ones count the socket that is being replaced
+                    self._intake.in_background(self._check_set_up(envelope))
                 elif "envelope_id" in envelope:
                     self._intake.in_background(self._answer(socket, envelope))
         finally:
             endings.put_nowait("closed")
             await socket.close()
+
+    async def _check_set_up(self, hello: Payload) -> None:
+        if mismatch := await self._api.token_mismatch(self._app_token):
+            logger.error("%s", mismatch)
+        if isinstance(sockets := hello.get("num_connections"), int) and sockets > 1:
+            logger.info(
+                "Slack counts %d sockets for this app, and sends each message to only one. If messages go missing, "
+                "stop whatever uses its tokens, other than this installation's gateways",
+                sockets,
+            )
 
     async def _answer(self, socket: Socket, envelope: Payload) -> None:
         if (answer := await self._receive(envelope.get("payload", {}))) is not None:

@@ -1,6 +1,7 @@
 """The `Adapter` for Telegram."""
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
@@ -32,6 +33,8 @@ from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
 from handrail.text import scrub
+
+logger = logging.getLogger(__name__)
 
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 GENERAL_TOPIC = "1"
@@ -143,6 +146,8 @@ class TelegramAdapter:
 
     async def _sign_in(self) -> User:
         me = await self._api.call(self._api.bot.get_me)
+        for warning in await doctor.warnings_at_start(self._api, me, self._webhook_url):
+            logger.warning("%s", warning)
         await self._source.register()
         return me
 

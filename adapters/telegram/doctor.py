@@ -1,6 +1,8 @@
 """Checks the token, webhook and chats for `handrail doctor`. It posts nothing, and changes nothing."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from telegram import ChatMember, User, WebhookInfo
@@ -14,6 +16,8 @@ _PRIVACY = "Turn it off with /setprivacy at @BotFather and add the bot again, or
 
 
 async def check(api: BotApi, webhook_url: str | None, chats: Iterable[str]) -> AsyncIterator[Finding]:
+    if webhook_url and urlsplit(api.bot.base_url).hostname == "api.telegram.org" and not _could_be_public(webhook_url):
+        yield Finding("error", "telegram.webhook_url must be a public HTTPS address on port 443, 80, 88 or 8443.")
     try:
         me = await api.call(api.bot.get_me)
         yield Finding("ok", f"telegram.token is that of @{me.username}: https://t.me/{me.username}")
@@ -21,10 +25,42 @@ async def check(api: BotApi, webhook_url: str | None, chats: Iterable[str]) -> A
     except PlatformError as error:
         yield Finding.of_failure("telegram.token", error)
         return
-    if not me.can_read_all_group_messages:
-        yield Finding("warning", f"Privacy mode is on, so in a group the bot may miss an @mention. {_PRIVACY}")
+    for warning in _about_groups(me):
+        yield Finding("warning", warning)
     for chat in chats:
         yield await _chat(api, me, chat)
+
+
+async def warnings_at_start(api: BotApi, me: User, webhook_url: str | None) -> list[str]:
+    """What the service logs before it takes the bot's messages for itself."""
+    found = list(_about_groups(me))
+    with suppress(PlatformError):
+        if (theirs := (await api.call(api.bot.get_webhook_info)).url) and theirs != webhook_url:
+            found.append(
+                f"This bot had a webhook at {urlsplit(theirs).hostname}, which now gets no more messages. "
+                "If a program there needs them, give Handrail a bot of its own."
+            )
+    return found
+
+
+def _about_groups(me: User) -> Iterator[str]:
+    if me.can_join_groups is False:
+        yield "The bot cannot be added to groups. To allow it, send /setjoingroups to @BotFather."
+    if not me.can_read_all_group_messages:
+        yield f"Privacy mode is on, so in a group the bot may miss an @mention. {_PRIVACY}"
+
+
+def _could_be_public(url: str) -> bool:
+    """Telegram's own servers refuse any other webhook. A Bot API server of one's own takes any."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme != "https" or parts.port not in (None, 443, 80, 88, 8443) or "." not in (parts.hostname or ""):
+            return False
+    except ValueError:
+        return False
+    with suppress(ValueError):
+        return ip_address(parts.hostname or "").is_global
+    return True
 
 
 def _webhook(info: WebhookInfo, ours: str | None) -> Finding:

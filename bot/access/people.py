@@ -1,6 +1,7 @@
 """Who holds which role. Nobody who is not listed holds any."""
 
 import getpass
+import os
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from typing import Self
@@ -131,7 +132,10 @@ class People(StoredRoles):
 
 
 def local_person() -> str:
-    return f"{TERMINAL}:{getpass.getuser()}"
+    try:
+        return f"{TERMINAL}:{getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have a number and no name
+        return f"{TERMINAL}:{os.getuid()}"
 
 
 def is_local(person: str) -> bool:

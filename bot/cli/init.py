@@ -132,7 +132,9 @@ def _credentials(platform: Platform, answers: Answers) -> dict[str, str]:
                 accepted, shown = values, found
                 break
         else:
-            raise SetupError(f"No settings were written. Correct {source} and run this again, or pass --no-check.")
+            raise SetupError(
+                f"No settings were written. Correct {source} or the fault above and try again, or pass --no-check."
+            )
     return accepted
 
 

@@ -1,7 +1,9 @@
 """The one HTTP server: the platforms' routes, the API, the console, the health check and the metrics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 
@@ -60,19 +62,25 @@ def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
 
 @asynccontextmanager
 async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
-    connections, (host, _, port) = Connections(), listen.rpartition(":")
+    connections = Connections()
     app.middlewares.append(connections.middleware)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=connections.timeout)
     await runner.setup()
     try:
         assert runner.server, "it has been set up"
-        try:
-            server = await asyncio.get_running_loop().create_server(
-                partial(connections.accept, runner.server), host.strip("[]"), int(port), backlog=connections.backlog
-            )
-        except OSError as error:
-            raise SetupError(f"Cannot listen on {listen}: {error.strerror}. Change http.listen.") from None
+        server = await bind(listen, partial(connections.accept, runner.server), connections.backlog)
         with closing(server):
-            yield [socket.getsockname()[:2] for socket in server.sockets]
+            yield [each.getsockname()[:2] for each in server.sockets]
     finally:
         await runner.cleanup()
+
+
+async def bind(listen: str, accept: Callable[[], asyncio.BaseProtocol], backlog: int = 1) -> asyncio.Server:
+    host, _, port = listen.rpartition(":")
+    try:
+        return await asyncio.get_running_loop().create_server(accept, host.strip("[]"), int(port), backlog=backlog)
+    except (OSError, ValueError) as error:
+        number = getattr(error, "errno", None) or 0
+        is_of_a_socket = number > 0 and not isinstance(error, socket.gaierror)
+        cause = os.strerror(number) if is_of_a_socket else "it is not an address of this machine"
+        raise SetupError(f"Cannot listen on {listen}: {cause}. Change http.listen.") from None

@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import logging
+import resource
 import signal
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
@@ -26,10 +27,13 @@ log = logging.getLogger(__name__)
 
 GC_THRESHOLD = 20_000
 """The garbage collector's threshold. With the default of 700, busy runs would trigger it many times a second."""
+TOO_FEW_FILES, OPEN_FILES = 1024, 10_240
+"""macOS starts a process with 256, fewer than the runs that may be busy at once, and allows at least 10,240."""
 
 
 async def serve(settings: Settings, tasks: dict[str, Task], role: str | None = None) -> None:
     """`role` is `gateway` or `worker`. If it is None, the process is both."""
+    allow_more_open_files()
     stop, clock = stop_on_signals(), SharedClock() if settings.temporal else SystemClock()
     async with Store.open(settings.records) as store, serving(store, clock, settings, tasks, role=role) as service:
         names = list(settings.platforms) if role != "worker" else []
@@ -83,6 +87,13 @@ async def serving(
             web_app = application(store, clock, service, settings, routes)
             service.addresses = await stack.enter_async_context(listening(settings.http.listen, web_app))
         yield service
+
+
+def allow_more_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < TOO_FEW_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, OPEN_FILES) if hard > 0 else OPEN_FILES, hard))
 
 
 def exempt_start_up_from_collection() -> None:

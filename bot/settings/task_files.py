@@ -42,7 +42,7 @@ def _load(source: str, folder: Path) -> ModuleType:
         sys.path.append(search)
     try:
         return _import_file(path) if path else importlib.import_module(source)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
         raise SetupError(f"Cannot load the tasks in {source}{where}: {type(error).__name__}: {error}") from error

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -26,7 +26,8 @@ class SharedBlobStore(BlobStore):
 
     @classmethod
     def in_database(cls, conninfo: str) -> Self:
-        return cls(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "handrail", "files"), conninfo)
+        cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # a container may have no home
+        return cls(Path(cache, "handrail", "files"), conninfo)
 
     def put(self, name: str, content: bytes) -> str:
         self._run(KEEP, hashlib.sha256(content).hexdigest(), name, content, time.time())
@@ -54,7 +55,8 @@ class SharedBlobStore(BlobStore):
 
     def _cache(self, name: str, content: bytes) -> str:
         cache = BlobStore(self.folder)
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # `put` meets it again, and words it
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             return cache.put(name, content)
         except Altered as error:

@@ -14,7 +14,7 @@ from handrail.storage import export, migrations
 from handrail.storage.blobs import BlobStore
 from handrail.storage.database import Connections
 from handrail.storage.errors import StorageError, Unreachable
-from handrail.storage.postgres import locks, schema
+from handrail.storage.postgres import locks, requirements, schema
 from handrail.storage.postgres.blobs import SharedBlobStore
 from handrail.storage.postgres.connections import Reader, Writer, listen
 from handrail.storage.postgres.session import Session, with_defaults
@@ -69,6 +69,10 @@ class Postgres:
     def probe(self, tx: Tx) -> None:
         """Does nothing, because every commit already updates a row in `writers`."""
 
+    def require_usable(self) -> None:
+        with self._checked_session():
+            pass
+
     def examine(self) -> int:
         with self.session() as session:
             return len(migrations.after(schema.applied(session) or 0))
@@ -93,15 +97,27 @@ class Postgres:
 
     @contextmanager
     def session(self) -> Iterator[Session]:
+        with self._naming_it(), closing(Session(self._conninfo)) as session:
+            yield session
+
+    @contextmanager
+    def _checked_session(self) -> Iterator[Session]:
+        with self._naming_it():
+            requirements.require_own_sessions(self._conninfo)
+        with self.session() as session:
+            requirements.require_rights(session)
+            yield session
+
+    @contextmanager
+    def _naming_it(self) -> Iterator[None]:
         try:
-            with closing(Session(self._conninfo)) as session:
-                yield session
+            yield
         except (StorageError, psycopg.Error) as error:
             fix = " Check the URL, and that the server is running." * isinstance(error, Unreachable)
             raise StorageError(f"Cannot use the database {self}: {str(error).rstrip('.')}.{fix}") from None
 
     def _prepare(self) -> None:
-        with self.session() as session:
+        with self._checked_session() as session:
             schema.migrate(session)
         self._blobs.trim_cache()
 

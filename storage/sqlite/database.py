@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from glob import escape
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,6 +20,7 @@ from handrail.storage.transaction import Notifications, Operation, Result, Tx
 PROBE_ALLOWANCE = 0.5
 """How long to wait for a lock, since `is_held` takes it for a moment."""
 MAPPED_BYTES = 2**31
+FULLER_SQLITE = "Use a Python whose SQLite has FTS5 and JSON, such as that of python.org."
 
 
 class SqliteFile:
@@ -63,6 +65,25 @@ class SqliteFile:
 
     def probe(self, tx: Tx) -> None:
         tx.execute(f"PRAGMA user_version = {tx.value('PRAGMA user_version')}")
+
+    def require_usable(self) -> None:
+        real = self.path.resolve()
+        if not os.access(real.parent, os.W_OK | os.X_OK) or not real.parent.is_dir():
+            raise StorageError(f"Cannot write {self}. Create its folder, and run as the user who owns it.")
+        if real.is_dir():
+            raise StorageError(
+                f"{self} is a folder. Set `database` to a file in it, such as {self.path / 'handrail.db'}."
+            )
+        # One start as another user, as with sudo, leaves files that the usual one cannot write.
+        for path in (real, Path(f"{real}-wal"), Path(f"{real}-shm"), *real.parent.glob(f"{escape(real.name)}.*.lock")):
+            if path.exists() and not os.access(path, os.R_OK | os.W_OK):
+                raise StorageError(f"Cannot write {path}. Run as the user who owns it, or change its owner.")
+        try:
+            with closing(connect(Path(":memory:"), writer=False)) as trial:
+                trial.execute("PRAGMA query_only = OFF")
+                migrations.migrate(trial)
+        except (sqlite3.Error, StorageError) as error:
+            raise StorageError(f"This Python's SQLite cannot make the tables: {error}. {FULLER_SQLITE}") from None
 
     def examine(self) -> int:
         with self._opened() as connection:

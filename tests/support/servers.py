@@ -7,12 +7,14 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from glob import glob
 from itertools import count
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.support import ROOT
 
@@ -93,6 +95,39 @@ class Postgres(Server):
     def _answers(self):
         with suppress(psycopg.OperationalError):
             return self.run("SELECT 1")
+
+
+class PgBouncer(Server):
+    """Few machines have it, and conda-forge does not, so its tests are skipped without it."""
+
+    def __init__(self, postgres, **settings):
+        self._postgres, self._settings = postgres, settings
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+        if not self._program:
+            pytest.skip("needs PgBouncer: apt install pgbouncer")
+
+    def prepare(self):
+        settings = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": "", "auth_type": "any"}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self._postgres.port} user=handrail", "[pgbouncer]"]
+        lines += [f"{key} = {value}" for key, value in (settings | self._settings).items()]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines))
+        self.folder.chmod(0o755)
+
+    def start(self):
+        self._spawn([self._program, "pgbouncer.ini"], **self._postgres._as)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def fill_pool(self, url):
+        """As on a server in use, there are then several processes to lend out."""
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(lambda _: self._postgres.run("SELECT pg_sleep(0.1)", url), range(3)))
+
+    def _answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
 
 
 class Temporal(Server):

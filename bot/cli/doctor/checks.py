@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
 from handrail.adapters import registry
 from handrail.adapters.errors import Misconfigured
@@ -16,7 +15,7 @@ from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.service.case_task import case_tasks
 from handrail.bot.service.drill_task import drill_tasks
-from handrail.bot.service.http import require_listener
+from handrail.bot.service.http import bind, require_listener
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
@@ -27,7 +26,6 @@ from handrail.runtime.roles import MEMBER
 from handrail.runtime.task import Task
 from handrail.runtime.worker.locks import SERVE_LOCK
 from handrail.storage import migrations
-from handrail.storage.errors import StorageError
 from handrail.storage.records.reviews import Review
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.tables import calls, outbox, reviews
@@ -45,6 +43,7 @@ class Checks:
         self._tasks: dict[str, Task] | None = None
         self._open_reviews: list[Review] = []
         self._has_records = False
+        self._is_served = False
 
     async def tasks(self) -> AsyncIterator[Finding]:
         settings = self._settings
@@ -57,25 +56,42 @@ class Checks:
             yield finding
 
     async def database(self) -> AsyncIterator[Finding]:
-        records, is_served = self._settings.records, False
-        if isinstance(records, SqliteFile) and not all(
-            os.access(path, os.W_OK) for path in (records.path.parent, *[records.path] * records.exists())
-        ):
-            raise StorageError(f"Cannot write {records}. Create its folder, and run as the user who owns it.")
+        records = self._settings.records
+        await asyncio.to_thread(records.require_usable)
         lacking = await asyncio.to_thread(records.examine) if records.exists() else len(migrations.scripts())
         if lacking == len(migrations.scripts()):
             yield Finding("ok", f"The database {records} will be created at the first start.")
-        elif lacking:
-            self._has_records = True
+            return
+        self._has_records, self._is_served = True, records.is_held(SERVE_LOCK)
+        if lacking:
             yield Finding("warning", f"{records} will be migrated at the next start. Back it up first.")
-        else:
-            self._has_records, is_served = True, records.is_held(SERVE_LOCK)
-            using = "a" if is_served else "no"
-            yield Finding("ok", f"The database {records} is sound, and {using} service is using it.")
-            for finding in await asyncio.to_thread(records.read, self._read_records):
-                yield finding
-        for finding in self._listening() if not is_served else ():
+            return
+        yield Finding(
+            "ok", f"The database {records} is sound, and {'a' if self._is_served else 'no'} service is using it."
+        )
+        for finding in await asyncio.to_thread(records.read, self._read_records):
             yield finding
+
+    async def files(self) -> AsyncIterator[Finding]:
+        records = self._settings.records
+        is_cache, folder = not isinstance(records, SqliteFile), records.files.folder.absolute()
+        nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+        # The folder that holds a SQLite file has been checked with the database.
+        if (is_cache or nearest == folder) and not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            fix = "Set XDG_CACHE_HOME to a folder of this user's." if is_cache else "Make it a folder of this user's."
+            yield Finding("error", f"Cannot write in {folder}, so no run could save a file. {fix}")
+
+    async def listening(self) -> AsyncIterator[Finding]:
+        if not (http := self._settings.http) or self._is_served:
+            return
+        try:
+            (await bind(http.listen, asyncio.Protocol)).close()
+        except SetupError as error:
+            if not self._settings.temporal:
+                raise
+            yield Finding("warning", f"{error} Or is that a gateway of yours?")  # it takes no lock by which to know it
+        else:
+            yield Finding("ok", f"{http.listen} is free to listen on.")
 
     async def temporal(self) -> AsyncIterator[Finding]:
         if section := self._settings.temporal:
@@ -139,18 +155,3 @@ class Checks:
             Finding("warning", f"Messages to {dead.chat} are held: {dead.cause} Add the bot there, and write to it.")
             for dead in outbox.dead_chats(tx)
         ]
-
-    def _listening(self) -> Iterator[Finding]:
-        if http := self._settings.http:
-            host, _, port = http.listen.rpartition(":")
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            try:
-                socket.create_server((host.strip("[]"), int(port)), family=family).close()
-            except OSError as error:
-                cause = str(error.strerror).partition(" (")[0]
-                if self._settings.temporal:  # a gateway takes no lock by which to know it
-                    yield Finding("warning", f"Cannot listen on {http.listen}: {cause}. Is that a gateway of yours?")
-                else:
-                    yield Finding("error", f"Cannot listen on {http.listen}: {cause}. Change http.listen.")
-            else:
-                yield Finding("ok", f"{http.listen} is free to listen on.")

@@ -13,6 +13,7 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.warnings import warnings_about
 from handrail.storage.errors import StorageError
+from handrail.storage.secrets import blank
 
 
 async def run_doctor(config: Path | None, replay: bool, as_json: bool) -> bool:
@@ -41,10 +42,22 @@ async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding
     doctor = Checks(settings)
     for warning in warnings_about(settings):
         yield Finding("warning", warning)
-    checks: list[Callable[[], AsyncIterator[Finding]]] = [doctor.tasks, doctor.database, doctor.temporal]
+    checks: list[Callable[[], AsyncIterator[Finding]]] = [
+        doctor.tasks,
+        doctor.database,
+        doctor.files,
+        doctor.listening,
+        doctor.temporal,
+    ]
+    errors: set[str] = set()
     for check in (*checks, doctor.platforms, doctor.people, doctor.assistant, *[doctor.replay] * replay):
         try:
             async for finding in check():
                 yield finding
         except (SetupError, Misconfigured, StorageError) as error:
-            yield Finding("error", str(error))
+            if str(error) not in errors:  # several checks may meet the same one
+                errors.add(str(error))
+                yield Finding("error", str(error))
+        except Exception as error:  # `serve` would most likely meet it too
+            cause = blank(f"{type(error).__name__}: {error}", settings.secrets())
+            yield Finding("error", f"The check of the {check.__name__} broke off with {cause}")

@@ -9,8 +9,9 @@ from functools import cached_property
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, TLSConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
-from temporalio.service import RPCError
+from temporalio.service import HttpConnectProxyConfig, RPCError
 
+from handrail.network.proxies import Proxy
 from handrail.runtime.ids import run_name
 from handrail.runtime.worker.temporal.workflow import WAKE, WORKFLOW
 
@@ -27,6 +28,7 @@ class TemporalClient:
     heartbeat_seconds: float
     api_key: str | None = field(default=None, repr=False)
     tls: TLSConfig | bool = field(default=False, repr=False)
+    proxy: Proxy | None = None
 
     @cached_property
     def _runtime(self) -> Runtime:
@@ -38,7 +40,12 @@ class TemporalClient:
     async def connect(self) -> Client:
         async with asyncio.timeout(CALL_TIMEOUT.total_seconds()):
             client = await Client.connect(
-                self.address, namespace=self.namespace, api_key=self.api_key, tls=self.tls, runtime=self._runtime
+                self.address,
+                namespace=self.namespace,
+                api_key=self.api_key,
+                tls=self.tls,
+                runtime=self._runtime,
+                http_connect_proxy_config=self.proxy and HttpConnectProxyConfig(self.proxy.address, self.proxy.login),
             )
         await self.check(client)
         return client

@@ -3,8 +3,12 @@
 import asyncio
 import base64
 import socket
+import ssl
 from contextlib import suppress
 from urllib.parse import urlsplit
+
+import pytest
+import trustme
 
 
 class FakeProxy:
@@ -89,3 +93,13 @@ async def _copy(reader, writer):
             writer.write(chunk)
     finally:
         writer.close()
+
+
+@pytest.fixture
+def certificate(tmp_path, monkeypatch):
+    """A server's context for site.test and 127.0.0.1, from a company's own authority that SSL_CERT_FILE names."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("site.test", "127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "company.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "company.pem"))
+    return context
