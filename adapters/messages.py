@@ -131,7 +131,13 @@ class Message(Incoming):
 
 
 def as_quotation(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.split("\n"))
+    """Whatever a reader may take for the end of a line is one, so that no part of it appears unmarked."""
+    return "\n".join(f"> {line}" for line in f"{text}\n".splitlines())
+
+
+def as_own_words(code: str) -> str:
+    """Keeps a line of code that starts with `>` from being a quotation, with a character that the parser drops."""
+    return "\n".join(f"\u2060{line}" if _QUOTED_LINE.match(line) else line for line in code.split("\n"))
 
 
 def without_quotations(text: str) -> str:

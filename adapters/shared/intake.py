@@ -38,7 +38,7 @@ class Intake:
         await asyncio.gather(*self._background, return_exceptions=True)
 
     async def store(
-        self, incoming: Message | Press | Submission, complete: Callable[[], Awaitable[Message]] | None = None
+        self, incoming: Message | Press | Submission, complete: Callable[[], Awaitable[Message | Press]] | None = None
     ) -> Acknowledgement | None:
         """Return None if storing it failed. Each chat's messages are stored in order, and no chat blocks another.
 

@@ -13,16 +13,30 @@ from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused
-from handrail.adapters.messages import Card, Form, Incoming, Message, Panel, Place, Profile, Submission, Upload
+from handrail.adapters.messages import (
+    Card,
+    Form,
+    Incoming,
+    Message,
+    Panel,
+    Place,
+    Press,
+    Profile,
+    Reference,
+    Submission,
+    Upload,
+)
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import doctor, files, home, http_events, inbound, modals, rendering
+from handrail.adapters.slack import content, doctor, files, home, http_events, inbound, modals, notices, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE
 from handrail.adapters.slack.inbound import Identity, Payload
 from handrail.adapters.slack.profiles import Profiles
+from handrail.adapters.slack.references import References
+from handrail.adapters.slack.senders import Senders
 from handrail.adapters.slack.socket_mode import SocketMode
 
 logger = logging.getLogger(__name__)
@@ -58,6 +72,7 @@ class SlackAdapter:
         self._redactor = Redactor([bot_token, self._app_token], loggers=["slack_sdk.web.async_base_client"])
         self._api = WebApi(bot_token, api_url)
         self._profiles = Profiles(self._api, now)
+        self._senders = Senders(self._profiles, now)
         self._token_health = Health("Signing in to Slack", now, sleep)
         self._socket_health = Health("Receiving from Slack", now, sleep)
         self._me: Identity | None = None
@@ -155,6 +170,10 @@ class SlackAdapter:
     async def profile(self, person: str) -> Profile | None:
         return await self._profiles.of(Place(person).native_id)
 
+    async def references_of(self, message: Message) -> list[Reference]:
+        me = self._me = self._me or await self._api.identify()
+        return await References(self._api, self._profiles, me, message).all()
+
     async def open_form(self, opener: Incoming, form: Form) -> None:
         view = modals.view(opener, form)
         await self._api.prepare(self._api.client.views_open, trigger_id=opener.trigger, view=view)
@@ -180,23 +199,44 @@ class SlackAdapter:
     async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> Payload | None:
         try:
             incoming, visit = inbound.parse(payload, me), inbound.visit(payload, me)
-        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            if not (incoming or visit):
+                notices.log(payload)
+        except content.UNREADABLE as error:
             logger.warning("Skipped a payload from Slack that could not be read: %r", error)
             return {}
         if visit:  # Opening the DM now also spares a click in the home that call, while its trigger runs out.
-            self._on_visit(await self._moved_to_own_dm(visit))
+            self._on_visit(await self._placed(await self._moved_to_own_dm(visit), payload, me))
         if incoming is None:
+            return {}
+        if (
+            isinstance(incoming, Message)
+            and incoming.kind == "automated"
+            and not await self._senders.is_answered(incoming)
+        ):
             return {}
         if incoming.private and not incoming.ref and not isinstance(incoming, Submission):
             incoming = await self._moved_to_own_dm(incoming)
-        complete = None
-        if isinstance(incoming, Message) and incoming.files and (stubs := inbound.stubs(payload)):
-            complete = partial(self._with_stubs_described, incoming, stubs)
+        if inbound.is_in_home(payload):
+            incoming = await self._placed(incoming, payload, me)
+        complete = None if inbound.is_in_home(payload) else partial(self._completed, incoming, payload, me)
         if not (acknowledgement := await intake.store(incoming, complete)):
             return None
         if inbound.is_in_home(payload):
             self._on_visit(incoming)
         return modals.errors_response(payload["view"], acknowledgement.errors) if acknowledgement.errors else {}
+
+    async def _completed(self, incoming: Message | Press, payload: Payload, me: Identity) -> Message | Press:
+        """Ask Slack for what the payload lacks, which for most is nothing."""
+        if isinstance(incoming, Message) and incoming.files and (stubs := content.stubs(payload["event"])):
+            incoming = await self._with_stubs_described(incoming, stubs)
+        return await self._placed(incoming, payload, me)
+
+    async def _placed(self, incoming: AnyIncoming, payload: Payload, me: Identity) -> AnyIncoming:
+        """Talk that is neither to the bot nor in a thread is not worth a call."""
+        is_talk = isinstance(incoming, Message) and not (incoming.addressed or incoming.reply_to)
+        if incoming.outsider and not is_talk and inbound.membership(payload, me) == "unknown":
+            return replace(incoming, outsider=await self._senders.is_outsider(incoming, me))
+        return incoming
 
     async def _with_stubs_described(self, message: Message, stubs: set[str]) -> Message:
         """Look up the files' names, but give up soon so as not to lose the message. `download` reports any fault."""
@@ -205,7 +245,7 @@ class SlackAdapter:
             if upload.handle in stubs:
                 with suppress(PlatformError, TimeoutError, LookupError):
                     async with asyncio.timeout(LOOKUP_TIMEOUT):
-                        return inbound.upload(await files.describe(self._api, upload.handle))
+                        return content.upload(await files.describe(self._api, upload.handle))
             return upload
 
         return replace(message, files=tuple(await asyncio.gather(*map(described, message.files))))

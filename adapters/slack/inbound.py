@@ -1,24 +1,28 @@
 """Slack's payloads as neutral messages. Socket Mode and HTTP carry the same ones."""
 
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from handrail.adapters.messages import Incoming, Message, Place, Press, Submission, Upload, as_quotation
-from handrail.adapters.slack import modals
+from handrail.adapters.messages import Incoming, Message, Part, Place, Press, Submission, as_quotation
+from handrail.adapters.slack import content, modals
 from handrail.text import scrub
 
 Payload = dict[str, Any]
 Receive = Callable[[Payload], Awaitable[Payload | None]]
 """Returns the body of the acknowledgement, which is usually empty, or None if the payload must not be acknowledged."""
 
+SPLIT_AT = 4000
+"""Slack posts a longer text as several messages."""
+
 _TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
-_SLACKBOT = "USLACKBOT"
-_MARKUP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
-_QUOTATION = re.compile(r"^ *(?:(?:&gt;){3} ?((?s:.*))|&gt;(?![0-9=]) ?(.*))", re.MULTILINE)
-"""`>` quotes a line, and `>>>` all that follows. `>100` and `>=2` are comparisons."""
-_MENTION = re.compile(r"<(?:@|!(?:here|channel|everyone|subteam))")
+_NOTICES = (
+    *("channel_", "group_", "message_", "bot_add", "bot_remove", "bot_enable", "bot_disable", "reminder_"),
+    *("pinned_item", "unpinned_item", "ekm_", "tombstone", "joiner_", "huddle_", "sh_room_", "slackbot_"),
+    *("app_conversation_", "assistant_app_thread", "tabbed_canvas_", "file_mention"),
+)
+"""How the subtypes of what Slack itself posts begin. Most name a person as their `user`."""
+_SYSTEM_USERS = {"USLACK", "USLACKBOT", "UREVOKEDU"}
 
 
 @dataclass(frozen=True)
@@ -28,15 +32,26 @@ class Identity:
     team_id: str
     enterprise_id: str
 
+    def is_ours(self, team: str | None) -> bool:
+        return bool(team) and team in (self.team_id, self.enterprise_id)
+
 
 def is_direct(channel: str) -> bool:
     return channel.startswith("D")
 
 
+def is_notice(message: Payload) -> bool:
+    """Whether Slack itself wrote it, as it does when someone joins or starts a huddle."""
+    return message.get("user") in _SYSTEM_USERS or (message.get("subtype") or "").startswith(_NOTICES)
+
+
 def parse(payload: Payload, me: Identity) -> Message | Press | Submission | None:
-    """Return None for anything that is not a person typing, pressing a button or submitting a form."""
+    """Return None for anything that is not a person typing, pressing a button or submitting a form.
+
+    The sender is marked as an outsider unless the payload shows that they are not.
+    """
     if payload.get("type") == "event_callback":
-        return _message(payload["event"], payload.get("team_id"), me)
+        return _message(payload, me)
     if payload.get("type") == "block_actions":
         return _press(payload, me)
     if payload.get("type") == "view_submission":
@@ -56,7 +71,7 @@ def visit(payload: Payload, me: Identity) -> Incoming | None:
         place=Place(f"slack:{event.get('channel') or event['user']}"),
         sender=f"slack:{event['user']}",
         private=True,
-        outsider=_is_outside(me, payload.get("team_id")),
+        outsider=membership(payload, me) != "ours",
     )
 
 
@@ -64,78 +79,111 @@ def is_in_home(payload: Payload) -> bool:
     return (payload.get("view") or {}).get("type") == "home"
 
 
-def upload(file: Payload) -> Upload:
-    """A stub has only an id, which then serves as its name."""
-    name = file.get("name") or file.get("title") or file["id"]
-    return Upload(scrub(name), file.get("size") or 0, file["id"])
+def membership(payload: Payload, me: Identity) -> Literal["ours", "outside", "unknown"]:
+    """On Enterprise Grid, the id of a sister workspace looks just like that of a Slack Connect guest's."""
+    teams, workspaces = _teams(payload)
+    sisters = {team for team, enterprise in workspaces if me.enterprise_id and enterprise == me.enterprise_id}
+    others = {team for team in teams if team and not me.is_ours(team) and team not in sisters}
+    is_shared = payload.get("is_ext_shared_channel")
+    if not others:
+        return "unknown" if is_shared and not any(teams) else "ours"
+    # A slash command always names its sender's organisation, if they have one.
+    if not me.enterprise_id or "command" in payload or any(team.startswith("E") for team in others):
+        return "outside"
+    return "ours" if is_shared is False else "unknown"
 
 
-def stubs(payload: Payload) -> set[str]:
-    """The ids of a message's files that Slack describes only when asked, as in a shared channel."""
-    files = payload["event"].get("files") or ()
-    return {file["id"] for file in files if file.get("file_access") == "check_file_info" and file.get("id")}
+def _teams(payload: Payload) -> tuple[list[str | None], Iterable[tuple[str | None, str | None]]]:
+    """The workspaces and organisations that it gives for the sender, and the organisation of each that it places."""
+    if "command" in payload:
+        return [payload.get("team_id")], [(payload.get("team_id"), payload.get("enterprise_id"))]
+    if "event" not in payload:
+        user, team = payload["user"], payload.get("team") or {}
+        placed = [(user.get("team_id"), user.get("enterprise_id")), (team.get("id"), team.get("enterprise_id"))]
+        return [user.get("team_id"), user.get("enterprise_id"), team.get("id")], placed
+    event = payload["event"].get("message") or payload["event"]
+    # In a channel shared with another organisation, the envelope's team says nothing of the sender.
+    envelope = None if payload.get("is_ext_shared_channel") else payload.get("team_id")
+    installations = [(each.get("team_id"), each.get("enterprise_id")) for each in payload.get("authorizations") or ()]
+    return [event.get("user_team") or event.get("team") or envelope], installations
 
 
-def _message(event: Payload, team: str | None, me: Identity) -> Message | None:
-    if event["type"] not in {"message", "app_mention"} or event.get("subtype") not in _TYPED_SUBTYPES:
+def _message(payload: Payload, me: Identity) -> Message | None:
+    event = said = payload["event"]
+    if event["type"] not in {"message", "app_mention"}:
         return None
-    if event.get("bot_id") or event.get("user") in {None, me.user_id, _SLACKBOT}:
+    # Slack also reports a change when it adds a link's preview or counts a reply.
+    if is_changed := event.get("subtype") == "message_changed":
+        said = event["message"]
+        if "previous_message" not in event or content.read(event["previous_message"], me.user_id).mentions_me:
+            return None
+    is_an_apps = said.get("subtype") == "bot_message" or said.get("workflow_id") or said.get("bot_id") == me.bot_id
+    app_user = (said.get("bot_profile") or {}).get("user_id")
+    if is_an_apps or is_notice(said) or said.get("user") in (None, me.user_id, app_user):
         return None
-    files = tuple(upload(file) for file in event.get("files") or () if file.get("id"))
-    shared = [each["text"] for each in event.get("attachments") or () if each.get("is_share") and each.get("text")]
-    if "edited" in event or not (event.get("text") or files or shared):
+    channel, ts, thread = _id(event["channel"]), _id(said["ts"]), _id(said.get("thread_ts") or "")
+    held, is_edited = content.read(said, me.user_id), is_changed or "edited" in said
+    if is_edited and (is_direct(channel) or not held.mentions_me):
         return None
-    channel, ts = event["channel"], event["ts"]
-    text, mentions_me = _without_my_name(event.get("text") or "", me)
-    own = _QUOTATION.sub("", text)
+    is_described = held.is_described or said.get("subtype") not in _TYPED_SUBTYPES
+    addressed = held.mentions_me or is_direct(channel)
+    if said.get("bot_id") and not (addressed or thread):
+        return None
     return Message(
-        # The event's id would not do, because a mention comes as two events.
+        # The event's id would not do, because a mention comes as two events, and again with each edit.
         id=f"slack:{channel}:{ts}",
-        place=_place(channel, ts, event.get("thread_ts")),
-        sender=f"slack:{event['user']}",
+        place=_place(channel, ts, thread),
+        sender=f"slack:{_id(said['user'])}",
         private=is_direct(channel),
         ref=ts,
-        outsider=_is_outside(me, event.get("user_team") or event.get("team") or team),
-        text="\n".join([_as_typed(text), *(as_quotation(_as_typed(each)) for each in shared)]).strip(),
-        reply_to=event.get("thread_ts", ""),
-        addressed=mentions_me or is_direct(channel),
-        for_others=bool(_MENTION.search(own)),
-        mentions=_mentioned(own),
-        files=files,
+        outsider=membership(payload, me) != "ours",
+        text=as_quotation(held.text) if is_described and not held.is_described else held.text,
+        reply_to="" if thread == ts else thread,
+        addressed=addressed,
+        for_others=held.for_others,
+        mentions=held.mentions,
+        files=held.files,
+        kind="automated" if said.get("bot_id") else "edited" if is_edited else "described" if is_described else "typed",
+        part=None if is_edited else _part(said),
     )
 
 
+def _part(message: Payload) -> Part:
+    sent_at = float(message["ts"])
+    return Part(order=round(sent_at * 1e6), sent_at=sent_at, length=len(message.get("text") or ""), limit=SPLIT_AT)
+
+
 def _command(payload: Payload, me: Identity) -> Message:
-    text, _ = _without_my_name(payload.get("text", ""), me)
+    typed, channel = content.read({"text": payload.get("text")}, me.user_id), _id(payload["channel_id"])
     return Message(
-        id=f"slack:command:{payload['trigger_id']}",
-        place=Place(f"slack:{payload['channel_id']}"),
-        sender=f"slack:{payload['user_id']}",
-        private=is_direct(payload["channel_id"]),
-        outsider=_is_outside(me, payload.get("team_id")) or _is_in_another_enterprise(me, payload),
+        id=f"slack:command:{_id(payload['trigger_id'])}",
+        place=Place(f"slack:{channel}"),
+        sender=f"slack:{_id(payload['user_id'])}",
+        private=is_direct(channel),
+        outsider=membership(payload, me) != "ours",
         trigger=payload["trigger_id"],
-        text=_as_typed(text) or "help",
+        text="help" if typed.is_described else typed.text or "help",
         addressed=True,
-        for_others=bool(_MENTION.search(text)),
-        mentions=_mentioned(text),
+        for_others=typed.for_others,
+        mentions=typed.mentions,
     )
 
 
 def _press(payload: Payload, me: Identity) -> Press:
-    action, user = payload["actions"][0], payload["user"]["id"]
+    action, user = payload["actions"][0], _id(payload["user"]["id"])
     if is_in_home(payload):
         where, place, ref = "home", Place(f"slack:{user}"), ""
     else:
-        channel, ref = payload["channel"]["id"], payload["message"]["ts"]
+        channel, ref = payload["channel"]["id"], _id(payload["message"]["ts"])
         where, place = f"{channel}:{ref}", _place(channel, ref, payload["message"].get("thread_ts"))
     return Press(
-        id=f"slack:press:{where}:{user}:{action['action_id']}:{action['action_ts']}",
+        id=scrub(f"slack:press:{where}:{user}:{action['action_id']}:{action['action_ts']}"),
         place=place,
         sender=f"slack:{user}",
         private=is_in_home(payload) or is_direct(place.native_id),
         ref=ref,
         name=scrub(payload["user"].get("username") or ""),
-        outsider=_is_from_outside(me, payload),
+        outsider=membership(payload, me) != "ours",
         trigger=payload.get("trigger_id") or "",
         data=scrub(action["value"]),
     )
@@ -146,60 +194,24 @@ def _submission(payload: Payload, me: Identity) -> Submission:
     opening = modals.opening_of(view)
     return Submission(
         # If an acknowledgement is lost, the modal stays open and the person submits the same view again.
-        id=f"slack:view:{view['id']}",
+        id=f"slack:view:{_id(view['id'])}",
         place=opening.place,
-        sender=f"slack:{payload['user']['id']}",
+        sender=f"slack:{_id(payload['user']['id'])}",
         private=opening.private,
         ref=opening.ref,
         name=scrub(payload["user"].get("username") or ""),
-        outsider=_is_from_outside(me, payload),
+        outsider=membership(payload, me) != "ours",
         data=opening.data,
         values=modals.values_of(view),
     )
 
 
-def _is_from_outside(me: Identity, interaction: Payload) -> bool:
-    user, team = interaction["user"], interaction.get("team") or {}
-    return any(_is_outside(me, each) for each in (user.get("team_id"), user.get("enterprise_id"), team.get("id")))
-
-
-def _is_outside(me: Identity, team: str | None) -> bool:
-    """Another workspace of the same enterprise does not count as outside, since its people have the same ids."""
-    if not team or team in (me.team_id, me.enterprise_id):
-        return False
-    return not me.enterprise_id or team.startswith("E")
-
-
-def _is_in_another_enterprise(me: Identity, command: Payload) -> bool:
-    """Having no enterprise counts too. A slash command names its enterprise, so sister workspaces can be recognised."""
-    is_elsewhere = command.get("team_id") not in (None, me.team_id)
-    return bool(me.enterprise_id) and is_elsewhere and command.get("enterprise_id") != me.enterprise_id
-
-
-def _mentioned(text: str) -> tuple[str, ...]:
-    return tuple(f"slack:{user}" for user in re.findall(r"<@([A-Z0-9]+)", text))
-
-
 def _place(channel: str, ts: str, thread_ts: str | None) -> Place:
-    return Place(f"slack:{channel}", thread_ts or ("" if is_direct(channel) else ts))
+    return Place(f"slack:{_id(channel)}", _id(thread_ts or ("" if is_direct(channel) else ts)))
 
 
-def _without_my_name(text: str, me: Identity) -> tuple[str, bool]:
-    rest, count = re.subn(rf"<@{re.escape(me.user_id)}(?:\|[^<>]*)?>[:,：，]?[ \xa0]*", "", text)
-    return rest, count > 0
-
-
-def _as_typed(text: str) -> str:
-    unwrapped = _MARKUP.sub(_unwrap, _QUOTATION.sub(lambda quoted: as_quotation(quoted[1] or quoted[2] or ""), text))
-    return scrub(unwrapped.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")).strip()
-
-
-def _unwrap(markup: re.Match[str]) -> str:
-    target, label = markup[1], markup[2]
-    if target.startswith(("@", "#")):
-        return target[0] + (label or target[1:])
-    if target.startswith("!"):
-        return "@" + (label or target[1:]).removeprefix("@")
-    # Slack adds the scheme to a bare domain or address and keeps what was typed as the label.
-    scheme_was_added = label and target in {f"http://{label}", f"https://{label}", f"mailto:{label}", f"tel:{label}"}
-    return label if scheme_was_added else target
+def _id(value: object) -> str:
+    """What the database refused would never be acknowledged, and Slack would go on sending it."""
+    if not (isinstance(value, str) and value.isascii() and value.isprintable() and len(value) < 200):
+        raise ValueError(f"not an id: {value!r:.60}")
+    return value

@@ -7,6 +7,7 @@ from handrail.adapters.errors import ChatGone, Refused
 from handrail.adapters.messages import Profile
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import MissingScope
+from handrail.adapters.slack.inbound import Payload
 from handrail.text import scrub
 
 logger = logging.getLogger(__name__)
@@ -22,18 +23,22 @@ class Profiles:
         self._paused_until: float | None = None
 
     async def of(self, user: str) -> Profile | None:
-        if self._paused_until is not None and self._now() < self._paused_until:
-            return None
-        try:
-            found = (await self._api.prepare(self._api.client.users_info, user=user))["user"] or {}
-        except MissingScope:
-            if self._paused_until is None:
-                logger.info("The Slack app lacks users:read, so names are not looked up. See `handrail doctor`")
-            self._paused_until = self._now() + PAUSE_WITHOUT_SCOPE
-            return None
-        except (ChatGone, Refused):
-            return None
+        found = await self.user(user)
         profile = found.get("profile") or {}
         names = (profile.get("display_name"), profile.get("real_name"), found.get("real_name"), found.get("name"))
         name = next((name.strip() for name in names if name and name.strip()), "")
         return Profile(scrub(name), found.get("tz") or "") if name else None
+
+    async def user(self, user: str) -> Payload:
+        """It is empty if Slack will not say."""
+        if self._paused_until is not None and self._now() < self._paused_until:
+            return {}
+        try:
+            return (await self._api.prepare(self._api.client.users_info, user=user))["user"] or {}
+        except MissingScope:
+            if self._paused_until is None:
+                logger.info("The Slack app lacks users:read, so names are not looked up. See `handrail doctor`")
+            self._paused_until = self._now() + PAUSE_WITHOUT_SCOPE
+            return {}
+        except (ChatGone, Refused):
+            return {}

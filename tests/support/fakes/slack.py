@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import hmac
-import html
 import json
 import re
 import time
@@ -14,6 +13,7 @@ from aiohttp import web
 
 from tests.support.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
 from tests.support.fakes.slack_blocks import read_message
+from tests.support.fakes.slack_typing import BOT_MENTION, as_sent
 from tests.support.fakes.slack_views import Home, Modal
 
 SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
@@ -49,6 +49,8 @@ class FakeSlack(FakePlatform):
         """Whether a download gets the sign-in page although files.info answers."""
         self.shared_chats = set()
         """Channels shared with another organisation, whose events carry stubs for files."""
+        self.enterprise = None
+        """The id of the Enterprise Grid organisation that the workspace is part of."""
         self.page_size = 100
         self.has_home_tab = True
         self.homes = {}
@@ -64,6 +66,7 @@ class FakeSlack(FakePlatform):
         self._uploads = {}
         self._errors = {}
         self._users = {}
+        self._written = []
         self._triggers = {}
         self._used_triggers = set()
         self._last_microsecond = 0
@@ -96,11 +99,23 @@ class FakeSlack(FakePlatform):
         """The payload that carries an event, for `inject`."""
         return {"type": "event_callback", "team_id": "T0001", "event_id": f"Ev{next(self._serial)}", "event": event}
 
-    def set_profile(self, person, name, zone="UTC", *, real_name=""):
+    def set_profile(self, person, name, zone="UTC", *, real_name="", **fields):
         """Have users.info describe a person. It does not know anyone else."""
         user = _native(self.person(person))
         profile = {"display_name": name, "real_name": real_name or name}
-        self._users[user] = {"id": user, "name": user.lower(), "tz": zone, "profile": profile}
+        self._users[user] = {
+            "id": user,
+            "name": user.lower(),
+            "team_id": "T0001",
+            "tz": zone,
+            "profile": profile,
+            **fields,
+        }
+
+    def write(self, chat, **message):
+        """Add a message to a chat's history without delivering it, such as another app's alert. Returns its `ts`."""
+        self._written.append((chat, {"type": "message", "ts": self._next_ts(), **message}))
+        return self._written[-1][1]["ts"]
 
     async def open_home(self, person=1, tab="home"):
         user, channel = _native(self.person(person)), _native(self.dm(person))
@@ -155,11 +170,13 @@ class FakeSlack(FakePlatform):
         if command == "/handrail":
             assert not thread and not reply_to, "Slack has no slash commands in threads"
             assert not files, "a slash command carries no files"
-            form = {"command": command, "text": _as_stored(rest), "channel_id": channel, "user_id": user}
+            # A command has markup and no blocks (interactivity/implementing-slash-commands).
+            form = {"command": command, "text": as_sent(rest)["text"], "channel_id": channel, "user_id": user}
             return self._deliver(Said(chat), form | {"team_id": "T0001", "trigger_id": self._trigger(person)})
         said = Said(chat, self._next_ts(), thread or (reply_to.ref if reply_to else ""))
-        text = f"<@{self.bot_user}> " * mention + _as_stored(text)
-        event = {"channel": channel, "user": user, "ts": said.ref, "text": text}
+        event = {"channel": channel, "user": user, "ts": said.ref, **as_sent(f"{BOT_MENTION} " * mention + text)}
+        # A message with files names no team (FileShareMessageEvent in slackapi/node-slack-sdk).
+        event |= {"client_msg_id": f"m{said.ref}"} | ({} if files else {"team": "T0001"})
         event |= {"thread_ts": said.thread} if said.thread else {}
         assert len(files) <= 10, "Slack takes ten files a message"
         describe = _stub if chat in self.shared_chats else self._file_object
@@ -169,7 +186,8 @@ class FakeSlack(FakePlatform):
         payloads = [self.event(type="message", channel_type="im" if direct else "channel", **subtype, **event)]
         if mention and not direct:
             payloads.append(self.event(type="app_mention", **event))
-        return self._deliver(said, *payloads)
+        self._written.append((chat, {"type": "message", **event, **subtype}))
+        return self._deliver(said, *(each | {"is_ext_shared_channel": chat in self.shared_chats} for each in payloads))
 
     def _press(self, post, data, person):
         if isinstance(post, Home):
@@ -298,7 +316,7 @@ class FakeSlack(FakePlatform):
         if call.chat in self._gone or (call.chat and not call.chat.startswith(("slack:C", "slack:D", "slack:G"))):
             raise ApiError("channel_not_found")
         handler = {
-            "auth.test": lambda _: {"user_id": self.bot_user, "bot_id": self.bot_id, "team_id": "T0001"},
+            "auth.test": self._identity,
             "apps.connections.open": self._issue_socket_url,
             "conversations.open": lambda call: {"channel": {"id": "D" + call.arguments["users"][1:]}},
             "conversations.history": self._history,
@@ -330,6 +348,10 @@ class FakeSlack(FakePlatform):
             return [(call.chat, 7, 1), (call.chat, 16, 10), ("posts", 300, 60)]
         a_minute = {"chat.update": 50, "users.info": 100, "views.open": 100, "views.publish": 100}.get(call.method)
         return [(call.method, a_minute, 60)] if a_minute else []
+
+    def _identity(self, _):
+        grid = {"enterprise_id": self.enterprise} if self.enterprise else {}
+        return {"user_id": self.bot_user, "bot_id": self.bot_id, "team_id": "T0001", **grid}
 
     def _issue_socket_url(self, _):
         self.tickets.append(f"fake-ticket-{next(self._serial)}")
@@ -363,6 +385,7 @@ class FakeSlack(FakePlatform):
 
     def _stored(self, post, with_metadata=False):
         message = {"type": "message", "ts": post.ref, "user": self.bot_user, "bot_id": self.bot_id}
+        message |= {key: post.wire[key] for key in ("text", "blocks") if post.wire.get(key)}
         message |= {"thread_ts": post.thread} if post.thread else {}
         metadata = post.wire.get("metadata")
         if with_metadata and metadata and re.fullmatch(r"[\w-]+", metadata["event_type"]):
@@ -373,13 +396,19 @@ class FakeSlack(FakePlatform):
         if self.refuse_history:
             raise ApiError("missing_scope")
         query = call.arguments
-        messages = [
-            self._stored(post, with_metadata=query.get("include_all_metadata") == "1")
-            for post in self.posts
-            if (post.chat, post.deleted) == (call.chat, False)
-            and query.get("ts", "") in (post.thread, "" if post.wire.get("reply_broadcast") else post.thread)
-            and float(post.ref) > float(query.get("oldest", 0))
-        ]
+        thread, posts = query.get("ts"), [post for post in self.posts if post.chat == call.chat and not post.deleted]
+        shown = {post.ref for post in posts if post.wire.get("reply_broadcast")}
+        everything = [self._stored(post, with_metadata=query.get("include_all_metadata") == "1") for post in posts]
+        everything += [message for chat, message in self._written if chat == call.chat]
+
+        def is_listed(message):
+            # A thread's first message is listed whatever the times asked for (inferred from public reports).
+            at, oldest, latest = float(message["ts"]), float(query.get("oldest", 0)), float(query.get("latest", "inf"))
+            is_in_time = oldest <= at <= latest if query.get("inclusive") == "1" else oldest < at < latest
+            is_there = message.get("thread_ts") == thread or (not thread and message["ts"] in shown)
+            return message["ts"] == thread or (is_in_time and is_there)
+
+        messages = sorted(filter(is_listed, everything), key=lambda message: float(message["ts"]))
         if call.method == "conversations.history":
             messages.reverse()
         start = int(query.get("cursor", 0))
@@ -480,12 +509,6 @@ def _stub(file):
 
 def _native(chat):
     return chat.removeprefix("slack:")
-
-
-def _as_stored(typed):
-    """What Slack makes of typed text."""
-    linked = re.sub(r"https?://\S+", r"<\g<0>>", html.escape(typed, quote=False))
-    return re.sub(r"@(here|channel)\b", r"<!\1>", re.sub(r"@U\d{4}\b", r"<\g<0>>", linked))
 
 
 def _envelope_type(payload):
