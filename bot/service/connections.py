@@ -6,9 +6,7 @@ import resource
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-REQUEST_TIMEOUT = 20.0
-"""The seconds allowed for a request's headers, again for its body, and again between requests."""
-MAX_CONNECTIONS = 4096
+from handrail.bot.web.limits import MAX_CONNECTIONS, REQUEST_TIMEOUT
 
 
 class Connections:

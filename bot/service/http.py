@@ -14,9 +14,11 @@ from handrail.bot.service.metrics import Metrics
 from handrail.bot.service.service import Service
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
+from handrail.bot.web import limits, webhooks
 from handrail.bot.web.api.operations import Api
 from handrail.bot.web.api.protocol import sub_application
 from handrail.bot.web.console.application import console
+from handrail.bot.web.methods import answer_options
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
@@ -43,11 +45,12 @@ def application(
     async def home(_: web.Request) -> web.Response:
         raise web.HTTPFound("/console/")
 
-    app, metrics = web.Application(), Metrics(store, clock, service)
-    app.add_routes([web.get("/", home), web.get("/healthz", health), web.get("/metrics", metrics.respond), *routes])
+    app, metrics = web.Application(middlewares=[answer_options]), Metrics(store, clock, service)
+    app.add_routes([web.get("/", home), web.get("/healthz", health), web.get("/metrics", metrics.respond)])
+    app.add_routes(webhooks.recorded(service.refusals, route) for route in routes)
     operations = Api(store, clock, service.runtime, service.people, settings).operations()
     tokens = settings.http.tokens if settings.http else {}
-    app.add_subapp("/v1", sub_application(store, tokens, operations, metrics.count_request))
+    app.add_subapp("/v1", sub_application(store, service.refusals, tokens, operations, metrics.count_request))
     app.add_subapp("/console", console(store, clock, service.people, settings))
     return app
 
@@ -64,7 +67,16 @@ def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
 async def listening(listen: str, app: web.Application) -> AsyncIterator[list[tuple[str, int]]]:
     connections = Connections()
     app.middlewares.append(connections.middleware)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, keepalive_timeout=connections.timeout)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        shutdown_timeout=2,
+        keepalive_timeout=connections.timeout,
+        max_line_size=limits.MAX_LINE_BYTES,
+        max_field_size=limits.MAX_LINE_BYTES,
+        max_headers=limits.MAX_HEADERS,
+        auto_decompress=False,  # The API does that itself, once it has checked the token.
+    )
     await runner.setup()
     try:
         assert runner.server, "it has been set up"

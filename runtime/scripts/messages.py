@@ -1,6 +1,6 @@
 """What a script can say, and what it is told in return. These are the bodies of the HTTP API too."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -38,6 +38,11 @@ def _data_of_at_most(limit: int) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def _stating(limit: int) -> Any:
+    """JSON Schema has no keyword for the size of a value, so the OpenAPI document gives it in words."""
+    return Field(description=f"At most {limit:,} bytes, as JSON.")
 
 
 _AS_SHOWN = BeforeValidator(lambda text: scrub(as_shown(text)) if isinstance(text, str) else text)
@@ -108,14 +113,14 @@ class Evidence(Body):
     """Something that the script has found. It is shown as reported, and verifies nothing."""
 
     name: Name
-    value: Annotated[JsonValue, _data_of_at_most(MAX_EVIDENCE_BYTES)] = True
+    value: Annotated[JsonValue, _data_of_at_most(MAX_EVIDENCE_BYTES), _stating(MAX_EVIDENCE_BYTES)] = True
 
 
 class AskForReview(Body):
     """Ask people to approve this content. The same again gives the decision, and asks nobody twice."""
 
     name: Name
-    content: Annotated[JsonValue, _data_of_at_most(MAX_CONTENT_BYTES)]
+    content: Annotated[JsonValue, _data_of_at_most(MAX_CONTENT_BYTES), _stating(MAX_CONTENT_BYTES)]
     by: Name = "reviewer"
     quorum: Annotated[int, Field(ge=1, le=100)] = 1
     allow_self: bool = False

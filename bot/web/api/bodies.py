@@ -7,10 +7,12 @@ from pydantic import BaseModel, Field, JsonValue
 from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.runtime.scripts.messages import Body, Name
 from handrail.runtime.status import Summary
+from handrail.runtime.values.codec import MAX_VALUE_BYTES
 from handrail.storage.records.events import Event
 from handrail.storage.records.runs import State
 
 Cursor = Annotated[int, Field(ge=0, lt=2**62)]
+_STORED = Field(description=f"At most {MAX_VALUE_BYTES:,} bytes, as JSON.")
 
 
 class Nothing(Body):
@@ -19,14 +21,14 @@ class Nothing(Body):
 
 class StartTask(Body):
     task: Name
-    inputs: dict[str, JsonValue] = {}
+    inputs: Annotated[dict[str, JsonValue], _STORED] = {}
     chat: Annotated[str, Field(max_length=200)] | None = None
     """Where its card goes, such as `slack:C0OPS`."""
 
 
 class Signal(Body):
     name: Name
-    value: JsonValue = None
+    value: Annotated[JsonValue, _STORED] = None
 
 
 class WhichRuns(Body):

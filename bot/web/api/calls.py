@@ -6,6 +6,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 KEY_HEADER = "Idempotency-Key"
+RESUME_HEADER = "Last-Event-ID"
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,8 @@ class Operation:
     """The body of the response, or None for a stream of events."""
     handler: Callable[[Call, Any], Awaitable[BaseModel | web.StreamResponse]]
     status: int = 200
+
+    @property
+    def verb(self) -> str:
+        """What the record of refused attempts calls it, which is the chat's word where there is one."""
+        return "run" if self.name == "start" else self.name.partition("_")[0]

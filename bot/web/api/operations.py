@@ -12,10 +12,10 @@ from handrail.bot.delivery.default_chats import configured_chat, placed
 from handrail.bot.run_filter import BadFilter, read_filter
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.api import bodies
-from handrail.bot.web.api.calls import Call, Operation
-from handrail.bot.web.api.protocol import Refused
+from handrail.bot.web.api.calls import RESUME_HEADER, Call, Operation
+from handrail.bot.web.api.statuses import Refused
 from handrail.runtime.base.clock import Clock
-from handrail.runtime.errors import ControlRefused, UnknownRun
+from handrail.runtime.errors import ControlRefused, HiddenRun
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
 from handrail.runtime.runtime import Runtime
@@ -94,7 +94,7 @@ class Api:
         return bodies.EventPage(events=shown, next=shown[-1].id if found[query.limit :] else None)
 
     async def _stream(self, call: Call, query: bodies.FromEvent) -> web.StreamResponse:
-        number, last = await self._visible(call), call.request.headers.get("Last-Event-ID", "")
+        number, last = await self._visible(call), call.request.headers.get(RESUME_HEADER, "")
         after = int(last) if last.isdecimal() and len(last) < 19 else query.after
 
         def news(tx: Tx) -> tuple[list[Event], bool]:
@@ -104,6 +104,8 @@ class Api:
             return web.Response(status=204)  # which tells an EventSource not to connect again
         headers = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         stream = web.StreamResponse(headers=headers)
+        if call.request.method == "HEAD":
+            return stream
         with suppress(ConnectionError, StorageError):
             await stream.prepare(call.request)
             for look in count(1):
@@ -153,5 +155,5 @@ class Api:
             return audiences is None or not audiences.isdisjoint([starter, *runs.audiences(tx, number)])
 
         if not await self._store.quick_read(may_see):
-            raise UnknownRun(run_name(number))
+            raise HiddenRun(run_name(number))
         return number

@@ -9,28 +9,32 @@ from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, SecretStr, ValidationError
+from pydantic import BaseModel, SecretStr
 
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.web.api.bodies import Refusal
 from handrail.bot.web.api.calls import KEY_HEADER, Call, Operation
 from handrail.bot.web.api.openapi import document
+from handrail.bot.web.api.reading import body_of, query_of
+from handrail.bot.web.api.statuses import STATUSES, Refused
+from handrail.bot.web.limits import MAX_KEY_CHARACTERS
 from handrail.runtime import errors
+from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.roles import TOKEN
-from handrail.runtime.scripts.messages import explain
 from handrail.runtime.values.digests import digest_of
 from handrail.storage.errors import StorageError
+from handrail.storage.records.refusals import Grounds, RefusalRecord, Way
 from handrail.storage.store import Store
 from handrail.storage.tables import requests
-from handrail.text import scrub, well_formed_json
+from handrail.text import scrub
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = 1_000_000
-MAX_KEY_CHARACTERS = 255
 MAX_REFUSAL_CHARACTERS = 1500
+_WITH_A_SLASH = ".slash"
+"""It ends the name of the second route of each operation, whose path ends in a slash."""
 
-_STATUSES: dict[type[Exception], tuple[int, str]] = {
+_BY_ERROR: dict[type[Exception], tuple[int, str]] = {
     errors.UnknownTask: (404, "unknown_task"),
     errors.NotAllowed: (403, "not_allowed"),
     errors.UnknownPerson: (422, "unknown_person"),
@@ -41,15 +45,12 @@ _STATUSES: dict[type[Exception], tuple[int, str]] = {
 }
 
 
-class Refused(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-
-
 def sub_application(
-    store: Store, tokens: Mapping[str, SecretStr], operations: Sequence[Operation], count: Callable[[str, int], None]
+    store: Store,
+    refusals: RefusalLog,
+    tokens: Mapping[str, SecretStr],
+    operations: Sequence[Operation],
+    count: Callable[[str, int], None],
 ) -> web.Application:
     @web.middleware
     async def as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -57,46 +58,53 @@ def sub_application(
             response = await handler(request)
         except Exception as error:
             response = _refusal(error, request)
-        count(request.match_info.route.name or "none", response.status)
+        count((request.match_info.route.name or "none").removesuffix(_WITH_A_SLASH), response.status)
         return response
 
     async def describe(_: web.Request) -> web.Response:
         return web.json_response(document(operations))
 
-    shared, app = _RequestHandler(store, tokens), web.Application(middlewares=[as_json])
-    app.router.add_get("/openapi.json", describe, name="openapi")
-    for operation in operations:
-        handler = partial(shared.handle, operation)
-        app.router.add_route(operation.method, operation.path, handler, name=operation.name)
+    shared, app = _RequestHandler(store, refusals, tokens), web.Application(middlewares=[as_json])
+    for slash, suffix in ("", ""), ("/", _WITH_A_SLASH):
+        app.router.add_get(f"/openapi.json{slash}", describe, name=f"openapi{suffix}")
+        for operation in operations:
+            add = app.router.add_get if operation.method == "GET" else app.router.add_post  # a GET takes HEAD too
+            add(operation.path + slash, partial(shared.handle, operation), name=operation.name + suffix)
     return app
 
 
 class _RequestHandler:
-    def __init__(self, store: Store, tokens: Mapping[str, SecretStr]) -> None:
+    def __init__(self, store: Store, refusals: RefusalLog, tokens: Mapping[str, SecretStr]) -> None:
+        self._refusals = refusals
         self._store = store
         self._digests = {name: _hashed(token.get_secret_value()) for name, token in tokens.items()}
         self._in_flight: set[str] = set()
 
     async def handle(self, operation: Operation, request: web.Request) -> web.StreamResponse:
-        actor = self._caller(request)
+        actor = self._caller(operation, request)
+        attempt = partial(self._refusals.attempt, actor, operation.verb, way=Way.API, place=request.remote or "")
         if operation.method == "GET":
-            answer = await operation.handler(Call(request, actor, None), _query(operation.takes, request))
+            async with attempt():
+                answer = await operation.handler(Call(request, actor, None), query_of(operation.takes, request))
         else:
-            body = await _body(operation.takes, request)
+            body = await body_of(operation.takes, request)
             with self._lock_idempotency_key(actor, request) as prefix:
                 request_id = prefix and await self._request_id(prefix, request, body)
-                answer = await operation.handler(Call(request, actor, request_id), body)
+                async with attempt(request_id):
+                    answer = await operation.handler(Call(request, actor, request_id), body)
         return answer if isinstance(answer, web.StreamResponse) else _json(answer, operation.status)
 
-    def _caller(self, request: web.Request) -> str:
+    def _caller(self, operation: Operation, request: web.Request) -> str:
         """Compare digests, and compare with every token, so that the time taken reveals nothing about any of them."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Refused(401, "no_token", "Send a token from http.tokens in the header: Authorization: Bearer TOKEN")
-        given = _hashed(token.strip())
-        for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, given)]:
-            return TOKEN + name
-        raise Refused(401, "wrong_token", "That token is not among http.tokens in the service's settings.")
+        grounds, why = Grounds.NO_TOKEN, "Send a token from http.tokens in the header: Authorization: Bearer TOKEN"
+        if scheme.lower() == "bearer":
+            given = _hashed(token.strip())
+            for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, given)]:
+                return TOKEN + name
+            grounds, why = Grounds.WRONG_TOKEN, "That token is not among http.tokens in the service's settings."
+        self._refusals.count(RefusalRecord(grounds, operation.verb, way=Way.API, place=request.remote or ""))
+        raise Refused(401, grounds, why)
 
     @contextmanager
     def _lock_idempotency_key(self, actor: str, request: web.Request) -> Iterator[str | None]:
@@ -106,7 +114,7 @@ class _RequestHandler:
         if not 0 < len(key) <= MAX_KEY_CHARACTERS:
             raise Refused(400, "bad_key", f"{KEY_HEADER} must have 1 to {MAX_KEY_CHARACTERS} characters.")
         if (prefix := f"{actor}:{_hashed(key).hex()[:32]}:") in self._in_flight:
-            raise Refused(429, "key_in_use", f"A request with that {KEY_HEADER} is under way. Send it again shortly.")
+            raise Refused(429, "key_in_use")
         self._in_flight.add(prefix)
         try:
             yield prefix
@@ -114,7 +122,7 @@ class _RequestHandler:
             self._in_flight.remove(prefix)
 
     async def _request_id(self, prefix: str, request: web.Request, body: BaseModel) -> str:
-        request_id = prefix + digest_of([request.path, body.model_dump()])[:16]
+        request_id = prefix + digest_of([request.path.removesuffix("/"), body.model_dump()])[:16]
         if await self._store.quick_read(partial(requests.first_under, prefix=prefix)) not in (None, request_id):
             raise Refused(422, "key_reused", f"That {KEY_HEADER} was used for another request. Give each its own.")
         return request_id
@@ -124,29 +132,8 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogateescape")).digest()
 
 
-async def _body(model: type[BaseModel], request: web.Request) -> BaseModel:
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise web.HTTPRequestEntityTooLarge(MAX_BODY_BYTES)
-    try:
-        content = await request.clone(client_max_size=MAX_BODY_BYTES).read()
-        return model.model_validate_json(well_formed_json(content.decode("utf-8-sig", "replace")) or "{}")
-    except (web.RequestPayloadError, ConnectionError):
-        raise Refused(400, "malformed", "The body cannot be read. Send JSON, in UTF-8.") from None
-    except ValidationError as error:
-        if error.errors()[0]["type"] == "json_invalid":
-            raise Refused(400, "malformed", f"{explain(error, model)} Send JSON, in UTF-8.") from None
-        raise Refused(422, "invalid", explain(error, model)) from None
-
-
-def _query(model: type[BaseModel], request: web.Request) -> BaseModel:
-    try:
-        return model.model_validate(dict(request.query))
-    except ValidationError as error:
-        raise Refused(422, "invalid", explain(error, model)) from None
-
-
 def _refusal(error: Exception, request: web.Request) -> web.Response:
-    message = str(error)
+    message, headers = str(error), {}
     match error:
         case Refused():
             status, code = error.status, error.code
@@ -155,19 +142,18 @@ def _refusal(error: Exception, request: web.Request) -> web.Response:
             message = f"There is no run {error.run} that this token may see. GET /v1/runs lists them."
         case errors.ControlRefused():
             status, code = 409, error.code
-        case web.HTTPRequestEntityTooLarge():
-            status, code, message = 413, "too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes."
         case web.HTTPException():
             status, code = error.status, "no_such_operation"
             message = f"There is no {request.method} {request.path[:100]}. /v1/openapi.json lists what there is."
-        case _ if known := next(filter(None, map(_STATUSES.get, type(error).__mro__)), None):
+            if allowed := error.headers.get("Allow"):
+                message, headers = f"{message} That path takes {allowed}.", {"Allow": allowed}
+        case _ if known := next(filter(None, map(_BY_ERROR.get, type(error).__mro__)), None):
             status, code = known
         case _:
             log.error("%s %s failed", request.method, request.match_info.route.name, exc_info=error)
-            status, code, message = 500, "internal", "Something went wrong, and it is in the service's log."
+            status, code, message = 500, "internal", STATUSES[500].meaning
     response = _json(Refusal(error=code, message=scrub(_shortened(message))), status)
-    if status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
+    response.headers.update(STATUSES[status].headers if status in STATUSES else headers)
     return response
 
 

@@ -20,8 +20,11 @@ from handrail.bot.web.console.sessions import Sessions, see_other
 from handrail.bot.web.console.visitor import Visitor
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.base.clock import Clock
+from handrail.runtime.errors import UnknownRun
+from handrail.runtime.refusals import RefusalLog
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import StorageError
+from handrail.storage.records.refusals import Grounds, RefusalRecord, Way
 from handrail.storage.store import Store
 from handrail.storage.tables.pages import NEWEST
 from handrail.storage.transaction import Tx
@@ -36,6 +39,7 @@ class Pages:
         self._store = store
         self._clock = clock
         self._people = people
+        self._refusals = RefusalLog(store, clock, people)
         self._language = settings.language
         self._zone = settings.timezone
         self._sessions = Sessions(store, clock, people, secure=settings.public_url.startswith("https:"))
@@ -59,7 +63,7 @@ class Pages:
             return self._notice(request, "other_site", 403)
         try:
             return await handler(request)
-        except web.HTTPNotFound:
+        except (web.HTTPNotFound, UnknownRun):
             path, mark, query = request.raw_path.partition("?")
             if request.match_info.http_exception and path.endswith("/"):
                 return see_other(path.removeprefix(ROOT).rstrip("/") + mark + query)
@@ -74,9 +78,10 @@ class Pages:
     def _signed_in(self, handler: Callable[[web.Request, Visitor], Awaitable[web.Response]]) -> Handler:
         async def checked(request: web.Request) -> web.Response:
             if visitor := await self._sessions.visitor(request):
-                self._sessions.forget_wanted(request, response := await handler(request, visitor))
+                async with self._refusals.attempt(visitor.person, "view", way=Way.CONSOLE, place=request.remote or ""):
+                    self._sessions.forget_wanted(request, response := await handler(request, visitor))
                 return response
-            response = self._how_to_sign_in(request, "signed_out")
+            response = await self._how_to_sign_in(request, "signed_out")
             self._sessions.remember_wanted(response, request.match_info.get("run", ""))
             return response
 
@@ -124,16 +129,23 @@ class Pages:
             return response
         if await self._sessions.visitor(request):
             return see_other("/")
-        return self._how_to_sign_in(request, "link_spent" if secret else "signed_out")
+        return await self._how_to_sign_in(request, "link_spent" if secret else "signed_out")
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         response = await self._sessions.begin(request, request.query.get("pass", ""))
-        return self._how_to_sign_in(request, "link_spent") if response is None else response
+        return await self._how_to_sign_in(request, "link_spent") if response is None else response
 
-    def _how_to_sign_in(self, request: web.Request, why: str) -> web.Response:
-        words = self._words(request)
+    async def _how_to_sign_in(self, request: web.Request, why: str) -> web.Response:
+        """Someone who has shown no link and no session has merely not signed in yet, which is not recorded."""
+        words, is_by_link = self._words(request), why == "link_spent"
+        if (person := await self._sessions.turned_away(request, is_by_link=is_by_link)) is not None:
+            grounds, tried = Grounds.STRANGER if person else Grounds.WRONG_TOKEN, "sign_in" if is_by_link else "view"
+            place = request.remote or ""
+            self._refusals.count(RefusalRecord(grounds, tried, person=person, way=Way.CONSOLE, place=place))
         lasts, returns = words.duration(Purpose.SIGN_IN.lifetime), "run" in request.match_info
-        return render(request, words, "signed_out", status=401, why=why, lasts=lasts, returns=returns)
+        response = render(request, words, "signed_out", status=401, why=why, lasts=lasts, returns=returns)
+        response.headers["WWW-Authenticate"] = "Cookie"  # A browser shows the page for a scheme that it does not know.
+        return response
 
     def _notice(self, request: web.Request, why: str, status: int) -> web.Response:
         return render(request, self._words(request), "notice", status=status, why=why)

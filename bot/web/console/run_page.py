@@ -19,6 +19,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.next_steps import way_out
+from handrail.bot.wording.refusals import refusal_line
 from handrail.runtime.controls.request import MAX_TEXT_CHARACTERS, Request
 from handrail.runtime.errors import NotAllowed
 from handrail.runtime.roles import acts_as
@@ -27,7 +28,7 @@ from handrail.runtime.values.files import MARK, File, files_in_json
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.evidence import Artifact, EvidenceRecord
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import observations, pages
+from handrail.storage.tables import observations, pages, refusals
 from handrail.storage.tables.pages import Page
 from handrail.storage.transaction import Tx
 
@@ -80,6 +81,7 @@ class RunPage:
     package: Package | None
     conversation: Page[Message]
     is_a_guests: bool
+    refused: Page[Entry]
     timeline: Page[Entry]
 
 
@@ -93,6 +95,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
     status, request = status_of(tx, run, words.now), Request(tx, run, visitor.person, visitor.people, words.now)
     standing = _lines(*_standing(words, status, request))
     given = files_in_json(pages.values_given(tx, run.id, MARK))
+    refused = refusals.on_run(tx, run.id, before("refused"), RECORDS_A_PAGE)
     in_timeline = words("effect.in_timeline")
     return RunPage(
         status=status,
@@ -116,6 +119,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         package=package_of(tx, words, run, status, standing) if request.is_from_an_operator else None,
         conversation=conversation(tx, words, run, before("conversation")),
         is_a_guests=run.guest_origin is not None,
+        refused=refused.map(lambda it: Entry(it.first_at, "trouble", refusal_line(words, it))),
         timeline=pages.timeline(tx, run.id, before("timeline"), EVENTS_A_PAGE).map(lambda it: _event(words, it)),
     )
 

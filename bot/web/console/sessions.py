@@ -37,12 +37,19 @@ class Sessions:
         """Returns whom a sign-in link is for, without spending it."""
         return await self._holder(Purpose.SIGN_IN, link_secret)
 
+    async def turned_away(self, request: web.Request, *, is_by_link: bool) -> str | None:
+        """Returns whose link or session was not accepted: "" if it is nobody's, and None if there was none."""
+        purpose, now = Purpose.SIGN_IN if is_by_link else Purpose.SESSION, self._clock.now()
+        if not (secret := request.query.get("pass") if is_by_link else request.cookies.get(SESSION_COOKIE)):
+            return None
+        return await self._store.quick_read(lambda tx: tokens.holder(tx, purpose, secret, now)) or ""
+
     def mark_browser(self, response: web.Response) -> None:
         """Gives the browser that is offered the button a secret of its own, by which `begin` knows a second click."""
         self._set_cookie(response, BROWSER_COOKIE, secrets.token_hex(24), Purpose.SIGN_IN.lifetime + REPEAT_SECONDS)
 
     async def begin(self, request: web.Request, link_secret: str) -> web.Response | None:
-        """Spends the link on a session, or returns None if it is not valid. A wrong link costs a read and no write.
+        """Spends the link on a session, or returns None if it is not valid. A wrong link costs no commit of its own.
 
         A browser drops the answer to the first click of a double click. The session's secret is therefore made from
         the link and the browser's own secret, so that the second click finds the same session and nobody else can.

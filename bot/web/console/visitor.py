@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-from aiohttp import web
-
 from handrail.bot.access.people import People
-from handrail.runtime.errors import UnknownRun
-from handrail.runtime.ids import run_number
+from handrail.runtime.errors import HiddenRun, UnknownRun
+from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.roles import OPERATOR
+from handrail.runtime.status import find_run
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import runs
 from handrail.storage.tables.search import Scope
@@ -37,17 +36,17 @@ class Visitor:
         return None if self.is_operator else Scope(requester=self.person, audiences=self.audiences)
 
     def run_named(self, tx: Tx, name: str) -> RunRecord:
-        """Finds the run, or raises a 404. One that they may not see gets the same answer as one that does not exist."""
-        if not (run := self.find_run(tx, name)):
-            raise web.HTTPNotFound
+        """Raises `UnknownRun`, also for a run that they may not see."""
+        run = find_run(tx, run_number(name))
+        if not self._may_see(tx, run):
+            raise HiddenRun(run_name(run.id))
         return run
 
     def find_run(self, tx: Tx, name: str) -> RunRecord | None:
         try:
-            run = runs.find(tx, run_number(name))
+            return self.run_named(tx, name)
         except UnknownRun:
             return None
-        return run if run and self._may_see(tx, run) else None
 
     def _may_see(self, tx: Tx, run: RunRecord) -> bool:
         is_theirs = self.is_operator or run.requester == self.person

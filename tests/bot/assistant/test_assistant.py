@@ -6,6 +6,7 @@ from handrail import Run
 from tests.support.chats import COLLEAGUE, FINANCE, chat_fixture
 from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal
 from tests.support.gate import Gate
+from tests.support.refusals import refused
 
 pytestmark = pytest.mark.slow
 
@@ -121,9 +122,11 @@ async def test_it_starts_a_task_in_the_requesters_name_once_they_confirm_its_inp
     assert provider.asked[0].tools["start_refund"]["required"] == ["order", "amount"]
     assert "needs the role 'operator'" in provider.asked[1].results[0] and "amount" in provider.asked[2].results[1]
     assert "amount: 40" in review.text and len(await plain.runtime.runs()) == 1
+    plain.clock.advance(86_400)  # The replay on another day must not record the refusal again.
     await plain.press(review, "Approve")
     await plain.settle("R1")
     started = await plain.settle("R2")
+    assert await refused(plain.store, "way place tried task role attempts") == ["assistant R1 run deploy operator 1"]
     assert (started.goal, started.requester, started.result) == (
         "Refund 40 on order 7",
         plain.fake.person(1),

@@ -70,9 +70,12 @@ async def test_init_overwrites_nothing_and_keeps_no_token_that_is_refused(here):
         doctor = await here.run("doctor", "--json")
     assert doctor.code == 1 and "error" in {finding["level"] for finding in json.loads(doctor.out)}
     assert (await here.run("approvals")).out.startswith('\ufeff"time_utc"')
+    assert (await here.run("report", "start", "Deploy", "--for", "telegram:999")).code != 0
     assert (await here.run("backup", "b.zip")).code == 0
     (here.folder / "handrail.db").unlink()
     assert "Restored" in (await here.run("restore", "b.zip")).out
+    _, refusal = (await here.run("refusals", "--since", "2020-01-31")).out.splitlines()
+    assert refusal.endswith('"command_line","","report","","","for_a_stranger","member","telegram:999"')
 
 
 @pytest.mark.parametrize(
