@@ -11,6 +11,11 @@ MAX_BUTTON_DATA_BYTES = 64
 MAX_UPLOAD_BYTES = 20_000_000
 """Telegram hands a bot nothing larger."""
 
+_SENT_TOGETHER, _SENT_SLOWLY = 2.0, 10.0
+"""The seconds between two parts of a send, as a rule and over a poor connection."""
+_TRIMMED = 16
+"""How much white space a client may have dropped at a cut."""
+_LONGEST_COMMAND = 100
 _QUOTED_LINE = re.compile(r"\s*>(\s|$)")
 
 
@@ -87,10 +92,53 @@ class Part:
     length: int = 0
     """Of the text as it was sent, before anything was taken out, in the units of `limit`."""
     limit: int = 0
-    """A text longer than this is sent as several messages. It is 0 for what is never cut, such as a caption."""
+    """A text longer than this is sent as several messages. It is 0 for what is never cut."""
     album: str = ""
     """The same for files that were sent together."""
     forwarded: bool = False
+    is_file: bool = False
+    """Its text is a caption."""
+    is_followed: bool = False
+    """The adapter has the next part at hand already."""
+
+    @property
+    def may_be_cut(self) -> bool:
+        """Clients look for a good place to cut in the second half of what fits."""
+        return not self.forwarded and 0 < self.limit // 2 - _TRIMMED <= self.length <= self.limit
+
+    @property
+    def is_full(self) -> bool:
+        """One unit may be left, since a character can take two."""
+        return 0 < self.limit - 1 <= self.length <= self.limit
+
+    @property
+    def may_have_more(self) -> bool:
+        return self.may_be_cut or self.forwarded or self.is_followed or bool(self.album)
+
+    def follows(self, earlier: "Part") -> bool:
+        """Whether it is of one send with `earlier`, which is the same person's message before it."""
+        if (self.album and self.album == earlier.album) or self.is_rest_of(earlier):
+            return True
+        if not self._is_within(_SENT_TOGETHER, earlier):
+            return False
+        if self.forwarded:
+            return earlier.forwarded or not earlier.is_file
+        # Words that are too long for a caption are sent ahead of their file.
+        is_its_caption = not (self.length or earlier.is_file or earlier.forwarded) and earlier.length > self.limit
+        return self.is_file and is_its_caption
+
+    def is_rest_of(self, earlier: "Part") -> bool:
+        """Wherever a client cuts a text, two parts in a row would not have fitted in one message."""
+        if self.forwarded or earlier.forwarded or self.is_file or not 0 < earlier.length <= earlier.limit:
+            return False
+        # One client cuts at the last full stop or line break that fits, however early that is.
+        is_cut = earlier.length >= earlier.limit // 8 or self.is_full
+        is_plainly_cut = earlier.is_full and self.length > _LONGEST_COMMAND
+        is_in_time = self._is_within(_SENT_SLOWLY if is_plainly_cut else _SENT_TOGETHER, earlier)
+        return is_cut and is_in_time and earlier.length + self.length > earlier.limit - _TRIMMED
+
+    def _is_within(self, seconds: float, earlier: "Part") -> bool:
+        return self.order > earlier.order and abs(self.sent_at - earlier.sent_at) <= seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,12 +162,12 @@ class Message(Incoming):
     """Set if opening a link may have sent the message. Anyone can write such a link, and it does not show this word."""
     references: tuple[Reference, ...] = ()
     """What it points at, as far as the platform sends that along. The bot's own messages are left out."""
-    kind: Literal["typed", "described", "edited", "automated"] = "typed"
+    kind: Literal["typed", "described", "edited", "automated", "late"] = "typed"
     """Only a typed message can act.
 
     A described one is a sticker, a place or the like, which the adapter has put into words in case an operator is to
     read it. An edited one came to address the bot after it was sent. An automated one was posted by an app in the
-    sender's name.
+    sender's name. A late one is a piece of a text whose other part has been handled; only the bot sets that kind.
     """
     part: Part | None = None
     """Set on every message of a platform that may split a send, the short ones too, so that the bot can join them."""

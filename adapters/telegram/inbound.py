@@ -1,51 +1,67 @@
 """Telegram's updates as neutral messages."""
 
-import mimetypes
 import re
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
 
 import telegram
-from telegram import CallbackQuery, Chat, MessageEntity, Update, User
-from telegram.constants import ChatID
+from telegram import CallbackQuery, Chat, Update, User
+from telegram.constants import ChatID, MessageLimit
 
-from handrail.adapters.messages import Message, Place, Press, Upload, as_quotation
+from handrail.adapters.messages import Message, Part, Place, Press, Reference, as_quotation
+from handrail.adapters.telegram import contents
+from handrail.adapters.telegram.entities import Words
 from handrail.text import scrub
 
-UPDATE_KINDS = ("message", "callback_query")
+UPDATE_KINDS = ("message", "edited_message", "callback_query")
 
 _FROM_A_LINK = re.compile(r"/start\s+(\S+)")
 _STAND_INS = {ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT}
-_QUOTATIONS = (MessageEntity.BLOCKQUOTE, MessageEntity.EXPANDABLE_BLOCKQUOTE)
-_USUAL_EXTENSIONS = {"document": "", "audio": ".mp3", "video": ".mp4", "voice": ".ogg", "video_note": ".mp4"}
-"""By the field that holds the file. An animation also comes as a document."""
+_ENVELOPE = {"message_id", "date", "chat", "from", "sender_chat", "message_thread_id", "is_topic_message"}
+_EDITABLE_FOR = timedelta(hours=48)
 
 
 def parse(update: Update, me: User) -> Message | Press | None:
-    """Return None for anything that is not a person typing or pressing a button."""
+    """Return None for anything that is not a person sending something or pressing a button."""
     if update.callback_query:
         return _press(update.callback_query, me)
     if update.message:
         return _message(update.message, me)
+    if update.edited_message:
+        return _edit(update.edited_message, me)
     return None
 
 
+def without_content(raw: Any) -> dict[str, Any] | None:
+    """Keep only who sent a message and where, so that content which the SDK cannot read still gets a reply.
+
+    Returns None for a text, since the reply would say that only text can be read.
+    """
+    if "text" in (message := raw["message"]) or contents.SERVICE_FIELDS & message.keys():
+        return None
+    return {"update_id": raw["update_id"], "message": {key: message[key] for key in _ENVELOPE & message.keys()}}
+
+
 def _message(message: telegram.Message, me: User) -> Message | None:
-    written, author = message.text or message.caption or _described(message), message.from_user
-    files = _files(message)
-    if not (written or files) or author is None:
+    author = message.from_user
+    if author is None or contents.is_service_message(message):
         return None
     anonymous = message.sender_chat is not None or author.id in _STAND_INS
     if author.is_bot and not anonymous:
         return None
-    # What an inline bot composes is sent under the name of whoever picked it, and a description is ours.
-    is_described = bool(written) and not (message.text or message.caption)
-    is_anothers = bool(message.forward_origin or message.via_bot) or is_described
-    entities = _own_entities(() if is_anothers else message.entities or message.caption_entities)
-    words = _Words(scrub(written), entities, me)
+    written, files, description = message.text or message.caption, contents.files_of(message), _description(message)
+    # What an inline bot composes is sent under the name of whoever picked it.
+    is_anothers = bool(message.forward_origin or message.via_bot)
+    words = Words("" if is_anothers else written or "", message.entities or message.caption_entities, me)
+    quoted = _content(message) if is_anothers or description else ""
+    # An away message, a greeting and a scheduled message are all sent "from offline".
+    is_automated = message.sender_business_bot or message.is_from_offline
     replied = _replied_to(message)
-    replies_to_me = bool(replied and replied.from_user and replied.from_user.id == me.id)
+    replies_to_me = bool(replied and replied.from_user == me)
     replies_to_other = bool(replied and not replies_to_me and (anonymous or replied.from_user != author))
     private = message.chat.type == Chat.PRIVATE
-    named = [entity.user for entity in entities] + [replied.from_user if replied and replies_to_other else None]
+    named = [*words.named, replied.from_user if replied and replies_to_other else None]
     return Message(
         # The update's id would not do, because those restart from a random number after a week with no updates.
         id=f"telegram:{me.id}:{message.chat.id}:{message.message_id}",
@@ -54,7 +70,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         private=private,
         ref=str(message.message_id),
         name="" if anonymous else scrub(author.full_name),
-        text=as_quotation(words.text) if is_anothers and words.text else words.text,
+        text=as_quotation(quoted) if quoted else words.text,
         reply_to=str(replied.message_id) if replied else "",
         addressed=(private or words.for_me or replies_to_me) and not words.commands_another_bot,
         for_others=words.mention_others or words.commands_another_bot or replies_to_other,
@@ -63,45 +79,81 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         ),
         files=files,
         link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
-        kind="described" if is_described else "typed",
+        references=() if replies_to_me else _references(message),
+        kind="automated" if is_automated else "described" if description else "typed",
+        part=None if description and not message.forward_origin else _part(message, is_file=bool(files)),
     )
 
 
-def _described(message: telegram.Message) -> str:
-    """Put into words what is neither text nor a file, since it may be meant for an operator."""
-    if point := message.location:
-        venue = f"{message.venue.title}, {message.venue.address}: " if message.venue else ""
-        return f"📍 {venue}{point.latitude}, {point.longitude}"
-    if contact := message.contact:
-        return " ".join(filter(None, ["👤", contact.first_name, contact.last_name, contact.phone_number]))
-    if poll := message.poll:
-        return "\n".join([f"📊 {poll.question}", *(option.text for option in poll.options)])
-    picture = message.sticker or message.dice
-    return (picture.emoji or "🖼️") if picture else ""
+def _edit(message: telegram.Message, me: User) -> Message | None:
+    """Return the message if an edit may have made it address the bot, which drops it if it had done so before.
+
+    Telegram also reports a reaction, or the move of a live location, as an edit, however old the message is.
+    """
+    edited, replied = _message(message, me), _replied_to(message)
+    if not (edited and edited.addressed) or edited.private or (replied and replied.from_user == me):
+        return None
+    if message.edit_date is None or message.edit_date - message.date > _EDITABLE_FOR:
+        return None
+    return replace(edited, kind="edited", part=None)
 
 
-def _own_entities(entities: tuple[MessageEntity, ...]) -> tuple[MessageEntity, ...]:
-    """Keep the quotations, but drop the mentions and commands inside them."""
-    quoted = [range(each.offset, each.offset + each.length) for each in entities if each.type in _QUOTATIONS]
-    return tuple(each for each in entities if each.type in _QUOTATIONS or not any(each.offset in it for it in quoted))
+def _part(message: telegram.Message, *, is_file: bool) -> Part:
+    text = scrub(message.text or message.caption or "")
+    limit = int(MessageLimit.CAPTION_LENGTH if is_file else MessageLimit.MAX_TEXT_LENGTH)
+    units = len(text.encode("utf-16-le")) // 2
+    return Part(
+        order=message.message_id,
+        sent_at=message.date.timestamp(),
+        # The mobile clients count UTF-16 units, but Telegram Desktop counts characters and may fit more units in.
+        length=max(len(text), limit - 2) if units > limit else units,
+        limit=limit,
+        album=message.media_group_id or "",
+        forwarded=message.forward_origin is not None,
+        is_file=is_file,
+    )
 
 
-def _files(message: telegram.Message) -> tuple[Upload, ...]:
-    """Return at most one file, since an album comes as several messages. An unnamed file is named after its message."""
-    if message.photo:
-        largest = max(message.photo, key=lambda size: (size.width * size.height, size.file_size or 0))
-        return (Upload(f"photo-{message.message_id}.jpg", largest.file_size or 0, largest.file_id),)
-    for kind, usual in _USUAL_EXTENSIONS.items():
-        if file := getattr(message, kind):
-            name = getattr(file, "file_name", None) or f"{kind}-{message.message_id}{_extension(file, usual)}"
-            return (Upload(scrub(name), file.file_size or 0, file.file_id),)
-    return ()
+def _description(message: telegram.Message) -> str:
+    """Return "" for a text or a file."""
+    if message.text or contents.files_of(message):
+        return ""
+    return contents.description_of(message) or ("" if message.caption else contents.UNKNOWN)
 
 
-def _extension(file: object, usual: str) -> str:
-    mime_type = getattr(file, "mime_type", None) or ""
-    # Python's answer for Ogg depends on the machine.
-    return ".ogg" if mime_type == "audio/ogg" else mimetypes.guess_extension(mime_type) or usual
+def _content(message: telegram.Message) -> str:
+    """All that can be read in a message that is to be quoted. An alert often has its link on a button."""
+    written = Words(message.text or message.caption or "", message.entities or message.caption_entities).text
+    rows = message.reply_markup.inline_keyboard if message.reply_markup else ()
+    links = [scrub(f"{button.text} ({button.url})") for row in rows for button in row if button.url]
+    return "\n".join(filter(None, [_description(message), written, *links]))
+
+
+def _references(message: telegram.Message) -> tuple[Reference, ...]:
+    """Where the sender selected a part of what they reply to, that part stands for its text."""
+    selected = Words(message.quote.text, message.quote.entities or ()).text if message.quote else ""
+    if (replied := _replied_to(message)) and not contents.is_service_message(replied):
+        author = _author(replied.forward_origin) or _name(replied.sender_chat or replied.from_user)
+        return (Reference(selected or _content(replied), author, contents.files_of(replied)),)
+    # Of a message in another chat or topic, Telegram sends no more text than the quote.
+    if external := message.external_reply:
+        text, files = selected or contents.description_of(external), contents.files_of(external)
+        return (Reference(text or ("" if files else contents.UNKNOWN), _author(external.origin), files),)
+    if story := message.reply_to_story:
+        return (Reference(contents.story_description(story), _name(story.chat)),)
+    return (Reference(selected),) if selected else ()
+
+
+def _author(origin: telegram.MessageOrigin | None) -> str:
+    """Each kind of origin has one of these fields."""
+    sender = next(
+        filter(None, (getattr(origin, field, None) for field in ("sender_user", "sender_chat", "chat"))), None
+    )
+    return _name(sender) or scrub(getattr(origin, "sender_user_name", ""))
+
+
+def _name(sender: User | Chat | None) -> str:
+    return scrub((sender.effective_name if isinstance(sender, Chat) else sender and sender.full_name) or "")
 
 
 def _press(query: CallbackQuery, me: User) -> Press | None:
@@ -133,45 +185,3 @@ def _replied_to(message: telegram.Message) -> telegram.Message | None:
     if replied is None or replied.forum_topic_created:
         return None
     return None if message.is_topic_message and replied.message_id == message.message_thread_id else replied
-
-
-class _Words:
-    """A message's text without the bot's name, and whom it names."""
-
-    def __init__(self, text: str, entities: tuple[MessageEntity, ...], me: User) -> None:
-        self.for_me = self.mention_others = self.commands_another_bot = False
-        self._me = me
-        units = text.encode("utf-16-le")  # entities count in UTF-16
-        for entity in sorted(entities, key=lambda entity: entity.offset, reverse=True):
-            start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
-            if entity.type in _QUOTATIONS:
-                before, after = _decode(units[:start]).removesuffix("\n"), _decode(units[end:]).removeprefix("\n")
-                units = "\n".join([before, as_quotation(_decode(units[start:end])), after]).encode("utf-16-le")
-            elif entity.type == MessageEntity.BOT_COMMAND and entity.offset == 0:
-                units = self._command(_decode(units[:end])).encode("utf-16-le") + units[end:]
-            elif self._mentions_me(entity, _decode(units[start:end])):
-                units = units[:start] + _decode(units[end:]).lstrip(":,：，").lstrip(" ").encode("utf-16-le")
-        self.text = _decode(units).strip()
-
-    def _command(self, written: str) -> str:
-        command, _, bot = written.partition("@")
-        if bot and not self._is_my_name(bot):
-            self.commands_another_bot = True
-            return written
-        self.for_me = True
-        return command
-
-    def _mentions_me(self, entity: MessageEntity, written: str) -> bool:
-        if entity.type not in {MessageEntity.MENTION, MessageEntity.TEXT_MENTION}:
-            return False
-        mine = entity.user.id == self._me.id if entity.user else self._is_my_name(written.removeprefix("@"))
-        self.for_me |= mine
-        self.mention_others |= not mine
-        return mine
-
-    def _is_my_name(self, name: str) -> bool:
-        return name.lower() == (self._me.username or "").lower()
-
-
-def _decode(units: bytes) -> str:
-    return units.decode("utf-16-le", "replace")

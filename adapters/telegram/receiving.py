@@ -3,7 +3,9 @@
 import hmac
 import logging
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +13,7 @@ from aiohttp import web
 from telegram import Update, User
 
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
+from handrail.adapters.messages import Message, Press
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health, SettingRefused
 from handrail.adapters.telegram import inbound
@@ -22,6 +25,15 @@ LONG_POLL_SECONDS = 25
 SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 
 
+@dataclass
+class Arrival:
+    """An update that has been read."""
+
+    incoming: Message | Press | None = None
+    query_id: str = ""
+    """That of a press, whose button spins until it is answered."""
+
+
 class Receiver:
     """Takes one update at a time, however it came."""
 
@@ -30,18 +42,39 @@ class Receiver:
         self._intake = intake
         self._me = me
 
-    async def receive(self, raw: Any) -> bool:
-        """Return True if the update may be confirmed."""
+    def read(self, batch: Iterable[Any]) -> list[Arrival]:
+        """Read the updates that came together. A message is marked if the next part of its send is among them."""
+        arrivals = [self._read(raw) for raw in batch]
+        latest: dict[tuple[str, str], Arrival] = {}
+        for arrival in arrivals:
+            if not (isinstance(message := arrival.incoming, Message) and message.part):
+                continue
+            key = (message.place.chat, message.sender)
+            before, latest[key] = latest.get(key), arrival
+            if before and isinstance(first := before.incoming, Message) and first.part:
+                before.incoming = replace(first, part=replace(first.part, is_followed=message.part.follows(first.part)))
+        return arrivals
+
+    def _read(self, raw: Any) -> Arrival:
         try:
-            update = Update.de_json(raw, self._api.bot)
-            incoming = inbound.parse(update, self._me)
+            return self._parse(raw)
         except Exception as error:
-            logger.warning("Skipped an update from Telegram that could not be read: %r", error)
-            return True
-        if incoming is not None and not await self._intake.store(incoming):
+            logger.warning("Skipped what could not be read of an update from Telegram: %r", error)
+        with suppress(Exception):
+            if envelope := inbound.without_content(raw):
+                return self._parse(envelope)
+        return Arrival()
+
+    def _parse(self, raw: Any) -> Arrival:
+        update = Update.de_json(raw, self._api.bot)
+        return Arrival(inbound.parse(update, self._me), update.callback_query.id if update.callback_query else "")
+
+    async def receive(self, arrival: Arrival) -> bool:
+        """Return True if the update may be confirmed."""
+        if arrival.incoming is not None and not await self._intake.store(arrival.incoming):
             return False
-        if update.callback_query:
-            self._intake.in_background(self._stop_spinner(update.callback_query.id))
+        if arrival.query_id:
+            self._intake.in_background(self._stop_spinner(arrival.query_id))
         return True
 
     async def _stop_spinner(self, query_id: str) -> None:
@@ -69,8 +102,8 @@ class Polling:
         updates = await self._api.call(self._api.bot.get_raw_updates, offset=self._offset, wait=wait)
         # The offset is used only once. If it were kept, it could skip updates when their ids restart after a week.
         self._offset = None
-        for update in updates:
-            if not await receiver.receive(update):
+        for update, arrival in zip(updates, receiver.read(updates), strict=True):
+            if not await receiver.receive(arrival):
                 raise Unavailable("incoming messages cannot be stored. Check the database; the log has the error.")
             with suppress(LookupError, TypeError):
                 self._offset = update["update_id"] + 1
@@ -142,4 +175,5 @@ class Webhook:
             update = await request.json()
         except (ValueError, LookupError):
             return web.Response(status=400, text="Not JSON.")
-        return web.Response(status=200 if await receiver.receive(update) else 500)
+        [arrival] = receiver.read([update])
+        return web.Response(status=200 if await receiver.receive(arrival) else 500)

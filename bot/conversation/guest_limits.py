@@ -9,6 +9,7 @@ from typing import NamedTuple
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, Card, Message, Press
 from handrail.bot.access.people import People
 from handrail.bot.access.rates import Quota
+from handrail.bot.conversation import joining
 from handrail.bot.conversation.refusals import from_chat
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.locales import language_of
@@ -19,7 +20,7 @@ from handrail.runtime.refusals import RefusalLog
 from handrail.storage.records.chats import Outgoing, Purpose
 from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.store import Store
-from handrail.storage.tables import conversations, guests, inbox, outbox
+from handrail.storage.tables import conversations, guests, outbox
 from handrail.storage.tables.guests import Standing
 from handrail.storage.transaction import Tx
 
@@ -120,12 +121,12 @@ class GuestLimits:
 
     def _tell_of_limit(self, incoming: Message | Press, spent: _Charge, wait: float, now: float, tx: Tx) -> bool:
         """Returns False for a message that the platform has delivered before, which may have been taken then."""
-        if is_new := inbox.add(tx, incoming.id, incoming.place.chat, None, now):
-            words = self._words(tx, incoming, now)
+        if refused := joining.refuse_whole(tx, incoming, now):
+            words = self._words(tx, refused, now)
             limit = "too_large" if spent.is_too_large else spent.limit
             why = words(f"guest_limit.{limit}", duration=words.duration(wait))
-            _post(tx, incoming, words, note(_not_taken(words, incoming), why))
-        return is_new
+            _post(tx, incoming, words, note(_not_taken(words, refused), why))
+        return refused is not None
 
     def _tell_of_block(self, incoming: Message | Press, now: float, tx: Tx) -> None:
         if guests.note_told_of_block(tx, incoming.sender):

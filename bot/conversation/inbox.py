@@ -9,21 +9,20 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
-
 from handrail.adapters.adapter import FieldErrors
 from handrail.adapters.messages import Card, Message, Place, Press, Submission
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
 from handrail.bot.access.people import People
-from handrail.bot.conversation import summary
+from handrail.bot.conversation import joining, summary
 from handrail.bot.conversation.forms.replies import form_meant, is_in_its_thread
 from handrail.bot.conversation.guest_limits import GuestLimits
 from handrail.bot.conversation.guest_turns import GuestTurns
-from handrail.bot.conversation.limits import MAX_MESSAGE_CHARACTERS, Refusals
+from handrail.bot.conversation.joining import Send
+from handrail.bot.conversation.limits import Refusals
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
-from handrail.bot.conversation.router import Router, is_a_question, opens_a_dialog
+from handrail.bot.conversation.router import Router, is_a_question, is_heard, opens_a_dialog
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery import settling
 from handrail.bot.delivery.chat_workers import ChatWorkers
@@ -34,7 +33,7 @@ from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.ids import run_name
 from handrail.storage.errors import StorageError
-from handrail.storage.records.chats import InboxItem, MessageLink, Outgoing, Purpose
+from handrail.storage.records.chats import MessageLink, Outgoing, Purpose
 from handrail.storage.store import Store
 from handrail.storage.tables import conversations, forms, guests, inbox, message_links, outbox, shared_chats
 from handrail.storage.transaction import Notification, Operation, Tx
@@ -43,8 +42,6 @@ log = logging.getLogger(__name__)
 
 FORM_STORED_WITHIN = 1.0
 """The platform is waiting for the answer to a submission, so this is short."""
-
-_INCOMING: TypeAdapter[Message | Press] = TypeAdapter(Message | Submission | Press)
 
 
 class _Duplicate(Exception):
@@ -82,6 +79,9 @@ class Inbox:
         self._turns = GuestTurns(guest_limits.messages_a_minute if guest_limits else None)
         self._refusals = Refusals()
         self._arriving: Counter[str] = Counter()
+        self._started_at = clock.now()
+        self._hurried: Counter[str | None] = Counter()
+        self._awaiting_parts: dict[str, Alarm] = {}
         self._workers = ChatWorkers("Answering a chat", clock, self._work_through)
 
     async def accept(self, incoming: Message | Press) -> FieldErrors | None:
@@ -95,10 +95,11 @@ class Inbox:
         if isinstance(incoming, Submission) and (errors := await self._check(incoming)):
             return errors
         if isinstance(incoming, Message):
-            if not incoming.addressed and not await self._store.quick_read(partial(_may_be_for_the_bot, incoming)):
+            if not incoming.addressed and not await self._store.quick_read(partial(_is_worth_storing, incoming)):
                 return None
-            # One character over the limit is enough for the router to refuse it.
-            incoming = replace(incoming, text=incoming.text[: MAX_MESSAGE_CHARACTERS + 1])
+            if incoming.kind == "edited":
+                incoming = await self._store.quick_read(partial(joining.with_id_of_its_own, incoming))
+            incoming = joining.clipped(incoming)
         # While guests keep the writer busy, the records are always a commit behind, and waiting would gain nothing.
         is_settled = self._turns.are_guests_busy or not self._store.is_about_to_settle
         now, is_next = self._clock.now(), chat not in self._arriving and is_settled
@@ -130,6 +131,7 @@ class Inbox:
 
     @asynccontextmanager
     async def running(self, platforms: Collection[str]) -> AsyncIterator[None]:
+        self._started_at = self._clock.now()
         async with aclosing(self._membership), self._workers:
             with self._store.listening(Notification.INBOX, partial(self._kick, platforms)):
                 await self.look_for_work(platforms)
@@ -148,7 +150,14 @@ class Inbox:
         return self._workers.supervisor.problem()
 
     async def idle(self, chat: str | None) -> None:
-        await self._workers.idle(chat)
+        """Returns once each message so far is handled, so none of them waits for a further part."""
+        self._hurried[chat] += 1
+        try:
+            for alarm in self._awaiting_parts.values():
+                alarm.ring()
+            await self._workers.idle(chat)
+        finally:
+            self._hurried -= Counter([chat])
 
     async def _answer_at_once(self, incoming: Message | Press, now: float) -> bool:
         """A question with nothing ahead of it is stored in the same commit as its answer, which halves the wait.
@@ -158,7 +167,7 @@ class Inbox:
 
         def begin(tx: Tx) -> _Begun | None:
             is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
-            return self._begin(tx, incoming, now) if is_next else None
+            return self._begin(tx, incoming, now) if is_next and not joining.may_be_a_part(incoming, tx) else None
 
         begun = await self._store.quick_read(begin)
         if not begun or not (is_a_question(begun.turn) or opens_a_dialog(begun.turn)):
@@ -175,23 +184,46 @@ class Inbox:
             await self._handle(begun, store)
         return True
 
-    async def _work_through(self, chat: str, _: Alarm) -> None:
-        while item := await self._store.quick_read(partial(inbox.next_in, chat=chat)):
-            incoming = _INCOMING.validate_python(item.payload)
+    async def _work_through(self, chat: str, alarm: Alarm) -> None:
+        while send := await self._next_send(chat, alarm):
+            incoming = send.incoming
             if not self._is_a_guests(incoming):
                 with self._turns.of_staff():
-                    await self._take_turn(item, incoming)
+                    await self._take_turn(send)
                 continue
             standing = await self._store.quick_read(partial(guests.standing_of, guest=incoming.sender))
             async with self._turns.of_guest(standing, has_files=isinstance(incoming, Message) and bool(incoming.files)):
-                await self._take_turn(item, incoming)
+                await self._take_turn(send)
 
-    async def _take_turn(self, item: InboxItem, incoming: Message | Press) -> None:
+    async def _next_send(self, chat: str, alarm: Alarm) -> Send | None:
+        self._awaiting_parts[chat] = alarm
+        try:
+            while True:
+                now = None if self._hurried[chat] or self._hurried[None] else self._clock.now()
+                find = partial(joining.next_send, chat=chat, now=now, started_at=self._started_at)
+                found = await self._store.quick_read(find)
+                if found is None or isinstance(found, Send):
+                    return found
+                await alarm.wait(until=found)
+        finally:
+            del self._awaiting_parts[chat]
+
+    async def _take_turn(self, send: Send) -> None:
+        incoming = send.incoming
+
+        def begin(tx: Tx) -> _Begun | None:
+            # Talk is stored if a further part might have addressed the bot.
+            is_talk = isinstance(incoming, Message) and not (incoming.addressed or _may_be_for_the_bot(incoming, tx))
+            return None if is_talk else self._begin(tx, incoming, send.received_at)
+
         with suppress(_Duplicate):
-            if self._people.is_blocked(incoming.sender):  # It was stored before the block.
-                return await self._store.write(partial(_mark_handled, item))
-            begun = await self._store.quick_read(partial(self._begin, incoming=incoming, received_at=item.received_at))
-            await self._handle(begun, partial(_mark_handled, item))
+            # It may have been stored before the block.
+            if send.is_refused_already or self._people.is_blocked(incoming.sender):
+                await self._store.write(partial(_mark_handled, send, True))
+            elif begun := await self._store.quick_read(begin):
+                await self._handle(begun, partial(_mark_handled, send, is_heard(begun.turn)))
+            else:
+                await self._store.write(partial(_mark_handled, send, False))
 
     def _begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> _Begun:
         turn = self._router.begin(tx, incoming, received_at)
@@ -239,12 +271,16 @@ def _store(incoming: Message | Press, payload: dict[str, Any] | None, now: float
     # Someone can write to us there, so we can probably write back.
     for reachable in (chat, incoming.sender) if incoming.private else (chat,):
         outbox.revive(tx, reachable)
-    return inbox.add(tx, incoming.id, chat, payload, now)
+    return inbox.add(tx, incoming.id, chat, payload, now, sender=incoming.sender, trace=joining.trace_of(incoming))
 
 
-def _mark_handled(item: InboxItem, tx: Tx) -> None:
-    if not inbox.mark_handled(tx, item):
+def _mark_handled(send: Send, is_for_bot: bool, tx: Tx) -> None:
+    if not send.mark_handled(tx, is_for_bot=is_for_bot):
         raise _Duplicate
+
+
+def _is_worth_storing(message: Message, tx: Tx) -> bool:
+    return _may_be_for_the_bot(message, tx) or joining.may_be_a_part(message, tx)
 
 
 def _may_be_for_the_bot(message: Message, tx: Tx) -> bool:

@@ -176,7 +176,7 @@ class Router:
         if turn.acted_on is not None:
             closed = turn.command.rest.split()[0] if spec.is_about_a_form else ""
             return Response(run_id=turn.acted_on, acted=True, closes_form=closed)
-        if _kind(turn.incoming) in ("edited", "automated"):
+        if _kind(turn.incoming) in ("edited", "automated", "late"):
             return self._decline(turn)
         if spec.is_about_a_form:
             return self._refusal(turn) or await spec.handler(self._context, turn)
@@ -355,6 +355,11 @@ def is_a_question(turn: Turn) -> bool:
 
 def opens_a_dialog(turn: Turn) -> bool:
     return bool(turn.incoming.trigger) and COMMANDS[turn.command.verb].only_opens_a_form(turn)
+
+
+def is_heard(turn: Turn) -> bool:
+    """Whether the bot may take it up. A forum topic does not count, since people talk of anything there."""
+    return turn.addressed or (turn.thread.is_reply and _may_be_for_bot(turn))
 
 
 def _may_be_for_bot(turn: Turn) -> bool:

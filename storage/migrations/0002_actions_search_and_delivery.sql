@@ -310,3 +310,8 @@ CREATE TABLE refusals (
 );
 CREATE UNIQUE INDEX refusals_by_day ON refusals (day, person, way, digest);
 CREATE INDEX refusals_on_runs ON refusals (run_id, is_member, number) WHERE run_id <> 0;
+
+-- What shows which of a person's messages are parts of one send. It holds no words, and outlasts the payload.
+ALTER TABLE inbox ADD COLUMN sender TEXT NOT NULL DEFAULT '';
+ALTER TABLE inbox ADD COLUMN trace TEXT;
+CREATE INDEX inbox_traces ON inbox (chat, sender, id) WHERE trace IS NOT NULL;

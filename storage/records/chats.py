@@ -15,6 +15,9 @@ class InboxItem(BaseModel):
     chat: str
     payload: dict[str, Any]
     received_at: float
+    sender: str
+    trace: dict[str, Any] | None
+    """What shows whether it is a part of a longer send. It is kept when the payload is dropped."""
 
 
 class Purpose(StrEnum):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from tests.support.fakes.platform import LOOPBACK, ApiError, FakePlatform, Post, Said, utf16_length
+from tests.support.fakes.telegram_clients import cut
 from tests.support.fakes.telegram_text import find_entities, read_message
 
 _JSON_ARGUMENTS = {
@@ -39,6 +40,8 @@ class FakeTelegram(FakePlatform):
     def __init__(self, **options):
         super().__init__(**options)
         self.webhook = {}
+        self.client = "android"
+        """Whose way of cutting a long text people's messages follow."""
         self.says_privacy_is_on = False
         self.unfetchable = set()
         """The ids of files that getFile calls temporarily unavailable."""
@@ -54,6 +57,8 @@ class FakeTelegram(FakePlatform):
         self._newest_poll = None
         self._offered = set()
         self._authors = {}
+        self._messages = {}
+        self._allowed = set()
         self._migrations = {}
         self._linked = set()
         self._deleted_topics = set()
@@ -84,7 +89,7 @@ class FakeTelegram(FakePlatform):
 
     def message(self, chat, person=1, **fields):
         """A message in Telegram's own format, for `inject({"message": …})`."""
-        return self._message(chat, next(self._serial), self._user(person), "") | fields
+        return self._written(fields, person, chat, None, "")
 
     def file_object(self, file):
         """What every kind of attachment has in common, for `message`."""
@@ -112,26 +117,43 @@ class FakeTelegram(FakePlatform):
         if mention:
             name = "@" + self.bot["username"]
             text = re.sub(r"^/\w+", rf"\g<0>{name}", text) if text.startswith("/") else f"{name} {text}"
-        said = Said(chat, str(next(self._serial)), thread)
-        self._authors[said.ref] = self._user(person)
-        message = self._message(chat, said.ref, self._user(person), thread)
-        if files:
-            assert len(files) == 1, "Telegram carries one file a message"
-            assert utf16_length(text) <= 1024, "too long for a caption"
-            [file] = files
-            message["document"] = self.file_object(file) | {"file_name": file.name, "mime_type": file.mime_type}
-            message |= {"caption": text, "caption_entities": find_entities(text)} if text else {}
+        if not files:
+            contents = [{"text": part, "entities": find_entities(part)} for part in cut(text, self.client)]
         else:
-            message |= {"text": text, "entities": find_entities(text)}
+            assert utf16_length(text) <= 1024, "too long for a caption"
+            # Bot API, Message.media_group_id: each file of an album is a message. Only one of them has the caption.
+            album = {"media_group_id": str(next(self._serial))} if len(files) > 1 else {}
+            documents = [
+                self.file_object(file) | {"file_name": file.name, "mime_type": file.mime_type} for file in files
+            ]
+            contents = [{"document": document} | album for document in documents]
+            contents[-1] |= {"caption": text, "caption_entities": find_entities(text)} if text else {}
+        messages = [self._written(content, person, chat, reply_to, thread) for content in contents]
+        said = Said(chat, str(messages[0]["message_id"]), thread)
+        return self._deliver(said, *({"message": message} for message in messages))
+
+    async def edit(self, said, text):
+        """Bot API, Update.edited_message: it is the whole message again, with an `edit_date`."""
+        changed = {"text": text, "entities": find_entities(text), "edit_date": int(self.now())}
+        self._messages[said.ref] |= changed
+        return await self.inject({"edited_message": dict(self._messages[said.ref])})
+
+    def _written(self, content, person, chat, reply_to, thread):
+        ref = str(next(self._serial))
+        self._authors[ref] = self._user(person)
+        message = self._message(chat, ref, self._user(person), thread) | content
+        self._messages[ref] = dict(message)
         if reply_to:
             author = self._authors.get(reply_to.ref, self.bot)
-            message["reply_to_message"] = self._message(chat, reply_to.ref, author, reply_to.thread)
+            # Bot API, Message.reply_to_message: it is the whole message, less what that one replies to.
+            original = self._messages.get(reply_to.ref) or self._message(chat, reply_to.ref, author, reply_to.thread)
+            message["reply_to_message"] = dict(original)
             if not thread and _native(chat) < 0:
                 message["message_thread_id"] = int(reply_to.ref)
         elif thread:
             opening = {"forum_topic_created": {"name": "A topic", "icon_color": 0}}
             message["reply_to_message"] = self._message(chat, thread, self.bot, thread) | opening
-        return self._deliver(said, {"message": message})
+        return message
 
     def _press(self, post, data, person):
         query = {"id": f"query-{next(self._serial)}", "from": self._user(person), "chat_instance": "1", "data": data}
@@ -155,8 +177,10 @@ class FakeTelegram(FakePlatform):
 
     # Delivery
 
-    def _deliver(self, said, update):
-        return super()._deliver(said, {"update_id": next(self._serial), **update})
+    def _deliver(self, said, *updates):
+        # Bot API, getUpdates: no update is made of a kind that the latest `allowed_updates` leaves out.
+        wanted = [update for update in updates if not self._allowed or update.keys() & self._allowed]
+        return super()._deliver(said, *({"update_id": next(self._serial), **update} for update in wanted))
 
     def _enqueue(self, delivery):
         self._offered.discard(delivery)
@@ -224,6 +248,7 @@ class FakeTelegram(FakePlatform):
     async def _perform(self, call, request):
         if request.match_info["token"] != self.token or self.token_revoked:
             raise ApiError("Unauthorized", 401)
+        self._allowed = set(call.arguments.get("allowed_updates", self._allowed))
         if call.method == "getUpdates":
             return web.json_response({"ok": True, "result": await self._get_updates(call)})
         if call.chat:

@@ -1,0 +1,171 @@
+"""One send that arrives as several messages is taken whole or refused whole."""
+
+import pytest
+
+from handrail import File
+from handrail.bot.conversation.joining import TEXT_WAIT
+from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR
+from tests.support.fakes.telegram_text import find_entities
+
+TOO_LONG = "over the limit of 4,000 characters"
+FORWARDED = {"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "A monitor"}}
+HEAD, TAIL = "word " * 599 + "ends.", "run echo text=" + "y" * 1500
+"""Telegram Desktop may cut a text here, where either part is short enough to be taken."""
+
+
+@pytest.fixture(autouse=True)
+def tasks(app):
+    @app.task("Answer", default=True)
+    async def answering(run, text: str):
+        return text
+
+    @app.task("Echo")
+    async def echo(run, text: str):
+        return text
+
+    @app.task("Keep")
+    async def keep(run, docs: list[File]):
+        return [doc.name for doc in docs]
+
+
+def written(chat, text, where=None, person=MEMBER, **fields):
+    where = where or chat.fake.dm(person)
+    return chat.fake.message(where, person, text=text, entities=find_entities(text), **fields)
+
+
+async def deliver(chat, *messages):
+    """They come in one batch. It returns once they are stored, and leaves them to wait for more."""
+    await chat.start()
+    batch = [await chat.fake.inject({"message": message}) for message in messages]
+    await chat.fake.acknowledged(batch[-1])
+
+
+async def replies(chat, *messages):
+    return [post.text for post in await chat.posts_after(deliver(chat, *messages))]
+
+
+async def results(chat):
+    await chat.service.catch_up()
+    return [(await chat.settle(run.id)).result for run in reversed(await chat.runtime.runs())]
+
+
+async def test_a_paste_is_refused_once_however_its_parts_arrive(telegram):
+    chat = telegram
+    [refusal] = await chat.say("x" * 4096 + "run echo text=" + "y" * 147)
+    assert TOO_LONG in refusal.text
+
+    chat.clock.advance(60)
+    head, tail = written(chat, "x" * 4096), written(chat, "run echo text=tail")
+    [refusal] = await replies(chat, head)
+    await chat.restart()
+    assert (TOO_LONG in refusal, await replies(chat, head, tail, tail)) == (True, [])
+
+    chat.clock.advance(60)
+    head, tail = written(chat, HEAD), written(chat, TAIL)
+    await deliver(chat, head)
+    await chat.stop()
+    chat.clock.advance(60)
+    [refusal] = await replies(chat, tail)
+    assert TOO_LONG in refusal
+
+    head, tail = written(chat, HEAD), written(chat, TAIL + "y" * 1000)
+    await deliver(chat, tail)
+    [refusal] = await replies(chat, head)
+    assert (TOO_LONG in refusal, await results(chat)) == (True, [])
+
+
+@pytest.mark.parametrize("named_in", ["head", "tail"])
+async def test_in_a_group_any_part_can_name_the_bot_and_nobody_else_waits(telegram, named_in):
+    chat, names = telegram, {"head": "", "tail": "", named_in: "@handrail_bot "}
+    head = written(chat, names["head"] + HEAD, chat.group)
+    await deliver(chat, head, written(chat, "/whoami", chat.group, COLLEAGUE))
+    await chat.fake.post_with(chat.fake.person(COLLEAGUE))
+    [refusal] = await chat.posts_after(deliver(chat, written(chat, names["tail"] + TAIL, chat.group)))
+    assert (TOO_LONG in refusal.text, refusal.reply_to) == (True, str(head["message_id"]))
+    talk = [written(chat, text, chat.group, COLLEAGUE) for text in (HEAD, TAIL)]
+    assert (await replies(chat, *talk), await results(chat)) == ([], [])
+
+
+async def test_a_long_message_that_is_whole_is_taken_and_so_is_a_command_after_it(telegram):
+    chat = telegram
+    await deliver(chat, written(chat, HEAD), written(chat, "run echo text=next"))
+    await chat.fake.post_with("next")
+    await deliver(chat, written(chat, f"run echo text='{HEAD}'", person=COLLEAGUE))
+    chat.clock.advance(TEXT_WAIT)
+    await chat.fake.post_with("R3")
+    await chat.say("x" * 4096)
+    chat.clock.advance(3)
+    await chat.say("run echo text=later")
+    chat.clock.advance(60)
+    await chat.say("run echo text=" + "😀" * 2100)
+    assert await results(chat) == [HEAD, "next", HEAD, "later", "😀" * 2100]
+
+
+async def test_a_part_that_comes_after_the_wait_does_not_act_and_its_sender_is_told_once(telegram):
+    chat = telegram
+    head, *rest = (written(chat, text) for text in (HEAD, TAIL + "y" * 1500, TAIL))
+    await deliver(chat, head)
+    assert await results(chat) == [HEAD]
+    [told], [] = await replies(chat, rest[0]), await replies(chat, rest[1])
+    assert ("reached me in parts" in told, await results(chat)) == (True, [HEAD])
+
+
+async def test_an_album_and_forwards_with_their_comment_are_each_one_message(telegram):
+    chat = telegram
+    await chat.say("run keep", files={"a.txt": b"a", "b.txt": b"b"}, chat=chat.group, mention=True)
+    comment = written(chat, "@handrail_bot explain this", chat.group, COLLEAGUE)
+    forwards = [written(chat, text, chat.group, COLLEAGUE, **FORWARDED) for text in ("Disk full", "stop R1")]
+    await deliver(chat, comment, *forwards)
+    assert await results(chat) == [["a.txt", "b.txt"], "explain this\n\n> Disk full\n\n> stop R1"]
+
+
+@pytest.mark.slow
+async def test_forwards_that_come_after_their_comment_was_answered_get_one_reply(telegram):
+    chat = telegram
+    await replies(chat, written(chat, "/whoami", chat.group))
+    forwards = [written(chat, text, chat.group, **FORWARDED) for text in ("Disk full", "run echo text=a")]
+    assert len(await replies(chat, *forwards)) >= 1
+    assert await results(chat) == ["> Disk full\n\n> run echo text=a"]
+    chat.clock.advance(60)
+    assert await replies(chat, written(chat, "Not for the bot", chat.group, **FORWARDED)) == []
+
+
+@pytest.mark.slow
+async def test_operators_get_a_guests_send_whole_or_not_at_all(telegram):
+    chat = telegram
+    chat.admit_guests(files_per_hour=3)
+    await chat.say("I want to talk to a person", person=GUEST)
+    await chat.settle("R1")
+    await chat.say("claim R1", person=OPERATOR, chat=chat.group, mention=True)
+    chat.clock.advance(60)
+    [refusal] = await chat.say("x" * 4096 + "the tail", person=GUEST)
+    assert (refusal.chat, TOO_LONG in refusal.text) == (chat.fake.dm(GUEST), True)
+    chat.clock.advance(60)
+    [refusal] = await chat.say("", person=GUEST, files={f"{number}.txt": b"x" for number in range(5)})
+    assert (refusal.chat, "0.txt" in refusal.text) == (chat.fake.dm(GUEST), True)
+
+
+@pytest.mark.slow
+async def test_a_mention_added_by_an_edit_gets_one_line_and_other_edits_get_none(telegram):
+    chat = telegram
+
+    async def edit(said, text):
+        await chat.fake.acknowledged(await chat.fake.edit(said, text))
+
+    for text in ("run echo text=a", HEAD):
+        said = await chat.send(text, chat=chat.group)
+        [line] = await chat.posts_after(edit(said, f"@handrail_bot {text}"))
+        assert "edits" in line.text
+        assert await chat.posts_after(edit(said, f"@handrail_bot {text}")) == []
+    said = await chat.send("whoami", chat=chat.group, mention=True)
+    await chat.service.catch_up()
+    assert await chat.posts_after(edit(said, "@handrail_bot run echo text=a")) == []
+    assert await results(chat) == []
+
+
+@pytest.mark.slow
+async def test_a_bare_mention_and_content_that_cannot_be_read_get_a_reply(telegram):
+    chat = telegram
+    assert await replies(chat, written(chat, "@handrail_bot", chat.group))
+    [line] = await replies(chat, chat.fake.message(chat.fake.dm(MEMBER), poll={"question": "Incomplete?"}))
+    assert "only read text and files" in line
