@@ -3,13 +3,14 @@
 import re
 
 from handrail.adapters.messages import Card
+from handrail.text import REPLACEMENT, well_formed
 
 # Escape sequences in a task's text could rewrite the screen, or the window's title.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub(REPLACEMENT, well_formed(text).replace("\r\n", "\n"))
 
 
 def plain(card: Card) -> str:

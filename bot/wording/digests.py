@@ -14,6 +14,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.status import Summary
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.secrets import for_people
+from handrail.text import scrub
 
 NAMED = 10
 BUTTONS = 3
@@ -123,4 +124,4 @@ def _file(words: Words, name: str, entries: Sequence[Entry]) -> Attachment:
 
 def text_file(name: str, sections: Sequence[str]) -> Attachment:
     """The outbox stores a file's bytes encoded, and so cannot blank the secrets in them itself."""
-    return Attachment(name, for_people("\n\n".join(sections) + "\n").encode(errors="replace"))
+    return Attachment(name, scrub(for_people("\n\n".join(sections) + "\n")).encode())

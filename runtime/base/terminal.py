@@ -136,12 +136,12 @@ class Tail:
             data = self._undecoded.get(stream, b"") + chunk
             text, used = codecs.utf_8_decode(data, "replace", not chunk)
             self._undecoded[stream], kept = data[used:], self._kept + text
-            if len(kept) > self._limit:
-                self.is_truncated, kept = True, self._end_of(kept)
-            self._kept = kept
+            self.is_truncated |= len(kept) > self._limit
+            self._kept = self._end_of(kept) if len(kept) > 2 * self._limit else kept  # not at every small read
 
     def text(self) -> str:
-        return as_shown(self._kept, self._secrets)[-2 * self._limit :]  # moves of the cursor can make it longer
+        kept = self._end_of(self._kept) if self.is_truncated else self._kept
+        return as_shown(kept, self._secrets)[-2 * self._limit :]  # moves of the cursor can make it longer
 
     def text_so_far(self) -> str:
         """Leaves out the start of a secret at the very end, since a buffer may be flushed in the middle of one."""

@@ -45,8 +45,12 @@ def _stating(limit: int) -> Any:
     return Field(description=f"At most {limit:,} bytes, as JSON.")
 
 
-_AS_SHOWN = BeforeValidator(lambda text: scrub(as_shown(text)) if isinstance(text, str) else text)
-"""A script passes on what its commands printed, with their colours and progress bars."""
+def _as_shown(text: object) -> object:
+    """A script passes on what its commands printed. Text far over every limit is left to be refused."""
+    return scrub(as_shown(text)) if isinstance(text, str) and len(text) <= 10 * MAX_TEXT_CHARACTERS else text
+
+
+_AS_SHOWN = BeforeValidator(_as_shown)
 
 Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\r\n]*$"), _AS_SHOWN

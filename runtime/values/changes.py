@@ -29,14 +29,14 @@ _SCALARS = (str, int, float, bool, type(None))
 _SEQUENCES = (list, tuple, deque)
 _FIELD_NAME = re.compile(r"[^\W\d][\w -]{0,39}")
 
-ANNOTATE = "Annotate it with its own type, as in a dataclass or a pydantic model, and not as Any or in a loose union."
+ANNOTATE = "Annotate it with its own type, and not Any or a union with str. For fields, use a dataclass or a model."
 CONVERT = "It has no annotation to go by, so give plain JSON values, and convert them where they are read."
 _SUBCLASS = "Annotate it with the subclass, or with a union of the subclasses."
 _ZONE = "Only the offset is stored, so call .astimezone(ZoneInfo(name)) on what comes back."
 _DECLARE = "Declare it in the annotation."
 _LIST = "Return a list."
 _FIELD = "Check that the field is not private or excluded, has one alias for both ways, and can be validated twice."
-_BYTES = "To keep a file's name exactly, pass os.fsencode(name) and annotate it as bytes."
+_BYTES = "If it is a file's name, keep it exactly with os.fsencode(name), annotated as bytes."
 
 
 class Change(NamedTuple):
@@ -166,8 +166,9 @@ class ChangeLog:
             return
         named.add(alike)
         # One of each sort comes first, so that many fields with one change cannot hide another.
-        shown = list(dict.fromkeys([*{change.what: change for change in changes[::-1]}.values()][::-1] + changes))
-        shown = shown[:MOST_FIELDS_NAMED]
+        sorts = [change.what for change in changes]
+        firsts = [changes[sorts.index(sort)] for sort in dict.fromkeys(sorts)]
+        shown = list(dict.fromkeys(firsts + changes))[:MOST_FIELDS_NAMED]
         fields = "; ".join(f"{change.field or 'it'} {change.what}" for change in shown)
         fixes = dict.fromkeys(CONVERT if each.fix == ANNOTATE and not can_annotate else each.fix for each in shown)
         subject = f"{kind} {name!r}" if name else kind

@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from handrail.bot.demo.language import message
+from handrail.text import scrub
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -33,4 +34,4 @@ def comparable(text: str) -> str:
 
 def quoted(text: str, limit: int = 40) -> str:
     short = text if len(text) <= limit else text[: limit - 1] + "…"
-    return json.dumps(short, ensure_ascii=False).encode(errors="replace").decode()
+    return scrub(json.dumps(short, ensure_ascii=False))

@@ -15,6 +15,7 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import BAR_CELLS
 from handrail.bot.wording.marks import Marked, carrying, paragraph
 from handrail.bot.wording.times import stamp
+from handrail.text import scrub
 
 ROOT = "/console"
 
@@ -24,8 +25,8 @@ _BAR = re.compile(f"([▰▱]{{{BAR_CELLS}}}) (.*)", re.DOTALL)
 def render(request: web.Request, words: Words, template: str, *, status: int = 200, **values: Any) -> web.Response:
     page = _environment().get_template(f"{template}.html")
     html = page.render(url=request.rel_url, words=words, labels=labels(words.language), **values)
-    # A task's JSON can hold half of a surrogate pair.
-    return web.Response(body=html.encode(errors="replace"), status=status, content_type="text/html", charset="utf-8")
+    # A task's JSON can hold a NUL, and that of an older run half of a surrogate pair.
+    return web.Response(body=scrub(html).encode(), status=status, content_type="text/html", charset="utf-8")
 
 
 def compile_templates() -> None:

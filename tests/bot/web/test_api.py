@@ -112,6 +112,12 @@ async def test_the_stream_follows_a_run_to_its_end_and_resumes_by_id(api):
     assert [event async for event in read(**{"Last-Event-ID": str(rest[-1]["id"])})] == []
 
 
+async def test_text_that_is_not_unicode_is_replaced(api):
+    await ship(api)
+    await api.call("POST", "/runs/R1/signal", data=b'{"name": "picked", "value": "caf\xe9 \\ud83d"}')
+    assert (await api.chat.settle("R1")).result == "caf\ufffd \ufffd"
+
+
 async def test_each_bad_request_gets_a_precise_refusal_and_writes_nothing(api):
     await api.start()
     before = (await api.get("/runs/R1/events"), await api.get("/runs"))

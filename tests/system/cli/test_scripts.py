@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import socket
+import sys
 from asyncio.subprocess import PIPE
 from pathlib import Path
 
@@ -97,6 +98,19 @@ async def test_exec_passes_everything_through_and_keeps_secrets_out_of_the_recor
     assert "exited with code 3, in up" in failed and "\n90%" in failed and "[secret] --password=[secret]" in failed
     stored = b"".join(path.read_bytes() for path in here.folder.glob("handrail.db*") if path.is_file())
     assert b"hunter2" not in stored and b"opensesame" not in stored
+
+
+async def test_a_python_scripts_print_is_seen_before_it_ends_and_any_bytes_may_be_reported(here, fake, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    await here.serve()
+    program = "import os, sys; print('copying'); sys.stdin.buffer.read(); print('1%\\r99%', end=''); sys.exit(1)"
+    steps = 'handrail report step "$0"; exec "$@"'
+    command = "sh", "-c", steps, b"\x1b[1mcaf\xe9", sys.executable, "-c", program
+    process = await here.spawn("exec", "--for", fake.person(1), "--goal", b"Copy \xff", "--", *command)
+    assert await process.stdout.readline() == b"copying\n"
+    process.stdin.close()
+    failed = (await fake.post_with("exited with code 1, in caf\ufffd")).text
+    assert "Copy \ufffd" in failed and "copying\n99%" in failed
 
 
 async def test_a_stop_is_reported_only_when_the_whole_group_is_gone(here, fake, remote):
