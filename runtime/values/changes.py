@@ -162,7 +162,8 @@ class ChangeLog:
     ) -> None:
         """`source` is the code that made the value, by which calls with ever new names are known to be alike."""
         named = self._named.setdefault((kind, source, frozenset(change.what for change in changes)), set())
-        if (alike := re.sub(r"\d+", "", without_items(name))) in named or len(named) >= MOST_CALLS_NAMED:
+        name = without_items(name)  # an item's key is data
+        if (alike := re.sub(r"\d+", "", name)) in named or len(named) >= MOST_CALLS_NAMED:
             return
         named.add(alike)
         # One of each sort comes first, so that many fields with one change cannot hide another.

@@ -138,14 +138,14 @@ async def test_each_warning_names_the_task_the_call_the_field_and_the_fix_once(a
         assert (await runtime.wait(run)).result == {"tier": "gold"}
     assert seen == [[{"id": str(UUID(int=1))}, BERLIN, {"total": "7"}]] * 4
     said = sorted(line.removeprefix("In the task mail, the value of ") for line in caplog.messages)
-    assert [line.partition(". ")[0].replace(" comes back changed", "").replace("[0]", "[]") for line in said] == [
+    assert [line.partition(". ")[0].replace(" comes back changed", "") for line in said] == [
         "action 'send': id goes from UUID to str",
         "check 'sent': total goes from Decimal to str",
         "input 'options': tags goes from set to list",
         "its result: tier goes from Tier to str",
         "observation 'due': it loses its time zone",
         "signal 'go': day goes from date to str",
-        "step 'all[]/fetch': body goes from bytes to base64 text",
+        "step 'all/fetch': body goes from bytes to base64 text",
         *(f"step 'size of {name}': it goes from tuple to list" for name in "abc"),
     ]
     assert "Annotate it" in said[0] and "plain JSON" in said[1] and "astimezone" in said[4]
