@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -78,11 +79,25 @@ def _read(path: Path, if_unreadable: str) -> _File:
         raise SetupError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         fix = 'Write that line as key = "value", with plain spaces and quotes.'
-        if re.search("Unescaped|hex value", str(error)):
+        if pasted := _pasted_at(text, str(error)):
+            fix = pasted
+        elif re.search("Unescaped|hex value", str(error)):
             fix = "Write a path with / in place of \\, or put it in 'single quotes'."
         elif re.search("twice|overwrite", str(error)):
             fix = "That section or key is there twice. Keep one."
         raise SetupError(f"{path} is not valid TOML: {error}. {fix}") from None
+
+
+def _pasted_at(text: str, error: str) -> str | None:
+    """Names what came along from a web page or an input method, since it is invisible or looks right."""
+    if not (where := re.search(r"line (\d+), column (\d+)", error)):
+        return None
+    rest = text.split("\n")[int(where[1]) - 1][int(where[2]) - 1 :]
+    if rest.startswith("```"):
+        return "Remove the lines that start with ```."
+    if rest and unicodedata.category(rest[0])[0] in "PSZC" and not rest[0].isascii():
+        return f"There is a {unicodedata.name(rest[0], 'stray character').lower()} there. Type it again in plain ASCII."
+    return None
 
 
 def _merge(into: dict[str, Any], more: dict[str, Any]) -> None:

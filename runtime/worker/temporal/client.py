@@ -19,6 +19,15 @@ CALL_TIMEOUT = timedelta(seconds=5)
 FAILURES = (RPCError, RuntimeError, TimeoutError)
 """What a call to Temporal raises when it cannot be made."""
 
+# The SDK has one class of error for every failure to connect, whose text quotes the error of its TLS library.
+_ABOUT_TLS = {
+    "NotValidForName": "Its certificate is for another name. Set temporal.tls_server_name to that name.",
+    "InvalidCertificate(Expired": "Its certificate has expired. Check this machine's clock, or have it renewed.",
+    "InvalidCertificate": "Its certificate cannot be verified. Set temporal.tls_ca to the certificate of its issuer.",
+    "NativeCertsNotFound": "This machine trusts no certificates. Correct SSL_CERT_FILE, or set temporal.tls_ca.",
+    "InvalidContentType": "It does not speak TLS. Remove api_key and the settings of TLS from [temporal].",
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class TemporalClient:
@@ -66,5 +75,14 @@ class TemporalClient:
         )
 
     def complaint(self, error: BaseException) -> str:
-        cause = " ".join(str(error).split())[:200].rstrip(".") or "no answer"
+        said = " ".join(str(error).partition("Stack backtrace")[0].split())
+        if known := next((advice for words, advice in _ABOUT_TLS.items() if words in said), None):
+            return f"Cannot use Temporal at {self.address}. {known}"
+        if self.proxy and ("ConnectError" in said or isinstance(error, TimeoutError)):
+            host = self.address.rpartition(":")[0]
+            failure = self.proxy.failure(f"does not connect to {host}", host)
+            return (
+                f"Cannot use Temporal at {self.address}. {self.proxy.refuses_login() if ': 407' in said else failure}"
+            )
+        cause = said[:200].rstrip(".") or "no answer"
         return f"Cannot use Temporal at {self.address} ({cause}). Check that it is running, and [temporal]."
