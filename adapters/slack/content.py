@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.adapters.messages import Upload, as_quotation, without_quotations
+from handrail.adapters.messages import Reference, Upload, as_quotation, without_quotations
 from handrail.adapters.slack import markup
 from handrail.adapters.slack.rich_text import Element, RichText
 from handrail.text import scrub
@@ -32,6 +32,8 @@ class Content:
     text: str
     """What the author did not type is quoted, after their own words."""
     files: tuple[Upload, ...]
+    linked: tuple[Reference, ...]
+    """The messages that it links to, where Slack has unfurled them."""
     mentions_me: bool
     for_others: bool
     mentions: tuple[str, ...]
@@ -41,6 +43,10 @@ class Content:
 
 def read(message: Element, my_id: str) -> Content:
     typed, reader = _typed(message, my_id)
+    # A link may be a command's value, so what Slack shows of it must not be added to the command.
+    attachments = _objects(message, "attachments")
+    unfurled = [each for each in attachments if _is_of_a_message(each) and _is_linked(each, typed)]
+    message = message | {"attachments": [each for each in attachments if each not in unfurled]}
     held = _held(message)
     documents = list(_documents(message))
     files = _files(message)
@@ -52,6 +58,9 @@ def read(message: Element, my_id: str) -> Content:
     return Content(
         text=scrub("\n".join([typed, *map(as_quotation, [*held, *documents])]).strip()),
         files=files,
+        linked=tuple(
+            Reference(scrub("\n".join(_held({"attachments": [each]}))), "", _files(each)) for each in unfurled
+        ),
         mentions_me=reader.mentions_me or bool(re.search(rf"<@{re.escape(my_id)}[|>]", message.get("text") or "")),
         for_others=bool(others),
         mentions=tuple(scrub(f"slack:{each['user_id']}") for each in others if each["type"] == "user"),
@@ -127,7 +136,7 @@ def _shown(block: Any) -> str:
 
 def _attachment(attachment: Element) -> str:
     """A preview of a web page reads as nothing. It is the site's words, and the address is in the text already."""
-    is_message = any(map(attachment.get, _OF_A_MESSAGE))
+    is_message = _is_of_a_message(attachment)
     if not is_message and any(map(attachment.get, _OF_A_PAGE)):
         return ""
 
@@ -144,7 +153,6 @@ def _attachment(attachment: Element) -> str:
         *(": ".join(_from_markup(str(each)) for each in pair) for pair in fields),
         *(part for part in [_shown(attachment.get("blocks")), *_held_within(attachment)] if part not in originals),
         *_documents(attachment),
-        *(f"📎 {file.name}" for file in _files(attachment) if not attachment.get("is_share")),
     )
     author = attachment.get("author_name") or attachment.get("author_subname")
     if not is_message:
@@ -152,6 +160,15 @@ def _attachment(attachment: Element) -> str:
     source = ", ".join(filter(None, [author, attachment.get("from_url")]))
     body = body or ("" if _files(attachment) else words("fallback"))
     return _lines(body, source and f"— {source}")
+
+
+def _is_of_a_message(attachment: Element) -> bool:
+    return any(map(attachment.get, _OF_A_MESSAGE))
+
+
+def _is_linked(attachment: Element, typed: str) -> bool:
+    path = re.search(r"/archives/[^?]+", attachment.get("from_url") or attachment.get("original_url") or "")
+    return bool(path and path[0] in typed)
 
 
 def _held_within(attachment: Element) -> list[str]:
@@ -173,8 +190,8 @@ def _files(message: Element) -> tuple[Upload, ...]:
 
 
 def _file_objects(message: Element) -> list[Element]:
-    """Its own and those that it forwards. The files of a message that it only links to are not handed over."""
-    holders = [message, *(each for each in _objects(message, "attachments") if each.get("is_share"))]
+    """Its own and those that it forwards."""
+    holders = [message, *filter(_is_of_a_message, _objects(message, "attachments"))]
     return list({file["id"]: file for each in holders for file in _objects(each, "files") if file.get("id")}.values())
 
 

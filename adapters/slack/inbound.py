@@ -143,14 +143,16 @@ def _message(payload: Payload, me: Identity) -> Message | None:
         for_others=held.for_others,
         mentions=held.mentions,
         files=held.files,
+        references=held.linked,
         kind="automated" if said.get("bot_id") else "edited" if is_edited else "described" if is_described else "typed",
-        part=None if is_edited else _part(said),
+        part=None if is_edited else _part(said, held.text),
     )
 
 
-def _part(message: Payload) -> Part:
-    sent_at = float(message["ts"])
-    return Part(order=round(sent_at * 1e6), sent_at=sent_at, length=len(message.get("text") or ""), limit=SPLIT_AT)
+def _part(message: Payload, typed: str) -> Part:
+    """Escapes and the markup of links can make a part's `text` longer than the limit that it was cut to."""
+    sent_at, length = float(message["ts"]), min(len(message.get("text") or ""), max(len(typed), SPLIT_AT))
+    return Part(order=round(sent_at * 1e6), sent_at=sent_at, length=length, limit=SPLIT_AT)
 
 
 def _command(payload: Payload, me: Identity) -> Message:

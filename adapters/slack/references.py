@@ -60,13 +60,13 @@ class References:
         return references + [Reference(f"[message not available] {_address(link)}") for link in unread]
 
     def _links(self) -> list[_Link]:
-        """Those in the sender's own words. One that a quotation ends with has been unfurled, and is there already."""
+        """Those in the sender's own words, except the ones that Slack has unfurled already."""
 
         def links_in(text: str) -> dict[tuple[str, str], str]:
             return {(channel, f"{s}.{us}"): thread for channel, s, us, thread in _PERMALINK.findall(text)}
 
         message = self._message
-        held = links_in("\n".join(line for line in message.text.split("\n") if line.startswith("> — ")))
+        held = links_in("\n".join(each.text.rpartition("\n")[2] for each in message.references))
         own = links_in(message.own_words)
         return [_Link(*where, thread) for where, thread in own.items() if where not in held][:MOST_LINKS]
 

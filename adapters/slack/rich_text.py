@@ -54,7 +54,8 @@ class RichText:
         else:
             text = self._line(part.get("elements") or [part])
         # A list or a block of code inside a quotation is not nested in it. It has a border instead.
-        if kind != "rich_text_quote" and not part.get("border"):
+        # What is struck through whole has been taken back. As a quotation it can be read, but cannot act.
+        if kind != "rich_text_quote" and not part.get("border") and not _is_struck(part):
             return _UNSPACED_QUOTATION.sub("> ", text) if kind == "rich_text_section" else text
         del self.others[mentioned:]
         return as_quotation(text.removesuffix("\n"))
@@ -108,6 +109,15 @@ class RichText:
 
     def _name(self, native_id: str) -> str:
         return self.labels.get(native_id, native_id).lstrip("@#")
+
+
+def _is_struck(part: Element) -> bool:
+    said = [each for each in part.get("elements") or () if each.get("type") != "user" and not _is_blank(each)]
+    return bool(said) and all((each.get("style") or {}).get("strike") for each in said)
+
+
+def _is_blank(element: Element) -> bool:
+    return element.get("type") == "text" and not element["text"].strip()
 
 
 def _marked(text: str, style: frozenset[str], before: str, after: str) -> str:

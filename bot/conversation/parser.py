@@ -22,6 +22,9 @@ from handrail.bot.wording.layout import tag_of
 
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_WHOLE_CODE = re.compile(r"(```|`)((?:(?!\1).)+)\1", re.DOTALL)
+_CODE = re.compile(r"(?<!\S)`([^`\n]+)`(?!\S)")
+_ARGUMENT = re.compile(r"[Rr][0-9]+|\w+=\S+( \w+=\S+)*")
 _FIRST_CONTACT = pattern("{first_contact}?")
 _WORD_GAP = pattern("{word_gap}", re.IGNORECASE)
 _EVERYTHING = pattern("{everything}")
@@ -67,8 +70,13 @@ class CommandReader:
 
     def read(self, message: str, *, addressed: bool, mentions: bool = False, roles: Collection[str] = ()) -> Command:
         text = message.translate(_INVISIBLE).strip()
-        if text.startswith("`") and text.endswith("`"):  # It was copied from somewhere that shows commands as code.
-            text = text.strip("`").strip()
+        # It, or a part of it, was copied from somewhere that shows commands as code.
+        if whole_code := _WHOLE_CODE.fullmatch(text):
+            text = whole_code[2].strip()
+        if "`" in text and (unmarked := _CODE.sub(self._unmarked, text)) != text:
+            meant = self.read(unmarked, addressed=addressed, mentions=mentions, roles=roles)
+            if not meant.plain:
+                return meant
         slash = _SLASH.match(text)
         bare, explicit = text[slash.end() :] if slash else text, bool(slash)
         folded = fold(bare)
@@ -115,6 +123,12 @@ class CommandReader:
                 return replace(plain, verb=verb, sure=False, specific=False, otherwise=plain, inquiry=None)
         is_terse = addressed and sure and len(line.rest.split()) <= 3 and not UNSPACED.search(line.rest)
         return replace(plain, malformed=line.verb) if line.verb and is_terse and COMMANDS[line.verb].usage else plain
+
+    def _unmarked(self, code: re.Match[str]) -> str:
+        """Backticks stay around anything but the command's own parts, since they also keep a value together."""
+        words, before = code[1], code.string[: code.start()]
+        is_a_part = not before or name_among(self._task_names, words) or _ARGUMENT.fullmatch(words)
+        return words if is_a_part and not set(before) & set("\"'“‘「") else code[0]
 
     def read_plain(self, text: str, *, explicit: bool = False) -> Command:
         reading = self._classifier.read(text)

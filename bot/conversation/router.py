@@ -201,6 +201,8 @@ class Router:
         )
         if not (turn.addressed or (_may_be_for_bot(turn) and is_awaited)):
             return Response()
+        if _kind(turn.incoming) == "automated" and not (turn.viewer.roles or turn.viewer.is_guest):
+            return Response()  # A platform cannot always tell such a sender from another bot, which might answer.
         return self._refusal(turn) or Response(note(turn.words(f"untyped.{_kind(turn.incoming)}")))
 
     async def _respond(self, turn: Turn, held: held_runs.HeldMessage | None) -> Response:

@@ -10,6 +10,7 @@ PUNCTUATION = " ?!.,。…"
 UNSPACED = pattern("{unspaced}")
 """One character of a script that has no spaces between its words."""
 
+_SKIN_TONES = dict.fromkeys(range(0x1F3FB, 0x1F400))
 _RUN_ID = re.compile(r"(?<![a-z0-9])r([0-9]{1,18})(?![a-z0-9])")
 _LEADING_RUN_ID = pattern(r"[RrＲｒ](\d{1,18})(?:[\s:：,，]+|[.。!！]?$|(?=[?？]|{unspaced}))")
 _CODE = re.compile(r"[A-Z0-9]{4}-[A-Z0-9]{4}")
@@ -21,7 +22,7 @@ def narrow(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    return narrow(text).casefold()
+    return narrow(text).casefold().translate(_SKIN_TONES)
 
 
 def has_a_digit(text: str) -> bool:

@@ -15,6 +15,7 @@ from handrail.runtime.values.shapes import Shape
 _YES = "yes,y,true,ok,okay,yep,yeah,sure,yes please,go ahead,确认,確認,同意,是,是的,对,對,好,好的,要,可以"
 _NO = "no,n,false,nope,no thanks,否,不,不是,不要,不用"
 _BOOLEANS = dict.fromkeys(_YES.split(","), True) | dict.fromkeys(_NO.split(","), False)
+_BARE_ADDRESS = re.compile(r"([a-z0-9-]+\.)+[a-z]{2,}(:[0-9]+)?([/?#]\S*)?", re.IGNORECASE)
 _STRAIGHT_QUOTES = str.maketrans("“”", '""')
 
 
@@ -30,6 +31,9 @@ def encode_given(codec: Codec, value: Any, on_change: OnChange | None = None) ->
         value = os.path.expanduser(value) if value.isprintable() else value
     elif isinstance(value, str) and codec.shape.kind != "text":
         value = _interpret(codec.shape, unicodedata.normalize("NFKC", value).strip())
+    elif isinstance(value, str) and _BARE_ADDRESS.fullmatch(value) and not _fits(codec, value):
+        # Chat clients show example.com/a as a link, so its writer takes it for a whole address.
+        value = f"https://{value}" if _fits(codec, f"https://{value}") else value
     stored, value = codec.round_trip(value, on_change)
     if isinstance(value, float) and not isfinite(value):
         raise Unstorable("it must be a finite number")
@@ -45,6 +49,14 @@ def matching_choice(shape: Shape, text: str) -> list[Any]:
         choice for choice in shape.choices if _fold(str(choice)) == word
     ]
     return matches if len(matches) == 1 else []
+
+
+def _fits(codec: Codec, value: str) -> bool:
+    try:
+        codec.round_trip(value, None)
+    except Unstorable:
+        return False
+    return True
 
 
 def _fold(text: str) -> str:

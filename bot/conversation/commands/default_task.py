@@ -26,11 +26,12 @@ async def about_others_words(context: Context, turn: Turn) -> Response | None:
     if not (context.free_text.default and turn.addressed and isinstance(message, Message)) or turn.thread.runs:
         return None
     is_an_order = command.sure and command.verb not in (Intent.STATUS, Intent.HISTORY, Intent.OTHER)
-    points = command.plain and not is_an_order and _POINTS.search(fold(command.rest))
+    has_pasted_code = "```" in command.rest
+    points = command.plain and not is_an_order and (has_pasted_code or _POINTS.search(fold(command.rest)))
     if not (points or not (message.text or message.files)) or named_runs(command.rest):
         return None
     referenced = await context.references.of(message)
-    return await request(context, turn, referenced) if turn.quotes or referenced.messages else None
+    return await request(context, turn, referenced) if turn.quotes or has_pasted_code or referenced.messages else None
 
 
 async def request(context: Context, turn: Turn, referenced: Referenced | None = None) -> Response:

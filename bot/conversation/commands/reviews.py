@@ -53,7 +53,7 @@ _TYPED_VERSION = pattern(
 )
 _JUST_AGREEING = pattern("{just_agreeing}")
 _NO_COMMENT = pattern("([ ?？!.,。…]|{question_particle})*")
-_NO_CONDITION = pattern(r"({courtesy}|[\s,.!。👍✅])*")
+_NO_CONDITION = pattern(r"({courtesy}|[\s,.!。👍✅\U0001f3fb-\U0001f3ff])*")
 _NEVER_MIND = pattern(r"{never_mind}\W*|.*{by_mistake}.*", re.DOTALL)
 
 

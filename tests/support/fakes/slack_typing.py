@@ -6,6 +6,7 @@ messaging/formatting-message-text. Where the editor finds a style, a link or an 
 
 import html
 import re
+from itertools import groupby
 
 BOT_MENTION = "@UHANDRAIL"
 EMOJI = {"+1": "1f44d", "white_check_mark": "2705", "pray": "1f64f", "tada": "1f389"}
@@ -87,14 +88,15 @@ def _markup(section):
         return html.escape(words, quote=False)
 
     def of(element):
-        marks = "".join(mark for mark, name in STYLES.items() if name in element.get("style", ()))
-        shown = {
+        return {
             "text": lambda: escaped(element["text"]),
             "link": lambda: "<" + "|".join(escaped(element[key]) for key in ("url", "text") if key in element) + ">",
             "user": lambda: f"<@{element['user_id']}>",
             "broadcast": lambda: f"<!{element['range']}>",
             "emoji": lambda: f":{element['name']}:",
         }[element["type"]]()
-        return marks + shown + marks[::-1]
 
-    return "".join(map(of, section["elements"]))
+    def marks_of(element):
+        return "".join(mark for mark, name in STYLES.items() if name in element.get("style", ()))
+
+    return "".join(marks + "".join(map(of, run)) + marks[::-1] for marks, run in groupby(section["elements"], marks_of))
