@@ -88,9 +88,9 @@ class _Comparison:
             if other.tzinfo != one.tzinfo:
                 yield Change(path, "loses its time zone", _ZONE)
         elif isinstance(one, set | frozenset) and len(one) == len(other):
-            kinds = set(map(type, other))
-            for item in (item for item in islice(one, MOST_IN_A_CONTAINER) if type(item) not in kinds):
-                yield _change_of_type(item, next(iter(other)), f"{path}[]")
+            equals, items = {item: item for item in other}, list(islice(one, MOST_IN_A_CONTAINER))
+            theirs = [equals.get(item, next(iter(other))) for item in items]
+            yield from self._of_parts(items, theirs, path)
         elif isinstance(one, str) and well_formed(one) != one:
             yield Change(path, "is not valid Unicode, and comes back with U+FFFD in it", _BYTES)
         elif one != other and one == one and not (isinstance(other, str) and BLANK in other):  # NaN equals nothing
@@ -105,8 +105,10 @@ class _Comparison:
             yield from self._of_parts(list(one.values()), list(map(other.__getitem__, theirs)), path, keys)
             return
         for key in islice((key for key in keys if key not in other), MOST_FIELDS_NAMED):
-            is_text = isinstance(key, str)
-            yield Change(_within(path, key), "is dropped", _DECLARE) if is_text else _change_of_type(key, "", path)
+            if isinstance(key, str):
+                yield Change(_within(path, key), "is dropped", _DECLARE)
+            else:
+                yield _change_of_type(key, "", f"a key of {path or 'it'}")
         keys = [key for key in keys if key in other]
         yield from self._of_parts([one[key] for key in keys], [other[key] for key in keys], path, keys)
 
@@ -135,7 +137,7 @@ def _change_of_type(one: Any, other: Any, path: str) -> Change:
         return Change(path, f"goes from an iterator to {now}", _LIST)
     if other is None:
         return Change(path, f"goes from {was} to None", _FIELD)
-    return Change(path, f"goes from {was} to {'base64 text' if isinstance(one, bytes) else now}", ANNOTATE)
+    return Change(path, f"goes from {was} to {'base64 text' if isinstance(one, bytes | bytearray) else now}", ANNOTATE)
 
 
 def _private(model: Any) -> dict[str, Any]:

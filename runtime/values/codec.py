@@ -41,6 +41,7 @@ class Unstorable(ValueError):
 class Codec:
     def __init__(self, annotation: Any) -> None:
         self._unannotated = annotation is Any
+        self._is_text = annotation in (str, str | None)
         self._as_is = {kind for kind in (bool, int, type(None)) if annotation is Any or annotation is kind}
         """The types of result that need neither validating nor reading back."""
         try:
@@ -59,6 +60,8 @@ class Codec:
         """Returns the JSON, and what the annotation made of the value. Text is searched only if pydantic refuses it."""
         if isinstance(value, _GENERATORS):  # it cannot be read a second time
             value = (item if isinstance(item, Iterator) else well_formed_value(item) for item in value)
+        elif self._is_text and isinstance(value, bytes):  # pydantic decodes them too, but refuses a stray one
+            value = value.decode(errors="replace")
         try:
             return self._encode_as_it_is(value)
         except Unstorable:

@@ -83,6 +83,7 @@ def changes(annotation, value):
         (Point, Point(Path("a")), "x goes from PosixPath to str"),
         (str | date, date(2027, 1, 1), "goes from date to str"),
         (datetime, BERLIN, "loses its time zone"),
+        (set[datetime], {BERLIN}, "[] loses its time zone"),
         (Payment, CardPayment(), "goes from CardPayment to Payment, without last4"),
         (Point, Place(1, "a"), "goes from Place to Point, without name"),
         (Order, Order(payment=CardPayment()), "payment goes from CardPayment to Payment, without last4"),

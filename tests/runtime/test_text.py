@@ -47,6 +47,7 @@ def test_a_value_keeps_its_types_and_all_its_items():
     assert codec_for(Receipt).round_trip(given := receipt(BAD))[1] == receipt(KEPT) and given.note == BAD
     assert codec_for(list[str]).round_trip(text for text in ("a", BAD, "z"))[1] == ["a", KEPT, "z"]
     assert codec_for(dict).round_trip(dict.fromkeys("\udce8\udce9", 1))[1] == {"\ufffd": 1, "\ufffd\ufffd": 1}
+    assert codec_for(str).round_trip(b"caf\xe9")[1] == "caf\ufffd"
     with pytest.raises(Unstorable):  # rather than lose the items that the first try has read
         codec_for(dict).encode({"items": iter(["a", BAD, "z"]), "more": BAD})
 
