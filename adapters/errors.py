@@ -1,8 +1,19 @@
 """Why a platform call failed, sorted by what the caller should do next. No message here holds a token."""
 
+from typing import Self
+
 
 class PlatformError(Exception):
     """A platform did not do what was asked."""
+
+    code = ""
+    """The platform's own name or description for the refusal, if it gave one."""
+
+    @classmethod
+    def answered(cls, platform: str, code: str, advice: str = "") -> Self:
+        error = cls(f"{platform} answered {code}. {advice}".strip())
+        error.code = code
+        return error
 
 
 class Misconfigured(PlatformError):
@@ -29,6 +40,10 @@ class ChatGone(PlatformError):
     """The bot cannot post in this chat until someone lets it back in."""
 
 
+class ChatReadOnly(ChatGone):
+    """The bot is in the chat, but may not write there until someone lets it."""
+
+
 class ChatMoved(PlatformError):
     """Nothing was posted: the chat has a new id."""
 
@@ -38,8 +53,36 @@ class ChatMoved(PlatformError):
 
 
 class MessageGone(PlatformError):
-    """The message can no longer be edited. Post a new one."""
+    """The message has been deleted."""
 
 
 class Refused(PlatformError):
-    """The platform will never do this, however often it is asked."""
+    """The platform will never do this, however often it is asked. An error that no table lists is just this."""
+
+    @property
+    def may_be_about_format(self) -> bool:
+        return type(self) in (Refused, FormatRefused)
+
+
+class FormatRefused(Refused):
+    """The fault is in the message's formatting, buttons or length. A `Card` that is `plain` may be taken."""
+
+
+class ThreadClosed(Refused):
+    """The thread or topic takes no posts, though the rest of the chat may. With no thread, it is the top level."""
+
+
+class NotEditable(Refused):
+    """The message is still shown, but can no longer be changed."""
+
+
+class FileRefused(Refused):
+    """The platform takes this file in no chat."""
+
+
+class FileTooLarge(FileRefused):
+    """The platform takes only smaller files."""
+
+
+class NoFilesHere(Refused):
+    """This chat takes no files from the bot, though it may take text."""

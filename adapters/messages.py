@@ -281,6 +281,8 @@ class Card:
     """It makes no sound, where a platform would make one for every message."""
     broadcast: bool = False
     """If it is posted in a thread that only its followers see, the channel is shown it too."""
+    plain: bool = False
+    """The platform has refused it as it was, so it goes as bare text, with only its buttons if it has any."""
 
 
 @dataclass(frozen=True)

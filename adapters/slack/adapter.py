@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -12,7 +12,15 @@ from typing import TypeVar
 from aiohttp import web
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.errors import Misconfigured, PlatformError, Refused
+from handrail.adapters.errors import (
+    ChatGone,
+    FileRefused,
+    Misconfigured,
+    NoFilesHere,
+    PlatformError,
+    Refused,
+    Unavailable,
+)
 from handrail.adapters.messages import (
     Card,
     Form,
@@ -28,11 +36,12 @@ from handrail.adapters.messages import (
 )
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
+from handrail.adapters.shared.plain_text import plain
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
 from handrail.adapters.slack import content, doctor, files, home, http_events, inbound, modals, notices, rendering
 from handrail.adapters.slack.api import WebApi
-from handrail.adapters.slack.errors import TOKEN_ADVICE
+from handrail.adapters.slack.errors import TOKEN_ADVICE, MissingScope
 from handrail.adapters.slack.inbound import Identity, Payload
 from handrail.adapters.slack.profiles import Profiles
 from handrail.adapters.slack.references import References
@@ -120,38 +129,41 @@ class SlackAdapter:
         return [replace(first, broadcast=card.broadcast), *(replace(part, broadcast=False) for part in rest)]
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        channel, thread = await self._destination(place, reply_to)
-        if part.files:
-            await self._api.upload(part.files[0], channel=channel, thread=thread, blocks=rendering.blocks(part))
-            return ""
-        posted = await self._api.call(
-            self._api.client.chat_postMessage,
-            channel=channel,
-            thread_ts=thread or None,
-            reply_broadcast=(part.broadcast and bool(thread) and not inbound.is_direct(channel)) or None,
-            text=rendering.notification(part),
-            blocks=rendering.blocks(part),
-            metadata={"event_type": METADATA_TYPE, "event_payload": {"key": key}},
-            parse="none",
-            mrkdwn=False,
-            unfurl_links=False,
-            unfurl_media=False,
-        )
-        return str(posted["ts"])
+        with _waiting_for_scopes():
+            channel, thread = await self._destination(place, reply_to)
+            if part.files:
+                await self._upload(channel, thread, part)
+                return ""
+            post = partial(
+                self._api.call,
+                self._api.client.chat_postMessage,
+                channel=channel,
+                thread_ts=thread or None,
+                reply_broadcast=(part.broadcast and bool(thread) and not inbound.is_direct(channel)) or None,
+                text=rendering.notification(part),
+                blocks=_blocks(part) or None,
+                metadata=None if part.plain else {"event_type": METADATA_TYPE, "event_payload": {"key": key}},
+                parse="none",
+                mrkdwn=False,
+                unfurl_links=False,
+                unfurl_media=False,
+            )
+            return str((await self._api.as_member(channel, post))["ts"])
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
-        await self._api.call(
-            self._api.client.chat_update,
-            channel=await self._api.channel(place.native_id),
-            ts=ref,
-            text=rendering.notification(part),
-            blocks=rendering.blocks(part),
-            parse="none",
-        )
+        with _waiting_for_scopes():
+            await self._api.call(
+                self._api.client.chat_update,
+                channel=await self._api.channel(place.native_id),
+                ts=ref,
+                text=rendering.notification(part),
+                blocks=_blocks(part),
+                parse="none",
+            )
 
     async def find(self, place: Place, part: Card, *, key: str, reply_to: str = "", since: float) -> str | None:
-        if part.files:
-            raise Refused("Slack keeps no metadata on files, so an upload cannot be looked up.")
+        if part.files or part.plain:
+            raise Refused("An upload or a plain message has no metadata, so it cannot be looked up.")
         me = self._me = self._me or await self._api.identify()
         channel, thread = await self._destination(place, reply_to)
 
@@ -186,6 +198,19 @@ class SlackAdapter:
 
     async def show_home(self, person: str, panels: Sequence[Panel]) -> None:
         await self._api.prepare(self._api.client.views_publish, user_id=Place(person).native_id, view=home.view(panels))
+
+    async def _upload(self, channel: str, thread: str, part: Card) -> None:
+        blocks = [] if part.plain else rendering.blocks(part)
+        upload = partial(self._api.upload, part.files[0], channel=channel, thread=thread, blocks=blocks)
+        try:
+            await self._api.as_member(channel, upload)
+        except MissingScope as error:
+            raise FileRefused.answered("Slack", error.code) from None
+        except ChatGone as error:
+            if inbound.is_direct(channel):
+                raise
+            # Slack says this of a channel in which the bot can still post.
+            raise NoFilesHere.answered("Slack", error.code) from None
 
     async def _destination(self, place: Place, reply_to: str) -> tuple[str, str]:
         channel = await self._api.channel(place.native_id)
@@ -257,6 +282,25 @@ class SlackAdapter:
                 channel = await self._api.channel(Place(incoming.sender).native_id)
             return replace(incoming, place=Place(f"slack:{channel}"))
         return incoming
+
+
+@contextmanager
+def _waiting_for_scopes() -> Iterator[None]:
+    """Without such a scope nothing can be posted, so messages wait for it as they would for a new token."""
+    try:
+        yield
+    except MissingScope as error:
+        raise Unavailable(str(error)) from None
+
+
+def _blocks(part: Card) -> list[rendering.Block]:
+    """A message with no blocks shows its `text`, but buttons are blocks, and so need one for the text too."""
+    if not part.plain:
+        return rendering.blocks(part)
+    if not part.buttons:
+        return []
+    text = {"type": "section", "text": rendering.plain_text(plain(part), home.SECTION_LIMIT)}
+    return [text, *rendering.blocks(Card(buttons=part.buttons))]
 
 
 def _token(setting: str, value: str) -> str:

@@ -3,16 +3,17 @@
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from handrail.adapters.errors import ChatGone, PlatformError, Refused, Unavailable, Uncertain
+from handrail.adapters.errors import ChatGone, FileTooLarge, PlatformError, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Attachment
 from handrail.adapters.shared.retry import Obstructed, SettingRefused
-from handrail.adapters.slack.errors import TOKEN_ADVICE, translate
+from handrail.adapters.slack.errors import TOKEN_ADVICE, NotInChannel, translate
 from handrail.adapters.slack.inbound import Identity
 from handrail.network.aiohttp_client import client_session
 from handrail.text import scrub
@@ -75,6 +76,17 @@ class WebApi:
         except Uncertain as error:
             raise Unavailable(str(error)) from None
 
+    async def as_member(self, channel: str, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Make the attempt. If the bot is not in the channel, join it and make the attempt again."""
+        try:
+            return await attempt()
+        except NotInChannel as error:
+            try:
+                await self.prepare(self.client.conversations_join, channel=channel)
+            except (Refused, ChatGone):  # The channel is private, or the app lacks channels:join.
+                raise error from None
+        return await attempt()
+
     async def identify(self) -> Identity:
         answer = await self.prepare(self.client.auth_test)
         if not answer.get("bot_id"):
@@ -129,7 +141,7 @@ class WebApi:
         name = scrub(file.name).strip() or "file"
         slot = await self.prepare(self.client.files_getUploadURLExternal, filename=name, length=len(file.content))
         if (status := await self.prepare(self._post_bytes, url=slot["upload_url"], content=file.content)) != 200:
-            raise (Refused if status == 413 else Unavailable)(f"Slack answered HTTP {status} to a file upload.")
+            raise (FileTooLarge if status == 413 else Unavailable)(f"Slack answered HTTP {status} to a file upload.")
         await self.call(
             self.client.files_completeUploadExternal,
             files=[{"id": slot["file_id"], "title": name}],
@@ -151,7 +163,7 @@ class WebApi:
             query["ts"] = thread
         while True:
             try:
-                page = await self.prepare(method, **query)
+                page = await self.as_member(channel, partial(self.prepare, method, **query))
             except ChatGone as error:
                 # The bot may post in public channels that it cannot read.
                 raise Refused(str(error)) from None

@@ -4,6 +4,7 @@ from typing import Any
 
 OPTIONAL_SCOPES = {
     ("channels:read", "groups:read", "mpim:read"): "people could ask in private about a channel's runs",
+    ("channels:join",): "the bot could join a public channel by itself, to send a file there",
     ("users:read",): "people would be called by their display names, and their own time zones would be known",
 }
 """What each group adds. Everything else works without them."""

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -17,6 +17,7 @@ from telegram import (
     ChatMemberRestricted,
     InputFile,
     LinkPreviewOptions,
+    MessageEntity,
     ReplyParameters,
     User,
 )
@@ -30,7 +31,7 @@ from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
 from handrail.adapters.telegram import doctor, rendering
 from handrail.adapters.telegram.api import BotApi
-from handrail.adapters.telegram.errors import TOKEN_ADVICE, TopicGone, Unchanged
+from handrail.adapters.telegram.errors import TOKEN_ADVICE, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
 from handrail.text import scrub
 
@@ -39,6 +40,9 @@ logger = logging.getLogger(__name__)
 NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 GENERAL_TOPIC = "1"
 """Telegram refuses this id. What is sent to no topic lands there."""
+
+_START_OF_A_NAME_OR_COMMAND = re.compile(r"(?<![\w/:])(@(?=\w)|/(?=\w++(?!/)))", re.ASCII)
+_WORD_JOINER = "\u2060"
 
 Result = TypeVar("Result")
 
@@ -96,7 +100,7 @@ class TelegramAdapter:
         return rendering.split(card)
 
     async def send(self, place: Place, part: Card, *, key: str, reply_to: str = "") -> str:
-        return await self._with_fewer_marks_if_refused(part, partial(self._send_to_topic, place, reply_to))
+        return await self._with_fewer_marks_if_refused(part, partial(self._send, place, reply_to))
 
     async def edit(self, place: Place, ref: str, part: Card) -> None:
         await self._with_fewer_marks_if_refused(part, partial(self._edit, place, ref))
@@ -153,13 +157,13 @@ class TelegramAdapter:
 
     async def _with_fewer_marks_if_refused(self, part: Card, show: Callable[[Card], Awaitable[Result]]) -> Result:
         """Telegram may refuse a time, or to mention someone whom the bot has never met. The message matters more."""
-        if not any(paragraph.mentions or paragraph.times for paragraph in part.body):
+        if part.plain or not any(paragraph.mentions or paragraph.times for paragraph in part.body):
             return await show(part)
-        with suppress(Refused):
+        with _past_a_refused_format():
             return await show(part)
         people = {mention.person for paragraph in part.body for mention in paragraph.mentions}
         if met := await self._met(people):
-            with suppress(Refused):
+            with _past_a_refused_format():
                 return await show(_mentioning_only(met, part))
         return await show(_mentioning_only((), part))
 
@@ -171,7 +175,7 @@ class TelegramAdapter:
             raise Unavailable(str(error)) from None
 
     async def _edit(self, place: Place, ref: str, part: Card) -> None:
-        text, entities = rendering.text_and_entities(part)
+        text, entities = _text_and_entities(part)
         with suppress(Unchanged):
             await self._api.call(
                 self._api.bot.edit_message_text,
@@ -183,16 +187,10 @@ class TelegramAdapter:
                 link_preview_options=NO_PREVIEW,
             )
 
-    async def _send_to_topic(self, place: Place, reply_to: str, part: Card) -> str:
-        if place.thread.isdecimal() and place.thread != GENERAL_TOPIC:
-            with suppress(TopicGone):
-                return await self._send(place.native_id, int(place.thread), part, reply_to)
-            reply_to = ""  # a reply would land in the closed topic again
-        return await self._send(place.native_id, None, part, reply_to)
-
-    async def _send(self, chat: str, topic: int | None, part: Card, reply_to: str) -> str:
+    async def _send(self, place: Place, reply_to: str, part: Card) -> str:
+        topic = int(place.thread) if place.thread.isdecimal() and place.thread != GENERAL_TOPIC else None
         bot = self._api.bot
-        text, entities = rendering.text_and_entities(part)
+        text, entities = _text_and_entities(part)
         if part.files:
             document = InputFile(part.files[0].content, filename=scrub(part.files[0].name).strip() or "file")
             method = partial(bot.send_document, document=document, caption=text or None, caption_entities=entities)
@@ -201,13 +199,28 @@ class TelegramAdapter:
         reply = ReplyParameters(int(reply_to), allow_sending_without_reply=True) if reply_to.isdecimal() else None
         sent = await self._api.call(
             method,
-            chat_id=chat,
+            chat_id=place.native_id,
             message_thread_id=topic,
             reply_parameters=reply,
             reply_markup=rendering.keyboard(part),
             disable_notification=part.silent or None,
         )
         return str(sent.message_id)
+
+
+@contextmanager
+def _past_a_refused_format() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if not error.may_be_about_format:
+            raise
+
+
+def _text_and_entities(part: Card) -> tuple[str, list[MessageEntity]]:
+    """With no entity to make it code, an invisible character keeps a name or a command from being live."""
+    text, entities = rendering.text_and_entities(part)
+    return (_START_OF_A_NAME_OR_COMMAND.sub(rf"\1{_WORD_JOINER}", text), []) if part.plain else (text, entities)
 
 
 def _mentioning_only(people: Collection[str], part: Card) -> Card:

@@ -12,19 +12,17 @@ from handrail.adapters.adapter import Adapter, Rate
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
 from handrail.adapters.messages import Place
 from handrail.bot.access.membership import Membership
-from handrail.bot.delivery import former_members
+from handrail.bot.delivery import failure_reports, former_members, private_copies, run_cards
 from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.editor import Editor
 from handrail.bot.delivery.event_messages import update
 from handrail.bot.delivery.order import Order, Room
-from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.sender import Sender
 from handrail.bot.delivery.slots import Lane, Slot, SlotQueue
-from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.layout import note
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.supervisor import Supervisor
-from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, RunCard, Urgency
+from handrail.storage.records.chats import OutboxItem, Outgoing, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import access, cards, followers, guests, outbox, reviews, runs
@@ -60,6 +58,7 @@ class OutboxWorker:
         self._store = store
         self._clock = clock
         self._senders = {adapter.platform: Sender(store, clock, audiences, adapter) for adapter in adapters}
+        self._editors = {name: Editor(store, clock, audiences, each.adapter) for name, each in self._senders.items()}
         self._order = Order(store, clock, audiences)
         self._rate_limiter = RateLimiter(clock)
         self._slots = SlotQueue(clock, self._rate_limiter, self._rates_of, self._start_turn)
@@ -204,6 +203,7 @@ class OutboxWorker:
         """Makes the lane's next call and deals with its failure. Returns False if there was no call to make."""
         lane, chat = slot.lane, slot.lane.chat
         sender, throttled = self._sender_for(chat), self._throttled[Place(chat).platform]
+        editor = self._editors[Place(chat).platform]
         if lane.editing:
             work = await self._store.quick_read(partial(_next_edit, chat))
         else:
@@ -211,6 +211,7 @@ class OutboxWorker:
             room = Room(chat in self._behind, partial(self._delay_after, slot), sender.adapter.split, pause)
             work = await self._order.next_post(chat, room)
         if work is None:
+            await self._copy_held_posts(chat)
             return False
         if await self._is_withheld(work):
             await self._store.write(partial(former_members.withhold, work, self._clock.now()))
@@ -221,8 +222,8 @@ class OutboxWorker:
             return False
         try:
             if isinstance(work, OutboxItem):
-                await sender.post_next_part(work)
-            elif not await sender.refresh(work):
+                await (editor.edit_next if lane.editing else sender.post_next_part)(work)
+            elif not await editor.refresh(work):
                 return False
             throttled.clear()
         except Throttled as error:
@@ -231,10 +232,11 @@ class OutboxWorker:
             for key in keys if len(throttled) >= THROTTLED_EVERYWHERE else keys[:1]:
                 self._slots.pause(key, error.retry_after)
         except ChatMoved as error:
-            await self._store.write(partial(_move, sender, chat, error.chat, self._clock.now()))
+            await self._store.write(partial(_move, self._audiences, chat, error.chat, self._clock.now()))
         except ChatGone as error:
             log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
-            await self._store.write(partial(_give_up_on, chat, work, str(error), self._clock.now()))
+            await self._store.write(partial(self._hold, work, error))
+            await self._copy_held_posts(chat)
         except PlatformError as error:
             since, _, backoff = self._failing.get(lane, (self._clock.now(), "", FIRST_BACKOFF))
             log.warning("Cannot deliver to %s, and will try again in %g s: %s", chat, backoff, error)
@@ -243,6 +245,16 @@ class OutboxWorker:
             return True
         self._failing.pop(lane, None)
         return True
+
+    def _hold(self, work: OutboxItem | RunCard, error: ChatGone, tx: Tx) -> None:
+        """Marks the chat as unreachable, which keeps its messages until someone writes to the bot there."""
+        now = self._clock.now()
+        outbox.mark_dead(tx, work.chat, str(error), now)
+        failure_reports.report(tx, self._audiences, failure_reports.failure(work.chat, work.run_id, error, now))
+
+    async def _copy_held_posts(self, chat: str) -> None:
+        while await self._store.quick_read(partial(outbox.newly_held, chat=chat, limit=1)):
+            await self._store.write(partial(private_copies.of_held_posts, self._audiences, chat, self._clock.now()))
 
     async def _is_withheld(self, work: OutboxItem | RunCard) -> bool:
         is_withheld = partial(former_members.is_withheld, self._audiences, work)
@@ -279,7 +291,7 @@ def _work_left(chat: str, tx: Tx) -> list[Urgency]:
     return outbox.urgencies(tx, chat, 1) + edits
 
 
-def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:
+def _move(audiences: Audiences, old: str, new: str, now: float, tx: Tx) -> None:
     runs.move_chat(tx, old, new)
     outbox.move_chat(tx, old, new)
     followers.move_chat(tx, old, new)
@@ -287,15 +299,4 @@ def _move(sender: Sender, old: str, new: str, now: float, tx: Tx) -> None:
         change = access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
         access.apply(tx, change)
     for run_id in cards.move_chat(tx, old, new):
-        sender.replace_card(run_id, tx)
-
-
-def _give_up_on(chat: str, work: OutboxItem | RunCard, cause: str, now: float, tx: Tx) -> None:
-    """Marks a chat as unreachable and keeps its messages. Whoever last asked for something there hears in private."""
-    outbox.mark_dead(tx, chat, cause, now)
-    if isinstance(work, OutboxItem) and (person := outbox.last_person_in(tx, chat)):
-        text = Words(work.language, now)("notice.unreachable", chat=chat, cause=cause)
-        warning = Outgoing(
-            chat=person, purpose=Purpose.REPLY, language=work.language, payload=pack(note(text)), created_at=now
-        )
-        outbox.add(tx, warning)
+        run_cards.replace(tx, audiences, run_id, now)

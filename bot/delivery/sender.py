@@ -1,32 +1,26 @@
-"""Makes one attempt at one call to a platform, and records how it went."""
+"""Makes one attempt to post one message, and records how it went."""
 
-import hashlib
 import logging
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.adapter import Adapter
 from handrail.adapters.errors import MessageGone, PlatformError, Refused, Uncertain
 from handrail.adapters.messages import Card, Place, Text
-from handrail.bot.access.guest_view import view_of
-from handrail.bot.delivery import delivery_reports, guests, settling
+from handrail.bot.delivery import delivery_reports, fallbacks, run_cards, settling
 from handrail.bot.delivery.audiences import Audiences
-from handrail.bot.delivery.copies import copies_to_edit, updated_card
-from handrail.bot.delivery.event_messages import new_card
+from handrail.bot.delivery.parts import as_one_message, in_form
 from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording.catalogue import Words
-from handrail.bot.wording.guests import card as guest_card
 from handrail.bot.wording.layout import note
-from handrail.bot.wording.mentions import without_mentions
-from handrail.bot.wording.status import run_card, title
+from handrail.bot.wording.status import title
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import summarise
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import MessageLink, OutboxItem, Purpose, RunCard, Urgency
+from handrail.storage.records.chats import Fallback, MessageLink, OutboxItem, Purpose, RunCard, Urgency
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, message_links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
@@ -39,7 +33,7 @@ LINKED_RUNS = 20
 
 
 class Sender:
-    """Posts and edits messages on one platform. It raises the adapter's error when the caller should try again."""
+    """Posts messages on one platform. It raises the adapter's error when the caller should try again."""
 
     def __init__(self, store: Store, clock: Clock, audiences: Audiences, adapter: Adapter) -> None:
         self.adapter = adapter
@@ -50,105 +44,66 @@ class Sender:
         self._audiences = audiences
 
     async def post_next_part(self, item: OutboxItem) -> None:
-        if item.purpose is Purpose.EDIT:
-            await self._edit(Place(item.chat, item.thread), item.ref, unpack(item.payload)[0])
-            return await self._store.write(partial(outbox.remove, item=item))
-        if item.purpose in (Purpose.QUESTION_ENDED, Purpose.UPDATE):
-            return await self._edit_next_copy(item)
-        card = None
+        card, words = None, self._audiences.words_without_a_run(item.language, self._clock.now())
         if item.run_id and item.purpose is not Purpose.REPLY:
             card = await self._store.quick_read(partial(cards.find, run_id=item.run_id))
-        if item.purpose is Purpose.CARD and card:
-            _, content = await self._store.read(partial(self._word_card, card))
-            parts = [replace(self._as_one_message(content), silent=not item.to_guest)]
-            card.shown_digest = "" if item.attempted_at else _digest(content)
-        else:
-            parts = [part for whole in unpack(item.payload) for part in self.adapter.split(whole)]
+        parts = await self._parts(item, card, words)
         if item.parts_sent >= len(parts):
             return await self._store.write(partial(outbox.remove, item=item))
-        is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
-        is_follow_up &= not item.to_guest  # A guest's card is replaced as the run goes on.
-        reply_to = (card.ref if card and is_follow_up else "") or item.reply_to
-        if item.under:
-            parents = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
-            begins_the_thread = item.under == item.question_id
-            reply_to = parents[0].ref if parents else "" if begins_the_thread else reply_to
-        shown_at, part = self._clock.now(), parts[item.parts_sent]
-        if item.urgency is Urgency.FILE and item.run_id:
+        reply_to, part = await self._parent(item, card), parts[item.parts_sent]
+        if item.urgency is Urgency.FILE and item.run_id and part.files:
             # It does not follow its run's message, and other runs' files may have the same name.
             part = replace(part, title=await self._store.read(partial(_title_of, item.run_id)))
-        instead = None
+        shown_at, instead = self._clock.now(), None
         try:
             part = await self._with_content(part)
         except Altered as error:
             log.error("A file was not posted in %s: %s", item.chat, error)
-            words = Words(item.language, shown_at)
             instead = note(words("file.not_posted", file=error.path.name, found=words(f"found.{error.found}")))
-        ref = None if instead and _is_a_reply_to_a_guest(item) else await self._send(item, instead or part, reply_to)
+        try:
+            ref = "" if instead and item.is_a_reply_to_a_guest else await self._send(item, instead or part, reply_to)
+        except (Refused, MessageGone) as error:
+            return await self._after_refusal(fallbacks.Refusal(item, parts, reply_to, error), words)
 
         def confirm(tx: Tx) -> None:
-            _advance(tx, item, len(parts))
-            if item.delivers:
-                is_last, is_posted = item.parts_sent == len(parts) - 1, ref is not None and not instead
-                file = part.files[0].name if part.files else ""
-                delivery_reports.after_part(
-                    tx, item, self._clock.now(), is_last=is_last, is_posted=is_posted, file=file
-                )
-            if (instead or ref is None) and item.parts_sent < len(parts) - 1:
-                self._withhold_review(tx, item)
-            later = parts[item.parts_sent + 1 :]
-            # A platform may give an upload no id to link, so a relayed message is linked by its words as well.
-            is_relayed = item.under not in (None, item.question_id) and all(each.files for each in later)
-            asked_by = item.question_id if is_relayed or not later else None
-            # Retention may have deleted a digest's run while the digest waited.
-            about = (
-                [item.run_id] if item.run_id else [each for each in item.covers[:LINKED_RUNS] if runs.find(tx, each)]
-            )
-            for run_id in about if ref else ():
-                link = MessageLink(
-                    chat=item.chat, thread=item.thread, ref=ref or "", run_id=run_id, question_id=asked_by, at=shown_at
-                )
-                message_links.add(tx, link)
-            if ref and part.buttons and not (instead or asked_by or item.purpose is Purpose.CARD):
-                settling.note_posted(tx, self._audiences, item, ref, part, shown_at)
-            if ref and card and item.purpose is Purpose.CARD:
+            self._advance(tx, item, parts, is_posted=not instead)
+            if not ref:
+                return
+            asked_by = _link(tx, item, ref, parts[item.parts_sent + 1 :], shown_at)
+            if card and item.purpose is Purpose.CARD:
                 # A copy from before a crash may show an older state, so it is left stale.
                 shown = {"ref": ref, "revision": card.revision - (item.attempted_at is not None)}
                 cards.mark_shown(tx, card.model_copy(update=shown), self._clock.now())
+                if card.chat != item.chat:
+                    cards.note_chat(tx, card.run_id, item.chat)
+            elif part.buttons and not (instead or asked_by):
+                settling.note_posted(tx, self._audiences, item, ref, part, shown_at)
 
         await self._store.write(confirm)
 
-    async def refresh(self, card: RunCard) -> bool:
-        """Brings a card up to date. Returns whether that took a call to the platform."""
+    async def _parts(self, item: OutboxItem, card: RunCard | None, words: Words) -> list[Card]:
+        if item.purpose is Purpose.CARD and card:
+            _, content = await self._store.read(partial(run_cards.worded, self._audiences, card, words.now))
+            card.shown_digest = "" if item.attempted_at else run_cards.digest(content)
+            return [replace(as_one_message(self.adapter, content, item.fallbacks, words), silent=not item.to_guest)]
+        parts = (part for whole in unpack(item.payload) for part in self.adapter.split(whole))
+        return in_form(parts, item.fallbacks, words)
 
-        def read(tx: Tx) -> tuple[Place, Card, bool]:
-            return *self._word_card(card, tx), guests.may_get_a_new_card(tx, card.run_id)
-
-        place, content, is_left_alone = await self._store.read(read)
-        digest = card.shown_digest if is_left_alone else _digest(content)
-        has_changed = digest != card.shown_digest
-        try:
-            if has_changed:
-                await self.adapter.edit(place, card.ref, self._as_one_message(content))
-        except MessageGone:
-            await self._store.write(partial(self.replace_card, card.run_id))
-            return True
-        except Refused as error:
-            log.error("%s refused an edit to the card of R%d: %s", place.chat, card.run_id, error)
-        except Uncertain:
-            await self._store.write(partial(cards.forget_content, run_id=card.run_id))
-            raise
-        card.shown_digest = digest
-        await self._store.write(partial(cards.mark_shown, card=card, now=self._clock.now()))
-        return has_changed
-
-    def replace_card(self, run_id: int, tx: Tx) -> None:
-        run = runs.get(tx, run_id)
-        cards.forget_message(tx, run_id)
-        if run.guest_origin:
-            return guests.release_card(tx, run, self._audiences.words_for_guest(run, self._clock.now()))
-        [place] = self._audiences.of_run(run)
-        outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+    async def _parent(self, item: OutboxItem, card: RunCard | None) -> str:
+        """Returns the message that the post is to follow, if any."""
+        if Fallback.NO_PARENT in item.fallbacks:
+            return ""
+        is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
+        is_follow_up &= not item.to_guest  # A guest's card is replaced as the run goes on.
+        parent = (card.ref if card and is_follow_up else "") or item.reply_to
+        if item.under:
+            copies = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
+            begins_the_thread = item.under == item.question_id
+            parent = copies[0].ref if copies else "" if begins_the_thread else parent
+        if parent and Fallback.OUT_OF_THREAD in item.fallbacks:
+            links = await self._store.read(partial(message_links.of_message, chat=item.chat, ref=parent, limit=1))
+            return parent if links and not links[0].thread else ""
+        return parent
 
     async def _with_content(self, part: Card) -> Card:
         """Loads a stored file into the message just before it is sent. Raises `Altered` if the file has changed."""
@@ -157,14 +112,8 @@ class Sender:
         content = await in_thread(self._store.files.read, file.sha256, file.name)
         return replace(part, files=(replace(file, content=content),))
 
-    def _withhold_review(self, tx: Tx, item: OutboxItem) -> None:
-        """Replaces the rest of a review with a note, so that nobody gets buttons for content that is incomplete."""
-        if item.question_id and (review := reviews.asked_by(tx, item.question_id)):
-            text = Words(item.language, self._clock.now())("review.not_whole", run=run_name(review.run_id))
-            outbox.update(tx, item, payload=pack(note(text)), parts_sent=0, question_id=None, key=f"{item.key}-cut")
-
-    async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str | None:
-        """Sends one part, and returns the message's ref, or None if the platform refused it."""
+    async def _send(self, item: OutboxItem, part: Card, reply_to: str) -> str:
+        """Sends one part, and returns the message's ref."""
         place, key = Place(item.chat, item.thread), f"{item.key}-{item.parts_sent}"
         words = Words(item.language, self._clock.now())
         labels = []
@@ -178,67 +127,62 @@ class Sender:
                 ref = await self.adapter.find(place, part, key=key, reply_to=reply_to, since=item.attempted_at)
                 if ref is not None:
                     return ref
-            except Refused:
+            except (Refused, MessageGone):
                 labels.append(words("notice.repeat"))
+        if Fallback.CORRECTION in item.fallbacks and not item.parts_sent:
+            labels.append(words("failed_post.correction"))
         # "Running for 3 s" must not pass for news after an outage.
         if item.purpose is not Purpose.CARD and not item.parts_sent and words.now - item.created_at > LATE_AFTER:
             labels.append(words("notice.late", ago=words.ago(item.created_at)))
         labelled = replace(part, body=(*part.body, Text(words.sentences(*labels)))) if labels else part
         try:
             return await self.adapter.send(place, labelled, key=key, reply_to=reply_to)
-        except (Refused, MessageGone) as error:
-            log.error("%s refused a message: %s", item.chat, error)
-            with suppress(PlatformError):
-                if not _is_a_reply_to_a_guest(item):
-                    await self.adapter.send(place, note(words("notice.refused")), key=key, reply_to=reply_to)
-            return None
         except PlatformError as error:
             if not may_have_landed and not isinstance(error, Uncertain):
                 await self._store.write(partial(outbox.update, item=item, attempted_at=None))
             raise
 
-    async def _edit_next_copy(self, item: OutboxItem) -> None:
-        copies = await self._store.read(partial(copies_to_edit, item))
-        if item.parts_sent < len(copies):
-            copy = copies[item.parts_sent]
-            word = partial(updated_card, self._audiences, copy, item.after_event, self._clock.now())
-            if content := unpack(item.payload)[0] if item.payload else await self._store.read(word):
-                await self._edit(Place(copy.chat, copy.thread), copy.ref, content)
-        await self._store.write(lambda tx: _advance(tx, item, len(copies)))
+    async def _after_refusal(self, refusal: fallbacks.Refusal, words: Words) -> None:
+        chat = refusal.item.chat
+        if fallback := refusal.next_try:
+            log.warning("%s refused a message, which will be tried again (%s): %s", chat, fallback, refusal.error)
+            return await self._store.write(partial(fallbacks.try_again, refusal, fallback, words))
+        log.error("%s refused a message: %s", chat, refusal.error)
 
-    async def _edit(self, place: Place, ref: str, content: Card) -> None:
-        with suppress(MessageGone, Refused):  # a press of a settled button is refused, so leaving it is harmless
-            await self.adapter.edit(place, ref, self._as_one_message(without_mentions(content)))
+        def give_up(tx: Tx) -> None:
+            # The write may be run again, so what is decided in it must not change the item that it began with.
+            fresh = replace(refusal, item=refusal.item.model_copy())
+            fallbacks.give_up(tx, self._audiences, fresh, self._clock.now())
+            self._advance(tx, fresh.item, fresh.parts, is_posted=False)
+            if refusal.is_of_its_place:
+                outbox.remove(tx, fresh.item)
 
-    def _word_card(self, card: RunCard, tx: Tx) -> tuple[Place, Card]:
-        run, now = runs.get(tx, card.run_id), self._clock.now()
-        if origin := run.guest_origin:
-            words = self._audiences.words_for_guest(run, now)
-            return Place(origin.chat, origin.thread), guest_card(words, view_of(tx, run))
-        [place] = self._audiences.of_run(run)
-        summary = summarise(tx, run, now)
-        card.refresh_at = summary.estimate.valid_until if summary.estimate else None
-        return place, run_card(self._audiences.words(run, place, now), summary)
+        await self._store.write(give_up)
 
-    def _as_one_message(self, content: Card) -> Card:
-        return replace(self.adapter.split(content)[0], buttons=content.buttons)
+    def _advance(self, tx: Tx, item: OutboxItem, parts: list[Card], *, is_posted: bool) -> None:
+        part, is_last, now = parts[item.parts_sent], item.parts_sent == len(parts) - 1, self._clock.now()
+        outbox.advance(tx, item, len(parts))
+        if item.delivers:
+            file = part.files[0].name if part.files else ""
+            delivery_reports.after_part(tx, item, now, is_last=is_last, is_posted=is_posted, file=file)
+        if not (is_posted or is_last) and item.question_id and (review := reviews.asked_by(tx, item.question_id)):
+            # The rest of the review gives way to a note, so that nobody gets buttons for content that is incomplete.
+            text = Words(item.language, now)("review.not_whole", run=run_name(review.run_id))
+            outbox.update(tx, item, payload=pack(note(text)), parts_sent=0, question_id=None, key=f"{item.key}-cut")
 
 
-def _is_a_reply_to_a_guest(item: OutboxItem) -> bool:
-    """If it fails, its writer is told. The guest could do nothing about it."""
-    return item.to_guest and item.delivers is not None
+def _link(tx: Tx, item: OutboxItem, ref: str, later: list[Card], at: float) -> int | None:
+    """Ties the message to its runs. Returns the question that it is a copy of, if it is the part that counts as one."""
+    # A platform may give an upload no id to link, so a relayed message is linked by its words as well.
+    is_relayed = item.under not in (None, item.question_id) and all(each.files for each in later)
+    asked_by = item.question_id if is_relayed or not later else None
+    where = {"chat": item.chat, "thread": item.thread, "ref": ref}
+    # Retention may have deleted a digest's run while the digest waited.
+    for run_id in [item.run_id] if item.run_id else [each for each in item.covers[:LINKED_RUNS] if runs.find(tx, each)]:
+        told_of = item.after_event if item.kind else None
+        message_links.add(tx, MessageLink(**where, run_id=run_id, question_id=asked_by, at=at, after_event=told_of))
+    return asked_by
 
 
 def _title_of(run_id: int, tx: Tx) -> str:
     return title(summarise(tx, runs.get(tx, run_id)), 60)
-
-
-def _advance(tx: Tx, item: OutboxItem, parts: int) -> None:
-    if item.parts_sent + 1 >= parts:
-        outbox.remove(tx, item)
-    else:
-        outbox.update(tx, item, parts_sent=item.parts_sent + 1, attempted_at=None)
-
-
-def _digest(content: Card) -> str:
-    return hashlib.sha256(pack(content).encode()).hexdigest()[:16]

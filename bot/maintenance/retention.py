@@ -15,7 +15,7 @@ from handrail.runtime.state.guests import close_abandoned
 from handrail.runtime.status import open_waits
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import forms, guests, open_cards, refusals, runs
+from handrail.storage.tables import failed_posts, forms, guests, open_cards, refusals, runs
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
@@ -41,6 +41,7 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     await _in_batches(store, partial(messages_handled_before, moment=before, limit=MESSAGES_A_BATCH))
     await store.write(partial(_expire_forms, now))
     await store.write(partial(open_cards.remove_requests_before, moment=before))
+    await store.write(partial(failed_posts.remove_before, moment=before))
     # A guest may have sent files for a form that they never finished.
     removed = await _in_batches(store, partial(guests.forget_chats_before, moment=before, limit=CHATS_A_BATCH))
     for run_id in await store.read(partial(guests.idle_since, moment=before)):

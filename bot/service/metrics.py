@@ -8,17 +8,19 @@ from aiohttp import web
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from handrail.bot.delivery.failure_reports import DAY
 from handrail.bot.service.service import Service
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import State
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, notices, takeovers, totals
+from handrail.storage.tables import cards, failed_posts, notices, takeovers, totals
 from handrail.storage.transaction import Tx
 
 _GAUGES = {
     "healthy": "1 if /healthz passes",
     "chats_unreachable": "Chats whose messages are being held",
+    "chats_refusing": "Chats that have refused a post, an edit or a file in the last day",
     "reviews_open": "Reviews that nobody has decided",
     "actions_unknown": "Actions whose outcome is unknown",
     "resource_waiters": "Places in the queues for resources",
@@ -96,6 +98,7 @@ class Metrics:
         by_state, (unsent, oldest) = totals.runs_by_state(tx), totals.unsent(tx)
         for state in State:
             self._runs.labels(state).set(by_state.get(state, 0))
+        self._gauges["chats_refusing"].set(failed_posts.count_chats_since(tx, self._clock.now() - DAY))
         self._gauges["reviews_open"].set(totals.open_reviews(tx))
         self._gauges["actions_unknown"].set(totals.unknown_actions(tx))
         self._gauges["resource_waiters"].set(totals.waiting_for_resources(tx))

@@ -315,3 +315,19 @@ CREATE INDEX refusals_on_runs ON refusals (run_id, is_member, number) WHERE run_
 ALTER TABLE inbox ADD COLUMN sender TEXT NOT NULL DEFAULT '';
 ALTER TABLE inbox ADD COLUMN trace TEXT;
 CREATE INDEX inbox_traces ON inbox (chat, sender, id) WHERE trace IS NOT NULL;
+
+-- What is done about posts that a platform refuses. A failure outlasts its run, so `run_id` is no foreign key.
+ALTER TABLE outbox ADD COLUMN fallbacks TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE links ADD COLUMN after_event INTEGER;
+CREATE TABLE failed_posts (
+    chat     TEXT NOT NULL,
+    obstacle TEXT NOT NULL,
+    code     TEXT NOT NULL,
+    run_id   INTEGER,
+    count    INTEGER NOT NULL,
+    last_at  REAL NOT NULL,
+    told_at  REAL,
+    PRIMARY KEY (chat, obstacle)
+);
+CREATE INDEX failed_posts_by_time ON failed_posts (last_at);
+CREATE INDEX failed_posts_told ON failed_posts (told_at) WHERE told_at IS NOT NULL;

@@ -127,6 +127,24 @@ class Undelivered(StrEnum):
     """It is dropped, since the member who started the run has become a guest."""
 
 
+class Fallback(StrEnum):
+    """What has been done about a post because its platform refused it, or refused another."""
+
+    OUT_OF_THREAD = "out_of_thread"
+    """It has left its thread, and follows only a message that is outside that too."""
+    NO_PARENT = "no_parent"
+    PLAIN = "plain"
+    NO_BUTTONS = "no_buttons"
+    COPIED = "copied"
+    """Those whom it concerns have been given a copy in private, or need none."""
+    HELD = "held"
+    """It has been dealt with as a post for a chat that cannot be reached."""
+    STAND_IN = "stand_in"
+    """It only says that another post was refused, so nothing is done if it is refused too."""
+    CORRECTION = "correction"
+    """It takes the place of an edit that was refused."""
+
+
 class Outgoing(BaseModel):
     """One thing to post. It may take several of a platform's messages."""
 
@@ -161,6 +179,12 @@ class Outgoing(BaseModel):
     to_guest: bool = False
     delivers: int | None = None
     """The event of the operator's message that this takes to the requester. What becomes of it is recorded."""
+    fallbacks: list[Fallback] = []
+
+    @property
+    def is_a_reply_to_a_guest(self) -> bool:
+        """If it fails, its writer is told. The guest could do nothing about it."""
+        return self.to_guest and self.delivers is not None
 
     def usual_urgency(self) -> Urgency:
         if self.to_guest and self.purpose in (Purpose.REPLY, Purpose.NOTICE, Purpose.CARD):
@@ -213,6 +237,7 @@ class RunCard(BaseModel):
     ref: str
     revision: int
     shown_digest: str
+    shown_at: float = 0
     refresh_at: float | None = None
     """When the card must be worded again even if its run records nothing, because its estimate may have changed."""
 
@@ -242,6 +267,8 @@ class MessageLink(BaseModel):
     run_id: int
     question_id: int | None = None
     at: float
+    after_event: int | None = None
+    """If the message told of an event, that event."""
 
 
 class Topic(BaseModel):
@@ -280,3 +307,29 @@ class DeadChat(BaseModel):
     chat: str
     cause: str
     since: float
+
+
+class Obstacle(StrEnum):
+    """Why a chat did not take a post. Each has a fix of its own."""
+
+    GONE = "gone"
+    READ_ONLY = "read_only"
+    CLOSED = "closed"
+    NO_FILES = "no_files"
+    FILE = "file"
+    FILE_SIZE = "file_size"
+    MESSAGE = "message"
+    EDIT = "edit"
+
+
+class FailedPosts(BaseModel):
+    """The posts and edits that one obstacle has kept from one chat. `code` and `run_id` are those of the latest."""
+
+    chat: str
+    obstacle: Obstacle
+    code: str
+    run_id: int | None
+    count: int = 1
+    last_at: float
+    told_at: float | None = None
+    """When the operators were last told."""

@@ -66,6 +66,11 @@ def mark_shown(tx: Tx, card: RunCard, now: float) -> None:
     _cards.update(tx, "run_id = ?", card.run_id, refresh_at=card.refresh_at, **shown)
 
 
+def note_chat(tx: Tx, run_id: int, chat: str) -> None:
+    """A card may have been posted in another chat than its run's."""
+    _cards.update(tx, "run_id = ?", run_id, chat=chat)
+
+
 def any_to_refresh(tx: Tx, now: float) -> bool:
     return bool(tx.rows("SELECT 1 FROM cards WHERE refresh_at <= ? LIMIT 1", now))
 

@@ -1,13 +1,13 @@
 """The `links` table: the run and the question that each posted message is about."""
 
-from handrail.storage.records.chats import MessageLink
+from handrail.storage.records.chats import MessageLink, OutboxItem
 from handrail.storage.transaction import Table, Tx
 
 _links = Table("links", MessageLink)
 
 
 def add(tx: Tx, link: MessageLink) -> None:
-    sql = "INSERT INTO links (chat, thread, ref, run_id, question_id, at) VALUES (?, ?, ?, ?, ?, ?)"
+    sql = "INSERT INTO links (chat, thread, ref, run_id, question_id, at, after_event) VALUES (?, ?, ?, ?, ?, ?, ?)"
     tx.execute(f"{sql} ON CONFLICT DO NOTHING", *dict(link).values())
 
 
@@ -40,6 +40,15 @@ def chats_with(tx: Tx, question_id: int) -> list[str]:
     """Returns the chats that have a copy of this question's card, or have one waiting in the outbox."""
     where = "WHERE question_id = ?"
     return tx.column(f"SELECT chat FROM links {where} UNION SELECT chat FROM outbox {where}", question_id, question_id)
+
+
+def has_the_same_news(tx: Tx, chat: str, item: OutboxItem) -> bool:
+    """Whether the chat has been told of the item's event and question, or has such a post waiting."""
+    same = "chat = ? AND run_id = ? AND after_event = ? AND coalesce(question_id, 0) = ?"
+    values = (chat, item.run_id, item.after_event, item.question_id or 0)
+    posted, waiting = f"links WHERE {same} AND at >= ?", f"outbox WHERE {same} AND kind IS NOT NULL"
+    query = f"SELECT 1 FROM {posted} UNION ALL SELECT 1 FROM {waiting} LIMIT 1"
+    return bool(tx.rows(query, *values, item.created_at, *values))
 
 
 def first_shown_at(tx: Tx, question_id: int) -> float | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import DeadChat, OutboxItem, Outgoing, Undelivered, Urgency
+from handrail.storage.records.chats import DeadChat, Fallback, OutboxItem, Outgoing, Undelivered, Urgency
 from handrail.storage.tables import guests
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
-_outbox = Table("outbox", OutboxItem, json_columns=("covers",))
+_outbox = Table("outbox", OutboxItem, json_columns=("covers", "fallbacks"))
 _dead_chats = Table("dead_chats", DeadChat)
 
 _POST = f"urgency < {Urgency.COPY_EDIT:d}"
@@ -166,6 +166,14 @@ def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
     _outbox.update(tx, "id = ?", item.id, **values)
 
 
+def advance(tx: Tx, item: OutboxItem, parts: int) -> None:
+    """Moves on to the next of the item's parts, or removes it after the last."""
+    if item.parts_sent + 1 >= parts:
+        remove(tx, item)
+    else:
+        update(tx, item, parts_sent=item.parts_sent + 1, attempted_at=None)
+
+
 def set_urgency(tx: Tx, item: OutboxItem, urgency: Urgency) -> None:
     update(tx, item, urgency=int(urgency))
 
@@ -210,13 +218,19 @@ def settle_condition(tx: Tx, item: OutboxItem, is_needed: bool) -> None:
         tx.execute(f"DELETE FROM outbox WHERE {alike}", item.chat, item.unless_in)
 
 
+def waive_condition(tx: Tx, chat: str, item: OutboxItem) -> None:
+    """Lets a private chat have its copy of the item, even if its reader is in the chat that the item was for."""
+    copy = "chat = ? AND unless_in = ? AND unless_in <> '' AND after_event = ?"
+    _outbox.update(tx, copy, chat, item.chat, item.after_event, unless_in="")
+
+
 def remove(tx: Tx, item: OutboxItem) -> None:
     tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
 
 
 def queued_after(tx: Tx, item_id: int) -> tuple[list[tuple[str, Urgency]], int]:
     """Returns the chat and urgency of what has been queued since that item, and the id to ask with next time."""
-    newer = f"FROM outbox WHERE id > ? AND {_REACHABLE}"
+    newer = "FROM outbox WHERE id > ?"
     rows = tx.rows(f"SELECT chat || '', urgency, max(id) {newer} GROUP BY 1, 2 ORDER BY min(id)", item_id)
     return [(chat, Urgency(urgency)) for chat, urgency, _ in rows], max([item_id, *(row[2] for row in rows)])
 
@@ -247,10 +261,24 @@ def queued_at(tx: Tx, chat: str, question_id: int) -> float | None:
     return at
 
 
-def last_person_in(tx: Tx, chat: str) -> str | None:
-    query = "SELECT person FROM outbox WHERE chat = ? AND person <> '' ORDER BY id DESC LIMIT 1"
-    person: str | None = tx.value(query, chat)
-    return person
+def edits_after(tx: Tx, item: OutboxItem) -> list[OutboxItem]:
+    """Returns the edits that wait for this copy of a question."""
+    edits = f"question_id = ? AND chat = ? AND id > ? AND urgency + 0 >= {Urgency.COPY_EDIT:d}"
+    return _outbox.select(tx, f"WHERE {edits} ORDER BY id", item.question_id, item.chat, item.id)
+
+
+def newly_held(tx: Tx, chat: str, limit: int) -> list[OutboxItem]:
+    """Returns the oldest posts after the last that is marked as held, if the chat cannot be reached."""
+    if not dead_chat(tx, chat):
+        return []
+    marked = f"SELECT id FROM outbox WHERE chat = ? AND fallbacks LIKE '%{Fallback.HELD}%' ORDER BY id DESC LIMIT 1"
+    posts = f"chat = ? AND id > ? AND urgency + 0 < {Urgency.COPY_EDIT:d}"
+    return _outbox.select(tx, f"WHERE {posts} ORDER BY id LIMIT ?", chat, tx.value(marked, chat) or 0, limit)
+
+
+def fall_back(tx: Tx, item: OutboxItem, *fallbacks: Fallback, **values: Any) -> None:
+    item.fallbacks = list(dict.fromkeys([*item.fallbacks, *fallbacks]))
+    update(tx, item, fallbacks=item.fallbacks, **values)
 
 
 def move_chat(tx: Tx, old: str, new: str) -> None:

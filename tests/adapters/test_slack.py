@@ -5,7 +5,7 @@ import time
 import aiohttp
 import pytest
 
-from handrail.adapters.errors import ChatGone, MessageGone, Misconfigured, Refused, Unavailable, Uncertain
+from handrail.adapters.errors import Misconfigured, Refused, Unavailable, Uncertain
 from handrail.adapters.messages import Attachment, Button, Card, Place, Profile
 from handrail.adapters.slack.adapter import SlackAdapter
 from tests.adapters.rigs import card
@@ -213,20 +213,15 @@ class TestOutbound:
         with pytest.raises(error):
             await slack.send(Card(files=(Attachment("a.txt", b"a"),)))
 
-    @pytest.mark.parametrize(
-        ("code", "error"),
-        [
-            ("internal_error", Uncertain),
-            ("service_unavailable", Unavailable),
-            ("not_in_channel", ChatGone),
-            ("edit_window_closed", MessageGone),
-            ("invalid_blocks", Refused),
-        ],
-    )
-    async def test_error_codes(self, slack, code, error):
-        slack.chat.answer_once("chat.update", code)
-        with pytest.raises(error, match=code):
-            await slack.adapter.edit(slack.dm, "1.0", card("hi"))
+    async def test_a_post_waits_for_a_missing_scope_and_a_look_up_joins_its_channel(self, slack):
+        slack.chat.answer_once("chat.postMessage", "missing_scope")
+        with pytest.raises(Unavailable, match="reinstall"):
+            await slack.send(card("hi"))
+        slack.chat.stay_out_of(slack.group.chat)
+        [part] = slack.adapter.split(card("hi"))
+        ref = await slack.adapter.send(slack.group, part, key="key")
+        assert not slack.chat.calls_to("conversations.join")
+        assert await slack.adapter.find(slack.group, part, key="key", since=0) == ref
 
     async def test_the_notification_is_escaped_and_fits_even_counted_in_bytes(self, slack):
         text = "<!channel> " + "中" * 3000

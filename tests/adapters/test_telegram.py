@@ -1,7 +1,7 @@
 import aiohttp
 import pytest
 
-from handrail.adapters.errors import ChatMoved, Misconfigured, Refused
+from handrail.adapters.errors import ChatMoved, Misconfigured, Refused, ThreadClosed
 from handrail.adapters.messages import Button, Card, Mention, Place, Text
 from handrail.adapters.telegram.adapter import TelegramAdapter
 from tests.adapters.rigs import card
@@ -199,11 +199,13 @@ class TestOutbound:
         posts = [(await telegram.send(card("hi"), reply_to=ref))[0] for ref in (said.ref, "9999")]
         assert [post.reply_to for post in posts] == [said.ref, ""]
 
-    async def test_a_deleted_topic_and_the_general_one_mean_the_chat_itself(self, telegram):
+    async def test_the_general_topic_means_the_chat_itself_and_a_deleted_one_is_closed(self, telegram):
         group = telegram.group.chat
+        [post] = await telegram.send(card("hi"), Place(group, "1"))
+        assert (post.chat, post.thread) == (group, "")
         telegram.chat.delete_topic(group, "77")
-        posts = [(await telegram.send(card("hi"), Place(group, topic)))[0] for topic in ("77", "1")]
-        assert [(post.chat, post.thread) for post in posts] == [(group, "")] * 2
+        with pytest.raises(ThreadClosed):
+            await telegram.send(card("hi"), Place(group, "77"))
 
     async def test_a_migrated_chat_gives_its_new_id(self, telegram):
         telegram.chat.migrate(telegram.group.chat, telegram.chat.group(2))

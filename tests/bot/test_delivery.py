@@ -8,7 +8,7 @@ from handrail.bot.access.people import People
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.wording import notices
-from tests.support.chats import COLLEAGUE
+from tests.support.chats import COLLEAGUE, OPERATOR
 from tests.support.gate import Gate
 from tests.support.runs import time_flying
 
@@ -56,8 +56,7 @@ async def test_ten_minutes_of_503_as_a_run_ends_while_another_chat_is_gone_for_g
     chat.fake.heal()
     async with time_flying(chat.clock):
         await chat.fake.until(lambda: "Completed" in card.text)
-    [result] = texts(chat, "Result of")
-    assert "Result of a" in result
+    [result] = texts(chat, "Result of a")
     assert "Delayed: written" in result
     assert "repeat" not in result
     assert await chat.service.health() == ([], 1)
@@ -75,8 +74,9 @@ async def test_a_chat_that_comes_back_gets_what_was_held(chat, gates):
 
 async def test_a_slash_command_where_the_bot_cannot_post_is_answered_in_private(slack):
     slack.fake.remove_chat(slack.group)
-    [told] = await slack.say("/handrail status", chat=slack.group)
-    assert (told.chat, f"I cannot post in {slack.group}" in told.text) == (slack.fake.dm(1), True)
+    told = {post.chat: post.text for post in await slack.say("/handrail whoami", chat=slack.group)}
+    assert "You are" in told[slack.fake.dm(1)] and f"I cannot post in {slack.group}" in told[slack.fake.dm(1)]
+    assert "channel_not_found" in told[slack.fake.dm(OPERATOR)]
 
 
 async def test_retry_after_is_honoured_in_order_and_holds_up_no_other_chat(chat):

@@ -168,6 +168,7 @@ class FakePlatform(ABC):
         self.token_revoked = False
         self._pending: list[Delivery] = []
         self._faults: list[Fault] = []
+        self._refusals = []
         self._attached: dict[str, Attached] = {}
         self._gone = set()
         self._members = set()
@@ -299,8 +300,13 @@ class FakePlatform(ABC):
         self._faults.append(Fault(how, times, chat, methods, containing, retry_after))
         self._changed()
 
+    def refuse(self, words, *, chat=None, methods=None, when=lambda call: True):
+        """Answer posts and edits with this error, in the platform's own words, until `heal`."""
+        self._refusals.append((words, chat, methods or self.posting_methods, when))
+
     def heal(self):
-        """End all that `fail` began. A hanging call is dropped."""
+        """End all that `fail` and `refuse` began. A hanging call is dropped."""
+        self._refusals.clear()
         self._faults.clear()
         self._changed()
 
@@ -448,6 +454,9 @@ class FakePlatform(ABC):
             call.outcome = 429
             return self._throttled(wait)
         try:
+            for words, chat, methods, when in self._refusals:
+                if chat in (None, call.chat) and call.method in methods and when(call):
+                    raise ApiError(words, 403 if words.startswith("Forbidden") else 400)
             if call.method == DOWNLOAD:
                 response = self._download(self._live_file(call.arguments["file"]), request)
             else:

@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 from aiohttp import web
 
 from tests.support.fakes.platform import ApiError, FakePlatform, Post, Said, utf16_length
+from tests.support.fakes.restrictions import SlackRestrictions
 from tests.support.fakes.slack_blocks import read_message
 from tests.support.fakes.slack_typing import BOT_MENTION, as_sent
 from tests.support.fakes.slack_views import Home, Modal
@@ -19,7 +20,7 @@ from tests.support.fakes.slack_views import Home, Modal
 SIGN_IN_PAGE = b"<!DOCTYPE html><html><title>Slack</title>Sign in to your workspace</html>"
 
 
-class FakeSlack(FakePlatform):
+class FakeSlack(SlackRestrictions, FakePlatform):
     """Saying "/handrail …" sends a slash command. Unlike Slack, it also redelivers commands and clicks.
 
     A command or a click can open one modal, within three seconds by `now`.
@@ -319,6 +320,7 @@ class FakeSlack(FakePlatform):
             "auth.test": self._identity,
             "apps.connections.open": self._issue_socket_url,
             "conversations.open": lambda call: {"channel": {"id": "D" + call.arguments["users"][1:]}},
+            "conversations.join": self._join,
             "conversations.history": self._history,
             "conversations.replies": self._history,
             "users.conversations": self._conversations_of_user,

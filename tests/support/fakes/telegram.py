@@ -8,6 +8,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from tests.support.fakes.platform import LOOPBACK, ApiError, FakePlatform, Post, Said, utf16_length
+from tests.support.fakes.restrictions import TelegramRestrictions
 from tests.support.fakes.telegram_clients import cut
 from tests.support.fakes.telegram_text import find_entities, read_message
 
@@ -25,7 +26,7 @@ _GIFTS = ("unlimited_gifts", "limited_gifts", "unique_gifts", "premium_subscript
 _REST_OF_A_CHAT = {"accent_color_id": 0, "max_reaction_count": 1, "accepted_gift_types": dict.fromkeys(_GIFTS, False)}
 
 
-class FakeTelegram(FakePlatform):
+class FakeTelegram(TelegramRestrictions, FakePlatform):
     """The bot has privacy mode off, so it hears everything in a group."""
 
     platform = "telegram"

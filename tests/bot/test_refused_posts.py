@@ -1,0 +1,218 @@
+"""What people see when a chat refuses some or all of the bot's posts."""
+
+import pytest
+
+from handrail.adapters.slack.manifest import SCOPES
+from handrail.bot.delivery.failure_reports import ALERTS_AN_HOUR, DAY
+from handrail.storage.tables import failed_posts
+from tests.support.chats import COLLEAGUE, FINANCE, GUEST, MEMBER, OPERATOR
+from tests.support.gate import Gate
+
+UNKNOWN = {"slack": "a_new_code", "telegram": "Bad Request: A_NEW_CODE"}
+EDITS = ["chat.update", "editMessageText"]
+
+
+@pytest.fixture(autouse=True)
+def gate(app):
+    gate = Gate()
+
+    @app.task("Refund")
+    async def refund(run):
+        await run.review("refund", {"amount": 40}, by="finance")
+        return "Refunded"
+
+    @app.task("Report", guests=True)
+    async def report(run):
+        await run.say("Here it is", files=[await run.save("report.csv", "a,b")])
+
+    @app.task("Sign")
+    async def sign(run):
+        await run.review("terms", [await run.save("terms.txt", "4000")], by="finance")
+
+    @app.task("Work")
+    async def work(run):
+        await run.step("work", gate)
+        return "Worked"
+
+    return gate
+
+
+def posts_in(chat, where, containing=""):
+    where = chat.fake.dm(where) if isinstance(where, int) else where
+    return [post for post in chat.fake.posts if post.chat == where and containing in post.text]
+
+
+def in_group(chat, **how):
+    return {"chat": chat.group, "mention": True, **how}
+
+
+async def recorded(chat):
+    rows = await chat.store.read(lambda tx: failed_posts.latest(tx, 0, 100))
+    return {(row.chat, row.obstacle): row.count for row in rows}
+
+
+@pytest.mark.parametrize("may_join", [True, pytest.param(False, marks=pytest.mark.slow)])
+async def test_a_file_for_a_channel_that_the_bot_has_not_joined(slack, may_join):
+    slack.fake.scopes = [scope for scope in SCOPES if may_join or scope != "channels:join"]
+    slack.fake.stay_out_of(slack.group)
+    await slack.say("/handrail run report", chat=slack.group)
+    await slack.settle("R1")
+    [file] = [post for post in slack.fake.posts if post.files]
+    assert (file.chat, file.files) == (slack.group if may_join else slack.fake.dm(MEMBER), {"report.csv": b"a,b"})
+    assert await slack.service.health() == ([], 0) and posts_in(slack, slack.group, "Completed")
+    told = posts_in(slack, slack.group, "I could not send report.csv here") + posts_in(slack, OPERATOR)
+    assert ["not_in_channel" in post.text for post in told] == ([] if may_join else [True, True])
+
+
+async def test_a_closed_thread_gives_way_to_the_chat_and_what_follows_goes_there_too(chat):
+    thread = chat.fake.new_thread(chat.group)
+    chat.fake.close_thread(chat.group, thread)
+    chat.fake.join(chat.group, FINANCE)
+    card, review = await chat.run("refund", **in_group(chat, thread=thread))
+    assert (card.chat, card.thread, review.reply_to) == (chat.group, "", card.ref)
+    await chat.press(review, "Approve", person=FINANCE)
+    await chat.settle("R1")
+    assert "Completed" in card.text and not review.buttons
+    assert posts_in(chat, chat.group, "Refunded")[-1].reply_to == card.ref and not posts_in(chat, OPERATOR)
+
+
+@pytest.mark.slow
+async def test_a_channel_without_threads_gets_a_whole_takeover(slack):
+    slack.settings["channels"] = {"operator": slack.group}
+    slack.fake.forbid_threads(slack.group)
+    await slack.run("refund")
+    await slack.say("takeover")
+    await slack.settle("R1")
+    assert [post.thread for post in posts_in(slack, slack.group, "Forbidden actions")] == [""]
+
+
+@pytest.mark.parametrize("how", ["make_read_only", pytest.param("close_top_level", marks=pytest.mark.slow)])
+async def test_a_review_that_its_channel_refuses_is_decided_in_private(chat, how):
+    chat.settings["channels"] = {"finance": chat.group}
+    chat.fake.join(chat.group, FINANCE)
+    getattr(chat.fake, how)(chat.group)
+    for _ in range(2):
+        await chat.run("refund")
+        review = posts_in(chat, FINANCE, "amount")[-1]
+        await chat.press(review, "Approve", person=FINANCE)
+        await chat.settle((await chat.runtime.runs())[0].id)
+        assert "Approved by" in review.text and not review.buttons
+    assert len(posts_in(chat, FINANCE, "amount")) == 2 and chat.group in posts_in(chat, FINANCE)[0].versions[0]
+    [alert] = posts_in(chat, OPERATOR)
+    assert chat.group in alert.text and "R1" in alert.text and "amount" not in alert.text
+    assert not posts_in(chat, COLLEAGUE)
+
+
+@pytest.mark.slow
+async def test_a_run_begun_where_the_bot_may_not_write_goes_on_in_private(chat, gate):
+    chat.fake.make_read_only(chat.group)
+    await chat.say("run work", **in_group(chat))
+    await gate.reached.wait()
+    why, card = posts_in(chat, MEMBER)
+    gate.open()
+    await chat.settle("R1")
+    await chat.say("status R1", **in_group(chat, person=COLLEAGUE))
+    assert f"I cannot post in {chat.group}" in why.text and "Completed" in card.text
+    assert [len(posts_in(chat, who, "Worked")) for who in (MEMBER, COLLEAGUE, OPERATOR)] == [1, 1, 0]
+    assert len(posts_in(chat, OPERATOR)) == 1
+
+
+@pytest.mark.slow
+async def test_a_closed_general_topic_sends_the_package_to_each_operator(telegram):
+    telegram.settings["channels"] = {"operator": telegram.group}
+    telegram.fake.close_top_level(telegram.group)
+    await telegram.run("refund")
+    await telegram.say("takeover")
+    await telegram.settle("R1")
+    assert [len(posts_in(telegram, OPERATOR, text)) for text in ("Forbidden actions", "TOPIC_CLOSED")] == [1, 1]
+    assert posts_in(telegram, OPERATOR)[-1].buttons[0] == "Claim"
+
+
+@pytest.mark.slow
+async def test_a_review_whose_file_is_refused_gets_its_buttons_only_where_it_is_whole(chat):
+    chat.fake.forbid_files(chat.group)
+    chat.fake.join(chat.group, FINANCE)
+    await chat.run("sign", **in_group(chat))
+    assert not any("Approve" in post.buttons for post in posts_in(chat, chat.group))
+    *content, review = posts_in(chat, FINANCE)
+    assert content[-1].files == {"terms.txt": b"4000"} and "Approve" in review.buttons
+
+
+@pytest.mark.parametrize("language", ["en", pytest.param("zh", marks=pytest.mark.slow)])
+async def test_refused_buttons_become_words_that_work(chat, language):
+    chat.settings["language"] = language
+    code = "invalid_blocks" if chat.fake.platform == "slack" else "Bad Request: BUTTON_DATA_INVALID"
+    chat.fake.refuse(code, when=lambda call: call.arguments.get("blocks") or call.arguments.get("reply_markup"))
+    await chat.run("refund")
+    [review] = posts_in(chat, FINANCE)
+    await chat.say(review.text.partition("→")[2].splitlines()[0], person=FINANCE)
+    assert (await chat.settle("R1")).state == "completed"
+    assert "🏁" in posts_in(chat, MEMBER)[0].text and "→" not in review.text and not posts_in(chat, OPERATOR)
+
+
+@pytest.mark.slow
+async def test_a_message_that_is_too_long_arrives_whole_in_plain_parts_that_ping_nobody(chat, app):
+    text = "".join(f"行{number} @person2 <!here> /stop\n" for number in range(400))
+
+    @app.task("Long")
+    async def long(run):
+        await run.say(text)
+
+    code = "msg_too_long" if chat.fake.platform == "slack" else "Bad Request: message is too long"
+    chat.fake.refuse(code, when=lambda call: "行0 " not in (sent := call.arguments["text"]) and len(sent) > 2500)
+    _, *parts, _ = await chat.run("long")
+    assert "".join(part.text for part in parts).replace("\u2060", "").replace("\n", "") == "R1" + text.replace("\n", "")
+    assert not any(part.pings for part in parts) and {call.outcome for call in chat.fake.calls_to()} == {"ok", code}
+
+
+async def test_an_unknown_refusal_of_an_edit_leaves_no_card_as_the_last_word(chat):
+    chat.fake.refuse(UNKNOWN[chat.fake.platform], methods=EDITS)
+    await chat.run("refund")
+    [review] = posts_in(chat, FINANCE)
+    await chat.press(review, "Approve", person=FINANCE)
+    await chat.settle("R1")
+    [correction] = posts_in(chat, FINANCE, "this one replaces it")
+    assert "Approved by" in correction.text and not correction.buttons
+    assert "Completed" in posts_in(chat, MEMBER, "this one replaces it")[-1].text
+    assert ["could not edit" in post.text for post in posts_in(chat, OPERATOR)] == [True, True]
+
+
+@pytest.mark.slow
+async def test_operators_hear_once_a_day_and_a_refused_alert_ends(chat):
+    fake, code = chat.fake, UNKNOWN[chat.fake.platform]
+    chat.settings["channels"] = {"operator": chat.group}
+    for refusing in (fake.dm(MEMBER), chat.group):
+        fake.refuse(code, chat=refusing)
+    for _ in range(3):
+        await chat.say("whoami")
+    of_member, of_channel = sorted(posts_in(chat, OPERATOR), key=lambda post: "private chat with" not in post.text)
+    assert fake.person(MEMBER) in of_member.text and code.split()[-1] in of_channel.text
+    assert await recorded(chat) == {(fake.dm(MEMBER), "message"): 3, (chat.group, "message"): 1}
+    chat.clock.advance(DAY)
+    await chat.say("whoami")
+    assert len(posts_in(chat, OPERATOR)) == 4 and not posts_in(chat, chat.group)
+    chat.clock.advance(DAY)
+    fake.refuse(code)
+    assert await chat.say("whoami") == [] and len(await recorded(chat)) == 3
+    assert (await chat.service.backlog()).messages == 0
+
+
+@pytest.mark.slow
+async def test_many_failing_chats_make_only_so_many_alerts(slack):
+    for number in range(2, ALERTS_AN_HOUR + 5):
+        slack.fake.remove_chat(slack.fake.group(number))
+        await slack.say("/handrail whoami", chat=slack.fake.group(number))
+    alerts = posts_in(slack, OPERATOR)
+    assert len(alerts) == ALERTS_AN_HOUR and "many such failures" in alerts[-1].text
+    assert len(posts_in(slack, MEMBER)) == len(await recorded(slack)) == ALERTS_AN_HOUR + 3
+
+
+@pytest.mark.slow
+async def test_a_guest_is_told_of_a_missing_file_in_a_guests_words_and_it_goes_nowhere_else(chat):
+    chat.admit_guests()
+    chat.fake.forbid_files(chat.fake.dm(GUEST))
+    await chat.run("report", person=GUEST)
+    [told] = posts_in(chat, GUEST, "could not send")
+    assert told.text == "I could not send you report.csv. If you need it, ask for a person."
+    [alert] = posts_in(chat, chat.group)
+    assert "could not send a file" in alert.text and not any(post.files for post in chat.fake.posts)
