@@ -22,7 +22,7 @@ _OF_A_MESSAGE = ("is_share", "is_msg_unfurl", "is_reply_unfurl")
 _OF_A_PAGE = ("from_url", "original_url", "is_app_unfurl", "app_unfurl_url")
 _SHOWN = (
     *("title", "subtitle", "text", "body", "description", "subtext", "details", "output", "alt_text", "caption"),
-    *("fields", "elements", "blocks", "child_blocks", "tasks"),
+    *("fields", "accessory", "elements", "blocks", "child_blocks", "tasks"),
 )
 """The keys under which any kind of block has words to read, in the order in which they are shown."""
 
@@ -163,7 +163,7 @@ def _attachment(attachment: Element) -> str:
 
 
 def _is_of_a_message(attachment: Element) -> bool:
-    return any(map(attachment.get, _OF_A_MESSAGE))
+    return any(map(attachment.get, _OF_A_MESSAGE)) or ".slack.com/archives/" in str(attachment.get("from_url"))
 
 
 def _is_linked(attachment: Element, typed: str) -> bool:

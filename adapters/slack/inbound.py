@@ -115,7 +115,8 @@ def _message(payload: Payload, me: Identity) -> Message | None:
     # Slack also reports a change when it adds a link's preview or counts a reply.
     if is_changed := event.get("subtype") == "message_changed":
         said = event["message"]
-        if "previous_message" not in event or content.read(event["previous_message"], me.user_id).mentions_me:
+        before = event.get("previous_message")
+        if content.read(before, me.user_id).mentions_me if before else "edited" not in said:
             return None
     is_an_apps = said.get("subtype") == "bot_message" or said.get("workflow_id") or said.get("bot_id") == me.bot_id
     app_user = (said.get("bot_profile") or {}).get("user_id")

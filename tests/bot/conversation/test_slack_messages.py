@@ -98,3 +98,13 @@ async def test_an_edit_gets_one_line_only_if_it_added_the_bots_name(slack, had_t
     )
     posts += await send(slack, **after | {"type": "app_mention"})
     assert ["I do not act on edits" in post.text for post in posts] == ([] if had_the_name else [True])
+
+
+async def test_the_tail_of_a_paste_that_slack_has_split_is_no_request_of_its_own(slack, app):
+    @app.task("Help", default=True)
+    async def helper(run, text: str):
+        return text
+
+    await slack.send("a > b\n" * 664 + "c", chat=slack.group, mention=True)
+    posts = await slack.say("the rest of it " * 20, chat=slack.group)
+    assert (["4,000" in post.text for post in posts], await results(slack)) == ([True], [])
