@@ -63,7 +63,8 @@ def refusal_in(error: RequestRefused, tried: str = "") -> RefusalRecord | None:
 @contextmanager
 def noting() -> Iterator[list[RefusalRecord]]:
     """Collects the refusals inside the block, for a caller that will store the first with its own write."""
-    token = _noted.set(noted := [])
+    noted: list[RefusalRecord] = []
+    token = _noted.set(noted)
     try:
         yield noted
     finally:

@@ -19,7 +19,7 @@ from handrail.bot.conversation.forms.replies import form_meant, is_in_its_thread
 from handrail.bot.conversation.guest_limits import GuestLimits
 from handrail.bot.conversation.guest_turns import GuestTurns
 from handrail.bot.conversation.joining import Send
-from handrail.bot.conversation.limits import Refusals
+from handrail.bot.conversation.limits import RepliesToStrangers
 from handrail.bot.conversation.membership import chats_to_confirm, with_caveat
 from handrail.bot.conversation.registry import COMMANDS
 from handrail.bot.conversation.router import Router, is_a_question, is_heard, opens_a_dialog
@@ -77,7 +77,7 @@ class Inbox:
         self._directory_keeper = directory_keeper
         self._guest_limits = guest_limits
         self._turns = GuestTurns(guest_limits.messages_a_minute if guest_limits else None)
-        self._refusals = Refusals()
+        self._replies_to_strangers = RepliesToStrangers()
         self._arriving: Counter[str] = Counter()
         self._started_at = clock.now()
         self._hurried: Counter[str | None] = Counter()
@@ -251,8 +251,8 @@ class Inbox:
         if reply is None or turn.viewer.roles or turn.incoming.private:
             return True
         if COMMANDS[turn.command.verb].role is None:
-            return self._refusals.may_reply(turn.incoming, reply, turn.received_at)
-        return self._refusals.may_refuse(turn.incoming, turn.received_at)
+            return self._replies_to_strangers.may_reply(turn.incoming, reply, turn.received_at)
+        return self._replies_to_strangers.may_refuse(turn.incoming, turn.received_at)
 
     async def _handle(self, begun: _Begun, mark_handled: Operation[None]) -> None:
         turn, response = await self._respond(begun)

@@ -15,7 +15,7 @@ REFUSALS_A_MINUTE = 3
 MOST_REMEMBERED = 100_000
 
 
-class Refusals:
+class RepliesToStrangers:
     """Keeps strangers from using up a shared chat's posts, of which a platform allows few."""
 
     def __init__(self) -> None:

@@ -287,7 +287,7 @@ class Router:
             meant, is_understood = COMMANDS[command.malformed], command.sure and command.verb != Intent.OTHER
             if meant.usage_beats_question or not is_understood:
                 return await self._context.store.quick_read(partial(_usage, turn, meant.usage))
-        if spec.role not in (None, MEMBER, *turn.viewer.roles):
+        if spec.role and spec.role not in (MEMBER, *turn.viewer.roles):
             return Response(
                 note(turn.words(spec.refusal)), refused=RefusalRecord(Grounds.NO_ROLE, spec.verb, spec.role)
             )

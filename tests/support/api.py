@@ -1,11 +1,14 @@
 """A client of the HTTP API."""
 
+import re
+
 import aiohttp
 import pytest
 
 from tests.support.chats import MEMBER, chat_fixture
 
 TOKENS = {name: f"{name}-0123456789abcdef" for name in ("ci", "other", "admin")}
+_PATHS = {}
 
 either = chat_fixture("slack", "telegram")
 
@@ -30,7 +33,17 @@ class Client:
         async with self.session.request(method, await self.url(f"/v1{path}"), headers=headers, **request) as response:
             answer = await response.json() | {"http": response.status}
         await self.chat.service.catch_up()
+        await self._require_documented(method, f"/v1{path}", response.status)
         return answer
+
+    async def _require_documented(self, method, path, status):
+        """Whatever status any test is given must be one that the OpenAPI document lists for that operation."""
+        if not _PATHS:
+            async with self.session.get(await self.url("/v1/openapi.json")) as response:
+                _PATHS.update((await response.json())["paths"])
+        template = re.sub(r"(?<=^/v1/)(runs|reports)/[^/]+", r"\1/{run}", path.partition("?")[0])
+        if operation := _PATHS.get(template, {}).get(method.lower()):
+            assert str(status) in operation["responses"], (method, path, status)
 
     async def get(self, path, token="ci"):
         return await self.call("GET", path, token)

@@ -22,9 +22,10 @@ from handrail.bot.wording import passed_on as wording
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.runtime.errors import ControlRefused
 from handrail.runtime.ids import run_name, run_number
-from handrail.runtime.roles import is_a_person
+from handrail.runtime.roles import OPERATOR, is_a_person
 from handrail.runtime.status import Status
 from handrail.storage.records.events import EventKind
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import events, outbox, requests, runs
 from handrail.storage.transaction import Tx
@@ -117,7 +118,8 @@ async def _tell(context: Context, turn: Turn, run: Status, text: str, request_id
     passed = await context.store.read(partial(_what_became_of_it, context, turn, record))
     is_a_control = turn.command.verb in (Intent.STOP, Intent.RESUME) and not request_id
     said = [words("takeover.only_they", run=run.id) * is_a_control, passed, contents.problem]
-    return Response(note(*said) if any(said) else None, number, acted=True)
+    refused = RefusalRecord(Grounds.NO_ROLE, role=OPERATOR) if is_a_control and turn.command.sure else None
+    return Response(note(*said) if any(said) else None, number, acted=True, refused=refused)
 
 
 def _what_became_of_it(context: Context, turn: Turn, run: RunRecord, tx: Tx) -> str:

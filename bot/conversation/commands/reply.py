@@ -28,6 +28,7 @@ from handrail.runtime.status import Status
 from handrail.runtime.values.files import File, files_in
 from handrail.runtime.values.shapes import Shape
 from handrail.storage.records.forms import FormRecord, FormState
+from handrail.storage.records.refusals import Grounds, RefusalRecord
 from handrail.storage.records.runs import RunRecord, State
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Tx
@@ -52,9 +53,10 @@ class ReplyForm(OpenForm):
     @classmethod
     def load(cls, tx: Tx, context: Context, turn: Turn, record: FormRecord) -> "ReplyForm | Response":
         run = runs.find(tx, run_number(record.subject))
-        return (
-            cls(turn, record, run) if run and operates(turn.viewer, run) else Response(note(turn.words("form.ended")))
-        )
+        if run and operates(turn.viewer, run):
+            return cls(turn, record, run)
+        refused = RefusalRecord(Grounds.NO_ROLE, "reply", OPERATOR, run_id=run.id) if run else None
+        return Response(note(turn.words("form.ended")), refused=refused)
 
     @property
     def title(self) -> str:

@@ -95,6 +95,27 @@ async def test_those_who_are_not_let_in_are_recorded_even_when_they_get_no_reply
     assert "efused" not in await chat.ask("history R1")
 
 
+@pytest.mark.slow
+async def test_anothers_form_and_a_run_that_is_with_an_operator(app, slack):
+    @app.task("Ship {order}")
+    async def ship(run: Run, order: int) -> None: ...
+
+    [form] = await slack.say("run ship", chat=slack.group, mention=True)
+    await slack.press(form, "Cancel", person=COLLEAGUE)
+    await slack.run("refund")
+    await slack.say("takeover R1")
+    await slack.settle("R1")
+    await slack.runtime.claim("R1")
+    for text in ("claim R1", "handback R1"):
+        await slack.say(text, person=OPERATOR)
+    await slack.say("resume R1")
+    assert await refused(slack.store, "way tried task reason") == [
+        "button form ship not_their_form",
+        "message handback refund not_the_owner",
+        "message resume refund no_role",
+    ]
+
+
 async def test_a_guest_is_recorded_for_what_is_for_staff_and_when_blocked(telegram):
     chat, guest = telegram, telegram.fake.person(GUEST)
     chat.admit_guests()

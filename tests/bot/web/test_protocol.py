@@ -6,10 +6,11 @@ import io
 import re
 import zlib
 
+import aiohttp
 import pytest
 
 from handrail import Run
-from tests.support.api import TOKENS
+from tests.support.api import TOKENS, Client
 from tests.support.chats import COLLEAGUE, OPERATOR
 from tests.support.console import Site
 from tests.support.refusals import exported, refused
@@ -127,6 +128,16 @@ async def test_a_key_in_use_says_when_to_try_again(api, monkeypatch):
     status, headers, answer = await send(api, "POST", "/v1/runs", START, Idempotency_Key="a")
     may_end.set()
     assert (status, headers["Retry-After"], (await first)[0]) == (429, "1", 201) and "one request at a time" in answer
+
+
+async def test_a_delivery_that_slack_did_not_sign_is_challenged_and_on_record(slack):
+    async with aiohttp.ClientSession() as session:
+        api = Client(slack, session)
+        slack.settings["slack"] = slack.fake.settings("http://127.0.0.1")
+        status, headers, _ = await send(api, "POST", "/slack/events", "{}", Content_Type="application/json")
+        assert (status, headers["WWW-Authenticate"]) == (401, "Signature")
+        assert (await send(api, "GET", "/slack/events"))[1]["Allow"] == "OPTIONS, POST"
+    assert await refused(slack.store) == ["webhook deliver wrong_signature 1"]
 
 
 async def test_refused_callers_and_visitors_are_on_record(api):
