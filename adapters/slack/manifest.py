@@ -3,9 +3,14 @@
 from typing import Any
 
 OPTIONAL_SCOPES = {
-    ("channels:read", "groups:read", "mpim:read"): "people could ask in private about a channel's runs",
+    ("channels:read", "groups:read", "mpim:read"): (
+        "people could ask in private about a channel's runs, and a link to a message in another channel could be read"
+    ),
+    ("users:read",): (
+        "people would be called by their display names, their own time zones would be known, and on Enterprise Grid "
+        "colleagues from other workspaces would be told from guests"
+    ),
     ("channels:join",): "the bot could join a public channel by itself, to send a file there",
-    ("users:read",): "people would be called by their display names, and their own time zones would be known",
 }
 """What each group adds. Everything else works without them."""
 SCOPES = (
@@ -28,6 +33,7 @@ def manifest() -> dict[str, Any]:
     """The app that it describes uses Socket Mode."""
     command = {"command": "/handrail", "description": "Start a task or ask where it is", "usage_hint": "status"}
     events = ["app_home_opened", "app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
+    events += ["app_uninstalled", "tokens_revoked"]
     return {
         "display_information": {"name": "Handrail"},
         "features": {

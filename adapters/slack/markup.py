@@ -14,7 +14,7 @@ _PART = re.compile(
 """`>` quotes a line, and `>>>` all that follows. `>100` and `>=2` are comparisons."""
 _BRACKETS = r"<(?P<target>[^<>|]+)(?:\|(?P<label>[^<>]*))?>"
 _INLINE = re.compile(
-    rf"{_BRACKETS}|`(?P<code>[^`\n]+)`"
+    rf"{_BRACKETS}|(?P<code>`[^`\n]+`)"
     r"|(?<![A-Za-z0-9])(?<![A-Za-z0-9]:):(?P<emoji>[a-z0-9_+-]+):(?::skin-tone-(?P<tone>[2-6]):)?(?![A-Za-z0-9])"
 )
 _EMPHASISED = re.compile(r"(\s*(?:<@[^<>]+>[:,]?\s*)?)([*_])(?!\2|\s)((?:(?!\s\2|\2\s).)+)(?<!\s)\2\s*")
@@ -56,7 +56,7 @@ def _elements(markup: str, is_code: bool) -> Iterator[Element]:
         if match["target"]:
             yield _bracketed(unescaped(match["target"]), unescaped(match["label"] or ""))
         elif match["code"]:
-            yield from (each | {"style": {"code": True}} for each in _elements(match["code"], True))
+            yield from _elements(match["code"], is_code=True)
         else:
             yield {"type": "emoji", "name": match["emoji"], "skin_tone": int(match["tone"] or 0)}
         position = match.end()
