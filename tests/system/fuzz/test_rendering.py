@@ -174,6 +174,7 @@ def test_the_terminal_shows_the_whole_card_and_no_control_character(card):
 
 @for_all(short)
 def test_what_slack_escapes_arrives_as_typed(text):
+    text = re.sub("`{3,}", "``", text)  # A block of code is put on lines of its own.
     event = {"type": "message", "user": "U1", "channel": "D1", "ts": "1.0", "text": html.escape(f"a{text}z", False)}
     message = inbound.parse({"type": "event_callback", "event": event}, inbound.Identity("U0", "B0", "T0", ""))
     assert (message.text, message.mentions, message.for_others) == (scrub(f"a{text}z").replace("\xa0", " "), (), False)
