@@ -12,7 +12,9 @@ def add(tx: Tx, link: MessageLink) -> None:
 
 
 def latest(tx: Tx, chat: str, thread: str) -> MessageLink | None:
-    return _links.first(tx, "WHERE chat = ? AND thread = ? ORDER BY id DESC", chat, thread)
+    """A run's first posts may be linked before the message that started it and its thread are, so time decides."""
+    last = _links.select(tx, "WHERE chat = ? AND thread = ? ORDER BY id DESC LIMIT 3", chat, thread)
+    return max(last, key=lambda link: link.at, default=None)
 
 
 def of_message(tx: Tx, chat: str, ref: str, limit: int) -> list[MessageLink]:
