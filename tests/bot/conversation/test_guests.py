@@ -203,3 +203,14 @@ async def test_a_case_from_a_form_takes_four_messages_and_a_form_gives_way_to_a_
     assert await write(chat, "it never came") == []
     await chat.fake.post_with("it never came", chat.group)
     assert not form.buttons and "Started" not in form.text
+
+
+async def test_a_guest_is_not_told_that_anything_was_passed_on_while_no_operator_can_be_reached(slack, paid):
+    slack.admit_guests()
+    for gone in (slack.settings["channels"]["operator"], slack.fake.dm(OPERATOR)):
+        slack.fake.remove_chat(gone)
+    await write(slack, "I need a human")
+    await write(slack, "It was a gift")
+    for words in ("cancel", "status"):
+        said = await reply_to(slack, words)
+        assert "not been able to reach one yet" in said and "passed" not in said
