@@ -19,7 +19,7 @@ from copies import copy_run
 
 from handrail import App, Run
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.messages import Card, Message, Place
+from handrail.adapters.messages import Card, Message, Part, Place
 from handrail.bot.service.process import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
@@ -92,7 +92,10 @@ class Stopwatch:
 
     async def tell(self, text: str, chat: int, sender: str, ref: str = "") -> None:
         ref, place = ref or str(next(message_ids)), Place(f"telegram:-{chat}")
-        message = Message(id=ref, place=place, sender=sender, private=False, ref=ref, text=text, addressed=True)
+        part = Part(order=int(ref), sent_at=time.time(), length=len(text), limit=4096)
+        message = Message(
+            id=ref, place=place, sender=sender, private=False, ref=ref, text=text, addressed=True, part=part
+        )
         await (await self.accept)(message)
 
     async def listen(self, accept: Accept) -> None:

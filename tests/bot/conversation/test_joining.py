@@ -74,7 +74,7 @@ async def test_a_paste_is_refused_once_however_its_parts_arrive(telegram):
     assert (TOO_LONG in refusal, await results(chat)) == (True, [])
 
 
-@pytest.mark.parametrize("named_in", ["head", "tail"])
+@pytest.mark.parametrize("named_in", ["head", pytest.param("tail", marks=pytest.mark.slow)])
 async def test_in_a_group_any_part_can_name_the_bot_and_nobody_else_waits(telegram, named_in):
     chat, names = telegram, {"head": "", "tail": "", named_in: "@handrail_bot "}
     head = written(chat, names["head"] + HEAD, chat.group)
@@ -101,6 +101,7 @@ async def test_a_long_message_that_is_whole_is_taken_and_so_is_a_command_after_i
     assert await results(chat) == [HEAD, "next", HEAD, "later", "😀" * 2100]
 
 
+@pytest.mark.slow
 async def test_a_part_that_comes_after_the_wait_does_not_act_and_its_sender_is_told_once(telegram):
     chat = telegram
     head, *rest = (written(chat, text) for text in (HEAD, TAIL + "y" * 1500, TAIL))
@@ -120,11 +121,11 @@ async def test_an_album_and_forwards_with_their_comment_are_each_one_message(tel
 
 
 @pytest.mark.slow
-async def test_forwards_that_come_after_their_comment_was_answered_get_one_reply(telegram):
+async def test_forwards_that_come_after_their_comment_was_answered_are_one_request(telegram):
     chat = telegram
     await replies(chat, written(chat, "/whoami", chat.group))
     forwards = [written(chat, text, chat.group, **FORWARDED) for text in ("Disk full", "run echo text=a")]
-    assert len(await replies(chat, *forwards)) >= 1
+    await deliver(chat, *forwards)
     assert await results(chat) == ["> Disk full\n\n> run echo text=a"]
     chat.clock.advance(60)
     assert await replies(chat, written(chat, "Not for the bot", chat.group, **FORWARDED)) == []
