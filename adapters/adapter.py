@@ -11,6 +11,7 @@ from handrail.adapters.messages import (
     Form,
     Incoming,
     Message,
+    Move,
     Panel,
     Place,
     Press,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 FieldErrors = Mapping[str, str]
 """What is wrong with a submission, by the name of each field at fault."""
-Accept = Callable[[Message | Press | Submission], Awaitable[FieldErrors | None]]
+Accept = Callable[[Message | Press | Submission | Move], Awaitable[FieldErrors | None]]
 """Returns once the message is durable. If it raises, the platform must not be told that the message arrived.
 
 If it returns errors, the submission was not stored, and the form must stay open and show them.
@@ -221,6 +222,8 @@ class Platform:
     person_id: IdFormat
     chat_id: IdFormat
     """It must match people's ids too, since they stand for private chats."""
+    topic_id: IdFormat | None = None
+    """For a platform whose chats can have lasting topics. One is written after its chat's id and a slash."""
     person_id_prefixes: tuple[str, ...] = ("",)
     """`grant` and `link` accept only ids that start with one of these."""
     normalise_id: Callable[[str], str] = str

@@ -208,6 +208,16 @@ class Submission(Press):
 
 
 @dataclass(frozen=True)
+class Move:
+    """A chat has a new id. A platform may report this twice, or after the first messages under that id."""
+
+    was: str
+    chat: str
+    keeps_messages: bool
+    """Whether the ids of its earlier messages and threads hold under the new id too."""
+
+
+@dataclass(frozen=True)
 class Profile:
     """What a platform says of a person."""
 

@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 
 from handrail.adapters.adapter import IdFormat, Platform
+from handrail.adapters.messages import Place
 
 MODULES = {
     "telegram": "handrail.adapters.telegram.platform",
@@ -46,9 +47,30 @@ def is_a_persons_id(chat: str) -> bool:
 
 
 def chat_id(value: object) -> str:
-    """Return the id in its normal form, or raise a `ValueError` that says how to write one."""
-    advice = "a chat such as {}. Send whoami in the chat to see its id"
-    return _valid_id(value, lambda platform: platform.chat_id, advice)
+    """Return the id, with any topic, in its normal form, or raise a `ValueError` that says how to write one."""
+    advice = "a chat such as {}. Send whoami in the chat or topic to see its id"
+    return _valid_id(value, chat_or_topic, advice)
+
+
+def chat_or_topic(platform: Platform) -> IdFormat:
+    topic = f"(?:/(?:{platform.topic_id.pattern}))?" if platform.topic_id else ""
+    return IdFormat(f"(?:{platform.chat_id.pattern}){topic}", platform.chat_id.example)
+
+
+def place_of(written: str) -> Place:
+    """Read a chat's id, or a topic's such as `telegram:-100123/45`."""
+    chat, _, topic = written.partition("/")
+    return Place(chat, topic) if _has_topics(chat) else Place(written)
+
+
+def id_of(place: Place) -> str:
+    """Write what `place_of` reads. A thread that is no topic is left out."""
+    return f"{place.chat}/{place.thread}" if place.thread and _has_topics(place.chat) else place.chat
+
+
+def _has_topics(chat: str) -> bool:
+    platform = platforms().get(Place(chat).platform)
+    return bool(platform and platform.topic_id)
 
 
 def _valid_id(value: object, format_of: Callable[[Platform], IdFormat], advice: str) -> str:

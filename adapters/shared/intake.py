@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from handrail.adapters.adapter import Accept, FieldErrors
-from handrail.adapters.messages import Message, Press, Submission
+from handrail.adapters.messages import Message, Move, Press, Submission
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,15 @@ class Intake:
             except Exception:
                 logger.exception("Could not store %s, so it is left unacknowledged", incoming.id)
                 return None
+
+    async def store_move(self, move: Move) -> bool:
+        """Return False if storing it failed."""
+        try:
+            await self._accept(move)
+        except Exception:
+            logger.exception("Could not store that %s is now %s, so it is left unacknowledged", move.was, move.chat)
+            return False
+        return True
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """Start one piece of work. If it fails, the failure is only logged."""

@@ -43,6 +43,7 @@ from handrail.adapters.slack import content, doctor, files, home, http_events, i
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE, MissingScope
 from handrail.adapters.slack.inbound import Identity, Payload
+from handrail.adapters.slack.moves import move_in
 from handrail.adapters.slack.profiles import Profiles
 from handrail.adapters.slack.references import References
 from handrail.adapters.slack.senders import Senders
@@ -222,6 +223,8 @@ class SlackAdapter:
         return await self._http_events.handle(request)
 
     async def _receive(self, intake: Intake, me: Identity, payload: Payload) -> Payload | None:
+        if move := move_in(payload):
+            return {} if await intake.store_move(move) else None
         try:
             incoming, visit = inbound.parse(payload, me), inbound.visit(payload, me)
             if not (incoming or visit):

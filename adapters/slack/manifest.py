@@ -33,7 +33,7 @@ def manifest() -> dict[str, Any]:
     """The app that it describes uses Socket Mode."""
     command = {"command": "/handrail", "description": "Start a task or ask where it is", "usage_hint": "status"}
     events = ["app_home_opened", "app_mention", "message.channels", "message.groups", "message.im", "message.mpim"]
-    events += ["app_uninstalled", "tokens_revoked"]
+    events += ["app_uninstalled", "channel_id_changed", "tokens_revoked"]
     return {
         "display_information": {"name": "Handrail"},
         "features": {

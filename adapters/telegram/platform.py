@@ -25,6 +25,7 @@ PLATFORM = Platform(
     adapter=_adapter,
     person_id=IdFormat("[0-9]{1,20}", example="1001"),
     chat_id=IdFormat("-?[0-9]{1,20}", example="-100123"),
+    topic_id=IdFormat("[1-9][0-9]{0,9}", example="45"),
     mentions_have_ids=False,
     single_listener=lambda section: not section.webhook_url,  # Telegram lets only one process poll
     init_prompts=[InitPrompt("token", "Send /newbot to @BotFather in Telegram, and copy the token that it gives you.")],

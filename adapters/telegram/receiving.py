@@ -13,11 +13,12 @@ from aiohttp import web
 from telegram import Update, User
 
 from handrail.adapters.errors import Misconfigured, PlatformError, Refused, Unavailable
-from handrail.adapters.messages import Message, Press
+from handrail.adapters.messages import Message, Move, Press
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health, SettingRefused
 from handrail.adapters.telegram import inbound
 from handrail.adapters.telegram.api import BotApi
+from handrail.adapters.telegram.moves import move_in
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ SECRET_HEADER = "X-Telegram-Bot-Api-Secret-Token"
 class Arrival:
     """An update that has been read."""
 
-    incoming: Message | Press | None = None
+    incoming: Message | Press | Move | None = None
     query_id: str = ""
     """That of a press, whose button spins until it is answered."""
 
@@ -67,10 +68,14 @@ class Receiver:
 
     def _parse(self, raw: Any) -> Arrival:
         update = Update.de_json(raw, self._api.bot)
+        if move := move_in(update):
+            return Arrival(move)
         return Arrival(inbound.parse(update, self._me), update.callback_query.id if update.callback_query else "")
 
     async def receive(self, arrival: Arrival) -> bool:
         """Return True if the update may be confirmed."""
+        if isinstance(arrival.incoming, Move):
+            return await self._intake.store_move(arrival.incoming)
         if arrival.incoming is not None and not await self._intake.store(arrival.incoming):
             return False
         if arrival.query_id:

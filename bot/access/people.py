@@ -7,11 +7,13 @@ from copy import copy
 from typing import Self
 
 from handrail.adapters.messages import TERMINAL, Place
+from handrail.adapters.registry import place_of
 from handrail.bot.access.directory import Directory
 from handrail.bot.access.display_names import may_mislead
 from handrail.bot.settings.schema import Guests, Settings
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, TOKEN, OpenRuns, StoredRoles, is_a_person
-from handrail.storage.tables import access
+from handrail.storage.records.chats import MovedChat
+from handrail.storage.tables import access, moved_chats
 from handrail.storage.transaction import Tx
 
 GUEST = "guest"
@@ -33,7 +35,8 @@ class People(StoredRoles):
         self.open_runs_of_guests = OpenRuns(guests.open_runs, guests.open_runs_in_all) if guests else OpenRuns(0, 0)
         self._blocks: dict[str, int] = {}
         self.fixed = [(role, person) for role, people in holders.items() for person in people]
-        self.fixed_channels = dict(channels or {})
+        self.fixed_channels = {role: place_of(written) for role, written in (channels or {}).items()}
+        self.moved_chats: dict[str, MovedChat] = {}
         self._named_roles = {*holders, *wanted}
         self.directory = Directory()
         self.revision = 0
@@ -44,8 +47,9 @@ class People(StoredRoles):
         return cls(settings.roles, settings.channels, wanted, settings.guests)
 
     def load(self, tx: Tx) -> Self:
-        """Read the grants, channels, linked accounts and blocks again if they have changed."""
+        """Read the grants, channels, linked accounts, blocks and moved chats again if they have changed."""
         if (revision := access.revision(tx)) != self.revision:
+            self.moved_chats = moved_chats.every(tx)
             self._take(access.grants(tx), access.channels(tx), access.accounts(tx))
             self._blocks, self.revision = access.blocks(tx), revision
         return self
@@ -57,6 +61,15 @@ class People(StoredRoles):
     @property
     def role_names(self) -> set[str]:
         return {MEMBER, OPERATOR, *self._named_roles, *self.channels}.union(*self._roles.values())
+
+    def channel_of(self, role: str) -> list[Place]:
+        """Return the role's channel with its topic, or nothing. `channels` has only the chats."""
+        return [self._channels[role]] if role in self._channels else []
+
+    def present_place(self, place: Place) -> Place:
+        """Return where posts for this place go, which is elsewhere if its chat has moved."""
+        move = self.moved_chats.get(place.chat)
+        return Place(move.chat, move.thread(place.thread)) if move else place
 
     def person_of(self, account: str) -> str:
         """Return the one id that all of a person's linked accounts share."""
@@ -128,7 +141,10 @@ class People(StoredRoles):
         self._given = self.fixed + granted
         for role, person in self._given:
             roles[person] = roles.get(person, frozenset()) | {role, MEMBER}
-        self._roles, self.channels, self._accounts = roles, channels | self.fixed_channels, accounts
+        named = {role: place_of(written) for role, written in channels.items()} | self.fixed_channels
+        self._channels = places = {role: self.present_place(place) for role, place in named.items()}
+        self._roles, self._accounts = roles, accounts
+        self.channels = {role: place.chat for role, place in places.items()}
 
 
 def local_person() -> str:

@@ -11,11 +11,12 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from handrail.adapters.registry import id_of
 from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.cli.context import people_on_record
-from handrail.bot.delivery.default_chats import configured_chat
+from handrail.bot.delivery.default_chats import configured_origin
 from handrail.bot.service.drill_task import NAME, drill_tasks
 from handrail.bot.service.process import serving, stop_on_signals
 from handrail.bot.settings.errors import SetupError
@@ -177,10 +178,10 @@ def _origin(settings: Settings, people: People, chat: str | None) -> Origin:
     if not operators:
         raise SetupError("Nobody could claim the drill's run. To make an operator: handrail pair")
     if chat:
-        return Origin(chat=configured_chat(settings, chat, "--chat"))
-    if channel := people.channels.get(OPERATOR):
-        return Origin(chat=configured_chat(settings, channel, "channels.operator"))
-    return Origin(chat=configured_chat(settings, operators[0], "The first operator"), private=True)
+        return configured_origin(settings, chat, "--chat")
+    if channel := people.channel_of(OPERATOR):
+        return configured_origin(settings, id_of(channel[0]), "channels.operator")
+    return configured_origin(settings, operators[0], "The first operator", private=True)
 
 
 def _line(words: Words, stage: Stage) -> str:

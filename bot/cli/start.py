@@ -9,7 +9,7 @@ from handrail.bot.cli.context import opened, warn
 from handrail.bot.conversation.arguments import BadArguments, shell_arguments
 from handrail.bot.conversation.attachments import BadAttachment, with_local_files
 from handrail.bot.conversation.text import name_among
-from handrail.bot.delivery.default_chats import configured_chat
+from handrail.bot.delivery.default_chats import configured_origin
 from handrail.bot.settings.schema import Settings
 from handrail.bot.wording import inputs
 from handrail.bot.wording.catalogue import Words
@@ -18,7 +18,6 @@ from handrail.runtime.errors import InvalidInput, RequestRefused, UnknownTask
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.runtime.worker.locks import is_served
-from handrail.storage.records.runs import Origin
 
 
 async def start_run(
@@ -27,7 +26,7 @@ async def start_run(
     words = Words(settings.language, time.time(), local_person())
     if (name := name_among(tasks, typed)) is None:
         raise RequestRefused(plain(inputs.unknown_task(words, UnknownTask(typed, sorted(tasks)))))
-    origin = Origin(chat=configured_chat(settings, chat, "--chat")) if chat else None
+    origin = configured_origin(settings, chat, "--chat") if chat else None
     task = tasks[name]
     shapes = {name: item.codec.shape for name, item in task.inputs.items()}
     try:

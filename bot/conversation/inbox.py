@@ -26,6 +26,7 @@ from handrail.bot.conversation.router import Router, is_a_question, is_heard, op
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery import settling
 from handrail.bot.delivery.chat_workers import ChatWorkers
+from handrail.bot.delivery.moves import in_present_chat
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.relay import Relay
@@ -226,7 +227,7 @@ class Inbox:
                 await self._store.write(partial(_mark_handled, send, False))
 
     def _begin(self, tx: Tx, incoming: Message | Press, received_at: float) -> _Begun:
-        turn = self._router.begin(tx, incoming, received_at)
+        turn = self._router.begin(tx, in_present_chat(tx, incoming), received_at)
         return _Begun(turn, [] if opens_a_dialog(turn) else chats_to_confirm(tx, turn, self._membership))
 
     async def _respond(self, begun: _Begun) -> tuple[Turn, Response]:
@@ -285,6 +286,7 @@ def _is_worth_storing(message: Message, tx: Tx) -> bool:
 
 def _may_be_for_the_bot(message: Message, tx: Tx) -> bool:
     """Whether it is in the thread of a run, or of a form that its sender has open."""
+    message = in_present_chat(tx, message)
     chat, parents = message.place.chat, {message.reply_to, message.place.thread} - {"", message.ref}
     if parents and (form := form_meant(tx, message)) and is_in_its_thread(tx, message, form):
         return True

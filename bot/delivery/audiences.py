@@ -56,14 +56,14 @@ class Audiences:
 
     def of_run_and(self, run: RunRecord, origin: dict[str, Any] | None) -> list[Place]:
         """Returns the run's chat, and also the chat that a request came from if that is another."""
-        return distinct(self.of_run(run) + ([Place(origin["chat"], origin["thread"])] if origin else []))
+        asked_in = [self.people.present_place(Place(origin["chat"], origin["thread"]))] if origin else []
+        return distinct(self.of_run(run) + asked_in)
 
     def of_question(self, run: RunRecord, role: str) -> list[Place]:
         """Returns the role's channel, or else the run's chat if it is shared, or else each holder's private chat."""
         own_chat = self.of_run(run)
-        if role != REQUESTER and role in self.people.channels:
-            channel = self.people.channels[role]
-            return [place for place in own_chat if place.chat == channel] or [Place(channel)]
+        for channel in self.people.channel_of(role) if role != REQUESTER else ():
+            return [place for place in own_chat if place.chat == channel.chat and not channel.thread] or [channel]
         if role == REQUESTER or (run.origin and not run.origin.private):
             return own_chat
         if terminal := terminal_playing_guest_of(run):
@@ -82,9 +82,7 @@ class Audiences:
 
     def of_operators(self, run: RunRecord) -> list[Place]:
         """Returns the operators' channel, or else the run's chat and, if that is private, each operator's own."""
-        if self.has_operators_channel:
-            return [Place(self.people.channels[OPERATOR])]
-        return distinct(self.of_question(run, OPERATOR) + self.of_run(run))
+        return self.people.channel_of(OPERATOR) or distinct(self.of_question(run, OPERATOR) + self.of_run(run))
 
     def of_takeover(self, run: RunRecord) -> list[Place]:
         """Returns the shared chat in which the takeover has its thread, if it has one."""
@@ -114,7 +112,7 @@ class Audiences:
         is_undelivered = takeover and takeover.delivery == "failed"
         places = self.of_operators_in_private() if is_undelivered else threads or self.of_question(run, OPERATOR)
         if (owner := self.owner_of(run)) and not self.people.holds(owner, OPERATOR):  # It has escalated to them.
-            return [Place(self.people.channels.get(operating_roles(run)[-1], owner))]
+            return self.people.channel_of(operating_roles(run)[-1]) or [Place(owner)]
         return [place for place in places if place.chat == owner] or places
 
     def words(self, run: RunRecord, place: Place, now: float, also: Origin | None = None) -> Words:

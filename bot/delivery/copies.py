@@ -31,7 +31,7 @@ def queue_updates(tx: Tx, run_id: int, question_id: int, now: float) -> None:
 
 def copies_to_edit(item: OutboxItem, tx: Tx) -> list[MessageLink]:
     """An escalation posts a copy of its own, whose mentions and explanation an edit would remove."""
-    copies = message_links.of_question(tx, item.chat, item.question_id or 0)
+    copies = [copy for copy in message_links.of_question(tx, item.chat, item.question_id or 0) if not copy.is_former]
     return [copy for copy in copies if item.kind is not EventKind.REVIEW_ESCALATED or copy.at < item.created_at]
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from handrail.adapters.messages import Place
-from handrail.adapters.registry import chat_id, person_id
+from handrail.adapters.registry import chat_id, person_id, place_of
 from handrail.bot.access.people import People
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
@@ -16,11 +16,11 @@ from handrail.storage.records.runs import Origin
 log = logging.getLogger(__name__)
 
 
-def configured_chat(settings: Settings, typed: str, source: str) -> str:
-    chat = _chat(typed, source)
-    if not getattr(settings, platform := Place(chat).platform):
+def configured_origin(settings: Settings, typed: str, source: str, *, private: bool = False) -> Origin:
+    place = place_of(_chat(typed, source))
+    if not getattr(settings, platform := place.platform):
         raise SetupError(f"{source} is on {platform}, which is not set up. Add [{platform}] to the settings.")
-    return chat
+    return Origin(chat=place.chat, thread=place.thread, private=private)
 
 
 def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, Origin | None]:
@@ -30,8 +30,10 @@ def placed(settings: Settings, report: Start, prefix: str = "") -> tuple[Start, 
     except ValueError as error:
         raise SetupError(f"{prefix}for: {error}.") from None
     typed, source = (report.chat, "chat") if report.chat else (person, "for")
-    chat = configured_chat(settings, typed, prefix + source) if typed else None
-    return report.model_copy(update={"person": person}), Origin(chat=chat, private=chat == person) if chat else None
+    origin = configured_origin(settings, typed, prefix + source) if typed else None
+    if origin:
+        origin.private = origin.chat == person
+    return report.model_copy(update={"person": person}), origin
 
 
 class ScheduleChats:
@@ -46,15 +48,16 @@ class ScheduleChats:
             if task.schedule and task.schedule.to
         }
 
-    def of(self, task: str) -> str | None:
+    def of(self, task: str) -> Origin | None:
         """Returns the schedule's own chat, or else the operators' channel, or else an operator's private chat."""
-        own, operators = self.named.get(task), [self._people.channels.get(OPERATOR), *self._people.holders_of(OPERATOR)]
-        reachable = (chat for chat in (own, *operators) if chat and getattr(self._settings, Place(chat).platform, None))
-        if (chat := next(reachable, self._instead)) is None:
+        people, own = self._people, [place_of(self.named[task])] if task in self.named else []
+        places = (*own, *people.channel_of(OPERATOR), *map(Place, people.holders_of(OPERATOR)))
+        reachable = (place for place in places if getattr(self._settings, place.platform, None))
+        if (place := next(reachable, Place(self._instead) if self._instead else None)) is None:
             log.warning(
                 "Nobody will hear of this run of %s. Give its schedule a `to` on a platform that is set up", task
             )
-        return chat
+        return Origin(chat=place.chat, thread=place.thread) if place else None
 
 
 def _chat(typed: str, source: str) -> str:

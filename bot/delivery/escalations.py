@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from handrail.adapters.messages import Card, Place
+from handrail.adapters.messages import Card
 from handrail.bot.access.awaited import other_than
 from handrail.bot.delivery.audiences import besides
 from handrail.bot.delivery.recipients import Recipient
@@ -39,8 +39,7 @@ class EscalationRouter(TakeoverRouter):
 
     def _escalated(self, role: str, owner: str) -> Iterator[Outgoing]:
         holders = other_than(self.people, self.people.holders_of(role), owner, self.run.requester)
-        channel = [Place(self.people.channels[role])] if role in self.people.channels else []
-        asked = self.reaching(channel, holders) if holders else []
+        asked = self.reaching(self.people.channel_of(role), holders) if holders else []
         has_a_copy = message_links.chats_with(self.tx, self.event.detail["hold"])
 
         owners = [each for each in [owner and self.audiences.owner_of(self.run)] if each]

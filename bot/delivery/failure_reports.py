@@ -66,5 +66,5 @@ def _operators(tx: Tx, audiences: Audiences, failed: FailedPosts, reader: str) -
         is_the_one = refuses_text and place.chat in (failed.chat, reader)
         return audiences.can_write_to(place.chat) and not (is_the_one or outbox.dead_chat(tx, place.chat))
 
-    channel = [Place(audiences.people.channels[OPERATOR])] if audiences.has_operators_channel else []
+    channel = audiences.people.channel_of(OPERATOR)
     return [*filter(works, channel)] or [*filter(works, audiences.of_operators_in_private())][:MOST_CALLED]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 from handrail.adapters.adapter import Adapter, Rate
 from handrail.adapters.errors import ChatGone, ChatMoved, PlatformError, Throttled
-from handrail.adapters.messages import Place
+from handrail.adapters.messages import Move, Place
 from handrail.bot.access.membership import Membership
-from handrail.bot.delivery import failure_reports, former_members, private_copies, run_cards
+from handrail.bot.delivery import failure_reports, former_members, private_copies
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.editor import Editor
 from handrail.bot.delivery.event_messages import update
+from handrail.bot.delivery.moves import Moves
 from handrail.bot.delivery.order import Order, Room
 from handrail.bot.delivery.rate_limit import RateLimiter
 from handrail.bot.delivery.sender import Sender
@@ -25,7 +26,7 @@ from handrail.runtime.base.supervisor import Supervisor
 from handrail.storage.records.chats import OutboxItem, Outgoing, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import access, cards, followers, guests, outbox, reviews, runs
+from handrail.storage.tables import cards, guests, outbox, reviews
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ class OutboxWorker:
         audiences: Audiences,
         adapters: Iterable[Adapter],
         membership: Membership,
+        moves: Moves,
     ) -> None:
+        self._moves = moves
         self._membership = membership
         self._audiences = audiences
         self._store = store
@@ -232,7 +235,7 @@ class OutboxWorker:
             for key in keys if len(throttled) >= THROTTLED_EVERYWHERE else keys[:1]:
                 self._slots.pause(key, error.retry_after)
         except ChatMoved as error:
-            await self._store.write(partial(_move, self._audiences, chat, error.chat, self._clock.now()))
+            await self._moves.follow(Move(chat, error.chat, keeps_messages=False))
         except ChatGone as error:
             log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
             await self._store.write(partial(self._hold, work, error))
@@ -289,14 +292,3 @@ def _work_left(chat: str, tx: Tx) -> list[Urgency]:
     if isinstance(edit, RunCard):
         edits = [Urgency.GUEST_EDIT if guests.is_guests_chat(tx, chat) else Urgency.CARD_EDIT]
     return outbox.urgencies(tx, chat, 1) + edits
-
-
-def _move(audiences: Audiences, old: str, new: str, now: float, tx: Tx) -> None:
-    runs.move_chat(tx, old, new)
-    outbox.move_chat(tx, old, new)
-    followers.move_chat(tx, old, new)
-    for role in [role for role, chat in access.channels(tx).items() if chat == old]:
-        change = access.Change(at=now, actor=Place(new).platform, kind=access.Kind.CHANNEL, subject=role, object=new)
-        access.apply(tx, change)
-    for run_id in cards.move_chat(tx, old, new):
-        run_cards.replace(tx, audiences, run_id, now)

@@ -78,7 +78,7 @@ class ReviewRouter(EventMessages):
         editor = [event.actor for event in before if event.kind is EventKind.REVIEW_EDITED]
         to = self._asking(places, roles, other_than(self.people, able, *editor))
         yield from self.to_each(to, partial(self._whole, review), question_id=review.question_id)
-        own_chat = besides(self.audiences.of_run(run), places)
+        own_chat = [place for place in self.audiences.of_run(run) if place not in places]
         if own_chat and (review.edit or not repeats.card_is_in_view(self.tx, run, self.event)):
             yield from self.to(own_chat, lambda words: reviews.waiting_note(words, run, review))
         if len(one_each(self.people, able)) < review.quorum - len(review.approvers) and self._is_first_for_role(review):

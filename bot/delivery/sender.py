@@ -50,7 +50,7 @@ class Sender:
         parts = await self._parts(item, card, words)
         if item.parts_sent >= len(parts):
             return await self._store.write(partial(outbox.remove, item=item))
-        reply_to, part = await self._parent(item, card), parts[item.parts_sent]
+        reply_to, part = await self._store.quick_read(partial(_parent, item, card)), parts[item.parts_sent]
         if item.urgency is Urgency.FILE and item.run_id and part.files:
             # It does not follow its run's message, and other runs' files may have the same name.
             part = replace(part, title=await self._store.read(partial(_title_of, item.run_id)))
@@ -88,22 +88,6 @@ class Sender:
             return [replace(as_one_message(self.adapter, content, item.fallbacks, words), silent=not item.to_guest)]
         parts = (part for whole in unpack(item.payload) for part in self.adapter.split(whole))
         return in_form(parts, item.fallbacks, words)
-
-    async def _parent(self, item: OutboxItem, card: RunCard | None) -> str:
-        """Returns the message that the post is to follow, if any."""
-        if Fallback.NO_PARENT in item.fallbacks:
-            return ""
-        is_follow_up = card is not None and card.chat == item.chat and item.purpose is Purpose.NOTICE
-        is_follow_up &= not item.to_guest  # A guest's card is replaced as the run goes on.
-        parent = (card.ref if card and is_follow_up else "") or item.reply_to
-        if item.under:
-            copies = await self._store.read(partial(message_links.of_question, chat=item.chat, question_id=item.under))
-            begins_the_thread = item.under == item.question_id
-            parent = copies[0].ref if copies else "" if begins_the_thread else parent
-        if parent and Fallback.OUT_OF_THREAD in item.fallbacks:
-            links = await self._store.read(partial(message_links.of_message, chat=item.chat, ref=parent, limit=1))
-            return parent if links and not links[0].thread else ""
-        return parent
 
     async def _with_content(self, part: Card) -> Card:
         """Loads a stored file into the message just before it is sent. Raises `Altered` if the file has changed."""
@@ -169,6 +153,26 @@ class Sender:
             # The rest of the review gives way to a note, so that nobody gets buttons for content that is incomplete.
             text = Words(item.language, now)("review.not_whole", run=run_name(review.run_id))
             outbox.update(tx, item, payload=pack(note(text)), parts_sent=0, question_id=None, key=f"{item.key}-cut")
+
+
+def _parent(item: OutboxItem, card: RunCard | None, tx: Tx) -> str:
+    """Returns the message that the post is to follow, if any. It must be in the post's own topic."""
+    if Fallback.NO_PARENT in item.fallbacks:
+        return ""
+    has_left_its_thread = Fallback.OUT_OF_THREAD in item.fallbacks
+
+    def first(links: list[MessageLink]) -> str:
+        may_be_anywhere = not (item.thread or has_left_its_thread)
+        return next((it.ref for it in links if not it.is_former and (may_be_anywhere or it.thread == item.thread)), "")
+
+    if item.under:
+        parent = first(message_links.of_question(tx, item.chat, item.under))
+        if parent or item.under == item.question_id:
+            return parent
+    # A guest's card is replaced as the run goes on.
+    if card and card.ref and card.chat == item.chat and item.purpose is Purpose.NOTICE and not item.to_guest:
+        return first(message_links.of_message(tx, card.chat, card.ref, 1)) or item.reply_to
+    return item.reply_to
 
 
 def _link(tx: Tx, item: OutboxItem, ref: str, later: list[Card], at: float) -> int | None:

@@ -32,9 +32,9 @@ class ShiftRouter(TakeoverRouter):
     def _summary(self, run_ids: list[int]) -> Iterator[Outgoing]:
         """It is linked to no run, so that a reply to it cannot be passed on to one of their requesters."""
         tx, event, owner = self.tx, self.event, self.event.detail["owner"]
-        channel = self.people.channels.get(OPERATOR) if self.people.holds(owner, OPERATOR) else None
+        channel = self.people.channel_of(OPERATOR) if self.people.holds(owner, OPERATOR) else []
         given = [run for run_id in run_ids if (run := runs.find(tx, run_id))]
-        for to in recipients(tx, self.audiences, None, [Place(channel or owner)], [owner]):
+        for to in recipients(tx, self.audiences, None, channel or [Place(owner)], [owner]):
             words = replace(self.audiences.words_without_a_run(self.audiences.language, self.now), reader=to.reader)
             card = wording.shift(tx, words, to.mentioned, given, event.detail["was"], event.actor)
             yield addressed(None, to, words, [card])

@@ -106,9 +106,9 @@ class TakeoverRouter(EventMessages):
 
     @property
     def _own_thread(self) -> Place | None:
-        """The run's thread, if it is in the operators' channel."""
-        channel = self.audiences.people.channels.get(OPERATOR)
-        return next((own for own in self.audiences.of_run(self.run) if own.thread and own.chat == channel), None)
+        """The run's place, if it is in the operators' channel but in another thread or topic than theirs."""
+        pairs = zip(self.audiences.of_run(self.run), self.audiences.people.channel_of(OPERATOR), strict=False)
+        return next((own for own, theirs in pairs if own.chat == theirs.chat and own != theirs), None)
 
     def _package(self, to: Sequence[Recipient], held: Event, preface: str) -> Iterator[Outgoing]:
         def package(words: Words, _: Sequence[str]) -> Card:

@@ -10,7 +10,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppres
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from handrail.adapters.adapter import Adapter
+from handrail.adapters.adapter import Adapter, FieldErrors
+from handrail.adapters.messages import Message, Move, Press
 from handrail.adapters.registry import platforms
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
@@ -27,6 +28,7 @@ from handrail.bot.delivery.bulk_stops import BulkStopReporter
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.delivery_watch import DeliveryWatch
 from handrail.bot.delivery.member_followers import MemberFollowers
+from handrail.bot.delivery.moves import Moves
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
 from handrail.bot.delivery.renames import show_names
@@ -125,13 +127,14 @@ class Service:
             self._dispatcher = worker.Worker(store, clock, with_built_in, people, policy, capacity, temporal)
         elif advances_runs:
             self._dispatcher = Dispatcher(store, clock, with_built_in, people, policy, capacity)
-        chats = ScheduleChats(settings, tasks, people, own_chat).of
-        self._scheduler = Scheduler(store, clock, tasks, chats) if runs_schedules else None
+        chats = ScheduleChats(settings, tasks, people, own_chat)
+        self._moves = Moves(store, clock, audiences, chats.named)
+        self._scheduler = Scheduler(store, clock, tasks, chats.of) if runs_schedules else None
         self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
         self._delivery_watch = DeliveryWatch(store, clock, audiences)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
         membership = Membership(clock, adapters)
-        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership)
+        self._outbox_worker = OutboxWorker(store, clock, audiences, adapters, membership, self._moves)
         router = Router(
             store,
             clock,
@@ -167,6 +170,7 @@ class Service:
                 await stack.enter_async_context(self._in_background(self._exit_when_lost(lost)))
             await self._store.quick_read(self.people.load)
             await self.people.directory.load(self._store)
+            self._moves.warn_of_old_ids()
             always_leads = self._is_gateway and not self._elects_leader
             if always_leads:
                 await stack.enter_async_context(self._posting())
@@ -217,8 +221,14 @@ class Service:
         async with AsyncExitStack() as stack:
             for adapter in self._adapters:
                 if single_listener == (adapter.platform in single):
-                    await stack.enter_async_context(self._in_background(adapter.listen(self._inbox.accept)))
+                    await stack.enter_async_context(self._in_background(adapter.listen(self._accept)))
             yield
+
+    async def _accept(self, arrived: Message | Press | Move) -> FieldErrors | None:
+        if not isinstance(arrived, Move):
+            return await self._inbox.accept(arrived)
+        await self._moves.follow(arrived)
+        return None
 
     async def _lead_when_elected(self) -> None:
         while True:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import product
 
 from handrail.adapters.messages import Card, Incoming
+from handrail.adapters.registry import id_of
 from handrail.bot import locales
 from handrail.bot.access.people import People
 from handrail.bot.wording.catalogue import Words, catalogue
@@ -80,7 +81,7 @@ def roles(words: Words, people: People, changes: Sequence[Change]) -> Card:
     for role in sorted(people.role_names):
         holders = people.holders_of(role)
         names = words.people(holders[:NAMED], len(holders), with_id=True) if holders else words("access.nobody")
-        channel = words("access.its_channel", chat=people.channels[role]) if role in people.channels else ""
+        channel = "".join(words("access.its_channel", chat=id_of(place)) for place in people.channel_of(role))
         entries.append(words("access.role", role=role, names=names) + channel)
     linked = {" = ".join(map(words.account, people.accounts_of(each))) for each in people.holders_of(MEMBER)} - {""}
     latest = [words("status.event", ago=words.ago(change.at), event=change_line(words, change)) for change in changes]

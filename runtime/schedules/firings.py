@@ -83,7 +83,9 @@ def statuses(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStat
 class Firer:
     """Starts, queues or skips the due firings of one schedule, inside one transaction."""
 
-    def __init__(self, tx: Tx, task: Task, record: ScheduleRecord, chat: Callable[[], str | None], now: float) -> None:
+    def __init__(
+        self, tx: Tx, task: Task, record: ScheduleRecord, chat: Callable[[], Origin | None], now: float
+    ) -> None:
         assert task.schedule and task.scheduled
         self._tx = tx
         self._task = task
@@ -152,8 +154,7 @@ class Firer:
 
     def _create(self, firing: Firing) -> RunRecord:
         requester = SCHEDULE + self._task.name
-        origin = Origin(chat=chat) if (chat := self._chat()) else None
-        return create(self._tx, self._task, self._prepared, requester, origin, self._now, firing=firing)
+        return create(self._tx, self._task, self._prepared, requester, self._chat(), self._now, firing=firing)
 
     def _update(self, **values: Any) -> None:
         schedules.update(self._tx, self._task.name, **values)

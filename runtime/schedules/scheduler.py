@@ -9,6 +9,7 @@ from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.schedules import firings
 from handrail.runtime.task import Task
+from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
 from handrail.storage.tables import schedules
 from handrail.storage.transaction import Notification, Tx
@@ -20,7 +21,7 @@ LOOK_AGAIN = 1.0
 
 class Scheduler:
     def __init__(
-        self, store: Store, clock: Clock, tasks: Mapping[str, Task], chat_of: Callable[[str], str | None]
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], chat_of: Callable[[str], Origin | None]
     ) -> None:
         """`chat_of` gives the chat in which a task's scheduled runs are posted."""
         self._store = store

@@ -331,3 +331,10 @@ CREATE TABLE failed_posts (
 );
 CREATE INDEX failed_posts_by_time ON failed_posts (last_at);
 CREATE INDEX failed_posts_told ON failed_posts (told_at) WHERE told_at IS NOT NULL;
+
+-- The present id of each chat that has had another.
+CREATE TABLE moved_chats (
+    was            TEXT PRIMARY KEY,
+    chat           TEXT NOT NULL,
+    keeps_messages INTEGER NOT NULL
+);

@@ -270,6 +270,11 @@ class MessageLink(BaseModel):
     after_event: int | None = None
     """If the message told of an event, that event."""
 
+    @property
+    def is_former(self) -> bool:
+        """The message is from before its chat moved, and can be neither edited nor replied to."""
+        return self.ref.startswith(FORMER)
+
 
 class Topic(BaseModel):
     at: float
@@ -333,3 +338,31 @@ class FailedPosts(BaseModel):
     last_at: float
     told_at: float | None = None
     """When the operators were last told."""
+
+
+FORMER = "former:"
+"""It starts the ref of a message from before a move, since the same id may now be that of another message."""
+
+
+class MovedChat(BaseModel):
+    """A chat that has a new id."""
+
+    was: str
+    chat: str
+    keeps_messages: bool
+    """Whether the ids of its earlier messages and threads still hold."""
+
+    def ref(self, ref: str) -> str:
+        return FORMER + ref if ref and not self.keeps_messages else ref
+
+    def thread(self, thread: str) -> str:
+        return thread if self.keeps_messages else ""
+
+    def origin(self, origin: Origin | None) -> Origin | None:
+        if not origin or origin.chat != self.was:
+            return origin
+        return origin.model_copy(update={"chat": self.chat} | self.cleared("thread", "ref"))
+
+    def cleared(self, *fields: str) -> dict[str, str]:
+        """Returns the new values of fields that name messages or threads."""
+        return {} if self.keeps_messages else dict.fromkeys(fields, "")

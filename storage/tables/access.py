@@ -13,6 +13,7 @@ class Kind(StrEnum):
     REVOKE = "revoke"
     CHANNEL = "channel"
     NO_CHANNEL = "no_channel"
+    MOVE = "move"
     LINK = "link"
     UNLINK = "unlink"
     BLOCK = "block"
@@ -24,7 +25,7 @@ class Change(BaseModel):
     actor: str
     kind: Kind
     subject: str
-    """The account that the change is about or, for a channel, the role."""
+    """The account that the change is about or, for a channel, the role. For a move it is the chat's old id."""
     object: str = ""
     """The role that is granted or revoked, the channel's chat, or the account that is linked."""
     request_id: str | None = None
@@ -46,6 +47,8 @@ def apply(tx: Tx, change: Change) -> None:
             tx.execute(f"{insert} ON CONFLICT (role) DO UPDATE SET chat = excluded.chat", subject, other)
         case Kind.NO_CHANNEL:
             tx.execute("DELETE FROM role_channels WHERE role = ?", subject)
+        case Kind.MOVE:
+            tx.execute("UPDATE role_channels SET chat = ? WHERE chat = ?", other, subject)
         case Kind.LINK:
             _link(tx, subject, other)
         case Kind.UNLINK:

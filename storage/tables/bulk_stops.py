@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from handrail.storage.records.chats import BulkStop
+from handrail.storage.records.chats import BulkStop, MovedChat
 from handrail.storage.records.runs import Origin, RunRecord
 from handrail.storage.transaction import Table, Tx
 
@@ -81,3 +81,8 @@ def mark_reported(tx: Tx, stop: BulkStop, ended: Sequence[int], now: float) -> b
     if not tx.rows("SELECT 1 FROM bulk_stop_runs WHERE stop_id = ? LIMIT 1", stop.id):
         tx.execute("DELETE FROM bulk_stops WHERE id = ?", stop.id)
     return True
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    for stop in unreported(tx):
+        _stops.update(tx, "id = ?", stop.id, origin=move.origin(stop.origin))

@@ -1,6 +1,7 @@
 """The `cards` table: which message is each run's card, and whether it needs an edit."""
 
-from handrail.storage.records.chats import RunCard
+from handrail.storage.records.chats import MovedChat, RunCard
+from handrail.storage.tables import moved_chats
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _cards = Table("cards", RunCard)
@@ -12,6 +13,7 @@ NEVER = 1e18
 def create(tx: Tx, run_id: int, chat: str, due_at: float | None = None) -> None:
     """Gives the run a card, held back until `due_at` if that is given. If it has one, that is no longer held back."""
     insert = "INSERT INTO cards (run_id, chat, due_at) VALUES (?, ?, ?)"
+    chat = moved_chats.present_id(tx, chat)
     tx.execute(f"{insert} ON CONFLICT (run_id) DO UPDATE SET due_at = NULL", run_id, chat, due_at)
 
 
@@ -63,7 +65,7 @@ def mark_stale(tx: Tx, run_id: int) -> None:
 def mark_shown(tx: Tx, card: RunCard, now: float) -> None:
     """Records an edit. `card` is as it was read before wording, so a change since then leaves it stale."""
     shown = {"ref": card.ref, "shown_revision": card.revision, "shown_digest": card.shown_digest, "shown_at": now}
-    _cards.update(tx, "run_id = ?", card.run_id, refresh_at=card.refresh_at, **shown)
+    _cards.update(tx, "run_id = ? AND chat = ?", card.run_id, card.chat, refresh_at=card.refresh_at, **shown)
 
 
 def note_chat(tx: Tx, run_id: int, chat: str) -> None:
@@ -107,9 +109,10 @@ def forget_message(tx: Tx, run_id: int) -> None:
     _cards.update(tx, "run_id = ?", run_id, ref="")
 
 
-def move_chat(tx: Tx, old: str, new: str) -> list[int]:
-    """Moves cards to a chat's new id. Message ids do not survive that, so it returns the runs that need a new card."""
+def move_chat(tx: Tx, move: MovedChat) -> list[int]:
+    """Returns the runs that need a new card, because theirs can no longer be edited."""
     still_moving = "revision > shown_revision OR (SELECT live FROM runs WHERE id = run_id) = 1"
-    lost = tx.column(f"SELECT run_id FROM cards WHERE chat = ? AND ref <> '' AND ({still_moving})", old)
-    _cards.update(tx, "chat = ?", old, chat=new, ref="")
+    query = f"SELECT run_id FROM cards WHERE chat = ? AND ref <> '' AND ({still_moving}) ORDER BY run_id"
+    lost = [] if move.keeps_messages else tx.column(query, move.was)
+    _cards.update(tx, "chat = ?", move.was, chat=move.chat, **move.cleared("ref"))
     return lost

@@ -1,6 +1,6 @@
 """The `conversations` table: the language and recent topics of each chat and thread."""
 
-from handrail.storage.records.chats import Conversation
+from handrail.storage.records.chats import Conversation, MovedChat
 from handrail.storage.transaction import Table, Tx
 
 _conversations = Table("conversations", Conversation, json_columns=("topics", "last_inquiry"))
@@ -38,3 +38,12 @@ def save_gist(tx: Tx, chat: str, gist: str, until: float) -> None:
         gist,
         until,
     )
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    """If people have written under the new id already, the longer conversation under the old one takes its place."""
+    earlier = "SELECT thread FROM conversations WHERE chat = ?"
+    if not move.keeps_messages:
+        tx.execute("DELETE FROM conversations WHERE chat = ? AND thread <> ''", move.was)
+    tx.execute(f"DELETE FROM conversations WHERE chat = ? AND thread IN ({earlier})", move.chat, move.was)
+    _conversations.update(tx, "chat = ?", move.was, chat=move.chat)

@@ -1,6 +1,6 @@
 """The `failed_posts` table: what each chat has refused. It has one row for each chat and obstacle."""
 
-from handrail.storage.records.chats import FailedPosts
+from handrail.storage.records.chats import FailedPosts, MovedChat
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _failed = Table("failed_posts", FailedPosts)
@@ -35,3 +35,8 @@ def count_chats_since(tx: Tx, moment: float) -> int:
 
 def remove_before(tx: Tx, moment: float) -> int:
     return tx.execute("DELETE FROM failed_posts WHERE last_at < ?", moment)
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    """What the chat refused under its old id says nothing of what it takes now."""
+    tx.execute("DELETE FROM failed_posts WHERE chat = ?", move.was)

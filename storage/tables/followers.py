@@ -1,5 +1,6 @@
 """The `followers` table: who has asked, and in which chat, to be told how a run turns out."""
 
+from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.followers import Follower
 from handrail.storage.transaction import Table, Tx, placeholders
 
@@ -58,7 +59,7 @@ def runs_followed(tx: Tx, chat: str, person: str, limit: int) -> list[int]:
     return tx.column(query, chat, person, limit)
 
 
-def move_chat(tx: Tx, old: str, new: str) -> None:
+def move_chat(tx: Tx, move: MovedChat) -> None:
     there = "SELECT run_id, person FROM followers WHERE chat = ?"
-    tx.execute(f"DELETE FROM followers WHERE chat = ? AND (run_id, person) IN ({there})", old, new)
-    _followers.update(tx, "chat = ?", old, chat=new, thread="", ref="")
+    tx.execute(f"DELETE FROM followers WHERE chat = ? AND (run_id, person) IN ({there})", move.was, move.chat)
+    _followers.update(tx, "chat = ?", move.was, chat=move.chat, **move.cleared("thread", "ref"))

@@ -1,5 +1,6 @@
 """The `forms` table: forms that have been opened and not yet submitted."""
 
+from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.forms import FormRecord
 from handrail.storage.transaction import Table, Tx, placeholders
 
@@ -35,3 +36,7 @@ def ids_before(tx: Tx, moment: float) -> list[str]:
 
 def remove_before(tx: Tx, moment: float) -> None:
     tx.execute("DELETE FROM forms WHERE at < ?", moment)
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    _forms.update(tx, "chat = ?", move.was, chat=move.chat, **move.cleared("thread"))

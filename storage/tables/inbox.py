@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from handrail.storage.records.chats import InboxItem
+from handrail.storage.records.chats import InboxItem, MovedChat
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _inbox = Table("inbox", InboxItem, json_columns=("payload", "trace"))
@@ -65,3 +65,9 @@ def mark_handled(tx: Tx, item: InboxItem, trace: dict[str, Any] | None) -> bool:
 
 def mark_all_handled(tx: Tx) -> None:
     _inbox.update(tx, "payload IS NOT NULL", payload=None)
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    """What is waiting keeps its turn, ahead of anything that is sent under the new id."""
+    if _inbox.update(tx, "chat = ? AND payload IS NOT NULL", move.was, chat=move.chat):
+        tx.notify(Notification.INBOX, move.chat)

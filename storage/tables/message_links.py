@@ -1,6 +1,6 @@
 """The `links` table: the run and the question that each posted message is about."""
 
-from handrail.storage.records.chats import MessageLink, OutboxItem
+from handrail.storage.records.chats import FORMER, MessageLink, MovedChat, OutboxItem
 from handrail.storage.transaction import Table, Tx
 
 _links = Table("links", MessageLink)
@@ -56,3 +56,19 @@ def has_the_same_news(tx: Tx, chat: str, item: OutboxItem) -> bool:
 def first_shown_at(tx: Tx, question_id: int) -> float | None:
     at: float | None = tx.value("SELECT min(at) FROM links WHERE question_id = ?", question_id)
     return at
+
+
+def asked_by_unfinished_runs(tx: Tx, chat: str) -> list[int]:
+    """Returns the events of which the chat has a copy, for the runs that are neither completed nor closed."""
+    unfinished = "(SELECT state FROM runs WHERE id = run_id) NOT IN ('completed', 'closed')"
+    asked = f"FROM links WHERE chat = ? AND question_id IS NOT NULL AND {unfinished}"
+    return tx.column(f"SELECT DISTINCT question_id {asked} ORDER BY question_id", chat)
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    """The links stay even if their messages do not, since they say which runs have asked something in the chat."""
+    if not move.keeps_messages:
+        tx.execute("UPDATE links SET ref = ? || ref, thread = '' WHERE chat = ?", FORMER, move.was)
+    there = "SELECT ref, run_id FROM links WHERE chat = ?"
+    tx.execute(f"DELETE FROM links WHERE chat = ? AND (ref, run_id) IN ({there})", move.was, move.chat)
+    _links.update(tx, "chat = ?", move.was, chat=move.chat)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from handrail.storage.records.chats import OpenCard
+from handrail.storage.records.chats import MovedChat, OpenCard
 from handrail.storage.transaction import Table, Tx, placeholders
 
 _cards = Table("open_cards", OpenCard)
@@ -50,3 +50,14 @@ def remove(tx: Tx, chat: str, ref: str) -> None:
 def remove_requests_before(tx: Tx, moment: float) -> int:
     """Removes the old cards that are about no run. The others go with their run."""
     return tx.execute("DELETE FROM open_cards WHERE run_id IS NULL AND at < ?", moment)
+
+
+def move_chat(tx: Tx, move: MovedChat) -> list[OpenCard]:
+    """Returns the first card about each subject if they can no longer be edited, and forgets them all."""
+    if move.keeps_messages:
+        there = "SELECT ref FROM open_cards WHERE chat = ?"
+        _cards.update(tx, f"chat = ? AND ref NOT IN ({there})", move.was, move.chat, chat=move.chat)
+        return []
+    lost = _cards.select(tx, "WHERE chat = ? ORDER BY at DESC", move.was)
+    tx.execute("DELETE FROM open_cards WHERE chat = ?", move.was)
+    return list({card.ref: card for card in {card.subject: card for card in lost}.values()}.values())

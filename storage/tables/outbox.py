@@ -4,8 +4,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from handrail.storage.errors import InUse
-from handrail.storage.records.chats import DeadChat, Fallback, OutboxItem, Outgoing, Undelivered, Urgency
-from handrail.storage.tables import guests
+from handrail.storage.records.chats import (
+    FORMER,
+    DeadChat,
+    Fallback,
+    MovedChat,
+    OutboxItem,
+    Outgoing,
+    Undelivered,
+    Urgency,
+)
+from handrail.storage.tables import guests, moved_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _outbox = Table("outbox", OutboxItem, json_columns=("covers", "fallbacks"))
@@ -33,6 +42,13 @@ class Routine(NamedTuple):
 
 def add(tx: Tx, outgoing: Outgoing, *, urgency: Urgency | None = None, attempted_at: float | None = None) -> None:
     urgency = outgoing.usual_urgency() if urgency is None else urgency
+    move = moved_chats.find(tx, outgoing.chat)
+    if outgoing.ref.startswith(FORMER) or (move and urgency.is_edit and not move.keeps_messages):
+        return
+    if move:
+        outgoing = outgoing.model_copy(update={"chat": move.chat} | move.cleared("thread", "reply_to"))
+    if outgoing.reply_to.startswith(FORMER):
+        outgoing = outgoing.model_copy(update={"reply_to": ""})
     if urgency.is_edit and guests.is_guests_chat(tx, outgoing.chat):
         urgency = Urgency.GUEST_EDIT
     values = dict(outgoing) | {"after_event": outgoing.after_event or tx.value("SELECT max(id) FROM events")}
@@ -147,10 +163,11 @@ def inherit_addressee(tx: Tx, card: OutboxItem) -> None:
 
 
 def take(tx: Tx, items: Sequence[OutboxItem]) -> None:
-    """Removes posts that were read earlier. Raises, which undoes the transaction, if any has been begun since."""
+    """Removes posts of one chat. Raises, which undoes the transaction, if any was begun or moved after it was read."""
     for start in range(0, len(items), _IDS_A_STATEMENT):
         ids = [item.id for item in items[start : start + _IDS_A_STATEMENT]]
-        if tx.execute(f"DELETE FROM outbox WHERE id IN ({placeholders(ids)}) AND NOT {_BEGUN}", *ids) < len(ids):
+        untouched = f"id IN ({placeholders(ids)}) AND chat || '' = ? AND NOT {_BEGUN}"
+        if tx.execute(f"DELETE FROM outbox WHERE {untouched}", *ids, items[0].chat) < len(ids):
             raise InUse("another gateway is posting there")
 
 
@@ -163,7 +180,8 @@ def replace(tx: Tx, items: Sequence[OutboxItem], digest: Outgoing) -> OutboxItem
 
 
 def update(tx: Tx, item: OutboxItem, **values: Any) -> None:
-    _outbox.update(tx, "id = ?", item.id, **values)
+    """Like `remove`, it does nothing if the chat has moved since the item was read."""
+    _outbox.update(tx, "id = ? AND chat = ?", item.id, item.chat, **values)
 
 
 def advance(tx: Tx, item: OutboxItem, parts: int) -> None:
@@ -192,8 +210,8 @@ def chats_with_packages(tx: Tx) -> list[str]:
 
 def begin_attempt(tx: Tx, item: OutboxItem, now: float) -> bool:
     """Marks the next part as being sent. Returns False if another process has got to it since it was read."""
-    untouched = "id = ? AND key = ? AND parts_sent = ? AND attempted_at IS NULL"
-    return _outbox.update(tx, untouched, item.id, item.key, item.parts_sent, attempted_at=now)
+    untouched = "id = ? AND chat = ? AND key = ? AND parts_sent = ? AND attempted_at IS NULL"
+    return _outbox.update(tx, untouched, item.id, item.chat, item.key, item.parts_sent, attempted_at=now)
 
 
 def newly_undelivered(tx: Tx, queued_before: float, limit: int) -> list[OutboxItem]:
@@ -225,7 +243,7 @@ def waive_condition(tx: Tx, chat: str, item: OutboxItem) -> None:
 
 
 def remove(tx: Tx, item: OutboxItem) -> None:
-    tx.execute("DELETE FROM outbox WHERE id = ?", item.id)
+    tx.execute("DELETE FROM outbox WHERE id = ? AND chat = ?", item.id, item.chat)
 
 
 def queued_after(tx: Tx, item_id: int) -> tuple[list[tuple[str, Urgency]], int]:
@@ -281,10 +299,21 @@ def fall_back(tx: Tx, item: OutboxItem, *fallbacks: Fallback, **values: Any) -> 
     update(tx, item, fallbacks=item.fallbacks, **values)
 
 
-def move_chat(tx: Tx, old: str, new: str) -> None:
-    tx.execute("DELETE FROM outbox WHERE chat = ? AND ref <> ''", old)  # message ids do not survive a move
-    _outbox.update(tx, "chat = ?", old, chat=new, thread="", reply_to="")
-    _announce(tx, new, Urgency.ANSWER)
+def is_queued(tx: Tx, chat: str, question_id: int) -> bool:
+    return bool(
+        tx.rows(f"SELECT 1 FROM outbox WHERE question_id = ? AND chat = ? AND {_POST} LIMIT 1", question_id, chat)
+    )
+
+
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    """If the chat's messages stay behind, its edits are dropped, and what was partly posted starts again."""
+    if not move.keeps_messages:
+        tx.execute(f"DELETE FROM outbox WHERE chat = ? AND NOT {_POST}", move.was)
+        _outbox.update(tx, "chat = ?", move.was, thread="", reply_to="", parts_sent=0, attempted_at=None)
+    _outbox.update(tx, "chat = ?", move.was, chat=move.chat)
+    _outbox.update(tx, "unless_in = ? AND unless_in <> ''", move.was, unless_in=move.chat)
+    tx.execute("DELETE FROM dead_chats WHERE chat IN (?, ?)", move.was, move.chat)
+    _announce(tx, move.chat, Urgency.ANSWER)
 
 
 def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:

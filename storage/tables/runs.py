@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
-from handrail.storage.tables import search_index, shared_chats
+from handrail.storage.tables import moved_chats, search_index, shared_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
 _JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
@@ -19,6 +20,7 @@ CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AN
 
 
 def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> int:
+    origin = moved_chats.present_origin(tx, origin)
     run_id = _runs.insert(
         tx,
         chat=origin and origin.chat,
@@ -281,11 +283,19 @@ def put_to(tx: Tx, roles: Collection[str], limit: int) -> list[RunRecord]:
     return _runs.select(tx, f"WHERE id IN ({placeholders(ids)})", *ids) if ids else []
 
 
-def move_chat(tx: Tx, old: str, new: str) -> None:
-    shared_chats.move_chat(tx, old, new)
-    for run in _runs.select(tx, "WHERE chat = ?", old):
-        origin = run.origin and run.origin.model_copy(update={"chat": new, "thread": "", "ref": ""})
-        _runs.update(tx, "id = ?", run.id, chat=new, origin=origin, unindexed=1)
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    for run in _runs.select(tx, "WHERE chat = ?", move.was):
+        _runs.update(tx, "id = ?", run.id, chat=move.chat, origin=move.origin(run.origin), unindexed=1)
+    # A run that began elsewhere may have been stopped, taken over or claimed from the chat.
+    named = f'%"{move.was}"%'
+    unfinished = [state.value for state in State if not state.final]
+    clause = f"WHERE state IN ({placeholders(unfinished)}) AND (stop LIKE ? OR hold LIKE ?)"
+    for run in _runs.select(tx, clause, *unfinished, named, named):
+        if stop := run.stop:
+            stop.origin = move.origin(stop.origin)
+        if hold := run.hold:
+            hold.origin, hold.owner_origin = move.origin(hold.origin), move.origin(hold.owner_origin)
+        _runs.update(tx, "id = ?", run.id, stop=stop, hold=hold)
 
 
 class Contents(NamedTuple):

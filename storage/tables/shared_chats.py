@@ -5,6 +5,7 @@ They only say which chats are worth asking a platform about. Neither is proof th
 
 from collections.abc import Collection
 
+from handrail.storage.records.chats import MovedChat
 from handrail.storage.transaction import Tx
 
 
@@ -42,8 +43,8 @@ def recent_runs(tx: Tx, chats: Collection[str], limit: int) -> list[int]:
     return [run_id for rows in found for _, run_id in sorted(rows, reverse=True)[:limit]]
 
 
-def move_chat(tx: Tx, old: str, new: str) -> None:
-    if (at := tx.value("DELETE FROM shared_chats WHERE chat = ? RETURNING at", old)) is not None:
-        note_run(tx, new, at)
-    for person, at in tx.rows("DELETE FROM chat_visitors WHERE chat = ? RETURNING person, at", old):
-        note_visit(tx, person, new, at)
+def move_chat(tx: Tx, move: MovedChat) -> None:
+    if (at := tx.value("DELETE FROM shared_chats WHERE chat = ? RETURNING at", move.was)) is not None:
+        note_run(tx, move.chat, at)
+    for person, at in tx.rows("DELETE FROM chat_visitors WHERE chat = ? RETURNING person, at", move.was):
+        note_visit(tx, person, move.chat, at)

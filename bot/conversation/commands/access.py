@@ -8,7 +8,7 @@ from functools import partial
 
 from handrail.adapters.adapter import Platform
 from handrail.adapters.messages import Card, Message, Place, Press
-from handrail.adapters.registry import normalise_id, platforms
+from handrail.adapters.registry import chat_or_topic, id_of, normalise_id, platforms
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import CommandLine
@@ -211,7 +211,7 @@ def _channel_change(context: Context, turn: Turn) -> Change:
     words = words_of(turn.command.rest)
     if not 0 < len(words) <= 2 or (len(words) == 1 and turn.incoming.private):
         raise Refused("usage_channel")
-    role, chat = _role(context, turn, words[0]), words[1] if words[1:] else turn.incoming.place.chat
+    role, chat = _role(context, turn, words[0]), words[1] if words[1:] else id_of(turn.incoming.place)
     if role in context.people.fixed_channels:
         raise Refused("fixed_channel", role=role)
     if _OFF.fullmatch(fold(chat)):
@@ -219,7 +219,7 @@ def _channel_change(context: Context, turn: Turn) -> Change:
             raise Refused("has_no_channel", role=role)
         return change_by(turn, Kind.NO_CHANNEL, role)
     chat = normalise_id(chat)
-    _require_id(context, chat, lambda platform: platform.chat_id.pattern)
+    _require_id(context, chat, lambda platform: chat_or_topic(platform).pattern)
     return change_by(turn, Kind.CHANNEL, role, chat)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Card, Place, Text
+from handrail.adapters.registry import id_of
 from handrail.bot.access import tokens
 from handrail.bot.access.tokens import Purpose
 from handrail.bot.conversation.command import Command, CommandLine
@@ -118,8 +119,9 @@ async def _ask_for_access(context: Context, turn: Turn) -> Response:
 def _ask_operators(context: Context, turn: Turn, tx: Tx) -> None:
     people, words = context.people, replace(turn.words, language=context.language, reader="")
     card, operators = wording.request(words, turn.incoming, people.role_names), people.holders_of(OPERATOR)
-    chats = [people.channels[OPERATOR]] if OPERATOR in people.channels else operators
-    for to in recipients(tx, context.audiences, None, [*map(Place, chats)], operators):
+    for to in recipients(
+        tx, context.audiences, None, people.channel_of(OPERATOR) or [*map(Place, operators)], operators
+    ):
         outbox.add(tx, addressed(None, to, words, [closing(words, to.mentioned, "mention.access", card)]))
 
 
@@ -140,6 +142,7 @@ async def _whoami(context: Context, turn: Turn) -> Response:
         words("person.roles", roles=words.names([*map(words.role, sorted(turn.viewer.roles))])),
         words("person.linked", names=words("separator").join(map(words.account, accounts))) if accounts else "",
         words("person.chat", chat=incoming.place.chat),
+        words("person.topic", topic=topic) if (topic := id_of(incoming.place)) != incoming.place.chat else "",
     )
     return Response(card)
 

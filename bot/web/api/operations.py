@@ -8,7 +8,7 @@ from itertools import count
 from aiohttp import web
 
 from handrail.bot.access.people import People
-from handrail.bot.delivery.default_chats import configured_chat, placed
+from handrail.bot.delivery.default_chats import configured_origin, placed
 from handrail.bot.run_filter import BadFilter, read_filter
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.api import bodies
@@ -24,7 +24,6 @@ from handrail.runtime.scripts.service import ScriptService
 from handrail.runtime.status import Status, find_run, summarise
 from handrail.storage.errors import StorageError
 from handrail.storage.records.events import Event
-from handrail.storage.records.runs import Origin
 from handrail.storage.store import Store
 from handrail.storage.tables import events, runs, search
 from handrail.storage.transaction import Tx
@@ -61,7 +60,7 @@ class Api:
         ]
 
     async def _start(self, call: Call, body: bodies.StartTask) -> Status:
-        origin = Origin(chat=configured_chat(self._settings, body.chat, "chat")) if body.chat else None
+        origin = configured_origin(self._settings, body.chat, "chat") if body.chat else None
         run = await self._runtime.start(
             body.task, body.inputs, actor=call.actor, request_id=call.request_id, origin=origin
         )

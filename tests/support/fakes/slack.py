@@ -100,6 +100,15 @@ class FakeSlack(SlackRestrictions, FakePlatform):
         """The payload that carries an event, for `inject`."""
         return {"type": "event_callback", "team_id": "T0001", "event_id": f"Ev{next(self._serial)}", "event": event}
 
+    async def change_id(self, chat, new_chat):
+        """The page of the channel_id_changed event: only the new id works. That the messages stay is inferred."""
+        self.remove_chat(chat)
+        self._members |= {(new_chat, person) for where, person in self._members if where == chat}
+        for post in self.posts:
+            post.chat = new_chat if post.chat == chat else post.chat
+        ids = {"old_channel_id": _native(chat), "new_channel_id": _native(new_chat)}
+        return await self.inject(self.event(type="channel_id_changed", event_ts=self._next_ts(), **ids))
+
     def set_profile(self, person, name, zone="UTC", *, real_name="", **fields):
         """Have users.info describe a person. It does not know anyone else."""
         user = _native(self.person(person))

@@ -107,7 +107,19 @@ class FakeTelegram(TelegramRestrictions, FakePlatform):
         self._changed()
 
     def migrate(self, chat, new_chat):
+        """Make a group a supergroup, without the service messages that `announce_migration` sends."""
         self._migrations[chat] = _native(new_chat)
+        self._members |= {(new_chat, person) for where, person in self._members if where == chat}
+
+    async def announce_migration(self, chat, side):
+        """Send the service message of the old chat ("to") or the new ("from"), as in the Bot API's Message."""
+        new = self._migrations[chat]
+        if side == "to":
+            message = self.message(chat, migrate_to_chat_id=new)
+            message["chat"]["type"] = "group"
+        else:
+            message = self.message(f"telegram:{new}", migrate_from_chat_id=_native(chat))
+        return await self.inject({"message": message})
 
     def delete_topic(self, chat, thread):
         self._deleted_topics.add((chat, thread))
@@ -253,7 +265,7 @@ class FakeTelegram(TelegramRestrictions, FakePlatform):
         if call.method == "getUpdates":
             return web.json_response({"ok": True, "result": await self._get_updates(call)})
         if call.chat:
-            self._check_chat(call.chat)
+            self._check_chat(call.chat, call.method)
         handler = {
             "getMe": lambda _: self.bot | {"can_read_all_group_messages": not self.says_privacy_is_on},
             "getChat": self._get_chat,
@@ -287,13 +299,15 @@ class FakeTelegram(TelegramRestrictions, FakePlatform):
         in_group = [(call.chat, 20, 60)] if call.chat.startswith("telegram:-") else []
         return [(call.chat, 7, 1), (call.chat, 16, 10), ("all", 30, 1), *in_group]
 
-    def _check_chat(self, chat):
+    def _check_chat(self, chat, method):
         if not re.fullmatch(r"telegram:-?\d+", chat):
             raise ApiError("Bad Request: chat not found")
         if chat in self._gone:
             why = "blocked by the user" if _native(chat) > 0 else "kicked from the supergroup chat"
             raise ApiError(f"Forbidden: bot was {why}", 403)
-        if chat in self._migrations:
+        # telegram-bot-api, Client::check_chat_access: a send reports the move, and an edit does not. That getChatMember
+        # does too is inferred from other bots' handling of it.
+        if chat in self._migrations and method.startswith(("send", "getChatMember")):
             words = "Bad Request: group chat was upgraded to a supergroup chat"
             raise ApiError(words, migrate_to_chat_id=self._migrations[chat])
 

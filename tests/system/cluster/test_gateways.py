@@ -66,6 +66,20 @@ async def test_another_gateway_takes_over_polling_and_posting(machines, platform
     assert len(texts(telegram, "no run R2")) == 1
 
 
+async def test_a_move_that_one_gateway_stores_holds_for_the_one_that_answers(machines, desk, platforms):
+    (slack, _), old, new = platforms, "slack:G0OLD", "slack:C0NEW"
+    await machines.start("gateway")
+    await slack.until(lambda: len(slack.sockets) == 1)
+    await slack.say("run pay", chat=old, mention=True)
+    await slack.post_with("R1", old)
+    await machines.start("gateway")
+    await slack.until(lambda: len(slack.sockets) == 2)
+    await slack.acknowledged(await slack.change_id(old, new))
+    await slack.say("stop", chat=new, mention=True)
+    await slack.post_with("Stopped", new)
+    assert [(run.state, run.chat) for run in await desk.runs()] == [("stopped", new)]
+
+
 async def test_a_schedule_fires_once(machines, desk, postgres):
     for role in (None, None):
         await machines.start(role, WITH_A_SCHEDULE="1")
