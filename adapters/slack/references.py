@@ -84,10 +84,16 @@ class References:
             if not query["cursor"]:
                 break
         first = earlier.pop(message.reply_to, None)
+        if first and f"<@{self._me.user_id}" in (first.get("text") or "") and self._is_the_senders(first):
+            # The thread is their conversation with the bot, which has had each of their messages already.
+            first, earlier = None, {ts: each for ts, each in earlier.items() if not self._is_the_senders(each)}
         latest = sorted(earlier.values(), key=lambda each: -float(each["ts"]))[:MOST_REPLIES]
         sizes = accumulate(len(_read(each)[0]) for each in latest)
         replies = [each for each, size in zip(latest, sizes, strict=True) if size <= MOST_CHARACTERS_OF_REPLIES]
         return [first, *replies] if first else replies
+
+    def _is_the_senders(self, message: Payload) -> bool:
+        return message.get("user") == Place(self._message.sender).native_id
 
     def _is_earlier_talk(self, message: Payload) -> bool:
         is_mine = message.get("user") == self._me.user_id or message.get("bot_id") == self._me.bot_id

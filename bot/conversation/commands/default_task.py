@@ -31,7 +31,8 @@ async def about_others_words(context: Context, turn: Turn) -> Response | None:
     if not (points or not (message.text or message.files)) or named_runs(command.rest):
         return None
     referenced = await context.references.of(message)
-    return await request(context, turn, referenced) if turn.quotes or has_pasted_code or referenced.messages else None
+    is_about_them = turn.quotes or has_pasted_code or referenced.messages or (points and not referenced.is_complete)
+    return await request(context, turn, referenced) if is_about_them else None
 
 
 async def request(context: Context, turn: Turn, referenced: Referenced | None = None) -> Response:

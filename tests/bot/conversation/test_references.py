@@ -41,6 +41,14 @@ async def test_a_mention_under_an_alert_is_about_the_alert(chat, given):
     assert "explain this" in [run.goal for run in await chat.runtime.runs()]
 
 
+async def test_a_follow_up_in_a_thread_does_not_quote_the_senders_own_request(slack, given):
+    first = await slack.send("write a poem", chat=slack.group, mention=True)
+    await slack.settle("R1")
+    await slack.say("now write a song", reply_to=first, mention=True)
+    await slack.settle("R2")
+    assert given == ["write a poem", "now write a song"]
+
+
 async def test_a_question_about_runs_is_still_answered_from_the_records(chat, given):
     for words in ["status", "what failed today?", "where is R7?"]:
         assert await under(chat, words)
