@@ -26,6 +26,7 @@ PLATFORM = Platform(
     person_id=IdFormat("[0-9]{1,20}", example="1001"),
     chat_id=IdFormat("-?[0-9]{1,20}", example="-100123"),
     topic_id=IdFormat("[1-9][0-9]{0,9}", example="45"),
+    normalise_id=lambda typed: typed.removesuffix("/1"),  # what is in the General topic arrives with no topic
     mentions_have_ids=False,
     single_listener=lambda section: not section.webhook_url,  # Telegram lets only one process poll
     init_prompts=[InitPrompt("token", "Send /newbot to @BotFather in Telegram, and copy the token that it gives you.")],

@@ -26,7 +26,7 @@ from handrail.runtime.base.supervisor import Supervisor
 from handrail.storage.records.chats import OutboxItem, Outgoing, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
-from handrail.storage.tables import cards, guests, outbox, reviews
+from handrail.storage.tables import cards, guests, moved_chats, outbox, reviews
 from handrail.storage.transaction import Notification, Operation, Tx
 
 log = logging.getLogger(__name__)
@@ -251,6 +251,8 @@ class OutboxWorker:
 
     def _hold(self, work: OutboxItem | RunCard, error: ChatGone, tx: Tx) -> None:
         """Marks the chat as unreachable, which keeps its messages until someone writes to the bot there."""
+        if moved_chats.find(tx, work.chat):  # It moved during the call, and its messages have gone with it.
+            return
         now = self._clock.now()
         outbox.mark_dead(tx, work.chat, str(error), now)
         failure_reports.report(tx, self._audiences, failure_reports.failure(work.chat, work.run_id, error, now))

@@ -207,6 +207,7 @@ async def test_roles_get_their_posts_in_their_topics(telegram):
 def test_a_topic_is_written_after_its_chat():
     settings = Settings(telegram={"token": "1:a"})
     assert configured_origin(settings, " Telegram:-1001/45", "chat") == Origin(chat="telegram:-1001", thread="45")
+    assert registry.chat_id("telegram:-1001/1") == "telegram:-1001"
     assert registry.id_of(Place("slack:C1", "1.5")) == "slack:C1"
     for written in ("slack:C1/45", "telegram:-1001/", "telegram:-1001/general"):
         with pytest.raises(ValueError, match="Send whoami in the chat or topic"):

@@ -76,8 +76,8 @@ async def test_a_move_that_one_gateway_stores_holds_for_the_one_that_answers(mac
     await slack.until(lambda: len(slack.sockets) == 2)
     await slack.acknowledged(await slack.change_id(old, new))
     await slack.say("stop", chat=new, mention=True)
-    await slack.post_with("Stopped", new)
-    assert [(run.state, run.chat) for run in await desk.runs()] == [("stopped", new)]
+    await slack.post_with("Stopping", new)
+    assert [(run.state, run.chat) for run in await desk.runs()] == [("stopping", new)]
 
 
 async def test_a_schedule_fires_once(machines, desk, postgres):
