@@ -1,4 +1,4 @@
-"""Makes text valid Unicode where it enters. Every layer may import this module, and it imports none of them."""
+"""Makes text valid Unicode where it enters, and shortens it. Every layer may import this, and it imports none."""
 
 import re
 from typing import Any
@@ -42,3 +42,8 @@ def scrub_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [scrub_json(item) for item in value]
     return value
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cuts a text to at most `limit` characters. The mark keeps what is left of a web address from becoming a link."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"

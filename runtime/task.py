@@ -24,7 +24,7 @@ from handrail.runtime.values.files import File
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records.runs import Advice, RunData
 from handrail.storage.secrets import for_people
-from handrail.text import scrub
+from handrail.text import scrub, shortened
 
 CASE_TASK = "handrail_case"
 """The built-in task of a case: a run that is held from its start, for someone who only needs a person."""
@@ -167,7 +167,7 @@ class Task:
 def as_goal(text: str) -> str:
     """Returns the text on one line, without secrets, and cut to the length of a goal."""
     goal = scrub(for_people(" ".join(text.split())))
-    return goal if len(goal) <= MAX_GOAL_CHARACTERS else goal[: MAX_GOAL_CHARACTERS - 1] + "…"
+    return shortened(goal, MAX_GOAL_CHARACTERS)
 
 
 def default_of(tasks: Mapping[str, Task]) -> Task | None:

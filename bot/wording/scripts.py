@@ -8,6 +8,7 @@ from handrail.runtime.status import Status, Summary
 from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Cause, State
+from handrail.text import shortened
 
 SHOWN_LINES = 8
 LINE_CHARACTERS = 160
@@ -22,7 +23,7 @@ def last_heard(words: Words, run: Summary) -> str:
 
 def output(words: Words, run: Summary) -> tuple[Text, ...]:
     lines = run.reporter.output.splitlines()[-SHOWN_LINES:] if run.reporter else []
-    shown = "\n".join(line if len(line) <= LINE_CHARACTERS else line[: LINE_CHARACTERS - 1] + "…" for line in lines)
+    shown = "\n".join(shortened(line, LINE_CHARACTERS) for line in lines)
     return (*paragraphs(words("script.output")), Text(shown, True)) if shown.strip() else ()
 
 

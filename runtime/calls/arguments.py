@@ -15,7 +15,7 @@ from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_
 from handrail.runtime.values.files import File, files_in
 from handrail.runtime.values.unicode import well_formed_value
 from handrail.storage.secrets import for_people
-from handrail.text import scrub
+from handrail.text import scrub, shortened
 
 MAX_NAME_CHARACTERS = 200
 SHOWN_ARGUMENT_CHARACTERS = 200
@@ -61,7 +61,7 @@ def shown(args: Iterable[Any]) -> str:
     values = (to_jsonable_python(arg, bytes_mode="base64") for arg in plain)
     text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
     text = scrub(for_people(text))
-    return text if len(text) <= SHOWN_ARGUMENT_CHARACTERS else text[: SHOWN_ARGUMENT_CHARACTERS - 1] + "…"
+    return shortened(text, SHOWN_ARGUMENT_CHARACTERS)
 
 
 def check_callable(name: str, what: str, fn: Any) -> None:

@@ -18,6 +18,7 @@ from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Reason
 from handrail.storage.tables import observations
 from handrail.storage.transaction import Operation
+from handrail.text import shortened
 
 ATTEMPTS = 3
 TIMEOUT = 60.0
@@ -152,7 +153,7 @@ def moved(watch: Watch, outcome: str, version: str, call: LiveCall) -> Reason:
     versions = [json.loads(watch.version), json.loads(version)]
     changed = {key: [was.get(key), now.get(key)] for key in was | now if was.get(key) != now.get(key)}
     differences = [
-        [key[:60], *(json.dumps(side, ensure_ascii=False)[:80] for side in sides)]
+        [key[:60], *(shortened(json.dumps(side, ensure_ascii=False), 80) for side in sides)]
         for key, sides in changed.items()
         if sides != versions
     ]

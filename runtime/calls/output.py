@@ -25,7 +25,7 @@ from handrail.storage.records.runs import Progress
 from handrail.storage.secrets import for_people
 from handrail.storage.tables import artifacts, events
 from handrail.storage.transaction import Tx
-from handrail.text import scrub
+from handrail.text import scrub, shortened
 
 PROGRESS_RECORDED_WITHIN = 0.25
 
@@ -86,6 +86,6 @@ class ProgressReporter:
         done, total, note, call = self._reported
         if call and call.record.state is CallState.DONE:  # the report is from a thread that outlived its attempt
             return
-        note = scrub(for_people(as_shown(str(note)))[:MAX_NAME_CHARACTERS])
+        note = scrub(shortened(for_people(as_shown(str(note))), MAX_NAME_CHARACTERS))
         self._execution.context.tracker.report(Progress(done=done, total=total, note=note), call.key if call else None)
         self._execution.touch(within=PROGRESS_RECORDED_WITHIN)

@@ -41,7 +41,8 @@ class ShellResult:
     @property
     def last_words(self) -> str:
         streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
-        return scrub(blank(streams[0].strip() or streams[1].strip())[-SHOWN_CHARACTERS:])
+        text = blank(streams[0].strip() or streams[1].strip())
+        return scrub(text if len(text) <= SHOWN_CHARACTERS else "…" + text[1 - SHOWN_CHARACTERS :])
 
 
 class CommandFailed(ReportedFailure):

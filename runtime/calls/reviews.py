@@ -19,6 +19,7 @@ from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import Edit, Review, ReviewState
 from handrail.storage.tables import calls, messages, reviews
 from handrail.storage.transaction import Tx
+from handrail.text import shortened
 
 SHOWN_COMPLAINT_CHARACTERS = 300
 
@@ -127,7 +128,7 @@ class ReviewCall:
             last = await call.context.store.read(partial(reviews.get, review_id=review.previous or review.id))
             kept = last.edit and self._again(call, last.edit)
             revision, author = kept or self._revision({}), last.edit.by if last.edit and kept else ""
-            refused = f"{error.field}: {error}".removeprefix(": ")[:SHOWN_COMPLAINT_CHARACTERS]
+            refused = shortened(f"{error.field}: {error}".removeprefix(": "), SHOWN_COMPLAINT_CHARACTERS)
         edit = revision.as_edit(author, run, call.context.input_digest).model_copy(update={"refused": refused})
         now = call.clock.now()
         await call.save(lambda tx: judged.add(review_state.correct(tx, run, review.id, revision, edit, now)))

@@ -18,6 +18,7 @@ from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.tables import calls, messages, runs
 from handrail.storage.transaction import Tx
+from handrail.text import shortened
 
 SHOWN_ANSWER_CHARACTERS = 200
 
@@ -71,7 +72,9 @@ class QuestionCall:
         clear = partial(calls.update, call=call.record, answer=None)
         about = question.model_dump() | {
             "actor": answer["actor"],
-            "given": (", ".join(map(str, files_in(answer["value"]))) or str(answer["value"]))[:SHOWN_ANSWER_CHARACTERS],
+            "given": shortened(
+                ", ".join(map(str, files_in(answer["value"]))) or str(answer["value"]), SHOWN_ANSWER_CHARACTERS
+            ),
         }
         try:
             outcome, _ = encode_given(self.codec, answer["value"])

@@ -104,6 +104,6 @@ def _answer(tx: Tx, words: Words, event: Event) -> tuple[str, list[File]]:
     call = calls.find(tx, event.run_id, event.name, event.occurrence) if event.kind is EventKind.ANSWERED else None
     if not (call and call.outcome and call.detail and call.detail.get("question_id") == event.detail["question_id"]):
         given = event.detail["given"]
-        return given + "…" * (len(given) == SHOWN_ANSWER_CHARACTERS), []
+        return given + "…" * (len(given) == SHOWN_ANSWER_CHARACTERS and not given.endswith("…")), []
     files = files_in(value := json.loads(call.outcome))
     return "" if files and Question.of(event).shape.is_attached else content_text(words, value), files
