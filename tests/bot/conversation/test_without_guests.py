@@ -29,7 +29,7 @@ async def test_the_new_command_words_still_reach_a_question_and_the_default_task
     assert status.result == ["reply", "block"]
 
 
-async def test_a_place_is_ignored_unless_an_operator_is_there_to_read_it(telegram, app):
+async def test_a_place_gets_one_line_unless_an_operator_is_there_to_read_it(telegram, app):
     @app.task("Anything", default=True)
     async def anything(run, text: str): ...
 
@@ -39,7 +39,8 @@ async def test_a_place_is_ignored_unless_an_operator_is_there_to_read_it(telegra
         await fake.acknowledged(await fake.inject({"message": place}))
 
     await telegram.start()
-    assert await telegram.posts_after(send_a_place(901)) == await telegram.runtime.runs() == []
+    [reply] = await telegram.posts_after(send_a_place(901))
+    assert "I can only read text and files" in reply.text and await telegram.runtime.runs() == []
     await telegram.say("I need a human")
     await telegram.settle("R1")
     posts = await telegram.posts_after(send_a_place(902))
