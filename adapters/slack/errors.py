@@ -60,7 +60,7 @@ CODES: dict[type[PlatformError], str] = {
     # Wait. Any method may answer these.
     Uncertain: "internal_error fatal_error request_timeout",
     Unavailable: """service_unavailable team_added_to_org org_login_required accesslimited two_factor_setup_required
-        message_limit_exceeded external_channel_migrating update_failed streaming_state_conflict file_update_failed""",
+        message_limit_exceeded external_channel_migrating update_failed streaming_state_conflict""",
     # Repair: chat.postMessage and chat.update.
     NotInChannel: "not_in_channel",
     FormatRefused: """invalid_blocks invalid_blocks_format block_mismatch msg_too_long msg_blocks_too_long no_text

@@ -55,6 +55,11 @@ def alert(words: Words, failed: FailedPosts, reader: str, copied_to: Sequence[st
     )
 
 
+def summary(words: Words, failed: FailedPosts) -> str:
+    counted = words("failure_alert.counted", chat=failed.chat, count=failed.count, ago=words.ago(failed.last_at))
+    return words.sentences(counted, _why(words, failed), words(f"obstacle_fix.{failed.obstacle}"))
+
+
 def with_buttons_in_words(words: Words, card: Card) -> Card:
     if not card.buttons:
         return card

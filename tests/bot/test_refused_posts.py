@@ -1,8 +1,13 @@
 """What people see when a chat refuses some or all of the bot's posts."""
 
+from functools import partial
+from itertools import pairwise
+
 import pytest
 
 from handrail.adapters.slack.manifest import SCOPES
+from handrail.bot.cli.doctor import delivery as doctor
+from handrail.bot.delivery.editor import NEW_CARD_AFTER
 from handrail.bot.delivery.failure_reports import ALERTS_AN_HOUR, DAY
 from handrail.storage.tables import failed_posts
 from tests.support.chats import COLLEAGUE, FINANCE, GUEST, MEMBER, OPERATOR
@@ -46,6 +51,13 @@ def in_group(chat, **how):
     return {"chat": chat.group, "mention": True, **how}
 
 
+async def take_over(chat):
+    chat.settings["channels"] = {"operator": chat.group}
+    await chat.run("refund")
+    await chat.say("takeover")
+    await chat.settle("R1")
+
+
 async def recorded(chat):
     rows = await chat.store.read(lambda tx: failed_posts.latest(tx, 0, 100))
     return {(row.chat, row.obstacle): row.count for row in rows}
@@ -78,11 +90,8 @@ async def test_a_closed_thread_gives_way_to_the_chat_and_what_follows_goes_there
 
 @pytest.mark.slow
 async def test_a_channel_without_threads_gets_a_whole_takeover(slack):
-    slack.settings["channels"] = {"operator": slack.group}
     slack.fake.forbid_threads(slack.group)
-    await slack.run("refund")
-    await slack.say("takeover")
-    await slack.settle("R1")
+    await take_over(slack)
     assert [post.thread for post in posts_in(slack, slack.group, "Forbidden actions")] == [""]
 
 
@@ -119,11 +128,8 @@ async def test_a_run_begun_where_the_bot_may_not_write_goes_on_in_private(chat, 
 
 @pytest.mark.slow
 async def test_a_closed_general_topic_sends_the_package_to_each_operator(telegram):
-    telegram.settings["channels"] = {"operator": telegram.group}
     telegram.fake.close_top_level(telegram.group)
-    await telegram.run("refund")
-    await telegram.say("takeover")
-    await telegram.settle("R1")
+    await take_over(telegram)
     assert [len(posts_in(telegram, OPERATOR, text)) for text in ("Forbidden actions", "TOPIC_CLOSED")] == [1, 1]
     assert posts_in(telegram, OPERATOR)[-1].buttons[0] == "Claim"
 
@@ -188,6 +194,8 @@ async def test_operators_hear_once_a_day_and_a_refused_alert_ends(chat):
     of_member, of_channel = sorted(posts_in(chat, OPERATOR), key=lambda post: "private chat with" not in post.text)
     assert fake.person(MEMBER) in of_member.text and code.split()[-1] in of_channel.text
     assert await recorded(chat) == {(fake.dm(MEMBER), "message"): 3, (chat.group, "message"): 1}
+    findings = await chat.store.read(partial(doctor.check, now=chat.clock.now()))
+    assert sum(f"{fake.dm(MEMBER)} has refused 3 posts" in str(each) for each in findings) == 1
     chat.clock.advance(DAY)
     await chat.say("whoami")
     assert len(posts_in(chat, OPERATOR)) == 4 and not posts_in(chat, chat.group)
@@ -216,3 +224,39 @@ async def test_a_guest_is_told_of_a_missing_file_in_a_guests_words_and_it_goes_n
     assert told.text == "I could not send you report.csv. If you need it, ask for a person."
     [alert] = posts_in(chat, chat.group)
     assert "could not send a file" in alert.text and not any(post.files for post in chat.fake.posts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["remove_chat", "close_top_level"])
+async def test_a_reviewer_who_is_not_in_the_refusing_channel_gets_one_copy(chat, how):
+    chat.settings["channels"] = {"finance": chat.group}
+    getattr(chat.fake, how)(chat.group)
+    for count in (1, 2):
+        await chat.run("refund")
+        await chat.restart()
+        await chat.service.catch_up()
+        assert len(posts_in(chat, FINANCE)) == count
+
+
+@pytest.mark.slow
+async def test_progress_that_cannot_be_edited_in_makes_a_card_a_minute(chat, app):
+    steps = [Gate() for _ in range(3)]
+
+    @app.task("Steps")
+    async def many(run):
+        for number, step in enumerate(steps):
+            await run.step(f"part{number}", step)
+
+    await chat.begin("many", steps[0])
+    code = "edit_window_closed" if chat.fake.platform == "slack" else "Bad Request: message can't be edited"
+    chat.fake.refuse(code, methods=EDITS)
+    for step, following in pairwise(steps):
+        step.open()
+        await following.reached.wait()
+        await chat.service.catch_up()
+    assert len(chat.fake.posts) == 1
+    chat.clock.advance(NEW_CARD_AFTER)
+    await chat.service.catch_up()
+    [_, card] = chat.fake.posts
+    assert "part2" in card.text and "this one replaces it" in card.text
+    steps[-1].open()
