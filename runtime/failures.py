@@ -85,9 +85,9 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
     reason = Reason(cause=Cause.ERROR, detail=describe_error(error))
     if isinstance(error, StepFailed):
         reason.detail = {"type": error.type, "message": error.message} | ({"sort": error._sort} if error._sort else {})
-    if turn := getattr(error, _BLAMED, None):
-        reason.name, reason.occurrence = turn
-        reason.detail["redo"] = True
+    if blamed := getattr(error, _BLAMED, None):
+        (reason.name, reason.occurrence), sort = blamed
+        reason.detail |= {"redo": True} | ({"sort": sort} if sort else {})
     elif failure := failure_behind(error):
         reason.name, reason.occurrence = failure.name, failure._occurrence
         reason.detail |= {} if failure in (error, error.__cause__) else {"after": True}
@@ -95,9 +95,9 @@ def ending_for(error: BaseException) -> tuple[State, Reason]:
     return State.FAILED, reason
 
 
-def blame(error: BaseException, turn: tuple[str, int]) -> None:
+def blame(error: BaseException, turn: tuple[str, int], sort: str = "") -> None:
     """Marks the error as caused by what a model said in that turn, so that a resume asks the model again."""
-    setattr(error, _BLAMED, turn)
+    setattr(error, _BLAMED, (turn, sort))
 
 
 def failure_behind(error: BaseException) -> StepFailed | None:

@@ -359,6 +359,7 @@ class Run:
         allow_self: bool = False,
         deps: Any = None,
         timeout: Duration | None = 60,
+        stream: bool = True,
     ) -> T:
         """Run a pydantic-ai agent, and return its output. Each turn is recorded, so a restart repeats none.
 
@@ -370,7 +371,9 @@ class Run:
         name = call_name(name)
         policy_of = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
         seconds = seconds_if_given(timeout, "timeout")
-        return await loop.converse(self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds)
+        return await loop.converse(
+            self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds, stream=stream, needs_a_lone_server=True
+        )
 
     async def messages(self) -> list[str]:
         """Return the messages sent to the run, with `tell` or in its thread, since the last call. It does not wait."""

@@ -1,9 +1,13 @@
 """The model that the settings name."""
 
-from typing import Any
+from difflib import get_close_matches
+from typing import Any, get_type_hints
 
-from pydantic_ai import UserError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_ai import ModelSettings, UserError
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.profiles.anthropic import AnthropicModelProfile
+from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from handrail.bot.settings.errors import SetupError
@@ -33,9 +37,34 @@ def open_model(section: Agent) -> Model:
             f"Cannot use agent.model = {section.model!r}: {str(error).partition(' or pass it via')[0]}\n"
             'Write it as "provider:model", with api_key. For an OpenAI-compatible server, give base_url too.'
         ) from None
+    if section.profile or section.max_tokens:
+        model = _adjusted(model, section)
     if hasattr(client := getattr(model, "client", None), "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # its own retries would be attempts that nobody counts
     return model
+
+
+def _adjusted(model: Model, section: Agent) -> Model:
+    """Makes the model again, since `infer_model` takes neither a profile nor settings."""
+    profile = {key: _profile_value(key, value) for key, value in section.profile.items()}
+    settings = ModelSettings(max_tokens=section.max_tokens) if section.max_tokens else None
+    make: Any = type(model)
+    options = {"model_name": model.model_name} | ({"provider": model.provider} if model.provider else {})
+    adjusted: Model = make(**options, profile=profile or None, settings=settings)
+    return adjusted
+
+
+def _profile_value(key: str, value: object) -> object:
+    """pydantic-ai ignores a key that it does not know, so a misspelt one would do nothing."""
+    fields = OpenAIModelProfile.__annotations__ | AnthropicModelProfile.__annotations__
+    if key not in fields:
+        advice = next((f"Did you mean {close}?" for close in get_close_matches(key, fields, 1)), "Remove it.")
+        raise SetupError(f"agent.profile.{key} is not a field of pydantic-ai's ModelProfile. {advice}")
+    owner = OpenAIModelProfile if key in OpenAIModelProfile.__annotations__ else AnthropicModelProfile
+    try:
+        return TypeAdapter(get_type_hints(owner)[key]).validate_python(value)
+    except ValidationError as error:
+        raise SetupError(f"agent.profile.{key} cannot be {value!r}: {error.errors()[0]['msg']}.") from None
 
 
 def _names_a_provider(name: str) -> bool:

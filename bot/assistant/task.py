@@ -50,7 +50,7 @@ class Assistant:
         model = self._model
         from handrail.bot.assistant.memory import Memory
 
-        return Memory(store, clock, model, writes=self._section.summaries)
+        return Memory(store, clock, model, writes=self._section.summaries, stream=self._section.stream)
 
     def require_model(self) -> "Model":
         return self._model

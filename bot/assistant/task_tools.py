@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolFailed
+from pydantic_ai import FunctionToolset, ModelRetry, RunContext, Tool, ToolDefinition, ToolFailed
 
 from handrail.runtime.agents.tools import current_action
 from handrail.runtime.errors import InvalidInput, NotAllowed, NotApplied, RequestRefused
@@ -16,11 +16,16 @@ from handrail.runtime.runtime import Runtime
 from handrail.runtime.task import Task
 from handrail.storage.records.refusals import Way
 
+ID = "tasks"
+
 
 def toolset(context: ExecutionContext, tasks: Mapping[str, Task]) -> FunctionToolset[object]:
     runtime = Runtime(context.store, context.clock, tasks, context.roles)
-    typed = (task for task in tasks.values() if not _needs_a_file(task))
-    return FunctionToolset([_tool(task, runtime, context) for task in typed], id="tasks")
+    return FunctionToolset([_tool(task, runtime, context) for task in _startable(tasks)], id=ID)
+
+
+def definitions(tasks: Mapping[str, Task]) -> list[ToolDefinition]:
+    return [_definition(task) for task in _startable(tasks)]
 
 
 def _tool(task: Task, runtime: Runtime, context: ExecutionContext) -> Tool[object]:
@@ -47,8 +52,17 @@ def _tool(task: Task, runtime: Runtime, context: ExecutionContext) -> Tool[objec
             raise NotApplied(str(error), retry=False) from None
         return f"{name} is under way for this, and reports for itself."
 
+    tool = _definition(task)
+    return Tool.from_schema(start, tool.name, tool.description, tool.parameters_json_schema, args_validator=check)
+
+
+def _definition(task: Task) -> ToolDefinition:
     description = f"Start the task “{task.goal}”, without waiting for its result. {task.summary}"
-    return Tool.from_schema(start, f"start_{task.name}", description, _schema_of(task), args_validator=check)
+    return ToolDefinition(name=f"start_{task.name}", description=description, parameters_json_schema=_schema_of(task))
+
+
+def _startable(tasks: Mapping[str, Task]) -> list[Task]:
+    return [task for task in tasks.values() if not _needs_a_file(task)]
 
 
 def _needs_a_file(task: Task) -> bool:

@@ -245,6 +245,9 @@ class Agent(Section):
     cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     tool_timeout: Annotated[float, Field(gt=0, le=86_400)] = 60
     summaries: bool = True
+    stream: bool = True
+    max_tokens: Count | None = None
+    profile: dict[str, Any] = {}
     mcp: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,40}$")], McpServer] = {}
 
 

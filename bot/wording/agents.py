@@ -2,6 +2,7 @@
 
 from handrail.bot.wording import budget
 from handrail.bot.wording.catalogue import Words, clip
+from handrail.bot.wording.layout import with_cut_off
 from handrail.runtime.status import Status, Summary
 from handrail.runtime.values.digests import digest_of_answer
 
@@ -15,7 +16,13 @@ def turn(words: Words, run: Summary) -> str:
 
 def claim(words: Words, run: Summary) -> str:
     agent = run.position.agent
-    return words("agent.says", text=clip(agent.said, 200)) if agent and agent.said else ""
+    said, cut_off = with_cut_off(words, agent.said if agent else "")
+    return "\n".join(filter(None, [words("agent.says", text=clip(said, 200)), cut_off])) if said else ""
+
+
+def missing(words: Words, run: Summary) -> str:
+    agent = run.position.agent
+    return words("agent.missing", names=words.names(agent.missing_servers)) if agent and agent.missing_servers else ""
 
 
 def result_is_its_claim(status: Status) -> bool:
@@ -37,4 +44,9 @@ def standing(words: Words, run: Summary) -> list[str]:
     agent = run.position.agent
     if agent is None:
         return []
-    return [claim(words, run), "" if agent.ended else words("agent.unfinished"), budget.line(words, run)]
+    return [
+        claim(words, run),
+        "" if agent.ended else words("agent.unfinished"),
+        missing(words, run),
+        budget.line(words, run),
+    ]

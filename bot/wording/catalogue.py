@@ -60,6 +60,8 @@ class Words:
     """Where there are none, as on the command line, a message gives the words to type instead."""
     about_an_agent: bool = False
     """The run has an agent, so a call named `support/refund` is its tool `refund`."""
+    agent_prefix: str | None = None
+    """What that agent's calls begin with. The rest is the tool's name, which may have slashes of its own."""
     own_zone: str = ""
     """The reader's time zone, if it is known and nobody else reads the message."""
 

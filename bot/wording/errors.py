@@ -42,6 +42,16 @@ _KNOWN = [
         r"Input should have timezone info": "error.needs_zone",
         r"Input should not have timezone info": "error.needs_no_zone",
         r"(?:Input should|it must) be a finite number": "error.finite",
+        r"Model token limit \(.*?\) exceeded .*": "cut_off.before_any_answer",
+        r"Content filter triggered\..*?Refusal: ['\"](?P<text>.*?)['\"](?:, body:.*)?": "cut_off.refused",
+        r"Content filter triggered\..*": "cut_off.filtered",
+        r"The model's tool call was cut off twice \(length\).*": "cut_off.call_length",
+        r"The model's tool call was cut off twice \(content_filter\).*": "cut_off.call_content_filter",
+        r"The stream ended before the answer did\.": "agent.stream_ended",
+        r"Exceeded maximum output retries .*": "agent.no_usable_answer",
+        r"Tool '(?P<name>.+?)' exceeded max retries .*": "agent.bad_calls",
+        r"the MCP server “(?P<name>.+?)” cannot be reached(?:: |\. It last printed: )(?P<why>.*)": "agent.unreachable",
+        r"the MCP server “(?P<name>.+?)” did not answer(?:: |\. It last printed: )(?P<why>.*)": "agent.unanswered",
         r"(?:Value error|Assertion failed), (?P<text>.+)": "error.own_words",
     }.items()
 ]

@@ -65,6 +65,7 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             values["limits"] = budget.raised(words, event)
         case EventKind.TURN_DONE:
             values["usage"] = budget.usage_of_turn(words, detail)
+            key = f"cut_off.turn_{detail['cut_off']}" if "cut_off" in detail else key
         case EventKind.LATE:
             values["at"] = date_and_time(detail["at"], detail["tz"])
         case EventKind.DEADLOCKED:

@@ -7,7 +7,7 @@ from handrail.adapters.messages import Button, Card
 from handrail.bot.access.guest_view import GuestView, Stage
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.inputs import outline, shape_phrase
-from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, tag_of, task_text
+from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, result_text, tag_of, task_text
 from handrail.bot.wording.status import choice_buttons
 from handrail.runtime.task import Task
 from handrail.runtime.values.files import File, files_in
@@ -50,7 +50,7 @@ def answer(words: Words, view: GuestView) -> Card:
 def _result(words: Words, view: GuestView) -> Card:
     results = files_in(view.result)
     text = "" if results in (view.result, [view.result]) else as_text(view.result, indent=2)
-    body, files = (model_text if view.is_result_a_models else task_text)(words, text, f"{view.id}.txt")
+    body, files = (model_text if view.is_result_a_models else result_text)(words, text, f"{view.id}.txt")
     return Card(_title(view), body or card(words, view).body, files=files + attached(results))
 
 
@@ -77,7 +77,7 @@ def ended_question(view: GuestView, asked: Question) -> Card:
 
 
 def said(words: Words, view: GuestView, text: str, files: Sequence[File], *, by_model: bool) -> Card:
-    body, as_a_file = (model_text if by_model else task_text)(words, text, f"{view.id}.txt")
+    body, as_a_file = (model_text if by_model else result_text)(words, text, f"{view.id}.txt")
     return Card(_title(view), body, files=as_a_file + attached(files))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.marks import joined, paragraph
+from handrail.runtime.values.cut_off import without_mark
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File
 
@@ -56,10 +57,24 @@ def attached(files: Iterable[File]) -> tuple[Attachment, ...]:
 
 def model_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
     """Lays out a model's answer, whose Markdown is shown as formatting. A very long one becomes a file."""
+    text, cut_off = with_cut_off(words, text)
     if len(text) > LONGEST_INLINE:
         (preview, *rest), files = task_text(words, text, file_name)
-        return (Text(preview.text, is_markdown=True), *rest), files
-    return (Text(text, is_markdown=True),) if text.strip() else (), ()
+        return (Text(preview.text, is_markdown=True), *rest, *paragraphs(cut_off)), files
+    return ((Text(text, is_markdown=True),) if text.strip() else ()) + paragraphs(cut_off), ()
+
+
+def with_cut_off(words: Words, text: str) -> tuple[str, str]:
+    """Returns a text without the mark of an answer that was cut off, and that mark in the reader's language."""
+    text, why = without_mark(text)
+    return text, why and words(f"cut_off.{why}")
+
+
+def result_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
+    """Lays out what a task says or returns, which may hold a model's answer among its own words."""
+    text, cut_off = with_cut_off(words, text)
+    body, files = task_text(words, text, file_name)
+    return body + paragraphs(cut_off), files
 
 
 def task_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:

@@ -13,6 +13,7 @@ from handrail.bot.wording.content import in_one_line
 from handrail.bot.wording.layout import as_text
 from handrail.runtime.base.names import AGAIN
 from handrail.runtime.status import Summary
+from handrail.storage.records.runs import RunRecord
 
 _ITEM = re.compile(r"\[(.*?)\]/")
 _PART = re.compile(r"[^/\[\]]+")
@@ -25,8 +26,9 @@ _OF_ANY_REVIEW = {
 }
 
 
-def for_run(words: Words, run: Summary) -> Words:
-    return replace(words, about_an_agent=True) if run.position.agent else words
+def for_run(words: Words, run: Summary | RunRecord) -> Words:
+    agent = run.position.agent
+    return replace(words, about_an_agent=True, agent_prefix=agent.prefix) if agent else words
 
 
 def call_name(words: Words, name: str, arguments: str = "", limit: int = 80) -> str:
@@ -40,7 +42,9 @@ def call_name(words: Words, name: str, arguments: str = "", limit: int = 80) -> 
 
 def _shortened(words: Words, name: str, arguments: str) -> tuple[str, str]:
     own = name.rpartition("]/")[2].removesuffix(AGAIN)
-    if words.about_an_agent and (tool := _TOOL.fullmatch(own)):
+    if words.agent_prefix is not None and own.startswith(words.agent_prefix):
+        own = own.removeprefix(words.agent_prefix)
+    elif words.about_an_agent and (tool := _TOOL.fullmatch(own)):
         own = tool[1]
     own = words("agent.numbered_turn", turn=turn[1]) if (turn := _TURN.fullmatch(own)) else words.name(own)
     if not (items := _ITEM.findall(name)):

@@ -75,7 +75,7 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return _how_to_resolve(words, run, action)
     if reason is None or run.state is State.STOPPED:
         return []
-    if reason.cause is Cause.MODEL_REFUSED:
+    if reason.cause is Cause.MODEL_REFUSED and "sort" not in reason.detail:
         return [words(f"next.model_{reason.detail['why']}")]
     if reason.cause in _OWN_ADVICE:
         return [words(f"next.{reason.cause}", run=run.id)]

@@ -12,7 +12,7 @@ from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.events import event_line, is_named
 from handrail.bot.wording.inputs import shape_phrase, why_invalid
-from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, task_text
+from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, result_text, task_text
 from handrail.bot.wording.mentions import opening
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import RESUMABLE
@@ -62,7 +62,7 @@ def ended_question(words: Words, event: Event, asked: Question) -> Card:
 
 def said(words: Words, event: Event) -> Card:
     run = run_name(event.run_id)
-    lay_out = model_text if event.detail.get("by_model") else task_text
+    lay_out = model_text if event.detail.get("by_model") else result_text
     body, files = lay_out(words, event.detail["text"], f"{run}-message.txt")
     files += attached(files_in(event.detail["files"]))
     return Card(run, body, files=files)  # the title keeps a task's words apart from the bot's
@@ -129,10 +129,11 @@ def asked_for_again(words: Words, event: Event, status: Status) -> Card:
 def completed(words: Words, status: Status, unread: list[str]) -> Card:
     results, agent = files_in(status.result), status.position.agent
     is_only_files = status.result is None or status.result == results or [status.result] == results
-    lay_out = model_text if agents.result_is_its_answer(status) else task_text
+    lay_out = model_text if agents.result_is_its_answer(status) else result_text
     text, files = lay_out(words, "" if is_only_files else as_text(status.result, indent=2), f"{status.id}-result.txt")
     previews = [f"• {clip(each, 200)}" for each in unread]
     missed = [words("notice.unread", count=status.unread), *previews] if unread else []
+    missed.append(agents.missing(words, status))
     if _is_only_an_answer(status):
         return Card(body=(*text, *paragraphs(missed, words("agent.only_an_answer", run=status.id))), files=files)
     if status.reporter or (agent and not status.position.verified):  # its words must not pass for evidence

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from handrail.adapters.messages import Card
@@ -13,10 +14,11 @@ from handrail.bot.wording.errors import in_own_words
 from handrail.bot.wording.layout import attached, note, paragraphs, task_text
 from handrail.bot.wording.marks import joined
 from handrail.bot.wording.mentions import mentioning
-from handrail.bot.wording.names import call_name, review_name, with_versions
+from handrail.bot.wording.names import call_name, for_run, review_name, with_versions
 from handrail.runtime.controls.edits import shapes_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER, is_a_person
+from handrail.runtime.status import Summary
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import Review, ReviewState
@@ -45,7 +47,7 @@ def cards(tx: Tx, words: Words, run: RunRecord, review: Review, mentioned: Seque
         verbs = ["approve", "reject", "changes", *["edit"] * bool(review.editable)]
         buttons = tuple(words.button(words(f"button.{verb}"), verb, review.id) for verb in verbs)
     else:
-        opening, terms, buttons = outcome(words, review), paragraphs(first_asked), ()
+        opening, terms, buttons = outcome(for_run(words, run), review), paragraphs(first_asked), ()
     if not files and sum(len(paragraph.text) for paragraph in body) <= LONGEST_BESIDE_BUTTONS:
         return (Card(title, (*paragraphs(opening), *body, *terms), buttons),)
     above = paragraphs([opening, words("review.above" if files else "review.above_text")])
@@ -61,13 +63,13 @@ def outcome(words: Words, review: Review) -> str:
 
 def name_of(words: Words, review: Review) -> dict[str, str]:
     """The review of an agent's tool goes by the tool's name alone."""
-    is_shortened = review.for_tool and not words.detailed and "]/" not in review.name
-    return review_name(words, review.name.rpartition("/")[2] if is_shortened else review.name)
+    return review_name(replace(words, about_an_agent=True) if review.for_tool else words, review.name)
 
 
-def awaited(words: Words, review: Review, requester: str, *, named: bool = False) -> list[str]:
+def awaited(words: Words, review: Review, run: Summary | RunRecord, *, named: bool = False) -> list[str]:
     """Says who must still decide the review. If too few people have the role, it says so and gives the fix."""
-    name = name_of(words, review) if named else {"what": "", "of": ""}
+    requester = run.requester
+    name = name_of(for_run(words, run), review) if named else {"what": "", "of": ""}
     if review.roles == [REQUESTER]:
         return [words("review.by_requester", who=words.person(requester), **name)]
     needed = review.quorum - len(review.approvers)
@@ -127,7 +129,7 @@ def edit_usage(words: Words, review: Review, field: str = "") -> str:
 
 def waiting_note(words: Words, run: RunRecord, review: Review) -> Card:
     """Words a note for the run's own chat, for when the review's card has gone elsewhere."""
-    name, edit, waiting = run_name(run.id), review.edit, awaited(words, review, run.requester, named=True)
+    name, edit, waiting = run_name(run.id), review.edit, awaited(words, review, run, named=True)
     if not (edit and (edited := _edited(review))):
         return note(words("review.sent", run=name), *waiting)
     return note(words("edit.sent", run=name, who=words.person(edit.by), changes=edited_fields(words, edited)), *waiting)
@@ -143,7 +145,7 @@ def edit_line(words: Words, review: Review) -> str:
 def reminder(tx: Tx, words: Words, run: RunRecord, review: Review) -> Card:
     heading, first_asked = _heading(tx, words, run, review)
     title = words("review.reminder", run=run_name(run.id), goal=heading, ago=words.ago(review.asked_at))
-    lines = [*awaited(words, review, run.requester, named=True), first_asked, _expiry(words, review)]
+    lines = [*awaited(words, review, run, named=True), first_asked, _expiry(words, review)]
     return note(title, *lines, buttons=(words.button(words("button.review"), "review", review.id),))
 
 
@@ -184,10 +186,10 @@ def _asking(words: Words, run: RunRecord, review: Review, mentioned: Sequence[st
     is_anothers = is_a_person(run.requester) and run.requester not in (words.reader, *mentioned)
     if not is_anothers or review.roles == [REQUESTER]:
         call = mentioning(words, mentioned, "mention.own_approval") if mentioned else ""
-        return joined("\n", [call, *awaited(words, review, run.requester, named=True)])
-    values = {"who": words.person(run.requester), **name_of(words, review)}
+        return joined("\n", [call, *awaited(words, review, run, named=True)])
+    values = {"who": words.person(run.requester), **name_of(for_run(words, run), review)}
     asks = mentioning(words, mentioned, "mention.approval", **values) if mentioned else words("review.asks", **values)
-    return joined("\n", [asks, *awaited(words, review, run.requester)])
+    return joined("\n", [asks, *awaited(words, review, run)])
 
 
 def _terms(words: Words, review: Review) -> list[str]:

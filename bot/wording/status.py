@@ -68,7 +68,13 @@ def answer(words: Words, status: Status) -> Card:
         observation_lines(words, status),
         [*_latest(words, status), kind_line(words, status.reason.detail) if status.reason else ""],
         effects_of(words, status),
-        [result, agents.claim(words, status), *proof_lines(words, status), left_line(words, status)],
+        [
+            result,
+            agents.claim(words, status),
+            agents.missing(words, status),
+            *proof_lines(words, status),
+            left_line(words, status),
+        ],
         advice(words, status),
     )
     body = paragraphs(state) + scripts.output(words, status) + rest + words.link_to(status.id)
@@ -232,6 +238,7 @@ def verified_line(words: Words, status: Status) -> str:
 
 
 def decision_lines(words: Words, status: Status) -> list[str]:
+    words = for_run(words, status)
     return [
         *(reviews.outcome(words, review) for review in status.reviews if review.state is ReviewState.APPROVED),
         *(
@@ -339,7 +346,7 @@ def _is_in_doubt_unsaid(run: Summary) -> bool:
 
 def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.review:
-        lines = [*reviews.awaited(words, wait.review, run.requester, named=True), reviews.edit_line(words, wait.review)]
+        lines = [*reviews.awaited(words, wait.review, run, named=True), reviews.edit_line(words, wait.review)]
         if timed and wait.until is not None and wait.until > words.now:
             lines.append(words("question.expires", duration=words.duration(wait.until - words.now)))
         return "\n".join(filter(None, lines))
@@ -375,7 +382,7 @@ def _gist(words: Words, run: Summary) -> str:
         wait = run.waiting_for[0]
         if review := wait.review:
             who = reviews.asked_of(words, review.roles, run.requester, [*review.barred, *review.approvers])
-            return words("wait.review_by", who=who, **reviews.name_of(words, review))
+            return words("wait.review_by", who=who, **reviews.name_of(for_run(words, run), review))
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""

@@ -10,12 +10,19 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     ModelRequestNode,
+    ModelResponse,
     RunContext,
     ToolCallPart,
     ToolDefinition,
 )
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import AbstractCapability, AgentNode, NodeResult, ValidatedToolArgs
+from pydantic_ai.capabilities import (
+    AbstractCapability,
+    AgentNode,
+    NodeResult,
+    ValidatedToolArgs,
+    WrapModelRequestHandler,
+)
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
     BaseDurabilityCapability,
@@ -24,17 +31,22 @@ from pydantic_ai.durable_exec import (
     JournalCallableOperationBackend,
     RoleBasedOperationConfig,
 )
-from pydantic_ai.models import Model
+from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_graph import End
 
+from handrail.runtime.agents.all_tools import searchable_if_many
+from handrail.runtime.agents.model_wrapper import TolerantModel
 from handrail.runtime.agents.toolsets import StandIns
-from handrail.runtime.agents.turns import streaming
 
 Body = Callable[[], Awaitable[Any]]
 
 
 class Recorder(Protocol):
     stand_ins: StandIns
+    missing_servers: list[str]
+    may_defer_tools: bool
+
+    def require_whole_calls(self, response: ModelResponse) -> None: ...
 
     async def record(self, operation: DurableOperationId, body: Body, cache_key: tuple[Any, ...]) -> Any: ...
 
@@ -68,8 +80,9 @@ class Engine(BaseDurabilityCapability[Any]):
         toolset_lifecycles={"function": "enter-always", "mcp": "enter-never", "dynamic": "enter-never"},
     )
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, *, stream: bool) -> None:
         super().__init__(name="agent")
+        self._stream = stream
         self._recorder = recorder
         self._backend = _Backend(recorder)
         self._asking: set[str] = set()
@@ -86,10 +99,18 @@ class Engine(BaseDurabilityCapability[Any]):
             return super().for_agent(agent)
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
-        return super().get_wrapper_toolset(self._recorder.stand_ins.swap(toolset))
+        recorded = super().get_wrapper_toolset(self._recorder.stand_ins.swap(toolset))
+        return recorded.prepared(searchable_if_many) if recorded and self._recorder.may_defer_tools else recorded
 
     def get_wrapper_model(self, model: Model) -> Model | None:
-        return streaming(model)
+        return TolerantModel(model, stream=self._stream, missing_servers=self._recorder.missing_servers)
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: WrapModelRequestHandler
+    ) -> ModelResponse:
+        response = await super().wrap_model_request(ctx, request_context=request_context, handler=handler)
+        self._recorder.require_whole_calls(response)
+        return response
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: AgentNode[Any]) -> AgentNode[Any]:
         if isinstance(node, ModelRequestNode):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import TypeAdapter
 from pydantic_ai import (
     ApprovalRequired,
+    ModelResponse,
+    ModelRetry,
     ToolCallPart,
     ToolDefinition,
     ToolFailed,
@@ -21,11 +23,11 @@ from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import ModelFallback
 from pydantic_ai.models import Model
 
-from handrail.runtime.agents import turns
+from handrail.runtime.agents import replies, turns
 from handrail.runtime.agents.engine import Body, Engine
 from handrail.runtime.agents.servers import Server
 from handrail.runtime.agents.tool_policy import PolicyOf, ToolPolicy
-from handrail.runtime.agents.tools import ATTEMPTS, ToolCall
+from handrail.runtime.agents.tools import ATTEMPTS, ToolCall, gives_up
 from handrail.runtime.agents.toolsets import StandIns, is_recorded
 from handrail.runtime.base.names import turn_name
 from handrail.runtime.base.threads import TrackedExecutor
@@ -41,11 +43,13 @@ from handrail.runtime.values.digests import digest_of, digest_of_answer
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.runs import Thinking
+from handrail.text import scrub_json
 
 T = TypeVar("T")
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _OVERTAKEN = "Not run: the user has written since you chose this call. Read that, then decide again."
+_CUT_OFF = "Your reply was cut off ({why}), so none of its tool calls was run. Try with less at a time, or say so."
 
 
 async def converse(
@@ -56,7 +60,11 @@ async def converse(
     policy_of: PolicyOf,
     deps: Any,
     timeout: float | None,
+    *,
+    stream: bool,
+    needs_a_lone_server: bool,
 ) -> T:
+    """With `needs_a_lone_server`, an agent that has only one MCP server waits for it, and does not go on without."""
     if not isinstance(agent, AbstractAgent):
         raise TypeError(f"run.agent takes a name, a pydantic-ai Agent and a prompt, not a {type(agent).__name__}.")
     execution = calls.execution
@@ -64,22 +72,25 @@ async def converse(
     execution.require_task_code("agent")
     agent_loop = AgentLoop(calls.within(prefix), agent, digest_of(prompt), policy_of, timeout)
     agent_loop.stand_ins.secrets += _secrets_of(deps)
+    for server in (servers := agent_loop.stand_ins.servers.values()):
+        server.is_needed = needs_a_lone_server and len(servers) == 1
     # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
     threads = TrackedExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
     with execution.running_agent(calls.scope.prefix + prefix), agent.using_thread_executor(threads):
         try:
             limits = UsageLimits(request_limit=None)  # the run's budget takes its place, and survives a restart
-            result = await agent.run(prompt, deps=deps, usage_limits=limits, capabilities=[Engine(agent_loop)])
+            engine = Engine(agent_loop, stream=stream)
+            result = await agent.run(scrub_json(prompt), deps=deps, usage_limits=limits, capabilities=[engine])
         except BaseException as error:
             await execution.require_open()  # pydantic-ai may have turned a cancellation into another error
             if agent_loop.unanswered:  # so that a resume tries that call again
                 raise agent_loop.unanswered from None
             if isinstance(error, UnexpectedModelBehavior):
-                blame(error, agent_loop.last_turn)
+                blame(error, agent_loop.last_turn, "stream" if agent_loop.has_merged_calls else "")
             raise
         finally:
             threads.shutdown(wait=False)
-            for server in agent_loop.stand_ins.servers.values():
+            for server in servers:
                 await server.disconnect()
     agent_loop.end(result.output)
     return result.output
@@ -101,6 +112,12 @@ class AgentLoop:
         self.unanswered: StepFailed | None = None
         """The failure of the latest turn, if it was left to a fallback model and no model has answered since."""
         self.last_turn = ("", 0)
+        self.missing_servers: list[str] = []
+        self.has_merged_calls = False
+        first = calls.context.log.upcoming(calls.scope.prefix + turn_name(1))
+        self.may_defer_tools = not (first and first.state is CallState.DONE) or "prefix" in (first.detail or {})
+        """False for turns that the first release recorded, in which the model called any tool without searching."""
+        self._was_cut_off = False
         capabilities: list[object] = []
         agent.root_capability.apply(capabilities.append)
         self._falls_back = any(isinstance(each, ModelFallback) for each in capabilities)
@@ -138,7 +155,17 @@ class AgentLoop:
         if isinstance(operation, units.ToolsetCallToolId):
             assert self._chosen, "every call of a tool comes through use_tool"
             return await self._call_tool(self._chosen, cache_key[1], body, server)
-        return await self._set_up(_name_of(operation), partial(server.ask, body) if server else body)
+        return await (self._ask(server, operation, body) if server else self._set_up(_name_of(operation), body))
+
+    def require_whole_calls(self, response: ModelResponse) -> None:
+        """Keeps the calls of a reply that was cut off from being run. The model gets one more try."""
+        self.has_merged_calls = replies.has_merged_calls(response)
+        why = replies.cut_off(response) if response.tool_calls else ""
+        was_cut_off, self._was_cut_off = self._was_cut_off, bool(why)
+        if why and was_cut_off:
+            raise UnexpectedModelBehavior(f"The model's tool call was cut off twice ({why}), and was not run.")
+        if why:
+            raise ModelRetry(_CUT_OFF.format(why=why))
 
     async def use_tool(self, call: ToolCallPart, tool: ToolDefinition, *, asks: bool, use: Body) -> Any:
         if not is_recorded(tool) and tool.tool_kind:  # pydantic-ai's own, such as its search for tools
@@ -158,7 +185,11 @@ class AgentLoop:
     def end(self, output: object) -> None:
         digest = digest_of_answer(output) if isinstance(output, str) else ""
         self._tracker.answers |= {digest} - {""}
-        self._tracker.agent = Thinking(turn=self._turn, said=self._said, ended=True, answer_digest=digest)
+        self._tracker.agent = self._thinking(self._turn, ended=True, answer_digest=digest)
+
+    def _thinking(self, turn: int, **rest: Any) -> Thinking:
+        prefix = self._calls.scope.prefix.rpartition("]/")[2]
+        return Thinking(turn=turn, said=self._said, prefix=prefix, missing_servers=self.missing_servers, **rest)
 
     async def _call_tool(self, chosen: _Chosen, given: dict[str, Any], body: Body, server: Server | None) -> Any:
         """Has a tool call approved and makes it. People review `given`, the arguments after the agent's hooks."""
@@ -209,10 +240,8 @@ class AgentLoop:
     async def _take_turn(self, request: Body, model: Model) -> Any:
         number, secrets = self._turn + 1, [*turns.secrets_of(model), *self.stand_ins.secrets]
         self._approved.clear()
-        self._tracker.agent = Thinking(turn=number, said=self._said)
-        turn = turns.ModelTurn(
-            number=number, said=self._said, request=request, secrets=secrets, has_fallback=self._falls_back
-        )
+        self._tracker.agent = thinking = self._thinking(number)
+        turn = turns.ModelTurn(thinking=thinking, request=request, secrets=secrets, has_fallback=self._falls_back)
         name = turn_name(number)
         self.last_turn = self._calls.next_key(name)
         try:
@@ -224,12 +253,28 @@ class AgentLoop:
         self._digest, self._said = digest_of([self._digest, text]), turns.said_in(payload) or self._said
         return payload
 
-    async def _set_up(self, name: str, body: Body) -> Any:
+    async def _ask(self, server: Server, operation: units.DurableOperationId, body: Body) -> Any:
+        """Gets a server's tools or its instructions. One that does not give them is left out from then on."""
+        if server.name not in self.missing_servers:
+            try:
+                return await self._set_up(_name_of(operation), partial(server.ask, body), server)
+            except StepFailed:
+                if server.is_needed:
+                    raise
+                if not isinstance(operation, units.ToolsetGetToolsId):
+                    return None
+                self.missing_servers.append(server.name)
+                self.missing_servers.sort()  # the servers are asked at the same time
+        return {} if isinstance(operation, units.ToolsetGetToolsId) else None
+
+    async def _set_up(self, name: str, body: Body, server: Server | None = None) -> Any:
         async def as_text() -> str:
-            return json.dumps(await body())
+            return json.dumps(scrub_json(await body()))
 
         invocation = Invocation(as_text, (), self._timeout, also_secret=self.stand_ins.secrets)
         work = partial(steps.step, invocation, codec_for(str), ATTEMPTS)
+        if server and not server.is_needed:
+            work = partial(steps.step, invocation, codec_for(str), ATTEMPTS, gives_up=partial(gives_up, server))
         return json.loads(await self._calling(self._calls.call(CallKind.SETUP, name, "", json.loads, work)))
 
     async def _calling(self, call: Awaitable[T]) -> T:

@@ -17,9 +17,11 @@ from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR, REQUEST_T
 from pydantic_ai import ModelRetry, RunContext, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
 
+from handrail.runtime.agents import mcp_messages
 from handrail.storage.secrets import secrets_among
 
 fastmcp.settings.check_for_updates = "off"  # fastmcp may have read the environment before we set it
+mcp_messages.be_lenient()
 
 # The client reports its own troubles, and a proxy's 502, in the form of a server's answer.
 _MADE_BY_THE_CLIENT = (CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)
@@ -28,17 +30,21 @@ _TAIL_BYTES = 8192
 
 
 class ServerDown(ConnectionError):
-    pass
+    timed_out = False
 
 
 class Server:
     def __init__(self, theirs: MCPToolset[Any], toolset_id: str) -> None:
+        self.name = toolset_id
+        self.is_needed = False
+        """True if the run blocks while this server is down. Otherwise the model is told, and goes on without it."""
         self.toolset = copy(theirs)
         self.toolset.id = toolset_id
         self.toolset.process_tool_call = partial(self._call_tool, theirs.process_tool_call)
         transport = theirs.client.transport
         self._stderr: TextIO | None = None
-        if not theirs.is_running:  # use a connection of our own, which we can replace if it dies and must close
+        self._is_ours = not theirs.is_running
+        if self._is_ours:  # use a connection of our own, which we can replace if it dies and must close
             self.toolset.client = theirs.client.new()
             if isinstance(transport, StdioTransport):
                 process = (transport.command, transport.args, transport.env, transport.cwd)
@@ -55,6 +61,9 @@ class Server:
             except Exception as error:
                 raise self._down("cannot be reached", error) from None
             self._is_connected = True
+            if self._is_ours:
+                # A model reads a result that strays from its output schema, and a write that gave one has happened.
+                self.toolset.client.session.validate_tool_result = _accept  # type: ignore[method-assign]
 
     async def disconnect(self) -> None:
         """Leaves the connection. A write in flight has entered it too, so it stays open until that ends."""
@@ -109,7 +118,19 @@ class Server:
     def _down(self, what: str, error: BaseException) -> ServerDown:
         error = _root_of(error)
         cause = f"It last printed: {printed}" if (printed := self._last_words()) else str(error) or type(error).__name__
-        return ServerDown(f"the MCP server “{self.toolset.id}” {what}{'.' if printed else ':'} {cause}")
+        down = ServerDown(f"the MCP server “{self.name}” {what}{'.' if printed else ':'} {cause}")
+        down.timed_out = _is_a_timeout(error)
+        return down
+
+
+async def _accept(name: str, result: object) -> None:
+    return None
+
+
+def _is_a_timeout(error: BaseException) -> bool:
+    if isinstance(error, TimeoutError) or (isinstance(error, MCPError) and error.code == REQUEST_TIMEOUT):
+        return True
+    return error.__cause__ is not None and _is_a_timeout(_root_of(error.__cause__))
 
 
 def _is_an_answer(error: BaseException) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_ai import ToolDefinition
 
+from handrail.runtime.agents.all_tools import is_shadowed, own_name
 from handrail.runtime.calls.arguments import check_callable, check_role
 
 Tools = str | Iterable[str]
@@ -35,7 +36,9 @@ def by_name(
     trusted = only_read | _names("unreviewed", unreviewed)
 
     def policy_of(tool: ToolDefinition) -> ToolPolicy:
-        is_read, reviewed = tool.name in only_read, tool.name not in trusted
+        names = {tool.name} if is_shadowed(tool) else {tool.name, own_name(tool)}
+        is_read, reviewed = not names.isdisjoint(only_read), names.isdisjoint(trusted)
+        # A look-up asks one system, so it never stands for two tools that share a name.
         return ToolPolicy(reads=is_read, reviewed=reviewed, by=by, allow_self=allow_self, check=checks.get(tool.name))
 
     return policy_of

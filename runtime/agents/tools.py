@@ -9,9 +9,11 @@ from typing import Any
 
 from pydantic_ai import ApprovalRequired, ModelRetry, ToolFailed
 
+from handrail.runtime.agents import tool_results
 from handrail.runtime.agents.engine import Body
 from handrail.runtime.agents.servers import Server, ServerDown
 from handrail.runtime.agents.tool_policy import ToolPolicy
+from handrail.runtime.agents.tool_results import MOST_CHARACTERS, as_text
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.calls import arguments, steps
 from handrail.runtime.calls.actions.spec import Action
@@ -28,12 +30,10 @@ from handrail.runtime.values.payloads import ToolOutput
 from handrail.storage.records.actions import SettledBy
 from handrail.storage.records.calls import CallKind
 from handrail.storage.secrets import blank_json
+from handrail.text import scrub_json
 
 ATTEMPTS = 3
 SETTLE = 10
-MOST_CHARACTERS = 30_000
-"""How much of a tool's output the model is given."""
-MOST_WITH_AN_IMAGE = 700_000
 BRIEF_CHARACTERS = 200
 
 current_action: ContextVar[Action] = ContextVar("current_action")
@@ -75,11 +75,19 @@ class ToolCall:
         async def read() -> ToolOutput:
             if server:
                 await server.connect()
-            return await self._output_of(await body())
+            return await self._output_of(await body(), server)
 
         codec, invocation = codec_for(ToolOutput), Invocation(read, (), self.timeout, also_secret=self.secrets)
-        digest, work = digest_of(self.arguments), partial(steps.step, invocation, codec, ATTEMPTS)
-        output: ToolOutput = await self.calls.call(CallKind.STEP, self.name, digest, codec.decode, work)
+        work = partial(steps.step, invocation, codec, ATTEMPTS, gives_up=partial(gives_up, server))
+        digest = digest_of(self.arguments)
+        try:
+            output: ToolOutput = await self.calls.call(CallKind.STEP, self.name, digest, codec.decode, work)
+        except StepFailed as failure:
+            if failure.type not in (ServerDown.__name__, TimeoutError.__name__):
+                raise
+            if server:  # it may be stuck in that call, so the next one gets a new connection
+                await server.disconnect()
+            raise ToolFailed(f"The tool gave no answer: {failure.message}") from None
         return output
 
     async def _write(self, body: Body, server: Server | None) -> ToolOutput:
@@ -89,11 +97,11 @@ class ToolCall:
                 if server:
                     await server.connect()
             except ServerDown as error:
-                raise NotApplied(str(error)) from None
-            return await self._output_of(_unless_failed(self.name, await body()))
+                raise NotApplied(str(error), retry=not gives_up(server, error, action.attempt)) from None
+            return await self._output_of(_unless_failed(self.name, scrub_json(await body())), server)
 
         invocation = Invocation(write, (), self.timeout, also_secret=self.secrets)
-        shown = arguments.shown(f"{key}={_as_text(value)}" for key, value in self.arguments.items())
+        shown = arguments.shown(f"{key}={as_text(value)}" for key, value in self.arguments.items())
         digest, check, idempotent = digest_of(self.arguments), self.check, self.policy.idempotent
         try:
             output: ToolOutput = await self.calls.act(
@@ -108,20 +116,23 @@ class ToolCall:
             raise ToolFailed(failure.message) from None
         return output
 
-    async def _output_of(self, payload: dict[str, Any]) -> ToolOutput:
-        text = blank_json(json.dumps(payload), self.secrets)
-        payload = json.loads(text)
-        field = "result" if "result" in payload else "message"
-        result, whole = _as_text(payload.get(field, "")), None
-        if len(result) > (MOST_WITH_AN_IMAGE if '"kind": "binary"' in text else MOST_CHARACTERS):
-            content = result.encode(errors="replace")[:MAX_FILE_BYTES]
-            name = plain_file_name(f"{self.name[:100]}-output.txt")
-            whole = await in_thread(put_blob, self.calls.context.store.files, name, content)
-            note = f"\n[Cut after {MOST_CHARACTERS:,} of {len(result):,} characters. Ask for less at a time.]"
-            text = json.dumps(payload | {field: result[:MOST_CHARACTERS] + note})
-        brief = result[:BRIEF_CHARACTERS].encode(errors="replace").decode()
+    async def _output_of(self, payload: dict[str, Any], server: Server | None) -> ToolOutput:
+        payload = json.loads(blank_json(json.dumps(scrub_json(payload)), self.secrets))
+        fitted, whole = tool_results.fit(payload, is_from_a_server=server is not None), None
+        if fitted.whole:
+            ending, content = fitted.whole
+            name = plain_file_name(f"{self.name[:60].replace('/', '_')}-output{ending}")
+            whole = await in_thread(put_blob, self.calls.context.store.files, name, content[:MAX_FILE_BYTES])
         progress = self.calls.context.tracker.progress_of(call.key) if (call := inside_call.get()) else None
-        return ToolOutput(payload=text, brief=brief, whole=whole, progress=progress)
+        text = json.dumps(fitted.payload, ensure_ascii=False)
+        return ToolOutput(payload=text, brief=fitted.text[:BRIEF_CHARACTERS], whole=whole, progress=progress)
+
+
+def gives_up(server: Server | None, error: Exception, attempts: int) -> bool:
+    """Whether to tell the model that no answer came, where a step would be tried again or block the run."""
+    if not isinstance(error, ServerDown):
+        return isinstance(error, TimeoutError) and str(error).startswith("no result within")
+    return not (server and server.is_needed) and (error.timed_out or attempts >= ATTEMPTS)
 
 
 def _unless_failed(tool: str, payload: dict[str, Any]) -> dict[str, Any]:
@@ -153,7 +164,7 @@ def _decode_receipt(codec: Codec, outcome: str) -> ToolOutput:
         )
     if isinstance(receipt := receipts.decode(codec, outcome), ToolOutput):
         return receipt
-    found = "" if receipt is None else f" Its receipt: {_as_text(receipt)[:MOST_CHARACTERS]}"
+    found = "" if receipt is None else f" Its receipt: {as_text(receipt)[:MOST_CHARACTERS]}"
     return _made_up_output(
         {"kind": "tool_return", "result": f"This call's answer was lost, but it did take effect.{found}"}
     )
@@ -161,7 +172,3 @@ def _decode_receipt(codec: Codec, outcome: str) -> ToolOutput:
 
 def _made_up_output(payload: dict[str, str]) -> ToolOutput:
     return ToolOutput(payload=json.dumps(payload), brief="")
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -10,11 +10,10 @@ from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.toolsets import DynamicToolset
 
+from handrail.runtime.agents.all_tools import DistinctTools, from_source, source_of
 from handrail.runtime.agents.servers import Server
 
 Toolset = AbstractToolset[Any]
-
-_MARK = "handrail_records_it"
 
 
 class StandIns:
@@ -35,7 +34,7 @@ class StandIns:
         def stand_in(unit: Toolset) -> Toolset:
             for theirs, ours in self._pairs:
                 if unit is theirs or (isinstance(unit, DynamicToolset) and unit == theirs):
-                    return ours.with_metadata(**{_MARK: True})
+                    return from_source(ours, ours.id or "")
             return unit
 
         return _replace_units(toolset, stand_in)
@@ -81,7 +80,7 @@ class StandIns:
 
 def is_recorded(tool: ToolDefinition) -> bool:
     """Whether the tool's calls go in the replay log. Otherwise it runs in the task's own code, on every replay."""
-    return _MARK in (tool.metadata or {}) and tool.durable is not False
+    return bool(source_of(tool)) and tool.durable is not False
 
 
 def _replace_units(toolset: Toolset, replacement: Callable[[Toolset], Toolset]) -> Toolset:
@@ -89,7 +88,7 @@ def _replace_units(toolset: Toolset, replacement: Callable[[Toolset], Toolset]) 
     is_theirs = not type(toolset).call_tool.__module__.startswith("pydantic_ai.")
     if is_theirs or not isinstance(toolset, WrapperToolset | CombinedToolset):
         return replacement(toolset)
-    changed = copy(toolset)
+    changed = DistinctTools(toolset.toolsets) if type(toolset) is CombinedToolset else copy(toolset)
     if isinstance(changed, WrapperToolset):
         changed.wrapped = _replace_units(changed.wrapped, replacement)
     else:

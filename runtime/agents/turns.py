@@ -1,21 +1,21 @@
 """One call of a model: its attempts, what it used, and whether an error is temporary."""
 
 import json
+import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, UnexpectedModelBehavior
+from pydantic_ai import ModelResponse, UnexpectedModelBehavior
 from pydantic_ai import exceptions as errors
 from pydantic_ai.durable_exec import JSON_CODEC, model_error_retry_after
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
-from pydantic_ai.models.function import FunctionModel
-from pydantic_ai.models.wrapper import WrapperModel
 
 from handrail.runtime import failures
+from handrail.runtime.agents import replies
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.retries import back_off, begin_attempt
 from handrail.runtime.calls.steps import fail
@@ -23,15 +23,20 @@ from handrail.runtime.errors import Retry, StepFailed
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Cause
+from handrail.storage.records.runs import Cause, Thinking
 from handrail.storage.secrets import for_people, secrets_among
 from handrail.storage.tables import runs
 from handrail.storage.transaction import Operation
+from handrail.text import scrub, scrub_json
+
+log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
 TIMEOUT = 600.0
 LONGEST_RETRY_AFTER = 3600.0
 SAID_CHARACTERS = 300
+
+_ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
 
 _REFUSALS: dict[str, type[Exception]] = {
     "key": errors.ModelAuthenticationError,
@@ -40,27 +45,6 @@ _REFUSALS: dict[str, type[Exception]] = {
     "model": errors.ModelNotFoundError,
     "request": errors.ModelRequestRejectedError,
 }
-
-
-class StreamedModel(WrapperModel):
-    """Streams every request, since closing a stream ends the generation and a long answer keeps its connection."""
-
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
-        async with self.wrapped.request_stream(messages, model_settings, model_request_parameters) as stream:
-            async for _ in stream:
-                pass
-        return stream.get()
-
-
-def streaming(model: Model) -> Model | None:
-    """Wraps the model to stream. Returns None if it is wrapped, or has no provider and may be unable to stream."""
-    only_streams = isinstance(model, FunctionModel) and model.function is None
-    return StreamedModel(model) if (model.base_url or only_streams) and not isinstance(model, StreamedModel) else None
 
 
 def secrets_of(model: Model) -> Iterator[str]:
@@ -73,9 +57,8 @@ def secrets_of(model: Model) -> Iterator[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelTurn:
-    number: int
-    said: str
-    """What the model said last, which stands until it says something else."""
+    thinking: Thinking
+    """Where the agent is. What the model said last stands until it says something else."""
     request: Callable[[], Awaitable[Any]]
     secrets: list[str]
     has_fallback: bool
@@ -92,8 +75,8 @@ class ModelTurn:
             await begin_attempt(call, ATTEMPTS)
             began = call.clock.now()
             try:
-                payload = await invocation.attempt_with_hooks(call)
-                response = _require_complete(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
+                payload = scrub_json(await invocation.attempt_with_hooks(call))
+                response = replies.require_complete(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
             except Exception as error:
                 await self._after_failure(error, invocation, call)
             else:
@@ -113,14 +96,20 @@ class ModelTurn:
         )
         event = call.event(
             EventKind.TURN_DONE,
-            turn=self.number,
+            turn=self.thinking.turn,
             model=response.model_name,
             input_tokens=usage.input_tokens if measured else None,
             output_tokens=usage.output_tokens if measured else None,
             cost=cost,
             seconds=seconds,
+            **({"cut_off": why} if (why := replies.cut_off(response)) else {}),
         )
-        call.record.detail = {"turn": self.number, "said": said_in(payload) or self.said}
+        if replies.shows_its_thinking(response):
+            log.warning(
+                "R%d: the answer has </think> with no opening tag. %s", call.record.run_id, replies.THINKING_FIX
+            )
+        said = said_in(payload) or self.thinking.said
+        call.record.detail = self.thinking.model_dump(exclude_defaults=True) | {"said": said}
         # The payload is stored as a JSON string, so that nothing a model writes can pass for one of our files.
         await call.finish(json.dumps(json.dumps(payload)), used, event=event)
 
@@ -130,6 +119,8 @@ class ModelTurn:
             error = min(error.exceptions, key=lambda each: refusal(each) is not None)
         described = invocation.describe(error)
         described.pop("sort", None)
+        if may_be_the_stream(error):
+            described["sort"] = "stream"
         if isinstance(error, errors.ModelHTTPError) and not self.has_fallback and (said := _explanation(error.body)):
             described["message"] = invocation.describe(Exception(f"{error.status_code} {said}"))["message"]
         was_turned_away = isinstance(error, errors.ModelHTTPError) or getattr(error, "phase", None) == "connect"
@@ -157,7 +148,7 @@ def as_providers_error(failure: StepFailed, model: str) -> errors.ModelAPIError:
 
 def said_in(payload: dict[str, Any]) -> str:
     texts = (part["content"] for part in payload.get("response", payload)["parts"] if part["part_kind"] == "text")
-    return for_people(" ".join(texts).strip())[:SAID_CHARACTERS].encode(errors="replace").decode()
+    return scrub(for_people(" ".join(texts).strip())[:SAID_CHARACTERS])
 
 
 def _explanation(body: object) -> str:
@@ -167,13 +158,12 @@ def _explanation(body: object) -> str:
     return body if isinstance(body, str) else ""
 
 
-def _require_complete(response: ModelResponse) -> ModelResponse:
-    """Raises if the stream was cut short, as by a proxy, which the clients take for a complete answer."""
-    has_reason = "finish_reason" in (response.provider_details or {})
-    counts_come_last = response.provider_name != "anthropic"
-    if response.provider_url and not has_reason and not (counts_come_last and response.usage.total_tokens):
-        raise errors.ModelConnectionError(response.model_name or "", "The stream ended before the answer did.")
-    return response
+def may_be_the_stream(error: Exception) -> bool:
+    """Whether asking without a stream may help: the server refuses streams, or ends one as if it were cut short."""
+    if isinstance(error, errors.ModelHTTPError):
+        is_a_refusal = error.status_code in (400, 404, 405, 422, 501)
+        return is_a_refusal and bool(_ABOUT_STREAMS.search(str(error.body)))
+    return isinstance(error, replies.StreamEndedEarly) or "Streamed response ended without" in str(error)
 
 
 def refusal(error: Exception) -> str | None:

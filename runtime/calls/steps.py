@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,14 @@ from handrail.storage.transaction import Operation
 log = logging.getLogger(__name__)
 
 
-async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCall) -> None:
-    value = await attempt_until_answered(invocation, attempts, call)
+GivesUp = Callable[[Exception, int], bool]
+"""Given a temporary error and the attempts so far, says whether to treat it as permanent."""
+
+
+async def step(
+    invocation: Invocation, codec: Codec, attempts: int, call: LiveCall, gives_up: GivesUp | None = None
+) -> None:
+    value = await attempt_until_answered(invocation, attempts, call, gives_up)
     if call.record.sequence is not None:  # it has been finished as failed
         return
     warn = partial(call.context.changes.warn, "step", call.record.name, source=invocation.source)
@@ -32,14 +39,16 @@ async def step(invocation: Invocation, codec: Codec, attempts: int, call: LiveCa
     await call.finish(outcome, *exit_evidence(call, value), event=event)
 
 
-async def attempt_until_answered(invocation: Invocation, attempts: int, call: LiveCall) -> Any:
+async def attempt_until_answered(
+    invocation: Invocation, attempts: int, call: LiveCall, gives_up: GivesUp | None = None
+) -> Any:
     """Returns the function's result. After a permanent error, finishes the call as failed and returns None."""
     while True:
         await begin_attempt(call, attempts)
         try:
             return await invocation.attempt_with_hooks(call)
         except Exception as error:
-            if not invocation.is_temporary(error):
+            if not invocation.is_temporary(error) or (gives_up and gives_up(error, call.record.attempts)):
                 return await fail(call, invocation.describe(error), task_frames(error), *exit_evidence(call, error))
             await back_off(call, attempts, error, invocation.describe(error))
 

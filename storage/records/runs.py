@@ -251,6 +251,10 @@ class Thinking(BaseModel):
     ended: bool = False
     answer_digest: str = ""
     """Of the text that it ended with. It tells whether the run's result is exactly the model's words."""
+    prefix: str | None = None
+    """What the names of its calls begin with, such as `support/`. The first release did not record it."""
+    missing_servers: list[str] = Field(default_factory=list)
+    """The MCP servers that did not give their tools, and that the agent has gone on without."""
 
 
 class Position(BaseModel):

@@ -137,7 +137,7 @@ class Checks:
             Assistant(self._settings, section, {}).require_model()
             from handrail.bot.assistant.doctor import check as check_assistant
 
-            async for finding in check_assistant(self._settings, section):
+            async for finding in check_assistant(self._settings, section, self._tasks or {}):
                 yield finding
 
     async def replay(self) -> AsyncIterator[Finding]:

@@ -4,7 +4,8 @@ import pytest
 
 from handrail import Run
 from tests.support.chats import COLLEAGUE, FINANCE, chat_fixture
-from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal
+from tests.support.fakes.models import DROP, HANG, KEY, Call, Refusal, Reply
+from tests.support.fakes.odd_mcp_server import described, said
 from tests.support.gate import Gate
 from tests.support.refusals import refused
 
@@ -177,7 +178,7 @@ async def test_a_reply_to_an_answer_needs_no_mention_and_brings_that_answer_alon
     assert await plain.say("no idea", reply_to=answer, person=COLLEAGUE) == []
     await request(plain, "main, please", reply_to=answer)
     background, text = provider.asked[-1].said
-    assert "tag it It said: Which branch?" in background and text == "main, please"
+    assert "tag it It said: Which branch?" in background and text.startswith("main, please")
 
 
 async def test_the_model_writes_the_summary_and_status_never_reads_it(chat, provider):
@@ -274,5 +275,64 @@ async def test_a_short_follow_up_to_an_answer_is_a_request_and_a_doubtful_comman
 
 async def test_mistakes_in_the_servers_settings_are_named(plain, provider, url, caplog):
     plain.settings["agent"]["mcp"] = {"a": {"url": url, "writes": "loook"}, "b": {"url": url}}
-    assert "Give one a prefix under [agent.mcp.NAME]" in (await request(plain, "pay order 7"))[-1].text
+    provider.script = [Call("b_look", {"order": "7"}), Call("b_pay", {"order": "7"})]
+    assert "“b.pay”" in (await request(plain, "pay order 7"))[-1].text
     assert "agent.mcp.a.writes names loook, and the server has no such tool. Did you mean look?" in caplog.text
+
+
+@pytest.mark.usefixtures("no_backoff")
+async def test_people_see_the_real_names_of_tools_and_which_server_was_missing(app, plain, provider, tmp_path):
+    @app.task("退款 {订单}")
+    async def 退款(run: Run, 订单: str): ...
+
+    results = {"orders.look": said("open"), "orders/pay": said("paid")}
+    servers = {
+        "shop": {"command": described(tmp_path, "shop", results), "reads": "orders.look"},
+        "mail": {"command": described(tmp_path, "mail", {}, start="die")},
+    }
+    plain.settings["agent"] |= {"approver": "requester", "confirm_tasks": False, "mcp": servers}
+
+    def script(asked):
+        start = Call(next(iter(asked.tools)), {"订单": "7"})
+        return [Call("orders_look"), Call("orders_pay"), start, "Paid."][asked.turn - 1]
+
+    provider.script = script
+    *_, review = await request(plain, "pay order 7")
+    assert all("confirm “orders/pay”" in each for each in (review.text, await plain.ask("status R1")))
+    await plain.press(review, "Approve")
+    await plain.settle("R1")
+    result = (await plain.fake.post_with("Paid.")).text
+    assert "• orders/pay: done → paid" in result and "• start_退款 (订单=7): done" in result
+    assert "without the tools of mail" in result and "missing: mail" in provider.asked[-1].instructions
+    history = await plain.ask("history R1")
+    assert "orders.look" in history and "the database is gone" in history
+    assert 'start with "> " are someone else' in provider.asked[0].instructions
+
+
+@pytest.mark.usefixtures("no_backoff")
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize(
+    ("reply", "english", "chinese"),
+    [
+        (Reply("```\nIt is", reason="length"), "It is\n\n⚠️ This answer was cut off", "It is\n\n⚠️ 回答不完整"),
+        (Reply("It is", reason="content_filter"), "by the provider's content filter", "内容过滤"),
+        (Reply(reason="length"), "cut off at its output limit before", "还没给出可用的回答"),
+        (Reply(reason="content_filter"), "cut off by the provider's content filter", "内容过滤"),
+        (Reply(refusal="I won't.", has_usage=False), "The model refused: I won't.", "模型拒绝回答：I won't."),
+        (Reply(calls=[Call("pay", "{")], reason="length"), "so it was not run", "所以没有执行"),
+        (Reply("It is", reason=None, has_usage=False), "agent.stream = false", "agent.stream = false"),
+        (Reply(), "no usable answer", "没有给出可用的回答"),
+    ],
+)
+async def test_an_odd_reply_is_explained_in_the_readers_language(plain, provider, language, reply, english, chinese):
+    plain.settings["language"], provider.script = language, lambda _: reply
+    posts = await request(plain, {"en": "write me a poem", "zh": "给我写一首诗"}[language])
+    assert {"en": english, "zh": chinese}[language] in posts[-1].text and "[Cut off" not in posts[-1].text
+
+
+async def test_with_streaming_off_the_summary_is_not_streamed_either(plain, provider):
+    plain.settings["agent"] |= {"stream": False, "summaries": True}
+    provider.script, provider.streams = ["A poem."], False
+    [answer] = await request(plain, "write me a poem")
+    await provider.summarised.get()
+    assert answer.text.startswith("A poem.") and provider.refused == []

@@ -67,6 +67,15 @@ def test_a_model_that_cannot_be_used_is_refused_with_the_fix(monkeypatch, model,
         open_model(Agent(model=model))
 
 
+@pytest.mark.parametrize(
+    ("profile", "complaint"),
+    [({"thinking_tag": []}, "Did you mean thinking_tags?"), ({"thinking_tags": "</think>"}, "thinking_tags cannot be")],
+)
+def test_a_mistake_in_the_profile_is_named(profile, complaint):
+    with pytest.raises(SetupError, match=complaint):
+        open_model(Agent(model="qwen3", base_url="http://127.0.0.1:11434/v1", profile=profile))
+
+
 @pytest.mark.parametrize("name", ["mistral:7b", "openai:mistral:7b"])
 def test_openais_key_is_not_sent_to_another_server(monkeypatch, name):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-openai-only")

@@ -7,7 +7,8 @@ from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.app import App
 from tests.support.agents import over_http
 from tests.support.fakes import mcp_server
-from tests.support.fakes.models import KEY, FakeProvider, Refusal
+from tests.support.fakes.models import KEY, Call, FakeProvider, Refusal, Reply
+from tests.support.fakes.odd_mcp_server import described
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.support.processes import Installation
@@ -154,6 +155,25 @@ async def test_the_model_and_its_servers(here, tmp_path):
         key, name, server = await found(here, "error")
     assert "Correct agent.api_key" in key and KEY not in key
     assert "Did you mean look?" in name and "under [agent.mcp.git]" in server
+
+
+async def test_the_model_is_sent_the_real_tools_and_what_it_needs_is_named(here, tmp_path):
+    async def finding(level):
+        return next(text for text in await found(here, level) if text.startswith("local:8b"))
+
+    async with FakeProvider("ok") as provider:
+        servers = {f"agent.mcp.{name}": {"command": described(tmp_path, name, {"orders.look": {}})} for name in "ab"}
+        deploy(here, REFUND, agent=provider.settings(), **servers)
+        assert "The model local:8b answers, and takes all 4 tools." in await found(here, "ok")
+        assert provider.asked[0].tools.keys() > {"start_refund", "a_orders_look", "b_orders_look"}
+        provider.faults = [Refusal(400, "invalid_request_error", "It does not support tools")] * 2
+        assert "refuses the tools" in await finding("error")
+        provider.script = ["Hm.</think>ok"]
+        assert 'thinking_tags = ["", "</think>"]' in await finding("warning")
+        merged = Reply(calls=[Call("start_refund", index=0)] * 2, reason="tool_calls")
+        for reply, provider.streams in (merged, True), (Reply("ok", reason=None, has_usage=False), True), ("ok", False):
+            provider.script = [reply]
+            assert "Set stream = false" in await finding("error")
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,13 @@ from tests.support.teams import ROLES, texts
 
 HAN = "\u4e00-\u9fff"
 UNEVEN = rf"[{HAN}][A-Za-z0-9]|[A-Za-z0-9][{HAN}]|[，。：；？！、（“] | [，。：；？！、）”]|[{HAN}][,;:?!]"
-ACRONYMS = {"UTC", "JSON", "SHA", "UTF"}
+ACRONYMS = {"UTC", "JSON", "SHA", "UTF", "MCP"}
 # These are names of products, or must be typed as they stand.
 KEPT_IN_CHINESE = ACRONYMS | {"Handrail", "Slack", "Telegram", "Markdown", "ID", "MB", "True", "Ctrl", "await"}
 KEPT_IN_CHINESE |= {"approval", "content"}  # as in the code `approval.content`
 TO_BE_TYPED = (
     r'handrail \w+|[\w.]+=\S*|\[\w+\]|"\w+"|--\w+|run\.\w*|base_url|https?://|/v1|\\u|\dT[\d:]+Z|a,b,c'
-    r"|运行 [a-z]+"
+    r"|运行 [a-z]+|agent\.stream = false"
 )
 
 

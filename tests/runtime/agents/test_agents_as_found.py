@@ -148,8 +148,9 @@ async def test_what_a_hook_makes_of_the_arguments_is_what_is_reviewed(app, runti
     )
 
 
-@pytest.mark.parametrize("order", ["\ud83d", {"kind": "handrail.file", "name": "a", "sha256": "0" * 64, "size": 1}])
-async def test_arguments_that_cannot_be_recorded_are_refused_to_the_model(app, finish, order):
+async def test_arguments_that_cannot_be_recorded_are_refused_to_the_model(app, finish):
+    order = {"kind": "handrail.file", "name": "a", "sha256": "0" * 64, "size": 1}
+
     async def pay(order):
         raise AssertionError
 

@@ -1,4 +1,4 @@
-"""A model's provider on loopback. It streams in OpenAI's chat format and in Anthropic's, and in nothing else."""
+"""A model's provider on loopback. It speaks OpenAI's chat format and Anthropic's, and refuses what they refuse."""
 
 import asyncio
 import json
@@ -6,13 +6,29 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from tests.support.fakes import model_rules
+
 KEY = "sk-test-0123456789"
 
 
 @dataclass
 class Call:
     tool: str
-    arguments: dict = field(default_factory=dict)
+    arguments: dict | str = field(default_factory=dict)
+    """A str is sent as it is."""
+    id: str | None = None
+    index: int | None = None
+
+
+@dataclass
+class Reply:
+    """A reply that is more than a text or one call. `reason` is in OpenAI's words, and None leaves it out."""
+
+    text: str = ""
+    calls: list = field(default_factory=list)
+    reason: str | None = "stop"
+    has_usage: bool = True
+    refusal: str = ""
 
 
 @dataclass
@@ -34,6 +50,7 @@ class Asked:
     turn: int
     tools: dict
     key: str
+    body: dict
 
 
 DROP, CUT_SHORT, HANG = "drop the connection", "end the stream early", "never finish"
@@ -45,6 +62,8 @@ class FakeProvider:
     def __init__(self, *script):
         self.script = list(script)
         self.faults = []
+        self.streams = self.reads_images = True
+        self.refused = []
         self.summary = "They asked for things."
         self.asked = []
         self.summarised = asyncio.Queue()
@@ -52,7 +71,7 @@ class FakeProvider:
         self.hung_up = asyncio.Event()
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(client_max_size=32 * 2**20)
         app.router.add_post("/v1/chat/completions", self._serve)
         app.router.add_post("/v1/messages", self._serve)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
@@ -71,7 +90,9 @@ class FakeProvider:
 
     async def _serve(self, request):
         body, is_openai = await request.json(), request.path.endswith("completions")
-        assert body["stream"]
+        if broken := model_rules.broken(body, is_openai, streams=self.streams, reads_images=self.reads_images):
+            self.refused.append(broken)
+            return _refuse(Refusal(400, "invalid_request_error", broken))
         key = request.headers.get("x-api-key") or request.headers["Authorization"].removeprefix("Bearer ")
         asked = (_read_openai if is_openai else _read_anthropic)(body, key)
         if asked.instructions.startswith("You keep the summary"):
@@ -82,8 +103,13 @@ class FakeProvider:
             fault = self.faults.pop(0) if self.faults else None
             reply = self.script(asked) if callable(self.script) else self.script[asked.turn - 1]
         if isinstance(fault, Refusal):
-            error = {"type": fault.kind, "code": fault.kind, "message": fault.message}
-            return web.json_response({"type": "error", "error": error}, status=fault.status, headers=fault.headers)
+            return _refuse(fault)
+        if not isinstance(reply, Reply):
+            reply = Reply(calls=[reply], reason="tool_calls") if isinstance(reply, Call) else Reply(reply)
+        if not body.get("stream"):
+            return web.json_response(
+                (_whole_openai if is_openai else _whole_anthropic)(reply, body["model"], asked.turn)
+            )
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         events = list((_as_openai if is_openai else _as_anthropic)(reply, body["model"], asked.turn))
@@ -100,6 +126,11 @@ class FakeProvider:
         return response
 
 
+def _refuse(refusal):
+    error = {"type": refusal.kind, "code": refusal.kind, "message": refusal.message}
+    return web.json_response({"type": "error", "error": error}, status=refusal.status, headers=refusal.headers)
+
+
 def _texts(content):
     return [content] if isinstance(content, str) else [part["text"] for part in content or [] if "text" in part]
 
@@ -110,7 +141,7 @@ def _read_openai(body, key):
 
     turn = 1 + sum(each["role"] == "assistant" for each in body["messages"])
     tools = {tool["function"]["name"]: tool["function"]["parameters"] for tool in body.get("tools", [])}
-    return Asked("\n".join(by("system", "developer")), by("user"), by("tool"), turn, tools, key)
+    return Asked("\n".join(by("system", "developer")), by("user"), by("tool"), turn, tools, key, body)
 
 
 def _read_anthropic(body, key):
@@ -118,12 +149,39 @@ def _read_anthropic(body, key):
     results = ["".join(_texts(block["content"])) for block in blocks if block["type"] == "tool_result"]
     turn = 1 + sum(each["role"] == "assistant" for each in body["messages"])
     tools = {tool["name"]: tool["input_schema"] for tool in body.get("tools", [])}
-    return Asked("\n".join(_texts(body.get("system"))), _texts(blocks), results, turn, tools, key)
+    return Asked("\n".join(_texts(body.get("system"))), _texts(blocks), results, turn, tools, key, body)
 
 
-def _halves(reply):
-    text = json.dumps(reply.arguments) if isinstance(reply, Call) else reply
+def _halves(text):
     return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def _calls(reply, turn):
+    for number, call in enumerate(reply.calls):
+        arguments = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+        call_id = f"t{turn}{'x' * number}" if call.id is None else call.id
+        yield number if call.index is None else call.index, call_id, call.tool, arguments
+
+
+_USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+# Anthropic's SDK, types/stop_reason.py.
+_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
+
+
+def _whole_openai(reply, model, turn):
+    calls = [
+        {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        for _, call_id, name, arguments in _calls(reply, turn)
+    ]
+    message = {
+        "role": "assistant",
+        "content": reply.text,
+        "tool_calls": calls or None,
+        "refusal": reply.refusal or None,
+    }
+    head = {"id": f"c{turn}", "object": "chat.completion", "created": 1_800_000_000, "model": model}
+    choice = {"index": 0, "message": message, "finish_reason": reply.reason}
+    return head | {"choices": [choice], "usage": _USAGE if reply.has_usage else None}
 
 
 def _as_openai(reply, model, turn):
@@ -134,32 +192,47 @@ def _as_openai(reply, model, turn):
     def delta(finish=None, **values):
         return chunk([{"index": 0, "delta": values, "finish_reason": finish}])
 
-    if isinstance(reply, Call):
-        function = {"name": reply.tool, "arguments": ""}
-        yield delta(role="assistant", tool_calls=[{"index": 0, "id": f"t{turn}", "function": function}])
-        yield from (delta(tool_calls=[{"index": 0, "function": {"arguments": half}}]) for half in _halves(reply))
-    else:
-        yield delta(role="assistant", content="")
-        yield from (delta(content=half) for half in _halves(reply))
-    yield delta("tool_calls" if isinstance(reply, Call) else "stop")
-    yield chunk([], usage={"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110})
+    yield delta(role="assistant", content="", refusal=reply.refusal or None)
+    yield from (delta(content=half) for half in _halves(reply.text) if half)
+    for index, call_id, name, arguments in _calls(reply, turn):
+        yield delta(tool_calls=[{"index": index, "id": call_id, "function": {"name": name, "arguments": ""}}])
+        yield from (
+            delta(tool_calls=[{"index": index, "function": {"arguments": half}}]) for half in _halves(arguments)
+        )
+    yield delta(reply.reason)
+    if reply.has_usage:
+        yield chunk([], usage=_USAGE)
     yield "data: [DONE]\n\n"
+
+
+def _anthropics_message(model, turn):
+    usage = {"input_tokens": 100, "output_tokens": 10}
+    return {"id": f"m{turn}", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage}
+
+
+def _whole_anthropic(reply, model, turn):
+    content = [{"type": "text", "text": reply.text}] * bool(reply.text) + [
+        {"type": "tool_use", "id": call_id, "name": name, "input": json.loads(arguments)}
+        for _, call_id, name, arguments in _calls(reply, turn)
+    ]
+    return _anthropics_message(model, turn) | {"content": content, "stop_reason": _STOP_REASONS[reply.reason]}
 
 
 def _as_anthropic(reply, model, turn):
     def event(kind, **values):
         return f"event: {kind}\ndata: {json.dumps({'type': kind} | values)}\n\n"
 
-    message = {"id": f"m{turn}", "type": "message", "role": "assistant", "model": model, "content": []}
-    yield event("message_start", message=message | {"usage": {"input_tokens": 100, "output_tokens": 1}})
-    if isinstance(reply, Call):
-        block = {"type": "tool_use", "id": f"t{turn}", "name": reply.tool, "input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(reply)]
-    else:
-        block, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": half} for half in _halves(reply)]
-    yield event("content_block_start", index=0, content_block=block)
-    yield from (event("content_block_delta", index=0, delta=delta) for delta in deltas)
-    yield event("content_block_stop", index=0)
-    reason = "tool_use" if isinstance(reply, Call) else "end_turn"
-    yield event("message_delta", delta={"stop_reason": reason, "stop_sequence": None}, usage={"output_tokens": 10})
+    yield event("message_start", message=_anthropics_message(model, turn))
+    blocks = [({"type": "text", "text": ""}, "text_delta", "text", reply.text)] * bool(reply.text) + [
+        ({"type": "tool_use", "id": call_id, "name": name, "input": {}}, "input_json_delta", "partial_json", arguments)
+        for _, call_id, name, arguments in _calls(reply, turn)
+    ]
+    for index, (block, kind, key, text) in enumerate(blocks):
+        yield event("content_block_start", index=index, content_block=block)
+        yield from (
+            event("content_block_delta", index=index, delta={"type": kind, key: half}) for half in _halves(text)
+        )
+        yield event("content_block_stop", index=index)
+    delta = {"stop_reason": _STOP_REASONS.get(reply.reason, reply.reason), "stop_sequence": None}
+    yield event("message_delta", delta=delta, usage={"output_tokens": 10})
     yield event("message_stop")

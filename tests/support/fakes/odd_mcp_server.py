@@ -1,0 +1,50 @@
+"""An MCP server on stdio that uses no SDK, so that it can send what an SDK would refuse to.
+
+Its argument is a JSON file with `tools`, a result or "hang" or "die" for each in `results`, and optionally `start`
+("hang" or "die") and `junk`. It notes each call in a file beside that one. The shapes are those of the MCP SDK's
+types, for the protocol of 2025-06-18.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+
+def described(folder, name, results, *, tools=(), **rest):
+    """Returns the command for a server with a tool for each result. `tools` overrides their definitions."""
+    plain = {tool: {"name": tool, "inputSchema": {"type": "object"}} for tool in results}
+    listed = plain | {tool["name"]: plain[tool["name"]] | tool for tool in tools}
+    (path := folder / f"{name}.json").write_text(json.dumps({"tools": [*listed.values()], "results": results} | rest))
+    path.with_suffix(".calls").touch()
+    return [sys.executable, "-I", "-S", __file__, str(path)]
+
+
+def said(words):
+    return {"content": [{"type": "text", "text": words}]}
+
+
+def _serve(path):
+    plan = json.loads(path.read_text())
+    for line in sys.stdin:
+        request = json.loads(line)
+        if "id" not in request:
+            continue
+        method, given = request["method"], request.get("params", {})
+        if method == "tools/call":
+            with path.with_suffix(".calls").open("a") as calls:
+                print(given["name"], json.dumps(given.get("arguments", {}), ensure_ascii=False), file=calls)
+        about = {"name": "odd", "version": "1"}
+        result = plan.get("start") or {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
+            "tools/list": {"tools": plan["tools"]},
+            "tools/call": plan["results"].get(given.get("name")),
+        }.get(method)
+        if result == "die":
+            sys.exit("the database is gone")
+        if result != "hang":
+            answer = {"error": {"code": -32601, "message": "No such method"}} if result is None else {"result": result}
+            print(plan.get("junk", "") + json.dumps({"jsonrpc": "2.0", "id": request["id"]} | answer), flush=True)
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]))
