@@ -193,3 +193,11 @@ def test_wherever_a_client_cuts_each_part_follows_the_last_and_a_command_does_no
     assert all(later.follows(earlier) for earlier, later in pairwise(parts))
     assert not parse(text="stop", message_id=9).part.follows(parts[-1])
     assert not parse(text="stop", message_id=9, date=1003).part.follows(parts[0])
+
+
+def test_words_that_are_too_long_for_a_caption_belong_to_their_file():
+    file, later = {"document": FILE}, {"message_id": 11}
+    assert parse(**file, **later).part.follows(parse(text="x" * 1025).part)
+    assert parse(text="the rest", **later).part.follows(parse(**file, caption="x" * 1024).part)
+    assert not parse(**file, **later).part.follows(parse(text="stop").part)
+    assert not parse(text="stop", **later).part.follows(parse(**file, caption="look").part)

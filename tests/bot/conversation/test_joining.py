@@ -170,3 +170,10 @@ async def test_a_bare_mention_and_content_that_cannot_be_read_get_a_reply(telegr
     assert await replies(chat, written(chat, "@handrail_bot", chat.group))
     [line] = await replies(chat, chat.fake.message(chat.fake.dm(MEMBER), poll={"question": "Incomplete?"}))
     assert "only read text and files" in line
+
+
+@pytest.mark.slow
+async def test_a_text_that_slack_split_is_refused_once(slack):
+    await slack.send(f"{HEAD} {'x' * 900}", chat=slack.group, mention=True)
+    [refusal] = await slack.say(TAIL, chat=slack.group)
+    assert (TOO_LONG in refusal.text, await results(slack)) == (True, [])
