@@ -13,6 +13,7 @@ from handrail.bot.assistant.task import Assistant
 from handrail.bot.cli.doctor import awaits, roles
 from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
+from handrail.bot.delivery.moves import old_ids_in_settings
 from handrail.bot.service.case_task import case_tasks
 from handrail.bot.service.drill_task import drill_tasks
 from handrail.bot.service.http import bind, require_listener
@@ -110,7 +111,10 @@ class Checks:
             yield Finding(
                 "warning", f"No platform is set up, so only `handrail chat` can talk. Add {registry.section_names()}."
             )
-        named = ScheduleChats(settings, self._tasks or {}, people, None).named.values()
+        scheduled = ScheduleChats(settings, self._tasks or {}, people, None).named
+        for warning in old_ids_in_settings(people, scheduled):
+            yield Finding("warning", warning)
+        named = [people.present_place(registry.place_of(chat)).chat for chat in scheduled.values()]
         chats = dict.fromkeys([*people.channels.values(), *named, *people.holders_of(MEMBER)[:MAX_PEOPLE_CHECKED]])
         for chat in (chat for chat in named if Place(chat).platform not in settings.platforms):
             yield Finding("warning", f"A schedule posts to {chat}, whose platform is not set up. Correct its `to`.")

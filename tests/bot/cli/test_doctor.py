@@ -1,10 +1,16 @@
 import pytest
 
+from handrail.adapters.messages import Move
 from handrail.adapters.slack.manifest import SCOPES
+from handrail.bot.access.people import People
 from handrail.bot.cli.doctor.command import examine
+from handrail.bot.delivery.audiences import Audiences
+from handrail.bot.delivery.moves import Moves
 from handrail.bot.settings.load import load_settings
 from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.app import App
+from handrail.runtime.base.clock import SystemClock
+from handrail.storage.store import Store
 from tests.support.agents import over_http
 from tests.support.fakes import mcp_server
 from tests.support.fakes.models import KEY, Call, FakeProvider, Refusal, Reply
@@ -239,3 +245,15 @@ async def test_a_missing_await_is_found_with_its_line(here, line, finding):
     assert [finding in text and f"line {len(source.splitlines())}:" in text for text in about_it] == [True] * bool(
         finding
     )
+
+
+async def test_a_channel_that_has_moved_is_checked_under_its_new_id(here):
+    async with FakeTelegram() as fake:
+        deploy(here, REFUND, **sections(fake, channels={"operator": fake.group(1), "finance": f"{fake.group(3)}/45"}))
+        fake.migrate(fake.group(1), new := fake.group(2))
+        assert await found(here) == [f"{fake.group(1)} has a new id. Change it to {new}."]
+        async with Store.open(load_settings(here.folder / "handrail.toml").records) as store:
+            moves = Moves(store, SystemClock(), Audiences(People({}), "en", ""), {})
+            await moves.follow(Move(fake.group(1), new, keeps_messages=False))
+        [warning] = await found(here)
+        assert warning.endswith(f'its posts go there. Change channels.operator in the settings to "{new}".')
