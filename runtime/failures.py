@@ -11,7 +11,7 @@ from handrail.runtime.errors import ChangesRequested, Close, Expired, NotApplied
 from handrail.storage.blobs import Altered
 from handrail.storage.records.runs import Cause, Reason, State
 from handrail.storage.secrets import blank
-from handrail.text import scrub
+from handrail.text import scrub, shortened
 
 BRIEF_CHARACTERS = 200
 MAX_ERROR_CHARACTERS = 1000
@@ -49,7 +49,7 @@ def describe_error(error: BaseException, secrets: Iterable[str] = ()) -> dict[st
         message = str(error)
     except Exception:  # its own __str__ is broken
         message = ""
-    message = scrub(blank(without_colours(message), secrets)[:MAX_ERROR_CHARACTERS])
+    message = scrub(shortened(blank(without_colours(message), secrets), MAX_ERROR_CHARACTERS))
     described = {"type": type(error).__name__, "message": message}
     return described | {"sort": sort} if (sort := _sort_of(error)) else described
 
@@ -59,7 +59,7 @@ def short_repr(value: object) -> str:
     shortener = reprlib.Repr()
     shortener.maxstring = shortener.maxother = 10_000
     text = scrub(blank(shortener.repr(value)))
-    return text if len(text) <= BRIEF_CHARACTERS else text[: BRIEF_CHARACTERS - 1] + "…"
+    return shortened(text, BRIEF_CHARACTERS)
 
 
 def altered(error: Altered) -> Reason:

@@ -30,7 +30,7 @@ from handrail.runtime.values.payloads import ToolOutput
 from handrail.storage.records.actions import SettledBy
 from handrail.storage.records.calls import CallKind
 from handrail.storage.secrets import blank_json
-from handrail.text import scrub_json
+from handrail.text import scrub_json, shortened
 
 ATTEMPTS = 3
 SETTLE = 10
@@ -125,7 +125,7 @@ class ToolCall:
             whole = await in_thread(put_blob, self.calls.context.store.files, name, content[:MAX_FILE_BYTES])
         progress = self.calls.context.tracker.progress_of(call.key) if (call := inside_call.get()) else None
         text = json.dumps(fitted.payload, ensure_ascii=False)
-        return ToolOutput(payload=text, brief=fitted.text[:BRIEF_CHARACTERS], whole=whole, progress=progress)
+        return ToolOutput(payload=text, brief=shortened(fitted.text, BRIEF_CHARACTERS), whole=whole, progress=progress)
 
 
 def gives_up(server: Server | None, error: Exception, attempts: int) -> bool:
