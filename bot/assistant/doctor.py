@@ -13,6 +13,7 @@ from pydantic_ai.models import Model
 from handrail.adapters.shared.findings import Finding
 from handrail.bot.assistant import agent, models, task_tools
 from handrail.bot.settings.schema import Agent, Settings
+from handrail.network.errors import network_error_behind
 from handrail.runtime.agents import all_tools, replies, turns
 from handrail.runtime.agents.model_wrapper import MOST_TOOLS, TolerantModel
 from handrail.runtime.agents.servers import Server, ServerDown
@@ -82,6 +83,8 @@ async def _model(settings: Settings, section: Agent, tools: Tools) -> Finding:
     try:
         response = await _ask(model, tools, stream=section.stream)
     except _FAILURES as error:
+        if obstacle := network_error_behind(error):
+            return Finding("error", f"{name} cannot be reached. {obstacle}")
         cause = blank(str(error) or "no answer", [*turns.secrets_of(model), *settings.secrets()])[:300].rstrip(".")
         why = turns.refusal(error)
         if why not in _FIXES and not isinstance(error, TimeoutError):

@@ -1,17 +1,21 @@
 """The model that the settings name."""
 
+import re
 from difflib import get_close_matches
+from inspect import signature
 from typing import Any, get_type_hints
 
+import httpx2
 from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import ModelSettings, UserError
-from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models import Model, create_async_httpx2_client, infer_model
 from pydantic_ai.profiles.anthropic import AnthropicModelProfile
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Agent
+from handrail.network import httpx_client
 
 
 def open_model(section: Agent) -> Model:
@@ -28,10 +32,13 @@ def open_model(section: Agent) -> Model:
             given.setdefault("api_key", "none")
 
     def provider(kind: str) -> Provider[Any]:
-        return infer_provider_class(kind)(**given)
+        if kind.startswith("gateway/") and not given:
+            return infer_provider(kind)
+        make = infer_provider_class(kind)
+        return make(**given, **_shared_client(make))
 
     try:
-        model = infer_model(name, provider if given else infer_provider)
+        model = infer_model(name, provider)
     except (UserError, ValueError, TypeError, ImportError) as error:
         raise SetupError(
             f"Cannot use agent.model = {section.model!r}: {str(error).partition(' or pass it via')[0]}\n"
@@ -42,6 +49,14 @@ def open_model(section: Agent) -> Model:
     if hasattr(client := getattr(model, "client", None), "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # its own retries would be attempts that nobody counts
     return model
+
+
+def _shared_client(provider: type[Provider[Any]]) -> dict[str, Any]:
+    """A provider whose SDK cannot take an httpx2 client keeps its own rules for proxies and certificates."""
+    parameter = signature(provider).parameters.get("http_client")
+    if not (parameter and re.search("httpx2|HTTPClient", str(parameter.annotation))):
+        return {}
+    return {"http_client": create_async_httpx2_client(transport=httpx_client.transport(httpx2))}
 
 
 def _adjusted(model: Model, section: Agent) -> Model:

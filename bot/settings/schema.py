@@ -77,6 +77,12 @@ def _address(value: Any) -> str:
     return match[0]
 
 
+def _host_name(value: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name := value.strip(), re.ASCII):
+        raise ValueError('it must be a host name with no scheme or port, such as "temporal.example.com"')
+    return name
+
+
 def _origin(value: str) -> str:
     if not re.fullmatch(r"(https?://[^\s/?#@]+)?", url := value.strip().rstrip("/")):
         raise ValueError('it must be a scheme and a host with no path, such as "https://handrail.example.com"')
@@ -196,6 +202,7 @@ class Temporal(Section):
     tls_ca: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
+    tls_server_name: Annotated[str, AfterValidator(_host_name)] | None = None
     heartbeat_seconds: Annotated[float, Field(ge=2, le=600)] = 10
 
     @model_validator(mode="after")

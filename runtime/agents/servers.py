@@ -17,7 +17,9 @@ from mcp.types import CONNECTION_CLOSED, INVALID_REQUEST, PARSE_ERROR, REQUEST_T
 from pydantic_ai import ModelRetry, RunContext, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset, ProcessToolCallback
 
+from handrail.network.errors import network_error_behind
 from handrail.runtime.agents import mcp_messages
+from handrail.runtime.agents.transports import network_variables, with_shared_client
 from handrail.storage.secrets import secrets_among
 
 fastmcp.settings.check_for_updates = "off"  # fastmcp may have read the environment before we set it
@@ -47,9 +49,16 @@ class Server:
         if self._is_ours:  # use a connection of our own, which we can replace if it dies and must close
             self.toolset.client = theirs.client.new()
             if isinstance(transport, StdioTransport):
-                process = (transport.command, transport.args, transport.env, transport.cwd)
+                process = (
+                    transport.command,
+                    transport.args,
+                    network_variables() | (transport.env or {}),
+                    transport.cwd,
+                )
                 log_file = transport.log_file or self._keep_stderr()
                 self.toolset.client.transport = StdioTransport(*process, keep_alive=False, log_file=log_file)
+            else:
+                self.toolset.client.transport = with_shared_client(self.toolset.client.transport)
         settings = (getattr(transport, "env", None) or {}) | (getattr(transport, "headers", None) or {})
         self.secrets = secrets_among(settings | {"url": getattr(transport, "url", "")})
         self._is_connected = False
@@ -116,7 +125,7 @@ class Server:
         return tail.decode(errors="replace").strip().rpartition("\n")[2]
 
     def _down(self, what: str, error: BaseException) -> ServerDown:
-        error = _root_of(error)
+        error = network_error_behind(error) or _root_of(error)
         cause = f"It last printed: {printed}" if (printed := self._last_words()) else str(error) or type(error).__name__
         down = ServerDown(f"the MCP server “{self.name}” {what}{'.' if printed else ':'} {cause}")
         down.timed_out = _is_a_timeout(error)

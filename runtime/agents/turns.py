@@ -14,6 +14,7 @@ from pydantic_ai.durable_exec import JSON_CODEC, model_error_retry_after
 from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 
+from handrail.network.errors import network_error_behind
 from handrail.runtime import failures
 from handrail.runtime.agents import replies
 from handrail.runtime.calls.invoke import Invocation
@@ -118,6 +119,8 @@ class ModelTurn:
         if isinstance(error, errors.FallbackExceptionGroup):
             error = min(error.exceptions, key=lambda each: refusal(each) is not None)
         described = invocation.describe(error)
+        if obstacle := network_error_behind(error):  # the provider's SDK says only "Connection error"
+            described["message"] = str(obstacle)
         described.pop("sort", None)
         if may_be_the_stream(error):
             described["sort"] = "stream"

@@ -76,6 +76,10 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ('[slack]\nbot_token = ["SECRET"]', "slack.bot_token: Input should be a valid string"),
         ('[roles]\nlanguage = "zh"', "language is under [roles]. Move it above"),
         ('[telegram]\nbot_token = "1:SECRET"', "Did you mean telegram.token?"),
+        ('language =\u00a0"zh"', "There is a no-break space there"),
+        ("language = “zh”", "There is a left double quotation mark there"),
+        ('```toml\nlanguage = "zh"\n```', "Remove the lines that start with ```"),
+        ('[temporal]\ntls_server_name = "https://a.test"', "a host name with no scheme"),
         ("[zzz]", "The settings there are: tasks, database"),
         ('language = "fr"', "'en' or 'zh'"),
         (

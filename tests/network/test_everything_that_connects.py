@@ -60,7 +60,10 @@ async def test_the_doctor_reaches_everything_or_names_the_proxy(proxy, tmp_path,
         FakeProvider("ok") as model,
         over_http(mcp_server.shop_server(tmp_path / "ledger")) as url,
     ):
-        servers, roles = {"agent.mcp.shop": {"url": url}}, {"operator": [slack.person(1), slack.person(2)]}
+        servers, roles = (
+            {"agent.mcp.shop": {"url": url}},
+            {"operator": [slack.person(1)], "reviewer": [slack.person(2)]},
+        )
         Installation(tmp_path).configure(
             slack=slack.settings(), telegram=telegram.settings(), agent=model.settings(dialect), roles=roles, **servers
         )

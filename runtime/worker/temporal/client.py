@@ -47,6 +47,7 @@ class TemporalClient:
         return Runtime(telemetry=TelemetryConfig(logging=logs))
 
     async def connect(self) -> Client:
+        proxy = HttpConnectProxyConfig(self.proxy.address, self.proxy.login) if self.proxy else None
         async with asyncio.timeout(CALL_TIMEOUT.total_seconds()):
             client = await Client.connect(
                 self.address,
@@ -54,7 +55,7 @@ class TemporalClient:
                 api_key=self.api_key,
                 tls=self.tls,
                 runtime=self._runtime,
-                http_connect_proxy_config=self.proxy and HttpConnectProxyConfig(self.proxy.address, self.proxy.login),
+                http_connect_proxy_config=proxy,
             )
         await self.check(client)
         return client
