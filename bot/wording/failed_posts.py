@@ -12,6 +12,7 @@ from handrail.runtime.ids import run_name
 from handrail.storage.records.chats import FailedPosts, Obstacle
 
 _NAMED = 5
+_OF_A_FORM = ("pick", "start", "change", "field", "send", "discard")
 _OF_A_FILE = (Obstacle.NO_FILES, Obstacle.FILE, Obstacle.FILE_SIZE)
 
 
@@ -61,14 +62,13 @@ def summary(words: Words, failed: FailedPosts) -> str:
 
 
 def with_buttons_in_words(words: Words, card: Card) -> Card:
-    if not card.buttons:
-        return card
-    lines = [words("failed_post.without_buttons"), *(_in_words(words, button) for button in card.buttons)]
+    typed = [line for button in card.buttons if (line := _in_words(words, button))]
+    lines = [words("failed_post.without_buttons"), *typed] if typed else []
     return replace(card, body=card.body + paragraphs(lines), buttons=())
 
 
 def _in_words(words: Words, button: Button) -> str:
-    """Gives the command that the button would send. One that belongs to a form is answered by its label."""
+    """Gives the command that the button would send, if one can be typed. A form is answered by a button's label."""
     _, verb, *arguments = button.data.split()
     if verb == "choose":
         verb, arguments = "answer", [arguments[0], button.label]
@@ -81,7 +81,7 @@ def _in_words(words: Words, button: Button) -> str:
         arguments = arguments[:1]
     synonyms = locales.load(words.language, "commands")["words"].get(verb, "")
     if not (word := catalogue(words.language).get(f"command.{verb}") or synonyms.partition(" ")[0]):
-        return words("failed_post.choice", label=button.label)
+        return words("failed_post.choice", label=button.label) if verb in _OF_A_FORM else ""
     return words("next.typed", label=button.label, command=" ".join([word, *arguments]))
 
 

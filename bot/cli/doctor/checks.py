@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator
 
 from handrail.adapters import registry
@@ -10,7 +11,7 @@ from handrail.adapters.messages import Place
 from handrail.adapters.shared.findings import Finding
 from handrail.bot.access.people import People
 from handrail.bot.assistant.task import Assistant
-from handrail.bot.cli.doctor import awaits, roles
+from handrail.bot.cli.doctor import awaits, delivery, roles
 from handrail.bot.cli.doctor.replay import check as check_replay
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.moves import old_ids_in_settings
@@ -29,7 +30,7 @@ from handrail.runtime.worker.locks import SERVE_LOCK
 from handrail.storage import migrations
 from handrail.storage.records.reviews import Review
 from handrail.storage.sqlite.database import SqliteFile
-from handrail.storage.tables import calls, outbox, reviews
+from handrail.storage.tables import calls, reviews
 from handrail.storage.transaction import Tx
 
 MAX_PEOPLE_CHECKED = 20
@@ -155,7 +156,4 @@ class Checks:
     def _read_records(self, tx: Tx) -> list[Finding]:
         self._people.load(tx)
         self._open_reviews = reviews.all_open(tx, calls.ALL)
-        return [
-            Finding("warning", f"Messages to {dead.chat} are held: {dead.cause} Add the bot there, and write to it.")
-            for dead in outbox.dead_chats(tx)
-        ]
+        return delivery.check(tx, time.time())
