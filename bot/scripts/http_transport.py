@@ -1,6 +1,7 @@
 """Reporting over the HTTP API."""
 
 import re
+from urllib.parse import urlsplit
 
 import aiohttp
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.web.api.bodies import Refusal
 from handrail.bot.web.api.calls import KEY_HEADER
 from handrail.network.aiohttp_client import client_session
+from handrail.network.proxies import Proxies
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Start
@@ -58,4 +60,6 @@ class HttpTransport:
             message = Refusal.model_validate_json(answer).message
         except ValidationError:
             message = f"{self.address} answered {status}, and not as Handrail does. Check --url."
+            if proxy := Proxies().for_url(url):
+                message += f" {proxy} may have answered. If so, add {urlsplit(url).hostname} to NO_PROXY."
         raise Unreachable(message) if status >= 500 or status in (408, 429) else RequestRefused(message)

@@ -43,8 +43,7 @@ class Proxy:
     def refuses_login(self) -> NetworkError:
         what = "refuses the user name and password" if self.login else "wants a user name and password"
         status = "" if self.scheme == "socks5" else " (407)"
-        example = f"{self.scheme}://USER:PASSWORD@{self.address}"
-        return NetworkError(f"{self} {what}{status}. Set {self.variable} to {example}.")
+        return NetworkError(f"{self} {what}{status}. Put the right USER:PASSWORD@ before its host there.")
 
     def failure(self, what: str, host: str) -> NetworkError:
         return NetworkError(f"{self} {what}. Check the proxy, correct {self.variable}, or add {host} to NO_PROXY.")
@@ -76,7 +75,8 @@ class Proxies:
 
 def passwords() -> list[str]:
     found = [match[3] for name in VARIABLES if (match := _PARTS.match(os.environ.get(name, ""))) and match[3]]
-    return [*found, *map(unquote, found)]
+    # A short one is left to the rule for URLs, since blanking it wherever it stands would garble the log.
+    return [each for each in (*found, *map(unquote, found)) if len(each) >= 6]
 
 
 def _parse(name: str, value: str) -> Proxy:

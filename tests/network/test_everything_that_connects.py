@@ -9,6 +9,7 @@ from handrail.adapters.messages import Attachment, Card
 from handrail.bot.cli.doctor.command import examine
 from handrail.bot.scripts.http_transport import HttpTransport
 from handrail.bot.scripts.transport import Unreachable
+from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import Start
 from tests.adapters.rigs import rig_fixture
 from tests.support.agents import over_http
@@ -42,8 +43,11 @@ async def test_the_url_check_and_a_scripts_report(proxy):
     async with FakeTelegram() as server:
         url = server.url.replace("127.0.0.1", "site.test")
         assert await checks.url(url, status=404)
-        proxy.login, transport = ("ann", "another"), HttpTransport(url, "token")
-        async with transport.session:
+        async with (transport := HttpTransport(url, "token")).session:
+            with pytest.raises(RequestRefused, match="add site.test to NO_PROXY"):
+                await transport.start(Start.model_construct())
+        proxy.login = ("ann", "another")
+        async with (transport := HttpTransport(url, "token")).session:
             with pytest.raises(Unreachable, match="in all_proxy refuses the user name and password"):
                 await transport.start(Start.model_construct())
 
