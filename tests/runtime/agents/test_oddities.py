@@ -7,7 +7,7 @@ import json
 import pytest
 from fastmcp.client.transports import StdioTransport
 from pydantic import BaseModel
-from pydantic_ai import Agent, Tool
+from pydantic_ai import Agent, BinaryImage, Tool, ToolReturn
 from pydantic_ai.capabilities import ProcessEventStream
 from pydantic_ai.mcp import MCPToolset
 
@@ -150,6 +150,30 @@ async def test_servers_that_fail_leave_the_rest_serving(app, runtime, finish, pr
     }
 
 
+async def test_a_write_for_a_server_that_has_gone_is_not_sent_and_the_model_is_told(
+    app, runtime, finish, provider, agent, server, tmp_path
+):
+    servers = [server("shop", {"pay": said("paid")}), server("mail", {"look": said("open")})]
+    provider.script = [Call("pay"), Call("look"), "Done."]
+    waiting = await finish(task_of(app, agent(toolsets=servers)))
+    described(tmp_path, "shop", {}, start="die")
+    status = await approved(runtime, waiting)
+    assert (status.result, status.actions_done, status.unsettled) == ("Done.", 0, [])
+    refusal, result = provider.asked[-1].results
+    assert "“shop” cannot be reached" in refusal and result == "open"
+
+
+@both
+async def test_a_function_may_return_an_image_beside_its_result(app, finish, provider, agent):
+    def look(size: int):
+        return ToolReturn("taken", content=["The screen:", BinaryImage(b"\xff" * size, media_type="image/png")])
+
+    provider.script = [calls(Call("look", {"size": 600_000}), Call("look", {"size": 900_000})), "Done."]
+    status = await finish(task_of(app, agent(tools=[look], settings={"max_tokens": 99})))
+    sent = json.dumps(provider.asked[-1].body)
+    assert status.result == "Done." and "900,000 bytes" in sent and 800_000 < len(sent) < 810_000
+
+
 async def test_what_never_answers_times_out_and_only_a_write_halts_the_run(
     app, runtime, clock, provider, agent, server, tmp_path
 ):
@@ -178,7 +202,7 @@ def embedded(**resource):
 
 
 RESULTS = {
-    "photo": ({"content": [*said("long " * 9000)["content"], file("image", "image/png", 600 * 1024)]}, "Cut after"),
+    "photo": ({"content": [file("image", "image/png", 600 * 1024), *said("long " * 9000)["content"]]}, "Cut after"),
     "poster": ({"content": [file("image", "image/png", 3_000_000)]}, "image/png, 3,000,000 bytes"),
     "drawing": ({"content": [file("image", "image/svg+xml", 10)]}, "image/svg+xml, 10 bytes"),
     "sound": ({"content": [file("audio", "audio/wav", 10)]}, "audio/wav, 10 bytes"),
@@ -197,7 +221,9 @@ RESULTS = {
 
 @both
 @pytest.mark.parametrize("reads_images", [True, False])
-async def test_each_kind_of_result_is_an_image_or_a_short_text(app, finish, provider, agent, server, reads_images):
+async def test_each_kind_of_result_is_an_image_or_a_short_text(
+    app, runtime, finish, provider, agent, server, reads_images
+):
     strays = {"name": "strays", "outputSchema": {"type": "object"}}
     shop = server("shop", {name: result for name, (result, _) in RESULTS.items()}, tools=[strays])
     provider.script, provider.reads_images = [calls(*map(Call, RESULTS)), "Done."], reads_images
@@ -209,7 +235,7 @@ async def test_each_kind_of_result_is_an_image_or_a_short_text(app, finish, prov
         assert expected in result and len(result) < 31_000
     assert (file("", "", 600 * 1024)["data"] in json.dumps(asked.body)) == reads_images
     assert reads_images or "that the provider refused" in asked.results[0]
-    assert "table-output.txt" not in (names := [each.name for each in status.files]) and "archive-output.bin" in names
+    assert {"ops/poster-output.png", "ops/archive-output.bin"} <= (await events(runtime, "saved")).keys()
 
 
 @both
