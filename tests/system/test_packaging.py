@@ -21,9 +21,9 @@ def test_every_source_and_data_file_is_shipped():
     files = [file for layer in LAYERS for file in (ROOT / layer).rglob("*.*") if file.suffix != ".pyc"]
     in_locales = {file for glob in config["package-data"]["handrail.bot.locales"] for file in locales.FOLDER.glob(glob)}
     files = set(files) - {file.resolve() for file in in_locales}
-    assert {".".join(("handrail", *file.parent.relative_to(ROOT).parts)) for file in files} | {"handrail"} == set(
-        config["packages"]
-    )
+    in_layers = {".".join(("handrail", *file.parent.relative_to(ROOT).parts)) for file in files}
+    beside_them = {f"handrail.{file.parent.name}" for file in ROOT.glob("handrail/*/__init__.py")}
+    assert {"handrail", *in_layers, *beside_them} == set(config["packages"])
     assert [file for file in files if not any(map(file.match, ["*.py", *config["package-data"]["*"]]))] == []
 
 
