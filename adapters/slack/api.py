@@ -124,9 +124,10 @@ class WebApi:
             self._direct_channels[native_id] = opened["channel"]["id"]
         return self._direct_channels.get(native_id, native_id)
 
-    async def channels_of(self, user: str) -> list[str]:
+    async def channels_of(self, user: str, *, only_public: bool = False) -> list[str]:
         """The channels and group messages that a user is in, except the private ones that the bot is not in."""
-        query = {"user": user, "types": "public_channel,private_channel,mpim", "limit": CHANNELS_A_PAGE}
+        types = "public_channel" if only_public else "public_channel,private_channel,mpim"
+        query = {"user": user, "types": types, "limit": CHANNELS_A_PAGE}
         channels: list[str] = []
         for _ in range(MOST_PAGES_OF_CHANNELS):
             page = await self.prepare(self.client.users_conversations, **query)

@@ -100,15 +100,18 @@ class References:
         return float(message["ts"]) < float(self._message.ref) and not (is_mine or is_notice(message))
 
     async def _readable(self, links: list[_Link]) -> set[str]:
-        """The bot is in channels that the sender is not, and a link can be made up."""
+        """The bot is in channels that the sender is not, and a link can be made up.
+
+        In a shared chat others see the run's input and its answer, so nothing comes there from a private one.
+        """
         message, sender = self._message, Place(self._message.sender).native_id
         readable = {message.place.native_id}
         elsewhere = set() if message.outsider else {link.channel for link in links} - readable
         with suppress(PlatformError):
-            if any(map(is_direct, elsewhere)):
+            if message.private and any(map(is_direct, elsewhere)):
                 readable.add(await self._api.channel(sender))
             if not all(map(is_direct, elsewhere)):
-                readable.update(await self._api.channels_of(sender))
+                readable.update(await self._api.channels_of(sender, only_public=not message.private))
         return readable
 
     async def _linked(self, link: _Link) -> tuple[_Link, Payload | None]:

@@ -61,6 +61,20 @@ async def test_a_link_is_followed_only_where_its_sender_can_read(slack):
     assert "a reply" not in str(await slack.adapter.references_of(outsiders))
 
 
+async def test_a_link_brings_nothing_private_into_a_shared_chat(slack):
+    fake = slack.chat
+    public, private = fake.group(2), "slack:G0003"
+    chats = {public: "public", private: "private", fake.dm(1): "direct"}
+    for chat in (public, private):
+        fake.join(chat, 1)
+    links = " ".join(permalink(chat, fake.write(chat, user="U0001", text=text)) for chat, text in chats.items())
+    slack.listen()
+    brought = {fake.dm(1): {*chats.values()}, fake.group(1): {"public"}, private: {"public", "private"}}
+    for where, expected in brought.items():
+        message, *_ = await slack.hear(fake.say(links, chat=where, mention=True))
+        assert {each.text for each in await slack.adapter.references_of(message)} & {*chats.values()} == expected
+
+
 async def test_on_grid_only_those_whom_slack_places_in_the_organisation_are_not_outsiders(slack, caplog):
     fake = slack.chat
     fake.enterprise = "E0001"

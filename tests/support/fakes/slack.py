@@ -465,7 +465,9 @@ class FakeSlack(SlackRestrictions, FakePlatform):
         if int(query.get("limit", 100)) >= 1000:
             raise ApiError("invalid_limit")
         theirs = sorted(_native(chat) for chat, person in self._members if _native(person) == query["user"])
-        channels = [{"id": channel} for channel in theirs if not channel.startswith("D")]
+        # The method's page: `types` defaults to public_channel. Here a private channel's id starts with G.
+        kinds, wanted = {"C": "public_channel", "G": "private_channel"}, query.get("types", "public_channel").split(",")
+        channels = [{"id": channel} for channel in theirs if kinds.get(channel[0]) in wanted]
         start = int(query.get("cursor", 0))
         end = start + min(int(query.get("limit", 100)), self.page_size)
         cursor = str(end) if end < len(channels) else ""
