@@ -171,7 +171,7 @@ class Inbox:
             return self._begin(tx, incoming, now) if is_next and not joining.may_be_a_part(incoming, tx) else None
 
         begun = await self._store.quick_read(begin)
-        if not begun or not (is_a_question(begun.turn) or opens_a_dialog(begun.turn)):
+        if not begun or not self._router.is_quick(begun.turn):
             return False
         # The platform is waiting to hear that the message arrived, so it must not be asked who is in which chat first.
         if not self._membership.knows(incoming.sender, begun.to_confirm):

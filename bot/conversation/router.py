@@ -162,6 +162,11 @@ class Router:
             return replace(turn, command=reply, words=replace(words, language=reply.language or words.language))
         return turn
 
+    def is_quick(self, turn: Turn) -> bool:
+        """Whether it can be answered while the platform waits to hear that it arrived."""
+        is_from_the_records = is_a_question(turn) and not default_task.may_need_a_look_up(self._context, turn)
+        return is_from_the_records or opens_a_dialog(turn)
+
     def field_errors(self, tx: Tx, submission: Submission, now: float) -> FieldErrors:
         return forms.field_errors(tx, self._context, self.begin(tx, submission, now))
 

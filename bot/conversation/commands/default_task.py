@@ -17,6 +17,15 @@ from handrail.runtime.ids import run_name
 _POINTS = pattern("{this_message}")
 
 
+def may_need_a_look_up(context: Context, turn: Turn) -> bool:
+    """Whether what reads as a question may turn out to be a request, for which what it points at must be fetched."""
+    message, command = turn.incoming, turn.command
+    if not (context.free_text.default and isinstance(message, Message) and (command.plain or not message.text)):
+        return False
+    may_point = message.reply_to or message.references or "://" in message.text
+    return bool(may_point) and (command.specific or not turn.thread.runs)
+
+
 async def about_others_words(context: Context, turn: Turn) -> Response | None:
     """Under an alert, "why did this fail?" is about the alert and not about a run, and so is a bare mention.
 

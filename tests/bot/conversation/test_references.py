@@ -97,3 +97,16 @@ async def test_what_an_app_posts_in_a_reviewers_name_decides_nothing(slack, app,
     [reply] = await slack.posts_after(posting())
     assert reply.text.startswith("An app posted that in your name")
     assert ((await slack.settle("R1")).state, shop.paid) == ("waiting", [])
+
+
+async def test_a_message_is_stored_before_what_it_points_at_is_looked_up(slack, given):
+    await slack.start()
+    alert = await slack.send(ALERT, person=OPERATOR, chat=slack.group)
+    slack.fake.fail("hang", methods=["conversations.replies"])
+    await slack.send("why did this fail?", reply_to=alert, mention=True)
+    assert given == []
+    await slack.fake.until(lambda: slack.fake.calls_to("conversations.replies"))
+    slack.fake.heal()
+    await slack.service.catch_up()
+    await slack.settle("R1")
+    assert len(given) == 1
