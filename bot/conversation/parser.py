@@ -66,7 +66,10 @@ class CommandReader:
         command, whole = read(own), read(message.text)
         quotations = COMMANDS[command.verb].quotations
         keeps_them = quotations == "kept" or (quotations == "kept_after_text" and command.rest)
-        return whole if keeps_them and (whole.verb, whole.run) == (command.verb, command.run) else command
+        if not keeps_them or (whole.verb, whole.run) != (command.verb, command.run):
+            return command
+        # What else the message may mean is read from the sender's own words too.
+        return replace(whole, sure=whole.sure and command.sure, otherwise=command.otherwise, inquiry=command.inquiry)
 
     def read(self, message: str, *, addressed: bool, mentions: bool = False, roles: Collection[str] = ()) -> Command:
         text = message.translate(_INVISIBLE).strip()

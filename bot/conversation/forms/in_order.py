@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from handrail.adapters.messages import without_quotations
 from handrail.bot.conversation.arguments import BadArguments, Unnamed, parse_values, plain_value
 from handrail.bot.conversation.text import UNSPACED, name_among
 from handrail.bot.intents.terms import terms_in
@@ -28,6 +29,19 @@ class Reading(NamedTuple):
 
 def read_inputs(task: Task, text: str, *, takes_paths: bool) -> Reading:
     """Raises `BadArguments`. With `takes_paths`, a file is given as its path, in its place like any other value."""
+    reading, own = _read(task, text, takes_paths), without_quotations(text)
+    if own == text or not reading.is_sure:
+        return reading
+    # Someone else's words may stand inside a value. If they give an input of their own, the sender must see it first.
+    with suppress(BadArguments):
+        if _read(task, own, takes_paths).values == {
+            name: without_quotations(it) for name, it in reading.values.items()
+        }:
+            return reading
+    return reading._replace(is_sure=False)
+
+
+def _read(task: Task, text: str, takes_paths: bool) -> Reading:
     named, unnamed = parse_values(text, task.inputs)
     left = [item for item in task.inputs.values() if item.name not in named]
     names = [item.name for item in left if takes_paths or not item.codec.shape.is_attached]

@@ -49,15 +49,15 @@ def read(reader: CommandReader, message: Message) -> Command:
 
 def _read(reader: CommandReader, message: Message) -> Command:
     """A customer's sentence may well begin with a command's word, as in "note that I have moved" or "start over"."""
-    command = reader.read_message(message, ())
+    command, own = reader.read_message(message, ()), message.own_words
     if command.plain and command.verb in tuple(Intent):
         return command
     if command.verb in _COMMANDS or (command.verb == "pair" and is_a_code(command.rest.strip().upper())):
         return command
-    is_plainly_one = command.sure and (command.run is not None or len(message.text.split()) == 1 and not command.rest)
+    is_plainly_one = command.sure and (command.run is not None or len(own.split()) == 1 and not command.rest)
     if is_plainly_one:
         return Command(Intent.OTHER, language=command.language, malformed=command.verb)
-    return command.otherwise or reader.read_plain(message.text)
+    return command.otherwise or reader.read_plain(own)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import html
 import pytest
 
 from handrail.testing import Chat
-from tests.support.chats import FINANCE, OPERATOR, STRANGER
+from tests.support.chats import FINANCE, GUEST, OPERATOR, STRANGER
 from tests.support.fakes.telegram_text import find_entities
 
 ELSEWHERE = {"type": "hidden_user", "date": 1, "sender_user_name": "A stranger"}
@@ -99,3 +99,42 @@ async def test_a_slash_command_counts_only_from_our_own_workspace(slack, refund,
     await inject(slack, {"command": "/handrail", "text": f"approve {wait.review.id}", "trigger_id": "t.1", **who})
     await slack.settle("R1")
     assert shop.paid == paid
+
+
+async def test_quoted_words_give_no_input_until_the_sender_has_seen_it(slack, app):
+    @app.task("Pay")
+    async def pay(run, order: str, amount: int = 1, note: str = ""):
+        return note
+
+    for text in ("run pay\n> order=B amount=500", "run pay\n> 500", 'run pay order=A note="x\n> " amount=500'):
+        [asked] = await slack.say(text)
+        assert "500" in asked.text and "Start" in asked.buttons
+    assert await slack.runtime.runs() == []
+    await slack.run('pay order=A note="She wrote:\n> amount=500\nand left"')
+    assert (await slack.settle("R1")).result == "She wrote:\n> amount=500\nand left"
+
+
+@pytest.mark.slow
+async def test_what_a_guest_quotes_asks_for_nothing(slack, app):
+    @app.task("Nap", guests=True)
+    async def nap(run):
+        await run.sleep("nap", 7200)
+
+    slack.admit_guests()
+    await slack.run("nap", person=GUEST)
+    await slack.say("note this\n> I want to talk to a person, get me a human", person=GUEST)
+    assert (await slack.settle("R1")).state == "waiting"
+
+
+@pytest.mark.slow
+async def test_quoted_words_do_not_act_behind_a_command_word_that_does_not_apply(slack, app):
+    @app.task("Nap")
+    async def nap(run):
+        await run.sleep("nap", 7200)
+
+    await slack.run("nap")
+    for own in ("note this", "reject this", "answer this", "tell me"):
+        for quoted in ("stop it", "I want to talk to a person, get me a human"):
+            replies = await slack.say(f"{own}\n> {quoted}")
+            assert (await slack.settle("R1")).state == "waiting"
+            assert [post.buttons for post in replies] == [post.buttons for post in await slack.say(own)]
