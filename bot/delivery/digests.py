@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from handrail.adapters.messages import Card, Place
@@ -11,7 +12,7 @@ from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording import digests as wording
 from handrail.bot.wording.mentions import MOST_MENTIONED, mentioned_in
 from handrail.runtime.status import summarise
-from handrail.storage.records.chats import OutboxItem, Outgoing, Purpose, Urgency
+from handrail.storage.records.chats import Fallback, OutboxItem, Outgoing, Purpose, Urgency
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import cards, outbox, runs
 from handrail.storage.transaction import Tx
@@ -30,7 +31,17 @@ def foldable(tx: Tx, chat: str, limit: int, characters: int) -> list[OutboxItem]
     items = [item for item in outbox.routine(tx, chat, limit, characters) if item.is_foldable]
     live_cards = {item.id for item in items if item.purpose is Purpose.CARD and _run_of(tx, item).state.live}
     items = items if len(live_cards) > LIVE_CARDS_KEPT else [item for item in items if item.id not in live_cards]
-    return list(_while_all_can_be_mentioned(items))
+    return list(_while_all_can_be_mentioned(leading_foldable(items)))
+
+
+def leading_foldable(items: Sequence[OutboxItem]) -> list[OutboxItem]:
+    """Posts that have gone in private are not mixed with others, or a copy of the digest would send them again."""
+    return list(takewhile(lambda item: item.is_foldable and _if_copied(item) == _if_copied(items[0]), items))
+
+
+def _if_copied(item: OutboxItem) -> list[Fallback]:
+    """What is made from a post takes over only this one of its fallbacks."""
+    return [each for each in item.fallbacks if each is Fallback.COPIED]
 
 
 def _while_all_can_be_mentioned(items: Sequence[OutboxItem]) -> Iterator[OutboxItem]:
@@ -72,6 +83,7 @@ def worded(items: Sequence[OutboxItem], audiences: Audiences, now: float, is_pre
         payload=pack(replace(card, silent=all(each.silent for item in items for each in _cards_of(item)))),
         after_event=max(item.after_event or 0 for item in items),
         created_at=now,
+        fallbacks=_if_copied(items[0]),
     )
     return Digest(message, [] if len(entries) == 1 else [each for item in items if (each := _files_of(item))])
 
@@ -109,4 +121,5 @@ def _cards_of(item: OutboxItem) -> tuple[Card, ...]:
 def _files_of(item: OutboxItem) -> Outgoing | None:
     if not (files := tuple(file for card in _cards_of(item) for file in card.files)):
         return None
-    return Outgoing(**item.model_dump(exclude={"key", "payload", "kind"}), payload=pack(Card(files=files)))
+    same = item.model_dump(exclude={"key", "payload", "kind", "fallbacks"})
+    return Outgoing(**same, payload=pack(Card(files=files)), fallbacks=_if_copied(item))

@@ -10,7 +10,6 @@ Posts about guests' runs come after all of staff's own. In a guest's chat, nothi
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import NamedTuple
 
 from handrail.adapters.messages import Card
@@ -117,7 +116,7 @@ class Order:
         if not room.holds(len(earlier) + 1):
             # A card is worded when it is sent, so it is never old news.
             earlier = [item for item in earlier if item.purpose is not Purpose.CARD]
-            foldable = list(takewhile(lambda item: item.is_foldable, earlier))
+            foldable = digests.leading_foldable(earlier)
             if len(foldable) > 1:
                 earlier[: len(foldable)] = [await self._fold(foldable, is_preface=True)]
         if urgent.urgency is Urgency.ANSWER and _are_too_long_to_wait_for(earlier, room):

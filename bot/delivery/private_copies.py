@@ -95,10 +95,12 @@ def _for(person: str, item: OutboxItem, **changes: Any) -> Outgoing:
 def _concerned(tx: Tx, audiences: Audiences, item: OutboxItem) -> list[str]:
     """Returns whoever the post answers or mentions. Failing that, it is for the run's requester or the chat's role."""
     people, about = audiences.people.as_of(tx), _runs_of(tx, item)
-    if reader_of(tx, audiences, item.chat, about[0] if about else None):
+    if item.to_guest or reader_of(tx, audiences, item.chat, about[0] if about else None):
         return []
-    if item.to_guest or item.purpose is Purpose.CARD:
-        return _reachable(tx, audiences, [item.person])
+    # Someone with no role is given only the answer to their own message.
+    asker = [item.person] if item.purpose is Purpose.REPLY or people.given_to(item.person) else []
+    if item.purpose is Purpose.CARD:
+        return _reachable(tx, audiences, asker)
     mentioned = [person for card in unpack(item.payload) for person in mentioned_in(card)]
     requesters = [run.requester for run in about if run.origin and run.origin.chat == item.chat]
     holders = people.holders_of_any(role for role, chat in people.channels.items() if chat == item.chat)
@@ -106,8 +108,6 @@ def _concerned(tx: Tx, audiences: Audiences, item: OutboxItem) -> list[str]:
         named = requesters + mentioned
     else:
         named = mentioned or ([] if item.person else (holders if item.under else []) or requesters or holders)
-    # Someone with no role is given only the answer to their own message.
-    asker = [item.person] if item.purpose is Purpose.REPLY or people.given_to(item.person) else []
     accounts = _reachable(tx, audiences, asker + [each for each in named if people.given_to(each)])
     return one_each(people, accounts)[: max(MOST_CALLED, len(mentioned) + len(requesters))]
 

@@ -9,6 +9,7 @@ from handrail.adapters.slack.manifest import SCOPES
 from handrail.bot.cli.doctor import delivery as doctor
 from handrail.bot.delivery.editor import NEW_CARD_AFTER
 from handrail.bot.delivery.failure_reports import ALERTS_AN_HOUR, DAY
+from handrail.bot.delivery.order import Room
 from handrail.storage.tables import failed_posts
 from tests.support.chats import COLLEAGUE, FINANCE, GUEST, MEMBER, OPERATOR
 from tests.support.gate import Gate
@@ -260,3 +261,24 @@ async def test_progress_that_cannot_be_edited_in_makes_a_card_a_minute(chat, app
     [_, card] = chat.fake.posts
     assert "part2" in card.text and "this one replaces it" in card.text
     steps[-1].open()
+
+
+@pytest.mark.slow
+async def test_posts_that_were_copied_are_not_copied_again_in_a_digest(app, chat, monkeypatch):
+    @app.task("Echo")
+    async def echo(run, text: str):
+        return text
+
+    monkeypatch.setattr(Room, "holds", lambda _, posts: posts <= 1)
+    chat.fake.make_read_only(chat.group)
+    people = [MEMBER, COLLEAGUE, FINANCE] * 2
+    for number, person in enumerate(people):
+        await chat.run(f"echo text=result{number}", **in_group(chat, person=person))
+        chat.clock.advance(60)
+    for number, person in enumerate(people):
+        got = [post.chat for post in chat.fake.posts if f"result{number}" in f"{post.text}{post.files}"]
+        assert got == [chat.fake.dm(person)]
+    chat.fake.heal()
+    await chat.say("whoami", **in_group(chat))
+    shown = "".join(f"{post.text}{post.files}" for post in posts_in(chat, chat.group))
+    assert all(f"result{number}" in shown for number in range(len(people)))
