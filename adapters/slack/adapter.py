@@ -39,13 +39,13 @@ from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.plain_text import plain
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import content, doctor, files, home, http_events, inbound, modals, notices, rendering
+from handrail.adapters.slack import app_events, content, doctor, files, home, http_events, inbound, modals, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE, MissingScope
 from handrail.adapters.slack.inbound import Identity, Payload
 from handrail.adapters.slack.moves import move_in
 from handrail.adapters.slack.profiles import Profiles
-from handrail.adapters.slack.references import References
+from handrail.adapters.slack.references import ReferenceLookup
 from handrail.adapters.slack.senders import Senders
 from handrail.adapters.slack.socket_mode import SocketMode
 
@@ -185,7 +185,7 @@ class SlackAdapter:
 
     async def references_of(self, message: Message) -> list[Reference]:
         me = self._me = self._me or await self._api.identify()
-        return await References(self._api, self._profiles, me, message).all()
+        return await ReferenceLookup(self._api, self._profiles, me, message).all()
 
     async def open_form(self, opener: Incoming, form: Form) -> None:
         view = modals.view(opener, form)
@@ -228,7 +228,7 @@ class SlackAdapter:
         try:
             incoming, visit = inbound.parse(payload, me), inbound.visit(payload, me)
             if not (incoming or visit):
-                notices.log(payload)
+                app_events.log(payload)
         except content.UNREADABLE as error:
             logger.warning("Skipped a payload from Slack that could not be read: %r", error)
             return {}

@@ -16,7 +16,7 @@ SPLIT_AT = 4000
 """Slack posts a longer text as several messages."""
 
 _TYPED_SUBTYPES = {None, "file_share", "thread_broadcast", "me_message"}
-_NOTICES = (
+_SYSTEM_SUBTYPES = (
     *("channel_", "group_", "message_", "bot_add", "bot_remove", "bot_enable", "bot_disable", "reminder_"),
     *("pinned_item", "unpinned_item", "ekm_", "tombstone", "joiner_", "huddle_", "sh_room_", "slackbot_"),
     *("app_conversation_", "assistant_app_thread", "tabbed_canvas_", "file_mention"),
@@ -40,9 +40,9 @@ def is_direct(channel: str) -> bool:
     return channel.startswith("D")
 
 
-def is_notice(message: Payload) -> bool:
+def is_by_slack(message: Payload) -> bool:
     """Whether Slack itself wrote it, as it does when someone joins or starts a huddle."""
-    return message.get("user") in _SYSTEM_USERS or (message.get("subtype") or "").startswith(_NOTICES)
+    return message.get("user") in _SYSTEM_USERS or (message.get("subtype") or "").startswith(_SYSTEM_SUBTYPES)
 
 
 def parse(payload: Payload, me: Identity) -> Message | Press | Submission | None:
@@ -120,7 +120,7 @@ def _message(payload: Payload, me: Identity) -> Message | None:
             return None
     is_an_apps = said.get("subtype") == "bot_message" or said.get("workflow_id") or said.get("bot_id") == me.bot_id
     app_user = (said.get("bot_profile") or {}).get("user_id")
-    if is_an_apps or is_notice(said) or said.get("user") in (None, me.user_id, app_user):
+    if is_an_apps or is_by_slack(said) or said.get("user") in (None, me.user_id, app_user):
         return None
     channel, ts, thread = _id(event["channel"]), _id(said["ts"]), _id(said.get("thread_ts") or "")
     held, is_edited = content.read(said, me.user_id), is_changed or "edited" in said

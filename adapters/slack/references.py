@@ -10,7 +10,7 @@ from handrail.adapters.errors import PlatformError, Throttled, Unavailable
 from handrail.adapters.messages import Message, Place, Reference, Upload
 from handrail.adapters.slack import content
 from handrail.adapters.slack.api import PAGE_SIZE, WebApi
-from handrail.adapters.slack.inbound import Identity, Payload, is_direct, is_notice
+from handrail.adapters.slack.inbound import Identity, Payload, is_by_slack, is_direct
 from handrail.adapters.slack.profiles import Profiles
 from handrail.text import scrub
 
@@ -25,13 +25,13 @@ _PERMALINK = re.compile(
 )
 
 
-class _Link(NamedTuple):
+class _Permalink(NamedTuple):
     channel: str
     ts: str
     thread: str
 
 
-class References:
+class ReferenceLookup:
     """It serves one message."""
 
     def __init__(self, api: WebApi, profiles: Profiles, me: Identity, message: Message) -> None:
@@ -59,7 +59,7 @@ class References:
         unread = [link for link in links if (link.channel, link.ts) not in by_place]
         return references + [Reference(f"[message not available] {_address(link)}") for link in unread]
 
-    def _links(self) -> list[_Link]:
+    def _links(self) -> list[_Permalink]:
         """Those in the sender's own words, except the ones that Slack has unfurled already."""
 
         def links_in(text: str) -> dict[tuple[str, str], str]:
@@ -68,7 +68,7 @@ class References:
         message = self._message
         held = links_in("\n".join(each.text.rpartition("\n")[2] for each in message.references))
         own = links_in(message.own_words)
-        return [_Link(*where, thread) for where, thread in own.items() if where not in held][:MOST_LINKS]
+        return [_Permalink(*where, thread) for where, thread in own.items() if where not in held][:MOST_LINKS]
 
     async def _thread(self) -> list[Payload]:
         """Its first message and the latest replies before this one."""
@@ -97,9 +97,9 @@ class References:
 
     def _is_earlier_talk(self, message: Payload) -> bool:
         is_mine = message.get("user") == self._me.user_id or message.get("bot_id") == self._me.bot_id
-        return float(message["ts"]) < float(self._message.ref) and not (is_mine or is_notice(message))
+        return float(message["ts"]) < float(self._message.ref) and not (is_mine or is_by_slack(message))
 
-    async def _readable(self, links: list[_Link]) -> set[str]:
+    async def _readable(self, links: list[_Permalink]) -> set[str]:
         """The bot is in channels that the sender is not, and a link can be made up.
 
         In a shared chat others see the run's input and its answer, so nothing comes there from a private one.
@@ -114,7 +114,7 @@ class References:
                 readable.update(await self._api.channels_of(sender, only_public=not message.private))
         return readable
 
-    async def _linked(self, link: _Link) -> tuple[_Link, Payload | None]:
+    async def _linked(self, link: _Permalink) -> tuple[_Permalink, Payload | None]:
         """`conversations.history` does not find a reply, whereas this finds any message."""
         only = {"oldest": link.ts, "latest": link.ts, "inclusive": True, "limit": 2}
         try:
@@ -148,5 +148,5 @@ def _given_name(message: Payload) -> str:
     return str(message.get("username") or profile.get("display_name") or profile.get("real_name") or app or "")
 
 
-def _address(link: _Link) -> str:
+def _address(link: _Permalink) -> str:
     return f"{link.channel}/p{link.ts.replace('.', '')}"

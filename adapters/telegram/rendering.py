@@ -13,7 +13,7 @@ from handrail.adapters.messages import Card, Text
 from handrail.adapters.shared.markdown.paragraphs import formatted
 from handrail.adapters.shared.spans import Address, Formatted, Span, as_title, links_in, spans_of, with_starts
 from handrail.adapters.shared.splitting import PARAGRAPH_BREAK, PLACEHOLDER, clip, split_card, utf16_length
-from handrail.adapters.telegram import links
+from handrail.adapters.telegram.addresses import is_found_by_telegram, is_taken_as_a_target
 from handrail.text import scrub
 
 BUTTON_LABEL_LIMIT = 64
@@ -131,9 +131,9 @@ def _links(text: str, spans: list[tuple[int, Span]]) -> Iterator[_Entity]:
         end = start + len(span.text)
         if not isinstance(span.mark, Address):
             continue
-        if links.is_found_by_telegram(text, start, end):
+        if is_found_by_telegram(text, start, end):
             yield _Entity(start, end, MessageEntity.URL)
-        elif links.is_taken_as_a_target(span.text):
+        elif is_taken_as_a_target(span.text):
             yield _Entity(start, end, MessageEntity.TEXT_LINK, {"url": span.text})
 
 

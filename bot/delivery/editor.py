@@ -72,19 +72,19 @@ class Editor:
         return has_changed
 
     async def _edit(self, item: OutboxItem, place: Place, ref: str, content: Card, edits: int) -> None:
-        content, refusal = without_mentions(content), None
+        content, refused = without_mentions(content), None
         try:
             await self._in_any_form(place, ref, content)
         except MessageGone:
             log.info("A message in %s has been deleted, and so needs no edit", place.chat)
         except Refused as error:
-            refusal = error
+            refused = error
 
         def confirm(tx: Tx) -> None:
             outbox.advance(tx, item, edits)
-            if refusal:
+            if refused:
                 self._queue_correction(tx, item, place, ref, content)
-                self._report(tx, place.chat, item.run_id, refusal)
+                self._report(tx, place.chat, item.run_id, refused)
 
         await self._store.write(confirm)
 
@@ -108,12 +108,12 @@ class Editor:
     def _replace_card(self, card: RunCard, error: MessageGone | Refused, tx: Tx) -> None:
         now = self._clock.now()
         if isinstance(error, MessageGone):
-            return run_cards.replace(tx, self._audiences, card.run_id, now)
+            return run_cards.post_again(tx, self._audiences, card.run_id, now)
         self._report(tx, card.chat, card.run_id, error)
         due_at = card.shown_at + NEW_CARD_AFTER
         if now < due_at and runs.get(tx, card.run_id).state is State.RUNNING:
             return cards.mark_shown(tx, card.model_copy(update={"refresh_at": due_at}), card.shown_at)
-        run_cards.replace(tx, self._audiences, card.run_id, now, Fallback.CORRECTION)
+        run_cards.post_again(tx, self._audiences, card.run_id, now, Fallback.CORRECTION)
 
     def _queue_correction(self, tx: Tx, item: OutboxItem, place: Place, ref: str, content: Card) -> None:
         """It is no copy of the question, or each refused update would double the copies."""

@@ -21,7 +21,7 @@ _OF_ITS_PLACE = (Fallback.OUT_OF_THREAD, Fallback.NO_PARENT)
 
 
 @dataclass(frozen=True)
-class Refusal:
+class RefusedPost:
     item: OutboxItem
     parts: list[Card]
     """All the item's parts. The one refused is the first that has not been sent."""
@@ -50,45 +50,45 @@ class Refusal:
         return None
 
 
-def try_again(refusal: Refusal, fallback: Fallback, words: Words, tx: Tx) -> None:
-    item = refusal.item
+def try_again(refused: RefusedPost, fallback: Fallback, words: Words, tx: Tx) -> None:
+    item = refused.item
     if fallback in _OF_ITS_PLACE:
         outbox.fall_back(tx, item, fallback, thread="", reply_to="")
     else:  # In a plain form, what has been sent may count as more parts.
-        sent = in_form(refusal.parts[: item.parts_sent], [fallback], words)
+        sent = in_form(refused.parts[: item.parts_sent], [fallback], words)
         outbox.fall_back(tx, item, fallback, parts_sent=len(sent))
 
 
-def give_up(tx: Tx, audiences: Audiences, refusal: Refusal, now: float) -> None:
+def give_up(tx: Tx, audiences: Audiences, refused: RefusedPost, now: float) -> None:
     """Sends the part in private if that may help, says in its place that it is missing, and reports it."""
-    item, part = refusal.item, refusal.part
+    item, part = refused.item, refused.part
     if Fallback.STAND_IN in item.fallbacks:
         return
     file, is_first = part.files[0].name if part.files else "", Fallback.COPIED not in item.fallbacks
     failed = failure_reports.failure(
-        item.chat, item.run_id, refusal.error, now, Obstacle.FILE if file else Obstacle.MESSAGE
+        item.chat, item.run_id, refused.error, now, Obstacle.FILE if file else Obstacle.MESSAGE
     )
     is_a_review = item.question_id and reviews.asked_by(tx, item.question_id)
-    if isinstance(refusal.error, FileRefused):
+    if isinstance(refused.error, FileRefused):
         copied_to = []
-    elif file and is_first and not (is_a_review or item.delivers or refusal.is_of_its_place):
+    elif file and is_first and not (is_a_review or item.delivers or refused.is_of_its_place):
         copied_to = private_copies.of_file(tx, audiences, item, part, now)
     else:  # A review goes whole, since its buttons must come with all its content.
         copied_to = private_copies.of_post(tx, audiences, item, now)
-    if (file or is_first) and not (refusal.is_of_its_place or item.is_a_reply_to_a_guest):
+    if (file or is_first) and not (refused.is_of_its_place or item.is_a_reply_to_a_guest):
         if item.to_guest:
             card = wording.stand_in_for_guest(Words(item.language, now), file)
         else:
             card = wording.stand_in(audiences.words_without_a_run(item.language, now), failed, file, copied_to)
-        _queue_stand_in(tx, refusal, card, now)
+        _queue_stand_in(tx, refused, card, now)
     failure_reports.report(tx, audiences, failed, copied_to)
 
 
-def _queue_stand_in(tx: Tx, refusal: Refusal, card: Card, now: float) -> None:
-    item = refusal.item
+def _queue_stand_in(tx: Tx, refused: RefusedPost, card: Card, now: float) -> None:
+    item = refused.item
     stand_in = Outgoing(
         **item.model_dump(include={"chat", "thread", "run_id", "language", "to_guest"}),
-        reply_to=refusal.reply_to,
+        reply_to=refused.reply_to,
         purpose=Purpose.REPLY,
         payload=pack(card),
         created_at=now,

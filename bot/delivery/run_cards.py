@@ -27,7 +27,7 @@ def worded(audiences: Audiences, card: RunCard, now: float, tx: Tx) -> tuple[Pla
     return place if place.chat == card.chat else Place(card.chat), run_card(audiences.words(run, place, now), summary)
 
 
-def replace(tx: Tx, audiences: Audiences, run_id: int, now: float, *fallbacks: Fallback) -> None:
+def post_again(tx: Tx, audiences: Audiences, run_id: int, now: float, *fallbacks: Fallback) -> None:
     run = runs.get(tx, run_id)
     cards.forget_message(tx, run_id)
     if run.guest_origin:

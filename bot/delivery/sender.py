@@ -63,7 +63,7 @@ class Sender:
         try:
             ref = "" if instead and item.is_a_reply_to_a_guest else await self._send(item, instead or part, reply_to)
         except (Refused, MessageGone) as error:
-            return await self._after_refusal(fallbacks.Refusal(item, parts, reply_to, error), words)
+            return await self._fall_back(fallbacks.RefusedPost(item, parts, reply_to, error), words)
 
         def confirm(tx: Tx) -> None:
             self._advance(tx, item, parts, is_posted=not instead)
@@ -126,19 +126,19 @@ class Sender:
                 await self._store.write(partial(outbox.update, item=item, attempted_at=None))
             raise
 
-    async def _after_refusal(self, refusal: fallbacks.Refusal, words: Words) -> None:
-        chat = refusal.item.chat
-        if fallback := refusal.next_try:
-            log.warning("%s refused a message, which will be tried again (%s): %s", chat, fallback, refusal.error)
-            return await self._store.write(partial(fallbacks.try_again, refusal, fallback, words))
-        log.error("%s refused a message: %s", chat, refusal.error)
+    async def _fall_back(self, refused: fallbacks.RefusedPost, words: Words) -> None:
+        chat = refused.item.chat
+        if fallback := refused.next_try:
+            log.warning("%s refused a message, which will be tried again (%s): %s", chat, fallback, refused.error)
+            return await self._store.write(partial(fallbacks.try_again, refused, fallback, words))
+        log.error("%s refused a message: %s", chat, refused.error)
 
         def give_up(tx: Tx) -> None:
             # The write may be run again, so what is decided in it must not change the item that it began with.
-            fresh = replace(refusal, item=refusal.item.model_copy())
+            fresh = replace(refused, item=refused.item.model_copy())
             fallbacks.give_up(tx, self._audiences, fresh, self._clock.now())
             self._advance(tx, fresh.item, fresh.parts, is_posted=False)
-            if refusal.is_of_its_place:
+            if refused.is_of_its_place:
                 outbox.remove(tx, fresh.item)
 
         await self._store.write(give_up)

@@ -332,10 +332,10 @@ def _asks_for_a_comment(turn: Turn) -> bool:
 
 # Even a guess that does not address the bot gets a reply, since its writer may take the decision as made.
 _decision = partial(CommandSpec, handler=_handle, applies=_has_a_review, is_for_bot=lambda _: True)
-_refusal = partial(_decision, parse=_parse_rejection, quotations="kept", only_opens_a_form=_asks_for_a_comment)
+_rejection = partial(_decision, parse=_parse_rejection, quotations="kept", only_opens_a_form=_asks_for_a_comment)
 COMMANDS = (
     _decision("review", parse=_parse_review, button=f"{RUN}|{VERSION}"),
     _decision("approve", parse=_parse_approval, button=VERSION),
-    _refusal("reject", button=f"{VERSION}( {WITHOUT_COMMENT}| {CANCEL})?"),
-    _refusal("changes", button=f"{VERSION}( {CANCEL})?"),
+    _rejection("reject", button=f"{VERSION}( {WITHOUT_COMMENT}| {CANCEL})?"),
+    _rejection("changes", button=f"{VERSION}( {CANCEL})?"),
 )

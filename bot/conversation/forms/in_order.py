@@ -33,11 +33,9 @@ def read_inputs(task: Task, text: str, *, takes_paths: bool) -> Reading:
     if own == text or not reading.is_sure:
         return reading
     # Someone else's words may stand inside a value. If they give an input of their own, the sender must see it first.
+    own_values = {name: without_quotations(value) for name, value in reading.values.items()}
     with suppress(BadArguments):
-        if _read(task, own, takes_paths).values == {
-            name: without_quotations(it) for name, it in reading.values.items()
-        }:
-            return reading
+        return reading._replace(is_sure=_read(task, own, takes_paths).values == own_values)
     return reading._replace(is_sure=False)
 
 
