@@ -9,6 +9,7 @@ from typing import Any
 from handrail.adapters.messages import Attachment, Button, Card, Text
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.marks import joined, paragraph
+from handrail.runtime.base.terminal import as_shown
 from handrail.runtime.values.cut_off import without_mark
 from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File
@@ -72,7 +73,7 @@ def with_cut_off(words: Words, text: str) -> tuple[str, str]:
 
 def result_text(words: Words, text: str, file_name: str) -> tuple[tuple[Text, ...], tuple[Attachment, ...]]:
     """Lays out what a task says or returns, which may hold a model's answer among its own words."""
-    text, cut_off = with_cut_off(words, text)
+    text, cut_off = with_cut_off(words, as_shown(text))  # It may also be a command's output, with its progress bars.
     body, files = task_text(words, text, file_name)
     return body + paragraphs(cut_off), files
 

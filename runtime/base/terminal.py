@@ -139,9 +139,14 @@ class Tail:
             self.is_truncated |= len(kept) > self._limit
             self._kept = self._end_of(kept) if len(kept) > 2 * self._limit else kept  # not at every small read
 
+    def as_written(self) -> str:
+        """A task may read the output as data, so it keeps its control characters unless a colour is hiding a secret."""
+        kept = for_tasks(self._end_of(self._kept) if self.is_truncated else self._kept, self._secrets)
+        plain = without_colours(kept)
+        return kept if (blanked := for_tasks(plain, self._secrets)) == plain else blanked
+
     def text(self) -> str:
-        kept = self._end_of(self._kept) if self.is_truncated else self._kept
-        return as_shown(kept, self._secrets)[-2 * self._limit :]  # moves of the cursor can make it longer
+        return as_shown(self.as_written(), self._secrets)[-2 * self._limit :]  # moves of the cursor can make it longer
 
     def text_so_far(self) -> str:
         """Leaves out the start of a secret at the very end, since a buffer may be flushed in the middle of one."""

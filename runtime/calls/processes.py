@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from handrail.runtime.base.terminal import UNBUFFERED, Tail
+from handrail.runtime.base.terminal import UNBUFFERED, Tail, as_shown
 from handrail.runtime.errors import NotApplied, ReportedFailure
 from handrail.storage.secrets import blank
 from handrail.text import scrub
@@ -41,7 +41,7 @@ class ShellResult:
     @property
     def last_words(self) -> str:
         streams = (self.stderr, self.stdout) if self.exit_code else (self.stdout, self.stderr)
-        text = blank(streams[0].strip() or streams[1].strip())
+        text = blank(as_shown(streams[0]).strip() or as_shown(streams[1]).strip())
         return scrub(text if len(text) <= SHOWN_CHARACTERS else "…" + text[1 - SHOWN_CHARACTERS :])
 
 
@@ -60,7 +60,9 @@ class _Output(asyncio.SubprocessProtocol):
         for stream, tail in self._tails.items():
             tail.add(stream, b"")
         stdout, stderr = self._tails.values()
-        return ShellResult(exit_code, stdout.text(), stderr.text(), stdout.is_truncated or stderr.is_truncated)
+        return ShellResult(
+            exit_code, stdout.as_written(), stderr.as_written(), stdout.is_truncated or stderr.is_truncated
+        )
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         self._tails[fd].add(fd, data if isinstance(data, bytes) else data.encode())

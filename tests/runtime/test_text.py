@@ -134,6 +134,6 @@ async def test_a_command_gets_the_very_bytes_and_its_output_is_text(app, finish,
     async def task(run):
         argv = [sys.executable, "-S", "-c", code + "; os._exit(0)", Path(name)]
         result = await run.shell(name, argv, env={"KEY": SecretStr(name * 2)})
-        return [result.stdout, result.stderr]
+        return [result.stdout, result.last_words, result.stderr]
 
-    assert (await finish(task)).result == ["99% 'caf\\udce9'\n", "\ufffd\0[secret]"]
+    assert (await finish(task)).result == ["1%\r\x1b[1m99% 'caf\\udce9'\n", "99% 'caf\\udce9'", "\ufffd\0[secret]"]
