@@ -11,7 +11,7 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.web.api.bodies import Refusal
 from handrail.bot.web.api.calls import KEY_HEADER
 from handrail.network.aiohttp_client import client_session
-from handrail.network.proxies import Proxies
+from handrail.network.proxies import Proxies, opt_in_advice
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.scripts.messages import VERBS, Body, Report, Standing, Start
@@ -29,6 +29,7 @@ class HttpTransport:
         self.secrets = [token]
         self.environment = {"HANDRAIL_URL": self.address, "HANDRAIL_TOKEN": token}
         self.session = client_session(
+            is_internal=True,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             timeout=aiohttp.ClientTimeout(REQUEST_TIMEOUT),
         )
@@ -53,13 +54,13 @@ class HttpTransport:
         except (aiohttp.ClientError, TimeoutError) as error:
             is_refused = isinstance(getattr(error, "os_error", None), ConnectionRefusedError)
             cause = "nothing is listening" if is_refused else str(error) or "it does not answer"
-            raise Unreachable(f"Cannot reach {self.address}: {cause.rstrip('.')}.") from None
+            raise Unreachable(f"Cannot reach {self.address}: {cause.rstrip('.')}.{opt_in_advice()}") from None
         try:
             if status < 300:
                 return Standing.model_validate_json(answer)
             message = Refusal.model_validate_json(answer).message
         except ValidationError:
             message = f"{self.address} answered {status}, and not as Handrail does. Check --url."
-            if proxy := Proxies().for_url(url):
+            if proxy := Proxies(is_internal=True).for_url(url):
                 message += f" {proxy} may have answered. If so, add {urlsplit(url).hostname} to NO_PROXY."
         raise Unreachable(message) if status >= 500 or status in (408, 429) else RequestRefused(message)

@@ -36,8 +36,7 @@ def temporal_client(section: Temporal, folder: Path) -> "TemporalClient":
         heartbeat_seconds=section.heartbeat_seconds,
         api_key=section.api_key.get_secret_value() if section.api_key else None,
         tls=uses_tls and tls,
-        # Without TLS, Temporal is on the installation's own network, where a proxy has no business.
-        proxy=_proxy(section.address) if uses_tls else None,
+        proxy=_proxy(section.address),
     )
 
 
@@ -63,7 +62,7 @@ def _tls_files(section: Temporal, folder: Path) -> dict[str, bytes]:
 
 def _proxy(address: str) -> Proxy | None:
     try:
-        proxy = Proxies().for_url(f"https://{address}")
+        proxy = Proxies(is_internal=True).for_url(f"https://{address}")
     except BadVariable as error:
         raise SetupError(str(error)) from None
     if proxy and proxy.scheme != "http":

@@ -14,9 +14,9 @@ from handrail.network.errors import NetworkError
 from handrail.network.proxies import Proxies, Proxy
 
 
-def client_session(*, either_scheme: bool = False, **options: Any) -> aiohttp.ClientSession:
+def client_session(*, either_scheme: bool = False, is_internal: bool = False, **options: Any) -> aiohttp.ClientSession:
     """A request that a proxy or a certificate stops raises a `ClientError` with a `NetworkError` behind it."""
-    connector = _Connector(Proxies(either_scheme=either_scheme))
+    connector = _Connector(Proxies(either_scheme=either_scheme, is_internal=is_internal))
     return aiohttp.ClientSession(connector=connector, middlewares=[connector.name_refused_login], **options)
 
 

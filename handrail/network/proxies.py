@@ -17,6 +17,9 @@ VARIABLES = tuple(case(f"{name}_proxy") for name in ("http", "https", "all", "no
 CONNECT_TIMEOUT = 9.0
 """The seconds that a proxy has to connect."""
 
+OPT_IN = "HANDRAIL_USE_PROXY"
+"""Handrail's own API and Temporal are mostly on a network that the proxy cannot reach, and so need this as well."""
+
 _SCHEMES = {"http": "http", "https": "https", "socks": "socks5", "socks5": "socks5", "socks5h": "socks5"}
 _PORTS = {"http": 80, "https": 443, "socks5": 1080}
 _PARTS = re.compile(r"(?s)(?:(\w+)://)?(?:([^:]*)(?::(.*))?@)?(.*)")
@@ -55,10 +58,11 @@ class Proxy:
 class Proxies:
     """The variables as they are now. With none of them set, macOS gives the proxies of its system settings."""
 
-    def __init__(self, *, either_scheme: bool = False) -> None:
+    def __init__(self, *, either_scheme: bool = False, is_internal: bool = False) -> None:
         """With `either_scheme`, HTTP_PROXY and HTTPS_PROXY stand in for each other, as they do in Slack's SDK."""
         values = {name: value.strip().strip("\"'") for name, value in getproxies().items()}
-        self._values = {name: value for name, value in values.items() if value}
+        is_used = not is_internal or _has_opted_in()
+        self._values = {name: value for name, value in values.items() if value and is_used}
         self._fallbacks = ("all", "https", "http") if either_scheme else ("all",)
 
     def for_url(self, url: str) -> Proxy | None:
@@ -73,10 +77,20 @@ class Proxies:
         return None if _is_loopback(host) and not _is_loopback(proxy.host) else proxy
 
 
+def opt_in_advice() -> str:
+    """A sentence to add when an internal service cannot be reached directly, or nothing if there is no proxy."""
+    has_one = getproxies().keys() & {"http", "https", "all"} and not _has_opted_in()
+    return f" If it can be reached only through your proxy, set {OPT_IN}=1." if has_one else ""
+
+
 def passwords() -> list[str]:
     found = [match[3] for name in VARIABLES if (match := _PARTS.match(os.environ.get(name, ""))) and match[3]]
     # A short one is left to the rule for URLs, since blanking it wherever it stands would garble the log.
     return [each for each in (*found, *map(unquote, found)) if len(each) >= 6]
+
+
+def _has_opted_in() -> bool:
+    return os.environ.get(OPT_IN, "").strip().lower() in ("1", "true", "yes")
 
 
 def _parse(name: str, value: str) -> Proxy:

@@ -39,8 +39,13 @@ async def test_a_platform_receives_posts_and_moves_files(platform, proxy, caplog
     assert post.files and "site.test" in proxy.hosts and "s3cret" not in caplog.text
 
 
-async def test_the_url_check_and_a_scripts_report(proxy):
+async def test_the_url_check_and_a_scripts_report(proxy, monkeypatch):
     async with FakeTelegram() as server:
+        async with (transport := HttpTransport(server.url, "token")).session:
+            with pytest.raises(RequestRefused):
+                await transport.start(Start.model_construct())
+        assert not proxy.hosts
+        monkeypatch.setenv("HANDRAIL_USE_PROXY", "1")
         url = server.url.replace("127.0.0.1", "site.test")
         assert await checks.url(url, status=404)
         async with (transport := HttpTransport(url, "token")).session:

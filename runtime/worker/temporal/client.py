@@ -11,7 +11,7 @@ from temporalio.client import Client, TLSConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 from temporalio.service import HttpConnectProxyConfig, RPCError
 
-from handrail.network.proxies import Proxy
+from handrail.network.proxies import Proxy, opt_in_advice
 from handrail.runtime.ids import run_name
 from handrail.runtime.worker.temporal.workflow import WAKE, WORKFLOW
 
@@ -86,4 +86,5 @@ class TemporalClient:
                 f"Cannot use Temporal at {self.address}. {self.proxy.refuses_login() if ': 407' in said else failure}"
             )
         cause = said[:200].rstrip(".") or "no answer"
-        return f"Cannot use Temporal at {self.address} ({cause}). Check that it is running, and [temporal]."
+        advice = f"Check that it is running, and [temporal].{opt_in_advice()}"
+        return f"Cannot use Temporal at {self.address} ({cause}). {advice}"

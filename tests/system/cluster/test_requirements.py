@@ -96,12 +96,15 @@ async def test_temporal_behind_tls_and_a_proxy(postgres, temporal, errors, certi
         assert "temporal.tls_ca" in await said(front.address, named)
         assert "must be a certificate" in await said(front.address, 'tls_ca = "handrail.toml"')
         assert "the key of tls_cert" in await said(front.address, 'tls_cert = "company.pem"', 'tls_key = "company.pem"')
+        monkeypatch.setenv("HANDRAIL_USE_PROXY", "1")
         for value, words in [
             (f"ann:s3cret-two@{proxy.address}", "refuses the user name and password"),
             (f"socks5://{proxy.address}", "add site.test to NO_PROXY"),
         ]:
             monkeypatch.setenv("HTTPS_PROXY", value)
             assert words in (error := await said(f"site.test:{front.port}", trusting)) and "s3cret" not in error
+        monkeypatch.delenv("HANDRAIL_USE_PROXY")
         assert await said(temporal.address) == ""
+        monkeypatch.setenv("HANDRAIL_USE_PROXY", "1")
         monkeypatch.setenv("HTTPS_PROXY", f"ann:s3cret-one@{proxy.address}")
         assert await said(f"site.test:{front.port}", trusting) == "" and "site.test" in proxy.hosts
