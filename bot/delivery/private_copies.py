@@ -45,8 +45,10 @@ def of_held_posts(audiences: Audiences, chat: str, now: float, tx: Tx) -> None:
 
 def of_post(tx: Tx, audiences: Audiences, item: OutboxItem, now: float) -> list[str]:
     """Copies the whole post, and returns the people who get it in private. A run's card moves, since it is edited."""
-    if Fallback.COPIED in item.fallbacks or Fallback.STAND_IN in item.fallbacks:
+    if Fallback.STAND_IN in item.fallbacks:
         return []
+    if Fallback.COPIED in item.fallbacks:
+        return _concerned(tx, audiences, item)
     outbox.fall_back(tx, item, Fallback.COPIED)
     if item.kind is EventKind.HELD and item.under and not message_links.of_question(tx, item.chat, item.under):
         # A package that is not posted goes to every operator, and its requester is told: see `packages.py`.

@@ -282,3 +282,15 @@ async def test_posts_that_were_copied_are_not_copied_again_in_a_digest(app, chat
     await chat.say("whoami", **in_group(chat))
     shown = "".join(f"{post.text}{post.files}" for post in posts_in(chat, chat.group))
     assert all(f"result{number}" in shown for number in range(len(people)))
+
+
+@pytest.mark.slow
+async def test_a_post_that_went_in_private_is_not_reported_as_lost_when_it_is_refused_again(telegram):
+    chat = telegram
+    chat.fake.make_read_only(chat.group)
+    await chat.say("whoami", **in_group(chat))
+    chat.fake.heal()
+    chat.fake.close_top_level(chat.group)
+    await chat.say("tasks", **in_group(chat))
+    [alert] = posts_in(chat, OPERATOR, "TOPIC_CLOSED")
+    assert f"{chat.fake.person(MEMBER)} in private" in alert.text and len(posts_in(chat, MEMBER, "Your roles")) == 1
