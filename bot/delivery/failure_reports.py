@@ -60,7 +60,7 @@ def report(tx: Tx, audiences: Audiences, failed: FailedPosts, copied_to: Sequenc
 
 def _operators(tx: Tx, audiences: Audiences, failed: FailedPosts, reader: str) -> list[Place]:
     """Returns their channel or, if they have none that works, their private chats."""
-    refuses_text = failed.obstacle in (Obstacle.CLOSED, Obstacle.MESSAGE)
+    refuses_text = failed.obstacle in (Obstacle.CLOSED, Obstacle.MESSAGE, Obstacle.FAILING)
 
     def works(place: Place) -> bool:
         is_the_one = refuses_text and place.chat in (failed.chat, reader)

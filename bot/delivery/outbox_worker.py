@@ -23,7 +23,7 @@ from handrail.bot.delivery.sender import Sender
 from handrail.bot.delivery.slots import Lane, Slot, SlotQueue
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.supervisor import Supervisor
-from handrail.storage.records.chats import OutboxItem, Outgoing, RunCard, Urgency
+from handrail.storage.records.chats import Obstacle, OutboxItem, Outgoing, RunCard, Urgency
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, guests, moved_chats, outbox, reviews
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 30.0
 STUCK_AFTER = 120.0
+REPORTED_AFTER = 600.0
 FINISH_WITHIN = 3.0
 CHATS_A_POLL = 200
 THROTTLED_EVERYWHERE = 3
@@ -43,6 +44,7 @@ class _Failure(NamedTuple):
     since: float
     error: str
     backoff: float
+    is_reported: bool = False
 
 
 class OutboxWorker:
@@ -76,6 +78,8 @@ class OutboxWorker:
         self._failing: dict[Lane, _Failure] = {}
         self._throttled: defaultdict[str, set[str]] = defaultdict(set)
         """For each platform, the chats that it has throttled since it last took a call."""
+        self._last_taken: dict[str, float] = {}
+        """For each platform, when it last took a call."""
         self._last_seen = 0
         self._polled_to: dict[tuple[str, str], str] = {}
 
@@ -229,6 +233,7 @@ class OutboxWorker:
             elif not await editor.refresh(work):
                 return False
             throttled.clear()
+            self._last_taken[Place(chat).platform] = self._clock.now()
         except Throttled as error:
             throttled.add(chat)
             keys = [rate.key for rate in slot.rates] or [lane.key]
@@ -241,13 +246,23 @@ class OutboxWorker:
             await self._store.write(partial(self._hold, work, error))
             await self._copy_held_posts(chat)
         except PlatformError as error:
-            since, _, backoff = self._failing.get(lane, (self._clock.now(), "", FIRST_BACKOFF))
-            log.warning("Cannot deliver to %s, and will try again in %g s: %s", chat, backoff, error)
-            self._failing[lane] = _Failure(since, str(error), min(backoff * 2, LONGEST_BACKOFF))
-            self._slots.pause(lane.key, backoff)
+            await self._back_off(lane, work, error)
             return True
         self._failing.pop(lane, None)
         return True
+
+    async def _back_off(self, lane: Lane, work: OutboxItem | RunCard, error: PlatformError) -> None:
+        now = self._clock.now()
+        since, _, backoff, is_reported = self._failing.get(lane, _Failure(now, "", FIRST_BACKOFF))
+        log.warning("Cannot deliver to %s, and will try again in %g s: %s", lane.chat, backoff, error)
+        # While the whole platform is down, an alert would only arrive once there was nothing left to do.
+        is_up = self._last_taken.get(Place(lane.chat).platform, 0) > since
+        is_due = is_up and not (is_reported or lane.editing) and now - since >= REPORTED_AFTER
+        self._failing[lane] = _Failure(since, str(error), min(backoff * 2, LONGEST_BACKOFF), is_reported or is_due)
+        self._slots.pause(lane.key, backoff)
+        if is_due:
+            failed = failure_reports.failure(lane.chat, work.run_id, error, now, Obstacle.FAILING)
+            await self._store.write(partial(failure_reports.report, audiences=self._audiences, failed=failed))
 
     def _hold(self, work: OutboxItem | RunCard, error: ChatGone, tx: Tx) -> None:
         """Marks the chat as unreachable, which keeps its messages until someone writes to the bot there."""

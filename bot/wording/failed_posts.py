@@ -47,6 +47,8 @@ def alert(words: Words, failed: FailedPosts, reader: str, copied_to: Sequence[st
     fix = words(f"obstacle_fix.{obstacle}")
     if obstacle in (Obstacle.GONE, Obstacle.READ_ONLY):
         rest = [words.sentences(fix, words("failure_alert.held" if reader else "failure_alert.held_and_copied"))]
+    elif obstacle is Obstacle.FAILING:
+        rest = [fix]
     else:
         otherwise = words("failure_alert.corrected" if obstacle is Obstacle.EDIT else "failure_alert.lost")
         rest = [_in_private(words, copied_to) or otherwise, fix]

@@ -325,6 +325,7 @@ class Obstacle(StrEnum):
     FILE_SIZE = "file_size"
     MESSAGE = "message"
     EDIT = "edit"
+    FAILING = "failing"
 
 
 class FailedPosts(BaseModel):
