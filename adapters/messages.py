@@ -99,7 +99,9 @@ class Part:
     is_file: bool = False
     """Its text is a caption."""
     is_followed: bool = False
-    """The adapter has the next part at hand already."""
+    """The next part is at hand already, or its words announce one."""
+    may_be_a_comment: bool = False
+    """It is a text that points at nothing, on a platform that sends a comment ahead of what is forwarded with it."""
 
     @property
     def may_be_cut(self) -> bool:
@@ -186,6 +188,10 @@ def as_quotation(text: str) -> str:
 def as_own_words(code: str) -> str:
     """Keeps a line of code that starts with `>` from being a quotation, with a character that the parser drops."""
     return "\n".join(f"\u2060{line}" if _QUOTED_LINE.match(line) else line for line in code.split("\n"))
+
+
+def quotations_in(text: str) -> str:
+    return "\n".join(filter(_QUOTED_LINE.match, text.split("\n")))
 
 
 def without_quotations(text: str) -> str:

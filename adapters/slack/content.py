@@ -92,7 +92,7 @@ def _typed(message: Element, my_id: str) -> tuple[str, RichText]:
     try:
         blocks, reader = message.get("blocks") or [], RichText(my_id, labels)
         typed = [reader.read(block) for block in blocks if block["type"] == "rich_text"]
-        if typed or (not my_id and any(map(_shown, blocks))):
+        if any(typed) or reader.mentions_me or (not my_id and any(map(_shown, blocks))):
             return "\n".join(typed).strip(), reader
     except UNREADABLE as error:
         logger.warning("Read a Slack message from its text, since its blocks could not be read: %r", error)

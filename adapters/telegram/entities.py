@@ -78,6 +78,8 @@ class Words:
         # Clients take the backticks around a value, and the underscores of a name such as __init__.py, for markup.
         if entity.type in _CODE and before == "=" and len(written.split()) > 1:
             return f"`{written}`"
+        if entity.type == MessageEntity.TEXT_LINK and entity.url and before == "=":
+            return scrub(entity.url)
         if entity.type == MessageEntity.PRE:
             return as_own_words(written)
         if entity.type == MessageEntity.ITALIC and _INSIDE_A_NAME.match(before + self._sent[end : end + 2] + " "):

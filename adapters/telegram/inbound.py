@@ -33,14 +33,22 @@ def parse(update: Update, me: User) -> Message | Press | None:
     return None
 
 
-def without_content(raw: Any) -> dict[str, Any] | None:
-    """Keep only who sent a message and where, so that content which the SDK cannot read still gets a reply.
-
-    Returns None for a text, since the reply would say that only text can be read.
-    """
-    if "text" in (message := raw["message"]) or contents.SERVICE_FIELDS & message.keys():
+def simplified(raw: Any) -> dict[str, Any] | None:
+    """Keep only who sent a message, where, and its words, so that what the SDK cannot read still gets a reply."""
+    if contents.SERVICE_FIELDS & (message := raw["message"]).keys():
         return None
-    return {"update_id": raw["update_id"], "message": {key: message[key] for key in _ENVELOPE & message.keys()}}
+
+    def only(holder: Any, *fields: str) -> dict[str, Any]:
+        return {key: value for key, value in holder.items() if key in _ENVELOPE or key in fields}
+
+    kept = only(message, "text", "entities", "is_from_offline")
+    if any(field.startswith(("forward_", "via_bot", "sender_business_bot")) for field in message):
+        kept["forward_date"] = message["date"]  # The words are not the sender's own, so they must stay a quotation.
+    if replied := message.get("reply_to_message"):
+        kept["reply_to_message"] = {"date": message["date"], "chat": message["chat"]} | only(replied, "text", "caption")
+    if quote := message.get("quote"):
+        kept["quote"] = {"text": quote["text"], "position": 0}
+    return {"update_id": raw["update_id"], "message": kept}
 
 
 def _message(message: telegram.Message, me: User) -> Message | None:
@@ -52,7 +60,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         return None
     written, files, description = message.text or message.caption, contents.files_of(message), _description(message)
     # What an inline bot composes is sent under the name of whoever picked it.
-    is_anothers = bool(message.forward_origin or message.via_bot)
+    is_anothers = bool(_is_forward(message) or message.via_bot)
     words = Words("" if is_anothers else written or "", message.entities or message.caption_entities, me)
     quoted = _content(message) if is_anothers or description else ""
     # An away message, a greeting and a scheduled message are all sent "from offline".
@@ -81,7 +89,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
         link_word=link[1] if (link := _FROM_A_LINK.fullmatch(words.text)) else "",
         references=() if replies_to_me else _references(message),
         kind="automated" if is_automated else "described" if description else "typed",
-        part=None if description and not message.forward_origin else _part(message, is_file=bool(files)),
+        part=None if description and not _is_forward(message) else _part(message, is_file=bool(files)),
     )
 
 
@@ -109,9 +117,15 @@ def _part(message: telegram.Message, *, is_file: bool) -> Part:
         length=max(len(text), limit - 2) if units > limit else units,
         limit=limit,
         album=message.media_group_id or "",
-        forwarded=message.forward_origin is not None,
+        forwarded=_is_forward(message),
         is_file=is_file,
+        may_be_a_comment=not (is_file or _replied_to(message) or message.external_reply),
     )
+
+
+def _is_forward(message: telegram.Message) -> bool:
+    """A server older than Bot API 7.0 has fields such as `forward_date` in place of `forward_origin`."""
+    return bool(message.forward_origin) or any(field.startswith("forward_") for field in message.api_kwargs)
 
 
 def _description(message: telegram.Message) -> str:

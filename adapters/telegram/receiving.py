@@ -62,8 +62,8 @@ class Receiver:
         except Exception as error:
             logger.warning("Skipped what could not be read of an update from Telegram: %r", error)
         with suppress(Exception):
-            if envelope := inbound.without_content(raw):
-                return self._parse(envelope)
+            if simplified := inbound.simplified(raw):
+                return self._parse(simplified)
         return Arrival()
 
     def _parse(self, raw: Any) -> Arrival:

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from handrail.adapters.messages import quotations_in, without_quotations
 from handrail.bot.conversation.text import name_among
 from handrail.bot.wording.catalogue import Words, clip
 
@@ -72,6 +74,15 @@ def parse_values(text: str, known: Collection[str]) -> tuple[dict[str, str], lis
             end = word.end()
         position = _skip_separators(text, end)
     return arguments, unnamed
+
+
+def apart_from_quotations(text: str) -> tuple[str, str]:
+    """Return the sender's own values and the quoted lines. A line inside a value in quotes stays where it is."""
+    with suppress(BadArguments):
+        named, unnamed = parse_values(text, ())
+        if ">" not in [*named.values(), *(each.text for each in unnamed)]:
+            return text, ""
+    return without_quotations(text), quotations_in(text)
 
 
 def shell_arguments(words: list[str], known: Collection[str]) -> dict[str, str]:

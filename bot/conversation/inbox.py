@@ -101,6 +101,8 @@ class Inbox:
             if incoming.kind == "edited":
                 incoming = await self._store.quick_read(partial(joining.with_id_of_its_own, incoming))
             incoming = joining.clipped(incoming)
+            if incoming.part and self._router.awaits_a_forward(incoming):
+                incoming = replace(incoming, part=replace(incoming.part, is_followed=True))
         # While guests keep the writer busy, the records are always a commit behind, and waiting would gain nothing.
         is_settled = self._turns.are_guests_busy or not self._store.is_about_to_settle
         now, is_next = self._clock.now(), chat not in self._arriving and is_settled

@@ -23,7 +23,7 @@ from handrail.bot.wording.layout import tag_of
 _SLASH = re.compile(r"[/／](?:handrail\b\s*)?", re.IGNORECASE)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _WHOLE_CODE = re.compile(r"(```|`)((?:(?!\1).)+)\1", re.DOTALL)
-_CODE = re.compile(r"(?<!\S)`([^`\n]+)`(?!\S)")
+_MARKED = re.compile(r"(?<!\S)(?:`([^`\n]+)`|\*([^*\n]+)\*)(?!\S)")
 _ARGUMENT = re.compile(r"[Rr][0-9]+|\w+=\S+( \w+=\S+)*")
 _FIRST_CONTACT = pattern("{first_contact}?")
 _WORD_GAP = pattern("{word_gap}", re.IGNORECASE)
@@ -61,22 +61,22 @@ class CommandReader:
             return Command("offer", rest=tag_of(task)) if task else Command("help")
         if (own := message.own_words) == message.text:
             return read(own)
-        if not own:
-            return Command(Intent.OTHER, language=language_of(message.text, understood=False), plain=True)
+        if not own:  # Someone else's words do not show which language the sender reads.
+            return Command(Intent.OTHER, plain=True)
         command, whole = read(own), read(message.text)
         quotations = COMMANDS[command.verb].quotations
         keeps_them = quotations == "kept" or (quotations == "kept_after_text" and command.rest)
         if not keeps_them or (whole.verb, whole.run) != (command.verb, command.run):
             return command
         # What else the message may mean is read from the sender's own words too.
-        return replace(whole, sure=whole.sure and command.sure, otherwise=command.otherwise, inquiry=command.inquiry)
+        return replace(command, rest=whole.rest, sure=whole.sure and command.sure)
 
     def read(self, message: str, *, addressed: bool, mentions: bool = False, roles: Collection[str] = ()) -> Command:
         text = message.translate(_INVISIBLE).strip()
-        # It, or a part of it, was copied from somewhere that shows commands as code.
+        # It, or a part of it, was copied from somewhere that shows commands as code or in bold.
         if whole_code := _WHOLE_CODE.fullmatch(text):
             text = whole_code[2].strip()
-        if "`" in text and (unmarked := _CODE.sub(self._unmarked, text)) != text:
+        if ("`" in text or "*" in text) and (unmarked := _MARKED.sub(self._unmarked, text)) != text:
             meant = self.read(unmarked, addressed=addressed, mentions=mentions, roles=roles)
             if not meant.plain:
                 return meant
@@ -128,8 +128,8 @@ class CommandReader:
         return replace(plain, malformed=line.verb) if line.verb and is_terse and COMMANDS[line.verb].usage else plain
 
     def _unmarked(self, code: re.Match[str]) -> str:
-        """Backticks stay around anything but the command's own parts, since they also keep a value together."""
-        words, before = code[1], code.string[: code.start()]
+        """Marks stay around anything but the command's own parts, since they may belong to a value."""
+        words, before = code[1] or code[2], code.string[: code.start()]
         is_a_part = not before or name_among(self._task_names, words) or _ARGUMENT.fullmatch(words)
         return words if is_a_part and not set(before) & set("\"'“‘「") else code[0]
 

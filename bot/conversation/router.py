@@ -167,6 +167,12 @@ class Router:
         is_from_the_records = is_a_question(turn) and not default_task.may_need_a_look_up(self._context, turn)
         return is_from_the_records or opens_a_dialog(turn)
 
+    def awaits_a_forward(self, message: Message) -> bool:
+        """The default task could do nothing with "explain this" if it started before the forward arrived."""
+        is_a_comment = self._context.free_text.default and message.part and message.part.may_be_a_comment
+        read = partial(self._reader.read, addressed=True)
+        return bool(is_a_comment and message.addressed) and default_task.introduces_a_forward(message, read)
+
     def field_errors(self, tx: Tx, submission: Submission, now: float) -> FieldErrors:
         return forms.field_errors(tx, self._context, self.begin(tx, submission, now))
 
@@ -230,16 +236,19 @@ class Router:
                 response = self._with_default_task_hint(turn, await cases.open_case(context, turn))
             elif listener:
                 response = await passed_on.pass_on(context, turn, listener)
-            elif about_others := await default_task.about_others_words(context, turn):
-                response = about_others
-            elif understood := await context.store.quick_read(partial(self._understand, turn, is_request)):
-                response = await self._carry_out(turn, understood)
-                if turn.command.inquiry and turn.command.inquiry.kinds and turn.thread.question_id is None:
-                    return response  # It was plainly not meant as the answer to a run's question.
-            elif is_request:
-                response = await default_task.request(context, turn)
             else:
-                response = self._with_default_task_hint(turn, await self._dispatch(turn))
+                understood = await context.store.quick_read(partial(self._understand, turn, is_request))
+                names_a_task = isinstance(understood, FormRecord)
+                if about_others := await default_task.about_others_words(context, turn, names_a_task=names_a_task):
+                    response = about_others
+                elif understood:
+                    response = await self._carry_out(turn, understood)
+                    if turn.command.inquiry and turn.command.inquiry.kinds and turn.thread.question_id is None:
+                        return response  # It was plainly not meant as the answer to a run's question.
+                elif is_request:
+                    response = await default_task.request(context, turn)
+                else:
+                    response = self._with_default_task_hint(turn, await self._dispatch(turn))
             return answers.with_reminder(turn, response, reading.passed_over)
         except UnknownRun as error:
             return Response(note(turn.words("runs.unknown", run=error.run)), refused=refusal_in(error))

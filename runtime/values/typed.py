@@ -12,9 +12,10 @@ from handrail.runtime.values.codec import Codec, OnChange, Unstorable
 from handrail.runtime.values.shapes import Shape
 
 # Programs rely on these words in `runtime.answer`, so they must work without the bot and its locale folders.
-_YES = "yes,y,true,ok,okay,yep,yeah,sure,yes please,go ahead,确认,確認,同意,是,是的,对,對,好,好的,要,可以"
-_NO = "no,n,false,nope,no thanks,否,不,不是,不要,不用"
+_YES = "yes,y,true,ok,okay,yep,yeah,sure,yes please,go ahead,确认,確認,同意,是,是的,对,對,好,好的,要,可以,👍"
+_NO = "no,n,false,nope,no thanks,否,不,不是,不要,不用,👎"
 _BOOLEANS = dict.fromkeys(_YES.split(","), True) | dict.fromkeys(_NO.split(","), False)
+_SKIN_TONES = "".join(map(chr, range(0x1F3FB, 0x1F400)))
 _BARE_ADDRESS = re.compile(r"([a-z0-9-]+\.)+[a-z]{2,}(:[0-9]+)?([/?#]\S*)?", re.IGNORECASE)
 _STRAIGHT_QUOTES = str.maketrans("“”", '""')
 
@@ -44,6 +45,7 @@ def matching_choice(shape: Shape, text: str) -> list[Any]:
     """Return a list of the one choice, or the yes or no, that `text` names. The list is empty if it names none."""
     word = _fold(text)
     if shape.kind == "boolean":
+        word = word.rstrip(_SKIN_TONES)
         return [_BOOLEANS[word]] if word in _BOOLEANS else []
     matches = [choice for choice in shape.choices if str(choice) == text] or [
         choice for choice in shape.choices if _fold(str(choice)) == word

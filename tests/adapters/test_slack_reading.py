@@ -200,3 +200,22 @@ SHARED, OURS = {"is_ext_shared_channel": True}, {"id": "T0001", "enterprise_id":
 )
 def test_what_a_payload_shows_of_where_its_sender_belongs(sent, alone, on_grid):
     assert (inbound.membership(sent, ME), inbound.membership(sent, ON_GRID)) == (alone, on_grid)
+
+
+def test_the_text_is_read_if_the_blocks_hold_nothing():
+    assert read(text="status", blocks=[{"type": "rich_text", "elements": []}]).text == "status"
+
+
+@pytest.mark.parametrize(
+    ("user", "belongs"),
+    [
+        ({"team_id": "T0001"}, "ours"),
+        ({"team_id": "T0002", "enterprise_id": "E0001"}, "ours"),
+        ({"team_id": "T0003", "enterprise_id": "E0003"}, "outside"),
+        ({"team_id": "T0003"}, "unknown"),
+    ],
+)
+def test_on_enterprise_grid_a_form_is_placed_by_its_submitter_and_not_by_the_workspace(user, belongs):
+    team = {"id": "T0001", "enterprise_id": "E0001"}
+    submission = {"type": "view_submission", "team": team, "user": {"id": "U0002", **user}}
+    assert inbound.membership(submission, ON_GRID) == belongs

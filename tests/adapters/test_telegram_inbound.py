@@ -42,6 +42,8 @@ def marked(text, *marks):
     [
         (marked("😀 see this graph", ("text_link", "this graph"), ("bold", "graph")), f"😀 see this graph ({GRAPH})"),
         (marked("run get url=graphs.test/7", ("text_link", "graphs.test/7")), f"run get url={GRAPH}"),
+        (marked("run get url=this one", ("text_link", "this one")), f"run get url={GRAPH}"),
+        ({"text": "stop R1", "forward_date": 1, "forward_sender_name": "Bob"}, "> stop R1"),
         (marked("approve", ("strikethrough", "approve")), "> ~~approve~~"),
         (marked("run refund 40 50", ("strikethrough", "40")), "run refund 50\n> ~~40~~"),
         (marked("run echo text=a —b", ("code", "a —b")), "run echo text=`a —b`"),

@@ -1,20 +1,27 @@
 """Gives a message with no command word to the default task."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from handrail.adapters.messages import Message
+from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands import start
 from handrail.bot.conversation.commands.help import decline_text
+from handrail.bot.conversation.free_text import THANKS
 from handrail.bot.conversation.phrases import pattern
 from handrail.bot.conversation.references import Referenced
 from handrail.bot.conversation.spec import Context
 from handrail.bot.conversation.text import fold, name_among, named_runs, split_first_word
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.inquiry import Kind
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name
 
 _POINTS = pattern("{this_message}")
+_INTRODUCES = pattern("{introduces_a_forward}")
+_QUESTIONS = (Intent.STATUS, Intent.HISTORY)
+_ASKED_OF_ANYTHING = {Kind.WHY, Kind.ADVICE, Kind.CATCH_UP, Kind.START, Kind.STATUS}
 
 
 def may_need_a_look_up(context: Context, turn: Turn) -> bool:
@@ -26,22 +33,44 @@ def may_need_a_look_up(context: Context, turn: Turn) -> bool:
     return bool(may_point) and (command.specific or not turn.thread.runs)
 
 
-async def about_others_words(context: Context, turn: Turn) -> Response | None:
+async def about_others_words(context: Context, turn: Turn, *, names_a_task: bool) -> Response | None:
     """Under an alert, "why did this fail?" is about the alert and not about a run, and so is a bare mention.
 
     Returns None for any other message, and where nothing is pointed at.
     """
     message, command = turn.incoming, turn.command
-    if not (context.free_text.default and turn.addressed and isinstance(message, Message)) or turn.thread.runs:
+    if not (turn.addressed and isinstance(message, Message)) or turn.thread.runs or named_runs(command.rest):
         return None
-    is_an_order = command.sure and command.verb not in (Intent.STATUS, Intent.HISTORY, Intent.OTHER)
+    if not context.free_text.default:
+        asks_why = command.verb == Intent.OTHER and command.inquiry and command.inquiry.kinds == (Kind.WHY,)
+        is_about_them = asks_why and not command.specific and (turn.quotes or message.references or message.reply_to)
+        card = note(turn.words("referenced.no_task"), buttons=(turn.words.command_button("tasks"),))
+        return Response(card) if is_about_them else None
     has_pasted_code = "```" in command.rest
-    points = command.plain and not is_an_order and (has_pasted_code or _POINTS.search(fold(command.rest)))
-    if not (points or not (message.text or message.files)) or named_runs(command.rest):
+    points = _is_no_order(command) and (has_pasted_code or _POINTS.search(fold(command.rest)))
+    if not (points or not (message.text or message.files) or (_has_no_subject(command) and not names_a_task)):
         return None
     referenced = await context.references.of(message)
     is_about_them = turn.quotes or has_pasted_code or referenced.messages or (points and not referenced.is_complete)
     return await request(context, turn, referenced) if is_about_them else None
+
+
+def introduces_a_forward(message: Message, read: Callable[[str], Command]) -> bool:
+    """Whether it is a few words such as "explain this", with nothing for them to be about yet."""
+    return bool(_INTRODUCES.fullmatch(fold(message.text))) and _is_no_order(read(message.text))
+
+
+def _is_no_order(command: Command) -> bool:
+    return command.plain and (not command.sure or command.verb in (*_QUESTIONS, Intent.OTHER))
+
+
+def _has_no_subject(command: Command) -> bool:
+    """Whether it could be said of anything, as "take a look" and "why did it fail?" could, and not only of a run."""
+    kinds = set(command.inquiry.kinds if command.inquiry else ())
+    if not command.plain or kinds - _ASKED_OF_ANYTHING or THANKS.fullmatch(fold(command.rest)):
+        return False
+    is_open = not command.specific and (not command.sure or not kinds.isdisjoint({Kind.WHY, Kind.ADVICE}))
+    return command.verb == Intent.OTHER or (command.verb in _QUESTIONS and is_open)
 
 
 async def request(context: Context, turn: Turn, referenced: Referenced | None = None) -> Response:

@@ -6,7 +6,7 @@ from functools import partial
 
 from handrail.adapters.messages import Message, Upload, as_quotation
 from handrail.bot.access.people import is_local
-from handrail.bot.conversation.arguments import BadArguments
+from handrail.bot.conversation.arguments import BadArguments, apart_from_quotations
 from handrail.bot.conversation.attachments import BadAttachment, takes_files, uploads_of
 from handrail.bot.conversation.command import Command, CommandLine
 from handrail.bot.conversation.forms import filling
@@ -57,13 +57,25 @@ async def _run(context: Context, turn: Turn) -> Response:
     if (name := name_among(context.tasks, typed)) is None:
         return Response(inputs.unknown_task(words, UnknownTask(typed, sorted(context.tasks))))
     task = context.tasks[name]
-    names_an_input = "=" in fold(rest) and name_among(task.inputs, fold(rest).partition("=")[0].strip())
+    own, quoted = apart_from_quotations(rest) if turn.quotes else (rest, "")
+    names_an_input = "=" in fold(own) and name_among(task.inputs, fold(own).partition("=")[0].strip())
     if task.free_text and rest.strip() and not names_an_input:
         return await with_message(context, turn, task, rest, await context.references.of(turn.incoming))
     try:
-        return await _start_or_ask(context, turn, task, partial(_read, turn, task, rest))
+        return await _start_or_ask(context, turn, task, lambda tx: _with(quoted, task, _read(turn, task, own, tx)))
     except BadArguments as error:
         return Response(inputs.not_started(words, task, [error.worded(words)]))
+
+
+def _with(quoted: str, task: Task, reading: Reading) -> Reading:
+    """Someone else's words never name an input. They go whole to a text, and the sender sees where before it starts."""
+    if not quoted:
+        return reading
+    values = dict(reading.values)
+    texts = (it.name for it in task.inputs.values() if it.required and it.codec.shape.kind == "text")
+    if name := task.free_text or next((name for name in texts if name not in values), None):
+        values[name] = "\n".join(filter(None, [values.get(name), quoted]))
+    return reading._replace(values=values, is_sure=reading.is_sure and bool(task.free_text))
 
 
 def _lacks_values(turn: Turn) -> bool:

@@ -3,9 +3,10 @@
 import pytest
 
 from handrail import File
-from handrail.bot.conversation.joining import TEXT_WAIT
+from handrail.bot.conversation.joining import BATCH_WAIT, TEXT_WAIT
 from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR
 from tests.support.fakes.telegram_text import find_entities
+from tests.support.servers import free_port
 
 TOO_LONG = "over the limit of 4,000 characters"
 FORWARDED = {"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "A monitor"}}
@@ -118,6 +119,33 @@ async def test_an_album_and_forwards_with_their_comment_are_each_one_message(tel
     forwards = [written(chat, text, chat.group, COLLEAGUE, **FORWARDED) for text in ("Disk full", "stop R1")]
     await deliver(chat, comment, *forwards)
     assert await results(chat) == [["a.txt", "b.txt"], "explain this\n\n> Disk full\n\n> stop R1"]
+
+
+@pytest.mark.slow
+async def test_over_a_webhook_a_paste_is_joined_and_a_comment_waits_for_its_forward(telegram):
+    chat, address = telegram, f"127.0.0.1:{free_port()}"
+    chat.settings |= {"http": {"listen": address}, "telegram": chat.fake.settings(f"http://{address}")}
+    [refusal] = await replies(chat, written(chat, HEAD), written(chat, TAIL))
+    assert TOO_LONG in refusal
+    chat.clock.advance(60)
+
+    await deliver(chat, written(chat, "explain this"), written(chat, "is that a poem", person=COLLEAGUE))
+    await chat.fake.post_with("is that a poem")  # An ordinary message does not wait for the clock.
+    await deliver(chat, written(chat, "Disk full", **FORWARDED))
+    assert await results(chat) == ["is that a poem", "explain this\n\n> Disk full"]
+    chat.clock.advance(60)
+    await deliver(chat, written(chat, "看看这个"))
+    chat.clock.advance(BATCH_WAIT)
+    await chat.fake.post_with("看看这个")
+
+
+@pytest.mark.slow
+async def test_a_text_is_taken_although_what_it_replies_to_or_came_from_cannot_be_read(telegram):
+    chat, nameless = telegram, {"type": "user", "date": 1, "sender_user": {"id": 5}}
+    await replies(chat, written(chat, "explain this", reply_to_message={"message_id": 1, "text": "Disk full"}))
+    chat.clock.advance(60)
+    await replies(chat, written(chat, "run echo text=a", forward_origin=nameless))
+    assert await results(chat) == ["explain this\n\n> Disk full", "> run echo text=a"]
 
 
 @pytest.mark.slow

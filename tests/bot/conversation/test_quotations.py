@@ -138,3 +138,22 @@ async def test_quoted_words_do_not_act_behind_a_command_word_that_does_not_apply
             replies = await slack.say(f"{own}\n> {quoted}")
             assert (await slack.settle("R1")).state == "waiting"
             assert [post.buttons for post in replies] == [post.buttons for post in await slack.say(own)]
+
+
+async def test_a_quotation_after_run_is_one_text_whatever_it_holds(app):
+    @app.task("Summarise")
+    async def summarise(run, text: str, force: bool = False):
+        return [text, force]
+
+    async with Chat(app) as chat:
+        await chat.say('run summarise\n> force=true host="db-1\n> is down')
+        await chat.say("start")
+        assert (await chat.status()).result == ['> force=true host="db-1\n> is down', False]
+
+
+@pytest.mark.slow
+async def test_the_language_of_the_reply_is_not_that_of_a_forward(chat, refund):
+    chat.settings["language"] = "zh"
+    await chat.start()
+    [reply] = await inject(chat, next(payloads(chat.fake, "The disk is full")))
+    assert "转发或引用" in reply.text

@@ -41,6 +41,24 @@ async def test_a_mention_under_an_alert_is_about_the_alert(chat, given):
     assert "explain this" in [run.goal for run in await chat.runtime.runs()]
 
 
+@pytest.mark.slow
+async def test_words_with_no_subject_of_their_own_are_about_the_alert_too(chat, given):
+    for words in ["explain", "why did it fail?", "take a look", "how do I fix it?", "怎么办", "看一下"]:
+        await under(chat, words)
+        assert given.pop().startswith(f"{words}\n\n> ")
+
+
+@pytest.mark.slow
+async def test_with_no_default_task_an_alert_is_not_explained_by_a_run(chat, app):
+    @app.task("Deploy")
+    async def deploy(run):
+        raise ValueError("no such region")
+
+    await chat.run("deploy", chat=chat.group, mention=True)
+    assert (await under(chat, "explain this")).startswith("I cannot explain other messages.")
+    assert "no such region" in await under(chat, "why did the deploy fail?")
+
+
 async def test_a_follow_up_in_a_thread_does_not_quote_the_senders_own_request(slack, given):
     first = await slack.send("write a poem", chat=slack.group, mention=True)
     await slack.settle("R1")

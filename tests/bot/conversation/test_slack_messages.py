@@ -108,3 +108,19 @@ async def test_the_tail_of_a_paste_that_slack_has_split_is_no_request_of_its_own
     await slack.send("a > b\n" * 664 + "c", chat=slack.group, mention=True)
     posts = await slack.say("the rest of it " * 20, chat=slack.group)
     assert (["4,000" in post.text for post in posts], await results(slack)) == ([True], [])
+
+
+@pytest.mark.slow
+async def test_a_bold_word_leaves_a_command_whole_and_a_thumb_answers_yes_or_no(slack, app):
+    @app.task("Confirm")
+    async def confirm(run, text: str):
+        return [text, await run.ask("sure", "Go ahead?", bool)]
+
+    for run, command, answer in (
+        ("R1", "*run* confirm text=a", "👍🏼"),
+        ("R2", "run *confirm* *text=b*", ":-1:"),
+    ):
+        await slack.say(f"/handrail {command}")
+        await slack.settle(run)
+        await slack.say(answer)
+    assert [(await slack.settle(run)).result for run in ("R1", "R2")] == [["a", True], ["b", False]]
