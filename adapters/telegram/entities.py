@@ -19,7 +19,7 @@ _INSIDE_A_NAME = re.compile(r"/.|.\.[a-z]|\w\w", re.ASCII | re.DOTALL)
 """It is matched against the character before a stretch and the two after it."""
 
 
-class Words:
+class TypedText:
     """A text as it was typed, without the bot's name, and whom it names.
 
     With no `me` it is someone else's text, which addresses nobody and from which nothing is taken out.

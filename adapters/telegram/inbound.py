@@ -11,7 +11,7 @@ from telegram.constants import ChatID, MessageLimit
 
 from handrail.adapters.messages import Message, Part, Place, Press, Reference, as_quotation
 from handrail.adapters.telegram import contents
-from handrail.adapters.telegram.entities import Words
+from handrail.adapters.telegram.entities import TypedText
 from handrail.text import scrub
 
 UPDATE_KINDS = ("message", "edited_message", "callback_query")
@@ -61,7 +61,7 @@ def _message(message: telegram.Message, me: User) -> Message | None:
     written, files, description = message.text or message.caption, contents.files_of(message), _description(message)
     # What an inline bot composes is sent under the name of whoever picked it.
     is_anothers = bool(_is_forward(message) or message.via_bot)
-    words = Words("" if is_anothers else written or "", message.entities or message.caption_entities, me)
+    words = TypedText("" if is_anothers else written or "", message.entities or message.caption_entities, me)
     quoted = _content(message) if is_anothers or description else ""
     # An away message, a greeting and a scheduled message are all sent "from offline".
     is_automated = message.sender_business_bot or message.is_from_offline
@@ -137,7 +137,7 @@ def _description(message: telegram.Message) -> str:
 
 def _content(message: telegram.Message) -> str:
     """All that can be read in a message that is to be quoted. An alert often has its link on a button."""
-    written = Words(message.text or message.caption or "", message.entities or message.caption_entities).text
+    written = TypedText(message.text or message.caption or "", message.entities or message.caption_entities).text
     rows = message.reply_markup.inline_keyboard if message.reply_markup else ()
     links = [scrub(f"{button.text} ({button.url})") for row in rows for button in row if button.url]
     return "\n".join(filter(None, [_description(message), written, *links]))
@@ -145,7 +145,7 @@ def _content(message: telegram.Message) -> str:
 
 def _references(message: telegram.Message) -> tuple[Reference, ...]:
     """Where the sender selected a part of what they reply to, that part stands for its text."""
-    selected = Words(message.quote.text, message.quote.entities or ()).text if message.quote else ""
+    selected = TypedText(message.quote.text, message.quote.entities or ()).text if message.quote else ""
     if (replied := _replied_to(message)) and not contents.is_service_message(replied):
         author = _author(replied.forward_origin) or _name(replied.sender_chat or replied.from_user)
         return (Reference(selected or _content(replied), author, contents.files_of(replied)),)

@@ -190,9 +190,9 @@ class Router:
         if _kind(turn.incoming) in ("edited", "automated", "late"):
             return self._decline(turn)
         if spec.is_about_a_form:
-            return self._refusal(turn) or await spec.handler(self._context, turn)
+            return self._not_admitted(turn) or await spec.handler(self._context, turn)
         if turn.viewer.is_guest and spec.role is not None:
-            return self._refusal(turn) or await guest_replies.respond(self._context, turn)
+            return self._not_admitted(turn) or await guest_replies.respond(self._context, turn)
         read, held = self._context.store.quick_read, None
         if held_runs.may_be_about_one(turn):
             held = await read(partial(held_runs.held_message, self._context, turn))
@@ -202,7 +202,7 @@ class Router:
             reminder = await read(partial(answers.not_taken, turn))
             if reminder.reply or not held:
                 return reminder
-            return self._refusal(turn) or await passed_on.respond(self._context, turn, held, Response())
+            return self._not_admitted(turn) or await passed_on.respond(self._context, turn, held, Response())
         return forms.with_reminder(turn, await self._respond(turn, held))
 
     def _decline(self, turn: Turn) -> Response:
@@ -214,7 +214,7 @@ class Router:
             return Response()
         if _kind(turn.incoming) == "automated" and not (turn.viewer.roles or turn.viewer.is_guest):
             return Response()  # A platform cannot always tell such a sender from another bot, which might answer.
-        return self._refusal(turn) or Response(note(turn.words(f"untyped.{_kind(turn.incoming)}")))
+        return self._not_admitted(turn) or Response(note(turn.words(f"untyped.{_kind(turn.incoming)}")))
 
     async def _respond(self, turn: Turn, held: held_runs.HeldMessage | None) -> Response:
         context, spec = self._context, COMMANDS[turn.command.verb]
@@ -225,8 +225,8 @@ class Router:
         is_for_bot = turn.addressed or spec.is_for_bot(turn)
         if not (is_for_bot or reading.answers or held or listener or is_request):
             return Response()
-        if refusal := self._refusal(turn):
-            return refusal
+        if not_admitted := self._not_admitted(turn):
+            return not_admitted
         try:
             if reading.answers:
                 return await self._answer(turn, reading)
@@ -324,7 +324,7 @@ class Router:
         body = reply.body + paragraphs(turn.words("message.or_default", task=default.name))
         return replace(response, reply=replace(reply, body=body))
 
-    def _refusal(self, turn: Turn) -> Response | None:
+    def _not_admitted(self, turn: Turn) -> Response | None:
         words, incoming, received_at = turn.words, turn.incoming, turn.received_at
         kept_out = _kept_out(turn)
         is_counted = not (is_local(incoming.sender) or turn.viewer.is_guest)  # Guests have limits of their own.

@@ -218,7 +218,7 @@ class OutboxWorker:
             room = Room(chat in self._behind, partial(self._delay_after, slot), sender.adapter.split, pause)
             work = await self._order.next_post(chat, room)
         if work is None:
-            await self._copy_held_posts(chat)
+            await self._copy_kept_posts(chat)
             return False
         if await self._is_withheld(work):
             await self._store.write(partial(former_members.withhold, work, self._clock.now()))
@@ -244,7 +244,7 @@ class OutboxWorker:
         except ChatGone as error:
             log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
             await self._store.write(partial(self._hold, work, error))
-            await self._copy_held_posts(chat)
+            await self._copy_kept_posts(chat)
         except PlatformError as error:
             await self._back_off(lane, work, error)
             return True
@@ -272,9 +272,9 @@ class OutboxWorker:
         outbox.mark_dead(tx, work.chat, str(error), now)
         failure_reports.report(tx, self._audiences, failure_reports.failure(work.chat, work.run_id, error, now))
 
-    async def _copy_held_posts(self, chat: str) -> None:
-        while await self._store.quick_read(partial(outbox.newly_held, chat=chat, limit=1)):
-            await self._store.write(partial(private_copies.of_held_posts, self._audiences, chat, self._clock.now()))
+    async def _copy_kept_posts(self, chat: str) -> None:
+        while await self._store.quick_read(partial(outbox.newly_kept, chat=chat, limit=1)):
+            await self._store.write(partial(private_copies.of_kept_posts, self._audiences, chat, self._clock.now()))
 
     async def _is_withheld(self, work: OutboxItem | RunCard) -> bool:
         is_withheld = partial(former_members.is_withheld, self._audiences, work)

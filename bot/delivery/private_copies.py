@@ -25,7 +25,7 @@ from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import conversations, guests, message_links, outbox, runs
 from handrail.storage.transaction import Tx
 
-HELD_A_COMMIT = 50
+KEPT_A_COMMIT = 50
 
 
 def reader_of(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | None) -> str:
@@ -36,11 +36,11 @@ def reader_of(tx: Tx, audiences: Audiences, chat: str, run: RunRecord | None) ->
     return known or (chat if guests.is_guests_chat(tx, chat) else "")
 
 
-def of_held_posts(audiences: Audiences, chat: str, now: float, tx: Tx) -> None:
+def of_kept_posts(audiences: Audiences, chat: str, now: float, tx: Tx) -> None:
     """Copies some of the posts that wait for a chat that cannot be reached. They go on waiting for it."""
-    for item in outbox.newly_held(tx, chat, HELD_A_COMMIT):
+    for item in outbox.newly_kept(tx, chat, KEPT_A_COMMIT):
         of_post(tx, audiences, item, now)
-        outbox.fall_back(tx, item, Fallback.HELD)
+        outbox.fall_back(tx, item, Fallback.KEPT)
 
 
 def of_post(tx: Tx, audiences: Audiences, item: OutboxItem, now: float) -> list[str]:

@@ -137,7 +137,7 @@ class Fallback(StrEnum):
     NO_BUTTONS = "no_buttons"
     COPIED = "copied"
     """Those whom it concerns have been given a copy in private, or need none."""
-    HELD = "held"
+    KEPT = "kept"
     """It has been dealt with as a post for a chat that cannot be reached."""
     STAND_IN = "stand_in"
     """It only says that another post was refused, so nothing is done if it is refused too."""

@@ -285,11 +285,11 @@ def edits_after(tx: Tx, item: OutboxItem) -> list[OutboxItem]:
     return _outbox.select(tx, f"WHERE {edits} ORDER BY id", item.question_id, item.chat, item.id)
 
 
-def newly_held(tx: Tx, chat: str, limit: int) -> list[OutboxItem]:
-    """Returns the oldest posts after the last that is marked as held, if the chat cannot be reached."""
+def newly_kept(tx: Tx, chat: str, limit: int) -> list[OutboxItem]:
+    """Returns the oldest posts after the last that is marked as kept, if the chat cannot be reached."""
     if not dead_chat(tx, chat):
         return []
-    marked = f"SELECT id FROM outbox WHERE chat = ? AND fallbacks LIKE '%{Fallback.HELD}%' ORDER BY id DESC LIMIT 1"
+    marked = f"SELECT id FROM outbox WHERE chat = ? AND fallbacks LIKE '%{Fallback.KEPT}%' ORDER BY id DESC LIMIT 1"
     posts = f"chat = ? AND id > ? AND urgency + 0 < {Urgency.COPY_EDIT:d}"
     return _outbox.select(tx, f"WHERE {posts} ORDER BY id LIMIT ?", chat, tx.value(marked, chat) or 0, limit)
 
