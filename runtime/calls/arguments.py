@@ -13,7 +13,7 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.values.digests import as_plain, digest_of_json, digest_of_plain
 from handrail.runtime.values.files import File, files_in
-from handrail.runtime.values.unicode import well_formed_value
+from handrail.runtime.values.unicode import well_formed_value, with_bytes_marked
 from handrail.storage.secrets import for_people
 from handrail.text import scrub, shortened
 
@@ -57,7 +57,7 @@ def identify(name: str, values: list[Any]) -> tuple[str, list[File]]:
 
 def shown(args: Iterable[Any]) -> str:
     """Returns the arguments as text, for someone who must look the action up by hand. A secret shows as its mask."""
-    plain = (str(arg) if isinstance(arg, File) else well_formed_value(arg) for arg in args)
+    plain = (str(arg) if isinstance(arg, File) else with_bytes_marked(well_formed_value(arg)) for arg in args)
     values = (to_jsonable_python(arg, bytes_mode="base64") for arg in plain)
     text = ", ".join(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values)
     text = scrub(for_people(text))

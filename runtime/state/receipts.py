@@ -12,7 +12,7 @@ from handrail.runtime.state.actions import BRIEF_CHARACTERS
 from handrail.runtime.values.codec import MAX_VALUE_BYTES, Codec, Unstorable
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.typed import encode_given
-from handrail.runtime.values.unicode import well_formed_value
+from handrail.runtime.values.unicode import well_formed_value, with_bytes_marked
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.secrets import blank_json
 from handrail.text import well_formed_json
@@ -24,7 +24,7 @@ _SKIPPED = '{"handrail.skipped":'
 def as_stored(value: Any, secrets: Iterable[str] = ()) -> str:
     """Returns JSON for any value at all. What cannot be JSON becomes text, and what is too long is cut."""
     with suppress(Exception):
-        value = well_formed_value(value)
+        value = with_bytes_marked(well_formed_value(value))
     try:
         text = json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=short_repr))
     except Exception:  # it refers to itself, or its own code raised

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from handrail.runtime.values.changes import Change, changes_in
 from handrail.runtime.values.files import MARK, with_files
 from handrail.runtime.values.shapes import Shape, shape_of
-from handrail.runtime.values.unicode import well_formed_value
+from handrail.runtime.values.unicode import BINARY, well_formed_value, with_bytes_marked, with_bytes_restored
 from handrail.storage.secrets import for_tasks
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,6 @@ SECRET_TYPES = (SecretStr, SecretBytes, Secret)
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
 _PATH_COMPLAINTS = {"path_not_file", "path_not_directory", "path_exists", "parent_does_not_exist"}
 _GENERATORS = (GeneratorType, map, filter)
-_BINARY_IN_A_MODEL = 'For bytes in a model, set ser_json_bytes and val_json_bytes to "base64" in its config'
 _MASK = b"**********"
 
 OnChange = Callable[[list[Change]], None]
@@ -77,12 +76,10 @@ class Codec:
             raise Unstorable("bytes would come back as text. Annotate the function with `-> bytes`")
         try:
             valid = self._adapter.validator.validate_python((value,))
-            wrapped = self._adapter.serializer.to_json(valid, round_trip=True, by_alias=True, warnings="error")
+            wrapped = self._as_json(valid)
         except ValidationError as error:
             raise Unstorable(first_complaint(error)) from None
         except ValueError as error:
-            if "utf-8 sequence" in str(error):
-                raise Unstorable(f"{error}. {_BINARY_IN_A_MODEL}") from None
             raise Unstorable(f"{error}. Use plain types, a dataclass or a pydantic model") from None
         except Exception as error:  # from a validator, or the file system
             raise Unstorable(f"{type(error).__name__}: {error}") from None
@@ -98,9 +95,20 @@ class Codec:
             log.warning("A value holds a secret from the settings, which is blanked. Read it in the step that uses it")
         return blanked, valid[0]
 
+    def _as_json(self, valid: tuple[Any]) -> bytes:
+        options: dict[str, Any] = {"round_trip": True, "by_alias": True, "warnings": "error"}
+        try:
+            if BINARY not in (wrapped := self._adapter.serializer.to_json(valid, **options)):
+                return wrapped
+        except ValueError as error:
+            if "utf-8" not in str(error):
+                raise
+        return self._adapter.serializer.to_json(with_bytes_marked(valid), **options)
+
     def decode(self, text: str) -> Any:
         try:
             value = self._adapter.validator.validate_json(f"[{text}]")[0]
+            value = with_bytes_restored(value) if BINARY.decode() in text else value
             return with_files(value) if MARK in text else value
         except ValidationError as error:
             # The path was checked when it was stored. The run itself may well have moved or made the file since.

@@ -151,3 +151,26 @@ async def test_each_warning_names_the_task_the_call_the_field_and_the_fix_once(a
     ]
     assert "Annotate it" in said[0] and "plain JSON" in said[1] and "astimezone" in said[4]
     assert "private" not in caplog.text
+
+
+class Upload(BaseModel, frozen=True):
+    body: bytes
+    parts: list[bytes] = []
+
+
+async def test_a_models_bytes_are_kept_whatever_they_are(app, runtime, caplog):
+    given, seen = Upload(body=b"\xff\x00", parts=[b"text", b"handrail.base64:aGk=", b"\xe4"]), []
+
+    def upload(action, sent) -> tuple[Upload, bytes]:
+        return sent, b"\xff"
+
+    @app.task("Upload")
+    async def send(run):
+        seen.append(await run.act("upload", upload, given))
+        await run.wait_for("go")
+
+    await runtime.wait(run := await runtime.start("send"))
+    await runtime.signal(run, "go")
+    assert (await runtime.wait(run)).state == "completed"
+    assert (seen, caplog.messages) == ([(given, b"\xff")] * 2, [])
+    assert codec_for(Upload).encode(Upload(body=b"hi")) == '{"body":"hi","parts":[]}'
