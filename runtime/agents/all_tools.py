@@ -1,11 +1,10 @@
 """Puts the tools of an agent's toolsets together, even if two have one name or there are too many for one request."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai import AbstractToolset, CombinedToolset, RunContext, ToolDefinition, ToolsetTool
+from pydantic_ai import AbstractToolset, CombinedToolset, RunContext, ToolDefinition, ToolsetTool, WrapperToolset
 
 from handrail.runtime.agents.model_wrapper import MOST_TOOLS
 
@@ -37,12 +36,29 @@ def is_shadowed(tool: ToolDefinition) -> bool:
     return bool((tool.metadata or {}).get(_IS_SHADOWED))
 
 
+@dataclass
+class _Listing(WrapperToolset[Any]):
+    """Holds back its toolset's tools when it is first asked for them, and gives `tools` from then on."""
+
+    tools: Tools | None = None
+
+    async def get_tools(self, ctx: RunContext[Any]) -> Tools:
+        if self.tools is not None:
+            return self.tools
+        self.tools = await self.wrapped.get_tools(ctx)
+        return {}
+
+
 class DistinctTools(CombinedToolset[Any]):
     """Tools that share a name become `SOURCE.NAME`, so that the model, a reviewer and the records can tell which."""
 
-    def _merge_tools(self, toolsets_tools: Sequence[Tools]) -> Tools:
-        counts = Counter(name for tools in toolsets_tools for name in tools)
-        sources = {(source_of(tool.tool_def), name) for tools in toolsets_tools for name, tool in tools.items()}
+    async def get_tools(self, ctx: RunContext[Any]) -> Tools:
+        """pydantic-ai refuses a clash as it merges, so it lists the tools in one pass and merges them in another."""
+        listings = [_Listing(each) for each in self.toolsets]
+        await CombinedToolset(listings).get_tools(ctx)
+        tools = [tool for listing in listings for tool in (listing.tools or {}).values()]
+        counts = Counter(tool.tool_def.name for tool in tools)
+        sources = {(source_of(tool.tool_def), tool.tool_def.name) for tool in tools}
 
         def distinct(tool: ToolsetTool[Any]) -> ToolsetTool[Any]:
             name, source = tool.tool_def.name, source_of(tool.tool_def)
@@ -51,8 +67,9 @@ class DistinctTools(CombinedToolset[Any]):
             metadata = (tool.tool_def.metadata or {}) | {_OWN_NAME: name, _IS_SHADOWED: (OWN, name) in sources}
             return replace(tool, tool_def=replace(tool.tool_def, name=f"{source}.{name}", metadata=metadata))
 
-        renamed = [{each.tool_def.name: each for each in map(distinct, tools.values())} for tools in toolsets_tools]
-        return super()._merge_tools(renamed)
+        for listing in listings:
+            listing.tools = {each.tool_def.name: each for each in map(distinct, (listing.tools or {}).values())}
+        return await CombinedToolset(listings).get_tools(ctx)
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
