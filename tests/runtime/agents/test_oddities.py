@@ -215,7 +215,7 @@ RESULTS = {
     "empty": ({"content": []}, "The result is empty"),
     "error": (said("No such order") | {"isError": True}, "No such order"),
     "halved": (said("a\ud83d b\0"), "a\ufffd b\ufffd"),
-    "unknown": ({"content": [{"type": "video"}]}, "gave no answer"),
+    "unknown": ({"content": [{"type": "video"}]}, "in an unknown form"),
 }
 
 
