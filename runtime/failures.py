@@ -123,4 +123,4 @@ def _sort_of(error: BaseException) -> str | None:
 
 
 def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("handrail.runtime.")
+    return str(frame.f_globals.get("__name__")).startswith(("handrail.runtime.", "pydantic_ai.", "pydantic_graph."))
