@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies
 
 from handrail.network.errors import BadVariable, NetworkError
 
@@ -60,7 +59,7 @@ class Proxies:
 
     def __init__(self, *, either_scheme: bool = False, is_internal: bool = False) -> None:
         """With `either_scheme`, HTTP_PROXY and HTTPS_PROXY stand in for each other, as they do in Slack's SDK."""
-        values = {name: value.strip().strip("\"'") for name, value in getproxies().items()}
+        values = {name: value.strip().strip("\"'") for name, value in _given().items()}
         is_used = not is_internal or _has_opted_in()
         self._values = {name: value for name, value in values.items() if value and is_used}
         self._fallbacks = ("all", "https", "http") if either_scheme else ("all",)
@@ -79,7 +78,7 @@ class Proxies:
 
 def opt_in_advice() -> str:
     """A sentence to add when an internal service cannot be reached directly, or nothing if there is no proxy."""
-    has_one = getproxies().keys() & {"http", "https", "all"} and not _has_opted_in()
+    has_one = _given().keys() & {"http", "https", "all"} and not _has_opted_in()
     return f" If it can be reached only through your proxy, set {OPT_IN}=1." if has_one else ""
 
 
@@ -87,6 +86,12 @@ def passwords() -> list[str]:
     found = [match[3] for name in VARIABLES if (match := _PARTS.match(os.environ.get(name, ""))) and match[3]]
     # A short one is left to the rule for URLs, since blanking it wherever it stands would garble the log.
     return [each for each in (*found, *map(unquote, found)) if len(each) >= 6]
+
+
+def _given() -> dict[str, str]:
+    from urllib.request import getproxies  # slow to import, and every command imports this module for its passwords
+
+    return getproxies()
 
 
 def _has_opted_in() -> bool:
