@@ -371,9 +371,7 @@ class Run:
         name = call_name(name)
         policy_of = tool_policy.by_name(name, reads, unreviewed, checks or {}, by, allow_self)
         seconds = seconds_if_given(timeout, "timeout")
-        return await loop.converse(
-            self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds, stream=stream, needs_a_lone_server=True
-        )
+        return await loop.converse(self._calls, f"{name}/", agent, prompt, policy_of, deps, seconds, stream=stream)
 
     async def messages(self) -> list[str]:
         """Return the messages sent to the run, with `tell` or in its thread, since the last call. It does not wait."""

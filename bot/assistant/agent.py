@@ -21,6 +21,7 @@ from handrail.bot.assistant import memory, task_tools
 from handrail.bot.settings.schema import Agent, McpServer, Settings
 from handrail.runtime.agents.all_tools import own_name
 from handrail.runtime.agents.loop import converse
+from handrail.runtime.agents.slow_starts import SlowStarts
 from handrail.runtime.agents.tool_policy import ToolPolicy
 from handrail.runtime.calls.caller import Caller
 from handrail.runtime.replay.live_call import LiveCall
@@ -47,7 +48,13 @@ The request was made at {now:%Y-%m-%d %H:%M} UTC. The working folder is {folder}
 
 
 async def answer(
-    calls: Caller, request: str, model: Model, settings: Settings, section: Agent, tasks: Mapping[str, Task]
+    calls: Caller,
+    request: str,
+    model: Model,
+    settings: Settings,
+    section: Agent,
+    tasks: Mapping[str, Task],
+    slow_starts: SlowStarts,
 ) -> str:
     """The agent is made anew for each execution, so that no run shares a server's process with another."""
     run = calls.context.run
@@ -72,7 +79,7 @@ async def answer(
         None,
         section.tool_timeout,
         stream=section.stream,
-        needs_a_lone_server=False,
+        slow_starts=slow_starts,
     )
 
 

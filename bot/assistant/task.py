@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from handrail.bot.assistant.memory import Memory
+    from handrail.runtime.agents.slow_starts import SlowStarts
 
 
 class Assistant:
@@ -41,7 +42,8 @@ class Assistant:
             """A model answers it, or does it with its tools."""
             from handrail.bot.assistant import agent
 
-            return await agent.answer(calls_of(run), request, self._model, self._settings, section, self._tasks)
+            calls, model = calls_of(run), self._model
+            return await agent.answer(calls, request, model, self._settings, section, self._tasks, self._slow_starts)
 
         return {**self._tasks, **tasks_of(app)}
 
@@ -54,6 +56,12 @@ class Assistant:
 
     def require_model(self) -> "Model":
         return self._model
+
+    @cached_property
+    def _slow_starts(self) -> "SlowStarts":
+        from handrail.runtime.agents.slow_starts import SlowStarts
+
+        return SlowStarts()
 
     @cached_property
     def _model(self) -> "Model":

@@ -1,6 +1,7 @@
 """One run of an agent, from its prompt to its output, as calls in the replay log."""
 
 import json
+import math
 import sys
 from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
@@ -25,7 +26,8 @@ from pydantic_ai.models import Model
 
 from handrail.runtime.agents import replies, turns
 from handrail.runtime.agents.engine import Body, Engine
-from handrail.runtime.agents.servers import Server
+from handrail.runtime.agents.servers import Server, ServerDown
+from handrail.runtime.agents.slow_starts import SlowStarts
 from handrail.runtime.agents.tool_policy import PolicyOf, ToolPolicy
 from handrail.runtime.agents.tools import ATTEMPTS, ToolCall, gives_up
 from handrail.runtime.agents.toolsets import StandIns, is_recorded
@@ -62,18 +64,18 @@ async def converse(
     timeout: float | None,
     *,
     stream: bool,
-    needs_a_lone_server: bool,
+    slow_starts: SlowStarts | None = None,
 ) -> T:
-    """With `needs_a_lone_server`, an agent that has only one MCP server waits for it, and does not go on without."""
+    """With `slow_starts`, the agent goes on without any MCP server. Otherwise one that has only one waits for it."""
     if not isinstance(agent, AbstractAgent):
         raise TypeError(f"run.agent takes a name, a pydantic-ai Agent and a prompt, not a {type(agent).__name__}.")
     execution = calls.execution
     await execution.require_open()
     execution.require_task_code("agent")
-    agent_loop = AgentLoop(calls.within(prefix), agent, digest_of(prompt), policy_of, timeout)
+    agent_loop = AgentLoop(calls.within(prefix), agent, digest_of(prompt), policy_of, timeout, slow_starts)
     agent_loop.stand_ins.secrets += _secrets_of(deps)
     for server in (servers := agent_loop.stand_ins.servers.values()):
-        server.is_needed = needs_a_lone_server and len(servers) == 1
+        server.is_needed = slow_starts is None and len(servers) == 1
     # Threads of this executor are known to a stop, and to an action that must not be repeated while one lives.
     threads = TrackedExecutor(max_workers=sys.maxsize, thread_name_prefix="tool")
     with execution.running_agent(calls.scope.prefix + prefix), agent.using_thread_executor(threads):
@@ -106,7 +108,13 @@ class _Chosen(NamedTuple):
 
 class AgentLoop:
     def __init__(
-        self, calls: Caller, agent: AbstractAgent[Any, Any], digest: str, policy_of: PolicyOf, timeout: float | None
+        self,
+        calls: Caller,
+        agent: AbstractAgent[Any, Any],
+        digest: str,
+        policy_of: PolicyOf,
+        timeout: float | None,
+        slow_starts: SlowStarts | None,
     ) -> None:
         self.stand_ins = StandIns(agent)
         self.unanswered: StepFailed | None = None
@@ -127,6 +135,7 @@ class AgentLoop:
         """A digest of the conversation so far, so that a recorded turn never answers another conversation."""
         self._policy_of = policy_of
         self._timeout = timeout
+        self._slow_starts = slow_starts
         self._turn = 0
         self._said = ""
         self._heard = calls.scope.heard_before()
@@ -155,7 +164,9 @@ class AgentLoop:
         if isinstance(operation, units.ToolsetCallToolId):
             assert self._chosen, "every call of a tool comes through use_tool"
             return await self._call_tool(self._chosen, cache_key[1], body, server)
-        return await (self._ask(server, operation, body) if server else self._set_up(_name_of(operation), body))
+        return await (
+            self._ask(server, operation, body) if server else self._set_up(_name_of(operation), body, self._timeout)
+        )
 
     def require_whole_calls(self, response: ModelResponse) -> None:
         """Keeps the calls of a reply that was cut off from being run. The model gets one more try."""
@@ -257,7 +268,7 @@ class AgentLoop:
         """Gets a server's tools or its instructions. One that does not give them is left out from then on."""
         if server.name not in self.missing_servers:
             try:
-                return await self._set_up(_name_of(operation), partial(server.ask, body), server)
+                return await self._set_up_server(server, _name_of(operation), body)
             except StepFailed:
                 if server.is_needed:
                     raise
@@ -267,14 +278,26 @@ class AgentLoop:
                 self.missing_servers.sort()  # the servers are asked at the same time
         return {} if isinstance(operation, units.ToolsetGetToolsId) else None
 
-    async def _set_up(self, name: str, body: Body, server: Server | None = None) -> Any:
+    async def _set_up_server(self, server: Server, name: str, body: Body) -> Any:
+        if self._slow_starts is None or self._turn:  # a run that has the server's tools already waits for it in full
+            rule = None if server.is_needed else partial(gives_up, server)
+            return await self._set_up(name, partial(server.ask, body), self._timeout, rule)
+        starts = self._slow_starts
+
+        def gives_up_and_notes(error: Exception, attempts: int) -> bool:
+            if isinstance(error, TimeoutError) or (isinstance(error, ServerDown) and error.timed_out):
+                starts.note_timeout(server, self._calls.context.clock)
+            return gives_up(server, error, attempts)
+
+        timeout = min(starts.wait_for(server), self._timeout or math.inf)
+        return await self._set_up(name, partial(starts.ask, server, body), timeout, gives_up_and_notes)
+
+    async def _set_up(self, name: str, body: Body, timeout: float | None, rule: steps.GivesUp | None = None) -> Any:
         async def as_text() -> str:
             return json.dumps(scrub_json(await body()))
 
-        invocation = Invocation(as_text, (), self._timeout, also_secret=self.stand_ins.secrets)
-        work = partial(steps.step, invocation, codec_for(str), ATTEMPTS)
-        if server and not server.is_needed:
-            work = partial(steps.step, invocation, codec_for(str), ATTEMPTS, gives_up=partial(gives_up, server))
+        invocation = Invocation(as_text, (), timeout, also_secret=self.stand_ins.secrets)
+        work = partial(steps.step, invocation, codec_for(str), ATTEMPTS, gives_up=rule)
         return json.loads(await self._calling(self._calls.call(CallKind.SETUP, name, "", json.loads, work)))
 
     async def _calling(self, call: Awaitable[T]) -> T:

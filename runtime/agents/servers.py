@@ -40,6 +40,8 @@ class Server:
         self.name = toolset_id
         self.is_needed = False
         """True if the run blocks while this server is down. Otherwise the model is told, and goes on without it."""
+        self.again = partial(Server, theirs, toolset_id)
+        """Makes another like this one, with a connection of its own."""
         self.toolset = copy(theirs)
         self.toolset.id = toolset_id
         self.toolset.process_tool_call = partial(self._call_tool, theirs.process_tool_call)

@@ -1,5 +1,9 @@
 """The built-in assistant, through the real chat SDKs, model clients and MCP client."""
 
+import asyncio
+import os
+import signal
+
 import pytest
 
 from handrail import Run
@@ -336,3 +340,30 @@ async def test_with_streaming_off_the_summary_is_not_streamed_either(plain, prov
     [answer] = await request(plain, "write me a poem")
     await provider.summarised.get()
     assert answer.text.startswith("A poem.") and provider.refused == []
+
+
+async def test_a_server_that_hangs_as_it_starts_delays_one_request_and_is_used_once_it_answers(
+    plain, provider, tmp_path
+):
+    plain.settings["agent"]["mcp"] = {"shop": {"command": described(tmp_path, "shop", {}, start="hang")}}
+    provider.script, starts = ["Done."], lambda: (tmp_path / "shop.starts").read_text().split()
+    await plain.send("run assistant the first")
+    await until(starts)
+    plain.clock.advance(11)
+    await plain.settle("R1")
+    await until(lambda: len(starts()) == 2)
+    await request(plain, "run assistant the second")
+    assert ["missing: shop" in asked.instructions for asked in provider.asked] == [True, True]
+    assert len(starts()) == 2
+
+    described(tmp_path, "shop", {"look": said("open")})
+    os.kill(int(starts()[-1]), signal.SIGTERM)
+    while "look" not in provider.asked[-1].tools:
+        plain.clock.advance(61)
+        await request(plain, "run assistant another")
+    assert "missing" not in provider.asked[-1].instructions
+
+
+async def until(is_so):
+    while not is_so():
+        await asyncio.sleep(0.01)
