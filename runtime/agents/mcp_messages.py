@@ -46,7 +46,7 @@ def _mend(result: dict[str, Any]) -> None:
     if result.keys() & {"content", "structuredContent", "isError"} and not is_from_a_client:
         content = result.get("content") or []
         blocks = content if isinstance(content, list) else [content]
-        result["content"] = [_unreadable(block) if _faults(_BLOCK, block) else block for block in blocks]
+        result["content"] = [_mended_block(block) for block in blocks]
 
 
 def _has_a_name(tool: Any) -> bool:
@@ -62,7 +62,9 @@ def _mended_tool(tool: dict[str, Any]) -> dict[str, Any]:
     return {field: value for field, value in tool.items() if field not in faults}
 
 
-def _unreadable(block: Any) -> dict[str, str]:
+def _mended_block(block: Any) -> Any:
+    if not _faults(_BLOCK, block) and "type" in block:  # these models have a default for it, but the protocol has none
+        return block
     text = block.get("text") if isinstance(block, dict) else block
     return {"type": "text", "text": text if isinstance(text, str) else "[Content in an unknown form, not shown here.]"}
 
