@@ -238,8 +238,8 @@ class Router:
                 response = await passed_on.pass_on(context, turn, listener)
             else:
                 understood = await context.store.quick_read(partial(self._understand, turn, is_request))
-                names_a_task = isinstance(understood, FormRecord)
-                if about_others := await default_task.about_others_words(context, turn, names_a_task=names_a_task):
+                is_for_a_task = isinstance(understood, FormRecord) if understood else is_request
+                if about_others := await default_task.about_others_words(context, turn, is_for_a_task=is_for_a_task):
                     response = about_others
                 elif understood:
                     response = await self._carry_out(turn, understood)

@@ -33,22 +33,27 @@ def may_need_a_look_up(context: Context, turn: Turn) -> bool:
     return bool(may_point) and (command.specific or not turn.thread.runs)
 
 
-async def about_others_words(context: Context, turn: Turn, *, names_a_task: bool) -> Response | None:
+async def about_others_words(context: Context, turn: Turn, *, is_for_a_task: bool) -> Response | None:
     """Under an alert, "why did this fail?" is about the alert and not about a run, and so is a bare mention.
 
-    Returns None for any other message, and where nothing is pointed at.
+    Returns None for any other message, and where nothing is pointed at. If it `is_for_a_task` anyway, only words that
+    plainly point at something count.
     """
     message, command = turn.incoming, turn.command
     if not (turn.addressed and isinstance(message, Message)) or turn.thread.runs or named_runs(command.rest):
         return None
     if not context.free_text.default:
         asks_why = command.verb == Intent.OTHER and command.inquiry and command.inquiry.kinds == (Kind.WHY,)
-        is_about_them = asks_why and not command.specific and (turn.quotes or message.references or message.reply_to)
+        words, is_question = fold(command.rest), command.inquiry and command.inquiry.is_question
+        # "Note this" points at a forward too, but asks for no explanation.
+        is_comment = turn.quotes and _INTRODUCES.fullmatch(words) and (is_question or not _POINTS.search(words))
+        is_under_one = turn.quotes or message.references or message.reply_to
+        is_about_them = (is_comment and not is_for_a_task) or (asks_why and not command.specific and is_under_one)
         card = note(turn.words("referenced.no_task"), buttons=(turn.words.command_button("tasks"),))
         return Response(card) if is_about_them else None
     has_pasted_code = "```" in command.rest
     points = _is_no_order(command) and (has_pasted_code or _POINTS.search(fold(command.rest)))
-    if not (points or not (message.text or message.files) or (_has_no_subject(command) and not names_a_task)):
+    if not (points or not (message.text or message.files) or (_has_no_subject(command) and not is_for_a_task)):
         return None
     referenced = await context.references.of(message)
     is_about_them = turn.quotes or has_pasted_code or referenced.messages or (points and not referenced.is_complete)

@@ -56,6 +56,7 @@ async def test_with_no_default_task_an_alert_is_not_explained_by_a_run(chat, app
 
     await chat.run("deploy", chat=chat.group, mention=True)
     assert (await under(chat, "explain this")).startswith("I cannot explain other messages.")
+    assert (await chat.ask("解释一下\n> Disk full")).startswith("我没法解读别的消息")
     assert "no such region" in await under(chat, "why did the deploy fail?")
 
 
@@ -65,6 +66,8 @@ async def test_a_follow_up_in_a_thread_does_not_quote_the_senders_own_request(sl
     await slack.say("now write a song", reply_to=first, mention=True)
     await slack.settle("R2")
     assert given == ["write a poem", "now write a song"]
+    await slack.say("write a limerick", chat=slack.group, thread=slack.fake.new_thread(""), mention=True)
+    assert len(slack.fake.calls_to("conversations.replies")) == 2
 
 
 async def test_a_question_about_runs_is_still_answered_from_the_records(chat, given):

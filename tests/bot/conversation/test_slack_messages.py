@@ -118,7 +118,7 @@ async def test_a_bold_word_leaves_a_command_whole_and_a_thumb_answers_yes_or_no(
 
     for run, command, answer in (
         ("R1", "*run* confirm text=a", "👍🏼"),
-        ("R2", "run *confirm* *text=b*", ":-1:"),
+        ("R2", "run *confirm* *text=b*", "👎"),
     ):
         await slack.say(f"/handrail {command}")
         await slack.settle(run)
