@@ -54,6 +54,8 @@ class DistinctTools(CombinedToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> Tools:
         """pydantic-ai refuses a clash as it merges, so it lists the tools in one pass and merges them in another."""
+        if len(self.toolsets) == 1:
+            return await super().get_tools(ctx)
         listings = [_Listing(each) for each in self.toolsets]
         await CombinedToolset(listings).get_tools(ctx)
         tools = [tool for listing in listings for tool in (listing.tools or {}).values()]

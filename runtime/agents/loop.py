@@ -45,6 +45,7 @@ from handrail.runtime.values.digests import digest_of, digest_of_answer
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.calls import CallKind, CallRecord, CallState
 from handrail.storage.records.runs import Thinking
+from handrail.storage.tables import messages
 from handrail.text import scrub_json
 
 T = TypeVar("T")
@@ -150,7 +151,13 @@ class AgentLoop:
         while (recorded := context.log.upcoming(prefix + name)) and recorded.sequence and not recorded.provisional:
             texts += await self._listen(name)
         turn = context.log.upcoming(prefix + turn_name(self._turn + 1))
-        return texts if turn and turn.sequence and not turn.provisional else texts + await self._listen(name)
+        if turn and turn.sequence and not turn.provisional:
+            return texts
+        # Finding none needs no record, except the first time, which shows people that this run reads messages.
+        told = partial(messages.count, run_id=context.run.id)
+        if self._turn and await context.store.quick_read(told) <= self._heard:
+            return texts
+        return texts + await self._listen(name)
 
     async def final_messages(self) -> list[str]:
         return await self._listen("(messages)")

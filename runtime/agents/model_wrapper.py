@@ -102,11 +102,7 @@ class TolerantModel(WrapperModel):
     def _fitted(
         self, messages: list[ModelMessage], parameters: ModelRequestParameters
     ) -> tuple[Renaming, list[ModelMessage], ModelRequestParameters]:
-        tools = [
-            replace(tool, parameters_json_schema=tool_schemas.acceptable(tool.parameters_json_schema))
-            for tool in _within_the_limit(parameters)
-        ]
-        parameters = replace(parameters, function_tools=tools)
+        parameters = _with_tools(parameters, list(map(_with_acceptable_schema, _within_the_limit(parameters))))
         if self._missing_servers:
             note = InstructionPart(_MISSING.format(names=", ".join(self._missing_servers)), dynamic=True)
             parameters = replace(parameters, instruction_parts=[*(parameters.instruction_parts or []), note])
@@ -126,11 +122,21 @@ def _within_the_limit(parameters: ModelRequestParameters) -> list[ToolDefinition
 
 
 def _clipped(parameters: ModelRequestParameters, limit: int) -> ModelRequestParameters:
-    tools = [
-        replace(tool, description=scrub(tool.description[:limit])) if tool.description else tool
-        for tool in parameters.function_tools
-    ]
-    return replace(parameters, function_tools=tools)
+    def clipped(tool: ToolDefinition) -> ToolDefinition:
+        description = tool.description and scrub(tool.description[:limit])
+        return tool if description == tool.description else replace(tool, description=description)
+
+    return _with_tools(parameters, list(map(clipped, parameters.function_tools)))
+
+
+def _with_acceptable_schema(tool: ToolDefinition) -> ToolDefinition:
+    schema = tool_schemas.acceptable(tool.parameters_json_schema)
+    return tool if schema == tool.parameters_json_schema else replace(tool, parameters_json_schema=schema)
+
+
+def _with_tools(parameters: ModelRequestParameters, tools: list[ToolDefinition]) -> ModelRequestParameters:
+    """Most requests need no change, and copying these large dataclasses would be a good part of a turn's cost."""
+    return parameters if tools == parameters.function_tools else replace(parameters, function_tools=tools)
 
 
 def _without_files(message: ModelMessage) -> ModelMessage:

@@ -33,16 +33,18 @@ def aliases(names: Iterable[str], allowed: re.Pattern[str] = _TOOL_NAME) -> dict
 class Renaming:
     def __init__(self, messages: list[ModelMessage], parameters: ModelRequestParameters, *, of_arguments: bool) -> None:
         # A provider checks the names in earlier turns too, where the model may have made one up.
-        called = [part.tool_name for each in messages for part in each.parts if isinstance(part, ToolCallPart)]
+        replies = (each for each in messages if each.kind == "response")
+        called = {part.tool_name for reply in replies for part in reply.parts if part.part_kind == "tool-call"}
         self._tools = aliases([*parameters.tool_defs, *called])
         self._arguments = {
             tool.name: aliases(tool.parameters_json_schema.get("properties", {}), _ARGUMENT_NAME)
             for tool in parameters.tool_defs.values()
             if of_arguments
         }
+        self._is_needed = bool(self._tools or any(self._arguments.values()))
 
     def messages(self, messages: list[ModelMessage]) -> list[ModelMessage]:
-        if not (self._tools or any(self._arguments.values())):
+        if not self._is_needed:
             return messages
         return [replace(each, parts=[self._part(part) for part in each.parts]) for each in messages]  # type: ignore[arg-type]
 
@@ -52,6 +54,8 @@ class Renaming:
         return settings
 
     def parameters(self, given: ModelRequestParameters) -> ModelRequestParameters:
+        if not self._is_needed:
+            return given
         return replace(
             given,
             function_tools=[self._tool(tool) for tool in given.function_tools],

@@ -3,8 +3,12 @@
 Only the model sees the mended schema. The tool still checks its arguments against its own.
 """
 
+import json
 import re
+from functools import lru_cache
 from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from handrail.text import scrub_json
 
@@ -29,7 +33,12 @@ _VALUE_TYPES: dict[str, tuple[type, ...]] = {
 
 def acceptable(schema: Schema) -> Schema:
     """Returns the schema as valid JSON Schema, with one plain object at the top, as OpenAI and Anthropic require."""
-    schema = scrub_json(schema)
+    return _acceptable(json.dumps(schema, default=to_jsonable_python))
+
+
+@lru_cache(maxsize=1024)  # every turn offers the same tools again
+def _acceptable(schema_as_json: str) -> Schema:
+    schema = scrub_json(json.loads(schema_as_json))
     top = _valid(schema, schema)
     if "$ref" in top:
         top["allOf"] = [*top.get("allOf", []), {"$ref": top.pop("$ref")}]

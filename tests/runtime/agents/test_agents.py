@@ -32,11 +32,10 @@ async def test_a_read_is_a_step_and_a_write_waits_for_a_review_of_its_arguments(
         ("ops/pay", "order=1, amount=40", '{"id": "P1"}')
     ]
     # Stored runs replay by these names.
-    first, second, third = (("messages", f"ops/(messages for {turn})") for turn in (1, 2, 3))
     assert recorded(database) == [
-        *(first, ("turn", "ops/turn 1"), ("step", "ops/look")),
-        *(second, ("turn", "ops/turn 2"), ("review", "ops/pay"), ("act", "ops/pay")),
-        *(third, ("turn", "ops/turn 3"), ("messages", "ops/(messages)")),
+        *(("messages", "ops/(messages for 1)"), ("turn", "ops/turn 1"), ("step", "ops/look")),
+        *(("turn", "ops/turn 2"), ("review", "ops/pay"), ("act", "ops/pay")),
+        *(("turn", "ops/turn 3"), ("messages", "ops/(messages)")),
     ]
 
 
