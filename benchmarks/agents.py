@@ -28,7 +28,7 @@ from pydantic_ai.capabilities import Hooks
 from pydantic_ai.models.function import AgentInfo, FunctionModel
 
 from handrail import App, Run
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 
 TURNS_AT_A_TIME = 10
 

@@ -20,7 +20,7 @@ from copies import copy_run
 from handrail import App, Run
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.messages import Card, Message, Part, Place
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
 from handrail.runtime.app import tasks_of

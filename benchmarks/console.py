@@ -17,7 +17,7 @@ from copies import copy_run
 from handrail import App, Run
 from handrail.bot.access import tokens
 from handrail.bot.access.people import People
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.settings.schema import Settings
 from handrail.bot.web.console.application import console
 from handrail.bot.web.console.sessions import SESSION_COOKIE

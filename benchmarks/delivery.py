@@ -18,7 +18,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from handrail import App, Run
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.records.runs import Origin
 from tests.support.chats import FAKES, FINANCE, MEMBER, OPERATOR, Chat

@@ -23,7 +23,7 @@ from copies import copy_run
 from handrail import App, Run
 from handrail.adapters.adapter import Rate
 from handrail.adapters.messages import Card, Message, Place
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.app import tasks_of

@@ -18,7 +18,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 from answers import CHATS, RUNS, WARM_UP_SECONDS, app, report, steps_taken
 
 from handrail import Run
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.records.runs import Origin
 from tests.support.chats import MEMBER, Chat

@@ -19,7 +19,7 @@ from stored_runs import BUSY_CHAT, BUSY_PERSON, QUIET_CHAT, QUIET_PERSON, REVIEW
 
 from handrail import App, Run
 from handrail.adapters.messages import Message, Place
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.testing.adapter import ListAdapter
 from handrail.testing import Chat
 

@@ -23,7 +23,7 @@ _STORED_AS_IS = {int, float, type(None)}
 
 
 class Notification(Enum):
-    """What a commit announces to this process and, on PostgreSQL, to the others. Every listener polls as well.
+    """What a commit announces to this process, its workers or parent and, on PostgreSQL, all. Listeners poll too.
 
     The names are sent between processes, which may be of different releases, so they do not change.
     """
@@ -41,6 +41,8 @@ class Notification(Enum):
     NOTICE = auto()
     INBOX = auto()
     OUTBOX = auto()
+    ACCESS = auto()
+    """Someone's roles have changed, or a channel, a link or a block."""
 
 
 class Cursor(Protocol):
@@ -65,7 +67,7 @@ class Tx:
     @property
     def is_sqlite(self) -> bool:
         """Only full-text search needs other SQL on each database."""
-        return isinstance(self._connection, sqlite3.Connection)
+        return isinstance(self._connection, sqlite3.Connection) or hasattr(self._connection, "is_sqlite")
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
@@ -99,7 +101,7 @@ class Tx:
 
 
 Operation = Callable[[Tx], Result]
-"""A read or a write. It must have no other side effect, since a write is run again if another in its commit fails."""
+"""A read or a write. It must have no other side effect, since a write is run again after a rollback."""
 
 
 class Mergeable:

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from handrail import App
-from handrail.bot.service.process import exempt_start_up_from_collection
+from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.testing import ManualClock
 from tests.support.databases import empty_database, quick_databases
 from tests.support.shop import Shop

@@ -24,7 +24,8 @@ from handrail.bot.conversation.commands.sign_in import sign_in_link
 from handrail.bot.conversation.text import name_among
 from handrail.bot.locales import LANGUAGES, load
 from handrail.bot.service.http import application, listening
-from handrail.bot.service.process import serving, stop_on_signals
+from handrail.bot.service.interpreter import stop_on_signals
+from handrail.bot.service.process import serving
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Guests, Settings
 from handrail.bot.wording.catalogue import Words, clip, role_called

@@ -18,7 +18,8 @@ from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.cli.context import people_on_record
 from handrail.bot.delivery.default_chats import configured_origin
 from handrail.bot.service.drill_task import NAME, drill_tasks
-from handrail.bot.service.process import serving, stop_on_signals
+from handrail.bot.service.interpreter import stop_on_signals
+from handrail.bot.service.process import serving
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.task_files import load_tasks

@@ -4,19 +4,16 @@ import asyncio
 import logging
 import re
 import time
-from collections import ChainMap
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from handrail.adapters.adapter import Adapter, FieldErrors
 from handrail.adapters.messages import Message, Move, Press
 from handrail.adapters.registry import platforms
 from handrail.bot.access.directory_keeper import DirectoryKeeper
 from handrail.bot.access.membership import Membership
-from handrail.bot.access.people import People
-from handrail.bot.access.required_roles import required_roles
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.conversation.guest_limits import GuestLimits
 from handrail.bot.conversation.home.keeper import HomeKeeper
@@ -34,29 +31,22 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.delivery.renames import show_names
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.backlog import Backlog, backlog
-from handrail.bot.service.case_task import case_tasks
-from handrail.bot.service.drill_task import drill_tasks
+from handrail.bot.service.dispatch import Dispatching, dispatcher_for, people_for, with_built_in
 from handrail.bot.service.menus import set_menus
-from handrail.bot.service.temporal import temporal_client
+from handrail.bot.service.worker.supervisor import WorkerSupervisor
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.refusals import RefusalLog
-from handrail.runtime.roles import REQUESTER
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedules.scheduler import Scheduler
 from handrail.runtime.state.scripts import after_downtime
-from handrail.runtime.state.takeovers import TakeoverPolicy
 from handrail.runtime.task import Task
-from handrail.runtime.worker.dispatcher import Capacity, Dispatcher
 from handrail.runtime.worker.locks import one_of_the_workers, sole_server
 from handrail.storage import secrets
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
 from handrail.storage.tables import outbox
 from handrail.storage.transaction import Notification
-
-if TYPE_CHECKING:
-    from handrail.runtime.worker.temporal.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -78,17 +68,17 @@ class Service:
         *,
         advances_runs: bool = True,
         is_gateway: bool = True,
+        supervised: bool = False,
         own_chat: str | None = None,
         posts_repeats: bool = False,
     ) -> None:
         """Without `advances_runs` it only chats, and leaves the runs to the process that serves the database.
 
         Without `is_gateway` it is only a worker. `own_chat` gets the cards of scheduled runs that have no other chat.
+        If it is `supervised`, task code runs in a child process, which loads the tasks that the settings name.
         With `posts_repeats`, no card is held back and no post is left out as a repeat, so that a test can count them.
         """
-        wanted = [each.role for each in required_roles(tasks)] + [settings.agent.approver if settings.agent else None]
-        wanted.append(settings.takeover.escalate_to)
-        self.people = people = People.of(settings, set(filter(None, wanted)) - {REQUESTER})
+        self.people = people = people_for(settings, tasks)
         self._settings = settings
         posts_to = {*settings.platforms, *(adapter.platform for adapter in adapters)}
         audiences = Audiences(
@@ -101,8 +91,8 @@ class Service:
         """Gateways in a cluster elect a leader, which alone answers and posts."""
         runs_schedules = self._elects_leader or (advances_runs and is_gateway)
         self._memory = assistant.memory(store, clock) if assistant and runs_schedules else None
-        with_built_in = ChainMap(tasks, drill_tasks(settings.language), case_tasks(settings.language))
-        self.runtime = Runtime(store, clock, with_built_in, people)
+        every_task = with_built_in(settings, tasks)
+        self.runtime = Runtime(store, clock, every_task, people)
         self.refusals = RefusalLog(store, clock, people)
         self.addresses: list[tuple[str, int]] = []
         """Where its HTTP server listens."""
@@ -110,23 +100,11 @@ class Service:
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
-        takeover = settings.takeover
-        policy = TakeoverPolicy(
-            after=takeover.after_minutes and takeover.after_minutes * 60,
-            remind=takeover.remind_minutes * 60,
-            escalate_after=takeover.escalate_after_minutes and takeover.escalate_after_minutes * 60,
-            escalate_to=takeover.escalate_to or "",
-        )
-        share = settings.guests and settings.guests.runs_at_once
-        capacity = Capacity(runs=settings.limits.runs_at_once, guests=share or None, resources=settings.resources)
-        self._dispatcher: Dispatcher | Worker | None = None
-        if advances_runs and settings.temporal:
-            temporal = temporal_client(settings.temporal, settings.folder)
-            from handrail.runtime.worker.temporal import worker
-
-            self._dispatcher = worker.Worker(store, clock, with_built_in, people, policy, capacity, temporal)
-        elif advances_runs:
-            self._dispatcher = Dispatcher(store, clock, with_built_in, people, policy, capacity)
+        self.supervisor = WorkerSupervisor(store, clock, settings) if advances_runs and supervised else None
+        self._dispatcher: Dispatching | None = self.supervisor
+        self._runs_task_code = advances_runs and not supervised
+        if self._runs_task_code:
+            self._dispatcher = dispatcher_for(store, clock, settings, every_task, people)
         chats = ScheduleChats(settings, tasks, people, own_chat)
         self._moves = Moves(store, clock, audiences, chats.named)
         self._scheduler = Scheduler(store, clock, tasks, chats.of) if runs_schedules else None
@@ -342,7 +320,7 @@ class Service:
             await _logging_storage_errors(self.people.directory.load(self._store))
             due = time.monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
-            if (late := time.monotonic() - due) > STALL_WARNING_SECONDS:
+            if (late := time.monotonic() - due) > STALL_WARNING_SECONDS and self._runs_task_code:
                 log.warning("Nothing was answered for %.0f s. Is blocking code in an `async def` step? Use `def`", late)
 
     @asynccontextmanager

@@ -137,6 +137,7 @@ class Http(Section):
 class Limits(Section):
     messages_per_minute: PositiveInt = 60
     runs_at_once: PositiveInt = RUNS_AT_ONCE
+    frozen_after_seconds: Annotated[float, Field(ge=1, le=86_400)] = 20
 
 
 class Takeover(Section):

@@ -9,6 +9,7 @@ from types import ModuleType
 
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
+from handrail.bot.settings.task_sources import keeping_sources, pinned_module_at
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.task import Task
 
@@ -16,7 +17,7 @@ from handrail.runtime.task import Task
 def load_tasks(settings: Settings) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
     is_optional = settings.agent and "tasks" not in settings.model_fields_set
-    if is_optional and not (settings.folder / settings.tasks[0]).exists():
+    if is_optional and not _exists(settings.folder / settings.tasks[0]):
         return tasks
     for source in dict.fromkeys(settings.tasks):
         app = getattr(_load(source, settings.folder), "app", None)
@@ -32,7 +33,7 @@ def load_tasks(settings: Settings) -> dict[str, Task]:
 
 def _load(source: str, folder: Path) -> ModuleType:
     path = folder / Path(source).expanduser() if source.endswith(".py") else None
-    if path and not path.is_file():
+    if path and not _exists(path):
         raise SetupError(
             f"There is no task file {path}. Create it, or set `tasks` in handrail.toml; for scripts alone, to []. "
             "To set up a folder: handrail init. To try the built-in tasks: handrail demo"
@@ -41,14 +42,21 @@ def _load(source: str, folder: Path) -> ModuleType:
     if (search := str(path.parent if path else folder)) not in sys.path:
         sys.path.append(search)
     try:
-        return _import_file(path) if path else importlib.import_module(source)
+        with keeping_sources():
+            return _import_file(path) if path else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" at {theirs[-1].filename}, line {theirs[-1].lineno}" if theirs else ""
         raise SetupError(f"Cannot load the tasks in {source}{where}: {type(error).__name__}: {error}") from error
 
 
+def _exists(path: Path) -> bool:
+    return path.is_file() or bool(pinned_module_at(path))
+
+
 def _import_file(path: Path) -> ModuleType:
+    if name := pinned_module_at(path):
+        return importlib.import_module(name)
     # Use the file's own module name if `import` would find it, so that a neighbour importing it gets the same `app`.
     found = importlib.util.find_spec(path.stem) if path.stem.isidentifier() else None
     if found and found.origin and Path(found.origin).resolve() == path.resolve():

@@ -1,21 +1,47 @@
-"""A database's runs are advanced by one process, or else by workers that Temporal dispatches to."""
+"""A database's runs are advanced by one service, or else by workers that Temporal dispatches to."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
+from handrail.storage.errors import InUse
 from handrail.storage.store import Store
 
 SERVE_LOCK = "serve"
+WORK_LOCK = "work"
+"""A service's worker processes share it, so that the next service can tell when the last of them has died."""
 RUNS_AT_ONCE = 500
+WORKERS_DIE_WITHIN = 30.0
+LOOK_EVERY = 0.05
 
 
-def sole_server(store: Store) -> AbstractAsyncContextManager[asyncio.Event]:
+@asynccontextmanager
+async def sole_server(store: Store) -> AsyncIterator[asyncio.Event]:
     """Raises `InUse` if another process is advancing this database's runs."""
     refusal = (
         f"Another Handrail process is already serving {store.database}, and two would run the same steps. "
         "Stop that one first, or set `database` to another."
     )
-    return store.database.hold(SERVE_LOCK, refusal=refusal)
+    async with store.database.hold(SERVE_LOCK, refusal=refusal) as lost:
+        await until_no_worker_lives(store)
+        yield lost
+
+
+def worker_process(store: Store) -> AbstractAsyncContextManager[asyncio.Event]:
+    return store.database.hold(WORK_LOCK, refusal=f"The workers' lock on {store.database} is taken.", shared=True)
+
+
+async def until_no_worker_lives(store: Store) -> None:
+    """A worker dies a moment after its parent, and until then it may still be acting."""
+    began = time.monotonic()
+    while await asyncio.to_thread(store.database.is_held, WORK_LOCK):
+        if time.monotonic() - began > WORKERS_DIE_WITHIN:
+            raise InUse(
+                f"A worker process of an earlier service is still using {store.database}, and may still be acting. "
+                "End it first. `pgrep -f handrail.bot.service.worker` finds it."
+            )
+        await asyncio.sleep(LOOK_EVERY)
 
 
 def one_of_the_workers(store: Store) -> AbstractAsyncContextManager[asyncio.Event]:

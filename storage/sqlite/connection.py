@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,10 +14,28 @@ from filelock import FileLock
 
 from handrail.storage import migrations
 from handrail.storage.errors import StorageError
-from handrail.storage.transaction import Committed, Mergeable, Operation, Result, Tx, apply_together
+from handrail.storage.transaction import Committed, Mergeable, Notifications, Operation, Result, Tx, apply_together
 
 BUSY_SECONDS = 5
 OLDEST_SQLITE = (3, 35)  # for RETURNING
+
+
+class WriteLock:
+    """Decides which thread may use the writing connection, and tells that thread whether another is waiting."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: set[int] = set()
+        self.release = self._lock.release
+
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self._waiting)
+
+    def acquire(self) -> None:
+        self._waiting.add(thread := threading.get_ident())
+        self._lock.acquire()
+        self._waiting.remove(thread)
 
 
 class Connection(aiosqlite.Connection):
@@ -24,10 +43,14 @@ class Connection(aiosqlite.Connection):
 
     require_files: Callable[[], None]
     """Raises if the files that the connection has open have been deleted or replaced."""
+    announce: Callable[[Notifications], None]
+    """Passes the notifications of a commit on to the worker processes."""
+    lock: WriteLock
 
     @classmethod
     async def open(cls, path: Path, *, writer: bool) -> Self:
         connection = cls(partial(connect, path, writer=writer), iter_chunk_size=64)
+        connection.lock = WriteLock()
         try:
             await connection
         except (sqlite3.Error, OSError, StorageError) as error:
@@ -35,23 +58,32 @@ class Connection(aiosqlite.Connection):
             raise StorageError(f"Cannot open the database {path}: {error}.") from error
         return connection
 
+    @property
+    def unwrapped(self) -> sqlite3.Connection:
+        """Any thread may use it while it holds `lock`."""
+        return self._conn
+
     async def read(self, operation: Operation[Result]) -> Result:
         result: Result = await self._execute(read, self._conn, operation)  # type: ignore[no-untyped-call]
         return result
 
     async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        with _as_storage_error():
+        with as_storage_error():
             committed: Committed = await self._execute(self._checked_write, operations)  # type: ignore[no-untyped-call]
+        self.announce(committed[1])
         return committed
 
     def give_up(self) -> None:
         """Does nothing, because SQLite never waits long."""
 
     def _checked_write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        """Checks the files first. A commit of steps alone is spared that cost, but an action's intent never is."""
-        if not all(isinstance(operation, Mergeable) for operation in operations):
+        if needs_files_checked(operations):
             self.require_files()
-        return self._write(operations)
+        self.lock.acquire()
+        try:
+            return self._write(operations)
+        finally:
+            self.lock.release()
 
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
         with self._conn:
@@ -59,14 +91,19 @@ class Connection(aiosqlite.Connection):
             return apply_together(self._conn, operations, begin, sqlite3.OperationalError)
 
 
+def needs_files_checked(operations: Sequence[Operation[Any]]) -> bool:
+    """A commit of steps alone is spared that cost, but an action's intent never is."""
+    return not all(isinstance(operation, Mergeable) for operation in operations)
+
+
 def read(connection: sqlite3.Connection, operation: Operation[Result]) -> Result:
-    with _as_storage_error(), connection:
+    with as_storage_error(), connection:
         connection.execute("BEGIN")  # one snapshot for all of its queries
         return operation(Tx(connection))
 
 
 @contextmanager
-def _as_storage_error() -> Iterator[None]:
+def as_storage_error() -> Iterator[None]:
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -76,7 +113,9 @@ def _as_storage_error() -> Iterator[None]:
 def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise StorageError(f"this Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later")
-    connection = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512)
+    connection = sqlite3.connect(
+        path, timeout=BUSY_SECONDS, isolation_level=None, cached_statements=512, check_same_thread=not writer
+    )
     try:
         if not writer:
             connection.execute("PRAGMA query_only = ON")

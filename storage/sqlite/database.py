@@ -8,17 +8,16 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from glob import escape
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from handrail.storage import migrations
 from handrail.storage.blobs import BlobStore
-from handrail.storage.database import Connections
-from handrail.storage.errors import InUse, StorageError
+from handrail.storage.database import Connections, Writer
+from handrail.storage.errors import StorageError
+from handrail.storage.sqlite import locks
 from handrail.storage.sqlite.connection import Connection, connect, read
+from handrail.storage.sqlite.write_client import writing_through_parent
+from handrail.storage.sqlite.write_server import WorkerSockets, WriteServer
 from handrail.storage.transaction import Notifications, Operation, Result, Tx
 
-PROBE_ALLOWANCE = 0.5
-"""How long to wait for a lock, since `is_held` takes it for a moment."""
 MAPPED_BYTES = 2**31
 FULLER_SQLITE = "Use a Python whose SQLite has FTS5 and JSON, such as that of python.org."
 
@@ -26,8 +25,12 @@ FULLER_SQLITE = "Use a Python whose SQLite has FTS5 and JSON, such as that of py
 class SqliteFile:
     locks_until_death = True
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, parent: WorkerSockets | None = None) -> None:
+        """A worker process is given `parent`, through which it writes."""
         self.path = path
+        self._parent = parent
+        self.write_server: WriteServer
+        """It exists while this process is connected, unless it is a worker."""
         self.files = BlobStore.beside(path)
         self._in_use: dict[str, os.stat_result] = {}
         """The files that this process has open or locked, each with its `stat` from that moment."""
@@ -48,16 +51,25 @@ class SqliteFile:
         if not self.path.parent.is_dir():
             raise StorageError(f"Cannot open the database {self}: its folder does not exist. Create the folder.")
         async with AsyncExitStack() as stack:
-            writer = await Connection.open(self.path, writer=True)
-            stack.push_async_callback(writer.close)
+            writing = writing_through_parent(self._parent, listener) if self._parent else self._writing(listener)
+            writer: Writer = await stack.enter_async_context(writing)
             reader = await Connection.open(self.path, writer=False)
             stack.push_async_callback(reader.close)
             quick_reader = stack.enter_context(closing(connect(self.path, writer=False)))
             # Each commit empties a reader's cache. Mapped, a large file's pages are read again without a system call.
             quick_reader.execute(f"PRAGMA mmap_size = {MAPPED_BYTES}")
-            writer.require_files = self._require_files
             stack.enter_context(self._using(f"{self.path.resolve()}{ending}" for ending in ("", "-wal", "-shm")))
             yield Connections(writer, reader, quick_read)
+
+    @asynccontextmanager
+    async def _writing(self, listener: Callable[[Notifications], None]) -> AsyncIterator[Connection]:
+        writer = await Connection.open(self.path, writer=True)
+        self.write_server = WriteServer(writer, listener)
+        writer.require_files, writer.announce = self._require_files, self.write_server.announce
+        try:
+            yield writer
+        finally:
+            await writer.close()
 
     def read(self, operation: Operation[Result]) -> Result:
         with self._opened() as connection:
@@ -99,26 +111,16 @@ class SqliteFile:
     async def hold(
         self, purpose: str, *, refusal: str, shared: bool = False, retake: bool = True
     ) -> AsyncIterator[asyncio.Event]:
-        assert not shared, "several machines cannot share a file"
-        lock = self._lock(purpose)
-        try:
-            await asyncio.to_thread(lock.acquire, timeout=PROBE_ALLOWANCE)
-        except Timeout:
-            raise InUse(refusal) from None
-        except OSError as error:
-            raise StorageError(f"Cannot lock the database {self}: {error}. Its folder must be writable.") from error
-        try:
-            with self._using([lock.lock_file]):
-                yield asyncio.Event()
-        finally:
-            lock.release()
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(locks.hold(path := self._lock_file(purpose), refusal, shared))
+            except OSError as error:
+                raise StorageError(f"Cannot lock the database {self}: {error}. Its folder must be writable.") from error
+            stack.enter_context(self._using([path]))
+            yield asyncio.Event()
 
     def is_held(self, purpose: str) -> bool:
-        try:
-            with self._lock(purpose).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return locks.is_held(self._lock_file(purpose))
 
     @contextmanager
     def _using(self, paths: Iterable[str]) -> Iterator[None]:
@@ -143,8 +145,8 @@ class SqliteFile:
                 "Stop this process, put the right database in place, and start it again."
             )
 
-    def _lock(self, purpose: str) -> FileLock:
-        return FileLock(f"{self.path.resolve()}.{purpose}.lock", thread_local=False, fallback_to_soft=False)
+    def _lock_file(self, purpose: str) -> str:
+        return f"{self.path.resolve()}.{purpose}.lock"
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:

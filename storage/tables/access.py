@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
-from handrail.storage.transaction import Table, Tx
+from handrail.storage.transaction import Notification, Table, Tx
 
 
 class Kind(StrEnum):
@@ -36,6 +36,7 @@ _changes = Table("access_changes", Change)
 
 def apply(tx: Tx, change: Change) -> None:
     _changes.insert(tx, **dict(change))
+    tx.notify(Notification.ACCESS)
     subject, other = change.subject, change.object
     match change.kind:
         case Kind.PAIR | Kind.GRANT:

@@ -5,7 +5,7 @@ import resource
 import socket
 
 from handrail.bot.cli.doctor.command import examine
-from handrail.bot.service.process import allow_more_open_files
+from handrail.bot.service.interpreter import allow_more_open_files
 from handrail.storage import migrations
 
 

@@ -78,9 +78,7 @@ async def test_kill_9_just_after_the_platform_accepted_a_reply_and_three_restart
 
 async def test_a_step_that_kills_the_process_every_time_ends_blocked(here):
     await here.run("start", "fatal")
-    for _ in range(3):
-        assert (await here.run("serve")).code == -signal.SIGKILL
-    await here.run("chat")
+    await logged(await here.spawn("serve"), "R1 is blocked")
     status = await here.run("status")
     assert "die has failed 3 times: it was cut off" in status.out
     assert here.calls() == ["die"] * 3

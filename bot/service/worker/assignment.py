@@ -1,0 +1,16 @@
+"""What a worker process is told when it starts."""
+
+import logging
+from dataclasses import dataclass, field
+
+from handrail.bot.settings.schema import Settings
+from handrail.bot.settings.task_sources import Sources, as_loaded
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """It is pickled. The worker reads neither settings nor tasks from the disk, where they may have changed."""
+
+    settings: Settings
+    sources: Sources = field(default_factory=as_loaded)
+    log_level: str = field(default_factory=lambda: logging.getLevelName(logging.getLogger("handrail").level))

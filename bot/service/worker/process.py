@@ -1,0 +1,183 @@
+"""Starts, watches and kills one worker process, and says how it ended."""
+
+import asyncio
+import os
+import pickle
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from handrail.bot.service.worker.assignment import Assignment
+from handrail.bot.service.worker.stack_dumps import ask_for_dump, read_dump
+from handrail.storage.frames import frame, frames
+from handrail.storage.sqlite.database import SqliteFile
+from handrail.storage.store import Store
+
+COMMAND = (sys.executable, "-P", "-m", "handrail.bot.service.worker")
+"""`-P` keeps a file in the current folder from standing in for one of our modules."""
+LOOK_EVERY = 0.25
+STARTS_WITHIN = 120.0
+UNHEALTHY_AFTER = 5.0
+"""A worker that has made no progress for this long fails the health check and, in a shutdown, is killed."""
+PAUSES_WITHIN = 20.0
+
+
+class ExitCause(Enum):
+    STOPPED = auto()
+    """It paused its runs cleanly, on `stop` or on someone else's SIGTERM."""
+    DIED = auto()
+    FROZEN = auto()
+    KILLED = auto()
+    """By `kill`, or because it took too long over `stop`."""
+    NOT_STARTED = auto()
+    """It ended before it had begun any run."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    cause: ExitCause
+    code: int | None = None
+    """A negative one is a signal. It is None if there never was a process."""
+    dump: str = ""
+    """What faulthandler wrote, if anything."""
+    error: str = ""
+    """Why it could not start or go on, if it could say."""
+
+    @property
+    def how(self) -> str:
+        """For the log, such as "signal SIGSEGV"."""
+        if self.error or self.code is None:
+            return self.error
+        with suppress(ValueError):
+            return f"signal {signal.Signals(-self.code).name}"
+        return f"signal {-self.code}" if self.code < 0 else f"exit code {self.code}"
+
+
+class WorkerProcess:
+    def __init__(self, store: Store, assignment: Assignment) -> None:
+        self.pid: int | None = None
+        """It is set only while the process exists."""
+        self.ready = asyncio.Event()
+        """It is set when the worker has loaded the tasks and begins to take runs."""
+        self._database = store.database
+        self._assignment = assignment
+        self._silent_for = 0.0
+        self._stopping_for: float | None = None
+        self._kill_for: ExitCause | None = None
+        self._has_paused = False
+        self._error = ""
+        self._problem: str | None = None
+
+    async def run(self) -> Exit:
+        """Returns once the process is reaped, its group is killed, and nothing more of its will be committed here."""
+        async with AsyncExitStack() as stack:
+            try:
+                dump_file = stack.enter_context(tempfile.TemporaryFile("ab+", buffering=0)).fileno()  # noqa: SIM115
+                process, reader = await self._start(stack, dump_file)
+            except OSError as error:
+                return Exit(ExitCause.NOT_STARTED, error=str(error))
+            listening = asyncio.create_task(self._listen(reader))
+            stack.callback(listening.cancel)
+            await self._watch(process, dump_file)
+            await self._end(process)
+            await asyncio.wait([listening], timeout=1)  # for its last words
+            return Exit(self._cause(), process.returncode, read_dump(dump_file), self._error)
+
+    def stop(self) -> None:
+        """Asks the worker to pause its runs and exit. It is killed if it is frozen or takes too long."""
+        if self._stopping_for is None:
+            self._stopping_for = 0.0
+            self._terminate()
+
+    def kill(self) -> None:
+        """Has the worker's stacks recorded, and kills it."""
+        self._kill_for = self._kill_for or ExitCause.KILLED
+
+    def problem(self) -> str | None:
+        if not self.ready.is_set():
+            return "The worker process is starting, so no run is moving."
+        if self._silent_for >= UNHEALTHY_AFTER:
+            return f"The worker process has made no progress for {self._silent_for:.0f} s."
+        return self._problem
+
+    async def _start(
+        self, stack: AsyncExitStack, dump_file: int
+    ) -> tuple[asyncio.subprocess.Process, asyncio.StreamReader]:
+        sockets: tuple[int, ...] = ()
+        if isinstance(self._database, SqliteFile):
+            sockets = tuple(await stack.enter_async_context(self._database.write_server.serving_a_worker()))
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        reader, writer = await asyncio.open_connection(sock=ours)
+        stack.callback(lambda: writer.transport.abort())  # a writer that nothing refers to would close at once
+        writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), dump_file, sockets)))
+        with theirs:
+            # In a session of its own it gets no Ctrl-C, and can be killed together with all that it has started.
+            process = await asyncio.create_subprocess_exec(
+                *COMMAND, stdin=theirs.fileno(), pass_fds=(dump_file, *sockets), start_new_session=True
+            )
+        self.pid = process.pid
+        stack.push_async_callback(self._end, process)
+        if self._stopping_for is not None:
+            self._terminate()
+        return process, reader
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        async for report in frames(reader):
+            self._silent_for = 0.0
+            self._problem = report.get("problem")
+            self._error = report.get("error", self._error)
+            self._has_paused = report.get("paused", self._has_paused)
+            if report.get("ready"):
+                self.ready.set()
+
+    async def _watch(self, process: asyncio.subprocess.Process, dump_file: int) -> None:
+        """Returns when the worker has exited or is to be killed.
+
+        Time is counted in our own turns, so that none passes while the machine sleeps or this process is paused.
+        """
+        exited = asyncio.create_task(process.wait())
+        while not self._kill_for:
+            if (await asyncio.wait([exited], timeout=LOOK_EVERY))[0]:
+                return
+            self._silent_for += LOOK_EVERY
+            if self._stopping_for is not None:
+                self._stopping_for += LOOK_EVERY
+            if self._silent_for > self._longest_silence():
+                self._kill_for = self._kill_for or ExitCause.FROZEN
+            elif (self._stopping_for or 0) > PAUSES_WITHIN:
+                self.kill()
+        if process.returncode is None:
+            await ask_for_dump(process.pid, dump_file)
+
+    def _longest_silence(self) -> float:
+        usual = self._assignment.settings.limits.frozen_after_seconds
+        if self._stopping_for is not None or self._error or self._has_paused:  # a thread may be holding up the exit
+            return min(usual, UNHEALTHY_AFTER)
+        return usual if self.ready.is_set() else max(usual, STARTS_WITHIN)
+
+    def _terminate(self) -> None:
+        if self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGTERM)
+
+    async def _end(self, process: asyncio.subprocess.Process) -> None:
+        if self.pid:
+            with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group that has only zombies
+                os.killpg(self.pid, signal.SIGKILL)
+        await process.wait()
+        self.pid = None
+
+    def _cause(self) -> ExitCause:
+        if self._has_paused:
+            return ExitCause.STOPPED
+        if self.ready.is_set():
+            return ExitCause.DIED if self._error else self._kill_for or ExitCause.DIED
+        if self._kill_for is ExitCause.FROZEN and not self._error:
+            self._error = (
+                f"it made no progress for {self._silent_for:.0f} s. Does a task file block when it is imported?"
+            )
+        return ExitCause.NOT_STARTED
