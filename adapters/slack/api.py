@@ -124,6 +124,9 @@ class WebApi:
             self._direct_channels[native_id] = opened["channel"]["id"]
         return self._direct_channels.get(native_id, native_id)
 
+    async def conversation(self, channel: str) -> dict[str, Any]:
+        return dict((await self.prepare(self.client.conversations_info, channel=channel))["channel"] or {})
+
     async def channels_of(self, user: str, *, only_public: bool = False) -> list[str]:
         """The channels and group messages that a user is in, except the private ones that the bot is not in."""
         types = "public_channel" if only_public else "public_channel,private_channel,mpim"

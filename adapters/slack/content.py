@@ -68,6 +68,13 @@ def read(message: Element, my_id: str) -> Content:
     )
 
 
+def without_unfurls(message: Element) -> Element:
+    """Leaves out what Slack has added of the messages that it links to. What its author forwarded stays."""
+    attachments, typed = _objects(message, "attachments"), str(message.get("text"))
+    kept = [each for each in attachments if not (_is_of_a_message(each) and _is_linked(each, typed))]
+    return message if kept == attachments else message | {"attachments": kept}
+
+
 def read_whole(message: Element) -> tuple[str, tuple[Upload, ...]]:
     """The text and files of a message that is all someone else's, so that nothing in it needs to be set apart."""
     text = "\n".join([_typed(message, "")[0], *_held(message), *_documents(message)])

@@ -144,7 +144,8 @@ def _message(payload: Payload, me: Identity) -> Message | None:
         for_others=held.for_others,
         mentions=held.mentions,
         files=held.files,
-        references=held.linked,
+        # Slack may show the other organisation less of a linked message than it gives the bot.
+        references=() if payload.get("is_ext_shared_channel") else held.linked,
         kind="automated" if said.get("bot_id") else "edited" if is_edited else "described" if is_described else "typed",
         part=None if is_edited else _part(said, held.text),
     )

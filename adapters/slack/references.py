@@ -43,6 +43,8 @@ class ReferenceLookup:
     async def all(self) -> list[Reference]:
         links = self._links()
         thread, readable = await asyncio.gather(self._thread(), self._readable(links))
+        if (bare := list(map(content.without_unfurls, thread))) != thread and await self._may_have_outsiders():
+            thread = bare
         linked = await asyncio.gather(*(self._linked(link) for link in links if link.channel in readable))
         by_place = {(self._message.place.native_id, each["ts"]): each for each in thread}
         by_place |= {(link.channel, link.ts): each for link, each in linked if each}
@@ -103,6 +105,7 @@ class ReferenceLookup:
         """The bot is in channels that the sender is not, and a link can be made up.
 
         In a shared chat others see the run's input and its answer, so nothing comes there from a private one.
+        Another organisation cannot read even our public channels, so nothing comes to a chat that it shares.
         """
         message, sender = self._message, Place(self._message.sender).native_id
         readable = {message.place.native_id}
@@ -110,9 +113,19 @@ class ReferenceLookup:
         with suppress(PlatformError):
             if message.private and any(map(is_direct, elsewhere)):
                 readable.add(await self._api.channel(sender))
-            if not all(map(is_direct, elsewhere)):
+            if not all(map(is_direct, elsewhere)) and not await self._may_have_outsiders():
                 readable.update(await self._api.channels_of(sender, only_public=not message.private))
         return readable
+
+    async def _may_have_outsiders(self) -> bool:
+        """Slack is asked, since a slash command does not say. One that has been invited will see the history too."""
+        if self._message.private:
+            return False
+        try:
+            channel = await self._api.conversation(self._message.place.native_id)
+        except PlatformError:
+            return True
+        return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared") or not channel)
 
     async def _linked(self, link: _Permalink) -> tuple[_Permalink, Payload | None]:
         """`conversations.history` does not find a reply, whereas this finds any message."""

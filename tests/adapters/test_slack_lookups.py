@@ -61,6 +61,30 @@ async def test_a_link_is_followed_only_where_its_sender_can_read(slack):
     assert "a reply" not in str(await slack.adapter.references_of(outsiders))
 
 
+@pytest.mark.parametrize("how", ["mention", "command", "unfurled", "unfurled_above", "not_told"])
+async def test_a_link_brings_nothing_from_another_channel_into_one_shared_with_outsiders(slack, how):
+    fake, shared, internal = slack.chat, slack.group.chat, slack.chat.group(2)
+    fake.shared_chats.add(shared)
+    fake.join(internal, 1)
+    link, own = (permalink(chat, fake.write(chat, user="U0002", text=f"in {chat}")) for chat in (internal, shared))
+    unfurl = [{"is_msg_unfurl": True, "from_url": link, "text": f"in {internal}"}]
+    slack.listen()
+    if how == "not_told":
+        fake.answer_once("conversations.info", "missing_scope")
+    if how == "unfurled":
+        event = {"channel": "C0001", "user": "U0001", "team": "T0001", "ts": fake.new_thread(""), "attachments": unfurl}
+        payload = fake.event(type="app_mention", text=f"<@UHANDRAIL> <{link}> <{own}>", **event)
+        said = fake.inject(payload | {"is_ext_shared_channel": True})
+    elif how == "unfurled_above":
+        thread = fake.write(shared, user="U0002", text=f"see <{link}>", attachments=unfurl)
+        said = fake.say(own, chat=shared, mention=True, thread=thread)
+    else:
+        said = fake.say("/handrail " * (how == "command") + f"{link} {own}", chat=shared, mention=how != "command")
+    message, *_ = await slack.hear(said)
+    given = str([message, *await slack.adapter.references_of(message)])
+    assert f"in {shared}" in given and f"in {internal}" not in given
+
+
 async def test_a_link_brings_nothing_private_into_a_shared_chat(slack):
     fake = slack.chat
     public, private = fake.group(2), "slack:G0003"

@@ -171,6 +171,8 @@ class FakePlatform(ABC):
         self._refusals = []
         self._attached: dict[str, Attached] = {}
         self._gone = set()
+        self.chat_names = {}
+        """What each shared chat is called, for those that a test has named."""
         self._members = set()
         self._usage = defaultdict(list)
         self._serial = count(1)

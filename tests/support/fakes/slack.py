@@ -329,6 +329,7 @@ class FakeSlack(SlackRestrictions, FakePlatform):
             "auth.test": self._identity,
             "apps.connections.open": self._issue_socket_url,
             "conversations.open": lambda call: {"channel": {"id": "D" + call.arguments["users"][1:]}},
+            "conversations.info": self._conversation_info,
             "conversations.join": self._join,
             "conversations.history": self._history,
             "conversations.replies": self._history,
@@ -458,6 +459,12 @@ class FakeSlack(SlackRestrictions, FakePlatform):
         home.show(call.arguments["view"])
         self.homes[person] = home
         return {"view": {"type": "home"}}
+
+    def _conversation_info(self, call):
+        """The page of the conversation object: `is_ext_shared` is set once another organisation has joined."""
+        self._require_scope("channels:read")
+        name = {"name": self.chat_names[call.chat]} if call.chat in self.chat_names else {}
+        return {"channel": {"id": _native(call.chat), "is_ext_shared": call.chat in self.shared_chats, **name}}
 
     def _conversations_of_user(self, call):
         query = call.arguments
