@@ -171,7 +171,7 @@ class Router:
         """The default task could do nothing with "explain this" if it started before the forward arrived."""
         is_a_comment = self._context.free_text.default and message.part and message.part.may_be_a_comment
         read = partial(self._reader.read, addressed=True)
-        return bool(is_a_comment and message.addressed) and default_task.introduces_a_forward(message, read)
+        return bool(is_a_comment and message.addressed) and default_task.announces_a_forward(message, read)
 
     def field_errors(self, tx: Tx, submission: Submission, now: float) -> FieldErrors:
         return forms.field_errors(tx, self._context, self.begin(tx, submission, now))

@@ -19,7 +19,8 @@ from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name
 
 _POINTS = pattern("{this_message}")
-_INTRODUCES = pattern("{introduces_a_forward}")
+_COMMENTS = pattern("{comments_on_a_forward}")
+_ANNOUNCES = pattern("{announces_a_forward}")
 _QUESTIONS = (Intent.STATUS, Intent.HISTORY)
 _ASKED_OF_ANYTHING = {Kind.WHY, Kind.ADVICE, Kind.CATCH_UP, Kind.START, Kind.STATUS}
 
@@ -46,7 +47,7 @@ async def about_others_words(context: Context, turn: Turn, *, is_for_a_task: boo
         asks_why = command.verb == Intent.OTHER and command.inquiry and command.inquiry.kinds == (Kind.WHY,)
         words, is_question = fold(command.rest), command.inquiry and command.inquiry.is_question
         # "Note this" points at a forward too, but asks for no explanation.
-        is_comment = turn.quotes and _INTRODUCES.fullmatch(words) and (is_question or not _POINTS.search(words))
+        is_comment = turn.quotes and _COMMENTS.fullmatch(words) and (is_question or not _POINTS.search(words))
         is_under_one = turn.quotes or message.references or message.reply_to
         is_about_them = (is_comment and not is_for_a_task) or (asks_why and not command.specific and is_under_one)
         card = note(turn.words("referenced.no_task"), buttons=(turn.words.command_button("tasks"),))
@@ -60,9 +61,9 @@ async def about_others_words(context: Context, turn: Turn, *, is_for_a_task: boo
     return await request(context, turn, referenced) if is_about_them else None
 
 
-def introduces_a_forward(message: Message, read: Callable[[str], Command]) -> bool:
-    """Whether it is a few words such as "explain this", with nothing for them to be about yet."""
-    return bool(_INTRODUCES.fullmatch(fold(message.text))) and _is_no_order(read(message.text))
+def announces_a_forward(message: Message, read: Callable[[str], Command]) -> bool:
+    """Whether it only asks for something to be read, as "explain this" does. No other short message may be delayed."""
+    return bool(_ANNOUNCES.fullmatch(fold(message.text))) and _is_no_order(read(message.text))
 
 
 def _is_no_order(command: Command) -> bool:

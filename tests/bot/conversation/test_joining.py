@@ -4,6 +4,7 @@ import pytest
 
 from handrail import File
 from handrail.bot.conversation.joining import BATCH_WAIT, TEXT_WAIT
+from handrail.storage.tables import inbox
 from tests.support.chats import COLLEAGUE, GUEST, MEMBER, OPERATOR
 from tests.support.fakes.telegram_text import find_entities
 from tests.support.servers import free_port
@@ -205,3 +206,21 @@ async def test_a_text_that_slack_split_is_refused_once(slack):
     await slack.send(f"{HEAD} {'x' * 900}", chat=slack.group, mention=True)
     [refusal] = await slack.say(TAIL, chat=slack.group)
     assert (TOO_LONG in refusal.text, await results(slack)) == (True, [])
+
+
+ANNOUNCE = ["explain this", "Can you summarise these?", "pls translate the following:", "what is this?", "看看这个"]
+ANNOUNCE += ["take a look at this", "what does this mean", "帮我翻译一下这段", "这是什么意思"]
+ORDINARY = ["who owns this", "I love this", "thanks for this", "we should ship these", "explain", "translate"]
+ORDINARY += ["explain recursion", "explain this error code 42", "我喜欢这个", "就用这个", "总结一下"]
+
+
+@pytest.mark.slow
+async def test_only_words_that_ask_for_something_to_be_read_wait_for_a_forward(telegram):
+    chat, member, waiting = telegram, telegram.fake.person(MEMBER), []
+    for words in ANNOUNCE + ORDINARY:
+        chat.clock.advance(60)
+        await deliver(chat, written(chat, words))
+        [trace] = await chat.store.read(lambda tx: inbox.latest_traces(tx, member, member, 1, before=None))
+        waiting += [words] * trace["part"]["is_followed"]
+        await chat.service.catch_up()
+    assert waiting == ANNOUNCE
