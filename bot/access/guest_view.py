@@ -15,7 +15,7 @@ from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Cause, RunRecord, State
-from handrail.storage.tables import events, messages, runs
+from handrail.storage.tables import events, message_links, messages, runs
 from handrail.storage.tables.takeovers import count_unclaimed_before
 from handrail.storage.transaction import Tx
 
@@ -64,7 +64,7 @@ class GuestView:
 def view_of(tx: Tx, run: RunRecord) -> GuestView:
     asked = (Question(**call.detail or {}) for call in open_waits(tx, run, MOST_WAITS) if call.kind is CallKind.ASK)
     questions = tuple(question for question in asked if question.by == REQUESTER)
-    stage, takeover, agent = _stage_of(run, has_a_question=bool(questions)), run.open_takeover, run.position.agent
+    stage, takeover, agent = _stage_of(tx, run, has_a_question=bool(questions)), run.open_takeover, run.position.agent
     result = json.loads(runs.result(tx, run.id) or "null") if stage is Stage.FINISHED else None
     return GuestView(
         id=run_name(run.id),
@@ -102,14 +102,25 @@ def _since_held(tx: Tx, run: RunRecord, kind: EventKind) -> list[Event]:
     return list(takewhile(lambda each: each.kind is kind, latest))
 
 
-def _stage_of(run: RunRecord, *, has_a_question: bool) -> Stage:
+def has_reached_no_operator(tx: Tx, run: RunRecord) -> bool:
+    """Whether the takeover's package failed in the operators' chat, and has not been posted in private either."""
+    takeover, own_chat = run.hold, run.origin.chat if run.origin else ""
+    if not takeover or takeover.delivery != "failed":
+        return False
+    return not message_links.is_shown_besides(tx, takeover.id, own_chat)
+
+
+def _stage_of(tx: Tx, run: RunRecord, *, has_a_question: bool) -> Stage:
     if run.state.final:
         return _ending_of(run)
     if takeover := run.open_takeover:
         if run.state is not State.HELD:
             return Stage.CANCELLING if takeover.cause == "cancel" else Stage.PASSING
-        by_delivery = {"sent": Stage.QUEUED, "failed": Stage.UNREACHED, "": Stage.PASSING}
-        return Stage.WITH_A_PERSON if takeover.owner else by_delivery[takeover.delivery]
+        if takeover.owner:
+            return Stage.WITH_A_PERSON
+        if has_reached_no_operator(tx, run):
+            return Stage.UNREACHED
+        return Stage.QUEUED if takeover.delivery else Stage.PASSING
     if run.state is State.STOPPED:
         return Stage.PAUSED
     return Stage.ASKING if has_a_question else Stage.CHECKING

@@ -21,6 +21,7 @@ from handrail.runtime.status import summarise
 from handrail.storage.blobs import Altered
 from handrail.storage.errors import InUse
 from handrail.storage.records.chats import Fallback, MessageLink, OutboxItem, Purpose, RunCard, Urgency
+from handrail.storage.records.events import EventKind
 from handrail.storage.store import Store
 from handrail.storage.tables import cards, message_links, outbox, reviews, runs
 from handrail.storage.transaction import Tx
@@ -70,6 +71,8 @@ class Sender:
             if not ref:
                 return
             asked_by = _link(tx, item, ref, parts[item.parts_sent + 1 :], shown_at)
+            if asked_by and item.run_id and item.kind is EventKind.PACKAGE_UNDELIVERED:
+                cards.mark_stale(tx, item.run_id)  # A guest's card says that no operator has been reached.
             if card and item.purpose is Purpose.CARD:
                 # A copy from before a crash may show an older state, so it is left stale.
                 shown = {"ref": ref, "revision": card.revision - (item.attempted_at is not None)}

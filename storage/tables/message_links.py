@@ -58,6 +58,10 @@ def first_shown_at(tx: Tx, question_id: int) -> float | None:
     return at
 
 
+def is_shown_besides(tx: Tx, question_id: int, chat: str) -> bool:
+    return bool(tx.rows("SELECT 1 FROM links WHERE question_id = ? AND chat <> ? LIMIT 1", question_id, chat))
+
+
 def asked_by_unfinished_runs(tx: Tx, chat: str) -> list[int]:
     """Returns the events of which the chat has a copy, for the runs that are neither completed nor closed."""
     unfinished = "(SELECT state FROM runs WHERE id = run_id) NOT IN ('completed', 'closed')"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from handrail.adapters.messages import Message
+from handrail.bot.access.guest_view import has_reached_no_operator
 from handrail.bot.conversation.attachments import uploads_of
 from handrail.bot.conversation.command import Command
 from handrail.bot.conversation.commands.base import Control, control
@@ -134,7 +135,7 @@ def _what_became_of_it(context: Context, turn: Turn, run: RunRecord, tx: Tx) -> 
     how, owner = "read_here" if is_read_here else "passed", run.hold and run.hold.owner
     if sender == run.requester != owner:
         is_cut_off = router and router.theirs and all(outbox.dead_chat(tx, each.chat) for each in router.theirs)
-        if is_cut_off or (not owner and run.hold and run.hold.delivery == "failed"):
+        if is_cut_off or (not owner and has_reached_no_operator(tx, run)):
             return words("takeover.kept_unreached")
         return words(f"takeover.{how}", who=words.person(owner)) if owner else words(f"takeover.{how}_unclaimed")
     if not run.origin:

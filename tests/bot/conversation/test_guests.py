@@ -214,3 +214,21 @@ async def test_a_guest_is_not_told_that_anything_was_passed_on_while_no_operator
     for words in ("cancel", "status"):
         said = await reply_to(slack, words)
         assert "not been able to reach one yet" in said and "passed" not in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["remove_chat", "close_top_level"])
+async def test_a_package_that_reached_an_operator_in_private_has_reached_one(chat, paid, how):
+    chat.admit_guests()
+    getattr(chat.fake, how)(chat.group)
+    await write(chat, "I need a human")
+    await chat.fake.post_with("each operator gets it in private", chat.fake.dm(OPERATOR))
+    await chat.service.catch_up()
+    [card] = [post for post in chat.fake.posts if post.chat == chat.fake.dm(GUEST)]
+    assert "waiting for a person" in card.text
+    assert "I have passed that on" in await reply_to(chat, "cancel")
+
+    await chat.run("support text=mine")
+    await chat.say("takeover R2")
+    await chat.settle("R2")
+    assert any("Passed to the operators" in post.text for post in await chat.say("tell R2 it is urgent"))
