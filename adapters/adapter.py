@@ -132,6 +132,23 @@ class LooksUpPeople(Protocol):
 
 
 @runtime_checkable
+class LooksUpChats(Protocol):
+    async def chat_name(self, chat: str) -> str:
+        """Return what people call a shared chat, or "" if it has no name. Raises a `PlatformError` if unanswered."""
+
+
+@runtime_checkable
+class FindsMoves(Protocol):
+    """For a platform whose report of a `Move` may never arrive."""
+
+    def may_have_become(self, was: str, chat: str) -> bool:
+        """Whether the ids alone allow that the one chat is now the other."""
+
+    async def move_of(self, chat: str) -> Move | None:
+        """Ask whether the chat has a new id, and post nothing. Raises a `PlatformError` if unanswered."""
+
+
+@runtime_checkable
 class LooksUpReferences(Protocol):
     """For a platform that does not send along what a message points at. It is asked only if a task is to have that."""
 

@@ -48,6 +48,7 @@ from handrail.adapters.slack.profiles import Profiles
 from handrail.adapters.slack.references import ReferenceLookup
 from handrail.adapters.slack.senders import Senders
 from handrail.adapters.slack.socket_mode import SocketMode
+from handrail.text import scrub
 
 logger = logging.getLogger(__name__)
 
@@ -182,6 +183,12 @@ class SlackAdapter:
 
     async def profile(self, person: str) -> Profile | None:
         return await self._profiles.of(Place(person).native_id)
+
+    async def chat_name(self, chat: str) -> str:
+        if (channel := Place(chat).native_id).startswith(("D", "U", "W")):
+            return ""
+        found = await self._api.conversation(channel)
+        return scrub(f"#{found['name']}") if found.get("name") and not found.get("is_mpim") else ""
 
     async def references_of(self, message: Message) -> list[Reference]:
         me = self._me = self._me or await self._api.identify()

@@ -24,15 +24,16 @@ from telegram import (
 from telegram.helpers import create_deep_linked_url
 
 from handrail.adapters.adapter import Accept, Rate
-from handrail.adapters.errors import ChatGone, Misconfigured, Refused, Unavailable, Uncertain
-from handrail.adapters.messages import Card, Place, Profile, Upload
+from handrail.adapters.errors import ChatGone, ChatMoved, Misconfigured, Refused, Unavailable, Uncertain
+from handrail.adapters.messages import Card, Move, Place, Profile, Upload
 from handrail.adapters.shared.findings import Finding
 from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.telegram import doctor, rendering
+from handrail.adapters.telegram import doctor, moves, rendering
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.errors import TOKEN_ADVICE, Unchanged
 from handrail.adapters.telegram.receiving import Polling, Receiver, Webhook
+from handrail.adapters.telegram.titles import Titles
 from handrail.text import scrub
 
 logger = logging.getLogger(__name__)
@@ -67,9 +68,11 @@ class TelegramAdapter:
             raise Misconfigured(f"telegram.token is not a bot token: digits, a colon, then a key. {TOKEN_ADVICE}")
         if webhook_url:
             Webhook.check_settings(webhook_url, webhook_secret)
+        self._bot_id = int(token.partition(":")[0])
         self._api = BotApi(token, api_url, webhook_secret)
         self._source = Webhook(self._api, webhook_url, webhook_secret) if webhook_url else Polling(self._api)
         self._webhook_url = webhook_url
+        self._titles = Titles()
         self._health = Health("Receiving from Telegram", now, sleep)
 
     def routes(self) -> list[web.RouteDef]:
@@ -81,7 +84,7 @@ class TelegramAdapter:
     async def listen(self, accept: Accept) -> None:
         me = await self._health.retry(self._sign_in)
         async with Intake(accept) as intake:
-            await self._source.run(Receiver(self._api, intake, me), self._health)
+            await self._source.run(Receiver(self._api, intake, me, self._titles), self._health)
 
     async def close(self) -> None:
         await self._api.close()
@@ -131,6 +134,26 @@ class TelegramAdapter:
         except (ChatGone, Refused):  # as for someone whom the bot has never met
             return None
         return Profile(scrub(chat.full_name)) if chat.full_name else None
+
+    async def chat_name(self, chat: str) -> str:
+        if not (group := Place(chat).native_id).startswith("-"):
+            return ""
+        if title := self._titles.of(group):
+            return title
+        return scrub((await self._api.call(self._api.bot.get_chat, chat_id=group)).title or "")
+
+    def may_have_become(self, was: str, chat: str) -> bool:
+        return moves.is_a_basic_group(was) and moves.is_a_supergroup(chat)
+
+    async def move_of(self, chat: str) -> Move | None:
+        """Telegram has no call that asks this, but refuses a question about the group's members with its new id."""
+        try:
+            await self._api.call(self._api.bot.get_chat_member, chat_id=Place(chat).native_id, user_id=self._bot_id)
+        except ChatMoved as error:
+            return Move(chat, error.chat, keeps_messages=False)
+        except (ChatGone, Refused):
+            pass
+        return None
 
     async def set_menus(
         self, menus: Mapping[str, Mapping[str, str]], usual_language: str, *, for_groups: bool = False

@@ -1,8 +1,19 @@
-"""The two service messages with which Telegram says that a group has become a supergroup."""
+"""What shows that a group has become a supergroup: two service messages, and the form of its id."""
+
+import re
 
 from telegram import Update
 
 from handrail.adapters.messages import Move
+
+
+def is_a_supergroup(chat: str) -> bool:
+    """Telegram's ids of supergroups are those below minus one trillion."""
+    return bool(re.fullmatch(r"telegram:-\d{13,}", chat))
+
+
+def is_a_basic_group(chat: str) -> bool:
+    return bool(re.fullmatch(r"telegram:-\d{1,12}", chat))
 
 
 def move_in(update: Update) -> Move | None:

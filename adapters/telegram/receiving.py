@@ -19,6 +19,7 @@ from handrail.adapters.shared.retry import Health, SettingRefused
 from handrail.adapters.telegram import inbound
 from handrail.adapters.telegram.api import BotApi
 from handrail.adapters.telegram.moves import move_in
+from handrail.adapters.telegram.titles import Titles
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,8 @@ class Arrival:
 class Receiver:
     """Takes one update at a time, however it came."""
 
-    def __init__(self, api: BotApi, intake: Intake, me: User) -> None:
+    def __init__(self, api: BotApi, intake: Intake, me: User, titles: Titles) -> None:
+        self._titles = titles
         self._api = api
         self._intake = intake
         self._me = me
@@ -68,6 +70,7 @@ class Receiver:
 
     def _parse(self, raw: Any) -> Arrival:
         update = Update.de_json(raw, self._api.bot)
+        self._titles.note(update.effective_chat)
         if move := move_in(update):
             return Arrival(move)
         return Arrival(inbound.parse(update, self._me), update.callback_query.id if update.callback_query else "")

@@ -74,6 +74,7 @@ class Inbox:
         self._router = router
         self._relay = relay
         self._outbox_worker = outbox_worker
+        self._move_finder = outbox_worker.move_finder
         self._membership = membership
         self._directory_keeper = directory_keeper
         self._guest_limits = guest_limits
@@ -170,7 +171,9 @@ class Inbox:
 
         def begin(tx: Tx) -> _Begun | None:
             is_next = not inbox.next_in(tx, incoming.place.chat) and not inbox.has(tx, incoming.id)
-            return self._begin(tx, incoming, now) if is_next and not joining.may_be_a_part(incoming, tx) else None
+            if not is_next or joining.may_be_a_part(incoming, tx) or self._move_finder.earlier_ids(incoming, tx):
+                return None
+            return self._begin(tx, incoming, now)
 
         begun = await self._store.quick_read(begin)
         if not begun or not self._router.is_quick(begun.turn):
@@ -219,6 +222,7 @@ class Inbox:
             is_talk = isinstance(incoming, Message) and not (incoming.addressed or _may_be_for_the_bot(incoming, tx))
             return None if is_talk else self._begin(tx, incoming, send.received_at)
 
+        await self._move_finder.look_before(incoming)
         with suppress(_Duplicate):
             # It may have been stored before the block.
             if send.is_refused_already or self._people.is_blocked(incoming.sender):

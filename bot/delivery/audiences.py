@@ -5,6 +5,7 @@ from typing import Any
 
 from handrail.adapters.messages import TERMINAL, Place
 from handrail.bot.access.people import People, is_local, player_of
+from handrail.bot.delivery.chat_names import ChatNames
 from handrail.bot.wording.catalogue import Words
 from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person, operates, operating_roles
 from handrail.storage.records.reviews import Review
@@ -25,6 +26,7 @@ class Audiences:
         """`platforms` are those that this installation posts to. For `posts_repeats`, see `Service`."""
         self.posts_repeats = posts_repeats
         self.people = people
+        self.chat_names = ChatNames(people)
         self.public_url = public_url
         self.zone = zone
         self.language = language

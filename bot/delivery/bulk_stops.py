@@ -12,10 +12,11 @@ from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.payloads import pack
 from handrail.bot.wording import bulk_stops as wording
 from handrail.bot.wording.catalogue import Words
+from handrail.bot.wording.layout import note
 from handrail.bot.wording.stop import MOST_IN_A_FILE
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.status import effects, status_of
-from handrail.storage.records.chats import BulkStop, Outgoing, Purpose
+from handrail.storage.records.chats import BulkStop, Outgoing, Purpose, Section
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.runs import Cause, RunRecord
 from handrail.storage.store import Store
@@ -78,13 +79,16 @@ class BulkStopReporter:
                 threads.add(run.origin.thread if run.origin else "")
                 endings.append(ending)
         endings = wording.by_importance(endings)
+        shown = [ending for ending in endings if ending.is_shown]
         return Outgoing(
             chat=chat,
             thread=asked_here.thread if asked_here else threads.pop() if len(threads) == 1 else "",
             reply_to=asked_here.ref if asked_here and not asked_here.private else "",
             purpose=Purpose.REPLY if asked_here else Purpose.NOTICE,
             kind=None if asked_here else EventKind.STOPPED,
-            covers=[ending.run_id for ending in endings if ending.is_shown],
+            covers=[ending.run_id for ending in shown],
+            sections=[Section(ending.run_id, words.now, pack(note(ending.text))) for ending in shown],
+            person=stop.actor if asked_here and not asked_here.private else "",
             language=words.language,
             payload=pack(wording.report(words, stop, endings)),
             created_at=words.now,

@@ -12,7 +12,7 @@ from handrail.bot.delivery.payloads import pack, unpack
 from handrail.bot.wording import digests as wording
 from handrail.bot.wording.mentions import MOST_MENTIONED, mentioned_in
 from handrail.runtime.status import summarise
-from handrail.storage.records.chats import Fallback, OutboxItem, Outgoing, Purpose, Urgency
+from handrail.storage.records.chats import Fallback, OutboxItem, Outgoing, Purpose, Section, Urgency
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.tables import cards, outbox, runs
 from handrail.storage.transaction import Tx
@@ -78,6 +78,7 @@ def worded(items: Sequence[OutboxItem], audiences: Audiences, now: float, is_pre
         purpose=Purpose.NOTICE,
         run_id=entries[0].run.id if len(entries) == 1 else None,
         covers=[entry.run.id for entry in entries],
+        sections=[] if len(entries) == 1 else _sections(entries),
         person=items[-1].person,
         language=language,
         payload=pack(replace(card, silent=all(each.silent for item in items for each in _cards_of(item)))),
@@ -86,6 +87,12 @@ def worded(items: Sequence[OutboxItem], audiences: Audiences, now: float, is_pre
         fallbacks=_if_copied(items[0]),
     )
     return Digest(message, [] if len(entries) == 1 else [each for item in items if (each := _files_of(item))])
+
+
+def _sections(entries: Sequence[wording.Entry]) -> list[Section]:
+    """Their files are left out, since each of those is a post of its own."""
+    posts = ((run.id, at, card) for run, own in entries for at, card in own if card.title or card.body)
+    return [Section(run_id, at, pack(replace(card, files=()))) for run_id, at, card in posts]
 
 
 def queue(items: Sequence[OutboxItem], digest: Digest, tx: Tx) -> OutboxItem:

@@ -53,7 +53,8 @@ def report(tx: Tx, audiences: Audiences, failed: FailedPosts, copied_to: Sequenc
         return
     failed_posts.mark_told(tx, failed)
     words = audiences.words_without_a_run(audiences.language, now)
-    payload = pack(wording.alert(words, failed, reader, copied_to, is_last=left == 1))
+    chat = audiences.chat_names.worded(words, failed.chat, with_id=True)
+    payload = pack(wording.alert(words, failed, chat, reader, copied_to, is_last=left == 1))
     for place in places:
         outbox.add(tx, outgoing(None, place, words, payload))
 

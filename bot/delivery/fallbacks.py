@@ -71,9 +71,9 @@ def give_up(tx: Tx, audiences: Audiences, refused: RefusedPost, now: float) -> N
     is_a_review = item.question_id and reviews.asked_by(tx, item.question_id)
     if isinstance(refused.error, FileRefused):
         copied_to = []
-    elif file and is_first and not (is_a_review or item.delivers or refused.is_of_its_place):
+    elif file and is_first and not (is_a_review or item.delivers or item.is_of_several_runs or refused.is_of_its_place):
         copied_to = private_copies.of_file(tx, audiences, item, part, now)
-    else:  # A review goes whole, since its buttons must come with all its content.
+    else:  # A review's buttons must come with all its content, and a digest's file is about everyone's runs.
         copied_to = private_copies.of_post(tx, audiences, item, now)
     if (file or is_first) and not (refused.is_of_its_place or item.is_a_reply_to_a_guest):
         if item.to_guest:

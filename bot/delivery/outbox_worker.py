@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from handrail.bot.delivery import failure_reports, former_members, private_copie
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.editor import Editor
 from handrail.bot.delivery.event_messages import update
+from handrail.bot.delivery.move_finder import MoveFinder
 from handrail.bot.delivery.moves import Moves
 from handrail.bot.delivery.order import Order, Room
 from handrail.bot.delivery.rate_limit import RateLimiter
@@ -53,10 +54,11 @@ class OutboxWorker:
         store: Store,
         clock: Clock,
         audiences: Audiences,
-        adapters: Iterable[Adapter],
+        adapters: Collection[Adapter],
         membership: Membership,
         moves: Moves,
     ) -> None:
+        self.move_finder = MoveFinder(store, audiences.people, moves, adapters)
         self._moves = moves
         self._membership = membership
         self._audiences = audiences
@@ -243,6 +245,7 @@ class OutboxWorker:
             await self._moves.follow(Move(chat, error.chat, keeps_messages=False))
         except ChatGone as error:
             log.warning("Holding messages for %s, which cannot be reached: %s", chat, error)
+            await self._look_up_name(chat)
             await self._store.write(partial(self._hold, work, error))
             await self._copy_kept_posts(chat)
         except PlatformError as error:
@@ -261,6 +264,7 @@ class OutboxWorker:
         self._failing[lane] = _Failure(since, str(error), min(backoff * 2, LONGEST_BACKOFF), is_reported or is_due)
         self._slots.pause(lane.key, backoff)
         if is_due:
+            await self._look_up_name(lane.chat)
             failed = failure_reports.failure(lane.chat, work.run_id, error, now, Obstacle.FAILING)
             await self._store.write(partial(failure_reports.report, audiences=self._audiences, failed=failed))
 
@@ -274,7 +278,11 @@ class OutboxWorker:
 
     async def _copy_kept_posts(self, chat: str) -> None:
         while await self._store.quick_read(partial(outbox.newly_kept, chat=chat, limit=1)):
+            await self._look_up_name(chat)
             await self._store.write(partial(private_copies.of_kept_posts, self._audiences, chat, self._clock.now()))
+
+    async def _look_up_name(self, chat: str) -> None:
+        await self._audiences.chat_names.look_up(self._sender_for(chat).adapter, chat, self._clock.now())
 
     async def _is_withheld(self, work: OutboxItem | RunCard) -> bool:
         is_withheld = partial(former_members.is_withheld, self._audiences, work)

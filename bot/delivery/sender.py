@@ -135,6 +135,7 @@ class Sender:
             log.warning("%s refused a message, which will be tried again (%s): %s", chat, fallback, refused.error)
             return await self._store.write(partial(fallbacks.try_again, refused, fallback, words))
         log.error("%s refused a message: %s", chat, refused.error)
+        await self._audiences.chat_names.look_up(self.adapter, chat, words.now)
 
         def give_up(tx: Tx) -> None:
             # The write may be run again, so what is decided in it must not change the item that it began with.

@@ -74,6 +74,16 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
     return Card(title, paragraphs(opening, lines, closing) + _mentioning(words, entries), buttons, (file,))
 
 
+def share(words: Words, entries: Sequence[Entry], named: Sequence[Summary]) -> Card:
+    """Words one reader's share of a post about many runs. It may be a single message, or only a run's state."""
+    if len(entries) > 1:
+        return of_many_runs(words, entries, named)
+    [entry] = entries
+    if len(entry.posts) > 1:
+        return of_one_run(words, entry, is_preface=False)
+    return entry.posts[0][1] if entry.posts else Card(body=_in_full(words, entry, named[0]))
+
+
 def _mentioning(words: Words, entries: Sequence[Entry]) -> tuple[Text, ...]:
     """A file notifies nobody, so the message does that for the posts that are in it."""
     texts = (text for entry in entries for _, card in entry.posts for text in card.body)

@@ -38,10 +38,12 @@ def why_in_private(words: Words, chat: str, *, is_unreachable: bool, is_a_reply:
     return words.sentences(words("failed_post.instead", chat=chat), words("failed_post.let_me_in") * is_a_reply)
 
 
-def alert(words: Words, failed: FailedPosts, reader: str, copied_to: Sequence[str], *, is_last: bool) -> Card:
-    """`reader` is whose private chat it is, if anyone's. The post may be private, so none of it is shown."""
+def alert(
+    words: Words, failed: FailedPosts, chat: str, reader: str, copied_to: Sequence[str], *, is_last: bool
+) -> Card:
+    """`chat` is what to call it, unless it is the private chat of a `reader`. None of the post is shown."""
     obstacle = failed.obstacle
-    chat = words("failure_alert.private_chat", who=words.account(reader)) if reader else failed.chat
+    chat = words("failure_alert.private_chat", who=words.account(reader)) if reader else chat
     title = "file" if obstacle in _OF_A_FILE else "edit" if obstacle is Obstacle.EDIT else "title"
     about = words("failure_alert.about", run=run_name(failed.run_id)) if failed.run_id else ""
     fix = words(f"obstacle_fix.{obstacle}")

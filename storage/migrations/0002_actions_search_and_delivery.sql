@@ -338,3 +338,6 @@ CREATE TABLE moved_chats (
     chat           TEXT NOT NULL,
     keeps_messages INTEGER NOT NULL
 );
+
+-- What a post about several runs says of each, so that a private copy can hold only its reader's.
+ALTER TABLE outbox ADD COLUMN sections TEXT NOT NULL DEFAULT '[]';

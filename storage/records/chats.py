@@ -1,7 +1,7 @@
 """What the bot stores about chats. None of it is a fact about a run."""
 
 from enum import IntEnum, StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from pydantic import BaseModel, Field
@@ -145,6 +145,14 @@ class Fallback(StrEnum):
     """It takes the place of an edit that was refused."""
 
 
+class Section(NamedTuple):
+    """One thing that a post about several runs says of one of them."""
+
+    run_id: int
+    created_at: float
+    payload: str
+
+
 class Outgoing(BaseModel):
     """One thing to post. It may take several of a platform's messages."""
 
@@ -170,6 +178,8 @@ class Outgoing(BaseModel):
     """The kind of event that it tells of. The relay sets it."""
     covers: list[int] = []
     """The runs that a digest or the report of a bulk stop is about, with those that its text names first."""
+    sections: list[Section] = []
+    """If it covers several runs, the private copies are made from these, since no reader may see them all."""
     ref: str = ""
     """The message that an `EDIT` replaces."""
     after_event: int | None = None
@@ -180,6 +190,10 @@ class Outgoing(BaseModel):
     delivers: int | None = None
     """The event of the operator's message that this takes to the requester. What becomes of it is recorded."""
     fallbacks: list[Fallback] = []
+
+    @property
+    def is_of_several_runs(self) -> bool:
+        return bool(self.covers) and not self.run_id
 
     @property
     def is_a_reply_to_a_guest(self) -> bool:

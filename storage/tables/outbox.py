@@ -17,7 +17,7 @@ from handrail.storage.records.chats import (
 from handrail.storage.tables import guests, moved_chats
 from handrail.storage.transaction import Notification, Table, Tx, placeholders
 
-_outbox = Table("outbox", OutboxItem, json_columns=("covers", "fallbacks"))
+_outbox = Table("outbox", OutboxItem, json_columns=("covers", "sections", "fallbacks"))
 _dead_chats = Table("dead_chats", DeadChat)
 
 _POST = f"urgency < {Urgency.COPY_EDIT:d}"
@@ -307,6 +307,7 @@ def is_queued(tx: Tx, chat: str, question_id: int) -> bool:
 
 def move_chat(tx: Tx, move: MovedChat) -> None:
     """If the chat's messages stay behind, its edits are dropped, and what was partly posted starts again."""
+    _drop_news_for_both_ids(tx, move)
     if not move.keeps_messages:
         tx.execute(f"DELETE FROM outbox WHERE chat = ? AND NOT {_POST}", move.was)
         _outbox.update(tx, "chat = ?", move.was, thread="", reply_to="", parts_sent=0, attempted_at=None)
@@ -314,6 +315,16 @@ def move_chat(tx: Tx, move: MovedChat) -> None:
     _outbox.update(tx, "unless_in = ? AND unless_in <> ''", move.was, unless_in=move.chat)
     tx.execute("DELETE FROM dead_chats WHERE chat IN (?, ?)", move.was, move.chat)
     _announce(tx, move.chat, Urgency.ANSWER)
+
+
+def _drop_news_for_both_ids(tx: Tx, move: MovedChat) -> None:
+    """Until the move was known, a stop that was asked for under the new id was reported under both."""
+    same = """other.chat = ? AND other.run_id = outbox.run_id AND other.after_event = outbox.after_event
+        AND coalesce(other.question_id, 0) = coalesce(outbox.question_id, 0)"""
+    queued = f"EXISTS (SELECT 1 FROM outbox AS other WHERE {same} AND other.kind = outbox.kind)"
+    posted = f"EXISTS (SELECT 1 FROM links AS other WHERE {same})"
+    news = "chat = ? AND purpose = 'notice' AND kind IS NOT NULL AND under IS NULL"
+    tx.execute(f"DELETE FROM outbox WHERE {news} AND ({queued} OR {posted})", move.was, move.chat, move.chat)
 
 
 def mark_dead(tx: Tx, chat: str, cause: str, now: float) -> None:

@@ -57,10 +57,10 @@ def get(tx: Tx, run_id: int) -> RunRecord:
 
 
 def with_ids(tx: Tx, ids: Sequence[int]) -> list[RunRecord]:
-    """Returns the runs in the order of these ids."""
+    """Returns the runs in the order of these ids, less any that retention has deleted."""
     parts = (ids[start : start + IDS_A_QUERY] for start in range(0, len(ids), IDS_A_QUERY))
     found = {run.id: run for part in parts for run in _runs.select(tx, f"WHERE id IN ({placeholders(part)})", *part)}
-    return [found[run_id] for run_id in ids]
+    return [found[run_id] for run_id in ids if run_id in found]
 
 
 def is_settled(tx: Tx, run_id: int, now: float) -> bool:

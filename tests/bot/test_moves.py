@@ -11,7 +11,7 @@ from handrail.storage.export import layouts
 from handrail.storage.records.runs import Origin
 from tests.support.chats import FINANCE, MEMBER, OPERATOR
 
-OLD, NEW = "telegram:-4001", "telegram:-1004001"
+OLD, NEW = "telegram:-4001", "telegram:-1000000004001"
 HISTORY = {"events", "access_changes", "moved_chats", "inbox", "requests", "directory"}
 
 
@@ -212,3 +212,37 @@ def test_a_topic_is_written_after_its_chat():
     for written in ("slack:C1/45", "telegram:-1001/", "telegram:-1001/general"):
         with pytest.raises(ValueError, match="Send whoami in the chat or topic"):
             registry.chat_id(written)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", ["/stop", "/stop R1", "/status"])
+async def test_the_first_command_in_the_supergroup_finds_a_move_that_was_not_announced(telegram, words):
+    chat, other = telegram, "telegram:-4002"
+    for group in (OLD, other):
+        await chat.run("nap", chat=group, mention=True)
+    chat.fake.migrate(OLD, NEW)
+    await chat.say(words, chat=NEW)
+    first, second = [await chat.settle(run) for run in ("R1", "R2")]
+    assert (first.chat, first.state) == (NEW, "stopped" if "stop" in words else "waiting")
+    assert (second.chat, second.state) == (other, "waiting")
+    texts = [post.text for post in chat.fake.posts if post.chat == NEW]
+    assert "R1" in texts[-1] and sum("Stopping" in text for text in texts) <= 1
+
+    await chat.say("/whoami", chat=chat.group)
+    asked = len(chat.fake.calls_to("getChatMember"))
+    for group in (NEW, chat.group, other):
+        await chat.say("/whoami", chat=group)
+    assert len(chat.fake.calls_to("getChatMember")) == asked
+
+
+@pytest.mark.slow
+async def test_news_for_both_ids_is_posted_once_if_only_a_refused_post_shows_the_move(telegram):
+    chat = telegram
+    await chat.run("nap", chat=OLD, mention=True)
+    chat.fake.migrate(OLD, NEW)
+    chat.fake.fail(500, methods=["getChatMember"])
+    await chat.say("/stop R1", chat=NEW)
+    assert (await chat.settle("R1")).chat == NEW
+    news = [post.versions[0] for post in chat.fake.posts if post.chat == NEW]
+    assert len(news) == len(set(news)) and any("Stopped, as" in text for text in news)
+    assert {call.outcome for call in chat.fake.calls_to("getChatMember")} == {500}

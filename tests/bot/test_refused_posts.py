@@ -9,8 +9,9 @@ from handrail.adapters.slack.manifest import SCOPES
 from handrail.bot.cli.doctor import delivery as doctor
 from handrail.bot.delivery.editor import NEW_CARD_AFTER
 from handrail.bot.delivery.failure_reports import ALERTS_AN_HOUR, DAY
-from handrail.bot.delivery.order import Room
-from handrail.storage.tables import failed_posts
+from handrail.bot.delivery.order import FOLD_AFTER, Room
+from handrail.bot.delivery.outbox_worker import OutboxWorker
+from handrail.storage.tables import bulk_stops, failed_posts
 from tests.support.chats import COLLEAGUE, FINANCE, GUEST, MEMBER, OPERATOR
 from tests.support.gate import Gate
 
@@ -107,7 +108,7 @@ async def test_a_review_that_its_channel_refuses_is_decided_in_private(chat, how
         await chat.press(review, "Approve", person=FINANCE)
         await chat.settle((await chat.runtime.runs())[0].id)
         assert "Approved by" in review.text and not review.buttons
-    assert len(posts_in(chat, FINANCE, "amount")) == 2 and chat.group in posts_in(chat, FINANCE)[0].versions[0]
+    assert len(posts_in(chat, FINANCE, "amount")) == 2 and "finance channel" in posts_in(chat, FINANCE)[0].versions[0]
     [alert] = posts_in(chat, OPERATOR)
     assert chat.group in alert.text and "R1" in alert.text and "amount" not in alert.text
     assert not posts_in(chat, COLLEAGUE)
@@ -294,3 +295,87 @@ async def test_a_post_that_went_in_private_is_not_reported_as_lost_when_it_is_re
     await chat.say("tasks", **in_group(chat))
     [alert] = posts_in(chat, OPERATOR, "TOPIC_CLOSED")
     assert f"{chat.fake.person(MEMBER)} in private" in alert.text and len(posts_in(chat, MEMBER, "Your roles")) == 1
+
+
+def all_in(chat, where):
+    return "".join(f"{post.text}{post.files}" for post in posts_in(chat, where))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("how", "runs"), [("make_read_only", 4), ("close_top_level", 4), ("forbid_files", 24)])
+async def test_each_requester_gets_only_their_own_part_of_a_refused_digest(app, chat, monkeypatch, how, runs):
+    @app.task("Echo {text}")
+    async def echo(run, text: str):
+        await run.wait_for("go")
+        return f"{text} done"
+
+    people = [MEMBER, COLLEAGUE] * (runs // 2 - 1) + [COLLEAGUE, FINANCE]
+    for number, person in enumerate(people, 1):
+        await chat.run(f"echo text=order{number}x", **in_group(chat, person=person))
+    with monkeypatch.context() as patch:
+        patch.setattr(OutboxWorker, "_want", lambda *_: None)
+        for number in range(1, runs + 1):
+            await chat.runtime.signal(f"R{number}", "go")
+            await chat.settle(f"R{number}")
+        await chat.stop()
+    chat.clock.advance(2 * FOLD_AFTER)
+    monkeypatch.setattr(Room, "holds", lambda _, posts: posts <= 1)
+    getattr(chat.fake, how)(chat.group)
+    await chat.start()
+    await chat.service.catch_up()
+    for reader in set(people):
+        got = all_in(chat, reader)
+        assert [f"order{number}x done" in got for number in range(1, runs + 1)] == [each == reader for each in people]
+        assert not any(f"order{number}x" in got for number, each in enumerate(people, 1) if each != reader)
+
+
+@pytest.mark.slow
+async def test_a_refused_report_of_a_bulk_stop_goes_whole_only_to_the_operator_who_asked(app, chat):
+    @app.task("Nap {text}")
+    async def nap(run, text: str):
+        await run.sleep("nap", 7200)
+
+    people = [MEMBER] + [COLLEAGUE] * bulk_stops.REPORTED_SINGLY
+    for person in people:
+        await chat.run(f"nap text=of{person}x", **in_group(chat, person=person))
+    [offer] = await chat.say("stop all", **in_group(chat, person=OPERATOR))
+    chat.fake.make_read_only(chat.group)
+    await chat.press(offer, "Stop them all", person=OPERATOR)
+    await chat.settle(*(f"R{number + 1}" for number in range(len(people))))
+    seen = {who: {each for each in people if f"of{each}x" in all_in(chat, who)} for who in (*people, OPERATOR)}
+    assert seen == {MEMBER: {MEMBER}, COLLEAGUE: {COLLEAGUE}, OPERATOR: {MEMBER, COLLEAGUE}}
+    assert "Stopped" in all_in(chat, MEMBER)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["make_read_only", "close_top_level"])
+async def test_a_refusing_chat_goes_by_its_name_and_operators_get_its_id_too(chat, how):
+    chat.fake.chat_names[chat.group] = "billing\u202e"
+    getattr(chat.fake, how)(chat.group)
+    await chat.say("/handrail tasks" if chat.fake.platform == "slack" else "/tasks", chat=chat.group)
+    [copy], [alert] = posts_in(chat, MEMBER), posts_in(chat, OPERATOR)
+    name = "#billing" if chat.fake.platform == "slack" else "billing"
+    assert f"in “{name}”, so" in copy.text and chat.group not in copy.text
+    assert f"“{name}” ({chat.group})" in alert.text
+
+
+@pytest.mark.slow
+async def test_a_roles_channel_that_is_gone_goes_by_its_role(chat):
+    chat.settings["channels"] = {"finance": chat.group}
+    chat.fake.remove_chat(chat.group)
+    await chat.run("refund")
+    [alert] = posts_in(chat, OPERATOR)
+    assert f"the finance channel ({chat.group})" in alert.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["remove_chat", "make_read_only"])
+async def test_a_telegram_group_goes_by_the_title_that_came_with_a_message_or_else_is_looked_up(telegram, how):
+    chat = telegram
+    chat.settings["channels"] = {"finance": chat.group}
+    chat.fake.chat_names[chat.group] = "Billing"
+    if how == "remove_chat":
+        await chat.say("/whoami", chat=chat.group)
+    getattr(chat.fake, how)(chat.group)
+    await chat.run("refund")
+    assert f"“Billing” ({chat.group})" in all_in(chat, OPERATOR)

@@ -184,7 +184,8 @@ class FakeTelegram(TelegramRestrictions, FakePlatform):
             "message_id": int(ref),
             "date": int(self.now()),
             "from": author,
-            "chat": {"id": _native(chat), "type": "private" if _native(chat) > 0 else "supergroup"},
+            "chat": {"id": _native(chat), "type": "private" if _native(chat) > 0 else "supergroup"}
+            | ({"title": self.chat_names[chat]} if chat in self.chat_names else {}),
             **({"message_thread_id": int(thread), "is_topic_message": True} if thread else {}),
         }
 
@@ -315,6 +316,7 @@ class FakeTelegram(TelegramRestrictions, FakePlatform):
         if call.chat in self.never_met:
             raise ApiError("Bad Request: chat not found")
         kind = {"type": "private", **self._name(call.chat)} if _native(call.chat) > 0 else {"type": "supergroup"}
+        kind |= {"title": self.chat_names[call.chat]} if call.chat in self.chat_names else {}
         return {"id": _native(call.chat), **kind, **_REST_OF_A_CHAT}
 
     def _chat_member(self, call):
