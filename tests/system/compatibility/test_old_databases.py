@@ -154,3 +154,21 @@ async def test_its_runs_are_found_by_their_inputs_and_receipts(old):
         await store.write(search_index.catch_up)
         assert await store.read(found) == before
     assert before[:2] == [[old.runs["review"]], [old.runs["completed"]]] and set(before[2]) == {*old.runs.values()}
+
+
+@pytest.mark.slow
+async def test_what_the_first_format_kept_for_a_dead_chat_is_copied_once_and_posted_when_it_is_back(tmp_path):
+    old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
+    with closing(sqlite3.connect(old.database)) as database, database:
+        kept = "chat = 'test:chat', purpose = 'reply', person = 'test:cy', run_id = NULL, payload = ?"
+        assert database.execute(f"UPDATE outbox SET {kept}", (json.dumps([{"title": "Kept"}]),)).rowcount == 1
+        database.execute("INSERT INTO dead_chats (chat, cause, since) VALUES ('test:chat', 'kicked', ?)", (old.now,))
+    copies = []
+    for is_back in (False, True):
+        async with old.chat() as chat:
+            await chat.settle()
+            assert all(post.private_to for post in chat.posts)
+            if is_back:
+                await chat.say("whoami")
+            copies += [post.private_to or "chat" for post in chat.posts if post.text.startswith("Kept")]
+    assert copies == ["cy", "chat"]
