@@ -103,10 +103,10 @@ class App:
         async with (
             Store.open(database) as store,
             sole_server(store),
-            Dispatcher(store, clock, self._tasks, roles, capacity=capacity).running(),
+            (dispatcher := Dispatcher(store, clock, self._tasks, roles, capacity=capacity)).running(),
             Scheduler(store, clock, self._tasks, lambda _: None).running(),
         ):
-            yield Runtime(store, clock, self._tasks, roles)
+            yield Runtime(store, clock, self._tasks, roles, dispatcher)
 
 
 def tasks_of(app: App) -> dict[str, Task]:

@@ -1,7 +1,7 @@
 """Starting, reading and controlling runs. Permissions are enforced here, whoever the caller is."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,13 @@ from pydantic_core import to_jsonable_python
 
 from handrail.runtime.base.clock import Alarm, Clock, Duration
 from handrail.runtime.base.threads import in_thread
+from handrail.runtime.base.turn_limit import TurnLimit
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import call_name
 from handrail.runtime.controls import edits, recovery, resolve, reviews, rewind, start, stop, takeovers
 from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
+from handrail.runtime.controls.start import NewRun
 from handrail.runtime.errors import RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name, run_number
 from handrail.runtime.refusals import RefusalLog
@@ -29,6 +31,7 @@ from handrail.runtime.values.changes import Change
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, put_blob
 from handrail.runtime.values.unicode import well_formed_value
+from handrail.runtime.worker.dispatcher import Dispatcher
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
@@ -50,13 +53,16 @@ class Runtime:
     `start` and the controls take `actor`, who is asking, and `request_id`, an idempotency key: a repeat does nothing.
     """
 
-    def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles, dispatcher: Dispatcher | None = None
+    ) -> None:
+        self._store_run: Callable[[NewRun], Awaitable[RunRecord]] = dispatcher.start if dispatcher else store.write
         self._store = store
         self._clock = clock
         self._tasks = tasks
         self._roles = roles
         self._refusals = RefusalLog(store, clock, roles)
-        self._few_a_turn = asyncio.Semaphore(CALLERS_A_TURN)
+        self._few_a_turn = TurnLimit(CALLERS_A_TURN)
 
     async def start(
         self,
@@ -77,8 +83,10 @@ class Runtime:
         as_guest = chosen.guests and is_guest(self._roles, actor)
         async with self._refusals.attempt(actor, "run", request_id, task=task):
             require(as_guest or self._roles.holds(actor, chosen.started_by), actor, chosen.started_by)
-            await self._take_a_turn()
+            await self._few_a_turn.wait()
             prepared, now = chosen.prepare(inputs or {}, language=origin.language if origin else ""), self._clock.now()
+            if request_id is None and prepared.unique_key is None and not as_guest:  # no other run has a say in it
+                return run_name((await self._store_run(NewRun(chosen, prepared, actor, origin, now))).id)
             begin = partial(start.start_for_guest, self._roles) if as_guest else start.start
             return await self._once(request_id, lambda tx: begin(tx, chosen, prepared, actor, origin, now))
 
@@ -395,7 +403,7 @@ class Runtime:
 
         with self._store.listening(Notification.STATE, lambda _: changed.ring(), subject=str(number)):
             while True:
-                await self._take_a_turn()
+                await self._few_a_turn.wait()
                 if status := await self._store.quick_read(settled):
                     return status
                 await changed.wait(poll=POLL_SECONDS)
@@ -423,11 +431,6 @@ class Runtime:
         async with self._refusals.attempt(actor, "pause" if paused_by else "unpause", task=name):
             require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
         await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
-
-    async def _take_a_turn(self) -> None:
-        """Lets only a few callers through in each turn of the event loop, so that a burst cannot delay a reply."""
-        async with self._few_a_turn:
-            await asyncio.sleep(0)
 
     def _status(self, tx: Tx, run: RunRecord) -> Status:
         with files_from(self._store.files):

@@ -1,18 +1,68 @@
 """Creating a run, unless the task's `unique` says that one for the same thing is unfinished."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from handrail.runtime.budget import DEFAULT_TURNS, limits_of
 from handrail.runtime.errors import ControlRefused, NotAllowed, TooManyOpenRuns
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import AdmitsGuests, Roles, as_of
+from handrail.runtime.state import runs as run_state
 from handrail.runtime.state import takeovers as takeover_state
-from handrail.runtime.state.notices import record_notice
+from handrail.runtime.state.notices import News, record_notice, record_notices
 from handrail.runtime.task import CASE_TASK, Prepared, Task
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Origin, RunRecord, Takeover
+from handrail.storage.records.runs import Origin, RunRecord, State, Takeover
 from handrail.storage.tables import actions, guests, runs
-from handrail.storage.transaction import Tx
+from handrail.storage.transaction import Batched, Tx
+
+
+@dataclass(slots=True)
+class NewRun(Batched):
+    """The write that stores a run, whatever other runs there are. Its result is the run's record."""
+
+    task: Task
+    prepared: Prepared
+    actor: str
+    origin: Origin | None
+    now: float
+    inherited: Mapping[str, Any] = field(default_factory=dict)
+    has_a_vacancy: bool = False
+    """Whether this process has kept room for it. It is then stored as claimed, unless that would jump the queue."""
+
+    @classmethod
+    def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[RunRecord]:
+        is_next, given = writes[0].has_a_vacancy and not runs.any_due(tx, writes[-1].now), []
+        for new in writes:
+            is_next = is_next and new.has_a_vacancy
+            given.append(new._values() | run_state.CLAIMED_FROM_THE_START if is_next else new._values())
+        created = runs.create_all(tx, given)
+        pairs = list(zip(writes, created, strict=True))
+        news = [News(run, new.now, {"default": True} if new.task.free_text else None, new.actor) for new, run in pairs]
+        record_notices(tx, EventKind.ACCEPTED, news)
+        run_state.note_claimed_from_the_start(tx, [run for run in created if run.state is State.RUNNING])
+        for new, run in pairs:
+            if run.task == CASE_TASK:  # It is held from this commit on, so that the next message reaches the operators.
+                reason = new.task.arguments(new.prepared.data)["text"]
+                takeover_state.begin(tx, run, new.now, Takeover(cause="person", by=new.actor, reason=reason))
+        return created
+
+    def _values(self) -> dict[str, Any]:
+        return {
+            "task": self.task.name,
+            "goal": self.prepared.goal,
+            "requester": self.actor,
+            "origin": self.origin,
+            "data": self.prepared.data,
+            "unique_key": self.prepared.unique_key,
+            "now": self.now,
+            "code_digest": self.task.code_digest,
+            "version": self.task.version,
+            "turn_limit": DEFAULT_TURNS,
+            **limits_of(self.task.budget, self.now),
+            **self.inherited,
+        }
 
 
 def start(tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float) -> int:
@@ -55,22 +105,4 @@ def _require_none_left_unknown(tx: Tx, task: Task, unique_key: str) -> None:
 def create(
     tx: Tx, task: Task, prepared: Prepared, actor: str, origin: Origin | None, now: float, **inherited: Any
 ) -> RunRecord:
-    values = {"code_digest": task.code_digest, "version": task.version, "turn_limit": DEFAULT_TURNS}
-    values |= limits_of(task.budget, now) | inherited
-    run_id = runs.create(
-        tx,
-        task=task.name,
-        goal=prepared.goal,
-        requester=actor,
-        origin=origin,
-        data=prepared.data,
-        unique_key=prepared.unique_key,
-        now=now,
-        **values,
-    )
-    run = runs.get(tx, run_id)
-    record_notice(tx, run, EventKind.ACCEPTED, now, {"default": True} if task.free_text else None, actor=actor)
-    if task.name == CASE_TASK:  # It is held from this commit on, so that the very next message reaches the operators.
-        reason = task.arguments(prepared.data)["text"]
-        takeover_state.begin(tx, run, now, Takeover(cause="person", by=actor, reason=reason))
-    return run
+    return NewRun.apply_all(tx, [NewRun(task, prepared, actor, origin, now, inherited)])[0]

@@ -35,14 +35,13 @@ from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.replay.repeats import CallSite, Repeats
 from handrail.runtime.replay.sequencer import Sequencer
 from handrail.runtime.replay.unawaited import Unawaited
-from handrail.runtime.state import cleanup
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.cleanup import CallKey
+from handrail.runtime.state.endings import End
 from handrail.runtime.state.runs import Ending
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.runs import Reason, State
-from handrail.storage.tables import runs
-from handrail.storage.transaction import Operation, Tx
+from handrail.storage.transaction import Operation
 
 log = logging.getLogger(__name__)
 
@@ -106,17 +105,9 @@ class Execution:
         now, tracker = self.context.clock.now(), self.context.tracker
         position, timing = tracker.position_json(), tracker.stopwatch.as_json()
         retitle = self.context.title.change(now) if self._position_is_known and self.context.mode is Mode.LIVE else None
-
-        def end(tx: Tx) -> bool:
-            run = run_state.still_claimed(tx, self.context.run)
-            if retitle:
-                retitle(tx)
-            if self._position_is_known:
-                runs.update(tx, run.id, position=position, timing=timing)
-            (cleanup.release_attempts if run.stop else ending)(tx, run, now)
-            return run.stop is not None
-
-        return await self.context.store.write(end)
+        end = End(self.context.run, ending, now, (position, timing) if self._position_is_known else None, retitle)
+        is_stopping: bool = await self.context.store.write(end)
+        return is_stopping
 
     def seal(self, ending: Ending | Exception, *, caught_up: bool = False) -> None:
         """Decide how this execution ends. From here on calls do nothing, and what the task returns is ignored."""

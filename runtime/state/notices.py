@@ -1,6 +1,7 @@
 """Records the events that people are to hear of. A notice commits together with whatever caused it."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from handrail.storage.records.actions import ActionRecord
 from handrail.storage.records.calls import CallRecord
@@ -21,6 +22,16 @@ OUTCOMES = (
 """The events with which a run ends or comes to a halt. Its followers hear of these."""
 
 
+class News(NamedTuple):
+    """The particulars of an event that people may need to hear of."""
+
+    run: RunRecord
+    at: float
+    detail: dict[str, Any] | None = None
+    actor: str = ""
+    call: tuple[str, int] = ("", 0)
+
+
 def record_notice(
     tx: Tx,
     run: RunRecord,
@@ -32,12 +43,26 @@ def record_notice(
     actor: str = "",
 ) -> int:
     """Records an event, with a notice if there may be anyone to hear it. Returns the event's id."""
-    name, occurrence = (call.name, call.occurrence or 0) if call else ("", 0)
-    event_id = events.append(tx, run.id, kind, now, detail, name=name, occurrence=occurrence, actor=actor)
-    # Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat.
+    key = (call.name, call.occurrence or 0) if call else ("", 0)
+    return record_notices(tx, kind, [News(run, now, detail, actor, key)])[0]
+
+
+def record_notices(tx: Tx, kind: EventKind, all_news: Sequence[News]) -> list[int]:
+    rows = [events.as_row(news.run.id, kind, news.at, news.detail or {}, *news.call, news.actor) for news in all_news]
+    event_ids = events.append_all(tx, rows)
+    followed = followers.followed_among(tx, [news.run.id for news in all_news]) if kind in OUTCOMES else set()
+    unheard = [news.run.id for news in all_news if not (_has_an_audience(news) or news.run.id in followed)]
+    with_a_card = open_cards.runs_among(tx, unheard)
+    for news, event_id in zip(all_news, event_ids, strict=True):
+        if news.run.id in followed:
+            followers.note_outcome(tx, news.run.id, event_id, news.at)
+        if _has_an_audience(news) or news.run.id in followed or news.run.id in with_a_card:
+            notices.add(tx, news.run.id, event_id)
+    return event_ids
+
+
+def _has_an_audience(news: News) -> bool:
+    """Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat."""
+    run, detail = news.run, news.detail
     is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
-    is_followed = kind in OUTCOMES and followers.note_outcome(tx, run.id, event_id, now)
-    has_a_chat = run.origin or run.guest_origin or run.hold
-    if has_a_chat or is_for_others or is_followed or open_cards.any_of_run(tx, run.id):
-        notices.add(tx, run.id, event_id)
-    return event_id
+    return bool(run.origin or run.guest_origin or run.hold or is_for_others)

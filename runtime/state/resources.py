@@ -47,10 +47,10 @@ def give_up(tx: Tx, run_id: int, now: float, which: Callable[[QueueEntry], bool]
         _look_for_deadlock(tx, now)
 
 
-def follow_state(tx: Tx, run_id: int, state: State, now: float) -> None:
-    """Leaves the queues when a run halts. A stopping, blocked or held run keeps the resources that it already holds."""
-    if state not in _MOVING:
-        give_up(tx, run_id, now, lambda entry: state not in _KEEPING or entry.state is not QueueState.HELD)
+def follow_state(tx: Tx, moments: Mapping[int, float], state: State) -> None:
+    """Leaves the queues when runs halt, each at its moment. A stopping, blocked or held run keeps what it holds."""
+    for run_id in [] if state in _MOVING else resource_queue.runs_among(tx, list(moments)):
+        give_up(tx, run_id, moments[run_id], lambda entry: state not in _KEEPING or entry.state is not QueueState.HELD)
 
 
 def has_a_turn(tx: Tx, run_id: int) -> bool:

@@ -1,8 +1,9 @@
 """Every change of a run's state. Each is an update conditional on the state it leaves, committed with its notice."""
 
 import json
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from handrail.runtime import budget
 from handrail.runtime.ids import run_name
@@ -12,7 +13,7 @@ from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import reviews as review_state
 from handrail.runtime.state.checkpoint import LISTED, checkpoint_of
 from handrail.runtime.state.cleanup import CallKey
-from handrail.runtime.state.notices import record_notice
+from handrail.runtime.state.notices import News, record_notice, record_notices
 from handrail.runtime.state.work_time import AWAITED, timed_as, work_time
 from handrail.storage.errors import Fenced
 from handrail.storage.records.actions import ActionState
@@ -55,6 +56,22 @@ TRANSITIONS: dict[State, set[State]] = {
 _AT_REST = {"interrupted": None, "crashes": 0, "resumed": 0, "stop": None}
 
 
+class _Move(NamedTuple):
+    run: RunRecord
+    now: float
+    values: dict[str, Any]
+
+
+@dataclass(slots=True)
+class Completion:
+    """The ending of a task that has returned. Unlike other endings, many can be applied at once."""
+
+    result: str
+
+    def __call__(self, tx: Tx, run: RunRecord, now: float) -> None:
+        complete_all(tx, [(run, now, self.result)])
+
+
 def needs_a_worker(run: RunRecord) -> bool:
     """Whether a worker must claim the run once it is due. A script's run never has a worker."""
     return not run.reporter and (run.state in (State.QUEUED, State.WAITING) or bool(run.stop and not run.stop.attended))
@@ -64,14 +81,27 @@ def is_claimed(run: RunRecord) -> bool:
     return not run.reporter and (run.state is State.RUNNING or bool(run.stop and run.stop.attended))
 
 
+CLAIMED_FROM_THE_START = {"state": State.RUNNING.value, "claim": 1, "wake_at": None}
+"""The values with which a new run is stored as if it had been queued and then claimed."""
+
+
+def note_claimed_from_the_start(tx: Tx, created: Sequence[RunRecord]) -> None:
+    for run in created:
+        tx.notify(Notification.STATE, str(run.id))
+    _announce(tx, created, State.RUNNING)
+
+
 def claim(tx: Tx, run: RunRecord, now: float) -> RunRecord:
-    if run.stop:
-        attended = run.stop.model_copy(update={"attended": True})
-        _move(tx, run, State.STOPPING, now, stop=attended, state_since=run.stop.at)
-        return runs.get(tx, run.id)
-    _move(tx, run, State.RUNNING, now)
-    claimed = {"state": State.RUNNING, "claim": run.claim + 1, "state_since": now, "wake_at": None, "reason": None}
-    return run.model_copy(update=claimed | {"worked": work_time(run, now), "on_timer": False})
+    return claim_all(tx, [run], now)[0]
+
+
+def claim_all(tx: Tx, due: Sequence[RunRecord], now: float) -> list[RunRecord]:
+    _move_all(tx, State.RUNNING, [_Move(run, now, {}) for run in due if not run.stop])
+    for run in due:
+        if run.stop:
+            attended = run.stop.model_copy(update={"attended": True})
+            _move(tx, run, State.STOPPING, now, stop=attended, state_since=run.stop.at)
+    return runs.with_ids(tx, [run.id for run in due])
 
 
 def pretend_running(tx: Tx, run: RunRecord) -> RunRecord:
@@ -244,19 +274,30 @@ def close(tx: Tx, run: RunRecord, now: float, reason: Reason, actor: str = "") -
     record_notice(tx, run, EventKind.CLOSED, now, reason.model_dump(), actor=actor)
 
 
-def complete(tx: Tx, run: RunRecord, now: float, result: str) -> None:
-    has = contents_of(tx, run.id)
-    if (has.open_calls or has.actions) and not _may_end(tx, run, now):
-        return
-    runs.set_result(tx, run.id, result)
-    if has.actions and has.evidence:
-        position = runs.get(tx, run.id).position
-        # A replay does not see an action that a rewind left behind, and a check from before it says nothing of it.
-        done = [action for action in actions.unclaimed(tx, run.id) if action.state is not ActionState.SKIPPED]
-        position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run.id, 1) for a in done)
-        runs.update(tx, run.id, position=position)
-    _move(tx, run, State.COMPLETED, now, active_at=now, timed_as=timed_as(run), **_AT_REST)
-    record_notice(tx, run, EventKind.COMPLETED, now, _note_result(tx, run, result) if run.firing else None)
+def complete_all(tx: Tx, returned: Sequence[tuple[RunRecord, float, str]]) -> None:
+    """Takes each run with the time at which it ended, and its result."""
+    contents = runs.contents_of_all(tx, [run.id for run, _, _ in returned])
+    ending, news = [], []
+    for run, now, result in returned:
+        has = contents[run.id]
+        if (has.open_calls or has.actions) and not _may_end(tx, run, now):
+            continue
+        if has.actions and has.evidence:
+            _note_unchecked_actions(tx, run.id)
+        ending.append(_Move(run, now, {"active_at": now, "timed_as": timed_as(run), **_AT_REST}))
+        news.append(News(run, now, _note_result(tx, run, result) if run.firing else None))
+    results = {run.id: result for run, _, result in returned}
+    runs.set_results(tx, {move.run.id: results[move.run.id] for move in ending})
+    _move_all(tx, State.COMPLETED, ending)
+    record_notices(tx, EventKind.COMPLETED, news)
+
+
+def _note_unchecked_actions(tx: Tx, run_id: int) -> None:
+    """A replay does not see an action that a rewind left behind, and a check from before it says nothing of it."""
+    position = runs.get(tx, run_id).position
+    done = [action for action in actions.unclaimed(tx, run_id) if action.state is not ActionState.SKIPPED]
+    position.acted_since_evidence |= any(a.at >= check.at for check in evidence.latest(tx, run_id, 1) for a in done)
+    runs.update(tx, run_id, position=position)
 
 
 def next_round(
@@ -296,20 +337,32 @@ def save_checkpoint(tx: Tx, run_id: int, now: float) -> None:
 
 
 def _move(tx: Tx, run: RunRecord, state: State, now: float, **values: Any) -> None:
-    follows_its_script = run.reporter and not run.state.final  # which may report anything at any time
-    if state not in TRANSITIONS.get(run.state, ()) and not follows_its_script:
-        raise ValueError(f"A run cannot go from {run.state} to {state}.")
-    fresh = {"state_since": now, "wake_at": None, "reason": None, "worked": work_time(run, now), "on_timer": 0}
-    if not runs.change_state(tx, run, state, **fresh | values):
+    _move_all(tx, state, [_Move(run, now, values)])
+
+
+def _move_all(tx: Tx, state: State, moves: Sequence[_Move]) -> None:
+    changes = []
+    for run, now, values in moves:
+        follows_its_script = run.reporter and not run.state.final  # which may report anything at any time
+        if state not in TRANSITIONS.get(run.state, ()) and not follows_its_script:
+            raise ValueError(f"A run cannot go from {run.state} to {state}.")
+        fresh = {"state_since": now, "wake_at": None, "reason": None, "worked": work_time(run, now), "on_timer": 0}
+        changes.append((run, fresh | values))
+        if run.state is State.HELD:
+            takeovers.add_time(tx, "resolve", now - run.state_since)
+        if run.firing and state in (State.BLOCKED, State.FAILED):
+            schedules.update(tx, run.task, troubled=1)
+    # This comes first, since a freed resource may wake another of these runs, whose move must undo that.
+    resource_state.follow_state(tx, {run.id: now for run, now, _ in moves}, state)
+    if not runs.change_states(tx, state, changes):
         raise Fenced
-    if run.state is State.HELD:
-        takeovers.add_time(tx, "resolve", now - run.state_since)
-    tx.notify(Notification.MOVED, f"{run_name(run.id)} {state}")
-    if run.firing and state in (State.BLOCKED, State.FAILED):
-        schedules.update(tx, run.task, troubled=1)
-    resource_state.follow_state(tx, run.id, state, now)
-    if run.origin or run.guest_origin:
-        notices.add_moves(tx, [run.id])
+    _announce(tx, [move.run for move in moves], state)
+
+
+def _announce(tx: Tx, moved: Sequence[RunRecord], state: State) -> None:
+    for run in moved:
+        tx.notify(Notification.MOVED, f"{run_name(run.id)} {state.value}")
+    notices.add_moves(tx, [run.id for run in moved if run.origin or run.guest_origin])
 
 
 def _note_result(tx: Tx, run: RunRecord, result: str) -> dict[str, Any]:

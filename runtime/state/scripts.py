@@ -100,7 +100,7 @@ def _end(tx: Tx, run: RunRecord, now: float) -> None:
     reporter = reporter_of(run)
     cleanup.withdraw_waits(tx, run, now)
     if reporter.outcome == "done":
-        run_state.complete(tx, run, now, codec_for(str | None).encode(reporter.message or None))
+        run_state.complete_all(tx, [(run, now, codec_for(str | None).encode(reporter.message or None))])
     elif reporter.outcome == "stopped":
         if not run.reason or run.reason.cause is not Cause.REPORTER_ENDED:
             run_state.halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.REPORTER_ENDED))

@@ -5,13 +5,16 @@ A run is woken by writing `wake_at` in the same transaction as the reason, so no
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Mapping
 from contextlib import asynccontextmanager
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from handrail.runtime.base.clock import Alarm, Clock, jump_since, origin_of
 from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.controls.start import NewRun
 from handrail.runtime.roles import Roles
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
@@ -19,7 +22,7 @@ from handrail.runtime.state import scripts as script_state
 from handrail.runtime.state import takeovers as takeover_state
 from handrail.runtime.state.actions import write_off
 from handrail.runtime.state.runs import is_claimed, needs_a_worker
-from handrail.runtime.task import Task
+from handrail.runtime.task import CASE_TASK, Task
 from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
 from handrail.storage.errors import StorageError
@@ -78,10 +81,13 @@ class Dispatcher:
         self._of_guests: set[asyncio.Task[None]] = set()
         self._supervisor = Supervisor("The dispatcher")
         self._origin: float | None = None
+        self._context = Context()
+        self._is_claiming = False
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Recovers what the last process left, and dispatches until the block ends. Call it inside `sole_server`."""
+        self._context = copy_context()
         is_dead = self._store.database.locks_until_death
         await self._store.write(partial(_recover, self._policy, self._capacity, self._clock, is_dead))
         with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
@@ -94,6 +100,16 @@ class Dispatcher:
                 await loop
                 await asyncio.gather(*self._under_way)
 
+    def start(self, new: NewRun) -> Awaitable[RunRecord]:
+        """Stores a new run. If there is room, it is stored already claimed, which spares it a commit."""
+        is_busy = self._is_claiming or self._active_runs.is_closing or self._vacancies <= 0
+        if is_busy or new.task.name == CASE_TASK:
+            return self._store.write(new)
+        new.has_a_vacancy = True
+        stored = self._store.write(new)
+        self._occupy_a_vacancy(self._execute_if_claimed(stored))
+        return asyncio.shield(stored)  # a claimed run must be executed, even if its caller has left
+
     def problem(self) -> str | None:
         return self._supervisor.problem()
 
@@ -104,6 +120,20 @@ class Dispatcher:
     @property
     def _vacancies_for_guests(self) -> int:
         return min(self._capacity.for_guests - len(self._of_guests), self._vacancies)
+
+    async def _execute_if_claimed(self, stored: asyncio.Future[RunRecord]) -> None:
+        try:
+            run = await stored
+        except Exception:  # its caller is told
+            return
+        if is_claimed(run):
+            await self._active_runs.begin(run)
+
+    def _occupy_a_vacancy(self, execution: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """The task gets the dispatcher's context, since that of a caller of `start` may be another run's."""
+        self._under_way.add(task := self._context.run(asyncio.create_task, execution))
+        task.add_done_callback(self._forget, context=self._context)
+        return task
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         was_a_guests = task in self._of_guests
@@ -136,14 +166,16 @@ class Dispatcher:
 
     async def _claim_due(self) -> None:
         claim = partial(_claim, self._policy, self._vacancies, self._vacancies_for_guests, self._clock.now())
-        claimed = await self._store.write(claim)
-        for count, run in enumerate(claimed, start=1):
-            if count % BEGUN_A_TURN == 0:
-                await asyncio.sleep(0)
-            self._under_way.add(task := asyncio.create_task(self._active_runs.begin(run)))
-            if run.guest_origin:
-                self._of_guests.add(task)
-            task.add_done_callback(self._forget)
+        self._is_claiming = True
+        try:
+            for count, run in enumerate(await self._store.write(claim), start=1):
+                if count % BEGUN_A_TURN == 0:
+                    await asyncio.sleep(0)
+                task = self._occupy_a_vacancy(self._active_runs.begin(run))
+                if run.guest_origin:
+                    self._of_guests.add(task)
+        finally:
+            self._is_claiming = False
 
 
 def take_settings(policy: takeover_state.TakeoverPolicy, capacity: Capacity, now: float, tx: Tx) -> None:
@@ -200,7 +232,7 @@ def _claim_among(
         if not needs_a_worker(run):
             on_timer(tx, run, now, policy)
         elif run.stop or len(claimed) < vacancies:  # a stop does not wait for a vacancy
-            claimed.append(run_state.claim(tx, run, now))
+            claimed.append(run)
         else:
             run_state.queue(tx, run, now)
-    return claimed
+    return run_state.claim_all(tx, claimed, now)

@@ -38,9 +38,10 @@ from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, put_blob
 from handrail.runtime.worker.stop import StopSequence
 from handrail.storage.errors import Fenced, StorageError
-from handrail.storage.records.actions import ActionState
+from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
+from handrail.storage.records.resources import QueueEntry
 from handrail.storage.records.runs import Cause, Reason, RunData, RunRecord, State
 from handrail.storage.store import Store
 from handrail.storage.tables import actions, calls, events, resource_queue, runs
@@ -145,18 +146,19 @@ class RunExecutor:
 
     async def _prepare(self, mode: Mode) -> tuple[Execution, RunData, list[File]]:
         task, run_id = self._task, self.run.id
-        if task and task.code_digest != self.run.code_digest:
-            await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         is_new = self.run.claim == 1 and mode is Mode.LIVE and not self.run.forked_from  # so there is little to read
+        if task and task.code_digest != self.run.code_digest:
+            is_new = False
+            await self._store.write(partial(self._note_new_code, task.code_digest, self._clock.now()))
         recorded = [] if is_new else await self._read_log()
-        run, data, known, queue_entries = await (self._store.quick_read if is_new else self._store.read)(
-            lambda tx: (
-                run_state.still_claimed(tx, self.run),
-                runs.data(tx, run_id),
-                [] if is_new else actions.needed_for_replay(tx, run_id),
-                [] if is_new else resource_queue.of_run(tx, run_id),
-            )
-        )
+
+        def read(tx: Tx) -> tuple[RunRecord, RunData, list[ActionRecord], list[QueueEntry]]:
+            if is_new and (data := runs.data_while_running(tx, self.run)):
+                return self.run, data, [], []
+            run, data = run_state.still_claimed(tx, self.run), runs.data(tx, run_id)
+            return run, data, actions.needed_for_replay(tx, run_id), resource_queue.of_run(tx, run_id)
+
+        run, data, known, queue_entries = await (self._store.quick_read if is_new else self._store.read)(read)
         stopwatch = Stopwatch(run, self._clock.now, data.input_digest, replays=bool(recorded))
         self.run, tracker = run, PositionTracker(data.carried, stopwatch)
         context = ExecutionContext(
@@ -255,4 +257,4 @@ class RunExecutor:
             with execution.counting_busy(1):
                 await check_files(self._store.files, files)
         execution.context.title.drop_inherited()
-        return partial(run_state.complete, result=result)
+        return run_state.Completion(result)

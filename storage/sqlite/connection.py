@@ -97,9 +97,13 @@ def needs_files_checked(operations: Sequence[Operation[Any]]) -> bool:
 
 
 def read(connection: sqlite3.Connection, operation: Operation[Result]) -> Result:
-    with as_storage_error(), connection:
+    with as_storage_error():
         connection.execute("BEGIN")  # one snapshot for all of its queries
-        return operation(Tx(connection))
+        try:
+            return operation(Tx(connection))
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")  # the method of that name would compile its statement each time
 
 
 @contextmanager

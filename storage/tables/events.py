@@ -24,8 +24,12 @@ def append(
     occurrence: int = 0,
     actor: str = "",
 ) -> int:
-    row = as_row(run_id, kind, at, detail or {}, name, occurrence, actor)
-    return int(tx.value(f"{_INSERT} ({placeholders(row)}) RETURNING id", *row))
+    return append_all(tx, [as_row(run_id, kind, at, detail or {}, name, occurrence, actor)])[0]
+
+
+def append_all(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> list[int]:
+    """Takes rows made by `as_row`, and returns their ids."""
+    return [event_id for (event_id,) in tx.returning(_INSERT + " {rows} RETURNING id", rows)]
 
 
 def append_from(tx: Tx, first_id: int, run_id: int, kind: EventKind, at: float, detail: dict[str, Any]) -> None:
@@ -37,8 +41,8 @@ def append_from(tx: Tx, first_id: int, run_id: int, kind: EventKind, at: float, 
 def as_row(
     run_id: int, kind: EventKind, at: float, detail: dict[str, Any], name: str, occurrence: int, actor: str = ""
 ) -> tuple[Any, ...]:
-    stored = _FIRST_ATTEMPT_JSON if detail == _FIRST_ATTEMPT else encode(detail)
-    return run_id, kind, at, stored, name, occurrence, actor and encode(actor)
+    stored = _FIRST_ATTEMPT_JSON if detail == _FIRST_ATTEMPT else encode(detail) if detail else "{}"
+    return run_id, kind, at, stored, encode(name), occurrence, actor and encode(actor)
 
 
 def append_rows(tx: Tx, rows: Sequence[tuple[Any, ...]]) -> None:

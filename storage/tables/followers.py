@@ -1,5 +1,7 @@
 """The `followers` table: who has asked, and in which chat, to be told how a run turns out."""
 
+from collections.abc import Sequence
+
 from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.followers import Follower
 from handrail.storage.transaction import Table, Tx, placeholders
@@ -19,12 +21,13 @@ def remove(tx: Tx, run_id: int, chat: str, person: str) -> bool:
     return tx.execute("DELETE FROM followers WHERE run_id = ? AND chat = ? AND person = ?", run_id, chat, person) > 0
 
 
-def note_outcome(tx: Tx, run_id: int, event_id: int, now: float) -> bool:
-    """Makes an outcome due for those who follow as members of a chat. Returns whether the run has any follower."""
-    if not tx.rows("SELECT 1 FROM followers WHERE run_id = ? LIMIT 1", run_id):
-        return False
+def followed_among(tx: Tx, run_ids: Sequence[int]) -> set[int]:
+    return {run_id for (run_id,) in tx.among("SELECT DISTINCT run_id FROM followers WHERE run_id IN ({ids})", run_ids)}
+
+
+def note_outcome(tx: Tx, run_id: int, event_id: int, now: float) -> None:
+    """Makes an outcome due for those who follow as members of a chat."""
     _followers.update(tx, "run_id = ? AND as_member = 1", run_id, due_event=event_id, due_at=now)
-    return True
 
 
 def due(tx: Tx, platform: str, now: float, limit: int) -> list[Follower]:

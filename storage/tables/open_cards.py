@@ -1,6 +1,6 @@
 """The `open_cards` table: the posted messages whose buttons have yet to be settled."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from handrail.storage.records.chats import MovedChat, OpenCard
 from handrail.storage.transaction import Table, Tx, placeholders
@@ -28,8 +28,9 @@ def find(tx: Tx, chats: Collection[str], ref: str) -> OpenCard | None:
     return _cards.first(tx, f"WHERE chat IN ({placeholders(chats)}) AND ref = ?", *chats, ref)
 
 
-def any_of_run(tx: Tx, run_id: int) -> bool:
-    return bool(tx.rows("SELECT 1 FROM open_cards WHERE run_id = ? LIMIT 1", run_id))
+def runs_among(tx: Tx, run_ids: Sequence[int]) -> set[int]:
+    """Returns those of the runs that have an open card."""
+    return {run_id for (run_id,) in tx.among("SELECT DISTINCT run_id FROM open_cards WHERE run_id IN ({ids})", run_ids)}
 
 
 def without_a_run(tx: Tx, subject: str) -> list[OpenCard]:

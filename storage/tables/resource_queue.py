@@ -1,6 +1,6 @@
 """The queues for resources, in the `places` and `capacities` tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from handrail.storage.records.resources import QueueEntry
@@ -30,6 +30,12 @@ def find(tx: Tx, run_id: int, name: str, occurrence: int) -> QueueEntry | None:
 
 def of_run(tx: Tx, run_id: int, limit: int = ALL) -> list[QueueEntry]:
     return _queue.select(tx, "WHERE run_id = ? ORDER BY id LIMIT ?", run_id, limit)
+
+
+def runs_among(tx: Tx, run_ids: Sequence[int]) -> list[int]:
+    """Returns those of the runs that hold or await a resource, in the order given."""
+    found = {run_id for (run_id,) in tx.among("SELECT run_id FROM places WHERE run_id IN ({ids})", run_ids)}
+    return [run_id for run_id in run_ids if run_id in found]
 
 
 def holders(tx: Tx, resource: str, limit: int = ALL) -> list[QueueEntry]:

@@ -1,45 +1,59 @@
 """The `runs` table, with the small tables that belong to it: `run_data`, `audiences` and `report_keys`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
 from handrail.storage.tables import moved_chats, search_index, shared_chats
-from handrail.storage.transaction import Notification, Table, Tx, placeholders
+from handrail.storage.transaction import Notification, Table, Tx, encode, placeholders
 
 _JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
 _COPIED_FROM_HOLD = ("owner", "unanswered_since", "escalated_to")
 _runs = Table("runs", RunRecord, json_columns=_JSON)
 _data = Table("run_data", RunData, json_columns=("carried",))
 
-IDS_A_QUERY = 500
 FORMER_GOALS = 20
 CLOSED_IN_DOUBT = "id IN (SELECT run_id FROM actions WHERE state = 'unknown') AND state || '' = 'closed'"
 """The `|| ''` changes nothing, but keeps the planner from going through every closed run."""
 
 
-def create(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> int:
+def create(tx: Tx, **values: Any) -> int:
+    return create_all(tx, [values])[0].id
+
+
+def create_all(tx: Tx, given: Sequence[Mapping[str, Any]]) -> list[RunRecord]:
+    """Each run is given as its `origin`, its `data`, the time `now`, and the values of other columns."""
+    rows = [_new_row(tx, **values) for values in given]
+    created = _runs.insert_all(tx, rows)
+    data = [
+        (run.id, encode(values["data"].input), values["data"].input_digest, row["position"])
+        for run, values, row in zip(created, given, rows, strict=True)
+    ]
+    tx.execute_rows("INSERT INTO run_data (run_id, input, input_digest, carried) VALUES {rows}", data)
+    for run in created:
+        if run.origin and not run.origin.private:
+            shared_chats.note_run(tx, run.origin.chat, run.created_at)
+        if run.wake_at is not None:
+            tx.notify(Notification.WAKE)
+    return created
+
+
+def _new_row(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **values: Any) -> dict[str, Any]:
     origin = moved_chats.present_origin(tx, origin)
-    run_id = _runs.insert(
-        tx,
-        chat=origin and origin.chat,
-        origin=origin,
-        state=State.QUEUED,
-        live=1,
-        position=data.carried,
-        wake_at=now,
-        created_at=now,
-        state_since=now,
-        active_at=now,
-        **{"starter": values["requester"]} | _with_copies(values),
-    )
-    insert = "INSERT INTO run_data (run_id, input, input_digest, carried) VALUES (?, ?, ?, ?)"
-    tx.execute(insert, run_id, data.input, data.input_digest, data.carried)
-    if origin and not origin.private:
-        shared_chats.note_run(tx, origin.chat, now)
-    tx.notify(Notification.WAKE)
-    return run_id
+    return {
+        "chat": origin and origin.chat,
+        "origin": origin,
+        "starter": values["requester"],
+        "state": State.QUEUED,
+        "live": 1,
+        "position": encode(data.carried.model_dump_json()),
+        "wake_at": now,
+        "created_at": now,
+        "state_since": now,
+        "active_at": now,
+        **_with_copies(values),
+    }
 
 
 def skip_ids(tx: Tx, count: int) -> None:
@@ -58,8 +72,7 @@ def get(tx: Tx, run_id: int) -> RunRecord:
 
 def with_ids(tx: Tx, ids: Sequence[int]) -> list[RunRecord]:
     """Returns the runs in the order of these ids, less any that retention has deleted."""
-    parts = (ids[start : start + IDS_A_QUERY] for start in range(0, len(ids), IDS_A_QUERY))
-    found = {run.id: run for part in parts for run in _runs.select(tx, f"WHERE id IN ({placeholders(part)})", *part)}
+    found = {run.id: run for run in _runs.with_ids(tx, ids)}
     return [found[run_id] for run_id in ids if run_id in found]
 
 
@@ -74,13 +87,19 @@ def data(tx: Tx, run_id: int) -> RunData:
     return found
 
 
+def data_while_running(tx: Tx, run: RunRecord) -> RunData | None:
+    """Returns None if the run is stopping, or has changed hands."""
+    is_running = "SELECT 1 FROM runs WHERE id = run_id AND claim = ? AND state || '' = 'running'"
+    return _data.first(tx, f"WHERE run_id = ? AND EXISTS ({is_running})", run.id, run.claim)
+
+
 def result(tx: Tx, run_id: int) -> str | None:
     found: str | None = tx.value("SELECT result FROM run_data WHERE run_id = ?", run_id)
     return found
 
 
-def set_result(tx: Tx, run_id: int, result: str) -> None:
-    _data.update(tx, "run_id = ?", run_id, result=result)
+def set_results(tx: Tx, results: Mapping[int, str]) -> None:
+    _data.update_all(tx, ("run_id",), {(run_id,): {"result": result} for run_id, result in results.items()})
 
 
 def set_data(tx: Tx, run_id: int, data: RunData) -> None:
@@ -109,6 +128,12 @@ def update(tx: Tx, run_id: int, **values: Any) -> None:
     _runs.update(tx, "id = ?", run_id, **_with_copies(values) | ({"unindexed": 1} if "goal" in values else {}))
 
 
+def set_positions(tx: Tx, positions: Mapping[int, tuple[str, str]]) -> None:
+    """Takes each run's position and timing, as JSON."""
+    changes = {(run_id,): {"position": where, "timing": timing} for run_id, (where, timing) in positions.items()}
+    _runs.update_all(tx, ("id",), changes)
+
+
 def _with_copies(values: dict[str, Any]) -> dict[str, Any]:
     """The operators' queue is indexed by some fields of `hold`, which therefore have columns too."""
     if "hold" not in values:
@@ -127,14 +152,22 @@ def update_claimed(tx: Tx, run_id: int, fencing_token: int, **values: Any) -> bo
 
 
 def change_state(tx: Tx, run: RunRecord, state: State, **values: Any) -> bool:
-    """Returns False if the run has changed since it was read. The fencing token rises, unless `claim` is given."""
-    where = "id = ? AND state = ? AND claim = ?"
-    values = {"claim": run.claim + 1} | _with_copies(values) | {"state": state, "live": int(state.live), "unindexed": 1}
-    if not _runs.update(tx, where, run.id, run.state, run.claim, **values):
+    return change_states(tx, state, [(run, values)])
+
+
+def change_states(tx: Tx, state: State, changes: Sequence[tuple[RunRecord, dict[str, Any]]]) -> bool:
+    """Returns False if a run has changed since it was read. A fencing token rises, unless `claim` is given."""
+    moved = {"state": state.value, "live": int(state.live), "unindexed": 1}
+    rows = {
+        (run.id, run.state.value, run.claim): {"claim": run.claim + 1, **_with_copies(values), **moved}
+        for run, values in changes
+    }
+    if _runs.update_all(tx, ("id", "state", "claim"), rows) < len(changes):
         return False
-    tx.notify(Notification.STATE, str(run.id))
-    if values.get("wake_at") is not None:
-        tx.notify(Notification.WAKE)
+    for run, values in changes:
+        tx.notify(Notification.STATE, str(run.id))
+        if values.get("wake_at") is not None:
+            tx.notify(Notification.WAKE)
     return True
 
 
@@ -150,6 +183,11 @@ def due(tx: Tx, now: float, limit: int, *, queued: bool = True, of_guests: bool 
     return _runs.select(
         tx, f"WHERE wake_at <= ? AND {_among(of_guests, queued)} ORDER BY wake_at, id LIMIT ?", now, limit
     )
+
+
+def any_due(tx: Tx, now: float) -> bool:
+    """Whether any run of staff is waiting for the dispatcher."""
+    return bool(tx.rows(f"SELECT 1 FROM runs WHERE wake_at <= ? AND {_among(False, True)} LIMIT 1", now))
 
 
 def next_wake(tx: Tx, *, queued: bool = True, guests_queued: bool = True) -> float | None:
@@ -311,8 +349,13 @@ class Contents(NamedTuple):
 
 _OPEN_CALLS = "calls WHERE (state = 'running' OR state = 'waiting') AND"
 _SOURCES = (_OPEN_CALLS, *(f"{table} WHERE" for table in Contents._fields[1:]))
-_QUERY = "SELECT " + ", ".join(f"EXISTS (SELECT 1 FROM {source} run_id = ?)" for source in _SOURCES)
+_HAS_EACH = ", ".join(f"EXISTS (SELECT 1 FROM {source} run_id = runs.id)" for source in _SOURCES)
+_CONTENTS = f"SELECT id, {_HAS_EACH} FROM runs WHERE id IN ({{ids}})"
 
 
 def contents_of(tx: Tx, run_id: int) -> Contents:
-    return Contents(*tx.rows(_QUERY, *[run_id] * len(_SOURCES))[0])
+    return contents_of_all(tx, [run_id])[run_id]
+
+
+def contents_of_all(tx: Tx, run_ids: Sequence[int]) -> dict[int, Contents]:
+    return {row[0]: Contents._make(row[1:]) for row in tx.among(_CONTENTS, run_ids)}

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 
 import pytest
@@ -17,7 +18,7 @@ from handrail.storage.sqlite import connection
 from handrail.storage.store import Store
 from handrail.storage.tables import events, outbox, runs
 from handrail.storage.tables.journal import Entry
-from handrail.storage.transaction import Notification
+from handrail.storage.transaction import Batched, Notification
 
 
 @pytest.fixture
@@ -79,6 +80,23 @@ async def test_a_write_that_fails_halfway_leaves_no_trace_and_spares_the_others(
         results = await asyncio.gather(*map(store.write, (add("a"), half, add("b"))), return_exceptions=True)
     assert [type(result) for result in results] == [type(None), KeyError, type(None)]
     assert (await store.read(names), woken) == (["a", "b"], [])
+
+
+async def test_a_faulty_write_in_a_batch_fails_alone(store):
+    batches = []
+
+    @dataclass
+    class Add(Batched):
+        name: str
+
+        @classmethod
+        def apply_all(cls, tx, writes):
+            batches.append([write.name for write in writes])
+            return [add(write.name)(tx) or write.name[0] for write in writes]
+
+    results = await asyncio.gather(*(store.write(Add(name)) for name in ("a", "", "b")), return_exceptions=True)
+    assert (results[0], type(results[1]), results[2]) == ("a", IndexError, "b")
+    assert (batches[0], await store.read(names)) == (["a", "", "b"], ["a", "b"])
 
 
 async def test_merged_entries_are_fenced_one_by_one(store):

@@ -309,7 +309,7 @@ async def test_a_quick_step_costs_one_commit(app, finish, monkeypatch):
             await run.step("step", asyncio.sleep, 0)
 
     assert (await finish(quick)).position.steps_done == 100
-    assert len(commits) == 100 + len(["start", "claim", "complete"])
+    assert len(commits) == 100 + len(["start", "complete"])
 
 
 async def test_a_plan_never_counts_as_done(app, finish):
