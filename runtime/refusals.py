@@ -18,7 +18,7 @@ from handrail.runtime.ids import run_number
 from handrail.runtime.roles import MEMBER, OPERATOR, Roles
 from handrail.storage.errors import StorageError
 from handrail.storage.records.refusals import Grounds, RefusalRecord, Way
-from handrail.storage.store import Late, Store
+from handrail.storage.store import Store
 from handrail.storage.tables import directory, refusals
 from handrail.storage.transaction import Operation, Tx
 
@@ -132,7 +132,7 @@ class RefusalLog:
             self._waiting[key] = replace(refusal, first_at=now, last_at=now)
         elif request_id is None:
             self._waiting[key] = replace(earlier, last_at=now, attempts=earlier.attempts + 1)
-        self._store.defer(self, Late(self._take_waiting), within=COUNTED_WITHIN)
+        self._store.defer(self._take_waiting, within=COUNTED_WITHIN)
 
     def _take_waiting(self) -> Operation[None]:
         waiting, self._waiting = self._waiting, {}

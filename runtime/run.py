@@ -26,7 +26,7 @@ from handrail.runtime.calls import (
 from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import call_name, check_count, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
-from handrail.runtime.calls.invoke import Invocation
+from handrail.runtime.calls.invoke import Invocation, is_async
 from handrail.runtime.calls.output import ProgressReporter
 from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.calls.scope import Scope
@@ -152,7 +152,7 @@ class Run:
         self._calls.scope.edits.note_step(fn)
         codec = result_codec(fn)
         work = partial(steps.step, invocation, codec, attempts)
-        return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work)
+        return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work, is_async(fn))
 
     async def act(
         self,

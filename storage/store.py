@@ -9,7 +9,7 @@ from contextvars import Context
 from functools import partial
 from math import inf
 from os import PathLike
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
@@ -31,10 +31,8 @@ INDEX_EVERY = 128
 INDEXED_AT_OPENING = 1000
 
 
-class Late(NamedTuple):
-    """A deferred write that is built only when its commit begins, since most are withdrawn before then."""
-
-    make: Callable[[], Operation[Any]]
+Deferred = Callable[[], Operation[Any] | None]
+"""Builds a deferred write as its commit begins. It returns None if there is no longer anything to write."""
 
 
 class Store:
@@ -43,7 +41,10 @@ class Store:
         self.files = database.files
         self._writer, self._reader, self._quick_read = connections
         self._loop = asyncio.get_running_loop()
-        self._pending: dict[Hashable, tuple[Any, asyncio.Future[Any] | None]] = {}
+        self._pending: dict[asyncio.Future[Any], Operation[Any]] = {}
+        self._deferred: dict[Deferred, None] = {}
+        self._sweep: asyncio.TimerHandle | None = None
+        self._sweep_is_due = False
         self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
         self._commit_is_due = False
         self._last_commit_at = 0.0
@@ -73,7 +74,7 @@ class Store:
     @property
     def is_about_to_settle(self) -> bool:
         """Whether one quick commit would bring the records up to date. Under load they are always a commit behind."""
-        return bool(self._pending or self._committing) and self._last_size < CROWDED
+        return bool(self._pending or self._deferred or self._committing) and self._last_size < CROWDED
 
     async def read(self, operation: Operation[Result]) -> Result:
         return await self._reader.read(operation)
@@ -88,14 +89,14 @@ class Store:
         if self._closed:
             raise StorageError("The database is closed. Use the runtime inside its `async with` block.")
         future: asyncio.Future[Result] = self._loop.create_future()
-        self._pending[future] = (operation, future)
+        self._pending[future] = operation
         # Once every writer of the last commit has written again, all are waiting, and gathering would only slow them.
         if is_mergeable := isinstance(operation, Mergeable):
             self._last_writers.discard(operation.writer)
-        if is_mergeable and self._last_writers:
-            self._commit_by(self._last_commit_at + GATHER_SECONDS)
-        else:
+        if not (is_mergeable and self._last_writers):
             self._start_committing()
+        elif not (self._deadline or self._commit_is_due):
+            self._deadline = self._loop.call_at(self._last_commit_at + GATHER_SECONDS, self._start_committing)
         return future
 
     async def problem(self) -> str | None:
@@ -107,21 +108,21 @@ class Store:
         failed_at, error = self._last_failure
         return f"Writes are failing: {error}" if self._loop.time() - failed_at < FAILURE_COUNTS_FOR else None
 
-    def defer(self, key: Hashable, operation: Operation[Any] | Late, *, within: float) -> None:
-        """Writes with the next commit, or after `within` seconds, replacing any deferred write under this key.
+    def defer(self, make: Deferred, *, within: float) -> None:
+        """Writes what `make` builds within that many seconds, or with the next commit that is not of steps alone.
 
-        Use it for what is not worth a commit of its own, and may be lost in a crash.
+        Use it for what is not worth a commit of its own, and may be lost in a crash. One sweep takes all such writes.
         """
-        self._pending.pop(key, None)
-        self._pending[key] = (operation, None)
-        self._commit_by(self._loop.time() + within)
+        self._deferred[make] = None
+        moment = self._loop.time() + within
+        if self._sweep is None or self._sweep.when() > moment:
+            if self._sweep:
+                self._sweep.cancel()
+            self._sweep = self._loop.call_at(moment, self._start_sweeping)
 
     def stop_waiting(self) -> None:
         """At a shutdown, fails any write that is waiting for an unreachable server to say whether it committed."""
         self._writer.give_up()
-
-    def withdraw(self, key: Hashable) -> None:
-        self._pending.pop(key, None)
 
     @contextmanager
     def listening(
@@ -161,47 +162,52 @@ class Store:
             self._changes_to_index = 0
             self.write(search_index.catch_up).add_done_callback(go_on)
 
-    def _commit_by(self, moment: float) -> None:
-        if self._deadline is None or self._deadline.when() > moment:
-            self._clear_deadline()
-            self._deadline = self._loop.call_at(moment, self._start_committing)
+    def _start_sweeping(self) -> None:
+        self._sweep_is_due = True
+        self._start_committing()
+
+    def _take_deferred(self) -> list[Operation[Any]]:
+        if self._sweep:
+            self._sweep.cancel()
+        makers, self._deferred, self._sweep, self._sweep_is_due = self._deferred, {}, None, False
+        return [operation for make in makers if (operation := make())]
 
     def _start_committing(self) -> None:
-        self._clear_deadline()
-        self._commit_is_due = True
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline, self._commit_is_due = None, True
         if self._committing is None:
             # It gets a fresh context, or every task that a listener starts would inherit that of one run.
             self._committing = asyncio.create_task(self._commit_all(), context=Context())
 
-    def _clear_deadline(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-            self._deadline = None
-
     async def _commit_all(self) -> None:
         try:
-            while self._commit_is_due and self._pending:
+            while self._commit_is_due:
                 await self._commit()
         finally:
             self._committing = None
 
     async def _commit(self) -> None:
-        writes, self._pending, self._commit_is_due = list(self._pending.values()), {}, False
-        self._clear_deadline()
-        self._last_commit_at, self._last_size = self._loop.time(), len(writes)
-        self._last_writers = {write.writer for write, awaited in writes if awaited and isinstance(write, Mergeable)}
+        awaited, self._pending, self._commit_is_due = self._pending, {}, False
+        operations = list(awaited.values())
+        writers = [write.writer for write in operations if isinstance(write, Mergeable)]
+        others = len(operations) - len(writers)
         try:
-            operations = [write.make() if type(write) is Late else write for write, _ in writes]
+            if others or self._sweep_is_due:
+                operations += self._take_deferred()
+            if not operations:
+                return
+            self._last_commit_at, self._last_size, self._last_writers = self._loop.time(), len(operations), set(writers)
             results, notifications = await self._writer.write(operations)
         except Exception as error:
             log.error("A commit failed: %s", error)
             self._last_failure = (self._loop.time(), str(error))
-            results, notifications = [error] * len(writes), []
+            results, notifications = [error] * len(operations), []
         self._notify(notifications)
-        if others := sum(not isinstance(write, Mergeable | Late) for write, _ in writes):
+        if others:
             self._index_after(others + len(notifications))
         is_waking = bool(self._to_wake)
-        self._to_wake += ((future, result) for (_, future), result in zip(writes, results, strict=True) if future)
+        self._to_wake += zip(awaited, results, strict=False)  # nobody waits for the deferred writes, which come last
         if not is_waking:
             self._wake()
 
@@ -225,7 +231,7 @@ class Store:
     async def _finish_writing(self) -> None:
         self._closed = True
         self.stop_waiting()
-        self._start_committing()
+        self._start_sweeping()
         if self._committing:
             await self._committing
         while self._to_wake:

@@ -43,9 +43,12 @@ class Caller:
         outer = self.scope
         return Caller(self._runner, Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits))
 
-    def call(self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work) -> Awaitable[Any]:
+    def call(
+        self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work, is_async: bool = False
+    ) -> Awaitable[Any]:
+        """`is_async` says that the work is an async step, which cancelling ends at once."""
         work = self._with_checks(kind, work)
-        return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record)
+        return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record, is_async)
 
     def next_key(self, name: str) -> CallKey:
         """Returns the full name and the occurrence that the next call of this name will have."""

@@ -134,5 +134,5 @@ async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], owner: Ca
 
 def stop_if_cancelled(call: LiveCall) -> None:
     """Raises if the call was cancelled, since whatever the function returned or raised then is not its result."""
-    if call.work_task and call.work_task.cancelling():
+    if call.abandoned and call.work_task and call.work_task.cancelling():
         raise asyncio.CancelledError

@@ -9,12 +9,14 @@ So each task that task code starts is a `Branch` that notes its waiters, and `Br
 import asyncio
 import inspect
 import logging
+import types
 from collections.abc import Callable, Coroutine, Generator, Iterator, Mapping
 from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any, NamedTuple
 
 from handrail.runtime.base.loop_hooks import callback_hook, task_owner
+from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.replay.references import reachable_from
 from handrail.runtime.replay.stacks import (
     Frame,
@@ -64,12 +66,33 @@ class Branch(asyncio.Task[Any]):
         self._was_in_background = False
         self.is_in_a_wait = False
         """True while the branch waits for a timer, a signal or a person. It stays true if it is cancelled there."""
+        self.inline_call: LiveCall | None = None
         self._coroutine = coroutine
         super().__init__(OriginTracker(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
         super().add_done_callback(Branch._end, context=Context())
 
     def get_coro(self) -> Coroutine[Any, Any, Any]:
         return self._coroutine
+
+    @types.coroutine
+    def run_inline(self, call: LiveCall, work: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
+        """Does a call's work in this branch. Like an asyncio task, it gives the work its own context variables."""
+        resume, self.inline_call, call.work_task = copy_context().run, call, self
+        try:
+            awaited = resume(work.send, None)
+            while True:
+                try:
+                    yield awaited
+                except BaseException as error:
+                    awaited = resume(work.throw, error)
+                else:
+                    awaited = resume(work.send, None)
+        except StopIteration:
+            pass
+        finally:
+            self.inline_call = None
+            while self.cancelling() and not call.abandoned:  # a `TaskGroup` in the step can leave a request behind
+                self.uncancel()
 
     def stack(self) -> Stack:
         """Returns the stack of the code that started this branch, followed by that of the code now running in it."""
@@ -130,13 +153,17 @@ class Branch(asyncio.Task[Any]):
         return self.is_in_a_wait or self._was_in_background
 
     def cancel(self, msg: Any = None) -> bool:
+        if call := self.inline_call:
+            if inside_call.get() is call:  # a timeout within the step is no business of the task's
+                return super().cancel(msg)
+            call.abandoned = True
         self._branches.has_cancelled = True
         self._was_in_background |= not self._had_a_waiter
         self._is_discarded |= super().done() and self.is_given_up
         return super().cancel(msg)
 
     def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
-        if not _comes_from(fn, "_log_on_exception"):
+        if not (self.inline_call or _comes_from(fn, "_log_on_exception")):
             self._had_a_waiter = True
             self._waiters.append(fn)
             self._note_use()

@@ -1,7 +1,8 @@
 """Takes one call of a task to its result: from the replay log if it is there, and otherwise by carrying it out.
 
 The work of a call runs in an asyncio task of its own, and not in the task's branch that asked for it. The branch may be
-cancelled, as by a timeout, but an action that has been sent must still be seen to its end and recorded.
+cancelled, as by a timeout, but an action that has been sent must still be seen to its end and recorded. An async
+step is cancelled with its branch anyway, so when the task has no other branch, the step runs inline.
 """
 
 import asyncio
@@ -63,6 +64,7 @@ class CallRunner:
         decode: Callable[[str], Any],
         work: Work,
         on_record: Callable[[], None],
+        may_run_inline: bool = False,
     ) -> Any:
         """Returns or raises the call's recorded outcome. If it has none yet, `work` produces it first."""
         if self.execution.sealed:
@@ -80,7 +82,7 @@ class CallRunner:
                 record = await self._call_or_join(kind, name, digest, work, on_record)
             else:
                 record, is_new = await self._identify(kind, name, digest)
-                await self._obtain_result(record, is_new, work, on_record)
+                await self._obtain_result(record, is_new, work, on_record, None, may_run_inline)
         finally:
             sys.set_coroutine_origin_tracking_depth(depth)
         if waiting:
@@ -141,7 +143,8 @@ class CallRunner:
         is_new: bool,
         work: Work,
         on_record: Callable[[], None],
-        shared: SharedCall | None = None,
+        shared: SharedCall | None,
+        may_run_inline: bool = False,
     ) -> None:
         is_joined = bool(shared and len(shared.sites) > 1)
         is_counted = not (is_joined and record.sequence)
@@ -152,12 +155,10 @@ class CallRunner:
             self._context.tracker.started(record)
         try:
             if record.sequence is None:
-                call = LiveCall(
-                    self._context, record, is_new=is_new, on_suspend=self._sequencer.reset_idle, on_record=on_record
-                )
+                call = LiveCall(self._context, record, is_new, self._sequencer.reset_idle, on_record)
                 if shared and shared.repeats:
                     call.repeats = (shared.repeats, site_of(shared.sites[0].stack))
-                await self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared)
+                await self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared, may_run_inline)
             elif is_counted:
                 await self._replay(record, record.sequence)
             else:
@@ -177,7 +178,7 @@ class CallRunner:
         finally:
             self._context.tracker.ended(record)
 
-    async def _carry_out(self, call: LiveCall, work: Work, shared: SharedCall | None) -> None:
+    async def _carry_out(self, call: LiveCall, work: Work, shared: SharedCall | None, may_run_inline: bool) -> None:
         record = call.record
         due = record.answer["at"] if record.answer else record.wake_at
         await self._sequencer.catch_up(due=due)
@@ -197,22 +198,26 @@ class CallRunner:
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
         self.execution.live[call.key] = call
         self._context.tracker.stopwatch.call_began(record, is_new=call.is_new)
-        call.work_task = work_task = asyncio.Task(self._work(call, work), name=record.name)
-        self.execution.work_tasks[work_task] = call
-        if shared:
-            shared.work_task = work_task
+        root, work_task = self.execution.root, None
+        is_lone = root is asyncio.current_task() and len(self._branches.alive) == 1
         try:
-            await call.worked
+            if may_run_inline and is_lone and root and not root.cancelling():
+                await root.run_inline(call, self._work(call, work))
+            else:
+                work_task = self._start(call, work, shared)
+            if call.work_task or (call.suspended and not self.execution.sealed):
+                call.worked = asyncio.get_running_loop().create_future()
+                await call.worked
         except asyncio.CancelledError:
             if not self.execution.sealed:
-                self._withdraw(call, work_task)
+                self._withdraw(call)
             raise
         finally:
             del self.execution.live[call.key]
             self._context.tracker.stopwatch.call_ended(record)
-            if work_task.done():
+            if work_task and work_task.done():
                 del self.execution.work_tasks[work_task]
-            else:
+            elif work_task:
                 work_task.add_done_callback(self._forget_work_task)
         if call.record.sequence is None or self.execution.sealed:
             await self.execution.refuse()
@@ -220,6 +225,13 @@ class CallRunner:
             self._follows_crash = False
             self.execution.write_behind(partial(runs.update, run_id=self._context.run.id, crashes=0))
         await self._sequencer.release(call.record.sequence, alone=self._is_alone())
+
+    def _start(self, call: LiveCall, work: Work, shared: SharedCall | None) -> asyncio.Task[None]:
+        call.work_task = work_task = asyncio.Task(self._work(call, work), name=call.record.name)
+        self.execution.work_tasks[work_task] = call
+        if shared:
+            shared.work_task = work_task
+        return work_task
 
     async def _work(self, call: LiveCall, work: Work) -> None:
         inside_call.set(call)
@@ -239,7 +251,7 @@ class CallRunner:
             self.execution.seal(error)
         finally:
             call.note_decided()
-            if not call.worked.done() and not call.suspended:
+            if call.worked and not call.worked.done() and (call.abandoned or not call.suspended):
                 call.worked.set_result(None)
             call.work_task = None  # this breaks a reference cycle, which would slow garbage collection
 
@@ -247,14 +259,15 @@ class CallRunner:
         del self.execution.work_tasks[work_task]
         self.execution.reset_idle_if_waiting()
 
-    def _withdraw(self, call: LiveCall, work_task: asyncio.Task[None]) -> None:
+    def _withdraw(self, call: LiveCall) -> None:
         """Withdraws a call whose branch the task has cancelled, as after a race. An action in flight goes on."""
         call.abandoned = True
         if call.writing:
             return
-        work_task.cancel()
+        if call.work_task:
+            call.work_task.cancel()
         call.note_decided()
-        self._context.journal.withdraw(call.key)
+        self._context.journal.unsaved.pop(call.key, None)
         run, now = self._context.run, self._context.clock.now()
 
         def withdraw(tx: Tx) -> None:

@@ -29,7 +29,7 @@ from typing import Any, NoReturn
 from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import agent_of
 from handrail.runtime.ids import run_name
-from handrail.runtime.replay.branches import Branches
+from handrail.runtime.replay.branches import Branch, Branches
 from handrail.runtime.replay.context import ExecutionContext, Mode
 from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.replay.repeats import CallSite, Repeats
@@ -69,7 +69,7 @@ class Execution:
         # After a deploy a result that nobody asks for is most likely a removed step, and not worth waiting for.
         patience = 0 if context.run.code_changed else PATIENCE
         self.sequencer = Sequencer(context.log.sequences, self.branches, patience=patience, on_quiet=self._park_if_idle)
-        self.root: asyncio.Task[None] | None = None
+        self.root: Branch | None = None
         self.open_calls = 0
         self.live: dict[CallKey, LiveCall] = {}
         """The open calls that are being carried out, and not replayed."""
@@ -103,6 +103,7 @@ class Execution:
         finally:
             await self._wind_down()
         now, tracker = self.context.clock.now(), self.context.tracker
+        self.context.journal.flush()
         position, timing = tracker.position_json(), tracker.stopwatch.as_json()
         retitle = self.context.title.change(now) if self._position_is_known and self.context.mode is Mode.LIVE else None
         end = End(self.context.run, ending, now, (position, timing) if self._position_is_known else None, retitle)
@@ -124,9 +125,10 @@ class Execution:
             self.block_timer.cancel()
         for call in self.live.values():
             call.abandoned = True
-            if call.work_task and not (call.in_thread or call.writing):
+            if call.worked:
+                call.worked.cancel()
+            if call.work_task and call.work_task is not self.root and not (call.in_thread or call.writing):
                 call.work_task.cancel()
-            call.worked.cancel()
         if self.root and self.root is not asyncio.current_task():
             self.root.cancel()
 
@@ -178,7 +180,7 @@ class Execution:
     def touch(self, *, within: float) -> None:
         """Stores the run's position soon, unless the execution is sealed or still replaying."""
         if not self.sealed and not self.sequencer.replaying:
-            self.context.journal.touch(within=within)
+            self.context.journal.write_soon(within)
 
     def store_title(self) -> None:
         """Stores the title that the task has given the run. Call it only once the task is past what is on record."""
@@ -292,12 +294,20 @@ class Execution:
         """Waits for what cancelling cannot end, so that its result is recorded: actions, and threads for a while."""
         if not self.sealed:
             self.shut_down()
-        names = {self.root: ""} | {work_task: call.record.name for work_task, call in self.work_tasks.items()}
+        inline = self.root.inline_call if self.root else None
+        names: dict[Any, str] = {self.root: inline.record.name if inline else ""}
+        names |= {work_task: call.record.name for work_task, call in self.work_tasks.items()}
         for task, name in names.items():
             if task and not task.done():
                 task.add_done_callback(self.context.in_flight.begin(name, "code"))
         is_stop = self._cancelled_by_stop is not None  # a stop waits for threads anyway, so it keeps their results
-        if awaited := [work_task for work_task, call in self.work_tasks.items() if call.writing or is_stop]:
+        awaited: list[asyncio.Future[None]] = [
+            task for task, call in self.work_tasks.items() if call.writing or is_stop
+        ]
+        if inline and is_stop:
+            inline.worked = asyncio.get_running_loop().create_future()
+            awaited.append(inline.worked)
+        if awaited:
             ended = asyncio.gather(*awaited, return_exceptions=True)
             await asyncio.wait([ended, self._shutting_down], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
         if self.using_resources.going() and not (self._is_parking or self._blocker):  # this ending frees resources

@@ -16,47 +16,47 @@ run's token as it is, so that its worker can record what was in flight.
 """
 
 import asyncio
-from collections.abc import Hashable
-from functools import partial
+from collections.abc import Iterable
+from math import inf
 from typing import Any
 
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.replay.position import PositionTracker
+from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.store import Late, Store
-from handrail.storage.tables import calls
+from handrail.storage.store import Store
+from handrail.storage.tables.calls import as_row
 from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Operation, Tx
-
-POSITION = "position"
 
 
 class Journal:
     def __init__(self, store: Store, clock: Clock, run: RunRecord, tracker: PositionTracker) -> None:
         self.steps_used = run.steps_used
+        self.unsaved: dict[CallKey, CallRecord] = {}
+        """The calls whose records have changed, and are stored before the next write or by the store's sweep."""
         self._store = store
         self._clock = clock
-        self._run = run
+        self._run = (run.id, run.claim, run.origin is not None)
         self._tracker = tracker
-        self._position_is_stale = False
+        self._is_stale = False
+        self._swept_within = inf
 
-    def entry(self, call: CallRecord | None = None, event: tuple[Any, ...] | None = None) -> Entry:
+    def entry(self, calls: Iterable[CallRecord] = (), event: tuple[Any, ...] | None = None) -> Entry:
         """Returns the entry that goes with each write, which checks the fencing token and updates the position."""
-        self._position_is_stale = False
-        self._store.withdraw((self, POSITION))
-        return self._entry(call, event)
-
-    def _entry(self, call: CallRecord | None, event: tuple[Any, ...] | None = None) -> Entry:
-        row = calls.as_row(call) if call else None
-        run, position, now = self._run, self._tracker.position_json(), self._clock.now()
-        timing = self._tracker.stopwatch.as_json()
-        return Entry(run.id, run.claim, position, self.steps_used, now, run.origin is not None, row, event, timing)
+        rows, tracker, self._is_stale = [*map(as_row, calls)], self._tracker, bool(self.unsaved)
+        position, timing = tracker.position_json(), tracker.stopwatch.as_json()
+        return Entry(*self._run, position, self.steps_used, self._clock.now(), timing, rows, event)
 
     def write(
         self, *alongside: Operation[Any], call: CallRecord | None = None, event: tuple[Any, ...] | None = None
     ) -> asyncio.Future[None]:
-        entry = self.entry(call, event)
+        if call:
+            self.unsaved.pop((call.name, call.occurrence), None)
+        if self.unsaved:  # they are a write of their own, so that they stand even if this one is refused
+            self.flush()
+        entry = self.entry([call] if call else (), event)
         if not alongside:
             return self._store.write(entry)
 
@@ -67,20 +67,22 @@ class Journal:
 
         return self._store.write(together)
 
-    def defer(self, key: Hashable, call: CallRecord, *, within: float) -> None:
-        self._store.defer((self, key), Late(partial(self._entry, call)), within=within)
+    def write_soon(self, within: float) -> None:
+        """Stores the position and the unsaved calls in that time, unless another write has. It is cheap to call."""
+        self._is_stale = True
+        if within < self._swept_within:
+            self._swept_within = within
+            self._store.defer(self._sweep, within=within)
 
-    def withdraw(self, key: Hashable) -> None:
-        self._store.withdraw((self, key))
+    def flush(self) -> None:
+        """Starts the write of whatever is unsaved. Nobody need await it, since a later write would fail as it did."""
+        if entry := self._take_unsaved():
+            self._store.write(entry).add_done_callback(asyncio.Future.exception)
 
-    def touch(self, *, within: float) -> None:
-        """Stores the run's position soon. It is cheap to call often."""
-        if not self._position_is_stale:
-            self._position_is_stale = True
-            # Wait two turns of the event loop, since a step that follows at once writes the position anyway.
-            loop = asyncio.get_running_loop()
-            loop.call_soon(loop.call_soon, self._defer_position, within)
+    def _sweep(self) -> Entry | None:
+        self._swept_within = inf
+        return self._take_unsaved()
 
-    def _defer_position(self, within: float) -> None:
-        if self._position_is_stale:
-            self._store.defer((self, POSITION), self.entry(), within=within)
+    def _take_unsaved(self) -> Entry | None:
+        unsaved, self.unsaved = self.unsaved, {}
+        return self.entry(unsaved.values()) if self._is_stale else None

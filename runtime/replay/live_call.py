@@ -33,11 +33,31 @@ class Blocked(Suspended):
 
 
 class LiveCall:
+    follows_crash = False
+    """True if no call has finished since the run's process died, so that this one may be what killed it."""
+    suspended = False
+    is_queueing = False
+    """True while the call is queueing for a resource, when its own timer or answer cannot wake the run."""
+    in_thread = False
+    writing = False
+    """True while an action's intent or attempt is under way, when `work_task` must be awaited and not cancelled."""
+    must_not_start = False
+    """True if the run is about to block or end, so that nothing new may start."""
+    abandoned = False
+    repeats: tuple[CallRecord, Site] | None = None
+    """Set if a retry would repeat a done action: that action's record, and the line that made both calls."""
+    work_task: asyncio.Task[Any] | None = None
+    """The asyncio task in which the work is going on. For an inline call it is the calling branch itself."""
+    worked: asyncio.Future[None] | None = None
+    """What waits for the work awaits this and not `work_task`, so that cancelling a branch leaves the work going."""
+    _alarm: Alarm | None = None
+    _is_decided = False
+    _on_decided: asyncio.Event | None = None
+
     def __init__(
         self,
         context: ExecutionContext,
         record: CallRecord,
-        *,
         is_new: bool,
         on_suspend: Callable[[], None],
         on_record: Callable[[], None],
@@ -47,25 +67,6 @@ class LiveCall:
         self.record = record
         self.key = (record.name, record.occurrence)
         self.is_new = is_new
-        self.follows_crash = False
-        """True if no call has finished since the run's process died, so that this one may be what killed it."""
-        self.suspended = False
-        self.is_queueing = False
-        """True while the call is queueing for a resource, when its own timer or answer cannot wake the run."""
-        self.in_thread = False
-        self.writing = False
-        """True while an action's intent or attempt is under way, when `work_task` must be awaited and not cancelled."""
-        self.must_not_start = False
-        """True if the run is about to block or end, so that nothing new may start."""
-        self.abandoned = False
-        self.repeats: tuple[CallRecord, Site] | None = None
-        """Set if a retry would repeat a done action: that action's record, and the line that made both calls."""
-        self.work_task: asyncio.Task[Any] | None = None
-        self.worked: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """The calling branch awaits this and not `work_task`, so that cancelling the branch leaves the work going."""
-        self._alarm: Alarm | None = None
-        self._is_decided = False
-        self._on_decided: asyncio.Event | None = None
         self._on_suspend = on_suspend
         self._on_record = on_record
 
@@ -88,20 +89,21 @@ class LiveCall:
         if self.must_not_start and not even_if_blocking:
             raise Suspended
 
-    async def save(
+    def save(
         self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, regardless: Operation[Any] | None = None
-    ) -> None:
+    ) -> Awaitable[Any]:
         """Stores the call's record. `regardless` goes in the same commit, and is not subject to the fencing token."""
         self._on_record()
-        self.context.journal.withdraw(self.key)
         first = self.context.store.write(regardless) if regardless else None
         write = self.context.journal.write(*alongside, call=self.record, event=event)
-        await (asyncio.gather(first, write) if first else write)
+        return asyncio.gather(first, write) if first else write
 
     def save_soon(self, within: float | None = None) -> None:
         """Stores the record after a delay, so that a quick step costs one commit and a slow one shows in the status."""
         self._on_record()
-        self.context.journal.defer(self.key, self.record, within=START_RECORDED_WITHIN if within is None else within)
+        journal = self.context.journal
+        journal.unsaved[self.key] = self.record
+        journal.write_soon(within or START_RECORDED_WITHIN)
 
     async def finish(
         self,

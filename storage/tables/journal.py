@@ -17,19 +17,19 @@ _ADVANCE = (
 
 @dataclass(slots=True)
 class Entry(Mergeable):
-    """A run's new position and, if given, a call and an event. It is refused if the fencing token is stale."""
+    """A run's new position, with any calls and event. It is refused if the fencing token is stale."""
 
     run_id: int
     fencing_token: int
+    has_card: bool
     position: str
     steps_used: int
     at: float
-    has_card: bool
-    call: tuple[Any, ...] | None = None
-    """A row made by `calls.as_row`."""
+    timing: str | None = None
+    calls: Sequence[tuple[Any, ...]] = ()
+    """Rows made by `calls.as_row`."""
     event: tuple[Any, ...] | None = None
     """A row made by `events.as_row`."""
-    timing: str | None = None
 
     @property
     def writer(self) -> int:
@@ -51,7 +51,7 @@ class Entry(Mergeable):
                     tx.notify(Notification.STOP, f"{run_id} {fencing_token}")
             latest = {key: entry for key, entry in latest.items() if key in current}
         accepted = [entry for entry in writes if (entry.run_id, entry.fencing_token) in latest]
-        calls.save_rows(tx, [entry.call for entry in accepted if entry.call])
+        calls.save_rows(tx, [row for entry in accepted for row in entry.calls])
         events.append_rows(tx, [entry.event for entry in accepted if entry.event])
         notices.add_moves(tx, [entry.run_id for entry in latest.values() if entry.has_card])
         return [None if (entry.run_id, entry.fencing_token) in latest else Fenced() for entry in writes]

@@ -140,19 +140,23 @@ async def test_the_reading_connections_cannot_write(store):
             await read(add("a"))
 
 
-async def test_a_deferred_write_rides_with_the_next_commit_unless_replaced_or_withdrawn(store):
-    store.defer("kept", add("old"), within=3600)
-    store.defer("kept", add("new"), within=3600)
-    store.defer("dropped", add("dropped"), within=3600)
-    store.withdraw("dropped")
+async def test_a_deferred_write_is_built_once_as_the_next_commit_begins(store):
+    wanted = ["old"]
+
+    def latest():
+        return add(wanted.pop())
+
+    for make in (latest, latest, lambda: None):
+        store.defer(make, within=3600)
+    wanted.append("new")
     await store.write(add("urgent"))
-    assert await store.read(names) == ["new", "urgent"]
+    assert await store.read(names) == ["urgent", "new"]
 
 
 async def test_a_deferred_write_commits_by_itself_in_the_end(store):
     committed = asyncio.Event()
     with store.listening(Notification.WAKE, lambda _: committed.set()):
-        store.defer("key", lambda tx: (add("alone")(tx), tx.notify(Notification.WAKE)), within=0)
+        store.defer(lambda: lambda tx: (add("alone")(tx), tx.notify(Notification.WAKE)), within=0)
         await committed.wait()
     assert await store.read(names) == ["alone"]
 
