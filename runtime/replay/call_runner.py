@@ -8,9 +8,9 @@ step is cancelled with its branch anyway, so when the task has no other branch, 
 import asyncio
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from handrail.runtime.base.loop_hooks import agent_of, task_owner
 from handrail.runtime.base.names import AGAIN
@@ -52,6 +52,8 @@ class CallRunner:
         self._branches, self._repeats, self._sequencer = execution.branches, execution.repeats, execution.sequencer
         self._restart_is_unreported = context.run.interrupted is not None and context.mode is Mode.LIVE
         self._follows_crash = context.run.interrupted not in (None, Interruption.SHUTDOWN)
+        self._is_live = False
+        """True once a call has been carried out, and none is left to replay."""
         self._last_due: LiveCall | None = None
         self._is_off_course = False
         """True once the task has made calls in the belief that an action did not happen. A replay may skip those."""
@@ -67,12 +69,13 @@ class CallRunner:
         may_run_inline: bool = False,
     ) -> Any:
         """Returns or raises the call's recorded outcome. If it has none yet, `work` produces it first."""
-        if self.execution.sealed:
-            await self.execution.refuse()
-        self.execution.require_task_code(kind)
-        self._branches.calls_made += 1
+        execution, branches = self.execution, self._branches
+        if execution.sealed:
+            await execution.refuse()
+        execution.require_task_code(kind)
+        branches.calls_made += 1
         if kind in REACH_THE_OUTSIDE:
-            self._branches.spoke_at = self._branches.calls_made
+            branches.spoke_at = branches.calls_made
         if waiting := kind in WAITS and current_branch():
             waiting.is_in_a_wait = True
         depth = sys.get_coroutine_origin_tracking_depth()
@@ -81,30 +84,35 @@ class CallRunner:
             if kind in JOINED:
                 record = await self._call_or_join(kind, name, digest, work, on_record)
             else:
-                record, is_new = await self._identify(kind, name, digest)
+                record, is_new = self._identify(kind, name, digest)
                 await self._obtain_result(record, is_new, work, on_record, None, may_run_inline)
         finally:
             sys.set_coroutine_origin_tracking_depth(depth)
         if waiting:
             waiting.is_in_a_wait = False
-        if self.execution.sealed:
-            await self.execution.refuse()
+        if execution.sealed:
+            await execution.refuse()
         try:
-            return _outcome_of(record, decode)
+            if record.state is CallState.DONE:
+                return decode(record.outcome or "null")
+            raise _failure_of(record)
         except Unstorable as error:
-            await self._diverge(record, change="result", asked=kind, error=str(error))
+            self._diverge(record, change="result", asked=kind, error=str(error))
+            await execution.refuse()
         except Exception as error:
-            self._branches.note_failure(error)
+            branches.note_failure(error)
             raise
 
-    async def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
+    def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
+        """Returns the call's record, and whether it is new. If the call differs from it, this seals the execution."""
         record, is_new = self._context.log.identify(kind, name, digest, self._sequencer.last_released)
         self._context.action_index.asked_for((name, record.occurrence))
-        if record.kind is not kind or (record.digest != digest and kind not in REWORDED_FREELY):
+        if is_new:
+            if self._branches.has_cancelled and kind is not CallKind.ACT and self._repeats.cancelled_in_flight(name):
+                record.provisional = self._is_off_course = True
+        elif record.kind is not kind or (record.digest != digest and kind not in REWORDED_FREELY):
             change = "arguments" if record.kind is kind else "kind"
-            await self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
-        if is_new and self._repeats.cancelled_in_flight(name) and kind is not CallKind.ACT:
-            record.provisional = self._is_off_course = True
+            self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
         return record, is_new
 
     async def _call_or_join(
@@ -121,7 +129,8 @@ class CallRunner:
                 await self.execution.replay_if_a_cancelled_action_ended(name)
             is_another_matter = kind is CallKind.ASK and self._repeats.asks_about_something_else(name, digest, site)
             repeats = self._repeats.retried_by(name, digest, site) if may_repeat and kind is CallKind.ACT else None
-            record, is_new = await self._identify(kind, name + AGAIN * bool(repeats), digest)
+            record, is_new = self._identify(kind, name + AGAIN * bool(repeats), digest)
+            await self.execution.require_open()
             if is_another_matter and is_new:
                 self.execution.write_behind(partial(input_state.drop_answers, run_id=self._context.run.id))
             self._repeats.add(name, shared := SharedCall(record, repeats=repeats))
@@ -137,7 +146,7 @@ class CallRunner:
             self.execution.conclude(run_state.replay_again)
         return record
 
-    async def _obtain_result(
+    def _obtain_result(
         self,
         record: CallRecord,
         is_new: bool,
@@ -145,86 +154,107 @@ class CallRunner:
         on_record: Callable[[], None],
         shared: SharedCall | None,
         may_run_inline: bool = False,
-    ) -> None:
-        is_joined = bool(shared and len(shared.sites) > 1)
-        is_counted = not (is_joined and record.sequence)
+    ) -> Awaitable[None]:
+        if self.execution.sealed:
+            return self.execution.refuse()
         if not is_new:
             on_record()
+        is_joined = shared is not None and len(shared.sites) > 1
+        if record.sequence is not None:
+            return self._replay(record, record.sequence, is_counted=not is_joined)
+        call = LiveCall(self._context, record, is_new, self._sequencer.reset_idle, on_record)
+        if shared and shared.repeats:
+            call.repeats = (shared.repeats, site_of(shared.sites[0].stack))
+        return self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared, may_run_inline)
+
+    async def _replay(self, record: CallRecord, sequence: int, *, is_counted: bool) -> None:
+        """A call that joins a finished one is not counted in the position a second time."""
         self.execution.open_calls += 1
         if is_counted:
             self._context.tracker.started(record)
         try:
-            if record.sequence is None:
-                call = LiveCall(self._context, record, is_new, self._sequencer.reset_idle, on_record)
-                if shared and shared.repeats:
-                    call.repeats = (shared.repeats, site_of(shared.sites[0].stack))
-                await self._carry_out(call, partial(_after_saving, work) if is_joined else work, shared, may_run_inline)
-            elif is_counted:
-                await self._replay(record, record.sequence)
-            else:
-                await self._sequencer.release(record.sequence, alone=self._is_alone())
+            if is_counted and sequence % REPLAYED_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)  # a long replay must not starve the event loop
+            ran_alone = not is_counted or self._context.log.ran_alone(record)
+            await self._sequencer.release(sequence, alone=ran_alone and self._is_alone())
         finally:
-            self.execution.open_calls -= 1
-            if record.sequence is None and not self.execution.sealed:
+            if is_counted:
                 self._context.tracker.ended(record)
-            if self.execution.open_calls:
-                self._sequencer.reset_idle()
-
-    async def _replay(self, record: CallRecord, sequence: int) -> None:
-        if sequence % REPLAYED_BETWEEN_YIELDS == 0:
-            await asyncio.sleep(0)  # a long replay must not starve the event loop
-        try:
-            await self._sequencer.release(sequence, alone=self._is_alone() and self._context.log.ran_alone(record))
-        finally:
-            self._context.tracker.ended(record)
+            self._close_call()
 
     async def _carry_out(self, call: LiveCall, work: Work, shared: SharedCall | None, may_run_inline: bool) -> None:
-        record = call.record
+        execution, record, tracker = self.execution, call.record, self._context.tracker
+        execution.open_calls += 1
+        tracker.started(record)
+        try:
+            # Only a new call that follows another live one, with nothing amiss, has nothing to wait for or check.
+            is_routine = call.is_new and self._is_live and record.kind not in REACH_THE_OUTSIDE
+            is_amiss = execution.unawaited.first or execution.block_timer or execution.is_ending
+            if not is_routine or is_amiss or self._context.title.wanted:
+                work = await self._prepare(call, work)
+            execution.live[call.key] = call
+            tracker.stopwatch.call_began(record, is_new=call.is_new)
+            root, work_task = execution.root, None
+            is_lone = may_run_inline and len(self._branches.alive) == 1 and root is asyncio.current_task()
+            try:
+                if root and is_lone and not root.cancelling():
+                    await root.run_inline(call, self._work(call, work))
+                else:
+                    work_task = self._start(call, work, shared)
+                if work_task or (call.suspended and not execution.sealed):
+                    call.worked = asyncio.get_running_loop().create_future()
+                    await call.worked
+            except asyncio.CancelledError:
+                if not execution.sealed:
+                    self._withdraw(call)
+                raise
+            finally:
+                del execution.live[call.key]
+                tracker.stopwatch.call_ended(record)
+                if work_task and work_task.done():
+                    del execution.work_tasks[work_task]
+                elif work_task:
+                    work_task.add_done_callback(self._forget_work_task)
+            if record.sequence is None or execution.sealed:
+                await execution.refuse()
+            if not self._is_live:
+                self._note_first_result()
+            await self._sequencer.release(record.sequence, alone=is_lone or self._is_alone())
+        finally:
+            if record.sequence is None and not execution.sealed:
+                tracker.ended(record)
+            self._close_call()
+
+    async def _prepare(self, call: LiveCall, work: Work) -> Work:
+        """Waits for the replay to catch up, and makes the checks that come before new work."""
+        execution, record = self.execution, call.record
         due = record.answer["at"] if record.answer else record.wake_at
         await self._sequencer.catch_up(due=due)
         if record.kind in REACH_THE_OUTSIDE:
-            self.execution.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
-        if self.execution.unawaited.first and self._context.mode is not Mode.STOPPING:
-            self.execution.block(self.execution.unawaited.first)
-        if self.execution.sealed:
-            await self.execution.refuse()
+            execution.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
+        if execution.unawaited.first and self._context.mode is not Mode.STOPPING:
+            execution.block(execution.unawaited.first)
+        await execution.require_open()
         self._report_restart(record)
         if call.is_new:
-            self.execution.store_title()
+            execution.store_title()
         call.follows_crash = self._follows_crash
-        is_too_late = self.execution.is_ending and record.kind is not CallKind.ACT
-        call.must_not_start = is_too_late or self.execution.block_timer is not None
+        is_too_late = execution.is_ending and record.kind is not CallKind.ACT
+        call.must_not_start = is_too_late or execution.block_timer is not None
         if due is not None and record.kind in WAITS and due <= call.clock.now():
             work, self._last_due = partial(_after_the_other, self._last_due, work), call
-        self.execution.live[call.key] = call
-        self._context.tracker.stopwatch.call_began(record, is_new=call.is_new)
-        root, work_task = self.execution.root, None
-        is_lone = root is asyncio.current_task() and len(self._branches.alive) == 1
-        try:
-            if may_run_inline and is_lone and root and not root.cancelling():
-                await root.run_inline(call, self._work(call, work))
-            else:
-                work_task = self._start(call, work, shared)
-            if call.work_task or (call.suspended and not self.execution.sealed):
-                call.worked = asyncio.get_running_loop().create_future()
-                await call.worked
-        except asyncio.CancelledError:
-            if not self.execution.sealed:
-                self._withdraw(call)
-            raise
-        finally:
-            del self.execution.live[call.key]
-            self._context.tracker.stopwatch.call_ended(record)
-            if work_task and work_task.done():
-                del self.execution.work_tasks[work_task]
-            elif work_task:
-                work_task.add_done_callback(self._forget_work_task)
-        if call.record.sequence is None or self.execution.sealed:
-            await self.execution.refuse()
+        return work
+
+    def _note_first_result(self) -> None:
         if self._follows_crash and self._context.mode is Mode.LIVE:
             self._follows_crash = False
             self.execution.write_behind(partial(runs.update, run_id=self._context.run.id, crashes=0))
-        await self._sequencer.release(call.record.sequence, alone=self._is_alone())
+        self._is_live = not self._follows_crash and self._context.log.is_past_record
+
+    def _close_call(self) -> None:
+        self.execution.open_calls -= 1
+        if self.execution.open_calls:
+            self._sequencer.reset_idle()
 
     def _start(self, call: LiveCall, work: Work, shared: SharedCall | None) -> asyncio.Task[None]:
         call.work_task = work_task = asyncio.Task(self._work(call, work), name=call.record.name)
@@ -292,22 +322,18 @@ class CallRunner:
     def _is_alone(self) -> bool:
         return self.execution.open_calls == 1 and self.execution.root in (asyncio.current_task(), agent_of.get())
 
-    async def _diverge(self, record: CallRecord, **detail: Any) -> NoReturn:
+    def _diverge(self, record: CallRecord, **detail: Any) -> None:
         detail |= {"recorded": record.kind, "new_code": self._context.run.code_changed}
         reason = Reason(cause=Cause.DIVERGED, name=record.name, occurrence=record.occurrence, detail=detail)
         self.execution.seal(halting(State.BLOCKED, reason))
-        await self.execution.refuse()
 
 
-def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
-    """Returns a recorded result, or raises the exception that stands for a recorded failure."""
-    outcome = record.outcome or "null"
-    if record.state is CallState.DONE:
-        return decode(outcome)
-    error = json.loads(outcome)
+def _failure_of(record: CallRecord) -> Exception:
+    """Returns the exception that stands for a recorded failure."""
+    error = json.loads(record.outcome or "null")
     failure: StepFailed | Rejected | Expired
     if record.kind is CallKind.REVIEW and error["state"] == ReviewState.OVERTAKEN:
-        raise Overtaken
+        return Overtaken()
     if record.kind is CallKind.REVIEW and error["state"] != ReviewState.EXPIRED:
         refusal = ChangesRequested if error["state"] == ReviewState.CHANGES else Rejected
         failure = refusal(record.name, error["by"], error["comment"])
@@ -318,7 +344,7 @@ def _outcome_of(record: CallRecord, decode: Callable[[str], Any]) -> Any:
         failure = StepFailed(record.name, error["type"], error["message"])
         failure._sort = error.get("sort")
     failure._occurrence = record.occurrence
-    raise failure
+    return failure
 
 
 async def _after_the_other(earlier: LiveCall | None, work: Work, call: LiveCall) -> None:
