@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from peers import in_this_process
+from peers import against_target, in_this_process
 
 from handrail import Runtime
 from handrail.bot.settings.load import load_settings
@@ -24,6 +24,7 @@ from handrail.storage.store import Store
 from tests.support.servers import Postgres, Temporal
 
 ROUNDS, SAMPLES = 3, 30
+TIMES_DBOS = 8
 TASKS = """
 import asyncio, os, time
 from handrail import App
@@ -126,7 +127,8 @@ def alone(postgres: Postgres) -> None:
                     [(log,)] = postgres.run(f"SELECT pg_current_wal_lsn() - '{began}'")
         ours, theirs = map(statistics.median, rates.values())
         both = f"handrail {ours:,.0f}, dbos {theirs:,.0f}"
-        print(f"Steps a second, {runs} runs of {steps}: {both}: {ours / theirs:.1f} times")
+        ratio = against_target(ours / theirs, "DBOS", TIMES_DBOS) if runs > 1 else f"{ours / theirs:.2f} times DBOS"
+        print(f"Steps a second, {runs} runs of {steps}: {both}: {ratio}")
         commits, rows, log = (total / (runs * steps) for total in (commits, rows, log))
         print(f"  a step: {commits:.3f} commits, {rows:.1f} rows, {log:,.0f} bytes of log, the schema's included")
 

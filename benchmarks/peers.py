@@ -1,11 +1,11 @@
 """Handrail beside LangGraph, DBOS and bare SQLite, all in WAL mode with synchronous=FULL.
 
 The engines take turns, each in a new process with a new database, so that a noisy minute falls on all of them.
+The garbage collector is left as a program has it by default.
 """
 
 import argparse
 import asyncio
-import gc
 import importlib
 import multiprocessing
 import random
@@ -21,6 +21,24 @@ from engines import Engine
 PEERS = ("langgraph", "dbos")
 READS_A_SECOND = 50
 READ_FOR_SECONDS = 5
+TIMES_THE_FASTER_PEER = 25
+SHARE_OF_BARE_SQLITE = 0.85
+
+
+def against_target(ratio: float, what: str, target: float) -> str:
+    return f"{ratio:.2f} times {what} (target {target:g}: {'met' if ratio >= target else 'MISSED'})"
+
+
+def comparison(rates: dict[str, float], runs: int, steps: int) -> str:
+    ours, best = rates.get("handrail"), max(rates.get(peer, 0) for peer in PEERS)
+    parts = []
+    if ours and best and runs > 1:
+        parts.append(against_target(ours / best, "the faster peer", TIMES_THE_FASTER_PEER))
+    elif ours and best:
+        parts.append(f"{ours / best:.2f} times the faster peer")
+    if ours and "floor" in rates and (runs, steps) == (1, 500):
+        parts.append(against_target(ours / rates["floor"], "bare SQLite", SHARE_OF_BARE_SQLITE))
+    return ", ".join(parts)
 
 
 async def load(engine: Engine, runs: int, steps: int, started: list[str]) -> float:
@@ -61,8 +79,6 @@ async def reads_under_load(engine: Engine, runs: int, steps: int) -> list[float]
 async def measure(name: str, database: str, runs: int, steps: int, reading: bool) -> list[float]:
     async with importlib.import_module(f"engines.on_{name}").opened(database) as engine:
         await load(engine, 2, 5, [])  # imports and caches
-        gc.freeze()  # as `handrail serve` does, and for every engine
-        gc.set_threshold(20_000)
         return await reads_under_load(engine, runs, steps) if reading else [await load(engine, runs, steps, [])]
 
 
@@ -94,9 +110,7 @@ def main() -> None:
     ):
         rates = {name: statistics.median(all) for name, all in take_turns(options, names, runs, steps, False).items()}
         line = "   ".join(f"{name} {rate:,.0f}" for name, rate in rates.items())
-        if "handrail" in rates and (best := max(rates.get(peer, 0) for peer in PEERS)):
-            line += f"   {rates['handrail'] / best:.1f} times the faster peer"
-        print(f"Steps a second, {runs:,} runs of {steps:,}:   {line}", flush=True)
+        print(f"Steps a second, {runs:,} runs of {steps:,}:   {line}   {comparison(rates, runs, steps)}", flush=True)
     for runs, names in ((200, options.engines), (2000, quick)):
         for name, reads in take_turns(options, names, runs, 20, True).items():
             p50, p99 = (statistics.quantiles(reads, n=100)[centile] * 1000 for centile in (49, 98))
