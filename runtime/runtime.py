@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
-from handrail.runtime.base.clock import Alarm, Clock, Duration
+from handrail.runtime.base.clock import Clock, Duration
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.base.turn_limit import TurnLimit
 from handrail.runtime.budget import Budget
@@ -31,6 +31,7 @@ from handrail.runtime.values.changes import Change
 from handrail.runtime.values.codec import codec_for
 from handrail.runtime.values.files import File, files_from, put_blob
 from handrail.runtime.values.unicode import well_formed_value
+from handrail.runtime.waiters import Waiters
 from handrail.runtime.worker.dispatcher import Dispatcher
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
@@ -39,11 +40,9 @@ from handrail.storage.store import Store
 from handrail.storage.tables import bulk_stops, events, requests, runs
 from handrail.storage.tables import reviews as review_table
 from handrail.storage.tables import takeovers as takeover_table
-from handrail.storage.transaction import Notification, Tx
+from handrail.storage.transaction import Tx
 
 HISTORY_PAGE = 500
-POLL_SECONDS = 1.5
-"""`wait` polls this often, since a change by another process may send no notification here."""
 CALLERS_A_TURN = 4
 
 
@@ -62,6 +61,7 @@ class Runtime:
         self._tasks = tasks
         self._roles = roles
         self._refusals = RefusalLog(store, clock, roles)
+        self._waiters = Waiters(store, clock)
         self._few_a_turn = TurnLimit(CALLERS_A_TURN)
 
     async def start(
@@ -392,21 +392,11 @@ class Runtime:
     async def status(self, run: str) -> Status:
         number = run_number(run)
         await asyncio.sleep(0)  # or a caller who polls would starve the run
-        return await self._store.quick_read(lambda tx: self._status(tx, find_run(tx, number)))
+        return await self._store.quick_read(partial(self._status, number))
 
     async def wait(self, run: str) -> Status:
         """Return the run's status once it is neither queued, running, stopping nor due to wake."""
-        number, changed = run_number(run), Alarm(self._clock)
-
-        def settled(tx: Tx) -> Status | None:
-            return self._status(tx, find_run(tx, number)) if runs.is_settled(tx, number, self._clock.now()) else None
-
-        with self._store.listening(Notification.STATE, lambda _: changed.ring(), subject=str(number)):
-            while True:
-                await self._few_a_turn.wait()
-                if status := await self._store.quick_read(settled):
-                    return status
-                await changed.wait(poll=POLL_SECONDS)
+        return await self._waiters.until_settled(run_number(run))
 
     async def runs(self, limit: int = 20) -> list[Summary]:
         """Return summaries of the latest runs, newest first."""
@@ -432,9 +422,9 @@ class Runtime:
             require(is_theirs or self._roles.holds(actor, OPERATOR), actor, OPERATOR)
         await self._store.write(partial(firings.set_paused, task, paused_by, self._clock.now()))
 
-    def _status(self, tx: Tx, run: RunRecord) -> Status:
+    def _status(self, run_id: int, tx: Tx) -> Status:
         with files_from(self._store.files):
-            return status_of(tx, run, self._clock.now())
+            return status_of(tx, find_run(tx, run_id), self._clock.now())
 
     def _task_of(self, run: RunRecord) -> Task | None:
         return self._tasks.get(run.task)

@@ -1,7 +1,7 @@
 """Where a run is, from its records alone. Every query here is bounded and indexed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -269,7 +269,16 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
 
 
 def status_of(tx: Tx, run: RunRecord, now: float | None = None) -> Status:
-    result, has = runs.result(tx, run.id) if run.state is State.COMPLETED else None, contents_of(tx, run.id)
+    return statuses_of(tx, [run], now)[0]
+
+
+def statuses_of(tx: Tx, found: Sequence[RunRecord], now: float | None) -> list[Status]:
+    contents = runs.contents_of_all(tx, [run.id for run in found])
+    results = runs.results(tx, [run.id for run in found if run.state is State.COMPLETED])
+    return [_status(tx, run, contents[run.id], results.get(run.id), now) for run in found]
+
+
+def _status(tx: Tx, run: RunRecord, has: Contents, result: str | None, now: float | None) -> Status:
     most = RECENT_OF_A_KIND if run.state in _MOVING_OR_DONE else AT_A_HALT
     summary = _summary(tx, run, has, now)
     has_others = summary["actions_on_record"] > summary["actions_done"]
@@ -287,6 +296,7 @@ def status_of(tx: Tx, run: RunRecord, now: float | None = None) -> Status:
         "reviews": (reviews.latest(tx, run.id, RECENT_OF_A_KIND + 1) if has.reviews else [], RECENT_OF_A_KIND),
     }
     summary.update({name: found[-limit:] for name, (found, limit) in latest.items()})
+    remaining = remaining_in(tx, run, has_actions=has.actions)
     return Status(
         **summary,
         cut=[name for name, (found, limit) in latest.items() if len(found) > limit],
@@ -294,9 +304,9 @@ def status_of(tx: Tx, run: RunRecord, now: float | None = None) -> Status:
         evidence=evidence.latest(tx, run.id, RECENT_OF_A_KIND) if has.evidence else [],
         actions=done + (_in_states(tx, run.id, _DECIDED_OR_GOING, RECENT_OF_A_KIND) if has_others else []),
         not_applied=_in_states(tx, run.id, [ActionState.NOT_APPLIED], RECENT_OF_A_KIND) if has_others else [],
-        remaining=remaining_in(tx, run, has_actions=has.actions),
+        remaining=remaining,
         kept_signals=list(filter(is_a_signal, signals.names(tx, run.id, OPEN_CALLS))) if has.signals else [],
-        checkpoint=checkpoint_of(tx, run, has),
+        checkpoint=checkpoint_of(tx, run, has, remaining),
         result=with_files(json.loads(result or "null")),
     )
 

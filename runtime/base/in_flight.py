@@ -9,18 +9,17 @@ from handrail.storage.records.runs import Going
 class InFlight:
     def __init__(self) -> None:
         self._going: dict[object, tuple[str, str]] = {}
-        self._quiet = asyncio.Event()
-        self._quiet.set()
+        self._quiet: asyncio.Event | None = None
+        """It is made only if someone waits, which in most executions nobody does."""
 
     def begin(self, name: str, kind: str) -> Callable[..., None]:
         """Notes that a piece of work has begun. Returns the function to call when it has ended."""
         token = object()
         self._going[token] = (name, kind)
-        self._quiet.clear()
 
         def end(*_: object) -> None:
             del self._going[token]
-            if not self._going:
+            if self._quiet and not self._going:
                 self._quiet.set()
 
         return end
@@ -34,4 +33,6 @@ class InFlight:
 
     async def quiet(self) -> None:
         while self._going:
+            self._quiet = self._quiet or asyncio.Event()
+            self._quiet.clear()
             await self._quiet.wait()

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from handrail.runtime.state.remaining import remaining_in
+from handrail.runtime.state.remaining import Remaining, remaining_in
 from handrail.storage.records.actions import ActionState, Effect
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.runs import Cause, RunRecord, State
@@ -63,11 +63,11 @@ def unsettled(tx: Tx, run_id: int) -> list[Effect]:
     return [effect for state in states for effect in actions.shown_in_state(tx, run_id, state, LISTED)]
 
 
-def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
+def checkpoint_of(tx: Tx, run: RunRecord, has: Contents, remaining: Remaining | None = None) -> Checkpoint:
     done, open_actions = (actions.latest_done(tx, run.id, LISTED), unsettled(tx, run.id)) if has.actions else ([], [])
     waiting = [call.name for call in calls.in_state(tx, run.id, CallState.WAITING, LISTED)] if has.open_calls else []
     running = [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, 1)] if has.open_calls else []
-    position, remaining = run.position, remaining_in(tx, run, has_actions=has.actions)
+    position, remaining = run.position, remaining or remaining_in(tx, run, has_actions=has.actions)
     reported = run.reporter.step if run.reporter else ""
     names = [run.reason.name if run.reason else "", *running, *waiting, reported, *position.planned_next]
     items = [OpenItem.model_validate({"kind": effect.state.value, "name": effect.name}) for effect in open_actions]
@@ -80,7 +80,8 @@ def checkpoint_of(tx: Tx, run: RunRecord, has: Contents) -> Checkpoint:
         items.append(OpenItem(kind="items", name=batch.name, count=batch.total - batch.done - batch.failed))
     named = {item.name for item in items if item.count}
     items += [OpenItem(kind="planned", name=name) for name in remaining.names if name not in named]
-    items.append(OpenItem(kind="more_planned", count=remaining.count - len(remaining.names)))
+    if unnamed := remaining.count - len(remaining.names):
+        items.append(OpenItem(kind="more_planned", count=unnamed))
     return Checkpoint(
         goal=run.goal,
         phase=Phase(state=run.state, round=run.round, at=next(filter(None, names), ""), steps_done=position.steps_done),

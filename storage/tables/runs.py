@@ -76,10 +76,11 @@ def with_ids(tx: Tx, ids: Sequence[int]) -> list[RunRecord]:
     return [found[run_id] for run_id in ids if run_id in found]
 
 
-def is_settled(tx: Tx, run_id: int, now: float) -> bool:
-    """Whether the run is neither queued, running, stopping nor due to wake. A missing run counts as settled."""
-    moving = "state IN ('queued', 'running', 'stopping') OR wake_at <= ?"
-    return not tx.rows(f"SELECT 1 FROM runs WHERE id = ? AND ({moving})", run_id, now)
+def settled_among(tx: Tx, ids: Sequence[int], now: float) -> dict[int, bool]:
+    """Says of each run that exists whether it is neither queued, running, stopping nor due to wake."""
+    query = "SELECT id, state IN ('queued', 'running', 'stopping'), wake_at FROM runs WHERE id IN ({ids})"
+    found = tx.among(query, ids)
+    return {run_id: not is_moving and (wake_at is None or wake_at > now) for run_id, is_moving, wake_at in found}
 
 
 def data(tx: Tx, run_id: int) -> RunData:
@@ -94,8 +95,11 @@ def data_while_running(tx: Tx, run: RunRecord) -> RunData | None:
 
 
 def result(tx: Tx, run_id: int) -> str | None:
-    found: str | None = tx.value("SELECT result FROM run_data WHERE run_id = ?", run_id)
-    return found
+    return results(tx, [run_id]).get(run_id)
+
+
+def results(tx: Tx, ids: Sequence[int]) -> dict[int, str | None]:
+    return dict(tx.among("SELECT run_id, result FROM run_data WHERE run_id IN ({ids})", ids))
 
 
 def set_results(tx: Tx, results: Mapping[int, str]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 
 from handrail import Budget
 from handrail.runtime.base.loop_hooks import task_owner
+from handrail.runtime.errors import UnknownRun
 
 
 async def test_runs_that_start_and_end_together_each_keep_their_own_records(app, runtime):
@@ -96,3 +97,18 @@ async def test_a_stop_that_commits_with_the_start_lets_nothing_begin(app, runtim
 
     started, stopped = await asyncio.gather(runtime.start("work"), runtime.stop_all())
     assert (stopped, (await runtime.wait(started)).state, began) == ([started], "stopped", [])
+
+
+async def test_each_of_many_waiters_gets_its_own_answer(app, runtime):
+    @app.task("Echo {number}")
+    async def echo(run, number: int):
+        return number
+
+    first, second = [await runtime.start("echo", {"number": number}) for number in (1, 2)]
+    waits = [asyncio.create_task(runtime.wait(run)) for run in (first, "R99", second, second, second)]
+    await asyncio.sleep(0)
+    waits[2].cancel()
+    one, unknown, left, two, again = await asyncio.gather(*waits, return_exceptions=True)
+    assert (one.result, type(unknown), type(left)) == (1, UnknownRun, asyncio.CancelledError)
+    assert two == again
+    assert (two.result, two is again) == (2, False)
