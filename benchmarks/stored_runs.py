@@ -77,6 +77,25 @@ async def filled(folder: Path, count: int = 1_000_000) -> Path:
     return database
 
 
+async def fill_in_first_format(database: Path, count: int) -> None:
+    """Makes a database as the first release would have left it. Each run has a card and two messages in its chat."""
+    await _store_originals(originals := database.with_name("originals.db"))
+    with closing(sqlite3.connect(database)) as db, db:
+        db.executescript(migrations.scripts()[0])
+        db.executescript(f"PRAGMA application_id = {migrations.APPLICATION_ID}; PRAGMA user_version = 1")
+        db.execute("ATTACH ? AS today", [str(originals)])
+        for table in _COPIED:
+            columns = ", ".join(f'"{name}"' for name in _columns(db, table))
+            db.execute(f"INSERT INTO main.{table} SELECT {columns} FROM today.{table}")
+    await asyncio.to_thread(_copy_originals, database, count)
+    with closing(sqlite3.connect(database)) as db:
+        db.executescript("""
+            INSERT INTO cards (run_id, chat, ref) SELECT id, chat, id FROM runs;
+            INSERT INTO links (chat, thread, ref, run_id, at) SELECT chat, '', id * 2 + column1, id, created_at
+                FROM runs CROSS JOIN (VALUES (0), (1));
+            PRAGMA journal_mode = WAL""")
+
+
 async def _store_originals(database: Path) -> None:
     logging.disable()  # the runs that fail are meant to
     async with app.open(database, clock=ManualClock()) as runtime:
@@ -96,14 +115,17 @@ def _copy_originals(database: Path, count: int) -> None:
         db.execute("DELETE FROM notices")
         for table in _COPIED:
             owner, changed = "id" if table == "runs" else "run_id", _changed(table)
-            columns = [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", [table])]
             db.execute(f"CREATE TEMP TABLE originals AS SELECT * FROM {table}")
             db.execute(f"DELETE FROM {table}")
-            values = ", ".join(changed.get(name, f'it."{name}"') for name in columns)
+            values = ", ".join(changed.get(name, f'it."{name}"') for name in _columns(db, table))
             db.execute(
                 f"INSERT INTO {table} SELECT {values} FROM plan CROSS JOIN originals AS it ON it.{owner} = original"
             )
             db.execute("DROP TABLE originals")
+
+
+def _columns(db: sqlite3.Connection, table: str) -> list[str]:
+    return [name for (name,) in db.execute("SELECT name FROM pragma_table_info(?, 'main')", [table])]
 
 
 def _changed(table: str) -> dict[str, str]:
