@@ -6,7 +6,7 @@ import sqlite3
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -153,11 +153,16 @@ class Mergeable(Batched):
 class Table(Generic[Record]):
     def __init__(self, name: str, record: type[Record], *, json_columns: Collection[str] = ()) -> None:
         self._name = name
-        self._validate = TypeAdapter(record).validator.validate_python
+        self._record = record
         self._columns = tuple(inspect.signature(record).parameters)
         self._listed = ", ".join(self._columns)
         self._json_columns = json_columns
         self._select = f"SELECT {', '.join(f'{name}.{column}' for column in self._columns)} FROM {name} "
+
+    @cached_property
+    def _validate(self) -> Callable[[Any], Any]:
+        """It is built at the first read, since no process reads every table and each would delay a start."""
+        return TypeAdapter(self._record).validator.validate_python
 
     def select(self, tx: Tx, clause: str, *parameters: Any) -> list[Record]:
         return [self._decode(row) for row in tx.rows(self._select + clause, *parameters)]

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from aiohttp import web
 
@@ -39,7 +39,7 @@ from handrail.adapters.shared.intake import Intake
 from handrail.adapters.shared.plain_text import plain
 from handrail.adapters.shared.redaction import Redactor
 from handrail.adapters.shared.retry import Health
-from handrail.adapters.slack import app_events, content, doctor, files, home, http_events, inbound, modals, rendering
+from handrail.adapters.slack import app_events, content, doctor, files, home, inbound, modals, rendering
 from handrail.adapters.slack.api import WebApi
 from handrail.adapters.slack.errors import TOKEN_ADVICE, MissingScope
 from handrail.adapters.slack.inbound import Identity, Payload
@@ -50,8 +50,12 @@ from handrail.adapters.slack.senders import Senders
 from handrail.adapters.slack.socket_mode import SocketMode
 from handrail.text import scrub
 
+if TYPE_CHECKING:
+    from handrail.adapters.slack.http_events import HttpEvents
+
 logger = logging.getLogger(__name__)
 
+EVENTS_PATH = "/slack/events"
 METADATA_TYPE = "handrail_message"
 CLOCK_SKEW = 300.0
 """How far this machine's clock may be ahead of Slack's without `find` missing a message."""
@@ -88,10 +92,10 @@ class SlackAdapter:
         self._socket_health = Health("Receiving from Slack", now, sleep)
         self._me: Identity | None = None
         self._on_visit: Callable[[Incoming], None] = lambda _: None
-        self._http_events: http_events.HttpEvents | None = None
+        self._http_events: HttpEvents | None = None
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post(http_events.PATH, self._handle_request)] if self._signing_secret else []
+        return [web.post(EVENTS_PATH, self._handle_request)] if self._signing_secret else []
 
     def check(self, chats: Iterable[str]) -> AsyncIterator[Finding]:
         return doctor.check(self._api, self._app_token, chats)
@@ -106,7 +110,9 @@ class SlackAdapter:
                     socket.run(self._socket_health), self._token_health.watch(self._api.identify)
                 )
             elif self._signing_secret:
-                self._http_events = http_events.HttpEvents(self._api.client, self._signing_secret, receive)
+                from handrail.adapters.slack.http_events import HttpEvents  # Socket Mode has no need of Bolt
+
+                self._http_events = HttpEvents(self._api.client, self._signing_secret, receive)
                 try:
                     await self._token_health.watch(self._api.identify)
                 finally:

@@ -8,8 +8,6 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from handrail.adapters.slack.inbound import Payload, Receive
 
-PATH = "/slack/events"
-
 
 class HttpEvents:
     def __init__(self, client: AsyncWebClient, signing_secret: str, receive: Receive) -> None:

@@ -1,9 +1,15 @@
 """Telegram's settings, id formats and `handrail init` prompts."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from handrail.adapters.adapter import IdFormat, InitPrompt, Platform, PlatformAdapter
 from handrail.adapters.shared.settings import Secret, Section, Url
+
+_UNUSED_BY_THE_SDK = ("cryptography", "httpx._main")
+"""It loads these, 12 MB, if they happen to be installed: for Telegram Passport, and for httpx's command line."""
 
 
 class Telegram(Section):
@@ -14,9 +20,22 @@ class Telegram(Section):
 
 
 def _adapter(**options: Any) -> PlatformAdapter:
+    with _not_importable(*_UNUSED_BY_THE_SDK):
+        import telegram  # noqa: F401
     from handrail.adapters.telegram.adapter import TelegramAdapter
 
     return TelegramAdapter(**options)
+
+
+@contextmanager
+def _not_importable(*modules: str) -> Iterator[None]:
+    hidden: dict[str, Any] = {name: None for name in modules if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 PLATFORM = Platform(

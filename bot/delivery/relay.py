@@ -35,11 +35,10 @@ Worded = tuple[RunRecord, Event, list[Outgoing]]
 class Relay:
     """Any process may relay any notice, so that `chat` can work beside `serve`."""
 
-    def __init__(self, store: Store, clock: Clock, audiences: Audiences, on_end: Callable[[RunRecord], None]) -> None:
+    def __init__(self, store: Store, clock: Clock, audiences: Audiences) -> None:
         self._store = store
         self._clock = clock
         self._audiences = audiences
-        self._on_end = on_end
         self._one_at_a_time = asyncio.Lock()
         self._has_new_cards = asyncio.Event()
         self._new_cards_due = 0.0
@@ -76,8 +75,6 @@ class Relay:
                         self._new_cards_due = event.at + NEW_CARD_SECONDS
                         self._has_new_cards.set()
                     self.outcomes_relayed += event.kind in passed_on.OF_A_DELIVERY
-                    if event.kind in (EventKind.COMPLETED, EventKind.CLOSED) and not event.detail.get("unchanged"):
-                        self._on_end(run)
             return has_more
 
     async def _update_cards(self, *, moves: bool, new_cards: bool) -> None:

@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -90,7 +90,6 @@ class Service:
         self._elects_leader = bool(settings.temporal and is_gateway and not own_chat)
         """Gateways in a cluster elect a leader, which alone answers and posts."""
         runs_schedules = self._elects_leader or (advances_runs and is_gateway)
-        self._memory = assistant.memory(store, clock) if assistant and runs_schedules else None
         every_task = with_built_in(settings, tasks)
         self.runtime = Runtime(store, clock, every_task, people)
         self.refusals = RefusalLog(store, clock, people)
@@ -103,12 +102,13 @@ class Service:
         self.supervisor = WorkerSupervisor(store, clock, settings) if advances_runs and supervised else None
         self._dispatcher: Dispatching | None = self.supervisor
         self._runs_task_code = advances_runs and not supervised
+        self._memory = assistant.memory(store, clock) if assistant and self._runs_task_code else None
         if self._runs_task_code:
             self._dispatcher = dispatcher_for(store, clock, settings, every_task, people)
         chats = ScheduleChats(settings, tasks, people, own_chat)
         self._moves = Moves(store, clock, audiences, chats.named)
         self._scheduler = Scheduler(store, clock, tasks, chats.of) if runs_schedules else None
-        self._relay = Relay(store, clock, audiences, self._memory.note if self._memory else lambda _: None)
+        self._relay = Relay(store, clock, audiences)
         self._delivery_watch = DeliveryWatch(store, clock, audiences)
         self._bulk_stops = BulkStopReporter(store, clock, audiences)
         membership = Membership(clock, adapters)
@@ -152,6 +152,8 @@ class Service:
             always_leads = self._is_gateway and not self._elects_leader
             if always_leads:
                 await stack.enter_async_context(self._posting())
+            if self._memory:
+                await stack.enter_async_context(self._memory.running())
             if self._dispatcher:
                 await stack.enter_async_context(self._dispatcher.running())
             await stack.enter_async_context(self._in_background(self._tick()))
@@ -167,7 +169,6 @@ class Service:
     @asynccontextmanager
     async def _posting(self) -> AsyncIterator[None]:
         async with (
-            self._memory.running() if self._memory else nullcontext(),
             self._outbox_worker.running(),
             self._in_background(self._relay_notices()),
             self._in_background(self._post_new_cards()),

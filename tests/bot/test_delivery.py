@@ -212,7 +212,7 @@ async def test_two_relays_on_one_database_post_each_notice_once(telegram, app):
             await run.say(f"line {number}")
 
     await telegram.send("run chatter")
-    second = Relay(telegram.store, telegram.clock, Audiences(People({}), "en", ""), lambda _: None)
+    second = Relay(telegram.store, telegram.clock, Audiences(People({}), "en", ""))
     while not texts(telegram, "line 49"):
         await second.drain()
     assert [text.split()[-1] for text in texts(telegram, "line")] == [str(number) for number in range(50)]

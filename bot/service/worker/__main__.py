@@ -1,5 +1,6 @@
 """Where a worker process begins. It ties itself to its parent before it imports anything slow."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -24,6 +25,7 @@ def main() -> None:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
 
+    gc.disable()  # imports make no garbage, and collecting among them takes a tenth of a start
     from handrail.bot.service.worker.main import work
 
     work(parent, assignment, dump_file, sockets)

@@ -43,6 +43,7 @@ ROLES_POLL_SECONDS = 1.0
 
 def work(parent: FrameSocket, pickled: bytes, dump_file: int, sockets: Sequence[int]) -> None:
     gc.set_threshold(GC_THRESHOLD)
+    gc.enable()
     sys.setswitchinterval(SWITCH_SECONDS)
     dump_when_asked_or_crashing(dump_file)
     if isinstance(sys.stdout, io.TextIOWrapper):  # or what a task had printed would be lost if it then froze
@@ -74,13 +75,15 @@ async def _advance_runs(
     settings, stop = assignment.settings, stop_on_signals()
     heartbeat.start()
     people = people_for(settings, tasks)
-    if settings.agent:
-        tasks = Assistant(settings, settings.agent, tasks).with_tasks()
+    assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
+    tasks = assistant.with_tasks() if assistant else tasks
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store.open(database))
         if not settings.temporal:
             await stack.enter_async_context(worker_process(store))
         stack.enter_context(store.listening(Notification.MOVED, log_state_change))
+        if assistant:
+            await stack.enter_async_context(assistant.memory(store, clock_for(settings)).running())
         await store.quick_read(people.load)
         roles = Supervisor("The reading of roles")
         stack.callback(roles.start(partial(_follow_roles, store, people)).cancel)
