@@ -28,6 +28,8 @@ FAILURE_COUNTS_FOR = 10.0
 """How long a failed write is reported for, since a nearly full disk may accept a probe and refuse a real write."""
 INDEX_EVERY = 128
 """The search index catches up after this many writes and notifications. Steps do not count."""
+INDEX_RUNNING_AFTER = 1.0
+"""Running runs are indexed this many seconds later than others, since a quick run would otherwise be indexed twice."""
 INDEXED_AT_OPENING = 1000
 
 
@@ -57,6 +59,7 @@ class Store:
         self._probed_at = -inf
         self._last_failure = (-inf, "")
         self._changes_to_index = 0
+        self._indexing_later: asyncio.TimerHandle | None = None
 
     @classmethod
     @asynccontextmanager
@@ -149,18 +152,27 @@ class Store:
                 log.error("Runs could not be indexed for search: %s", error)
 
     def _index_after(self, changes: int) -> None:
+        self._changes_to_index += changes
+        if self._changes_to_index >= INDEX_EVERY:
+            self._changes_to_index = 0
+            self._index(with_running=False)
+            self._indexing_later = self._indexing_later or self._loop.call_later(INDEX_RUNNING_AFTER, self._index_all)
+
+    def _index_all(self) -> None:
+        self._indexing_later = None
+        self._index(with_running=True)
+
+    def _index(self, *, with_running: bool) -> None:
         """Indexing is a write of its own, so that no fault in it can undo a receipt or a stop."""
 
         def go_on(indexing: asyncio.Future[bool]) -> None:
             if error := indexing.exception():
                 log.error("Runs could not be indexed for search: %s", error)
             elif indexing.result():
-                self._index_after(INDEX_EVERY)
+                self._index(with_running=with_running)
 
-        self._changes_to_index += changes
-        if self._changes_to_index >= INDEX_EVERY and not self._closed:
-            self._changes_to_index = 0
-            self.write(search_index.catch_up).add_done_callback(go_on)
+        if not self._closed:
+            self.write(partial(search_index.catch_up, with_running=with_running)).add_done_callback(go_on)
 
     def _start_sweeping(self) -> None:
         self._sweep_is_due = True
@@ -234,5 +246,7 @@ class Store:
         self._start_sweeping()
         if self._committing:
             await self._committing
+        if self._indexing_later:
+            self._indexing_later.cancel()
         while self._to_wake:
             self._wake()

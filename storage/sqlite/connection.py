@@ -133,6 +133,8 @@ def connect(path: Path, *, writer: bool) -> sqlite3.Connection:
             with FileLock(f"{path}.setup.lock", timeout=60):
                 connection.execute("PRAGMA journal_mode = WAL")
                 migrations.migrate(connection)
+        # A statement of many rows would otherwise write what undoes it to a new file. A migration may need that room.
+        connection.execute("PRAGMA temp_store = MEMORY")
     except BaseException:
         connection.close()
         raise

@@ -47,7 +47,7 @@ def _new_row(tx: Tx, *, origin: Origin | None, data: RunData, now: float, **valu
         "starter": values["requester"],
         "state": State.QUEUED,
         "live": 1,
-        "position": encode(data.carried.model_dump_json()),
+        "position": encode(data.carried.model_dump_json(exclude_defaults=True)),
         "wake_at": now,
         "created_at": now,
         "state_since": now,

@@ -112,9 +112,10 @@ def is_behind(tx: Tx) -> bool:
     return bool(tx.rows(f"SELECT id FROM runs WHERE unindexed = 1 ORDER BY id LIMIT 1 OFFSET {RUNS_A_BATCH - 1}"))
 
 
-def catch_up(tx: Tx, most: int = RUNS_A_BATCH) -> bool:
+def catch_up(tx: Tx, most: int = RUNS_A_BATCH, *, with_running: bool = True) -> bool:
     """Writes the entries of a batch of unindexed runs. Returns whether there may be more."""
-    batch = "SELECT id FROM runs WHERE unindexed = 1 ORDER BY id LIMIT ?"
+    chosen = "unindexed = 1" if with_running else "unindexed = 1 AND state <> 'running'"
+    batch = f"SELECT id FROM runs WHERE {chosen} ORDER BY id LIMIT ?"
     if sources := _sources(tx, batch, most):
         entries = [(source.id, source.terms()) for source in sources]
         entries += [group for source in sources for group in _new_groups(tx, source)]

@@ -136,6 +136,19 @@ async def test_secrets_never_enter_the_index(app, database, clock):
             assert "zq7" not in "".join(await entries(store))
 
 
+@pytest.mark.parametrize(("delay", "indexed"), [(3600, 10), (0, 11)])
+async def test_running_runs_are_indexed_later_than_others_and_found_meanwhile(store, monkeypatch, delay, indexed):
+    def add_running(tx):
+        runs.change_state(tx, runs.get(tx, add(tx, "walrus")), State.RUNNING)
+
+    monkeypatch.setattr("handrail.storage.store.INDEX_RUNNING_AFTER", delay)
+    await store.write(add_running)
+    await store.write(lambda tx: [add(tx) for _ in range(10)])
+    for _ in range(INDEX_EVERY):
+        await store.write(lambda tx: None)
+    assert (len(await entries(store)), await found(store, "walrus")) == (indexed, [[1]])
+
+
 async def test_the_index_catches_up_by_itself_and_when_the_database_is_next_opened(database):
     def unindexed(tx):
         return tx.value("SELECT count(*) FROM runs WHERE unindexed = 1")
