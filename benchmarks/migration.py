@@ -23,7 +23,7 @@ HANDRAIL = str(Path(sys.executable).with_name("handrail"))
 TOKEN = "a-token-for-the-benchmark-only"
 SETTINGS = f'[http]\nlisten = "127.0.0.1:0"\ntokens.ops = "{TOKEN}"\n[roles]\noperator = "token:ops"'
 TASKS = 'from handrail import App\napp = App()\n@app.task("Nothing")\nasync def nothing(run) -> None: ...'
-LOOK_EVERY = 0.05
+LOOK_EVERY = 0.1
 
 
 def megabytes(folder: Path) -> float:
@@ -49,8 +49,8 @@ def start_once(folder: Path) -> str:
             [(refund,)] = database.execute("SELECT id FROM runs WHERE task = 'refund' LIMIT 1")
             while not (serving := [line for line in log.read_text().splitlines() if "Serving" in line]):
                 assert service.poll() is None, log.read_text()
-                if database.execute("PRAGMA user_version").fetchall() != [(1,)]:
-                    moments.setdefault("tables ready", time.perf_counter() - began)
+                if not moments and database.execute("PRAGMA user_version").fetchall() != [(1,)]:
+                    moments["tables ready"] = time.perf_counter() - began
                 most_megabytes = max(most_megabytes, megabytes(folder))
                 time.sleep(LOOK_EVERY)
             url = f"{serving[0].split()[-1]}/v1/runs?q=ORD-{refund}"
@@ -70,6 +70,7 @@ def main() -> None:
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk with 5 GB free")
     parser.add_argument("--runs", type=int, default=1_000_000)
     options = parser.parse_args()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
     for name in [name for name in os.environ if name.upper().startswith("HANDRAIL_")]:
         del os.environ[name]  # a developer's own database or token would win over the settings
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:

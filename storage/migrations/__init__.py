@@ -1,10 +1,13 @@
 """Numbered SQL files, each applied once, in one transaction with the record of it."""
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from importlib.resources import files
 
 from handrail.storage.errors import StorageError
+
+log = logging.getLogger(__name__)
 
 APPLICATION_ID = int.from_bytes(b"HDRL")
 
@@ -34,7 +37,10 @@ def after(applied: int) -> list[tuple[int, str]]:
 def migrate(connection: sqlite3.Connection) -> None:
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for number, script in pending(connection):
+        missing = pending(connection)
+        if missing and missing[0][0] > 1:
+            log.info("Migrating the database to format %d. With a million runs, that takes minutes", missing[-1][0])
+        for number, script in missing:
             for statement in statements(script):
                 connection.execute(statement)
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")

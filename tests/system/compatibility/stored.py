@@ -1,13 +1,21 @@
 """What the script that stores a database and the test that opens it agree on."""
 
-from contextlib import asynccontextmanager
+import shutil
+import sqlite3
+from contextlib import asynccontextmanager, closing
 from itertools import count
+from pathlib import Path
+from unittest.mock import patch
 
 from handrail import Runtime
 from handrail.adapters.telegram.platform import Telegram
 from handrail.runtime.app import tasks_of
 from handrail.runtime.roles import Unrestricted
+from handrail.storage import migrations
+from handrail.storage.blobs import BlobStore
+from handrail.storage.database import database_at
 from handrail.storage.store import Store
+from handrail.storage.transaction import Tx
 from handrail.testing import Chat, ManualClock
 
 DATABASE, WORLD = "handrail.sqlite", "world.json"
@@ -47,6 +55,20 @@ class ChatOn(Chat):
     async def _start(self):
         self._database = self._given
         await super()._start()
+
+
+def restore(folder, scratch, database):
+    """Returns a copy of the folder's database, still in its own format. It is on PostgreSQL if `database` is."""
+    copy = shutil.copytree(folder, scratch / "copy") / DATABASE
+    if isinstance(database, Path):
+        return copy
+    from handrail.storage.postgres.importer import move_in
+
+    with closing(sqlite3.connect(copy)) as source:
+        [(applied,)], files = source.execute("PRAGMA user_version"), BlobStore.beside(copy)
+        with patch.object(migrations, "scripts", return_value=migrations.scripts()[:applied]):
+            move_in(database_at(database), files, files.listed(), Tx(source))
+    return database
 
 
 @asynccontextmanager

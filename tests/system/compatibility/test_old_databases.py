@@ -18,7 +18,7 @@ from handrail.storage.store import Store
 from handrail.storage.tables import search, search_index
 from handrail.testing import ManualClock
 from tests.system.compatibility.frozen_tasks import World, app_in
-from tests.system.compatibility.stored import DATABASE, GRANTED, STATES, WORLD, ChatOn, at_rest, standing
+from tests.system.compatibility.stored import DATABASE, GRANTED, STATES, WORLD, ChatOn, at_rest, restore, standing
 
 FORMATS = sorted({"format-1", *(folder.name for folder in Path(__file__).parent.glob("format-*"))})
 OPERATOR = "terminal:you"
@@ -26,9 +26,9 @@ GIVEN = {"question": 7, "signal": "now", "holder": "now", "stopped": "now", "hel
 
 
 class Old:
-    def __init__(self, folder):
+    def __init__(self, folder, database=None):
         outside = json.loads((folder / WORLD).read_text())
-        self.database, self.now, self.runs = folder / DATABASE, outside["now"], outside["runs"]
+        self.database, self.now, self.runs = database or folder / DATABASE, outside["now"], outside["runs"]
         self.world = World(is_mended=True, reads=outside["reads"], payments=outside["payments"])
         self.app = app_in(self.world)
 
@@ -37,8 +37,9 @@ class Old:
 
 
 @pytest.fixture(params=FORMATS)
-def old(request, tmp_path):
-    return Old(shutil.copytree(Path(__file__).with_name(request.param), tmp_path / "copy"))
+def old(request, tmp_path, database):
+    folder = Path(__file__).with_name(request.param)
+    return Old(folder, restore(folder, tmp_path, database))
 
 
 async def test_each_run_reads_as_it_was_left(old):
@@ -123,6 +124,20 @@ async def test_a_message_that_the_first_format_queued_keeps_its_buttons_until_th
         assert post.buttons == []
 
 
+async def test_a_comment_that_the_first_format_was_waiting_for_is_still_taken(tmp_path):
+    old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
+    with closing(sqlite3.connect(old.database)) as database, database:
+        draft = "SELECT 'test:chat', 'test:cy', id, 'reject', ? FROM reviews WHERE state = 'open'"
+        assert database.execute(f"INSERT INTO drafts {draft}", (old.now,)).rowcount == 1
+    chat = old.chat()
+    chat._settings.roles |= {"member": ["test:cy"], "finance": ["test:cy"]}
+    async with chat:
+        await chat.settle()
+        await chat.say("Too much money", person="cy")
+        status = await chat.runtime.status(old.runs["review"])
+    assert (status.state, status.reason.cause) == ("closed", "rejected") and "Too much money" in str(status.reason)
+
+
 async def test_the_card_of_a_takeover_of_the_first_format_does_not_claim_to_have_a_thread(tmp_path):
     old = Old(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "copy"))
     with closing(sqlite3.connect(old.database)) as database:
@@ -135,6 +150,7 @@ async def test_the_card_of_a_takeover_of_the_first_format_does_not_claim_to_have
     assert "It needs a person" in card.text and "replies" not in card.text
 
 
+@pytest.mark.sqlite
 async def test_its_approvals_are_exported_before_anything_else_has_opened_it(old, capfd):
     with closing(sqlite3.connect(old.database)) as database, database:
         detail = "json_object('review', id, 'role', role)"
