@@ -26,6 +26,7 @@ from handrail.runtime.calls import (
 from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import call_name, check_count, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
+from handrail.runtime.calls.fingerprints import may_hide_an_item
 from handrail.runtime.calls.invoke import Invocation, is_async
 from handrail.runtime.calls.output import ProgressReporter
 from handrail.runtime.calls.processes import ShellResult
@@ -148,6 +149,8 @@ class Run:
         """
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout, retry_on)
+        if may_hide_an_item(fn, args):
+            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         check_count(name, "attempts", attempts)
         self._calls.scope.edits.note_step(fn)
         codec = result_codec(fn)
@@ -175,6 +178,7 @@ class Run:
         """
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
+        digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         shown = arguments.shown(arg for arg in args if not isinstance(arg, Run))
         return await self._calls.act(
             name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle
@@ -227,6 +231,8 @@ class Run:
         """Read an outside object, and watch it: if its version has moved before an action, the run blocks."""
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
+        if may_hide_an_item(fn, args):
+            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
         self._calls.scope.edits.note_step(fn)
@@ -244,6 +250,8 @@ class Run:
         """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run)
+        if may_hide_an_item(fn, args):
+            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         work = partial(evidence.verify, invocation, to_seconds(within, "within"))
         return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work)
 

@@ -55,10 +55,13 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             return words("cause.attempts_spent", name=name, count=count, error=error_of(words, values))
         case Cause.EVIDENCE_MISSING:
             return words("cause.evidence_missing", name=name, finding=error_of(words, values))
+        case Cause.DIVERGED if detail["change"] == "item":
+            return words("cause.diverged_item", **values)
         case Cause.DIVERGED:
             digests = {side: detail[side][:6] for side in ("was", "now") if side in detail}
             fix = words("cause.restore_code" if detail["new_code"] else "cause.not_repeatable")
-            return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), fix)
+            where = [words("cause.diverged_at", **values)] if detail.get("line") else []
+            return words.sentences(words(f"cause.diverged_{detail['change']}", **values | digests), *where, fix)
         case Cause.OUTCOME_UNKNOWN:
             action = call_name(words, reason.name, detail["arguments"])
             error = error_of(words, clipped(detail["error"] or {}, limit))

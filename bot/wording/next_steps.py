@@ -83,6 +83,8 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return [words("next.late_receipt", run=run.id, action=typed_name(run, action))]
     if sort := reason.detail.get("sort"):
         return [words(f"next.{sort}", run=run.id)]
+    if reason.cause is Cause.DIVERGED and reason.detail["change"] == "item":
+        return [words("next.fix_the_order")]
     if reason.cause is Cause.DIVERGED:
         return [words.sentences(words("next.fix_the_code"), words("next.or_rewind"))]
     is_in_the_code = reason.cause is Cause.CRASH_LOOP or reason.detail.get("type") in MISTAKES_IN_CODE

@@ -41,7 +41,8 @@ class Caller:
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """Returns a caller for a nested scope. What is watched or approved in that scope counts only there."""
         outer = self.scope
-        return Caller(self._runner, Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits))
+        scope = Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits, outer.fingerprinter)
+        return Caller(self._runner, scope)
 
     def call(
         self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work, is_async: bool = False

@@ -6,9 +6,8 @@ the edit replaced and not the new one. Python cannot say where a number came fro
 """
 
 import dis
-import inspect
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import lru_cache, partial
@@ -20,6 +19,7 @@ from pydantic import BaseModel
 
 from handrail.runtime.calls.approvals import Approval, reading_of
 from handrail.runtime.calls.arguments import shown
+from handrail.runtime.calls.fingerprints import held_by
 from handrail.runtime.replay.branches import site_of
 from handrail.runtime.replay.repeats import CallSite
 from handrail.runtime.values.contents import Content, Edited
@@ -88,18 +88,21 @@ class _Approved:
 
     def is_read_by(self, fn: Callable[..., Any], args: Sequence[Any] = ()) -> bool:
         """Whether a call's function has the approval, and takes the content from it."""
-        has_it = any(isinstance(each, Approval) and each == self.approval() for each in [*args, *_bound_to(fn)])
+        has_it = any(
+            isinstance(each, Approval) and each == self.approval()
+            for each in [*args, *(value for _, value in held_by(fn))]
+        )
         while isinstance(fn, partial):
             fn = fn.func
         code = getattr(fn, "__code__", None)
         if not (has_it and code):
             return False
-        closure = (name for name, value in _closure_of(fn).items() if value is self.approval())
+        closure = (name for name, value in held_by(fn) if value is self.approval())
         return _names_content(code) or any(_may_take_content(code, name) for name in closure)
 
     def parts_given(self, fn: Callable[..., Any], args: Sequence[Any]) -> list[Part]:
         """Returns what an action is given, as arguments or through its function."""
-        values = [*args, *map(self._what_counts_of, _bound_to(fn))]
+        values = [*args, *(self._what_counts_of(value) for _, value in held_by(fn))]
         if self.is_read_by(fn, args):
             values.append(self.reading.read())
         # In the task's own content, a field that happens to equal the new value does not stand for it.
@@ -209,25 +212,6 @@ def _may_take_content(code: CodeType, variable: str) -> bool:
         if is_loaded and following.argval not in ("id", "digest", "by"):
             return True
     return False
-
-
-def _closure_of(fn: Callable[..., Any]) -> dict[str, Any]:
-    found = {}
-    if inspect.isfunction(fn):
-        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
-            with suppress(ValueError):  # the variable has no value yet
-                found[name] = cell.cell_contents
-    return found
-
-
-def _bound_to(fn: Callable[..., Any]) -> Iterator[Any]:
-    """Yields the values that a function brings with it, as a lambda, a partial or a method does."""
-    if isinstance(fn, partial):
-        yield from (*fn.args, *fn.keywords.values(), *_bound_to(fn.func))
-    elif inspect.ismethod(fn):
-        yield fn.__self__
-    elif inspect.isfunction(fn):
-        yield from (*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values(), *_closure_of(fn).values())
 
 
 def _plain(value: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Self
 
 from handrail.runtime.calls.actions.preconditions import Granted
 from handrail.runtime.calls.edits import EditGuard
+from handrail.runtime.calls.fingerprints import Fingerprinter
 from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
 from handrail.runtime.replay.position import PositionTracker
 from handrail.text import scrub
@@ -23,6 +24,7 @@ class Scope:
     """How many messages had been read when the batch began, if this is the scope of a batch item."""
     edits: EditGuard = field(default_factory=EditGuard)
     """All scopes share this, since an item's approval may be handed on to an action outside the item."""
+    fingerprinter: Fingerprinter = field(default_factory=Fingerprinter)
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)

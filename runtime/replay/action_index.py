@@ -6,6 +6,7 @@ from uuid import uuid4
 
 from handrail.runtime.base.clock import Alarm
 from handrail.runtime.base.names import AGAIN, may_concern_the_same, without_items
+from handrail.runtime.replay.fingerprints import is_same_call, of_arguments
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.actions import ActionRecord, ActionState
@@ -20,7 +21,7 @@ class ActionIndex:
         self._detached: dict[tuple[str, str], deque[ActionRecord]] = defaultdict(deque)
         for action in actions:
             if action.occurrence is None:
-                self._detached[action.name, action.digest].append(action)
+                self._detached[action.name, of_arguments(action.digest)].append(action)
         kept = [action for action in actions if action.kept and _counts(action)]
         self._kept_by_name = {action.name: action for action in kept}
         self._unaccounted = {
@@ -50,8 +51,8 @@ class ActionIndex:
         return self._tied.get(key) or self._tied.setdefault(key, self._kept_or_new(call, arguments))
 
     def _kept_or_new(self, call: CallRecord, arguments: str) -> ActionRecord:
-        if same := self._detached.get((call.name, call.digest)):
-            action = same.popleft()
+        if action := self._kept_for(call.name, call.digest):
+            self._detached[call.name, of_arguments(call.digest)].remove(action)
             self._unaccounted.pop(action.key, None)
             if not _counts(action):
                 action_state.mark(action, ActionState.NOT_APPLIED)
@@ -71,8 +72,13 @@ class ActionIndex:
 
     def has_kept(self, name: str, digest: str) -> bool:
         """Whether a new action of that name and those arguments would turn out to be done already."""
-        same = self._detached.get((name, digest))
-        return bool(same and same[0].state is ActionState.DONE)
+        kept = self._kept_for(name, digest)
+        return bool(kept and kept.state is ActionState.DONE)
+
+    def _kept_for(self, name: str, digest: str) -> ActionRecord | None:
+        equal = self._detached.get((name, of_arguments(digest)), ())
+        exact = next((action for action in equal if action.digest == digest), None)
+        return exact or next((action for action in equal if is_same_call(action.digest, digest)), None)
 
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
         """Returns a kept action that this new one might repeat, with other arguments or under another name."""

@@ -18,6 +18,7 @@ from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Reject
 from handrail.runtime.replay.branches import current_branch, site_of
 from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution, halting
+from handrail.runtime.replay.fingerprints import of_arguments
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Suspended, Work, inside_call
 from handrail.runtime.replay.repeats import CallSite, SharedCall
 from handrail.runtime.state import cleanup
@@ -30,7 +31,6 @@ from handrail.storage.errors import StopAsked
 from handrail.storage.records.calls import (
     JOINED,
     REACH_THE_OUTSIDE,
-    REWORDED_FREELY,
     WAITS,
     CallKind,
     CallRecord,
@@ -105,14 +105,16 @@ class CallRunner:
 
     def _identify(self, kind: CallKind, name: str, digest: str) -> tuple[CallRecord, bool]:
         """Returns the call's record, and whether it is new. If the call differs from it, this seals the execution."""
-        record, is_new = self._context.log.identify(kind, name, digest, self._sequencer.last_released)
+        log = self._context.log
+        record, is_new = log.identify(kind, name, digest, self._sequencer.last_released)
         self._context.action_index.asked_for((name, record.occurrence))
-        if is_new:
-            if self._branches.has_cancelled and kind is not CallKind.ACT and self._repeats.cancelled_in_flight(name):
-                record.provisional = self._is_off_course = True
-        elif record.kind is not kind or (record.digest != digest and kind not in REWORDED_FREELY):
-            change = "arguments" if record.kind is kind else "kind"
-            self._diverge(record, change=change, asked=kind, was=record.digest, now=digest)
+        may_differ = log.moved.lost if is_new else record.kind is not kind or record.digest != digest
+        if may_differ and (change := log.difference(record, is_new, kind, digest)):
+            digests = {"was": of_arguments(record.digest), "now": of_arguments(digest)}
+            self._diverge(record, change=change, asked=kind, **digests, **site_of(CallSite.here().stack).detail())
+        elif is_new and self._branches.has_cancelled and kind is not CallKind.ACT:
+            record.provisional = bool(self._repeats.cancelled_in_flight(name))
+            self._is_off_course |= record.provisional
         return record, is_new
 
     async def _call_or_join(

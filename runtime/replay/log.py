@@ -8,8 +8,9 @@ order.
 from collections import Counter
 
 from handrail.runtime.base.clock import Clock
+from handrail.runtime.replay.fingerprints import MovedValues, is_same_call, of_arguments
 from handrail.runtime.state.cleanup import CallKey
-from handrail.storage.records.calls import CallKind, CallRecord, CallState
+from handrail.storage.records.calls import REWORDED_FREELY, CallKind, CallRecord, CallState
 
 
 class ReplayLog:
@@ -17,6 +18,7 @@ class ReplayLog:
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self.replaced: set[CallKey] = set()
         """The recorded calls whose place a different call has taken in this execution."""
+        self.moved = MovedValues()
         self._run_id = run_id
         self._clock = clock
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
@@ -36,18 +38,33 @@ class ReplayLog:
         recorded = self.upcoming(name)
         if not recorded or recorded.provisional or (kind is not CallKind.ACT and recorded.sequence is None):
             return False
-        return (recorded.kind, recorded.digest) == (kind, digest) and recorded.asked_after <= last_released
+        return recorded.kind is kind and is_same_call(recorded.digest, digest) and recorded.asked_after <= last_released
 
     def identify(self, kind: CallKind, name: str, digest: str, asked_after: int) -> tuple[CallRecord, bool]:
         """Matches the task's next call of this name to its record. Returns the record, and whether it is new."""
         occurrence = self._occurrences[name]
         self._occurrences[name] = occurrence + 1
         recorded = self._recorded.pop((name, occurrence), None)
-        if recorded and ((recorded.kind, recorded.digest) == (kind, digest) or not _is_replaceable(recorded, kind)):
+        is_same = recorded and recorded.kind is kind and is_same_call(recorded.digest, digest)
+        if recorded and (is_same or not _is_replaceable(recorded, kind)):
             return recorded, False
         if recorded and recorded.digest and not recorded.provisional:
             self.replaced.add((name, occurrence))
         return CallRecord(self._run_id, name, occurrence, kind, digest, asked_after, self._clock.now()), True
+
+    def difference(self, record: CallRecord, is_new: bool, kind: CallKind, digest: str) -> str | None:
+        """Returns how the call departs from the log, if going on could repeat a write or leave one out."""
+        if is_new:
+            return "item" if self.moved.has_moved("", digest) else None
+        if record.kind is not kind:
+            return "kind"
+        if kind in REWORDED_FREELY:
+            return None
+        if of_arguments(record.digest) != of_arguments(digest):
+            return "arguments"
+        return (
+            "item" if self.moved.has_moved(record.digest, digest) or not is_same_call(record.digest, digest) else None
+        )
 
     @property
     def is_past_record(self) -> bool:

@@ -19,6 +19,7 @@ from handrail.runtime.base.loop_hooks import agent_of
 from handrail.runtime.base.names import may_concern_the_same
 from handrail.runtime.errors import Expired, Rejected
 from handrail.runtime.replay.branches import Branch, Branches, Failure, current_branch, site_of
+from handrail.runtime.replay.fingerprints import of_arguments
 from handrail.runtime.replay.loops import expects_a_decision_at, goes_through_items_at, retries_at
 from handrail.runtime.replay.stacks import Stack
 from handrail.runtime.replay.task_source import source_of
@@ -173,7 +174,7 @@ class Repeats:
         """The actions carried out in this execution whose results have not reached the task."""
 
     def add(self, name: str, call: SharedCall) -> None:
-        equal = self._equal[call.record.kind, name, call.record.digest]
+        equal = self._equal[call.record.kind, name, of_arguments(call.record.digest)]
         equal.append(call)
         if call.record.kind is CallKind.ACT and call.record.sequence is None:
             self._untaken_actions[call] = None
@@ -195,17 +196,22 @@ class Repeats:
 
     def to_join(self, kind: CallKind, name: str, digest: str, site: CallSite) -> SharedCall | None:
         """Returns the equal call that the task stopped waiting for and is now asking for again, if there is one."""
-        equal = self._equal.get((kind, name, digest), ())
-        return next((call for call in equal if call.is_meant_by(site, self._branches)), None)
+        return next(
+            (call for call in self._equal_to(kind, name, digest) if call.is_meant_by(site, self._branches)), None
+        )
+
+    def _equal_to(self, kind: CallKind, name: str, digest: str) -> list[SharedCall]:
+        """Fingerprints do not count, since a retry may hold a new token, or be one of a loop over servers."""
+        return self._equal.get((kind, name, of_arguments(digest)), [])
 
     def asks_about_something_else(self, name: str, digest: str, site: CallSite) -> bool:
         """Whether an earlier question had these words but another subject, so that its late answer must be dropped."""
-        earlier = self._equal.get((CallKind.ASK, name, digest), [])[-1:]
+        earlier = self._equal_to(CallKind.ASK, name, digest)[-1:]
         return any(call.is_about_something_else(site, self._branches) for call in earlier)
 
     def retried_by(self, name: str, digest: str, site: CallSite) -> CallRecord | None:
         """Returns the equal action that is done, if its block has raised since and is now being tried again."""
-        for call in self._equal.get((CallKind.ACT, name, digest), [])[-1:]:
+        for call in self._equal_to(CallKind.ACT, name, digest)[-1:]:
             is_done = call.record.state is CallState.DONE and not (call.record.detail or {}).get("skipped")
             if is_done and site.retries(call.sites[-1], self._branches.failure_since(call.sites[-1].calls_before)):
                 return call.record

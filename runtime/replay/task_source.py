@@ -106,6 +106,12 @@ class Source:
                 return not any(isinstance(part, ast.Call) for part in ast.walk(last))
         return isinstance(node, ast.Return)
 
+    def nonlocal_names(self, line: int) -> frozenset[str]:
+        """Returns the variables that are declared `nonlocal` anywhere in the outermost function around that line."""
+        outermost = [node for node in self.around(line) if isinstance(node, FUNCTIONS)][-1:]
+        declared = (node for function in outermost for node in ast.walk(function) if isinstance(node, ast.Nonlocal))
+        return frozenset(name for node in declared for name in node.names)
+
     def around(self, line: int) -> list[ast.AST]:
         """Returns the syntax nodes that span that line, innermost first."""
         if line not in self._around:
