@@ -1,6 +1,7 @@
 """Hooks that show the runtime what task code schedules. The loop may be a host program's, so each hook is undone."""
 
 import asyncio
+import traceback
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import Context, ContextVar
 from typing import Any, Protocol
 
+from handrail.runtime.base.interrupts import comes_from_a_signal
 from handrail.runtime.base.threads import TrackedExecutor, on_thread
 
 
@@ -21,6 +23,10 @@ task_owner: ContextVar[TaskOwner | None] = ContextVar("task_owner", default=None
 """The owner of new asyncio tasks. It is set in task code, and not in the functions that are given to calls."""
 agent_of: ContextVar[asyncio.Task[Any] | None] = ContextVar("agent_of", default=None)
 """Inside an agent's code, the branch that awaits that agent."""
+
+OnExit = Callable[[BaseException, object], None]
+on_exit: ContextVar[OnExit | None] = ContextVar("on_exit", default=None)
+"""In all of a run's code, what is told of a `SystemExit` or `KeyboardInterrupt`, and of the asyncio task it ended."""
 
 
 class _SharedHook:
@@ -61,6 +67,36 @@ def _watch_callbacks(loop: Any) -> Callable[[], object]:
     return _override(loop, "call_soon", call_soon)
 
 
+def _contain_exits(loop: Any, undo: ExitStack) -> None:
+    """Keeps a run's code from ending the event loop, which asyncio lets any task or callback do.
+
+    One `try` around each turn of the loop covers them all. The callbacks that the turn had left run in the next.
+    """
+    run_once, stop = getattr(loop, "_run_once", None), loop.stop
+    if run_once is None:  # the loop is not asyncio's own
+        return
+
+    def run_once_contained() -> None:
+        try:
+            run_once()
+        except (SystemExit, KeyboardInterrupt) as error:
+            callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+            handle: Any = next((each for each in callers if isinstance(each, asyncio.Handle)), None)
+            if not (handle and (exited := handle._context.get(on_exit))) or comes_from_a_signal(error):
+                raise
+            task = getattr(handle._callback, "__self__", None)
+            task = task if isinstance(task, asyncio.Task) else None
+            loop._ready.appendleft(asyncio.Handle(exited, (error, task), loop, handle._context))  # before it goes on
+
+    def stop_unless_for_a_run() -> None:
+        if on_exit.get():
+            raise RuntimeError("A task cannot stop the event loop, which every run shares. Return or raise instead.")
+        stop()
+
+    undo.callback(_override(loop, "_run_once", run_once_contained))
+    undo.callback(_override(loop, "stop", stop_unless_for_a_run))
+
+
 def _follow_task_code(loop: Any) -> Callable[[], object]:
     theirs, in_executor, executor = loop.get_task_factory(), loop.run_in_executor, TrackedExecutor(None, "asyncio")
 
@@ -73,7 +109,7 @@ def _follow_task_code(loop: Any) -> Callable[[], object]:
         """A thread of `asyncio.to_thread` goes on when its caller is cancelled, so its run must know of it."""
         return in_executor(chosen or (executor if on_thread.get() else None), fn, *args)
 
-    undo = ExitStack()
+    _contain_exits(loop, undo := ExitStack())
     undo.callback(executor.shutdown, wait=False)
     undo.callback(_override(loop, "run_in_executor", run_in_executor))
     undo.callback(lambda: loop.get_task_factory() is create_task and loop.set_task_factory(theirs))
@@ -88,7 +124,7 @@ callback_hook = _SharedHook(_watch_callbacks)
 
 @contextmanager
 def following_task_code() -> Iterator[None]:
-    """In this block, the tasks and threads that task code starts are known to its run."""
+    """In this block, the tasks and threads that task code starts are known to its run, and none can end the loop."""
     _task_code.acquire(loop := asyncio.get_running_loop())
     try:
         yield

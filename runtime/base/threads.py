@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -63,20 +64,22 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     returns = _returns.get(loop) or _returns.setdefault(loop, _Returns())
     ended = note() if (note := on_thread.get()) else None
 
-    def job() -> None:
+    def job(future: asyncio.Future[T]) -> None:
+        nonlocal context, ended
         try:
             returns.put(future, ended, context.run(fn, *args), None)
         except StopIteration:  # a future cannot carry it
             returns.put(future, ended, None, RuntimeError("it raised StopIteration"))
         except BaseException as error:
             returns.put(future, ended, None, error)
+        del future, context, ended  # these lead to the error, whose traceback leads back to this frame
 
     try:
         jobs, _ = _idle.popitem()
     except KeyError:
         jobs = SimpleQueue()
         threading.Thread(target=_work, args=(jobs,), daemon=True).start()
-    jobs.put(job)
+    jobs.put(partial(job, future))
     return future
 
 

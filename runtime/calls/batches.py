@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.errors import Close, StepFailed
 from handrail.runtime.failures import describe_error, failure_behind
 from handrail.runtime.replay.context import Mode
@@ -110,7 +111,7 @@ class BatchCall(Generic[Item, Result]):
         except (Close, Altered) as error:  # these errors are about the run, not the item
             self._fatal_error = error
             return
-        except (Exception, SystemExit) as error:  # an escaping SystemExit would end the service
+        except (Exception, SystemExit) as error:  # an item that exits has failed, like any other
             await self._execution.require_open()
             outcome = self._failed(key, error)
         else:
@@ -121,6 +122,7 @@ class BatchCall(Generic[Item, Result]):
         self._outcomes[key], self._fates[key] = outcome, "done" if outcome.ok else "failed"
 
     def _failed(self, key: str, error: BaseException) -> Outcome[Item, Any]:
+        free_locals(error)
         counts = self._counts
         counts.failed += 1
         counts.failed_keys = [*counts.failed_keys, key][:FAILED_KEYS_KEPT]

@@ -6,6 +6,7 @@
 import inspect
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -42,6 +43,7 @@ _NAMES_AN_ID = re.compile(r"(?:^|[_.])(?:id|pk|number)$")
 _WRITTEN_AS_TEXT = (str, bytes, UUID, Enum, date)
 
 Named = tuple[str, Any]
+Reference = Callable[[], Any]
 
 
 class Scalar(NamedTuple):
@@ -54,7 +56,7 @@ class Scalar(NamedTuple):
 
 class Fingerprinter:
     def __init__(self) -> None:
-        self._objects: dict[str, list[Any]] = {}
+        self._objects: dict[str, list[Reference]] = {}
         """The objects that each function held at its last call. One that it holds again is shared, and so no item."""
 
     def add_to(self, digest: str, fn: Callable[..., Any]) -> str:
@@ -155,7 +157,7 @@ def _scalars_of_item(name: str, item: Any) -> Iterator[Scalar]:
 
 
 def _scalars_in(
-    name: str, value: Any, shared: list[Any], entered: list[Any], depth: int = 0, is_data: bool = True
+    name: str, value: Any, shared: list[Reference], entered: list[Reference], depth: int = 0, is_data: bool = True
 ) -> Iterator[Scalar]:
     """Yields the first few texts and numbers in a value. It runs none of the value's own code."""
     kind = type(value)
@@ -176,12 +178,20 @@ def _scalars_in(
         elif kind is frozenset:
             parts = ((name, each) for each in sorted(each for each in value if type(each) is str))
         else:
-            entered.append(value)
-            fields = {} if any(value is each for each in shared) else _fields_of(value)
+            if (fields := _fields_of(value)) or kind is dict:
+                entered.append(_reference_to(value))
+            fields = {} if any(each() is value for each in shared) else fields
             parts = ((f"{name}.{key}", each) for key, each in fields.items() if type(key) is str)
             is_data &= issubclass(kind, dict | BaseModel) or is_dataclass(kind)
         for part_name, part in islice(parts, MOST_PARTS):
             yield from _scalars_in(part_name, part, shared, entered, depth + 1, is_data)
+
+
+def _reference_to(value: Any) -> Reference:
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value
 
 
 def _text_of(value: Any) -> str:
@@ -197,7 +207,7 @@ def _fields_of(value: Any) -> Mapping[Any, Any]:
     if issubclass(kind, (type, ModuleType, *SECRET_TYPES)) or kind.__module__.startswith("handrail.runtime."):
         return {}
     with suppress(AttributeError):
-        return dict(object.__getattribute__(value, "__dict__"))
+        return _fields_of(object.__getattribute__(value, "__dict__"))
     fields = {}
     for name, slot in vars(kind).items():
         with suppress(AttributeError):  # the slot has no value yet

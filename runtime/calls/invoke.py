@@ -9,8 +9,10 @@ from types import FunctionType
 from typing import Any, Protocol
 
 from handrail.runtime import failures
+from handrail.runtime.base.interrupts import comes_from_a_signal
 from handrail.runtime.base.test_hooks import notify_test_observer
 from handrail.runtime.base.threads import in_thread
+from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.values.codec import secrets_in
 from handrail.runtime.values.digests import as_plain
@@ -128,8 +130,13 @@ async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], owner: Ca
             value.close()
             raise asyncio.CancelledError
         return await value
-    except SystemExit as error:  # it would take the whole service with it
-        raise RuntimeError(f"it called sys.exit({error.code!r})") from None
+    except BaseException as error:
+        free_locals(error)
+        is_an_exit = isinstance(error, SystemExit | KeyboardInterrupt | BaseExceptionGroup)
+        if isinstance(error, Exception) or not is_an_exit or comes_from_a_signal(error):
+            raise
+        did = f"called sys.exit({error.code!r})" if isinstance(error, SystemExit) else f"raised {error!r}"
+        raise RuntimeError(f"it {did}").with_traceback(error.__traceback__) from None
 
 
 def stop_if_cancelled(call: LiveCall) -> None:

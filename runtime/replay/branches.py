@@ -15,7 +15,7 @@ from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any, NamedTuple
 
-from handrail.runtime.base.loop_hooks import callback_hook, task_owner
+from handrail.runtime.base.loop_hooks import OnExit, callback_hook, on_exit, task_owner
 from handrail.runtime.replay.live_call import LiveCall, inside_call
 from handrail.runtime.replay.references import reachable_from
 from handrail.runtime.replay.stacks import (
@@ -28,6 +28,7 @@ from handrail.runtime.replay.stacks import (
     running_frames,
 )
 from handrail.runtime.replay.task_source import Site, source_of
+from handrail.runtime.replay.unwinding import Unwinder
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +68,19 @@ class Branch(asyncio.Task[Any]):
         self.is_in_a_wait = False
         """True while the branch waits for a timer, a signal or a person. It stays true if it is cancelled there."""
         self.inline_call: LiveCall | None = None
-        self._coroutine = coroutine
-        super().__init__(OriginTracker(coroutine) if asyncio.iscoroutine(coroutine) else coroutine, **options)
+        self._tracker = OriginTracker(coroutine)
+        self._unwinder: Unwinder | None = None
+        super().__init__(self._tracker if asyncio.iscoroutine(coroutine) else coroutine, **options)
         super().add_done_callback(Branch._end, context=Context())
 
-    def get_coro(self) -> Coroutine[Any, Any, Any]:
-        return self._coroutine
+    def get_coro(self) -> Any:
+        return (self._unwinder or self._tracker).coroutine
+
+    def unwind(self) -> None:
+        """Makes sure that the cancellation which this branch is about to get ends it, whatever it catches."""
+        if not self._unwinder:
+            self._unwinder = self._tracker.coroutine = Unwinder(self._tracker.coroutine)
+        self._unwinder.expect_cancellation()
 
     @types.coroutine
     def run_inline(self, call: LiveCall, work: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
@@ -203,6 +211,8 @@ class Branch(asyncio.Task[Any]):
         self._branches.alive.discard(self)
         for frame in self._frames:
             frame.end()
+        if self._unwinder:
+            self._unwinder.close()
 
 
 class Branches:
@@ -226,8 +236,9 @@ class Branches:
         self._idle: tuple[int, float] = (-1, 0)
         self._waiting_since: dict[object, float] = {}
 
-    def start(self, root: Coroutine[Any, Any, None]) -> Branch:
+    def start(self, root: Coroutine[Any, Any, None], exited: OnExit) -> Branch:
         context = copy_context()
+        context.run(on_exit.set, exited)
         context.run(task_owner.set, self)
         return self.create_task(root, loop=self._loop, context=context)
 

@@ -10,9 +10,9 @@ before. A step or action that differs from its record blocks the run, since goin
 
 How an execution ends. The task returns or raises, a call blocks the run, a shutdown comes, or every branch is waiting
 for something outside, in which case the run parks. `seal` records the ending. From then on every call raises `Sealed`
-and what the task returns is ignored, so task code that catches its cancellation can change nothing. The execution
-then waits for actions in flight, and commits the ending in one fenced transaction. A block outranks the task's own
-ending, and a stored stop outranks them all.
+and what the task returns is ignored, so task code that catches its cancellation can change nothing, and `unwinding.py`
+ends it if it keeps trying. The execution then waits for actions in flight, and commits the ending in one fenced
+transaction. A block outranks the task's own ending, and a stored stop outranks them all.
 
 This file starts and ends the execution. `call_runner.py` makes each call.
 """
@@ -22,18 +22,22 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import filterfalse
 from math import inf
 from types import FrameType
 from typing import Any, NoReturn
 
 from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import agent_of
+from handrail.runtime.failures import ending_for, task_frames
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.branches import Branch, Branches
 from handrail.runtime.replay.context import ExecutionContext, Mode
 from handrail.runtime.replay.live_call import LiveCall, inside_call
+from handrail.runtime.replay.references import run_within_reach
 from handrail.runtime.replay.repeats import CallSite, Repeats
 from handrail.runtime.replay.sequencer import Sequencer
+from handrail.runtime.replay.stacks import is_plumbing
 from handrail.runtime.replay.unawaited import Unawaited
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.cleanup import CallKey
@@ -97,7 +101,7 @@ class Execution:
             except Exception as error:
                 self.seal(error)
 
-        self.root = self.branches.start(root())
+        self.root = self.branches.start(root(), self._fail_for_an_exit)
         try:
             ending = await asyncio.shield(self._ending)
         finally:
@@ -131,6 +135,21 @@ class Execution:
                 call.work_task.cancel()
         if self.root and self.root is not asyncio.current_task():
             self.root.cancel()
+            for branch in self.branches.alive - {asyncio.current_task()}:
+                if not branch.cancelling() and self._has_the_run(branch):
+                    branch.cancel()
+
+    def _has_the_run(self, branch: Branch) -> bool:
+        """A branch that has not may belong to a client that the task happened to open, and that other runs share."""
+        return bool((run := run_within_reach(branch.get_coro())) and run._execution is self)
+
+    def _fail_for_an_exit(self, error: BaseException, task: object) -> None:
+        """Fails the run for an exit that would have ended the process. A step gets that of a task which it awaits."""
+        if not self.sealed and (task is None or isinstance(task, Branch) or task in self.work_tasks):
+            if isinstance(task, asyncio.Task) and task.done():
+                task.exception()  # or asyncio would log it a second time
+            log.warning("R%d failed: %s\n%s", self.context.run.id, type(error).__name__, task_frames(error))
+            self.conclude(halting(*ending_for(error)))
 
     def conclude(self, ending: Ending) -> None:
         """Seals the execution when the task has ended or is idle. A reason to block outranks the given ending."""
@@ -150,7 +169,9 @@ class Execution:
     def look_for_unawaited_calls(self, frames: Iterable[FrameType] = (), *, before_a_write: bool = False) -> None:
         """Searches the running task code, and the given frames, for calls that were made and never awaited."""
         running = filter(None, (entry.frame.live for entry in CallSite.here().stack if entry.frame.is_authors))
-        self.unawaited.look_through([*running, *frames], self.branches.alive, before_a_write=before_a_write)
+        self.unawaited.look_through(
+            [*running, *filterfalse(is_plumbing, frames)], self.branches.alive, before_a_write=before_a_write
+        )
 
     def block(self, reason: Reason, *, others_go_on: bool = False) -> None:
         """Blocks the run once its branches are idle. Without `others_go_on` they get a moment and start nothing."""
@@ -287,6 +308,9 @@ class Execution:
         self.conclude(partial(run_state.park, waiting_on=set(self.live), queueing=queueing, leased=self.context.leased))
 
     async def refuse(self) -> NoReturn:
+        if self.sealed and isinstance(caller := agent_of.get() or asyncio.current_task(), Branch):
+            for branch in self.branches.alive.intersection(caller.lineage()):
+                branch.unwind()
         await asyncio.sleep(0)  # a task that swallows this and tries again must not freeze the loop
         raise Sealed
 
@@ -297,6 +321,7 @@ class Execution:
         inline = self.root.inline_call if self.root else None
         names: dict[Any, str] = {self.root: inline.record.name if inline else ""}
         names |= {work_task: call.record.name for work_task, call in self.work_tasks.items()}
+        names |= {branch: "" for branch in self.branches.alive if branch.cancelling() and branch not in names}
         for task, name in names.items():
             if task and not task.done():
                 task.add_done_callback(self.context.in_flight.begin(name, "code"))
@@ -321,6 +346,8 @@ class Execution:
                 await asyncio.shield(asyncio.gather(*pending, return_exceptions=True))
         for task in pending:
             if task.cancel():
+                if isinstance(task, Branch):
+                    task.unwind()
                 log.warning(
                     "R%d: code is still running %g s after the run paused", self.context.run.id, WIND_DOWN_SECONDS
                 )

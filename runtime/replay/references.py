@@ -5,7 +5,7 @@ import gc
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, CoroutineType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 RUN_MODULE = "handrail.runtime.run"
@@ -29,3 +29,10 @@ def reachable_from(values: Iterable[Any]) -> Iterator[Any]:
             queue += islice(value, MOST_OF_ONE)
         elif not (issubclass(kind, _NOT_ENTERED) or kind.__module__ == RUN_MODULE):
             queue += gc.get_referents(value)[:MOST_OF_ONE]
+
+
+def run_within_reach(coroutine: object) -> Any:
+    """Returns the `Run` that the coroutine is a method of, or that it can reach from its variables, or None."""
+    frame = coroutine.cr_frame if isinstance(coroutine, CoroutineType) else None
+    values = reachable_from(list(frame.f_locals.values()) if frame else [])
+    return next((value for value in values if type(value).__module__ == RUN_MODULE), None)

@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Generator, Iterator
 from types import AsyncGeneratorType, CoroutineType, FrameType
 from typing import Any, NamedTuple
 
+from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.replay.task_source import Site
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -64,13 +65,18 @@ class OriginTracker(Coroutine[Any, Any, Any]):
     """Wraps a coroutine so that those it creates note their line. Doing so for the whole thread would slow steps."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self.coroutine = coroutine
+        self.coroutine: Any = coroutine
 
     def send(self, value: Any, error: BaseException | None = None) -> Any:
         depth = sys.get_coroutine_origin_tracking_depth()
         sys.set_coroutine_origin_tracking_depth(depth or 1)
         try:
             return self.coroutine.send(value) if error is None else self.coroutine.throw(error)
+        except StopIteration:
+            raise
+        except BaseException as ended:  # its asyncio task keeps the error for as long as the execution is in memory
+            free_locals(ended)
+            raise
         finally:
             sys.set_coroutine_origin_tracking_depth(depth)
 
@@ -81,7 +87,7 @@ class OriginTracker(Coroutine[Any, Any, Any]):
         self.coroutine.close()
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self.coroutine.__await__()
+        return self.coroutine.__await__()  # type: ignore[no-any-return]
 
 
 def origin_of(coroutine: "CoroutineType[Any, Any, Any]") -> Site:
@@ -100,7 +106,7 @@ class OutsideWait(NamedTuple):
 
 def outside_wait(task: asyncio.Task[Any], package: str) -> OutsideWait | None:
     """Returns the branch's outside wait, if any. Code in `package` is the author's, even if it is installed."""
-    frames, awaited = list(_suspended_frames(task.get_coro())), getattr(task, "_fut_waiter", None)
+    frames, awaited = list(suspended_frames(task.get_coro())), getattr(task, "_fut_waiter", None)
     if not frames or any(_module_of(frame).startswith("handrail.runtime.agents") for frame in frames):
         return None
     theirs = [frame for frame in frames if not is_plumbing(frame) and not _is_library(frame, package)] or frames
@@ -117,7 +123,7 @@ def outside_wait(task: asyncio.Task[Any], package: str) -> OutsideWait | None:
     return None
 
 
-def _suspended_frames(awaitable: object) -> Iterator[FrameType]:
+def suspended_frames(awaitable: object) -> Iterator[FrameType]:
     while awaitable is not None:
         if isinstance(awaitable, CoroutineType):
             frame, awaitable = awaitable.cr_frame, awaitable.cr_await

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import gc
 import linecache
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -41,10 +42,15 @@ class Use(Enum):
 
 class Source:
     def __init__(self, text: str) -> None:
+        collects = gc.isenabled()
+        gc.disable()  # a finalizer that logs a traceback parses too, and in Python 3.11 the outer parse then fails
         try:
             self.tree = ast.parse(text)
         except SyntaxError:  # the file has been edited since it was loaded
             self.tree = ast.Module([], [])
+        finally:
+            if collects:
+                gc.enable()
         self._parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
         self._around: dict[int, list[ast.AST]] = {}
 

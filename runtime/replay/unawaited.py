@@ -8,7 +8,7 @@ from functools import cache
 from types import CoroutineType, FrameType
 from typing import Any, TypeAlias
 
-from handrail.runtime.replay.references import RUN_MODULE, reachable_from
+from handrail.runtime.replay.references import RUN_MODULE, reachable_from, run_within_reach
 from handrail.runtime.replay.stacks import origin_of
 from handrail.runtime.replay.task_source import Use, source_of
 from handrail.storage.records.runs import Cause, Reason
@@ -93,9 +93,7 @@ def _is_stored_alone(coroutine: Unstarted, values: list[Any]) -> bool:
 
 def _unawaited_of(coroutine: Unstarted) -> Unawaited | None:
     """Returns the `Unawaited` of the coroutine's run, if it is a method of `Run` or a helper that can reach one."""
-    values = list(coroutine.cr_frame.f_locals.values()) if coroutine.cr_frame else []
-    runs = (value for value in reachable_from(values) if type(value).__module__ == RUN_MODULE)
-    return next((run._execution.unawaited for run in runs), None)
+    return run._execution.unawaited if (run := run_within_reach(coroutine)) else None
 
 
 @cache

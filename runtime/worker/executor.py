@@ -14,6 +14,7 @@ from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import following_task_code
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.base.threads import in_thread, on_thread
+from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.calls import stop_inspection
 from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.failures import ending_for, task_frames
@@ -237,6 +238,7 @@ class RunExecutor:
                 execution.look_for_unawaited_calls(frame for frame, _ in traceback.walk_tb(error.__traceback__))
             if state is State.FAILED and not execution.sealed and execution.context.mode is Mode.LIVE:
                 log.warning("R%d failed: %s\n%s", self.run.id, type(error).__name__, task_frames(error))
+            free_locals(error)
             ending = halting(state, reason)
         if execution.context.mode is Mode.STOPPING and not execution.sealed:
             # A stop reads the watched objects at the first call with no record. The task made none, so make one.

@@ -7,6 +7,7 @@ from typing import Any
 
 from handrail.runtime.base.clock import Alarm, Clock
 from handrail.runtime.base.threads import Ended, on_thread
+from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.calls.invoke import call_function
 
 _in_flight: dict["Attempt", str] = {}
@@ -47,11 +48,13 @@ class Attempt:
                 self._task.cancel()
 
     async def _make(self, fn: Callable[..., Any], args: tuple[Any, ...]) -> AttemptResult:
-        on_thread.set(self._note_thread)
+        token = on_thread.set(self._note_thread)
         try:
             return AttemptResult(await call_function(fn, args, self))
         except Exception as error:
             return AttemptResult(error=error)
+        finally:
+            on_thread.reset(token)  # this breaks a reference cycle, which would keep the result in memory
 
     def _note_thread(self) -> Ended:
         def ended() -> None:
@@ -67,6 +70,8 @@ class Attempt:
             result = AttemptResult(error=self._why_cancelled)
         else:
             result = AttemptResult(error=error) if (error := task.exception()) else task.result()
+        if result.error:
+            free_locals(result.error)
         # After an error, a thread that the attempt left behind, as by `asyncio.to_thread`, may yet make the write.
         if self.result is None and not (result.error and self._threads):
             del _in_flight[self]
