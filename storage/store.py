@@ -108,6 +108,9 @@ class Store:
             with suppress(StorageError):  # it has been noted
                 await self.write(self.database.probe)
             self._probed_at = self._loop.time()
+        return self.recent_failure()
+
+    def recent_failure(self) -> str | None:
         failed_at, error = self._last_failure
         return f"Writes are failing: {error}" if self._loop.time() - failed_at < FAILURE_COUNTS_FOR else None
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum, auto
 from functools import cached_property, lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, starmap
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, TypeAdapter
@@ -61,6 +61,14 @@ class Session(Protocol):
         """`?` stands for each parameter."""
 
 
+class RemoteSqlite:
+    """A session on a SQLite connection that is in another process."""
+
+    @abstractmethod
+    def execute_all(self, statements: Sequence[tuple[str, Sequence[Any]]]) -> Iterator[Cursor]:
+        """Executes them in one round trip, as far as the first that fails."""
+
+
 class Tx:
     """One transaction. It may be used on the database's thread, so code that holds it must not touch the event loop."""
 
@@ -71,7 +79,7 @@ class Tx:
     @property
     def is_sqlite(self) -> bool:
         """Only full-text search needs other SQL on each database."""
-        return isinstance(self._connection, sqlite3.Connection) or hasattr(self._connection, "is_sqlite")
+        return isinstance(self._connection, sqlite3.Connection | RemoteSqlite)
 
     def execute(self, sql: str, *parameters: Any) -> int:
         """Returns the number of rows changed."""
@@ -89,12 +97,15 @@ class Tx:
         return sorted(row for cursor in self._in_parts(sql, rows) for row in cursor.fetchall())
 
     def _in_parts(self, sql: str, rows: Sequence[Sequence[Any]]) -> Iterator[Cursor]:
-        start = 0
+        start, statements = 0, []
         for size in ROWS_A_STATEMENT:
             while len(rows) - start >= size:
                 parameters = for_table(sql, list(chain.from_iterable(rows[start : start + size])))
-                yield self._connection.execute(_with_rows(sql, size, len(rows[0])), parameters)
+                statements.append((_with_rows(sql, size, len(rows[0])), parameters))
                 start += size
+        if isinstance(self._connection, RemoteSqlite):
+            return self._connection.execute_all(statements)
+        return starmap(self._connection.execute, statements)
 
     def among(self, sql: str, ids: Sequence[int]) -> list[Any]:
         """Returns the rows of a query in which `{ids}` stands for the list after IN."""

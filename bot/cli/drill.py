@@ -160,7 +160,7 @@ async def _on_platforms(settings: Settings, drill: Drill) -> None:
             service, runtime = None, Runtime(store, clock, drill_tasks(settings.language), People.of(settings))
         else:  # runs that are on record would block without their tasks
             service = await stack.enter_async_context(
-                serving(store, clock, settings, {} if is_new else load_tasks(settings))
+                serving(store, clock, settings, {} if is_new else load_tasks(settings), supervised=not is_new)
             )
             runtime = service.runtime
         async with drill.under_way(store, runtime, asyncio.Event()) as over:

@@ -1,15 +1,19 @@
 """Figures for Prometheus. They are counts alone: no goal, person or chat is named."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 
 import prometheus_client as prometheus
 from aiohttp import web
-from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from handrail.bot.delivery.failure_reports import DAY
 from handrail.bot.service.service import Service
+from handrail.bot.service.worker.supervisor import WorkerSupervisor
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import State
@@ -40,6 +44,11 @@ _TIMES: dict[takeovers.Measure, str] = {
     "claim": "From when a run was held until it was first claimed",
     "resolve": "From when a run was held until it was handed back or closed",
 }
+_OF_A_PROCESS: dict[str, tuple[Callable[[str, str, float], Metric], str]] = {
+    "resident_memory_bytes": (GaugeMetricFamily, "Resident memory of the worker processes"),
+    "open_fds": (GaugeMetricFamily, "Files that the worker processes have open"),
+    "cpu_seconds": (CounterMetricFamily, "CPU time of the worker processes that exist"),
+}
 
 
 class _TakeoverTimes(Collector):
@@ -61,6 +70,25 @@ class _TakeoverTimes(Collector):
         return self._histograms
 
 
+class _Workers(Collector):
+    """The usual figures of a process, added up over the worker processes."""
+
+    def __init__(self, supervisor: WorkerSupervisor) -> None:
+        self._supervisor = supervisor
+
+    def collect(self) -> Iterator[Metric]:
+        pids, restarts = self._supervisor.pids, self._supervisor.restarts
+        yield GaugeMetricFamily("handrail_worker_processes", "Worker processes that exist", len(pids))
+        yield CounterMetricFamily("handrail_worker_restarts", "Workers started in place of another", restarts)
+        sums: defaultdict[str, float] = defaultdict(float)
+        for pid in pids:
+            for metric in prometheus.ProcessCollector(pid=partial(int, pid), registry=None).collect():
+                sums[metric.name] += metric.samples[0].value
+        for name, (family, means) in _OF_A_PROCESS.items():
+            if f"process_{name}" in sums:
+                yield family(f"handrail_worker_{name}", means, sums[f"process_{name}"])
+
+
 class Metrics:
     def __init__(self, store: Store, clock: Clock, service: Service) -> None:
         self._store = store
@@ -68,6 +96,8 @@ class Metrics:
         self._service = service
         self._registry = registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=registry)
+        if service.supervisor:
+            registry.register(_Workers(service.supervisor))
         self._gauges = {
             name: prometheus.Gauge(f"handrail_{name}", means, registry=registry) for name, means in _GAUGES.items()
         }

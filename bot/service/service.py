@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import sys
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -31,17 +32,20 @@ from handrail.bot.delivery.relay import Relay
 from handrail.bot.delivery.renames import show_names
 from handrail.bot.maintenance.retention import keep_pruning
 from handrail.bot.service.backlog import Backlog, backlog
-from handrail.bot.service.dispatch import Dispatching, dispatcher_for, people_for, with_built_in
+from handrail.bot.service.dispatch import Dispatching, dispatcher_for, people_for, takeover_policy, with_built_in
 from handrail.bot.service.menus import set_menus
+from handrail.bot.service.worker.orphans import inherits_orphans, keep_reaping
 from handrail.bot.service.worker.supervisor import WorkerSupervisor
 from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Alarm, Clock
+from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.runtime import Runtime
 from handrail.runtime.schedules.scheduler import Scheduler
 from handrail.runtime.state.scripts import after_downtime
 from handrail.runtime.task import Task
 from handrail.runtime.worker.locks import one_of_the_workers, sole_server
+from handrail.runtime.worker.timers import keep_firing_timers
 from handrail.storage import secrets
 from handrail.storage.errors import InUse, StorageError
 from handrail.storage.store import Store
@@ -53,6 +57,8 @@ log = logging.getLogger(__name__)
 STALL_WARNING_SECONDS = 2.0
 SHUTDOWN_POSTING_SECONDS = 10.0
 HEALTH_SECONDS = 4.0
+SWITCH_SECONDS = 0.0005
+"""How long one thread may keep another waiting. A worker's statements have a thread here, and hold the write lock."""
 TICK_SECONDS = 1.0
 """How often progress reaches the cards, and what other processes have queued is noticed."""
 
@@ -105,6 +111,7 @@ class Service:
         self._memory = assistant.memory(store, clock) if assistant and self._runs_task_code else None
         if self._runs_task_code:
             self._dispatcher = dispatcher_for(store, clock, settings, every_task, people)
+        self._timers = Supervisor("The firing of timers")
         chats = ScheduleChats(settings, tasks, people, own_chat)
         self._moves = Moves(store, clock, audiences, chats.named)
         self._scheduler = Scheduler(store, clock, tasks, chats.of) if runs_schedules else None
@@ -156,6 +163,8 @@ class Service:
                 await stack.enter_async_context(self._memory.running())
             if self._dispatcher:
                 await stack.enter_async_context(self._dispatcher.running())
+            if self.supervisor:
+                await stack.enter_async_context(self._beside_a_worker(self.supervisor))
             await stack.enter_async_context(self._in_background(self._tick()))
             if always_leads:
                 await stack.enter_async_context(self._answering())
@@ -164,6 +173,17 @@ class Service:
             await stack.enter_async_context(self._home_keeper.running())
             await stack.enter_async_context(self._in_background(self._home_keeper.keep()))
             await stack.enter_async_context(self._listening(single_listener=False))
+            yield
+
+    @asynccontextmanager
+    async def _beside_a_worker(self, supervisor: WorkerSupervisor) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_SECONDS)
+            timers = partial(keep_firing_timers, self._store, self._clock, takeover_policy(self._settings))
+            await stack.enter_async_context(self._in_background(self._timers.run(timers)))
+            if inherits_orphans():
+                await stack.enter_async_context(self._in_background(keep_reaping(lambda: supervisor.pids)))
             yield
 
     @asynccontextmanager
@@ -271,7 +291,7 @@ class Service:
 
     async def health(self) -> tuple[list[str], int]:
         """Return the problems, and the number of unreachable chats. Those chats do not make the service unhealthy."""
-        parts = [*self._adapters, self._outbox_worker, self._inbox, self._dispatcher, self._scheduler]
+        parts = [*self._adapters, self._outbox_worker, self._inbox, self._dispatcher, self._scheduler, self._timers]
         problems, unreachable = [part.problem() for part in parts if part], 0
         if self._failure.done():
             problems.append(f"The service is ending: {self._failure.exception()}")
@@ -285,7 +305,7 @@ class Service:
             problems.append(f"The database has not answered in {HEALTH_SECONDS:g} s.")
         except StorageError as error:
             problems.append(str(error))
-        return [secrets.blank(problem) for problem in problems if problem], unreachable
+        return [secrets.blank(problem) for problem in dict.fromkeys(problems) if problem], unreachable
 
     async def backlog(self) -> Backlog:
         return await self._store.read(partial(backlog, self._platforms, self._clock.now()))

@@ -3,9 +3,11 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,17 +27,18 @@ class WriteLock:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiting: set[int] = set()
+        self._waiting: dict[int, float] = {}
         self.release = self._lock.release
 
     @property
-    def is_wanted(self) -> bool:
-        return bool(self._waiting)
+    def wanted_since(self) -> float:
+        """It is infinite if no thread is waiting."""
+        return min(self._waiting.copy().values(), default=inf)
 
     def acquire(self) -> None:
-        self._waiting.add(thread := threading.get_ident())
+        self._waiting[thread := threading.get_ident()] = time.monotonic()
         self._lock.acquire()
-        self._waiting.remove(thread)
+        del self._waiting[thread]
 
 
 class Connection(aiosqlite.Connection):

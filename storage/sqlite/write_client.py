@@ -4,17 +4,18 @@ import asyncio
 import pickle
 import socket
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from handrail.storage.errors import StorageError
 from handrail.storage.frames import FrameSocket, frames
 from handrail.storage.sqlite import write_server as server
 from handrail.storage.sqlite.connection import as_storage_error, needs_files_checked
-from handrail.storage.transaction import Committed, Notifications, Operation, apply_together
+from handrail.storage.transaction import Committed, Notifications, Operation, RemoteSqlite, apply_together
 
 _SENT_AS_IS = {str, int, float, bytes, bool, type(None)}
 
@@ -35,9 +36,7 @@ class _Cursor(NamedTuple):
         return self.rows
 
 
-class WriteClient:
-    is_sqlite = True
-
+class WriteClient(RemoteSqlite):
     def __init__(self, parent: socket.socket, thread: ThreadPoolExecutor) -> None:
         self.total_changes = 0
         self._parent = FrameSocket(parent)
@@ -52,13 +51,21 @@ class WriteClient:
         """Does nothing, because the parent never waits long."""
 
     def execute(self, sql: str, parameters: Sequence[Any]) -> _Cursor:
-        values = [value if type(value) in _SENT_AS_IS else _as_built_in(value) for value in parameters]
+        return next(self.execute_all([(sql, parameters)]))
+
+    def execute_all(self, statements: Sequence[tuple[str, Sequence[Any]]]) -> Iterator[_Cursor]:
+        if not statements:
+            return iter(())
+        plain = [
+            (str(sql), [value if type(value) in _SENT_AS_IS else _as_built_in(value) for value in parameters])
+            for sql, parameters in statements
+        ]
         request, self._next_request = self._next_request, server.EXECUTE
-        kind, outcome, changes = self._ask(request, sql, values)
+        kind, outcome, changes = self._ask(request, plain)
         self.total_changes += changes
         if kind == server.REFUSED:
             raise pickle.loads(outcome)
-        return _Cursor(*outcome)
+        return starmap(_Cursor, outcome)
 
     def rollback(self) -> None:
         with suppress(_RolledBack):

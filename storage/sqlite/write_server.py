@@ -19,20 +19,23 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from handrail.storage.frames import FrameSocket, frame
 from handrail.storage.sqlite.connection import Connection
 from handrail.storage.transaction import Notification, Notifications
 
-PATIENCE = 0.008
+PATIENCE = 0.006
 """For how long a worker's transaction may at first keep another writer waiting."""
+EASING = 0.75
+"""Each commit takes back some of the extra time. On a slow machine, all at once would have every other one wasted."""
 LONGEST_SILENCE = 2.0
 """It is rolled back after this even if nobody here is waiting, because we cannot see another process wait."""
 LOOK_EVERY = 0.002
 
 BEGIN, CHECK_FILES_AND_BEGIN, EXECUTE, COMMIT, ROLLBACK = range(5)
-"""The kinds of request. The first two carry a statement as well, which spares a round trip."""
+"""The kinds of request. The first two carry statements as well, which spares a round trip."""
 DONE, REFUSED, FAILED, ROLLED_BACK = range(4)
 """The kinds of reply. `REFUSED` is an error of one statement, and `FAILED` is one of the whole transaction."""
 
@@ -127,7 +130,7 @@ class _Session:
         except Exception as error:
             self._end()
             return FAILED, pickle.dumps(error)
-        self._patience = PATIENCE
+        self._patience = max(self._patience * EASING, PATIENCE)
         if kind == COMMIT and arguments[0]:
             self._committed(from_names(arguments[0]))
         return (DONE,)
@@ -142,17 +145,17 @@ class _Session:
         self._connection.execute("BEGIN IMMEDIATE")
         self._began_at = self._heard_at = time.monotonic()
 
-    def _execute(self, sql: str, parameters: list[Any]) -> tuple[Any, ...]:
+    def _execute(self, statements: list[tuple[str, list[Any]]]) -> tuple[Any, ...]:
         before = self._connection.total_changes
         try:
-            cursor = self._connection.execute(sql, parameters)
-            rows = cursor.fetchall()
+            cursors = starmap(self._connection.execute, statements)
+            outcomes = [(cursor.fetchall(), cursor.rowcount) for cursor in cursors]
         except Exception as error:
             if isinstance(error, sqlite3.OperationalError) or not self._connection.in_transaction:
                 raise
             return REFUSED, pickle.dumps(error), self._connection.total_changes - before
         self._heard_at = time.monotonic()
-        return DONE, (rows, cursor.rowcount), self._connection.total_changes - before
+        return DONE, outcomes, self._connection.total_changes - before
 
     def _give_way_if_due(self) -> None:
         if self._began_at is None:
@@ -160,7 +163,7 @@ class _Session:
         now = time.monotonic()
         if now - self._heard_at > LONGEST_SILENCE:
             self._end()
-        elif self._writer.lock.is_wanted and now - self._began_at > self._patience:
+        elif now - max(self._writer.lock.wanted_since, self._began_at) > self._patience:
             self._patience *= 2
             self._end()
 

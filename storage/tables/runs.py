@@ -194,6 +194,13 @@ def any_due(tx: Tx, now: float) -> bool:
     return bool(tx.rows(f"SELECT 1 FROM runs WHERE wake_at <= ? AND {_among(False, True)} LIMIT 1", now))
 
 
+def due_without_task_code(tx: Tx, now: float, limit: int) -> list[RunRecord]:
+    """Returns the due runs that are scripts', or are at rest and not being stopped."""
+    at_rest = "state || '' IN ('blocked', 'failed', 'stopped', 'held') AND stop IS NULL"
+    where = f"wake_at <= ? AND state <> 'queued' AND (reporter IS NOT NULL OR ({at_rest}))"
+    return _runs.select(tx, f"WHERE {where} ORDER BY wake_at LIMIT ?", now, limit)
+
+
 def next_wake(tx: Tx, *, queued: bool = True, guests_queued: bool = True) -> float | None:
     first = "SELECT wake_at FROM runs WHERE wake_at IS NOT NULL AND {} ORDER BY wake_at LIMIT 1"
     both = f"SELECT ({first.format(_among(False, queued))}), ({first.format(_among(True, guests_queued))})"

@@ -13,7 +13,7 @@ from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import SharedClock
 from handrail.runtime.roles import Unrestricted
 from handrail.storage.store import Store
-from tests.support.processes import HANDRAIL, Installation, kill_9, logged
+from tests.support.processes import HANDRAIL, Installation, kill_9, logged, until
 from tests.support.servers import Temporal
 
 TASKS = """
@@ -25,7 +25,7 @@ app = App()
 
 def note(what):
     with open("calls.log", "a") as calls:
-        print(f"{what}@{os.getpid()}", file=calls)
+        print(f"{what}@{os.getppid()}", file=calls)
 
 async def work(name):
     note(name)
@@ -56,7 +56,7 @@ async def pay(run: Run, quorum: int = 1) -> str:
 
 @app.task("Deploy")
 async def deploy(run: Run) -> None:
-    script = "echo deploy@$PPID >> calls.log; sleep 600"
+    script = f"echo deploy@{os.getppid()} >> calls.log; sleep 600"
     await run.shell("deploy", ["sh", "-c", script], check=lambda action: None, timeout=2, settle=0)
 
 @app.task("Rounds")
@@ -101,6 +101,7 @@ if os.environ.get("FREEZE_AFTER_INTENT"):
         await save(call, *arguments, **options)
         LiveCall.save = save
         note("intent")
+        os.kill(os.getppid(), signal.SIGSTOP)
         os.kill(os.getpid(), signal.SIGSTOP)
 
     LiveCall.save = save_and_freeze
@@ -144,20 +145,13 @@ class Machines(Installation):
         return file.unlink
 
     def made(self, name):
-        """The processes that have made that call, in order."""
+        """The services whose workers have made that call, in order."""
         by_pid = {str(process.pid): process for process in self.processes}
         calls = (call.split("@") for call in (self.calls() if (self.folder / "calls.log").exists() else ()))
         return [by_pid[pid] for called, pid in calls if called == name]
 
     async def maker(self, name, count=1):
         return (await until(lambda: self.made(name)[count - 1 :]))[0]
-
-
-async def until(predicate):
-    """For what another process does, which gives no event here."""
-    while not (result := await found if asyncio.iscoroutine(found := predicate()) else found):
-        await asyncio.sleep(0.02)
-    return result
 
 
 @pytest.fixture(scope="session")

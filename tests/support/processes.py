@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import subprocess
 import sys
 from asyncio.subprocess import PIPE
 from dataclasses import dataclass
@@ -110,6 +112,30 @@ class Installation:
 
 async def logged(process, text):
     return await process.stderr.readuntil(text.encode())
+
+
+def children_of(pid):
+    """Zombies are included."""
+    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout.splitlines()
+    return [int(child) for child, parent in map(str.split, listed) if int(parent) == pid]
+
+
+def signal_with_worker(process, number):
+    """As when the whole machine freezes or thaws."""
+    for pid in (process.pid, *children_of(process.pid)):
+        os.kill(pid, number)
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")
+
+
+async def until(predicate):
+    """For what another process does, which gives no event here."""
+    while not (result := await found if asyncio.iscoroutine(found := predicate()) else found):
+        await asyncio.sleep(0.02)
+    return result
 
 
 async def kill_9(process):

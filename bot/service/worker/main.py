@@ -90,7 +90,7 @@ async def _advance_runs(
         dispatcher = dispatcher_for(store, clock_for(settings), settings, with_built_in(settings, tasks), people)
         exempt_start_up_from_collection()
         async with dispatcher.running():
-            heartbeat.say_ready(lambda: dispatcher.problem() or roles.problem())
+            heartbeat.say_ready(lambda: dispatcher.problem() or roles.problem() or store.recent_failure())
             await stop.wait()
     heartbeat.send(paused=True)
 

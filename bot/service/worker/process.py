@@ -6,13 +6,12 @@ import pickle
 import signal
 import socket
 import sys
-import tempfile
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from handrail.bot.service.worker.assignment import Assignment
-from handrail.bot.service.worker.stack_dumps import ask_for_dump, read_dump
+from handrail.bot.service.worker.stack_dumps import StackDump
 from handrail.storage.frames import frame, frames
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
@@ -74,18 +73,18 @@ class WorkerProcess:
 
     async def run(self) -> Exit:
         """Returns once the process is reaped, its group is killed, and nothing more of its will be committed here."""
+        dump = StackDump()
         async with AsyncExitStack() as stack:
             try:
-                dump_file = stack.enter_context(tempfile.TemporaryFile("ab+", buffering=0)).fileno()  # noqa: SIM115
-                process, reader = await self._start(stack, dump_file)
+                process, reader = await self._start(stack, dump)
             except OSError as error:
                 return Exit(ExitCause.NOT_STARTED, error=str(error))
             listening = asyncio.create_task(self._listen(reader))
             stack.callback(listening.cancel)
-            await self._watch(process, dump_file)
+            await self._watch(process, dump)
             await self._end(process)
-            await asyncio.wait([listening], timeout=1)  # for its last words
-            return Exit(self._cause(), process.returncode, read_dump(dump_file), self._error)
+            await asyncio.wait([listening, dump.ended], timeout=1)  # for its last words
+            return Exit(self._cause(), process.returncode, dump.text, self._error)
 
     def stop(self) -> None:
         """Asks the worker to pause its runs and exit. It is killed if it is frozen or takes too long."""
@@ -105,16 +104,19 @@ class WorkerProcess:
         return self._problem
 
     async def _start(
-        self, stack: AsyncExitStack, dump_file: int
+        self, stack: AsyncExitStack, dump: StackDump
     ) -> tuple[asyncio.subprocess.Process, asyncio.StreamReader]:
         sockets: tuple[int, ...] = ()
         if isinstance(self._database, SqliteFile):
             sockets = tuple(await stack.enter_async_context(self._database.write_server.serving_a_worker()))
         ours, theirs = map(stack.enter_context, socket.socketpair())
+        dumps, their_dumps = map(stack.enter_context, socket.socketpair())
+        stack.callback((await asyncio.get_running_loop().create_connection(lambda: dump, sock=dumps))[0].close)
+        dump_file = their_dumps.fileno()
         reader, writer = await asyncio.open_connection(sock=ours)
         stack.callback(lambda: writer.transport.abort())  # a writer that nothing refers to would close at once
         writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), dump_file, sockets)))
-        with theirs:
+        with theirs, their_dumps:
             # In a session of its own it gets no Ctrl-C, and can be killed together with all that it has started.
             process = await asyncio.create_subprocess_exec(
                 *COMMAND, stdin=theirs.fileno(), pass_fds=(dump_file, *sockets), start_new_session=True
@@ -134,7 +136,7 @@ class WorkerProcess:
             if report.get("ready"):
                 self.ready.set()
 
-    async def _watch(self, process: asyncio.subprocess.Process, dump_file: int) -> None:
+    async def _watch(self, process: asyncio.subprocess.Process, dump: StackDump) -> None:
         """Returns when the worker has exited or is to be killed.
 
         Time is counted in our own turns, so that none passes while the machine sleeps or this process is paused.
@@ -151,7 +153,7 @@ class WorkerProcess:
             elif (self._stopping_for or 0) > PAUSES_WITHIN:
                 self.kill()
         if process.returncode is None:
-            await ask_for_dump(process.pid, dump_file)
+            await dump.ask(process.pid)
 
     def _longest_silence(self) -> float:
         usual = self._assignment.settings.limits.frozen_after_seconds

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 ALL_THREADS, ONE_THREAD = signal.SIGUSR2, signal.SIGVTALRM
 """faulthandler lists only the newest 100 threads, so the main one, which takes a signal if it can, is asked apart."""
-LOOKS, LOOK_EVERY = 20, 0.05
+LOOKS, LOOK_EVERY = 20, 0.1
+KEPT_BYTES = 4_000_000
 
 
 def dump_when_asked_or_crashing(file: int) -> None:
@@ -17,25 +18,38 @@ def dump_when_asked_or_crashing(file: int) -> None:
     faulthandler.register(ONE_THREAD, file, all_threads=False)
 
 
-async def ask_for_dump(pid: int, file: int) -> None:
-    """Returns once the worker has written its stacks to the file, or has had a second to begin."""
-    os.ftruncate(file, 0)
-    if await _ask(pid, file, ALL_THREADS):
-        os.write(file, b"\n")
-        await _ask(pid, file, ONE_THREAD)
+class StackDump(asyncio.Protocol):
+    """The parent's end of the socket to which faulthandler writes. A file would fail on a full or read-only disk."""
 
+    def __init__(self) -> None:
+        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._received = bytearray()
 
-def read_dump(file: int) -> str:
-    return os.pread(file, os.fstat(file).st_size, 0).decode(errors="replace")
+    @property
+    def text(self) -> str:
+        return self._received.decode(errors="replace")
 
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        del self._received[:-KEPT_BYTES]
 
-async def _ask(pid: int, file: int, number: int) -> bool:
-    before = size = os.fstat(file).st_size
-    with suppress(ProcessLookupError):
-        os.kill(pid, number)
-    for _ in range(LOOKS):
-        await asyncio.sleep(LOOK_EVERY)
-        was, size = size, os.fstat(file).st_size
-        if before < size == was:
-            break
-    return size > before
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended.set_result(None)
+
+    async def ask(self, pid: int) -> None:
+        """Returns once the worker has written its stacks, or has had two seconds to begin."""
+        self._received.clear()
+        if await self._answers(pid, ALL_THREADS):
+            self._received += b"\n"
+            await self._answers(pid, ONE_THREAD)
+
+    async def _answers(self, pid: int, number: int) -> bool:
+        before = size = len(self._received)
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+        for _ in range(LOOKS):
+            await asyncio.sleep(LOOK_EVERY)
+            was, size = size, len(self._received)
+            if before < size == was or self.ended.done():
+                break
+        return size > before and not self.ended.done()

@@ -4,10 +4,9 @@ import signal
 import aiohttp
 import pytest
 
-from tests.support.cluster import until
 from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
-from tests.support.processes import logged
+from tests.support.processes import logged, until
 from tests.support.servers import free_port
 
 pytestmark = pytest.mark.cluster

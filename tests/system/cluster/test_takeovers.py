@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.support.cluster import until
+from tests.support.processes import until
 
 pytestmark = pytest.mark.cluster
 

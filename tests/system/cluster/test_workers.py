@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import socket
 from contextlib import suppress
@@ -11,8 +12,7 @@ from handrail.bot.access.people import People
 from handrail.bot.settings.schema import Guests
 from handrail.runtime.runtime import Runtime
 from handrail.storage.database import database_at
-from tests.support.cluster import until
-from tests.support.processes import kill_9, logged
+from tests.support.processes import children_of, kill_9, logged, signal_with_worker, until
 
 pytestmark = pytest.mark.cluster
 
@@ -34,9 +34,9 @@ async def test_after_kill_9_another_worker_goes_on_with_the_runs_files(machines,
 async def test_a_thawed_worker_records_nothing_and_lets_go(machines, desk, workers):
     release = machines.hold("a")
     await desk.start("job")
-    (frozen := await machines.maker("a")).send_signal(signal.SIGSTOP)
+    signal_with_worker(frozen := await machines.maker("a"), signal.SIGSTOP)
     await machines.maker("a", 2)
-    frozen.send_signal(signal.SIGCONT)
+    signal_with_worker(frozen, signal.SIGCONT)
     assert await machines.maker("cancelled") is frozen
     release()
     assert (await desk.wait("R1")).state == "completed"
@@ -65,7 +65,7 @@ async def test_a_worker_that_is_drained_charges_its_runs_no_attempt(machines, de
 
 async def test_a_command_on_a_lost_worker_is_never_taken_for_gone(machines, desk, workers):
     await desk.start("deploy")
-    (await machines.maker("deploy")).send_signal(signal.SIGSTOP)
+    signal_with_worker(await machines.maker("deploy"), signal.SIGSTOP)
     status = await desk.wait("R1")
     assert (status.state, status.reason.detail["why"], len(machines.made("deploy"))) == ("blocked", "not_believed", 1)
 
@@ -157,14 +157,14 @@ async def test_a_worker_that_thaws_after_its_intent_neither_sends_nor_undoes_a_l
     other = await machines.start("worker")
     await machines.maker("paid")
     before = (await desk.wait("R1")).unsettled
-    frozen.send_signal(signal.SIGCONT)
+    signal_with_worker(frozen, signal.SIGCONT)
     await logged(frozen, "claimed by another worker")
     assert (await desk.status("R1")).unsettled == before != [] and machines.made("paid") == [other]
 
 
 async def test_a_thread_on_a_lost_worker_is_not_taken_for_ended_nor_its_run_for_quiet(machines, desk, workers):
     await desk.start("slow")
-    (await machines.maker("sending")).send_signal(signal.SIGSTOP)
+    signal_with_worker(await machines.maker("sending"), signal.SIGSTOP)
     assert (await desk.wait("R1")).reason.detail["why"] == "not_believed"
     report = (await machines.run("stop", "R1")).out
     assert "pay, which may still be running there" in report and "Nothing is still running" not in report
@@ -203,9 +203,19 @@ async def test_without_temporal_a_frozen_process_is_not_taken_for_dead_either(ma
     machines.configure(temporal=False)
     frozen = await machines.start()
     await desk.start("deploy")
-    (await machines.maker("deploy")).send_signal(signal.SIGSTOP)
+    signal_with_worker(await machines.maker("deploy"), signal.SIGSTOP)
     await until(lambda: not database_at(machines.url).is_held("serve"))
     await machines.start()
     assert (await desk.wait("R1")).state == "blocked" and machines.made("deploy") == [frozen]
-    frozen.send_signal(signal.SIGCONT)
+    signal_with_worker(frozen, signal.SIGCONT)
     await logged(frozen, "Another process began to serve")
+
+
+async def test_a_worker_process_that_dies_is_replaced_and_its_service_stays(machines, desk):
+    release, service = machines.hold("a"), await machines.start("worker")
+    await desk.start("job")
+    await machines.maker("a")
+    os.kill(children_of(service.pid)[0], signal.SIGKILL)
+    assert await machines.maker("a", 2) is service
+    release()
+    assert (await desk.wait("R1")).state == "completed"
