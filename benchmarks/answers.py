@@ -1,7 +1,7 @@
 """How long from a question's arrival to the send of its reply?
 
-The whole service runs on a real database file. The platform is an adapter with no network that paces only card edits,
-so the time is Handrail's own: from when the question was due to the call of `send`.
+The whole service runs on a real database file, with its worker process. The platform is an adapter with no network that
+paces only card edits, so the time is Handrail's own: from when the question was due to the call of `send`.
 """
 
 import argparse
@@ -14,20 +14,21 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from copies import copy_run
 
-from handrail import App, Run
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.messages import Card, Message, Part, Place
 from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Limits, Settings
-from handrail.runtime.app import tasks_of
+from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.store import Store
 
-RUNS, STEPS_A_SECOND, CHATS = 200, 10, 20
+WORKLOAD = Path(__file__).with_name("workload.py")
+RUNS, CHATS = 200, 20
 EDITS_A_SECOND = 20
 """As many as the Telegram adapter allows over all chats."""
 WARM_UP_SECONDS = 3
@@ -38,41 +39,19 @@ IDLE_CASES = ((10, 0), (10, 100_000), (10, 1_000_000), (10_000, 0))
 """The steps of the run that is asked about, and how many old runs are stored. The first is the yardstick."""
 IDLE_QUESTIONS = 1000
 
-app = App()
 message_ids = count(1)  # shared, or a database that is opened again would take new messages for repeats
-steps_taken = count()
 
 
-async def tick(due: float) -> float:
-    await asyncio.sleep(due - time.monotonic())
-    return due + 1 / STEPS_A_SECOND
+class Load(NamedTuple):
+    name: str
+    threaded: bool = False
+    hog: str = ""
+    """The command that starts a run which hogs the CPU."""
 
 
-def tick_in_thread(due: float) -> float:
-    time.sleep(max(due - time.monotonic(), 0))
-    return due + 1 / STEPS_A_SECOND
-
-
-@app.task("Job {number}")
-async def busy(run: Run, number: int, threaded: bool) -> None:
-    due = time.monotonic() + random.random() / STEPS_A_SECOND
-    for step in count():
-        run.progress(step, 100_000)
-        due = await run.step("tick", tick_in_thread if threaded else tick, due)
-        next(steps_taken)
-
-
-@app.task("Job of {steps} steps")
-async def parked(run: Run, steps: int) -> None:
-    run.plan(*(f"step {step}" for step in range(steps)), "go")
-    for step in range(steps):
-        await run.step(f"step {step}", asyncio.sleep, 0)
-    await run.ask("go", "Go on?")
-
-
-@app.task("Old job")
-async def old(run: Run) -> None:
-    await run.step("work", asyncio.sleep, 0)
+ASYNC, THREADED = Load("async steps"), Load("threaded steps", threaded=True)
+HOGGED = Load("async steps, one hogs the CPU", hog="run hog in_c=False")
+HOGGED_IN_C = Load("async steps, one hogs it in C", hog="run hog in_c=True")
 
 
 class Stopwatch:
@@ -122,12 +101,15 @@ class Stopwatch:
 
 
 @asynccontextmanager
-async def service_on(database: Path, app: App = app) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
-    settings = Settings(roles={"member": [PERSON], "reviewer": [APPROVER]}, limits=Limits(messages_per_minute=10**6))
+async def service_on(database: Path, tasks: Path = WORKLOAD) -> AsyncIterator[tuple[Service, Store, Stopwatch]]:
+    roles, limits = {"member": [PERSON], "reviewer": [APPROVER]}, Limits(messages_per_minute=10**6)
+    settings = Settings(database=database, tasks=[str(tasks)], roles=roles, limits=limits)
     async with Store.open(database) as store:
         stopwatch = Stopwatch()
         # The runs are started one after another, and each would otherwise wait a moment for its card.
-        running = Service(store, SystemClock(), settings, tasks_of(app), [stopwatch], posts_repeats=True)
+        running = Service(
+            store, SystemClock(), settings, load_tasks(settings), [stopwatch], supervised=True, posts_repeats=True
+        )
         async with running.running():
             exempt_start_up_from_collection()
             yield running, store, stopwatch
@@ -151,33 +133,38 @@ async def start_in_chat(running: Service, stopwatch: Stopwatch, task: str) -> st
 
 def report(name: str, seconds: list[float], note: str = "") -> None:
     centiles = statistics.quantiles(seconds, n=100)
-    print(f"{name:<46} p50 {centiles[49] * 1000:5.1f} ms   p99 {centiles[98] * 1000:5.1f} ms   {note}")
+    print(f"{name:<60} p50 {centiles[49] * 1000:5.1f} ms   p99 {centiles[98] * 1000:5.1f} ms   {note}")
 
 
-async def busy_runs(stopwatch: Stopwatch, runs: int, *, threaded: bool) -> None:
+async def busy_runs(stopwatch: Stopwatch, runs: int, load: Load) -> None:
     for number in range(1, runs + 1):
-        await stopwatch.ask(f"run busy number={number} threaded={threaded}", number % CHATS)
+        await stopwatch.ask(f"run busy number={number} threaded={load.threaded}", number % CHATS)
+    if load.hog:
+        await stopwatch.ask(load.hog, 0)
     await asyncio.sleep(WARM_UP_SECONDS)
 
 
-async def under_load(folder: str | None, seconds: float, *, threaded: bool) -> None:
-    async with service(folder) as (_, _, stopwatch):
-        await busy_runs(stopwatch, RUNS, threaded=threaded)
+async def steps_taken(store: Store) -> int:
+    return int(await store.read(lambda tx: tx.value("SELECT count(*) FROM calls")))
+
+
+async def under_load(folder: str | None, seconds: float, load: Load) -> None:
+    async with service(folder) as (_, store, stopwatch):
+        await busy_runs(stopwatch, RUNS, load)
 
         async def question(arrives: float) -> float:
             run = random.randint(1, RUNS)
             return await stopwatch.ask(random.choice(QUESTIONS).format(run=run), run % CHATS) - arrives
 
         # Each is timed from when it was due, so a busy event loop counts against us.
-        began, steps_before = time.perf_counter(), next(steps_taken)
+        steps_before, began = await steps_taken(store), time.perf_counter()
         arrives, asked = began, []
         while (arrives := arrives + random.expovariate(20)) < began + seconds:
             await asyncio.sleep(arrives - time.perf_counter())
             asked.append(asyncio.create_task(question(arrives)))
         latencies = await asyncio.gather(*asked)
-        rate = (next(steps_taken) - steps_before) / (time.perf_counter() - began)
-        name = f"{RUNS} runs of {'threaded' if threaded else 'async'} steps"
-        report(name, latencies, f"({len(latencies)} questions, {rate:,.0f} steps/s)")
+        rate = (await steps_taken(store) - steps_before) / (time.perf_counter() - began)
+        report(f"{RUNS} runs of {load.name}", latencies, f"({len(latencies)} questions, {rate:,.0f} steps/s)")
 
 
 async def add_old_runs(database: Path, runs: int) -> None:
@@ -221,8 +208,8 @@ async def main() -> None:
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     options = parser.parse_args()
     random.seed(1)
-    for threaded in () if options.idle else (False, True):
-        await under_load(options.folder, options.seconds, threaded=threaded)
+    for load in () if options.idle else (ASYNC, THREADED, HOGGED, HOGGED_IN_C):
+        await under_load(options.folder, options.seconds, load)
     await when_idle(options.folder)
 
 

@@ -5,12 +5,13 @@ The service and its adapter are those of `answers.py`.
 
 import argparse
 import asyncio
+import os
 import time
 from functools import partial
 
-from answers import APPROVER, PERSON, Stopwatch, app, busy_runs, report, service
+from answers import APPROVER, ASYNC, HOGGED, PERSON, THREADED, Stopwatch, busy_runs, report, service
+from workload import CLOCK_PORT
 
-from handrail import Run
 from handrail.bot.service.service import Service
 from handrail.storage.store import Store
 from handrail.storage.tables import message_links
@@ -20,18 +21,11 @@ CHAT = 99
 reached: asyncio.Queue[float] = asyncio.Queue()
 
 
-async def until_cancelled() -> None:
-    reached.put_nowait(time.perf_counter())
-    try:
-        await asyncio.Event().wait()
-    finally:
-        reached.put_nowait(time.perf_counter())
+class Times(asyncio.DatagramProtocol):
+    """The step sends the time from the worker process when it begins, and when it is cancelled."""
 
-
-@app.task("Reviewed, then stopped")
-async def reviewed(run: Run) -> None:
-    await run.review("approve", {"amount": 40})
-    await run.step("work", until_cancelled)
+    def datagram_received(self, data: bytes, addr: object) -> None:
+        reached.put_nowait(float(data))
 
 
 async def one_run(running: Service, store: Store, stopwatch: Stopwatch) -> tuple[float, float]:
@@ -56,14 +50,16 @@ async def main() -> None:
     parser.add_argument("--runs", type=int, default=200, help="how many are approved and stopped")
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     options = parser.parse_args()
-    for others in (0, 20, 200):
+    receiver, _ = await asyncio.get_running_loop().create_datagram_endpoint(Times, ("127.0.0.1", 0))
+    os.environ[CLOCK_PORT] = str(receiver.get_extra_info("sockname")[1])
+    for others, load in ((0, ASYNC), (20, ASYNC), (200, ASYNC), (200, THREADED), (200, HOGGED)):
         async with service(options.folder) as (running, store, stopwatch):
-            await busy_runs(stopwatch, others, threaded=False)
+            await busy_runs(stopwatch, others, load)
             approvals, stops = zip(
                 *[await one_run(running, store, stopwatch) for _ in range(options.runs)], strict=True
             )
-        report(f"approval to next step, {others} busy runs", list(approvals))
-        report(f"stop to cancellation, {others} busy runs", list(stops))
+        report(f"approval to step, {others} runs of {load.name}", list(approvals))
+        report(f"stop to cancel, {others} runs of {load.name}", list(stops))
 
 
 if __name__ == "__main__":

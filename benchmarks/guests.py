@@ -1,11 +1,13 @@
 """How long does staff wait for an answer, with 10,000 guests and 500 open cases, and in a flood?
 
-The whole service runs on a real database file, with the default limits. The platform is an adapter with no network. It
-has Telegram's rates, except that the operators' channel has Slack's, which leave room for more questions there.
+The whole service runs on a real database file, with its worker process and the default limits. It needs Linux. The
+platform is an adapter with no network. It has Telegram's rates, except that the operators' channel has Slack's, which
+leave room for more questions there.
 """
 
 import argparse
 import asyncio
+import os
 import random
 import sqlite3
 import tempfile
@@ -19,14 +21,14 @@ from pathlib import Path
 
 from answers import WARM_UP_SECONDS, Stopwatch, message_ids, report
 from copies import copy_run
+from processes import cpu_seconds
 
-from handrail import App, Run
 from handrail.adapters.adapter import Rate
 from handrail.adapters.messages import Card, Message, Place
 from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.bot.service.service import Service
 from handrail.bot.settings.schema import Settings
-from handrail.runtime.app import tasks_of
+from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import SystemClock
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.store import Store
@@ -38,15 +40,6 @@ CLAIMED = 20
 FIRST_MESSAGE = "My mug arrived broken"
 QUESTIONS = ("status R{run}", "runs", "runs waiting", "where is R{run} now?", "is anything stuck?")
 GUESTS_WRITE = ("Any news on my order?", "It was a present for my sister", "我的订单到哪了", "status", "1001")
-
-app = App()
-
-
-@app.task("Support request", default=True, guests=True)
-async def support(run: Run, text: str) -> str:
-    order = await run.ask("order", "Which order is it?", int)
-    await run.step("look up", asyncio.sleep, 0.05)
-    return f"Order {order} is on its way."
 
 
 class Desk(Stopwatch):
@@ -91,9 +84,16 @@ def guest(number: int) -> str:
 
 @asynccontextmanager
 async def service_on(database: Path) -> AsyncIterator[tuple[Service, Desk]]:
-    settings = Settings(roles={"operator": STAFF}, channels={"operator": CHANNEL}, guests={"platforms": ["telegram"]})
+    tasks = [str(Path(__file__).with_name("guest_workload.py"))]
+    settings = Settings(
+        database=database,
+        tasks=tasks,
+        roles={"operator": STAFF},
+        channels={"operator": CHANNEL},
+        guests={"platforms": ["telegram"]},
+    )
     async with Store.open(database) as store:
-        service = Service(store, SystemClock(), settings, tasks_of(app), [desk := Desk()])
+        service = Service(store, SystemClock(), settings, load_tasks(settings), [desk := Desk()], supervised=True)
         async with service.running():
             yield service, desk
 
@@ -147,7 +147,7 @@ def at_random(a_second: float) -> Iterator[float]:
 
 async def measure(name: str, desk: Desk, seconds: float, guests: int, a_second: int, writer: Callable[[], str]) -> None:
     waits: defaultdict[str, list[float]] = defaultdict(list)
-    staff, posts_before, cpu_before = cycle(STAFF[1:]), desk.posts, time.process_time()
+    staff, posts_before, cpu_before = cycle(STAFF[1:]), desk.posts, cpu_seconds(os.getpid())
 
     async def ask(where: str, send: Callable[[str], Awaitable[float]], due: float) -> None:
         question = random.choice(QUESTIONS)
@@ -168,7 +168,7 @@ async def measure(name: str, desk: Desk, seconds: float, guests: int, a_second: 
             lambda due: ask("in the channel", lambda text: desk.ask(text, 1), due),
         ),
     )
-    load = f"{(time.process_time() - cpu_before) / seconds:.0%} of a core"
+    load = f"{(cpu_seconds(os.getpid()) - cpu_before) / seconds:.0%} of a core"
     print(f"{name}: {written:,} messages from guests, {desk.posts - posts_before:,} posts, {load}")
     for key, each in sorted(waits.items(), key=lambda item: -len(item[1])):
         report(f"  {key}", each, f"({len(each)} questions)")

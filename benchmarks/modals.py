@@ -1,6 +1,8 @@
 """How long from a click or a slash command until Slack is asked to open its modal?
 
-The whole service runs on a real database file, with 200 busy runs whose cards are in the same channels as the clicks.
+The whole service runs on a real database file, with 200 busy runs in its worker process. Their cards are in the same
+channels as the clicks.
+
 It talks through the real adapter and SDK, over Socket Mode, to the fake Slack on loopback. The fake shares this
 process, so its work counts against us. A time runs from when the click was due until the fake has `views.open`.
 """
@@ -15,9 +17,9 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from answers import CHATS, RUNS, WARM_UP_SECONDS, app, report, steps_taken
+from answers import ASYNC, CHATS, HOGGED, RUNS, THREADED, WARM_UP_SECONDS, WORKLOAD, Load, report, steps_taken
+from workload import app
 
-from handrail import Run
 from handrail.bot.service.interpreter import exempt_start_up_from_collection
 from handrail.runtime.base.clock import SystemClock
 from handrail.storage.records.runs import Origin
@@ -27,10 +29,6 @@ from tests.support.fakes.slack import FakeSlack
 
 OPENED_A_SECOND = 20
 """Far more than Slack would allow, so that the 99th percentile rests on enough clicks."""
-
-
-@app.task("Refund {amount} on order {order}")
-async def refund(run: Run, order: str, amount: float, notify: bool = True) -> None: ...
 
 
 async def task_list(chat: Chat, where: str) -> Post:
@@ -44,25 +42,27 @@ async def open_one(fake: FakeSlack, tasks: Post) -> Said:
     return await fake.press(tasks, next(label for label in tasks.buttons if "refund" in label.lower()))
 
 
-async def measure(chat: Chat, seconds: float, *, threaded: bool) -> None:
+async def measure(chat: Chat, seconds: float, load: Load) -> None:
     fake = chat.fake
     lists = [await task_list(chat, fake.group(number)) for number in range(CHATS)]
     exempt_start_up_from_collection()
     for number in range(RUNS):
-        inputs, origin = {"number": number, "threaded": threaded}, Origin(chat=fake.group(number % CHATS))
+        inputs, origin = {"number": number, "threaded": load.threaded}, Origin(chat=fake.group(number % CHATS))
         await chat.runtime.start("busy", inputs, actor=fake.person(MEMBER), origin=origin)
+    if load.hog:
+        await chat.runtime.start("hog", {"in_c": False}, actor=fake.person(MEMBER))
     await asyncio.sleep(WARM_UP_SECONDS)
 
-    began, steps_before = time.time(), next(steps_taken)
+    steps_before, began = await steps_taken(chat.store), time.time()
     arrives, due = began, {}
     while (arrives := arrives + random.expovariate(OPENED_A_SECOND)) < began + seconds:
         await asyncio.sleep(arrives - time.time())
         [delivery] = (await open_one(fake, random.choice(lists))).deliveries
         due[delivery.payload["trigger_id"]] = arrives
     await fake.until(lambda: sum(bool(call.outcome) for call in fake.calls_to("views.open")) >= len(due))
-    rate = (next(steps_taken) - steps_before) / (time.time() - began)
+    rate = (await steps_taken(chat.store) - steps_before) / (time.time() - began)
     latencies = [call.at - due[call.arguments["trigger_id"]] for call in fake.calls_to("views.open")]
-    name = f"{RUNS} runs of {'threaded' if threaded else 'async'} steps"
+    name = f"{RUNS} runs of {load.name}"
     report(name, latencies, f"({len(fake.modals)} of {len(due)} opened, {rate:,.0f} steps/s)")
 
 
@@ -73,13 +73,15 @@ async def main() -> None:
     options = parser.parse_args()
     random.seed(1)
     print("A click or a slash command in, to views.open out. The target is 99% within 300 ms")
-    for threaded in (False, True):
+    for load in (ASYNC, THREADED, HOGGED):
         with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
             async with FakeSlack() as fake:
-                chat = Chat(fake, app, Path(scratch) / "bench.db", SystemClock())
+                chat = Chat(fake, app, database := Path(scratch) / "bench.db", SystemClock())
+                chat.supervised = True
+                chat.settings |= {"database": database, "tasks": [str(WORKLOAD)]}
                 chat.settings["limits"] = {"messages_per_minute": 10**6}
                 try:
-                    await measure(chat, options.seconds, threaded=threaded)
+                    await measure(chat, options.seconds, load)
                 finally:
                     await chat.stop()
 

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import os
-import runpy
 import statistics
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from typing import NamedTuple
 
 from answers import APPROVER, PERSON, service_on, start_in_chat
 from copies import copy_run
+from processes import cpu_seconds, resident_megabytes
 
 from handrail import Runtime
 from handrail.runtime.base.clock import SystemClock
@@ -52,8 +52,7 @@ async def fill(folder: Path, parked: int) -> list[str]:
     """Gives the real runs, one for each start. They are begun in a chat, so that the copies have cards too."""
     (folder / "tasks.py").write_text(TASKS)
     (folder / "handrail.toml").write_text(f'[roles]\nmember = "{PERSON}"\nreviewer = "{APPROVER}"')
-    app = runpy.run_path(str(folder / "tasks.py"))["app"]
-    async with service_on(folder / "handrail.db", app) as (running, _, stopwatch):
+    async with service_on(folder / "handrail.db", folder / "tasks.py") as (running, _, stopwatch):
         real = [await start_in_chat(running, stopwatch, "refund") for _ in range(STARTS)]
     copy_run(folder / "handrail.db", 1, parked)
     return real
@@ -85,15 +84,6 @@ def serving(folder: Path) -> Iterator[tuple[int, float]]:
             process.terminate()
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def resident_megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-
-
 def command_seconds(folder: Path, command: str) -> float:
     began = time.perf_counter()
     subprocess.run([HANDRAIL, command], cwd=folder, capture_output=True, check=True)
@@ -121,7 +111,7 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package is compiled once
     for name in [name for name in os.environ if name.upper().startswith("HANDRAIL_")]:
         del os.environ[name]  # a developer's own database or token would win over the settings
-    print("Targets: under 20 MB more than with none, under 1% idle, 2 s to the next step, 0.5 s a command")
+    print("Targets for both processes: 170 MB, 5 MB more than with none, 1% idle, 2 s to a step, 0.5 s a command")
     found: list[Figures] = []
     for parked in SIZES:
         with tempfile.TemporaryDirectory(dir=options.folder) as scratch:

@@ -1,4 +1,4 @@
-"""Does a real `handrail serve` leak under steady work on both platforms? It needs Linux.
+"""Does a real `handrail serve` leak under steady work on both platforms, in either process? It needs Linux.
 
 People on the fakes of Slack and Telegram start runs, ask about them, approve them and stop them. Nothing fails.
 The first third is for warming up. It exits with 1 unless the last third is flat against the middle one.
@@ -20,6 +20,8 @@ from itertools import count
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from processes import family, resident_megabytes
 
 from tests.support.fakes.platform import FakePlatform, Post
 from tests.support.fakes.slack import FakeSlack
@@ -142,11 +144,11 @@ async def serving(folder: Path, slack: FakeSlack, telegram: FakeTelegram) -> Asy
 
 
 def sample(pid: int, folder: Path) -> Sample:
-    process = Path(f"/proc/{pid}")
+    processes = family(pid)
     return {
-        "resident MB": int((process / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6,
-        "open files": len(os.listdir(process / "fd")),
-        "threads": len(os.listdir(process / "task")),
+        "resident MB": resident_megabytes(pid),
+        "open files": sum(len(os.listdir(process / "fd")) for process in processes),
+        "threads": sum(len(os.listdir(process / "task")) for process in processes),
         "WAL MB": (folder / "handrail.db-wal").stat().st_size / 1e6,
     }
 

@@ -30,6 +30,7 @@ class Chat:
         self.fake = fake
         self.clock = clock
         self.group = fake.group(1)
+        self.supervised = False
         self.settings = {
             fake.platform: fake.settings(),
             "roles": {
@@ -56,7 +57,9 @@ class Chat:
     async def start(self):
         if not self.service:
             self.store = await self._stack.enter_async_context(Store.open(self._database))
-            running = serving(self.store, self.clock, Settings(**self.settings), tasks_of(self._app))
+            running = serving(
+                self.store, self.clock, Settings(**self.settings), tasks_of(self._app), supervised=self.supervised
+            )
             self.service = await self._stack.enter_async_context(running)
 
     async def stop(self):
