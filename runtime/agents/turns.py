@@ -26,8 +26,7 @@ from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Thinking
 from handrail.storage.secrets import for_people, secrets_among
-from handrail.storage.tables import runs
-from handrail.storage.transaction import Operation
+from handrail.storage.tables.usage import Usage
 from handrail.text import scrub, scrub_json
 
 log = logging.getLogger(__name__)
@@ -112,7 +111,7 @@ class ModelTurn:
         said = said_in(payload) or self.thinking.said
         call.record.detail = self.thinking.model_dump(exclude_defaults=True) | {"said": said}
         # The payload is stored as a JSON string, so that nothing a model writes can pass for one of our files.
-        await call.finish(json.dumps(json.dumps(payload)), used, event=event)
+        await call.finish(json.dumps(json.dumps(payload)), event=event, regardless=used)
 
     async def _after_failure(self, error: Exception, invocation: Invocation, call: LiveCall) -> None:
         """Retries, falls back or blocks. A refusal blocks, or the task could catch it and go on with no answer."""
@@ -188,8 +187,8 @@ def _cost_of(response: ModelResponse) -> float | None:
     return None
 
 
-def _use(call: LiveCall, **amounts: float) -> Operation[None]:
+def _use(call: LiveCall, **amounts: float) -> Usage:
     run = call.context.run
     for column, amount in amounts.items():
         setattr(run, column, getattr(run, column) + amount)
-    return lambda tx: runs.add_to(tx, run.id, **amounts)
+    return Usage(run.id, run.claim, amounts)
