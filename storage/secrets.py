@@ -82,7 +82,7 @@ def for_table(sql: str, parameters: list[object]) -> list[object]:
     if not table or not ((is_for_people := table in _READ_BY_PEOPLE_ALONE) or _unmistakable):
         return parameters
     clean = for_people if is_for_people else for_tasks
-    whole = "\n".join([value for value in parameters if type(value) is str])
+    whole = "\n".join(filter(str.__instancecheck__, parameters))  # type: ignore[arg-type]
     if clean(whole) == whole:
         return parameters
     return [clean(value) if type(value) is str else value for value in parameters]

@@ -75,7 +75,7 @@ class ModelTurn:
             await begin_attempt(call, ATTEMPTS)
             began = call.clock.now()
             try:
-                payload = scrub_json(await invocation.attempt_with_hooks(call))
+                payload = scrub_json(await invocation.attempt(call, is_own=True))
                 response = replies.require_complete(JSON_CODEC.load(ModelResponse, payload.get("response", payload)))
             except Exception as error:
                 await self._after_failure(error, invocation, call)

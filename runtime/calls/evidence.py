@@ -34,7 +34,7 @@ async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
     while True:
         await begin_attempt(call, ATTEMPTS)
         try:
-            verdict = await invocation.attempt_with_hooks(call)
+            verdict = await invocation.attempt(call, is_own=True)
         except Exception as error:
             finding = invocation.describe(error)
             if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from handrail.runtime import failures
 from handrail.runtime.base.interrupts import comes_from_a_signal
-from handrail.runtime.base.test_hooks import notify_test_observer
+from handrail.runtime.base.test_hooks import test_observer
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.replay.live_call import Blocked, LiveCall
@@ -40,7 +40,10 @@ class Invocation:
         """The function's code, which is the same for every closure that a loop makes."""
         return getattr(self.fn, "__code__", None)
 
-    async def attempt(self, call: LiveCall) -> Any:
+    async def attempt(self, call: LiveCall, *, is_own: bool = False) -> Any:
+        """`is_own` says that this is the call's own function, around which `handrail.testing` can crash the run."""
+        if observer := is_own and test_observer.get():
+            observer("before", call.record.name)
         if self.files:
             await require_intact(call, self.files)
         try:
@@ -58,13 +61,8 @@ class Invocation:
             stop_if_cancelled(call)
             raise
         stop_if_cancelled(call)
-        return value
-
-    async def attempt_with_hooks(self, call: LiveCall) -> Any:
-        """Makes an attempt at the call's own function, with the hooks at which `handrail.testing` can crash it."""
-        notify_test_observer("before", call.record.name)
-        value = await self.attempt(call)
-        notify_test_observer("after", call.record.name)
+        if observer:
+            observer("after", call.record.name)
         return value
 
     def copies(self) -> tuple[Any, ...]:

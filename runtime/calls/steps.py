@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from handrail.runtime.calls.evidence import exit_evidence
@@ -11,6 +10,7 @@ from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.retries import back_off, begin_attempt
 from handrail.runtime.failures import task_frames
 from handrail.runtime.replay.live_call import LiveCall
+from handrail.runtime.values.changes import Change
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.events import EventKind
@@ -27,16 +27,20 @@ async def step(
     invocation: Invocation, codec: Codec, attempts: int, call: LiveCall, gives_up: GivesUp | None = None
 ) -> None:
     value = await attempt_until_answered(invocation, attempts, call, gives_up)
-    if call.record.sequence is not None:  # it has been finished as failed
+    record = call.record
+    if record.sequence is not None:  # it has been finished as failed
         return
-    warn = partial(call.context.changes.warn, "step", call.record.name, source=invocation.source)
+
+    def warn(changes: list[Change]) -> None:
+        call.context.changes.warn("step", record.name, changes, source=invocation.source)
+
     try:
         outcome, _ = codec.round_trip(value, warn)
     except Unstorable as error:
         return await fail(call, {"type": "Unstorable", "message": f"its result cannot be stored: {error}"})
-    is_worth_an_event = call.record.kind is not CallKind.SETUP or call.record.attempts > 1
-    event = call.event(EventKind.STEP_DONE, attempt=call.record.attempts) if is_worth_an_event else None
-    await call.finish(outcome, *exit_evidence(call, value), event=event)
+    is_worth_an_event = record.kind is not CallKind.SETUP or record.attempts > 1
+    event = call.event(EventKind.STEP_DONE, attempt=record.attempts) if is_worth_an_event else None
+    call.commit = call.finish(outcome, *exit_evidence(call, value), event=event)
 
 
 async def attempt_until_answered(
@@ -46,7 +50,7 @@ async def attempt_until_answered(
     while True:
         await begin_attempt(call, attempts)
         try:
-            return await invocation.attempt_with_hooks(call)
+            return await invocation.attempt(call, is_own=True)
         except Exception as error:
             if not invocation.is_temporary(error) or (gives_up and gives_up(error, call.record.attempts)):
                 return await fail(call, invocation.describe(error), task_frames(error), *exit_evidence(call, error))

@@ -206,10 +206,15 @@ class CallRunner:
                 if work_task or (call.suspended and not execution.sealed):
                     call.worked = asyncio.get_running_loop().create_future()
                     await call.worked
+                if call.commit:
+                    await call.commit
             except asyncio.CancelledError:
+                call.ignore_commit()
                 if not execution.sealed:
                     self._withdraw(call)
                 raise
+            except Exception as error:  # from the database
+                execution.seal(error)
             finally:
                 del execution.live[call.key]
                 tracker.stopwatch.call_ended(record)
@@ -283,6 +288,8 @@ class CallRunner:
             self.execution.seal(error)
         finally:
             call.note_decided()
+            if call.abandoned:
+                call.ignore_commit()
             if call.worked and not call.worked.done() and (call.abandoned or not call.suspended):
                 call.worked.set_result(None)
             call.work_task = None  # this breaks a reference cycle, which would slow garbage collection

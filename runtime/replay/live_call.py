@@ -50,6 +50,8 @@ class LiveCall:
     """The asyncio task in which the work is going on. For an inline call it is the calling branch itself."""
     worked: asyncio.Future[None] | None = None
     """What waits for the work awaits this and not `work_task`, so that cancelling a branch leaves the work going."""
+    commit: asyncio.Future[Any] | None = None
+    """A last write that the work has left for the calling branch to await, so that its own frames are freed at once."""
     _alarm: Alarm | None = None
     _is_decided = False
     _on_decided: asyncio.Event | None = None
@@ -91,7 +93,7 @@ class LiveCall:
 
     def save(
         self, *alongside: Operation[Any], event: tuple[Any, ...] | None = None, regardless: Operation[Any] | None = None
-    ) -> Awaitable[Any]:
+    ) -> asyncio.Future[Any]:
         """Stores the call's record. `regardless` goes in the same commit, and is not subject to the fencing token."""
         self._on_record()
         first = self.context.store.write(regardless) if regardless else None
@@ -105,21 +107,26 @@ class LiveCall:
         journal.unsaved[self.key] = self.record
         journal.write_soon(within or START_RECORDED_WITHIN)
 
-    async def finish(
+    def finish(
         self,
         outcome: str,
         *alongside: Operation[Any],
         event: tuple[Any, ...] | None = None,
         failed: bool = False,
         regardless: Operation[Any] | None = None,
-    ) -> None:
+    ) -> asyncio.Future[None]:
         self._end(CallState.FAILED if failed else CallState.DONE, outcome)
-        await self.save(*alongside, event=event, regardless=regardless)
+        return self.save(*alongside, event=event, regardless=regardless)
 
     def finish_soon(self, outcome: str) -> None:
         """Finishes without waiting for a commit. A crash may lose the result, but only with all that followed it."""
         self._end(CallState.DONE, outcome)
         self.save_soon(within=1.0)
+
+    def ignore_commit(self) -> None:
+        """The write still goes ahead, but nobody is left to hear of an error in it."""
+        if self.commit and not self.commit.cancel() and not self.commit.cancelled():
+            self.commit.exception()
 
     async def suspend(self, until: float | None) -> None:
         """Waits for that time or a wake-up. If the run has nothing else to do it parks, and this never returns."""

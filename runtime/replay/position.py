@@ -1,6 +1,6 @@
 """Works out a run's position from its calls. Replay rebuilds it, so only the bounded result is stored."""
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
@@ -31,8 +31,8 @@ class PositionTracker:
         self._expected: dict[str, int] = {}
         self._repeating: dict[str, None] = {}
         """Planned names that are being called more often than planned, as in a loop, and so are not done yet."""
-        self._succeeded: Counter[str] = Counter()
-        self._open: Counter[str] = Counter()
+        self._succeeded: dict[str, int] = defaultdict(int)  # a `Counter` takes three times as long to add to
+        self._open: dict[str, int] = defaultdict(int)
         self._steps_done, self._verified, self._unverified = carried.steps_done, carried.verified, carried.unverified
         self._unverified_latest = dict(carried.unverified_latest)
         self._acted_since_evidence = carried.acted_since_evidence
@@ -67,13 +67,15 @@ class PositionTracker:
         return self._progress if self._progress_of == call else None
 
     def started(self, call: CallRecord) -> None:
-        self._open_one(call.name, moves_on=call.kind not in ASIDES)
+        self._open[call.name] += 1
+        if self._expected:
+            self._follow_plan(call.name, moves_on=call.kind not in ASIDES)
 
     def ended(self, call: CallRecord) -> None:
         """Notes that a call has an outcome, or that the task has given it up."""
-        self._close_one(call.name, succeeded=call.state is CallState.DONE)
-        notes = call.detail or {}
-        if call.state is not CallState.DONE or notes.get("skipped"):
+        is_done, notes = call.state is CallState.DONE, call.detail or {}
+        self._close_one(call.name, succeeded=is_done)
+        if not is_done or notes.get("skipped"):
             if call.kind is CallKind.ACT and call.state is CallState.FAILED:  # it may have done part of its work
                 self._acted_since_evidence, self._last_action = True, call.sequence or 0
             return
@@ -103,7 +105,8 @@ class PositionTracker:
                 self._unverified_latest.clear()
 
     def batch_started(self, batch: Batch) -> None:
-        self._open_one(batch.name, moves_on=True)
+        self._open[batch.name] += 1
+        self._follow_plan(batch.name, moves_on=True)
         self.stopwatch.batch_began(batch)
         if "]/" not in batch.name:  # a batch inside an item counts as part of that item
             self._batches = [*self._batches, batch][-BATCHES_KEPT:]
@@ -131,21 +134,20 @@ class PositionTracker:
         if self.planned:
             upcoming = list(islice(chain(self._repeating, (name for name, _ in self._left)), NAMES_KEPT))
             position |= {"planned": self.planned, "planned_done": self.planned_done, "planned_next": upcoming}
-            if ticked := {name: self._succeeded[name] for name in upcoming if name in self._succeeded}:
+            if ticked := {name: self._succeeded[name] for name in upcoming if self._succeeded[name]}:
                 position["planned_ticked"] = ticked
         if self.watching:
             position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
         return to_json(position).decode()
 
-    def _open_one(self, name: str, *, moves_on: bool) -> None:
-        self._open[name] += 1
-        if self._expected:
-            if moves_on:
-                self.leave_loops()
-            self._note_repeat(name)
+    def _follow_plan(self, name: str, *, moves_on: bool) -> None:
+        if moves_on:
+            self.leave_loops()
+        self._note_repeat(name)
 
     def _close_one(self, name: str, *, succeeded: bool) -> None:
-        self._open[name] = max(self._open[name] - 1, 0)  # an action that the task gave up still ends
+        if self._open[name]:  # an action that the task gave up still ends
+            self._open[name] -= 1
         if succeeded:
             self._succeeded[name] += 1
         if succeeded and self._expected:

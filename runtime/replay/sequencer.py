@@ -51,7 +51,7 @@ class Sequencer:
 
     def release(self, sequence: int, *, alone: bool) -> Awaitable[None]:
         """Returns an awaitable for this result's turn. `alone` says that the order can affect no other branch."""
-        if alone and not self._ready and not self._skips_ahead(sequence):
+        if alone and not self._ready and not (self._unreleased and self._skips_ahead(sequence)):
             self._mark_released(sequence)
             return self._at_once
         heapq.heappush(self._ready, (sequence, next(self._arrivals), turn := self._loop.create_future()))
@@ -111,10 +111,12 @@ class Sequencer:
         return bool(self._patience) and sequence > next(iter(self._unreleased), sequence)
 
     def _mark_released(self, sequence: int) -> None:
-        self._stop_timer()
-        self._extensions = 0
-        self._unreleased.pop(sequence, None)
-        self.last_released = max(self.last_released, sequence)
+        if self._unreleased or self._timer:
+            self._stop_timer()
+            self._extensions = 0
+            self._unreleased.pop(sequence, None)
+        if sequence > self.last_released:
+            self.last_released = sequence
 
     def _lose_patience(self) -> None:
         self._timer, self._extensions = None, self._extensions + 1

@@ -39,6 +39,8 @@ class Entry(Mergeable):
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         latest = {(entry.run_id, entry.fencing_token): entry for entry in writes}
         moves = [(*key, entry.position, entry.steps_used, entry.at, entry.timing) for key, entry in latest.items()]
+        results: list[Exception | None] = [None] * len(writes)
+        accepted = writes
         # The `|| ''` changes nothing, but keeps the planner from going through every running run.
         if tx.execute_rows(_ADVANCE + " AND state || '' = 'running'", moves) < len(moves):
             tx.execute_rows(_ADVANCE, moves)
@@ -49,9 +51,9 @@ class Entry(Mergeable):
                 current.add((run_id, fencing_token))
                 if stop:  # it may be from another process, and the next step must not wait for a poll to learn of it
                     tx.notify(Notification.STOP, f"{run_id} {fencing_token}")
-            latest = {key: entry for key, entry in latest.items() if key in current}
-        accepted = [entry for entry in writes if (entry.run_id, entry.fencing_token) in latest]
+            results = [None if (entry.run_id, entry.fencing_token) in current else Fenced() for entry in writes]
+            accepted = [entry for entry, refusal in zip(writes, results, strict=True) if not refusal]
         calls.save_rows(tx, [row for entry in accepted for row in entry.calls])
         events.append_rows(tx, [entry.event for entry in accepted if entry.event])
-        notices.add_moves(tx, [entry.run_id for entry in latest.values() if entry.has_card])
-        return [None if (entry.run_id, entry.fencing_token) in latest else Fenced() for entry in writes]
+        notices.add_moves(tx, {entry.run_id for entry in accepted if entry.has_card})
+        return results
