@@ -41,7 +41,8 @@ class _ToCurrentStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            print(self.format(record), file=sys.stderr, flush=True)
+            # One write, so that the lines of a worker and its parent cannot run together.
+            print(self.format(record) + "\n", end="", file=sys.stderr, flush=True)
         except Exception:
             self.handleError(record)
 

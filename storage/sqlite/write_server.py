@@ -18,6 +18,7 @@ import socket
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -71,7 +72,9 @@ class WriteServer:
                 self.announce(given, but=worker)
 
             session = _Session(self._writer, statements, lambda given: loop.call_soon_threadsafe(committed, given))
-            stack.push_async_callback(asyncio.wait, [loop.run_in_executor(None, session.serve)])
+            thread = ThreadPoolExecutor(1, "worker's writes")  # the default executor may have only five
+            stack.callback(thread.shutdown, wait=False)
+            stack.push_async_callback(asyncio.wait, [loop.run_in_executor(thread, session.serve)])
             stack.callback(statements.shutdown, socket.SHUT_RDWR)
             yield WorkerSockets(their_statements.fileno(), their_notifications.fileno())
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import pytest
@@ -148,3 +149,11 @@ async def test_each_process_hears_each_notification_once_and_only_its_own_change
             await stores[name].write(announce(name))
             assert [await queue.get() for queue in woken.values()] == [name] * 3
     assert moved == {"parent": ["parent"] * 2, "worker": ["worker"], "sibling": ["sibling"]}
+
+
+async def test_many_workers_write_at_once(parent):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    async with AsyncExitStack() as stack:
+        workers = [await stack.enter_async_context(worker_of(parent)) for _ in range(4)]
+        await asyncio.gather(*(worker.write(add(number, -number)) for number, worker in enumerate(workers, 1)))
+    assert sorted(await parent.read(notes)) == [-4, -3, -2, -1, 1, 2, 3, 4]

@@ -2,15 +2,26 @@
 
 import gc
 import os
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
 from handrail.storage.frames import FrameSocket
 
 # Its input is the parent's socket. When that closes, even by kill -9, it kills the worker and all that the worker has
 # started. Being a process of its own, it does so however frozen the worker is.
 _WARDEN = "trap '' HUP INT TERM; read line; kill -s KILL 0"
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with_parent() -> None:
+    """Linux can do this itself, and so even if the warden has been killed or suspended."""
+    with suppress(ImportError, AttributeError, OSError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def main() -> None:
@@ -22,6 +33,7 @@ def main() -> None:
         os.set_inheritable(inherited, False)
     warden = subprocess.Popen(["/bin/sh", "-c", _WARDEN], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     warden.returncode = 0  # it is meant to outlive us, so Python need not warn of that
+    _die_with_parent()
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
 

@@ -249,13 +249,19 @@ async def test_the_chat_is_answered_while_the_worker_is_frozen_and_sigterm_still
     assert (service.returncode, is_alive(worker)) == (0, False)
 
 
-async def test_a_frozen_worker_dies_with_its_parent(site, desk):
+@pytest.mark.parametrize("warden_lives", [True, False][: 1 + (sys.platform == "linux")])
+async def test_a_frozen_worker_dies_with_its_parent(site, desk, warden_lives):
     service = await site.here.serve()
-    worker = worker_of(service)
+    doomed = [worker := worker_of(service)]
+    if warden_lives:
+        await desk.start("commands")
+        doomed += await site.noted(2)
+    else:
+        os.kill(children_of(worker)[0], signal.SIGKILL)
     await desk.start("freeze")
-    await site.noted()
+    await site.noted(len(doomed))
     await kill_9(service)
-    await until(lambda: not is_alive(worker))
+    await until(lambda: not any(map(is_alive, doomed)))
 
 
 async def test_a_dead_worker_is_replaced_and_its_action_is_not_sent_again(site, desk):
