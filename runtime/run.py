@@ -179,7 +179,7 @@ class Run:
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
         digest = self._calls.scope.fingerprinter.add_to(digest, fn)
-        shown = arguments.shown(arg for arg in args if not isinstance(arg, Run))
+        shown = partial(arguments.shown, [arg for arg in invocation.args if not isinstance(arg, Run)])
         return await self._calls.act(
             name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle
         )
@@ -208,7 +208,7 @@ class Run:
         fn = command.as_step if repeatable else command.as_action
         invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)
         if not repeatable:
-            shown, words = arguments.shown([str(command)]), [*argv, *(env or {}).values()]
+            shown, words = partial(arguments.shown, [str(command)]), [*argv, *(env or {}).values()]
             words += [part for word in argv if isinstance(word, str) for part in word.split()]  # as after `sh -c`
             found = await self._calls.act(
                 name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle,

@@ -105,7 +105,7 @@ class ToolCall:
         digest, check, idempotent = digest_of(self.arguments), self.check, self.policy.idempotent
         try:
             output: ToolOutput = await self.calls.act(
-                self.name, digest, invocation, shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
+                self.name, digest, invocation, lambda: shown, check, idempotent, None, (), ATTEMPTS, SETTLE,
                 given=list(self.arguments.values()), heard=self.heard, decode=_decode_receipt,
             )  # fmt: skip
         except StepFailed as failure:

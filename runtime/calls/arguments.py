@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
+from types import FunctionType, MethodType
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -74,6 +75,8 @@ def check_callable(name: str, what: str, fn: Any) -> None:
 def check_signature(name: str, what: str, fn: Any, first: Sequence[str], count: int) -> None:
     """Checks now that `fn` takes its arguments, since a look-up may first be called only after a crash."""
     check_callable(name, what, fn)
+    if _plainly_takes(fn, len(first) + count):
+        return
     try:
         signature = inspect.signature(fn)
     except (TypeError, ValueError):  # some built-ins have no signature
@@ -87,6 +90,15 @@ def check_signature(name: str, what: str, fn: Any, first: Sequence[str], count: 
             f"{what} of {name!r} is called as {what}({expected}), and {called}{signature} does not fit: {error}. "
             "Nothing was sent."
         ) from None
+
+
+def _plainly_takes(fn: Any, count: int) -> bool:
+    """Settles the usual case, for which `inspect.signature` would cost as much as the rest of a replayed action."""
+    if type(fn) is MethodType:
+        fn, count = fn.__func__, count + 1
+    if type(fn) is not FunctionType or fn.__dict__ or fn.__code__.co_kwonlyargcount:  # a decorator fills `__dict__`
+        return False
+    return 0 <= fn.__code__.co_argcount - count <= len(fn.__defaults__ or ())
 
 
 def check_count(name: str, argument: str, count: int, least: int = 1) -> None:

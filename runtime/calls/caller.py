@@ -76,7 +76,7 @@ class Caller:
         name: str,
         digest: str,
         invocation: Invocation,
-        shown: str,
+        shown: Callable[[], str],
         check: Callable[..., Any] | None,
         idempotent: bool,
         needed: Callable[..., Any] | None,

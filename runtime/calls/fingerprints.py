@@ -72,6 +72,8 @@ class Fingerprinter:
         shared, self._objects[function] = self._objects.get(function, []), []
         for name, value in held:
             captured += filter(_may_be_an_item, _scalars_in(name, value, shared, self._objects[function]))
+        if not captured:
+            return digest
         values = dict.fromkeys(f"{function} {each.name} {each.text}" for each in captured)
         return str(CallDigest(digest, items, [_fingerprint(value) for value in islice(values, MOST_CAPTURED)]))
 
@@ -122,11 +124,15 @@ def _loop_variables(held: list[Named]) -> Iterator[list[Named]]:
             yield _read(top, loops.parameters_given_items(origin, code.co_name, _positional(code)))
     for frame in frames:
         if not is_plumbing(frame):
-            site = Site(frame.f_code.co_filename, frame.f_lineno)
-            for loop in loops.items_at(site):
+            for loop in _loops_at(frame.f_code.co_filename, frame.f_lineno):
                 yield _read(frame, loop.certain)
                 held += _read(frame, loop.possible)
-            held += _read(frame, loops.globals_set_at(site))
+
+
+@lru_cache(maxsize=1024)
+def _loops_at(path: str, line: int) -> tuple[loops.LoopItem, ...]:
+    site = Site(path, line)
+    return tuple(filter(any, [*loops.items_at(site), loops.LoopItem((), loops.globals_set_at(site))]))
 
 
 def _read(frame: FrameType, variables: tuple[loops.Variable, ...]) -> list[Named]:
@@ -161,7 +167,7 @@ def _scalars_in(
 ) -> Iterator[Scalar]:
     """Yields the first few texts and numbers in a value. It runs none of the value's own code."""
     kind = type(value)
-    if value is None or kind is bool or (_NAMES_A_CREDENTIAL.search(name) and not _NAMES_A_LABEL.search(name)):
+    if value is None or kind is bool or _names_a_credential(name):
         return
     if issubclass(kind, PurePath | os.DirEntry):  # its name comes first, since the folder may be a temporary one
         yield from (Scalar(name, os.fsdecode(text), False, is_data) for text in (value.name, value))
@@ -185,6 +191,11 @@ def _scalars_in(
             is_data &= issubclass(kind, dict | BaseModel) or is_dataclass(kind)
         for part_name, part in islice(parts, MOST_PARTS):
             yield from _scalars_in(part_name, part, shared, entered, depth + 1, is_data)
+
+
+@lru_cache(maxsize=1024)
+def _names_a_credential(name: str) -> bool:
+    return bool(_NAMES_A_CREDENTIAL.search(name) and not _NAMES_A_LABEL.search(name))
 
 
 def _reference_to(value: Any) -> Reference:

@@ -1,6 +1,6 @@
 """Matches an execution's calls to the run's action records, and finds those that stand in a new action's way."""
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from uuid import uuid4
 
@@ -31,7 +31,7 @@ class ActionIndex:
         harmless = {key for key, action in self._tied.items() if not _counts(action)}
         harmless |= {key for key, action in self._tied.items() if action.name.endswith(AGAIN) and not action.attempts}
         acts = ((call.name, call.occurrence) for call in recorded if call.kind is CallKind.ACT)
-        self._unmatched = dict.fromkeys(key for key in acts if key not in harmless)
+        self._unmatched = OrderedDict.fromkeys(key for key in acts if key not in harmless)
         self._unknown = {action.key for action in actions if action.state is ActionState.UNKNOWN}
         self._waiting: set[Alarm] = set()
 

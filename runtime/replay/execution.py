@@ -101,6 +101,7 @@ class Execution:
             except Exception as error:
                 self.seal(error)
 
+        self.context.log.warn_if_long(self.context.run)
         self.root = self.branches.start(root(), self._fail_for_an_exit)
         try:
             ending = await asyncio.shield(self._ending)

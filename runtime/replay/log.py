@@ -5,12 +5,19 @@ log. So adding or removing a step in a deploy leaves the other steps matched, an
 order.
 """
 
+import logging
 from collections import Counter
+from functools import lru_cache
 
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.replay.fingerprints import MovedValues, is_same_call, of_arguments
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import REWORDED_FREELY, CallKind, CallRecord, CallState
+from handrail.storage.records.runs import RunRecord
+
+log = logging.getLogger(__name__)
+
+LONG_LOG = 10_000
 
 
 class ReplayLog:
@@ -22,9 +29,14 @@ class ReplayLog:
         self._run_id = run_id
         self._clock = clock
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
+        self._unasked = sum(not call.provisional for call in recorded)
         self._asked_together = Counter(call.asked_after for call in recorded)
         self._occurrences: Counter[str] = Counter()
         self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
+
+    def warn_if_long(self, run: RunRecord) -> None:
+        if len(self.sequences) >= LONG_LOG:
+            _warn_once(run.id, run.task, run.created_at)
 
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]
@@ -45,11 +57,12 @@ class ReplayLog:
         occurrence = self._occurrences[name]
         self._occurrences[name] = occurrence + 1
         recorded = self._recorded.pop((name, occurrence), None)
-        is_same = recorded and recorded.kind is kind and is_same_call(recorded.digest, digest)
-        if recorded and (is_same or not _is_replaceable(recorded, kind)):
-            return recorded, False
-        if recorded and recorded.digest and not recorded.provisional:
-            self.replaced.add((name, occurrence))
+        if recorded:
+            self._unasked -= not recorded.provisional
+            if (recorded.kind is kind and is_same_call(recorded.digest, digest)) or not _is_replaceable(recorded, kind):
+                return recorded, False
+            if recorded.digest and not recorded.provisional:
+                self.replaced.add((name, occurrence))
         return CallRecord(self._run_id, name, occurrence, kind, digest, asked_after, self._clock.now()), True
 
     def difference(self, record: CallRecord, is_new: bool, kind: CallKind, digest: str) -> str | None:
@@ -69,7 +82,7 @@ class ReplayLog:
     @property
     def is_past_record(self) -> bool:
         """Whether the task has now made every call on record, so that what it does next is new."""
-        return all(call.provisional for call in self._recorded.values())
+        return not self._unasked
 
     def ran_alone(self, call: CallRecord) -> bool:
         """Whether the task made no other call between this one and its recorded result."""
@@ -85,3 +98,13 @@ def _is_replaceable(recorded: CallRecord, kind: CallKind) -> bool:
     if recorded.kind is kind is CallKind.TURN and recorded.sequence is None:  # an unanswered turn may get new messages
         return True
     return recorded.provisional or (recorded.kind is kind is CallKind.REVIEW and recorded.state is not CallState.FAILED)
+
+
+@lru_cache(maxsize=4096)
+def _warn_once(run_id: int, task: str, created_at: float) -> None:
+    """`created_at` tells apart the runs of two databases in one process."""
+    log.warning(
+        "R%d replays at least %d calls each time it wakes, and grows slower with each. "
+        "End each pass of the loop in the task %s with `await run.next_round(…)`",
+        *(run_id, LONG_LOG, task),
+    )

@@ -81,7 +81,6 @@ def parameters_given_items(site: Site, function: str, positional: tuple[str, ...
     return ()
 
 
-@lru_cache(maxsize=1024)
 def globals_set_at(site: Site) -> tuple[Variable, ...]:
     """Returns the global variables that the function around that line declares."""
     functions = [node for node in source_of(site.path).around(site.line) if isinstance(node, FUNCTIONS)]

@@ -162,10 +162,15 @@ class Source:
 
 
 def source_of(path: str) -> Source:
-    return _parsed("".join(linecache.getlines(path)))
+    lines, known = linecache.getlines(path), _latest.get(path)
+    if not known or known[0] is not lines:
+        known = _latest[path] = lines, _parsed("".join(lines))
+    return known[1]
 
 
 _parsed = lru_cache(maxsize=64)(Source)
+_latest: dict[str, tuple[list[str], Source]] = {}
+"""Each file's lines as `linecache` last gave them, so that they are not joined and hashed at every call."""
 
 
 def name_of(node: ast.AST | None) -> str:

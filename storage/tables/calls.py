@@ -1,9 +1,11 @@
 """The `calls` table, which is the replay log."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import fields
+from itertools import starmap
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
 from handrail.storage.transaction import Table, Tx, encode, placeholders
@@ -11,6 +13,8 @@ from handrail.storage.transaction import Table, Tx, encode, placeholders
 ALL = 2**62
 
 _calls = Table("calls", CallRecord, json_columns=("detail", "answer"))
+_ALL_COLUMNS = ", ".join(field.name for field in fields(CallRecord))
+_KINDS, _STATES = {kind.value: kind for kind in CallKind}, {state.value: state for state in CallState}
 _KEY = "run_id = ? AND name = ? AND occurrence = ?"
 
 # People write `answer` and `attempt_limit`, so the run's own writes must leave those two alone.
@@ -49,8 +53,14 @@ def is_done(tx: Tx, run_id: int, name: str, occurrence: int) -> bool:
 
 
 def page_of_run(tx: Tx, run_id: int, after: tuple[str, int], limit: int) -> list[CallRecord]:
+    """Every wake-up reads the whole log, so the records are made without the validation that `Table` gives them."""
     clause = "WHERE run_id = ? AND (name, occurrence) > (?, ?) ORDER BY name, occurrence LIMIT ?"
-    return _calls.select(tx, clause, run_id, *after, limit)
+    page = list(starmap(CallRecord, tx.rows(f"SELECT {_ALL_COLUMNS} FROM calls {clause}", run_id, *after, limit)))
+    for call in cast(list[Any], page):
+        call.kind, call.state, call.provisional = _KINDS[call.kind], _STATES[call.state], bool(call.provisional)
+        if call.detail or call.answer:
+            call.detail, call.answer = (text and json.loads(text) for text in (call.detail, call.answer))
+    return page
 
 
 def last_named(tx: Tx, run_id: int, name: str) -> CallRecord | None:

@@ -70,7 +70,7 @@ class ActionExecutor:
         self._call = call
         self._clock = call.clock
         self._action_index = call.context.action_index
-        self._action = action = self._action_index.action_for(call.record, spec.arguments)
+        self._action = action = self._action_index.action_for(call.record, spec.arguments())
         self._attempt: Attempt | None = None
         self._was_unknown = False
         self._own_attempt = 0

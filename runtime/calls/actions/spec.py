@@ -38,7 +38,8 @@ class Action:
 class ActionSpec:
     invocation: Invocation
     codec: Codec
-    arguments: str
+    arguments: Callable[[], str]
+    """Words the arguments for people, which a replayed action is spared."""
     check: Callable[..., Any] | None
     needed: Callable[..., Any] | None
     idempotent: bool

@@ -3,11 +3,12 @@ import random
 import sqlite3
 import threading
 from contextlib import closing
+from functools import cache
 
 import pytest
 
 from handrail import App
-from handrail.runtime.replay import execution
+from handrail.runtime.replay import execution, log
 from handrail.storage.errors import InUse
 from handrail.storage.sqlite import connection
 from tests.support.gate import Gate
@@ -313,3 +314,23 @@ class TestInterruptions:
         with pytest.raises(InUse, match="already serving"):
             async with app.open(database):
                 pass
+
+
+async def test_the_log_points_to_next_round_once_for_a_long_replay(app, runtime, finish, clock, caplog, monkeypatch):
+    monkeypatch.setattr("handrail.runtime.replay.log.LONG_LOG", 5)
+    monkeypatch.setattr("handrail.runtime.replay.log._warn_once", cache(log._warn_once.__wrapped__))
+
+    @app.task("Poll")
+    async def poll(run):
+        while True:
+            await run.step("look", str)
+            await run.sleep("pause", 60)
+
+    await finish(poll)
+    warnings = []
+    for _ in range(5):
+        clock.advance(60)
+        await runtime.wait("R1")
+        warnings.append(caplog.text.count("run.next_round"))
+    assert warnings == [0, 0, 1, 1, 1]
+    assert "R1 replays at least 5 calls" in caplog.text
