@@ -33,6 +33,7 @@ from handrail.runtime.values.files import File, files_from, put_blob
 from handrail.runtime.values.unicode import well_formed_value
 from handrail.runtime.waiters import Waiters
 from handrail.runtime.worker.dispatcher import Dispatcher
+from handrail.runtime.worker.locks import can_force_stops
 from handrail.storage.records.events import Event
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Origin, RunRecord
@@ -169,13 +170,24 @@ class Runtime:
         )
 
     async def stop(
-        self, run: str, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None
+        self,
+        run: str,
+        *,
+        force: bool = False,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
     ) -> None:
         """Ask a run to stop. Once this returns, nothing new starts. Use `wait` to learn when it has stopped.
 
         A guest's own stop asks to cancel: the run is closed if it has sent no action, and else goes to the operators.
+        With `force`, an operator has the run's worker process ended, if need be. Only `handrail serve` has one.
         """
-        await self._control("stop", run, actor, request_id, partial(stop.stop, origin))
+        if force:
+            forcing = partial(stop.force, await can_force_stops(self._store), origin)
+            await self._control("force", run, actor, request_id, forcing)
+        else:
+            await self._control("stop", run, actor, request_id, partial(stop.stop, origin))
 
     async def stop_all(
         self, *, actor: str = LOCAL, request_id: str | None = None, origin: Origin | None = None

@@ -125,6 +125,8 @@ class Stopping(BaseModel):
     for_takeover: bool
     awaiting: list[Going]
     """The work that could not be cancelled, and that the stop is waiting for."""
+    forced_by: str | None = None
+    """The operator who has forced the stop, so that the run's worker process is about to be ended."""
 
 
 class Summary(BaseModel):
@@ -136,7 +138,7 @@ class Summary(BaseModel):
     state: State
     since: Timestamp
     interrupted: bool
-    """True if the service went down while the run was executing, and the run has not yet carried on."""
+    """True if the service or its worker went down while the run was executing, and the run has not yet carried on."""
     requester: str
     by_guest: bool = False
     """Whether the requester started it as a guest. Its `chat` is then None."""
@@ -222,6 +224,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
     waits = open_waits(tx, run, OPEN_CALLS) if has.open_calls else []
     queueing = [_queueing(tx, entry) for entry in entries if entry.state is QueueState.WAITING]
     for_takeover = bool(takeover and not takeover.handed_back)
+    forced_by = stop.forced.by if stop and stop.forced else None
+    stopping = stop and Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting, forced_by=forced_by)
     done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
     open_actions = unsettled(tx, run.id) if counts else []
     has_halted = run.state not in _MOVING_OR_DONE
@@ -246,7 +250,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         firing=run.firing,
         reporter=run.reporter,
         reason=run.reason,
-        stopping=Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting) if stop else None,
+        stopping=stopping,
         owner=takeover.owner or None if takeover and run.state is State.HELD else None,
         releaser=takeover.owner if takeover and takeover.guards and not run.state.final else None,
         escalated_to=takeover.escalated_to or None if takeover else None,

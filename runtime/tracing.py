@@ -1,9 +1,8 @@
-"""Tracks which run the current code works for, for the log and, once its SDK is set up, for OpenTelemetry."""
+"""Opens the spans of runs and calls, once the SDK of OpenTelemetry is set up."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from handrail.runtime.base.names import without_items
@@ -13,8 +12,6 @@ from handrail.storage.records.runs import RunRecord
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
-
-current_run: ContextVar[str] = ContextVar("current_run", default="")
 
 _NOTHING = nullcontext()
 

@@ -47,6 +47,10 @@ class Notification(IntEnum):
     OUTBOX = auto()
     ACCESS = auto()
     """Someone's roles have changed, or a channel, a link or a block."""
+    DRAIN = auto()
+    """The worker that has this run is about to be killed. The subject is as for `STOP`."""
+    WORKERS = auto()
+    """A supervisor has something to do: the suspects have changed, or a stop has been forced."""
 
 
 class Cursor(Protocol):

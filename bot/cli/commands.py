@@ -122,7 +122,8 @@ def history(run: RunId = None, as_json: AsJson = False, config: Config = None) -
 def stop(
     run: Annotated[str | None, typer.Argument(help="Such as R42; by default the only one that is going.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Stop every run, after confirming.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", help="Confirm --all.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="End its worker if need be, after confirming.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm --all or --force.")] = False,
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
@@ -132,8 +133,10 @@ def stop(
 
     if run and everything:
         raise RequestRefused(f"Name {run} or pass --all, not both. Nothing was stopped.")
+    if force and not run:
+        raise RequestRefused("Name the one run whose stop is to be forced. Nothing was stopped.")
     settings = settings_of(config)
-    run_async(stop_all(settings, yes, as_json) if everything else stop_run(settings, run, as_json))
+    run_async(stop_all(settings, yes, as_json) if everything else stop_run(settings, run, as_json, force, yes))
 
 
 @cli.command()

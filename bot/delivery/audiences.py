@@ -56,9 +56,9 @@ class Audiences:
     def of_run(self, run: RunRecord) -> list[Place]:
         return [Place(run.origin.chat, run.origin.thread)] if run.origin else []
 
-    def of_run_and(self, run: RunRecord, origin: dict[str, Any] | None) -> list[Place]:
-        """Returns the run's chat, and also the chat that a request came from if that is another."""
-        asked_in = [self.people.present_place(Place(origin["chat"], origin["thread"]))] if origin else []
+    def of_run_and(self, run: RunRecord, *origins: dict[str, Any] | None) -> list[Place]:
+        """Returns the run's chat, and also any other chat that a request came from."""
+        asked_in = [self.people.present_place(Place(each["chat"], each["thread"])) for each in origins if each]
         return distinct(self.of_run(run) + asked_in)
 
     def of_question(self, run: RunRecord, role: str) -> list[Place]:

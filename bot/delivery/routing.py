@@ -103,7 +103,7 @@ class EventRouter(EventMessages):
 
     def _about_run(self, router: TakeoverRouter) -> Iterator[Outgoing]:
         run, event, takeover = self.run, self.event, self.run.hold
-        places = self.audiences.of_run_and(run, event.detail.get("origin"))
+        places = self.audiences.of_run_and(run, event.detail.get("origin"), event.detail.get("forced_from"))
         called = self._called()
         if takeover and self._concerns_operators():
             places = router.apart_from(places, router.theirs)
@@ -167,6 +167,8 @@ class EventRouter(EventMessages):
                 return notices.steered(words, event, self.status)
             case EventKind.STOP_ASKED:
                 return stop.asked(words, event, self.run.reporter)
+            case EventKind.STOP_FORCED:
+                return stop.forced(words, event)
             case kind if kind in _ONE_LINE:
                 return notices.in_one_line(words, event)
             case EventKind.DEADLOCKED:

@@ -60,6 +60,7 @@ _SETTLED_BY = {
     "fork": {EventKind.FORKED, *_MOVED_ON},
     "choose": _ANSWERED,
     "stop": _STOPPED,
+    "force": {EventKind.STOP_FORCED, EventKind.STOPPED, EventKind.HELD, *_ENDED},
     "takeover": {EventKind.TAKEOVER_ASKED, *_ENDED},
     "claim": {EventKind.CLAIMED, EventKind.TAKEOVER_ASKED, *_ENDED},
     "remind": _MOVED_ON | _DECIDED | _ANSWERED,

@@ -14,6 +14,7 @@ from handrail.bot.settings.schema import Settings
 from handrail.runtime.base.clock import Clock, SharedClock, SystemClock
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state.takeovers import TakeoverPolicy
+from handrail.runtime.state.worker_faults import WorkerId
 from handrail.runtime.task import Task
 from handrail.runtime.worker.dispatcher import Capacity, Dispatcher
 from handrail.storage.store import Store
@@ -27,16 +28,26 @@ class Dispatching(Protocol):
 
 
 def dispatcher_for(
-    store: Store, clock: Clock, settings: Settings, tasks: Mapping[str, Task], people: People
+    store: Store,
+    clock: Clock,
+    settings: Settings,
+    tasks: Mapping[str, Task],
+    people: People,
+    worker: WorkerId | None = None,
 ) -> Dispatching:
-    share = settings.guests and settings.guests.runs_at_once
-    capacity = Capacity(runs=settings.limits.runs_at_once, guests=share or None, resources=settings.resources)
+    """`worker` is given in a supervised worker process."""
+    policy, capacity = takeover_policy(settings), capacity_of(settings)
     if not settings.temporal:
-        return Dispatcher(store, clock, tasks, people, takeover_policy(settings), capacity)
+        return Dispatcher(store, clock, tasks, people, policy, capacity, worker.group_id if worker else None)
     temporal = temporal_client(settings.temporal, settings.folder)
     from handrail.runtime.worker.temporal.worker import Worker
 
-    return Worker(store, clock, tasks, people, takeover_policy(settings), capacity, temporal)
+    return Worker(store, clock, tasks, people, policy, capacity, temporal, worker.name if worker else None)
+
+
+def capacity_of(settings: Settings) -> Capacity:
+    share = settings.guests and settings.guests.runs_at_once
+    return Capacity(runs=settings.limits.runs_at_once, guests=share or None, resources=settings.resources)
 
 
 def takeover_policy(settings: Settings) -> TakeoverPolicy:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from handrail.bot.settings.schema import Settings
-from handrail.runtime.tracing import current_run
+from handrail.runtime.base.thread_marks import current_run
+from handrail.runtime.ids import run_name
 from handrail.storage.secrets import blank
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,12 @@ class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = blank(super().format(record), self._secrets, "[redacted]")
         named = _NAMES_A_RUN.search(message) if record.name.startswith("handrail.") else None
+        current = run_name(current_run.get()) if current_run.get() else ""
         if not self._as_json:
-            run = f"{current_run.get()}: " if current_run.get() and not named else ""
+            run = f"{current}: " if current and not named else ""
             return f"{self.formatTime(record)} {record.levelname} {run}{message}"
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        run = current_run.get() or (named[0] if named else "")
+        run = current or (named[0] if named else "")
         fields = {"time": time, "level": record.levelname.lower(), "logger": record.name, "run": run or None}
         return json.dumps(fields | {"message": message}, ensure_ascii=False)
 

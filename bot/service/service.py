@@ -105,7 +105,7 @@ class Service:
         self._clock = clock
         self._adapters = adapters
         self._platforms = [adapter.platform for adapter in adapters]
-        self.supervisor = WorkerSupervisor(store, clock, settings) if advances_runs and supervised else None
+        self.supervisor = WorkerSupervisor(store, clock, settings, every_task) if advances_runs and supervised else None
         self._dispatcher: Dispatching | None = self.supervisor
         self._runs_task_code = advances_runs and not supervised
         self._memory = assistant.memory(store, clock) if assistant and self._runs_task_code else None

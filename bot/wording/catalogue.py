@@ -16,7 +16,7 @@ from handrail.runtime.values.typed import accept_as_boolean
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _BUTTON_STYLES: dict[str | int, Literal["positive", "danger"]] = {
     **dict.fromkeys(["approve", "start"], "positive"),
-    **dict.fromkeys(["stop", "stopall", "reject", "close"], "danger"),
+    **dict.fromkeys(["stop", "stopall", "force", "reject", "close"], "danger"),
 }
 TRANSLATED_ROLES = {MEMBER, OPERATOR, REQUESTER, "reviewer"}
 TRANSLATED_NAMES: dict[str, str] = {}

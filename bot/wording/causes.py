@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.bot.wording import budget
+from handrail.bot.wording import budget, worker_faults
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import error_text, in_own_words
 from handrail.bot.wording.marks import carrying
@@ -93,6 +93,8 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             values["message"] = in_own_words(words, values["message"])
         case Cause.STILL_RUNNING:
             values["names"] = going_names(words, [Going(**item) for item in detail["going"]], detail["going_count"])
+        case Cause.CRASHED_WORKER | Cause.FROZE_WORKER:
+            return worker_faults.cause(words, reason)
         case Cause.REJECTED if detail["changes"]:
             key = "script.changes_asked" if "script" in detail else "cause.changes_not_handled"
             return words(key, **values, who=words.person(detail["actor"]))

@@ -36,6 +36,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             key = "event.rewound_to_start"
         case EventKind.ATTEMPT_CUT_OFF:
             values["by"] = words(f"fault.{values['by']}")
+        case EventKind.ISOLATED if "line" in detail:
+            key = "event.isolated_at"
         case EventKind.SLEEPING:
             values["duration"] = words.duration(values["seconds"])
         case EventKind.ACTION_SENT:

@@ -4,7 +4,7 @@ from functools import partial
 
 from handrail.adapters.messages import Button
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import budget, resources, scripts
+from handrail.bot.wording import budget, resources, scripts, worker_faults
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.errors import MISTAKES_IN_CODE
 from handrail.bot.wording.names import call_name, for_run
@@ -25,7 +25,6 @@ _OWN_ADVICE = (
     Cause.GUEST_BLOCKED,
     Cause.GUEST_NOT_ADMITTED,
     Cause.APPROVER_LOST,
-    Cause.STILL_RUNNING,
     Cause.ARTIFACT_ALTERED,
     Cause.VERSION_CHANGED,
     Cause.INPUT_INVALID,
@@ -77,6 +76,11 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return []
     if reason.cause is Cause.MODEL_REFUSED and "sort" not in reason.detail:
         return [words(f"next.model_{reason.detail['why']}")]
+    if reason.cause is Cause.STILL_RUNNING:
+        is_forced = run.stopping and run.stopping.forced_by
+        return [] if is_forced else [words("next.force" if _may_be_forced(run) else "next.still_running", run=run.id)]
+    if reason.ended_a_worker:
+        return [worker_faults.fix(words, reason)]
     if reason.cause in _OWN_ADVICE:
         return [words(f"next.{reason.cause}", run=run.id)]
     if action := _may_lack_its_receipt(run):
@@ -89,6 +93,10 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return [words.sentences(words("next.fix_the_code"), words("next.or_rewind"))]
     is_in_the_code = reason.cause is Cause.CRASH_LOOP or reason.detail.get("type") in MISTAKES_IN_CODE
     return [words("next.fix_the_code")] if is_in_the_code else []
+
+
+def _may_be_forced(run: Summary) -> bool:
+    return bool(run.stopping and not run.stopping.forced_by and run.reason and run.reason.detail.get("can_be_forced"))
 
 
 def _may_lack_its_receipt(run: Summary) -> Effect | None:
@@ -151,6 +159,8 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         return happened, _resolving(words, run, action, "button.did_not_happen", "not-done"), history
     if run.state in RESUMABLE and (run.reporter or not run.stopping):
         return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
+    if _may_be_forced(run):
+        return words.command_button("force", run.id), words.command_button("status", run.id), history
     reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
     stop = [words.command_button("stop", run.id)] if run.state in (State.QUEUED, State.RUNNING, State.WAITING) else []
     return words.command_button("status" if run.state.live else "evidence", run.id), history, *reviews, *stop

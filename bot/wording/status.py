@@ -150,6 +150,8 @@ def cause(words: Words, run: Summary, limit: int = 300) -> str:
 
 
 def in_whose_hands(words: Words, run: Summary) -> str:
+    if run.stopping and run.stopping.forced_by:
+        return words("force.under_way", who=words.person(run.stopping.forced_by))
     if run.stopping and run.state is State.STOPPING:
         asked = words("status.stop_asked", who=words.person(run.stopping.by)) if run.stopping.by else ""
         going = words("stop.cannot", names=going_names(words, run.stopping.awaiting)) if run.stopping.awaiting else ""

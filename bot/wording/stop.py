@@ -29,6 +29,14 @@ def asked(words: Words, event: Event, reporter: Reporter | None) -> Card:
     return note(words(key, run=run_name(event.run_id), who=words.person(event.actor)))
 
 
+def forced(words: Words, event: Event) -> Card:
+    return note(words("force.begun", run=run_name(event.run_id), who=words.person(event.actor)))
+
+
+def cost_of_forcing(words: Words, run: str, others: int) -> list[str]:
+    return [words("force.cost", run=run), words("force.others", count=others) if others else words("force.no_others")]
+
+
 def under_way(words: Words, event: Event) -> Card:
     detail, going = event.detail, [Going(**item) for item in event.detail["going"]]
     cancelled = call_names(words, detail["cancelled"][:5], detail["cancelled_count"])
@@ -71,11 +79,9 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
 def what_runs(words: Words, event: Event, status: Status, if_nothing: str) -> str:
     if status.reporter:
         return scripts.how_it_stands(words, status)
-    return (
-        words("stop.may_run", names=call_names(words, lost))
-        if (lost := event.detail.get("lost"))
-        else words(if_nothing)
-    )
+    lost, forced_by = event.detail.get("lost"), event.detail.get("forced_by")
+    how = words("force.done", who=words.person(forced_by)) if forced_by else ""
+    return words.sentences(how, words("stop.may_run", names=call_names(words, lost)) if lost else words(if_nothing))
 
 
 def residue(words: Words, status: Status, effects: Sequence[Effect], rest: str) -> list[str]:

@@ -12,6 +12,8 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from handrail.runtime.base.thread_marks import current_run, marked
+
 T = TypeVar("T")
 Jobs = SimpleQueue[Callable[[], None]]
 
@@ -59,7 +61,7 @@ _returns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Returns] = WeakKeyDictio
 
 def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     """Runs `fn` in a daemon thread. Cancelling the returned future does not stop it."""
-    loop, context = asyncio.get_running_loop(), copy_context()
+    loop, context, run_id = asyncio.get_running_loop(), copy_context(), current_run.get()
     future: asyncio.Future[T] = loop.create_future()
     returns = _returns.get(loop) or _returns.setdefault(loop, _Returns())
     ended = note() if (note := on_thread.get()) else None
@@ -67,7 +69,7 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
     def job(future: asyncio.Future[T]) -> None:
         nonlocal context, ended
         try:
-            returns.put(future, ended, context.run(fn, *args), None)
+            returns.put(future, ended, context.run(marked, run_id, fn, *args), None)
         except StopIteration:  # a future cannot carry it
             returns.put(future, ended, None, RuntimeError("it raised StopIteration"))
         except BaseException as error:
@@ -85,7 +87,7 @@ def in_thread(fn: Callable[..., T], *args: Any) -> asyncio.Future[T]:
 
 class TrackedExecutor(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future = super().submit(fn, *args, **kwargs)
+        future = super().submit(marked, current_run.get(), fn, *args, **kwargs)
         if note := on_thread.get():
             loop, ended = asyncio.get_running_loop(), note()
 

@@ -8,6 +8,7 @@ from handrail.runtime.base.clock import jump_since, origin_of
 from handrail.runtime.base.test_hooks import test_observer
 from handrail.runtime.errors import NotApplied, Retry
 from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.runtime.state.cleanup import ONLY_ATTEMPT
 from handrail.storage.records.calls import CallKind, CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause
@@ -36,6 +37,8 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
     else:
         call.require_go()
     record.state, record.wake_at, record.detail = CallState.RUNNING, None, None
+    if allowed == 1 and record.kind is CallKind.STEP:
+        record.detail = ONLY_ATTEMPT
     record.attempts += 1
     if record.attempts > 1 and record.kind is CallKind.STEP:
         call.context.tracker.stopwatch.attempt_began(record)

@@ -21,6 +21,8 @@ MOST_CRASHES = 3
 
 def is_worthwhile(tx: Tx, run: RunRecord) -> bool:
     """Whether a replay would add to the stop's report. A run that has made no call is never begun for a stop."""
+    if run.stop and run.stop.was and run.stop.was.ended_a_worker:
+        return False
     if run.crashes >= MOST_CRASHES or not calls.page_of_run(tx, run.id, ("", -1), 1):
         return False
     is_for_operators = run.open_takeover

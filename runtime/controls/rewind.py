@@ -28,7 +28,15 @@ from handrail.storage.transaction import Tx
 
 LISTED = 8
 _TURN = re.compile(r"turn ?#?([0-9]{1,9})|第? ?([0-9]{1,9}) ?[轮輪]", re.IGNORECASE)
-_RETRIED = (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.MODEL_REFUSED, Cause.EVIDENCE_MISSING, Cause.OUTCOME_UNKNOWN)
+_RETRIED = (
+    Cause.ERROR,
+    Cause.ATTEMPTS_SPENT,
+    Cause.MODEL_REFUSED,
+    Cause.EVIDENCE_MISSING,
+    Cause.OUTCOME_UNKNOWN,
+    Cause.CRASHED_WORKER,
+    Cause.FROZE_WORKER,
+)
 _ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED)
 """These causes close a run, so only a fork can reopen their calls."""
 

@@ -38,7 +38,7 @@ from handrail.storage.records.calls import (
 )
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.reviews import ReviewState
-from handrail.storage.records.runs import Cause, Interruption, Reason, State
+from handrail.storage.records.runs import Cause, Reason, State
 from handrail.storage.tables import calls, runs
 from handrail.storage.transaction import Tx
 
@@ -51,7 +51,7 @@ class CallRunner:
         self._context = context = execution.context
         self._branches, self._repeats, self._sequencer = execution.branches, execution.repeats, execution.sequencer
         self._restart_is_unreported = context.run.interrupted is not None and context.mode is Mode.LIVE
-        self._follows_crash = context.run.interrupted not in (None, Interruption.SHUTDOWN)
+        self._follows_crash = bool(context.run.interrupted and context.run.interrupted.is_charged)
         self._is_live = False
         """True once a call has been carried out, and none is left to replay."""
         self._last_due: LiveCall | None = None

@@ -17,6 +17,9 @@ from handrail.storage.transaction import Tx
 
 CallKey = tuple[str, int]
 
+ONLY_ATTEMPT = {"only_attempt": True}
+"""The `detail` of a running step or action with `attempts=1`, which must not be repeated unless a person asks."""
+
 
 def release_attempts(tx: Tx, run: RunRecord, now: float) -> None:
     """Puts running calls back to pending without charging an attempt, since the runtime itself cut them short."""
@@ -34,6 +37,22 @@ def cut_off(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
         if call.kind is not CallKind.ACT:
             _note(tx, call, EventKind.ATTEMPT_CUT_OFF, now, {"attempt": call.attempts, "by": fault})
     _cut_off_actions(tx, run, now, fault)
+
+
+def release_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> list[CallKey]:
+    """Does as `release_attempts` does, but a call that allows one attempt only has had it. Returns those calls."""
+    spent = []
+    for call in calls.in_state(tx, run.id, CallState.RUNNING):
+        if call.detail != ONLY_ATTEMPT:
+            calls.update(tx, call, state=CallState.PENDING, attempts=call.attempts - 1)
+        else:
+            calls.update(tx, call, state=CallState.PENDING, detail={"by": fault})
+            spent.append((call.name, call.occurrence))
+            if call.kind is not CallKind.ACT:
+                _note(tx, call, EventKind.ATTEMPT_CUT_OFF, now, {"attempt": call.attempts, "by": fault})
+        _note_unknown_usage(tx, call)
+    _cut_off_actions(tx, run, now, fault)
+    return spent
 
 
 def withdraw(tx: Tx, run: RunRecord, call: CallRecord, now: float) -> None:

@@ -21,6 +21,7 @@ from handrail.storage.records.calls import CallRecord
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import (
     Cause,
+    Force,
     Going,
     Interruption,
     Reason,
@@ -31,7 +32,19 @@ from handrail.storage.records.runs import (
     Stop,
     Takeover,
 )
-from handrail.storage.tables import actions, calls, events, evidence, notices, reviews, runs, schedules, takeovers
+from handrail.storage.records.suspects import Suspect
+from handrail.storage.tables import (
+    actions,
+    calls,
+    events,
+    evidence,
+    notices,
+    reviews,
+    runs,
+    schedules,
+    suspects,
+    takeovers,
+)
 from handrail.storage.tables.runs import contents_of
 from handrail.storage.transaction import Notification, Tx
 
@@ -143,6 +156,8 @@ def queue(tx: Tx, run: RunRecord, now: float) -> None:
 def carry_on(tx: Tx, run: RunRecord, now: float, resumed: Resumed = Resumed.RUN) -> None:
     """Queues a run that was at rest. The world may have changed meanwhile, so it starts with a reality check."""
     _move(tx, run, State.QUEUED, now, wake_at=now, active_at=now, resumed=int(resumed))
+    if run.reason and run.reason.ended_a_worker:  # it may not have been fixed
+        suspects.save(tx, Suspect(run.id, suspects.new_group(tx)))
 
 
 def park(
@@ -192,6 +207,21 @@ def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption)
         halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))
     else:
         _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=fault, crashes=crashes)
+
+
+def requeue_uncharged(tx: Tx, run: RunRecord, now: float, fault: Interruption) -> None:
+    """Queues a run whose worker has ended through no known fault of its own."""
+    cleanup.release_after_fault(tx, run, now, fault)
+    if run.stop:
+        unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
+        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, state_since=run.stop.at)
+    else:
+        _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or fault)
+
+
+def force_stop(tx: Tx, run_id: int, stop: Stop, force: Force) -> None:
+    runs.update(tx, run_id, stop=stop.model_copy(update={"forced": force}))
+    tx.notify(Notification.WORKERS)
 
 
 def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> None:
@@ -251,6 +281,7 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
         runs.update(tx, run.id, hold=takeover)
     else:
         detail = report | {"advice": None, "origin": run.stop.origin}
+        detail |= {"forced_from": run.stop.forced.origin} if run.stop.forced else {}
         record_notice(tx, run, EventKind.STOPPED, now, detail, actor=run.stop.by)
 
 

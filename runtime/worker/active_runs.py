@@ -31,6 +31,7 @@ POLL_SECONDS = 0.5
 class ActiveRuns:
     def __init__(self, store: Store, clock: Clock, tasks: Mapping[str, Task], roles: Roles) -> None:
         self.is_closing = False
+        self._pause: Ending = run_state.requeue_after_shutdown
         self._store = store
         self._clock = clock
         self._tasks = tasks
@@ -44,6 +45,7 @@ class ActiveRuns:
             following_task_code(),
             self._store.listening(Notification.STOP, partial(self._forward, RunExecutor.stop)),
             self._store.listening(Notification.RELEASE, partial(self._forward, RunExecutor.interrupt)),
+            self._store.listening(Notification.DRAIN, partial(self._forward, self._drain)),
             self._store.listening(Notification.POKE, partial(self._forward, RunExecutor.wake_waiters)),
         ):
             yield
@@ -56,7 +58,7 @@ class ActiveRuns:
         executor = RunExecutor(self._store, self._clock, self._tasks, self._roles, run, self.in_flight_of(run.id))
         self._executors[run.id, run.claim] = executor
         if self.is_closing:
-            executor.interrupt()
+            executor.interrupt(self._pause)
         return self._see_through(executor)
 
     def close(self) -> None:
@@ -75,6 +77,15 @@ class ActiveRuns:
                 executor.interrupt()
             elif key in self._executors:
                 executor.stop() if stopping[key] else executor.wake_waiters()
+
+    def _drain(self, _: RunExecutor) -> None:
+        """Pauses every run, since this process is about to be killed. One that is stopping stays here until then."""
+        if not self.is_closing:
+            self.is_closing = True
+            self._pause = partial(run_state.requeue_uncharged, fault=Interruption.REPLACED)
+            for executor in self._executors.values():
+                if not executor.is_stopping:
+                    executor.interrupt(self._pause)
 
     def _forward(self, method: Callable[[RunExecutor], object], subject: str) -> None:
         run_id, fencing_token = subject.split()

@@ -24,6 +24,7 @@ from handrail.runtime.state.actions import write_off
 from handrail.runtime.state.runs import is_claimed, needs_a_worker
 from handrail.runtime.task import CASE_TASK, Task
 from handrail.runtime.worker.active_runs import POLL_SECONDS, ActiveRuns
+from handrail.runtime.worker.isolation import keep_clearing
 from handrail.runtime.worker.locks import RUNS_AT_ONCE
 from handrail.storage.errors import StorageError
 from handrail.storage.records.runs import Interruption, RunRecord, State
@@ -70,7 +71,10 @@ class Dispatcher:
         roles: Roles,
         policy: takeover_state.TakeoverPolicy | None = None,
         capacity: Capacity | None = None,
+        group_id: int | None = None,
     ) -> None:
+        """With `group_id`, it claims only that group's runs, and leaves recovery to the process that supervises it."""
+        self._group_id = group_id
         self._capacity = capacity or Capacity()
         self._policy = policy or takeover_state.TakeoverPolicy()
         self._store = store
@@ -88,13 +92,17 @@ class Dispatcher:
     async def running(self) -> AsyncIterator[None]:
         """Recovers what the last process left, and dispatches until the block ends. Call it inside `sole_server`."""
         self._context = copy_context()
-        is_dead = self._store.database.locks_until_death
-        await self._store.write(partial(_recover, self._policy, self._capacity, self._clock, is_dead))
+        if self._group_id is None:
+            await recover_after_restart(self._store, self._clock, self._policy, self._capacity)
         with self._store.listening(Notification.WAKE, lambda _: self._alarm.ring()), self._active_runs.listening():
             loop = self._supervisor.start(self._dispatch)
+            clear = partial(keep_clearing, self._store, self._active_runs)
+            clearing = self._supervisor.start(partial(clear, self._group_id)) if self._group_id else None
             try:
                 yield
             finally:
+                if clearing:
+                    clearing.cancel()
                 self._active_runs.close()
                 self._alarm.ring()
                 await loop
@@ -148,7 +156,7 @@ class Dispatcher:
             try:
                 await self._allow_for_a_jump()
                 read = partial(runs.next_wake, queued=self._vacancies > 0, guests_queued=self._vacancies_for_guests > 0)
-                wake_at = await self._store.read(read)
+                wake_at = await self._store.read(partial(read, group_id=self._group_id))
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
                     continue
@@ -165,7 +173,8 @@ class Dispatcher:
             self._origin = origin
 
     async def _claim_due(self) -> None:
-        claim = partial(_claim, self._policy, self._vacancies, self._vacancies_for_guests, self._clock.now())
+        room = self._vacancies, self._vacancies_for_guests
+        claim = partial(_claim, self._policy, self._group_id, *room, self._clock.now())
         self._is_claiming = True
         try:
             for count, run in enumerate(await self._store.write(claim), start=1):
@@ -196,8 +205,14 @@ def on_timer(tx: Tx, run: RunRecord, now: float, policy: takeover_state.Takeover
         takeover_state.on_timer(tx, run, now, policy)
 
 
+async def recover_after_restart(
+    store: Store, clock: Clock, policy: takeover_state.TakeoverPolicy, capacity: Capacity
+) -> None:
+    """Call it inside `sole_server`, so that whatever is marked as under way was left by a process now gone."""
+    await store.write(partial(_recover, policy, capacity, clock, store.database.locks_until_death))
+
+
 def _recover(policy: takeover_state.TakeoverPolicy, capacity: Capacity, clock: Clock, is_dead: bool, tx: Tx) -> None:
-    """Recovers after a restart. We hold the lock, so whatever is marked as under way was left by a process now gone."""
     now = clock.now()
     for action in actions.still_alive(tx):
         write_off(tx, action, now - jump_since(clock, action.timed_by), is_dead=is_dead)
@@ -215,12 +230,13 @@ def _wake_those_ahead(clock: Clock, tx: Tx) -> None:
 
 
 def _claim(
-    policy: takeover_state.TakeoverPolicy, vacancies: int, for_guests: int, now: float, tx: Tx
+    policy: takeover_state.TakeoverPolicy, group_id: int | None, vacancies: int, for_guests: int, now: float, tx: Tx
 ) -> list[RunRecord]:
     """Staff's runs go first, however long guests' have been due."""
-    claimed = _claim_among(tx, runs.due(tx, now, CLAIMED_AT_ONCE, queued=vacancies > 0), vacancies, policy, now)
+    due = partial(runs.due, tx, now, group_id=group_id)
+    claimed = _claim_among(tx, due(CLAIMED_AT_ONCE, queued=vacancies > 0), vacancies, policy, now)
     left = min(vacancies - len(claimed), for_guests)
-    of_guests = runs.due(tx, now, GUESTS_CLAIMED_AT_ONCE, queued=left > 0, of_guests=True)
+    of_guests = due(GUESTS_CLAIMED_AT_ONCE, queued=left > 0, of_guests=True)
     return claimed + _claim_among(tx, of_guests, left, policy, now)
 
 

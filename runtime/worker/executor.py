@@ -13,6 +13,7 @@ from handrail.runtime.base.clock import Clock
 from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.loop_hooks import following_task_code
 from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.base.thread_marks import current_run
 from handrail.runtime.base.threads import in_thread, on_thread
 from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.calls import stop_inspection
@@ -33,7 +34,7 @@ from handrail.runtime.run import Run
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.runs import Ending
 from handrail.runtime.task import Task
-from handrail.runtime.tracing import current_run, span
+from handrail.runtime.tracing import span
 from handrail.runtime.values.changes import ChangeLog
 from handrail.runtime.values.codec import Unstorable
 from handrail.runtime.values.files import File, check_files, files_from, files_in_json, put_blob
@@ -65,11 +66,11 @@ class RunExecutor:
         self._task = tasks.get(run.task)
         self._execution: Execution | None = None
         self._sequence: StopSequence | None = None
-        self._interrupted = False
+        self._interrupted: Ending | None = None
 
     async def __call__(self) -> None:
         on_thread.set(lambda: self._in_flight.begin(call.record.name if (call := inside_call.get()) else "", "thread"))
-        current_run.set(run_name(self.run.id))
+        current_run.set(self.run.id)
         try:
             with span("advance", self.run):
                 if self.run.stop or await self._execute():
@@ -77,6 +78,10 @@ class RunExecutor:
         finally:
             if self._sequence:
                 self._sequence.abandon()
+
+    @property
+    def is_stopping(self) -> bool:
+        return bool(self._sequence or self.run.stop)
 
     def wake_waiters(self) -> None:
         if self._execution:
@@ -91,10 +96,11 @@ class RunExecutor:
             self._sequence.abandon()
         return self._sequence
 
-    def interrupt(self) -> None:
+    def interrupt(self, ending: Ending = run_state.requeue_after_shutdown) -> None:
         """Ends the execution, or abandons the stop sequence, so that the next worker can carry on cleanly."""
-        self._interrupted = True
+        self._interrupted = self._interrupted or ending
         if self._execution:
+            self._execution.seal(self._interrupted)
             self._execution.shut_down()
         if self._sequence:
             self._sequence.abandon()

@@ -11,6 +11,7 @@ from handrail.storage.store import Store
 SERVE_LOCK = "serve"
 WORK_LOCK = "work"
 """A service's worker processes share it, so that the next service can tell when the last of them has died."""
+SUPERVISE_LOCK = "supervise"
 RUNS_AT_ONCE = 500
 WORKERS_DIE_WITHIN = 30.0
 LOOK_EVERY = 0.05
@@ -51,3 +52,13 @@ def one_of_the_workers(store: Store) -> AbstractAsyncContextManager[asyncio.Even
 
 def is_served(store: Store) -> bool:
     return store.database.is_held(SERVE_LOCK)
+
+
+def supervising(store: Store, *, is_one_of_many: bool) -> AbstractAsyncContextManager[asyncio.Event]:
+    """A process holds this while it runs task code in worker processes, which it can end."""
+    refusal = f"Another Handrail process is already supervising the workers of {store.database}."
+    return store.database.hold(SUPERVISE_LOCK, refusal=refusal, shared=is_one_of_many)
+
+
+async def can_force_stops(store: Store) -> bool:
+    return await asyncio.to_thread(store.database.is_held, SUPERVISE_LOCK)

@@ -13,7 +13,8 @@ cancelled, and people are told what is still in flight. The sequence waits for t
 is an action in doubt to look up or an object to read, it then replays the task in `Mode.STOPPING`, since only the task
 has the functions for that. Last, it commits `stopped`, or `held` for a takeover. If something is still running after
 `STOP_GRACE`, the run is shown as blocked with its name, and the wait goes on. The request is a row, so after a crash
-the next worker carries on from it.
+the next worker carries on from it. If an operator forces the stop, the supervisor ends this process, and finishes the
+stop itself in `state/worker_faults.py`.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ from handrail.runtime.base.in_flight import InFlight
 from handrail.runtime.base.supervisor import Supervisor
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
+from handrail.runtime.worker.locks import can_force_stops
 from handrail.storage.errors import Fenced, StorageError
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Going, Reason, RunRecord
@@ -94,10 +96,10 @@ class StopSequence:
             since = self._clock.now()
             if going := self._in_flight.going():
                 with suppress(Fenced, StorageError):  # it looks again after another period
-                    await self._store.write(partial(self._overdue, going, since))
+                    await self._store.write(partial(self._overdue, going, await can_force_stops(self._store), since))
                     return
 
-    def _overdue(self, going: list[Going], now: float, tx: Tx) -> None:
+    def _overdue(self, going: list[Going], can_be_forced: bool, now: float, tx: Tx) -> None:
         detail = {"going": [item.model_dump() for item in going[:NAMED]], "going_count": len(going)}
-        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail)
+        reason = Reason(cause=Cause.STILL_RUNNING, detail=detail | {"can_be_forced": can_be_forced})
         run_state.stop_is_overdue(tx, run_state.still_claimed(tx, self._claimed), now, reason)

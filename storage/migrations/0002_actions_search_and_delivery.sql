@@ -341,3 +341,14 @@ CREATE TABLE moved_chats (
 
 -- What a post about several runs says of each, so that a private copy can hold only its reader's.
 ALTER TABLE outbox ADD COLUMN sections TEXT NOT NULL DEFAULT '[]';
+
+-- The runs that were in a worker process when it died or froze. records/suspects.py says what the columns are.
+CREATE TABLE suspects (
+    run_id     INTEGER NOT NULL PRIMARY KEY REFERENCES runs,
+    group_id   INTEGER NOT NULL,
+    steps_used INTEGER NOT NULL,
+    faults     INTEGER NOT NULL,
+    strikes    INTEGER NOT NULL
+);
+-- In a cluster, the worker process to which Temporal last gave the run.
+ALTER TABLE runs ADD COLUMN worker TEXT;

@@ -91,6 +91,7 @@ ROUTINE_KINDS = frozenset(
 CONTROL_KINDS = frozenset(
     {
         EventKind.STOP_ASKED,
+        EventKind.STOP_FORCED,
         EventKind.STOPPING,
         EventKind.STOPPED,
         EventKind.OUTRAN_STOP,

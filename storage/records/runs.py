@@ -62,6 +62,8 @@ class Cause(StrEnum):
     MODEL_REFUSED = "model_refused"
     DUPLICATE = "duplicate"
     CRASH_LOOP = "crash_loop"
+    CRASHED_WORKER = "crashed_worker"
+    FROZE_WORKER = "froze_worker"
     DIVERGED = "diverged"
     NOT_AWAITED = "not_awaited"
     EDIT_IGNORED = "edit_ignored"
@@ -91,6 +93,11 @@ class Reason(BaseModel):
     occurrence: int = 0
     detail: dict[str, Any] = {}
 
+    @property
+    def ended_a_worker(self) -> bool:
+        """Whether the run's code killed or froze a worker, and so may do it again wherever it is next executed."""
+        return self.cause in (Cause.CRASHED_WORKER, Cause.FROZE_WORKER)
+
 
 class Interruption(StrEnum):
     CRASH = "crash"
@@ -98,6 +105,18 @@ class Interruption(StrEnum):
     STORAGE = "storage"
     LOST = "lost"
     """The run's worker fell silent, and is not known to have died."""
+    WORKER_DIED = "worker_died"
+    """The worker process died, while the service stayed up. This and the three below are charged to no run."""
+    WORKER_FROZE = "worker_froze"
+    REPLACED = "replaced"
+    """The worker process was ended for a reason that lay with another run, or with none."""
+    FORCED = "forced"
+    """The worker process was ended to force this run's stop."""
+
+    @property
+    def is_charged(self) -> bool:
+        """Whether the attempts that it cuts off count, since one of them may have been its cause."""
+        return self in (Interruption.CRASH, Interruption.STORAGE, Interruption.LOST)
 
 
 class Origin(BaseModel):
@@ -119,6 +138,14 @@ class Going(BaseModel):
     """One of `action`, `thread`, `script`, or `code` for code that was cancelled and has not returned."""
 
 
+class Force(BaseModel):
+    """An operator's order to end the run's worker, unless the stop completes first."""
+
+    by: str
+    at: float
+    origin: Origin | None = None
+
+
 class Stop(BaseModel):
     """A stop that has been asked for, and is not yet complete."""
 
@@ -129,6 +156,7 @@ class Stop(BaseModel):
     """True while a worker has claimed the run and is seeing the stop through."""
     awaiting: list[Going] = []
     was: Reason | None = None
+    forced: Force | None = None
 
 
 class Advice(BaseModel):

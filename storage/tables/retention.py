@@ -12,6 +12,7 @@ _OF_A_RUN = (
     "open_cards",
     "followers",
     "reminders",
+    "suspects",
     "notices",
     "requests",
     "audiences",

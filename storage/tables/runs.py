@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from handrail.storage.records.chats import MovedChat
 from handrail.storage.records.runs import Origin, RunData, RunRecord, State
-from handrail.storage.tables import moved_chats, search_index, shared_chats
+from handrail.storage.tables import moved_chats, search_index, shared_chats, suspects
 from handrail.storage.transaction import Notification, Table, Tx, encode, placeholders
 
 _JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
@@ -182,11 +182,12 @@ def set_wake(tx: Tx, run_id: int, wake_at: float | None) -> None:
         tx.notify(Notification.WAKE)
 
 
-def due(tx: Tx, now: float, limit: int, *, queued: bool = True, of_guests: bool = False) -> list[RunRecord]:
+def due(
+    tx: Tx, now: float, limit: int, *, queued: bool = True, of_guests: bool = False, group_id: int | None = None
+) -> list[RunRecord]:
     """Returns staff's or guests' runs that have been due for longest. With `queued=False`, none that is queued."""
-    return _runs.select(
-        tx, f"WHERE wake_at <= ? AND {_among(of_guests, queued)} ORDER BY wake_at, id LIMIT ?", now, limit
-    )
+    among = f"{_among(of_guests, queued)} AND {suspects.in_group(group_id)}"
+    return _runs.select(tx, f"WHERE wake_at <= ? AND {among} ORDER BY wake_at, id LIMIT ?", now, limit)
 
 
 def any_due(tx: Tx, now: float) -> bool:
@@ -201,8 +202,9 @@ def due_without_task_code(tx: Tx, now: float, limit: int) -> list[RunRecord]:
     return _runs.select(tx, f"WHERE {where} ORDER BY wake_at LIMIT ?", now, limit)
 
 
-def next_wake(tx: Tx, *, queued: bool = True, guests_queued: bool = True) -> float | None:
-    first = "SELECT wake_at FROM runs WHERE wake_at IS NOT NULL AND {} ORDER BY wake_at LIMIT 1"
+def next_wake(tx: Tx, *, queued: bool = True, guests_queued: bool = True, group_id: int | None = None) -> float | None:
+    ours = suspects.in_group(group_id)
+    first = f"SELECT wake_at FROM runs WHERE wake_at IS NOT NULL AND {{}} AND {ours} ORDER BY wake_at LIMIT 1"
     both = f"SELECT ({first.format(_among(False, queued))}), ({first.format(_among(True, guests_queued))})"
     return min((wake_at for wake_at in tx.rows(both)[0] if wake_at is not None), default=None)
 
@@ -248,6 +250,16 @@ def fencing_token_of(tx: Tx, run_id: int) -> int:
 def attempt_at(tx: Tx, run_id: int) -> float:
     """Returns when Temporal scheduled the latest activity attempt that has reached this run."""
     return float(tx.value("SELECT attempt_at FROM runs WHERE id = ?", run_id) or 0)
+
+
+def worker_of(tx: Tx, run_id: int) -> str | None:
+    """Returns the name of the worker process to which Temporal last gave the run."""
+    name: str | None = tx.value("SELECT worker FROM runs WHERE id = ?", run_id)
+    return name
+
+
+def being_forced(tx: Tx) -> list[RunRecord]:
+    return _runs.select(tx, """WHERE (state = 'running' OR stop IS NOT NULL) AND stop LIKE '%"forced": {%'""")
 
 
 def is_stopping(tx: Tx, run_id: int) -> bool:

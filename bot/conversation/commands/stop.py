@@ -22,7 +22,7 @@ from handrail.storage.tables import bulk_stops, runs
 CONFIRM_WITHIN = 600
 
 
-def _stoppable(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
+def stoppable(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
     found = [run for run in candidates if run.state.live and run.state is not State.HELD and not run.stop]
     return found or candidates[:1]
 
@@ -30,15 +30,14 @@ def _stoppable(_: Turn, candidates: list[RunRecord]) -> list[RunRecord]:
 async def _handle_stop(context: Context, turn: Turn) -> Response:
     command = turn.command
     if command.plain and not command.sure and asks_for_a_reversal(command.rest):
-        return await decline_reversal(context, turn, _stoppable)
-    return await Control(_stop, _stoppable)(context, turn)
+        return await decline_reversal(context, turn, stoppable)
+    return await Control(stop_run, stoppable)(context, turn)
 
 
-async def _stop(context: Context, turn: Turn, run: Status, _: str) -> Card | Response:
+async def stop_run(context: Context, turn: Turn, run: Status, _: str) -> Card | Response:
     if run.state is State.FAILED and turn.command.run is None:
         return note(turn.words("stop.nothing"))
-    can_stop = run.state.live and run.state is not State.HELD and not run.stopping
-    if can_stop and not (turn.command.sure and is_clearly_meant(turn, run)):
+    if can_stop(run) and not (turn.command.sure and is_clearly_meant(turn, run)):
         return confirm(turn, run)
     await context.runtime.stop(run.id, origin=origin_elsewhere(turn, run), **sent_by(turn))
     return reported_by_notice(run)
@@ -54,7 +53,7 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
             return Response(refusal, refused=refused)
         # They still want their own run stopped, and urgently.
         own = replace(turn, command=replace(turn.command, verb=Intent.STOP))
-        return replace(await Control(_stop, _stoppable)(context, own), ahead=(refusal,), refused=refused)
+        return refusing_first(refusal, refused, await Control(stop_run, stoppable)(context, own))
     if not isinstance(incoming, Press):
         if not (found := await context.store.read(runs.stoppable)):
             return Response(note(words("stop.nothing")))
@@ -80,6 +79,16 @@ async def _stop_all(context: Context, turn: Turn) -> Response:
     records = await context.store.read(lambda tx: runs.with_ids(tx, list(map(run_number, stopped))))
     of_guests = words("stop.all_of_guests") * any(run.guest_origin for run in records)
     return Response(note(text, of_guests, buttons=(words.command_button("runs"),)), settles=settled)
+
+
+def refusing_first(refusal: Card, refused: RefusalRecord, of_a_stop: Response) -> Response:
+    """Says that the stop was only an ordinary one. A stop that took effect has no reply to go ahead of."""
+    said = replace(of_a_stop, ahead=(refusal,)) if of_a_stop.reply else replace(of_a_stop, reply=refusal)
+    return replace(said, refused=refused)
+
+
+def can_stop(run: Status) -> bool:
+    return run.state.live and run.state is not State.HELD and not run.stopping
 
 
 def origin_elsewhere(turn: Turn, run: Status) -> Origin | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from handrail.runtime.base.thread_marks import note_pulse
 from handrail.storage.frames import FrameSocket
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class Heartbeat:
                         log.warning("No run moved for %.0f s. Is blocking code in an `async def`? Use `def`", stalled)
                     seen, missed = now, 0
                     loop.call_soon_threadsafe(self._count_turn)
+                note_pulse()
                 time.sleep(BEAT_SECONDS)
 
     def _count_turn(self) -> None:

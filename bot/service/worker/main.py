@@ -23,6 +23,7 @@ from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import Alarm, SystemClock
 from handrail.runtime.base.supervisor import Supervisor
+from handrail.runtime.base.thread_marks import start_marking
 from handrail.runtime.task import Task
 from handrail.runtime.worker.locks import worker_process
 from handrail.storage import secrets
@@ -41,11 +42,12 @@ SWITCH_SECONDS = 0.0001
 ROLES_POLL_SECONDS = 1.0
 
 
-def work(parent: FrameSocket, pickled: bytes, dump_file: int, sockets: Sequence[int]) -> None:
+def work(parent: FrameSocket, pickled: bytes, dump_file: int, marks_file: int, sockets: Sequence[int]) -> None:
     gc.set_threshold(GC_THRESHOLD)
     gc.enable()
     sys.setswitchinterval(SWITCH_SECONDS)
     dump_when_asked_or_crashing(dump_file)
+    start_marking(marks_file)
     if isinstance(sys.stdout, io.TextIOWrapper):  # or what a task had printed would be lost if it then froze
         sys.stdout.reconfigure(line_buffering=True)
     assignment: Assignment = pickle.loads(pickled)
@@ -87,7 +89,8 @@ async def _advance_runs(
         await store.quick_read(people.load)
         roles = Supervisor("The reading of roles")
         stack.callback(roles.start(partial(_follow_roles, store, people)).cancel)
-        dispatcher = dispatcher_for(store, clock_for(settings), settings, with_built_in(settings, tasks), people)
+        every_task = with_built_in(settings, tasks)
+        dispatcher = dispatcher_for(store, clock_for(settings), settings, every_task, people, assignment.worker)
         exempt_start_up_from_collection()
         async with dispatcher.running():
             heartbeat.say_ready(lambda: dispatcher.problem() or roles.problem() or store.recent_failure())

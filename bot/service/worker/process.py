@@ -7,11 +7,13 @@ import signal
 import socket
 import sys
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from handrail.bot.service.worker.assignment import Assignment
+from handrail.bot.service.worker.cpu_use import computing_threads
 from handrail.bot.service.worker.stack_dumps import StackDump
+from handrail.runtime.base.thread_marks import Marks, new_table, read_marks
 from handrail.storage.frames import frame, frames
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
@@ -45,6 +47,11 @@ class Exit:
     """What faulthandler wrote, if anything."""
     error: str = ""
     """Why it could not start or go on, if it could say."""
+    marks: Marks = field(default_factory=Marks)
+    """Which run each thread was executing."""
+    silent_for: float = 0
+    computing: frozenset[int] | None = None
+    """In a frozen worker, the native ids of the threads that were using the CPU, if the system tells."""
 
     @property
     def how(self) -> str:
@@ -76,15 +83,29 @@ class WorkerProcess:
         dump = StackDump()
         async with AsyncExitStack() as stack:
             try:
-                process, reader = await self._start(stack, dump)
+                marks_file = stack.enter_context(new_table())
+                process, reader = await self._start(stack, dump, marks_file)
             except OSError as error:
                 return Exit(ExitCause.NOT_STARTED, error=str(error))
             listening = asyncio.create_task(self._listen(reader))
             stack.callback(listening.cancel)
-            await self._watch(process, dump)
+            await self._watch(process)
+            marks, silent_for, computing = read_marks(marks_file), self._silent_for, None
+            if process.returncode is None:
+                computing = await computing_threads(process.pid) if self._kill_for is ExitCause.FROZEN else None
+                await dump.ask(process.pid)
+                marks = marks.unchanged_in(read_marks(marks_file))
             await self._end(process)
             await asyncio.wait([listening, dump.ended], timeout=1)  # for its last words
-            return Exit(self._cause(), process.returncode, dump.text, self._error)
+            return Exit(self._cause(), process.returncode, dump.text, self._error, marks, silent_for, computing)
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stopping_for is not None
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._silent_for >= UNHEALTHY_AFTER
 
     def stop(self) -> None:
         """Asks the worker to pause its runs and exit. It is killed if it is frozen or takes too long."""
@@ -99,12 +120,12 @@ class WorkerProcess:
     def problem(self) -> str | None:
         if not self.ready.is_set():
             return "The worker process is starting, so no run is moving."
-        if self._silent_for >= UNHEALTHY_AFTER:
+        if self.is_stalled:
             return f"The worker process has made no progress for {self._silent_for:.0f} s."
         return self._problem
 
     async def _start(
-        self, stack: AsyncExitStack, dump: StackDump
+        self, stack: AsyncExitStack, dump: StackDump, marks_file: int
     ) -> tuple[asyncio.subprocess.Process, asyncio.StreamReader]:
         sockets: tuple[int, ...] = ()
         if isinstance(self._database, SqliteFile):
@@ -115,11 +136,11 @@ class WorkerProcess:
         dump_file = their_dumps.fileno()
         reader, writer = await asyncio.open_connection(sock=ours)
         stack.callback(lambda: writer.transport.abort())  # a writer that nothing refers to would close at once
-        writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), dump_file, sockets)))
+        writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), dump_file, marks_file, sockets)))
         with theirs, their_dumps:
             # In a session of its own it gets no Ctrl-C, and can be killed together with all that it has started.
             process = await asyncio.create_subprocess_exec(
-                *COMMAND, stdin=theirs.fileno(), pass_fds=(dump_file, *sockets), start_new_session=True
+                *COMMAND, stdin=theirs.fileno(), pass_fds=(dump_file, marks_file, *sockets), start_new_session=True
             )
         self.pid = process.pid
         stack.push_async_callback(self._end, process)
@@ -136,7 +157,7 @@ class WorkerProcess:
             if report.get("ready"):
                 self.ready.set()
 
-    async def _watch(self, process: asyncio.subprocess.Process, dump: StackDump) -> None:
+    async def _watch(self, process: asyncio.subprocess.Process) -> None:
         """Returns when the worker has exited or is to be killed.
 
         Time is counted in our own turns, so that none passes while the machine sleeps or this process is paused.
@@ -152,11 +173,12 @@ class WorkerProcess:
                 self._kill_for = self._kill_for or ExitCause.FROZEN
             elif (self._stopping_for or 0) > PAUSES_WITHIN:
                 self.kill()
-        if process.returncode is None:
-            await dump.ask(process.pid)
 
     def _longest_silence(self) -> float:
-        usual = self._assignment.settings.limits.frozen_after_seconds
+        settings = self._assignment.settings
+        usual = settings.limits.frozen_after_seconds
+        if settings.temporal:  # or Temporal would first give the run that froze this worker to the next
+            usual = min(usual, max(settings.temporal.heartbeat_seconds / 2, UNHEALTHY_AFTER))
         if self._stopping_for is not None or self._error or self._has_paused:  # a thread may be holding up the exit
             return min(usual, UNHEALTHY_AFTER)
         return usual if self.ready.is_set() else max(usual, STARTS_WITHIN)

@@ -43,6 +43,7 @@ from handrail.runtime.replay.live_call import Blocked, LiveCall
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup, receipts
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.cleanup import ONLY_ATTEMPT
 from handrail.storage.errors import StorageError
 from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
 from handrail.storage.records.calls import CallState
@@ -207,6 +208,7 @@ class ActionExecutor:
         before = replace(action)
         record.state, record.started_at, record.wake_at = CallState.RUNNING, self._clock.now(), None
         record.attempts += 1
+        record.detail = ONLY_ATTEMPT if self._spec.attempts == 1 else None
         must_end_at = None if timeout is None else self._clock.now() + timeout
         action_state.mark_sending(action, must_end_at, origin_of(self._clock))
         action.may_linger = self._spec.is_command or not is_async(self._spec.invocation.fn)

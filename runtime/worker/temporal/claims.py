@@ -70,14 +70,16 @@ def ask_for(run_id: int, scheduled_at: float, tx: Tx) -> None:
         tx.notify(Notification.RELEASE, f"{run.id} {run.claim}")
 
 
-def claim(run_id: int, scheduled_at: float, share: int, now: float, tx: Tx) -> RunRecord | None:
+def claim(
+    run_id: int, scheduled_at: float, share: int, now: float, tx: Tx, worker: str | None = None
+) -> RunRecord | None:
     """Claims the run, or returns None if it is not due. A newer attempt means that the last one ended or was lost."""
     if not (run := runs.find(tx, run_id)) or run.reporter:
         return None
     if scheduled_at < (latest := runs.attempt_at(tx, run_id)):
         raise Superseded
     if scheduled_at > latest:
-        runs.update(tx, run_id, attempt_at=scheduled_at)
+        runs.update(tx, run_id, attempt_at=scheduled_at, worker=worker)
         run = _take_from_a_lost_worker(tx, run, now)
     return run_state.claim(tx, run, now) if is_claimable(tx, run, share, now) else None
 

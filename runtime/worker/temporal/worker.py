@@ -47,7 +47,10 @@ class Worker:
         policy: TakeoverPolicy,
         capacity: Capacity,
         temporal: TemporalClient,
+        name: str | None = None,
     ) -> None:
+        """By `name`, a supervisor finds the runs that this process has claimed."""
+        self._name = name
         self._store = store
         self._clock = clock
         self._policy = policy
@@ -196,7 +199,8 @@ class Worker:
         leftovers, may_claim = self._active_runs.in_flight_of(run_id), True
         while not self._active_runs.is_closing:
             try:
-                claim = partial(claims.claim, run_id, scheduled_at, self._capacity.for_guests, self._clock.now())
+                share, now = self._capacity.for_guests, self._clock.now()
+                claim = partial(claims.claim, run_id, scheduled_at, share, now, worker=self._name)
                 if may_claim and (run := await self._store.write(claim)):
                     await self._active_runs.begin(run)
                 may_claim = await self._store.read(partial(self._needs_attending, run_id, scheduled_at))

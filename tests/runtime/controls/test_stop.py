@@ -118,7 +118,7 @@ async def test_code_that_swallows_the_cancellation_is_named(app, chat):
     chat.clock.advance(STOP_GRACE)
     await until(chat.runtime, "blocked")
     told = texts(await chat.say("status"))
-    assert "Not stopped yet" in told and "think (cancelled, not yet ended)" in told and "restart the service" in told
+    assert "Not stopped yet" in told and "think (cancelled, not yet ended)" in told and "no worker process" in told
     second.open()
     await until(chat.runtime, "stopped")
 
