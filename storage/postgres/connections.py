@@ -33,6 +33,8 @@ RETRY_SECONDS = 0.5
 _WRITING = key_of("writing")
 _GIVES_WAY = b"SET idle_in_transaction_session_timeout = '3s'"
 """Without this timeout, a process that froze in the middle of a commit would hold up all the others."""
+_LOOKS_UP = b"SET enable_hashjoin = off; SET enable_mergejoin = off; SET random_page_cost = 1"
+"""A batch's plan is kept from when the table was small. It must look each row up, and not read the whole table."""
 
 
 class Connection:
@@ -105,7 +107,7 @@ class Writer(Connection):
         self._leaving.set()
 
     def _connect(self) -> Session:
-        (session := super()._connect()).script(_GIVES_WAY)
+        (session := super()._connect()).script(_GIVES_WAY + b"; " + _LOOKS_UP)
         return session
 
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:

@@ -13,6 +13,8 @@ _ADVANCE = (
     "active_at = CAST(moved.column5 AS DOUBLE PRECISION), timing = moved.column6 FROM (VALUES {rows}) AS moved "
     "WHERE id = CAST(moved.column1 AS BIGINT) AND claim = CAST(moved.column2 AS BIGINT)"
 )
+_ADVANCE_IF_RUNNING = _ADVANCE + " AND state || substr(moved.column3, 1, 0) = 'running'"
+"""The empty string changes no result. Without it a planner may go through every run to find those that are running."""
 
 
 @dataclass(slots=True)
@@ -41,8 +43,7 @@ class Entry(Mergeable):
         moves = [(*key, entry.position, entry.steps_used, entry.at, entry.timing) for key, entry in latest.items()]
         results: list[Exception | None] = [None] * len(writes)
         accepted = writes
-        # The `|| ''` changes nothing, but keeps the planner from going through every running run.
-        if tx.execute_rows(_ADVANCE + " AND state || '' = 'running'", moves) < len(moves):
+        if tx.execute_rows(_ADVANCE_IF_RUNNING, moves) < len(moves):
             tx.execute_rows(_ADVANCE, moves)
             ids = [run_id for run_id, _ in latest]
             current = set()
