@@ -444,3 +444,22 @@ def test_a_real_set_across_two_processes(tmp_path):
 
     assert list(Counter(output("first", "1")).values()) == [1, 1]
     assert output("second", "2") == ["15"]
+
+
+@pytest.mark.parametrize(
+    "payments",
+    [
+        lambda run, bank: [run.act("pay", lambda a, who=who: bank.pay(who)) for who in bank.order],
+        lambda run, bank: [run.act("pay", partial(bank.pay_for, who)) for who in bank.order],
+        lambda run, bank: [run.act("pay", Payee(bank, who).pay) for who in bank.order],
+    ],
+)
+async def test_actions_sent_together_do_not_take_each_others_receipts(runtime, bank, paused, payments):
+    async def together(run, bank, pause):
+        await asyncio.gather(*payments(run, bank))
+        await pause()
+
+    await paused(together)
+    bank.order = ["bob", "dee", "ann"]
+    status = await answered(runtime, "R1")
+    assert (status.reason.detail["change"], sorted(bank.paid)) == ("item", ["ann", "bob", "cy"])
