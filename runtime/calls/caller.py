@@ -107,7 +107,7 @@ class Caller:
             idempotent=idempotent,
             attempts=attempts,
             settle=seconds_if_given(settle, "settle"),
-            watches=[watch for watch in self.scope.watches() if not watch.ended],
+            watches=self.scope.watching(),
             changes=self.scope.named([changes] if isinstance(changes, str) else changes, f"changes of {name!r}"),
             approvals=self.scope.approvals(),
             ignored_edit=self.scope.edits.objection(self.scope.prefix, invocation.fn, given or invocation.args),

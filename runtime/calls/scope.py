@@ -1,7 +1,7 @@
 """A scope is the task, a batch item or an agent. It has a prefix for its calls' names, watches and approvals."""
 
 import json
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Self
@@ -28,6 +28,8 @@ class Scope:
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)
+    _unended: dict[str, Watch] = field(default_factory=dict)
+    """Those of `_watches` that had not ended at the last look. A long loop leaves thousands that have."""
     _of_ended_items: deque[Watch] = field(default_factory=lambda: deque(maxlen=READ_FOR_THE_RECORD))
 
     def on_record(self) -> None:
@@ -47,6 +49,11 @@ class Scope:
         """Returns the watches of the enclosing scopes and then its own, ended ones included."""
         return [*(self.parent.watches() if self.parent else ()), *self._watches.values()]
 
+    def watching(self) -> list[Watch]:
+        """Returns those of `watches` that have not ended."""
+        self._unended = {label: watch for label, watch in self._unended.items() if not watch.ended}
+        return [*(self.parent.watching() if self.parent else ()), *self._unended.values()]
+
     def no_longer_watched(self) -> list[Watch]:
         """Returns the watches that have ended, by themselves or with their batch item."""
         around = self.parent.no_longer_watched() if self.parent else []
@@ -63,7 +70,7 @@ class Scope:
     def watch(self, watch: Watch) -> None:
         if (earlier := self._watches.get(watch.label)) and not earlier.ended:
             earlier.ended, earlier.successor = True, watch
-        self._watches[watch.label] = watch
+        self._watches[watch.label] = self._unended[watch.label] = watch
         if self.parent is None:
             self.tracker.watching[watch.name] = json.loads(watch.version)
 
@@ -74,10 +81,14 @@ class Scope:
                 self.tracker.watching.pop(watch.name, None)
 
     def named(self, names: Iterable[str], asker: str) -> list[Watch]:
-        watches, names = {watch.label: watch for watch in self.watches()}, [scrub(str(name)) for name in names]
+        names = [scrub(str(name)) for name in names]
+        watches = ChainMap(*self._watches_outwards())
         if unknown := [name for name in names if name not in watches]:
             raise ValueError(
                 f"{asker} names {unknown[0]!r}, which has not been observed. "
                 f"Observed so far: {', '.join(watches) or 'nothing'}."
             )
         return [watches[name] for name in names]
+
+    def _watches_outwards(self) -> list[dict[str, Watch]]:
+        return [self._watches, *(self.parent._watches_outwards() if self.parent else ())]
