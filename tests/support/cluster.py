@@ -56,7 +56,7 @@ async def pay(run: Run, quorum: int = 1) -> str:
 
 @app.task("Deploy")
 async def deploy(run: Run) -> None:
-    script = f"echo deploy@{os.getppid()} >> calls.log; sleep 600"
+    script = "echo deploy@$(($(ps -o ppid= -p $PPID))) >> calls.log; sleep 600"
     await run.shell("deploy", ["sh", "-c", script], check=lambda action: None, timeout=2, settle=0)
 
 @app.task("Rounds")
