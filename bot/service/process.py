@@ -100,10 +100,11 @@ async def serving(
         supervised=supervised,
         own_chat=own_chat,
     )
+    # It is built first, so that the service is reachable as soon as its worker takes runs.
+    web_app = application(store, clock, service, settings, routes) if settings.http else None
     async with AsyncExitStack() as stack:
         stack.enter_context(store.listening(Notification.MOVED, log_state_change))
         await stack.enter_async_context(service.running())
-        if settings.http:
-            web_app = application(store, clock, service, settings, routes)
+        if settings.http and web_app is not None:
             service.addresses = await stack.enter_async_context(listening(settings.http.listen, web_app))
         yield service

@@ -29,7 +29,7 @@ async def test_kill_9_at_step_23_of_40(here, fake, over_http):
     await kill_9(serve)
 
     await fake.say("whoami")  # while it is down
-    serve = await here.serve()
+    serve = await here.spawn("serve")  # its worker may log before it says that it is serving
     restart = await fake.post_with("crashed")
     assert restart.text.endswith("R1 carries on at step-23. 22 of 40 steps were done, and are not run again.")
     assert (restart.chat, restart.thread) == (card.chat, thread)
