@@ -18,10 +18,10 @@ from handrail.storage.transaction import Mergeable, Notification, Notifications,
 
 log = logging.getLogger(__name__)
 
-GATHER_SECONDS = 0.004
+GATHER_SECONDS = 0.01
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 CROWDED = 8
-WOKEN_A_TURN = 8
+WOKEN_A_TURN = 32
 """A large commit wakes its writers over several turns of the event loop, so that other work can run in between."""
 PROBE_EVERY = 2.0
 FAILURE_COUNTS_FOR = 10.0
@@ -50,7 +50,8 @@ class Store:
         self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
         self._commit_is_due = False
         self._last_commit_at = 0.0
-        self._last_size = 0
+        self.is_crowded = False
+        """Whether many writes shared the last commit."""
         self._last_writers: set[Hashable] = set()
         self._deadline: asyncio.TimerHandle | None = None
         self._committing: asyncio.Task[None] | None = None
@@ -77,7 +78,7 @@ class Store:
     @property
     def is_about_to_settle(self) -> bool:
         """Whether one quick commit would bring the records up to date. Under load they are always a commit behind."""
-        return bool(self._pending or self._deferred or self._committing) and self._last_size < CROWDED
+        return bool(self._pending or self._deferred or self._committing) and not self.is_crowded
 
     async def read(self, operation: Operation[Result]) -> Result:
         return await self._reader.read(operation)
@@ -212,7 +213,8 @@ class Store:
                 operations += self._take_deferred()
             if not operations:
                 return
-            self._last_commit_at, self._last_size, self._last_writers = self._loop.time(), len(operations), set(writers)
+            self._last_commit_at, self._last_writers = self._loop.time(), set(writers)
+            self.is_crowded = len(operations) >= CROWDED
             results, notifications = await self._writer.write(operations)
         except Exception as error:
             log.error("A commit failed: %s", error)

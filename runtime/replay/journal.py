@@ -6,7 +6,7 @@ or for a run that people believe has stopped.
 
 The invariant. A run's `claim` column is a fencing token: a number that rises whenever the right to write for the run
 changes hands. A worker remembers the number with which it claimed the run. Every call, event and intent that its
-execution stores carries an `Entry`, which updates the run's row only where the number still matches, and otherwise
+execution stores carries an `Entry`, which is applied only if the run's row still has that number, and otherwise
 fails the write with `Fenced`. The execution's ending checks the same number, in `run_state.still_claimed`.
 
 Why this way. A lock or a lease cannot do this, since a worker can be frozen between checking it and writing. The token
@@ -18,17 +18,21 @@ run's token as it is, so that its worker can record what was in flight.
 import asyncio
 from collections.abc import Iterable
 from math import inf
+from time import monotonic
 from typing import Any
 
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.state.cleanup import CallKey
-from handrail.storage.records.calls import CallRecord
+from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.records.runs import RunRecord
 from handrail.storage.store import Store
 from handrail.storage.tables.calls import as_row
 from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Operation, Tx
+
+POSITION_EVERY = 0.1
+"""While many runs share each commit, one that is racing through steps stores its position only this often."""
 
 
 class Journal:
@@ -38,16 +42,20 @@ class Journal:
         """The calls whose records have changed, and are stored before the next write or by the store's sweep."""
         self._store = store
         self._clock = clock
-        self._run = (run.id, run.claim, run.origin is not None)
+        self._claim = (run.id, run.claim)
+        self._has_card = run.origin is not None
         self._tracker = tracker
-        self._is_stale = False
+        self._position_every = POSITION_EVERY if run.step_limit is None else 0  # a crash must not refund a budget
+        self._position_is_due_at = monotonic() + self._position_every
+        self._position_is_stale = False
         self._swept_within = inf
 
     def entry(self, calls: Iterable[CallRecord] = (), event: tuple[Any, ...] | None = None) -> Entry:
-        """Returns the entry that goes with each write, which checks the fencing token and updates the position."""
-        rows, tracker, self._is_stale = [*map(as_row, calls)], self._tracker, bool(self.unsaved)
-        position, timing = tracker.position_json(), tracker.stopwatch.as_json()
-        return Entry(*self._run, position, self.steps_used, self._clock.now(), timing, rows, event)
+        """Returns an entry that updates the position, and that checks the fencing token for a write beside it."""
+        self._position_is_stale, self._position_is_due_at = False, monotonic() + self._position_every
+        tracker = self._tracker
+        position = (tracker.position_json(), self.steps_used, self._clock.now(), tracker.stopwatch.as_json())
+        return Entry(self._claim, self._has_card, position, [*map(as_row, calls)], event)
 
     def write(
         self, *alongside: Operation[Any], call: CallRecord | None = None, event: tuple[Any, ...] | None = None
@@ -56,6 +64,9 @@ class Journal:
             self.unsaved.pop((call.name, call.occurrence), None)
         if self.unsaved:  # they are a write of their own, so that they stand even if this one is refused
             self.flush()
+        if call and call.kind is CallKind.STEP and not alongside and self._may_lag():
+            self.write_soon(POSITION_EVERY)
+            return self._store.write(Entry(self._claim, self._has_card, None, (as_row(call),), event))
         entry = self.entry([call] if call else (), event)
         if not alongside:
             return self._store.write(entry)
@@ -69,7 +80,7 @@ class Journal:
 
     def write_soon(self, within: float) -> None:
         """Stores the position and the unsaved calls in that time, unless another write has. It is cheap to call."""
-        self._is_stale = True
+        self._position_is_stale = True
         if within < self._swept_within:
             self._swept_within = within
             self._store.defer(self._sweep, within=within)
@@ -79,10 +90,16 @@ class Journal:
         if entry := self._take_unsaved():
             self._store.write(entry).add_done_callback(asyncio.Future.exception)
 
+    def _may_lag(self) -> bool:
+        return self._store.is_crowded and monotonic() < self._position_is_due_at
+
     def _sweep(self) -> Entry | None:
         self._swept_within = inf
+        if self._position_is_stale and not self.unsaved and self._may_lag():
+            self.write_soon(POSITION_EVERY)
+            return None
         return self._take_unsaved()
 
     def _take_unsaved(self) -> Entry | None:
         unsaved, self.unsaved = self.unsaved, {}
-        return self.entry(unsaved.values()) if self._is_stale else None
+        return self.entry(unsaved.values()) if unsaved or self._position_is_stale else None

@@ -14,6 +14,7 @@ from handrail.runtime.values.codec import SECRET_TYPES
 from handrail.storage.secrets import for_people
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_to_json = json.JSONEncoder(check_circular=False).encode
 
 
 def digest_of(value: Any) -> str:
@@ -26,7 +27,7 @@ def digest_of_plain(plain: Any) -> str:
 
 
 def digest_of_json(canonical: Any) -> str:
-    return hashlib.sha256(json.dumps(canonical).encode()).hexdigest()[:32]
+    return hashlib.sha256(_to_json(canonical).encode()).hexdigest()[:32]
 
 
 def digest_of_answer(text: str) -> str:

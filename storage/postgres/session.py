@@ -138,8 +138,8 @@ class Session:
 
 
 def _as_text(value: Any) -> bytes | None:
-    if isinstance(value, str):
-        return scrub(value).encode()
     if value is None:
         return None
+    if isinstance(value, str):
+        return (value if value.isascii() and "\0" not in value else scrub(value)).encode()
     return b"%r" % value if isinstance(value, float) else b"%d" % value

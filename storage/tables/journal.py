@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from handrail.storage.errors import Fenced
 from handrail.storage.tables import calls, events, notices
-from handrail.storage.transaction import Mergeable, Notification, Tx, placeholders
+from handrail.storage.transaction import Mergeable, Notification, Tx
 
 _ADVANCE = (
     "UPDATE runs SET position = moved.column3, steps_used = CAST(moved.column4 AS BIGINT), "
@@ -15,19 +15,18 @@ _ADVANCE = (
 )
 _ADVANCE_IF_RUNNING = _ADVANCE + " AND state || substr(moved.column3, 1, 0) = 'running'"
 """The empty string changes no result. Without it a planner may go through every run to find those that are running."""
+_CLAIMS = "SELECT id, claim, stop FROM runs WHERE id IN ({ids})"
 
 
 @dataclass(slots=True)
 class Entry(Mergeable):
-    """A run's new position, with any calls and event. It is refused if the fencing token is stale."""
+    """A run's calls, event and new position, any of which may be missing. A stale fencing token refuses it."""
 
-    run_id: int
-    fencing_token: int
+    claim: tuple[int, int]
+    """The run's id and its fencing token."""
     has_card: bool
-    position: str
-    steps_used: int
-    at: float
-    timing: str | None = None
+    position: tuple[str, int, float, str | None] | None
+    """The values for `position`, `steps_used`, `active_at` and `timing`."""
     calls: Sequence[tuple[Any, ...]] = ()
     """Rows made by `calls.as_row`."""
     event: tuple[Any, ...] | None = None
@@ -35,26 +34,26 @@ class Entry(Mergeable):
 
     @property
     def writer(self) -> int:
-        return self.run_id
+        return self.claim[0]
 
     @classmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
-        latest = {(entry.run_id, entry.fencing_token): entry for entry in writes}
-        moves = [(*key, entry.position, entry.steps_used, entry.at, entry.timing) for key, entry in latest.items()]
+        moves = {entry.claim: entry.claim + entry.position for entry in writes if entry.position}
+        moved = tx.execute_rows(_ADVANCE_IF_RUNNING, [*moves.values()])
+        if moved < len(moves):
+            tx.execute_rows(_ADVANCE, [*moves.values()])
         results: list[Exception | None] = [None] * len(writes)
         accepted = writes
-        if tx.execute_rows(_ADVANCE_IF_RUNNING, moves) < len(moves):
-            tx.execute_rows(_ADVANCE, moves)
-            ids = [run_id for run_id, _ in latest]
+        if moved < len(claims := {entry.claim for entry in writes}):  # the update has not vouched for them all
             current = set()
-            found = tx.rows(f"SELECT id, claim, stop FROM runs WHERE id IN ({placeholders(ids)})", *ids)
-            for run_id, fencing_token, stop in found:
+            for run_id, fencing_token, stop in tx.among(_CLAIMS, [run_id for run_id, _ in claims]):
                 current.add((run_id, fencing_token))
                 if stop:  # it may be from another process, and the next step must not wait for a poll to learn of it
                     tx.notify(Notification.STOP, f"{run_id} {fencing_token}")
-            results = [None if (entry.run_id, entry.fencing_token) in current else Fenced() for entry in writes]
-            accepted = [entry for entry, refusal in zip(writes, results, strict=True) if not refusal]
+            if not claims <= current:
+                results = [None if entry.claim in current else Fenced() for entry in writes]
+                accepted = [entry for entry in writes if entry.claim in current]
         calls.save_rows(tx, [row for entry in accepted for row in entry.calls])
         events.append_rows(tx, [entry.event for entry in accepted if entry.event])
-        notices.add_moves(tx, {entry.run_id for entry in accepted if entry.has_card})
+        notices.add_moves(tx, {entry.claim[0] for entry in accepted if entry.has_card and entry.position})
         return results

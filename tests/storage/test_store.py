@@ -99,7 +99,8 @@ async def test_a_faulty_write_in_a_batch_fails_alone(store):
     assert (batches[0], await store.read(names)) == (["a", "", "b"], ["a", "b"])
 
 
-async def test_merged_entries_are_fenced_one_by_one(store):
+@pytest.mark.parametrize("every", [1, 2, 71], ids=["with positions", "half with", "with none"])
+async def test_merged_entries_are_fenced_one_by_one(store, every):
     data = RunData(input="{}", input_digest="", result=None)
     create = partial(
         runs.create, task="", goal="", requester="", origin=None, data=data, code_digest="", turn_limit=1, now=0
@@ -108,13 +109,16 @@ async def test_merged_entries_are_fenced_one_by_one(store):
 
     def entry(run_id):
         event = events.as_row(run_id, EventKind.STEP_DONE, 1, {}, "step", 0)
-        return Entry(run_id, int(run_id == 40), position="{}", steps_used=0, at=1, has_card=True, event=event)
+        position = None if run_id % every else ("{}", 0, 1, None)
+        return Entry((run_id, int(run_id == 40)), has_card=True, position=position, event=event)
 
     results = await asyncio.gather(*(store.write(entry(run_id)) for run_id in ids), return_exceptions=True)
     assert [run_id for run_id, result in zip(ids, results, strict=True) if isinstance(result, Fenced)] == [40]
     others = [run_id for run_id in ids if run_id != 40]
-    for sql in ("SELECT run_id FROM events", "SELECT run_id FROM notices", "SELECT id FROM runs WHERE active_at = 1"):
-        assert sorted(await store.read(lambda tx, sql=sql: tx.column(sql))) == others
+    assert sorted(await store.read(lambda tx: tx.column("SELECT run_id FROM events"))) == others
+    for sql in ("SELECT run_id FROM notices", "SELECT id FROM runs WHERE active_at = 1"):
+        moved = sorted(await store.read(lambda tx, sql=sql: tx.column(sql)))
+        assert moved == [run_id for run_id in others if run_id % every == 0]
 
 
 async def test_a_read_does_not_wait_for_the_writer_nor_see_what_is_uncommitted(store):

@@ -5,6 +5,7 @@ import asyncio
 from handrail import Budget
 from handrail.runtime.base.loop_hooks import task_owner
 from handrail.runtime.errors import UnknownRun
+from tests.support.processes import until
 
 
 async def test_runs_that_start_and_end_together_each_keep_their_own_records(app, runtime):
@@ -112,3 +113,23 @@ async def test_each_of_many_waiters_gets_its_own_answer(app, runtime):
     assert (one.result, type(unknown), type(left)) == (1, UnknownRun, asyncio.CancelledError)
     assert two == again
     assert (two.result, two is again) == (2, False)
+
+
+async def test_a_position_that_lagged_in_a_crowd_catches_up_by_itself(app, runtime):
+    going_on = asyncio.Event()
+
+    @app.task("Count")
+    async def count(run):
+        for _ in range(5):
+            await run.step("add", asyncio.sleep, 0)
+        await going_on.wait()
+
+    started = await asyncio.gather(*(runtime.start("count") for _ in range(20)))
+
+    async def all_have_counted():
+        statuses = await asyncio.gather(*map(runtime.status, started))
+        return all((each.position.steps_done, each.budget.steps_used) == (5, 5) for each in statuses)
+
+    await until(all_have_counted)
+    going_on.set()
+    assert {status.state for status in await asyncio.gather(*map(runtime.wait, started))} == {"completed"}
