@@ -50,6 +50,8 @@ def read(reader: CommandReader, message: Message) -> Command:
 def _read(reader: CommandReader, message: Message) -> Command:
     """A customer's sentence may well begin with a command's word, as in "note that I have moved" or "start over"."""
     command, own = reader.read_message(message, ()), message.own_words
+    if command.verb == "force":  # from a guest, that is only a wish to cancel
+        return replace(command, verb=Intent.STOP, plain=True)
     if command.plain and command.verb in tuple(Intent):
         return command
     if command.verb in _COMMANDS or (command.verb == "pair" and is_a_code(command.rest.strip().upper())):

@@ -154,3 +154,12 @@ async def test_a_guest_is_shown_no_file_name(chat):
     await chat.settle()
     await chat.say("/status", person="gus")
     assert "payroll" in texts(chat.posts) and "payroll" not in texts(chat.seen_by("gus"))
+
+
+async def test_from_a_guest_it_is_only_a_wish_to_cancel(chat, supervised):
+    await chat.say("/run think", person="gus", wait=False)
+    await thinking(chat, "R1")
+    chat.gate.open()
+    await chat.settle()
+    said = await chat.say(f"{chat.force} R1", person="gus")
+    assert said and texts(said) == texts(await chat.say(f"{chat.words('command.stop')} R1", person="gus"))
