@@ -80,7 +80,7 @@ async def test_a_step_that_kills_the_process_every_time_ends_blocked(here):
     await here.run("start", "fatal")
     await logged(await here.spawn("serve"), "R1 is blocked")
     status = await here.run("status")
-    assert "die has failed 3 times: it was cut off" in status.out
+    assert "killed twice with only this run in it" in status.out
     assert here.calls() == ["die"] * 3
 
 
