@@ -68,6 +68,7 @@ class Branch(asyncio.Task[Any]):
         self.is_in_a_wait = False
         """True while the branch waits for a timer, a signal or a person. It stays true if it is cancelled there."""
         self.inline_call: LiveCall | None = None
+        self._cancel_may_be_its_steps = False
         self._tracker = OriginTracker(coroutine)
         self._unwinder: Unwinder | None = None
         super().__init__(self._tracker if asyncio.iscoroutine(coroutine) else coroutine, **options)
@@ -98,7 +99,7 @@ class Branch(asyncio.Task[Any]):
         except StopIteration:
             pass
         finally:
-            self.inline_call = None
+            self.inline_call, self._cancel_may_be_its_steps = None, False
             while self.cancelling() and not call.abandoned:  # a `TaskGroup` in the step can leave a request behind
                 self.uncancel()
 
@@ -164,11 +165,18 @@ class Branch(asyncio.Task[Any]):
         if call := self.inline_call:
             if inside_call.get() is call:  # a timeout within the step is no business of the task's
                 return super().cancel(msg)
-            call.abandoned = True
+            self._cancel_may_be_its_steps, call.abandoned = not call.abandoned, True
         self._branches.has_cancelled = True
         self._was_in_background |= not self._had_a_waiter
         self._is_discarded |= super().done() and self.is_given_up
         return super().cancel(msg)
+
+    def uncancel(self) -> int:
+        """A cancellation that an inline step takes back was its own, as when a shared client has ended its timeout."""
+        left = super().uncancel()
+        if self.inline_call and self._cancel_may_be_its_steps and not left:
+            self._cancel_may_be_its_steps = self.inline_call.abandoned = False
+        return left
 
     def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
         if not (self.inline_call or _comes_from(fn, "_log_on_exception")):

@@ -8,6 +8,7 @@ import pytest
 
 from handrail import StepFailed
 from tests.support.gate import Gate
+from tests.support.runs import time_flying
 
 tenant = ContextVar("tenant", default="nobody")
 
@@ -70,6 +71,29 @@ async def test_a_steps_own_timeout_is_its_own_affair(task, finish):
         return [await run.step("first", give_up), await run.step("second", give_up)]
 
     assert (await finish(work)).result == ["gave up", "gave up"]
+
+
+async def test_a_steps_timeout_that_a_shared_client_ends_is_retried(task, runtime, clock):
+    limits, gate = [], Gate()
+
+    async def request():
+        async with asyncio.timeout(None) as limit:
+            limits.append(limit)
+            return await gate("answered")
+
+    @task
+    async def work(run):
+        return await run.step("request", request)
+
+    run = await runtime.start("work")
+    await gate.reached.wait()
+    limits[0].reschedule(0)
+    async with time_flying(clock):
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        gate.open()
+        status = await runtime.wait(run)
+    assert (status.result, gate.calls) == ("answered", 2)
 
 
 async def test_a_task_group_that_fails_in_a_step_fails_that_step(task, finish):
