@@ -86,7 +86,7 @@ class Journal:
             self._store.defer(self._sweep, within=within)
 
     def flush(self) -> None:
-        """Starts the write of whatever is unsaved. Nobody need await it, since a later write would fail as it did."""
+        """Starts the write of whatever is unsaved. Call it just before an awaited write, which shares its commit."""
         if entry := self._take_unsaved():
             self._store.write(entry).add_done_callback(asyncio.Future.exception)
 
@@ -98,7 +98,10 @@ class Journal:
         if self._position_is_stale and not self.unsaved and self._may_lag():
             self.write_soon(POSITION_EVERY)
             return None
-        return self._take_unsaved()
+        # Nobody hears if the sweep's commit fails, so a result is stored once more, with whatever follows from it.
+        finished = {key: call for key, call in self.unsaved.items() if call.sequence is not None}
+        entry, self.unsaved = self._take_unsaved(), finished
+        return entry
 
     def _take_unsaved(self) -> Entry | None:
         unsaved, self.unsaved = self.unsaved, {}
