@@ -17,7 +17,7 @@ from functools import lru_cache, partial
 from hashlib import blake2b
 from itertools import islice
 from pathlib import PurePath
-from types import CodeType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CodeType, FrameType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -215,10 +215,12 @@ def _fields_of(value: Any) -> Mapping[Any, Any]:
     kind = type(value)
     if issubclass(kind, dict):
         return dict(islice(dict.items(value), MOST_PARTS))
-    if issubclass(kind, (type, ModuleType, *SECRET_TYPES)) or kind.__module__.startswith("handrail.runtime."):
+    if issubclass(kind, (type, ModuleType, *SECRET_TYPES)) or str(kind.__module__).startswith("handrail.runtime."):
         return {}
-    with suppress(AttributeError):
-        return _fields_of(object.__getattribute__(value, "__dict__"))
+    owner = next((base for base in kind.__mro__ if "__dict__" in vars(base)), None)
+    if owner and isinstance(vars(owner)["__dict__"], GetSetDescriptorType | MemberDescriptorType):  # a proxy's is code
+        with suppress(Exception):  # so is that of a proxy which is written in C
+            return _fields_of(object.__getattribute__(value, "__dict__"))
     fields = {}
     for name, slot in vars(kind).items():
         with suppress(AttributeError):  # the slot has no value yet

@@ -325,6 +325,25 @@ async def a_loop_over_clients(run, bank, pause):
         await pause()
 
 
+class LazyClient:
+    """A proxy that is not connected, and that passes on even these two attributes, as some libraries' proxies do."""
+
+    @property
+    def __dict__(self):
+        raise RuntimeError("working outside of a request")
+
+
+class LazyModule:
+    __module__ = property(lambda self: "shop")
+
+
+async def proxies(run, bank, pause):
+    client, module = LazyClient(), LazyModule()
+    for who in bank.order:
+        await run.act("pay", lambda a: bank.pay(who, (client, module)))
+        await pause()
+
+
 async def a_variable_that_the_action_sets(run, bank, pause):
     state = "new"
 
@@ -344,7 +363,7 @@ async def a_variable_that_the_action_sets(run, bank, pause):
     [
         *(one_fresh_value, fresh_values, fresh_values_beside_the_items, fresh_values_in_branches),
         *(fresh_values_in_a_count, a_new_client_that_changes_as_it_is_used, a_loop_over_clients),
-        a_variable_that_the_action_sets,
+        *(a_variable_that_the_action_sets, proxies),
     ],
 )
 async def test_clients_and_fresh_values_still_replay(app, runtime, finish, clock, bank, loop):
