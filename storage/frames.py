@@ -11,6 +11,13 @@ HEADER = 4
 READ_AT_ONCE = 65_536
 
 
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    """Both ends block even after `socket.setdefaulttimeout`, since a child that inherits one would not expect less."""
+    for end in (pair := socket.socketpair()):
+        end.setblocking(True)
+    return pair
+
+
 def frame(message: Any) -> bytes:
     body = marshal.dumps(message)
     return len(body).to_bytes(HEADER) + body

@@ -9,11 +9,12 @@ from types import ModuleType
 
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
-from handrail.bot.settings.task_sources import keeping_sources, pinned_module_at
+from handrail.bot.settings.task_sources import keeping_environment, keeping_sources, pinned_module_at
 from handrail.runtime.app import App, tasks_of
 from handrail.runtime.task import Task
 
 
+@keeping_environment()
 def load_tasks(settings: Settings) -> dict[str, Task]:
     tasks: dict[str, Task] = {}
     is_optional = settings.agent and "tasks" not in settings.model_fields_set

@@ -2,9 +2,13 @@
 
 Otherwise a worker's crash would deploy whatever was on the disk, even half an edit, and the worker would disagree with
 its parent about each task's inputs and version. Installed packages are not kept.
+
+The environment from before the loading is kept too, since a task file that changes it, as by `os.environ.pop` or
+`os.chdir`, may fail when it does so again.
 """
 
 import linecache
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,15 +24,45 @@ class Source(NamedTuple):
     text: bytes
 
 
+class Environment(NamedTuple):
+    """Each is None unless loading has changed it."""
+
+    variables: dict[str, str] | None = None
+    folder: str | None = None
+
+
 Sources = dict[str, Source]
 """By the name of the module."""
 
 _loaded: Sources = {}
 _pinned: Sources = {}
+_before = Environment()
 
 
 def as_loaded() -> Sources:
     return dict(_loaded)
+
+
+def environment_before_loading() -> Environment:
+    return _before
+
+
+@contextmanager
+def keeping_environment() -> Iterator[None]:
+    global _before
+    before = _environment()
+    yield
+    variables, folder = _environment()
+    _before = Environment(
+        before.variables if before.variables != variables else None, before.folder if before.folder != folder else None
+    )
+
+
+def _environment() -> Environment:
+    try:
+        return Environment(dict(os.environ), os.getcwd())
+    except FileNotFoundError:  # the current folder has been deleted
+        return Environment(dict(os.environ))
 
 
 @contextmanager

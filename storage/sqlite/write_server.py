@@ -23,7 +23,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import starmap
 from typing import Any, NamedTuple
 
-from handrail.storage.frames import FrameSocket, frame
+from handrail.storage.frames import FrameSocket, frame, socket_pair
 from handrail.storage.sqlite.connection import Connection
 from handrail.storage.transaction import Notification, Notifications
 
@@ -60,8 +60,8 @@ class WriteServer:
         """Once the block has ended, nothing more of that worker's will be committed."""
         loop = asyncio.get_running_loop()
         async with AsyncExitStack() as stack:
-            statements, their_statements = map(stack.enter_context, socket.socketpair())
-            notifications, their_notifications = map(stack.enter_context, socket.socketpair())
+            statements, their_statements = map(stack.enter_context, socket_pair())
+            notifications, their_notifications = map(stack.enter_context, socket_pair())
             _, worker = await asyncio.open_connection(sock=notifications)
             stack.callback(worker.transport.abort)
             self._workers.add(worker)

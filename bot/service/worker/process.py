@@ -4,7 +4,6 @@ import asyncio
 import os
 import pickle
 import signal
-import socket
 import sys
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
@@ -13,8 +12,9 @@ from enum import Enum, auto
 from handrail.bot.service.worker.assignment import Assignment
 from handrail.bot.service.worker.cpu_use import computing_threads
 from handrail.bot.service.worker.stack_dumps import StackDump
+from handrail.bot.settings.task_sources import environment_before_loading
 from handrail.runtime.base.thread_marks import Marks, new_table, read_marks
-from handrail.storage.frames import frame, frames
+from handrail.storage.frames import frame, frames, socket_pair
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 
@@ -71,6 +71,7 @@ class WorkerProcess:
         """It is set when the worker has loaded the tasks and begins to take runs."""
         self._database = store.database
         self._assignment = assignment
+        self._environment = environment_before_loading()
         self._silent_for = 0.0
         self._stopping_for: float | None = None
         self._kill_for: ExitCause | None = None
@@ -130,8 +131,8 @@ class WorkerProcess:
         sockets: tuple[int, ...] = ()
         if isinstance(self._database, SqliteFile):
             sockets = tuple(await stack.enter_async_context(self._database.write_server.serving_a_worker()))
-        ours, theirs = map(stack.enter_context, socket.socketpair())
-        dumps, their_dumps = map(stack.enter_context, socket.socketpair())
+        ours, theirs = map(stack.enter_context, socket_pair())
+        dumps, their_dumps = map(stack.enter_context, socket_pair())
         stack.callback((await asyncio.get_running_loop().create_connection(lambda: dump, sock=dumps))[0].close)
         dump_file = their_dumps.fileno()
         reader, writer = await asyncio.open_connection(sock=ours)
@@ -140,7 +141,12 @@ class WorkerProcess:
         with theirs, their_dumps:
             # In a session of its own it gets no Ctrl-C, and can be killed together with all that it has started.
             process = await asyncio.create_subprocess_exec(
-                *COMMAND, stdin=theirs.fileno(), pass_fds=(dump_file, marks_file, *sockets), start_new_session=True
+                *COMMAND,
+                stdin=theirs.fileno(),
+                pass_fds=(dump_file, marks_file, *sockets),
+                start_new_session=True,
+                env=self._environment.variables,
+                cwd=self._environment.folder,
             )
         self.pid = process.pid
         stack.push_async_callback(self._end, process)

@@ -230,6 +230,19 @@ async def test_tasks_share_one_child_which_has_no_input_and_logs_each_change_onc
     assert lines[:-1] == ["R1 is running", "R1 is completed", "R2 is running", "R2 is completed"]
 
 
+@pytest.mark.parametrize(
+    "at_import",
+    ["import socket; socket.setdefaulttimeout(30)", "KEY = os.environ.pop('SHOP_KEY')", "os.chdir('data')"],
+    ids=["a timeout for all sockets", "a secret taken out of the environment", "another folder"],
+)
+async def test_what_a_task_file_does_to_the_parent_does_not_reach_the_worker(site, desk, monkeypatch, at_import):
+    monkeypatch.setenv("SHOP_KEY", "k")
+    (site.here.folder / "data").mkdir()
+    (site.here.folder / "tasks.py").write_text(f"{TASKS}\n{at_import}\n")
+    await site.here.serve()
+    assert (await desk.wait(await desk.start("where"))).state == "completed"
+
+
 async def test_the_chat_is_answered_while_the_worker_is_frozen_and_sigterm_still_ends_it(site, desk):
     async with FakeSlack() as fake:
         site.configure(
