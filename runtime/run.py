@@ -26,7 +26,6 @@ from handrail.runtime.calls import (
 from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import call_name, check_count, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
-from handrail.runtime.calls.fingerprints import may_hide_an_item
 from handrail.runtime.calls.invoke import Invocation, is_async
 from handrail.runtime.calls.output import ProgressReporter
 from handrail.runtime.calls.processes import ShellResult
@@ -149,13 +148,11 @@ class Run:
         """
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout, retry_on)
-        if may_hide_an_item(fn, args):
-            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         check_count(name, "attempts", attempts)
         self._calls.scope.edits.note_step(fn)
         codec = result_codec(fn)
         work = partial(steps.step, invocation, codec, attempts)
-        return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work, is_async(fn))
+        return await self._calls.call(CallKind.STEP, name, digest, codec.decode, work, is_async(fn), invocation)
 
     async def act(
         self,
@@ -178,10 +175,9 @@ class Run:
         """
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
-        digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         shown = partial(arguments.shown, [arg for arg in invocation.args if not isinstance(arg, Run)])
         return await self._calls.act(
-            name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle
+            name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, is_authors=True
         )
 
     async def shell(
@@ -231,14 +227,13 @@ class Run:
         """Read an outside object, and watch it: if its version has moved before an action, the run blocks."""
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, observations.TIMEOUT)
-        if may_hide_an_item(fn, args):
-            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         if version_of is not None:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
         self._calls.scope.edits.note_step(fn)
         full_name, occurrence = self._calls.next_key(name)
         watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
-        value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, partial(observations.observe, watch))
+        work = partial(observations.observe, watch)
+        value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, work, of=invocation)
         self._calls.scope.watch(watch)
         return value
 
@@ -250,10 +245,8 @@ class Run:
         """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run)
-        if may_hide_an_item(fn, args):
-            digest = self._calls.scope.fingerprinter.add_to(digest, fn)
         work = partial(evidence.verify, invocation, to_seconds(within, "within"))
-        return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work)
+        return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work, of=invocation)
 
     async def save(self, name: str, /, data: bytes | str | Path) -> File:
         """Store this content, or a copy of the file at this `Path`. The same name again is a new version."""

@@ -12,6 +12,7 @@ from handrail.runtime.calls.actions import execute, preconditions
 from handrail.runtime.calls.actions.spec import ActionSpec
 from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import call_name, check_count, check_role, seconds_if_given
+from handrail.runtime.calls.fingerprints import may_hide_an_item
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.ids import run_name
@@ -45,9 +46,22 @@ class Caller:
         return Caller(self._runner, scope)
 
     def call(
-        self, kind: CallKind, name: str, digest: str, decode: Callable[[str], Any], work: Work, is_async: bool = False
+        self,
+        kind: CallKind,
+        name: str,
+        digest: str,
+        decode: Callable[[str], Any],
+        work: Work,
+        is_async: bool = False,
+        of: Invocation | None = None,
     ) -> Awaitable[Any]:
-        """`is_async` says that the work is an async step, which cancelling ends at once."""
+        """`is_async` says that the work is an async step, which cancelling ends at once.
+
+        `of` is given if the function is the author's, so that what it holds may tell which item the call is for.
+        """
+        if of and (kind is CallKind.ACT or may_hide_an_item(of.fn, of.args)):
+            digest = self.scope.fingerprinter.add_to(digest, of.fn)
+            work = partial(self.scope.fingerprinter.noting_changes, of.fn, work)
         work = self._with_checks(kind, work)
         return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record, is_async)
 
@@ -85,6 +99,7 @@ class Caller:
         settle: Duration | None,
         *,
         given: Sequence[Any] = (),
+        is_authors: bool = False,
         is_command: bool = False,
         heard: int | None = None,
         decode: Callable[[Codec, str], Any] = receipts.decode,
@@ -115,7 +130,8 @@ class Caller:
             is_command=is_command,
             heard=heard,
         )
-        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), partial(execute.act, spec))
+        work, of = partial(execute.act, spec), invocation if is_authors else None
+        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), work, of=of)
         self.scope.end(spec.changes)
         return receipt
 

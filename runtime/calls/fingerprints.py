@@ -26,6 +26,7 @@ from pydantic import BaseModel
 from handrail.runtime.replay import loops
 from handrail.runtime.replay.branches import current_branch
 from handrail.runtime.replay.fingerprints import CallDigest
+from handrail.runtime.replay.live_call import LiveCall, Work
 from handrail.runtime.replay.stacks import is_plumbing, origin_of, running_frames
 from handrail.runtime.replay.task_source import Site, source_of
 from handrail.runtime.values.codec import SECRET_TYPES
@@ -53,11 +54,18 @@ class Scalar(NamedTuple):
     is_data: bool
     """False if it is an attribute of an ordinary object, which may be a client."""
 
+    @property
+    def field(self) -> tuple[str, str]:
+        """It leaves out the name of the object, which each function may call something else."""
+        return self.name.partition(".")[2], self.text
+
 
 class Fingerprinter:
     def __init__(self) -> None:
         self._objects: dict[str, list[Reference]] = {}
         """The objects that each function held at its last call. One that it holds again is shared, and so no item."""
+        self._set_by_calls: set[tuple[str, str]] = set()
+        """The fields, each with its text, that a call's work has set. A replay skips that work, and so lacks them."""
 
     def add_to(self, digest: str, fn: Callable[..., Any]) -> str:
         """Returns the digest of a call's arguments with its fingerprints. Call it from the task's branch."""
@@ -74,8 +82,18 @@ class Fingerprinter:
             captured += filter(_may_be_an_item, _scalars_in(name, value, shared, self._objects[function]))
         if not captured:
             return digest
-        values = dict.fromkeys(f"{function} {each.name} {each.text}" for each in captured)
-        return str(CallDigest(digest, items, [_fingerprint(value) for value in islice(values, MOST_CAPTURED)]))
+        values = {f"{function} {each.name} {each.text}": each for each in captured}
+        kept = (value for value, each in islice(values.items(), MOST_CAPTURED) if each.field not in self._set_by_calls)
+        return str(CallDigest(digest, items, [*map(_fingerprint, kept)]))
+
+    async def noting_changes(self, fn: Callable[..., Any], work: Work, call: LiveCall) -> None:
+        """Does a call's work. What that sets in the objects that its function holds is left out of later digests."""
+        held = list(_candidates_in(fn))
+        before = _fields_in(held)
+        try:
+            await work(call)
+        finally:
+            self._set_by_calls |= _fields_in(held) - before
 
 
 def may_hide_an_item(fn: Callable[..., Any], arguments: tuple[Any, ...]) -> bool:
@@ -108,6 +126,10 @@ def _candidates_in(fn: Callable[..., Any]) -> Iterator[Named]:
         changing = _nonlocal_names(fn.__code__)
         return (each for each in held_by(fn) if each[0] not in changing)
     return held_by(fn) if isinstance(fn, partial | MethodType) else iter([("self", fn)])
+
+
+def _fields_in(held: list[Named]) -> set[tuple[str, str]]:
+    return {each.field for name, value in held for each in _scalars_in(name, value, [], []) if "." in each.name}
 
 
 def _loop_variables(held: list[Named]) -> Iterator[list[Named]]:

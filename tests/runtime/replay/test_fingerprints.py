@@ -344,6 +344,24 @@ async def proxies(run, bank, pause):
         await pause()
 
 
+async def an_item_that_its_action_marks(run, bank, pause):
+    async def send(action):
+        order["status"] = "paid"
+        await bank.pay(order["who"])
+
+    for order in [{"who": who, "status": "new"} for who in bank.order]:
+        await run.act("pay", send)
+        await run.step("report", lambda: order["who"])
+        await pause()
+
+
+async def an_item_that_its_step_marks(run, bank, pause):
+    for payee in [Payee(bank, who) for who in bank.order]:
+        await run.step("check", lambda: setattr(payee, "status", "checked"))
+        await run.act("pay", payee.pay)
+        await pause()
+
+
 async def a_variable_that_the_action_sets(run, bank, pause):
     state = "new"
 
@@ -363,7 +381,7 @@ async def a_variable_that_the_action_sets(run, bank, pause):
     [
         *(one_fresh_value, fresh_values, fresh_values_beside_the_items, fresh_values_in_branches),
         *(fresh_values_in_a_count, a_new_client_that_changes_as_it_is_used, a_loop_over_clients),
-        *(a_variable_that_the_action_sets, proxies),
+        *(a_variable_that_the_action_sets, an_item_that_its_action_marks, an_item_that_its_step_marks, proxies),
     ],
 )
 async def test_clients_and_fresh_values_still_replay(app, runtime, finish, clock, bank, loop):
