@@ -13,7 +13,7 @@ from tests.system.chaos.trial import run_trial
 
 def main():
     parser = argparse.ArgumentParser(prog="make chaos", description="Exits with 1 if it finds a violation.")
-    parser.add_argument("--cluster", action="store_true", help="two gateways and two workers, in place of one process")
+    parser.add_argument("--cluster", action="store_true", help="two gateways and two workers, in place of one service")
     parser.add_argument("--crashes", type=int, help="1,000 by default, or 100 for a cluster")
     parser.add_argument("--seed", type=int, default=1)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="chaos-"))
@@ -24,7 +24,7 @@ def main():
             site = Cluster(folder, servers.enter_context(Postgres()), servers.enter_context(Temporal()), crashes)
         findings = asyncio.run(run_trial(site, crashes=crashes, seed=options.seed))
     print(findings)
-    for job in {job for _, job, _ in findings.violations}:
+    for job in {job for _, job, _ in findings.violations if job}:
         (folder / f"job-{job.number}.txt").write_text("\n\n".join(f"{p.chat} {p.buttons} {p.text}" for p in job.posts))
     if findings.violations:
         sys.exit(f"The logs and those jobs' messages are in {folder}")

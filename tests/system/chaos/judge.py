@@ -1,4 +1,4 @@
-"""Violations, found by comparing the chats with the shop. Handrail's own records are not consulted."""
+"""Violations, found by comparing the chats with the shop and the kills. Handrail's own records are not consulted."""
 
 import re
 from collections import Counter
@@ -15,6 +15,8 @@ KINDS = (
     REPEATED := "a message acted on twice",
     UNDELIVERED := "a run stuck, or its result, review card or package never delivered",
     UNTRUE := "a status that contradicts the shop",
+    OUTLIVED := "a worker that outlived its parent",
+    BLAMED := "a run blocked for kills that came from outside",
     NOT_RELAYED := "a relayed message or file that never arrived",
     RELAYED_TWICE := "a relayed message or file repeated without a label or without need",
     OUT_OF_ORDER := "a relayed message out of order",
@@ -26,6 +28,8 @@ MAY_MEND = (LOST, UNDELIVERED, UNTRUE, NOT_RELAYED, UNREPORTED)
 """Time may yet put these right."""
 
 _FOR_STAFF = re.compile(rf"U{APPROVER:04}|telegram:{1000 + OPERATOR}\b|HTTP \d")
+_BLAME = re.compile(r"(crashed|froze) the worker")
+_CRASH_LOOP = re.compile(r"The service went down (\d+) times")
 
 
 def violations(job, shop):
@@ -35,6 +39,24 @@ def violations(job, shop):
     yield from _of_messages(job)
     if job.run:
         yield from _of_the_ending(job, {payment.item for payment in shop.payments[job.number]})
+
+
+def violations_after_kills(job, shop, deaths):
+    """`deaths` says when each service was known to be dead. No task of the trial harms its worker."""
+    for service, called_at in shop.last_calls[job.number].items():
+        if called_at > deaths.get(service, inf):
+            yield OUTLIVED, f"it called the shop {called_at - deaths[service]:.3f} s after {service} had died"
+    for post in job.posts:
+        for shown_at, text in zip(post.shown_at, post.versions, strict=True):
+            loop = _CRASH_LOOP.search(text)  # only the deaths of a whole service count there, and not a worker's
+            if _BLAME.search(text) or (
+                loop and int(loop[1]) > sum(job.began_at < at < shown_at for at in deaths.values())
+            ):
+                yield BLAMED, text
+
+
+def met_the_crash_limit(job):
+    return any(_CRASH_LOOP.search(text) for post in job.posts for text in post.versions)
 
 
 def _of_writes(job, payments, amount):

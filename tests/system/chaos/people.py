@@ -41,6 +41,7 @@ class Job:
     probe: str = ""
     news: asyncio.Queue = field(default_factory=asyncio.Queue)
     ending: str = ""
+    began_at: float = field(default_factory=time.monotonic)
 
     @property
     def person(self):

@@ -1,28 +1,45 @@
 """`handrail serve` in a process of its own. It is forked with its imports done, or a restart would take seconds."""
 
 import asyncio
+import ctypes
 import gc
 import os
+import pickle
 import sys
 import time
+from functools import partial
 
+import anyio._backends._asyncio  # noqa: F401
+import genai_prices.data  # noqa: F401
+import openai.resources.chat  # noqa: F401
 import pydantic_ai.models.openai  # noqa: F401
 
 import handrail.bot.service.process
+import handrail.bot.settings.load
 import handrail.runtime.agents.loop  # noqa: F401
 from handrail.adapters.slack.adapter import SlackAdapter
 from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.bot.cli import main
 from handrail.bot.conversation.inbox import Inbox
+from handrail.bot.intents.classifier import Classifier
+from handrail.bot.intents.inquiry import InquiryReader
+from handrail.bot.service.worker import __main__ as worker_entry_point
+from handrail.bot.service.worker import main as worker_main
 from handrail.runtime.calls.actions.execute import ActionExecutor
+from handrail.runtime.state import worker_faults
+from tests.system.chaos import workers
+from tests.system.chaos.forked_workers import fork_workers
 
 SPEED_UP = 50
 """Of the platforms' rates. The fakes throttle at random instead."""
+PR_SET_NAME = 15
 
+Classifier(), InquiryReader()  # their patterns stay compiled, which halves a start
 gc.freeze()
 
 
-def serve(folder, arguments, environment, log, clock_offset, sabotage):
+def serve(folder, arguments, environment, log, clock_offset, disk_is_full, sabotage):
+    """What is patched here is patched in the workers too, which are forked afterwards."""
     os.chdir(folder)
     os.environ.update(environment)
     os.dup2(log.fileno(), 2)  # a pipe, which a full disk does not affect
@@ -32,8 +49,22 @@ def serve(folder, arguments, environment, log, clock_offset, sabotage):
         adapter.rates = _quickened(adapter.rates)
     if sabotage:
         SABOTAGE[sabotage]()
+    fork_workers(partial(_prepare_worker, disk_is_full))
     sys.argv = ["handrail", "serve", *arguments]
     main()
+
+
+def _prepare_worker(disk_is_full):
+    applied, work = False, worker_main.work
+    while applied != disk_is_full.value:  # the trial may change it meanwhile
+        workers.set_disk(0, applied := disk_is_full.value)
+
+    def work_under_a_name(parent, assignment, *files):
+        name = f"{workers.NAME}{pickle.loads(assignment).worker.group_id}"
+        ctypes.CDLL(None).prctl(PR_SET_NAME, name.encode())
+        work(parent, assignment, *files)
+
+    worker_main.work = work_under_a_name
 
 
 def _quickened(rates):
@@ -59,4 +90,13 @@ def _acknowledge_before_storing():
     Inbox.accept = later
 
 
-SABOTAGE = {"look-up": _never_find_a_payment, "store-before-acknowledge": _acknowledge_before_storing}
+def _leave_workers_behind_and_blame_their_runs():
+    worker_entry_point._WARDEN, worker_entry_point._die_with_parent = "", lambda: None
+    worker_faults.STRIKES_TO_BLOCK = 0
+
+
+SABOTAGE = {
+    "look-up": _never_find_a_payment,
+    "store-before-acknowledge": _acknowledge_before_storing,
+    "supervision": _leave_workers_behind_and_blame_their_runs,
+}

@@ -26,6 +26,8 @@ class Payment:
 class Shop:
     def __init__(self, random):
         self.payments = defaultdict(list)
+        self.last_calls = defaultdict(dict)
+        """For each job and service, when a worker of that service last began a call."""
         self.amounts = defaultdict(lambda: 40)
         self.flagged = set()
         """The jobs whose refunds fail their check, until an operator has looked into it."""
@@ -57,6 +59,8 @@ class Shop:
 
     async def _serve(self, request):
         call, job, item = request.match_info["call"], int(request.match_info["job"]), int(request.match_info["item"])
+        calls, service = self.last_calls[job], request.query["service"]
+        calls[service] = max(calls.get(service, 0), float(request.query["at"]))
         is_faulty = self._random.random() < self.fault_rate
         if call == "order":
             return web.json_response({"amount": self.amounts[job]})

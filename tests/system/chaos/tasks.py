@@ -1,7 +1,9 @@
 import asyncio
 import os
+import time
 
 import aiohttp
+import httpx2
 from pydantic_ai import Agent
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
@@ -12,11 +14,14 @@ from tests.system.chaos.shop import TIMEOUT
 
 SETTLE = float(os.environ["CHAOS_SETTLE"])
 app = App()
-agent = Agent(OpenAIChatModel("fake", provider=OpenAIProvider(base_url=os.environ["CHAOS_MODEL"], api_key="none")))
+client = httpx2.AsyncClient(verify=False)  # the model is plain HTTP, and loading certificates would slow every start
+provider = OpenAIProvider(base_url=os.environ["CHAOS_MODEL"], api_key="none", http_client=client)
+agent = Agent(OpenAIChatModel("fake", provider=provider))
 
 
 async def shop(call, job, item=0, **query):
-    async with aiohttp.request("POST", f"{os.environ['CHAOS_SHOP']}/{call}/{job}/{item}", params=query) as response:
+    url, sender = f"{os.environ['CHAOS_SHOP']}/{call}/{job}/{item}", os.environ["CHAOS_SERVICE"]
+    async with aiohttp.request("POST", url, params=query | {"service": sender, "at": time.monotonic()}) as response:
         if response.status != 200:
             raise ConnectionError(f"the shop answered {response.status}")
         return await response.json()

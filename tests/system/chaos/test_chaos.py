@@ -21,3 +21,8 @@ async def test_it_finds_double_payments_once_the_look_up_is_taken_out(tmp_path):
 async def test_it_finds_lost_messages_once_they_are_acknowledged_before_they_are_stored(tmp_path):
     findings = await run_trial(OneMachine(tmp_path, "store-before-acknowledge"), crashes=25, seed=1, patience=20)
     assert judge.LOST in {kind for kind, _, _ in findings.violations}, str(findings)
+
+
+async def test_it_finds_surviving_workers_and_blamed_runs_once_supervision_is_broken(tmp_path):
+    findings = await run_trial(OneMachine(tmp_path, "supervision"), crashes=12, seed=1, patience=0)
+    assert {judge.OUTLIVED, judge.BLAMED} <= {kind for kind, _, _ in findings.violations}, str(findings)

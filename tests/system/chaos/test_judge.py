@@ -9,6 +9,7 @@ from tests.support.fakes.platform import Post
 from tests.support.fakes.slack import FakeSlack
 from tests.system.chaos import judge
 from tests.system.chaos.guests import Message, Visit
+from tests.system.chaos.people import Job
 
 
 @pytest.mark.parametrize(
@@ -35,3 +36,30 @@ def test_replies_are_judged_by_when_each_side_was_shown_them(story, found):
         visit.posts.append(post)
     shop = SimpleNamespace(payments=defaultdict(list), amounts=defaultdict(int))
     assert {kind for kind, _ in judge.violations(visit, shop)} == found
+
+
+def after_kills(*, last_calls=(), shown="Running"):
+    """The job began at 10, two services died at 20 and 30, and a third is alive. It was shown the text at 40."""
+    post = Post("slack:D1", "", versions=["Queued", shown], shown_at=[11, 40])
+    job = Job(1, FakeSlack(), "refund", 1, "Approve", None, posts=[post], began_at=10)
+    shop = SimpleNamespace(last_calls={1: dict(last_calls)})
+    return [kind for kind, _ in judge.violations_after_kills(job, shop, {"earlier": 5, "first": 20, "second": 30})]
+
+
+def test_a_worker_may_call_the_shop_only_while_its_parent_lives():
+    assert after_kills(last_calls={"first": 19.9, "second": 29.9, "third": 50}) == []
+    assert after_kills(last_calls={"first": 20.1, "second": 29.9}) == [judge.OUTLIVED]
+
+
+@pytest.mark.parametrize(
+    ("shown", "found"),
+    [
+        ("The worker crashed and has been replaced.", []),
+        ("Its code crashed the worker (SIGKILL).", [judge.BLAMED]),
+        ("Its code froze the worker for 4 s, so I replaced the worker.", [judge.BLAMED]),
+        ("The service went down 2 times in a row while this run made no progress.", []),
+        ("The service went down 3 times in a row while this run made no progress.", [judge.BLAMED]),
+    ],
+)
+def test_a_run_may_block_only_for_crashes_of_the_whole_service_that_it_lived_through(shown, found):
+    assert after_kills(shown=shown) == found

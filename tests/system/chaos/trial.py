@@ -16,7 +16,7 @@ from tests.system.chaos.people import APPROVER, FIRST_MEMBER, OPERATOR, People
 from tests.system.chaos.shop import Shop
 
 JOBS_AT_ONCE, VISITS_AT_ONCE = 24, 8
-MOST_JOBS = 5000
+MOST_JOBS = 2000
 MOST_EXTRA_CRASHES = 15
 LONGEST_RESPITE = 20
 
@@ -27,7 +27,7 @@ class Findings:
     jobs: list = field(default_factory=list)
     payments: int = 0
     violations: list = field(default_factory=list)
-    """Each a kind, a job and the details."""
+    """Each a kind, a job or None, and the details."""
 
     @property
     def visits(self):
@@ -39,10 +39,14 @@ class Findings:
 
     def __str__(self):
         found = Counter(kind for kind, _, _ in self.violations)
-        lines = [f"{kind}: job {job.number}, {job.run}: {details}" for kind, job, details in self.violations[:20]]
+        lines = [
+            f"{kind}: {f'job {job.number}, {job.run}: ' if job else ''}{details}"
+            for kind, job, details in self.violations[:20]
+        ]
         lines.append("Faults: " + ", ".join(f"{count} {name}" for name, count in self.faults.most_common()))
         halts = sum(bool(job.halt and job.halt.complete_at < job.halt.lifted_at) for job in self.jobs)
         lines.append(f"{len(self.jobs)} runs, {halts} stops and takeovers, {self.payments} payments")
+        lines.append(f"{sum(map(judge.met_the_crash_limit, self.jobs))} runs met the limit on crashes of the service")
         cases, files = sum(visit.is_a_case for visit in self.visits), sum(each.has_a_file for each in self.relayed)
         lines.append(
             f"Of those runs, guests had {cases} cases and {len(self.visits) - cases} refunds, with {len(self.relayed)} "
@@ -102,6 +106,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
                     break
                 if done >= crashes:  # a host that is this slow gets nothing done between crashes that come so fast
                     await shop.next_silent_payment(LONGEST_RESPITE)
+                if fault := await site.between_crashes(random):
+                    findings.faults[fault] += 1
                 findings.faults[await site.crash(random)] += 1
             is_stormy, shop.fault_rate = False, 0
             await failing
@@ -109,17 +115,22 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
                 each.heal()
             await site.heal()
             deadline = time.monotonic() + patience
-            while _judged(findings, people, shop) and time.monotonic() < deadline:
+            while _judged(findings, people, shop, site) and time.monotonic() < deadline:
                 await asyncio.sleep(0.5)
             for task in (reading, *working):
                 task.cancel()
+        findings.violations += [(judge.OUTLIVED, None, f"it was left by {service}") for service in site.survivors]
     return findings
 
 
-def _judged(findings, people, shop):
+def _judged(findings, people, shop, site):
     """Whether anything is amiss that time may yet put right."""
     findings.jobs, findings.payments = people.jobs, sum(map(len, shop.payments.values()))
-    findings.violations = [(kind, job, details) for job in people.jobs for kind, details in judge.violations(job, shop)]
+    findings.violations = [
+        (kind, job, details)
+        for job in people.jobs
+        for kind, details in (*judge.violations(job, shop), *judge.violations_after_kills(job, shop, site.deaths))
+    ]
     return any(kind in judge.MAY_MEND for kind, _, _ in findings.violations)
 
 
