@@ -64,6 +64,13 @@ class People:
         self._random, self._slack, self._telegram, self._shop = random, slack, telegram, shop
         self._by_run, self._by_chat = {}, {}
 
+    def members(self, jobs):
+        """Those who would ask for the first so many jobs."""
+        return [self._platform_of(number).person(FIRST_MEMBER + number) for number in range(jobs)]
+
+    def _platform_of(self, job_number):
+        return self._telegram if job_number % 2 else self._slack
+
     async def read_the_chats(self):
         read, unplaced = {self._slack: 0, self._telegram: 0}, []
         while True:
@@ -81,7 +88,7 @@ class People:
     async def do_a_job(self):
         choose = self._random.choice
         task = choose(["refund", "refund", "batch", "ask_agent"])
-        fake, verdict = choose([self._slack, self._telegram]), choose(["Approve"] * 7 + ["Reject"])
+        fake, verdict = self._platform_of(len(self.jobs)), choose(["Approve"] * 7 + ["Reject"])
         job = Job(len(self.jobs), fake, task, 6 if task == "batch" else 1, verdict, choose([None, "stop", "takeover"]))
         self.add(job)
         await self.say(job, f"run {task} job={job.number}" + f" items={job.items}" * (task == "batch"))

@@ -11,12 +11,10 @@ from functools import partial
 
 import anyio._backends._asyncio  # noqa: F401
 import genai_prices.data  # noqa: F401
-import openai.resources.chat  # noqa: F401
+import openai.resources.chat.chat  # noqa: F401
 import pydantic_ai.models.openai  # noqa: F401
 
-import handrail.bot.service.process
-import handrail.bot.settings.load
-import handrail.runtime.agents.loop  # noqa: F401
+import tests.system.chaos.guests  # noqa: F401
 from handrail.adapters.slack.adapter import SlackAdapter
 from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.bot.cli import main
@@ -34,7 +32,8 @@ SPEED_UP = 50
 """Of the platforms' rates. The fakes throttle at random instead."""
 PR_SET_NAME = 15
 
-Classifier(), InquiryReader()  # their patterns stay compiled, which halves a start
+Classifier().read("How is it going?")  # their patterns and words stay loaded, which halves a start
+InquiryReader().read("How is it going?")
 gc.freeze()
 
 

@@ -71,6 +71,8 @@ class Site:
     settle = 2.0
     """For the tasks' actions."""
     longest_freeze = 0.0
+    jobs_per_crash = 1
+    """About as many as can be done on a fast host."""
 
     def __init__(self, folder, database, sabotage=None):
         self.folder, self.database, self.sabotage = folder, database, sabotage
@@ -228,6 +230,7 @@ class Cluster(Site):
     """Two gateways and two workers."""
 
     longest_freeze = 7.0
+    jobs_per_crash = 10
     settle = 8.0
     """A worker that is frozen for longer than this, just as it sends a write, can double it."""
 

@@ -12,11 +12,10 @@ from tests.support.fakes.slack import FakeSlack
 from tests.support.fakes.telegram import FakeTelegram
 from tests.system.chaos import judge
 from tests.system.chaos.guests import Guests, Visit
-from tests.system.chaos.people import APPROVER, FIRST_MEMBER, OPERATOR, People
+from tests.system.chaos.people import APPROVER, OPERATOR, People
 from tests.system.chaos.shop import Shop
 
 JOBS_AT_ONCE, VISITS_AT_ONCE = 24, 8
-MOST_JOBS = 2000
 MOST_EXTRA_CRASHES = 15
 LONGEST_RESPITE = 20
 
@@ -71,7 +70,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
         people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
         guests = Guests(Random(seed + 4), people, slack, telegram, shop)
-        members = [fake.person(FIRST_MEMBER + number) for fake in (slack, telegram) for number in range(MOST_JOBS)]
+        most_jobs = 200 + crashes * site.jobs_per_crash  # each needs a member, and every member slows every start
+        members = people.members(most_jobs)
         slack.join(slack.group(1), APPROVER)
         telegram.join(telegram.group(1), OPERATOR)
         site.environment |= {"CHAOS_SHOP": shop.url, "CHAOS_MODEL": model.settings()["base_url"]}
@@ -86,7 +86,7 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
         is_stormy, faults = True, site.faults | _faults_of(slack, telegram, model, people)
 
         async def keep_working(work):
-            while is_stormy and len(people.jobs) < MOST_JOBS:
+            while is_stormy and len(people.jobs) < most_jobs:
                 await work()
 
         async def keep_failing(random):
