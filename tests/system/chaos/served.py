@@ -3,18 +3,13 @@
 import asyncio
 import ctypes
 import gc
+import importlib
 import os
 import pickle
 import sys
 import time
 from functools import partial
 
-import anyio._backends._asyncio  # noqa: F401
-import genai_prices.data  # noqa: F401
-import openai.resources.chat.chat  # noqa: F401
-import pydantic_ai.models.openai  # noqa: F401
-
-import tests.system.chaos.guests  # noqa: F401
 from handrail.adapters.slack.adapter import SlackAdapter
 from handrail.adapters.telegram.adapter import TelegramAdapter
 from handrail.bot.cli import main
@@ -31,7 +26,19 @@ from tests.system.chaos.forked_workers import fork_workers
 SPEED_UP = 50
 """Of the platforms' rates. The fakes throttle at random instead."""
 PR_SET_NAME = 15
+IMPORTED_LATE = (
+    "anyio._backends._asyncio",
+    "genai_prices.data",
+    "openai.resources.chat.chat",
+    "pydantic_ai.models.openai",
+    "handrail.bot.service.process",
+    "handrail.bot.settings.load",
+    "handrail.runtime.agents.loop",
+    "tests.system.chaos.guests",
+)
 
+for module in IMPORTED_LATE:
+    importlib.import_module(module)
 Classifier().read("How is it going?")  # their patterns and words stay loaded, which halves a start
 InquiryReader().read("How is it going?")
 gc.freeze()

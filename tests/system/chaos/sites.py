@@ -139,7 +139,7 @@ class OneMachine(Site):
         self.nodes = [Node(self, "serve")]
         self.sections = {"limits": {"frozen_after_seconds": FROZEN_AFTER}}
         self.faults = {self.full_disk: 3, self.locked_database: 2, self.clock_jump: 3, self.short_freeze: 2}
-        self._struck = set()
+        self._struck, self._left_frozen = set(), set()
 
     async def crash(self, random):
         """After a while, which may end during a start-up."""
@@ -165,9 +165,10 @@ class OneMachine(Site):
         await self.nodes[0].serving()
         if not (worker := await self._victim(random)):
             return None
+        self._left_frozen.add(worker)
+        worker.signal(signal.SIGSTOP)
         async with asyncio.timeout(FROZEN_AFTER * 10):
             while worker.is_alive:
-                worker.signal(signal.SIGSTOP)  # again, since the end of a short freeze would undo it
                 await asyncio.sleep(0.05)
         return "freeze until replaced"
 
@@ -199,7 +200,7 @@ class OneMachine(Site):
         for worker in frozen:
             worker.signal(signal.SIGSTOP)
         await asyncio.sleep(random.uniform(0.1, FROZEN_AFTER / 3))
-        for worker in frozen:
+        for worker in set(frozen) - self._left_frozen:
             worker.signal(signal.SIGCONT)
 
     async def full_disk(self, random):

@@ -59,11 +59,11 @@ def _clerk(asked):
     return [Call("get_order", job), Call("pay_back", job | {"amount": 40}), "Paid."][min(len(asked.results), 2)]
 
 
-async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
+async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes_on=lambda done, findings: True):
     """The seed fixes the choices, and not the timing. `patience` is the most seconds for the quiet time.
 
     The crashes go on until the shop has left `paid_in_silence` payments unanswered: on a slow host, a few crashes can
-    be over before the first payment.
+    be over before the first payment. Before every tenth crash, `goes_on` is shown what has been found, and may end them.
     """
     random, findings, model = Random(seed), Findings(), FakeProvider()
     model.script = _clerk
@@ -104,6 +104,10 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0):
             for done in range(crashes + MOST_EXTRA_CRASHES):
                 if done >= crashes and shop.paid_in_silence >= paid_in_silence:
                     break
+                if done % 10 == 0:
+                    _judged(findings, people, shop, site)
+                    if not goes_on(done, findings):
+                        break
                 if done >= crashes:  # a host that is this slow gets nothing done between crashes that come so fast
                     await shop.next_silent_payment(LONGEST_RESPITE)
                 if fault := await site.between_crashes(random):
