@@ -5,7 +5,7 @@ from collections import Counter
 from math import inf
 
 from tests.system.chaos.guests import INTERNAL, Visit, is_in_the_channel
-from tests.system.chaos.people import APPROVER, OPERATOR, TOKEN, is_card
+from tests.system.chaos.people import APPROVER, OPERATOR, TOKEN, is_card, reports_a_failure
 
 KINDS = (
     TWICE := "a write made twice",
@@ -90,7 +90,8 @@ def _of_the_ending(job, paid):
     if len(paid) != job.items * is_completed:
         yield UNTRUE, f"items {paid} were paid, and it says: {job.ending}"
     card = next(post for post in job.posts if is_card(job, post))
-    copies = [card] + [post for post in job.posts if "repeat" in post.versions[0] and post.chat == job.chat]
+    own = [post for post in job.posts if post.chat == job.chat]
+    copies = own if reports_a_failure(card) else [card] + [post for post in own if "repeat" in post.versions[0]]
     if not any(("Completed" if is_completed else "Closed") in copy.text for copy in copies):
         yield UNTRUE, f"the card says: {card.text}"
 

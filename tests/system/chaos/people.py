@@ -116,7 +116,8 @@ class People:
 
     async def _react(self, job, post):
         text, buttons = post.versions[0], post.past_button_data
-        if is_card(job, post) or (post.chat == job.chat and len(post.versions) > 1):
+        is_edited = is_card(job, post) or (post.chat == job.chat and len(post.versions) > 1)
+        if is_edited and not reports_a_failure(post):
             return
         post = replace(post, past_button_data=dict(buttons))  # they press what they saw, though it may be edited
         if f"Result of job {job.number}" in text or re.search(r"^Closed", text, re.MULTILINE):
@@ -184,6 +185,11 @@ def is_card(job, post):
     """The first thing, other than a digest, that the requester is shown of the run. It is edited from then on."""
     own = (each for each in job.posts if each.chat == job.chat and not each.versions[0].startswith("📋"))
     return post is next((each for each in own if re.search(rf"\b{job.run}\b", each.versions[0])), None)
+
+
+def reports_a_failure(post):
+    """A run that fails at once, as when its file meets a full disk, has this in place of a card until it is resumed."""
+    return post.versions[0].startswith("❌")
 
 
 def _note_halt(halt, text):

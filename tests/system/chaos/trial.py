@@ -63,7 +63,7 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes
     """The seed fixes the choices, and not the timing. `patience` is the most seconds for the quiet time.
 
     The crashes go on until the shop has left `paid_in_silence` payments unanswered: on a slow host, a few crashes can
-    be over before the first payment. Before every tenth crash, `goes_on` is shown what has been found, and may end them.
+    be over before the first payment. Before every tenth crash, `goes_on` sees the findings and may end the crashes.
     """
     random, findings, model = Random(seed), Findings(), FakeProvider()
     model.script = _clerk
