@@ -55,7 +55,7 @@ class Store:
         self._last_writers: set[Hashable] = set()
         self._deadline: asyncio.TimerHandle | None = None
         self._committing: asyncio.Task[None] | None = None
-        self._listeners: dict[tuple[Notification, str | None], list[Callable[[str], None]]] = {}
+        self._listeners: dict[Notification, list[Callable[[str], None]]] = {}
         self._closed = False
         self._probed_at = -inf
         self._last_failure = (-inf, "")
@@ -132,18 +132,14 @@ class Store:
         self._writer.give_up()
 
     @contextmanager
-    def listening(
-        self, notification: Notification, listener: Callable[[str], None], subject: str | None = None
-    ) -> Iterator[None]:
-        """Calls `listener(subject)` after each commit that gives the notification, for one subject or for any."""
-        listeners = self._listeners.setdefault((notification, subject), [])
+    def listening(self, notification: Notification, listener: Callable[[str], None]) -> Iterator[None]:
+        """Calls `listener(subject)` after each commit that gives the notification."""
+        listeners = self._listeners.setdefault(notification, [])
         listeners.append(listener)
         try:
             yield
         finally:
             listeners.remove(listener)
-            if not listeners:
-                del self._listeners[notification, subject]
 
     async def _index_backlog(self) -> None:
         """Indexes what a migration has left, or processes that each ended after a few writes."""
@@ -230,8 +226,7 @@ class Store:
 
     def _notify(self, notifications: Notifications) -> None:
         for notification, subject in notifications:
-            for_any = self._listeners.get((notification, None), [])
-            for listener in for_any + self._listeners.get((notification, subject), []):
+            for listener in tuple(self._listeners.get(notification, ())):
                 try:
                     listener(subject)
                 except Exception:  # the commit's writers must still be woken

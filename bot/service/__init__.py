@@ -1,1 +1,1 @@
-"""Wires the layers together into one process, with its HTTP server, log and metrics."""
+"""Wires the layers together into a service, with its worker process, HTTP server, log and metrics."""
