@@ -25,7 +25,7 @@ from pydantic import BaseModel
 
 from handrail.runtime.replay import loops
 from handrail.runtime.replay.branches import current_branch
-from handrail.runtime.replay.fingerprints import CallDigest
+from handrail.runtime.replay.fingerprints import NAME_LENGTH, CallDigest
 from handrail.runtime.replay.live_call import LiveCall, Work
 from handrail.runtime.replay.stacks import is_plumbing, origin_of, running_frames
 from handrail.runtime.replay.task_source import Site, source_of
@@ -83,8 +83,12 @@ class Fingerprinter:
         if not captured:
             return digest
         values = {f"{function} {each.name} {each.text}": each for each in captured}
-        kept = (value for value, each in islice(values.items(), MOST_CAPTURED) if each.field not in self._set_by_calls)
-        return str(CallDigest(digest, items, [*map(_fingerprint, kept)]))
+        fingerprints = [
+            _of_name(each.name) + _fingerprint(value)
+            for value, each in islice(values.items(), MOST_CAPTURED)
+            if each.field not in self._set_by_calls
+        ]
+        return str(CallDigest(digest, items, fingerprints))
 
     async def noting_changes(self, fn: Callable[..., Any], work: Work, call: LiveCall) -> None:
         """Does a call's work. What that sets in the objects that its function holds is left out of later digests."""
@@ -271,6 +275,11 @@ def _positional(code: CodeType) -> tuple[str, ...]:
 @lru_cache(maxsize=256)
 def _nonlocal_names(code: CodeType) -> frozenset[str]:
     return source_of(code.co_filename).nonlocal_names(code.co_firstlineno) if code.co_freevars else frozenset()
+
+
+@lru_cache(maxsize=1024)
+def _of_name(name: str) -> str:
+    return _fingerprint(name)[:NAME_LENGTH]
 
 
 def _fingerprint(text: str) -> str:

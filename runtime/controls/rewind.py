@@ -10,6 +10,7 @@ from handrail.runtime.controls.request import Request
 from handrail.runtime.controls.start import create
 from handrail.runtime.errors import UnknownTask
 from handrail.runtime.ids import run_name
+from handrail.runtime.replay.fingerprints import requiring
 from handrail.runtime.roles import OPERATOR, require
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup
@@ -144,6 +145,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if parent.reason:
         reopen(tx, child.id, parent.reason, now)
     detach_from_log(tx, child.id)
+    _distrust_order(tx, child.id, parent.reason)
     if prepared.unique_key != parent.unique_key:  # it is for something else, which the arguments may not show
         action_state.forget_arguments(tx, child.id)
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
@@ -171,12 +173,21 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     if not prefix:
         input_state.drop_answers(tx, run.id)
     detach_from_log(tx, run.id)
+    _distrust_order(tx, run.id, run.reason)
     resource_state.give_up(tx, run.id, now, lambda entry: not calls.find(tx, run.id, entry.name, entry.occurrence))
     run_state.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried, timing=None, worked=0)
     detail = {"kept": actions.count_done(tx, run.id)}
     record_notice(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
+
+
+def _distrust_order(tx: Tx, run_id: int, reason: Reason | None) -> None:
+    """After a loop has changed its order, keeps its first call from being given the receipt of another item."""
+    if reason and reason.cause is Cause.DIVERGED and reason.detail["change"] == "item":
+        for kept in actions.unclaimed(tx, run_id):
+            action_state.set_digest(tx, kept, requiring(reason.detail.get("moved", ()), kept.digest))
+            action_state.set_code(tx, kept, "")  # its item may come again under another name, as with `enumerate`
 
 
 def _call_named(to: str, request: Request) -> CallRecord:

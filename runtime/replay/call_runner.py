@@ -111,7 +111,9 @@ class CallRunner:
         may_differ = log.moved.lost if is_new else record.kind is not kind or record.digest != digest
         if may_differ and (change := log.difference(record, is_new, kind, digest)):
             digests = {"was": of_arguments(record.digest), "now": of_arguments(digest)}
-            self._diverge(record, change=change, asked=kind, **digests, **site_of(CallSite.here().stack).detail())
+            moved = {"moved": log.moved.variables} if log.moved.variables else {}
+            where = site_of(CallSite.here().stack).detail()
+            self._diverge(record, change=change, asked=kind, **digests, **moved, **where)
         elif is_new and self._branches.has_cancelled and kind is not CallKind.ACT:
             record.provisional = bool(self._repeats.cancelled_in_flight(name))
             self._is_off_course |= record.provisional

@@ -9,11 +9,15 @@ How it is solved. A call's digest is followed by two lists of fingerprints, whic
 Its *items* are what the source shows its loops to be going through, and must match the record. Its *captured* values
 are the rest of what its function holds. Those may change, but may not move: a value that was recorded for one call
 must not turn up in another. A fresh token never does, and a reordered item always does, before it is sent again.
+
+A rewind keeps the actions, and gives each to the next call that matches it. Once a value has been seen to move,
+its variable is known to hold the item, and must match too. So each captured value begins with a hash of that name.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+NAME_LENGTH = 4
 _BETWEEN_PARTS = "/"
 
 
@@ -21,6 +25,8 @@ class CallDigest(NamedTuple):
     arguments: str
     items: Sequence[str] = ()
     captured: Sequence[str] = ()
+    required: Sequence[str] = ()
+    """Only a kept action has these: the captured values that a call must have to be given it."""
 
     @classmethod
     def parse(cls, digest: str) -> "CallDigest":
@@ -31,7 +37,8 @@ class CallDigest(NamedTuple):
     def __str__(self) -> str:
         if not (self.items or self.captured):
             return self.arguments
-        return _BETWEEN_PARTS.join([self.arguments, " ".join(self.items), " ".join(self.captured)])
+        lists = (self.items, self.captured, self.required) if self.required else (self.items, self.captured)
+        return _BETWEEN_PARTS.join([self.arguments, *map(" ".join, lists)])
 
     def is_for_the_item_of(self, other: "CallDigest") -> bool:
         """A deploy may have added a loop around the call or removed one, so either list may be part of the other."""
@@ -48,7 +55,14 @@ def is_same_call(recorded: str, digest: str) -> bool:
     if recorded == digest:
         return True
     was, now = CallDigest.parse(recorded), CallDigest.parse(digest)
-    return was.arguments == now.arguments and was.is_for_the_item_of(now)
+    return was.arguments == now.arguments and was.is_for_the_item_of(now) and {*was.required} <= {*now.captured}
+
+
+def requiring(variables: Collection[str], digest: str) -> str:
+    """Returns a kept action's digest, changed so that a call must have the same values in those variables."""
+    parsed = CallDigest.parse(digest)
+    required = [value for value in parsed.captured if value in parsed.required or value[:NAME_LENGTH] in variables]
+    return str(parsed._replace(required=required))
 
 
 class MovedValues:
@@ -56,6 +70,8 @@ class MovedValues:
 
     def __init__(self) -> None:
         self.lost: set[str] = set()
+        self.variables: list[str] = []
+        """The hashed names of the variables whose values have moved."""
         self._gained: set[str] = set()
 
     def has_moved(self, recorded: str, digest: str) -> bool:
@@ -64,4 +80,6 @@ class MovedValues:
         if recorded:
             self.lost |= was - now
             self._gained |= now - was
-        return not (self.lost.isdisjoint(now - was) and self._gained.isdisjoint(was - now))
+        moved = (self.lost & (now - was)) | (self._gained & (was - now))
+        self.variables = sorted({value[:NAME_LENGTH] for value in moved})
+        return bool(moved)

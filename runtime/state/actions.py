@@ -149,6 +149,10 @@ def forget_arguments(tx: Tx, run_id: int) -> None:
         actions.update(tx, action, digest="")
 
 
+def set_digest(tx: Tx, kept: ActionRecord, digest: str) -> None:
+    actions.update(tx, kept, digest=digest)
+
+
 def set_code(tx: Tx, kept: ActionRecord, code_digest: str) -> None:
     """Says which code a kept action belongs to. Any other code that could repeat it must ask a person first."""
     actions.update(tx, kept, code_digest=code_digest)

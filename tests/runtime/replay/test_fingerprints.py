@@ -403,19 +403,33 @@ async def test_a_record_without_fingerprints_replays(runtime, bank, paused, monk
     assert ((await answered(runtime, "R1")).state, bank.paid) == ("completed", ["ann", "bob", "cy"])
 
 
-@pytest.mark.parametrize("loop", [closure, gathered])
-async def test_a_rewind_after_the_halt_pays_each_once(runtime, bank, paused, loop):
+@pytest.mark.parametrize("again", ["rewind", "fork"])
+@pytest.mark.parametrize("loop", [closure, gathered, bound_method, records_that_begin_alike, unpacked])
+async def test_going_back_after_the_halt_pays_each_once(runtime, bank, paused, loop, again):
     await paused(loop)
     bank.order = ["bob", "ann", "cy"]
     await answered(runtime, "R1")
-    await runtime.rewind("R1")
-    while (status := await runtime.wait("R1")).state != "completed":
+    run = await runtime.fork("R1", to="") if again == "fork" else await runtime.rewind("R1") or "R1"
+    while (status := await runtime.wait(run)).state != "completed":
         if status.state == "waiting":
-            await runtime.answer("R1", "ok")
+            await runtime.answer(run, "ok")
         else:
             assert status.reason.cause == "unconfirmed"
-            await runtime.resolve("R1", "pay", "not-done")
+            await runtime.resolve(run, "pay", "not-done")
     assert bank.paid == ["ann", "bob", "cy"]
+
+
+async def test_after_a_rewind_a_done_item_that_now_has_another_name_waits_for_a_person(runtime, bank, paused):
+    await paused(numbered_names)
+    bank.order = ["bob", "ann", "cy"]
+    await answered(runtime, "R1")
+    await runtime.rewind("R1")
+    await runtime.wait("R1")
+    await runtime.resolve("R1", "pay 0", "not-done")
+    await runtime.wait("R1")
+    status = await answered(runtime, "R1")
+    assert (bank.paid, status.state) == (["ann", "bob"], "blocked")
+    assert (status.reason.cause, status.reason.name) == ("unconfirmed", "pay 1")
 
 
 async def test_the_chat_names_the_line_and_the_fix(app, bank, chat):
