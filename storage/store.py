@@ -116,7 +116,7 @@ class Store:
         return f"Writes are failing: {error}" if self._loop.time() - failed_at < FAILURE_COUNTS_FOR else None
 
     def defer(self, make: Deferred, *, within: float) -> None:
-        """Writes what `make` builds within that many seconds, or with the next commit that is not of steps alone.
+        """Writes what `make` builds within that many seconds, or sooner with another commit of a quiet store.
 
         Use it for what is not worth a commit of its own, and may be lost in a crash. One sweep takes all such writes.
         """
@@ -205,7 +205,7 @@ class Store:
         writers = [write.writer for write in operations if isinstance(write, Mergeable)]
         others = len(operations) - len(writers)
         try:
-            if others or self._sweep_is_due:
+            if self._sweep_is_due or (others and not self.is_crowded):
                 operations += self._take_deferred()
             if not operations:
                 return

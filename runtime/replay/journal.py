@@ -65,8 +65,7 @@ class Journal:
         if self.unsaved:  # they are a write of their own, so that they stand even if this one is refused
             self.flush()
         if call and call.kind is CallKind.STEP and not alongside and self._may_lag():
-            self.write_soon(POSITION_EVERY)
-            return self._store.write(Entry(self._claim, self._has_card, None, (as_row(call),), event))
+            return self._store.write(self._entry_without_position([call], event))
         entry = self.entry([call] if call else (), event)
         if not alongside:
             return self._store.write(entry)
@@ -95,13 +94,19 @@ class Journal:
 
     def _sweep(self) -> Entry | None:
         self._swept_within = inf
-        if self._position_is_stale and not self.unsaved and self._may_lag():
-            self.write_soon(POSITION_EVERY)
-            return None
         # Nobody hears if the sweep's commit fails, so a result is stored once more, with whatever follows from it.
         finished = {key: call for key, call in self.unsaved.items() if call.sequence is not None}
-        entry, self.unsaved = self._take_unsaved(), finished
-        return entry
+        entry: Entry | None
+        if self._position_is_stale and self._may_lag():
+            entry = self._entry_without_position(self.unsaved.values())
+        else:
+            entry = self._take_unsaved()
+        self.unsaved = finished
+        return entry if entry and (entry.calls or entry.position) else None
+
+    def _entry_without_position(self, calls: Iterable[CallRecord], event: tuple[Any, ...] | None = None) -> Entry:
+        self.write_soon(POSITION_EVERY)
+        return Entry(self._claim, self._has_card, None, [*map(as_row, calls)], event)
 
     def _take_unsaved(self) -> Entry | None:
         unsaved, self.unsaved = self.unsaved, {}

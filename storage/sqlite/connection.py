@@ -72,15 +72,15 @@ class Connection(aiosqlite.Connection):
 
     async def write(self, operations: Sequence[Operation[Any]]) -> Committed:
         with as_storage_error():
-            committed: Committed = await self._execute(self._checked_write, operations)  # type: ignore[no-untyped-call]
+            committed: Committed = await self._execute(self.write_on_this_thread, operations)  # type: ignore[no-untyped-call]
         self.announce(committed[1])
         return committed
 
     def give_up(self) -> None:
         """Does nothing, because SQLite never waits long."""
 
-    def _checked_write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        if needs_files_checked(operations):
+    def write_on_this_thread(self, operations: Sequence[Operation[Any]]) -> Committed:
+        if not are_steps(operations):  # they are spared that cost, but an action's intent never is
             self.require_files()
         self.lock.acquire()
         try:
@@ -94,9 +94,8 @@ class Connection(aiosqlite.Connection):
             return apply_together(self._conn, operations, begin, sqlite3.OperationalError)
 
 
-def needs_files_checked(operations: Sequence[Operation[Any]]) -> bool:
-    """A commit of steps alone is spared that cost, but an action's intent never is."""
-    return not all(isinstance(operation, Mergeable) for operation in operations)
+def are_steps(operations: Sequence[Operation[Any]]) -> bool:
+    return all(isinstance(operation, Mergeable) for operation in operations)
 
 
 def read(connection: sqlite3.Connection, operation: Operation[Result]) -> Result:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from handrail.storage.errors import StorageError
 from handrail.storage.frames import FrameSocket, frames
 from handrail.storage.sqlite import write_server as server
-from handrail.storage.sqlite.connection import as_storage_error, needs_files_checked
+from handrail.storage.sqlite.connection import are_steps, as_storage_error
 from handrail.storage.transaction import Committed, Notifications, Operation, RemoteSqlite, apply_together
 
 _SENT_AS_IS = {str, int, float, bytes, bool, type(None)}
@@ -72,12 +72,14 @@ class WriteClient(RemoteSqlite):
             self._ask(server.ROLLBACK)
 
     def _write(self, operations: Sequence[Operation[Any]]) -> Committed:
-        first = server.CHECK_FILES_AND_BEGIN if needs_files_checked(operations) else server.BEGIN
-        begin = partial(setattr, self, "_next_request", first)
+        begin = partial(setattr, self, "_next_request", server.BEGIN)
         while True:
             try:
+                if are_steps(operations):
+                    committed: Committed = pickle.loads(self._ask(server.APPLY, pickle.dumps(operations))[1])
+                    return committed
                 results, notifications = apply_together(self, operations, begin, _RolledBack, _Failed)
-                if self._next_request == first:  # there was no statement to carry it
+                if self._next_request == server.BEGIN:  # there was no statement to carry it
                     self.execute("SELECT 1", ())
                 self._ask(server.COMMIT, server.by_name(notifications))
                 return results, notifications

@@ -7,7 +7,8 @@ own, nothing could be stored, and so nobody answered, until it was killed.
 The design. A worker has no writing connection. It sends each statement here, so the lock is always ours. When its
 transaction is keeping another writer waiting, we roll it back, and the worker runs it again, which every write allows.
 The time that it is given doubles with each rollback, so a transaction that is merely long gets through. A worker that
-has outlived this process can store nothing.
+has outlived this process can store nothing. A commit of steps alone, which is by far the most common, is plain data.
+It is sent whole, so that the lock is never held while we wait for the worker.
 
 `write_client.py` is the other side.
 """
@@ -25,7 +26,7 @@ from typing import Any, NamedTuple
 
 from handrail.storage.frames import FrameSocket, frame, socket_pair
 from handrail.storage.sqlite.connection import Connection
-from handrail.storage.transaction import Notification, Notifications
+from handrail.storage.transaction import Notification, Notifications, Operation
 
 PATIENCE = 0.006
 """For how long a worker's transaction may at first keep another writer waiting."""
@@ -35,8 +36,8 @@ LONGEST_SILENCE = 2.0
 """It is rolled back after this even if nobody here is waiting, because we cannot see another process wait."""
 LOOK_EVERY = 0.002
 
-BEGIN, CHECK_FILES_AND_BEGIN, EXECUTE, COMMIT, ROLLBACK = range(5)
-"""The kinds of request. The first two carry statements as well, which spares a round trip."""
+BEGIN, EXECUTE, COMMIT, ROLLBACK, APPLY = range(5)
+"""The kinds of request. `BEGIN` carries statements as well, which spares a round trip. `APPLY` is a whole commit."""
 DONE, REFUSED, FAILED, ROLLED_BACK = range(4)
 """The kinds of reply. `REFUSED` is an error of one statement, and `FAILED` is one of the whole transaction."""
 
@@ -119,8 +120,10 @@ class _Session:
 
     def _reply_to(self, kind: int, *arguments: Any) -> tuple[Any, ...]:
         try:
-            if kind in (BEGIN, CHECK_FILES_AND_BEGIN):
-                self._begin(check_files=kind == CHECK_FILES_AND_BEGIN)
+            if kind == APPLY:
+                return self._apply(pickle.loads(arguments[0]))
+            if kind == BEGIN:
+                self._begin()
             elif kind == EXECUTE:
                 self._give_way_if_due()
             if self._began_at is None:
@@ -138,10 +141,15 @@ class _Session:
             self._committed(from_names(arguments[0]))
         return (DONE,)
 
-    def _begin(self, *, check_files: bool) -> None:
+    def _apply(self, steps: list[Operation[Any]]) -> tuple[Any, ...]:
+        _, notifications = committed = self._writer.write_on_this_thread(steps)
+        if notifications:
+            self._committed(notifications)
+        return DONE, pickle.dumps(committed)
+
+    def _begin(self) -> None:
         self._end()
-        if check_files:
-            self._writer.require_files()
+        self._writer.require_files()
         self._writer.lock.acquire()
         self._began_at = time.monotonic()
         self._socket.settimeout(LOOK_EVERY)

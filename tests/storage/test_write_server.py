@@ -6,14 +6,17 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 
 import pytest
 
-from handrail.storage.errors import StorageError
-from handrail.storage.records.runs import State
+from handrail.storage.errors import Fenced, StorageError
+from handrail.storage.records.runs import RunData, State
 from handrail.storage.sqlite import write_server
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
+from handrail.storage.tables import runs
+from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Notification
 
 pytestmark = pytest.mark.sqlite
@@ -157,3 +160,13 @@ async def test_many_workers_write_at_once(parent):
         workers = [await stack.enter_async_context(worker_of(parent)) for _ in range(4)]
         await asyncio.gather(*(worker.write(add(number, -number)) for number, worker in enumerate(workers, 1)))
     assert sorted(await parent.read(notes)) == [-4, -3, -2, -1, 1, 2, 3, 4]
+
+
+async def test_steps_are_sent_whole_and_each_is_fenced(parent, worker):
+    data = RunData(input="{}", input_digest="")
+    values = {"task": "", "goal": "", "requester": "", "code_digest": "", "turn_limit": 1}
+    run_id = await parent.write(partial(runs.create, origin=None, data=data, now=0, **values))
+    entries = [Entry((run_id, token), False, ("{}", 7 + token, 1.0, None)) for token in (0, 1)]
+    ours, stale = await asyncio.gather(*map(worker.write, entries), return_exceptions=True)
+    assert (ours, type(stale)) == (None, Fenced)
+    assert (await parent.read(partial(runs.get, run_id=run_id))).steps_used == 7
