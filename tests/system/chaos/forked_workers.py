@@ -32,7 +32,8 @@ def fork_workers(prepare):
         _exit_after(_fork_on_request, theirs, prepare)
     theirs.close()
 
-    async def start(*command, stdin, pass_fds, start_new_session):
+    async def start(*command, stdin, pass_fds, start_new_session, env, cwd):
+        """`env` and `cwd` undo what loading the tasks has changed, and the fork above came before that."""
         assert command == COMMAND and start_new_session
         socket.send_fds(ours, [bytes(" ".join(map(str, [0, *pass_fds])), "ascii")], [stdin, *pass_fds])
         return _Child(int(ours.recv(20)))

@@ -13,6 +13,7 @@ from contextlib import closing
 from handrail.storage.records.suspects import SHARED
 from tests.system.chaos.workers import set_disk, workers_of
 
+MOST_FAILED_STARTS = 30
 FROZEN_AFTER = 4
 DIES_WITHIN = 3
 """The seconds that a killed service's workers get to disappear. They may not act in that time."""
@@ -141,7 +142,7 @@ class OneMachine(Site):
         self.faults = {self.full_disk: 3, self.locked_database: 2, self.clock_jump: 3, self.short_freeze: 2}
         self._struck, self._left_frozen = set(), set()
 
-    async def crash(self, random):
+    async def crash(self, random, failed_starts=0):
         """After a while, which may end during a start-up."""
         [node] = self.nodes
         if random.random() < 0.9:
@@ -155,7 +156,8 @@ class OneMachine(Site):
         await node.kill(with_workers=target == "both")
         await node.start()
         if had_ended:  # it refuses to start on a full disk
-            return await self.crash(random)
+            assert failed_starts < MOST_FAILED_STARTS, f"The service keeps ending by itself. See {self.folder}"
+            return await self.crash(random, failed_starts + 1)
         return "kills of both" if target == "both" else "kills of the parent"
 
     async def between_crashes(self, random):
