@@ -19,6 +19,7 @@ This file starts and ends the execution. `call_runner.py` makes each call.
 
 import asyncio
 import logging
+import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -51,6 +52,7 @@ log = logging.getLogger(__name__)
 
 PATIENCE = 1.0
 WIND_DOWN_SECONDS = 5.0
+MOST_TIDYING_CALLS = 1000
 FINISH_BEFORE_BLOCKING = 1.0
 """Seconds that other branches get to finish their calls before the run blocks, so that a batch's counts are whole."""
 
@@ -85,7 +87,7 @@ class Execution:
         self.is_ending = self.sealed = False
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._shutting_down: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._between_calls = 0
+        self._between_calls = self._tidying_calls = 0
         self._agents: set[str] = set()
         self._stays_for: set[CallKey] = set()
         self._blocker: Reason | None = None
@@ -309,7 +311,10 @@ class Execution:
         self.conclude(partial(run_state.park, waiting_on=set(self.live), queueing=queueing, leased=self.context.leased))
 
     async def refuse(self) -> NoReturn:
-        if self.sealed and isinstance(caller := agent_of.get() or asyncio.current_task(), Branch):
+        # A call made while a cancellation is on its way out is tidying up, and its loop should end by itself.
+        is_tidying = isinstance(sys.exception(), asyncio.CancelledError) and self._tidying_calls < MOST_TIDYING_CALLS
+        self._tidying_calls += is_tidying
+        if self.sealed and not is_tidying and isinstance(caller := agent_of.get() or asyncio.current_task(), Branch):
             for branch in self.branches.alive.intersection(caller.lineage()):
                 branch.unwind()
         await asyncio.sleep(0)  # a task that swallows this and tries again must not freeze the loop

@@ -7,7 +7,7 @@ import gc
 import subprocess
 import sys
 import weakref
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import pytest
 
@@ -241,3 +241,43 @@ asyncio.run(main())
 def test_the_process_exits(tmp_path):
     ended = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (ended.returncode, ended.stdout, ended.stderr) == (0, "waiting\n", "")
+
+
+async def in_an_exit_stack(run, lock):
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(lock)
+        for _ in range(5):
+            stack.push_async_callback(run.step, "tidy", asyncio.sleep, 0)
+        await run.ask("go", "Go on?")
+
+
+async def in_a_loop(run, lock):
+    await lock.acquire()
+    try:
+        await run.ask("go", "Go on?")
+    finally:
+        for _ in range(5):
+            with suppress(BaseException):
+                await run.step("tidy", asyncio.sleep, 0)
+        lock.release()
+
+
+async def in_an_endless_loop(run, lock):
+    async with lock:
+        try:
+            await run.ask("go", "Go on?")
+        finally:
+            while True:
+                with suppress(BaseException):
+                    await run.step("tidy", asyncio.sleep, 0)
+
+
+@pytest.mark.parametrize("tidy", [in_an_exit_stack, in_a_loop, in_an_endless_loop])
+async def test_code_that_tidies_up_with_calls_still_releases_its_lock(app, finish, tidy):
+    lock = asyncio.Lock()
+
+    @app.task("Deploy")
+    async def deploy(run):
+        await tidy(run, lock)
+
+    assert ((await finish(deploy)).state, lock.locked()) == ("waiting", False)
