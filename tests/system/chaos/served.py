@@ -18,6 +18,7 @@ from handrail.bot.intents.classifier import Classifier
 from handrail.bot.intents.inquiry import InquiryReader
 from handrail.bot.service.worker import __main__ as worker_entry_point
 from handrail.bot.service.worker import main as worker_main
+from handrail.bot.service.worker.heartbeat import Heartbeat
 from handrail.runtime.calls.actions.execute import ActionExecutor
 from handrail.runtime.state import worker_faults
 from tests.system.chaos import workers
@@ -67,7 +68,13 @@ def _prepare_worker(disk_is_full):
 
     def work_under_a_name(parent, assignment, *files):
         name = f"{workers.NAME}{pickle.loads(assignment).worker.group_id}"
-        ctypes.CDLL(None).prctl(PR_SET_NAME, name.encode())
+        say_ready = Heartbeat.say_ready
+
+        def take_the_name(*arguments):
+            say_ready(*arguments)
+            ctypes.CDLL(None).prctl(PR_SET_NAME, name.encode())
+
+        Heartbeat.say_ready = take_the_name
         work(parent, assignment, *files)
 
     worker_main.work = work_under_a_name

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 NAME = "worker "
-"""Each worker takes this name, followed by the id of its group of runs."""
+"""Each worker takes this name when it is ready, followed by the id of its group of runs."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Worker:
     """It tells the process from a later one with the same id."""
     parent: int = field(compare=False)
     group_id: int | None = field(compare=False)
-    """It is None until the worker has read its assignment."""
+    """It is None until the worker is ready. Before that, the service allows it two minutes of silence."""
 
     @property
     def is_alive(self):
