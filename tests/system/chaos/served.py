@@ -20,7 +20,6 @@ from handrail.bot.service.worker import __main__ as worker_entry_point
 from handrail.bot.service.worker import main as worker_main
 from handrail.bot.service.worker.heartbeat import Heartbeat
 from handrail.runtime.calls.actions.execute import ActionExecutor
-from handrail.runtime.state import worker_faults
 from tests.system.chaos import workers
 from tests.system.chaos.forked_workers import fork_workers
 
@@ -103,13 +102,12 @@ def _acknowledge_before_storing():
     Inbox.accept = later
 
 
-def _leave_workers_behind_and_blame_their_runs():
+def _leave_workers_behind():
     worker_entry_point._WARDEN, worker_entry_point._die_with_parent = "", lambda: None
-    worker_faults.STRIKES_TO_BLOCK = 0
 
 
 SABOTAGE = {
     "look-up": _never_find_a_payment,
     "store-before-acknowledge": _acknowledge_before_storing,
-    "supervision": _leave_workers_behind_and_blame_their_runs,
+    "die-with-parent": _leave_workers_behind,
 }

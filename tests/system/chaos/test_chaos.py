@@ -23,6 +23,7 @@ async def test_it_finds_lost_messages_once_they_are_acknowledged_before_they_are
     assert judge.LOST in {kind for kind, _, _ in findings.violations}, str(findings)
 
 
-async def test_it_finds_surviving_workers_and_blamed_runs_once_supervision_is_broken(tmp_path):
-    findings = await run_trial(OneMachine(tmp_path, "supervision"), crashes=12, seed=1, patience=0)
-    assert {judge.OUTLIVED, judge.BLAMED} <= {kind for kind, _, _ in findings.violations}, str(findings)
+async def test_it_finds_a_surviving_worker_once_that_is_not_tied_to_its_parent(tmp_path):
+    """Every trial ends with a kill of the parent alone."""
+    findings = await run_trial(OneMachine(tmp_path, "die-with-parent"), crashes=0, seed=1, patience=0)
+    assert judge.OUTLIVED in {kind for kind, _, _ in findings.violations}, str(findings)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from handrail.bot import locales
 from tests.support.fakes.platform import Post
 from tests.support.fakes.slack import FakeSlack
 from tests.system.chaos import judge
@@ -38,6 +39,12 @@ def test_replies_are_judged_by_when_each_side_was_shown_them(story, found):
     assert {kind for kind, _ in judge.violations(visit, shop)} == found
 
 
+def wording(file, key, **values):
+    """The bot's own, so that the judge cannot fall behind a change to it."""
+    tables = locales.load("en", f"messages/{file}").values()
+    return next(table[key] for table in tables if key in table).format(**values)
+
+
 def after_kills(*, last_calls=(), shown="Running"):
     """The job began at 10, two services died at 20 and 30, and a third is alive. It was shown the text at 40."""
     post = Post("slack:D1", "", versions=["Queued", shown], shown_at=[11, 40])
@@ -55,10 +62,10 @@ def test_a_worker_may_call_the_shop_only_while_its_parent_lives():
     ("shown", "found"),
     [
         ("The worker crashed and has been replaced.", []),
-        ("Its code crashed the worker (SIGKILL).", [judge.BLAMED]),
-        ("Its code froze the worker for 4 s, so I replaced the worker.", [judge.BLAMED]),
-        ("The service went down 2 times in a row while this run made no progress.", []),
-        ("The service went down 3 times in a row while this run made no progress.", [judge.BLAMED]),
+        (wording("workers", "crashed_worker_detailed", signal="SIGKILL"), [judge.BLAMED]),
+        (wording("workers", "froze_worker", duration="4 s"), [judge.BLAMED]),
+        (wording("causes", "crash_loop", count=2), []),
+        (wording("causes", "crash_loop", count=3), [judge.BLAMED]),
     ],
 )
 def test_a_run_may_block_only_for_crashes_of_the_whole_service_that_it_lived_through(shown, found):
