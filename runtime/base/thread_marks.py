@@ -81,7 +81,13 @@ def start_marking(descriptor: int) -> None:
         else:
             run_callback(handle)
 
+    def stop_marking() -> None:
+        """A fork shares the table, and its threads are not the worker's."""
+        global _table
+        _table, asyncio.Handle._run = None, run_callback  # type: ignore[method-assign]
+
     asyncio.Handle._run = run_marked  # type: ignore[method-assign, assignment]
+    os.register_at_fork(after_in_child=stop_marking)
 
 
 def note_pulse() -> None:

@@ -28,8 +28,8 @@ def main() -> None:
     if os.getpgrp() != os.getpid() or os.isatty(0):
         sys.exit("Only `handrail serve` starts this process.")
     parent = FrameSocket(socket.socket(fileno=os.dup(0)))
-    sys.path[:], assignment, dump_file, marks_file, sockets = parent.receive()
-    for inherited in (dump_file, marks_file, *sockets):
+    sys.path[:], assignment, dump_file, marks_file, pause_file, sockets = parent.receive()
+    for inherited in (dump_file, marks_file, pause_file, *sockets):
         os.set_inheritable(inherited, False)
     warden = subprocess.Popen(["/bin/sh", "-c", _WARDEN], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     warden.returncode = 0  # it is meant to outlive us, so Python need not warn of that
@@ -40,7 +40,7 @@ def main() -> None:
     gc.disable()  # imports make no garbage, and collecting among them takes a tenth of a start
     from handrail.bot.service.worker.main import work
 
-    work(parent, assignment, dump_file, marks_file, sockets)
+    work(parent, assignment, dump_file, marks_file, pause_file, sockets)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a worker process does: it loads the tasks, and advances runs until it gets SIGTERM."""
+"""What a worker process does: it loads the tasks, and advances runs until its parent asks it to pause them."""
 
 import asyncio
 import gc
@@ -13,7 +13,7 @@ from functools import partial
 from handrail.bot.access.people import People
 from handrail.bot.assistant.task import Assistant
 from handrail.bot.service.dispatch import clock_for, dispatcher_for, people_for, with_built_in
-from handrail.bot.service.interpreter import GC_THRESHOLD, exempt_start_up_from_collection, stop_on_signals
+from handrail.bot.service.interpreter import GC_THRESHOLD, exempt_start_up_from_collection, on_stop_signals
 from handrail.bot.service.logs import log_state_change, start_logging
 from handrail.bot.service.worker.assignment import Assignment
 from handrail.bot.service.worker.heartbeat import Heartbeat
@@ -42,7 +42,9 @@ SWITCH_SECONDS = 0.0001
 ROLES_POLL_SECONDS = 1.0
 
 
-def work(parent: FrameSocket, pickled: bytes, dump_file: int, marks_file: int, sockets: Sequence[int]) -> None:
+def work(
+    parent: FrameSocket, pickled: bytes, dump_file: int, marks_file: int, pause_file: int, sockets: Sequence[int]
+) -> None:
     gc.set_threshold(GC_THRESHOLD)
     gc.enable()
     sys.setswitchinterval(SWITCH_SECONDS)
@@ -61,7 +63,7 @@ def work(parent: FrameSocket, pickled: bytes, dump_file: int, marks_file: int, s
             database = settings.records
             if isinstance(database, SqliteFile):
                 database = SqliteFile(database.path, WorkerSockets(*sockets))
-            asyncio.run(_advance_runs(assignment, database, tasks, heartbeat))
+            asyncio.run(_advance_runs(assignment, database, tasks, heartbeat, pause_file))
         except (SetupError, StorageError) as error:
             heartbeat.send(error=secrets.blank(str(error)))
             sys.exit(1)
@@ -72,9 +74,9 @@ def work(parent: FrameSocket, pickled: bytes, dump_file: int, marks_file: int, s
 
 
 async def _advance_runs(
-    assignment: Assignment, database: Database, tasks: dict[str, Task], heartbeat: Heartbeat
+    assignment: Assignment, database: Database, tasks: dict[str, Task], heartbeat: Heartbeat, pause_file: int
 ) -> None:
-    settings, stop = assignment.settings, stop_on_signals()
+    settings, stop = assignment.settings, _when_asked_to_pause(pause_file)
     heartbeat.start()
     people = people_for(settings, tasks)
     assistant = Assistant(settings, settings.agent, tasks) if settings.agent else None
@@ -96,6 +98,19 @@ async def _advance_runs(
             heartbeat.say_ready(lambda: dispatcher.problem() or roles.problem() or store.recent_failure())
             await stop.wait()
     heartbeat.send(paused=True)
+
+
+def _when_asked_to_pause(pause_file: int) -> asyncio.Event:
+    """A signal cannot be the request. A task's script that ends with `kill 0` would restart the worker for ever."""
+    asked, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def on_request() -> None:
+        loop.remove_reader(pause_file)
+        asked.set()
+
+    loop.add_reader(pause_file, on_request)
+    on_stop_signals(lambda: log.info("The worker process ignores SIGTERM and SIGINT. Only its parent stops it"))
+    return asked
 
 
 async def _follow_roles(store: Store, people: People) -> None:

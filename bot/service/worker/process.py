@@ -4,6 +4,7 @@ import asyncio
 import os
 import pickle
 import signal
+import socket
 import sys
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ PAUSES_WITHIN = 20.0
 
 class ExitCause(Enum):
     STOPPED = auto()
-    """It paused its runs cleanly, on `stop` or on someone else's SIGTERM."""
+    """It paused its runs cleanly, on `stop`."""
     DIED = auto()
     FROZEN = auto()
     KILLED = auto()
@@ -75,6 +76,8 @@ class WorkerProcess:
         self._silent_for = 0.0
         self._stopping_for: float | None = None
         self._kill_for: ExitCause | None = None
+        self._pause: socket.socket | None = None
+        """Shutting it down asks the worker to pause."""
         self._has_paused = False
         self._error = ""
         self._problem: str | None = None
@@ -134,16 +137,17 @@ class WorkerProcess:
         ours, theirs = map(stack.enter_context, socket_pair())
         dumps, their_dumps = map(stack.enter_context, socket_pair())
         stack.callback((await asyncio.get_running_loop().create_connection(lambda: dump, sock=dumps))[0].close)
-        dump_file = their_dumps.fileno()
+        self._pause, their_pause = map(stack.enter_context, socket_pair())
+        files = (their_dumps.fileno(), marks_file, their_pause.fileno())
         reader, writer = await asyncio.open_connection(sock=ours)
         stack.callback(lambda: writer.transport.abort())  # a writer that nothing refers to would close at once
-        writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), dump_file, marks_file, sockets)))
-        with theirs, their_dumps:
+        writer.write(frame(([*map(str, sys.path)], pickle.dumps(self._assignment), *files, sockets)))
+        with theirs, their_dumps, their_pause:
             # In a session of its own it gets no Ctrl-C, and can be killed together with all that it has started.
             process = await asyncio.create_subprocess_exec(
                 *COMMAND,
                 stdin=theirs.fileno(),
-                pass_fds=(dump_file, marks_file, *sockets),
+                pass_fds=(*files, *sockets),
                 start_new_session=True,
                 env=self._environment.variables,
                 cwd=self._environment.folder,
@@ -190,9 +194,11 @@ class WorkerProcess:
         return usual if self.ready.is_set() else max(usual, STARTS_WITHIN)
 
     def _terminate(self) -> None:
-        if self.pid:
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGTERM)
+        if self.pid and self._pause:
+            with suppress(OSError):  # it has just died
+                self._pause.shutdown(socket.SHUT_WR)
+                if not self.ready.is_set():  # it may still be importing
+                    os.kill(self.pid, signal.SIGTERM)
 
     async def _end(self, process: asyncio.subprocess.Process) -> None:
         if self.pid:

@@ -16,6 +16,7 @@ def dump_when_asked_or_crashing(file: int) -> None:
     faulthandler.enable(file)
     faulthandler.register(ALL_THREADS, file)
     faulthandler.register(ONE_THREAD, file, all_threads=False)
+    os.register_at_fork(after_in_child=faulthandler.disable)  # or a fork's crash would later be read as the worker's
 
 
 class StackDump(asyncio.Protocol):

@@ -30,7 +30,7 @@ from tests.support.processes import HANDRAIL, children_of, is_alive, kill_9, log
 pytestmark = pytest.mark.slow
 
 TASKS = """
-import asyncio, ctypes, logging, os, subprocess, sys, threading, time
+import asyncio, ctypes, logging, multiprocessing, os, subprocess, sys, threading, time
 from pathlib import Path
 from handrail import App, Run
 
@@ -100,6 +100,25 @@ async def waits(run: Run) -> str:
 async def commands(run: Run) -> None:
     script = ["sh", "-c", "echo $$ >> calls.log; exec sleep 600"]
     await asyncio.gather(run.shell("deploy", script), run.step("plain", subprocess.run, script))
+
+def in_a_fork(fn, *args, terminate=False):
+    (child := multiprocessing.get_context("fork").Process(target=fn, args=args)).start()
+    if terminate:
+        child.terminate()
+    child.join(10)
+    return child.exitcode
+
+async def crash_in_a_loop():
+    ctypes.string_at(0)
+
+@app.task("Forks")
+async def forks(run: Run) -> list[int | None]:
+    terminated = await run.step("terminate", lambda: in_a_fork(time.sleep, 600, terminate=True))
+    return [terminated, await run.step("crash", lambda: in_a_fork(lambda: asyncio.run(crash_in_a_loop())))]
+
+@app.task("Tidy up")
+async def tidy(run: Run) -> None:
+    await run.step("script", os.system, "trap 'kill 0' EXIT")
 
 @app.task("Pay", started_by="finance")
 async def pay(run: Run) -> None:
@@ -192,6 +211,12 @@ class TestOneWorker:
         await desk.start(task)
         ended = await worker.ended
         assert (ended.cause, ended.how, dumped in ended.dump) == (ExitCause.DIED, how, True)
+
+    async def test_a_fork_keeps_its_signals_and_its_crash_to_itself(self, desk, worker):
+        assert (await desk.wait(await desk.start("forks"))).result == [-signal.SIGTERM, -signal.SIGSEGV]
+        os.kill(worker.pid, signal.SIGKILL)
+        ended = await worker.ended
+        assert (ended.cause, ended.dump, ended.marks.loop) == (ExitCause.DIED, "", None)
 
     async def test_a_kill_ends_its_commands_and_frees_its_lock(self, site, desk, worker):
         await desk.start("commands")
@@ -291,6 +316,14 @@ async def test_a_dead_worker_is_replaced_and_its_action_is_not_sent_again(site, 
     metrics = await site.get("/metrics")
     assert "handrail_worker_restarts_total 0" not in metrics and "handrail_worker_restarts_total " in metrics
     assert sys.platform != "linux" or "\nhandrail_worker_resident_memory_bytes " in metrics
+
+
+async def test_a_script_that_signals_its_whole_group_does_not_end_the_worker(site, desk):
+    service = await site.here.serve()
+    worker = worker_of(service)
+    assert (await desk.wait(await desk.start("tidy"))).state == "completed"
+    await logged(service, "ignores SIGTERM")
+    assert (await desk.wait(await desk.start("where"))).result.startswith(f"{worker} ")
 
 
 async def test_a_pause_of_the_whole_machine_is_no_freeze(site, desk):
