@@ -20,6 +20,7 @@ _KNOWN = [
         r"no result within (?P<seconds>\S+) s": "error.no_result",
         r"exit code (?P<code>-?\d+)(?:: |$)(?P<output>.*)": "error.exit",
         r"it exited with (?P<code>-?\d+), not (?P<expected>\d+)(?:: |$)(?P<output>.*)": "error.other_exit",
+        r"it called sys\.exit\((?:None|(?P<code>.*))\)": "error.called_exit",
         r"there is no file (?P<path>\S+)": "error.no_file",
         r"\[Errno 2\] No such file or directory: (?P<path>.+)": "error.no_path",
         r"\[Errno 13\] Permission denied: (?P<path>.+)": "error.no_access",
@@ -62,6 +63,8 @@ def error_text(words: Words, error: Mapping[str, Any]) -> str:
     kind, message = str(error["type"]), str(error.get("message", ""))
     if words.detailed and kind not in _SAYS_NOTHING:
         return f"{kind}: {in_own_words(words, message)}".removesuffix(": ")
+    if kind == "SystemExit":  # its message is often only a number
+        return words("error.called_exit", code=message if re.fullmatch(r"-?\d*", message) else f'"{message}"')
     if not message:
         return next((words(key) for part, key in _WITHOUT_A_MESSAGE.items() if part in kind), kind)
     is_only_a_key = kind == "KeyError" and len(message.split()) <= 3
@@ -78,5 +81,5 @@ def in_own_words(words: Words, message: str) -> str:
     """Rewords a message that Handrail or one of its libraries wrote. Any other is the task's own, and stays so."""
     for pattern, key in _KNOWN:
         if match := pattern.fullmatch(message):
-            return words(key, **match.groupdict()).rstrip(":： ")
+            return words(key, **match.groupdict("")).rstrip(":： ")
     return message

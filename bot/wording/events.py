@@ -15,9 +15,10 @@ from handrail.bot.wording.names import call_name, review_name
 from handrail.bot.wording.times import date_and_time, stamp
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import Reason
+from handrail.storage.records.runs import Interruption, Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
+_WORKER_FAULTS = (Interruption.WORKER_DIED, Interruption.WORKER_FROZE, Interruption.REPLACED)
 
 
 def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = True) -> str:
@@ -30,6 +31,8 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             return words("event.with_cause", event=words(key), cause=carrying(cause.replace("\n", " · "), cause))
         case EventKind.STEP_DONE if values["attempt"] > 1:
             key = "event.step_done_late"
+        case EventKind.RESTARTED if is_named(event) and detail.get("after") in _WORKER_FAULTS:
+            key, values["after"] = "event.restarted_after", words(f"fault.{detail['after']}")
         case EventKind.RESTARTED if is_named(event):
             key = "event.restarted_at"
         case EventKind.REWOUND if not event.name:

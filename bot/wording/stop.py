@@ -64,7 +64,7 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
     stopped = words.sentences(words("stop.stopped", who=words.person(event.actor)), nothing_runs)
     opening = paragraphs([stopped, run_status.cause(words, status)], run_status.progress_lines(words, status))
     proof = run_status.proof_lines(words, status) if status.reporter else []
-    not_begun = "" if has_begun else words("stop.not_begun")
+    not_begun = "" if has_begun or event.detail.get("unrecorded_starts") else words("stop.not_begun")
     rest = paragraphs(
         [*residue(words, status, effects, elsewhere), *proof],
         [*unfinished(words, event, status), *agents.standing(words, status), not_begun],
@@ -120,7 +120,8 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
     waiting = [item.name for item in status.checkpoint.open_items if item.kind == "waiting"]
     begun = {*waiting, *cut_short, *(batch.name for batch in status.batches if batch.untouched < batch.total)}
     never, unnamed = [name for name in remaining.names if name not in begun], remaining.count - len(remaining.names)
-    not_begun = "script.never_reported" if status.reporter else "stop.never_started"
+    is_unsure = event.detail.get("unrecorded_starts")
+    not_begun = "script.never_reported" if status.reporter else "stop.no_start" if is_unsure else "stop.never_started"
     in_doubt = {effect.name for effect in status.unsettled}
     waiting = [name for name in waiting if name not in in_doubt]
     was_cut = "script.cut_short" if status.reporter else "stop.cut_short"
@@ -128,6 +129,7 @@ def unfinished(words: Words, event: Event, status: Status) -> list[str]:
         words(was_cut, names=call_names(words, cut_short[:5], len(cut_short))) if cut_short else "",
         words("stop.was_waiting", names=call_names(words, waiting[:5], len(waiting))) if waiting else "",
         words(not_begun, names=call_names(words, never, len(never) + unnamed)) if never else "",
+        words("stop.unrecorded_starts") if is_unsure and (never or not cut_short) else "",
     ]
 
 

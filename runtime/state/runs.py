@@ -202,7 +202,8 @@ def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption)
     crashes = run.crashes + (fault in (Interruption.CRASH, Interruption.LOST))
     if run.stop:
         unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
-        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, crashes=crashes, state_since=run.stop.at)
+        after = {"crashes": crashes, "interrupted": fault}
+        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, state_since=run.stop.at, **after)
     elif crashes >= MOST_CRASHES:
         halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))
     else:
@@ -214,7 +215,7 @@ def requeue_uncharged(tx: Tx, run: RunRecord, now: float, fault: Interruption) -
     cleanup.release_after_fault(tx, run, now, fault)
     if run.stop:
         unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
-        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, state_since=run.stop.at)
+        _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, state_since=run.stop.at, interrupted=fault)
     else:
         _move(tx, run, State.QUEUED, now, wake_at=now, interrupted=run.interrupted or fault)
 
@@ -276,6 +277,7 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
     _move(tx, run, State.HELD if takeover else State.STOPPED, now, active_at=now, wake_at=now, **rest)
     save_checkpoint(tx, run.id, now)
     report = {"begun": calls.left_unfinished(tx, run.id, LISTED), "lost": events.lost_calls(tx, run.id, 5)} | report
+    report |= {"unrecorded_starts": True} if _may_have_unrecorded_starts(run, run.stop) else {}
     if takeover:
         takeover.id = record_notice(tx, run, EventKind.HELD, now, report | {"hold": takeover}, actor=takeover.by)
         runs.update(tx, run.id, hold=takeover)
@@ -283,6 +285,13 @@ def finish_stop(tx: Tx, run: RunRecord, now: float, report: dict[str, Any]) -> N
         detail = report | {"advice": None, "origin": run.stop.origin}
         detail |= {"forced_from": run.stop.forced.origin} if run.stop.forced else {}
         record_notice(tx, run, EventKind.STOPPED, now, detail, actor=run.stop.by)
+
+
+def _may_have_unrecorded_starts(run: RunRecord, stop: Stop) -> bool:
+    """A step's start is stored a moment late, and so never if its process freezes or dies first."""
+    was_cut_off = run.interrupted not in (None, Interruption.SHUTDOWN)
+    ended_its_worker = stop.was and stop.was.cause in (Cause.FROZE_WORKER, Cause.CRASHED_WORKER, Cause.CRASH_LOOP)
+    return bool(was_cut_off or ended_its_worker or stop.forced)
 
 
 def _is_simply_cancelled(tx: Tx, run: RunRecord, takeover: Takeover) -> bool:

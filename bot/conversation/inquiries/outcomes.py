@@ -15,6 +15,8 @@ from handrail.storage.records.runs import State
 
 MOST_OF_A_NAME = 0.6
 """A yes about a step needs this share."""
+LONG_BETWEEN_CALLS = 5.0
+"""A running task that has been in no recorded call for this many seconds may have frozen its worker."""
 _IS_IT = {
     Cue.FAILED: (State.FAILED,),
     Cue.STUCK: (State.BLOCKED, State.HELD, State.FAILED),
@@ -78,7 +80,7 @@ def happened(asked: Asked) -> list[str]:
 
 def _is_it(asked: Asked, states: tuple[State, ...]) -> list[str]:
     words, run, cues = asked.words, asked.run, asked.cues
-    if Cue.STUCK in cues and run.estimate and (run.estimate.slow or run.estimate.why_none == "stalled"):
+    if Cue.STUCK in cues and _may_be_stuck(asked):
         return [words.sentences(words("verdict.perhaps"), asked.stands), activity(asked)]
     is_on_a_timer = any(wait.kind == "timer" for wait in run.waiting_for)
     holds = run.state in states or (Cue.STUCK in cues and awaited_people(asked))
@@ -86,6 +88,13 @@ def _is_it(asked: Asked, states: tuple[State, ...]) -> list[str]:
         verdicts.yes_or_no(words, holds or (State.RUNNING in states and is_on_a_timer), asked.stands),
         activity(asked),
     ]
+
+
+def _may_be_stuck(asked: Asked) -> bool:
+    run = asked.run
+    is_in_no_call = run.state is State.RUNNING and not (run.current or run.waiting_for or run.reporter)
+    is_slow = run.estimate and (run.estimate.slow or run.estimate.why_none == "stalled")
+    return bool(is_slow or (is_in_no_call and asked.words.now - run.active_at >= LONG_BETWEEN_CALLS))
 
 
 def _asks_if_it_worked(asked: Asked) -> bool:

@@ -11,6 +11,7 @@ from handrail.runtime.state.runs import STOP_GRACE
 from handrail.runtime.state.worker_faults import Diagnosis, WorkerId, recover
 from handrail.runtime.worker.locks import supervising
 from handrail.storage.records.runs import Interruption
+from handrail.storage.tables import runs
 from handrail.testing import Chat
 from tests.support.gate import Gate
 from tests.support.teams import ROLES, kinds, texts
@@ -35,6 +36,13 @@ async def chat(request, app):
     @app.task("Think", guests=True)
     async def think(run, attempts: int = 3):
         await run.step("think", gate, attempts=attempts)
+
+    @app.task("Hang")
+    async def hang(run):
+        """To the records, this is a run whose worker has frozen."""
+        run.plan("read", "crunch")
+        await run.step("read", int)
+        await gate()
 
     async with Chat(app, roles=ROLES, language=request.param, guests=["gus"]) as chat:
         chat.words, chat.gate, chat.sending = Words(request.param, 0), gate, sending
@@ -127,8 +135,8 @@ async def test_with_no_worker_process_it_says_so_and_offers_no_button(chat):
         await chat.runtime.stop("R1", force=True, actor="test:olga")
 
 
-async def thinking(chat, *runs):
-    for run in runs:
+async def thinking(chat, *names):
+    for run in names:
         await until(chat, lambda status: status.current, run)
 
 
@@ -142,9 +150,37 @@ async def test_the_culprit_is_named_with_its_line_and_fix_and_the_others_lose_no
     assert chat.words("worker_fault.at_line", **SITE) in said and chat.words("worker_fix.froze") in said
     assert chat.words("notice.worker_froze") in said
     assert [each.detail["attempt"] async for each in chat.runtime.history("R2") if each.kind == "step_done"] == [1]
+    assert chat.words("fault.worker_froze") in texts(
+        await chat.say(f"{chat.words('command.history')} R2", person="bob")
+    )
     assert (await chat.status("R3")).reason.cause == "attempts_spent"  # it allows no second attempt
     await chat.runtime.resume("R1", actor="test:bob")
     assert (await chat.runtime.wait("R1")).state == "completed"
+
+
+@pytest.mark.parametrize("fault", [FROZE, Diagnosis(Interruption.WORKER_DIED, {"exit_code": 1})], ids=["own", "other"])
+async def test_a_stop_after_a_fault_does_not_claim_that_a_step_never_started(chat, fault):
+    await chat.say("/run hang", person="bob", wait=False)
+    await chat.gate.reached.wait()
+
+    def end_and_stop(tx):
+        recover(WorkerId(), fault, {}, chat.clock.now(), tx)
+        runs.update(tx, 1, wake_at=chat.clock.now() + 60)  # or it would carry on before the stop
+
+    await chat._store.write(end_and_stop)
+    await chat.runtime.stop("R1", actor="test:bob")
+    said = texts(await chat.settle())
+    assert chat.words("stop.no_start", names="crunch") in said and chat.words("stop.unrecorded_starts") in said
+    assert chat.words("stop.never_started", names="crunch") not in said
+
+
+async def test_a_run_that_has_long_been_in_no_call_may_be_stuck(chat):
+    await chat.say("/run hang", person="bob", wait=False)
+    await chat.gate.reached.wait()
+    chat.clock.advance(9)
+    await chat.say("is R1 stuck?", person="bob", wait=False)
+    await until(chat, lambda _: "Last progress" in texts(chat.posts))
+    assert "Perhaps. It is running." in texts(chat.posts)
 
 
 async def test_a_guest_is_shown_no_file_name(chat):

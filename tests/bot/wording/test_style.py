@@ -23,7 +23,7 @@ KEPT_IN_CHINESE = ACRONYMS | {"Handrail", "Slack", "Telegram", "Markdown", "ID",
 KEPT_IN_CHINESE |= {"approval", "content"}  # as in the code `approval.content`
 TO_BE_TYPED = (
     r'handrail \w+|[\w.]+=\S*|\[\w+\]|"\w+"|--\w+|run\.\w*|base_url|https?://|/v1|\\u|\dT[\d:]+Z|a,b,c'
-    r"|运行 [a-z]+|agent\.stream = false"
+    r"|运行 [a-z]+|sys\.exit|agent\.stream = false"
 )
 
 
@@ -110,6 +110,9 @@ def test_a_call_is_named_without_its_path_except_in_the_records(name, arguments,
         ("KeyError", "'total'", "'total' was not found", "找不到 'total'"),
         ("CommandFailed", "exit code 2", "it exited with 2", "退出码 2"),
         ("NotSo", "http://a/ does not contain 'v3'", "http://a/ does not say 'v3'", "http://a/ 里没有 'v3'"),
+        ("SystemExit", "2", "the code called sys.exit(2)", "代码调用了 sys.exit(2)"),
+        ("SystemExit", "", "the code called sys.exit()", "代码调用了 sys.exit()"),
+        ("RuntimeError", "it called sys.exit(None)", "the code called sys.exit()", "代码调用了 sys.exit()"),
         ("OutOfStock", "", "OutOfStock", "OutOfStock"),
     ],
 )
