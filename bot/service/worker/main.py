@@ -20,6 +20,7 @@ from handrail.bot.service.worker.heartbeat import Heartbeat
 from handrail.bot.service.worker.stack_dumps import dump_when_asked_or_crashing
 from handrail.bot.settings import task_sources
 from handrail.bot.settings.errors import SetupError
+from handrail.bot.settings.schema import Settings
 from handrail.bot.settings.task_files import load_tasks
 from handrail.runtime.base.clock import Alarm, SystemClock
 from handrail.runtime.base.supervisor import Supervisor
@@ -57,7 +58,7 @@ def work(
     with secrets.known(settings.secrets()):
         try:
             task_sources.pin(assignment.sources)
-            tasks = load_tasks(settings)
+            tasks = _load_again(settings)
             start_logging(settings, assignment.log_level)
             dump_when_asked_or_crashing(dump_file)  # a task file may have pointed faulthandler elsewhere
             database = settings.records
@@ -71,6 +72,16 @@ def work(
             log.exception("The worker must end")
             heartbeat.send(error=secrets.blank(f"{type(error).__name__}: {error}"))
             sys.exit(1)
+
+
+def _load_again(settings: Settings) -> dict[str, Task]:
+    try:
+        return load_tasks(settings)
+    except SetupError as error:  # the parent has loaded the same source, so the author would not guess why
+        raise SetupError(
+            f"{error}\nThe service imported this file once, and its worker imports it again. "
+            "Move whatever can be done only once, such as opening a port or taking a lock, into a step."
+        ) from error
 
 
 async def _advance_runs(

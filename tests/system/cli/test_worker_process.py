@@ -379,6 +379,7 @@ async def test_a_worker_that_cannot_start_says_why_and_is_tried_again(site, desk
     (refuse := site.here.folder / "refuse").write_text("https://x.example/?token=not-for-the-log")
     first = await site.here.run("serve")
     assert (first.code, "no licence" in first.err, "Traceback" in first.err) == (1, True, False)
+    assert "its worker imports it again" in first.err
     refuse.rename(aside := refuse.with_name("aside"))
     service = await site.here.serve()
     aside.rename(refuse)
