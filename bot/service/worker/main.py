@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import io
 import logging
 import pickle
@@ -59,6 +60,8 @@ def work(
         try:
             task_sources.pin(assignment.sources)
             tasks = _load_again(settings)
+            if "pydantic_ai" in sys.modules:  # on a slow machine, doing this in a run's first turn could look frozen
+                importlib.import_module("handrail.runtime.agents.loop")
             start_logging(settings, assignment.log_level)
             dump_when_asked_or_crashing(dump_file)  # a task file may have pointed faulthandler elsewhere
             database = settings.records
