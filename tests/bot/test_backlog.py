@@ -328,7 +328,8 @@ async def test_a_stop_and_a_takeover_go_ahead_of_other_chats(paced_chat, command
     await chat.send(f"{command} {run}", chat=chat.group, mention=True)
     await queued(chat)
     await queued(chat, run)
-    assert {post.chat for post in chat.fake.posts[before:]} == {chat.group}
+    # The package is as urgent as the reply, and may have had a slot too.
+    assert {post.chat for post in chat.fake.posts[before:]} - {chat.fake.dm(OPERATOR)} == {chat.group}
     chat.clock.advance(1.1)
     await chat.fake.until(lambda: any(button in post.buttons for post in chat.fake.posts))
     assert len(chat.service._outbox_worker._slots.waiting) > 60

@@ -182,7 +182,8 @@ async def test_a_package_that_cannot_be_delivered_goes_to_each_operator_and_fail
     [problem], _ = await chat.service.health()
     assert "The takeover package of R1 could not be delivered" in problem
     await chat.say("It is urgent")
-    assert "they may not have it yet" in shown_in(chat, chat.fake.dm(MEMBER))[-1]
+    assert "Passed to the operators" in shown_in(chat, chat.fake.dm(MEMBER))[-1]
+    assert "It is urgent" in "\n".join(shown_in(chat, chat.fake.dm(OPERATOR)))
     await chat.say("claim R1", person=OPERATOR)
     assert (await chat.service.health())[0] == []
 
