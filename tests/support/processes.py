@@ -98,7 +98,8 @@ class Installation:
 
     async def serve(self):
         process = await self.spawn("serve")
-        await logged(process, "Serving")
+        # The worker is a process of its own, so a run may log something just before the service does.
+        process.logged_early = (await logged(process, "Serving")).removesuffix(b"Serving")
         return process
 
     async def run(self, *arguments, typed=""):
@@ -111,7 +112,9 @@ class Installation:
 
 
 async def logged(process, text):
-    return await process.stderr.readuntil(text.encode())
+    before, found, after = getattr(process, "logged_early", b"").partition(text.encode())
+    process.logged_early = after
+    return before + found if found else await process.stderr.readuntil(text.encode())
 
 
 def children_of(pid):
