@@ -68,11 +68,11 @@ def _watch_callbacks(loop: Any) -> Callable[[], object]:
 
 
 def _contain_exits(loop: Any, undo: ExitStack) -> None:
-    """Keeps a run's code from ending the event loop, which asyncio lets any task or callback do.
+    """Keeps an exit in a run's code from ending the event loop, which asyncio lets any task or callback do.
 
     One `try` around each turn of the loop covers them all. The callbacks that the turn had left run in the next.
     """
-    run_once, stop = getattr(loop, "_run_once", None), loop.stop
+    run_once = getattr(loop, "_run_once", None)
     if run_once is None:  # the loop is not asyncio's own
         return
 
@@ -88,13 +88,7 @@ def _contain_exits(loop: Any, undo: ExitStack) -> None:
             task = task if isinstance(task, asyncio.Task) else None
             loop._ready.appendleft(asyncio.Handle(exited, (error, task), loop, handle._context))  # before it goes on
 
-    def stop_unless_for_a_run() -> None:
-        if on_exit.get():
-            raise RuntimeError("A task cannot stop the event loop, which every run shares. Return or raise instead.")
-        stop()
-
     undo.callback(_override(loop, "_run_once", run_once_contained))
-    undo.callback(_override(loop, "stop", stop_unless_for_a_run))
 
 
 def _follow_task_code(loop: Any) -> Callable[[], object]:
@@ -124,7 +118,7 @@ callback_hook = _SharedHook(_watch_callbacks)
 
 @contextmanager
 def following_task_code() -> Iterator[None]:
-    """In this block, the tasks and threads that task code starts are known to its run, and none can end the loop."""
+    """In this block, the tasks and threads that task code starts are known to its run, and no exit ends the loop."""
     _task_code.acquire(loop := asyncio.get_running_loop())
     try:
         yield

@@ -202,7 +202,8 @@ def requeue_after_fault(tx: Tx, run: RunRecord, now: float, fault: Interruption)
     crashes = run.crashes + (fault in (Interruption.CRASH, Interruption.LOST))
     if run.stop:
         unattended = run.stop.model_copy(update={"attended": False, "awaiting": []})
-        after = {"crashes": crashes, "interrupted": fault}
+        # Once its execution has said what the stop is waiting for, every start is on record.
+        after = {"crashes": crashes, "interrupted": run.interrupted if run.stop.awaiting else fault}
         _move(tx, run, State.STOPPING, now, wake_at=now, stop=unattended, state_since=run.stop.at, **after)
     elif crashes >= MOST_CRASHES:
         halt(tx, run, now, State.BLOCKED, Reason(cause=Cause.CRASH_LOOP, detail={"count": crashes}))

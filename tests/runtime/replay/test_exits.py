@@ -22,10 +22,6 @@ def parse():
     argparse.ArgumentParser().parse_args(["--unknown"])
 
 
-def stop_the_loop():
-    asyncio.get_running_loop().stop()
-
-
 async def soon(fn):
     await asyncio.sleep(0)
     fn()
@@ -95,9 +91,8 @@ async def test_an_exit_fails_only_its_run(beside_another, place, fn, in_a_step):
     assert any(word in str(status.reason.detail) for word in ("SystemExit", "sys.exit(3)", "KeyboardInterrupt"))
 
 
-@pytest.mark.parametrize("fn", [parse, stop_the_loop])
-async def test_so_do_a_parser_and_a_stop_of_the_loop(beside_another, fn):
-    assert (await beside_another(lambda run: asyncio.gather(soon(fn)))).state == "failed"
+async def test_so_does_a_parser(beside_another):
+    assert (await beside_another(lambda run: asyncio.gather(soon(parse)))).state == "failed"
 
 
 async def test_an_exit_that_nobody_awaits_does_not_pass_for_success(beside_another, shop):

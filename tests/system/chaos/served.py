@@ -104,6 +104,7 @@ def _acknowledge_before_storing():
 
 def _leave_workers_behind():
     worker_entry_point._WARDEN, worker_entry_point._die_with_parent = "", lambda: None
+    worker_main._when_asked_to_pause = lambda _: asyncio.Event()  # the end of its parent counts as that request too
 
 
 SABOTAGE = {
