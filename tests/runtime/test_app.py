@@ -39,12 +39,15 @@ async def test_a_dispatcher_that_dies_is_logged_and_started_again(app, database,
     async def task(run):
         await run.wait_for("go", expires=3600)
 
+    @app.task("Nothing")
+    async def nothing(run):
+        pass
+
     async with app.open(database, clock=(clock := PlainClock())) as runtime:
         await runtime.wait(await runtime.start("task"))
         clock.failures = 1
-        await runtime.wait(await runtime.start("task"))
-        while clock.failures:
-            await runtime.start("task")
+        while clock.failures:  # only the dispatcher sleeps on the clock, and a queued run wakes it
+            await runtime.wait(await runtime.start("nothing", request_id=str(time.monotonic_ns())))
         await runtime.signal("R1", "go")
         assert (await runtime.wait("R1")).state == "completed"
     assert "died, and is started again: ValueError: the clock is broken" in caplog.text
