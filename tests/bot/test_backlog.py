@@ -100,6 +100,7 @@ def was_never_throttled(chat):
 
 
 @pytest.mark.parametrize("runs", [40, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_behind_many_runs_an_answer_a_stop_and_a_review_each_take_the_next_slot(busy, runs):
     await use_up_the_rate(busy)
     [waiting] = await start(busy, "wait")
@@ -120,6 +121,7 @@ async def test_behind_many_runs_an_answer_a_stop_and_a_review_each_take_the_next
     assert was_never_throttled(busy)
 
 
+@pytest.mark.slow
 async def test_behind_many_runs_a_takeover_takes_the_next_slots(busy):
     await use_up_the_rate(busy)
     await start(busy, "quick", 40)
@@ -177,6 +179,7 @@ async def test_a_backlog_becomes_one_digest_with_its_failures_first_and_every_re
     assert was_never_throttled(chat)
 
 
+@pytest.mark.slow
 async def test_a_digest_stops_short_of_too_many_mentions_and_the_next_has_the_rest(busy, monkeypatch):
     monkeypatch.setattr(digests, "MOST_MENTIONED", 8)
     people = [busy.fake.person(number) for number in range(100, 120)]
@@ -200,6 +203,7 @@ async def test_a_digest_is_in_the_language_of_its_runs(busy):
     assert "R20 · Job 19 · 已失败" in file.files["updates.txt"].decode()
 
 
+@pytest.mark.slow
 async def test_a_file_that_follows_a_digest_names_its_run(paced_chat):
     await start(paced_chat, "export", 40)
     files = [post for post in await the_rest(paced_chat) if any(name.endswith(".csv") for name in post.files)]
@@ -246,6 +250,7 @@ async def test_what_a_run_said_comes_in_one_message_just_before_its_review(busy)
     assert "line" not in everything(await the_rest(busy))
 
 
+@pytest.mark.slow
 async def test_a_few_live_runs_keep_their_cards_and_one_of_many_gets_its_card_with_its_next_news(busy):
     await use_up_the_rate(busy)
     await start(busy, "wait", 3)
@@ -320,6 +325,7 @@ async def test_an_answer_and_a_review_go_ahead_of_other_chats_and_a_waiting_chat
 
 
 @pytest.mark.parametrize(("command", "button"), [("stop", "Resume"), ("takeover", "Claim")])
+@pytest.mark.slow
 async def test_a_stop_and_a_takeover_go_ahead_of_other_chats(paced_chat, command, button):
     chat = paced_chat
     [run] = await start(chat, "wait")
@@ -335,6 +341,7 @@ async def test_a_stop_and_a_takeover_go_ahead_of_other_chats(paced_chat, command
     assert len(chat.service._outbox_worker._slots.waiting) > 60
 
 
+@pytest.mark.slow
 async def test_a_strangers_200_commands_put_one_refusal_ahead_of_a_stops_report(busy):
     await use_up_the_rate(busy)
     [run] = await start(busy, "wait")
@@ -416,6 +423,7 @@ async def stop_all(chat, names):
     return chat.fake.posts[before:]
 
 
+@pytest.mark.slow
 async def test_stop_all_makes_one_report_with_a_file_and_keeps_other_chats_runs_private(paced_chat, app, shop):
     chat = paced_chat
 
@@ -451,6 +459,7 @@ async def test_stop_all_on_two_thousand_runs_makes_one_report(busy):
     assert set(re.findall(r"R\d+", file.files["stopped-runs.txt"].decode())) == set(names)
 
 
+@pytest.mark.slow
 async def test_stop_all_does_not_call_a_run_stopped_while_its_payment_is_in_flight(telegram, app):
     chat, gate = telegram, Gate()
 

@@ -34,6 +34,7 @@ async def test_a_clock_needs_only_now_and_sleep(app, database, shop):
         assert (await until_ended(runtime, await runtime.start("refund"))).result == {"id": "RF-1"}
 
 
+@pytest.mark.slow
 async def test_a_dispatcher_that_dies_is_logged_and_started_again(app, database, caplog):
     @app.task("Wait")
     async def task(run):

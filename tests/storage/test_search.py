@@ -94,6 +94,7 @@ async def test_inputs_are_searched_as_the_text_that_was_given(store):
     assert await found(store, "order 1017", "second 退款", "a@b.co invoice", "error", "null") == [[1]] * 3 + [[]] * 2
 
 
+@pytest.mark.slow
 async def test_every_receipt_of_a_long_run_is_found_together_with_its_other_words(app, database, clock, monkeypatch):
     monkeypatch.setattr(search, "COMMON_IN_RECEIPTS", 3)
 
@@ -162,6 +163,7 @@ async def test_the_index_catches_up_by_itself_and_when_the_database_is_next_open
         assert await store.read(unindexed) == 0
 
 
+@pytest.mark.slow
 async def test_any_mix_of_scope_and_filter_finds_what_reading_every_run_would(store, monkeypatch):
     chance, people, states = random.Random(1), ["ann", "bob", "cy"], [State.QUEUED, State.FAILED, State.COMPLETED]
     known = {}

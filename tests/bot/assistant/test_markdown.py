@@ -1,5 +1,7 @@
 """Only what a model wrote is read as Markdown."""
 
+import pytest
+
 from handrail import Run
 from tests.bot.assistant.test_assistant import request
 from tests.support.agents import Script
@@ -7,6 +9,7 @@ from tests.support.agents import Script
 ANSWER, SHOWN = "**Paid.** See [the order](https://shop.test/7).", "Paid. See the order (https://shop.test/7)."
 
 
+@pytest.mark.slow
 async def test_the_assistants_answer_is_formatted(chat, provider):
     chat.settings["agent"], provider.script = provider.settings() | {"summaries": False}, [ANSWER]
     [answer] = await request(chat, "is order 7 paid?")

@@ -61,6 +61,7 @@ def test_a_mistake_in_the_section_is_named(load, text, complaint):
 
 
 @pytest.mark.parametrize(("model", "complaint"), [("gpt-5", "provider:model"), ("anthropic:x", "ANTHROPIC_API_KEY")])
+@pytest.mark.slow
 def test_a_model_that_cannot_be_used_is_refused_with_the_fix(monkeypatch, model, complaint):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     with pytest.raises(SetupError, match=complaint):

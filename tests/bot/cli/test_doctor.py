@@ -67,6 +67,7 @@ def sections(fake, **more):
     return {fake.platform: fake.settings(), "roles": roles, "channels": {"operator": fake.group(1)}} | more
 
 
+@pytest.mark.slow
 async def test_slack(here):
     async with FakeSlack() as fake:
         deploy(here, REFUND, **sections(fake))
@@ -88,6 +89,7 @@ async def test_slack(here):
         assert (fake.posts, fake.sockets) == ([], [])
 
 
+@pytest.mark.slow
 async def test_telegram(here):
     async with FakeTelegram() as fake:
         deploy(here, REFUND, **sections(fake))
@@ -106,6 +108,7 @@ async def test_telegram(here):
         assert await found(here, "error") == [] and "Could not check" in (await found(here))[0]
 
 
+@pytest.mark.slow
 async def test_a_support_desk_that_is_half_set_up(here):
     for_guests = REFUND.replace('"Broken"', '"Broken", guests=True')
     async with FakeTelegram() as fake:
@@ -163,6 +166,7 @@ async def test_the_model_and_its_servers(here, tmp_path):
     assert "Did you mean look?" in name and "under [agent.mcp.git]" in server
 
 
+@pytest.mark.slow
 async def test_the_model_is_sent_the_real_tools_and_what_it_needs_is_named(here, tmp_path):
     async def finding(level):
         return next(text for text in await found(here, level) if text.startswith("local:8b"))

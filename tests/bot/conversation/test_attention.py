@@ -299,6 +299,7 @@ async def test_an_owner_who_has_lost_the_role_hears_no_more_of_the_run_and_the_o
 
 
 @pytest.mark.parametrize("begun_there", [False, True])
+@pytest.mark.slow
 async def test_a_takeover_is_one_post_with_all_that_follows_in_its_thread(chat, clock, begun_there):
     fake, desk = chat.fake, chat.group
     chat.settings["roles"]["operator"].append(fake.person(COLLEAGUE))
@@ -339,6 +340,7 @@ async def test_a_takeover_is_one_post_with_all_that_follows_in_its_thread(chat, 
         assert in_thread[-1] == "R1: completed."
 
 
+@pytest.mark.slow
 async def test_a_follower_in_the_operators_channel_gets_the_whole_outcome(telegram, clock):
     telegram.settings["channels"] = {"operator": telegram.group}
     await telegram.run("pay")

@@ -97,6 +97,7 @@ async def test_another_task_or_run_looks_like_one_that_does_not_exist(chat, paid
     assert [run.state for run in await chat.runtime.runs()] == [State.WAITING]
 
 
+@pytest.mark.slow
 async def test_a_run_that_fails_goes_to_the_operators_and_the_guest_is_told_where_they_stand(chat, paid):
     card = await ask_for_a_refund(chat, 13)
     assert "This is waiting for a person. You are next." in card.text
@@ -162,6 +163,7 @@ def test_a_number_is_taken_from_a_sentence_only_if_the_sentence_says_no_more():
     assert value_in(Shape(kind="choice", choices=(1001, 1002)), "Which order?", "order #1002") == "1002"
 
 
+@pytest.mark.slow
 async def test_words_that_are_no_answer_are_kept_and_each_reaches_an_operator_once(slack, paid):
     chat = slack
     chat.admit_guests()
@@ -180,6 +182,7 @@ async def test_words_that_are_no_answer_are_kept_and_each_reaches_an_operator_on
     assert "R2 · Support request" in await reply_to(chat, "still not arrived")
 
 
+@pytest.mark.slow
 async def test_a_case_from_a_form_takes_four_messages_and_a_form_gives_way_to_a_person(telegram, app, paid):
     @app.task("Exchange {order}", guests=True)
     async def exchange(run, order: int, reason: str):

@@ -81,6 +81,7 @@ async def test_it_ends_when_they_leave(chat):
     assert not any(GOAL in reply for reply in replies + [post.text for post in pressed])
 
 
+@pytest.mark.slow
 async def test_it_gives_no_control(app):
     async with Chat(app, roles={"member": ["max", "cy"], "operator": ["olga"]}) as chat:
         await chat.say("run pay", person="max")

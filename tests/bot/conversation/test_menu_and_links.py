@@ -33,6 +33,7 @@ async def menus_of(chat):
 
 
 @pytest.mark.parametrize("in_a_group", [False, True])
+@pytest.mark.slow
 async def test_every_entry_of_the_menu_works_when_it_is_tapped(telegram, in_a_group):
     where = {"chat": telegram.group, "mention": True} if in_a_group else {}
     menu = (await menus_of(telegram))["en"]
@@ -46,6 +47,7 @@ async def test_every_entry_of_the_menu_works_when_it_is_tapped(telegram, in_a_gr
     assert (await telegram.runtime.status("R1")).state == "held"
 
 
+@pytest.mark.slow
 async def test_with_guests_the_staffs_menu_is_only_in_groups_and_a_colleague_can_still_pair(telegram):
     telegram.admit_guests()
     menus = await menus_of(telegram)

@@ -123,6 +123,7 @@ async def test_the_second_role_may_be_assigned_the_run_hand_it_back_and_release_
     assert (await desk.settle("R1")).state is State.COMPLETED
 
 
+@pytest.mark.slow
 async def test_only_a_reply_stops_the_wait_and_each_wait_escalates_once(desk):
     escalating(desk)
     managers = desk.settings["channels"]["manager"] = desk.fake.group(2)
@@ -189,6 +190,7 @@ async def test_a_requester_is_not_told_that_someone_was_asked_unless_they_were(d
     assert any("nobody else has that role" in post.text and post.pings for post in posts) == ("nobody" in why)
 
 
+@pytest.mark.slow
 async def test_the_queue_is_oldest_first_and_only_operators_see_it_in_their_channel(desk):
     for order, person in enumerate([GUEST, OTHER_GUEST, MEMBER, 20, 21], start=1001):
         await hold(desk, order, person)
@@ -252,6 +254,7 @@ async def test_a_queued_package_is_undelivered_only_once_the_channel_stops_getti
         assert await store.write(news) == [[], [False]]
 
 
+@pytest.mark.slow
 async def test_a_shift_is_handed_over_once_with_one_summary(desk):
     operator, relief = desk.fake.person(OPERATOR), desk.fake.person(RELIEF)
     for order, person in enumerate([GUEST, MEMBER, OTHER_GUEST]):

@@ -154,6 +154,7 @@ async def test_operators_stop_everything_after_confirming_once(chat, clock):
     assert (await chat.runtime.status("R3")).state == "stopped"
 
 
+@pytest.mark.slow
 async def test_a_takeover_from_the_claim_to_the_hand_back(chat, shop, clock):
     fake, desk = chat.fake, chat.fake.group(8)
     chat.settings["roles"]["operator"].append(fake.person(SECOND_OPERATOR))

@@ -1,10 +1,13 @@
 """Someone with no role cannot use up a shared chat's posts."""
 
+import pytest
+
 from handrail.bot.conversation.limits import REFUSALS_A_MINUTE, REFUSED_ONCE_IN
 from handrail.testing import Chat
 from tests.support.chats import OPERATOR, STRANGER
 
 
+@pytest.mark.slow
 async def test_200_commands_in_a_group_get_one_refusal(chat):
     await chat.start()
     commands = ["status", "stop all", "run deploy", "现在到哪了"] * 50

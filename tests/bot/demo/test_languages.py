@@ -30,6 +30,7 @@ def english_in(posts):
 
 
 @pytest.mark.parametrize(("setting", "run"), [("zh", "run"), ("en", "运行")])
+@pytest.mark.slow
 async def test_every_task_speaks_chinese(tmp_path, host, setting, run):
     (folder := tmp_path / "empty").mkdir()
     async with host.serving(), Chat(demo_app(tmp_path, host, setting), roles=ROLES, language=setting) as chat:

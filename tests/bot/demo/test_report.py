@@ -179,6 +179,7 @@ async def test_once_is_once_across_a_restart_and_for_each_run(chat, data, reads)
     assert await waits_for(chat) == ["retry"]
 
 
+@pytest.mark.slow
 async def test_three_tries_is_the_limit_across_restarts(chat, data, reads):
     await chat.say("run report timeout=always")
     for _ in range(4):

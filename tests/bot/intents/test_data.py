@@ -50,6 +50,7 @@ def test_accuracy_floor_on_unseen_messages(classifier: Classifier, path: Path) -
 
 
 @pytest.mark.parametrize("path", [*EXAMPLES, DEVELOPMENT, HELD_OUT], ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.slow
 def test_no_wrong_sure_control(classifier: Classifier, path: Path) -> None:
     results = [(intent, text, classifier.read(text)) for intent, text in read_examples(path)]
     sure_controls = [(intent, text, read) for intent, text, read in results if read.sure and read.intent.is_control]

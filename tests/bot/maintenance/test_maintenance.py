@@ -92,6 +92,7 @@ async def test_nothing_is_overwritten_and_a_damaged_backup_writes_no_database(ba
 
 
 @pytest.mark.sqlite
+@pytest.mark.slow
 async def test_retention_removes_only_what_has_ended_and_only_if_asked(chat, paid, database):
     for order in ("1", "2", "3", "?"):
         *_, review = [post for post in await chat.run(f"pay order={order}") if "Approve" in post.buttons]

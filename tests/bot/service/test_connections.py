@@ -57,6 +57,7 @@ async def assert_still_streams(api, reader):
     assert await reader.readuntil(b"completed")
 
 
+@pytest.mark.slow
 async def test_unfinished_requests_are_dropped_without_a_word_in_the_log(api, connect, stream, monkeypatch, caplog):
     monkeypatch.setattr("handrail.bot.service.connections.REQUEST_TIMEOUT", 0.5)
     events = await stream()

@@ -58,6 +58,7 @@ async def test_an_idle_service_knows_when_every_write_fails_and_when_that_is_ove
     assert await health(api) == (200, "")
 
 
+@pytest.mark.slow
 async def test_it_fails_when_the_dispatcher_has_died_and_runs_go_on(app, api, monkeypatch, caplog):
     @app.task("Add")
     async def add(run):

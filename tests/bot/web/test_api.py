@@ -27,6 +27,7 @@ async def ship(api, order=1, **how):
     return await api.post("/runs", {"task": "ship", "inputs": {"order": order}}, **how)
 
 
+@pytest.mark.slow
 async def test_start_signal_and_read_and_each_answer_fits_the_document(api):
     document = await api.get("/openapi.json", token=None)
     assert document.pop("http") == 200 and validate(document) is None

@@ -40,6 +40,7 @@ async def test_a_read_is_a_step_and_a_write_waits_for_a_review_of_its_arguments(
 
 
 @pytest.mark.parametrize("moment", ["crash_before", "crash_after"])
+@pytest.mark.slow
 async def test_a_crash_in_turn_23_of_40_goes_on_at_turn_23(app, till, moment):
     script = Script(*(look(str(number)) for number in range(1, 40)), "Done.")
     task_of(app, script.agent(till.look))
@@ -358,6 +359,7 @@ async def test_a_fork_at_a_turn_keeps_what_was_done_before_it_and_what_the_run_w
     assert script.heard == ["Sort it out", "not order 2"]
 
 
+@pytest.mark.slow
 async def test_a_fork_asks_again_for_an_approval_whose_write_was_not_made(app, runtime, finish, till):
     async def broken(order: str, amount: int):
         raise NotApplied("closed", after=3600)
@@ -378,6 +380,7 @@ async def test_a_changed_prompt_does_not_get_the_old_ones_turns(app, runtime, fi
     assert ((await approved(runtime, status)).reason.cause, till.paid) == ("diverged", [])
 
 
+@pytest.mark.slow
 async def test_agents_side_by_side_each_go_as_far_as_they_can(app, runtime, finish, till):
     @app.task("Three orders")
     async def work(run: Run):

@@ -42,6 +42,7 @@ async def test_what_a_script_says_is_shown_as_reported(script):
     assert (await script.report("step", name="deploy"))["error"] == "reported_already"
 
 
+@pytest.mark.slow
 async def test_a_quiet_script_blocks_and_goes_on_when_heard_but_an_outage_of_ours_is_not_its_silence(api):
     await api.start()
     await api.chat.stop()

@@ -79,6 +79,7 @@ def check_refusal(answer):
     assert 10 < len(answer["message"]) < 2000
 
 
+@pytest.mark.slow
 def test_a_body_is_taken_and_can_be_shown_or_is_refused_and_changes_nothing(loop, api, database, caplog):
     runs = {}
 

@@ -52,6 +52,7 @@ EVENTS = """answer_invalid review_edited review_escalated approved changes_reque
     released noted handed_back rewound forked budget_raised signalled expired takeover_escalated package_undelivered"""
 
 
+@pytest.mark.slow
 async def test_a_day_at_the_desk(database):
     """Staff are shown each marker and guests what is theirs, so finding no marker means something."""
     random = Random(SEED)

@@ -78,6 +78,7 @@ def opening(post):
 
 
 @pytest.mark.parametrize("cases", [ENGLISH, CHINESE], ids=["en", "zh"])
+@pytest.mark.slow
 async def test_the_answer_comes_first_and_is_about_the_right_runs(company, cases):
     before, wrong = await company.states(), {}
     for message, runs, words in cases:
