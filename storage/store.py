@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import Context
-from functools import partial
 from math import inf
 from os import PathLike
 from typing import Any, Self
 
 from handrail.storage.database import Connections, Database, database_at
 from handrail.storage.errors import StorageError
+from handrail.storage.search_indexer import SearchIndexer
 from handrail.storage.tables import search_index
 from handrail.storage.transaction import Mergeable, Notification, Notifications, Operation, Result
 
@@ -21,17 +21,13 @@ log = logging.getLogger(__name__)
 GATHER_SECONDS = 0.01
 """Steps of different runs share a commit this often, so that a busy service is not forever committing."""
 CROWDED = 8
+SWEPT_EARLY = 0.02
+"""While commits are crowded, a sweep takes only the deferred writes that are due within this many seconds."""
 WOKEN_A_TURN = 32
 """A large commit wakes its writers over several turns of the event loop, so that other work can run in between."""
 PROBE_EVERY = 2.0
 FAILURE_COUNTS_FOR = 10.0
 """How long a failed write is reported for, since a nearly full disk may accept a probe and refuse a real write."""
-INDEX_EVERY = 128
-"""The search index catches up after this many writes and notifications. Steps do not count."""
-INDEX_RUNNING_AFTER = 1.0
-"""Running runs are indexed this many seconds later than others, since a quick run would otherwise be indexed twice."""
-INDEXED_AT_OPENING = 1000
-
 
 Deferred = Callable[[], Operation[Any] | None]
 """Builds a deferred write as its commit begins. It returns None if there is no longer anything to write."""
@@ -44,7 +40,8 @@ class Store:
         self._writer, self._reader, self._quick_read = connections
         self._loop = asyncio.get_running_loop()
         self._pending: dict[asyncio.Future[Any], Operation[Any]] = {}
-        self._deferred: dict[Deferred, None] = {}
+        self._deferred: dict[Deferred, float] = {}
+        """When each is due, on the event loop's clock."""
         self._sweep: asyncio.TimerHandle | None = None
         self._sweep_is_due = False
         self._to_wake: deque[tuple[asyncio.Future[Any], Any]] = deque()
@@ -59,8 +56,7 @@ class Store:
         self._closed = False
         self._probed_at = -inf
         self._last_failure = (-inf, "")
-        self._changes_to_index = 0
-        self._indexing_later: asyncio.TimerHandle | None = None
+        self._indexer = SearchIndexer(self.write)
 
     @classmethod
     @asynccontextmanager
@@ -70,7 +66,8 @@ class Store:
         async with database.connected(lambda notifications: store._notify(notifications)) as connections:
             store = cls(database, connections)
             try:
-                await store._index_backlog()
+                if await store.quick_read(search_index.is_behind):
+                    await store._indexer.index_backlog()
                 yield store
             finally:
                 await store._finish_writing()
@@ -118,14 +115,13 @@ class Store:
     def defer(self, make: Deferred, *, within: float) -> None:
         """Writes what `make` builds within that many seconds, or sooner with another commit of a quiet store.
 
-        Use it for what is not worth a commit of its own, and may be lost in a crash. One sweep takes all such writes.
+        Use it for what is not worth a commit of its own, and may be lost in a crash. Such writes share a sweep.
         """
-        self._deferred[make] = None
         moment = self._loop.time() + within
-        if self._sweep is None or self._sweep.when() > moment:
-            if self._sweep:
-                self._sweep.cancel()
-            self._sweep = self._loop.call_at(moment, self._start_sweeping)
+        if moment < self._deferred.get(make, inf):
+            self._deferred[make] = moment
+            if self._sweep is None or self._sweep.when() > moment:
+                self._sweep_at(moment)
 
     def stop_waiting(self) -> None:
         """At a shutdown, fails any write that is waiting for an unreachable server to say whether it committed."""
@@ -141,47 +137,22 @@ class Store:
         finally:
             listeners.remove(listener)
 
-    async def _index_backlog(self) -> None:
-        """Indexes what a migration has left, or processes that each ended after a few writes."""
-        if await self.quick_read(search_index.is_behind):
-            log.info("Indexing runs for search")
-            try:
-                while await self.write(partial(search_index.catch_up, most=INDEXED_AT_OPENING)):
-                    pass
-            except StorageError as error:  # on a full disk, the records can still be read
-                log.error("Runs could not be indexed for search: %s", error)
-
-    def _index_after(self, changes: int) -> None:
-        self._changes_to_index += changes
-        if self._changes_to_index >= INDEX_EVERY:
-            self._changes_to_index = 0
-            self._index(with_running=False)
-            self._indexing_later = self._indexing_later or self._loop.call_later(INDEX_RUNNING_AFTER, self._index_all)
-
-    def _index_all(self) -> None:
-        self._indexing_later = None
-        self._index(with_running=True)
-
-    def _index(self, *, with_running: bool) -> None:
-        """Indexing is a write of its own, so that no fault in it can undo a receipt or a stop."""
-
-        def go_on(indexing: asyncio.Future[bool]) -> None:
-            if error := indexing.exception():
-                log.error("Runs could not be indexed for search: %s", error)
-            elif indexing.result():
-                self._index(with_running=with_running)
-
-        if not self._closed:
-            self.write(partial(search_index.catch_up, with_running=with_running)).add_done_callback(go_on)
-
     def _start_sweeping(self) -> None:
         self._sweep_is_due = True
         self._start_committing()
 
-    def _take_deferred(self) -> list[Operation[Any]]:
+    def _sweep_at(self, moment: float) -> None:
         if self._sweep:
             self._sweep.cancel()
-        makers, self._deferred, self._sweep, self._sweep_is_due = self._deferred, {}, None, False
+        self._sweep = None if moment == inf else self._loop.call_at(moment, self._start_sweeping)
+
+    def _take_deferred(self) -> list[Operation[Any]]:
+        until = self._loop.time() + SWEPT_EARLY if self.is_crowded and not self._closed else inf
+        makers = [make for make, moment in self._deferred.items() if moment <= until]
+        for make in makers:
+            del self._deferred[make]
+        self._sweep_is_due = False
+        self._sweep_at(min(self._deferred.values(), default=inf))
         return [operation for make in makers if (operation := make())]
 
     def _start_committing(self) -> None:
@@ -218,7 +189,7 @@ class Store:
             results, notifications = [error] * len(operations), []
         self._notify(notifications)
         if others:
-            self._index_after(others + len(notifications))
+            self._indexer.note(others + len(notifications))
         is_waking = bool(self._to_wake)
         self._to_wake += zip(awaited, results, strict=False)  # nobody waits for the deferred writes, which come last
         if not is_waking:
@@ -242,11 +213,10 @@ class Store:
 
     async def _finish_writing(self) -> None:
         self._closed = True
+        self._indexer.close()
         self.stop_waiting()
         self._start_sweeping()
         if self._committing:
             await self._committing
-        if self._indexing_later:
-            self._indexing_later.cancel()
         while self._to_wake:
             self._wake()

@@ -17,7 +17,6 @@ run's token as it is, so that its worker can record what was in flight.
 
 import asyncio
 from collections.abc import Iterable
-from math import inf
 from time import monotonic
 from typing import Any
 
@@ -31,7 +30,7 @@ from handrail.storage.tables.calls import as_row
 from handrail.storage.tables.journal import Entry
 from handrail.storage.transaction import Operation, Tx
 
-POSITION_EVERY = 0.1
+POSITION_EVERY = 0.25
 """While many runs share each commit, one that is racing through steps stores its position only this often."""
 
 
@@ -48,13 +47,20 @@ class Journal:
         self._position_every = POSITION_EVERY if run.step_limit is None else 0  # a crash must not refund a budget
         self._position_is_due_at = monotonic() + self._position_every
         self._position_is_stale = False
-        self._swept_within = inf
 
-    def entry(self, calls: Iterable[CallRecord] = (), event: tuple[Any, ...] | None = None) -> Entry:
-        """Returns an entry that updates the position, and that checks the fencing token for a write beside it."""
-        self._position_is_stale, self._position_is_due_at = False, monotonic() + self._position_every
-        tracker = self._tracker
-        position = (tracker.position_json(), self.steps_used, self._clock.now(), tracker.stopwatch.as_json())
+    def entry(
+        self, calls: Iterable[CallRecord] = (), event: tuple[Any, ...] | None = None, *, may_lag: bool = False
+    ) -> Entry:
+        """Returns an entry that checks the fencing token for a write beside it, and that updates the position.
+
+        With `may_lag`, a crowded store gets the position only when it is due.
+        """
+        now, tracker, position = monotonic(), self._tracker, None
+        if not (may_lag and self._store.is_crowded and now < self._position_is_due_at):
+            self._position_is_stale, self._position_is_due_at = False, now + self._position_every
+            position = (tracker.position_json(), self.steps_used, self._clock.now(), tracker.stopwatch.as_json())
+        else:
+            self.write_soon(self._position_is_due_at - now)
         return Entry(self._claim, self._has_card, position, [*map(as_row, calls)], event)
 
     def write(
@@ -64,9 +70,8 @@ class Journal:
             self.unsaved.pop((call.name, call.occurrence), None)
         if self.unsaved:  # they are a write of their own, so that they stand even if this one is refused
             self.flush()
-        if call and call.kind is CallKind.STEP and not alongside and self._may_lag():
-            return self._store.write(self._entry_without_position([call], event))
-        entry = self.entry([call] if call else (), event)
+        is_a_step = call is not None and call.kind is CallKind.STEP
+        entry = self.entry([call] if call else (), event, may_lag=is_a_step and not alongside)
         if not alongside:
             return self._store.write(entry)
 
@@ -80,34 +85,18 @@ class Journal:
     def write_soon(self, within: float) -> None:
         """Stores the position and the unsaved calls in that time, unless another write has. It is cheap to call."""
         self._position_is_stale = True
-        if within < self._swept_within:
-            self._swept_within = within
-            self._store.defer(self._sweep, within=within)
+        self._store.defer(self._sweep, within=within)
 
     def flush(self) -> None:
         """Starts the write of whatever is unsaved. Call it just before an awaited write, which shares its commit."""
-        if entry := self._take_unsaved():
-            self._store.write(entry).add_done_callback(asyncio.Future.exception)
-
-    def _may_lag(self) -> bool:
-        return self._store.is_crowded and monotonic() < self._position_is_due_at
+        unsaved, self.unsaved = self.unsaved, {}
+        if unsaved or self._position_is_stale:
+            self._store.write(self.entry(unsaved.values())).add_done_callback(asyncio.Future.exception)
 
     def _sweep(self) -> Entry | None:
-        self._swept_within = inf
+        if not (self.unsaved or self._position_is_stale):
+            return None
+        entry = self.entry(self.unsaved.values(), may_lag=self._position_is_stale)
         # Nobody hears if the sweep's commit fails, so a result is stored once more, with whatever follows from it.
-        finished = {key: call for key, call in self.unsaved.items() if call.sequence is not None}
-        entry: Entry | None
-        if self._position_is_stale and self._may_lag():
-            entry = self._entry_without_position(self.unsaved.values())
-        else:
-            entry = self._take_unsaved()
-        self.unsaved = finished
-        return entry if entry and (entry.calls or entry.position) else None
-
-    def _entry_without_position(self, calls: Iterable[CallRecord], event: tuple[Any, ...] | None = None) -> Entry:
-        self.write_soon(POSITION_EVERY)
-        return Entry(self._claim, self._has_card, None, [*map(as_row, calls)], event)
-
-    def _take_unsaved(self) -> Entry | None:
-        unsaved, self.unsaved = self.unsaved, {}
-        return self.entry(unsaved.values()) if unsaved or self._position_is_stale else None
+        self.unsaved = {key: call for key, call in self.unsaved.items() if call.sequence is not None}
+        return entry if entry.calls or entry.position else None

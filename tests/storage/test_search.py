@@ -11,7 +11,8 @@ from pydantic import SecretStr
 from handrail import Run
 from handrail.storage import secrets
 from handrail.storage.records.runs import Origin, Reason, RunData, State
-from handrail.storage.store import INDEX_EVERY, Store
+from handrail.storage.search_indexer import INDEX_EVERY
+from handrail.storage.store import Store
 from handrail.storage.tables import retention, runs, search, search_index
 from handrail.storage.tables.search import Filter, Scope
 
@@ -142,7 +143,7 @@ async def test_running_runs_are_indexed_later_than_others_and_found_meanwhile(st
     def add_running(tx):
         runs.change_state(tx, runs.get(tx, add(tx, "walrus")), State.RUNNING)
 
-    monkeypatch.setattr("handrail.storage.store.INDEX_RUNNING_AFTER", delay)
+    monkeypatch.setattr("handrail.storage.search_indexer.INDEX_RUNNING_AFTER", delay)
     await store.write(add_running)
     await store.write(lambda tx: [add(tx) for _ in range(10)])
     for _ in range(INDEX_EVERY):
