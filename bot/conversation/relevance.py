@@ -116,10 +116,9 @@ def fields_at_hand(run: RunRecord, task: Task | None, names: Sequence[Named]) ->
 
 def all_fields(tx: Tx, run: RunRecord, at_hand: Fields, people: People | None, names: Sequence[Named]) -> Fields:
     has, waits = runs.contents_of(tx, run.id), open_waits(tx, run, MOST_OF_A_KIND)
-    texts = [call.name for call in calls.latest_finished(tx, run.id, MOST_OF_A_KIND)]
+    texts = [call.name for call in calls.recent(tx, run.id, MOST_OF_A_KIND)]
     texts += [f"{call.name} {(call.detail or {}).get('text', '')}" for call in waits]
     texts += [call.name for call in calls.in_state(tx, run.id, CallState.RUNNING, MOST_OF_A_KIND)] * has.open_calls
-    texts += calls.left_unfinished(tx, run.id, MOST_OF_A_KIND) if not run.state.final else []
     texts += actions.mentions(tx, run.id, "", MOST_OF_A_KIND) if has.actions else []
     texts.append(runs.result_start(tx, run.id, MOST_CHARACTERS) if run.state.final else "")
     asked = reviews.latest(tx, run.id, MOST_OF_A_KIND) if has.reviews else []

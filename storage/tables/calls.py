@@ -8,13 +8,15 @@ from operator import attrgetter
 from typing import Any, cast
 
 from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
-from handrail.storage.transaction import Table, Tx, encode, placeholders
+from handrail.storage.transaction import Table, Tx, encode
 
 ALL = 2**62
+SEARCHED = 100
 
 _calls = Table("calls", CallRecord, json_columns=("detail", "answer"))
 _ALL_COLUMNS = ", ".join(field.name for field in fields(CallRecord))
 _KINDS, _STATES = {kind.value: kind for kind in CallKind}, {state.value: state for state in CallState}
+_NAMED = "kind NOT IN ('{}')".format("', '".join((*ASIDES, CallKind.SETUP)))
 _KEY = "run_id = ? AND name = ? AND occurrence = ?"
 
 # People write `answer` and `attempt_limit`, so the run's own writes must leave those two alone.
@@ -75,10 +77,22 @@ def last_turn(tx: Tx, run_id: int, name: str) -> CallRecord | None:
 
 
 def latest_finished(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
-    """Returns the latest finished calls that the task itself named, newest first."""
-    unnamed = (*ASIDES, CallKind.SETUP)
-    where = f"run_id = ? AND sequence IS NOT NULL AND kind NOT IN ({placeholders(unnamed)})"
-    return _calls.select(tx, f"WHERE {where} ORDER BY sequence DESC LIMIT ?", run_id, *unnamed, limit)
+    """Returns the latest finished calls that the task itself named, newest first. It reads the whole log."""
+    where = f"run_id = ? AND sequence IS NOT NULL AND {_NAMED}"
+    return _calls.select(tx, f"WHERE {where} ORDER BY sequence DESC LIMIT ?", run_id, limit)
+
+
+def recent(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
+    """Returns the latest calls that the task itself named, finished or not, at a cost that has a ceiling.
+
+    It takes a short log whole, since a fork's calls have no events. In a longer one, it goes by the latest events.
+    """
+    key = "SELECT name AS called, occurrence AS nth FROM"
+    some = f"SELECT * FROM ({key} calls WHERE run_id = ? ORDER BY name, occurrence LIMIT {SEARCHED}) AS first_named"
+    latest = f"SELECT * FROM ({key} events WHERE run_id = ? ORDER BY id DESC LIMIT {SEARCHED}) AS last_told"
+    among = f"WHERE run_id = ? AND (name, occurrence) IN ({some} UNION {latest}) AND {_NAMED}"
+    newest_first = "ORDER BY coalesce(sequence, asked_after + 1) DESC"
+    return _calls.select(tx, f"{among} {newest_first} LIMIT ?", run_id, run_id, run_id, limit)
 
 
 def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:

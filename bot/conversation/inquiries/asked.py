@@ -57,8 +57,8 @@ class Asked:
         own = keys_in(f"{self.record.task} {self.record.goal}")
         asked = [term for term in self.subject.terms if term.weight and own.isdisjoint(term.keys)]
         keys = {key for term in asked for key in term.keys}
-        finished = calls.latest_finished(self.tx, self.record.id, MOST_OF_A_KIND) if keys else []
-        named = [call for call in finished if call.state is CallState.DONE and keys & keys_in(call.name)]
+        latest = calls.recent(self.tx, self.record.id, MOST_OF_A_KIND) if keys else []
+        named = [call for call in latest if call.state is CallState.DONE and keys & keys_in(call.name)]
         best = max(named, key=lambda call: self.share_named(call.name), default=None)
         return best if best and self.share_named(best.name) >= PART_OF_A_NAME else None
 

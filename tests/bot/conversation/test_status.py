@@ -263,10 +263,11 @@ async def test_the_work_of_an_answer_does_not_grow_with_the_run_or_the_database(
         glancer.set_progress_handler(lambda: counted.append(1), 1)
         await telegram.ask("status", reply_to=card)
         await telegram.ask("how is the install going?")
+        await telegram.ask(f"how is steps {count} doing?")
         glancer.set_progress_handler(None, 1)
         return len(counted)
 
-    small = await instructions(55, 10)
+    small = await instructions(55, 250)
     assert small / 2 < await instructions(150, 1000) < small * 1.2
 
 
