@@ -71,8 +71,11 @@ class ReviewCall:
         judged: set[str] = set()
         while True:
             now = call.clock.now()
-            # This read goes through the writer, so that either a decision or the deadline counts, and never both.
-            review, changes = await call.context.store.write(partial(_with_changes, call, now))
+            review, changes = await call.context.store.quick_read(partial(_with_changes, call))
+            if _has_run_out(review, now):
+                # It is read again by the writer, so that either a decision or the deadline counts, and never both.
+                await call.context.store.write(partial(_as_of, call, now))
+                continue
             if review.edit and review.state in _IN_FORCE and review.id not in judged:
                 await self._judge(call, review, review.edit, changes, judged)
                 continue
@@ -138,17 +141,25 @@ class ReviewCall:
         return self.terms.heard is not None and await call.context.store.quick_read(count) > self.terms.heard
 
 
-def _as_of(call: LiveCall, now: float, tx: Tx) -> Review:
+def _current(call: LiveCall, tx: Tx) -> Review:
     review = reviews.of_call(tx, call.record.run_id, *call.key)
     assert review, "a waiting call has its review"
-    if review.state is ReviewState.OPEN and review.expires_at is not None and now >= review.expires_at:
+    return review
+
+
+def _has_run_out(review: Review, now: float) -> bool:
+    return review.state is ReviewState.OPEN and review.expires_at is not None and now >= review.expires_at
+
+
+def _as_of(call: LiveCall, now: float, tx: Tx) -> Review:
+    if _has_run_out(review := _current(call, tx), now):
         review_state.end(tx, call.context.run, review, ReviewState.EXPIRED, now)
     return review
 
 
-def _with_changes(call: LiveCall, now: float, tx: Tx) -> tuple[Review, Fields]:
+def _with_changes(call: LiveCall, tx: Tx) -> tuple[Review, Fields]:
     """Returns the call's current version, and the fields in which its reviewers are shown an edit."""
-    review = _as_of(call, now, tx)
+    review = _current(call, tx)
     shown = json.loads(reviews.content(tx, review.id)) if review.edit else {}
     return review, {name: shown[name] for name in review.edit.was} if review.edit else {}
 

@@ -156,7 +156,7 @@ class Dispatcher:
             try:
                 await self._allow_for_a_jump()
                 read = partial(runs.next_wake, queued=self._vacancies > 0, guests_queued=self._vacancies_for_guests > 0)
-                wake_at = await self._store.read(partial(read, group_id=self._group_id))
+                wake_at = await self._store.quick_read(partial(read, group_id=self._group_id))
                 if wake_at is not None and wake_at <= self._clock.now():
                     await self._claim_due()
                     continue

@@ -52,6 +52,8 @@ from handrail.storage.transaction import Tx
 log = logging.getLogger(__name__)
 
 CALLS_A_READ = 500
+SHORT_LOG = 50
+"""A log with fewer calls is read on the event loop. On a busy worker, a trip to a thread takes much longer."""
 
 
 class RunExecutor:
@@ -165,7 +167,8 @@ class RunExecutor:
             run, data = run_state.still_claimed(tx, self.run), runs.data(tx, run_id)
             return run, data, actions.needed_for_replay(tx, run_id), resource_queue.of_run(tx, run_id)
 
-        run, data, known, queue_entries = await (self._store.quick_read if is_new else self._store.read)(read)
+        reader = self._store.quick_read if len(recorded) < SHORT_LOG else self._store.read
+        run, data, known, queue_entries = await reader(read)
         stopwatch = Stopwatch(run, self._clock.now, data.input_digest, replays=bool(recorded))
         self.run, tracker = run, PositionTracker(data.carried, stopwatch)
         context = ExecutionContext(
@@ -207,15 +210,14 @@ class RunExecutor:
 
     async def _read_log(self) -> list[CallRecord]:
         """Reads the replay log a page at a time, so that other reads get their turn on the connection."""
-        recorded: list[CallRecord] = []
-        after = ("", 0)
-        while True:
-            read_page = partial(calls.page_of_run, run_id=self.run.id, after=after, limit=CALLS_A_READ)
-            page = await self._store.read(read_page)
-            recorded += page
-            if len(page) < CALLS_A_READ:
-                return recorded
-            after = (page[-1].name, page[-1].occurrence)
+        read_page = partial(calls.page_of_run, run_id=self.run.id)
+        recorded = await self._store.quick_read(partial(read_page, after=("", 0), limit=SHORT_LOG))
+        is_whole = len(recorded) < SHORT_LOG
+        while not is_whole:
+            after = (recorded[-1].name, recorded[-1].occurrence)
+            recorded += (page := await self._store.read(partial(read_page, after=after, limit=CALLS_A_READ)))
+            is_whole = len(page) < CALLS_A_READ
+        return recorded
 
     def _note_new_code(self, digest: str, now: float, tx: Tx) -> None:
         if not runs.update_claimed(tx, self.run.id, self.run.claim, code_digest=digest, code_changed=1):
