@@ -97,7 +97,7 @@ class Tx:
         return sum(cursor.rowcount for cursor in self._in_parts(sql, rows))
 
     def returning(self, sql: str, rows: Sequence[Sequence[Any]]) -> list[Any]:
-        """Does as `execute_rows` does, for an INSERT that returns each row's new id first. Keeps the rows' order."""
+        """Does as `execute_rows` does, for a statement that returns rows. They are sorted, so new ids are in order."""
         return sorted(row for cursor in self._in_parts(sql, rows) for row in cursor.fetchall())
 
     def _in_parts(self, sql: str, rows: Sequence[Sequence[Any]]) -> Iterator[Cursor]:

@@ -26,6 +26,7 @@ from handrail.bot.conversation.router import Router, is_a_question, is_heard, op
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.delivery import settling
 from handrail.bot.delivery.chat_workers import ChatWorkers
+from handrail.bot.delivery.move_finder import MoveFinder
 from handrail.bot.delivery.moves import in_present_chat
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.payloads import pack
@@ -67,6 +68,9 @@ class Inbox:
         membership: Membership,
         directory_keeper: DirectoryKeeper,
         guest_limits: GuestLimits | None,
+        move_finder: MoveFinder,
+        *,
+        beside_task_code: bool,
     ) -> None:
         self._store = store
         self._clock = clock
@@ -74,10 +78,11 @@ class Inbox:
         self._router = router
         self._relay = relay
         self._outbox_worker = outbox_worker
-        self._move_finder = outbox_worker.move_finder
+        self._move_finder = move_finder
         self._membership = membership
         self._directory_keeper = directory_keeper
         self._guest_limits = guest_limits
+        self._is_beside_task_code = beside_task_code
         self._turns = GuestTurns(guest_limits.messages_a_minute if guest_limits else None)
         self._replies_to_strangers = RepliesToStrangers()
         self._arriving: Counter[str] = Counter()
@@ -104,9 +109,7 @@ class Inbox:
             incoming = joining.clipped(incoming)
             if incoming.part and self._router.awaits_a_forward(incoming):
                 incoming = replace(incoming, part=replace(incoming.part, is_followed=True))
-        # While guests keep the writer busy, the records are always a commit behind, and waiting would gain nothing.
-        is_settled = self._turns.are_guests_busy or not self._store.is_about_to_settle
-        now, is_next = self._clock.now(), chat not in self._arriving and is_settled
+        now, is_next = self._clock.now(), chat not in self._arriving and not self._is_worth_a_commit_first
         is_a_guests = self._is_a_guests(incoming)
         self._arriving[chat] += 1
         try:
@@ -119,6 +122,11 @@ class Inbox:
             if not self._arriving[chat]:
                 del self._arriving[chat]
         return None
+
+    @property
+    def _is_worth_a_commit_first(self) -> bool:
+        """Whether an answer would miss what this process's runs have just done. Under load it always would."""
+        return self._is_beside_task_code and self._store.is_about_to_settle and not self._turns.are_guests_busy
 
     def _is_a_guests(self, incoming: Message | Press) -> bool:
         return incoming.private and self._people.is_guest(incoming.sender)

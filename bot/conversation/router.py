@@ -90,6 +90,7 @@ class Router:
         messages_per_minute: int,
         platforms: Collection[str],
         console_url: Callable[[], str],
+        is_worker_prompt: Callable[[], bool],
     ) -> None:
         self._context = Context(
             store,
@@ -105,6 +106,7 @@ class Router:
             language,
             platforms,
             console_url,
+            is_worker_prompt,
         )
         self._rate = MessageRate(messages_per_minute)
         scheduled = [name for name, task in tasks.items() if task.schedule]

@@ -47,6 +47,7 @@ class Context:
     language: str
     platforms: Collection[str]
     console_url: Callable[[], str]
+    is_worker_prompt: Callable[[], bool]
     code_attempts: MessageRate = field(default_factory=partial(MessageRate, CODES_A_MINUTE))
     access_requested_at: dict[str, float] = field(default_factory=dict)
     access_lock: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -16,7 +16,6 @@ from handrail.bot.delivery import failure_reports, former_members, private_copie
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.editor import Editor
 from handrail.bot.delivery.event_messages import update
-from handrail.bot.delivery.move_finder import MoveFinder
 from handrail.bot.delivery.moves import Moves
 from handrail.bot.delivery.order import Order, Room
 from handrail.bot.delivery.rate_limit import RateLimiter
@@ -58,7 +57,6 @@ class OutboxWorker:
         membership: Membership,
         moves: Moves,
     ) -> None:
-        self.move_finder = MoveFinder(store, audiences.people, moves, adapters)
         self._moves = moves
         self._membership = membership
         self._audiences = audiences

@@ -26,6 +26,7 @@ from handrail.bot.delivery.bulk_stops import BulkStopReporter
 from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.delivery_watch import DeliveryWatch
 from handrail.bot.delivery.member_followers import MemberFollowers
+from handrail.bot.delivery.move_finder import MoveFinder
 from handrail.bot.delivery.moves import Moves
 from handrail.bot.delivery.outbox_worker import OutboxWorker
 from handrail.bot.delivery.relay import Relay
@@ -132,12 +133,25 @@ class Service:
             messages_per_minute=settings.limits.messages_per_minute,
             platforms=list(settings.platforms),
             console_url=self.console_url,
+            is_worker_prompt=self.supervisor.is_prompt if self.supervisor else lambda: True,
         )
         on_named = partial(show_names, store, clock, audiences)
         self._directory_keeper = keeper = DirectoryKeeper(store, clock, people, adapters, settings.retention, on_named)
         guests = settings.guests
         limits = GuestLimits(store, people, self.refusals, guests, settings.language) if guests else None
-        self._inbox = Inbox(store, clock, people, router, self._relay, self._outbox_worker, membership, keeper, limits)
+        self._inbox = Inbox(
+            store,
+            clock,
+            people,
+            router,
+            self._relay,
+            self._outbox_worker,
+            membership,
+            keeper,
+            limits,
+            MoveFinder(store, people, self._moves, adapters),
+            beside_task_code=self._runs_task_code,
+        )
         self._home_keeper = HomeKeeper(store, clock, people, router, adapters)
         self._member_followers = MemberFollowers(store, clock, audiences, membership)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()

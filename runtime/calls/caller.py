@@ -52,10 +52,10 @@ class Caller:
         digest: str,
         decode: Callable[[str], Any],
         work: Work,
-        is_async: bool = False,
+        may_run_inline: bool = False,
         of: Invocation | None = None,
     ) -> Awaitable[Any]:
-        """`is_async` says that the work is an async step, which cancelling ends at once.
+        """`may_run_inline` is for an async step, which cancelling ends at once.
 
         `of` is given if the function is the author's, so that what it holds may tell which item the call is for.
         """
@@ -63,7 +63,8 @@ class Caller:
             digest = self.scope.fingerprinter.add_to(digest, of.fn)
             work = partial(self.scope.fingerprinter.noting_changes, of.fn, work)
         work = self._with_checks(kind, work)
-        return self._runner.call(kind, self.scope.prefix + name, digest, decode, work, self.scope.on_record, is_async)
+        name = self.scope.prefix + name
+        return self._runner.call(kind, name, digest, decode, work, self.scope.on_record, may_run_inline)
 
     def next_key(self, name: str) -> CallKey:
         """Returns the full name and the occurrence that the next call of this name will have."""

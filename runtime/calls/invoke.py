@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from handrail.runtime import failures
 from handrail.runtime.base.interrupts import comes_from_a_signal
-from handrail.runtime.base.test_hooks import test_observer
+from handrail.runtime.base.test_hooks import notify_test_observer
 from handrail.runtime.base.threads import in_thread
 from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.replay.live_call import Blocked, LiveCall
@@ -42,8 +42,8 @@ class Invocation:
 
     async def attempt(self, call: LiveCall, *, is_own: bool = False) -> Any:
         """`is_own` says that this is the call's own function, around which `handrail.testing` can crash the run."""
-        if observer := is_own and test_observer.get():
-            observer("before", call.record.name)
+        if is_own:
+            notify_test_observer("before", call.record.name)
         if self.files:
             await require_intact(call, self.files)
         try:
@@ -61,8 +61,8 @@ class Invocation:
             stop_if_cancelled(call)
             raise
         stop_if_cancelled(call)
-        if observer:
-            observer("after", call.record.name)
+        if is_own:
+            notify_test_observer("after", call.record.name)
         return value
 
     def copies(self) -> tuple[Any, ...]:

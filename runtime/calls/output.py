@@ -86,6 +86,6 @@ class ProgressReporter:
         done, total, note, call = self._reported
         if call and call.record.state is CallState.DONE:  # the report is from a thread that outlived its attempt
             return
-        note = scrub(shortened(for_people(as_shown(str(note))), MAX_NAME_CHARACTERS))
+        note = (note := str(note)) and scrub(shortened(for_people(as_shown(note)), MAX_NAME_CHARACTERS))
         self._execution.context.tracker.report(Progress(done=done, total=total, note=note), call.key if call else None)
         self._execution.touch(within=PROGRESS_RECORDED_WITHIN)

@@ -41,7 +41,7 @@ class Codec:
     def __init__(self, annotation: Any) -> None:
         self._unannotated = annotation is Any
         self._is_text = annotation in (str, str | None)
-        self._as_is = {kind for kind in (bool, int, type(None)) if annotation is Any or annotation is kind}
+        self._as_is = {kind for kind in (bool, int, float, type(None)) if annotation is Any or annotation is kind}
         """The types of result that need neither validating nor reading back."""
         try:
             # Wrapped in a tuple because pydantic refuses a config for a bare model or dataclass.

@@ -35,6 +35,8 @@ EASING = 0.75
 LONGEST_SILENCE = 2.0
 """It is rolled back after this even if nobody here is waiting, because we cannot see another process wait."""
 LOOK_EVERY = 0.002
+PAGES_A_CHECKPOINT = 8000
+"""Every writer waits during a checkpoint. Busy runs rewrite the same pages, so a later one takes little longer."""
 
 BEGIN, EXECUTE, COMMIT, ROLLBACK, APPLY = range(5)
 """The kinds of request. `BEGIN` carries statements as well, which spares a round trip. `APPLY` is a whole commit."""
@@ -109,6 +111,7 @@ class _Session:
 
     def serve(self) -> None:
         worker = FrameSocket(self._socket, self._give_way_if_due)
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {PAGES_A_CHECKPOINT}")
         try:
             with suppress(OSError):  # the worker has gone
                 while True:

@@ -15,7 +15,12 @@ _ADVANCE = (
 )
 _ADVANCE_IF_RUNNING = _ADVANCE + " AND state || substr(moved.column3, 1, 0) = 'running'"
 """The empty string changes no result. Without it a planner may go through every run to find those that are running."""
-_CLAIMS = "SELECT id, claim, stop FROM runs WHERE id IN ({ids})"
+_AMISS = (
+    "SELECT CAST(held.column1 AS BIGINT), CAST(held.column2 AS BIGINT), claim FROM (VALUES {rows}) AS held "
+    "LEFT JOIN runs ON id = CAST(held.column1 AS BIGINT) "
+    "WHERE id IS NULL OR claim <> CAST(held.column2 AS BIGINT) OR stop IS NOT NULL"
+)
+"""Finds the runs that are lost or stopping. Each row that is fetched means winning back the interpreter's lock."""
 
 
 @dataclass(slots=True)
@@ -36,24 +41,25 @@ class Entry(Mergeable):
     def writer(self) -> int:
         return self.claim[0]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker pickles each entry for its parent, and the default way takes several times as long."""
+        return Entry, (self.claim, self.has_card, self.position, self.calls, self.event)
+
     @classmethod
     def apply_all(cls, tx: Tx, writes: Sequence[Self]) -> list[Exception | None]:
         moves = {entry.claim: entry.claim + entry.position for entry in writes if entry.position}
         moved = tx.execute_rows(_ADVANCE_IF_RUNNING, [*moves.values()])
         if moved < len(moves):
             tx.execute_rows(_ADVANCE, [*moves.values()])
-        results: list[Exception | None] = [None] * len(writes)
-        accepted = writes
+        lost = set()
         if moved < len(claims := {entry.claim for entry in writes}):  # the update has not vouched for them all
-            current = set()
-            for run_id, fencing_token, stop in tx.among(_CLAIMS, [run_id for run_id, _ in claims]):
-                current.add((run_id, fencing_token))
-                if stop:  # it may be from another process, and the next step must not wait for a poll to learn of it
+            for run_id, fencing_token, current in tx.returning(_AMISS, [*claims]):
+                if fencing_token != current:
+                    lost.add((run_id, fencing_token))
+                else:  # the stop may be from another process, and the next step must not wait for a poll to learn of it
                     tx.notify(Notification.STOP, f"{run_id} {fencing_token}")
-            if not claims <= current:
-                results = [None if entry.claim in current else Fenced() for entry in writes]
-                accepted = [entry for entry in writes if entry.claim in current]
+        accepted = [entry for entry in writes if entry.claim not in lost] if lost else writes
         calls.save_rows(tx, [row for entry in accepted for row in entry.calls])
         events.append_rows(tx, [entry.event for entry in accepted if entry.event])
         notices.add_moves(tx, {entry.claim[0] for entry in accepted if entry.has_card and entry.position})
-        return results
+        return [Fenced() if entry.claim in lost else None for entry in writes]

@@ -134,7 +134,7 @@ async def pass_on(context: Context, turn: Turn, candidates: list[OpenQuestion], 
     except NotAllowed:
         who = asked_of(words, [item.question.by], item.run.requester)
         return Response(note(words("question.not_yours", who=who)))
-    sees_notice = any(
+    sees_notice = context.is_worker_prompt() and any(
         place.chat == incoming.place.chat or (incoming.private and place.chat == incoming.sender)
         for place in context.audiences.of_question(item.run, item.question.by)
     )

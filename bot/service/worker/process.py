@@ -23,7 +23,7 @@ COMMAND = (sys.executable, "-P", "-m", "handrail.bot.service.worker")
 """`-P` keeps a file in the current folder from standing in for one of our modules."""
 LOOK_EVERY = 0.25
 STARTS_WITHIN = 120.0
-UNHEALTHY_AFTER = 5.0
+LATE_AFTER, UNHEALTHY_AFTER = 1.0, 5.0
 """A worker that has made no progress for this long fails the health check and, in a shutdown, is killed."""
 PAUSES_WITHIN = 20.0
 
@@ -106,6 +106,10 @@ class WorkerProcess:
     @property
     def is_stopping(self) -> bool:
         return self._stopping_for is not None
+
+    @property
+    def is_prompt(self) -> bool:
+        return self.ready.is_set() and self._silent_for < LATE_AFTER
 
     @property
     def is_stalled(self) -> bool:

@@ -103,6 +103,10 @@ class WorkerSupervisor:
                     worker.process.stop()
                 await asyncio.gather(ended, *self._restarting.values())
 
+    def is_prompt(self) -> bool:
+        """Whether a run that is woken now can be expected to go on at once."""
+        return self._workers[SHARED].process.is_prompt
+
     def problem(self) -> str | None:
         """What an isolated worker's suspects do to it is no problem of the service's."""
         failed = (why for group, why in self._cannot_start.items() if not self._workers[group].process.ready.is_set())

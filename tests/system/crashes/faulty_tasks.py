@@ -70,3 +70,8 @@ async def pay(action):
 @app.task("Pay")
 async def payment(run: Run, is_stuck: bool = False):
     await run.act("pay", linger if is_stuck else pay)
+
+
+@app.task("Ask")
+async def asking(run: Run):
+    return await run.ask("colour", "Which colour?")

@@ -152,6 +152,19 @@ async def test_a_stop_of_the_run_that_is_freezing_the_worker_ends(service):
     assert "tasks.py, line" in report.text and not is_alive(service.calls()[0])
 
 
+async def test_an_answer_is_acknowledged_and_kept_while_the_worker_is_frozen(service):
+    await service.serve(frozen_after=8)
+    await service.slack.say("run asking")
+    await service.slack.post_with("Which colour?")
+    await service.start(number=1, how="spin")
+    service.let("fail")
+    while "no progress" not in await (await service.session.get(f"http://{service.listen}/healthz")).text():
+        await asyncio.sleep(0.1)
+    await service.slack.say("answer R1 teal")
+    await service.slack.post_with("Passed to R1")
+    assert (await service.reaches("R1", "completed"))["result"] == "teal"
+
+
 async def test_a_forced_stop_lets_the_others_actions_land_and_is_reported_once_the_worker_is_dead(service):
     await service.serve()
     others, paying = await service.innocents(1), await service.start("payment")
