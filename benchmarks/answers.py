@@ -47,9 +47,12 @@ class Load(NamedTuple):
     threaded: bool = False
     hog: str = ""
     """The command that starts a run which hogs the CPU."""
+    is_idle: bool = False
 
 
 ASYNC, THREADED = Load("async steps"), Load("threaded steps", threaded=True)
+IDLE = Load("one step that sleeps", is_idle=True)
+"""It shows what the same questions cost when the runs take no CPU."""
 HOGGED = Load("async steps, one hogs the CPU", hog="run hog in_c=False")
 HOGGED_IN_C = Load("async steps, one hogs it in C", hog="run hog in_c=True")
 
@@ -138,7 +141,8 @@ def report(name: str, seconds: list[float], note: str = "") -> None:
 
 async def busy_runs(stopwatch: Stopwatch, runs: int, load: Load) -> None:
     for number in range(1, runs + 1):
-        await stopwatch.ask(f"run busy number={number} threaded={load.threaded}", number % CHATS)
+        task = "asleep" if load.is_idle else f"busy threaded={load.threaded}"
+        await stopwatch.ask(f"run {task} number={number}", number % CHATS)
     if load.hog:
         await stopwatch.ask(load.hog, 0)
     await asyncio.sleep(WARM_UP_SECONDS)
@@ -208,7 +212,7 @@ async def main() -> None:
     parser.add_argument("--folder", help="where the database goes; it should be on a real disk")
     options = parser.parse_args()
     random.seed(1)
-    for load in () if options.idle else (ASYNC, THREADED, HOGGED, HOGGED_IN_C):
+    for load in () if options.idle else (IDLE, ASYNC, THREADED, HOGGED, HOGGED_IN_C):
         await under_load(options.folder, options.seconds, load)
     await when_idle(options.folder)
 

@@ -34,6 +34,11 @@ async def busy(run: Run, number: int, threaded: bool) -> None:
         due = await run.step("tick", tick_in_thread if threaded else tick, due)
 
 
+@app.task("Job {number}")
+async def asleep(run: Run, number: int) -> None:
+    await run.step("tick", asyncio.sleep, 3600)
+
+
 def compute_in_python() -> None:
     until = time.monotonic() + 2
     while time.monotonic() < until:

@@ -97,7 +97,7 @@ class Store:
         if not (is_mergeable and self._last_writers):
             self._start_committing()
         elif not (self._deadline or self._commit_is_due):
-            self._deadline = self._loop.call_at(self._last_commit_at + GATHER_SECONDS, self._start_committing)
+            self._deadline = self._loop.call_at(self._last_commit_at + GATHER_SECONDS, self._end_gathering)
         return future
 
     async def problem(self) -> str | None:
@@ -139,7 +139,14 @@ class Store:
 
     def _start_sweeping(self) -> None:
         self._sweep_is_due = True
-        self._start_committing()
+        self._end_gathering()
+
+    def _end_gathering(self) -> None:
+        """Lets the writers that are still being woken write first. The commit's thread could not run before them."""
+        if self._to_wake and not self._closed:
+            self._loop.call_soon(self._end_gathering)
+        else:
+            self._start_committing()
 
     def _sweep_at(self, moment: float) -> None:
         if self._sweep:

@@ -11,7 +11,7 @@ from handrail.bot.conversation.turn import Turn, Viewer
 from handrail.bot.intents.reading import Intent
 from handrail.runtime.roles import operating_roles
 from handrail.storage.records.runs import RunRecord, State
-from handrail.storage.tables import message_links
+from handrail.storage.tables import message_links, runs
 from handrail.storage.transaction import Tx
 
 _QUESTIONS = (Intent.STATUS, Intent.HISTORY)
@@ -46,7 +46,7 @@ def held_message(context: Context, turn: Turn, tx: Tx) -> HeldMessage | None:
     assert isinstance(message, Message), "only what is typed is passed on"
     is_under_an_old_run = message.private and all(run.state.final and run.requester == message.sender for run in nearby)
     if turn.addressed and (not nearby or is_under_an_old_run):
-        nearby = [run for run in here(tx, turn.viewer, LISTED) if run.state.live]
+        nearby = [run for run in here(tx, turn.viewer, LISTED) if run.state.live] if runs.taken_over(tx, 1) else []
     theirs = [run for run in nearby if run.open_takeover and run.requester == message.sender]
     if theirs and (message.private or len(nearby) == 1):
         return _from_requester(turn, message, _likeliest(tx, turn, theirs), has_other_runs=len(nearby) > 1)

@@ -1,8 +1,8 @@
 """Reads the period that a message names, such as "yesterday" or "in the last 3 hours"."""
 
 import re
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import date, datetime, time, timedelta
+from functools import cache, lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -27,9 +27,9 @@ def period_in(normalised: str, now: float, zone: str) -> Period | None:
             is_counted = match and (match["number"] or not _search(patterns["last_week"], normalised))
             if match and is_counted and (count := _number(language, match["number"])):
                 return Period(now - min(count * seconds, _LONGEST), name="last")
-        named = [(patterns[name], period) for name, period in _named(local).items()]
-        named += [(pattern, _weekday(local, day)) for day, pattern in enumerate(patterns["weekdays"])]
-        for pattern, period in named:
+        named, weekdays = _named_periods(local.date(), zone)
+        in_order = [*(patterns[period.name] for period in named), *patterns["weekdays"]]
+        for pattern, period in zip(in_order, named + weekdays, strict=True):
             if match := _search(pattern, normalised):
                 return Period(period.since) if _search(patterns["since"], normalised[: match.start()]) else period
     return None
@@ -44,8 +44,13 @@ def deadline_in(normalised: str, now: float, zone: str) -> float | None:
     return None
 
 
-def _named(local: datetime) -> dict[str, Period]:
-    """The more particular come first, since "yesterday" is also in "the day before yesterday"."""
+@lru_cache(maxsize=64)
+def _named_periods(today: date, zone: str) -> tuple[list[Period], list[Period]]:
+    """Returns those with a name of their own, and then each weekday.
+
+    The more particular come first, since "yesterday" is also in "the day before yesterday".
+    """
+    local = datetime.combine(today, time(), ZoneInfo(zone))
     monday = -local.weekday()
     spans = {
         "day_before_yesterday": (_at(local, -2), _at(local, -1)),
@@ -58,7 +63,7 @@ def _named(local: datetime) -> dict[str, Period]:
         "week": (_at(local, monday), None),
         "month": (_at(local, 1 - local.day), None),
     }
-    return {name: Period(since, until, name) for name, (since, until) in spans.items()}
+    return [Period(*span, name) for name, span in spans.items()], [_weekday(local, day) for day in range(7)]
 
 
 def _on_a_date(language: dict[str, Any], normalised: str, local: datetime) -> Period | None:
