@@ -6,6 +6,8 @@ from typing import Any
 REPLACEMENT = "\ufffd"
 
 _JSON_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+# Escape sequences in a task's text could rewrite the screen, or the window's title.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def scrub(text: str) -> str:
@@ -42,6 +44,10 @@ def scrub_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [scrub_json(item) for item in value]
     return value
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(REPLACEMENT, well_formed(text).replace("\r\n", "\n"))
 
 
 def shortened(text: str, limit: int) -> str:

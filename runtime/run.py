@@ -196,10 +196,11 @@ class Run:
         attempts: int = 3,
         timeout: Duration | None = 60,
         settle: Duration | None = 10,
+        stoppable: bool = False,
     ) -> ShellResult:
         """Run a command as an action or, if it is `repeatable`, as a step. A non-zero exit raises `StepFailed`."""
         name = call_name(name)
-        command = Command(self._context.store.files, argv, cwd, env)
+        command = Command(self._context.store.files, argv, cwd, env, stoppable=stoppable)
         digest, files = arguments.identify(name, command.identity)
         fn = command.as_step if repeatable else command.as_action
         invocation = Invocation(fn, (), seconds_if_given(timeout, "timeout"), files=files, also_secret=command.secrets)

@@ -23,7 +23,18 @@ from handrail.storage.records.evidence import Artifact, EvidenceRecord
 from handrail.storage.records.observations import Observation
 from handrail.storage.records.resources import QueueEntry, QueueState
 from handrail.storage.records.reviews import Review
-from handrail.storage.records.runs import Batch, Firing, Going, Position, Reason, Reporter, RunRecord, State, Timestamp
+from handrail.storage.records.runs import (
+    Batch,
+    CommandOutput,
+    Firing,
+    Going,
+    Position,
+    Reason,
+    Reporter,
+    RunRecord,
+    State,
+    Timestamp,
+)
 from handrail.storage.tables import (
     actions,
     artifacts,
@@ -147,6 +158,8 @@ class Summary(BaseModel):
     active_at: Timestamp
     """When the run last recorded anything, progress included."""
     current: list[CurrentCall]
+    output: list[CommandOutput] = []
+    """The last lines of the commands that are running, for the three that printed last."""
     waiting_for: list[Wait]
     waits: int
     """The number of open waits. `waiting_for` has the first 20."""
@@ -244,6 +257,7 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         created_at=run.created_at,
         active_at=run.active_at,
         current=current,
+        output=_output(tx, run) if run.position.output else [],
         waiting_for=waiting_for,
         waits=(calls.count_waiting(tx, run.id) if len(waits) == OPEN_CALLS else len(waits)) + len(queueing),
         resources=list(dict.fromkeys(entry.resource for entry in entries if entry.state is QueueState.HELD)),
@@ -338,6 +352,13 @@ def _current(tx: Tx, run: RunRecord) -> list[CurrentCall]:
         CurrentCall(name=call.name, kind=call.kind, attempt=call.attempts, since=call.started_at)
         for call in calls.in_state(tx, run.id, CallState.RUNNING, OPEN_CALLS)
     ]
+
+
+def _output(tx: Tx, run: RunRecord) -> list[CommandOutput]:
+    """They are given in the order in which their commands began, so that they do not change places as they print."""
+    found = [(calls.find(tx, run.id, each.name, each.occurrence), each) for each in run.position.output]
+    running = [(call.started_at, each) for call, each in found if call and call.state is CallState.RUNNING]
+    return [each for _, each in sorted(running, key=lambda pair: (pair[0], pair[1].name, pair[1].occurrence))]
 
 
 def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:

@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import pairwise
 from urllib.parse import quote
 
 from handrail.text import scrub
@@ -93,6 +94,18 @@ def secrets_among(values: Mapping[str, str]) -> list[str]:
     named = [value for name, value in values.items() if _NAMES_A_SECRET.search(name)]
     in_urls = [found[0][len(found[1]) :] for value in values.values() for found in _OF_ANY_KIND.finditer(value)]
     return [secret for value in named + in_urls if len(secret := _SCHEME.sub("", value)) >= SHORTEST_SECRET]
+
+
+def secrets_of_command(environment: Mapping[str, str], argv: Sequence[str] = (), also: Iterable[str] = ()) -> list[str]:
+    """Returns what a command could print and people must not see: the secrets in its variables and words, and ours."""
+    options = [(name, value) for name, value in pairwise(argv) if name.startswith("--") and "=" not in name]
+    named = [*environment.items(), *options, *(word.split("=", 1) for word in argv if "=" in word)]
+    named += [("", word) for word in argv]
+    # A key of several lines is printed a line at a time.
+    lines = [(name, line) for name, value in named if "\n" in value for line in value.splitlines()]
+    named += [(name, line) for name, line in lines if " " not in line.strip()]
+    found = {secret for name, value in named for secret in secrets_among({name: value})}
+    return sorted({*also, *_registered, *found}, key=len, reverse=True)
 
 
 def _register(secrets: Counter[str]) -> None:

@@ -12,8 +12,8 @@ from rich.text import Text
 from handrail.adapters.adapter import Accept, Rate
 from handrail.adapters.errors import Refused
 from handrail.adapters.messages import MAX_UPLOAD_BYTES, TERMINAL, Button, Card, Message, Place, Press, Upload
-from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.terminal.rendering import Side, on_side, render
+from handrail.text import printable
 
 _BUTTON_NUMBER = re.compile(r"[#＃](\d\d?)")
 

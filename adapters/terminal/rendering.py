@@ -7,8 +7,8 @@ from rich.text import Text
 from handrail.adapters import messages
 from handrail.adapters.messages import Card
 from handrail.adapters.shared.markdown.paragraphs import formatted
-from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.shared.spans import Formatted
+from handrail.text import printable
 
 _STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "yellow"}
 _BUTTON_COLOURS = {"plain": "cyan", "positive": "green", "danger": "red"}

@@ -13,7 +13,6 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
 
 from handrail.adapters.messages import TERMINAL, Card, Place, Upload
-from handrail.adapters.shared.plain_text import printable
 from handrail.adapters.terminal.adapter import TerminalAdapter
 from handrail.adapters.terminal.prompt import Prompt
 from handrail.adapters.terminal.rendering import Side, render
@@ -41,6 +40,7 @@ from handrail.runtime.worker.locks import is_served
 from handrail.storage.sqlite.database import SqliteFile
 from handrail.storage.store import Store
 from handrail.storage.tables import runs
+from handrail.text import printable
 
 PAUSE_BETWEEN_PIPED_LINES = 1.0
 """The longest wait. It lets a piped `answer` find its question, and a piped `status` catch a long run under way."""

@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from handrail.adapters.shared.findings import Finding
-from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
 from handrail.bot.wording.catalogue import Words
 from handrail.storage import secrets
 from handrail.storage.store import Store
+from handrail.text import printable
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 from handrail.adapters.registry import id_of
-from handrail.adapters.shared.plain_text import printable
 from handrail.bot.access.people import People, local_person
 from handrail.bot.cli.chat import TerminalChat
 from handrail.bot.cli.context import people_on_record
@@ -33,6 +32,7 @@ from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Origin, State
 from handrail.storage.store import Store
 from handrail.storage.tables import message_links
+from handrail.text import printable
 
 POLL_SECONDS = 0.1
 

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from handrail.adapters.shared.plain_text import printable
 from handrail.bot.cli.context import opened, print_json
 from handrail.bot.cli.status import find_status
 from handrail.bot.settings.schema import Settings
@@ -11,6 +10,7 @@ from handrail.bot.wording.refusals import IN_A_FILE, history_lines
 from handrail.runtime.ids import run_number
 from handrail.storage.tables import calls, events, refusals
 from handrail.storage.tables.pages import NEWEST
+from handrail.text import printable
 
 
 async def show_history(settings: Settings, run: str | None, as_json: bool) -> None:

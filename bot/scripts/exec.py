@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import partial
 
 from handrail.bot.scripts import spool
-from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_to_redact
-from handrail.bot.scripts.output import KEPT_CHARACTERS, last_lines
+from handrail.bot.scripts.messages import WRAPPED_BY, checked, say
+from handrail.bot.scripts.output import KEPT_CHARACTERS
 from handrail.bot.scripts.process_group import ProcessGroup
 from handrail.bot.scripts.transport import Transport, Unreachable, retry_unreachable
 from handrail.bot.settings.errors import SetupError
@@ -18,7 +18,7 @@ from handrail.bot.wording.catalogue import clip
 from handrail.runtime.base.terminal import UNBUFFERED, Tail
 from handrail.runtime.errors import RequestRefused
 from handrail.runtime.scripts.messages import Alive, Exit, Start
-from handrail.storage.secrets import blank
+from handrail.storage.secrets import blank, secrets_of_command
 
 HEARTBEAT_INTERVAL = 0.5
 QUIET_AFTER = 120.0
@@ -30,7 +30,7 @@ class Wrapper:
     def __init__(
         self, transport: Transport, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None
     ) -> None:
-        secrets = secrets_to_redact(transport.secrets, argv)
+        secrets = secrets_of_command(os.environ, argv, transport.secrets)
         goal = clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
         key = uuid.uuid4().hex
         self._start = checked(
@@ -77,7 +77,7 @@ class Wrapper:
             code = await group.exit_code
         await group.finish_output(OUTPUT_TIMEOUT)
         heartbeats.cancel()
-        ending = Exit(code=code, output=last_lines(self._tail), stopped=stopped)
+        ending = Exit(code=code, output=self._tail.last_lines(), stopped=stopped)
         await self._deliver(spool.Result(start=self._start, run=self._run, exit=ending), retry_for)
         await group.finish_output()
         return code or TERMINATED * stopped  # whatever follows must not take a stop for success
@@ -93,7 +93,7 @@ class Wrapper:
     async def _heartbeat(self) -> None:
         try:
             self._run = self._run or (await self._transport.start(self._start)).id
-            standing = await self._transport.report(self._run, Alive(output=last_lines(self._tail)))
+            standing = await self._transport.report(self._run, Alive(output=self._tail.last_lines()))
         except (RequestRefused, SetupError) as error:
             return self._note_error(error)
         self._last_error, self._gave_way = "", standing.gave_way

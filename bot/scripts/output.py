@@ -8,23 +8,12 @@ import threading
 import tty
 from contextlib import suppress
 
-from handrail.adapters.shared.plain_text import printable
 from handrail.runtime.base.terminal import Tail
-from handrail.runtime.scripts.messages import MAX_OUTPUT_CHARACTERS
-from handrail.storage.secrets import blank
 
 CHUNK_BYTES = 65_536
 KEPT_CHARACTERS = 32_768
-KEPT_LINES = 20
-LINE_CHARACTERS = 400
 MAX_PIPE_BYTES = 1_048_576
 POLL_SECONDS = 0.05
-
-
-def last_lines(tail: Tail) -> str:
-    lines = [line.rstrip() for line in blank(tail.text_so_far()).split("\n") if line.strip()][-KEPT_LINES:]
-    shown = (line if len(line) <= LINE_CHARACTERS else "…" + line[-LINE_CHARACTERS:] for line in lines)
-    return printable("\n".join(shown))[-MAX_OUTPUT_CHARACTERS:]
 
 
 class OutputForwarder:
@@ -62,6 +51,7 @@ class OutputForwarder:
                     since_the_end += has_ended * max(len(chunk), CHUNK_BYTES // 16)
                 elif has_ended:
                     break
+            self._tail.add(self._destination, b"")
             # Something that it left in the background still has the pipe, and must outlive us.
             subprocess.Popen(
                 ["cat"], stdin=source, stdout=self._destination, stderr=subprocess.DEVNULL, process_group=0

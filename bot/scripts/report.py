@@ -10,9 +10,8 @@ from enum import IntEnum
 from functools import partial
 from typing import Any, BinaryIO
 
-from handrail.adapters.shared.plain_text import printable
 from handrail.bot.scripts import spool
-from handrail.bot.scripts.messages import WRAPPED_BY, checked, say, secrets_to_redact
+from handrail.bot.scripts.messages import WRAPPED_BY, checked, say
 from handrail.bot.scripts.transport import RETRY_INTERVAL, Transport, Unreachable, retry_unreachable
 from handrail.bot.settings.errors import SetupError
 from handrail.runtime.base.terminal import as_shown, without_colours
@@ -30,7 +29,8 @@ from handrail.runtime.scripts.messages import (
 )
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import State
-from handrail.storage.secrets import blank
+from handrail.storage.secrets import blank, secrets_of_command
+from handrail.text import printable
 
 
 class Code(IntEnum):
@@ -56,7 +56,7 @@ class Script:
         self._transport = transport
         self._run = run
         self._retry_for = retry_for
-        self._secrets = secrets_to_redact(transport.secrets)
+        self._secrets = secrets_of_command(os.environ, also=transport.secrets)
         wrapped_by = os.environ.get(WRAPPED_BY)
         self._wrapper = Start.model_validate_json(wrapped_by) if wrapped_by else None
 

@@ -11,7 +11,7 @@ MISTAKES_IN_CODE = frozenset(
     | {"TypeError", "UnboundLocalError", "Unstorable", "ZeroDivisionError"}
 )
 
-_SAYS_NOTHING = ("NotSo", "CommandFailed")
+_SAYS_NOTHING = ("NotSo", "CommandFailed", "CommandStopped")
 _WITHOUT_A_MESSAGE = {"Timeout": "error.timed_out", "Connect": "error.no_connection", "Assertion": "error.assertion"}
 # The runtime, its checks, pydantic and the operating system word these in English, and that is how they are stored.
 _KNOWN = [
@@ -20,6 +20,7 @@ _KNOWN = [
         r"no result within (?P<seconds>\S+) s": "error.no_result",
         r"exit code (?P<code>-?\d+)(?:: |$)(?P<output>.*)": "error.exit",
         r"it exited with (?P<code>-?\d+), not (?P<expected>\d+)(?:: |$)(?P<output>.*)": "error.other_exit",
+        r"a stop ended the command": "error.stopped",
         r"it called sys\.exit\((?:None|(?P<code>.*))\)": "error.called_exit",
         r"there is no file (?P<path>\S+)": "error.no_file",
         r"\[Errno 2\] No such file or directory: (?P<path>.+)": "error.no_path",

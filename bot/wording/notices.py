@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Text
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import actions, agents, next_steps, resources, scripts
+from handrail.bot.wording import actions, agents, next_steps, resources
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
@@ -16,6 +16,7 @@ from handrail.bot.wording.layout import as_text, attached, model_text, note, par
 from handrail.bot.wording.mentions import opening
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import RESUMABLE
+from handrail.bot.wording.output import last_output
 from handrail.bot.wording.reviews import asked_of
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
@@ -149,7 +150,7 @@ def completed(words: Words, status: Status, unread: list[str]) -> Card:
     )
     claim = words("agent.claim") if agents.result_is_its_claim(status) else ""
     claim = words("script.says", result="").strip() if status.reporter and text else claim
-    body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *scripts.output(words, status), *rest)
+    body = (*paragraphs([run_status.final_state(words, status), claim]), *text, *last_output(words, status), *rest)
     return Card(run_status.title(status), body, (words.details_button(status.id),), files + attached(results))
 
 
@@ -162,7 +163,7 @@ def _is_only_an_answer(status: Status) -> bool:
 def _at_a_halt(words: Words, status: Status) -> Card:
     """Says what went wrong, what it has changed outside, and the next step. The rest is in the details."""
     state = [run_status.state_name(words, status), run_status.cause(words, status)]
-    body = paragraphs(state) + scripts.output(words, status)
+    body = paragraphs(state) + last_output(words, status)
     body += paragraphs(
         _how_far(words, status),
         [] if _is_its_only_action(status) else actions.effects_of(words, status),

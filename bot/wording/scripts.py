@@ -1,17 +1,11 @@
 """A run whose work a script does. What the script says is always marked as reported."""
 
-from handrail.adapters.messages import Text
 from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import Cause, State
-from handrail.text import shortened
-
-SHOWN_LINES = 8
-LINE_CHARACTERS = 160
 
 
 def last_heard(words: Words, run: Summary) -> str:
@@ -19,12 +13,6 @@ def last_heard(words: Words, run: Summary) -> str:
     if not run.reporter or run.reporter.ended or is_in_the_cause:
         return ""
     return words("script.last_heard", ago=words.ago(run.reporter.heard_at))
-
-
-def output(words: Words, run: Summary) -> tuple[Text, ...]:
-    lines = run.reporter.output.splitlines()[-SHOWN_LINES:] if run.reporter else []
-    shown = "\n".join(shortened(line, LINE_CHARACTERS) for line in lines)
-    return (*paragraphs(words("script.output")), Text(shown, True)) if shown.strip() else ()
 
 
 def proof_lines(words: Words, status: Status) -> list[str]:

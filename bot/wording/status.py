@@ -16,6 +16,7 @@ from handrail.bot.wording.layout import as_text, bar, paragraphs, tallied
 from handrail.bot.wording.marks import first_line, joined
 from handrail.bot.wording.names import call_name, call_names, for_run
 from handrail.bot.wording.next_steps import advice, buttons, with_details
+from handrail.bot.wording.output import last_output, output_on_card
 from handrail.runtime.status import BatchStatus, CurrentCall, Status, Summary, Wait
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.calls import CallKind
@@ -77,7 +78,7 @@ def answer(words: Words, status: Status) -> Card:
         ],
         advice(words, status),
     )
-    body = paragraphs(state) + scripts.output(words, status) + rest + words.link_to(status.id)
+    body = paragraphs(state) + last_output(words, status) + rest + words.link_to(status.id)
     return Card(title(status), body, choices or buttons(words, status))
 
 
@@ -93,7 +94,7 @@ def run_card(words: Words, run: Summary) -> Card:
     lines += [doubt_line(words, run) * _is_in_doubt_unsaid(run), *progress_lines(words, run)]
     lines += estimates.card_lines(run, words)
     offered = buttons(words, run) if run.state is State.COMPLETED else with_details(words, run)
-    return Card(title(run), paragraphs(lines) + words.link_to(run.id), offered)
+    return Card(title(run), paragraphs(lines) + output_on_card(words, run) + words.link_to(run.id), offered)
 
 
 def listing(words: Words, runs: Sequence[Summary]) -> list[str]:

@@ -13,6 +13,7 @@ from handrail.bot.wording.causes import going_names
 from handrail.bot.wording.layout import attached, note, paragraphs
 from handrail.bot.wording.names import call_names, for_run
 from handrail.bot.wording.next_steps import advice, with_details
+from handrail.bot.wording.output import last_output
 from handrail.runtime.ids import run_name
 from handrail.runtime.status import Status
 from handrail.runtime.values.files import files_in
@@ -71,7 +72,7 @@ def report(words: Words, event: Event, status: Status, effects: Sequence[Effect]
         observation_lines(words, status),
         advice(words, status),
     )
-    body = opening + scripts.output(words, status) + rest
+    body = opening + last_output(words, status) + rest
     files = lists(words, event, status, effects) if has_files else ()
     return Card(run_status.title(status), body, with_details(words, status), files)
 

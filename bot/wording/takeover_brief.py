@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from handrail.adapters.messages import Attachment, Card
-from handrail.bot.wording import agents, budget, resources, scripts, stop
+from handrail.bot.wording import agents, budget, resources, stop
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.actions import LANDED, finding, observation_lines
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name, for_run, review_name, with_versions
+from handrail.bot.wording.output import last_output
 from handrail.bot.wording.reviews import edit_line
 from handrail.runtime.status import Status
 from handrail.runtime.task import CASE_TASK
@@ -76,7 +77,7 @@ def package(
         entries = [*lines, *(line for each in advice for line in getattr(each, part))]
         sections[part] = [f"• {entry}" for entry in entries or [words("package.none")]]
     body = paragraphs(*([words(f"package.{part}"), *lines] for part, lines in sections.items()))
-    body += scripts.output(words, status) + words.link_to(status.id)
+    body += last_output(words, status) + words.link_to(status.id)
     files = stop.lists(words, event, status, effects)
     if _lines_cut(given):
         files += (Attachment(_inputs_file(status), "\n".join([*given, ""]).encode()),)

@@ -1,7 +1,8 @@
 """Tracks a run's work in this process that cancelling does not end at once, and that can outlast an execution."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from handrail.storage.records.runs import Going
 
@@ -9,6 +10,7 @@ from handrail.storage.records.runs import Going
 class InFlight:
     def __init__(self) -> None:
         self._going: dict[object, tuple[str, str]] = {}
+        self._stoppable: dict[asyncio.Event, str] = {}
         self._quiet: asyncio.Event | None = None
         """It is made only if someone waits, which in most executions nobody does."""
 
@@ -23,6 +25,21 @@ class InFlight:
                 self._quiet.set()
 
         return end
+
+    @contextmanager
+    def stoppable(self, name: str) -> Iterator[asyncio.Event]:
+        """Marks work that a stop may end, and gives the event that is set when one does."""
+        self._stoppable[stop := asyncio.Event()] = name
+        try:
+            yield stop
+        finally:
+            del self._stoppable[stop]
+
+    def end_stoppable(self) -> list[str]:
+        """Returns the names of the work that it has told to end."""
+        for stop in self._stoppable:
+            stop.set()
+        return list(self._stoppable.values())
 
     def going(self) -> list[Going]:
         """Lists each name once, under its first kind, so that an action's thread is listed as the action."""

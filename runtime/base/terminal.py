@@ -6,7 +6,8 @@ import threading
 import unicodedata
 from collections.abc import Sequence
 
-from handrail.storage.secrets import SHORTEST_SECRET, for_tasks
+from handrail.storage.secrets import SHORTEST_SECRET, blank, for_tasks
+from handrail.text import printable
 
 UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 """With no terminal, Python would hold back what a script prints until its buffer is full or it ends."""
@@ -14,6 +15,8 @@ COLUMNS = 200
 """How far to the right an escape sequence can move the cursor, unless the line is longer."""
 KEPT_REDRAWS = 4
 LONGEST_CUT_LINE = 1000
+LAST_LINES, LINE_CHARACTERS, MAX_OUTPUT_CHARACTERS = 20, 400, 2000
+"""How much of a command's output a status holds."""
 
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*m(?:\x1b\[K)?")
 _REDRAWS = re.compile(r"[\x07\x08\x1b]|\r(?!\n)")
@@ -127,15 +130,16 @@ class Tail:
         self._limit = characters
         self._secrets = secrets
         self._kept = ""
-        self._undecoded: dict[int, bytes] = {}
+        self._held: dict[int, bytes] = {}
         self._lock = threading.Lock()
 
     def add(self, stream: int, chunk: bytes) -> None:
-        """A character that is cut between two chunks waits for its rest. An empty chunk ends the stream."""
+        """A character or a secret that is cut between two chunks waits for its rest. An empty chunk ends the stream."""
         with self._lock:
-            data = self._undecoded.get(stream, b"") + chunk
+            data = self._held.get(stream, b"") + chunk
             text, used = codecs.utf_8_decode(data, "replace", not chunk)
-            self._undecoded[stream], kept = data[used:], self._kept + text
+            begun = self._start_of_a_secret(text) if chunk else ""
+            self._held[stream], kept = begun.encode() + data[used:], self._kept + text.removesuffix(begun)
             self.is_truncated |= len(kept) > self._limit
             self._kept = self._end_of(kept) if len(kept) > 2 * self._limit else kept  # not at every small read
 
@@ -148,11 +152,26 @@ class Tail:
     def text(self) -> str:
         return as_shown(self.as_written(), self._secrets)[-2 * self._limit :]  # moves of the cursor can make it longer
 
-    def text_so_far(self) -> str:
-        """Leaves out the start of a secret at the very end, since a buffer may be flushed in the middle of one."""
+    def last_lines(self) -> str:
+        """For a status. It leaves out the start of a secret at the very end, which colours can hide from `add`."""
         text = self.text()
-        starts = (secret[:length] for secret in self._secrets for length in range(len(secret), SHORTEST_SECRET, -1))
-        return text.removesuffix(max(filter(text.endswith, starts), key=len, default=""))
+        if len(begun := self._start_of_a_secret(text)) > SHORTEST_SECRET:
+            text = text.removesuffix(begun)
+        lines = [line.rstrip() for line in blank(text).split("\n") if line.strip()][-LAST_LINES:]
+        shown = (line if len(line) <= LINE_CHARACTERS else "…" + line[-LINE_CHARACTERS:] for line in lines)
+        return printable("\n".join(shown))[-MAX_OUTPUT_CHARACTERS:]
+
+    def _start_of_a_secret(self, text: str) -> str:
+        """Returns the longest end of the text with which a secret begins, unless the text ends in a whole one."""
+        longest = ""
+        for secret in filter(None, self._secrets):
+            if text.endswith(secret):
+                return ""
+            end = text[-len(secret) :]
+            while len(end) > len(longest) and not secret.startswith(end):
+                end = end[start:] if (start := end.find(secret[0], 1)) > 0 else ""
+            longest = max(longest, end, key=len)
+        return longest
 
     def _end_of(self, text: str) -> str:
         if text.count("\r") - text.count("\r\n") > KEPT_REDRAWS:  # a progress bar must not push out the lines before it

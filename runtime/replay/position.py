@@ -11,10 +11,10 @@ from handrail.runtime.base.names import without_items
 from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.state.cleanup import CallKey
 from handrail.storage.records.calls import ASIDES, CallKind, CallRecord, CallState
-from handrail.storage.records.runs import Batch, Position, Progress, Thinking
+from handrail.storage.records.runs import Batch, CommandOutput, Position, Progress, Thinking
 
 NAMES_KEPT = 5
-BATCHES_KEPT = 3
+BATCHES_KEPT = OUTPUTS_KEPT = 3
 
 
 class PositionTracker:
@@ -25,6 +25,8 @@ class PositionTracker:
         self.agent: Thinking | None = None
         self.answers: set[str] = set()
         """The digests of the texts that its agents have ended with."""
+        self.output: dict[CallKey, CommandOutput] = {}
+        """What the running commands have printed. The one that printed last comes last."""
         self.heard = carried.heard
         self._left: OrderedDict[tuple[str, int], None] = OrderedDict()
         """The planned steps still to do: each a name, and how many calls of that name must succeed to tick it off."""
@@ -138,6 +140,8 @@ class PositionTracker:
                 position["planned_ticked"] = ticked
         if self.watching:
             position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
+        if self.output:
+            position["output"] = [*self.output.values()][-OUTPUTS_KEPT:]
         return to_json(position).decode()
 
     def _follow_plan(self, name: str, *, moves_on: bool) -> None:

@@ -107,7 +107,7 @@ class ReportHandler:
         tx, run, reporter, now = self._tx, self._run, self._reporter, self._now
         if reporter.ended:
             return self._after_the_end(report)
-        reporter.heard_at, reporter.due_at = now, now + reporter.quiet_after
+        reporter.heard_at, reporter.due_at, earlier_output = now, now + reporter.quiet_after, reporter.output
         is_heartbeat = isinstance(report, messages.Alive) and not report.review
         is_from_wrapper = is_heartbeat or isinstance(report, messages.Exit)
         reporter.told_to_stop |= must_stop(run) and not is_from_wrapper
@@ -133,7 +133,7 @@ class ReportHandler:
         is_news = not isinstance(report, messages.Alive)
         active_at, timing = now if is_news else run.active_at, self._stopwatch.as_json()
         runs.update(tx, run.id, reporter=reporter, position=run.position, timing=timing, active_at=active_at)
-        if is_news and run.origin:
+        if run.origin and (is_news or reporter.output != earlier_output):
             notices.add_moves(tx, [run.id])
         # A running run's wake-up stays where it was, and is put off when it comes.
         if run.state is not State.RUNNING or reporter.ended or isinstance(report, messages.AskForReview):

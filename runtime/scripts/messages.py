@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
-from handrail.runtime.base.terminal import as_shown
+from handrail.runtime.base.terminal import MAX_OUTPUT_CHARACTERS, as_shown
 from handrail.runtime.values.files import files_in
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import State
@@ -22,7 +22,6 @@ from handrail.text import scrub
 
 MOST_PLANNED = 100
 MAX_TEXT_CHARACTERS = 4000
-MAX_OUTPUT_CHARACTERS = 2000
 MAX_EVIDENCE_BYTES = 16_000
 MAX_CONTENT_BYTES = 200_000
 QUIET_AFTER = 900.0

@@ -51,7 +51,9 @@ class StopSequence:
         self._claimed = claimed
         self._in_flight = in_flight
         self._abandoned: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        going = in_flight.going()
+        ending = in_flight.end_stoppable()
+        asyncio.get_running_loop().call_soon(in_flight.end_stoppable)  # for an attempt whose task is yet to begin
+        going = [item for item in in_flight.going() if item.name not in ending]
         cancelled = [name for name in cancelled if all(name != item.name for item in going)]
         if cancelled or going:
             announced = store.write(partial(self._announce, cancelled, going, clock.now()))

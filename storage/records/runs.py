@@ -135,7 +135,7 @@ class Going(BaseModel):
     name: str
     """The name of the call that it belongs to, or empty for the task's own code."""
     kind: str
-    """One of `action`, `thread`, `script`, or `code` for code that was cancelled and has not returned."""
+    """One of `action`, `thread`, `command`, `script`, or `code` for code that was cancelled and has not returned."""
 
 
 class Force(BaseModel):
@@ -285,6 +285,14 @@ class Thinking(BaseModel):
     """The MCP servers that did not give their tools, and that the agent has gone on without."""
 
 
+class CommandOutput(BaseModel):
+    """The last lines that a command of `run.shell` has printed, while it runs."""
+
+    name: str
+    occurrence: int
+    text: str
+
+
 class Position(BaseModel):
     """How far a run has come. Its size is bounded, so that reading it costs the same however long the run."""
 
@@ -308,6 +316,8 @@ class Position(BaseModel):
     agent: Thinking | None = None
     heard: int | None = None
     """The number of messages that the task has read, or None until it first looks for any."""
+    output: list[CommandOutput] = Field(default_factory=list, exclude=True)
+    """It can outlast its commands, as after a crash, so read `Summary.output` instead."""
 
     def carried(self) -> "Position":
         """Returns the position that the next round starts from."""

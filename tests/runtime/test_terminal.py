@@ -2,7 +2,6 @@
 
 import pytest
 
-from handrail.bot.scripts.output import last_lines
 from handrail.runtime.base.terminal import Tail, as_shown
 from handrail.runtime.scripts.messages import Fail, Progress
 
@@ -48,13 +47,25 @@ def test_a_progress_bar_pushes_out_no_line_and_a_long_line_keeps_its_end():
     tail.add(1, b"Error: no disk\n")
     for done in range(2001):
         tail.add(1, b"\r\x1b[32m%d of 2000\x1b[0m" % done)
-    assert last_lines(tail) == "Error: no disk\n2000 of 2000"
+    assert tail.last_lines() == "Error: no disk\n2000 of 2000"
     tail.add(1, b"\n" + b"\x1b[31mline\x1b[0m\n" * 100)
     assert set(tail.text().split()) == {"line"} and tail.is_truncated
     tail.add(1, "长".encode() * 5000 + b"end")
-    assert last_lines(tail) == "…" + "长" * 397 + "end"
+    assert tail.last_lines() == "…" + "长" * 397 + "end"
 
 
 def test_a_report_is_read_the_same_way():
     assert Fail(message="1%\r\x1b[31mno\0disk\x1b[0m\n").message == "no\ufffddisk"
     assert Progress(done=1, total=2, note="\x1b[1m" * 100 + "half").note == "half"
+
+
+@pytest.mark.parametrize("cut", range(1, 14))
+def test_no_part_of_a_cut_secret_is_shown_whatever_the_other_stream_says(cut):
+    secret = "hunter2-secret"
+    tail = Tail(1000, [secret])
+    tail.add(1, b"key: " + secret[:cut].encode())
+    assert tail.last_lines() == "key:"
+    tail.add(2, b"warning\n")
+    tail.add(1, secret[cut:].encode() + b" ah")
+    tail.add(1, b"")
+    assert tail.last_lines() == "key: warning\n[secret] ah"

@@ -19,6 +19,7 @@ from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.content import content_text
 from handrail.bot.wording.events import event_line
 from handrail.bot.wording.next_steps import way_out
+from handrail.bot.wording.output import outputs
 from handrail.bot.wording.refusals import refusal_line
 from handrail.runtime.controls.request import MAX_TEXT_CHARACTERS, Request
 from handrail.runtime.errors import NotAllowed
@@ -172,8 +173,8 @@ def _said(words: Words, status: Status) -> Iterator[Quotation]:
     if status.result is not None:
         whose = words("script.says" if status.reporter else "status.result", result="")
         yield Quotation(whose, blocks(content_text(words, status.result)))
-    if status.reporter and status.reporter.output.strip():
-        yield Quotation(words("script.output"), [Block(status.reporter.output, monospace=True)])
+    for heading, text in outputs(words, status):
+        yield Quotation(heading, [Block(text, monospace=True)])
 
 
 def _proof(words: Words, status: Status) -> list[str]:
