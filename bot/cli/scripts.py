@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -27,6 +27,7 @@ RunId = Annotated[str | None, typer.Option(envvar="HANDRAIL_RUN", help="As `repo
 RetryFor = Annotated[float, _time("How long to go on trying a service that is out of reach.")]
 For = Annotated[str | None, typer.Option("--for", metavar="PERSON", help="The requester, such as telegram:1001.")]
 Chat = Annotated[str | None, typer.Option(help="Where its card goes; by default to the requester in private.")]
+Notify = Annotated[Literal["always", "failures"], typer.Option(help="With failures, a success posts nothing.")]
 Message = Annotated[str, typer.Argument()]
 
 
@@ -35,6 +36,7 @@ def wrap(
     person: For = None,
     chat: Chat = None,
     goal: Annotated[str | None, typer.Option(help="What to call it; by default the command.")] = None,
+    notify: Notify = "always",
     kill_after: Annotated[float, _time("From a stop's SIGTERM to its SIGKILL.")] = 10,
     retry_for: RetryFor = RETRY_FOR,
     url: Url = None,
@@ -44,7 +46,7 @@ def wrap(
     """Run any command as a run that can be asked about and stopped from chat. Output and exit code pass through."""
     from handrail.bot.scripts import commands
 
-    options = {"goal": goal, "person": person, "chat": chat}
+    options = {"goal": goal, "person": person, "chat": chat, "notify": notify}
     raise typer.Exit(run_async(commands.wrap((config, url, token), command, options, kill_after, retry_for)))
 
 

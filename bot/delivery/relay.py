@@ -139,7 +139,8 @@ class Relay:
                 if run.firing and event.kind is EventKind.RESTARTED:
                     continue
                 self._release_card(tx, run, wanted=event.kind not in (EventKind.COMPLETED, EventKind.CLOSED))
-                if event.detail.get("unchanged"):  # Only its followers hear of it.
+                is_no_news = event.kind is EventKind.COMPLETED and _posts_only_failures(run)
+                if is_no_news or event.detail.get("unchanged"):  # Only its followers hear of it.
                     messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
             delivery_reports.note_unposted(tx, run, event, messages)
             for outgoing in messages:
@@ -162,6 +163,8 @@ class Relay:
 
     def _card_due(self, run: RunRecord, accepted: Event) -> float | None:
         """Returns until when a new run's card is held back, or None. It is posted sooner if the run has other news."""
+        if _posts_only_failures(run):
+            return cards.NEVER
         if run.firing:
             return cards.NEVER if run.firing.quiet else None
         if accepted.detail.get("default"):
@@ -188,6 +191,10 @@ class Relay:
         [place] = self._audiences.of_run(run)
         cards.create(tx, run.id, place.chat)
         outbox.add(tx, new_card(run, self._audiences.words(run, place, self._clock.now())))
+
+
+def _posts_only_failures(run: RunRecord) -> bool:
+    return run.reporter is not None and run.reporter.notify == "failures"
 
 
 def _next_for(run_id: int | None, tx: Tx) -> tuple[list[int], bool]:

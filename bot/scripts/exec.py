@@ -27,15 +27,11 @@ TERMINATED = 143
 
 
 class Wrapper:
-    def __init__(
-        self, transport: Transport, argv: Sequence[str], goal: str | None, person: str | None, chat: str | None
-    ) -> None:
+    def __init__(self, transport: Transport, argv: Sequence[str], goal: str | None, **options: str | None) -> None:
         secrets = secrets_of_command(os.environ, argv, transport.secrets)
         goal = clip(blank(goal or shlex.join(blank(word, secrets) for word in argv), secrets), 300)
         key = uuid.uuid4().hex
-        self._start = checked(
-            Start, goal=goal, person=person, chat=chat, key=key, quiet_after=QUIET_AFTER, wrapped=True
-        )
+        self._start = checked(Start, goal=goal, key=key, quiet_after=QUIET_AFTER, wrapped=True, **options)
         self._transport = transport
         self._argv = argv
         self._tail = Tail(KEPT_CHARACTERS, secrets)
@@ -53,7 +49,8 @@ class Wrapper:
         if not (chat := self._start.chat or self._start.person):
             say(f"This is {self._run}, and has no card. For one, put --for or --chat before the command.")
         elif os.isatty(2):
-            say(f"This is {self._run}. Its card goes to {chat}.")
+            what = "A failure" if self._start.notify == "failures" else "Its card"
+            say(f"This is {self._run}. {what} goes to {chat}.")
         say(self._transport.warning())
         for path in spool.kept_for(self._transport):
             with suppress(RequestRefused, SetupError, OSError, ValueError):  # `handrail report flush` says why

@@ -9,6 +9,7 @@ from handrail.bot.wording.layout import as_text
 from handrail.bot.wording.names import call_name, call_names, for_run, with_versions
 from handrail.runtime.status import Status, Summary
 from handrail.storage.records.actions import ActionOutcome, Effect, SettledBy
+from handrail.storage.records.evidence import EvidenceRecord
 from handrail.storage.records.observations import Observation
 
 SHOWN_UNSETTLED = 3
@@ -84,12 +85,28 @@ def files_line(words: Words, run: Status) -> str:
     return words("status.latest_files" if "files" in run.cut else "status.files", names=names, run=run.id) * bool(names)
 
 
+def exit_code_in(value: Any) -> Any:
+    """Returns the exit code if this receipt or evidence is a command's, and otherwise None."""
+    return value.get("exit_code") if isinstance(value, dict) and value.keys() <= {"exit_code", "output"} else None
+
+
+def exit_line(words: Words, record: EvidenceRecord) -> str:
+    """Names a command with its exit code, or returns nothing if the evidence is of another kind."""
+    code = None if record.reported else exit_code_in(record.value)
+    return "" if code is None else words("evidence.exit", name=clip(call_name(words, record.name), 60), code=code)
+
+
+def last_words(value: dict[str, Any], limit: int) -> str:
+    """Returns the end of the output in a command's evidence, on one line."""
+    output = " ".join(str(value.get("output", "")).split())
+    return output if len(output) <= limit else "…" + output[-limit:]
+
+
 def finding(words: Words, value: Any, limit: int) -> str:
     """Words a receipt or a piece of evidence on one line. What a command printed matters only if it failed."""
-    if isinstance(value, dict) and "exit_code" in value and value.keys() <= {"exit_code", "output"}:
-        output = " ".join(str(value.get("output", "")).split()) if value["exit_code"] or words.detailed else ""
-        ending = output if len(output) <= limit else "…" + output[-limit:]
-        return words("effect.exit", code=value["exit_code"], output=ending).rstrip(":： ")
+    if (code := exit_code_in(value)) is not None:
+        output = last_words(value, limit) if code or words.detailed else ""
+        return words("effect.exit", code=code, output=output).rstrip(":： ")
     if isinstance(value, dict | list) and value and not words.detailed:
         if isinstance(value, dict):
             value = {key: item for key, item in value.items() if key != "sha256"} or value

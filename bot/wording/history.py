@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from handrail.adapters.messages import Attachment, Card
-from handrail.bot.wording.actions import effect_lines, finding
+from handrail.bot.wording.actions import effect_lines, exit_line, finding, last_words
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.checkpoints import checkpoint_lines
 from handrail.bot.wording.events import history_line
@@ -63,10 +63,7 @@ def evidence(
 ) -> Card:
     words, checks = replace(words, detailed=True), []
     for record in records[-SHOWN_EVIDENCE:]:
-        verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
-        checks.append(words(verdict, name=call_name(words, record.name), ago=words.ago(record.at)))
-        if record.value is not True:
-            checks.append(finding(words, record.value, 400))
+        checks += _check(words, record)
     if len(records) > SHOWN_EVIDENCE:
         checks.append(words("evidence.earlier", run=run.id))
     if not run.position.verified:
@@ -79,3 +76,14 @@ def evidence(
     rest = [unverified_line(words, run), left_line(words, run)]
     body = paragraphs(state_with_age(words, run), checks, done, saved, rest)
     return Card(words("evidence.title", run=run.id, goal=clip(run.goal, 80)), body)
+
+
+def _check(words: Words, record: EvidenceRecord) -> list[str]:
+    ago = words.ago(record.at)
+    if exited := exit_line(words, record):
+        if record.holds:
+            return [words("evidence.exit_holds", exit=exited, ago=ago)]
+        return [words("evidence.exit_fails", exit=exited, ago=ago), last_words(record.value, 400)]
+    verdict = "evidence.reported" if record.reported else "evidence.holds" if record.holds else "evidence.fails"
+    found = "" if record.value is True else finding(words, record.value, 400)
+    return [words(verdict, name=call_name(words, record.name), ago=ago), found]

@@ -7,7 +7,15 @@ from typing import Any
 from handrail.adapters.messages import Button, Card
 from handrail.bot.access.people import is_local
 from handrail.bot.wording import agents, budget, estimates, resources, reviews, scripts
-from handrail.bot.wording.actions import doubt_line, effects_of, files_line, finding, landed_line, observation_lines
+from handrail.bot.wording.actions import (
+    doubt_line,
+    effects_of,
+    exit_line,
+    files_line,
+    finding,
+    landed_line,
+    observation_lines,
+)
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, going_names
 from handrail.bot.wording.errors import kind_line
@@ -234,10 +242,10 @@ def proof_lines(words: Words, status: Status) -> list[str]:
 
 
 def verified_line(words: Words, status: Status) -> str:
-    """Names the checks that have passed, without what they found."""
-    names = list(dict.fromkeys(call_name(words, record.name) for record in status.evidence if record.holds))
+    """Names the checks that have passed, without what they found, apart from a command's exit code."""
+    names = list(dict.fromkeys(_check_name(words, record) for record in status.evidence if record.holds))
     unlisted = status.position.verified - sum(record.holds for record in status.evidence)
-    return words("status.verified", names=words.names(names, len(names) + unlisted)) if names else ""
+    return words("status.verified", names=words.listing(names, len(names) + unlisted)) if names else ""
 
 
 def decision_lines(words: Words, status: Status) -> list[str]:
@@ -277,20 +285,25 @@ def left_line(words: Words, run: Status) -> str:
 def _checks(words: Words, status: Status) -> list[str]:
     position = status.position
     held = [_proof(words, record) for record in status.evidence if record.holds]
-    verdicts = {record.name: record.holds for record in status.evidence}
-    failed = [name for name, holds in verdicts.items() if not holds]
+    latest = {record.name: record for record in status.evidence}
+    failed = [_check_name(words, record) for record in latest.values() if not record.holds]
     if position.verified:
         listed = words("separator").join(held) or "…"
         more = position.verified - len(held)
         verified = words("status.verified", names=words("and_more", names=listed, count=more) if more > 0 else listed)
     else:
         verified = words("status.nothing_verified_yet" if status.state.live else "status.nothing_verified")
-    return [verified, words("status.check_failed", names=call_names(words, failed)) if failed else ""]
+    return [verified, words("status.check_failed", names=words.listing(failed, 0)) if failed else ""]
+
+
+def _check_name(words: Words, record: EvidenceRecord) -> str:
+    return exit_line(words, record) or clip(call_name(words, record.name), 60)
 
 
 def _proof(words: Words, record: EvidenceRecord) -> str:
-    name = call_name(words, record.name)
-    return name if record.value is True else words("in_brackets", name=name, detail=finding(words, record.value, 80))
+    if record.value is True or exit_line(words, record):
+        return _check_name(words, record)
+    return words("in_brackets", name=call_name(words, record.name), detail=finding(words, record.value, 80))
 
 
 def _batch(words: Words, batch: BatchStatus) -> str:

@@ -83,6 +83,7 @@ def _new_reporter(report: messages.Start, now: float) -> Reporter:
     return Reporter(
         wrapped=report.wrapped,
         keyed=bool(report.key) and not report.wrapped,
+        notify=report.notify,
         quiet_after=report.quiet_after,
         heard_at=now,
         due_at=now + report.quiet_after,

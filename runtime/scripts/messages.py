@@ -92,6 +92,9 @@ class Start(Body):
     plan: Annotated[list[Name], Field(max_length=MOST_PLANNED)] = []
     quiet_after: Seconds = QUIET_AFTER
     """The run blocks if nothing is reported for this many seconds."""
+    # The default is not sent, so that a service of an earlier release still takes the report.
+    notify: Literal["always", "failures"] = Field(default="always", exclude_if=lambda value: value == "always")
+    """With `failures`, nothing is posted of a run that completes and has had no other news."""
     wrapped: bool = False
     """For `handrail exec`. Only an `exit` report then ends the run."""
 

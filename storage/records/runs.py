@@ -228,6 +228,8 @@ class Reporter(BaseModel):
     """True if the script runs under `handrail exec`, which sees its output and exit code, and can stop it."""
     keyed: bool
     """True if the script gave a key, with which it finds this run when it is run again."""
+    notify: Literal["always", "failures"] = "always"
+    """With `failures`, nothing is posted of a run that completes and has had no other news."""
     quiet_after: float
     heard_at: Timestamp
     due_at: Timestamp

@@ -30,7 +30,7 @@ async def test_a_command_is_an_action_with_its_key_and_its_exit_is_evidence(app,
     await chat.say("answer no")
     status = await chat.status()
     assert status.result == [0, f"{status.actions[0].key} eu $(a; b) {tmp_path.resolve()}\n", "warning\n"]
-    assert status.verified and "done → exited with 0\n\nVerified: deploy" in chat.posts[-1].text
+    assert status.verified and "done → exited with 0\n\nVerified: deploy exited with 0" in chat.posts[-1].text
 
 
 async def test_a_failed_command_raises_and_is_not_run_again_by_a_mere_resume(app, chat, tmp_path):
@@ -60,6 +60,20 @@ async def test_a_repeatable_command_is_a_step(app, chat, tmp_path):
     status = await chat.status()
     assert (status.state, status.actions, (tmp_path / "log").read_text()) == ("completed", [], "ran\nran\n")
     assert [record.holds for record in status.evidence] == [False, True]
+
+
+async def test_evidence_gives_the_exit_code_and_only_a_failures_output(app, chat):
+    @app.task("Build")
+    async def task(run):
+        await run.shell("checkout", sh("echo detached HEAD >&2"), repeatable=True)
+        await run.shell("lint", sh("echo bad indent; exit 3"), repeatable=True)
+
+    await chat.say("run task")
+    [status], [evidence] = await chat.say("status"), await chat.say("evidence")
+    assert "Verified: checkout exited with 0\nCheck failed: lint exited with 3" in status.text
+    assert "✓ checkout exited with 0, just now\n✗ lint exited with 3, just now\nbad indent" in evidence.text
+    assert "detached" not in status.text + evidence.text
+    assert (await chat.status()).evidence[0].value == {"exit_code": 0, "output": "detached HEAD"}
 
 
 async def test_after_a_crash_its_look_up_supplies_the_receipt(app, chat, tmp_path):

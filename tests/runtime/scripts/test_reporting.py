@@ -176,10 +176,37 @@ async def test_a_wrapped_command_ends_by_its_exit_code_whatever_it_says(script):
     await script.start(wrapped=True)
     await script.report("alive", output="one\ntwo")
     assert "Last output:\n\none\ntwo" in await script.chat.ask("status")
+    assert "one\ntwo" in script.chat.fake.posts[0].text
     assert (await script.report("done", message="All good"))["state"] == "running"
     await script.report("exit", code=3, output="disk full")
     failed = script.chat.fake.posts[-1].text
     assert "The command exited with code 3" in failed and "disk full" in failed and "All good" not in failed
+
+
+async def test_a_script_that_notifies_of_failures_posts_nothing_of_a_success(api):
+    await api.start(wrapped=True, notify="failures")
+    await api.report("step", name="dump")
+    api.chat.clock.advance(60)
+    await api.report("alive", output="dumping")
+    assert (await api.report("exit", code=0))["state"] == "completed"
+    assert api.chat.fake.posts == [] and "Exit code: 0" in await api.chat.ask("status R1")
+
+
+@pytest.mark.parametrize(
+    ("trouble", "told"),
+    [("failure", "exited with code 3"), ("silence", "gone quiet"), ("stop", "Stopped, as you asked")],
+)
+async def test_a_script_that_notifies_of_failures_posts_any_trouble_in_full(api, trouble, told):
+    await api.start(wrapped=True, notify="failures")
+    await api.report("alive", output="disk full")
+    if trouble == "silence":
+        await reaches(api, "blocked", 900)
+    else:
+        if trouble == "stop":
+            await api.chat.say("stop R1")
+        await api.report("exit", code=3, output="disk full", stopped=trouble == "stop")
+    last = api.chat.fake.posts[-1].text
+    assert "R1 · Deploy 1.4" in last and told in last and "disk full" in last
 
 
 @pytest.mark.parametrize(("refusal", "state"), [("stop R1", "stopped"), ("reject R1 no", "closed")])

@@ -113,6 +113,17 @@ async def test_a_python_scripts_print_is_seen_before_it_ends_and_any_bytes_may_b
     assert "Copy \ufffd" in failed and "copying\n99%" in failed
 
 
+@pytest.mark.parametrize("is_remote", [False, True])
+async def test_exec_can_post_only_its_failures(here, fake, remote, is_remote):
+    await here.serve()
+    options = "exec", *remote * is_remote, "--for", fake.person(1), "--notify", "failures"
+    done = await here.run(*options, "--goal", "Fine", "sleep", "0.6")
+    assert (done.code, done.out, done.err) == (0, "", "")
+    assert (await here.run(*options, "sh", "-c", "echo disk full; exit 3")).code == 3
+    assert "disk full" in (await fake.post_with("exited with code 3")).text
+    assert all("R2" in post.text for post in fake.posts)
+
+
 async def test_a_stop_is_reported_only_when_the_whole_group_is_gone(here, fake, remote):
     await here.serve()
     program = "(trap '' TERM; echo deaf >&2; exec sleep 600) & echo $$; trap 'exit 0' TERM; wait"

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from handrail import File, Run, Schedule
@@ -74,6 +76,19 @@ async def test_the_takeover_package_is_for_operators(site):
     assert all(part in package for part in ("Goal Refund A-17", "Risks", "Remaining options", "Forbidden actions"))
     assert (await operator.get("/?show=person")).runs == ["R1"]
     assert (await (await site.signed_in(MEMBER)).get("/runs/R1")).section("package") is None
+
+
+@pytest.mark.slow
+async def test_a_running_commands_output_is_shown_as_text(app, site):
+    @app.task("Build")
+    async def build(run: Run) -> None:
+        await run.shell("make", ["sh", "-c", "echo '<b>linking'; exec sleep 600"], repeatable=True)
+
+    await site.chat.say("run build")
+    while not (await site.chat.runtime.status("R1")).output:
+        await asyncio.sleep(0.05)
+    page = await (await site.signed_in(MEMBER)).get("/runs/R1")
+    assert "Last output of make:" in page.section("said") and "&lt;b&gt;linking" in page.html
 
 
 async def test_what_a_script_or_a_model_says_is_not_shown_as_verified(app, site):
