@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from handrail.runtime.calls.processes import ShellResult
     from handrail.runtime.errors import (
         ChangesRequested,
+        CheckFailed,
         Close,
         Expired,
         NotApplied,
@@ -38,6 +39,7 @@ __all__ = [
     "Approval",
     "Budget",
     "ChangesRequested",
+    "CheckFailed",
     "Close",
     "Event",
     "Evidence",

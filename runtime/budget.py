@@ -69,6 +69,11 @@ def spent_on_models(run: RunRecord, under_way: int) -> str | None:
     return None
 
 
+def deadline_of(run: RunRecord) -> float | None:
+    """No budget holds an undo back, since a spent one may be the very reason for it."""
+    return None if run.undo else run.deadline
+
+
 def is_overdue(run: RunRecord, now: float) -> bool:
     return run.deadline is not None and now >= run.deadline
 

@@ -24,6 +24,13 @@ class StepFailed(Exception):
         return f"step {self.name!r} failed: {self.type}: {self.message}"
 
 
+class CheckFailed(StepFailed):
+    """A check with `otherwise="raise"` did not hold in time. `message` is its error, or what it returned if not False."""
+
+    def __str__(self) -> str:
+        return f"check {self.name!r} does not hold: {self.message}".removesuffix(": ")
+
+
 class Retry(Exception):
     """Raise it in a step to ask for another attempt, if need be no sooner than `after`."""
 
@@ -171,6 +178,12 @@ _REFUSALS = {
     "already_forked": "{run} has been forked into {other}, whose actions a second fork would not know of. Fork that.",
     "duplicate": "{other} is unfinished, and is for the same thing. Finish or close it first.",
     "left_unknown": "{run} was for the same thing, and was closed with the outcome of {action} unknown. Resolve that.",
+    "no_undo": "{run} has made no change that its task says how to reverse, so there is nothing to undo.",
+    "undoing": "{run} is being rolled back already. If that has halted, resume it.",
+    "undone": "{run} has been rolled back already.",
+    "undone_in": "{run} has been rolled back in {other}, and can be only once.",
+    "undo_needs_role": "A review allowed what {run} did, so only {role} or an operator may undo it.",
+    "shared_actions": "{other} is unfinished, and counts on the same changes as {run}. Undo or close that one.",
     "no_limit": "{run} has no such limit to raise.",
     "not_higher": "That would not raise the limit of {run}. Give a higher one.",
     "too_long": "That must be text of at most {limit} characters.",

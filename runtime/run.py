@@ -9,7 +9,7 @@ from functools import partial
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, overload
 
 from handrail.runtime.base.clock import Duration, to_seconds
 from handrail.runtime.calls import (
@@ -23,6 +23,7 @@ from handrail.runtime.calls import (
     takeovers,
     waits,
 )
+from handrail.runtime.calls import undo as undo_calls
 from handrail.runtime.calls.approvals import Approval
 from handrail.runtime.calls.arguments import call_name, check_count, check_text, seconds_if_given
 from handrail.runtime.calls.caller import Caller
@@ -31,6 +32,7 @@ from handrail.runtime.calls.output import ProgressReporter
 from handrail.runtime.calls.processes import ShellResult
 from handrail.runtime.calls.scope import Scope
 from handrail.runtime.calls.shell import Command, Word
+from handrail.runtime.errors import CheckFailed
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.call_runner import CallRunner
 from handrail.runtime.replay.context import Mode
@@ -43,8 +45,10 @@ from handrail.runtime.values.digests import digest_of
 from handrail.runtime.values.files import File, check_file_name, content_of
 from handrail.storage.records.calls import CallKind
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import State
+from handrail.storage.records.runs import State, Undo
+from handrail.storage.secrets import for_people
 from handrail.storage.tables import events
+from handrail.text import scrub
 
 if TYPE_CHECKING:
     from pydantic_ai import UserContent
@@ -167,18 +171,22 @@ class Run:
         attempts: int = 3,
         timeout: Duration | None = 60,
         settle: Duration | None = 10,
+        undo: Callable[..., Any] | None = None,
+        undo_check: Callable[..., Any] | None = None,
     ) -> Any:
         """Write to the outside world by calling `fn(action, *args)`, and return its receipt, or None if it is skipped.
 
         It is never repeated blindly. After a crash, a timeout or any error but `NotApplied`, `check(action, *args)`
         gives the receipt or None, which is believed after `settle`. If that cannot say, a person is asked.
+        In an undo, `undo(action, receipt, *args)` reverses it, and `undo_check(action, *args)` looks that up.
         """
         name = call_name(name)
         digest, invocation = arguments.prepare(name, fn, args, Run, timeout)
         shown = partial(arguments.shown, [arg for arg in invocation.args if not isinstance(arg, Run)])
         return await self._calls.act(
-            name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle, is_authors=True
-        )
+            name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle,
+            undo=undo, undo_check=undo_check, is_authors=True,
+        )  # fmt: skip
 
     async def shell(
         self,
@@ -197,8 +205,13 @@ class Run:
         timeout: Duration | None = 60,
         settle: Duration | None = 10,
         stoppable: bool = False,
+        undo: Callable[..., Any] | Sequence[Word] | None = None,
+        undo_check: Callable[..., Any] | None = None,
     ) -> ShellResult:
-        """Run a command as an action or, if it is `repeatable`, as a step. A non-zero exit raises `StepFailed`."""
+        """Run a command as an action or, if it is `repeatable`, as a step. A non-zero exit raises `StepFailed`.
+
+        `undo` is a function, as for `act`, or the words of a command, which runs with the same `cwd` and `env`.
+        """
         name = call_name(name)
         command = Command(self._context.store.files, argv, cwd, env, stoppable=stoppable)
         digest, files = arguments.identify(name, command.identity)
@@ -207,14 +220,16 @@ class Run:
         if not repeatable:
             shown, words = partial(arguments.shown, [str(command)]), [*argv, *(env or {}).values()]
             words += [part for word in argv if isinstance(word, str) for part in word.split()]  # as after `sh -c`
+            if undo is not None and not callable(undo):
+                undo = Command(self._context.store.files, undo, cwd, env).as_undo
             found = await self._calls.act(
                 name, digest, invocation, shown, check, idempotent, needed, changes, attempts, settle,
-                given=words, is_command=True,
+                undo=undo, undo_check=undo_check, given=words, is_command=True,
             )  # fmt: skip
             return found if isinstance(found, ShellResult) else ShellResult(None, receipt=found)
-        if check or needed or changes or idempotent:
+        if check or needed or changes or idempotent or undo or undo_check:
             raise TypeError(
-                f"{name!r} is repeatable, so it is no action: leave out check, needed, changes, idempotent."
+                f"{name!r} is repeatable, so it is no action: leave out check, needed, changes, idempotent, undo."
             )
         check_count(name, "attempts", attempts)
         codec = codec_for(ShellResult)
@@ -232,7 +247,9 @@ class Run:
             arguments.check_signature(name, "version_of", version_of, ["value"], 0)
         self._calls.scope.edits.note_step(fn)
         full_name, occurrence = self._calls.next_key(name)
-        watch = observations.Watch(full_name, name, occurrence, invocation, result_codec(fn), version_of)
+        watch = observations.Watch(
+            full_name, name, occurrence, invocation, result_codec(fn), version_of, f"{full_name} {digest[:8]}"
+        )
         work = partial(observations.observe, watch)
         value = await self._calls.call(CallKind.OBSERVE, name, digest, watch.take, work, of=invocation)
         self._calls.scope.watch(watch)
@@ -242,12 +259,40 @@ class Run:
         """Stop watching this observation, so that later actions no longer depend on it."""
         self._calls.scope.end(self._calls.scope.named([name], "unwatch"))
 
-    async def verify(self, name: str, fn: Callable[..., Any], /, *args: Any, within: Duration = 0) -> Any:
-        """Record evidence, and return it. The run blocks unless `fn` returns `True` or `Evidence(value)` in time."""
+    async def verify(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        /,
+        *args: Any,
+        within: Duration = 0,
+        otherwise: Literal["block", "undo", "raise"] = "block",
+    ) -> Any:
+        """Record evidence, and return it, if `fn` returns `True` or `Evidence(value)` in time.
+
+        If it does not, the run blocks, or is undone, or the task gets `CheckFailed`, as `otherwise` says.
+        """
         name = call_name(name)
+        if otherwise not in ("block", "undo", "raise"):
+            raise ValueError(f'otherwise of {name!r} must be "block", "undo" or "raise", not {otherwise!r}.')
         digest, invocation = arguments.prepare(name, fn, args, Run)
-        work = partial(evidence.verify, invocation, to_seconds(within, "within"))
-        return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work, of=invocation)
+        work = partial(evidence.verify, invocation, to_seconds(within, "within"), otherwise == "block")
+        try:
+            return await self._calls.call(CallKind.VERIFY, name, digest, codec_for(Any).decode, work, of=invocation)
+        except CheckFailed as failure:
+            if otherwise != "undo":
+                raise
+            wanted = Undo(reason=failure.message, check=(failure.name, failure._occurrence))
+        await self._undo(wanted)
+
+    async def undo(self, reason: str) -> NoReturn:
+        """Reverse the run's finished actions, newest first, and end it. This does not return."""
+        check_text("The reason for an undo", reason, MAX_QUESTION_CHARACTERS)
+        await self._undo(Undo(reason=scrub(for_people(reason))))
+
+    async def _undo(self, wanted: Undo) -> NoReturn:
+        await self._calls.call(CallKind.UNDO, "(undo)", "", str, partial(undo_calls.begin, self._execution, wanted))
+        raise Sealed
 
     async def save(self, name: str, /, data: bytes | str | Path) -> File:
         """Store this content, or a copy of the file at this `Path`. The same name again is a new version."""
@@ -425,6 +470,8 @@ class Run:
         """Start the task again with these inputs changed and an empty replay log, so that every call is new."""
         await self._execution.require_open()
         self._execution.require_task_code("next_round")
+        if self._context.run.undo:
+            raise Sealed
         prepared = self._prepare_round(inputs)
         self._execution.look_for_unawaited_calls()
         await self._execution.replay_if_a_cancelled_action_ended()

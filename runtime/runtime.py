@@ -14,7 +14,7 @@ from handrail.runtime.base.threads import in_thread
 from handrail.runtime.base.turn_limit import TurnLimit
 from handrail.runtime.budget import Budget
 from handrail.runtime.calls.arguments import call_name
-from handrail.runtime.controls import edits, recovery, resolve, reviews, rewind, start, stop, takeovers
+from handrail.runtime.controls import edits, recovery, resolve, reviews, rewind, start, stop, takeovers, undo
 from handrail.runtime.controls.inputs import answer, signal, tell
 from handrail.runtime.controls.request import Request, once
 from handrail.runtime.controls.start import NewRun
@@ -25,6 +25,7 @@ from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_gue
 from handrail.runtime.schedules import firings
 from handrail.runtime.schedules.firings import ScheduleStatus
 from handrail.runtime.state.receipts import as_stored
+from handrail.runtime.state.undo import UndoStatus
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
 from handrail.runtime.task import Task
 from handrail.runtime.values.changes import Change
@@ -385,6 +386,34 @@ class Runtime:
         return await self._control(
             "fork", run, actor, request_id, lambda asked: rewind.fork(self._task_of(asked.run), wanted, asked)
         )
+
+    async def undo(
+        self,
+        run: str,
+        reason: str = "",
+        *,
+        version: str | None = None,
+        actor: str = LOCAL,
+        request_id: str | None = None,
+        origin: Origin | None = None,
+    ) -> str:
+        """Reverse a run's finished actions, newest first. Returns its id or, if it had ended, that of a linked run.
+
+        With `version`, it is refused unless `undo_plan` would still give that one.
+        """
+        return await self._control(
+            "undo",
+            run,
+            actor,
+            request_id,
+            lambda asked: undo.undo(self._task_of(asked.run), reason, version, origin, asked),
+        )
+
+    async def undo_plan(self, run: str, *, actor: str = LOCAL) -> UndoStatus:
+        """Return what `undo` would reverse and what it would leave, or raise as it would."""
+        number = run_number(run)
+        async with self._refusals.attempt(actor, "undo", run_id=number):
+            return await self._store.read(lambda tx: undo.plan(self._request(tx, find_run(tx, number), actor)))
 
     async def close(self, run: str, reason: str = "", *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """End a run for good, without success. Nothing outside is undone."""

@@ -11,9 +11,11 @@ from handrail.runtime.errors import UnknownRun
 from handrail.runtime.estimates.estimate import Estimate, estimate
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
+from handrail.runtime.state import undo as undo_state
 from handrail.runtime.state.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.state.inputs import is_a_signal
 from handrail.runtime.state.remaining import Remaining, remaining_in
+from handrail.runtime.state.undo import UndoStatus
 from handrail.runtime.values.files import with_files
 from handrail.runtime.values.payloads import Question
 from handrail.storage.records.actions import ActionState, Effect, SettledBy
@@ -169,6 +171,10 @@ class Summary(BaseModel):
     reporter: Reporter | None
     reason: Reason | None
     stopping: Stopping | None
+    undo: UndoStatus | None = None
+    """It is set once an undo has begun."""
+    can_undo: bool = False
+    """Whether the run has actions that can be reversed, and no undo has begun."""
     owner: str | None
     """The operator who has claimed the run, while it is held."""
     releaser: str | None
@@ -185,6 +191,7 @@ class Summary(BaseModel):
     in_doubt: int
     """How many actions have an unknown outcome. `unsettled` has the first 20."""
     actions_done: int
+    """How many actions are done. One that has been undone does not count, and nor does its reversal."""
     actions_attested: int
     """How many of the done actions rest on a person's word. A summary counts it only once the run has halted."""
     actions_on_record: int
@@ -239,7 +246,8 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
     for_takeover = bool(takeover and not takeover.handed_back)
     forced_by = stop.forced.by if stop and stop.forced else None
     stopping = stop and Stopping(by=stop.by, for_takeover=for_takeover, awaiting=stop.awaiting, forced_by=forced_by)
-    done, counts = (actions.count_done(tx, run.id), actions.count_by_state(tx, run.id)) if has.actions else (0, {})
+    done, landed = actions.count_landed(tx, run.id) if has.actions else (0, 0)
+    counts = actions.count_by_state(tx, run.id) if has.actions else {}
     open_actions = unsettled(tx, run.id) if counts else []
     has_halted = run.state not in _MOVING_OR_DONE
     current = _current(tx, run) if run.state is State.RUNNING else []
@@ -265,24 +273,28 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         reporter=run.reporter,
         reason=run.reason,
         stopping=stopping,
+        undo=undo_state.status_of(tx, run) if run.undo else None,
+        can_undo=has.actions and not run.undo and actions.any_to_reverse(tx, run.id),
         owner=takeover.owner or None if takeover and run.state is State.HELD else None,
         releaser=takeover.owner if takeover and takeover.guards and not run.state.final else None,
         escalated_to=takeover.escalated_to or None if takeover else None,
         ahead=count_unclaimed_before(tx, run) if takeover and run.state is State.HELD and not takeover.owner else None,
         position=run.position,
-        verified=run.position.verified > 0 and not run.position.acted_since_evidence and not open_actions,
+        verified=run.position.verified > 0 and not (run.position.acted_since_evidence or open_actions or run.undo),
         unsettled=open_actions,
         in_doubt=counts.get(ActionState.UNKNOWN, 0),
         actions_done=done,
         actions_attested=actions.count_attested(tx, run.id, ATTESTED_AMONG) if done and has_halted else 0,
-        actions_on_record=done + sum(counts.values()),
+        actions_on_record=landed + sum(counts.values()),
         batches=[_batch(batch, open_actions) for batch in run.position.batches],
         budget=Allowance.model_validate(vars(run) | {budget: getattr(run, limit) for budget, limit in LIMITS.items()}),
         unread=run.told - (run.position.heard or 0),
         round=run.round,
         forked_from=run_name(run.forked_from) if run.forked_from else None,
         revision=run.claim,
-        estimate=None if now is None else estimate(tx, run, [call.name for call in current], waiting_for, now),
+        estimate=None
+        if now is None or run.undo
+        else estimate(tx, run, [call.name for call in current], waiting_for, now),
     )
 
 

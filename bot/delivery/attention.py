@@ -3,7 +3,7 @@
 from math import inf
 
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import Cause, RunRecord
+from handrail.storage.records.runs import Cause, Reason, RunRecord
 from handrail.storage.tables import events
 from handrail.storage.transaction import Tx
 
@@ -20,7 +20,11 @@ _ENDINGS = (EventKind.COMPLETED, EventKind.CLOSED, EventKind.STOPPED)
 
 def needs_someone(event: Event) -> bool:
     """Whether the run will get no further unless a person does something about this event."""
-    return event.kind in _TROUBLE or (event.kind is EventKind.CLOSED and event.detail["cause"] == Cause.EXPIRED)
+    if event.kind is not EventKind.CLOSED:
+        return event.kind in _TROUBLE
+    reason = Reason(**event.detail)
+    is_left_to_do = reason.cause is Cause.ROLLED_BACK and (reason.detail["remaining"] or not reason.detail["actor"])
+    return reason.cause is Cause.EXPIRED or bool(is_left_to_do)
 
 
 def ends_a_long_run(tx: Tx, run: RunRecord, event: Event) -> bool:

@@ -16,12 +16,12 @@ from handrail.bot.delivery.payloads import pack
 from handrail.bot.delivery.review_routing import OF_A_QUESTION, OF_A_REVIEW, ReviewRouter
 from handrail.bot.delivery.shifts import ShiftRouter
 from handrail.bot.delivery.takeover_routing import OF_A_PACKAGE, WHILE_HELD, TakeoverRouter
-from handrail.bot.wording import mentions, notices, stop, takeovers
+from handrail.bot.wording import mentions, notices, stop, takeovers, undo
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note
 from handrail.runtime.ids import run_name
-from handrail.runtime.roles import OPERATOR, REQUESTER, standing_in
+from handrail.runtime.roles import OPERATOR, REQUESTER, is_a_person, standing_in
 from handrail.runtime.state.notices import OUTCOMES
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.chats import Outgoing, Purpose
@@ -103,7 +103,10 @@ class EventRouter(EventMessages):
 
     def _about_run(self, router: TakeoverRouter) -> Iterator[Outgoing]:
         run, event, takeover = self.run, self.event, self.run.hold
-        places = self.audiences.of_run_and(run, event.detail.get("origin"), event.detail.get("forced_from"))
+        undone_from = run.undo.origin.model_dump() if run.undo and run.undo.origin else None
+        places = self.audiences.of_run_and(
+            run, event.detail.get("origin"), event.detail.get("forced_from"), undone_from
+        )
         called = self._called()
         if takeover and self._concerns_operators():
             places = router.apart_from(places, router.theirs)
@@ -124,6 +127,8 @@ class EventRouter(EventMessages):
     def _called(self) -> list[str]:
         """Returns whom the event mentions in the run's own chat. Operators stand in for a schedule or a token."""
         run = self.run
+        if run.undo and is_a_person(run.undo.by) and needs_someone(self.event):
+            return [run.undo.by]
         if run.origin and needs_someone(self.event):
             return holders(self.people, standing_in(REQUESTER, run), run.requester)
         is_long = run.origin and ends_a_long_run(self.tx, run, self.event)
@@ -165,6 +170,8 @@ class EventRouter(EventMessages):
                 return note(words("notice.resumed", run=run_name(event.run_id)))
             case kind if kind in _STEERED:
                 return notices.steered(words, event, self.status)
+            case EventKind.UNDO_BEGUN:
+                return undo.begun(words, event)
             case EventKind.STOP_ASKED:
                 return stop.asked(words, event, self.run.reporter)
             case EventKind.STOP_FORCED:

@@ -42,6 +42,7 @@ _ANSWERED = {EventKind.ANSWERED, EventKind.EXPIRED, EventKind.WITHDRAWN}
 _MOVED_ON = _STOPPED | {
     EventKind.RESUMED,
     EventKind.REWOUND,
+    EventKind.UNDO_BEGUN,
     EventKind.RESOLVED,
     EventKind.BLOCKED,
     EventKind.FAILED,
@@ -54,7 +55,7 @@ _MOVED_ON = _STOPPED | {
 }
 _OF_A_REVIEW = ("approve", "reject", "changes", "edit", "review")
 _SETTLED_BY = {
-    **dict.fromkeys(("resume", "recheck", "rewind", "resolve", "close", "handback", "release"), _MOVED_ON),
+    **dict.fromkeys(("resume", "recheck", "rewind", "resolve", "undo", "close", "handback", "release"), _MOVED_ON),
     **dict.fromkeys(_OF_A_REVIEW, _DECIDED),
     "budget": {EventKind.BUDGET_RAISED, *_MOVED_ON},
     "fork": {EventKind.FORKED, *_MOVED_ON},

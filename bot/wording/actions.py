@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from handrail.bot.wording import undo
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import in_one_line
 from handrail.bot.wording.layout import as_text
@@ -29,6 +30,8 @@ def effect_lines(
     words: Words, run: Status, effects: Sequence[Effect], limit: int = 80, *, at_a_stop: bool = False, rest: str = ""
 ) -> list[str]:
     """Lists what code recorded, then what people attested, then how many are left out. `rest` says where those are."""
+    if run.undo and not words.detailed:
+        return [*undo.action_lines(words, run.undo), doubt_line(words, run) * (not run.undo.in_doubt.count)]
     headings = ("stop.remains", "stop.unknown", "stop.not_done", "stop.pending") if at_a_stop else ("effect.title",)
     groups: dict[str, list[str]] = {heading: [] for heading in (*headings, "effect.attested_title")}
     rest = rest or words("effect.in_history", run=run.id)
@@ -42,6 +45,8 @@ def effect_lines(
     lines = [line for heading, entries in groups.items() if entries for line in (words(heading), *entries)]
     if (in_doubt := run.in_doubt - sum(effect.outcome is ActionOutcome.UNKNOWN for effect in effects)) > 0:
         lines.append(words("effect.more_in_doubt", count=in_doubt, rest=rest))
+    if run.undo:
+        return lines + undo.reversed_lines(words, run.undo)
     if (others := run.actions_on_record - len(effects) - earlier - max(in_doubt, 0)) > 0:
         lines.append(words("effect.more", count=others, rest=rest))
     return lines
@@ -53,6 +58,8 @@ def effects_of(words: Words, status: Status) -> list[str]:
 
 def landed_line(words: Words, run: Summary) -> str:
     """Says how many actions are done. A halted run needs this, since its counts of steps say nothing of its writes."""
+    if run.undo:
+        return undo.count_line(words, run.undo)
     line = words("effect.landed", count=run.actions_done) if run.actions_done else ""
     return words("effect.some_attested", line=line, count=run.actions_attested) if run.actions_attested else line
 

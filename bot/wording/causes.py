@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from handrail.bot.wording import budget, worker_faults
+from handrail.bot.wording import budget, undo, worker_faults
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import error_text, in_own_words
 from handrail.bot.wording.marks import carrying
@@ -79,6 +79,14 @@ def _cause(words: Words, reason: Reason, limit: int) -> str:
             unreleased = "cause.unreleased" + ("_again" if "attempts" in detail else "_by_fork" * ("fork" in detail))
             why = words(unreleased if "owner" in detail else "cause.unconfirmed", action=action, who=owner)
             return words.sentences(why, kept and words("cause.kept", kept=kept))
+        case Cause.ROLLED_BACK:
+            return undo.why(words, detail["actor"], reason.name, detail["message"], limit)
+        case Cause.UNDO_FAILED:
+            values["error"] = error_of(words, values) if "type" in detail else ""
+        case Cause.REALITY_CHANGED if "key" in detail:
+            versions = [version for version in (detail["was"], detail["now"]) if version is not None]
+            moved = with_versions(words, reason.name, *versions)
+            return words("cause.undo_moved", name=moved, before=call_name(words, detail["before"]))
         case Cause.REALITY_CHANGED:
             values["name"] = with_versions(words, reason.name, detail["was"], detail["now"])
             values["before"] = call_name(words, detail["before"])

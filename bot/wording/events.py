@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from handrail.bot.wording import budget, passed_on
+from handrail.bot.wording import budget, passed_on, undo
 from handrail.bot.wording.actions import finding
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.causes import cause_line, clipped, error_of, without_last_colon
@@ -15,7 +15,7 @@ from handrail.bot.wording.names import call_name, review_name
 from handrail.bot.wording.times import date_and_time, stamp
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import Interruption, Reason
+from handrail.storage.records.runs import Cause, Interruption, Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 _WORKER_FAULTS = (Interruption.WORKER_DIED, Interruption.WORKER_FROZE, Interruption.REPLACED)
@@ -23,6 +23,8 @@ _WORKER_FAULTS = (Interruption.WORKER_DIED, Interruption.WORKER_FROZE, Interrupt
 
 def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = True) -> str:
     detail, key = event.detail, f"event.{event.kind}"
+    if event.kind is EventKind.CLOSED and detail["cause"] == Cause.ROLLED_BACK:
+        key = "event.partly_rolled_back" if detail["detail"]["remaining"] else "event.rolled_back"
     values: dict[str, Any] = clipped(detail, limit) | (review_name(words, event.name) if "review" in detail else {})
     values |= {"name": call_name(words, event.name), "actor": words.person(event.actor)}
     match event.kind:
@@ -57,6 +59,10 @@ def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = Tru
             key = f"event.takeover_by_{detail['cause']}"
         case EventKind.CLAIMED if detail["owner"] != event.actor:
             key, values["owner"] = "event.assigned", words.person(detail["owner"])
+        case EventKind.UNDO_BEGUN:
+            values["why"] = undo.why_it_began(words, event)
+        case EventKind.HANDED_BACK if "undo" in detail:
+            key = "event.handed_back_to_undo"
         case EventKind.HANDED_BACK if detail["send_all"]:
             key = "event.handed_back_all"
         case EventKind.PASSED_ON | EventKind.TOLD:
@@ -101,4 +107,4 @@ def resolution(event: Event) -> str:
     outcome = str(event.detail["outcome"]).replace("-", "_")
     if outcome == "not_done" and event.detail.get("is_final"):
         return "not_done_closed"
-    return "released" if (outcome, event.detail["was"]) == ("not_done", "unconfirmed") else outcome
+    return "released" if outcome == "not_done" and event.detail["was"] in ("unconfirmed", "not_applied") else outcome

@@ -11,7 +11,7 @@ from handrail.bot import locales
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.content import in_one_line
 from handrail.bot.wording.layout import as_text
-from handrail.runtime.base.names import AGAIN
+from handrail.runtime.base.names import AGAIN, UNDO
 from handrail.runtime.status import Summary
 from handrail.storage.records.runs import RunRecord
 
@@ -41,6 +41,9 @@ def call_name(words: Words, name: str, arguments: str = "", limit: int = 80) -> 
 
 
 def _shortened(words: Words, name: str, arguments: str) -> tuple[str, str]:
+    if name.endswith(UNDO):
+        own, arguments = _shortened(words, name.removesuffix(UNDO), arguments)
+        return words("undo.name", name=own), arguments
     own = name.rpartition("]/")[2].removesuffix(AGAIN)
     if words.agent_prefix is not None and own.startswith(words.agent_prefix):
         own = own.removeprefix(words.agent_prefix)

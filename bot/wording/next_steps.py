@@ -12,7 +12,7 @@ from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.status import Status, Summary
 from handrail.runtime.task import CASE_TASK
 from handrail.storage.records.actions import ActionState, Effect, SettledBy
-from handrail.storage.records.runs import Cause, State
+from handrail.storage.records.runs import Cause, Reason, State
 
 RESUMABLE = (State.FAILED, State.BLOCKED, State.STOPPED)
 _HELD_UP = (State.FAILED, State.BLOCKED)
@@ -31,6 +31,7 @@ _OWN_ADVICE = (
     Cause.DUPLICATE,
     Cause.NOT_AWAITED,
     Cause.EDIT_IGNORED,
+    Cause.UNDO_UNREACHED,
 )
 
 
@@ -73,7 +74,9 @@ def _advice(words: Words, run: Summary) -> list[str]:
             return [words("next.owner_is_asked", who=words.person(run.releaser or ""))]
         return _how_to_resolve(words, run, action)
     if reason is None or run.state is State.STOPPED:
-        return []
+        return [words("next.undo_stopped")] if run.undo else []
+    if run.undo and reason.cause is Cause.REALITY_CHANGED:
+        return [words("next.undo_moved")]
     if reason.cause is Cause.MODEL_REFUSED and "sort" not in reason.detail:
         return [words(f"next.model_{reason.detail['why']}")]
     if reason.cause is Cause.STILL_RUNNING:
@@ -147,7 +150,8 @@ def operator_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         return words.command_button("claim", run.id), words.command_button("history", run.id)
     settling = _resolve_buttons(words, run, run.unsettled[0]) if run.unsettled else ()
     hand_back = () if run.task == CASE_TASK else (words.command_button("handback", run.id, f"@{run.revision}"),)
-    return *settling, *hand_back, words.command_button("close", run.id), words.command_button("release", run.id)
+    endings = (words.command_button("close", run.id), words.command_button("release", run.id))
+    return *settling, *hand_back, *_undo_button(words, run), *endings
 
 
 def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
@@ -158,7 +162,7 @@ def buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         happened = _resolving(words, run, action, "button.happened", "done")
         return happened, _resolving(words, run, action, "button.did_not_happen", "not-done"), history
     if run.state in RESUMABLE and (run.reporter or not run.stopping):
-        return *_unblocking_buttons(words, run), words.command_button("takeover", run.id)
+        return *_unblocking_buttons(words, run), *_undo_button(words, run), words.command_button("takeover", run.id)
     if _may_be_forced(run):
         return words.command_button("force", run.id), words.command_button("status", run.id), history
     reviews = [words.command_button("review", wait.review.id) for wait in run.waiting_for if wait.review][:1]
@@ -175,6 +179,8 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
     if reason is None or (run.state is State.STOPPED and reason.cause is not Cause.BUDGET_SPENT):
         return words.command_button("resume", run.id), close
     match reason.cause:
+        case Cause.UNDO_FAILED | Cause.REALITY_CHANGED if run.undo:
+            return _reversal_buttons(words, run, reason)
         case Cause.REALITY_CHANGED:
             return words.command_button("recheck", run.id), close
         case Cause.BUDGET_SPENT:
@@ -192,6 +198,21 @@ def _unblocking_buttons(words: Words, run: Summary) -> tuple[Button, ...]:
         case Cause.DUPLICATE | Cause.GUEST_BLOCKED | Cause.GUEST_NOT_ADMITTED:
             return words.command_button("resume", run.id), history, close
     return words.command_button("resume", run.id), history
+
+
+def _undo_button(words: Words, run: Summary) -> tuple[Button, ...]:
+    return (words.command_button("undo", run.id),) if run.can_undo else ()
+
+
+def _reversal_buttons(words: Words, run: Summary, reason: Reason) -> tuple[Button, ...]:
+    def resolving(label: str, outcome: str) -> Button:
+        reversal = f"{reason.detail['key'][:SHORT_KEY]}@{reason.detail['attempt']}"
+        return words.button(words(label), "resolve", run.id, reversal, outcome)
+
+    by_hand, leave = resolving("button.undid_it", "done"), resolving("button.leave_it", "skip")
+    if reason.cause is Cause.UNDO_FAILED:
+        return words.button(words("button.try_again"), "resume", run.id), by_hand, leave
+    return resolving("button.undo_anyway", "not-done"), by_hand, leave
 
 
 def _is_for_someone_else(words: Words, run: Summary) -> bool:

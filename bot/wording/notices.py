@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Text
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import actions, agents, next_steps, resources
+from handrail.bot.wording import actions, agents, next_steps, resources, undo
 from handrail.bot.wording import status as run_status
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.errors import in_own_words
@@ -175,6 +175,8 @@ def _at_a_halt(words: Words, status: Status) -> Card:
 
 def _how_far(words: Words, status: Status) -> list[str]:
     cause, left = status.reason and status.reason.cause, run_status.left_line(words, status)
+    if status.undo:
+        return [*undo.origin_lines(words, status), resources.holding(words, status)]
     if cause is Cause.BUDGET_SPENT:  # whether to allow more depends on how much is left
         return [*run_status.progress_lines(words, status), left]
     is_said = left and cause is not Cause.OUTCOME_UNKNOWN
@@ -186,7 +188,7 @@ def _how_far(words: Words, status: Status) -> list[str]:
 def _is_its_only_action(status: Status) -> bool:
     """Whether the cause of the halt already says all that there is to say of the run's actions."""
     is_in_doubt = status.reason is not None and status.reason.cause is Cause.OUTCOME_UNKNOWN
-    return is_in_doubt and status.actions_on_record == status.in_doubt == 1
+    return is_in_doubt and not status.undo and status.actions_on_record == status.in_doubt == 1
 
 
 def what_became_of_it(words: Words, run: Status, *, listens: bool) -> list[str]:

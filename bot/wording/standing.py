@@ -1,8 +1,9 @@
 """How a run stands, in one sentence, with the fact that someone would ask for next."""
 
 from handrail.bot.access.awaited import awaited_by, one_each
+from handrail.bot.wording import undo
 from handrail.bot.wording.catalogue import Words, clip
-from handrail.bot.wording.marks import first_line
+from handrail.bot.wording.marks import first_line, joined
 from handrail.bot.wording.reviews import role_names
 from handrail.bot.wording.status import cause, in_brief, in_whose_hands, state_with_age, wait_line
 from handrail.runtime.roles import REQUESTER
@@ -17,6 +18,11 @@ LONGEST_CAUSE = 200
 def standing(words: Words, run: Summary, stop: Event | None = None) -> str:
     """`stop` is the event with which the run stopped, if it is at hand."""
     ago, why = words.ago(run.since), first_line(cause(words, run, LONGEST_CAUSE))
+    if rolled_back := undo.state_name(words, run):
+        return joined(
+            " · ",
+            [state_with_age(words, run) if run.state is State.CLOSED else rolled_back, why or in_brief(words, run)],
+        )
     match run.state:
         case State.COMPLETED:
             return words("standing.completed" if run.verified else "standing.unverified", ago=ago)

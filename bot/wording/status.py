@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Button, Card
 from handrail.bot.access.people import is_local
-from handrail.bot.wording import agents, budget, estimates, resources, reviews, scripts
+from handrail.bot.wording import agents, budget, estimates, resources, reviews, scripts, undo
 from handrail.bot.wording.actions import (
     doubt_line,
     effects_of,
@@ -66,9 +66,13 @@ def answer(words: Words, status: Status) -> Card:
         kept_signals(words, status),
         scripts.last_heard(words, status),
     ]
-    state += batch_lines(words, status) if status.state is State.COMPLETED else progress_lines(words, status)
+    state += (
+        batch_lines(words, status)
+        if status.state is State.COMPLETED and not status.undo
+        else progress_lines(words, status)
+    )
     state += [*estimates.status_lines(status, words), budget.line(words, status)]
-    if status.position.progress and status.state is State.RUNNING:
+    if status.position.progress and status.state is State.RUNNING and not status.undo:
         state.append(words("status.last_progress", ago=words.ago(status.active_at)))
     is_the_tasks = status.result is not None and not agents.result_is_its_claim(status)
     says = "script.says" if status.reporter else "status.result"
@@ -116,10 +120,12 @@ def listing(words: Words, runs: Sequence[Summary]) -> list[str]:
 
 def title(run: Summary, limit: int = 120) -> str:
     icon = _ICONS[run.state]
-    if run.state is State.COMPLETED and not run.verified:
-        icon = "🏁"
-    elif run.state is State.CLOSED and run.in_doubt:
+    if run.state is State.CLOSED and run.in_doubt:
         icon = "⚠️"
+    elif run.undo and (run.state is State.CLOSED or (run.undo.in_run and run.undo.undone.count)):
+        icon = undo.ICON
+    elif run.state is State.COMPLETED and not run.verified:
+        icon = "🏁"
     elif any(wait.question for wait in run.waiting_for):
         icon = "❓"
     elif any(wait.review for wait in run.waiting_for):
@@ -128,6 +134,8 @@ def title(run: Summary, limit: int = 120) -> str:
 
 
 def state_name(words: Words, run: Summary) -> str:
+    if rolled_back := undo.state_name(words, run):
+        return rolled_back
     if run.state is State.QUEUED and run.interrupted:
         return words("state.paused")
     if run.state is State.CLOSED and run.in_doubt:
@@ -138,7 +146,7 @@ def state_name(words: Words, run: Summary) -> str:
 
 
 def final_state(words: Words, run: Summary) -> str:
-    if run.state is not State.COMPLETED:
+    if run.state is not State.COMPLETED or run.undo:
         return state_name(words, run)
     return words("state.took", state=state_name(words, run), duration=words.duration(run.since - run.created_at))
 
@@ -201,6 +209,8 @@ def how_to_answer(words: Words, run: str, asked: Question) -> str:
 
 def progress_lines(words: Words, run: Summary) -> list[str]:
     """Words progress with one bar: for the current batch, or else what the task reports, or else its plan."""
+    if run.undo:
+        return [*undo.origin_lines(words, run), landed_line(words, run), resources.holding(words, run)]
     position, lines = run.position, []
     steps, progress = steps_line(words, run), position.progress
     if position.batches and not run.state.final and (batch := run.batches[-1]).done < batch.total:
@@ -276,7 +286,7 @@ def left_line(words: Words, run: Status) -> str:
     ahead = [name for name in run.remaining.names if name != begun]
     names = call_names(words, ahead, run.remaining.count - (begun in run.remaining.names))
     names = names if ahead else words("open.more_planned", count=run.remaining.count) * bool(names)
-    ended = run.state in (State.COMPLETED, State.CLOSED)
+    ended = run.state.final or run.undo
     never = "script.never_reported" if run.reporter else "status.never_ran"
     left = words(never if ended else "status.left", names=names) if names else ""
     return "\n".join(filter(None, [scripts.under_way(words, run), left]))
@@ -402,6 +412,8 @@ def _gist(words: Words, run: Summary) -> str:
         return clip(wait.question.text if wait.question else wait_line(words, run, wait, timed=True), 80)
     if not run.state.live:
         return ""
+    if run.undo:
+        return joined(" · ", [current_line(words, run, timed=False), landed_line(words, run)])
     position = run.position
     counts = words("status.planned", done=position.planned_done, count=position.planned) if position.planned else ""
     if run.batches and run.batches[-1].untouched:

@@ -90,7 +90,8 @@ def residue(words: Words, status: Status, effects: Sequence[Effect], rest: str) 
     shown = first_of_each_outcome(effects)
     lines = effect_lines(words, status, shown, at_a_stop=True, rest=rest)
     may_have_landed = (each.attempts and each.outcome is not ActionOutcome.NOT_APPLIED for each in effects)
-    if any(each.outcome in LANDED for each in effects) or any(may_have_landed):
+    was_undone = status.actions_on_record > len(effects)
+    if any(each.outcome in LANDED for each in effects) or any(may_have_landed) or was_undone or status.undo:
         return lines
     return [words("script.effects_unknown" if status.reporter else "stop.no_effects"), *lines]
 

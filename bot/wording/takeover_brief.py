@@ -178,7 +178,7 @@ def _options(words: Words, status: Status, effects: Sequence[Effect]) -> Iterato
     cause = status.reason.cause if status.reason else None
     if status.reason and cause is Cause.BUDGET_SPENT:
         yield words("option.budget", run=status.id, more=budget.more(status.reason))
-    if any(_moved(words, status)) and not in_doubt:
+    if any(_moved(words, status)) and not (in_doubt or status.undo):
         yield words("option.recheck", run=status.id)
     retries = cause in (Cause.ERROR, Cause.ATTEMPTS_SPENT, Cause.EVIDENCE_MISSING, Cause.REALITY_UNREADABLE)
     if status.reporter and status.reporter.ended:
@@ -186,6 +186,8 @@ def _options(words: Words, status: Status, effects: Sequence[Effect]) -> Iterato
     elif status.task != CASE_TASK:
         yield words("option.retry" if retries else "option.handback", run=status.id)
     yield from filter(None, [resources.how_to_free(words, status)])
+    if status.can_undo:
+        yield words("option.undo", run=status.id)
     yield words("option.close", run=status.id)
 
 

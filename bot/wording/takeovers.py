@@ -124,6 +124,8 @@ def news(words: Words, run: RunRecord, event: Event, *, to_operators: bool | Non
             return "\n".join(filter(None, [line, _how_to_write(words, run, detail["owner"], to_operators)]))
         case EventKind.HANDED_BACK if run.task == CASE_TASK:
             return "\n".join(filter(None, [words("case.ended", **values), values["text"]]))
+        case EventKind.HANDED_BACK if "undo" in detail:
+            return words("undo.by_owner", **values)
         case EventKind.HANDED_BACK:
             terms = words("takeover.sends_all" if detail["send_all"] else "takeover.guarded", **values)
             lines = [words("takeover.handed_back", **values), values["text"], terms]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from handrail.bot.wording import undo
 from handrail.bot.wording.actions import LANDED, finding, landed_line
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import as_text
@@ -26,6 +27,8 @@ def whether_it_happened(words: Words, run: Status, stands: str, *, is_about_a_ch
     """With `is_about_a_change` the question is whether something was sent or paid, which a run's end does not show."""
     if doubt := in_doubt(run):
         return _not_known(words, run, doubt)
+    if run.undo and run.undo.undone.count:
+        return [words("undo.was_done" if run.undo.is_whole else "undo.was_partly"), *undo.action_lines(words, run.undo)]
     done = [each for each in run.actions if each.outcome in LANDED]
     if run.state is not State.COMPLETED:
         if run.actions_done:

@@ -4,6 +4,8 @@ import re
 
 AGAIN = " (again)"
 """The suffix for the name of an action that a retried block would do a second time."""
+UNDO = " (undo)"
+"""The suffix for the name of an action's reversal."""
 
 _ITEM_KEY = re.compile(r"\[.*?\](?=/)")
 

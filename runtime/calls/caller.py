@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from handrail.runtime.base.clock import Duration
-from handrail.runtime.calls import arguments, resources, reviews, stop_inspection, waits
+from handrail.runtime.calls import arguments, closures, resources, reviews, stop_inspection, waits
 from handrail.runtime.calls.actions import execute, preconditions
 from handrail.runtime.calls.actions.spec import ActionSpec
 from handrail.runtime.calls.approvals import Approval
@@ -15,6 +15,7 @@ from handrail.runtime.calls.arguments import call_name, check_count, check_role,
 from handrail.runtime.calls.fingerprints import may_hide_an_item
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.scope import Scope
+from handrail.runtime.calls.undo import Rollback
 from handrail.runtime.ids import run_name
 from handrail.runtime.replay.call_runner import CallRunner
 from handrail.runtime.replay.context import Mode
@@ -24,10 +25,11 @@ from handrail.runtime.roles import REQUESTER, reviewing_role
 from handrail.runtime.state import receipts
 from handrail.runtime.state.cleanup import CallKey
 from handrail.runtime.state.reviews import ReviewTerms
+from handrail.runtime.state.runs import Ending
 from handrail.runtime.values.codec import Codec, Unstorable, codec_for, result_codec
 from handrail.runtime.values.contents import Content
 from handrail.runtime.values.digests import digest_of
-from handrail.storage.records.calls import CallKind
+from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.records.reviews import Pin
 from handrail.storage.records.runs import Resumed
 
@@ -42,7 +44,9 @@ class Caller:
     def within(self, prefix: str, begin: Callable[[], None] | None = None, heard: int | None = None) -> "Caller":
         """Returns a caller for a nested scope. What is watched or approved in that scope counts only there."""
         outer = self.scope
-        scope = Scope(outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits, outer.fingerprinter)
+        scope = Scope(
+            outer.tracker, outer.prefix + prefix, outer, begin, heard, outer.edits, outer.fingerprinter, outer.rollback
+        )
         return Caller(self._runner, scope)
 
     def call(
@@ -54,6 +58,7 @@ class Caller:
         work: Work,
         may_run_inline: bool = False,
         of: Invocation | None = None,
+        on_result: Callable[[CallRecord], Awaitable[None]] | None = None,
     ) -> Awaitable[Any]:
         """`may_run_inline` is for an async step, which cancelling ends at once.
 
@@ -64,7 +69,11 @@ class Caller:
             work = partial(self.scope.fingerprinter.noting_changes, of.fn, work)
         work = self._with_checks(kind, work)
         name = self.scope.prefix + name
-        return self._runner.call(kind, name, digest, decode, work, self.scope.on_record, may_run_inline)
+        return self._runner.call(kind, name, digest, decode, work, self.scope.on_record, may_run_inline, on_result)
+
+    def roll_back(self, rollback: Rollback, task: Callable[[], Awaitable[Any]]) -> Awaitable[Ending]:
+        self.scope.rollback = rollback
+        return rollback.run(self._runner, task)
 
     def next_key(self, name: str) -> CallKey:
         """Returns the full name and the occurrence that the next call of this name will have."""
@@ -72,11 +81,15 @@ class Caller:
         return full_name, self.context.log.next_occurrence(full_name)
 
     def _with_checks(self, kind: CallKind, work: Work) -> Work:
-        """Puts the checks for a resume or a resource before the call's work. A stop or a dry run replaces the work."""
+        """Puts the checks for a resume or a resource before the call's work. Other modes replace the work."""
         scope, resumed = self.scope, self.context.run.resumed
+        if self.context.mode is Mode.UNDOING and kind is CallKind.ACT:
+            return work
         if self.context.mode is not Mode.LIVE:
             inspect = partial(stop_inspection.inspect, scope, work if kind is CallKind.ACT else None)
             return inspect if self.context.mode is Mode.STOPPING else go_no_further
+        if kind is CallKind.UNDO:
+            return work
         # An action reads the watched objects itself, once it knows whether its own attempt changed them.
         if resumed and kind not in (CallKind.ACT, CallKind.OBSERVE, CallKind.HAND_OVER):
             work = partial(preconditions.after_resume, scope.watches(), scope.approvals(), work)
@@ -99,6 +112,8 @@ class Caller:
         attempts: int,
         settle: Duration | None,
         *,
+        undo: Callable[..., Any] | None = None,
+        undo_check: Callable[..., Any] | None = None,
         given: Sequence[Any] = (),
         is_authors: bool = False,
         is_command: bool = False,
@@ -111,16 +126,25 @@ class Caller:
             ("fn", invocation.fn, ["action"]),
             ("check", check, ["action"]),
             ("needed", needed, []),
+            ("undo", undo, ["action", "receipt"]),
+            ("undo_check", undo_check, ["action"]),
         ):
             if fn is not None:
                 arguments.check_signature(name, what, fn, first, len(invocation.args))
+            if fn is not None and what.startswith("undo"):
+                closures.check_variables(name, what, fn)
+        if undo_check and not undo:
+            raise TypeError(f"{name!r} has an undo_check and no undo. Give the function that reverses it too.")
+        rollback = self.scope.rollback
         spec = ActionSpec(
             invocation=invocation,
             codec=result_codec(invocation.fn),
             arguments=shown,
             check=check,
             needed=needed,
-            idempotent=idempotent,
+            idempotent=idempotent and not rollback,  # an undo settles no doubt by sending again
+            undo=undo,
+            undo_check=undo_check,
             attempts=attempts,
             settle=seconds_if_given(settle, "settle"),
             watches=self.scope.watching(),
@@ -132,7 +156,10 @@ class Caller:
             heard=heard,
         )
         work, of = partial(execute.act, spec), invocation if is_authors else None
-        receipt = await self.call(CallKind.ACT, name, digest, partial(decode, spec.codec), work, of=of)
+        on_result = rollback.noting(spec, self.execution) if rollback else None
+        receipt = await self.call(
+            CallKind.ACT, name, digest, partial(decode, spec.codec), work, of=of, on_result=on_result
+        )
         self.scope.end(spec.changes)
         return receipt
 
@@ -206,7 +233,7 @@ class Caller:
             with resources.using(same):
                 yield
             return
-        name = f"(resource {resource})"
+        name = resources.call_name_of(resource)
         with resources.leasing(self.execution, resource, self.next_key(name)):
             await self.call(CallKind.RESOURCE, name, "", json.loads, lambda call: call.finish("null"))
             yield

@@ -7,7 +7,7 @@ from typing import Any
 
 from handrail.runtime.calls.invoke import Invocation
 from handrail.runtime.calls.processes import CommandFailed, ShellResult
-from handrail.runtime.calls.retries import back_off, begin_attempt
+from handrail.runtime.calls.retries import attempt_limit, back_off, begin_attempt
 from handrail.runtime.failures import short_repr
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.values.codec import Unstorable, codec_for
@@ -29,7 +29,8 @@ class Evidence:
     value: Any
 
 
-async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
+async def verify(invocation: Invocation, within: float, blocks: bool, call: LiveCall) -> None:
+    """Unless it `blocks`, a check that does not hold is finished as failed, as is one that cannot be made."""
     record = call.record
     while True:
         await begin_attempt(call, ATTEMPTS)
@@ -37,7 +38,8 @@ async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
             verdict = await invocation.attempt(call, is_own=True)
         except Exception as error:
             finding = invocation.describe(error)
-            if invocation.is_temporary(error) and call.clock.now() >= record.started_at + within:
+            may_retry = invocation.is_temporary(error) and (blocks or record.attempts < attempt_limit(call, ATTEMPTS))
+            if may_retry and call.clock.now() >= record.started_at + within:
                 await back_off(call, ATTEMPTS, error, finding)
                 continue
         else:
@@ -52,8 +54,15 @@ async def verify(invocation: Invocation, within: float, call: LiveCall) -> None:
         record.attempts -= 1  # a check that does not hold yet is not a failed attempt
         now, deadline = call.clock.now(), record.started_at + within
         if now >= deadline:
+            refuted, event = _verdict(call, None, holds=False), call.event(EventKind.NOT_VERIFIED, **finding)
+            if not blocks:
+                described = {
+                    "type": "",
+                    "message": "" if finding == {"returned": "False"} else finding.get("returned"),
+                } | finding
+                return await call.finish(json.dumps(described), refuted, event=event, failed=True)
             record.state = CallState.PENDING
-            await call.save(_verdict(call, None, holds=False), event=call.event(EventKind.NOT_VERIFIED, **finding))
+            await call.save(refuted, event=event)
             raise call.blocked(Cause.EVIDENCE_MISSING, **finding)
         interval = min(max((now - record.started_at) / 4, SHORTEST_POLL), LONGEST_POLL)
         record.state, record.wake_at = CallState.WAITING, min(now + interval, deadline)

@@ -38,6 +38,8 @@ class Watch:
     invocation: Invocation
     codec: Codec
     version_of: Callable[[Any], Any] | None
+    subject: str
+    """Its name with the digest of its arguments, which is the same for each observation of one object."""
     seen: str = ""
     """The value that the task was given. Both this and `version` are JSON."""
     version: str = ""
@@ -131,6 +133,13 @@ async def read_those_no_longer_watched(call: LiveCall, watches: list[Watch]) -> 
             await call.context.journal.write(limited.noted(call, *reading))
 
     await asyncio.gather(*map(read, unread))
+
+
+async def versions_now(call: LiveCall, watches: list[Watch]) -> dict[str, str]:
+    """Returns the version of each object, by its subject. One that cannot be read quickly is left out."""
+    quick = (replace(watch, invocation=replace(watch.invocation, timeout=FOR_THE_RECORD_TIMEOUT)) for watch in watches)
+    readings = await asyncio.gather(*(read_for_the_record(call, watch) for watch in quick))
+    return {watch.subject: reading[1] for watch, reading in zip(watches, readings, strict=True) if reading}
 
 
 async def ask_outside(call: LiveCall, what: str, invocation: Invocation, read: Callable[[Any], Any]) -> Any:

@@ -30,7 +30,7 @@ class ResourceLease:
         self.users -= 1
         self.execution.stay_for(self.key, self.has_ended and self.threads > 0)
         context = self.execution.context
-        if not self.users and not self.execution.sealed and self.key in context.queued:
+        if not (self.users or self.execution.sealed or context.run.undo) and self.key in context.queued:
             context.queued.remove(self.key)
             self.execution.write_behind(partial(self._give_up, context.run.id, context.clock.now()))
 
@@ -57,6 +57,20 @@ def leasing(execution: Execution, resource: str, key: CallKey) -> Iterator[None]
         _around.reset(token)
         lease.has_ended = True
         lease.leave()
+
+
+def call_name_of(resource: str) -> str:
+    return f"(resource {resource})"
+
+
+def until_the_end(execution: Execution, resources: list[str]) -> list[ResourceLease]:
+    """Returns leases for an undo. If the run has such a resource for any block, it must not queue behind itself."""
+    leases = []
+    for resource in resources:
+        name = call_name_of(resource)
+        key = next((key for key in execution.context.queued if key[0].endswith(name)), (name, 0))
+        leases.append(ResourceLease(execution, resource, key))
+    return leases
 
 
 @contextmanager

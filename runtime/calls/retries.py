@@ -51,6 +51,8 @@ async def begin_attempt(call: LiveCall, allowed: int) -> None:
 def charge(call: LiveCall, *, is_new: bool) -> None:
     """Blocks the run if a budget is spent. A new step or action takes one of its steps."""
     context, run = call.context, call.context.run
+    if run.undo:
+        return
     if budget.is_overdue(run, call.clock.now()):
         raise Blocked(budget.spent(run, "deadline"))
     if is_new and run.step_limit is not None and context.journal.steps_used >= run.step_limit:

@@ -10,6 +10,7 @@ from handrail.runtime.calls.actions.preconditions import Granted
 from handrail.runtime.calls.edits import EditGuard
 from handrail.runtime.calls.fingerprints import Fingerprinter
 from handrail.runtime.calls.observations import READ_FOR_THE_RECORD, Watch
+from handrail.runtime.calls.undo import Rollback
 from handrail.runtime.replay.position import PositionTracker
 from handrail.text import scrub
 
@@ -25,6 +26,7 @@ class Scope:
     edits: EditGuard = field(default_factory=EditGuard)
     """All scopes share this, since an item's approval may be handed on to an action outside the item."""
     fingerprinter: Fingerprinter = field(default_factory=Fingerprinter)
+    rollback: Rollback | None = None
     granted: dict[str, Granted] = field(default_factory=dict)
     """The latest approval under each name."""
     _watches: dict[str, Watch] = field(default_factory=dict)

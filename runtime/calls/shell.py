@@ -62,6 +62,9 @@ class Command:
     async def as_action(self, action: Action) -> ShellResult:
         return await self._run({"HANDRAIL_KEY": action.key})
 
+    async def as_undo(self, action: Action, receipt: object) -> ShellResult:
+        return await self.as_action(action)
+
     async def _run(self, extra: dict[str, str]) -> ShellResult:
         env = {name: self._revealed(value) for name, value in self._env.items()}
         argv, call = [self._revealed(word) for word in self._argv], inside_call.get()

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.runtime.base.names import AGAIN
+from handrail.runtime.base.names import AGAIN, UNDO
 from handrail.runtime.controls.request import Request
 from handrail.runtime.ids import SHORT_KEY
 from handrail.runtime.replay.action_index import could_repeat
@@ -54,7 +54,7 @@ def resolve(verdict: Verdict, request: Request) -> None:
     if run.state in (State.STOPPED, State.HELD):
         if run.reason and run.reason.detail.get("key") == action.key:
             run_state.set_reason(tx, run, None)
-    elif run.state is State.WAITING or was is ActionState.DONE:
+    elif run.state is State.WAITING or was is ActionState.DONE or run.state is State.BLOCKED and action.reverses:
         run_state.carry_on(tx, run, request.now)
     elif run.state is State.BLOCKED and run.reason and run.reason.cause in (Cause.OUTCOME_UNKNOWN, Cause.UNCONFIRMED):
         if left := _open_actions(request):
@@ -93,7 +93,7 @@ def _folded(name: str) -> str:
 
 
 def _names_of(action: ActionRecord) -> tuple[str, ...]:
-    return _folded(action.name), _folded(action.name.removesuffix(AGAIN))
+    return _folded(action.name), _folded(action.name.removesuffix(UNDO).removesuffix(AGAIN))
 
 
 def _meant(verdict: Verdict, request: Request) -> ActionRecord:
@@ -123,7 +123,11 @@ def _meant(verdict: Verdict, request: Request) -> ActionRecord:
 
 
 def _open_actions(request: Request) -> list[ActionRecord]:
-    return actions.in_state(request.tx, request.run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
+    """A reversal that cannot be made is open too, since a person may make it by hand, skip it or insist on it."""
+    tx, run = request.tx, request.run
+    found = actions.in_state(tx, run.id, ActionState.UNKNOWN, ActionState.UNCONFIRMED)
+    unmade = actions.in_state(tx, run.id, ActionState.NOT_APPLIED, ActionState.FAILED) if run.undo else []
+    return found + [action for action in unmade if action.reverses and action.occurrence is not None]
 
 
 def _reason_for(action: ActionRecord, current: Reason, takeover: Takeover | None) -> Reason:

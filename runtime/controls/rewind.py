@@ -17,13 +17,14 @@ from handrail.runtime.state import cleanup
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import resources as resource_state
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state import undo as undo_state
 from handrail.runtime.state.calls import detach_from_log
 from handrail.runtime.state.notices import record_notice
 from handrail.runtime.task import CASE_TASK, Task
 from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.records.runs import Cause, Origin, Reason, Resumed, State
+from handrail.storage.records.runs import Cause, Origin, Reason, Resumed, RunRecord, State
 from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
 from handrail.storage.transaction import Tx
 
@@ -37,8 +38,9 @@ _RETRIED = (
     Cause.OUTCOME_UNKNOWN,
     Cause.CRASHED_WORKER,
     Cause.FROZE_WORKER,
+    Cause.UNDO_FAILED,
 )
-_ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED)
+_ASKED_AGAIN = (Cause.REJECTED, Cause.EXPIRED, Cause.ROLLED_BACK)
 """These causes close a run, so only a fork can reopen their calls."""
 
 
@@ -93,7 +95,7 @@ def rewind(to: str | None, request: Request) -> None:
 def recheck(request: Request) -> None:
     _require_rewindable(request)
     reason = request.run.reason
-    if not reason or reason.cause is not Cause.REALITY_CHANGED:
+    if not reason or reason.cause is not Cause.REALITY_CHANGED or request.run.undo:
         raise request.refusal("nothing_to_recheck")
     observed = calls.find(request.tx, request.run.id, reason.name, reason.occurrence)
     item, separator, _ = reason.name.rpartition("]/")
@@ -114,8 +116,10 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     prepared = task.prepare(wanted.inputs, earlier, language=parent.origin.language if parent.origin else "")
     prepared = replace(prepared, data=prepared.data.model_copy(update={"carried": earlier.carried}))
     if not wanted.both_may_act:
-        if sibling := runs.latest_fork(tx, parent.id):
+        if (sibling := runs.latest_fork(tx, parent.id)) and not _has_only_undone(tx, sibling):
             raise request.refusal("already_forked", other=run_name(sibling.id))
+        if parent.undo and parent.undo.of_run and (later := runs.latest_fork(tx, parent.undo.of_run)) != parent:
+            raise request.refusal("already_forked", other=run_name((later or parent).id))
         for other in runs.unfinished(tx, task.name, prepared.unique_key):
             if other.id != parent.id:
                 raise request.refusal("duplicate", other=run_name(other.id))
@@ -132,10 +136,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     child = create(tx, task, prepared, actor, wanted.origin or parent.origin, now, **inherited)
     if earlier.first_goal and prepared.data.input_digest == earlier.input_digest:
         runs.set_goal(tx, child, parent.goal)
-    calls.copy_finished(tx, parent.id, child.id)
-    action_state.copy_to_fork(tx, parent.id, child.id)
-    for table in (evidence, observations, artifacts, messages, signals):
-        table.copy_run(tx, parent.id, child.id)
+    copy_records(tx, parent.id, child.id)
+    undo_state.forget(tx, child.id)
     for call in calls.in_state(tx, parent.id, CallState.WAITING):
         input_state.give_back(tx, call, child.id)
     if target or from_the_top:
@@ -155,6 +157,13 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     return child.id
 
 
+def copy_records(tx: Tx, source: int, target: int) -> None:
+    calls.copy_finished(tx, source, target)
+    action_state.copy_to_fork(tx, source, target)
+    for table in (evidence, observations, artifacts, messages, signals):
+        table.copy_run(tx, source, target)
+
+
 def _require_rewindable(request: Request) -> None:
     request.require_say()
     if request.run.reporter:
@@ -165,9 +174,15 @@ def _require_rewindable(request: Request) -> None:
         raise request.refusal("outcome_unknown", action=action.name)
 
 
+def _has_only_undone(tx: Tx, fork: RunRecord) -> bool:
+    """Whether it is a linked undo that has ended. Its parent's actions show all that it did."""
+    return bool(fork.undo and fork.undo.of_run and fork.state.final) and not runs.latest_fork(tx, fork.id)
+
+
 def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> None:
     tx, run, now = request.tx, request.run, request.now
     run_state.save_checkpoint(tx, run.id, now)
+    undo_state.forget(tx, run.id)
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
         cleanup.withdraw(tx, run, call, now)
     if not prefix:

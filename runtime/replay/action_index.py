@@ -9,14 +9,20 @@ from handrail.runtime.base.names import AGAIN, may_concern_the_same, without_ite
 from handrail.runtime.replay.fingerprints import is_same_call, of_arguments
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state.cleanup import CallKey
-from handrail.storage.records.actions import ActionRecord, ActionState
+from handrail.storage.records.actions import ActionRecord, ActionState, UndoState
 from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.records.runs import Cause, Reason, RunRecord
+
+_UNDONE = (UndoState.DONE, UndoState.ATTESTED)
 
 
 class ActionIndex:
     def __init__(self, run: RunRecord, recorded: Iterable[CallRecord], actions: list[ActionRecord]) -> None:
         self._run = run
+        undone = [each for each in actions if each.undo in _UNDONE and each.occurrence is None]
+        self._undone = {(action.name, of_arguments(action.digest)) for action in undone}
+        """To send one of these again repeats nothing, whatever else of its name is kept."""
+        actions = [each for each in actions if each.undo not in _UNDONE or each.occurrence is not None]
         self._tied = {(action.name, action.occurrence): action for action in actions if action.occurrence is not None}
         self._detached: dict[tuple[str, str], deque[ActionRecord]] = defaultdict(deque)
         for action in actions:
@@ -82,6 +88,8 @@ class ActionIndex:
 
     def might_repeat(self, action: ActionRecord) -> ActionRecord | None:
         """Returns a kept action that this new one might repeat, with other arguments or under another name."""
+        if (action.name, of_arguments(action.digest)) in self._undone:
+            return None
         suspects = (kept for kept in self._unaccounted.values() if could_repeat(action.name, kept))
         return self._kept_by_name.get(action.name) or next(suspects, None)
 

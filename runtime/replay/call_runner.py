@@ -14,7 +14,7 @@ from typing import Any
 
 from handrail.runtime.base.loop_hooks import agent_of, task_owner
 from handrail.runtime.base.names import AGAIN
-from handrail.runtime.errors import ChangesRequested, Expired, Overtaken, Rejected, StepFailed
+from handrail.runtime.errors import ChangesRequested, CheckFailed, Expired, Overtaken, Rejected, StepFailed
 from handrail.runtime.replay.branches import current_branch, site_of
 from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution, halting
@@ -67,6 +67,7 @@ class CallRunner:
         work: Work,
         on_record: Callable[[], None],
         may_run_inline: bool = False,
+        on_result: Callable[[CallRecord], Awaitable[None]] | None = None,
     ) -> Any:
         """Returns or raises the call's recorded outcome. If it has none yet, `work` produces it first."""
         execution, branches = self.execution, self._branches
@@ -90,6 +91,8 @@ class CallRunner:
             sys.set_coroutine_origin_tracking_depth(depth)
         if waiting:
             waiting.is_in_a_wait = False
+        if on_result:
+            await on_result(record)
         if execution.sealed:
             await execution.refuse()
         try:
@@ -241,8 +244,8 @@ class CallRunner:
         await self._sequencer.catch_up(due=due)
         if record.kind in REACH_THE_OUTSIDE:
             execution.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
-        if execution.unawaited.first and self._context.mode is not Mode.STOPPING:
-            execution.block(execution.unawaited.first)
+        if reason := execution.unawaited_call:
+            execution.block(reason)
         await execution.require_open()
         self._report_restart(record)
         if call.is_new:
@@ -255,7 +258,7 @@ class CallRunner:
         return work
 
     def _note_first_result(self) -> None:
-        if self._follows_crash and self._context.mode is Mode.LIVE:
+        if self._follows_crash and self._context.mode in (Mode.LIVE, Mode.UNDOING):
             self._follows_crash = False
             self.execution.write_behind(partial(runs.update, run_id=self._context.run.id, crashes=0))
         self._is_live = not self._follows_crash and self._context.log.is_past_record
@@ -352,7 +355,8 @@ def _failure_of(record: CallRecord) -> Exception:
         failure = Expired(record.name)
         failure._kind = record.kind.value
     else:
-        failure = StepFailed(record.name, error["type"], error["message"])
+        kind = CheckFailed if record.kind is CallKind.VERIFY else StepFailed
+        failure = kind(record.name, error["type"] or kind.__name__, error["message"])
         failure._sort = error.get("sort")
     failure._occurrence = record.occurrence
     return failure

@@ -23,6 +23,8 @@ class Mode(Enum):
 
     LIVE = auto()
     """The call is carried out."""
+    UNDOING = auto()
+    """The call starts nothing. Unknown actions are looked up, and done ones are reversed by `calls/undo.py`."""
     STOPPING = auto()
     """The call starts nothing. Unknown actions are looked up, and watched objects are read for the stop's report."""
     DRY_RUN = auto()

@@ -85,6 +85,8 @@ class Execution:
         self.using_resources = InFlight()
         self.block_timer: asyncio.TimerHandle | None = None
         self.is_ending = self.sealed = False
+        self.idle: asyncio.Future[None] | None = None
+        """If it is set, it is resolved in place of parking the run, unless a call waits for its time to come."""
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._shutting_down: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._between_calls = self._tidying_calls = 0
@@ -122,7 +124,7 @@ class Execution:
         if self.sealed:
             return
         self.sealed = True
-        self._position_is_known = caught_up and not self.sequencer.replaying
+        self._position_is_known = caught_up and not (self.sequencer.replaying or self.context.run.undo)
         if isinstance(ending, Exception):
             self._ending.set_exception(ending)
         else:
@@ -156,8 +158,13 @@ class Execution:
 
     def conclude(self, ending: Ending) -> None:
         """Seals the execution when the task has ended or is idle. A reason to block outranks the given ending."""
-        reason = self._blocker or (None if self.context.mode is Mode.STOPPING else self.unawaited.first)
+        reason = self._blocker or self.unawaited_call
         self.seal(halting(State.BLOCKED, reason) if reason else ending, caught_up=True)
+
+    @property
+    def unawaited_call(self) -> Reason | None:
+        """A call that was never awaited blocks the run, but holds up neither a stop nor an undo."""
+        return None if self.context.mode is Mode.STOPPING or self.context.run.undo else self.unawaited.first
 
     async def finish_background_actions(self) -> None:
         """Waits, once the task has reached its end, for the actions that it started and never awaited."""
@@ -299,10 +306,12 @@ class Execution:
             return
         if any(call.writing for call in self.work_tasks.values()):  # the task cancelled an action, and may join it
             return
-        if self.context.mode is Mode.LIVE and self.branches.is_waiting_outside(
+        if (self.context.mode is Mode.LIVE or self.idle) and self.branches.is_waiting_outside(
             run_name(self.context.run.id), self.sequencer.reset_idle
         ):
             return
+        if self.idle and all(call.record.state is not CallState.WAITING for call in self.live.values()):
+            return None if self.idle.done() else self.idle.set_result(None)
         given_up = [call.record for call in self.repeats.cancelled_in_flight("")]
         if any(record.sequence for record in self.joined_live + given_up):  # parked, it would wake on another path
             return self.conclude(run_state.replay_again)

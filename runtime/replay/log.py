@@ -21,7 +21,8 @@ LONG_LOG = 10_000
 
 
 class ReplayLog:
-    def __init__(self, run_id: int, clock: Clock, recorded: list[CallRecord]) -> None:
+    def __init__(self, run_id: int, clock: Clock, recorded: list[CallRecord], last_sequence: int) -> None:
+        """`recorded` may be only a part of the log, so `last_sequence` is given too."""
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self.replaced: set[CallKey] = set()
         """The recorded calls whose place a different call has taken in this execution."""
@@ -32,7 +33,7 @@ class ReplayLog:
         self._unasked = sum(not call.provisional for call in recorded)
         self._asked_together = Counter(call.asked_after for call in recorded)
         self._occurrences: Counter[str] = Counter()
-        self._last_sequence = max((call.sequence or 0 for call in recorded), default=0)
+        self._last_sequence = last_sequence
 
     def warn_if_long(self, run: RunRecord) -> None:
         if len(self.sequences) >= LONG_LOG:
@@ -40,6 +41,10 @@ class ReplayLog:
 
     def next_occurrence(self, name: str) -> int:
         return self._occurrences[name]
+
+    def skip_to(self, name: str, occurrence: int) -> None:
+        """Gives the next call of this name that occurrence."""
+        self._occurrences[name] = occurrence
 
     def upcoming(self, name: str, ahead: int = 0) -> CallRecord | None:
         """Returns the record for the task's next call of this name, or for the one `ahead` calls after it."""

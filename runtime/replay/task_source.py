@@ -118,6 +118,17 @@ class Source:
         declared = (node for function in outermost for node in ast.walk(function) if isinstance(node, ast.Nonlocal))
         return frozenset(name for node in declared for name in node.names)
 
+    def assigned_at(self, line: int) -> set[str]:
+        """Returns the variables to which the statement on that line assigns its value."""
+        statement = self._statement_at(line)
+        return _stored_in(statement) if isinstance(statement, ast.Assign | ast.AnnAssign) else set()
+
+    def loop_variables_at(self, line: int) -> set[str]:
+        """Returns the variables that the loops and comprehensions around that line set on each pass."""
+        loops = [node for node in self.around(line) if isinstance(node, ast.For | ast.AsyncFor)]
+        parts = [*loops, *(each for node in self.around(line) for each in getattr(node, "generators", ()))]
+        return set().union(*map(_stored_in, parts))
+
     def around(self, line: int) -> list[ast.AST]:
         """Returns the syntax nodes that span that line, innermost first."""
         if line not in self._around:
@@ -180,6 +191,10 @@ def name_of(node: ast.AST | None) -> str:
 
 def spans(node: ast.AST, line: int) -> bool:
     return bool(getattr(node, "lineno", line + 1) <= line <= getattr(node, "end_lineno", 0))
+
+
+def _stored_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
 
 
 def _starts_a_task(node: ast.AST) -> bool:

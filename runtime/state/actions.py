@@ -12,9 +12,9 @@ from typing import Any
 from handrail.runtime.base.names import without_items
 from handrail.runtime.errors import Overtaken
 from handrail.storage.errors import StopAsked, StorageError
-from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy, UndoState
 from handrail.storage.secrets import for_people
-from handrail.storage.tables import actions, messages, runs
+from handrail.storage.tables import actions, messages, notices, runs
 from handrail.storage.transaction import Tx
 
 BRIEF_CHARACTERS = 500
@@ -75,7 +75,9 @@ def store_intent(action: ActionRecord, heard: int | None, tx: Tx) -> None:
         raise StopAsked
     if heard is not None and messages.count(tx, action.run_id) > heard:
         raise Overtaken
-    if not actions.save(tx, action):
+    if action.reverses and actions.get(tx, action.run_id, action.reverses).undo is not UndoState.READY:
+        raise StorageError(f"A fork has begun {action.name} meanwhile.")
+    if not _save(tx, action):
         raise StorageError(f"The receipt of {action.name} came in while it was being looked up.")
 
 
@@ -85,13 +87,17 @@ def store(action: ActionRecord, fencing_token: int, own_attempt: int, tx: Tx) ->
         awaited = {(each.key, each.attempts) for each in actions.alive_in(tx, action.run_id)}
         if (action.key, own_attempt) not in awaited:
             return
-    if not actions.save(tx, action):
+    if not _save(tx, action):
         actions.update(tx, action, occurrence=action.occurrence)
 
 
 def store_late(tx: Tx, action: ActionRecord, now: float) -> None:
     """Stores the outcome of an attempt that outlived its execution."""
-    actions.save(tx, replace(action, at=now))
+    _save(tx, replace(action, at=now))
+
+
+def store_versions(action: ActionRecord, tx: Tx) -> None:
+    actions.update(tx, action, versions_after=action.versions_after)
 
 
 def end_attempt(tx: Tx, action: ActionRecord, now: float) -> None:
@@ -107,11 +113,13 @@ def attest(tx: Tx, action: ActionRecord, state: ActionState, receipt: str, actor
     """Stores what a person says became of the action. If it is already done, that can only correct its receipt."""
     if action.state is UNCONFIRMED:
         actions.release_namesakes(tx, action)
+    elif action.state is FAILED:
+        mark(action, UNKNOWN)
     if state is DONE:
         mark_done(action, receipt, SettledBy.PERSON, actor=actor)
     else:
         mark_settled(action, state, SettledBy.PERSON, actor)
-    if not actions.save(tx, action):
+    if not _save(tx, action):
         actions.update(tx, action, receipt=action.receipt, brief=action.brief, actor=actor)
 
 
@@ -169,6 +177,23 @@ def write_off(tx: Tx, action: ActionRecord, now: float, *, is_dead: bool) -> Non
     can_go_on = not is_dead and (action.may_linger or action.state is not SENDING)
     # What it sent may be on its way until its timeout, and a thread may have outlived that until just now.
     actions.update(tx, action, alive=0, ended_at=None if can_go_on else action.ended_at and max(action.ended_at, now))
+
+
+def _save(tx: Tx, action: ActionRecord) -> bool:
+    """Does as `actions.save` does. A reversal's progress shows on its action in every run that has a copy of that."""
+    before = actions.find(tx, action.run_id, action.key) if action.reverses else None
+    if (is_saved := actions.save(tx, action)) and action.reverses and _undo_by(action) is not _undo_by(before):
+        actions.set_undo(tx, family := runs.family_of(tx, action.run_id), action.reverses, _undo_by(action))
+        notices.add_moves(tx, family)
+    return is_saved
+
+
+def _undo_by(reversal: ActionRecord | None) -> UndoState:
+    if reversal is None or reversal.state in (NOT_APPLIED, UNCONFIRMED):
+        return UndoState.READY
+    if reversal.state is DONE:
+        return UndoState.ATTESTED if reversal.settled_by is SettledBy.PERSON else UndoState.DONE
+    return UndoState.LEFT if reversal.state is SKIPPED else UndoState.BEGUN
 
 
 def _mark_unsettled(action: ActionRecord, state: ActionState) -> None:

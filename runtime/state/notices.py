@@ -65,4 +65,4 @@ def _has_an_audience(news: News) -> bool:
     """Wherever the run began, it may be for a role, for the operators, or for someone who wrote from another chat."""
     run, detail = news.run, news.detail
     is_for_others = detail and (detail.get("role") or detail.get("by") or detail.get("origin"))
-    return bool(run.origin or run.guest_origin or run.hold or is_for_others)
+    return bool(run.origin or run.guest_origin or run.hold or run.undo or is_for_others)

@@ -42,6 +42,11 @@ def outcome_of(action: ActionRecord) -> str:
     return f"{_LOOSE}{action.receipt or 'null'}}}"
 
 
+def of_action(codec: Codec, action: ActionRecord) -> Any:
+    """Returns a done action's receipt, as plain JSON values if it does not fit the annotation."""
+    return decode(codec, f"{_LOOSE}{action.receipt or 'null'}}}")
+
+
 def skipped_by(outcome: str) -> SettledBy | None:
     return SettledBy(json.loads(outcome.removeprefix(_SKIPPED)[:-1])) if outcome.startswith(_SKIPPED) else None
 

@@ -169,7 +169,8 @@ def park(
     leased: Collection[CallKey],
 ) -> None:
     """Parks a run until a wait ends. `queueing` are its waits for resources, and `leased` those it asked for."""
-    resource_state.give_up(tx, run.id, now, lambda entry: (entry.name, entry.occurrence) not in leased)
+    if not run.undo:
+        resource_state.give_up(tx, run.id, now, lambda entry: (entry.name, entry.occurrence) not in leased)
     cleanup.release_attempts(tx, run, now)
     if reason := cleanup.unattended_unknown(tx, run, waiting_on):
         return halt(tx, run, now, State.BLOCKED, reason)
@@ -180,7 +181,7 @@ def park(
     if has_come:  # while the run was winding down
         _move(tx, run, State.QUEUED, now, wake_at=now)
     else:
-        wake_at = min(filter(None, [run.deadline, *(call.wake_at for call in waits)]), default=None)
+        wake_at = min(filter(None, [budget.deadline_of(run), *(call.wake_at for call in waits)]), default=None)
         on_timer = not queueing and not any(call.kind in AWAITED for call in waits)
         _move(tx, run, State.WAITING, now, wake_at=wake_at, on_timer=int(on_timer), crashes=0, resumed=0)
 
@@ -235,7 +236,7 @@ def halt(tx: Tx, run: RunRecord, now: float, state: State, reason: Reason) -> No
         state, reason = State.BLOCKED, unknown
     if _has_cleared(tx, run, reason):  # while the run was winding down
         return _move(tx, run, State.QUEUED, now, wake_at=now)
-    reason = review_state.void_those_behind(tx, run, reason, now)
+    reason = reason if run.undo else review_state.void_those_behind(tx, run, reason, now)
     # The wake-up lets the dispatcher apply its policy on how long a run may stay so before a takeover.
     _move(tx, run, state, now, reason=reason, active_at=now, wake_at=now, **_AT_REST)
     save_checkpoint(tx, run.id, now)

@@ -17,6 +17,7 @@ from handrail.runtime.base.thread_marks import current_run
 from handrail.runtime.base.threads import in_thread, on_thread
 from handrail.runtime.base.tracebacks import free_locals
 from handrail.runtime.calls import stop_inspection
+from handrail.runtime.calls.undo import Rollback
 from handrail.runtime.estimates.stopwatch import Stopwatch
 from handrail.runtime.failures import ending_for, task_frames
 from handrail.runtime.ids import run_name
@@ -30,7 +31,7 @@ from handrail.runtime.replay.log import ReplayLog
 from handrail.runtime.replay.position import PositionTracker
 from handrail.runtime.replay.title import Title
 from handrail.runtime.roles import Roles
-from handrail.runtime.run import Run
+from handrail.runtime.run import Run, calls_of
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.runs import Ending
 from handrail.runtime.task import Task
@@ -68,6 +69,7 @@ class RunExecutor:
         self._task = tasks.get(run.task)
         self._execution: Execution | None = None
         self._sequence: StopSequence | None = None
+        self._rollback: Rollback | None = None
         self._interrupted: Ending | None = None
 
     async def __call__(self) -> None:
@@ -117,11 +119,11 @@ class RunExecutor:
 
     async def _execute(self) -> bool:
         """Executes the task. Returns True if a stop was asked for, in which case the run is still ours to finish."""
-        execution, data, files = await self._prepare(Mode.LIVE)
+        execution, data, files = await self._prepare(Mode.UNDOING if self.run.undo else Mode.LIVE)
         if execution.context.run.stop or self._sequence:
             return True
         deadline = None
-        if self.run.deadline is not None:
+        if budget.deadline_of(self.run) is not None:
             deadline = Supervisor(f"The deadline of R{self.run.id}").start(partial(self._enforce_deadline, execution))
         try:
             return await self._run(execution, data, files)
@@ -142,7 +144,9 @@ class RunExecutor:
         try:
             await self._run(execution, data, files)
             unknown = await self._store.read(lambda tx: actions.in_state(tx, self.run.id, ActionState.UNKNOWN))
-            if items := stop_inspection.item_list(execution.context, [action.name for action in unknown]):
+            if not self.run.undo and (
+                items := stop_inspection.item_list(execution.context, [action.name for action in unknown])
+            ):
                 name = f"{run_name(self.run.id)}-items.txt"
                 report["items"] = await in_thread(put_blob, self._store.files, name, items + "\n")
         except Fenced:
@@ -169,6 +173,10 @@ class RunExecutor:
 
         reader = self._store.quick_read if len(recorded) < SHORT_LOG else self._store.read
         run, data, known, queue_entries = await reader(read)
+        last_sequence = max((call.sequence or 0 for call in recorded), default=0)
+        if run.undo:
+            self._rollback = await self._store.read(partial(Rollback, run_id, recorded))
+            recorded = self._rollback.part_of_log()
         stopwatch = Stopwatch(run, self._clock.now, data.input_digest, replays=bool(recorded))
         self.run, tracker = run, PositionTracker(data.carried, stopwatch)
         context = ExecutionContext(
@@ -176,7 +184,7 @@ class RunExecutor:
             clock=self._clock,
             run=run,
             mode=mode,
-            log=ReplayLog(run_id, self._clock, recorded),
+            log=ReplayLog(run_id, self._clock, recorded, last_sequence),
             journal=Journal(self._store, self._clock, run, tracker),
             action_index=ActionIndex(run, recorded, known),
             tracker=tracker,
@@ -235,6 +243,8 @@ class RunExecutor:
         except Unstorable as error:
             return halting(State.BLOCKED, Reason(cause=Cause.INPUT_INVALID, detail={"message": str(error)}))
         run = Run(execution, partial(self._task.prepare, earlier=data), self._task.result_codec)
+        if self._rollback:
+            return await calls_of(run).roll_back(self._rollback, partial(self._task.fn, run, **arguments))
         try:
             await check_files(self._store.files, files)
             ending = await self._completion(self._task, execution, await self._task.fn(run, **arguments))

@@ -352,3 +352,11 @@ CREATE TABLE suspects (
 );
 -- In a cluster, the worker process to which Temporal last gave the run.
 ALTER TABLE runs ADD COLUMN worker TEXT;
+
+-- Undo. records/actions.py and records/runs.py say what the columns are.
+ALTER TABLE runs ADD COLUMN undo TEXT;
+ALTER TABLE actions ADD COLUMN undo TEXT NOT NULL DEFAULT '';
+ALTER TABLE actions ADD COLUMN reverses TEXT NOT NULL DEFAULT '';
+ALTER TABLE actions ADD COLUMN review_roles TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE actions ADD COLUMN versions_after TEXT NOT NULL DEFAULT '{}';
+CREATE INDEX actions_with_undo ON actions (run_id, undo, number) WHERE undo <> '';

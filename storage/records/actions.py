@@ -40,6 +40,23 @@ class SettledBy(StrEnum):
         return self in (SettledBy.NEEDED, SettledBy.MESSAGE)
 
 
+class UndoState(StrEnum):
+    """How far an action has been undone. Every copy of it, in a fork or a linked run, has the same."""
+
+    NONE = ""
+    """The task gave no way to reverse it."""
+    READY = "ready"
+    BEGUN = "begun"
+    """Its reversal was sent, and may have taken effect in whole or in part."""
+    DONE = "done"
+    ATTESTED = "attested"
+    """A person says that it has been reversed."""
+    LEFT = "left"
+    """A person has had its reversal skipped."""
+    REVERSAL = "reversal"
+    """It is itself the reversal of another action."""
+
+
 class ActionOutcome(StrEnum):
     """What became of an action, as far as the records show. It is derived, and never stored."""
 
@@ -91,6 +108,13 @@ class ActionRecord:
     brief: str | None = None
     """The receipt as JSON for display, cut short if it is long."""
     receipt: str | None = None
+    undo: UndoState = UndoState.NONE
+    reverses: str = ""
+    """For a reversal, the key of the action that it undoes."""
+    review_roles: list[list[str]] = field(default_factory=list)
+    """If it can be undone, the roles that could decide each review that it needed."""
+    versions_after: dict[str, str] = field(default_factory=dict)
+    """The versions in which it left the watched objects. A reversal has those that it changed or a person accepted."""
 
 
 class Effect(BaseModel):

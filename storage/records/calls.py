@@ -15,6 +15,7 @@ class CallKind(StrEnum):
     ASK = "ask"
     REVIEW = "review"
     HAND_OVER = "hand_over"
+    UNDO = "undo"
     SLEEP = "sleep"
     SAY = "say"
     NOW = "now"

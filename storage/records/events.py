@@ -95,6 +95,7 @@ class EventKind(StrEnum):
     CHECKPOINT = "checkpoint"
     REWOUND = "rewound"
     FORKED = "forked"
+    UNDO_BEGUN = "undo_begun"
     NEXT_ROUND = "next_round"
     BLOCKED = "blocked"
     FAILED = "failed"

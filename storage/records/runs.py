@@ -76,6 +76,9 @@ class Cause(StrEnum):
     CLOSED_BY_TASK = "closed_by_task"
     CLOSED_BY_PERSON = "closed_by_person"
     FORKED = "forked"
+    ROLLED_BACK = "rolled_back"
+    UNDO_FAILED = "undo_failed"
+    UNDO_UNREACHED = "undo_unreached"
     MISSED = "missed"
     OVERLAPPED = "overlapped"
     REPORTER_QUIET = "reporter_quiet"
@@ -210,6 +213,22 @@ class Takeover(BaseModel):
     def guards(self) -> bool:
         """Whether each action waits for the owner to release it, since they may have done the rest by hand."""
         return self.handed_back and not self.sends_all
+
+
+class Undo(BaseModel):
+    """An undo that has begun. From then on the run only reverses its actions, unless it is rewound."""
+
+    by: str = ""
+    """The person who asked for it. It is empty if the task did."""
+    origin: Origin | None = None
+    """Where they asked, if that is to hear how it goes as well as the run's own chat."""
+    reason: str = ""
+    check: tuple[str, int] | None = None
+    """The name and occurrence of the check whose failure began it."""
+    of_run: int | None = None
+    """In a linked run, the run that had ended and whose actions this one reverses."""
+    in_run: int | None = None
+    """In a run that had ended, the linked run that reverses its actions."""
 
 
 class Firing(BaseModel):
@@ -379,6 +398,7 @@ class RunRecord(BaseModel):
     interrupted: Interruption | None
     stop: Stop | None
     hold: Takeover | None
+    undo: Undo | None
     firing: Firing | None
     reporter: Reporter | None
     created_at: float

@@ -1,15 +1,16 @@
 """The `actions` table: one row for each write to the outside world, under its idempotency key."""
 
 import json
+from collections.abc import Collection
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from handrail.storage.records.actions import ActionRecord, ActionState, Effect
+from handrail.storage.records.actions import ActionRecord, ActionState, Effect, UndoState
 from handrail.storage.tables import search_index
 from handrail.storage.transaction import Table, Tx, placeholders
 
-_actions = Table("actions", ActionRecord, json_columns=("error", "unlike"))
+_actions = Table("actions", ActionRecord, json_columns=("error", "unlike", "review_roles", "versions_after"))
 _COLUMNS = tuple(field.name for field in fields(ActionRecord))
 _values = attrgetter(*_COLUMNS)
 # Done actions are numbered in their order, which also counts them.
@@ -22,6 +23,16 @@ _SAVE = (
 )
 _TIED = "calls.run_id = actions.run_id AND calls.name = actions.name AND calls.occurrence = actions.occurrence"
 _WORTH_SHOWING = "(state <> 'not_applied' OR attempts > 0)"
+_STANDING = "number IS NOT NULL AND undo NOT IN ('done', 'attested', 'reversal')"
+"""An action that has been undone no longer counts as done, and nor does its reversal."""
+_OF_AN_UNDO = "undo <> '' AND undo IN ('done', 'attested', 'reversal')"
+_HAS_REVERSAL = """EXISTS (SELECT 1 FROM actions AS reversal WHERE reversal.run_id = actions.run_id
+    AND reversal.number IS NULL AND reversal.reverses = actions.key AND reversal.occurrence IS NOT NULL)"""
+_WITHIN_REACH = "undo <> '' AND occurrence IS NOT NULL AND settled_by <> 'person'"
+_TO_REVERSE = f"{_WITHIN_REACH} AND undo IN ('ready', 'begun') AND (undo = 'ready' OR {_HAS_REVERSAL})"
+"""Only a replay has the function that reverses an action, so its call must be in the replay log."""
+_MAY_NEED_REVERSING = f"{_TO_REVERSE} AND state || '' IN ('done', 'unknown')"
+_UNDONE = "undo <> '' AND undo IN ('done', 'attested') AND occurrence IS NOT NULL"
 MOST_COUNTED = 20_000
 _SHOWN = ", ".join("brief" if name == "receipt" else name for name in Effect.model_fields)
 
@@ -49,6 +60,10 @@ def get(tx: Tx, run_id: int, key: str) -> ActionRecord:
     return action
 
 
+def find(tx: Tx, run_id: int, key: str) -> ActionRecord | None:
+    return _actions.first(tx, "WHERE run_id = ? AND key = ?", run_id, key)
+
+
 def in_state(tx: Tx, run_id: int, *states: ActionState) -> list[ActionRecord]:
     """Returns the run's actions in these states, oldest first. It never finds one that is done."""
     clause = f"WHERE run_id = ? AND number IS NULL AND state IN ({placeholders(states)}) ORDER BY at"
@@ -61,10 +76,11 @@ def latest_named(tx: Tx, run_id: int, name_or_key: str) -> ActionRecord | None:
 
 
 def needed_for_replay(tx: Tx, run_id: int) -> list[ActionRecord]:
-    """Returns the kept actions, and those in the replay log that are not done or whose call has no result yet."""
+    """Returns the kept and undone actions, and those in the log that are not done or whose call has no result yet."""
     clause = (
         f"LEFT JOIN calls ON {_TIED} WHERE actions.run_id = ? "
-        "AND (kept = 1 OR (actions.occurrence IS NOT NULL AND (sequence IS NULL OR number IS NULL))) "
+        "AND (kept = 1 OR (actions.occurrence IS NULL AND undo IN ('done', 'attested')) "
+        "OR (actions.occurrence IS NOT NULL AND (sequence IS NULL OR number IS NULL))) "
         "ORDER BY number IS NULL, number, at"
     )
     return _actions.select(tx, clause, run_id)
@@ -143,18 +159,83 @@ def any_begun(tx: Tx, run_id: int) -> bool:
 
 
 def count_done(tx: Tx, run_id: int) -> int:
-    return int(tx.value(_NEXT_NUMBER, run_id)) - 1
+    return count_landed(tx, run_id)[0]
+
+
+def count_landed(tx: Tx, run_id: int) -> tuple[int, int]:
+    """Counts the actions that are done and stand, and then all that took effect, with the undone and the reversals."""
+    gone = f"SELECT count(number) FROM actions WHERE run_id = ? AND {_OF_AN_UNDO}"
+    [(next_number, of_an_undo)] = tx.rows(f"SELECT ({_NEXT_NUMBER}), ({gone})", run_id, run_id)
+    return next_number - 1 - of_an_undo, next_number - 1
 
 
 def count_attested(tx: Tx, run_id: int, among: int) -> int:
     """Counts the actions that a person attested, among the latest `among` that are done."""
-    latest = "SELECT settled_by FROM actions WHERE run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
+    latest = f"SELECT settled_by FROM actions WHERE run_id = ? AND {_STANDING} ORDER BY number DESC LIMIT ?"
     return int(tx.value(f"SELECT count(*) FROM ({latest}) AS done WHERE settled_by = 'person'", run_id, among))
 
 
 def latest_done(tx: Tx, run_id: int, limit: int) -> list[Effect]:
     """Returns the latest actions that are done, oldest first."""
-    return _effects(tx, "run_id = ? AND number IS NOT NULL ORDER BY number DESC LIMIT ?", run_id, limit)[::-1]
+    return _effects(tx, f"run_id = ? AND {_STANDING} ORDER BY number DESC LIMIT ?", run_id, limit)[::-1]
+
+
+def to_reverse(tx: Tx, run_id: int, limit: int) -> list[ActionRecord]:
+    """Returns, newest first, the done actions that an undo has yet to reverse."""
+    clause = f"WHERE run_id = ? AND {_TO_REVERSE} AND number IS NOT NULL ORDER BY number DESC LIMIT ?"
+    return _actions.select(tx, clause, run_id, limit)
+
+
+def count_to_reverse(tx: Tx, run_id: int) -> int:
+    return int(tx.value(f"SELECT count(number) FROM actions WHERE run_id = ? AND {_TO_REVERSE}", run_id))
+
+
+def any_to_reverse(tx: Tx, run_id: int) -> bool:
+    """An action of unknown outcome counts, since it may turn out to be done."""
+    return bool(tx.rows(f"SELECT 1 FROM actions WHERE run_id = ? AND {_MAY_NEED_REVERSING} LIMIT 1", run_id))
+
+
+def roles_to_reverse(tx: Tx, run_id: int) -> list[list[str]]:
+    """Returns, for each review that such an action needed, the roles that could decide it."""
+    found = tx.column(f"SELECT DISTINCT review_roles FROM actions WHERE run_id = ? AND {_MAY_NEED_REVERSING}", run_id)
+    return [roles for each in sorted(found) for roles in json.loads(each)]
+
+
+def irreversible(tx: Tx, run_id: int, limit: int) -> list[ActionRecord]:
+    """Returns, newest first, the done actions that an undo leaves in place."""
+    clause = f"WHERE run_id = ? AND {_STANDING} AND NOT ({_TO_REVERSE}) ORDER BY number DESC LIMIT ?"
+    return _actions.select(tx, clause, run_id, limit)
+
+
+def undone(tx: Tx, run_id: int, limit: int) -> list[ActionRecord]:
+    """Returns, in the order of their reversals, the actions that the present undo has reversed."""
+    return _actions.select(tx, f"WHERE run_id = ? AND {_UNDONE} ORDER BY number DESC LIMIT ?", run_id, limit)
+
+
+def count_undone(tx: Tx, run_id: int) -> int:
+    return int(tx.value(f"SELECT count(*) FROM actions WHERE run_id = ? AND {_UNDONE}", run_id))
+
+
+def reversals(tx: Tx, run_id: int) -> list[ActionRecord]:
+    """Returns those of the present undo. The ones that are done are in their order."""
+    clause = "WHERE run_id = ? AND undo <> '' AND undo = 'reversal' AND occurrence IS NOT NULL ORDER BY number"
+    return _actions.select(tx, clause, run_id)
+
+
+def set_undo(tx: Tx, run_ids: Collection[int], key: str, state: UndoState) -> None:
+    where = f"run_id IN ({placeholders(run_ids)}) AND key = ? AND undo NOT IN ('done', 'attested')"
+    _actions.update(tx, where, *run_ids, key, undo=state)
+
+
+def first_undone_after(tx: Tx, run_id: int) -> int | None:
+    """Returns the `asked_after` of the earliest call whose action has been undone, or is a reversal."""
+    tied = f"FROM actions JOIN calls ON {_TIED} WHERE actions.run_id = ? AND {_OF_AN_UNDO}"
+    return tx.value(f"SELECT min(asked_after) {tied}", run_id)  # type: ignore[no-any-return]
+
+
+def detach_undone(tx: Tx, run_id: int) -> None:
+    """Leaves undone actions and reversals on record only, so that no call is given one."""
+    _actions.update(tx, f"run_id = ? AND {_OF_AN_UNDO}", run_id, occurrence=None, kept=0)
 
 
 def shown_in_state(tx: Tx, run_id: int, state: ActionState, limit: int) -> list[Effect]:

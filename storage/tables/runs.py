@@ -8,7 +8,7 @@ from handrail.storage.records.runs import Origin, RunData, RunRecord, State
 from handrail.storage.tables import moved_chats, search_index, shared_chats, suspects
 from handrail.storage.transaction import Notification, Table, Tx, encode, placeholders
 
-_JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "firing", "reporter")
+_JSON = ("origin", "guest_origin", "reason", "position", "stop", "hold", "undo", "firing", "reporter")
 _COPIED_FROM_HOLD = ("owner", "unanswered_since", "escalated_to")
 _runs = Table("runs", RunRecord, json_columns=_JSON)
 _data = Table("run_data", RunData, json_columns=("carried",))
@@ -122,6 +122,18 @@ def unfinished(tx: Tx, task: str, unique_key: str | None) -> list[RunRecord]:
     """Returns the runs with this value of the task's `unique` that are neither completed nor closed."""
     clause = "WHERE task = ? AND unique_key = ? AND state <> 'completed' AND state <> 'closed' ORDER BY id"
     return _runs.select(tx, clause, task, unique_key)
+
+
+def family_of(tx: Tx, run_id: int) -> list[int]:
+    """Returns the run with those that it was forked from, and all of their forks. These share actions."""
+    return tx.column(
+        """WITH RECURSIVE
+            above (id, parent) AS (SELECT id, forked_from FROM runs WHERE id = ?
+                UNION SELECT runs.id, forked_from FROM runs JOIN above ON runs.id = above.parent),
+            below (id) AS (SELECT id FROM above UNION SELECT runs.id FROM runs JOIN below ON forked_from = below.id)
+        SELECT id FROM below""",
+        run_id,
+    )
 
 
 def latest_fork(tx: Tx, run_id: int) -> RunRecord | None:

@@ -70,7 +70,7 @@ async def _replay(store: Store, tasks: Mapping[str, Task], run: RunRecord) -> Fi
 
 def _is_as_before(found: Reason, known: Reason | None) -> bool:
     """Whether this is no new fault: the replay raised a recorded failure again, or the run reached its normal end."""
-    if found.cause in (Cause.REJECTED, Cause.EXPIRED, Cause.CLOSED_BY_TASK):
+    if found.cause in (Cause.REJECTED, Cause.EXPIRED, Cause.CLOSED_BY_TASK, Cause.ROLLED_BACK):
         return True
     is_the_same = known and (found.cause, found.name, found.detail.get("type")) == (
         known.cause,

@@ -44,6 +44,7 @@ _AFTER_A_REFUSAL = {
     "using_it": "stop",
     "stopping": "status",
     "stopped_already": "resume",
+    "undoing": "status",
     "not_higher": "budget",
     "owner_decides": "takeover",
 }

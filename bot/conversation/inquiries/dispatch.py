@@ -43,6 +43,8 @@ def understand(tx: Tx, turn: Turn, inquiry: Inquiry, *, is_for_default: bool) ->
     if changed := requests.changed_form(tx, turn, inquiry):
         return changed
     subject = subject_of(tx, turn, inquiry)
+    if undo := requests.undo(tx, subject):
+        return undo
     if last := follow_ups.continued(turn, inquiry):
         subject, is_for_default = follow_ups.completed(subject, last), is_for_default and bool(subject.missing)
     for kind in candidates(subject, is_for_default=is_for_default):

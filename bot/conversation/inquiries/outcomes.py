@@ -4,7 +4,7 @@ from handrail.bot.conversation.inquiries import who
 from handrail.bot.conversation.inquiries.asked import Asked, activity, awaited_people
 from handrail.bot.intents.inquiry import Cue
 from handrail.bot.wording import verdicts
-from handrail.bot.wording.actions import LANDED, files_line, landed_line
+from handrail.bot.wording.actions import LANDED, effects_of, files_line, landed_line
 from handrail.bot.wording.estimates import estimate_lines
 from handrail.bot.wording.lists import period_name
 from handrail.bot.wording.names import call_name
@@ -28,6 +28,8 @@ _IS_IT = {
 
 def result(asked: Asked) -> list[str]:
     words, run = asked.words, asked.run
+    if run.undo:
+        return [asked.stands, *effects_of(words, run)]
     if verdicts.in_doubt(run):
         return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
     receipts = verdicts.receipts(words, [each for each in run.actions if each.outcome in LANDED], run)
@@ -39,7 +41,7 @@ def result(asked: Asked) -> list[str]:
 
 def brief(asked: Asked) -> list[str]:
     has_some = asked.run.state is State.COMPLETED or asked.run.actions_done or verdicts.in_doubt(asked.run)
-    return result(asked) if has_some else [asked.stands, _how_far(asked)]
+    return result(asked) if has_some or asked.run.undo else [asked.stands, _how_far(asked)]
 
 
 def happened(asked: Asked) -> list[str]:
@@ -69,6 +71,8 @@ def happened(asked: Asked) -> list[str]:
     ):
         first, is_of_a_person = who.starter(asked)[0], asked.subject.people or Cue.MYSELF in cues
         return [first if is_of_a_person else verdicts.yes_or_no(words, True, first), asked.stands]
+    if run.undo and run.undo.undone.count:  # a step that is on record as done may be one that was reversed
+        return verdicts.whether_it_happened(words, run, asked.stands, is_about_a_change=True)
     if run.state is not State.COMPLETED and (done := _step_done(asked)):
         return [verdicts.yes_or_no(words, True, done), asked.stands]
     if run.state is not State.COMPLETED and Cue.FINISHED in cues and Cue.LANDED not in cues and not run.in_doubt:

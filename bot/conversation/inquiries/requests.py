@@ -13,7 +13,7 @@ from handrail.bot.conversation.inquiries.narrowing import narrow
 from handrail.bot.conversation.inquiries.sets import awaiting
 from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.relevance import MOST_CHARACTERS, Field, task_fields
-from handrail.bot.conversation.target import just_discussed
+from handrail.bot.conversation.target import just_discussed, nearby
 from handrail.bot.conversation.turn import Response, Turn
 from handrail.bot.intents.classifier import asks_for_a_reversal
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
@@ -30,7 +30,7 @@ from handrail.runtime.task import Task
 from handrail.storage.records.actions import ActionState
 from handrail.storage.records.forms import FormRecord, FormState
 from handrail.storage.records.runs import RunRecord
-from handrail.storage.tables import reviews, runs, search
+from handrail.storage.tables import actions, reviews, runs, search
 from handrail.storage.tables.search import Filter
 from handrail.storage.transaction import Tx
 
@@ -283,3 +283,18 @@ def _resolve(tx: Tx, subject: Subject) -> Response | None:
 def _in_doubt(tx: Tx, run: RunRecord) -> str:
     """Return the name of an action whose outcome is unknown, if there is one."""
     return next((each.name for each in summarise(tx, run).unsettled if each.state is ActionState.UNKNOWN), "")
+
+
+def undo(tx: Tx, subject: Subject) -> Command | None:
+    """Read "roll it back" as `undo` where some run that it may mean can be undone, unless a task is made for it."""
+    turn, inquiry = subject.turn, subject.inquiry
+    is_asked_for = asks_for_a_reversal(inquiry.text) and not (inquiry.is_question or Cue.FORBIDS in inquiry.cues)
+    if not is_asked_for or subject.absent or any(asks_for_a_reversal(f"{it.name} {it.goal}") for it in subject.tasks):
+        return None
+    meant = subject.runs if subject.is_named else nearby(tx, turn.viewer, turn.thread)
+    if not any(run.undo or actions.any_to_reverse(tx, run.id) for run in meant):
+        return None
+    only = meant[0].id if len(meant) == 1 else None
+    return Command(
+        "undo", only, inquiry.text * subject.is_named, sure=False, plain=True, language=turn.command.language
+    )

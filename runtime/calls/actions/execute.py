@@ -8,7 +8,7 @@ The invariant. No attempt begins until the intent to make it is on disk. No seco
 may have taken effect, unless the author has declared the action idempotent or a person has said that it did not. So
 the record is never behind the world: it says done, not applied or failed where that is known, and otherwise unknown.
 
-How it is kept. `ActionExecutor.run` loops over the action's state. One that is not applied passes its preconditions,
+How it is kept. `ActionExecutor` loops over the action's state. One that is not applied passes its preconditions,
 stores its intent with an idempotency key, and makes an attempt. An unknown one is looked up by that key, with
 `check`. Finding nothing is believed only once `settle` seconds have passed since the attempt ended, since a request can
 arrive after its sender has given up. Whatever code cannot settle blocks the run, and a person decides. Blocking is
@@ -34,18 +34,18 @@ from handrail.runtime.calls.actions.preconditions import RoleLost, require_roles
 from handrail.runtime.calls.actions.spec import Action, ActionEvent, ActionSpec
 from handrail.runtime.calls.evidence import exit_evidence
 from handrail.runtime.calls.invoke import Invocation, is_async, require_intact
-from handrail.runtime.calls.observations import TIMEOUT, ask_outside, read_again
+from handrail.runtime.calls.observations import TIMEOUT, ask_outside, read_again, versions_now
 from handrail.runtime.calls.retries import attempt_limit, charge, pause, schedule_pause, schedule_retry
 from handrail.runtime.errors import NotApplied, Overtaken
 from handrail.runtime.failures import task_frames
 from handrail.runtime.replay.context import Mode
-from handrail.runtime.replay.live_call import Blocked, LiveCall
+from handrail.runtime.replay.live_call import Blocked, LiveCall, Suspended
 from handrail.runtime.state import actions as action_state
 from handrail.runtime.state import cleanup, receipts
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.cleanup import ONLY_ATTEMPT
 from handrail.storage.errors import StorageError
-from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy
+from handrail.storage.records.actions import ActionRecord, ActionState, SettledBy, UndoState
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, State
@@ -61,8 +61,7 @@ LINGER = 60.0
 
 
 async def act(spec: ActionSpec, call: LiveCall) -> None:
-    executor = ActionExecutor(spec, call)
-    await (executor.run() if call.context.mode is Mode.LIVE else executor.inspect())
+    await ActionExecutor(spec, call).carry_out()
 
 
 class ActionExecutor:
@@ -76,12 +75,17 @@ class ActionExecutor:
         self._was_unknown = False
         self._own_attempt = 0
         action.can_settle = spec.idempotent or spec.check is not None
+        if spec.undo and action.undo is UndoState.NONE:
+            action.undo, action.review_roles = UndoState.READY, [each.roles for each in spec.approvals]
         # A command that failed may have done part of its work, and a thread may still be sending.
         if action.state is ActionState.FAILED or (action.state is ActionState.NOT_APPLIED and is_in_flight(action.key)):
             action_state.mark(action, ActionState.UNKNOWN)
         self._publish()
 
-    async def run(self) -> None:
+    async def carry_out(self) -> None:
+        await (self._inspect() if self._call.context.mode is Mode.STOPPING else self._run())
+
+    async def _run(self) -> None:
         call, action = self._call, self._action
         try:
             while call.record.sequence is None:
@@ -95,8 +99,8 @@ class ActionExecutor:
             if self._attempt:
                 self._leave(self._attempt)
 
-    async def inspect(self) -> None:
-        """Takes the place of `run` during a stop. An unknown action is looked up, and nothing is sent."""
+    async def _inspect(self) -> None:
+        """During a stop, an unknown action is looked up, and nothing is sent."""
         action, takeover = self._action, self._call.context.run.hold
         if action.state in (ActionState.DONE, ActionState.SKIPPED):
             return await self._finish_as_recorded()
@@ -104,7 +108,8 @@ class ActionExecutor:
             asked_at = self._clock.now()
             if not await self._look_up() and action.state is ActionState.UNKNOWN and self._is_settled_by(asked_at):
                 await self._note_absent()
-        if action.state is ActionState.NOT_APPLIED and takeover and not takeover.handed_back:
+        is_ahead = action.reverses or not self._call.context.run.undo
+        if action.state is ActionState.NOT_APPLIED and takeover and not takeover.handed_back and is_ahead:
             await self._await_a_person()  # so that the takeover's brief can name it, and the owner resolve it
 
     async def _finish_as_recorded(self) -> None:
@@ -113,11 +118,13 @@ class ActionExecutor:
 
     async def _send(self) -> None:
         call, action, record = self._call, self._action, self._call.record
+        if call.context.run.undo and not action.reverses:
+            raise Suspended
         self._was_unknown = action.state is ActionState.UNKNOWN
         if record.attempts >= attempt_limit(call, self._spec.attempts):
             if self._was_unknown:
                 raise await self._unknown("attempts")
-            raise call.blocked(Cause.ATTEMPTS_SPENT, attempts=record.attempts, **(action.error or {}))
+            raise self._attempts_spent()
         await pause(call)
         if (readings := await self._check_preconditions()) is None:
             return
@@ -137,6 +144,9 @@ class ActionExecutor:
             await self._finish((EventKind.ACTION_OVERTAKEN, {}))
         finally:
             call.writing = False
+
+    def _attempts_spent(self) -> Blocked:
+        return self._call.blocked(Cause.ATTEMPTS_SPENT, attempts=self._call.record.attempts, **self._action.error or {})
 
     async def _check_preconditions(self) -> list[Operation[None]] | None:
         """Checks that the action may be sent. Returns the writes of its readings, or None if it is not needed."""
@@ -259,6 +269,10 @@ class ActionExecutor:
             # The run blocks, since a task that caught an error here might take it for a write that failed.
             await self._save(event)
             raise call.blocked(Cause.RECEIPT_UNSTORABLE, **action.error)
+        if action.state is ActionState.DONE and action.undo and spec.watched:
+            await self._save(event)  # the receipt must not wait for the reads
+            action.versions_after = await self._versions_after()
+            return await self._finish(None, *evidence, partial(action_state.store_versions, replace(action)))
         if action.state is ActionState.DONE:
             return await self._finish(event, *evidence)
         if error and not isinstance(error, NotApplied):
@@ -269,6 +283,9 @@ class ActionExecutor:
         if isinstance(error, NotApplied) or spec.idempotent:
             schedule_retry(call, spec.attempts, error)
         await self._save(event)
+
+    async def _versions_after(self) -> dict[str, str]:
+        return await versions_now(self._call, self._spec.watched)
 
     async def _settle(self) -> None:
         call, action, spec = self._call, self._action, self._spec

@@ -22,6 +22,10 @@ class Granted:
     watches: list[Watch]
     """The watched objects as they were when the review was asked for."""
 
+    @property
+    def roles(self) -> list[str]:
+        return list(filter(None, [self.role, self.verdict.escalated_to]))
+
 
 def require_valid_approvals(call: LiveCall, granted: list[Granted]) -> None:
     """Blocks if someone has lost a role or an approved object has changed. Call it after `read_again`."""
@@ -62,6 +66,8 @@ def _require_roles(call: LiveCall, granted: list[Granted]) -> None:
 
 def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason | None:
     run, role = call.context.run, call.context.started_by
+    if run.undo:  # whoever asked for it was checked then
+        return None
     if run.guest_origin and is_blocked(roles, run.requester):
         return call.blocked(Cause.GUEST_BLOCKED, person=run.requester).reason
     if run.guest_origin and not roles.holds(run.requester, MEMBER):
@@ -71,7 +77,7 @@ def _lost_role(roles: Roles, call: LiveCall, granted: list[Granted]) -> Reason |
         return call.blocked(Cause.ROLE_LOST, person=run.requester, role=role).reason
     for each in granted:
         for person in each.verdict.by:
-            if not role_among(roles, person, filter(None, [each.role, each.verdict.escalated_to]), run):
+            if not role_among(roles, person, each.roles, run):
                 detail = {"person": person, "role": each.role, "review": each.verdict.id}
                 second = {"escalated_to": each.verdict.escalated_to} if each.verdict.escalated_to else {}
                 return call.blocked(Cause.APPROVER_LOST, **detail, **second).reason

@@ -51,9 +51,16 @@ class ActionSpec:
     ignored_edit: dict[str, Any] | None
     """The details of an approved edit that the task has not followed, because of which the action must not be sent."""
     on_change: OnChange
+    undo: Callable[..., Any] | None = None
+    undo_check: Callable[..., Any] | None = None
     is_command: bool = False
     heard: int | None = None
     """How many messages an agent had read when it chose this tool call. If another has come, it is not sent."""
+
+    @property
+    def watched(self) -> list[Watch]:
+        """The objects that must not have moved, by the time of its reversal, from where the action left them."""
+        return list(dict.fromkeys([*self.watches, *self.changes]))
 
     def record_result(
         self, action: ActionRecord, result: AttemptResult, clock: Clock, *, was_unknown: bool
@@ -82,7 +89,7 @@ class ActionSpec:
             action_state.mark_done(action, stored, by, brief=brief)
         except Unstorable as error:
             action_state.mark_done(action, receipts.as_stored(receipt, self.invocation.secrets()), by)
-            if by is SettledBy.RECEIPT:
+            if by is SettledBy.RECEIPT and not action.reverses:  # no task is given the receipt of a reversal
                 action.error = self.invocation.describe(error)
         kind = EventKind.ACTION_DONE if by is SettledBy.RECEIPT else EventKind.ACTION_FOUND
         return kind, {"key": action.key, "receipt": json.loads(action.brief or "null")}
