@@ -25,7 +25,7 @@ class StepFailed(Exception):
 
 
 class CheckFailed(StepFailed):
-    """A check with `otherwise="raise"` did not hold in time. `message` is its error, or what it returned if not False."""
+    """A check with `otherwise="raise"` did not hold in time. `message` is its error or, unless False, its value."""
 
     def __str__(self) -> str:
         return f"check {self.name!r} does not hold: {self.message}".removesuffix(": ")

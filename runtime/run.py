@@ -82,8 +82,9 @@ class Run:
 
     @property
     def id(self) -> str:
-        """The run's id, such as `R42`."""
-        return run_name(self._context.run.id)
+        """The run's id, such as `R42`. In a linked undo, it is that of the run which is being undone."""
+        run = self._context.run
+        return run_name((run.undo and run.undo.of_run) or run.id)
 
     def plan(self, *names: str) -> None:
         """Declare the steps ahead, for "3 of 5" and "what is left". A plan never counts as done."""

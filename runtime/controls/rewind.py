@@ -118,7 +118,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if not wanted.both_may_act:
         if (sibling := runs.latest_fork(tx, parent.id)) and not _has_only_undone(tx, sibling):
             raise request.refusal("already_forked", other=run_name(sibling.id))
-        if parent.undo and parent.undo.of_run and (later := runs.latest_fork(tx, parent.undo.of_run)) != parent:
+        if parent.undo and parent.undo.of_run and (later := runs.latest_fork(tx, parent.forked_from or 0)) != parent:
             raise request.refusal("already_forked", other=run_name((later or parent).id))
         for other in runs.unfinished(tx, task.name, prepared.unique_key):
             if other.id != parent.id:

@@ -78,11 +78,12 @@ def _in_a_linked_run(task: Task | None, wanted: Undo, origin: Origin | None, req
     if task is None:
         raise UnknownTask(run.task, [])
     same = {name: getattr(run, name) for name in ("round", "code_digest", "code_changed", "version")}
-    linked = wanted.model_copy(update={"of_run": run.id})
+    linked = wanted.model_copy(update={"of_run": (run.undo and run.undo.of_run) or run.id})
     prepared = Prepared(run.goal, runs.data(tx, run.id), run.unique_key)
-    child = create(
-        tx, task, prepared, request.actor, origin or run.origin, now, forked_from=run.id, undo=linked, **same
-    )
+    # The replay must put its questions to the same people. A guest is told of no run but their own.
+    requester = request.actor if run.guest_origin else run.requester
+    same |= {"forked_from": run.id, "undo": linked, "starter": request.actor}
+    child = create(tx, task, prepared, requester, origin or run.origin, now, **same)
     copy_records(tx, run.id, child.id)
     runs.update(tx, child.id, position=run.position)
     runs.update(tx, run.id, undo=(elsewhere := wanted.model_copy(update={"in_run": child.id})))

@@ -21,13 +21,14 @@ LONG_LOG = 10_000
 
 
 class ReplayLog:
-    def __init__(self, run_id: int, clock: Clock, recorded: list[CallRecord], last_sequence: int) -> None:
+    def __init__(self, run: RunRecord, clock: Clock, recorded: list[CallRecord], last_sequence: int) -> None:
         """`recorded` may be only a part of the log, so `last_sequence` is given too."""
         self.sequences = [call.sequence for call in recorded if call.sequence and not call.provisional]
         self.replaced: set[CallKey] = set()
         """The recorded calls whose place a different call has taken in this execution."""
         self.moved = MovedValues()
-        self._run_id = run_id
+        self._run_id = run.id
+        self._is_of_an_undo = run.undo is not None
         self._clock = clock
         self._recorded = {(call.name, call.occurrence): call for call in recorded}
         self._unasked = sum(not call.provisional for call in recorded)
@@ -64,7 +65,8 @@ class ReplayLog:
         recorded = self._recorded.pop((name, occurrence), None)
         if recorded:
             self._unasked -= not recorded.provisional
-            if (recorded.kind is kind and is_same_call(recorded.digest, digest)) or not _is_replaceable(recorded, kind):
+            is_same = recorded.kind is kind and is_same_call(recorded.digest, digest)
+            if is_same or self._is_of_an_undo or not _is_replaceable(recorded, kind):  # an undo asks for no review
                 return recorded, False
             if recorded.digest and not recorded.provisional:
                 self.replaced.add((name, occurrence))

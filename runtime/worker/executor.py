@@ -184,7 +184,7 @@ class RunExecutor:
             clock=self._clock,
             run=run,
             mode=mode,
-            log=ReplayLog(run_id, self._clock, recorded, last_sequence),
+            log=ReplayLog(run, self._clock, recorded, last_sequence),
             journal=Journal(self._store, self._clock, run, tracker),
             action_index=ActionIndex(run, recorded, known),
             tracker=tracker,

@@ -268,3 +268,14 @@ async def test_the_first_transcript_is_what_the_demo_prints_in_that_order(here, 
 async def test_the_manuals_field_has_a_label():
     async with Chat(example("docs/forms.md")["app"]) as chat:
         assert "Tip?\nIn euros." in (await chat.say("run tip"))[0].text
+
+
+async def test_the_manuals_release_rolls_back_and_shows_what_it_says():
+    names = example("docs/rollback.md")
+    async with Chat(names["app"], roles={"member": ["bob"], "reviewer": ["fay"]}) as chat:
+        await chat.say("run release version=v2-broken", person="bob")
+        await chat.press("Approve", person="fay")
+        assert set(names["serving"].values()) == {"v2-broken"}
+        *_, ending = await chat.advance(30)
+    assert ending.text.startswith(blocks("docs/rollback.md", "text")[0])
+    assert set(names["serving"].values()) == {"v1"}

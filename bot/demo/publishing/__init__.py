@@ -1,1 +1,1 @@
-"""The `publish` demo: a build in a subprocess, a queue for a resource, a deploy and a check of the URL."""
+"""The `publish` demo: a build, a queue for a resource, a deploy, a check of the URL and a rollback."""

@@ -144,4 +144,4 @@ async def test_an_operator_who_asks_in_private_hears_there_how_it_went(chat, fle
     [plan] = await chat.say("undo R1", person="olga", private=True)
     posts = await chat.say(plan.text.rpartition("send: ")[2], person="olga", private=True)
     assert sum("Not reversed yet" in post.text for post in posts) == 2
-    assert "test:olga, this needs your attention" in texts(posts)
+    assert "test:bob, this needs" not in texts(posts)

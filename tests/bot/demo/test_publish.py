@@ -39,3 +39,20 @@ async def test_a_second_site_waits_for_the_first_and_a_crash_deploys_nothing_twi
 async def test_a_folder_with_no_markdown_fails_the_build_with_the_fix(chat, tmp_path):
     *_, failed = await chat.say(f"run publish folder={tmp_path}")
     assert "has 0 .md files. Give a folder with 1 to 200" in failed.text
+
+
+@pytest.mark.slow
+async def test_a_failed_check_puts_the_last_site_back_even_across_a_crash(chat, host):
+    await chat.say("run publish")
+    before = await page(host)
+    chat.crash_after("deploy (undo)")
+    *_, result = await chat.say("run publish broken=yes")
+    assert "Rolled back" in result.text and "is not the page that was built" in result.text
+    assert await page(host) == before
+
+
+@pytest.mark.slow
+async def test_an_undo_leaves_a_later_site_alone(chat):
+    for text in ("run publish", "run publish", "undo R1"):
+        await chat.say(text)
+    assert "another site has been deployed since" in (await chat.press("Roll back"))[-1].text

@@ -36,7 +36,7 @@ def test_every_message_that_the_code_can_ask_for_exists():
         f"access.usage_{verb}" for verb in ("grant", "link")
     }
     computed |= {f"access.{key}" for key in re.findall(r' Refused\("([a-z_]+)"', source)}
-    worded_by_detail = (Cause.DIVERGED, Cause.BUDGET_SPENT, Cause.MODEL_REFUSED)
+    worded_by_detail = (Cause.DIVERGED, Cause.BUDGET_SPENT, Cause.MODEL_REFUSED, Cause.ROLLED_BACK)
     computed |= {f"cause.{cause}" for cause in Cause if cause not in worded_by_detail}
     computed |= {f"{part}{budget}" for budget in LIMITS for part in ("spent.", "raised.", "button.more_")}
     computed |= {f"{part}{why}" for why in turns._REFUSALS for part in ("model_refused.", "next.model_")}

@@ -377,6 +377,17 @@ class TestAfterwards:
                 await steer(chat, "undo", run=run)
         assert fleet.reverted == ["eu", "us"]
 
+    async def test_the_linked_run_replays_the_reviews_questions_and_id_of_the_first(self, app, chat, fleet):
+        async def body(run):
+            await run.review("approve", "v2", by="finance")
+            await fleet.release(run, await run.ask("where", "Where?") + run.id)
+
+        await start(chat, body, app)
+        await chat.press("Approve", person="fay")
+        await chat.say("answer R1 us-", person="bob")
+        await steer(chat, "undo")
+        assert fleet.reverted == ["us-R1"]
+
     async def test_a_fork_of_it_sends_the_undone_actions_again_under_new_keys(self, app, chat, fleet):
         await start(chat, lambda run: fleet.release(run, "us"), app)
         await steer(chat, "undo")
