@@ -48,7 +48,7 @@ async def test_every_task_speaks_chinese(tmp_path, host, setting, run):
         for number in range(1, 7):
             await chat.say(f"状态 R{number}")
         assert english_in(chat.posts) == []
-        assert "生成了 2 个页面" in texts(await chat.say("证据 R5"))
+        assert "✓ 生成的退出码为 0" in texts(await chat.say("证据 R5"))
 
 
 async def test_a_run_keeps_its_language_when_the_setting_changes(tmp_path, host):

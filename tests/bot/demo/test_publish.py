@@ -32,7 +32,7 @@ async def test_a_second_site_waits_for_the_first_and_a_crash_deploys_nothing_twi
     assert "Waiting for “deploy”, held by R1" in (await chat.say("status R2"))[0].text
     assert 'href="steps.html"' in await page(host)
     *_, result = await chat.advance(60)
-    assert f"Published at {host.url}" in result.text and "Verified: build, check" in result.text
+    assert f"Published at {host.url}" in result.text and "Verified: build exited with 0, check" in result.text
     assert "<h1>Hello &lt;script&gt;</h1>" in await page(host, "关于 us.html")
 
 
