@@ -44,7 +44,7 @@ class Journal:
         self._claim = (run.id, run.claim)
         self._has_card = run.origin is not None
         self._tracker = tracker
-        self._as_it_was = (run.position.model_dump_json(), run.timing) if run.undo else None
+        self._as_it_was = run if run.undo else None
         """An undo replays only a part of the log, from which no position could be worked out."""
         self._position_every = POSITION_EVERY if run.step_limit is None else 0  # a crash must not refund a budget
         self._position_is_due_at = monotonic() + self._position_every
@@ -60,7 +60,10 @@ class Journal:
         now, tracker, position = monotonic(), self._tracker, None
         if not (may_lag and self._store.is_crowded and now < self._position_is_due_at):
             self._position_is_stale, self._position_is_due_at = False, now + self._position_every
-            reached, timing = self._as_it_was or (tracker.position_json(), tracker.stopwatch.as_json())
+            if run := self._as_it_was:
+                reached, timing = tracker.json_with_output(run.position), run.timing
+            else:
+                reached, timing = tracker.position_json(), tracker.stopwatch.as_json()
             position = (reached, self.steps_used, self._clock.now(), timing)
         else:
             self.write_soon(self._position_is_due_at - now)

@@ -141,8 +141,14 @@ class PositionTracker:
         if self.watching:
             position["watching"] = dict(islice(self.watching.items(), NAMES_KEPT))
         if self.output:
-            position["output"] = [*self.output.values()][-OUTPUTS_KEPT:]
+            position["output"] = self._latest_output()
         return to_json(position).decode()
+
+    def json_with_output(self, position: Position) -> str:
+        return to_json(position.model_dump() | {"output": self._latest_output()}).decode()
+
+    def _latest_output(self) -> list[CommandOutput]:
+        return [*self.output.values()][-OUTPUTS_KEPT:]
 
     def _follow_plan(self, name: str, *, moves_on: bool) -> None:
         if moves_on:

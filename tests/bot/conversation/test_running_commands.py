@@ -169,3 +169,16 @@ async def test_a_run_is_not_stopped_while_a_process_outlives_the_signals(app, te
     finally:
         os.kill(survivor, signal.SIGKILL)
     await until(telegram, lambda status: status.state == "stopped")
+
+
+async def test_a_command_that_reverses_another_shows_its_output_too(app, api, sh, tmp_path):
+    @app.task("Deploy")
+    async def task(run):
+        await run.shell("deploy", sh("true"), undo=sh("echo going back; await end"))
+        await run.undo("no good")
+
+    await api.chat.say("run task")
+    await until(api.chat, printed("going back"))
+    assert "Last output of undo of deploy:\n\ngoing back" in await api.chat.ask("status")
+    (tmp_path / "end").touch()
+    assert (await until(api.chat, lambda status: status.state == "closed")).output == []
