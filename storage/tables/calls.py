@@ -90,9 +90,9 @@ def recent(tx: Tx, run_id: int, limit: int) -> list[CallRecord]:
     key = "SELECT name AS called, occurrence AS nth FROM"
     some = f"SELECT * FROM ({key} calls WHERE run_id = ? ORDER BY name, occurrence LIMIT {SEARCHED}) AS first_named"
     latest = f"SELECT * FROM ({key} events WHERE run_id = ? ORDER BY id DESC LIMIT {SEARCHED}) AS last_told"
-    among = f"WHERE run_id = ? AND (name, occurrence) IN ({some} UNION {latest}) AND {_NAMED}"
+    among = f"JOIN ({some} UNION {latest}) AS wanted ON name = called AND occurrence = nth WHERE run_id = ?"
     newest_first = "ORDER BY coalesce(sequence, asked_after + 1) DESC"
-    return _calls.select(tx, f"{among} {newest_first} LIMIT ?", run_id, run_id, run_id, limit)
+    return _calls.select(tx, f"{among} AND {_NAMED} {newest_first} LIMIT ?", run_id, run_id, run_id, limit)
 
 
 def left_unfinished(tx: Tx, run_id: int, limit: int) -> list[str]:

@@ -10,7 +10,7 @@ from handrail.testing import Chat
 from tests.support.teams import texts
 
 ROLES = {"finance": ["1"], "reviewer": ["1"]}
-NOT_PROSE = r"\S*/\S*|\w+:\w+|[\w.-]+\.\w+|\w+=\w+|R\d+-\w+|RF-\d+|[0-9a-f-]{36}|“[^”]*”|\"[^\"]*\""
+NOT_PROSE = r"\S*/\S*|\w+:\w+|[\w.-]+\.\w+|\w+=\w+|R\d+-\w+|RF-\d+|[0-9a-f-]{36}|[0-9a-f]{8}|“[^”]*”|\"[^\"]*\""
 
 
 @pytest.fixture(autouse=True)
