@@ -288,8 +288,8 @@ class Run:
 
     async def undo(self, reason: str) -> NoReturn:
         """Reverse the run's finished actions, newest first, and end it. This does not return."""
-        check_text("The reason for an undo", reason, MAX_QUESTION_CHARACTERS)
-        await self._undo(Undo(reason=scrub(for_people(reason))))
+        # The reason is often an error's text, which may be empty or long. That must not keep the undo from beginning.
+        await self._undo(Undo(reason=scrub(for_people(str(reason))).strip()[:MAX_QUESTION_CHARACTERS]))
 
     async def _undo(self, wanted: Undo) -> NoReturn:
         await self._calls.call(CallKind.UNDO, "(undo)", "", str, partial(undo_calls.begin, self._execution, wanted))

@@ -45,9 +45,8 @@ def why_it_began(words: Words, event: Event) -> str:
 
 def why(words: Words, by: str, check: str, reason: str, limit: int = 300) -> str:
     values: dict[str, Any] = {"who": words.person(by), "name": call_name(words, check), "reason": clip(reason, limit)}
-    if check:
-        return words("undo.by_check" if reason else "undo.by_check_alone", **values)
-    return words("undo.by_task" if not by else "undo.by_person" if reason else "undo.by_person_alone", **values)
+    key = "undo.by_check" if check else "undo.by_person" if by else "undo.by_task"
+    return words(key if reason else f"{key}_alone", **values)
 
 
 def state_name(words: Words, run: Summary) -> str:

@@ -1,9 +1,11 @@
 """What an `undo` function holds from the task. It is called long after it was given, when variables have moved on."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from handrail.runtime.calls.fingerprints import held_by
@@ -59,9 +61,24 @@ def _within(value: object, depth: int) -> Iterator[object]:
 
 def _parts_of(value: object) -> Iterable[object]:
     if isinstance(value, FunctionType | MethodType | partial):
-        return (part for _, part in held_by(value))
-    if isinstance(value, dict | list | tuple):
-        return tuple(islice(value.values() if isinstance(value, dict) else reversed(value), MOST_PARTS))
+        return [*(part for _, part in held_by(value)), *_globals_of(value)]
+    if isinstance(value, dict | list | tuple | deque):
+        return tuple(islice(reversed(value.values() if isinstance(value, dict) else value), MOST_PARTS))
+    if isinstance(value, set):
+        return tuple(islice(value, MOST_PARTS))
     if isinstance(value, type | ModuleType) or type(value).__module__.startswith(("handrail.runtime.", "asyncio.")):
         return ()
-    return tuple(getattr(value, "__dict__", {}).values())
+    slots = (slot for kind in type(value).__mro__[:-1] if "__slots__" in vars(kind) for slot in vars(kind).values())
+    parts = list(getattr(value, "__dict__", {}).values())
+    for slot in slots:
+        with suppress(AttributeError):  # it has no value yet
+            parts += [slot.__get__(value)] if isinstance(slot, MemberDescriptorType) else []
+    return parts
+
+
+def _globals_of(fn: Callable[..., Any]) -> list[object]:
+    if isinstance(fn, partial | MethodType):
+        return _globals_of(fn.func if isinstance(fn, partial) else fn.__func__)
+    if not isinstance(fn, FunctionType):
+        return []
+    return [fn.__globals__[name] for name in fn.__code__.co_names if name in fn.__globals__]

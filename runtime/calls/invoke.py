@@ -116,7 +116,8 @@ async def call_function(fn: Callable[..., Any], args: tuple[Any, ...], owner: Ca
     """Calls the function and returns its result. A function that is not async runs in a thread."""
     try:
         if is_async(fn):
-            return await fn(*args)
+            value = await fn(*args)
+            return await value if inspect.iscoroutine(value) else value  # as after `return pay()`, which has not paid
         owner.in_thread = True
         try:
             value = await in_thread(fn, *args)

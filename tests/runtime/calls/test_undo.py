@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import dataclass
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.fleet import Fleet
 from tests.support.gate import Gate
 
 REGIONS = ("us", "eu", "ap")
+current = ""
 
 
 @pytest.fixture
@@ -103,6 +105,23 @@ async def test_a_task_cannot_catch_its_undo_and_go_on(app, chat, fleet):
 
     await start(chat, body, app)
     assert fleet.calls == ["deploy us", "revert us"]
+
+
+@pytest.mark.parametrize("reason", ["", "x" * 9000, TimeoutError("no answer")], ids=["empty", "long", "error"])
+async def test_any_reason_begins_it(app, chat, fleet, reason):
+    async def body(run):
+        await fleet.release(run, "us")
+        await run.undo(reason)
+
+    assert ((await start(chat, body, app)).undo.reason, fleet.reverted) == (str(reason)[:2000], ["us"])
+
+
+async def test_a_reversal_that_returns_a_coroutine_is_done_only_once_that_has_run(app, chat, fleet):
+    async def revert(*given):
+        return fleet.revert(*given)
+
+    await start(chat, failing(fleet, undo=revert), app)
+    assert fleet.reverted == ["ap", "eu", "us"]
 
 
 async def test_batches_are_reversed_in_the_order_in_which_their_actions_landed(app, chat, fleet):
@@ -221,6 +240,32 @@ class TestClosures:
 
         await start(chat, body, app)
         assert fleet.reverted == ["y", "x", "ap", "eu", "us"]
+
+    @pytest.mark.parametrize("kept_in", ["a global", "a slot", "a set"])
+    async def test_so_it_does_wherever_the_task_keeps_them(self, app, chat, fleet, kept_in):
+        @dataclass(slots=True)
+        class Target:
+            region: str = ""
+
+            def revert(self, action, receipt, _):
+                return fleet.revert(action, receipt, self.region)
+
+        async def body(run):
+            global current
+            target, regions = Target(), set()
+            undo = {
+                "a global": lambda action, receipt, _: fleet.revert(action, receipt, current),
+                "a slot": target.revert,
+                "a set": lambda action, receipt, _: fleet.revert(action, receipt, min(regions)),
+            }[kept_in]
+            for region in REGIONS:
+                current = target.region = region
+                regions.add(region)
+                await fleet.release(run, region, undo=undo)
+            await run.undo("no good")
+
+        await start(chat, body, app)
+        assert fleet.reverted == ["ap", "eu", "us"]
 
     async def test_a_client_that_the_task_has_closed_since_is_open_for_the_reversal(self, app, chat, fleet):
         class Client:
