@@ -8,6 +8,7 @@ from typing import Any
 
 from handrail.runtime.ids import run_name
 from handrail.runtime.roles import REQUESTER
+from handrail.runtime.state import undo as undo_state
 from handrail.runtime.status import open_waits
 from handrail.runtime.task import CASE_TASK
 from handrail.runtime.values.digests import digest_of_answer
@@ -40,7 +41,12 @@ class Stage(StrEnum):
     FINISHED = "finished"
     CANCELLED = "cancelled"
     CLOSED = "closed"
+    UNDONE = "undone"
+    PARTLY_UNDONE = "partly_undone"
     CASE_ENDED = "case_ended"
+
+
+CLOSED_STAGES = (Stage.CLOSED, Stage.UNDONE, Stage.PARTLY_UNDONE)
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ def view_of(tx: Tx, run: RunRecord) -> GuestView:
         ahead=count_unclaimed_before(tx, run) if stage is Stage.QUEUED else 0,
         is_cancel_asked=bool(takeover and takeover.cause == "cancel"),
         has_written=stage is Stage.QUEUED and _has_written(tx, run),
-        not_passed_on=_not_passed_on(tx, run) if stage in (Stage.FINISHED, Stage.CLOSED) else (),
+        not_passed_on=_not_passed_on(tx, run) if stage in (Stage.FINISHED, *CLOSED_STAGES) else (),
         result=result,
         is_result_a_models=bool(agent and isinstance(result, str) and agent.answer_digest == digest_of_answer(result)),
     )
@@ -111,6 +117,8 @@ def has_reached_no_operator(tx: Tx, run: RunRecord) -> bool:
 
 
 def _stage_of(tx: Tx, run: RunRecord, *, has_a_question: bool) -> Stage:
+    if run.state.final and run.undo and (undo := undo_state.status_of(tx, run)).undone.count:
+        return Stage.UNDONE if undo.is_whole else Stage.PARTLY_UNDONE
     if run.state.final:
         return _ending_of(run)
     if takeover := run.open_takeover:

@@ -23,8 +23,14 @@ def needs_someone(event: Event) -> bool:
     if event.kind is not EventKind.CLOSED:
         return event.kind in _TROUBLE
     reason = Reason(**event.detail)
-    is_left_to_do = reason.cause is Cause.ROLLED_BACK and (reason.detail["remaining"] or not reason.detail["actor"])
-    return reason.cause is Cause.EXPIRED or bool(is_left_to_do)
+    is_unasked_for = reason.cause is Cause.ROLLED_BACK and not reason.detail["actor"]
+    return reason.cause is Cause.EXPIRED or is_unasked_for or leaves_something(event)
+
+
+def leaves_something(event: Event) -> bool:
+    """Whether this ends an undo that could not reverse everything."""
+    is_rolled_back = event.kind is EventKind.CLOSED and event.detail["cause"] == Cause.ROLLED_BACK
+    return is_rolled_back and bool(event.detail["detail"]["remaining"])
 
 
 def ends_a_long_run(tx: Tx, run: RunRecord, event: Event) -> bool:

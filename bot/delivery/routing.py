@@ -6,7 +6,7 @@ from typing import Any
 
 from handrail.adapters.messages import Card, Place
 from handrail.bot.access.awaited import holders
-from handrail.bot.delivery.attention import ends_a_long_run, needs_someone
+from handrail.bot.delivery.attention import ends_a_long_run, leaves_something, needs_someone
 from handrail.bot.delivery.escalations import OF_A_LONG_WAIT, EscalationRouter
 from handrail.bot.delivery.event_messages import EventMessages, new_card, outgoing
 from handrail.bot.delivery.followers import FollowerRouter
@@ -108,6 +108,8 @@ class EventRouter(EventMessages):
             run, event.detail.get("origin"), event.detail.get("forced_from"), undone_from
         )
         called = self._called()
+        if run.guest_origin and not places and not takeover and leaves_something(event):  # no staff would hear of it
+            places, called = self.audiences.of_operators(run), self.people.holders_of(OPERATOR)
         if takeover and self._concerns_operators():
             places = router.apart_from(places, router.theirs)
             if takeover.owner and needs_someone(event):

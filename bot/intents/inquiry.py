@@ -49,6 +49,8 @@ class Kind(StrEnum):
     START = auto()
     STATUS = auto()
     HAPPENED = auto()
+    ROLLBACK = auto()
+    """A question about a run's undo. It has no pattern, since the words mean that only where a run can be undone."""
     BRIEF = auto()
     """Any other question about a run. It has no pattern, and gets the facts that are most often wanted."""
 

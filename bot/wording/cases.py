@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from handrail.adapters.messages import Card, Text
-from handrail.bot.wording import passed_on, takeovers
+from handrail.bot.wording import passed_on, takeovers, undo
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.runtime.ids import run_name
@@ -39,5 +39,5 @@ def whole(words: Words, held: Event) -> Card:
 
 
 def _earlier_line(words: Words, run: RunRecord) -> str:
-    values = {"goal": clip(run.goal, 60), "state": words(f"state.{run.state}"), "ago": words.ago(run.state_since)}
+    values = {"goal": clip(run.goal, 60), "state": undo.recorded_state(words, run), "ago": words.ago(run.state_since)}
     return words("case.earlier_run", run=run_name(run.id), **values)

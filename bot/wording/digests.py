@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from handrail.adapters.messages import Attachment, Card, Text
 from handrail.bot.wording import status as run_status
+from handrail.bot.wording import undo
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.marks import joined, marked
@@ -55,8 +56,9 @@ def of_one_run(words: Words, entry: Entry, *, is_preface: bool) -> Card:
 
 def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary]) -> Card:
     """`named` has the present state of the first few entries."""
-    counts = Counter(entry.run.state for entry in entries)
-    tally = [words(f"digest_state.{state}", count=f"{counts[state]:,}") for state in _BY_IMPORTANCE if counts[state]]
+    ordered = sorted((entry.run for entry in entries), key=lambda run: _BY_IMPORTANCE.index(run.state))
+    counts = Counter(undo.ending(run.reason) or run.state for run in ordered)
+    tally = [words(f"digest_state.{state}", count=f"{count:,}") for state, count in counts.items()]
     title, opening = words("digest.title", count=f"{len(entries):,}"), words("separator").join(tally)
     count = sum(len(card.files) for entry in entries for _, card in entry.posts)
     to_follow = words("digest.files_follow", count=count) if count else ""
@@ -68,7 +70,10 @@ def of_many_runs(words: Words, entries: Sequence[Entry], named: Sequence[Summary
         if _fits(whole):
             return Card(title, (*paragraphs(opening), *whole, *paragraphs(to_follow)), buttons)
     file = _file(words, "updates.txt", entries)
-    lines = [joined(" · ", [run_status.title(run, 60), run_status.cause(words, run, 100)]) for run in named]
+    lines = [
+        joined(" · ", [run_status.title(run, 60), undo.state_name(words, run), run_status.cause(words, run, 100)])
+        for run in named
+    ]
     more = words("digest.more", count=f"{len(entries) - len(named):,}") if len(entries) > len(named) else ""
     closing = words.sentences(more, words("digest.in_file", file=file.name), to_follow)
     return Card(title, paragraphs(opening, lines, closing) + _mentioning(words, entries), buttons, (file,))
@@ -126,7 +131,7 @@ def text_of(card: Card, without: str = "") -> str:
 def _file(words: Words, name: str, entries: Sequence[Entry]) -> Attachment:
     sections = []
     for run, posts in entries:
-        heading = f"## {run_name(run.id)} · {clip(run.goal, 200)} · {words(f'state.{run.state}')}"
+        heading = f"## {run_name(run.id)} · {clip(run.goal, 200)} · {undo.recorded_state(words, run)}"
         said = (f"[{date_and_time(at, words.shown_zone)}]\n{text_of(card, run_name(run.id))}" for at, card in posts)
         sections.append("\n".join([heading, *said]))
     return text_file(name, sections)

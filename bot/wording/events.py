@@ -15,7 +15,7 @@ from handrail.bot.wording.names import call_name, review_name
 from handrail.bot.wording.times import date_and_time, stamp
 from handrail.runtime.state.checkpoint import LISTED, Checkpoint
 from handrail.storage.records.events import Event, EventKind
-from handrail.storage.records.runs import Cause, Interruption, Reason
+from handrail.storage.records.runs import Interruption, Reason
 
 _HALTS = (EventKind.BLOCKED, EventKind.FAILED, EventKind.CLOSED)
 _WORKER_FAULTS = (Interruption.WORKER_DIED, Interruption.WORKER_FROZE, Interruption.REPLACED)
@@ -23,8 +23,8 @@ _WORKER_FAULTS = (Interruption.WORKER_DIED, Interruption.WORKER_FROZE, Interrupt
 
 def event_line(words: Words, event: Event, limit: int, *, with_cause: bool = True) -> str:
     detail, key = event.detail, f"event.{event.kind}"
-    if event.kind is EventKind.CLOSED and detail["cause"] == Cause.ROLLED_BACK:
-        key = "event.partly_rolled_back" if detail["detail"]["remaining"] else "event.rolled_back"
+    if event.kind is EventKind.CLOSED and (outcome := undo.ending(Reason(**detail))):
+        key = f"event.undo_{outcome}"
     values: dict[str, Any] = clipped(detail, limit) | (review_name(words, event.name) if "review" in detail else {})
     values |= {"name": call_name(words, event.name), "actor": words.person(event.actor)}
     match event.kind:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from handrail.adapters.messages import Button, Card
-from handrail.bot.access.guest_view import GuestView, Stage
+from handrail.bot.access.guest_view import CLOSED_STAGES, GuestView, Stage
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.inputs import outline, shape_phrase
 from handrail.bot.wording.layout import as_text, attached, model_text, note, paragraphs, result_text, tag_of, task_text
@@ -25,7 +25,7 @@ def card(words: Words, view: GuestView, opening: str = "") -> Card:
     if view.stage in _WITH_OPERATORS:
         of_writing = "kept" if view.stage is Stage.UNREACHED else "passed_on" if view.has_written else "write_here"
         lines += [words("guest.not_cancelled") * view.is_cancel_asked, words(f"guest.{of_writing}")]
-    buttons = [person_button(words, view.id)] * (view.stage in (*_CAN_BE_CANCELLED, Stage.CLOSED))
+    buttons = [person_button(words, view.id)] * (view.stage in (*_CAN_BE_CANCELLED, *CLOSED_STAGES))
     buttons += [cancel_button(words, view.id)] * (view.stage in _CAN_BE_CANCELLED)
     return Card(_title(view), paragraphs(lines), tuple(buttons))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from handrail.adapters.messages import Button, Card
+from handrail.bot.wording import undo
 from handrail.bot.wording.catalogue import Words
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.marks import Marked, joined, marks_in
@@ -57,17 +58,18 @@ def listing(
     period: Period | None = None,
     *,
     is_yes_or_no: bool = False,
-    blocked: Found | None = None,
+    besides: Mapping[str, Found] | None = None,
 ) -> Listed:
-    """`kind` is a key under `[list]`."""
+    """`kind` is a key under `[list]`, and so is each of `besides`, whose runs come after the others."""
     tally = [words(f"list.in.{state}", count=found.counts[state]) for state in State if found.counts.get(state)]
     head, has_a_tally = _counted(words, found, kind, period), tally and found.is_exact and kind in ("any", "open")
     head = words("list.with_tally", head=head, tally=words.names(tally)) if has_a_tally else head
-    if blocked and blocked.total:
-        head = words("list.and_blocked", head=head, count=blocked.total)
+    shown = list(found.runs)
+    for key, others in (besides or {}).items():
+        head = words(f"list.{key}", head=head, count=others.total) if others.total else head
+        shown += others.runs[:3]
     head = words("verdict.sentence", text=head)
     head = yes_or_no(words, found.total, head, "_any") if is_yes_or_no and (found.total or found.is_exact) else head
-    shown = [*found.runs, *(blocked.runs[:3] if blocked else ())]
     return _listed(words, "", head, shown, more_than_shown(words, found), found.runs)
 
 
@@ -174,7 +176,7 @@ def _line(words: Words, run: Summary) -> str:
 
 
 def _section(words: Words, name: str, shown: Sequence[Summary], total: int, is_exact: bool) -> list[str]:
-    lines = [joined(" · ", [title(run, 50), in_brief(words, run)]) for run in shown]
+    lines = [joined(" · ", [title(run, 50), undo.state_name(words, run), in_brief(words, run)]) for run in shown]
     more = words("runs.more_waiting" if is_exact else "list.many_more", count=total - len(shown))
     return [words(f"catch_up.{name}"), *lines, more * (total > len(shown))] if total else []
 

@@ -88,7 +88,7 @@ def _advice(words: Words, run: Summary) -> list[str]:
         return [words(f"next.{reason.cause}", run=run.id)]
     if action := _may_lack_its_receipt(run):
         return [words("next.late_receipt", run=run.id, action=typed_name(run, action))]
-    if sort := reason.detail.get("sort"):
+    if (sort := reason.detail.get("sort")) and not run.undo:  # it advises a fork, which would do the work again
         return [words(f"next.{sort}", run=run.id)]
     if reason.cause is Cause.DIVERGED and reason.detail["change"] == "item":
         return [words("next.fix_the_order")]

@@ -104,6 +104,7 @@ def steered(words: Words, event: Event, status: Status) -> Card:
     detail = event.detail
     said = words("notice.steered", run=status.id, event=event_line(for_run(words, status), event, 150))
     kept = words("notice.actions_kept", count=detail["kept"]) if detail.get("kept") else ""
+    kept = words.sentences(kept, words("undo.done_again", count=detail["undone"]) if detail.get("undone") else "")
     both = words("notice.both_may_act", run=status.id, parent=detail["parent"]) if detail.get("both") else ""
     still_open = event.kind is EventKind.RESOLVED and status.state is State.BLOCKED and status.unsettled
     if still_open and any(effect.key != detail["key"] for effect in status.unsettled):

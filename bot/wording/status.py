@@ -123,7 +123,7 @@ def title(run: Summary, limit: int = 120) -> str:
     if run.state is State.CLOSED and run.in_doubt:
         icon = "⚠️"
     elif run.undo and (run.state is State.CLOSED or (run.undo.in_run and run.undo.undone.count)):
-        icon = undo.ICON
+        icon = undo.ICON if run.undo.undone.count or run.undo.is_whole else "⚠️"
     elif run.state is State.COMPLETED and not run.verified:
         icon = "🏁"
     elif any(wait.question for wait in run.waiting_for):
@@ -272,6 +272,8 @@ def decision_lines(words: Words, status: Status) -> list[str]:
 
 
 def unverified_line(words: Words, run: Summary) -> str:
+    if run.undo and run.undo.undone.count:  # it would call a reversed action done
+        return ""
     latest: Counter[str] = Counter()
     for name, count in run.position.unverified_latest.items():
         batch = next((f"{each.name}/" for each in run.batches if name.startswith(f"{each.name}/")), "")

@@ -10,7 +10,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.state.undo import UndoList, UndoStatus
 from handrail.runtime.status import Summary
 from handrail.storage.records.events import Event
-from handrail.storage.records.runs import State
+from handrail.storage.records.runs import Cause, Reason, RunRecord, State
 
 ICON = "↩️"
 
@@ -53,10 +53,27 @@ def state_name(words: Words, run: Summary) -> str:
     """Returns what to call the state of a run that is or has been rolled back, or nothing if the usual name is true."""
     if not (undo := run.undo):
         return ""
-    outcome = "undo.whole" if undo.is_whole else "undo.partly"
-    if undo.in_run:
-        return words(f"{outcome}_after", state=words(f"state.{run.state}"), other=undo.in_run) * bool(undo.undone.count)
-    return words(outcome) if run.state is State.CLOSED else words("undo.going") * (run.state in _GOING)
+    outcome = _outcome(undo.undone.count, not undo.is_whole)
+    if undo.in_run and undo.undone.count:
+        return words(f"undo.{outcome}_after", state=words(f"state.{run.state}"), other=undo.in_run)
+    if undo.in_run or run.state is not State.CLOSED:
+        return words("undo.going") * (run.state in _GOING)
+    return "" if outcome == "none" and run.in_doubt else words(f"undo.{outcome}")
+
+
+def ending(reason: Reason | None) -> str:
+    """Returns the key of how far an undo got, if that is why the run was closed."""
+    is_rolled_back = reason and reason.cause is Cause.ROLLED_BACK
+    return _outcome(reason.detail["undone"], reason.detail["remaining"]) if reason and is_rolled_back else ""
+
+
+def recorded_state(words: Words, run: RunRecord) -> str:
+    """Names the state where only the run's own row is at hand."""
+    return words(f"undo.{outcome}" if (outcome := ending(run.reason)) else f"state.{run.state}")
+
+
+def _outcome(undone: int, left: int) -> str:
+    return "whole" if not left else "partly" if undone else "none"
 
 
 def origin_lines(words: Words, run: Summary) -> list[str]:
@@ -82,7 +99,7 @@ def action_lines(words: Words, undo: UndoStatus) -> list[str]:
         *_listed(words, "undo.remaining", undo.remaining),
         *_listed(words, "stop.unknown", undo.in_doubt),
     ]
-    if undo.undone.count:
+    if undo.undone.count or any(item.note == "in_doubt" for item in undo.pending.items):
         return lines
     return [words("undo.none_reversed"), *lines] if lines else [words("undo.nothing_to_reverse")]
 

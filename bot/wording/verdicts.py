@@ -81,7 +81,7 @@ def whether_to_retry(words: Words, run: Status, stands: str, *, is_about_harm: b
     if run.state.final and run.actions_done:
         return [words.sentences(unsafe, words("verdict.retry_repeats", changes=landed_line(words, run))), stands]
     if run.state.final:
-        nothing = words("verdict.no_changes" if _is_all_shown(run) else "verdict.too_many")
+        nothing = landed_line(words, run) or words("verdict.no_changes" if _is_all_shown(run) else "verdict.too_many")
         return [words.sentences(words("verdict.retry_anew"), safe_if or nothing), stands]
     return [words("verdict.retry_needless"), stands]
 

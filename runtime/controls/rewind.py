@@ -137,7 +137,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if earlier.first_goal and prepared.data.input_digest == earlier.input_digest:
         runs.set_goal(tx, child, parent.goal)
     copy_records(tx, parent.id, child.id)
-    undo_state.forget(tx, child.id)
+    undone = undo_state.forget(tx, child.id)
     for call in calls.in_state(tx, parent.id, CallState.WAITING):
         input_state.give_back(tx, call, child.id)
     if target or from_the_top:
@@ -151,7 +151,8 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
     if prepared.unique_key != parent.unique_key:  # it is for something else, which the arguments may not show
         action_state.forget_arguments(tx, child.id)
     detail = {"parent": run_name(parent.id), "kept": actions.count_done(tx, child.id), "both": wanted.both_may_act}
-    record_notice(tx, child, EventKind.FORKED, now, detail | {"top": from_the_top}, call=target, actor=actor)
+    detail |= {"top": from_the_top, "undone": undone}
+    record_notice(tx, child, EventKind.FORKED, now, detail, call=target, actor=actor)
     if not parent.state.final and not wanted.both_may_act:
         run_state.close(tx, parent, now, Reason(cause=Cause.FORKED, detail={"fork": run_name(child.id)}), actor)
     return child.id
@@ -182,7 +183,7 @@ def _has_only_undone(tx: Tx, fork: RunRecord) -> bool:
 def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> None:
     tx, run, now = request.tx, request.run, request.now
     run_state.save_checkpoint(tx, run.id, now)
-    undo_state.forget(tx, run.id)
+    undone = undo_state.forget(tx, run.id)
     for call in calls.remove_since(tx, run.id, target.asked_after if target else 0, prefix):
         cleanup.withdraw(tx, run, call, now)
     if not prefix:
@@ -193,7 +194,7 @@ def _go_back(request: Request, target: CallRecord | None, prefix: str = "") -> N
     run_state.carry_on(tx, run, now, Resumed.ITEM if prefix else Resumed.RUN)
     if not prefix:
         runs.update(tx, run.id, position=runs.data(tx, run.id).carried, timing=None, worked=0)
-    detail = {"kept": actions.count_done(tx, run.id)}
+    detail = {"kept": actions.count_done(tx, run.id), "undone": undone}
     record_notice(tx, run, EventKind.REWOUND, now, detail, call=target, actor=request.actor)
 
 

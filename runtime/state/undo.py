@@ -108,16 +108,19 @@ def go_on(tx: Tx, run: RunRecord, now: float) -> None:
     else:
         name, occurrence = (run.undo and run.undo.check) or ("", 0)
         status = status_of(tx, run)
-        detail = {"actor": status.by, "message": status.reason, "remaining": status.remaining.count}
+        counts = {"undone": status.undone.count, "remaining": status.remaining.count}
+        detail = {"actor": status.by, "message": status.reason, **counts}
         run_state.close(tx, run, now, Reason(cause=Cause.ROLLED_BACK, name=name, occurrence=occurrence, detail=detail))
 
 
-def forget(tx: Tx, run_id: int) -> None:
-    """For a rewind or a fork, takes the replay log back to before the first undone action, so that it is new again."""
+def forget(tx: Tx, run_id: int) -> int:
+    """For a rewind or a fork, takes the replay log back to before the undone actions, and returns how many they are."""
+    count = actions.count_undone(tx, run_id)
     if (sequence := actions.first_undone_after(tx, run_id)) is not None:
         calls.remove_since(tx, run_id, sequence)
     actions.detach_undone(tx, run_id)
     runs.update(tx, run_id, undo=None)
+    return count
 
 
 def _listed(count: int, found: list[ActionRecord]) -> UndoList:

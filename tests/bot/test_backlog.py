@@ -13,6 +13,7 @@ from handrail.storage.records.chats import Purpose
 from handrail.storage.records.runs import Origin
 from handrail.storage.tables import outbox
 from tests.support.chats import COLLEAGUE, FINANCE, OPERATOR, STRANGER, chat_fixture
+from tests.support.fleet import Fleet
 from tests.support.gate import Gate
 from tests.support.runs import time_flying
 
@@ -192,6 +193,21 @@ async def test_a_digest_stops_short_of_too_many_mentions_and_the_next_has_the_re
     posts = await the_rest(busy)
     assert [len(post.notified) for post in posts if "📋" in post.text][0] == 8
     assert sorted(person for post in posts for person in post.notified) == people
+
+
+@pytest.mark.slow
+async def test_a_digest_counts_rolled_back_runs_apart_from_closed_ones(app, busy):
+    @app.task("Release {number}")
+    async def release(run, number: int):
+        await Fleet().release(run, "us")
+        await run.undo("no good")
+
+    await use_up_the_rate(busy)
+    await start(busy, "release", 12)
+    posts = await the_rest(busy)
+    [digest], [file] = [post for post in posts if "📋" in post.text], [post for post in posts if post.files]
+    assert "12 rolled back" in digest.text and "R1 · Release 0 · Rolled back" in digest.text
+    assert "R12 · Release 11 · Rolled back" in file.files["updates.txt"].decode()
 
 
 async def test_a_digest_is_in_the_language_of_its_runs(busy):

@@ -32,6 +32,7 @@ from handrail.bot.wording import inputs, next_steps
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.layout import note, paragraphs
 from handrail.bot.wording.status import title
+from handrail.runtime.base.names import UNDO
 from handrail.runtime.errors import ControlRefused, InvalidInput, NotAllowed, UnknownTask
 from handrail.runtime.ids import run_number
 from handrail.runtime.status import Status
@@ -162,9 +163,11 @@ async def _offer_steps(context: Context, turn: Turn, run: Status) -> Card:
     points = {words("button.the_start"): 0} | {
         f"{words.name(call.name)}#{call.occurrence + 1}".removesuffix("#1"): call.sequence or 0
         for call in reversed(latest)
+        if not call.name.endswith(UNDO)
     }
     buttons = (words.button(label, "rewind", run.id, f"@{run.revision}", point) for label, point in points.items())
-    return note(title(run), words("control.confirm_rewind", run=run.id), buttons=tuple(buttons))
+    warning = words("undo.rewind_calls_it_off") * bool(run.undo)
+    return note(title(run), warning, words("control.confirm_rewind", run=run.id), buttons=tuple(buttons))
 
 
 _recovery = partial(control, button=f"{RUN}( {REVISION})?", is_for_bot=is_from_requester_or_owner)

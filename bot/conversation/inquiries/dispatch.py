@@ -18,6 +18,8 @@ from handrail.bot.conversation.inquiries.subject import OF_RUNS, Subject
 from handrail.bot.conversation.relevance import Field
 from handrail.bot.conversation.target import just_discussed
 from handrail.bot.conversation.turn import Response, Turn
+from handrail.bot.intents.classifier import asks_for_a_reversal
+from handrail.bot.intents.files import inquiry_patterns
 from handrail.bot.intents.inquiry import Cue, Inquiry, Kind
 from handrail.bot.intents.reading import Intent
 from handrail.bot.wording import inputs
@@ -28,6 +30,7 @@ from handrail.runtime.estimates.history import usual_time
 from handrail.runtime.status import status_of
 from handrail.runtime.task import default_of
 from handrail.storage.records.forms import FormRecord
+from handrail.storage.tables import actions
 from handrail.storage.transaction import Tx
 
 Understood = Response | Command | FormRecord
@@ -43,7 +46,7 @@ def understand(tx: Tx, turn: Turn, inquiry: Inquiry, *, is_for_default: bool) ->
     if changed := requests.changed_form(tx, turn, inquiry):
         return changed
     subject = subject_of(tx, turn, inquiry)
-    if undo := requests.undo(tx, subject):
+    if undo := requests.undo(tx, subject) or _about_a_rollback(tx, subject, is_for_default=is_for_default):
         return undo
     if last := follow_ups.continued(turn, inquiry):
         subject, is_for_default = follow_ups.completed(subject, last), is_for_default and bool(subject.missing)
@@ -97,6 +100,28 @@ def _try(tx: Tx, subject: Subject, kind: Kind) -> Understood | None:
         case Kind.HAPPENED if not _asks_a_fact(subject):
             return None
     return _about_one(tx, subject, kind)
+
+
+def _about_a_rollback(tx: Tx, subject: Subject, *, is_for_default: bool) -> Response | None:
+    """Answer "was it rolled back?" and "don't undo it". The words for an undo do not say which run is meant."""
+    inquiry = subject.inquiry
+    spans = [each.span() for each in inquiry_patterns("qualifiers")["rollback"].finditer(inquiry.text)]
+    is_a_tasks = any(asks_for_a_reversal(f"{task.name} {task.goal}") for task in subject.tasks)
+    if not spans or is_a_tasks or not (inquiry.is_question or Cue.FORBIDS in inquiry.cues):
+        return None
+    terms = [term for term in inquiry.terms if not any(term.start < end and start < term.end for start, end in spans)]
+    subject = subject_of(tx, subject.turn, replace(inquiry, terms=tuple(terms)))
+    if subject.missing:
+        return None
+    chosen = narrow(tx, subject, Kind.HAPPENED)
+    if not (subject.is_named or Cue.PRONOUN in inquiry.cues or any(run.undo for run in chosen)):
+        chosen = [run for run in subject.runs if run.undo][:1] or chosen
+    is_ours = subject.is_named or not is_for_default  # "How do I undo that?" may follow the default task's advice.
+    if not any(run.undo or (is_ours and actions.any_to_reverse(tx, run.id)) for run in chosen):
+        return None
+    is_of_one_begun = any(run.undo and not run.state.final for run in chosen)
+    kinds = [kind for kind in inquiry.kinds if kind in (Kind.RETRY_SAFETY, Kind.ADVICE) and is_of_one_begun]
+    return one_run.answer(tx, subject, next(iter(kinds), Kind.ROLLBACK), chosen)
 
 
 def _status(tx: Tx, subject: Subject) -> Response | None:

@@ -43,6 +43,10 @@ def answer(tx: Tx, subject: Subject, kind: Kind, chosen: list[RunRecord]) -> Res
 def _buttons(asked: Asked, kind: Kind) -> tuple[Button, ...]:
     words, run = asked.words, asked.run
     details = words.details_button(run.id)
+    if kind is Kind.ROLLBACK and run.state not in next_steps.RESUMABLE and run.can_undo:
+        return words.command_button("undo", run.id), details
+    if kind is Kind.ROLLBACK and run.undo and run.state in (State.QUEUED, State.RUNNING, State.WAITING):
+        return words.command_button("stop", run.id), details
     if kind in (Kind.STARTER, Kind.STOPPER, Kind.WHEN, Kind.USUAL) or (run.state.final and not run.in_doubt):
         return (details,)
     if run.state in (*next_steps.RESUMABLE, State.HELD, State.CLOSED):
@@ -156,5 +160,6 @@ ANSWERS: dict[Kind, Callable[[Asked], list[str]]] = {
     Kind.DURATION: _duration,
     Kind.RESULT: outcomes.result,
     Kind.HAPPENED: outcomes.happened,
+    Kind.ROLLBACK: outcomes.rollback,
     Kind.BRIEF: outcomes.brief,
 }

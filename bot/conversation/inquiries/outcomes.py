@@ -3,7 +3,7 @@
 from handrail.bot.conversation.inquiries import who
 from handrail.bot.conversation.inquiries.asked import Asked, activity, awaited_people
 from handrail.bot.intents.inquiry import Cue
-from handrail.bot.wording import verdicts
+from handrail.bot.wording import undo, verdicts
 from handrail.bot.wording.actions import LANDED, effects_of, files_line, landed_line
 from handrail.bot.wording.estimates import estimate_lines
 from handrail.bot.wording.lists import period_name
@@ -44,6 +44,16 @@ def brief(asked: Asked) -> list[str]:
     return result(asked) if has_some or asked.run.undo else [asked.stands, _how_far(asked)]
 
 
+def rollback(asked: Asked) -> list[str]:
+    """It begins with no yes or no, since the question may as well be whether it can be rolled back, or why it was."""
+    words, run = asked.words, asked.run
+    if not run.undo:
+        return [words("undo.not_begun"), asked.stands]
+    is_unfinished = not run.state.final or (run.undo.in_run and run.undo.pending.count)
+    first = words("undo.unfinished") * bool(is_unfinished)
+    return list(filter(None, [first, asked.stands, *undo.origin_lines(words, run), *effects_of(words, run)]))
+
+
 def happened(asked: Asked) -> list[str]:
     words, run, cues = asked.words, asked.run, asked.cues
     if Cue.REPEATED in cues:
@@ -61,6 +71,8 @@ def happened(asked: Asked) -> list[str]:
         return [words.sentences(words("inquiry.not_then", period=period_name(words, period)), asked.stands)]
     if Cue.APPROVAL in cues and run.reviews and Cue.WAITING not in cues:
         return who.approver(asked)
+    if Cue.FAILED in cues and run.undo:  # its state is not `failed`, but a no would be taken for a success
+        return result(asked)
     if states := next((states for cue, states in _IS_IT.items() if cue in cues), None):
         return _is_it(asked, states)
     if (

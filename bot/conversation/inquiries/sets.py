@@ -93,10 +93,16 @@ def of_a_kind(tx: Tx, subject: Subject) -> Response:
     if is_of_all:
         return respond(wording.whether_all(words, found, expected, period))
     is_yes_or_no = is_yes_or_no and bool(state or Cue.ANY in cues)
-    # Whoever asks what failed wants to hear of what is blocked too, though it has not failed.
-    blocked = find(tx, turn, replace(wanted, states=[State.BLOCKED])) if state is Cue.FAILED else None
-    blocked = None if is_particular(subject) else blocked
-    return respond(wording.listing(words, found, state or "any", period, is_yes_or_no=is_yes_or_no, blocked=blocked))
+    besides = _as_bad_as_failed(tx, turn, wanted) if state is Cue.FAILED and not is_particular(subject) else None
+    return respond(wording.listing(words, found, state or "any", period, is_yes_or_no=is_yes_or_no, besides=besides))
+
+
+def _as_bad_as_failed(tx: Tx, turn: Turn, wanted: Filter) -> dict[str, Found]:
+    """Whoever asks what failed wants to hear of what is blocked or was rolled back too."""
+    return {
+        "and_blocked": find(tx, turn, replace(wanted, states=[State.BLOCKED])),
+        "and_undone": _picked(tx, turn, replace(wanted, states=[State.CLOSED]), lambda run: bool(run.undo)),
+    }
 
 
 def _expected_of_all(cues: Collection[Cue], state: Cue | None) -> Collection[State]:

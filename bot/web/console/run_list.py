@@ -72,7 +72,8 @@ def run_list(tx: Tx, words: Words, visitor: Visitor, view: str, wanted: Filter, 
 
 def tone(run: Summary) -> str:
     """Returns the name of the colour for a run. Only a verified one is green."""
-    if run.state in (State.BLOCKED, State.FAILED) or (run.state is State.CLOSED and run.in_doubt):
+    is_half_done = run.in_doubt or (run.undo and not run.undo.is_whole)
+    if run.state in (State.BLOCKED, State.FAILED) or (run.state is State.CLOSED and is_half_done):
         return "trouble"
     if run.state is State.HELD or any(wait.review or wait.question for wait in run.waiting_for):
         return "person"

@@ -11,7 +11,7 @@ from handrail.bot.web.console.review_view import ReviewView, review_view
 from handrail.bot.web.console.run_list import tone
 from handrail.bot.web.console.tables import Block, blocks
 from handrail.bot.web.console.visitor import Visitor
-from handrail.bot.wording import agents, estimates, scripts
+from handrail.bot.wording import agents, estimates, scripts, undo
 from handrail.bot.wording import budget as budget_wording
 from handrail.bot.wording import status as wording
 from handrail.bot.wording.actions import effect_lines, finding, observation_lines
@@ -66,6 +66,7 @@ class RunPage:
     status: Status
     tone: str
     state: str
+    state_name: str
     standing: list[str]
     """The lines that say why the run is in its state, and what would move it."""
     progress: list[str]
@@ -102,6 +103,7 @@ def run_page(tx: Tx, words: Words, visitor: Visitor, run: RunRecord, before: Cal
         status=status,
         tone=tone(status),
         state=wording.state_with_age(words, status),
+        state_name=undo.state_name(words, status) or words(f"state.{status.state}"),
         standing=standing,
         progress=_lines(*_progress(words, status)),
         outside=_lines(

@@ -29,12 +29,18 @@ async def chat(app, fleet):
         elif then != "end":
             await run.verify("smoke", lambda: False, otherwise=then)
 
+    @app.task("Book a trip", guests=True)
+    async def book(run: Run, fails: bool = False, mails: bool = False, books: bool = True):
+        await fleet.release(run, *["mail"] * mails, name="send", undo=None, undo_check=None)
+        await fleet.release(run, *["hotel"] * books, name="book")
+        return await run.undo("a fraud score of 97") if fails else "It is booked."
+
     @app.task("Send the newsletter")
     async def newsletter(run: Run):
         await fleet.release(run, "mail", name="send", undo=None, undo_check=None)
         await run.wait_for("go")
 
-    async with Chat(app, roles=ROLES) as chat:
+    async with Chat(app, roles=ROLES, guests=["gus"]) as chat:
         yield chat
 
 
@@ -145,3 +151,76 @@ async def test_an_operator_who_asks_in_private_hears_there_how_it_went(chat, fle
     posts = await chat.say(plan.text.rpartition("send: ")[2], person="olga", private=True)
     assert sum("Not reversed yet" in post.text for post in posts) == 2
     assert "test:bob, this needs" not in texts(posts)
+
+
+@pytest.mark.parametrize(
+    ("question", "before", "after"),
+    [
+        ("was it rolled back?", "has not been rolled back", "Rolled back"),
+        ("is the rollback of the release done?", "has not been rolled back", "Rolled back"),
+        ("don't roll it back", "has not been rolled back", "Rolled back"),
+        ("回滚了吗", "没有回滚过", "已回滚"),
+    ],
+)
+async def test_a_question_about_it_is_answered_and_begins_none(chat, fleet, question, before, after):
+    await chat.say("run release", person="bob")
+    [answer] = await chat.say(question, person="bob")
+    assert before in answer.text and fleet.reverted == []
+    await chat.runtime.undo("R1", actor="test:bob")
+    await chat.settle()
+    assert after in texts(await chat.say(question, person="bob"))
+
+
+async def test_a_question_about_another_run_is_not_answered_from_this_one(chat):
+    await chat.say("run release then=undo", person="bob")
+    assert "I have no run that mentions" in texts(await chat.say("was the payroll rolled back?", person="bob"))
+
+
+async def test_whoever_asks_what_failed_hears_of_it(chat):
+    await chat.say("run release then=undo", person="bob")
+    assert "No." not in texts(await chat.say("did it fail?", person="bob"))
+    for question in ("what failed today?", "today"):
+        assert "Rolled back" in texts(await chat.say(question, person="bob"))
+    assert "Done, not verified" not in texts(await chat.say("status R1", person="bob"))
+
+
+async def test_a_run_with_nothing_reversed_does_not_read_as_partly_rolled_back(chat, fleet):
+    assert "Not rolled back" in texts(await chat.say("run book fails=yes mails=yes books=no", person="bob"))
+    fleet.faults["revert eu"] = "refuse"
+    await chat.say("run release then=undo", person="bob")
+    assert "Not rolled back" in texts(await chat.say("close R2", person="bob"))
+    assert "partly" not in texts(await chat.say("history R1", person="bob")).lower()
+
+
+async def test_with_a_reversal_in_doubt_it_does_not_say_that_nothing_was_reversed(chat, fleet):
+    fleet.faults["revert eu"] = "lose the request"
+    await chat.say("run release then=undo", person="bob")
+    status = texts(await chat.say("status R1", person="bob"))
+    assert "may have taken effect" in status and "Nothing has been reversed" not in status
+
+
+async def test_a_rewind_says_that_what_was_reversed_is_done_again(chat, fleet):
+    fleet.faults["revert us"] = "refuse"
+    await chat.say("run release then=undo", person="bob")
+    [offer] = await chat.say("rewind R1", person="bob")
+    assert "calls off the rollback" in offer.text and not any("undo" in label for label in offer.buttons)
+    assert "The action that was reversed will be done again." in texts(await chat.press("smoke", person="bob"))
+
+
+class TestAGuestsRun:
+    async def test_they_are_told_that_it_was_reversed_but_not_why(self, chat):
+        ending = texts(await chat.say("run book fails=yes", person="gus"))
+        assert "what was done for it has been reversed" in ending and "fraud" not in ending
+        assert chat.posts == []
+
+    async def test_the_operators_hear_of_what_is_left_in_place(self, chat):
+        assert "Only part of what was done" in texts(await chat.say("run book fails=yes mails=yes", person="gus"))
+        [told] = chat.posts
+        assert "Still in place:\n• send (mail)" in told.text and "test:olga" in told.text
+
+    async def test_its_result_is_not_shown_once_it_has_been_reversed(self, chat):
+        await chat.say("run book", person="gus")
+        await chat.say("undo R1", person="olga")
+        await chat.press("Roll back", person="olga")
+        status = texts(await chat.say("status R1", person="gus"))
+        assert "has been reversed" in status and "It is booked" not in status

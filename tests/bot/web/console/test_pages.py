@@ -8,6 +8,7 @@ from handrail.bot.web.console.language import preferred
 from tests.support.agents import Script
 from tests.support.chats import COLLEAGUE, FINANCE, MEMBER, OPERATOR
 from tests.support.console import MARKUP
+from tests.support.fleet import Fleet
 
 
 async def test_people_see_only_their_runs_in_lists_pages_and_files(site):
@@ -175,3 +176,18 @@ async def test_a_run_closed_with_a_payment_in_doubt_is_flagged(app, site, shop):
     browser = await site.signed_in(MEMBER)
     for path in ("/", "/runs/R1"):
         assert "Closed, with an outcome unknown" in (await browser.get(path)).html
+
+
+@pytest.mark.slow
+async def test_a_partly_rolled_back_run_is_named_so_and_flagged(app, site):
+    @app.task("Release")
+    async def release(run: Run) -> None:
+        await Fleet().release(run, "db", name="migrate", undo=None, undo_check=None)
+        await Fleet().release(run, "us")
+        await run.undo("no good")
+
+    await site.run("release")
+    browser = await site.signed_in(MEMBER)
+    page = await browser.get("/runs/R1")
+    assert "<title>R1 · Partly rolled back" in page.html and "Reversed:" in page.section("outside")
+    assert 'class="badge trouble">Partly rolled back' in (await browser.get("/")).html
