@@ -40,6 +40,7 @@ bench: .venv/.installed-peers
 	$(BIN)/python benchmarks/guests.py
 	$(BIN)/python benchmarks/modals.py
 	$(BIN)/python benchmarks/parked.py
+	$(BIN)/python benchmarks/events.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/migration.py
 	$(BIN)/python benchmarks/controls.py

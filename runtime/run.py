@@ -39,6 +39,7 @@ from handrail.runtime.replay.context import Mode
 from handrail.runtime.replay.execution import Execution, Sealed, halting
 from handrail.runtime.roles import REQUESTER, standing_in
 from handrail.runtime.state import runs as run_state
+from handrail.runtime.state.published_events import Key, key_text, topic_of
 from handrail.runtime.task import Lines, Prepared, advice_of, as_goal
 from handrail.runtime.values.codec import Codec, codec_for, result_codec
 from handrail.runtime.values.digests import digest_of
@@ -441,11 +442,18 @@ class Run:
         note: str = await self._calls.call(CallKind.HAND_OVER, "(hand over)", "", json.loads, work)
         return note
 
-    async def wait_for(self, name: str, /, expires: Duration | None = None) -> Any:
-        """Wait for `runtime.signal` with this name, and return its value. Raises `Expired` if none comes in time."""
-        name = call_name(name)
-        work = partial(waits.wait_for, seconds_if_given(expires, "expires"))
-        return await self._calls.call(CallKind.WAIT_FOR, name, "", codec_for(Any).decode, work)
+    async def wait_for(self, name: str, /, expires: Duration | None = None, *, key: Key | None = None) -> Any:
+        """Wait for `runtime.signal` with this name, and return its value. Raises `Expired` if none comes in time.
+
+        With `key`, wait instead for an event that is published with that name and key, as by a webhook.
+        """
+        name, seconds = call_name(name), seconds_if_given(expires, "expires")
+        if key is None:
+            topic, work = "", partial(waits.wait_for, seconds)
+        else:
+            key = key_text(key)
+            topic, work = topic_of(name, key), partial(waits.wait_for_event, key, seconds)
+        return await self._calls.call(CallKind.WAIT_FOR, name, topic, codec_for(Any).decode, work)
 
     async def say(self, text: str, files: File | Iterable[File] = ()) -> None:
         """Post to the run's chat, once."""

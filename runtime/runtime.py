@@ -24,6 +24,7 @@ from handrail.runtime.refusals import RefusalLog
 from handrail.runtime.roles import LOCAL, MEMBER, OPERATOR, Roles, as_of, is_guest, person_of, require
 from handrail.runtime.schedules import firings
 from handrail.runtime.schedules.firings import ScheduleStatus
+from handrail.runtime.state.published_events import Key, Publication, key_text, topic_of
 from handrail.runtime.state.receipts import as_stored
 from handrail.runtime.state.undo import UndoStatus
 from handrail.runtime.status import Status, Summary, find_run, status_of, summarise
@@ -125,6 +126,21 @@ class Runtime:
         await self._control("signal", run, actor, request_id, partial(signal, name, stored))
         if changes and (task := self._task_of(await self._store.read(lambda tx: find_run(tx, run_number(run))))):
             task.changes.warn("signal", name, changes, can_annotate=False)
+
+    async def publish(
+        self, name: str, key: Key, value: Any = None, *, actor: str = LOCAL, request_id: str | None = None
+    ) -> int:
+        """Give this value to every run that waits for the name and key, or begins to within seven days.
+
+        Returns how many waits were open for it, which is 0 for a repeat.
+        """
+        try:
+            topic, (stored, _) = topic_of(call_name(name), key_text(key)), codec_for(Any).round_trip(value)
+        except (TypeError, ValueError) as error:
+            raise RequestRefused(f"Cannot publish that event: {error}") from None
+        async with self._refusals.attempt(actor, "publish", request_id):
+            require(self._roles.holds(actor, MEMBER), actor, MEMBER)
+        return await self._store.write(Publication(topic, stored, actor, self._clock.now(), request_id)) or 0
 
     async def approve(self, run: str, version: str, *, actor: str = LOCAL, request_id: str | None = None) -> None:
         """Approve the version with that id, as in `status.waiting_for[0].review.id`, and no other."""

@@ -14,6 +14,7 @@ from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state import undo as undo_state
 from handrail.runtime.state.checkpoint import Checkpoint, checkpoint_of, unsettled
 from handrail.runtime.state.inputs import is_a_signal
+from handrail.runtime.state.published_events import is_awaited_by
 from handrail.runtime.state.remaining import Remaining, remaining_in
 from handrail.runtime.state.undo import UndoStatus
 from handrail.runtime.values.files import with_files
@@ -80,7 +81,7 @@ class Holder(BaseModel):
 
 
 class Wait(BaseModel):
-    kind: Literal["input", "review", "resource", "signal", "timer", "retry"]
+    kind: Literal["input", "review", "resource", "signal", "event", "timer", "retry"]
     name: str
     since: Timestamp
     who: str | None = None
@@ -95,6 +96,8 @@ class Wait(BaseModel):
     place: int | None = None
     """The run's number in the queue for the resource, counting from 1."""
     deadlocked: bool = False
+    key: str | None = None
+    """The key of the awaited event."""
 
 
 class CurrentCall(BaseModel):
@@ -385,6 +388,8 @@ def _wait(tx: Tx, run: RunRecord, call: CallRecord) -> Wait:
         return Wait(
             kind="input", name=call.name, since=call.started_at, who=who, until=question.expires_at, question=question
         )
+    if is_awaited_by(call) and call.detail:
+        return Wait(kind="event", name=call.name, since=call.started_at, until=call.wake_at, key=call.detail["key"])
     return Wait(
         kind=_WAITS.get(call.kind, "retry"),
         name=call.name,

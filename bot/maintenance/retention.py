@@ -15,7 +15,7 @@ from handrail.runtime.state.guests import close_abandoned
 from handrail.runtime.status import open_waits
 from handrail.storage.errors import StorageError
 from handrail.storage.store import Store
-from handrail.storage.tables import failed_posts, forms, guests, open_cards, refusals, runs
+from handrail.storage.tables import failed_posts, forms, guests, open_cards, published_events, refusals, runs
 from handrail.storage.tables.retention import digests_in_use, messages_handled_before, runs_ended_before
 from handrail.storage.transaction import Tx
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 DAY = 86_400
 FIRST_AFTER, EVERY = 60, 3600
-RUNS_A_BATCH, CHATS_A_BATCH, MESSAGES_A_BATCH = 20, 200, 1000
+RUNS_A_BATCH, EVENTS_A_BATCH, CHATS_A_BATCH, MESSAGES_A_BATCH = 20, 100, 200, 1000
 
 
 async def keep_pruning(store: Store, clock: Clock, retention: Retention) -> None:
@@ -44,6 +44,7 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     await store.write(partial(failed_posts.remove_before, moment=before))
     # A guest may have sent files for a form that they never finished.
     removed = await _in_batches(store, partial(guests.forget_chats_before, moment=before, limit=CHATS_A_BATCH))
+    removed += await _in_batches(store, partial(published_events.remove_expired, now=now, limit=EVENTS_A_BATCH))
     for run_id in await store.read(partial(guests.idle_since, moment=before)):
         await store.write(partial(_close_if_abandoned, run_id, before, now))
     for of_guests, days in {False: retention.runs_days, True: retention.guest_runs_days or retention.runs_days}.items():

@@ -1,4 +1,4 @@
-"""The one HTTP server: the platforms' routes, the API, the console, the health check and the metrics."""
+"""The one HTTP server: the platforms' routes, the webhooks, the API, the console, the health check and the metrics."""
 
 import asyncio
 import os
@@ -18,6 +18,7 @@ from handrail.bot.web import limits, webhooks
 from handrail.bot.web.api.operations import Api
 from handrail.bot.web.api.protocol import sub_application
 from handrail.bot.web.console.application import console
+from handrail.bot.web.hooks.receiver import Receiver
 from handrail.bot.web.methods import answer_options
 from handrail.runtime.base.clock import Clock
 from handrail.storage.errors import StorageError
@@ -25,6 +26,7 @@ from handrail.storage.store import Store
 
 BACKLOG_SECONDS = 0.9
 """With the health check's own time limit, this keeps the answer within five seconds."""
+_ADD_HTTP = 'Add [http] with listen = "127.0.0.1:8080" to the settings.'
 
 
 def application(
@@ -47,7 +49,8 @@ def application(
 
     app, metrics = web.Application(middlewares=[answer_options]), Metrics(store, clock, service)
     app.add_routes([web.get("/", home), web.get("/healthz", health), web.get("/metrics", metrics.respond)])
-    app.add_routes(webhooks.recorded(service.refusals, route) for route in routes)
+    hooks = Receiver(store, clock, settings.webhooks).routes()
+    app.add_routes(webhooks.recorded(service.refusals, route) for route in (*routes, *hooks))
     operations = Api(store, clock, service.runtime, service.people, settings).operations()
     tokens = settings.http.tokens if settings.http else {}
     app.add_subapp("/v1", sub_application(store, service.refusals, tokens, operations, metrics.count_request))
@@ -58,8 +61,14 @@ def application(
 def require_listener(settings: Settings, routes: list[web.RouteDef]) -> None:
     if routes and not settings.http:
         raise SetupError(
-            f"A platform is set to deliver to {routes[0].path} over HTTP, but nothing listens. "
-            'Add [http] with listen = "127.0.0.1:8080" to the settings.'
+            f"A platform is set to deliver to {routes[0].path} over HTTP, but nothing listens. {_ADD_HTTP}"
+        )
+
+
+def require_listener_for_webhooks(settings: Settings) -> None:
+    if settings.webhooks and not settings.http:
+        raise SetupError(
+            f"[webhooks.{min(settings.webhooks)}] takes deliveries over HTTP, but nothing listens. {_ADD_HTTP}"
         )
 
 

@@ -10,7 +10,7 @@ from handrail.adapters.adapter import Adapter
 from handrail.adapters.registry import platforms
 from handrail.bot.access.pairing import invitation
 from handrail.bot.service.dispatch import clock_for
-from handrail.bot.service.http import application, listening, require_listener
+from handrail.bot.service.http import application, listening, require_listener, require_listener_for_webhooks
 from handrail.bot.service.interpreter import allow_more_open_files, exempt_start_up_from_collection, stop_on_signals
 from handrail.bot.service.logs import log_state_change
 from handrail.bot.service.service import Service
@@ -87,6 +87,8 @@ async def serving(
     adapters = [platforms()[name].open(section, clock.now, clock.sleep) for name, section in sections.items()]
     routes = [route for adapter in adapters for route in adapter.routes()]
     require_listener(settings, routes)
+    if role != "worker":
+        require_listener_for_webhooks(settings)
     for warning in (*warnings_about(settings), *warnings_about_tasks(settings, tasks)):
         log.warning(warning)
     service = Service(

@@ -16,6 +16,7 @@ from pydantic_core import ErrorDetails
 from handrail.adapters.shared.settings import Section
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import ENV_PREFIX, Agent, McpServer, Settings
+from handrail.bot.settings.webhooks import Webhook
 
 DEFAULT_FILE = Path("handrail.toml")
 
@@ -125,8 +126,10 @@ def _explain(error: ErrorDetails) -> str:
     key = ".".join(location)
     if error["type"] == "extra_forbidden":
         return _unknown_key(location)
+    if location[0] == "webhooks" and len(location) == 2 and error["type"] == "model_type":
+        return f"{key} needs a webhook's name. Put it under a heading such as [webhooks.ci]."
     if error["type"] == "missing":
-        return f"{key} is missing. Add it under [{location[0]}], or set {variable_for(key)}."
+        return f"{key} is missing. Add it under [{'.'.join(location[:-1])}], or set {variable_for(key)}."
     if location[0] in ("roles", "channels") and location[-1] in ("tasks", "database", "language", "secrets_file"):
         return _unknown_key(location)
     return f"{key}: {error['msg'].removeprefix('Value error, ')}."
@@ -136,12 +139,16 @@ def _unknown_key(location: tuple[str, ...]) -> str:
     key, known = ".".join(location), list(_keys())
     if location[:2] == ("agent", "mcp"):
         known += [".".join([*location[:3], name]) for name in McpServer.model_fields]
+    if location[0] == "webhooks":
+        known += [".".join([*location[:2], name]) for name in Webhook.model_fields]
     misplaced = [name for name in known if name.rpartition(".")[2] == location[-1]]
     siblings = [name for name in known if name.split(".")[:-1] == list(location[:-1])]
     if location[-1] in misplaced:
         return f"{location[-1]} is under [{location[0]}]. Move it above the first [section]."
     if location[:2] == ("agent", "mcp") and location[-1] in Agent.model_fields:
         return f"{location[-1]} is under [{'.'.join(location[:-1])}]. Move it up, to just below [agent]."
+    if location[0] == "webhooks":
+        misplaced = []
     if close := get_close_matches(key, siblings, n=1, cutoff=0.9 if len(location) > 2 else 0.75) or misplaced:
         return f"{key} is not a setting. Did you mean {close[0]}?"
     return f"{key} is not a setting. The settings there are: {', '.join(siblings)}."

@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from handrail.adapters import registry
 from handrail.adapters.shared.settings import Secret, Section, Url, expand_variables
 from handrail.bot.locales import DEFAULT, LANGUAGES
+from handrail.bot.settings.webhooks import Webhook, WebhookName
 from handrail.network import proxies
 from handrail.runtime.budget import MOST
 from handrail.runtime.roles import MEMBER, OPERATOR, REQUESTER, TOKEN
@@ -277,6 +278,7 @@ class Settings(BaseSettings, defer_build=True):
     language: Annotated[Language, BeforeValidator(_language)] = DEFAULT
     timezone: Annotated[str, AfterValidator(known_zone)] = "UTC"
     http: Http | None = None
+    webhooks: dict[WebhookName, Webhook] = {}
     agent: Agent | None = None
     temporal: Temporal | None = None
     roles: dict[Role, Annotated[list[Annotated[str, BeforeValidator(_holder)]], BeforeValidator(_as_people)]] = {}

@@ -17,6 +17,9 @@ def warnings_about(settings: Settings) -> Iterator[str]:
     for name, token in tokens.items():
         if len(token.get_secret_value()) < SHORTEST_TOKEN:
             yield f"http.tokens.{name} is short enough to guess. Make one with: openssl rand -hex 32"
+    for name, webhook in settings.webhooks.items():
+        if len(webhook.secret.get_secret_value()) < SHORTEST_TOKEN:
+            yield f"webhooks.{name}.secret is short enough to guess. Make one with: openssl rand -hex 32"
     for holder in {holder for holders in settings.roles.values() for holder in holders}:
         if holder.startswith(TOKEN) and holder.removeprefix(TOKEN) not in tokens:
             yield f"[roles] names {holder}, which is not among http.tokens. Add it there, or remove it"

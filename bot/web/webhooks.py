@@ -1,4 +1,4 @@
-"""Wraps the routes to which chat platforms deliver, so that a delivery which fails their check is on record."""
+"""Wraps the routes of chat platforms and of [webhooks], so that a delivery which fails their check is on record."""
 
 from functools import partial
 
@@ -19,5 +19,5 @@ async def _deliver(refusals: RefusalLog, handler: Handler, request: web.Request)
     if response.status in (401, 403):
         refusals.count(RefusalRecord(Grounds.WRONG_SIGNATURE, "deliver", way=Way.WEBHOOK, place=request.remote or ""))
     if response.status == 401:
-        response.headers[hdrs.WWW_AUTHENTICATE] = "Signature"
+        response.headers.setdefault(hdrs.WWW_AUTHENTICATE, "Signature")
     return response

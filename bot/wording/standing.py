@@ -5,7 +5,7 @@ from handrail.bot.wording import undo
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.marks import first_line, joined
 from handrail.bot.wording.reviews import role_names
-from handrail.bot.wording.status import cause, in_brief, in_whose_hands, state_with_age, wait_line
+from handrail.bot.wording.status import awaited_event, cause, in_brief, in_whose_hands, state_with_age, wait_line
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.status import Summary, Wait
 from handrail.storage.records.events import Event
@@ -49,6 +49,8 @@ def people_first(run: Summary) -> list[Wait]:
 
 
 def waiting(words: Words, run: Summary, wait: Wait) -> str:
+    if wait.key:
+        return words("standing.event", duration=words.since(wait.since), **awaited_event(words, wait))
     awaited = (
         next((each for each in awaited_by(run, words.listed) if each.wait == wait), None) if words.listed else None
     )

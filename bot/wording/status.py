@@ -156,7 +156,7 @@ def state_with_age(words: Words, run: Summary) -> str:
         return words("state.ended", state=state_name(words, run), ago=words.ago(run.since))
     since = run.since
     if run.state is State.WAITING:  # a reminder wakes the run for a moment, and does not end the wait
-        since = min((wait.since for wait in run.waiting_for if wait.question or wait.review), default=since)
+        since = min((wait.since for wait in run.waiting_for if wait.question or wait.review or wait.key), default=since)
     key = "state.so_far" if run.state is State.WAITING else "state.lasting"
     return words(key, state=state_name(words, run), duration=words.since(since))
 
@@ -383,6 +383,8 @@ def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if wait.question:
         who = reviews.asked_of(words, [wait.question.by], run.requester)
         line = words("wait.input", who=who, question=clip(wait.question.text, 150))
+    elif wait.key:
+        line = words("wait.event", **awaited_event(words, wait))
     elif any(effect.name == wait.name for effect in run.unsettled):
         line = words("wait.settling", name=call_name(words, wait.name))
     else:
@@ -390,6 +392,10 @@ def wait_line(words: Words, run: Summary, wait: Wait, *, timed: bool) -> str:
     if timed and wait.until is not None and wait.until > words.now and not wait.polling:
         return words("wait.left", wait=line, duration=words.duration(wait.until - words.now))
     return line
+
+
+def awaited_event(words: Words, wait: Wait) -> dict[str, str]:
+    return {"name": call_name(words, wait.name), "event_key": clip(wait.key or "", 60)}
 
 
 def kept_signals(words: Words, status: Status) -> str:

@@ -1,4 +1,4 @@
-"""Calls that wait for something to arrive: an answer, a signal, a time, or a message to the run."""
+"""Calls that wait for something to arrive: an answer, a signal, a published event, a time, or a message to the run."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,13 +10,14 @@ from pydantic import BaseModel
 from handrail.runtime.replay.live_call import LiveCall
 from handrail.runtime.roles import REQUESTER
 from handrail.runtime.state import inputs as input_state
+from handrail.runtime.state import published_events as event_state
 from handrail.runtime.values.codec import Codec, Unstorable
 from handrail.runtime.values.files import files_in
 from handrail.runtime.values.payloads import Question
 from handrail.runtime.values.typed import encode_given
 from handrail.storage.records.calls import CallState
 from handrail.storage.records.events import EventKind
-from handrail.storage.tables import calls, messages, runs
+from handrail.storage.tables import calls, messages, published_events, runs
 from handrail.storage.transaction import Tx
 from handrail.text import shortened
 
@@ -107,6 +108,25 @@ async def wait_for(expires: float | None, call: LiveCall) -> None:
             return await call.finish(given["value"], partial(calls.update, call=record, answer=None))
         if record.wake_at is not None and now >= record.wake_at:
             return await call.finish("null", event=call.event(EventKind.SIGNAL_EXPIRED), failed=True)
+        await call.suspend(record.wake_at)
+
+
+async def wait_for_event(key: str, expires: float | None, call: LiveCall) -> None:
+    record = call.record
+    clear = partial(calls.update, call=record, answer=None)
+    if record.state is not CallState.WAITING:
+        record.state, record.wake_at = CallState.WAITING, None if expires is None else call.clock.now() + expires
+        record.detail = {"key": key}
+        # The call may have replaced another on record, whose event is not its own.
+        give_back = partial(published_events.give_back, call=record)
+        await call.save(give_back, event=call.event(EventKind.AWAITING_EVENT, event_key=key))
+    while True:
+        now = call.clock.now()
+        if event := await call.context.store.write(partial(event_state.take, record)):
+            received = call.event(EventKind.EVENT_RECEIVED, actor=event.actor, event_key=key, published_at=event.at)
+            return await call.finish(event.value, clear, event=received)
+        if record.wake_at is not None and now >= record.wake_at:
+            return await call.finish("null", event=call.event(EventKind.EVENT_EXPIRED, event_key=key), failed=True)
         await call.suspend(record.wake_at)
 
 

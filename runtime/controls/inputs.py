@@ -50,8 +50,8 @@ def signal(name: str, value_json: str, request: Request) -> None:
     tx, run, now = request.tx, request.run, request.now
     events.append(tx, run.id, EventKind.SIGNALLED, now, name=name, actor=request.actor)
     signals.add(tx, run.id, name, {"value": value_json, "actor": request.actor, "at": now})
-    waiting = [call for call in calls.in_state(tx, run.id, CallState.WAITING) if not call.answer]
-    exact = (input_state.take(tx, call) for call in waiting if (call.kind, call.name) == (CallKind.WAIT_FOR, name))
+    waiting = list(filter(input_state.awaits_a_signal, calls.in_state(tx, run.id, CallState.WAITING)))
+    exact = (input_state.take(tx, call) for call in waiting if call.name == name)
     if any(exact) or input_state.deliver_kept(tx, run.id, waiting, is_parked=run.state is State.WAITING):
         run_state.wake(tx, run, now)
 

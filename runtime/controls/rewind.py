@@ -25,7 +25,17 @@ from handrail.storage.records.actions import ActionRecord, ActionState
 from handrail.storage.records.calls import CallRecord, CallState
 from handrail.storage.records.events import EventKind
 from handrail.storage.records.runs import Cause, Origin, Reason, Resumed, RunRecord, State
-from handrail.storage.tables import actions, artifacts, calls, evidence, messages, observations, runs, signals
+from handrail.storage.tables import (
+    actions,
+    artifacts,
+    calls,
+    evidence,
+    messages,
+    observations,
+    published_events,
+    runs,
+    signals,
+)
 from handrail.storage.transaction import Tx
 
 LISTED = 8
@@ -161,7 +171,7 @@ def fork(task: Task | None, wanted: Fork, request: Request) -> int:
 def copy_records(tx: Tx, source: int, target: int) -> None:
     calls.copy_finished(tx, source, target)
     action_state.copy_to_fork(tx, source, target)
-    for table in (evidence, observations, artifacts, messages, signals):
+    for table in (evidence, observations, artifacts, messages, signals, published_events):
         table.copy_run(tx, source, target)
 
 

@@ -28,7 +28,7 @@ Obstacle = Literal[
 LATE_WAKE = 60.0
 """A run whose timer fell due this many seconds ago has no worker."""
 SHORTEST_VALIDITY = 10.0
-_AWAITED: dict[str, Obstacle] = {"review": "review", "input": "answer", "signal": "signal"}
+_AWAITED: dict[str, Obstacle] = {"review": "review", "input": "answer", "signal": "signal", "event": "signal"}
 
 
 class Measured(BaseModel):

@@ -21,7 +21,7 @@ from handrail.runtime.replay.execution import Execution, halting
 from handrail.runtime.replay.fingerprints import of_arguments
 from handrail.runtime.replay.live_call import Blocked, LiveCall, Suspended, Work, inside_call
 from handrail.runtime.replay.repeats import CallSite, SharedCall
-from handrail.runtime.state import cleanup
+from handrail.runtime.state import cleanup, published_events
 from handrail.runtime.state import inputs as input_state
 from handrail.runtime.state import runs as run_state
 from handrail.runtime.state.notices import record_notice
@@ -241,7 +241,14 @@ class CallRunner:
         """Waits for the replay to catch up, and makes the checks that come before new work."""
         execution, record = self.execution, call.record
         due = record.answer["at"] if record.answer else record.wake_at
-        await self._sequencer.catch_up(due=due)
+        try:
+            await self._sequencer.catch_up(due=due)
+        except asyncio.CancelledError:
+            # A crash lost its withdrawal. What it was given must be back before the next wait takes something newer.
+            is_open = (record.kind, record.state) == (CallKind.WAIT_FOR, CallState.WAITING)
+            if is_open and self._context.mode is Mode.LIVE and not execution.sealed:
+                self._withdraw(call)
+            raise
         if record.kind in REACH_THE_OUTSIDE:
             execution.look_for_unawaited_calls(before_a_write=record.kind is CallKind.ACT)
         if reason := execution.unawaited_call:
@@ -353,7 +360,7 @@ def _failure_of(record: CallRecord) -> Exception:
         failure = refusal(record.name, error["by"], error["comment"])
     elif record.kind in (CallKind.ASK, CallKind.WAIT_FOR, CallKind.REVIEW):
         failure = Expired(record.name)
-        failure._kind = record.kind.value
+        failure._kind = "event" if published_events.is_awaited_by(record) else record.kind.value
     else:
         kind = CheckFailed if record.kind is CallKind.VERIFY else StepFailed
         failure = kind(record.name, error["type"] or kind.__name__, error["message"])

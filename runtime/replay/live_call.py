@@ -77,8 +77,8 @@ class LiveCall:
         self._alarm = self._alarm or Alarm(self.clock)
         return self._alarm
 
-    def event(self, kind: EventKind, **detail: Any) -> tuple[Any, ...]:
-        return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key)
+    def event(self, kind: EventKind, *, actor: str = "", **detail: Any) -> tuple[Any, ...]:
+        return events.as_row(self.record.run_id, kind, self.clock.now(), detail, *self.key, actor)
 
     def notice(self, kind: EventKind, *, actor: str = "", **detail: Any) -> Operation[int]:
         """Returns the write of an event that is also posted to people."""

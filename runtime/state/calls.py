@@ -2,7 +2,7 @@
 
 from handrail.runtime.state import actions as action_state
 from handrail.storage.records.actions import ActionState
-from handrail.storage.tables import actions, evidence, reviews
+from handrail.storage.tables import actions, evidence, published_events, reviews
 from handrail.storage.transaction import Tx
 
 
@@ -14,3 +14,4 @@ def detach_from_log(tx: Tx, run_id: int) -> None:
             action_state.retire(tx, action)
     evidence.supersede_detached(tx, run_id)
     reviews.detach_from_log(tx, run_id)
+    published_events.give_back_detached(tx, run_id)

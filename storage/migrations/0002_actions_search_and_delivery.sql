@@ -360,3 +360,29 @@ ALTER TABLE actions ADD COLUMN reverses TEXT NOT NULL DEFAULT '';
 ALTER TABLE actions ADD COLUMN review_roles TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE actions ADD COLUMN versions_after TEXT NOT NULL DEFAULT '{}';
 CREATE INDEX actions_with_undo ON actions (run_id, undo, number) WHERE undo <> '';
+
+-- Events from outside. A topic is the digest of a name and a key, and is also the digest of each wait for them.
+CREATE TABLE published_events (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic      TEXT NOT NULL,
+    value      TEXT NOT NULL,
+    actor      TEXT NOT NULL,
+    at         REAL NOT NULL,
+    request_id TEXT UNIQUE,
+    body_id    TEXT UNIQUE
+);
+CREATE INDEX published_events_by_topic ON published_events (topic, id);
+CREATE INDEX published_events_by_time ON published_events (at);
+CREATE INDEX calls_awaiting_events ON calls (digest) WHERE kind = 'wait_for' AND state = 'waiting' AND digest <> '';
+-- Which wait has which event. A row outlasts its round, so that the next one does not get the event again.
+CREATE TABLE taken_events (
+    run_id     INTEGER NOT NULL REFERENCES runs,
+    round      INTEGER NOT NULL,
+    name       TEXT NOT NULL,
+    occurrence INTEGER NOT NULL,
+    topic      TEXT NOT NULL,
+    event_id   INTEGER NOT NULL REFERENCES published_events,
+    PRIMARY KEY (run_id, round, name, occurrence)
+);
+CREATE UNIQUE INDEX taken_events_once ON taken_events (run_id, name, topic, event_id);
+CREATE INDEX taken_events_by_event ON taken_events (event_id);

@@ -14,6 +14,8 @@ def add(tx: Tx, request_id: str, run_id: int) -> None:
 
 
 def first_under(tx: Tx, prefix: str) -> str | None:
-    """Finds a request id that consists of this prefix followed by hex digits."""
-    found: str | None = tx.value("SELECT id FROM requests WHERE id > ? AND id < ? LIMIT 1", prefix, prefix + "g")
+    """Finds a request id that consists of this prefix followed by hex digits. An event keeps its own."""
+    of_runs = "SELECT id FROM requests WHERE id > ? AND id < ?"
+    of_events = "SELECT request_id FROM published_events WHERE request_id > ? AND request_id < ?"
+    found: str | None = tx.value(f"{of_runs} UNION ALL {of_events} LIMIT 1", *(prefix, prefix + "g") * 2)
     return found

@@ -74,6 +74,10 @@ async def watch(run: Run) -> None:
     await run.observe("look", work, "look")
     await run.wait_for("go")
 
+@app.task("Release")
+async def release(run: Run) -> str:
+    return await run.wait_for("ci", key="abc")
+
 def send_in_a_thread(action):
     note("sending")
     time.sleep(600)

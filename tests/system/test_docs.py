@@ -140,6 +140,13 @@ async def test_the_manuals_refund_is_paid_and_listed_as_it_was_edited():
     assert (status.goal, status.result) == ("Refund 40 on order 7", "Paid 40 on order 7")
 
 
+async def test_the_manuals_order_is_shipped_once_it_is_paid():
+    async with Chat(example("docs/events.md")["app"]) as chat:
+        await chat.say("run ship order=1001")
+        await chat.runtime.publish("paid", 1001, {"data": {"object": {"amount_total": 4000}}})
+        assert "Order 1001 is paid: 4000 cents" in (await chat.settle())[-1].text
+
+
 async def test_the_manuals_test_passes():
     names = example("docs/testing.md")
     await names["test_a_crash_never_sends_it_twice"]()
@@ -164,7 +171,7 @@ async def test_the_support_desks_transcript_is_what_each_side_is_shown_in_that_o
 
 
 def test_every_example_of_settings_loads(tmp_path, monkeypatch):
-    for name in ("CI_TOKEN", "DASHBOARD_TOKEN", "DATABASE_PASSWORD"):
+    for name in ("CI_TOKEN", "DASHBOARD_TOKEN", "DATABASE_PASSWORD", "GITHUB_WEBHOOK_SECRET", "STRIPE_WEBHOOK_SECRET"):
         monkeypatch.setenv(name, name.lower())
     examples = [block for page in PAGES for block in blocks(page, "toml")]
     for example in examples:

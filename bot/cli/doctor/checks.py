@@ -17,7 +17,7 @@ from handrail.bot.delivery.default_chats import ScheduleChats
 from handrail.bot.delivery.moves import old_ids_in_settings
 from handrail.bot.service.case_task import case_tasks
 from handrail.bot.service.drill_task import drill_tasks
-from handrail.bot.service.http import bind, require_listener
+from handrail.bot.service.http import bind, require_listener, require_listener_for_webhooks
 from handrail.bot.service.temporal import temporal_client
 from handrail.bot.settings.errors import SetupError
 from handrail.bot.settings.schema import Settings
@@ -94,6 +94,16 @@ class Checks:
             yield Finding("warning", f"{error} Or is that a gateway of yours?")  # it takes no lock by which to know it
         else:
             yield Finding("ok", f"{http.listen} is free to listen on.")
+
+    async def webhooks(self) -> AsyncIterator[Finding]:
+        settings = self._settings
+        require_listener_for_webhooks(settings)
+        if not (http := settings.http):
+            return
+        for name, webhook in settings.webhooks.items():
+            address = f"{http.public_url or f'http://{http.listen}'}/hooks/{name}"
+            hint = "" if http.public_url else " Set http.public_url to see the address from outside."
+            yield Finding("ok", f"The webhook {name} ({webhook.kind}) takes deliveries at {address} by POST.{hint}")
 
     async def temporal(self) -> AsyncIterator[Finding]:
         if section := self._settings.temporal:

@@ -47,6 +47,7 @@ async def examine(config: Path | None, *, replay: bool) -> AsyncIterator[Finding
         doctor.database,
         doctor.files,
         doctor.listening,
+        doctor.webhooks,
         doctor.temporal,
     ]
     errors: set[str] = set()

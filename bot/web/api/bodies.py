@@ -1,11 +1,12 @@
 """The bodies of requests and responses, apart from a script's reports and a run's status."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, WithJsonSchema
 
 from handrail.bot.run_filter import MOST_CHARACTERS
 from handrail.runtime.scripts.messages import Body, Name
+from handrail.runtime.state.published_events import MAX_KEY_CHARACTERS
 from handrail.runtime.status import Summary
 from handrail.runtime.values.codec import MAX_VALUE_BYTES
 from handrail.storage.records.events import Event
@@ -13,6 +14,8 @@ from handrail.storage.records.runs import State
 
 Cursor = Annotated[int, Field(ge=0, lt=2**62)]
 _STORED = Field(description=f"At most {MAX_VALUE_BYTES:,} bytes, as JSON.")
+_KEY = WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_KEY_CHARACTERS})
+"""The runtime checks it, and says what is wrong in one sentence where pydantic would have one for each type."""
 
 
 class Nothing(Body):
@@ -29,6 +32,18 @@ class StartTask(Body):
 class Signal(Body):
     name: Name
     value: Annotated[JsonValue, _STORED] = None
+
+
+class Publish(Body):
+    name: Name
+    key: Annotated[Any, _KEY]
+    """What the event is about, such as a commit or an order. A number is the same key as its digits."""
+    value: Annotated[JsonValue, _STORED] = None
+
+
+class Published(BaseModel, use_attribute_docstrings=True):
+    waits: int
+    """How many waits were open for the event, which is 0 for a repeat. It is kept for later ones too."""
 
 
 class WhichRuns(Body):

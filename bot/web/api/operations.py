@@ -52,6 +52,7 @@ class Api:
             get("stream", f"{run}/events/stream", "Events, until the run ends.", bodies.FromEvent, None, self._stream),
             post("signal", f"{run}/signal", "End a wait_for.", bodies.Signal, Status, self._signal),
             post("stop", f"{run}/stop", "Ask for a stop.", bodies.Nothing, Status, self._stop, 202),
+            post("publish", "/events", "Publish an event.", bodies.Publish, bodies.Published, self._publish),
             post("report_start", "/reports", str(Start.__doc__), Start, Standing, self._report_start, 201),
             *(
                 post(f"report_{verb}", f"/reports/{{run}}/{verb}", str(model.__doc__), model, Standing, self._report)
@@ -124,6 +125,12 @@ class Api:
         run = run_name(await self._visible(call))
         await self._runtime.signal(run, body.name, body.value, actor=call.actor, request_id=call.request_id)
         return await self._runtime.status(run)
+
+    async def _publish(self, call: Call, body: bodies.Publish) -> bodies.Published:
+        waits = await self._runtime.publish(
+            body.name, body.key, body.value, actor=call.actor, request_id=call.request_id
+        )
+        return bodies.Published(waits=waits)
 
     async def _stop(self, call: Call, _: bodies.Nothing) -> Status:
         run = run_name(await self._visible(call))

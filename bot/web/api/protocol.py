@@ -57,7 +57,7 @@ def sub_application(
         try:
             response = await handler(request)
         except Exception as error:
-            response = _refusal(error, request)
+            response = refusal_for(error, request)
         count((request.match_info.route.name or "none").removesuffix(_WITH_A_SLASH), response.status)
         return response
 
@@ -132,7 +132,7 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(text.encode(errors="surrogateescape")).digest()
 
 
-def _refusal(error: Exception, request: web.Request) -> web.Response:
+def refusal_for(error: Exception, request: web.Request) -> web.Response:
     message, headers = str(error), {}
     match error:
         case Refused():

@@ -38,19 +38,24 @@ def query_of(model: type[BaseModel], request: web.Request) -> BaseModel:
         raise Refused(422, "invalid", explain(error, model)) from None
 
 
+async def bytes_of(request: web.Request) -> bytes:
+    """Returns the body as it was sent."""
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise Refused(413, "too_large")
+    try:
+        return await request.clone(client_max_size=MAX_BODY_BYTES).read()
+    except web.HTTPRequestEntityTooLarge:
+        raise Refused(413, "too_large") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise Refused(400, "malformed", "The body did not arrive whole. Send it again.") from None
+
+
 async def _content(request: web.Request) -> bytes:
     """The server leaves bodies packed, so that only a caller with a token can make it unpack one."""
     encoding = request.headers.get(hdrs.CONTENT_ENCODING, "").strip().lower().removeprefix("x-")
     if encoding not in ("", "identity", *ENCODINGS):
         raise _unsupported(f"Its Content-Encoding is {encoding[:40]}.")
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise Refused(413, "too_large")
-    try:
-        content = await request.clone(client_max_size=MAX_BODY_BYTES).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise Refused(413, "too_large") from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise Refused(400, "malformed", "The body did not arrive whole. Send it again.") from None
+    content = await bytes_of(request)
     try:
         content = _unpacked(content, encoding) if content and encoding in ENCODINGS else content
     except (OSError, EOFError, zlib.error):

@@ -31,6 +31,14 @@ async def test_after_kill_9_another_worker_goes_on_with_the_runs_files(machines,
     assert (await desk.wait("R1")).result == "by a" and machines.made("first") == [lost]
 
 
+async def test_an_event_reaches_each_run_that_waits_for_it_or_comes_to(desk, workers):
+    for _ in range(3):
+        assert (await desk.wait(await desk.start("release"))).state == "waiting"
+    assert await desk.publish("ci", "abc", "passed") == 3
+    await desk.start("release")
+    assert [(await desk.wait(f"R{number}")).result for number in range(1, 5)] == ["passed"] * 4
+
+
 async def test_a_thawed_worker_records_nothing_and_lets_go(machines, desk, workers):
     release = machines.hold("a")
     await desk.start("job")

@@ -22,6 +22,7 @@ GOOD = {
     "/runs": {"task": "keep", "inputs": {}, "chat": "telegram:1001"},
     "/runs/{task}/signal": {"name": "go", "value": 1},
     "/runs/{task}/stop": {},
+    "/events": {"name": "go", "key": "a", "value": 1},
     "/reports": {"goal": "Go", "for": None, "chat": None, "key": None, "plan": ["a"], "quiet_after": 60},
     "/reports/{script}/step": {"name": "a", "done": False},
     "/reports/{script}/progress": {"done": 1, "total": 2, "note": ""},
@@ -95,7 +96,7 @@ def test_a_body_is_taken_and_can_be_shown_or_is_refused_and_changes_nothing(loop
             await api.chat.settle(answer["id"] if path == "/runs" else runs["task"])
             if "{" in path and path.endswith(("signal", "stop", "review", "done", "fail")):
                 runs.clear()  # or most later requests would be refused for the run's state alone
-            for view in ("", "/events"):
+            for view in () if path == "/events" else ("", "/events"):
                 assert (await api.get(f"/runs/{answer['id']}{view}"))["http"] == 200
         assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 

@@ -112,6 +112,7 @@ async def awaits_a_signal(run, word):
     await run.act("zqxjaction", _send, "zqxjargument")
     async with run.resource("zqxjresource"):
         await run.wait_for("zqxjsignal", expires=7200)
+    await run.wait_for("zqxjevent", key="zqxjkey", expires=7200)
 
 
 async def asks_a_role(run, word):

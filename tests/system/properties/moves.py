@@ -255,6 +255,8 @@ async def a_signal_comes(desk, random):
     for run in await desk.records():
         with suppress(RequestRefused):
             await desk.runtime.signal(run_name(run.id), "zqxjsignal", "zqxjsignalled")
+    if random.random() < 0.5:
+        await desk.runtime.publish("zqxjevent", "zqxjkey", "zqxjpublished")
     await desk.come_to_rest()
 
 

@@ -1,0 +1,1 @@
+"""`POST /hooks/NAME`: the deliveries of other services, which become published events."""
