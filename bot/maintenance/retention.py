@@ -44,7 +44,7 @@ async def prune(store: Store, now: float, retention: Retention) -> None:
     await store.write(partial(failed_posts.remove_before, moment=before))
     # A guest may have sent files for a form that they never finished.
     removed = await _in_batches(store, partial(guests.forget_chats_before, moment=before, limit=CHATS_A_BATCH))
-    removed += await _in_batches(store, partial(published_events.remove_expired, now=now, limit=EVENTS_A_BATCH))
+    await _in_batches(store, partial(published_events.remove_expired, now=now, limit=EVENTS_A_BATCH))
     for run_id in await store.read(partial(guests.idle_since, moment=before)):
         await store.write(partial(_close_if_abandoned, run_id, before, now))
     for of_guests, days in {False: retention.runs_days, True: retention.guest_runs_days or retention.runs_days}.items():
