@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.system.chaos.people import OPERATOR, Halt, Job
+from tests.system.chaos.people import OPERATOR, Halt, Job, until
 
 FIRST_GUEST = 20_000
 INTERNAL = "INTERNAL"
@@ -54,7 +54,7 @@ class Guests:
         await asyncio.gather(self._write_as_guest(visit), self._write_as_operator(visit))
         last = f"parcel {visit.from_guest[-1].token}"
         # Or the operator might end the takeover while a message is still on its way into it.
-        await _until(lambda: any(last in post.text for post in visit.posts if post.chat != visit.chat))
+        await until(lambda: any(last in post.text for post in visit.posts if post.chat != visit.chat))
         self._shop.flagged.discard(visit.number)
         while not visit.ending:
             await self._react(visit, await visit.news.get())
@@ -68,7 +68,7 @@ class Guests:
             await asyncio.sleep(self._random.uniform(0, 1))
 
     async def _write_as_operator(self, visit):
-        top = await _until(lambda: next(filter(_asks_for_an_operator, visit.posts), None))
+        top = await until(lambda: next(filter(_asks_for_an_operator, visit.posts), None))
         visit.halt = Halt(time.monotonic(), time.monotonic())
         await self._people.press(visit, top, "Claim", OPERATOR)
         for message in self._messages(f"o{visit.number}"):
@@ -106,9 +106,3 @@ def is_in_the_channel(post):
 
 def _asks_for_an_operator(post):
     return is_in_the_channel(post) and "Claim" in post.past_button_data
-
-
-async def _until(found):
-    while not (result := found()):
-        await asyncio.sleep(0.05)
-    return result

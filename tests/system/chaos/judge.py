@@ -5,12 +5,16 @@ from collections import Counter
 from math import inf
 
 from tests.system.chaos.guests import INTERNAL, Visit, is_in_the_channel
-from tests.system.chaos.people import APPROVER, OPERATOR, TOKEN, is_card, reports_a_failure
+from tests.system.chaos.people import APPROVER, ENDED, OPERATOR, TOKEN, is_card, reports_a_failure
+from tests.system.chaos.shipments import Shipment
 
 KINDS = (
     TWICE := "a write made twice",
     UNAPPROVED := "a write without a standing approval",
     AFTER_STOP := "a write after a stop",
+    REVERSED_TWICE := "a write reversed twice",
+    WRONGLY_REVERSED := "a reversal of what had not happened, that nobody asked for, or out of order",
+    WRONG_EVENT := "an event that a run got twice, or out of order",
     LOST := "an acknowledged message lost",
     REPEATED := "a message acted on twice",
     UNDELIVERED := "a run stuck, or its result, review card or package never delivered",
@@ -34,11 +38,15 @@ _CRASH_LOOP = re.compile(r"The service went down (\d+) times")
 
 def violations(job, shop):
     yield from _of_writes(job, shop.payments[job.number], shop.amounts[job.number])
+    if isinstance(job, Shipment):
+        yield from _of_reversals(job, shop.payments[job.number], shop.reversals[job.number])
+        yield from ((WRONG_EVENT, (wait, scan)) for wait, scan in shop.scans[job.number] if wait != scan)
     if isinstance(job, Visit):
         return (yield from _of_a_visit(job, len(shop.payments[job.number])))
     yield from _of_messages(job)
     if job.run:
-        yield from _of_the_ending(job, {payment.item for payment in shop.payments[job.number]})
+        paid, taken_back = ({each.item for each in writes[job.number]} for writes in (shop.payments, shop.reversals))
+        yield from _of_the_ending(job, paid, taken_back)
 
 
 def violations_after_kills(job, shop, deaths):
@@ -72,6 +80,19 @@ def _of_writes(job, payments, amount):
             yield AFTER_STOP, (payment, halt)
 
 
+def _of_reversals(job, payments, reversals):
+    items = [reversal.item for reversal in reversals]
+    if len(set(items)) < len(items):
+        yield REVERSED_TWICE, items
+    elif items != sorted(items, reverse=True) or (items and not job.undone_by):
+        yield WRONGLY_REVERSED, items
+    for reversal in reversals:
+        if not any(each.item == reversal.item and each.received_at < reversal.received_at for each in payments):
+            yield WRONGLY_REVERSED, reversal
+        if job.halt and job.halt.complete_at < reversal.received_at < job.halt.lifted_at:
+            yield AFTER_STOP, (reversal, job.halt)
+
+
 def _of_messages(job):
     own = [post.versions[0] for post in job.posts if post.chat == job.chat]
     runs = {run for text in own for run in re.findall(rf"(R\d+) · Job {job.number}\b", text)}
@@ -82,18 +103,30 @@ def _of_messages(job):
         yield REPEATED, (runs, answers)
 
 
-def _of_the_ending(job, paid):
+def _of_the_ending(job, paid, taken_back):
     if not job.ending:
         yield UNDELIVERED, job.posts[-1].text
         return
-    is_completed = f"Result of job {job.number}" in job.ending
-    if len(paid) != job.items * is_completed:
-        yield UNTRUE, f"items {paid} were paid, and it says: {job.ending}"
+    state = "Completed" if f"Result of job {job.number}" in job.ending else ENDED.search(job.ending)[1]
+    said_reversed, _, said_to_remain = job.ending.partition("Still in place")
+    is_true = {
+        "Completed": len(paid) == job.items and not taken_back,
+        "Closed": not paid,
+        "Rolled back": paid == taken_back == _items(said_reversed),
+        "Not rolled back": not taken_back and paid == _items(said_to_remain),
+        "Partly rolled back": taken_back == _items(said_reversed) and paid - taken_back == _items(said_to_remain),
+    }
+    if not is_true[state]:
+        yield UNTRUE, f"items {paid} were paid and {taken_back} taken back, and it says: {job.ending}"
     card = next(post for post in job.posts if is_card(job, post))
     own = [post for post in job.posts if post.chat == job.chat]
     copies = own if reports_a_failure(card) else [card] + [post for post in own if "repeat" in post.versions[0]]
-    if not any(("Completed" if is_completed else "Closed") in copy.text for copy in copies):
+    if not any(state in copy.text for copy in copies):
         yield UNTRUE, f"the card says: {card.text}"
+
+
+def _items(text):
+    return {int(item) for item in re.findall(r"• pay \(\d+, (\d+), ", text)}
 
 
 def labelled_repeats(visit):

@@ -10,7 +10,8 @@ from math import inf
 from tests.system.chaos.shop import LATEST_LANDING
 
 APPROVER, OPERATOR, FIRST_MEMBER = 1, 2, 10
-WAYS_ON = ("Recheck", "Look again", "Resume")
+WAYS_ON = ("Recheck", "Look again", "Try again", "Resume")
+ENDED = re.compile(r"^(Closed|Rolled back|Partly rolled back|Not rolled back)", re.MULTILINE)
 TOKEN = re.compile(r"\b[go](\d+)x\d+\b")
 """It names a relayed message, and its file. The first number is the job's."""
 
@@ -85,18 +86,23 @@ class People:
         self._by_chat[job.chat] = job
         return job
 
+    def new(self, kind, task, items, **more):
+        choose, number = self._random.choice, len(self.jobs)
+        verdict, interruption = choose(["Approve"] * 7 + ["Reject"]), choose([None, "stop", "takeover"])
+        return self.add(kind(number, self._platform_of(number), task, items, verdict, interruption, **more))
+
     async def do_a_job(self):
-        choose = self._random.choice
-        task = choose(["refund", "refund", "batch", "ask_agent"])
-        fake, verdict = self._platform_of(len(self.jobs)), choose(["Approve"] * 7 + ["Reject"])
-        job = Job(len(self.jobs), fake, task, 6 if task == "batch" else 1, verdict, choose([None, "stop", "takeover"]))
-        self.add(job)
-        await self.say(job, f"run {task} job={job.number}" + f" items={job.items}" * (task == "batch"))
+        task = self._random.choice(["refund", "refund", "batch", "ask_agent"])
+        job = self.new(Job, task, 6 if task == "batch" else 1)
+        await self.see_through(job, f"items={job.items}" * (task == "batch"), self.react)
+
+    async def see_through(self, job, inputs, react):
+        await self.say(job, f"run {job.task} job={job.number} {inputs}".strip())
         job.probe = f"R{9_000_000 + job.number}"
         await self.say(job, f"status {job.probe}")
         while not job.ending:
             try:
-                await self._react(job, await asyncio.wait_for(job.news.get(), 3))
+                await react(job, await asyncio.wait_for(job.news.get(), 3))
             except TimeoutError:  # a decision is refused while a run is stopped, and its card stays as it is
                 for post in [post for post in job.posts if "Approve" in post.buttons][-1:]:
                     await self.decide(job, post)
@@ -114,13 +120,13 @@ class People:
                 _note_halt(job.halt, post.versions[0])
         return job or not named
 
-    async def _react(self, job, post):
+    async def react(self, job, post):
         text, buttons = post.versions[0], post.past_button_data
         is_edited = is_card(job, post) or (post.chat == job.chat and len(post.versions) > 1)
         if is_edited and not reports_a_failure(post):
             return
         post = replace(post, past_button_data=dict(buttons))  # they press what they saw, though it may be edited
-        if f"Result of job {job.number}" in text or re.search(r"^Closed", text, re.MULTILINE):
+        if f"Result of job {job.number}" in text or ENDED.search(text):
             job.ending = text
         elif "Approve" in buttons:
             await self.decide(job, post)
@@ -143,6 +149,10 @@ class People:
             return await self.acknowledged(self._slack, self._slack.say(f"reject {job.run} no", APPROVER))
         job.approvals.append((time.monotonic(), int(re.search(r"^amount: (\d+)$", post.versions[0], re.MULTILINE)[1])))
         await self.press(job, post, "Approve", APPROVER)
+        if job.task != "shipment":
+            await self.interrupt(job)
+
+    async def interrupt(self, job):
         if job.interruption and not job.halt:
             await asyncio.sleep(self._random.uniform(0, 0.3))
             job.halt = Halt()
@@ -159,9 +169,9 @@ class People:
         """They look in the shop, once whatever was on its way must have landed."""
         await asyncio.sleep(self._longest_way)
         doubt = post.versions[0].rpartition("\nBlocked")[2].partition("Latest")[0]  # not what was attested just before
-        item = int(re.search(rf"whether pay \({job.number}, (\d+), ", doubt)[1]) if job.task == "batch" else 0
-        is_paid = self._shop.paid(job.number, item)
-        label = "It happened" if is_paid else "It did not: send again"
+        named = re.search(rf"whether (undo of )?pay \({job.number}, (\d+), ", doubt)
+        happened = self._shop.has(job.number, int(named[2]) if job.items > 1 else 0, reversal=bool(named and named[1]))
+        label = "It happened" if happened else "It did not: send again"
         if not job.is_halted:
             await self.press(job, post, label, job.person)
 
@@ -198,3 +208,9 @@ def _note_halt(halt, text):
         halt.confirmed_at = min(halt.confirmed_at, now)
     if re.search("Stopped, as|It has stopped", text):
         halt.complete_at = min(halt.complete_at, now)
+
+
+async def until(found):
+    while not (result := found()):
+        await asyncio.sleep(0.05)
+    return result

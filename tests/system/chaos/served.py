@@ -35,6 +35,7 @@ IMPORTED_LATE = (
     "handrail.bot.settings.load",
     "handrail.runtime.agents.loop",
     "tests.system.chaos.guests",
+    "tests.system.chaos.shipments",
 )
 
 for module in IMPORTED_LATE:

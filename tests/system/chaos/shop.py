@@ -1,4 +1,4 @@
-"""Pays whenever it is asked to, whatever the key, and keeps its own record."""
+"""Pays, or takes a payment back, whenever it is asked to, whatever the key, and keeps its own record."""
 
 import asyncio
 import time
@@ -26,11 +26,14 @@ class Payment:
 class Shop:
     def __init__(self, random):
         self.payments = defaultdict(list)
+        self.reversals = defaultdict(list)
+        self.scans = defaultdict(set)
+        """For each job, which of its waits got which scan."""
         self.last_calls = defaultdict(dict)
         """For each job and service, when a worker of that service last began a call."""
         self.amounts = defaultdict(lambda: 40)
         self.flagged = set()
-        """The jobs whose refunds fail their check, until an operator has looked into it."""
+        """The jobs that fail their check. A guest's does so until an operator has looked into it."""
         self.fault_rate = 0.25
         self.paid_in_silence = 0
         self._random = random
@@ -49,8 +52,8 @@ class Shop:
     async def __aexit__(self, *_):
         await self._runner.cleanup()
 
-    def paid(self, job, item):
-        return [payment for payment in self.payments[job] if payment.item == item]
+    def has(self, job, item, *, reversal):
+        return any(each.item == item for each in (self.reversals if reversal else self.payments)[job])
 
     async def next_silent_payment(self, patience):
         self._has_paid_in_silence.clear()
@@ -61,7 +64,10 @@ class Shop:
         call, job, item = request.match_info["call"], int(request.match_info["job"]), int(request.match_info["item"])
         calls, service = self.last_calls[job], request.query["service"]
         calls[service] = max(calls.get(service, 0), float(request.query["at"]))
-        is_faulty = self._random.random() < self.fault_rate
+        is_faulty, reversal = self._random.random() < self.fault_rate, "reversal" in request.query
+        if call == "scanned":
+            self.scans[job].add((item, int(request.query["scan"])))
+            return web.json_response(None)
         if call == "order":
             return web.json_response({"amount": self.amounts[job]})
         if call == "cleared":
@@ -70,14 +76,14 @@ class Shop:
             self._asked_at[job, item] = time.monotonic()
             return web.json_response(True)
         if call == "find":
-            found = {"id": f"RF-{job}-{item}"} if self.paid(job, item) else None
+            found = {"id": f"RF-{job}-{item}"} if self.has(job, item, reversal=reversal) else None
             return web.Response(status=503) if is_faulty and self._random.random() < 0.3 else web.json_response(found)
         payment = Payment(job, item, int(request.query["amount"]), time.monotonic(), self._asked_at.get((job, item), 0))
         fault = self._random.choice(["lost", "late", "unanswered"]) if is_faulty else None
         if fault == "late":
             await asyncio.sleep(LATEST_LANDING)
         if fault != "lost":
-            self.payments[job].append(payment)
+            (self.reversals if reversal else self.payments)[job].append(payment)
             self.paid_in_silence += bool(fault)
             if fault:
                 self._has_paid_in_silence.set()

@@ -31,7 +31,7 @@ def _serve(*arguments):
 class Node:
     def __init__(self, site, name, *arguments):
         self.name, self._site, self._arguments = name, site, arguments
-        self.is_serving, self._starts = False, 0
+        self.is_serving, self.address, self._starts = False, None, 0
 
     async def start(self):
         site, (lines, log) = self._site, FORKS.Pipe(duplex=False)
@@ -54,7 +54,7 @@ class Node:
 
     async def kill(self, *, with_workers=False):
         """It does not wait for the workers, so that the next service may meet them."""
-        workers = self.workers()
+        workers, self.address = self.workers(), None
         self.process.kill()
         for worker in workers if with_workers else ():
             worker.signal(signal.SIGKILL)
@@ -65,7 +65,9 @@ class Node:
         with lines, open(os.dup(lines.fileno())) as text, open(self._site.folder / f"{self.name}.log", "a", 1) as log:
             for line in text:
                 log.write(line)
-                self.is_serving |= "Serving" in line and process is self.process
+                if "Serving" in line and process is self.process:
+                    self.address = None if "as a worker" in line else line.split()[-1]
+                    self.is_serving = True
 
 
 class Site:
@@ -108,6 +110,9 @@ class Site:
         for node in self.nodes:
             await node.kill()
         await asyncio.gather(*self._watches)
+
+    def addresses(self):
+        return [node.address for node in self.nodes if node.address]
 
     async def between_crashes(self, random):
         """Returns the name of a fault that no crash may cut short, if it has injected one."""

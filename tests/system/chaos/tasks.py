@@ -1,6 +1,7 @@
 import asyncio
 import os
 import time
+from functools import partial
 
 import aiohttp
 import httpx2
@@ -10,6 +11,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from handrail import App, Run
 from tests.system.chaos.guests import INTERNAL
+from tests.system.chaos.shipments import SCANS
 from tests.system.chaos.shop import TIMEOUT
 
 SETTLE = float(os.environ["CHAOS_SETTLE"])
@@ -39,8 +41,16 @@ async def is_needed(job, item, amount):
     return await shop("needed", job, item)
 
 
-def pay(run, job, item, amount):
-    return run.act("pay", send, job, item, amount, check=find, needed=is_needed, timeout=TIMEOUT, settle=SETTLE)
+async def take_back(action, receipt, job, item, amount):
+    return await shop("pay", job, item, amount=amount, reversal=1)
+
+
+async def find_reversal(action, job, item, amount):
+    return await shop("find", job, item, reversal=1)
+
+
+def pay(run, job, item, amount, **undo):
+    return run.act("pay", send, job, item, amount, check=find, needed=is_needed, timeout=TIMEOUT, settle=SETTLE, **undo)
 
 
 @app.task("Job {job}")
@@ -65,6 +75,18 @@ async def batch(run: Run, job: int, items: int) -> str:
     await run.save("items.txt", f"{items} items of job {job}")
     await run.review("approve", {"amount": 40}, by="finance")
     await run.each("items", range(items), lambda run, item: pay(run, job, item, 40), limit=3)
+    return f"Result of job {job}"
+
+
+@app.task("Job {job}")
+async def shipment(run: Run, job: int, items: int, otherwise: str) -> str:
+    await run.review("approve", {"amount": 40}, by="finance")
+    for item in range(items):
+        await pay(run, job, item, 40, undo=take_back, undo_check=find_reversal)
+    for turn in range(SCANS):
+        scan = await run.wait_for("scan", key=job)
+        await run.step("report", partial(shop, "scanned", job, turn, scan=scan["number"]))
+    await run.verify("arrived", shop, "cleared", job, otherwise=otherwise)
     return f"Result of job {job}"
 
 

@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 async def test_a_short_trial_finds_no_violation(tmp_path):
     findings = await run_trial(OneMachine(tmp_path), crashes=40, seed=1, paid_in_silence=10)
     assert not findings.violations, str(findings)
-    assert findings.payments > 30 and len(findings.relayed) > 30
+    assert findings.payments > 30 and len(findings.relayed) > 30 and findings.reversals and findings.events
 
 
 async def test_it_finds_double_payments_once_the_look_up_is_taken_out(tmp_path):

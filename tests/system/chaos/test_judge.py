@@ -11,6 +11,8 @@ from tests.support.fakes.slack import FakeSlack
 from tests.system.chaos import judge
 from tests.system.chaos.guests import Message, Visit
 from tests.system.chaos.people import Job
+from tests.system.chaos.shipments import Shipment
+from tests.system.chaos.shop import Payment, Shop
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,27 @@ def test_replies_are_judged_by_when_each_side_was_shown_them(story, found):
         visit.posts.append(post)
     shop = SimpleNamespace(payments=defaultdict(list), amounts=defaultdict(int))
     assert {kind for kind, _ in judge.violations(visit, shop)} == found
+
+
+@pytest.mark.parametrize(
+    ("taken_back", "scans", "found"),
+    [
+        ([1, 0], [0, 1], set()),
+        ([1, 1, 0], [0, 1], {judge.REVERSED_TWICE}),
+        ([0, 1], [0, 1], {judge.WRONGLY_REVERSED}),
+        ([2, 1, 0], [0, 1], {judge.WRONGLY_REVERSED, judge.UNTRUE}),
+        ([1], [0, 1], {judge.UNTRUE}),
+        ([1, 0], [0, 0], {judge.WRONG_EVENT}),
+    ],
+)
+def test_a_shipment_that_says_it_rolled_two_payments_back(taken_back, scans, found):
+    ending = "R1 · Job 1\nRolled back\nReversed:\n• pay (1, 1, 40)\n• pay (1, 0, 40)"
+    job = Shipment(1, FakeSlack(), "shipment", 2, "Approve", None, "R1", ending=ending, undone_by="check")
+    job.posts, job.approvals, shop = [Post(job.chat, "", versions=[ending])], [(0, 40)], Shop(None)
+    shop.payments[1] = [Payment(1, item, 40, 1, 0) for item in (0, 1)]
+    shop.reversals[1] = [Payment(1, item, 40, 2, 0) for item in taken_back]
+    shop.scans[1] = set(enumerate(scans))
+    assert {kind for kind, _ in judge.violations(job, shop)} == found
 
 
 def wording(file, key, **values):

@@ -13,9 +13,10 @@ from tests.support.fakes.telegram import FakeTelegram
 from tests.system.chaos import judge
 from tests.system.chaos.guests import Guests, Visit
 from tests.system.chaos.people import APPROVER, OPERATOR, People
+from tests.system.chaos.shipments import WEBHOOK, Shipments
 from tests.system.chaos.shop import Shop
 
-JOBS_AT_ONCE, VISITS_AT_ONCE = 24, 8
+JOBS_AT_ONCE, SHIPMENTS_AT_ONCE, VISITS_AT_ONCE = 18, 8, 8
 MOST_EXTRA_CRASHES = 15
 LONGEST_RESPITE = 20
 
@@ -25,6 +26,8 @@ class Findings:
     faults: Counter = field(default_factory=Counter)
     jobs: list = field(default_factory=list)
     payments: int = 0
+    reversals: int = 0
+    events: int = 0
     violations: list = field(default_factory=list)
     """Each a kind, a job or None, and the details."""
 
@@ -45,6 +48,8 @@ class Findings:
         lines.append("Faults: " + ", ".join(f"{count} {name}" for name, count in self.faults.most_common()))
         halts = sum(bool(job.halt and job.halt.complete_at < job.halt.lifted_at) for job in self.jobs)
         lines.append(f"{len(self.jobs)} runs, {halts} stops and takeovers, {self.payments} payments")
+        undone = sum("olled back" in job.ending for job in self.jobs)
+        lines.append(f"{self.events} events awaited, and {undone} runs rolled back with {self.reversals} reversals")
         lines.append(f"{sum(map(judge.met_the_crash_limit, self.jobs))} runs met the limit on crashes of the service")
         cases, files = sum(visit.is_a_case for visit in self.visits), sum(each.has_a_file for each in self.relayed)
         lines.append(
@@ -70,6 +75,7 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes
     async with FakeSlack() as slack, FakeTelegram() as telegram, Shop(Random(seed + 1)) as shop, model:
         people = People(Random(seed + 2), slack, telegram, shop, site.longest_freeze)
         guests = Guests(Random(seed + 4), people, slack, telegram, shop)
+        shipments = Shipments(Random(seed + 5), people, telegram, shop, site)
         most_jobs = 200 + crashes * site.jobs_per_crash  # each needs a member, and every member slows every start
         members = people.members(most_jobs)
         slack.join(slack.group(1), APPROVER)
@@ -82,6 +88,8 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes
             channels={"finance": slack.group(1), "operator": telegram.group(1)},
             limits={"messages_per_minute": 100_000},
             guests={"platforms": ["slack", "telegram"]} | NO_GUEST_LIMITS,
+            http={"listen": "127.0.0.1:0"},
+            **{"webhooks.scan": WEBHOOK},
         )
         is_stormy, faults = True, site.faults | _faults_of(slack, telegram, model, people)
 
@@ -99,6 +107,7 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes
         async with site, asyncio.TaskGroup() as group:
             reading = group.create_task(people.read_the_chats())
             work = [people.do_a_job] * JOBS_AT_ONCE + [guests.visit] * VISITS_AT_ONCE
+            work += [shipments.ship] * SHIPMENTS_AT_ONCE
             working = [group.create_task(keep_working(each)) for each in work]
             failing = group.create_task(keep_failing(Random(seed + 3)))
             for done in range(crashes + MOST_EXTRA_CRASHES):
@@ -129,7 +138,10 @@ async def run_trial(site, *, crashes, seed, patience=90, paid_in_silence=0, goes
 
 def _judged(findings, people, shop, site):
     """Whether anything is amiss that time may yet put right."""
-    findings.jobs, findings.payments = people.jobs, sum(map(len, shop.payments.values()))
+    findings.jobs = people.jobs
+    findings.payments, findings.reversals, findings.events = (
+        sum(map(len, records.values())) for records in (shop.payments, shop.reversals, shop.scans)
+    )
     findings.violations = [
         (kind, job, details)
         for job in people.jobs
