@@ -252,6 +252,10 @@ ALTER TABLE outbox ADD COLUMN undelivered TEXT;
 CREATE INDEX outbox_followed ON outbox (delivers)
     WHERE delivers IS NOT NULL AND (undelivered IS NULL OR undelivered = 'late');
 
+-- With `live` as its first column, the planner prefers it to reading every live run.
+DROP INDEX runs_with_operators;
+CREATE INDEX runs_with_operators ON runs (live, id) WHERE hold IS NOT NULL AND live = 1;
+
 -- The operators' queue. These three columns are copies of fields of `hold`, and are null while a run has none.
 ALTER TABLE runs ADD COLUMN owner TEXT;
 ALTER TABLE runs ADD COLUMN unanswered_since REAL;
