@@ -175,7 +175,7 @@ class Summary(BaseModel):
     reason: Reason | None
     stopping: Stopping | None
     undo: UndoStatus | None = None
-    """It is set once an undo has begun."""
+    """It is set once an undo has begun, or a fork's has reversed an action that they share."""
     can_undo: bool = False
     """Whether the run has actions that can be reversed, and no undo has begun."""
     owner: str | None
@@ -255,6 +255,9 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
     has_halted = run.state not in _MOVING_OR_DONE
     current = _current(tx, run) if run.state is State.RUNNING else []
     waiting_for = [_wait(tx, run, call) for call in waits] + queueing
+    undo = undo_state.status_of(tx, run) if run.undo else None
+    if not undo and run.state.final and landed > done:
+        undo = undo_state.by_a_relative(tx, run)
     return dict(
         id=run_name(run.id),
         task=run.task,
@@ -276,14 +279,14 @@ def _summary(tx: Tx, run: RunRecord, has: Contents, now: float | None) -> dict[s
         reporter=run.reporter,
         reason=run.reason,
         stopping=stopping,
-        undo=undo_state.status_of(tx, run) if run.undo else None,
+        undo=undo,
         can_undo=has.actions and not run.undo and actions.any_to_reverse(tx, run.id),
         owner=takeover.owner or None if takeover and run.state is State.HELD else None,
         releaser=takeover.owner if takeover and takeover.guards and not run.state.final else None,
         escalated_to=takeover.escalated_to or None if takeover else None,
         ahead=count_unclaimed_before(tx, run) if takeover and run.state is State.HELD and not takeover.owner else None,
         position=run.position,
-        verified=run.position.verified > 0 and not (run.position.acted_since_evidence or open_actions or run.undo),
+        verified=run.position.verified > 0 and not (run.position.acted_since_evidence or open_actions or undo),
         unsettled=open_actions,
         in_doubt=counts.get(ActionState.UNKNOWN, 0),
         actions_done=done,

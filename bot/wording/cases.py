@@ -39,5 +39,9 @@ def whole(words: Words, held: Event) -> Card:
 
 
 def _earlier_line(words: Words, run: RunRecord) -> str:
-    values = {"goal": clip(run.goal, 60), "state": undo.recorded_state(words, run), "ago": words.ago(run.state_since)}
+    values = {
+        "goal": clip(run.goal, 60),
+        "state": undo.recorded_state(words, run.state, run.reason),
+        "ago": words.ago(run.state_since),
+    }
     return words("case.earlier_run", run=run_name(run.id), **values)

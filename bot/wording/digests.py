@@ -131,7 +131,7 @@ def text_of(card: Card, without: str = "") -> str:
 def _file(words: Words, name: str, entries: Sequence[Entry]) -> Attachment:
     sections = []
     for run, posts in entries:
-        heading = f"## {run_name(run.id)} · {clip(run.goal, 200)} · {undo.recorded_state(words, run)}"
+        heading = f"## {run_name(run.id)} · {clip(run.goal, 200)} · {undo.recorded_state(words, run.state, run.reason)}"
         said = (f"[{date_and_time(at, words.shown_zone)}]\n{text_of(card, run_name(run.id))}" for at, card in posts)
         sections.append("\n".join([heading, *said]))
     return text_file(name, sections)

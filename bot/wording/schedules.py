@@ -6,6 +6,7 @@ from handrail.adapters.messages import Button, Card
 from handrail.bot.wording.catalogue import Words, clip
 from handrail.bot.wording.layout import note, paragraphs, tag_of
 from handrail.bot.wording.times import date_and_time
+from handrail.bot.wording.undo import recorded_state
 from handrail.runtime.schedules.firings import ScheduleStatus
 
 LISTED = 20
@@ -39,7 +40,7 @@ def switched(words: Words, schedule: ScheduleStatus) -> Card:
 
 
 def _entry(words: Words, schedule: ScheduleStatus) -> list[str]:
-    state = words(f"state.{schedule.last_state}") if schedule.last_state else ""
+    state = recorded_state(words, schedule.last_state, schedule.last_reason) if schedule.last_state else ""
     return [
         f"{'⏸' if schedule.paused_by else '⏰'} {schedule.task} · {schedule.cron}",
         clip(schedule.goal, 80),

@@ -10,7 +10,7 @@ from handrail.runtime.ids import run_name
 from handrail.runtime.state.undo import UndoList, UndoStatus
 from handrail.runtime.status import Summary
 from handrail.storage.records.events import Event
-from handrail.storage.records.runs import Cause, Reason, RunRecord, State
+from handrail.storage.records.runs import Cause, Reason, State
 
 ICON = "↩️"
 
@@ -67,9 +67,9 @@ def ending(reason: Reason | None) -> str:
     return _outcome(reason.detail["undone"], reason.detail["remaining"]) if reason and is_rolled_back else ""
 
 
-def recorded_state(words: Words, run: RunRecord) -> str:
+def recorded_state(words: Words, state: State, reason: Reason | None) -> str:
     """Names the state where only the run's own row is at hand."""
-    return words(f"undo.{outcome}" if (outcome := ending(run.reason)) else f"state.{run.state}")
+    return words(f"undo.{outcome}" if (outcome := ending(reason)) else f"state.{state}")
 
 
 def _outcome(undone: int, left: int) -> str:

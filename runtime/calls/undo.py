@@ -5,9 +5,9 @@ open clients. By the end of the task a loop's variable names its last item, and 
 the function could roll one region back three times.
 
 How it is solved. The task is replayed only as far as its newest action that is still to be reversed, and is kept
-waiting there while that one is reversed. Older ones follow in the same execution, for as long as nothing that their
-functions hold has changed since their calls. Then the task is replayed again, to the next. None of the task's own
-calls is carried out. If an outcome is unknown, one replay of the whole log comes first, to look it up.
+waiting there while that one is reversed. Then it is replayed again, to the next. Where that would take long, older
+ones follow in the same execution, for as long as nothing that their functions hold is seen to have changed. None of the
+task's own calls is carried out. If an outcome is unknown, one replay of the whole log comes first, to look it up.
 
 Each reversal is an action, with a record of its own, so an undo carries on after a crash like any other work.
 """
@@ -37,6 +37,9 @@ from handrail.storage.records.calls import CallKind, CallRecord
 from handrail.storage.records.runs import Cause, Reason, State, Undo
 from handrail.storage.tables import actions, calls
 from handrail.storage.transaction import Tx
+
+MOST_CALLS_REPLAYED = 20_000
+"""A replay for each reversal is exact, and comparing closures is not. So they are compared only to save more."""
 
 
 class _Reached(NamedTuple):
@@ -107,7 +110,9 @@ class Rollback:
         if self._newest not in self._reached:
             return _unreached(next(iter(self._left.values())))
         # These are found before the first reversal, which may itself change what the functions hold.
-        unchanged = {key for key, each in self._reached.items() if key == self._newest or each.closures.are_unchanged}
+        unchanged = {self._newest}
+        if len(self._left) * len(self._calls) > MOST_CALLS_REPLAYED:
+            unchanged |= {key for key, each in self._reached.items() if each.closures.are_unchanged}
         for key, action in self._left.items():
             if key not in unchanged:
                 break

@@ -36,6 +36,7 @@ class ScheduleStatus(BaseModel):
     """The number of firings skipped because the last run has not ended."""
     last_run: str | None
     last_state: State | None
+    last_reason: Reason | None
 
 
 def register(tasks: Mapping[str, Task], now: float, tx: Tx) -> None:
@@ -75,6 +76,7 @@ def statuses(tasks: Mapping[str, Task], now: float, tx: Tx) -> list[ScheduleStat
                     queued=bool(record and record.queued_at),
                     last_run=run_name(last.id) if last else None,
                     last_state=last.state if last else None,
+                    last_reason=last.reason if last else None,
                 )
             )
     return sorted(found, key=lambda each: (bool(each.paused_by), each.next_at))

@@ -64,8 +64,17 @@ class UndoStatus(BaseModel):
         return not (self.pending.count or self.remaining.count or self.in_doubt.count)
 
 
-def status_of(tx: Tx, run: RunRecord) -> UndoStatus:
-    undo, pending = run.undo or Undo(), actions.count_to_reverse(tx, run.id)
+def by_a_relative(tx: Tx, run: RunRecord) -> UndoStatus | None:
+    """A fork shares its parent's actions, so the undo of either reverses the other's too."""
+    if not actions.count_undone(tx, run.id):
+        return None
+    relative = runs.get(tx, actions.latest_run_with_a_reversal(tx, runs.family_of(tx, run.id)) or run.id)
+    undo = (relative.undo or Undo()).model_copy(update={"of_run": None, "in_run": relative.id})
+    return status_of(tx, run, undo)
+
+
+def status_of(tx: Tx, run: RunRecord, undo: Undo | None = None) -> UndoStatus:
+    undo, pending = undo or run.undo or Undo(), actions.count_to_reverse(tx, run.id)
     unknown, failed = (
         [action for action in actions.in_state(tx, run.id, state) if not action.reverses]
         for state in (ActionState.UNKNOWN, ActionState.FAILED)

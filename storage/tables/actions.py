@@ -222,6 +222,12 @@ def reversals(tx: Tx, run_id: int) -> list[ActionRecord]:
     return _actions.select(tx, clause, run_id)
 
 
+def latest_run_with_a_reversal(tx: Tx, run_ids: Collection[int]) -> int | None:
+    where = f"run_id IN ({placeholders(run_ids)}) AND undo <> '' AND undo = 'reversal'"
+    run_id: int | None = tx.value(f"SELECT max(run_id) FROM actions WHERE {where}", *run_ids)
+    return run_id
+
+
 def set_undo(tx: Tx, run_ids: Collection[int], key: str, state: UndoState) -> None:
     where = f"run_id IN ({placeholders(run_ids)}) AND key = ? AND undo NOT IN ('done', 'attested')"
     _actions.update(tx, where, *run_ids, key, undo=state)

@@ -24,6 +24,7 @@ from handrail.bot.wording import queue as queue_wording
 from handrail.bot.wording.actions import effects_of
 from handrail.bot.wording.catalogue import clip
 from handrail.bot.wording.layout import note, paragraphs
+from handrail.bot.wording.names import call_name
 from handrail.bot.wording.status import cause, in_whose_hands, state_with_age, title
 from handrail.runtime.errors import ControlRefused, NotAllowed, RequestRefused, UnknownTask
 from handrail.runtime.ids import run_name
@@ -222,7 +223,7 @@ def _refusal(turn: Turn, run: Status, error: ControlRefused) -> Card:
     values |= {key: words.person(values[key]) for key in ("owner", "person") if key in values}
     if error.code in ("held_already", "with_operators"):
         values["hands"] = in_whose_hands(words, run)
-    values |= {"action": words.name(values["action"])} if "action" in values else {}
+    values |= {"action": call_name(words, values["action"])} if "action" in values else {}
     if "status" in values:
         values["status"] = words(f"action_state.{values['status'].replace(' ', '_')}")
     text = words(f"refusal.{error.code}", **values)

@@ -133,6 +133,16 @@ async def test_a_completed_run_points_to_its_rollback(chat):
     assert "The rollback of R1 is R2" in texts(await chat.say("undo R1", person="bob"))
 
 
+async def test_a_run_whose_fork_reversed_its_actions_says_so(chat):
+    await chat.say("run release then=end", person="bob")
+    await chat.runtime.fork("R1", actor="test:olga")
+    await chat.settle()
+    await chat.runtime.undo("R2", actor="test:olga")
+    await chat.settle()
+    assert "Completed, then rolled back in R3" in texts(await chat.say("status R1", person="bob"))
+    assert "It was done, and then rolled back." in texts(await chat.say("did R1 work?", person="bob"))
+
+
 async def test_the_takeover_package_offers_it_and_only_the_owner_may(chat, fleet):
     await chat.say("run release", person="bob")
     assert "send: undo R1" in texts(await chat.say("takeover R1", person="bob"))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 from handrail import App, Budget, CheckFailed, RequestRefused
+from handrail.runtime.calls import undo as undo_calls
 from tests.support.fleet import Fleet
 from tests.support.gate import Gate
 
@@ -227,6 +228,23 @@ class TestWatchedObjects:
 
 
 class TestClosures:
+    @pytest.fixture(params=["short", "long"])
+    def of_any_length(self, request, monkeypatch):
+        if request.param == "long":
+            monkeypatch.setattr(undo_calls, "MOST_CALLS_REPLAYED", 0)
+
+    async def test_a_short_run_may_keep_its_variables_at_any_depth(self, app, chat, fleet):
+        async def body(run):
+            deep = [[[[[]]]]]
+            for region in REGIONS:
+                deep[0][0][0][0] = region
+                await fleet.release(run, region, undo=lambda a, r, _: fleet.revert(a, r, deep[0][0][0][0]))
+            await run.undo("no good")
+
+        await start(chat, body, app)
+        assert fleet.reverted == ["ap", "eu", "us"]
+
+    @pytest.mark.usefixtures("of_any_length")
     async def test_each_reversal_sees_the_variables_as_they_were_at_its_action(self, app, chat, fleet):
         async def body(run):
             target = {}
@@ -242,6 +260,7 @@ class TestClosures:
         assert fleet.reverted == ["y", "x", "ap", "eu", "us"]
 
     @pytest.mark.parametrize("kept_in", ["a global", "a slot", "a set"])
+    @pytest.mark.usefixtures("of_any_length")
     async def test_so_it_does_wherever_the_task_keeps_them(self, app, chat, fleet, kept_in):
         @dataclass(slots=True)
         class Target:
@@ -267,6 +286,7 @@ class TestClosures:
         await start(chat, body, app)
         assert fleet.reverted == ["ap", "eu", "us"]
 
+    @pytest.mark.usefixtures("of_any_length")
     async def test_a_client_that_the_task_has_closed_since_is_open_for_the_reversal(self, app, chat, fleet):
         class Client:
             async def __aenter__(self):
