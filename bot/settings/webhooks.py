@@ -55,7 +55,7 @@ FieldPath = Annotated[str, AfterValidator(_path)]
 
 
 class Webhook(Section):
-    kind: Literal["github", "stripe", "standard", "token"]
+    kind: Annotated[Literal["github", "stripe", "standard", "token"], BeforeValidator(lambda kind: str(kind).lower())]
     secret: Annotated[SecretStr, BeforeValidator(_secret)]
     key: FieldPath
     when: Annotated[dict[FieldPath, list[str]], BeforeValidator(_flattened)] = {}

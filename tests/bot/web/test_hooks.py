@@ -231,7 +231,7 @@ HOOK = '[webhooks.ci]\nkind = "github"\nsecret = "0123456789abcdef"\nkey = "sha"
         (HOOK.replace('key = "sha"', ""), "webhooks.ci.key is missing. Add it under [webhooks.ci]"),
         (HOOK.replace("secret", "secrets"), "Did you mean webhooks.ci.secret?"),
         (HOOK.replace("0123456789abcdef", " "), "it is empty, so anyone could sign"),
-        (HOOK.replace("github", "standard").replace("0123", "!"), "whsec_ followed by base64"),
+        (HOOK.replace("github", "Standard").replace("0123", "!"), "whsec_ followed by base64"),
         (HOOK.replace("sha", "items[0].id"), 'as in "data.items.0.id"'),
         (HOOK + 'when = "completed"', 'as in { action = "completed" }'),
         (HOOK.replace(".ci", ""), "a heading such as [webhooks.ci]"),
