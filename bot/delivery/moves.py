@@ -20,7 +20,7 @@ from handrail.bot.wording.stop import MOST_IN_A_FILE
 from handrail.runtime.base.clock import Clock
 from handrail.runtime.status import effects, status_of
 from handrail.runtime.task import CASE_TASK
-from handrail.storage.records.chats import MessageLink, MovedChat, OpenCard, Outgoing, Urgency
+from handrail.storage.records.chats import MessageLink, MovedChat, OpenCard, Outgoing, Purpose, Urgency
 from handrail.storage.records.events import Event, EventKind
 from handrail.storage.records.reviews import ReviewState
 from handrail.storage.records.runs import RunRecord, State
@@ -144,6 +144,17 @@ def in_present_chat(tx: Tx, incoming: AnyIncoming) -> AnyIncoming:
         return incoming
     moved = replace(incoming, place=Place(move.chat, move.thread(incoming.place.thread)), ref=move.ref(incoming.ref))
     return replace(moved, reply_to=move.ref(moved.reply_to)) if isinstance(moved, Message) else moved
+
+
+def without_news_for_both_ids(tx: Tx, messages: list[Outgoing]) -> list[Outgoing]:
+    """An event that was worded just before a move became known may have a post for each of the chat's ids."""
+    told = {(each.chat, each.question_id) for each in messages if each.purpose is Purpose.NOTICE and not each.under}
+
+    def is_told_under_the_new_id(each: Outgoing) -> bool:
+        move = len(told) > 1 and each.purpose is Purpose.NOTICE and not each.under and moved_chats.find(tx, each.chat)
+        return bool(move and (move.chat, each.question_id) in told)
+
+    return [each for each in messages if not is_told_under_the_new_id(each)]
 
 
 def old_ids_in_settings(people: People, scheduled: Mapping[str, str]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from handrail.bot.delivery import bulk_stops, delivery_reports, guests, passed_o
 from handrail.bot.delivery.audiences import Audiences
 from handrail.bot.delivery.event_messages import EVERY_COPY, new_card
 from handrail.bot.delivery.guest_urgency import urgency_of
+from handrail.bot.delivery.moves import without_news_for_both_ids
 from handrail.bot.delivery.routing import EventRouter
 from handrail.runtime.base.clock import Clock
 from handrail.storage.records.chats import Outgoing, Purpose
@@ -143,7 +144,7 @@ class Relay:
                 if is_no_news or event.detail.get("unchanged"):  # Only its followers hear of it.
                     messages = [outgoing for outgoing in messages if outgoing.purpose is Purpose.REPLY]
             delivery_reports.note_unposted(tx, run, event, messages)
-            for outgoing in messages:
+            for outgoing in without_news_for_both_ids(tx, messages):
                 outgoing.kind, outgoing.after_event = event.kind, event.id
                 if outgoing.purpose is Purpose.CARD:
                     cards.create(tx, run.id, outgoing.chat)

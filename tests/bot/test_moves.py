@@ -6,8 +6,10 @@ from handrail import Schedule
 from handrail.adapters import registry
 from handrail.adapters.messages import Move, Place
 from handrail.bot.delivery.default_chats import configured_origin
+from handrail.bot.delivery.moves import without_news_for_both_ids
 from handrail.bot.settings.schema import Settings
 from handrail.storage.export import layouts
+from handrail.storage.records.chats import Outgoing
 from handrail.storage.records.runs import Origin
 from tests.support.chats import FINANCE, MEMBER, OPERATOR
 
@@ -246,3 +248,15 @@ async def test_news_for_both_ids_is_posted_once_if_only_a_refused_post_shows_the
     news = [post.versions[0] for post in chat.fake.posts if post.chat == NEW]
     assert len(news) == len(set(news)) and any("Stopped, as" in text for text in news)
     assert {call.outcome for call in chat.fake.calls_to("getChatMember")} == {500}
+
+
+async def test_news_that_was_worded_just_before_a_move_is_queued_for_one_id(telegram):
+    await telegram.run("nap", chat=OLD, mention=True)
+    telegram.fake.migrate(OLD, NEW)
+    await telegram.say("/whoami", chat=NEW)
+    old, new, other = (
+        Outgoing(run_id=1, chat=chat, purpose="notice", language="en", payload="", created_at=0)
+        for chat in (OLD, NEW, telegram.group)
+    )
+    assert await telegram.store.read(lambda tx: without_news_for_both_ids(tx, [old, new, other])) == [new, other]
+    assert await telegram.store.read(lambda tx: without_news_for_both_ids(tx, [old, other])) == [old, other]
