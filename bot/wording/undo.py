@@ -14,7 +14,7 @@ from handrail.storage.records.runs import Cause, Reason, State
 
 ICON = "↩️"
 
-_GOING = (State.QUEUED, State.RUNNING, State.WAITING)
+GOING = (State.QUEUED, State.RUNNING, State.WAITING)
 
 
 def plan(words: Words, title: str, run: Summary, wanted: UndoStatus) -> Card:
@@ -57,7 +57,7 @@ def state_name(words: Words, run: Summary) -> str:
     if undo.in_run and undo.undone.count:
         return words(f"undo.{outcome}_after", state=words(f"state.{run.state}"), other=undo.in_run)
     if undo.in_run or run.state is not State.CLOSED:
-        return words("undo.going") * (run.state in _GOING)
+        return words("undo.going") * (run.state in GOING)
     return "" if outcome == "none" and run.in_doubt else words(f"undo.{outcome}")
 
 

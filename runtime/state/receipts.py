@@ -39,12 +39,16 @@ def outcome_of(action: ActionRecord) -> str:
         return action.receipt
     if action.state is ActionState.SKIPPED:
         return f'{_SKIPPED}"{action.settled_by}"}}'
-    return f"{_LOOSE}{action.receipt or 'null'}}}"
+    return _as_loose(action)
 
 
 def of_action(codec: Codec, action: ActionRecord) -> Any:
     """Returns a done action's receipt, as plain JSON values if it does not fit the annotation."""
-    return decode(codec, f"{_LOOSE}{action.receipt or 'null'}}}")
+    return decode(codec, _as_loose(action))
+
+
+def _as_loose(action: ActionRecord) -> str:
+    return f"{_LOOSE}{action.receipt or 'null'}}}"
 
 
 def skipped_by(outcome: str) -> SettledBy | None:

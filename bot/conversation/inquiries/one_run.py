@@ -9,7 +9,7 @@ from handrail.bot.conversation.inquiries.subject import Subject
 from handrail.bot.conversation.turn import Response
 from handrail.bot.intents.inquiry import Cue, Kind
 from handrail.bot.intents.periods import deadline_in
-from handrail.bot.wording import next_steps, verdicts
+from handrail.bot.wording import next_steps, undo, verdicts
 from handrail.bot.wording.estimates import estimate_lines, usual_line
 from handrail.bot.wording.layout import paragraphs
 from handrail.bot.wording.names import call_name
@@ -45,7 +45,7 @@ def _buttons(asked: Asked, kind: Kind) -> tuple[Button, ...]:
     details = words.details_button(run.id)
     if kind is Kind.ROLLBACK and run.state not in next_steps.RESUMABLE and run.can_undo:
         return words.command_button("undo", run.id), details
-    if kind is Kind.ROLLBACK and run.undo and run.state in (State.QUEUED, State.RUNNING, State.WAITING):
+    if kind is Kind.ROLLBACK and run.undo and run.state in undo.GOING:
         return words.command_button("stop", run.id), details
     if kind in (Kind.STARTER, Kind.STOPPER, Kind.WHEN, Kind.USUAL) or (run.state.final and not run.in_doubt):
         return (details,)
